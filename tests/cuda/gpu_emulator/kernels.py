@@ -1,0 +1,162 @@
+"""`RawModule` and `RawKernel`: build CUDA text with g++, check the arguments, run it."""
+
+import ctypes
+import functools
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from . import machine
+from .arrays import ndarray
+from .machine import DeviceFault, MemoryPointer
+
+HERE = Path(__file__).parent
+KERNEL = re.compile(r'extern "C" __global__ void\s+(?:__launch_bounds__\([^)]*\)\s+)?(\w+)\(')
+KERNEL_FLAGS = [
+    "-O0",
+    "-fsanitize=thread",
+    "--param=tsan-instrument-func-entry-exit=0",
+    "-fno-builtin",
+    "-fwrapv",
+    "-nodefaultlibs",  # runtime.cpp takes the place of the sanitiser's library
+    "-lm",
+]
+PYTHON_SCALARS = {bool: np.bool_, int: np.int64, float: np.float64}
+_one_launch_at_a_time = threading.Lock()
+
+
+class CompileException(Exception):
+    pass
+
+
+def available():
+    return sys.platform == "linux" and shutil.which("g++") is not None
+
+
+def _build(text, flags):
+    """The path of the shared library for `text`, which is kept between runs."""
+    digest = hashlib.sha256(repr((text, flags)).encode()).hexdigest()[:32]
+    folder = platformdirs.user_cache_path("srcad-emulator", ensure_exists=True)
+    library = folder / f"{digest}.so"
+    if not library.exists():
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            built = Path(scratch, "built.so")
+            command = ["g++", "-std=c++17", "-shared", "-fPIC", "-fno-exceptions", "-pipe", "-w"]
+            command += ["-xc++", "-", "-o", str(built), *flags]
+            done = subprocess.run(command, input=text, text=True, capture_output=True)
+            if done.returncode:
+                raise CompileException(done.stderr[:4000])
+            os.replace(built, library)
+    return str(library)
+
+
+@functools.cache
+def _runtime():
+    path = _build((HERE / "runtime.cpp").read_text(), ["-O2"])
+    library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+    library.emulator_launch.restype = ctypes.c_char_p
+    return library
+
+
+@functools.cache
+def _load(code):
+    _runtime()
+    entries = [f"EMULATE({name})" for name in KERNEL.findall(code)]
+    text = "\n".join([(HERE / "device.h").read_text(), '#line 1 "kernels.cu"', code, *entries])
+    return ctypes.CDLL(_build(text, KERNEL_FLAGS))
+
+
+def _slot(value, parameter, where):
+    """The eight bytes that CuPy would pass, if they mean what the kernel takes them to mean."""
+    if parameter.startswith("*"):
+        if isinstance(value, ndarray):
+            if parameter not in ("*V0", f"*{value.dtype.str[1:]}"):
+                raise DeviceFault(f"{where} is {parameter}, but got an array of {value.dtype}")
+            value = value.data
+        if value is None:
+            return bytes(8)
+        if not isinstance(value, MemoryPointer):
+            raise DeviceFault(f"{where} is {parameter}, but got {type(value).__name__}")
+        if value.device_id != machine.Device().id:
+            raise DeviceFault(f"{where} lives on another device than the current one")
+        return value.ptr.to_bytes(8, sys.byteorder, signed=True)
+    if type(value) is int and value >= 2**63:
+        value = np.uint64(value)
+    elif type(value) in PYTHON_SCALARS:
+        value = PYTHON_SCALARS[type(value)](value)
+    if not isinstance(value, np.generic) or value.dtype.str[1:] != parameter:
+        raise DeviceFault(f"{where} is {parameter}, but got {type(value).__name__}")
+    return value.tobytes().ljust(8, b"\0")
+
+
+def _extent(dimensions, most, what):
+    if type(dimensions) is not tuple or [type(size) for size in dimensions] != [int]:
+        raise DeviceFault(f"the {what} must be a tuple of one int, not {dimensions!r}")
+    if not 0 < dimensions[0] <= most:
+        raise DeviceFault(f"a {what} of {dimensions[0]}: CuPy would fail, or run it as 1")
+    return dimensions[0]
+
+
+class RawKernel:
+    def __init__(self, code, name, options=()):
+        if not isinstance(options, tuple):
+            raise TypeError("options must be a tuple")
+        self.code, self.name = code, name
+
+    @functools.cached_property
+    def _parameters(self):
+        text = ctypes.create_string_buffer(1 << 16)
+        _load(self.code)[f"describe_{self.name}"](text)
+        parameters = text.value.decode().split()
+        if 8 * len(parameters) > 4096:
+            raise DeviceFault(f"{self.name} has more than 4 KiB of parameters")
+        return parameters
+
+    def __call__(self, grid, block, args):
+        blocks, threads = _extent(grid, 2**31 - 1, "grid"), _extent(block, 1024, "block")
+        if len(args) != len(self._parameters):
+            raise DeviceFault(f"{self.name} takes {len(self._parameters)} arguments: {len(args)}")
+        slots = b"".join(
+            _slot(value, parameter, f"parameter {position} of {self.name}")
+            for position, (value, parameter) in enumerate(zip(args, self._parameters))
+        )
+        device = machine.Device().id
+        memory = [block for block in machine.live_memory if block.device_id == device]
+        spans = np.array(sorted((block.ptr, block.size) for block in memory), np.uintp)
+        counts = (ctypes.c_longlong * 2)()
+        library = _load(self.code)
+        with _one_launch_at_a_time:
+            library.emulator_shared_address()  # makes this thread's copy of the shared memory
+            call = library[f"call_{self.name}"]
+            fault = _runtime().emulator_launch(
+                call, slots, blocks, threads, spans.tobytes(), len(spans), counts
+            )
+        if fault:
+            raise DeviceFault(f"{self.name}: {fault.decode()}")
+        stream = machine.get_current_stream()
+        for record in machine.records:
+            record.launches.append(
+                machine.Launch(self.name, blocks, threads, device, stream, *counts)
+            )
+            if self.code not in record.sources:
+                record.sources.append(self.code)
+
+
+class RawModule:
+    def __init__(self, code=None, *, options=()):
+        self.code, self.options = code, options
+
+    def get_function(self, name):
+        if name not in KERNEL.findall(self.code):
+            raise CompileException(f"named symbol not found: {name}")
+        _load(self.code)
+        return RawKernel(self.code, name, self.options)
