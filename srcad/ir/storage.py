@@ -1,0 +1,280 @@
+"""Storage classes: which arrays and lists may alias, and when they may be written."""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import functools
+from collections.abc import Hashable, Iterator, Sequence
+
+from srcad.ir.nodes import Block, Const, Op, Value, definitions
+from srcad.ir.types import TABLE, Array, ListOf
+from srcad.ops.control import Loop
+
+StorageClass = Hashable
+OUTSIDE = -1  # the time at which values from outside the analysed operations are defined
+
+
+def is_memory(value: Value) -> bool:
+    return isinstance(value.type, Array | ListOf) or value.type == TABLE
+
+
+def root(value: Value) -> Value:
+    """The array that `value` is a view of, or `value` itself."""
+    while value.op is not None and value.op.primitive.is_view and value.is_array:
+        value = value.op.args[0]
+    return value
+
+
+class Storage:
+    """Alias facts about a sequence of operations, as they stood when it was built.
+
+    Values from outside the sequence are taken not to alias one another unless they are views of
+    one root: the `distinct` operation checks that at run time wherever one is written. `escaping`
+    are the values that are still used after the sequence.
+    """
+
+    def __init__(self, ops: Sequence[Op], escaping: Sequence[Value] = ()) -> None:
+        self.ops = list(ops)
+        self.start: dict[Op, int] = {}  # times in program order; regions lie within their op's span
+        self.end: dict[Op, int] = {}
+        self.parent: dict[Op, Op | None] = {}
+        self._leader: dict[StorageClass, StorageClass] = {}
+        self._contents: dict[StorageClass, StorageClass] = {}
+        self._born: dict[Value, tuple[int, Op | None]] = {}  # when, and inside which operation
+        self._uses: dict[Value, list[int]] = collections.defaultdict(list)  # by root
+        self._flows: list[tuple[Value, Value | None, Op, int]] = []  # source, target, op, time
+        self._middle: dict[Op, int] = {}  # when an operation's first region yields
+        self._clock = 0
+        self._scan(self.ops, None)
+        self._use(escaping, self._clock + 1)
+
+        self._writers: dict[StorageClass, list[Op]] = collections.defaultdict(list)
+        self._written_within: dict[Op, set[StorageClass]] = collections.defaultdict(set)
+        for op in self.start:
+            for target in op.primitive.written(op):
+                group = self.find(target)
+                self._writers[group].append(op)
+                for holder in self.ancestors(op):
+                    self._written_within[holder].add(group)
+
+    @classmethod
+    def of(cls, block: Block) -> Storage:
+        return cls(block.ops, block.results)
+
+    def find(self, value: StorageClass) -> StorageClass:
+        """The class of an array, a list or a table."""
+        leader = self._leader.get(value)
+        if leader is None:
+            base = root(value) if isinstance(value, Value) else value
+            return value if base is value else self.find(base)
+        path = [value]
+        while leader in self._leader:
+            path.append(leader)
+            leader = self._leader[leader]
+        self._leader.update(dict.fromkeys(path, leader))
+        return leader
+
+    def contents(self, container: Value) -> StorageClass:
+        """The class of the arrays or lists that a list or table holds."""
+        return self.find(self._contents.setdefault(self.find(container), object()))
+
+    def writers(self, value: Value) -> list[Op]:
+        return self._writers.get(self.find(value), [])
+
+    def is_written(self, value: Value) -> bool:
+        return is_memory(value) and bool(self.writers(value))
+
+    def writes(self, op: Op) -> set[StorageClass]:
+        """The classes that `op`, or anything nested in it, may write."""
+        return self._written_within.get(op, set())
+
+    def ancestors(self, op: Op | None) -> Iterator[Op]:
+        """`op` and the operations around it, innermost first."""
+        while op is not None:
+            yield op
+            op = self.parent[op]
+
+    def is_local(self, value: Value) -> bool:
+        """Whether the analysed operations allocate everything in this value's class."""
+        return self._lifetimes.get(self.find(value), (OUTSIDE,))[0] != OUTSIDE
+
+    def overwritten_after(self, value: Value, op: Op, inclusive: bool = True) -> bool:
+        """Whether `value` may change once `op` has begun (or, if not `inclusive`, has ended)."""
+        if not self.is_written(value):
+            return False
+        writers = self.writers(value)
+        if self.start[writers[-1]] >= (self.start[op] if inclusive else self.end[op] + 1):
+            return True
+        group = self.find(value)
+        first, last = self._lifetimes.get(group, (OUTSIDE, OUTSIDE))
+        for holder in self.ancestors(self.parent[op]):
+            fresh_each_time = self.start[holder] < first and last < self.end[holder]
+            if holder.name == "loop" and group in self.writes(holder) and not fresh_each_time:
+                return True
+        return False
+
+    def written_while_live(self, value: Value, target: Value, since: Op) -> bool:
+        """Whether `target` may be written between `since` and a later use of `value` or its views."""
+        if not self.overwritten_after(target, since, inclusive=False):
+            return False
+        family, last = {value}, self.end[since]
+        for op in self.start:
+            used = [*op.args, *(result for region in op.regions for result in region.results)]
+            if self.start[op] <= self.start[since] or family.isdisjoint(used):
+                continue
+            if op.primitive.is_view:
+                family.update(op.results)
+            elif op.regions or op.name in ("list_append", "list_set"):
+                return True  # it escapes, so it may be used at any later time
+            outermost = [o for o in self.ancestors(op) if self.start[o] > self.start[since]][-1]
+            last = max(last, self.end[outermost])
+        holder = self.parent[since]
+        leaving = [r for region in holder.regions for r in region.results] if holder else []
+        if not family.isdisjoint(leaving) or self._uses[root(value)][-1:] == [self._clock + 1]:
+            return True
+        return any(self.end[since] < self.start[w] <= last for w in self.writers(target))
+
+    def is_dead_after(self, value: Value, op: Op) -> bool:
+        """Whether `op` is the only use left of the allocation that `value` is the whole of."""
+        return self._is_move(value, op, self.start[op])
+
+    def by_value(self, value: Value) -> bool:
+        """Whether `value` may be copied wherever it enters or leaves a region or a list.
+
+        That holds when its class is never written, or when at each such place the array is handed
+        over whole and never used again, so that no two live names share memory unseen.
+        """
+        return self.find(value) not in self._shared
+
+    def passes_through_list(self, value: Value) -> bool:
+        return self.find(value) in self._contained
+
+    @functools.cached_property
+    def _contained(self) -> set[StorageClass]:
+        return {self.find(group) for group in self._contents.values()}
+
+    @functools.cached_property
+    def _lifetimes(self) -> dict[StorageClass, tuple[int, int]]:
+        """For each class, the first and last time at which one of its roots is defined."""
+        spans: dict[StorageClass, tuple[int, int]] = {}
+        for value in {*self._born, *self._uses}:
+            if root(value) is value:
+                time = self._born.get(value, (OUTSIDE,))[0]
+                first, last = spans.get(self.find(value), (time, time))
+                spans[self.find(value)] = min(first, time), max(last, time)
+        for container, held in self._contents.items():  # what a list holds lives as long as it
+            outer, inner = spans.get(self.find(container)), spans.get(self.find(held))
+            if outer and inner:
+                spans[self.find(held)] = min(*outer, *inner), max(*outer, *inner)
+        return spans
+
+    @functools.cached_property
+    def _shared(self) -> set[StorageClass]:
+        shared: set[StorageClass] = set()
+        successors = collections.defaultdict(list)
+        for source, target, op, time in self._flows:
+            if self.is_written(source) and not self._is_move(source, op, time):
+                shared.add(self.find(source))
+            if target is not None:
+                successors[root(source)].append(target)
+        borrowed: list[Value] = []  # a list keeps its own reference to these
+        for op in self.start:
+            if op.name == "shadow":
+                shared.update((self.find(op.args[1]), self.find(op.result)))
+            elif op.name == "list_get" and is_memory(op.result):
+                borrowed.append(op.result)
+            elif op.name == "call":
+                shared.update(map(self.find, op.primitive.written(op)))
+        reached = set(borrowed)
+        while borrowed:
+            fresh = [value for value in successors[borrowed.pop()] if value not in reached]
+            reached.update(fresh)
+            borrowed += fresh
+        for group, writers in self._writers.items():
+            if any(root(t) in reached for op in writers for t in op.primitive.written(op)):
+                shared.add(group)
+        return shared
+
+    def _is_move(self, value: Value, op: Op, time: int) -> bool:
+        if value not in self._born or root(value) is not value:
+            return False
+        home = self._born[value][1]
+        horizon = time
+        for holder in self.ancestors(op if time > self.start[op] else self.parent[op]):
+            if holder is home:
+                break
+            if holder.name == "loop":
+                return False
+            if holder.name == "if" and horizon <= self._middle[holder]:
+                if self._uses_between(value, horizon, self._middle[holder]):
+                    return False
+                horizon = self.end[holder]  # the other branch does not run
+        uses = self._uses[value]
+        return self._uses_between(value, time - 1, time) == 1 and uses[-1] <= horizon
+
+    def _uses_between(self, value: Value, after: int, until: int) -> int:
+        uses = self._uses[value]
+        return bisect.bisect_right(uses, until) - bisect.bisect_right(uses, after)
+
+    def _union(self, a: StorageClass, b: StorageClass) -> None:
+        a, b = self.find(a), self.find(b)
+        if a is b:
+            return
+        self._leader[a] = b
+        held = self._contents.pop(a, None)
+        if held is not None:
+            self._union(held, self._contents.setdefault(b, held))
+
+    def _use(self, values: Sequence[Value], time: int) -> None:
+        for value in values:
+            if is_memory(value):
+                self._uses[root(value)].append(time)
+
+    def _flow(self, source: Value, target: Value, op: Op, into_list: bool = False) -> None:
+        if is_memory(source) and not isinstance(source, Const):
+            self._union(source, self.contents(target) if into_list else target)
+            self._flows.append((source, None if into_list else target, op, self._clock))
+
+    def _scan(self, ops: Sequence[Op], parent: Op | None) -> None:
+        for op in ops:
+            self._clock += 1
+            self.start[op], self.parent[op] = self._clock, parent
+            self._use(op.args, self._clock)
+            for value in filter(is_memory, definitions(op)):
+                self._born[value] = self._clock, parent if value.op is op else op
+            self._link_operands(op)
+            for region in op.regions:
+                self._scan(region.ops, op)
+                self._clock += 1
+                self._middle.setdefault(op, self._clock)
+                self._use(region.results, self._clock)
+                self._link_yields(op, region)
+            self.end[op] = self._clock
+
+    def _link_operands(self, op: Op) -> None:
+        if op.name == "loop":
+            loop = Loop(op)
+            for initial, carried, final in zip(loop.initial, loop.carried, loop.final):
+                self._flow(initial, carried, op)
+                if is_memory(carried):
+                    self._union(carried, final)
+        elif op.name in ("list_append", "list_set"):
+            self._flow(op.args[1], op.args[0], op, into_list=True)
+        elif op.name in ("list_get", "list_pop", "shadow") and is_memory(op.result):
+            self._union(op.result, self.contents(op.args[0]))
+        elif op.name == "call" and op.attrs["effect"] == "opaque":
+            for value in filter(is_memory, [*op.args, *op.results]):
+                self._union(value, "reachable by opaque code")
+
+    def _link_yields(self, op: Op, region: Block) -> None:
+        if op.name != "loop":
+            for value, result in zip(region.results, op.results):
+                self._flow(value, result, op)
+            return
+        loop = Loop(op)
+        for following, carried, final in zip(loop.following, loop.carried, loop.final):
+            self._flow(following, carried, op)
+            self._flow(following, final, op)
+        for value, tape in zip(loop.collected, loop.tapes):
+            self._flow(value, tape, op, into_list=True)

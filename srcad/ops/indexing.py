@@ -1,0 +1,228 @@
+"""Reads and writes through basic indices (`index`, `store`) and index arrays (`gather`, `scatter`).
+
+Negative indices count from the end, indices out of range raise IndexError, and slices clamp. A
+write acts as if its right side had been copied first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from srcad.ir import builder
+from srcad.ir.nodes import Const, Op, Value, as_value
+from srcad.ir.types import INT, Array, Dims, broadcast_dims, numeric
+from srcad.ops.elementwise import apply, where
+from srcad.ops.linear import Linear
+from srcad.ops.primitive import ReverseSweep
+from srcad.ops.shapes import arange, broadcast, copy, dim, reshape, shape
+
+HOLE = "_"  # stands in `attrs["key"]` for the next operand
+EVERYTHING = slice(None)
+
+
+def fill_key(pattern: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
+    remaining: Iterator[Any] = iter(operands)
+
+    def fill(part: Any) -> Any:
+        if isinstance(part, tuple):
+            return slice(*map(fill, part))
+        return next(remaining) if part == HOLE else None
+
+    return [fill(part) for part in pattern]
+
+
+def key_of(op: Op) -> list[Any]:
+    """The key of an `index` or a `store`: an integer Value or a slice of Values (or None) for
+    every axis of the array, and None for each new axis."""
+    return fill_key(op.attrs["key"], op.args[1 if op.name == "index" else 2 :])
+
+
+def _key_text(pattern: Sequence[Any], operands: Sequence[str], keeps_array: bool) -> str:
+    parts = []
+    for part in fill_key(pattern, operands):
+        if isinstance(part, slice):
+            step = f":{part.step}" if part.step else ""
+            part = f"{part.start or ''}:{part.stop or ''}{step}"
+        parts.append(str(part))
+    while len(parts) > 1 and parts[-1] == ":":
+        parts.pop()
+    return ", ".join([*parts, *(["..."] if keeps_array else [])]) or "()"
+
+
+class Index(Linear):
+    """`index(x, *integers, key=)`: a view, or a scalar load if the result is a Scalar."""
+
+    is_view = is_cheap = selects = True
+
+    def python(self, op: Op, *args: str) -> str:
+        zero_dimensional = op.result.is_array and not op.result.ndim
+        return f"{args[0]}[{_key_text(op.attrs['key'], args[1:], zero_dimensional)}]"
+
+    def may_raise(self, op: Op) -> bool:
+        return HOLE in op.attrs["key"]
+
+    def vjp(self, op: Op, sweep: ReverseSweep) -> None:
+        cotangent = sweep.take(op.result)
+        if cotangent is not None:
+            store(sweep.buffer(op.args[0]), key_of(op), cotangent, add=True)
+
+
+class Write(Linear):
+    """Sets, or with `attrs["add"]` adds to, part of its first operand.
+
+    The second operand has the first's dtype (or is weak), and broadcasts to that part.
+    """
+
+    linear_operands = 2
+
+    def written(self, op: Op) -> Sequence[Value]:
+        return op.args[:1]
+
+    def may_raise(self, op: Op) -> bool:
+        return True
+
+
+class Store(Write):
+    """`store(x, value, *integers, key=, add=)`."""
+
+    def python(self, op: Op, *args: str) -> str:
+        pattern = op.attrs["key"]
+        whole = all(part == (None, None, None) for part in pattern)
+        target = f"{args[0]}[{'...' if whole else _key_text(pattern, args[2:], False)}]"
+        return f"{target} {'+=' if op.attrs['add'] else '='} {args[1]}"
+
+    def vjp(self, op: Op, sweep: ReverseSweep) -> None:
+        target, value = op.args[:2]
+        shadow, key = sweep.buffer(target), key_of(op)
+        cotangent = copy(index(shadow, key)) if sweep.is_active(value) else None
+        if not op.attrs["add"]:
+            store(shadow, key, target.dtype.type(0))
+        if cotangent is not None:
+            sweep.add(value, cotangent)
+
+
+class Gather(Linear):
+    """`gather(x, *indices)`: `x[indices]`, for integer arrays or scalars over the leading axes."""
+
+    is_cheap = selects = True
+
+    def python(self, op: Op, *args: str) -> str:
+        return f"{args[0]}[{', '.join(args[1:])}]"
+
+    def may_raise(self, op: Op) -> bool:
+        return True
+
+    def vjp(self, op: Op, sweep: ReverseSweep) -> None:
+        cotangent = sweep.take(op.result)
+        if cotangent is not None:
+            scatter(sweep.buffer(op.args[0]), op.args[1:], cotangent, add=True)
+
+
+class Scatter(Write):
+    """`scatter(x, value, *indices, add=)`. Repeated indices all add, or else the last one wins."""
+
+    def python(self, op: Op, *args: str) -> str:
+        if op.attrs["add"]:
+            return f"np.add.at({args[0]}, {', '.join(args[2:]).join('()')}, {args[1]})"
+        return f"{args[0]}[{', '.join(args[2:])}] = {args[1]}"
+
+    def vjp(self, op: Op, sweep: ReverseSweep) -> None:
+        target, value, *indices = op.args
+        shadow = sweep.buffer(target)
+        cotangent = gather(shadow, indices) if sweep.is_active(value) else None
+        if not op.attrs["add"]:
+            if cotangent is not None:
+                cotangent = where(_last_writers(shadow, indices, cotangent), cotangent, 0.0)
+            scatter(shadow, indices, target.dtype.type(0))
+        if cotangent is not None:
+            sweep.add(value, cotangent)
+
+
+def _last_writers(target: Value, indices: Sequence[Value], gathered: Value) -> Value:
+    """True for each write of a scatter that no later one replaces."""
+    trailing = target.ndim - len(indices)
+    extents = shape(gathered)[: gathered.ndim - trailing]
+    count = as_value(1)
+    for extent in extents:
+        count = count * extent
+    tickets = reshape(arange(count), extents)
+    owners = broadcast(INT.dtype.type(0), [dim(target, axis) for axis in range(len(indices))])
+    scatter(owners, indices, tickets)
+    wins = apply("equal", gather(owners, indices), tickets)
+    return index(wins, [*[EVERYTHING] * wins.ndim, *[None] * trailing])
+
+
+INDEX, STORE, GATHER, SCATTER = Index("index"), Store("store"), Gather("gather"), Scatter("scatter")
+
+
+def _parse(x: Value, key: Sequence[Any]) -> tuple[tuple[Any, ...], list[Value], Dims]:
+    """The pattern and operands of a key, padded to all axes, and the extents that it selects."""
+    used = sum(part is not None for part in key)
+    if used > x.ndim:
+        raise IndexError(
+            f"too many indices for array: array is {x.ndim}-dimensional, but {used} were indexed"
+        )
+    pattern: list[Any] = []
+    operands: list[Value] = []
+    dims: list[int | None] = []
+    extents = iter(x.dims)
+    for part in [*key, *[EVERYTHING] * (x.ndim - used)]:
+        if part is None:
+            pattern.append(None)
+            dims.append(1)
+        elif isinstance(part, slice):
+            bounds = [b if b is None else as_value(b) for b in (part.start, part.stop, part.step)]
+            pattern.append(tuple(None if bound is None else HOLE for bound in bounds))
+            operands += [bound for bound in bounds if bound is not None]
+            dims.append(_slice_length(next(extents), bounds))
+        else:
+            next(extents)
+            pattern.append(HOLE)
+            operands.append(as_value(part))
+    return tuple(pattern), operands, tuple(dims)
+
+
+def _slice_length(extent: int | None, bounds: Sequence[Value | None]) -> int | None:
+    if extent is None or not all(bound is None or isinstance(bound, Const) for bound in bounds):
+        return None
+    return len(range(extent)[slice(*(getattr(bound, "value", None) for bound in bounds))])
+
+
+def index(x: Value, key: Sequence[Any], keep_array: bool = False) -> Value:
+    """With `keep_array`, an integer for every axis gives a 0-d view instead of a scalar."""
+    pattern, operands, dims = _parse(x, key)
+    if not x.is_array or (dims and all(part == (None, None, None) for part in pattern)):
+        return x
+    result = Array(x.dtype, dims) if keep_array else numeric(x.dtype, dims)
+    return builder.emit(INDEX, [x, *operands], [result], key=pattern).result
+
+
+def _fit(value: Any, rank: int) -> Value:
+    """NumPy drops the leading size-1 axes of a right side whose rank is too high."""
+    source = as_value(value)
+    extra = source.ndim - rank
+    if extra <= 0:
+        return source
+    if rank == 0 or any(n not in (1, None) for n in source.dims[:extra]):
+        raise ValueError("could not broadcast the right side into the indexed shape")
+    return reshape(source, shape(source)[extra:])
+
+
+def store(x: Value, key: Sequence[Any], value: Any, add: bool = False) -> None:
+    if x.op is not None and x.op.name == "index" and all(part == EVERYTHING for part in key):
+        x, key = x.op.args[0], key_of(x.op)
+    pattern, operands, dims = _parse(x, key)
+    builder.emit(STORE, [x, _fit(value, len(dims)), *operands], [], key=pattern, add=add)
+
+
+def _gathered_dims(x: Value, indices: Sequence[Value]) -> Dims:
+    return (*broadcast_dims(*(i.dims for i in indices)), *x.dims[len(indices) :])
+
+
+def gather(x: Value, indices: Sequence[Value]) -> Value:
+    return builder.emit(GATHER, [x, *indices], [Array(x.dtype, _gathered_dims(x, indices))]).result
+
+
+def scatter(x: Value, indices: Sequence[Value], value: Any, add: bool = False) -> None:
+    builder.emit(SCATTER, [x, _fit(value, len(_gathered_dims(x, indices))), *indices], [], add=add)

@@ -1,0 +1,84 @@
+"""The one contraction, behind `@`, `dot`, `tensordot` and `einsum`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from srcad.ir import builder
+from srcad.ir.nodes import Op, Value
+from srcad.ir.types import broadcast_dims, numeric
+from srcad.ops.elementwise import apply
+from srcad.ops.indexing import EVERYTHING, index
+from srcad.ops.primitive import ForwardSweep, Primitive, ReverseSweep
+from srcad.ops.shapes import transpose
+
+
+class Matmul(Primitive):
+    """`matmul(a, b, masked=)`: `a @ b` for arrays of one dtype, vectors and batches included.
+
+    If `masked` is 0 or 1, a zero in that operand wins over an infinity or NaN in the other. A back
+    end can compute the plain product, and then redo the entries that came out as NaN.
+    """
+
+    def python(self, op: Op, *args: str) -> str:
+        if op.attrs["masked"] is None:
+            return f"{args[0]} @ {args[1]}"
+        return f"masked_matmul({args[0]}, {args[1]}, {op.attrs['masked']})"
+
+    def may_raise(self, op: Op) -> bool:
+        return True
+
+    def vjp(self, op: Op, sweep: ReverseSweep) -> None:
+        cotangent = sweep.take(op.result)
+        if cotangent is None:
+            return
+        masked = sweep.is_masked(op.result)
+        for side, operand in enumerate(op.args):
+            if sweep.is_active(operand):
+                sweep.add(operand, _transposed(op, side, cotangent, masked))
+
+    def jvp(self, op: Op, sweep: ForwardSweep) -> Sequence[Value]:
+        terms = []
+        for side, operand in enumerate(op.args):
+            if sweep.is_active(operand):
+                factors = list(op.args)
+                factors[side] = sweep.tangent(operand)
+                masked = side if sweep.is_masked(operand) else op.attrs["masked"]
+                terms.append(matmul(factors[0], factors[1], masked))
+        return [sum(terms[1:], terms[0])]
+
+
+def _transposed(op: Op, side: int, cotangent: Value, masked: bool) -> Value:
+    """One operand's cotangent, before broadcast batch axes are summed."""
+    own, other = op.args[side], op.args[1 - side]
+    if other.ndim == 1:  # an outer product
+        if own.ndim > 1:
+            cotangent = _new_axis(cotangent, -1 - side)
+            other = _new_axis(other, -1) if side else other
+        return apply("masked_multiply" if masked else "multiply", cotangent, other)
+    if own.ndim == 1 and other.ndim > 2:
+        cotangent = _new_axis(cotangent, side - 2)
+    if own.ndim == 1 and other.ndim == 2:
+        factors = (cotangent, other) if side else (other, cotangent)
+        return matmul(*factors, 1 - side if masked else None)
+    flipped = transpose(other, [*range(other.ndim - 2), other.ndim - 1, other.ndim - 2])
+    factors = (flipped, cotangent) if side else (cotangent, flipped)
+    product = matmul(*factors, side if masked else None)
+    if own.ndim == 1:
+        product = index(product, [*[EVERYTHING] * (product.ndim - 2 + side), 0])
+    return product
+
+
+def _new_axis(x: Value, at: int) -> Value:
+    return index(x, [*[EVERYTHING] * (x.ndim + 1 + at), None])
+
+
+MATMUL = Matmul("matmul")
+
+
+def matmul(a: Value, b: Value, masked: int | None = None) -> Value:
+    if not a.ndim or not b.ndim:
+        raise ValueError("matmul: an input operand does not have enough dimensions")
+    columns = b.dims[-1:] if b.ndim > 1 else ()
+    dims = (*broadcast_dims(a.dims[:-2], b.dims[:-2]), *a.dims[-2:-1], *columns)
+    return builder.emit(MATMUL, [a, b], [numeric(a.dtype, dims)], masked=masked).result

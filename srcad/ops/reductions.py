@@ -1,0 +1,196 @@
+"""Primitives that combine entries along axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad.ir import builder
+from srcad.ir.nodes import Op, Value, as_value
+from srcad.ir.types import BOOL, INT, Array, numeric
+from srcad.ops.control import counted_loop
+from srcad.ops.elementwise import apply, cast, scale, where
+from srcad.ops.indexing import EVERYTHING, index, store
+from srcad.ops.linear import Linear
+from srcad.ops.primitive import ForwardSweep, Primitive, ReverseSweep, tuple_text
+from srcad.ops.shapes import broadcast, dim, reshape, shape, static_dims, transpose
+
+BACKWARDS = slice(None, None, -1)
+
+
+class Reduce(Primitive):
+    """`reduce(x, kind=, axes=, keepdims=)`, accumulating in the result's dtype.
+
+    The kinds are sum, prod, max, min, any, all, and (over one axis) argmax and argmin. The
+    extremes pass NaN on, and raise ValueError for an empty axis.
+    """
+
+    def python(self, op: Op, *args: str) -> str:
+        axes, options = op.attrs["axes"], []
+        if len(axes) < op.args[0].ndim or op.attrs["kind"].startswith("arg"):
+            options.append(f"axis={axes[0] if len(axes) == 1 else tuple_text(axes)}")
+        if op.attrs["keepdims"]:
+            options.append("keepdims=True")
+        return f"{args[0]}.{op.attrs['kind']}({', '.join(options)})"
+
+    def may_raise(self, op: Op) -> bool:
+        return bool(op.attrs["kind"].endswith(("max", "min")))
+
+    def vjp(self, op: Op, sweep: ReverseSweep) -> None:
+        cotangent = sweep.take(op.result)
+        if cotangent is None:
+            return
+        x, spread = op.args[0], _with_axes(op, cotangent)
+        if op.attrs["kind"] == "sum":
+            term: Value | None = broadcast(spread, shape(x))
+        elif op.attrs["kind"] == "prod":
+            term = scale(spread, _product_of_others(op), sweep.is_masked(op.result))
+        else:
+            winners, count = _winners(op)
+            term = where(winners, spread / count, 0.0)
+        assert term is not None
+        sweep.add(x, term)
+
+    def jvp(self, op: Op, sweep: ForwardSweep) -> Sequence[Value]:
+        terms: Value | None = sweep.tangent(op.args[0])
+        assert terms is not None
+        if op.attrs["kind"] == "prod":
+            terms = scale(terms, _product_of_others(op), sweep.is_masked(op.args[0]))
+        elif op.attrs["kind"] != "sum":
+            winners, count = _winners(op)
+            terms = where(winners, terms / count, 0.0)
+        assert terms is not None
+        return [reduce("sum", terms, op.attrs["axes"], op.attrs["keepdims"])]
+
+
+def _with_axes(op: Op, reduced: Value) -> Value:
+    """`reduced`, ready to broadcast against the operand."""
+    if op.attrs["keepdims"] or not reduced.ndim:
+        return reduced
+    axes = op.attrs["axes"]
+    return index(reduced, [None if k in axes else EVERYTHING for k in range(op.args[0].ndim)])
+
+
+def _winners(op: Op) -> tuple[Value, Value]:
+    """The entries that equal the extreme (NaNs, if that is NaN), and how many share it."""
+    x = op.args[0]
+    winners = apply("equal", x, _with_axes(op, op.result)) | apply("isnan", x)
+    return winners, reduce("sum", cast(winners, x.dtype), op.attrs["axes"], op.result.ndim > 0)
+
+
+def _product_of_others(op: Op) -> Value:
+    """For each entry, the product of the rest, with no division so that zeros are exact."""
+    axes = op.attrs["axes"]
+    order = [*(k for k in range(op.args[0].ndim) if k not in axes), *axes]
+    moved = transpose(op.args[0], order)
+    extents, kept = shape(moved), moved.ndim - len(axes)
+    rows = reshape(moved, [*extents[:kept], math.prod(extents[kept:], start=as_value(1))])  # type: ignore[call-overload]
+    backwards = [*[EVERYTHING] * kept, BACKWARDS]
+    after = index(_products_before(index(rows, backwards)), backwards)
+    return transpose(reshape(_products_before(rows) * after, extents), np.argsort(order).tolist())
+
+
+def _products_before(rows: Value) -> Value:
+    return cumulative("prod", _shifted(rows, rows.ndim - 1), rows.ndim - 1)
+
+
+class Cumulative(Primitive):
+    """`cumulative(x, kind=, axis=)`: the running sum or prod, in the dtype of `x`."""
+
+    def python(self, op: Op, *args: str) -> str:
+        return f"{args[0]}.cum{op.attrs['kind']}({op.attrs['axis']}, {args[0]}.dtype)"
+
+    def vjp(self, op: Op, sweep: ReverseSweep) -> None:
+        cotangent = sweep.take(op.result)
+        if cotangent is None:
+            return
+        x, axis = op.args[0], op.attrs["axis"]
+        backwards = [*[EVERYTHING] * axis, BACKWARDS]
+        if op.attrs["kind"] == "sum":
+            sweep.add(x, index(cumulative("sum", index(cotangent, backwards), axis), backwards))
+            return
+        factors = _shifted(index(x, backwards), axis)
+        carried = index(_recurrence(factors, index(cotangent, backwards), axis), backwards)
+        sweep.add(x, apply("masked_multiply", carried, _shifted(op.result, axis)))
+
+    def jvp(self, op: Op, sweep: ForwardSweep) -> Sequence[Value]:
+        tangent, axis = sweep.tangent(op.args[0]), op.attrs["axis"]
+        if op.attrs["kind"] == "sum":
+            return [cumulative("sum", tangent, axis)]
+        return [_recurrence(op.args[0], tangent * _shifted(op.result, axis), axis)]
+
+
+def _shifted(x: Value, axis: int) -> Value:
+    """`x` moved one step along `axis`, with ones coming in."""
+    lead = [EVERYTHING] * axis
+    shifted = broadcast(x.dtype.type(1), shape(x))
+    store(shifted, [*lead, slice(1, None)], index(x, [*lead, slice(None, -1)]))
+    return shifted
+
+
+def _recurrence(factors: Value, terms: Value, axis: int) -> Value:
+    """The solution of `y[i] = factors[i] * y[i - 1] + terms[i]` along `axis`."""
+    lead = [EVERYTHING] * axis
+    solution = broadcast(terms, shape(terms))
+
+    def step(i: Value) -> None:
+        carried = apply(
+            "masked_multiply", index(solution, [*lead, i - 1]), index(factors, [*lead, i])
+        )
+        store(solution, [*lead, i], carried, add=True)
+
+    counted_loop(1, dim(terms, axis), step)
+    return solution
+
+
+class Unbroadcast(Linear):
+    """`unbroadcast(x, *extents)`, of one rank: sums each axis where the extent is 1 at run time.
+
+    The other extents are those of `x` already, so it usually changes nothing, and then the
+    result may share memory with `x`.
+    """
+
+    is_view = is_cheap = True
+
+    def python(self, op: Op, *args: str) -> str:
+        return f"unbroadcast({args[0]}, {tuple_text(args[1:])})"
+
+    def transpose(self, op: Op, cotangent: Value, operand: int) -> Value:
+        return broadcast(cotangent, shape(op.args[0]))
+
+
+REDUCE, CUMULATIVE = Reduce("reduce"), Cumulative("cumulative")
+UNBROADCAST = Unbroadcast("unbroadcast")
+
+
+def reduce(kind: str, x: Value, axes: Sequence[int], keepdims: bool = False) -> Value:
+    dtype = x.dtype
+    if kind in ("sum", "prod"):
+        dtype = np.zeros(0, dtype).sum().dtype
+    elif kind not in ("max", "min"):
+        dtype = INT.dtype if kind.startswith("arg") else BOOL.dtype
+    dims = tuple(1 if k in axes else n for k, n in enumerate(x.dims) if keepdims or k not in axes)
+    attrs = {"kind": kind, "axes": tuple(sorted(axes)), "keepdims": keepdims}
+    return builder.emit(REDUCE, [x], [numeric(dtype, dims)], **attrs).result
+
+
+def cumulative(kind: str, x: Value, axis: int) -> Value:
+    return builder.emit(CUMULATIVE, [x], [x.type], kind=kind, axis=axis).result
+
+
+def sum_to(x: Value, extents: Sequence[Any], settled: Sequence[bool] = ()) -> Value:
+    """Undo a broadcast to the shape of `x`. `settled` marks the axes known not to have stretched."""
+    sizes = [as_value(n) for n in extents]
+    dims, extra = static_dims(sizes), x.ndim - len(sizes)
+    stretched = [extra + k for k, n in enumerate(dims) if n == 1 and x.dims[extra + k] != 1]
+    if stretched:
+        x = index(reduce("sum", x, [*range(extra), *stretched], keepdims=True), [0] * extra)
+    elif extra:
+        x = reduce("sum", x, range(extra))
+    settled = settled or [False] * len(sizes)
+    if all(known or n is not None for known, n in zip(settled, dims)):
+        return x
+    return builder.emit(UNBROADCAST, [x, *sizes], [Array(x.dtype, dims)]).result
