@@ -87,6 +87,9 @@ class For:
 
     It ends early after an iteration that leaves the cell `until` true. `parallel` is filled in by
     `dependence.mark_parallel`.
+
+    With `strip_end`, which only the CPU schedule sets, the range is cut into strips and the body
+    runs once for each strip [var, strip_end).
     """
 
     var: Var
@@ -96,6 +99,7 @@ class For:
     reverse: bool = False
     until: Buffer | None = None
     parallel: Parallel | None = None
+    strip_end: Var | None = None
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -115,11 +119,15 @@ class If:
 
 @dataclasses.dataclass(eq=False, slots=True)
 class Check:
-    """Abandons the call unless `condition` holds, reporting `site` and up to three integers."""
+    """Abandons the call unless `condition` holds, reporting `site` and up to three integers.
+
+    An `explicit` check is the user's own `raise`, which later checks must not overtake.
+    """
 
     condition: Expr
     site: int
     details: tuple[Expr, ...] = ()
+    explicit: bool = False
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -168,9 +176,8 @@ class Command:
     | table       | table     | none                                                            |
     | shadow      | x         | table, array or list: the same view of its zeroed twin          |
 
-    `touches` is memory reached through lists and objects. With `writes`, the command may change
-    that and its operands; only the first operand in the case of "gemm". `effect` marks a command
-    that the outside world can observe.
+    `touches` is memory reached through lists and objects. A call with `writes` may change that
+    and its operands. `effect` marks a call that the outside world can observe.
     """
 
     op: str

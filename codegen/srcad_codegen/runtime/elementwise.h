@@ -1,0 +1,100 @@
+/* Scalar operations with NumPy's semantics. Valid as C and as CUDA C++; whoever includes it first
+   defines SR_INLINE and sr_int. */
+#ifndef SRCAD_ELEMENTWISE_H
+#define SRCAD_ELEMENTWISE_H
+
+typedef unsigned long long sr_uint;
+typedef unsigned char sr_bool;
+
+#ifdef __CUDACC_RTC__
+#define SR_MATH(name) name
+#define SR_INFINITY __longlong_as_double(0x7ff0000000000000LL)
+#define SR_NAN __longlong_as_double(0x7ff8000000000000LL)
+#else
+#define SR_MATH(name) __builtin_##name
+#define SR_INFINITY __builtin_inf()
+#define SR_NAN __builtin_nan("")
+#endif
+
+SR_INLINE sr_int sr_floor_divide_int(sr_int a, sr_int b) {
+    if (b == 0) return 0;
+    if (b == -1) return (sr_int)(0 - (sr_uint)a);
+    return a / b - ((a % b != 0) & ((a < 0) != (b < 0)));
+}
+
+SR_INLINE sr_int sr_remainder_int(sr_int a, sr_int b) {
+    if (b == 0 || b == -1) return 0;
+    if ((sr_uint)a < (sr_uint)b && b > 0) return a; /* a periodic index seldom wraps */
+    sr_int rest = a % b;
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+SR_INLINE sr_int sr_power_int(sr_uint base, sr_uint exponent) {
+    sr_uint result = 1;
+    for (; exponent; exponent >>= 1, base *= base)
+        if (exponent & 1) result *= base;
+    return (sr_int)result;
+}
+
+/* Python's integers do not wrap. These err towards reporting an overflow near the limit. */
+SR_INLINE sr_bool sr_multiply_overflows(sr_int a, sr_int b) {
+    return SR_MATH(fabs)((double)a * (double)b) >= 9.223372036854e18;
+}
+
+SR_INLINE sr_bool sr_power_overflows(sr_int base, sr_int exponent) {
+    return SR_MATH(fabs)(pow((double)base, (double)exponent)) >= 9.223372036854e18;
+}
+
+#define SR_REAL_HELPERS(T, f)                                                                  \
+    SR_INLINE T sr_maximum##f(T a, T b) { return (a > b) | (a != a) ? a : b; }                 \
+    SR_INLINE T sr_minimum##f(T a, T b) { return (a < b) | (a != a) ? a : b; }                 \
+    SR_INLINE T sr_sign##f(T a) { return a > 0 ? (T)1 : a < 0 ? (T)-1 : a == 0 ? (T)0 : a; }   \
+    SR_INLINE T sr_remainder##f(T a, T b) {                                                    \
+        T rest = SR_MATH(fmod##f)(a, b);                                                       \
+        if (rest == 0) return SR_MATH(copysign##f)((T)0, b);                                   \
+        return (rest < 0) != (b < 0) ? rest + b : rest;                                        \
+    }                                                                                          \
+    SR_INLINE T sr_floor_divide##f(T a, T b) {                                                 \
+        if (b == 0) return a / b;                                                              \
+        T rest = SR_MATH(fmod##f)(a, b);                                                       \
+        T quotient = (a - rest) / b - (T)(rest != 0 && (rest < 0) != (b < 0));                 \
+        if (quotient == 0) return SR_MATH(copysign##f)((T)0, a / b);                           \
+        T whole = SR_MATH(floor##f)(quotient);                                                 \
+        return quotient - whole > (T)0.5 ? whole + 1 : whole;                                  \
+    }                                                                                          \
+    SR_INLINE T sr_logaddexp##f(T a, T b) {                                                    \
+        T gap = a == b ? (T)0 : -SR_MATH(fabs##f)(a - b); /* equal infinities have no gap */   \
+        return (a > b ? a : b) + log1p##f(exp##f(gap));                                        \
+    }
+
+SR_REAL_HELPERS(double, )
+SR_REAL_HELPERS(float, f)
+
+#define SR_COMPLEX_HELPERS(C, T, f)                                                            \
+    typedef struct { T re, im; } C;                                                            \
+    SR_INLINE C C##_make(T re, T im) { C z; z.re = re; z.im = im; return z; }                  \
+    SR_INLINE C C##_add(C a, C b) { return C##_make(a.re + b.re, a.im + b.im); }               \
+    SR_INLINE C C##_subtract(C a, C b) { return C##_make(a.re - b.re, a.im - b.im); }          \
+    SR_INLINE sr_bool C##_equal(C a, C b) { return (a.re == b.re) & (a.im == b.im); }          \
+    SR_INLINE C C##_multiply(C a, C b) {                                                       \
+        return C##_make(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re);                 \
+    }                                                                                          \
+    SR_INLINE C C##_divide(C a, C b) { /* Smith's method, which avoids overflow */             \
+        T re = SR_MATH(fabs##f)(b.re), im = SR_MATH(fabs##f)(b.im);                            \
+        if (re == 0 && im == 0) return C##_make(a.re / re, a.im / im);                         \
+        if (re >= im) {                                                                        \
+            T ratio = b.im / b.re, scale = 1 / (b.re + b.im * ratio);                          \
+            return C##_make((a.re + a.im * ratio) * scale, (a.im - a.re * ratio) * scale);     \
+        }                                                                                      \
+        T ratio = b.re / b.im, scale = 1 / (b.im + b.re * ratio);                              \
+        return C##_make((a.re * ratio + a.im) * scale, (a.im * ratio - a.re) * scale);         \
+    }                                                                                          \
+    SR_INLINE C C##_exp(C a) {                                                                 \
+        T size = exp##f(a.re);                                                                 \
+        return C##_make(size * cos##f(a.im), a.im == 0 ? a.im : size * sin##f(a.im));          \
+    }
+
+SR_COMPLEX_HELPERS(sr_c128, double, )
+SR_COMPLEX_HELPERS(sr_c64, float, f)
+
+#endif
