@@ -95,7 +95,6 @@ SR_INLINE void *sr_rebase(const void *data, const sr_buffer *owner, const sr_buf
 
 void sr_call(sr_context *cx, int site, int callback, const char *argument_types, void *arguments,
              const char *result_types, void *results);
-sr_buffer *sr_host(sr_context *cx, int index);
 
 /* ---- Long calls. `work` estimates the simple operations done since the last poll. */
 
@@ -115,6 +114,7 @@ typedef void sr_body(sr_context *cx, void *shared, sr_int begin, sr_int end, sr_
 /* How many chunks suit `count` iterations of `work` simple operations each; at least one. */
 sr_int sr_chunks(sr_context *cx, sr_int count, sr_int work);
 sr_int sr_thread_count(void);
+void sr_rest_workers(void); /* before handing the cores to another pool */
 void sr_parallel(sr_context *cx, sr_body *body, void *shared, sr_int count, sr_int chunks);
 
 /* ---- Matrix products: c[i] = a[i] @ b[i], or += with `accumulate`. Any strides are allowed. A

@@ -1,0 +1,120 @@
+"""The disk cache of built libraries.
+
+An entry is one file: a shared library, followed by a checksum of its key and its bytes. It appears
+by an atomic rename and is checked before every load, so processes need no lock between them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import hashlib
+import os
+import re
+import shutil
+import stat
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+from srcad_codegen.toolchain import CompilerError
+
+SIZE_LIMIT = 256 * 2**20
+ABANDONED_AFTER_SECONDS = 3600
+_CHECKSUM_SIZE = 32
+_ENTRY = re.compile(r"[0-9a-f]{40}\.so")
+_WORKSPACE_PREFIX = "srcad-build-"
+
+
+def make_key(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:40]
+
+
+def directory() -> Path | None:
+    """The folder of entries, or None if there is none that only this user can write to."""
+    root = os.environ.get("SRCAD_CACHE_DIR") or platformdirs.user_cache_dir("srcad")
+    # The setting may name a shared folder, so each user has a private one within it.
+    path = Path(os.path.abspath(os.path.expanduser(root)), f"native-{os.getuid()}")
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.mkdir(mode=0o700, exist_ok=True)
+        status = path.lstat()
+    except OSError:
+        return None
+    return path if stat.S_ISDIR(status.st_mode) and _is_private(status) else None
+
+
+def fetch(
+    key: str, build: Callable[[Path], Path], load: Callable[[Path], ctypes.PyDLL]
+) -> ctypes.PyDLL:
+    """Load the entry for `key`. If need be, `build` first makes a library in the folder given."""
+    folder = directory()
+    if folder is not None:
+        entry = folder / f"{key}.so"
+        try:
+            if _is_sound(entry, key):
+                with contextlib.suppress(OSError):
+                    os.utime(entry)
+            else:
+                _store(entry, key, build)
+                trim(folder, keep=entry)
+            return load(entry)
+        except OSError:
+            pass  # The folder is read-only or full, or libraries may not be run from it.
+        except CompilerError as error:
+            if not re.search(r"No space left|quota exceeded", str(error)):
+                raise
+    try:
+        with tempfile.TemporaryDirectory(prefix=_WORKSPACE_PREFIX) as workspace:
+            # The system loader knows libraries by path, so no two may ever have the same one.
+            return load(build(Path(workspace)).rename(Path(workspace, f"{key}.so")))
+    except OSError as error:
+        raise CompilerError(f"cannot build or load native code: {error}") from error
+
+
+def trim(folder: Path, keep: Path | None = None) -> None:
+    """Remove the least recently used entries beyond the limit, and what killed builds left."""
+    entries = []
+    for item in os.scandir(folder):
+        with contextlib.suppress(OSError):
+            status = item.stat()
+            if _ENTRY.fullmatch(item.name):
+                entries.append((status.st_mtime, status.st_size, Path(item.path)))
+            elif item.name.startswith(_WORKSPACE_PREFIX):
+                if time.time() - status.st_mtime > ABANDONED_AFTER_SECONDS:
+                    shutil.rmtree(item.path)
+    excess = sum(size for _, size, _ in entries) - SIZE_LIMIT
+    for _, size, path in sorted(entries):
+        if excess > 0 and path != keep:
+            excess -= size
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid == os.getuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+def _checksum(key: str, library: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + library).digest()
+
+
+def _is_sound(entry: Path, key: str) -> bool:
+    try:
+        content = entry.read_bytes()
+    except OSError:
+        return False
+    return content[-_CHECKSUM_SIZE:] == _checksum(key, content[:-_CHECKSUM_SIZE])
+
+
+def _store(entry: Path, key: str, build: Callable[[Path], Path]) -> None:
+    with tempfile.TemporaryDirectory(prefix=_WORKSPACE_PREFIX, dir=entry.parent) as workspace:
+        library = build(Path(workspace))
+        checksum = _checksum(key, library.read_bytes())
+        with library.open("ab") as file:
+            file.write(checksum)
+        library.chmod(0o700)
+        library.replace(entry)

@@ -1,0 +1,144 @@
+"""Builds programs and the runtime, side by side, and loads them.
+
+The runtime and the matrix products are libraries of their own, so that each is built only once for
+a cache. Programs find them among the process's global symbols.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import dataclasses
+import functools
+import os
+import platform
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from srcad_codegen import binding, cache, toolchain
+from srcad_codegen.toolchain import Compiler, CompilerError
+
+Explain = Callable[[int, tuple[int, int, int], BaseException | None], BaseException]
+
+
+@dataclasses.dataclass
+class _Support:
+    """A library that all programs share. One thread may build it while others do other work."""
+
+    files: Sequence[str]
+    flags: Sequence[str]
+    start: Callable[[ctypes.PyDLL], None]
+    needs: Sequence[_Support] = ()
+    library: ctypes.PyDLL | None = None
+
+    def __post_init__(self) -> None:
+        self._renew_lock()
+        if os.name == "posix":
+            os.register_at_fork(after_in_child=self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.Lock()
+
+    def begin(self) -> None:
+        if self.library is None and not self._lock.locked():
+            with contextlib.suppress(RuntimeError):  # no more threads: `get` will build it
+                threading.Thread(target=self._get_quietly, name="srcad build").start()
+
+    def _get_quietly(self) -> None:
+        # The thread that needs the library meets the same failure, and reports it.
+        with contextlib.suppress(Exception):
+            self.get()
+
+    def get(self) -> ctypes.PyDLL:
+        with self._lock:
+            if self.library is None:
+                source = "\n".join(map(toolchain.runtime_text, ("srcad.h", *self.files)))
+                library = _library(source, self.flags, self.needs, ctypes.RTLD_GLOBAL)
+                try:
+                    self.start(library)
+                except OSError as error:
+                    raise CompilerError(str(error)) from error
+                self.library = library
+            return self.library
+
+
+_RUNTIME = _Support(toolchain.RUNTIME_FILES, toolchain.RUNTIME_FLAGS, binding.start_runtime)
+_GEMM = {
+    bits: _Support(
+        ["gemm.c"],
+        [*toolchain.GEMM_FLAGS, f"-DSR_GEMM_BITS={bits}"],
+        binding.share_blas,
+        [_RUNTIME],
+    )
+    for bits in (32, 64)
+}
+
+
+def prepare(gemm_widths: Sequence[int] = ()) -> None:
+    """Start to build the runtime, and products of these precisions, in the background."""
+    _RUNTIME.begin()
+    for bits in gemm_widths:
+        _GEMM[bits].begin()
+
+
+def runtime() -> ctypes.PyDLL:
+    return _RUNTIME.get()
+
+
+def load(
+    source: str,
+    callbacks: Sequence[Callable[..., Any]],
+    explain: Explain,
+    flags: Sequence[str] = (),
+) -> Callable[..., tuple[Any, ...]]:
+    """The program in `source`, as a function from its inputs to the tuple of its outputs.
+
+    When it fails, it raises what `explain(site, numbers, cause)` returns.
+    """
+    widths = toolchain.gemm_widths(source)
+    prepare(widths)
+    needs = [_RUNTIME, *(_GEMM[bits] for bits in widths)]
+    library = _library(source, [*toolchain.PROGRAM_FLAGS, *flags], needs, ctypes.RTLD_LOCAL)
+    return binding.bind(runtime(), library, callbacks, explain)
+
+
+@functools.cache
+def _remembered(compiler: Compiler) -> Compiler:
+    """The first equal compiler, which may already know its macros."""
+    return compiler
+
+
+def _library(
+    source: str, flags: Sequence[str], needs: Sequence[_Support], mode: int
+) -> ctypes.PyDLL:
+    if os.name != "posix":
+        raise CompilerError("native code needs Linux or macOS")
+    compiler = _remembered(Compiler.find())
+
+    def build(workspace: Path) -> Path:
+        (workspace / "program.c").write_text(source, encoding="utf-8", errors="replace")
+        tuning = [*compiler.tuning(native=True), *compiler.vector_maths(native=True)]
+        files = ["program.c", "-o", "program.so"]
+        compiler.run(
+            [*toolchain.COMMON_FLAGS, *tuning, *flags, *files, *compiler.linking()], workspace
+        )
+        if not (workspace / "program.so").exists():
+            raise CompilerError(f"the C compiler {compiler.command[0]} made no library")
+        return workspace / "program.so"
+
+    def open_library(path: Path) -> ctypes.PyDLL:
+        for support in needs:
+            support.get()
+        return ctypes.PyDLL(str(path), mode)
+
+    machine = toolchain.cpu_identity(), toolchain.vector_functions(), platform.libc_ver()
+    key = cache.make_key(source, list(flags), compiler, machine, _own_version())
+    return cache.fetch(key, build, open_library)
+
+
+@functools.cache
+def _own_version() -> str:
+    """Covers the flags that are chosen only once the compiler has been run."""
+    return cache.make_key(Path(toolchain.__file__).read_bytes())

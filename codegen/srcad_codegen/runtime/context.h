@@ -1,0 +1,75 @@
+/* The state of one call. The runtime is one translation unit: see `toolchain.py` for its order. */
+
+#include <pthread.h>
+#include <sched.h>
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+
+enum { SMALL_CLASSES = 33, SIZE_CLASSES = 192 }; /* small is up to 32 KiB */
+
+enum {
+    PLAIN,      /* `python`, if set, is a capsule that has taken over the block */
+    LIST,
+    TABLE,
+    FOREIGN,    /* holds a reference to `python` */
+    WRITE_BACK  /* the same, where `python` is an aligned copy of an array that is written to */
+};
+
+enum { NO_FAILURE, FAILED_CHECK, PYTHON_ERROR, INTERRUPTED, OUT_OF_MEMORY };
+enum { BOUNDARY_SITE = -1 };
+
+typedef struct {
+    int kind, site;
+    sr_int numbers[3];
+} failure;
+
+struct sr_context {
+    sr_int budget; /* work left until the next pause; first, because `sr_poll` reads it */
+    jmp_buf *escape;
+    failure failure;
+    int site; /* of the conversion or callback under way */
+
+    sr_buffer live;     /* the head of a ring of all that the call holds */
+    sr_buffer *orphans; /* dead, but holding Python references: they wait for the GIL */
+    sr_buffer *spare[SMALL_CLASSES];
+    sr_int spare_bytes;
+
+    py_object *callbacks;
+    void *thread_state; /* set while the GIL is released */
+    sr_int next_signal_check;
+
+    int is_worker, in_body;
+    sr_int pool_chunk; /* the chunk of the pool's job that this thread runs, or -1 */
+    sr_context *next_idle;
+};
+
+static sr_context *new_context(void) {
+    sr_context *cx = calloc(1, sizeof *cx);
+    if (cx) {
+        cx->live.previous = cx->live.next = &cx->live;
+        cx->pool_chunk = -1;
+    }
+    return cx;
+}
+
+__attribute__((noreturn, cold)) static void abandon(sr_context *cx, failure reason) {
+    cx->failure = reason;
+    _longjmp(*cx->escape, 1);
+}
+
+void sr_fail(sr_context *cx, int site, sr_int a, sr_int b, sr_int c) {
+    abandon(cx, (failure){FAILED_CHECK, site, {a, b, c}});
+}
+
+__attribute__((noreturn, cold)) static void abandon_with_python_error(sr_context *cx) {
+    abandon(cx, (failure){PYTHON_ERROR, cx->site, {0}});
+}
+
+static sr_int nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}

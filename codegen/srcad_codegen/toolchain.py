@@ -1,0 +1,198 @@
+"""The system's C compiler: finding it, choosing its flags and running it."""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+import functools
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+RUNTIME_DIRECTORY = Path(__file__).parent / "runtime"
+RUNTIME_FILES = (
+    "python_api.h",
+    "context.h",
+    "memory.c",
+    "lists.c",
+    "threads.c",
+    "boundary.c",
+    "calls.c",
+)
+
+COMMON_FLAGS = ("-std=gnu11", "-fPIC", "-pipe", "-w", "-fno-strict-aliasing")
+RUNTIME_FLAGS = ("-O1", "-pthread", "-U_FORTIFY_SOURCE")
+GEMM_FLAGS = ("-O1", "-fexpensive-optimizations", "-ffp-contract=fast")
+PROGRAM_FLAGS = (
+    "-O2",
+    "-ftree-vectorize",
+    "-fopenmp-simd",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fwrapv",
+    "-ffp-contract=off",
+    # Otherwise gcc merges `sin` and `cos` into one call that has no vector form.
+    "-fno-builtin-cos",
+    "-fno-builtin-cosf",
+)
+
+_UNARY = (
+    "exp exp2 expm1 cbrt erf erfc log log2 log10 log1p "
+    "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
+)
+_BINARY = "pow atan2 hypot"
+# Newer functions would tie a library that is shipped elsewhere to glibc 2.35.
+_OLDEST_VECTOR_FUNCTIONS = ("exp", "log", "sin", "cos", "pow")
+_CPU_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU part")
+
+
+class CompilerError(Exception):
+    """Native code cannot be built or loaded here. The message says why."""
+
+
+@functools.cache
+def runtime_text(name: str) -> str:
+    return (RUNTIME_DIRECTORY / name).read_text(encoding="utf-8")
+
+
+def runtime_source() -> str:
+    """The runtime, without `srcad.h`, which must come before it."""
+    return "\n".join(runtime_text(name) for name in RUNTIME_FILES)
+
+
+def gemm_widths(source: str) -> list[int]:
+    """The precisions, in bits, of the matrix products that a program calls."""
+    return [bits for bits in (32, 64) if f"sr_gemm_f{bits}(cx" in source]
+
+
+@functools.cache
+def cpu_identity() -> str:
+    """What `-march=native` depends on."""
+    lines = [platform.machine()]
+    try:
+        with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
+            for line in file:
+                if not line.strip():
+                    break
+                if line.partition(":")[0].strip() in _CPU_FIELDS:
+                    lines.append(line)
+    except OSError:
+        lines += [platform.processor(), platform.node()]
+    return "".join(lines)
+
+
+@functools.cache
+def vector_functions() -> tuple[str, ...]:
+    """The maths functions of which libmvec has every vector width."""
+    if platform.machine() != "x86_64":
+        return ()
+    try:
+        library = ctypes.CDLL("libmvec.so.1")
+    except OSError:
+        return ()
+    found = []
+    for names, operands in ((_UNARY, "v"), (_BINARY, "vv")):
+        for name in names.split():
+            for suffix, scale in (("", 1), ("f", 2)):
+                widths = (("b", 2), ("c", 4), ("d", 4), ("e", 8))
+                symbols = [f"_ZGV{isa}N{n * scale}{operands}_{name}{suffix}" for isa, n in widths]
+                if all(hasattr(library, symbol) for symbol in symbols):
+                    found.append(name + suffix)
+    return tuple(found)
+
+
+@dataclasses.dataclass(frozen=True)
+class Compiler:
+    """A command such as `cc` or `gcc -fsanitize=address`."""
+
+    command: tuple[str, ...]
+    identity: str  # changes when the compiler is upgraded; found without running it
+
+    @classmethod
+    def find(cls) -> Compiler:
+        """The compiler that CC names, or else the first of the usual ones on the path."""
+        setting = os.environ.get("CC", "").strip()
+        try:
+            words = [setting] if os.path.isfile(setting) else shlex.split(setting)
+        except ValueError as error:
+            raise CompilerError(f"cannot read CC={setting!r}: {error}") from None
+        for name in words[:1] or ("cc", "gcc", "clang"):
+            if path := shutil.which(name):
+                # With a launcher such as ccache, the compiler proper is a later word.
+                programs = [os.path.realpath(found) for found in map(shutil.which, words) if found]
+                stamps = map(_stamp, programs or [os.path.realpath(path)])
+                return cls((os.path.abspath(path), *words[1:]), " ".join(stamps))
+        if setting:
+            raise CompilerError(f"the C compiler that CC names was not found: {setting}")
+        raise CompilerError("no C compiler was found: install gcc or clang, or set CC")
+
+    @functools.cached_property
+    def macros(self) -> frozenset[str]:
+        """The names that the compiler predefines, which tell its family and target."""
+        definitions = self.run(["-dM", "-E", "-x", "c", os.devnull]).splitlines()
+        return frozenset(line.split()[1] for line in definitions if line.startswith("#define "))
+
+    def tuning(self, native: bool) -> list[str]:
+        """Flags that depend on the compiler and its target."""
+        flags = []
+        if "__SANITIZE_ADDRESS__" in self.macros or any("address" in w for w in self.command[1:]):
+            flags += ["-DSR_SANITIZE", "-g"]
+        if "__linux__" in self.macros:
+            flags.append("-fno-plt")
+        chosen = any(word.startswith(("-march=", "-mcpu=")) for word in self.command)
+        if native and not chosen and "__x86_64__" in self.macros:
+            flags.append("-march=native")
+        return flags
+
+    def vector_maths(self, native: bool) -> list[str]:
+        """Flags that send calls in vectorised loops to libmvec."""
+        names = vector_functions() if "__x86_64__" in self.macros else ()
+        if not native:
+            names = tuple(n for n in names if n.removesuffix("f") in _OLDEST_VECTOR_FUNCTIONS)
+        if not names:
+            return []
+        if "__clang__" in self.macros:
+            return ["-fveclib=libmvec"]
+        return ["-DSR_VECTOR_FUNCTIONS=" + "".join(f"SR_VECTOR({name})" for name in names)]
+
+    def linking(self) -> list[str]:
+        """Flags that follow the inputs. Python and the runtime are found when loading."""
+        if "__APPLE__" in self.macros:
+            return ["-shared", "-undefined", "dynamic_lookup"]
+        has_libmvec = "__x86_64__" in self.macros and vector_functions()
+        return ["-shared", *(["-l:libmvec.so.1"] if has_libmvec else []), "-lm"]
+
+    def run(self, arguments: Sequence[str], directory: Path | None = None) -> str:
+        environment = dict(os.environ)
+        if directory is not None:
+            environment["TMPDIR"] = str(directory)
+        # A preloaded sanitizer is meant for the program, and would only slow the compiler.
+        if "asan" in environment.get("LD_PRELOAD", ""):
+            del environment["LD_PRELOAD"]
+        try:
+            done = subprocess.run(
+                [*self.command, *arguments],
+                cwd=directory,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding=sys.getfilesystemencoding(),
+                errors="replace",
+            )
+        except OSError as error:
+            raise CompilerError(f"cannot run the C compiler {self.command[0]}: {error}") from None
+        if done.returncode:
+            message = (done.stderr or done.stdout).strip()[:4000]
+            status = f"{shlex.join(self.command)} failed with status {done.returncode}"
+            raise CompilerError(f"the C compiler {status}" + (f":\n{message}" if message else ""))
+        return done.stdout
+
+
+def _stamp(path: str) -> str:
+    status = os.stat(path)
+    return f"{path}:{status.st_size}:{status.st_mtime_ns}"
