@@ -27,7 +27,7 @@ RUNTIME_FILES = (
 
 COMMON_FLAGS = ("-std=gnu11", "-fPIC", "-pipe", "-w", "-fno-strict-aliasing")
 RUNTIME_FLAGS = ("-O1", "-pthread", "-U_FORTIFY_SOURCE")
-GEMM_FLAGS = ("-O1", "-fexpensive-optimizations", "-ffp-contract=fast")
+GEMM_FLAGS = ("-O2", "-ffp-contract=fast")
 PROGRAM_FLAGS = (
     "-O2",
     "-ftree-vectorize",
