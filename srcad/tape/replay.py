@@ -85,8 +85,8 @@ class Replay:
         for rewind in self._rewinds:
             rewind()
 
-    def call(self, function: Function, point: Sequence[Any], adapt: Function = lambda x: x) -> Any:
-        """Call `function` at `point`, with `adapt` applied to the other leaves."""
+    def _call(self, point: Sequence[Any], adapt: Function) -> Any:
+        """Call the function at `point`, with `adapt` applied to it and its arguments."""
         self.rewind()
         arguments = map_leaves(adapt, _copy_arrays(self._arguments))
         replacements = iter(point)
@@ -94,16 +94,18 @@ class Replay:
             originals, rebuild = flatten(self._arguments[key])
             leaves = zip(originals, flatten(arguments[key])[0])
             arguments[key] = rebuild([next(replacements) if is_float(a) else b for a, b in leaves])
+        arguments = adapt(arguments)  # for the classes of dataclasses, which are not leaves
         args = [value for key, value in arguments.items() if isinstance(key, int)]
-        return function(*args, **{k: v for k, v in arguments.items() if isinstance(k, str)})
+        kwargs = {key: value for key, value in arguments.items() if isinstance(key, str)}
+        return adapt(self.function)(*args, **kwargs)
 
     def value(self, point: Sequence[Any]) -> float:
         """The plain result. `stop_gradient` repeats what it returned on the first run."""
-        function, scope = self.function, _StoppedScope(self._stopped)
-        if self._stops_gradients:
-            function, self._stopped = scope.twin(function), scope.values
+        scope = _StoppedScope(self._stopped)
+        self._stopped = scope.values
+        adapt = scope.twin if self._stops_gradients else lambda value: value
         with np.errstate(all="ignore"):
-            return float(np.asarray(self.call(function, list(map(copy.copy, point)))).item())
+            return float(np.asarray(self._call(list(map(copy.copy, point)), adapt)).item())
 
     def trace(self, point: Sequence[Any]) -> Trace:
         scope = TracingScope()
@@ -115,7 +117,7 @@ class Replay:
                 parameter if isinstance(leaf, np.ndarray) else moved(leaf, parameter._slots(tape))
                 for leaf, parameter in zip(point, parameters)
             ]
-            result = self.call(scope.twin(self.function), leaves, scope.twin)
+            result = self._call(leaves, scope.twin)
         loss = result if isinstance(result, Variable) else Variable(result)
         for parameter in parameters:
             parameter._grad = np.zeros(parameter.shape)

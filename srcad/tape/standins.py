@@ -2,11 +2,13 @@
 
 Operator overloading does not see `np.zeros`, `np.array([a, b])`, `math.sin` or `float`. So a
 function runs as a twin: the same code object, with private globals and cells in which such names
-are stand-ins. No module is patched, and other threads see nothing.
+are stand-ins. Its callees, classes and objects get twins too. No module is patched, and other
+threads see nothing.
 """
 
 from __future__ import annotations
 
+import abc
 import builtins
 import functools
 import inspect
@@ -37,6 +39,23 @@ def package_of(value: Any) -> str:
     return str(name).partition(".")[0]
 
 
+def _is_followed(value: Any) -> bool:
+    package = package_of(value)
+    return package != "srcad" and package not in sys.stdlib_module_names
+
+
+def _is_plain_class(cls: type) -> bool:
+    """Whether a class is the user's, and it and its instances are no more than their dicts."""
+    return type(cls) in (type, abc.ABCMeta) and all(
+        _is_followed(base)
+        and package_of(base) not in LIBRARIES
+        and base.__dictoffset__ != 0
+        and not vars(base).keys() & {"__slots__", "__del__", "__new__"}
+        for base in cls.__mro__
+        if base not in (object, abc.ABC)
+    )
+
+
 class Scope:
     """Makes twins of functions, and of whatever they can reach by name."""
 
@@ -58,6 +77,7 @@ class Scope:
 
     def _remember(self, value: Any, twin: Any) -> Any:
         self._twins[id(value)] = value, twin
+        self._twins.setdefault(id(twin), (twin, twin))
         return twin
 
     def _copy(self, value: Any) -> Any:
@@ -69,20 +89,35 @@ class Scope:
             return items
         if type(value) is dict:
             entries = self._remember(value, {})
-            entries.update({key: self.twin(item) for key, item in list(value.items())})
+            entries.update({self.twin(key): self.twin(item) for key, item in list(value.items())})
             return entries
         if type(value) is functools.partial:
             keywords = self.twin(value.keywords)
             return functools.partial(self.twin(value.func), *self.twin(value.args), **keywords)
         if isinstance(value, types.MethodType):
-            return types.MethodType(self.twin(value.__func__), value.__self__)
+            return types.MethodType(self.twin(value.__func__), self.twin(value.__self__))
+        if isinstance(value, (staticmethod, classmethod)):
+            return type(value)(self.twin(value.__func__))
+        if type(value) is property:
+            return property(self.twin(value.fget), self.twin(value.fset))
         if isinstance(value, types.ModuleType) and package_of(value) in ("math", "srcad"):
             return _Module(self, value)
-        if isinstance(value, (types.ModuleType, types.FunctionType)):
-            if package_of(value) in sys.stdlib_module_names or package_of(value) == "srcad":
-                return value
+        if isinstance(value, (types.ModuleType, types.FunctionType)) and _is_followed(value):
             return _Module(self, value) if inspect.ismodule(value) else self.rebind(value)
+        if isinstance(value, type) and _is_followed(value) and _is_plain_class(value):
+            return self._copy_class(value)
+        if _is_followed(type(value)) and _is_plain_class(type(value)):
+            instance = self._remember(value, object.__new__(self.twin(type(value))))
+            vars(instance).update(self.twin(vars(value)))
+            return instance
         return value
+
+    def _copy_class(self, cls: type) -> Any:
+        twin = self._remember(cls, type(cls)(cls.__name__, self.twin(cls.__bases__), {}))
+        for name, attribute in vars(cls).items():
+            if name not in ("__dict__", "__weakref__"):
+                setattr(twin, name, self.twin(attribute))
+        return twin
 
     def rebind(self, function: types.FunctionType) -> types.FunctionType:
         """`function` with twins for its globals, cells and defaults."""
