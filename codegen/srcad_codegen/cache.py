@@ -78,14 +78,14 @@ def fetch(
 def trim(folder: Path, keep: Path | None = None) -> None:
     """Remove the least recently used entries beyond the limit, and what killed builds left."""
     entries = []
+    abandoned = time.time() - ABANDONED_AFTER_SECONDS
     for item in os.scandir(folder):
         with contextlib.suppress(OSError):
             status = item.stat()
             if _ENTRY.fullmatch(item.name):
                 entries.append((status.st_mtime, status.st_size, Path(item.path)))
-            elif item.name.startswith(_WORKSPACE_PREFIX):
-                if time.time() - status.st_mtime > ABANDONED_AFTER_SECONDS:
-                    shutil.rmtree(item.path)
+            elif item.name.startswith(_WORKSPACE_PREFIX) and status.st_mtime < abandoned:
+                shutil.rmtree(item.path)
     excess = sum(size for _, size, _ in entries) - SIZE_LIMIT
     for _, size, path in sorted(entries):
         if excess > 0 and path != keep:

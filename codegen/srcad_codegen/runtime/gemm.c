@@ -17,14 +17,18 @@ typedef float real;
 
 /* NumPy's BLAS picks its kernels at run time, so it wins early against a portable build. */
 #if defined(__AVX512F__)
-enum { VECTOR_BYTES = 64, TILE_VECTORS = 4, BLAS_WORK = 1 << 30 };
+#define VECTOR_BYTES 64
+enum { TILE_VECTORS = 4, BLAS_WORK = 1 << 30 };
 #elif defined(__AVX2__)
-enum { VECTOR_BYTES = 32, TILE_VECTORS = 2, BLAS_WORK = 1 << 23 };
+#define VECTOR_BYTES 32
+enum { TILE_VECTORS = 2, BLAS_WORK = 1 << 23 };
 #else
-enum { VECTOR_BYTES = 16, TILE_VECTORS = 2, BLAS_WORK = 1 << 12 };
+#define VECTOR_BYTES 16
+enum { TILE_VECTORS = 2, BLAS_WORK = 1 << 12 };
 #endif
 
-enum { LANES = VECTOR_BYTES / sizeof(real), TILE_ROWS = 6, TILE_COLUMNS = TILE_VECTORS * LANES };
+#define LANES (8 * VECTOR_BYTES / SR_GEMM_BITS)
+enum { TILE_ROWS = 6, TILE_COLUMNS = TILE_VECTORS * LANES };
 enum { DEPTH = 256, BLOCK_COLUMNS = 1024 / sizeof(real), TINY = 16 };
 
 typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real))));
@@ -41,10 +45,17 @@ SR_INLINE matrix transposed(matrix x) { return (matrix){x.data, x.column, x.row}
 
 /* The first `count` lanes; the others hold anything. */
 SR_INLINE vector gather(const real *source, sr_int stride, sr_int count) {
-    vector lanes = {0};
-    UNROLLED for (int lane = 0; lane < LANES; lane++)
-        lanes[lane] = source[MIN(lane, count - 1) * stride];
-    return lanes;
+#define LANE(n) source[MIN(n, count - 1) * stride]
+#define FOUR_LANES(n) LANE(n), LANE(n + 1), LANE(n + 2), LANE(n + 3)
+#if LANES == 2
+    return (vector){LANE(0), LANE(1)};
+#elif LANES == 4
+    return (vector){FOUR_LANES(0)};
+#elif LANES == 8
+    return (vector){FOUR_LANES(0), FOUR_LANES(4)};
+#else
+    return (vector){FOUR_LANES(0), FOUR_LANES(4), FOUR_LANES(8), FOUR_LANES(12)};
+#endif
 }
 
 SR_INLINE vector load(const real *source, sr_int count) {
