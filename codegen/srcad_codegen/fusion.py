@@ -76,7 +76,9 @@ class _Group:
             place: Use(
                 use.mode,
                 use.buffer,
-                frozenset((a, index.substitute(rename)) for a, index in varying_keys(use, loop.var)),
+                frozenset(
+                    (a, index.substitute(rename)) for a, index in varying_keys(use, loop.var)
+                ),
             )
             for place, use in body.uses.items()
         }

@@ -118,8 +118,6 @@ _SPELLINGS: dict[str, dict[str, str]] = {
     "imag": {"c": "{0}.im"},
     "complex": {"f": "{c}_make({0}, {1})"},
     "where": {"biufc": "{0} ? {1} : {2}"},
-    "multiply_overflows": {"i": "sr_multiply_overflows({0}, {1})"},
-    "power_overflows": {"i": "sr_power_overflows({0}, {1})"},
 }
 for _name, _function in LIBRARY_CALLS.items():
     _arguments = "{0}, {1}" if _function in ("pow", "atan2", "hypot") else "{0}"

@@ -131,7 +131,9 @@ class Printer:
         if kind(value.dtype) == "c":
             if kind(dtype) == "c":
                 return f"{target}_make({text}.re, {text}.im)"
-            return f"({text}.re != 0) | ({text}.im != 0)" if dtype == BOOL else f"({target}){text}.re"
+            return (
+                f"({text}.re != 0) | ({text}.im != 0)" if dtype == BOOL else f"({target}){text}.re"
+            )
         if kind(dtype) == "c":
             return f"{target}_make({text}, 0)"
         return f"{text} != 0" if dtype == BOOL else f"({target}){text}"

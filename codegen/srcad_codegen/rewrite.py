@@ -62,7 +62,9 @@ class Rewriter:
 
     def expr(self, expr: Expr) -> Expr:
         if isinstance(expr, Var):
-            return self.affine(Affine.of(expr)) if expr.dtype == INT else self.values.get(expr, expr)
+            return (
+                self.affine(Affine.of(expr)) if expr.dtype == INT else self.values.get(expr, expr)
+            )
         if isinstance(expr, Affine):
             return self.affine(expr)
         if isinstance(expr, Apply):
@@ -141,4 +143,6 @@ class Rewriter:
             {self.buffer(buffer): op for buffer, op in loop.parallel.reductions.items()}
         )
         until = loop.until and self.buffer(loop.until)
-        return For(var, start, stop, self.block(loop.body), loop.reverse, until, parallel, strip_end)
+        return For(
+            var, start, stop, self.block(loop.body), loop.reverse, until, parallel, strip_end
+        )

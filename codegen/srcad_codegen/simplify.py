@@ -42,8 +42,10 @@ _REMEMBERED = 80  # elements of one array whose values are tracked, which keeps 
 Element = tuple[Buffer, Index]
 
 
-def simplify(block: Block) -> Block:
-    return remove_dead_code(_Simplifier().block(block))
+def simplify(block: Block, closed: bool = True) -> Block:
+    """A block that is not `closed` is part of a program, whose rest may read what it stores."""
+    block = _Simplifier().block(block)
+    return remove_dead_code(block, [] if closed else list(summarise(block).names))
 
 
 def solve(difference: Affine) -> tuple[Var, Affine] | None:
@@ -263,8 +265,8 @@ def _is_index_check(statement: Statement) -> bool:
     )
 
 
-def remove_dead_code(block: Block) -> Block:
-    """Keeps what a check, a command or a store to shared memory depends on."""
+def remove_dead_code(block: Block, needed: list[Name]) -> Block:
+    """Keeps what a check, a command, a store to shared memory or a needed name depends on."""
     providers: dict[Name, Block] = collections.defaultdict(list)
     parents: dict[Statement, Statement] = {}
     pending: Block = []
@@ -279,6 +281,7 @@ def remove_dead_code(block: Block) -> Block:
             case Store() | Check() | Command() | While():
                 pending.append(statement)
 
+    pending += [statement for name in needed for statement in providers.pop(name, ())]
     live: set[Statement] = set()
     while pending:
         statement = pending.pop()

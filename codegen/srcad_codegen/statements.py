@@ -166,7 +166,6 @@ class Command:
     |             |           | sums the products. c overlaps neither operand                   |
     | call        | any       | the arguments of callback `number`; `types` lists their types,  |
     |             |           | then the results'; a Python exception is reported at `site`     |
-    | host        | object    | none; the Python object `hosts[number]`                         |
     | list_new    | list      | none                                                            |
     | list_append |           | list, item                                                      |
     | list_get    | item      | list, index in range                                            |

@@ -36,15 +36,6 @@ SR_INLINE sr_int sr_power_int(sr_uint base, sr_uint exponent) {
     return (sr_int)result;
 }
 
-/* Python's integers do not wrap. These err towards reporting an overflow near the limit. */
-SR_INLINE sr_bool sr_multiply_overflows(sr_int a, sr_int b) {
-    return SR_MATH(fabs)((double)a * (double)b) >= 9.223372036854e18;
-}
-
-SR_INLINE sr_bool sr_power_overflows(sr_int base, sr_int exponent) {
-    return SR_MATH(fabs)(pow((double)base, (double)exponent)) >= 9.223372036854e18;
-}
-
 #define SR_REAL_HELPERS(T, f)                                                                  \
     SR_INLINE T sr_maximum##f(T a, T b) { return (a > b) | (a != a) ? a : b; }                 \
     SR_INLINE T sr_minimum##f(T a, T b) { return (a < b) | (a != a) ? a : b; }                 \

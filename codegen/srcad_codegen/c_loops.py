@@ -1,0 +1,273 @@
+"""Prints loops for the CPU: as functions of their own, across threads, and across vector lanes."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+from collections.abc import Iterator
+
+from srcad_codegen.dependence import READ, Summary, summarise, varying_keys
+from srcad_codegen.expressions import INT, Affine, Apply, Buffer, Var
+from srcad_codegen.operations import C_TYPES, LIBRARY_CALLS, identity, kind
+from srcad_codegen.printer import Printer
+from srcad_codegen.statements import Block, Command, For, Let, While, blocks
+
+_LANE_OPERATORS = {"add": "+", "multiply": "*", "logical_and": "&", "logical_or": "|"}
+_UNKNOWN_TRIPS = 8
+_LIBRARY_CALL_WORK = 12
+
+
+class LoopPrinter(Printer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.definitions: list[str] = []  # of all that the main function refers to
+        self.kernels: list[str] = []
+        self._outlined = False
+
+    @contextlib.contextmanager
+    def definition(self) -> Iterator[None]:
+        """Prints at file level, ahead of the function that is being printed."""
+        outer = self.lines, self.depth, self._outlined
+        self.lines, self.depth, self._outlined = [], 0, True
+        yield
+        self.definitions.append("\n".join(self.lines))
+        self.lines, self.depth, self._outlined = outer
+
+    def size(self, buffer: Buffer) -> str:
+        return " * ".join(map(self.operand, buffer.shape)) or "1"
+
+    def loop(self, loop: For) -> None:
+        if loop.strip_end:
+            self._threads(loop)
+            return
+        body = summarise(loop.body)
+        if self._is_vector_loop(loop, body):
+            self._lanes(loop, body)
+        elif self._outlined or body.commands:
+            super().loop(loop)
+        else:
+            # The compiler honours `restrict` only on parameters.
+            name, parameters = self._kernel([loop], summarise([loop]), [])
+            self.line(f"{name}({', '.join(['cx', *self._arguments(parameters)])});")
+
+    def loop_body(self, loop: For | While) -> None:
+        body = summarise(loop.body)
+        if isinstance(loop, While) or body.loops or not _is_bounded(loop, body):
+            self.line(f"sr_poll(cx, {self._work(loop.body, body)});")
+        self.block(loop.body)
+
+    def _is_vector_loop(self, loop: For, body: Summary) -> bool:
+        if not loop.parallel or body.loops or body.fails or body.products:
+            return False
+        if any(isinstance(name, Buffer) and not name.is_cell for name in body.defined):
+            return False
+        return all(b.is_cell and kind(b.dtype) != "c" for b in loop.parallel.reductions)
+
+    def _lanes(self, loop: For, body: Summary) -> None:
+        assert loop.parallel
+        pragma = "#pragma omp simd"
+        for buffer, op in loop.parallel.reductions.items():
+            if op in ("maximum", "minimum"):
+                operator = f"sr_{op[:3]}" if kind(buffer.dtype) == "f" else op[:3]
+            else:
+                operator = _LANE_OPERATORS[op]
+            if buffer.dtype == "bool" and op == "add":
+                operator = "|"
+            pragma += f" reduction({operator}:{self.name(buffer)})"
+        with contextlib.ExitStack() as stack:
+            if not _is_bounded(loop, body):
+                loop = self._polled_strip(loop, body, stack)
+            self.line(pragma)
+            with self.braces(self.loop_heading(loop)):
+                self.block(loop.body)
+
+    def _polled_strip(self, loop: For, body: Summary, stack: contextlib.ExitStack) -> For:
+        first, last = Var(INT, "first"), Var(INT, "last")
+        begin, end, stop = self.name(first), self.name(last), self.operand(loop.stop)
+        heading = f"sr_int {begin} = {self.affine(loop.start)}, {end}; {begin} < {stop}"
+        stack.enter_context(self.braces(f"for ({heading}; {begin} = {end})"))
+        self.line(
+            f"{end} = {stop} - {begin} > SR_POLLED_STRIP ? {begin} + SR_POLLED_STRIP : {stop};"
+        )
+        self.line(f"sr_poll(cx, ({end} - {begin}) * {body.size});")
+        return For(loop.var, Affine.of(first), Affine.of(last), loop.body)
+
+    def _work(self, block: Block, summary: Summary) -> str:
+        """Roughly how many simple operations a block does, from what is known before it."""
+        totals: collections.Counter[tuple[str, ...]] = collections.Counter()
+        ranges: dict[Var, Affine] = {}
+
+        def trips(start: Affine, stop: Affine) -> str:
+            count = stop - start
+            for var in reversed(ranges):
+                if count.coefficient(var):
+                    count = count.substitute({var: ranges[var]})
+            if summary.defined.isdisjoint(count.variables()):
+                return self.operand(count)
+            return str(_UNKNOWN_TRIPS)
+
+        def visit(statements: Block, factors: tuple[str, ...]) -> None:
+            for statement in statements:
+                inner = factors
+                match statement:
+                    case For(var, start, stop):
+                        inner = (*factors, trips(start, stop))
+                        if statement.strip_end:
+                            ranges.update({var: start, statement.strip_end: start + 1})
+                        else:
+                            ranges[var] = stop
+                    case While():
+                        inner = (*factors, str(_UNKNOWN_TRIPS))
+                    case Command("gemm", _, (c, a, _)):
+                        extents = (*c.shape, a.shape[2])  # type: ignore[union-attr]
+                        totals[(*factors, *(trips(Affine(), n) for n in extents))] += 1
+                    case Let(var, Apply("minimum" | "maximum", (Affine() as likely, _))):
+                        ranges[var] = likely
+                    case Let(var, Apply("where", (_, Affine() as likely, _))):
+                        ranges[var] = likely
+                    case Let(_, Apply(op)) if op in LIBRARY_CALLS:
+                        totals[factors] += _LIBRARY_CALL_WORK
+                totals[factors] += 1
+                for block in blocks(statement):
+                    visit(block, inner)
+
+        visit(block, ())
+        terms = [" * ".join([str(count), *factors]) for factors, count in totals.items()]
+        return " + ".join(terms) or "1"
+
+    def _kernel(
+        self, block: Block, summary: Summary, leading: list[Var]
+    ) -> tuple[str, dict[Var | Buffer, bool]]:
+        """Prints a block as a function. Each of its other parameters maps to "is a pointer"."""
+        parameters: dict[Var | Buffer, bool] = {}
+        for name in summary.names:
+            if isinstance(name, Buffer):
+                layout = name.shape if name.strides is None else name.strides
+                parameters.update((var, False) for extent in layout for var in extent.variables())
+                parameters[name] = not name.is_cell or summary.uses[name].mode != READ
+            elif isinstance(name, Var):
+                parameters[name] = False
+        for var in leading:
+            parameters.pop(var, None)
+        sharing = collections.Counter(p.storage for p in parameters if isinstance(p, Buffer))
+        declarations = ["sr_context *cx", *(f"sr_int {self.name(var)}" for var in leading)]
+        cells = []
+        for parameter, is_pointer in parameters.items():
+            element, name_ = C_TYPES[parameter.dtype], self.name(parameter)
+            if isinstance(parameter, Var) or not is_pointer:
+                declarations.append(f"{element} {name_}")
+            elif parameter.is_cell:
+                declarations.append(f"{element} *{name_}_at")
+                cells.append((element, name_))
+            else:
+                alone = parameter.storage is None or sharing[parameter.storage] == 1
+                declarations.append(f"{element} *{'restrict ' * alone}{name_}")
+
+        kernel = self.fresh("kernel")
+        self.kernels.append(kernel)
+        with self.definition(), self.braces(f"SR_KERNEL void {kernel}({', '.join(declarations)})"):
+            for element, name_ in cells:
+                self.line(f"{element} {name_} = *{name_}_at;")
+            self.block(block)
+            for _, name_ in cells:
+                self.line(f"*{name_}_at = {name_};")
+        return kernel, parameters
+
+    def _arguments(self, parameters: dict[Var | Buffer, bool]) -> list[str]:
+        return [
+            "&" * (is_pointer and isinstance(name, Buffer) and name.is_cell) + self.name(name)
+            for name, is_pointer in parameters.items()
+        ]
+
+    def _threads(self, loop: For) -> None:
+        assert loop.parallel and loop.strip_end
+        body = summarise(loop.body)
+        kernel, parameters = self._kernel(loop.body, body, [loop.var, loop.strip_end])
+        reductions = {b: op for b, op in loop.parallel.reductions.items() if b in parameters}
+        self._task(kernel, parameters, reductions)
+
+        start, count = self.affine(loop.start), self.affine(loop.stop - loop.start)
+        one_iteration = For(
+            loop.var, loop.start, loop.start + 1, loop.body, strip_end=loop.strip_end
+        )
+        work = self._work([one_iteration], summarise([one_iteration]))
+        arrays = [buffer for buffer in reductions if not buffer.is_cell]
+        chunks = self.fresh("chunks")
+        if arrays:
+            sizes = " + ".join(map(self.size, arrays))
+            self.line(f"sr_int {chunks} = sr_split_private(cx, {count}, {work}, {sizes});")
+        else:
+            self.line(f"sr_int {chunks} = sr_split(cx, {count}, {work});")
+        whole = ["cx", start, self.affine(loop.stop), *self._arguments(parameters)]
+        with self.braces(f"if ({chunks} == 1)"):
+            self.line(f"{kernel}({', '.join(whole)});")
+        self.lines.pop()
+        with self.braces("} else"):
+            for buffer in reductions:
+                self._allocate_partials(buffer, chunks)
+            fields = [start, *map(self.name, parameters), *map(self._partials, reductions)]
+            self.line(f"{kernel}_shared shared = {{{', '.join(fields)}}};")
+            self.line(f"sr_parallel(cx, {kernel}_task, &shared, {count}, {chunks});")
+            for buffer, op in reductions.items():
+                self._combine_partials(buffer, op, chunks)
+
+    def _partials(self, buffer: Buffer) -> str:
+        return f"{self.name(buffer)}_partials"
+
+    def _allocate_partials(self, buffer: Buffer, chunks: str) -> None:
+        element, partials = C_TYPES[buffer.dtype], self._partials(buffer)
+        if buffer.is_cell:
+            self.line(f"{element} {partials}[{chunks}];")
+        else:
+            count = f"({chunks} - 1) * SR_PADDED({self.size(buffer)})"
+            self.line(f"sr_buffer *{partials} = sr_allocate(cx, {count}, sizeof({element}));")
+
+    def _combine_partials(self, buffer: Buffer, op: str, chunks: str) -> None:
+        """In the order of the chunks, so that the result repeats from run to run."""
+        name, partials = self.name(buffer), self._partials(buffer)
+        if buffer.is_cell:
+            with self.braces(f"for (sr_int chunk = 0; chunk < {chunks}; chunk++)"):
+                self.line(self.update(name, op, f"{partials}[chunk]", buffer.dtype))
+        else:
+            arguments = f"{name}, {partials}, {self.size(buffer)}, {chunks}"
+            self.line(f"sr_add_private_{C_TYPES[buffer.dtype]}({arguments});")
+            self.line(f"sr_release(cx, {partials});")
+
+    def _task(
+        self, kernel: str, parameters: dict[Var | Buffer, bool], reductions: dict[Buffer, str]
+    ) -> None:
+        """Prints what the thread pool calls: it runs the kernel on one chunk."""
+        fields = {"start": "sr_int "}
+        for name in parameters:
+            is_array = isinstance(name, Buffer) and not name.is_cell
+            fields[self.name(name)] = f"{C_TYPES[name.dtype]} {'*' * is_array}"
+        for buffer in reductions:
+            held = C_TYPES[buffer.dtype] if buffer.is_cell else "sr_buffer"
+            fields[self._partials(buffer)] = f"{held} *"
+        signature = "sr_context *cx, void *shared, sr_int begin, sr_int end, sr_int chunk"
+        with self.definition():
+            members = " ".join(f"{declared}{field};" for field, declared in fields.items())
+            self.line(f"typedef struct {{ {members} }} {kernel}_shared;")
+            with self.braces(f"static void {kernel}_task({signature})"):
+                for field, declared in fields.items():
+                    self.line(f"{declared}{field} = (({kernel}_shared *)shared)->{field};")
+                for buffer, op in reductions.items():
+                    name_, element = self.name(buffer), C_TYPES[buffer.dtype]
+                    own = self.expr(identity(op, buffer.dtype))
+                    if not buffer.is_cell:
+                        where = f"{self._partials(buffer)}, {self.size(buffer)}, chunk"
+                        own = f"sr_private_{element}({name_}, {where})"
+                    self.line(f"{name_} = {own};")
+                arguments = ["cx", "start + begin", "start + end", *self._arguments(parameters)]
+                self.line(f"{kernel}({', '.join(arguments)});")
+                for buffer in reductions:
+                    if buffer.is_cell:
+                        self.line(f"{self._partials(buffer)}[chunk] = {self.name(buffer)};")
+
+
+def _is_bounded(loop: For, body: Summary) -> bool:
+    """Whether a loop is short, or no longer than an array, so that it needs no poll."""
+    count = (loop.stop - loop.start).constant
+    if count is not None:
+        return count < 2**20
+    return any(varying_keys(use, loop.var) for use in body.uses.values())

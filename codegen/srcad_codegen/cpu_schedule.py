@@ -1,0 +1,287 @@
+"""Shapes fused loops for a CPU: threads outside, and clean bodies inside that vectorise."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from srcad_codegen.dependence import READ, Name, Summary, escaping, resource, summarise, verdict
+from srcad_codegen.expressions import (
+    BOOL,
+    INT,
+    TRUE,
+    ZERO,
+    Affine,
+    Apply,
+    Buffer,
+    Expr,
+    Index,
+    Load,
+    Var,
+    all_of,
+    cell,
+    compared_with_zero,
+    conjuncts,
+    leaves,
+    nonnegative,
+)
+from srcad_codegen.operations import LIBRARY_CALLS, identity, kind
+from srcad_codegen.rewrite import Rewriter
+from srcad_codegen.simplify import simplify
+from srcad_codegen.statements import Alloc, Block, Check, For, If, Let, Store, blocks, walk
+
+_SMALL_WORK = 4096  # a loop with constant bounds and fewer operations is never threaded
+_LARGEST_FLATTENED = 200  # statements in a branch that is worth running unconditionally
+
+
+def schedule(block: Block) -> Block:
+    """`block` must have its verdicts, and no `Release`."""
+    return _Scheduler(escaping(block)).block(block, depth=0, threaded=False)
+
+
+class _Scheduler:
+    def __init__(self, shared: set[Buffer]) -> None:
+        self.shared = shared
+
+    def block(self, block: Block, depth: int, threaded: bool) -> Block:
+        result: Block = []
+        for statement in block:
+            if not isinstance(statement, For):
+                for inner in blocks(statement):
+                    inner[:] = self.block(inner, depth + (not isinstance(statement, If)), threaded)
+                result.append(statement)
+            elif not threaded and _deserves_threads(statement, depth):
+                result.append(self.strips(statement, depth))
+            else:
+                result += self.loop(statement, depth, threaded)
+        return result
+
+    def strips(self, loop: For, depth: int) -> For:
+        begin, end = Var(INT, "begin"), Var(INT, "end")
+        strip = dataclasses.replace(loop, start=Affine.of(begin), stop=Affine.of(end))
+        body = self.loop(strip, depth, threaded=True)
+        return For(begin, loop.start, loop.stop, body, parallel=loop.parallel, strip_end=end)
+
+    def loop(self, loop: For, depth: int, threaded: bool) -> Block:
+        loop.reverse = loop.reverse and not loop.parallel
+        flat = not any(isinstance(statement, For) for statement in walk(loop.body))
+        loop.body = self.block(loop.body, depth + 1, threaded)
+        before: Block = []
+        after: Block = []
+        if flat and loop.parallel:
+            before, after = _split_boundary(loop)
+        return [*before, *self.hoisted(loop, flat), *after]
+
+    def hoisted(self, loop: For, flat: bool) -> Block:
+        """The loop, with all that can be done once moved out of it."""
+        before = _hoist_invariants(loop, self.shared)
+        body = summarise(loop.body)
+        if flat and loop.parallel and not body.fails:
+            loop.body = _flatten_branches(loop.body, TRUE)
+        after = [] if body.fails else _promote_accumulators(loop, body, before)
+        loop.parallel = verdict(loop)
+        if not before:
+            return [loop]
+        runs = nonnegative(loop.stop - loop.start - 1)
+        return [*before, loop, *after] if runs == TRUE else [If(runs, [*before, loop, *after])]
+
+
+def _deserves_threads(loop: For, depth: int) -> bool:
+    if not loop.parallel:
+        return False
+    for buffer, op in loop.parallel.reductions.items():
+        summable = op == "add" and kind(buffer.dtype) == "f" and buffer.strides is None
+        if not (buffer.is_cell or summable):
+            return False
+    inner = [statement for statement in walk(loop.body) if isinstance(statement, For)]
+    body = summarise(loop.body)
+    if not inner and not body.products and depth > 1:
+        return False  # so deep, it is all but certain to be short
+    work = body.size
+    for each in (loop, *inner):
+        count = (each.stop - each.start).constant
+        work *= _SMALL_WORK if count is None else count
+    return work >= _SMALL_WORK or body.products
+
+
+def _guard(condition: Expr) -> list[Affine] | None:
+    """The quantities that a guard on indices requires to be at least zero."""
+    parts = [compared_with_zero(part) for part in conjuncts(condition)]
+    return None if None in parts else [part for part in parts if part]
+
+
+def _split_boundary(loop: For) -> tuple[Block, Block]:
+    """Narrows a loop to where all its guards hold. Returns its set-up, and a loop over the rest."""
+    defined = summarise(loop.body).defined
+    requirements: dict[tuple[tuple[Var, int], ...], Affine] = {}
+    interior: Block = []
+    for statement in loop.body:
+        guard = _guard(statement.condition) if isinstance(statement, If) else None
+        if not guard or any(
+            abs(part.coefficient(loop.var)) > 1 or not defined.isdisjoint(part.variables())
+            for part in guard
+        ):
+            interior.append(statement)
+            continue
+        interior += blocks(statement)[0]
+        for part in guard:
+            if part.offset <= requirements.get(part.terms, part).offset:
+                requirements[part.terms] = part
+    if not requirements:
+        return [], []
+
+    setup: Block = []
+
+    def let(op: str, *operands: Expr) -> Affine:
+        setup.append(Let(var := Var(INT, "edge"), Apply(op, operands, INT)))
+        return Affine.of(var)
+
+    first, last, always = loop.start, loop.stop, []
+    for part in requirements.values():
+        match part.coefficient(loop.var):
+            case 1:
+                first = let("maximum", first, -part + loop.var)
+            case -1:
+                last = let("minimum", last, part + loop.var + 1)
+            case _:
+                always.append(nonnegative(part))
+    first = let("minimum", first, loop.stop)
+    last = let("where", all_of([*always, nonnegative(last - first)]), last, first)
+
+    count, position = Var(INT, "k"), Var(INT, "i")
+    skipped = Apply("where", (nonnegative(-first + count), last - first, ZERO), INT)
+    rest = [
+        Let(position, Apply("add", (Affine.of(count), skipped), INT)),
+        *Rewriter({loop.var: position}, clone=True).block(loop.body),
+    ]
+    boundary = For(count, loop.start, loop.stop - last + first, rest)
+    loop.start, loop.stop = first, last
+    loop.body = simplify(interior, closed=False)
+    return setup, [boundary]
+
+
+def _hoist_invariants(loop: For, shared: set[Buffer]) -> Block:
+    """Takes out what may be done just before a loop that runs at least once."""
+    body = summarise(loop.body)
+    varying = {loop.var, *body.defined}
+    written = set(body.written())
+    exact_range = not (loop.until or body.effect)
+    hoisted: Block = []
+    kept: Block = []
+    unchecked = True  # no check stays in the loop that later statements might rely on
+
+    def is_invariant(expr: Expr) -> bool:
+        return all(
+            leaf not in varying
+            if isinstance(leaf, Var)
+            else unchecked and leaf.buffer not in varying and resource(leaf.buffer) not in written
+            for leaf in leaves(expr)
+        )
+
+    for statement in loop.body:
+        match statement:
+            case Let(var, value) if is_invariant(value):
+                varying.remove(var)
+            case Alloc(Buffer(space="heap") as buffer) if (
+                unchecked and buffer not in shared and all(map(is_invariant, buffer.shape))
+            ):
+                pass
+            case Check(explicit=False) if (
+                unchecked and exact_range and (ends := _at_both_ends(statement, loop, varying))
+            ):
+                hoisted += ends
+                continue
+            case _:
+                kept.append(statement)
+                unchecked = unchecked and not summarise([statement]).fails
+                continue
+        hoisted.append(statement)
+    loop.body = kept
+    return hoisted
+
+
+def _at_both_ends(check: Check, loop: For, varying: set[Name]) -> Block:
+    """A linear condition holds throughout a range if it holds at both ends."""
+    names = summarise([check]).names
+    if any(isinstance(name, Buffer) for name in names):
+        return []
+    if varying.isdisjoint(names):
+        return [check]
+    linear = _guard(check.condition) or compared_with_zero(check.condition, "equal")
+    if not linear or varying.intersection(names) != {loop.var}:
+        return []
+    return [Rewriter({loop.var: end}).statement(check) for end in (loop.start, loop.stop - 1)]
+
+
+def _promote_accumulators(loop: For, body: Summary, before: Block) -> Block:
+    """Sums into cells what the loop would sum into fixed elements. Returns the final stores."""
+    varying = {loop.var, *body.defined}
+    cells: dict[tuple[Buffer, Index], Buffer] = {}
+    after: Block = []
+
+    def promote(block: Block) -> None:
+        for position, statement in enumerate(block):
+            if isinstance(statement, If) and not _guard(statement.condition):
+                promote(statement.body)
+                promote(statement.otherwise)
+            if not isinstance(statement, Store) or not statement.combine or not statement.index:
+                continue
+            buffer, index, op = statement.buffer, statement.index, statement.combine
+            use = body.uses.get(resource(buffer))
+            moves = any(not varying.isdisjoint(part.variables()) for part in index)
+            if not use or use.mode != op or buffer in varying or moves:
+                continue
+            if (buffer, index) not in cells:
+                total = cells[buffer, index] = cell(buffer.dtype, "total")
+                before.extend([Alloc(total), Store(total, (), identity(op, buffer.dtype))])
+                after.append(Store(buffer, index, Load(total), op))
+            block[position] = Store(cells[buffer, index], (), statement.value, op)
+
+    if any(use.mode != READ for use in body.uses.values()):
+        promote(loop.body)
+    return after
+
+
+def _flatten_branches(block: Block, taken: Expr) -> Block:
+    """Runs both sides of cheap branches and selects, which vectorises."""
+    result: Block = []
+    local = {statement.target for statement in block if isinstance(statement, Alloc)}
+    for statement in block:
+        match statement:
+            case If(condition, body, otherwise) if taken != TRUE or _is_cheap(statement):
+                for side, holds in ((body, condition), (otherwise, _negated(condition))):
+                    if side:
+                        result.append(Let(mask := Var(BOOL, "taken"), all_of([taken, holds])))
+                        result += _flatten_branches(side, mask)
+            case Store(buffer, index, value, combine) if taken != TRUE and buffer not in local:
+                old = identity(combine, buffer.dtype) if combine else Load(buffer, index)
+                chosen = Apply("where", (taken, value, old), buffer.dtype)
+                result.append(Store(buffer, index, chosen, combine))
+            case Alloc(Buffer(is_cell=True) as buffer):
+                # A select reads the cell before anything has been stored in it.
+                result += [statement, Store(buffer, (), identity("add", buffer.dtype))]
+            case _:
+                result.append(statement)
+    return (
+        result if any(isinstance(statement, If) for statement in block) or taken != TRUE else block
+    )
+
+
+def _negated(condition: Expr) -> Expr:
+    return Apply("logical_not", (condition,), BOOL)
+
+
+def _is_cheap(branch: If) -> bool:
+    """Only guards keep indices in range, so any other branch is safe to run regardless."""
+    statements = list(walk([branch]))
+    calls = 0
+    for statement in statements:
+        match statement:
+            case If(condition) if not _guard(condition):
+                pass
+            case Let(_, value) if kind(value.dtype) != "c":
+                calls += isinstance(value, Apply) and value.op in LIBRARY_CALLS
+            case Store() | Alloc(Buffer(is_cell=True)):
+                pass
+            case _:
+                return False
+    return len(statements) + 20 * calls <= _LARGEST_FLATTENED

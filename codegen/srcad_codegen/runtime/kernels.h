@@ -1,0 +1,47 @@
+/* What the printed loops use to reduce across vector lanes and across threads. */
+#ifndef SRCAD_KERNELS_H
+#define SRCAD_KERNELS_H
+
+/* OpenMP's own max and min would lose a NaN. */
+#pragma omp declare reduction(sr_max : double, float : omp_out = sr_maximum(omp_out, omp_in)) \
+    initializer(omp_priv = -SR_INFINITY)
+#pragma omp declare reduction(sr_min : double, float : omp_out = sr_minimum(omp_out, omp_in)) \
+    initializer(omp_priv = SR_INFINITY)
+
+#define SR_KERNEL static __attribute__((noinline))
+#define SR_POLLED_STRIP 65536
+
+/* `sr_chunks`, with no call for the short loops that are most common inside other loops. */
+SR_INLINE sr_int sr_split(sr_context *cx, sr_int count, sr_int work) {
+    return (double)count * (double)work < 16384 ? 1 : sr_chunks(cx, count, work);
+}
+
+/* The same, where each chunk but the first must zero and then add `size` private elements. */
+SR_INLINE sr_int sr_split_private(sr_context *cx, sr_int count, sr_int work, sr_int size) {
+    double passes = (double)count * (double)work / (double)(size + 1);
+    sr_int chunks = passes < 16 ? 1 : sr_split(cx, count, work);
+    return chunks > 1 && passes < 64.0 * chunks && chunks > sr_thread_count() ? sr_thread_count()
+                                                                              : chunks;
+}
+
+/* Private copies are padded so that no two share a cache line. */
+#define SR_PADDED(size) (((size) + 15) & ~(sr_int)15)
+
+#define SR_PRIVATE_HELPERS(T)                                                                  \
+    SR_INLINE T *sr_private_##T(T *target, sr_buffer *copies, sr_int size, sr_int chunk) {     \
+        if (chunk == 0) return target;                                                         \
+        T *own = (T *)copies->data + (chunk - 1) * SR_PADDED(size);                            \
+        return (T *)__builtin_memset(own, 0, size * sizeof(T));                                \
+    }                                                                                          \
+    SR_KERNEL __attribute__((unused)) void sr_add_private_##T(                                 \
+        T *restrict target, sr_buffer *copies, sr_int size, sr_int chunks) {                   \
+        for (sr_int chunk = 1; chunk < chunks; chunk++) {                                      \
+            const T *own = (T *)copies->data + (chunk - 1) * SR_PADDED(size);                  \
+            _Pragma("omp simd") for (sr_int i = 0; i < size; i++) target[i] += own[i];         \
+        }                                                                                      \
+    }
+
+SR_PRIVATE_HELPERS(double)
+SR_PRIVATE_HELPERS(float)
+
+#endif

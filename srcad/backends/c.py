@@ -1,0 +1,65 @@
+"""The back end that compiles the whole function to C."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from srcad_codegen import loader
+from srcad_codegen.c_printer import Translation, translate
+from srcad_codegen.toolchain import CompilerError
+
+from srcad import emit
+from srcad.errors import BackendError
+from srcad.ir.nodes import Function
+from srcad.lower import Lowered, lower
+from srcad.lower.products import is_likely_gemm
+from srcad.lower.speculation import Speculative
+
+
+class Program:
+    """`careful` lists the guesses about extents and indices that the code must do without."""
+
+    def __init__(self, function: Function, careful: frozenset[Hashable] = frozenset()) -> None:
+        self.function, self.careful = function, careful
+
+    @functools.cached_property
+    def lowered(self) -> Lowered:
+        return lower(self.function, self.careful)
+
+    @functools.cached_property
+    def _translation(self) -> Translation:
+        return translate(self.lowered.program)
+
+    @property
+    def source(self) -> str:
+        return self._translation.source
+
+    @property
+    def kernels(self) -> list[str]:
+        return self._translation.kernels
+
+    @property
+    def host_calls(self) -> list[str]:
+        return self.lowered.host_calls
+
+    def load(self) -> Callable[..., tuple[Any, ...]]:
+        products = [op for op in self.function.body.walk() if op.name == "matmul"]
+        loader.prepare([8 * op.result.dtype.itemsize for op in products if is_likely_gemm(op)])
+        if not any(site.miss for site in self.lowered.sites):
+            return self.load_once()
+        return Speculative(self._load_variant)
+
+    def _load_variant(self, careful: frozenset[Hashable]) -> Callable[..., tuple[Any, ...]]:
+        return (Program(self.function, careful) if careful else self).load_once()
+
+    def load_once(self) -> Callable[..., tuple[Any, ...]]:
+        """The native function itself, which raises `Miss` if one of its guesses fails."""
+        ops = self.lowered.callbacks
+        namespace = emit.callbacks(ops).load() if ops else {}
+        callbacks = [namespace[f"callback_{number}"] for number in range(len(ops))]
+        try:
+            return loader.load(self.source, callbacks, self.lowered.explain)
+        except CompilerError as error:
+            raise BackendError(f"the C back end cannot build its code: {error}") from error

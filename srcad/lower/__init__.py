@@ -1,0 +1,79 @@
+"""From the typed IR to a loop program, which the C and CUDA back ends then print."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable
+
+from srcad_codegen.expressions import Affine, View
+from srcad_codegen.statements import ArrayType, Command, Program, Type
+
+from srcad.ir.nodes import Const, Function, Op, Value
+from srcad.lower import arrays, control, elementwise, indexing, lists, products, reductions, shapes
+from srcad.lower.context import Lowering, Target
+from srcad.lower.sites import EVERYWHERE, Site, explain
+
+__all__ = ["EVERYWHERE", "Lowered", "Site", "Target", "lower"]
+
+_RULE_MODULES = control, elementwise, indexing, lists, products, reductions, shapes
+
+
+@dataclasses.dataclass
+class Lowered:
+    program: Program
+    sites: list[Site]
+    callbacks: list[Op]  # for `srcad.emit.callbacks`
+
+    @property
+    def host_calls(self) -> list[str]:
+        internal = ("constant", "distinct")
+        return list(dict.fromkeys(_name(op) for op in self.callbacks if op.name not in internal))
+
+    def explain(
+        self, site: int, numbers: tuple[int, ...], cause: BaseException | None
+    ) -> BaseException:
+        return explain(self.sites, site, numbers, cause)
+
+
+def _name(op: Op) -> str:
+    if op.name != "call":
+        return op.name
+    callee = op.args[0].value if isinstance(op.args[0], Const) else None
+    return str(getattr(callee, "__name__", "a callable"))
+
+
+def lower(
+    function: Function, careful: frozenset[Hashable] = frozenset(), target: Target | None = None
+) -> Lowered:
+    """`careful` holds the guesses, and kinds of guess, that the program must do without."""
+    lowering = Lowering(function, careful, target or Target())
+    inputs = [_receive(lowering, k, param) for k, param in enumerate(function.body.params)]
+    entry, lowering.block = lowering.block, []
+    lowering.lower(function.body)
+    results = function.body.results
+    lowering.emit(Command("output", operands=tuple(map(lowering.operand, results))))
+    body = [*entry, *lowering.prologue, *lowering.block]
+    program = Program(tuple(inputs), tuple(map(lowering.type_of, results)), body)
+    return Lowered(program, lowering.sites, lowering.callbacks)
+
+
+def _receive(lowering: Lowering, number: int, param: Value) -> Type:
+    type_ = lowering.type_of(param, contiguous=param.order == "C")
+    command = Command("input", number=number)
+    lowering.receive(command, [param], [type_])
+    found = lowering.values[param]
+    if isinstance(found, Affine):
+        lowering.input_vars.update(found.variables())
+    if not isinstance(type_, ArrayType):
+        return type_
+    assert isinstance(found, View)
+    buffer = found.buffer
+    lowering.inputs.add(buffer)
+    lowering.input_vars.update(var for extent in buffer.shape for var in extent.variables())
+    if param.order == "F" and buffer.strides:
+        # Seen transposed, its last axis is the one that runs fastest, with a step of one.
+        buffer.shape = buffer.shape[::-1]
+        buffer.strides = (*buffer.strides[:0:-1], Affine.of(1))
+        axes = range(len(buffer.shape))[::-1]
+        lowering.values[param] = arrays.permuted(lowering, View.whole(buffer), axes)
+    return dataclasses.replace(type_, written=lowering.classes.is_written(param))

@@ -1,0 +1,324 @@
+"""Lowers branches and loops, and the values that pass in and out of them."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+from srcad_codegen.expressions import (
+    BOOL,
+    FALSE,
+    ONE,
+    ZERO,
+    Affine,
+    Buffer,
+    Index,
+    Load,
+    Var,
+    View,
+    cell,
+    is_zero,
+    nonnegative,
+)
+from srcad_codegen.statements import (
+    Alloc,
+    ArrayType,
+    Command,
+    For,
+    Handle,
+    If,
+    Let,
+    ListType,
+    Operand,
+    ScalarType,
+    Store,
+    Type,
+    While,
+)
+
+from srcad.ir import types as ir
+from srcad.ir.nodes import Op, Value
+from srcad.lower import arrays
+from srcad.lower.context import Lowering, Total, is_native, rule
+from srcad.lower.indexing import count_of
+from srcad.lower.shapes import SMALL_ARRAY
+from srcad.lower.tapes import Level, Tape
+from srcad.ops import Loop
+
+
+class _Variable:
+    """Holds a value that changes: a scalar in a cell, a small array in place, or a reference."""
+
+    def __init__(self, lowering: Lowering, value: Value) -> None:
+        self.lowering = lowering
+        self.type = lowering.crossing_type(value)
+        self.shape: list[Affine | None] = []  # the extents that every value of it has
+        self.home: Buffer | View | Handle
+        if isinstance(self.type, ScalarType):
+            self.home = cell(self.type.dtype, value.name or "s")
+            lowering.emit(Alloc(self.home))
+        elif isinstance(self.type, ArrayType) and self.type.contiguous and _is_small(value):
+            shape = [Affine.of(extent or 0) for extent in value.dims]
+            storage = lowering.storage_of(value)
+            self.home = lowering.allocate(self.type.dtype, shape, value.name or "a", storage)
+        else:
+            self.home = lowering.new_handle(self.type, value.name)
+
+    def prepare(self, value: Value) -> Operand:
+        """What to assign, in a form that assignments to other variables do not change."""
+        if isinstance(self.type, ScalarType):
+            return self.lowering.scalar(value, self.type.dtype)
+        if isinstance(self.home, View):
+            return self.lowering.copy(self.lowering.array(value))
+        return self.lowering.operand(value, self.type)
+
+    def assign(self, operand: Operand) -> None:
+        if isinstance(self.home, Handle):
+            self.lowering.emit(Command("move", (self.home,), (operand,)))
+        elif isinstance(operand, View):
+            assert isinstance(self.home, View)
+            arrays.assign(self.lowering, self.home, operand)
+        else:
+            assert isinstance(self.home, Buffer) and not isinstance(operand, Handle)
+            self.lowering.emit(Store(self.home, (), operand))
+
+    def define(self, value: Value) -> None:
+        if isinstance(self.home, Handle):
+            command = Command("move", operands=(self.home,))
+            self.lowering.receive(command, [value], [self.type], self.shape)
+        elif isinstance(self.home, View):
+            self.lowering.values[value] = self.home
+        else:
+            self.lowering.values[value] = self.lowering.let(Load(self.home), value.name or "t")
+
+
+def _is_small(value: Value) -> bool:
+    return None not in value.dims and math.prod(n or 0 for n in value.dims) <= SMALL_ARRAY
+
+
+@rule("if")
+def lower_if(lowering: Lowering, op: Op) -> None:
+    condition = lowering.scalar(op.args[0], BOOL)
+    variables = [_Variable(lowering, result) for result in op.results]
+    boundary = Var(BOOL).serial
+    shapes: list[list[Index]] = [[] for _ in variables]
+    blocks = []
+    may_rerun = lowering.may_rerun
+    for region in op.regions:
+        lowering.may_rerun = may_rerun
+        with lowering.nested() as block:
+            lowering.lower(region)
+            for slot, value in enumerate(region.results):
+                if isinstance(total := lowering.values.get(value), Total):
+                    lowering.values[op.results[slot]] = total
+                    continue
+                variables[slot].assign(operand := variables[slot].prepare(value))
+                if isinstance(operand, View):
+                    shapes[slot].append(lowering.canonical(operand.shape))
+        blocks.append(block)
+    lowering.emit(If(condition, *blocks))
+    for result, variable, sides in zip(op.results, variables, shapes):
+        variable.shape = [
+            a if a == b and all(var.serial < boundary for var in a.variables()) else None
+            for a, b in zip(*sides)
+        ]
+        if result not in lowering.values:
+            variable.define(result)
+
+
+@dataclasses.dataclass
+class _Range:
+    """The loop runs a counter over [start, stop). The user's index is `first + step * counter`."""
+
+    start: Affine
+    stop: Affine
+    first: Affine = ZERO
+    step: Affine = ONE
+
+
+def _range(lowering: Lowering, loop: Loop) -> _Range:
+    if loop.kind == "while":
+        return _Range(ZERO, ZERO)
+    start, stop, step = lowering.shape((loop.start, loop.stop, loop.step))
+    if step == ONE:
+        return _Range(start, stop)
+    if step.terms:
+        rounding = lowering.integer("where", nonnegative(step), -ONE, ONE)
+        count = lowering.integer("floor_divide", stop - start + step + rounding, step)
+    else:
+        count = count_of(
+            lowering, stop - start if step.offset > 0 else start - stop, abs(step.offset)
+        )
+    return _Range(ZERO, count, start, step)
+
+
+@rule("loop")
+def lower_loop(lowering: Lowering, op: Op) -> None:
+    _LoopLowering(lowering, Loop(op)).run()
+
+
+class _LoopLowering:
+    def __init__(self, lowering: Lowering, loop: Loop) -> None:
+        self.lowering, self.loop = lowering, loop
+        self.range = _range(lowering, loop)
+        self.variables: dict[int, _Variable] = {}
+        self.totals: dict[int, Total] = {}
+        self.position = lowering.position
+
+    def run(self) -> None:
+        lowering, loop = self.lowering, self.loop
+        for slot in range(len(loop.initial)):
+            self._enter(slot)
+        before = lowering.block
+        if loop.is_counted:
+            with lowering.loop(self.range.start, self.range.stop, loop.index.name or "i") as inner:
+                inner.reverse = loop.kind == "reversed"
+                self._iteration(Level(inner, before, self._dense_tapes(), lowering.extents))
+            lowering.values[loop.end] = lowering.index(loop.stop)
+        else:
+            self._run_with_exit()
+        for slot, final in enumerate(loop.final):
+            if slot in self.variables:
+                self.variables[slot].define(final)
+            elif slot not in self.totals:
+                lowering.values[final] = lowering.values[loop.carried[slot]]
+            elif isinstance(lowering.values.get(loop.initial[slot]), Total):
+                lowering.values[final] = self.totals[slot]
+            else:
+                lowering.values[final] = lowering.let(
+                    Load(self.totals[slot].cell), final.name or "t"
+                )
+
+    def _run_with_exit(self) -> None:
+        lowering, loop = self.lowering, self.loop
+        is_while, before = loop.kind == "while", lowering.block
+        idle = lowering.test("logical_not", lowering.scalar(loop.stop, BOOL)) if is_while else FALSE
+        done = lowering.new_cell(idle, "done")
+        end = lowering.new_cell(lowering.index(loop.start), "end")
+
+        def iterate(inner: For) -> None:
+            self._iteration(Level(inner, before, {}, lowering.extents), done)
+            lowering.emit(Store(end, (), lowering.index(loop.index) + self.range.step))
+
+        if is_while:
+            with lowering.nested() as body:
+                counter = lowering.extent()
+                lowering.emit(Let(counter, Load(end)))
+                iterate(For(counter, ZERO, ZERO, body))
+            lowering.emit(While(done, body))
+        else:
+            with lowering.loop(self.range.start, self.range.stop, loop.index.name or "i") as inner:
+                inner.until = done
+                iterate(inner)
+        lowering.values[loop.end] = lowering.let(Load(end), "end")
+
+    def _enter(self, slot: int) -> None:
+        lowering, loop = self.lowering, self.loop
+        initial, carried = loop.initial[slot], loop.carried[slot]
+        found = lowering.values.get(initial)
+        if isinstance(found, Total) or lowering.plan.accumulation(loop, slot):
+            if not isinstance(found, Total):
+                start = lowering.scalar(initial, carried.dtype.name)
+                found = Total(lowering.new_cell(start, carried.name or "total"))
+            self.totals[slot] = lowering.values[carried] = found
+        elif loop.following[slot] is carried and initial.type == carried.type:
+            lowering.values[carried] = lowering.get(initial)
+        else:
+            variable = self.variables[slot] = _Variable(lowering, carried)
+            variable.assign(operand := variable.prepare(initial))
+            if isinstance(variable.home, View):
+                lowering.reassigned.add(variable.home.buffer)
+            elif isinstance(operand, View) and lowering.may_rerun and lowering.may_guess("shape"):
+                # An array that starts empty, or as a stand-in, is going to grow.
+                shape = lowering.canonical(operand.shape)
+                variable.shape = [None if extent == ZERO else extent for extent in shape]
+
+    def _dense_tapes(self) -> dict[Value, Value]:
+        lowering, tapes = self.lowering, {}
+        for value, tape in zip(self.loop.collected, self.loop.tapes):
+            is_plain = is_native(value.type) and not isinstance(value.type, ir.Opaque)
+            may_copy = not value.is_array or lowering.classes.by_value(value)
+            if is_plain and may_copy and lowering.plan.is_read_only(tape):
+                tapes[value] = tape
+        return tapes
+
+    def _iteration(self, level: Level, done: Buffer | None = None) -> None:
+        lowering, loop = self.lowering, self.loop
+        offset = lowering.integer("multiply", Affine.of(level.loop.var), self.range.step)
+        lowering.values[loop.index] = self.range.first + offset
+        for slot, variable in self.variables.items():
+            variable.define(loop.carried[slot])
+        lowering.tapes.levels.append(level)
+        lowering.lower(loop.body)
+        lowering.position = self.position
+        for value, tape in zip(loop.collected, loop.tapes):
+            self._collect(level, value, tape)
+        lowering.tapes.levels.pop()
+
+        if done:
+            stops = lowering.test("logical_not", lowering.scalar(loop.go_on, BOOL))
+            lowering.emit(Store(done, (), stops))
+        updates = [(v, v.prepare(loop.following[slot])) for slot, v in self.variables.items()]
+        for variable, operand in updates:
+            if isinstance(operand, View):
+                for known, extent in zip(variable.shape, operand.shape):
+                    if known and not lowering.guess("shape", extent - known, equal=True):
+                        lowering.insist("shape", is_zero(lowering.facts.canonical(extent - known)))
+            variable.assign(operand)
+
+    def _collect(self, level: Level, value: Value, tape: Value) -> None:
+        lowering = self.lowering
+        found = lowering.get(value)
+        may_be_dense = level.tapes.get(value) is tape
+        if may_be_dense and value not in level.reserved and _is_worth_copying(value):
+            array = lowering.array(value)
+            shape = lowering.canonical(array.shape)
+            if slot := lowering.tapes.reserve(value, array.dtype, shape):
+                arrays.assign(lowering, slot, array)
+                lowering.values[tape] = Tape.of(level.loop, slot)
+                level.reserved.remove(value)
+                return
+        if may_be_dense and value in level.reserved:
+            assert isinstance(found, View | Tape)
+            lowering.values[tape] = Tape.of(level.loop, found)
+            return
+
+        item, type_ = self._list_item(value)
+        items = lowering.values[tape] = Handle(ListType(type_), tape.name or "tape")
+        level.before.extend([Alloc(items), Command("list_new", (items,))])
+        if self.loop.kind != "reversed":
+            lowering.emit(Command("list_append", operands=(items, item)))
+            return
+        count = level.clamped(level.loop.stop - level.loop.start)
+        level.before.append(Command("list_resize", operands=(items, count)))
+        lowering.emit(
+            Command("list_set", operands=(items, -level.loop.start + level.loop.var, item))
+        )
+
+    def _list_item(self, value: Value) -> tuple[Operand, Type]:
+        lowering = self.lowering
+        found = lowering.get(value)
+        if isinstance(found, Tape) or (isinstance(found, View) and not value.is_array):
+            return _tape_as_item(lowering, found)
+        type_ = found.type if isinstance(found, Handle) else lowering.crossing_type(value)
+        return lowering.operand(value, type_), type_
+
+
+def _is_worth_copying(value: Value) -> bool:
+    """A large array that exists already is cheaper to refer to."""
+    return isinstance(value.type, ir.Scalar) or (value.is_array and _is_small(value))
+
+
+def _tape_as_item(lowering: Lowering, tape: Tape | View) -> tuple[Operand, Type]:
+    """An inner loop's tape, as an item of a real list."""
+    view = tape.as_view(lowering) if isinstance(tape, Tape) else tape
+    if view:
+        return view, ArrayType(view.dtype, len(view.shape), arrays.is_contiguous(lowering, view))
+    assert isinstance(tape, Tape)
+    items = lowering.new_handle(ListType(ScalarType(BOOL)), "tape")
+    lowering.emit(Command("list_new", (items,)))
+    with lowering.loop(ZERO, tape.length) as loop:
+        item, type_ = _tape_as_item(lowering, tape.at(Affine.of(loop.var)))
+        lowering.emit(Command("list_append", operands=(items, item)))
+    items.type = ListType(type_)
+    return items, items.type

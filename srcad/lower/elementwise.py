@@ -1,0 +1,224 @@
+"""Lowers element-wise operations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from srcad_codegen.expressions import (
+    BOOL,
+    FALSE,
+    INT,
+    TRUE,
+    Affine,
+    Expr,
+    Index,
+    constant,
+)
+from srcad_codegen.operations import LIBRARY_CALLS, kind, literal_value, spell
+from srcad_codegen.statements import Store
+
+from srcad.errors import UnsupportedError
+from srcad.ir import types as ir
+from srcad.ir.nodes import Const, Op
+from srcad.lower import arrays
+from srcad.lower.arrays import Formula
+from srcad.lower.context import Lowering, Total, rule
+from srcad.lower.sites import TOO_LARGE
+from srcad.lower.writer import Writer
+from srcad.ops.elementwise import COMPARISONS, ELEMENTWISE
+
+_COSTS = {"divide": 4, "sqrt": 8, **dict.fromkeys([*LIBRARY_CALLS, "logaddexp", "remainder"], 20)}
+_LARGEST_EXPANDED_POWER = 16
+_LIMIT = 9.223372036854e18  # just short of 2**63
+_INDEX_OPERATIONS = ("add", "subtract", "multiply", "negative", "maximum", "minimum")
+_INDEX_OPERATIONS += ("floor_divide", "remainder", "where")  # type: ignore[assignment]
+
+
+def _like(number: float, x: Expr) -> Expr:
+    return constant(number, x.dtype)
+
+
+def masked_multiply(writer: Writer, seed: Expr, factor: Expr) -> Expr:
+    zero = _like(0, seed)
+    product = writer.apply("multiply", seed, factor)
+    return writer.apply("where", writer.test("equal", seed, zero), zero, product)
+
+
+def _heaviside(writer: Writer, x: Expr, at_zero: Expr) -> Expr:
+    step = writer.apply("maximum", writer.apply("sign", x), _like(0, x))
+    return writer.apply("where", writer.test("equal", x, _like(0, x)), at_zero, step)
+
+
+def _scaled(factor: float) -> Callable[[Writer, Expr], Expr]:
+    return lambda writer, x: writer.apply("multiply", x, _like(factor, x))
+
+
+# Operations made of others, with the kinds of operand for which that is right.
+_COMPOSITES: dict[str, tuple[str, Callable[..., Expr]]] = {
+    "square": ("iufc", lambda writer, x: writer.apply("multiply", x, x)),
+    "reciprocal": ("fc", lambda writer, x: writer.apply("divide", _like(1, x), x)),
+    "masked_multiply": ("iufc", masked_multiply),
+    "heaviside": ("f", _heaviside),
+    "float_power": ("f", lambda writer, x, y: writer.apply("power", x, y)),
+    **dict.fromkeys(("deg2rad", "radians"), ("f", _scaled(math.pi / 180))),
+    **dict.fromkeys(("rad2deg", "degrees"), ("f", _scaled(180 / math.pi))),
+}
+
+
+def _small_exponent(op: Op) -> float | None:
+    """The exponent of a power that a few products, a square root and a division can compute."""
+    if op.name != "power" or not isinstance(op.args[1], Const) or op.args[1].dtype.kind == "c":
+        return None
+    exponent, base = float(op.args[1].value), op.result.dtype.kind
+    if not abs(exponent) <= _LARGEST_EXPANDED_POWER or (base not in "fc" and exponent < 0):
+        return None
+    return exponent if exponent % (0.5 if base == "f" else 1) == 0 else None
+
+
+def _expanded_power(writer: Writer, base: Expr, exponent: float) -> Expr:
+    if exponent % 1 and exponent != 0.5:  # unlike sqrt, pow takes -inf as it does inf
+        is_lowest = writer.test("equal", base, _like(-math.inf, base))
+        base = writer.apply("where", is_lowest, _like(math.inf, base), base)
+    factors = [writer.apply("sqrt", base)] if exponent % 1 else []
+    remaining, square = int(abs(exponent)), base
+    while remaining:
+        if remaining & 1:
+            factors.append(square)
+        if remaining := remaining >> 1:
+            square = writer.apply("multiply", square, square)
+    result = factors.pop() if factors else _like(1, base)
+    for factor in factors:
+        result = writer.apply("multiply", result, factor)
+    return writer.apply("divide", _like(1, base), result) if exponent < 0 else result
+
+
+def _operand_dtypes(op: Op) -> list[str]:
+    if op.name.startswith("logical"):
+        return [BOOL] * len(op.args)
+    return [dtype.name for dtype in op.attrs["dtypes"]]
+
+
+def _has_native_form(op: Op, dtypes: list[str]) -> bool:
+    if op.name == "cast" or _small_exponent(op) is not None:
+        return True
+    if len(set(dtypes[op.name == "where" :])) > 1:
+        return False
+    if op.name in _COMPOSITES:
+        return kind(dtypes[-1]) in _COMPOSITES[op.name][0]
+    return spell(op.name, dtypes[-1]) is not None
+
+
+@rule(*ELEMENTWISE)
+def lower_elementwise(lowering: Lowering, op: Op) -> None:
+    dtypes = _operand_dtypes(op)
+    if not _has_native_form(op, dtypes):
+        lowering.delegate(op)
+        return
+    for slot, arg in enumerate(op.args):
+        if isinstance(total := lowering.values.get(arg), Total):
+            _accumulate(lowering, op, total, lowering.scalar(op.args[1 - slot], dtypes[0]))
+            return
+
+    given = {arg: lowering.array(arg) for arg in op.args if arg.ndim}
+    shape = arrays.common_shape(lowering, [array.shape for array in given.values()])
+    given = {arg: arrays.stretched(lowering, array, shape) for arg, array in given.items()}
+    numbers = [None if x.ndim else lowering.scalar(x, dtype) for x, dtype in zip(op.args, dtypes)]
+
+    def evaluate(index: Index) -> Expr:
+        entries = {arg: arrays.read(lowering, array, index) for arg, array in given.items()}
+        operands = [
+            number or lowering.cast(entries[arg], dtype)
+            for arg, number, dtype in zip(op.args, numbers, dtypes)
+        ]
+        return _compute(lowering, op, operands)
+
+    exponent = _small_exponent(op)
+    cost = _COSTS.get(op.name, 1) if exponent is None else 1 + 8 * (exponent % 1 or exponent < 0)
+    formula = Formula(op.result.dtype.name, shape, evaluate, list(given.values()), int(cost))
+    lowering.define(op.result, formula)
+
+
+def _accumulate(lowering: Lowering, op: Op, total: Total, term: Expr) -> None:
+    if op.name == "subtract":
+        term = lowering.apply("negative", term)
+    lowering.emit(Store(total.cell, (), term, "add" if op.name == "subtract" else op.name))
+    lowering.values[op.result] = total
+
+
+def _compute(writer: Writer, op: Op, operands: list[Expr]) -> Expr:
+    dtype, is_python_int = op.result.dtype.name, op.result.type == ir.INT
+    if is_python_int:
+        _check_python_int(writer, op.name, operands)
+    if op.name == "cast":
+        return writer.cast(operands[0], dtype)
+    if (exponent := _small_exponent(op)) is not None:
+        return _expanded_power(writer, operands[0], exponent)
+    if op.name in _COMPOSITES:
+        return _COMPOSITES[op.name][1](writer, *operands)
+    if op.name == "power" and kind(dtype) == "i":
+        valid = writer.test("greater_equal", operands[1], _like(0, operands[1]))
+        writer.check(valid, ValueError, "Integers to negative integer powers are not allowed.")
+    if dtype == INT and op.name in _INDEX_OPERATIONS:
+        return writer.integer(op.name, *operands)
+    compares_indices = op.name in COMPARISONS and operands[0].dtype == INT
+    if compares_indices and (settled := _settle(writer, op.name, *map(Affine.of, operands))):
+        return settled
+    return writer.apply(op.name, *operands, dtype=dtype)
+
+
+def _settle(writer: Writer, comparison: str, left: Affine, right: Affine) -> Expr | None:
+    """The outcome of a comparison between integers, if it is known."""
+    gap = right - left
+    if writer.facts.magnitude(writer.facts.canonical(gap)) >= 2**63:
+        return None
+    proves = writer.facts.proves
+    possible = {
+        "less": not proves(-gap),
+        "equal": not (proves(gap - 1) or proves(-gap - 1)),
+        "greater": not proves(gap),
+    }
+    accepted = {"less", "greater"} if comparison == "not_equal" else set(comparison.split("_"))
+    outcomes = {order in accepted for order, may_be in possible.items() if may_be}
+    return None if len(outcomes) != 1 else TRUE if outcomes.pop() else FALSE
+
+
+def _check_python_int(writer: Writer, name: str, operands: list[Expr]) -> None:
+    """Python's integers never wrap, so a result beyond 64 bits is refused."""
+    if name == "cast":
+        (value,) = operands
+        if kind(value.dtype) == "f":
+            not_a_number = "cannot convert float NaN to integer"
+            writer.check(writer.test("equal", value, value), ValueError, not_a_number)
+            infinite = "cannot convert float infinity to integer"
+            writer.check(writer.test("isfinite", value), OverflowError, infinite)
+        if kind(value.dtype) == "f" or value.dtype == "uint64":
+            _check_fits(writer, writer.cast(value, "float64"))
+        return
+    if name not in ("add", "subtract", "multiply", "power", "left_shift"):
+        return
+    sizes = [_magnitude(writer, Affine.of(operand)) for operand in operands]
+    if name in ("power", "left_shift"):
+        largest = 2**63 if sizes[1] > 63 else max(sizes[0] ** sizes[1], sizes[0] << sizes[1])
+    else:
+        largest = sizes[0] * sizes[1] if name == "multiply" else sum(sizes)
+    if largest >= 2**63:
+        left, right = (writer.cast(operand, "float64") for operand in operands)
+        if name == "left_shift":
+            name, right = "multiply", writer.apply("exp2", right)
+        _check_fits(writer, writer.apply(name, left, right))
+
+
+def _magnitude(writer: Writer, value: Affine) -> int:
+    for var in value.variables():
+        if var in writer.input_vars and var not in writer.facts.bits:
+            bound = Affine((), 2**40 - 1)
+            if writer.guess("integer", bound - var) and writer.guess("integer", bound + var):
+                writer.facts.bits[var] = 40
+    return writer.facts.magnitude(value)
+
+
+def _check_fits(writer: Writer, estimate: Expr) -> None:
+    fits = writer.test("less", writer.apply("absolute", estimate), _like(_LIMIT, estimate))
+    if literal_value(fits) is not True:
+        writer.check(fits, UnsupportedError, TOO_LARGE)

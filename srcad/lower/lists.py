@@ -1,0 +1,125 @@
+"""Lowers lists, shadow tables and run-time checks."""
+
+from __future__ import annotations
+
+from srcad_codegen.expressions import BOOL, TRUE, ZERO, Affine, View
+from srcad_codegen.statements import (
+    ArrayType,
+    Check,
+    Command,
+    Handle,
+    ListType,
+    Operand,
+    ScalarType,
+    Type,
+)
+
+from srcad.ir import types as ir
+from srcad.ir.nodes import Op, Value
+from srcad.lower import arrays
+from srcad.lower.context import Lowering, rule
+from srcad.lower.indexing import checked_position
+from srcad.lower.sites import Site
+from srcad.lower.tapes import Tape
+
+_OUT_OF_RANGE = "list index {} is out of range for length {}"
+
+
+def _element_type(items: Handle) -> Type:
+    assert isinstance(items.type, ListType)
+    return items.type.element
+
+
+def _length(lowering: Lowering, items: Value) -> Affine:
+    found = lowering.get(items)
+    if isinstance(found, Tape):
+        return lowering.integer("maximum", found.length, ZERO)
+    if isinstance(found, View):
+        return found.shape[0]
+    var = lowering.extent()
+    lowering.emit(Command("list_length", (var,), (lowering.handle(items),)))
+    return Affine.of(var)
+
+
+def _item(lowering: Lowering, items: Handle, value: Value) -> Operand:
+    element = _element_type(items)
+    if isinstance(element, ScalarType):
+        return lowering.scalar(value, element.dtype)
+    return lowering.operand(value, element)
+
+
+def _fetch(lowering: Lowering, items: Handle, at: Affine, result: Value) -> None:
+    lowering.receive(Command("list_get", operands=(items, at)), [result], [_element_type(items)])
+
+
+@rule("list_new", "table")
+def lower_new(lowering: Lowering, op: Op) -> None:
+    lowering.receive(Command(op.name), op.results, [lowering.type_of(op.result)])
+
+
+@rule("list_len")
+def lower_length(lowering: Lowering, op: Op) -> None:
+    lowering.values[op.result] = _length(lowering, op.args[0])
+
+
+@rule("list_append")
+def lower_append(lowering: Lowering, op: Op) -> None:
+    items = lowering.handle(op.args[0])
+    lowering.emit(Command("list_append", operands=(items, _item(lowering, items, op.args[1]))))
+
+
+@rule("list_pop")
+def lower_pop(lowering: Lowering, op: Op) -> None:
+    items, last = lowering.handle(op.args[0]), _length(lowering, op.args[0]) - 1
+    lowering.require([last], IndexError, "pop from empty list")
+    _fetch(lowering, items, last, op.result)
+    lowering.emit(Command("list_resize", operands=(items, last)))
+
+
+@rule("list_set")
+def lower_set(lowering: Lowering, op: Op) -> None:
+    items, length = lowering.handle(op.args[0]), _length(lowering, op.args[0])
+    at = checked_position(lowering, lowering.index(op.args[2]), length, _OUT_OF_RANGE)
+    lowering.emit(Command("list_set", operands=(items, at, _item(lowering, items, op.args[1]))))
+
+
+@rule("list_get")
+def lower_get(lowering: Lowering, op: Op) -> None:
+    items, at = lowering.get(op.args[0]), lowering.index(op.args[1])
+    if not (op.derived and lowering.plan.is_tape(op.args[0])):
+        at = checked_position(lowering, at, _length(lowering, op.args[0]), _OUT_OF_RANGE)
+    if isinstance(items, Handle):
+        _fetch(lowering, items, at, op.result)
+        return
+    if isinstance(items, Tape):
+        item = items.at(at)
+    else:
+        assert isinstance(items, View)
+        rank = len(items.shape)
+        steps = [arrays.along(axis, rank) for axis in range(1, rank)]
+        item = arrays.window(items, items.shape[1:], (at, *[ZERO] * (rank - 1)), steps)
+    if isinstance(item, View) and isinstance(op.result.type, ir.Scalar):
+        lowering.values[op.result] = arrays.read(lowering, item, ())
+    else:
+        lowering.values[op.result] = item
+
+
+@rule("shadow")
+def lower_shadow(lowering: Lowering, op: Op) -> None:
+    table, original = lowering.handle(op.args[0]), lowering.operand(op.args[1], as_it_is=True)
+    command = Command("shadow", operands=(table, original))
+    if isinstance(original, Handle):
+        lowering.receive(command, op.results, [original.type])
+        return
+    assert isinstance(original, View)
+    contiguous = arrays.is_contiguous(lowering, original)
+    type_ = ArrayType(original.dtype, len(original.shape), contiguous)
+    lowering.receive(command, op.results, [type_], original.shape)
+
+
+@rule("require")
+def lower_require(lowering: Lowering, op: Op) -> None:
+    condition = lowering.scalar(op.args[0], BOOL)
+    if condition != TRUE:
+        site = lowering.site(Site(lowering.position, op.attrs["error"], op.attrs["message"]))
+        lowering.emit(Check(condition, site, explicit=True))

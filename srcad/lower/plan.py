@@ -1,0 +1,169 @@
+"""How each value is used, which decides how it is represented."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+
+from srcad.ir.nodes import Block, Const, Function, Op, Value, definitions
+from srcad.ir.storage import Storage
+from srcad.ir.types import INT, ListOf, Scalar
+from srcad.ops import Loop
+from srcad.ops.elementwise import Elementwise
+
+MANY = 1000  # reads of each element, when a loop or a broadcast repeats them
+
+_ACCUMULATIONS = {"add": "add", "subtract": "add", "multiply": "multiply"}
+_ACCUMULATIONS |= {"maximum": "maximum", "minimum": "minimum"}
+_READERS = {"broadcast", "copy", "pack", "concatenate", "reduce", "cumulative", "gather"}
+_READERS |= {"store", "scatter", "index"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Use:
+    """Operand `slot` of `op` or, if `region` is given, what that region of it yields."""
+
+    op: Op | None
+    slot: int
+    region: Block | None = None
+
+
+class Plan:
+    def __init__(self, function: Function) -> None:
+        self.storage = Storage.of(function.body)
+        self.uses: dict[Value, list[Use]] = collections.defaultdict(list)
+        self.reads: collections.Counter[Value] = collections.Counter()
+        self.in_memory: set[Value] = set()
+        self.last_use: dict[Value, int] = collections.defaultdict(int)
+        self._loop_depth: dict[Value | Op, int] = {}
+        self._block: dict[Op, Block] = {}
+        self._scan(function.body, None, 0)
+        for op in reversed(self.storage.start):
+            for value in definitions(op):
+                if value.is_array:
+                    self._demand(value)
+
+    def _scan(self, block: Block, parent: Op | None, depth: int) -> None:
+        for op in block.ops:
+            self._block[op] = block
+            self._loop_depth.update(dict.fromkeys([op, *op.results], depth))
+            for slot, value in enumerate(op.args):
+                self.uses[value].append(Use(op, slot))
+            for region in op.regions:
+                self._scan(region, op, depth + (op.name == "loop"))
+        for slot, value in enumerate(block.results):
+            self.uses[value].append(Use(parent, slot, block))
+
+    def _demand(self, value: Value) -> None:
+        if self.storage.is_written(value) or not self.storage.by_value(value):
+            self.in_memory.add(value)
+        for op in dict.fromkeys(None if use.region else use.op for use in self.uses[value]):
+            if op is None:
+                self.in_memory.add(value)
+            elif op.name != "dim":
+                self.last_use[value] = max(self.last_use[value], self.storage.end[op])
+                self._demand_of(op, value)
+
+    def _demand_of(self, op: Op, value: Value) -> None:
+        repeats = self._loop_depth[op] > self._loop_depth.get(value, 0)
+        if op.primitive.is_view and op.result.is_array:
+            view = op.result
+            self.reads[value] += MANY if repeats else self.reads[view]
+            self.last_use[value] = max(self.last_use[value], self.last_use[view])
+            if view in self.in_memory or (op.name == "reshape" and _long(view) != _long(value)):
+                self.in_memory.add(value)
+        elif isinstance(op.primitive, Elementwise) or op.name in _READERS or _is_dot(op):
+            expands = op.name not in ("gather", "reduce") and op.results
+            repeats = repeats or bool(expands and _long(op.result) > _long(value))
+            self.reads[value] += MANY if repeats else 1
+        else:
+            self.in_memory.add(value)
+
+    def is_read_only(self, items: Value) -> bool:
+        """Whether a tape is only ever indexed, so that it need not be a real list."""
+        for use in self.uses[items]:
+            if use.op is None:
+                return False
+            if use.region and use.op.name == "loop":
+                loop = Loop(use.op)
+                position = use.slot - 1 - len(loop.initial)
+                if position < 0 or not self.is_read_only(loop.tapes[position]):
+                    return False
+            elif use.op.name == "list_get":
+                if isinstance(use.op.result.type, ListOf) and not self.is_read_only(use.op.result):
+                    return False
+            elif use.op.name != "list_len":
+                return False
+        return True
+
+    def is_tape(self, items: Value) -> bool:
+        """Whether a list is a loop's tape, or an item of one."""
+        while items.op is not None and items.op.name == "list_get":
+            items = items.op.args[0]
+        return items.op is not None and items.op.name == "loop" and items in Loop(items.op).tapes
+
+    def accumulation(self, loop: Loop, slot: int) -> str | None:
+        """The operation, if a carried scalar is only ever combined into and never looked at."""
+        found: set[str] = set()
+        carried = loop.carried[slot]
+        if not isinstance(carried.type, Scalar) or carried.dtype.kind not in "fi":
+            return None
+        if self._chain(carried, self.uses[carried], loop.body, found) != slot + 1:
+            return None
+        return found.pop() if len(found) == 1 else None
+
+    def _chain(self, value: Value, uses: list[Use], block: Block, found: set[str]) -> int | None:
+        """Follows a running total through a block, to the slot at which the block yields it."""
+        while uses:
+            use, *others = uses
+            if use.region is block:
+                return None if others else use.slot
+            assert use.op is not None
+            holder = next(op for op in self.storage.ancestors(use.op) if self._block[op] is block)
+            if holder.name == "if":
+                sides = [[u for u in uses if self._is_within(u, side)] for side in holder.regions]
+                slots = {self._chain(value, *side, found) for side in zip(sides, holder.regions)}
+                if sum(map(len, sides)) < len(uses) or len(slots) > 1 or None in slots:
+                    return None
+                value = holder.results[slots.pop() or 0]
+            elif others or holder is not use.op or use.region:
+                return None
+            elif holder.name == "loop" and use.slot >= 3:
+                inner = Loop(holder)
+                found.add(self.accumulation(inner, use.slot - 3) or "")
+                value = inner.final[use.slot - 3]
+            elif combine := _combination(holder, use.slot):
+                found.add(combine)
+                value = holder.result
+            else:
+                return None
+            if "" in found:
+                return None
+            uses = self.uses[value]
+        return None
+
+    def _is_within(self, use: Use, region: Block) -> bool:
+        if use.region is region:
+            return True
+        return any(self._block[op] is region for op in self.storage.ancestors(use.op))
+
+
+def _combination(op: Op, slot: int) -> str | None:
+    if op.name not in _ACCUMULATIONS or (op.name == "subtract" and slot):
+        return None
+    total, term = op.args[slot], op.args[1 - slot]
+    if op.result.type != total.type:
+        return None
+    if total.type == INT:  # a count cannot outgrow 64 bits, but another Python integer might
+        is_count = isinstance(term, Const) and abs(term.value) < 2**15 and op.name != "multiply"
+        if not is_count:
+            return None
+    return _ACCUMULATIONS[op.name]
+
+
+def _long(value: Value) -> int:
+    return sum(extent != 1 for extent in value.dims)
+
+
+def _is_dot(op: Op) -> bool:
+    return op.name == "matmul" and not op.result.ndim

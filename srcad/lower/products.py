@@ -1,0 +1,112 @@
+"""Lowers matrix products: to loops where an axis is short or missing, and otherwise to gemm."""
+
+from __future__ import annotations
+
+from srcad_codegen.expressions import ONE, ZERO, Expr, Index, Load, View, constant
+from srcad_codegen.statements import Command, If, Store
+
+from srcad.ir.nodes import Op
+from srcad.lower import arrays
+from srcad.lower.arrays import Array, Formula
+from srcad.lower.context import Lowering, rule
+from srcad.lower.elementwise import masked_multiply
+from srcad.lower.reductions import reduced
+from srcad.lower.writer import short_axes
+
+_MISMATCH = "matmul: the contracted dimensions differ in size ({} and {})"
+
+
+def is_likely_gemm(op: Op) -> bool:
+    """A forecast from types alone, so that the runtime's gemm can be built in the meantime."""
+    a, b = op.args
+    extents = (*a.dims[-2:], b.dims[-1])
+    is_real = a.dtype.name in ("float32", "float64")
+    return is_real and min(a.ndim, b.ndim) > 1 and 1 not in extents and extents.count(None) > 1
+
+
+@rule("matmul")
+def lower_matmul(lowering: Lowering, op: Op) -> None:
+    a, b = map(lowering.array, op.args)
+    has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
+    lowering.require_equal(a.shape[-1], b.shape[-1 - has_columns], _MISMATCH)
+    batch = arrays.common_shape(lowering, [a.shape[:-2], b.shape[:-2]])
+    rows, columns = a.shape[-2:-1], b.shape[-1:] * has_columns
+    a = arrays.stretched(lowering, a, (*batch, *rows, a.shape[-1]))
+    b = arrays.stretched(lowering, b, (*batch, a.shape[-1], *columns))
+    extents = lowering.canonical((*rows, a.shape[-1], *columns))
+    long = sum(not short_axes([extent]) for extent in extents)
+    is_matrix_product = has_rows and has_columns and ONE not in extents
+    if not is_matrix_product or long < 2 or not a.dtype.startswith("float"):
+        lowering.define(op.result, _as_loops(lowering, op, a, b, len(batch)))
+        return
+    left, right = lowering.memory(a), lowering.memory(b)
+    target = lowering.new(op.result, (*batch, *rows, *columns))
+    _gemm(lowering, target, left, right)
+    if op.attrs["masked"] is not None:
+        _redo_nans(lowering, target, left, right, op.attrs["masked"])
+
+
+def _term(lowering: Lowering, factors: list[Expr], masked: int | None) -> Expr:
+    if masked is None:
+        return lowering.apply("multiply", *factors)
+    return masked_multiply(lowering, factors[masked], factors[1 - masked])
+
+
+def _as_loops(lowering: Lowering, op: Op, a: Array, b: Array, batches: int) -> Array:
+    """A sum of products, with the contracted axis placed so that the matrix is read in order."""
+    has_rows, has_columns = len(a.shape) - batches > 1, len(b.shape) - batches > 1
+    names = "m" * has_rows + "n" * has_columns
+    sizes = {"m": a.shape[batches], "k": a.shape[-1], "n": b.shape[-1]}
+    long = [name for name in names if not short_axes([sizes[name]])]
+    layout = names + "k"
+    if long:
+        matrix, contracted = (b, batches) if long[-1] == "n" else (a, batches + 1)
+        if arrays.memory_order(matrix)[-1] != contracted:
+            layout = "k" + names
+
+    def evaluate(index: Index) -> Expr:
+        at = dict(zip(layout, index[batches:]))
+        factors = [
+            arrays.read(lowering, array, (*index[:batches], *(at[n] for n in own if n in at)))
+            for array, own in ((a, "mk"), (b, "kn"))
+        ]
+        return _term(lowering, factors, op.attrs["masked"])
+
+    shape = (*a.shape[:batches], *(sizes[name] for name in layout))
+    terms = Formula(a.dtype, shape, evaluate, [a, b], own_cost=1)
+    return reduced(lowering, terms, [batches + layout.index("k")], "add", a.dtype, wide=not names)
+
+
+def _gemm(lowering: Lowering, c: View, a: View, b: View) -> None:
+    """The runtime takes one batch axis, so any others become loops."""
+    rank = len(c.shape)
+
+    def multiply(outer: Index) -> None:
+        axes = [rank - 3 if rank > 2 else None, rank - 2, rank - 1]
+        origin = (*outer, *[ZERO] * (rank - len(outer)))
+        steps = [arrays.along(axis, rank) for axis in axes]
+        operands = [arrays.window(v, (ONE, *v.shape)[-3:], origin, steps) for v in (c, a, b)]
+        lowering.emit(Command("gemm", operands=tuple(operands)))
+
+    lowering.nest(c.shape[:-3], multiply)
+
+
+def _redo_nans(lowering: Lowering, c: View, a: View, b: View, masked: int) -> None:
+    """A zero in the masked operand wins over an infinity or a NaN, which gemm does not know."""
+
+    def redo(index: Index) -> None:
+        *batch, row, column = index
+        is_nan = lowering.test("isnan", arrays.read(lowering, c, index))
+        with lowering.nested() as body:
+            total = lowering.new_cell(constant(0, c.dtype), "total")
+
+            def add(k: Index) -> None:
+                left = arrays.read(lowering, a, (*batch, row, *k))
+                right = arrays.read(lowering, b, (*batch, *k, column))
+                lowering.emit(Store(total, (), _term(lowering, [left, right], masked), "add"))
+
+            lowering.nest(a.shape[-1:], add)
+            arrays.write(lowering, c, index, lowering.let(Load(total)))
+        lowering.emit(If(is_nan, body))
+
+    lowering.nest(c.shape, redo)

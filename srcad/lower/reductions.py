@@ -1,0 +1,189 @@
+"""Lowers the operations that combine entries along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from srcad_codegen.expressions import (
+    INT,
+    ONE,
+    ZERO,
+    Affine,
+    Expr,
+    Index,
+    Load,
+    View,
+    is_zero,
+)
+from srcad_codegen.operations import identity
+from srcad_codegen.statements import Store
+
+from srcad.ir.nodes import Op
+from srcad.lower import arrays
+from srcad.lower.arrays import Array, Formula
+from srcad.lower.context import Lowering, rule
+from srcad.lower.writer import short_axes
+
+_COMBINES = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+_COMBINES |= {"any": "logical_or", "all": "logical_and"}
+_WIDER = {"float32": "float64", "complex64": "complex128"}
+_LOOP_COST = 1000  # so that a formula with a loop in it is stored where it is defined
+
+
+def reduced(
+    lowering: Lowering,
+    array: Array,
+    axes: Sequence[int],
+    combine: str,
+    dtype: str,
+    wide: bool = True,
+) -> Array:
+    """`array` combined along `axes`. With `wide`, long single-precision sums run in double."""
+    shape = lowering.canonical(array.shape)
+    order = arrays.memory_order(array)
+    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    short = {axes[k] for k in short_axes([shape[axis] for axis in axes])}
+    loops = [axis for axis in order if axis in axes and axis not in short]
+    running = _WIDER.get(dtype, dtype) if wide and loops and combine == "add" else dtype
+
+    # The reduced axes that run faster than every long kept one accumulate in a scalar.
+    long_kept = [axis for axis in kept if not short_axes([shape[axis]])]
+    last_kept = max(map(order.index, long_kept), default=-1)
+    outer = [axis for axis in loops if order.index(axis) < last_kept]
+    inner = [axis for axis in order if axis in axes and axis not in outer]
+
+    def total(at: dict[int, Affine]) -> Expr:
+        accumulator = lowering.new_cell(identity(combine, running), "total")
+
+        def add(index: Index) -> None:
+            where = at | dict(zip(inner, index))
+            entry = arrays.read(lowering, array, tuple(where[axis] for axis in range(len(shape))))
+            lowering.emit(Store(accumulator, (), lowering.cast(entry, running), combine))
+
+        lowering.nest([shape[axis] for axis in inner], add)
+        return lowering.let(Load(accumulator))
+
+    kept_shape = tuple(shape[axis] for axis in kept)
+    if not outer:
+        cost = _LOOP_COST if loops else 8 * len(axes) + getattr(array, "cost", 0) * 4
+
+        def evaluate(index: Index) -> Expr:
+            return lowering.cast(total(dict(zip(kept, index))), dtype)
+
+        return Formula(dtype, kept_shape, evaluate, [array], cost)
+
+    totals = lowering.allocate(running, kept_shape, "totals")
+    arrays.assign(lowering, totals, arrays.filled(identity(combine, running), kept_shape))
+    visited = [axis for axis in order if axis not in inner]
+
+    def visit(index: Index) -> None:
+        at = dict(zip(visited, index))
+        arrays.write(lowering, totals, tuple(at[axis] for axis in kept), total(at), combine)
+
+    lowering.nest([shape[axis] for axis in visited], visit)
+    return _converted(lowering, totals, dtype)
+
+
+def _converted(lowering: Lowering, view: View, dtype: str) -> Array:
+    def evaluate(index: Index) -> Expr:
+        return lowering.cast(arrays.read(lowering, view, index), dtype)
+
+    return Formula(dtype, view.shape, evaluate, [view])
+
+
+def _extreme_position(lowering: Lowering, array: Array, axis: int, better: str) -> Array:
+    """The first best entry along an axis, where a NaN beats everything."""
+
+    def evaluate(index: Index) -> Expr:
+        def entry(position: Affine) -> Expr:
+            return arrays.read(lowering, array, (*index[:axis], position, *index[axis:]))
+
+        best, found = lowering.new_cell(entry(ZERO), "best"), lowering.new_cell(ZERO, "found")
+        with lowering.loop(ONE, array.shape[axis]) as loop:
+            value, old = entry(Affine.of(loop.var)), lowering.let(Load(best))
+            loses = lowering.test("logical_or", lowering.test(better, old, value), _nan(old))
+            for cell, new in ((best, value), (found, Affine.of(loop.var))):
+                lowering.emit(
+                    Store(cell, (), lowering.apply("where", loses, lowering.let(Load(cell)), new))
+                )
+        return lowering.let(Load(found))
+
+    def _nan(value: Expr) -> Expr:
+        return lowering.test("isnan", value)
+
+    shape = array.shape[:axis] + array.shape[axis + 1 :]
+    return Formula(INT, shape, evaluate, [array], _LOOP_COST)
+
+
+@rule("reduce")
+def lower_reduce(lowering: Lowering, op: Op) -> None:
+    kind, axes = op.attrs["kind"], op.attrs["axes"]
+    is_extreme = kind.endswith(("max", "min"))
+    if is_extreme and op.args[0].dtype.kind == "c":
+        lowering.delegate(op)
+        return
+    array = lowering.array(op.args[0])
+    if is_extreme:
+        message = f"zero-size array to reduction operation {kind} which has no identity"
+        lowering.require([array.shape[axis] - 1 for axis in axes], ValueError, message)
+    if kind.startswith("arg"):
+        better = "greater_equal" if kind == "argmax" else "less_equal"
+        result = _extreme_position(lowering, array, axes[0], better)
+    else:
+        result = reduced(lowering, array, axes, _COMBINES[kind], op.result.dtype.name)
+    if op.attrs["keepdims"]:
+        own = iter(range(len(result.shape)))
+        layout = [None if axis in axes else next(own) for axis in range(len(array.shape))]
+        shape = tuple(ONE if axis is None else result.shape[axis] for axis in layout)
+        result = arrays.arranged(lowering, result, layout, shape)
+    lowering.define(op.result, result)
+
+
+@rule("cumulative")
+def lower_cumulative(lowering: Lowering, op: Op) -> None:
+    array, axis = lowering.array(op.args[0]), op.attrs["axis"]
+    combine, shape = _COMBINES[op.attrs["kind"]], array.shape
+    target = lowering.new(op.result, shape)
+
+    def scan(before: Index) -> None:
+        running = lowering.allocate(array.dtype, shape[axis + 1 :], "running")
+        start = arrays.filled(identity(combine, array.dtype), running.shape)
+        arrays.assign(lowering, running, start)
+        with lowering.loop(ZERO, shape[axis]) as loop:
+
+            def step(after: Index) -> None:
+                index = (*before, Affine.of(loop.var), *after)
+                arrays.write(lowering, running, after, arrays.read(lowering, array, index), combine)
+                arrays.write(lowering, target, index, arrays.read(lowering, running, after))
+
+            lowering.nest(running.shape, step)
+
+    lowering.nest(shape[:axis], scan)
+
+
+@rule("unbroadcast")
+def lower_unbroadcast(lowering: Lowering, op: Op) -> None:
+    array, wanted = lowering.array(op.args[0]), lowering.shape(op.args[1:])
+    pairs = list(zip(array.shape, wanted))
+    doubtful = [
+        axis
+        for axis, (own, n) in enumerate(pairs)
+        if not lowering.guess("broadcast", own - n, True)
+    ]
+    if not doubtful:
+        lowering.values[op.result] = array
+        return
+    totals = lowering.allocate(_WIDER.get(array.dtype, array.dtype), wanted, "totals")
+    arrays.assign(lowering, totals, arrays.filled(identity("add", totals.dtype), wanted))
+
+    def add(index: Index) -> None:
+        at = [
+            lowering.integer("where", is_zero(wanted[axis] - 1), ZERO, position)
+            if axis in doubtful
+            else position
+            for axis, position in enumerate(index)
+        ]
+        arrays.write(lowering, totals, tuple(at), arrays.read(lowering, array, index), "add")
+
+    lowering.nest(array.shape, add)
+    arrays.assign(lowering, lowering.new(op.result, wanted), totals)

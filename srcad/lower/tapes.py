@@ -1,0 +1,117 @@
+"""Keeps the tapes of counted loops as plain arrays, with one more axis for each loop."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from srcad_codegen.expressions import INT, ZERO, Affine, Apply, Buffer, Index, Var, View
+from srcad_codegen.rewrite import Rewriter
+from srcad_codegen.statements import Alloc, Block, For, Let
+
+from srcad.ir.nodes import Value
+from srcad.lower import arrays
+from srcad.lower.writer import Writer
+
+
+@dataclasses.dataclass(frozen=True)
+class Tape:
+    """A list whose item `k` is `item` with `k` for `var`. A scalar is a view with no axes."""
+
+    var: Var
+    length: Affine  # negative if the loop did not run
+    item: View | Tape
+
+    @staticmethod
+    def of(loop: For, item: View | Tape) -> Tape:
+        var = Var(INT)
+        item = _substituted(item, Rewriter({loop.var: loop.start + var}))
+        return Tape(var, loop.stop - loop.start, item)
+
+    @property
+    def buffer(self) -> Buffer:
+        return self.item.buffer
+
+    def at(self, position: Affine) -> View | Tape:
+        return _substituted(self.item, Rewriter({self.var: position}))
+
+    def as_view(self, writer: Writer) -> View | None:
+        """One array, unless the items differ in shape."""
+        if isinstance(self.item, Tape) and self.item.length.coefficient(self.var):
+            return None
+        item = self.item.as_view(writer) if isinstance(self.item, Tape) else self.item
+        if item is None or any(extent.coefficient(self.var) for extent in item.shape):
+            return None
+        step = tuple(position.coefficient(self.var) for position in item.origin)
+        origin = tuple(position.substitute({self.var: ZERO}) for position in item.origin)
+        length = writer.integer("maximum", self.length, ZERO)
+        return View(item.buffer, (length, *item.shape), origin, (step, *item.steps))
+
+
+def _substituted(item: View | Tape, rewriter: Rewriter) -> View | Tape:
+    if isinstance(item, Tape):
+        return Tape(item.var, rewriter.affine(item.length), _substituted(item.item, rewriter))
+    view = rewriter.operand(item)
+    assert isinstance(view, View)
+    return view
+
+
+@dataclasses.dataclass
+class Level:
+    """A loop that is being lowered."""
+
+    loop: For
+    before: Block  # goes just ahead of the loop
+    tapes: dict[Value, Value]  # for each collected value, a tape that may be a plain array
+    extents: set[Var]  # variables that are never negative
+    reserved: set[Value] = dataclasses.field(default_factory=set)
+
+    def is_outside(self, value: Affine) -> bool:
+        """Whether a number depends only on the loop's variable and on what comes before."""
+        return all(var.serial <= self.loop.var.serial for var in value.variables())
+
+    def clamped(self, extent: Affine) -> Affine:
+        """An extent, for use ahead of the loop, where it may be negative if the loop never runs."""
+        if not extent.terms:
+            return extent if extent.offset > 0 else ZERO
+        if (
+            len(extent.terms) == 1
+            and extent.offset >= 0
+            and extent.terms[0][1] > 0
+            and extent.terms[0][0] in self.extents
+        ):
+            return extent
+        self.before.append(Let(var := Var(INT, "n"), Apply("maximum", (extent, ZERO), INT)))
+        return Affine.of(var)
+
+
+class Tapes:
+    def __init__(self) -> None:
+        self.levels: list[Level] = []
+
+    def reserve(self, value: Value, dtype: str, shape: Index, depth: int = 0) -> View | None:
+        """This iteration's slot for `value`, if a loop collects it and its size can be foreseen.
+
+        `depth` counts loops outwards from the innermost. Slots that vary in size with the loop's
+        variable all get the room of the largest.
+        """
+        if depth >= len(self.levels):
+            return None
+        level = self.levels[-1 - depth]
+        loop = level.loop
+        if value not in level.tapes or not all(map(level.is_outside, shape)):
+            return None
+        largest = [
+            n.substitute({loop.var: loop.stop - 1 if n.coefficient(loop.var) > 0 else loop.start})
+            for n in shape
+        ]
+        room = (loop.stop - loop.start, *largest)
+        tape = level.tapes[value]
+        whole = self.reserve(tape, dtype, room, depth + 1)
+        if not whole:
+            buffer = Buffer(dtype, tuple(map(level.clamped, room)), hint=tape.name or "tape")
+            level.before.append(Alloc(buffer))
+            whole = View.whole(buffer)
+        level.reserved.add(value)
+        origin = (-loop.start + loop.var, *[ZERO] * len(shape))
+        steps = [arrays.along(axis, len(room)) for axis in range(1, len(room))]
+        return arrays.window(whole, shape, origin, steps)
