@@ -9,6 +9,9 @@ import numpy as np
 from . import machine
 from .machine import DeviceFault, MemoryPointer
 
+ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
+OTHER_OPERATORS = "neg pos abs invert lt le gt ge eq ne matmul rmatmul"
+
 
 class ndarray:
     __array_priority__ = 100
@@ -203,8 +206,8 @@ def _define_members():
         setattr(ndarray, name, on_device(getattr(np.ndarray, name), name, launches=False))
     methods = """all any argmax argmin argsort astype clip conj conjugate copy cumprod cumsum dot
         fill flatten max mean min nonzero prod repeat round std sum take trace var"""
-    arithmetic = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
-    operators = "neg pos abs invert lt le gt ge eq ne matmul rmatmul".split()
+    arithmetic = ARITHMETIC.split()
+    operators = OTHER_OPERATORS.split()
     operators += [prefix + name for name in arithmetic for prefix in ("", "r", "i")]
     for name in methods.split() + [f"__{name}__" for name in operators]:
         setattr(ndarray, name, on_device(getattr(np.ndarray, name), name))

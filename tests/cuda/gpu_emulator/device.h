@@ -1,4 +1,5 @@
 // What NVRTC gives a kernel with no #include, for the host compiler. See runtime.cpp.
+#define __CUDACC_RTC__
 #define __global__
 #define __device__
 #define __forceinline__ inline
@@ -12,7 +13,8 @@ typedef __SIZE_TYPE__ size_t;
 
 extern "C" {
 unsigned emulator_coordinate(int which);
-void emulator_sync_block(int line);
+int emulator_sync_block(int line, bool vote);
+char* emulator_dynamic_shared();
 void emulator_sync_warp(unsigned mask);
 unsigned long long emulator_exchange(unsigned mask, unsigned long long bits, int lane);
 void emulator_fence();
@@ -24,7 +26,8 @@ struct Coordinate { unsigned x; };  // grids and blocks are one-dimensional
 #define blockIdx (Coordinate{emulator_coordinate(1)})
 #define blockDim (Coordinate{emulator_coordinate(2)})
 #define gridDim (Coordinate{emulator_coordinate(3)})
-#define __syncthreads() emulator_sync_block(__LINE__)
+#define __syncthreads() (void)emulator_sync_block(__LINE__, false)
+#define __syncthreads_or(vote) emulator_sync_block(__LINE__, vote)
 #define UNCHECKED __attribute__((no_sanitize_thread))
 
 inline void __syncwarp(unsigned mask = ~0u) { emulator_sync_warp(mask); }
@@ -58,6 +61,13 @@ inline long long __mul64hi(long long a, long long b) { return (__int128)a * b >>
     }
 SHUFFLES(int) SHUFFLES(unsigned) SHUFFLES(long long) SHUFFLES(unsigned long long)
 SHUFFLES(float) SHUFFLES(double)
+
+inline int __any_sync(unsigned mask, int vote) {
+    int any = 0;
+    for (int lane = 0; lane < 32; lane++)
+        if (mask >> lane & 1) any |= __shfl_sync(mask, vote, lane);
+    return any != 0;
+}
 
 #define ATOMIC(name, T, updated)                                                               \
     UNCHECKED inline T name(T* address, T value) {                                             \
@@ -105,37 +115,40 @@ template <class T> bool isinf(T x) { return __builtin_isinf(x); }
 template <class T> bool isfinite(T x) { return __builtin_isfinite(x); }
 template <class T> bool signbit(T x) { return __builtin_signbit(x); }
 
-// A kernel's parameters as two characters each, NumPy's kind and the size, after `*` for a pointer.
+// A kernel's parameters as NumPy's kind and size, after `*` for a pointer.
 template <class T> struct Described {
     static constexpr bool pointer = false;
-    static constexpr char kind = __is_same(T, bool) ? 'b' : T(0.5) != 0 ? 'f' : T(-1) < 0 ? 'i' : 'u';
-    static constexpr char size = '0' + sizeof(T);
+    static constexpr int size = sizeof(T);
+    static constexpr char kind = [] {
+        if constexpr (__is_class(T)) return 'c';  // the only structs are complex numbers
+        else return __is_same(T, bool) ? 'b' : T(0.5) != 0 ? 'f' : T(-1) < 0 ? 'i' : 'u';
+    }();
 };
-template <> struct Described<void> { static constexpr char kind = 'V', size = '0'; };
 template <class T> struct Described<const T> : Described<T> {};
 template <class T> struct Described<T*> : Described<T> { static constexpr bool pointer = true; };
 
 template <class T> UNCHECKED void emulator_describe_one(char*& text) {
     if (Described<T>::pointer) *text++ = '*';
     *text++ = Described<T>::kind;
-    *text++ = Described<T>::size;
+    if (Described<T>::size > 9) *text++ = '0' + Described<T>::size / 10;
+    *text++ = '0' + Described<T>::size % 10;
     *text++ = ' ';
 }
 template <class... T> UNCHECKED void emulator_describe(void (*)(T...), char* text) {
     (emulator_describe_one<T>(text), ...);
 }
 
-// Arguments arrive in eight-byte slots. A braced list is evaluated from left to right.
+// Arguments arrive in 16-byte slots. A braced list is evaluated from left to right.
 template <class... T> struct Call {
     UNCHECKED Call(void (*kernel)(T...), T... values) { kernel(values...); }
 };
-template <class... T> UNCHECKED void emulator_call(void (*kernel)(T...), long long* slots) {
+template <class... T> UNCHECKED void emulator_call(void (*kernel)(T...), __int128* slots) {
     Call<T...>{kernel, *(T*)slots++...};
 }
 
 #define EMULATE(kernel)                                                                        \
     extern "C" void describe_##kernel(char* text) { emulator_describe(kernel, text); }         \
-    extern "C" void call_##kernel(long long* slots) { emulator_call(kernel, slots); }
+    extern "C" void call_##kernel(__int128* slots) { emulator_call(kernel, slots); }
 
 __shared__ volatile char emulator_anchor;
 extern "C" UNCHECKED const volatile void* emulator_shared_address() { return &emulator_anchor; }

@@ -17,20 +17,22 @@ import platformdirs
 
 from . import machine
 from .arrays import ndarray
-from .machine import DeviceFault, MemoryPointer
+from .machine import DeviceFault
 
 HERE = Path(__file__).parent
 KERNEL = re.compile(r'extern "C" __global__ void\s+(?:__launch_bounds__\([^)]*\)\s+)?(\w+)\(')
+DYNAMIC_SHARED = re.compile(r"extern __shared__ [^;]* (\w+) (\w+)\[\];")
 KERNEL_FLAGS = [
     "-O0",
     "-fsanitize=thread",
     "--param=tsan-instrument-func-entry-exit=0",
+    "--param=tsan-distinguish-volatile=1",
     "-fno-builtin",
     "-fwrapv",
     "-nodefaultlibs",  # runtime.cpp takes the place of the sanitiser's library
     "-lm",
 ]
-PYTHON_SCALARS = {bool: np.bool_, int: np.int64, float: np.float64}
+PYTHON_SCALARS = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
 _one_launch_at_a_time = threading.Lock()
 
 
@@ -71,31 +73,34 @@ def _runtime():
 def _load(code):
     _runtime()
     entries = [f"EMULATE({name})" for name in KERNEL.findall(code)]
+    code = DYNAMIC_SHARED.sub(r"\1* \2 = (\1*)emulator_dynamic_shared();", code)
     text = "\n".join([(HERE / "device.h").read_text(), '#line 1 "kernels.cu"', code, *entries])
     return ctypes.CDLL(_build(text, KERNEL_FLAGS))
 
 
+def _suits(dtype, parameter):
+    return dtype.str[1:] == parameter or (dtype.kind == "b" and parameter == "u1")
+
+
 def _slot(value, parameter, where):
-    """The eight bytes that CuPy would pass, if they mean what the kernel takes them to mean."""
+    """The bytes that CuPy would pass, if they mean what the kernel takes them to mean."""
     if parameter.startswith("*"):
         if isinstance(value, ndarray):
-            if parameter not in ("*V0", f"*{value.dtype.str[1:]}"):
+            if not _suits(value.dtype, parameter[1:]):
                 raise DeviceFault(f"{where} is {parameter}, but got an array of {value.dtype}")
-            value = value.data
-        if value is None:
-            return bytes(8)
-        if not isinstance(value, MemoryPointer):
+            if value.device != machine.Device():
+                raise DeviceFault(f"{where} lives on another device than the current one")
+            return np.intp(value.data.ptr).tobytes()
+        if value is not None:
             raise DeviceFault(f"{where} is {parameter}, but got {type(value).__name__}")
-        if value.device_id != machine.Device().id:
-            raise DeviceFault(f"{where} lives on another device than the current one")
-        return value.ptr.to_bytes(8, sys.byteorder, signed=True)
+        return b""
     if type(value) is int and value >= 2**63:
         value = np.uint64(value)
     elif type(value) in PYTHON_SCALARS:
         value = PYTHON_SCALARS[type(value)](value)
-    if not isinstance(value, np.generic) or value.dtype.str[1:] != parameter:
+    if not isinstance(value, np.generic) or not _suits(value.dtype, parameter):
         raise DeviceFault(f"{where} is {parameter}, but got {type(value).__name__}")
-    return value.tobytes().ljust(8, b"\0")
+    return value.tobytes()
 
 
 def _extent(dimensions, most, what):
@@ -121,12 +126,12 @@ class RawKernel:
             raise DeviceFault(f"{self.name} has more than 4 KiB of parameters")
         return parameters
 
-    def __call__(self, grid, block, args):
+    def __call__(self, grid, block, args, *, shared_mem=0):
         blocks, threads = _extent(grid, 2**31 - 1, "grid"), _extent(block, 1024, "block")
         if len(args) != len(self._parameters):
             raise DeviceFault(f"{self.name} takes {len(self._parameters)} arguments: {len(args)}")
         slots = b"".join(
-            _slot(value, parameter, f"parameter {position} of {self.name}")
+            _slot(value, parameter, f"parameter {position} of {self.name}").ljust(16, b"\0")
             for position, (value, parameter) in enumerate(zip(args, self._parameters))
         )
         device = machine.Device().id
@@ -138,7 +143,7 @@ class RawKernel:
             library.emulator_shared_address()  # makes this thread's copy of the shared memory
             call = library[f"call_{self.name}"]
             fault = _runtime().emulator_launch(
-                call, slots, blocks, threads, spans.tobytes(), len(spans), counts
+                call, slots, blocks, threads, shared_mem, spans.tobytes(), len(spans), counts
             )
         if fault:
             raise DeviceFault(f"{self.name}: {fault.decode()}")

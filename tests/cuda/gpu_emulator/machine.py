@@ -131,8 +131,21 @@ class Memory:
         live_memory.add(self)
 
 
+class UnownedMemory:
+    """A second name for part of the allocation that the array `owner` lives in."""
+
+    def __init__(self, ptr, size, owner, device_id=-1):
+        self.ptr, self.size, self._owner = ptr, size, owner
+        self.device_id = owner.data.device_id
+        start = ptr - owner.data.mem.ptr
+        self.bytes = owner.data.mem.bytes[max(start, 0) : start + size]
+        if self.bytes.size != size:
+            raise DeviceFault("out of bounds: unowned memory leaves its owner's allocation")
+
+
 class MemoryPointer:
     def __init__(self, mem, offset):
+        assert mem.ptr or not offset
         self.mem = mem
         self.ptr = mem.ptr + offset
         self.device_id = mem.device_id

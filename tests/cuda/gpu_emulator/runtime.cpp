@@ -45,12 +45,14 @@ char* stacks;
 jmp_buf scheduler;
 char fault[512];
 
-void (*entry)(long long*);
-long long* arguments;
+void (*entry)(void*);
+void* arguments;
 int grid_size, block_size, block, thread;
 uint64_t now, barrier_at, block_acquired_at;
 Release* releases;
-Region *regions, shared;
+Region *regions, shared, dynamic_shared;
+alignas(16) char dynamic_bytes[48 << 10];
+bool votes, verdict;
 int region_count;
 uintptr_t module_start, module_end;
 long long atomic_count, wide_count;
@@ -105,8 +107,9 @@ bool ordered(const Access& earlier) {
 
 void expect_ordered(const Access& earlier, Kind was, Kind is, const Region& region, size_t at) {
     if (ordered(earlier)) return;
+    bool is_shared = &region == &shared || &region == &dynamic_shared;
     fail("race: block %d thread %d %s byte %zu of %s (%zu bytes), which block %d thread %d %s",
-         block, thread, VERBS[is], at, &region == &shared ? "shared memory" : "an allocation",
+         block, thread, VERBS[is], at, is_shared ? "shared memory" : "an allocation",
          (size_t)region.size, earlier.block, earlier.thread, VERBS[was]);
 }
 
@@ -121,6 +124,7 @@ Region* find_region(uintptr_t address, size_t size) {
         return address >= region.start && address + size <= region.start + region.size;
     };
     if (holds(shared)) return &shared;
+    if (holds(dynamic_shared)) return &dynamic_shared;
     int low = 0, high = region_count;
     while (high - low > 1) {
         int middle = (low + high) / 2;
@@ -192,6 +196,8 @@ bool release_waiting() {
     if (woke || done == block_size) return woke;
     if (at_barrier == block_size) {
         barrier_at = ++now;
+        verdict = votes;
+        votes = false;
         for (int i = 0; i < block_size; i++) fibers[i].state = READY;
         return true;
     }
@@ -203,10 +209,16 @@ bool release_waiting() {
     return false;
 }
 
+void make_dirty(Region& region) {
+    memset((void*)region.start, 0xff, region.size);  // NaN, or -1
+    free(region.history);
+    region.history = nullptr;
+}
+
 void run_block(bool backwards) {
-    memset((void*)shared.start, 0xff, shared.size);  // NaN, or -1
-    free(shared.history);
-    shared.history = nullptr;
+    make_dirty(shared);
+    make_dirty(dynamic_shared);
+    votes = false;
     barrier_at = block_acquired_at = 0;
     for (int i = 0; i < block_size; i++) {
         fibers[i].state = READY;
@@ -240,7 +252,7 @@ int find_module(dl_phdr_info* info, size_t, void*) {
 extern "C" {
 
 // `spans` holds the start and size of each allocation, in address order. Returns the fault, or "".
-const char* emulator_launch(void (*call)(long long*), long long* slots, int blocks, int threads,
+const char* emulator_launch(void (*call)(void*), void* slots, int blocks, int threads, int bytes,
                             const uintptr_t* spans, int span_count, long long* counts) {
     if (!stacks)
         stacks = (char*)mmap(nullptr, MAX_THREADS * STACK_BYTES, PROT_READ | PROT_WRITE,
@@ -249,9 +261,12 @@ const char* emulator_launch(void (*call)(long long*), long long* slots, int bloc
     arguments = slots;
     grid_size = blocks;
     block_size = threads;
+    dynamic_shared.start = (uintptr_t)dynamic_bytes;
+    dynamic_shared.size = bytes;
     *fault = 0;
     atomic_count = wide_count = 0;
     dl_iterate_phdr(find_module, nullptr);
+    if (shared.size + bytes > sizeof dynamic_bytes) return "more than 48 KiB of shared memory";
     releases = (Release*)calloc(blocks, sizeof(Release));
     regions = (Region*)calloc(span_count, sizeof(Region));
     region_count = span_count;
@@ -274,7 +289,13 @@ unsigned emulator_coordinate(int which) {
     return which == 0 ? thread : which == 1 ? block : which == 2 ? block_size : grid_size;
 }
 
-void emulator_sync_block(int line) { wait_as(AT_BLOCK_BARRIER, line); }
+char* emulator_dynamic_shared() { return dynamic_bytes; }
+
+int emulator_sync_block(int line, bool vote) {
+    votes |= vote;
+    wait_as(AT_BLOCK_BARRIER, line);
+    return verdict;
+}
 
 void emulator_sync_warp(unsigned mask) {
     if (!(mask >> thread % WARP & 1)) fail("absent lanes: a mask leaves out the calling lane");
@@ -311,6 +332,7 @@ void emulator_atomic(void* address, size_t size) {
 HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
 void __tsan_read_range(void* at, size_t size) { check_access(at, size, READ, false); }
 void __tsan_write_range(void* at, size_t size) { check_access(at, size, WRITE, false); }
+void __tsan_volatile_read8(void* at) { check_access(at, 8, ATOMIC); }  // may poll an atomic
 void __tsan_init() {}
 
 }  // extern "C"

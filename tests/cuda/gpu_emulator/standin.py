@@ -153,7 +153,7 @@ def _define_modules():
         members = {key: _library_function(originals[key], table[key]) for key in table}
         _module(f"cupy.{name}", members)
     MODULES["cupy.linalg"].LinAlgError = np.linalg.LinAlgError
-    names = "Device", "Stream", "MemoryPointer", "alloc", "get_current_stream"
+    names = "Device", "Stream", "MemoryPointer", "UnownedMemory", "alloc", "get_current_stream"
     _module("cupy.cuda", {name: getattr(machine, name) for name in names})
     _module("cupy.cuda.runtime", {"getDeviceCount": lambda: machine.DEVICE_COUNT})
     _module("cupyx", {"errstate": errstate})

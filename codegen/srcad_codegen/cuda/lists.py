@@ -1,0 +1,265 @@
+"""Lets a scalar loop that uses lists of numbers run inside a kernel.
+
+Around such a loop the host opens each list as an array with room for what the loop can append,
+and closes it again at its new length. A loop that may run for any time goes in stretches.
+
+| op         | results | operands                                                  |
+|------------|---------|-----------------------------------------------------------|
+| list_open  | buffer  | list, room for how many more; binds the buffer's extent   |
+| list_close |         | list, length                                              |
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+
+from srcad_codegen.cuda.bounds import Bounds, integer
+from srcad_codegen.cuda.nests import fits_in_kernel, has_wide_loop, trips
+from srcad_codegen.dependence import mark_parallel
+from srcad_codegen.expressions import (
+    BOOL,
+    FALSE,
+    INT,
+    ONE,
+    ZERO,
+    Affine,
+    Apply,
+    Buffer,
+    Expr,
+    Load,
+    Var,
+    View,
+    cell,
+    nonnegative,
+)
+from srcad_codegen.statements import (
+    Alloc,
+    Block,
+    Command,
+    For,
+    Handle,
+    If,
+    Let,
+    ListType,
+    ScalarType,
+    Statement,
+    Store,
+    While,
+    blocks,
+    walk,
+)
+
+_FIRST_STRETCH = 256  # iterations; each further stretch is twice as long
+_RESIZING = ("list_append", "list_resize")
+_OPERATIONS = ("list_get", "list_set", "list_length", *_RESIZING)
+
+
+def lists_as_arrays(block: Block) -> Block:
+    makers: dict[Handle, set[str]] = collections.defaultdict(set)
+    lengths: dict[Var, Handle] = {}
+    for command in _commands(block):
+        for result in command.results:
+            if isinstance(result, Handle):
+                makers[result].add(command.op)
+            elif command.op == "list_length" and isinstance(result, Var):
+                lengths[result] = _list_of(command)
+
+    def convert(block: Block) -> Block:
+        result: Block = []
+        for statement in block:
+            if (
+                isinstance(statement, For | While)
+                and _is_suitable(statement, makers, lengths)
+                and (converted := _converted(statement))
+            ):
+                result += converted
+                continue
+            for inner in blocks(statement):
+                inner[:] = convert(inner)
+            result.append(statement)
+        return result
+
+    return convert(block)
+
+
+def _commands(block: Block) -> list[Command]:
+    return [statement for statement in walk(block) if isinstance(statement, Command)]
+
+
+def _list_of(command: Command) -> Handle:
+    items = command.operands[0]
+    assert isinstance(items, Handle)
+    return items
+
+
+def number_dtype(items: Handle) -> str | None:
+    """The dtype of the items, if this is a list of numbers."""
+    element = items.type.element if isinstance(items.type, ListType) else None
+    return element.dtype if isinstance(element, ScalarType) else None
+
+
+def _is_suitable(
+    loop: For | While, makers: dict[Handle, set[str]], lengths: dict[Var, Handle]
+) -> bool:
+    commands = _commands([loop])
+    if not commands or has_wide_loop(loop.body):
+        return False
+    for command in commands:
+        if command.op not in _OPERATIONS or not number_dtype(_list_of(command)):
+            return False
+        if command.op == "list_resize" and not _is_pop(command, lengths):
+            return False
+
+    def are_distinct(first: Handle, second: Handle) -> bool:
+        origins = sorted([*makers[first], *makers[second]])
+        fresh = origins in (["list_new", "list_new"], ["list_new", "shadow"])
+        return fresh or number_dtype(first) != number_dtype(second)
+
+    used = set(map(_list_of, commands))
+    changed = {_list_of(command) for command in commands if not command.results}
+    return all(are_distinct(first, second) for first in changed for second in used - {first})
+
+
+def _is_pop(command: Command, lengths: dict[Var, Handle]) -> bool:
+    length = command.operands[1]
+    if not (isinstance(length, Affine) and len(length.terms) == 1):
+        return False
+    var = length.variables()[0]
+    return length == Affine.of(var) - 1 and lengths.get(var) is _list_of(command)
+
+
+def _converted(loop: For | While) -> Block | None:
+    grows = any(command.op == "list_append" for command in _commands(loop.body))
+    if not (grows and loop.until):
+        return _opened(loop)
+
+    # Each stretch starts at `position` and is as long as all those before it, and a bit.
+    position, done = cell(INT, "position"), cell(BOOL, "done")
+    first, last = Var(INT, "first"), Var(INT, "last")
+    start = loop.start if isinstance(loop, For) else ZERO
+    end: Expr = Affine.of(first) * 2 - start + _FIRST_STRETCH
+    idle: Expr = Load(loop.until)
+    finished: Expr = Load(loop.until)
+    if isinstance(loop, For):
+        end = integer("minimum", end, loop.stop)
+        idle = nonnegative(loop.start - loop.stop)
+        finished = Apply("logical_or", (finished, nonnegative(Affine.of(last) - loop.stop)), BOOL)
+    var = loop.var if isinstance(loop, For) else Var(INT, "step")
+    stretch = _opened(For(var, Affine.of(first), Affine.of(last), loop.body, until=loop.until))
+    if stretch is None:
+        return None
+    body: Block = [Let(first, Load(position)), Let(last, end), *stretch]
+    body += [Store(position, (), Affine.of(last)), Store(done, (), finished)]
+    before: Block = [Alloc(position), Store(position, (), start), Alloc(done)]
+    if isinstance(loop, For):
+        return [*before, Store(done, (), idle), While(done, body)]
+    # The first stretch need not wait to learn whether the loop runs at all.
+    at = next(k for k, part in enumerate(body) if isinstance(part, For))
+    body[at] = If(idle, [], [body[at]])
+    return [*before, Store(done, (), FALSE), While(done, body)]
+
+
+class _OpenList:
+    """A list while a loop runs. Its length follows from the loop's variable, or is in a cell."""
+
+    def __init__(self, items: Handle, loop: For | While) -> None:
+        self.items = items
+        self.capacity, self.first_length = Var(INT, "capacity"), Var(INT, "length")
+        dtype = number_dtype(items)
+        assert dtype
+        self.buffer = Buffer(dtype, (Affine.of(self.capacity),), hint=items.hint)
+        self.length = Affine.of(self.first_length)
+        self.cell: Buffer | None = None
+        changes = [c for c in _commands(loop.body) if c.op in _RESIZING and _list_of(c) is items]
+        self.growth = sum(1 if change.op == "list_append" else -1 for change in changes)
+        counted = isinstance(loop, For) and not loop.until
+        if changes and not (counted and all(change in loop.body for change in changes)):
+            self.cell = cell(INT, "length")
+        elif changes:
+            assert isinstance(loop, For)
+            done = loop.stop - loop.var - 1 if loop.reverse else Affine.of(loop.var) - loop.start
+            self.length += done * self.growth
+
+    def statements_for(self, command: Command) -> Block:
+        operands = [
+            operand for operand in command.operands if not isinstance(operand, View | Handle)
+        ]
+        result = next((result for result in command.results if isinstance(result, Var)), None)
+        before: Block = []
+        if self.cell:
+            before.append(Let(now := Var(INT, "length"), Load(self.cell)))
+            self.length = Affine.of(now)
+        if result and command.op == "list_length":
+            return [*before, Let(result, self.length)]
+        if result:
+            return [Let(result, Load(self.buffer, (Affine.of(operands[0]),)))]
+        if command.op == "list_set":
+            return [Store(self.buffer, (Affine.of(operands[0]),), operands[1])]
+        if command.op == "list_append":
+            before.append(Store(self.buffer, (self.length,), operands[0]))
+        self.length += 1 if command.op == "list_append" else -1
+        return [*before, Store(self.cell, (), self.length)] if self.cell else before
+
+    def opening(self, room: Expr) -> Block:
+        statements: Block = [
+            Command("list_length", (self.first_length,), (self.items,)),
+            Command("list_open", (self.buffer,), (self.items, room), (self.capacity, None)),
+        ]
+        if self.cell:
+            statements += [Alloc(self.cell), Store(self.cell, (), Affine.of(self.first_length))]
+        return statements
+
+    def closing(self, loop: For | While) -> Command:
+        length: Expr = Affine.of(self.first_length)
+        if self.cell:
+            length = Load(self.cell)
+        elif isinstance(loop, For):
+            steps = integer("maximum", trips(loop), ZERO)
+            length = integer("add", length, integer("multiply", steps, Affine((), self.growth)))
+        return Command("list_close", operands=(self.items, length), writes=True)
+
+
+def _most_appends(block: Block, items: Handle, bounds: Bounds) -> Expr | None:
+    total: Expr = ZERO
+    for statement in block:
+        count: Expr | None = ZERO
+        if isinstance(statement, Command):
+            count = ONE if statement.op == "list_append" and _list_of(statement) is items else ZERO
+        elif blocks(statement):
+            inside = [part for inner in blocks(statement) for part in inner]
+            count = _most_appends(inside, items, bounds)
+        if count not in (None, ZERO) and isinstance(statement, For | While):
+            repeats = bounds.size([trips(statement)]) if isinstance(statement, For) else None
+            count = count and repeats and integer("multiply", count, repeats)
+        if count is None:
+            return None
+        total = integer("add", total, count)
+    return total
+
+
+def _opened(loop: For | While) -> Block | None:
+    lists = {items: _OpenList(items, loop) for items in map(_list_of, _commands(loop.body))}
+
+    def rewritten(statement: Statement) -> Block:
+        if isinstance(statement, Command):
+            return lists[_list_of(statement)].statements_for(statement)
+        if isinstance(statement, If):
+            return [If(statement.condition, each(statement.body), each(statement.otherwise))]
+        if isinstance(statement, For | While):
+            return [dataclasses.replace(statement, body=each(statement.body))]
+        return [statement]
+
+    def each(block: Block) -> Block:
+        return [part for statement in block for part in rewritten(statement)]
+
+    (kernel_loop,) = rewritten(loop)
+    bounds = Bounds([kernel_loop])
+    rooms = [_most_appends([loop], items, bounds) for items in lists]
+    if None in rooms or not fits_in_kernel(kernel_loop):
+        return None
+    mark_parallel([kernel_loop])
+    opening = [
+        part for items, room in zip(lists.values(), rooms) for part in items.opening(room or ZERO)
+    ]
+    return [*opening, kernel_loop, *(items.closing(loop) for items in lists.values())]

@@ -1,0 +1,250 @@
+"""Which loops threads can share, and which statements a kernel can hold."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from srcad_codegen.cuda.bounds import Bounds, integer, largest
+from srcad_codegen.dependence import READ, WORLD, Summary, mark_parallel, summarise
+from srcad_codegen.expressions import (
+    BOOL,
+    INT,
+    ONE,
+    ZERO,
+    Affine,
+    Apply,
+    Buffer,
+    Expr,
+    Load,
+    Var,
+    View,
+    cell,
+    constant,
+    leaves,
+)
+from srcad_codegen.rewrite import Rewriter
+from srcad_codegen.statements import (
+    Alloc,
+    Block,
+    Command,
+    For,
+    Handle,
+    Let,
+    Release,
+    Statement,
+    Store,
+    blocks,
+    walk,
+)
+
+_LONGEST_SERIAL = 16  # a constant trip count up to this is not worth sharing out
+_ATOMIC_DTYPES = ("int32", "int64", "float32", "float64", "complex64", "complex128")
+
+
+def trips(loop: For) -> Affine:
+    return loop.stop - loop.start
+
+
+def is_wide(statement: Statement) -> bool:
+    """Whether it is a parallel loop that may be long."""
+    if not (isinstance(statement, For) and statement.parallel):
+        return False
+    count = trips(statement).constant
+    return count is None or count > _LONGEST_SERIAL
+
+
+def has_wide_loop(block: Block) -> bool:
+    return any(is_wide(statement) or is_product(statement) for statement in walk(block))
+
+
+def is_product(statement: Statement) -> bool:
+    return isinstance(statement, Command) and statement.op == "gemm"
+
+
+def memory_reductions(loop: For) -> dict[Buffer, str]:
+    """What several iterations of a parallel loop combine into, outside registers."""
+    assert loop.parallel
+    return {buffer: op for buffer, op in loop.parallel.reductions.items() if buffer.space == "heap"}
+
+
+def can_share(loop: For) -> bool:
+    """Whether threads can take a loop's iterations, given atomics for its reductions in memory."""
+    if not (is_wide(loop) and loop.parallel):
+        return False
+    for place in summarise(loop.body).written():
+        # Each thread has its own copy of the stack.
+        on_stack = isinstance(place, Buffer) and place.space == "stack"
+        if on_stack and place not in loop.parallel.reductions:
+            return False
+    reductions = memory_reductions(loop).items()
+    return all(op == "add" and buffer.dtype in _ATOMIC_DTYPES for buffer, op in reductions)
+
+
+def suits_team(statement: Statement) -> bool:
+    """Whether a team's lanes should share this loop, and not some loop inside it."""
+    if not (isinstance(statement, For) and can_share(statement)) or temporaries(statement.body):
+        return False
+    return not (memory_reductions(statement) and has_wide_loop(statement.body))
+
+
+def temporaries(block: Block) -> list[Buffer]:
+    """The heap buffers that a block allocates."""
+    targets = [statement.target for statement in walk(block) if isinstance(statement, Alloc)]
+    return [target for target in targets if isinstance(target, Buffer) and target.space == "heap"]
+
+
+def fits_in_kernel(statement: Statement) -> bool:
+    for part in walk([statement]):
+        if isinstance(part, Command) and not is_product(part):
+            return False
+        if isinstance(part, Alloc | Release) and isinstance(part.target, Handle):
+            return False
+    bounds = Bounds([statement])
+    return all(bounds.size(buffer.shape) is not None for buffer in temporaries([statement]))
+
+
+def conflict(first: Summary, second: Summary) -> bool:
+    """Whether threads that run the two at once could interfere."""
+    for place, use in first.uses.items():
+        other = second.uses.get(place)
+        if other is None or use.mode == other.mode == READ:
+            continue
+        private = place is WORLD or (isinstance(place, Buffer) and place.is_cell)
+        if use.conflicts(other) or not private:
+            return True
+    return False
+
+
+@dataclasses.dataclass
+class Nest:
+    """Perfectly nested parallel loops, whose iterations are numbered as one range."""
+
+    loops: list[For]
+    body: Block
+
+    @property
+    def reductions(self) -> dict[Buffer, str]:
+        verdicts = [loop.parallel for loop in self.loops if loop.parallel]
+        return {buffer: op for verdict in verdicts for buffer, op in verdict.reductions.items()}
+
+    def deeper(self) -> Nest | None:
+        """The nest with one more loop, if the body is only that loop after some values."""
+        if not self.body:
+            return None
+        *values, inner = self.body
+        if not (isinstance(inner, For) and is_wide(inner)):
+            return None
+        if not all(isinstance(statement, Let) for statement in values):
+            return None
+        before = summarise(values)
+        varying = before.defined | {loop.var for loop in self.loops}
+        if not varying.isdisjoint(inner.start.variables() + inner.stop.variables()):
+            return None
+        if conflict(before, summarise([inner])):
+            return None
+        return Nest([*self.loops, inner], [*values, *inner.body])
+
+
+def nest_of(loop: For) -> Nest:
+    """The deepest nest that starts at `loop` and needs no more atomics than `loop` does."""
+    nest = Nest([loop], loop.body)
+    while (deeper := nest.deeper()) and can_share(deeper.loops[-1]):
+        if not memory_reductions(deeper.loops[-1]).keys() <= memory_reductions(loop).keys():
+            break
+        nest = deeper
+    return nest
+
+
+def team_nests(block: Block) -> Iterator[Nest]:
+    """The nests that a team shares when it runs `block`."""
+    for statement in block:
+        if isinstance(statement, For) and suits_team(statement):
+            yield nest_of(statement)
+        else:
+            for inner in blocks(statement):
+                yield from team_nests(inner)
+
+
+def widest_work(block: Block, bounds: Bounds) -> Expr | None:
+    """At least the iterations of the largest parallel nest in `block`; None if that is unknown."""
+    works = []
+    for statement in block:
+        size: Expr | None = ONE
+        if isinstance(statement, Command):
+            c, a, _ = statement.operands
+            assert isinstance(c, View) and isinstance(a, View)
+            size = bounds.size([*a.shape, c.shape[2]])
+        elif isinstance(statement, For) and is_wide(statement):
+            size = bounds.size([trips(statement)])
+        elif not blocks(statement):
+            continue
+        inner = widest_work([part for body in blocks(statement) for part in body], bounds)
+        if size is None or inner is None:
+            return None
+        works.append(integer("multiply", size, inner))
+    return largest([ONE, *works])
+
+
+def hoist_indices(block: Block) -> Block:
+    """Moves integer and boolean values out of the statements in which they never change."""
+    result: Block = []
+    for statement in block:
+        if blocks(statement):
+            varying = summarise([statement]).defined
+            for inner in blocks(statement):
+                inner[:] = hoist_indices(inner)
+                inner[:] = [part for part in inner if not _hoisted(part, varying, result)]
+        result.append(statement)
+    return result
+
+
+def _hoisted(statement: Statement, varying: set[Var | Buffer | Handle], outside: Block) -> bool:
+    if not (isinstance(statement, Let) and statement.var.dtype in (INT, BOOL)):
+        return False
+    if any(isinstance(leaf, Load) or leaf in varying for leaf in leaves(statement.value)):
+        return False
+    varying.remove(statement.var)
+    outside.append(statement)
+    return True
+
+
+class _ProductsAsLoops(Rewriter):
+    def block(self, block: Block) -> Block:
+        result: Block = []
+        for statement in super().block(block):
+            result += _product_loops(statement) if isinstance(statement, Command) else [statement]
+        return result
+
+
+def products_as_loops(statement: Statement) -> Statement:
+    """A copy of a statement that fits in a kernel, with no commands."""
+    copy = _ProductsAsLoops(clone=True).statement(statement)
+    mark_parallel([copy])
+    return copy
+
+
+def loops_over(variables: list[Var], extents: list[Affine], body: Block) -> Block:
+    for var, extent in reversed(list(zip(variables, extents))):
+        body = (
+            Rewriter({var: ZERO}).block(body) if extent == ONE else [For(var, ZERO, extent, body)]
+        )
+    return body
+
+
+def _product_loops(command: Command) -> Block:
+    c, a, b = command.operands
+    assert isinstance(c, View) and isinstance(a, View) and isinstance(b, View)
+    variables = [Var(INT, hint) for hint in ("batch", "i", "j", "k")]
+    batch, i, j, k = map(Affine.of, variables)
+    total = cell(c.dtype, "dot")
+    factors = Load(a.buffer, a.locate([batch, i, k])), Load(b.buffer, b.locate([batch, k, j]))
+    term = Store(total, (), Apply("multiply", factors, c.dtype), "add")
+    dot = loops_over(variables[3:], [a.shape[2]], [term])
+    outer, extents = variables[:3], [a.shape[0], *c.shape[1:]]
+    if not any(c.steps[0]):
+        dot = loops_over(outer[:1], extents[:1], dot)
+        outer, extents = outer[1:], extents[1:]
+    store = Store(c.buffer, c.locate([batch, i, j]), Load(total), "add" if command.number else None)
+    start = Store(total, (), constant(0, c.dtype))
+    return loops_over(outer, extents, [Alloc(total), start, *dot, store])

@@ -1,0 +1,91 @@
+"""Finds the accesses of an innermost loop that a thread can make 16 bytes at a time."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from srcad_codegen.cuda.nests import Nest
+from srcad_codegen.dependence import resource, summarise
+from srcad_codegen.expressions import ONE, Buffer, Expr, Index, Load, Var, leaves
+from srcad_codegen.statements import Block, Check, If, Let, Statement, Store
+
+_PACK_BYTES = 16
+_LARGEST_BODY = 400  # statements; the body is unrolled once for each item of a pack
+
+Element = tuple[Buffer, Index]
+
+
+@dataclasses.dataclass
+class Pack:
+    """One element as the innermost variable runs along `axis`, whose stride is 1."""
+
+    axis: int
+    loaded: bool = False  # its old value matters
+    stored: bool = False
+    certain: bool = False  # some access to it is under no condition, so its index is in range
+
+
+def _accesses(block: Block, certain: bool = True) -> Iterator[tuple[Load | Store, bool]]:
+    for statement in block:
+        for expr in _expressions(statement):
+            yield from ((leaf, certain) for leaf in leaves(expr) if isinstance(leaf, Load))
+        if isinstance(statement, Store):
+            yield statement, certain
+        elif isinstance(statement, If):
+            yield from _accesses(statement.body, False)
+            yield from _accesses(statement.otherwise, False)
+        elif isinstance(statement, Check):
+            certain = False
+
+
+def _expressions(statement: Statement) -> tuple[Expr, ...]:
+    if isinstance(statement, Let | Store):
+        return (statement.value,)
+    if isinstance(statement, Check):
+        return (statement.condition, *statement.details)
+    return (statement.condition,) if isinstance(statement, If) else ()
+
+
+def _unit_axis(buffer: Buffer, index: Index, var: Var) -> int | None:
+    moving = [axis for axis, position in enumerate(index) if position.coefficient(var)]
+    if len(moving) != 1 or index[moving[0]].coefficient(var) != 1:
+        return None
+    (axis,) = moving
+    steps = buffer.shape[axis + 1 :] if buffer.strides is None else [buffer.strides[axis]]
+    return axis if all(step == ONE for step in steps) else None
+
+
+def packs_of(nest: Nest) -> dict[Element, Pack]:
+    body, var = summarise(nest.body), nest.loops[-1].var
+    scatters = any(buffer.space == "heap" for buffer in nest.reductions)
+    if body.loops or body.size > _LARGEST_BODY or scatters:
+        return {}
+    written = set(body.written())
+    packs: dict[Element, Pack] = {}
+    elements: dict[object, set[Element]] = {}
+    for access, certain in _accesses(nest.body):
+        buffer, index = element = access.buffer, access.index
+        elements.setdefault(resource(buffer), set()).add(element)
+        axis = _unit_axis(buffer, index, var)
+        if axis is None or buffer.space != "heap" or buffer in body.defined:
+            continue
+        if all(body.defined.isdisjoint(position.variables()) for position in index):
+            overwrites = isinstance(access, Store) and certain and not access.combine
+            pack = packs.setdefault(element, Pack(axis, loaded=not overwrites))
+            pack.stored |= isinstance(access, Store)
+            pack.certain |= certain
+    return {
+        element: pack
+        for element, pack in packs.items()
+        if resource(element[0]) not in written
+        or (pack.certain and len(elements[resource(element[0])]) == 1)
+    }
+
+
+def pack_length(nest: Nest) -> int:
+    """How many iterations of the innermost loop a thread takes at once."""
+    sizes = [np.dtype(buffer.dtype).itemsize for buffer, _ in packs_of(nest)]
+    return min(4, _PACK_BYTES // max(sizes, default=_PACK_BYTES))

@@ -1,0 +1,113 @@
+"""Decides which control flow the host runs, and which mutable scalars live on the device."""
+
+from __future__ import annotations
+
+import enum
+import functools
+
+import numpy as np
+
+from srcad_codegen.cuda.nests import fits_in_kernel, has_wide_loop, is_wide
+from srcad_codegen.dependence import Name, Summary, summarise
+from srcad_codegen.expressions import INT, Apply, Buffer, Expr, Load, Var, leaves
+from srcad_codegen.statements import (
+    Block,
+    Check,
+    Command,
+    If,
+    Let,
+    Statement,
+    Store,
+    blocks,
+    walk,
+)
+
+_NOT_UFUNCS = ("cast", "where")
+
+
+class Where(enum.Enum):
+    HOST = enum.auto()
+    KERNEL = enum.auto()
+    BY_SIZE = enum.auto()  # in a kernel if the arrays inside it turn out to be small
+
+
+def host_can_compute(expr: Expr) -> bool:
+    if isinstance(expr, Apply):
+        known = expr.op in _NOT_UFUNCS or isinstance(getattr(np, expr.op, None), np.ufunc)
+        return known and all(map(host_can_compute, expr.operands))
+    return not isinstance(expr, Load) or expr.buffer.is_cell
+
+
+def needs_device(expr: Expr, remote: set[Name]) -> bool:
+    names = (leaf.buffer if isinstance(leaf, Load) else leaf for leaf in leaves(expr))
+    return not host_can_compute(expr) or not remote.isdisjoint(names)
+
+
+class Placement:
+    """`remote` holds every cell that a kernel may write, and the values that depend on a kernel."""
+
+    def __init__(self, block: Block) -> None:
+        self.remote: set[Name] = set()
+        self.summary = functools.cache(lambda statement: summarise([statement]))
+        self._fits = functools.cache(fits_in_kernel)
+        count = -1
+        while count != len(self.remote):
+            count = len(self.remote)
+            self._visit(block)
+
+    def where(self, statement: Statement) -> Where:
+        """Who runs a loop or a branch that the host has reached."""
+        if not self._fits(statement):
+            return Where.HOST
+        summary = self.summary(statement)
+        if is_wide(statement) and not summary.products:
+            return Where.KERNEL
+        wide_inside = any(map(has_wide_loop, blocks(statement)))
+        if isinstance(statement, If):
+            on_host = wide_inside or self._is_host_branch(statement, summary)
+            return Where.HOST if on_host else Where.KERNEL
+        return Where.BY_SIZE if wide_inside else Where.KERNEL
+
+    def _is_host_branch(self, branch: If, summary: Summary) -> bool:
+        """A branch that the host can decide is still folded into a kernel if it is device work."""
+        if needs_device(branch.condition, self.remote):
+            return False
+        if any(place.dtype == INT for place in _written_cells(summary)):
+            return True  # likely an extent, which the host will need
+        in_memory = any(isinstance(name, Buffer) and not name.is_cell for name in summary.names)
+        checks_only = all(isinstance(part, If | Let | Check) for part in walk([branch]))
+        return not in_memory and (checks_only or self.remote.isdisjoint(summary.names))
+
+    def _visit(self, block: Block) -> None:
+        for statement in block:
+            match statement:
+                case Let(var, value) if needs_device(value, self.remote):
+                    self.remote.add(var)
+                case Store(buffer, _, value) if buffer.is_cell and needs_device(value, self.remote):
+                    self.remote.add(buffer)
+                case _ if blocks(statement):
+                    where = self.where(statement)
+                    if where is not Where.HOST:
+                        self.remote.update(_written_cells(self.summary(statement)))
+                    if where is not Where.KERNEL:
+                        for inner in blocks(statement):
+                            self._visit(inner)
+                case Command():
+                    self.remote.update(boxed_results(statement))
+
+
+def _written_cells(summary: Summary) -> list[Buffer]:
+    return [place for place in summary.written() if isinstance(place, Buffer) and place.is_cell]
+
+
+def is_boxed(dtype: str) -> bool:
+    """Whether lists and CuPy's functions hold such a scalar as a device array with no axes."""
+    return dtype[0] in "fc"
+
+
+def boxed_results(command: Command) -> list[Var]:
+    if command.op not in ("list_get", "library"):
+        return []
+    return [
+        result for result in command.results if isinstance(result, Var) and is_boxed(result.dtype)
+    ]

@@ -1,0 +1,420 @@
+"""Splits a loop program into the host's statements and the kernels that it launches.
+
+Device work is gathered into one open kernel for as long as that is sound. The host's own
+statements do not close it unless they depend on it, so they run ahead of its launch.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Container
+
+from srcad_codegen.cuda.bounds import Bounds, largest
+from srcad_codegen.cuda.nests import (
+    Nest,
+    can_share,
+    conflict,
+    has_wide_loop,
+    is_wide,
+    nest_of,
+    products_as_loops,
+    team_nests,
+    temporaries,
+    trips,
+    widest_work,
+)
+from srcad_codegen.cuda.packs import pack_length
+from srcad_codegen.cuda.placement import (
+    Placement,
+    Where,
+    boxed_results,
+    host_can_compute,
+    is_boxed,
+    needs_device,
+)
+from srcad_codegen.cuda.reductions import column_sums_in_chunks, sums_in_cells
+from srcad_codegen.dependence import WORLD, Name, Summary, summarise
+from srcad_codegen.expressions import (
+    INT,
+    ONE,
+    Affine,
+    Apply,
+    Buffer,
+    Expr,
+    Load,
+    Var,
+    View,
+    leaves,
+)
+from srcad_codegen.statements import (
+    Alloc,
+    Block,
+    Check,
+    Command,
+    For,
+    Handle,
+    If,
+    Let,
+    Operand,
+    Release,
+    ScalarType,
+    Statement,
+    Store,
+    Type,
+    While,
+    blocks,
+)
+
+_READ_MEMORY = ("call", "library", "output", "list_open", "list_close")
+_MOST_NAMES = 200  # in an open kernel; parameters are limited to 4 KiB
+_UNKNOWN_EXTENT = Affine((), 1 << 20)  # guessed for sizing a launch, which any guess leaves correct
+
+
+@dataclasses.dataclass
+class Grid:
+    """A nest that all the launch's threads share, in teams of `width` if it is not None."""
+
+    nest: Nest
+    count: Expr  # about how many iterations it has
+    width: Var | None
+    has_workspace: bool
+
+
+@dataclasses.dataclass
+class Kernel:
+    """Every thread runs the prologue, which writes only registers. The grids do not depend on one
+    another. The block that finishes last runs the epilogue.
+    """
+
+    prologue: Block = dataclasses.field(default_factory=list)
+    grids: list[Grid] = dataclasses.field(default_factory=list)
+    epilogue: Block = dataclasses.field(default_factory=list)
+    workspace: dict[Buffer, Expr] = dataclasses.field(default_factory=dict)  # most elements in each
+    remote: set[Name] = dataclasses.field(default_factory=set)  # scalars the host cannot pass
+
+    @property
+    def loops(self) -> Block:
+        return [grid.nest.loops[0] for grid in self.grids]
+
+    @property
+    def statements(self) -> Block:
+        return [*self.prologue, *self.loops, *self.epilogue]
+
+
+@dataclasses.dataclass
+class Plan:
+    """`body` is for the host, and has these commands of its own.
+
+    | op         | results | operands                                                         |
+    |------------|---------|------------------------------------------------------------------|
+    | launch     |         | none; `number` says which kernel                                 |
+    | fetch      |         | a variable, or the load of a cell, to copy from the device       |
+    | library    | any     | as for "call", but CuPy has a twin of the callback               |
+    | inspect    |         | as for "call", but the callback looks only at addresses          |
+    | chunks     | int64   | for a column reduction: outer count, rows, columns, arrays       |
+    | team_width | int64   | how many iterations a team has to share                          |
+    | is_small   | bool    | the work in one step of a loop                                   |
+    """
+
+    body: Block
+    kernels: list[Kernel]
+    fetched: list[Name]
+
+
+def is_self_contained(command: Command) -> bool:
+    """Whether a callback has no effect and no use for the device, so that it need not wait."""
+    numbers_only = not any(isinstance(operand, View | Handle) for operand in command.operands)
+    return command.op == "call" and numbers_only and not command.effect
+
+
+def plan(block: Block) -> Plan:
+    planner = _Planner(Placement(block))
+    return Plan(
+        planner.host_block(lambda: planner.add_all(block)), planner.kernels, planner.fetched
+    )
+
+
+class _Planner:
+    def __init__(self, placement: Placement) -> None:
+        self.placement = placement
+        self.summary = placement.summary
+        self.remote: set[Name] = {name for name in placement.remote if isinstance(name, Buffer)}
+        self.kernels: list[Kernel] = []
+        self.fetched: list[Name] = []
+        self.host: Block = []
+        self.open = Kernel()  # its epilogue is scalar glue that may yet open the next kernel
+        self.releases: list[Release] = []
+
+    def host_block(self, fill: Callable[[], None]) -> Block:
+        self.launch()
+        outer, remote = self.host, set(self.remote)
+        self.host = []
+        fill()
+        self.launch()
+        block, self.host = self.host, outer
+        self.remote |= remote  # what was fetched inside is not known after
+        return block
+
+    def launch(self, keep: Container[Name] = ()) -> None:
+        """Closes the open kernel, and releases what was waiting for it, except `keep`."""
+        kernel, self.open = self.open, Kernel()
+        if kernel.statements:
+            defined = {part.var for part in kernel.statements if isinstance(part, Let)}
+            kernel.remote = self.remote & (summarise(kernel.statements).names.keys() | defined)
+            self.host.append(Command("launch", number=len(self.kernels)))
+            self.kernels.append(kernel)
+        self.host += [release for release in self.releases if release.target not in keep]
+        self.releases = [release for release in self.releases if release.target in keep]
+
+    def is_open(self, name: Name) -> bool:
+        """Whether the open kernel mentions `name`."""
+        summaries = map(self.summary, self.open.statements)
+        return any(name in summary.names or name in summary.defined for summary in summaries)
+
+    def on_host(self, expr: Expr) -> Expr:
+        """`expr` in a form that the host can compute, after waiting for the device if it must."""
+        if not host_can_compute(expr):
+            var = Var(expr.dtype)
+            self.add(Let(var, expr))
+            expr = var
+        for leaf in dict.fromkeys(leaves(expr)):
+            name = leaf.buffer if isinstance(leaf, Load) else leaf
+            if name in self.remote:
+                self.launch()
+                self.host.append(Command("fetch", operands=(leaf,)))
+                self.fetched.append(name)
+                if isinstance(name, Var):
+                    self.remote.remove(name)
+        return expr
+
+    def estimate(self, size: Expr | None) -> Expr:
+        return _UNKNOWN_EXTENT if size is None or needs_device(size, self.remote) else size
+
+    def ask_host(self, op: str, dtype: str, operand: Expr) -> Var:
+        answer = Var(dtype, op)
+        self.host.append(Command(op, (answer,), (operand,)))
+        return answer
+
+    # Statements
+
+    def add_all(self, block: Block) -> None:
+        for statement in block:
+            self.add(statement)
+
+    def add(self, statement: Statement) -> None:
+        match statement:
+            case Let(var, value) if needs_device(value, self.remote):
+                self.remote.add(var)
+                self.glue(statement)
+            case Store(buffer) if buffer in self.remote or not buffer.is_cell:
+                self.glue(statement)
+            case Store(buffer):
+                if self.is_open(buffer):
+                    self.launch()
+                self.host.append(statement)
+            case Check():
+                self.check(statement)
+            case Alloc(Buffer() as buffer) if not buffer.is_cell:
+                buffer.space = "heap"
+                for extent in buffer.shape:
+                    self.on_host(extent)
+                self.host.append(statement)
+            case Alloc(target) if target in self.remote:
+                pass
+            case Release(target) if self.is_open(target):
+                self.releases.append(statement)
+            case Command():
+                self.command(statement)
+            case For() | While() | If():
+                self.control(statement)
+            case _:
+                self.host.append(statement)
+
+    def check(self, check: Check) -> None:
+        if needs_device(check.condition, self.remote):
+            self.glue(check)
+            return
+        if any(WORLD in self.summary(statement).uses for statement in self.open.statements):
+            self.launch()  # its failures and its writes to the caller's arrays come first
+
+        def fail() -> None:
+            details = tuple(map(self.on_host, check.details))
+            self.host.append(dataclasses.replace(check, details=details))
+
+        if any(needs_device(detail, self.remote) for detail in check.details):
+            self.host_branch(check.condition, lambda: None, fail)
+        else:
+            fail()
+
+    def control(self, statement: For | While | If) -> None:
+        where = self.placement.where(statement)
+        if where is Where.HOST:
+            self.host_control(statement)
+        elif where is Where.KERNEL:
+            self.in_kernel(statement)
+        else:
+            work = widest_work(blocks(statement)[0], Bounds([statement]))
+            # Sizes that only the device knows would otherwise cost a wait in every iteration.
+            known = ONE if work is None or needs_device(work, self.remote) else work
+            small = self.ask_host("is_small", "bool", known)
+            whole = products_as_loops(statement)
+            self.host_branch(
+                small, lambda: self.in_kernel(whole), lambda: self.host_control(statement)
+            )
+
+    def host_branch(
+        self, condition: Expr, body: Callable[[], None], otherwise: Callable[[], None]
+    ) -> None:
+        branch = If(self.on_host(condition), self.host_block(body), self.host_block(otherwise))
+        self.host.append(branch)
+
+    def host_control(self, statement: For | While | If) -> None:
+        if isinstance(statement, If):
+            branch = statement
+            self.host_branch(
+                branch.condition,
+                lambda: self.add_all(branch.body),
+                lambda: self.add_all(branch.otherwise),
+            )
+            return
+
+        def iteration() -> None:
+            self.add_all(statement.body)
+            if statement.until:
+                self.on_host(Load(statement.until))
+
+        if isinstance(statement, For):
+            self.on_host(statement.start)
+            self.on_host(statement.stop)
+        else:
+            self.on_host(Load(statement.until))
+        loop = dataclasses.replace(statement, body=self.host_block(iteration))
+        self.host.append(loop)
+
+    def command(self, command: Command) -> None:
+        types: list[Type | None] = [*command.types] or [None] * len(command.operands)
+        operands = tuple(self.operand(command.op, *pair) for pair in zip(command.operands, types))
+        boxes = {var: Buffer(var.dtype, hint=var.hint) for var in boxed_results(command)}
+        results = tuple(boxes.get(r, r) if isinstance(r, Var) else r for r in command.results)
+        command = dataclasses.replace(command, operands=operands, results=results)
+        if command.op == "gemm":
+            if conflict(summarise(self.open.statements), summarise([command])):
+                self.launch()
+        elif command.op in _READ_MEMORY and not is_self_contained(command):
+            self.launch()
+        self.host.append(command)
+        self.add_all([Let(var, Load(box)) for var, box in boxes.items()])
+
+    def operand(self, op: str, operand: Operand, type_: Type | None) -> Operand:
+        if isinstance(operand, View):
+            for extent in operand.shape + operand.origin:
+                self.on_host(extent)
+        if isinstance(operand, View | Handle):
+            return operand
+        boxed = is_boxed(operand.dtype) and op in ("list_append", "list_set")
+        if op == "output" and isinstance(type_, ScalarType):
+            inexact = is_boxed(operand.dtype) and needs_device(operand, self.remote)
+            boxed = inexact or not type_.weak
+        if not boxed:
+            return self.on_host(operand)
+        box = Buffer(operand.dtype, hint="box")
+        self.add_all([Alloc(box), Store(box, (), operand)])
+        return View.whole(box)
+
+    # Kernels
+
+    def in_kernel(self, statement: Statement) -> None:
+        for part in sums_in_cells([statement]) if has_wide_loop([statement]) else [statement]:
+            pieces = (
+                column_sums_in_chunks(part) if isinstance(part, For) and is_wide(part) else [part]
+            )
+            for piece in pieces:
+                if isinstance(piece, Alloc) and isinstance(piece.target, Buffer):
+                    self.remote.update([piece.target] * piece.target.is_cell)
+                if isinstance(piece, For) and can_share(piece):
+                    self.grid(piece)
+                elif blocks(piece):
+                    self.glue(piece)
+                else:
+                    self.add(piece)
+
+    def workspace(self, statement: Statement) -> dict[Buffer, Expr]:
+        sizes = {}
+        if buffers := temporaries([statement]):
+            bounds = Bounds([statement])
+            for buffer in buffers:
+                size = bounds.size(buffer.shape)
+                assert size is not None
+                sizes[buffer] = self.on_host(size)
+        return sizes
+
+    def is_full(self) -> bool:
+        summaries = [self.summary(statement) for statement in self.open.statements]
+        if sum(len(summary.names) for summary in summaries) <= _MOST_NAMES:
+            return False
+        return len(summarise(self.open.statements).names) > _MOST_NAMES
+
+    def glue(self, statement: Statement) -> None:
+        workspace = self.workspace(statement)
+        if workspace and (self.open.grids or self.open.workspace):
+            self.launch()
+        self.open.workspace |= workspace
+        self.open.epilogue.append(statement)
+        if len(self.open.epilogue) % 32 == 0 and self.is_full():
+            self.launch()
+
+    def grid(self, loop: For) -> None:
+        workspace = self.workspace(loop)
+        prologue = self.take_prologue(loop)
+        arriving, running = summarise([*prologue, loop]), summarise(self.open.loops)
+        if (
+            self.open.epilogue
+            or (workspace and self.open.workspace)
+            or running.fails
+            or conflict(running, arriving)
+            or conflict(summarise(self.open.prologue), _in_memory(loop))
+            or self.is_full()
+        ):
+            self.launch(keep=arriving.names)
+
+        nest, bounds = nest_of(loop), Bounds([loop])
+        extents = [self.estimate(self.steps(inner, bounds)) for inner in team_nests(nest.body)]
+        width = self.ask_host("team_width", INT, largest(extents)) if extents or workspace else None
+        self.open.prologue += prologue
+        count = self.estimate(self.steps(nest, bounds))
+        self.open.grids.append(Grid(nest, count, width, bool(workspace)))
+        self.open.workspace |= workspace
+
+    def steps(self, nest: Nest, bounds: Bounds) -> Expr | None:
+        """About how many steps threads take over a nest, given that one step may move a pack."""
+        size = bounds.size(map(trips, nest.loops))
+        length = pack_length(nest)
+        if size is None or length == 1:
+            return size
+        rounded_up = Apply("add", (size, Affine((), length - 1)), INT)
+        return Apply("floor_divide", (rounded_up, Affine((), length)), INT)
+
+    def take_prologue(self, loop: For) -> Block:
+        """Removes the last of the open kernel's glue, as far as every thread can repeat it."""
+        glue, memory = self.open.epilogue, _in_memory(loop)
+        split = len(glue)
+        while split:
+            summary = self.summary(glue[split - 1])
+            if summary.loops or not all(map(_is_cell, summary.written())):
+                break
+            if conflict(summary, memory) or temporaries([glue[split - 1]]):
+                break
+            split -= 1
+        self.open.epilogue = glue[:split]
+        return glue[split:]
+
+
+def _is_cell(place: object) -> bool:
+    return isinstance(place, Buffer) and place.is_cell
+
+
+def _in_memory(loop: For) -> Summary:
+    """A loop's summary without its cells, which threads do not share."""
+    summary = summarise([loop])
+    summary.uses = {place: use for place, use in summary.uses.items() if not _is_cell(place)}
+    return summary

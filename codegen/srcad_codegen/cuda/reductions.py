@@ -1,0 +1,256 @@
+"""Rewrites reductions into memory so that only true scatters are left to atomics."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+
+from srcad_codegen.cuda.bounds import integer, largest, product
+from srcad_codegen.cuda.nests import Nest, is_wide, loops_over, memory_reductions, trips
+from srcad_codegen.dependence import mark_parallel, summarise, verdict
+from srcad_codegen.expressions import (
+    BOOL,
+    INT,
+    ZERO,
+    Affine,
+    Apply,
+    Buffer,
+    Expr,
+    Index,
+    Load,
+    Var,
+    cell,
+)
+from srcad_codegen.operations import identity
+from srcad_codegen.rewrite import Rewriter
+from srcad_codegen.statements import (
+    Alloc,
+    Block,
+    Command,
+    For,
+    If,
+    Let,
+    Parallel,
+    Release,
+    Store,
+    blocks,
+    walk,
+)
+
+
+def _redirect(block: Block, move: Callable[[Store], Store]) -> None:
+    for position, statement in enumerate(block):
+        if isinstance(statement, Store):
+            block[position] = move(statement)
+        for inner in blocks(statement):
+            _redirect(inner, move)
+
+
+def _start(total: Buffer, op: str) -> Block:
+    return [Alloc(total), Store(total, (), identity(op, total.dtype))]
+
+
+def _flush(total: Buffer, buffer: Buffer, index: Index, op: str) -> If:
+    """If no iteration reached the original store, its index may be out of range."""
+    changed = Apply("not_equal", (Load(total), identity(op, total.dtype)), BOOL)
+    return If(changed, [Store(buffer, index, Load(total), op)])
+
+
+def sums_in_cells(block: Block) -> Block:
+    """A copy in which a wide loop that combines into one fixed element does so in a cell."""
+    block = _in_cells(Rewriter().block(block))
+    mark_parallel(block)
+    return block
+
+
+def _in_cells(block: Block) -> Block:
+    result: Block = []
+    for statement in block:
+        totals = _fixed_totals(statement) if isinstance(statement, For) else {}
+        for inner in blocks(statement):
+            inner[:] = _in_cells(inner)
+        for (_, _, op), total in totals.items():
+            result += _start(total, op)
+        result.append(statement)
+        result += [_flush(total, *element) for element, total in totals.items()]
+    return result
+
+
+def _fixed_totals(loop: For) -> dict[tuple[Buffer, Index, str], Buffer]:
+    totals: dict[tuple[Buffer, Index, str], Buffer] = {}
+    if not (is_wide(loop) and (reductions := memory_reductions(loop))):
+        return totals
+    varying = summarise([loop]).defined
+
+    def move(store: Store) -> Store:
+        fixed = all(varying.isdisjoint(position.variables()) for position in store.index)
+        if not (fixed and store.buffer in reductions):
+            return store
+        element = store.buffer, store.index, reductions[store.buffer]
+        total = totals.setdefault(element, cell(store.buffer.dtype, store.buffer.hint))
+        return Store(total, (), store.value, store.combine)
+
+    _redirect(loop.body, move)
+    return totals
+
+
+@dataclasses.dataclass(frozen=True)
+class _Columns:
+    """The part of a buffer that every row combines into: whole axes where `index` has None."""
+
+    buffer: Buffer
+    index: tuple[Affine | None, ...]
+    op: str
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return tuple(axis for axis, position in enumerate(self.index) if position is None)
+
+    @property
+    def shape(self) -> Index:
+        return tuple(self.buffer.shape[axis] for axis in self.axes)
+
+    def at(self, columns: list[Var]) -> Index:
+        free = iter(columns)
+        return tuple(position or Affine.of(next(free)) for position in self.index)
+
+
+def _column_stores(rows: For, body: Block) -> dict[Store, _Columns]:
+    """The stores that reach the same elements in every row, by way of inner loops."""
+    counters = {statement.var for statement in walk(rows.body) if isinstance(statement, For)}
+    by_row = (summarise(body).defined | {rows.var}) - counters
+    reductions = memory_reductions(rows)
+    found = {}
+    for store in walk(body):
+        if isinstance(store, Store) and store.buffer in reductions:
+            variables = [position.variables() for position in store.index]
+            index = [p if counters.isdisjoint(v) else None for p, v in zip(store.index, variables)]
+            if None in index and all(map(by_row.isdisjoint, variables)):
+                found[store] = _Columns(store.buffer, tuple(index), reductions[store.buffer])
+    return found
+
+
+def column_sums_in_chunks(loop: For) -> Block:
+    """Deals the rows of a column reduction into chunks, each with partial results of its own.
+
+    A second loop combines the chunks. `loop` is used up.
+    """
+    kept: list[For] = []
+    nest = Nest([loop], loop.body)
+    while not memory_reductions(nest.loops[-1]):
+        if (deeper := nest.deeper()) is None:
+            return [loop]
+        kept, nest = nest.loops, deeper
+    stores = _column_stores(nest.loops[-1], nest.body)
+    if not stores:
+        return [loop]
+    columns = {var for store in stores for position in store.index for var in position.variables()}
+    while (deeper := nest.deeper()) and deeper.loops[-1].var not in columns:
+        nest = deeper
+    return _Chunks(kept, nest.loops[len(kept) :], nest.body, stores).statements()
+
+
+class _Chunks:
+    def __init__(
+        self, kept: list[For], rows: list[For], body: Block, stores: dict[Store, _Columns]
+    ) -> None:
+        self.kept, self.rows, self.body, self.stores = kept, rows, body, stores
+        self.before: Block = []
+        self.chunk, self.chunks = Var(INT, "chunk"), Var(INT, "chunks")
+        self.own = tuple(Affine.of(loop.var) - loop.start for loop in kept)
+        self.own += (Affine.of(self.chunk),)
+        kept_shape = tuple(self._named(largest([trips(loop)])) for loop in kept)
+        self.row_count = self._named(product(largest([trips(loop)]) for loop in rows))
+        self.partials = {
+            part: Buffer(
+                part.buffer.dtype,
+                (*kept_shape, Affine.of(self.chunks), *part.shape),
+                hint="partial",
+            )
+            for part in stores.values()
+        }
+        # Columns that lie the same way are cleared in one loop, and combined in one.
+        self.groups: dict[object, list[_Columns]] = {}
+        for part in self.partials:
+            self.groups.setdefault((part.axes, part.shape), []).append(part)
+        widest = largest(product(part.shape) for part in self.partials)
+        operands = product(kept_shape), self.row_count, widest, Affine((), len(self.partials))
+        self.before.append(Command("chunks", (self.chunks,), operands))
+
+    def _named(self, value: Expr) -> Affine:
+        var = Var(INT, "count")
+        self.before.append(Let(var, value))
+        return Affine.of(var)
+
+    def statements(self) -> Block:
+        partials = self.partials.values()
+        combines = [part for group in self.groups.values() for part in self._combine(group)]
+        mark_parallel(combines)
+        main = self._main()
+        return [*self.before, *map(Alloc, partials), main, *combines, *map(Release, partials)]
+
+    def _to_partial(self, store: Store) -> Store:
+        if (part := self.stores.get(store)) is None:
+            return store
+        index = (*self.own, *(store.index[axis] for axis in part.axes))
+        return Store(self.partials[part], index, store.value, store.combine)
+
+    def _main(self) -> For:
+        _redirect(self.body, self._to_partial)
+        shared: dict[Buffer, str] = {}
+        for loop in self.rows:
+            independent = verdict(dataclasses.replace(loop, body=self.body))
+            assert independent
+            shared |= independent.reductions
+        shared = {
+            buffer: op for buffer, op in shared.items() if buffer not in self.partials.values()
+        }
+
+        clears = [part for group in self.groups.values() for part in self._clear(group)]
+        mark_parallel(clears + self.body)
+        loop = For(self.chunk, ZERO, Affine.of(self.chunks), clears + self._rows_of_chunk())
+        loop.parallel = Parallel(shared)
+        for outer in reversed(self.kept):
+            loop = dataclasses.replace(outer, body=[loop], parallel=Parallel(shared))
+        return loop
+
+    def _rows_of_chunk(self) -> Block:
+        """Rows are dealt in turn, which evens out triangular loops."""
+        chunks = Affine.of(self.chunks)
+        turn, turns, rest = Var(INT, "turn"), Var(INT, "turns"), Var(INT, "row")
+        skipped = integer("multiply", Affine.of(turn), chunks)
+        body: Block = [Let(rest, integer("add", skipped, Affine.of(self.chunk)))]
+        for loop in self.rows[:0:-1]:
+            position = integer("remainder", Affine.of(rest), trips(loop))
+            quotient = integer("floor_divide", Affine.of(rest), trips(loop))
+            rest = Var(INT, "row")
+            body += [Let(loop.var, integer("add", position, loop.start)), Let(rest, quotient)]
+        body.append(Let(self.rows[0].var, self.rows[0].start + rest))
+        count = integer("floor_divide", self.row_count + chunks - self.chunk - 1, chunks)
+        return [Let(turns, count), For(turn, ZERO, Affine.of(turns), body + self.body)]
+
+    def _clear(self, group: list[_Columns]) -> Block:
+        columns = [Var(INT, "column") for _ in group[0].axes]
+        index = (*self.own, *map(Affine.of, columns))
+        body: Block = [
+            Store(self.partials[part], index, identity(part.op, part.buffer.dtype))
+            for part in group
+        ]
+        return loops_over(columns, list(group[0].shape), body)
+
+    def _combine(self, group: list[_Columns]) -> Block:
+        columns = [Var(INT, "column") for _ in group[0].axes]
+        index = (*self.own, *map(Affine.of, columns))
+        starts: Block = []
+        terms: Block = []
+        flushes: Block = []
+        for part in group:
+            total = cell(part.buffer.dtype, "total")
+            starts += _start(total, part.op)
+            terms.append(Store(total, (), Load(self.partials[part], index), part.op))
+            flushes.append(_flush(total, part.buffer, part.at(columns), part.op))
+        body = [*starts, For(self.chunk, ZERO, Affine.of(self.chunks), terms), *flushes]
+        body = loops_over(columns, list(group[0].shape), body)
+        for outer in reversed(self.kept):
+            body = [For(outer.var, outer.start, outer.stop, body)]
+        return Rewriter(clone=True).block(body)

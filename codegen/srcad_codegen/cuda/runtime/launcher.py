@@ -1,0 +1,175 @@
+"""Launches a program's kernels on the current stream of its arguments' device."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn
+
+import cupy
+import numpy as np
+
+from srcad_codegen.cuda.runtime.staging import Stage, Type, plain, receive
+from srcad_codegen.cuda.runtime.values import scalar
+
+BLOCK = 128  # threads
+WARP = 32
+BLOCKS_PER_PROCESSOR = 32  # a few waves, so that the last one matters little
+SMALL_WORK = 1 << 13  # iterations that one block gets through in about the time of a launch
+SHARED_BYTES = 24 << 10  # for row temporaries; more would leave few blocks on a processor
+SCRATCH_BYTES = 256 << 20  # for partial results, or for row temporaries that do not fit there
+OPTIONS = ("--fmad=false",)  # a value must come out the same wherever it is recomputed
+
+
+@functools.cache
+def processors(device: int) -> int:
+    return int(cupy.cuda.Device(device).attributes["MultiProcessorCount"])
+
+
+def team_width(steps: int) -> int:
+    """Lanes for a row: about one for every two steps, and the whole block for a long row."""
+    if steps > 4 * WARP:
+        return BLOCK
+    return min(WARP, 1 << max(0, (steps + 1) // 2 - 1).bit_length())
+
+
+def is_small(work: int) -> bool:
+    return work <= SMALL_WORK
+
+
+class Call:
+    """One run of a program. `state` holds its failure and its scalars on the device."""
+
+    def __init__(self, module: Module, device: int) -> None:
+        self.module, self.processors = module, processors(device)
+        self.stage = Stage()
+        self.state: Any = None
+        self.snapshot: Any = np.zeros(module.state_size, np.int64)
+
+    def chunks(self, outer: int, rows: int, columns: int, arrays: int) -> int:
+        """How many partial results a column reduction keeps for each of `outer` iterations."""
+        teams = self.processors * 8 * BLOCK // team_width(columns // 2)
+        affordable = SCRATCH_BYTES // max(1, 8 * columns * arrays)
+        return max(1, min((rows + 1) // 2, min(teams, affordable) // max(1, outer)))
+
+    def launch(
+        self,
+        name: str,
+        threads: int,
+        arguments: tuple[Any, ...],
+        state: bool = False,
+        sums: Sequence[str] = (),
+        workspace: Sequence[int] = (),
+        width: int = BLOCK,
+    ) -> None:
+        """`workspace` lists the bytes of each temporary that a team of `width` lanes needs."""
+        blocks = max(1, min(-(-threads // BLOCK), self.processors * BLOCKS_PER_PROCESSOR))
+        shared, layout = 0, []
+        if workspace:
+            offsets = [0]
+            for size in workspace:
+                offsets.append(offsets[-1] + -(-size // 16) * 16)
+            spill, shared = None, offsets[-1] * (BLOCK // width)
+            if shared > SHARED_BYTES:
+                blocks = max(1, min(blocks, SCRATCH_BYTES // shared))
+                spill, shared = cupy.empty(blocks * shared, np.uint8), 0
+            layout = [spill, offsets[-1], *offsets[:-1]]
+        if state:
+            if self.state is None:
+                self.state = cupy.zeros(self.module.state_size, np.int64)
+            self.snapshot = None
+        partials = [cupy.empty(blocks, dtype) for dtype in sums]
+        arguments = (self.state, *arguments, *partials, *layout)
+        self.module.kernel(name)((blocks,), (BLOCK,), arguments, shared_mem=shared)
+
+    def read(self) -> Any:
+        """Waits for the kernels so far, and raises what one of them failed with."""
+        if self.snapshot is None:
+            self.snapshot = self.state.get()
+        if self.snapshot[0]:
+            site, *numbers = self.snapshot[:4].tolist()
+            raise self.module.explain(site - 1, tuple(numbers), None)
+        return self.snapshot
+
+    def fetch(self, slot: int, dtype: str) -> Any:
+        size = np.dtype(dtype).itemsize
+        return scalar(self.read()[slot:].view(np.uint8)[:size].view(dtype)[0], dtype)
+
+    def check(self) -> None:
+        if self.module.may_fail:
+            self.read()
+
+    def finish(self) -> None:
+        self.check()
+        self.stage.finish()
+
+    def fail(self, site: int, *numbers: int) -> NoReturn:
+        self.check()
+        raise self.module.explain(site, (*numbers, 0, 0, 0)[:3], None)
+
+    def receive(self, site: int, value: Any, type_: Type, boxed: bool = False) -> Any:
+        try:
+            return receive(value, type_, boxed)
+        except (OverflowError, TypeError, ValueError) as error:
+            raise self.module.explain(site, (0, 0, 0), error) from None
+
+    def callback(self, site: int, number: int, arguments: Iterable[Any]) -> Any:
+        try:
+            return self.module.callbacks[number](*arguments) or ()
+        except Exception as error:
+            self.check()  # an earlier failure comes first, and may be the cause
+            explained = self.module.explain(site, (0, 0, 0), error)
+            if explained is error:
+                raise
+            raise explained from error
+
+    def on_host(
+        self, site: int, number: int, values: Sequence[Any], types: Sequence[Type], writes: bool
+    ) -> list[Any]:
+        """Runs a callback on copies of its arguments. `types` goes on to list its results."""
+        stage = self.stage
+        try:
+            results = self.callback(site, number, stage.download(values, types))
+        finally:
+            if writes:
+                stage.write_back()
+        results = [stage.original(*pair) for pair in zip(results, types[len(values) :])]
+        stage.end_callback()
+        return results
+
+    def in_cupy(
+        self, site: int, number: int, values: Sequence[Any], types: Sequence[Type], twin: Any
+    ) -> Sequence[Any]:
+        """Runs CuPy's twin of a pure callback. NumPy decides the cases that CuPy rejects."""
+        if all(value.size for value in values if isinstance(value, cupy.ndarray)):
+            try:
+                results = twin(*values)
+                return tuple(results) if len(types) > len(values) + 1 else (results,)
+            except (ValueError, TypeError, IndexError, NotImplementedError):
+                pass
+        self.check()
+        return self.on_host(site, number, values, types, writes=False)
+
+
+class Module:
+    """A program's kernels, which CuPy compiles when each device first needs them."""
+
+    def __init__(
+        self,
+        source: str,
+        program: Callable[..., tuple[Any, ...]],
+        state_size: int,
+        may_fail: bool,
+        callbacks: Sequence[Callable[..., Any]],
+        explain: Callable[[int, tuple[int, ...], BaseException | None], BaseException],
+    ) -> None:
+        self.program, self.state_size, self.may_fail = program, state_size, may_fail
+        self.callbacks, self.explain = callbacks, explain
+        self.kernel = functools.cache(cupy.RawModule(code=source, options=OPTIONS).get_function)
+
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        devices = {value.device.id for value in inputs if isinstance(value, cupy.ndarray)}
+        if len(devices) > 1:
+            raise ValueError(f"the arguments are on different devices: {sorted(devices)}")
+        with cupy.cuda.Device(devices.pop() if devices else None) as device:
+            return tuple(map(plain, self.program(Call(self, device.id), *inputs)))

@@ -1,0 +1,252 @@
+"""Prints the statements inside a kernel, for one thread or for a team of them.
+
+A team's lanes all run the same code and hold the same scalars. Only the first lane stores to
+memory, the lanes share out parallel loops, and a barrier stands between accesses that conflict.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from srcad_codegen.cuda.nests import Nest, nest_of, suits_team, trips
+from srcad_codegen.cuda.packs import Element, Pack, pack_length, packs_of
+from srcad_codegen.dependence import READ, WORLD, Resource, resource, summarise
+from srcad_codegen.expressions import ZERO, Affine, Buffer, Index, Var, all_of, nonnegative
+from srcad_codegen.operations import C_TYPES, identity
+from srcad_codegen.printer import Printer
+from srcad_codegen.statements import (
+    Alloc,
+    Block,
+    Check,
+    For,
+    If,
+    Release,
+    Statement,
+    Store,
+    While,
+    blocks,
+)
+
+FIRST_LANE, ANY_LANE = "written by the first lane", "written by any lane"
+
+
+class TeamPrinter(Printer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.in_team = False
+        self.atomic: set[Buffer] = set()
+        self.sums: set[Buffer] = set()  # each thread combines into its own, until the kernel ends
+        self.written: set[Resource] = set()  # anywhere in the kernel
+        self.unsynced: set[tuple[Resource, str]] = set()
+        self.on_failure = "return;"
+        self.packed: dict[Element, str] = {}
+        self.offsets: dict[Buffer, str] = {}  # in the team's workspace
+
+    # Barriers
+
+    def sync(self) -> None:
+        self.line("sr_sync(team);")
+        self.unsynced = set()
+
+    def touch(self, block: Block, writer: str) -> None:
+        """Notes a team's accesses to memory, after a barrier if they conflict with earlier ones."""
+        accesses = {
+            (place, READ if use.mode == READ else writer)
+            for place, use in summarise(block).uses.items()
+            if place is not WORLD and not (isinstance(place, Buffer) and place.space == "stack")
+        }
+        for place, kind in accesses:
+            earlier = {other for where, other in self.unsynced if where is place}
+            if earlier - {kind} or (kind == ANY_LANE and earlier):
+                self.sync()
+        self.unsynced |= accesses
+
+    def statement(self, statement: Statement) -> None:
+        if not self.in_team:
+            super().statement(statement)
+        elif isinstance(statement, For) and suits_team(statement):
+            self.touch([statement], ANY_LANE)
+            self.team_loop(nest_of(statement))
+        elif isinstance(statement, Store):
+            self.touch([Store(_NOWHERE, (), statement.value)], FIRST_LANE)
+            self.touch([Store(statement.buffer, statement.index, ZERO)], FIRST_LANE)
+            super().statement(statement)
+        else:
+            if not blocks(statement):
+                self.touch([statement], FIRST_LANE)
+            super().statement(statement)
+
+    def branch(self, branch: If) -> None:
+        if not self.in_team:
+            super().branch(branch)
+            return
+        self.touch([If(branch.condition, [])], FIRST_LANE)
+        before = set(self.unsynced)
+        with self.braces(f"if ({self.expr(branch.condition)})"):
+            self.block(branch.body)
+        before, self.unsynced = self.unsynced, before
+        if branch.otherwise:
+            self.lines.pop()
+            with self.braces("} else"):
+                self.block(branch.otherwise)
+        self.unsynced |= before
+
+    def loop_body(self, loop: For | While) -> None:
+        self.repeated(loop.body)
+
+    def repeated(self, body: Block) -> None:
+        before = set(self.unsynced)
+        self.block(body)
+        if self.in_team:
+            inside = [*summarise(body).written(), *map(resource, self.offsets)]
+            if any(place in inside for place, _ in self.unsynced):
+                self.sync()
+            self.unsynced |= before
+
+    # Simple statements
+
+    def store(self, store: Store) -> None:
+        buffer = store.buffer
+        once = self.in_team and (buffer.space == "heap" or buffer in self.sums)
+        with self.braces("if (team.lane == 0)") if once else contextlib.nullcontext():
+            if buffer in self.atomic:
+                value = f"({C_TYPES[buffer.dtype]}){self.operand(store.value)}"
+                self.line(f"sr_atomic_add(&{self.element(buffer, store.index)}, {value});")
+            else:
+                super().store(store)
+
+    def element(self, buffer: Buffer, index: Index) -> str:
+        return self.packed.get((buffer, index)) or super().element(buffer, index)
+
+    def alloc(self, alloc: Alloc) -> None:
+        buffer = alloc.target
+        assert isinstance(buffer, Buffer)
+        if buffer.space == "stack":
+            super().alloc(alloc)
+            return
+        pointer = f"{C_TYPES[buffer.dtype]}*"
+        self.line(
+            f"{pointer} {self.name(buffer)} = ({pointer})(workspace + {self.offsets[buffer]});"
+        )
+
+    def release(self, release: Release) -> None:
+        pass
+
+    def check(self, check: Check) -> None:
+        details = "".join(f", {self.expr(detail)}" for detail in check.details)
+        with self.braces(f"if (!{self.operand(check.condition)})"):
+            self.line(f"sr_fail(state, {check.site}{details});")
+            self.line(self.on_failure)
+
+    @contextlib.contextmanager
+    def failing_apart(self, nest: Nest, vote: str) -> Iterator[None]:
+        """Threads that fail inside wait for the others at its end, and then all leave together."""
+        if not summarise(nest.body).fails:
+            yield
+            return
+        outer, flag, label = self.on_failure, self.fresh("failed"), self.fresh("leave")
+        self.on_failure = f"{{ {flag} = true; goto {label}; }}"
+        self.line(f"bool {flag} = false;")
+        with self.braces(""):
+            yield
+        self.on_failure = outer
+        self.line(f"{label}: if ({vote.format(flag)}) {outer}")
+
+    # Shared loops
+
+    def combiner(self, op: str, dtype: str) -> str:
+        type_ = C_TYPES[dtype]
+        return f"[]({type_} a, {type_} b) {{ {self.update('a', op, 'b', dtype)} return a; }}"
+
+    def team_loop(self, nest: Nest) -> None:
+        totals = [
+            (self.name(buffer) + ("" if buffer.is_cell else f"[{position}]"), buffer.dtype, op)
+            for buffer, op in nest.reductions.items()
+            if buffer.space == "stack" and buffer not in self.sums
+            for position in range(buffer.static_size or 0)
+        ]
+        for total, dtype, op in totals:
+            self.line(f"if (team.lane != 0) {total} = {self.expr(identity(op, dtype))};")
+        self.in_team = False
+        with self.failing_apart(nest, "sr_any(team, {})"):
+            self.shared_loop(nest, "team.lane", "team.width")
+        self.in_team = True
+        for total, dtype, op in totals:
+            self.line(f"{total} = sr_reduce(team, {total}, {self.combiner(op, dtype)});")
+
+    def shared_loop(self, nest: Nest, first: str, stride: str) -> None:
+        """Runs the steps `first`, `first + stride`, ... of a nest."""
+        outer = self.atomic
+        self.atomic = outer | {buffer for buffer in nest.reductions if buffer.space == "heap"}
+        packs = {} if self.in_team else self.safe_packs(nest)
+        length = pack_length(nest) if packs else 1
+        counts = [f"sr_steps({self.affine(trips(loop))}, 1)" for loop in nest.loops[:-1]]
+        counts.append(f"sr_steps({self.affine(trips(nest.loops[-1]))}, {length})")
+        step, total = self.fresh("step"), " * ".join(counts)
+        with self.braces(f"for (sr_int {step} = {first}; {step} < {total}; {step} += {stride})"):
+            innermost = nest.loops[-1]
+            lead = Var(innermost.var.dtype, "lead") if length > 1 else innermost.var
+            for depth, loop in reversed(list(enumerate(nest.loops))):
+                position = f"(sr_uint){step} % {counts[depth]}" if depth else step
+                var = lead if loop is innermost else loop.var
+                scale = f" * {length}" if var is not loop.var else ""
+                start = "" if loop.start == ZERO else f" + {self.operand(loop.start)}"
+                self.line(f"sr_int {self.name(var)} = {position}{scale}{start};")
+                if depth:
+                    rest = self.fresh("rest")
+                    self.line(f"sr_int {rest} = (sr_uint){step} / {counts[depth]};")
+                    step = rest
+            if length > 1:
+                self.packed_body(nest, packs, lead, length)
+            else:
+                self.repeated(nest.body)
+        self.atomic = outer
+
+    def safe_packs(self, nest: Nest) -> dict[Element, Pack]:
+        """A pack may hold elements that the loop skips, but none that other threads write."""
+        return {
+            element: pack
+            for element, pack in packs_of(nest).items()
+            if element[0] not in self.atomic
+            and (pack.certain or resource(element[0]) not in self.written)
+        }
+
+    def packed_body(self, nest: Nest, packs: dict[Element, Pack], lead: Var, length: int) -> None:
+        loop, item = nest.loops[-1], self.fresh("item")
+        left = self.affine(loop.stop - lead)
+        stores = []
+        items = {}
+        for (buffer, index), pack in packs.items():
+            name = self.fresh(buffer.hint)
+            at = tuple(position.substitute({loop.var: Affine.of(lead)}) for position in index)
+            address = f"&{self.element(buffer, at)}"
+            value = "{}"
+            if pack.loaded:
+                value = f"sr_load<{length}>({address}, {self.valid_items(buffer, at, pack, left)})"
+            self.line(f"sr_pack<{C_TYPES[buffer.dtype]}, {length}> {name} = {value};")
+            items[buffer, index] = f"{name}.item[{item}]"
+            if pack.stored:
+                stores.append(f"sr_store({address}, {name}, {left});")
+        self.packed = items
+        self.lines.append("#pragma unroll")
+        with self.braces(f"for (int {item} = 0; {item} < {length}; {item}++)"):
+            self.line(f"sr_int {self.name(loop.var)} = {self.name(lead)} + {item};")
+            with self.braces(f"if ({self.name(loop.var)} < {self.affine(loop.stop)})"):
+                self.block(nest.body)
+        self.packed = {}
+        for store in stores:
+            self.line(store)
+
+    def valid_items(self, buffer: Buffer, at: Index, pack: Pack, left: str) -> str:
+        """The range of a pack's items that lie inside its buffer."""
+        if pack.certain:
+            return f"0, {left}"
+        others = [pair for axis, pair in enumerate(zip(at, buffer.shape)) if axis != pack.axis]
+        inside = all_of(nonnegative(gap) for i, extent in others for gap in (i, extent - i - 1))
+        last = self.affine(buffer.shape[pack.axis] - at[pack.axis])
+        last = f"{self.operand(inside)} ? {last} : 0" if others else last
+        return f"{self.affine(-at[pack.axis])}, {last}"
+
+
+_NOWHERE = Buffer("bool", space="stack")
