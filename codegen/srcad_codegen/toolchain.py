@@ -23,6 +23,7 @@ RUNTIME_FILES = (
     "threads.c",
     "boundary.c",
     "calls.c",
+    "entry.c",
 )
 
 COMMON_FLAGS = ("-std=gnu11", "-fPIC", "-pipe", "-w", "-fno-strict-aliasing")

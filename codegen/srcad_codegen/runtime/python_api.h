@@ -19,21 +19,19 @@ typedef struct {
 enum { METH_VARARGS = 1, METH_KEYWORDS = 2, METH_FASTCALL = 0x80, PY_EQUAL = 2 };
 
 #pragma GCC visibility push(default)
-extern py_object _Py_NoneStruct, _Py_TrueStruct, _Py_FalseStruct;
-extern py_object PyFloat_Type, PyLong_Type, PyTuple_Type, PyList_Type, PyDict_Type;
+extern py_object _Py_NoneStruct;
+extern py_object PyFloat_Type, PyLong_Type, PyTuple_Type;
 extern py_object *PyExc_Exception, *PyExc_MemoryError, *PyExc_TypeError, *PyExc_ValueError;
 
 void Py_IncRef(py_object *);
 void Py_DecRef(py_object *);
 py_object *Py_BuildValue(const char *, ...);
 py_object *PyBool_FromLong(long);
+char *PyBytes_AsString(py_object *);
 void *PyCapsule_GetPointer(py_object *, const char *);
 py_object *PyCapsule_New(void *, const char *, void (*)(py_object *));
 py_object *PyCFunction_NewEx(py_method *, py_object *, py_object *);
-py_object *PyCFunction_GetSelf(py_object *);
 py_object *PyComplex_FromDoubles(double, double);
-py_object *PyDict_GetItemWithError(py_object *, py_object *);
-py_object *PyDict_New(void);
 int PyErr_CheckSignals(void);
 void PyErr_Clear(void);
 int PyErr_ExceptionMatches(py_object *);
@@ -41,13 +39,11 @@ void PyErr_Fetch(py_object **, py_object **, py_object **);
 py_object *PyErr_Format(py_object *, const char *, ...);
 void PyErr_NormalizeException(py_object **, py_object **, py_object **);
 py_object *PyErr_Occurred(void);
-void PyErr_Restore(py_object *, py_object *, py_object *);
 void PyErr_SetObject(py_object *, py_object *);
 void PyEval_RestoreThread(void *);
 void *PyEval_SaveThread(void);
 int PyException_SetTraceback(py_object *, py_object *);
 py_object *PyFloat_FromDouble(double);
-py_object *PyList_GetItem(py_object *, sr_int);
 py_object *PyList_New(sr_int);
 int PyList_SetItem(py_object *, sr_int, py_object *);
 sr_int PyLong_AsLongLong(py_object *);
@@ -56,11 +52,12 @@ py_object *PyObject_Call(py_object *, py_object *, py_object *);
 py_object *PyObject_CallFunction(py_object *, const char *, ...);
 py_object *PyObject_GetAttr(py_object *, py_object *);
 py_object *PyObject_GetItem(py_object *, py_object *);
+int PyObject_IsTrue(py_object *);
 int PyObject_RichCompareBool(py_object *, py_object *, int);
 sr_int PyObject_Size(py_object *);
+int PySequence_Contains(py_object *, py_object *);
 py_object *PySequence_Tuple(py_object *);
 py_object *PyTuple_New(sr_int);
-int PyTuple_SetItem(py_object *, sr_int, py_object *);
 #pragma GCC visibility pop
 
 enum {

@@ -1,0 +1,143 @@
+/* A function that checks a call's guards, runs a program and nests its results, all without
+   running Python code. `entries.py` builds its table and describes the instructions. */
+
+enum { ENTRY_CODE, ENTRY_OBJECTS, ENTRY_PROGRAM, ENTRY_RESULTS, ENTRY_MISMATCH, ENTRY_FAILURE, ENTRY_NO_KEYWORDS };
+
+enum {
+    FETCH_CONSTANT, FETCH_ITEM, FETCH_ATTRIBUTE, FETCH_APPLY,
+    CHECK_IS, CHECK_SAME, CHECK_DIFFERS, CHECK_TYPE, CHECK_EQUAL, CHECK_LENGTH, CHECK_KEYS,
+    CHECK_LACKS, CHECK_ARRAY, CHECK_APPLY, PASS_INPUT
+};
+
+enum { ANY_EXTENT = -1, NOT_ONE = -2, NOT_TINY = -3, LARGEST_TINY_EXTENT = 4 };
+
+typedef struct { sr_int operation, slot, operand; } instruction;
+typedef struct { sr_int slots, inputs; instruction instructions[]; } entry_code;
+typedef struct { sr_int flag_mask, flags, rank, extents[]; } array_pattern;
+
+static int fits_array(py_array *array, py_tuple *expected) {
+    py_object *dtype = expected->items[0];
+    const array_pattern *pattern = (array_pattern *)PyBytes_AsString(expected->items[1]);
+    if (array->head.type != PyArray_Type || array->rank != pattern->rank ||
+        (array->flags & pattern->flag_mask) != pattern->flags)
+        return 0;
+    for (int axis = 0; axis < array->rank; axis++) {
+        sr_int extent = array->shape[axis], wanted = pattern->extents[axis];
+        if (wanted >= 0 ? extent != wanted
+                        : extent && extent <= (wanted == NOT_TINY ? LARGEST_TINY_EXTENT : wanted == NOT_ONE))
+            return 0;
+    }
+    return array->dtype == dtype || PyObject_RichCompareBool(array->dtype, dtype, PY_EQUAL) == 1;
+}
+
+static int has_keys(py_object *mapping, py_tuple *keys) {
+    if (PyObject_Size(mapping) != keys->length) return 0;
+    if (!keys->length) return 1;
+    py_object *found = PySequence_Tuple(mapping);
+    int same = found && PyObject_RichCompareBool(found, &keys->head, PY_EQUAL) == 1;
+    Py_DecRef(found);
+    return same;
+}
+
+static int is_equal(py_object *value, py_object *expected) {
+    if (value->type != expected->type) return 0;
+    if (value->type == &PyFloat_Type) /* by bits, which tells 0.0 from -0.0 */
+        return !memcmp(&((py_number *)value)->real, &((py_number *)expected)->real, sizeof(double));
+    return PyObject_RichCompareBool(value, expected, PY_EQUAL) == 1;
+}
+
+static int satisfies(py_object *value, py_object *predicate) {
+    py_object *answer = PyObject_CallFunction(predicate, "(O)", value);
+    int holds = answer && PyObject_IsTrue(answer) == 1;
+    Py_DecRef(answer);
+    return holds;
+}
+
+static py_object *fetch(const instruction *step, py_object *parent, py_object *key) {
+    if (step->operation == FETCH_CONSTANT) return new_reference(key);
+    if (step->operation == FETCH_ATTRIBUTE) return PyObject_GetAttr(parent, key);
+    if (step->operation == FETCH_APPLY) return PyObject_CallFunction(key, "(O)", parent);
+    py_tuple *tuple = (py_tuple *)parent;
+    if (parent->type == &PyTuple_Type && step->operand >= 0 && step->operand < tuple->length)
+        return new_reference(tuple->items[step->operand]);
+    return PyObject_GetItem(parent, key);
+}
+
+static int passes(const instruction *step, py_object **slots, py_object *expected) {
+    py_object *value = slots[step->slot];
+    switch (step->operation) {
+    case CHECK_IS: return value == expected;
+    case CHECK_SAME: return value == slots[step->operand];
+    case CHECK_DIFFERS: return value != slots[step->operand];
+    case CHECK_TYPE: return value->type == expected;
+    case CHECK_EQUAL: return is_equal(value, expected);
+    case CHECK_LENGTH: return PyObject_Size(value) == step->operand;
+    case CHECK_KEYS: return has_keys(value, (py_tuple *)expected);
+    case CHECK_LACKS: return PySequence_Contains(value, expected) == 0;
+    case CHECK_ARRAY: return fits_array((py_array *)value, (py_tuple *)expected);
+    default: return satisfies(value, expected);
+    }
+}
+
+/* True if the call fits. Either way, the caller must drop the slots that were `filled`. */
+static int gather_inputs(const entry_code *code, py_tuple *objects, py_object **slots, sr_int *filled,
+                         py_object **inputs) {
+    for (sr_int index = 0; index < objects->length; index++) {
+        const instruction *step = &code->instructions[index];
+        py_object *object = objects->items[index];
+        if (step->operation == PASS_INPUT) {
+            inputs[step->operand] = slots[step->slot];
+        } else if (step->operation > FETCH_APPLY) {
+            if (!passes(step, slots, object)) return 0;
+        } else {
+            if (!(slots[*filled] = fetch(step, slots[step->slot], object))) return 0;
+            ++*filled;
+        }
+    }
+    return 1;
+}
+
+static py_object *nest(py_object *plan, py_tuple *results, py_object **slots) {
+    if (plan == &_Py_NoneStruct) return new_reference(plan);
+    if (plan->type == &PyLong_Type) return new_reference(results->items[PyLong_AsLongLong(plan)]);
+    if (plan->type != &PyTuple_Type) return PyObject_CallFunction(plan, "OOO", results, slots[0], slots[1]);
+    py_tuple *parts = (py_tuple *)plan, *nested = (py_tuple *)PyTuple_New(parts->length);
+    for (sr_int index = 0; nested && index < parts->length; index++) {
+        if ((nested->items[index] = nest(parts->items[index], results, slots))) continue;
+        Py_DecRef(&nested->head);
+        return 0;
+    }
+    return (py_object *)nested;
+}
+
+static py_object *enter(py_tuple *entry, py_object *args, py_object *kwargs) {
+    py_object **parts = entry->items;
+    const entry_code *code = (entry_code *)PyBytes_AsString(parts[ENTRY_CODE]);
+    py_object *slots[code->slots], *inputs[code->inputs + 1], *nested = 0;
+    sr_int filled = 2;
+    slots[0] = args;
+    slots[1] = kwargs ? kwargs : parts[ENTRY_NO_KEYWORDS];
+    /* Another thread may replace this entry, and drop it, while it runs. */
+    Py_IncRef(&entry->head);
+    if (gather_inputs(code, (py_tuple *)parts[ENTRY_OBJECTS], slots, &filled, inputs)) {
+        py_object *results = invoke((py_tuple *)parts[ENTRY_PROGRAM], inputs, code->inputs);
+        if (results) {
+            nested = nest(parts[ENTRY_RESULTS], (py_tuple *)results, slots);
+            Py_DecRef(results);
+        } else if (PyErr_ExceptionMatches(PyExc_Exception)) {
+            py_object *error = take_exception();
+            nested = PyObject_CallFunction(parts[ENTRY_FAILURE], "NOO", error, args, slots[1]);
+        }
+    } else if (!PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_Exception)) {
+        PyErr_Clear();
+        nested = PyObject_Call(parts[ENTRY_MISMATCH], args, kwargs);
+    }
+    while (filled > 2) Py_DecRef(slots[--filled]);
+    Py_DecRef(&entry->head);
+    return nested;
+}
+
+SR_EXPORT py_object *sr_entry(py_object *parts) {
+    static py_method method = {"entry", enter, METH_VARARGS | METH_KEYWORDS, 0};
+    return PyCFunction_NewEx(&method, parts, 0);
+}
