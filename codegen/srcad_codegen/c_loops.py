@@ -1,4 +1,4 @@
-"""Prints loops for the CPU: as functions of their own, across threads, and across vector lanes."""
+"""Prints loops for the CPU: as functions of their own, and across threads."""
 
 from __future__ import annotations
 
@@ -6,18 +6,17 @@ import collections
 import contextlib
 from collections.abc import Iterator
 
-from srcad_codegen.dependence import READ, Summary, summarise, varying_keys
-from srcad_codegen.expressions import INT, Affine, Apply, Buffer, Var
-from srcad_codegen.operations import C_TYPES, LIBRARY_CALLS, identity, kind
-from srcad_codegen.printer import Printer
+from srcad_codegen.c_lanes import LanePrinter, is_bounded, is_vector_loop
+from srcad_codegen.dependence import READ, Summary, summarise
+from srcad_codegen.expressions import Affine, Apply, Buffer, Var
+from srcad_codegen.operations import C_TYPES, LIBRARY_CALLS, identity
 from srcad_codegen.statements import Block, Command, For, Let, While, blocks
 
-_LANE_OPERATORS = {"add": "+", "multiply": "*", "logical_and": "&", "logical_or": "|"}
 _UNKNOWN_TRIPS = 8
 _LIBRARY_CALL_WORK = 12
 
 
-class LoopPrinter(Printer):
+class LoopPrinter(LanePrinter):
     def __init__(self) -> None:
         super().__init__()
         self.definitions: list[str] = []  # of all that the main function refers to
@@ -41,8 +40,8 @@ class LoopPrinter(Printer):
             self._threads(loop)
             return
         body = summarise(loop.body)
-        if self._is_vector_loop(loop, body):
-            self._lanes(loop, body)
+        if is_vector_loop(loop, body):
+            self.lanes(loop, body)
         elif self._outlined or body.commands:
             super().loop(loop)
         else:
@@ -52,45 +51,9 @@ class LoopPrinter(Printer):
 
     def loop_body(self, loop: For | While) -> None:
         body = summarise(loop.body)
-        if isinstance(loop, While) or body.loops or not _is_bounded(loop, body):
+        if isinstance(loop, While) or body.loops or not is_bounded(loop, body):
             self.line(f"sr_poll(cx, {self._work(loop.body, body)});")
         self.block(loop.body)
-
-    def _is_vector_loop(self, loop: For, body: Summary) -> bool:
-        if not loop.parallel or body.loops or body.fails or body.products:
-            return False
-        if any(isinstance(name, Buffer) and not name.is_cell for name in body.defined):
-            return False
-        return all(b.is_cell and kind(b.dtype) != "c" for b in loop.parallel.reductions)
-
-    def _lanes(self, loop: For, body: Summary) -> None:
-        assert loop.parallel
-        pragma = "#pragma omp simd"
-        for buffer, op in loop.parallel.reductions.items():
-            if op in ("maximum", "minimum"):
-                operator = f"sr_{op[:3]}" if kind(buffer.dtype) == "f" else op[:3]
-            else:
-                operator = _LANE_OPERATORS[op]
-            if buffer.dtype == "bool" and op == "add":
-                operator = "|"
-            pragma += f" reduction({operator}:{self.name(buffer)})"
-        with contextlib.ExitStack() as stack:
-            if not _is_bounded(loop, body):
-                loop = self._polled_strip(loop, body, stack)
-            self.line(pragma)
-            with self.braces(self.loop_heading(loop)):
-                self.block(loop.body)
-
-    def _polled_strip(self, loop: For, body: Summary, stack: contextlib.ExitStack) -> For:
-        first, last = Var(INT, "first"), Var(INT, "last")
-        begin, end, stop = self.name(first), self.name(last), self.operand(loop.stop)
-        heading = f"sr_int {begin} = {self.affine(loop.start)}, {end}; {begin} < {stop}"
-        stack.enter_context(self.braces(f"for ({heading}; {begin} = {end})"))
-        self.line(
-            f"{end} = {stop} - {begin} > SR_POLLED_STRIP ? {begin} + SR_POLLED_STRIP : {stop};"
-        )
-        self.line(f"sr_poll(cx, ({end} - {begin}) * {body.size});")
-        return For(loop.var, Affine.of(first), Affine.of(last), loop.body)
 
     def _work(self, block: Block, summary: Summary) -> str:
         """Roughly how many simple operations a block does, from what is known before it."""
@@ -263,11 +226,3 @@ class LoopPrinter(Printer):
                 for buffer in reductions:
                     if buffer.is_cell:
                         self.line(f"{self._partials(buffer)}[chunk] = {self.name(buffer)};")
-
-
-def _is_bounded(loop: For, body: Summary) -> bool:
-    """Whether a loop is short, or no longer than an array, so that it needs no poll."""
-    count = (loop.stop - loop.start).constant
-    if count is not None:
-        return count < 2**20
-    return any(varying_keys(use, loop.var) for use in body.uses.values())

@@ -29,7 +29,7 @@ from srcad_codegen.statements import (
     Type,
 )
 
-_HEADERS = ("srcad.h", "elementwise.h", "kernels.h")
+_HEADERS = ("srcad.h", "elementwise.h", "lane_maths.h", "kernels.h")
 
 
 @dataclasses.dataclass(frozen=True)

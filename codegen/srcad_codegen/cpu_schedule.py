@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 
+from srcad_codegen.cpu_collapse import collapse
 from srcad_codegen.dependence import READ, Name, Summary, escaping, resource, summarise, verdict
 from srcad_codegen.expressions import (
     BOOL,
@@ -27,7 +29,19 @@ from srcad_codegen.expressions import (
 from srcad_codegen.operations import LIBRARY_CALLS, identity, kind
 from srcad_codegen.rewrite import Rewriter
 from srcad_codegen.simplify import simplify
-from srcad_codegen.statements import Alloc, Block, Check, For, If, Let, Store, blocks, walk
+from srcad_codegen.statements import (
+    Alloc,
+    Block,
+    Check,
+    Command,
+    For,
+    If,
+    Let,
+    Store,
+    While,
+    blocks,
+    walk,
+)
 
 _SMALL_WORK = 4096  # a loop with constant bounds and fewer operations is never threaded
 _LARGEST_FLATTENED = 200  # statements in a branch that is worth running unconditionally
@@ -35,12 +49,22 @@ _LARGEST_FLATTENED = 200  # statements in a branch that is worth running uncondi
 
 def schedule(block: Block) -> Block:
     """`block` must have its verdicts, and no `Release`."""
-    return _Scheduler(escaping(block)).block(block, depth=0, threaded=False)
+    return _Scheduler(block).block(collapse(block), depth=0, threaded=False)
 
 
 class _Scheduler:
-    def __init__(self, shared: set[Buffer]) -> None:
-        self.shared = shared
+    def __init__(self, program: Block) -> None:
+        self.shared = escaping(program)
+        commands = [statement for statement in walk(program) if isinstance(statement, Command)]
+        self.extents = {var for command in commands for var in command.binds if var}
+
+    def may_allocate_early(self, buffer: Buffer, checked: bool) -> bool:
+        """Ahead of a check, only the extents of existing arrays are sure to be valid."""
+        is_valid = all(
+            extent.offset >= 0 and all(by > 0 and var in self.extents for var, by in extent.terms)
+            for extent in buffer.shape
+        )
+        return buffer not in self.shared and (is_valid or not checked)
 
     def block(self, block: Block, depth: int, threaded: bool) -> Block:
         result: Block = []
@@ -63,7 +87,9 @@ class _Scheduler:
 
     def loop(self, loop: For, depth: int, threaded: bool) -> Block:
         loop.reverse = loop.reverse and not loop.parallel
-        flat = not any(isinstance(statement, For) for statement in walk(loop.body))
+        flat = not any(
+            isinstance(statement, For | While | Command) for statement in walk(loop.body)
+        )
         loop.body = self.block(loop.body, depth + 1, threaded)
         before: Block = []
         after: Block = []
@@ -73,7 +99,7 @@ class _Scheduler:
 
     def hoisted(self, loop: For, flat: bool) -> Block:
         """The loop, with all that can be done once moved out of it."""
-        before = _hoist_invariants(loop, self.shared)
+        before = _hoist_invariants(loop, self.may_allocate_early)
         body = summarise(loop.body)
         if flat and loop.parallel and not body.fails:
             loop.body = _flatten_branches(loop.body, TRUE)
@@ -159,7 +185,7 @@ def _split_boundary(loop: For) -> tuple[Block, Block]:
     return setup, [boundary]
 
 
-def _hoist_invariants(loop: For, shared: set[Buffer]) -> Block:
+def _hoist_invariants(loop: For, may_allocate: Callable[[Buffer, bool], bool]) -> Block:
     """Takes out what may be done just before a loop that runs at least once."""
     body = summarise(loop.body)
     varying = {loop.var, *body.defined}
@@ -181,9 +207,9 @@ def _hoist_invariants(loop: For, shared: set[Buffer]) -> Block:
         match statement:
             case Let(var, value) if is_invariant(value):
                 varying.remove(var)
-            case Alloc(Buffer(space="heap") as buffer) if (
-                unchecked and buffer not in shared and all(map(is_invariant, buffer.shape))
-            ):
+            case Alloc(Buffer(space="heap") as buffer) if may_allocate(
+                buffer, not unchecked
+            ) and all(map(is_invariant, buffer.shape)):
                 pass
             case Check(explicit=False) if (
                 unchecked and exact_range and (ends := _at_both_ends(statement, loop, varying))

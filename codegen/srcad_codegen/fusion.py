@@ -69,7 +69,7 @@ class _Group:
     def of(position: int, loop: For) -> _Group | None:
         body = summarise(loop.body)
         parallel = verdict(loop, body)
-        if not parallel or body.products:
+        if not parallel:
             return None
         rename = {loop.var: _POSITION}
         uses = {
@@ -89,7 +89,7 @@ class _Group:
             loop.stop,
             uses,
             body.size,
-            not body.loops,
+            not (body.loops or body.products),
             body.fails or scatters,
             body.library_calls,
         )
@@ -355,7 +355,7 @@ def _contract(block: Block) -> Block:
     users = collections.Counter(name for summary in summaries for name in summary.names)
     moved: set[object] = set()
     for statement, body in zip(block, summaries):
-        if not isinstance(statement, For) or body.commands or body.products:
+        if not isinstance(statement, For) or body.commands:
             continue
         relocations: dict[Buffer, Relocation] = {}
         allocations: Block = []

@@ -136,6 +136,8 @@ class Printer:
             )
         if kind(dtype) == "c":
             return f"{target}_make({text}, 0)"
+        if value.dtype == BOOL:  # a select vectorises where a conversion does not
+            return f"{text} ? ({target})1 : ({target})0"
         return f"{text} != 0" if dtype == BOOL else f"({target}){text}"
 
     def offset(self, buffer: Buffer, index: Index) -> str:
@@ -189,7 +191,8 @@ class Printer:
                 self.command(statement)
 
     def let(self, let: Let) -> None:
-        self.line(f"{C_TYPES[let.var.dtype]} {self.name(let.var)} = {self.expr(let.value)};")
+        declared = "sr_mask" if let.var.dtype == BOOL else C_TYPES[let.var.dtype]
+        self.line(f"{declared} {self.name(let.var)} = {self.expr(let.value)};")
 
     def store(self, store: Store) -> None:
         target = self.element(store.buffer, store.index)

@@ -77,8 +77,12 @@ class Rewriter:
         if isinstance(operand, Handle):
             return self.handles.get(operand, operand)
         if isinstance(operand, View):
-            shape, origin = self.index(operand.shape), self.index(operand.origin)
-            return View(self.buffer(operand.buffer), shape, origin, operand.steps)
+            buffer, origin = self.access(operand.buffer, operand.origin)
+            steps = operand.steps
+            if relocate := self.relocations.get(operand.buffer):
+                moved = (relocate(tuple(map(Affine.of, step)))[1] for step in steps)
+                steps = tuple(tuple(part.offset for part in step) for step in moved)
+            return View(buffer, self.index(operand.shape), origin, steps)
         return self.expr(operand)
 
     def define_var(self, var: Var) -> Var:

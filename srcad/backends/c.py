@@ -6,16 +6,15 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from srcad_codegen import loader
-from srcad_codegen.c_printer import Translation, translate
-from srcad_codegen.toolchain import CompilerError
-
 from srcad import emit
 from srcad.errors import BackendError
 from srcad.ir.nodes import Function
-from srcad.lower import Lowered, lower
+from srcad.lower import Lowered, Target, lower
 from srcad.lower.products import is_likely_gemm
 from srcad.lower.speculation import Speculative
+from srcad_codegen import loader
+from srcad_codegen.c_printer import Translation, translate
+from srcad_codegen.toolchain import CompilerError
 
 
 class Program:
@@ -26,7 +25,7 @@ class Program:
 
     @functools.cached_property
     def lowered(self) -> Lowered:
-        return lower(self.function, self.careful)
+        return lower(self.function, self.careful, Target(loops_over_batches=True))
 
     @functools.cached_property
     def _translation(self) -> Translation:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 
+from srcad.lower.writer import Writer
 from srcad_codegen.expressions import (
     INT,
     ONE,
@@ -17,8 +18,6 @@ from srcad_codegen.expressions import (
     is_zero,
 )
 from srcad_codegen.statements import Store
-
-from srcad.lower.writer import Writer
 
 
 @dataclasses.dataclass(eq=False)

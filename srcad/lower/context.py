@@ -5,6 +5,16 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 
+from srcad.ir import types as ir
+from srcad.ir.nodes import Block, Const, Function, Op, Value
+from srcad.ir.storage import is_memory
+from srcad.lower import arrays
+from srcad.lower.arrays import Array, Formula
+from srcad.lower.plan import MANY, Plan
+from srcad.lower.sites import TOO_LARGE, Site, refusal
+from srcad.lower.tapes import Tape, Tapes
+from srcad.lower.writer import Writer
+from srcad.ops.primitive import Primitive
 from srcad_codegen.expressions import (
     INT,
     Affine,
@@ -30,17 +40,6 @@ from srcad_codegen.statements import (
     Type,
 )
 
-from srcad.ir import types as ir
-from srcad.ir.nodes import Block, Const, Function, Op, Value
-from srcad.ir.storage import is_memory
-from srcad.lower import arrays
-from srcad.lower.arrays import Array, Formula
-from srcad.lower.plan import MANY, Plan
-from srcad.lower.sites import TOO_LARGE, Site, refusal
-from srcad.lower.tapes import Tape, Tapes
-from srcad.lower.writer import Writer
-from srcad.ops.primitive import Primitive
-
 _CHEAP = 6  # the cost of a formula that several readers may each evaluate
 _LARGEST_FORMULA = 120
 _DEEPEST_FORMULA = 30
@@ -48,9 +47,10 @@ _DEEPEST_FORMULA = 30
 
 @dataclasses.dataclass(frozen=True)
 class Target:
-    """What a back end would rather leave to a callback."""
+    """Where back ends differ in what they want."""
 
-    delegates: Callable[[Op], bool] = lambda op: False
+    delegates: Callable[[Op], bool] = lambda op: False  # would rather leave it to a callback
+    loops_over_batches: bool = False  # so that each product can fuse with the work around it
 
 
 @dataclasses.dataclass(frozen=True)

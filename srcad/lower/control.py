@@ -5,6 +5,14 @@ from __future__ import annotations
 import dataclasses
 import math
 
+from srcad.ir import types as ir
+from srcad.ir.nodes import Op, Value
+from srcad.lower import arrays
+from srcad.lower.context import Lowering, Total, is_native, rule
+from srcad.lower.indexing import count_of
+from srcad.lower.shapes import SMALL_ARRAY
+from srcad.lower.tapes import Level, Tape
+from srcad.ops import Loop
 from srcad_codegen.expressions import (
     BOOL,
     FALSE,
@@ -35,15 +43,6 @@ from srcad_codegen.statements import (
     Type,
     While,
 )
-
-from srcad.ir import types as ir
-from srcad.ir.nodes import Op, Value
-from srcad.lower import arrays
-from srcad.lower.context import Lowering, Total, is_native, rule
-from srcad.lower.indexing import count_of
-from srcad.lower.shapes import SMALL_ARRAY
-from srcad.lower.tapes import Level, Tape
-from srcad.ops import Loop
 
 
 class _Variable:

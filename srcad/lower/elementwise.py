@@ -5,6 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from srcad.errors import UnsupportedError
+from srcad.ir import types as ir
+from srcad.ir.nodes import Const, Op
+from srcad.lower import arrays
+from srcad.lower.arrays import Formula
+from srcad.lower.context import Lowering, Total, rule
+from srcad.lower.sites import TOO_LARGE
+from srcad.lower.writer import Writer
+from srcad.ops.elementwise import COMPARISONS, ELEMENTWISE
 from srcad_codegen.expressions import (
     BOOL,
     FALSE,
@@ -17,16 +26,6 @@ from srcad_codegen.expressions import (
 )
 from srcad_codegen.operations import LIBRARY_CALLS, kind, literal_value, spell
 from srcad_codegen.statements import Store
-
-from srcad.errors import UnsupportedError
-from srcad.ir import types as ir
-from srcad.ir.nodes import Const, Op
-from srcad.lower import arrays
-from srcad.lower.arrays import Formula
-from srcad.lower.context import Lowering, Total, rule
-from srcad.lower.sites import TOO_LARGE
-from srcad.lower.writer import Writer
-from srcad.ops.elementwise import COMPARISONS, ELEMENTWISE
 
 _COSTS = {"divide": 4, "sqrt": 8, **dict.fromkeys([*LIBRARY_CALLS, "logaddexp", "remainder"], 20)}
 _LARGEST_EXPANDED_POWER = 16

@@ -4,6 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from srcad.ir.nodes import Const, Op, Value
+from srcad.ir.storage import root
+from srcad.lower import arrays
+from srcad.lower.arrays import Array, Formula
+from srcad.lower.context import Lowering, rule
+from srcad.lower.writer import Writer
+from srcad.ops import key_of
 from srcad_codegen.expressions import (
     INT,
     ONE,
@@ -17,14 +24,6 @@ from srcad_codegen.expressions import (
 )
 from srcad_codegen.operations import identity
 from srcad_codegen.statements import Store
-
-from srcad.ir.nodes import Const, Op, Value
-from srcad.ir.storage import root
-from srcad.lower import arrays
-from srcad.lower.arrays import Array, Formula
-from srcad.lower.context import Lowering, rule
-from srcad.lower.writer import Writer
-from srcad.ops import key_of
 
 _OUT_OF_BOUNDS = "index {{}} is out of bounds for axis {} with size {{}}"
 

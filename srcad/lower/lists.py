@@ -2,6 +2,13 @@
 
 from __future__ import annotations
 
+from srcad.ir import types as ir
+from srcad.ir.nodes import Op, Value
+from srcad.lower import arrays
+from srcad.lower.context import Lowering, rule
+from srcad.lower.indexing import checked_position
+from srcad.lower.sites import Site
+from srcad.lower.tapes import Tape
 from srcad_codegen.expressions import BOOL, TRUE, ZERO, Affine, View
 from srcad_codegen.statements import (
     ArrayType,
@@ -13,14 +20,6 @@ from srcad_codegen.statements import (
     ScalarType,
     Type,
 )
-
-from srcad.ir import types as ir
-from srcad.ir.nodes import Op, Value
-from srcad.lower import arrays
-from srcad.lower.context import Lowering, rule
-from srcad.lower.indexing import checked_position
-from srcad.lower.sites import Site
-from srcad.lower.tapes import Tape
 
 _OUT_OF_RANGE = "list index {} is out of range for length {}"
 

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from srcad_codegen.expressions import ONE, ZERO, Expr, Index, Load, View, constant
-from srcad_codegen.statements import Command, If, Store
-
 from srcad.ir.nodes import Op
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
@@ -12,6 +9,8 @@ from srcad.lower.context import Lowering, rule
 from srcad.lower.elementwise import masked_multiply
 from srcad.lower.reductions import reduced
 from srcad.lower.writer import short_axes
+from srcad_codegen.expressions import ONE, ZERO, Expr, Index, Load, View, constant
+from srcad_codegen.statements import Command, If, Store
 
 _MISMATCH = "matmul: the contracted dimensions differ in size ({} and {})"
 
@@ -80,15 +79,20 @@ def _as_loops(lowering: Lowering, op: Op, a: Array, b: Array, batches: int) -> A
 def _gemm(lowering: Lowering, c: View, a: View, b: View) -> None:
     """The runtime takes one batch axis, so any others become loops."""
     rank = len(c.shape)
+    looped = max(rank - 3, 0)
+    if rank > 2 and lowering.target.loops_over_batches and any(b.steps[-3]):
+        looped += 1  # against one matrix, though, the whole batch is best done as one product
 
     def multiply(outer: Index) -> None:
-        axes = [rank - 3 if rank > 2 else None, rank - 2, rank - 1]
+        axes = [looped if rank - looped > 2 else None, rank - 2, rank - 1]
         origin = (*outer, *[ZERO] * (rank - len(outer)))
         steps = [arrays.along(axis, rank) for axis in axes]
-        operands = [arrays.window(v, (ONE, *v.shape)[-3:], origin, steps) for v in (c, a, b)]
+        operands = [
+            arrays.window(v, (ONE, *v.shape[looped:])[-3:], origin, steps) for v in (c, a, b)
+        ]
         lowering.emit(Command("gemm", operands=tuple(operands)))
 
-    lowering.nest(c.shape[:-3], multiply)
+    lowering.nest(c.shape[:looped], multiply)
 
 
 def _redo_nans(lowering: Lowering, c: View, a: View, b: View, masked: int) -> None:

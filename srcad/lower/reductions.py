@@ -4,6 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from srcad.ir.nodes import Op
+from srcad.lower import arrays
+from srcad.lower.arrays import Array, Formula
+from srcad.lower.context import Lowering, rule
+from srcad.lower.writer import short_axes
 from srcad_codegen.expressions import (
     INT,
     ONE,
@@ -17,12 +22,6 @@ from srcad_codegen.expressions import (
 )
 from srcad_codegen.operations import identity
 from srcad_codegen.statements import Store
-
-from srcad.ir.nodes import Op
-from srcad.lower import arrays
-from srcad.lower.arrays import Array, Formula
-from srcad.lower.context import Lowering, rule
-from srcad.lower.writer import short_axes
 
 _COMBINES = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _COMBINES |= {"any": "logical_or", "all": "logical_and"}
@@ -91,28 +90,19 @@ def _converted(lowering: Lowering, view: View, dtype: str) -> Array:
     return Formula(dtype, view.shape, evaluate, [view])
 
 
-def _extreme_position(lowering: Lowering, array: Array, axis: int, better: str) -> Array:
-    """The first best entry along an axis, where a NaN beats everything."""
+def _extreme_position(lowering: Lowering, array: Array, axis: int, combine: str) -> Array:
+    """Where the extreme first occurs along an axis. That is a NaN, if there is one."""
+    extremes = lowering.copy(reduced(lowering, array, [axis], combine, array.dtype))
 
-    def evaluate(index: Index) -> Expr:
-        def entry(position: Affine) -> Expr:
-            return arrays.read(lowering, array, (*index[:axis], position, *index[axis:]))
+    def candidate(index: Index) -> Expr:
+        entry = arrays.read(lowering, array, index)
+        extreme = arrays.read(lowering, extremes, index[:axis] + index[axis + 1 :])
+        is_extreme = lowering.test("equal", entry, extreme)
+        wins = lowering.test("logical_or", is_extreme, lowering.test("isnan", entry))
+        return lowering.apply("where", wins, index[axis], array.shape[axis] - 1)
 
-        best, found = lowering.new_cell(entry(ZERO), "best"), lowering.new_cell(ZERO, "found")
-        with lowering.loop(ONE, array.shape[axis]) as loop:
-            value, old = entry(Affine.of(loop.var)), lowering.let(Load(best))
-            loses = lowering.test("logical_or", lowering.test(better, old, value), _nan(old))
-            for cell, new in ((best, value), (found, Affine.of(loop.var))):
-                lowering.emit(
-                    Store(cell, (), lowering.apply("where", loses, lowering.let(Load(cell)), new))
-                )
-        return lowering.let(Load(found))
-
-    def _nan(value: Expr) -> Expr:
-        return lowering.test("isnan", value)
-
-    shape = array.shape[:axis] + array.shape[axis + 1 :]
-    return Formula(INT, shape, evaluate, [array], _LOOP_COST)
+    candidates = Formula(INT, array.shape, candidate, [array, extremes], own_cost=4)
+    return reduced(lowering, candidates, [axis], "minimum", INT)
 
 
 @rule("reduce")
@@ -127,8 +117,9 @@ def lower_reduce(lowering: Lowering, op: Op) -> None:
         message = f"zero-size array to reduction operation {kind} which has no identity"
         lowering.require([array.shape[axis] - 1 for axis in axes], ValueError, message)
     if kind.startswith("arg"):
-        better = "greater_equal" if kind == "argmax" else "less_equal"
-        result = _extreme_position(lowering, array, axes[0], better)
+        # In memory, because a formula need not round alike in two loops.
+        extreme = _COMBINES[kind.removeprefix("arg")]
+        result = _extreme_position(lowering, lowering.memory(array), axes[0], extreme)
     else:
         result = reduced(lowering, array, axes, _COMBINES[kind], op.result.dtype.name)
     if op.attrs["keepdims"]:

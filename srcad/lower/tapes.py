@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 
-from srcad_codegen.expressions import INT, ZERO, Affine, Apply, Buffer, Index, Var, View
-from srcad_codegen.rewrite import Rewriter
-from srcad_codegen.statements import Alloc, Block, For, Let
-
 from srcad.ir.nodes import Value
 from srcad.lower import arrays
 from srcad.lower.writer import Writer
+from srcad_codegen.expressions import INT, ZERO, Affine, Apply, Buffer, Index, Var, View
+from srcad_codegen.rewrite import Rewriter
+from srcad_codegen.statements import Alloc, Block, For, Let
 
 
 @dataclasses.dataclass(frozen=True)

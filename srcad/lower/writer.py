@@ -6,6 +6,9 @@ import contextlib
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
+from srcad.errors import Position
+from srcad.lower.facts import EXTENT_BITS, Facts, Scope
+from srcad.lower.sites import EVERYWHERE, Site
 from srcad_codegen.expressions import (
     BOOL,
     INT,
@@ -28,10 +31,6 @@ from srcad_codegen.expressions import (
 )
 from srcad_codegen.operations import fold
 from srcad_codegen.statements import Alloc, Block, Check, For, Let, Statement, Store
-
-from srcad.errors import Position
-from srcad.lower.facts import EXTENT_BITS, Facts, Scope
-from srcad.lower.sites import EVERYWHERE, Site
 
 _LONGEST_UNROLLED = 4
 _MOST_UNROLLED = 16
@@ -195,6 +194,10 @@ class Writer:
 
     def require_equal(self, a: Affine, b: Affine, message: str) -> None:
         difference = self.facts.canonical(a - b)
+        # What holds from the start holds outside this region too, and so lets more loops fuse.
+        is_early = self.scope.depth and self.input_vars.issuperset(difference.variables())
+        if is_early and self.guess("match", difference, equal=True):
+            return
         self.check(is_zero(difference), ValueError, message, a, b)
         self.facts.unify(difference, self.scope)
 

@@ -4,7 +4,12 @@
 #define SRCAD_ELEMENTWISE_H
 
 typedef unsigned long long sr_uint;
-typedef unsigned char sr_bool;
+typedef unsigned char sr_bool; /* in memory */
+#ifdef __cplusplus
+typedef bool sr_mask; /* in a variable, where a vector of them can be a mask register */
+#else
+typedef _Bool sr_mask;
+#endif
 
 #ifdef __CUDACC_RTC__
 #define SR_MATH(name) name
