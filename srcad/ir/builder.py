@@ -47,14 +47,6 @@ def stamped(position: Position | None, derived: bool) -> Iterator[None]:
         cursor.position, cursor.derived = outer
 
 
-@contextlib.contextmanager
-def inserting_before(anchor: Op) -> Iterator[None]:
-    with building() as block:
-        yield
-    assert anchor.block is not None
-    anchor.block.insert_before(anchor, block.ops)
-
-
 def append(ops: Sequence[Op]) -> None:
     for op in ops:
         op.block = cursor.block

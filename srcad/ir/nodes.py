@@ -143,8 +143,7 @@ class Block:
     def walk(self) -> Iterator[Op]:
         return walk(self.ops)
 
-    def insert_before(self, anchor: Op, ops: Sequence[Op]) -> None:
-        at = self.ops.index(anchor)
+    def insert(self, at: int, ops: Sequence[Op]) -> None:
         self.ops[at:at] = ops
         for op in ops:
             op.block = self

@@ -43,11 +43,12 @@ class Storage:
         self._contents: dict[StorageClass, StorageClass] = {}
         self._born: dict[Value, tuple[int, Op | None]] = {}  # when, and inside which operation
         self._uses: dict[Value, list[int]] = collections.defaultdict(list)  # by root
+        self._users: dict[Value, list[Op | None]] = collections.defaultdict(list)
         self._flows: list[tuple[Value, Value | None, Op, int]] = []  # source, target, op, time
         self._middle: dict[Op, int] = {}  # when an operation's first region yields
         self._clock = 0
         self._scan(self.ops, None)
-        self._use(escaping, self._clock + 1)
+        self._use(escaping, None, self._clock + 1)
 
         self._writers: dict[StorageClass, list[Op]] = collections.defaultdict(list)
         self._written_within: dict[Op, set[StorageClass]] = collections.defaultdict(set)
@@ -114,26 +115,28 @@ class Storage:
                 return True
         return False
 
-    def written_while_live(self, value: Value, target: Value, since: Op) -> bool:
-        """Whether `target` may be written between `since` and a later use of `value` or its views."""
+    def written_while_live(self, value: Value, target: Value) -> bool:
+        """Whether `target` may be written between the making of `value` and a use of its memory."""
+        since = value.op
+        assert since is not None
         if not self.overwritten_after(target, since, inclusive=False):
             return False
-        family, last = {value}, self.end[since]
-        for op in self.start:
-            used = [*op.args, *(result for region in op.regions for result in region.results)]
-            if self.start[op] <= self.start[since] or family.isdisjoint(used):
-                continue
-            if op.primitive.is_view:
-                family.update(op.results)
-            elif op.regions or op.name in ("list_append", "list_set"):
-                return True  # it escapes, so it may be used at any later time
-            outermost = [o for o in self.ancestors(op) if self.start[o] > self.start[since]][-1]
-            last = max(last, self.end[outermost])
-        holder = self.parent[since]
-        leaving = [r for region in holder.regions for r in region.results] if holder else []
-        if not family.isdisjoint(leaving) or self._uses[root(value)][-1:] == [self._clock + 1]:
-            return True
-        return any(self.end[since] < self.start[w] <= last for w in self.writers(target))
+        family, last = [value], self.end[since]
+        while family:
+            for user in self._users[family.pop()]:
+                if user is None or user.regions or user.name in ("list_append", "list_set"):
+                    return True  # it escapes, so it may be used at any later time
+                if user.primitive.is_view and user.result.is_array:
+                    family.append(user.result)
+                around = [op for op in self.ancestors(user) if self.start[op] > self.start[since]]
+                last = max(last, self.end[around[-1]])
+        writers = self.writers(target)
+        following = bisect.bisect_right(writers, self.end[since], key=self.start.__getitem__)
+        return following < len(writers) and self.start[writers[following]] <= last
+
+    def flows(self, value: Value) -> bool:
+        """Whether anything in this value's class enters or leaves a region or a list."""
+        return self.find(value) in self._flowing
 
     def is_dead_after(self, value: Value, op: Op) -> bool:
         """Whether `op` is the only use left of the allocation that `value` is the whole of."""
@@ -149,6 +152,10 @@ class Storage:
 
     def passes_through_list(self, value: Value) -> bool:
         return self.find(value) in self._contained
+
+    @functools.cached_property
+    def _flowing(self) -> set[StorageClass]:
+        return {self.find(source) for source, *_ in self._flows} | self._contained
 
     @functools.cached_property
     def _contained(self) -> set[StorageClass]:
@@ -226,10 +233,11 @@ class Storage:
         if held is not None:
             self._union(held, self._contents.setdefault(b, held))
 
-    def _use(self, values: Sequence[Value], time: int) -> None:
+    def _use(self, values: Sequence[Value], user: Op | None, time: int) -> None:
         for value in values:
             if is_memory(value):
                 self._uses[root(value)].append(time)
+                self._users[value].append(user)
 
     def _flow(self, source: Value, target: Value, op: Op, into_list: bool = False) -> None:
         if is_memory(source) and not isinstance(source, Const):
@@ -240,7 +248,7 @@ class Storage:
         for op in ops:
             self._clock += 1
             self.start[op], self.parent[op] = self._clock, parent
-            self._use(op.args, self._clock)
+            self._use(op.args, op, self._clock)
             for value in filter(is_memory, definitions(op)):
                 self._born[value] = self._clock, parent if value.op is op else op
             self._link_operands(op)
@@ -248,7 +256,7 @@ class Storage:
                 self._scan(region.ops, op)
                 self._clock += 1
                 self._middle.setdefault(op, self._clock)
-                self._use(region.results, self._clock)
+                self._use(region.results, op, self._clock)
                 self._link_yields(op, region)
             self.end[op] = self._clock
 

@@ -22,6 +22,7 @@ from srcad.ops.shapes import (
     reshape,
     shape,
     transpose,
+    variable,
     zeros,
     zeros_like,
 )
@@ -64,6 +65,7 @@ __all__ = [
     "sum_to",
     "transpose",
     "undefined",
+    "variable",
     "where",
     "zeros",
     "zeros_like",

@@ -94,12 +94,17 @@ class Distinct(Primitive):
 class Marker(Primitive):
     """Gone before a back end sees it."""
 
+    def has_effect(self, op: Op) -> bool:
+        return not op.results
+
     def inputs(self, op: Op) -> Sequence[Value]:
         return ()
 
 
 CALL, REQUIRE, DISTINCT = Call("call"), Require("require"), Distinct("distinct")
 STOP_GRADIENT, DETACHED = Marker("stop_gradient"), Marker("detached")
+# The operations between the two, in one block, are run again in the reverse sweep.
+CHECKPOINT_BEGIN, CHECKPOINT_END = Marker("checkpoint_begin"), Marker("checkpoint_end")
 
 
 def call(
@@ -124,6 +129,7 @@ def call(
         operands.append(as_value(part))
         return Operand(len(operands) - 1)
 
+    attrs["reached"] = len(reaches)
     attrs["args"] = pattern(tuple(args))
     attrs["kwargs"] = {name: pattern(part) for name, part in (kwargs or {}).items()}
     return builder.emit(CALL, [*operands, *reaches], types, effect=effect, **attrs)

@@ -2,8 +2,8 @@
 
 `if(condition)` has two regions without parameters, each of which yields the results.
 `loop` is described by the class `Loop`.
-`custom(*inputs, rule=)` and `checkpoint()` have one region, which yields the results. They only
-steer differentiation, and are inlined before a back end sees them.
+`custom(*inputs, rule=)` has one region, which yields the results. It only steers differentiation,
+and is inlined before a back end sees it.
 """
 
 from __future__ import annotations
@@ -19,8 +19,7 @@ from srcad.ops.lists import list_new, new_table
 from srcad.ops.primitive import Primitive
 from srcad.ops.shapes import zeros
 
-IF, LOOP = Primitive("if"), Primitive("loop")
-CUSTOM, CHECKPOINT = Primitive("custom"), Primitive("checkpoint")
+IF, LOOP, CUSTOM = Primitive("if"), Primitive("loop"), Primitive("custom")
 
 
 class Loop:

@@ -30,7 +30,7 @@ from srcad.ir.types import (
     numeric,
 )
 from srcad.ops.primitive import ForwardSweep, Primitive, ReverseSweep, dtype_text
-from srcad.ops.shapes import broadcast, shape
+from srcad.ops.shapes import broadcast, copy, shape
 
 Partials = Callable[..., Any]
 ELEMENTWISE: dict[str, Elementwise] = {}
@@ -66,6 +66,7 @@ WEAK_SPELLINGS: dict[str, tuple[str, Callable[..., Any]]] = {
     "maximum": ("max({}, {})", max),
     "minimum": ("min({}, {})", min),
 }
+_EXPONENTIALS = ("exp", "exp2")
 _NEVER_RAISE = COMPARISONS | {"add", "subtract", "multiply", "negative", "absolute", "logical_not"}
 
 
@@ -124,7 +125,8 @@ class Elementwise(Primitive):
         if cotangent is None:
             return
         seeds = [cotangent if sweep.is_active(arg) else None for arg in op.args]
-        terms = self.times_partials(op, seeds, [sweep.is_masked(op.result)] * len(seeds))
+        masked = sweep.is_masked(op.result, self.outgrown_by)
+        terms = self.times_partials(op, seeds, [masked] * len(seeds))
         for arg, term in zip(op.args, terms):
             if term is not None:
                 sweep.add(arg, term)
@@ -132,15 +134,48 @@ class Elementwise(Primitive):
     def jvp(self, op: Op, sweep: ForwardSweep) -> Sequence[Value]:
         seeds = [sweep.tangent(arg) if sweep.is_active(arg) else None for arg in op.args]
         terms = self.times_partials(op, seeds, [sweep.is_masked(arg) for arg in op.args])
+        for k, (arg, term) in enumerate(zip(op.args, terms)):
+            if term is not None and self._flattens(arg, k):
+                terms[k] = where(apply("isinf", arg), 0.0, term)
         present = [term for term in terms if term is not None]
         total = sum(present[1:], present[0]) if present else Const(0.0)
         assert isinstance(op.result.type, Scalar | Array)
         converted = cast(total, op.result.dtype, op.result.is_weak)
         spans = all(term is not None or not arg.ndim for arg, term in zip(op.args, terms))
-        aliased = converted.is_array and any(converted is seed for seed in seeds)
-        if spans and converted.ndim == op.result.ndim and not aliased:
-            return [converted]
-        return [broadcast(converted, shape(op.result))]
+        if not spans or converted.ndim < op.result.ndim:
+            return [broadcast(converted, shape(op.result))]
+        return [copy(converted) if any(converted is seed for seed in seeds) else converted]
+
+    def _flattens(self, arg: Value, operand: int) -> bool:
+        """Forward mode's side of `outgrown_by`: the slope is zero wherever `arg` is infinite."""
+        if self.saturation(operand) == "denominator":
+            return _computed_from(arg, _EXPONENTIALS)
+        logarithms = ("log", "log2", "log10", "log1p")
+        return self.name in _EXPONENTIALS and not _computed_from(arg, logarithms)
+
+    def saturation(self, operand: int) -> str:
+        """How an infinite operand is flattened to a finite result with slope zero, if it is."""
+        if self.name in _EXPONENTIALS or self.name.startswith("logaddexp"):
+            return "exponent"
+        return "denominator" if (self.name, operand) in (("divide", 1), ("reciprocal", 0)) else ""
+
+    @property
+    def outgrown_by(self) -> str:
+        """The saturation whose zero slope truly beats this operation's infinite one.
+
+        `1 / (1 + exp(800))` and `exp(-inf / t)` are flat. `1 / (1 / x)` and `exp(log(x))` at 0 are
+        not, and stay NaN.
+        """
+        if self.name in (*_EXPONENTIALS, "expm1", "cosh", "sinh"):
+            return "denominator"
+        return "exponent" if self.name in ("multiply", "divide", "square", "power") else ""
+
+
+def _computed_from(value: Value, names: Sequence[str], depth: int = 6) -> bool:
+    op = value.op
+    if op is None or not depth or not isinstance(op.primitive, Elementwise):
+        return False
+    return op.name in names or any(_computed_from(arg, names, depth - 1) for arg in op.args)
 
 
 def _in_dtype(value: Value, dtype: DType) -> Value:
@@ -169,11 +204,12 @@ def apply(name: str, *operands: Any, python: bool | None = None) -> Value:
     """Emit an element-wise operation.
 
     Between Python numbers, `python` chooses Python's arithmetic over NumPy's. The default takes
-    it wherever it cannot raise, and for all of the compiler's own integer arithmetic.
+    it wherever it cannot raise, and for integers, and gives `x` itself for the likes of `x * 1`.
     """
     primitive = ELEMENTWISE[name]
     args = [as_value(operand) for operand in operands]
     weak = all(arg.is_weak for arg in args)
+    simplifies = python is None
     if python is None:
         integers = weak and all(arg.dtype.kind in "bi" for arg in args)
         spelled = name in OPERATORS or name in WEAK_SPELLINGS
@@ -190,7 +226,7 @@ def apply(name: str, *operands: Any, python: bool | None = None) -> Value:
     *dtypes, result_dtype = primitive.resolve(args)
     dims = broadcast_dims(*(arg.dims for arg in args))
     result = Scalar(result_dtype, weak=True) if python else numeric(result_dtype, dims)
-    if builder.cursor.derived or result in (INT, BOOL):
+    if simplifies or result == INT:
         kept = _identity_operand(name, args)
         if kept is not None and kept.type == result:
             return kept

@@ -14,8 +14,8 @@ class ReverseSweep(Protocol):
 
     def is_active(self, value: Value) -> bool: ...
 
-    def is_masked(self, value: Value) -> bool:
-        """Whether zeros in this value's cotangent may stand for discarded entries."""
+    def is_masked(self, value: Value, saturation: str = "") -> bool:
+        """Whether every use of this value may discard entries of it, or flatten them so."""
 
     def take(self, value: Value) -> Value | None:
         """The finished cotangent of a result, of the result's shape; None if it is zero."""

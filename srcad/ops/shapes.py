@@ -39,7 +39,7 @@ class Dim(Primitive):
 class Broadcast(Linear):
     """`broadcast(x, *extents)`: a fresh C-ordered array filled from `x`, in the dtype of `x`.
 
-    `attrs["like"]` marks one whose layout in NumPy follows that of another array.
+    `attrs["like"]` holds the array whose layout NumPy's result would follow, if there is one.
     """
 
     is_cheap = True
@@ -59,7 +59,10 @@ class Broadcast(Linear):
 
 
 class Copy(Linear):
-    """`copy(x, order=)`: a fresh array. Back ends may treat the order "K" as "C"."""
+    """`copy(x, order=)`: a fresh array. Back ends may treat the order "K" as "C".
+
+    A copy of a scalar is a variable of its own to differentiate by. No back end sees one.
+    """
 
     is_cheap = True
 
@@ -89,7 +92,8 @@ class Reshape(Linear):
     """`reshape(x, *extents, view=)`, in C order. Sizes that differ raise ValueError.
 
     With `view`, `x` is C-contiguous and the result must share its memory. Without, no write can
-    tell a view from a copy, and a back end gives whichever it likes.
+    tell a view from a copy, and a back end gives whichever it likes. The front end leaves `view`
+    as None, for `srcad.passes.aliasing` to settle.
     """
 
     is_view = is_cheap = True
@@ -202,6 +206,11 @@ def copy(x: Value, order: str = "C") -> Value:
     return builder.emit(COPY, [x], [x.type], order=order).result
 
 
+def variable(x: Value) -> Value:
+    """A copy that is a new value even if `x` is a scalar."""
+    return builder.emit(COPY, [x], [x.type], order="K").result
+
+
 def transpose(x: Value, axes: Sequence[int]) -> Value:
     if sorted(axes) != list(range(x.ndim)):
         raise ValueError("axes don't match array")
@@ -211,12 +220,12 @@ def transpose(x: Value, axes: Sequence[int]) -> Value:
     return builder.emit(TRANSPOSE, [x], [result], axes=tuple(axes)).result
 
 
-def reshape(x: Value, extents: Sequence[Any], view: bool = False) -> Value:
+def reshape(x: Value, extents: Sequence[Any], view: bool | None = False, **attrs: Any) -> Value:
     sizes = [as_value(n) for n in extents]
     result = Array(x.dtype, static_dims(sizes))
     if None not in (*x.dims, *result.dims) and math.prod(x.dims) != math.prod(result.dims):  # type: ignore[arg-type]
         raise ValueError(f"cannot reshape array of shape {x.dims} into shape {result.dims}")
-    return builder.emit(RESHAPE, [x, *sizes], [result], view=view).result
+    return builder.emit(RESHAPE, [x, *sizes], [result], view=view, **attrs).result
 
 
 def arange(count: Any) -> Value:

@@ -1,0 +1,1 @@
+"""Differentiation, from IR to IR. Both modes extend the operations they are given in place."""

@@ -1,0 +1,124 @@
+"""Forward mode: each active operation is followed by the one that computes its tangent.
+
+Tangents mirror the memory of the values: a view of an array has the same view of its tangent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from srcad import ops
+from srcad.ad.activity import Activity
+from srcad.ir import builder
+from srcad.ir.nodes import Block, Op, Value
+from srcad.ir.storage import Storage
+from srcad.ir.types import fits
+from srcad.ops import Loop
+
+
+def push_forward(
+    block: Block,
+    inputs: Sequence[Value],
+    seeds: Sequence[Value],
+    outputs: Sequence[Value],
+    dense_seeds: bool = True,
+) -> list[Value]:
+    """Append the block's operations and their tangents at the cursor; return those of `outputs`."""
+    sweep = _Sweep(Storage.of(block), inputs, seeds, outputs, dense_seeds)
+    sweep.run(block.ops)
+    with builder.stamped(builder.cursor.position, True):
+        return [sweep.tangent(value) for value in outputs]
+
+
+class _Sweep:
+    def __init__(
+        self,
+        storage: Storage,
+        inputs: Sequence[Value],
+        seeds: Sequence[Value],
+        outputs: Sequence[Value],
+        dense_seeds: bool,
+    ) -> None:
+        self._storage = storage
+        self._activity = Activity(storage, inputs, outputs, dense_seeds)
+        self._seeds = dict(zip(inputs, seeds))
+        self._tangents: dict[Value, Value] = {}
+        self.is_active, self.is_masked = self._activity.is_active, self._activity.tangent_is_masked
+
+    def tangent(self, value: Value) -> Value:
+        return self._tangents.get(value) or ops.zeros_like(value)
+
+    def run(self, forward: Sequence[Op]) -> None:
+        for op in forward:
+            builder.append([op])
+            with builder.stamped(op.position, True):
+                if op.name == "loop":
+                    self._loop(op)
+                elif op.name == "if":
+                    self._branch(op)
+                elif self._activity.touches(op):
+                    for result, tangent in zip(op.results, self._plain(op)):
+                        self._bind(result, tangent, op)
+
+    def _plain(self, op: Op) -> Sequence[Value]:
+        if op.results and op.results[0] in self._seeds:
+            return [self._seeds[op.result]]
+        reads_active = any(map(self.is_active, op.primitive.inputs(op)))
+        if not reads_active and op.name not in ("list_new", "table"):
+            return [
+                ops.zeros_like(result) if self.is_active(result) else result
+                for result in op.results
+            ]
+        if op.name == "custom":
+            tangents = [self._tangents.get(arg) for arg in op.args]
+            return op.attrs["rule"].push_forward(op, tangents)  # type: ignore[no-any-return]
+        return op.primitive.jvp(op, self)
+
+    def _bind(self, value: Value, tangent: Value, op: Op) -> None:
+        if not self.is_active(value):
+            return
+        borrowed = op.primitive.is_view or op.name in ("list_get", "list_pop", "shadow")
+        if value.is_array and not borrowed:
+            if not fits(tangent.type, value.type):
+                tangent = ops.broadcast(tangent, ops.shape(value))
+            elif self._storage.is_written(value) or op.name == "custom" or value in self._seeds:
+                tangent = ops.copy(tangent)  # memory of its own, in C order
+        tangent.name = tangent.name or (value.name and f"d_{value.name}")
+        self._tangents[value] = tangent
+
+    def _region(self, region: Block) -> None:
+        forward, region.ops = region.ops, []
+        self.run(forward)
+
+    def _loop(self, op: Op) -> None:
+        loop = Loop(op)
+        pairs = enumerate(zip(loop.carried, loop.final))
+        slots = [k for k, values in pairs if any(map(self.is_active, values))]
+        builder.cursor.block.ops.pop()  # the initial tangents come first
+        initial = [self.tangent(loop.initial[k]) for k in slots]
+        builder.append([op])
+        carried = [Value(loop.carried[k].type, f"d_{loop.carried[k].name}") for k in slots]
+        self._tangents.update({loop.carried[k]: param for k, param in zip(slots, carried)})
+        with builder.building(loop.body):
+            self._region(loop.body)
+            following = [self.tangent(loop.following[k]) for k in slots]
+            taped = {
+                tape: self.tangent(value)
+                for value, tape in zip(loop.collected, loop.tapes)
+                if self.is_active(tape)
+            }
+        for k, *parts in zip(slots, initial, carried, following):
+            self._tangents[loop.final[k]] = Loop(op).carry(*parts)
+        for tape, tangent in taped.items():
+            self._tangents[tape] = Loop(op).collect(tangent)
+            self._tangents[tape].type = tape.type
+
+    def _branch(self, op: Op) -> None:
+        slots = [k for k, result in enumerate(op.results) if self.is_active(result)]
+        for region in op.regions:
+            with builder.building(region):
+                self._region(region)
+                region.results += [self.tangent(region.results[k]) for k in slots]
+        for k in slots:
+            result = op.results[k]
+            self._tangents[result] = op.add_result(result.type, result.name and f"d_{result.name}")

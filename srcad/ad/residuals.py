@@ -1,0 +1,328 @@
+"""Brings forward values into the reverse sweep: as they are, recomputed, or from a tape.
+
+A value that is saved becomes one more output of each region around it: a tape of a loop, or a
+result of an `if`. Memory that will be overwritten is copied first. Where a loop reads much of an
+array and writes little, the old entries are saved at each write instead, and put back in reverse.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+
+from srcad import ops
+from srcad.ir import builder
+from srcad.ir.extents import Extents, sources
+from srcad.ir.nodes import Block, Const, Op, Value, definitions
+from srcad.ir.storage import Storage, root
+from srcad.ir.types import INT
+from srcad.ops import Loop
+from srcad.ops.elementwise import OPERATORS, Elementwise
+
+_SMALL = 16  # entries of a static shape whose reductions and products are as cheap as arithmetic
+_QUICK = {*OPERATORS, "cast", "where", "maximum", "minimum", "square", "sign", "rint", "floor"}
+
+
+@dataclasses.dataclass(eq=False)
+class Frame:
+    """A forward region, and the reverse block that mirrors it."""
+
+    op: Op
+    region: Block
+    reverse: Block
+    available: dict[Value, Value] = dataclasses.field(default_factory=dict)
+
+
+class Residuals:
+    def __init__(self, storage: Storage, extents: Extents, may_undo: bool) -> None:
+        self._storage, self._extents = storage, extents
+        self._frames: dict[Block, Frame] = {}
+        self._home: dict[Value, Block | None] = {}  # None for the outermost level
+        self._enclosing_loop: dict[Block | None, Block | None] = {None: None}
+        self._leaves: dict[Value, frozenset[Value]] = {}
+        self._saved: dict[Value, Value] = {}  # to the tape or the result that holds it
+        self._snapshots: dict[tuple[Value, Op], Value] = {}
+        self._place(storage.ops, None)
+        self._undone = self._classes_to_undo() if may_undo else set()
+
+    @contextlib.contextmanager
+    def mirroring(self, op: Op, region: Block, reverse: Block) -> Iterator[None]:
+        frame = self._frames[region] = Frame(op, region, reverse)
+        if op.name == "loop":
+            frame.available[region.params[0]] = reverse.params[0]
+        with builder.building(reverse):
+            yield
+        del self._frames[region]
+
+    def is_forward(self, value: Value) -> bool:
+        return value in self._home
+
+    def resolve(self, emitted: Sequence[Op], at: Op) -> None:
+        """Append a rule's operations, with each forward value as it was when `at` ran."""
+        own = {value for top in emitted for op in top.walk() for value in definitions(op)}
+        extents: dict[Value, Value] = {}
+
+        def needs_help(value: Value) -> bool:
+            return value not in own and (value in self._home or self._storage.is_written(value))
+
+        def replacement(value: Value, op: Op) -> Value:
+            if not needs_help(value):
+                return extents.get(value, value)
+            if op.name == "shadow" or not value.is_array:
+                return self.fetch(value)
+            return self.contents(value, at)
+
+        for top in emitted:
+            for op in top.walk():
+                if op.name == "dim" and needs_help(op.args[0]):
+                    extents[op.result] = self.extent(op.args[0], op.attrs["axis"])
+                    op.primitive, op.args = ops.shapes.COPY, [extents[op.result]]
+                    op.attrs = {"order": "K"}
+                else:
+                    op.args = [replacement(value, op) for value in op.args]
+            for op in top.walk():
+                for region in op.regions:
+                    region.results = [replacement(value, op) for value in region.results]
+            builder.append([top])
+
+    def contents(self, array: Value, at: Op) -> Value:
+        """An array that holds what `array` did when `at` read or made it."""
+        made = array in at.results
+        changes = self._storage.overwritten_after(array, at, inclusive=not made)
+        if not changes or self._storage.find(array) in self._undone:
+            return self.fetch(array)
+        if (array, at) not in self._snapshots:
+            with self._forward(at, after=made):
+                snapshot = self._snapshots[array, at] = ops.copy(array)
+            assert snapshot.op is not None
+            snapshot.name, snapshot.op.attrs["snapshot"] = array.name or root(array).name, True
+        return self.fetch(self._snapshots[array, at])
+
+    def undoes(self, op: Op) -> bool:
+        return op.name == "store" and self._storage.find(op.args[0]) in self._undone
+
+    def undo(self, op: Op) -> None:
+        """Put back what a store has overwritten."""
+        with self._forward(op):
+            old = ops.copy(ops.index(op.args[0], ops.key_of(op)))
+        old.name = f"old_{root(op.args[0]).name}"
+        with builder.stamped(op.position, True):
+            restored = [self.fetch(value) for value in (op.args[0], old, *op.args[2:])]
+            builder.emit(op.primitive, restored, [], key=op.attrs["key"], add=False)
+
+    def fetch(self, value: Value) -> Value:
+        """The value itself: for an array, the same memory or else memory with the same entries."""
+        home = self._home.get(value)
+        if home is None:
+            return value
+        frame = self._frames[home]
+        if value not in frame.available:
+            self._prefetch(value)
+        return frame.available[value]
+
+    def position(self, op: Op) -> Value:
+        """How far the current iteration of a loop is into its tapes."""
+        loop = Loop(op)
+        return (self.fetch(loop.index) - self.fetch(loop.start)) // self.fetch(loop.step)
+
+    def extent(self, array: Value, axis: int) -> Value:
+        """One extent of a forward array, without keeping the array for its sake."""
+        if array.dims[axis] is not None:
+            return Const(array.dims[axis])
+        base = root(array)
+        home = self._home.get(base)
+        if home is None or base in self._frames[home].available:
+            return ops.dim(self.fetch(array), axis)
+        origins = {self._extents.key(source): source for source in self._origins(array, axis)}
+        if list(origins.values()) == [(array, axis)]:
+            if base.op and base.op.name == "list_get" and self._should_recompute(base):
+                return ops.dim(self.fetch(array), axis)
+            return self.fetch(self._measure(array, axis))
+        lengths = [
+            self.fetch(source) if isinstance(source, Value) else self.extent(*source)
+            for source in origins.values()
+        ]
+        length = lengths[0]
+        for other in lengths[1:]:
+            length = ops.where(ops.apply("equal", length, 1), other, length)
+        return ops.cast(length, INT.dtype, weak=True)
+
+    def _origins(self, array: Value, axis: int) -> list[tuple[Value, int] | Value]:
+        """Follow `sources` back to values that are at hand or have no sources."""
+        found, seen = [], set()
+        pending: list[tuple[Value, int] | Value] = [(array, axis)]
+        while pending:
+            source = pending.pop()
+            inner = isinstance(source, tuple) and self._home.get(root(source[0])) is not None
+            known = isinstance(source, tuple) and source[0].dims[source[1]] is not None
+            earlier = sources(*source) if isinstance(source, tuple) and inner and not known else []
+            if not earlier:
+                found.append(source)
+            pending += [s for s in earlier if s not in seen]
+            seen.update(earlier)
+        return found
+
+    def _measure(self, array: Value, axis: int) -> Value:
+        """The extent, taken in the forward sweep, just where the array is defined."""
+        home = self._home[array]
+        assert home is not None
+        with builder.building() as block:
+            length = ops.dim(array, axis)
+        home.insert(home.ops.index(array.op) + 1 if array.op else 0, block.ops)
+        length.name = f"{array.name or 'array'}_extent"
+        self._home[length], self._leaves[length] = home, frozenset([length])
+        return length
+
+    def _prefetch(self, wanted: Value) -> None:
+        """Make `wanted` available. Chains can be long, so this keeps its own stack."""
+        pending: list[tuple[Value, bool | None]] = [(wanted, None)]
+        while pending:
+            value, recompute = pending.pop()
+            home = self._home.get(value)
+            if home is None or value in self._frames[home].available:
+                continue
+            op, frame = value.op, self._frames[home]
+            if recompute is None and self._should_recompute(value):
+                assert op is not None
+                pending += [(value, True), *((arg, None) for arg in op.args if op.name != "dim")]
+                continue
+            with builder.building(frame.reverse):
+                if op is None or not recompute:
+                    made = self._load(value, frame)
+                elif op.name == "dim":
+                    made = self.extent(op.args[0], op.attrs["axis"])
+                else:
+                    with builder.stamped(op.position, True):
+                        made = builder.repeat(op, [self.fetch(arg) for arg in op.args]).result
+            made.name = made.name or value.name
+            self._extents.same_shape(made, value)
+            frame.available[value] = made
+
+    def _load(self, value: Value, frame: Frame) -> Value:
+        if value not in self._saved:
+            self._saved[value] = self._export(value, frame)
+        held = self.fetch(self._saved[value])
+        return ops.list_get(held, self.position(frame.op)) if frame.op.name == "loop" else held
+
+    def _export(self, value: Value, frame: Frame) -> Value:
+        op = frame.op
+        if op.name == "loop":
+            exported = Loop(op).collect(value)
+        else:
+            for region in op.regions:
+                with builder.building(region):
+                    own = region is frame.region
+                    region.results.append(value if own else ops.undefined(value.type))
+            exported = op.add_result(value.type, value.name)
+        self._home[exported] = self._home_of_op(op)
+        return exported
+
+    def _should_recompute(self, value: Value) -> bool:
+        op = value.op
+        if op is None or value in self._saved or self._leaves_of(value) == {value}:
+            return False
+        if op.name == "dim" or (op.primitive.is_view and value.is_array):
+            return True
+        leaves = self._leaves_of(value)
+        fresh = [leaf for leaf in leaves if leaf.op is not None and leaf not in self._saved]
+        if fresh and all(_bulk(leaf) < _bulk(value) for leaf in fresh):
+            return True
+        slow = isinstance(op.primitive, Elementwise) and op.name not in _QUICK
+        if slow and leaves and (fresh or not value.ndim):
+            return False
+        return not fresh or (len(fresh) == 1 and _bulk(fresh[0]) <= _bulk(value))
+
+    def _leaves_of(self, wanted: Value) -> frozenset[Value]:
+        """What each iteration would have to save for `wanted` to be recomputed."""
+        pending = [wanted]
+        while pending:
+            value = pending[-1]
+            if value in self._leaves:
+                pending.pop()
+                continue
+            level = self._enclosing_loop[self._home[value]]
+            if value.op is None or not self._is_repeatable(value.op):
+                is_index = level is not None and value is level.params[0]
+                self._leaves[value] = frozenset([] if is_index else [value])
+                continue
+            inner = [
+                arg
+                for arg in value.op.args
+                if self._home.get(arg) is not None
+                and self._enclosing_loop[self._home[arg]] is level
+            ]
+            inner = [] if value.op.name == "dim" else inner
+            missing = [arg for arg in inner if arg not in self._leaves]
+            pending += missing
+            if not missing:
+                self._leaves[value] = frozenset().union(*(self._leaves[arg] for arg in inner))
+        return self._leaves[wanted]
+
+    def _is_repeatable(self, op: Op) -> bool:
+        storage = self._storage
+        if op not in storage.start or len(op.results) != 1:
+            return False
+        if op.name == "dim" or (op.name in ("index", "transpose") and op.result.is_array):
+            return True
+        if op.name == "reshape" and op.attrs["view"]:
+            return True
+        small = op.name in ("reduce", "matmul") and all(_bulk(arg)[0] == 0 for arg in op.args)
+        allocates = op.result.is_array and op.name not in ("list_get", "shadow")
+        if allocates and (storage.is_written(op.result) or storage.passes_through_list(op.result)):
+            return False
+        unchanged = not any(storage.overwritten_after(arg, op) for arg in op.args)
+        return (op.primitive.is_cheap or small) and unchanged
+
+    def _classes_to_undo(self) -> set[object]:
+        """Classes that a loop writes in pieces of lower rank than those its derivative reads."""
+        storage, chosen = self._storage, set()
+        if any(op.name == "checkpoint_begin" for op in storage.start):
+            return set()
+        for op in storage.start:
+            reads = op.name == "matmul" or isinstance(op.primitive, Elementwise)
+            looped = any(holder.name == "loop" for holder in storage.ancestors(op))
+            if not reads or not looped or op.name in ("add", "subtract", "negative"):
+                continue
+            for array in op.args:
+                if not array.is_array or not storage.overwritten_after(array, op):
+                    continue
+                simple = storage.is_local(array) and storage.by_value(array)
+                alone = not storage.flows(array)
+                if simple and alone and all(_rank(w) < array.ndim for w in storage.writers(array)):
+                    chosen.add(storage.find(array))
+        return chosen  # type: ignore[return-value]
+
+    @contextlib.contextmanager
+    def _forward(self, anchor: Op, after: bool = False) -> Iterator[None]:
+        """Emit into the forward sweep, next to `anchor`."""
+        with builder.building() as block, builder.stamped(anchor.position, True):
+            yield
+        assert anchor.block is not None
+        anchor.block.insert(anchor.block.ops.index(anchor) + after, block.ops)
+        self._place(block.ops, self._home_of_op(anchor))
+
+    def _home_of_op(self, op: Op) -> Block | None:
+        return None if self._storage.parent[op] is None else op.block
+
+    def _place(self, placed: Sequence[Op], home: Block | None) -> None:
+        for op in placed:
+            self._home.update(dict.fromkeys(op.results, home))
+            for region in op.regions:
+                self._home.update(dict.fromkeys(region.params, region))
+                is_loop = op.name == "loop"
+                self._enclosing_loop[region] = region if is_loop else self._enclosing_loop[home]
+                self._place(region.ops, region)
+
+
+def _bulk(value: Value) -> tuple[int, int]:
+    """A size to compare by: the number of long axes, then the product of the short ones."""
+    size = math.prod(n for n in value.dims if n is not None)
+    return value.dims.count(None) + (size > _SMALL), size
+
+
+def _rank(write: Op) -> float:
+    if write.name != "store":
+        return math.inf
+    return sum(isinstance(part, slice) for part in ops.key_of(write))

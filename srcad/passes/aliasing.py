@@ -1,0 +1,154 @@
+"""Settles what the front end left open about which arrays share memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from srcad import ops
+from srcad.errors import UnsupportedError
+from srcad.ir import builder
+from srcad.ir.layout import Layouts
+from srcad.ir.nodes import Block, Op, Value, free_values, substitute
+from srcad.ir.storage import Storage, root
+from srcad.ir.types import ListOf
+
+
+def protect_outer_arrays(block: Block, variables: Sequence[Value]) -> None:
+    """Make the block write to copies of outer arrays. `variables` are such copies already."""
+    storage = Storage.of(block)
+    outer = [value for value in free_values(block.ops, block.results) if value.is_array]
+    written = [value for value in outer if _is_assigned(value, storage)]
+    changed = [v.op.args[0] for v in variables if v.op and _is_assigned(v, storage)]
+    reached = {arg for op in storage.start for arg in _reached(op)}
+    for value in reached.intersection(written):
+        raise UnsupportedError(
+            "the function writes to a captured array, and also calls opaque code that may read it",
+            "Write to a copy made inside the function.",
+            _first_write(value, (), storage).position,
+        )
+    for value in free_values(block.ops):
+        if isinstance(value.type, ListOf) and storage.is_written(value):
+            raise UnsupportedError(
+                "a function that is being differentiated changes a list of its caller's",
+                "Build a new list and return it.",
+                storage.writers(value)[0].position,
+            )
+    copying = [variable.op for variable in variables if variable.op]
+    readers = [op.args[0] for op in copying]
+    others = free_values([op for op in block.ops if op not in copying], block.results)
+    readers += [value for value in others if value not in variables]
+    with builder.building() as prologue:
+        for value in dict.fromkeys([*written, *changed]):
+            rest = list(readers)
+            rest.remove(value)
+            with builder.stamped(_first_write(value, variables, storage).position, False):
+                ops.distinct(value, [other for other in rest if other.is_array])
+        copies = {value: ops.copy(value, "K") for value in written}
+    for value, copy in copies.items():
+        copy.name = value.name
+    substitute(block.ops, copies)
+    block.results = [copies.get(value, value) for value in block.results]
+    block.insert(0, prologue.ops)
+
+
+def _is_assigned(value: Value, storage: Storage) -> bool:
+    """Opaque code that merely could reach a captured array writes the real one, if at all."""
+    writers = storage.writers(value) if value.is_array else []
+    assigns = (
+        op.name != "call" or (value in op.args and value not in _reached(op)) for op in writers
+    )
+    return any(assigns)
+
+
+def _reached(op: Op) -> list[Value]:
+    return op.args[len(op.args) - op.attrs.get("reached", 0) :]
+
+
+def _first_write(value: Value, variables: Sequence[Value], storage: Storage) -> Op:
+    copies = [copy for copy in variables if copy.op and copy.op.args[0] is value]
+    return next(op for array in (value, *copies) for op in storage.writers(array))
+
+
+def settle_views(block: Block) -> None:
+    """Decide each reshape as NumPy would, wherever a write could tell a view from a copy."""
+    open_ops = [op for op in block.walk() if op.name == "detached" or _is_unsettled(op)]
+    if not open_ops:
+        return
+    storage, layouts = Storage.of(block), Layouts(block)
+    relaid: dict[Value, Sequence[int]] = {}
+    copied = []
+    for op in open_ops:
+        if op.name == "detached":
+            _check_detached(op, storage)
+        elif not storage.written_while_live(op.result, op.args[0]):
+            op.attrs["view"] = False
+        else:
+            op.attrs["view"] = True
+            if not _reshapes_in_place(op, layouts, relaid):
+                copied.append(op)
+    for op in copied:
+        _copy_operand(op)
+    for array, order in relaid.items():
+        _lay_out(array, order, block)
+    for holder in {op.block for op in open_ops if op.name == "detached" and op.block}:
+        holder.ops = [op for op in holder.ops if op.name != "detached"]
+
+
+def _is_unsettled(op: Op) -> bool:
+    return op.name == "reshape" and op.attrs["view"] is None
+
+
+def _check_detached(op: Op, storage: Storage) -> None:
+    copy, base = op.args
+    if storage.overwritten_after(copy, op) or storage.written_while_live(copy, base):
+        raise UnsupportedError(
+            f"cannot follow a write through the view that {op.attrs['what']} gives",
+            "Write through indices instead, or `.copy()` the view if you need only its values.",
+            op.position,
+        )
+
+
+def _reshapes_in_place(op: Op, layouts: Layouts, relaid: dict[Value, Sequence[int]]) -> bool:
+    source = op.args[0]
+    base, order = root(source), layouts.order(source)
+    if order is not None and layouts.is_c_order(source):
+        base_order = layouts.order(base)
+        if base_order is not None and layouts.is_c_order(base):
+            return True
+        if base_order is not None and base.op is not None and not base.op.regions:
+            relaid[base] = base_order
+            return True
+    elif order is not None and op.result.ndim == 1:
+        return False
+    elif op.attrs.get("ravel") and source.ndim == 1 and layouts.has_gaps(source):
+        return False
+    raise UnsupportedError(
+        "cannot tell whether this reshape is a view or a copy, and a later write would show it",
+        "Reshape an `np.ascontiguousarray` that you keep writing to, or `.copy()` the result.",
+        op.position,
+    )
+
+
+def _copy_operand(op: Op) -> None:
+    source = op.args[0]
+    with builder.building() as block, builder.stamped(op.position, op.derived):
+        for axis in (k for k, n in enumerate(source.dims) if n is None):
+            message = "cannot tell whether this reshape is a view, because an axis has length 1"
+            ops.require(ops.apply("not_equal", ops.dim(source, axis), 1), UnsupportedError, message)
+        op.args[0] = ops.copy(source)
+    assert op.block is not None
+    op.block.insert(op.block.ops.index(op), block.ops)
+
+
+def _lay_out(array: Value, order: Sequence[int], block: Block) -> None:
+    """Fresh arrays are C-ordered to every later stage, so spell out NumPy's other order."""
+    assert array.op is not None and array.op.block is not None
+    with builder.building() as made, builder.stamped(array.op.position, array.op.derived):
+        stored = ops.copy(ops.transpose(array, order))
+        relaid = ops.transpose(stored, np.argsort(order).tolist())
+    relaid.name = array.name
+    substitute(block.ops, {array: relaid})
+    block.results = [relaid if value is array else value for value in block.results]
+    array.op.block.insert(array.op.block.ops.index(array.op) + 1, made.ops)

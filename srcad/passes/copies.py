@@ -1,0 +1,67 @@
+"""Removes the copies that no write could tell from the original."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from srcad.ir.nodes import Block, Op, Value, substitute
+from srcad.ir.storage import Storage, StorageClass
+
+
+def pinned_classes(block: Block, storage: Storage) -> set[StorageClass]:
+    """Memory whose identity shows: it is returned, handed to code that may keep it, or is a key."""
+    pinned = list(block.results)
+    for op in storage.start:
+        if op.name == "shadow" or op.attrs.get("effect") in ("ordered", "opaque"):
+            pinned += op.args
+    return {storage.find(value) for value in pinned}
+
+
+def elide_copies(block: Block) -> None:
+    # Each kind makes facts that the other relies on stale, so they take turns.
+    for is_needless in (_is_only_read, _takes_over):
+        storage = Storage.of(block)
+        pinned = pinned_classes(block, storage)
+        contiguous = {
+            storage.find(op.result) for op in storage.start if op.attrs.get("view") is True
+        }
+        _replace(block, storage, lambda op: is_needless(op, storage, pinned, contiguous))  # noqa: B023
+
+
+def _replace(block: Block, storage: Storage, is_needless: Callable[[Op], bool]) -> None:
+    replacements: dict[Value, Value] = {}
+    for op in storage.start:
+        if op.name == "copy" and is_needless(op):
+            source = op.args[0]
+            if source in replacements and storage.is_written(replacements[source]):
+                continue  # its source is only good for as long as that was shown to be
+            replacements[op.result] = replacements.get(source, source)
+            source.name = source.name or op.result.name
+    substitute(block.ops, replacements)
+    block.results = [replacements.get(value, value) for value in block.results]
+
+
+def _is_only_read(
+    op: Op, storage: Storage, pinned: set[StorageClass], contiguous: set[StorageClass]
+) -> bool:
+    """Neither array changes while the copy is in use."""
+    source, copy = op.args[0], op.result
+    if storage.is_written(copy) or storage.find(copy) in pinned | contiguous:
+        return False
+    if not storage.is_written(source):
+        return storage.find(source) not in pinned or not storage.flows(copy)
+    return not storage.flows(copy) and not storage.written_while_live(copy, source)
+
+
+def _takes_over(
+    op: Op, storage: Storage, pinned: set[StorageClass], contiguous: set[StorageClass]
+) -> bool:
+    """The source is fresh memory that nothing uses again."""
+    source, maker = op.args[0], op.args[0].op
+    if maker is None or maker.name == "call" or not storage.is_dead_after(source, op):
+        return False
+    if storage.find(op.result) in contiguous and maker.name not in ("broadcast", "arange"):
+        return False
+    owned = storage.is_written(source) and storage.by_value(source) and storage.is_local(source)
+    alone = not storage.flows(source) or (owned and not storage.passes_through_list(source))
+    return alone and storage.find(source) not in pinned

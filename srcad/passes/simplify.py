@@ -1,0 +1,183 @@
+"""Local rewrites and common subexpressions."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Hashable
+
+from srcad import ops
+from srcad.ir import builder
+from srcad.ir.extents import Extents
+from srcad.ir.nodes import Block, Const, Op, Value, substitute
+from srcad.ir.storage import Storage, StorageClass, is_memory
+from srcad.ir.types import OBJECT, fits
+from srcad.ops import Loop
+from srcad.ops.elementwise import Elementwise
+from srcad.passes.copies import pinned_classes
+
+
+def drop_markers(body: Block) -> None:
+    """Inline and remove what only differentiation reads."""
+    replacements: dict[Value, Value] = {}
+
+    def flatten(block: Block) -> list[Op]:
+        kept: list[Op] = []
+        for op in block.ops:
+            if op.name == "stop_gradient":
+                op.primitive, op.attrs = ops.shapes.COPY, {"order": "K"}
+            if op.name == "custom":
+                kept += flatten(op.regions[0])
+                sources = op.regions[0].results
+            elif op.name == "copy" and not op.result.is_array:
+                sources = op.args
+            else:
+                sources = []
+                for region in op.regions:
+                    reset(region)
+                kept += [] if op.name.startswith("checkpoint") else [op]
+            for result, source in zip(op.results, sources):
+                replacements[result] = replacements.get(source, source)
+                source.name = source.name or result.name
+        return kept
+
+    def reset(block: Block) -> None:
+        kept, block.ops = flatten(block), []
+        block.insert(0, kept)
+
+    reset(body)
+    substitute(body.ops, replacements)
+    body.results = [replacements.get(value, value) for value in body.results]
+
+
+def simplify(body: Block) -> None:
+    _Simplifier(body).block(body, collections.ChainMap())
+
+
+class _Simplifier:
+    def __init__(self, body: Block) -> None:
+        self._storage = Storage.of(body)
+        self._pinned = pinned_classes(body, self._storage)
+        self._extents = Extents()
+        self._replacements: dict[Value, Value] = {}
+        self._versions: collections.Counter[StorageClass] = collections.Counter()
+
+    def block(self, block: Block, known: collections.ChainMap[Hashable, Value]) -> None:
+        original, block.ops = block.ops, []
+        with builder.building(block):
+            for op in original:
+                self._visit(op, known)
+        block.results = [self._replacements.get(value, value) for value in block.results]
+
+    def _visit(self, op: Op, known: collections.ChainMap[Hashable, Value]) -> None:
+        op.args = [self._replacements.get(value, value) for value in op.args]
+        self._versions.update(self._storage.writes(op))
+        for region in op.regions:
+            self.block(region, known.new_child())
+        self._versions.update(self._storage.writes(op))
+        if op.name == "loop":
+            self._share_tapes(Loop(op))
+        elif op.name == "store" and op.derived:
+            op.args[1] = self._unexpanded(op.args[1])
+        if op.regions or len(op.results) != 1 or not self._is_value(op):
+            builder.append([op])
+            return
+        with builder.building() as rewritten, builder.stamped(op.position, op.derived):
+            better = self._rewrite(op)
+        if better is not None and fits(better.type, op.result.type):
+            for new in rewritten.ops:
+                self._visit(new, known)
+            self._replace(op.result, self._replacements.get(better, better))
+        elif known.setdefault(key := self._key(op), op.result) is op.result:
+            builder.append([op])
+        else:
+            self._replace(op.result, known[key])
+
+    def _replace(self, old: Value, new: Value) -> None:
+        if not isinstance(new, Const):
+            new.name = new.name or old.name
+        self._replacements[old] = new
+
+    def _is_value(self, op: Op) -> bool:
+        """Whether any other result with the same contents would do as well."""
+        if (
+            op.primitive.has_effect(op)
+            or op.primitive.written(op)
+            or op.name in ("call", "literal")
+        ):
+            return False
+        if not is_memory(op.result) or op.name in ("index", "transpose", "list_get", "shadow"):
+            return True
+        fixed = not self._storage.is_written(op.result)
+        return op.result.is_array and fixed and self._storage.find(op.result) not in self._pinned
+
+    def _key(self, op: Op) -> Hashable:
+        reads = not (op.name == "dim" or (op.primitive.is_view and op.result.is_array))
+        operands = [
+            (type(v.value), repr(v.value) if v.type != OBJECT else id(v.value))
+            if isinstance(v, Const)
+            else (v, reads and is_memory(v) and self._versions[self._storage.find(v)])
+            for v in op.args
+        ]
+        attrs = [(name, value) for name, value in op.attrs.items() if name != "snapshot"]
+        return op.primitive, *operands, *attrs, op.result.type
+
+    def _share_tapes(self, loop: Loop) -> None:
+        first: dict[Hashable, Value] = {}
+        for value, tape in zip(loop.collected, loop.tapes):
+            kept = first.setdefault((value, tape.type), tape)
+            if kept is not tape and self._storage.find(tape) not in self._pinned:
+                self._replace(tape, kept)
+
+    def _unexpanded(self, value: Value) -> Value:
+        """What `value` is a broadcast of, if it is one."""
+        op = value.op
+        if op is None or op.name != "broadcast" or self._storage.is_written(value):
+            return value
+        source = op.args[0]
+        if self._storage.is_written(source) or (source.is_weak and not isinstance(source, Const)):
+            return value
+        return ops.cast(source, source.dtype)
+
+    def _rewrite(self, op: Op) -> Value | None:
+        shape = self._extents.shape
+        if op.name == "dim":
+            return self._simplest_extent(op)
+        if op.name in ("broadcast", "unbroadcast") and op.args[0].ndim == op.result.ndim > 0:
+            if shape(op.args[0]) == shape(op.result) and not self._storage.is_written(op.args[0]):
+                return op.args[0]
+        if (
+            isinstance(op.primitive, Elementwise)
+            and op.derived
+            and op.name not in ("cast", "where")
+        ):
+            return self._before_broadcast(op)
+        return None
+
+    def _simplest_extent(self, op: Op) -> Value | None:
+        """Take an extent from the earliest array that has it, so that later ones can go."""
+        key = self._extents.key(op.result)
+        if isinstance(key, int):
+            return Const(key)
+        if isinstance(key, Value) and key.type == op.result.type and key is not op.result:
+            return key
+        if isinstance(key, tuple) and isinstance(key[0], Value) and key[0] is not op.args[0]:
+            return ops.dim(*key)
+        return None
+
+    def _before_broadcast(self, op: Op) -> Value | None:
+        """`broadcast(s) * y` is `s * y`, broadcast only if that leaves it too small."""
+        narrow = [self._unexpanded(arg) for arg in op.args]
+        wide = [arg for arg, source in zip(op.args, narrow) if source is not arg]
+        if not wide:
+            return None
+        shape, name = self._extents.shape, op.name
+        seed = narrow[0]
+        if name == "masked_multiply" and isinstance(seed, Const) and seed.value != 0:
+            name = "multiply"
+        result = ops.apply(name, *narrow)
+        if self._storage.is_written(result):
+            return None
+        if shape(result) == shape(op.result):
+            return result
+        template = next((arg for arg in wide if shape(arg) == shape(op.result)), None)
+        return template and template.op and ops.broadcast(result, template.op.args[1:])
