@@ -1,0 +1,1 @@
+"""Each module here turns a finished IR function into something that runs."""

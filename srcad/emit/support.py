@@ -1,0 +1,114 @@
+"""Functions that generated Python calls. A module holds the source of those that it uses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from srcad.errors import UnsupportedError
+
+
+def unbroadcast(x: Any, shape: tuple[int, ...]) -> Any:
+    """Sum `x` over the axes along which an array of `shape` was stretched."""
+    if x.shape == shape:
+        return x
+    return x.sum(axis=tuple(k for k, n in enumerate(shape) if n == 1), keepdims=True)
+
+
+def masked_multiply(seed: Any, factor: Any) -> Any:
+    """`seed * factor`, but zero where `seed` is: a discarded NaN or infinity stays discarded."""
+    product = seed * factor
+    if not isinstance(product, np.ndarray):
+        return np.result_type(product).type(product if seed != 0 else 0)
+    if np.isnan(product).any():
+        np.copyto(product, 0, where=seed == 0)
+    return product
+
+
+def masked_matmul(a: Any, b: Any, seed: int) -> Any:
+    """`a @ b`, where a zero in operand number `seed` discards what it multiplies."""
+    product = a @ b
+    if not np.isnan(product).any():
+        return product
+    rows, columns = np.atleast_2d(a), b if b.ndim > 1 else b[:, None]
+    total = 0
+    for k in range(rows.shape[-1]):
+        factors = rows[..., :, k, None], columns[..., None, k, :]
+        total = total + np.where(factors[seed] == 0, 0, factors[0] * factors[1])
+    return np.reshape(total, np.shape(product))[()]
+
+
+class Shadows:
+    """Zeroed twins of arrays and lists, found by address, for aliasing decided at run time."""
+
+    def __init__(self) -> None:
+        self.twins: dict[int, tuple[Any, Any]] = {}
+
+    def of(self, x: Any) -> Any:
+        if isinstance(x, list):
+            if id(x) not in self.twins:
+                self.twins[id(x)] = x, [type(item)(0) for item in x]
+            return self.twins[id(x)][1]
+        if x.size == 0:
+            return np.zeros_like(x)
+        base = x
+        while isinstance(base.base, np.ndarray):
+            base = base.base
+        low, high = np.lib.array_utils.byte_bounds(base)
+        if id(base) not in self.twins:
+            self.twins[id(base)] = base, np.zeros((high - low) // x.itemsize, x.dtype)
+        offset = x.__array_interface__["data"][0] - low
+        return np.ndarray(x.shape, x.dtype, self.twins[id(base)][1], offset, x.strides)
+
+
+def check_distinct(written: Any, *others: Any) -> None:
+    if any(np.shares_memory(written, other) for other in others):
+        raise UnsupportedError(
+            "an array that is written here shares memory with another input",
+            "Pass a copy of one of them, or take the views inside the function.",
+        )
+
+
+def throw(error: Any) -> None:
+    raise error
+
+
+class Surprise(UnsupportedError):
+    """A value is not of the kind that the program was compiled for."""
+
+    site: int
+    value: Any
+
+
+def surprise(site: int, value: Any) -> None:
+    error = Surprise(
+        f"this gave a {type(value).__name__} unlike those that the compiled code expects",
+        "Make it give the same type and rank every time, or compute it outside the function.",
+    )
+    error.site, error.value = site, value
+    raise error
+
+
+def describe(value: Any) -> Any:
+    """The kind of a value: its nesting, and the type and rank of each number and array in it."""
+    if type(value) is np.ndarray and value.dtype.kind in "biufc":
+        return f"{value.dtype.name}[{value.ndim}]"
+    if isinstance(value, np.number | np.bool_):
+        return value.dtype.name if value.dtype.kind != "b" else "bool_"
+    if type(value) in (bool, int, float, complex):
+        return type(value).__name__
+    if isinstance(value, tuple) or (type(value) is list and len(value) <= 64):
+        return [type(value).__name__, *map(describe, value)]
+    return "None" if value is None else "object"
+
+
+def expect(value: Any, kind: Any, site: int, fresh: bool) -> tuple[Any, ...]:
+    """The leaves of `value`, which must be of the given kind."""
+    if describe(value) != kind:
+        surprise(site, value)
+    if isinstance(kind, list):
+        return tuple(x for item, k in zip(value, kind[1:]) for x in expect(item, k, site, fresh))
+    if isinstance(value, np.ndarray):
+        value = np.array(value, value.dtype.newbyteorder("="), copy=fresh or None)
+    return (value,)
