@@ -25,6 +25,15 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return function(tree)
 
 
+def children(tree: Any) -> dict[Any, Any] | None:
+    """A container's items by key, position or field; None for a leaf."""
+    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+        return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
+    if isinstance(tree, list | tuple):
+        return dict(enumerate(tree))
+    return tree if isinstance(tree, dict) else None
+
+
 def flatten(tree: Any) -> tuple[list[Any], Callable[[Iterable[Any]], Any]]:
     """The leaves, None included, and a function that puts other leaves in their places."""
     leaves: list[Any] = []

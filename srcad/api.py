@@ -1,0 +1,136 @@
+"""The transformations."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, overload
+
+from srcad import dispatch, pullbacks
+from srcad.transformed import Transformed
+
+Argnums = int | str | Sequence[int | str]
+Function = Callable[..., Any]
+Decorator = Callable[[Function], Transformed]
+
+
+def _checked(backend: str) -> str:
+    if backend not in dispatch.BACKENDS:
+        raise ValueError(
+            f"backend must be one of {', '.join(map(repr, dispatch.BACKENDS))}, not {backend!r}"
+        )
+    return backend
+
+
+def _callable(f: Any) -> Function:
+    if not callable(f):
+        raise TypeError(
+            f"expected a function to transform, not {type(f).__name__}; options go by keyword, as in `@grad(argnums=1)`"
+        )
+    return f  # type: ignore[no-any-return]
+
+
+def _transform(f: Function | None, backend: str, *recipe: Any) -> Any:
+    _checked(backend)
+    if f is None:
+        return functools.partial(_transform_later, backend, recipe)
+    return Transformed(_callable(f), recipe, backend)
+
+
+def _transform_later(backend: str, recipe: tuple[Any, ...], f: Function) -> Transformed:
+    return Transformed(_callable(f), recipe, backend)
+
+
+def _selection(argnums: Argnums) -> Any:
+    try:
+        if isinstance(argnums, tuple | list) and argnums:
+            return tuple(
+                which if isinstance(which, str) else operator.index(which) for which in argnums
+            )
+        return argnums if isinstance(argnums, str) else operator.index(argnums)  # type: ignore[arg-type]
+    except TypeError:
+        raise TypeError(
+            f"argnums must be a position, a parameter name or a tuple of them, not {argnums!r}"
+        ) from None
+
+
+@overload
+def grad(
+    f: Function, argnums: Argnums = ..., *, has_aux: bool = ..., backend: str = ...
+) -> Transformed: ...
+@overload
+def grad(*, argnums: Argnums = ..., has_aux: bool = ..., backend: str = ...) -> Decorator: ...
+def grad(
+    f: Function | None = None, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
+) -> Any:
+    """A function with the parameters of `f` that returns the gradient of its scalar result.
+
+    `argnums` is a position, a parameter name, or a tuple of them, which gives a tuple of gradients.
+    With `has_aux`, `f` returns `(value, aux)` and the new function `(gradient, aux)`.
+    """
+    return _transform(f, backend, "grad", _selection(argnums), bool(has_aux))
+
+
+@overload
+def value_and_grad(
+    f: Function, argnums: Argnums = ..., *, has_aux: bool = ..., backend: str = ...
+) -> Transformed: ...
+@overload
+def value_and_grad(
+    *, argnums: Argnums = ..., has_aux: bool = ..., backend: str = ...
+) -> Decorator: ...
+def value_and_grad(
+    f: Function | None = None, argnums: Argnums = 0, *, has_aux: bool = False, backend: str = "auto"
+) -> Any:
+    """Like `grad`, returning `(value, gradient)`; with `has_aux`, `((value, aux), gradient)`."""
+    return _transform(f, backend, "value_and_grad", _selection(argnums), bool(has_aux))
+
+
+@overload
+def jit(f: Function, *, backend: str = ...) -> Transformed: ...
+@overload
+def jit(*, backend: str = ...) -> Decorator: ...
+def jit(f: Function | None = None, *, backend: str = "auto") -> Any:
+    """`f` compiled, with its own effects on its arguments."""
+    return _transform(f, backend, "jit")
+
+
+def jacobian(
+    f: Function, argnums: Argnums = 0, *, mode: str = "auto", backend: str = "auto"
+) -> Transformed:
+    """A function that returns the derivatives of `f`, in the shape `out.shape + arg.shape`.
+
+    "forward" mode makes a pass for each input entry and "reverse" for each output entry. "auto"
+    takes the fewer.
+    """
+    if mode not in ("auto", "forward", "reverse"):
+        raise ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {mode!r}")
+    return Transformed(_callable(f), ("jacobian", _selection(argnums), mode), _checked(backend))
+
+
+def hessian(f: Function, argnums: Argnums = 0, *, backend: str = "auto") -> Transformed:
+    """A function that returns the second derivatives of `f`, in the shape `arg.shape + arg.shape`."""
+    return Transformed(_callable(f), ("hessian", _selection(argnums)), _checked(backend))
+
+
+def hvp(f: Function, *, backend: str = "auto") -> Transformed:
+    """A function `(x, v, *rest)` that returns the Hessian of `f(x, *rest)` in `x`, times `v`."""
+    return Transformed(_callable(f), ("hvp",), _checked(backend))
+
+
+def jvp(
+    f: Function, primals: Sequence[Any], tangents: Sequence[Any], *, backend: str = "auto"
+) -> tuple[Any, Any]:
+    """`f(*primals)` and its derivative along `tangents`, in which None marks a constant argument."""
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("primals and tangents must be tuples, with one entry for each argument")
+    dispatcher = dispatch.shared("jvp", (), _checked(backend), pullbacks.family(_callable(f)))
+    return dispatcher(f, tuple(primals), tuple(tangents))  # type: ignore[no-any-return]
+
+
+def vjp(
+    f: Function, *primals: Any, backend: str = "auto"
+) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """`f(*primals)`, and a function from a cotangent of that to one gradient for each primal."""
+    return pullbacks.linearize(_callable(f), primals, _checked(backend))

@@ -1,0 +1,272 @@
+"""Finds, or compiles, the program that fits a call, and runs it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import importlib
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad import journal, trees
+from srcad.emit.support import Surprise, describe
+from srcad.errors import BackendError, UnsupportedError
+from srcad.frontend import driver
+from srcad.frontend.driver import Slot, Traced
+from srcad.frontend.reifying import map_recipe
+from srcad.frontend.trace import Hints
+from srcad.signature import Path, is_device_array, same_value
+from srcad_codegen import loader
+
+Args, Kwargs = tuple[Any, ...], dict[str, Any]
+BACKENDS = ("auto", "numpy", "c", "cuda")
+MAX_VARIANTS = 64  # signatures kept for one function; the least recently used goes first
+MAX_SURPRISES = 200  # recompilations within one call
+_compiler_failure: list[BackendError] = []  # why "auto" has given up on C, once it has
+
+
+def program_for(target: str, traced: Traced) -> Any:
+    return importlib.import_module(f"srcad.backends.{target}").Program(traced.function)
+
+
+@dataclasses.dataclass(eq=False)
+class Variant:
+    """One compiled program, and the calls that it fits."""
+
+    traced: Traced
+    target: str
+    hints: Hints
+    run: Callable[..., tuple[Any, ...]]
+    is_journaled: bool
+    calls_opaque_code: bool
+
+    def __post_init__(self) -> None:
+        self.gather = self.traced.signature.gatherer()
+        self.traced.signature.forget_examples()
+
+    def result(self, flat: Sequence[Any], *_: Any) -> Any:
+        def leaf(part: Any) -> Any:
+            return flat[part.index] if isinstance(part, Slot) else part
+
+        return map_recipe(self.traced.result, leaf, lambda function, parts: function(*parts))
+
+
+class Dispatcher:
+    """Compiles calls of the library's transformation `kind`, after its `leading` arguments."""
+
+    def __init__(self, kind: str, leading: Args, backend: str, replayable: bool = False) -> None:
+        self.kind, self.leading, self.backend = kind, leading, backend
+        self.variants: list[Variant] = []
+        self._replayable = replayable
+        self._volatile: set[Path] = set()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.run(*self.find(args, kwargs), args, kwargs, [])
+
+    def find(self, args: Args, kwargs: Kwargs) -> tuple[Variant, list[Any]]:
+        found = self._lookup(args, kwargs)
+        if found is None:
+            with driver.compiling():
+                found = self._lookup(args, kwargs) or self._add(
+                    args, kwargs, self._fresh_hints(args, kwargs)
+                )
+        return found
+
+    def run(
+        self,
+        variant: Variant,
+        inputs: list[Any],
+        args: Args,
+        kwargs: Kwargs,
+        entries: journal.Entries,
+        checked: bool = True,
+    ) -> Any:
+        if not (variant.is_journaled or variant.calls_opaque_code or variant.traced.surprises):
+            return variant.result(variant.run(*inputs))
+        for _ in range(MAX_SURPRISES):
+            originals = [
+                (inputs[k], inputs[k].copy())
+                for k in variant.traced.written
+                if variant.traced.surprises
+            ]
+            try:
+                with journal.replaying(entries):
+                    flat = variant.run(*inputs)
+            except Surprise as surprise:
+                last = surprise
+                for array, original in originals:
+                    array[...] = original
+                variant, inputs = self._after(surprise, variant, args, kwargs)
+                continue
+            if variant.calls_opaque_code and checked:
+                _check_unchanged(variant, inputs, args, kwargs)
+            return variant.result(flat)
+        raise UnsupportedError(last.reason, last.way_out, last.position)
+
+    def _lookup(
+        self, args: Args, kwargs: Kwargs, hints: Hints | None = None
+    ) -> tuple[Variant, list[Any]] | None:
+        for variant in self.variants:
+            if hints is not None and _observations(variant.hints) != _observations(hints):
+                continue
+            inputs = variant.gather(args, kwargs)
+            if inputs is not None:
+                if variant is not self.variants[0]:
+                    self.variants = [
+                        variant,
+                        *(other for other in self.variants if other is not variant),
+                    ]
+                return variant, inputs
+        return None
+
+    def _after(
+        self, surprise: Surprise, variant: Variant, args: Args, kwargs: Kwargs
+    ) -> tuple[Variant, list[Any]]:
+        """The program that expects what a run has just met."""
+        site, purpose = variant.traced.surprises[surprise.site]
+        hints, seen = variant.hints.copy(), surprise.value
+        if purpose == "type":
+            seen = describe(seen), _skeleton(seen)
+        hints.observed[site] = seen + max(1, seen // 3) if purpose == "depth" else seen
+        with driver.compiling():
+            return self._lookup(args, kwargs, hints) or self._add(args, kwargs, hints)
+
+    def _fresh_hints(self, args: Args, kwargs: Kwargs) -> Hints:
+        """A captured number or object that has changed once becomes an input from then on."""
+        for step in (
+            step for variant in self.variants[:4] for step in variant.traced.signature.steps
+        ):
+            for kind, expected in step.checks if not step.is_argument else ():
+                try:
+                    now = step.fetched(args, kwargs)
+                    if type(now) is type(expected) and (
+                        now is not expected
+                        if kind == "is"
+                        else kind == "equal" and not same_value(now, expected)
+                    ):
+                        self._volatile.add(step.path)
+                except Exception:  # what it led to is gone, which is no change of a value
+                    continue
+        return Hints(volatile=self._volatile)
+
+    def trace(self, args: Args, kwargs: Kwargs, target: str, hints: Hints | None = None) -> Traced:
+        library = importlib.import_module("srcad.library.transformations")
+        function = (*self.leading, *args)[0]
+        stem = getattr(function, "__name__", "function").strip("<>")
+        name = stem if self.kind == "jit" else f"{stem}_{self.kind}"
+        hints = hints or self._known_hints(args, kwargs)
+        return driver.trace_call(
+            getattr(library, self.kind), self.leading, args, kwargs, name, target, hints
+        )
+
+    def _known_hints(self, args: Args, kwargs: Kwargs) -> Hints:
+        found = self._lookup(args, kwargs)
+        return found[0].hints.copy() if found else Hints(volatile=self._volatile)
+
+    def target_for(self, args: Args, kwargs: Kwargs) -> str:
+        if self.backend != "auto":
+            return self.backend
+        on_device = any(map(is_device_array, trees.flatten((args, kwargs))[0]))
+        return "cuda" if on_device else "numpy" if _compiler_failure else "c"
+
+    def _add(
+        self, args: Args, kwargs: Kwargs, hints: Hints, target: str = ""
+    ) -> tuple[Variant, list[Any]]:
+        target = target or self.target_for(args, kwargs)
+        if target == "c":
+            loader.prepare()
+        traced = self.trace(args, kwargs, target, hints)
+        if _uses_device(traced) and target != "cuda":
+            if self.backend != "auto":
+                raise BackendError(
+                    f'backend="{target}" cannot run on CuPy arrays: use "cuda" or "auto", or `cupy.asnumpy`'
+                )
+            return self._add(args, kwargs, hints, "cuda")
+        is_opaque = any(op.attrs.get("effect") == "opaque" for op in traced.function.body.walk())
+        is_journaled = bool(traced.surprises or self._replayable) and journal.route_effects(
+            traced.function
+        )
+        try:
+            run = program_for(target, traced).load()
+        except BackendError as error:
+            if self.backend != "auto" or target != "c":
+                raise
+            _compiler_failure.append(error)
+            warnings.warn(
+                f"srcad is using NumPy, which is slower, because {error}",
+                RuntimeWarning,
+                stacklevel=5,
+            )
+            return self._add(args, kwargs, hints)
+        variant = Variant(traced, target, hints, run, is_journaled, is_opaque)
+        inputs = variant.gather(args, kwargs)
+        if inputs is None:
+            raise UnsupportedError(
+                "something that the function reads changes each time it is read",
+                "Read it once, outside the function.",
+            )
+        self.variants = [variant, *self.variants[: MAX_VARIANTS - 1]]
+        return variant, inputs
+
+
+def _uses_device(traced: Traced) -> bool:
+    arrays = [
+        step
+        for step in traced.signature.inputs
+        if hasattr(step.example, "flags") and not np.isscalar(step.example)
+    ]
+    on_device = [step for step in arrays if is_device_array(step.example)]
+    if on_device and any(step.is_argument and step not in on_device for step in arrays):
+        raise BackendError(
+            "the arguments mix NumPy and CuPy arrays: move them all with `cupy.asarray` or `cupy.asnumpy`"
+        )
+    return bool(on_device)
+
+
+def _observations(hints: Hints) -> dict[Hashable, str]:
+    return {
+        site: repr(seen[0] if site[-2] == "type" or site[-1] == "type" else seen)
+        for site, seen in hints.observed.items()
+    }
+
+
+def _skeleton(value: Any) -> Any:
+    """`value` without its arrays, which are not needed to rebuild its like."""
+    if isinstance(value, tuple | list):
+        items = [_skeleton(item) for item in value]
+        return (
+            items
+            if isinstance(value, list)
+            else tuple.__new__(type(value), items)
+            if hasattr(value, "_fields")
+            else tuple(items)
+        )
+    return None if isinstance(value, np.ndarray) and value.dtype.kind in "biufc" else value
+
+
+def _check_unchanged(variant: Variant, inputs: list[Any], args: Args, kwargs: Kwargs) -> None:
+    after = variant.gather(args, kwargs)
+    steps = variant.traced.signature.inputs
+    if after is None or any(
+        step.fetch != "apply" and old is not new and not (np.isscalar(old) and same_value(old, new))
+        for step, old, new in zip(steps, inputs, after)
+    ):
+        opaque = next(
+            op for op in variant.traced.function.body.walk() if op.attrs.get("effect") == "opaque"
+        )
+        raise UnsupportedError(
+            "opaque code has changed a variable or an attribute that the compiled function also reads",
+            "Have that code return the new value instead.",
+            opaque.position,
+        )
+
+
+@functools.lru_cache(maxsize=256)
+def shared(
+    kind: str, leading: Args, backend: str, key: Hashable = None, replayable: bool = False
+) -> Dispatcher:
+    """So that `grad(f)(x)` in a loop compiles once."""
+    return Dispatcher(kind, leading, backend, replayable)

@@ -1,0 +1,368 @@
+"""Calls that the running program makes back into Python, and the types of what they return.
+
+Pure numerical functions are tried on made-up arguments while compiling. Any other result stays an
+opaque object until something needs its type; a run then stops there and reports what it saw.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import types
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad import ops
+from srcad.emit import support
+from srcad.errors import UnsupportedError
+from srcad.frontend import attributes, calls, effects, growing, outside, specialising
+from srcad.frontend.reifying import Build, map_recipe, recipe, values_in
+from srcad.frontend.trace import Raised, fail, refuse, trace
+from srcad.frontend.values import (
+    Bound,
+    Closure,
+    Host,
+    Items,
+    Method,
+    Poison,
+    Ref,
+    Thrown,
+    is_object,
+    is_static,
+    same_tuple,
+)
+from srcad.ir import builder
+from srcad.ir.nodes import Const, Value
+from srcad.ir.types import INT, OBJECT, PYTHON_TYPES, Array, Scalar, Type, is_inexact, scalar_type
+from srcad.ops.calls import Effect
+
+_LARGEST_LITERAL = 64  # entries of an array that is computed once, while compiling
+_HANDED_OVER = Poison(
+    "cannot tell what opaque code has done to this object, of which it was given a copy",
+    "Pass it a copy or a tuple yourself.",
+)
+
+
+def name_of(function: Any) -> str:
+    if isinstance(function, Bound) and isinstance(function.function, Method):
+        return f"{attributes.class_of(function.args[0]).__name__}.{function.function.name}"
+    real = calls.real_function(function)
+    name = (
+        getattr(real, "__qualname__", None)
+        or getattr(real, "__name__", None)
+        or type(real).__name__
+    )
+    module = str(getattr(real, "__module__", None) or "").replace("numpy", "np", 1)
+    public = ".".join(
+        part for part in module.split(".") if not part.startswith("_") and part != "builtins"
+    )
+    return f"{public}.{name}".lstrip(".")
+
+
+def rule_hint(name: str) -> str:
+    return f"Give it a rule with `@srcad.defvjp({name})`, or pass it `srcad.stop_gradient(...)`."
+
+
+def holds_code(args: Sequence[Any]) -> bool:
+    return any(isinstance(arg, Closure) for arg in args)
+
+
+def evaluate(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call a pure function on constants, now."""
+    try:
+        with np.errstate(all="ignore"):
+            return lift_result(function(*args, **kwargs))
+    except Exception as error:
+        fail(type(error), *error.args)
+
+
+def lift_result(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+        return ops.literal(np.array(value))
+    if isinstance(value, tuple):
+        return same_tuple(value, map(lift_result, value))
+    if type(value) is list:
+        return growing.new_list([lift_result(item) for item in value])
+    if type(value) is dict:
+        return trace.new(dict, {key: lift_result(item) for key, item in value.items()})
+    if isinstance(value, types.FunctionType | types.MethodType):
+        return outside.lift_constant(value)
+    return frozenset(value) if isinstance(value, set) else value
+
+
+def passed(value: Any, rebuilt: list[Ref] | None = None) -> Any:
+    """`value` as an argument of `ops.call`."""
+    return _realised(recipe(value, rebuilt))
+
+
+def real_object(value: Any) -> Any:
+    """A constant, or an outside object that is from now on guarded to stay the same one."""
+    if isinstance(value, tuple):
+        return tuple(map(real_object, value))
+    if isinstance(value, Host):
+        value.origin.check("is", value.origin.example)
+    return calls.real_function(value)
+
+
+def _realised(plan: Any) -> Any:
+    return map_recipe(
+        plan, lambda leaf: leaf, lambda function, parts: ops.call(function, parts).result
+    )
+
+
+def text(function: Any, args: Sequence[Any]) -> Any:
+    """A pure function that gives a string."""
+    if is_static(tuple(args)):
+        return evaluate(function, args, {})
+    result = ops.call(function, [passed(arg) for arg in args], refusal=refusal_for(function)).result
+    trace.examples[result] = ""
+    return result
+
+
+def refusal_for(function: Any) -> UnsupportedError:
+    name = name_of(function)
+    reason = f"cannot differentiate through `{name}`, for which there is no rule and no Python source to follow"
+    return UnsupportedError(reason, rule_hint(name), builder.cursor.position)
+
+
+def call_unknown(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """A callable that is neither the user's Python nor in the library."""
+    real = calls.real_function(function)
+    if (
+        real in (eval, exec, locals, globals, vars, breakpoint)
+        if isinstance(real, types.BuiltinFunctionType)
+        else False
+    ):
+        refuse(f"cannot see what `{real.__name__}` reads and writes", "Write the code out.")
+    if outside.package_of(real) in ("numpy", "scipy") and not isinstance(function, Bound):
+        args = [typed(arg) for arg in args]
+        plan = recipe((tuple(args), tuple(kwargs.values())))
+        if (
+            any(is_inexact(value.type) for value in values_in(plan))
+            and _effect(function, args, kwargs) == "pure"
+        ):
+            example = _probe(real, plan, kwargs)
+            if (
+                example is None
+                or "float" in str(support.describe(example))
+                or "complex" in str(support.describe(example))
+            ):
+                result, followed = calls.follow_foreign(real, args, kwargs)
+                if followed:
+                    return result
+    return call_back(function, args, kwargs)
+
+
+def _effect(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Effect:
+    if isinstance(function, Bound) and isinstance(function.function, Method):
+        receiver = function.args[0]
+        owner = receiver if isinstance(receiver, np.ufunc) else attributes.class_of(receiver)
+        return effects.of_method(owner, function.function.name, args, kwargs)
+    return (
+        "opaque"
+        if is_object(function)
+        else effects.of_function(calls.real_function(function), args, kwargs)
+    )
+
+
+def call_back(
+    function: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    refusal: BaseException | None = None,
+    effect: Effect | None = None,
+) -> Any:
+    effect = effect or _effect(function, args, kwargs)
+    rebuilt: list[Ref] = []
+    callee, plan = recipe(function, rebuilt), recipe((tuple(args), tuple(kwargs.values())), rebuilt)
+    operands = list(values_in((callee, plan)))
+    example = _probe(callee, plan, kwargs) if effects.can_probe(function, effect) else None
+    if effect == "pure" and example is not None and not operands and _is_small(example):
+        return lift_result(example)
+    positional, named = _realised(plan)
+    if effect == "ordered":  # it may keep what it is given
+        positional, named = map_recipe((positional, named), _snapshot, Build)
+    attrs = {"refusal": refusal or refusal_for(function)}
+    op = ops.call(_realised(callee), positional, dict(zip(kwargs, named)), effect=effect, **attrs)
+    if effect == "opaque":
+        trace.heap.update(dict.fromkeys(rebuilt, _HANDED_OVER))
+    if example is None:
+        stand_in = effects.stand_in_for_result(calls.real_function(function))
+        trace.examples.update({} if stand_in is None else {op.result: stand_in})
+        return op.result
+    return _expected(op.result, example, [v for v in operands if v.is_array], name_of(function))
+
+
+def _snapshot(leaf: Any) -> Any:
+    return ops.copy(leaf) if isinstance(leaf, Value) and leaf.is_array else leaf
+
+
+def _is_small(example: Any) -> bool:
+    if isinstance(example, tuple | list):
+        return len(example) <= _LARGEST_LITERAL and all(map(_is_small, example))
+    if isinstance(example, np.ndarray):
+        return example.size <= _LARGEST_LITERAL and example.dtype.kind in "biufc"
+    return scalar_type(example) is not None or isinstance(
+        example, str | bytes | np.dtype | type | np.finfo | np.iinfo | slice
+    )
+
+
+def _probe(callee: Any, plan: Any, kwargs: Mapping[str, Any]) -> Any:
+    """What the call gives for made-up arguments of the right types; None if none are accepted."""
+    for extent, number in ((3, 2), (2, 1), (1, 0)):
+        arrays: list[Any] = []
+
+        def example(leaf: Any) -> Any:
+            arrays.append(_example(leaf, extent, number))  # noqa: B023
+            return arrays[-1]
+
+        with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            function, (positional, named) = map_recipe(
+                (callee, plan), example, lambda f, parts: f(*parts)
+            )
+            result = function(*positional, **dict(zip(kwargs, named)))
+            trace.lifted["probe was a view"] = any(
+                isinstance(a, np.ndarray)
+                and isinstance(r, np.ndarray)
+                and np.may_share_memory(a, r)
+                for a in arrays
+                for r in (result if isinstance(result, tuple | list) else [result])
+            )
+            return result
+    return None
+
+
+def _example(leaf: Any, extent: int, number: int) -> Any:
+    if isinstance(leaf, Const):
+        return effects.harmless_twin(leaf.value)
+    if not isinstance(leaf, Value):
+        return leaf
+    if leaf.type == OBJECT:
+        return effects.harmless_twin(
+            trace.inputs[leaf].example if leaf in trace.inputs else trace.examples[leaf]
+        )
+    if not leaf.is_array:
+        scalar = 0.5 if is_inexact(leaf.type) else number
+        return PYTHON_TYPES[leaf.dtype.kind](scalar) if leaf.is_weak else leaf.dtype.type(scalar)
+    shape = [extent if n is None else n for n in leaf.dims]
+    ramp = np.arange(1, np.prod(shape, dtype=int) + 1).reshape(shape)
+    if not is_inexact(leaf.type):
+        return np.array((ramp - 1) % (number + 1), leaf.dtype)
+    square = len(shape) > 1 and shape[-1] == shape[-2]
+    return np.array(ramp / max(ramp.sum(), 1) + (np.eye(shape[-1]) if square else 0), leaf.dtype)
+
+
+def _expected(result: Value, example: Any, arrays: Sequence[Value], name: str) -> Any:
+    site = (*trace.site(), "type")
+    kind, like = trace.hints.observed.get(site) or (support.describe(example), example)
+    if kind == "object":
+        trace.examples[result] = example
+        return result
+    leaves = _checked(result, kind, site, fresh=True)
+    for leaf in leaves if trace.lifted["probe was a view"] else ():
+        for base in arrays if leaf.is_array else ():
+            ops.detached(leaf, base, f"`{name}`")
+    return _assembled(kind, like, iter(leaves))
+
+
+def typed(value: Any) -> Any:
+    """An opaque result as the numbers, arrays and tuples that it turns out to be."""
+    if (
+        not is_object(value)
+        or isinstance(value, Const)
+        or value in trace.examples
+        or value in trace.inputs
+    ):
+        return value
+    site = (*trace.site(), "type", sum(s[:-2] == trace.site() for s, _ in trace.surprises))
+    if site not in trace.hints.observed:
+        specialising.report(site, "type", value)
+    kind, like = trace.hints.observed[site]
+    is_shared = value.op is None or value.op.attrs.get("effect", "opaque") == "opaque"
+    leaves = _checked(value, kind, site, fresh=not is_shared)
+    if kind == "object":
+        trace.examples[leaves[0]] = like
+    return _assembled(kind, like, iter(leaves))
+
+
+def _checked(value: Value, kind: Any, site: Any, fresh: bool) -> list[Value]:
+    args = [value, Const(kind), specialising.number_of(site, "type"), fresh]
+    refusal = value.op.attrs.get("refusal") if value.op else None
+    op = ops.call(support.expect, args, types=list(_types(kind)), unpack=True, refusal=refusal)
+    if not fresh and any(result.is_array for result in op.results):
+        op.attrs["effect"] = "opaque"  # the arrays may be ones that opaque code still holds
+    return op.results
+
+
+def _types(kind: Any) -> Iterator[Type]:
+    if isinstance(kind, list):
+        for part in kind[1:]:
+            yield from _types(part)
+    elif kind in ("object", "None"):
+        yield OBJECT
+    elif kind.endswith("]"):
+        name, rank = kind[:-1].split("[")
+        yield Array(np.dtype(name), (None,) * int(rank))
+    else:
+        yield Scalar(np.dtype(kind), weak=kind in ("bool", "int", "float", "complex"))
+
+
+def _assembled(kind: Any, like: Any, leaves: Iterator[Value]) -> Any:
+    if not isinstance(kind, list):
+        leaf = next(leaves)
+        return None if kind == "None" else leaf
+    items = [_assembled(part, item, leaves) for part, item in zip(kind[1:], like)]
+    if isinstance(like, list):
+        return growing.new_list(items)
+    return same_tuple(like, items) if hasattr(like, "_fields") else tuple(items)
+
+
+def attribute_of_object(owner: Value, name: str) -> Any:
+    pure = outside.package_of(attributes.class_of(owner)) in ("numpy", "scipy", "builtins")
+    return call_back(getattr, [owner, name], {}, effect="pure" if pure else "ordered")
+
+
+def items_of_object(iterable: Any) -> Items:
+    if effects.is_progress_bar(attributes.class_of(iterable)):
+        refuse(
+            "cannot loop over a progress bar that was made elsewhere",
+            "Make it in the `for` statement.",
+        )
+    items = ops.call(list, [passed(iterable)], effect="ordered").result
+    length = ops.call(len, [items], types=[INT]).result
+    return Items(length, lambda k: typed(ops.call(operator.getitem, [items, k]).result))
+
+
+def suppressed_by(managers: Sequence[Any]) -> tuple[type[BaseException], ...]:
+    """What these context managers might swallow."""
+    quiet = any(attributes.class_of(manager) is contextlib.suppress for manager in managers)
+    return (Exception,) if quiet else ()
+
+
+def emit_raise(raised: Raised) -> None:
+    thrown = raised.thrown
+    if thrown is None:
+        return
+    with builder.stamped(raised.position, builder.cursor.derived):
+        simple = isinstance(thrown, Thrown) and not thrown.kwargs and len(thrown.args) <= 1
+        if (
+            simple
+            and thrown.cls.__module__ in ("builtins", "srcad", "numpy.linalg")
+            and all(isinstance(a, str) for a in thrown.args)
+        ):
+            ops.require(False, thrown.cls, "".join(thrown.args))
+        else:
+            error = (
+                ops.call(
+                    thrown.cls,
+                    passed(thrown.args),
+                    {k: passed(v) for k, v in thrown.kwargs.items()},
+                ).result
+                if isinstance(thrown, Thrown)
+                else passed(thrown)
+            )
+            ops.call(support.throw, [error], types=[], effect="raises")

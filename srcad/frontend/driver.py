@@ -1,0 +1,160 @@
+"""Interprets a call from start to end, and gives the finished IR with all that it assumes."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from srcad import ops, passes
+from srcad.errors import Position, UnsupportedError
+from srcad.frontend import callbacks, calls, outside, registry, state
+from srcad.frontend.reifying import Build, map_recipe, recipe
+from srcad.frontend.source import source_of
+from srcad.frontend.trace import Hints, Raised, Restart, trace
+from srcad.frontend.values import Site
+from srcad.ir import builder
+from srcad.ir.nodes import Block, Function, Value
+from srcad.ir.storage import Storage
+from srcad.signature import Signature
+
+LOCK = threading.RLock()  # held for the whole of a compilation
+_PYTHON_FRAMES = 30_000  # each of the user's nested calls takes dozens of the interpreter's
+_MAX_RESTARTS = 1_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Slot:
+    """Stands for one of the program's flat results."""
+
+    index: int
+
+
+@dataclasses.dataclass
+class Traced:
+    function: Function
+    signature: Signature
+    result: Any  # a recipe, with a Slot for each value
+    surprises: list[tuple[Site, str]]
+    written: list[int]  # the inputs that the program changes
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    with LOCK:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def trace_call(
+    function: Any,
+    leading: tuple[Any, ...],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    name: str,
+    target: str,
+    hints: Hints,
+) -> Traced:
+    """Compile `function(*leading, *args, **kwargs)`, where `leading` is the same on every call.
+
+    The first of all those arguments is the user's function.
+    """
+    registry.load_library("numpy")
+    with compiling(), builder.stamped(_definition_of((*leading, *args)[0]), False):
+        for _ in range(_MAX_RESTARTS):
+            trace.start(Signature(args, kwargs), hints, target)
+            try:
+                return _one_pass(function, leading, name)
+            except Restart:
+                continue
+            finally:
+                trace.__dict__.clear()
+        raise UnsupportedError(
+            "the function's types did not settle",
+            "Split it into simpler functions.",
+            builder.cursor.position,
+        )
+
+
+def _definition_of(function: Any) -> Position | None:
+    while not hasattr(function, "__code__"):
+        function = getattr(function, "primal", None) or getattr(function, "func", None)
+        if function is None:
+            return None
+    try:
+        source = source_of(getattr(function, "__func__", function))
+    except UnsupportedError:
+        return None
+    return Position(
+        source.file,
+        source.node.lineno,
+        source.node.name,
+        source.lines[source.node.lineno - 1].rstrip(),
+    )
+
+
+def _one_pass(function: Any, leading: tuple[Any, ...], name: str) -> Traced:
+    signature, body = trace.signature, trace.body
+    outside.item(signature.constant(registry.RULES_VERSION), "version").check(
+        "equal", registry.RULES_VERSION["version"]
+    )
+    slots: dict[Value, Slot] = {}
+
+    def slot(leaf: Any) -> Any:
+        return slots.setdefault(leaf, Slot(len(slots))) if isinstance(leaf, Value) else leaf
+
+    with builder.building(body):
+        try:
+            args = [
+                outside.lift(outside.item(signature.args, k))
+                for k in range(len(signature.args.example))
+            ]
+            kwargs = {
+                key: outside.lift(outside.item(signature.kwargs, key))
+                for key in signature.kwargs.example
+            }
+            plan = recipe(
+                calls.call(function, [*map(outside.lift_constant, leading), *args], kwargs)
+            )
+            state.finish_in_place(body)
+        except Raised as raised:
+            callbacks.emit_raise(raised)
+            plan = None
+    result = map_recipe(plan, slot, Build)
+    body.results = list(slots)
+    state.reach_captured_arrays(body)
+    written = _guard_written_inputs(body)
+    finished = Function(name, body)
+    passes.finish(finished)
+    return Traced(finished, signature, result, trace.surprises, written)
+
+
+def _guard_written_inputs(body: Block) -> list[int]:
+    """Only `jit` writes to the caller's arrays. They must be writable, and overlap no other input."""
+    storage = Storage.of(body)
+    arrays = [param for param in body.params if param.is_array]
+    stores = {p: [op for op in storage.writers(p) if op.name != "call"] for p in arrays}
+    with builder.building() as prologue:
+        for param in (param for param in arrays if stores[param]):
+            with builder.stamped(stores[param][0].position, False):
+                ops.distinct(param, [other for other in arrays if other is not param])
+                step = trace.inputs[param]
+                step.checks[0][1].writable = getattr(step.example.flags, "writeable", True)
+                ops.require(
+                    step.checks[0][1].writable, ValueError, "assignment destination is read-only"
+                )
+                if step.fetch == "apply":
+                    ops.require(
+                        False,
+                        UnsupportedError,
+                        "cannot write in place to an array that is unaligned or byte-swapped",
+                    )
+    body.insert(0, prologue.ops)
+    return [k for k, param in enumerate(body.params) if stores.get(param)]

@@ -1,0 +1,187 @@
+"""What the compiler knows about particular functions and classes, found by identity."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import sys
+import types
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from srcad.frontend.values import Intrinsic
+from srcad.signature import Step
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Calls into these only report. They may be given differentiated values, and change no array.
+REPORTING_PACKAGES = frozenset(
+    ("logging", "warnings", "_warnings", "tqdm", "time", "pprint", "rich")
+)
+
+_implementations: dict[int, tuple[Any, Any]] = {}
+_methods: dict[tuple[type, str], Any] = {}
+_properties: dict[tuple[type, str], Any] = {}
+_lifters: dict[type, Callable[[Step], Any]] = {}
+_loaded: set[str] = set()
+_LIBRARIES = {"numpy": "srcad.library.numpy", "scipy": "srcad.library.scipy"}
+
+
+@dataclasses.dataclass(frozen=True)
+class CustomRule:
+    function: Any
+    vjp: Callable[..., Any] | None = None
+    jvp: Callable[..., Any] | None = None
+
+
+RULES: dict[int, CustomRule] = {}
+RULES_VERSION = {"version": 0}  # every signature guards it, so that a new rule takes effect
+
+
+def implements(*targets: Any) -> Callable[[F], F]:
+    """Compile calls of each target as calls of the decorated function, which is in the subset.
+
+    A call that does not fit its parameters, or that reaches `refuse`, is left to the real target.
+    """
+    return lambda function: _register(_implementations, targets, function, function)
+
+
+def intrinsic(*targets: Any) -> Callable[[F], F]:
+    """Like `implements`, but the function runs as it is, on the interpreter's own values.
+
+    With no target, it stands for itself: library code can then call it by name.
+    """
+
+    def declare(function: F) -> F:
+        return _register(_implementations, targets or [function], Intrinsic(function), function)
+
+    return declare
+
+
+def _register(table: dict[int, Any], targets: Any, implementation: Any, function: F) -> F:
+    table.update({id(target): (target, implementation) for target in targets})
+    return function
+
+
+def method(cls: type, *names: str, native: bool = False) -> Callable[[F], F]:
+    """A method of `cls` and its subclasses: in the subset or, if `native`, as an intrinsic."""
+
+    def declare(function: F) -> F:
+        for name in names or [function.__name__]:
+            _methods[cls, name] = Intrinsic(function) if native else function
+        return function
+
+    return declare
+
+
+def getter(cls: type, name: str) -> Callable[[F], F]:
+    """An attribute of `cls` and its subclasses, computed by a function in the subset."""
+
+    def declare(function: F) -> F:
+        _properties[cls, name] = function
+        return function
+
+    return declare
+
+
+def lifter(cls: type) -> Callable[[F], F]:
+    """How an outside object of this class enters the interpreter."""
+
+    def declare(function: F) -> F:
+        _lifters[cls] = function
+        return function
+
+    return declare
+
+
+def load_library(package: str) -> None:
+    """SciPy's part is imported only once the user's code is seen to use SciPy."""
+    if package in _LIBRARIES and package not in _loaded:
+        _loaded.add(package)
+        importlib.import_module(_LIBRARIES[package])
+
+
+def _load_for(value: Any) -> None:
+    if "scipy" in sys.modules and "scipy" not in _loaded:
+        module = getattr(value, "__module__", None) or type(value).__module__
+        foreign_ufunc = (
+            isinstance(value, np.ufunc) and getattr(np, value.__name__, None) is not value
+        )
+        if foreign_ufunc or str(module).startswith("scipy"):
+            load_library("scipy")
+
+
+def implementation_of(target: Any) -> Any:
+    _load_for(target)
+    return _implementations.get(id(target), (None, None))[1]
+
+
+def is_known(value: Any) -> bool:
+    """Whether it is a callable that the interpreter treats by identity and not by its code."""
+    unbound = isinstance(getattr(value, "__self__", None), types.ModuleType | types.NoneType)
+    native = isinstance(value, types.BuiltinFunctionType) and unbound
+    dispatcher = type(value) is type(np.sum)
+    return (
+        native
+        or dispatcher
+        or implementation_of(value) is not None
+        or canonical(value) is not value
+    )
+
+
+def canonical(value: Any) -> Any:
+    """NumPy's counterpart of a CuPy function or module, and anything else as it is."""
+    cupy = sys.modules.get("cupy")
+    if cupy is None:
+        return value
+    if value is getattr(cupy, "get_array_module", cupy.__name__):
+        return _numpy_module
+    for theirs, ours in (
+        (cupy, np),
+        *((getattr(cupy, n, None), getattr(np, n)) for n in ("linalg", "fft")),
+    ):
+        name = getattr(value, "__name__", "")
+        if value is theirs and value is not None:
+            return ours
+        if (
+            isinstance(name, str)
+            and value is not None
+            and getattr(theirs, name.removeprefix("cupy_"), None) is value
+        ):
+            return getattr(ours, name.removeprefix("cupy_"), value)
+    return value
+
+
+@intrinsic()
+def _numpy_module(*arrays: Any) -> Any:
+    return np
+
+
+def _inherited(table: dict[tuple[type, str], Any], cls: type, name: str) -> Any:
+    _load_for(cls)
+    return next((table[base, name] for base in cls.__mro__ if (base, name) in table), None)
+
+
+def method_of(cls: type, name: str) -> Any:
+    return _inherited(_methods, cls, name)
+
+
+def getter_of(cls: type, name: str) -> Any:
+    return _inherited(_properties, cls, name)
+
+
+def lifter_for(cls: type) -> Callable[[Step], Any] | None:
+    return next((_lifters[base] for base in cls.__mro__ if base in _lifters), None)
+
+
+def implemented() -> list[Any]:
+    return [target for target, _ in _implementations.values()]
+
+
+def add_rule(function: Any, **direction: Callable[..., Any]) -> None:
+    RULES[id(function)] = dataclasses.replace(
+        RULES.get(id(function), CustomRule(function)), **direction
+    )
+    RULES_VERSION["version"] += 1

@@ -1,0 +1,177 @@
+"""Finds the syntax tree of a function, and checks that it is the code that is running."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import copy
+import dataclasses
+import dis
+import functools
+import linecache
+import types
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from srcad.errors import Position, UnsupportedError
+
+Definition = ast.FunctionDef | ast.Lambda
+_FUTURE_FLAGS = __future__.annotations.compiler_flag
+_INCIDENTAL = {
+    "NOP",
+    "PUSH_NULL",
+    "EXTENDED_ARG",
+    "RESUME",
+    "PRECALL",
+    "COPY_FREE_VARS",
+    "NOT_TAKEN",
+}
+_sources: dict[tuple[str, types.CodeType], Source] = {}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Source:
+    file: str
+    lines: Sequence[str]
+    node: ast.FunctionDef
+
+    def position(self, node: Any, function: str, caller: Position | None, handled: Any) -> Position:
+        text = self.lines[node.lineno - 1].rstrip()
+        last = node.end_col_offset if node.end_lineno == node.lineno else len(text.encode())
+        start, end = (
+            len(text.encode()[:n].decode(errors="ignore")) for n in (node.col_offset, last)
+        )
+        return Position(self.file, node.lineno, function, text, start, end, caller, handled)
+
+
+def source_of(function: types.FunctionType) -> Source:
+    code = function.__code__
+    key = code.co_filename, code
+    if key not in _sources:
+        _sources[key] = _find(code, function.__globals__)
+    return _sources[key]
+
+
+def _find(code: types.CodeType, namespace: dict[str, Any]) -> Source:
+    file, found_text = code.co_filename, False
+    for _ in range(2):  # the cached text first: it may be older than the file, or newer
+        lines = linecache.getlines(file, namespace)
+        found_text |= bool(lines)
+        candidates = _definitions("".join(lines)).get(code.co_name, [])
+        for node in sorted(candidates, key=lambda node: abs(node.lineno - code.co_firstlineno)):
+            if _compiles_to(node, code):
+                return Source(file, lines, as_function(node))
+        linecache.checkcache(file)
+    name = f"`{code.co_qualname}`"
+    where = Position(file, code.co_firstlineno, code.co_name, "")
+    if found_text:
+        reason = f"the source of {name} is not the code that is running"
+        raise UnsupportedError(reason, "If the file has been edited, import it again.", where)
+    way_out = (
+        "Define it in a file, a notebook or IPython, rather than with `exec`, `python -c` or the "
+        "plain prompt, or give it a rule with `srcad.defvjp`."
+    )
+    raise UnsupportedError(f"cannot find the source of {name}", way_out, where)
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(text: str) -> dict[str, list[Definition]]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(text.removeprefix("\ufeff"))
+    except (SyntaxError, ValueError):
+        return {}
+    found: dict[str, list[Definition]] = {}
+    for node in reversed(list(ast.walk(tree))):  # inner classes mangle first
+        if isinstance(node, ast.FunctionDef | ast.Lambda):
+            found.setdefault(getattr(node, "name", "<lambda>"), []).append(node)
+        elif isinstance(node, ast.ClassDef):
+            _mangle(node)
+    return found
+
+
+def _mangle(owner: ast.ClassDef) -> None:
+    for node in ast.walk(owner):
+        field = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}.get(type(node))
+        name = getattr(node, field) if field else ""
+        if field and name.startswith("__") and not name.endswith("__"):
+            setattr(node, field, f"_{owner.name.lstrip('_')}{name}")
+
+
+def as_function(node: Definition) -> ast.FunctionDef:
+    if isinstance(node, ast.FunctionDef):
+        return node
+    return definition(
+        "<lambda>", node.args, [ast.copy_location(ast.Return(node.body), node.body)], node
+    )
+
+
+def definition(
+    name: str, args: ast.arguments, body: list[ast.stmt], at: ast.AST
+) -> ast.FunctionDef:
+    made: Any = ast.parse("def _(): pass").body[0]
+    made.name, made.args, made.body = name, args, body
+    return ast.fix_missing_locations(ast.copy_location(made, at))  # type: ignore[no-any-return]
+
+
+def parameters(*names: str) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+
+
+def compile_nested(
+    node: Definition, free: Sequence[str], file: str, flags: int = 0
+) -> types.CodeType:
+    """The code of `node` as if the names in `free` belonged to a function around it."""
+    bare = copy.copy(node)
+    bare.args = copy.copy(node.args)
+    bare.args.defaults, bare.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+    body: list[ast.stmt] = [ast.Expr(bare) if isinstance(bare, ast.Lambda) else bare]
+    if isinstance(bare, ast.FunctionDef):
+        bare.decorator_list, bare.name = [], "<nested>"
+    tree = ast.Module([definition("_", parameters(*free), body, node)], [])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        code = compile(tree, file, "exec", flags, dont_inherit=True)
+    while code.co_name not in ("<nested>", "<lambda>"):
+        code = [const for const in code.co_consts if isinstance(const, types.CodeType)][-1]
+    return code
+
+
+def _compiles_to(node: Definition, code: types.CodeType) -> bool:
+    try:
+        fresh = compile_nested(node, code.co_freevars, "", code.co_flags & _FUTURE_FLAGS)
+    except SyntaxError:
+        return False
+    skipped: set[int] = set()
+    if _has_rewritten_asserts(code):
+        asserts = (inner for inner in ast.walk(node) if isinstance(inner, ast.Assert))
+        skipped = {n for a in asserts for n in range(a.lineno, (a.end_lineno or a.lineno) + 1)}
+    return list(_fingerprint(fresh, skipped)) == list(_fingerprint(code, skipped))
+
+
+def _has_rewritten_asserts(code: types.CodeType) -> bool:
+    """pytest compiles its own version of each `assert` in a test module."""
+    nested = (const for const in code.co_consts if isinstance(const, types.CodeType))
+    return "@pytest_ar" in code.co_names or any(map(_has_rewritten_asserts, nested))
+
+
+def _fingerprint(code: types.CodeType, skipped: set[int]) -> Iterator[Any]:
+    """The instructions, less what depends on where and how the function was compiled."""
+    yield code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    instructions = [i for i in dis.get_instructions(code) if i.opname not in _INCIDENTAL]
+    offsets = [instruction.offset for instruction in instructions]
+    for instruction in instructions:
+        name, argument = instruction.opname.replace("LOAD_METHOD", "LOAD_ATTR"), instruction.argval
+        jumps = instruction.opcode in dis.hasjrel
+        if skipped:
+            bookkeeping = jumps or name.startswith("RETURN") or argument is None
+            if bookkeeping or getattr(instruction.positions, "lineno", None) in skipped:
+                continue
+        if isinstance(argument, types.CodeType):
+            yield from _fingerprint(argument, skipped)
+        elif jumps:
+            yield name, sum(offset < argument for offset in offsets)
+        else:
+            yield name, argument if isinstance(argument, frozenset) else repr(argument)

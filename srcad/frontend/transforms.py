@@ -1,0 +1,317 @@
+"""The two differentiations that every public transformation is written in terms of."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from srcad import ops, passes
+from srcad.ad.forward import push_forward
+from srcad.ad.reverse import Linearization
+from srcad.errors import UnsupportedError
+from srcad.frontend import arrays, attributes, callbacks, calls, flow, iteration, state, structures
+from srcad.frontend.registry import intrinsic
+from srcad.frontend.reifying import recipe, values_in
+from srcad.frontend.trace import Raised, refuse, trace
+from srcad.frontend.values import UNUSED, Bound, Closure, Intrinsic, is_instance, is_numeric, plain
+from srcad.ir import builder
+from srcad.ir.nodes import Block, Value, as_value
+from srcad.ir.types import FLOAT, ListOf
+
+
+@dataclasses.dataclass
+class Traced:
+    """A call, interpreted into a block that writes only memory of its own."""
+
+    block: Block
+    inputs: list[Value]
+    outputs: list[Value]
+    out: Any
+    aux: Any
+
+
+def _traced(run: Callable[[Any], Any], primals: Any, has_aux: bool, scalar: bool) -> Traced:
+    before, outer = dict(trace.heap), builder.cursor.block
+    floats = [as_value(leaf) for leaf in structures.leaves(primals) if structures.is_float(leaf)]
+    with builder.building() as block:
+        inputs = [ops.variable(leaf) for leaf in floats]
+        for variable, leaf in zip(inputs, floats):
+            variable.name = leaf.name
+        try:
+            result = run(structures.with_floats(primals, inputs, keep_others=True))
+            with builder.stamped(trace.last_return, builder.cursor.derived):
+                out, aux = flow.each_option(
+                    lambda r: _split(r, has_aux, scalar), callbacks.typed(result)
+                )
+                out = structures.map_leaves(_detached, out)
+                outputs = [leaf for leaf in structures.leaves(out) if structures.is_float(leaf)]
+        except Raised:
+            state.reach_captured_arrays(block)
+            passes.prepare(block, inputs)
+            outer.insert(len(outer.ops), block.ops)
+            raise
+        aux = structures.map_leaves(_detached, aux) if _is_tree(aux) else aux
+        state.leave(before, block)
+    block.results = list(dict.fromkeys(values_in(recipe((out, aux)))))
+    state.reach_captured_arrays(block)
+    passes.prepare(block, inputs)
+    return Traced(block, inputs, outputs, out, aux)
+
+
+def _is_tree(value: Any) -> bool:
+    return not any(isinstance(v.type, ListOf) for v in values_in(recipe(value)))
+
+
+def _detached(leaf: Any) -> Any:
+    """A result that the reverse sweep cannot disturb, and that shares memory with nothing."""
+    leaf = callbacks.typed(leaf)
+    return (
+        ops.variable(as_value(leaf))
+        if structures.is_float(leaf) or getattr(leaf, "is_array", False)
+        else leaf
+    )
+
+
+def _split(result: Any, has_aux: bool, scalar: bool) -> tuple[Any, Any]:
+    aux = None
+    if has_aux:
+        if (
+            not (isinstance(result, tuple) or getattr(result, "cls", None) is list)
+            or len(iteration.unpack(result)) != 2
+        ):
+            _refuse_result(
+                "with `has_aux`, the function must return a pair", "Return `value, aux`."
+            )
+        result, aux = iteration.unpack(result)
+    return (flow.each_option(_scalar, callbacks.typed(result)) if scalar else result), aux
+
+
+def _scalar(result: Any) -> Any:
+    if not is_numeric(result) or as_value(result).ndim or as_value(result).dtype.kind == "c":
+        kind = as_value(result).type if is_numeric(result) else attributes.class_of(result).__name__
+        _refuse_result(
+            f"a gradient needs a real scalar result, but the function returns `{kind}`",
+            "Return a sum or another scalar, or use `srcad.jacobian` or `srcad.vjp`.",
+        )
+    return (
+        ops.cast(result, as_value(result).dtype)
+        if as_value(result).dtype.kind == "f"
+        else ops.cast(result, FLOAT.dtype)
+    )
+
+
+def _refuse_result(reason: str, way_out: str) -> None:
+    """On one path among several, this is a refusal only for the runs that take it."""
+    if not trace.conditions:
+        refuse(reason, way_out)
+    ops.require(False, UnsupportedError, f"{reason}. {way_out}")
+    raise Raised()
+
+
+def _entry(function: Any) -> Any:
+    inner = function
+    while isinstance(inner, Bound):
+        inner = inner.function
+    trace.lifted["entry"] = inner
+    return function
+
+
+def _seed(like: Any, given: Any, what: str) -> Value:
+    """A tangent or a cotangent, checked against the value that it belongs to."""
+    value, seed = as_value(like), arrays.operand(given)
+    message = f"a {what} must have the shape of the value that it belongs to"
+    if seed.ndim != value.ndim or seed.dtype.kind == "c":
+        raise ValueError(message)
+    for ours, theirs in zip(ops.shape(value), ops.shape(seed)):
+        ops.require(ops.apply("equal", ours, theirs), ValueError, message)
+    return ops.cast(seed, value.dtype, value.is_weak)
+
+
+def _fresh_like(term: Value, like: Value) -> Value:
+    if like.is_array:
+        return ops.copy(term) if term.is_array else ops.broadcast(ops.cast(term, like.dtype), [])
+    return ops.cast(term, like.dtype)
+
+
+@intrinsic()
+def linearize(
+    function: Any,
+    primals: Any,
+    has_aux: bool = False,
+    scalar: bool = False,
+    reusable: bool = False,
+    one_hot: bool = False,
+) -> tuple[Any, Any, Any]:
+    """`function(*primals)`, its auxiliary result, and the pullback to the tuple `primals`."""
+    traced = _traced(
+        lambda values: calls.call(function, values),
+        tuple(iteration.unpack(primals)),
+        has_aux,
+        scalar,
+    )
+    if reusable:
+        state.isolate(traced.block)
+    linear = Linearization(traced.block, traced.inputs, traced.outputs, reusable, not one_hot)
+    shown = structures.map_leaves(_detached, traced.out) if reusable else traced.out
+
+    def pull_back(cotangent: Any = UNUSED) -> Any:
+        seeds: list[Value | None] = []
+
+        def take(leaf: Any, given: Any) -> None:
+            if structures.is_float(leaf):
+                seeds.append(None if given is None else ops.copy(_seed(leaf, given, "cotangent")))
+
+        structures.map_leaves(take, traced.out, 1.0 if cotangent is UNUSED else cotangent)
+        terms = linear.pull_back([seed and ops.cast(seed, seed.dtype) for seed in seeds])
+        with builder.stamped(None, True):
+            gradients = [_fresh_like(term, like) for term, like in zip(terms, traced.inputs)]
+        return structures.with_floats(tuple(iteration.unpack(primals)), gradients)
+
+    return shown, traced.aux, Intrinsic(pull_back)
+
+
+@intrinsic()
+def differentiate_forwards(
+    function: Any, primals: Any, tangents: Any, one_hot: bool = False
+) -> tuple[Any, Any]:
+    """`function(*primals)` and its tangent."""
+    primals, tangents = tuple(iteration.unpack(primals)), tuple(iteration.unpack(tangents))
+    if len(primals) != len(tangents):
+        raise ValueError(f"there are {len(primals)} primals but {len(tangents)} tangents")
+    seeds: list[Value | None] = []
+
+    def take(leaf: Any, given: Any) -> None:
+        if structures.is_float(leaf):
+            seeds.append(None if given is None else _seed(leaf, given, "tangent"))
+
+    moving = [k for k, tangent in enumerate(tangents) if tangent is not None]
+    structures.map_leaves(
+        take, tuple(primals[k] for k in moving), tuple(tangents[k] for k in moving)
+    )
+
+    def run(values: Sequence[Any]) -> Any:
+        replaced = dict(zip(moving, values))
+        return calls.call(function, [replaced.get(k, primal) for k, primal in enumerate(primals)])
+
+    traced = _traced(run, tuple(primals[k] for k in moving), has_aux=False, scalar=False)
+    pairs = [(value, seed) for value, seed in zip(traced.inputs, seeds) if seed is not None]
+    inputs, given = [value for value, _ in pairs], [seed for _, seed in pairs]
+    terms = push_forward(traced.block, inputs, given, traced.outputs, not one_hot)
+    with builder.stamped(None, True):
+        results = [_fresh_like(term, like) for term, like in zip(terms, traced.outputs)]
+    return traced.out, structures.with_floats(traced.out, results)
+
+
+@intrinsic()
+def select(function: Any, argnums: Any, args: Any, kwargs: Any) -> tuple[Any, tuple[Any, ...]]:
+    """The chosen arguments, and `function` as a function of those alone."""
+    positional, named = iteration.unpack(args), attributes.dict_entries(kwargs)
+    names = parameter_names(function)
+    chosen = iteration.unpack(argnums) if isinstance(argnums, tuple) else [argnums]
+    if (
+        0 in chosen
+        and names[:1] == ["self"]
+        and is_instance(positional[0])
+        and structures.children(positional[0]) is None
+    ):
+        chosen = [which + 1 if isinstance(which, int) else which for which in chosen]
+    places = [_place(which, names, len(positional), named) for which in chosen]
+    if len(set(places)) < len(places):
+        raise ValueError("`argnums` names the same argument twice")
+    primals = tuple(
+        callbacks.typed(named[p] if isinstance(p, str) else positional[p]) for p in places
+    )
+    for name, leaf in zip(names, positional):
+        if isinstance(leaf, Value) and not leaf.name:
+            leaf.name = name
+    for place, primal in zip(places, primals):
+        if not any(map(structures.is_float, structures.leaves(primal))):
+            label = place if isinstance(place, str) or place >= len(names) else names[place]
+            kind = (
+                as_value(primal).type
+                if is_numeric(primal)
+                else attributes.class_of(primal).__name__
+            )
+            refuse(
+                f"cannot differentiate with respect to argument `{label}`: a `{kind}` holds no floats",
+                "Pass floats (such as 3.0 for 3), alone or in dicts, lists, tuples or dataclasses, or change `argnums`.",
+            )
+
+    def restricted(*values: Any) -> Any:
+        replaced = dict(zip(places, values))
+        given = [replaced.get(k, value) for k, value in enumerate(positional)]
+        return calls.call(
+            _entry(function), given, {k: replaced.get(k, value) for k, value in named.items()}
+        )
+
+    return Intrinsic(restricted), primals
+
+
+def _place(which: Any, names: Sequence[str], count: int, named: dict[str, Any]) -> int | str:
+    """A position among the positional arguments, or a keyword."""
+    position = names.index(which) if which in names else which
+    position = position + count if isinstance(position, int) and position < 0 else position
+    if isinstance(position, int) and 0 <= position < count:
+        return position
+    name = names[position] if isinstance(position, int) and 0 <= position < len(names) else which
+    if name not in named:
+        raise TypeError(f"`argnums` selects {which!r}, but the call passes no such argument")
+    return str(name)
+
+
+def parameter_names(function: Any) -> list[str]:
+    if isinstance(function, Bound):
+        if getattr(calls.real_function(function.function), "__module__", "").endswith(
+            ".transformations"
+        ):
+            return parameter_names(function.args[0])
+        return parameter_names(function.function)[len(function.args) :]
+    if is_instance(function):
+        return parameter_names(attributes.get(function, "__call__", None))
+    if isinstance(function, Closure) and function.node is not None and not function.is_real:
+        return [
+            parameter.arg
+            for parameter in (*function.node.args.posonlyargs, *function.node.args.args)
+        ]
+    real = calls.real_function(function)
+    while hasattr(real, "__wrapped__") and not getattr(
+        getattr(real, "__code__", None), "co_argcount", 0
+    ):
+        real = real.__wrapped__
+    code = getattr(real, "__code__", None)
+    return list(code.co_varnames[: code.co_argcount]) if code else []
+
+
+@intrinsic()
+def enter(function: Any) -> Any:
+    return _entry(function)
+
+
+@intrinsic()
+def has_effects(function: Any, primals: Any) -> bool:
+    """Whether calling `function(*primals)` twice would print or draw twice."""
+    path = flow.run_path(lambda: calls.call(function, iteration.unpack(primals)), trace.heap)
+    return any(op.attrs.get("effect") in ("ordered", "opaque") for op in path.block.walk())
+
+
+@intrinsic()
+def map_floats(function: Any, tree: Any, *others: Any) -> Any:
+    """`function` on each float leaf and what matches it in `others`; None at the other leaves."""
+    count = iter(range(10**9))
+
+    def apply(leaf: Any, *rest: Any) -> Any:
+        with trace.within(("item", next(count))):
+            return calls.call(function, [leaf, *rest]) if structures.is_float(leaf) else None
+
+    return structures.map_leaves(apply, tree, *others)
+
+
+@intrinsic()
+def float_leaves(tree: Any) -> tuple[Any, ...]:
+    return tuple(plain(leaf) for leaf in structures.leaves(tree) if structures.is_float(leaf))
+
+
+@intrinsic()
+def with_float_leaves(tree: Any, replacements: Any) -> Any:
+    return structures.with_floats(tree, iteration.unpack(replacements))

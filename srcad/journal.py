@@ -1,0 +1,83 @@
+"""Lets a program run again without repeating its effects.
+
+A run that meets something it was not compiled for is abandoned and started afresh, and a pullback
+runs its function a second time. Prints, draws and other opaque calls are then replayed from here.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from srcad.ir.nodes import Const, Function
+from srcad.ops.calls import Operand
+
+Entries = list[tuple[Any, list[Any]]]  # each call's result, and what it left in its array arguments
+
+
+class _Position(threading.local):
+    entries: Entries | None = None
+    index = 0
+
+
+_position = _Position()
+
+
+@contextlib.contextmanager
+def replaying(entries: Entries) -> Iterator[None]:
+    """Replay these calls, and add those that come after them."""
+    outer = _position.entries, _position.index
+    _position.entries, _position.index = entries, 0
+    try:
+        yield
+    finally:
+        _position.entries, _position.index = outer
+
+
+def route_effects(function: Function) -> bool:
+    """Send the function's effectful calls through the journal. False if it has none."""
+    effects = [op for op in function.body.walk() if op.attrs.get("effect") in ("ordered", "opaque")]
+    for op in effects:
+        if not op.attrs.get("unpack"):  # a check of a result's type has no effect of its own
+            op.args.append(op.args[0])
+            op.args[0] = Const(_writing_call if op.attrs["effect"] == "opaque" else _call)
+            op.attrs["args"] = (Operand(len(op.args) - 1), *op.attrs["args"])
+    return bool(effects)
+
+
+def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return _once(function, args, kwargs, [])
+
+
+def _writing_call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    given = (getattr(function, "__self__", None), *args, *kwargs.values())
+    return _once(
+        function,
+        args,
+        kwargs,
+        [a for a in given if isinstance(a, np.ndarray) and a.flags.writeable],
+    )
+
+
+def _once(function: Callable[..., Any], args: Any, kwargs: Any, arrays: list[Any]) -> Any:
+    entries, index = _position.entries, _position.index
+    assert entries is not None
+    _position.index += 1
+    if index == len(entries):
+        result = function(*args, **kwargs)
+        entries.append((_copied(result), [array.copy() for array in arrays]))
+        return result
+    result, contents = entries[index]
+    for array, content in zip(arrays, contents):
+        array[...] = content
+    return _copied(result)
+
+
+def _copied(result: Any) -> Any:
+    if type(result) in (tuple, list):
+        return type(result)(map(_copied, result))
+    return result.copy() if isinstance(result, np.ndarray) else result

@@ -1,0 +1,300 @@
+"""Lists, tuples, dicts and sets."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+from srcad.frontend import (
+    arrays,
+    attributes,
+    callbacks,
+    calls,
+    growing,
+    iteration,
+    outside,
+    specialising,
+    subscripts,
+)
+from srcad.frontend.trace import refuse, trace
+from srcad.frontend.values import (
+    DynamicList,
+    Ref,
+    is_dict,
+    is_static,
+    same_tuple,
+)
+from srcad.library.tools import intrinsic, method
+
+NOTHING = ...  # an argument that was not given
+
+
+@intrinsic(list)
+def list_(iterable: Any = ()) -> Any:
+    return iteration.to_list(callbacks.typed(iterable))
+
+
+@intrinsic(tuple)
+def tuple_(iterable: Any = ()) -> Any:
+    return tuple(iteration.unpack(callbacks.typed(iterable), "the length of a tuple"))
+
+
+@intrinsic(set, frozenset)
+def set_(iterable: Any = ()) -> Any:
+    return frozenset(specialising.static(tuple_(iterable), "a set's member"))
+
+
+@method(frozenset, "add", "update", "discard", "remove", native=True)
+def _change_set(*args: Any) -> None:
+    refuse("cannot change a set", "Build it in one expression, or use a dict or a boolean array.")
+
+
+@method(list, native=True)
+def append(self: Any, item: Any) -> None:
+    if isinstance(self, DynamicList):
+        growing.append(self, item)
+    elif (
+        self.origin is not None
+        and self not in trace.heap
+        and ("contents", self) not in trace.lifted
+    ):
+        # A log that is only appended to need not be read, so its growth recompiles nothing.
+        trace.appended.add(self)
+        callbacks.call_back(list.append, [self, item], {}, effect="ordered")
+    else:
+        trace.write(self, (*outside.contents(self), item))
+
+
+@intrinsic()
+def _pop_last(items: Any) -> Any:
+    if isinstance(items, DynamicList):
+        return growing.pop(items)
+    held = list(outside.contents(items))
+    last = held.pop()
+    trace.write(items, tuple(held))
+    return outside.resolved(last)
+
+
+@method(list)
+def extend(self: Any, iterable: Any) -> None:
+    for item in self.copy() if iterable is self else iterable:
+        self.append(item)
+
+
+@method(list, "pop", "__delitem__")
+def pop(self: Any, index: Any = -1) -> Any:
+    if isinstance(index, slice):
+        for k in sorted(range(len(self))[index], reverse=True):
+            self.pop(k)
+        return None
+    item = self[index]
+    for k in _positions(index + len(self) if index < 0 else index, len(self) - 1):
+        self[k] = self[k + 1]
+    _pop_last(self)
+    return item
+
+
+@intrinsic()
+def _positions(*bounds: Any) -> Any:
+    """A range, unrolled if it is constant so that the list can stay static."""
+    return tuple(range(*bounds)) if is_static(bounds) else calls.call(range, bounds)
+
+
+@method(list)
+def insert(self: Any, index: Any, item: Any) -> None:
+    at = min(max(index + len(self) if index < 0 else index, 0), len(self))
+    self.append(item)
+    for k in _positions(len(self) - 1, at, -1):
+        self[k] = self[k - 1]
+    self[at] = item
+
+
+@method(list)
+def clear(self: Any) -> None:
+    for _ in _positions(len(self)):
+        _pop_last(self)
+
+
+@method(list, "copy")
+def copy_list(self: Any) -> Any:
+    return list(self)
+
+
+def _refill(items: Any, new: Any) -> None:
+    for k, item in enumerate(new):
+        items[k] = item
+
+
+@method(list)
+def reverse(self: Any) -> None:
+    _refill(self, list(reversed(self)))
+
+
+@method(list)
+def sort(self: Any, *, key: Any = None, reverse: bool = False) -> None:
+    _refill(self, sorted(self, key=key, reverse=reverse))
+
+
+@method(tuple)
+@method(list)
+def index(self: Any, value: Any) -> Any:
+    for k, item in enumerate(self):
+        if item == value:
+            return k
+    raise ValueError("the value is not in the sequence")
+
+
+@method(tuple)
+@method(list)
+def count(self: Any, value: Any) -> Any:
+    return sum(1 for item in self if item == value)
+
+
+@method(list)
+def remove(self: Any, value: Any) -> None:
+    self.pop(self.index(value))
+
+
+@method(list, "__add__")
+def add_lists(self: Any, other: Any) -> Any:
+    if not isinstance(other, list):
+        return NotImplemented
+    joined = list(self)
+    joined.extend(other)
+    return joined
+
+
+@method(list, "__iadd__")
+def add_to_list(self: Any, other: Any) -> Any:
+    self.extend(other)
+    return self
+
+
+@method(list, "__mul__", "__rmul__")
+def repeat_list(self: Any, times: Any) -> Any:
+    return [item for _ in range(times) for item in self]
+
+
+@method(list, "__imul__")
+def repeat_in_place(self: Any, times: Any) -> Any:
+    repeated = self * times
+    self.clear()
+    self.extend(repeated)
+    return self
+
+
+@method(tuple, "__add__", native=True)
+def add_tuples(self: Any, other: Any) -> Any:
+    return (*self, *other) if isinstance(other, tuple) else NotImplemented
+
+
+@method(tuple, "__mul__", "__rmul__", native=True)
+def repeat_tuple(self: Any, times: Any) -> Any:
+    return tuple(self) * specialising.static(arrays.integer(times), "the length of a tuple")
+
+
+@method(tuple, "_replace", native=True)
+def replace_fields(self: Any, **changes: Any) -> Any:
+    if unknown := changes.keys() - set(self._fields):
+        raise ValueError(f"Got unexpected field names: {sorted(unknown)}")
+    return same_tuple(self, [changes.get(name, item) for name, item in zip(self._fields, self)])
+
+
+@method(tuple, "_asdict", native=True)
+def fields_as_dict(self: Any) -> Any:
+    return trace.new(dict, dict(zip(self._fields, self)))
+
+
+def _entries(source: Any, named: dict[str, Any]) -> dict[Any, Any]:
+    if is_dict(source):
+        return attributes.dict_entries(source) | named
+    pairs = (
+        iteration.unpack(pair) for pair in iteration.unpack(source, "the number of a dict's keys")
+    )
+    return {subscripts.dict_key(key): value for key, value in pairs} | named
+
+
+@intrinsic(dict)
+def dict_(source: Any = (), /, **named: Any) -> Ref:
+    return trace.new(dict, _entries(source, named))
+
+
+@intrinsic(collections.OrderedDict)
+def ordered_dict(source: Any = (), /, **named: Any) -> Ref:
+    return trace.new(collections.OrderedDict, _entries(source, named))
+
+
+@intrinsic(collections.defaultdict)
+def default_dict(factory: Any, source: Any = (), /, **named: Any) -> Ref:
+    made = trace.new(collections.defaultdict, _entries(source, named))
+    trace.lifted["factory", made] = factory
+    return made
+
+
+@method(dict, native=True)
+def keys(self: Ref) -> Any:
+    return tuple(attributes.dict_keys(self))
+
+
+@method(dict, native=True)
+def values(self: Ref) -> Any:
+    return tuple(attributes.dict_entries(self).values())
+
+
+@method(dict, native=True)
+def items(self: Ref) -> Any:
+    return tuple(attributes.dict_entries(self).items())
+
+
+@method(dict, "copy", native=True)
+def copy_dict(self: Ref) -> Ref:
+    return trace.new(dict, dict(outside.contents(self)))
+
+
+@method(dict, native=True)
+def update(self: Ref, source: Any = (), /, **named: Any) -> None:
+    trace.write(self, outside.contents(self) | _entries(source, named))
+
+
+@method(dict)
+def get(self: Any, key: Any, default: Any = None) -> Any:
+    return self[key] if key in self else default  # noqa: SIM401
+
+
+@method(dict)
+def setdefault(self: Any, key: Any, default: Any = None) -> Any:
+    if key not in self:
+        self[key] = default
+    return self[key]
+
+
+@method(dict, "__delitem__", native=True)
+def delete_key(self: Ref, key: Any) -> None:
+    entries = dict(outside.contents(self))
+    del entries[subscripts.dict_key(key)]
+    trace.write(self, entries)
+
+
+@method(dict, "pop")
+def pop_key(self: Any, key: Any, default: Any = NOTHING) -> Any:
+    if key not in self and default is not NOTHING:
+        return default
+    value = self[key]
+    del self[key]
+    return value
+
+
+@method(dict, "clear", native=True)
+def clear_dict(self: Ref) -> None:
+    trace.write(self, {})
+
+
+@method(dict, "__or__")
+def merge_dicts(self: Any, other: Any) -> Any:
+    return {**self, **other}
+
+
+@method(dict, "__ior__")
+def merge_into_dict(self: Any, other: Any) -> Any:
+    self.update(other)
+    return self

@@ -1,0 +1,292 @@
+"""Builtins on numbers, `math` and `operator`."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from srcad import ops
+from srcad.errors import UnsupportedError
+from srcad.frontend import arrays, callbacks, calls, flow, operators, subscripts
+from srcad.frontend.values import is_instance, is_numeric, is_static
+from srcad.ir.nodes import Value, as_value
+from srcad.ir.types import COMPLEX, FLOAT, INT, Scalar
+from srcad.library.tools import host, implements, intrinsic, is_constant, method, refuse
+from srcad.ops.elementwise import Elementwise
+
+
+def _number(value: Any, type_: Scalar, special: str, fallback: Any) -> Any:
+    if is_instance(value):
+        return calls.method(value, special)
+    value = callbacks.typed(value)
+    if is_static(value) or not is_numeric(value):
+        return callbacks.call_back(fallback, [value], {})
+    if value.ndim:
+        raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+    if value.dtype.kind == "c" and value.is_weak and type_ != COMPLEX:
+        raise TypeError(f"{type_}() argument must be a real number, not 'complex'")
+    if type_ == INT and value.dtype.kind == "f":
+        ops.require(
+            ops.apply("equal", value, value), ValueError, "cannot convert float NaN to integer"
+        )
+        ops.require(
+            ops.apply("isfinite", value), OverflowError, "cannot convert float infinity to integer"
+        )
+        ops.require(
+            ops.apply("absolute", value) < 2.0**63,
+            UnsupportedError,
+            "this integer does not fit in 64 bits",
+        )
+    return ops.cast(value, type_.dtype, weak=True)
+
+
+@intrinsic(float)
+def float_(x: Any = 0.0) -> Any:
+    return flow.each_option(lambda value: _number(value, FLOAT, "__float__", float), x)
+
+
+@intrinsic(int)
+def int_(x: Any = 0, *base: Any) -> Any:
+    if base:
+        return callbacks.call_back(int, [x, *base], {})
+    return flow.each_option(lambda value: _number(value, INT, "__int__", int), x)
+
+
+@intrinsic(complex)
+def complex_(real: Any = 0.0, imag: Any = 0.0) -> Any:
+    parts = [_number(part, COMPLEX, "__complex__", complex) for part in (real, imag)]
+    return operators.binary("add", parts[0], operators.binary("multiply", 1j, parts[1]))
+
+
+@intrinsic(bool, operator.truth)
+def bool_(x: Any = False) -> Any:
+    return ops.cast(operators.truth(x), np.dtype(bool), weak=True)
+
+
+@intrinsic(abs, operator.abs)
+def abs_(x: Any) -> Any:
+    return operators.unary("absolute", x)
+
+
+@implements(pow)
+def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
+    return base**exp if mod is None else host(pow, (base, exp, mod))
+
+
+@implements(divmod)
+def divmod_(x: Any, y: Any) -> Any:
+    return x // y, x % y
+
+
+@implements(round)
+def round_(number: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return int(number if isinstance(number, (int, np.integer)) else np.rint(number))
+    return host(round, (constant(number), ndigits))
+
+
+@intrinsic()
+def constant(x: Any) -> Any:
+    """The operand of a step function, whose derivative is zero."""
+    return ops.stop_gradient(x) if isinstance(x, Value) else x
+
+
+for _name, _function in operators.FUNCTIONS.items():
+    if _name in ("negative", "positive", "invert"):
+        intrinsic(_function)(functools.partial(operators.unary, _name))
+    elif _name != "absolute":
+        intrinsic(_function)(functools.partial(operators.binary, _name))
+        if _in_place := getattr(operator, f"i{_function.__name__.rstrip('_')}", None):
+            intrinsic(_in_place)(functools.partial(operators.in_place, _name))
+
+intrinsic(operator.getitem)(lambda a, b: subscripts.get(a, b))
+intrinsic(operator.setitem)(lambda a, b, c: subscripts.assign(a, b, c))
+intrinsic(operator.index)(lambda a: arrays.integer(a))
+intrinsic(operator.not_)(lambda a: operators.negation(operators.truth(a)))
+intrinsic(operator.contains)(lambda a, b: operators.compare(ast.In(), b, a))
+
+
+def _math(function: Any, name: str, domain: Any = None, overflows: bool = False) -> None:
+    """`function` is the ufunc `name` on floats, but raises where that would give NaN or infinity."""
+
+    def apply(*args: Any) -> Any:
+        if is_static(args):
+            return callbacks.evaluate(function, args, {})
+        floats = [float_(arg) for arg in args]
+        if domain is not None:
+            ops.require(
+                ops.apply("logical_not", domain(*map(as_value, floats))),
+                ValueError,
+                "math domain error",
+            )
+        result = ops.apply(name, *floats, python=False)
+        if overflows:
+            finite = functools.reduce(operator.and_, (ops.apply("isfinite", x) for x in floats))
+            ops.require(
+                ops.apply("logical_not", ops.apply("isinf", result) & finite),
+                OverflowError,
+                "math range error",
+            )
+        return ops.cast(result, result.dtype, weak=True)
+
+    intrinsic(function)(apply)
+
+
+def _is_infinite(x: Value) -> Value:
+    return ops.apply("isinf", x)
+
+
+def _outside_unit(x: Value) -> Value:
+    return ops.apply("absolute", x) > 1
+
+
+def _power_undefined(x: Value, y: Value) -> Value:
+    fractional = ops.apply("isfinite", x) & (ops.apply("floor", y) < y)
+    return ((x < 0) & fractional) | (ops.apply("equal", x, 0) & (y < 0) & ops.apply("isfinite", y))
+
+
+def natural_log(x: Any) -> Any:
+    """Stands for `math.log` of one argument."""
+    return math.log(x)
+
+
+for _name in (
+    "tanh",
+    "cbrt",
+    "fabs",
+    "copysign",
+    "isnan",
+    "isinf",
+    "isfinite",
+    "degrees",
+    "radians",
+):
+    _math(getattr(math, _name), _name)
+for _name in ("exp", "exp2", "expm1", "sinh", "cosh"):
+    _math(getattr(math, _name), _name, overflows=True)
+for _name in ("sin", "cos", "tan"):
+    _math(getattr(math, _name), _name, _is_infinite)
+for _function, _name in ((natural_log, "log"), (math.log2, "log2"), (math.log10, "log10")):
+    _math(_function, _name, lambda x: x <= 0)
+_math(math.log1p, "log1p", lambda x: x <= -1)
+_math(math.sqrt, "sqrt", lambda x: x < 0)
+_math(math.asin, "arcsin", _outside_unit)
+_math(math.acos, "arccos", _outside_unit)
+_math(math.atan, "arctan")
+_math(math.atan2, "arctan2")
+_math(math.asinh, "arcsinh")
+_math(math.acosh, "arccosh", lambda x: x < 1)
+_math(math.atanh, "arctanh", lambda x: ops.apply("absolute", x) >= 1)
+_math(math.pow, "power", _power_undefined, overflows=True)
+_math(math.fmod, "fmod", lambda x, y: _is_infinite(x) | ops.apply("equal", y, 0))
+
+
+class _FloatFunction(Elementwise):
+    """A function of `math` that NumPy lacks. It only ever sees scalars."""
+
+    def resolve(self, args: Any) -> Any:
+        return FLOAT.dtype, FLOAT.dtype
+
+    def python(self, op: Any, *args: str) -> str:
+        return f"np.float64({self.spelling}({args[0]}))"
+
+
+def _gaussian(x: Value) -> Value:
+    return 2.0 / math.sqrt(math.pi) * ops.apply("exp", -(x * x))
+
+
+def _float_function(name: str, partial: Any) -> None:
+    function = getattr(math, name)
+    _FloatFunction(f"math_{name}", lambda x: np.float64(function(x)), partial, f"math.{name}")
+    _math(function, f"math_{name}")
+
+
+_float_function("erf", lambda x, out: _gaussian(x))
+_float_function("erfc", lambda x, out: -_gaussian(x))
+
+
+@implements(math.log)
+def log(x: Any, base: Any = None) -> Any:
+    return natural_log(x) if base is None else natural_log(x) / natural_log(base)
+
+
+@implements(math.hypot)
+def hypot(*coordinates: Any) -> Any:
+    length = 0.0
+    for k, coordinate in enumerate(coordinates):
+        length = np.hypot(length, float(coordinate)) if k else abs(float(coordinate))
+    return float(length)
+
+
+@implements(math.dist)
+def dist(p: Any, q: Any) -> Any:
+    return math.hypot(*[a - b for a, b in zip(p, q, strict=True)])
+
+
+def _rounding(function: Any, ufunc: Any) -> None:
+    @implements(function)
+    def rounded(x: Any) -> Any:
+        return int(x if isinstance(x, (int, np.integer)) else ufunc(x))
+
+
+_rounding(math.floor, np.floor)
+_rounding(math.ceil, np.ceil)
+_rounding(math.trunc, np.trunc)
+
+
+@implements(math.modf)
+def modf(x: Any) -> Any:
+    whole = float(np.trunc(x))
+    return float(x) - whole, whole
+
+
+@implements(math.fsum)
+def fsum(seq: Any) -> Any:
+    """Neumaier's compensated sum, which matches the exact one to within a rounding."""
+    total, lost = 0.0, 0.0
+    for item in seq:
+        x = float(item)
+        new = total + x
+        lost += constant((total - new) + x if abs(total) >= abs(x) else (x - new) + total)
+        total = new
+    return total + lost if math.isfinite(lost) else total
+
+
+@implements(math.prod)
+def prod(iterable: Any, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+@implements(math.isclose)
+def isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
+    near = abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)
+    return bool(a == b or (near and math.isfinite(a) and math.isfinite(b)))
+
+
+@method(np.ndarray)
+def item(x: Any, *index: Any) -> Any:
+    if index:
+        x = (
+            x.ravel()[index[0]]
+            if len(index) == 1 and not isinstance(index[0], tuple)
+            else x[index if len(index) > 1 else index[0]]
+        )
+    elif x.size != 1:
+        raise ValueError("can only convert an array of size 1 to a Python scalar")
+    else:
+        x = x[(0,) * x.ndim]
+    if x.dtype.kind not in "biufc" or not is_constant(x.dtype):
+        refuse("cannot convert this dtype")
+    return {"b": bool, "i": int, "u": int, "f": float, "c": complex}[x.dtype.kind](x)
+
+
+@method(np.ndarray)
+def tolist(x: Any) -> Any:
+    return [row.tolist() for row in x] if x.ndim else x.item()

@@ -1,0 +1,250 @@
+"""Reflection, `functools`, `dataclasses`, `copy`, context managers and progress bars."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import operator
+import typing
+from typing import Any
+
+import numpy as np
+
+from srcad import ops
+from srcad.frontend import (
+    attributes,
+    callbacks,
+    calls,
+    flow,
+    growing,
+    instances,
+    iteration,
+    outside,
+    registry,
+    specialising,
+)
+from srcad.frontend.trace import refuse, trace
+from srcad.frontend.values import (
+    UNBOUND,
+    Bound,
+    DynamicList,
+    Host,
+    Intrinsic,
+    Ref,
+    is_array,
+    is_instance,
+    is_list,
+    is_object,
+    same_tuple,
+)
+from srcad.library.tools import implements, intrinsic
+from srcad.signature import Step
+
+
+@intrinsic(type)
+def type_(obj: Any) -> Any:
+    return flow.each_option(attributes.class_of, callbacks.typed(obj))
+
+
+@intrinsic(isinstance)
+def isinstance_(obj: Any, classes: Any) -> Any:
+    wanted = callbacks.real_object(classes)
+    return flow.each_option(
+        lambda option: issubclass(attributes.class_of(option), wanted), callbacks.typed(obj)
+    )
+
+
+@intrinsic(issubclass)
+def issubclass_(cls: Any, classes: Any) -> bool:
+    return issubclass(cls, callbacks.real_object(classes))
+
+
+@intrinsic(callable)
+def callable_(obj: Any) -> Any:
+    return any("__call__" in vars(base) for base in type_(obj).__mro__)
+
+
+@intrinsic(getattr)
+def getattr_(obj: Any, name: Any, default: Any = UNBOUND) -> Any:
+    return attributes.get(obj, specialising.static(name, "an attribute's name"), default)
+
+
+@intrinsic(hasattr)
+def hasattr_(obj: Any, name: Any) -> Any:
+    name, missing = specialising.static(name, "an attribute's name"), Intrinsic(print)
+    if hasattr(attributes.class_of(obj), name) and not is_instance(obj):
+        return True
+    return flow.each_option(lambda found: found is not missing, attributes.get(obj, name, missing))
+
+
+@intrinsic(setattr)
+def setattr_(obj: Any, name: Any, value: Any) -> None:
+    attributes.assign(obj, specialising.static(name, "an attribute's name"), value)
+
+
+@intrinsic(object.__setattr__)
+def set_field(obj: Any, name: str, value: Any) -> None:
+    attributes.set_field(obj, name, value)
+
+
+@intrinsic(vars)
+def vars_(obj: Any) -> Any:
+    if not is_instance(obj):
+        refuse("cannot take `vars` of this", "Name the attributes instead.")
+    return attributes.get(obj, "__dict__")
+
+
+@intrinsic(id)
+def id_(obj: Any) -> None:
+    refuse(
+        "compiled values have no `id`", "Compare with `is`, or use a name or an index as the key."
+    )
+
+
+@intrinsic(typing.cast)
+def cast(typ: Any, val: Any) -> Any:
+    return val
+
+
+@implements(functools.partial)
+def partial(func: Any, /, *args: Any, **keywords: Any) -> Any:
+    return lambda *more, **named: func(*args, *more, **{**keywords, **named})
+
+
+@registry.lifter(functools.partial)
+def _lift_partial(step: Step) -> Any:
+    function, args, keywords = (
+        outside.lift(outside.attribute(step, n)) for n in ("func", "args", "keywords")
+    )
+    named = attributes.dict_entries(keywords)
+    return (
+        Bound(Intrinsic(lambda *a, **k: calls.call(function, a, named | k)), args)
+        if named
+        else Bound(function, args)
+    )
+
+
+@implements(functools.wraps)
+def wraps(wrapped: Any) -> Any:
+    return lambda wrapper: wrapper
+
+
+@registry.lifter(type(functools.cache(abs)))
+def _lift_cached(step: Step) -> Any:
+    """A cached function is taken to be pure, so it can run again."""
+    return outside.lift(outside.attribute(step, "__wrapped__"))
+
+
+@implements(operator.itemgetter)
+def itemgetter(key: Any, *more: Any) -> Any:
+    return lambda obj: tuple([obj[k] for k in (key, *more)]) if more else obj[key]
+
+
+@implements(operator.attrgetter)
+def attrgetter(name: str) -> Any:
+    return lambda obj: functools.reduce(getattr, name.split("."), obj)
+
+
+@intrinsic(dataclasses.replace)
+def replace(obj: Ref, /, **changes: Any) -> Any:
+    kept = {
+        f.name: attributes.get(obj, f.name)
+        for f in dataclasses.fields(obj.cls)
+        if f.init and f.name not in changes
+    }
+    return instances.instantiate(obj.cls, [], kept | changes)
+
+
+@intrinsic(dataclasses.fields)
+def fields(class_or_instance: Any) -> Any:
+    return dataclasses.fields(getattr(class_or_instance, "cls", class_or_instance))
+
+
+@intrinsic(dataclasses.is_dataclass)
+def is_dataclass(obj: Any) -> bool:
+    return dataclasses.is_dataclass(obj if isinstance(obj, type) else attributes.class_of(obj))
+
+
+@implements(dataclasses.asdict)
+def asdict(obj: Any) -> Any:
+    if not dataclasses.is_dataclass(obj):
+        return copy.deepcopy(obj)
+    return {field.name: asdict(getattr(obj, field.name)) for field in dataclasses.fields(obj)}
+
+
+@implements(dataclasses.astuple)
+def astuple(obj: Any) -> Any:
+    if not dataclasses.is_dataclass(obj):
+        return copy.deepcopy(obj)
+    return tuple([astuple(getattr(obj, field.name)) for field in dataclasses.fields(obj)])
+
+
+def _copied(value: Any, inner: Any) -> Any:
+    """A copy of one level, with `inner` applied to what it holds."""
+    if is_array(value):
+        return ops.copy(value, "K")
+    if isinstance(value, tuple):
+        return same_tuple(value, map(inner, value))
+    if isinstance(value, DynamicList):
+        return iteration.to_list(calls.call(map, [Intrinsic(inner), value]))
+    if is_list(value):
+        return growing.new_list([inner(item) for item in iteration.unpack(value)])
+    if isinstance(value, Host) or is_object(value):
+        return callbacks.call_back(copy.deepcopy, [value], {}, effect="ordered")
+    if not isinstance(value, Ref):
+        return value
+    if any(hasattr(value.cls, name) for name in ("__copy__", "__deepcopy__")) and is_instance(
+        value
+    ):
+        refuse("cannot follow a class's own way of copying", "Call a method that makes the copy.")
+    held = attributes.fields_of(value) if is_instance(value) else attributes.dict_entries(value)
+    return trace.new(value.cls, {key: inner(item) for key, item in held.items()})
+
+
+@intrinsic(copy.copy)
+def shallow_copy(x: Any) -> Any:
+    return _copied(x, lambda item: item)
+
+
+@intrinsic(copy.deepcopy)
+def deep_copy(x: Any) -> Any:
+    copies: dict[int, Any] = {}
+
+    def visit(value: Any) -> Any:
+        if id(value) not in copies:
+            copies[id(value)] = (
+                value,
+                flow.each_option(lambda option: _copied(option, visit), value),
+            )
+        return copies[id(value)][1]
+
+    return visit(x)
+
+
+class Quiet:
+    """A context manager that does nothing. Compiled code gives no floating-point warnings."""
+
+    def __init__(self, value: Any = None) -> None:
+        self.value = value
+
+    def __enter__(self) -> Any:
+        return self.value
+
+    def __exit__(self, *details: Any) -> None:
+        pass
+
+
+@implements(contextlib.nullcontext)
+def nullcontext(enter_result: Any = None) -> Quiet:
+    return Quiet(enter_result)
+
+
+@intrinsic(np.errstate)
+def errstate(**settings: Any) -> Any:
+    if any(setting in ("raise", "call") for setting in settings.values()):
+        refuse(
+            "cannot raise on floating-point errors", "Test the result with `np.isfinite` instead."
+        )
+    return calls.call(Quiet, [])

@@ -1,0 +1,108 @@
+"""What library code in the subset may ask of the compiler. None of it runs as plain Python."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from srcad import ops
+from srcad.emit import portable
+from srcad.frontend import arrays, attributes, callbacks, iteration, specialising
+from srcad.frontend import trace as tracing
+from srcad.frontend.registry import add_rule, getter, implements, intrinsic, method
+from srcad.frontend.values import is_array, is_static, plain
+from srcad.ir.nodes import Value
+from srcad.ir.types import Array, Scalar
+from srcad.ops.shapes import static_dims
+
+__all__ = [
+    "add_rule",
+    "detach_view",
+    "getter",
+    "host",
+    "implements",
+    "intrinsic",
+    "is_constant",
+    "is_native",
+    "method",
+    "operand",
+    "portable",
+    "refuse",
+    "static",
+]
+
+
+@intrinsic()
+def refuse(reason: str, way_out: str = "") -> NoReturn:
+    """Give up. The real function then gets the call, unless a derivative is needed."""
+    tracing.refuse(reason, way_out)
+
+
+@intrinsic()
+def static(value: Any, what: str = "this argument") -> Any:
+    """`value` as a constant, with lists as tuples. It may specialise the program."""
+    result = specialising.static(value, what)
+    return _frozen(result)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if type(value) in (list, tuple) else value
+
+
+@intrinsic()
+def is_constant(value: Any) -> bool:
+    return is_static(value)
+
+
+@intrinsic()
+def is_native() -> bool:
+    """Whether the target is C or CUDA, where scalar loops are fast and callbacks are slow."""
+    return tracing.trace.is_native
+
+
+@intrinsic()
+def operand(value: Any) -> Any:
+    """Like `np.asarray`, except that numbers stay numbers, and Python's stay weak."""
+    return arrays.operand(value)
+
+
+@intrinsic()
+def host(function: Any, args: Any, kwargs: Any = None, like: Any = None) -> Any:
+    """Call a pure function back while the program runs, even if the library implements it.
+
+    `like` is `(shape, dtype)`, or a list of those for a tuple of results: the function must return
+    fresh arrays of those types, and NumPy scalars for a shape of `()`. Extents may be None. Without
+    `like`, the types are found by a trial call. Differentiating through the call is refused, unless
+    the function around it has a rule.
+    """
+    positional = iteration.unpack(args)
+    named = {} if kwargs is None else attributes.dict_entries(kwargs)
+    if like is None:
+        return callbacks.call_back(function, positional, named, effect="pure")
+    several = not isinstance(like, tuple)
+    types = [_type_of(*spec) for spec in (iteration.unpack(like) if several else [like])]
+    op = ops.call(
+        callbacks.passed(function),
+        [callbacks.passed(arg) for arg in positional],
+        {key: callbacks.passed(value) for key, value in named.items()},
+        types,
+        unpack=several,
+        refusal=callbacks.refusal_for(function),
+    )
+    return tuple(op.results) if several else op.result
+
+
+def _type_of(shape: Any, dtype: Any) -> Scalar | Array:
+    dims = tuple(
+        n if n is None else static_dims(arrays.extents(n))[0] for n in iteration.unpack(shape)
+    )
+    return Array(np.dtype(dtype), dims) if dims else Scalar(np.dtype(dtype))
+
+
+@intrinsic()
+def detach_view(copy: Value, base: Any, what: str) -> Any:
+    """Return `copy`, which NumPy's `what` gives as a view of `base`. Writes that could tell are refused."""
+    if is_array(copy) and is_array(base):
+        ops.detached(copy, base, what)
+    return plain(copy)

@@ -1,0 +1,75 @@
+"""What a user writes inside a function to steer its derivative. As plain Python it changes nothing."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from srcad.frontend.registry import add_rule
+from srcad.trees import flatten
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def stop_gradient(x: T) -> T:
+    """`x`, an array, a number or a container of them, as a constant."""
+    leaves, rebuild = flatten(x)
+    hooks = [getattr(leaf, "__srcad_stop_gradient__", None) for leaf in leaves]
+    if not any(hooks):
+        return x
+    return rebuild(hook() if hook else leaf for hook, leaf in zip(hooks, leaves))  # type: ignore[no-any-return]
+
+
+def checkpoint(step: F) -> F:
+    """`step`, but run again in the reverse sweep, so that only its inputs are saved."""
+
+    @functools.wraps(step)
+    def checkpointed_step(*args: Any, **kwargs: Any) -> Any:
+        return call_checkpointed(step, args, kwargs)
+
+    return checkpointed_step  # type: ignore[return-value]
+
+
+def checkpointed(iterable: Iterable[T], every: int | None = None) -> Iterable[T]:
+    """Loop over this to save the state only once in `every` turns; by default, √n of n."""
+    if every is not None and every < 1:
+        raise ValueError("`every` must be at least 1")
+    return iterable
+
+
+def call_checkpointed(step: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
+    begin_checkpoint()
+    result = step(*args, **kwargs)
+    end_checkpoint()
+    return result
+
+
+def begin_checkpoint() -> None:
+    """Only the compiler gives this a meaning."""
+
+
+def end_checkpoint() -> None:
+    """Only the compiler gives this a meaning."""
+
+
+def defvjp(fn: Callable[..., Any]) -> Callable[[F], F]:
+    """Decorates `rule(d_out, out, *args)`, which returns one gradient for each argument of `fn`."""
+    return _declaring(fn, "vjp")
+
+
+def defjvp(fn: Callable[..., Any]) -> Callable[[F], F]:
+    """Decorates `rule(tangents, out, *args)`, which returns the tangent of the result of `fn`."""
+    return _declaring(fn, "jvp")
+
+
+def _declaring(fn: Callable[..., Any], direction: str) -> Callable[[F], F]:
+    if not callable(fn):
+        raise TypeError(f"def{direction} needs the function that the rule is for, not {fn!r}")
+
+    def declare(rule: F) -> F:
+        add_rule(fn, **{direction: rule})
+        return rule
+
+    return declare

@@ -1,0 +1,174 @@
+"""What a compiled program assumes about its call, as one flat table of steps.
+
+The front end adds a step for each thing that it reads from outside: an argument, a global, a closure
+cell, an attribute. Running the table on a later call checks that the program still applies, and
+gathers its flat inputs. An exception while fetching is a mismatch like any other.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections.abc import Callable, Hashable
+from typing import Any, Literal
+
+import numpy as np
+
+from srcad.ir.types import Array, specialised_dims
+
+Path = tuple[Hashable, ...]
+Gather = Callable[[tuple[Any, ...], dict[str, Any]], list[Any] | None]
+
+
+@dataclasses.dataclass
+class ArrayCheck:
+    """An array of exactly this class and dtype, aligned, whose shape specialises to `type.dims`."""
+
+    cls: type
+    type: Array
+    exact: bool  # the dims are the whole shape
+    order: str  # "C", "F" (and not C), or "" (neither)
+    writable: bool = False
+
+    def __call__(self, array: Any) -> bool:
+        return (
+            type(array) is self.cls
+            and array.dtype == self.type.dtype
+            and (array.shape if self.exact else specialised_dims(array.shape)) == self.type.dims
+            and memory_order(array) == self.order
+            and (self.cls is not np.ndarray or array.flags.aligned)
+            and (not self.writable or array.flags.writeable)
+        )
+
+
+@dataclasses.dataclass(eq=False)
+class Step:
+    """Fetch one object, check it, and perhaps pass it to the program as its next input.
+
+    fetch    "args" and "kwargs" are the call's own. "constant" is `key`. "item" is `parent[key]`,
+             "attribute" is `getattr(parent, key)` and "apply" is `key(parent)`.
+    checks   ("is", object), ("type", class), ("equal", number or string of the checked type),
+             ("length", n), ("keys", tuple in order), ("lacks", key), ("array", ArrayCheck),
+             ("same", earlier Step) and ("differs", earlier Step), the last two by identity.
+    """
+
+    fetch: Literal["args", "kwargs", "constant", "item", "attribute", "apply"]
+    parent: Step | None
+    key: Any
+    example: Any  # what was fetched while compiling; dropped afterwards
+    checks: list[tuple[str, Any]] = dataclasses.field(default_factory=list)
+    input: int | None = None
+
+    @property
+    def path(self) -> Path:
+        """Names the same place across compilations."""
+        key = id(self.key) if self.fetch == "constant" else self.key
+        return (*(self.parent.path if self.parent else ()), self.fetch, key)
+
+    @property
+    def is_argument(self) -> bool:
+        """Whether it is reached from the call's arguments through data alone, not through code."""
+        if self.key in ("__closure__", "__defaults__", "__kwdefaults__"):
+            return False
+        return self.parent.is_argument if self.parent else self.fetch != "constant"
+
+    def check(self, kind: str, expected: Any) -> None:
+        if not any(k == kind and (e is expected or kind == "type") for k, e in self.checks):
+            self.checks.append((kind, expected))
+
+    def fetched(self, args: Any, kwargs: Any) -> Any:
+        if self.parent is None:
+            return {"args": args, "kwargs": kwargs, "constant": self.key}[self.fetch]
+        return _fetch(self.fetch, self.parent.fetched(args, kwargs), self.key)
+
+
+def _fetch(fetch: str, parent: Any, key: Any) -> Any:
+    if fetch == "apply":
+        return key(parent)
+    return parent[key] if fetch == "item" else getattr(parent, key)
+
+
+def memory_order(array: Any) -> str:
+    return "C" if array.flags.c_contiguous else "F" if array.flags.f_contiguous else ""
+
+
+def is_device_array(value: object) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(value, cupy.ndarray)
+
+
+def same_value(a: Any, b: Any) -> bool:
+    """Equality that tells 0.0 from -0.0 and takes NaN for itself."""
+    return a is b or (repr(a) == repr(b) if isinstance(a, float | complex | np.inexact) else a == b)
+
+
+_CONDITIONS = {
+    "is": "{0} is {1}",
+    "same": "{0} is {1}",
+    "differs": "{0} is not {1}",
+    "type": "type({0}) is {1}",
+    "equal": "same_value({0}, {1})",
+    "length": "len({0}) == {1}",
+    "keys": "tuple({0}) == {1}",
+    "lacks": "{1} not in {0}",
+    "array": "{1}({0})",
+}
+_FETCHES = {"item": "{0}[{1}]", "attribute": "getattr({0}, {1})", "apply": "{1}({0})"}
+
+
+class Signature:
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.args = Step("args", None, None, args, [("length", len(args))])
+        self.kwargs = Step("kwargs", None, None, kwargs, [("keys", tuple(kwargs))])
+        self.steps = [self.args, self.kwargs]
+        self._known: dict[Hashable, Step] = {}
+
+    @property
+    def inputs(self) -> list[Step]:
+        return sorted((s for s in self.steps if s.input is not None), key=lambda s: s.input or 0)
+
+    def constant(self, value: Any) -> Step:
+        if id(value) not in self._known:
+            self._known[id(value)] = Step("constant", None, value, value)
+            self.steps.append(self._known[id(value)])
+        return self._known[id(value)]
+
+    def step(self, parent: Step, fetch: Any, key: Any) -> Step:
+        """Raises whatever fetching raises."""
+        if (parent, fetch, key) not in self._known:
+            step = Step(fetch, parent, key, _fetch(fetch, parent.example, key))
+            self._known[parent, fetch, key] = step
+            self.steps.append(step)
+        return self._known[parent, fetch, key]
+
+    def forget_examples(self) -> None:
+        for step in self.steps:
+            step.example = None
+
+    def gatherer(self) -> Gather:
+        """The table as a Python function: the flat inputs, or None for a call that does not fit."""
+        slots = {step: f"s{k}" for k, step in enumerate(self.steps)}
+        namespace: dict[str, Any] = {"same_value": same_value}
+
+        def name(value: Any) -> str:
+            if isinstance(value, Step):
+                return slots[value]
+            namespace[f"c{len(namespace)}"] = value
+            return f"c{len(namespace) - 1}"
+
+        lines = []
+        for step, slot in slots.items():
+            if step.parent is not None:
+                lines.append(
+                    f"{slot} = {_FETCHES[step.fetch].format(slots[step.parent], name(step.key))}"
+                )
+            elif step.fetch == "constant":
+                lines.append(f"{slot} = {name(step.key)}")
+            for kind, expected in step.checks:
+                lines.append(
+                    f"if not {_CONDITIONS[kind].format(slot, name(expected))}: return None"
+                )
+        lines.append(f"return [{', '.join(slots[step] for step in self.inputs)}]")
+        body = "".join(f"  {line}\n" for line in lines)
+        exec(f"def gather(s0, s1):\n try:\n{body} except Exception:\n  return None", namespace)
+        return namespace["gather"]  # type: ignore[no-any-return]

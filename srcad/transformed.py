@@ -1,0 +1,169 @@
+"""The callable that `grad` and its kin return."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from srcad import accumulation, dispatch, explanation
+from srcad.backends.entry import native_entry
+from srcad.dispatch import Args, Dispatcher, Kwargs, Variant
+from srcad.frontend.driver import Slot
+
+_FAST_SIGNATURES = 4  # how many a call can try without running any Python
+
+
+class Transformed(functools.partial[Any]):
+    """A transformed function. It compiles at its first call with each kind of arguments.
+
+    It is a `partial` only for speed: the target is swapped for a native function that checks the
+    arguments itself, so that a call which fits runs no Python at all.
+    """
+
+    primal: Callable[..., Any]
+    _recipe: tuple[Any, ...]  # the transformation's name and options
+    _backend: str
+    _dispatcher: Dispatcher
+    _fast: list[Variant]
+
+    def __new__(
+        cls, primal: Callable[..., Any], recipe: tuple[Any, ...], backend: str
+    ) -> Transformed:
+        self = super().__new__(cls, print)
+        functools.update_wrapper(self, primal, updated=())
+        self.primal, self._recipe, self._backend, self._fast = primal, recipe, backend, []
+        self._dispatcher = _dispatcher(recipe[0], primal, recipe[1:], backend)
+        self._aim(self._call)
+        return self
+
+    def __init__(self, *args: Any) -> None:
+        """`__new__` has done it all."""
+
+    @property
+    def has_aux(self) -> bool:
+        return self._recipe[0] in ("grad", "value_and_grad") and bool(self._recipe[2])
+
+    @property
+    def returns_value(self) -> bool:
+        return bool(self._recipe[0] == "value_and_grad")
+
+    def source(self, *args: Any, target: str = "numpy", **kwargs: Any) -> str:
+        """The generated text for these arguments' types: "numpy", "c" or "cuda". Nothing is run."""
+        return explanation.source(self._dispatcher, args, kwargs, target)
+
+    def explain(self, *args: Any, **kwargs: Any) -> explanation.Explanation:
+        """What a call with these arguments fuses, saves and leaves to NumPy. Nothing is run."""
+        return explanation.explain(self._dispatcher, args, kwargs)
+
+    def accumulate(self, buffers: Any, *args: Any, **kwargs: Any) -> Any:
+        """Add the gradient into `buffers`, which mirror it, and return the function's value."""
+        kind, *options = self._recipe
+        if kind not in ("grad", "value_and_grad"):
+            raise TypeError(f"`accumulate` is for `grad` and `value_and_grad`, not `{kind}`")
+        if "_both" not in vars(self):
+            self._both = Transformed(self.primal, ("value_and_grad", *options), self._backend)
+        value, gradient = self._both(*args, **kwargs)
+        accumulation.add_into(buffers, gradient)
+        return value
+
+    def _aim(self, target: Callable[..., Any]) -> None:
+        functools.partial.__setstate__(self, (target, (), None, vars(self)))  # type: ignore[attr-defined]
+
+    def _call(self, *args: Any, **kwargs: Any) -> Any:
+        variant, inputs = self._dispatcher.find(args, kwargs)
+        result = self._dispatcher.run(variant, inputs, args, kwargs, [])
+        simple = not (variant.is_journaled or variant.calls_opaque_code or variant.traced.surprises)
+        if simple and variant.target == "c" and variant not in self._fast:
+            self._install([variant, *self._fast[: _FAST_SIGNATURES - 1]])
+        return result
+
+    def _install(self, variants: list[Variant]) -> None:
+        target: Callable[..., Any] = self._call
+        for variant in reversed(variants):
+            plan = _plan(variant.traced.result) or variant.result
+            target = (
+                native_entry(
+                    variant.traced.signature,
+                    variant.run,
+                    plan[0] if isinstance(plan, list) else plan,
+                    target,
+                    self._failed,
+                )
+                or target
+            )
+        self._fast = variants
+        self._aim(target)
+
+    def _failed(self, error: Exception, args: Args, kwargs: Kwargs) -> Any:
+        if type(error).__name__ != "Miss":
+            raise error
+        self._install([])  # the back end has to drop one of its guesses
+        return self._call(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else BoundTransformed(self, instance)
+
+    def __reduce__(self) -> Any:
+        published = _published(self.primal)
+        if published is self:
+            return self.__qualname__  # type: ignore[attr-defined]
+        if isinstance(published, Transformed) and published.primal is self.primal:
+            return _of_primal, (published, self._recipe, self._backend)
+        return Transformed, (self.primal, self._recipe, self._backend)
+
+    def __repr__(self) -> str:
+        return f"<srcad.{self._recipe[0]} of {self.primal!r}>"
+
+
+class BoundTransformed(functools.partial[Any]):
+    """A transformed method of one object."""
+
+    func: Transformed
+
+    @property
+    def primal(self) -> Callable[..., Any]:
+        return types.MethodType(self.func.primal, self.args[0])
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.primal)
+
+    def source(self, *args: Any, **kwargs: Any) -> str:
+        return self.func.source(*self.args, *args, **kwargs)
+
+    def explain(self, *args: Any, **kwargs: Any) -> explanation.Explanation:
+        return self.func.explain(*self.args, *args, **kwargs)
+
+    def accumulate(self, buffers: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.func.accumulate(buffers, *self.args, *args, **kwargs)
+
+
+def _dispatcher(kind: str, primal: Any, options: Args, backend: str) -> Dispatcher:
+    # Objects that are equal may still differ, so only functions and their methods are shared.
+    if isinstance(primal, types.FunctionType | types.MethodType | Transformed):
+        return dispatch.shared(kind, (primal, *options), backend)
+    return Dispatcher(kind, (primal, *options), backend)
+
+
+def _plan(result: Any) -> list[Any] | None:
+    """`[plan]` if the result is nested tuples of flat results, which native code can build."""
+    if result is None or isinstance(result, Slot):
+        return [result and result.index]
+    parts = [_plan(part) for part in result] if type(result) is tuple else [None]
+    return [tuple(part[0] for part in parts if part)] if all(parts) else None
+
+
+def _published(function: Any) -> Any:
+    """What the function's module has under its name."""
+    found: Any = sys.modules.get(getattr(function, "__module__", ""))
+    for name in getattr(function, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _of_primal(sibling: Transformed, recipe: tuple[Any, ...], backend: str) -> Transformed:
+    return Transformed(sibling.primal, recipe, backend)
