@@ -15,7 +15,7 @@ def integer(op: str, *operands: Expr) -> Expr:
 
 def _folded(op: str, total: Expr, values: Iterable[Expr]) -> Expr:
     for value in values:
-        total = integer(op, total, value)
+        total = value if op == "multiply" and total == ONE else integer(op, total, value)
     return total
 
 

@@ -65,7 +65,7 @@ _SPELLINGS = {
     | {op: f"wrap({text})" for op, text in _ARITHMETIC.items()}
     | {"maximum": "max({0}, {1})", "minimum": "min({0}, {1})"}
     | {"floor_divide": "wrap({0} // {1}) if {1} else 0", "remainder": "{0} % {1} if {1} else 0"},
-    "float64": _COMPARISONS | _ARITHMETIC | {"negative": "-{0}"},
+    "float64": _COMPARISONS | _ARITHMETIC | {"negative": "-{0}", "absolute": "abs({0})"},
 }
 
 
@@ -130,7 +130,8 @@ class HostPrinter(Printer):
                 return "{} // {}".format(*operands)
         if template := _SPELLINGS.get(expr.operands[-1].dtype, {}).get(expr.op):
             return template.format(*operands)
-        return f"compute({expr.op!r}, {expr.dtype!r}, {', '.join(operands)})"
+        text = f"np.{expr.op}({', '.join(operands)})"
+        return f"{text}.item()" if expr.dtype in _SPELLINGS else text
 
     def stored(self, value: Expr) -> str:
         """An integer that a loop keeps scaling must wrap as it would in a kernel."""

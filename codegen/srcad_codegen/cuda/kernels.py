@@ -130,7 +130,7 @@ class _KernelPrinter(TeamPrinter):
             raise TooManyParameters
         outputs = [buffer.hint for buffer in buffers if resource(buffer) in self.written]
         name = f"kernel{number}_{self.fresh(outputs[0] if outputs else 'check').rpartition('_')[0]}"
-        heading = f'extern "C" __global__ void __launch_bounds__(SR_BLOCK) {name}('
+        heading = f'extern "C" __global__ void __launch_bounds__(SR_BLOCK, 1) {name}('
         with self.braces(heading + _wrapped(parameters) + ")"):
             self.body(partials)
         state = self.may_fail or bool(

@@ -88,4 +88,4 @@ def packs_of(nest: Nest) -> dict[Element, Pack]:
 def pack_length(nest: Nest) -> int:
     """How many iterations of the innermost loop a thread takes at once."""
     sizes = [np.dtype(buffer.dtype).itemsize for buffer, _ in packs_of(nest)]
-    return min(4, _PACK_BYTES // max(sizes, default=_PACK_BYTES))
+    return _PACK_BYTES // min((size for size in sizes if size >= 4), default=_PACK_BYTES)

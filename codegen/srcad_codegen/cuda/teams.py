@@ -184,6 +184,7 @@ class TeamPrinter(Printer):
         counts = [f"sr_steps({self.affine(trips(loop))}, 1)" for loop in nest.loops[:-1]]
         counts.append(f"sr_steps({self.affine(trips(nest.loops[-1]))}, {length})")
         step, total = self.fresh("step"), " * ".join(counts)
+        self.lines.append("#pragma unroll 1")  # unrolled, it would cost a division and registers
         with self.braces(f"for (sr_int {step} = {first}; {step} < {total}; {step} += {stride})"):
             innermost = nest.loops[-1]
             lead = Var(innermost.var.dtype, "lead") if length > 1 else innermost.var

@@ -133,7 +133,7 @@ Region* find_region(uintptr_t address, size_t size) {
     return region_count && holds(regions[low]) ? &regions[low] : nullptr;
 }
 
-void check_access(const void* pointer, size_t size, Kind kind, bool aligned = true) {
+void check_access(const void* pointer, size_t size, Kind kind, size_t alignment) {
     uintptr_t address = (uintptr_t)pointer;
     if (address - (uintptr_t)(stacks + thread * STACK_BYTES) < STACK_BYTES) {
         if (kind == ATOMIC) fail("an atomic operation on a thread's local memory");
@@ -144,8 +144,8 @@ void check_access(const void* pointer, size_t size, Kind kind, bool aligned = tr
     if (!region)
         fail("out of bounds: block %d thread %d %s %zu bytes at %p, outside every allocation",
              block, thread, VERBS[kind], size, pointer);
-    if (aligned && address % size) fail("misaligned: an access of %zu bytes at %p", size, pointer);
-    wide_count += size == 16;
+    if (address % alignment) fail("misaligned: an access of %zu bytes at %p", size, pointer);
+    wide_count += alignment == 16 ? size / 16 : 0;
     // Offsets that are multiples of four come first, so most of the history is never paged in.
     size_t words = region->size / 4 + 1;
     if (!region->history) region->history = (History*)calloc(4 * words, sizeof(History));
@@ -162,6 +162,9 @@ void check_access(const void* pointer, size_t size, Kind kind, bool aligned = tr
         else remember(kind == READ ? history.read : history.atomic, access);
     }
 }
+
+// A struct of 32 bytes or more is a pack; a smaller one that comes here may be a complex number.
+size_t struct_alignment(size_t size) { return size >= 32 ? 16 : 1; }
 
 // Completes the warp operation that `first` waits in, if all the lanes of its mask have arrived.
 bool release_warp(int first) {
@@ -317,7 +320,7 @@ void emulator_fence() {
 }
 
 void emulator_atomic(void* address, size_t size) {
-    check_access(address, size, ATOMIC);
+    check_access(address, size, ATOMIC, size);
     atomic_count++;
     Fiber& self = fibers[thread];
     if (!self.fenced_at) return;
@@ -327,12 +330,12 @@ void emulator_atomic(void* address, size_t size) {
 }
 
 #define HOOKS(size)                                                                            \
-    void __tsan_read##size(void* at) { check_access(at, size, READ); }                         \
-    void __tsan_write##size(void* at) { check_access(at, size, WRITE); }
+    void __tsan_read##size(void* at) { check_access(at, size, READ, size); }                   \
+    void __tsan_write##size(void* at) { check_access(at, size, WRITE, size); }
 HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
-void __tsan_read_range(void* at, size_t size) { check_access(at, size, READ, false); }
-void __tsan_write_range(void* at, size_t size) { check_access(at, size, WRITE, false); }
-void __tsan_volatile_read8(void* at) { check_access(at, 8, ATOMIC); }  // may poll an atomic
+void __tsan_read_range(void* at, size_t size) { check_access(at, size, READ, struct_alignment(size)); }
+void __tsan_write_range(void* at, size_t size) { check_access(at, size, WRITE, struct_alignment(size)); }
+void __tsan_volatile_read8(void* at) { check_access(at, 8, ATOMIC, 8); }  // may poll an atomic
 void __tsan_init() {}
 
 }  // extern "C"

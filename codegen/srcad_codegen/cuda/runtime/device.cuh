@@ -103,11 +103,14 @@ template <class Complex> SR_INLINE void sr_atomic_add(Complex* at, Complex value
 }
 
 // Neighbouring elements that one thread moves in a single access where the address allows it.
-template <class T, int N> struct __align__(sizeof(T) * N) sr_pack { T item[N]; };
+template <class T, int N> struct __align__(sizeof(T) * N < 16 ? sizeof(T) * N : 16) sr_pack {
+    T item[N];
+};
 
 // Items `first` to `last` - 1 of the pack at `at`. The others are zero, and their memory is not read.
 template <int N, class T> SR_INLINE sr_pack<T, N> sr_load(const T* at, sr_int first, sr_int last) {
-    if (first <= 0 && last >= N && (size_t)at % (sizeof(T) * N) == 0) return *(const sr_pack<T, N>*)at;
+    if (first <= 0 && last >= N && (size_t)at % alignof(sr_pack<T, N>) == 0)
+        return *(const sr_pack<T, N>*)at;
     sr_pack<T, N> pack = {};
 #pragma unroll
     for (int k = 0; k < N; k++)
@@ -116,7 +119,7 @@ template <int N, class T> SR_INLINE sr_pack<T, N> sr_load(const T* at, sr_int fi
 }
 
 template <class T, int N> SR_INLINE void sr_store(T* at, sr_pack<T, N> pack, sr_int last) {
-    if (last >= N && (size_t)at % (sizeof(T) * N) == 0) {
+    if (last >= N && (size_t)at % alignof(sr_pack<T, N>) == 0) {
         *(sr_pack<T, N>*)at = pack;
         return;
     }

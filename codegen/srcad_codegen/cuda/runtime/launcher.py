@@ -167,6 +167,7 @@ class Module:
         self.callbacks, self.explain = callbacks, explain
         self.kernel = functools.cache(cupy.RawModule(code=source, options=OPTIONS).get_function)
 
+    @np.errstate(all="ignore")
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         devices = {value.device.id for value in inputs if isinstance(value, cupy.ndarray)}
         if len(devices) > 1:

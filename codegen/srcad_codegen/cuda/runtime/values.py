@@ -17,16 +17,11 @@ def wrap(number: int) -> int:
 
 def scalar(value: Any, dtype: str) -> Any:
     """A number as the host holds it: in the type that reaches a kernel as `dtype`."""
-    with np.errstate(all="ignore"):
-        if np.iscomplexobj(value) and dtype[0] not in "bc":
-            value = value.real
-        number = np.asarray(value).astype(dtype)[()]
-    return number.item() if dtype in ("bool", "int64", "float64") else number
-
-
-def compute(op: str, dtype: str, *operands: Any) -> Any:
-    with np.errstate(all="ignore"):
-        return scalar(getattr(np, op)(*operands), dtype)
+    number = np.asarray(value)
+    if number.dtype.kind == "c" and dtype[0] not in "bc":
+        number = number.real
+    number = number.astype(dtype)
+    return number.item() if dtype in ("bool", "int64", "float64") else number[()]
 
 
 def window(

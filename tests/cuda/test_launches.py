@@ -1,0 +1,135 @@
+"""How generated code uses the device: launches, waits, atomics, streams and registers."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import gpu_emulator
+import numpy as np
+import pytest
+from device_conformance import download, upload
+from gpu_emulator import nvrtc
+
+import srcad
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+WORKLOADS = sorted(path.stem for path in (BENCHMARKS / "workloads").glob("[!_]*.py"))
+MOST_LAUNCHES = {
+    "rosenbrock": 2,
+    "cross_entropy": 3,
+    "black_scholes": 3,
+    "nbody": 4,
+    "lennard_jones": 4,
+}
+
+
+def workload(name):
+    return SimpleNamespace(**runpy.run_path(str(BENCHMARKS / "workloads" / f"{name}.py")))
+
+
+def recorded(function, *args, argnums=0):
+    """The record of one call, whose results must equal those of the NumPy back end."""
+    moved = upload(args)
+    with gpu_emulator.recording() as record:
+        results = srcad.value_and_grad(function, argnums)(*moved)
+    value, gradient = download(results)
+    want_value, want = srcad.value_and_grad(function, argnums, backend="numpy")(*args)
+    for ours, theirs in zip([value, *gradient], [want_value, *want], strict=True):
+        tolerance = 1e-4 if np.asarray(theirs).dtype == np.float32 else 1e-9
+        assert np.linalg.norm(np.ravel(ours - theirs)) <= tolerance * np.linalg.norm(theirs)
+    return record
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_workload(emulated, name):
+    work = workload(name)
+    args = work.make_args(np.random.default_rng(0), 1e-4)
+    record = recorded(work.fn, *args, argnums=work.ARGNUMS)
+    if name in MOST_LAUNCHES:
+        assert len(record.launches) <= MOST_LAUNCHES[name]
+        assert record.synchronisations <= 1
+    for source in record.sources if nvrtc.available() else ():
+        for architecture in nvrtc.ARCHITECTURES:
+            usage = nvrtc.compile_kernels(source, architecture)
+            assert usage and not any(kernel.spill_bytes for kernel in usage.values())
+
+
+def test_a_stencil_takes_few_launches_a_step_and_no_atomics(emulated):
+    work = workload("heat2d")
+    fields = np.random.default_rng(0).uniform(0.05, 0.2, (3, 96, 96))
+    short, long = (recorded(work.fn, *fields, steps, argnums=(0, 1)) for steps in (2, 3))
+    assert 0 < len(long.launches) - len(short.launches) <= 4
+    assert long.synchronisations == 0
+    # A block's only atomic is the one that counts it as finished.
+    assert all(launch.atomics <= launch.blocks for launch in long.launches)
+
+
+def test_elementwise_kernels_move_sixteen_bytes_and_never_wait(emulated):
+    record = recorded(lambda x: np.sum(np.sin(x) * x), np.linspace(0, 1, 1000), argnums=(0,))
+    assert sum(launch.wide_accesses for launch in record.launches) == 1000
+    assert record.synchronisations == 0
+
+
+def test_column_sums_use_no_atomics(emulated):
+    x, bias = np.random.default_rng(0).normal(size=(50, 20)), np.ones(20)
+    record = recorded(lambda x, b: np.sum(np.tanh(x + b)), x, bias, argnums=(0, 1))
+    assert all(launch.atomics <= launch.blocks for launch in record.launches)
+
+
+def test_a_sequential_scalar_loop_is_not_a_launch_per_iteration(emulated):
+    def counted(x):
+        h = 0.0
+        for value in x:
+            h = np.tanh(0.9 * h + value)
+        return h
+
+    def until_done(x):
+        h, i = 0.0, 0
+        while x[i] < 0.9:
+            h, i = np.tanh(0.9 * h + x[i]), i + 1
+        return h
+
+    for function in counted, until_done:
+        assert len(recorded(function, np.linspace(0, 1, 200), argnums=(0,)).launches) <= 4
+
+
+def test_work_runs_on_the_device_and_stream_of_the_caller(emulated):
+    cupy = emulated
+    gradient = srcad.grad(lambda x, w: np.sum(np.tanh(x @ w)))
+    with cupy.cuda.Device(1):
+        x, w, total = cupy.ones((6, 7)), cupy.ones((7, 8)), cupy.zeros((6, 7))
+    with cupy.cuda.Device(1), cupy.cuda.Stream() as stream, cupy.cuda.Device(0):
+        with gpu_emulator.recording() as record:
+            assert gradient(x, w).device.id == 1
+            gradient.accumulate(total, x, w)
+        assert cupy.cuda.Device().id == 0
+    assert {(launch.device, launch.stream) for launch in record.launches} == {(1, stream)}
+    assert record.synchronisations == 0
+    with pytest.raises((ValueError, srcad.SrcadError), match="different devices"):
+        gradient(x, cupy.ones((7, 8)))
+
+
+def test_no_gpu_is_a_clear_error(emulated, monkeypatch):
+    monkeypatch.setattr(emulated, "is_available", lambda: False)
+    with pytest.raises(srcad.BackendError, match="needs a GPU"):
+        srcad.grad(lambda x: x * x, backend="cuda")(1.0)
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(srcad.BackendError, match="needs CuPy"):
+        srcad.grad(lambda x: x * x * x, backend="cuda")(1.0)
+
+
+def test_source_needs_no_cupy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    text = srcad.grad(lambda x: np.sum(x * x)).source(np.ones(9), target="cuda")
+    assert "__global__" in text
+
+
+def test_gpu_check_runs_through_the_emulator(emulated):
+    command = [sys.executable, BENCHMARKS / "gpu_check.py", "--emulate", "--jobs=1", "-krosenbrock"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "NOT a GPU" in done.stdout
+    (row,) = [line.split() for line in done.stdout.splitlines() if line.startswith("rosenbrock ")]
+    assert (row[1], row[4]) == ("ok", "ok")  # srcad, and the unfused adjoint that checks it
