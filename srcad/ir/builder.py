@@ -58,6 +58,7 @@ def emit(
     args: Sequence[Any],
     types: Sequence[Type],
     regions: Sequence[Block] = (),
+    /,
     **attrs: Any,
 ) -> Op:
     values = [as_value(arg) for arg in args]
