@@ -20,6 +20,7 @@ import numpy as np
 
 from srcad.tape.recording import TapeError
 from srcad.tape.variable import RULES, Function, Storage, Variable, apply, convert
+from srcad.transformed import Transformed
 
 LIBRARIES = frozenset(["numpy", "scipy", "math"])
 _ROUTED = (np.r_, np.c_, np.broadcast)
@@ -96,6 +97,10 @@ class Scope:
             return functools.partial(self.twin(value.func), *self.twin(value.args), **keywords)
         if isinstance(value, types.MethodType):
             return types.MethodType(self.twin(value.__func__), self.twin(value.__self__))
+        if isinstance(value, Transformed) and value._recipe == ("jit",):
+            return self.twin(value.primal)
+        if isinstance(value, types.FunctionType) and package_of(value) == "srcad":
+            return self.rebind(value) if hasattr(value, "__wrapped__") else value  # `checkpoint`
         if isinstance(value, (staticmethod, classmethod)):
             return type(value)(self.twin(value.__func__))
         if type(value) is property:
