@@ -13,6 +13,7 @@ from srcad_codegen.cuda.kernels import TooManyParameters, package_text, print_ke
 from srcad_codegen.cuda.lists import lists_as_arrays
 from srcad_codegen.cuda.nests import hoist_indices
 from srcad_codegen.cuda.plan import plan
+from srcad_codegen.expressions import Buffer, Storage, View
 from srcad_codegen.optimise import fused_body
 from srcad_codegen.statements import Command, Program, walk
 
@@ -63,13 +64,16 @@ def generate(program: Program, twins: Mapping[int, str], layout_only: Container[
     """
     body = manage_lifetimes(lists_as_arrays(hoist_indices(fused_body(program))))
     for command in walk(body):
-        if isinstance(command, Command):
-            if command.op == "call" and command.number in twins:
+        match command:
+            case Command("call") if command.number in twins:
                 command.op = "library"
-            elif command.op == "call" and command.number in layout_only:
+            case Command("call") if command.number in layout_only:
                 command.op = "inspect"
-            elif command.op == "output":
+            case Command("output"):
                 command.types = program.outputs
+            case Command("reshape", (Buffer() as alias,), (View(original),)):
+                # One kernel must not fill an array and read it under its other name.
+                alias.storage = original.storage = original.storage or alias.storage or Storage()
     split = plan(body)
     unit = print_kernels(split)
     module = _MODULE.format(

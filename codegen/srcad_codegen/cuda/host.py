@@ -133,6 +133,12 @@ class HostPrinter(Printer):
         text = f"np.{expr.op}({', '.join(operands)})"
         return f"{text}.item()" if expr.dtype in _SPELLINGS else text
 
+    def element(self, buffer: Buffer, index: Index) -> str:
+        if buffer.is_cell:
+            return self.name(buffer)
+        text = f"{self.name(buffer)}[{self.extents(index)}]"
+        return f"{text}.item()" if buffer.dtype in _SPELLINGS else text
+
     def stored(self, value: Expr) -> str:
         """An integer that a loop keeps scaling must wrap as it would in a kernel."""
         grows = isinstance(value, Affine) and any(abs(factor) > 1 for _, factor in value.terms)
@@ -159,8 +165,9 @@ class HostPrinter(Printer):
     def store(self, store: Store) -> None:
         value = store.value
         if store.combine:
-            value = Apply(store.combine, (Load(store.buffer), value), store.buffer.dtype)
-        self.line(f"{self.name(store.buffer)} = {self.stored(value)}")
+            value = Apply(store.combine, (Load(store.buffer, store.index), value), store.buffer.dtype)
+        target = self.element(store.buffer, store.index).removesuffix(".item()")
+        self.line(f"{target} = {self.stored(value)}")
 
     def loop(self, loop: For) -> None:
         numbers = f"range({self.affine(loop.start)}, {self.affine(loop.stop)})"
@@ -194,7 +201,8 @@ class HostPrinter(Printer):
         elif target.is_cell:
             value = f"scalar(0, {target.dtype!r})" if target.dtype != INT else "0"
         else:
-            value = f"cupy.empty({self.extents(target.shape)}, {target.dtype!r})"
+            module = "np" if target in self.plan.tables else "cupy"
+            value = f"{module}.empty({self.extents(target.shape)}, {target.dtype!r})"
         self.line(f"{self.name(target)} = {value}")
 
     def release(self, release: Release) -> None:

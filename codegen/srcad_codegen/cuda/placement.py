@@ -7,17 +7,19 @@ import functools
 
 import numpy as np
 
-from srcad_codegen.cuda.nests import fits_in_kernel, has_wide_loop, is_wide
+from srcad_codegen.cuda.nests import fits_in_kernel, has_wide_loop, is_wide, temporaries
 from srcad_codegen.dependence import Name, Summary, summarise
 from srcad_codegen.expressions import INT, Apply, Buffer, Expr, Load, Var, leaves
 from srcad_codegen.statements import (
     Block,
     Check,
     Command,
+    For,
     If,
     Let,
     Statement,
     Store,
+    While,
     blocks,
     walk,
 )
@@ -31,29 +33,32 @@ class Where(enum.Enum):
     BY_SIZE = enum.auto()  # in a kernel if the arrays inside it turn out to be small
 
 
-def host_can_compute(expr: Expr) -> bool:
-    if isinstance(expr, Apply):
-        known = expr.op in _NOT_UFUNCS or isinstance(getattr(np, expr.op, None), np.ufunc)
-        return known and all(map(host_can_compute, expr.operands))
-    return not isinstance(expr, Load) or expr.buffer.is_cell
-
-
-def needs_device(expr: Expr, remote: set[Name]) -> bool:
-    names = (leaf.buffer if isinstance(leaf, Load) else leaf for leaf in leaves(expr))
-    return not host_can_compute(expr) or not remote.isdisjoint(names)
-
-
 class Placement:
-    """`remote` holds every cell that a kernel may write, and the values that depend on a kernel."""
+    """`remote` holds every cell that a kernel may write, and the values that depend on a kernel.
+
+    `tables` are the arrays that only the host uses, such as a tape of extents.
+    """
 
     def __init__(self, block: Block) -> None:
         self.remote: set[Name] = set()
+        self.tables = {buffer for buffer in temporaries(block) if not is_boxed(buffer.dtype)}
         self.summary = functools.cache(lambda statement: summarise([statement]))
         self._fits = functools.cache(fits_in_kernel)
-        count = -1
-        while count != len(self.remote):
-            count = len(self.remote)
+        sizes = None
+        while sizes != (len(self.remote), len(self.tables)):
+            sizes = len(self.remote), len(self.tables)
             self._visit(block)
+
+    def host_can_compute(self, expr: Expr) -> bool:
+        """Whether it could, given the device's scalars."""
+        if isinstance(expr, Apply):
+            known = expr.op in _NOT_UFUNCS or isinstance(getattr(np, expr.op, None), np.ufunc)
+            return known and all(map(self.host_can_compute, expr.operands))
+        return not isinstance(expr, Load) or expr.buffer.is_cell or expr.buffer in self.tables
+
+    def needs_device(self, expr: Expr, remote: set[Name]) -> bool:
+        names = (leaf.buffer if isinstance(leaf, Load) else leaf for leaf in leaves(expr))
+        return not self.host_can_compute(expr) or not remote.isdisjoint(names)
 
     def where(self, statement: Statement) -> Where:
         """Who runs a loop or a branch that the host has reached."""
@@ -70,30 +75,39 @@ class Placement:
 
     def _is_host_branch(self, branch: If, summary: Summary) -> bool:
         """A branch that the host can decide is still folded into a kernel if it is device work."""
-        if needs_device(branch.condition, self.remote):
+        if self.needs_device(branch.condition, self.remote):
             return False
         if any(place.dtype == INT for place in _written_cells(summary)):
             return True  # likely an extent, which the host will need
-        in_memory = any(isinstance(name, Buffer) and not name.is_cell for name in summary.names)
+        buffers = {name for name in summary.names if isinstance(name, Buffer) and not name.is_cell}
         checks_only = all(isinstance(part, If | Let | Check) for part in walk([branch]))
-        return not in_memory and (checks_only or self.remote.isdisjoint(summary.names))
+        return buffers <= self.tables and (checks_only or self.remote.isdisjoint(summary.names))
 
     def _visit(self, block: Block) -> None:
         for statement in block:
+            on_device = True
             match statement:
-                case Let(var, value) if needs_device(value, self.remote):
-                    self.remote.add(var)
-                case Store(buffer, _, value) if buffer.is_cell and needs_device(value, self.remote):
-                    self.remote.add(buffer)
-                case _ if blocks(statement):
+                case Let(var, value):
+                    if on_device := self.needs_device(value, self.remote):
+                        self.remote.add(var)
+                case Store(buffer, index, value):
+                    operands = Load(buffer, index), value
+                    on_device = any(self.needs_device(part, self.remote) for part in operands)
+                    if on_device and buffer.is_cell:
+                        self.remote.add(buffer)
+                case Command():
+                    self.remote.update(boxed_results(statement))
+                case For() | While() | If():
                     where = self.where(statement)
-                    if where is not Where.HOST:
+                    if on_device := where is not Where.HOST:
                         self.remote.update(_written_cells(self.summary(statement)))
                     if where is not Where.KERNEL:
                         for inner in blocks(statement):
                             self._visit(inner)
-                case Command():
-                    self.remote.update(boxed_results(statement))
+                case _:
+                    on_device = False
+            if on_device and self.tables:
+                self.tables.difference_update(self.summary(statement).names)
 
 
 def _written_cells(summary: Summary) -> list[Buffer]:

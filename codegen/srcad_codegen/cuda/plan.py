@@ -28,12 +28,10 @@ from srcad_codegen.cuda.placement import (
     Placement,
     Where,
     boxed_results,
-    host_can_compute,
     is_boxed,
-    needs_device,
 )
 from srcad_codegen.cuda.reductions import column_sums_in_chunks, sums_in_cells
-from srcad_codegen.dependence import WORLD, Name, Summary, summarise
+from srcad_codegen.dependence import WORLD, Name, Summary, resource, summarise
 from srcad_codegen.expressions import (
     INT,
     ONE,
@@ -119,6 +117,7 @@ class Plan:
     body: Block
     kernels: list[Kernel]
     fetched: list[Name]
+    tables: set[Buffer]  # arrays in the host's memory
 
 
 def is_self_contained(command: Command) -> bool:
@@ -129,9 +128,8 @@ def is_self_contained(command: Command) -> bool:
 
 def plan(block: Block) -> Plan:
     planner = _Planner(Placement(block))
-    return Plan(
-        planner.host_block(lambda: planner.add_all(block)), planner.kernels, planner.fetched
-    )
+    body = planner.host_block(lambda: planner.add_all(block))
+    return Plan(body, planner.kernels, planner.fetched, planner.placement.tables)
 
 
 class _Planner:
@@ -144,6 +142,7 @@ class _Planner:
         self.host: Block = []
         self.open = Kernel()  # its epilogue is scalar glue that may yet open the next kernel
         self.releases: list[Release] = []
+        self.has_unnamed_writes = False  # the open kernel writes what a handle refers to
 
     def host_block(self, fill: Callable[[], None]) -> Block:
         self.launch()
@@ -158,6 +157,7 @@ class _Planner:
     def launch(self, keep: Container[Name] = ()) -> None:
         """Closes the open kernel, and releases what was waiting for it, except `keep`."""
         kernel, self.open = self.open, Kernel()
+        self.has_unnamed_writes = False
         if kernel.statements:
             defined = {part.var for part in kernel.statements if isinstance(part, Let)}
             kernel.remote = self.remote & (summarise(kernel.statements).names.keys() | defined)
@@ -171,9 +171,12 @@ class _Planner:
         summaries = map(self.summary, self.open.statements)
         return any(name in summary.names or name in summary.defined for summary in summaries)
 
+    def needs_device(self, expr: Expr) -> bool:
+        return self.placement.needs_device(expr, self.remote)
+
     def on_host(self, expr: Expr) -> Expr:
         """`expr` in a form that the host can compute, after waiting for the device if it must."""
-        if not host_can_compute(expr):
+        if not self.placement.host_can_compute(expr):
             var = Var(expr.dtype)
             self.add(Let(var, expr))
             expr = var
@@ -188,7 +191,7 @@ class _Planner:
         return expr
 
     def estimate(self, size: Expr | None) -> Expr:
-        return _UNKNOWN_EXTENT if size is None or needs_device(size, self.remote) else size
+        return _UNKNOWN_EXTENT if size is None or self.needs_device(size) else size
 
     def ask_host(self, op: str, dtype: str, operand: Expr) -> Var:
         answer = Var(dtype, op)
@@ -203,10 +206,10 @@ class _Planner:
 
     def add(self, statement: Statement) -> None:
         match statement:
-            case Let(var, value) if needs_device(value, self.remote):
+            case Let(var, value) if self.needs_device(value):
                 self.remote.add(var)
                 self.glue(statement)
-            case Store(buffer) if buffer in self.remote or not buffer.is_cell:
+            case Store(buffer, index) if self.needs_device(Load(buffer, index)):
                 self.glue(statement)
             case Store(buffer):
                 if self.is_open(buffer):
@@ -231,7 +234,7 @@ class _Planner:
                 self.host.append(statement)
 
     def check(self, check: Check) -> None:
-        if needs_device(check.condition, self.remote):
+        if self.needs_device(check.condition):
             self.glue(check)
             return
         if any(WORLD in self.summary(statement).uses for statement in self.open.statements):
@@ -241,7 +244,7 @@ class _Planner:
             details = tuple(map(self.on_host, check.details))
             self.host.append(dataclasses.replace(check, details=details))
 
-        if any(needs_device(detail, self.remote) for detail in check.details):
+        if any(self.needs_device(detail) for detail in check.details):
             self.host_branch(check.condition, lambda: None, fail)
         else:
             fail()
@@ -255,7 +258,7 @@ class _Planner:
         else:
             work = widest_work(blocks(statement)[0], Bounds([statement]))
             # Sizes that only the device knows would otherwise cost a wait in every iteration.
-            known = ONE if work is None or needs_device(work, self.remote) else work
+            known = ONE if work is None or self.needs_device(work) else work
             small = self.ask_host("is_small", "bool", known)
             whole = products_as_loops(statement)
             self.host_branch(
@@ -300,10 +303,22 @@ class _Planner:
         if command.op == "gemm":
             if conflict(summarise(self.open.statements), summarise([command])):
                 self.launch()
-        elif command.op in _READ_MEMORY and not is_self_contained(command):
-            self.launch()
+        elif command.op in _READ_MEMORY:
+            if not is_self_contained(command):
+                self.launch()
+        elif command.op != "reshape":
+            self.pass_reference(command)
         self.host.append(command)
         self.add_all([Let(var, Load(box)) for var, box in boxes.items()])
+
+    def pass_reference(self, command: Command) -> None:
+        """An array that comes back under a new name must not seem independent of its writer."""
+        views = [operand for operand in command.operands if isinstance(operand, View)]
+        if views and not self.has_unnamed_writes:
+            written = summarise(self.open.statements).written()
+            self.has_unnamed_writes = any(resource(view.buffer) in written for view in views)
+        if self.has_unnamed_writes and any(isinstance(r, Buffer) for r in command.results):
+            self.launch()
 
     def operand(self, op: str, operand: Operand, type_: Type | None) -> Operand:
         if isinstance(operand, View):
@@ -313,7 +328,7 @@ class _Planner:
             return operand
         boxed = is_boxed(operand.dtype) and op in ("list_append", "list_set")
         if op == "output" and isinstance(type_, ScalarType):
-            inexact = is_boxed(operand.dtype) and needs_device(operand, self.remote)
+            inexact = is_boxed(operand.dtype) and self.needs_device(operand)
             boxed = inexact or not type_.weak
         if not boxed:
             return self.on_host(operand)
