@@ -6,7 +6,7 @@ import contextlib
 
 from srcad_codegen.dependence import Summary, varying_keys
 from srcad_codegen.expressions import BOOL, INT, Affine, Apply, Buffer, Var
-from srcad_codegen.operations import C_TYPES, kind
+from srcad_codegen.operations import kind
 from srcad_codegen.printer import Printer
 from srcad_codegen.statements import For, Let, Store, walk
 
@@ -41,7 +41,7 @@ class LanePrinter(Printer):
     def __init__(self) -> None:
         super().__init__()
         self._inlines = False
-        self._nans: dict[Buffer, str] = {}  # beside each running extreme, a NaN if one was seen
+        self._nans: dict[Buffer, str] = {}  # beside each running extreme, whether a NaN was seen
 
     def lanes(self, loop: For, body: Summary) -> None:
         assert loop.parallel
@@ -55,7 +55,7 @@ class LanePrinter(Printer):
             with self.braces(self.loop_heading(loop)):
                 self.block(loop.body)
         for buffer, nan in self._nans.items():
-            self.line(f"if ({nan} != {nan}) {self.name(buffer)} = {nan};")
+            self.line(f"if ({nan}) {self.name(buffer)} = SR_NAN;")
         self._inlines, self._nans = False, {}
 
     def _clause(self, buffer: Buffer, op: str) -> str:
@@ -65,8 +65,9 @@ class LanePrinter(Printer):
         if operator not in ("max", "min") or kind(buffer.dtype) != "f":
             return f"reduction({operator}:{name})"
         nan = self._nans[buffer] = self.fresh("nan")
-        self.line(f"{C_TYPES[buffer.dtype]} {nan} = {name} != {name} ? {name} : 0;")
-        return f"reduction(sr_{operator}:{name}) reduction(+:{nan})"
+        as_wide = "int" if buffer.dtype == "float32" else "sr_int"
+        self.line(f"{as_wide} {nan} = {name} != {name};")
+        return f"reduction(sr_{operator}:{name}) reduction(|:{nan})"
 
     def _polled_strip(self, loop: For, body: Summary, stack: contextlib.ExitStack) -> For:
         first, last = Var(INT, "first"), Var(INT, "last")
@@ -92,4 +93,4 @@ class LanePrinter(Printer):
         )
         choose = "SR_LARGER" if store.combine == "maximum" else "SR_SMALLER"
         self.line(f"{name} = {choose}({value}, {name});")
-        self.line(f"{nan} += {value} != {value} ? {value} : 0;")
+        self.line(f"{nan} |= {value} != {value};")

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable
 
 from srcad_codegen.cpu_collapse import collapse
+from srcad_codegen.cpu_wavefront import wavefronts
 from srcad_codegen.dependence import READ, Name, Summary, escaping, resource, summarise, verdict
 from srcad_codegen.expressions import (
     BOOL,
@@ -49,7 +50,24 @@ _LARGEST_FLATTENED = 200  # statements in a branch that is worth running uncondi
 
 def schedule(block: Block) -> Block:
     """`block` must have its verdicts, and no `Release`."""
-    return _Scheduler(block).block(collapse(block), depth=0, threaded=False)
+    scheduler = _Scheduler(block)
+    block = scheduler.block(wavefronts(collapse(block)), depth=0, threaded=False)
+    _widen_masks(block, scheduler.shared)
+    return block
+
+
+def _widen_masks(block: Block, shared: set[Buffer]) -> None:
+    """Makes temporary masks as wide as the floats beside them, as mixed loops vectorise badly."""
+    statements = list(walk(block))
+    shared = shared | {s.buffer for s in statements if isinstance(s, Store) and s.combine}
+    private = {s.target for s in statements if isinstance(s, Alloc)} - shared
+    for loop in statements:
+        if not (isinstance(loop, For) and loop.parallel):
+            continue
+        is_single = any(isinstance(s, Let) and s.var.dtype == "float32" for s in loop.body)
+        for buffer in (store.buffer for store in loop.body if isinstance(store, Store)):
+            if buffer.dtype == BOOL and buffer.shape and buffer in private:
+                buffer.dtype = "int32" if is_single else INT
 
 
 class _Scheduler:
@@ -104,7 +122,8 @@ class _Scheduler:
         if flat and loop.parallel and not body.fails:
             loop.body = _flatten_branches(loop.body, TRUE)
         after = [] if body.fails else _promote_accumulators(loop, body, before)
-        loop.parallel = verdict(loop)
+        if any(isinstance(statement, Alloc) for statement in before):
+            loop.parallel = verdict(loop)
         if not before:
             return [loop]
         runs = nonnegative(loop.stop - loop.start - 1)
