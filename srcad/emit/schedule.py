@@ -51,7 +51,8 @@ class Schedule:
             if op.regions or op.primitive.written(op) or op.primitive.has_effect(op):
                 waiting.clear()
             elif len(op.results) == 1 and self.uses[op.result] == 1 and not op.result.name:
-                waiting.add(op.result)
+                if not op.attrs.get("unpack"):  # unpacking takes a statement
+                    waiting.add(op.result)
 
     def _may_join(self, maker: Op, user: Op, size: int) -> bool:
         if user.name == "loop" and self.uses[Loop(user).end]:
