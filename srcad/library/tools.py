@@ -25,6 +25,7 @@ __all__ = [
     "intrinsic",
     "is_constant",
     "is_native",
+    "is_sequential",
     "method",
     "operand",
     "portable",
@@ -59,6 +60,12 @@ def is_constant(value: Any) -> bool:
 def is_native() -> bool:
     """Whether the target is C or CUDA, where scalar loops are fast and callbacks are slow."""
     return tracing.trace.is_native
+
+
+@intrinsic()
+def is_sequential() -> bool:
+    """Whether the target is C, where even a long loop with dependent steps beats a callback."""
+    return tracing.trace.target == "c"
 
 
 @intrinsic()

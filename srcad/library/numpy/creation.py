@@ -1,0 +1,114 @@
+"""Ranges, grids, and diagonal and triangular matrices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from srcad.library.numpy.axes import axis_of, on_axis
+from srcad.library.numpy.core import iota, is_known
+from srcad.library.tools import detach_view, implements, method, operand
+
+
+def _rows_and_columns(rows: Any, columns: Any, k: Any) -> Any:
+    """Indices that are equal on the diagonal `k`."""
+    columns = rows if columns is None else columns
+    if rows < 0 or columns < 0:
+        raise ValueError("negative dimensions are not allowed")
+    return (iota(rows) if is_known(k, 0) else iota(rows) + k)[:, None], iota(columns)
+
+
+@implements(np.eye)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    rows, columns = _rows_and_columns(N, M, k)
+    return (rows == columns).astype(dtype)
+
+
+@implements(np.identity)
+def identity(n: Any, dtype: Any = None) -> Any:
+    return eye(n, dtype=dtype)
+
+
+@implements(np.tri)
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    rows, columns = _rows_and_columns(N, M, k)
+    return (rows >= columns).astype(dtype, copy=False)
+
+
+def _matrix_indices(m: Any, k: Any) -> Any:
+    return _rows_and_columns(m.shape[-2 if m.ndim > 1 else -1], m.shape[-1], k)
+
+
+@implements(np.tril)
+def tril(m: Any, k: Any = 0) -> Any:
+    m = np.asarray(m)
+    rows, columns = _matrix_indices(m, k)
+    return np.where(rows >= columns, m, m.dtype.type(0))
+
+
+@implements(np.triu)
+def triu(m: Any, k: Any = 0) -> Any:
+    m = np.asarray(m)
+    rows, columns = _matrix_indices(m, k)
+    return np.where(rows <= columns, m, m.dtype.type(0))
+
+
+def _diagonal_indices(count: Any, k: Any) -> Any:
+    steps = iota(count)
+    return (steps, steps) if is_known(k, 0) else (steps + max(-k, 0), steps + max(k, 0))
+
+
+@method(np.ndarray)
+@implements(np.diagonal)
+def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
+    a = np.asarray(a)
+    matrices = np.moveaxis(a, (axis1, axis2), (-2, -1))
+    count = min(matrices.shape[-2] + min(offset, 0), matrices.shape[-1] - max(offset, 0))
+    rows, columns = _diagonal_indices(count, offset)
+    return detach_view(matrices[..., rows, columns], a, "`np.diagonal`")
+
+
+@implements(np.diag)
+def diag(v: Any, k: Any = 0) -> Any:
+    v = np.asarray(v)
+    if v.ndim == 2:
+        return diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError("Input must be 1- or 2-d.")
+    size = len(v) if is_known(k, 0) else len(v) + abs(k)
+    result = np.zeros((size, size), v.dtype)
+    result[_diagonal_indices(len(v), k)] = v
+    return result
+
+
+@implements(np.diagflat)
+def diagflat(v: Any, k: Any = 0) -> Any:
+    return diag(np.reshape(v, -1), k)
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    retstep: Any = False,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
+    if num < 0:
+        raise ValueError("the number of samples must be non-negative")
+    start, stop = operand(start), operand(stop)
+    working = np.result_type(start, stop, 1.0).type
+    start, stop = working(start), working(stop)
+    intervals = int(num) - 1 if endpoint else int(num)
+    step = (stop - start) / max(intervals, 1)
+    counts = on_axis(iota(num), 0, step.ndim + 1)
+    result = counts.astype(working) * step + start
+    if endpoint:
+        result = np.where(counts == max(intervals, 1), stop, result)
+    result = np.moveaxis(result, 0, axis_of(axis, result.ndim))
+    if dtype is not None:
+        result = (np.floor(result) if np.dtype(dtype).kind in "iu" else result).astype(dtype)
+    return (result, np.where(intervals > 0, step, np.nan)) if retstep else result

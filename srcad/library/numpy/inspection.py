@@ -1,0 +1,118 @@
+"""Questions about the shape and type of a value. The answers are mostly constants."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from srcad.frontend import arrays, attributes, callbacks, specialising
+from srcad.frontend.values import is_list, is_numeric
+from srcad.ir.nodes import as_value
+from srcad.ir.types import PYTHON_TYPES
+from srcad.library.numpy.axes import as_tuple, axes_of, picked, upto, volume
+from srcad.library.tools import getter, implements, intrinsic, operand
+
+
+@intrinsic()
+def _measured(a: Any) -> Any:
+    """A number or an array, boxed so that a constant has attributes too."""
+    value = arrays.operand(a)
+    return attributes.get(value if value.is_array else value.dtype.type(0), "shape")
+
+
+@implements(np.shape)
+def shape(a: Any) -> Any:
+    return _measured(a)
+
+
+@implements(np.ndim)
+def ndim(a: Any) -> Any:
+    return len(_measured(a))
+
+
+@implements(np.size)
+def size(a: Any, axis: Any = None) -> Any:
+    extents = _measured(a)
+    return volume(picked(extents, axes_of(axis, len(extents))))
+
+
+@getter(np.ndarray, "nbytes")
+def nbytes(a: Any) -> Any:
+    return a.size * a.itemsize
+
+
+@intrinsic(np.isscalar)
+def isscalar(element: Any) -> bool:
+    if is_numeric(element):
+        return not as_value(element).is_array
+    return issubclass(attributes.class_of(element), np.ScalarType)
+
+
+@intrinsic(np.iterable)
+def iterable(y: Any) -> bool:
+    if is_numeric(y):
+        return as_value(y).ndim > 0
+    return any(hasattr(attributes.class_of(y), name) for name in ("__iter__", "__getitem__"))
+
+
+def _example(value: Any) -> Any:
+    """Something that NumPy promotes as it would `value`."""
+    if is_numeric(value) or is_list(value) or isinstance(value, tuple):
+        number = arrays.operand(value)
+        return PYTHON_TYPES[number.dtype.kind]() if number.is_weak else np.zeros(1, number.dtype)
+    return specialising.static(value, "a dtype")
+
+
+def _by_type(function: Any, *args: Any, **options: Any) -> Any:
+    return callbacks.evaluate(function, [_example(arg) for arg in args], options)
+
+
+for _function in (
+    *(np.result_type, np.common_type, np.can_cast, np.promote_types),
+    *(np.iscomplexobj, np.isrealobj),
+):
+    intrinsic(_function)(functools.partial(_by_type, _function))
+
+
+@intrinsic()
+def dtype_of(value: Any) -> Any:
+    return arrays.operand(value).dtype
+
+
+def inexact(a: Any) -> Any:
+    """An array of floats or complex numbers: `a` itself if it is one."""
+    a = np.asarray(a)
+    return a if a.dtype.kind in "fc" else a.astype(np.float64)
+
+
+def _common_extent(first: Any, second: Any) -> Any:
+    if first != second and first != 1 and second != 1:
+        raise ValueError("shape mismatch: objects cannot be broadcast to a single shape")
+    return second if first == 1 else first
+
+
+@implements(np.broadcast_shapes)
+def broadcast_shapes(*args: Any) -> Any:
+    common: tuple[Any, ...] = ()
+    for arg in args:
+        extents = as_tuple(arg)
+        longer, shorter = (common, extents) if len(common) >= len(extents) else (extents, common)
+        extra = len(longer) - len(shorter)
+        shared = [_common_extent(longer[extra + k], shorter[k]) for k in upto(len(shorter))]
+        common = (*longer[:extra], *shared)
+    return common
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> Any:
+    values = [operand(arg) for arg in args]
+    common = broadcast_shapes(*[_measured(value) for value in values])
+    return tuple([np.broadcast_to(value, common) for value in values])
+
+
+@getter(np.dtype, "type")
+@intrinsic()
+def _scalar_class(dtype: Any) -> Any:
+    return dtype.type

@@ -1,0 +1,246 @@
+"""Sums, products, extremes, their running forms, and the first two moments."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from srcad.library.numpy.axes import (
+    along,
+    axes_of,
+    axis_of,
+    flat_or_along,
+    picked,
+    resized,
+    upto,
+    volume,
+)
+from srcad.library.numpy.core import accumulate, into, is_known, reduce
+from srcad.library.numpy.inspection import inexact
+from srcad.library.tools import implements, method, static
+
+
+def converted(a: Any, dtype: Any) -> Any:
+    return a if dtype is None else a.astype(dtype, copy=False)
+
+
+def _selected(a: Any, where: Any, filler: Any) -> Any:
+    if is_known(where, True):
+        return a
+    return np.where(np.broadcast_to(where, a.shape), a, a.dtype.type(filler))
+
+
+@method(np.ndarray, "sum")
+@implements(np.sum)
+def sum_(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    terms = _selected(np.asarray(a, dtype), where, 0)
+    total = converted(reduce("sum", terms, axis, keepdims), dtype)
+    return into(out, total if initial is None else total + total.dtype.type(initial))
+
+
+@method(np.ndarray)
+@implements(np.prod)
+def prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    factors = _selected(np.asarray(a, dtype), where, 1)
+    total = converted(reduce("prod", factors, axis, keepdims), dtype)
+    return into(out, total if initial is None else total * total.dtype.type(initial))
+
+
+def _extreme(kind: str, ufunc: Any, *functions: Any) -> None:
+    @method(np.ndarray, kind)
+    @implements(*functions)
+    def extreme(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        if initial is None:
+            if not is_known(where, True):
+                raise ValueError("to use a where mask, one has to specify 'initial'")
+            return into(out, reduce(kind, a, axis, keepdims))
+        a = _selected(np.asarray(a), where, initial)
+        start = a.dtype.type(initial)
+        if a.size == 0:
+            return into(out, reduce("any", a, axis, keepdims).astype(a.dtype) + start)
+        return into(out, ufunc(reduce(kind, a, axis, keepdims), start))
+
+
+_extreme("max", np.maximum, np.max, np.amax)
+_extreme("min", np.minimum, np.min, np.amin)
+
+
+def _logical(kind: str, neutral: bool) -> None:
+    @method(np.ndarray, kind)
+    @implements(getattr(np, kind))
+    def logical(
+        a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+    ) -> Any:
+        truths = _selected(np.asarray(a, bool), where, neutral)
+        return into(out, reduce(kind, truths, axis, keepdims))
+
+
+_logical("any", False)
+_logical("all", True)
+
+
+def _position(kind: str) -> None:
+    @method(np.ndarray, kind)
+    @implements(getattr(np, kind))
+    def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+        values, chosen = flat_or_along(a, axis)
+        found = reduce(kind, values, chosen, keepdims)
+        return into(out, found.reshape((1,) * np.ndim(a)) if keepdims and axis is None else found)
+
+
+_position("argmax")
+_position("argmin")
+
+
+def _running(kind: str, neutral: int) -> None:
+    @method(np.ndarray, f"cum{kind}")
+    @implements(getattr(np, f"cum{kind}"))
+    def running(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+        a, axis = flat_or_along(a, axis)
+        if dtype is None and a.dtype.kind in "biu":
+            dtype = np.uint64 if a.dtype.kind == "u" else np.int64
+        return into(out, accumulate(kind, converted(a, dtype), axis))
+
+    def cumulative(
+        x: Any,
+        *,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        include_initial: bool = False,
+    ) -> Any:
+        if axis is None and np.ndim(x) > 1:
+            raise ValueError("For arrays which have more than one dimension `axis` is required.")
+        x, axis = flat_or_along(x, axis)
+        result = running(x, axis, dtype)
+        if include_initial:
+            start = np.full(resized(x.shape, axis, 1), neutral, result.dtype)
+            result = np.concatenate([start, result], axis)
+        return into(out, result)
+
+    if hasattr(np, f"cumulative_{kind}"):  # NumPy 2.1
+        implements(getattr(np, f"cumulative_{kind}"))(cumulative)
+
+
+_running("sum", 0)
+_running("prod", 1)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return reduce("sum", np.asarray(a, bool), axis, keepdims)
+
+
+@implements(np.ptp)
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    return into(out, reduce("max", a, axis, keepdims) - reduce("min", a, axis, keepdims))
+
+
+def _count(a: Any, axis: Any, keepdims: Any, where: Any) -> Any:
+    if is_known(where, True):
+        return volume(picked(a.shape, axes_of(axis, a.ndim)))
+    return reduce("sum", np.broadcast_to(where, a.shape), axis, keepdims)
+
+
+@method(np.ndarray)
+@implements(np.mean)
+def mean(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+) -> Any:
+    a = inexact(a) if dtype is None else np.asarray(a, dtype)
+    wide = a.astype(np.float32) if a.dtype == np.float16 else a
+    total = reduce("sum", _selected(wide, where, 0), axis, keepdims)
+    return into(out, converted(total / _count(a, axis, keepdims, where), a.dtype))
+
+
+def squared_modulus(z: Any) -> Any:
+    return z.real * z.real + z.imag * z.imag if z.dtype.kind == "c" else z * z
+
+
+@method(np.ndarray)
+@implements(np.var)
+def var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
+) -> Any:
+    if correction is not None and ddof != 0:
+        raise ValueError("ddof and correction can't be provided simultaneously.")
+    a = np.asarray(a)
+    if mean is None:
+        one_centre = len(axes_of(axis, a.ndim)) == a.ndim
+        mean = np.mean(a, axis, dtype, keepdims=not one_centre, where=where)
+    total = sum_(squared_modulus(a - mean), axis, dtype, keepdims=keepdims, where=where)
+    freedom = _count(a, axis, keepdims, where)
+    if correction is not None or not is_known(ddof, 0):
+        freedom = np.maximum(freedom - (ddof if correction is None else correction), 0)
+    return into(out, converted(total / freedom, total.dtype))
+
+
+def root(square: Any) -> Any:
+    """The square root of a sum of squares, which has slope 0 at 0 as `abs` has."""
+    return np.where(square == 0, 0, np.sqrt(square))
+
+
+@method(np.ndarray)
+@implements(np.std)
+def std(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **options: Any
+) -> Any:
+    return into(out, root(np.var(a, axis, dtype, None, *args, **options)))
+
+
+@implements(np.diff)
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+    n = static(n, "the order of a difference")
+    if n == 0:
+        return a
+    a = np.asarray(a)
+    if n < 0 or not a.ndim:
+        raise ValueError("diff needs an order that is not negative, and at least one dimension")
+    axis = axis_of(axis, a.ndim)
+    if prepend is not None or append is not None:
+        edge = resized(a.shape, axis, 1)
+        parts = [part for part in (prepend, a, append) if part is not None]
+        a = np.concatenate([p if np.ndim(p) else np.full(edge, p) for p in parts], axis)
+    for _ in upto(n):
+        later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(None, -1))]
+        a = later != earlier if a.dtype.kind == "b" else later - earlier
+    return a
