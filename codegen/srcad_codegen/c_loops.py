@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import math
 from collections.abc import Iterator
 
 from srcad_codegen.c_lanes import LanePrinter, is_bounded, is_vector_loop
@@ -95,7 +96,11 @@ class LoopPrinter(LanePrinter):
                     visit(block, inner)
 
         visit(block, ())
-        terms = [" * ".join([str(count), *factors]) for factors, count in totals.items()]
+        merged: collections.Counter[tuple[str, ...]] = collections.Counter()
+        for factors, count in totals.items():
+            unknown = tuple(sorted(factor for factor in factors if not factor.isdigit()))
+            merged[unknown] += count * math.prod(int(f) for f in factors if f.isdigit())
+        terms = [" * ".join([str(count), *factors]) for factors, count in merged.items() if count]
         return " + ".join(terms) or "1"
 
     def _kernel(

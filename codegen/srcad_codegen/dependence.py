@@ -156,6 +156,9 @@ class Summary:
                 ]
                 if command.op == "gemm" and position == 0:
                     self._access(operand.buffer, fixed, "add" if command.number else WRITE)
+                elif command.op in ("move", "list_append", "list_set") and operand.buffer.storage:
+                    self._use(operand.buffer.storage, Use(WRITE))  # handed over, to be written
+                    self.names[operand.buffer] = None
                 else:
                     self._access(operand.buffer, fixed, mode)
             elif isinstance(operand, Handle):

@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 
 from srcad.ir import types as ir
-from srcad.ir.nodes import Block, Const, Function, Op, Value
-from srcad.ir.storage import is_memory
+from srcad.ir.nodes import Block, Const, Function, Op, Value, operands
+from srcad.ir.storage import is_memory, root
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.plan import MANY, Plan
@@ -101,8 +101,10 @@ class Lowering(Writer):
         self.tapes = Tapes()
         self.inputs: set[Buffer] = set()
         self.reassigned: set[Buffer] = set()  # the homes of small arrays that loops carry
+        self.item_shapes: dict[Handle, list[Affine | None]] = {}  # what all items have in common
         self._external = {self.classes.find(p) for p in function.body.params if is_memory(p)}
         self._storages: dict[Hashable, Storage] = {}
+        self._class_of: dict[Storage | None, Hashable] = {None: None}
         self._unstored: list[tuple[Value, Formula]] = []  # those that read memory that may change
 
     # Operations
@@ -131,7 +133,7 @@ class Lowering(Writer):
         given = [arg for arg in op.args if not isinstance(arg, Const)]
         written = op.primitive.written(op)
         aliases = bool(written) or op.primitive.is_view
-        operands = [self.operand(arg, as_it_is=aliases) for arg in given]
+        sent = [self.operand(arg, as_it_is=aliases) for arg in given]
         types = [self.type_of(arg) for arg in given]
         for value in op.results:
             fresh = not op.primitive.is_view and self.classes.by_value(value)
@@ -140,7 +142,7 @@ class Lowering(Writer):
         hidden = hidden or not all(is_native(arg.type) for arg in given)
         command = Command(
             "call",
-            operands=tuple(operands),
+            operands=tuple(sent),
             number=len(self.callbacks),
             site=self.site(Site(self.position)),
             types=tuple(types),
@@ -151,11 +153,13 @@ class Lowering(Writer):
         self.callbacks.append(op)
         self.receive(command, op.results, types[len(given) :])
         if op.primitive.is_view and isinstance(view := self.values[op.result], View):
-            self.note_alias(view, operands[0])
+            self.note_alias(view, sent[0])
 
     def note_alias(self, view: View, source: Operand) -> None:
-        if isinstance(source, View) and source.buffer in self.reassigned:
-            self.reassigned.add(view.buffer)
+        if isinstance(source, View):
+            view.buffer.storage = source.buffer.storage
+            if source.buffer in self.reassigned:
+                self.reassigned.add(view.buffer)
 
     # Reading values
 
@@ -233,10 +237,14 @@ class Lowering(Writer):
     # Defining values
 
     def storage_of(self, value: Value) -> Storage | None:
+        """Arrays that are handed over whole overlap only their own views, even within a class."""
         if not self.classes.is_written(value):
             return None
         group = self.classes.find(value)
-        return self._storages.setdefault(group, Storage(group in self._external))
+        key = (group, root(value)) if self.classes.by_value(value) else group
+        storage = self._storages.setdefault(key, Storage(group in self._external))
+        self._class_of[storage] = group
+        return storage
 
     def new(self, value: Value, shape: Index) -> View:
         """Defines an array as uninitialised memory."""
@@ -283,14 +291,20 @@ class Lowering(Writer):
 
     def _store_formulas(self, op: Op) -> None:
         """Evaluates the formulas that are still needed, before `op` changes what they read."""
-        changed = {self._storages.get(group) for group in self.classes.writes(op)} - {None}
+        if not self._unstored:
+            return
+        changed = set(self.classes.writes(op))
+        for inner in op.walk():
+            if inner.regions or inner.name.startswith("list"):  # it may be written under a new name
+                changed.update(self.classes.find(v) for v in operands(inner) if is_memory(v))
         if not changed:
             return
         pending, self._unstored = self._unstored, []
         for value, formula in pending:
             if self.plan.last_use[value] < self.classes.start[op]:
                 continue
-            if changed.isdisjoint(view.buffer.storage for view in arrays.sources(formula)):
+            read = {self._class_of[view.buffer.storage] for view in arrays.sources(formula)}
+            if changed.isdisjoint(read):
                 self._unstored.append((value, formula))
             else:
                 formula.stored = self.copy(formula)

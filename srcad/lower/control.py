@@ -269,6 +269,10 @@ class _LoopLowering:
         lowering = self.lowering
         found = lowering.get(value)
         may_be_dense = level.tapes.get(value) is tape
+        if may_be_dense and level.can_recompute(found):
+            assert isinstance(found, Affine | Tape)
+            lowering.values[tape] = Tape.of(level.loop, found)
+            return
         if may_be_dense and value not in level.reserved and _is_worth_copying(value):
             array = lowering.array(value)
             shape = lowering.canonical(array.shape)
@@ -284,6 +288,11 @@ class _LoopLowering:
 
         item, type_ = self._list_item(value)
         items = lowering.values[tape] = Handle(ListType(type_), tape.name or "tape")
+        if isinstance(item, View) and lowering.plan.is_read_only(tape):
+            lowering.item_shapes[items] = [
+                n if level.is_outside(n) and not n.coefficient(level.loop.var) else None
+                for n in lowering.canonical(item.shape)
+            ]
         level.before.extend([Alloc(items), Command("list_new", (items,))])
         if self.loop.kind != "reversed":
             lowering.emit(Command("list_append", operands=(items, item)))
@@ -317,7 +326,12 @@ def _tape_as_item(lowering: Lowering, tape: Tape | View) -> tuple[Operand, Type]
     items = lowering.new_handle(ListType(ScalarType(BOOL)), "tape")
     lowering.emit(Command("list_new", (items,)))
     with lowering.loop(ZERO, tape.length) as loop:
-        item, type_ = _tape_as_item(lowering, tape.at(Affine.of(loop.var)))
+        inner = tape.at(Affine.of(loop.var))
+        item, type_ = (
+            (inner, ScalarType(inner.dtype))
+            if isinstance(inner, Affine)
+            else _tape_as_item(lowering, inner)
+        )
         lowering.emit(Command("list_append", operands=(items, item)))
     items.type = ListType(type_)
     return items, items.type

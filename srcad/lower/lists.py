@@ -48,7 +48,8 @@ def _item(lowering: Lowering, items: Handle, value: Value) -> Operand:
 
 
 def _fetch(lowering: Lowering, items: Handle, at: Affine, result: Value) -> None:
-    lowering.receive(Command("list_get", operands=(items, at)), [result], [_element_type(items)])
+    command = Command("list_get", operands=(items, at))
+    lowering.receive(command, [result], [_element_type(items)], lowering.item_shapes.get(items, ()))
 
 
 @rule("list_new", "table")

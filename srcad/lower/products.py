@@ -100,17 +100,22 @@ def _redo_nans(lowering: Lowering, c: View, a: View, b: View, masked: int) -> No
 
     def redo(index: Index) -> None:
         *batch, row, column = index
-        is_nan = lowering.test("isnan", arrays.read(lowering, c, index))
+        total = lowering.new_cell(constant(0, c.dtype), "total")
+
+        def add(k: Index) -> None:
+            left = arrays.read(lowering, a, (*batch, row, *k))
+            right = arrays.read(lowering, b, (*batch, *k, column))
+            lowering.emit(Store(total, (), _term(lowering, [left, right], masked), "add"))
+
+        lowering.nest(a.shape[-1:], add)
+        arrays.write(lowering, c, index, lowering.let(Load(total)))
+
+    row_sums = reduced(lowering, c, [len(c.shape) - 1], "add", c.dtype, wide=False)
+
+    def inspect(row: Index) -> None:
+        has_nan = lowering.test("isnan", arrays.read(lowering, row_sums, row))
         with lowering.nested() as body:
-            total = lowering.new_cell(constant(0, c.dtype), "total")
+            lowering.nest(c.shape[-1:], lambda column: redo((*row, *column)))
+        lowering.emit(If(has_nan, body))
 
-            def add(k: Index) -> None:
-                left = arrays.read(lowering, a, (*batch, row, *k))
-                right = arrays.read(lowering, b, (*batch, *k, column))
-                lowering.emit(Store(total, (), _term(lowering, [left, right], masked), "add"))
-
-            lowering.nest(a.shape[-1:], add)
-            arrays.write(lowering, c, index, lowering.let(Load(total)))
-        lowering.emit(If(is_nan, body))
-
-    lowering.nest(c.shape, redo)
+    lowering.nest(c.shape[:-1], inspect)

@@ -75,7 +75,7 @@ def lower_reshape(lowering: Lowering, op: Op) -> None:
         result = _renumbered(lowering, array, shape)
     if not result:
         source = lowering.memory(array, contiguous=not op.attrs["view"])
-        buffer = Buffer(source.dtype, shape, None, source.buffer.hint, source.buffer.storage)
+        buffer = Buffer(source.dtype, shape, None, source.buffer.hint)
         lowering.emit(Command("reshape", (buffer,), (source,)))
         result = View.whole(buffer)
         lowering.note_alias(result, source)

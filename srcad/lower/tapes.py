@@ -14,23 +14,22 @@ from srcad_codegen.statements import Alloc, Block, For, Let
 
 @dataclasses.dataclass(frozen=True)
 class Tape:
-    """A list whose item `k` is `item` with `k` for `var`. A scalar is a view with no axes."""
+    """A list whose item `k` is `item` with `k` for `var`.
+
+    A scalar is a view with no axes or, if it can be worked out again, an `Affine`.
+    """
 
     var: Var
     length: Affine  # negative if the loop did not run
-    item: View | Tape
+    item: Item
 
     @staticmethod
-    def of(loop: For, item: View | Tape) -> Tape:
+    def of(loop: For, item: Item) -> Tape:
         var = Var(INT)
         item = _substituted(item, Rewriter({loop.var: loop.start + var}))
         return Tape(var, loop.stop - loop.start, item)
 
-    @property
-    def buffer(self) -> Buffer:
-        return self.item.buffer
-
-    def at(self, position: Affine) -> View | Tape:
+    def at(self, position: Affine) -> Item:
         return _substituted(self.item, Rewriter({self.var: position}))
 
     def as_view(self, writer: Writer) -> View | None:
@@ -38,7 +37,7 @@ class Tape:
         if isinstance(self.item, Tape) and self.item.length.coefficient(self.var):
             return None
         item = self.item.as_view(writer) if isinstance(self.item, Tape) else self.item
-        if item is None or any(extent.coefficient(self.var) for extent in item.shape):
+        if not isinstance(item, View) or any(extent.coefficient(self.var) for extent in item.shape):
             return None
         step = tuple(position.coefficient(self.var) for position in item.origin)
         origin = tuple(position.substitute({self.var: ZERO}) for position in item.origin)
@@ -46,7 +45,12 @@ class Tape:
         return View(item.buffer, (length, *item.shape), origin, (step, *item.steps))
 
 
-def _substituted(item: View | Tape, rewriter: Rewriter) -> View | Tape:
+Item = View | Tape | Affine
+
+
+def _substituted(item: Item, rewriter: Rewriter) -> Item:
+    if isinstance(item, Affine):
+        return rewriter.affine(item)
     if isinstance(item, Tape):
         return Tape(item.var, rewriter.affine(item.length), _substituted(item.item, rewriter))
     view = rewriter.operand(item)
@@ -67,6 +71,12 @@ class Level:
     def is_outside(self, value: Affine) -> bool:
         """Whether a number depends only on the loop's variable and on what comes before."""
         return all(var.serial <= self.loop.var.serial for var in value.variables())
+
+    def can_recompute(self, item: object) -> bool:
+        if isinstance(item, Tape):
+            inner = item.at(ZERO)
+            return self.is_outside(item.length) and self.can_recompute(inner)
+        return isinstance(item, Affine) and self.is_outside(item)
 
     def clamped(self, extent: Affine) -> Affine:
         """An extent, for use ahead of the loop, where it may be negative if the loop never runs."""
