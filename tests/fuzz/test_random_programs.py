@@ -1,0 +1,37 @@
+"""A short, seeded run of the generator. `make fuzz` is the long one."""
+
+import gpu_emulator
+import hypothesis
+import pytest
+from comparison import MODES, Unsuitable, compare
+from generator import programs
+from hypothesis import strategies
+from reduction import reduce
+
+
+@pytest.mark.parametrize(("backend", "count"), [("numpy", 100), ("c", 15), ("cuda", 5)])
+def test_random_programs_agree_with_numpy_and_the_tape(backend, count):
+    if backend == "cuda" and not gpu_emulator.available():
+        pytest.skip("the CUDA emulator needs g++")
+
+    @hypothesis.settings(
+        max_examples=count,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(programs(), strategies.integers(0, 999), strategies.sampled_from(MODES[1:]))
+    def run(source, seed, mode):
+        hypothesis.note(source)
+        try:
+            compare(source, seed, backend, ["grad", mode])
+        except Unsuitable:
+            hypothesis.reject()
+
+    run()
+
+
+def test_the_reducer_keeps_only_what_fails():
+    source = "def f(x):\n    y = x + 1\n    if y:\n        y = 2 * g(x[0], x)\n    return y\n"
+    assert reduce(source, lambda text: "x[0]" in text) == "def f(x):\n    y = x[0]\n    return y\n"
