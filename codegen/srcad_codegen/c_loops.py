@@ -7,7 +7,10 @@ import contextlib
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from srcad_codegen.c_lanes import LanePrinter, is_bounded, is_vector_loop
+from srcad_codegen.cpu_collapse import zeroed_run
 from srcad_codegen.dependence import READ, Summary, summarise
 from srcad_codegen.expressions import Affine, Apply, Buffer, Var
 from srcad_codegen.operations import C_TYPES, LIBRARY_CALLS, identity
@@ -39,6 +42,11 @@ class LoopPrinter(LanePrinter):
     def loop(self, loop: For) -> None:
         if loop.strip_end:
             self._threads(loop)
+            return
+        if run := zeroed_run(loop):
+            buffer, first, each = run
+            size = self.affine((loop.stop - loop.start) * (each * np.dtype(buffer.dtype).itemsize))
+            self.line(f"sr_zero(cx, &{self.element(buffer, first)}, {size});")
             return
         body = summarise(loop.body)
         if is_vector_loop(loop, body):

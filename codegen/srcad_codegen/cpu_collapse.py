@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from srcad_codegen.dependence import summarise
 from srcad_codegen.expressions import (
     INT,
@@ -13,6 +15,7 @@ from srcad_codegen.expressions import (
     Index,
     Var,
     compared_with_zero,
+    constant,
 )
 from srcad_codegen.rewrite import Rewriter
 from srcad_codegen.simplify import solve
@@ -32,6 +35,32 @@ def collapse(block: Block, equal: dict[Var, Expr] | None = None) -> Block:
             inner[:] = collapse(inner, equal)
         result += (isinstance(statement, For) and _collapsed(statement, equal)) or [statement]
     return result
+
+
+def zeroed_run(loop: For) -> tuple[Buffer, Index, int] | None:
+    """If a loop only zeroes consecutive elements: the first, and how many each iteration does."""
+    stores = [statement for statement in loop.body if isinstance(statement, Store)]
+    if not stores or len(stores) < len(loop.body) or loop.until:
+        return None
+    buffer, index = stores[0].buffer, stores[0].index
+    moving = [axis for axis, position in enumerate(index) if position.coefficient(loop.var)]
+    if (
+        buffer.strides is not None
+        or len(moving) != 1
+        or index[moving[0]].coefficient(loop.var) != 1
+    ):
+        return None
+    split = moving[0] + 1
+    if any(extent.terms for extent in buffer.shape[split:]):
+        return None
+    rest = itertools.product(*(map(Affine.of, range(n.offset)) for n in buffer.shape[split:]))
+    zero = constant(0, buffer.dtype)
+    wanted = ((buffer, (*index[:split], *at), zero, None) for at in rest)
+    found = ((store.buffer, store.index, store.value, store.combine) for store in stores)
+    if any(a != b for a, b in itertools.zip_longest(wanted, found)):
+        return None
+    first = tuple(position.substitute({loop.var: loop.start}) for position in index)
+    return buffer, first, len(stores)
 
 
 def _collapsed(outer: For, equal: dict[Var, Expr]) -> Block:

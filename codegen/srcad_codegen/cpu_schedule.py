@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
-from srcad_codegen.cpu_collapse import collapse
+from srcad_codegen.cpu_collapse import collapse, zeroed_run
 from srcad_codegen.cpu_wavefront import wavefronts
 from srcad_codegen.dependence import READ, Name, Summary, escaping, resource, summarise, verdict
 from srcad_codegen.expressions import (
@@ -90,6 +90,8 @@ class _Scheduler:
             if not isinstance(statement, For):
                 for inner in blocks(statement):
                     inner[:] = self.block(inner, depth + (not isinstance(statement, If)), threaded)
+                result.append(statement)
+            elif zeroed_run(statement):
                 result.append(statement)
             elif not threaded and _deserves_threads(statement, depth):
                 result.append(self.strips(statement, depth))

@@ -121,8 +121,12 @@ def lower_if(lowering: Lowering, op: Op) -> None:
             a if a == b and all(var.serial < boundary for var in a.variables()) else None
             for a, b in zip(*sides)
         ]
-        if result not in lowering.values:
+        if result in lowering.values:
+            continue
+        if (origin := lowering.plan.origin(result)) is result:
             variable.define(result)
+        else:
+            lowering.values[result] = lowering.get(origin)
 
 
 @dataclasses.dataclass
@@ -220,7 +224,7 @@ class _LoopLowering:
                 start = lowering.scalar(initial, carried.dtype.name)
                 found = Total(lowering.new_cell(start, carried.name or "total"))
             self.totals[slot] = lowering.values[carried] = found
-        elif loop.following[slot] is carried and initial.type == carried.type:
+        elif lowering.plan.is_invariant(loop, slot):
             lowering.values[carried] = lowering.get(initial)
         else:
             variable = self.variables[slot] = _Variable(lowering, carried)

@@ -37,7 +37,11 @@ class Plan:
         self.last_use: dict[Value, int] = collections.defaultdict(int)
         self._loop_depth: dict[Value | Op, int] = {}
         self._block: dict[Op, Block] = {}
+        self._origins: dict[Value, Value] = {}
         self._scan(function.body, None, 0)
+        for op in self.storage.start:  # in program order, which keeps the recursion shallow
+            for value in op.results if op.regions else ():
+                self.origin(value)
         for op in reversed(self.storage.start):
             for value in definitions(op):
                 if value.is_array:
@@ -101,6 +105,31 @@ class Plan:
         while items.op is not None and items.op.name == "list_get":
             items = items.op.args[0]
         return items.op is not None and items.op.name == "loop" and items in Loop(items.op).tapes
+
+    def origin(self, value: Value) -> Value:
+        """The earliest value that a scalar is, past the regions that hand it on unchanged."""
+        if value not in self._origins:
+            self._origins[value] = self._find_origin(value)
+        return self._origins[value]
+
+    def _find_origin(self, value: Value) -> Value:
+        op = value.op
+        if op is None or not op.regions or not isinstance(value.type, Scalar):
+            return value
+        slot = op.results.index(value)
+        if op.name == "if":
+            first, second = (self.origin(region.results[slot]) for region in op.regions)
+            return first if first is second and first.type == value.type else value
+        loop = Loop(op)
+        if slot and self.is_invariant(loop, slot - 1):
+            return self.origin(loop.initial[slot - 1])
+        return value
+
+    def is_invariant(self, loop: Loop, slot: int) -> bool:
+        carried = loop.carried[slot]
+        return (
+            self.origin(loop.following[slot]) is carried and loop.initial[slot].type == carried.type
+        )
 
     def accumulation(self, loop: Loop, slot: int) -> str | None:
         """The operation, if a carried scalar is only ever combined into and never looked at."""

@@ -26,6 +26,16 @@ SR_INLINE sr_int sr_split_private(sr_context *cx, sr_int count, sr_int work, sr_
                                                                               : chunks;
 }
 
+static __attribute__((unused)) void sr_zero_chunk(sr_context *cx, void *data, sr_int begin,
+                                                  sr_int end, sr_int chunk) {
+    __builtin_memset((char *)data + begin, 0, end - begin);
+}
+
+SR_KERNEL __attribute__((unused)) void sr_zero(sr_context *cx, void *data, sr_int size) {
+    if (size > 65536) sr_parallel(cx, sr_zero_chunk, data, size, sr_chunks(cx, size / 4, 1));
+    else if (size > 0) __builtin_memset(data, 0, size);
+}
+
 /* Private copies are padded so that no two share a cache line. */
 #define SR_PADDED(size) (((size) + 15) & ~(sr_int)15)
 
