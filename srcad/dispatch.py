@@ -227,10 +227,8 @@ def _uses_device(traced: Traced) -> bool:
 
 
 def _observations(hints: Hints) -> dict[Hashable, str]:
-    return {
-        site: repr(seen[0] if site[-2] == "type" or site[-1] == "type" else seen)
-        for site, seen in hints.observed.items()
-    }
+    seen = hints.observed.items()
+    return {site: repr(what[0] if site[-2] == "type" else what) for site, what in seen}
 
 
 def _skeleton(value: Any) -> Any:

@@ -121,25 +121,25 @@ class Signature:
         self.args = Step("args", None, None, args, [("length", len(args))])
         self.kwargs = Step("kwargs", None, None, kwargs, [("keys", tuple(kwargs))])
         self.steps = [self.args, self.kwargs]
-        self._known: dict[Hashable, Step] = {}
+        self.known: dict[Hashable, Step] = {}
 
     @property
     def inputs(self) -> list[Step]:
         return sorted((s for s in self.steps if s.input is not None), key=lambda s: s.input or 0)
 
     def constant(self, value: Any) -> Step:
-        if id(value) not in self._known:
-            self._known[id(value)] = Step("constant", None, value, value)
-            self.steps.append(self._known[id(value)])
-        return self._known[id(value)]
+        if id(value) not in self.known:
+            self.known[id(value)] = Step("constant", None, value, value)
+            self.steps.append(self.known[id(value)])
+        return self.known[id(value)]
 
     def step(self, parent: Step, fetch: Any, key: Any) -> Step:
         """Raises whatever fetching raises."""
-        if (parent, fetch, key) not in self._known:
+        if (parent, fetch, key) not in self.known:
             step = Step(fetch, parent, key, _fetch(fetch, parent.example, key))
-            self._known[parent, fetch, key] = step
+            self.known[parent, fetch, key] = step
             self.steps.append(step)
-        return self._known[parent, fetch, key]
+        return self.known[parent, fetch, key]
 
     def forget_examples(self) -> None:
         for step in self.steps:

@@ -50,7 +50,7 @@ def module(function: Function, interface: Interface | None = None) -> Module:
     for op in body.walk():  # learn which module names the variables must avoid
         for value in op.args:
             if isinstance(value, Const):
-                objects.spell(value.value)
+                objects.refer_to(value.value)
     entry = function.name if function.name.isidentifier() else "function"
     writer = Writer(body, objects, reserved=[entry])
     if interface is None:

@@ -52,6 +52,10 @@ class Objects:
         self.externals: dict[str, Any] = {}  # what has no spelling, by the name given to it
         self.modules: set[str] = set()
 
+    def refer_to(self, value: Any) -> str:
+        """Like `spell`, but a list is that very list and not its contents."""
+        return self._external(value) if isinstance(value, list) else self.spell(value)
+
     def spell(self, value: Any) -> str:
         if isinstance(value, np.number | np.bool_):
             return f"{dtype_text(value.dtype)}({self.spell(value.item())})"

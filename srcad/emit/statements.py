@@ -64,7 +64,7 @@ class Writer:
 
     def text(self, value: Value) -> str:
         if isinstance(value, Const):
-            return f"({self._objects.spell(value.value)})"
+            return f"({self._objects.refer_to(value.value)})"
         if value in self._schedule.folded and value.op is not None:
             return f"({self.expression(value.op)})"
         return self.names[value]

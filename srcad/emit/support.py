@@ -99,7 +99,7 @@ def describe(value: Any) -> Any:
     if type(value) in (bool, int, float, complex):
         return type(value).__name__
     if isinstance(value, tuple) or (type(value) is list and len(value) <= 64):
-        return [type(value).__name__, *map(describe, value)]
+        return (type(value).__name__, *map(describe, value))
     return "None" if value is None else "object"
 
 
@@ -107,7 +107,7 @@ def expect(value: Any, kind: Any, site: int, fresh: bool) -> tuple[Any, ...]:
     """The leaves of `value`, which must be of the given kind."""
     if describe(value) != kind:
         surprise(site, value)
-    if isinstance(kind, list):
+    if isinstance(kind, tuple):
         return tuple(x for item, k in zip(value, kind[1:]) for x in expect(item, k, site, fresh))
     if isinstance(value, np.ndarray):
         value = np.array(value, value.dtype.newbyteorder("="), copy=fresh or None)

@@ -107,6 +107,8 @@ def _get(owner: Any, name: str) -> Any:
         and not issubclass(owner, enum.Enum)
     ):
         return _from_class(owner, name, owner.__mro__)
+    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
+        return getattr(owner, name)
     exists = hasattr(cls, name) or not is_numeric(owner)
     if exists and (compute := registry.getter_of(_table_class(owner), name)) is not None:
         return calls.call(registry.implementation_of(compute) or compute, [owner])
@@ -114,8 +116,6 @@ def _get(owner: Any, name: str) -> Any:
         return Bound(Method(name), (owner,))
     if is_instance(owner):
         return _from_instance(owner, name)
-    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
-        return getattr(owner, name)
     if (
         isinstance(owner, tuple | enum.Enum)
         and not outside.is_platform(cls)
@@ -136,6 +136,8 @@ def _from_other(owner: Any, name: str) -> Any:
         return getattr(owner, name)
     if isinstance(owner, Closure) and not owner.is_real:
         return owner.node.name if owner.node and name in ("__name__", "__qualname__") else UNBOUND
+    if isinstance(owner, Closure) and owner.origin and not name.startswith("__"):
+        return _field(outside.variables_of(owner.origin), name)
     if isinstance(owner, Host | Closure):
         step = owner.origin or trace.signature.constant(calls.real_function(owner))
         return (
@@ -259,6 +261,8 @@ def assign(owner: Any, name: str, value: Any) -> None:
     elif isinstance(owner, types.ModuleType | type) and not outside.is_platform(owner):
         holder = vars(owner) if isinstance(owner, types.ModuleType) else owner
         set_field(outside.variables_of(trace.signature.constant(holder)), name, value)
+    elif isinstance(owner, Closure) and owner.is_real and owner.origin:
+        set_field(outside.variables_of(owner.origin), name, value)
     elif isinstance(owner, Host) or is_object(owner):
         callbacks.call_back(setattr, [owner, name, value], {})
     else:

@@ -189,11 +189,18 @@ def call_back(
     op = ops.call(_realised(callee), positional, dict(zip(kwargs, named)), effect=effect, **attrs)
     if effect == "opaque":
         trace.heap.update(dict.fromkeys(rebuilt, _HANDED_OVER))
-    if example is None:
-        stand_in = effects.stand_in_for_result(calls.real_function(function))
-        trace.examples.update({} if stand_in is None else {op.result: stand_in})
-        return op.result
-    return _expected(op.result, example, [v for v in operands if v.is_array], name_of(function))
+    op.attrs["site"] = specialising.new_site("type")
+    given = [value for value in operands if value.is_array]
+    if example is not None:
+        return _expected(
+            op.result, example, given if trace.lifted["probe was a view"] else [], name_of(function)
+        )
+    stand_in = effects.stand_in_for_result(calls.real_function(function))
+    if stand_in is not None:
+        trace.examples[op.result] = stand_in
+    elif op.attrs["site"] in trace.hints.observed:
+        return _expected(op.result, None, given if effect == "pure" else [], name_of(function))
+    return op.result
 
 
 def _snapshot(leaf: Any) -> Any:
@@ -256,37 +263,28 @@ def _example(leaf: Any, extent: int, number: int) -> Any:
     return np.array(ramp / max(ramp.sum(), 1) + (np.eye(shape[-1]) if square else 0), leaf.dtype)
 
 
-def _expected(result: Value, example: Any, arrays: Sequence[Value], name: str) -> Any:
-    site = (*trace.site(), "type")
+def _expected(result: Value, example: Any, bases: Sequence[Value], name: str) -> Any:
+    """A call's result, in the kind seen by a run or else by a trial. It may be a view of `bases`."""
+    assert result.op is not None
+    site = result.op.attrs["site"]
     kind, like = trace.hints.observed.get(site) or (support.describe(example), example)
-    if kind == "object":
-        trace.examples[result] = example
-        return result
-    leaves = _checked(result, kind, site, fresh=True)
-    for leaf in leaves if trace.lifted["probe was a view"] else ():
-        for base in arrays if leaf.is_array else ():
+    leaves = _checked(result, kind, site, fresh=result.op.attrs["effect"] != "opaque")
+    for leaf in leaves:
+        for base in bases if leaf.is_array else ():
             ops.detached(leaf, base, f"`{name}`")
     return _assembled(kind, like, iter(leaves))
 
 
 def typed(value: Any) -> Any:
     """An opaque result as the numbers, arrays and tuples that it turns out to be."""
-    if (
-        not is_object(value)
-        or isinstance(value, Const)
-        or value in trace.examples
-        or value in trace.inputs
-    ):
+    known = isinstance(value, Const) or not is_object(value)
+    if known or value in trace.examples or value in trace.inputs:
         return value
-    site = (*trace.site(), "type", sum(s[:-2] == trace.site() for s, _ in trace.surprises))
+    site = (value.op and value.op.attrs.get("site")) or specialising.new_site("type")
     if site not in trace.hints.observed:
         specialising.report(site, "type", value)
     kind, like = trace.hints.observed[site]
-    is_shared = value.op is None or value.op.attrs.get("effect", "opaque") == "opaque"
-    leaves = _checked(value, kind, site, fresh=not is_shared)
-    if kind == "object":
-        trace.examples[leaves[0]] = like
-    return _assembled(kind, like, iter(leaves))
+    return _assembled(kind, like, iter(_checked(value, kind, site, fresh=False)))
 
 
 def _checked(value: Value, kind: Any, site: Any, fresh: bool) -> list[Value]:
@@ -299,7 +297,7 @@ def _checked(value: Value, kind: Any, site: Any, fresh: bool) -> list[Value]:
 
 
 def _types(kind: Any) -> Iterator[Type]:
-    if isinstance(kind, list):
+    if isinstance(kind, tuple):
         for part in kind[1:]:
             yield from _types(part)
     elif kind in ("object", "None"):
@@ -312,8 +310,9 @@ def _types(kind: Any) -> Iterator[Type]:
 
 
 def _assembled(kind: Any, like: Any, leaves: Iterator[Value]) -> Any:
-    if not isinstance(kind, list):
+    if not isinstance(kind, tuple):
         leaf = next(leaves)
+        trace.examples.update({leaf: like} if kind == "object" else {})
         return None if kind == "None" else leaf
     items = [_assembled(part, item, leaves) for part, item in zip(kind[1:], like)]
     if isinstance(like, list):
@@ -329,8 +328,7 @@ def attribute_of_object(owner: Value, name: str) -> Any:
 def items_of_object(iterable: Any) -> Items:
     if effects.is_progress_bar(attributes.class_of(iterable)):
         refuse(
-            "cannot loop over a progress bar that was made elsewhere",
-            "Make it in the `for` statement.",
+            "cannot loop over a progress bar that was made elsewhere", "Make it in the function."
         )
     items = ops.call(list, [passed(iterable)], effect="ordered").result
     length = ops.call(len, [items], types=[INT]).result

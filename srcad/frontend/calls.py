@@ -18,6 +18,7 @@ from srcad.frontend import (
     attributes,
     callbacks,
     custom,
+    effects,
     flow,
     instances,
     outside,
@@ -29,7 +30,7 @@ from srcad.frontend import (
 from srcad.frontend.iteration import new_iterator
 from srcad.frontend.scopes import scope_of
 from srcad.frontend.source import source_of
-from srcad.frontend.trace import MAX_CALL_DEPTH, Raised, fail, refuse, trace
+from srcad.frontend.trace import MAX_CALL_DEPTH, Raised, fail, refuse, refuse_for_good, trace
 from srcad.frontend.values import (
     UNBOUND,
     Bound,
@@ -84,6 +85,8 @@ def real_function(function: Any) -> Any:
 
 def call_without_rule(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     real = real_function(function)
+    if effects.wraps_iterable(real) and args:
+        return call(registry.implementation_of(effects.wraps_iterable), [function, *args], kwargs)
     known = registry.implementation_of(real) is not None or isinstance(real, np.ufunc)
     followed = isinstance(function, Closure) and not (function.is_real and _is_foreign(real))
     if known or not (followed or is_instance(function) or isinstance(function, type)):
@@ -230,7 +233,7 @@ def follow(function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
 def _limit_recursion(function: Closure) -> None:
     """Recursion is inlined. Where the data decides its depth, it goes as deep as runs have needed."""
     if len(trace.frames) >= MAX_CALL_DEPTH:
-        refuse(
+        refuse_for_good(
             f"calls are nested more than {MAX_CALL_DEPTH} deep", "Write the recursion as a loop."
         )
     depths = [

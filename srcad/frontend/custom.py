@@ -54,19 +54,18 @@ def call_with_rule(
         args, kwargs = _by_position(function, args, kwargs)
     arguments = structures.map_leaves(callbacks.typed, tuple(args))
     inputs = [as_value(leaf) for leaf in structures.leaves(arguments) if is_numeric(leaf)]
+    failure = None
     with builder.building() as primal:
         try:
             result = _primal(function, arguments, kwargs)
-        except Raised as raised:
-            failure = raised
-        else:
-            failure = None
             outputs = [as_value(leaf) for leaf in structures.leaves(result) if is_numeric(leaf)]
             primal.results = [ops.copy(value, "K") for value in outputs]
-    if failure is not None:
-        builder.append(primal.ops)
-        raise failure
+        except Raised as raised:
+            failure = raised
     _refuse_writes(primal, callbacks.name_of(function))
+    if failure is not None:
+        builder.emit(control.CUSTOM, inputs, [], [primal], rule=None)
+        raise failure
     site = trace.site()
     direction = _Directions(rule, arguments, kwargs, result, site, dict(trace.heap))
     derivative = Rule(rule.vjp and direction.pull_back, rule.jvp and direction.push_forward)
@@ -173,6 +172,7 @@ class _Directions:
             seed or (ops.zeros_like(v) if is_inexact(v.type) else None)
             for v, seed in zip(values, seeds)
         ]
+        trace.lifted.update({("unused", v): True for v, seed in zip(filled, seeds) if seed is None})
         return _with_values(tree, filled, others=False)
 
     def _matched(self, rule: Any, tree: Any, terms: Any) -> Seeds:

@@ -14,7 +14,7 @@ from srcad.errors import Position, UnsupportedError
 from srcad.frontend import callbacks, calls, outside, registry, state
 from srcad.frontend.reifying import Build, map_recipe, recipe
 from srcad.frontend.source import source_of
-from srcad.frontend.trace import Hints, Raised, Restart, trace
+from srcad.frontend.trace import FinalRefusal, Hints, Raised, Restart, trace
 from srcad.frontend.values import Site
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Function, Value
@@ -74,6 +74,8 @@ def trace_call(
                 return _one_pass(function, leading, name)
             except Restart:
                 continue
+            except FinalRefusal as error:
+                raise UnsupportedError(error.reason, error.way_out, error.position) from None
             finally:
                 trace.__dict__.clear()
         raise UnsupportedError(

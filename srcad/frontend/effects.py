@@ -158,3 +158,9 @@ class _Reporter:
 
 def is_progress_bar(cls: type) -> bool:
     return outside.package_of(cls) == "tqdm"
+
+
+def wraps_iterable(function: Any) -> bool:
+    """Whether it makes a progress bar around its arguments. The library stands in for those."""
+    is_maker = isinstance(function, type) or getattr(function, "__name__", "") == "trange"
+    return is_maker and is_progress_bar(function)

@@ -34,7 +34,11 @@ class Evaluator:
         assert frame.closure is not None and frame.closure.node is not None
         self.frame, self.function, self.node = frame, frame.closure, frame.closure.node
         self.scope = scope_of(self.node)
-        self._caller = builder.cursor.position if trace.frames[1:] else None
+        here = builder.cursor.position
+        is_call = here is not None and here.end > 0  # not the `def` line that compiling began at
+        self._caller, self._name = here if is_call else None, self.node.name
+        if here is not None and self.node.name == "<comprehension>":
+            self._caller, self._name = here.caller, here.function
         # Errors in the library's code, or in NumPy's, are reported at the user's call.
         self._is_cited = not outside.is_platform(self.function.function)
 
@@ -44,7 +48,7 @@ class Evaluator:
         outer, trace.node = (cursor.position, trace.node), id(node)
         if self._is_cited:
             cursor.position = self.function.home.position(
-                node, self.node.name, self._caller, trace.handled
+                node, self._name, self._caller, trace.handled
             )
         try:
             yield

@@ -13,9 +13,10 @@ from srcad.frontend.trace import (
     MAX_LOOP_DEPTH,
     MAX_REGION_DEPTH,
     Exit,
+    FinalRefusal,
     LoopInfo,
     Raised,
-    refuse,
+    refuse_for_good,
     trace,
 )
 from srcad.frontend.values import UNUSED, Choice, Ref, plain
@@ -56,7 +57,9 @@ def branch(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]
     if not isinstance(condition, Value):
         return then() if condition else otherwise()
     if len(trace.conditions) + len(trace.loops) >= MAX_REGION_DEPTH:
-        refuse(f"branches are nested more than {MAX_REGION_DEPTH} deep", "Use a loop instead.")
+        refuse_for_good(
+            f"branches are nested more than {MAX_REGION_DEPTH} deep", "Use a loop instead."
+        )
     entry = trace.heap
     trace.conditions.append(condition)
     try:
@@ -155,14 +158,15 @@ def arrive(code: int) -> None:
 def loop(kind: str, bounds: Sequence[Any], info: LoopInfo, body: Callable[[Value], Any]) -> None:
     """Emit a loop. `body` takes the index, and returns whether to go on if nothing has left."""
     if len(trace.loops) >= MAX_LOOP_DEPTH:
-        refuse(
+        refuse_for_good(
             f"loops are nested more than {MAX_LOOP_DEPTH} deep", "Flatten some of them into one."
         )
     entry = trace.heap
-    head, leaving = entry, 0
+    head, leaving, sites = entry, 0, len(trace.learning_sites)
     starts: dict[Value, Any] = {}
     made: list[Any] = []
     for _ in range(_MAX_WIDENINGS):
+        del trace.learning_sites[sites:]
         index = Value(INT)
         trace.loop_of[index] = info, tuple(bounds)
         trace.loop_of.update({phi: (info, (start,)) for phi, start in starts.items()})
@@ -170,6 +174,8 @@ def loop(kind: str, bounds: Sequence[Any], info: LoopInfo, body: Callable[[Value
         try:
             path = run_path(lambda: _iteration(body, index), head, Block([index]))  # noqa: B023
             if path.raises:
+                first = {phi: supply(start, phi.type) for phi, start in starts.items()}
+                substitute(path.block.ops, first)
                 path.block.results = [Const(True)]
                 control.loop(kind, bounds, path.block)
                 trace.heap = entry
@@ -229,9 +235,13 @@ def attempt(action: Callable[[], Any], errors: Any) -> tuple[Any, BaseException 
     """Run `action`; if it fails with one of `errors`, undo all that it did and return the error."""
     heap: dict[Ref, Any] = dict(trace.heap)
     state, block, count = trace.exit, builder.cursor.block, len(builder.cursor.block.ops)
+    forget = trace.remember()
     try:
         return action(), None
     except errors as error:
+        if isinstance(error, FinalRefusal):
+            raise
+        forget()
         trace.heap, trace.exit = heap, state
         del block.ops[count:]
         return None, error

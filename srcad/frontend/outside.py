@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from srcad.frontend import registry
-from srcad.frontend.trace import readable, refuse, trace
+from srcad.frontend.trace import Restart, readable, refuse, trace
 from srcad.frontend.values import Bound, Closure, Host, Ref, same_tuple
 from srcad.ir.nodes import Const, Value
 from srcad.ir.types import OBJECT, Array, Type, scalar_type, specialised_dims
@@ -25,6 +25,8 @@ _HEAP_TYPE = 1 << 9
 
 
 def package_of(value: Any) -> str:
+    if isinstance(value, types.FunctionType):  # `functools.wraps` may have changed `__module__`
+        return str(value.__globals__.get("__name__")).partition(".")[0]
     module = getattr(value, "__module__", None)
     return (module if isinstance(module, str) else type(value).__module__).partition(".")[0]
 
@@ -218,10 +220,8 @@ def initial_contents(ref: Ref) -> Any:
     step = ref.origin
     assert step is not None
     if ref in trace.appended:
-        refuse(
-            "cannot read a list from outside the function after appending to it",
-            "Build a list inside the function and return it.",
-        )
+        trace.hints.static.add(step.path)  # it is no mere log after all
+        raise Restart
     if ("contents", ref) not in trace.lifted:
         held: Any = {}
         if ref.cls is list:

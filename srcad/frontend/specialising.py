@@ -115,6 +115,13 @@ def report(site: Site, purpose: str, value: Any) -> NoReturn:
     raise Raised()
 
 
+def new_site(purpose: str) -> Site:
+    """Names one of the things that the current expression may have to learn from a run."""
+    here = trace.site()
+    trace.learning_sites.append(here)
+    return (*here, purpose, trace.learning_sites.count(here))
+
+
 def number_of(site: Site, purpose: str) -> int:
     if (site, purpose) not in trace.surprises:
         trace.surprises.append((site, purpose))
@@ -122,8 +129,7 @@ def number_of(site: Site, purpose: str) -> int:
 
 
 def _observed(value: Value) -> Any:
-    earlier = sum(site[:-2] == trace.site() for site, _ in trace.surprises)
-    site = (*trace.site(), "value", earlier)
+    site = new_site("value")
     if site not in trace.hints.observed:
         report(site, "value", value)
     expected = trace.hints.observed[site]

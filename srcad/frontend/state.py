@@ -132,7 +132,11 @@ def reach_captured_arrays(block: Block) -> None:
         for value, step in trace.inputs.items()
         if value.is_array and not _is_passed_plainly(step)
     ]
+    if not any(op.attrs.get("effect") == "opaque" for op in block.walk()):
+        return
     for op in block.walk():
+        if op.attrs.get("keeps"):  # what goes into a log could come back through opaque code
+            op.attrs["effect"] = "opaque"
         if op.attrs.get("effect") == "opaque":
             op.args = [*op.args[: len(op.args) - op.attrs["reached"]], *reachable]
             op.attrs["reached"] = len(reachable)

@@ -24,7 +24,7 @@ from srcad.frontend import (
 from srcad.frontend.expressions import Evaluator
 from srcad.frontend.growing import new_list
 from srcad.frontend.scopes import Names, always_leaves
-from srcad.frontend.trace import MAX_STEPS, Exit, Raised, fail, refuse, trace
+from srcad.frontend.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_for_good, trace
 from srcad.frontend.values import UNBOUND, UNUSED, Choice, Frame, Thrown, plain
 from srcad.ir import builder
 from srcad.ir.nodes import Value
@@ -95,7 +95,7 @@ class Executor(Evaluator):
     def execute(self, statement: ast.stmt) -> None:
         trace.steps += 1
         if trace.steps > MAX_STEPS:
-            refuse(
+            refuse_for_good(
                 f"the function takes more than {MAX_STEPS:,} statements once calls are inlined",
                 "Turn recursion and long unrolled sequences into loops over arrays.",
             )

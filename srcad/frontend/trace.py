@@ -6,7 +6,7 @@ import contextlib
 import copy
 import dataclasses
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from srcad.errors import UnsupportedError
@@ -39,6 +39,10 @@ class Hints:
 
 class Restart(Exception):
     """The hints have changed."""
+
+
+class FinalRefusal(UnsupportedError):
+    """A refusal that calling the real function instead would not get around."""
 
 
 class Raised(Exception):
@@ -82,6 +86,7 @@ class Trace(threading.local):
         self.loop_of: dict[Value, tuple[LoopInfo, Any]] = {}  # a loop's variables, and their starts
         self.merged: list[Ref] = []
         self.surprises: list[tuple[Site, str]] = []  # where a run may stop to report what it saw
+        self.learning_sites: list[Site] = []
         self.appended: set[Ref] = set()
         self.handled: tuple[type[BaseException], ...] = ()
         self.last_return = builder.cursor.position
@@ -103,6 +108,22 @@ class Trace(threading.local):
         finally:
             self.path.pop()
             self.node = node
+
+    def remember(self) -> Callable[[], None]:
+        """A function that forgets the guards and inputs added from now on."""
+        tables: list[Any] = [self.signature.steps, self.signature.known, self.lifted, self.inputs]
+        tables += [self.body.params, self.learning_sites]
+        sizes = [len(table) for table in tables]
+
+        def forget() -> None:
+            for table, size in zip(tables, sizes):
+                while len(table) > size:
+                    table.pop() if isinstance(table, list) else table.popitem()
+            for step in self.signature.steps:
+                if step.input is not None and step.input >= len(self.body.params):
+                    step.input = None
+
+        return forget
 
     def new_exit(self) -> int:
         self.exits += 1
@@ -131,6 +152,10 @@ trace = Trace()
 
 def refuse(reason: str, way_out: str = "") -> NoReturn:
     raise UnsupportedError(reason, way_out, builder.cursor.position)
+
+
+def refuse_for_good(reason: str, way_out: str) -> NoReturn:
+    raise FinalRefusal(reason, way_out, builder.cursor.position)
 
 
 def fail(cls: type[BaseException], *args: Any) -> NoReturn:

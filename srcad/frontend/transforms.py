@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from srcad import ops, passes
+from srcad.ad.activity import Activity
 from srcad.ad.forward import push_forward
 from srcad.ad.reverse import Linearization
 from srcad.errors import UnsupportedError
@@ -17,6 +18,7 @@ from srcad.frontend.trace import Raised, refuse, trace
 from srcad.frontend.values import UNUSED, Bound, Closure, Intrinsic, is_instance, is_numeric, plain
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value, as_value
+from srcad.ir.storage import Storage
 from srcad.ir.types import FLOAT, ListOf
 
 
@@ -49,6 +51,7 @@ def _traced(run: Callable[[Any], Any], primals: Any, has_aux: bool, scalar: bool
         except Raised:
             state.reach_captured_arrays(block)
             passes.prepare(block, inputs)
+            _refuse_before_running(block, inputs)
             outer.insert(len(outer.ops), block.ops)
             raise
         aux = structures.map_leaves(_detached, aux) if _is_tree(aux) else aux
@@ -57,6 +60,14 @@ def _traced(run: Callable[[Any], Any], primals: Any, has_aux: bool, scalar: bool
     state.reach_captured_arrays(block)
     passes.prepare(block, inputs)
     return Traced(block, inputs, outputs, out, aux)
+
+
+def _refuse_before_running(block: Block, inputs: Sequence[Value]) -> None:
+    """Even a function that ends early must not hand a differentiated value to opaque code."""
+    try:
+        Activity(Storage.of(block), inputs, [], True)
+    except UnsupportedError as refusal:
+        raise refusal from None
 
 
 def _is_tree(value: Any) -> bool:

@@ -26,6 +26,7 @@ __all__ = [
     "is_constant",
     "is_native",
     "is_sequential",
+    "is_unused",
     "method",
     "operand",
     "portable",
@@ -66,6 +67,12 @@ def is_native() -> bool:
 def is_sequential() -> bool:
     """Whether the target is C, where even a long loop with dependent steps beats a callback."""
     return tracing.trace.target == "c"
+
+
+@intrinsic()
+def is_unused(seed: Any) -> bool:
+    """In a rule: whether this seed is zeros that only stand in for a derivative nothing needs."""
+    return ("unused", seed) in tracing.trace.lifted
 
 
 @intrinsic()

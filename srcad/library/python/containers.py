@@ -53,16 +53,18 @@ def _change_set(*args: Any) -> None:
 def append(self: Any, item: Any) -> None:
     if isinstance(self, DynamicList):
         growing.append(self, item)
-    elif (
-        self.origin is not None
-        and self not in trace.heap
-        and ("contents", self) not in trace.lifted
-    ):
-        # A log that is only appended to need not be read, so its growth recompiles nothing.
+    elif _is_log(self):
         trace.appended.add(self)
-        callbacks.call_back(list.append, [self, item], {}, effect="ordered")
+        kept = callbacks.call_back(list.append, [self, item], {}, effect="ordered")
+        kept.op.attrs["keeps"] = True
     else:
         trace.write(self, (*outside.contents(self), item))
+
+
+def _is_log(items: Ref) -> bool:
+    """An outside list that is only appended to is never read, so its growth recompiles nothing."""
+    unread = items not in trace.heap and ("contents", items) not in trace.lifted
+    return items.origin is not None and unread and items.origin.path not in trace.hints.static
 
 
 @intrinsic()

@@ -17,6 +17,7 @@ from srcad.frontend import (
     attributes,
     callbacks,
     calls,
+    effects,
     flow,
     growing,
     instances,
@@ -25,7 +26,7 @@ from srcad.frontend import (
     registry,
     specialising,
 )
-from srcad.frontend.trace import refuse, trace
+from srcad.frontend.trace import refuse, refuse_for_good, trace
 from srcad.frontend.values import (
     UNBOUND,
     Bound,
@@ -244,7 +245,49 @@ def nullcontext(enter_result: Any = None) -> Quiet:
 @intrinsic(np.errstate)
 def errstate(**settings: Any) -> Any:
     if any(setting in ("raise", "call") for setting in settings.values()):
-        refuse(
+        refuse_for_good(
             "cannot raise on floating-point errors", "Test the result with `np.isfinite` instead."
         )
     return calls.call(Quiet, [])
+
+
+class ProgressBar:
+    """Keeps the loop in compiled code, and only reports to the real bar."""
+
+    def __init__(self, iterable: Any, bar: Any) -> None:
+        self.iterable, self.bar = iterable, bar
+
+    def __iter__(self) -> Any:
+        try:
+            for item in self.iterable:
+                yield item
+                self.bar.update(1)
+        finally:
+            self.bar.close()
+
+    def __len__(self) -> int:
+        return len(self.iterable)
+
+    def __enter__(self) -> ProgressBar:
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        self.bar.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.bar, name)
+
+
+@implements(effects.wraps_iterable)
+def progress_bar(maker: Any, *args: Any, **options: Any) -> ProgressBar:
+    iterable = args[0] if isinstance(maker, type) else range(*args)
+    if isinstance(maker, type) and len(args) > 1:
+        options["desc"] = args[1]
+    if hasattr(iterable, "__len__"):
+        options.setdefault("total", len(iterable))
+    return ProgressBar(iterable, _bar_class(maker)(**options))
+
+
+@intrinsic()
+def _bar_class(maker: Any) -> Any:
+    return maker if isinstance(maker, type) else calls.real_function(maker).__globals__["tqdm"]

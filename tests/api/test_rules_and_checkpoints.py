@@ -1,0 +1,165 @@
+"""stop_gradient, custom rules and checkpoints."""
+
+import struct
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import srcad
+
+X = np.array([0.3, -1.2, 0.8, 2.0, 0.5])
+
+
+def test_stop_gradient(backend):
+    def f(x):
+        frozen = srcad.stop_gradient({"x": x})
+        return np.sum(x * frozen["x"])
+
+    assert_allclose(srcad.grad(f, backend=backend)(X), X)
+    assert srcad.stop_gradient(X) is X
+
+
+def sourceless_cube():
+    namespace = {}
+    exec("def cube(x, k):\n    return k * x**3", namespace)
+    return namespace["cube"]
+
+
+@pytest.mark.parametrize("direction", ["vjp", "jvp"])
+def test_one_rule_serves_every_mode(backend, direction):
+    cube = sourceless_cube()
+
+    def f(x, k):
+        return np.sum(np.sin(cube(x, k)))
+
+    with pytest.raises(srcad.UnsupportedError, match="defvjp"):
+        srcad.grad(f, backend=backend)(X, 2.0)
+    if direction == "vjp":
+        srcad.defvjp(cube)(lambda d_out, out, x, k: (3 * k * x**2 * d_out, np.sum(d_out * out) / k))
+    else:
+        srcad.defjvp(cube)(lambda t, out, x, k: 3 * k * x**2 * t[0] + out / k * t[1])
+    slope = np.cos(2 * X**3) * 6 * X**2
+    d_x, d_k = srcad.grad(f, (0, 1), backend=backend)(X, 2.0)
+    assert_allclose(d_x, slope)
+    assert_allclose(d_k, np.cos(2 * X**3) @ X**3)
+    assert_allclose(srcad.jvp(f, (X, 2.0), (X, None), backend=backend)[1], slope @ X)
+    curvature = np.cos(2 * X**3) * 12 * X - np.sin(2 * X**3) * 36 * X**4
+    assert_allclose(srcad.hessian(f, backend=backend)(X, 2.0), np.diag(curvature))
+
+
+def test_a_new_rule_reaches_compiled_functions(backend):
+    def identity(x):
+        return x
+
+    g = srcad.grad(lambda x: np.sum(identity(x) ** 2), backend=backend)
+    assert_allclose(g(X), 2 * X)
+    assert_allclose(g(X), 2 * X)
+
+    @srcad.defvjp(identity)
+    def clipped(d_out, out, x):
+        d_out[d_out > 1.0] = 1.0
+        return (d_out,)
+
+    assert_allclose(g(X), np.minimum(2 * X, 1.0))
+
+
+def test_rule_for_a_builtin_in_a_loop(backend):
+    def rounded(x):
+        return struct.unpack("f", struct.pack("f", x))[0]
+
+    srcad.defvjp(rounded)(lambda d_out, out, x: (d_out,))
+
+    def f(x):
+        return sum(rounded(v) ** 2 for v in x)
+
+    assert_allclose(srcad.grad(f, backend=backend)(X), 2 * X, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "returned, complaint",
+    [
+        (lambda d: (d,), "2 gradients"),
+        (lambda d: (d, d), "axes"),
+        (lambda d: (d[1:], d[0]), "shape"),
+    ],
+)
+def test_a_malformed_rule_is_named(backend, returned, complaint):
+    def scaled(x, k):
+        return x * k
+
+    @srcad.defvjp(scaled)
+    def careless(d_out, out, x, k):
+        return returned(d_out)
+
+    with pytest.raises(srcad.SrcadError, match=f"careless.*scaled.*{complaint}"):
+        srcad.grad(lambda x, k: np.sum(scaled(x, k)), (0, 1), backend=backend)(X, 2.0)
+
+
+def test_only_what_a_rule_reads_is_saved():
+    def double(x):
+        return 2.0 * np.sin(x)
+
+    def f(x, steps):
+        for _ in range(steps):
+            x = double(x)
+        return np.sum(x)
+
+    srcad.defvjp(double)(lambda d_out, out, x: (2.0 * d_out,))
+    assert srcad.grad(f).explain(X, 3).saved == []
+
+
+def diffuse(u, rate, steps, loop):
+    old, new = u.copy(), u.copy()
+    for t in loop(range(steps)):
+        new[1:-1] = old[1:-1] + rate * np.tanh(old[2:] - 2 * old[1:-1] + old[:-2])
+        old, new = new, old
+        rate = rate * 0.99 + 0.001 * old[2]
+        if t == 17:
+            break
+    return np.sum(old**3)
+
+
+@pytest.mark.parametrize("steps", [0, 1, 10, 30])
+def test_checkpointed_loop_gives_the_same_gradient(backend, steps):
+    g = srcad.grad(diffuse, (0, 1), backend=backend)
+    want = g(X, 0.2, steps, iter)
+    for loop in (srcad.checkpointed, lambda turns: srcad.checkpointed(turns, every=4)):
+        for found, expected in zip(g(X, 0.2, steps, loop), want):
+            assert_allclose(found, expected)
+
+
+def stencil(u, steps):
+    for _ in srcad.checkpointed(range(steps)):
+        u[1:-1] += 0.1 * np.tanh(u[2:] - u[:-2])
+    return np.sum(u**2)
+
+
+def test_checkpointed_loop_saves_one_state_for_each_stride():
+    u = np.linspace(0, 1, 1000)
+    saved = srcad.grad(stencil).explain(u, 400).saved
+    assert sum(entry.size for entry in saved if entry.per_iteration) == 20 * u.nbytes
+
+
+def test_checkpoint_prints_once_and_nests(backend, capsys):
+    @srcad.checkpoint
+    def step(x, k):
+        print("step")
+        return np.sin(k * np.exp(x))
+
+    def f(x, k):
+        for _ in range(3):
+            x = step(x, k)
+        return np.sum(x)
+
+    def plain(x, k):
+        for _ in range(3):
+            x = np.sin(k * np.exp(x))
+        return np.sum(x)
+
+    for transform in (srcad.grad, srcad.hessian):
+        assert_allclose(
+            transform(f, backend=backend)(X, 0.7), transform(plain, backend="numpy")(X, 0.7)
+        )
+        assert capsys.readouterr().out == "step\n" * 3
+    assert [entry.name for entry in srcad.grad(f).explain(X, 0.7).saved] == ["x"]
