@@ -121,8 +121,9 @@ class _Scheduler:
         """The loop, with all that can be done once moved out of it."""
         before = _hoist_invariants(loop, self.may_allocate_early)
         body = summarise(loop.body)
-        if flat and loop.parallel and not body.fails:
-            loop.body = _flatten_branches(loop.body, TRUE)
+        if flat and loop.parallel and not body.fails and any(map(blocks, loop.body)):
+            loop.body = simplify(_flatten_branches(loop.body, TRUE), closed=False)
+            body = summarise(loop.body)
         after = [] if body.fails else _promote_accumulators(loop, body, before)
         if any(isinstance(statement, Alloc) for statement in before):
             loop.parallel = verdict(loop)
@@ -308,9 +309,7 @@ def _flatten_branches(block: Block, taken: Expr) -> Block:
                 result += [statement, Store(buffer, (), identity("add", buffer.dtype))]
             case _:
                 result.append(statement)
-    return (
-        result if any(isinstance(statement, If) for statement in block) or taken != TRUE else block
-    )
+    return result
 
 
 def _negated(condition: Expr) -> Expr:
