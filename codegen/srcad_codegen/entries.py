@@ -1,4 +1,7 @@
-"""Builds the tables that `runtime/entry.c` interprets."""
+"""Builds the tables that `runtime/entry.c` interprets.
+
+Compiled modules carry a copy of this file, so it uses only NumPy and the standard library.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from srcad_codegen import loader
-
 ANY_EXTENT, NOT_ONE, NOT_TINY = -1, -2, -3  # tiny is from 1 to 4
 ARGS, KWARGS = 0, 1  # the slots that a call fills
 _C, _FORTRAN, _ALIGNED, _WRITABLE = 0x1, 0x2, 0x100, 0x400
 _ORDERS = {"C": (_C, _C), "F": (_C | _FORTRAN, _FORTRAN), "": (_C | _FORTRAN, 0)}
 
 
-class Operation(enum.IntEnum):
+class Guard(enum.IntEnum):
     """The first four fetch from a slot into the next free one. The rest look at a slot."""
 
     CONSTANT = 0
@@ -44,18 +45,18 @@ def is_native(program: object) -> bool:
     return isinstance(program, types.BuiltinFunctionType) and program.__name__ == "program"
 
 
-class Table:
+class GuardTable:
     def __init__(self) -> None:
         self._slots, self._inputs = 2, 0
         self._code: list[int] = []
         self._objects: list[Any] = []
 
-    def add(self, operation: Operation, slot: int, subject: Any = None, operand: int = 0) -> None:
+    def add(self, operation: Guard, slot: int, subject: Any = None, operand: int = 0) -> None:
         self._code += operation, slot, operand
         self._objects.append(subject)
-        self._inputs += operation == Operation.INPUT
+        self._inputs += operation == Guard.INPUT
 
-    def fetch(self, operation: Operation, slot: int, key: Any) -> int:
+    def fetch(self, operation: Guard, slot: int, key: Any) -> int:
         self.add(operation, slot, key, key if type(key) is int and 0 <= key < 2**31 else -1)
         self._slots += 1
         return self._slots - 1
@@ -66,10 +67,11 @@ class Table:
         mask, flags = _ORDERS[order]
         required = _ALIGNED | (_WRITABLE if writable else 0)
         pattern = _words([mask | required, flags | required, len(extents), *extents])
-        self.add(Operation.ARRAY, slot, (dtype, pattern))
+        self.add(Guard.ARRAY, slot, (dtype, pattern))
 
     def entry(
         self,
+        runtime: ctypes.PyDLL,
         program: Any,
         results: Any,
         on_mismatch: Callable[..., Any],
@@ -80,11 +82,10 @@ class Table:
         `results` plans what it returns: None, the index of an output, a tuple of plans, or a
         function of `(outputs, args, kwargs)`.
         """
-        assert is_native(program)
         code = _words([self._slots, self._inputs, *self._code])
         objects = tuple(self._objects)
         parts: Any = code, objects, program.__self__, results, on_mismatch, on_failure, {}
-        make = loader.runtime().sr_entry
+        make = runtime.sr_entry
         make.restype = ctypes.py_object
         function: Callable[..., Any] = make(ctypes.py_object(parts))
         return function

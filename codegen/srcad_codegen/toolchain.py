@@ -145,6 +145,9 @@ class Compiler:
             flags += ["-DSR_SANITIZE", "-g"]
         if "__linux__" in self.macros:
             flags.append("-fno-plt")
+        if "__GNUC__" in self.macros and "__clang__" not in self.macros:
+            # That pass turns selects into branches, which then keep a loop from vectorising.
+            flags.append("-fno-tree-pre")
         chosen = any(word.startswith(("-march=", "-mcpu=")) for word in self.command)
         if native and not chosen and "__x86_64__" in self.macros:
             flags.append("-march=native")

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from srcad.signature import ArrayCheck, Signature, Step, same_value
-from srcad_codegen import entries
-from srcad_codegen.entries import Operation, Table
+from srcad_codegen import entries, loader
+from srcad_codegen.entries import Guard, GuardTable
 
 LONGEST_TABLE = 10_000  # the entry keeps a word for each step on the C stack
 
@@ -31,33 +31,33 @@ def native_entry(
     program = getattr(run, "run", run)
     if not entries.is_native(program) or len(signature.steps) > LONGEST_TABLE:
         return None
-    table = Table()
+    table = GuardTable()
     slots = {signature.args: entries.ARGS, signature.kwargs: entries.KWARGS}
     for step in signature.steps:
         if step not in slots:
             parent = slots[step.parent] if step.parent else entries.ARGS
-            slots[step] = table.fetch(Operation[step.fetch.upper()], parent, step.key)
+            slots[step] = table.fetch(Guard[step.fetch.upper()], parent, step.key)
         for kind, expected in step.checks:
             _add_check(table, slots[step], kind, expected, slots)
     for position, step in enumerate(signature.inputs):
-        table.add(Operation.INPUT, slots[step], operand=position)
-    return table.entry(program, results, on_mismatch, on_failure)
+        table.add(Guard.INPUT, slots[step], operand=position)
+    return table.entry(loader.runtime(), program, results, on_mismatch, on_failure)
 
 
-def _add_check(table: Table, slot: int, kind: str, expected: Any, slots: dict[Step, int]) -> None:
+def _add_check(
+    table: GuardTable, slot: int, kind: str, expected: Any, slots: dict[Step, int]
+) -> None:
     if kind in ("same", "differs"):
-        table.add(Operation[kind.upper()], slot, operand=slots[expected])
+        table.add(Guard[kind.upper()], slot, operand=slots[expected])
     elif kind == "length":
-        table.add(Operation.LENGTH, slot, operand=expected)
+        table.add(Guard.LENGTH, slot, operand=expected)
     elif kind == "equal" and isinstance(expected, complex | np.inexact):
-        table.add(Operation.SATISFIES, slot, functools.partial(same_value, expected))
+        table.add(Guard.SATISFIES, slot, functools.partial(same_value, expected))
     elif kind == "array" and expected.cls is np.ndarray:
         dtype = expected.type.dtype
         table.check_array(slot, dtype, _extents(expected), expected.order, expected.writable)
     else:
-        table.add(
-            Operation.SATISFIES if kind == "array" else Operation[kind.upper()], slot, expected
-        )
+        table.add(Guard.SATISFIES if kind == "array" else Guard[kind.upper()], slot, expected)
 
 
 def _extents(check: ArrayCheck) -> list[int]:

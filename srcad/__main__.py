@@ -1,0 +1,8 @@
+"""`python -m srcad`."""
+
+import sys
+
+from srcad.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,184 @@
+"""Gathers top-level definitions from many texts into one module, keeping those that it uses."""
+
+from __future__ import annotations
+
+import ast
+import base64
+import re
+import sys
+import textwrap
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from srcad.aot import CommandError
+from srcad.emit.objects import Objects
+
+WIDTH = 100
+INDENT = "    "
+_LONGEST_WRITTEN_OUT = 512  # entries of an array; a longer one is stored as bytes
+
+
+def bracketed(opening: str, items: Iterable[str], closing: str, indent: str = "") -> str:
+    """On one line if that fits, or else with an item to a line."""
+    items = list(items)
+    line = f"{indent}{opening}{', '.join(items)}{closing}"
+    if len(line) <= WIDTH:
+        return line
+    lines = [opening, *(f"{INDENT}{item.removesuffix(',')}," for item in items), closing]
+    return "\n".join(indent + line for line in lines)
+
+
+def tuple_of(items: Iterable[str], before: str = "", indent: str = "") -> str:
+    items = list(items)
+    return bracketed(f"{before}(", [f"{items[0]},"] if len(items) == 1 else items, ")", indent)
+
+
+class Assembly:
+    def __init__(self) -> None:
+        self._objects = Objects()
+        self._imports: dict[str, set[str]] = {}  # the statements that bind each name
+        self._definitions: dict[str, str] = {}  # a text that defines several names is under each
+        self._uses: dict[str, set[str]] = {}
+        self._constants: dict[int, tuple[str, Any]] = {}
+
+    def add(self, text: str, externals: Mapping[str, Any] | None = None) -> None:
+        """Offer the imports and definitions in `text`. The first of each name wins."""
+        names = {name: self.constant(value) for name, value in (externals or {}).items()}
+        text = renamed(text, names)
+        lines = text.split("\n")
+        for node in ast.parse(text).body:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                self._add_import(node)
+            elif defined := _defined_by(node):
+                first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+                while first > 1 and lines[first - 2].startswith("#"):
+                    first -= 1
+                source = "\n".join(lines[first - 1 : node.end_lineno])
+                self._uses[source] = _free_names(node)
+                for name in defined:
+                    self._definitions.setdefault(name, source)
+
+    def _add_import(self, node: ast.Import | ast.ImportFrom) -> None:
+        origin = getattr(node, "module", None)
+        if origin and origin.startswith(("srcad", "__future__")):
+            return
+        for alias in node.names:
+            statement = f"import {ast.unparse(alias)}"
+            bound = alias.asname or alias.name.partition(".")[0]
+            self._imports.setdefault(bound, set()).add(
+                f"from {origin} {statement}" if origin else statement
+            )
+
+    def spell(self, value: Any) -> str:
+        """An expression for `value`, with whatever it needs added to the module."""
+        if type(value) is dict:
+            return f"{{{', '.join(f'{self.spell(k)}: {self.spell(v)}' for k, v in value.items())}}}"
+        text = self._objects.spell(value)
+        used = {
+            name: x
+            for name, x in self._objects.externals.items()
+            if name in re.findall(r"\w+", text)
+        }
+        self.add(self._objects.preamble(text))
+        return renamed(text, {name: self.constant(x) for name, x in used.items()})
+
+    def constant(self, value: Any, hint: str = "constant") -> str:
+        """The name of a definition of an object that has no literal."""
+        if id(value) not in self._constants:
+            is_class = isinstance(value, type)
+            stem = value.__name__ if is_class else "_" + re.sub(r"\W", "", hint).upper().strip("_")
+            name = next(
+                n
+                for k in range(1, 10**6)
+                if (n := stem + (f"_{k}" if k > 1 else "")) not in self._definitions
+            )
+            self._constants[id(value)] = name, value
+            self.add(self._definition(name, value))
+        return self._constants[id(value)][0]
+
+    def _definition(self, name: str, value: Any) -> str:
+        if type(value) is np.ndarray and value.dtype.kind in "biufc":
+            return self._array(name, value)
+        if isinstance(value, type) and issubclass(value, BaseException):
+            extras = {key for key in vars(value) if not key.startswith("__")}
+            if not extras and not {"__init__", "__new__", "__str__"} & vars(value).keys():
+                bases = ", ".join(map(self.spell, value.__bases__))
+                return f'class {name}({bases}):\n{INDENT}"""Raised as in the original function."""'
+        label = getattr(value, "__qualname__", None)
+        what = f"`{label}`" if label else f"an object of class `{type(value).__name__}`"
+        raise CommandError(
+            f"cannot write {what} into a module that stands alone. The compiled function can call "
+            "only NumPy, SciPy, the standard library and Python code that srcad can follow.\n"
+            "Do that part outside the function, and pass in the result."
+        )
+
+    def _array(self, name: str, array: Any) -> str:
+        array = np.asarray(array, array.dtype.newbyteorder("<"))
+        if array.size <= _LONGEST_WRITTEN_OUT:
+            items = " ".join(
+                self._objects.spell(x).replace(" ", "") + "," for x in array.ravel().tolist()
+            )
+            rows = "\n".join(textwrap.wrap(items, WIDTH - 4, break_on_hyphens=False))
+            is_short = len(name) + len(items) < WIDTH // 2
+            listed = items.rstrip(",") if is_short else f"\n{textwrap.indent(rows, INDENT)}\n"
+            data = f"np.array([{listed}], np.{array.dtype.name})"
+        else:
+            encoded = base64.b64encode(array.tobytes()).decode()
+            rows = "".join(
+                f'{INDENT * 2}"{encoded[k : k + 88]}"\n' for k in range(0, len(encoded), 88)
+            )
+            decoded = f"{INDENT}base64.b64decode(\n{rows}{INDENT})"
+            data = f"np.frombuffer(\n{decoded},\n{INDENT}{array.dtype.str!r},\n).copy()"
+        order = ".copy('F')" if array.flags.f_contiguous and not array.flags.c_contiguous else ""
+        shape = "" if array.ndim == 1 else f".reshape({array.shape})"
+        return f"import base64\n{name} = {data}{shape}{order}"
+
+    def text(self, roots: Iterable[str]) -> tuple[str, list[str]]:
+        """The imports, and the definitions in the order they were added, that `roots` need."""
+        needed, pending = set(), list(roots)
+        while pending:
+            name = pending.pop()
+            if name not in needed:
+                needed.add(name)
+                pending += self._uses[self._definitions[name]] if name in self._definitions else ()
+        statements = {s for name in needed & self._imports.keys() for s in self._imports[name]}
+        sources = [source for name, source in self._definitions.items() if name in needed]
+        return _import_block(statements), list(dict.fromkeys(sources))
+
+
+def renamed(text: str, names: Mapping[str, str]) -> str:
+    return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text) if names else text
+
+
+def _free_names(node: ast.AST) -> set[str]:
+    if isinstance(node, ast.Name):
+        return {node.id}
+    names = set[str]().union(*map(_free_names, ast.iter_child_nodes(node)))
+    if isinstance(node, ast.FunctionDef):
+        inside = list(ast.walk(node))
+        names -= {n.arg for n in inside if isinstance(n, ast.arg)}
+        names -= {n.id for n in inside if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    return names
+
+
+def _defined_by(node: ast.stmt) -> list[str]:
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        return [node.name]
+    targets = getattr(node, "targets", None) or [getattr(node, "target", ast.Pass())]
+    return [n.id for target in targets for n in ast.walk(target) if isinstance(n, ast.Name)]
+
+
+def _import_block(statements: Iterable[str]) -> str:
+    merged: dict[str, list[str]] = {}
+    for statement in sorted(statements):
+        start, _, name = statement.rpartition("import ")
+        merged.setdefault(start or statement, []).extend([name] if start else [])
+    lines = [
+        f"{start}import {', '.join(names)}" if names else start for start, names in merged.items()
+    ]
+    groups: dict[bool, list[str]] = {False: [], True: []}
+    for line in sorted(lines, key=lambda line: (line.startswith("from"), line)):
+        groups[line.split()[1].partition(".")[0] not in sys.stdlib_module_names].append(line)
+    return "\n\n".join("\n".join(group) for group in groups.values() if group)

@@ -1,0 +1,1 @@
+"""Definitions that are copied into compiled modules as they need them. None may use srcad."""

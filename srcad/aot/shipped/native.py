@@ -1,0 +1,107 @@
+"""Loads a compiled module's library, and turns its failures into exceptions."""
+
+import ctypes
+import hashlib
+import os
+import struct
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad_codegen.binding import share_blas, start_runtime
+from srcad_codegen.entries import ANY_EXTENT, ARGS, KWARGS, Guard, GuardTable
+
+_CHECKSUM_MARK = b"\0sha256\0"
+
+
+class _UseNumPy(Exception):
+    """The native code does not cover these arguments, and stopped before it had any effect."""
+
+
+def _explainer(sites: Sequence[Any]) -> Callable[..., BaseException]:
+    known = {site: details for site, *details in sites}
+
+    def explain(site: int, numbers: tuple[int, ...], cause: Any) -> Any:
+        if site < 0:
+            return _UseNumPy() if isinstance(cause, OverflowError) else cause
+        if site not in known:
+            return _UseNumPy()
+        error, message, place = known[site]
+        if error is None:
+            cause.add_note(f"  {place}")
+            return cause
+        return error(f"{message.format(*numbers)}\n  {place}".rstrip())
+
+    return explain
+
+
+def _is_whole(content: bytes) -> bool:
+    """Loading a damaged library could crash the process."""
+    library, mark, checksum = content[:-40], content[-40:-32], content[-32:]
+    if mark == _CHECKSUM_MARK:
+        return hashlib.sha256(library).digest() == checksum
+    # It has been rebuilt or stripped. An ELF file ends with its table of sections.
+    if content[:4] != b"\x7fELF" or len(content) < 64:
+        return False
+    start, size, count = struct.unpack_from("=Q10xHH", content, 40)
+    return bool(start + size * count <= len(content))
+
+
+def _open_library(name: str, source_hash: str) -> ctypes.PyDLL:
+    path = os.path.join(os.path.dirname(os.path.realpath(__file__)), name)
+    with open(path, "rb") as file:
+        content = file.read()
+    if not _is_whole(content):
+        raise OSError("it is damaged")
+    library = ctypes.PyDLL(path) if source_hash.encode() in content else None
+    # The system hands back a library that it has loaded before, even if the file has changed.
+    if (
+        library is None
+        or ctypes.c_char_p.in_dll(library, "srcad_hash").value != source_hash.encode()
+    ):
+        raise OSError("it belongs to another version of this module")
+    if not library.srcad_suits_processor():
+        raise OSError("it was tuned for another processor")
+    start_runtime(library)
+    share_blas(library)
+    return library
+
+
+def _load_library(name: str, source_hash: str) -> ctypes.PyDLL | None:
+    try:
+        return _open_library(name, source_hash)
+    except (OSError, ValueError, AttributeError) as error:
+        message = f"{__name__} falls back to NumPy, because it cannot use {name}: {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return None
+
+
+def _native_entry(
+    library: ctypes.PyDLL | None,
+    program: Any,
+    inputs: Sequence[Any],
+    outputs: int,
+    otherwise: Callable[..., Any],
+) -> Callable[..., Any]:
+    """Runs `program` if the inputs need no conversion, and leaves the rest to `otherwise`."""
+    if library is None or any(shape is list for _, _, shape in inputs):
+        return otherwise
+    table = GuardTable()
+    table.add(Guard.KEYS, KWARGS, ())
+    for position, (_, kind, shape) in enumerate(inputs):
+        slot = table.fetch(Guard.ITEM, ARGS, position)
+        if shape is not None:
+            extents = [ANY_EXTENT if extent is None else extent for extent in shape]
+            table.check_array(slot, np.dtype(kind), extents, "C", writable=False)
+        elif kind is not None:
+            table.add(Guard.TYPE, slot, kind)
+        table.add(Guard.INPUT, slot, operand=position)
+
+    def on_failure(error: Exception, args: tuple[Any, ...], kwargs: Any) -> Any:
+        if isinstance(error, _UseNumPy):
+            return otherwise(*args)
+        raise error
+
+    return table.entry(library, program, tuple(range(outputs)), otherwise, on_failure)

@@ -1,0 +1,299 @@
+"""Compiles a gradient for declared types, fixing no more sizes and values than it must."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import enum
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad import emit
+from srcad.aot import CommandError
+from srcad.aot.declarations import Array, Constant, Container, ListOf, Number
+from srcad.aot.parameters import NO_VALUE, Parameters, Part
+from srcad.backends import numpy as numpy_backend
+from srcad.emit import support
+from srcad.errors import UnsupportedError
+from srcad.frontend import driver, outside, registry
+from srcad.frontend.reifying import Build
+from srcad.frontend.trace import Hints, trace
+from srcad.ir import types
+from srcad.ir.nodes import Const, Function, Op, Value, as_value
+from srcad.library import transformations
+from srcad.signature import Step
+
+
+class Fixing(enum.IntEnum):
+    """What may be taken from the given values, where the function needs it to be constant."""
+
+    NOTHING = 0
+    OPTIONS = 1  # numbers, and tiny trailing extents
+    LAST_AXES = 2
+    SHAPES = 3
+
+
+@dataclasses.dataclass
+class Captured:
+    """An array that the function reads from a global or a closure."""
+
+    name: str
+    value: Any
+
+
+@dataclasses.dataclass
+class Compiled:
+    """A function for each target, from `inputs` to the value and then `gradients`."""
+
+    functions: dict[str, Function]
+    inputs: list[Part | Captured]
+    gradients: list[Part]
+    fixed: list[Part]  # those whose declarations had to be narrowed
+    uses_key_order: bool
+
+
+@dataclasses.dataclass
+class _Placeholder:
+    """Stands for an argument's leaf, so that the front end sees its declared type alone."""
+
+    part: Part
+    fixing: Fixing
+    declared: Any = None  # as it was compiled
+    was_wanted: bool = False  # as a constant
+
+
+@registry.lifter(_Placeholder)
+def _lift(step: Step) -> Any:
+    leaf = step.example
+    declared, given = leaf.part.declared, leaf.part.given
+    leaf.was_wanted = step.path in trace.hints.static or declared == Number(bool)
+    fixing = leaf.fixing if leaf.was_wanted and given is not NO_VALUE else Fixing.NOTHING
+    if isinstance(declared, Number):
+        leaf.declared = Constant(leaf.part.sample()) if fixing else declared
+        scalar = types.scalar_type(leaf.part.sample())
+        assert scalar is not None
+        return leaf.part.sample() if fixing else outside.new_input(step, scalar)
+    if fixing:
+        shape = given.shape if fixing == Fixing.SHAPES else types.specialised_dims(given.shape)
+        if fixing == Fixing.LAST_AXES:
+            shape = (*shape[:-1], *given.shape[-1:])
+        declared = Array(declared.dtype, tuple(m or n for m, n in zip(declared.dims, shape)))
+    leaf.declared = declared
+    value = outside.new_input(step, types.Array(declared.dtype, declared.dims))
+    value.order = "C"
+    return value
+
+
+def compile_gradient(
+    function: Callable[..., Any], parameters: Parameters, targets: Sequence[str]
+) -> Compiled:
+    for fixing in Fixing:
+        attempt = _Attempt(function, parameters, fixing)
+        try:
+            return attempt.compile(targets)
+        except UnsupportedError as error:
+            wanted = [leaf.part for leaf in attempt.placeholders() if leaf.was_wanted]
+            if fixing == Fixing.SHAPES or all(part.given is NO_VALUE for part in wanted):
+                raise CommandError(f"{error}{_advice(wanted)}") from None
+    raise AssertionError("the last attempt returns or raises")
+
+
+def _advice(wanted: Sequence[Part]) -> str:
+    lines = []
+    for part in (part for part in wanted if part.given is NO_VALUE):
+        if isinstance(part.declared, Array):
+            lines.append(f"Declare the extents of `{part.expression}`, as in `float64[5, 3]`.")
+        else:
+            lines.append(f"Fix `{part.expression}` with `--arg '{part.expression} = VALUE'`.")
+    return "".join(f"\n{line}" for line in lines)
+
+
+class _Attempt:
+    def __init__(
+        self, function: Callable[..., Any], parameters: Parameters, fixing: Fixing
+    ) -> None:
+        self.function, self.parameters, self.fixing = function, parameters, fixing
+        self.hints = Hints()
+        self.leaves: dict[Part, Any] = {}
+        self.args, self.kwargs = parameters.call(self._leaf)
+        self.captured: dict[int, Captured] = {}
+
+    def _leaf(self, part: Part) -> Any:
+        is_list = isinstance(part.declared, ListOf)
+        self.leaves[part] = part.sample() if is_list else _Placeholder(part, self.fixing)
+        return self.leaves[part]
+
+    def placeholders(self) -> list[_Placeholder]:
+        return [leaf for leaf in self.leaves.values() if isinstance(leaf, _Placeholder)]
+
+    def compile(self, targets: Sequence[str]) -> Compiled:
+        traces = {target: self._settled(target) for target in targets}
+        sources = {t: [self._source(s) for s in traces[t].signature.inputs] for t in targets}
+        read = {id(source) for found in sources.values() for source in found}
+        inputs: list[Part | Captured] = [part for part in self.leaves if id(part) in read]
+        inputs += self.captured.values()
+        wrt = [self.parameters.arguments[name] for name in self.parameters.wrt]
+        for target, traced in traces.items():
+            body = traced.function.body
+            params = {id(source): param for source, param in zip(sources[target], body.params)}
+            body.params = [params.get(id(source)) or _unread(source) for source in inputs]
+            value, plans = traced.result
+            pairs = [pair for part, plan in zip(wrt, plans) for pair in _gradients(part, plan)]
+            results = [value, *(plan for _, plan in pairs)]
+            body.results = [_result(body.results, plan) for plan in results]
+        self._refuse_overlapping_captures(traces[targets[0]].function)
+        ordered = self._uses_key_order()
+        narrowed = [x for x in self.placeholders() if x.declared not in (None, x.part.declared)]
+        for leaf in narrowed:
+            leaf.part.declared = leaf.declared
+        functions = {target: traced.function for target, traced in traces.items()}
+        return Compiled(
+            functions, inputs, [p for p, _ in pairs], [x.part for x in narrowed], ordered
+        )
+
+    def _trace(self, target: str, args: Any, kwargs: Any) -> driver.Traced:
+        leading = self.function, self.parameters.argnums, False
+        transformation = transformations.value_and_grad
+        return driver.trace_call(transformation, leading, args, kwargs, "f", target, self.hints)
+
+    def _uses_key_order(self) -> bool:
+        """Whether the function itself would compile differently with its dicts in another order."""
+
+        def compiled(shift: int) -> object:
+            args, kwargs = self.parameters.call(self.leaves.__getitem__, shift)
+            leading, transformation, hints = (
+                (self.function,),
+                transformations.jit,
+                self.hints.copy(),
+            )
+            traced = driver.trace_call(transformation, leading, args, kwargs, "f", "numpy", hints)
+            inputs = [step.path for step in traced.signature.inputs if step.is_argument]
+            return emit.module(traced.function).text, inputs
+
+        dicts = [p for p in self.parameters.parts() if getattr(p.declared, "kind", None) is dict]
+        try:
+            return any(len(part.parts) > 1 for part in dicts) and compiled(0) != compiled(1)
+        except UnsupportedError:
+            return True
+
+    def _settled(self, target: str) -> driver.Traced:
+        """The types of some opaque results are learnt only by running up to them."""
+        while True:
+            traced = self._trace(target, self.args, self.kwargs)
+            self._refuse_unrolled_lists(traced)
+            stop = next(self._unlearnt(traced), None)
+            if stop is None and traced.result is not None:
+                return traced
+            try:
+                self._run(traced)
+            except support.Surprise as surprise:
+                if self._learn(*traced.surprises[surprise.site], surprise.value):
+                    continue
+            except Exception as error:
+                if stop is None:
+                    raise UnsupportedError(f"the function always raises {_named(error)}") from None
+            raise UnsupportedError(
+                "cannot tell ahead of time what this gives",
+                "Pass `--inputs` for which it runs, or compute it outside the function.",
+                stop.position if stop else None,
+            )
+
+    def _unlearnt(self, traced: driver.Traced) -> Iterator[Op]:
+        for op in traced.function.body.walk():
+            if op.name == "call" and getattr(op.args[0], "value", None) is support.surprise:
+                number = op.args[1]
+                assert isinstance(number, Const)
+                site, purpose = traced.surprises[number.value]
+                if purpose == "depth":
+                    raise UnsupportedError(
+                        "cannot compile ahead of time a recursion whose depth depends on the data",
+                        "Write it as a loop.",
+                        op.position,
+                    )
+                if site not in self.hints.observed:
+                    yield op
+
+    def _learn(self, site: Any, purpose: str, value: Any) -> bool:
+        if site in self.hints.observed:
+            return False
+        if purpose == "type":
+            self.hints.observed[site] = support.describe(value), value
+        elif self.fixing == Fixing.SHAPES and all(p.given is not NO_VALUE for p in self.leaves):
+            self.hints.observed[site] = value
+        return site in self.hints.observed
+
+    def _run(self, traced: driver.Traced) -> None:
+        sources = map(self._source, traced.signature.inputs)
+        values = [s.value if isinstance(s, Captured) else s.sample() for s in sources]
+        run = numpy_backend.Program(traced.function).load()
+        with contextlib.redirect_stdout(None):
+            run(*(np.array(value) if isinstance(value, list) else value for value in values))
+
+    def _refuse_unrolled_lists(self, traced: driver.Traced) -> None:
+        lists = {id(leaf): part for part, leaf in self.leaves.items() if isinstance(leaf, list)}
+        for step in traced.signature.steps:
+            if id(step.example) in lists and any(kind == "length" for kind, _ in step.checks):
+                raise UnsupportedError(
+                    f"the length of the list `{lists[id(step.example)].expression}` must be known",
+                    "Declare it as an array, such as `float64[:]`, or as `[float, float, float]`.",
+                )
+
+    def _refuse_overlapping_captures(self, function: Function) -> None:
+        """The module's copies of two views would no longer see each other's writes."""
+        write = next((op for op in function.body.walk() if op.name == "distinct"), None)
+        for a, b in itertools.combinations(self.captured.values(), 2) if write else ():
+            if write and np.shares_memory(a.value, b.value):
+                reason = (
+                    f"`{a.name}` and `{b.name}` share memory, in a function that writes in place"
+                )
+                raise UnsupportedError(reason, "Make one of them a copy.", write.position)
+
+    def _source(self, step: Step) -> Part | Captured:
+        """Where one of the program's inputs comes from."""
+        if isinstance(step.example, _Placeholder):
+            return step.example.part
+        holders = (step.example, step.parent.example if step.parent else None)
+        for part, leaf in self.leaves.items():
+            if isinstance(step.example, np.ndarray) and leaf is holders[1]:
+                return part
+        if not isinstance(step.example, np.ndarray):
+            raise UnsupportedError(
+                f"cannot hand a whole `{type(step.example).__name__}` argument to opaque code",
+                "Pass that code the numbers and arrays that it needs.",
+            )
+        names = [key for key in step.path if isinstance(key, str) and key not in _FETCHES]
+        name = names[-1] if names else "constant"
+        return self.captured.setdefault(id(step.example), Captured(name, step.example))
+
+
+_FETCHES = ("constant", "item", "attribute", "apply", "cell_contents", "__closure__")
+
+
+def _named(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _unread(source: Part | Captured) -> Value:
+    """A parameter for an input that only another target's function reads."""
+    sample = source.value if isinstance(source, Captured) else source.sample()
+    array = np.asarray(sample)
+    return Value(types.scalar_type(sample) or types.Array(array.dtype, (None,) * array.ndim))
+
+
+def _result(results: Sequence[Value], plan: Any) -> Value:
+    return results[plan.index] if isinstance(plan, driver.Slot) else as_value(plan)
+
+
+def _gradients(part: Part, plan: Any) -> Iterator[tuple[Part, Any]]:
+    """Pairs each float leaf of an argument with its place in the recipe for the gradient."""
+    if isinstance(part.declared, Container):
+        if isinstance(plan, Build):
+            is_tuple = issubclass(part.declared.kind, tuple)
+            plan = dict(zip(part.parts, plan.parts)) if is_tuple else plan.parts[1]
+        for key, inner in part.parts.items():
+            yield from _gradients(inner, plan[key])
+    elif plan is not None:
+        yield part, plan
