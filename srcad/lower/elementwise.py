@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from srcad.errors import UnsupportedError
 from srcad.ir import types as ir
-from srcad.ir.nodes import Const, Op
+from srcad.ir.nodes import Const, Op, is_const
 from srcad.lower import arrays
 from srcad.lower.arrays import Formula
 from srcad.lower.context import Lowering, Total, rule
@@ -18,6 +18,7 @@ from srcad_codegen.expressions import (
     BOOL,
     FALSE,
     INT,
+    ONE,
     TRUE,
     Affine,
     Expr,
@@ -119,6 +120,12 @@ def lower_elementwise(lowering: Lowering, op: Op) -> None:
             _accumulate(lowering, op, total, lowering.scalar(op.args[1 - slot], dtypes[0]))
             return
 
+    if _is_common_extent(op):
+        other, own = lowering.shape(op.args[1:])
+        if other == ONE or (own != ONE and lowering.guess("broadcast", own - other, equal=True)):
+            lowering.values[op.result] = own
+            return
+
     given = {arg: lowering.array(arg) for arg in op.args if arg.ndim}
     shape = arrays.common_shape(lowering, [array.shape for array in given.values()])
     given = {arg: arrays.stretched(lowering, array, shape) for arg, array in given.items()}
@@ -136,6 +143,14 @@ def lower_elementwise(lowering: Lowering, op: Op) -> None:
     cost = _COSTS.get(op.name, 1) if exponent is None else 1 + 8 * (exponent % 1 or exponent < 0)
     formula = Formula(op.result.dtype.name, shape, evaluate, list(given.values()), int(cost))
     lowering.define(op.result, formula)
+
+
+def _is_common_extent(op: Op) -> bool:
+    """Whether it is `where(a == 1, b, a)`, as the reverse sweep spells a broadcast extent."""
+    test = op.args[0].op
+    if not (op.name == "where" and op.derived and op.result.type == ir.INT and test):
+        return False
+    return test.name == "equal" and test.args[0] is op.args[2] and is_const(test.args[1], 1)
 
 
 def _accumulate(lowering: Lowering, op: Op, total: Total, term: Expr) -> None:
