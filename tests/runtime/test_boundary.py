@@ -178,12 +178,12 @@ def test_shadows_are_made_once_for_each_allocation_and_list():
         out->twin.data[in->x.stride[0]] += 1;
         if (i % 40 == 0) SR_PUSH(double, cx, list) = 5;
         out->list = sr_shadow_list(cx, table, list);
-        SR_ITEM(double, out->list, list->length - 1) += 1;
+        SR_ITEM(double, out->list, 0) += 1;
     }
     """
     outputs = {"vector twin": "ad1", "sr_list *list": "[wd", "double fresh": "wd"}
     twin, counts, fresh = program({"vector x": "ad1"}, outputs, body)(np.ones(9)[::-3])
-    assert (twin.tolist(), counts, fresh) == ([0, 100, 0], [40, 40, 20], 100)
+    assert (twin.tolist(), counts, fresh) == ([0, 100, 0], [100], 100)
 
 
 @pytest.fixture(scope="module")

@@ -104,8 +104,9 @@ sr_buffer *sr_shadow(sr_context *cx, sr_table *table, sr_buffer *owner) {
 
 sr_list *sr_shadow_list(sr_context *cx, sr_table *table, sr_list *list) {
     table_slot *slot = find_slot(cx, table, list);
-    if (!slot->twin) slot->twin = sr_list_new(cx, list->item_size, list->owned, list->length);
-    sr_list *twin = slot->twin;
-    if (twin->length < list->length) sr_list_resize(cx, twin, list->length);
-    return twin;
+    if (!slot->twin) {
+        slot->twin = sr_list_new(cx, list->item_size, list->owned, list->length);
+        sr_list_resize(cx, slot->twin, list->length);
+    }
+    return slot->twin;
 }
