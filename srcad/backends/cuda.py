@@ -8,14 +8,15 @@ import linecache
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from srcad_codegen import cuda
-
 from srcad import emit
 from srcad.backends.cupy_twins import left_to_cupy, twin
 from srcad.errors import BackendError, UnsupportedError
 from srcad.ir.nodes import Function
-from srcad.lower import Lowered, Target, lower
+from srcad.lower import EVERYWHERE, Lowered, Site, Target, lower
 from srcad.lower.speculation import Speculative
+from srcad_codegen import cuda
+
+_MANY_ROWS = ("rows", None)  # the guess that no parallel loop has just a few very long rows
 
 
 def require_gpu() -> None:
@@ -41,15 +42,20 @@ class Program:
 
     @functools.cached_property
     def lowered(self) -> Lowered:
-        return lower(self.function, self.careful, Target(delegates=left_to_cupy))
+        lowered = lower(self.function, self.careful, Target(delegates=left_to_cupy))
+        if self.careful != EVERYWHERE and _MANY_ROWS not in self.careful:
+            lowered.sites.append(Site(None, miss=_MANY_ROWS))
+        return lowered
 
     @functools.cached_property
     def _generated(self) -> cuda.Generated:
         callbacks = dict(enumerate(self.lowered.callbacks))
         twins = {number: text for number, op in callbacks.items() if (text := twin(op))}
         layout_only = {number for number, op in callbacks.items() if op.name == "distinct"}
+        guesses = [site.miss for site in self.lowered.sites]
+        rows_site = guesses.index(_MANY_ROWS) if _MANY_ROWS in guesses else None
         try:
-            return cuda.generate(self.lowered.program, twins, layout_only)
+            return cuda.generate(self.lowered.program, twins, layout_only, rows_site)
         except cuda.TooManyParameters:
             raise UnsupportedError(
                 "one loop uses more arrays and numbers than a CUDA kernel can be given",
@@ -76,8 +82,6 @@ class Program:
 
     def load(self) -> Callable[..., tuple[Any, ...]]:
         require_gpu()
-        if not any(site.miss for site in self.lowered.sites):
-            return self.load_once()
         return Speculative(self._load_variant)
 
     def _load_variant(self, careful: frozenset[Hashable]) -> Callable[..., tuple[Any, ...]]:

@@ -64,6 +64,22 @@ def test_row_and_column_reductions_for_every_team_width(shape):
     agree(rows_and_columns, normal(*shape), normal(shape[1]), argnums=(0, 1))
 
 
+def test_a_few_very_long_rows():
+    agree(rows_and_columns, normal(2, 70_001), normal(70_001), argnums=(0, 1))
+
+
+def test_all_pairs():
+    def function(x, weight):
+        total = np.sum(np.cos(x[:, None] * weight[None, :]))
+        for i in range(len(x)):
+            for j in range(i):
+                if x[i] > x[j]:
+                    total += weight[j] * np.exp(x[j] - x[i])
+        return total
+
+    agree(function, normal(45), normal(45) + 1, argnums=(0, 1))
+
+
 def test_fortran_order():
     agree(rows_and_columns, np.asfortranarray(normal(11, 7)), normal(7), argnums=(0, 1))
 

@@ -13,6 +13,7 @@ from srcad_codegen.cuda.kernels import TooManyParameters, package_text, print_ke
 from srcad_codegen.cuda.lists import lists_as_arrays
 from srcad_codegen.cuda.nests import hoist_indices
 from srcad_codegen.cuda.plan import plan
+from srcad_codegen.dependence import summarise
 from srcad_codegen.expressions import Buffer, Storage, View
 from srcad_codegen.optimise import fused_body
 from srcad_codegen.statements import Command, Program, walk
@@ -57,10 +58,14 @@ def _runtime_text() -> str:
     return "\n\n\n".join(["\n".join(imports), *bodies]) + "\n"
 
 
-def generate(program: Program, twins: Mapping[int, str], layout_only: Container[int]) -> Generated:
+def generate(
+    program: Program, twins: Mapping[int, str], layout_only: Container[int], rows_site: int | None
+) -> Generated:
     """`twins` has, for some callbacks, the text of a function that does the same with CuPy.
 
     The callbacks in `layout_only` look at where their arrays lie, and not at what they hold.
+    With `rows_site`, a program that has no effects may guess that its loops have rows enough to
+    fill the device, and fail at that site where they do not.
     """
     body = manage_lifetimes(lists_as_arrays(hoist_indices(fused_body(program))))
     for command in walk(body):
@@ -74,7 +79,7 @@ def generate(program: Program, twins: Mapping[int, str], layout_only: Container[
             case Command("reshape", (Buffer() as alias,), (View(original),)):
                 # One kernel must not fill an array and read it under its other name.
                 alias.storage = original.storage = original.storage or alias.storage or Storage()
-    split = plan(body)
+    split = plan(body, None if summarise(body).effect else rows_site)
     unit = print_kernels(split)
     module = _MODULE.format(
         runtime=_runtime_text(),

@@ -165,7 +165,9 @@ class HostPrinter(Printer):
     def store(self, store: Store) -> None:
         value = store.value
         if store.combine:
-            value = Apply(store.combine, (Load(store.buffer, store.index), value), store.buffer.dtype)
+            value = Apply(
+                store.combine, (Load(store.buffer, store.index), value), store.buffer.dtype
+            )
         target = self.element(store.buffer, store.index).removesuffix(".item()")
         self.line(f"{target} = {self.stored(value)}")
 
@@ -341,5 +343,6 @@ _SIMPLE_COMMANDS = {
     "list_length": "len({})",
     "table": "Shadows()",
     "team_width": "team_width({})",
+    "suits_teams": "suits_teams({}, {})",
     "is_small": "is_small({})",
 }

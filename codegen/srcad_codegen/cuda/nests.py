@@ -39,19 +39,20 @@ from srcad_codegen.statements import (
 )
 
 _LONGEST_SERIAL = 16  # a constant trip count up to this is not worth sharing out
-_ATOMIC_DTYPES = ("int32", "int64", "float32", "float64", "complex64", "complex128")
+_ATOMIC_DTYPES = ("int32", "int64", "float32", "float64")
 
 
 def trips(loop: For) -> Affine:
     return loop.stop - loop.start
 
 
-def is_wide(statement: Statement) -> bool:
-    """Whether it is a parallel loop that may be long."""
-    if not (isinstance(statement, For) and statement.parallel):
-        return False
-    count = trips(statement).constant
+def may_be_long(loop: For) -> bool:
+    count = trips(loop).constant
     return count is None or count > _LONGEST_SERIAL
+
+
+def is_wide(statement: Statement) -> bool:
+    return isinstance(statement, For) and bool(statement.parallel) and may_be_long(statement)
 
 
 def has_wide_loop(block: Block) -> bool:
@@ -78,7 +79,10 @@ def can_share(loop: For) -> bool:
         if on_stack and place not in loop.parallel.reductions:
             return False
     reductions = memory_reductions(loop).items()
-    return all(op == "add" and buffer.dtype in _ATOMIC_DTYPES for buffer, op in reductions)
+    return all(
+        buffer.dtype in _ATOMIC_DTYPES or (op == "add" and buffer.dtype.startswith("complex"))
+        for buffer, op in reductions
+    )
 
 
 def suits_team(statement: Statement) -> bool:

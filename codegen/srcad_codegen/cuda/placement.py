@@ -7,7 +7,8 @@ import functools
 
 import numpy as np
 
-from srcad_codegen.cuda.nests import fits_in_kernel, has_wide_loop, is_wide, temporaries
+from srcad_codegen.cuda.nests import fits_in_kernel, has_wide_loop, is_wide, nest_of, temporaries
+from srcad_codegen.cuda.scatters import scatter_target
 from srcad_codegen.dependence import Name, Summary, summarise
 from srcad_codegen.expressions import INT, Apply, Buffer, Expr, Load, Var, leaves
 from srcad_codegen.statements import (
@@ -31,6 +32,7 @@ class Where(enum.Enum):
     HOST = enum.auto()
     KERNEL = enum.auto()
     BY_SIZE = enum.auto()  # in a kernel if the arrays inside it turn out to be small
+    BY_ROWS = enum.auto()  # in a kernel unless it turns out to have a few very long rows
 
 
 class Placement:
@@ -39,11 +41,13 @@ class Placement:
     `tables` are the arrays that only the host uses, such as a tape of extents.
     """
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, rows_in_teams: bool) -> None:
+        self.never_on_host = {Where.KERNEL, Where.BY_ROWS} if rows_in_teams else {Where.KERNEL}
         self.remote: set[Name] = set()
         self.tables = {buffer for buffer in temporaries(block) if not is_boxed(buffer.dtype)}
         self.summary = functools.cache(lambda statement: summarise([statement]))
         self._fits = functools.cache(fits_in_kernel)
+        self._scatters = functools.cache(scatter_target)
         sizes = None
         while sizes != (len(self.remote), len(self.tables)):
             sizes = len(self.remote), len(self.tables)
@@ -65,8 +69,10 @@ class Placement:
         if not self._fits(statement):
             return Where.HOST
         summary = self.summary(statement)
-        if is_wide(statement) and not summary.products:
+        if self._scatters(statement):
             return Where.KERNEL
+        if isinstance(statement, For) and is_wide(statement) and not summary.products:
+            return Where.BY_ROWS if has_wide_loop(nest_of(statement).body) else Where.KERNEL
         wide_inside = any(map(has_wide_loop, blocks(statement)))
         if isinstance(statement, If):
             on_host = wide_inside or self._is_host_branch(statement, summary)
@@ -101,7 +107,7 @@ class Placement:
                     where = self.where(statement)
                     if on_device := where is not Where.HOST:
                         self.remote.update(_written_cells(self.summary(statement)))
-                    if where is not Where.KERNEL:
+                    if where not in self.never_on_host:
                         for inner in blocks(statement):
                             self._visit(inner)
                 case _:

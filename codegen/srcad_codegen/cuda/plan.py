@@ -24,6 +24,7 @@ from srcad_codegen.cuda.nests import (
     widest_work,
 )
 from srcad_codegen.cuda.packs import pack_length
+from srcad_codegen.cuda.pairs import split_pairs
 from srcad_codegen.cuda.placement import (
     Placement,
     Where,
@@ -31,6 +32,7 @@ from srcad_codegen.cuda.placement import (
     is_boxed,
 )
 from srcad_codegen.cuda.reductions import column_sums_in_chunks, sums_in_cells
+from srcad_codegen.cuda.scatters import scatter_in_passes, scatter_target
 from srcad_codegen.dependence import WORLD, Name, Summary, resource, summarise
 from srcad_codegen.expressions import (
     INT,
@@ -111,6 +113,7 @@ class Plan:
     | inspect    |         | as for "call", but the callback looks only at addresses          |
     | chunks     | int64   | for a column reduction: outer count, rows, columns, arrays       |
     | team_width | int64   | how many iterations a team has to share                          |
+    | suits_teams| bool    | a parallel loop's count of rows, and the work in one             |
     | is_small   | bool    | the work in one step of a loop                                   |
     """
 
@@ -126,15 +129,16 @@ def is_self_contained(command: Command) -> bool:
     return command.op == "call" and numbers_only and not command.effect
 
 
-def plan(block: Block) -> Plan:
-    planner = _Planner(Placement(block))
+def plan(block: Block, rows_site: int | None) -> Plan:
+    """With `rows_site`, a loop that has too few rows for the device fails there."""
+    planner = _Planner(Placement(block, rows_in_teams=rows_site is not None), rows_site)
     body = planner.host_block(lambda: planner.add_all(block))
     return Plan(body, planner.kernels, planner.fetched, planner.placement.tables)
 
 
 class _Planner:
-    def __init__(self, placement: Placement) -> None:
-        self.placement = placement
+    def __init__(self, placement: Placement, rows_site: int | None) -> None:
+        self.placement, self.rows_site = placement, rows_site
         self.summary = placement.summary
         self.remote: set[Name] = {name for name in placement.remote if isinstance(name, Buffer)}
         self.kernels: list[Kernel] = []
@@ -190,12 +194,13 @@ class _Planner:
                     self.remote.remove(name)
         return expr
 
-    def estimate(self, size: Expr | None) -> Expr:
-        return _UNKNOWN_EXTENT if size is None or self.needs_device(size) else size
+    def known(self, size: Expr | None) -> Expr | None:
+        """`size`, if the host can have it without waiting."""
+        return None if size is None or self.needs_device(size) else size
 
-    def ask_host(self, op: str, dtype: str, operand: Expr) -> Var:
+    def ask_host(self, op: str, dtype: str, *operands: Expr) -> Var:
         answer = Var(dtype, op)
-        self.host.append(Command(op, (answer,), (operand,)))
+        self.host.append(Command(op, (answer,), operands))
         return answer
 
     # Statements
@@ -255,15 +260,33 @@ class _Planner:
             self.host_control(statement)
         elif where is Where.KERNEL:
             self.in_kernel(statement)
+        elif where is Where.BY_ROWS:
+            assert isinstance(statement, For)
+            self.rows(statement)
         else:
             work = widest_work(blocks(statement)[0], Bounds([statement]))
             # Sizes that only the device knows would otherwise cost a wait in every iteration.
-            known = ONE if work is None or self.needs_device(work) else work
-            small = self.ask_host("is_small", "bool", known)
+            small = self.ask_host("is_small", "bool", self.known(work) or ONE)
             whole = products_as_loops(statement)
             self.host_branch(
                 small, lambda: self.in_kernel(whole), lambda: self.host_control(statement)
             )
+
+    def rows(self, loop: For) -> None:
+        """A team for each row, or else the whole device for one row after another."""
+        nest, bounds = nest_of(loop), Bounds([loop])
+        count = self.known(bounds.size(map(trips, nest.loops)))
+        work = self.known(widest_work(nest.body, bounds))
+        if count is None or work is None:
+            self.in_kernel(loop)
+            return
+        many = self.ask_host("suits_teams", "bool", count, work)
+        if self.rows_site is None:
+            whole = products_as_loops(loop)
+            self.host_branch(many, lambda: self.in_kernel(whole), lambda: self.host_control(loop))
+        else:
+            self.host.append(Check(many, self.rows_site))
+            self.in_kernel(loop)
 
     def host_branch(
         self, condition: Expr, body: Callable[[], None], otherwise: Callable[[], None]
@@ -339,19 +362,22 @@ class _Planner:
     # Kernels
 
     def in_kernel(self, statement: Statement) -> None:
-        for part in sums_in_cells([statement]) if has_wide_loop([statement]) else [statement]:
-            pieces = (
-                column_sums_in_chunks(part) if isinstance(part, For) and is_wide(part) else [part]
-            )
-            for piece in pieces:
-                if isinstance(piece, Alloc) and isinstance(piece.target, Buffer):
-                    self.remote.update([piece.target] * piece.target.is_cell)
-                if isinstance(piece, For) and can_share(piece):
-                    self.grid(piece)
-                elif blocks(piece):
-                    self.glue(piece)
-                else:
-                    self.add(piece)
+        if isinstance(statement, For) and (target := scatter_target(statement)):
+            writers, passes = scatter_in_passes(statement, target)
+            self.add(Alloc(writers))
+            for loop in passes:
+                self.grid(loop)
+            self.add(Release(writers))
+            return
+        for part in _without_atomics(statement):
+            if isinstance(part, Alloc) and _is_cell(part.target):
+                self.remote.add(part.target)
+            elif isinstance(part, For) and can_share(part):
+                self.grid(part)
+            elif blocks(part):
+                self.glue(part)
+            else:
+                self.add(part)
 
     def workspace(self, statement: Statement) -> dict[Buffer, Expr]:
         sizes = {}
@@ -393,18 +419,18 @@ class _Planner:
             self.launch(keep=arriving.names)
 
         nest, bounds = nest_of(loop), Bounds([loop])
-        extents = [self.estimate(self.steps(inner, bounds)) for inner in team_nests(nest.body)]
+        extents = [self.steps(inner, bounds) for inner in team_nests(nest.body)]
         width = self.ask_host("team_width", INT, largest(extents)) if extents or workspace else None
         self.open.prologue += prologue
-        count = self.estimate(self.steps(nest, bounds))
+        count = self.steps(nest, bounds)
         self.open.grids.append(Grid(nest, count, width, bool(workspace)))
         self.open.workspace |= workspace
 
-    def steps(self, nest: Nest, bounds: Bounds) -> Expr | None:
+    def steps(self, nest: Nest, bounds: Bounds) -> Expr:
         """About how many steps threads take over a nest, given that one step may move a pack."""
-        size = bounds.size(map(trips, nest.loops))
+        size = self.known(bounds.size(map(trips, nest.loops))) or _UNKNOWN_EXTENT
         length = pack_length(nest)
-        if size is None or length == 1:
+        if length == 1:
             return size
         rounded_up = Apply("add", (size, Affine((), length - 1)), INT)
         return Apply("floor_divide", (rounded_up, Affine((), length)), INT)
@@ -422,6 +448,20 @@ class _Planner:
             split -= 1
         self.open.epilogue = glue[:split]
         return glue[split:]
+
+
+def _without_atomics(statement: Statement) -> Block:
+    """Statements that do the same, and leave as little to atomics as they can."""
+    if not has_wide_loop([statement]):
+        return [statement]
+    result: Block = []
+    for part in sums_in_cells([statement]):
+        if isinstance(part, For) and is_wide(part):
+            rows, *transposed = split_pairs(part)
+            result += [*column_sums_in_chunks(rows), *transposed]
+        else:
+            result.append(part)
+    return result
 
 
 def _is_cell(place: object) -> bool:

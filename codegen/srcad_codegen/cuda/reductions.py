@@ -115,7 +115,7 @@ class _Columns:
         return tuple(position or Affine.of(next(free)) for position in self.index)
 
 
-def _column_stores(rows: For, body: Block) -> dict[Store, _Columns]:
+def column_stores(rows: For, body: Block) -> dict[Store, _Columns]:
     """The stores that reach the same elements in every row, by way of inner loops."""
     counters = {statement.var for statement in walk(rows.body) if isinstance(statement, For)}
     by_row = (summarise(body).defined | {rows.var}) - counters
@@ -141,7 +141,7 @@ def column_sums_in_chunks(loop: For) -> Block:
         if (deeper := nest.deeper()) is None:
             return [loop]
         kept, nest = nest.loops, deeper
-    stores = _column_stores(nest.loops[-1], nest.body)
+    stores = column_stores(nest.loops[-1], nest.body)
     if not stores:
         return [loop]
     columns = {var for store in stores for position in store.index for var in position.variables()}

@@ -112,7 +112,14 @@ class TeamPrinter(Printer):
         with self.braces("if (team.lane == 0)") if once else contextlib.nullcontext():
             if buffer in self.atomic:
                 value = f"({C_TYPES[buffer.dtype]}){self.operand(store.value)}"
-                self.line(f"sr_atomic_add(&{self.element(buffer, store.index)}, {value});")
+                operands = f"&{self.element(buffer, store.index)}, {value}"
+                if store.combine == "add":
+                    self.line(f"sr_atomic_add({operands});")
+                else:
+                    assert store.combine
+                    self.line(
+                        f"sr_atomic({operands}, {self.combiner(store.combine, buffer.dtype)});"
+                    )
             else:
                 super().store(store)
 

@@ -102,6 +102,21 @@ template <class Complex> SR_INLINE void sr_atomic_add(Complex* at, Complex value
     atomicAdd(&at->im, value.im);
 }
 
+template <int Bytes> struct sr_unsigned { typedef unsigned type; };
+template <> struct sr_unsigned<8> { typedef unsigned long long type; };
+
+// Any other combination, for types of four or eight bytes. It starts by guessing a zero.
+template <class T, class Combine> SR_INLINE void sr_atomic(T* at, T value, Combine combine) {
+    typedef typename sr_unsigned<sizeof(T)>::type Bits;
+    union { Bits bits; T value; } old = {0}, updated;
+    for (;;) {
+        updated.value = combine(old.value, value);
+        Bits found = atomicCAS((Bits*)at, old.bits, updated.bits);
+        if (found == old.bits) return;
+        old.bits = found;
+    }
+}
+
 // Neighbouring elements that one thread moves in a single access where the address allows it.
 template <class T, int N> struct __align__(sizeof(T) * N < 16 ? sizeof(T) * N : 16) sr_pack {
     T item[N];

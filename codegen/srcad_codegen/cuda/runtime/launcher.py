@@ -37,6 +37,11 @@ def is_small(work: int) -> bool:
     return work <= SMALL_WORK
 
 
+def suits_teams(rows: int, work: int) -> bool:
+    """False if launches for each row would finish before one block got through one row."""
+    return work <= 4 * SMALL_WORK * max(rows, 1)
+
+
 class Call:
     """One run of a program. `state` holds its failure and its scalars on the device."""
 

@@ -1,0 +1,77 @@
+"""Loops over all pairs, whose sums for the second of a pair get a transposed loop of their own.
+
+Computing each pair twice is cheaper than partial sums in memory, because the operands are few.
+"""
+
+from __future__ import annotations
+
+from srcad_codegen.cuda.bounds import Bounds
+from srcad_codegen.cuda.nests import is_wide, memory_reductions
+from srcad_codegen.cuda.reductions import column_stores, sums_in_cells
+from srcad_codegen.dependence import mark_parallel, summarise
+from srcad_codegen.expressions import TRUE, Affine, Buffer, all_of, nonnegative
+from srcad_codegen.rewrite import Rewriter
+from srcad_codegen.simplify import remove_dead_code
+from srcad_codegen.statements import Block, For, If, Let, Statement, Store, blocks, walk
+
+
+def split_pairs(rows: For) -> list[For]:
+    """`rows` without such sums, and then the loops that make them. `rows` is used up."""
+    transposed = []
+    stores = column_stores(rows, rows.body)
+    for inner in rows.body:
+        own = {statement for statement in walk([inner]) if statement in stores}
+        if own and isinstance(inner, For) and (loop := _transposed(rows, inner, own)):
+            transposed.append(loop)
+            _remove(inner.body, own)
+    if transposed:
+        mark_parallel([rows])
+    return [rows, *transposed]
+
+
+def _remove(block: Block, unwanted: set[Statement]) -> None:
+    block[:] = [statement for statement in block if statement not in unwanted]
+    for statement in block:
+        for inner in blocks(statement):
+            _remove(inner, unwanted)
+
+
+def _transposed(rows: For, inner: For, stores: set[Statement]) -> For | None:
+    bounds = Bounds([rows])
+    start, stop = bounds.bound(inner.start, upper=False), bounds.bound(inner.stop, upper=True)
+    if not (is_wide(inner) and isinstance(start, Affine) and isinstance(stop, Affine)):
+        return None
+    if (stop - rows.stop).terms:
+        return None  # there may be too few columns to fill the device
+
+    local = summarise(inner.body).defined
+    originals = list(walk(inner.body))
+    body = Rewriter().block(inner.body)
+    others: set[Statement] = {
+        copy
+        for original, copy in zip(originals, walk(body))
+        if isinstance(original, Store) and original not in stores and original.buffer not in local
+    }
+    _remove(body, others)
+    after = TRUE if start == inner.start else nonnegative(-inner.start + inner.var)
+    before = TRUE if stop == inner.stop else nonnegative(inner.stop - inner.var - 1)
+    values = [part for part in rows.body[: rows.body.index(inner)] if isinstance(part, Let)]
+    guard = all_of([after, before])
+    body = [*values, *(body if guard == TRUE else [If(guard, body)])]
+    loop = For(inner.var, start, stop, [For(rows.var, rows.start, rows.stop, body)])
+    targets = {store.buffer for store in stores if isinstance(store, Store)}
+    (copy,) = remove_dead_code(Rewriter(clone=True).block([loop]), list(targets))
+
+    summary, whole = summarise([copy]), summarise([rows])
+    if summary.fails or not whole.defined.isdisjoint(summary.names):
+        return None
+    for name in summary.names:
+        if isinstance(name, Buffer) and name not in targets:
+            is_matrix = sum(bool(extent.terms) for extent in name.shape) > 1
+            if is_matrix or (name.storage or name) in whole.written():
+                return None
+    mark_parallel([copy])
+    match sums_in_cells([copy]):
+        case [For() as result] if is_wide(result) and not memory_reductions(result):
+            return result
+    return None
