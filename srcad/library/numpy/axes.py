@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from srcad.frontend import arrays, iteration, specialising
-from srcad.frontend.values import is_numeric, plain
+from srcad.frontend import arrays, calls, iteration, specialising
+from srcad.frontend.values import is_numeric, is_static, plain
 from srcad.ir.nodes import Value, as_value
 from srcad.library.tools import intrinsic
 
@@ -95,3 +95,10 @@ def merged_last(a: Any, axes: tuple[int, ...]) -> Any:
     if len(axes) == 1:
         return moved
     return moved.reshape((*picked(a.shape, kept), volume(picked(a.shape, axes))))
+
+
+@intrinsic()
+def counted(count: Any) -> Any:
+    """A range that is unrolled if it is short and constant, so that a list of it stays static."""
+    is_short = is_static(count) and count <= specialising.SHORT_LOOP
+    return tuple(range(count)) if is_short else calls.call(range, [count])

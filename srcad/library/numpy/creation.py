@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.axes import axis_of, on_axis
+from srcad.library.numpy.axes import axis_of, on_axis, upto
 from srcad.library.numpy.core import iota, is_known
 from srcad.library.tools import detach_view, implements, method, operand
 
@@ -112,3 +112,60 @@ def linspace(
     if dtype is not None:
         result = (np.floor(result) if np.dtype(dtype).kind in "iu" else result).astype(dtype)
     return (result, np.where(intervals > 0, step, np.nan)) if retstep else result
+
+
+@implements(np.logspace)
+def logspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
+    if np.ndim(base):
+        start, stop, base = np.broadcast_arrays(start, stop, base)
+    result = np.moveaxis(np.power(base, linspace(start, stop, num, endpoint)), 0, axis)
+    return result if dtype is None else result.astype(dtype)
+
+
+@implements(np.geomspace)
+def geomspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None, axis: Any = 0
+) -> Any:
+    working = np.result_type(np.asarray(start), np.asarray(stop), np.float64).type
+    start, stop = working(start), working(stop)
+    if np.any(start == 0) or np.any(stop == 0):
+        raise ValueError("Geometric sequence cannot include zero")
+    sign = np.sign(start)
+    result = sign * logspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
+    result[:1] = start
+    if endpoint and num > 1:
+        result[-1] = stop
+    result = np.moveaxis(result, 0, axis)
+    return result if dtype is None else result.astype(dtype)
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+    if indexing not in ("xy", "ij"):
+        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
+    rank = len(xi)
+    places = (1, 0, *upto(rank)[2:]) if indexing == "xy" and rank > 1 else upto(rank)
+    lines = [on_axis(np.reshape(x, -1), place, rank) for x, place in zip(xi, places)]
+    if sparse:
+        return tuple([line.copy() if copy else line for line in lines])
+    shape = tuple([lines[places[k]].shape[k] for k in upto(rank)])
+    return tuple([np.full(shape, line) if copy else np.broadcast_to(line, shape) for line in lines])
+
+
+@implements(np.vander)
+def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
+    x = np.asarray(x)
+    if x.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    powers = iota(len(x) if N is None else N)
+    return x.astype(np.result_type(x, np.int64))[:, None] ** (
+        powers if increasing else powers[::-1]
+    )

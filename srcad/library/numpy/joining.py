@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.axes import along, axis_of, resized
+from srcad.library.numpy.axes import along, axis_of, counted, resized
 from srcad.library.numpy.core import has_fixed_length, into, join
 from srcad.library.tools import implements
 
@@ -93,3 +93,74 @@ def column_stack(tup: Any) -> Any:
 @implements(np.append)
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return concatenate((arr, values), axis)
+
+
+def _depth(arrays: Any) -> int:
+    if isinstance(arrays, tuple):
+        raise TypeError("only lists can be used to arrange blocks")
+    return 1 + _depth(arrays[0]) if isinstance(arrays, list) else 0
+
+
+def _block_rank(arrays: Any, depth: int) -> int:
+    if _depth(arrays) != depth:
+        raise ValueError("List depths are mismatched.")
+    return max([_block_rank(part, depth - 1) for part in arrays]) if depth else np.ndim(arrays)
+
+
+def _assembled(arrays: Any, depth: int, rank: int) -> Any:
+    if not depth:
+        return np.array(arrays, copy=None, ndmin=rank)
+    return concatenate([_assembled(part, depth - 1, rank) for part in arrays], -depth)
+
+
+@implements(np.block)
+def block(arrays: Any) -> Any:
+    depth = _depth(arrays)
+    if not depth:
+        return np.array(arrays)
+    return _assembled(arrays, depth, max(depth, _block_rank(arrays, depth)))
+
+
+@implements(np.array_split)
+def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    ary, cuts = np.asarray(ary), indices_or_sections
+    axis = axis_of(axis, ary.ndim)
+    length = ary.shape[axis]
+    if np.ndim(cuts):
+        edges = [0, *cuts, length]
+        return [ary[along(axis, slice(*span))] for span in zip(edges[:-1], edges[1:])]
+    if cuts <= 0:
+        raise ValueError("number sections must be larger than 0.")
+    size, extra = divmod(length, int(cuts))
+    return [
+        ary[along(axis, slice(k * size + min(k, extra), (k + 1) * size + min(k + 1, extra)))]
+        for k in counted(int(cuts))
+    ]
+
+
+@implements(np.split)
+def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    if not np.ndim(indices_or_sections) and np.size(ary, axis) % indices_or_sections:
+        raise ValueError("array split does not result in an equal division")
+    return array_split(ary, indices_or_sections, axis)
+
+
+def _splits_along(function: Any, axis: int, least_rank: int) -> None:
+    @implements(function)
+    def split_along(ary: Any, indices_or_sections: Any) -> Any:
+        if np.ndim(ary) < least_rank:
+            raise ValueError("the array has too few dimensions to be split this way")
+        return split(ary, indices_or_sections, min(axis, np.ndim(ary) - 1))
+
+
+_splits_along(np.vsplit, 0, 2)
+_splits_along(np.hsplit, 1, 1)
+_splits_along(np.dsplit, 2, 3)
+
+
+def unstack(x: Any, *, axis: Any = 0) -> Any:
+    return tuple(np.moveaxis(x, axis, 0))
+
+
+if hasattr(np, "unstack"):  # NumPy 2.1
+    implements(np.unstack)(unstack)

@@ -6,19 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.axes import (
-    along,
-    axes_of,
-    axis_of,
-    flat_or_along,
-    picked,
-    resized,
-    upto,
-    volume,
-)
+from srcad.library.numpy.axes import axes_of, flat_or_along, picked, resized, volume
 from srcad.library.numpy.core import accumulate, into, is_known, reduce
 from srcad.library.numpy.inspection import inexact
-from srcad.library.tools import implements, method, static
+from srcad.library.tools import implements, method
 
 
 def converted(a: Any, dtype: Any) -> Any:
@@ -225,22 +216,3 @@ def std(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **options: Any
 ) -> Any:
     return into(out, root(np.var(a, axis, dtype, None, *args, **options)))
-
-
-@implements(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
-    n = static(n, "the order of a difference")
-    if n == 0:
-        return a
-    a = np.asarray(a)
-    if n < 0 or not a.ndim:
-        raise ValueError("diff needs an order that is not negative, and at least one dimension")
-    axis = axis_of(axis, a.ndim)
-    if prepend is not None or append is not None:
-        edge = resized(a.shape, axis, 1)
-        parts = [part for part in (prepend, a, append) if part is not None]
-        a = np.concatenate([p if np.ndim(p) else np.full(edge, p) for p in parts], axis)
-    for _ in upto(n):
-        later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(None, -1))]
-        a = later != earlier if a.dtype.kind == "b" else later - earlier
-    return a

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.axes import upto
-from srcad.library.numpy.core import choose_where, into
-from srcad.library.tools import host, implements, is_sequential, method
+from srcad.library.numpy.axes import along, flat_or_along, on_axis, resized, upto
+from srcad.library.numpy.core import choose_where, into, iota
+from srcad.library.tools import implements, method, operand, refuse
 
 
 @implements(np.where)
@@ -17,7 +17,7 @@ def where(condition: Any, *choices: Any) -> Any:
         return choose_where(condition, choices[0], choices[1])
     if choices:
         raise ValueError("either both or neither of x and y should be given")
-    return nonzero(condition)
+    return np.nonzero(condition)
 
 
 @implements(np.clip)
@@ -41,33 +41,128 @@ def clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> An
     return into(out, np.maximum(a, min) if max is None else np.minimum(np.maximum(a, min), max))
 
 
-@implements(np.flatnonzero)
-def flatnonzero(a: Any) -> Any:
-    mask = np.asarray(a, bool).reshape(-1)
-    if not is_sequential():
-        return host(np.flatnonzero, (mask,), like=((None,), np.intp))
-    positions, count = np.zeros(mask.sum(), np.intp), 0
-    for i in range(len(mask)):
-        if mask[i]:
-            positions[count] = i
-            count += 1
-    return positions
+def as_indices(indices: Any) -> Any:
+    """Integers, where booleans count as 0 and 1 and an empty list is allowed."""
+    values = operand(indices)
+    if np.result_type(values).kind in "iu":
+        return values
+    if np.result_type(values).kind != "b" and np.size(values):
+        raise TypeError("Cannot cast the indices to integers according to the rule 'safe'")
+    return np.intp(values)
+
+
+def bounded(indices: Any, length: Any, mode: str) -> Any:
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError("clipmode must be one of 'clip', 'raise', or 'wrap'")
+    if mode == "raise":
+        return indices
+    return np.mod(indices, length) if mode == "wrap" else np.clip(indices, 0, length - 1)
 
 
 @method(np.ndarray)
-@implements(np.nonzero)
-def nonzero(a: Any) -> Any:
-    mask = np.asarray(a, bool)
-    if not mask.ndim:
-        raise ValueError("Calling nonzero on 0d arrays is not allowed.")
-    if mask.ndim > 1 and not is_sequential():
-        return host(np.nonzero, (mask,), like=[((None,), np.intp)] * mask.ndim)
-    return unravelled(flatnonzero(mask), mask.shape)
+@implements(np.take)
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
+    a, axis = flat_or_along(a, axis)
+    indices = bounded(as_indices(indices), a.shape[axis], mode)
+    taken = a[along(axis, indices)]
+    return into(out, taken if np.ndim(indices) else taken.copy())
 
 
-def unravelled(flat: Any, shape: Any) -> Any:
-    """`np.unravel_index`, for indices that are known to be valid."""
-    indices: tuple[Any, ...] = ()
-    for axis in upto(len(shape))[:0:-1]:
-        flat, indices = flat // shape[axis], (flat % shape[axis], *indices)
-    return (flat, *indices)
+def key_along(shape: Any, indices: Any, axis: int) -> Any:
+    """The key that follows `indices` on one axis, and stays in place on the others."""
+    if indices.dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
+    rank = len(shape)
+    if indices.ndim != rank:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    return tuple([indices if k == axis else on_axis(iota(shape[k]), k, rank) for k in upto(rank)])
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    arr, axis = flat_or_along(arr, axis)
+    return arr[key_along(arr.shape, indices, axis)]
+
+
+@implements(np.compress)
+def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
+    if np.ndim(condition) != 1:
+        raise ValueError("condition must be a 1-d array")
+    return take(a, np.flatnonzero(condition), axis, out)
+
+
+@method(np.ndarray, "compress")
+def compress_method(a: Any, condition: Any, axis: Any = None, out: Any = None) -> Any:
+    return compress(condition, a, axis, out)
+
+
+@implements(np.extract)
+def extract(condition: Any, arr: Any) -> Any:
+    return take(arr, np.flatnonzero(condition))
+
+
+@implements(np.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    if len(condlist) != len(choicelist) or len(condlist) == 0:
+        raise ValueError("there must be as many cases as conditions, and at least one")
+    choices = [operand(choice) for choice in choicelist]
+    result = np.result_type(*choices, default).type(default)
+    for condition, choice in zip(condlist[::-1], choices[::-1]):
+        if np.result_type(condition).kind != "b":
+            raise TypeError("invalid entry in condlist: should be boolean ndarray")
+        result = np.where(condition, choice, result)
+    return result
+
+
+@method(np.ndarray)
+@implements(np.choose)
+def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
+    which = bounded(as_indices(a), len(choices), mode)
+    if np.any((which < 0) | (which >= len(choices))):
+        raise ValueError("invalid entry in choice array")
+    return into(out, select([which == k for k in upto(len(choices))], list(choices), False))
+
+
+@implements(np.delete)
+def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    arr, axis = flat_or_along(arr, axis)
+    kept = np.ones(arr.shape[axis], bool)
+    kept[list(obj) if isinstance(obj, tuple) else obj] = False
+    return take(arr, np.flatnonzero(kept), axis)
+
+
+@implements(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    arr, axis = flat_or_along(arr, axis)
+    length = arr.shape[axis]
+    if isinstance(obj, slice) or np.result_type(obj).kind == "b" or np.ndim(obj) > 1:
+        refuse("cannot insert at these positions", "Give an integer, or a vector of them.")
+    places = as_indices(obj)
+    if np.any((places < -length) | (places > length)):
+        raise IndexError("the index is out of bounds for the axis")
+    places = np.where(places < 0, places + length, places)
+    values = np.array(values, arr.dtype, copy=None, ndmin=arr.ndim)
+    if not places.ndim:
+        values = np.moveaxis(values, 0, axis)
+    if places.size == 1:
+        targets = places.sum() + iota(values.shape[axis])
+    else:
+        places = places.reshape(-1)
+        targets = places + np.argsort(np.argsort(places, kind="stable"))
+    result = np.zeros(resized(arr.shape, axis, length + len(targets)), arr.dtype)
+    is_old = np.ones(length + len(targets), bool)
+    is_old[targets] = False
+    result[along(axis, targets)] = values
+    result[along(axis, is_old)] = arr
+    return result
+
+
+@implements(np.trim_zeros)
+def trim_zeros(filt: Any, trim: str = "fb") -> Any:
+    if not isinstance(filt, np.ndarray) or filt.ndim != 1:
+        refuse("can only trim the zeros of a vector", "Pass a one-dimensional array.")
+    filled = np.flatnonzero(filt)
+    if len(filled) == 0:
+        return filt[:0]
+    start = filled[0] if "f" in trim.lower() else 0
+    return filt[start : filled[-1] + 1] if "b" in trim.lower() else filt[start:]

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.core import is_known
-from srcad.library.tools import implements, method, operand
+from srcad.library.numpy.axes import axis_of
+from srcad.library.numpy.core import iota, is_known
+from srcad.library.numpy.indices import unravelled
+from srcad.library.numpy.selecting import as_indices, bounded, key_along
+from srcad.library.tools import getter, implements, method, operand, refuse
 
 
 @method(np.ndarray)
@@ -24,3 +27,102 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) ->
     if not np.can_cast(np.result_type(src, dst) if is_python_number else src, dst.dtype, casting):
         raise TypeError("cannot cast the source to the destination's dtype by this casting rule")
     dst[...] = src if is_known(where, True) else np.where(where, dst.dtype.type(src), dst)
+
+
+def _write_in_turn(a: Any, positions: Any, values: Any) -> None:
+    """Write at a vector of flat positions, starting the values again when they run out."""
+    if not np.ndim(values):
+        a[unravelled(positions, a.shape)] = values
+    elif np.size(values):
+        a[unravelled(positions, a.shape)] = np.take(values, iota(len(positions)), mode="wrap")
+
+
+@method(np.ndarray)
+@implements(np.put)
+def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    _write_in_turn(a, bounded(np.reshape(as_indices(ind), -1), a.size, mode), v)
+
+
+def _marked(a: Any, mask: Any) -> Any:
+    if np.size(mask) != a.size:
+        raise ValueError("mask and data must be the same size")
+    return np.flatnonzero(mask)
+
+
+@implements(np.place)
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    positions = _marked(arr, mask)
+    if len(positions) and not np.size(vals):
+        raise ValueError("Cannot insert from an empty array!")
+    _write_in_turn(arr, positions, vals)
+
+
+@implements(np.putmask)
+def putmask(a: Any, mask: Any, values: Any) -> None:
+    positions = _marked(a, mask)
+    if np.size(values):
+        a[unravelled(positions, a.shape)] = np.take(values, positions, mode="wrap")
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    if axis is None:
+        arr[unravelled(indices, arr.shape)] = values
+    else:
+        arr[key_along(arr.shape, indices, axis_of(axis, arr.ndim))] = values
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    if a.ndim == 2 and wrap:
+        return _write_in_turn(a, np.arange(0, a.size, a.shape[1] + 1), val)
+    steps = (iota(min(a.shape)),) * 2 if a.ndim == 2 else np.diag_indices_from(a)
+    if not np.ndim(val):
+        a[steps] = val
+    elif np.size(val):
+        a[steps] = np.take(val, steps[0], mode="wrap")
+    return None
+
+
+class FlatIterator:
+    """What `array.flat` gives."""
+
+    def __init__(self, base: Any) -> None:
+        self.base = base
+
+    def __len__(self) -> Any:
+        return self.base.size
+
+    def __iter__(self) -> Any:
+        return (self[i] for i in range(len(self)))
+
+    def __array__(self) -> Any:
+        return self.base.ravel()
+
+    def copy(self) -> Any:
+        return self.base.flatten()
+
+    def __getattr__(self, name: str) -> Any:
+        refuse(f"the attribute `{name}` of `flat` is not supported", "Use `ravel`.")
+
+    def _positions(self, key: Any) -> Any:
+        is_index = key is not ... and not isinstance(key, slice)
+        if is_index and np.result_type(key).kind in "iu":
+            return operand(key)
+        return iota(len(self))[key]
+
+    def __getitem__(self, key: Any) -> Any:
+        base = np.atleast_1d(self.base)
+        return base[unravelled(self._positions(key), base.shape)]
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        base, positions = np.atleast_1d(self.base), self._positions(key)
+        if np.ndim(positions):
+            _write_in_turn(base, positions.reshape(-1), values)
+        else:
+            base[unravelled(positions, base.shape)] = values
+
+
+@getter(np.ndarray, "flat")
+def flat(a: Any) -> Any:
+    return FlatIterator(np.asarray(a))

@@ -1,0 +1,170 @@
+"""`np.einsum`, as contractions of two operands at a time."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+import string
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad import ops
+from srcad.frontend import arrays, iteration, specialising
+from srcad.frontend.trace import trace
+from srcad.ir.nodes import Const, Value
+from srcad.library.numpy.core import as_dtype, into
+from srcad.library.tools import intrinsic
+from srcad.ops.indexing import EVERYTHING
+
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_TYPICAL_EXTENT = 100  # stands for an extent that is not known, when choosing an order
+_SHORT_SUM = 16  # in native code, a fused loop beats a matrix product up to here
+
+
+@dataclasses.dataclass(frozen=True)
+class _Term:
+    """An operand with one letter for each axis."""
+
+    value: Value
+    labels: str
+
+    def extent(self, label: str) -> Value:
+        return ops.dim(self.value, self.labels.index(label))
+
+    def known_extent(self, label: str) -> int | None:
+        return self.value.dims[self.labels.index(label)]
+
+    def arranged(self, labels: str) -> Value:
+        """A view with this order of axes, and length 1 for the labels that it lacks."""
+        moved = ops.transpose(
+            self.value, [self.labels.index(c) for c in labels if c in self.labels]
+        )
+        return ops.index(moved, [EVERYTHING if c in self.labels else None for c in labels])
+
+    def summed(self, needed: Collection[str]) -> _Term:
+        axes = [axis for axis, label in enumerate(self.labels) if label not in needed]
+        if not axes:
+            return self
+        total = ops.cast(ops.reduce("sum", self.value, axes), self.value.dtype)
+        return _Term(total, _among(self.labels, needed))
+
+    def merged(self, batch: str, *groups: str) -> Value:
+        moved = self.arranged(batch + "".join(groups))
+        if all(len(group) == 1 for group in groups):
+            return moved
+        sizes = [math.prod(map(self.extent, group), start=Const(1)) for group in (*batch, *groups)]
+        return ops.reshape(moved, sizes, view=None)
+
+
+def _among(labels: str, others: Collection[str]) -> str:
+    return "".join(label for label in dict.fromkeys(labels) if label in others)
+
+
+def _spelled(operands: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+    """The subscripts as text, and the arrays, from either way of calling."""
+    if isinstance(operands[0], str):
+        return operands[0].replace(" ", ""), operands[1:]
+
+    def text(sublist: Any) -> str:
+        items = specialising.static(tuple(iteration.unpack(sublist)), "a subscript")
+        return "".join("..." if item is ... else _LETTERS[item] for item in items)
+
+    output = f"->{text(operands[-1])}" if len(operands) % 2 else ""
+    return ",".join(map(text, operands[1::2])) + output, operands[:-1:2]
+
+
+def _parsed(subscripts: str, ranks: Sequence[int]) -> tuple[list[str], str]:
+    """The labels of each operand and of the result. Digits take the place of an ellipsis."""
+    left, arrow, output = subscripts.partition("->")
+    specs = left.split(",")
+    if len(specs) != len(ranks) or set((left + output).replace("...", "")) - {*_LETTERS, ","}:
+        raise ValueError(f"the subscripts {subscripts!r} are invalid for these operands")
+    hidden = [rank - len(spec) + 3 if "..." in spec else 0 for spec, rank in zip(specs, ranks)]
+    digits = string.digits[: max(hidden)]
+    inputs = [spec.replace("...", digits[len(digits) - n :]) for spec, n in zip(specs, hidden)]
+    if [len(labels) for labels in inputs] != list(ranks):
+        raise ValueError("an operand's number of dimensions does not match its subscripts")
+    if not arrow:
+        output = "..." + "".join(label for label in _LETTERS if left.count(label) == 1)
+    output = output.replace("...", digits)
+    if output != _among(output, "".join(inputs)) or set(digits) - set(output):
+        raise ValueError("the output's subscripts must be distinct, and come from the inputs")
+    return inputs, output
+
+
+def _require_equal(first: Value, second: Value) -> None:
+    message = "einsum: the dimensions that share a subscript differ in size"
+    ops.require(ops.apply("equal", first, second), ValueError, message)
+
+
+def _diagonal(term: _Term) -> _Term:
+    """The same term with no label repeated."""
+    label = next((c for c in term.labels if term.labels.count(c) > 1), None)
+    if label is None:
+        return term
+    axes = [axis for axis, other in enumerate(term.labels) if other == label]
+    for axis in axes[1:]:
+        _require_equal(term.extent(label), ops.dim(term.value, axis))
+    moved = ops.transpose(term.value, axes + [k for k in range(term.value.ndim) if k not in axes])
+    picked = ops.gather(moved, [ops.arange(term.extent(label))] * len(axes))
+    return _diagonal(_Term(picked, label + term.labels.replace(label, "")))
+
+
+def _contracted(a: _Term, b: _Term, needed: Collection[str]) -> _Term:
+    shared = _among(a.labels, b.labels)
+    batch, inner = _among(shared, needed), _among(shared, set(shared) - set(needed))
+    rows, columns = (_among(t.labels, set(t.labels) - set(shared)) for t in (a, b))
+    labels = batch + rows + columns
+    stretches = any(1 in (a.known_extent(c), b.known_extent(c)) for c in inner)
+    is_short = math.prod(a.known_extent(c) or _TYPICAL_EXTENT for c in inner) <= _SHORT_SUM
+    fuses = trace.is_native and (is_short or (batch and not (rows and columns)))
+    if not inner or stretches or fuses or not (rows or columns):
+        longer = max(a.labels, b.labels, key=len)  # whose order in memory is followed
+        every = _among(longer + labels, labels + inner)
+        return _Term(a.arranged(every) * b.arranged(every), every).summed(labels)
+    for label in inner:
+        _require_equal(a.extent(label), b.extent(label))
+    product = ops.matmul(a.merged(batch, rows, inner), b.merged(batch, inner, columns))
+    if len(rows) != 1 or len(columns) != 1:
+        outer = [*map(a.extent, rows), *map(b.extent, columns)]
+        product = ops.reshape(product, [*ops.shape(product)[:-2], *outer], view=None)
+    return _Term(product, labels)
+
+
+def _needed(terms: Sequence[_Term], used: Sequence[int], output: str) -> str:
+    return output + "".join(term.labels for k, term in enumerate(terms) if k not in used)
+
+
+def _best_pair(terms: Sequence[_Term], output: str) -> tuple[int, int]:
+    """Greedily, the two whose contraction leaves the least data."""
+    extents = {c: t.known_extent(c) or _TYPICAL_EXTENT for t in terms for c in t.labels}
+
+    def growth(pair: tuple[int, int]) -> int:
+        first, second = (terms[k].labels for k in pair)
+        kept = _among(first + second, _needed(terms, pair, output))
+        after, *before = (math.prod(extents[c] for c in part) for part in (kept, first, second))
+        return after - sum(before)
+
+    return min(itertools.combinations(range(len(terms)), 2), key=growth)
+
+
+@intrinsic(np.einsum)
+def einsum(*operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False) -> Any:
+    """`optimize` only chooses an order, which is always done."""
+    subscripts, given = _spelled(operands)
+    values = arrays.common([arrays.strong(arrays.operand(value)) for value in given])
+    if not np.can_cast(values[0].dtype, target := as_dtype(dtype, values[0].dtype)):
+        raise TypeError("einsum: an operand cannot be cast safely to this dtype")
+    inputs, output = _parsed(subscripts, [value.ndim for value in values])
+    terms = [_diagonal(_Term(ops.cast(v, target), labels)) for v, labels in zip(values, inputs)]
+    if len(terms) == 1 and len(output) == len(terms[0].labels) < len(inputs[0]):
+        ops.detached(terms[0].value, values[0], "a diagonal from `np.einsum`")
+    terms = [term.summed(_needed(terms, [k], output)) for k, term in enumerate(terms)]
+    while len(terms) > 1:
+        first, second = pair = _best_pair(terms, output)
+        terms[first] = _contracted(terms[first], terms[second], _needed(terms, pair, output))
+        del terms[second]
+    return into(out, terms[0].arranged(output))

@@ -1,0 +1,142 @@
+"""Element-wise functions that are built from ufuncs, and comparisons of whole arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from srcad.library.numpy.core import into
+from srcad.library.tools import host, implements, method, operand, refuse, static
+from srcad.markers import stop_gradient
+
+
+def _number(x: Any) -> Any:
+    """Like `np.asarray`, but a number becomes a NumPy scalar."""
+    return np.result_type(x).type(x)
+
+
+@method(np.ndarray, "round")
+@implements(np.round, np.around)
+def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    a, digits = _number(a), static(decimals, "the number of decimals")
+    if a.dtype.kind == "c":
+        return into(out, round_(a.real, digits) + 1j * round_(a.imag, digits))
+    if a.dtype.kind in "iu" and digits >= 0:
+        return into(out, a.copy())
+    if digits < 0:
+        return into(out, (np.rint(a / 10.0**-digits) * 10.0**-digits).astype(a.dtype))
+    return into(out, np.rint(a * 10.0**digits) / 10.0**digits if digits else np.rint(a))
+
+
+@implements(np.fix)
+def fix(x: Any, out: Any = None) -> Any:
+    return np.trunc(x, out=out)
+
+
+@implements(np.modf)
+def modf(x: Any) -> Any:
+    x = _number(x) * 1.0
+    whole = np.trunc(x)
+    return np.where(np.isinf(x), 0, np.fmod(x, 1)), whole
+
+
+@implements(np.divmod)
+def divmod_(x1: Any, x2: Any) -> Any:
+    return np.floor_divide(x1, x2), np.remainder(x1, x2)
+
+
+@implements(np.frexp)
+def frexp(x: Any) -> Any:
+    x = _number(x) * 1.0
+    _, exponent = host(np.frexp, (stop_gradient(x),), like=[(x.shape, x.dtype), (x.shape, np.intc)])
+    return np.ldexp(x, -exponent), exponent
+
+
+@method(np.ndarray, "conj", "conjugate")
+def conjugate(a: Any) -> Any:
+    if np.iscomplexobj(a):
+        return complex(np.conjugate(a)) if type(a) is complex else np.conjugate(a)
+    return a
+
+
+@implements(np.angle)
+def angle(z: Any, deg: bool = False) -> Any:
+    z = _number(z)
+    radians = np.arctan2(z.imag, z.real)
+    return radians * (180 / np.pi) if deg else radians
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    """The series near 0 keeps the derivatives accurate, where the quotient's would cancel."""
+    y = np.pi * _number(x)
+    square = y * y
+    series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42 * (1 - square / 72)))
+    return np.where(np.abs(y) < 0.1, series, np.sin(y) / y)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    value = _number(x)
+    if value.dtype.kind == "c":
+        parts = [nan_to_num(part, True, nan, posinf, neginf) for part in (value.real, value.imag)]
+        result = parts[0] + 1j * parts[1]
+    elif value.dtype.kind == "f":
+        number, largest = value.dtype.type, np.finfo(value.dtype).max
+        result = np.where(np.isnan(value), number(nan), value)
+        result = np.where(value == np.inf, number(largest if posinf is None else posinf), result)
+        result = np.where(value == -np.inf, number(-largest if neginf is None else neginf), result)
+    else:
+        result = value.copy()
+    return result if copy or not isinstance(x, np.ndarray) else into(x, result)
+
+
+@implements(np.isposinf)
+def isposinf(x: Any, out: Any = None) -> Any:
+    return np.equal(x, np.inf, out=out)
+
+
+@implements(np.isneginf)
+def isneginf(x: Any, out: Any = None) -> Any:
+    return np.equal(x, -np.inf, out=out)
+
+
+@implements(np.real_if_close)
+def real_if_close(a: Any, tol: Any = 100) -> Any:
+    a = np.asarray(a)
+    if a.dtype.kind != "c":
+        return a
+    limit = np.finfo(a.dtype).eps * tol if tol > 1 else tol
+    return a.real if static(np.all(np.abs(a.imag) < limit), "the dtype of the result") else a
+
+
+@implements(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    x, y = operand(a), operand(b) * 1.0
+    close = ((np.abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y)) | (x == y)
+    return close | (np.isnan(x) & np.isnan(y)) if equal_nan else close
+
+
+@implements(np.allclose)
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    return bool(np.all(isclose(a, b, rtol, atol, equal_nan)))
+
+
+@implements(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    x, y = np.asarray(a1), np.asarray(a2)
+    if x.ndim != y.ndim or x.shape != y.shape:
+        return False
+    return bool(np.all((x == y) | (np.isnan(x) & np.isnan(y)) if equal_nan else x == y))
+
+
+@method(np.ndarray)
+def view(a: Any, dtype: Any = None) -> Any:
+    if not isinstance(a, np.ndarray):  # an array's own call is opaque, so no derivative gets lost
+        return np.asarray(a).view(dtype)[()]
+    if dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != a.dtype:
+        refuse("cannot differentiate the bits of a number", "Use `astype`, `real` and `imag`.")
+    return a[...]

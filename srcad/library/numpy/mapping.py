@@ -1,0 +1,102 @@
+"""Functions that call the user's function on parts of an array."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from srcad.library.numpy.axes import as_tuple, axis_of, merged_last, resized, upto, volume
+from srcad.library.tools import implements, method, refuse
+
+
+@implements(np.apply_along_axis)
+def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    arr = np.asarray(arr)
+    axis = axis_of(axis, arr.ndim)
+    others = resized(arr.shape, axis)
+    if volume(others) == 0:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    rows = merged_last(arr, (axis,))
+    rows = rows if rows.ndim == 2 else rows.reshape(volume(others), arr.shape[axis])
+    results = np.array([np.array(func1d(row, *args, **kwargs)) for row in rows])
+    added = upto(results.ndim - 1)
+    results = results.reshape(others + results.shape[1:])
+    return np.moveaxis(results, [len(others) + k for k in added], [axis + k for k in added])
+
+
+@implements(np.apply_over_axes)
+def apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
+    a = np.asarray(a)
+    for axis in as_tuple(axes):
+        result = func(a, axis_of(axis, a.ndim))
+        a = result if result.ndim == a.ndim else np.expand_dims(result, axis)
+    return a
+
+
+@implements(np.fromfunction)
+def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    return function(*[np.full(shape, line) for line in np.indices(shape, dtype, True)], **kwargs)
+
+
+@implements(np.fromiter)
+def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
+    items = []
+    if count != 0:
+        for item in iter:
+            items.append(item)
+            if len(items) == count:
+                break
+    if len(items) < count:
+        raise ValueError("iterator too short")
+    return np.array(items, dtype)
+
+
+@implements(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+    x = np.asarray(x)
+    if not np.iterable(condlist) or (x.ndim and not np.ndim(condlist[0])):
+        condlist = [condlist]
+    conditions = [np.asarray(condition, bool) for condition in condlist]
+    if len(funclist) == len(conditions) + 1:
+        conditions.append(np.asarray(~np.any(conditions, axis=0)))
+    result, values = np.zeros(x.size, x.dtype), x.reshape(-1)
+    for condition, piece in zip(conditions, funclist, strict=True):
+        chosen = condition.reshape(-1)
+        if not callable(piece):
+            result[chosen] = piece
+        elif chosen.any():
+            result[chosen] = piece(values[chosen], *args, **kw)
+    return result.reshape(x.shape)
+
+
+def _mapped(function: Any, otypes: Any, excluded: Any, args: Any, kwargs: Any) -> Any:
+    """Calls `function` with Python numbers, once for each entry of the broadcast arguments."""
+    given = dict(enumerate(args)) | kwargs
+    names = [name for name in given if name not in excluded]
+    shape = np.broadcast_shapes(*[np.shape(given[name]) for name in names])
+    columns = {name: np.full(shape, given[name]).reshape(-1) for name in names}
+    if otypes is None and volume(shape) == 0:
+        raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+
+    def entry(i: Any) -> Any:
+        values = given | {name: columns[name][i].item() for name in names}
+        result = function(*[values[k] for k in upto(len(args))], **{k: values[k] for k in kwargs})
+        if np.ndim(result):
+            refuse("can only vectorize a function that returns one number", "Write the loop out.")
+        return result
+
+    results = np.array([entry(i) for i in range(volume(shape))], otypes and otypes[0])
+    return results.reshape(shape)
+
+
+@implements(np.vectorize)
+def vectorize(pyfunc: Any, otypes: Any = None, *, excluded: Any = ()) -> Any:
+    return lambda *args, **kwargs: _mapped(pyfunc, otypes, excluded, args, kwargs)
+
+
+@method(np.vectorize, "__call__")
+def call_vectorized(self: Any, *args: Any, **kwargs: Any) -> Any:
+    if self.signature is not None:
+        refuse("cannot differentiate `np.vectorize` with a signature", "Write the loop out.")
+    return _mapped(self.pyfunc, self.otypes, self.excluded, args, kwargs)

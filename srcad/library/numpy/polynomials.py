@@ -1,0 +1,182 @@
+"""Polynomials whose highest coefficient comes first. Those of `np.polynomial` are in `series`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from srcad.errors import UnsupportedError
+from srcad.library.numpy.axes import upto
+from srcad.library.numpy.core import iota
+from srcad.library.tools import implements, method, refuse
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    p, x = _coefficients(p), np.asarray(x)[()]
+    total = np.zeros(np.broadcast_shapes(p.shape[1:], x.shape), np.result_type(p, x))[()]
+    for coefficient in p:
+        total = total * x + coefficient
+    return total
+
+
+def _coefficients(p: Any) -> Any:
+    if isinstance(p, Poly1d):
+        return p.terms
+    return np.asarray(p.coeffs if isinstance(p, np.poly1d) else p)
+
+
+def _like(result: Any, *given: Any) -> Any:
+    is_object = any([isinstance(p, (Poly1d, np.poly1d)) for p in given])
+    return Poly1d(result) if is_object else result
+
+
+@implements(np.polyder)
+def polyder(p: Any, m: Any = 1) -> Any:
+    if m < 0:
+        raise ValueError("Order of derivative must be positive (see polyint)")
+    terms = _coefficients(p)
+    for _ in upto(m):
+        terms = terms[:-1] * iota(len(terms))[:0:-1]
+    return _like(terms, p)
+
+
+@implements(np.polyint)
+def polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
+    if m < 0:
+        raise ValueError("Order of integral must be positive (see polyder)")
+    terms, constants = _coefficients(p), np.atleast_1d(0.0 if k is None else k)
+    if len(constants) != 1 and len(constants) < m:
+        raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
+    for step in upto(m):
+        constant = constants[step % len(constants)]
+        terms = np.append(terms / (len(terms) - iota(len(terms))), constant)
+    return _like(terms, p)
+
+
+def _aligned(a1: Any, a2: Any) -> Any:
+    first, second = np.atleast_1d(_coefficients(a1), _coefficients(a2))
+    length = max(len(first), len(second))
+    return np.pad(first, (length - len(first), 0)), np.pad(second, (length - len(second), 0))
+
+
+@implements(np.polyadd)
+def polyadd(a1: Any, a2: Any) -> Any:
+    return _like(np.add(*_aligned(a1, a2)), a1, a2)
+
+
+@implements(np.polysub)
+def polysub(a1: Any, a2: Any) -> Any:
+    return _like(np.subtract(*_aligned(a1, a2)), a1, a2)
+
+
+def _untrimmed(terms: Any) -> Any:
+    """NumPy drops leading zeros, which would drop their derivatives too."""
+    if len(terms) > 1 and terms[0] == 0:
+        raise UnsupportedError("a leading coefficient is 0, so the degree is about to change")
+    return terms
+
+
+@implements(np.polymul)
+def polymul(a1: Any, a2: Any) -> Any:
+    product = _like(np.convolve(_coefficients(a1), _coefficients(a2)), a1, a2)
+    return product if isinstance(product, Poly1d) else _untrimmed(product)
+
+
+@implements(np.poly)
+def poly(seq_of_zeros: Any) -> Any:
+    zeros = np.atleast_1d(seq_of_zeros)
+    if zeros.ndim != 1 or zeros.dtype.kind != "f":
+        refuse("can only differentiate `np.poly` of real zeros", "Multiply the factors out.")
+    terms = np.zeros(len(zeros) + 1, zeros.dtype)
+    terms[0] = 1
+    for zero in zeros:
+        terms[1:] -= zero * terms[:-1]
+    return terms
+
+
+@implements(np.polyfit)
+def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> Any:
+    x, y = np.asarray(x) + 0.0, np.asarray(y) + 0.0
+    if deg < 0:
+        raise ValueError("expected deg >= 0")
+    if x.ndim != 1 or y.ndim not in (1, 2) or len(x) != len(y) or len(x) == 0:
+        raise TypeError("expected a vector x that is not empty, and one row of y for each entry")
+    design = np.vander(x, int(deg) + 1)
+    if w is not None:
+        design, y = (design.T * w).T, (y.T * w).T
+    scale = np.sqrt((design * design).sum(0))
+    cutoff = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
+    return (np.linalg.lstsq(design / scale, y, cutoff)[0].T / scale).T
+
+
+class Poly1d:
+    """What `np.poly1d` makes inside a function. It keeps its leading zeros."""
+
+    def __init__(self, terms: Any) -> None:
+        self.terms = terms
+
+    def __call__(self, val: Any) -> Any:
+        return polyval(self, val)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("coeffs", "coefficients", "coef", "c"):
+            return _untrimmed(self.terms)
+        if name in ("order", "o"):
+            return len(_untrimmed(self.terms)) - 1
+        if name in ("roots", "r"):
+            return np.roots(self.terms)
+        refuse(f"the attribute `{name}` of a `poly1d` is not supported", "Use its coefficients.")
+
+    def __array__(self) -> Any:
+        return self.coeffs
+
+    def __getitem__(self, power: Any) -> Any:
+        return self.terms[-1 - power] if 0 <= power < len(self.terms) else self.terms.dtype.type(0)
+
+    def __add__(self, other: Any) -> Any:
+        return polyadd(self, other)
+
+    def __radd__(self, other: Any) -> Any:
+        return polyadd(other, self)
+
+    def __sub__(self, other: Any) -> Any:
+        return polysub(self, other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return polysub(other, self)
+
+    def __mul__(self, other: Any) -> Any:
+        return polymul(self, other)
+
+    def __rmul__(self, other: Any) -> Any:
+        return polymul(other, self)
+
+    def __neg__(self) -> Any:
+        return Poly1d(-self.terms)
+
+    def __truediv__(self, other: Any) -> Any:
+        if not np.isscalar(other):
+            refuse("can only divide a `poly1d` by a number")
+        return Poly1d(self.terms / other)
+
+    def __pow__(self, power: Any) -> Any:
+        product = Poly1d(np.ones(1, int))
+        for _ in upto(power):
+            product = product * self
+        return product
+
+    def deriv(self, m: Any = 1) -> Any:
+        return polyder(self, m)
+
+    def integ(self, m: Any = 1, k: Any = 0) -> Any:
+        return polyint(self, m, k)
+
+
+@implements(np.poly1d)
+def poly1d(c_or_r: Any, r: bool = False) -> Any:
+    return Poly1d(np.poly(c_or_r) if r else np.atleast_1d(_coefficients(c_or_r)))
+
+
+method(np.poly1d, "__call__")(polyval)

@@ -1,0 +1,189 @@
+"""Functions of sampled data: differences, integrals, interpolation and convolution."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from srcad.library.numpy.axes import along, axes_of, axis_of, on_axis, resized, upto
+from srcad.library.numpy.inspection import inexact
+from srcad.library.numpy.products import conjugated
+from srcad.library.tools import add_rule, host, implements, is_native, refuse, static
+
+
+@implements(np.diff)
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+    n = static(n, "the order of a difference")
+    if n == 0:
+        return a
+    a = np.asarray(a)
+    if n < 0 or not a.ndim:
+        raise ValueError("diff needs an order that is not negative, and at least one dimension")
+    axis = axis_of(axis, a.ndim)
+    if prepend is not None or append is not None:
+        edge = resized(a.shape, axis, 1)
+        parts = [part for part in (prepend, a, append) if part is not None]
+        a = np.concatenate([p if np.ndim(p) else np.full(edge, p) for p in parts], axis)
+    for _ in upto(n):
+        later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(None, -1))]
+        a = later != earlier if a.dtype.kind == "b" else later - earlier
+    return a
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    steps = diff(np.reshape(ary, -1))
+    parts = [part for part in (to_begin, steps, to_end) if part is not None]
+    return np.concatenate(parts, None, dtype=steps.dtype)
+
+
+def _parabola_slope(f: Any, first: Any, second: Any, at: int) -> Any:
+    """The slope at one of three points, given their values and the two gaps between them."""
+    before, after = (f[1] - f[0]) / first, (f[2] - f[1]) / second
+    bend = (after - before) / (first + second)
+    return (before - bend * first, before + bend * first, after + bend * second)[at]
+
+
+def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
+    """`np.gradient` along the first axis."""
+    if len(f) <= edge_order:
+        raise ValueError("Shape of array too small to calculate a numerical gradient")
+    slopes = np.zeros(f.shape, f.dtype)
+    if np.ndim(spacing):
+        if np.shape(spacing) != f.shape[:1]:
+            raise ValueError("distances must be scalars, or match the length of the dimension")
+        gaps = on_axis(diff(inexact(spacing)), 0, f.ndim)
+        slopes[1:-1] = _parabola_slope((f[:-2], f[1:-1], f[2:]), gaps[:-1], gaps[1:], 1)
+    else:
+        gaps = (spacing, spacing)
+        slopes[1:-1] = (f[2:] - f[:-2]) / (2.0 * spacing)
+    if edge_order == 1:
+        slopes[0], slopes[-1] = (f[1] - f[0]) / gaps[0], (f[-1] - f[-2]) / gaps[-1]
+    else:
+        slopes[0] = _parabola_slope(f, gaps[0], gaps[1], 0)
+        slopes[-1] = _parabola_slope(f[-3:], gaps[-2], gaps[-1], 2)
+    return slopes
+
+
+@implements(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    f, order = inexact(f), static(edge_order, "`edge_order`")
+    axes = axes_of(axis, f.ndim)
+    spacings = varargs or (1.0,)
+    if len(spacings) == 1 and not np.ndim(spacings[0]):
+        spacings = spacings * len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError("invalid number of arguments")
+    if order > 2:
+        raise ValueError("'edge_order' greater than 2 not supported")
+    slopes = [_slopes(f.swapaxes(0, k), h, order).swapaxes(0, k) for k, h in zip(axes, spacings)]
+    return slopes[0] if len(axes) == 1 else tuple(slopes)
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    y = np.asarray(y)
+    k = axis_of(axis, y.ndim)
+    if x is not None:
+        dx = on_axis(diff(x), k, y.ndim) if np.ndim(x) == 1 else diff(x, axis=axis)
+    return (dx * (y[along(k, slice(1, None))] + y[along(k, slice(-1))]) / 2.0).sum(axis)
+
+
+@implements(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Any:
+    p = np.asarray(p)
+    if np.result_type(p, period).kind != "f":
+        refuse("integers need no derivative")
+    steps, half = diff(p, axis=axis), period / 2
+    wrapped = np.mod(steps + half, period) - half
+    wrapped = np.where((wrapped == -half) & (steps > 0), wrapped + period, wrapped)
+    jumps = np.where(np.abs(steps) < (half if discont is None else discont), 0, wrapped - steps)
+    result = p.astype(np.result_type(p, period))
+    result[along(axis_of(axis, p.ndim), slice(1, None))] += jumps.cumsum(axis)
+    return result
+
+
+@implements(np.interp)
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    x, xp = np.float64(x), np.float64(xp)
+    number = np.complex128 if np.iscomplexobj(fp) else np.float64
+    fp = number(fp)
+    if xp.ndim != 1 or fp.shape != xp.shape or len(xp) == 0:
+        raise ValueError("xp and fp must be vectors of the same length, and not empty")
+    if period is not None:
+        if period == 0:
+            raise ValueError("period must be a non-zero value")
+        x, xp = x % abs(period), xp % abs(period)
+        order = np.argsort(xp)
+        xp, fp = xp[order], fp[order]
+        xp = np.concatenate([xp[-1:] - abs(period), xp, xp[:1] + abs(period)])
+        return interp(x, xp, np.concatenate([fp[-1:], fp, fp[:1]]))
+    upper = np.minimum(np.maximum(np.searchsorted(xp, x, "right"), 1), len(xp) - 1)
+    x0, x1, f0, f1 = xp[upper - 1], xp[upper], fp[upper - 1], fp[upper]
+    line = (f1 - f0) / (x1 - x0) * (x - x0) + f0
+    fallback = np.where(x == x1, f1, np.where(x == x0, f0, f0 + f1))  # no gap, or infinite values
+    inside = np.where(np.isnan(line) & (x == x), fallback, line)
+    inside = np.where(x > xp[-1], fp[-1] if right is None else number(right), inside)
+    return np.where(x < xp[0], fp[0] if left is None else number(left), inside)
+
+
+def _sliding_products(a: Any, v: Any) -> Any:
+    """`a[i : i + len(v)] @ v` wherever it fits, for vectors of one dtype."""
+    count = len(a) - len(v) + 1
+    if not is_native():
+        return host(np.correlate, (a, conjugated(v)), like=((count,), a.dtype))
+    result = np.zeros(count, a.dtype)
+    if len(v) <= count:
+        for k in range(len(v)):
+            result += a[k : k + count] * v[k]
+    else:
+        for i in range(count):
+            result[i] = a[i : i + len(v)] @ v
+    return result
+
+
+def _sliding_products_vjp(d_out: Any, out: Any, a: Any, v: Any) -> Any:
+    return _sliding_products(np.pad(d_out, len(v) - 1), v[::-1]), _sliding_products(a, d_out)
+
+
+def _sliding_products_jvp(tangents: Any, out: Any, a: Any, v: Any) -> Any:
+    d_a, d_v = tangents
+    return _sliding_products(d_a, v) + _sliding_products(a, d_v)
+
+
+add_rule(_sliding_products, vjp=_sliding_products_vjp, jvp=_sliding_products_jvp)
+
+
+def _vectors(a: Any, v: Any) -> Any:
+    a, v = np.atleast_1d(a, v)
+    if a.ndim > 1 or v.ndim > 1 or len(a) == 0 or len(v) == 0:
+        raise ValueError("the operands must be vectors, and not empty")
+    return a.astype(np.result_type(a, v), copy=False), v.astype(np.result_type(a, v), copy=False)
+
+
+def _convolved(a: Any, v: Any, mode: str, leans_right: Any) -> Any:
+    """`leans_right` says which end of an even overlap the mode 'same' keeps."""
+    if mode not in ("full", "same", "valid"):
+        raise ValueError("mode must be one of 'valid', 'same', or 'full'")
+    if len(v) > len(a):
+        a, v = v, a
+    overhang = len(v) - 1
+    if mode != "valid":
+        after = overhang if mode == "full" else (overhang + int(leans_right)) // 2
+        a = np.pad(a, (overhang if mode == "full" else overhang - after, after))
+    return _sliding_products(a, v[::-1])
+
+
+@implements(np.convolve)
+def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    a, v = _vectors(a, v)
+    return _convolved(a, v, mode, False)
+
+
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    a, v = _vectors(a, v)
+    return _convolved(a, conjugated(v)[::-1], mode, len(v) > len(a))

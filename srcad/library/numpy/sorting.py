@@ -1,0 +1,115 @@
+"""Sorting and searching. NumPy finds the order, and the entries are then gathered by it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from srcad.library.numpy.axes import flat_or_along
+from srcad.library.tools import (
+    host,
+    implements,
+    is_sequential,
+    method,
+    operand,
+    portable,
+    refuse,
+)
+from srcad.markers import stop_gradient
+
+
+@method(np.ndarray)
+@implements(np.argsort)
+def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    a, axis = flat_or_along(a, axis)
+    options = {"kind": "stable" if stable else kind} if stable or kind else None
+    return host(np.argsort, (a, axis), options, like=(a.shape, np.intp))
+
+
+@implements(np.sort)
+def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    a, axis = flat_or_along(a, axis)
+    return np.take_along_axis(a, argsort(a, axis, kind, stable=stable), axis)
+
+
+@method(np.ndarray, "sort")
+def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
+    a[...] = sort(a, int(axis), kind, stable=stable)
+
+
+@portable
+def partition_order(a: Any, kth: Any, axis: int) -> Any:
+    """`np.argpartition` is free to arrange each side differently from `np.partition`."""
+    ranks = np.argsort(np.argsort(np.partition(a, kth, axis), axis), axis)
+    return np.take_along_axis(np.argsort(a, axis), ranks, axis)
+
+
+@implements(np.partition)
+def partition(a: Any, kth: Any, axis: Any = -1) -> Any:
+    a, axis = flat_or_along(a, axis)
+    order = host(partition_order, (a, kth, axis), like=(a.shape, np.intp))
+    return np.take_along_axis(a, order, axis)
+
+
+@method(np.ndarray, "partition")
+def partition_in_place(a: Any, kth: Any, axis: Any = -1) -> None:
+    a[...] = partition(a, kth, int(axis))
+
+
+@method(np.ndarray)
+@implements(np.argpartition)
+def argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
+    a, axis = flat_or_along(a, axis)
+    return host(np.argpartition, (a, kth, axis), like=(a.shape, np.intp))
+
+
+def _precedes(x: Any, y: Any) -> Any:
+    """The order of `np.sort`, which puts NaN last."""
+    return (x < y) | ((y != y) & (x == x))
+
+
+def _bisect(a: Any, value: Any, side: str) -> Any:
+    low, high = 0, len(a)
+    while low < high:
+        middle = (low + high) >> 1
+        if _precedes(a[middle], value) if side == "left" else not _precedes(value, a[middle]):
+            low = middle + 1
+        else:
+            high = middle
+    return np.intp(low)
+
+
+@method(np.ndarray)
+@implements(np.searchsorted)
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+    a = np.asarray(a) if sorter is None else np.take(a, sorter)
+    v = operand(v) if np.ndim(v) else np.asarray(v)[()]
+    if a.ndim != 1 or side not in ("left", "right"):
+        raise ValueError("searchsorted needs a vector, and a side of 'left' or 'right'")
+    if not is_sequential() or np.result_type(a, v).kind == "c":
+        return host(np.searchsorted, (a, v, side), like=(v.shape, np.intp))
+    if not v.ndim:
+        return _bisect(a, v, side)
+    values, places = v.reshape(-1), np.zeros(v.size, np.intp)
+    for i in range(len(values)):
+        places[i] = _bisect(a, values[i], side)
+    return places.reshape(v.shape)
+
+
+@implements(np.unique)
+def unique(
+    ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False
+) -> Any:
+    """Of equal entries, the first stands for all."""
+    ar = np.asarray(ar)
+    if ar.dtype.kind not in "fc":
+        refuse("integers need no derivative")
+    flat, vector = ar.reshape(-1), ((None,), np.intp)
+    like = [((None,), ar.dtype), vector, vector, vector]
+    _, first, inverse, counts = host(np.unique, (stop_gradient(flat), True, True, True), like=like)
+    wanted = (return_index, return_inverse, return_counts)
+    extras = [
+        part for part, given in zip((first, inverse.reshape(ar.shape), counts), wanted) if given
+    ]
+    return (flat[first], *extras) if extras else flat[first]

@@ -1,0 +1,226 @@
+"""Weighted means, order statistics, correlations and histograms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from srcad.library.numpy.axes import axes_of, key_with, merged_last, upto
+from srcad.library.numpy.core import add_at, into
+from srcad.library.numpy.inspection import inexact
+from srcad.library.numpy.products import conjugated
+from srcad.library.numpy.selecting import as_indices
+from srcad.library.tools import implements, operand, refuse, static
+
+
+@implements(np.average)
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = False
+) -> Any:
+    a = np.asarray(a)
+    if weights is None:
+        mean = a.mean(axis, keepdims=keepdims)
+        total = mean.dtype.type(a.size / mean.size) if returned else None
+    else:
+        w = _aligned(np.asarray(weights), a, axis)
+        dtype = np.result_type(a, w) if a.dtype.kind in "fc" else np.result_type(a, w, np.float64)
+        total = w.sum(axis, dtype, keepdims=keepdims)
+        if np.any(total == 0):
+            raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+        mean = np.multiply(a, w, dtype=dtype).sum(axis, keepdims=keepdims) / total
+    return (mean, np.full(mean.shape, total)[()]) if returned else mean
+
+
+def _aligned(weights: Any, a: Any, axis: Any) -> Any:
+    if weights.ndim == a.ndim and weights.shape == a.shape:
+        return weights
+    if axis is None:
+        raise TypeError("Axis must be specified when shapes of a and weights differ.")
+    axes = axes_of(axis, a.ndim)
+    if weights.shape != tuple([a.shape[k] for k in axes]):
+        raise ValueError("Shape of weights must be consistent with shape of a along the axis.")
+    return np.moveaxis(weights[(..., *(None,) * (a.ndim - len(axes)))], upto(len(axes)), axes)
+
+
+# The plotting positions of Hyndman and Fan's continuous methods.
+_ALPHA_AND_BETA = (
+    ("interpolated_inverted_cdf", 0, 1),
+    ("hazen", 0.5, 0.5),
+    ("weibull", 0, 0),
+    ("median_unbiased", 1 / 3, 1 / 3),
+    ("normal_unbiased", 3 / 8, 3 / 8),
+)
+_ROUNDINGS = (("lower", np.floor), ("higher", np.ceil), ("nearest", np.rint))
+
+
+def _fractional_rank(count: Any, q: Any, method: str) -> Any:
+    if method == "linear":
+        return (count - 1) * q
+    if method == "midpoint":
+        return 0.5 * (np.floor((count - 1) * q) + np.ceil((count - 1) * q))
+    if method == "inverted_cdf":
+        return np.ceil(count * q - 1)
+    for name, rounding in _ROUNDINGS:
+        if method == name:
+            return rounding((count - 1) * q)
+    for name, alpha, beta in _ALPHA_AND_BETA:
+        if method == name:
+            return count * q + (alpha + q * (1 - alpha - beta)) - 1
+    refuse(f"cannot differentiate the quantile method {method!r}", "Use 'linear'.")
+
+
+def _ranked(rows: Any, rank: Any) -> Any:
+    """`rows[..., rank]`, where the last axes of `rank` go with the other axes of `rows`."""
+    lines = np.indices(rows.shape[:-1], sparse=True)
+    return rows[(*lines, rank.astype(np.intp))]
+
+
+def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: Any, skips_nan: bool) -> Any:
+    a, q = np.asarray(a), operand(q)
+    if a.dtype.kind == "c":
+        refuse("complex numbers have no order", "Use their absolute values or real parts.")
+    if not np.all((q >= 0) & (q <= 1)):
+        raise ValueError("Quantiles must be in the range [0, 1]")
+    axes = axes_of(axis, a.ndim)
+    rows = np.sort(merged_last(a, axes))
+    count = (rows == rows).sum(-1) if skips_nan else rows.shape[-1]
+    levels = np.asarray(q, np.float64)[(..., *(None,) * (rows.ndim - 1))]
+    last = np.maximum(count - 1, 0)
+    rank = _fractional_rank(count, levels, method)
+    below = np.floor(rank)
+    result = _ranked(rows, np.clip(below, 0, last))
+    if method not in ("lower", "higher", "nearest", "inverted_cdf"):
+        above = _ranked(rows, np.clip(below + 1, 0, last))
+        share = (rank - below).astype(np.result_type(inexact(a), q))
+        gap = above - result
+        result = np.where(share < 0.5, result + gap * share, above - gap * (1 - share))
+    if a.dtype.kind == "f" and not skips_nan:
+        result = np.where(np.isnan(rows[..., -1]), np.nan, result)
+    return result[(..., *key_with(None, axes, a.ndim))] if keepdims else result
+
+
+def _quantile_function(function: Any, whole: int, skips_nan: bool) -> None:
+    @implements(function)
+    def quantile(
+        a: Any,
+        q: Any,
+        axis: Any = None,
+        out: Any = None,
+        overwrite_input: bool = False,  # only permits what would then be undefined
+        method: str = "linear",
+        keepdims: Any = False,
+    ) -> Any:
+        level = q if whole == 1 else operand(q) / whole
+        return into(out, _quantiles(a, level, axis, method, keepdims, skips_nan))
+
+
+_quantile_function(np.quantile, 1, False)
+_quantile_function(np.percentile, 100, False)
+_quantile_function(np.nanquantile, 1, True)
+_quantile_function(np.nanpercentile, 100, True)
+
+
+def _median_function(function: Any, skips_nan: bool) -> None:
+    @implements(function)
+    def median(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        overwrite_input: bool = False,
+        keepdims: Any = False,
+    ) -> Any:
+        a = inexact(a)
+        axes = axes_of(axis, a.ndim)
+        rows = np.sort(merged_last(a, axes))
+        if rows.shape[-1] == 0:
+            rows = np.full((*rows.shape[:-1], 1), np.nan, a.dtype)
+        count = (rows == rows).sum(-1) if skips_nan else np.intp(rows.shape[-1])
+        middle = (_ranked(rows, (count - 1) // 2) + _ranked(rows, count // 2)) / 2
+        middle = middle if skips_nan else np.where(np.isnan(rows[..., -1]), np.nan, middle)
+        return into(out, middle[key_with(None, axes, a.ndim)] if keepdims else middle)
+
+
+_median_function(np.median, False)
+_median_function(np.nanmedian, True)
+
+
+def _variables(m: Any, rowvar: bool, dtype: Any) -> Any:
+    if np.ndim(m) > 2:
+        raise ValueError("the observations have more than 2 dimensions")
+    rows = np.array(m, dtype, copy=None, ndmin=2)
+    return rows if rowvar or np.ndim(m) < 2 else rows.T
+
+
+@implements(np.cov)
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Any = None,
+    fweights: Any = None,
+    aweights: Any = None,
+    *,
+    dtype: Any = None,
+) -> Any:
+    given = [np.asarray(part) for part in (m, y) if part is not None]
+    dtype = np.result_type(*given, np.float64) if dtype is None else dtype
+    x = np.concatenate([_variables(part, rowvar, dtype) for part in given])
+    ddof = (0 if bias else 1) if ddof is None else ddof
+    if fweights is None and aweights is None:
+        centred = x - x.mean(1, keepdims=True)
+        weighted, freedom = centred, x.shape[1] - ddof
+    else:
+        reliability = 1.0 if aweights is None else np.asarray(aweights, float)
+        weights = reliability * (1.0 if fweights is None else np.asarray(fweights, float))
+        if np.any(weights < 0):
+            raise ValueError("weights cannot be negative")
+        centred = x - average(x, 1, weights, keepdims=True)
+        weighted = centred * weights
+        freedom = weights.sum() - ddof * (weights * reliability).sum() / weights.sum()
+    products = centred @ conjugated(weighted.T)
+    result = (products / np.maximum(freedom, 0)).astype(products.dtype, copy=False)
+    if len(given) == 2 and (given[0].ndim < 2 or given[1].ndim < 2):
+        return result
+    return result[0, 0] if static(len(x) == 1, "the rank of the result") else result
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
+    c = cov(x, y, rowvar, dtype=dtype)
+    if not c.ndim:
+        return c / c
+    deviations = np.sqrt(np.diag(c).real)
+    scaled = c / deviations[:, None] / deviations
+    return scaled if scaled.dtype.kind == "c" else np.clip(scaled, -1, 1)
+
+
+@implements(np.bincount)
+def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    labels = np.asarray(as_indices(x), np.intp)
+    if labels.ndim != 1 or minlength < 0 or np.any(labels < 0):
+        raise ValueError("bincount needs a vector of labels, and nothing may be negative")
+    if weights is not None and np.shape(weights) != labels.shape:
+        raise ValueError("The weights and list don't have the same length.")
+    length = max(int(labels.max(initial=-1)) + 1, int(minlength))
+    totals = np.zeros(length, np.intp if weights is None else np.float64)
+    add_at(totals, labels, 1 if weights is None else weights)
+    return totals
+
+
+@implements(np.histogram)
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    if weights is None or isinstance(bins, str):
+        refuse("counts have no derivative", "Give explicit `bins`, or `weights`.")
+    values, weights = np.reshape(a, -1), np.reshape(weights, -1)
+    edges = np.asarray(bins) if np.ndim(bins) else np.histogram_bin_edges(values, bins, range)
+    if np.any(edges[:-1] > edges[1:]) or len(weights) != len(values):
+        raise ValueError("`bins` must increase, and `weights` must have the shape of `a`")
+    cells = np.searchsorted(edges, values, "right") - (values == edges[-1])
+    totals = np.zeros(len(edges) + 1, weights.dtype)  # with one for each side outside the bins
+    add_at(totals, cells, weights)
+    inside = totals[1:-1]
+    return (inside / np.diff(edges).astype(float) / inside.sum() if density else inside), edges
