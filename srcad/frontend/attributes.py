@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import sys
 import types
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -167,6 +168,8 @@ def _from_module(module: types.ModuleType, name: str) -> Any:
         "cupy",
     ):
         found = getattr(module, name, UNBOUND)
+        if found is UNBOUND and module is np and name == "get_array_module":
+            found = getattr(sys.modules.get("cupy"), name, UNBOUND)  # `cupy` is read as `np`
         return found if found is UNBOUND else outside.lift_constant(registry.canonical(found))
     variables = outside.variables_of(trace.signature.constant(vars(module)))
     found = _field(variables, name)
