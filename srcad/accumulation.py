@@ -53,7 +53,8 @@ def _check(holder: Any, buffer: Any, term: Any, name: str) -> None:
         raise ValueError(f"`{name}` must be on the same device as the arguments")
     if buffer.shape != term.shape or buffer.dtype.kind != "f":
         raise ValueError(
-            f"`{name}` is {buffer.dtype}{list(buffer.shape)}, but its gradient is {term.dtype}{list(term.shape)}"
+            f"`{name}` is {buffer.dtype}{list(buffer.shape)}, but its gradient is "
+            f"{term.dtype}{list(term.shape)}"
         )
     if not getattr(buffer.flags, "writeable", True):
         raise ValueError(f"`{name}` is read-only")

@@ -26,7 +26,8 @@ def _checked(backend: str) -> str:
 def _callable(f: Any) -> Function:
     if not callable(f):
         raise TypeError(
-            f"expected a function to transform, not {type(f).__name__}; options go by keyword, as in `@grad(argnums=1)`"
+            f"expected a function to transform, not {type(f).__name__}; options go by keyword, as "
+            "in `@grad(argnums=1)`"
         )
     return f  # type: ignore[no-any-return]
 
@@ -110,7 +111,7 @@ def jacobian(
 
 
 def hessian(f: Function, argnums: Argnums = 0, *, backend: str = "auto") -> Transformed:
-    """A function that returns the second derivatives of `f`, in the shape `arg.shape + arg.shape`."""
+    """A function that returns the second derivatives of `f`, shaped `arg.shape + arg.shape`."""
     return Transformed(_callable(f), ("hessian", _selection(argnums)), _checked(backend))
 
 
@@ -122,7 +123,7 @@ def hvp(f: Function, *, backend: str = "auto") -> Transformed:
 def jvp(
     f: Function, primals: Sequence[Any], tangents: Sequence[Any], *, backend: str = "auto"
 ) -> tuple[Any, Any]:
-    """`f(*primals)` and its derivative along `tangents`, in which None marks a constant argument."""
+    """`f(*primals)` and its derivative along `tangents`, where None marks a constant."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("primals and tangents must be tuples, with one entry for each argument")
     dispatcher = dispatch.shared("jvp", (), _checked(backend), pullbacks.family(_callable(f)))

@@ -21,7 +21,8 @@ from srcad.frontend.trace import Hints
 from srcad.signature import Path, is_device_array, same_value
 from srcad_codegen import loader
 
-Args, Kwargs = tuple[Any, ...], dict[str, Any]
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
 BACKENDS = ("auto", "numpy", "c", "cuda")
 MAX_VARIANTS = 64  # signatures kept for one function; the least recently used goes first
 MAX_SURPRISES = 200  # recompilations within one call
@@ -182,7 +183,7 @@ class Dispatcher:
         if _uses_device(traced) and target != "cuda":
             if self.backend != "auto":
                 raise BackendError(
-                    f'backend="{target}" cannot run on CuPy arrays: use "cuda" or "auto", or `cupy.asnumpy`'
+                    f'backend="{target}" cannot run on CuPy arrays: use "cuda" or "auto"'
                 )
             return self._add(args, kwargs, hints, "cuda")
         is_opaque = any(op.attrs.get("effect") == "opaque" for op in traced.function.body.walk())
@@ -221,7 +222,8 @@ def _uses_device(traced: Traced) -> bool:
     on_device = [step for step in arrays if is_device_array(step.example)]
     if on_device and any(step.is_argument and step not in on_device for step in arrays):
         raise BackendError(
-            "the arguments mix NumPy and CuPy arrays: move them all with `cupy.asarray` or `cupy.asnumpy`"
+            "the arguments mix NumPy and CuPy arrays: move them all with `cupy.asarray` or "
+            "`cupy.asnumpy`"
         )
     return bool(on_device)
 
@@ -256,7 +258,8 @@ def _check_unchanged(variant: Variant, inputs: list[Any], args: Args, kwargs: Kw
             op for op in variant.traced.function.body.walk() if op.attrs.get("effect") == "opaque"
         )
         raise UnsupportedError(
-            "opaque code has changed a variable or an attribute that the compiled function also reads",
+            "opaque code has changed a variable or an attribute that the compiled function also "
+            "reads",
             "Have that code return the new value instead.",
             opaque.position,
         )

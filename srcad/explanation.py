@@ -101,7 +101,7 @@ def _taped(value: Value, repeats: int | None, sizes: Sizes) -> Iterator[Saved]:
         count = sizes.count(value)
         yield _entry(
             value,
-            op and op.position,
+            op.position if op else None,
             True,
             None if None in (count, repeats) else math.prod((count or 0, repeats or 0)),
         )
@@ -151,7 +151,7 @@ def source(dispatcher: Dispatcher, args: Args, kwargs: Kwargs, target: str) -> s
             [*names, *kwargs],
             inputs,
             lambda texts, objects: result_text(traced.result, texts, objects),
-        )  # type: ignore[arg-type]
+        )
         return emit.module(traced.function, interface).text
 
 
@@ -173,11 +173,12 @@ def _spelled(step: Step, names: list[str], objects: Objects) -> str:
     if not step.is_argument:
         value = step.example
         if isinstance(value, np.ndarray):
-            return f"np.array({objects.spell(value.tolist())}, {objects.spell(value.dtype)}).reshape({value.shape})"
+            entries, dtype = objects.spell(value.tolist()), objects.spell(value.dtype)
+            return f"np.array({entries}, {dtype}).reshape({value.shape})"
         return objects.spell(value)
     assert step.parent is not None
     if step.parent.parent is None:
-        return names[step.key] if step.parent.fetch == "args" else str(step.key)
+        return str(names[step.key]) if step.parent.fetch == "args" else str(step.key)
     parent = _spelled(step.parent, names, objects)
     if step.fetch == "item":
         return f"{parent}[{objects.spell(step.key)}]"
@@ -195,7 +196,8 @@ def result_text(plan: Any, texts: list[str], objects: Objects) -> str:
         if isinstance(part, Build):
             return objects.spell(part.function) + text(part.parts)
         if type(part) is dict:
-            return f"{{{', '.join(f'{objects.spell(key)}: {text(item)}' for key, item in part.items())}}}"
+            entries = (f"{objects.spell(key)}: {text(item)}" for key, item in part.items())
+            return f"{{{', '.join(entries)}}}"
         if type(part) is list:
             return f"[{', '.join(map(text, part))}]"
         return (

@@ -1,4 +1,4 @@
-"""What a user writes inside a function to steer its derivative. As plain Python it changes nothing."""
+"""What users write in a function to steer its derivative. As plain Python it changes nothing."""
 
 from __future__ import annotations
 

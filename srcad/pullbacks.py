@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from srcad.signature import Step, is_device_array
 _COTANGENT = ("args", None, "item", 2)  # the path of that argument of `pulled_back`
 
 
-def family(f: Any) -> Hashable:
+def family(f: Any) -> Any:
     """Closures of one definition share their compiled programs."""
     return getattr(f, "__code__", None) or type(f)
 
@@ -74,10 +74,11 @@ def _like(model: Any, cotangent: Any) -> Any:
         return trees.flatten(model)[1](leaf for part in parts for leaf in trees.flatten(part)[0])
     if cotangent is not None and np.shape(cotangent) != np.shape(model):
         raise ValueError(
-            f"a cotangent of shape {np.shape(cotangent)} does not fit a result of shape {np.shape(model)}"
+            f"a cotangent of shape {np.shape(cotangent)} does not fit a result of shape "
+            f"{np.shape(model)}"
         )
-    if np.isscalar(model):
-        return type(model)(0.0 if cotangent is None else cotangent)  # type: ignore[call-arg]
+    if isinstance(model, float | np.floating):
+        return type(model)(0.0 if cotangent is None else cotangent)
     filled = model.copy(order="A")
     filled[...] = 0 if cotangent is None else cotangent
     return filled

@@ -1,8 +1,8 @@
 """What a compiled program assumes about its call, as one flat table of steps.
 
-The front end adds a step for each thing that it reads from outside: an argument, a global, a closure
-cell, an attribute. Running the table on a later call checks that the program still applies, and
-gathers its flat inputs. An exception while fetching is a mismatch like any other.
+The front end adds a step for each thing that it reads from outside: an argument, a global, a
+closure cell, an attribute. Running the table on a later call checks that the program still applies,
+and gathers its flat inputs. An exception while fetching is a mismatch like any other.
 """
 
 from __future__ import annotations
@@ -31,13 +31,15 @@ class ArrayCheck:
     writable: bool = False
 
     def __call__(self, array: Any) -> bool:
+        return type(array) is self.cls and self._fits(array)
+
+    def _fits(self, array: Any) -> bool:
         return (
-            type(array) is self.cls
-            and array.dtype == self.type.dtype
+            array.dtype == self.type.dtype
             and (array.shape if self.exact else specialised_dims(array.shape)) == self.type.dims
             and memory_order(array) == self.order
             and (self.cls is not np.ndarray or array.flags.aligned)
-            and (not self.writable or array.flags.writeable)
+            and (not self.writable or getattr(array.flags, "writeable", True))
         )
 
 

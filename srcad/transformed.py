@@ -7,7 +7,7 @@ import inspect
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from srcad import accumulation, dispatch, explanation
 from srcad.backends.entry import native_entry
@@ -110,7 +110,7 @@ class Transformed(functools.partial[Any]):
     def __reduce__(self) -> Any:
         published = _published(self.primal)
         if published is self:
-            return self.__qualname__  # type: ignore[attr-defined]
+            return self.__qualname__
         if isinstance(published, Transformed) and published.primal is self.primal:
             return _of_primal, (published, self._recipe, self._backend)
         return Transformed, (self.primal, self._recipe, self._backend)
@@ -122,24 +122,26 @@ class Transformed(functools.partial[Any]):
 class BoundTransformed(functools.partial[Any]):
     """A transformed method of one object."""
 
-    func: Transformed
+    @property
+    def _unbound(self) -> Transformed:
+        return cast(Transformed, self.func)
 
     @property
     def primal(self) -> Callable[..., Any]:
-        return types.MethodType(self.func.primal, self.args[0])
+        return types.MethodType(self._unbound.primal, self.args[0])
 
     @property
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self.primal)
 
     def source(self, *args: Any, **kwargs: Any) -> str:
-        return self.func.source(*self.args, *args, **kwargs)
+        return self._unbound.source(*self.args, *args, **kwargs)
 
     def explain(self, *args: Any, **kwargs: Any) -> explanation.Explanation:
-        return self.func.explain(*self.args, *args, **kwargs)
+        return self._unbound.explain(*self.args, *args, **kwargs)
 
     def accumulate(self, buffers: Any, *args: Any, **kwargs: Any) -> Any:
-        return self.func.accumulate(buffers, *self.args, *args, **kwargs)
+        return self._unbound.accumulate(buffers, *self.args, *args, **kwargs)
 
 
 def _dispatcher(kind: str, primal: Any, options: Args, backend: str) -> Dispatcher:

@@ -15,7 +15,7 @@ import numpy as np
 from srcad import ops
 from srcad.ad.activity import Activity
 from srcad.ir import builder
-from srcad.ir.extents import Extents
+from srcad.ir.extents import Extents, is_within
 from srcad.ir.nodes import Op, Value
 from srcad.ir.storage import Storage
 from srcad.ir.types import Scalar, fits
@@ -66,9 +66,10 @@ class Cotangents:
         if self.is_active(value) and self.is_looked_up(value):
             return self.buffer(value)
         found = self.state.pop(value, None)
-        if found is not None:
-            self._extents.same_shape(found.value, value)
-        return found and found.value
+        if found is None:
+            return None
+        self._extents.same_shape(found.value, value)
+        return found.value
 
     def release(self, value: Value, as_buffer: bool = False) -> Cotangent:
         """Like `take`, but always with a value of the exact type, to pass out of a region."""
@@ -86,11 +87,11 @@ class Cotangents:
     def adopt(self, value: Value, cotangent: Cotangent) -> None:
         """Accumulate a cotangent of the same shape, taking over its buffer if that is possible."""
         self._extents.same_shape(cotangent.value, value)
-        if cotangent.is_buffer and owner(value) is value and value not in self.state:
-            if self.is_active(value) and not self.is_looked_up(value):
-                self.put(value, cotangent)
-                return
-        self.add(value, cotangent.value)
+        vacant = owner(value) is value and value not in self.state and self.is_active(value)
+        if cotangent.is_buffer and vacant and not self.is_looked_up(value):
+            self.put(value, cotangent)
+        else:
+            self.add(value, cotangent.value)
 
     def put(self, value: Value, cotangent: Cotangent) -> None:
         if value.name and not cotangent.value.name:
@@ -150,7 +151,7 @@ class Cotangents:
         if term.ndim < value.ndim:
             term = ops.broadcast(term, ops.shape(value))
         wide = self._extents.shape(term)[term.ndim - value.ndim :]
-        settled = [a == b for a, b in zip(wide, self._extents.shape(value))]
+        settled = [is_within(a, b) for a, b in zip(wide, self._extents.shape(value))]
         if term.ndim > value.ndim or not all(settled):
             term = ops.sum_to(term, ops.shape(value), settled)
         if term.dtype != value.dtype or (term.is_array and not value.is_array):

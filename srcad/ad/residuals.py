@@ -292,7 +292,7 @@ class Residuals:
                 alone = not storage.flows(array)
                 if simple and alone and all(_rank(w) < array.ndim for w in storage.writers(array)):
                     chosen.add(storage.find(array))
-        return chosen  # type: ignore[return-value]
+        return chosen
 
     @contextlib.contextmanager
     def _forward(self, anchor: Op, after: bool = False) -> Iterator[None]:

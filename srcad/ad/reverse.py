@@ -12,7 +12,7 @@ from srcad.ad.cotangents import Cotangent, Cotangents, is_looked_up, is_true_vie
 from srcad.ad.residuals import Residuals
 from srcad.ir import builder
 from srcad.ir.extents import Extents
-from srcad.ir.nodes import Block, Const, Op, Value, free_values, operands
+from srcad.ir.nodes import Block, Const, Op, Value, free_values, operands, substitute
 from srcad.ir.storage import Storage
 from srcad.ir.types import INT, Scalar, Type
 from srcad.ops import Loop, control
@@ -159,7 +159,7 @@ class _Sweep:
         *initial, start, stop, step = keep
         variables = [*(loop.carried[k] for k in slots), *scalars]
         params = [Value(_cotangent_type(v), f"d_{v.name}" if v.name else "") for v in variables]
-        body = Block([Value(INT, loop.index.name)], [], [Const(True)])
+        body = Block([Value(INT, loop.index.name.strip("_") or "step")], [], [Const(True)])
         with self.residuals.mirroring(op, loop.body, body):
             with self.rule(op):
                 for value, param in zip(scalars, params[len(slots) :]):
@@ -175,7 +175,13 @@ class _Sweep:
                 following += [cotangents.release(value).value for value in scalars]
         kind = "forward" if loop.kind == "reversed" else "reversed"
         reverse = control.loop(kind, [start, stop, step], body)
-        finals = [Loop(reverse).carry(*parts) for parts in zip(initial, params, following)]
+        # What no iteration changes, such as the cotangent of a running sum, need not be carried.
+        fixed = {p: first for first, p, last in zip(initial, params, following) if last is p}
+        substitute(body.ops, fixed)
+        finals = [
+            fixed.get(param) or Loop(reverse).carry(first, param, fixed.get(last, last))
+            for first, param, last in zip(initial, params, following)
+        ]
         with self.rule(op):
             for value, final in zip(scalars, finals[len(slots) :]):
                 cotangents.put(value, Cotangent(final))
@@ -214,8 +220,8 @@ class _Sweep:
                     results += [cotangents.release(value).value for value in scalars]
             blocks[-1].results = results
         reverse = ops.branch(keep[0], blocks[0], blocks[1], [*map(_cotangent_type, scalars)])
-        for value, result in zip(scalars, reverse.results):
-            cotangents.put(value, Cotangent(result))
+        for value, result, *yields in zip(scalars, reverse.results, *(b.results for b in blocks)):
+            cotangents.put(value, Cotangent(yields[0] if yields[0] is yields[1] else result))
 
     def checkpoint(self, pending: list[Op]) -> None:
         """Run the segment that ends here again, on copies, and pull back through that instead."""

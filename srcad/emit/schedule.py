@@ -36,7 +36,7 @@ class Schedule:
         return found
 
     def _fold(self, block: Block) -> None:
-        """An unnamed value folds into its one use on the same line, unless a write comes between."""
+        """An unnamed value folds into its one use on its line, unless a write comes between."""
         waiting: set[Value] = set()
         for op in block.ops:
             size = 1
@@ -50,9 +50,8 @@ class Schedule:
                 self._fold(region)
             if op.regions or op.primitive.written(op) or op.primitive.has_effect(op):
                 waiting.clear()
-            elif len(op.results) == 1 and self.uses[op.result] == 1 and not op.result.name:
-                if not op.attrs.get("unpack"):  # unpacking takes a statement
-                    waiting.add(op.result)
+            elif len(op.results) == 1 and not op.attrs.get("unpack"):  # that takes a statement
+                waiting.update(v for v in op.results if self.uses[v] == 1 and not v.name)
 
     def _may_join(self, maker: Op, user: Op, size: int) -> bool:
         if user.name == "loop" and self.uses[Loop(user).end]:

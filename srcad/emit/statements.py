@@ -75,9 +75,9 @@ class Writer:
         typed = [a for a in op.args if not isinstance(a, Const) and not a.is_weak]
         if isinstance(op.primitive, Elementwise) or op.name == "store":
             for k, arg in enumerate(op.args):
-                if isinstance(arg, Const) and not arg.is_weak and op.name != "where":
-                    if any(other.dtype == arg.dtype for other in typed):
-                        texts[k] = f"({self._objects.spell(arg.value.item())})"
+                matched = op.name != "where" and any(other.dtype == arg.dtype for other in typed)
+                if isinstance(arg, Const) and not arg.is_weak and matched:
+                    texts[k] = f"({self._objects.spell(arg.value.item())})"
         return op.primitive.python(op, *texts)
 
     def write(self, code: str) -> None:

@@ -19,9 +19,9 @@ def unbroadcast(x: Any, shape: tuple[int, ...]) -> Any:
 def masked_multiply(seed: Any, factor: Any) -> Any:
     """`seed * factor`, but zero where `seed` is: a discarded NaN or infinity stays discarded."""
     product = seed * factor
-    if not isinstance(product, np.ndarray):
-        return np.result_type(product).type(product if seed != 0 else 0)
-    if np.isnan(product).any():
+    if type(product) is not np.ndarray:
+        return product if seed else type(product)(0)
+    if (total := product.sum()) != total:
         np.copyto(product, 0, where=seed == 0)
     return product
 
@@ -32,7 +32,7 @@ def masked_matmul(a: Any, b: Any, seed: int) -> Any:
     if not np.isnan(product).any():
         return product
     rows, columns = np.atleast_2d(a), b if b.ndim > 1 else b[:, None]
-    total = 0
+    total: Any = 0
     for k in range(rows.shape[-1]):
         factors = rows[..., :, k, None], columns[..., None, k, :]
         total = total + np.where(factors[seed] == 0, 0, factors[0] * factors[1])

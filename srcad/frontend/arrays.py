@@ -44,6 +44,12 @@ def operand(value: Any) -> Value:
         return as_value(calls.call(_stacked, [value]))
     if isinstance(value, range | Range):
         return as_value(calls.call(np.arange, [value.start, value.stop, value.step]))
+    if (
+        is_instance(value)
+        and hasattr(value.cls, "__getitem__")
+        and not hasattr(value.cls, "__array__")
+    ):
+        return operand(iteration.indexable(value))
     if isinstance(value, tuple) or is_list(value):
         return _packed(iteration.unpack(value))
     foreign = isinstance(value, Host) or is_object(value)
@@ -139,7 +145,7 @@ def extents(shape: Any) -> list[Value]:
 
 
 def size(value: Value) -> Value:
-    return math.prod(ops.shape(value), start=Const(1))  # type: ignore[call-overload,no-any-return]
+    return math.prod(ops.shape(value), start=Const(1))
 
 
 def axis_index(axis: Any, rank: int) -> int:

@@ -124,7 +124,7 @@ def text(function: Any, args: Sequence[Any]) -> Any:
 
 def refusal_for(function: Any) -> UnsupportedError:
     name = name_of(function)
-    reason = f"cannot differentiate through `{name}`, for which there is no rule and no Python source to follow"
+    reason = f"cannot differentiate through `{name}`: it has no rule, and no source to follow"
     return UnsupportedError(reason, rule_hint(name), builder.cursor.position)
 
 
@@ -185,7 +185,7 @@ def call_back(
     positional, named = _realised(plan)
     if effect == "ordered":  # it may keep what it is given
         positional, named = map_recipe((positional, named), _snapshot, Build)
-    attrs = {"refusal": refusal or refusal_for(function)}
+    attrs: dict[str, Any] = {"refusal": refusal or refusal_for(function)}
     op = ops.call(_realised(callee), positional, dict(zip(kwargs, named)), effect=effect, **attrs)
     if effect == "opaque":
         trace.heap.update(dict.fromkeys(rebuilt, _HANDED_OVER))
@@ -220,27 +220,27 @@ def _is_small(example: Any) -> bool:
 def _probe(callee: Any, plan: Any, kwargs: Mapping[str, Any]) -> Any:
     """What the call gives for made-up arguments of the right types; None if none are accepted."""
     for extent, number in ((3, 2), (2, 1), (1, 0)):
-        arrays: list[Any] = []
-
-        def example(leaf: Any) -> Any:
-            arrays.append(_example(leaf, extent, number))  # noqa: B023
-            return arrays[-1]
-
         with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            function, (positional, named) = map_recipe(
-                (callee, plan), example, lambda f, parts: f(*parts)
-            )
-            result = function(*positional, **dict(zip(kwargs, named)))
-            trace.lifted["probe was a view"] = any(
-                isinstance(a, np.ndarray)
-                and isinstance(r, np.ndarray)
-                and np.may_share_memory(a, r)
-                for a in arrays
-                for r in (result if isinstance(result, tuple | list) else [result])
-            )
-            return result
+            return _trial(callee, plan, kwargs, extent, number)
     return None
+
+
+def _trial(callee: Any, plan: Any, kwargs: Mapping[str, Any], extent: int, number: int) -> Any:
+    given: list[Any] = []
+
+    def example(leaf: Any) -> Any:
+        given.append(_example(leaf, extent, number))
+        return given[-1]
+
+    function, (positional, named) = map_recipe((callee, plan), example, lambda f, parts: f(*parts))
+    result = function(*positional, **dict(zip(kwargs, named)))
+    trace.lifted["probe was a view"] = any(
+        isinstance(a, np.ndarray) and isinstance(r, np.ndarray) and np.may_share_memory(a, r)
+        for a in given
+        for r in (result if isinstance(result, tuple | list) else [result])
+    )
+    return result
 
 
 def _example(leaf: Any, extent: int, number: int) -> Any:
@@ -264,7 +264,7 @@ def _example(leaf: Any, extent: int, number: int) -> Any:
 
 
 def _expected(result: Value, example: Any, bases: Sequence[Value], name: str) -> Any:
-    """A call's result, in the kind seen by a run or else by a trial. It may be a view of `bases`."""
+    """A call's result, as a run or else a trial has seen it. It may be a view of `bases`."""
     assert result.op is not None
     site = result.op.attrs["site"]
     kind, like = trace.hints.observed.get(site) or (support.describe(example), example)

@@ -1,4 +1,4 @@
-"""Calls: follows Python functions, applies the library's versions, and leaves the rest to Python."""
+"""Calls: follows Python functions, uses the library's versions, and calls the rest back."""
 
 from __future__ import annotations
 
@@ -30,7 +30,15 @@ from srcad.frontend import (
 from srcad.frontend.iteration import new_iterator
 from srcad.frontend.scopes import scope_of
 from srcad.frontend.source import source_of
-from srcad.frontend.trace import MAX_CALL_DEPTH, Raised, fail, refuse, refuse_for_good, trace
+from srcad.frontend.trace import (
+    MAX_CALL_DEPTH,
+    MAX_RECURSIVE_CALLS,
+    Raised,
+    fail,
+    refuse,
+    refuse_for_good,
+    trace,
+)
 from srcad.frontend.values import (
     UNBOUND,
     Bound,
@@ -51,6 +59,7 @@ from srcad.ir.nodes import Value
 # What an intrinsic raises when NumPy or Python would, for a fault that is plain while compiling.
 STATIC_ERRORS = (ValueError, TypeError, IndexError, KeyError, ArithmeticError)
 FIRST_RECURSION_DEPTH = 2
+_SINGLE_DISPATCH = functools.singledispatch(print).__code__  # type: ignore[attr-defined]
 
 
 def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Any:
@@ -87,6 +96,12 @@ def call_without_rule(function: Any, args: Sequence[Any], kwargs: Mapping[str, A
     real = real_function(function)
     if effects.wraps_iterable(real) and args:
         return call(registry.implementation_of(effects.wraps_iterable), [function, *args], kwargs)
+    if args and getattr(real, "__code__", None) is _SINGLE_DISPATCH and function.origin:
+        outside.attribute(function.origin, "registry").check("length", len(real.registry))
+        chosen = flow.each_option(
+            lambda x: outside.lift_constant(real.dispatch(attributes.class_of(x))), args[0]
+        )
+        return call(chosen, args, kwargs)
     known = registry.implementation_of(real) is not None or isinstance(real, np.ufunc)
     followed = isinstance(function, Closure) and not (function.is_real and _is_foreign(real))
     if known or not (followed or is_instance(function) or isinstance(function, type)):
@@ -231,7 +246,7 @@ def follow(function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
 
 
 def _limit_recursion(function: Closure) -> None:
-    """Recursion is inlined. Where the data decides its depth, it goes as deep as runs have needed."""
+    """Recursion is inlined: where the data decides its depth, as deep as runs have needed."""
     if len(trace.frames) >= MAX_CALL_DEPTH:
         refuse_for_good(
             f"calls are nested more than {MAX_CALL_DEPTH} deep", "Write the recursion as a loop."
@@ -241,6 +256,12 @@ def _limit_recursion(function: Closure) -> None:
         for frame, depth in trace.frames
         if frame.closure and frame.closure.node is function.node
     ]
+    trace.recursive_calls += bool(depths) and not outside.is_platform(function.function)
+    if trace.recursive_calls > MAX_RECURSIVE_CALLS:
+        reason = (
+            f"the recursion makes more than {MAX_RECURSIVE_CALLS:,} calls, which are all inlined"
+        )
+        refuse_for_good(reason, "Write it as a loop over a table.")
     conditional = len({*depths, len(trace.conditions)}) - 1
     if not conditional or outside.is_platform(function.function):
         return
@@ -285,7 +306,6 @@ def bind(function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> d
 
 
 def default_of(function: Closure, name: str, positional: Sequence[str]) -> Any:
-    assert function.node is not None
     real, origin = function.function, function.origin
     if function.defaults is not None:
         if name in function.defaults:
@@ -299,7 +319,8 @@ def default_of(function: Closure, name: str, positional: Sequence[str]) -> Any:
             return outside.lift(outside.item(outside.attribute(origin, field), key))
         except (LookupError, TypeError):
             pass
-    fail(TypeError, f"{function.node.name}() missing required argument: '{name}'")
+    title = function.node.name if function.node else real.__name__
+    fail(TypeError, f"{title}() missing required argument: '{name}'")
 
 
 def follow_foreign(

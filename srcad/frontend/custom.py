@@ -150,13 +150,13 @@ class _Directions:
 
         return self._interpret(op, run)
 
-    def _interpret(self, op: Op, run: Callable[[Any, Any], Any]) -> Seeds:
+    def _interpret(self, op: Op, run: Callable[[Any, Any], Seeds]) -> Seeds:
         outer = trace.heap, trace.path, trace.exit
         trace.heap, trace.path, trace.exit = {**self._heap}, [*self._site, "rule"], Exit()
         try:
             return run(
                 _with_values(self._arguments, op.args), _with_values(self._result, op.results)
-            )  # type: ignore[no-any-return]
+            )
         except Raised as raised:  # it can only be raised if the program gets this far
             callbacks.emit_raise(raised)
             return [None] * max(len(op.args), len(op.results))
@@ -197,7 +197,8 @@ class _Directions:
         if term.ndim != like.ndim:
             self._complain(
                 rule,
-                f"returns a derivative with {term.ndim} axes for a value whose shape has {like.ndim}",
+                f"returns a derivative with {term.ndim} axes for a value whose shape has "
+                f"{like.ndim}",
             )
         if outside.is_platform(rule):
             return term
@@ -208,7 +209,8 @@ class _Directions:
         return term
 
     def _title(self, rule: Any) -> str:
-        return f"the rule `{getattr(rule, '__name__', rule)}` for `{callbacks.name_of(self._rule.function)}`"
+        function = callbacks.name_of(self._rule.function)
+        return f"the rule `{getattr(rule, '__name__', rule)}` for `{function}`"
 
     def _complain(self, rule: Any, problem: str) -> None:
         refuse(

@@ -74,6 +74,10 @@ def trace_call(
                 return _one_pass(function, leading, name)
             except Restart:
                 continue
+            except RecursionError:
+                reason = "a container holds itself, or something is nested too deeply"
+                way_out = "Pass plain trees of containers, and write deep nesting as a loop."
+                raise UnsupportedError(reason, way_out, builder.cursor.position) from None
             except FinalRefusal as error:
                 raise UnsupportedError(error.reason, error.way_out, error.position) from None
             finally:
@@ -139,7 +143,7 @@ def _one_pass(function: Any, leading: tuple[Any, ...], name: str) -> Traced:
 
 
 def _guard_written_inputs(body: Block) -> list[int]:
-    """Only `jit` writes to the caller's arrays. They must be writable, and overlap no other input."""
+    """Only `jit` writes to the caller's arrays. They must be writable, and overlap no others."""
     storage = Storage.of(body)
     arrays = [param for param in body.params if param.is_array]
     stores = {p: [op for op in storage.writers(p) if op.name != "call"] for p in arrays}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import io
 import random
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -124,6 +125,8 @@ def can_probe(function: Any, effect: Effect) -> bool:
     else:
         real = calls.real_function(function)
         owner, name = type(getattr(real, "__self__", None)), getattr(real, "__name__", "")
+        if real in (time.time, time.perf_counter, time.monotonic, time.process_time):
+            return True
     return effect == "pure" or (
         effect == "ordered" and issubclass(owner, _GENERATORS) and name != "seed"
     )

@@ -16,7 +16,6 @@ from srcad.frontend import (
     iteration,
     operators,
     outside,
-    specialising,
     subscripts,
 )
 from srcad.frontend.growing import new_list
@@ -215,7 +214,7 @@ class Evaluator:
         return new_list(self._sequence(node.elts))
 
     def _set_value(self, node: ast.Set) -> Any:
-        return frozenset(specialising.static(tuple(self._sequence(node.elts)), "a set's member"))
+        return calls.call(set, [tuple(self._sequence(node.elts))])
 
     def _dict_value(self, node: ast.Dict) -> Any:
         entries: dict[Any, Any] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from srcad import ops
@@ -19,10 +19,10 @@ from srcad.frontend.trace import (
     refuse_for_good,
     trace,
 )
-from srcad.frontend.values import UNUSED, Choice, Ref, plain
+from srcad.frontend.values import UNUSED, Choice, Frame, Ref, Site, is_numeric, plain
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Value, as_value, substitute
-from srcad.ir.types import BOOL, INT
+from srcad.ir.types import BOOL, INT, Scalar, join
 from srcad.ops import control
 
 _MAX_WIDENINGS = 8
@@ -156,15 +156,15 @@ def arrive(code: int) -> None:
 
 
 def loop(kind: str, bounds: Sequence[Any], info: LoopInfo, body: Callable[[Value], Any]) -> None:
-    """Emit a loop. `body` takes the index, and returns whether to go on if nothing has left."""
+    """Emit a loop. `body` takes the index. That of a `while` loop returns whether to go on."""
     if len(trace.loops) >= MAX_LOOP_DEPTH:
         refuse_for_good(
             f"loops are nested more than {MAX_LOOP_DEPTH} deep", "Flatten some of them into one."
         )
     entry = trace.heap
-    head, leaving, sites = entry, 0, len(trace.learning_sites)
-    starts: dict[Value, Any] = {}
-    made: list[Any] = []
+    leaving, sites, site = 0, len(trace.learning_sites), trace.site()
+    head, starts = _widened_as_before(entry, site)
+    made: list[Any] = list(starts)
     for _ in range(_MAX_WIDENINGS):
         del trace.learning_sites[sites:]
         index = Value(INT)
@@ -188,9 +188,32 @@ def loop(kind: str, bounds: Sequence[Any], info: LoopInfo, body: Callable[[Value
         starts = {phi.value: _start_of(phi.sources[0], starts) for phi in merger.phis}
         if not merger.changed:
             _emit_loop(kind, bounds, info, path, merger, starts)
+            trace.widened[site] = {
+                key: value.type for _, key, value in _variables(head) if value in starts
+            }
             trace.heap, trace.exit = head, Exit(leaving, path.exit.possible | {0})
             return
     specialising.unroll(info, "its variables keep changing their type or their structure")
+
+
+def _variables(heap: Heap) -> Iterator[tuple[Frame, tuple[Any, str], Value]]:
+    for frame, variables in heap.items():
+        if isinstance(frame, Frame) and frame.closure is not None and isinstance(variables, dict):
+            for name, value in variables.items():
+                if is_numeric(value):
+                    yield frame, (frame.closure.node, name), as_value(value)
+
+
+def _widened_as_before(entry: Heap, site: Site) -> tuple[Heap, dict[Value, Any]]:
+    """An inner loop is interpreted again for each try at the outer one. Starting from the scalars
+    that it carried last time keeps that from growing exponentially with the depth."""
+    head, starts, types = dict(entry), {}, trace.widened.get(site, {})
+    for frame, key, value in _variables(entry) if types else ():
+        type_ = types.get(key)
+        if isinstance(type_, Scalar) and join(value.type, type_) == type_:
+            phi = Value(type_, key[1])
+            head[frame], starts[phi] = {**head[frame], key[1]: phi}, value
+    return head, starts
 
 
 def _start_of(source: Any, starts: dict[Value, Any]) -> Any:
@@ -198,7 +221,8 @@ def _start_of(source: Any, starts: dict[Value, Any]) -> Any:
 
 
 def _iteration(body: Callable[[Value], Any], index: Value) -> Value:
-    go_on = as_value(body(index))
+    verdict = body(index)
+    go_on = as_value(True if verdict is None else verdict)
     if trace.exit.possible != {0}:
         go_on = go_on & ops.apply("equal", trace.exit.code, 0)
     return ops.cast(go_on, BOOL.dtype, weak=True)

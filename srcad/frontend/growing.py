@@ -15,6 +15,7 @@ from srcad.frontend.trace import Restart, refuse, trace
 from srcad.frontend.values import (
     DynamicList,
     ListLayout,
+    RecordLayout,
     Ref,
     Site,
     is_list,
@@ -56,6 +57,8 @@ def _leaf_types(layout: Any) -> Iterator[Type]:
     if isinstance(layout, tuple):
         for part in layout:
             yield from _leaf_types(part)
+    elif isinstance(layout, RecordLayout):
+        yield from _leaf_types(layout.fields)
     elif isinstance(layout, ListLayout):
         yield from map(ListOf, _column_types(layout.item))
     elif isinstance(layout, Scalar | Array | Opaque):
@@ -72,6 +75,11 @@ def _layout_of(item: Any, heap: _Heap) -> Any:
         layout = _common_layout([item], [heap])
         _note(item.site, layout)
         return ListLayout(item.site, trace.hints.lists[item.site])
+    if isinstance(item, Ref) and item.origin is None and isinstance(heap.get(item), dict):
+        if item.site in trace.hints.changing or not item.site:
+            raise _Mixed
+        fields = _layout_of(tuple(heap[item].values()), heap)
+        return RecordLayout(item.cls, tuple(heap[item]), fields, frozenset([item.site]))
     if is_numeric(item) or is_object(item):
         return as_value(item).type
     if isinstance(item, str):
@@ -89,7 +97,13 @@ def _joined(a: Any, b: Any) -> Any:
         _note(a.site, item)
         _note(b.site, item)
         return ListLayout(a.site, item)
-    common = join(a, b) if not isinstance(a, tuple | ListLayout) else None
+    if (
+        isinstance(a, RecordLayout)
+        and isinstance(b, RecordLayout)
+        and (a.cls, a.keys) == (b.cls, b.keys)
+    ):
+        return RecordLayout(a.cls, a.keys, _joined(a.fields, b.fields), a.sites | b.sites)
+    common = join(a, b) if isinstance(a, Scalar | Array | Opaque) else None
     if common is None:
         raise _Mixed
     return common
@@ -133,7 +147,7 @@ def make_dynamic(lists: Sequence[Any], heaps: Sequence[_Heap], *items: Any) -> b
 
 
 def reconcile(a: Any, b: Any, heaps: Sequence[_Heap], grown_by_loop: bool = False) -> bool:
-    """Two paths disagree on a list's length or form. True if they can share IR lists as they are."""
+    """Two paths disagree on a list's length or form. True if they can share IR lists already."""
     loop = trace.loops[-1] if trace.loops and grown_by_loop else None
     if loop is not None and loop.count is not None and loop.count <= specialising.SHORT_LOOP:
         specialising.unroll(loop, "it grows a list")
@@ -149,8 +163,8 @@ def _unfit(target: DynamicList) -> NoReturn:
         del trace.hints.lists[target.site]
         specialising.unroll(trace.loops[-1], "it grows a list of unlike things")
     refuse(
-        "a list whose length depends on the data must hold numbers, arrays of one rank, or tuples "
-        "or lists of those",
+        "a list whose length depends on the data must hold numbers, arrays of one rank, or "
+        "containers of those",
         "Keep a separate list for each kind of item.",
     )
 
@@ -165,6 +179,9 @@ def _cells(target: DynamicList, item: Any) -> list[Value]:
                 yield from leaves(inner)
         elif isinstance(part, DynamicList):
             yield from part.columns
+        elif isinstance(part, Ref) and not is_list(part):
+            trace.frozen[part] = frozenset([part.site])
+            yield from leaves(tuple(outside.contents(part).values()))
         elif is_static(part) or isinstance(part, Value):
             yield part
         else:
@@ -176,6 +193,10 @@ def _cells(target: DynamicList, item: Any) -> list[Value]:
 def _item(layout: Any, cells: Iterator[Value]) -> Any:
     if isinstance(layout, tuple):
         return same_tuple(layout, [_item(part, cells) for part in layout])
+    if isinstance(layout, RecordLayout):
+        record = trace.new(layout.cls, dict(zip(layout.keys, _item(layout.fields, cells))))
+        trace.frozen[record] = layout.sites
+        return record
     if isinstance(layout, ListLayout):
         columns = tuple(next(cells) for _ in _column_types(layout.item))
         return DynamicList(layout.site, layout.item, columns)

@@ -46,7 +46,8 @@ def _parts(array: Value, key: Any) -> list[Any]:
     ]
     if sum(spans) > array.ndim:
         raise IndexError(
-            f"too many indices for array: array is {array.ndim}-dimensional, but {sum(spans)} were indexed"
+            f"too many indices for array: array is {array.ndim}-dimensional, but {sum(spans)} "
+            "were indexed"
         )
     if sum(part is ... for part in parts) > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")

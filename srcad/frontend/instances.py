@@ -21,13 +21,13 @@ def instantiate(cls: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
         return callbacks.evaluate(cls, args, kwargs)
     if issubclass(cls, tuple) and _is_generated(cls.__new__):
         return tuple.__new__(cls, _bound_fields(cls, args, kwargs).values())
-    plain_construction = type(cls).__call__ is type.__call__ and cls.__new__ is object.__new__  # type: ignore[comparison-overlap]
+    plain_construction = type(cls).__call__ is type.__call__ and cls.__new__ is object.__new__
     if cls is types.SimpleNamespace and not args:
         return trace.new(cls, dict(kwargs))
     if not (outside.is_transparent(cls) and plain_construction):
         return callbacks.call_unknown(cls, args, kwargs)
     instance = trace.new(cls, {})
-    initialise(instance, cls.__init__, args, kwargs)  # type: ignore[misc]
+    initialise(instance, cls.__init__, args, kwargs)
     return instance
 
 

@@ -157,7 +157,8 @@ def _unrolled_count(length: Any, what: str) -> int:
     count: int = specialising.static(length, what)
     if count > specialising.MAX_UNROLLED:
         refuse(
-            f"this would have to be unrolled {count} times, and the limit is {specialising.MAX_UNROLLED}",
+            f"this would have to be unrolled {count} times, and the limit is "
+            f"{specialising.MAX_UNROLLED}",
             "Keep the items in an array, so that the loop can stay a loop.",
         )
     return count
@@ -199,7 +200,7 @@ def _iterate_range(numbers: Range, body: Body) -> None:
         assert items is not None
         _unroll(lambda: items.length, items, body)
     else:
-        flow.loop("forward", bounds, info, lambda index: body(index) or True)
+        flow.loop("forward", bounds, info, body)
 
 
 def _iterate_items(value: Any, items: Items, body: Body) -> None:
@@ -210,11 +211,10 @@ def _iterate_items(value: Any, items: Items, body: Body) -> None:
         _unroll(lambda: items.length, items, body)
     else:
 
-        def turn(index: Value) -> bool:
+        def turn(index: Value) -> None:
             body(items.at(index))
             if isinstance(value, DynamicList):
                 _check_same_length(value, items.length)
-            return True
 
         flow.loop("forward", [0, items.length, 1], info, turn)
 

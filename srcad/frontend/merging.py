@@ -1,10 +1,13 @@
-"""Joins the states that two paths reach into one, with a phi for each number or array that differs."""
+"""Joins the states of two paths into one, with a phi for each number or array that differs."""
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Collection
 from typing import Any
+
+import numpy as np
 
 from srcad import ops
 from srcad.frontend import growing, outside
@@ -80,7 +83,7 @@ class Merger:
     def merge_heaps(self) -> Heap:
         first, second = self.heaps
         for ref in {**first, **second}:
-            if ref in self._common or ref.origin is not None:
+            if self._lasts(ref):
                 a, b = (heap[ref] if ref in heap else self._untouched(ref) for heap in self.heaps)
                 self.heap[ref] = (
                     a if a is b and not self._reusable else self._contents(ref, ref, a, b)
@@ -142,7 +145,8 @@ class Merger:
         if is_list(a) and is_list(b) and not (isinstance(a, Ref) and isinstance(b, Ref)):
             return growing.reconcile(a, b, self.heaps)
         if is_numeric(a) and is_numeric(b):
-            return join(as_value(a).type, as_value(b).type) is not None
+            common = join(as_value(a).type, as_value(b).type)
+            return common is not None and _holds(common, a) and _holds(common, b)
         if is_object(a) or is_object(b):
             return all(is_object(v) or isinstance(v, str) for v in (a, b))
         if type(a) is not type(b):
@@ -160,10 +164,15 @@ class Merger:
     def _alike(self, a: Ref, b: Ref) -> bool:
         if a.cls is not b.cls or (not issubclass(a.cls, list | dict) and (a.origin or b.origin)):
             return False
+        if self._lasts(a) and self._lasts(b):
+            return False  # each keeps its identity, as one option of a choice
         first, second = self._held(a, 0), self._held(b, 1)
         if isinstance(first, tuple) and isinstance(second, tuple) and len(first) != len(second):
             return self._in_loop and growing.reconcile(a, b, self.heaps)
         return not isinstance(first, dict) or a.cls is not dict or list(first) == list(second)
+
+    def _lasts(self, ref: Ref) -> bool:
+        return ref in self._common or ref.origin is not None
 
     def _held(self, ref: Any, side: int) -> Any:
         if ref is UNUSED:
@@ -200,14 +209,15 @@ class Merger:
             free = (
                 k for k, (x, y) in enumerate(pairs) if y is UNUSED and self._compatible(x, option)
             )
-            moved.append(next(free, len(pairs)))
+            same = (k for k, (x, y) in enumerate(pairs) if y is UNUSED and x is option)
+            moved.append(next(itertools.chain(same, free), len(pairs)))
             if moved[-1] == len(pairs):
                 self.changed = True
                 pairs.append([UNUSED, UNUSED])
             pairs[moved[-1]][1] = option
         tags = [v.tag if isinstance(v, Choice) else v if v is UNUSED else 0 for v in (a, b)]
         if moved == list(range(len(moved))):
-            tag = self.merge(*tags, f"{name}_kind")
+            tag = self.merge(tags[0], tags[1], f"{name}_kind")
         else:
             tag = self._phi(tags[0], lambda: _renumbered(tags[1], moved), INT, f"{name}_kind")
         return Choice(as_value(tag), tuple(self.merge(x, y, name) for x, y in pairs))
@@ -215,9 +225,7 @@ class Merger:
     def _refs(self, a: Any, b: Any) -> Ref:
         present: list[Ref] = [ref for ref in (a, b) if ref is not UNUSED]
         like = present[0]
-        if all(ref is like for ref in present) and (
-            like in self._common or like.origin is not None
-        ):
+        if all(ref is like for ref in present) and self._lasts(like):
             return like
         if a in self._unclaimed:
             self._unclaimed.remove(a)
@@ -229,9 +237,7 @@ class Merger:
             )
             trace.merged.append(merged)
         for ref in present:
-            lasting = ref in self._common or ref.origin is not None or ref is not merged
-            grown = merged.candidates | ref.candidates | ({ref} if lasting else set())
-            merged.candidates = frozenset(grown - {merged})
+            merged.candidates = (merged.candidates | ref.candidates | {ref}) - {merged}
         self._memo[id(a), id(b)] = merged, a, b
         self.made.append(merged)
         self.heap[merged] = self._contents(a, b, self._held(a, 0), self._held(b, 1))
@@ -246,7 +252,7 @@ class Merger:
                 growing.reconcile(first, second, self.heaps, self._in_loop)
                 return self.merge(a, _LOST)
             return self.merge(a, b)
-        sides = [{} if held is UNUSED else held for held in (a, b)]
+        sides: list[dict[Any, Any]] = [{} if held is UNUSED else held for held in (a, b)]
         merged = {}
         for key in {**sides[0], **sides[1]}:
             x, y = (
@@ -270,6 +276,17 @@ def _absent(ref: Ref, key: Any) -> Any:
     if isinstance(ref, Frame):
         return UNUSED  # dead variables are dropped; those without a value hold UNBOUND
     return outside.original(ref, key) or UNBOUND
+
+
+def _holds(type_: Type, number: Any) -> bool:
+    """A narrow integer type may not hold a Python integer, and a wider one would not wrap."""
+    value = as_value(number)
+    if not isinstance(type_, Scalar) or type_.dtype.kind not in "iu" or type_.dtype == INT.dtype:
+        return True
+    limits = np.iinfo(type_.dtype)
+    return value.type != INT or (
+        isinstance(value, Const) and limits.min <= value.value <= limits.max
+    )
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -23,7 +23,7 @@ from srcad.frontend import (
     subscripts,
     ufuncs,
 )
-from srcad.frontend.trace import fail
+from srcad.frontend.trace import fail, refuse, trace
 from srcad.frontend.values import (
     UNBOUND,
     Closure,
@@ -143,7 +143,7 @@ def _is_sequence(value: Any) -> bool:
 
 
 def _is_numpy(value: Any, name: str) -> bool:
-    """Whether NumPy takes over when this meets a sequence. Its scalars leave repetition to Python."""
+    """Whether NumPy takes over when this meets a sequence. Its scalars leave `*` to Python."""
     return is_array(value) or (
         is_numeric(value) and not as_value(value).is_weak and name != "multiply"
     )
@@ -181,7 +181,7 @@ def _equality(a: Any, b: Any) -> Any:
 
 def _identity(a: Any, b: Any) -> Any:
     if is_array(a) and is_array(b) and a is not b:
-        return ops.call(operator.is_, [a, b], types=[BOOL]).result if a.type == b.type else False
+        return _same_array(a, b)
     if isinstance(a, Closure | Host) or isinstance(b, Closure | Host):
         for side in (a, b):
             if isinstance(side, Closure | Host) and side.origin is not None and None not in (a, b):
@@ -197,6 +197,23 @@ def _identity(a: Any, b: Any) -> Any:
     return a is b or (
         is_static((a, b)) and type(a) is type(b) and isinstance(a, int | str) and a == b
     )
+
+
+def _same_array(a: Value, b: Value) -> bool:
+    """Whether two different values are one array object."""
+    a, b = (v.op.args[0] if v.op and v.op.attrs.get("is_argument") else v for v in (a, b))
+    if a in trace.inputs and b in trace.inputs:
+        first, second = sorted((trace.inputs[a], trace.inputs[b]), key=trace.signature.steps.index)
+        same = first.example is second.example
+        second.check("same" if same else "differs", first)
+        return same
+    chosen = any(
+        v in trace.loop_of or (v.op and (v.op.regions or v.op.name.startswith("list")))
+        for v in (a, b)
+    )
+    if chosen and a.dtype == b.dtype and a.ndim == b.ndim:
+        refuse("cannot tell whether these are the same array object", "Keep a flag that says so.")
+    return False
 
 
 def compare(op: ast.cmpop, left: Any, right: Any) -> Any:

@@ -235,13 +235,13 @@ def initial_contents(ref: Ref) -> Any:
 
 
 def variables_of(step: Step) -> Ref:
-    """A module's globals, a closure cell or a class: only the variables assigned are on the heap."""
+    """A module's globals, a cell, a class or a function. The heap has only what is assigned."""
     key = "variables", id(step.example)
     return trace.lifted.setdefault(key, Ref(type(step.example), ("variables",), step))  # type: ignore[no-any-return]
 
 
 def original(ref: Ref, name: Any) -> Step | None:
-    """Where an outside object or namespace keeps `name`; None, and guarded so, if it does not."""
+    """Where an outside object or namespace keeps `name`; None, with a guard, if nowhere."""
     step = ref.origin
     if step is None or (ref.cls in _CONTAINERS and ref.site[0] == "outside"):
         return None

@@ -21,7 +21,7 @@ def matches(scope: Evaluator, pattern: ast.pattern, subject: Any) -> Any:
     def all_match(patterns: Sequence[ast.pattern], subjects: Sequence[Any]) -> Any:
         return _chain(
             [lambda p=p, s=s: matches(scope, p, s) for p, s in zip(patterns, subjects)], True
-        )  # type: ignore[misc]
+        )
 
     match pattern:
         case ast.MatchValue(value):
@@ -29,7 +29,7 @@ def matches(scope: Evaluator, pattern: ast.pattern, subject: Any) -> Any:
         case ast.MatchSingleton(value):
             return operators.compare(ast.Is(), subject, value)
         case ast.MatchOr(options):
-            return _chain([lambda p=p: matches(scope, p, subject) for p in options], False)  # type: ignore[misc]
+            return _chain([lambda p=p: matches(scope, p, subject) for p in options], False)
         case ast.MatchAs(name=name) | ast.MatchStar(name=name):
             if name is not None:
                 scope.store(name, subject)

@@ -26,7 +26,10 @@ _methods: dict[tuple[type, str], Any] = {}
 _properties: dict[tuple[type, str], Any] = {}
 _lifters: dict[type, Callable[[Step], Any]] = {}
 _loaded: set[str] = set()
-_LIBRARIES = {"numpy": "srcad.library.numpy", "scipy": "srcad.library.scipy"}
+_SCIPY_PARTS = (
+    *("fft", "integrate", "interpolate", "linalg", "ndimage"),
+    *("signal", "sparse", "spatial", "special", "stats"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,21 +99,25 @@ def lifter(cls: type) -> Callable[[F], F]:
     return declare
 
 
-def load_library(package: str) -> None:
-    """SciPy's part is imported only once the user's code is seen to use SciPy."""
-    if package in _LIBRARIES and package not in _loaded:
-        _loaded.add(package)
-        importlib.import_module(_LIBRARIES[package])
+def load_library(name: str) -> None:
+    """Register "numpy", one subpackage such as "scipy.special", or all of "scipy"."""
+    if name not in _loaded:
+        _loaded.add(name)
+        importlib.import_module(f"srcad.library.{name}")
+        for part in _SCIPY_PARTS if name == "scipy" else ():
+            load_library(f"scipy.{part}")
 
 
 def _load_for(value: Any) -> None:
-    if "scipy" in sys.modules and "scipy" not in _loaded:
-        module = getattr(value, "__module__", None) or type(value).__module__
-        foreign_ufunc = (
-            isinstance(value, np.ufunc) and getattr(np, value.__name__, None) is not value
-        )
-        if foreign_ufunc or str(module).startswith("scipy"):
-            load_library("scipy")
+    """Each part of SciPy's library is imported only once the user's code is seen to use it."""
+    if "scipy" not in sys.modules:
+        return
+    module = str(getattr(value, "__module__", None) or type(value).__module__).split(".")
+    if isinstance(value, np.ufunc):
+        if getattr(sys.modules.get("scipy.special"), value.__name__, None) is value:
+            load_library("scipy.special")
+    elif module[0] == "scipy" and len(module) > 1 and module[1] in _SCIPY_PARTS:
+        load_library(f"scipy.{module[1]}")
 
 
 def implementation_of(target: Any) -> Any:

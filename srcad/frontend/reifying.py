@@ -24,6 +24,7 @@ from srcad.frontend.values import (
     ListLayout,
     Method,
     Range,
+    RecordLayout,
     Ref,
     Thrown,
     is_dict,
@@ -135,9 +136,15 @@ class _FunctionMaker:
 
 
 def _shape(layout: Any) -> Any:
-    """None for a leaf, (class or None, *parts) for a tuple, and ("list", item) for a list."""
+    """None for a leaf, or else what holds the parts and then the parts.
+
+    A holder is "list", a tuple's class (None if plain), or a record's class and keys.
+    """
     if isinstance(layout, tuple):
         return (None if type(layout) is tuple else type(layout), *map(_shape, layout))
+    if isinstance(layout, RecordLayout):
+        cls = None if issubclass(layout.cls, dict) else layout.cls
+        return ((cls, layout.keys), *map(_shape, layout.fields))
     return ("list", _shape(layout.item)) if isinstance(layout, ListLayout) else None
 
 
@@ -164,7 +171,11 @@ def list_of_columns(shape: Any, *columns: Any) -> list[Any]:
             return next(cells)
         if part[0] == "list":
             return list_of_columns(part[1], *[next(cells) for _ in range(width(part))])
-        return tuple.__new__(part[0] or tuple, [item(inner, cells) for inner in part[1:]])
+        parts = [item(inner, cells) for inner in part[1:]]
+        if not isinstance(part[0], tuple):
+            return tuple.__new__(part[0] or tuple, parts)
+        cls, fields = part[0][0], dict(zip(part[0][1], parts))
+        return instance_of(cls, fields) if cls else fields
 
     return [item(shape, iter(row)) for row in zip(*columns)]
 

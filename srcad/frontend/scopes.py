@@ -62,7 +62,9 @@ class Scope:
         self.locals = (assigned(node.body) | set(self.parameters)) - self.globals - self.nonlocals
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
         # Inner functions and handlers may read these at any time.
-        later: list[ast.AST] = [n for n in nodes if isinstance(n, _DEFERRED)]
+        later: list[ast.AST] = [
+            n for n in ast.walk(node) if isinstance(n, _DEFERRED) and n is not node
+        ]
         later += [n for t in nodes if isinstance(t, ast.Try) for n in (*t.handlers, *t.finalbody)]
         self.always_live = mentioned(*later) | set(
             self.parameters[:1] if "super" in mentioned(node) else ()

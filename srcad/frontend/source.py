@@ -133,7 +133,7 @@ def compile_nested(
     tree = ast.Module([definition("_", parameters(*free), body, node)], [])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        code = compile(tree, file, "exec", flags, dont_inherit=True)
+        code: types.CodeType = compile(tree, file, "exec", flags, dont_inherit=True)
     while code.co_name not in ("<nested>", "<lambda>"):
         code = [const for const in code.co_consts if isinstance(const, types.CodeType)][-1]
     return code

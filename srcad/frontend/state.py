@@ -73,21 +73,17 @@ def _changes(ref: Ref) -> dict[Any, Any]:
 def _guard_against_aliases(changed: list[Ref], block: Block) -> None:
     if changed and any(op.attrs.get("effect") == "opaque" for op in block.walk()):
         refuse(
-            "the function changes an object from outside and also calls opaque code, which would not see the change",
+            "the function changes an object from outside and also calls opaque code, which would "
+            "not see the change",
             "Make the change outside the function, or to an object that the function creates.",
         )
     steps = trace.signature.steps
     for ref in changed:
         for other in trace.lifted.values():
-            if (
-                isinstance(other, Ref)
-                and other.cls is ref.cls
-                and other.origin
-                and ref.origin
-                and other is not ref
-            ):
-                if other.site[0] == ref.site[0] == "outside":
-                    earlier, later = sorted((ref.origin, other.origin), key=steps.index)
+            if isinstance(other, Ref) and other is not ref and other.cls is ref.cls:
+                origins = [r.origin for r in (ref, other) if r.origin and r.site[0] == "outside"]
+                if len(origins) == 2:
+                    earlier, later = sorted(origins, key=steps.index)
                     later.check("differs", earlier)
 
 

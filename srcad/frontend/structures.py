@@ -62,7 +62,7 @@ def leaves(tree: Any) -> list[Any]:
 
 
 def with_floats(tree: Any, replacements: Any, keep_others: bool = False) -> Any:
-    """`tree` with its float leaves replaced in order, and None for the others unless they are kept."""
+    """`tree` with its float leaves replaced in order. The others become None, unless kept."""
     remaining = iter(replacements)
     return map_leaves(
         lambda leaf: next(remaining) if is_float(leaf) else leaf if keep_others else None, tree

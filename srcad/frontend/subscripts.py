@@ -82,9 +82,12 @@ def _entry(mapping: Ref, key: Any) -> Any:
             return outside.resolved(entry)
         if mapping.cls is not collections.defaultdict:
             fail(KeyError, key)
-        factory = trace.lifted.get(("factory", mapping)) or outside.lift(
-            outside.attribute(mapping.origin, "default_factory")
-        )  # type: ignore[arg-type]
+        origin = mapping.origin
+        factory = (
+            outside.lift(outside.attribute(origin, "default_factory"))
+            if origin
+            else trace.lifted["factory", mapping]
+        )
         with trace.within(("key", key)):
             attributes.set_field(mapping, key, entry := calls.call(factory, []))
         return entry

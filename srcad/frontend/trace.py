@@ -13,10 +13,12 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.values import Frame, Poison, Ref, Site, Thrown
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value
+from srcad.ir.types import Type
 from srcad.signature import Path, Signature, Step
 
 MAX_STEPS = 400_000  # statements interpreted in one pass, the library's included
 MAX_CALL_DEPTH = 200
+MAX_RECURSIVE_CALLS = 3_000
 MAX_LOOP_DEPTH = 17  # Python itself compiles at most 20 nested loops
 MAX_REGION_DEPTH = 85  # and 100 levels of indentation
 
@@ -31,6 +33,7 @@ class Hints:
     lists: dict[Site, Any] = dataclasses.field(
         default_factory=dict
     )  # item layouts of dynamic lists
+    changing: set[Site] = dataclasses.field(default_factory=set)  # objects unfit for those lists
     observed: dict[Site, Any] = dataclasses.field(default_factory=dict)  # seen while running
 
     def copy(self) -> Hints:
@@ -87,10 +90,14 @@ class Trace(threading.local):
         self.merged: list[Ref] = []
         self.surprises: list[tuple[Site, str]] = []  # where a run may stop to report what it saw
         self.learning_sites: list[Site] = []
+        self.frozen: dict[Ref, frozenset[Site]] = {}  # records of dynamic lists, by their makers
         self.appended: set[Ref] = set()
         self.handled: tuple[type[BaseException], ...] = ()
         self.last_return = builder.cursor.position
-        self.steps = self.exits = 0
+        self.widened: dict[
+            Site, dict[tuple[Any, str], Type]
+        ] = {}  # what each loop carried last time
+        self.steps = self.exits = self.recursive_calls = 0
 
     @property
     def is_native(self) -> bool:
@@ -135,6 +142,10 @@ class Trace(threading.local):
         return ref
 
     def write(self, ref: Ref, contents: Any) -> None:
+        for record in self.frozen.keys() & {ref, *ref.candidates}:
+            self.hints.changing |= self.frozen[record]
+            self.hints.lists.clear()
+            raise Restart
         for other in self.merged:
             if ref in other.candidates or not other.candidates.isdisjoint(ref.candidates):
                 self.heap[other] = _AMBIGUOUS

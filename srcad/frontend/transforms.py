@@ -38,8 +38,8 @@ def _traced(run: Callable[[Any], Any], primals: Any, has_aux: bool, scalar: bool
     floats = [as_value(leaf) for leaf in structures.leaves(primals) if structures.is_float(leaf)]
     with builder.building() as block:
         inputs = [ops.variable(leaf) for leaf in floats]
-        for variable, leaf in zip(inputs, floats):
-            variable.name = leaf.name
+        for op, leaf in zip(block.ops, floats):
+            op.result.name, op.attrs["is_argument"] = leaf.name, True
         try:
             result = run(structures.with_floats(primals, inputs, keep_others=True))
             with builder.stamped(trace.last_return, builder.cursor.derived):
@@ -245,8 +245,10 @@ def select(function: Any, argnums: Any, args: Any, kwargs: Any) -> tuple[Any, tu
                 else attributes.class_of(primal).__name__
             )
             refuse(
-                f"cannot differentiate with respect to argument `{label}`: a `{kind}` holds no floats",
-                "Pass floats (such as 3.0 for 3), alone or in dicts, lists, tuples or dataclasses, or change `argnums`.",
+                f"cannot differentiate with respect to argument `{label}`: a `{kind}` holds no "
+                "floats",
+                "Pass floats (such as 3.0 for 3), alone or in dicts, lists, tuples or "
+                "dataclasses, or change `argnums`.",
             )
 
     def restricted(*values: Any) -> Any:

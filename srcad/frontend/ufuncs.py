@@ -1,4 +1,4 @@
-"""Element-wise arithmetic with NumPy's rules for arrays, and with Python's between Python numbers."""
+"""Element-wise arithmetic: by NumPy's rules, or by Python's between Python numbers."""
 
 from __future__ import annotations
 
@@ -104,7 +104,8 @@ def write_into(target: Value, result: Value, casting: Any = "same_kind") -> None
     """What `out=` and augmented assignment do with a result."""
     if not np.can_cast(result.dtype, target.dtype, casting):
         raise TypeError(
-            f"Cannot cast ufunc output from {result.dtype} to {target.dtype} with casting rule '{casting}'"
+            f"Cannot cast ufunc output from {result.dtype} to {target.dtype} with casting rule "
+            f"'{casting}'"
         )
     if result.ndim > target.ndim:
         raise ValueError("non-broadcastable output operand doesn't match the broadcast shape")
@@ -112,7 +113,7 @@ def write_into(target: Value, result: Value, casting: Any = "same_kind") -> None
 
 
 def accumulate(target: Value, key: Sequence[Any], name: str, value: Value) -> bool:
-    """Emit `target[key] += value` as one addition to memory, if that gives exactly NumPy's result."""
+    """Emit `target[key] += value` as one addition to memory, if that is exactly NumPy's."""
     if (
         name not in ("add", "subtract")
         or target.dtype.kind not in "fc"

@@ -124,6 +124,16 @@ class ListLayout:
     item: Any
 
 
+@dataclasses.dataclass(frozen=True)
+class RecordLayout:
+    """A dict or an object in a dynamic list. The list keeps its fields, so it must not change."""
+
+    cls: type
+    keys: tuple[Any, ...]
+    fields: tuple[Any, ...]
+    sites: frozenset[Site]  # where such items are made
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Items:
     """Anything with a length and an item at each position."""

@@ -56,7 +56,7 @@ def sliced_axis(op: Op, axis: int) -> tuple[int, slice]:
         source += part is not None
         if part is None or isinstance(part, slice):
             if not axis:
-                return source, part
+                return source, part or slice(None)
             axis -= 1
     raise AssertionError("no such axis")
 
@@ -123,8 +123,17 @@ class Extents:
         if isinstance(source, tuple) and not sources(*source):
             assert source[0].op is not None
             return _slice_key(keys[0], sliced_axis(source[0].op, source[1])[1])
-        merged = frozenset().union(*(k if isinstance(k, frozenset) else [k] for k in keys))
+        merged = frozenset().union(*map(_parts, keys))
         return next(iter(merged)) if len(merged) == 1 else merged
+
+
+def _parts(key: Hashable) -> frozenset[Hashable]:
+    return key if isinstance(key, frozenset) else frozenset([key])
+
+
+def is_within(a: Hashable, b: Hashable) -> bool:
+    """Whether the extent with key `b` is a broadcast of that with key `a` and perhaps others."""
+    return _parts(a) <= _parts(b)
 
 
 def _slice_key(whole: Hashable, part: slice) -> Hashable:

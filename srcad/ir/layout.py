@@ -38,7 +38,7 @@ class Layouts:
     def has_gaps(self, vector: Value) -> bool:
         """Whether it is a column of a C-ordered array whose rows are surely longer than 1."""
         op = vector.op
-        if op is None or op.name != "index" or not self.is_c_order(op.args[0]):
+        if op is None or op.name != "index" or vector.ndim != 1 or not self.is_c_order(op.args[0]):
             return False
         return isinstance(key_of(op)[-1], Value) and (op.args[0].dims[-1] or 0) > 1
 
@@ -72,8 +72,8 @@ class Layouts:
         if isinstance(op.primitive, Elementwise) or op.attrs.get("order") == "K":
             followed = op.args
         elif op.name in ("reduce", "cumulative", "concatenate", "gather", "pack", "matmul"):
-            known = all(self.is_c_order(arg) for arg in op.args if arg.ndim > 1)
-            return (ascending, True) if known else (None, False)
+            inherits = all(self.is_c_order(arg) for arg in op.args if arg.ndim > 1)
+            return (ascending, True) if inherits else (None, False)
         elif op.name not in (*_ALWAYS_C, "broadcast", "copy"):
             return None, False
         wide = [arg for arg in followed if sum(n != 1 for n in arg.dims) > 1]

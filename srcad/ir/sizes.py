@@ -43,12 +43,14 @@ class Sizes:
 
     def _derive(self, value: Value, axis: int) -> int:
         op, known = value.op, value.dims[axis]
-        if known is not None or value in self._inputs:
-            return known or self._inputs[value].shape[axis] if known != 0 else 0
-        if value in self._starts or (op and op.name == "loop"):
-            return self._extent(
-                self._starts.get(value) or op.args[2 + op.results.index(value)], axis
-            )  # type: ignore[union-attr]
+        if known is not None:
+            return known
+        if value in self._inputs:
+            return int(self._inputs[value].shape[axis])
+        if op is not None and op.name == "loop":
+            self._starts.update(zip(Loop(op).final, Loop(op).initial))
+        if value in self._starts:
+            return self._extent(self._starts[value], axis)
         if op is not None and op.name == "index":
             source, part = sliced_axis(op, axis)
             bounds = (bound and self._number(bound) for bound in (part.start, part.stop, part.step))

@@ -116,7 +116,7 @@ def _type_of(shape: Any, dtype: Any) -> Scalar | Array:
 
 @intrinsic()
 def detach_view(copy: Value, base: Any, what: str) -> Any:
-    """Return `copy`, which NumPy's `what` gives as a view of `base`. Writes that could tell are refused."""
+    """Return `copy`, where NumPy's `what` gives a view of `base`. Writes that tell are refused."""
     if is_array(copy) and is_array(base):
         ops.detached(copy, base, what)
     return plain(copy)

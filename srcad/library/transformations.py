@@ -1,7 +1,7 @@
 """The public transformations, written in the subset over `linearize` and its forward twin.
 
-A call of a transformed function, from Python or from inside another, is compiled as a call of one of
-these. That is why they nest.
+A call of a transformed function, from Python or from inside another, is compiled as a call of one
+of these. That is why they nest.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ from srcad.ir.nodes import Value
 from srcad.library.tools import implements, intrinsic, static
 from srcad.ops.calls import CHECKPOINT_BEGIN, CHECKPOINT_END
 from srcad.signature import Step
+from srcad.transformed import Transformed
 
 
 def jit(f: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -172,7 +173,7 @@ def _transformed(transformation: Any, f: Any, *options: Any) -> Any:
     return bind(transformation, f, *options)
 
 
-@registry.lifter(api.Transformed)
+@registry.lifter(Transformed)
 def _lift_transformed(step: Step) -> Bound:
     made = step.example
     outside.attribute(step, "_recipe").check("equal", made._recipe)

@@ -64,7 +64,10 @@ class Loop:
     def collect(self, value: Value) -> Value:
         """Add a tape of `value`. This view is stale afterwards."""
         self.body.results.append(value)
-        return self.op.add_result(ListOf(value.type), f"{value.name or 'saved'}_tape")
+        name = value.name or "t"
+        return self.op.add_result(
+            ListOf(value.type), f"{name.rstrip('s')}s" if "_tape" in name else f"{name}_tape"
+        )
 
 
 def loop(kind: str, bounds: Sequence[Any], body: Block, **attrs: Any) -> Op:

@@ -197,7 +197,9 @@ def scale(seed: Value, partial: Any, masked: bool) -> Value | None:
     if single and not factor.is_array and not factor.is_weak and factor.dtype.kind == "f":
         factor = cast(factor, seed.dtype)
     finite = isinstance(factor, Const) and math.isfinite(abs(factor.value))
-    return apply("masked_multiply", seed, factor) if masked and not finite else seed * factor
+    if not masked or finite or (isinstance(seed, Const) and seed.value != 0):
+        return seed * factor
+    return apply("masked_multiply", cast(seed, seed.dtype) if factor.is_weak else seed, factor)
 
 
 def apply(name: str, *operands: Any, python: bool | None = None) -> Value:

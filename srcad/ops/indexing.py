@@ -211,7 +211,7 @@ def _fit(value: Any, rank: int) -> Value:
 
 def store(x: Value, key: Sequence[Any], value: Any, add: bool = False) -> None:
     if x.op is not None and x.op.name == "index" and all(part == EVERYTHING for part in key):
-        x, key = x.op.args[0], key_of(x.op)
+        key, x = key_of(x.op), x.op.args[0]
     pattern, operands, dims = _parse(x, key)
     builder.emit(STORE, [x, _fit(value, len(dims)), *operands], [], key=pattern, add=add)
 

@@ -87,7 +87,7 @@ def _product_of_others(op: Op) -> Value:
     order = [*(k for k in range(op.args[0].ndim) if k not in axes), *axes]
     moved = transpose(op.args[0], order)
     extents, kept = shape(moved), moved.ndim - len(axes)
-    rows = reshape(moved, [*extents[:kept], math.prod(extents[kept:], start=as_value(1))])  # type: ignore[call-overload]
+    rows = reshape(moved, [*extents[:kept], math.prod(extents[kept:], start=as_value(1))])
     backwards = [*[EVERYTHING] * kept, BACKWARDS]
     after = index(_products_before(index(rows, backwards)), backwards)
     return transpose(reshape(_products_before(rows) * after, extents), np.argsort(order).tolist())
@@ -182,7 +182,7 @@ def cumulative(kind: str, x: Value, axis: int) -> Value:
 
 
 def sum_to(x: Value, extents: Sequence[Any], settled: Sequence[bool] = ()) -> Value:
-    """Undo a broadcast to the shape of `x`. `settled` marks the axes known not to have stretched."""
+    """Undo a broadcast to the shape of `x`. The `settled` axes are known not to stretch."""
     sizes = [as_value(n) for n in extents]
     dims, extra = static_dims(sizes), x.ndim - len(sizes)
     stretched = [extra + k for k, n in enumerate(dims) if n == 1 and x.dims[extra + k] != 1]

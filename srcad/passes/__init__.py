@@ -9,6 +9,7 @@ from srcad.ir.verifier import verify
 from srcad.passes.aliasing import protect_outer_arrays, settle_views
 from srcad.passes.copies import elide_copies
 from srcad.passes.dead_code import remove_dead_code
+from srcad.passes.hoisting import hoist_invariants
 from srcad.passes.simplify import drop_markers, simplify
 
 
@@ -24,7 +25,14 @@ def finish(function: Function) -> None:
     body = function.body
     settle_views(body)
     drop_markers(body)
-    for step in (remove_dead_code, simplify, remove_dead_code, elide_copies, simplify):
+    for step in (
+        remove_dead_code,
+        simplify,
+        remove_dead_code,
+        elide_copies,
+        hoist_invariants,
+        simplify,
+    ):
         step(body)
     remove_dead_code(body)
     verify(function)

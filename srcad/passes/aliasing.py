@@ -120,9 +120,9 @@ def _reshapes_in_place(op: Op, layouts: Layouts, relaid: dict[Value, Sequence[in
         if base_order is not None and base.op is not None and not base.op.regions:
             relaid[base] = base_order
             return True
-    elif order is not None and op.result.ndim == 1:
-        return False
-    elif op.attrs.get("ravel") and source.ndim == 1 and layouts.has_gaps(source):
+    elif (order is not None and op.result.ndim == 1) or (
+        op.attrs.get("ravel") and layouts.has_gaps(source)
+    ):
         return False
     raise UnsupportedError(
         "cannot tell whether this reshape is a view or a copy, and a later write would show it",

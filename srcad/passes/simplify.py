@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Hashable
+from typing import Any
 
 from srcad import ops
 from srcad.ir import builder
@@ -14,6 +15,8 @@ from srcad.ir.types import OBJECT, fits
 from srcad.ops import Loop
 from srcad.ops.elementwise import Elementwise
 from srcad.passes.copies import pinned_classes
+
+_NOTES = ("snapshot", "is_argument")  # attributes that do not change what an operation gives
 
 
 def drop_markers(body: Block) -> None:
@@ -112,14 +115,14 @@ class _Simplifier:
 
     def _key(self, op: Op) -> Hashable:
         reads = not (op.name == "dim" or (op.primitive.is_view and op.result.is_array))
-        operands = [
+        operands: list[Any] = [
             (type(v.value), repr(v.value) if v.type != OBJECT else id(v.value))
             if isinstance(v, Const)
             else (v, reads and is_memory(v) and self._versions[self._storage.find(v)])
             for v in op.args
         ]
-        attrs = [(name, value) for name, value in op.attrs.items() if name != "snapshot"]
-        return op.primitive, *operands, *attrs, op.result.type
+        attrs = [(name, value) for name, value in op.attrs.items() if name not in _NOTES]
+        return op.primitive, tuple(operands), tuple(attrs), op.result.type
 
     def _share_tapes(self, loop: Loop) -> None:
         first: dict[Hashable, Value] = {}
@@ -142,9 +145,9 @@ class _Simplifier:
         shape = self._extents.shape
         if op.name == "dim":
             return self._simplest_extent(op)
-        if op.name in ("broadcast", "unbroadcast") and op.args[0].ndim == op.result.ndim > 0:
-            if shape(op.args[0]) == shape(op.result) and not self._storage.is_written(op.args[0]):
-                return op.args[0]
+        stretches = op.name in ("broadcast", "unbroadcast") and op.args[0].ndim > 0
+        if stretches and shape(op.args[0]) == shape(op.result):
+            return None if self._storage.is_written(op.args[0]) else op.args[0]
         if (
             isinstance(op.primitive, Elementwise)
             and op.derived
@@ -165,19 +168,23 @@ class _Simplifier:
         return None
 
     def _before_broadcast(self, op: Op) -> Value | None:
-        """`broadcast(s) * y` is `s * y`, broadcast only if that leaves it too small."""
+        """`broadcast(s) * y` is `s * y`, broadcast again only if need be; `1 * y` is `y`."""
         narrow = [self._unexpanded(arg) for arg in op.args]
         wide = [arg for arg, source in zip(op.args, narrow) if source is not arg]
-        if not wide:
+        if not wide and not any(isinstance(arg, Const) for arg in op.args):
             return None
         shape, name = self._extents.shape, op.name
         seed = narrow[0]
         if name == "masked_multiply" and isinstance(seed, Const) and seed.value != 0:
             name = "multiply"
         result = ops.apply(name, *narrow)
-        if self._storage.is_written(result):
+        unchanged = (
+            not wide and result.op is not None and result.op.args == op.args and name == op.name
+        )
+        if unchanged or self._storage.is_written(result):
             return None
         if shape(result) == shape(op.result):
             return result
-        template = next((arg for arg in wide if shape(arg) == shape(op.result)), None)
-        return template and template.op and ops.broadcast(result, template.op.args[1:])
+        spanning = (arg.op for arg in wide if arg.op and shape(arg) == shape(op.result))
+        template = next(spanning, None)
+        return None if template is None else ops.broadcast(result, template.args[1:])

@@ -169,10 +169,10 @@ def opaque_change_of_a_local_dict(x):
 
 
 def aliased_dict_changed(x):
-    a, b = {"v": x[0]}, {"v": x[1]}
-    chosen = a if x[2] > 0 else b
+    kept = {"v": x[0]}
+    chosen = kept if x[2] > 0 else {"v": x[1]}
     chosen["v"] = chosen["v"] * 2
-    return a["v"] + b["v"]
+    return kept["v"]
 
 
 def write_under_a_broadcast(x):

@@ -124,7 +124,7 @@ def test_ipython_cells(tmp_path):
 from IPython.core.interactiveshell import InteractiveShell
 shell = InteractiveShell.instance()
 shell.run_cell("import numpy as np, srcad\\ndef inner(x): return np.sin(x)")
-shell.run_cell("%config InteractiveShell.colors = 'nocolor'\\n@srcad.grad\\ndef f(x):\\n    return x * inner(x)\\nprint('slope', f(0.0))")
+shell.run_cell("@srcad.grad\\ndef f(x):\\n    return x * inner(x)\\nprint('slope', f(0.0))")
 """
     env = {"IPYTHONDIR": str(tmp_path), "SRCAD_CACHE_DIR": str(tmp_path), "PATH": ""}
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=env)

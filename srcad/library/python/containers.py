@@ -16,7 +16,7 @@ from srcad.frontend import (
     specialising,
     subscripts,
 )
-from srcad.frontend.trace import refuse, trace
+from srcad.frontend.trace import refuse_for_good, trace
 from srcad.frontend.values import (
     DynamicList,
     Ref,
@@ -24,7 +24,8 @@ from srcad.frontend.values import (
     is_static,
     same_tuple,
 )
-from srcad.library.tools import intrinsic, method
+from srcad.library import tools
+from srcad.library.tools import implements, intrinsic, method
 
 NOTHING = ...  # an argument that was not given
 
@@ -39,14 +40,73 @@ def tuple_(iterable: Any = ()) -> Any:
     return tuple(iteration.unpack(callbacks.typed(iterable), "the length of a tuple"))
 
 
-@intrinsic(set, frozenset)
-def set_(iterable: Any = ()) -> Any:
+@intrinsic(frozenset)
+def frozen_set(iterable: Any = ()) -> Any:
     return frozenset(specialising.static(tuple_(iterable), "a set's member"))
 
 
-@method(frozenset, "add", "update", "discard", "remove", native=True)
+@implements(set)
+def set_(iterable: Any = ()) -> Set:
+    return Set(frozenset(iterable))
+
+
+class Set:
+    """A mutable set of constants."""
+
+    def __init__(self, members: frozenset[Any]) -> None:
+        self.members = members
+
+    def add(self, item: Any) -> None:
+        self.update((item,))
+
+    def update(self, items: Any) -> None:
+        self.members |= frozenset(items)
+
+    def discard(self, item: Any) -> None:
+        self.members -= frozenset((item,))
+
+    def remove(self, item: Any) -> None:
+        if item not in self:
+            raise KeyError(item)
+        self.discard(item)
+
+    def __contains__(self, item: Any) -> bool:
+        return item in self.members
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __iter__(self) -> Any:
+        return iter(self.members)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, (Set, frozenset)) and self.members == frozenset(other)
+
+    def __or__(self, other: Any) -> Set:
+        return Set(self.members | frozenset(other))
+
+    def __and__(self, other: Any) -> Set:
+        return Set(self.members & frozenset(other))
+
+    def __sub__(self, other: Any) -> Set:
+        return Set(self.members - frozenset(other))
+
+    def __rsub__(self, other: Any) -> Set:
+        return Set(frozenset(other) - self.members)
+
+    __ror__ = union = __or__
+    __rand__ = intersection = __and__
+    difference = __sub__
+
+    def __getattr__(self, name: str) -> Any:
+        tools.refuse(f"`set.{name}` is not supported", "Use a dict or a boolean array.")
+
+
+@method(frozenset, "add", "update", "discard", "remove", "pop", "clear", native=True)
 def _change_set(*args: Any) -> None:
-    refuse("cannot change a set", "Build it in one expression, or use a dict or a boolean array.")
+    refuse_for_good(
+        "cannot change a set that comes from outside the function", "Change a `set(...)` of it."
+    )
 
 
 @method(list, native=True)
@@ -300,3 +360,50 @@ def merge_dicts(self: Any, other: Any) -> Any:
 def merge_into_dict(self: Any, other: Any) -> Any:
     self.update(other)
     return self
+
+
+@implements(collections.deque)
+def deque(iterable: Any = (), maxlen: Any = None) -> Deque:
+    made = Deque(maxlen)
+    made.extend(iterable)
+    return made
+
+
+class Deque:
+    """A `collections.deque` kept in a list, so that its left end is slow if it is long."""
+
+    def __init__(self, maxlen: Any) -> None:
+        self.items: list[Any] = []
+        self.maxlen = maxlen
+
+    def append(self, item: Any) -> None:
+        self.items.append(item)
+        if self.maxlen is not None and len(self.items) > self.maxlen:
+            self.items.pop(0)
+
+    def appendleft(self, item: Any) -> None:
+        self.items.insert(0, item)
+        if self.maxlen is not None and len(self.items) > self.maxlen:
+            self.items.pop()
+
+    def extend(self, iterable: Any) -> None:
+        for item in iterable:
+            self.append(item)
+
+    def pop(self) -> Any:
+        return self.items.pop()
+
+    def popleft(self) -> Any:
+        return self.items.pop(0)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.items[index]
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        self.items[index] = item
+
+    def __getattr__(self, name: str) -> Any:
+        tools.refuse(f"`deque.{name}` is not supported", "Use a list.")

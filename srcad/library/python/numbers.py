@@ -111,8 +111,8 @@ intrinsic(operator.not_)(lambda a: operators.negation(operators.truth(a)))
 intrinsic(operator.contains)(lambda a, b: operators.compare(ast.In(), b, a))
 
 
-def _math(function: Any, name: str, domain: Any = None, overflows: bool = False) -> None:
-    """`function` is the ufunc `name` on floats, but raises where that would give NaN or infinity."""
+def math_function(function: Any, name: str, domain: Any = None, overflows: bool = False) -> None:
+    """`function` is the ufunc `name` on floats, but raises where that gives NaN or infinity."""
 
     def apply(*args: Any) -> Any:
         if is_static(args):
@@ -166,27 +166,27 @@ for _name in (
     "degrees",
     "radians",
 ):
-    _math(getattr(math, _name), _name)
+    math_function(getattr(math, _name), _name)
 for _name in ("exp", "exp2", "expm1", "sinh", "cosh"):
-    _math(getattr(math, _name), _name, overflows=True)
+    math_function(getattr(math, _name), _name, overflows=True)
 for _name in ("sin", "cos", "tan"):
-    _math(getattr(math, _name), _name, _is_infinite)
+    math_function(getattr(math, _name), _name, _is_infinite)
 for _function, _name in ((natural_log, "log"), (math.log2, "log2"), (math.log10, "log10")):
-    _math(_function, _name, lambda x: x <= 0)
-_math(math.log1p, "log1p", lambda x: x <= -1)
-_math(math.sqrt, "sqrt", lambda x: x < 0)
-_math(math.asin, "arcsin", _outside_unit)
-_math(math.acos, "arccos", _outside_unit)
-_math(math.atan, "arctan")
-_math(math.atan2, "arctan2")
-_math(math.asinh, "arcsinh")
-_math(math.acosh, "arccosh", lambda x: x < 1)
-_math(math.atanh, "arctanh", lambda x: ops.apply("absolute", x) >= 1)
-_math(math.pow, "power", _power_undefined, overflows=True)
-_math(math.fmod, "fmod", lambda x, y: _is_infinite(x) | ops.apply("equal", y, 0))
+    math_function(_function, _name, lambda x: x <= 0)
+math_function(math.log1p, "log1p", lambda x: x <= -1)
+math_function(math.sqrt, "sqrt", lambda x: x < 0)
+math_function(math.asin, "arcsin", _outside_unit)
+math_function(math.acos, "arccos", _outside_unit)
+math_function(math.atan, "arctan")
+math_function(math.atan2, "arctan2")
+math_function(math.asinh, "arcsinh")
+math_function(math.acosh, "arccosh", lambda x: x < 1)
+math_function(math.atanh, "arctanh", lambda x: ops.apply("absolute", x) >= 1)
+math_function(math.pow, "power", _power_undefined, overflows=True)
+math_function(math.fmod, "fmod", lambda x, y: _is_infinite(x) | ops.apply("equal", y, 0))
 
 
-class _FloatFunction(Elementwise):
+class FloatFunction(Elementwise):
     """A function of `math` that NumPy lacks. It only ever sees scalars."""
 
     def resolve(self, args: Any) -> Any:
@@ -202,8 +202,8 @@ def _gaussian(x: Value) -> Value:
 
 def _float_function(name: str, partial: Any) -> None:
     function = getattr(math, name)
-    _FloatFunction(f"math_{name}", lambda x: np.float64(function(x)), partial, f"math.{name}")
-    _math(function, f"math_{name}")
+    FloatFunction(f"math_{name}", lambda x: np.float64(function(x)), partial, f"math.{name}")
+    math_function(function, f"math_{name}")
 
 
 _float_function("erf", lambda x, out: _gaussian(x))

@@ -26,7 +26,9 @@ from srcad.frontend import (
     registry,
     specialising,
 )
+from srcad.frontend.reifying import recipe, values_in
 from srcad.frontend.trace import refuse, refuse_for_good, trace
+from srcad.frontend.transforms import has_effects
 from srcad.frontend.values import (
     UNBOUND,
     Bound,
@@ -40,6 +42,7 @@ from srcad.frontend.values import (
     is_object,
     same_tuple,
 )
+from srcad.ir.types import is_inexact
 from srcad.library.tools import implements, intrinsic
 from srcad.signature import Step
 
@@ -134,8 +137,17 @@ def wraps(wrapped: Any) -> Any:
 
 @registry.lifter(type(functools.cache(abs)))
 def _lift_cached(step: Step) -> Any:
-    """A cached function is taken to be pure, so it can run again."""
-    return outside.lift(outside.attribute(step, "__wrapped__"))
+    """It runs again without its cache, unless that would repeat a draw or another effect."""
+    uncached = outside.lift(outside.attribute(step, "__wrapped__"))
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = values_in(recipe((args, tuple(kwargs.values()))))
+        floats = any(is_inexact(value.type) for value in given)
+        if floats or not has_effects(Intrinsic(lambda: calls.call(uncached, args, kwargs)), ()):
+            return calls.call(uncached, args, kwargs)
+        return callbacks.call_back(Host(step), args, kwargs, effect="ordered")
+
+    return Intrinsic(call)
 
 
 @implements(operator.itemgetter)

@@ -1,0 +1,39 @@
+"""Moves out of loops the derivative's bookkeeping that is the same in every iteration."""
+
+from __future__ import annotations
+
+from srcad.ir.nodes import Block, Op
+from srcad.ir.types import Scalar
+from srcad.ops.elementwise import Elementwise
+
+
+def hoist_invariants(block: Block) -> None:
+    original, block.ops = block.ops, []
+    for op in original:
+        for region in op.regions:
+            hoist_invariants(region)
+        if op.name == "loop":
+            block.insert(len(block.ops), _take_invariants(op.regions[0]))
+        block.ops.append(op)
+
+
+def _take_invariants(body: Block) -> list[Op]:
+    varying = set(body.params)
+    kept, taken = [], []
+    for op in body.ops:
+        if varying.isdisjoint(op.args) and _is_bookkeeping(op):
+            taken.append(op)
+        else:
+            kept.append(op)
+            varying.update(op.results)
+    body.ops = kept
+    return taken
+
+
+def _is_bookkeeping(op: Op) -> bool:
+    """It reads no memory, allocates none and cannot fail, even if the loop never runs."""
+    if not op.derived or op.primitive.may_raise(op):
+        return False
+    if isinstance(op.primitive, Elementwise):
+        return all(isinstance(arg.type, Scalar) for arg in op.args) and op.name != "cast"
+    return op.name in ("dim", "transpose") or (op.name == "index" and op.result.ndim > 0)
