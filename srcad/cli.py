@@ -132,7 +132,7 @@ def _compile(options: argparse.Namespace) -> int:
         return FAILED if stale else 0
     contents = {path: text.encode() for path, text in texts.items()}
     if made.c_source:
-        built = library.build(made.c_source, made.c_program, options.native)
+        built = library.build(made.c_programs, made.source_hash, options.native)
         contents = {library_path: built, **contents}
     files.write_all(contents)
     for note in made.notes:

@@ -67,10 +67,11 @@ def bind(
     library: ctypes.PyDLL,
     callbacks: Sequence[Callable[..., Any]],
     explain: Callable[..., BaseException],
+    symbol: str = "srcad_program",
 ) -> Callable[..., tuple[Any, ...]]:
     """The program in `library`, as a function from its inputs to the tuple of its outputs."""
     runtime.sr_bind.restype = ctypes.py_object
-    program = ctypes.byref(ctypes.c_char.in_dll(library, "srcad_program"))
+    program = ctypes.byref(ctypes.c_char.in_dll(library, symbol))
     function: Callable[..., tuple[Any, ...]] = runtime.sr_bind(
         program, ctypes.py_object(tuple(callbacks)), ctypes.py_object(explain)
     )

@@ -21,18 +21,27 @@ _LONGEST_WRITTEN_OUT = 512  # entries of an array; a longer one is stored as byt
 
 
 def bracketed(opening: str, items: Iterable[str], closing: str, indent: str = "") -> str:
-    """On one line if that fits, or else with an item to a line."""
+    """On one line if that fits, or else with an item to a line. Plain numbers fill their lines."""
     items = list(items)
     line = f"{indent}{opening}{', '.join(items)}{closing}"
-    if len(line) <= WIDTH:
+    if len(line) <= WIDTH - 2 * len(INDENT) and "\n" not in line:
         return line
-    lines = [opening, *(f"{INDENT}{item.removesuffix(',')}," for item in items), closing]
-    return "\n".join(indent + line for line in lines)
+    rows = [f"{item.removesuffix(',')}," for item in items]
+    if all(item.isdigit() or item == "None" for item in items):
+        rows = textwrap.wrap(" ".join(rows), WIDTH - 3 * len(INDENT))
+    return textwrap.indent(
+        "\n".join([opening, *(textwrap.indent(r, INDENT) for r in rows), closing]), indent
+    )
 
 
 def tuple_of(items: Iterable[str], before: str = "", indent: str = "") -> str:
     items = list(items)
     return bracketed(f"{before}(", [f"{items[0]},"] if len(items) == 1 else items, ")", indent)
+
+
+def table(name: str, rows: Iterable[str]) -> str:
+    lines = "".join(f"{textwrap.indent(row, INDENT)},\n" for row in rows)
+    return f"{name} = (\n{lines})"
 
 
 class Assembly:

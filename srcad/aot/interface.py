@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from srcad.aot.assembly import INDENT, Assembly, bracketed, tuple_of
+from srcad.aot.assembly import INDENT, Assembly, bracketed, table, tuple_of
 from srcad.aot.declarations import Array, Constant, Container, Declaration, ListOf, Number
 from srcad.aot.parameters import NO_VALUE, Parameters, Part
-from srcad.aot.tracing import Captured, Compiled
+from srcad.aot.tracing import TUNED, Captured, Compiled
 
 
 def notation(declared: Declaration) -> str:
@@ -44,7 +44,9 @@ def _annotation(declared: Declaration, of_gradient: bool = False) -> str:
             if kind is tuple:
                 return f"tuple[{', '.join(inner) or '()'}]"
             keys = "str" if all(isinstance(key, str) for key in items) else "Any"
-            return {list: f"list[{union}]", dict: f"dict[{keys}, {union}]"}.get(kind, "Any")
+            if kind is dict:
+                return f"dict[{keys}, {union}]"
+            return f"list[{union}]" if kind is list else "Any"
         case Number(kind) if not of_gradient or np.dtype(kind).kind == "f":
             return f"np.{kind.__name__}" if issubclass(kind, np.generic) else kind.__name__
         case Array(dtype) if not of_gradient or dtype.kind == "f":
@@ -67,9 +69,15 @@ class Interface:
         self.wrt = [parameters.arguments[name] for name in parameters.wrt]
 
     def input_table(self) -> str:
-        rows = [tuple_of(self._row(source)) for source in self.compiled.inputs]
-        lines = "".join(f"{INDENT}{row},\n" for row in rows)
-        return f"# Name, type and, for an array, shape.\n_INPUTS = (\n{lines})"
+        rows = [self._row(source) for source in self.compiled.inputs]
+        return f"# Name, type and, for an array, shape.\n{table('_INPUTS', map(tuple_of, rows))}"
+
+    def tuned_input_table(self) -> str:
+        rows = [self._row(source) for source in self.compiled.inputs]
+        for row, param in zip(rows, self.compiled.functions[TUNED].body.params):
+            if row[2].startswith("(") and param.order:
+                row[2] = repr(param.dims)
+        return table("_TUNED_INPUTS", map(tuple_of, rows))
 
     def _row(self, source: Part | Captured) -> list[str]:
         if isinstance(source, Captured):

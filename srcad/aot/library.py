@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
+import itertools
 import tempfile
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,51 +27,65 @@ _HEADING = """\
 """
 
 
-def _parts(program: str) -> dict[str, tuple[str, ...]]:
-    """Each part's name, and its flags."""
-    parts = {"PROGRAM": toolchain.PROGRAM_FLAGS, "RUNTIME": toolchain.RUNTIME_FLAGS}
-    for bits in toolchain.gemm_widths(program):
-        parts[f"GEMM_{bits}"] = (*toolchain.GEMM_FLAGS, f"-DSR_GEMM_BITS={bits}")
-    return {
-        name: (f"-DSR_PART={number}", "-fvisibility=hidden", *toolchain.COMMON_FLAGS, *flags)
-        for number, (name, flags) in enumerate(parts.items())
-    }
+@dataclasses.dataclass(frozen=True)
+class _Part:
+    title: str
+    text: str
+    flags: tuple[str, ...]
 
 
-def source(program: str, source_hash: str) -> str:
-    flags = "\n".join(f"   {' '.join(flags)}" for flags in _parts(program).values())
-    header = toolchain.runtime_text("srcad.h")
-    sections = [
-        _HEADING.format(mark=MARK, flags=flags),
-        header,
-        "#if SR_PART == 0 /* the gradient */\n",
-        program.replace(header, ""),
-        f'SR_EXPORT const char *const srcad_hash = "{source_hash}";',
-        f'SR_EXPORT const char srcad_origin[] = "{MARK}";\n',
-        toolchain.runtime_text("processor.c"),
-        "#elif SR_PART == 1 /* the runtime */\n",
-        toolchain.runtime_source(),
+def _parts(programs: Mapping[str, str], source_hash: str) -> list[_Part]:
+    header, read = toolchain.runtime_text("srcad.h"), toolchain.runtime_text
+    parts = [
+        _Part(
+            symbol.replace("_", " "),
+            f"#define srcad_program {symbol}\n{text.replace(header, '')}",
+            toolchain.PROGRAM_FLAGS,
+        )
+        for symbol, text in programs.items()
     ]
-    if toolchain.gemm_widths(program):
-        sections += ["#else /* matrix products */\n", toolchain.runtime_text("gemm.c")]
-    return "\n".join([*sections, "#endif\n"])
+    identity = (
+        f'SR_EXPORT const char *const srcad_hash = "{source_hash}";\n'
+        f'SR_EXPORT const char srcad_origin[] = "{MARK}";\n'
+    )
+    runtime = "\n".join([identity, read("processor.c"), toolchain.runtime_source()])
+    parts.append(_Part("the runtime", runtime, toolchain.RUNTIME_FLAGS))
+    for bits in toolchain.gemm_widths("".join(programs.values())):
+        products = f"#define SR_GEMM_BITS {bits}\n{read('gemm.c')}"
+        parts.append(_Part("matrix products", products, toolchain.GEMM_FLAGS))
+    return parts
 
 
-def build(text: str, program: str, native: bool) -> bytes:
+def _flags(number: int, part: _Part) -> list[str]:
+    return [f"-DSR_PART={number}", "-fvisibility=hidden", *toolchain.COMMON_FLAGS, *part.flags]
+
+
+def source(programs: Mapping[str, str], source_hash: str) -> str:
+    """`programs` maps each symbol to the translation unit that it will name."""
+    parts = list(enumerate(_parts(programs, source_hash)))
+    flags = "\n".join(f"   {' '.join(_flags(number, part))}" for number, part in parts)
+    sections = [
+        f"#if SR_PART == {n} /* {part.title} */\n{part.text}\n#endif\n" for n, part in parts
+    ]
+    heading = _HEADING.format(mark=MARK, flags=flags)
+    return "\n".join([heading, toolchain.runtime_text("srcad.h"), *sections])
+
+
+def build(programs: Mapping[str, str], source_hash: str, native: bool) -> bytes:
     """The library, followed by the checksum that the module verifies before loading it."""
     try:
         compiler = Compiler.find()
         with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor() as pool:
             workspace = Path(name)
-            (workspace / "module.c").write_text(text, encoding="utf-8")
+            (workspace / "module.c").write_text(source(programs, source_hash), encoding="utf-8")
             tuning = [*compiler.tuning(native), *compiler.vector_maths(native)]
 
-            def compile_part(part: str, flags: tuple[str, ...]) -> str:
-                compiler.run([*flags, *tuning, "-c", "module.c", "-o", f"{part}.o"], workspace)
-                return f"{part}.o"
+            def compile_part(number: int, part: _Part) -> str:
+                files = ["-c", "module.c", "-o", f"{number}.o"]
+                compiler.run([*_flags(number, part), *tuning, *files], workspace)
+                return files[-1]
 
-            parts = _parts(program)
-            objects = pool.map(compile_part, parts, parts.values())
+            objects = pool.map(compile_part, itertools.count(), _parts(programs, source_hash))
             compiler.run([*objects, "-pthread", "-o", "module.so", *compiler.linking()], workspace)
             library = (workspace / "module.so").read_bytes()
     except (CompilerError, OSError) as error:

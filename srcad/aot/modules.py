@@ -7,35 +7,40 @@ import hashlib
 import inspect
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from srcad import emit
 from srcad.aot import library
-from srcad.aot.assembly import INDENT, Assembly, renamed, tuple_of
+from srcad.aot.assembly import INDENT, Assembly, renamed, table, tuple_of
 from srcad.aot.files import MARK
 from srcad.aot.interface import Interface, notation
 from srcad.aot.parameters import Parameters
 from srcad.aot.shipped import arguments, device, native
-from srcad.aot.tracing import Compiled, compile_gradient
+from srcad.aot.tracing import TUNED, Compiled, compile_gradient
 from srcad.backends import c, cuda
 from srcad.errors import UnsupportedError
 from srcad.frontend import driver
+from srcad.ir.nodes import Function, Op
 from srcad.lower import Lowered
-from srcad.lower.sites import TOO_LARGE, Site
+from srcad.lower.sites import EVERYWHERE, TOO_LARGE, Site
 from srcad.version import __version__
 from srcad_codegen import binding, entries
 
 FORMAT_VERSION = 1
 _UNHASHED = "0" * 64
 _PUBLIC = ("BACKEND", "FORMAT_VERSION", "SOURCE_HASH", "grad", "value_and_grad")
+_PROGRAMS_COMMENT = (
+    "# Code, callbacks and sites of failure. A later program covers more, but is slower."
+)
+_ONLY_NUMPY = 'BACKEND = "numpy"\n_run = _check_and_run'
 
 
 @dataclasses.dataclass
 class Generated:
     python: str
     c_source: str  # empty without the C target
-    c_program: str
+    c_programs: dict[str, str]
     source_hash: str
     notes: list[str]
 
@@ -58,16 +63,16 @@ def generate(
         compiled = compile_gradient(function, parameters, targets)
         writer = _Writer(name, parameters, compiled, stem)
         python = writer.text()
-    program = writer.c_program
-    everything = (python, program and library.source(program, _UNHASHED), native_tuning and program)
+    programs = writer.c_programs
+    everything = python, programs and library.source(programs, _UNHASHED), native_tuning
     source_hash = hashlib.sha256(repr(everything).encode()).hexdigest()
     notes = [
         f"`{part.expression}` is fixed to {notation(part.declared)}" for part in compiled.fixed
     ]
     return Generated(
         python.replace(f'"{_UNHASHED}"', f'"{source_hash}"', 1),
-        program and library.source(program, source_hash),
-        program,
+        library.source(programs, source_hash) if programs else "",
+        programs,
         source_hash,
         notes,
     )
@@ -78,13 +83,13 @@ class _Writer:
         self.name, self.parameters, self.compiled, self.stem = name, parameters, compiled, stem
         self.functions = compiled.functions
         self.assembly = Assembly()
-        self.c_program = ""
+        self.c_programs: dict[str, str] = {}
+        self.failures: dict[str, int] = {}
+        self.callbacks: dict[str, str] = {}  # names, by the text of the definition
 
     def text(self) -> str:
-        assembly, interface = (
-            self.assembly,
-            Interface(self.parameters, self.compiled, self.assembly),
-        )
+        assembly = self.assembly
+        interface = Interface(self.parameters, self.compiled, assembly)
         value = f"np.{self.functions['numpy'].body.results[0].dtype.name}"
         assembly.add(interface.functions(self.name, value, "cuda" in self.functions))
         self.functions["numpy"].name = "_run_numpy"
@@ -96,12 +101,10 @@ class _Writer:
         assembly.add(self._dispatch())
         for shipped in (arguments, native, device, binding, entries):
             assembly.add(inspect.getsource(shipped))
-        if "cuda" in self.functions:
-            self._add_cuda()
-        if "c" in self.functions:
-            self._add_c()
-        else:
-            assembly.add('BACKEND = "numpy"\n_run = _check_and_run')
+        loading = [self._cuda()] if "cuda" in self.functions else []
+        loading.append(self._c(interface) if "c" in self.functions else _ONLY_NUMPY)
+        assembly.add(f"# Exception, message and source.\n{table('_FAILURES', self.failures)}")
+        assembly.add("\n".join(loading))
         imports, definitions = assembly.text(_PUBLIC)
         return f"{self._heading(imports)}\n\n\n{_spaced(definitions)}\n"
 
@@ -140,49 +143,66 @@ class _Writer:
         if "cuda" in self.functions:
             lines += [
                 "    if _are_on_device(inputs, _INPUTS):",
-                "        launcher = _load_launcher(_CUDA_LAUNCHER, _CUDA_CALLBACKS, _CUDA_SITES)",
-                "        return _run_on_device(launcher, _run_numpy, inputs)",
+                "        return _run_on_device(_cuda_programs, inputs)",
             ]
         if "c" in self.functions:
             lines += [
-                "    if _run_c is not None:",
-                "        with contextlib.suppress(_UseNumPy):",
-                "            return _run_c(*inputs)",
+                "    for program in _c_programs:",
+                "        with contextlib.suppress(_NotCovered):",
+                "            return program(*inputs)",
             ]
         return "\n".join([*lines, "    return _run_numpy(*inputs)"])
 
-    def _add_c(self) -> None:
-        program = c.Program(self.functions["c"])
-        self.c_program = program.source
-        self._add_callbacks_and_sites("c", program.lowered)
+    def _c(self, interface: Interface) -> str:
         outputs = len(self.functions["c"].body.results)
-        self.assembly.add(
-            f"_library = _load_library({library_name(self.stem)!r}, SOURCE_HASH)\n"
-            "_run_c = _library and bind(_library, _library, _C_CALLBACKS, _explainer(_C_SITES))\n"
-            f"_run = _native_entry(_library, _run_c, _INPUTS, {outputs}, _check_and_run)\n"
-            'BACKEND = "c" if _library else "numpy"\n'
-        )
+        rows = list(map(self._c_row, _with_fallback(c.Program, self.functions["c"])))
+        self.assembly.add(f"{_PROGRAMS_COMMENT}\n{table('_C_PROGRAMS', rows)}")
+        lines = [
+            f"_library = _load_library({library_name(self.stem)!r}, SOURCE_HASH)",
+            'BACKEND = "c" if _library else "numpy"',
+            "_c_programs = _bound(_library, _C_PROGRAMS, _FAILURES)",
+        ]
+        entry = f"_native_entry(_library, _c_programs, _INPUTS, {outputs}, _check_and_run)"
+        if TUNED not in self.functions:
+            return "\n".join([*lines, f"_run = {entry}"])
+        self.assembly.add(interface.tuned_input_table())
+        self.assembly.add(table("_TUNED_PROGRAMS", [self._c_row(c.Program(self.functions[TUNED]))]))
+        lines += [
+            f"_run_any = {entry}",
+            "_tuned_programs = _bound(_library, _TUNED_PROGRAMS, _FAILURES)",
+            f"_run = _native_entry(_library, _tuned_programs, _TUNED_INPUTS, {outputs}, _run_any)",
+        ]
+        return "\n".join(lines)
 
-    def _add_cuda(self) -> None:
-        program = cuda.Program(self.functions["cuda"])
-        self._add_callbacks_and_sites("cuda", program.lowered)
-        escaped = program.module.replace("\\", "\\\\").replace("'''", "\\'\\'\\'")
-        self.assembly.add(f"_CUDA_LAUNCHER = '''\\\n{escaped.rstrip()}\n'''")
+    def _c_row(self, program: c.Program) -> str:
+        symbol = f"gradient_program_{len(self.c_programs)}"
+        self.c_programs[symbol] = program.source
+        return self._row(f'"{symbol}"', program.lowered)
 
-    def _add_callbacks_and_sites(self, target: str, lowered: Lowered) -> None:
-        names = {f"callback_{k}": f"_{target}_callback_{k}" for k in range(len(lowered.callbacks))}
-        if names:
-            module = emit.callbacks(lowered.callbacks)
-            self.assembly.add(renamed(module.text, names), module.externals)
-        self.assembly.add(tuple_of(names.values(), f"_{target.upper()}_CALLBACKS = "))
-        rows = [(k, self._site(site)) for k, site in enumerate(lowered.sites)]
-        lines = "".join(f"{INDENT}({k}, {row}),\n" for k, row in rows if row)
-        comment = "# Site, exception, message and source. At other sites, the call goes to NumPy."
-        self.assembly.add(f"{comment}\n_{target.upper()}_SITES = (\n{lines})")
+    def _cuda(self) -> str:
+        rows = []
+        programs = _with_fallback(cuda.Program, self.functions["cuda"], cuda.MANY_ROWS)
+        for number, program in enumerate(programs):
+            escaped = program.module.replace("\\", "\\\\").replace("'''", "\\'\\'\\'")
+            self.assembly.add(f"_LAUNCHER_{number} = '''\\\n{escaped.rstrip()}\n'''")
+            rows.append(self._row(f"_LAUNCHER_{number}", program.lowered))
+        self.assembly.add(f"{_PROGRAMS_COMMENT}\n{table('_CUDA_PROGRAMS', rows)}")
+        return "_cuda_programs = _launchers(_CUDA_PROGRAMS, _FAILURES)"
 
-    def _site(self, site: Site) -> str | None:
-        if site.miss:
-            return None
+    def _row(self, code: str, lowered: Lowered) -> str:
+        callbacks = [self._callback(op) for op in lowered.callbacks]
+        sites = ["None" if site.miss else str(self._failure(site)) for site in lowered.sites]
+        return tuple_of([code, tuple_of(callbacks), tuple_of(sites)])
+
+    def _callback(self, op: Op) -> str:
+        module = emit.callbacks([op])
+        names = {name: self.assembly.constant(value) for name, value in module.externals.items()}
+        text = renamed(module.text, names)
+        name = self.callbacks.setdefault(text, f"_callback_{len(self.callbacks)}")
+        self.assembly.add(renamed(text, {"callback_0": name}))
+        return name
+
+    def _failure(self, site: Site) -> int:
         position = site.position
         place = f"{position.label()}: {position.text.strip()}" if position else ""
         message = (
@@ -193,7 +213,15 @@ class _Writer:
             error, message = OverflowError, TOO_LARGE.partition("\n")[0]
         elif position and error and issubclass(error, position.handled):
             error, message = UnsupportedError, f"cannot enter an `except` block ({message})"
-        return f"{self.assembly.spell(error)}, {message!r}, {place!r}"
+        row = tuple_of([self.assembly.spell(error), repr(message), repr(place)])
+        return self.failures.setdefault(row, len(self.failures))
+
+
+def _with_fallback(backend: Any, function: Function, *careful: Hashable) -> list[Any]:
+    """The fastest program and, if that makes guesses, one that makes none."""
+    first = backend(function, frozenset(careful))
+    guesses = any(site.miss for site in first.lowered.sites)
+    return [first, backend(function, EVERYWHERE.union(careful))] if guesses else [first]
 
 
 def _spaced(definitions: Sequence[str]) -> str:

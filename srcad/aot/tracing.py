@@ -26,14 +26,17 @@ from srcad.ir.nodes import Const, Function, Op, Value, as_value
 from srcad.library import transformations
 from srcad.signature import Step
 
+TUNED = "tuned"  # an extra C function, for the tiny extents of the given arrays
+
 
 class Fixing(enum.IntEnum):
     """What may be taken from the given values, where the function needs it to be constant."""
 
     NOTHING = 0
-    OPTIONS = 1  # numbers, and tiny trailing extents
-    LAST_AXES = 2
-    SHAPES = 3
+    OPTIONS = 1  # integers, and tiny trailing extents
+    FLAGS = 2  # every bool, since the front end cannot tell which one is in its way
+    LAST_AXES = 3
+    SHAPES = 4
 
 
 @dataclasses.dataclass
@@ -63,14 +66,17 @@ class _Placeholder:
     fixing: Fixing
     declared: Any = None  # as it was compiled
     was_wanted: bool = False  # as a constant
+    is_tuned: bool = False
 
 
 @registry.lifter(_Placeholder)
 def _lift(step: Step) -> Any:
     leaf = step.example
     declared, given = leaf.part.declared, leaf.part.given
-    leaf.was_wanted = step.path in trace.hints.static or declared == Number(bool)
-    fixing = leaf.fixing if leaf.was_wanted and given is not NO_VALUE else Fixing.NOTHING
+    is_asked_for, is_flag = step.path in trace.hints.static, declared == Number(bool)
+    leaf.was_wanted = is_asked_for or is_flag
+    is_fixed = given is not NO_VALUE and (is_asked_for or (is_flag and leaf.fixing >= Fixing.FLAGS))
+    fixing = leaf.fixing if is_fixed else Fixing.NOTHING
     if isinstance(declared, Number):
         leaf.declared = Constant(leaf.part.sample()) if fixing else declared
         scalar = types.scalar_type(leaf.part.sample())
@@ -80,11 +86,23 @@ def _lift(step: Step) -> Any:
         shape = given.shape if fixing == Fixing.SHAPES else types.specialised_dims(given.shape)
         if fixing == Fixing.LAST_AXES:
             shape = (*shape[:-1], *given.shape[-1:])
-        declared = Array(declared.dtype, tuple(m or n for m, n in zip(declared.dims, shape)))
+        declared = _narrowed(declared, shape)
     leaf.declared = declared
-    value = outside.new_input(step, types.Array(declared.dtype, declared.dims))
+    dims = (_tuned(declared, given) if leaf.is_tuned else declared).dims
+    value = outside.new_input(step, types.Array(declared.dtype, dims))
     value.order = "C"
     return value
+
+
+def _narrowed(declared: Array, dims: types.Dims) -> Array:
+    return Array(declared.dtype, tuple(m or n for m, n in zip(declared.dims, dims)))
+
+
+def _tuned(declared: Any, given: Any) -> Any:
+    """The type that the decorator would compile for."""
+    if not isinstance(declared, Array) or given is NO_VALUE:
+        return declared
+    return _narrowed(declared, types.specialised_dims(given.shape))
 
 
 def compile_gradient(
@@ -131,7 +149,10 @@ class _Attempt:
 
     def compile(self, targets: Sequence[str]) -> Compiled:
         traces = {target: self._settled(target) for target in targets}
-        sources = {t: [self._source(s) for s in traces[t].signature.inputs] for t in targets}
+        if "c" in targets and any(_tuned(p.declared, p.given) != p.declared for p in self.leaves):
+            with contextlib.suppress(UnsupportedError):
+                traces[TUNED] = self._settled_for_given_shapes()
+        sources = {t: list(map(self._source, traces[t].signature.inputs)) for t in traces}
         read = {id(source) for found in sources.values() for source in found}
         inputs: list[Part | Captured] = [part for part in self.leaves if id(part) in read]
         inputs += self.captured.values()
@@ -154,6 +175,16 @@ class _Attempt:
             functions, inputs, [p for p, _ in pairs], [x.part for x in narrowed], ordered
         )
 
+    def _settled_for_given_shapes(self) -> driver.Traced:
+        """Any further value that this fixes is fixed for the whole module, like the others."""
+        for leaf in self.placeholders():
+            leaf.is_tuned = True
+        try:
+            return self._settled("c")
+        finally:
+            for leaf in self.placeholders():
+                leaf.is_tuned = False
+
     def _trace(self, target: str, args: Any, kwargs: Any) -> driver.Traced:
         leading = self.function, self.parameters.argnums, False
         transformation = transformations.value_and_grad
@@ -164,12 +195,9 @@ class _Attempt:
 
         def compiled(shift: int) -> object:
             args, kwargs = self.parameters.call(self.leaves.__getitem__, shift)
-            leading, transformation, hints = (
-                (self.function,),
-                transformations.jit,
-                self.hints.copy(),
+            traced = driver.trace_call(
+                transformations.jit, (self.function,), args, kwargs, "f", "numpy", self.hints.copy()
             )
-            traced = driver.trace_call(transformation, leading, args, kwargs, "f", "numpy", hints)
             inputs = [step.path for step in traced.signature.inputs if step.is_argument]
             return emit.module(traced.function).text, inputs
 

@@ -161,10 +161,13 @@ def test_output_is_reproducible_and_check_tells_when_it_is_stale(built, tmp_path
         assert path.read_bytes() == (built / "out" / path.name).read_bytes()
 
 
-def test_native_tuning(tmp_path):
+def test_a_library_tuned_for_the_processor_and_the_inputs_still_covers_every_size(tmp_path):
     (tmp_path / "model.py").write_text(MODEL, encoding="utf-8")
-    srcad(tmp_path, "compile", *LOSS, "--target", "c", "--native", "-o", "made.py")
-    stand_alone(tmp_path, AGREES + "import made\nassert made.BACKEND == 'c'" + SIZES)
+    np.savez(tmp_path / "point.npz", w=np.ones(3), x=np.ones((8, 3)), steps=1)
+    options = ["--inputs", "point.npz", "--target", "c", "--native", "-o", "made.py"]
+    srcad(tmp_path, "compile", "model.py:loss", *options)
+    assert "_TUNED_INPUTS" in (tmp_path / "made.py").read_text()
+    stand_alone(tmp_path, AGREES + "import made\nmade._run_numpy = None" + SIZES)
 
 
 def test_line_endings_marks_tabs_and_encodings_change_nothing(tmp_path):

@@ -1,13 +1,13 @@
 """Runs a compiled module's CUDA kernels."""
 
+import contextlib
 import functools
 import linecache
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from srcad.aot.shipped.arguments import _is_on_device
-from srcad.aot.shipped.native import _explainer, _UseNumPy
+from srcad.aot.shipped.native import _explainer, _NotCovered
 
 
 def _are_on_device(values: Sequence[Any], inputs: Sequence[Any]) -> bool:
@@ -20,21 +20,29 @@ def _are_on_device(values: Sequence[Any], inputs: Sequence[Any]) -> bool:
     return len(on_host) < len(arrays)
 
 
-@functools.cache
-def _load_launcher(source: str, callbacks: Sequence[Any], sites: Sequence[Any]) -> Any:
-    """The launcher imports CuPy, so it is kept as text until CuPy arrays arrive."""
-    name = f"<{__name__} launcher>"
-    linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
-    namespace: dict[str, Any] = {"__name__": __name__}
-    exec(compile(source, name, "exec", dont_inherit=True), namespace)
-    return namespace["load"](callbacks, _explainer(sites))
+def _lazy_launcher(source: str, callbacks: Sequence[Any], explain: Any) -> Callable[..., Any]:
+    """A launcher imports CuPy, so it stays text until CuPy arrays arrive."""
+
+    @functools.cache
+    def loaded() -> Any:
+        name = f"<{__name__} launcher {id(source):x}>"
+        linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
+        namespace: dict[str, Any] = {"__name__": __name__}
+        exec(compile(source, name, "exec", dont_inherit=True), namespace)
+        return namespace["load"](callbacks, explain)
+
+    return lambda *inputs: loaded()(*inputs)
 
 
-def _run_on_device(launcher: Any, on_host: Callable[..., Any], inputs: Sequence[Any]) -> Any:
-    try:
-        return launcher(*inputs)
-    except _UseNumPy:
-        pass
-    results = on_host(*(value.get() if _is_on_device(value) else value for value in inputs))
-    with next(filter(_is_on_device, inputs)).device:
-        return tuple(map(sys.modules["cupy"].asarray, results))
+def _launchers(programs: Sequence[Any], failures: Sequence[Any]) -> list[Any]:
+    return [
+        _lazy_launcher(source, callbacks, _explainer(failures, sites))
+        for source, callbacks, sites in programs
+    ]
+
+
+def _run_on_device(launchers: Sequence[Any], inputs: Sequence[Any]) -> Any:
+    for launcher in launchers[:-1]:
+        with contextlib.suppress(_NotCovered):
+            return launcher(*inputs)
+    return launchers[-1](*inputs)

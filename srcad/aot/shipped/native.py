@@ -10,25 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from srcad_codegen.binding import share_blas, start_runtime
+from srcad_codegen.binding import bind, share_blas, start_runtime
 from srcad_codegen.entries import ANY_EXTENT, ARGS, KWARGS, Guard, GuardTable
 
 _CHECKSUM_MARK = b"\0sha256\0"
 
 
-class _UseNumPy(Exception):
-    """The native code does not cover these arguments, and stopped before it had any effect."""
+class _NotCovered(Exception):
+    """A program does not cover these arguments, and stopped before it had any effect."""
 
 
-def _explainer(sites: Sequence[Any]) -> Callable[..., BaseException]:
-    known = {site: details for site, *details in sites}
+def _explainer(failures: Sequence[Any], sites: Sequence[int | None]) -> Any:
+    """Each site is the number of a failure, or None where the program only gives up."""
 
     def explain(site: int, numbers: tuple[int, ...], cause: Any) -> Any:
         if site < 0:
-            return _UseNumPy() if isinstance(cause, OverflowError) else cause
-        if site not in known:
-            return _UseNumPy()
-        error, message, place = known[site]
+            return _NotCovered() if isinstance(cause, OverflowError) else cause
+        number = sites[site]
+        if number is None:
+            return _NotCovered()
+        error, message, place = failures[number]
         if error is None:
             cause.add_note(f"  {place}")
             return cause
@@ -78,14 +79,22 @@ def _load_library(name: str, source_hash: str) -> ctypes.PyDLL | None:
         return None
 
 
+def _bound(library: ctypes.PyDLL | None, programs: Sequence[Any], failures: Any) -> list[Any]:
+    return [
+        bind(library, library, callbacks, _explainer(failures, sites), symbol)
+        for symbol, callbacks, sites in programs
+        if library is not None
+    ]
+
+
 def _native_entry(
     library: ctypes.PyDLL | None,
-    program: Any,
+    programs: Sequence[Any],
     inputs: Sequence[Any],
     outputs: int,
     otherwise: Callable[..., Any],
 ) -> Callable[..., Any]:
-    """Runs `program` if the inputs need no conversion, and leaves the rest to `otherwise`."""
+    """Runs the first program on inputs that need no conversion. The rest go to `otherwise`."""
     if library is None or any(shape is list for _, _, shape in inputs):
         return otherwise
     table = GuardTable()
@@ -100,8 +109,8 @@ def _native_entry(
         table.add(Guard.INPUT, slot, operand=position)
 
     def on_failure(error: Exception, args: tuple[Any, ...], kwargs: Any) -> Any:
-        if isinstance(error, _UseNumPy):
+        if isinstance(error, _NotCovered):
             return otherwise(*args)
         raise error
 
-    return table.entry(library, program, tuple(range(outputs)), otherwise, on_failure)
+    return table.entry(library, programs[0], tuple(range(outputs)), otherwise, on_failure)
