@@ -43,6 +43,8 @@ LIBRARY_CALLS = {
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "hypot")},
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
     "power": "pow",
+    **{f"math_{name}": name for name in ("erf", "erfc", "lgamma")},
+    **{"gammaln": "lgamma", "gamma": "tgamma", "math_gamma": "tgamma"},
 }
 
 _COMPARISONS = {

@@ -187,8 +187,14 @@ def implemented() -> list[Any]:
     return [target for target, _ in _implementations.values()]
 
 
+def members() -> set[tuple[type, str]]:
+    return {*_methods, *_properties}
+
+
 def add_rule(function: Any, **direction: Callable[..., Any]) -> None:
     RULES[id(function)] = dataclasses.replace(
         RULES.get(id(function), CustomRule(function)), **direction
     )
-    RULES_VERSION["version"] += 1
+    # The library's rules come with their functions, which nothing compiled can have used yet.
+    if not str(getattr(function, "__module__", "")).startswith("srcad.library"):
+        RULES_VERSION["version"] += 1

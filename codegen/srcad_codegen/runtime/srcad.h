@@ -141,7 +141,7 @@ void sr_gemm_f64(sr_context *cx, const sr_product *product);
 #define SR_BINARY(name) SR_PURE double name(double, double); SR_PURE float name##f(float, float);
 
 SR_UNARY(exp) SR_UNARY(exp2) SR_UNARY(expm1) SR_UNARY(cbrt) SR_UNARY(erf) SR_UNARY(erfc)
-SR_UNARY(log) SR_UNARY(log2) SR_UNARY(log10) SR_UNARY(log1p)
+SR_UNARY(log) SR_UNARY(log2) SR_UNARY(log10) SR_UNARY(log1p) SR_UNARY(lgamma) SR_UNARY(tgamma)
 SR_UNARY(sin) SR_UNARY(cos) SR_UNARY(tan) SR_UNARY(asin) SR_UNARY(acos) SR_UNARY(atan)
 SR_UNARY(sinh) SR_UNARY(cosh) SR_UNARY(tanh) SR_UNARY(asinh) SR_UNARY(acosh) SR_UNARY(atanh)
 SR_BINARY(pow) SR_BINARY(atan2) SR_BINARY(hypot)

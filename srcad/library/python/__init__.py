@@ -1,5 +1,5 @@
 """Python's builtins and the standard library. Importing a module registers it."""
 
-from srcad.library.python import containers, iterables, numbers, objects
+from srcad.library.python import containers, iterables, numbers, objects, special
 
-__all__ = ["containers", "iterables", "numbers", "objects"]
+__all__ = ["containers", "iterables", "numbers", "objects", "special"]

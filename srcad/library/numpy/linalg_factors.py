@@ -1,0 +1,330 @@
+"""`np.linalg`: eigenvalues, singular values, QR, and least squares.
+
+Each rule is the textbook tangent. Where a vector has no derivative, as for a repeated eigenvalue,
+the rule gives it none, and `determined` stops anything from relying on that.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from srcad.errors import UnsupportedError
+from srcad.library.numpy import linalg_kernels as kernels
+from srcad.library.numpy.inspection import inexact
+from srcad.library.numpy.linalg import matrices, square_matrices
+from srcad.library.numpy.linalg_kernels import adjoint, below_diagonal, hermitian, triangle
+from srcad.library.numpy.products import conjugated
+from srcad.library.numpy.reductions import squared_modulus
+from srcad.library.tools import add_rule, host, implements, is_unused, portable, refuse, static
+
+_EighResult: Any = type(np.linalg.eigh(np.eye(1)))
+_EigResult: Any = type(np.linalg.eig(np.eye(1)))
+_SVDResult: Any = type(np.linalg.svd(np.eye(1)))
+_QRResult: Any = type(np.linalg.qr(np.eye(1)))
+_TIE = 64  # values this many roundings apart, or fewer, are equal
+
+
+def determined(vectors: Any, arbitrary: Any, values: Any = None) -> Any:
+    """`vectors` and `values` themselves, where the columns marked `arbitrary` have no slope."""
+    return vectors, values
+
+
+def _determined_vjp(d_out: Any, out: Any, vectors: Any, arbitrary: Any, values: Any) -> Any:
+    d_vectors, d_values = d_out
+    if is_unused(d_vectors):
+        return None, None, d_values
+    used = np.any(d_vectors != 0, axis=-2)
+    if values is not None:  # `v * f(w)` relies on `v` even where `f(w)` is 0
+        used = used | (d_values != 0) | ~np.any(used)
+    if np.any(used & arbitrary):
+        raise UnsupportedError(
+            "cannot differentiate these eigenvectors, singular vectors or basis vectors: the "
+            "matrix does not determine them, as happens when a value is repeated. Use only the "
+            "values, or give the function around the factorisation a rule with `srcad.defvjp`"
+        )
+    return d_vectors, None, d_values
+
+
+def _determined_jvp(tangents: Any, out: Any, vectors: Any, arbitrary: Any, values: Any) -> Any:
+    return np.where(arbitrary[..., None, :], np.nan, tangents[0]), tangents[2]
+
+
+def _diagonal(a: Any) -> Any:
+    return np.diagonal(a, 0, -2, -1)
+
+
+def _rounding(values: Any) -> Any:
+    largest = np.max(np.abs(values), axis=-1, keepdims=True, initial=0)
+    return _TIE * np.finfo(values.dtype).eps * largest
+
+
+def _gaps(values: Any) -> Any:
+    gaps = values[..., None, :] - values[..., :, None]
+    return gaps, np.abs(gaps) <= _rounding(values)[..., None]
+
+
+def _repeated(values: Any) -> Any:
+    return np.sum(_gaps(values)[1], axis=-1) > 1
+
+
+def _over_gaps(a: Any, values: Any) -> Any:
+    gaps, tied = _gaps(values)
+    return a * np.where(tied, 0, 1 / np.where(tied, 1, gaps))
+
+
+def _turn(entry: Any, d_entry: Any) -> Any:
+    """The rate of phase that keeps an entry of each complex vector real, as LAPACK does."""
+    tiny = np.abs(entry) < np.sqrt(np.finfo(entry.dtype).eps)
+    return -1j * np.where(tiny, 0, d_entry.imag / np.where(tiny, 1, entry.real))[..., None, :]
+
+
+def _eigh(a: Any, lower: bool) -> Any:
+    like = [(a.shape[:-1], a.real.dtype), (a.shape, a.dtype)]
+    return host(np.linalg.eigh, (a, "L" if lower else "U"), like=like)
+
+
+def _eigh_jvp(tangents: Any, out: Any, a: Any, lower: bool) -> Any:
+    v, w = determined(out[1], _repeated(out[0]), out[0])
+    moved = hermitian(tangents[0], lower) @ v
+    d_v = v @ _over_gaps(adjoint(v) @ moved, w)
+    if a.dtype.kind == "c":
+        row = 0 if lower else -1
+        d_v = d_v + v * _turn(v[..., row, :], d_v[..., row, :])
+    return np.sum(conjugated(v) * moved, axis=-2).real, d_v
+
+
+def _is_lower(uplo: Any) -> bool:
+    if uplo.upper() not in ("L", "U"):
+        raise ValueError("UPLO argument must be 'L' or 'U'")
+    return bool(uplo.upper() == "L")
+
+
+@implements(np.linalg.eigh)
+def eigh(a: Any, UPLO: str = "L") -> Any:
+    w, v = _eigh(square_matrices(a), _is_lower(UPLO))
+    v, w = determined(v, _repeated(w), w)
+    return _EighResult(w, v)
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    return _eigh(square_matrices(a), _is_lower(UPLO))[0]
+
+
+@portable
+def complex_eig(a: Any) -> Any:
+    dtype = np.result_type(a.dtype, np.complex64)
+    return tuple(part.astype(dtype) for part in np.linalg.eig(a))
+
+
+def _eig(a: Any) -> Any:
+    dtype = np.result_type(a.dtype, np.complex64)
+    return host(complex_eig, (a,), like=[(a.shape[:-1], dtype), (a.shape, dtype)])
+
+
+def _eig_jvp(tangents: Any, out: Any, a: Any) -> Any:
+    v, w = determined(out[1], _repeated(out[0]), out[0])
+    mixed = kernels.solve(v, tangents[0] @ v)
+    d_v = v @ _over_gaps(mixed, w)
+    d_v = d_v - v * np.sum((np.conjugate(v) * d_v).real, axis=-2, keepdims=True)
+    largest = (
+        np.arange(v.shape[-1])[:, None]
+        == np.argmax(np.abs(v.real) * (v.imag == 0), -2)[..., None, :]
+    )
+    entry, d_entry = np.sum(v * largest, axis=-2), np.sum(d_v * largest, axis=-2)
+    return _diagonal(mixed), d_v + v * _turn(entry, d_entry)
+
+
+def complex_eigenpairs(a: Any) -> Any:
+    w, v = _eig(a)
+    v, w = determined(v, _repeated(w), w)
+    return w, v
+
+
+@implements(np.linalg.eig)
+def eig(a: Any) -> Any:
+    a = square_matrices(a)
+    w, v = complex_eigenpairs(a)
+    if a.dtype.kind != "c" and np.all(w.imag == 0):
+        return _EigResult(w.real.copy(), v.real.copy())
+    return _EigResult(w, v)
+
+
+@implements(np.linalg.eigvals)
+def eigvals(a: Any) -> Any:
+    a = square_matrices(a)
+    w = _eig(a)[0]
+    return w.real.copy() if a.dtype.kind != "c" and np.all(w.imag == 0) else w
+
+
+def _completed(basis: Any, d_leading: Any) -> Any:
+    """The tangent of a whole basis, whose other columns only stay orthogonal to the leading ones."""
+    k = d_leading.shape[-1]
+    d_rest = -(basis[..., :k] @ (adjoint(d_leading) @ basis[..., k:]))
+    return np.concatenate((d_leading, d_rest), axis=-1)
+
+
+def _with_spare_columns(basis: Any, arbitrary: Any) -> Any:
+    """`determined`, for a basis with more columns than flags. A lone real one is determined."""
+    spare = basis.shape[-1] - arbitrary.shape[-1]
+    loose = np.any(arbitrary, axis=-1, keepdims=True) | (spare > 1) | (basis.dtype.kind == "c")
+    flags = np.broadcast_to(loose, (*arbitrary.shape[:-1], spare))
+    return determined(basis, np.concatenate((arbitrary, flags), axis=-1))[0]
+
+
+def _rank_bound(a: Any) -> Any:
+    return min(a.shape[-2], a.shape[-1])
+
+
+def _svd(a: Any, full: bool) -> Any:
+    batch, (m, n), k = a.shape[:-2], a.shape[-2:], _rank_bound(a)
+    like = [
+        ((*batch, m, m if full else k), a.dtype),
+        ((*batch, k), a.real.dtype),
+        ((*batch, n if full else k, n), a.dtype),
+    ]
+    return host(np.linalg.svd, (a, full), like=like)
+
+
+def _singular_vectors(u: Any, s: Any, vh: Any) -> Any:
+    m, n, is_complex = u.shape[-2], vh.shape[-1], u.dtype.kind == "c"
+    arbitrary, vanishing = _repeated(s) | (is_complex and m < n), s <= _rounding(s)
+    u = _with_spare_columns(u, arbitrary | (vanishing & (is_complex or m > n)))
+    v = _with_spare_columns(adjoint(vh), arbitrary | (vanishing & (is_complex or m < n)))
+    return u, v
+
+
+def _svd_jvp(tangents: Any, out: Any, a: Any, full: bool) -> Any:
+    d_a, s, k = tangents[0], out[1], _rank_bound(a)
+    whole_u, whole_v = _singular_vectors(*out)
+    u, v = (whole_u[..., :k], whole_v[..., :k]) if full else (whole_u, whole_v)
+    moved = d_a @ v
+    mixed = adjoint(u) @ moved
+    sums = s[..., None, :] + s[..., :, None]
+    flat = sums <= _rounding(s)[..., None]
+    together = _over_gaps(0.5 * (mixed + adjoint(mixed)), s)
+    apart = (mixed - adjoint(mixed)) * np.where(flat, 0, 0.5 / np.where(flat, 1, sums))
+    vanishing = s <= _rounding(s)
+    inverse = np.where(vanishing, 0, 1 / np.where(vanishing, 1, s))[..., None, :]
+    d_u = u @ (together + apart) + (moved - u @ mixed) * (inverse * (a.shape[-2] > k))
+    outside = adjoint(d_a) @ u - v @ adjoint(mixed)
+    d_v = v @ (together - apart) + outside * (inverse * (a.shape[-1] > k))
+    if a.dtype.kind == "c":
+        turn = _turn(v[..., 0, :], d_v[..., 0, :])
+        d_u, d_v = d_u + u * turn, d_v + v * turn
+    if full:
+        d_u, d_v = _completed(whole_u, d_u), _completed(whole_v, d_v)
+    return d_u, np.sum(conjugated(u) * moved, axis=-2).real, adjoint(d_v)
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: Any, /) -> Any:
+    return _svd(matrices(x), False)[1]
+
+
+@implements(np.linalg.svd)
+def svd(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    if not static(compute_uv, "`compute_uv`"):
+        return svdvals(kernels.hermitian(square_matrices(a)) if hermitian else a)
+    if hermitian:
+        refuse("cannot differentiate singular vectors with `hermitian=True`", "Use `eigh`.")
+    u, s, vh = _svd(matrices(a), bool(static(full_matrices, "`full_matrices`")))
+    u, v = _singular_vectors(u, s, vh)
+    return _SVDResult(u, s, adjoint(v))
+
+
+def _qr(a: Any, complete: bool) -> Any:
+    batch, (m, n) = a.shape[:-2], a.shape[-2:]
+    k = m if complete else _rank_bound(a)
+    like = [((*batch, m, k), a.dtype), ((*batch, k, n), a.dtype)]
+    return host(np.linalg.qr, (a, "complete" if complete else "reduced"), like=like)
+
+
+def _qr_jvp(tangents: Any, out: Any, a: Any, complete: bool) -> Any:
+    d_a, k = tangents[0], _rank_bound(a)
+    q, r = out[0][..., :k], out[1][..., :k, :]
+    if np.any(np.abs(_diagonal(r)) <= _rounding(_diagonal(r))):
+        raise UnsupportedError("cannot differentiate the QR factors of a rank-deficient matrix")
+    moved = adjoint(kernels.solve_triangular(adjoint(r[..., :k]), adjoint(d_a[..., :k]), True))
+    mixed = adjoint(q) @ moved
+    rotation = triangle(mixed, True, strict=True)
+    rotation = rotation - adjoint(rotation)
+    if a.dtype.kind == "c":
+        rotation = rotation + np.where(below_diagonal(mixed) == 0, 1j * mixed.imag, 0)
+    d_q, d_r = moved - q @ (mixed - rotation), triangle(adjoint(q) @ d_a - rotation @ r, False)
+    if not complete:
+        return d_q, d_r
+    zeros = np.zeros_like(out[1][..., k:, :])
+    return _completed(out[0], d_q), np.concatenate((d_r, zeros), axis=-2)
+
+
+@implements(np.linalg.qr)
+def qr(a: Any, mode: str = "reduced") -> Any:
+    if mode not in ("reduced", "complete", "r"):
+        refuse(f"cannot differentiate `qr` in the mode {mode!r}", "Use the mode 'reduced'.")
+    a = matrices(a)
+    q, r = _qr(a, mode == "complete")
+    if mode == "complete":
+        q = _with_spare_columns(q, np.zeros((*a.shape[:-2], _rank_bound(a)), bool))
+    return r if mode == "r" else _QRResult(q, r)
+
+
+def pseudo_inverse(a: Any, cutoff: Any) -> Any:
+    shape = (*a.shape[:-2], a.shape[-1], a.shape[-2])
+    return host(np.linalg.pinv, (a, cutoff), like=(shape, a.dtype))
+
+
+def _pseudo_inverse_jvp(tangents: Any, p: Any, a: Any, cutoff: Any) -> Any:
+    """It holds among matrices of one rank, so nothing but rounding may have been cut off."""
+    dropped = np.max(np.abs(a - a @ (p @ a)), initial=0)
+    if dropped > 8 * np.sqrt(np.finfo(a.dtype).eps) * np.max(np.abs(a), initial=0):
+        raise UnsupportedError("cannot differentiate a pseudo-inverse that is truncated by `rcond`")
+    d_a, d_adjoint = tangents[0], adjoint(tangents[0])
+    left = (p @ adjoint(p)) @ (d_adjoint - (d_adjoint @ a) @ p)
+    right = (d_adjoint - (p @ a) @ d_adjoint) @ adjoint(p)
+    return left + (right - p @ d_a) @ p
+
+
+def default_cutoff(a: Any) -> Any:
+    return max(a.shape[-2], a.shape[-1]) * np.finfo(a.dtype).eps
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...) -> Any:
+    a = kernels.hermitian(square_matrices(a)) if hermitian else matrices(a)
+    if rcond is not None and rtol is not ...:
+        raise ValueError("`rtol` and `rcond` can't be both set.")
+    if rcond is None:
+        rcond = 1e-15 if rtol is ... else default_cutoff(a) if rtol is None else rtol
+    return pseudo_inverse(a, rcond)
+
+
+@implements(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    a, b = matrices(a), inexact(b)
+    if a.ndim != 2 or b.ndim not in (1, 2):
+        raise LinAlgError("Array must be two-dimensional")
+    if len(a) != len(b):
+        raise LinAlgError("Incompatible dimensions")
+    dtype = np.result_type(a.dtype, b.dtype)
+    a = np.asarray(a, np.result_type(dtype, np.float64))
+    cutoff = default_cutoff(a) if rcond is None else rcond if 0 < rcond < 1 else 2.0**-53
+    x, s = pseudo_inverse(a, cutoff) @ b, svdvals(a)
+    rank = np.sum(s > cutoff * np.max(s, initial=0)).astype(np.int32)
+    misfit = np.atleast_1d(np.sum(squared_modulus(b - a @ x), axis=0))
+    count = len(misfit) if rank == a.shape[1] < a.shape[0] else 0
+    real = np.finfo(dtype).dtype
+    return x.astype(dtype), misfit[:count].astype(real), rank, s.astype(real)
+
+
+add_rule(determined, vjp=_determined_vjp, jvp=_determined_jvp)
+add_rule(_eigh, jvp=_eigh_jvp)
+add_rule(_eig, jvp=_eig_jvp)
+add_rule(_svd, jvp=_svd_jvp)
+add_rule(_qr, jvp=_qr_jvp)
+add_rule(pseudo_inverse, jvp=_pseudo_inverse_jvp)

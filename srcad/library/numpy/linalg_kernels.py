@@ -1,0 +1,310 @@
+"""Solves, determinants and Cholesky factors of stacks of square matrices, with their rules.
+
+Native code does small matrices in scalar loops, where a callback would cost more than the work.
+Operands arrive checked, in one dtype and with equal batch shapes.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from srcad.library.numpy.products import conjugated
+from srcad.library.tools import add_rule, host, is_constant, is_native, portable
+
+LARGEST_IN_LOOPS = 24
+
+
+def transposed(a: Any) -> Any:
+    return np.transpose(a, (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2))
+
+
+def adjoint(a: Any) -> Any:
+    return conjugated(transposed(a))
+
+
+def below_diagonal(a: Any) -> Any:
+    """How far each entry lies below the diagonal."""
+    return np.arange(a.shape[-2])[:, None] - np.arange(a.shape[-1])
+
+
+def triangle(a: Any, lower: bool, strict: bool = False) -> Any:
+    depth = below_diagonal(a) if lower else -below_diagonal(a)
+    return np.where(depth >= int(strict), a, 0)
+
+
+def hermitian(a: Any, lower: bool = True) -> Any:
+    """The matrix that LAPACK sees when it reads one triangle."""
+    depth = below_diagonal(a) if lower else -below_diagonal(a)
+    mirrored = np.where(depth > 0, a, adjoint(a))
+    return np.where(depth == 0, a.real, mirrored) if a.dtype.kind == "c" else mirrored
+
+
+def order_of(a: Any) -> Any:
+    """The order of a square matrix, as a constant if either extent is one."""
+    return a.shape[-2] if is_constant(a.shape[-2]) else a.shape[-1]
+
+
+def _is_small(a: Any) -> Any:
+    return is_native() and order_of(a) <= LARGEST_IN_LOOPS
+
+
+def _working_copy(a: Any) -> Any:
+    """NumPy computes in double precision, whatever it is given."""
+    return np.array(a, np.complex128 if a.dtype.kind == "c" else np.float64, order="C")
+
+
+def _for_each(kernel: Any, stacks: Any, *options: Any) -> None:
+    if stacks[0].ndim == 2:
+        kernel(*stacks, *options)
+    else:
+        for k in range(len(stacks[0])):
+            _for_each(kernel, [stack[k] for stack in stacks], *options)
+
+
+def _swap_rows(a: Any, i: Any, j: Any) -> None:
+    for column in range(a.shape[1]):
+        a[i, column], a[j, column] = a[j, column], a[i, column]
+
+
+def _eliminate(a: Any, b: Any) -> Any:
+    """Make `a` upper triangular by partial pivoting, with `b` in step. Gives the swaps' sign."""
+    n, sign = order_of(a), 1.0
+    for k in range(n):
+        best, largest = k, abs(a[k, k])
+        for i in range(k + 1, n):
+            if abs(a[i, k]) > largest:
+                best, largest = i, abs(a[i, k])
+        if best != k:
+            sign = -sign
+            _swap_rows(a, k, best)
+            if b is not None:
+                _swap_rows(b, k, best)
+        scale = 1.0 / (a[k, k] + (largest == 0))  # a column of zeros is left as it is
+        for i in range(k + 1, n):
+            factor = a[i, k] * scale
+            for j in range(k + 1, n):
+                a[i, j] -= factor * a[k, j]
+            if b is not None:
+                for j in range(b.shape[1]):
+                    b[i, j] -= factor * b[k, j]
+    return sign
+
+
+def _substitute(a: Any, b: Any, lower: bool) -> None:
+    n = order_of(a)
+    for step in range(n):
+        i = step if lower else n - 1 - step
+        if a[i, i] == 0:
+            raise LinAlgError("Singular matrix")
+        for k in range(i) if lower else range(i + 1, n):
+            for j in range(b.shape[1]):
+                b[i, j] -= a[i, k] * b[k, j]
+        for j in range(b.shape[1]):
+            b[i, j] = b[i, j] / a[i, i]
+
+
+def _solve_in_place(a: Any, b: Any) -> None:
+    _eliminate(a, b)
+    _substitute(a, b, False)
+
+
+def solve(a: Any, b: Any) -> Any:
+    if not _is_small(a):
+        return host(np.linalg.solve, (a, b), like=(b.shape, b.dtype))
+    x = _working_copy(b)
+    _for_each(_solve_in_place, (_working_copy(a), x))
+    return np.asarray(x, b.dtype)
+
+
+def _solve_vjp(d_x: Any, x: Any, a: Any, b: Any) -> Any:
+    d_b = solve(transposed(a), d_x)
+    return -(d_b @ transposed(x)), d_b
+
+
+def inverse(a: Any) -> Any:
+    if not _is_small(a):
+        return host(np.linalg.inv, (a,), like=(a.shape, a.dtype))
+    x = _working_copy(np.broadcast_to(below_diagonal(a) == 0, a.shape).astype(a.dtype))
+    _for_each(_solve_in_place, (_working_copy(a), x))
+    return np.asarray(x, a.dtype)
+
+
+def _inverse_vjp(d_x: Any, x: Any, a: Any) -> Any:
+    return -(transposed(x) @ d_x @ transposed(x))
+
+
+@portable
+def solve_lower_triangle(a: Any, b: Any) -> Any:
+    """Halves the system, so that nearly all the work is in matrix products."""
+    half = a.shape[-1] // 2
+    if half < 24:  # reversed, it is upper triangular, which needs no pivoting
+        flipped = np.linalg.solve(np.tril(a)[..., ::-1, ::-1], b[..., ::-1, :])
+        return flipped[..., ::-1, :].copy()
+    top = solve_lower_triangle(a[..., :half, :half], b[..., :half, :])
+    rest = b[..., half:, :] - a[..., half:, :half] @ top
+    return np.concatenate([top, solve_lower_triangle(a[..., half:, half:], rest)], axis=-2)
+
+
+@portable
+def solve_upper_triangle(a: Any, b: Any) -> Any:
+    flipped = solve_lower_triangle(a[..., ::-1, ::-1].copy(), b[..., ::-1, :].copy())
+    return flipped[..., ::-1, :].copy()
+
+
+def solve_triangular(a: Any, b: Any, lower: bool) -> Any:
+    if not _is_small(a):
+        callback = solve_lower_triangle if lower else solve_upper_triangle
+        return host(callback, (a, b), like=(b.shape, b.dtype))
+    x = b.copy()
+    _for_each(_substitute, (a, x), lower)
+    return x
+
+
+def _solve_triangular_vjp(d_x: Any, x: Any, a: Any, b: Any, lower: bool) -> Any:
+    d_b = solve_triangular(transposed(a), d_x, not lower)
+    return triangle(-(d_b @ transposed(x)), lower), d_b, None
+
+
+def _factor_in_place(a: Any) -> None:
+    n = order_of(a)
+    for i in range(n):
+        for j in range(i + 1):
+            rest = a[i, j]
+            for k in range(j):
+                rest -= a[i, k] * conjugated(a[j, k])
+            if j < i:
+                a[i, j] = rest / a[j, j]
+                a[j, i] = 0.0
+            elif rest.real <= 0:
+                raise LinAlgError("Matrix is not positive definite")
+            else:
+                a[i, i] = np.sqrt(rest.real)
+
+
+def cholesky(a: Any) -> Any:
+    if not _is_small(a):
+        return host(np.linalg.cholesky, (a,), like=(a.shape, a.dtype))
+    factor = _working_copy(a)
+    _for_each(_factor_in_place, (factor,))
+    return np.asarray(factor, a.dtype)
+
+
+def _lower_half(a: Any) -> Any:
+    """The lower triangle with half of the diagonal, so that it and its adjoint add up to `a`."""
+    return np.where(below_diagonal(a) == 0, 0.5 * a.real, triangle(a, True))
+
+
+def _cholesky_vjp(d_factor: Any, factor: Any, a: Any) -> Any:
+    upper = transposed(factor)
+    inner = _lower_half(upper @ triangle(d_factor, True))
+    whole = solve_triangular(upper, adjoint(solve_triangular(upper, inner, False)), False)
+    return _lower_half(whole + adjoint(whole))
+
+
+def _pivots_in_place(a: Any) -> None:
+    """Leave numbers on the diagonal whose product is the determinant."""
+    if _eliminate(a, None) < 0:
+        a[0, 0] = -a[0, 0]
+
+
+def _pivots(a: Any) -> Any:
+    work = _working_copy(a)
+    _for_each(_pivots_in_place, (work,))
+    return work
+
+
+def determinant(a: Any) -> Any:
+    if not _is_small(a):
+        return host(np.linalg.det, (a,), like=(a.shape[:-2], a.dtype))
+    pivots = _pivots(a)
+    product = np.ones(a.shape[:-2], pivots.dtype)[()]
+    for k in range(order_of(a)):
+        product = product * pivots[..., k, k]
+    return product.astype(a.dtype)
+
+
+def _determinant_vjp(d_det: Any, det: Any, a: Any) -> Any:
+    return np.asarray(d_det)[..., None, None] * _cofactors(a, det)
+
+
+def _cofactors(a: Any, det: Any) -> Any:
+    n = order_of(a)
+    if is_constant(n) and 0 < n <= 3:
+        return _small_cofactors(a, n)
+    if np.all(det != 0):
+        return np.asarray(det)[..., None, None] * transposed(inverse(a))
+    if is_constant(n) and n == 4:
+        return _checkerboard(a) * determinant(_minors(a))
+    return _singular_cofactors(a)
+
+
+def _small_cofactors(a: Any, n: int) -> Any:
+    cofactors = np.ones(a.shape, a.dtype)
+    for i, j in ((0, 0), (0, 1), (1, 0), (1, 1)) if n == 2 else ():
+        cofactors[..., i, j] = (-1) ** (i + j) * a[..., 1 - i, 1 - j]
+    cycles = ((0, 1, 2), (1, 2, 0), (2, 0, 1)) if n == 3 else ()
+    for i, p, q in cycles:
+        for j, r, s in cycles:
+            cofactors[..., i, j] = a[..., p, r] * a[..., q, s] - a[..., p, s] * a[..., q, r]
+    return cofactors
+
+
+def _checkerboard(a: Any) -> Any:
+    return (1 - 2 * (below_diagonal(a) % 2)).astype(a.dtype)
+
+
+def _minors(a: Any) -> Any:
+    """Entry `[..., i, j]` is the matrix without row `i` and column `j`."""
+    places = np.arange(order_of(a) - 1)
+    kept = places + (places >= np.arange(order_of(a))[:, None])
+    return a[..., kept[:, None, :, None], kept[None, :, None, :]]
+
+
+@portable
+def cofactors_by_svd(a: Any) -> Any:
+    u, s, vh = np.linalg.svd(a)
+    others = np.where(np.eye(s.shape[-1], dtype=bool), 1, s[..., None, :]).prod(axis=-1)
+    rotation = np.linalg.det(u @ vh)[..., None, None]
+    return rotation * ((u * others[..., None, :]) @ vh).conj()
+
+
+def _singular_cofactors(a: Any) -> Any:
+    return host(cofactors_by_svd, (a,), like=(a.shape, a.dtype))
+
+
+def _singular_cofactors_jvp(tangents: Any, cofactors: Any, a: Any) -> Any:
+    slopes = _singular_cofactors(_minors(a)) * _minors(tangents[0])
+    return _checkerboard(a) * np.sum(slopes, axis=(-2, -1))
+
+
+def log_determinant(a: Any) -> Any:
+    batch, real = a.shape[:-2], a.real.dtype
+    if not _is_small(a):
+        return host(np.linalg.slogdet, (a,), like=[(batch, a.dtype), (batch, real)])
+    pivots = _pivots(a)
+    sign, total = np.ones(batch, pivots.dtype)[()], np.zeros(batch)[()]
+    for k in range(order_of(a)):
+        sign = sign * np.sign(pivots[..., k, k])
+        total = total + np.log(np.abs(pivots[..., k, k]))
+    return (sign + 0.0).astype(a.dtype), total.astype(real)
+
+
+def _log_determinant_vjp(d_out: Any, out: Any, a: Any) -> Any:
+    seed = d_out[1] - 1j * (1j * d_out[0] * out[0]).real if a.dtype.kind == "c" else d_out[1]
+    # A singular matrix has a logarithm of -inf and no error, so its slope must not raise either.
+    singular = np.asarray(out[0] == 0)[..., None, None]
+    slope = transposed(inverse(np.where(singular, below_diagonal(a) == 0, a)))
+    seed = np.asarray(seed)[..., None, None]
+    return np.where(singular & (seed != 0), np.nan, seed * slope)
+
+
+add_rule(solve, vjp=_solve_vjp)
+add_rule(inverse, vjp=_inverse_vjp)
+add_rule(solve_triangular, vjp=_solve_triangular_vjp)
+add_rule(cholesky, vjp=_cholesky_vjp)
+add_rule(determinant, vjp=_determinant_vjp)
+add_rule(_singular_cofactors, jvp=_singular_cofactors_jvp)
+add_rule(log_determinant, vjp=_log_determinant_vjp)

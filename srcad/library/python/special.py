@@ -1,0 +1,104 @@
+"""The gamma functions of `math`, and `cmath`. None of it needs SciPy."""
+
+from __future__ import annotations
+
+import cmath
+import math
+from typing import Any
+
+import numpy as np
+
+from srcad import ops
+from srcad.ir.nodes import Value
+from srcad.library.python.numbers import FloatFunction, math_function
+from srcad.library.tools import implements
+
+_SHIFT = 10  # from here on, the series below is good to a rounding
+_SERIES = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)
+
+
+def digamma(x: Value) -> Value:
+    """Emit the slope of log-gamma in elementary operations, which differentiate further."""
+    reflected = x <= 0
+    z = ops.where(reflected, 1.0 - x, x)
+    far = z + float(_SHIFT)
+    inverse = 1.0 / far
+    square = inverse * inverse
+    series = _SERIES[-1] * square
+    for coefficient in _SERIES[-2::-1]:
+        series = (coefficient + series) * square
+    result = ops.apply("log", far) - 0.5 * inverse - series
+    for k in reversed(range(_SHIFT)):
+        result = result - 1.0 / (z + float(k))
+    angle = math.pi * ops.where(reflected, x - ops.apply("rint", x), 0.25)
+    return result - ops.where(reflected, math.pi / ops.apply("tan", angle), 0.0)
+
+
+def _is_pole(x: Value) -> Value:
+    return (x <= 0) & ops.apply("equal", ops.apply("floor", x), x)
+
+
+for _name, _partial, _undefined in (
+    ("lgamma", lambda x, out: digamma(x), lambda x: _is_pole(x) & ops.apply("isfinite", x)),
+    ("gamma", lambda x, out: out * digamma(x), _is_pole),
+):
+    _function = getattr(math, _name)
+    FloatFunction(
+        f"math_{_name}", lambda x, f=_function: np.float64(f(x)), _partial, f"math.{_name}"
+    )
+    math_function(_function, f"math_{_name}", _undefined, overflows=True)
+
+
+def _checked(ufunc: Any, z: Any, error: Any) -> Any:
+    """Unlike NumPy, `cmath` raises where a finite operand has no finite result."""
+    result = ufunc(complex(z))
+    if np.isfinite(z) and not np.isfinite(result):
+        raise error("math domain error" if error is ValueError else "math range error")
+    return complex(result)
+
+
+def _complex_function(name: str, error: Any) -> None:
+    ufunc = getattr(np, f"arc{name[1:]}" if name.startswith("a") else name)
+
+    @implements(getattr(cmath, name))
+    def apply(z: Any) -> Any:
+        return _checked(ufunc, z, error)
+
+
+for _name in ("exp", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
+    _complex_function(_name, OverflowError)
+for _name in ("sqrt", "log10", "asin", "acos", "atan", "asinh", "acosh", "atanh"):
+    _complex_function(_name, ValueError)
+
+
+@implements(cmath.log)
+def log(z: Any, base: Any = None) -> Any:
+    natural = _checked(np.log, z, ValueError)
+    return natural if base is None else natural / _checked(np.log, base, ValueError)
+
+
+@implements(cmath.phase)
+def phase(z: Any) -> Any:
+    return math.atan2(complex(z).imag, complex(z).real)
+
+
+@implements(cmath.polar)
+def polar(z: Any) -> Any:
+    return abs(complex(z)), phase(z)
+
+
+@implements(cmath.rect)
+def rect(r: Any, phi: Any) -> Any:
+    return complex(r * math.cos(phi), r * math.sin(phi))
+
+
+def _predicate(name: str) -> None:
+    ufunc = getattr(np, name)
+
+    @implements(getattr(cmath, name))
+    def apply(z: Any) -> Any:
+        return bool(ufunc(complex(z)))
+
+
+for _name in ("isfinite", "isinf", "isnan"):
+    _predicate(_name)

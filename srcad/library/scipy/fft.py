@@ -1,0 +1,110 @@
+"""`scipy.fft`: NumPy's transforms by other names, and the cosine and sine transforms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.fft
+
+from srcad.library.numpy.fft import KINDS, across, along, lengths_and_axes, resized, swapped
+from srcad.library.numpy.inspection import inexact
+from srcad.library.tools import add_rule, host, implements, static
+
+_INVERSE_TYPE = (None, 1, 3, 2, 4)
+# The terms of each sum that count once, where the rest count twice: the first, and the last.
+_SINGLE_TERMS = {("dct", 1): (True, True), ("dct", 3): (True, False), ("dst", 3): (False, True)}
+
+
+def _declare_fourier(kind: str) -> None:
+    """`overwrite_x` and `workers` change only how SciPy gets its result."""
+
+    @implements(getattr(scipy.fft, kind))
+    def one_axis(
+        x: Any,
+        n: Any = None,
+        axis: int = -1,
+        norm: Any = None,
+        overwrite_x: Any = False,
+        workers: Any = None,
+    ) -> Any:
+        return along(kind, x, n, axis, norm)
+
+    @implements(getattr(scipy.fft, f"{kind}2"))
+    def two_axes(
+        x: Any,
+        s: Any = None,
+        axes: Any = (-2, -1),
+        norm: Any = None,
+        overwrite_x: Any = False,
+        workers: Any = None,
+    ) -> Any:
+        return across(kind, x, s, axes, norm)
+
+    @implements(getattr(scipy.fft, f"{kind}n"))
+    def any_axes(
+        x: Any,
+        s: Any = None,
+        axes: Any = None,
+        norm: Any = None,
+        overwrite_x: Any = False,
+        workers: Any = None,
+    ) -> Any:
+        return across(kind, x, s, axes, norm)
+
+
+for _kind in KINDS:
+    _declare_fourier(_kind)
+
+
+def _same_as(name: str) -> None:
+    @implements(getattr(scipy.fft, name))
+    def apply(*args: Any, **kwargs: Any) -> Any:
+        return getattr(np.fft, name)(*args, **kwargs)
+
+
+for _name in ("fftfreq", "rfftfreq", "fftshift", "ifftshift"):
+    _same_as(_name)
+
+
+def _trigonometric(x: Any, name: str, kind: Any, norm: Any) -> Any:
+    return host(getattr(scipy.fft, name), (x, kind, None, -1, norm), like=(x.shape, x.dtype))
+
+
+def _multiplicities(x: Any, name: str, kind: Any) -> Any:
+    first, last = _SINGLE_TERMS.get((name, kind), (False, False))
+    k = np.arange(x.shape[-1])
+    return np.where((first & (k == 0)) | (last & (k == len(k) - 1)), 1, 2).astype(x.dtype)
+
+
+def _trigonometric_vjp(d_y: Any, y: Any, x: Any, name: str, kind: int, norm: Any) -> Any:
+    inverse = _INVERSE_TYPE[kind]
+    if norm == "ortho":
+        return _trigonometric(d_y, name, inverse, norm), None, None, None
+    d_x = _trigonometric(d_y / _multiplicities(x, name, inverse), name, inverse, norm)
+    return d_x * _multiplicities(x, name, kind), None, None, None
+
+
+add_rule(_trigonometric, vjp=_trigonometric_vjp)
+
+
+def _declare_trigonometric(name: str) -> None:
+    @implements(getattr(scipy.fft, name))
+    def one_axis(x: Any, type: int = 2, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+        kind, last = static(type, "`type`"), np.moveaxis(inexact(x), axis, -1)
+        if kind not in (1, 2, 3, 4):
+            raise ValueError("invalid transform type")
+        if name.startswith("i"):
+            kind, norm = _INVERSE_TYPE[kind], swapped(norm)
+        y = _trigonometric(last if n is None else resized(last, n), name[-3:], kind, norm)
+        return np.moveaxis(y, -1, axis)
+
+    @implements(getattr(scipy.fft, f"{name}n"))
+    def any_axes(x: Any, type: int = 2, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+        for n, axis in lengths_and_axes(np.ndim(x), s, axes):
+            x = one_axis(x, type, n if n is None or n != -1 else np.shape(x)[axis], axis, norm)
+        return x
+
+
+for _name in ("dct", "idct", "dst", "idst"):
+    _declare_trigonometric(_name)

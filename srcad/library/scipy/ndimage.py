@@ -1,0 +1,153 @@
+"""`scipy.ndimage`: linear filters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from srcad.library.scipy.convolution import correlate_inside, extended
+from srcad.library.tools import implements, is_constant, refuse, static
+
+
+def _image(x: Any, output: Any, mode: Any) -> Any:
+    x = np.asarray(x)
+    if x.dtype.char not in "fd" or output is not None or not isinstance(mode, str):
+        refuse("cannot differentiate this filter except on floats, in one mode, with no `output`")
+    return x
+
+
+def _filtered(x: Any, weights: Any, mode: str, cval: Any, is_convolution: bool) -> Any:
+    if np.iscomplexobj(weights):
+        refuse("cannot differentiate this filter with complex weights")
+    if weights.ndim != x.ndim or weights.size == 0:
+        raise RuntimeError("filter weights array has incorrect shape.")
+    margins = [
+        ((k - 1) // 2, k // 2) if is_convolution else (k // 2, (k - 1) // 2) for k in weights.shape
+    ]
+    weights = np.asarray(np.flip(weights) if is_convolution else weights, np.float64)
+    return np.asarray(correlate_inside(extended(x, margins, mode, cval), weights), x.dtype)
+
+
+def _along(x: Any, weights: Any, axis: Any, mode: str, cval: Any, is_convolution: bool) -> Any:
+    axis = range(x.ndim)[static(axis, "`axis`")]
+    line = np.asarray(weights)[tuple([slice(None) if k == axis else None for k in range(x.ndim)])]
+    return _filtered(x, line, mode, cval, is_convolution)
+
+
+def _declare(name: str) -> None:
+    @implements(getattr(ndimage, name))
+    def whole(
+        input: Any, weights: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0
+    ) -> Any:
+        return _filtered(
+            _image(input, output, mode), np.asarray(weights), mode, cval, name == "convolve"
+        )
+
+    @implements(getattr(ndimage, f"{name}1d"))
+    def one_axis(
+        input: Any,
+        weights: Any,
+        axis: int = -1,
+        output: Any = None,
+        mode: Any = "reflect",
+        cval: Any = 0.0,
+    ) -> Any:
+        return _along(_image(input, output, mode), weights, axis, mode, cval, name == "convolve")
+
+
+_declare("convolve")
+_declare("correlate")
+
+
+def _per_axis(value: Any, ndim: int) -> Any:
+    if np.ndim(value) and len(value) != ndim:
+        raise RuntimeError("sequence argument must have length equal to input rank")
+    return [value[axis] if np.ndim(value) else value for axis in range(ndim)]
+
+
+@implements(ndimage.gaussian_filter1d)
+def gaussian_filter1d(
+    input: Any,
+    sigma: Any,
+    axis: int = -1,
+    order: int = 0,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: Any = 0.0,
+    truncate: Any = 4.0,
+    *,
+    radius: Any = None,
+) -> Any:
+    if not is_constant(order) or order not in (0, 1, 2):
+        refuse("cannot differentiate a Gaussian filter of this `order`")
+    reach = int(truncate * float(sigma) + 0.5) if radius is None else radius
+    slopes = np.arange(-reach, reach + 1) / (sigma * sigma)
+    weights = np.exp(-0.5 * slopes * np.arange(-reach, reach + 1))
+    weights = (
+        weights / np.sum(weights) * (1.0, slopes, slopes * slopes - 1 / (sigma * sigma))[order]
+    )
+    return _along(_image(input, output, mode), weights, axis, mode, cval, False)
+
+
+@implements(ndimage.gaussian_filter)
+def gaussian_filter(
+    input: Any,
+    sigma: Any,
+    order: Any = 0,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: Any = 0.0,
+    truncate: Any = 4.0,
+) -> Any:
+    x = _image(input, output, mode).copy()
+    sigmas, orders = _per_axis(sigma, x.ndim), _per_axis(static(order, "`order`"), x.ndim)
+    for axis in range(x.ndim):
+        if sigmas[axis] > 1e-15:
+            x = gaussian_filter1d(x, sigmas[axis], axis, orders[axis], None, mode, cval, truncate)
+    return x
+
+
+@implements(ndimage.uniform_filter1d)
+def uniform_filter1d(
+    input: Any,
+    size: Any,
+    axis: int = -1,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: Any = 0.0,
+) -> Any:
+    return _along(_image(input, output, mode), np.ones(size) / size, axis, mode, cval, False)
+
+
+@implements(ndimage.uniform_filter)
+def uniform_filter(
+    input: Any, size: Any = 3, output: Any = None, mode: Any = "reflect", cval: Any = 0.0
+) -> Any:
+    x = _image(input, output, mode)
+    for axis, extent in enumerate(_per_axis(size, x.ndim)):
+        x = uniform_filter1d(x, max(extent, 1), axis, None, mode, cval)
+    return x
+
+
+@implements(ndimage.laplace)
+def laplace(input: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Any:
+    x = _image(input, output, mode)
+    return sum([_along(x, (1.0, -2.0, 1.0), axis, mode, cval, False) for axis in range(x.ndim)])
+
+
+def _declare_edges(function: Any, smoothing: Any) -> None:
+    @implements(function)
+    def edges(
+        input: Any, axis: int = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0
+    ) -> Any:
+        x = _along(_image(input, output, mode), (-1.0, 0.0, 1.0), axis, mode, cval, False)
+        across = range(x.ndim)[static(axis, "`axis`")]
+        for other in (*range(across), *range(across + 1, x.ndim)):
+            x = _along(x, smoothing, other, mode, cval, False)
+        return x
+
+
+_declare_edges(ndimage.sobel, (1.0, 2.0, 1.0))
+_declare_edges(ndimage.prewitt, (1.0, 1.0, 1.0))

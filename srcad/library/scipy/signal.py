@@ -1,0 +1,171 @@
+"""`scipy.signal`: convolutions and linear filters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import signal
+
+from srcad.library.numpy.inspection import inexact
+from srcad.library.numpy.products import conjugated
+from srcad.library.scipy.convolution import correlate_inside, extended, window
+from srcad.library.tools import add_rule, host, implements, refuse, static
+
+_LARGEST_DIRECT = 128  # weights; beyond that, transforms are quicker
+
+
+def _pair(in1: Any, in2: Any, mode: str) -> Any:
+    x, kernel = np.asarray(in1), np.asarray(in2)
+    if x.ndim != kernel.ndim:
+        raise ValueError("in1 and in2 should have the same dimensionality")
+    if mode not in ("full", "same", "valid"):
+        raise ValueError("acceptable mode flags are 'valid', 'same', or 'full'")
+    if x.ndim == 0 or np.result_type(x.dtype, kernel.dtype).kind not in "fc":
+        refuse("cannot compile a convolution of scalars or integers")
+    return x, kernel
+
+
+def _extents(x: Any, kernel: Any, mode: str) -> Any:
+    """The shape of the result, and where it starts within the full convolution."""
+    pairs = list(zip(x.shape, kernel.shape))
+    if mode == "full":
+        return [n + k - 1 for n, k in pairs], [0 for _ in pairs]
+    if mode == "same":
+        return [n for n, _ in pairs], [(k - 1) // 2 for _, k in pairs]
+    return [abs(n - k) + 1 for n, k in pairs], [min(n, k) - 1 for n, k in pairs]
+
+
+def _check_nested(x: Any, kernel: Any, mode: str, least: int = 1) -> None:
+    """Axes on which either is shorter than `least` do not count."""
+    gaps = [(n - k) * (min(n, k) >= least) for n, k in zip(x.shape, kernel.shape)]
+    if mode == "valid" and min(gaps) < 0 < max(gaps):
+        raise ValueError("For 'valid' mode, one must be at least as large as the other")
+
+
+def _directly(x: Any, kernel: Any, shape: Any, starts: Any, *boundary: Any) -> Any:
+    margins = [
+        (k - 1 - start, start + extent - n)
+        for n, k, extent, start in zip(x.shape, kernel.shape, shape, starts)
+    ]
+    x = np.asarray(x, np.result_type(x.dtype, kernel.dtype))
+    return correlate_inside(extended(x, margins, *boundary), np.flip(kernel))
+
+
+def _by_transforms(x: Any, kernel: Any, shape: Any, starts: Any) -> Any:
+    axes = tuple(range(x.ndim))
+    sizes = tuple(
+        [
+            (n + k + 14) // 16 * 16 if n + k > 64 else n + k - 1
+            for n, k in zip(x.shape, kernel.shape)
+        ]
+    )
+    is_real = x.dtype.kind != "c" and kernel.dtype.kind != "c"
+    forward, back = (np.fft.rfftn, np.fft.irfftn) if is_real else (np.fft.fftn, np.fft.ifftn)
+    product = forward(x, sizes, axes) * forward(kernel, sizes, axes)
+    return window(back(product, sizes, axes), starts, shape).copy()
+
+
+@implements(signal.convolve)
+def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
+    x, kernel = _pair(in1, in2, mode)
+    if method not in ("auto", "direct", "fft"):
+        raise ValueError("Acceptable method flags are 'auto', 'direct', or 'fft'.")
+    _check_nested(x, kernel, mode)
+    shape, starts = _extents(x, kernel, mode)
+    if method == "fft" or (method == "auto" and kernel.size > _LARGEST_DIRECT):
+        dtype = np.result_type(x.dtype, kernel.dtype)
+        return _by_transforms(np.asarray(x, dtype), np.asarray(kernel, dtype), shape, starts)
+    return _directly(x, kernel, shape, starts, "constant")
+
+
+@implements(signal.correlate)
+def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
+    return convolve(in1, conjugated(np.flip(in2)), mode, method)
+
+
+@implements(signal.fftconvolve, signal.oaconvolve)
+def fftconvolve(in1: Any, in2: Any, mode: str = "full") -> Any:
+    x, kernel = _pair(in1, in2, mode)
+    _check_nested(x, kernel, mode, least=2)
+    return _by_transforms(x, kernel, *_extents(x, kernel, mode))
+
+
+def _planar(in1: Any, in2: Any, mode: str, boundary: str, fill: Any, is_correlation: bool) -> Any:
+    x, kernel = _pair(in1, in2, mode)
+    if x.ndim != 2:
+        raise ValueError("inputs must both be 2-D arrays")
+    modes = {"fill": "constant", "wrap": "wrap", "symm": "reflect"}
+    if boundary not in modes:
+        refuse(f"the boundary {boundary!r} is not supported", "Use 'fill', 'wrap' or 'symm'.")
+    _check_nested(x, kernel, mode)
+    if mode == "valid" and x.size < kernel.size:
+        return _directly(kernel, x, *_extents(kernel, x, mode), "constant")
+    shape, starts = _extents(x, kernel, mode)
+    if mode == "same" and is_correlation:
+        starts = [k // 2 for k in kernel.shape]
+    return _directly(x, kernel, shape, starts, modes[boundary], fill)
+
+
+@implements(signal.convolve2d)
+def convolve2d(
+    in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
+) -> Any:
+    return _planar(in1, in2, mode, boundary, fillvalue, False)
+
+
+@implements(signal.correlate2d)
+def correlate2d(
+    in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
+) -> Any:
+    return _planar(in1, conjugated(np.flip(in2)), mode, boundary, fillvalue, True)
+
+
+def _filter(b: Any, a: Any, x: Any) -> Any:
+    return host(signal.lfilter, (b, a, x), like=(x.shape, x.dtype))
+
+
+def _lagged_products(late: Any, early: Any, count: Any) -> Any:
+    products, n = np.zeros(count, late.dtype), late.shape[-1]
+    for lag in range(min(count, n)):
+        products[lag] = np.sum(late[..., lag:] * early[..., : n - lag])
+    return products
+
+
+def _filter_vjp(d_y: Any, y: Any, b: Any, a: Any, x: Any) -> Any:
+    """The transpose of a causal filter is the same filter run backwards in time."""
+    inner = _filter(np.ones(1, b.dtype), a, d_y[..., ::-1])[..., ::-1]
+    d_x = _filter(b, a, d_y[..., ::-1])[..., ::-1]
+    return _lagged_products(inner, x, len(b)), -_lagged_products(inner, y, len(a)), d_x
+
+
+add_rule(_filter, vjp=_filter_vjp)
+
+
+@implements(signal.lfilter)
+def lfilter(b: Any, a: Any, x: Any, axis: int = -1) -> Any:
+    b, a, x = inexact(np.atleast_1d(b)), inexact(np.atleast_1d(a)), inexact(x)
+    dtype, axis = np.result_type(b.dtype, a.dtype, x.dtype), static(axis, "`axis`")
+    along = np.moveaxis(np.asarray(x, dtype), axis, -1)
+    return np.moveaxis(_filter(np.asarray(b, dtype), np.asarray(a, dtype), along), -1, axis)
+
+
+@implements(signal.sosfilt)
+def sosfilt(sos: Any, x: Any, axis: int = -1) -> Any:
+    sections = inexact(np.atleast_2d(sos))
+    if sections.ndim != 2 or sections.shape[1] != 6 or np.any(sections[:, 3] != 1):
+        raise ValueError("sos array must be shape (n_sections, 6), with ones in column 3")
+    y = np.asarray(x, np.result_type(sections.dtype, inexact(x).dtype))
+    for section in sections:
+        y = lfilter(section[:3], section[3:], y, axis)
+    return y
+
+
+@implements(signal.hilbert)
+def hilbert(x: Any, N: Any = None, axis: int = -1) -> Any:
+    if np.iscomplexobj(x):
+        raise ValueError("x must be real.")
+    spectrum = np.fft.fft(np.moveaxis(x, axis, -1), N)
+    k = np.arange(spectrum.shape[-1])
+    gains = np.where(k == 0, 1, 1 + np.sign(len(k) - 2 * k)).astype(spectrum.dtype)
+    return np.moveaxis(np.fft.ifft(spectrum * gains), -1, axis)

@@ -1,0 +1,14 @@
+"""For objects of SciPy's classes that are made inside the function, from differentiated values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from srcad.frontend import attributes, callbacks, iteration
+from srcad.library.tools import intrinsic
+
+
+@intrinsic()
+def real_object(maker: Any, args: Any, kwargs: Any) -> Any:
+    """What SciPy itself makes of the arguments, through which no derivative may pass."""
+    return callbacks.call_back(maker, iteration.unpack(args), attributes.dict_entries(kwargs))

@@ -1,0 +1,206 @@
+"""`scipy.stats`: the distributions of one variable, frozen or not, and simple statistics.
+
+A family gives formulas for its standard form. Location, scale, support and invalid parameters
+are handled once, here, as SciPy handles them.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from srcad.library.numpy.core import choose_where
+from srcad.library.numpy.inspection import inexact
+from srcad.library.scipy import stats_families, stats_multivariate
+from srcad.library.scipy.standins import real_object
+from srcad.library.tools import implements, method, refuse
+
+__all__ = ["stats_multivariate"]
+
+_FROZEN = type(stats.norm()).__mro__[1]
+# What each function gives below the support, and above it.
+_OUTSIDE = {
+    "logpdf": (-np.inf, -np.inf),
+    "pdf": (0.0, 0.0),
+    "logpmf": (-np.inf, -np.inf),
+    "pmf": (0.0, 0.0),
+    "cdf": (0.0, 1.0),
+    "logcdf": (-np.inf, 0.0),
+    "sf": (1.0, 0.0),
+    "logsf": (0.0, -np.inf),
+}
+_SUMMARIES = ("mean", "var", "std", "entropy")
+
+
+def _double(x: Any) -> Any:
+    return np.asarray(x, np.float64)[()]
+
+
+def _parameters(family: Any, distribution: Any, args: Any, kwargs: Any) -> Any:
+    """The shapes, the location, the scale, and whether they are valid."""
+    if type(distribution) is not family.kind:
+        refuse("cannot differentiate a subclass of a SciPy distribution")
+    names = (*family.shapes, "loc") if family.is_discrete else (*family.shapes, "loc", "scale")
+    if len(args) > len(names) or any(key not in names[len(args) :] for key in kwargs):
+        raise TypeError("these are not the parameters of the distribution")
+    given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, args)), **kwargs}
+    if any(name not in given for name in names):
+        raise TypeError("a shape parameter of the distribution is missing")
+    shapes, scale = [_double(given[name]) for name in family.shapes], _double(given["scale"])
+    return shapes, _double(given["loc"]), scale, (scale > 0) & family.is_valid(*shapes)
+
+
+def _formula(family: Any, name: str) -> Any:
+    if hasattr(family, name):
+        return getattr(family, name)
+    if name in ("pdf", "pmf"):
+        return lambda *args: np.exp(_formula(family, f"log{name}")(*args))
+    if name in ("logcdf", "logsf"):
+        return lambda *args: np.log(_formula(family, name[3:])(*args))
+    if name == "std":
+        return lambda *args: np.sqrt(_formula(family, "var")(*args))
+    refuse(f"cannot differentiate `{name}` of this distribution")
+
+
+def _at_point(family: Any, name: str, x: Any, shapes: Any, loc: Any, scale: Any) -> Any:
+    z, formula = (_double(x) - loc) / scale, _formula(family, name)
+    low, high = family.support(*shapes)
+    if name.endswith(("pdf", "pmf")):
+        below, above = (z <= low, z >= high) if family.is_open else (z < low, z > high)
+        below = below | (np.floor(z) < z) if family.is_discrete else below
+    else:
+        below, above = z < low if family.is_discrete else z <= low, z >= high
+    z = np.floor(z) if family.is_discrete else z
+    if family.is_unbounded:
+        value = formula(z, *shapes)
+    else:
+        value = formula(choose_where(below | above, family.inside(*shapes), z), *shapes)
+    value = value / scale if name == "pdf" else value - np.log(scale) if name == "logpdf" else value
+    if family.is_unbounded:
+        return value
+    return choose_where(below, _OUTSIDE[name][0], choose_where(above, _OUTSIDE[name][1], value))
+
+
+def _evaluate(family: Any, name: str, distribution: Any, args: Any, kwargs: Any) -> Any:
+    if name in _SUMMARIES:
+        shapes, loc, scale, valid = _parameters(family, distribution, args, kwargs)
+        value = _formula(family, name)(*shapes)
+        if name == "mean":
+            value = loc + scale * value
+        elif name == "entropy":
+            value = value + np.log(scale) + 0.0 * loc
+        else:
+            value = value * (scale if name == "std" else scale * scale) + 0.0 * loc
+        return choose_where(valid, value, np.nan)
+    if not args:
+        key = "q" if name in ("ppf", "isf") else "k" if family.is_discrete else "x"
+        if key not in kwargs:
+            raise TypeError(f"{name}() missing 1 required positional argument")
+        args, kwargs = (kwargs[key],), {k: v for k, v in kwargs.items() if k != key}
+    shapes, loc, scale, valid = _parameters(family, distribution, args[1:], kwargs)
+    if name in ("ppf", "isf"):
+        q = _double(args[0])
+        value, valid = loc + scale * _formula(family, name)(q, *shapes), valid & (q >= 0) & (q <= 1)
+    else:
+        value = _at_point(family, name, args[0], shapes, loc, scale)
+    return choose_where(valid, value, np.nan)
+
+
+def _declare(family: Any, name: str) -> None:
+    @method(family.kind, name)
+    def evaluate(distribution: Any, *args: Any, **kwargs: Any) -> Any:
+        return _evaluate(family, name, distribution, args, kwargs)
+
+
+class Frozen:
+    """A distribution with its parameters, made inside the function."""
+
+    def __init__(self, dist: Any, *args: Any, **kwds: Any) -> None:
+        self.dist, self.args, self.kwds = dist, args, kwds
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        return self.dist.rvs(*self.args, **self.kwds, size=size, random_state=random_state)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _DELEGATED:
+            return getattr(real_object(self.dist, self.args, self.kwds), name)
+        return functools.partial(_unfrozen, self, name)
+
+
+def _unfrozen(frozen: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+    return getattr(frozen.dist, name)(*args, *frozen.args, **kwargs, **frozen.kwds)
+
+
+def _declare_frozen(name: str) -> None:
+    @method(_FROZEN, name)
+    def evaluate(frozen: Any, *args: Any, **kwargs: Any) -> Any:
+        return _unfrozen(frozen, name, *args, **kwargs)
+
+
+def freeze(distribution: Any, *args: Any, **kwds: Any) -> Any:
+    return Frozen(distribution, *args, **kwds)
+
+
+_DELEGATED = (*_OUTSIDE, *_SUMMARIES, "ppf", "isf")
+for _name in _DELEGATED:
+    for _family in stats_families.FAMILIES:
+        if hasattr(_family.kind, _name):
+            _declare(_family, _name)
+    _declare_frozen(_name)
+for _family in stats_families.FAMILIES:
+    method(_family.kind, "__call__", "freeze")(freeze)
+
+
+@implements(stats.entropy)
+def entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
+    if base is not None and base <= 0:
+        raise ValueError("`base` must be a positive number or `None`.")
+    if qk is not None:
+        pk, qk = np.broadcast_arrays(inexact(pk), inexact(qk))
+    pk = inexact(pk) / np.sum(pk, axis=axis, keepdims=True)
+    if qk is None:
+        total = np.sum(special.entr(pk), axis=axis)
+    else:
+        total = np.sum(special.rel_entr(pk, qk / np.sum(qk, axis=axis, keepdims=True)), axis=axis)
+    return total if base is None else total / float(np.log(base))
+
+
+@implements(stats.zscore)
+def zscore(a: Any, axis: Any = 0, ddof: Any = 0) -> Any:
+    centred = inexact(a) - np.mean(a, axis=axis, keepdims=True)
+    return centred / np.std(a, axis=axis, ddof=ddof, keepdims=True)
+
+
+@implements(stats.gmean)
+def gmean(a: Any, axis: Any = 0, *, weights: Any = None) -> Any:
+    return np.exp(np.average(np.log(a), axis=axis, weights=weights))
+
+
+@implements(stats.hmean)
+def hmean(a: Any, axis: Any = 0, *, weights: Any = None) -> Any:
+    mean = 1.0 / np.average(1.0 / inexact(a), axis=axis, weights=weights)
+    return choose_where(np.any(np.less(a, 0), axis=axis), np.nan, mean)
+
+
+@implements(stats.sem)
+def sem(a: Any, axis: Any = 0, ddof: Any = 1) -> Any:
+    count = np.size(a) if axis is None else np.shape(a)[axis]
+    return np.std(a, axis=axis, ddof=ddof) / count**0.5
+
+
+def _standard_moment(a: Any, order: int, axis: Any) -> Any:
+    centred = inexact(a) - np.mean(a, axis=axis, keepdims=True)
+    return np.mean(centred**order, axis=axis) / np.mean(centred**2, axis=axis) ** (order / 2)
+
+
+@implements(stats.skew)
+def skew(a: Any, axis: Any = 0) -> Any:
+    return _standard_moment(a, 3, axis)
+
+
+@implements(stats.kurtosis)
+def kurtosis(a: Any, axis: Any = 0, fisher: bool = True) -> Any:
+    return _standard_moment(a, 4, axis) - (3 if fisher else 0)

@@ -1,0 +1,143 @@
+"""The densities of `scipy.stats` in several variables."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from scipy import special, stats
+
+from srcad.library.numpy import linalg_kernels as kernels
+from srcad.library.numpy.linalg import solve_with
+from srcad.library.python.numbers import constant
+from srcad.library.scipy.standins import real_object
+from srcad.library.tools import is_constant, method, refuse
+
+_NORMAL, _STUDENT = type(stats.multivariate_normal), type(stats.multivariate_t)
+_DIRICHLET, _FROZEN_NORMAL = type(stats.dirichlet), type(stats.multivariate_normal())
+_SINGULAR = 1e6 * np.finfo(np.float64).eps  # SciPy's bound on the ratio of the eigenvalues
+
+
+def _squeezed(x: Any) -> Any:
+    return np.squeeze(x)[()] if x.ndim else x
+
+
+def _matrix(spread: Any, dimension: Any) -> Any:
+    if spread.ndim > 2:
+        raise ValueError("Array 'cov' must be at most two-dimensional")
+    if spread.ndim and (len(spread) != dimension or spread.shape[-1] != dimension):
+        raise ValueError("Dimension mismatch between the mean and the covariance")
+    return spread if spread.ndim == 2 else spread * np.eye(dimension)
+
+
+def _factor(matrix: Any) -> Any:
+    """The Cholesky factor, with SciPy's errors for a matrix that is not safely positive definite."""
+    if not np.all(np.isfinite(matrix)):
+        raise ValueError("array must not contain infs or NaNs")
+    values = np.linalg.eigvalsh(constant(matrix))
+    bound = _SINGULAR * np.max(np.abs(values))
+    if values[0] < -bound:
+        raise ValueError("The input matrix must be symmetric positive semidefinite.")
+    if values[0] <= bound:
+        raise LinAlgError("The input matrix must be symmetric positive definite.")
+    return kernels.cholesky(matrix)
+
+
+def _whitened(x: Any, mean: Any, spread: Any, allow_singular: Any) -> Any:
+    """The squared Mahalanobis distances, half the log-determinant, and the dimension."""
+    if not is_constant(allow_singular) or allow_singular:
+        refuse("cannot differentiate this density with `allow_singular=True`")
+    x, spread = np.asarray(x, np.float64), np.asarray(1.0 if spread is None else spread, np.float64)
+    centre = np.zeros(len(spread) if spread.ndim == 2 else 1) if mean is None else mean
+    centre = np.atleast_1d(np.asarray(centre, np.float64))
+    if centre.ndim != 1:
+        raise ValueError("Array 'mean' must be a vector")
+    dimension = len(centre)
+    if x.ndim < 2 and dimension == 1:
+        x = x[..., None]
+    factor, offsets = _factor(_matrix(spread, dimension)), x - centre
+    flat = solve_with(kernels.solve_triangular, factor, offsets.reshape(-1, dimension).T, True)
+    squares = np.sum(flat * flat, axis=0).reshape(offsets.shape[:-1])[()]
+    return _squeezed(squares), np.sum(np.log(np.diagonal(factor))), dimension
+
+
+@method(_NORMAL, "logpdf")
+def normal_logpdf(
+    self: Any, x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False
+) -> Any:
+    squares, half_log_det, dimension = _whitened(x, mean, cov, allow_singular)
+    return -0.5 * (squares + dimension * math.log(2.0 * math.pi)) - half_log_det
+
+
+@method(_STUDENT, "logpdf")
+def student_logpdf(self: Any, x: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
+    if not df > 0:
+        raise ValueError("'df' must be greater than zero.")
+    if df == np.inf:
+        return normal_logpdf(self, x, loc, shape)
+    squares, half_log_det, dimension = _whitened(x, loc, shape, False)
+    power = 0.5 * (df + dimension)
+    height = special.gammaln(power) - special.gammaln(0.5 * df)
+    spread = half_log_det + 0.5 * dimension * np.log(df * math.pi)
+    return height - spread - power * np.log1p(squares / df)
+
+
+@method(_DIRICHLET, "logpdf")
+def dirichlet_logpdf(self: Any, x: Any, alpha: Any) -> Any:
+    x, alpha = np.asarray(x, np.float64), np.asarray(alpha, np.float64)
+    if alpha.ndim != 1 or np.min(alpha) <= 0:
+        raise ValueError("The parameters must be a vector of numbers greater than 0")
+    if len(x) == len(alpha) - 1:
+        x = np.concatenate((x, 1.0 - np.sum(x, axis=0, keepdims=True)))
+    if len(x) != len(alpha) or np.min(x) < 0 or np.max(x) > 1 or np.any((x.T == 0) & (alpha < 1)):
+        raise ValueError("Vector 'x' must have one entry in [0, 1] for each parameter")
+    if np.any(np.abs(np.sum(x, axis=0) - 1.0) > 1e-9):
+        raise ValueError("The input vector 'x' must lie within the normal simplex.")
+    normaliser = np.sum(special.gammaln(alpha)) - special.gammaln(np.sum(alpha))
+    return _squeezed(np.sum(special.xlogy(alpha - 1.0, x.T).T, axis=0) - normaliser)
+
+
+def pdf(self: Any, *args: Any, **kwargs: Any) -> Any:
+    return np.exp(self.logpdf(*args, **kwargs))
+
+
+class Frozen:
+    """A distribution with its parameters, made inside the function."""
+
+    def __init__(self, distribution: Any, **parameters: Any) -> None:
+        self._distribution, self._parameters = distribution, parameters
+
+    def logpdf(self, x: Any) -> Any:
+        return self._distribution.logpdf(x, **self._parameters)
+
+    def pdf(self, x: Any) -> Any:
+        return np.exp(self.logpdf(x))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(real_object(self._distribution, (), self._parameters), name)
+
+
+@method(_NORMAL, "__call__")
+def freeze_normal(self: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Any:
+    return Frozen(self, mean=mean, cov=cov, allow_singular=allow_singular)
+
+
+@method(_STUDENT, "__call__")
+def freeze_student(self: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
+    return Frozen(self, loc=loc, shape=shape, df=df)
+
+
+@method(_DIRICHLET, "__call__")
+def freeze_dirichlet(self: Any, alpha: Any) -> Any:
+    return Frozen(self, alpha=alpha)
+
+
+@method(_FROZEN_NORMAL, "logpdf")
+def frozen_normal_logpdf(self: Any, x: Any) -> Any:
+    return normal_logpdf(None, x, self.mean, self.cov, self.allow_singular)
+
+
+for _kind in (_NORMAL, _STUDENT, _DIRICHLET, _FROZEN_NORMAL):
+    method(_kind)(pdf)
