@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import keyword
 import linecache
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -51,7 +52,8 @@ def module(function: Function, interface: Interface | None = None) -> Module:
         for value in op.args:
             if isinstance(value, Const):
                 objects.refer_to(value.value)
-    entry = function.name if function.name.isidentifier() else "function"
+    is_legal = function.name.isidentifier() and not keyword.iskeyword(function.name)
+    entry = function.name if is_legal else "function"
     writer = Writer(body, objects, reserved=[entry])
     if interface is None:
         parameters = [writer.name(param) for param in body.params]
