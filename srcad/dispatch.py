@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from srcad import journal, trees
+from srcad.backends import c as c_backend
+from srcad.backends import numpy as numpy_backend
 from srcad.emit.support import Surprise, describe
 from srcad.errors import BackendError, UnsupportedError
 from srcad.frontend import driver
@@ -24,13 +26,15 @@ from srcad_codegen import loader
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 BACKENDS = ("auto", "numpy", "c", "cuda")
+_HOST_BACKENDS = {"numpy": numpy_backend, "c": c_backend}
 MAX_VARIANTS = 64  # signatures kept for one function; the least recently used goes first
 MAX_SURPRISES = 200  # recompilations within one call
 _compiler_failure: list[BackendError] = []  # why "auto" has given up on C, once it has
 
 
 def program_for(target: str, traced: Traced) -> Any:
-    return importlib.import_module(f"srcad.backends.{target}").Program(traced.function)
+    backend = _HOST_BACKENDS.get(target) or importlib.import_module("srcad.backends.cuda")
+    return backend.Program(traced.function)
 
 
 @dataclasses.dataclass(eq=False)

@@ -135,10 +135,10 @@ class BoundTransformed(functools.partial[Any]):
         return inspect.signature(self.primal)
 
     def source(self, *args: Any, **kwargs: Any) -> str:
-        return self._unbound.source(*self.args, *args, **kwargs)
+        return Transformed.source(self._unbound, *self.args, *args, **kwargs)
 
     def explain(self, *args: Any, **kwargs: Any) -> explanation.Explanation:
-        return self._unbound.explain(*self.args, *args, **kwargs)
+        return Transformed.explain(self._unbound, *self.args, *args, **kwargs)
 
     def accumulate(self, buffers: Any, *args: Any, **kwargs: Any) -> Any:
         return self._unbound.accumulate(buffers, *self.args, *args, **kwargs)

@@ -66,7 +66,6 @@ def trace_call(
 
     The first of all those arguments is the user's function.
     """
-    registry.load_library("numpy")
     with compiling(), builder.stamped(_definition_of((*leading, *args)[0]), False):
         for _ in range(_MAX_RESTARTS):
             trace.start(Signature(args, kwargs), hints, target)

@@ -58,10 +58,11 @@ def _find(code: types.CodeType, namespace: dict[str, Any]) -> Source:
     for _ in range(2):  # the cached text first: it may be older than the file, or newer
         lines = linecache.getlines(file, namespace)
         found_text |= bool(lines)
-        candidates = _definitions("".join(lines)).get(code.co_name, [])
-        for node in sorted(candidates, key=lambda node: abs(node.lineno - code.co_firstlineno)):
-            if _compiles_to(node, code):
-                return Source(file, lines, as_function(node))
+        for text in (_own_text(lines, code), "".join(lines)):
+            candidates = _definitions(text).get(code.co_name, [])
+            for node in sorted(candidates, key=lambda node: abs(node.lineno - code.co_firstlineno)):
+                if _compiles_to(node, code):
+                    return Source(file, lines, as_function(node))
         linecache.checkcache(file)
     name = f"`{code.co_qualname}`"
     where = Position(file, code.co_firstlineno, code.co_name, "")
@@ -73,6 +74,16 @@ def _find(code: types.CodeType, namespace: dict[str, Any]) -> Source:
         "plain prompt, or give it a rule with `srcad.defvjp`."
     )
     raise UnsupportedError(f"cannot find the source of {name}", way_out, where)
+
+
+def _own_text(lines: Sequence[str], code: types.CodeType) -> str:
+    """The text of a top-level function alone, on its own lines: a whole file is slow to parse."""
+    start = code.co_firstlineno - 1
+    end = max(line or 0 for _, line, _, _ in code.co_positions())
+    while end < len(lines) and lines[end][:1].isspace():
+        end += 1
+    is_top_level = code.co_qualname.isidentifier()
+    return "\n" * start + "".join(lines[start:end]) if is_top_level else ""
 
 
 @functools.lru_cache(maxsize=64)

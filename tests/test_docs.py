@@ -1,0 +1,36 @@
+"""Every Python snippet in the README and the docs runs, and every link leads somewhere."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# Pages for a GPU run against the stand-in for CuPy.
+PRELUDES = {"cuda.md": "import gpu_emulator\ngpu_emulator.install()\n"}
+
+
+def snippets(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if snippets(p)], ids=lambda page: page.name)
+def test_snippets_run_in_order(page, tmp_path):
+    script = tmp_path / "snippets.py"
+    script.write_text(PRELUDES.get(page.name, "") + "\n".join(snippets(page)))
+    env = os.environ | {"PYTHONPATH": str(ROOT / "tests" / "cuda")}
+    done = subprocess.run(
+        [sys.executable, script], capture_output=True, text=True, cwd=tmp_path, env=env
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    targets = re.findall(r"\]\(([^)#]+)[^)]*\)", prose)
+    assert [t for t in targets if "://" not in t and not (page.parent / t).exists()] == []
