@@ -177,6 +177,8 @@ class _Graph:
             for position, statement in enumerate(block)
             if isinstance(statement, For) and (group := _Group.of(position, statement))
         }
+        self.fusable = self.heads = sum(1 << position for position in self.groups)
+        self.attempts: set[frozenset[tuple[int, int]]] = set()
         self.leader = list(range(len(block)))
         self.ancestors = [0] * len(block)
         self.descendants = [0] * len(block)
@@ -226,15 +228,22 @@ class _Graph:
 
     def _merge(self, first: int, second: int) -> None:
         """Fuses two groups and all that lie between them, if it can."""
-        if first == second:
+        if first == second or self.groups[first].size + self.groups[second].size > _LARGEST_BODY:
             return
         between = self.descendants[first] & self.ancestors[second]
         between |= self.descendants[second] & self.ancestors[first]
-        leaders = {first, second}
-        for position in _bits(between):
-            if self.leader[position] not in self.groups:
+        if between & ~self.fusable:
+            return
+        leaders, size = {first, second}, 0
+        for leader in _bits(between & self.heads):
+            leaders.add(leader)
+            size += self.groups[leader].size
+            if size > _LARGEST_BODY:
                 return
-            leaders.add(self.leader[position])
+        attempt = frozenset((leader, len(self.groups[leader].members)) for leader in leaders)
+        if attempt in self.attempts:
+            return
+        self.attempts.add(attempt)
         ordered = sorted(leaders, key=lambda leader: (self.ancestors[leader].bit_count(), leader))
         group: _Group | None = self.groups[ordered[0]]
         for leader in ordered[1:]:
@@ -249,6 +258,7 @@ class _Graph:
             descendants |= self.descendants[leader] & ~inside
             del self.groups[leader]
         head = min(leaders)
+        self.heads = self.heads & ~inside | 1 << head
         self.groups[head] = group
         for position, _ in group.members:
             self.leader[position] = head

@@ -39,7 +39,7 @@ REDUCTIONS = ("add", "multiply", "maximum", "minimum", "logical_and", "logical_o
 
 # Calls into the maths library: too slow to compute twice, and worth vectorising.
 LIBRARY_CALLS = {
-    **{name: name for name in "exp exp2 expm1 log log2 log10 log1p cbrt erf erfc".split()},  # noqa: SIM905
+    **{name: name for name in "exp exp2 expm1 log log2 log10 log1p cbrt erf erfc".split()},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "hypot")},
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
     "power": "pow",

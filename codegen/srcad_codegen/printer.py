@@ -118,6 +118,8 @@ class Printer:
             return self.cast(expr.operands[0], expr.dtype)
         for op, sign in (("greater_equal", ">="), ("equal", "==")):
             if difference := compared_with_zero(expr, op):
+                if sign == ">=" and difference.offset < 0:  # `i + 1` could wrap where `i` does not
+                    sign, difference = ">", difference + 1
                 right = Affine(tuple((var, -by) for var, by in difference.terms if by < 0))
                 right += max(0, -difference.offset)
                 return f"{self.affine(difference + right)} {sign} {self.affine(right)}"

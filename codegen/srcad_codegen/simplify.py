@@ -84,8 +84,10 @@ class _Simplifier(Rewriter):
 
     def expr(self, expr: Expr) -> Expr:
         if isinstance(expr, Apply):
+            # Not looked up by value: a check must never rest on the condition of a user's branch,
+            # because cheap branches may later be run unconditionally.
             expr = fold(Apply(expr.op, tuple(map(self.expr, expr.operands)), expr.dtype))
-            return self.known.get(expr, expr) if isinstance(expr, Apply) else expr
+            return TRUE if self.known.get(expr) == TRUE else expr
         return self.atom(expr) if isinstance(expr, Load) else super().expr(expr)
 
     def atom(self, expr: Expr, var: Var | None = None) -> Expr:
@@ -172,7 +174,8 @@ class _Simplifier(Rewriter):
 
     def branch(self, branch: If) -> None:
         condition = self.expr(branch.condition)
-        condition = self.known.get(condition, condition)
+        if self.known.get(condition) == TRUE:
+            condition = TRUE
         if condition in (TRUE, FALSE):
             for statement in branch.body if condition == TRUE else branch.otherwise:
                 self.add(statement)
@@ -183,7 +186,7 @@ class _Simplifier(Rewriter):
 
     def check(self, check: Check) -> None:
         condition = self.expr(check.condition)
-        if self.known.get(condition, condition) == TRUE:
+        if TRUE in (condition, self.known.get(condition)):
             return
         details = tuple(map(self.expr, check.details))
         self.output.append(Check(condition, check.site, details, check.explicit))

@@ -14,6 +14,7 @@ from srcad.lower.plan import MANY, Plan
 from srcad.lower.sites import TOO_LARGE, Site, refusal
 from srcad.lower.tapes import Tape, Tapes
 from srcad.lower.writer import Writer
+from srcad.ops.elementwise import Elementwise
 from srcad.ops.primitive import Primitive
 from srcad_codegen.expressions import (
     INT,
@@ -116,8 +117,9 @@ class Lowering(Writer):
             self.may_rerun = self.may_rerun and not (self.has_effect(op) and op.name == "loop")
             structural = op.regions or op.name.startswith("list")
             native = structural or all(is_native(value.type) for value in (*op.args, *op.results))
-            if native and op.name in RULES and not self.target.delegates(op):
-                RULES[op.name](self, op)
+            kind = "elementwise" if isinstance(op.primitive, Elementwise) else op.name
+            if native and kind in RULES and not self.target.delegates(op):
+                RULES[kind](self, op)
             else:
                 self.delegate(op)
             self.may_rerun = self.may_rerun and not self.has_effect(op)

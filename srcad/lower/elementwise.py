@@ -13,7 +13,7 @@ from srcad.lower.arrays import Formula
 from srcad.lower.context import Lowering, Total, rule
 from srcad.lower.sites import TOO_LARGE
 from srcad.lower.writer import Writer
-from srcad.ops.elementwise import COMPARISONS, ELEMENTWISE
+from srcad.ops.elementwise import COMPARISONS
 from srcad_codegen.expressions import (
     BOOL,
     FALSE,
@@ -28,7 +28,11 @@ from srcad_codegen.expressions import (
 from srcad_codegen.operations import LIBRARY_CALLS, kind, literal_value, spell
 from srcad_codegen.statements import Store
 
-_COSTS = {"divide": 4, "sqrt": 8, **dict.fromkeys([*LIBRARY_CALLS, "logaddexp", "remainder"], 20)}
+_COSTS = {
+    "divide": 4,
+    "sqrt": 8,
+    **dict.fromkeys([*LIBRARY_CALLS, "logaddexp", "expit", "remainder"], 20),
+}
 _LARGEST_EXPANDED_POWER = 16
 _LIMIT = 9.223372036854e18  # just short of 2**63
 _INDEX_OPERATIONS = ("add", "subtract", "multiply", "negative", "maximum", "minimum")
@@ -50,6 +54,11 @@ def _heaviside(writer: Writer, x: Expr, at_zero: Expr) -> Expr:
     return writer.apply("where", writer.test("equal", x, _like(0, x)), at_zero, step)
 
 
+def _logistic(writer: Writer, x: Expr) -> Expr:
+    denominator = writer.apply("add", _like(1, x), writer.apply("exp", writer.apply("negative", x)))
+    return writer.apply("divide", _like(1, x), denominator)
+
+
 def _scaled(factor: float) -> Callable[[Writer, Expr], Expr]:
     return lambda writer, x: writer.apply("multiply", x, _like(factor, x))
 
@@ -60,6 +69,7 @@ _COMPOSITES: dict[str, tuple[str, Callable[..., Expr]]] = {
     "reciprocal": ("fc", lambda writer, x: writer.apply("divide", _like(1, x), x)),
     "masked_multiply": ("iufc", masked_multiply),
     "heaviside": ("f", _heaviside),
+    "expit": ("f", _logistic),
     "float_power": ("f", lambda writer, x, y: writer.apply("power", x, y)),
     **dict.fromkeys(("deg2rad", "radians"), ("f", _scaled(math.pi / 180))),
     **dict.fromkeys(("rad2deg", "degrees"), ("f", _scaled(180 / math.pi))),
@@ -109,7 +119,7 @@ def _has_native_form(op: Op, dtypes: list[str]) -> bool:
     return spell(op.name, dtypes[-1]) is not None
 
 
-@rule(*ELEMENTWISE)
+@rule("elementwise")
 def lower_elementwise(lowering: Lowering, op: Op) -> None:
     dtypes = _operand_dtypes(op)
     if not _has_native_form(op, dtypes):

@@ -128,6 +128,17 @@ def test_indices_out_of_range_raise_wherever_the_check_has_moved():
             compiled(x, np.array(where), reach)
 
 
+def test_a_branch_that_guards_an_index_is_not_run_regardless():
+    def lagged(x, lag):
+        out = np.zeros_like(x)
+        for i in range(len(x)):
+            if i - lag >= 0:
+                out[i - lag] += x[i - lag] * x[i]
+        return out
+
+    assert_like_numpy(lagged, (normal(40), 3), (normal(40), 2**39))
+
+
 def test_the_users_own_error_comes_before_a_later_mismatch():
     def guarded(x, y):
         if len(x) != len(y):
