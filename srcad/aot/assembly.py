@@ -110,6 +110,10 @@ class Assembly:
     def _definition(self, name: str, value: Any) -> str:
         if type(value) is np.ndarray and value.dtype.kind in "biufc":
             return self._array(name, value)
+        if type(value).__module__.startswith("scipy.sparse.") and hasattr(value, "indptr"):
+            fields = ("data", "indices", "indptr")
+            parts = ", ".join(self.constant(getattr(value, field), field) for field in fields)
+            return f"{name} = {self.spell(type(value))}(({parts}), {value.shape})"
         if isinstance(value, type) and issubclass(value, BaseException):
             extras = {key for key in vars(value) if not key.startswith("__")}
             if not extras and not {"__init__", "__new__", "__str__"} & vars(value).keys():

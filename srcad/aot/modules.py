@@ -140,6 +140,8 @@ class _Writer:
         ]
         if any(op.name == "distinct" for op in self.functions["numpy"].body.walk()):
             lines.append("    _refuse_overlap(values, inputs, _INPUTS)")
+        if self.compiled.uses_layout:
+            lines.append("    _refuse_strides(values, _INPUTS)")
         if "cuda" in self.functions:
             lines += [
                 "    if _are_on_device(inputs, _INPUTS):",

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad import emit
+from srcad import emit, passes
 from srcad.aot import CommandError
 from srcad.aot.declarations import Array, Constant, Container, ListOf, Number
 from srcad.aot.parameters import NO_VALUE, Parameters, Part
@@ -56,6 +56,7 @@ class Compiled:
     gradients: list[Part]
     fixed: list[Part]  # those whose declarations had to be narrowed
     uses_key_order: bool
+    uses_layout: bool
 
 
 @dataclasses.dataclass
@@ -67,6 +68,7 @@ class _Placeholder:
     declared: Any = None  # as it was compiled
     was_wanted: bool = False  # as a constant
     is_tuned: bool = False
+    order: str = "C"
 
 
 @registry.lifter(_Placeholder)
@@ -90,7 +92,7 @@ def _lift(step: Step) -> Any:
     leaf.declared = declared
     dims = (_tuned(declared, given) if leaf.is_tuned else declared).dims
     value = outside.new_input(step, types.Array(declared.dtype, dims))
-    value.order = "C"
+    value.order = leaf.order
     return value
 
 
@@ -150,8 +152,8 @@ class _Attempt:
     def compile(self, targets: Sequence[str]) -> Compiled:
         traces = {target: self._settled(target) for target in targets}
         if "c" in targets and any(_tuned(p.declared, p.given) != p.declared for p in self.leaves):
-            with contextlib.suppress(UnsupportedError):
-                traces[TUNED] = self._settled_for_given_shapes()
+            with contextlib.suppress(UnsupportedError), self._placeholders_with(is_tuned=True):
+                traces[TUNED] = self._settled("c")
         sources = {t: list(map(self._source, traces[t].signature.inputs)) for t in traces}
         read = {id(source) for found in sources.values() for source in found}
         inputs: list[Part | Captured] = [part for part in self.leaves if id(part) in read]
@@ -166,68 +168,86 @@ class _Attempt:
             results = [value, *(plan for _, plan in pairs)]
             body.results = [_result(body.results, plan) for plan in results]
         self._refuse_overlapping_captures(traces[targets[0]].function)
-        ordered = self._uses_key_order()
+        uses = self._uses_key_order(), self._uses_layout()
         narrowed = [x for x in self.placeholders() if x.declared not in (None, x.part.declared)]
         for leaf in narrowed:
             leaf.part.declared = leaf.declared
         functions = {target: traced.function for target, traced in traces.items()}
-        return Compiled(
-            functions, inputs, [p for p, _ in pairs], [x.part for x in narrowed], ordered
-        )
+        return Compiled(functions, inputs, [p for p, _ in pairs], [x.part for x in narrowed], *uses)
 
-    def _settled_for_given_shapes(self) -> driver.Traced:
-        """Any further value that this fixes is fixed for the whole module, like the others."""
+    @contextlib.contextmanager
+    def _placeholders_with(self, **settings: Any) -> Iterator[None]:
+        before = [{name: getattr(leaf, name) for name in settings} for leaf in self.placeholders()]
         for leaf in self.placeholders():
-            leaf.is_tuned = True
+            vars(leaf).update(settings)
         try:
-            return self._settled("c")
+            yield
         finally:
-            for leaf in self.placeholders():
-                leaf.is_tuned = False
+            for leaf, values in zip(self.placeholders(), before):
+                vars(leaf).update(values)
 
     def _trace(self, target: str, args: Any, kwargs: Any) -> driver.Traced:
         leading = self.function, self.parameters.argnums, False
         transformation = transformations.value_and_grad
         return driver.trace_call(transformation, leading, args, kwargs, "f", target, self.hints)
 
+    def _value_program(self, shift: int = 0) -> str:
+        """The text that computes the value alone, with `shift` keys of each dict moved last."""
+        args, kwargs = self.parameters.call(self.leaves.__getitem__, shift)
+        traced = self._trace("numpy", args, kwargs)
+        body = traced.function.body
+        body.results = [_result(body.results, traced.result[0])]
+        passes.finish(traced.function)
+        places = [str(step.path) for step in traced.signature.inputs]
+        body.params = [param for _, param in sorted(zip(places, body.params), key=lambda x: x[0])]
+        return emit.module(traced.function).text
+
     def _uses_key_order(self) -> bool:
-        """Whether the function itself would compile differently with its dicts in another order."""
-
-        def compiled(shift: int) -> object:
-            args, kwargs = self.parameters.call(self.leaves.__getitem__, shift)
-            traced = driver.trace_call(
-                transformations.jit, (self.function,), args, kwargs, "f", "numpy", self.hints.copy()
-            )
-            inputs = [step.path for step in traced.signature.inputs if step.is_argument]
-            return emit.module(traced.function).text, inputs
-
         dicts = [p for p in self.parameters.parts() if getattr(p.declared, "kind", None) is dict]
+        if all(len(part.parts) < 2 for part in dicts):
+            return False
         try:
-            return any(len(part.parts) > 1 for part in dicts) and compiled(0) != compiled(1)
+            return self._value_program() != self._value_program(shift=1)
         except UnsupportedError:
             return True
+
+    def _uses_layout(self) -> bool:
+        """Whether an argument's strides decide if some reshape is a view, which a write shows."""
+        try:
+            with self._placeholders_with(order=""):
+                self._trace("numpy", self.args, self.kwargs)
+        except UnsupportedError:
+            return True
+        return False
 
     def _settled(self, target: str) -> driver.Traced:
         """The types of some opaque results are learnt only by running up to them."""
         while True:
             traced = self._trace(target, self.args, self.kwargs)
             self._refuse_unrolled_lists(traced)
-            stop = next(self._unlearnt(traced), None)
-            if stop is None and traced.result is not None:
+            stops = list(self._unlearnt(traced))
+            # A stop that reports a constant marks a rare case, such as a negative exponent.
+            needed = [op for op in stops if not isinstance(op.args[2], Const)]
+            if traced.result is not None and not (stops if self._is_all_given() else needed):
                 return traced
             try:
                 self._run(traced)
             except support.Surprise as surprise:
-                if self._learn(*traced.surprises[surprise.site], surprise.value):
+                if self._learn(*traced.surprises[surprise.site], surprise.value, not needed):
                     continue
             except Exception as error:
-                if stop is None:
+                if traced.result is None and not needed:
                     raise UnsupportedError(f"the function always raises {_named(error)}") from None
+            if traced.result is not None and not needed:
+                return traced
             raise UnsupportedError(
                 "cannot tell ahead of time what this gives",
                 "Pass `--inputs` for which it runs, or compute it outside the function.",
-                stop.position if stop else None,
+                stops[0].position if stops else None,
             )
+
+    def _is_all_given(self) -> bool:
+        return all(part.given is not NO_VALUE for part in self.leaves)
 
     def _unlearnt(self, traced: driver.Traced) -> Iterator[Op]:
         for op in traced.function.body.walk():
@@ -244,12 +264,12 @@ class _Attempt:
                 if site not in self.hints.observed:
                     yield op
 
-    def _learn(self, site: Any, purpose: str, value: Any) -> bool:
+    def _learn(self, site: Any, purpose: str, value: Any, is_certain: bool) -> bool:
         if site in self.hints.observed:
             return False
         if purpose == "type":
             self.hints.observed[site] = support.describe(value), value
-        elif self.fixing == Fixing.SHAPES and all(p.given is not NO_VALUE for p in self.leaves):
+        elif is_certain or (self.fixing == Fixing.SHAPES and self._is_all_given()):
             self.hints.observed[site] = value
         return site in self.hints.observed
 

@@ -210,6 +210,10 @@ def f(params, layer: Layer, bias: Bias, tokens: list[int], *, mode: Literal["squ
 def first(params):
     return next(iter(params.values())) ** 2
 
+def through_reshape(x, other):
+    x.ravel()[1] = 0.0
+    return np.sum(x) * other[0]
+
 def rows(x):
     return sum(np.sum(x, axis=axis)[0] for axis in range(x.shape[1]))
 """
@@ -250,6 +254,21 @@ def test_the_order_of_a_dict_is_checked_where_it_matters(tmp_path):
         import first_grad
         assert first_grad.grad({"a": 3.0, "b": 1.0}) == {"a": 6.0, "b": 0.0}
         raises(ValueError, "order", first_grad.grad, {"b": 1.0, "a": 3.0})
+    """
+    stand_alone(tmp_path, script)
+
+
+def test_layout_and_overlap_are_checked_where_a_write_would_show_them(tmp_path):
+    (tmp_path / "model.py").write_text(CONTAINERS)
+    types = declare("x: float64[:, :]", "other: float64[:]")
+    srcad(tmp_path, "compile", "model.py:through_reshape", *types, "-o", "made.py")
+    script = """
+        import made
+        x = np.ones((2, 2))
+        assert made.grad(x, np.ones(1)).tolist() == [[1, 0], [1, 1]] and x.all()
+        raises(ValueError, "`x` must be C-contiguous", made.grad, x.T, np.ones(1))
+        raises(ValueError, "share memory", made.grad, x, x[:, 1])
+        raises(made.UnsupportedError, "shares memory", made.grad, x, x[0])
     """
     stand_alone(tmp_path, script)
 

@@ -103,3 +103,10 @@ def _refuse_overlap(values: Any, checked: Any, inputs: Any) -> None:
             for other, (name, *_) in zip((*values[:k], None, *values[k + 1 :]), inputs):
                 if isinstance(other, np.ndarray) and np.shares_memory(value, other):
                     raise ValueError(f"`{inputs[k][0]}` must not share memory with `{name}`")
+
+
+def _refuse_strides(values: Any, inputs: Any) -> None:
+    """The function writes through a reshape, which is a view for some layouts and not others."""
+    for value, (name, kind, _) in zip(values, inputs):
+        if kind is not None and hasattr(value, "flags") and not value.flags.c_contiguous:
+            raise ValueError(f"`{name}` must be C-contiguous: pass `np.ascontiguousarray({name})`")
