@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -30,7 +31,7 @@ from srcad.ir.types import INT, DType
 
 def operand(value: Any) -> Value:
     """A number or an array as it is, and a sequence as a new array."""
-    value = callbacks.typed(value)
+    value = without_enum(callbacks.typed(value))
     if is_numeric(value):
         return as_value(value)
     if isinstance(value, Choice):
@@ -52,8 +53,9 @@ def operand(value: Any) -> Value:
         return operand(iteration.indexable(value))
     if isinstance(value, tuple) or is_list(value):
         return _packed(iteration.unpack(value))
-    foreign = isinstance(value, Host) or is_object(value)
-    if foreign or (is_instance(value) and hasattr(value.cls, "__array__")):
+    if is_instance(value) and hasattr(value.cls, "__array__"):
+        return operand(calls.method(value, "__array__"))
+    if isinstance(value, Host) or is_object(value):
         converted = callbacks.typed(callbacks.call_back(np.asarray, [value], {}))
         if is_numeric(converted):
             return as_value(converted)
@@ -61,6 +63,10 @@ def operand(value: Any) -> Value:
         f"cannot use a `{attributes.class_of(value).__name__}` as a numeric array",
         "Pass numbers, arrays, or lists of them.",
     )
+
+
+def without_enum(value: Any) -> Any:
+    return value.value if isinstance(value, enum.Enum) and isinstance(value, int | float) else value
 
 
 def strong(value: Value) -> Value:
@@ -128,7 +134,7 @@ def unused() -> Any:
 
 def integer(value: Any) -> Any:
     """An index or an extent, as a Python int or a weak integer value."""
-    number = callbacks.typed(value)
+    number = without_enum(callbacks.typed(value))
     if isinstance(number, Choice):
         return flow.each_option(integer, number)
     if not is_numeric(number) or as_value(number).ndim or as_value(number).dtype.kind not in "biu":
