@@ -21,6 +21,9 @@ REPORTING_PACKAGES = frozenset(
     ("logging", "warnings", "_warnings", "tqdm", "time", "pprint", "rich")
 )
 
+# Code in these is called, never followed: it keeps state or memory that the compiler cannot see.
+OPAQUE_PACKAGES = frozenset(("matplotlib", "pandas", "polars", "xarray", "torch", "jax", "h5py"))
+
 _implementations: dict[int, tuple[Any, Any]] = {}
 _methods: dict[tuple[type, str], Any] = {}
 _properties: dict[tuple[type, str], Any] = {}

@@ -82,6 +82,8 @@ def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: Any, skips_nan:
         refuse("complex numbers have no order", "Use their absolute values or real parts.")
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError("Quantiles must be in the range [0, 1]")
+    if method == "linear" and np.result_type(q).kind in "iu":
+        method = "lower"
     axes = axes_of(axis, a.ndim)
     rows = np.sort(merged_last(a, axes))
     count = (rows == rows).sum(-1) if skips_nan else rows.shape[-1]

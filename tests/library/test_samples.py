@@ -1,0 +1,72 @@
+"""Checks every function that the library implements against NumPy and against differences."""
+
+import functools
+import re
+
+import pytest
+import reference
+import sampling
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
+SAMPLES = sampling.all_samples()
+LAYOUTS = ("C", "strided", "F")
+
+
+def each(samples):
+    return pytest.mark.parametrize("sample", samples, ids=lambda sample: sample.name)
+
+
+def check(sample, dtype, layout, backend, derivatives=True):
+    sampling.check_values(sample, dtype, layout, backend)
+    if derivatives:
+        sampling.check_derivatives(sample, dtype, layout, backend)
+
+
+@functools.cache
+def reached_by(sample):
+    """Checks the values in the first dtype, and notes what that makes use of."""
+    with sampling.recording() as reached:
+        sampling.check_values(sample, sample.dtypes[0], "C", "numpy")
+    return set() if sample.dtypes == sampling.RAISES else reached
+
+
+@each(SAMPLES)
+def test_sample(sample):
+    first, *others = sample.dtypes
+    reached_by(sample)
+    sampling.check_derivatives(sample, first, "C", "numpy")
+    for dtype in others[:1]:
+        sampling.check_values(sample, dtype, "strided", "numpy")
+
+
+@pytest.mark.slow
+@each(SAMPLES)
+def test_sample_in_every_layout(sample):
+    for dtype in sample.dtypes:
+        for layout in LAYOUTS:
+            check(sample, dtype, layout, "numpy")
+
+
+@pytest.mark.slow
+@each(SAMPLES)
+def test_sample_in_c(sample):
+    for k, dtype in enumerate(sample.dtypes):
+        check(sample, dtype, LAYOUTS[k % 3], "c", derivatives=k == 0)
+
+
+def test_everything_registered_has_a_sample():
+    entries = reference.registered()
+    reached = set().union(*map(reached_by, SAMPLES))
+    assert sorted(".".join(name) for key, name in entries.items() if key not in reached) == []
+
+
+def test_reference_lists_what_is_registered():
+    sections = reference.PAGE.read_text().split("\n## ")[1:]
+    names = [re.findall(r"`([^`]+)`", section) for section in sections]
+    listed = {(section, name) for section, *members in names for name in members}
+    assert set(reference.registered().values()) <= listed
+
+
+@pytest.mark.slow
+def test_reference_is_current():
+    assert reference.PAGE.read_text() == reference.page()
