@@ -16,7 +16,7 @@ from srcad.lower import EVERYWHERE, Lowered, Site, Target, lower
 from srcad.lower.speculation import Speculative
 from srcad_codegen import cuda
 
-_MANY_ROWS = ("rows", None)  # the guess that no parallel loop has just a few very long rows
+MANY_ROWS = ("rows", None)  # the guess that no parallel loop has just a few very long rows
 
 
 def require_gpu() -> None:
@@ -43,8 +43,8 @@ class Program:
     @functools.cached_property
     def lowered(self) -> Lowered:
         lowered = lower(self.function, self.careful, Target(delegates=left_to_cupy))
-        if self.careful != EVERYWHERE and _MANY_ROWS not in self.careful:
-            lowered.sites.append(Site(None, miss=_MANY_ROWS))
+        if self.careful != EVERYWHERE and MANY_ROWS not in self.careful:
+            lowered.sites.append(Site(None, miss=MANY_ROWS))
         return lowered
 
     @functools.cached_property
@@ -53,7 +53,7 @@ class Program:
         twins = {number: text for number, op in callbacks.items() if (text := twin(op))}
         layout_only = {number for number, op in callbacks.items() if op.name == "distinct"}
         guesses = [site.miss for site in self.lowered.sites]
-        rows_site = guesses.index(_MANY_ROWS) if _MANY_ROWS in guesses else None
+        rows_site = guesses.index(MANY_ROWS) if MANY_ROWS in guesses else None
         try:
             return cuda.generate(self.lowered.program, twins, layout_only, rows_site)
         except cuda.TooManyParameters:

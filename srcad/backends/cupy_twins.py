@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from srcad.ir.nodes import Const, Op, Value
 from srcad.ir.types import Array, Scalar
+from srcad.library.numpy.linalg_kernels import solve_lower_triangle, solve_upper_triangle
+from srcad.ops.elementwise import Elementwise
 
 _RAISE_WHEN_SINGULAR = ("cholesky", "inv", "solve")
-_LINALG = ("det", "slogdet", "eigh", "eigvalsh", "qr", "svd")
-_FFT = ("fft", "ifft", "rfft", "fft2", "ifft2", "fftn", "ifftn", "rfftn")
+_LINALG = ("det", "slogdet", "eigh", "eigvalsh", "pinv", "qr", "svd")
 
 # Names that are not CuPy's own are defined in `srcad_codegen.cuda.runtime`.
 _FUNCTIONS: dict[Any, str] = {
     **{getattr(np.linalg, name): f"checked(cupy.linalg.{name})" for name in _RAISE_WHEN_SINGULAR},
     **{getattr(np.linalg, name): f"cupy.linalg.{name}" for name in _LINALG},
-    **{getattr(np.fft, name): f"cupy.fft.{name}" for name in _FFT},
+    **{getattr(np.fft, name): f"cupy.fft.{name}" for name in ("fft", "ifft", "rfft")},
     np.fft.irfft: "irfft",
-    np.argsort: "cupy.argsort",
-    np.sort: "cupy.sort",
+    np.argsort: "argsort",
     np.searchsorted: "cupy.searchsorted",
     np.nonzero: "cupy.nonzero",
+    solve_lower_triangle: "triangular_solver(lower=True)",
+    solve_upper_triangle: "triangular_solver(lower=False)",
 }
+
+# Element-wise functions of floats. Kernels have the real forms of those in the first list.
+_UFUNCS = "log log1p sqrt power sin cos tan sinh cosh tanh nextafter logaddexp2"
+_SPECIAL = """beta betainc betaln digamma erfcinv erfcx erfinv exp1 expi gamma gammainc gammaincc
+    gammaln i0 i0e i1 i1e j0 j1 k0 k1 log_ndtr ndtr ndtri y0 y1"""
+_ELEMENTWISE = {name: f"cupy.{name}" for name in _UFUNCS.split()}
+_ELEMENTWISE |= {name: f"special({name!r})" for name in _SPECIAL.split()}
+_ELEMENTWISE["psi"] = _ELEMENTWISE["digamma"]
 
 
 def left_to_cupy(op: Op) -> bool:
@@ -46,21 +57,28 @@ def twin(op: Op) -> str | None:
         callee = op.args[0].value if isinstance(op.args[0], Const) else None
         known = [text for function, text in _FUNCTIONS.items() if function is callee]
         names[0] = known[0] if known and op.attrs["effect"] == "pure" else None
-    elif op.name not in ("cumulative", "index"):
+    operands = [name for name in names if name is not None]
+    if len(operands) < len(names):
         return None
-    if None in names:
+    if isinstance(op.primitive, Elementwise):
+        if op.name not in _ELEMENTWISE or op.result.dtype.kind not in "fc":
+            return None
+        text = f"{_ELEMENTWISE[op.name]}({', '.join(operands)})"
+    elif op.name in ("call", "cumulative", "index"):
+        text = op.primitive.python(op, *operands)
+    else:
         return None
     parameters = [f"x{k}" for k, arg in enumerate(op.args) if not isinstance(arg, Const)]
-    return f"lambda {', '.join(parameters)}: {op.primitive.python(op, *map(str, names))}"
+    return f"lambda {', '.join(parameters)}: {text}"
 
 
 def _is_numeric(value: Value) -> bool:
-    if not isinstance(value.type, Array | Scalar):
-        return False
-    return value.dtype.char in "?bBhHiIlLqQfdFD"
+    return isinstance(value.type, Array | Scalar) and value.dtype.char in "?bBhHiIlLqQfdFD"
 
 
 def _literal(value: Any) -> str | None:
-    if type(value) is tuple and None not in map(_literal, value):
-        return repr(value)
-    return repr(value) if value is None or type(value) in (bool, int, str) else None
+    if isinstance(value, np.number | np.bool_):
+        text = _literal(value.item())
+        return text and f"np.{value.dtype.name}({text})"
+    is_plain = value is None or type(value) in (bool, int, str)
+    return repr(value) if is_plain or (type(value) is float and math.isfinite(value)) else None

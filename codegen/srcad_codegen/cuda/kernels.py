@@ -61,8 +61,9 @@ def print_kernels(plan: Plan) -> Unit:
     for name in [*(name for names in imports for name in names), *plan.fetched]:
         if name not in slots:
             assert isinstance(name, Var | Buffer)
-            slots[name] = size
-            size += 2 if name.dtype == "complex128" else 1
+            words = 2 if name.dtype == "complex128" else 1
+            slots[name] = size + -size % words
+            size = slots[name] + words
     parts = [
         _PRELUDE,
         package_text("runtime/elementwise.h"),

@@ -350,9 +350,10 @@ class _Planner:
         if isinstance(operand, View | Handle):
             return operand
         boxed = is_boxed(operand.dtype) and op in ("list_append", "list_set")
-        if op == "output" and isinstance(type_, ScalarType):
-            inexact = is_boxed(operand.dtype) and self.needs_device(operand)
-            boxed = inexact or not type_.weak
+        if op in ("output", "library"):
+            boxed = is_boxed(operand.dtype) and self.needs_device(operand)
+        if op == "output" and isinstance(type_, ScalarType) and not type_.weak:
+            boxed = True  # as CuPy gives what NumPy gives as a scalar
         if not boxed:
             return self.on_host(operand)
         box = Buffer(operand.dtype, hint="box")

@@ -1,6 +1,7 @@
 """The modules `cupy` and `cupyx`: only names that CuPy has, no more lenient than CuPy is."""
 
 import contextlib
+import importlib
 import inspect
 import types
 
@@ -25,6 +26,7 @@ LINALG = {
     "eigvalsh": "a UPLO",
     "inv": "a",
     "norm": "x ord axis keepdims",
+    "pinv": "a rcond",
     "qr": "a mode",
     "slogdet": "a",
     "solve": "a b",
@@ -32,6 +34,8 @@ LINALG = {
 }
 FFT = dict.fromkeys(["fft", "ifft", "rfft", "irfft"], "a n axis norm")
 FFT |= dict.fromkeys(["fft2", "ifft2", "fftn", "ifftn", "rfftn", "irfftn"], "a s axes norm")
+SPECIAL = """beta betainc betaln digamma erfcinv erfcx erfinv exp1 expi gamma gammainc gammaincc
+    gammaln i0 i0e i1 i1e j0 j1 k0 k1 log_ndtr ndtr ndtri y0 y1"""
 ABSENT_UFUNCS = {"isnat", "matvec", "spacing", "vecdot", "vecmat"}
 
 _linalg_errors = ["ignore"]
@@ -126,6 +130,15 @@ def may_share_memory(a, b, max_work=None):
     return np.may_share_memory(a._host, b._host)
 
 
+def solve_triangular(a, b, trans=0, lower=False):
+    triangle = np.tril if lower else np.triu
+    return MODULES["cupy.linalg"].solve(on_device(triangle, "triangle")(a), b)
+
+
+def _special(name):
+    return on_device(lambda *args: getattr(importlib.import_module("scipy.special"), name)(*args), name)
+
+
 MODULES = {}
 
 
@@ -157,6 +170,9 @@ def _define_modules():
     _module("cupy.cuda", {name: getattr(machine, name) for name in names})
     _module("cupy.cuda.runtime", {"getDeviceCount": lambda: machine.DEVICE_COUNT})
     _module("cupyx", {"errstate": errstate})
+    _module("cupyx.scipy", {})
+    _module("cupyx.scipy.linalg", {"solve_triangular": solve_triangular})
+    _module("cupyx.scipy.special", {name: _special(name) for name in SPECIAL.split()})
 
 
 _define_modules()

@@ -149,8 +149,8 @@ class Call:
         if all(value.size for value in values if isinstance(value, cupy.ndarray)):
             try:
                 results = twin(*values)
-                return tuple(results) if len(types) > len(values) + 1 else (results,)
-            except (ValueError, TypeError, IndexError, NotImplementedError):
+                return results if isinstance(results, tuple) else (results,)
+            except (ValueError, TypeError, IndexError, NotImplementedError):  # LinAlgError too
                 pass
         self.check()
         return self.on_host(site, number, values, types, writes=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -176,6 +177,24 @@ def checked(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*operands, **keywords)
 
     return call
+
+
+def special(name: str) -> Any:
+    return getattr(importlib.import_module("cupyx.scipy.special"), name)
+
+
+def triangular_solver(lower: bool) -> Callable[[Any, Any], Any]:
+    def solve(a: Any, b: Any) -> Any:
+        if not a.diagonal(0, -2, -1).all():
+            raise np.linalg.LinAlgError("Singular matrix")
+        return importlib.import_module("cupyx.scipy.linalg").solve_triangular(a, b, lower=lower)
+
+    return solve
+
+
+def argsort(a: Any, axis: int | None = -1, **options: Any) -> Any:
+    """CuPy's sort is always stable, which every `kind` allows."""
+    return cupy.argsort(a, axis)
 
 
 def irfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
