@@ -126,7 +126,7 @@ def jvp(
     """`f(*primals)` and its derivative along `tangents`, where None marks a constant."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("primals and tangents must be tuples, with one entry for each argument")
-    dispatcher = dispatch.shared("jvp", (), _checked(backend), pullbacks.family(_callable(f)))
+    dispatcher = dispatch.dispatcher_for(_callable(f), "jvp", (), _checked(backend))
     return dispatcher(f, tuple(primals), tuple(tangents))  # type: ignore[no-any-return]
 
 

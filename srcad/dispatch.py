@@ -60,10 +60,10 @@ class Variant:
 
 
 class Dispatcher:
-    """Compiles calls of the library's transformation `kind`, after its `leading` arguments."""
+    """Compiles the library's transformation `kind`. Each call's first argument is the function."""
 
-    def __init__(self, kind: str, leading: Args, backend: str, replayable: bool = False) -> None:
-        self.kind, self.leading, self.backend = kind, leading, backend
+    def __init__(self, kind: str, options: Args, backend: str, replayable: bool) -> None:
+        self.kind, self._options, self.backend = kind, options, backend
         self.variants: list[Variant] = []
         self._replayable = replayable
         self._volatile: set[Path] = set()
@@ -159,12 +159,12 @@ class Dispatcher:
 
     def trace(self, args: Args, kwargs: Kwargs, target: str, hints: Hints | None = None) -> Traced:
         library = importlib.import_module("srcad.library.transformations")
-        function = (*self.leading, *args)[0]
-        stem = getattr(function, "__name__", "function").strip("<>")
+        stem = getattr(args[0], "__name__", "function").strip("<>")
         name = stem if self.kind == "jit" else f"{stem}_{self.kind}"
         hints = hints or self._known_hints(args, kwargs)
+        leading = driver.FIRST_ARGUMENT, *self._options
         return driver.trace_call(
-            getattr(library, self.kind), self.leading, args, kwargs, name, target, hints
+            getattr(library, self.kind), leading, args, kwargs, name, target, hints
         )
 
     def _known_hints(self, args: Args, kwargs: Kwargs) -> Hints:
@@ -174,7 +174,7 @@ class Dispatcher:
     def target_for(self, args: Args, kwargs: Kwargs) -> str:
         if self.backend != "auto":
             return self.backend
-        on_device = any(map(is_device_array, trees.flatten((args, kwargs))[0]))
+        on_device = any(map(is_device_array, trees.flatten((args[1:], kwargs))[0]))
         return "cuda" if on_device else "numpy" if _compiler_failure else "c"
 
     def _add(
@@ -269,9 +269,20 @@ def _check_unchanged(variant: Variant, inputs: list[Any], args: Args, kwargs: Kw
         )
 
 
-@functools.lru_cache(maxsize=256)
-def shared(
-    kind: str, leading: Args, backend: str, key: Hashable = None, replayable: bool = False
+def dispatcher_for(
+    function: Any, kind: str, options: Args, backend: str, replayable: bool = False
 ) -> Dispatcher:
-    """So that `grad(f)(x)` in a loop compiles once."""
-    return Dispatcher(kind, leading, backend, replayable)
+    """Closures of one definition share their programs, so `grad(lambda ...)` in a loop is cheap."""
+    return _shared(_family(function), kind, options, backend, replayable)
+
+
+def _family(function: Any) -> Any:
+    while isinstance(function, functools.partial):
+        function = getattr(function, "primal", None) or function.func
+    code = getattr(function, "__code__", None)
+    return (code.co_filename, code) if code else (type(function), getattr(function, "__name__", ""))
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared(family: Any, kind: str, options: Args, backend: str, replayable: bool) -> Dispatcher:
+    return Dispatcher(kind, options, backend, replayable)

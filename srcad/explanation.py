@@ -142,7 +142,7 @@ def source(dispatcher: Dispatcher, args: Args, kwargs: Kwargs, target: str) -> s
         traced = dispatcher.trace(args, kwargs, target)
         if target != "numpy":
             return program_for(target, traced).source  # type: ignore[no-any-return]
-        names = _argument_names(dispatcher, len(args))
+        names = _argument_names(args[0], dispatcher.kind, len(args) - 1)
         inputs = [
             lambda objects, step=step: _spelled(step, names, objects)
             for step in traced.signature.inputs
@@ -155,14 +155,14 @@ def source(dispatcher: Dispatcher, args: Args, kwargs: Kwargs, target: str) -> s
         return emit.module(traced.function, interface).text
 
 
-def _argument_names(dispatcher: Dispatcher, count: int) -> list[str]:
+def _argument_names(function: Any, kind: str, count: int) -> list[str]:
     names: list[str] = []
     with contextlib.suppress(TypeError, ValueError):
-        parameters = inspect.signature(dispatcher.leading[0]).parameters.values()
+        parameters = inspect.signature(function).parameters.values()
         names = [
             p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
         ]
-    if dispatcher.kind == "hvp":
+    if kind == "hvp":
         names.insert(1, "direction")
     names = [f"{name}_" if emit.is_reserved(name) else name for name in names]
     return [*names, *(f"argument_{k}" for k in range(len(names), count))][:count]
@@ -178,7 +178,7 @@ def _spelled(step: Step, names: list[str], objects: Objects) -> str:
         return objects.spell(value)
     assert step.parent is not None
     if step.parent.parent is None:
-        return str(names[step.key]) if step.parent.fetch == "args" else str(step.key)
+        return str(names[step.key - 1]) if step.parent.fetch == "args" else str(step.key)
     parent = _spelled(step.parent, names, objects)
     if step.fetch == "item":
         return f"{parent}[{objects.spell(step.key)}]"

@@ -13,16 +13,12 @@ from srcad.signature import Step, is_device_array
 _COTANGENT = ("args", None, "item", 2)  # the path of that argument of `pulled_back`
 
 
-def family(f: Any) -> Any:
-    """Closures of one definition share their compiled programs."""
-    return getattr(f, "__code__", None) or type(f)
-
-
 def linearize(
     f: Callable[..., Any], primals: tuple[Any, ...], backend: str
 ) -> tuple[Any, Callable[[Any], Any]]:
     forward, reverse = (
-        dispatch.shared(kind, (), backend, family(f), True) for kind in ("value_of", "pulled_back")
+        dispatch.dispatcher_for(f, kind, (), backend, replayable=True)
+        for kind in ("value_of", "pulled_back")
     )
     primals = trees.map_leaves(_kept, primals)
     effects: journal.Entries = []

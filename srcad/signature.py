@@ -20,6 +20,9 @@ Path = tuple[Hashable, ...]
 Gather = Callable[[tuple[Any, ...], dict[str, Any]], list[Any] | None]
 
 
+_CODE_ATTRIBUTES = ("__closure__", "__defaults__", "__kwdefaults__")
+
+
 @dataclasses.dataclass
 class ArrayCheck:
     """An array of exactly this class and dtype, aligned, whose shape specialises to `type.dims`."""
@@ -60,6 +63,7 @@ class Step:
     example: Any  # what was fetched while compiling; dropped afterwards
     checks: list[tuple[str, Any]] = dataclasses.field(default_factory=list)
     input: int | None = None
+    is_captured: bool = False  # it is the function itself, though it comes among the arguments
 
     @property
     def path(self) -> Path:
@@ -70,7 +74,7 @@ class Step:
     @property
     def is_argument(self) -> bool:
         """Whether it is reached from the call's arguments through data alone, not through code."""
-        if self.key in ("__closure__", "__defaults__", "__kwdefaults__"):
+        if self.is_captured or (self.fetch == "attribute" and self.key in _CODE_ATTRIBUTES):
             return False
         return self.parent.is_argument if self.parent else self.fetch != "constant"
 

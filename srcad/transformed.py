@@ -13,6 +13,7 @@ from srcad import accumulation, dispatch, explanation
 from srcad.backends.entry import native_entry
 from srcad.dispatch import Args, Dispatcher, Kwargs, Variant
 from srcad.frontend.driver import Slot
+from srcad.lower.sites import Miss
 
 _FAST_SIGNATURES = 4  # how many a call can try without running any Python
 
@@ -36,7 +37,7 @@ class Transformed(functools.partial[Any]):
         self = super().__new__(cls, print)
         functools.update_wrapper(self, primal, updated=())
         self.primal, self._recipe, self._backend, self._fast = primal, recipe, backend, []
-        self._dispatcher = _dispatcher(recipe[0], primal, recipe[1:], backend)
+        self._dispatcher = dispatch.dispatcher_for(primal, recipe[0], recipe[1:], backend)
         self._aim(self._call)
         return self
 
@@ -53,11 +54,11 @@ class Transformed(functools.partial[Any]):
 
     def source(self, *args: Any, target: str = "numpy", **kwargs: Any) -> str:
         """The generated text for these arguments' types: "numpy", "c" or "cuda". Nothing is run."""
-        return explanation.source(self._dispatcher, args, kwargs, target)
+        return explanation.source(self._dispatcher, (self.primal, *args), kwargs, target)
 
     def explain(self, *args: Any, **kwargs: Any) -> explanation.Explanation:
         """What a call with these arguments fuses, saves and leaves to NumPy. Nothing is run."""
-        return explanation.explain(self._dispatcher, args, kwargs)
+        return explanation.explain(self._dispatcher, (self.primal, *args), kwargs)
 
     def accumulate(self, buffers: Any, *args: Any, **kwargs: Any) -> Any:
         """Add the gradient into `buffers`, which mirror it, and return the function's value."""
@@ -71,9 +72,9 @@ class Transformed(functools.partial[Any]):
         return value
 
     def _aim(self, target: Callable[..., Any]) -> None:
-        functools.partial.__setstate__(self, (target, (), None, vars(self)))  # type: ignore[attr-defined]
+        functools.partial.__setstate__(self, (target, (self.primal,), None, vars(self)))  # type: ignore[attr-defined]
 
-    def _call(self, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         variant, inputs = self._dispatcher.find(args, kwargs)
         result = self._dispatcher.run(variant, inputs, args, kwargs, [])
         simple = not (variant.is_journaled or variant.calls_opaque_code or variant.traced.surprises)
@@ -84,22 +85,14 @@ class Transformed(functools.partial[Any]):
     def _install(self, variants: list[Variant]) -> None:
         target: Callable[..., Any] = self._call
         for variant in reversed(variants):
-            plan = _plan(variant.traced.result) or variant.result
-            target = (
-                native_entry(
-                    variant.traced.signature,
-                    variant.run,
-                    plan[0] if isinstance(plan, list) else plan,
-                    target,
-                    self._failed,
-                )
-                or target
-            )
+            (plan,) = _plan(variant.traced.result) or [variant.result]
+            signature = variant.traced.signature
+            target = native_entry(signature, variant.run, plan, target, self._failed) or target
         self._fast = variants
         self._aim(target)
 
     def _failed(self, error: Exception, args: Args, kwargs: Kwargs) -> Any:
-        if type(error).__name__ != "Miss":
+        if not isinstance(error, Miss):
             raise error
         self._install([])  # the back end has to drop one of its guesses
         return self._call(*args, **kwargs)
@@ -142,13 +135,6 @@ class BoundTransformed(functools.partial[Any]):
 
     def accumulate(self, buffers: Any, *args: Any, **kwargs: Any) -> Any:
         return self._unbound.accumulate(buffers, *self.args, *args, **kwargs)
-
-
-def _dispatcher(kind: str, primal: Any, options: Args, backend: str) -> Dispatcher:
-    # Objects that are equal may still differ, so only functions and their methods are shared.
-    if isinstance(primal, types.FunctionType | types.MethodType | Transformed):
-        return dispatch.shared(kind, (primal, *options), backend)
-    return Dispatcher(kind, (primal, *options), backend)
 
 
 def _plan(result: Any) -> list[Any] | None:

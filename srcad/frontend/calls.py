@@ -121,7 +121,7 @@ def _is_foreign(function: Any) -> bool:
     package = outside.package_of(function)
     return (
         package != "srcad" and outside.is_platform(function)
-    ) or package in registry.REPORTING_PACKAGES
+    ) or package in registry.REPORTING_PACKAGES | registry.OPAQUE_PACKAGES
 
 
 def _per_option(action: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

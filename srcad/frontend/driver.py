@@ -22,6 +22,7 @@ from srcad.ir.storage import Storage
 from srcad.signature import Signature
 
 LOCK = threading.RLock()  # held for the whole of a compilation
+FIRST_ARGUMENT = object()
 _PYTHON_FRAMES = 30_000  # each of the user's nested calls takes dozens of the interpreter's
 _MAX_RESTARTS = 1_000
 
@@ -64,9 +65,11 @@ def trace_call(
 ) -> Traced:
     """Compile `function(*leading, *args, **kwargs)`, where `leading` is the same on every call.
 
-    The first of all those arguments is the user's function.
+    The first of `leading` is the user's function. If that is FIRST_ARGUMENT, the function is taken
+    from the front of `args`, so that the program can serve other closures of the same code.
     """
-    with compiling(), builder.stamped(_definition_of((*leading, *args)[0]), False):
+    primal = args[0] if leading[0] is FIRST_ARGUMENT else leading[0]
+    with compiling(), builder.stamped(_definition_of(primal), False):
         for _ in range(_MAX_RESTARTS):
             trace.start(Signature(args, kwargs), hints, target)
             try:
@@ -117,17 +120,8 @@ def _one_pass(function: Any, leading: tuple[Any, ...], name: str) -> Traced:
 
     with builder.building(body):
         try:
-            args = [
-                outside.lift(outside.item(signature.args, k))
-                for k in range(len(signature.args.example))
-            ]
-            kwargs = {
-                key: outside.lift(outside.item(signature.kwargs, key))
-                for key in signature.kwargs.example
-            }
-            plan = recipe(
-                calls.call(function, [*map(outside.lift_constant, leading), *args], kwargs)
-            )
+            args, kwargs = _arguments(leading)
+            plan = recipe(calls.call(function, args, kwargs))
             state.finish_in_place(body)
         except Raised as raised:
             callbacks.emit_raise(raised)
@@ -139,6 +133,18 @@ def _one_pass(function: Any, leading: tuple[Any, ...], name: str) -> Traced:
     finished = Function(name, body)
     passes.finish(finished)
     return Traced(finished, signature, result, trace.surprises, written)
+
+
+def _arguments(leading: tuple[Any, ...]) -> tuple[list[Any], dict[str, Any]]:
+    args, kwargs = trace.signature.args, trace.signature.kwargs
+    steps = [outside.item(args, k) for k in range(len(args.example))]
+    if leading[0] is FIRST_ARGUMENT:
+        steps[0].is_captured = True
+        first = outside.lift(steps.pop(0))
+    else:
+        first = outside.lift_constant(leading[0])
+    positional = [first, *map(outside.lift_constant, leading[1:]), *map(outside.lift, steps)]
+    return positional, {key: outside.lift(outside.item(kwargs, key)) for key in kwargs.example}
 
 
 def _guard_written_inputs(body: Block) -> list[int]:

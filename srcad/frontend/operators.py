@@ -112,6 +112,8 @@ def binary(name: str, left: Any, right: Any) -> Any:
 
 
 def _binary(name: str, a: Any, b: Any) -> Any:
+    if not is_static((a, b)):
+        a, b = arrays.without_enum(a), arrays.without_enum(b)
     if is_numeric(a) and is_numeric(b):
         return (
             callbacks.evaluate(FUNCTIONS[name], [a, b], {})

@@ -52,11 +52,11 @@ def is_transparent(cls: type) -> bool:
     own = [base for base in cls.__mro__ if not is_platform(base) or package_of(base) == "srcad"]
     inherited = {base.__name__ for base in cls.__mro__ if base not in own}
     native = any(not base.__flags__ & _HEAP_TYPE or _has_native_methods(base) for base in own)
-    reports = package_of(cls) in registry.REPORTING_PACKAGES
+    closed = package_of(cls) in registry.REPORTING_PACKAGES | registry.OPAQUE_PACKAGES
     return (
         bool(own)
         and not native
-        and not reports
+        and not closed
         and inherited <= {"object", "ABC", "Generic", "Protocol"}
     )
 

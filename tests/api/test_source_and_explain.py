@@ -1,5 +1,6 @@
 """The generated text, what is saved, where source is found, and what recompiles."""
 
+import enum
 import importlib.util
 import subprocess
 import sys
@@ -95,6 +96,19 @@ def test_new_sizes_and_trip_counts_compile_nothing(backend):
     for size, steps in ((5, 1), (17, 0), (300, 40)):
         g(np.ones(size), steps)
     assert len(g._dispatcher.variants) == 1
+
+
+def test_closures_of_one_definition_share_their_programs(backend):
+    for k in range(6):
+        data = np.full(7, float(k))
+        g = srcad.grad(lambda w: k * np.sum(w * data), backend=backend)  # noqa: B023
+        assert_allclose(g(X[:7]), k * k)
+    assert len(g._dispatcher.variants) == 2  # `k` is a constant until it changes
+
+
+def test_integer_enums_are_numbers(backend):
+    Axis = enum.IntEnum("Axis", {"X": 0, "Y": 2})
+    assert_allclose(srcad.grad(lambda x: Axis.Y * x[Axis.Y], backend=backend)(X)[:3], [0, 0, 2])
 
 
 def test_an_axis_argument_is_specialised_and_guarded(backend):
