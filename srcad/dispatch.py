@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import importlib
+import os
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -29,7 +30,7 @@ BACKENDS = ("auto", "numpy", "c", "cuda")
 _HOST_BACKENDS = {"numpy": numpy_backend, "c": c_backend}
 MAX_VARIANTS = 64  # signatures kept for one function; the least recently used goes first
 MAX_SURPRISES = 200  # recompilations within one call
-_compiler_failure: list[BackendError] = []  # why "auto" has given up on C, once it has
+_failed_compilers: set[str] = set()  # "auto" has warned that it cannot use these
 
 
 def program_for(target: str, traced: Traced) -> Any:
@@ -175,7 +176,7 @@ class Dispatcher:
         if self.backend != "auto":
             return self.backend
         on_device = any(map(is_device_array, trees.flatten((args[1:], kwargs))[0]))
-        return "cuda" if on_device else "numpy" if _compiler_failure else "c"
+        return "cuda" if on_device else "numpy" if _compiler() in _failed_compilers else "c"
 
     def _add(
         self, args: Args, kwargs: Kwargs, hints: Hints, target: str = ""
@@ -199,7 +200,7 @@ class Dispatcher:
         except BackendError as error:
             if self.backend != "auto" or target != "c":
                 raise
-            _compiler_failure.append(error)
+            _failed_compilers.add(_compiler())
             warnings.warn(
                 f"srcad is using NumPy, which is slower, because {error}",
                 RuntimeWarning,
@@ -215,6 +216,10 @@ class Dispatcher:
             )
         self.variants = [variant, *self.variants[: MAX_VARIANTS - 1]]
         return variant, inputs
+
+
+def _compiler() -> str:
+    return f"{os.environ.get('CC')} in {os.environ.get('PATH')}"
 
 
 def _uses_device(traced: Traced) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Hashable, Iterable, Sequence
 
 from srcad.errors import UnsupportedError
@@ -31,6 +32,7 @@ class Activity:
         self._backward: Edges = collections.defaultdict(list)
         self._branch_of: dict[Value, Op | None] = {}
         self._scan(storage.ops, None)
+        self._link_through_files()
         sources, sinks = ([self._node(v) for v in values] for values in (inputs, outputs))
         self._varied = _reach(self._forward, sources)
         self._active = self._varied & _reach(self._backward, sinks)
@@ -124,6 +126,17 @@ class Activity:
                 for result in op.results:
                     self._link(hidden, result, op)
 
+    def _link_through_files(self) -> None:
+        """What is written to a file may come back from any later read, or from opaque code."""
+        storage = self._storage
+        writes = [op for op in storage.start if op.attrs.get("channel") == "file"]
+        reads = [*writes, *(op for op in storage.start if op.attrs.get("effect") == "opaque")]
+        for write, read in itertools.product(writes, reads):
+            loops = {op for op in storage.ancestors(write) if op.name == "loop"}
+            if storage.start[read] > storage.start[write] or loops & set(storage.ancestors(read)):
+                for source, target in itertools.product(write.args, read.results):
+                    self._link(source, target, read)
+
     def _refuse_opaque_code(self) -> None:
         inside_rule = {o for op in self._storage.start if op.name == "custom" for o in op.walk()}
         for op in self._storage.start:
@@ -141,13 +154,14 @@ class Activity:
             varied = [
                 v for v in op.args if _carries_derivative(v) and self._node(v) in self._varied
             ]
-            if varied and (op.attrs["effect"] == "opaque" or self.touches(op)):
-                raise _refusal(op, varied[0])
+            escapes = op.attrs["effect"] == "opaque" or op.attrs.get("channel") == "bits"
+            if (varied and escapes) or self.touches(op):
+                raise _refusal(op, next((value for value in varied if value.name), None))
 
 
-def _refusal(op: Op, culprit: Value) -> UnsupportedError:
+def _refusal(op: Op, culprit: Value | None) -> UnsupportedError:
     refusal = op.attrs.get("refusal") or UnsupportedError("cannot differentiate through this call")
-    subject = f"`{culprit.name}`" if culprit.name else "A value that reaches it"
+    subject = f"`{culprit.name}`" if culprit else "A value that reaches it"
     way_out = f"{subject} depends on what you are differentiating.\n{refusal.way_out}"
     return UnsupportedError(refusal.reason, way_out, refusal.position or op.position)
 

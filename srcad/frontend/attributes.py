@@ -70,8 +70,10 @@ def class_of(value: Any) -> type:
 
 
 def _table_class(value: Any) -> type:
-    """Numbers share the methods of arrays in the library's tables."""
-    return np.ndarray if is_numeric(value) else class_of(value)
+    """Numbers share the methods of arrays in the library's tables. Masked arrays and the like don't."""
+    if is_numeric(value):
+        return np.ndarray
+    return object if issubclass(class_of(value), np.ndarray) else class_of(value)
 
 
 def get(owner: Any, name: str, default: Any = UNBOUND) -> Any:
@@ -168,7 +170,7 @@ def _from_module(module: types.ModuleType, name: str) -> Any:
         "cupy",
     ):
         found = getattr(module, name, UNBOUND)
-        if found is UNBOUND and module is np and name == "get_array_module":
+        if found is UNBOUND and module is np and name in ("get_array_module", "asnumpy"):
             found = getattr(sys.modules.get("cupy"), name, UNBOUND)  # `cupy` is read as `np`
         return found if found is UNBOUND else outside.lift_constant(registry.canonical(found))
     variables = outside.variables_of(trace.signature.constant(vars(module)))
@@ -266,6 +268,10 @@ def assign(owner: Any, name: str, value: Any) -> None:
         set_field(outside.variables_of(trace.signature.constant(holder)), name, value)
     elif isinstance(owner, Closure) and owner.is_real and owner.origin:
         set_field(outside.variables_of(owner.origin), name, value)
+    elif name in ("real", "imag") and class_of(owner) is np.ndarray and owner.dtype.kind == "c":
+        calls.call(_assign_part, [owner, name, value])
+    elif class_of(owner) is np.ndarray and is_numeric(owner) and name in ("flat", "real", "imag"):
+        calls.method(owner, "__setattr__", name, value)
     elif isinstance(owner, Host) or is_object(owner):
         callbacks.call_back(setattr, [owner, name, value], {})
     else:
@@ -273,6 +279,11 @@ def assign(owner: Any, name: str, value: Any) -> None:
             f"cannot assign to `{name}` of a `{class_of(owner).__name__}`",
             "Make a new value instead: for an array's shape, use `reshape`.",
         )
+
+
+def _assign_part(z: Any, name: str, value: Any) -> None:
+    """In the subset."""
+    z[...] = value + 1j * z.imag if name == "real" else z.real + 1j * np.asarray(value)
 
 
 def _assign_to_instance(instance: Ref, name: str, value: Any) -> None:

@@ -40,6 +40,7 @@ from srcad.ir.types import INT, OBJECT, PYTHON_TYPES, Array, Scalar, Type, is_in
 from srcad.ops.calls import Effect
 
 _LARGEST_LITERAL = 64  # entries of an array that is computed once, while compiling
+_FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
 _HANDED_OVER = Poison(
     "cannot tell what opaque code has done to this object, of which it was given a copy",
     "Pass it a copy or a tuple yourself.",
@@ -137,8 +138,12 @@ def call_unknown(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
         else False
     ):
         refuse(f"cannot see what `{real.__name__}` reads and writes", "Write the code out.")
-    if outside.package_of(real) in ("numpy", "scipy") and not isinstance(function, Bound):
+    if outside.package_of(real) in _FOLLOWED and not isinstance(function, Bound):
         args = [typed(arg) for arg in args]
+        if holds_code(args) and str(real.__module__).startswith("numpy.polynomial"):
+            result, followed = calls.follow_foreign(real, args, kwargs)  # a helper of all families
+            if followed:
+                return result
         plan = recipe((tuple(args), tuple(kwargs.values())))
         if (
             any(is_inexact(value.type) for value in values_in(plan))
@@ -186,6 +191,7 @@ def call_back(
     if effect == "ordered":  # it may keep what it is given
         positional, named = map_recipe((positional, named), _snapshot, Build)
     attrs: dict[str, Any] = {"refusal": refusal or refusal_for(function)}
+    attrs["channel"] = effects.channel(function, kwargs)
     op = ops.call(_realised(callee), positional, dict(zip(kwargs, named)), effect=effect, **attrs)
     if effect == "opaque":
         trace.heap.update(dict.fromkeys(rebuilt, _HANDED_OVER))

@@ -54,7 +54,7 @@ from srcad.frontend.values import (
     plain,
 )
 from srcad.ir import builder
-from srcad.ir.nodes import Value
+from srcad.ir.nodes import Const, Value
 
 # What an intrinsic raises when NumPy or Python would, for a fault that is plain while compiling.
 STATIC_ERRORS = (ValueError, TypeError, IndexError, KeyError, ArithmeticError)
@@ -192,7 +192,9 @@ def _call_intrinsic(intrinsic: Intrinsic, args: Sequence[Any], kwargs: Mapping[s
     try:
         return plain(intrinsic.function(*args, **kwargs))
     except STATIC_ERRORS as error:
-        fail(ValueError if isinstance(error, np.exceptions.AxisError) else type(error), str(error))
+        if type(error).__module__ != "builtins":  # NumPy's own take more than a message
+            raise Raised(Const(error.with_traceback(None))) from None
+        fail(type(error), str(error))
 
 
 def _follow_or_call_back(function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

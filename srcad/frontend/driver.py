@@ -152,20 +152,12 @@ def _guard_written_inputs(body: Block) -> list[int]:
     storage = Storage.of(body)
     arrays = [param for param in body.params if param.is_array]
     stores = {p: [op for op in storage.writers(p) if op.name != "call"] for p in arrays}
+    state.check_writable({param: param for param in arrays}, storage)
     with builder.building() as prologue:
         for param in (param for param in arrays if stores[param]):
             with builder.stamped(stores[param][0].position, False):
                 ops.distinct(param, [other for other in arrays if other is not param])
-                step = trace.inputs[param]
-                step.checks[0][1].writable = getattr(step.example.flags, "writeable", True)
-                ops.require(
-                    step.checks[0][1].writable, ValueError, "assignment destination is read-only"
-                )
-                if step.fetch == "apply":
-                    ops.require(
-                        False,
-                        UnsupportedError,
-                        "cannot write in place to an array that is unaligned or byte-swapped",
-                    )
+                message = "cannot write in place to an array that is unaligned or byte-swapped"
+                ops.require(trace.inputs[param].fetch != "apply", UnsupportedError, message)
     body.insert(0, prologue.ops)
     return [k for k, param in enumerate(body.params) if stores.get(param)]

@@ -35,7 +35,18 @@ _TOUCHES_THE_WORLD = (
     "rvs",
 )
 _PURE_PACKAGES = frozenset(
-    ("math", "cmath", "struct", "_struct", "statistics", "bisect", "_bisect", "re", "json")
+    (
+        "math",
+        "cmath",
+        "struct",
+        "_struct",
+        "statistics",
+        "colorsys",
+        "bisect",
+        "_bisect",
+        "re",
+        "json",
+    )
 )
 _PURE_BUILTINS = frozenset(
     "ascii bin chr format hash hex oct ord repr str bytes getattr len int float complex bool "
@@ -116,6 +127,18 @@ def of_method(owner: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, A
         if owner in (str, bytes, int, float, complex, bool, tuple, frozenset, range, slice)
         else "opaque"
     )
+
+
+def channel(function: Any, kwargs: Mapping[str, Any]) -> str:
+    """How a call could carry a number past the compiler: as "bits", or through a "file"."""
+    is_method = isinstance(function, Bound) and isinstance(function.function, Method)
+    real = function.args[0] if is_method else calls.real_function(function)
+    name = function.function.name if is_method else getattr(real, "__name__", "")
+    if name in ("as_integer_ratio", "pack", "tobytes", "hex", "view", "getfield"):
+        return "bits"
+    owner = attributes.class_of(real) if is_method else type(getattr(real, "__self__", None))
+    stores = name.startswith(("save", "load", "tofile", "fromfile", "genfromtxt", "dump"))
+    return "file" if stores or "file" in kwargs or issubclass(owner, io.IOBase) else ""
 
 
 def can_probe(function: Any, effect: Effect) -> bool:

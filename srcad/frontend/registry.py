@@ -30,7 +30,7 @@ _properties: dict[tuple[type, str], Any] = {}
 _lifters: dict[type, Callable[[Step], Any]] = {}
 _loaded: set[str] = set()
 _SCIPY_PARTS = (
-    *("fft", "integrate", "interpolate", "linalg", "ndimage"),
+    *("_lib", "fft", "integrate", "interpolate", "linalg", "ndimage"),
     *("signal", "sparse", "spatial", "special", "stats"),
 )
 
@@ -148,6 +148,12 @@ def canonical(value: Any) -> Any:
         return value
     if value is getattr(cupy, "get_array_module", cupy.__name__):
         return _numpy_module
+    if value is getattr(cupy, "asnumpy", cupy.__name__):
+        return np.array
+    is_ufunc = isinstance(value, getattr(cupy, "ufunc", ()))
+    if is_ufunc and value.name.startswith("cupyx_scipy_special_"):
+        special = importlib.import_module("scipy.special")
+        return getattr(special, value.name.removeprefix("cupyx_scipy_special_"), value)
     for theirs, ours in (
         (cupy, np),
         *((getattr(cupy, n, None), getattr(np, n)) for n in ("linalg", "fft")),

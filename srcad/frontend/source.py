@@ -182,6 +182,8 @@ def _fingerprint(code: types.CodeType, skipped: set[int]) -> Iterator[Any]:
                 continue
         if isinstance(argument, types.CodeType):
             yield from _fingerprint(argument, skipped)
+        elif isinstance(argument, str) and "<locals>" in argument:
+            yield name  # a qualified name
         elif jumps:
             yield name, sum(offset < argument for offset in offsets)
         else:

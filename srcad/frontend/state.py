@@ -16,7 +16,7 @@ from srcad.frontend.reifying import recipe, values_in
 from srcad.frontend.trace import refuse, trace
 from srcad.frontend.values import UNBOUND, Frame, Ref, is_dict, is_list
 from srcad.ir import builder
-from srcad.ir.nodes import Block, free_values, substitute
+from srcad.ir.nodes import Block, Value, free_values, substitute
 from srcad.ir.storage import Storage
 from srcad.signature import Step
 
@@ -144,6 +144,26 @@ def _is_passed_plainly(step: Step) -> bool:
             return False
         step = step.parent
     return step.is_argument
+
+
+def check_writable(originals: dict[Value, Value], storage: Storage) -> None:
+    """Writes to the keys stand for writes to the values, so they raise if those are read-only."""
+    for array, original in originals.items():
+        step = trace.inputs.get(original)
+        stores = (
+            [op for op in storage.writers(array) if op.name != "call"] if array.is_array else []
+        )
+        if step is None or not stores:
+            continue
+        if getattr(step.example.flags, "writeable", True):
+            step.checks[0][1].writable = True
+            continue
+        outside.attribute(outside.attribute(step, "flags"), "writeable").check("is", False)
+        for op in stores:
+            with builder.building() as failure, builder.stamped(op.position, False):
+                ops.require(False, ValueError, "assignment destination is read-only")
+            assert op.block is not None
+            op.block.insert(op.block.ops.index(op), failure.ops)
 
 
 def isolate(block: Block) -> None:

@@ -27,7 +27,7 @@ from srcad.frontend.scopes import Names, always_leaves
 from srcad.frontend.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_for_good, trace
 from srcad.frontend.values import UNBOUND, UNUSED, Choice, Frame, Thrown, plain
 from srcad.ir import builder
-from srcad.ir.nodes import Value
+from srcad.ir.nodes import Const, Value
 
 RESULT = ".result"
 _MAX_FOLDED_EXITS = 30  # past this depth, code after an early exit is not nested any further
@@ -312,6 +312,8 @@ class Executor(Evaluator):
                 trace.handled = outer
         except Raised as raised:
             thrown = raised.thrown
+            if isinstance(thrown, Const):
+                thrown = Thrown(type(thrown.value), thrown.value.args, {})
             for handler, classes in zip(node.handlers, caught):
                 if isinstance(thrown, Thrown) and issubclass(thrown.cls, classes):
                     trace.exit = Exit()

@@ -58,6 +58,8 @@ def _traced(run: Callable[[Any], Any], primals: Any, has_aux: bool, scalar: bool
         state.leave(before, block)
     block.results = list(dict.fromkeys(values_in(recipe((out, aux)))))
     state.reach_captured_arrays(block)
+    originals = {value: value for value in trace.inputs} | dict(zip(inputs, floats))
+    state.check_writable(originals, Storage.of(block))
     passes.prepare(block, inputs)
     return Traced(block, inputs, outputs, out, aux)
 

@@ -73,7 +73,14 @@ def _python_power(base: Value, exponent: Value) -> Value:
         ops.require(
             real, UnsupportedError, "a negative number to a fractional power is complex in Python"
         )
-    return ops.apply("power", base, exponent, python=True)
+    result = ops.apply("power", base, exponent, python=True)
+    if result.type == FLOAT and trace.is_native:
+        finite = ops.apply("isfinite", base) & ops.apply("isfinite", exponent)
+        overflows = ops.apply("isinf", result) & finite
+        ops.require(
+            ops.apply("logical_not", overflows), OverflowError, "Numerical result out of range"
+        )
+    return result
 
 
 def elementwise(name: str, args: Sequence[Value]) -> Value:
@@ -103,10 +110,8 @@ def elementwise(name: str, args: Sequence[Value]) -> Value:
 def write_into(target: Value, result: Value, casting: Any = "same_kind") -> None:
     """What `out=` and augmented assignment do with a result."""
     if not np.can_cast(result.dtype, target.dtype, casting):
-        raise TypeError(
-            f"Cannot cast ufunc output from {result.dtype} to {target.dtype} with casting rule "
-            f"'{casting}'"
-        )
+        zero = np.zeros(1, result.dtype)
+        np.add(zero, zero, out=np.zeros(1, target.dtype), casting=casting)  # raises NumPy's error
     if result.ndim > target.ndim:
         raise ValueError("non-broadcastable output operand doesn't match the broadcast shape")
     ops.store(target, [], ops.cast(result, target.dtype))

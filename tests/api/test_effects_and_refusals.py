@@ -1,5 +1,6 @@
 """Effects happen once and in order; errors and refusals quote the user's line."""
 
+import io
 import logging
 import random
 import struct
@@ -150,6 +151,18 @@ def through_integer_bits(x):
     return np.sum(x.view(np.int64).view(np.float64) * x)
 
 
+def through_a_ratio(x):
+    numerator, denominator = float(x[0]).as_integer_ratio()
+    return numerator / denominator * x[1]
+
+
+def through_a_file(x):
+    file = io.BytesIO()
+    np.save(file, x)
+    file.seek(0)
+    return np.load(file)[0] * x[1]
+
+
 def handler_needed_at_run_time(x):
     try:
         return x[len(x)]
@@ -202,6 +215,8 @@ def runaway(x):
     "f",
     [
         through_text,
+        through_a_ratio,
+        through_a_file,
         through_opaque_state,
         through_integer_bits,
         handler_needed_at_run_time,
@@ -228,6 +243,31 @@ def test_overlapping_inputs_are_refused_only_when_written(backend):
     assert_allclose(srcad.grad(f, backend=backend)(both[::2], both[1::2]), 2 * both[1::2])
     with pytest.raises(srcad.UnsupportedError, match="shares memory"):
         srcad.grad(f, backend=backend)(both[:5], both[2:7])
+
+
+def test_files_may_be_read_first_and_written_last(backend, tmp_path):
+    def f(x, path):
+        y = x * np.load(path)
+        np.save(path, y)
+        return np.sum(y)
+
+    np.save(path := str(tmp_path / "state.npy"), np.full(5, 2.0))
+    assert_allclose(srcad.grad(f, backend=backend)(X, path), 2.0)
+    assert_allclose(np.load(path), 2 * X)
+
+
+def test_a_read_only_array_raises_only_if_the_write_happens(backend):
+    def f(x, limit):
+        if x[0] > limit:
+            x[0] = limit
+        return np.sum(x)
+
+    g, frozen = srcad.grad(f, backend=backend), X.copy()
+    frozen.flags.writeable = False
+    assert_allclose(g(frozen, 1.0), 1.0)
+    with pytest.raises(ValueError, match="read-only"):
+        g(frozen, 0.0)
+    assert g(X, 0.0)[0] == 0.0
 
 
 def test_function_without_source():

@@ -82,6 +82,12 @@ class Set:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, (Set, frozenset)) and self.members == frozenset(other)
 
+    def __le__(self, other: Any) -> bool:
+        return self.members <= frozenset(other)
+
+    def __ge__(self, other: Any) -> bool:
+        return self.members >= frozenset(other)
+
     def __or__(self, other: Any) -> Set:
         return Set(self.members | frozenset(other))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import copy
 import dataclasses
@@ -105,6 +106,11 @@ def id_(obj: Any) -> None:
     refuse(
         "compiled values have no `id`", "Compare with `is`, or use a name or an index as the key."
     )
+
+
+@intrinsic(collections.namedtuple)
+def namedtuple(typename: str, field_names: Any) -> Any:
+    return collections.namedtuple(typename, specialising.static(field_names, "a field's name"))
 
 
 @intrinsic(typing.cast)
