@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable
 
 from srcad_codegen.cpu_collapse import collapse, zeroed_run
+from srcad_codegen.cpu_gather import gathers
 from srcad_codegen.cpu_wavefront import wavefronts
 from srcad_codegen.dependence import READ, Name, Summary, escaping, resource, summarise, verdict
 from srcad_codegen.expressions import (
@@ -51,7 +52,7 @@ _LARGEST_FLATTENED = 200  # statements in a branch that is worth running uncondi
 def schedule(block: Block) -> Block:
     """`block` must have its verdicts, and no `Release`."""
     scheduler = _Scheduler(block)
-    block = scheduler.block(wavefronts(collapse(block)), depth=0, threaded=False)
+    block = scheduler.block(gathers(wavefronts(collapse(block))), depth=0, threaded=False)
     _widen_masks(block, scheduler.shared)
     return block
 
@@ -120,11 +121,12 @@ class _Scheduler:
     def hoisted(self, loop: For, flat: bool) -> Block:
         """The loop, with all that can be done once moved out of it."""
         before = _hoist_invariants(loop, self.may_allocate_early)
+        reports = _defer_checks(loop, before) if flat and loop.parallel else []
         body = summarise(loop.body)
         if flat and loop.parallel and not body.fails and any(map(blocks, loop.body)):
             loop.body = simplify(_flatten_branches(loop.body, TRUE), closed=False)
             body = summarise(loop.body)
-        after = [] if body.fails else _promote_accumulators(loop, body, before)
+        after = reports + ([] if body.fails else _promote_accumulators(loop, body, before))
         if any(isinstance(statement, Alloc) for statement in before):
             loop.parallel = verdict(loop)
         if not before:
@@ -217,6 +219,14 @@ def _hoist_invariants(loop: For, may_allocate: Callable[[Buffer, bool], bool]) -
     kept: Block = []
     unchecked = True  # no check stays in the loop that later statements might rely on
 
+    inexact = _inexact_variables(loop.body)
+
+    def is_about_values(check: Check | Command) -> bool:
+        """Such a check, of a square root's argument for instance, says nothing about indices."""
+        if isinstance(check, Command):
+            return check.op != "call"
+        return check.explicit and check.condition in inexact
+
     def is_invariant(expr: Expr) -> bool:
         return all(
             leaf not in varying
@@ -240,11 +250,48 @@ def _hoist_invariants(loop: For, may_allocate: Callable[[Buffer, bool], bool]) -
                 continue
             case _:
                 kept.append(statement)
-                unchecked = unchecked and not summarise([statement]).fails
+                checks = (
+                    inner for inner in walk([statement]) if isinstance(inner, Check | Command)
+                )
+                unchecked = unchecked and all(map(is_about_values, checks))
                 continue
         hoisted.append(statement)
     loop.body = kept
     return hoisted
+
+
+def _inexact_variables(block: Block) -> set[Var]:
+    """Floating-point variables, and the conditions that are made from them."""
+    found: set[Var] = set()
+    for statement in walk(block):
+        if isinstance(statement, Let) and kind(statement.var.dtype) in "bf":
+            sources = [statement.var, *leaves(statement.value)]
+            if any(kind(source.dtype) == "f" or source in found for source in sources):
+                found.add(statement.var)
+    return found
+
+
+def _defer_checks(loop: For, before: Block) -> Block:
+    """Lets a loop run on past the user's own checks, so that it vectorises. Returns the reports."""
+    checks = [statement for statement in walk(loop.body) if isinstance(statement, Check)]
+    if not checks or not all(check.explicit for check in checks):
+        return []
+    none, first = Affine.of(len(checks)), cell(INT, "failed")
+    before += [Alloc(first), Store(first, (), none)]
+
+    def defer(block: Block) -> None:
+        for position, statement in enumerate(block):
+            for inner in blocks(statement):
+                defer(inner)
+            if isinstance(statement, Check):
+                operands = statement.condition, none, Affine.of(checks.index(statement))
+                block[position] = Store(first, (), Apply("where", operands, INT), "minimum")
+
+    defer(loop.body)
+    return [
+        dataclasses.replace(check, condition=Apply("not_equal", (Load(first), Affine.of(k)), BOOL))
+        for k, check in enumerate(checks)
+    ]
 
 
 def _at_both_ends(check: Check, loop: For, varying: set[Name]) -> Block:

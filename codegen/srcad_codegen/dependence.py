@@ -133,10 +133,11 @@ class Summary:
                 self._use(WORLD, Use(WRITE))  # it may never end, unless an earlier check fails
             case If(condition):
                 self._expr(condition)
-            case Check(condition, _, details, explicit):
+            case Check(condition, _, details, explicit, unordered):
                 self.fails = True
                 self._exprs((condition, *details))
-                self._use(WORLD, Use(WRITE if explicit and nested else READ))
+                if not unordered:
+                    self._use(WORLD, Use(WRITE if explicit and nested else READ))
             case Alloc(target):
                 self._define(target)
             case Release(target):

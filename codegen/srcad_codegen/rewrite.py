@@ -121,8 +121,9 @@ class Rewriter:
                 return While(self.buffer(until), self.block(body))
             case If(condition, body, otherwise):
                 return If(self.expr(condition), self.block(body), self.block(otherwise))
-            case Check(condition, site, details, explicit):
-                return Check(self.expr(condition), site, tuple(map(self.expr, details)), explicit)
+            case Check(condition, _, details):
+                condition, details = self.expr(condition), tuple(map(self.expr, details))
+                return dataclasses.replace(statement, condition=condition, details=details)
             case Alloc(Buffer() as buffer):
                 return Alloc(self.define_buffer(buffer))
             case Alloc(Handle() as handle):

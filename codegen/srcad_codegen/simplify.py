@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 
 from srcad_codegen.dependence import READ, WORLD, Name, Resource, resource, summarise
 from srcad_codegen.expressions import (
@@ -38,6 +39,9 @@ from srcad_codegen.statements import (
 )
 
 _REMEMBERED = 80  # elements of one array whose values are tracked, which keeps this pass linear
+_LONGEST_UNROLLED = 4
+_HEAVIEST_UNROLLED = 600
+_LOOP_WEIGHT = 15
 
 Element = tuple[Buffer, Index]
 
@@ -147,12 +151,11 @@ class _Simplifier(Rewriter):
                 self.check(statement)
             case If():
                 self.branch(statement)
-            case For(var, start, stop, body) if self.runs_once(statement):
-                self.values[var] = self.affine(start)
-                for inner in body:
-                    self.add(inner)
-            case For(_, start, stop) if _is_empty(self.affine(stop - start)):
-                pass
+            case For() if (positions := self.unrolled(statement)) is not None:
+                for position in positions:
+                    copier = Rewriter({statement.var: position}, clone=True)
+                    for inner in copier.block(statement.body):
+                        self.add(inner)
             case For() | While():
                 self.forget(statement)
                 self.output.append(self.statement(statement))
@@ -161,8 +164,15 @@ class _Simplifier(Rewriter):
                 self.forget(statement)
                 self.output.append(rewritten)
 
-    def runs_once(self, loop: For) -> bool:
-        return self.affine(loop.stop - loop.start).constant == 1 and not loop.strip_end
+    def unrolled(self, loop: For) -> list[Affine] | None:
+        """The values of a loop's variable, if the loop is short enough to write out."""
+        start, count = self.affine(loop.start), self.affine(loop.stop - loop.start).constant
+        if count is None or loop.strip_end:
+            return None
+        is_short = count <= _LONGEST_UNROLLED and not loop.until
+        if count > 1 and not (is_short and count * _weight(loop.body) <= _HEAVIEST_UNROLLED):
+            return None
+        return [start + step for step in range(count)][:: -1 if loop.reverse else 1]
 
     def forget(self, statement: Statement) -> None:
         """Accounts for the accesses of a statement that has not been rewritten yet."""
@@ -189,7 +199,7 @@ class _Simplifier(Rewriter):
         if TRUE in (condition, self.known.get(condition)):
             return
         details = tuple(map(self.expr, check.details))
-        self.output.append(Check(condition, check.site, details, check.explicit))
+        self.output.append(dataclasses.replace(check, condition=condition, details=details))
         self.assume(condition)
         difference = compared_with_zero(condition, "equal")
         if difference and difference.terms and (solution := solve(difference)):
@@ -231,8 +241,17 @@ class _Simplifier(Rewriter):
         return self.bind(fold(Apply(op, (old, new), old.dtype)))
 
 
-def _is_empty(count: Affine) -> bool:
-    return not count.terms and count.offset <= 0
+def _weight(block: Block) -> int:
+    """Roughly what a block costs to compile, once its own short loops are written out."""
+    total = 0
+    for statement in block:
+        inner = sum(map(_weight, blocks(statement)))
+        if isinstance(statement, For):
+            count = (statement.stop - statement.start).constant
+            is_short = count is not None and count <= _LONGEST_UNROLLED
+            inner = inner * (count or 0) if is_short else inner + _LOOP_WEIGHT
+        total += inner + (_HEAVIEST_UNROLLED if isinstance(statement, Command | While) else 1)
+    return total
 
 
 def _raise_checks(block: Block) -> Block:
@@ -250,7 +269,7 @@ def _raise_checks(block: Block) -> Block:
     for statement in block:
         summary = summarise([statement])
         movable = statement in equalities or _is_index_check(statement)
-        if movable and summary.uses.keys() == {WORLD}:
+        if movable and summary.uses.keys() <= {WORLD}:
             floor = max([floor, *(defined_at.get(name, 0) for name in summary.names)])
             slots[floor].append(statement)
             continue

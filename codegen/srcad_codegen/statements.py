@@ -121,13 +121,15 @@ class If:
 class Check:
     """Abandons the call unless `condition` holds, reporting `site` and up to three integers.
 
-    An `explicit` check is the user's own `raise`, which later checks must not overtake.
+    An `explicit` check is the user's own `raise`, which later checks must not overtake. An
+    `unordered` one may run before or after any other check or effect.
     """
 
     condition: Expr
     site: int
     details: tuple[Expr, ...] = ()
     explicit: bool = False
+    unordered: bool = False
 
 
 @dataclasses.dataclass(eq=False, slots=True)

@@ -104,6 +104,7 @@ class Lowering(Writer):
         self.reassigned: set[Buffer] = set()  # the homes of small arrays that loops carry
         self.item_shapes: dict[Handle, list[Affine | None]] = {}  # what all items have in common
         self._external = {self.classes.find(p) for p in function.body.params if is_memory(p)}
+        self.is_pure = not any(map(self.has_effect, function.body.ops))
         self._storages: dict[Hashable, Storage] = {}
         self._class_of: dict[Storage | None, Hashable] = {None: None}
         self._unstored: list[tuple[Value, Formula]] = []  # those that read memory that may change
@@ -113,6 +114,7 @@ class Lowering(Writer):
     def lower(self, block: Block) -> None:
         for op in block.ops:
             self.position = op.position or self.position
+            self.repeats_checks = op.derived and self.is_pure
             self._store_formulas(op)
             self.may_rerun = self.may_rerun and not (self.has_effect(op) and op.name == "loop")
             structural = op.regions or op.name.startswith("list")

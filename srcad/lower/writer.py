@@ -48,6 +48,8 @@ class Writer:
         self.extents: set[Var] = set()
         self.loop_starts: dict[Var, Affine] = {}
         self.may_rerun = True  # nothing has happened yet that the caller could see
+        self.is_pure = False  # nor ever will
+        self.repeats_checks = False  # what is checked here has been checked before
         self._careful = careful
         self._merged: dict[Affine, frozenset[Affine]] = {}
 
@@ -97,6 +99,8 @@ class Writer:
             for low, high in itertools.permutations(known):
                 if proves(high - low):
                     return high if op == "maximum" else low
+        if (likely := self._for_long_axes(op, known)) is not None:
+            return likely
         divisor = known[-1].constant if op == "floor_divide" else None
         if divisor and not any(factor % divisor for _, factor in known[0].terms):
             terms = tuple((var, factor // divisor) for var, factor in known[0].terms)
@@ -106,6 +110,25 @@ class Writer:
         if len(self.block) > count:
             self._bound(op, known, result)
         return result
+
+    def _for_long_axes(self, op: str, operands: list[Affine]) -> Affine | None:
+        """The result, by guessing that the inputs' extents exceed a small constant."""
+        if op not in ("maximum", "minimum", "remainder"):
+            return None
+        small, large = (
+            operands if op == "remainder" else sorted(operands, key=lambda n: len(n.terms))
+        )
+        grows = all(
+            by > 0 and var in self.extents and var in self.input_vars for var, by in large.terms
+        )
+        if small.terms or abs(small.offset) > _LONGEST_UNROLLED or not (large.terms and grows):
+            return None
+        if op != "remainder":
+            is_larger = self.guess("length", large - small)
+            return (large if op == "maximum" else small) if is_larger else None
+        if not self.guess("length", large - abs(small.offset) - 1):
+            return None
+        return small + large if small.offset < 0 else small
 
     def _bound(self, op: str, operands: list[Affine], result: Affine) -> None:
         proves, sizes = self.facts.proves, [self.facts.magnitude(x) for x in operands]
@@ -182,7 +205,7 @@ class Writer:
     ) -> None:
         if condition != TRUE:
             site = Site(self.position, error, message, template=True)
-            self.emit(Check(condition, self.site(site), details))
+            self.emit(Check(condition, self.site(site), details, unordered=self.repeats_checks))
 
     def require(
         self, values: Sequence[Affine], error: type[BaseException], message: str, *details: Expr
@@ -229,7 +252,8 @@ class Writer:
         """Stops with a miss unless the condition holds."""
         if condition != TRUE:
             site = self.site(Site(self.position, miss=(kind, self._place())))
-            (self.prologue if at_start else self.block).append(Check(condition, site))
+            check = Check(condition, site, unordered=self.is_pure)
+            (self.prologue if at_start else self.block).append(check)
 
     # Broadcasting
 
