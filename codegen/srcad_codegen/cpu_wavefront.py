@@ -132,7 +132,7 @@ def _offsets(
                 break
         else:
             return None
-    return list(zip(*offsets))  # type: ignore[arg-type]
+    return list(zip(*offsets))
 
 
 def _worth_lanes(body: Block) -> Parallel | None:

@@ -74,7 +74,10 @@ class Affine:
         for var, factor in self.terms:
             if var in values:
                 result = result + (Affine.of(values[var]) - var) * factor
-        return result
+        if result is self:
+            return self
+        terms = tuple([(var, _wrapped(factor)) for var, factor in result.terms if _wrapped(factor)])
+        return Affine(terms, _wrapped(result.offset))
 
     def __add__(self, other: Affine | Var | int) -> Affine:
         if isinstance(other, int):
@@ -99,6 +102,10 @@ class Affine:
 
     def __sub__(self, other: Affine | Var | int) -> Affine:
         return self + (-other if isinstance(other, int) else -Affine.of(other))
+
+
+def _wrapped(number: int) -> int:
+    return (number + 2**63) % 2**64 - 2**63
 
 
 ZERO = Affine()

@@ -12,7 +12,7 @@ from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.plan import MANY, Plan
 from srcad.lower.sites import TOO_LARGE, Site, refusal
-from srcad.lower.tapes import Tape, Tapes
+from srcad.lower.tapes import Saved, Stretch, Tape, Tapes
 from srcad.lower.writer import Writer
 from srcad.ops.elementwise import Elementwise
 from srcad.ops.primitive import Primitive
@@ -61,7 +61,7 @@ class Total:
     cell: Buffer
 
 
-Lowered = Expr | Array | Handle | Tape | Total
+Lowered = Expr | Array | Saved | Total
 Rule = Callable[["Lowering", Op], None]
 RULES: dict[str, Rule] = {}
 
@@ -235,7 +235,7 @@ class Lowering(Writer):
             return self.copy(found)
         if isinstance(found, View | Formula):
             return self.memory(found, isinstance(type_, ArrayType) and type_.contiguous)
-        assert not isinstance(found, Tape | Total)
+        assert not isinstance(found, Tape | Stretch | Total)
         return found
 
     # Defining values

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 
-from srcad.ir import types as ir
 from srcad.ir.nodes import Op, Value
 from srcad.lower import arrays
-from srcad.lower.context import Lowering, Total, is_native, rule
+from srcad.lower.collecting import collect, is_small, may_be_dense
+from srcad.lower.context import Lowering, Total, rule
 from srcad.lower.indexing import count_of
-from srcad.lower.shapes import SMALL_ARRAY
-from srcad.lower.tapes import Level, Tape
+from srcad.lower.tapes import Level
 from srcad.ops import Loop
 from srcad_codegen.expressions import (
     BOOL,
@@ -31,16 +29,15 @@ from srcad_codegen.expressions import (
 from srcad_codegen.statements import (
     Alloc,
     ArrayType,
+    Block,
     Command,
     For,
     Handle,
     If,
     Let,
-    ListType,
     Operand,
     ScalarType,
     Store,
-    Type,
     While,
 )
 
@@ -56,7 +53,7 @@ class _Variable:
         if isinstance(self.type, ScalarType):
             self.home = cell(self.type.dtype, value.name or "s")
             lowering.emit(Alloc(self.home))
-        elif isinstance(self.type, ArrayType) and self.type.contiguous and _is_small(value):
+        elif isinstance(self.type, ArrayType) and self.type.contiguous and is_small(value):
             shape = [Affine.of(extent or 0) for extent in value.dims]
             storage = lowering.storage_of(value)
             self.home = lowering.allocate(self.type.dtype, shape, value.name or "a", storage)
@@ -89,10 +86,6 @@ class _Variable:
             self.lowering.values[value] = self.home
         else:
             self.lowering.values[value] = self.lowering.let(Load(self.home), value.name or "t")
-
-
-def _is_small(value: Value) -> bool:
-    return None not in value.dims and math.prod(n or 0 for n in value.dims) <= SMALL_ARRAY
 
 
 @rule("if")
@@ -176,7 +169,7 @@ class _LoopLowering:
         if loop.is_counted:
             with lowering.loop(self.range.start, self.range.stop, loop.index.name or "i") as inner:
                 inner.reverse = loop.kind == "reversed"
-                self._iteration(Level(inner, before, self._dense_tapes(), lowering.extents))
+                self._iteration(self._level(inner, before))
             lowering.values[loop.end] = lowering.index(loop.stop)
         else:
             self._run_with_exit()
@@ -200,7 +193,7 @@ class _LoopLowering:
         end = lowering.new_cell(lowering.index(loop.start), "end")
 
         def iterate(inner: For) -> None:
-            self._iteration(Level(inner, before, {}, lowering.extents), done)
+            self._iteration(self._level(inner, before), done)
             lowering.emit(Store(end, (), lowering.index(loop.index) + self.range.step))
 
         if is_while:
@@ -236,14 +229,14 @@ class _LoopLowering:
                 shape = lowering.canonical(operand.shape)
                 variable.shape = [None if extent == ZERO else extent for extent in shape]
 
-    def _dense_tapes(self) -> dict[Value, Value]:
-        lowering, tapes = self.lowering, {}
-        for value, tape in zip(self.loop.collected, self.loop.tapes):
-            is_plain = is_native(value.type) and not isinstance(value.type, ir.Opaque)
-            may_copy = not value.is_array or lowering.classes.by_value(value)
-            if is_plain and may_copy and lowering.plan.is_read_only(tape):
-                tapes[value] = tape
-        return tapes
+    def _level(self, inner: For, before: Block) -> Level:
+        tapes = dict(zip(self.loop.collected, self.loop.tapes))
+        dense = {
+            value: tape
+            for value, tape in tapes.items()
+            if self.loop.is_counted and may_be_dense(self.lowering, value, tape)
+        }
+        return Level(inner, before, tapes, dense, self.lowering.extents)
 
     def _iteration(self, level: Level, done: Buffer | None = None) -> None:
         lowering, loop = self.lowering, self.loop
@@ -255,7 +248,7 @@ class _LoopLowering:
         lowering.lower(loop.body)
         lowering.position = self.position
         for value, tape in zip(loop.collected, loop.tapes):
-            self._collect(level, value, tape)
+            lowering.values[tape] = collect(lowering, value, tape, lowering.get(value))
         lowering.tapes.levels.pop()
 
         if done:
@@ -268,74 +261,3 @@ class _LoopLowering:
                     if known and not lowering.guess("shape", extent - known, equal=True):
                         lowering.insist("shape", is_zero(lowering.facts.canonical(extent - known)))
             variable.assign(operand)
-
-    def _collect(self, level: Level, value: Value, tape: Value) -> None:
-        lowering = self.lowering
-        found = lowering.get(value)
-        may_be_dense = level.tapes.get(value) is tape
-        if may_be_dense and level.can_recompute(found):
-            assert isinstance(found, Affine | Tape)
-            lowering.values[tape] = Tape.of(level.loop, found)
-            return
-        if may_be_dense and value not in level.reserved and _is_worth_copying(value):
-            array = lowering.array(value)
-            shape = lowering.canonical(array.shape)
-            if slot := lowering.tapes.reserve(value, array.dtype, shape):
-                arrays.assign(lowering, slot, array)
-                lowering.values[tape] = Tape.of(level.loop, slot)
-                level.reserved.remove(value)
-                return
-        if may_be_dense and value in level.reserved:
-            assert isinstance(found, View | Tape)
-            lowering.values[tape] = Tape.of(level.loop, found)
-            return
-
-        item, type_ = self._list_item(value)
-        items = lowering.values[tape] = Handle(ListType(type_), tape.name or "tape")
-        if isinstance(item, View) and lowering.plan.is_read_only(tape):
-            lowering.item_shapes[items] = [
-                n if level.is_outside(n) and not n.coefficient(level.loop.var) else None
-                for n in lowering.canonical(item.shape)
-            ]
-        level.before.extend([Alloc(items), Command("list_new", (items,))])
-        if self.loop.kind != "reversed":
-            lowering.emit(Command("list_append", operands=(items, item)))
-            return
-        count = level.clamped(level.loop.stop - level.loop.start)
-        level.before.append(Command("list_resize", operands=(items, count)))
-        lowering.emit(
-            Command("list_set", operands=(items, -level.loop.start + level.loop.var, item))
-        )
-
-    def _list_item(self, value: Value) -> tuple[Operand, Type]:
-        lowering = self.lowering
-        found = lowering.get(value)
-        if isinstance(found, Tape) or (isinstance(found, View) and not value.is_array):
-            return _tape_as_item(lowering, found)
-        type_ = found.type if isinstance(found, Handle) else lowering.crossing_type(value)
-        return lowering.operand(value, type_), type_
-
-
-def _is_worth_copying(value: Value) -> bool:
-    """A large array that exists already is cheaper to refer to."""
-    return isinstance(value.type, ir.Scalar) or (value.is_array and _is_small(value))
-
-
-def _tape_as_item(lowering: Lowering, tape: Tape | View) -> tuple[Operand, Type]:
-    """An inner loop's tape, as an item of a real list."""
-    view = tape.as_view(lowering) if isinstance(tape, Tape) else tape
-    if view:
-        return view, ArrayType(view.dtype, len(view.shape), arrays.is_contiguous(lowering, view))
-    assert isinstance(tape, Tape)
-    items = lowering.new_handle(ListType(ScalarType(BOOL)), "tape")
-    lowering.emit(Command("list_new", (items,)))
-    with lowering.loop(ZERO, tape.length) as loop:
-        inner = tape.at(Affine.of(loop.var))
-        item, type_ = (
-            (inner, ScalarType(inner.dtype))
-            if isinstance(inner, Affine)
-            else _tape_as_item(lowering, inner)
-        )
-        lowering.emit(Command("list_append", operands=(items, item)))
-    items.type = ListType(type_)
-    return items, items.type

@@ -5,10 +5,10 @@ from __future__ import annotations
 from srcad.ir import types as ir
 from srcad.ir.nodes import Op, Value
 from srcad.lower import arrays
-from srcad.lower.context import Lowering, rule
+from srcad.lower.context import Lowered, Lowering, rule
 from srcad.lower.indexing import checked_position
 from srcad.lower.sites import Site
-from srcad.lower.tapes import Tape
+from srcad.lower.tapes import Saved, Stretch, Tape
 from srcad_codegen.expressions import BOOL, TRUE, ZERO, Affine, View
 from srcad_codegen.statements import (
     ArrayType,
@@ -88,9 +88,19 @@ def lower_get(lowering: Lowering, op: Op) -> None:
     items, at = lowering.get(op.args[0]), lowering.index(op.args[1])
     if not (op.derived and lowering.plan.is_tape(op.args[0])):
         at = checked_position(lowering, at, _length(lowering, op.args[0]), _OUT_OF_RANGE)
+    lowering.values[op.result] = _get(lowering, items, at, op.result)
+
+
+def _get(lowering: Lowering, items: Lowered, at: Affine, result: Value) -> Lowered:
+    if isinstance(items, Stretch):
+        if isinstance(items.start, Affine):
+            return _get(lowering, items.items, items.start + at, result)
+        start = _get(lowering, items.start, at, Value(ir.ListOf(ir.INT), "start"))
+        assert isinstance(start, Affine | View | Saved)
+        return Stretch(items.items, start)
     if isinstance(items, Handle):
-        _fetch(lowering, items, at, op.result)
-        return
+        _fetch(lowering, items, at, result)
+        return lowering.values[result]
     if isinstance(items, Tape):
         item = items.at(at)
     else:
@@ -98,10 +108,9 @@ def lower_get(lowering: Lowering, op: Op) -> None:
         rank = len(items.shape)
         steps = [arrays.along(axis, rank) for axis in range(1, rank)]
         item = arrays.window(items, items.shape[1:], (at, *[ZERO] * (rank - 1)), steps)
-    if isinstance(item, View) and isinstance(op.result.type, ir.Scalar):
-        lowering.values[op.result] = arrays.read(lowering, item, ())
-    else:
-        lowering.values[op.result] = item
+    if isinstance(item, View) and not item.shape and not result.is_array:
+        return arrays.read(lowering, item, ())
+    return item
 
 
 @rule("shadow")

@@ -83,20 +83,26 @@ class Plan:
         else:
             self.in_memory.add(value)
 
-    def is_read_only(self, items: Value) -> bool:
-        """Whether a tape is only ever indexed, so that it need not be a real list."""
+    def is_read_only(self, items: Value, measured: bool = True) -> bool:
+        """Whether a tape is only ever indexed, so that it need not be a real list.
+
+        Unless it may be `measured`, nothing may need its length, not even to check an index.
+        """
         for use in self.uses[items]:
             if use.op is None:
                 return False
             if use.region and use.op.name == "loop":
                 loop = Loop(use.op)
                 position = use.slot - 1 - len(loop.initial)
-                if position < 0 or not self.is_read_only(loop.tapes[position]):
+                if position < 0 or not self.is_read_only(loop.tapes[position], measured):
                     return False
             elif use.op.name == "list_get":
-                if isinstance(use.op.result.type, ListOf) and not self.is_read_only(use.op.result):
+                item = use.op.result
+                if not (measured or use.op.derived):
                     return False
-            elif use.op.name != "list_len":
+                if isinstance(item.type, ListOf) and not self.is_read_only(item, measured):
+                    return False
+            elif use.op.name != "list_len" or not measured:
                 return False
         return True
 

@@ -9,7 +9,7 @@ from srcad.lower import arrays
 from srcad.lower.writer import Writer
 from srcad_codegen.expressions import INT, ZERO, Affine, Apply, Buffer, Index, Var, View
 from srcad_codegen.rewrite import Rewriter
-from srcad_codegen.statements import Alloc, Block, For, Let
+from srcad_codegen.statements import Alloc, Block, For, Handle, Let
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +45,19 @@ class Tape:
         return View(item.buffer, (length, *item.shape), origin, (step, *item.steps))
 
 
+@dataclasses.dataclass(frozen=True)
+class Stretch:
+    """The items from `start` on, in one list that all runs of an inner loop append to.
+
+    The tapes of the loops around it keep only the starts, so there `start` is itself a tape.
+    """
+
+    items: Handle
+    start: Affine | View | Saved
+
+
 Item = View | Tape | Affine
+Saved = Tape | Handle | Stretch
 
 
 def _substituted(item: Item, rewriter: Rewriter) -> Item:
@@ -64,7 +76,8 @@ class Level:
 
     loop: For
     before: Block  # goes just ahead of the loop
-    tapes: dict[Value, Value]  # for each collected value, a tape that may be a plain array
+    tapes: dict[Value, Value]  # for each collected value
+    dense: dict[Value, Value]  # those that may be plain arrays
     extents: set[Var]  # variables that are never negative
     reserved: set[Value] = dataclasses.field(default_factory=set)
 
@@ -97,6 +110,14 @@ class Tapes:
     def __init__(self) -> None:
         self.levels: list[Level] = []
 
+    def outermost_keeper(self, tape: Value) -> Level:
+        """The outermost loop that keeps the innermost loop's `tape`, or else the innermost."""
+        *outer, keeper = self.levels
+        while outer and tape in outer[-1].tapes:
+            keeper = outer.pop()
+            tape = keeper.tapes[tape]
+        return keeper
+
     def reserve(self, value: Value, dtype: str, shape: Index, depth: int = 0) -> View | None:
         """This iteration's slot for `value`, if a loop collects it and its size can be foreseen.
 
@@ -107,14 +128,14 @@ class Tapes:
             return None
         level = self.levels[-1 - depth]
         loop = level.loop
-        if value not in level.tapes or not all(map(level.is_outside, shape)):
+        if value not in level.dense or not all(map(level.is_outside, shape)):
             return None
         largest = [
             n.substitute({loop.var: loop.stop - 1 if n.coefficient(loop.var) > 0 else loop.start})
             for n in shape
         ]
         room = (loop.stop - loop.start, *largest)
-        tape = level.tapes[value]
+        tape = level.dense[value]
         whole = self.reserve(tape, dtype, room, depth + 1)
         if not whole:
             buffer = Buffer(dtype, tuple(map(level.clamped, room)), hint=tape.name or "tape")
