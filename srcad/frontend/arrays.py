@@ -55,8 +55,7 @@ def operand(value: Any) -> Value:
         return _packed(iteration.unpack(value))
     if is_instance(value) and hasattr(value.cls, "__array__"):
         return operand(calls.method(value, "__array__"))
-    has_own_arithmetic = np.ndarray in attributes.class_of(value).__mro__[1:]
-    if (isinstance(value, Host) or is_object(value)) and not has_own_arithmetic:
+    if isinstance(value, Host) or is_object(value):
         converted = callbacks.typed(callbacks.call_back(np.asarray, [value], {}))
         if is_numeric(converted):
             return as_value(converted)

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import inspect
 import types
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -51,6 +52,7 @@ from srcad.frontend.values import (
     is_instance,
     is_numeric,
     is_object,
+    is_static,
     plain,
 )
 from srcad.ir import builder
@@ -170,6 +172,8 @@ def use_implementation(
                 f"cannot differentiate `{name}` with these arguments: {error}",
                 callbacks.rule_hint(name),
             )
+        if numerical and _has_own_arithmetic(args):
+            refuse(f"cannot follow `{name}` on a subclass of arrays", "Pass a plain `np.asarray`.")
         if isinstance(implementation, Intrinsic):
             return _call_intrinsic(implementation, args, kwargs)
         return follow(outside.lift_constant(implementation), args, kwargs)
@@ -183,6 +187,16 @@ def use_implementation(
     if "defvjp" not in refusal.way_out:
         refusal.way_out = f"{refusal.way_out}\n{callbacks.rule_hint(name)}".strip()
     return callbacks.call_back(real, args[receivers:], kwargs, refusal)
+
+
+def _has_own_arithmetic(args: Sequence[Any]) -> bool:
+    """NumPy hands a masked array, a matrix or a data frame to that class's own methods."""
+    classes = [attributes.class_of(a) for a in args if isinstance(a, Host) or is_object(a)]
+    alone = len(classes) == 1 and is_static(tuple(args[1:]))
+    return any(
+        np.ndarray in cls.__mro__[1:] or (alone and hasattr(cls, "__array_priority__"))
+        for cls in classes
+    )
 
 
 _signature = functools.lru_cache(maxsize=2048)(inspect.signature)
@@ -337,7 +351,8 @@ def follow_foreign(
     def run() -> Any:
         result = follow(outside.lift_constant(source), args, kwargs)
         emitted = (inner for op in block.ops[start:] for inner in op.walk())
-        if any(op.name == "call" and op.attrs["effect"] in ("opaque", "ordered") for op in emitted):
+        effects = [op for op in emitted if op.attrs.get("effect") in ("opaque", "ordered")]
+        if any(plain(op.args[0]) is not warnings.warn for op in effects):
             refuse("it calls opaque code")
         return result
 
