@@ -30,7 +30,10 @@ def flat_writes(a, v):
     a.flat[::4] *= 2
     a.flat[[1, -1, 2]] = v
     a.flat[3] = v[0]
-    return a, a.flat[5], a.flat[1:3], np.sum(a.flat), sum(x * x for x in a.flat)
+    z = np.zeros((3, 3), complex)
+    z.flat = v
+    z.imag, z.real = z.real.copy(), a
+    return z, a.flat[5], a.flat[1:3], np.sum(a.flat), sum(x * x for x in a.flat)
 
 
 def padding(mode):
@@ -103,6 +106,8 @@ SAMPLES = [
     Sample(lambda a: (np.insert(a, 1, 5), np.insert(a, 1, a[:, 0], 1), np.insert(a, [2, 0, 2], a[0, 0], 1), np.insert(a[0], -1, a[1])), normal(2, 3), dtypes=REAL),
     Sample(lambda a: (a[np.ix_([0, 1], a[0] > 0)], np.unravel_index(a.argmax(), a.shape), np.unravel_index([5, 7], (3, 4))), normal(5, 5)),
     Sample(lambda a: (a[np.diag_indices(2)], a[np.diag_indices_from(a)], a[np.tril_indices(3)], a[np.triu_indices(len(a), 1)], np.tril_indices_from(a, -1), np.triu_indices_from(a)), normal(5, 5)),
+    Sample(lambda a: (sum(a[k] * k[1] for k in np.ndindex(a.shape)), sum(k[0] * x for k, x in np.ndenumerate(a)), np.ravel_multi_index(([0, 1], 2), (2, 3))), normal(2, 5)),
+    Sample(lambda a: (np.ma.masked_less(a, 0).sum(), np.mean(np.ma.masked_less(a, 0))), normal(5), refused=True),
     Sample(lambda a, c: (a.fill(c), a), normal(3), normal()),
     Sample(lambda a, v: after(np.copyto, a, v, where=v > 0), normal(2, 3), normal(3)),
     Sample(lambda a: np.copyto(a.astype(int), 0.5), normal(3), dtypes=RAISES),
@@ -115,6 +120,7 @@ SAMPLES = [
     viewing("split gives views", lambda a: np.split(a, 2)[1]),
     viewing("flip is a view", np.flip),
     viewing("einsum can be a view", lambda a: np.einsum("ij->ji", a)),
+    viewing("ascontiguousarray copies gaps", lambda a: np.ascontiguousarray(a.copy()[:, 0])),
     viewing("take copies", lambda a: a.take(0, 0)),
     viewing("concatenate copies", lambda a: np.concatenate([a])),
     viewing("roll copies", lambda a: np.roll(a, 0)),
@@ -123,3 +129,5 @@ SAMPLES = [
     viewing("sum copies", lambda a: a.sum(())),
     viewing("meshgrid copies", lambda a: np.meshgrid(a[0])[0]),
 ]
+if hasattr(np, "row_stack"):
+    SAMPLES += [Sample(lambda a: np.row_stack([a, a]), normal(3))]

@@ -6,6 +6,7 @@ from sampling import RAISES, Sample, normal, positive
 ALL, REAL = ("f8", "f4", "i8", "c16"), ("f8", "f4", "i8")
 MODES = ("full", "same", "valid")
 KNOTS = np.array([-0.6, -0.2, 0.0, 0.55])
+power = np.polynomial.polynomial
 FIXED = np.poly1d([2.0, 0.0, 1.0])
 
 
@@ -20,8 +21,20 @@ def polynomial_objects(c, x):
     return p(x), q.coeffs, (-p).integ()(x), (1 - p**2)[1], p.order, np.poly1d(c, True)(x), FIXED(x)
 
 
+def family(cls):
+    outside = cls([1.0, 2.0, 3.0], domain=[0, 2])
+
+    def calls(c, x):
+        return cls(c)(x), cls(c, [-2, 3]).deriv()(x), cls(c).integ().coef, outside(x)
+
+    return Sample(calls, normal(3), normal(4), dtypes=("f8",), name=cls.__name__)
+
+
 # fmt: off
 SAMPLES = [
+    *(family(getattr(np.polynomial, name)) for name in "Polynomial Chebyshev Legendre Laguerre Hermite HermiteE".split()),
+    Sample(lambda c, x: (power.polyval(x, c), power.polyvander(x, 2), power.polymul(c, x), power.polyval2d(x, x, np.outer(c, c))), normal(5), normal(3)),
+    Sample(lambda x, y: power.polyfit(x, y, 2), normal(6), normal(6), dtypes=("f8",)),
     Sample(lambda a: (np.diff(a), np.diff(a, 2, 0), np.diff(a, prepend=0, append=a), np.diff(a > 0), np.ediff1d(a, a[0, 0])), normal(3, 4), dtypes=REAL),
     Sample(lambda a, h: (np.gradient(a), np.gradient(a, h, 2.0, edge_order=2), np.gradient(a, h, axis=1)), normal(3, 5), positive(), dtypes=REAL),
     Sample(lambda a, h: (np.gradient(a, h.cumsum(), axis=1), np.gradient(a[0], h.cumsum(), edge_order=2)), normal(2, 5), positive(5)),

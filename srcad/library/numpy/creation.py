@@ -13,15 +13,14 @@ from srcad.library.tools import detach_view, implements, method, operand
 
 def _rows_and_columns(rows: Any, columns: Any, k: Any) -> Any:
     """Indices that are equal on the diagonal `k`."""
-    columns = rows if columns is None else columns
-    if rows < 0 or columns < 0:
-        raise ValueError("negative dimensions are not allowed")
     return (iota(rows) if is_known(k, 0) else iota(rows) + k)[:, None], iota(columns)
 
 
 @implements(np.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    rows, columns = _rows_and_columns(N, M, k)
+    if (N if M is None else min(N, M)) < 0:
+        raise ValueError("negative dimensions are not allowed")
+    rows, columns = _rows_and_columns(N, N if M is None else M, k)
     return (rows == columns).astype(dtype)
 
 
@@ -32,7 +31,7 @@ def identity(n: Any, dtype: Any = None) -> Any:
 
 @implements(np.tri)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    rows, columns = _rows_and_columns(N, M, k)
+    rows, columns = _rows_and_columns(N, N if M is None else M, k)
     return (rows >= columns).astype(dtype, copy=False)
 
 
@@ -54,18 +53,15 @@ def triu(m: Any, k: Any = 0) -> Any:
     return np.where(rows <= columns, m, m.dtype.type(0))
 
 
-def _diagonal_indices(count: Any, k: Any) -> Any:
-    steps = iota(count)
-    return (steps, steps) if is_known(k, 0) else (steps + max(-k, 0), steps + max(k, 0))
-
-
 @method(np.ndarray)
 @implements(np.diagonal)
 def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     a = np.asarray(a)
     matrices = np.moveaxis(a, (axis1, axis2), (-2, -1))
     count = min(matrices.shape[-2] + min(offset, 0), matrices.shape[-1] - max(offset, 0))
-    rows, columns = _diagonal_indices(count, offset)
+    rows = columns = iota(count)
+    if not is_known(offset, 0):
+        rows, columns = rows + max(-offset, 0), columns + max(offset, 0)
     return detach_view(matrices[..., rows, columns], a, "`np.diagonal`")
 
 
@@ -77,9 +73,9 @@ def diag(v: Any, k: Any = 0) -> Any:
     if v.ndim != 1:
         raise ValueError("Input must be 1- or 2-d.")
     size = len(v) if is_known(k, 0) else len(v) + abs(k)
-    result = np.zeros((size, size), v.dtype)
-    result[_diagonal_indices(len(v), k)] = v
-    return result
+    result, start = np.zeros(size * size, v.dtype), k if k >= 0 else -k * size
+    result[start : start + len(v) * (size + 1) : size + 1] = v
+    return result.reshape(size, size)
 
 
 @implements(np.diagflat)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
 
 from srcad.library.numpy.axes import as_tuple, on_axis, upto, volume
 from srcad.library.numpy.core import iota
+from srcad.library.numpy.selecting import as_indices, bounded
 from srcad.library.tools import (
     host,
     implements,
@@ -63,6 +65,29 @@ def unravel_index(indices: Any, shape: Any) -> Any:
     if np.any((flat < 0) | (flat >= volume(shape))):
         raise ValueError("an index is out of bounds for an array of this size")
     return unravelled(flat, shape) if shape else ()
+
+
+@implements(np.ravel_multi_index)
+def ravel_multi_index(multi_index: Any, dims: Any, mode: str = "raise") -> Any:
+    flat = np.intp(0)
+    for index, extent in zip(multi_index, as_tuple(dims), strict=True):
+        index = bounded(as_indices(index), extent, mode)
+        if np.any((index < 0) | (index >= extent)):
+            raise ValueError("invalid entry in coordinates array")
+        flat = flat * extent + index
+    return flat
+
+
+@implements(np.ndindex)
+def ndindex(*shape: Any) -> Any:
+    extents = as_tuple(shape[0]) if len(shape) == 1 else shape
+    return itertools.product(*[range(n) for n in extents])
+
+
+@implements(np.ndenumerate)
+def ndenumerate(arr: Any) -> Any:
+    a = np.asarray(arr)
+    return ((index, a[index]) for index in ndindex(a.shape))
 
 
 @implements(np.ix_)

@@ -69,6 +69,10 @@ def vstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Any:
     return _cast(_joined(tup, 0, np.atleast_2d), dtype, casting)
 
 
+if hasattr(np, "row_stack"):  # deprecated
+    implements(np.row_stack)(vstack)
+
+
 @implements(np.hstack)
 def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> Any:
     if len(tup) == 0:
@@ -104,7 +108,10 @@ def _depth(arrays: Any) -> int:
 def _block_rank(arrays: Any, depth: int) -> int:
     if _depth(arrays) != depth:
         raise ValueError("List depths are mismatched.")
-    return max([_block_rank(part, depth - 1) for part in arrays]) if depth else np.ndim(arrays)
+    if not depth:
+        return np.ndim(arrays)
+    parts = arrays if has_fixed_length(arrays) else [arrays[0]]  # the others are like it
+    return max([_block_rank(part, depth - 1) for part in parts])
 
 
 def _assembled(arrays: Any, depth: int, rank: int) -> Any:

@@ -1,4 +1,4 @@
-"""Polynomials whose highest coefficient comes first. Those of `np.polynomial` are in `series`."""
+"""Polynomials whose highest coefficient comes first. `series` has those of `np.polynomial`."""
 
 from __future__ import annotations
 

@@ -207,7 +207,7 @@ def var(
 
 def root(square: Any) -> Any:
     """The square root of a sum of squares, which has slope 0 at 0 as `abs` has."""
-    return np.where(square == 0, 0, np.sqrt(square))
+    return np.sqrt(square + (square == 0)) * (square != 0)
 
 
 @method(np.ndarray)

@@ -140,7 +140,7 @@ def pad(
         raise ValueError("unsupported keyword arguments for this mode")
     widths = _per_side(pad_width, a.ndim)
     for before, after in widths:
-        if before < 0 or after < 0:
+        if min(before, after) < 0:
             raise ValueError("index can't contain negative values")
     result = np.zeros([n + sum(pair) for n, pair in zip(a.shape, widths)], a.dtype)
     inner = tuple([slice(pair[0], pair[0] + n) for n, pair in zip(a.shape, widths)])
@@ -152,7 +152,7 @@ def pad(
     for axis in upto(a.ndim):
         band = result[(slice(None),) * (axis + 1) + inner[axis + 1 :]]
         core = band[along(axis, inner[axis])]
-        if mode != "constant" and a.shape[axis] == 0 and sum(widths[axis]):
+        if mode != "constant" and (a.shape[axis] == 0) & (sum(widths[axis]) > 0):
             raise ValueError("can't extend an empty axis, except with a constant")
         for side, span in enumerate((slice(inner[axis].start), slice(inner[axis].stop, None))):
             margin = values[axis][side]

@@ -97,6 +97,16 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     return places.reshape(v.shape)
 
 
+@implements(np.digitize)
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    bins, side = np.asarray(bins), "left" if right else "right"
+    if np.all(bins[:-1] <= bins[1:]):
+        return searchsorted(bins, x, side)
+    if not np.all(bins[:-1] >= bins[1:]):
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    return len(bins) - searchsorted(bins[::-1], x, side)
+
+
 @implements(np.unique)
 def unique(
     ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False

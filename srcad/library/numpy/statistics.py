@@ -211,14 +211,27 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     return totals
 
 
+def _even_edges(values: Any, count: Any, limits: Any) -> Any:
+    if limits is not None:
+        first, last = limits
+    else:
+        first, last = (values.min(), values.max()) if len(values) else (0, 1)
+    if count < 1 or not (np.isfinite(first) and np.isfinite(last) and first <= last):
+        raise ValueError("`bins` must be positive, and the range must be finite and in order")
+    margin = 0.5 if first == last else 0.0
+    dtype = np.result_type(first, last, inexact(values))
+    return np.linspace(first - margin, last + margin, count + 1, dtype=dtype)
+
+
 @implements(np.histogram)
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
-    if weights is None or isinstance(bins, str):
-        refuse("counts have no derivative", "Give explicit `bins`, or `weights`.")
-    values, weights = np.reshape(a, -1), np.reshape(weights, -1)
-    edges = np.asarray(bins) if np.ndim(bins) else np.histogram_bin_edges(values, bins, range)
+    if isinstance(bins, str):
+        refuse("cannot differentiate an estimate of the bins", "Give their number or edges.")
+    values = np.reshape(a, -1)
+    weights = np.ones(len(values), np.intp) if weights is None else np.reshape(weights, -1)
+    edges = np.asarray(bins) if np.ndim(bins) else _even_edges(values, bins, range)
     if np.any(edges[:-1] > edges[1:]) or len(weights) != len(values):
         raise ValueError("`bins` must increase, and `weights` must have the shape of `a`")
     cells = np.searchsorted(edges, values, "right") - (values == edges[-1])
