@@ -249,6 +249,8 @@ def _bind(step: Step, receiver: Any, name: str) -> Any:
 
 def call_method(receiver: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """A method that is not the user's own Python code."""
+    if isinstance(receiver, Choice):
+        return flow.each_option(lambda option: call_method(option, name, args, kwargs), receiver)
     implementation = registry.method_of(_table_class(receiver), name)
     real = Bound(Method(name), (receiver,))
     if implementation is None:

@@ -21,6 +21,11 @@ def singular(n):
     return lambda rng: np.vstack([rng.uniform(-1, 1, (n - 1, n)), np.zeros(n)])
 
 
+def parts(*arrays):
+    """For results that are real or complex as the data decides."""
+    return [(z.real, z.imag) for z in arrays]
+
+
 def draws(rng, loc, scale):
     located = [rng.normal(loc, scale), rng.laplace(loc, 2.0, (2, 3)), rng.logistic(1.0, scale)]
     scaled = [rng.exponential(scale), rng.rayleigh(scale[0]), rng.gamma(2.0, scale, size=3)]
@@ -73,8 +78,8 @@ SAMPLES = [
     Sample(lambda a: la.eigh(a), dominant(2, 3, 3), dtypes=COMPLEX),
     Sample(lambda a: la.eigh(a, "U"), dominant(3, 3), dtypes=("f8", "c16")),
     Sample(lambda a: la.eigvalsh(a), dominant(3, 3)),
-    Sample(lambda a: la.eig(a), dominant(3, 3), dtypes=("f8", "c16")),
-    Sample(lambda a: la.eigvals(a - a.T + np.eye(3)), normal(3, 3), dtypes=DOUBLE),
+    Sample(lambda a: parts(*la.eig(a)), dominant(3, 3), dtypes=("f8", "c16")),
+    Sample(lambda a: parts(la.eigvals(a - a.T + np.eye(3))), normal(3, 3), dtypes=DOUBLE),
     Sample(lambda a: la.svd(a, full_matrices=False), dominant(5, 3), dtypes=COMPLEX),
     Sample(lambda a: la.svd(a, full_matrices=False), dominant(2, 2, 4), dtypes=DOUBLE),
     Sample(lambda a: la.svd(a), dominant(2, 3), dtypes=DOUBLE),

@@ -2,9 +2,9 @@
 
 import numpy as np
 import scipy.sparse.linalg
-from samples_linalg import COMPLEX, DOUBLE, dominant
+from samples_linalg import COMPLEX, DOUBLE, dominant, parts
 from sampling import Sample, normal, positive
-from scipy import fft, integrate, interpolate, ndimage, signal, sparse, spatial
+from scipy import fft, integrate, interpolate, ndimage, optimize, signal, sparse, spatial
 from scipy import linalg as la
 from scipy.spatial import distance
 
@@ -41,6 +41,15 @@ def made_inside(x):
     return (0.5 * matrix) @ x, matrix.T @ x
 
 
+def assembled(x):
+    places = np.array([0, 1, 1]), np.array([2, 0, 0])
+    listed = sparse.csr_array((x, places), shape=(3, 3)) - SQUARE
+    banded = sparse.diags_array([x + 3, x[1:], 0.5], offsets=[0, 1, -1], shape=(3, 3))
+    whole = (banded.T @ SQUARE @ banded / x[0] + x[1] * listed).tocsc()
+    part = -whole[np.ix_(places[0], places[1])].tocoo().tocsr()[1:]
+    return scipy.sparse.linalg.spsolve(whole, x), x[1:] @ part, part.toarray()
+
+
 def trigonometric(x, norm):
     functions = fft.dct, fft.idct, fft.dst, fft.idst
     return [function(x, kind, norm=norm) for function in functions for kind in (1, 2, 3, 4)]
@@ -51,7 +60,17 @@ def cubic(x, y, ends):
     return spline(BETWEEN), spline(x[0], 1)
 
 
+def cubic_residual(x, p):
+    return x**3 + p[0] * x - np.exp(p[1])
+
+
 SAMPLES = [
+    Sample(
+        lambda p: optimize.brentq(lambda x: np.sin(9 * x + p[0]) - p[1], 0.1, 4.4),
+        positive(2),
+        dtypes=DOUBLE,
+    ),
+    Sample(lambda p: optimize.newton(cubic_residual, 2, args=(p,)), positive(2), dtypes=DOUBLE),
     Sample(lambda a, b: assumed(a, b), dominant(3, 3), normal(3, 2), dtypes=("f8", "c16")),
     Sample(lambda a, b: la.solve(a, b, transposed=True), dominant(3, 3), normal(3)),
     Sample(lambda a, b: la.solve_triangular(a, b, "C"), dominant(3, 3), normal(3), dtypes=COMPLEX),
@@ -92,14 +111,19 @@ SAMPLES = [
         dominant(3, 3),
         dtypes=DOUBLE,
     ),
-    Sample(lambda a: (la.eig(a), la.eigvals(a)), dominant(3, 3), dtypes=DOUBLE),
+    Sample(lambda a: parts(*la.eig(a), la.eigvals(a)), dominant(3, 3), dtypes=DOUBLE),
     Sample(lambda a: (la.svd(a, False), la.svdvals(a), la.pinv(a)), dominant(3, 2), dtypes=DOUBLE),
     Sample(
         lambda a: (la.qr(a), la.qr(a, mode="economic"), la.qr(a, mode="r")),
         dominant(3, 2),
         dtypes=DOUBLE,
     ),
-    Sample(lambda a, b: la.lstsq(a, b), dominant(4, 2), normal(4), dtypes=DOUBLE),
+    Sample(
+        lambda a, b: [np.sum(part) for part in la.lstsq(a, b)],
+        dominant(4, 2),
+        normal(4),
+        dtypes=DOUBLE,
+    ),
     Sample(lambda a: la.norm(a, axis=0), normal(3, 2)),
     Sample(
         lambda c, r: (la.toeplitz(c, r), la.hankel(c, r), la.circulant(c)), normal(3), normal(2)
@@ -143,13 +167,15 @@ SAMPLES = [
     ),
     Sample(lambda x: (WIDE @ x, SQUARE * x[:3], x[:3].T @ WIDE), normal(4, 2), dtypes=COMPLEX),
     Sample(lambda x: (WIDE.T.dot(x), made_inside(x)), normal(3)),
-    Sample(lambda x, matrix: matrix @ x, normal(4), WIDE.tocoo()),
+    Sample(lambda x: WIDE.tocoo() @ x, normal(4)),
     Sample(
         lambda b: (scipy.sparse.linalg.spsolve(SQUARE, b), FACTORS.solve(b)),
         normal(3),
         dtypes=DOUBLE,
     ),
-    Sample(lambda x: (x[0] * WIDE) @ x, normal(4), refused=True),
+    Sample(lambda x: WIDE.multiply(x) @ x, normal(4), refused=True),
+    Sample(lambda x: scipy.sparse.linalg.splu(x[0] * SQUARE).solve(x), normal(3), refused=True),
+    Sample(lambda x: assembled(x), positive(3), dtypes=DOUBLE),
     Sample(
         lambda a, b: [distance.cdist(a, b, name) for name in METRICS],
         normal(2, 3),
@@ -186,6 +212,7 @@ SAMPLES = [
         lambda y, x: [integrate.simpson(y[:n], np.cumsum(x[:n])) for n in (2, 5, 6)],
         normal(6),
         positive(6),
+        dtypes=DOUBLE,
     ),
     Sample(
         lambda y: (integrate.simpson(y, dx=0.1), integrate.simpson(y, axis=0)),

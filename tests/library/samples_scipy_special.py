@@ -6,7 +6,8 @@ from scipy import special, stats
 
 DOUBLE = ("f8",)
 COUNTS, POINTS = np.array([0.0, 2.0, 1.0, -1.0, 0.5]), np.array([-3.0, 0.6, 1.3, 2.5])
-PRIOR, CLOUD = stats.gamma(2.0, scale=3.0), stats.multivariate_normal([0.0, 1.0], np.eye(2) + 0.5)
+PRIOR, CLOUD = stats.norm(2.0, scale=3.0), stats.multivariate_normal([0.0, 1.0], np.eye(2) + 0.5)
+RATE = stats.poisson(2.0)
 
 
 def each(names, *args):
@@ -19,6 +20,11 @@ def each_method(family, names, *args, **kwargs):
 
 def finite(values):
     return [np.where(np.isfinite(value), value, 7.0) for value in values]
+
+
+def log_density(name, p):
+    family = getattr(stats, name)
+    return family.logpdf(POINTS, *[1.0 + p[0]] * family.numargs, scale=1.0 + p[1])
 
 
 def distribution(family, names, fixed="", summaries=""):
@@ -41,46 +47,10 @@ def distribution(family, names, fixed="", summaries=""):
 ALL, MOMENTS = "logpdf pdf cdf sf logcdf logsf ppf isf", "mean var std entropy"
 TAILS = "cdf sf logcdf logsf"
 
-SAMPLES = [
-    Sample(lambda x: each("erf erfc ndtr", x), normal(2, 3)),
-    Sample(lambda x: each("erfi erfcx wofz dawsn log_ndtr erfinv", x), normal(5)),
-    Sample(lambda p: (each("erfcinv ndtri", p), special.ndtri_exp(-p)), positive(3)),
-    Sample(lambda x: each("expit log_expit softplus", 4 * x), normal(5)),
-    Sample(lambda p: each("logit entr", p), positive(5)),
-    Sample(lambda p: each("gamma gammaln", 3 * p) + each("gamma gammaln", -p), positive(3)),
-    Sample(lambda p: each("loggamma psi rgamma gammasgn", 2 * p), positive(5)),
-    Sample(lambda a, b: each("beta betaln poch", a, b), positive(3), positive(2, 1)),
-    Sample(lambda x: (special.zeta(3.0, x), special.polygamma(2, x)), positive(3), dtypes=DOUBLE),
-    Sample(lambda x: special.multigammaln(x + 2, 3), positive(3), dtypes=DOUBLE),
-    Sample(lambda x: each("gammainc gammaincc gammaincinv gammainccinv", 1.5, x), positive(3)),
-    Sample(lambda x: each("betainc betaincc betaincinv betainccinv", 1.5, 2.0, x), positive(3)),
-    Sample(lambda x: each("stdtr stdtrit chdtr chdtrc", 3.0, x), positive(3), dtypes=DOUBLE),
-    Sample(lambda a: special.gammainc(a, 1.0), positive(3), refused=True),
-    Sample(lambda x: each("jv yv iv kv ive kve hankel1 hankel2", 0.5, 1 + x), positive(3)),
-    Sample(lambda x: each("yn kn", 2, 1 + x), positive(3), dtypes=DOUBLE),
-    Sample(lambda x: each("j0 j1 i0 i1 i0e i1e", x), normal(3)),
-    Sample(lambda x: each("y0 y1 k0 k1 k0e k1e", x), positive(3)),
-    Sample(lambda x: each("exp1 expi spence wrightomega ellipk ellipe exprel", x), positive(3)),
-    Sample(lambda x: (special.hyp1f1(0.5, 2.0, x), special.hyp2f1(0.5, 1.0, 2.0, x)), positive(3)),
-    Sample(lambda x: special.lambertw(x), positive(3), dtypes=DOUBLE),
-    Sample(lambda x, y: each("xlogy xlog1py rel_entr kl_div", x, y), positive(3), positive(3)),
-    Sample(lambda d, r: each("huber pseudo_huber", d, r), positive(5), normal(5)),
-    Sample(
-        lambda x, p: each("boxcox boxcox1p inv_boxcox inv_boxcox1p", x, p), positive(3), normal(3)
-    ),
-    Sample(lambda x: each("log1p expm1 exp2 exp10 cbrt cosm1 sindg cosdg", x), positive(3)),
-    Sample(
-        lambda x, w: special.voigt_profile(x, w[0], w[1]), normal(3), positive(2), dtypes=DOUBLE
-    ),
-    Sample(lambda a: (special.logsumexp(a), special.logsumexp(a, 0, keepdims=True)), normal(2, 3)),
-    Sample(lambda a, b: special.logsumexp(a, 1, b, return_sign=True), normal(2, 3), normal(3)),
-    Sample(lambda a: (special.softmax(a), special.log_softmax(a, 1)), normal(2, 3)),
-    Sample(
-        lambda x: each("eval_legendre eval_laguerre eval_chebyt", 4, x), normal(3), dtypes=DOUBLE
-    ),
-    Sample(
-        lambda x: each("eval_chebyu eval_hermite eval_hermitenorm", 3, x), normal(3), dtypes=DOUBLE
-    ),
+CONTINUOUS = "t cauchy laplace uniform beta expon weibull_min gamma lognorm halfnorm".split()
+
+# Every formula of every family. The default tests take the first, and the densities of some others.
+DISTRIBUTIONS = [
     distribution(stats.norm, ALL, summaries=MOMENTS),
     distribution(stats.t, "logpdf pdf", f"{TAILS} ppf isf"),
     distribution(stats.logistic, ALL),
@@ -133,12 +103,69 @@ SAMPLES = [
     ),
     Sample(lambda p: stats.betabinom.pmf(COUNTS, 3, p[0], p[1]), positive(2), dtypes=DOUBLE),
     Sample(lambda p: stats.nbinom.pmf(COUNTS, n=3 * p[0], p=p[1]), positive(2), dtypes=DOUBLE),
+]
+
+SAMPLES = [
+    Sample(lambda x: each("erf erfc ndtr", x), normal(2, 3)),
+    Sample(lambda x: each("erfi erfcx wofz dawsn log_ndtr erfinv", x), normal(5)),
+    Sample(lambda p: (each("erfcinv ndtri", p), special.ndtri_exp(-p)), positive(3)),
+    Sample(lambda x: each("expit log_expit softplus", 4 * x), normal(5)),
+    Sample(lambda p: each("logit entr", p), positive(5)),
+    Sample(lambda p: each("gamma gammaln", 3 * p) + each("gamma gammaln", -p), positive(3)),
+    Sample(lambda p: each("loggamma psi rgamma gammasgn", 2 * p), positive(5)),
+    Sample(lambda a, b: each("beta betaln poch", a, b), positive(3), positive(2, 1)),
+    Sample(lambda x: (special.zeta(3.0, x), special.polygamma(2, x)), positive(3), dtypes=DOUBLE),
+    Sample(lambda x: special.multigammaln(x + 2, 3), positive(3), dtypes=DOUBLE),
+    Sample(lambda x: each("gammainc gammaincc gammaincinv gammainccinv", 1.5, x), positive(3)),
+    Sample(lambda x: each("betainc betaincc betaincinv betainccinv", 1.5, 2.0, x), positive(3)),
+    Sample(lambda x: each("stdtr stdtrit chdtr chdtrc", 3.0, x), positive(3), dtypes=DOUBLE),
+    Sample(lambda a: special.gammainc(a, 1.0), positive(3), refused=True),
+    Sample(lambda x: each("jv yv iv kv ive kve hankel1 hankel2", 0.5, 1 + x), positive(3)),
+    Sample(lambda x: each("yn kn", 2, 1 + x), positive(3), dtypes=DOUBLE),
+    Sample(lambda x: each("j0 j1 i0 i1 i0e i1e", x), normal(3)),
+    Sample(lambda x: each("y0 y1 k0 k1 k0e k1e", x), positive(3)),
+    Sample(lambda x: each("exp1 expi spence wrightomega ellipk ellipe exprel", x), positive(3)),
+    Sample(lambda x: (special.hyp1f1(0.5, 2.0, x), special.hyp2f1(0.5, 1.0, 2.0, x)), positive(3)),
+    Sample(lambda x: special.lambertw(x), positive(3), dtypes=DOUBLE),
+    Sample(lambda x, y: each("xlogy xlog1py rel_entr kl_div", x, y), positive(3), positive(3)),
+    Sample(lambda d, r: each("huber pseudo_huber", d, r), positive(5), normal(5)),
+    Sample(
+        lambda x, p: each("boxcox boxcox1p inv_boxcox inv_boxcox1p", x, p), positive(3), normal(3)
+    ),
+    Sample(lambda x: each("log1p expm1 exp2 exp10 cbrt cosm1 sindg cosdg", x), positive(3)),
+    Sample(
+        lambda x, w: special.voigt_profile(x, w[0], w[1]), normal(3), positive(2), dtypes=DOUBLE
+    ),
+    Sample(lambda a: (special.logsumexp(a), special.logsumexp(a, 0, keepdims=True)), normal(2, 3)),
+    Sample(lambda a, b: special.logsumexp(a, 1, b, return_sign=True), normal(2, 3), normal(3)),
+    Sample(lambda a: (special.softmax(a), special.log_softmax(a, 1)), normal(2, 3)),
+    Sample(
+        lambda x: each("eval_legendre eval_laguerre eval_chebyt", 4, x), normal(3), dtypes=DOUBLE
+    ),
+    Sample(
+        lambda x: each("eval_chebyu eval_hermite eval_hermitenorm", 3, x), normal(3), dtypes=DOUBLE
+    ),
+    *DISTRIBUTIONS[:1],
+    Sample(
+        lambda p: finite([log_density(name, p) for name in CONTINUOUS]), positive(2), dtypes=DOUBLE
+    ),
+    Sample(
+        lambda p: finite(each_method(stats.poisson(p), f"logpmf pmf {TAILS}", COUNTS)),
+        positive(5),
+        dtypes=DOUBLE,
+    ),
+    Sample(
+        lambda p: finite(each_method(RATE, "logpmf pmf", COUNTS)) + [p], positive(1), dtypes=DOUBLE
+    ),
+    Sample(
+        lambda p: [p * value for value in each_method(PRIOR, MOMENTS)], normal(1), dtypes=DOUBLE
+    ),
     Sample(
         lambda p: each_method(stats.norm(p[0], scale=p[1]), "logpdf cdf", p),
         positive(2),
         dtypes=DOUBLE,
     ),
-    Sample(lambda x: each_method(PRIOR, f"logpdf pdf {TAILS} ppf", x), positive(2), dtypes=DOUBLE),
+    Sample(lambda x: each_method(PRIOR, ALL, x), positive(2), dtypes=DOUBLE),
     Sample(
         lambda x: x * stats.norm(1.0, 2.0).median() + stats.t(4).std(), normal(2), dtypes=DOUBLE
     ),

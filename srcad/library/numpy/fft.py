@@ -1,4 +1,4 @@
-"""`np.fft`. Every transform is a chain of four along one axis, which are each other's transposes."""
+"""`np.fft`. All is built on four transforms along one axis, which transpose into each other."""
 
 from __future__ import annotations
 

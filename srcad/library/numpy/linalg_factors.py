@@ -161,7 +161,7 @@ def eigvals(a: Any) -> Any:
 
 
 def _completed(basis: Any, d_leading: Any) -> Any:
-    """The tangent of a whole basis, whose other columns only stay orthogonal to the leading ones."""
+    """The tangent of a whole basis, whose other columns only stay orthogonal to the first."""
     k = d_leading.shape[-1]
     d_rest = -(basis[..., :k] @ (adjoint(d_leading) @ basis[..., k:]))
     return np.concatenate((d_leading, d_rest), axis=-1)

@@ -14,7 +14,7 @@ from numpy.linalg import LinAlgError
 from srcad.library.numpy.products import conjugated
 from srcad.library.tools import add_rule, host, is_constant, is_native, portable
 
-LARGEST_IN_LOOPS = 24
+LARGEST_IN_LOOPS = 32
 
 
 def transposed(a: Any) -> Any:

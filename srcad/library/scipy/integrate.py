@@ -51,6 +51,7 @@ def _ratio(a: Any, b: Any) -> Any:
 def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
     y, steps = _samples(y, x, dx, axis)
     count = y.shape[-1]
+    steps = steps if x is None else steps.astype(np.float64)
     end = (count - 1) // 2 * 2
     left, right = steps[..., 0:end:2], steps[..., 1:end:2]
     width = left + right

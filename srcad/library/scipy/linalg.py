@@ -1,6 +1,6 @@
 """`scipy.linalg`: solves, factorisations and structured matrices.
 
-The `overwrite_*` keywords only permit SciPy to spoil an argument, so it is right to leave it intact.
+The `overwrite_*` keywords only permit SciPy to spoil an argument, so leaving it intact is right.
 """
 
 from __future__ import annotations

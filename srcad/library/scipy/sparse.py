@@ -1,4 +1,4 @@
-"""Products and solves with sparse matrices, which are constants."""
+"""Products and solves with sparse matrices."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 from srcad.frontend import attributes
-from srcad.frontend.trace import trace
 from srcad.frontend.values import Host, is_list, is_numeric
+from srcad.library.scipy import sparse_entries
+from srcad.library.scipy.sparse_entries import SPARSE, frozen, real_method, variation
 from srcad.library.tools import (
     add_rule,
-    getter,
     host,
     implements,
     intrinsic,
@@ -23,7 +23,6 @@ from srcad.library.tools import (
     refuse,
 )
 
-_SPARSE = scipy.sparse._base._spbase
 _COMPRESSED = {
     **dict.fromkeys((scipy.sparse.csr_array, scipy.sparse.csr_matrix), "csr"),
     **dict.fromkeys((scipy.sparse.csc_array, scipy.sparse.csc_matrix), "csc"),
@@ -41,16 +40,25 @@ def _compression(matrix: Any) -> Any:
     return _COMPRESSED.get(attributes.class_of(matrix)) if isinstance(matrix, Host) else None
 
 
-@intrinsic()
 def _result_dtype(matrix: Any, x: Any) -> Any:
-    if isinstance(matrix, Host):
-        example, dtype = matrix.origin.example, attributes.get(matrix, "dtype")
-    else:
-        example = trace.examples[matrix]
-        dtype = example.dtype
-    if example.ndim != 2:
+    ndim, dtype = sparse_entries.example(matrix)
+    if ndim != 2:
         refuse("cannot differentiate a product with a sparse vector", "Make it dense.")
     return np.result_type(dtype, x.dtype)
+
+
+def _dense(x: Any) -> Any:
+    if not _is_dense(x) or np.ndim(x) not in (1, 2):
+        refuse("expected a dense vector or matrix beside the sparse one", "Use `toarray`.")
+    return np.asarray(x)
+
+
+def _entry_slopes(moving: Any, left: Any, right: Any, flipped: bool) -> Any:
+    """The outer product of two factors, at the places of the triplets."""
+    if moving is None:
+        return None
+    terms = left[moving[2 if flipped else 1]] * right[moving[1 if flipped else 2]]
+    return terms if terms.ndim == 1 else np.sum(terms, axis=1), None, None
 
 
 @portable
@@ -59,7 +67,7 @@ def sparse_product(matrix: Any, x: Any, flipped: bool, dtype: Any) -> Any:
     return np.atleast_1d(product).astype(dtype, casting="safe", copy=False)
 
 
-def _product(matrix: Any, x: Any, flipped: bool) -> Any:
+def _product(matrix: Any, moving: Any, x: Any, flipped: bool) -> Any:
     dtype, layout = _result_dtype(matrix, x), _compression(matrix)
     if layout is None or not is_sequential():
         like = ((None, *x.shape[1:]), dtype)
@@ -78,40 +86,35 @@ def _product(matrix: Any, x: Any, flipped: bool) -> Any:
     return result
 
 
-add_rule(
-    _product,
-    vjp=lambda d_y, y, matrix, x, flipped: (None, _product(matrix, d_y, not flipped), None),
-)
+def _product_vjp(d_y: Any, y: Any, matrix: Any, moving: Any, x: Any, flipped: bool) -> Any:
+    d_x = _product(matrix, moving, d_y, not flipped)
+    return None, _entry_slopes(moving, d_y, x, flipped), d_x, None
 
 
-def _dense(x: Any) -> Any:
-    if not _is_dense(x) or np.ndim(x) not in (1, 2):
-        refuse(
-            "cannot differentiate with respect to the entries of a sparse matrix", "Make it dense."
-        )
-    return np.asarray(x)
-
-
-@method(_SPARSE, "__matmul__", "dot")
+@method(SPARSE, "__matmul__", "dot")
 def matmul(matrix: Any, x: Any) -> Any:
-    return _product(matrix, _dense(x), False)
+    if isinstance(x, SPARSE):
+        return sparse_entries.sparse_by_sparse(matrix, x)
+    return _product(frozen(matrix), variation(matrix), _dense(x), False)
 
 
-@method(_SPARSE, "__rmatmul__")
+@method(SPARSE, "__rmatmul__")
 def reflected_matmul(matrix: Any, x: Any) -> Any:
-    return _product(matrix, _dense(x).T, True).T
+    return _product(frozen(matrix), variation(matrix), _dense(x).T, True).T
 
 
-@method(_SPARSE, "__mul__")
-def multiply(matrix: Any, x: Any) -> Any:
-    if not isinstance(matrix, scipy.sparse.spmatrix):
-        refuse("cannot differentiate with respect to the entries of a sparse matrix", "Use `@`.")
-    return matmul(matrix, x)
+def _declare_multiplication(name: str, product: Any) -> None:
+    @method(SPARSE, name)
+    def multiply(matrix: Any, x: Any) -> Any:
+        if _is_dense(x) and np.ndim(x) == 0:
+            return sparse_entries.scaled(real_method(matrix, name, x), matrix, x)
+        if isinstance(matrix, scipy.sparse.spmatrix):
+            return product(matrix, x)
+        return real_method(matrix, name, x)
 
 
-@getter(_SPARSE, "T")
-def transposed(matrix: Any) -> Any:
-    return matrix.transpose()
+_declare_multiplication("__mul__", matmul)
+_declare_multiplication("__rmul__", reflected_matmul)
 
 
 @portable
@@ -120,22 +123,23 @@ def sparse_solve(matrix: Any, b: Any, flipped: bool, dtype: Any) -> Any:
     return x.reshape(b.shape).astype(dtype, casting="same_kind", copy=False)
 
 
-def _solve(matrix: Any, b: Any, flipped: bool) -> Any:
+def _solve(matrix: Any, moving: Any, b: Any, flipped: bool) -> Any:
     dtype = _result_dtype(matrix, b)
     return host(sparse_solve, (matrix, b, flipped, dtype), like=(b.shape, dtype))
 
 
-add_rule(
-    _solve, vjp=lambda d_x, x, matrix, b, flipped: (None, _solve(matrix, d_x, not flipped), None)
-)
+def _solve_vjp(d_x: Any, x: Any, matrix: Any, moving: Any, b: Any, flipped: bool) -> Any:
+    d_b = _solve(matrix, moving, d_x, not flipped)
+    return None, _entry_slopes(moving, -d_b, x, flipped), d_b, None
 
 
 @implements(scipy.sparse.linalg.spsolve)
 def spsolve(A: Any, b: Any) -> Any:
     b = _dense(b)
-    if _is_dense(A) or b.dtype.kind not in "fc":
-        refuse("`spsolve` needs a sparse matrix and floats", "Use `np.linalg.solve`.")
-    return _solve(A, b[:, 0] if b.ndim == 2 and b.shape[1] == 1 else b, False)
+    if _is_dense(A) or _result_dtype(A, b).kind not in "fc":
+        refuse("`spsolve` needs a sparse matrix of floats", "Use `np.linalg.solve`.")
+    b = b[:, 0] if b.ndim == 2 and b.shape[1] == 1 else b
+    return _solve(frozen(A), variation(A), b, False)
 
 
 @portable
@@ -151,11 +155,13 @@ def _solve_factored_vjp(d_x: Any, x: Any, factors: Any, b: Any, trans: str) -> A
     return None, _solve_factored(factors, d_x, "T" if trans == "N" else "N"), None
 
 
-add_rule(_solve_factored, vjp=_solve_factored_vjp)
-
-
 @method(scipy.sparse.linalg.SuperLU)
 def solve(factors: Any, rhs: Any, trans: str = "N") -> Any:
     if _dense(rhs).dtype.char not in "dD" or trans not in ("N", "T"):
         refuse("cannot differentiate this solve except in double precision, unconjugated")
     return _solve_factored(factors, _dense(rhs), trans)
+
+
+add_rule(_product, vjp=_product_vjp)
+add_rule(_solve, vjp=_solve_vjp)
+add_rule(_solve_factored, vjp=_solve_factored_vjp)

@@ -30,7 +30,7 @@ def _fixed(name: str, parameter: str) -> Callable[[Value, bool], NoReturn]:
     def refuse(seed: Value, masked: bool) -> NoReturn:
         raise UnsupportedError(
             f"cannot differentiate `scipy.special.{name}` with respect to its {parameter}",
-            "Give the function around it a rule with `@srcad.defvjp`, or use `srcad.stop_gradient`.",
+            "Give the calling function a rule with `@srcad.defvjp`, or use `srcad.stop_gradient`.",
             builder.cursor.position,
         )
 

@@ -11,4 +11,5 @@ from srcad.library.tools import intrinsic
 @intrinsic()
 def real_object(maker: Any, args: Any, kwargs: Any) -> Any:
     """What SciPy itself makes of the arguments, through which no derivative may pass."""
-    return callbacks.call_back(maker, iteration.unpack(args), attributes.dict_entries(kwargs))
+    named = attributes.dict_entries(kwargs)
+    return callbacks.typed(callbacks.call_back(maker, iteration.unpack(args), named))

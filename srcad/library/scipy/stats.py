@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from srcad.frontend import attributes, outside
 from srcad.library.numpy.core import choose_where
 from srcad.library.numpy.inspection import inexact
 from srcad.library.scipy import stats_families, stats_multivariate
 from srcad.library.scipy.standins import real_object
-from srcad.library.tools import implements, method, refuse
+from srcad.library.tools import implements, intrinsic, method, refuse
 
 __all__ = ["stats_multivariate"]
 
@@ -39,10 +40,8 @@ def _double(x: Any) -> Any:
     return np.asarray(x, np.float64)[()]
 
 
-def _parameters(family: Any, distribution: Any, args: Any, kwargs: Any) -> Any:
+def _parameters(family: Any, args: Any, kwargs: Any) -> Any:
     """The shapes, the location, the scale, and whether they are valid."""
-    if type(distribution) is not family.kind:
-        refuse("cannot differentiate a subclass of a SciPy distribution")
     names = (*family.shapes, "loc") if family.is_discrete else (*family.shapes, "loc", "scale")
     if len(args) > len(names) or any(key not in names[len(args) :] for key in kwargs):
         raise TypeError("these are not the parameters of the distribution")
@@ -84,9 +83,9 @@ def _at_point(family: Any, name: str, x: Any, shapes: Any, loc: Any, scale: Any)
     return choose_where(below, _OUTSIDE[name][0], choose_where(above, _OUTSIDE[name][1], value))
 
 
-def _evaluate(family: Any, name: str, distribution: Any, args: Any, kwargs: Any) -> Any:
+def _evaluate(family: Any, name: str, args: Any, kwargs: Any) -> Any:
     if name in _SUMMARIES:
-        shapes, loc, scale, valid = _parameters(family, distribution, args, kwargs)
+        shapes, loc, scale, valid = _parameters(family, args, kwargs)
         value = _formula(family, name)(*shapes)
         if name == "mean":
             value = loc + scale * value
@@ -100,7 +99,7 @@ def _evaluate(family: Any, name: str, distribution: Any, args: Any, kwargs: Any)
         if key not in kwargs:
             raise TypeError(f"{name}() missing 1 required positional argument")
         args, kwargs = (kwargs[key],), {k: v for k, v in kwargs.items() if k != key}
-    shapes, loc, scale, valid = _parameters(family, distribution, args[1:], kwargs)
+    shapes, loc, scale, valid = _parameters(family, args[1:], kwargs)
     if name in ("ppf", "isf"):
         q = _double(args[0])
         value, valid = loc + scale * _formula(family, name)(q, *shapes), valid & (q >= 0) & (q <= 1)
@@ -109,10 +108,19 @@ def _evaluate(family: Any, name: str, distribution: Any, args: Any, kwargs: Any)
     return choose_where(valid, value, np.nan)
 
 
-def _declare(family: Any, name: str) -> None:
-    @method(family.kind, name)
+@intrinsic()
+def _family_of(distribution: Any) -> Any:
+    """By its exact class, because a subclass may have other formulas."""
+    family = stats_families.FAMILIES.get(attributes.class_of(distribution))
+    if family is None:
+        refuse("cannot differentiate this distribution", "Write its formula out.")
+    return outside.lift_constant(family)
+
+
+def _declare(kind: type, name: str) -> None:
+    @method(kind, name)
     def evaluate(distribution: Any, *args: Any, **kwargs: Any) -> Any:
-        return _evaluate(family, name, distribution, args, kwargs)
+        return _evaluate(_family_of(distribution), name, args, kwargs)
 
 
 class Frozen:
@@ -141,17 +149,19 @@ def _declare_frozen(name: str) -> None:
 
 
 def freeze(distribution: Any, *args: Any, **kwds: Any) -> Any:
+    _family_of(distribution)
     return Frozen(distribution, *args, **kwds)
 
 
 _DELEGATED = (*_OUTSIDE, *_SUMMARIES, "ppf", "isf")
 for _name in _DELEGATED:
-    for _family in stats_families.FAMILIES:
-        if hasattr(_family.kind, _name):
-            _declare(_family, _name)
     _declare_frozen(_name)
-for _family in stats_families.FAMILIES:
-    method(_family.kind, "__call__", "freeze")(freeze)
+    if not _name.endswith("pmf"):
+        _declare(stats.rv_continuous, _name)
+for _name in ("logpmf", "pmf", "cdf", "logcdf", "sf", "logsf"):
+    _declare(stats.rv_discrete, _name)
+for _kind in (stats.rv_continuous, stats.rv_discrete):
+    method(_kind, "__call__")(freeze)
 
 
 @implements(stats.entropy)

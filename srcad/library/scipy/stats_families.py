@@ -14,7 +14,7 @@ from scipy import special, stats
 
 from srcad.library.numpy.core import choose_where
 
-FAMILIES: list[Any] = []
+FAMILIES: dict[type, Any] = {}
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2.0 * math.pi)
 
 
@@ -34,7 +34,6 @@ def _family(name: str, support: Any = None, **formulas: Any) -> None:
     is_discrete = isinstance(distribution, stats.rv_discrete)
     ends = support or (-np.inf, np.inf)
     defaults = {
-        "kind": type(distribution),
         "shapes": tuple((distribution.shapes or "").replace(",", " ").split()),
         "is_discrete": is_discrete,
         "is_unbounded": support is None,
@@ -43,7 +42,7 @@ def _family(name: str, support: Any = None, **formulas: Any) -> None:
         "support": support if callable(support) else lambda *shapes: ends,
         "inside": lambda *shapes: ends[0] + (0.0 if is_discrete else 0.5),
     }
-    FAMILIES.append(types.SimpleNamespace(**(defaults | formulas)))
+    FAMILIES[type(distribution)] = types.SimpleNamespace(**(defaults | formulas))
 
 
 def _symmetric(cdf: Any, ppf: Any, logcdf: Any = None) -> dict[str, Any]:

@@ -33,7 +33,7 @@ def _matrix(spread: Any, dimension: Any) -> Any:
 
 
 def _factor(matrix: Any) -> Any:
-    """The Cholesky factor, with SciPy's errors for a matrix that is not safely positive definite."""
+    """The Cholesky factor, with SciPy's errors unless the matrix is safely positive definite."""
     if not np.all(np.isfinite(matrix)):
         raise ValueError("array must not contain infs or NaNs")
     values = np.linalg.eigvalsh(constant(matrix))
