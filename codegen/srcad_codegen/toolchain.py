@@ -148,6 +148,8 @@ class Compiler:
         if "__GNUC__" in self.macros and "__clang__" not in self.macros:
             # That pass turns selects into branches, which then keep a loop from vectorising.
             flags.append("-fno-tree-pre")
+            # In a simd loop, that pass moves a store of zeros ahead of a read of the same entry.
+            flags.append("-fno-tree-loop-distribute-patterns")
         chosen = any(word.startswith(("-march=", "-mcpu=")) for word in self.command)
         if native and not chosen and "__x86_64__" in self.macros:
             flags.append("-march=native")
