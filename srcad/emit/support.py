@@ -109,6 +109,6 @@ def expect(value: Any, kind: Any, site: int, fresh: bool) -> tuple[Any, ...]:
         surprise(site, value)
     if isinstance(kind, tuple):
         return tuple(x for item, k in zip(value, kind[1:]) for x in expect(item, k, site, fresh))
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and kind != "object":
         value = np.array(value, value.dtype.newbyteorder("="), copy=fresh or None)
     return (value,)
