@@ -64,6 +64,8 @@ class Layouts:
             return order and tuple(op.attrs["axes"].index(axis) for axis in order), dense
         if op.name == "index":
             return self._of_view(value)
+        if op.attrs.get("ravel"):
+            return ascending, True
         if op.name == "reshape" and not (self.order(op.args[0]) and self.is_c_order(op.args[0])):
             return None, False
         if value.ndim < 2 and op.name not in ("call", "list_get", "list_pop", "shadow"):

@@ -114,13 +114,12 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
 
 @implements(np.ascontiguousarray)
 def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
-    a = np.atleast_1d(np.asarray(a, dtype))
-    return a.ravel().reshape(a.shape)  # a view just if `a` is contiguous
+    return np.asarray(np.atleast_1d(a), dtype, "C")
 
 
 @implements(np.asfortranarray)
 def asfortranarray(a: Any, dtype: Any = None) -> Any:
-    return ascontiguousarray(np.transpose(a), dtype).T
+    return np.asarray(np.atleast_1d(a), dtype, "F")
 
 
 @implements(np.asarray_chkfinite)

@@ -64,6 +64,12 @@ def _laid_out(x: Value, order: Any) -> Value:
     return ops.copy(x, "C" if order == "C" else "K")
 
 
+def _contiguous(x: Value) -> Value:
+    """A view if `x` is in C order already, and otherwise a copy."""
+    flat = ravel(x)
+    return flat if x.ndim == 1 else ops.reshape(flat, ops.shape(x), view=None)
+
+
 @intrinsic(np.array)
 def array(
     object: Any,
@@ -76,11 +82,10 @@ def array(
 ) -> Value:
     source = arrays.array(object)
     result = arrays.converted(source, as_dtype(dtype, source.dtype))
-    if (copy and result is object) or (order in ("C", "F") and result.ndim > 1):
-        fresh = _laid_out(result, order)
-        if not copy and result is object:
-            ops.detached(fresh, result, "a conversion that may not need to copy")
-        result = fresh
+    if order in ("C", "F") and not copy and result is object:
+        result = _contiguous(result) if order == "C" else transpose(_contiguous(transpose(result)))
+    elif (copy and result is object) or (order in ("C", "F") and result.ndim > 1):
+        result = _laid_out(result, order)
     return (
         ops.index(
             result, [None] * max(specialising.static(ndmin, "`ndmin`") - result.ndim, 0), True
