@@ -50,7 +50,7 @@ _HANDED_OVER = Poison(
 def name_of(function: Any) -> str:
     if isinstance(function, Bound) and isinstance(function.function, Method):
         return f"{attributes.class_of(function.args[0]).__name__}.{function.function.name}"
-    real = calls.real_function(function)
+    real = attributes.class_of(function) if is_object(function) else calls.real_function(function)
     name = (
         getattr(real, "__qualname__", None)
         or getattr(real, "__name__", None)
@@ -158,6 +158,8 @@ def call_unknown(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
                 result, followed = calls.follow_foreign(real, args, kwargs)
                 if followed:
                     return result
+        if effects.is_internal(real) and any(value.is_array for value in values_in(plan)):
+            return call_back(function, args, kwargs, effect="opaque")
     return call_back(function, args, kwargs)
 
 

@@ -104,6 +104,8 @@ def call_without_rule(function: Any, args: Sequence[Any], kwargs: Mapping[str, A
             lambda x: outside.lift_constant(real.dispatch(attributes.class_of(x))), args[0]
         )
         return call(chosen, args, kwargs)
+    if any(real is maker for maker in (enumerate, zip, reversed)):  # no branch can hand these on
+        return _call_intrinsic(registry.implementation_of(real), args, kwargs)
     known = registry.implementation_of(real) is not None or isinstance(real, np.ufunc)
     followed = isinstance(function, Closure) and not (function.is_real and _is_foreign(real))
     if known or not (followed or is_instance(function) or isinstance(function, type)):
@@ -137,7 +139,8 @@ def _call_known(function: Any, real: Any, args: Sequence[Any], kwargs: Mapping[s
     """A function that the compiler has its own version of, or else can only call."""
     if is_numeric(function) or function is None or isinstance(function, str | tuple):
         fail(TypeError, f"'{attributes.class_of(function).__name__}' object is not callable")
-    if isinstance(function, Host) and registry.method_of(type(real), "__call__"):
+    is_opaque = isinstance(function, Host) or is_object(function)
+    if is_opaque and registry.method_of(attributes.class_of(function), "__call__"):
         return method_call(function, "__call__", args, kwargs)
     implementation = None if is_object(function) else registry.implementation_of(real)
     if implementation is None and isinstance(real, np.ufunc) and real in ops.UFUNCS:

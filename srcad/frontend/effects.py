@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import io
 import random
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -58,10 +60,31 @@ def _is_numerical(thing: Any) -> bool:
     return outside.package_of(thing) in ("numpy", "scipy")
 
 
+def is_internal(function: Any) -> bool:
+    """Whether it is a private part of NumPy or SciPy. Those often fill an array they are given."""
+    name, module = getattr(function, "__name__", ""), str(getattr(function, "__module__", ""))
+    if isinstance(function, np.ufunc | type) or not _is_numerical(function):
+        return False
+    parts = module.split(".")
+    homes = [".".join(parts[:k]) for k in range(1, len(parts) + 1)]
+    public = [sys.modules.get(home) for home in homes if "._" not in home]
+    return name.startswith("_") or all(getattr(home, name, None) is not function for home in public)
+
+
+def _by_name(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The keywords of a call, with those that it gives by position."""
+    try:
+        return {**dict(zip(inspect.signature(function).parameters, args)), **kwargs}
+    except (TypeError, ValueError):
+        return kwargs
+
+
 def _numerical_effect(
     name: str, thing: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Effect:
     given = [*args, *kwargs.values()]
+    if getattr(thing, "__name__", "") == name and not isinstance(thing, np.ufunc):
+        kwargs = _by_name(thing, args, kwargs)
     has_output = kwargs.get("out") is not None or kwargs.get("output") is not None
     has_output |= isinstance(thing, np.ufunc) and len(args) > thing.nin and name == thing.__name__
     overwrites = any(

@@ -13,7 +13,7 @@ import numpy as np
 
 from srcad.frontend import registry
 from srcad.frontend.trace import Restart, readable, refuse, trace
-from srcad.frontend.values import Bound, Closure, Host, Ref, same_tuple
+from srcad.frontend.values import Bound, Closure, Host, Method, Ref, same_tuple
 from srcad.ir.nodes import Const, Value
 from srcad.ir.types import OBJECT, Array, Type, scalar_type, specialised_dims
 from srcad.signature import ArrayCheck, Step, is_device_array, memory_order
@@ -125,6 +125,15 @@ def _lift(step: Step, value: Any) -> Any:
         value.__self__, type
     ):
         return Bound(lift(attribute(step, "__func__")), (lift(attribute(step, "__self__")),))
+    if (
+        isinstance(value, types.MethodType | types.BuiltinMethodType)
+        and (
+            package_of(value.__self__) == "scipy" or isinstance(value.__self__, np.random.Generator)
+        )
+        and registry.method_of(type(value.__self__), value.__name__)
+    ):
+        attribute(step, "__name__").check("equal", value.__name__)
+        return Bound(Method(value.__name__), (lift(attribute(step, "__self__")),))
     if (special := registry.lifter_for(cls)) is not None:
         return special(step)
     return _lift_mutable(step, value) if cls in _CONTAINERS or is_transparent(cls) else Host(step)

@@ -30,7 +30,7 @@ _properties: dict[tuple[type, str], Any] = {}
 _lifters: dict[type, Callable[[Step], Any]] = {}
 _loaded: set[str] = set()
 _SCIPY_PARTS = (
-    *("_lib", "fft", "integrate", "interpolate", "linalg", "ndimage", "optimize"),
+    *("_lib", "fft", "fftpack", "integrate", "interpolate", "linalg", "ndimage", "optimize"),
     *("signal", "sparse", "spatial", "special", "stats"),
 )
 

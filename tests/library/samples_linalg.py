@@ -30,6 +30,7 @@ def draws(rng, loc, scale):
     located = [rng.normal(loc, scale), rng.laplace(loc, 2.0, (2, 3)), rng.logistic(1.0, scale)]
     scaled = [rng.exponential(scale), rng.rayleigh(scale[0]), rng.gamma(2.0, scale, size=3)]
     others = [rng.uniform(loc, loc + scale), rng.lognormal(loc[0], scale[1]), rng.gumbel(loc)]
+    others += [rng.permutation(loc), rng.choice(scale, 2), rng.choice(5)]
     return located, scaled, others, rng.multivariate_normal(loc, np.eye(3) + 0.5, 2)
 
 

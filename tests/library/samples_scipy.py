@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse.linalg
 from samples_linalg import COMPLEX, DOUBLE, dominant, parts
 from sampling import Sample, normal, positive
-from scipy import fft, integrate, interpolate, ndimage, optimize, signal, sparse, spatial
+from scipy import fft, fftpack, integrate, interpolate, ndimage, optimize, signal, sparse, spatial
 from scipy import linalg as la
 from scipy.spatial import distance
 
@@ -64,9 +64,49 @@ def cubic_residual(x, p):
     return x**3 + p[0] * x - np.exp(p[1])
 
 
+GRID = interpolate.RegularGridInterpolator((KNOTS, KNOTS), np.cos(np.arange(25.0)).reshape(5, 5))
+
+
 SAMPLES = [
+    Sample(lambda x: (GRID(x), GRID((x[0], 0.5))), normal(3, 2), dtypes=DOUBLE),
     Sample(
-        lambda p: optimize.brentq(lambda x: np.sin(9 * x + p[0]) - p[1], 0.1, 4.4),
+        lambda x, p: [
+            ndimage.map_coordinates(x, 4 * p - 1, order=1, mode=mode)
+            for mode in ("constant", "nearest")
+        ],
+        normal(3, 4),
+        positive(2, 6),
+        dtypes=DOUBLE,
+    ),
+    Sample(lambda x: ndimage.maximum_filter(x, 2), normal(3, 4), refused=True),
+    Sample(
+        lambda x: [
+            f(x)
+            for f in (
+                fftpack.fft,
+                fftpack.ifft,
+                fftpack.fft2,
+                fftpack.ifft2,
+                fftpack.dct,
+                fftpack.idct,
+            )
+        ],
+        normal(2, 3),
+        dtypes=DOUBLE,
+    ),
+    Sample(lambda d, e: la.eigh_tridiagonal(d, e), normal(4), normal(3), dtypes=DOUBLE),
+    Sample(
+        lambda b, x, z: signal.lfilter(b, [2, b[0]], x, zi=z),
+        normal(3),
+        normal(2, 4),
+        normal(2, 2),
+        dtypes=DOUBLE,
+    ),
+    Sample(
+        lambda x: sparse.csc_array((x, WIDE.indices, WIDE.indptr)) @ x[:3], normal(5), dtypes=DOUBLE
+    ),
+    Sample(
+        lambda p: optimize.brentq(lambda x: np.sin(9 * x + p[0]) - p[1] * x, -9, 11),
         positive(2),
         dtypes=DOUBLE,
     ),

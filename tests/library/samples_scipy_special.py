@@ -7,7 +7,7 @@ from scipy import special, stats
 DOUBLE = ("f8",)
 COUNTS, POINTS = np.array([0.0, 2.0, 1.0, -1.0, 0.5]), np.array([-3.0, 0.6, 1.3, 2.5])
 PRIOR, CLOUD = stats.norm(2.0, scale=3.0), stats.multivariate_normal([0.0, 1.0], np.eye(2) + 0.5)
-RATE = stats.poisson(2.0)
+RATE, LOG_DENSITY = stats.poisson(2.0), stats.norm.logpdf
 
 
 def each(names, *args):
@@ -73,6 +73,9 @@ DISTRIBUTIONS = [
     distribution(stats.invgamma, "logpdf", "cdf sf"),
     distribution(stats.invgauss, "logpdf"),
     distribution(stats.lognorm, f"logpdf {TAILS} ppf", summaries="mean var"),
+    distribution(stats.f, "logpdf"),
+    distribution(stats.genpareto, ALL),
+    distribution(stats.genextreme, "logpdf cdf logcdf"),
     distribution(stats.halfnorm, "logpdf cdf sf"),
     distribution(stats.halfcauchy, "logpdf cdf"),
     Sample(
@@ -106,6 +109,18 @@ DISTRIBUTIONS = [
 ]
 
 SAMPLES = [
+    Sample(lambda x: each("airy fresnel sici", x), positive(3)),
+    Sample(
+        lambda x: each("spherical_jn spherical_yn", np.arange(3), 1 + x), positive(3), dtypes=DOUBLE
+    ),
+    Sample(lambda x: (special.binom(5 + x, x), special.expn(2, x)), positive(3), dtypes=DOUBLE),
+    Sample(
+        lambda m, s: stats.t.rvs(3, m, s, random_state=np.random.default_rng(0)),
+        normal(3),
+        positive(2, 1),
+        dtypes=DOUBLE,
+    ),
+    Sample(lambda x: LOG_DENSITY(x, 1.0), normal(3), dtypes=DOUBLE),
     Sample(lambda x: each("erf erfc ndtr", x), normal(2, 3)),
     Sample(lambda x: each("erfi erfcx wofz dawsn log_ndtr erfinv", x), normal(5)),
     Sample(lambda p: (each("erfcinv ndtri", p), special.ndtri_exp(-p)), positive(3)),

@@ -1,4 +1,4 @@
-"""What the sample tables cannot show of linear algebra and SciPy: edges, errors and higher orders."""
+"""What the samples cannot show of linear algebra and SciPy: edges, errors and higher orders."""
 
 import math
 import subprocess

@@ -12,13 +12,23 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from srcad.errors import UnsupportedError
+from srcad.frontend.trace import trace
 from srcad.library.numpy import linalg_kernels as kernels
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.linalg import matrices, square_matrices
 from srcad.library.numpy.linalg_kernels import adjoint, below_diagonal, hermitian, triangle
 from srcad.library.numpy.products import conjugated
 from srcad.library.numpy.reductions import squared_modulus
-from srcad.library.tools import add_rule, host, implements, is_unused, portable, refuse, static
+from srcad.library.tools import (
+    add_rule,
+    host,
+    implements,
+    intrinsic,
+    is_unused,
+    portable,
+    refuse,
+    static,
+)
 
 _EighResult: Any = type(np.linalg.eigh(np.eye(1)))
 _EigResult: Any = type(np.linalg.eig(np.eye(1)))
@@ -144,11 +154,17 @@ def complex_eigenpairs(a: Any) -> Any:
     return w, v
 
 
+@intrinsic()
+def _are_real(verdict: Any) -> Any:
+    """It decides a dtype, so outside loops the program is specialised on it."""
+    return verdict if trace.loops else static(verdict, "whether the eigenvalues are real")
+
+
 @implements(np.linalg.eig)
 def eig(a: Any) -> Any:
     a = square_matrices(a)
     w, v = complex_eigenpairs(a)
-    if a.dtype.kind != "c" and np.all(w.imag == 0):
+    if a.dtype.kind != "c" and _are_real(np.all(w.imag == 0)):
         return _EigResult(w.real.copy(), v.real.copy())
     return _EigResult(w, v)
 
@@ -157,7 +173,7 @@ def eig(a: Any) -> Any:
 def eigvals(a: Any) -> Any:
     a = square_matrices(a)
     w = _eig(a)[0]
-    return w.real.copy() if a.dtype.kind != "c" and np.all(w.imag == 0) else w
+    return w.real.copy() if a.dtype.kind != "c" and _are_real(np.all(w.imag == 0)) else w
 
 
 def _completed(basis: Any, d_leading: Any) -> Any:

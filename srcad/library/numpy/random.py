@@ -95,9 +95,25 @@ def multivariate_normal(rng: Any, mean: Any, cov: Any, *args: Any, **options: An
     return centre + _draw(rng, "multivariate_normal", np.zeros_like(centre), cov, *args, **options)
 
 
+def permutation(rng: Any, x: Any) -> Any:
+    if not _holds_floats(x):
+        return _draw(rng, "permutation", x)
+    return x[_draw(rng, "permutation", len(x))]
+
+
+def choice(rng: Any, a: Any, *args: Any, **options: Any) -> Any:
+    if not _holds_floats(a) or a.ndim != 1 or len(args) > 3 or "axis" in options:
+        return _draw(rng, "choice", a, *args, **options)
+    return a[_draw(rng, "choice", len(a), *args, **options)]
+
+
+def _holds_floats(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and x.ndim > 0 and x.dtype.kind in "fc"
+
+
 for _name in ("normal", "laplace", "logistic", "gumbel"):
     _declare(_name, _location_and_scale(_name))
 for _name in ("exponential", "rayleigh"):
     _declare(_name, _scale(_name))
-for _function in (uniform, lognormal, gamma, multivariate_normal):
+for _function in (uniform, lognormal, gamma, multivariate_normal, permutation, choice):
     _declare(_function.__name__, _function)

@@ -1,4 +1,4 @@
-"""Convolution in any number of dimensions, for `scipy.signal` and `scipy.ndimage`."""
+"""Weighted sums of neighbours in any number of dimensions: convolution and interpolation."""
 
 from __future__ import annotations
 
@@ -55,3 +55,12 @@ def _folded(places: Any, n: Any, mode: str) -> Any:
         raise RuntimeError("boundary mode not supported")
     period = max(2 * n - 2, 1)
     return np.minimum(places % period, period - places % period)
+
+
+def multilinear(grid: Any, cells: Any, corner: Any = ()) -> Any:
+    """Each axis has a cell: the indices of its two ends, and the fraction of the way between."""
+    if len(corner) == len(cells):
+        return grid[corner]
+    low, high, fraction = cells[len(corner)]
+    near, far = multilinear(grid, cells, (*corner, low)), multilinear(grid, cells, (*corner, high))
+    return (1.0 - fraction) * near + fraction * far

@@ -1,4 +1,4 @@
-"""`scipy.interpolate` in one variable.
+"""`scipy.interpolate`.
 
 Any spline is differentiable in the point where it is evaluated. Linear interpolants and cubic
 splines that are made inside the function are differentiable in their data too.
@@ -12,6 +12,7 @@ import numpy as np
 import scipy.linalg
 from scipy import interpolate
 
+from srcad.library.scipy.convolution import multilinear
 from srcad.library.scipy.standins import real_object
 from srcad.library.tools import add_rule, host, implements, method, portable, refuse
 
@@ -169,3 +170,23 @@ def cubic_spline(x: Any, y: Any, *, bc_type: Any = "not-a-knot") -> Any:
     if x.ndim != 1 or len(x) < 2 or len(x) != len(y) or not np.all(x[1:] > x[:-1]):
         raise ValueError("`x` must be a strictly increasing sequence, as long as `y`.")
     return _Cubic(x, y, bc_type)
+
+
+@method(interpolate.RegularGridInterpolator, "__call__")
+def evaluate_grid(self: Any, xi: Any) -> Any:
+    rank = len(self.grid)
+    if self.method != "linear" or self.values.ndim != rank:
+        refuse("cannot differentiate this interpolator unless it is linear, in single values")
+    points = np.stack(np.broadcast_arrays(*xi), -1) if isinstance(xi, tuple) else np.asarray(xi)
+    points = points.reshape(-1, rank) if points.ndim == 1 else points
+    if points.shape[-1] != rank:
+        raise ValueError("The requested sample points xi have the wrong dimension")
+    cells, outside = [], False
+    for axis, knots in enumerate(self.grid):
+        x = points[..., axis]
+        k, outside = _interval(knots, x, "right"), outside | (x < knots[0]) | (x > knots[-1])
+        cells.append((k, k + 1, (x - knots[k]) / (knots[k + 1] - knots[k])))
+    if self.bounds_error and np.any(outside):
+        raise ValueError("One of the requested xi is out of bounds")
+    values = multilinear(self.values, cells)
+    return values if self.fill_value is None else np.where(outside, self.fill_value, values)

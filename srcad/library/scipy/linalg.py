@@ -1,4 +1,4 @@
-"""`scipy.linalg`: solves, factorisations and structured matrices.
+"""`scipy.linalg`: solves and factorisations.
 
 The `overwrite_*` keywords only permit SciPy to spoil an argument, so leaving it intact is right.
 """
@@ -11,6 +11,7 @@ import numpy as np
 import scipy.linalg
 from numpy.linalg import LinAlgError
 
+from srcad.errors import UnsupportedError
 from srcad.library.numpy import linalg_factors as factors
 from srcad.library.numpy import linalg_kernels as kernels
 from srcad.library.numpy.inspection import inexact
@@ -23,11 +24,11 @@ from srcad.library.numpy.linalg_kernels import (
     triangle,
 )
 from srcad.library.python.numbers import constant
-from srcad.library.scipy import linalg_functions
+from srcad.library.scipy import linalg_functions, linalg_structured
 from srcad.library.scipy.linalg_functions import finite, square
 from srcad.library.tools import add_rule, host, implements, portable, refuse, static
 
-__all__ = ["linalg_functions"]
+__all__ = ["linalg_functions", "linalg_structured"]
 
 
 @implements(scipy.linalg.solve)
@@ -150,8 +151,10 @@ def _lu_jvp(tangents: Any, out: Any, a: Any) -> Any:
 
 def _one_square_matrix(a: Any, check_finite: bool) -> Any:
     a = matrices(finite(a, check_finite))
-    if a.ndim != 2 or static(a.shape[0] != a.shape[1], "whether the matrix is square"):
-        refuse("cannot differentiate the LU factors of anything but one square matrix")
+    if a.ndim != 2:
+        refuse("cannot differentiate the LU factors of a stack of matrices")
+    if a.shape[0] != a.shape[1]:
+        raise UnsupportedError("cannot compile the LU factors of a matrix that is not square")
     return a
 
 
@@ -260,6 +263,7 @@ def eigh(
     eigvals_only: bool = False,
     check_finite: bool = True,
     subset_by_index: Any = None,
+    driver: Any = None,
 ) -> Any:
     w, v = _eigenpairs(a, b, bool(static(lower)), check_finite)
     if subset_by_index is not None:
@@ -271,14 +275,31 @@ def eigh(
         return w
     if v.dtype.kind == "c":
         refuse("cannot differentiate SciPy's complex eigenvectors", "Use `np.linalg.eigh`.")
-    # SciPy uses another LAPACK driver than NumPy, which chooses other signs.
     given = (constant(np.asarray(a)), None if b is None else constant(np.asarray(b)))
-    options = {"lower": lower, "subset_by_index": subset_by_index}
+    options = {"lower": lower, "subset_by_index": subset_by_index, "driver": driver}
     theirs = host(scipy.linalg.eigh, given, options, like=[(w.shape, w.dtype), (v.shape, v.dtype)])[
         1
     ]
+    return w, _like_scipys(v, theirs)
+
+
+def _like_scipys(v: Any, theirs: Any) -> Any:
+    """SciPy's vectors with the derivatives of NumPy's, whose LAPACK driver picks other signs."""
     v = v * np.sign(np.sum(v * theirs, axis=-2, keepdims=True))
-    return w, theirs + (v - constant(v))
+    return theirs + (v - constant(v))
+
+
+@implements(scipy.linalg.eigh_tridiagonal)
+def eigh_tridiagonal(d: Any, e: Any, eigvals_only: bool = False) -> Any:
+    d, e = finite(d, True), finite(e, True)
+    if d.ndim != 1 or e.shape != (len(d) - 1,):
+        raise ValueError("d must be a vector with one more element than e")
+    w, v = np.linalg.eigh(np.diag(d) + np.diag(e, -1))
+    if eigvals_only:
+        return w
+    like = [(w.shape, w.dtype), (v.shape, v.dtype)]
+    theirs = host(scipy.linalg.eigh_tridiagonal, (constant(d), constant(e)), like=like)[1]
+    return w, _like_scipys(v, theirs)
 
 
 @implements(scipy.linalg.eigvalsh)
@@ -304,7 +325,10 @@ def svd(
     compute_uv: bool = True,
     overwrite_a: bool = False,
     check_finite: bool = True,
+    lapack_driver: str = "gesdd",
 ) -> Any:
+    if lapack_driver != "gesdd" and compute_uv:
+        refuse("cannot differentiate the vectors that this driver gives", "Use 'gesdd'.")
     result = np.linalg.svd(finite(a, check_finite), full_matrices, compute_uv)
     return tuple(result) if compute_uv else result
 
@@ -315,7 +339,7 @@ def svdvals(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any
 
 
 @implements(scipy.linalg.qr)
-def qr(a: Any, *, mode: str = "full", check_finite: bool = True) -> Any:
+def qr(a: Any, overwrite_a: bool = False, *, mode: str = "full", check_finite: bool = True) -> Any:
     if mode not in ("full", "economic", "r"):
         refuse(f"cannot differentiate `qr` in the mode {mode!r}", "Use the mode 'economic'.")
     q, r = np.linalg.qr(finite(a, check_finite), "reduced" if mode == "economic" else "complete")
@@ -339,63 +363,6 @@ def norm(
     a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Any:
     return np.linalg.norm(finite(a, check_finite), ord, axis, keepdims)
-
-
-def _vector(x: Any) -> Any:
-    if np.ndim(x) > 1:
-        refuse("cannot differentiate a stack of structured matrices")
-    return np.atleast_1d(x)
-
-
-@implements(scipy.linalg.toeplitz)
-def toeplitz(c: Any, r: Any = None) -> Any:
-    column = _vector(c)
-    row = np.conjugate(column) if r is None else _vector(r)
-    entries = np.concatenate((column[::-1], row[1:]))
-    return entries[np.arange(len(column))[::-1, None] + np.arange(len(row))]
-
-
-@implements(scipy.linalg.hankel)
-def hankel(c: Any, r: Any = None) -> Any:
-    column = _vector(c)
-    row = np.zeros_like(column) if r is None else _vector(r)
-    return np.concatenate((column, row[1:]))[np.arange(len(column))[:, None] + np.arange(len(row))]
-
-
-@implements(scipy.linalg.circulant)
-def circulant(c: Any) -> Any:
-    column = _vector(c)
-    return column[np.arange(len(column))[:, None] - np.arange(len(column))]
-
-
-@implements(scipy.linalg.solve_toeplitz)
-def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Any:
-    matrix = toeplitz(*c_or_cr) if isinstance(c_or_cr, tuple) else toeplitz(c_or_cr)
-    return solve(matrix.astype(np.result_type(matrix, np.float64)), b, check_finite=check_finite)
-
-
-@implements(scipy.linalg.block_diag)
-def block_diag(*arrs: Any) -> Any:
-    blocks = [np.atleast_2d(block) for block in arrs]
-    if not blocks or any(block.ndim > 2 for block in blocks):
-        refuse("cannot differentiate `block_diag` of stacks of matrices")
-    shape = sum(len(block) for block in blocks), sum(block.shape[1] for block in blocks)
-    result = np.zeros(shape, np.result_type(*[block.dtype for block in blocks]))
-    row, column = 0, 0
-    for block in blocks:
-        result[row : row + len(block), column : column + block.shape[1]] = block
-        row, column = row + len(block), column + block.shape[1]
-    return result
-
-
-@implements(scipy.linalg.khatri_rao)
-def khatri_rao(a: Any, b: Any) -> Any:
-    a, b = np.asarray(a), np.asarray(b)
-    if a.ndim != 2 or b.ndim != 2:
-        refuse("`khatri_rao` needs two matrices")
-    if a.shape[1] != b.shape[1]:
-        raise ValueError("The number of columns for both arrays should be equal.")
-    return (a[:, None, :] * b).reshape(-1, a.shape[1])
 
 
 add_rule(_lu, jvp=_lu_jvp)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
+from srcad.library.numpy.fft import resized
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.products import conjugated
 from srcad.library.scipy.convolution import correlate_inside, extended, window
-from srcad.library.tools import add_rule, host, implements, refuse, static
+from srcad.library.tools import add_rule, host, implements, refuse
 
 _LARGEST_DIRECT = 128  # weights; beyond that, transforms are quicker
 
@@ -143,11 +144,32 @@ add_rule(_filter, vjp=_filter_vjp)
 
 
 @implements(signal.lfilter)
-def lfilter(b: Any, a: Any, x: Any, axis: int = -1) -> Any:
+def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     b, a, x = inexact(np.atleast_1d(b)), inexact(np.atleast_1d(a)), inexact(x)
-    dtype, axis = np.result_type(b.dtype, a.dtype, x.dtype), static(axis, "`axis`")
-    along = np.moveaxis(np.asarray(x, dtype), axis, -1)
-    return np.moveaxis(_filter(np.asarray(b, dtype), np.asarray(a, dtype), along), -1, axis)
+    dtype = np.result_type(b.dtype, a.dtype, x.dtype, x.dtype if zi is None else inexact(zi).dtype)
+    b, a, x = (
+        np.asarray(b, dtype),
+        np.asarray(a, dtype),
+        np.moveaxis(np.asarray(x, dtype), axis, -1),
+    )
+    y = _filter(b, a, x)
+    if zi is None:
+        return np.moveaxis(y, -1, axis)
+    state, n, count = (
+        np.moveaxis(np.asarray(zi, dtype), axis, -1),
+        x.shape[-1],
+        max(len(a), len(b)) - 1,
+    )
+    if state.ndim != x.ndim or state.shape[-1] != count:
+        raise ValueError("Unexpected shape for zi")
+    # The state is an extra input to the recursion, and what spills past the end is the new one.
+    spill = resized(np.broadcast_to(state, (*x.shape[:-1], count)), n + count)
+    y = y + _filter(a[:1], a, spill[..., :n])
+    for lag in range(1, count + 1):
+        spill[..., lag : lag + n] += (
+            resized(b, count + 1)[lag] * x - resized(a, count + 1)[lag] * y
+        ) / a[0]
+    return np.moveaxis(y, -1, axis), np.moveaxis(spill[..., n:], -1, axis)
 
 
 @implements(signal.sosfilt)

@@ -82,7 +82,7 @@ def _entries(matrix: Any) -> Any:
     return _joined(fixed, (moving[0] - constant(moving[0]), moving[1], moving[2]))
 
 
-def _declare_format(kind: Any) -> None:
+def _declare_format(kind: Any, layout: str) -> None:
     @implements(kind)
     def make(arg1: Any, *args: Any, **kwargs: Any) -> Any:
         listed = isinstance(arg1, tuple) and len(arg1) == 2 and isinstance(arg1[1], (tuple, list))
@@ -91,6 +91,12 @@ def _declare_format(kind: Any) -> None:
             matrix = real_object(kind, ((values, (rows, columns)), *args), kwargs)
             return _noted(matrix, inexact(values), rows.astype(int), columns.astype(int))
         matrix = real_object(kind, (arg1, *args), kwargs)
+        if isinstance(arg1, tuple) and len(arg1) == 3 and len(args) < 2 and "dtype" not in kwargs:
+            counts = np.diff(arg1[2])
+            lines, places = np.repeat(np.arange(len(counts)), counts), np.array(arg1[1], int)
+            values = np.array(inexact(arg1[0])[: len(lines)])
+            indices = lines, places[: len(lines)]
+            return _noted(matrix, values, *(indices if layout == "csr" else indices[::-1]))
         return (
             matrix
             if variation(arg1) is None or args or kwargs
@@ -99,8 +105,8 @@ def _declare_format(kind: Any) -> None:
 
 
 for _format in ("coo", "csr", "csc"):
-    _declare_format(getattr(scipy.sparse, f"{_format}_matrix"))
-    _declare_format(getattr(scipy.sparse, f"{_format}_array"))
+    _declare_format(getattr(scipy.sparse, f"{_format}_matrix"), _format)
+    _declare_format(getattr(scipy.sparse, f"{_format}_array"), _format)
 
 
 def _declare_diagonals(maker: Any) -> None:

@@ -27,7 +27,7 @@ def _operands(ufunc: Any, *args: Any) -> Any:
     values = [arrays.operand(arg) for arg in args]
     trial = [PYTHON_TYPES[v.dtype.kind](1) if v.is_weak else v.dtype.type(1) for v in values]
     with np.errstate(all="ignore"):
-        dtype = ufunc(*trial).dtype
+        dtype = np.asarray(ufunc(*trial)).dtype
     if dtype.kind != "f":
         refuse(f"cannot differentiate `{ufunc.__name__}` of complex numbers")
     return tuple(ops.cast(value, dtype) for value in values)
@@ -137,15 +137,16 @@ def boxcox1p(x: Any, power: Any) -> Any:
     return _box_cox(np.log1p(x), power)
 
 
-def _inverse_box_cox(y: Any, power: Any) -> Any:
+def log_growth(y: Any, power: Any) -> Any:
+    """`log1p(power * y) / power`, which is smooth where `power` is 0."""
     product = power * y
     small = np.abs(product) < 1e-4
     series = 1.0 - product * (1 / 2 - product * (1 / 3 - product / 4))
     return y * choose_where(small, series, np.log1p(product) / choose_where(small, 1.0, product))
 
 
-_composed(special.inv_boxcox)(lambda y, power: np.exp(_inverse_box_cox(y, power)))
-_composed(special.inv_boxcox1p)(lambda y, power: np.expm1(_inverse_box_cox(y, power)))
+_composed(special.inv_boxcox)(lambda y, power: np.exp(log_growth(y, power)))
+_composed(special.inv_boxcox1p)(lambda y, power: np.expm1(log_growth(y, power)))
 _composed(special.log1p)(lambda x: np.log1p(x))
 _composed(special.expm1)(lambda x: np.expm1(x))
 _composed(special.exp2)(lambda x: np.exp2(x))
@@ -206,6 +207,53 @@ def _lambert(z: Any, k: Any, tol: Any) -> Any:
 
 
 add_rule(_lambert, jvp=lambda tangents, w, z, k, tol: tangents[0] / (z + np.exp(w)))
+
+
+def _several(x: Any, name: str, count: int) -> Any:
+    return host(
+        getattr(special, name), (x,), like=[(x.shape, x.dtype) for _ in (0, 1, 2, 3)[:count]]
+    )
+
+
+def _several_jvp(tangents: Any, out: Any, x: Any, name: str, count: int) -> Any:
+    if name == "airy":
+        slopes: Any = out[1], x * out[0], out[3], x * out[2]
+    elif name == "fresnel":
+        slopes = np.sin(0.5 * math.pi * x * x), np.cos(0.5 * math.pi * x * x)
+    else:
+        slopes = np.sinc(x / math.pi), np.cos(x) / x
+    return tuple([slope * tangents[0] for slope in slopes])
+
+
+add_rule(_several, jvp=_several_jvp)
+_composed(special.airy)(lambda x: _several(x, "airy", 4))
+_composed(special.fresnel)(lambda x: _several(x, "fresnel", 2))
+_composed(special.sici)(lambda x: _several(x, "sici", 2))
+
+
+def _spherical(z: Any, n: Any, name: str) -> Any:
+    return host(getattr(special, name), (n, z), like=(z.shape, z.dtype))
+
+
+def _spherical_jvp(tangents: Any, out: Any, z: Any, n: Any, name: str) -> Any:
+    lower, higher = _spherical(z, np.maximum(n - 1, 0), name), _spherical(z, n + 1, name)
+    return tangents[0] * (n * lower - (n + 1) * higher) / (2 * n + 1)
+
+
+add_rule(_spherical, jvp=_spherical_jvp)
+
+
+def _declare_spherical(name: str) -> None:
+    @implements(getattr(special, name))
+    def evaluate(n: Any, z: Any) -> Any:
+        if np.result_type(n).kind not in "iu" or np.result_type(z, 1.0).char not in "dD":
+            refuse("cannot differentiate this function except in double precision")
+        order, points = np.broadcast_arrays(n, inexact(z))
+        return _spherical(points[()], order, name)
+
+
+_declare_spherical("spherical_jn")
+_declare_spherical("spherical_yn")
 
 
 def _top(a: Any, axis: Any) -> Any:

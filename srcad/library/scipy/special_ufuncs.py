@@ -98,6 +98,13 @@ def _rgamma_partial(x: Value, out: Value) -> Value:
 
 
 _declare("rgamma", _rgamma_partial)
+_declare(
+    "binom",
+    lambda n, k, out: (
+        out * (_psi(n + 1.0) - _psi(n - k + 1.0)),
+        out * (_psi(n - k + 1.0) - _psi(k + 1.0)),
+    ),
+)
 _declare("poch", lambda z, m, out: (out * (_psi(z + m) - _psi(z)), out * _psi(z + m)))
 
 
@@ -172,6 +179,7 @@ _declare("k0e", lambda x, out: out - apply("k1e", x))
 _declare("k1e", lambda x, out: out - apply("k0e", x) - out / x)
 
 _declare("exp1", lambda x, out: -exp(-x) / x)
+_declare("expn", lambda n, x, out: (_fixed("expn", "order"), ((n - 1) * out - exp(-x)) / x))
 _declare("expi", lambda x, out: exp(x) / x)
 _declare("spence", lambda x, out: _ratio(log(x), 1.0 - x, -1.0))
 _declare("wrightomega", lambda x, out: out / (1.0 + out))

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from srcad.frontend import attributes, outside
+from srcad.errors import UnsupportedError
+from srcad.frontend import attributes, callbacks, outside
+from srcad.frontend.values import Bound, Method
 from srcad.library.numpy.core import choose_where
 from srcad.library.numpy.inspection import inexact
 from srcad.library.scipy import stats_families, stats_multivariate
@@ -121,6 +123,24 @@ def _declare(kind: type, name: str) -> None:
     @method(kind, name)
     def evaluate(distribution: Any, *args: Any, **kwargs: Any) -> Any:
         return _evaluate(_family_of(distribution), name, args, kwargs)
+
+
+@intrinsic()
+def _standard_draw(distribution: Any, *args: Any, **kwargs: Any) -> Any:
+    real = Bound(Method("rvs"), (distribution,))
+    return callbacks.typed(callbacks.call_back(real, args, kwargs))
+
+
+@method(stats.rv_continuous)
+def rvs(self: Any, *args: Any, size: Any = None, random_state: Any = None, **kwargs: Any) -> Any:
+    shapes, loc, scale, valid = _parameters(_family_of(self), args, kwargs)
+    if isinstance(self, type(stats.vonmises)):
+        refuse("cannot differentiate draws that wrap around a circle")
+    if not np.all(valid):
+        raise UnsupportedError("cannot compile a draw unless its scale and shapes are positive")
+    if size is None and np.ndim(valid + loc):
+        size = np.shape(valid + loc)
+    return _standard_draw(self, *shapes, size=size, random_state=random_state) * scale + loc
 
 
 class Frozen:

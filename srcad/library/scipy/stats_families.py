@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special, stats
 
 from srcad.library.numpy.core import choose_where
+from srcad.library.scipy.special import log_growth
 
 FAMILIES: dict[type, Any] = {}
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2.0 * math.pi)
@@ -97,6 +98,10 @@ def _log_normal_mass(a: Any, b: Any) -> Any:
 
 def _log_choose(n: Any, k: Any) -> Any:
     return special.gammaln(n + 1.0) - special.gammaln(k + 1.0) - special.gammaln(n - k + 1.0)
+
+
+def _pole(c: Any) -> Any:
+    return 1.0 / choose_where(c == 0, 1.0, c)
 
 
 def _is_count(n: Any) -> Any:
@@ -273,6 +278,33 @@ _family(
     ppf=lambda q, s: np.exp(s * special.ndtri(q)),
     mean=lambda s: np.exp(0.5 * s * s),
     var=lambda s: np.exp(s * s) * np.expm1(s * s),
+)
+_family(
+    "f",
+    _POSITIVE,
+    logpdf=lambda z, m, n: (
+        0.5 * (n * np.log(n) + m * np.log(m) - (m + n) * np.log(n + m * z))
+        + special.xlogy(0.5 * m - 1.0, z)
+        - special.betaln(0.5 * m, 0.5 * n)
+    ),
+)
+_family(
+    "genpareto",
+    lambda c: (0.0, choose_where(c < 0, _pole(-c), np.inf)),
+    is_valid=np.isfinite,
+    inside=lambda c: 0.0,
+    logpdf=lambda z, c: -(c + 1.0) * log_growth(z, c),
+    **_by_hazard(log_growth, lambda h, c: h * special.exprel(c * h)),
+)
+_family(
+    "genextreme",
+    lambda c: (choose_where(c < 0, _pole(c), -np.inf), choose_where(c > 0, _pole(c), np.inf)),
+    is_valid=np.isfinite,
+    is_open=True,
+    inside=lambda c: 0.0,
+    logpdf=lambda z, c: (c - 1.0) * log_growth(z, -c) - np.exp(-log_growth(z, -c)),
+    logcdf=lambda z, c: -np.exp(-log_growth(z, -c)),
+    cdf=lambda z, c: np.exp(-np.exp(-log_growth(z, -c))),
 )
 _family(
     "halfnorm",

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy import special, stats
 
+from srcad.errors import UnsupportedError
 from srcad.library.numpy import linalg_kernels as kernels
 from srcad.library.numpy.linalg import solve_with
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.standins import real_object
-from srcad.library.tools import is_constant, method, refuse
+from srcad.library.tools import method
 
 _NORMAL, _STUDENT = type(stats.multivariate_normal), type(stats.multivariate_t)
 _DIRICHLET, _FROZEN_NORMAL = type(stats.dirichlet), type(stats.multivariate_normal())
@@ -32,7 +33,7 @@ def _matrix(spread: Any, dimension: Any) -> Any:
     return spread if spread.ndim == 2 else spread * np.eye(dimension)
 
 
-def _factor(matrix: Any) -> Any:
+def _factor(matrix: Any, allow_singular: Any) -> Any:
     """The Cholesky factor, with SciPy's errors unless the matrix is safely positive definite."""
     if not np.all(np.isfinite(matrix)):
         raise ValueError("array must not contain infs or NaNs")
@@ -40,6 +41,8 @@ def _factor(matrix: Any) -> Any:
     bound = _SINGULAR * np.max(np.abs(values))
     if values[0] < -bound:
         raise ValueError("The input matrix must be symmetric positive semidefinite.")
+    if values[0] <= bound and allow_singular:
+        raise UnsupportedError("cannot compile a normal density whose covariance is singular")
     if values[0] <= bound:
         raise LinAlgError("The input matrix must be symmetric positive definite.")
     return kernels.cholesky(matrix)
@@ -47,8 +50,6 @@ def _factor(matrix: Any) -> Any:
 
 def _whitened(x: Any, mean: Any, spread: Any, allow_singular: Any) -> Any:
     """The squared Mahalanobis distances, half the log-determinant, and the dimension."""
-    if not is_constant(allow_singular) or allow_singular:
-        refuse("cannot differentiate this density with `allow_singular=True`")
     x, spread = np.asarray(x, np.float64), np.asarray(1.0 if spread is None else spread, np.float64)
     centre = np.zeros(len(spread) if spread.ndim == 2 else 1) if mean is None else mean
     centre = np.atleast_1d(np.asarray(centre, np.float64))
@@ -57,7 +58,7 @@ def _whitened(x: Any, mean: Any, spread: Any, allow_singular: Any) -> Any:
     dimension = len(centre)
     if x.ndim < 2 and dimension == 1:
         x = x[..., None]
-    factor, offsets = _factor(_matrix(spread, dimension)), x - centre
+    factor, offsets = _factor(_matrix(spread, dimension), allow_singular), x - centre
     flat = solve_with(kernels.solve_triangular, factor, offsets.reshape(-1, dimension).T, True)
     squares = np.sum(flat * flat, axis=0).reshape(offsets.shape[:-1])[()]
     return _squeezed(squares), np.sum(np.log(np.diagonal(factor))), dimension
