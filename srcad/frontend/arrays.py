@@ -11,7 +11,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.frontend import attributes, callbacks, calls, flow, iteration, outside, registry
-from srcad.frontend.trace import refuse
+from srcad.frontend.trace import refuse, trace
 from srcad.frontend.values import (
     UNUSED,
     Choice,
@@ -138,6 +138,7 @@ def integer(value: Any) -> Any:
     if isinstance(number, Choice):
         return flow.each_option(integer, number)
     if not is_numeric(number) or as_value(number).ndim or as_value(number).dtype.kind not in "biu":
+        trace.doubt_promotion()
         name = attributes.class_of(number).__name__
         raise TypeError(f"'{name}' object cannot be interpreted as an integer")
     return plain(ops.cast(number, INT.dtype, weak=True))

@@ -238,7 +238,9 @@ def _bind(step: Step, receiver: Any, name: str) -> Any:
     if isinstance(member, property) and not on_class:
         return calls.call(outside.lift(outside.attribute(step, "fget")), [receiver])
     if isinstance(member, functools.cached_property) and not on_class:
-        return calls.call(outside.lift(outside.attribute(step, "func")), [receiver])
+        cached = calls.call(outside.lift(outside.attribute(step, "func")), [receiver])
+        set_field(receiver, name, cached)
+        return cached
     lifted = outside.lift(step)
     if on_class or not hasattr(type(member), "__get__"):
         return lifted

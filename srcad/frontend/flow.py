@@ -16,6 +16,7 @@ from srcad.frontend.trace import (
     FinalRefusal,
     LoopInfo,
     Raised,
+    readable,
     refuse_for_good,
     trace,
 )
@@ -117,7 +118,7 @@ def _dispatch(
     tag: Value, options: Sequence[Any], action: Callable[[Any], Any], first: int = 0
 ) -> Any:
     if len(options) == 1:
-        return action(options[0])
+        return action(readable(options[0]))
     half = len(options) // 2
     return branch(
         tag < first + half,

@@ -10,7 +10,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.frontend import arrays, callbacks, calls, iteration
-from srcad.frontend.trace import refuse
+from srcad.frontend.trace import refuse, trace
 from srcad.frontend.values import is_list, is_numeric, plain
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.types import INT
@@ -75,6 +75,7 @@ def _part(part: Any) -> Any:
     if (is_list(part) or isinstance(part, tuple)) and index.dims == (0,):
         index = ops.cast(index, INT.dtype)
     if index.dtype.kind not in "biu":
+        trace.doubt_promotion()
         raise IndexError(_INVALID)
     if index.dtype.kind == "b" and not index.ndim:
         refuse("cannot index with a single boolean", "Use `if`, or `np.where`.")

@@ -38,7 +38,7 @@ from srcad.frontend.values import (
     plain,
 )
 from srcad.ir import builder
-from srcad.ir.nodes import Value, as_value
+from srcad.ir.nodes import Op, as_value, walk
 
 Body = Callable[[Any], None]
 _CONSUMED = Poison(
@@ -65,12 +65,13 @@ def items_of(value: Any) -> Items | None:
             ops.dim(numbers, 0), lambda k: ops.cast(ops.index(numbers, [k]), numbers.dtype, True)
         )
     if isinstance(value, DynamicList):
-        return Items(growing.length(value), lambda k: growing.get(value, k))
+        return Items(growing.length(value), lambda k: growing.get(value, k), False, (value,))
     if is_list(value):
         return Items(
             len(outside.contents(value)),
             lambda k: outside.resolved(outside.contents(value)[k]),
             True,
+            (value,),
         )
     if is_dict(value):
         return items_of(tuple(attributes.dict_keys(value)))
@@ -108,7 +109,9 @@ def _remaining(iterator: Iterator) -> Items:
     if plain(position) == 0:
         return source
     left = plain(as_value(source.length) - position)
-    return Items(left, lambda k: source.at(plain(as_value(k) + position)), source.is_static)
+    return Items(
+        left, lambda k: source.at(plain(as_value(k) + position)), source.is_static, source.lists
+    )
 
 
 def _consume(iterator: Iterator) -> Any:
@@ -120,7 +123,10 @@ def _consume(iterator: Iterator) -> Any:
 def indexable(value: Any) -> Items:
     """`value` by position, after running it into a list if need be."""
     if isinstance(value, Choice):
-        value = flow.each_option(to_list, value)
+        if all(option is None or is_numeric(option) for option in value.options):
+            length = flow.each_option(lambda option: indexable(option).length, value)
+            return Items(length, lambda k: flow.each_option(lambda o: indexable(o).at(k), value))
+        return indexable(flow.each_option(to_list, value))
     items = items_of(value) or items_of(to_list(value))
     assert items is not None
     return items
@@ -204,26 +210,29 @@ def _iterate_range(numbers: Range, body: Body) -> None:
 
 
 def _iterate_items(value: Any, items: Items, body: Body) -> None:
-    info = loop_info(items.length)
-    if isinstance(value, Ref) and items.is_static and value.cls is list:
-        _unroll(lambda: len(outside.contents(value)), items, body)
-    elif items.is_static or info.site in trace.hints.unrolled or info.count in (0, 1):
-        _unroll(lambda: items.length, items, body)
+    if isinstance(value, Ref) and value.cls is list and items.is_static:
+        return _unroll(lambda: len(outside.contents(value)), items, body)
+    info, lengths = loop_info(items.length), [indexable(one).length for one in items.lists]
+
+    def turn(item: Any) -> None:
+        start = len(builder.cursor.block.ops)
+        body(item)
+        for one, length in zip(items.lists, lengths):
+            _check_same_length(one, length, builder.cursor.block.ops[start:])
+
+    if items.is_static or info.site in trace.hints.unrolled or info.count in (0, 1):
+        _unroll(lambda: items.length, items, turn)
     else:
-
-        def turn(index: Value) -> None:
-            body(items.at(index))
-            if isinstance(value, DynamicList):
-                _check_same_length(value, items.length)
-
-        flow.loop("forward", [0, items.length, 1], info, turn)
+        flow.loop("forward", [0, items.length, 1], info, lambda index: turn(items.at(index)))
 
 
-def _check_same_length(target: DynamicList, length: Value) -> None:
-    resizing = (op for op in builder.cursor.block.walk() if op.name in ("list_append", "list_pop"))
-    if any(op.args[0] is target.columns[0] for op in resizing):
-        same = ops.apply("equal", growing.length(target), length)
-        ops.require(same, UnsupportedError, "a list changed its length while a `for` ran over it")
+def _check_same_length(target: Any, length: Any, emitted: list[Op]) -> None:
+    resizes = any(op.name in ("list_append", "list_pop") for op in walk(emitted))
+    if 0 in trace.exit.possible and (resizes or not isinstance(target, DynamicList)):
+        same = ops.apply("equal", indexable(target).length, length)
+        leaving = ops.apply("not_equal", trace.exit.code, 0)
+        message = "a list changed its length while a `for` ran over it: use `while` and an index"
+        ops.require(same | leaving, UnsupportedError, message)
 
 
 def _unroll(length: Callable[[], Any], items: Items, body: Body) -> None:

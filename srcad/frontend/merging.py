@@ -281,6 +281,9 @@ def _absent(ref: Ref, key: Any) -> Any:
 def _holds(type_: Type, number: Any) -> bool:
     """A narrow integer type may not hold a Python integer, and a wider one would not wrap."""
     value = as_value(number)
+    if isinstance(type_, Scalar) and type_.dtype.kind in "fc" and value.dtype.kind in "biu":
+        trace.promoted_integer = True
+        return not trace.hints.keeps_integers
     if not isinstance(type_, Scalar) or type_.dtype.kind not in "iu" or type_.dtype == INT.dtype:
         return True
     limits = np.iinfo(type_.dtype)

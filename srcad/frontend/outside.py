@@ -51,7 +51,7 @@ def is_transparent(cls: type) -> bool:
         return True
     own = [base for base in cls.__mro__ if not is_platform(base) or package_of(base) == "srcad"]
     inherited = {base.__name__ for base in cls.__mro__ if base not in own}
-    native = any(not base.__flags__ & _HEAP_TYPE or _has_native_methods(base) for base in own)
+    native = any(not base.__flags__ & _HEAP_TYPE or _hides_its_workings(base) for base in own)
     closed = package_of(cls) in registry.REPORTING_PACKAGES | registry.OPAQUE_PACKAGES
     return (
         bool(own)
@@ -61,8 +61,10 @@ def is_transparent(cls: type) -> bool:
     )
 
 
-def _has_native_methods(cls: type) -> bool:
+def _hides_its_workings(cls: type) -> bool:
     members = (type(member).__name__ for member in vars(cls).values())
+    if "__getattribute__" in vars(cls):
+        return True
     return any(
         name in ("wrapper_descriptor", "method_descriptor", "instancemethod") for name in members
     )

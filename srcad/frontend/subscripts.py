@@ -54,8 +54,14 @@ def _each(action: Callable[..., Any], *values: Any) -> Any:
     return flow.each_option(lambda *options: calls.call(Intrinsic(action), options), *values)
 
 
+def _each_key(action: Callable[[Any, Any], Any], owner: Any, key: Any) -> Any:
+    if type(key) is tuple:
+        return _each(lambda option, *parts: action(option, parts), callbacks.typed(owner), *key)
+    return _each(action, callbacks.typed(owner), key)
+
+
 def get(owner: Any, key: Any) -> Any:
-    return _each(_get, callbacks.typed(owner), key)
+    return _each_key(_get, owner, key)
 
 
 def _get(owner: Any, key: Any) -> Any:
@@ -146,7 +152,7 @@ def _sliced(sequence: Any, part: slice) -> Any:
 
 
 def assign(owner: Any, key: Any, value: Any) -> None:
-    _each(lambda o, k: _assign(o, k, value), callbacks.typed(owner), key)
+    _each_key(lambda o, k: _assign(o, k, value), owner, key)
 
 
 def _assign(owner: Any, key: Any, value: Any) -> None:

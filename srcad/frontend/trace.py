@@ -34,6 +34,7 @@ class Hints:
         default_factory=dict
     )  # item layouts of dynamic lists
     changing: set[Site] = dataclasses.field(default_factory=set)  # objects unfit for those lists
+    keeps_integers: bool = False  # a variable that is an int or a float is not just made a float
     observed: dict[Site, Any] = dataclasses.field(default_factory=dict)  # seen while running
 
     def copy(self) -> Hints:
@@ -91,6 +92,7 @@ class Trace(threading.local):
         self.surprises: list[tuple[Site, str]] = []  # where a run may stop to report what it saw
         self.learning_sites: list[Site] = []
         self.frozen: dict[Ref, frozenset[Site]] = {}  # records of dynamic lists, by their makers
+        self.promoted_integer = False
         self.appended: set[Ref] = set()
         self.handled: tuple[type[BaseException], ...] = ()
         self.last_return = builder.cursor.position
@@ -131,6 +133,12 @@ class Trace(threading.local):
                     step.input = None
 
         return forget
+
+    def doubt_promotion(self) -> None:
+        """A float is where an integer should be. It may be one that a merge has promoted."""
+        if self.promoted_integer and not self.hints.keeps_integers:
+            self.hints.keeps_integers = True
+            raise Restart
 
     def new_exit(self) -> int:
         self.exits += 1

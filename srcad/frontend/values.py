@@ -141,6 +141,7 @@ class Items:
     length: Any
     at: Callable[[Any], Any]
     is_static: bool = False  # `at` needs a constant, so a loop over it is unrolled
+    lists: tuple[Any, ...] = ()  # those that it reads, whose lengths it takes to be fixed
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

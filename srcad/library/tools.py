@@ -12,7 +12,6 @@ from srcad.frontend import arrays, attributes, callbacks, iteration, specialisin
 from srcad.frontend import trace as tracing
 from srcad.frontend.registry import add_rule, getter, implements, intrinsic, method
 from srcad.frontend.values import is_array, is_static, plain
-from srcad.ir.nodes import Value
 from srcad.ir.types import Array, Scalar
 from srcad.ops.shapes import static_dims
 
@@ -115,7 +114,7 @@ def _type_of(shape: Any, dtype: Any) -> Scalar | Array:
 
 
 @intrinsic()
-def detach_view(copy: Value, base: Any, what: str) -> Any:
+def detach_view(copy: Any, base: Any, what: str) -> Any:
     """Return `copy`, where NumPy's `what` gives a view of `base`. Writes that tell are refused."""
     if is_array(copy) and is_array(base):
         ops.detached(copy, base, what)

@@ -19,6 +19,7 @@ from srcad.frontend import (
 from srcad.frontend.trace import refuse_for_good, trace
 from srcad.frontend.values import (
     DynamicList,
+    Items,
     Ref,
     is_dict,
     is_static,
@@ -306,12 +307,18 @@ def keys(self: Ref) -> Any:
 
 @method(dict, native=True)
 def values(self: Ref) -> Any:
-    return tuple(attributes.dict_entries(self).values())
+    return _view(self, lambda key, value: value)
 
 
 @method(dict, native=True)
 def items(self: Ref) -> Any:
-    return tuple(attributes.dict_entries(self).items())
+    return _view(self, lambda key, value: (key, value))
+
+
+def _view(mapping: Ref, entry: Any) -> Items:
+    """Each value is read when a loop gets to it, since the loop may have replaced it by then."""
+    names = attributes.dict_keys(mapping)
+    return Items(len(names), lambda k: entry(names[k], subscripts.get(mapping, names[k])), True)
 
 
 @method(dict, "copy", native=True)

@@ -21,7 +21,7 @@ from srcad.frontend import (
     specialising,
 )
 from srcad.frontend import values as abstract
-from srcad.frontend.trace import fail, trace
+from srcad.frontend.trace import fail, refuse, trace
 from srcad.frontend.values import (
     Host,
     Items,
@@ -32,7 +32,8 @@ from srcad.frontend.values import (
     is_static,
     plain,
 )
-from srcad.ir.nodes import as_value
+from srcad.ir import builder
+from srcad.ir.nodes import as_value, walk
 from srcad.ir.types import INT, Array
 from srcad.library.tools import implements, intrinsic, portable, static
 from srcad.ops.shapes import static_dims
@@ -82,7 +83,10 @@ def enumerate_(iterable: Any, start: Any = 0) -> Any:
         return calls.call(_counting, [iterable, start])
     items, first = iteration.indexable(callbacks.typed(iterable)), arrays.integer(start)
     numbered = Items(
-        items.length, lambda k: (plain(as_value(k) + first), items.at(k)), items.is_static
+        items.length,
+        lambda k: (plain(as_value(k) + first), items.at(k)),
+        items.is_static,
+        items.lists,
     )
     return iteration.new_iterator(numbered)
 
@@ -95,23 +99,50 @@ def _counting(iterable: Any, number: Any) -> Iterator[Any]:
 
 @intrinsic(zip)
 def zip_(*iterables: Any, strict: bool = False) -> Any:
-    sources = []
+    lazy = next((k for k, iterable in enumerate(iterables) if _runs_once(iterable)), None)
+    if lazy is not None and not strict:
+        before, after = (
+            _side_by_side(iterables[:lazy]),
+            _side_by_side(iterables[lazy + 1 :], "after"),
+        )
+        return calls.call(_zip_with_generator, [before, iterables[lazy], after])
+    return iteration.new_iterator(_side_by_side(iterables, strict=strict)) if iterables else ()
+
+
+def _side_by_side(iterables: Any, label: str = "", strict: bool = False) -> Items:
+    sources, block = [], builder.cursor.block
+    start = len(block.ops)
     for k, iterable in enumerate(iterables):
-        with trace.within(k):
+        with trace.within((label, k)):
             sources.append(iteration.indexable(callbacks.typed(iterable)))
-    length = as_value(sources[0].length if sources else 0)
+    acts = (
+        op.name in ("store", "scatter") or op.attrs.get("effect") in ("ordered", "opaque")
+        for op in walk(block.ops[start:])
+    )
+    if any(map(_runs_once, iterables)) and any(acts):
+        refuse("cannot interleave two generators that write or have effects", "Make one a list.")
+    length = as_value(sources[0].length if sources else FOREVER)
     for other in sources[1:]:
         if strict:
-            ops.require(
-                ops.apply("equal", length, other.length),
-                ValueError,
-                "zip() arguments differ in length",
-            )
+            same = ops.apply("equal", length, other.length)
+            ops.require(same, ValueError, "zip() arguments differ in length")
         length = ops.apply("minimum", length, other.length)
     unrolled = any(source.is_static for source in sources)
-    return iteration.new_iterator(
-        Items(plain(length), lambda k: tuple(s.at(k) for s in sources), unrolled)
-    )
+    lists = tuple(one for source in sources for one in source.lists)
+    return Items(plain(length), lambda k: tuple(s.at(k) for s in sources), unrolled, lists)
+
+
+def _zip_with_generator(before: Any, generator: Any, after: Any) -> Iterator[Any]:
+    """The generator drives the loop, and runs exactly as far as Python would run it."""
+    k = 0
+    if len(before):
+        for item in generator:
+            if k >= len(after):
+                break
+            yield (*before[k], item, *after[k])
+            k += 1
+            if k >= len(before):
+                break
 
 
 @intrinsic(reversed)
@@ -354,9 +385,11 @@ def combinations_with_replacement(iterable: Any, r: int) -> Any:
 
 @implements(itertools.pairwise)
 def pairwise(iterable: Any) -> Iterator[Any]:
-    pool = _pool(iterable)
-    for k in range(len(pool) - 1):
-        yield pool[k], pool[k + 1]
+    previous, started = unused(), False
+    for item in iterable:
+        if started:
+            yield previous, item
+        previous, started = item, True
 
 
 @intrinsic()

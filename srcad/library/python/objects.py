@@ -40,6 +40,7 @@ from srcad.frontend.values import (
     is_array,
     is_instance,
     is_list,
+    is_numeric,
     is_object,
     same_tuple,
 )
@@ -56,6 +57,12 @@ def type_(obj: Any) -> Any:
 @intrinsic(isinstance)
 def isinstance_(obj: Any, classes: Any) -> Any:
     wanted = callbacks.real_object(classes)
+    if (
+        is_numeric(obj)
+        and not is_array(obj)
+        and issubclass(int, wanted) != issubclass(float, wanted)
+    ):
+        trace.doubt_promotion()
     return flow.each_option(
         lambda option: issubclass(attributes.class_of(option), wanted), callbacks.typed(obj)
     )

@@ -358,6 +358,64 @@ def factorials_as_floats(x, terms):
     return sum((-1) ** k * x ** (2 * k) / math.factorial(2 * k) for k in range(terms))
 
 
+def enumerates_an_array_of_either_rank(x):
+    y = x.reshape(2, 3) if x[0] > 0 else x
+    return sum(i * np.sum(row**2) for i, row in enumerate(reversed(y), 1))
+
+
+def sentinel_index(x):
+    best, where = 0.0, np.nan
+    for i, v in enumerate(x):
+        if v > best:
+            best, where = v, i
+    return x[where - 1] * x.reshape(2, 3)[0, where % 3] * (2 if isinstance(where, int) else 5)
+
+
+def dict_updated_while_iterated(x):
+    level = {"a": x[0], "b": x[1], "c": x[2]}
+    for name, value in level.items():
+        level[{"a": "b", "b": "c", "c": "a"}[name]] += value**2
+    return sum(level.values())
+
+
+def stepper(u):
+    while True:
+        u *= np.cos(u[::-1])
+        yield u
+
+
+def zip_of_a_generator_that_reuses_its_buffer(x, times):
+    u = x.copy()
+    total = sum(t * np.sum(state**2) for t, state in zip(times, stepper(u)))
+    total += sum(np.sum(state) * t for state, t in zip(stepper(u), (1.0, 2.0)))
+    return total + np.sum(u)
+
+
+def list_grows_under_enumerate(x):
+    work = [x[0], x[1]]
+    for i, v in enumerate(work):
+        if i < 2:
+            work.append(v * v)
+        work[0] = work[0] * v
+    return work[0]
+
+
+class Cached:
+    def __init__(self, v):
+        self.v = v
+
+    @functools.cached_property
+    def square(self):
+        return self.v**2
+
+
+def cached_property_goes_stale(x):
+    cached = Cached(x[0])
+    first = cached.square
+    cached.v = x[1]
+    return first * cached.square * cached.v
+
+
 def stretched_at_run_time(x, lo, hi):
     return np.sum(np.sin(x[lo:hi] * x))
 
@@ -399,5 +457,11 @@ CASES = [
     Case(visited_set, normal(5, then=(EDGES,))),
     Case(handler_taken_for_some_items, normal(6), verdict="right-or-refuse"),
     Case(factorials_as_floats, lambda r: (0.9, 14)),
+    Case(enumerates_an_array_of_either_rank, normal(6)),
+    Case(sentinel_index, normal(6)),
+    Case(dict_updated_while_iterated, normal(5)),
+    Case(zip_of_a_generator_that_reuses_its_buffer, normal(5, then=(np.arange(6.0),))),
+    Case(list_grows_under_enumerate, normal(5), verdict="right-or-refuse"),
+    Case(cached_property_goes_stale, normal(5)),
     Case(stretched_at_run_time, normal(6, then=(2, 3))),
 ]
