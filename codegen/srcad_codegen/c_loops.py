@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from srcad_codegen.c_lanes import LanePrinter, is_bounded, is_vector_loop
 from srcad_codegen.cpu_collapse import zeroed_run
+from srcad_codegen.cpu_work import estimate
 from srcad_codegen.dependence import READ, Summary, summarise
-from srcad_codegen.expressions import Affine, Apply, Buffer, Var
-from srcad_codegen.operations import C_TYPES, LIBRARY_CALLS, identity
-from srcad_codegen.statements import Block, Command, For, Let, While, blocks
-
-_UNKNOWN_TRIPS = 8
-_LIBRARY_CALL_WORK = 12
+from srcad_codegen.expressions import Buffer, Var
+from srcad_codegen.operations import C_TYPES, identity
+from srcad_codegen.statements import Block, For, While
 
 
 class LoopPrinter(LanePrinter):
@@ -61,55 +58,13 @@ class LoopPrinter(LanePrinter):
     def loop_body(self, loop: For | While) -> None:
         body = summarise(loop.body)
         if isinstance(loop, While) or body.loops or not is_bounded(loop, body):
-            self.line(f"sr_poll(cx, {self._work(loop.body, body)});")
+            self.line(f"sr_spend(cx, {self._work(loop.body, body)});")
         self.block(loop.body)
 
     def _work(self, block: Block, summary: Summary) -> str:
-        """Roughly how many simple operations a block does, from what is known before it."""
-        totals: collections.Counter[tuple[str, ...]] = collections.Counter()
-        ranges: dict[Var, Affine] = {}
-
-        def trips(start: Affine, stop: Affine) -> str:
-            count = stop - start
-            for var in reversed(ranges):
-                if count.coefficient(var):
-                    count = count.substitute({var: ranges[var]})
-            if summary.defined.isdisjoint(count.variables()):
-                return self.operand(count)
-            return str(_UNKNOWN_TRIPS)
-
-        def visit(statements: Block, factors: tuple[str, ...]) -> None:
-            for statement in statements:
-                inner = factors
-                match statement:
-                    case For(var, start, stop):
-                        inner = (*factors, trips(start, stop))
-                        if statement.strip_end:
-                            ranges.update({var: start, statement.strip_end: start + 1})
-                        else:
-                            ranges[var] = stop
-                    case While():
-                        inner = (*factors, str(_UNKNOWN_TRIPS))
-                    case Command("gemm", _, (c, a, _)):
-                        extents = (*c.shape, a.shape[2])  # type: ignore[union-attr]
-                        totals[(*factors, *(trips(Affine(), n) for n in extents))] += 1
-                    case Let(var, Apply("minimum" | "maximum", (Affine() as likely, _))):
-                        ranges[var] = likely
-                    case Let(var, Apply("where", (_, Affine() as likely, _))):
-                        ranges[var] = likely
-                    case Let(_, Apply(op)) if op in LIBRARY_CALLS:
-                        totals[factors] += _LIBRARY_CALL_WORK
-                totals[factors] += 1
-                for block in blocks(statement):
-                    visit(block, inner)
-
-        visit(block, ())
-        merged: collections.Counter[tuple[str, ...]] = collections.Counter()
-        for factors, count in totals.items():
-            unknown = tuple(sorted(factor for factor in factors if not factor.isdigit()))
-            merged[unknown] += count * math.prod(int(f) for f in factors if f.isdigit())
-        terms = [" * ".join([str(count), *factors]) for factors, count in merged.items() if count]
-        return " + ".join(terms) or "1"
+        terms = estimate(block, summary.defined).items()
+        products = (" * ".join([str(count), *map(self.operand, by)]) for by, count in terms)
+        return " + ".join(products) or "1"
 
     def _kernel(
         self, block: Block, summary: Summary, leading: list[Var]

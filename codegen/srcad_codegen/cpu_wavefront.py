@@ -164,14 +164,13 @@ def _bands(outer: For, inner: For, body: Block, lag: int) -> Block:
     whole: Block = []
     each_band: Block = []
     each_diagonal: Block = []
-    first, last = ZERO, let(each_band, "minimum", rows - top, _BAND)
+    first, last = ZERO, let(each_band, "minimum", Affine.of(_BAND), rows - top)
     length = columns + (last - 1) * lag
     if lag:
-        first = let(each_diagonal, "floor_divide", step - columns + lag, lag)
-        first = let(each_diagonal, "maximum", first, 0)
-        last = let(
-            each_diagonal, "minimum", let(each_diagonal, "floor_divide", step, lag) + 1, last
-        )
+        finished = let(each_diagonal, "floor_divide", step - columns + lag, lag)
+        begun = let(each_diagonal, "floor_divide", step, lag) + 1
+        first = let(each_diagonal, "maximum", first, finished)
+        last = let(each_diagonal, "minimum", last, begun)
     cells = For(row, first, last, Rewriter(values).block(body), parallel=_worth_lanes(body))
     each_diagonal.append(cells)
     each_band.append(For(diagonal, ZERO, length, each_diagonal))

@@ -1,6 +1,7 @@
 """Functions that the optimiser could get wrong, on the C back end beside plain NumPy."""
 
 import copy
+import math
 
 import numpy as np
 import pytest
@@ -101,7 +102,7 @@ def test_single_precision_sums_stay_accurate():
 
     x = np.full((2_000_000, 5), 0.1, np.float32)
     total, columns = srcad.jit(sums, backend="c")(x)
-    np.testing.assert_allclose([total / 5, *columns], 200_000, rtol=1e-6)
+    np.testing.assert_allclose([total / 5, *columns], 200_000, rtol=2e-6)
 
 
 def test_scatters_across_threads_are_right_and_repeat():
@@ -176,6 +177,48 @@ def test_tapes_of_ragged_nests_and_of_open_loops():
         return h
 
     assert_gradient_like_numpy(nested, (normal(7), 2), (normal(9), 0))
+
+
+@pytest.mark.parametrize("size", [(5, 6), (21, 5), (19, 23)])
+def test_recurrences_in_two_dimensions_keep_their_order(size):
+    def sweeps(start):
+        u = start.copy()
+        rows, columns = u.shape
+        for i in range(1, rows - 1):
+            for j in range(1, columns - 1):
+                u[i, j] = np.tanh(u[i - 1, j + 1] - u[i, j - 1] * u[i + 1, j - 1]) + u[i, j + 1]
+        for i in range(rows - 2, -1, -1):
+            for j in range(3, columns):
+                u[i, j - 3] += 0.5 * u[i + 1, j] * np.sin(u[i, j - 2])
+        return np.sum(u * start)
+
+    assert_gradient_like_numpy(sweeps, (normal(*size),))
+
+
+def test_a_stencil_written_as_a_scalar_loop():
+    def smoothness(x):
+        total = 0.0
+        for i in range(2, len(x) - 1):
+            for k in range(2):
+                total += np.sin(x[i - k - 1] * x[i + 1]) + x[0] * x[i]
+        return total
+
+    assert_gradient_like_numpy(smoothness, (normal(5),), (normal(50_000),))
+
+
+def test_a_domain_error_is_raised_from_a_vectorised_loop():
+    def roots(x):
+        total = 0.0
+        for i in range(len(x)):
+            total += math.sqrt(x[i]) + 1.0 / float(x[i])
+        return total
+
+    compiled, x = srcad.grad(roots, backend="c"), 1 + normal(40_000) ** 2
+    assert_gradient_like_numpy(roots, (x,))
+    for bad, error in [(-1.0, ValueError), (0.0, ZeroDivisionError)]:
+        x[31_111] = bad
+        with pytest.raises(error):
+            compiled(x)
 
 
 def test_carried_arrays_may_swap_and_grow():

@@ -13,6 +13,9 @@
 #define SR_KERNEL static __attribute__((noinline))
 #define SR_POLLED_STRIP 65536
 
+/* An estimate of work is negative where it counts loops that do not run. */
+SR_INLINE void sr_spend(sr_context *cx, sr_int work) { sr_poll(cx, SR_LARGER(work, 1)); }
+
 /* `sr_chunks`, with no call for the short loops that are most common inside other loops. */
 SR_INLINE sr_int sr_split(sr_context *cx, sr_int count, sr_int work) {
     return (double)count * (double)work < 16384 ? 1 : sr_chunks(cx, count, work);
