@@ -235,7 +235,9 @@ def compare(row: dict[str, Measurement]) -> None:
     """Mark our result unless it agrees with the first peer that gave one."""
     ours = row[OURS]
     peer = next((tool for tool in PEERS if row[tool].status == "ok"), None)
-    if ours.status == "ok" and peer is not None:
+    if ours.status == "ok" and peer is None:
+        ours.detail = "no peer gave a result to compare with"
+    elif ours.status == "ok" and peer is not None:
         single = any(sample.dtype == np.float32 for sample in ours.samples)
         tolerance = TOLERANCE["float32" if single else "float64"]
         if why := difference(ours.samples, row[peer].samples, tolerance):

@@ -57,7 +57,7 @@ def upload(tree):
         if not (base.flags.forc and array.size and array.dtype.isnative and array.flags.aligned):
             return cupy.asarray(array)
         if id(base) not in uploaded:
-            uploaded[id(base)] = cupy.asarray(base)
+            uploaded[id(base)] = cupy.asarray(base, order="F" if base.flags.fnc else "C")
         if id(array) not in uploaded:
             pointer = uploaded[id(base)].data + (array.ctypes.data - base.ctypes.data)
             uploaded[id(array)] = cupy.ndarray(array.shape, array.dtype, pointer, array.strides)

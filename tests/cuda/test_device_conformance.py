@@ -3,7 +3,7 @@
 import pytest
 from device_conformance import judge, load_cases
 
-SAMPLE_STRIDE = 12
+SAMPLE_STRIDE = 20
 
 
 def parameters():

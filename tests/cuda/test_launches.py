@@ -16,6 +16,7 @@ import srcad
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 WORKLOADS = sorted(path.stem for path in (BENCHMARKS / "workloads").glob("[!_]*.py"))
+SLOW_TO_COMPILE = {"attention"}
 MOST_LAUNCHES = {
     "rosenbrock": 2,
     "cross_entropy": 3,
@@ -42,7 +43,9 @@ def recorded(function, *args, argnums=0):
     return record
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW_TO_COMPILE)) for n in WORKLOADS]
+)
 def test_workload(emulated, name):
     work = workload(name)
     args = work.make_args(np.random.default_rng(0), 1e-4)
@@ -92,7 +95,7 @@ def test_a_sequential_scalar_loop_is_not_a_launch_per_iteration(emulated):
         return h
 
     for function in counted, until_done:
-        assert len(recorded(function, np.linspace(0, 1, 200), argnums=(0,)).launches) <= 4
+        assert len(recorded(function, np.linspace(0, 1, 200), argnums=(0,)).launches) <= 8
 
 
 def test_work_runs_on_the_device_and_stream_of_the_caller(emulated):

@@ -10,12 +10,15 @@ from srcad_codegen.statements import Block, For, Let, walk
 
 
 def integer(op: str, *operands: Expr) -> Expr:
-    return fold(Apply(op, operands, INT))
+    neutral = {"add": ZERO, "multiply": ONE}.get(op)
+    if neutral in operands:
+        return operands[operands[0] == neutral]
+    return ZERO if op == "multiply" and ZERO in operands else fold(Apply(op, operands, INT))
 
 
 def _folded(op: str, total: Expr, values: Iterable[Expr]) -> Expr:
     for value in values:
-        total = value if op == "multiply" and total == ONE else integer(op, total, value)
+        total = integer(op, total, value)
     return total
 
 

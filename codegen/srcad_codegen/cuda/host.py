@@ -87,7 +87,9 @@ class HostPrinter(Printer):
         super().__init__()
         self.program, self.plan, self.unit, self.twins = program, plan, unit, twins
         commands = [part for part in walk(plan.body) if isinstance(part, Command)]
-        self.has_shadows = any(command.op == "shadow" for command in commands)
+        self.has_shadows = any(
+            c.op == "shadow" and isinstance(c.operands[1], View) for c in commands
+        )
         launched = [statement for kernel in plan.kernels for statement in kernel.statements]
         self.stored_to = set(summarise(launched + commands).written())
 

@@ -13,6 +13,8 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import itertools
+from collections.abc import Hashable
 
 from srcad_codegen.cuda.bounds import Bounds, integer
 from srcad_codegen.cuda.nests import fits_in_kernel, has_wide_loop, trips
@@ -33,6 +35,7 @@ from srcad_codegen.expressions import (
     cell,
     nonnegative,
 )
+from srcad_codegen.rewrite import Rewriter
 from srcad_codegen.statements import (
     Alloc,
     Block,
@@ -42,6 +45,7 @@ from srcad_codegen.statements import (
     If,
     Let,
     ListType,
+    Operand,
     ScalarType,
     Statement,
     Store,
@@ -56,31 +60,95 @@ _OPERATIONS = ("list_get", "list_set", "list_length", *_RESIZING)
 
 
 def lists_as_arrays(block: Block) -> Block:
-    makers: dict[Handle, set[str]] = collections.defaultdict(set)
-    lengths: dict[Var, Handle] = {}
-    for command in _commands(block):
-        for result in command.results:
-            if isinstance(result, Handle):
-                makers[result].add(command.op)
-            elif command.op == "list_length" and isinstance(result, Var):
-                lengths[result] = _list_of(command)
+    return _Lists(block).convert(block)
 
-    def convert(block: Block) -> Block:
+
+class _Lists:
+    def __init__(self, block: Block) -> None:
+        self.makers: dict[Handle, list[Command]] = collections.defaultdict(list)
+        self.lengths: dict[Var, Handle] = {}
+        for command in _commands(block):
+            for result in command.results:
+                if isinstance(result, Handle):
+                    self.makers[result].append(command)
+                elif command.op == "list_length" and isinstance(result, Var):
+                    self.lengths[result] = _list_of(command)
+
+    def convert(self, block: Block) -> Block:
         result: Block = []
         for statement in block:
-            if (
-                isinstance(statement, For | While)
-                and _is_suitable(statement, makers, lengths)
-                and (converted := _converted(statement))
-            ):
-                result += converted
-                continue
+            if isinstance(statement, For | While) and self.is_suitable(statement):
+                shadows, loop = self.without_shadows(statement)
+                if converted := _converted(loop):
+                    result += shadows + converted
+                    continue
             for inner in blocks(statement):
-                inner[:] = convert(inner)
+                inner[:] = self.convert(inner)
             result.append(statement)
         return result
 
-    return convert(block)
+    def identity(self, items: Operand) -> Hashable:
+        """Equal for handles to one list, different for others, and None if that is not known."""
+        match self.makers[items] if isinstance(items, Handle) else []:
+            case [Command("list_new" | "table")]:
+                return items
+            case [Command("shadow", _, operands)] if all(map(self.identity, operands)):
+                return tuple(map(self.identity, operands))
+        return None
+
+    def is_suitable(self, loop: For | While) -> bool:
+        commands = _commands([loop])
+        if not commands or has_wide_loop(loop.body):
+            return False
+        resized = {self.identity(_list_of(c)) for c in commands if c.op in _RESIZING}
+        # A shadow is made ahead of the loop, so its length must not depend on the loop.
+        originals = {self.identity(c.operands[1]) for c in commands if c.op == "shadow"}
+        if originals and (None in originals | resized or originals & resized):
+            return False
+        uses = [command for command in commands if command.op != "shadow"]
+        for command in uses:
+            if command.op not in _OPERATIONS or not number_dtype(_list_of(command)):
+                return False
+            if command.op == "list_resize" and not self.is_pop(command):
+                return False
+
+        def may_be_confused(first: Handle, second: Handle) -> bool:
+            is_known = self.identity(first) and self.identity(second)
+            return not is_known and number_dtype(first) == number_dtype(second)
+
+        used = set(map(_list_of, uses))
+        changed = {_list_of(command) for command in uses if not command.results}
+        return not any(may_be_confused(one, other) for one in changed for other in used - {one})
+
+    def is_pop(self, command: Command) -> bool:
+        length = command.operands[1]
+        if not (isinstance(length, Affine) and len(length.terms) == 1):
+            return False
+        var = length.variables()[0]
+        return length == Affine.of(var) - 1 and self.lengths.get(var) is _list_of(command)
+
+    def without_shadows(self, loop: For | While) -> tuple[Block, For | While]:
+        """What fetches the shadows, and a copy of the loop with one handle for each list."""
+        ahead: Block = []
+        for command in _commands(loop.body):
+            if command.op == "shadow" and isinstance(command.results[0], Handle):
+                ahead += [Alloc(command.results[0]), command]
+        rewriter = Rewriter()
+        first: dict[Hashable, Handle] = {}
+        for items in map(_list_of, _commands(loop.body)):
+            rewriter.handles[items] = first.setdefault(self.identity(items) or items, items)
+        copy = rewriter.statement(loop)
+        for statement in walk([copy]):
+            for inner in blocks(statement):
+                inner[:] = itertools.filterfalse(_fetches_shadow, inner)
+        assert isinstance(copy, For | While)
+        return ahead, copy
+
+
+def _fetches_shadow(statement: Statement) -> bool:
+    if isinstance(statement, Alloc):
+        return isinstance(statement.target, Handle)
+    return isinstance(statement, Command) and statement.op == "shadow"
 
 
 def _commands(block: Block) -> list[Command]:
@@ -97,36 +165,6 @@ def number_dtype(items: Handle) -> str | None:
     """The dtype of the items, if this is a list of numbers."""
     element = items.type.element if isinstance(items.type, ListType) else None
     return element.dtype if isinstance(element, ScalarType) else None
-
-
-def _is_suitable(
-    loop: For | While, makers: dict[Handle, set[str]], lengths: dict[Var, Handle]
-) -> bool:
-    commands = _commands([loop])
-    if not commands or has_wide_loop(loop.body):
-        return False
-    for command in commands:
-        if command.op not in _OPERATIONS or not number_dtype(_list_of(command)):
-            return False
-        if command.op == "list_resize" and not _is_pop(command, lengths):
-            return False
-
-    def are_distinct(first: Handle, second: Handle) -> bool:
-        origins = sorted([*makers[first], *makers[second]])
-        fresh = origins in (["list_new", "list_new"], ["list_new", "shadow"])
-        return fresh or number_dtype(first) != number_dtype(second)
-
-    used = set(map(_list_of, commands))
-    changed = {_list_of(command) for command in commands if not command.results}
-    return all(are_distinct(first, second) for first in changed for second in used - {first})
-
-
-def _is_pop(command: Command, lengths: dict[Var, Handle]) -> bool:
-    length = command.operands[1]
-    if not (isinstance(length, Affine) and len(length.terms) == 1):
-        return False
-    var = length.variables()[0]
-    return length == Affine.of(var) - 1 and lengths.get(var) is _list_of(command)
 
 
 def _converted(loop: For | While) -> Block | None:
@@ -262,4 +300,5 @@ def _opened(loop: For | While) -> Block | None:
     opening = [
         part for items, room in zip(lists.values(), rooms) for part in items.opening(room or ZERO)
     ]
-    return [*opening, kernel_loop, *(items.closing(loop) for items in lists.values())]
+    closing = [items.closing(loop) for items in lists.values()]
+    return [*opening, kernel_loop, *closing]

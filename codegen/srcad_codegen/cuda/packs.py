@@ -10,7 +10,7 @@ import numpy as np
 from srcad_codegen.cuda.nests import Nest
 from srcad_codegen.dependence import resource, summarise
 from srcad_codegen.expressions import ONE, Buffer, Expr, Index, Load, Var, leaves
-from srcad_codegen.statements import Block, Check, If, Let, Statement, Store
+from srcad_codegen.statements import Block, Check, If, Let, Statement, Store, walk
 
 _PACK_BYTES = 16
 _LARGEST_BODY = 400  # statements; the body is unrolled once for each item of a pack
@@ -37,8 +37,7 @@ def _accesses(block: Block, certain: bool = True) -> Iterator[tuple[Load | Store
         elif isinstance(statement, If):
             yield from _accesses(statement.body, False)
             yield from _accesses(statement.otherwise, False)
-        elif isinstance(statement, Check):
-            certain = False
+        certain = certain and not any(isinstance(part, Check) for part in walk([statement]))
 
 
 def _expressions(statement: Statement) -> tuple[Expr, ...]:

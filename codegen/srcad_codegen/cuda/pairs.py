@@ -20,7 +20,7 @@ def split_pairs(rows: For) -> list[For]:
     transposed = []
     stores = column_stores(rows, rows.body)
     for inner in rows.body:
-        own = {statement for statement in walk([inner]) if statement in stores}
+        own: set[Statement] = {part for part in walk([inner]) if part in stores}
         if own and isinstance(inner, For) and (loop := _transposed(rows, inner, own)):
             transposed.append(loop)
             _remove(inner.body, own)

@@ -198,8 +198,10 @@ class _Chunks:
     def _main(self) -> For:
         _redirect(self.body, self._to_partial)
         shared: dict[Buffer, str] = {}
-        for loop in self.rows:
-            independent = verdict(dataclasses.replace(loop, body=self.body))
+        body = self.body
+        for loop in reversed(self.rows):
+            body = [row := dataclasses.replace(loop, body=body)]
+            independent = verdict(row)
             assert independent
             shared |= independent.reductions
         shared = {

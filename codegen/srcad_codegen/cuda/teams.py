@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from srcad_codegen.cuda.nests import Nest, nest_of, suits_team, trips
 from srcad_codegen.cuda.packs import Element, Pack, pack_length, packs_of
 from srcad_codegen.dependence import READ, WORLD, Resource, resource, summarise
-from srcad_codegen.expressions import ZERO, Affine, Buffer, Index, Var, all_of, nonnegative
-from srcad_codegen.operations import C_TYPES, identity
+from srcad_codegen.expressions import ZERO, Affine, Apply, Buffer, Index, Var, all_of, nonnegative
+from srcad_codegen.operations import C_TYPES, identity, spell
 from srcad_codegen.printer import Printer
 from srcad_codegen.statements import (
     Alloc,
@@ -21,6 +21,7 @@ from srcad_codegen.statements import (
     Check,
     For,
     If,
+    Let,
     Release,
     Statement,
     Store,
@@ -29,6 +30,7 @@ from srcad_codegen.statements import (
 )
 
 FIRST_LANE, ANY_LANE = "written by the first lane", "written by any lane"
+_WRAPPING = ("add", "subtract", "multiply", "negative")
 
 
 class TeamPrinter(Printer):
@@ -69,7 +71,7 @@ class TeamPrinter(Printer):
             self.touch([statement], ANY_LANE)
             self.team_loop(nest_of(statement))
         elif isinstance(statement, Store):
-            self.touch([Store(_NOWHERE, (), statement.value)], FIRST_LANE)
+            self.touch([Let(Var(statement.value.dtype), statement.value)], FIRST_LANE)
             self.touch([Store(statement.buffer, statement.index, ZERO)], FIRST_LANE)
             super().statement(statement)
         else:
@@ -122,6 +124,14 @@ class TeamPrinter(Printer):
                     )
             else:
                 super().store(store)
+
+    def apply(self, expr: Apply) -> str:
+        template = spell(expr.op, expr.dtype)
+        if template and expr.op in _WRAPPING and expr.dtype in ("int32", "int64"):
+            # NVRTC has no -fwrapv, and only unsigned arithmetic is sure to wrap as NumPy's does.
+            operands = [f"(sr_uint){self.operand(operand)}" for operand in expr.operands]
+            return f"({C_TYPES[expr.dtype]})({template.format(*operands)})"
+        return super().apply(expr)
 
     def element(self, buffer: Buffer, index: Index) -> str:
         return self.packed.get((buffer, index)) or super().element(buffer, index)
@@ -255,6 +265,3 @@ class TeamPrinter(Printer):
         last = self.affine(buffer.shape[pack.axis] - at[pack.axis])
         last = f"{self.operand(inside)} ? {last} : 0" if others else last
         return f"{self.affine(-at[pack.axis])}, {last}"
-
-
-_NOWHERE = Buffer("bool", space="stack")

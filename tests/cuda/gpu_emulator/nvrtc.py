@@ -5,7 +5,7 @@ import functools
 import re
 
 ARCHITECTURES = ("sm_80", "sm_90")
-CUPY_OPTIONS = ["--std=c++17", "-default-device", "-ftz=true"]
+OPTIONS = ["--std=c++17", "--fmad=false", "-default-device", "-ftz=true"]  # ours, then CuPy's
 REPORT = re.compile(
     r"Compiling entry function '(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores"
     r".*?Used (\d+) registers",
@@ -40,7 +40,7 @@ def compile_kernels(source, architecture="sm_90"):
     """What each kernel of `source` uses, by name. Raises NvrtcError with the compiler's log."""
     from cuda.bindings import nvrtc
 
-    options = [f"-arch={architecture}", "--ptxas-options=-v", *CUPY_OPTIONS]
+    options = [f"-arch={architecture}", "--ptxas-options=-v", *OPTIONS]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])

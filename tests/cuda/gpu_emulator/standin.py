@@ -136,7 +136,9 @@ def solve_triangular(a, b, trans=0, lower=False):
 
 
 def _special(name):
-    return on_device(lambda *args: getattr(importlib.import_module("scipy.special"), name)(*args), name)
+    return on_device(
+        lambda *args: getattr(importlib.import_module("scipy.special"), name)(*args), name
+    )
 
 
 MODULES = {}

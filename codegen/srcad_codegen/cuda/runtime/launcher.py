@@ -18,7 +18,8 @@ BLOCKS_PER_PROCESSOR = 32  # a few waves, so that the last one matters little
 SMALL_WORK = 1 << 13  # iterations that one block gets through in about the time of a launch
 SHARED_BYTES = 24 << 10  # for row temporaries; more would leave few blocks on a processor
 SCRATCH_BYTES = 256 << 20  # for partial results, or for row temporaries that do not fit there
-OPTIONS = ("--fmad=false",)  # a value must come out the same wherever it is recomputed
+# With fused multiply-adds, a value might differ from itself where it is recomputed.
+OPTIONS = ("--std=c++17", "--fmad=false")
 
 
 @functools.cache
@@ -109,7 +110,6 @@ class Call:
         self.stage.finish()
 
     def fail(self, site: int, *numbers: int) -> NoReturn:
-        self.check()
         raise self.module.explain(site, (*numbers, 0, 0, 0)[:3], None)
 
     def receive(self, site: int, value: Any, type_: Type, boxed: bool = False) -> Any:
@@ -122,7 +122,6 @@ class Call:
         try:
             return self.module.callbacks[number](*arguments) or ()
         except Exception as error:
-            self.check()  # an earlier failure comes first, and may be the cause
             explained = self.module.explain(site, (0, 0, 0), error)
             if explained is error:
                 raise
@@ -178,4 +177,10 @@ class Module:
         if len(devices) > 1:
             raise ValueError(f"the arguments are on different devices: {sorted(devices)}")
         with cupy.cuda.Device(devices.pop() if devices else None) as device:
-            return tuple(map(plain, self.program(Call(self, device.id), *inputs)))
+            call = Call(self, device.id)
+            try:
+                return tuple(map(plain, self.program(call, *inputs)))
+            except Exception:
+                if call.snapshot is None:
+                    call.check()  # the host ran ahead, so a kernel's failure may be the cause
+                raise

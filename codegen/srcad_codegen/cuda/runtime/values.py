@@ -163,10 +163,11 @@ class Shadows:
         return cupy.ndarray(array.shape, array.dtype, start, array.strides)
 
     def of_list(self, items: Any) -> Any:
-        empty: Any = Numbers(items.dtype) if isinstance(items, Numbers) else []
-        twin = self.twins.setdefault(id(items), (items, empty))[1]
-        resize(twin, max(len(twin), len(items)))
-        return twin
+        if id(items) not in self.twins:
+            twin: Any = Numbers(items.dtype) if isinstance(items, Numbers) else []
+            resize(twin, len(items))
+            self.twins[id(items)] = items, twin
+        return self.twins[id(items)][1]
 
 
 def checked(function: Callable[..., Any]) -> Callable[..., Any]:
