@@ -16,6 +16,7 @@ FACTORS = scipy.sparse.linalg.splu(SQUARE)
 KNOTS, BETWEEN = np.array([-1.0, -0.6, 0.0, 0.3, 1.0]), np.array([-1.2, -0.3, 0.1, 0.8])
 SPLINES = (
     interpolate.CubicSpline(KNOTS, np.stack([KNOTS**4, np.exp(KNOTS)], 1)),
+    interpolate.BPoly([[1.0], [2.0], [0.5]], [-1.0, 1.0]),
     interpolate.make_interp_spline(KNOTS, np.sin(KNOTS)),
     interpolate.UnivariateSpline(KNOTS, np.exp(KNOTS), s=0),
     interpolate.interp1d(KNOTS, KNOTS**2, fill_value="extrapolate"),
@@ -67,7 +68,15 @@ def cubic_residual(x, p):
 GRID = interpolate.RegularGridInterpolator((KNOTS, KNOTS), np.cos(np.arange(25.0)).reshape(5, 5))
 
 
+FORMATS = sparse.coo_array, sparse.coo_matrix, sparse.csr_matrix, sparse.csc_matrix
+
 SAMPLES = [
+    Sample(
+        lambda x: [make((x, ([0, 1], [1, 1]))).transpose() @ x for make in FORMATS],
+        normal(2),
+        dtypes=DOUBLE,
+    ),
+    Sample(lambda x, k: signal.oaconvolve(x, k), normal(5), normal(2), dtypes=DOUBLE),
     Sample(lambda x: (GRID(x), GRID((x[0], 0.5))), normal(3, 2), dtypes=DOUBLE),
     Sample(
         lambda x, p: [

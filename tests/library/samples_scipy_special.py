@@ -109,6 +109,12 @@ DISTRIBUTIONS = [
 ]
 
 SAMPLES = [
+    Sample(
+        lambda x, a: (stats.dirichlet.pdf(x / x.sum(), a), stats.multivariate_t.pdf(x, a)),
+        positive(2),
+        positive(2),
+        dtypes=DOUBLE,
+    ),
     Sample(lambda x: each("airy fresnel sici", x), positive(3)),
     Sample(
         lambda x: each("spherical_jn spherical_yn", np.arange(3), 1 + x), positive(3), dtypes=DOUBLE

@@ -34,9 +34,6 @@ _attribute("ndim", lambda x: x.ndim)
 _attribute("dtype", lambda x: x.dtype)
 _attribute("size", arrays.size)
 _attribute("itemsize", lambda x: x.dtype.itemsize)
-_attribute("T", lambda x: transpose(x))
-_attribute("real", lambda x: real(x))
-_attribute("imag", lambda x: imag(x))
 
 
 @intrinsic(np.real)
@@ -49,6 +46,10 @@ def real(val: Any) -> Value:
 def imag(val: Any) -> Value:
     z = arrays.operand(val)
     return _part(z, ops.apply("imag", z)) if z.dtype.kind == "c" else ops.zeros_like(z)
+
+
+_attribute("real", real)
+_attribute("imag", imag)
 
 
 def _part(z: Value, part: Value) -> Value:
@@ -123,7 +124,7 @@ def astype(
     value, target = as_value(x), as_dtype(dtype)
     if not np.can_cast(value.dtype, target, casting):
         raise TypeError(
-            f"Cannot cast array data from {value.dtype} to {target} according to the rule '{casting}'"
+            f"Cannot cast array data from {value.dtype} to {target} by the rule '{casting}'"
         )
     return (
         array(value, target, copy=copy, order=order) if value.is_array else ops.cast(value, target)
@@ -197,7 +198,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Value:
 
 
 @intrinsic()
-def iota(count: Any) -> Value:
+def iota(count: Any) -> Any:
     """`np.arange` of one integer."""
     return ops.arange(ops.apply("maximum", arrays.integer(count), 0))
 
@@ -229,6 +230,9 @@ def transpose(a: Any, axes: Any = None) -> Value:
         return ops.transpose(x, range(x.ndim)[::-1])
     order = specialising.static(tuple(iteration.unpack(axes)), "the order of the axes")
     return ops.transpose(x, [arrays.axis_index(axis, x.ndim) for axis in order])
+
+
+_attribute("T", transpose)
 
 
 @method(np.ndarray, "transpose", native=True)
@@ -263,7 +267,7 @@ def _resolved(k: int, wanted: list[Value], x: Value) -> Value:
                 extent >= 0, UnsupportedError, "an extent of -1 must be written as a constant"
             )
         return extent
-    others = functools.reduce(Value.__mul__, wanted[:k] + wanted[k + 1 :], Const(1))
+    others = functools.reduce(Value.__mul__, wanted[:k] + wanted[k + 1 :], as_value(1))
     ops.require(
         ops.apply("not_equal", others, 0),
         ValueError,
@@ -307,7 +311,7 @@ def flatten(a: Any, order: str = "C") -> Value:
 
 
 @intrinsic()
-def join(parts: Any, axis: Any) -> Value:
+def join(parts: Any, axis: Any) -> Any:
     """`np.concatenate` of a fixed number of arrays."""
     values = [arrays.operand(part) for part in iteration.unpack(parts)]
     if not values or not values[0].ndim:
@@ -324,14 +328,14 @@ def has_fixed_length(sequence: Any) -> bool:
 
 
 @intrinsic()
-def choose_where(condition: Any, x: Any, y: Any) -> Value:
+def choose_where(condition: Any, x: Any, y: Any) -> Any:
     """`np.where` with three arguments, but giving a NumPy scalar where all are scalars."""
     truth = ops.cast(arrays.operand(condition), np.dtype(bool))
     return arrays.strong(ops.where(truth, arrays.operand(x), arrays.operand(y)))
 
 
 @intrinsic()
-def reduce(kind: str, a: Any, axis: Any = None, keepdims: Any = False) -> Value:
+def reduce(kind: str, a: Any, axis: Any = None, keepdims: Any = False) -> Any:
     """A sum, prod, max, min, any, all, or (over one axis) argmax or argmin."""
     x = arrays.array(a)
     axes = specialising.static(axis, "`axis`")
@@ -344,7 +348,7 @@ def reduce(kind: str, a: Any, axis: Any = None, keepdims: Any = False) -> Value:
 
 
 @intrinsic()
-def accumulate(kind: str, a: Value, axis: Any) -> Value:
+def accumulate(kind: str, a: Value, axis: Any) -> Any:
     """A running sum or prod, in the dtype of `a`."""
     return ops.cumulative(kind, a, arrays.axis_index(specialising.static(axis, "`axis`"), a.ndim))
 
@@ -365,5 +369,5 @@ def into(out: Any, result: Any) -> Any:
 
 
 @intrinsic()
-def add_at(a: Value, indices: Any, b: Any) -> None:
+def add_at(a: Any, indices: Any, b: Any) -> None:
     indexing.write(a, indices, b, add=True)

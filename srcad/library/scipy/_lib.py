@@ -7,15 +7,17 @@ SciPy's interface, so each is registered only if this version has it.
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from srcad.frontend.registry import F
 from srcad.library.numpy.inspection import inexact
 from srcad.library.tools import implements
 
 
-def _stands_for(module: str, name: str) -> Any:
+def _stands_for(module: str, name: str) -> Callable[[F], F]:
     helper = getattr(sys.modules.get(f"scipy._lib.{module}"), name, None)
     return implements(*filter(None, [helper]))
 

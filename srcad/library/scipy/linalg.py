@@ -329,8 +329,8 @@ def svd(
 ) -> Any:
     if lapack_driver != "gesdd" and compute_uv:
         refuse("cannot differentiate the vectors that this driver gives", "Use 'gesdd'.")
-    result = np.linalg.svd(finite(a, check_finite), full_matrices, compute_uv)
-    return tuple(result) if compute_uv else result
+    a = finite(a, check_finite)
+    return tuple(np.linalg.svd(a, full_matrices)) if compute_uv else np.linalg.svdvals(a)
 
 
 @implements(scipy.linalg.svdvals)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from srcad.library.python.numbers import constant
 from srcad.library.scipy.special_ufuncs import HURWITZ_ZETA
 from srcad.library.tools import add_rule, host, implements, intrinsic, is_native, refuse, static
 
+Formula = Callable[..., Any]
 _LARGEST_EXPONENT = 80.0  # whose exponential is finite in single precision too
 
 
@@ -38,7 +40,7 @@ def _primitive(ufunc: Any, *args: Any) -> Any:
     return ufuncs.call_ufunc(ufunc, *args)
 
 
-def _composed(ufunc: Any) -> Any:
+def _composed(ufunc: Any) -> Callable[[Formula], Formula]:
     """Implement a ufunc by a formula in real operands of one dtype."""
 
     def declare(formula: Any) -> Any:
@@ -71,9 +73,8 @@ def log_expit(x: Any) -> Any:
     return -np.logaddexp(0.0, -x)
 
 
-@implements(special.softplus)
-def softplus(x: Any) -> Any:
-    return np.logaddexp(0, x)
+if hasattr(special, "softplus"):  # from SciPy 1.15
+    implements(special.softplus)(lambda x: np.logaddexp(0, x))
 
 
 @_composed(special.ndtr)
