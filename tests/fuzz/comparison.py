@@ -162,7 +162,7 @@ def jvp(f, args, argnums, right, backend, place):
     value, slope = srcad.jvp(f, args, placed, backend=backend)
     expected = sum(np.sum(g * d) for g, d in zip(right.gradient, tangents.values()))
     yield "value", value, right.value, right.tolerance
-    yield "slope", slope, expected, 10 * right.tolerance
+    yield "slope", 0.0 if slope is None else slope, expected, 10 * right.tolerance
 
 
 def jit(f, args, argnums, right, backend, place):

@@ -438,4 +438,4 @@ def indented(lines):
 
 def programs():
     """The Hypothesis strategy: the text of a module that defines `f`."""
-    return strategies.randoms(use_true_random=False).map(lambda r: Generator(r).program())
+    return strategies.randoms(use_true_random=True).map(lambda r: Generator(r).program())

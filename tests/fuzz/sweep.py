@@ -40,19 +40,27 @@ def outcome(source, seed, backend, modes):
     return "agreed", "", ""
 
 
+def default_modes(seed):
+    """Always the gradient, and for one program in four another transformation."""
+    turn = seed % 13  # a period that shares no factor with those that pick the arguments
+    return ["grad", MODES[turn]] if 0 < turn < len(MODES) else ["grad"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=int, default=1000, help="how many to compare")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--backend", default="numpy", choices=["numpy", "c", "cuda"])
-    parser.add_argument("--modes", nargs="+", choices=MODES, help="default: grad and one other")
+    parser.add_argument(
+        "--modes", nargs="+", choices=MODES, help="default: grad, and at times another"
+    )
     parser.add_argument("--reduce", type=int, default=3, help="how many failures to reduce")
     options = parser.parse_args()
 
     counts, reported, seed = collections.Counter(), set(), options.first
     while counts.total() - counts["unsuitable"] < options.programs:
         source = Generator(random.Random(seed)).program()
-        modes = options.modes or ["grad", MODES[1 + seed // 36 % 3]]
+        modes = options.modes or default_modes(seed)
         trial = seed, options.backend, modes
         kind, fault, _ = outcome(source, *trial)
         counts[kind] += 1

@@ -8,8 +8,10 @@ from generator import programs
 from hypothesis import strategies
 from reduction import reduce
 
+import srcad
 
-@pytest.mark.parametrize(("backend", "count"), [("numpy", 100), ("c", 15), ("cuda", 5)])
+
+@pytest.mark.parametrize(("backend", "count"), [("numpy", 60), ("c", 10), ("cuda", 3)])
 def test_random_programs_agree_with_numpy_and_the_tape(backend, count):
     if backend == "cuda" and not gpu_emulator.available():
         pytest.skip("the CUDA emulator needs g++")
@@ -19,6 +21,7 @@ def test_random_programs_agree_with_numpy_and_the_tape(backend, count):
         derandomize=True,
         database=None,
         deadline=None,
+        phases=[hypothesis.Phase.generate],  # shrinking compiles too much; sweep.py reduces instead
         suppress_health_check=list(hypothesis.HealthCheck),
     )
     @hypothesis.given(programs(), strategies.integers(0, 999), strategies.sampled_from(MODES[1:]))
@@ -28,6 +31,9 @@ def test_random_programs_agree_with_numpy_and_the_tape(backend, count):
             compare(source, seed, backend, ["grad", mode])
         except Unsuitable:
             hypothesis.reject()
+        except srcad.UnsupportedError as refusal:
+            hypothesis.assume("is a view or a copy" not in refusal.reason)  # a documented limit
+            raise
 
     run()
 

@@ -1,0 +1,33 @@
+"""Faults that the generator and the checker have found, reduced."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import srcad
+
+pytestmark = pytest.mark.parametrize("backend", ["numpy", "c"])
+
+
+def test_a_host_call_inside_an_expression_keeps_its_shape(backend):
+    def f(s, c):
+        return s * np.median(np.unique(c[:-1]))
+
+    value, slope = srcad.value_and_grad(f, backend=backend)(2.0, np.arange(6.0))
+    assert_array_equal([value, slope], [4.0, 2.0], strict=True)
+
+
+def test_a_mask_on_a_reversed_view(backend):
+    def f(x):
+        return x[:0:-1][x[:0:-1] < 2.5].sum()
+
+    assert_array_equal(srcad.grad(f, backend=backend)(np.arange(6.0)), [0, 1, 1, 0, 0, 0])
+
+
+def test_compiling_draws_nothing_from_the_global_generator(backend):
+    def f(x):
+        return np.sum(x * np.random.normal(size=2))
+
+    np.random.seed(0)
+    expected = np.random.RandomState(0).normal(size=2)
+    assert_array_equal(srcad.grad(f, backend=backend)(np.ones(2)), expected)
