@@ -20,8 +20,8 @@ lint: .venv/dev/ready
 	$(DEV)/mypy
 
 fuzz: .venv/dev/ready
-	$(DEV)/python tests/fuzz/sweep.py --programs 5000 --backends numpy
-	$(DEV)/python tests/fuzz/sweep.py --programs 1000 --backends c
+	$(DEV)/python tests/fuzz/sweep.py --programs 5000 --backend numpy
+	$(DEV)/python tests/fuzz/sweep.py --programs 1000 --backend c
 
 sanitize: .venv/dev/ready
 	$(DEV)/python tests/runtime/sanitize.py
