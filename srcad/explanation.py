@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import inspect
+import keyword
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -142,13 +143,15 @@ def source(dispatcher: Dispatcher, args: Args, kwargs: Kwargs, target: str) -> s
         traced = dispatcher.trace(args, kwargs, target)
         if target != "numpy":
             return program_for(target, traced).source  # type: ignore[no-any-return]
-        names = _argument_names(args[0], dispatcher.kind, len(args) - 1)
+        positional = _argument_names(args[0], dispatcher.kind, len(args) - 1)
+        names: dict[int | str, str] = dict(enumerate(positional, 1))
+        names |= {key: _safe_name(key, f"keyword_{k}") for k, key in enumerate(kwargs)}
         inputs = [
             lambda objects, step=step: _spelled(step, names, objects)
             for step in traced.signature.inputs
         ]
         interface = emit.Interface(
-            [*names, *kwargs],
+            list(names.values()),
             inputs,
             lambda texts, objects: result_text(traced.result, texts, objects),
         )
@@ -164,11 +167,16 @@ def _argument_names(function: Any, kind: str, count: int) -> list[str]:
         ]
     if kind == "hvp":
         names.insert(1, "direction")
-    names = [f"{name}_" if emit.is_reserved(name) else name for name in names]
+    names = [_safe_name(name, f"{name}_") for name in names]
     return [*names, *(f"argument_{k}" for k in range(len(names), count))][:count]
 
 
-def _spelled(step: Step, names: list[str], objects: Objects) -> str:
+def _safe_name(name: str, otherwise: str) -> str:
+    usable = name.isidentifier() and not keyword.iskeyword(name) and not emit.is_reserved(name)
+    return name if usable else otherwise
+
+
+def _spelled(step: Step, names: dict[int | str, str], objects: Objects) -> str:
     """An input as an expression over the parameters. What is captured is written out."""
     if not step.is_argument:
         value = step.example
@@ -178,7 +186,7 @@ def _spelled(step: Step, names: list[str], objects: Objects) -> str:
         return objects.spell(value)
     assert step.parent is not None
     if step.parent.parent is None:
-        return str(names[step.key - 1]) if step.parent.fetch == "args" else str(step.key)
+        return names[step.key]
     parent = _spelled(step.parent, names, objects)
     if step.fetch == "item":
         return f"{parent}[{objects.spell(step.key)}]"

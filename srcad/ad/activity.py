@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from srcad.errors import UnsupportedError
 from srcad.ir.nodes import Const, Op, Value, free_values
 from srcad.ir.storage import Storage, is_memory
-from srcad.ir.types import Opaque, is_inexact
+from srcad.ir.types import ListOf, Opaque, is_inexact
 from srcad.ops import Loop
 from srcad.ops.elementwise import Elementwise
 
@@ -173,7 +173,7 @@ def _is_extreme(op: Op) -> bool:
 def _carries_derivative(value: Value) -> bool:
     """Objects count, so that a number smuggled through one is noticed."""
     type_ = value.type
-    while hasattr(type_, "element"):
+    while isinstance(type_, ListOf):
         type_ = type_.element
     return is_inexact(type_) or isinstance(type_, Opaque)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 import keyword
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import astor
@@ -47,7 +48,7 @@ class Writer:
 
     def name(self, value: Value, preferred: str = "") -> str:
         """Give `value` a variable that holds nothing live."""
-        hint = preferred or value.name
+        hint = unicodedata.normalize("NFKC", preferred or value.name)  # as Python reads names
         stem = hint if hint.isidentifier() and not keyword.iskeyword(hint) else "t"
         names = itertools.chain([stem], (f"{stem}_{k}" for k in itertools.count(1)))
         name = next(name for name in names if self._is_free(name))

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import operator
 import types
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +20,7 @@ from srcad.errors import UnsupportedError
 from srcad.frontend import attributes, calls, effects, growing, outside, specialising
 from srcad.frontend.reifying import Build, map_recipe, recipe, values_in
 from srcad.frontend.trace import Raised, fail, refuse, trace
+from srcad.frontend.trials import try_call
 from srcad.frontend.values import (
     Bound,
     Closure,
@@ -36,10 +36,9 @@ from srcad.frontend.values import (
 )
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
-from srcad.ir.types import INT, OBJECT, PYTHON_TYPES, Array, Scalar, Type, is_inexact, scalar_type
+from srcad.ir.types import INT, OBJECT, Array, Scalar, Type, is_inexact
 from srcad.ops.calls import Effect
 
-_LARGEST_LITERAL = 64  # entries of an array that is computed once, while compiling
 _FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
 _HANDED_OVER = Poison(
     "cannot tell what opaque code has done to this object, of which it was given a copy",
@@ -132,35 +131,31 @@ def refusal_for(function: Any) -> UnsupportedError:
 def call_unknown(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """A callable that is neither the user's Python nor in the library."""
     real = calls.real_function(function)
-    if (
-        real in (eval, exec, locals, globals, vars, breakpoint)
-        if isinstance(real, types.BuiltinFunctionType)
-        else False
-    ):
+    if any(real is hider for hider in (eval, exec, locals, globals, breakpoint)):
         refuse(f"cannot see what `{real.__name__}` reads and writes", "Write the code out.")
-    if outside.package_of(real) in _FOLLOWED and not isinstance(function, Bound):
-        args = [typed(arg) for arg in args]
-        if holds_code(args) and str(real.__module__).startswith("numpy.polynomial"):
-            result, followed = calls.follow_foreign(real, args, kwargs)  # a helper of all families
-            if followed:
-                return result
-        plan = recipe((tuple(args), tuple(kwargs.values())))
-        if (
-            any(is_inexact(value.type) for value in values_in(plan))
-            and _effect(function, args, kwargs) == "pure"
-        ):
-            example = _probe(real, plan, kwargs)
-            if (
-                example is None
-                or "float" in str(support.describe(example))
-                or "complex" in str(support.describe(example))
-            ):
-                result, followed = calls.follow_foreign(real, args, kwargs)
-                if followed:
-                    return result
-        if effects.is_internal(real) and any(value.is_array for value in values_in(plan)):
-            return call_back(function, args, kwargs, effect="opaque")
-    return call_back(function, args, kwargs)
+    if outside.package_of(real) not in _FOLLOWED or isinstance(function, Bound):
+        return call_back(function, args, kwargs)
+    args = [typed(arg) for arg in args]
+    if _may_need_derivative(function, args, kwargs):
+        result, followed = calls.follow_foreign(real, args, kwargs)
+        if followed:
+            return result
+    gets_arrays = any(v.is_array for v in values_in(recipe((tuple(args), tuple(kwargs.values())))))
+    unchecked = effects.is_internal(real) and gets_arrays
+    return call_back(function, args, kwargs, effect="opaque" if unchecked else None)
+
+
+def _may_need_derivative(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether a function of NumPy's or SciPy's is worth following into its source."""
+    real = calls.real_function(function)
+    if holds_code(args) and str(real.__module__).startswith("numpy.polynomial"):
+        return True  # a helper that all the families share
+    plan = recipe((tuple(args), tuple(kwargs.values())))
+    gets_floats = any(is_inexact(value.type) for value in values_in(plan))
+    if not gets_floats or _effect(function, args, kwargs) != "pure":
+        return False
+    trial = try_call(real, plan, kwargs)
+    return trial is None or trial.has_floats
 
 
 def _effect(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Effect:
@@ -186,9 +181,9 @@ def call_back(
     rebuilt: list[Ref] = []
     callee, plan = recipe(function, rebuilt), recipe((tuple(args), tuple(kwargs.values())), rebuilt)
     operands = list(values_in((callee, plan)))
-    example = _probe(callee, plan, kwargs) if effects.can_probe(function, effect) else None
-    if effect == "pure" and example is not None and not operands and _is_small(example):
-        return lift_result(example)
+    trial = try_call(callee, plan, kwargs) if effects.can_probe(function, effect) else None
+    if effect == "pure" and trial is not None and not operands and trial.is_small:
+        return lift_result(trial.result)
     positional, named = _realised(plan)
     if effect == "ordered":  # it may keep what it is given
         positional, named = map_recipe((positional, named), _snapshot, Build)
@@ -199,10 +194,9 @@ def call_back(
         trace.heap.update(dict.fromkeys(rebuilt, _HANDED_OVER))
     op.attrs["site"] = specialising.new_site("type")
     given = [value for value in operands if value.is_array]
-    if example is not None:
-        return _expected(
-            op.result, example, given if trace.lifted["probe was a view"] else [], name_of(function)
-        )
+    if trial is not None:
+        bases = given if trial.gave_view else []
+        return _expected(op.result, trial.result, bases, name_of(function))
     stand_in = effects.stand_in_for_result(calls.real_function(function))
     if stand_in is not None:
         trace.examples[op.result] = stand_in
@@ -213,62 +207,6 @@ def call_back(
 
 def _snapshot(leaf: Any) -> Any:
     return ops.copy(leaf) if isinstance(leaf, Value) and leaf.is_array else leaf
-
-
-def _is_small(example: Any) -> bool:
-    if isinstance(example, tuple | list):
-        return len(example) <= _LARGEST_LITERAL and all(map(_is_small, example))
-    if isinstance(example, np.ndarray):
-        return example.size <= _LARGEST_LITERAL and example.dtype.kind in "biufc"
-    return scalar_type(example) is not None or isinstance(
-        example, str | bytes | np.dtype | type | np.finfo | np.iinfo | slice
-    )
-
-
-def _probe(callee: Any, plan: Any, kwargs: Mapping[str, Any]) -> Any:
-    """What the call gives for made-up arguments of the right types; None if none are accepted."""
-    for extent, number in ((3, 2), (2, 1), (1, 0)):
-        with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")
-            return _trial(callee, plan, kwargs, extent, number)
-    return None
-
-
-def _trial(callee: Any, plan: Any, kwargs: Mapping[str, Any], extent: int, number: int) -> Any:
-    given: list[Any] = []
-
-    def example(leaf: Any) -> Any:
-        given.append(_example(leaf, extent, number))
-        return given[-1]
-
-    function, (positional, named) = map_recipe((callee, plan), example, lambda f, parts: f(*parts))
-    result = function(*positional, **dict(zip(kwargs, named)))
-    trace.lifted["probe was a view"] = any(
-        isinstance(a, np.ndarray) and isinstance(r, np.ndarray) and np.may_share_memory(a, r)
-        for a in given
-        for r in (result if isinstance(result, tuple | list) else [result])
-    )
-    return result
-
-
-def _example(leaf: Any, extent: int, number: int) -> Any:
-    if isinstance(leaf, Const):
-        return effects.harmless_twin(leaf.value)
-    if not isinstance(leaf, Value):
-        return leaf
-    if leaf.type == OBJECT:
-        return effects.harmless_twin(
-            trace.inputs[leaf].example if leaf in trace.inputs else trace.examples[leaf]
-        )
-    if not leaf.is_array:
-        scalar = 0.5 if is_inexact(leaf.type) else number
-        return PYTHON_TYPES[leaf.dtype.kind](scalar) if leaf.is_weak else leaf.dtype.type(scalar)
-    shape = [extent if n is None else n for n in leaf.dims]
-    ramp = np.arange(1, np.prod(shape, dtype=int) + 1).reshape(shape)
-    if not is_inexact(leaf.type):
-        return np.array((ramp - 1) % (number + 1), leaf.dtype)
-    square = len(shape) > 1 and shape[-1] == shape[-2]
-    return np.array(ramp / max(ramp.sum(), 1) + (np.eye(shape[-1]) if square else 0), leaf.dtype)
 
 
 def _expected(result: Value, example: Any, bases: Sequence[Value], name: str) -> Any:

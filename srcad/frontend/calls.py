@@ -216,7 +216,7 @@ def _call_intrinsic(intrinsic: Intrinsic, args: Sequence[Any], kwargs: Mapping[s
 
 def _follow_or_call_back(function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """What cannot be followed can still be called, as long as it needs no derivative."""
-    if not function.is_real or outside.is_platform(function.function) or custom.is_entry(function):
+    if not function.is_real or outside.is_platform(function.function) or function is trace.entry:
         return follow(function, args, kwargs)
     result, refusal = flow.attempt(lambda: follow(function, args, kwargs), UnsupportedError)
     if refusal is None:

@@ -13,16 +13,11 @@ from srcad.frontend.registry import CustomRule
 from srcad.frontend.trace import Exit, Raised, refuse, trace
 from srcad.frontend.values import Closure, is_list, is_numeric, plain
 from srcad.ir import builder
-from srcad.ir.nodes import Op, Value, as_value
+from srcad.ir.nodes import Block, Op, Value, as_value
 from srcad.ir.storage import Storage
 from srcad.ir.types import is_inexact
 from srcad.ops import control
 from srcad.passes.aliasing import settle_views
-
-
-def is_entry(function: Closure) -> bool:
-    """Whether a transformation is calling it directly, so that it has to be followed."""
-    return trace.lifted.get("entry") is function
 
 
 def rule_for(function: Any) -> CustomRule | None:
@@ -62,7 +57,7 @@ def call_with_rule(
             primal.results = [ops.copy(value, "K") for value in outputs]
         except Raised as raised:
             failure = raised
-    _refuse_writes(primal, callbacks.name_of(function))
+    _make_pure(primal, callbacks.name_of(function))
     if failure is not None:
         builder.emit(control.CUSTOM, inputs, [], [primal], rule=None)
         raise failure
@@ -91,13 +86,14 @@ def _by_position(
     return ordered, rest
 
 
-def _refuse_writes(primal: Any, name: str) -> None:
-    """An opaque function with a rule is taken at its word that it only computes its result."""
+def _make_pure(primal: Block, name: str) -> None:
+    """A function with a rule may only compute its result, so opaque code in it gets copies."""
     for op in primal.walk():
         if op.name == "call" and op.attrs["effect"] == "opaque":
             op.attrs["effect"] = "ordered"
             with builder.building() as copies:
                 op.args = [ops.copy(arg, "K") for arg in op.args]
+            assert op.block is not None
             op.block.insert(op.block.ops.index(op), copies.ops)
     settle_views(primal)
     storage = Storage.of(primal)

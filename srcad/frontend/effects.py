@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 import io
 import random
@@ -178,20 +177,10 @@ def can_probe(function: Any, effect: Effect) -> bool:
     )
 
 
-def harmless_twin(value: Any) -> Any:
-    """For a probe: the object itself, unless using it would draw from the user's generator."""
-    owner = getattr(value, "__self__", None)
-    if isinstance(owner, _GENERATORS):
-        return getattr(copy.deepcopy(owner), value.__name__)
-    return copy.deepcopy(value) if isinstance(value, _GENERATORS) else value
-
-
 def stand_in_for_result(function: Any) -> Any:
     """An object like the one that `function` returns, if its class is certain."""
-    if function in (np.random.default_rng, np.random.Generator) if callable(function) else False:
-        return np.random.default_rng(0)
-    if function in (np.random.RandomState, random.Random) if callable(function) else False:
-        return function(0)
+    if any(function is seeder for seeder in _SEEDERS):
+        return np.random.default_rng(0) if function is np.random.Generator else function(0)
     if isinstance(function, type) and outside.package_of(function) in REPORTING_PACKAGES:
         return type(function.__name__, (_Reporter,), {"__module__": function.__module__})()
     if getattr(function, "__name__", "") == "getLogger":

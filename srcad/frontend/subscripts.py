@@ -92,7 +92,7 @@ def _entry(mapping: Ref, key: Any) -> Any:
         factory = (
             outside.lift(outside.attribute(origin, "default_factory"))
             if origin
-            else trace.lifted["factory", mapping]
+            else trace.factories[mapping]
         )
         with trace.within(("key", key)):
             attributes.set_field(mapping, key, entry := calls.call(factory, []))

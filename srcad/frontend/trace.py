@@ -93,6 +93,8 @@ class Trace(threading.local):
         self.learning_sites: list[Site] = []
         self.frozen: dict[Ref, frozenset[Site]] = {}  # records of dynamic lists, by their makers
         self.promoted_integer = False
+        self.entry: Any = None  # the function that a transformation is about to call
+        self.factories: dict[Ref, Any] = {}  # of the defaultdicts that the function makes
         self.appended: set[Ref] = set()
         self.handled: tuple[type[BaseException], ...] = ()
         self.last_return = builder.cursor.position

@@ -126,7 +126,7 @@ def _entry(function: Any) -> Any:
     inner = function
     while isinstance(inner, Bound):
         inner = inner.function
-    trace.lifted["entry"] = inner
+    trace.entry = inner
     return function
 
 

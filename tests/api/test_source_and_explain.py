@@ -38,6 +38,21 @@ def test_adjoint_runs_as_it_is():
     assert_allclose(namespace["f_grad"]({"w": X}, 2 * X, "cubic")["w"], 8 * WEIGHTS * X**3)
 
 
+def test_keys_and_keywords_never_become_code(backend):
+    def f(x, **options):
+        state = {"\N{LATIN SMALL LIGATURE FI}": x * 2.0, "a\nimport b": x * 3.0}
+        fi = x * options["k): pass #"]
+        for key in state:
+            state[key] = np.sin(state[key])
+        return np.sum(fi * sum(state.values()))
+
+    g, options = srcad.value_and_grad(f, backend=backend), {"k): pass #": 5.0}
+    assert_allclose(g(X, **options)[0], f(X, **options))
+    namespace = {}
+    exec(g.source(X, **options), namespace)
+    assert_allclose(namespace["f_value_and_grad"](X, 5.0)[0], f(X, **options))
+
+
 def test_native_source_needs_no_compiler(monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
     g = srcad.grad(recur)

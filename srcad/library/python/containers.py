@@ -296,7 +296,7 @@ def ordered_dict(source: Any = (), /, **named: Any) -> Ref:
 @intrinsic(collections.defaultdict)
 def default_dict(factory: Any, source: Any = (), /, **named: Any) -> Ref:
     made = trace.new(collections.defaultdict, _entries(source, named))
-    trace.lifted["factory", made] = factory
+    trace.factories[made] = factory
     return made
 
 
