@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 __all__ = ["BACKEND", "FORMAT_VERSION", "SOURCE_HASH", "grad", "value_and_grad"]
 
 FORMAT_VERSION = 1
-SOURCE_HASH = "0ed84cfc29dad2cabaac067fbb8f43d99dd48fefb1041fff2cd72ec682ff3417"
+SOURCE_HASH = "77c8b79b4303d24a3767b145c02189d728e0e44229ee6bd480257fd6b6f97da1"
 
 
 def value_and_grad(
@@ -63,8 +63,8 @@ def _run_numpy(terms, times, observed):
     d_signal = unbroadcast(1.0 / np.float64(t_4) * (2 * t_2), (t,))
     # model.py:14  for amplitude, log_rate in terms:
     d_terms = np.zeros((t_1, 2))
-    for i in reversed(range(t_1)):
-        t = terms[i]
+    for step in reversed(range(t_1)):
+        t = terms[step]
         log_rate = t[1]
         # model.py:15  signal += amplitude * np.exp(-np.exp(log_rate) * times)
         t_1 = np.exp(log_rate)
@@ -75,7 +75,7 @@ def _run_numpy(terms, times, observed):
         d_amplitude = (d_signal * t_2).sum()
         d_log_rate = -masked_multiply(d_signal * amplitude * t_2, times).sum() * t_1
         # model.py:14  for amplitude, log_rate in terms:
-        t = d_terms[i]
+        t = d_terms[step]
         t[1] += d_log_rate
         t[0] += d_amplitude
     return t_3, d_terms
@@ -84,9 +84,9 @@ def _run_numpy(terms, times, observed):
 def masked_multiply(seed: Any, factor: Any) -> Any:
     """`seed * factor`, but zero where `seed` is: a discarded NaN or infinity stays discarded."""
     product = seed * factor
-    if not isinstance(product, np.ndarray):
-        return np.result_type(product).type(product if seed != 0 else 0)
-    if np.isnan(product).any():
+    if type(product) is not np.ndarray:
+        return product if seed else type(product)(0)
+    if (total := product.sum()) != total:
         np.copyto(product, 0, where=seed == 0)
     return product
 
