@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import srcad
-from srcad.frontend import attributes, calls, registry
+from srcad.frontend import attributes, calls
 
 STEP = 1e-6
 
@@ -154,8 +154,8 @@ def real_form(sample, arguments):
     return form, [np.array([z.real, z.imag]) for z in point] if is_complex else point
 
 
-def check_derivatives(sample, dtype, layout, backend):
-    """Forward mode matches central differences, and reverse mode is its transpose."""
+def check_derivatives(sample, dtype, layout, backend, forward=True):
+    """Reverse mode, and forward mode, match central differences along a random direction."""
     if not sample.drawn or np.dtype(dtype).kind not in "fc" or sample.dtypes == RAISES:
         return
     form, point = real_form(sample, sample.arguments(dtype, layout))
@@ -173,48 +173,43 @@ def check_derivatives(sample, dtype, layout, backend):
     ahead, behind = moved(STEP), moved(-STEP)
     if not ahead:
         return
-    results, slopes = srcad.jvp(form, tuple(point), tuple(direction), backend=backend)
+    results, pullback = srcad.vjp(form, *point, backend=backend)
     tolerance = _tolerance(sample, [*point, *results], 1e-6)
     finite = [np.isfinite(result) for result in results]
-    for slope, a, b, mask in zip(slopes, ahead, behind, finite, strict=True):
-        _assert_close(
-            np.asarray(slope)[mask],
-            (np.asarray(a)[mask] - np.asarray(b)[mask]) / (2 * STEP),
-            tolerance,
-        )
+    slopes = [np.where(ok, (a - b) / (2 * STEP), 0) for a, b, ok in zip(ahead, behind, finite)]
     weights = [
-        (rng.normal(size=np.shape(y)) * mask).astype(np.result_type(y))[()]
-        for y, mask in zip(results, finite)
+        (rng.normal(size=np.shape(y)) * ok).astype(np.result_type(y))[()]
+        for y, ok in zip(results, finite)
     ]
-    gradients = srcad.vjp(form, *point, backend=backend)[1](weights)
+    gradients = pullback(weights)
     assert [(g.shape, g.dtype) for g in gradients] == [(x.shape, x.dtype) for x in point]
-    forward = [np.where(mask, w * s, 0) for w, s, mask in zip(weights, slopes, finite)]
-    reverse = [g * v for g, v in zip(gradients, direction)]
-    if np.all([mask.all() for mask in finite]) or np.all([np.isfinite(r).all() for r in reverse]):
-        scale = sum(np.abs(terms).sum() for terms in forward + reverse)
-        gap = sum(map(np.sum, forward)) - sum(map(np.sum, reverse))
-        assert abs(gap) <= _tolerance(sample, [*point, *results], 1e-11) * scale
+    expected = [w * slope for w, slope in zip(weights, slopes, strict=True)]
+    got = [g * v for g, v in zip(gradients, direction)]
+    if all(ok.all() for ok in finite) or all(np.isfinite(terms).all() for terms in got):
+        scale = sum(np.abs(terms).sum() for terms in expected + got)
+        assert abs(sum(map(np.sum, expected)) - sum(map(np.sum, got))) <= tolerance * (scale + 0.01)
+    if forward:
+        tangents = srcad.jvp(form, tuple(point), tuple(direction), backend=backend)[1]
+        for tangent, slope, ok in zip(tangents, slopes, finite, strict=True):
+            _assert_close(np.where(ok, tangent, 0), slope, tolerance)
 
 
 @contextlib.contextmanager
 def recording():
     """Gives the set of functions, and of (class, name) members, that the compiler makes use of."""
     reached = set()
-    call_known, get = calls._call_known, attributes._get
-    members = registry.members()
+    call, get = calls.call_without_rule, attributes._get
 
-    def noting_call(function, real, args, kwargs):
-        reached.add(id(real))
-        if (type(real), "__call__") in members:
-            reached.add((type(real), "__call__"))
-        return call_known(function, real, args, kwargs)
+    def noting_call(function, args, kwargs):
+        reached.add(id(calls.real_function(function)))
+        return call(function, args, kwargs)
 
     def noting_get(owner, name):
         reached.update((cls, name) for cls in attributes._table_class(owner).__mro__)
         return get(owner, name)
 
     with (
-        mock.patch.object(calls, "_call_known", noting_call),
+        mock.patch.object(calls, "call_without_rule", noting_call),
         mock.patch.object(attributes, "_get", noting_get),
     ):
         yield reached

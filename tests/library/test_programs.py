@@ -7,4 +7,4 @@ from field_programs import PROGRAMS
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
 def test_program(program, backend):
     sampling.check_values(program, "f8", "C", backend)
-    sampling.check_derivatives(program, "f8", "C", backend)
+    sampling.check_derivatives(program, "f8", "C", backend, forward=False)

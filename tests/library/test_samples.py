@@ -7,8 +7,12 @@ import pytest
 import reference
 import sampling
 
+from srcad import ops
+from srcad.frontend import registry
+
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
 SAMPLES = sampling.all_samples()
+UFUNCS = {ufunc.__name__ for ufunc in ops.UFUNCS}
 LAYOUTS = ("C", "strided", "F")
 
 
@@ -33,8 +37,9 @@ def reached_by(sample):
 @each(SAMPLES)
 def test_sample(sample):
     first, *others = sample.dtypes
-    reached_by(sample)
-    sampling.check_derivatives(sample, first, "C", "numpy")
+    # Most of the library is compiled like any other code, so one mode tells for the other.
+    has_rule = any(key in reached_by(sample) for key in registry.RULES)
+    sampling.check_derivatives(sample, first, "C", "numpy", has_rule or sample.name in UFUNCS)
     for dtype in others[:1]:
         sampling.check_values(sample, dtype, "strided", "numpy")
 

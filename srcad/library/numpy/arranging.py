@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.axes import as_tuple, axes_of, axis_of, key_with, other_axes, upto
+from srcad.library.numpy.axes import as_tuple, axes_of, axis_of, is_one, key_with, other_axes, upto
 from srcad.library.tools import getter, implements, intrinsic, method, static
 
 
@@ -22,7 +22,7 @@ def expand_dims(a: Any, axis: Any) -> Any:
 def squeeze(a: Any, axis: Any = None) -> Any:
     a = np.asarray(a)
     if axis is None:
-        axis = tuple([k for k in upto(a.ndim) if static(a.shape[k] == 1, "the rank of the result")])
+        axis = tuple([k for k in upto(a.ndim) if is_one(a.shape[k])])
     axes = axes_of(axis, a.ndim)
     for k in axes:
         if a.shape[k] != 1:

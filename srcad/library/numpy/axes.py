@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from srcad.frontend import arrays, calls, iteration, specialising
+from srcad import ops
+from srcad.frontend import arrays, calls, flow, iteration, specialising
+from srcad.frontend.trace import trace
 from srcad.frontend.values import is_numeric, is_static, plain
 from srcad.ir.nodes import Value, as_value
 from srcad.library.tools import intrinsic
@@ -102,3 +104,14 @@ def counted(count: Any) -> Any:
     """A range that is unrolled if it is short and constant, so that a list of it stays static."""
     is_short = is_static(count) and count <= specialising.SHORT_LOOP
     return tuple(range(count)) if is_short else calls.call(range, [count])
+
+
+@intrinsic()
+def is_one(extent: Any) -> bool:
+    """For an extent that decides a rank. Sizes stay free until a run meets a 1 here."""
+    site = (*trace.site(), "unit extent")
+    matches = ops.apply("equal", extent, 1)
+    if is_static(extent) or site in trace.hints.observed:
+        return bool(specialising.static(matches, "the rank of the result"))
+    flow.branch(matches, lambda: specialising.report(site, "value", True), lambda: None)
+    return False

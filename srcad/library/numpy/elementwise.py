@@ -7,19 +7,15 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy.core import into
+from srcad.library.numpy.inspection import strong
 from srcad.library.tools import host, implements, method, operand, refuse, static
 from srcad.markers import stop_gradient
-
-
-def _number(x: Any) -> Any:
-    """Like `np.asarray`, but a number becomes a NumPy scalar."""
-    return np.result_type(x).type(x)
 
 
 @method(np.ndarray, "round")
 @implements(np.round, np.around)
 def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
-    a, digits = _number(a), static(decimals, "the number of decimals")
+    a, digits = strong(a), static(decimals, "the number of decimals")
     if a.dtype.kind == "c":
         return into(out, round_(a.real, digits) + 1j * round_(a.imag, digits))
     if a.dtype.kind in "iu" and digits >= 0:
@@ -36,7 +32,7 @@ def fix(x: Any, out: Any = None) -> Any:
 
 @implements(np.modf)
 def modf(x: Any) -> Any:
-    x = _number(x) * 1.0
+    x = strong(x) * 1.0
     whole = np.trunc(x)
     return np.where(np.isinf(x), 0, np.fmod(x, 1)), whole
 
@@ -48,7 +44,7 @@ def divmod_(x1: Any, x2: Any) -> Any:
 
 @implements(np.frexp)
 def frexp(x: Any) -> Any:
-    x = _number(x) * 1.0
+    x = strong(x) * 1.0
     _, exponent = host(np.frexp, (stop_gradient(x),), like=[(x.shape, x.dtype), (x.shape, np.intc)])
     return np.ldexp(x, -exponent), exponent
 
@@ -62,7 +58,7 @@ def conjugate(a: Any) -> Any:
 
 @implements(np.angle)
 def angle(z: Any, deg: bool = False) -> Any:
-    z = _number(z)
+    z = strong(z)
     radians = np.arctan2(z.imag, z.real)
     return radians * (180 / np.pi) if deg else radians
 
@@ -70,7 +66,7 @@ def angle(z: Any, deg: bool = False) -> Any:
 @implements(np.sinc)
 def sinc(x: Any) -> Any:
     """The series near 0 keeps the derivatives accurate, where the quotient's would cancel."""
-    y = np.pi * _number(x)
+    y = np.pi * strong(x)
     square = y * y
     series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42 * (1 - square / 72)))
     return np.where(np.abs(y) < 0.1, series, np.sin(y) / y)
@@ -80,7 +76,7 @@ def sinc(x: Any) -> Any:
 def nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
-    value = _number(x)
+    value = strong(x)
     if value.dtype.kind == "c":
         parts = [nan_to_num(part, True, nan, posinf, neginf) for part in (value.real, value.imag)]
         result = parts[0] + 1j * parts[1]

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from srcad import ops
 from srcad.frontend import arrays, attributes, callbacks, specialising
-from srcad.frontend.values import is_list, is_numeric
+from srcad.frontend.values import is_list, is_numeric, plain
 from srcad.ir.nodes import as_value
 from srcad.ir.types import PYTHON_TYPES
 from srcad.library.numpy.axes import as_tuple, axes_of, picked, upto, volume
@@ -17,9 +18,7 @@ from srcad.library.tools import getter, implements, intrinsic, operand
 
 @intrinsic()
 def _measured(a: Any) -> Any:
-    """A number or an array, boxed so that a constant has attributes too."""
-    value = arrays.operand(a)
-    return attributes.get(value if value.is_array else value.dtype.type(0), "shape")
+    return tuple(map(plain, ops.shape(arrays.operand(a))))
 
 
 @implements(np.shape)
@@ -77,8 +76,9 @@ for _function in (
 
 
 @intrinsic()
-def dtype_of(value: Any) -> Any:
-    return arrays.operand(value).dtype
+def strong(value: Any) -> Any:
+    """Like `np.asarray`, but a number becomes a NumPy scalar."""
+    return arrays.strong(arrays.operand(value))
 
 
 def inexact(a: Any) -> Any:

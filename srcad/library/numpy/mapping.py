@@ -55,7 +55,7 @@ def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
 @implements(np.piecewise)
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
     x = np.asarray(x)
-    if not np.iterable(condlist) or (x.ndim and not np.ndim(condlist[0])):
+    if np.isscalar(condlist) or isinstance(condlist, np.ndarray) and condlist.ndim == x.ndim:
         condlist = [condlist]
     conditions = [np.asarray(condition, bool) for condition in condlist]
     if len(funclist) == len(conditions) + 1:

@@ -9,12 +9,13 @@ import numpy as np
 from srcad.errors import UnsupportedError
 from srcad.library.numpy.axes import upto
 from srcad.library.numpy.core import iota
+from srcad.library.numpy.inspection import strong
 from srcad.library.tools import implements, method, refuse
 
 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
-    p, x = _coefficients(p), np.asarray(x)[()]
+    p, x = _coefficients(p), strong(x)
     total = np.zeros(np.broadcast_shapes(p.shape[1:], x.shape), np.result_type(p, x))[()]
     for coefficient in p:
         total = total * x + coefficient
@@ -28,7 +29,7 @@ def _coefficients(p: Any) -> Any:
 
 
 def _like(result: Any, *given: Any) -> Any:
-    is_object = any([isinstance(p, (Poly1d, np.poly1d)) for p in given])
+    is_object = any(isinstance(p, (Poly1d, np.poly1d)) for p in given)
     return Poly1d(result) if is_object else result
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from srcad.library.numpy.axes import along, flat_or_along, on_axis, resized, upto
 from srcad.library.numpy.core import choose_where, into, iota
+from srcad.library.numpy.inspection import strong
 from srcad.library.tools import implements, method, operand, refuse
 
 
@@ -35,7 +36,7 @@ def clip(
 
 @method(np.ndarray, "clip")
 def clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
-    a = a if isinstance(a, np.generic) else np.asarray(a)
+    a = strong(a)
     if min is None:
         return into(out, np.positive(a) if max is None else np.minimum(a, max))
     return into(out, np.maximum(a, min) if max is None else np.minimum(np.maximum(a, min), max))

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy.axes import flat_or_along
+from srcad.library.numpy.inspection import strong
 from srcad.library.tools import (
     host,
     implements,
     is_sequential,
     method,
-    operand,
     portable,
     refuse,
 )
@@ -84,7 +84,7 @@ def _bisect(a: Any, value: Any, side: str) -> Any:
 @implements(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     a = np.asarray(a) if sorter is None else np.take(a, sorter)
-    v = operand(v) if np.ndim(v) else np.asarray(v)[()]
+    v = strong(v)
     if a.ndim != 1 or side not in ("left", "right"):
         raise ValueError("searchsorted needs a vector, and a side of 'left' or 'right'")
     if not is_sequential() or np.result_type(a, v).kind == "c":

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.axes import axes_of, key_with, merged_last, upto
+from srcad.library.numpy.axes import axes_of, is_one, key_with, merged_last, upto
 from srcad.library.numpy.core import add_at, into
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.products import conjugated
 from srcad.library.numpy.selecting import as_indices
-from srcad.library.tools import implements, operand, refuse, static
+from srcad.library.tools import implements, operand, refuse
 
 
 @implements(np.average)
@@ -174,8 +174,8 @@ def cov(
         centred = x - x.mean(1, keepdims=True)
         weighted, freedom = centred, x.shape[1] - ddof
     else:
-        reliability = 1.0 if aweights is None else np.asarray(aweights, float)
-        weights = reliability * (1.0 if fweights is None else np.asarray(fweights, float))
+        reliability: Any = 1.0 if aweights is None else np.asarray(aweights, float)
+        weights: Any = reliability * (1.0 if fweights is None else np.asarray(fweights, float))
         if np.any(weights < 0):
             raise ValueError("weights cannot be negative")
         centred = x - average(x, 1, weights, keepdims=True)
@@ -183,9 +183,7 @@ def cov(
         freedom = weights.sum() - ddof * (weights * reliability).sum() / weights.sum()
     products = centred @ conjugated(weighted.T)
     result = (products / np.maximum(freedom, 0)).astype(products.dtype, copy=False)
-    if len(given) == 2 and (given[0].ndim < 2 or given[1].ndim < 2):
-        return result
-    return result[0, 0] if static(len(x) == 1, "the rank of the result") else result
+    return result[0, 0] if is_one(len(x)) else result
 
 
 @implements(np.corrcoef)

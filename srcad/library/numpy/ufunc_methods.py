@@ -49,9 +49,14 @@ def _folded(ufunc: Any, rows: Any, initial: Any) -> Any:
     return total
 
 
-_WITH_DTYPE = ((np.add, np.sum), (np.multiply, np.prod))
-_EXTREMES = ((np.maximum, np.max), (np.minimum, np.min), (np.fmax, np.nanmax), (np.fmin, np.nanmin))
-_LOGICAL = ((np.logical_and, np.all), (np.logical_or, np.any))
+_WITH_DTYPE: Any = ((np.add, np.sum), (np.multiply, np.prod))
+_EXTREMES: Any = (
+    (np.maximum, np.max),
+    (np.minimum, np.min),
+    (np.fmax, np.nanmax),
+    (np.fmin, np.nanmin),
+)
+_LOGICAL: Any = ((np.logical_and, np.all), (np.logical_or, np.any))
 
 
 @method(np.ufunc)

@@ -21,7 +21,7 @@ def fill(a: Any, value: Any) -> None:
 
 
 @implements(np.copyto)
-def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     src = operand(src)
     is_python_number = not isinstance(src, (np.ndarray, np.generic))
     if not np.can_cast(np.result_type(src, dst) if is_python_number else src, dst.dtype, casting):
