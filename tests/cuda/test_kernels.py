@@ -108,6 +108,27 @@ def test_the_last_writer_of_a_scatter_wins():
     agree(function, normal(300), np.arange(300) % 5)
 
 
+def test_column_sums_beside_a_scatter():
+    def function(x):
+        diagonals, columns = np.zeros(x.shape[0] + x.shape[1]), np.zeros(x.shape[2])
+        for i in range(x.shape[0]):
+            for j in range(x.shape[1]):
+                for k in range(x.shape[2]):
+                    diagonals[i + j] += x[i, j, k]
+                    columns[k] += x[i, j, k] ** 2
+        return np.sum(diagonals**2) + np.sum(np.sin(columns))
+
+    agree(function, normal(6, 7, 9))
+
+
+def test_complex_sums_and_scatters():
+    def function(x, places):
+        z = (x + 1j * x[::-1])[places]
+        return np.abs(np.sum(z * np.log(z + 3)))
+
+    agree(function, normal(30), np.arange(150) * 5 % 7)
+
+
 def test_overlapping_assignment():
     def function(x):
         x[1:] = x[:-1] * x[1:]
@@ -180,13 +201,15 @@ def test_linear_algebra_and_fft():
         smooth = np.fft.irfft(np.fft.rfft(solved) * (0.5 + 1j), len(b))
         return np.sum(np.cumsum(smooth) ** 2) + np.linalg.slogdet(spd)[1]
 
-    agree(function, normal(6, 6), normal(6), argnums=(0, 1), rtol=1e-8)
+    for order in 6, 34:  # in scalar loops, and by CuPy
+        agree(function, normal(order, order), normal(order), argnums=(0, 1), rtol=1e-8)
 
 
 def test_a_singular_matrix_raises():
     gradient = srcad.grad(lambda a: np.sum(np.linalg.inv(a)))
-    with pytest.raises(np.linalg.LinAlgError):
-        gradient(upload(np.zeros((6, 6))))
+    for order in 6, 34:
+        with pytest.raises(np.linalg.LinAlgError):
+            gradient(upload(np.zeros((order, order))))
 
 
 def test_broadcasting_found_at_run_time():

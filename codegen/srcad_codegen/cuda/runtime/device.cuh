@@ -35,7 +35,7 @@ template <class T, class Combine> SR_INLINE T sr_reduce(sr_team team, T value, C
     for (int flip = lanes / 2; flip; flip /= 2)
         value = combine(value, sr_shuffle(team.mask, value, lane ^ flip));
     if (team.width <= 32) return sr_shuffle(team.mask, value, lane & -lanes);
-    __shared__ T warps[SR_BLOCK / 32];
+    __shared__ __align__(16) T warps[SR_BLOCK / 32];
     if (lane == 0) warps[threadIdx.x / 32] = value;
     __syncthreads();
     value = warps[0];
