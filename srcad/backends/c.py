@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Hashable
+import gc
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from srcad import emit
@@ -19,6 +21,18 @@ from srcad_codegen.toolchain import CompilerError
 _LONG_SOURCE = 4000  # lines, beyond which a quicker build matters more than the last tenth of speed
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The passes make so many objects that scanning them for cycles takes a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Program:
     """`careful` lists the guesses about extents and indices that the code must do without."""
 
@@ -27,11 +41,13 @@ class Program:
 
     @functools.cached_property
     def lowered(self) -> Lowered:
-        return lower(self.function, self.careful, Target(loops_over_batches=True))
+        with _collector_paused():
+            return lower(self.function, self.careful, Target(loops_over_batches=True))
 
     @functools.cached_property
     def _translation(self) -> Translation:
-        return translate(self.lowered.program)
+        with _collector_paused():
+            return translate(self.lowered.program)
 
     @property
     def source(self) -> str:

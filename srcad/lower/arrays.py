@@ -71,7 +71,9 @@ def write(
 def assign(writer: Writer, target: View, source: Array, combine: str | None = None) -> None:
     """`source` has the shape of `target`, and does not overlap it."""
     order = memory_order(target)
-    target, source = permuted(writer, target, order), permuted(writer, source, order)  # type: ignore[assignment]
+    steps = [along(axis, len(order)) for axis in order]
+    target = window(target, [target.shape[axis] for axis in order], (ZERO,) * len(order), steps)
+    source = permuted(writer, source, order)
     writer.nest(
         target.shape, lambda at: write(writer, target, at, read(writer, source, at), combine)
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from srcad.ir import types as ir
 from srcad.ir.nodes import Block, Const, Function, Op, Value, operands
@@ -318,10 +319,10 @@ class Lowering(Writer):
     def type_of(self, value: Value, contiguous: bool = False) -> Type:
         return self._type(value.type, value, contiguous)
 
-    def _type(self, type_: ir.Type, group: Hashable, contiguous: bool) -> Type:
+    def _type(self, type_: ir.Type, group: Any, contiguous: bool) -> Type:
         if isinstance(type_, ir.ListOf):
-            contents = self.classes.contents(group)  # type: ignore[arg-type]
-            by_value = self.classes.by_value(contents)  # type: ignore[arg-type]
+            contents: Any = self.classes.contents(group)
+            by_value = self.classes.by_value(contents)
             return ListType(self._type(type_.element, contents, by_value))
         if isinstance(type_, ir.Opaque) or not is_native(type_):
             return ObjectType()

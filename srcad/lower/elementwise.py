@@ -35,8 +35,8 @@ _COSTS = {
 }
 _LARGEST_EXPANDED_POWER = 16
 _LIMIT = 9.223372036854e18  # just short of 2**63
-_INDEX_OPERATIONS = ("add", "subtract", "multiply", "negative", "maximum", "minimum")
-_INDEX_OPERATIONS += ("floor_divide", "remainder", "where")  # type: ignore[assignment]
+_INDEX_OPERATIONS = {"add", "subtract", "multiply", "negative", "maximum", "minimum"}
+_INDEX_OPERATIONS |= {"floor_divide", "remainder", "where"}
 
 
 def _like(number: float, x: Expr) -> Expr:

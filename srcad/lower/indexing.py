@@ -89,7 +89,8 @@ def _has_constant_steps(op: Op) -> bool:
 def _selected(lowering: Lowering, op: Op) -> Array:
     array = lowering.array(op.args[0])
     rank = len(array.shape)
-    shape, origin, steps = [], [], []  # type: ignore[var-annotated]
+    origin: list[Affine] = []
+    shape, steps = [], []
     for part in key_of(op):
         axis = len(origin)
         if part is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import threading
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -22,19 +22,19 @@ class Speculative:
     """`build(careful)` loads the program without the guesses, or kinds of guess, in `careful`."""
 
     def __init__(self, build: Callable[[frozenset[Hashable]], Run]) -> None:
-        self._build = build
+        self._variant = functools.cache(build)
         self._careful: frozenset[Hashable] = frozenset()
-        self._lock = threading.Lock()
-        self.run = build(self._careful)
+        self.run = self._variant(self._careful)
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        careful = self._careful
         while True:
-            run = self.run
+            run = self._variant(careful)
             try:
-                return run(*inputs)
+                results = run(*inputs)
             except Miss as miss:
-                guess = miss.guess
-            with self._lock:
-                if run is self.run:
-                    careful = more_careful(self._careful, guess)
-                    self.run, self._careful = self._build(careful), careful
+                careful = more_careful(careful, miss.guess)
+                continue
+            # Only after a success, so that one call with bad shapes does not slow the others down.
+            self._careful, self.run = careful, run
+            return results
