@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -77,3 +78,11 @@ _family(polynomial.Legendre, polynomial.legendre, "leg")
 _family(polynomial.Laguerre, polynomial.laguerre, "lag")
 _family(polynomial.Hermite, polynomial.hermite, "herm")
 _family(polynomial.HermiteE, polynomial.hermite_e, "herme")
+
+
+def _as_int(x: Any, desc: str) -> Any:
+    return operator.index(x)
+
+
+if hasattr(polynomial.polyutils, "_as_int"):  # a private helper would count as opaque
+    implements(polynomial.polyutils._as_int)(_as_int)
