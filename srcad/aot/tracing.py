@@ -24,7 +24,7 @@ from srcad.frontend.trace import Hints, trace
 from srcad.ir import types
 from srcad.ir.nodes import Const, Function, Op, Value, as_value
 from srcad.library import transformations
-from srcad.signature import Step
+from srcad.signature import ArrayCheck, Step
 
 TUNED = "tuned"  # an extra C function, for the tiny extents of the given arrays
 
@@ -70,6 +70,11 @@ class _Placeholder:
     is_tuned: bool = False
     order: str = "C"
 
+    @property
+    def flags(self) -> Any:
+        """The front end asks whether an argument is writable. A module writes only to copies."""
+        return np.empty(0).flags
+
 
 @registry.lifter(_Placeholder)
 def _lift(step: Step) -> Any:
@@ -91,7 +96,9 @@ def _lift(step: Step) -> Any:
         declared = _narrowed(declared, shape)
     leaf.declared = declared
     dims = (_tuned(declared, given) if leaf.is_tuned else declared).dims
-    value = outside.new_input(step, types.Array(declared.dtype, dims))
+    type_ = types.Array(declared.dtype, dims)
+    step.checks[:] = [("array", ArrayCheck(np.ndarray, type_, False, leaf.order))]
+    value = outside.new_input(step, type_)
     value.order = leaf.order
     return value
 
