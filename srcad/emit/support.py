@@ -65,8 +65,8 @@ class Shadows:
 def check_distinct(written: Any, *others: Any) -> None:
     if any(np.shares_memory(written, other) for other in others):
         raise UnsupportedError(
-            "an array that is written here shares memory with another input",
-            "Pass a copy of one of them, or take the views inside the function.",
+            "an array that is written here shares memory with another that is read",
+            "Use a `.copy()` of one of them.",
         )
 
 
@@ -96,6 +96,8 @@ def describe(value: Any) -> Any:
         return f"{value.dtype.name}[{value.ndim}]"
     if isinstance(value, np.number | np.bool_):
         return value.dtype.name if value.dtype.kind != "b" else "bool_"
+    if type(value) is int and not -(2**63) <= value < 2**63:
+        return "huge int"
     if type(value) in (bool, int, float, complex):
         return type(value).__name__
     if isinstance(value, tuple) or (type(value) is list and len(value) <= 64):
@@ -105,6 +107,8 @@ def describe(value: Any) -> Any:
 
 def expect(value: Any, kind: Any, site: int, fresh: bool) -> tuple[Any, ...]:
     """The leaves of `value`, which must be of the given kind."""
+    if type(value) is int and kind in ("huge int", "int as float"):
+        return (value if kind == "huge int" else float(value),)
     if describe(value) != kind:
         surprise(site, value)
     if isinstance(kind, tuple):

@@ -70,7 +70,7 @@ def class_of(value: Any) -> type:
 
 
 def _table_class(value: Any) -> type:
-    """Numbers share the methods of arrays in the library's tables. Masked arrays and the like don't."""
+    """Numbers share the methods of arrays in the library's tables. Array subclasses do not."""
     if is_numeric(value):
         return np.ndarray
     return object if issubclass(class_of(value), np.ndarray) else class_of(value)

@@ -36,7 +36,7 @@ from srcad.frontend.values import (
 )
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
-from srcad.ir.types import INT, OBJECT, Array, Scalar, Type, is_inexact
+from srcad.ir.types import FLOAT, INT, OBJECT, Array, Scalar, Type, is_inexact
 from srcad.ops.calls import Effect
 
 _FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
@@ -234,6 +234,7 @@ def typed(value: Any) -> Any:
 
 
 def _checked(value: Value, kind: Any, site: Any, fresh: bool) -> list[Value]:
+    kind = _representable(kind)
     args = [value, Const(kind), specialising.number_of(site, "type"), fresh]
     refusal = value.op.attrs.get("refusal") if value.op else None
     op = ops.call(support.expect, args, types=list(_types(kind)), unpack=True, refusal=refusal)
@@ -242,12 +243,24 @@ def _checked(value: Value, kind: Any, site: Any, fresh: bool) -> list[Value]:
     return op.results
 
 
+def _representable(kind: Any) -> Any:
+    """Native code holds an integer beyond 64 bits, such as a factorial, as a float."""
+    if isinstance(kind, tuple):
+        return tuple(map(_representable, kind))
+    if kind != "huge int" or not trace.is_native:
+        return kind
+    trace.rounds_integers = True
+    return "int as float"
+
+
 def _types(kind: Any) -> Iterator[Type]:
     if isinstance(kind, tuple):
         for part in kind[1:]:
             yield from _types(part)
     elif kind in ("object", "None"):
         yield OBJECT
+    elif " " in kind:
+        yield INT if kind == "huge int" else FLOAT
     elif kind.endswith("]"):
         name, rank = kind[:-1].split("[")
         yield Array(np.dtype(name), (None,) * int(rank))

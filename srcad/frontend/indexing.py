@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.frontend import arrays, callbacks, calls, iteration
+from srcad.frontend import arrays, callbacks, calls, iteration, overlaps
 from srcad.frontend.trace import refuse, trace
 from srcad.frontend.values import is_list, is_numeric, plain
 from srcad.ir.nodes import Value, as_value
@@ -148,7 +148,9 @@ def write(array: Value, key: Any, value: Any, add: bool = False) -> None:
     parts = _parts(array, key)
     advanced = _advanced(array, parts)
     if advanced is None:
-        return ops.store(array, [plain(part) for part in parts if part is not ...], source, add)
+        basic = [plain(part) for part in parts if part is not ...]
+        overlaps.check_assignment(array, basic, source)
+        return ops.store(array, basic, source, add)
     missing = len(advanced.order) - source.ndim
     if source.ndim and missing >= 0 and advanced.order != sorted(advanced.order):
         source = ops.transpose(

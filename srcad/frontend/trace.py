@@ -92,7 +92,7 @@ class Trace(threading.local):
         self.surprises: list[tuple[Site, str]] = []  # where a run may stop to report what it saw
         self.learning_sites: list[Site] = []
         self.frozen: dict[Ref, frozenset[Site]] = {}  # records of dynamic lists, by their makers
-        self.promoted_integer = False
+        self.promoted_integer = self.rounds_integers = False
         self.entry: Any = None  # the function that a transformation is about to call
         self.factories: dict[Ref, Any] = {}  # of the defaultdicts that the function makes
         self.appended: set[Ref] = set()

@@ -78,7 +78,7 @@ def _run(callee: Any, arguments: Any, keywords: Iterable[str], extent: int, numb
 
 def _example(leaf: Any, extent: int, number: int) -> Any:
     if not isinstance(leaf, Value):
-        return _twin(leaf) if isinstance(leaf, types.MethodType) else leaf
+        return _twin(leaf) if hasattr(leaf, "__self__") else leaf
     if isinstance(leaf, Const):
         return _twin(leaf.value)
     if leaf.type == OBJECT:

@@ -10,7 +10,7 @@ import numpy as np
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend import arrays, flow, iteration, specialising
-from srcad.frontend.trace import refuse, trace
+from srcad.frontend.trace import refuse, refuse_for_good, trace
 from srcad.frontend.values import is_array, plain
 from srcad.ir.nodes import Const, Value, is_const
 from srcad.ir.types import FLOAT, INT
@@ -24,6 +24,11 @@ def arithmetic(name: str, args: Sequence[Value]) -> Value:
     if not all(arg.is_weak for arg in args):
         return elementwise(name, args)
     args = [_within_range(arg, name) for arg in args]
+    needs_every_digit = name in ("floor_divide", "remainder") or name.endswith(
+        ("shift", "and", "or")
+    )
+    if trace.rounds_integers and needs_every_digit and any(arg.type == FLOAT for arg in args):
+        refuse_for_good("an integer here may not fit in 64 bits", 'Use `/`, or backend="numpy".')
     if name == "power":
         return _python_power(*args)
     if name in ("divide", "floor_divide", "remainder") and trace.is_native:

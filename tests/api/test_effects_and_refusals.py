@@ -270,6 +270,33 @@ def test_a_read_only_array_raises_only_if_the_write_happens(backend):
     assert g(X, 0.0)[0] == 0.0
 
 
+def assigned(a, target, source):
+    a[target] = a[source]
+    return np.sum(a * np.arange(a.size).reshape(a.shape))
+
+
+@pytest.mark.parametrize(
+    "shape, target, source, is_refused",
+    [
+        (8, np.s_[::2], np.s_[:4], True),
+        (8, np.s_[3:7], np.s_[::2], True),
+        (8, np.s_[:4], np.s_[::2], False),
+        (8, np.s_[1::2], np.s_[:4], False),
+        ((5, 5), np.s_[1, :], np.s_[:, 3], True),
+        ((5, 5), np.s_[0, :], np.s_[:, 3], False),
+        ((5, 5), np.s_[:, 2], np.s_[2, :], False),
+    ],
+)
+def test_overlapping_vectors_of_unequal_strides(shape, target, source, is_refused):
+    a = np.random.default_rng(0).normal(size=shape)
+    g = srcad.value_and_grad(lambda a: assigned(a, target, source), backend="numpy")
+    if is_refused:
+        with pytest.raises(srcad.UnsupportedError, match="shares memory"):
+            g(a)
+    else:
+        assert_allclose(g(a)[1].ravel() @ a.ravel(), assigned(a.copy(), target, source))
+
+
 def test_function_without_source():
     with pytest.raises(srcad.UnsupportedError, match="(?s)cannot find the source.*in a file"):
         srcad.grad(without_source("def f(x):\n return x", "f"))(1.0)
