@@ -100,7 +100,7 @@ def load(
     widths = toolchain.gemm_widths(source)
     prepare(widths)
     needs = [_RUNTIME, *(_GEMM[bits] for bits in widths)]
-    library = _library(source, [*toolchain.PROGRAM_FLAGS, *flags], needs, ctypes.RTLD_LOCAL)
+    library = _library(source, [*toolchain.program_flags(source), *flags], needs, ctypes.RTLD_LOCAL)
     return binding.bind(runtime(), library, callbacks, explain)
 
 

@@ -66,6 +66,12 @@ def runtime_source() -> str:
     return "\n".join(runtime_text(name) for name in RUNTIME_FILES)
 
 
+def program_flags(source: str) -> tuple[str, ...]:
+    """The optimiser's time grows much faster than a function does, so long programs get less."""
+    lines = source.count("\n")
+    return (*PROGRAM_FLAGS, *(["-Og"] if lines > 25_000 else ["-O1"] if lines > 12_000 else []))
+
+
 def gemm_widths(source: str) -> list[int]:
     """The precisions, in bits, of the matrix products that a program calls."""
     return [bits for bits in (32, 64) if f"sr_gemm_f{bits}(cx" in source]
