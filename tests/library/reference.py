@@ -50,7 +50,7 @@ def _public_names():
     for module in sorted(sys.modules, key=lambda name: (name.count("."), name)):
         if module.partition(".")[0] in ("numpy", "scipy") and "._" not in module:
             contents = vars(sys.modules[module])
-            for name in contents.get("__all__", ()):
+            for name in sorted(contents.get("__all__", ()), key=lambda name: (len(name), name)):
                 value = contents.get(name)
                 if (
                     id(value) not in names
@@ -75,7 +75,7 @@ def registered():
     for cls, name in registry.members():
         if cls.__module__.startswith(("numpy", "scipy")):
             module, owner = names.get(id(cls)) or names.get(("instance", cls)) or ("", "")
-            if name == "__getitem__" and id(cls) not in names:
+            if name == "__getitem__" and id(cls) not in names and owner:
                 entries[cls, name] = module, f"{owner}[...]"
             else:
                 section = (
@@ -89,19 +89,19 @@ def registered():
 
 def native(target):
     """What some sample reaches without a single callback."""
-    program, found = importlib.import_module(f"srcad.backends.{target}").Program, set()
+    found = set()
     for sample in sampling.all_samples():
         if not sample.refused and sample.dtypes != sampling.RAISES:
-            dispatcher = srcad.jit(sample.function)._dispatcher
+            compiled = srcad.jit(sample.function, backend=target)
             with sampling.recording() as used:
-                traced = dispatcher.trace(tuple(sample.arguments(sample.dtypes[0])), {}, target)
-            if not used <= found and not program(traced.function).host_calls:
-                found |= used
+                report = compiled.explain(*sample.arguments(sample.dtypes[0]))
+            found |= set() if report.host_calls else used
     return found
 
 
 def page():
-    entries, in_c, in_cuda = registered(), native("c"), native("cuda")
+    entries = registered()
+    in_c, in_cuda = native("c"), native("cuda")
     rows = sorted(
         (section, key not in in_c, key not in in_cuda, name.lower(), name)
         for key, (section, name) in entries.items()

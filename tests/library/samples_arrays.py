@@ -4,7 +4,7 @@ import numpy as np
 from sampling import RAISES, Sample, normal, positive
 
 ALL, REAL = ("f8", "f4", "i8", "c16"), ("f8", "f4", "i8")
-SCALAR_TYPES = tuple({np.dtype(code).type: None for code in "?bhilqBHILQefdgFDG"})
+SCALAR_TYPES = tuple({np.dtype(code).type: None for code in "?bhilqBHILQfdFD"})
 PAD_MODES = "constant edge wrap reflect symmetric maximum minimum mean linear_ramp".split()
 sliding_window_view = np.lib.stride_tricks.sliding_window_view
 
@@ -57,6 +57,7 @@ SAMPLES = [
         normal(5),
         dtypes=ALL,
     ),
+    Sample(lambda a: (np.float16(a), np.longdouble(a), np.clongdouble(a)), np.array([1.0, 2.0])),
     Sample(lambda a: [cls(a) for cls in SCALAR_TYPES], np.array([1.0, 2.0]), dtypes=("f8",)),
     Sample(
         lambda a: (a.item(1), a[:1].item(), a.tolist(), a.astype(complex), np.astype(a, float)),

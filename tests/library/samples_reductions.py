@@ -127,7 +127,8 @@ SAMPLES = [
         dtypes=ALL,
     ),
     Sample(lambda a, w: np.cov(a, fweights=[1, 2, 1, 3], aweights=w), normal(2, 4), positive(4)),
-    Sample(lambda a: (np.corrcoef(a), np.corrcoef(a[0], a[1])), normal(3, 5)),
+    Sample(lambda a: np.corrcoef(a), normal(3, 5)),
+    Sample(lambda a: np.corrcoef(a[0], a[1]), normal(2, 5)),
     Sample(lambda w: (np.bincount([0, 3, 3], w), np.bincount([1, 1], minlength=4)), normal(3)),
     Sample(lambda w: np.bincount([0, -1, 3], w), normal(3), dtypes=RAISES),
     Sample(
