@@ -7,16 +7,27 @@ runs its function a second time. Prints, draws and other opaque calls are then r
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
 
+from srcad.errors import UnsupportedError
 from srcad.ir.nodes import Const, Function
 from srcad.ops.calls import Operand
 
-Entries = list[tuple[Any, list[Any]]]  # each call's result, and what it left in its array arguments
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    callee: str
+    result: Any
+    arrays: list[Any]  # what the call left in its array arguments
+    is_repeatable: bool  # it only looked at a container
+
+
+Entries = list[Entry]
 
 
 class _Position(threading.local):
@@ -67,14 +78,23 @@ def _once(function: Callable[..., Any], args: Any, kwargs: Any, arrays: list[Any
     entries, index = _position.entries, _position.index
     assert entries is not None
     _position.index += 1
+    callee = getattr(function, "__qualname__", type(function).__qualname__)
+    if index < len(entries) and entries[index].callee != callee:
+        # The new program calls as a whole a function that the abandoned one had followed into.
+        if not all(entry.is_repeatable for entry in entries[index:]):
+            raise UnsupportedError(
+                "cannot compile this again without repeating effects that have already happened",
+                "Call the function once more: srcad has now learnt what it needs.",
+            )
+        del entries[index:]
     if index == len(entries):
         result = function(*args, **kwargs)
-        entries.append((_copied(result), [array.copy() for array in arrays]))
+        looks = (function is list or function is len) and isinstance(args[0], Collection)
+        entries.append(Entry(callee, _copied(result), [array.copy() for array in arrays], looks))
         return result
-    result, contents = entries[index]
-    for array, content in zip(arrays, contents):
+    for array, content in zip(arrays, entries[index].arrays):
         array[...] = content
-    return _copied(result)
+    return _copied(entries[index].result)
 
 
 def _copied(result: Any) -> Any:

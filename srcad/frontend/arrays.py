@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from srcad.frontend.values import (
     Host,
     Items,
     Range,
+    is_array,
     is_instance,
     is_list,
     is_numeric,
@@ -26,7 +28,7 @@ from srcad.frontend.values import (
     plain,
 )
 from srcad.ir.nodes import Const, Value, as_value
-from srcad.ir.types import INT, DType
+from srcad.ir.types import INT, DType, join
 
 
 def operand(value: Any) -> Value:
@@ -35,7 +37,7 @@ def operand(value: Any) -> Value:
     if is_numeric(value):
         return as_value(value)
     if isinstance(value, Choice):
-        merged = flow.each_option(operand, value)
+        merged = flow.each_option(operand, promoted(value))
         if isinstance(merged, Choice):
             refuse("the rank or dtype of this value depends on the path taken", "Keep it to one.")
         return as_value(merged)
@@ -63,6 +65,16 @@ def operand(value: Any) -> Value:
         f"cannot use a `{attributes.class_of(value).__name__}` as a numeric array",
         "Pass numbers, arrays, or lists of them.",
     )
+
+
+def promoted(value: Any) -> Any:
+    """A choice among scalars as one scalar, for an array or an IR list to hold."""
+    if not isinstance(value, Choice) or not all(
+        is_numeric(v) and not is_array(v) for v in value.options
+    ):
+        return value
+    type_: Any = functools.reduce(join, (as_value(option).type for option in value.options))  # type: ignore[arg-type]
+    return flow.each_option(lambda option: ops.cast(option, type_.dtype, type_.weak), value)
 
 
 def without_enum(value: Any) -> Any:

@@ -6,18 +6,21 @@ for its items, and the next pass makes IR lists there.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops
-from srcad.frontend import merging, outside, specialising
+from srcad.frontend import arrays, merging, outside, specialising
 from srcad.frontend.trace import Restart, refuse, trace
 from srcad.frontend.values import (
+    Choice,
     DynamicList,
     ListLayout,
     RecordLayout,
     Ref,
     Site,
+    is_array,
     is_list,
     is_numeric,
     is_object,
@@ -80,6 +83,8 @@ def _layout_of(item: Any, heap: _Heap) -> Any:
             raise _Mixed
         fields = _layout_of(tuple(heap[item].values()), heap)
         return RecordLayout(item.cls, tuple(heap[item]), fields, frozenset([item.site]))
+    if isinstance(item, Choice) and all(is_numeric(v) and not is_array(v) for v in item.options):
+        return functools.reduce(_joined, (as_value(option).type for option in item.options))
     if is_numeric(item) or is_object(item):
         return as_value(item).type
     if isinstance(item, str):
@@ -170,6 +175,7 @@ def _unfit(target: DynamicList) -> NoReturn:
 
 
 def _cells(target: DynamicList, item: Any) -> list[Value]:
+    item = arrays.promoted(item)
     if not make_dynamic([target], [trace.heap], item):
         _unfit(target)
 

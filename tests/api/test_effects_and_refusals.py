@@ -75,6 +75,21 @@ def test_opaque_code_runs_once_while_its_types_are_learnt(backend):
     assert calls == [5, 3]
 
 
+def test_replay_notices_when_a_helper_stops_being_followed(backend):
+    letters = without_source("def letters():\n return frozenset('ab')", "letters")
+
+    def volume(names, sizes):
+        product = 1
+        for name in names:
+            product *= sizes[name]
+        return product
+
+    def f(x):
+        return np.sum(x) * volume(letters(), {"a": 2, "b": 3})
+
+    assert_allclose(srcad.grad(f, backend=backend)(X), 6.0)
+
+
 def test_opaque_code_may_write_to_constants(backend):
     double = without_source("def double(a):\n a *= 2", "double")
 

@@ -416,6 +416,11 @@ def cached_property_goes_stale(x):
     return first * cached.square * cached.v
 
 
+def vectorize_takes_the_first_results_dtype(x):
+    ramp = np.vectorize(lambda v: 0 if v < 0 else 3 * v)
+    return np.sum(x * ramp(x)) + np.sum(np.sin(x) * ramp(-x))
+
+
 def stretched_at_run_time(x, lo, hi):
     return np.sum(np.sin(x[lo:hi] * x))
 
@@ -463,5 +468,6 @@ CASES = [
     Case(zip_of_a_generator_that_reuses_its_buffer, normal(5, then=(np.arange(6.0),))),
     Case(list_grows_under_enumerate, normal(5), verdict="right-or-refuse"),
     Case(cached_property_goes_stale, normal(5)),
+    Case(vectorize_takes_the_first_results_dtype, normal(6)),
     Case(stretched_at_run_time, normal(6, then=(2, 3))),
 ]
