@@ -30,7 +30,7 @@ bench: .venv/bench/ready
 	mkdir -p build
 	.venv/bench/bin/python benchmarks/run.py --tools srcad-c,jax,torch,torch-compile --rounds 3 \
 		--json build/bench.json
-	.venv/bench/bin/python benchmarks/chart.py build/bench.json docs/speedup.svg
+	.venv/bench/bin/python benchmarks/chart.py build/bench.json docs/performance.svg
 
 # Uses the CuPy, JAX and PyTorch that $(PYTHON) already has, so it needs no network.
 gpu-check:

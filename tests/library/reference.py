@@ -37,10 +37,6 @@ Where a derivative has a choice to make:
 - `abs`, `std` and `linalg.norm` have gradient 0 where they are 0. Rounding has slope 0.
 - An entry that `where`, a mask or a `nan` reduction discards adds nothing, even if it is NaN.
 - `view` as another dtype has no derivative, and is refused.
-
-One result differs from NumPy's. Without `otypes`, `np.vectorize` takes its dtype from the first
-entry's result, so a function that returns `0` there truncates all the others. srcad keeps them as
-floats. Give `otypes`, and the two agree.
 """
 
 

@@ -79,14 +79,20 @@ def _mapped(function: Any, otypes: Any, excluded: Any, args: Any, kwargs: Any) -
     if otypes is None and volume(shape) == 0:
         raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
 
+    truncates: list[bool] = []  # NumPy gives all the results the dtype of the first
+
     def entry(i: Any) -> Any:
         values = given | {name: columns[name][i].item() for name in names}
         result = function(*[values[k] for k in upto(len(args))], **{k: values[k] for k in kwargs})
+        if otypes is None and i == 0 and isinstance(result, (int, np.integer)):
+            truncates.append(True)
         if np.ndim(result):
             refuse("can only vectorize a function that returns one number", "Write the loop out.")
         return result
 
     results = np.array([entry(i) for i in range(volume(shape))], otypes and otypes[0])
+    if truncates and results.dtype.kind == "f":
+        results = np.trunc(results)
     return results.reshape(shape)
 
 
