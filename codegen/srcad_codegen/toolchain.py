@@ -69,7 +69,7 @@ def runtime_source() -> str:
 def program_flags(source: str) -> tuple[str, ...]:
     """The optimiser's time grows much faster than a function does, so long programs get less."""
     lines = source.count("\n")
-    return (*PROGRAM_FLAGS, *(["-Og"] if lines > 25_000 else ["-O1"] if lines > 12_000 else []))
+    return (*PROGRAM_FLAGS, *(["-Og"] if lines > 25_000 else ["-O1"] if lines > 4_000 else []))
 
 
 def gemm_widths(source: str) -> list[int]:

@@ -18,8 +18,6 @@ from srcad_codegen import loader
 from srcad_codegen.c_printer import Translation, translate
 from srcad_codegen.toolchain import CompilerError
 
-_LONG_SOURCE = 4000  # lines, beyond which a quicker build matters more than the last tenth of speed
-
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
@@ -76,8 +74,7 @@ class Program:
         ops = self.lowered.callbacks
         namespace = emit.callbacks(ops).load() if ops else {}
         callbacks = [namespace[f"callback_{number}"] for number in range(len(ops))]
-        flags = ["-O1"] * (self.source.count("\n") > _LONG_SOURCE)
         try:
-            return loader.load(self.source, callbacks, self.lowered.explain, flags)
+            return loader.load(self.source, callbacks, self.lowered.explain)
         except CompilerError as error:
             raise BackendError(f"the C back end cannot build its code: {error}") from error
