@@ -16,7 +16,7 @@ import numpy as np
 
 from srcad.paths import named_leaves
 from srcad.tape.recording import GradientTape, TapeError
-from srcad.tape.standins import LIBRARIES, Scope, TracingScope, package_of
+from srcad.tape.standins import LIBRARIES, Scope, TracingScope, is_plain_class, package_of
 from srcad.tape.variable import Function, Variable, allocation_of, moved
 from srcad.trees import flatten, map_leaves
 
@@ -88,7 +88,8 @@ class Replay:
     def _call(self, point: Sequence[Any], adapt: Function) -> Any:
         """Call the function at `point`, with `adapt` applied to it and its arguments."""
         self.rewind()
-        arguments = map_leaves(adapt, _copy_arrays(self._arguments))
+        function, arguments = _private_copy((self.function, self._arguments))
+        arguments = map_leaves(adapt, arguments)
         replacements = iter(point)
         for key in self._chosen:
             originals, rebuild = flatten(self._arguments[key])
@@ -97,7 +98,7 @@ class Replay:
         arguments = adapt(arguments)  # for the classes of dataclasses, which are not leaves
         args = [value for key, value in arguments.items() if isinstance(key, int)]
         kwargs = {key: value for key, value in arguments.items() if isinstance(key, str)}
-        return adapt(self.function)(*args, **kwargs)
+        return adapt(function)(*args, **kwargs)
 
     def value(self, point: Sequence[Any]) -> float:
         """The plain result. `stop_gradient` repeats what it returned on the first run."""
@@ -141,18 +142,28 @@ class _StoppedScope(Scope):
 
     def _stop_gradient(self, x: Any) -> Any:
         for recorded in self._pending:
-            return _copy_arrays(recorded)
-        self.values.append(_copy_arrays(x))
+            return _private_copy(recorded)
+        self.values.append(_private_copy(x))
         return x
 
 
-def _copy_arrays(tree: Any) -> Any:
-    """`tree` with copies of its arrays, which keep their strides and overlap as they did."""
+def _private_copy(tree: Any) -> Any:
+    """`tree` with copies of the user's objects and of its arrays, which overlap as they did."""
     copies: dict[int, Any] = {}
 
-    def copy_array(leaf: Any) -> Any:
-        if not isinstance(leaf, np.ndarray):
+    def copy_leaf(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray):
+            return copy_array(leaf)
+        if isinstance(leaf, types.MethodType):
+            return types.MethodType(leaf.__func__, map_leaves(copy_leaf, leaf.__self__))
+        if not is_plain_class(type(leaf)):
             return leaf
+        if id(leaf) not in copies:
+            copies[id(leaf)] = object.__new__(type(leaf))
+            vars(copies[id(leaf)]).update(map_leaves(copy_leaf, vars(leaf)))
+        return copies[id(leaf)]
+
+    def copy_array(leaf: Any) -> Any:
         whole = allocation_of(leaf)
         is_plain = type(leaf) is type(whole) is np.ndarray and not whole.dtype.hasobject
         if not (is_plain and whole.flags.forc and leaf.size):
@@ -162,7 +173,7 @@ def _copy_arrays(tree: Any) -> Any:
         offset = leaf.ctypes.data - whole.ctypes.data
         return np.ndarray(leaf.shape, leaf.dtype, copies[id(whole)], offset, leaf.strides)
 
-    return map_leaves(copy_array, tree)
+    return map_leaves(copy_leaf, tree)
 
 
 def _rewinder(value: Any) -> Callable[[], None] | None:

@@ -45,7 +45,7 @@ def _is_followed(value: Any) -> bool:
     return package != "srcad" and package not in sys.stdlib_module_names
 
 
-def _is_plain_class(cls: type) -> bool:
+def is_plain_class(cls: type) -> bool:
     """Whether a class is the user's, and it and its instances are no more than their dicts."""
     return type(cls) in (type, abc.ABCMeta) and all(
         _is_followed(base)
@@ -109,9 +109,9 @@ class Scope:
             return _Module(self, value)
         if isinstance(value, (types.ModuleType, types.FunctionType)) and _is_followed(value):
             return _Module(self, value) if inspect.ismodule(value) else self.rebind(value)
-        if isinstance(value, type) and _is_followed(value) and _is_plain_class(value):
+        if isinstance(value, type) and _is_followed(value) and is_plain_class(value):
             return self._copy_class(value)
-        if _is_followed(type(value)) and _is_plain_class(type(value)):
+        if _is_followed(type(value)) and is_plain_class(type(value)):
             instance = self._remember(value, object.__new__(self.twin(type(value))))
             vars(instance).update(self.twin(vars(value)))
             return instance

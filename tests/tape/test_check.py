@@ -200,6 +200,24 @@ def test_methods_are_followed_and_objects_left_alone():
     assert Model.__subclasses__() == []
 
 
+class Clock:
+    def __init__(self):
+        self.ticks, self.phase = [], np.zeros(1)
+
+    def read(self, x):
+        self.phase += 1.0
+        self.ticks.append(1)
+        return np.sum(x * self.phase) * len(self.ticks)
+
+
+@pytest.mark.parametrize("as_method", [False, True])
+def test_an_object_that_updates_itself_starts_afresh_on_each_run(as_method):
+    clock = Clock()
+    call = (clock.read, X) if as_method else (lambda x, clock: clock.read(x), X, clock)
+    assert srcad.check(*call).method == "tape"
+    assert clock.ticks == [] and clock.phase[0] == 0.0
+
+
 def test_a_million_elements():
     def rosenbrock(x):
         return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
