@@ -38,7 +38,7 @@ def reached_by(sample):
 def test_sample(sample):
     first, *others = sample.dtypes
     # Most of the library is compiled like any other code, so one mode tells for the other.
-    has_rule = any(key in reached_by(sample) for key in registry.RULES)
+    has_rule = not reached_by(sample).isdisjoint(registry.RULES)
     sampling.check_derivatives(sample, first, "C", "numpy", has_rule or sample.name in UFUNCS)
     for dtype in others[:1]:
         sampling.check_values(sample, dtype, "strided", "numpy")
