@@ -88,10 +88,7 @@ def runtime() -> ctypes.PyDLL:
 
 
 def load(
-    source: str,
-    callbacks: Sequence[Callable[..., Any]],
-    explain: Explain,
-    flags: Sequence[str] = (),
+    source: str, callbacks: Sequence[Callable[..., Any]], explain: Explain
 ) -> Callable[..., tuple[Any, ...]]:
     """The program in `source`, as a function from its inputs to the tuple of its outputs.
 
@@ -100,7 +97,7 @@ def load(
     widths = toolchain.gemm_widths(source)
     prepare(widths)
     needs = [_RUNTIME, *(_GEMM[bits] for bits in widths)]
-    library = _library(source, [*toolchain.program_flags(source), *flags], needs, ctypes.RTLD_LOCAL)
+    library = _library(source, toolchain.program_flags(source), needs, ctypes.RTLD_LOCAL)
     return binding.bind(runtime(), library, callbacks, explain)
 
 
