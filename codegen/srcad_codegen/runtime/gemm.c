@@ -8,11 +8,15 @@ typedef double real;
 #define sr_gemm sr_gemm_f64
 #define sr_use_blas sr_use_blas_f64
 #define MASKED(operation) __builtin_ia32_##operation##upd512_mask
+#define MASKED_256(operation) __builtin_ia32_mask##operation##pd256
+typedef long long lane_mask;
 #else
 typedef float real;
 #define sr_gemm sr_gemm_f32
 #define sr_use_blas sr_use_blas_f32
 #define MASKED(operation) __builtin_ia32_##operation##ups512_mask
+#define MASKED_256(operation) __builtin_ia32_mask##operation##ps256
+typedef int lane_mask;
 #endif
 
 /* NumPy's BLAS picks its kernels at run time, so it wins early against a portable build. */
@@ -28,8 +32,10 @@ enum { TILE_VECTORS = 2, BLAS_WORK = 1 << 12 };
 #endif
 
 #define LANES (8 * VECTOR_BYTES / SR_GEMM_BITS)
-enum { TILE_ROWS = 6, TILE_COLUMNS = TILE_VECTORS * LANES };
+enum { TILE_ROWS = 6, SHORT_ROWS = 4, TILE_COLUMNS = TILE_VECTORS * LANES };
 enum { DEPTH = 256, BLOCK_COLUMNS = 1024 / sizeof(real), TINY = 16 };
+/* Up to this stride, reading in place is as good as packing. */
+enum { NEAR = VECTOR_BYTES == 64 ? TILE_COLUMNS : 128 / sizeof(real) };
 
 typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real))));
 typedef struct { real *data; sr_int row, column; } matrix;
@@ -58,9 +64,18 @@ SR_INLINE vector gather(const real *source, sr_int stride, sr_int count) {
 #endif
 }
 
+#ifdef __AVX2__
+typedef lane_mask mask __attribute__((vector_size(32), aligned(sizeof(real))));
+static const lane_mask masks[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+#define FIRST(count) *(const mask *)(masks + 8 - (count))
+#define IS_WHOLE(count) (__builtin_constant_p(count) && (count) == LANES)
+#endif
+
 SR_INLINE vector load(const real *source, sr_int count) {
 #ifdef __AVX512F__
     return MASKED(load)((void *)source, (vector){0}, (1 << count) - 1);
+#elif defined(__AVX2__)
+    return IS_WHOLE(count) ? *(vector *)source : MASKED_256(load)((void *)source, FIRST(count));
 #else
     return count == LANES ? *(vector *)source : gather(source, 1, count);
 #endif
@@ -70,6 +85,10 @@ SR_INLINE void store(real *target, vector lanes, sr_int count, int accumulate) {
 #ifdef __AVX512F__
     if (accumulate) lanes += load(target, count);
     MASKED(store)((void *)target, lanes, (1 << count) - 1);
+#elif defined(__AVX2__)
+    if (accumulate) lanes += load(target, count);
+    if (count == LANES) *(vector *)target = lanes;
+    else MASKED_256(store)((void *)target, FIRST(count), lanes);
 #else
     if (count == LANES)
         *(vector *)target = accumulate ? lanes + *(vector *)target : lanes;
@@ -86,37 +105,49 @@ typedef struct {
     int accumulate;
 } panel;
 
-SR_INLINE void multiply_tiles(const panel *p, const int vectors) {
-    sr_int last = p->columns - (vectors - 1) * LANES;
-    for (sr_int top = 0; top < p->rows; top += TILE_ROWS) {
-        sr_int rows = MIN(p->rows - top, TILE_ROWS), offsets[TILE_ROWS];
-        vector sums[TILE_ROWS][TILE_VECTORS], b_row[TILE_VECTORS];
-        UNROLLED for (int i = 0; i < TILE_ROWS; i++) {
-            offsets[i] = MIN(i, rows - 1) * p->a.row;
-            UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = (vector){0};
-        }
-        const real *a = p->a.data + top * p->a.row, *b = p->b.data;
-        for (sr_int left = p->depth; left; left--, a += p->a.column, b += p->b.row) {
-            UNROLLED for (int v = 0; v < vectors; v++)
-                b_row[v] = load(b + v * LANES, v == vectors - 1 ? last : LANES);
-            UNROLLED for (int i = 0; i < TILE_ROWS; i++)
-                UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] += a[offsets[i]] * b_row[v];
-        }
-        vector tile[TILE_ROWS][TILE_VECTORS];
-        UNROLLED for (int i = 0; i < TILE_ROWS; i++)
-            UNROLLED for (int v = 0; v < vectors; v++) tile[i][v] = sums[i][v];
-        real *c = p->c.data + top * p->c.row;
-        for (sr_int i = 0; i < rows; i++, c += p->c.row)
-            UNROLLED for (int v = 0; v < vectors; v++)
-                store(c + v * LANES, tile[i][v], v == vectors - 1 ? last : LANES, p->accumulate);
+/* `rows` rows from `top`, in a tile of `height` rows whose final vector has `last` lanes. */
+SR_INLINE void multiply_tile(const panel *p, sr_int top, sr_int rows, const int height,
+                             const int vectors, sr_int last) {
+    sr_int offsets[TILE_ROWS], a_step = p->a.column, b_step = p->b.row, c_step = p->c.row;
+    vector sums[TILE_ROWS][TILE_VECTORS], b_row[TILE_VECTORS];
+    real *c = p->c.data + top * c_step;
+    UNROLLED for (int i = 0; i < height; i++) {
+        offsets[i] = MIN(i, rows - 1) * p->a.row;
+        UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = (vector){0};
+        if (p->depth > TINY) __builtin_prefetch(c + i * c_step + LANES, 1);
+    }
+    const real *a = p->a.data + top * p->a.row, *b = p->b.data;
+    for (sr_int left = p->depth; left; left--, a += a_step, b += b_step) {
+        UNROLLED for (int v = 0; v < vectors; v++)
+            b_row[v] = load(b + v * LANES, v == vectors - 1 ? last : LANES);
+        UNROLLED for (int i = 0; i < height; i++)
+            UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] += a[offsets[i]] * b_row[v];
+    }
+    int accumulate = p->accumulate;
+    UNROLLED for (int i = 0; i < height; i++, c += c_step) {
+        if (i == rows) break;
+        UNROLLED for (int v = 0; v < vectors; v++)
+            store(c + v * LANES, sums[i][v], v == vectors - 1 ? last : LANES, accumulate);
+    }
+}
+
+SR_INLINE void multiply_tiles(const panel *p, const int vectors, const int is_whole) {
+    sr_int last = is_whole ? LANES : p->columns - (vectors - 1) * LANES;
+    for (sr_int top = 0, left = p->rows, rows; left > 0; top += rows, left -= rows) {
+        int is_short = is_whole && (left <= SHORT_ROWS || (left > TILE_ROWS && left <= 2 * SHORT_ROWS));
+        rows = MIN(left, is_short ? SHORT_ROWS : TILE_ROWS);
+        if (is_short) multiply_tile(p, top, rows, SHORT_ROWS, vectors, last);
+        else multiply_tile(p, top, rows, TILE_ROWS, vectors, last);
     }
 }
 
 __attribute__((noinline)) static void multiply_panel(const panel *p) {
-    if (p->columns <= LANES) multiply_tiles(p, 1);
-    else if (TILE_VECTORS == 2 || p->columns <= 2 * LANES) multiply_tiles(p, 2);
-    else if (p->columns <= 3 * LANES) multiply_tiles(p, MIN(3, TILE_VECTORS));
-    else multiply_tiles(p, TILE_VECTORS);
+    if (TILE_VECTORS == 2 && p->columns == 2 * LANES) multiply_tiles(p, 2, 1);
+    else if (p->columns == LANES) multiply_tiles(p, 1, 1);
+    else if (p->columns < LANES) multiply_tiles(p, 1, 0);
+    else if (TILE_VECTORS == 2 || p->columns <= 2 * LANES) multiply_tiles(p, 2, 0);
+    else if (p->columns <= 3 * LANES) multiply_tiles(p, MIN(3, TILE_VECTORS), 0);
+    else multiply_tiles(p, TILE_VECTORS, 0);
 }
 
 /* Copies into rows that are padded to whole vectors, and describes the copy. */
@@ -139,7 +170,7 @@ enum { SCRATCH = DEPTH * (BLOCK_COLUMNS + TILE_ROWS + LANES) };
 static void multiply_block(panel block, real *scratch) {
     matrix packed[BLOCK_COLUMNS / TILE_COLUMNS];
     int panels = (block.columns + TILE_COLUMNS - 1) / TILE_COLUMNS;
-    int packs_b = block.b.column != 1 || (block.rows > 4 * TILE_ROWS && block.b.row > TILE_COLUMNS);
+    int packs_b = block.b.column != 1 || (block.rows > 4 * TILE_ROWS && block.b.row > NEAR);
     for (int index = 0, j = 0; index < panels; index++, j += TILE_COLUMNS) {
         packed[index] = from(block.b, 0, j);
         if (packs_b)
@@ -152,7 +183,7 @@ static void multiply_block(panel block, real *scratch) {
         panel part = block;
         part.rows = MIN(block.rows - i, step);
         part.a = from(block.a, i, 0);
-        if (panels > 1 && part.a.row == 1 && part.a.column > TILE_COLUMNS)
+        if (panels > 1 && part.a.row == 1 && part.a.column > NEAR)
             part.a = transposed(pack(scratch + DEPTH * BLOCK_COLUMNS, transposed(part.a), part.depth, part.rows));
         for (int index = 0, j = 0; index < panels; index++, j += TILE_COLUMNS) {
             part.columns = MIN(block.columns - j, TILE_COLUMNS);
