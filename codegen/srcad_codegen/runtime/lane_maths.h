@@ -10,52 +10,46 @@
 #define SR_FMA(f, a, b, c) ((a) * (b) + (c))
 #endif
 
-/* exp(r) - 1 for |r| <= log(2) / 2, by its Taylor series. */
+/* exp(r) - 1 for |r| <= log(2) / 2, by its Taylor series. The terms go in pairs, because a loop
+   would spend most of its time waiting on one long chain of products. */
 SR_INLINE double sr_series(double r) {
-    double p = SR_FMA(, r, 1.0 / 6227020800, 1.0 / 479001600);
-    p = SR_FMA(, p, r, 1.0 / 39916800);
-    p = SR_FMA(, p, r, 1.0 / 3628800);
-    p = SR_FMA(, p, r, 1.0 / 362880);
-    p = SR_FMA(, p, r, 1.0 / 40320);
-    p = SR_FMA(, p, r, 1.0 / 5040);
-    p = SR_FMA(, p, r, 1.0 / 720);
-    p = SR_FMA(, p, r, 1.0 / 120);
-    p = SR_FMA(, p, r, 1.0 / 24);
-    p = SR_FMA(, p, r, 1.0 / 6);
-    p = SR_FMA(, p, r, 0.5);
-    return SR_FMA(, p, r * r, r);
+    double r2 = r * r, r4 = r2 * r2;
+    double low = SR_FMA(, SR_FMA(, r, 1.0 / 120, 1.0 / 24), r2, SR_FMA(, r, 1.0 / 6, 0.5));
+    double middle =
+        SR_FMA(, SR_FMA(, r, 1.0 / 362880, 1.0 / 40320), r2, SR_FMA(, r, 1.0 / 5040, 1.0 / 720));
+    double high = SR_FMA(, SR_FMA(, r, 1.0 / 6227020800, 1.0 / 479001600), r2,
+                         SR_FMA(, r, 1.0 / 39916800, 1.0 / 3628800));
+    return SR_FMA(, SR_FMA(, SR_FMA(, high, r4, middle), r4, low), r2, r);
 }
 
 SR_INLINE float sr_seriesf(float r) {
-    float p = SR_FMA(f, r, 1.0f / 5040, 1.0f / 720);
-    p = SR_FMA(f, p, r, 1.0f / 120);
-    p = SR_FMA(f, p, r, 1.0f / 24);
-    p = SR_FMA(f, p, r, 1.0f / 6);
-    p = SR_FMA(f, p, r, 0.5f);
-    return SR_FMA(f, p, r * r, r);
+    float r2 = r * r;
+    float high = SR_FMA(f, SR_FMA(f, r, 1.0f / 5040, 1.0f / 720), r2, SR_FMA(f, r, 1.0f / 120, 1.0f / 24));
+    return SR_FMA(f, SR_FMA(f, high, r2, SR_FMA(f, r, 1.0f / 6, 0.5f)), r2, r);
 }
 
 /* Adding ROUND rounds to a whole number, and leaves that number plus the exponent's bias in the
    lowest bits. log(2) is HIGH + LOW, where small multiples of HIGH are exact. exp overflows above
    TOP and is zero below BOTTOM. Every comparison lets a NaN through. */
 #define SR_LANE_MATHS(T, f, BITS, FRACTION, ROUND, HIGH, LOW, TOP, BOTTOM)                     \
-    SR_INLINE T sr_two_to##f(T rounded) {                                                      \
-        union { T real; BITS bits; } number = {rounded};                                       \
-        number.bits <<= FRACTION;                                                              \
-        return number.real;                                                                    \
-    }                                                                                          \
+    typedef union { T real; BITS bits; } sr_number##f;                                         \
+    SR_INLINE BITS sr_bits##f(T x) { return (sr_number##f){.real = x}.bits; }                  \
+    SR_INLINE T sr_two_to##f(BITS k) { return (sr_number##f){.bits = k << FRACTION}.real; }    \
     SR_INLINE T sr_reduced##f(T x, T k) { return SR_FMA(f, k, -LOW, SR_FMA(f, k, -HIGH, x)); } \
     SR_INLINE T sr_lane_exp##f(T given) {                                                      \
         T x = (given < BOTTOM) | (given > TOP) ? TOP : given;                                  \
-        T k = SR_FMA(f, x, (T)1.4426950408889634, ROUND) - ROUND;                              \
-        T half = SR_FMA(f, k, (T)0.5, ROUND); /* two factors reach subnormals and infinity */  \
-        T first = sr_two_to##f(half), second = sr_two_to##f(k - (half - ROUND) + ROUND);       \
-        T result = SR_FMA(f, sr_series##f(sr_reduced##f(x, k)), first, first) * second;        \
+        T rounded = SR_FMA(f, x, (T)1.4426950408889634, ROUND);                                \
+        /* Two factors reach subnormals and infinity. */                                       \
+        BITS both = sr_bits##f(rounded) + sr_bits##f(1) / ((BITS)1 << FRACTION);               \
+        T first = sr_two_to##f(both / 2), second = sr_two_to##f(both - both / 2);              \
+        T grown = sr_series##f(sr_reduced##f(x, rounded - ROUND));                             \
+        T result = SR_FMA(f, grown, first, first) * second;                                    \
         return given < BOTTOM ? 0 : result;                                                    \
     }                                                                                          \
     SR_INLINE T sr_lane_tanh##f(T given) {                                                     \
         T twice = 2 * __builtin_fabs##f(given), x = twice > 40 ? 40 : twice;                   \
-        T rounded = SR_FMA(f, x, (T)1.4426950408889634, ROUND), scale = sr_two_to##f(rounded); \
+        T rounded = SR_FMA(f, x, (T)1.4426950408889634, ROUND);                                \
+        T scale = sr_two_to##f(sr_bits##f(rounded));                                           \
         T grown = SR_FMA(f, sr_series##f(sr_reduced##f(x, rounded - ROUND)), scale, scale - 1); \
         return __builtin_copysign##f(grown / (grown + 2), given);                              \
     }
