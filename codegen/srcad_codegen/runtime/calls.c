@@ -127,7 +127,7 @@ static py_object *invoke(py_tuple *bound, py_object *const *inputs, sr_int count
     jmp_buf escape;
     cx->escape = &escape;
     cx->budget = PAUSE_WORK;
-    cx->in_body = 0;
+    cx->in_body = cx->is_spread = 0;
     cx->callbacks = bound->items[BOUND_CALLBACKS];
     if (_setjmp(escape)) {
         raise_failure(cx, bound->items[BOUND_EXPLAIN]);

@@ -42,6 +42,7 @@ struct sr_context {
     sr_int next_signal_check;
 
     int is_worker, in_body;
+    int is_spread;     /* the call has shared a loop out already */
     sr_int pool_chunk; /* the chunk of the pool's job that this thread runs, or -1 */
     sr_context *next_idle;
 };

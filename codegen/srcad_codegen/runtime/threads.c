@@ -4,7 +4,7 @@
    thread that runs out takes from the others' queues, so nobody waits for a sleeping worker. */
 
 enum { MAX_THREADS = 64, CHUNKS_PER_THREAD = 4 };
-enum { CHUNK_WORK = 15000, PAUSE_WORK = 100000 };
+enum { CHUNK_WORK = 15000, SPREADING_WORK = 100000, PAUSE_WORK = 100000 };
 enum { SPIN_NS = 100000, NAP_NS = 50000, YIELD_NS = 2000000, SIGNAL_CHECK_NS = 50000000 };
 
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_SEQ_CST)
@@ -218,7 +218,10 @@ void sr_parallel(sr_context *cx, sr_body *body, void *shared, sr_int count, sr_i
 sr_int sr_chunks(sr_context *cx, sr_int count, sr_int work) {
     sr_int total = count > 0 ? sr_times(count, work > 1 ? work : 1) : 0;
     sr_poll(cx, total < PAUSE_WORK ? total : PAUSE_WORK + 1);
-    if (total < 2 * CHUNK_WORK || thread_count == 1 || cx->in_body) return 1;
+    /* A short loop gains from threads only if its data is in their caches already. */
+    if (total < (cx->is_spread ? 2 * CHUNK_WORK : SPREADING_WORK) || thread_count == 1 || cx->in_body)
+        return 1;
+    cx->is_spread = 1;
     sr_int chunks = total / CHUNK_WORK;
     if (chunks > CHUNKS_PER_THREAD * thread_count) chunks = CHUNKS_PER_THREAD * thread_count;
     if (chunks > thread_count) chunks -= chunks % thread_count;
