@@ -150,6 +150,7 @@ class Concatenate(Linear):
     """`concatenate(*arrays, axis=)`, of one dtype and rank. Other extents must be equal."""
 
     linear_operands = None
+    is_cheap = True
 
     def python(self, op: Op, *args: str) -> str:
         return f"np.concatenate([{', '.join(args)}], axis={op.attrs['axis']})"
