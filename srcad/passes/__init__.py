@@ -10,6 +10,7 @@ from srcad.passes.aliasing import protect_outer_arrays, settle_views
 from srcad.passes.copies import elide_copies
 from srcad.passes.dead_code import remove_dead_code
 from srcad.passes.hoisting import hoist_invariants
+from srcad.passes.shifts import stop_cancelling_shifts
 from srcad.passes.simplify import drop_markers, simplify
 
 
@@ -18,6 +19,7 @@ def prepare(block: Block, variables: Sequence[Value] = ()) -> None:
     remove_dead_code(block, keep=variables)
     protect_outer_arrays(block, variables)
     settle_views(block)
+    stop_cancelling_shifts(block)
 
 
 def finish(function: Function) -> None:

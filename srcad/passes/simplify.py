@@ -154,7 +154,28 @@ class _Simplifier:
             and op.name not in ("cast", "where")
         ):
             return self._before_broadcast(op)
+        if op.name == "reduce" and op.derived and op.attrs["kind"] == "sum":
+            narrow = self._summed_early(op.args[0], op.attrs["axes"])
+            return narrow and ops.reduce("sum", narrow, op.attrs["axes"], op.attrs["keepdims"])
         return None
+
+    def _summed_early(self, x: Value, axes: tuple[int, ...]) -> Value | None:
+        """If `x` is a product whose rows are only added up, the product of one summed row."""
+        op, rows = x.op, x.ndim - 2
+        if op is None or rows not in axes or x.dims[rows] == 1 or not op.derived:
+            return None
+        if op.name not in ("matmul", "negative", "unbroadcast") or op.args[0].ndim < 2:
+            return None
+        if any(self._storage.is_written(value) for value in (x, *op.args)):
+            return None
+        a, *others = op.args
+        if op.name == "matmul":
+            row = ops.reduce("sum", a, [a.ndim - 2], keepdims=True)
+            return ops.matmul(row, others[0], op.attrs["masked"]) if others[0].ndim > 1 else None
+        narrow = self._summed_early(a, axes)
+        if narrow is None or op.name == "negative":
+            return narrow and -narrow
+        return ops.sum_to(narrow, [*others[:rows], 1, others[-1]])
 
     def _simplest_extent(self, op: Op) -> Value | None:
         """Take an extent from the earliest array that has it, so that later ones can go."""

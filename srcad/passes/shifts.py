@@ -1,0 +1,150 @@
+"""Finds maxima that only keep `exp` in range, as in softmax, and stops their derivatives.
+
+Such a shift cancels: the results would be the same for any other, so its cotangent is zero, and
+looking for the winning entries is wasted work. The proof follows each value that is computed from
+the shift `m`, while it has the form `v + rate * m` or `v * exp(rate * m)`, until every rate is 0.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Hashable, Sequence
+
+from srcad import ops
+from srcad.ir import builder
+from srcad.ir.nodes import Block, Const, Op, Value, is_const, operands, substitute
+from srcad.ir.types import Array, Scalar
+from srcad.ops.indexing import EVERYTHING
+
+Axes = tuple[int | None, ...]
+
+
+class _UnknownError(Exception):
+    """A value depends on the shift in some other way."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Form:
+    """How a value depends on the shift. Its rate is `count` times the `factors`."""
+
+    is_exponential: bool
+    axes: Axes  # for each of its axes, the one of the shift that runs along it
+    count: int = 1
+    factors: frozenset[tuple[Hashable, int]] = frozenset()  # scalars, each with its power
+
+
+def stop_cancelling_shifts(body: Block) -> None:
+    uses = collections.Counter(body.results)
+    uses.update(value for op in body.walk() for value in operands(op))
+    for op in [op for op in body.walk() if _is_extreme(op)]:
+        block = op.block
+        assert block is not None
+        after = block.ops.index(op) + 1
+        later = block.ops[after:]
+        if _cancels(op.result, later, uses):
+            with builder.building() as stop, builder.stamped(op.position, op.derived):
+                constant = ops.stop_gradient(op.result)
+            constant.name = op.result.name
+            substitute(later, {op.result: constant})
+            block.insert(after, stop.ops)
+
+
+def _is_extreme(op: Op) -> bool:
+    return op.name == "reduce" and op.attrs["kind"] in ("max", "min") and _is_real(op.result)
+
+
+def _is_real(value: Value) -> bool:
+    return isinstance(value.type, Scalar | Array) and value.dtype.kind == "f"
+
+
+def _cancels(shift: Value, later: Sequence[Op], uses: collections.Counter[Value]) -> bool:
+    axes = tuple(None if n == 1 else axis for axis, n in enumerate(shift.dims))
+    forms = {shift: _Form(False, axes)}
+    unseen = uses[shift]  # a use in a nested region, or as a result, is never seen
+    for op in later:
+        if not unseen:
+            break
+        given = [forms.get(arg) for arg in op.args]
+        unseen -= len(given) - given.count(None)
+        if not any(given) or op.name == "dim":
+            continue
+        try:
+            form = _follow(op, given)
+        except _UnknownError:
+            return False
+        if form.count:
+            forms[op.result] = form
+            unseen += uses[op.result]
+    return not unseen
+
+
+def _follow(op: Op, given: list[_Form | None]) -> _Form:
+    if op.regions or len(op.results) != 1 or not _is_real(op.result):
+        raise _UnknownError
+    first, rank = next(filter(None, given)), op.result.ndim
+    match op.name, first.is_exponential:
+        case ("cast" | "copy", _) | ("negative", True):
+            return first
+        case "negative", False:
+            return dataclasses.replace(first, count=-first.count)
+        case ("exp", False) | ("log", True):
+            return dataclasses.replace(first, is_exponential=not first.is_exponential)
+        case ("add" | "subtract", False) | ("multiply" | "masked_multiply" | "divide", True):
+            return _sum_of_rates(given, -1 if op.name in ("subtract", "divide") else 1, rank)
+        case "multiply" | "divide", False:
+            return _scaled(op, given)
+        case "add" | "subtract" | "where", True:
+            terms = [form for form, arg in zip(given[-2:], op.args[-2:]) if not is_const(arg, 0)]
+            if all(form and _widened(form, rank) == _widened(first, rank) for form in terms):
+                return _widened(first, rank)
+        case "index" | "transpose", _:
+            return dataclasses.replace(first, axes=_axes_of_view(op, first.axes))
+        case "reduce", True if op.attrs["kind"] == "sum":
+            return _summed(first, op.attrs["axes"], op.attrs["keepdims"])
+        case "matmul", True if given[1] is None and op.args[1].ndim <= max(2, op.args[0].ndim):
+            return _summed(first, [len(first.axes) - 1], keepdims=op.args[1].ndim > 1)
+    raise _UnknownError
+
+
+def _widened(form: _Form, rank: int) -> _Form:
+    return dataclasses.replace(form, axes=(None,) * (rank - len(form.axes)) + form.axes)
+
+
+def _sum_of_rates(given: list[_Form | None], sign: int, rank: int) -> _Form:
+    kinds = {dataclasses.replace(_widened(form, rank), count=0) for form in given if form}
+    if len(kinds) > 1:
+        raise _UnknownError
+    left, right = (form.count if form else 0 for form in given)
+    return dataclasses.replace(kinds.pop(), count=left + sign * right)
+
+
+def _scaled(op: Op, given: list[_Form | None]) -> _Form:
+    side = 0 if given[0] else 1
+    form, scalar = given[side], op.args[1 - side]
+    if not form or given[1 - side] or scalar.is_array or (op.name == "divide" and side):
+        raise _UnknownError
+    powers = collections.Counter(dict(form.factors))
+    key = scalar.value if isinstance(scalar, Const) else scalar
+    powers[key] += -1 if op.name == "divide" else 1
+    return dataclasses.replace(form, factors=frozenset(p for p in powers.items() if p[1]))
+
+
+def _summed(form: _Form, axes: Sequence[int], keepdims: bool) -> _Form:
+    if any(form.axes[axis] is not None for axis in axes):
+        raise _UnknownError
+    kept = (own for axis, own in enumerate(form.axes) if keepdims or axis not in axes)
+    return dataclasses.replace(form, axes=tuple(kept))
+
+
+def _axes_of_view(op: Op, axes: Axes) -> Axes:
+    if op.name == "transpose":
+        return tuple(axes[axis] for axis in op.attrs["axes"])
+    remaining, kept = iter(axes), []
+    for part in ops.key_of(op):
+        own = None if part is None else next(remaining)
+        if own is not None and part != EVERYTHING:
+            raise _UnknownError
+        if not isinstance(part, Value):
+            kept.append(own)
+    return tuple(kept)
