@@ -160,7 +160,10 @@ class Activity:
 
 
 def _refusal(op: Op, culprit: Value | None) -> UnsupportedError:
-    refusal = op.attrs.get("refusal") or UnsupportedError("cannot differentiate through this call")
+    refusal = op.attrs.get("refusal") or UnsupportedError(
+        "cannot differentiate through a value whose type only the running program knows",
+        "Give the function that makes it a rule with `srcad.defvjp`.",
+    )
     subject = f"`{culprit.name}`" if culprit else "A value that reaches it"
     way_out = f"{subject} depends on what you are differentiating.\n{refusal.way_out}"
     return UnsupportedError(refusal.reason, way_out, refusal.position or op.position)
