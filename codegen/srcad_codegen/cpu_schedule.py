@@ -38,6 +38,7 @@ from srcad_codegen.statements import (
 )
 
 _SMALL_WORK = 4096  # a loop with constant bounds and fewer operations is never threaded
+_FEW_TRIPS = 16  # too few to share out evenly
 
 
 def schedule(block: Block) -> Block:
@@ -118,6 +119,9 @@ def _deserves_threads(loop: For, depth: int) -> bool:
         summable = op == "add" and kind(buffer.dtype) == "f" and buffer.strides is None
         if not (buffer.is_cell or summable):
             return False
+    trips = (loop.stop - loop.start).constant
+    if trips is not None and trips < _FEW_TRIPS and _threads_further_in(loop.body, depth + 1):
+        return False
     inner = [statement for statement in walk(loop.body) if isinstance(statement, For)]
     body = summarise(loop.body)
     if not inner and not body.products and depth > 1:
@@ -127,3 +131,12 @@ def _deserves_threads(loop: For, depth: int) -> bool:
         count = (each.stop - each.start).constant
         work *= _SMALL_WORK if count is None else count
     return work >= _SMALL_WORK or body.products
+
+
+def _threads_further_in(block: Block, depth: int) -> bool:
+    """Whether the largest loop of a block would be threaded, or one inside that."""
+    loops = [statement for statement in block if isinstance(statement, For)]
+    main = max(loops, key=lambda loop: summarise(loop.body).size, default=None)
+    if main is None:
+        return False
+    return _deserves_threads(main, depth) or _threads_further_in(main.body, depth + 1)
