@@ -156,6 +156,9 @@ class Compiler:
             flags.append("-fno-tree-pre")
             # In a simd loop, that pass moves a store of zeros ahead of a read of the same entry.
             flags.append("-fno-tree-loop-distribute-patterns")
+            # gcc 12.2 may rebase a backward walk on address 0, take that for a null access, decide
+            # that the kernel writes nothing, and drop its call.
+            flags.append("-fno-delete-null-pointer-checks")
         chosen = any(word.startswith(("-march=", "-mcpu=")) for word in self.command)
         if native and not chosen and "__x86_64__" in self.macros:
             flags.append("-march=native")

@@ -31,3 +31,13 @@ def test_compiling_draws_nothing_from_the_global_generator(backend):
     np.random.seed(0)
     expected = np.random.RandomState(0).normal(size=2)
     assert_array_equal(srcad.grad(f, backend=backend)(np.ones(2)), expected)
+
+
+def test_a_kernel_that_walks_one_array_both_ways_is_not_dropped(backend):
+    def f(c):
+        even = c[::2]
+        even[...] = even - even[::-1]
+        return np.sum(c)
+
+    transformed = srcad.value_and_grad(f, backend=backend)
+    assert [transformed(np.arange(float(n)))[0] for n in (7, 9, 11)] == [9.0, 16.0, 25.0]
