@@ -41,6 +41,15 @@ PROGRAM_FLAGS = (
     "-fno-builtin-cos",
     "-fno-builtin-cosf",
 )
+GCC_FLAGS = (
+    # That pass turns selects into branches, which then keep a loop from vectorising.
+    "-fno-tree-pre",
+    # In a simd loop, that pass moves a store of zeros ahead of a read of the same entry.
+    "-fno-tree-loop-distribute-patterns",
+    # gcc 12.2 may rebase a backward walk on address 0, take that for a null access, decide that
+    # the kernel writes nothing, and drop its call.
+    "-fno-delete-null-pointer-checks",
+)
 
 _UNARY = (
     "exp exp2 expm1 cbrt erf erfc log log2 log10 log1p "
@@ -152,13 +161,7 @@ class Compiler:
         if "__linux__" in self.macros:
             flags.append("-fno-plt")
         if "__GNUC__" in self.macros and "__clang__" not in self.macros:
-            # That pass turns selects into branches, which then keep a loop from vectorising.
-            flags.append("-fno-tree-pre")
-            # In a simd loop, that pass moves a store of zeros ahead of a read of the same entry.
-            flags.append("-fno-tree-loop-distribute-patterns")
-            # gcc 12.2 may rebase a backward walk on address 0, take that for a null access, decide
-            # that the kernel writes nothing, and drop its call.
-            flags.append("-fno-delete-null-pointer-checks")
+            flags += GCC_FLAGS
         chosen = any(word.startswith(("-march=", "-mcpu=")) for word in self.command)
         if native and not chosen and "__x86_64__" in self.macros:
             flags.append("-march=native")

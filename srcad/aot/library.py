@@ -23,6 +23,8 @@ _HEADING = """\
    library. The flags for each part:
 
 {flags}
+
+   With gcc, every part also needs: {gcc_flags}
 */
 """
 
@@ -67,7 +69,7 @@ def source(programs: Mapping[str, str], source_hash: str) -> str:
     sections = [
         f"#if SR_PART == {n} /* {part.title} */\n{part.text}\n#endif\n" for n, part in parts
     ]
-    heading = _HEADING.format(mark=MARK, flags=flags)
+    heading = _HEADING.format(gcc_flags=" ".join(toolchain.GCC_FLAGS), mark=MARK, flags=flags)
     return "\n".join([heading, toolchain.runtime_text("srcad.h"), *sections])
 
 
