@@ -77,6 +77,10 @@ def test_jvp_and_hvp(case, backend):
 def test_reverse_over_reverse(case, backend):
     f, point, rest = restricted(case)
     v = direction(point)
+    if case.name == AT_REPEATED_EIGENVALUES:
+        with pytest.raises(srcad.UnsupportedError, match="does not determine them"):
+            srcad.vjp(lambda at: srcad.grad(f)(at, rest), point, backend=backend)[1](v)
+        return
     twice = srcad.vjp(lambda at: srcad.grad(f)(at, rest), point, backend=backend)[1](v)
     once = srcad.hvp(f, backend="numpy")(point, v, rest)
     assert run.close(flat(twice), flat(once), 1e-6)

@@ -4,6 +4,7 @@ import pytest
 from device_conformance import judge, load_cases
 
 SAMPLE_STRIDE = 20
+KEEPS_HOST_ARRAYS = "in_the_wild.simulation_passed_in"  # in an object, which is not uploaded
 
 
 def parameters():
@@ -15,4 +16,7 @@ def parameters():
 @pytest.mark.parametrize("case", list(parameters()))
 def test_case(cupy, case):
     status, detail = judge(case)
-    assert status == "pass", detail
+    if case.name == KEEPS_HOST_ARRAYS:
+        assert status == "refused" and "mix NumPy and CuPy" in detail
+    else:
+        assert status == "pass", detail
