@@ -12,6 +12,7 @@ from srcad.ir.storage import Storage, is_memory
 from srcad.ir.types import ListOf, Opaque, is_inexact
 from srcad.ops import Loop
 from srcad.ops.elementwise import Elementwise
+from srcad.ops.reductions import is_extreme
 
 Edges = dict[Hashable, list[tuple[Hashable, str]]]
 DISCARDS = "discards"  # labels an edge that some entries may not cross
@@ -71,7 +72,7 @@ class Activity:
         a, b = self._node(source), self._node(target)
         pads = op.name in _PADS_WITH_CONSTANTS or op.primitive.written(op)
         chooses = op.primitive.selects and op.name not in ("index", "gather")
-        self._forward[a].append((b, DISCARDS if pads or chooses or _is_extreme(op) else ""))
+        self._forward[a].append((b, DISCARDS if pads or chooses or is_extreme(op) else ""))
         self._backward[b].append((a, DISCARDS if self._is_overwritten(target) else label))
 
     def _hold(self, container: Value, item: Value, op: Op) -> None:
@@ -113,7 +114,7 @@ class Activity:
         primitive = op.primitive
         for operand, source in enumerate(primitive.inputs(op)):
             label = primitive.saturation(operand) if isinstance(primitive, Elementwise) else ""
-            if primitive.selects or _is_extreme(op) or self._branch_of.get(source) is not branch:
+            if primitive.selects or is_extreme(op) or self._branch_of.get(source) is not branch:
                 label = DISCARDS
             for target in [*op.results, *primitive.written(op)]:
                 self._link(source, target, op, label)
@@ -167,10 +168,6 @@ def _refusal(op: Op, culprit: Value | None) -> UnsupportedError:
     subject = f"`{culprit.name}`" if culprit else "A value that reaches it"
     way_out = f"{subject} depends on what you are differentiating.\n{refusal.way_out}"
     return UnsupportedError(refusal.reason, way_out, refusal.position or op.position)
-
-
-def _is_extreme(op: Op) -> bool:
-    return op.name == "reduce" and op.attrs["kind"] in ("max", "min")
 
 
 def _carries_derivative(value: Value) -> bool:

@@ -66,6 +66,10 @@ class Reduce(Primitive):
         return [reduce("sum", terms, op.attrs["axes"], op.attrs["keepdims"])]
 
 
+def is_extreme(op: Op) -> bool:
+    return op.name == "reduce" and op.attrs["kind"] in ("max", "min")
+
+
 def _with_axes(op: Op, reduced: Value) -> Value:
     """`reduced`, ready to broadcast against the operand."""
     if op.attrs["keepdims"] or not reduced.ndim:

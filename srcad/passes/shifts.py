@@ -16,6 +16,7 @@ from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, is_const, operands, substitute
 from srcad.ir.types import Array, Scalar
 from srcad.ops.indexing import EVERYTHING
+from srcad.ops.reductions import is_extreme
 
 Axes = tuple[int | None, ...]
 
@@ -37,7 +38,7 @@ class _Form:
 def stop_cancelling_shifts(body: Block) -> None:
     uses = collections.Counter(body.results)
     uses.update(value for op in body.walk() for value in operands(op))
-    for op in [op for op in body.walk() if _is_extreme(op)]:
+    for op in [op for op in body.walk() if is_extreme(op) and _is_real(op.result)]:
         block = op.block
         assert block is not None
         after = block.ops.index(op) + 1
@@ -48,10 +49,6 @@ def stop_cancelling_shifts(body: Block) -> None:
             constant.name = op.result.name
             substitute(later, {op.result: constant})
             block.insert(after, stop.ops)
-
-
-def _is_extreme(op: Op) -> bool:
-    return op.name == "reduce" and op.attrs["kind"] in ("max", "min") and _is_real(op.result)
 
 
 def _is_real(value: Value) -> bool:
