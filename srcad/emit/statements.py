@@ -6,9 +6,8 @@ import ast
 import itertools
 import keyword
 import unicodedata
+import warnings
 from collections.abc import Iterable, Sequence
-
-import astor
 
 from srcad.emit.objects import Objects, is_reserved
 from srcad.emit.schedule import Schedule
@@ -17,6 +16,11 @@ from srcad.ir.nodes import Block, Const, Op, Value, is_const
 from srcad.ir.types import Scalar
 from srcad.ops import Loop
 from srcad.ops.elementwise import Elementwise
+
+with warnings.catch_warnings():
+    # astor looks up `ast.Num` and its kin, which Python 3.12 and 3.13 deprecate.
+    warnings.simplefilter("ignore", DeprecationWarning)
+    import astor
 
 Line = tuple[str, Position | None]
 INDENT = "    "

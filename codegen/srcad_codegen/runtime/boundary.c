@@ -191,7 +191,7 @@ static sr_list *import_list(sr_context *cx, const char *item_text, py_object *ob
     py_tuple *items = holder->python = checked(cx, PySequence_Tuple(object));
     sr_list *list = sr_list_new(cx, item.size, is_reference(&item), items->length);
     for (; list->length < items->length; list->length++)
-        import_value(cx, &item, items->items[list->length], list->items + list->length * item.size);
+        import_value(cx, &item, items_of(items)[list->length], list->items + list->length * item.size);
     sr_release(cx, holder);
     return list;
 }

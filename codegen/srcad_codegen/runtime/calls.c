@@ -45,13 +45,13 @@ void sr_call(sr_context *cx, int site, int callback, const char *argument_types,
     cx->site = site;
     sr_buffer *sent = new_holder(cx), *returned = new_holder(cx);
     py_tuple *tuple = sent->python = checked(cx, PyTuple_New(measure_record(argument_types).fields));
-    export_record(cx, argument_types, arguments, tuple->items);
-    py_object *function = ((py_tuple *)cx->callbacks)->items[callback];
+    export_record(cx, argument_types, arguments, items_of(tuple));
+    py_object *function = items_of((py_tuple *)cx->callbacks)[callback];
     tuple = returned->python = checked(cx, PyObject_Call(function, sent->python, 0));
     if (*result_types) {
         if (tuple->head.type != &PyTuple_Type)
             checked(cx, PyErr_Format(PyExc_TypeError, "a callback must return a tuple"));
-        import_record(cx, result_types, tuple->items, tuple->length, results);
+        import_record(cx, result_types, items_of(tuple), tuple->length, results);
         reunite_views(cx, argument_types, arguments, result_types, results);
     }
     sr_release(cx, sent);
@@ -115,7 +115,7 @@ static py_object *run_program(sr_context *cx, const program_layout *layout, py_o
     cx->site = BOUNDARY_SITE;
     sr_buffer *holder = new_holder(cx);
     py_tuple *results = holder->python = checked(cx, PyTuple_New(layout->outputs.fields));
-    export_record(cx, program->outputs, output_record, results->items);
+    export_record(cx, program->outputs, output_record, items_of(results));
     return new_reference(&results->head);
 }
 
@@ -128,12 +128,12 @@ static py_object *invoke(py_tuple *bound, py_object *const *inputs, sr_int count
     cx->escape = &escape;
     cx->budget = PAUSE_WORK;
     cx->in_body = cx->is_spread = 0;
-    cx->callbacks = bound->items[BOUND_CALLBACKS];
+    cx->callbacks = items_of(bound)[BOUND_CALLBACKS];
     if (_setjmp(escape)) {
-        raise_failure(cx, bound->items[BOUND_EXPLAIN]);
+        raise_failure(cx, items_of(bound)[BOUND_EXPLAIN]);
         return 0;
     }
-    program_layout *layout = PyCapsule_GetPointer(bound->items[BOUND_LAYOUT], 0);
+    program_layout *layout = PyCapsule_GetPointer(items_of(bound)[BOUND_LAYOUT], 0);
     py_object *results = run_program(cx, layout, inputs, count);
     close_context(cx);
     return results;
@@ -154,8 +154,9 @@ SR_EXPORT py_object *sr_bind(const sr_program *program, py_object *callbacks, py
 }
 
 /* Called with the GIL before anything else; a second call changes nothing. */
-SR_EXPORT void sr_start(py_object *numpy_capsule, int threads, sr_int memory_limit) {
+SR_EXPORT void sr_start(py_object *numpy_capsule, sr_int items_offset, int threads, sr_int memory_limit) {
     if (numpy_api) return;
+    tuple_items_offset = items_offset;
     start_boundary(numpy_capsule);
     start_memory(memory_limit);
     start_threads(threads);

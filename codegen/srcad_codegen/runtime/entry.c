@@ -16,8 +16,8 @@ typedef struct { sr_int slots, inputs; instruction instructions[]; } entry_code;
 typedef struct { sr_int flag_mask, flags, rank, extents[]; } array_pattern;
 
 static int fits_array(py_array *array, py_tuple *expected) {
-    py_object *dtype = expected->items[0];
-    const array_pattern *pattern = (array_pattern *)PyBytes_AsString(expected->items[1]);
+    py_object *dtype = items_of(expected)[0];
+    const array_pattern *pattern = (array_pattern *)PyBytes_AsString(items_of(expected)[1]);
     if (array->head.type != PyArray_Type || array->rank != pattern->rank ||
         (array->flags & pattern->flag_mask) != pattern->flags)
         return 0;
@@ -59,7 +59,7 @@ static py_object *fetch(const instruction *step, py_object *parent, py_object *k
     if (step->operation == FETCH_APPLY) return PyObject_CallFunction(key, "(O)", parent);
     py_tuple *tuple = (py_tuple *)parent;
     if (parent->type == &PyTuple_Type && step->operand >= 0 && step->operand < tuple->length)
-        return new_reference(tuple->items[step->operand]);
+        return new_reference(items_of(tuple)[step->operand]);
     return PyObject_GetItem(parent, key);
 }
 
@@ -84,7 +84,7 @@ static int gather_inputs(const entry_code *code, py_tuple *objects, py_object **
                          py_object **inputs) {
     for (sr_int index = 0; index < objects->length; index++) {
         const instruction *step = &code->instructions[index];
-        py_object *object = objects->items[index];
+        py_object *object = items_of(objects)[index];
         if (step->operation == PASS_INPUT) {
             inputs[step->operand] = slots[step->slot];
         } else if (step->operation > FETCH_APPLY) {
@@ -99,11 +99,11 @@ static int gather_inputs(const entry_code *code, py_tuple *objects, py_object **
 
 static py_object *nest(py_object *plan, py_tuple *results, py_object **slots) {
     if (plan == &_Py_NoneStruct) return new_reference(plan);
-    if (plan->type == &PyLong_Type) return new_reference(results->items[PyLong_AsLongLong(plan)]);
+    if (plan->type == &PyLong_Type) return new_reference(items_of(results)[PyLong_AsLongLong(plan)]);
     if (plan->type != &PyTuple_Type) return PyObject_CallFunction(plan, "OOO", results, slots[0], slots[1]);
     py_tuple *parts = (py_tuple *)plan, *nested = (py_tuple *)PyTuple_New(parts->length);
     for (sr_int index = 0; nested && index < parts->length; index++) {
-        if ((nested->items[index] = nest(parts->items[index], results, slots))) continue;
+        if ((items_of(nested)[index] = nest(items_of(parts)[index], results, slots))) continue;
         Py_DecRef(&nested->head);
         return 0;
     }
@@ -111,7 +111,7 @@ static py_object *nest(py_object *plan, py_tuple *results, py_object **slots) {
 }
 
 static py_object *enter(py_tuple *entry, py_object *args, py_object *kwargs) {
-    py_object **parts = entry->items;
+    py_object **parts = items_of(entry);
     const entry_code *code = (entry_code *)PyBytes_AsString(parts[ENTRY_CODE]);
     py_object *slots[code->slots], *inputs[code->inputs + 1], *nested = 0;
     sr_int filled = 2;

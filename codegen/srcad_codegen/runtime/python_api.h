@@ -1,8 +1,9 @@
 /* The parts of CPython's and NumPy 2's binary interfaces that the runtime uses, declared here so
-   that neither's headers need be installed. The loader checks the layouts before relying on them. */
+   that neither's headers need be installed. `binding.py` checks every field that is read against
+   sample objects, before the runtime starts. */
 
 typedef struct py_object { sr_int references; struct py_object *type; } py_object;
-typedef struct { py_object head; sr_int length; py_object *items[]; } py_tuple;
+typedef struct { py_object head; sr_int length; } py_tuple; /* see `items_of` */
 typedef struct { py_object head; double real, imaginary; } py_number; /* NumPy's scalars too */
 typedef struct { py_object head; py_object *scalar_type; } py_dtype;
 typedef struct { const char *name; void *function; int flags; const char *doc; } py_method;
@@ -15,6 +16,25 @@ typedef struct {
     py_object *base, *dtype;
     int flags;
 } py_array;
+
+#define PUBLISH_OFFSET(kind, field) \
+    SR_EXPORT const sr_int sr_offset_##kind##_##field = __builtin_offsetof(py_##kind, field)
+
+PUBLISH_OFFSET(object, type);
+PUBLISH_OFFSET(tuple, length);
+PUBLISH_OFFSET(number, real);
+PUBLISH_OFFSET(dtype, scalar_type);
+PUBLISH_OFFSET(array, data);
+PUBLISH_OFFSET(array, rank);
+PUBLISH_OFFSET(array, shape);
+PUBLISH_OFFSET(array, strides);
+PUBLISH_OFFSET(array, dtype);
+PUBLISH_OFFSET(array, flags);
+
+/* Versions of CPython differ in what lies before a tuple's items, so `sr_start` is told. */
+static sr_int tuple_items_offset;
+
+static py_object **items_of(py_tuple *tuple) { return (py_object **)((char *)tuple + tuple_items_offset); }
 
 enum { METH_VARARGS = 1, METH_KEYWORDS = 2, METH_FASTCALL = 0x80, PY_EQUAL = 2 };
 
