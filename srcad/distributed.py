@@ -1,7 +1,8 @@
 """Summing gradients over MPI ranks.
 
 A reduction whose sizes differ between ranks hangs or corrupts memory, so the ranks first compare
-a digest of their layouts. Both steps run on a background thread, over a private communicator.
+a digest of their layouts. Both steps run on a background thread, over a private communicator,
+or on the caller's thread if MPI does not allow several.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ from srcad.trees import flatten, map_leaves
 __all__ = ["allreduce", "data_parallel"]
 
 _POLL_SECONDS = 5e-5
+_PIECE = 2**26  # elements in one reduction: MPI counts them, and often their bytes, in a C int
 
 
 def allreduce(tree: Any, comm: Any = None, op: str = "sum") -> Pending:
@@ -196,7 +198,7 @@ def _mpi() -> Any:
     try:
         return importlib.import_module("mpi4py.MPI")
     except ImportError as error:
-        raise BackendError("srcad.distributed needs mpi4py: install `srcad[mpi]`") from error
+        raise BackendError("srcad.distributed needs mpi4py: `pip install mpi4py`") from error
 
 
 @functools.cache
@@ -214,9 +216,14 @@ class _Channel:
         self._worker = concurrent.futures.ThreadPoolExecutor(1, "srcad-allreduce")
 
     def submit(self, packed: _Packed | None, failure: str) -> concurrent.futures.Future[None]:
-        future = self._worker.submit(self._reduce, packed, failure)
-        if _mpi().Query_thread() < _mpi().THREAD_MULTIPLE:
-            concurrent.futures.wait([future])  # the caller must keep out of MPI meanwhile
+        if _mpi().Query_thread() == _mpi().THREAD_MULTIPLE:
+            return self._worker.submit(self._reduce, packed, failure)
+        future: concurrent.futures.Future[None] = concurrent.futures.Future()
+        try:
+            self._reduce(packed, failure)
+            future.set_result(None)
+        except Exception as error:
+            future.set_exception(error)
         return future
 
     def close(self) -> None:
@@ -233,7 +240,9 @@ class _Channel:
             raise SrcadError(_describe_conflict(self.comm.allgather((failure, layout))))
         for buffer in packed.buffers.values():
             with buffer.device if _is_on_device(buffer) else contextlib.nullcontext():
-                self.comm.Iallreduce(mpi.IN_PLACE, buffer, mpi.SUM).Wait()
+                for start in range(0, buffer.size, _PIECE):
+                    piece = buffer[start : start + _PIECE]
+                    self.comm.Iallreduce(mpi.IN_PLACE, piece, mpi.SUM).Wait()
 
 
 def _await(request: Any) -> None:
@@ -264,6 +273,11 @@ _channels_lock = threading.Lock()
 
 
 def _start(compute: Callable[[], Any], comm: Any, op: str) -> Pending:
+    if _mpi().Query_thread() < _mpi().THREAD_SERIALIZED and not _mpi().Is_thread_main():
+        raise SrcadError(
+            "MPI was started for its main thread only: reduce from that thread, or start MPI "
+            "with MPI_THREAD_MULTIPLE"
+        )
     comm = _mpi().COMM_WORLD if comm is None else comm
     with _channels_lock:
         if comm.Get_attr(_channel_key()) is None:

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from unittest import mock
 
 import gpu_emulator
 import numpy as np
@@ -131,6 +132,18 @@ def layouts_that_differ_are_an_error_on_all():
         allreduce(1.0, op="max")
 
 
+def large_buffers_go_in_pieces():
+    channel = WORLD.Get_attr(distributed._channel_key())
+    with (
+        mock.patch.object(distributed, "_PIECE", 4),
+        mock.patch.object(channel, "comm", mock.Mock(wraps=channel.comm)) as comm,
+    ):
+        total = allreduce([np.arange(7.0) * (RANK + 1), np.ones(3)]).wait()
+    assert [call.args[1].size for call in comm.Iallreduce.call_args_list[1:]] == [4, 4, 2]
+    assert_array_equal(total[0], np.arange(7.0) * TOTAL)
+    assert_array_equal(total[1], SIZE)
+
+
 def other_communicators():
     half = WORLD.Split(RANK % 2)
     assert allreduce(1.0, half).wait() == half.size
@@ -158,6 +171,7 @@ SCENARIOS = [
     a_dropped_or_replaced_handle_holds_nobody_up,
     a_failure_on_one_rank_reaches_all,
     layouts_that_differ_are_an_error_on_all,
+    large_buffers_go_in_pieces,
     other_communicators,
     device_arrays_are_staged_through_the_host,
     shards_match_one_process,

@@ -17,7 +17,8 @@ pytestmark = pytest.mark.skipif(not MPIEXEC.exists(), reason="needs the mpich pa
 def mpiexec(ranks, *script):
     launch = [MPIEXEC, "-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]
     environment = os.environ | LOOPBACK
-    environment |= {"PYTHONPATH": str(HERE.parent / "cuda"), "MPIEXEC_TIMEOUT": "240"}
+    path = [str(HERE.parent / "cuda"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment |= {"PYTHONPATH": os.pathsep.join(path), "MPIEXEC_TIMEOUT": "240"}
     command = [*launch, "-n", str(ranks), sys.executable, "-m", "mpi4py", *script]
     finished = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert finished.returncode == 0, finished.stdout + finished.stderr
@@ -27,6 +28,11 @@ def mpiexec(ranks, *script):
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_scenarios(ranks):
     assert f"{ranks} ranks finished" in mpiexec(ranks, HERE / "rank_scenarios.py")
+
+
+def test_funneled_mpi_is_called_from_the_main_thread_only():
+    output = mpiexec(2, "-rc", "thread_level=funneled", HERE / "funneled_ranks.py")
+    assert output.count("finished") == 2
 
 
 def test_the_example_matches_one_process():
