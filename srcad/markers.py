@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import sys
+import types
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -29,7 +31,41 @@ def checkpoint(step: F) -> F:
     def checkpointed_step(*args: Any, **kwargs: Any) -> Any:
         return call_checkpointed(step, args, kwargs)
 
-    return checkpointed_step  # type: ignore[return-value]
+    return Checkpointed(checkpointed_step)  # type: ignore[return-value]
+
+
+class Checkpointed:
+    """Stands for a wrapper function, which `pickle` would mistake for the function that it wraps.
+
+    The compiler and the tape see only `function`.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "function")
+
+    def __init__(self, function: Any) -> None:
+        self.function, self.__dict__ = function, vars(function)
+        functools.update_wrapper(self, function.__wrapped__, updated=())
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        if published_as(self) is not self:
+            return checkpoint, (self.function.__wrapped__,)
+        # As a decorator it has taken the step's name, so the way to the step is through it.
+        self.function.__qualname__ = f"{vars(self)['__qualname__']}.function"
+        return Checkpointed, (self.function,)
+
+
+def published_as(function: Any) -> Any:
+    """What the function's module has under its name."""
+    found: Any = sys.modules.get(getattr(function, "__module__", ""))
+    for name in getattr(function, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return found
 
 
 def checkpointed(iterable: Iterable[T], every: int | None = None) -> Iterable[T]:
@@ -69,7 +105,7 @@ def _declaring(fn: Callable[..., Any], direction: str) -> Callable[[F], F]:
         raise TypeError(f"def{direction} needs the function that the rule is for, not {fn!r}")
 
     def declare(rule: F) -> F:
-        add_rule(fn, **{direction: rule})
+        add_rule(fn.function if isinstance(fn, Checkpointed) else fn, **{direction: rule})
         return rule
 
     return declare

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
 import types
 from collections.abc import Callable
 from typing import Any, cast
@@ -14,6 +13,7 @@ from srcad.backends.entry import native_entry
 from srcad.dispatch import Args, Dispatcher, Kwargs, Variant
 from srcad.frontend.driver import Slot
 from srcad.lower.sites import Miss
+from srcad.markers import published_as
 
 _FAST_SIGNATURES = 4  # how many a call can try without running any Python
 
@@ -101,7 +101,7 @@ class Transformed(functools.partial[Any]):
         return self if instance is None else BoundTransformed(self, instance)
 
     def __reduce__(self) -> Any:
-        published = _published(self.primal)
+        published = published_as(self.primal)
         if published is self:
             return self.__qualname__
         if isinstance(published, Transformed) and published.primal is self.primal:
@@ -143,14 +143,6 @@ def _plan(result: Any) -> list[Any] | None:
         return [result and result.index]
     parts = [_plan(part) for part in result] if type(result) is tuple else [None]
     return [tuple(part[0] for part in parts if part)] if all(parts) else None
-
-
-def _published(function: Any) -> Any:
-    """What the function's module has under its name."""
-    found: Any = sys.modules.get(getattr(function, "__module__", ""))
-    for name in getattr(function, "__qualname__", "").split("."):
-        found = getattr(found, name, None)
-    return found
 
 
 def _of_primal(sibling: Transformed, recipe: tuple[Any, ...], backend: str) -> Transformed:

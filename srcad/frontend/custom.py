@@ -24,11 +24,9 @@ def rule_for(function: Any) -> CustomRule | None:
     real = calls.real_function(function)
     origin = getattr(function, "origin", None)
     code = getattr(real, "__code__", real)
-    if origin is not None and any(
-        getattr(r.function, "__code__", r.function) is code for r in registry.RULES.values()
-    ):
+    if origin is not None and registry.has_rule_for_code(code):
         origin.check("is", real)  # another closure of the same code may have another rule
-    return registry.RULES.get(id(real))
+    return registry.rule_of(real)
 
 
 def _is_differentiable(leaf: Any) -> bool:
@@ -205,7 +203,7 @@ class _Directions:
         return term
 
     def _title(self, rule: Any) -> str:
-        function = callbacks.name_of(self._rule.function)
+        function = callbacks.name_of(self._rule.function())
         return f"the rule `{getattr(rule, '__name__', rule)}` for `{function}`"
 
     def _complain(self, rule: Any, problem: str) -> None:

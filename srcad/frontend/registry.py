@@ -6,6 +6,7 @@ import dataclasses
 import importlib
 import sys
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -37,12 +38,22 @@ _SCIPY_PARTS = (
 
 @dataclasses.dataclass(frozen=True)
 class CustomRule:
-    function: Any
+    function: Callable[[], Any]  # a weak reference, if the function allows one
     vjp: Callable[..., Any] | None = None
     jvp: Callable[..., Any] | None = None
 
 
-RULES: dict[int, CustomRule] = {}
+class _Anchor:
+    """Keeps a rule alive from its function's attributes, and stays out of copies of them."""
+
+    def __init__(self, rule: CustomRule | None = None) -> None:
+        self.rule = rule
+
+    def __reduce__(self) -> Any:
+        return _Anchor, ()
+
+
+RULES: dict[int, Callable[[], CustomRule | None]] = {}  # by the id of a living function
 RULES_VERSION = {"version": 0}  # every signature guards it, so that a new rule takes effect
 
 
@@ -200,10 +211,35 @@ def members() -> set[tuple[type, str]]:
     return {*_methods, *_properties}
 
 
+def rule_of(function: Any) -> CustomRule | None:
+    reference = RULES.get(id(function))
+    return reference() if reference else None
+
+
+def has_rule_for_code(code: Any) -> bool:
+    rules = (reference() for reference in RULES.copy().values())
+    functions = (rule.function() for rule in rules if rule)
+    return any(getattr(function, "__code__", function) is code for function in functions)
+
+
+def _reference(function: Any) -> Callable[[], Any]:
+    """Its rule is forgotten when the function dies, before another object can take its id."""
+    try:
+        weakref.finalize(function, RULES.pop, id(function), None).atexit = False
+    except TypeError:
+        return lambda: function
+    return weakref.ref(function)
+
+
 def add_rule(function: Any, **direction: Callable[..., Any]) -> None:
-    RULES[id(function)] = dataclasses.replace(
-        RULES.get(id(function), CustomRule(function)), **direction
-    )
+    rule = dataclasses.replace(rule_of(function) or CustomRule(_reference(function)), **direction)
+    if isinstance(function, types.FunctionType):
+        # A rule often refers to its function, so only the function may own it. The name is unique
+        # because `functools.wraps` copies attributes.
+        setattr(function, f"_srcad_rule_{id(function)}", _Anchor(rule))
+        RULES[id(function)] = weakref.ref(rule)
+    else:
+        RULES[id(function)] = lambda: rule
     # The library's rules come with their functions, which nothing compiled can have used yet.
     if not str(getattr(function, "__module__", "")).startswith("srcad.library"):
         RULES_VERSION["version"] += 1

@@ -206,6 +206,11 @@ def end_checkpoint() -> None:
     builder.emit(CHECKPOINT_END, [], [])
 
 
+@registry.lifter(markers.Checkpointed)
+def _lift_checkpointed(step: Step) -> Any:
+    return outside.lift(outside.attribute(step, "function"))
+
+
 @implements(markers.checkpoint)
 def checkpoint(step: Any) -> Any:
     return lambda *args, **kwargs: markers.call_checkpointed(step, args, kwargs)

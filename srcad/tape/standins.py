@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from srcad.markers import Checkpointed
 from srcad.tape.recording import TapeError
 from srcad.tape.variable import RULES, Function, Storage, Variable, apply, convert
 from srcad.transformed import Transformed
@@ -99,6 +100,8 @@ class Scope:
             return types.MethodType(self.twin(value.__func__), self.twin(value.__self__))
         if isinstance(value, Transformed) and value._recipe == ("jit",):
             return self.twin(value.primal)
+        if isinstance(value, Checkpointed):
+            return self.twin(value.function)
         if isinstance(value, types.FunctionType) and package_of(value) == "srcad":
             return self.rebind(value) if hasattr(value, "__wrapped__") else value  # `checkpoint`
         if isinstance(value, (staticmethod, classmethod)):

@@ -1,6 +1,10 @@
 """stop_gradient, custom rules and checkpoints."""
 
+import functools
+import gc
+import pickle
 import struct
+import weakref
 
 import numpy as np
 import pytest
@@ -163,3 +167,85 @@ def test_checkpoint_prints_once_and_nests(backend, capsys):
         )
         assert capsys.readouterr().out == "step\n" * 3
     assert [entry.name for entry in srcad.grad(f).explain(X, 0.7).saved] == ["x"]
+
+
+class Calling:
+    def __init__(self, function):
+        self.function = function
+
+    def __call__(self, x):
+        return self.function(x)
+
+
+@pytest.mark.parametrize("kind", ["function", "rule that calls its function", "instance"])
+def test_a_dropped_function_with_a_rule_is_freed(kind):
+    def fit():
+        data = np.ones(1000)
+
+        def solve(x):
+            return np.sum(data) * x
+
+        target = Calling(solve) if kind == "instance" else solve
+        if kind == "rule that calls its function":
+            srcad.defvjp(target)(lambda d_out, out, x: (2 * solve(d_out),))
+        else:
+            srcad.defvjp(target)(lambda d_out, out, x: (2 * d_out * np.sum(data),))
+        gc.collect(0)
+        assert srcad.grad(target, backend="numpy")(1.0) == 2000.0
+        return weakref.ref(data)
+
+    held = [fit() for _ in range(5)]
+    gc.collect()
+    gc.collect()  # a rule may be released by the collection of its function
+    assert [data() is None for data in held[:-1]] == [True] * 4
+
+
+def test_a_wrapper_neither_takes_nor_replaces_a_rule():
+    def inner(x):
+        return x
+
+    def outer(x):
+        return 5 * x
+
+    srcad.defvjp(inner)(lambda d_out, out, x: (2 * d_out,))
+    srcad.defvjp(outer)(lambda d_out, out, x: (3 * d_out,))
+    functools.update_wrapper(outer, inner)
+    plain = functools.wraps(inner)(lambda x: 7 * x)
+    gc.collect()
+    assert [srcad.grad(f, backend="numpy")(1.0) for f in (inner, outer, plain)] == [2, 3, 7]
+
+
+def cubes(u):
+    return np.sum(u**3)
+
+
+@srcad.checkpoint
+def decorated_cubes(u):
+    return np.sum(u**3)
+
+
+class Cubes:
+    @srcad.checkpoint
+    def total(self, u):
+        return np.sum(u**3)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        srcad.checkpoint(cubes),
+        decorated_cubes,
+        srcad.checkpoint(decorated_cubes),
+        Cubes().total,
+    ],
+)
+def test_a_checkpointed_function_pickles(step):
+    assert pickle.loads(pickle.dumps(step))(X) == cubes(X)
+    sent = pickle.loads(pickle.dumps(srcad.grad(step, "u", backend="numpy")))
+    assert_allclose(sent(X), 3 * X**2)
+
+
+def test_a_checkpointed_function_takes_a_rule():
+    step = srcad.checkpoint(cubes)
+    srcad.defvjp(step)(lambda d_out, out, u: (d_out * u,))
+    assert_allclose(srcad.grad(lambda u: step(u), backend="numpy")(X), X)
