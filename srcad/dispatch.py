@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import importlib
-import os
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -17,7 +16,7 @@ from srcad.backends import c as c_backend
 from srcad.backends import numpy as numpy_backend
 from srcad.emit.support import Surprise, describe
 from srcad.errors import BackendError, UnsupportedError
-from srcad.frontend import driver
+from srcad.frontend import driver, registry
 from srcad.frontend.driver import Slot, Traced
 from srcad.frontend.reifying import map_recipe
 from srcad.frontend.trace import Hints
@@ -30,7 +29,7 @@ BACKENDS = ("auto", "numpy", "c", "cuda")
 _HOST_BACKENDS = {"numpy": numpy_backend, "c": c_backend}
 MAX_VARIANTS = 64  # signatures kept for one function; the least recently used goes first
 MAX_SURPRISES = 200  # recompilations within one call
-_failed_compilers: set[str] = set()  # "auto" has warned that it cannot use these
+_reported: set[str] = set()  # why "auto" has used NumPy since it last loaded native code
 
 
 def program_for(target: str, traced: Traced) -> Any:
@@ -48,6 +47,7 @@ class Variant:
     run: Callable[..., tuple[Any, ...]]
     is_journaled: bool
     calls_opaque_code: bool
+    rules_version: int
 
     def __post_init__(self) -> None:
         self.gather = self.traced.signature.gatherer()
@@ -175,8 +175,10 @@ class Dispatcher:
     def target_for(self, args: Args, kwargs: Kwargs) -> str:
         if self.backend != "auto":
             return self.backend
+        if found := self._lookup(args, kwargs):
+            return found[0].target
         on_device = any(map(is_device_array, trees.flatten((args[1:], kwargs))[0]))
-        return "cuda" if on_device else "numpy" if _compiler() in _failed_compilers else "c"
+        return "cuda" if on_device else "numpy" if loader.obstacle() else "c"
 
     def _add(
         self, args: Args, kwargs: Kwargs, hints: Hints, target: str = ""
@@ -184,6 +186,7 @@ class Dispatcher:
         target = target or self.target_for(args, kwargs)
         if target == "c":
             loader.prepare()
+        rules_version = registry.RULES_VERSION["version"]
         traced = self.trace(args, kwargs, target, hints)
         if _uses_device(traced) and target != "cuda":
             if self.backend != "auto":
@@ -195,31 +198,35 @@ class Dispatcher:
         is_journaled = bool(traced.surprises or self._replayable) and journal.route_effects(
             traced.function
         )
+        if self.backend == "auto" and target == "numpy" and (obstacle := loader.obstacle()):
+            _report_fallback(obstacle)
         try:
             run = program_for(target, traced).load()
         except BackendError as error:
             if self.backend != "auto" or target != "c":
                 raise
-            _failed_compilers.add(_compiler())
-            warnings.warn(
-                f"srcad is using NumPy, which is slower, because {error}",
-                RuntimeWarning,
-                stacklevel=5,
-            )
-            return self._add(args, kwargs, hints)
-        variant = Variant(traced, target, hints, run, is_journaled, is_opaque)
+            _report_fallback(str(error))
+            return self._add(args, kwargs, hints, "numpy")
+        if target == "c":
+            _reported.clear()
+        variant = Variant(traced, target, hints, run, is_journaled, is_opaque, rules_version)
         inputs = variant.gather(args, kwargs)
         if inputs is None:
             raise UnsupportedError(
                 "something that the function reads changes each time it is read",
                 "Read it once, outside the function.",
             )
-        self.variants = [variant, *self.variants[: MAX_VARIANTS - 1]]
+        # Those from before the latest rule fit no call, and would keep their functions alive.
+        usable = [other for other in self.variants if other.rules_version == rules_version]
+        self.variants = [variant, *usable[: MAX_VARIANTS - 1]]
         return variant, inputs
 
 
-def _compiler() -> str:
-    return f"{os.environ.get('CC')} in {os.environ.get('PATH')}"
+def _report_fallback(reason: str) -> None:
+    if reason not in _reported:
+        _reported.add(reason)
+        message = f"srcad is using NumPy, which is slower, because {reason}"
+        warnings.warn(message, RuntimeWarning, stacklevel=5)
 
 
 def _uses_device(traced: Traced) -> bool:

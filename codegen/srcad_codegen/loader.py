@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from srcad_codegen import binding, cache, toolchain
+from srcad_codegen import binding, cache, forking, toolchain
 from srcad_codegen.toolchain import Compiler, CompilerError
 
 Explain = Callable[[int, tuple[int, int, int], BaseException | None], BaseException]
@@ -32,17 +32,13 @@ class _Support:
     start: Callable[[ctypes.PyDLL], None]
     needs: Sequence[_Support] = ()
     library: ctypes.PyDLL | None = None
-
-    def __post_init__(self) -> None:
-        self._renew_lock()
-        if os.name == "posix":
-            os.register_at_fork(after_in_child=self._renew_lock)
-
-    def _renew_lock(self) -> None:
-        self._lock = threading.Lock()
+    refusal: str | None = None  # why it was built but cannot start in this process
+    _has_begun: bool = False
+    _lock: threading.RLock = dataclasses.field(default_factory=forking.lock)
 
     def begin(self) -> None:
-        if self.library is None and not self._lock.locked():
+        if self.library is None and not self._has_begun:
+            self._has_begun = True
             with contextlib.suppress(RuntimeError):  # no more threads: `get` will build it
                 threading.Thread(target=self._get_quietly, name="srcad build").start()
 
@@ -59,7 +55,8 @@ class _Support:
                 try:
                     self.start(library)
                 except OSError as error:
-                    raise CompilerError(str(error)) from error
+                    self.refusal = str(error)
+                    raise CompilerError(self.refusal) from error
                 self.library = library
             return self.library
 
@@ -74,6 +71,17 @@ _GEMM = {
     )
     for bits in (32, 64)
 }
+# Held for the whole of a compilation. It is made last, because its holder waits for the others.
+COMPILATION = forking.lock()
+
+
+def obstacle() -> str | None:
+    """What rules out all native code, as far as is known without building any."""
+    try:
+        _compiler()
+    except CompilerError as error:
+        return str(error)
+    return _RUNTIME.refusal
 
 
 def prepare(gemm_widths: Sequence[int] = ()) -> None:
@@ -107,23 +115,19 @@ def _remembered(compiler: Compiler) -> Compiler:
     return compiler
 
 
+def _compiler() -> Compiler:
+    if os.name != "posix":
+        raise CompilerError("native code needs Linux or macOS")
+    return _remembered(Compiler.find())
+
+
 def _library(
     source: str, flags: Sequence[str], needs: Sequence[_Support], mode: int
 ) -> ctypes.PyDLL:
-    if os.name != "posix":
-        raise CompilerError("native code needs Linux or macOS")
-    compiler = _remembered(Compiler.find())
+    compiler = _compiler()
 
     def build(workspace: Path) -> Path:
-        (workspace / "program.c").write_text(source, encoding="utf-8", errors="replace")
-        tuning = [*compiler.tuning(native=True), *compiler.vector_maths(native=True)]
-        files = ["program.c", "-o", "program.so"]
-        compiler.run(
-            [*toolchain.COMMON_FLAGS, *tuning, *flags, *files, *compiler.linking()], workspace
-        )
-        if not (workspace / "program.so").exists():
-            raise CompilerError(f"the C compiler {compiler.command[0]} made no library")
-        return workspace / "program.so"
+        return compiler.build_library(source, flags, workspace, native=True)
 
     def open_library(path: Path) -> ctypes.PyDLL:
         for support in needs:

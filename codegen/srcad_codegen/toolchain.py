@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import dataclasses
 import functools
+import importlib.util
 import os
 import platform
 import shlex
@@ -49,7 +50,11 @@ GCC_FLAGS = (
     # gcc 12.2 may rebase a backward walk on address 0, take that for a null access, decide that
     # the kernel writes nothing, and drop its call.
     "-fno-delete-null-pointer-checks",
+    # With AVX-512, gcc 12.2 packs unrolled short rows into vectors wrongly. Loops still vectorise.
+    "-fno-tree-slp-vectorize",
 )
+# Unlike other compilers, zig adds run-time checks and debugging information unless told not to.
+ZIG_COMMAND = ("cc", "-fno-sanitize=undefined", "-g0")
 
 _UNARY = (
     "exp exp2 expm1 cbrt erf erfc log log2 log10 log1p "
@@ -131,7 +136,7 @@ class Compiler:
 
     @classmethod
     def find(cls) -> Compiler:
-        """The compiler that CC names, or else the first of the usual ones on the path."""
+        """The compiler that CC names, or else the first usual one on the path, or else zig."""
         setting = os.environ.get("CC", "").strip()
         try:
             words = [setting] if os.path.isfile(setting) else shlex.split(setting)
@@ -145,7 +150,27 @@ class Compiler:
                 return cls((os.path.abspath(path), *words[1:]), " ".join(stamps))
         if setting:
             raise CompilerError(f"the C compiler that CC names was not found: {setting}")
-        raise CompilerError("no C compiler was found: install gcc or clang, or set CC")
+        return cls.zig()
+
+    @classmethod
+    def zig(cls, *options: str) -> Compiler:
+        """What `python -m ziglang cc` runs, without the interpreter's start-up."""
+        package = importlib.util.find_spec("ziglang")
+        if package is None or package.origin is None:
+            raise CompilerError(
+                "no C compiler was found: install gcc or clang, set CC, or run "
+                '`pip install ".[compiler]"` in a clone of srcad'
+            )
+        path = os.path.join(os.path.dirname(package.origin), "zig")
+        return cls((path, *ZIG_COMMAND, *options), _stamp(package.origin))
+
+    @property
+    def is_zig(self) -> bool:
+        return any(os.path.basename(word) in ("zig", "ziglang") for word in self.command)
+
+    @property
+    def has_libmvec(self) -> bool:
+        return {"__x86_64__", "__linux__"} <= self.macros and bool(vector_functions())
 
     @functools.cached_property
     def macros(self) -> frozenset[str]:
@@ -165,11 +190,13 @@ class Compiler:
         chosen = any(word.startswith(("-march=", "-mcpu=")) for word in self.command)
         if native and not chosen and "__x86_64__" in self.macros:
             flags.append("-march=native")
+        elif not native and not chosen and self.is_zig:
+            flags.append("-mcpu=baseline")  # its default is this very processor
         return flags
 
     def vector_maths(self, native: bool) -> list[str]:
         """Flags that send calls in vectorised loops to libmvec."""
-        names = vector_functions() if "__x86_64__" in self.macros else ()
+        names = vector_functions() if self.has_libmvec else ()
         if not native:
             names = tuple(n for n in names if n.removesuffix("f") in _OLDEST_VECTOR_FUNCTIONS)
         if not names:
@@ -182,8 +209,18 @@ class Compiler:
         """Flags that follow the inputs. Python and the runtime are found when loading."""
         if "__APPLE__" in self.macros:
             return ["-shared", "-undefined", "dynamic_lookup"]
-        has_libmvec = "__x86_64__" in self.macros and vector_functions()
-        return ["-shared", *(["-l:libmvec.so.1"] if has_libmvec else []), "-lm"]
+        return ["-shared", *(["-l:libmvec.so.1"] if self.has_libmvec else []), "-lm"]
+
+    def build_library(
+        self, source: str, flags: Sequence[str], workspace: Path, native: bool
+    ) -> Path:
+        (workspace / "program.c").write_text(source, encoding="utf-8", errors="replace")
+        tuning = [*self.tuning(native), *self.vector_maths(native)]
+        files = ["program.c", "-o", "program.so"]
+        self.run([*COMMON_FLAGS, *tuning, *flags, *files, *self.linking()], workspace)
+        if not (workspace / "program.so").exists():
+            raise CompilerError(f"the C compiler {self.command[0]} made no library")
+        return workspace / "program.so"
 
     def run(self, arguments: Sequence[str], directory: Path | None = None) -> str:
         environment = dict(os.environ)

@@ -10,6 +10,7 @@ from typing import Any
 
 from srcad import emit
 from srcad.errors import BackendError
+from srcad.frontend import driver
 from srcad.ir.nodes import Function
 from srcad.lower import Lowered, Target, lower
 from srcad.lower.products import is_likely_gemm
@@ -66,6 +67,7 @@ class Program:
             return self.load_once()
         return Speculative(self._load_variant)
 
+    @driver.compiling()
     def _load_variant(self, careful: frozenset[Hashable]) -> Callable[..., tuple[Any, ...]]:
         return (Program(self.function, careful) if careful else self).load_once()
 

@@ -11,6 +11,7 @@ from typing import Any
 from srcad import emit
 from srcad.backends.cupy_twins import left_to_cupy, twin
 from srcad.errors import BackendError, UnsupportedError
+from srcad.frontend import driver
 from srcad.ir.nodes import Function
 from srcad.lower import EVERYWHERE, Lowered, Site, Target, lower
 from srcad.lower.speculation import Speculative
@@ -84,6 +85,7 @@ class Program:
         require_gpu()
         return Speculative(self._load_variant)
 
+    @driver.compiling()
     def _load_variant(self, careful: frozenset[Hashable]) -> Callable[..., tuple[Any, ...]]:
         return (Program(self.function, careful) if careful else self).load_once()
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import sys
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,8 +19,8 @@ from srcad.ir import builder
 from srcad.ir.nodes import Block, Function, Value
 from srcad.ir.storage import Storage
 from srcad.signature import Signature
+from srcad_codegen import loader
 
-LOCK = threading.RLock()  # held for the whole of a compilation
 FIRST_ARGUMENT = object()
 _PYTHON_FRAMES = 30_000  # each of the user's nested calls takes dozens of the interpreter's
 _MAX_RESTARTS = 1_000
@@ -45,7 +44,8 @@ class Traced:
 
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
-    with LOCK:
+    """Whatever changes state that threads share happens in here, where no fork can see it."""
+    with loader.COMPILATION:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
         try:
@@ -93,7 +93,11 @@ def trace_call(
 
 def _definition_of(function: Any) -> Position | None:
     while not hasattr(function, "__code__"):
-        function = getattr(function, "primal", None) or getattr(function, "func", None)
+        function = (
+            getattr(function, "primal", None)
+            or getattr(function, "func", None)
+            or getattr(function, "__wrapped__", None)
+        )
         if function is None:
             return None
     try:

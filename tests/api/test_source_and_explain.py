@@ -2,6 +2,7 @@
 
 import enum
 import importlib.util
+import os
 import subprocess
 import sys
 
@@ -155,6 +156,6 @@ shell = InteractiveShell.instance()
 shell.run_cell("import numpy as np, srcad\\ndef inner(x): return np.sin(x)")
 shell.run_cell("@srcad.grad\\ndef f(x):\\n    return x * inner(x)\\nprint('slope', f(0.0))")
 """
-    env = {"IPYTHONDIR": str(tmp_path), "SRCAD_CACHE_DIR": str(tmp_path), "PATH": ""}
+    env = {**os.environ, "IPYTHONDIR": str(tmp_path), "CC": "no-such-compiler"}
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=env)
     assert "slope 0.0" in done.stdout, done.stdout + done.stderr

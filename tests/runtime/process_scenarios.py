@@ -1,5 +1,6 @@
 """Scenarios that need a process of their own: `python process_scenarios.py NAME`."""
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -7,13 +8,15 @@ import resource
 import signal
 import sys
 import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 import srcad
-from srcad_codegen import loader
+from srcad.backends import c as c_backend
+from srcad_codegen import loader, toolchain
 
 LARGE = np.linspace(0, 1, 400_000)
 
@@ -116,6 +119,69 @@ def fork_while_busy():
         done.set()
 
 
+def fork_during(owner, name, work):
+    """Forks while `work`, in another thread, is within `owner.name`. The child must compile."""
+    settings = sys.getrecursionlimit(), gc.isenabled(), list(warnings.filters)
+    original, has_entered = getattr(owner, name), threading.Event()
+
+    def lingering(*args):
+        setattr(owner, name, original)
+        has_entered.set()
+        time.sleep(0.2)
+        return original(*args)
+
+    setattr(owner, name, lingering)
+    thread = threading.Thread(target=work)
+    thread.start()
+    while not has_entered.wait(0.1):
+        assert thread.is_alive() or has_entered.is_set(), f"`{name}` was not called"
+
+    def child():
+        signal.alarm(100)
+        assert (sys.getrecursionlimit(), gc.isenabled(), warnings.filters) == settings
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(srcad.grad(lambda x: x * x, backend="c"), 3.0).result() == 6.0
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    thread.join()
+    assert process.exitcode == 0, (name, process.exitcode)
+
+
+def fork_while_compiling():
+    fork_during(toolchain.Compiler, "run", loader.prepare)
+    g = srcad.jit(lambda x, y: np.sum(x * y), backend="c")
+    fork_during(c_backend, "lower", lambda: g(np.ones(3), np.ones(3)))
+    pick = srcad.jit(lambda x, n: np.sum(x[:n] * x), backend="c")
+    pick(np.ones(5), 5)
+    fork_during(c_backend, "lower", lambda: pick(np.ones(5), 1))  # a guess fails
+
+
+def one_failed_build():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for fails, f in [(1, lambda x: x**3), (0, lambda x: 3 * x), (1, lambda x: x * x + x)]:
+            loader.runtime()
+            os.environ["OUT_OF_MEMORY"] = "1" * fails
+            g = srcad.grad(f)
+            assert g(1.0) == 3.0
+            del os.environ["OUT_OF_MEMORY"]
+            assert g.explain(1.0).backend == ("numpy" if fails else "c")
+    assert ["status -9" in str(warning.message) for warning in caught] == [True, True], caught
+
+
+def with_zig():
+    assert toolchain.Compiler.find().is_zig
+    a = np.linspace(0, 0.1, 64 * 64).reshape(64, 64)
+    g = srcad.grad(lambda a, b: np.sum(np.sin(a @ b)), backend="c")
+    assert "sr_gemm_f64(cx" in g.source(a, a, target="c")
+    np.testing.assert_allclose(g(a, a), np.cos(a @ a) @ a.T)
+    expected = np.cos(LARGE) * LARGE + np.sin(LARGE)
+    np.testing.assert_allclose(srcad.grad(waves, backend="c")(LARGE), expected)
+    expect(IndexError, srcad.grad(fragile, backend="c"), np.ones(8), 100, 1.0)
+
+
 def interrupt():
     """The signal comes from a Python thread, which can run only if the GIL is released."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -165,6 +231,7 @@ def many_calls():
 
 def without_a_compiler():
     x, reason = np.arange(5.0), os.environ["REASON"]
+    sys.modules["ziglang"] = None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for _ in range(2):
