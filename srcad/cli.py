@@ -14,7 +14,7 @@ import srcad
 from srcad.aot import CommandError, colour, files, library, modules, parameters
 from srcad.aot.loading import load_function, load_inputs
 from srcad.aot.parameters import NO_VALUE, Parameters, Part
-from srcad.aot.shipped.native import _is_whole
+from srcad.aot.shipped.integrity import _is_whole
 from srcad.errors import CheckError, SrcadError
 from srcad.version import __version__
 

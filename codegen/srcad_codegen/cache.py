@@ -1,7 +1,8 @@
 """The disk cache of built libraries.
 
-An entry is one file: a shared library, followed by a checksum of its key and its bytes. It appears
-by an atomic rename and is checked before every load, so processes need no lock between them.
+An entry is one file: a shared library exactly as it was linked, since macOS signs it, named by its
+key and a checksum of both. It appears by an atomic rename and is checked before every load, so
+processes need no lock between them.
 """
 
 from __future__ import annotations
@@ -24,8 +25,7 @@ from srcad_codegen.toolchain import CompilerError
 
 SIZE_LIMIT = 256 * 2**20
 ABANDONED_AFTER_SECONDS = 3600
-_CHECKSUM_SIZE = 32
-_ENTRY = re.compile(r"[0-9a-f]{40}\.so")
+_ENTRY = re.compile(r"[0-9a-f]{40}(-[0-9a-f]{32})?\.so")  # older versions' have no checksum
 _WORKSPACE_PREFIX = "srcad-build-"
 
 
@@ -53,13 +53,12 @@ def fetch(
     """Load the entry for `key`. If need be, `build` first makes a library in the folder given."""
     folder = directory()
     if folder is not None:
-        entry = folder / f"{key}.so"
         try:
-            if _is_sound(entry, key):
+            if entry := _sound_entry(folder, key):
                 with contextlib.suppress(OSError):
                     os.utime(entry)
             else:
-                _store(entry, key, build)
+                entry = _store(folder, key, build)
                 trim(folder, keep=entry)
             return load(entry)
         except OSError:
@@ -98,23 +97,23 @@ def _is_private(status: os.stat_result) -> bool:
     return status.st_uid == os.getuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
-def _checksum(key: str, library: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + library).digest()
+def _entry_name(key: str, library: Path) -> str:
+    checksum = hashlib.sha256(key.encode() + library.read_bytes()).hexdigest()[:32]
+    return f"{key}-{checksum}.so"
 
 
-def _is_sound(entry: Path, key: str) -> bool:
-    try:
-        content = entry.read_bytes()
-    except OSError:
-        return False
-    return content[-_CHECKSUM_SIZE:] == _checksum(key, content[:-_CHECKSUM_SIZE])
+def _sound_entry(folder: Path, key: str) -> Path | None:
+    """There may be several for one key, if the compiler's output varies from run to run."""
+    for name in os.listdir(folder):
+        if name.startswith(key):
+            with contextlib.suppress(OSError):
+                if name == _entry_name(key, folder / name):
+                    return folder / name
+    return None
 
 
-def _store(entry: Path, key: str, build: Callable[[Path], Path]) -> None:
-    with tempfile.TemporaryDirectory(prefix=_WORKSPACE_PREFIX, dir=entry.parent) as workspace:
+def _store(folder: Path, key: str, build: Callable[[Path], Path]) -> Path:
+    with tempfile.TemporaryDirectory(prefix=_WORKSPACE_PREFIX, dir=folder) as workspace:
         library = build(Path(workspace))
-        checksum = _checksum(key, library.read_bytes())
-        with library.open("ab") as file:
-            file.write(checksum)
         library.chmod(0o700)
-        library.replace(entry)
+        return library.replace(folder / _entry_name(key, library))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import itertools
 import tempfile
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from srcad.aot import CommandError
 from srcad.aot.files import MARK
-from srcad.aot.shipped.native import _CHECKSUM_MARK
+from srcad.aot.shipped.integrity import sealed
 from srcad_codegen import toolchain
 from srcad_codegen.toolchain import Compiler, CompilerError
 
@@ -74,7 +73,7 @@ def source(programs: Mapping[str, str], source_hash: str) -> str:
 
 
 def build(programs: Mapping[str, str], source_hash: str, native: bool) -> bytes:
-    """The library, followed by the checksum that the module verifies before loading it."""
+    """The library, sealed so that the module can verify it before loading it."""
     try:
         compiler = Compiler.find()
         with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor() as pool:
@@ -92,4 +91,4 @@ def build(programs: Mapping[str, str], source_hash: str, native: bool) -> bytes:
             library = (workspace / "module.so").read_bytes()
     except (CompilerError, OSError) as error:
         raise CommandError(f"cannot build the library: {error}") from None
-    return library + _CHECKSUM_MARK + hashlib.sha256(library).digest()
+    return sealed(library)

@@ -16,7 +16,7 @@ from srcad.aot.assembly import INDENT, Assembly, renamed, table, tuple_of
 from srcad.aot.files import MARK
 from srcad.aot.interface import Interface, notation
 from srcad.aot.parameters import Parameters
-from srcad.aot.shipped import arguments, device, native
+from srcad.aot.shipped import arguments, device, integrity, native
 from srcad.aot.tracing import TUNED, Compiled, compile_gradient
 from srcad.backends import c, cuda
 from srcad.errors import UnsupportedError
@@ -99,7 +99,7 @@ class _Writer:
         assembly.add(module.text[:adjoint])
         assembly.add(interface.input_table())
         assembly.add(self._dispatch())
-        for shipped in (arguments, native, device, binding, entries):
+        for shipped in (arguments, integrity, native, device, binding, entries):
             assembly.add(inspect.getsource(shipped))
         loading = [self._cuda()] if "cuda" in self.functions else []
         loading.append(self._c(interface) if "c" in self.functions else _ONLY_NUMPY)

@@ -75,7 +75,16 @@ def test_an_entry_under_another_s_name_is_rebuilt(folder):
     assert constant(2) == 2
     (second,) = set(folder.iterdir()) - {first}
     first.replace(second)
-    assert not cache._is_sound(second, second.stem)
+    assert cache._sound_entry(folder, second.name.partition("-")[0]) is None
+
+
+def test_an_entry_holds_nothing_but_what_the_linker_wrote(folder):
+    def build(workspace):
+        (workspace / "signed.so").write_bytes(b"code, then a signature")
+        return workspace / "signed.so"
+
+    assert cache.fetch(cache.make_key(), build, Path.read_bytes) == b"code, then a signature"
+    assert cache.fetch(cache.make_key(), None, Path.read_bytes) == b"code, then a signature"
 
 
 def test_the_key_covers_compiler_flags_and_processor(folder, monkeypatch):

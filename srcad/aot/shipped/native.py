@@ -1,19 +1,17 @@
 """Loads a compiled module's library, and turns its failures into exceptions."""
 
 import ctypes
-import hashlib
 import os
-import struct
+import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from srcad.aot.shipped.integrity import _is_whole
 from srcad_codegen.binding import bind, share_blas, start_runtime
 from srcad_codegen.entries import ANY_EXTENT, ARGS, KWARGS, Guard, GuardTable
-
-_CHECKSUM_MARK = b"\0sha256\0"
 
 
 class _NotCovered(Exception):
@@ -38,16 +36,16 @@ def _explainer(failures: Sequence[Any], sites: Sequence[int | None]) -> Any:
     return explain
 
 
-def _is_whole(content: bytes) -> bool:
-    """Loading a damaged library could crash the process."""
-    library, mark, checksum = content[:-40], content[-40:-32], content[-32:]
-    if mark == _CHECKSUM_MARK:
-        return hashlib.sha256(library).digest() == checksum
-    # It has been rebuilt or stripped. An ELF file ends with its table of sections.
-    if content[:4] != b"\x7fELF" or len(content) < 64:
-        return False
-    start, size, count = struct.unpack_from("=Q10xHH", content, 40)
-    return bool(start + size * count <= len(content))
+def _has_hash(library: ctypes.PyDLL, source_hash: str) -> bool:
+    return ctypes.c_char_p.in_dll(library, "srcad_hash").value == source_hash.encode()
+
+
+def _open_copy(content: bytes, name: str) -> ctypes.PyDLL:
+    with tempfile.TemporaryDirectory(prefix="srcad-") as folder:
+        path = os.path.join(folder, name)
+        with open(path, "wb") as file:
+            file.write(content)
+        return ctypes.PyDLL(path)
 
 
 def _open_library(name: str, source_hash: str) -> ctypes.PyDLL:
@@ -56,12 +54,13 @@ def _open_library(name: str, source_hash: str) -> ctypes.PyDLL:
         content = file.read()
     if not _is_whole(content):
         raise OSError("it is damaged")
-    library = ctypes.PyDLL(path) if source_hash.encode() in content else None
-    # The system hands back a library that it has loaded before, even if the file has changed.
-    if (
-        library is None
-        or ctypes.c_char_p.in_dll(library, "srcad_hash").value != source_hash.encode()
-    ):
+    if source_hash.encode() not in content:
+        raise OSError("it belongs to another version of this module")
+    library = ctypes.PyDLL(path)
+    if not _has_hash(library, source_hash):
+        # For a path that it has loaded before, the system hands back what the file held then.
+        library = _open_copy(content, name)
+    if not _has_hash(library, source_hash):
         raise OSError("it belongs to another version of this module")
     if not library.srcad_suits_processor():
         raise OSError("it was tuned for another processor")
