@@ -22,6 +22,8 @@ def raises(kind, text, function, *args, **kwargs):
 
 
 def srcad(folder, *arguments, status=0, **settings):
+    if "PYTHONPATH" in settings and "PYTHONPATH" in os.environ:  # it may be how srcad is found
+        settings["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
     done = subprocess.run(
         [sys.executable, "-m", "srcad", *map(str, arguments)],
         cwd=folder,
