@@ -1,8 +1,9 @@
 # Each target makes the virtual environment that it needs, under .venv/.
 PYTHON ?= python3
 DEV := .venv/dev/bin
+MATRIX := -m pytest -q -n auto --dist worksteal tests/test_conformance.py tests/runtime tests/library
 
-.PHONY: demo test test-all lint fuzz sanitize bench gpu-check clean
+.PHONY: demo test test-all test-matrix test-newest lint fuzz sanitize bench gpu-check clean
 
 demo: .venv/examples/ready
 	.venv/examples/bin/python examples/digits.py
@@ -10,9 +11,19 @@ demo: .venv/examples/ready
 test: .venv/dev/ready
 	$(DEV)/python -m pytest -q -n auto --dist worksteal
 
-test-all: .venv/dev/ready
-	$(DEV)/python -m pytest -q -n auto --dist worksteal -m ""
-	$(DEV)/python tests/cuda/device_conformance.py --emulate --nvrtc
+test-all: .venv/all/ready
+	.venv/all/bin/python -m pytest -q -n auto --dist worksteal -m ""
+	.venv/all/bin/python tests/cuda/device_conformance.py --emulate --nvrtc
+
+test-matrix: .venv/oldest/ready .venv/newest/ready
+	gcc --version && clang --version  # srcad would fall back to NumPy without them
+	CC=gcc .venv/oldest/bin/python $(MATRIX)
+	CC=clang .venv/oldest/bin/python $(MATRIX)
+	CC=gcc .venv/newest/bin/python $(MATRIX)
+	CC=clang .venv/newest/bin/python $(MATRIX)
+
+test-newest: .venv/newest/ready
+	.venv/newest/bin/python $(MATRIX) --one-in 10
 
 lint: .venv/dev/ready
 	$(DEV)/ruff check .
@@ -36,9 +47,24 @@ bench: .venv/bench/ready
 gpu-check:
 	PYTHONPATH=.:codegen:$$PYTHONPATH $(PYTHON) benchmarks/gpu_check.py
 
+# An environment holds the extra that it is named after, unless a line here says otherwise.
+EXTRAS = $*
+.venv/all/ready: EXTRAS = dev,compiler,interop
 .venv/%/ready: pyproject.toml
 	$(PYTHON) -m venv .venv/$*
-	.venv/$*/bin/python -m pip install --quiet --editable ".[$*]"
+	.venv/$*/bin/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	touch $@
+
+# The two ends of the supported range. micromamba supplies a Python that is not on the PATH.
+.venv/oldest/ready: VERSION = 3.11
+.venv/oldest/ready: LIBRARIES = "numpy==2.0.*" "scipy==1.13.*"
+.venv/newest/ready: VERSION = 3.14
+.venv/newest/ready: LIBRARIES = numpy scipy
+.venv/oldest/ready .venv/newest/ready: pyproject.toml
+	rm -rf $(@D)
+	python$(VERSION) -m venv $(@D) || \
+		micromamba create --quiet --yes --prefix ./$(@D) --channel conda-forge python=$(VERSION) pip
+	$(@D)/bin/python -m pip install --quiet --editable . $(LIBRARIES) pytest pytest-xdist
 	touch $@
 
 clean:

@@ -1,5 +1,6 @@
 """Every Python snippet in the README and the docs runs, and every link leads somewhere."""
 
+import importlib.util
 import os
 import re
 import subprocess
@@ -12,10 +13,13 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Pages for a GPU run against the stand-in for CuPy.
 PRELUDES = {"cuda.md": "import gpu_emulator\ngpu_emulator.install()\n"}
+# Snippets that import these run under `make test-all`, which installs them.
+ABSENT = [name for name in ("jax", "torch") if importlib.util.find_spec(name) is None]
 
 
 def snippets(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    found = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [code for code in found if not any(f"import {name}\n" in code for name in ABSENT)]
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if snippets(p)], ids=lambda page: page.name)

@@ -25,8 +25,8 @@ def require_gpu() -> None:
         import cupy
     except ImportError as error:
         raise BackendError(
-            f"the CUDA back end needs CuPy ({error}). Install srcad[cuda12] or srcad[cuda13], "
-            'or pass NumPy arrays with backend="auto".'
+            f"the CUDA back end needs CuPy ({error}). Install `cupy-cuda12x[ctk]` or "
+            '`cupy-cuda13x[ctk]`, or pass NumPy arrays with backend="auto".'
         ) from error
     if not cupy.is_available():
         raise BackendError(

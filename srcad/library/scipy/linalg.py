@@ -95,6 +95,15 @@ def cholesky(
     return np.linalg.cholesky(square(a, check_finite), upper=not lower)
 
 
+def _keeps_unused_triangle(overwrite_a: bool) -> bool:
+    """Whether `cho_factor` leaves the input's entries there or zeros, which varies by release."""
+    factor, _ = scipy.linalg.cho_factor(np.eye(2) + 1, overwrite_a=overwrite_a)
+    return bool(factor[1, 0])
+
+
+_KEEPS_UNUSED_TRIANGLE = {flag: _keeps_unused_triangle(flag) for flag in (False, True)}
+
+
 @implements(scipy.linalg.cho_factor)
 def cho_factor(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
@@ -102,7 +111,9 @@ def cho_factor(
     factor = cholesky(a, lower, check_finite=check_finite)
     if factor.ndim != 2:
         refuse("cannot differentiate `cho_factor` of a stack of matrices", "Use `cholesky`.")
-    return factor + triangle(inexact(a), not lower, strict=True), lower
+    if _KEEPS_UNUSED_TRIANGLE[bool(static(overwrite_a))]:
+        factor = factor + triangle(inexact(a), not lower, strict=True)
+    return factor, lower
 
 
 @implements(scipy.linalg.cho_solve)
