@@ -1,7 +1,7 @@
 """Reading and writing arrays by index, and which results are views."""
 
 import numpy as np
-from sampling import RAISES, Sample, normal
+from sampling import NUMPY, RAISES, Sample, normal
 
 ALL, REAL = ("f8", "f4", "i8", "c16"), ("f8", "f4", "i8")
 
@@ -175,7 +175,8 @@ SAMPLES = [
     viewing("concatenate copies", lambda a: np.concatenate([a])),
     viewing("roll copies", lambda a: np.roll(a, 0)),
     viewing("tile copies", lambda a: np.tile(a, 1)),
-    viewing("clip copies", lambda a: np.clip(a, None, None)),
     viewing("sum copies", lambda a: a.sum(())),
     viewing("meshgrid copies", lambda a: np.meshgrid(a[0])[0]),
 ]
+if NUMPY >= "2.1.0":
+    SAMPLES.append(viewing("clip copies", lambda a: np.clip(a, None, None)))

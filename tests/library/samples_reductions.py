@@ -1,7 +1,7 @@
 """Reductions, statistics, sorting and products."""
 
 import numpy as np
-from sampling import RAISES, Sample, normal, positive
+from sampling import NUMPY, RAISES, Sample, normal, positive
 
 ALL, REAL = ("f8", "f4", "i8", "c16"), ("f8", "f4", "i8")
 MASK = np.array([True, False, True, True])
@@ -13,7 +13,7 @@ def gapped(a):
 
 
 def over_axes(name, dtypes=REAL, prepare=np.asarray, axes=(0, -1, (1, 0))):
-    function, is_method = getattr(np, name), hasattr(np.ndarray, name)
+    function, is_method = getattr(np, name), hasattr(np.empty(0), name)
 
     def calls(a):
         a = prepare(a)
@@ -211,12 +211,16 @@ SAMPLES = [
             np.cross(a, v),
             np.cross(v, v[::-1]),
             np.cross(a.T, a.T**2, axis=0),
-            np.cross(v[:2], a[:, :2]),
-            np.cross(v[:2], v),
         ),
         normal(5, 3),
         normal(3),
         dtypes=ALL,
+    ),
+    Sample(
+        lambda a, v: (np.cross(v[:2], a), np.cross(v[:2], v)),
+        normal(5, 2),
+        normal(3),
+        dtypes=ALL if NUMPY < "2.5.0" else RAISES,
     ),
     Sample(lambda a: (np.trace(a), a.trace(1, 1, 2)), normal(2, 3, 4), dtypes=ALL),
     contraction("ij,jk->ik", (2, 5), (5, 3), dtypes=ALL),

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse.linalg
 from samples_linalg import COMPLEX, DOUBLE, dominant, parts
-from sampling import Sample, normal, positive
+from sampling import SCIPY, Sample, normal, positive
 from scipy import fft, fftpack, integrate, interpolate, ndimage, optimize, signal, sparse, spatial
 from scipy import linalg as la
 from scipy.spatial import distance
@@ -24,12 +24,19 @@ SPLINES = (
 MODES, EDGES = ("full", "same", "valid"), ("reflect", "mirror", "nearest", "wrap", "constant")
 METRICS = "euclidean sqeuclidean cityblock chebyshev cosine correlation braycurtis".split()
 FOURIER = "fft ifft rfft irfft hfft ihfft".split()
+STRUCTURES = ("gen", "pos", "sym", "her")
+if SCIPY >= "1.15.0":
+    STRUCTURES += (None, "lower triangular")
 
 
 def assumed(a, b):
-    return [
-        la.solve(a, b, assume_a=kind) for kind in (None, "pos", "sym", "her", "lower triangular")
-    ]
+    return [la.solve(a, b, assume_a=kind) for kind in STRUCTURES]
+
+
+def unsigned_eigenpairs(d, e):
+    """Some of SciPy's drivers flip a vector between nearby inputs, which spoils differences."""
+    w, v = la.eigh_tridiagonal(d, e)
+    return w, v * v[0]
 
 
 def equations(a, b, q):
@@ -103,7 +110,8 @@ SAMPLES = [
         normal(2, 3),
         dtypes=DOUBLE,
     ),
-    Sample(lambda d, e: la.eigh_tridiagonal(d, e), normal(4), normal(3), dtypes=DOUBLE),
+    Sample(unsigned_eigenpairs, normal(4), normal(3), dtypes=DOUBLE),
+    Sample(lambda d, e: la.eigh_tridiagonal(d, e), KNOTS, BETWEEN, dtypes=DOUBLE),
     Sample(
         lambda b, x, z: signal.lfilter(b, [2, b[0]], x, zi=z),
         normal(3),
@@ -126,6 +134,7 @@ SAMPLES = [
     Sample(lambda a, b: la.solve_triangular(a, b, 0, True, True), normal(3, 3), normal(3, 2)),
     Sample(lambda a: (la.inv(a), la.det(a)), dominant(3, 3)),
     Sample(lambda a: (la.cholesky(a), la.cho_factor(a), la.cho_factor(a, True)), dominant(3, 3)),
+    Sample(lambda a: la.cho_factor(a.copy(order="F"), overwrite_a=True), dominant(3, 3)),
     Sample(
         lambda a, b: la.cho_solve(la.cho_factor(a), b), dominant(3, 3), normal(3), dtypes=COMPLEX
     ),

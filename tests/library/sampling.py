@@ -7,11 +7,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import scipy
 
 import srcad
 from srcad.frontend import attributes, calls
 
 STEP = 1e-6
+NUMPY, SCIPY = np.lib.NumpyVersion(np.__version__), np.lib.NumpyVersion(scipy.__version__)
 
 
 class Draw:
@@ -168,7 +170,9 @@ def check_derivatives(sample, dtype, layout, backend, forward=True):
 
     def moved(step):
         with np.errstate(all="ignore"):
-            return form(*[np.float64(x) + step * np.float64(v) for x, v in zip(point, direction)])
+            return form(
+                *[x.astype(float) + step * v.astype(float) for x, v in zip(point, direction)]
+            )
 
     ahead, behind = moved(STEP), moved(-STEP)
     if not ahead:

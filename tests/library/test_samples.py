@@ -74,4 +74,6 @@ def test_reference_lists_what_is_registered():
 
 @pytest.mark.slow
 def test_reference_is_current():
+    if reference.VERSIONS not in reference.PAGE.read_text():
+        pytest.skip("the page was generated with other releases of NumPy and SciPy")
     assert reference.PAGE.read_text() == reference.page()

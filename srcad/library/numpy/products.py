@@ -99,11 +99,14 @@ def kron(a: Any, b: Any) -> Any:
     return blocks.reshape([m * n for m, n in zip(a.shape, b.shape)])
 
 
+_CROSS_LENGTHS = (2, 3) if np.lib.NumpyVersion(np.__version__) < "2.5.0" else (3,)
+
+
 def _components(a: Any, axis: Any) -> Any:
     a = np.moveaxis(a, axis, 0)
     count = static(len(a), "the length of the vectors of a cross product")
-    if count not in (2, 3):
-        raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
+    if count not in _CROSS_LENGTHS:
+        raise ValueError(f"incompatible dimensions for cross product: vectors of length {count}")
     return [a[k] for k in upto(count)]
 
 
