@@ -130,7 +130,7 @@ SAMPLES = [
     Sample(lambda x: each("erf erfc ndtr", x), normal(2, 3)),
     Sample(lambda x: each("erfi erfcx wofz dawsn log_ndtr erfinv", x), normal(5)),
     Sample(lambda p: (each("erfcinv ndtri", p), special.ndtri_exp(-p)), positive(3)),
-    Sample(lambda x: each("expit log_expit softplus", 4 * x), normal(5)),
+    Sample(lambda x: each("expit log_expit", 4 * x), normal(5)),
     Sample(lambda p: each("logit entr", p), positive(5)),
     Sample(lambda p: each("gamma gammaln", 3 * p) + each("gamma gammaln", -p), positive(3)),
     Sample(lambda p: each("loggamma psi rgamma gammasgn", 2 * p), positive(5)),
@@ -226,3 +226,5 @@ SAMPLES = [
     Sample(lambda x: [f(x) for f in (stats.gmean, stats.hmean, stats.sem)], positive(4, 2)),
     Sample(lambda x: [f(x) for f in (stats.zscore, stats.skew, stats.kurtosis)], normal(5, 2)),
 ]
+if hasattr(special, "softplus"):
+    SAMPLES.append(Sample(lambda x: special.softplus(4 * x), normal(5)))

@@ -215,10 +215,14 @@ def hmean(a: Any, axis: Any = 0, *, weights: Any = None) -> Any:
     return choose_where(np.any(np.less(a, 0), axis=axis), np.nan, mean)
 
 
+# SciPy 1.13 divides by a NumPy scalar, which makes single precision double.
+_SEM_WIDENS = bool(stats.sem(np.arange(2, dtype=np.float32)).dtype == np.float64)
+
+
 @implements(stats.sem)
 def sem(a: Any, axis: Any = 0, ddof: Any = 1) -> Any:
     count = np.size(a) if axis is None else np.shape(a)[axis]
-    return np.std(a, axis=axis, ddof=ddof) / count**0.5
+    return np.std(a, axis=axis, ddof=ddof) / (np.sqrt(count) if _SEM_WIDENS else count**0.5)
 
 
 def _standard_moment(a: Any, order: int, axis: Any) -> Any:
