@@ -31,7 +31,8 @@ def checkpoint(step: F) -> F:
     def checkpointed_step(*args: Any, **kwargs: Any) -> Any:
         return call_checkpointed(step, args, kwargs)
 
-    return Checkpointed(checkpointed_step)  # type: ignore[return-value]
+    stand_in = Checkpointed(checkpointed_step)
+    return functools.update_wrapper(stand_in, step, updated=())  # type: ignore[return-value]
 
 
 class Checkpointed:
@@ -44,7 +45,6 @@ class Checkpointed:
 
     def __init__(self, function: Any) -> None:
         self.function, self.__dict__ = function, vars(function)
-        functools.update_wrapper(self, function.__wrapped__, updated=())
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
