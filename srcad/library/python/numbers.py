@@ -6,6 +6,7 @@ import ast
 import functools
 import math
 import operator
+import statistics
 from typing import Any
 
 import numpy as np
@@ -245,16 +246,61 @@ def modf(x: Any) -> Any:
     return float(x) - whole, whole
 
 
+def _lost_in_sum(x: Any, y: Any) -> Any:
+    total = x + y
+    return (x - total) + y if abs(x) >= abs(y) else (y - total) + x
+
+
 @implements(math.fsum)
 def fsum(seq: Any) -> Any:
     """Neumaier's compensated sum, which matches the exact one to within a rounding."""
     total, lost = 0.0, 0.0
     for item in seq:
         x = float(item)
-        new = total + x
-        lost += constant((total - new) + x if abs(total) >= abs(x) else (x - new) + total)
-        total = new
+        lost += constant(_lost_in_sum(total, x))
+        total += x
     return total + lost if math.isfinite(lost) else total
+
+
+def _halves(x: Any) -> Any:
+    """Two floats that add up to `x`, short enough for their products to be exact."""
+    mantissa, exponent = np.frexp(x)
+    high = float(np.ldexp(np.rint(mantissa * 2.0**26), exponent - 26))
+    return high, x - high
+
+
+def _lost_in_product(x: Any, y: Any) -> Any:
+    (x_high, x_low), (y_high, y_low) = _halves(x), _halves(y)
+    return x_high * y_high - x * y + x_high * y_low + x_low * y_high + x_low * y_low
+
+
+def sumprod(p: Any, q: Any, /) -> Any:
+    """As in Python, products of plain floats are summed in extended precision."""
+    total, lost = 0, 0.0
+    for a, b in zip(p, q, strict=True):
+        product = a * b
+        new = total + product
+        if type(new) is float:
+            lost += _lost_in_product(constant(float(a)), constant(float(b)))
+            lost += constant(_lost_in_sum(float(total), float(product)))
+        total = new
+    return total + lost if type(total) is float and math.isfinite(lost) else total
+
+
+if hasattr(math, "sumprod"):  # Python 3.12
+    implements(math.sumprod)(sumprod)
+
+
+def root_of_product(x: Any, y: Any) -> Any:
+    """Stands for a helper of `statistics.correlation`, which recurses to avoid overflow."""
+    root = math.sqrt(x) * math.sqrt(y)
+    if 1e-100 < root < 1e100:  # its square is safe, so a step of Newton's method can polish it
+        root += constant(sumprod((x, root), (y, -root)) / (2.0 * root))
+    return root
+
+
+if hasattr(statistics, "_sqrtprod"):
+    implements(statistics._sqrtprod)(root_of_product)
 
 
 @implements(math.prod)
