@@ -249,7 +249,7 @@ def follow(function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     assert function.node is not None
     scope = scope_of(function.node)
     frame = Frame(dict, closure=function)
-    trace.heap[frame] = dict.fromkeys(scope.locals, UNBOUND) | bind(function, args, kwargs)
+    trace.heap[frame] = dict.fromkeys(sorted(scope.locals), UNBOUND) | bind(function, args, kwargs)
     if scope.is_generator:
         return new_iterator(frame)
     _limit_recursion(function)
