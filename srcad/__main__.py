@@ -2,7 +2,7 @@
 
 import sys
 
-from srcad.cli import main
+from srcad.aot.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -7,8 +7,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
-from srcad import dispatch, pullbacks
-from srcad.transformed import Transformed
+from srcad.calling import dispatch, pullbacks
+from srcad.calling.transformed import Transformed
 
 Argnums = int | str | Sequence[int | str]
 Function = Callable[..., Any]

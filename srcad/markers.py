@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from srcad.frontend.registry import add_rule
+from srcad.frontend.model.registry import add_rule
 from srcad.trees import flatten
 
 T = TypeVar("T")

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from srcad import ops
+from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Function, Value
-from srcad.ir.storage import Storage
 from srcad.ir.types import INT, Array
 from srcad.ir.verifier import VerificationError, verify
 from srcad.ops import Loop, control

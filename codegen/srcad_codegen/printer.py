@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from srcad_codegen.expressions import (
+from srcad_codegen.ir.expressions import (
     BOOL,
     ONE,
     ZERO,
@@ -22,8 +22,8 @@ from srcad_codegen.expressions import (
     Var,
     compared_with_zero,
 )
-from srcad_codegen.operations import C_TYPES, kind, spell
-from srcad_codegen.statements import (
+from srcad_codegen.ir.operations import C_TYPES, kind, spell
+from srcad_codegen.ir.statements import (
     Alloc,
     Block,
     Check,

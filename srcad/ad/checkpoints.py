@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 from srcad import ops
 from srcad.ad.cotangents import is_true_view
+from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value, free_values, operands, walk
-from srcad.ir.storage import Storage
 from srcad.ir.types import ListOf
 
 

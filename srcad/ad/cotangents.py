@@ -13,11 +13,11 @@ from collections.abc import Hashable
 import numpy as np
 
 from srcad import ops
-from srcad.ad.activity import Activity
+from srcad.analysis.activity import Activity
+from srcad.analysis.extents import Extents, is_within
+from srcad.analysis.storage import Storage
 from srcad.ir import builder
-from srcad.ir.extents import Extents, is_within
 from srcad.ir.nodes import Op, Value
-from srcad.ir.storage import Storage
 from srcad.ir.types import Scalar, fits
 from srcad.ops import lists
 from srcad.ops.indexing import EVERYTHING

@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from srcad import ops
-from srcad.ad.activity import Activity
+from srcad.analysis.activity import Activity
+from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
-from srcad.ir.storage import Storage
 from srcad.ir.types import fits
 from srcad.ops import Loop
 

@@ -13,10 +13,10 @@ import math
 from collections.abc import Iterator, Sequence
 
 from srcad import ops
+from srcad.analysis.extents import Extents, sources
+from srcad.analysis.storage import Storage, root
 from srcad.ir import builder
-from srcad.ir.extents import Extents, sources
 from srcad.ir.nodes import Block, Const, Op, Value, definitions
-from srcad.ir.storage import Storage, root
 from srcad.ir.types import INT
 from srcad.ops import Loop
 from srcad.ops.elementwise import OPERATORS, Elementwise

@@ -6,14 +6,14 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from srcad import ops
-from srcad.ad.activity import Activity
 from srcad.ad.checkpoints import Segment
 from srcad.ad.cotangents import Cotangent, Cotangents, is_looked_up, is_true_view, owner
 from srcad.ad.residuals import Residuals
+from srcad.analysis.activity import Activity
+from srcad.analysis.extents import Extents
+from srcad.analysis.storage import Storage
 from srcad.ir import builder
-from srcad.ir.extents import Extents
 from srcad.ir.nodes import Block, Const, Op, Value, free_values, operands, substitute
-from srcad.ir.storage import Storage
 from srcad.ir.types import INT, Scalar, Type
 from srcad.ops import Loop, control
 

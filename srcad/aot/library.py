@@ -12,8 +12,8 @@ from pathlib import Path
 from srcad.aot import CommandError
 from srcad.aot.files import MARK
 from srcad.aot.shipped.integrity import sealed
-from srcad_codegen import toolchain
-from srcad_codegen.toolchain import Compiler, CompilerError
+from srcad_codegen.toolchain import compilers
+from srcad_codegen.toolchain.compilers import Compiler, CompilerError
 
 _HEADING = """\
 /* {mark}: do not edit.
@@ -36,12 +36,12 @@ class _Part:
 
 
 def _parts(programs: Mapping[str, str], source_hash: str) -> list[_Part]:
-    header, read = toolchain.runtime_text("srcad.h"), toolchain.runtime_text
+    header, read = compilers.runtime_text("srcad.h"), compilers.runtime_text
     parts = [
         _Part(
             symbol.replace("_", " "),
             f"#define srcad_program {symbol}\n{text.replace(header, '')}",
-            toolchain.PROGRAM_FLAGS,
+            compilers.PROGRAM_FLAGS,
         )
         for symbol, text in programs.items()
     ]
@@ -49,16 +49,16 @@ def _parts(programs: Mapping[str, str], source_hash: str) -> list[_Part]:
         f'SR_EXPORT const char *const srcad_hash = "{source_hash}";\n'
         f'SR_EXPORT const char srcad_origin[] = "{MARK}";\n'
     )
-    runtime = "\n".join([identity, read("processor.c"), toolchain.runtime_source()])
-    parts.append(_Part("the runtime", runtime, toolchain.RUNTIME_FLAGS))
-    for bits in toolchain.gemm_widths("".join(programs.values())):
+    runtime = "\n".join([identity, read("processor.c"), compilers.runtime_source()])
+    parts.append(_Part("the runtime", runtime, compilers.RUNTIME_FLAGS))
+    for bits in compilers.gemm_widths("".join(programs.values())):
         products = f"#define SR_GEMM_BITS {bits}\n{read('gemm.c')}"
-        parts.append(_Part("matrix products", products, toolchain.GEMM_FLAGS))
+        parts.append(_Part("matrix products", products, compilers.GEMM_FLAGS))
     return parts
 
 
 def _flags(number: int, part: _Part) -> list[str]:
-    return [f"-DSR_PART={number}", "-fvisibility=hidden", *toolchain.COMMON_FLAGS, *part.flags]
+    return [f"-DSR_PART={number}", "-fvisibility=hidden", *compilers.COMMON_FLAGS, *part.flags]
 
 
 def source(programs: Mapping[str, str], source_hash: str) -> str:
@@ -68,8 +68,8 @@ def source(programs: Mapping[str, str], source_hash: str) -> str:
     sections = [
         f"#if SR_PART == {n} /* {part.title} */\n{part.text}\n#endif\n" for n, part in parts
     ]
-    heading = _HEADING.format(gcc_flags=" ".join(toolchain.GCC_FLAGS), mark=MARK, flags=flags)
-    return "\n".join([heading, toolchain.runtime_text("srcad.h"), *sections])
+    heading = _HEADING.format(gcc_flags=" ".join(compilers.GCC_FLAGS), mark=MARK, flags=flags)
+    return "\n".join([heading, compilers.runtime_text("srcad.h"), *sections])
 
 
 def build(programs: Mapping[str, str], source_hash: str, native: bool) -> bytes:

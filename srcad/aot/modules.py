@@ -25,7 +25,7 @@ from srcad.ir.nodes import Function, Op
 from srcad.lower import Lowered
 from srcad.lower.sites import EVERYWHERE, TOO_LARGE, Site
 from srcad.version import __version__
-from srcad_codegen import binding, entries
+from srcad_codegen.toolchain import binding, entries
 
 FORMAT_VERSION = 1
 _UNHASHED = "0" * 64

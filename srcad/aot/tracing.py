@@ -18,13 +18,14 @@ from srcad.aot.parameters import NO_VALUE, Parameters, Part
 from srcad.backends import numpy as numpy_backend
 from srcad.emit import support
 from srcad.errors import UnsupportedError
-from srcad.frontend import driver, outside, registry
-from srcad.frontend.reifying import Build
-from srcad.frontend.trace import Hints, trace
+from srcad.frontend import driver
+from srcad.frontend.model import lifting, registry
+from srcad.frontend.model.reifying import Build
+from srcad.frontend.model.signature import ArrayCheck, Step
+from srcad.frontend.model.trace import Hints, trace
 from srcad.ir import types
 from srcad.ir.nodes import Const, Function, Op, Value, as_value
 from srcad.library import transformations
-from srcad.signature import ArrayCheck, Step
 
 TUNED = "tuned"  # an extra C function, for the tiny extents of the given arrays
 
@@ -88,7 +89,7 @@ def _lift(step: Step) -> Any:
         leaf.declared = Constant(leaf.part.sample()) if fixing else declared
         scalar = types.scalar_type(leaf.part.sample())
         assert scalar is not None
-        return leaf.part.sample() if fixing else outside.new_input(step, scalar)
+        return leaf.part.sample() if fixing else lifting.new_input(step, scalar)
     if fixing:
         shape = given.shape if fixing == Fixing.SHAPES else types.specialised_dims(given.shape)
         if fixing == Fixing.LAST_AXES:
@@ -98,7 +99,7 @@ def _lift(step: Step) -> Any:
     dims = (_tuned(declared, given) if leaf.is_tuned else declared).dims
     type_ = types.Array(declared.dtype, dims)
     step.checks[:] = [("array", ArrayCheck(np.ndarray, type_, False, leaf.order))]
-    value = outside.new_input(step, type_)
+    value = lifting.new_input(step, type_)
     value.order = leaf.order
     return value
 

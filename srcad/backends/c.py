@@ -15,9 +15,9 @@ from srcad.ir.nodes import Function
 from srcad.lower import Lowered, Target, lower
 from srcad.lower.products import is_likely_gemm
 from srcad.lower.speculation import Speculative
-from srcad_codegen import loader
-from srcad_codegen.c_printer import Translation, translate
-from srcad_codegen.toolchain import CompilerError
+from srcad_codegen.cpu.program_printer import Translation, translate
+from srcad_codegen.toolchain import loader
+from srcad_codegen.toolchain.compilers import CompilerError
 
 
 @contextlib.contextmanager

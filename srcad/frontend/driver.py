@@ -9,17 +9,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from srcad import ops, passes
+from srcad.analysis.storage import Storage
 from srcad.errors import Position, UnsupportedError
-from srcad.frontend import callbacks, calls, outside, registry, state
-from srcad.frontend.reifying import Build, map_recipe, recipe
-from srcad.frontend.source import source_of
-from srcad.frontend.trace import FinalRefusal, Hints, Raised, Restart, trace
-from srcad.frontend.values import Site
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import lifting, outer_changes, registry
+from srcad.frontend.model.reifying import Build, map_recipe, recipe
+from srcad.frontend.model.signature import Signature
+from srcad.frontend.model.trace import FinalRefusal, Hints, Raised, Restart, trace
+from srcad.frontend.model.values import Site
+from srcad.frontend.python import calls
+from srcad.frontend.syntax.source import source_of
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Function, Value
-from srcad.ir.storage import Storage
-from srcad.signature import Signature
-from srcad_codegen import loader
+from srcad_codegen.toolchain import loader
 
 FIRST_ARGUMENT = object()
 _PYTHON_FRAMES = 30_000  # each of the user's nested calls takes dozens of the interpreter's
@@ -114,7 +116,7 @@ def _definition_of(function: Any) -> Position | None:
 
 def _one_pass(function: Any, leading: tuple[Any, ...], name: str) -> Traced:
     signature, body = trace.signature, trace.body
-    outside.item(signature.constant(registry.RULES_VERSION), "version").check(
+    lifting.item(signature.constant(registry.RULES_VERSION), "version").check(
         "equal", registry.RULES_VERSION["version"]
     )
     slots: dict[Value, Slot] = {}
@@ -126,13 +128,13 @@ def _one_pass(function: Any, leading: tuple[Any, ...], name: str) -> Traced:
         try:
             args, kwargs = _arguments(leading)
             plan = recipe(calls.call(function, args, kwargs))
-            state.finish_in_place(body)
+            outer_changes.finish_in_place(body)
         except Raised as raised:
             callbacks.emit_raise(raised)
             plan = None
     result = map_recipe(plan, slot, Build)
     body.results = list(slots)
-    state.reach_captured_arrays(body)
+    outer_changes.reach_captured_arrays(body)
     written = _guard_written_inputs(body)
     finished = Function(name, body)
     passes.finish(finished)
@@ -141,14 +143,14 @@ def _one_pass(function: Any, leading: tuple[Any, ...], name: str) -> Traced:
 
 def _arguments(leading: tuple[Any, ...]) -> tuple[list[Any], dict[str, Any]]:
     args, kwargs = trace.signature.args, trace.signature.kwargs
-    steps = [outside.item(args, k) for k in range(len(args.example))]
+    steps = [lifting.item(args, k) for k in range(len(args.example))]
     if leading[0] is FIRST_ARGUMENT:
         steps[0].is_captured = True
-        first = outside.lift(steps.pop(0))
+        first = lifting.lift(steps.pop(0))
     else:
-        first = outside.lift_constant(leading[0])
-    positional = [first, *map(outside.lift_constant, leading[1:]), *map(outside.lift, steps)]
-    return positional, {key: outside.lift(outside.item(kwargs, key)) for key in kwargs.example}
+        first = lifting.lift_constant(leading[0])
+    positional = [first, *map(lifting.lift_constant, leading[1:]), *map(lifting.lift, steps)]
+    return positional, {key: lifting.lift(lifting.item(kwargs, key)) for key in kwargs.example}
 
 
 def _guard_written_inputs(body: Block) -> list[int]:
@@ -156,7 +158,7 @@ def _guard_written_inputs(body: Block) -> list[int]:
     storage = Storage.of(body)
     arrays = [param for param in body.params if param.is_array]
     stores = {p: [op for op in storage.writers(p) if op.name != "call"] for p in arrays}
-    state.check_writable({param: param for param in arrays}, storage)
+    outer_changes.check_writable({param: param for param in arrays}, storage)
     with builder.building() as prologue:
         for param in (param for param in arrays if stores[param]):
             with builder.stamped(stores[param][0].position, False):

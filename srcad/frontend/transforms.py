@@ -7,18 +7,29 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from srcad import ops, passes
-from srcad.ad.activity import Activity
 from srcad.ad.forward import push_forward
 from srcad.ad.reverse import Linearization
+from srcad.analysis.activity import Activity
+from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
-from srcad.frontend import arrays, attributes, callbacks, calls, flow, iteration, state, structures
-from srcad.frontend.registry import intrinsic
-from srcad.frontend.reifying import recipe, values_in
-from srcad.frontend.trace import Raised, refuse, trace
-from srcad.frontend.values import UNUSED, Bound, Closure, Intrinsic, is_instance, is_numeric, plain
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import flow, outer_changes, structures
+from srcad.frontend.model.registry import intrinsic
+from srcad.frontend.model.reifying import recipe, values_in
+from srcad.frontend.model.trace import Raised, refuse, trace
+from srcad.frontend.model.values import (
+    UNUSED,
+    Bound,
+    Closure,
+    Intrinsic,
+    is_instance,
+    is_numeric,
+    plain,
+)
+from srcad.frontend.numpy import arrays
+from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value, as_value
-from srcad.ir.storage import Storage
 from srcad.ir.types import FLOAT, ListOf
 
 
@@ -49,17 +60,17 @@ def _traced(run: Callable[[Any], Any], primals: Any, has_aux: bool, scalar: bool
                 out = structures.map_leaves(_detached, out)
                 outputs = [leaf for leaf in structures.leaves(out) if structures.is_float(leaf)]
         except Raised:
-            state.reach_captured_arrays(block)
+            outer_changes.reach_captured_arrays(block)
             passes.prepare(block, inputs)
             _refuse_before_running(block, inputs)
             outer.insert(len(outer.ops), block.ops)
             raise
         aux = structures.map_leaves(_detached, aux) if _is_tree(aux) else aux
-        state.leave(before, block)
+        outer_changes.leave(before, block)
     block.results = list(dict.fromkeys(values_in(recipe((out, aux)))))
-    state.reach_captured_arrays(block)
+    outer_changes.reach_captured_arrays(block)
     originals = {value: value for value in trace.inputs} | dict(zip(inputs, floats))
-    state.check_writable(originals, Storage.of(block))
+    outer_changes.check_writable(originals, Storage.of(block))
     passes.prepare(block, inputs)
     return Traced(block, inputs, outputs, out, aux)
 
@@ -164,7 +175,7 @@ def linearize(
         scalar,
     )
     if reusable:
-        state.isolate(traced.block)
+        outer_changes.isolate(traced.block)
     linear = Linearization(traced.block, traced.inputs, traced.outputs, reusable, not one_hot)
     shown = structures.map_leaves(_detached, traced.out) if reusable else traced.out
 

@@ -12,7 +12,7 @@ from srcad.ir.nodes import Block, Op, Value, as_value
 from srcad.ir.types import Type
 
 if TYPE_CHECKING:
-    from srcad.ops.primitive import Primitive
+    from srcad.ir.primitive import Primitive
 
 
 class Cursor(threading.local):

@@ -10,7 +10,7 @@ from srcad.errors import Position
 from srcad.ir.types import OBJECT, Array, Dims, DType, Scalar, Type, scalar_type
 
 if TYPE_CHECKING:
-    from srcad.ops.primitive import Primitive
+    from srcad.ir.primitive import Primitive
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Value, Any], Value]:

@@ -8,10 +8,13 @@ import numpy as np
 
 from srcad import ops
 from srcad.emit import portable
-from srcad.frontend import arrays, attributes, callbacks, iteration, specialising
-from srcad.frontend import trace as tracing
-from srcad.frontend.registry import add_rule, getter, implements, intrinsic, method
-from srcad.frontend.values import is_array, is_static, plain
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import specialising
+from srcad.frontend.model import trace as tracing
+from srcad.frontend.model.registry import add_rule, getter, implements, intrinsic, method
+from srcad.frontend.model.values import is_array, is_static, plain
+from srcad.frontend.numpy import arrays
+from srcad.frontend.python import attributes, iteration
 from srcad.ir.types import Array, Scalar
 from srcad.ops.shapes import static_dims
 

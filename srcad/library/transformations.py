@@ -13,7 +13,12 @@ from typing import Any
 import numpy as np
 
 from srcad import api, markers, ops
-from srcad.frontend import callbacks, iteration, outside, registry, specialising, structures
+from srcad.calling.transformed import Transformed
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import lifting, registry, specialising, structures
+from srcad.frontend.model.signature import Step
+from srcad.frontend.model.values import Bound, is_numeric
+from srcad.frontend.python import iteration
 from srcad.frontend.transforms import (
     differentiate_forwards,
     enter,
@@ -23,13 +28,10 @@ from srcad.frontend.transforms import (
     select,
     with_float_leaves,
 )
-from srcad.frontend.values import Bound, is_numeric
 from srcad.ir import builder
 from srcad.ir.nodes import Value
 from srcad.library.tools import implements, intrinsic, static
 from srcad.ops.calls import CHECKPOINT_BEGIN, CHECKPOINT_END
-from srcad.signature import Step
-from srcad.transformed import Transformed
 
 
 def jit(f: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -176,10 +178,10 @@ def _transformed(transformation: Any, f: Any, *options: Any) -> Any:
 @registry.lifter(Transformed)
 def _lift_transformed(step: Step) -> Bound:
     made = step.example
-    outside.attribute(step, "_recipe").check("equal", made._recipe)
+    lifting.attribute(step, "_recipe").check("equal", made._recipe)
     kind, *options = made._recipe
-    primal = outside.lift(outside.attribute(step, "primal"))
-    return Bound(outside.lift_constant(globals()[kind]), (primal, *options))
+    primal = lifting.lift(lifting.attribute(step, "primal"))
+    return Bound(lifting.lift_constant(globals()[kind]), (primal, *options))
 
 
 @intrinsic(markers.stop_gradient)
@@ -208,7 +210,7 @@ def end_checkpoint() -> None:
 
 @registry.lifter(markers.Checkpointed)
 def _lift_checkpointed(step: Step) -> Any:
-    return outside.lift(outside.attribute(step, "function"))
+    return lifting.lift(lifting.attribute(step, "function"))
 
 
 @implements(markers.checkpoint)

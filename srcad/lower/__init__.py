@@ -9,8 +9,8 @@ from srcad.ir.nodes import Const, Function, Op, Value
 from srcad.lower import arrays, control, elementwise, indexing, lists, products, reductions, shapes
 from srcad.lower.context import Lowering, Target
 from srcad.lower.sites import EVERYWHERE, Site, explain
-from srcad_codegen.expressions import Affine, View
-from srcad_codegen.statements import ArrayType, Command, Program, Type
+from srcad_codegen.ir.expressions import Affine, View
+from srcad_codegen.ir.statements import ArrayType, Command, Program, Type
 
 __all__ = ["EVERYWHERE", "Lowered", "Site", "Target", "lower"]
 

@@ -6,18 +6,8 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 
 from srcad.lower.writer import Writer
-from srcad_codegen.expressions import (
-    INT,
-    ONE,
-    ZERO,
-    Affine,
-    Expr,
-    Index,
-    Load,
-    View,
-    is_zero,
-)
-from srcad_codegen.statements import Store
+from srcad_codegen.ir.expressions import INT, ONE, ZERO, Affine, Expr, Index, Load, View, is_zero
+from srcad_codegen.ir.statements import Store
 
 
 @dataclasses.dataclass(eq=False)

@@ -11,8 +11,8 @@ from srcad.lower.arrays import Formula
 from srcad.lower.context import Lowered, Lowering, Total, is_native
 from srcad.lower.shapes import SMALL_ARRAY
 from srcad.lower.tapes import Level, Saved, Stretch, Tape
-from srcad_codegen.expressions import BOOL, ZERO, Affine, Expr, View
-from srcad_codegen.statements import (
+from srcad_codegen.ir.expressions import BOOL, ZERO, Affine, Expr, View
+from srcad_codegen.ir.statements import (
     Alloc,
     ArrayType,
     Command,

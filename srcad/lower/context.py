@@ -6,9 +6,10 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from srcad.analysis.storage import is_memory, root
 from srcad.ir import types as ir
 from srcad.ir.nodes import Block, Const, Function, Op, Value, operands
-from srcad.ir.storage import is_memory, root
+from srcad.ir.primitive import Primitive
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.plan import MANY, Plan
@@ -16,8 +17,7 @@ from srcad.lower.sites import TOO_LARGE, Site, refusal
 from srcad.lower.tapes import Saved, Stretch, Tape, Tapes
 from srcad.lower.writer import Writer
 from srcad.ops.elementwise import Elementwise
-from srcad.ops.primitive import Primitive
-from srcad_codegen.expressions import (
+from srcad_codegen.ir.expressions import (
     INT,
     Affine,
     Buffer,
@@ -28,8 +28,8 @@ from srcad_codegen.expressions import (
     View,
     constant,
 )
-from srcad_codegen.operations import C_TYPES
-from srcad_codegen.statements import (
+from srcad_codegen.ir.operations import C_TYPES
+from srcad_codegen.ir.statements import (
     Alloc,
     ArrayType,
     Command,

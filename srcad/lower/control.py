@@ -11,7 +11,7 @@ from srcad.lower.context import Lowering, Total, rule
 from srcad.lower.indexing import count_of
 from srcad.lower.tapes import Level
 from srcad.ops import Loop
-from srcad_codegen.expressions import (
+from srcad_codegen.ir.expressions import (
     BOOL,
     FALSE,
     ONE,
@@ -26,7 +26,7 @@ from srcad_codegen.expressions import (
     is_zero,
     nonnegative,
 )
-from srcad_codegen.statements import (
+from srcad_codegen.ir.statements import (
     Alloc,
     ArrayType,
     Block,

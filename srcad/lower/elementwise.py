@@ -14,19 +14,9 @@ from srcad.lower.context import Lowering, Total, rule
 from srcad.lower.sites import TOO_LARGE
 from srcad.lower.writer import Writer
 from srcad.ops.elementwise import COMPARISONS
-from srcad_codegen.expressions import (
-    BOOL,
-    FALSE,
-    INT,
-    ONE,
-    TRUE,
-    Affine,
-    Expr,
-    Index,
-    constant,
-)
-from srcad_codegen.operations import LIBRARY_CALLS, kind, literal_value, spell
-from srcad_codegen.statements import Store
+from srcad_codegen.ir.expressions import BOOL, FALSE, INT, ONE, TRUE, Affine, Expr, Index, constant
+from srcad_codegen.ir.operations import LIBRARY_CALLS, kind, literal_value, spell
+from srcad_codegen.ir.statements import Store
 
 _COSTS = {
     "divide": 4,

@@ -6,8 +6,8 @@ import collections
 import dataclasses
 from collections.abc import Hashable
 
-from srcad_codegen.expressions import Affine, Var
-from srcad_codegen.simplify import solve
+from srcad_codegen.ir.expressions import Affine, Var
+from srcad_codegen.passes.simplify import solve
 
 _FACTS_TRIED = 6  # for each variable, the newest
 _PROOF_STEPS = 200

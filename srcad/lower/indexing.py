@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from srcad.analysis.storage import root
 from srcad.ir.nodes import Const, Op, Value
-from srcad.ir.storage import root
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.context import Lowering, rule
 from srcad.lower.writer import Writer
 from srcad.ops import key_of
-from srcad_codegen.expressions import (
+from srcad_codegen.ir.expressions import (
     INT,
     ONE,
     ZERO,
@@ -22,8 +22,8 @@ from srcad_codegen.expressions import (
     View,
     nonnegative,
 )
-from srcad_codegen.operations import identity
-from srcad_codegen.statements import Store
+from srcad_codegen.ir.operations import identity
+from srcad_codegen.ir.statements import Store
 
 _OUT_OF_BOUNDS = "index {{}} is out of bounds for axis {} with size {{}}"
 

@@ -9,8 +9,8 @@ from srcad.lower.context import Lowered, Lowering, rule
 from srcad.lower.indexing import checked_position
 from srcad.lower.sites import Site
 from srcad.lower.tapes import Saved, Stretch, Tape
-from srcad_codegen.expressions import BOOL, TRUE, ZERO, Affine, View
-from srcad_codegen.statements import (
+from srcad_codegen.ir.expressions import BOOL, TRUE, ZERO, Affine, View
+from srcad_codegen.ir.statements import (
     ArrayType,
     Check,
     Command,

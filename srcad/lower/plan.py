@@ -5,8 +5,8 @@ from __future__ import annotations
 import collections
 import dataclasses
 
+from srcad.analysis.storage import Storage
 from srcad.ir.nodes import Block, Const, Function, Op, Value, definitions
-from srcad.ir.storage import Storage
 from srcad.ir.types import INT, ListOf, Scalar
 from srcad.ops import Loop
 from srcad.ops.elementwise import Elementwise

@@ -9,8 +9,8 @@ from srcad.lower.context import Lowering, rule
 from srcad.lower.elementwise import masked_multiply
 from srcad.lower.reductions import reduced
 from srcad.lower.writer import short_axes
-from srcad_codegen.expressions import ONE, ZERO, Expr, Index, Load, View, constant
-from srcad_codegen.statements import Command, If, Store
+from srcad_codegen.ir.expressions import ONE, ZERO, Expr, Index, Load, View, constant
+from srcad_codegen.ir.statements import Command, If, Store
 
 _MISMATCH = "matmul: the contracted dimensions differ in size ({} and {})"
 

@@ -9,19 +9,9 @@ from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.context import Lowering, rule
 from srcad.lower.writer import short_axes
-from srcad_codegen.expressions import (
-    INT,
-    ONE,
-    ZERO,
-    Affine,
-    Expr,
-    Index,
-    Load,
-    View,
-    is_zero,
-)
-from srcad_codegen.operations import identity
-from srcad_codegen.statements import Store
+from srcad_codegen.ir.expressions import INT, ONE, ZERO, Affine, Expr, Index, Load, View, is_zero
+from srcad_codegen.ir.operations import identity
+from srcad_codegen.ir.statements import Store
 
 _COMBINES = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _COMBINES |= {"any": "logical_or", "all": "logical_and"}

@@ -10,8 +10,8 @@ from srcad.ir.nodes import Op
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.context import Lowering, rule
-from srcad_codegen.expressions import INT, ONE, ZERO, Affine, Buffer, Expr, Index, View, constant
-from srcad_codegen.statements import Command
+from srcad_codegen.ir.expressions import INT, ONE, ZERO, Affine, Buffer, Expr, Index, View, constant
+from srcad_codegen.ir.statements import Command
 
 SMALL_ARRAY = 64  # elements, up to which an array of constant shape is handled entry by entry
 

@@ -7,9 +7,9 @@ import dataclasses
 from srcad.ir.nodes import Value
 from srcad.lower import arrays
 from srcad.lower.writer import Writer
-from srcad_codegen.expressions import INT, ZERO, Affine, Apply, Buffer, Index, Var, View
-from srcad_codegen.rewrite import Rewriter
-from srcad_codegen.statements import Alloc, Block, For, Handle, Let
+from srcad_codegen.ir.expressions import INT, ZERO, Affine, Apply, Buffer, Index, Var, View
+from srcad_codegen.ir.rewrite import Rewriter
+from srcad_codegen.ir.statements import Alloc, Block, For, Handle, Let
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from srcad.errors import Position
 from srcad.lower.facts import EXTENT_BITS, Facts, Scope
 from srcad.lower.sites import EVERYWHERE, Site
-from srcad_codegen.expressions import (
+from srcad_codegen.ir.expressions import (
     BOOL,
     INT,
     ONE,
@@ -29,8 +29,8 @@ from srcad_codegen.expressions import (
     is_zero,
     nonnegative,
 )
-from srcad_codegen.operations import fold
-from srcad_codegen.statements import Alloc, Block, Check, For, Let, Statement, Store
+from srcad_codegen.ir.operations import fold
+from srcad_codegen.ir.statements import Alloc, Block, Check, For, Let, Statement, Store
 
 _LONGEST_UNROLLED = 4
 _MOST_UNROLLED = 16

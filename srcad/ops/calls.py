@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Op, Value, as_value
+from srcad.ir.primitive import Primitive, tuple_text
 from srcad.ir.types import OBJECT, Array, ListOf, Type
-from srcad.ops.primitive import Primitive, tuple_text
 
 Effect = Literal["pure", "ordered", "opaque", "raises"]
 

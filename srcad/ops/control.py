@@ -13,10 +13,10 @@ from typing import Any
 
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, is_const
+from srcad.ir.primitive import Primitive
 from srcad.ir.types import INT, OBJECT, Array, ListOf, Scalar, Type
 from srcad.ops.elementwise import cast
 from srcad.ops.lists import list_new, new_table
-from srcad.ops.primitive import Primitive
 from srcad.ops.shapes import zeros
 
 IF, LOOP, CUSTOM = Primitive("if"), Primitive("loop"), Primitive("custom")

@@ -19,6 +19,7 @@ import numpy as np
 
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Op, Value, as_value, is_const
+from srcad.ir.primitive import ForwardSweep, Primitive, ReverseSweep, dtype_text
 from srcad.ir.types import (
     BOOL,
     INT,
@@ -29,7 +30,6 @@ from srcad.ir.types import (
     broadcast_dims,
     numeric,
 )
-from srcad.ops.primitive import ForwardSweep, Primitive, ReverseSweep, dtype_text
 from srcad.ops.shapes import broadcast, copy, shape
 
 Partials = Callable[..., Any]

@@ -11,10 +11,10 @@ from typing import Any
 
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Op, Value, as_value
+from srcad.ir.primitive import ReverseSweep
 from srcad.ir.types import INT, Array, Dims, broadcast_dims, numeric
 from srcad.ops.elementwise import apply, where
 from srcad.ops.linear import Linear
-from srcad.ops.primitive import ReverseSweep
 from srcad.ops.shapes import arange, broadcast, copy, dim, reshape, shape
 
 HOLE = "_"  # stands in `attrs["key"]` for the next operand

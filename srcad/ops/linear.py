@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value
-from srcad.ops.primitive import ForwardSweep, Primitive, ReverseSweep
+from srcad.ir.primitive import ForwardSweep, Primitive, ReverseSweep
 
 
 class Linear(Primitive):

@@ -11,10 +11,10 @@ from typing import Any
 
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value
+from srcad.ir.primitive import Primitive, ReverseSweep
 from srcad.ir.types import INT, TABLE, ListOf, Scalar, Type
 from srcad.ops.elementwise import cast
 from srcad.ops.linear import Linear
-from srcad.ops.primitive import Primitive, ReverseSweep
 
 
 def element_type(items: Value) -> Type:

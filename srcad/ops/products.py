@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value
+from srcad.ir.primitive import ForwardSweep, Primitive, ReverseSweep
 from srcad.ir.types import broadcast_dims, numeric
 from srcad.ops.elementwise import apply
 from srcad.ops.indexing import EVERYTHING, index
-from srcad.ops.primitive import ForwardSweep, Primitive, ReverseSweep
 from srcad.ops.shapes import transpose
 
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value, as_value
+from srcad.ir.primitive import ForwardSweep, Primitive, ReverseSweep, tuple_text
 from srcad.ir.types import BOOL, INT, Array, numeric
 from srcad.ops.control import counted_loop
 from srcad.ops.elementwise import apply, cast, scale, where
 from srcad.ops.indexing import EVERYTHING, index, store
 from srcad.ops.linear import Linear
-from srcad.ops.primitive import ForwardSweep, Primitive, ReverseSweep, tuple_text
 from srcad.ops.shapes import broadcast, dim, reshape, shape, static_dims, transpose
 
 BACKWARDS = slice(None, None, -1)

@@ -11,9 +11,9 @@ import numpy as np
 from srcad import ops
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Op, Value, as_value, is_const
+from srcad.ir.primitive import Primitive, dtype_text, tuple_text
 from srcad.ir.types import INT, Array, Dims, DType, Scalar
 from srcad.ops.linear import Linear
-from srcad.ops.primitive import Primitive, dtype_text, tuple_text
 
 
 def static_dims(extents: Sequence[Value]) -> Dims:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from srcad import ops
+from srcad.analysis.layout import Layouts
+from srcad.analysis.storage import Storage, root
 from srcad.errors import UnsupportedError
 from srcad.ir import builder
-from srcad.ir.layout import Layouts
 from srcad.ir.nodes import Block, Op, Value, free_values, substitute
-from srcad.ir.storage import Storage, root
 from srcad.ir.types import ListOf
 
 

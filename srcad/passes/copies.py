@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from srcad.analysis.storage import Storage, StorageClass
 from srcad.ir.nodes import Block, Op, Value, substitute
-from srcad.ir.storage import Storage, StorageClass
 
 
 def pinned_classes(block: Block, storage: Storage) -> set[StorageClass]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import collections
 from collections.abc import Sequence
 
+from srcad.analysis.storage import Storage, StorageClass, is_memory
 from srcad.ir.nodes import Block, Op, Value
-from srcad.ir.storage import Storage, StorageClass, is_memory
 from srcad.ops import Loop
 
 

@@ -7,10 +7,10 @@ from collections.abc import Hashable
 from typing import Any
 
 from srcad import ops
+from srcad.analysis.extents import Extents
+from srcad.analysis.storage import Storage, StorageClass, is_memory
 from srcad.ir import builder
-from srcad.ir.extents import Extents
 from srcad.ir.nodes import Block, Const, Op, Value, substitute
-from srcad.ir.storage import Storage, StorageClass, is_memory
 from srcad.ir.types import OBJECT, fits
 from srcad.ops import Loop
 from srcad.ops.elementwise import Elementwise

@@ -18,10 +18,10 @@ from typing import Any
 
 import numpy as np
 
+from srcad.calling.transformed import Transformed
 from srcad.markers import Checkpointed
 from srcad.tape.recording import TapeError
 from srcad.tape.variable import RULES, Function, Storage, Variable, apply, convert
-from srcad.transformed import Transformed
 
 LIBRARIES = frozenset(["numpy", "scipy", "math"])
 _ROUTED = (np.r_, np.c_, np.broadcast)

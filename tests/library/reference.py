@@ -10,7 +10,7 @@ import sampling
 
 import srcad
 from srcad import ops
-from srcad.frontend import registry
+from srcad.frontend.model import registry
 
 PAGE = Path(__file__).parents[2] / "docs" / "functions.md"
 VERSIONS = (

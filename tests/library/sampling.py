@@ -10,7 +10,7 @@ import pytest
 import scipy
 
 import srcad
-from srcad.frontend import attributes, calls
+from srcad.frontend.python import attributes, calls
 
 STEP = 1e-6
 NUMPY, SCIPY = np.lib.NumpyVersion(np.__version__), np.lib.NumpyVersion(scipy.__version__)

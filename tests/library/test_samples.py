@@ -8,7 +8,7 @@ import reference
 import sampling
 
 from srcad import ops
-from srcad.frontend import registry
+from srcad.frontend.model import registry
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
 SAMPLES = sampling.all_samples()

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from srcad.lower.facts import Facts, Scope
-from srcad_codegen.expressions import INT, Affine, Var
+from srcad_codegen.ir.expressions import INT, Affine, Var
 
 VARIABLES = [Var(INT) for _ in range(3)]
 POINTS = list(itertools.product(range(-3, 4), repeat=3))

@@ -2,11 +2,11 @@
 
 import pytest
 
-from srcad_codegen.dependence import verdict
-from srcad_codegen.expressions import INT, ZERO, Affine, Apply, Buffer, Const, Load, Var, cell
-from srcad_codegen.fusion import fuse
-from srcad_codegen.simplify import simplify
-from srcad_codegen.statements import Alloc, For, If, Let, Store, walk
+from srcad_codegen.ir.dependence import verdict
+from srcad_codegen.ir.expressions import INT, ZERO, Affine, Apply, Buffer, Const, Load, Var, cell
+from srcad_codegen.ir.statements import Alloc, For, If, Let, Store, walk
+from srcad_codegen.passes.fusion import fuse
+from srcad_codegen.passes.simplify import simplify
 
 N = Affine.of(Var(INT, "n"))
 TWO = Const(2.0, "float64")

@@ -1,6 +1,6 @@
 """Loads hand-written C programs, which test the runtime apart from the compiler."""
 
-from srcad_codegen import loader, toolchain
+from srcad_codegen.toolchain import compilers, loader
 
 PRELUDE = """
 typedef SR_ARRAY(double, 1) vector;
@@ -22,7 +22,7 @@ def source(inputs, outputs, body, helpers=""):
     def record(fields):
         return "struct { " + "".join(f"SR_FIELD {field}; " for field in fields) + "}"
 
-    return f"""{toolchain.runtime_text("srcad.h")}{PRELUDE}
+    return f"""{compilers.runtime_text("srcad.h")}{PRELUDE}
 typedef {record(inputs)} inputs;
 typedef {record(outputs)} outputs;
 {helpers}

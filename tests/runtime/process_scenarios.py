@@ -16,7 +16,7 @@ import numpy as np
 
 import srcad
 from srcad.backends import c as c_backend
-from srcad_codegen import loader, toolchain
+from srcad_codegen.toolchain import compilers, loader
 
 LARGE = np.linspace(0, 1, 400_000)
 
@@ -150,7 +150,7 @@ def fork_during(owner, name, work):
 
 
 def fork_while_compiling():
-    fork_during(toolchain.Compiler, "run", loader.prepare)
+    fork_during(compilers.Compiler, "run", loader.prepare)
     g = srcad.jit(lambda x, y: np.sum(x * y), backend="c")
     fork_during(c_backend, "lower", lambda: g(np.ones(3), np.ones(3)))
     pick = srcad.jit(lambda x, n: np.sum(x[:n] * x), backend="c")
@@ -172,7 +172,7 @@ def one_failed_build():
 
 
 def with_zig():
-    assert toolchain.Compiler.find().is_zig
+    assert compilers.Compiler.find().is_zig
     a = np.linspace(0, 0.1, 64 * 64).reshape(64, 64)
     g = srcad.grad(lambda a, b: np.sum(np.sin(a @ b)), backend="c")
     assert "sr_gemm_f64(cx" in g.source(a, a, target="c")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from handwritten import Failed, program
 
-from srcad_codegen import loader
+from srcad_codegen.toolchain import loader
 
 
 def bytes_in_use():

@@ -11,7 +11,7 @@ from pathlib import Path
 import handwritten
 import pytest
 
-from srcad_codegen import cache, loader, toolchain
+from srcad_codegen.toolchain import cache, compilers, loader
 
 HERE = Path(__file__).parent
 SCRIPT = """
@@ -91,11 +91,11 @@ def test_the_key_covers_compiler_flags_and_processor(folder, monkeypatch):
     source = handwritten.source({}, {}, "")
     loader.load(source, (), handwritten.explain)
     loader.load(source, (), handwritten.explain)
-    monkeypatch.setattr(toolchain, "PROGRAM_FLAGS", (*toolchain.PROGRAM_FLAGS, "-O1"))
+    monkeypatch.setattr(compilers, "PROGRAM_FLAGS", (*compilers.PROGRAM_FLAGS, "-O1"))
     loader.load(source, (), handwritten.explain)
     monkeypatch.setenv("CC", "cc -g")
     loader.load(source, (), handwritten.explain)
-    monkeypatch.setattr(toolchain, "cpu_identity", lambda: "another processor")
+    monkeypatch.setattr(compilers, "cpu_identity", lambda: "another processor")
     loader.load(source, (), handwritten.explain)
     assert len(list(folder.iterdir())) == 4
 
@@ -143,19 +143,19 @@ def test_the_least_recently_used_entries_go_first(folder, monkeypatch):
 
 def test_a_missing_or_failing_compiler_is_reported(folder, tmp_path, monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
-    with pytest.raises(toolchain.CompilerError, match="no-such-compiler"):
+    with pytest.raises(compilers.CompilerError, match="no-such-compiler"):
         constant(10)
     monkeypatch.setenv(
         "CC", str(executable(tmp_path / "my cc", "echo licence expired >&2; exit 3"))
     )
-    with pytest.raises(toolchain.CompilerError, match="licence expired"):
+    with pytest.raises(compilers.CompilerError, match="licence expired"):
         constant(10)
     assert not list(folder.iterdir())
 
 
 VARIANT = """
 import numpy as np, handwritten, test_gemm
-from srcad_codegen import toolchain
+from srcad_codegen.toolchain import compilers
 {setup}
 test_gemm.sweep("{dtype}", 300)
 body = "for (sr_int i = 0; i < in->x.shape[0]; i++) in->x.data[i] = exp(sin(in->x.data[i]));"
@@ -171,13 +171,13 @@ print(np.allclose(x, expected, rtol=1e-14, atol=0))
     [
         ("clang", "float32", ""),
         ("gcc -march=haswell", "float32", ""),
-        ("gcc -march=x86-64", "float64", "toolchain.vector_functions = tuple"),
+        ("gcc -march=x86-64", "float64", "compilers.vector_functions = tuple"),
     ],
 )
 def test_other_compilers_and_processors(compiler, dtype, setup):
     if not shutil.which(compiler.split()[0]) or platform.machine() != "x86_64":
         pytest.skip(f"needs {compiler}")
-    if "haswell" in compiler and "avx2" not in toolchain.cpu_identity():
+    if "haswell" in compiler and "avx2" not in compilers.cpu_identity():
         pytest.skip("needs AVX2")
     script = VARIANT.format(setup=setup, dtype=dtype)
     assert output(start(script, CC=compiler, SRCAD_NUM_THREADS=3)) == "True"
@@ -186,9 +186,9 @@ def test_other_compilers_and_processors(compiler, dtype, setup):
 @pytest.mark.skipif(not shutil.which("aarch64-linux-gnu-gcc"), reason="needs a cross-compiler")
 def test_the_runtime_builds_for_arm(tmp_path, monkeypatch):
     monkeypatch.setenv("CC", "aarch64-linux-gnu-gcc")
-    compiler = toolchain.Compiler.find()
-    parts = ("srcad.h", *toolchain.RUNTIME_FILES, "gemm.c")
-    (tmp_path / "all.c").write_text("\n".join(map(toolchain.runtime_text, parts)))
-    flags = [*toolchain.COMMON_FLAGS, *compiler.tuning(True), *compiler.vector_maths(True)]
+    compiler = compilers.Compiler.find()
+    parts = ("srcad.h", *compilers.RUNTIME_FILES, "gemm.c")
+    (tmp_path / "all.c").write_text("\n".join(map(compilers.runtime_text, parts)))
+    flags = [*compilers.COMMON_FLAGS, *compiler.tuning(True), *compiler.vector_maths(True)]
     compiler.run([*flags, "-O1", "-DSR_GEMM_BITS=64", "all.c", *compiler.linking()], tmp_path)
     assert (tmp_path / "a.out").read_bytes()[18] == 183  # ELF's number for AArch64

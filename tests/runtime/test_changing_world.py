@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import srcad
-from srcad_codegen import loader
+from srcad_codegen.toolchain import loader
 
 pytestmark = pytest.mark.parametrize("backend", ["numpy", "c"])
 X = np.arange(1.0, 7.0)

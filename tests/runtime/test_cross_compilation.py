@@ -5,7 +5,7 @@ import pytest
 
 import srcad
 from srcad.aot import library
-from srcad_codegen import toolchain
+from srcad_codegen.toolchain import compilers
 
 pytest.importorskip("ziglang")
 pytestmark = pytest.mark.slow
@@ -47,14 +47,14 @@ def programs():
         "mixed": (mixed, np.ones(50), np.arange(50)),
     }
     found = {name: srcad.grad(f).source(*args, target="c") for name, (f, *args) in samples.items()}
-    assert toolchain.gemm_widths("".join(found.values())) == [32, 64]
+    assert compilers.gemm_widths("".join(found.values())) == [32, 64]
     return found
 
 
 @pytest.fixture(params=TARGETS)
 def target(request, monkeypatch):
-    compiler = toolchain.Compiler.zig("-target", request.param)
-    monkeypatch.setattr(toolchain.Compiler, "find", lambda: compiler)
+    compiler = compilers.Compiler.zig("-target", request.param)
+    monkeypatch.setattr(compilers.Compiler, "find", lambda: compiler)
     return request.param
 
 
@@ -69,12 +69,12 @@ def test_a_compiled_module(target, programs):
 
 
 def test_the_separate_libraries_of_the_cache(target, programs, tmp_path):
-    compiler, header = toolchain.Compiler.find(), toolchain.runtime_text("srcad.h")
-    gemm = header + toolchain.runtime_text("gemm.c")
+    compiler, header = compilers.Compiler.find(), compilers.runtime_text("srcad.h")
+    gemm = header + compilers.runtime_text("gemm.c")
     units = [
-        (header + toolchain.runtime_source(), toolchain.RUNTIME_FLAGS),
-        *((gemm, (*toolchain.GEMM_FLAGS, f"-DSR_GEMM_BITS={bits}")) for bits in (32, 64)),
-        *((source, toolchain.program_flags(source)) for source in programs.values()),
+        (header + compilers.runtime_source(), compilers.RUNTIME_FLAGS),
+        *((gemm, (*compilers.GEMM_FLAGS, f"-DSR_GEMM_BITS={bits}")) for bits in (32, 64)),
+        *((source, compilers.program_flags(source)) for source in programs.values()),
     ]
     for source, flags in units:
         built = compiler.build_library(source, flags, tmp_path, native=False)

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from srcad_codegen import binding, loader, toolchain
+from srcad_codegen.toolchain import binding, compilers, loader
 
 FIELDS = [
     line.removeprefix("PUBLISH_OFFSET(").removesuffix(");").replace(", ", "_")
-    for line in toolchain.runtime_text("python_api.h").splitlines()
+    for line in compilers.runtime_text("python_api.h").splitlines()
     if line.startswith("PUBLISH_OFFSET(")
 ]
 FALLS_BACK = """

@@ -6,9 +6,9 @@ import pickle
 import numpy as np
 from handwritten import program
 
-from srcad.backends.entry import native_entry
+from srcad.calling.native_entry import native_entry
+from srcad.frontend.model.signature import ArrayCheck, Signature, memory_order
 from srcad.ir.types import Array, specialised_dims
-from srcad.signature import ArrayCheck, Signature, memory_order
 
 
 def both_forms(signature):

@@ -7,16 +7,16 @@ import functools
 import re
 from collections.abc import Container, Mapping
 
-from srcad_codegen.buffers import manage_lifetimes
 from srcad_codegen.cuda.host import HostPrinter
 from srcad_codegen.cuda.kernels import TooManyParameters, package_text, print_kernels
 from srcad_codegen.cuda.lists import lists_as_arrays
 from srcad_codegen.cuda.nests import hoist_indices
 from srcad_codegen.cuda.plan import plan
-from srcad_codegen.dependence import summarise
-from srcad_codegen.expressions import Buffer, Storage, View
-from srcad_codegen.optimise import fused_body
-from srcad_codegen.statements import Command, Program, walk
+from srcad_codegen.ir.dependence import summarise
+from srcad_codegen.ir.expressions import Buffer, Storage, View
+from srcad_codegen.ir.statements import Command, Program, walk
+from srcad_codegen.passes.buffers import manage_lifetimes
+from srcad_codegen.passes.optimise import fused_body
 
 __all__ = ["Generated", "TooManyParameters", "generate"]
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from srcad_codegen.expressions import INT, ONE, ZERO, Affine, Apply, Expr, Var
-from srcad_codegen.operations import fold
-from srcad_codegen.statements import Block, For, Let, walk
+from srcad_codegen.ir.expressions import INT, ONE, ZERO, Affine, Apply, Expr, Var
+from srcad_codegen.ir.operations import fold
+from srcad_codegen.ir.statements import Block, For, Let, walk
 
 
 def integer(op: str, *operands: Expr) -> Expr:

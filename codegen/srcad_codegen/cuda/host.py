@@ -11,8 +11,8 @@ import numpy as np
 from srcad_codegen.cuda.kernels import Unit
 from srcad_codegen.cuda.lists import number_dtype
 from srcad_codegen.cuda.plan import Plan, is_self_contained
-from srcad_codegen.dependence import summarise
-from srcad_codegen.expressions import (
+from srcad_codegen.ir.dependence import summarise
+from srcad_codegen.ir.expressions import (
     BOOL,
     INT,
     ZERO,
@@ -26,8 +26,7 @@ from srcad_codegen.expressions import (
     Var,
     View,
 )
-from srcad_codegen.printer import Printer, parenthesised
-from srcad_codegen.statements import (
+from srcad_codegen.ir.statements import (
     Alloc,
     ArrayType,
     Check,
@@ -47,6 +46,7 @@ from srcad_codegen.statements import (
     While,
     walk,
 )
+from srcad_codegen.printer import Printer, parenthesised
 
 # Where Python's own operators give what NumPy's would, by the dtype of the operands.
 _COMPARISONS = {

@@ -9,10 +9,10 @@ import importlib.resources
 from srcad_codegen.cuda.nests import team_nests
 from srcad_codegen.cuda.plan import Grid, Kernel, Plan
 from srcad_codegen.cuda.teams import TeamPrinter
-from srcad_codegen.dependence import Name, resource, summarise
-from srcad_codegen.expressions import Buffer, Load, Var, leaves
-from srcad_codegen.operations import C_TYPES, identity
-from srcad_codegen.statements import Store
+from srcad_codegen.ir.dependence import Name, resource, summarise
+from srcad_codegen.ir.expressions import Buffer, Load, Var, leaves
+from srcad_codegen.ir.operations import C_TYPES, identity
+from srcad_codegen.ir.statements import Store
 
 BLOCK = 128  # threads; the launcher has the same number
 FIRST_SLOT = 5  # of the call's state, after the failure and the count of finished blocks

@@ -18,8 +18,8 @@ from collections.abc import Hashable
 
 from srcad_codegen.cuda.bounds import Bounds, integer
 from srcad_codegen.cuda.nests import fits_in_kernel, has_wide_loop, trips
-from srcad_codegen.dependence import mark_parallel
-from srcad_codegen.expressions import (
+from srcad_codegen.ir.dependence import mark_parallel
+from srcad_codegen.ir.expressions import (
     BOOL,
     FALSE,
     INT,
@@ -35,8 +35,8 @@ from srcad_codegen.expressions import (
     cell,
     nonnegative,
 )
-from srcad_codegen.rewrite import Rewriter
-from srcad_codegen.statements import (
+from srcad_codegen.ir.rewrite import Rewriter
+from srcad_codegen.ir.statements import (
     Alloc,
     Block,
     Command,

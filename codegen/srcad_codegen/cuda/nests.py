@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Iterator
 
 from srcad_codegen.cuda.bounds import Bounds, integer, largest
-from srcad_codegen.dependence import READ, WORLD, Summary, mark_parallel, summarise
-from srcad_codegen.expressions import (
+from srcad_codegen.ir.dependence import READ, WORLD, Summary, mark_parallel, summarise
+from srcad_codegen.ir.expressions import (
     BOOL,
     INT,
     ONE,
@@ -23,8 +23,8 @@ from srcad_codegen.expressions import (
     constant,
     leaves,
 )
-from srcad_codegen.rewrite import Rewriter
-from srcad_codegen.statements import (
+from srcad_codegen.ir.rewrite import Rewriter
+from srcad_codegen.ir.statements import (
     Alloc,
     Block,
     Command,

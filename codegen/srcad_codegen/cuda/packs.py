@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from srcad_codegen.cuda.nests import Nest
-from srcad_codegen.dependence import resource, summarise
-from srcad_codegen.expressions import ONE, Buffer, Expr, Index, Load, Var, leaves
-from srcad_codegen.statements import Block, Check, If, Let, Statement, Store, walk
+from srcad_codegen.ir.dependence import resource, summarise
+from srcad_codegen.ir.expressions import ONE, Buffer, Expr, Index, Load, Var, leaves
+from srcad_codegen.ir.statements import Block, Check, If, Let, Statement, Store, walk
 
 _PACK_BYTES = 16
 _LARGEST_BODY = 400  # statements; the body is unrolled once for each item of a pack

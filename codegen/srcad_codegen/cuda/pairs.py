@@ -8,11 +8,11 @@ from __future__ import annotations
 from srcad_codegen.cuda.bounds import Bounds
 from srcad_codegen.cuda.nests import is_wide, memory_reductions
 from srcad_codegen.cuda.reductions import column_stores, sums_in_cells
-from srcad_codegen.dependence import mark_parallel, summarise
-from srcad_codegen.expressions import TRUE, Affine, Buffer, all_of, nonnegative
-from srcad_codegen.rewrite import Rewriter
-from srcad_codegen.simplify import remove_dead_code
-from srcad_codegen.statements import Block, For, If, Let, Statement, Store, blocks, walk
+from srcad_codegen.ir.dependence import mark_parallel, summarise
+from srcad_codegen.ir.expressions import TRUE, Affine, Buffer, all_of, nonnegative
+from srcad_codegen.ir.rewrite import Rewriter
+from srcad_codegen.ir.statements import Block, For, If, Let, Statement, Store, blocks, walk
+from srcad_codegen.passes.simplify import remove_dead_code
 
 
 def split_pairs(rows: For) -> list[For]:

@@ -9,9 +9,9 @@ import numpy as np
 
 from srcad_codegen.cuda.nests import fits_in_kernel, has_wide_loop, is_wide, nest_of, temporaries
 from srcad_codegen.cuda.scatters import scatter_target
-from srcad_codegen.dependence import Name, Summary, summarise
-from srcad_codegen.expressions import INT, Apply, Buffer, Expr, Load, Var, leaves
-from srcad_codegen.statements import (
+from srcad_codegen.ir.dependence import Name, Summary, summarise
+from srcad_codegen.ir.expressions import INT, Apply, Buffer, Expr, Load, Var, leaves
+from srcad_codegen.ir.statements import (
     Block,
     Check,
     Command,

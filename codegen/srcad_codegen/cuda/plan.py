@@ -33,8 +33,8 @@ from srcad_codegen.cuda.placement import (
 )
 from srcad_codegen.cuda.reductions import column_sums_in_chunks, sums_in_cells
 from srcad_codegen.cuda.scatters import scatter_in_passes, scatter_target
-from srcad_codegen.dependence import WORLD, Name, Summary, resource, summarise
-from srcad_codegen.expressions import (
+from srcad_codegen.ir.dependence import WORLD, Name, Summary, resource, summarise
+from srcad_codegen.ir.expressions import (
     INT,
     ONE,
     Affine,
@@ -46,7 +46,7 @@ from srcad_codegen.expressions import (
     View,
     leaves,
 )
-from srcad_codegen.statements import (
+from srcad_codegen.ir.statements import (
     Alloc,
     Block,
     Check,

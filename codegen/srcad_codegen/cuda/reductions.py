@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from srcad_codegen.cuda.bounds import integer, largest, product
 from srcad_codegen.cuda.nests import Nest, is_wide, loops_over, memory_reductions, trips
-from srcad_codegen.dependence import mark_parallel, summarise, verdict
-from srcad_codegen.expressions import (
+from srcad_codegen.ir.dependence import mark_parallel, summarise, verdict
+from srcad_codegen.ir.expressions import (
     BOOL,
     INT,
     ZERO,
@@ -21,9 +21,9 @@ from srcad_codegen.expressions import (
     Var,
     cell,
 )
-from srcad_codegen.operations import identity
-from srcad_codegen.rewrite import Rewriter
-from srcad_codegen.statements import (
+from srcad_codegen.ir.operations import identity
+from srcad_codegen.ir.rewrite import Rewriter
+from srcad_codegen.ir.statements import (
     Alloc,
     Block,
     Command,

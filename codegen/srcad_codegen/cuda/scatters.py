@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from srcad_codegen.cuda.nests import may_be_long, temporaries
-from srcad_codegen.dependence import READ, WORLD, WRITE, mark_parallel, resource, summarise
-from srcad_codegen.expressions import BOOL, INT, Affine, Apply, Buffer, Load
-from srcad_codegen.rewrite import Rewriter
-from srcad_codegen.statements import Block, For, If, Parallel, Statement, Store
+from srcad_codegen.ir.dependence import READ, WORLD, WRITE, mark_parallel, resource, summarise
+from srcad_codegen.ir.expressions import BOOL, INT, Affine, Apply, Buffer, Load
+from srcad_codegen.ir.rewrite import Rewriter
+from srcad_codegen.ir.statements import Block, For, If, Parallel, Statement, Store
 
 
 class _Stores(Rewriter):

@@ -11,11 +11,19 @@ from collections.abc import Iterator
 
 from srcad_codegen.cuda.nests import Nest, nest_of, suits_team, trips
 from srcad_codegen.cuda.packs import Element, Pack, pack_length, packs_of
-from srcad_codegen.dependence import READ, WORLD, Resource, resource, summarise
-from srcad_codegen.expressions import ZERO, Affine, Apply, Buffer, Index, Var, all_of, nonnegative
-from srcad_codegen.operations import C_TYPES, identity, spell
-from srcad_codegen.printer import Printer
-from srcad_codegen.statements import (
+from srcad_codegen.ir.dependence import READ, WORLD, Resource, resource, summarise
+from srcad_codegen.ir.expressions import (
+    ZERO,
+    Affine,
+    Apply,
+    Buffer,
+    Index,
+    Var,
+    all_of,
+    nonnegative,
+)
+from srcad_codegen.ir.operations import C_TYPES, identity, spell
+from srcad_codegen.ir.statements import (
     Alloc,
     Block,
     Check,
@@ -28,6 +36,7 @@ from srcad_codegen.statements import (
     While,
     blocks,
 )
+from srcad_codegen.printer import Printer
 
 FIRST_LANE, ANY_LANE = "written by the first lane", "written by any lane"
 _WRAPPING = ("add", "subtract", "multiply", "negative")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from srcad.aot.shipped.integrity import _is_whole
-from srcad_codegen.binding import bind, share_blas, start_runtime
-from srcad_codegen.entries import ANY_EXTENT, ARGS, KWARGS, Guard, GuardTable
+from srcad_codegen.toolchain.binding import bind, share_blas, start_runtime
+from srcad_codegen.toolchain.entries import ANY_EXTENT, ARGS, KWARGS, Guard, GuardTable
 
 
 class _NotCovered(Exception):

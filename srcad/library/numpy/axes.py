@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.frontend import arrays, calls, flow, iteration, specialising
-from srcad.frontend.trace import trace
-from srcad.frontend.values import is_numeric, is_static, plain
+from srcad.frontend.model import flow, specialising
+from srcad.frontend.model.trace import trace
+from srcad.frontend.model.values import is_numeric, is_static, plain
+from srcad.frontend.numpy import arrays
+from srcad.frontend.python import calls, iteration
 from srcad.ir.nodes import Value, as_value
 from srcad.library.tools import intrinsic
 

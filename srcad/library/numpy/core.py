@@ -9,9 +9,11 @@ import numpy as np
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend import arrays, indexing, iteration, specialising, ufuncs
-from srcad.frontend.trace import refuse
-from srcad.frontend.values import is_array, is_numeric, is_static, plain
+from srcad.frontend.model import specialising
+from srcad.frontend.model.trace import refuse
+from srcad.frontend.model.values import is_array, is_numeric, is_static, plain
+from srcad.frontend.numpy import arrays, indexing, ufuncs
+from srcad.frontend.python import iteration
 from srcad.ir.nodes import Const, Value, as_value, is_const
 from srcad.ir.types import DType
 from srcad.library.tools import getter, implements, intrinsic, method

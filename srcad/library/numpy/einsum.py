@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.frontend import arrays, iteration, specialising
-from srcad.frontend.trace import trace
+from srcad.frontend.model import specialising
+from srcad.frontend.model.trace import trace
+from srcad.frontend.numpy import arrays
+from srcad.frontend.python import iteration
 from srcad.ir.nodes import Const, Value
 from srcad.library.numpy.core import as_dtype, into
 from srcad.library.tools import intrinsic

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from srcad.errors import UnsupportedError
-from srcad.frontend.trace import trace
+from srcad.frontend.model.trace import trace
 from srcad.library.numpy import linalg_kernels as kernels
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.linalg import matrices, square_matrices

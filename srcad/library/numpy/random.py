@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from srcad.frontend import callbacks
-from srcad.frontend.values import Bound, Method
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model.values import Bound, Method
 from srcad.library.tools import implements, intrinsic, method
 
 

@@ -5,26 +5,12 @@ from __future__ import annotations
 import collections
 from typing import Any
 
-from srcad.frontend import (
-    arrays,
-    attributes,
-    callbacks,
-    calls,
-    growing,
-    iteration,
-    outside,
-    specialising,
-    subscripts,
-)
-from srcad.frontend.trace import refuse_for_good, trace
-from srcad.frontend.values import (
-    DynamicList,
-    Items,
-    Ref,
-    is_dict,
-    is_static,
-    same_tuple,
-)
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import dynamic_lists, lifting, specialising
+from srcad.frontend.model.trace import refuse_for_good, trace
+from srcad.frontend.model.values import DynamicList, Items, Ref, is_dict, is_static, same_tuple
+from srcad.frontend.numpy import arrays
+from srcad.frontend.python import attributes, calls, iteration, subscripts
 from srcad.library import tools
 from srcad.library.tools import implements, intrinsic, method
 
@@ -119,13 +105,13 @@ def _change_set(*args: Any) -> None:
 @method(list, native=True)
 def append(self: Any, item: Any) -> None:
     if isinstance(self, DynamicList):
-        growing.append(self, item)
+        dynamic_lists.append(self, item)
     elif _is_log(self):
         trace.appended.add(self)
         kept = callbacks.call_back(list.append, [self, item], {}, effect="ordered")
         kept.op.attrs["keeps"] = True
     else:
-        trace.write(self, (*outside.contents(self), item))
+        trace.write(self, (*lifting.contents(self), item))
 
 
 def _is_log(items: Ref) -> bool:
@@ -137,11 +123,11 @@ def _is_log(items: Ref) -> bool:
 @intrinsic()
 def _pop_last(items: Any) -> Any:
     if isinstance(items, DynamicList):
-        return growing.pop(items)
-    held = list(outside.contents(items))
+        return dynamic_lists.pop(items)
+    held = list(lifting.contents(items))
     last = held.pop()
     trace.write(items, tuple(held))
-    return outside.resolved(last)
+    return lifting.resolved(last)
 
 
 @method(list)
@@ -323,12 +309,12 @@ def _view(mapping: Ref, entry: Any) -> Items:
 
 @method(dict, "copy", native=True)
 def copy_dict(self: Ref) -> Ref:
-    return trace.new(dict, dict(outside.contents(self)))
+    return trace.new(dict, dict(lifting.contents(self)))
 
 
 @method(dict, native=True)
 def update(self: Ref, source: Any = (), /, **named: Any) -> None:
-    trace.write(self, outside.contents(self) | _entries(source, named))
+    trace.write(self, lifting.contents(self) | _entries(source, named))
 
 
 @method(dict)
@@ -345,7 +331,7 @@ def setdefault(self: Any, key: Any, default: Any = None) -> Any:
 
 @method(dict, "__delitem__", native=True)
 def delete_key(self: Ref, key: Any) -> None:
-    entries = dict(outside.contents(self))
+    entries = dict(lifting.contents(self))
     del entries[subscripts.dict_key(key)]
     trace.write(self, entries)
 

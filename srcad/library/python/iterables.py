@@ -10,19 +10,11 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.frontend import (
-    arrays,
-    attributes,
-    callbacks,
-    calls,
-    flow,
-    iteration,
-    outside,
-    specialising,
-)
-from srcad.frontend import values as abstract
-from srcad.frontend.trace import fail, refuse, trace
-from srcad.frontend.values import (
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import flow, lifting, specialising
+from srcad.frontend.model import values as abstract
+from srcad.frontend.model.trace import fail, refuse, trace
+from srcad.frontend.model.values import (
     Host,
     Items,
     Range,
@@ -32,6 +24,8 @@ from srcad.frontend.values import (
     is_static,
     plain,
 )
+from srcad.frontend.numpy import arrays
+from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import as_value, walk
 from srcad.ir.types import INT, Array
@@ -184,7 +178,7 @@ def next_(iterator: Any, default: Any = NOTHING) -> Any:
         items := iterator.source, Items
     ):
         raise TypeError(f"'{attributes.class_of(iterator).__name__}' object is not an iterator")
-    position = outside.contents(iterator.state)["position"]
+    position = lifting.contents(iterator.state)["position"]
     if items.is_static:
         position = specialising.static(position, "the position in this iterator")
 

@@ -13,8 +13,11 @@ import numpy as np
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend import arrays, callbacks, calls, flow, operators, subscripts
-from srcad.frontend.values import is_instance, is_numeric, is_static
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import flow
+from srcad.frontend.model.values import is_instance, is_numeric, is_static
+from srcad.frontend.numpy import arrays
+from srcad.frontend.python import calls, operators, subscripts
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.types import COMPLEX, FLOAT, INT, Scalar
 from srcad.library.tools import host, implements, intrinsic, is_constant, method, refuse

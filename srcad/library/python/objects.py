@@ -14,23 +14,12 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.frontend import (
-    attributes,
-    callbacks,
-    calls,
-    effects,
-    flow,
-    growing,
-    instances,
-    iteration,
-    outside,
-    registry,
-    specialising,
-)
-from srcad.frontend.reifying import recipe, values_in
-from srcad.frontend.trace import refuse, refuse_for_good, trace
-from srcad.frontend.transforms import has_effects
-from srcad.frontend.values import (
+from srcad.frontend.foreign import callbacks, effects
+from srcad.frontend.model import dynamic_lists, flow, lifting, registry, specialising
+from srcad.frontend.model.reifying import recipe, values_in
+from srcad.frontend.model.signature import Step
+from srcad.frontend.model.trace import refuse, refuse_for_good, trace
+from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
     DynamicList,
@@ -44,9 +33,10 @@ from srcad.frontend.values import (
     is_object,
     same_tuple,
 )
+from srcad.frontend.python import attributes, calls, instances, iteration
+from srcad.frontend.transforms import has_effects
 from srcad.ir.types import is_inexact
 from srcad.library.tools import implements, intrinsic
-from srcad.signature import Step
 
 
 @intrinsic(type)
@@ -133,7 +123,7 @@ def partial(func: Any, /, *args: Any, **keywords: Any) -> Any:
 @registry.lifter(functools.partial)
 def _lift_partial(step: Step) -> Any:
     function, args, keywords = (
-        outside.lift(outside.attribute(step, n)) for n in ("func", "args", "keywords")
+        lifting.lift(lifting.attribute(step, n)) for n in ("func", "args", "keywords")
     )
     named = attributes.dict_entries(keywords)
     return (
@@ -151,7 +141,7 @@ def wraps(wrapped: Any) -> Any:
 @registry.lifter(type(functools.cache(abs)))
 def _lift_cached(step: Step) -> Any:
     """It runs again without its cache, unless that would repeat a draw or another effect."""
-    uncached = outside.lift(outside.attribute(step, "__wrapped__"))
+    uncached = lifting.lift(lifting.attribute(step, "__wrapped__"))
 
     def call(*args: Any, **kwargs: Any) -> Any:
         given = values_in(recipe((args, tuple(kwargs.values()))))
@@ -216,7 +206,7 @@ def _copied(value: Any, inner: Any) -> Any:
     if isinstance(value, DynamicList):
         return iteration.to_list(calls.call(map, [Intrinsic(inner), value]))
     if is_list(value):
-        return growing.new_list([inner(item) for item in iteration.unpack(value)])
+        return dynamic_lists.new_list([inner(item) for item in iteration.unpack(value)])
     if isinstance(value, Host) or is_object(value):
         return callbacks.call_back(copy.deepcopy, [value], {}, effect="ordered")
     if not isinstance(value, Ref):

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.frontend.registry import F
+from srcad.frontend.model.registry import F
 from srcad.library.numpy.inspection import inexact
 from srcad.library.tools import implements
 

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
 
-from srcad.frontend import attributes
-from srcad.frontend.values import Host, is_list, is_numeric
+from srcad.frontend.model.values import Host, is_list, is_numeric
+from srcad.frontend.python import attributes
 from srcad.library.scipy import sparse_entries
 from srcad.library.scipy.sparse_entries import SPARSE, frozen, real_method, variation
 from srcad.library.tools import (

@@ -13,9 +13,10 @@ import numpy as np
 import scipy.sparse
 
 from srcad import ops
-from srcad.frontend import attributes, callbacks
-from srcad.frontend.trace import trace
-from srcad.frontend.values import Bound, Method, is_object
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model.trace import trace
+from srcad.frontend.model.values import Bound, Method, is_object
+from srcad.frontend.python import attributes
 from srcad.library.numpy.inspection import inexact
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.standins import real_object

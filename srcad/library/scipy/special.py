@@ -11,7 +11,7 @@ from scipy import special
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend import arrays, ufuncs
+from srcad.frontend.numpy import arrays, ufuncs
 from srcad.ir.types import PYTHON_TYPES
 from srcad.library.numpy.core import choose_where, reduce
 from srcad.library.numpy.inspection import inexact

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from scipy import special
 
 from srcad.errors import UnsupportedError
-from srcad.frontend import trace as tracing
+from srcad.frontend.model import trace as tracing
 from srcad.ir import builder
 from srcad.ir.nodes import Value
 from srcad.library.python.special import digamma

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from srcad.frontend import attributes, callbacks, iteration
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.python import attributes, iteration
 from srcad.library.tools import intrinsic
 
 

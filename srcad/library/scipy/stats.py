@@ -13,8 +13,10 @@ import numpy as np
 from scipy import special, stats
 
 from srcad.errors import UnsupportedError
-from srcad.frontend import attributes, callbacks, outside
-from srcad.frontend.values import Bound, Method
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import lifting
+from srcad.frontend.model.values import Bound, Method
+from srcad.frontend.python import attributes
 from srcad.library.numpy.core import choose_where
 from srcad.library.numpy.inspection import inexact
 from srcad.library.scipy import stats_families, stats_multivariate
@@ -116,7 +118,7 @@ def _family_of(distribution: Any) -> Any:
     family = stats_families.FAMILIES.get(attributes.class_of(distribution))
     if family is None:
         refuse("cannot differentiate this distribution", "Write its formula out.")
-    return outside.lift_constant(family)
+    return lifting.lift_constant(family)
 
 
 def _declare(kind: type, name: str) -> None:

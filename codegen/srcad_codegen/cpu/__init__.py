@@ -1,0 +1,1 @@
+"""Schedules a loop program for threads and vector lanes, and prints it as C."""

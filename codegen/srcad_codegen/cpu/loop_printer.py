@@ -1,0 +1,196 @@
+"""Prints loops for the CPU: as functions of their own, and across threads."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from srcad_codegen.cpu.collapse import zeroed_run
+from srcad_codegen.cpu.lane_printer import LanePrinter, is_bounded, is_vector_loop
+from srcad_codegen.cpu.work import estimate
+from srcad_codegen.ir.dependence import READ, Summary, summarise
+from srcad_codegen.ir.expressions import Buffer, Var
+from srcad_codegen.ir.operations import C_TYPES, identity
+from srcad_codegen.ir.statements import Block, For, While
+
+
+class LoopPrinter(LanePrinter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.definitions: list[str] = []  # of all that the main function refers to
+        self.kernels: list[str] = []
+        self._outlined = False
+
+    @contextlib.contextmanager
+    def definition(self) -> Iterator[None]:
+        """Prints at file level, ahead of the function that is being printed."""
+        outer = self.lines, self.depth, self._outlined
+        self.lines, self.depth, self._outlined = [], 0, True
+        yield
+        self.definitions.append("\n".join(self.lines))
+        self.lines, self.depth, self._outlined = outer
+
+    def size(self, buffer: Buffer) -> str:
+        return " * ".join(map(self.operand, buffer.shape)) or "1"
+
+    def loop(self, loop: For) -> None:
+        if loop.strip_end:
+            self._threads(loop)
+            return
+        if run := zeroed_run(loop):
+            buffer, first, each = run
+            size = self.affine((loop.stop - loop.start) * (each * np.dtype(buffer.dtype).itemsize))
+            self.line(f"sr_zero(cx, &{self.element(buffer, first)}, {size});")
+            return
+        body = summarise(loop.body)
+        if is_vector_loop(loop, body):
+            self.lanes(loop, body)
+        elif self._outlined or body.commands:
+            super().loop(loop)
+        else:
+            # The compiler honours `restrict` only on parameters.
+            name, parameters = self._kernel([loop], summarise([loop]), [])
+            self.line(f"{name}({', '.join(['cx', *self._arguments(parameters)])});")
+
+    def loop_body(self, loop: For | While) -> None:
+        body = summarise(loop.body)
+        if isinstance(loop, While) or body.loops or not is_bounded(loop, body):
+            self.line(f"sr_spend(cx, {self._work(loop.body, body)});")
+        self.block(loop.body)
+
+    def _work(self, block: Block, summary: Summary) -> str:
+        terms = estimate(block, summary.defined).items()
+        products = (" * ".join([str(count), *map(self.operand, by)]) for by, count in terms)
+        return " + ".join(products) or "1"
+
+    def _kernel(
+        self, block: Block, summary: Summary, leading: list[Var]
+    ) -> tuple[str, dict[Var | Buffer, bool]]:
+        """Prints a block as a function. Each of its other parameters maps to "is a pointer"."""
+        parameters: dict[Var | Buffer, bool] = {}
+        for name in summary.names:
+            if isinstance(name, Buffer):
+                layout = name.shape if name.strides is None else name.strides
+                parameters.update((var, False) for extent in layout for var in extent.variables())
+                parameters[name] = not name.is_cell or summary.uses[name].mode != READ
+            elif isinstance(name, Var):
+                parameters[name] = False
+        for var in leading:
+            parameters.pop(var, None)
+        sharing = collections.Counter(p.storage for p in parameters if isinstance(p, Buffer))
+        declarations = ["sr_context *cx", *(f"sr_int {self.name(var)}" for var in leading)]
+        cells = []
+        for parameter, is_pointer in parameters.items():
+            element, name_ = C_TYPES[parameter.dtype], self.name(parameter)
+            if isinstance(parameter, Var) or not is_pointer:
+                declarations.append(f"{element} {name_}")
+            elif parameter.is_cell:
+                declarations.append(f"{element} *{name_}_at")
+                cells.append((element, name_))
+            else:
+                alone = parameter.storage is None or sharing[parameter.storage] == 1
+                declarations.append(f"{element} *{'restrict ' * alone}{name_}")
+
+        kernel = self.fresh("kernel")
+        self.kernels.append(kernel)
+        with self.definition(), self.braces(f"SR_KERNEL void {kernel}({', '.join(declarations)})"):
+            for element, name_ in cells:
+                self.line(f"{element} {name_} = *{name_}_at;")
+            self.block(block)
+            for _, name_ in cells:
+                self.line(f"*{name_}_at = {name_};")
+        return kernel, parameters
+
+    def _arguments(self, parameters: dict[Var | Buffer, bool]) -> list[str]:
+        return [
+            "&" * (is_pointer and isinstance(name, Buffer) and name.is_cell) + self.name(name)
+            for name, is_pointer in parameters.items()
+        ]
+
+    def _threads(self, loop: For) -> None:
+        assert loop.parallel and loop.strip_end
+        body = summarise(loop.body)
+        kernel, parameters = self._kernel(loop.body, body, [loop.var, loop.strip_end])
+        reductions = {b: op for b, op in loop.parallel.reductions.items() if b in parameters}
+        self._task(kernel, parameters, reductions)
+
+        start, count = self.affine(loop.start), self.affine(loop.stop - loop.start)
+        one_iteration = For(
+            loop.var, loop.start, loop.start + 1, loop.body, strip_end=loop.strip_end
+        )
+        work = self._work([one_iteration], summarise([one_iteration]))
+        arrays = [buffer for buffer in reductions if not buffer.is_cell]
+        chunks = self.fresh("chunks")
+        if arrays:
+            sizes = " + ".join(map(self.size, arrays))
+            self.line(f"sr_int {chunks} = sr_split_private(cx, {count}, {work}, {sizes});")
+        else:
+            self.line(f"sr_int {chunks} = sr_split(cx, {count}, {work});")
+        whole = ["cx", start, self.affine(loop.stop), *self._arguments(parameters)]
+        with self.braces(f"if ({chunks} == 1)"):
+            self.line(f"{kernel}({', '.join(whole)});")
+        self.lines.pop()
+        with self.braces("} else"):
+            for buffer in reductions:
+                self._allocate_partials(buffer, chunks)
+            fields = [start, *map(self.name, parameters), *map(self._partials, reductions)]
+            self.line(f"{kernel}_shared shared = {{{', '.join(fields)}}};")
+            self.line(f"sr_parallel(cx, {kernel}_task, &shared, {count}, {chunks});")
+            for buffer, op in reductions.items():
+                self._combine_partials(buffer, op, chunks)
+
+    def _partials(self, buffer: Buffer) -> str:
+        return f"{self.name(buffer)}_partials"
+
+    def _allocate_partials(self, buffer: Buffer, chunks: str) -> None:
+        element, partials = C_TYPES[buffer.dtype], self._partials(buffer)
+        if buffer.is_cell:
+            self.line(f"{element} {partials}[{chunks}];")
+        else:
+            count = f"({chunks} - 1) * SR_PADDED({self.size(buffer)})"
+            self.line(f"sr_buffer *{partials} = sr_allocate(cx, {count}, sizeof({element}));")
+
+    def _combine_partials(self, buffer: Buffer, op: str, chunks: str) -> None:
+        """In the order of the chunks, so that the result repeats from run to run."""
+        name, partials = self.name(buffer), self._partials(buffer)
+        if buffer.is_cell:
+            with self.braces(f"for (sr_int chunk = 0; chunk < {chunks}; chunk++)"):
+                self.line(self.update(name, op, f"{partials}[chunk]", buffer.dtype))
+        else:
+            arguments = f"{name}, {partials}, {self.size(buffer)}, {chunks}"
+            self.line(f"sr_add_private_{C_TYPES[buffer.dtype]}({arguments});")
+            self.line(f"sr_release(cx, {partials});")
+
+    def _task(
+        self, kernel: str, parameters: dict[Var | Buffer, bool], reductions: dict[Buffer, str]
+    ) -> None:
+        """Prints what the thread pool calls: it runs the kernel on one chunk."""
+        fields = {"start": "sr_int "}
+        for name in parameters:
+            is_array = isinstance(name, Buffer) and not name.is_cell
+            fields[self.name(name)] = f"{C_TYPES[name.dtype]} {'*' * is_array}"
+        for buffer in reductions:
+            held = C_TYPES[buffer.dtype] if buffer.is_cell else "sr_buffer"
+            fields[self._partials(buffer)] = f"{held} *"
+        signature = "sr_context *cx, void *shared, sr_int begin, sr_int end, sr_int chunk"
+        with self.definition():
+            members = " ".join(f"{declared}{field};" for field, declared in fields.items())
+            self.line(f"typedef struct {{ {members} }} {kernel}_shared;")
+            with self.braces(f"static void {kernel}_task({signature})"):
+                for field, declared in fields.items():
+                    self.line(f"{declared}{field} = (({kernel}_shared *)shared)->{field};")
+                for buffer, op in reductions.items():
+                    name_, element = self.name(buffer), C_TYPES[buffer.dtype]
+                    own = self.expr(identity(op, buffer.dtype))
+                    if not buffer.is_cell:
+                        where = f"{self._partials(buffer)}, {self.size(buffer)}, chunk"
+                        own = f"sr_private_{element}({name_}, {where})"
+                    self.line(f"{name_} = {own};")
+                arguments = ["cx", "start + begin", "start + end", *self._arguments(parameters)]
+                self.line(f"{kernel}({', '.join(arguments)});")
+                for buffer in reductions:
+                    if buffer.is_cell:
+                        self.line(f"{self._partials(buffer)}[chunk] = {self.name(buffer)};")

@@ -1,0 +1,268 @@
+"""Prints a whole program as one C translation unit, for the runtime in `runtime/srcad.h`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from srcad_codegen.cpu.loop_printer import LoopPrinter
+from srcad_codegen.cpu.schedule import schedule
+from srcad_codegen.ir.expressions import ZERO, Affine, Buffer, Var, View
+from srcad_codegen.ir.operations import C_TYPES
+from srcad_codegen.ir.statements import (
+    Alloc,
+    ArrayType,
+    Check,
+    Command,
+    Handle,
+    ListType,
+    Operand,
+    Program,
+    Release,
+    Result,
+    ScalarType,
+    Type,
+)
+from srcad_codegen.passes.buffers import manage_lifetimes
+from srcad_codegen.passes.optimise import fused_body
+from srcad_codegen.toolchain import compilers
+
+_HEADERS = ("srcad.h", "elementwise.h", "lane_maths.h", "kernels.h")
+
+
+@dataclasses.dataclass(frozen=True)
+class Translation:
+    source: str
+    kernels: list[str]
+
+
+def translate(program: Program) -> Translation:
+    """Optimises a program for the CPU, and prints it."""
+    body = manage_lifetimes(schedule(fused_body(program)))
+    printer = CPrinter()
+    printer.program(dataclasses.replace(program, body=body))
+    headers = map(compilers.runtime_text, _HEADERS)
+    parts = [*headers, *printer.typedefs.values(), *printer.definitions, "\n".join(printer.lines)]
+    return Translation("\n\n".join(parts) + "\n", printer.kernels)
+
+
+def type_code(type_: Type) -> str:
+    """How the runtime's records spell a type."""
+    match type_:
+        case ScalarType(dtype, weak):
+            return "w" * weak + np.dtype(dtype).char
+        case ArrayType(dtype, rank, contiguous, written):
+            return f"{'m' if written else 'c' if contiguous else 'a'}{np.dtype(dtype).char}{rank}"
+        case ListType(element):
+            return f"[{type_code(element)}"
+    return "O"
+
+
+def _type_of(value: Operand | Result) -> Type:
+    if isinstance(value, Handle):
+        return value.type
+    if isinstance(value, View | Buffer):
+        return ArrayType(value.dtype, len(value.shape))
+    return ScalarType(value.dtype)
+
+
+def _owner(text: str, type_: Type) -> str:
+    return f"{text}.owner" if isinstance(type_, ArrayType) else text
+
+
+class CPrinter(LoopPrinter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.typedefs: dict[str, str] = {}
+
+    def program(self, program: Program) -> None:
+        self.line(f"typedef {self.record(program.inputs)} inputs;")
+        self.line(f"typedef {self.record(program.outputs)} outputs;")
+        with self.braces("static void run(sr_context *cx, void *given, void *wanted)"):
+            self.line("inputs *in = given;")
+            self.line("outputs *out = wanted;")
+            self.block(program.body)
+        codes = f"{self.codes(program.inputs)}, {self.codes(program.outputs)}"
+        self.line(f"SR_EXPORT const sr_program srcad_program = {{run, {codes}}};")
+
+    def c_type(self, type_: Type) -> str:
+        if isinstance(type_, ScalarType):
+            return C_TYPES[type_.dtype]
+        if not isinstance(type_, ArrayType):
+            return "sr_list *" if isinstance(type_, ListType) else "sr_buffer *"
+        name, element = f"{type_.dtype}_rank{type_.rank}", C_TYPES[type_.dtype]
+        layout = f"SR_ARRAY({element}, {type_.rank})"
+        if not type_.rank:
+            layout = f"struct {{ sr_buffer *owner; {element} *data; }}"
+        self.typedefs[name] = f"typedef {layout} {name};"
+        return name
+
+    def record(self, types: Sequence[Type]) -> str:
+        fields = [f"{self.c_type(type_)} f{k} SR_FIELD;" for k, type_ in enumerate(types)]
+        return f"struct {{ {' '.join(fields) or 'char unused;'} }}"
+
+    def codes(self, types: Sequence[Type]) -> str:
+        # A `?` is escaped so that it cannot be part of a trigraph.
+        return '"' + " ".join(map(type_code, types)).replace("?", "\\?") + '"'
+
+    def check(self, check: Check) -> None:
+        details = [*map(self.expr, check.details), "0", "0", "0"][:3]
+        failure = f"sr_fail(cx, {check.site}, {', '.join(details)});"
+        self.line(f"if (SR_UNLIKELY(!{self.operand(check.condition)})) {failure}")
+
+    def alloc(self, alloc: Alloc) -> None:
+        target = alloc.target
+        name = self.name(target)
+        if isinstance(target, Handle):
+            empty = "{0}" if isinstance(target.type, ArrayType) else "0"
+            self.line(f"{self.c_type(target.type)} {name} = {empty};")
+        elif target.space == "stack":
+            super().alloc(alloc)
+        else:
+            count, *others = [*map(self.affine, target.shape)] or ["1"]
+            for extent in others:
+                count = f"sr_times({count}, {extent})"
+            element = C_TYPES[target.dtype]
+            self.line(f"sr_buffer *{name}_owner = sr_allocate(cx, {count}, sizeof({element}));")
+            self.line(f"{element} *{name} = ({element} *){name}_owner->data;")
+
+    def release(self, release: Release) -> None:
+        target, name = release.target, self.name(release.target)
+        owner = _owner(name, target.type) if isinstance(target, Handle) else f"{name}_owner"
+        self.line(f"sr_release(cx, {owner});")
+
+    # Values that cross to the runtime
+
+    def address(self, view: View) -> str:
+        offset = self.offset(view.buffer, view.origin)
+        return self.name(view.buffer) + ("" if offset == "0" else f" + {offset}")
+
+    def strides(self, view: View) -> list[str]:
+        steps = [tuple(Affine((), step) if step else ZERO for step in axis) for axis in view.steps]
+        return [self.offset(view.buffer, step) for step in steps]
+
+    def value(self, operand: Operand) -> str:
+        """An operand as a C value. A reference in it is borrowed."""
+        if isinstance(operand, Handle):
+            return self.name(operand)
+        if not isinstance(operand, View):
+            return self.expr(operand)
+        fields = [f"{self.name(operand.buffer)}_owner", self.address(operand)]
+        if operand.shape:
+            layout = map(self.affine, operand.shape), self.strides(operand)
+            fields += [f"{{{', '.join(numbers)}}}" for numbers in layout]
+        return f"({self.c_type(_type_of(operand))}){{{', '.join(fields)}}}"
+
+    def receive(self, result: Result, text: str, binds: list[Var | None], borrowed: bool) -> None:
+        """Defines or assigns a result, taking what it needs from the front of `binds`."""
+        name, type_ = self.name(result), _type_of(result)
+        if isinstance(result, Var):
+            self.line(f"{C_TYPES[result.dtype]} {name} = {text};")
+            return
+        new = self.fresh("new")
+        self.line(f"{self.c_type(type_)} {new} = {text};")
+        if borrowed:
+            self.line(f"sr_retain({_owner(new, type_)});")
+        if isinstance(result, Handle):
+            self.line(f"sr_release(cx, {_owner(name, type_)});")
+            self.line(f"{name} = {new};")
+            return
+        self.line(f"sr_buffer *{name}_owner = {new}.owner;")
+        self.line(f"{C_TYPES[result.dtype]} *{name} = {new}.data;")
+        for field in ("shape", "stride"):
+            for axis in range(len(result.shape)):
+                if binds and (var := binds.pop(0)):
+                    self.line(f"sr_int {self.name(var)} = {new}.{field}[{axis}];")
+
+    def command(self, command: Command) -> None:
+        if command.op == "gemm":
+            self.gemm(command)
+        elif command.op == "call":
+            self.call(command)
+        elif command.op == "reshape":
+            self.reshape(command)
+        elif command.op == "output":
+            for k, operand in enumerate(command.operands):
+                self.line(f"out->f{k} = {self.value(operand)};")
+        elif not command.results:
+            self.change_list(command)
+        else:
+            text, borrowed = self.fetch(command)
+            self.receive(command.results[0], text, list(command.binds), borrowed)
+
+    def fetch(self, command: Command) -> tuple[str, bool]:
+        """The result of a command, and whether it is borrowed."""
+        operands, type_ = list(map(self.value, command.operands)), _type_of(command.results[0])
+        match command.op:
+            case "input":
+                return f"in->f{command.number}", False
+            case "move":
+                return operands[0], True
+            case "list_new":
+                assert isinstance(type_, ListType)
+                owned = int(not isinstance(type_.element, ScalarType))
+                return f"sr_list_new(cx, sizeof({self.c_type(type_.element)}), {owned}, 0)", False
+            case "list_get":
+                return f"SR_ITEM({self.c_type(type_)}, {operands[0]}, {operands[1]})", True
+            case "list_length":
+                return f"{operands[0]}->length", False
+            case "table":
+                return "(sr_buffer *)sr_table_new(cx)", False
+        assert command.op == "shadow", command.op
+        table = f"(sr_table *){operands[0]}"
+        if isinstance(type_, ListType):
+            return f"sr_shadow_list(cx, {table}, {operands[1]})", True
+        array, twin = self.fresh("shadow"), self.fresh("twin")
+        self.line(f"{self.c_type(type_)} {array} = {operands[1]};")
+        self.line(f"sr_buffer *{twin} = sr_shadow(cx, {table}, {array}.owner);")
+        self.line(f"{array}.data = sr_rebase({array}.data, {array}.owner, {twin});")
+        self.line(f"{array}.owner = {twin};")
+        return array, True
+
+    def change_list(self, command: Command) -> None:
+        items, *others = map(self.value, command.operands)
+        if command.op == "list_resize":
+            self.line(f"sr_list_resize(cx, {items}, {others[0]});")
+            return
+        type_ = _type_of(command.operands[-1])
+        item, declared = self.fresh("item"), self.c_type(type_)
+        self.line(f"{declared} {item} = {others[-1]};")
+        counted = not isinstance(type_, ScalarType)
+        if counted:
+            self.line(f"sr_retain({_owner(item, type_)});")
+        slot = f"SR_PUSH({declared}, cx, {items})"
+        if command.op == "list_set":
+            slot = f"SR_ITEM({declared}, {items}, {others[0]})"
+            if counted:
+                self.line(f"sr_release(cx, {_owner(slot, type_)});")
+        self.line(f"{slot} = {item};")
+
+    def reshape(self, command: Command) -> None:
+        (source,), (result,) = command.operands, command.results
+        assert isinstance(source, View) and isinstance(result, Buffer)
+        name = self.name(result)
+        self.line(f"sr_buffer *{name}_owner = {self.name(source.buffer)}_owner;")
+        self.line(f"sr_retain({name}_owner);")
+        self.line(f"{C_TYPES[result.dtype]} *{name} = {self.address(source)};")
+
+    def gemm(self, command: Command) -> None:
+        c, a, b = (view for view in command.operands if isinstance(view, View))
+        sizes = ", ".join(map(self.affine, (*c.shape, a.shape[2])))
+        matrices = [f"{{{self.address(v)}, {', '.join(self.strides(v))}}}" for v in (a, b, c)]
+        product = f"{{{sizes}, {', '.join(matrices)}, {command.number}}}"
+        self.line(f"sr_gemm_f{c.dtype[-2:]}(cx, &(sr_product){product});")
+
+    def call(self, command: Command) -> None:
+        count = len(command.operands)
+        given, wanted = command.types[:count], command.types[count:]
+        arguments, results = self.fresh("arguments"), self.fresh("results")
+        values = ", ".join(map(self.value, command.operands)) or "0"
+        self.line(f"{self.record(given)} {arguments} = {{{values}}};")
+        self.line(f"{self.record(wanted)} {results};")
+        records = f"{self.codes(given)}, &{arguments}, {self.codes(wanted)}, &{results}"
+        self.line(f"sr_call(cx, {command.site}, {command.number}, {records});")
+        binds = list(command.binds)
+        for k, result in enumerate(command.results):
+            self.receive(result, f"{results}.f{k}", binds, borrowed=False)

@@ -1,0 +1,72 @@
+"""Estimates how long a block runs, to decide on threads and on when to look for Ctrl-C."""
+
+from __future__ import annotations
+
+import collections
+import math
+
+from srcad_codegen.ir.dependence import Name
+from srcad_codegen.ir.expressions import Affine, Apply, Var, View
+from srcad_codegen.ir.operations import LIBRARY_CALLS
+from srcad_codegen.ir.statements import Block, Command, For, Let, While, blocks
+
+_UNKNOWN_TRIPS = 8
+_LIBRARY_CALL_WORK = 12
+
+Factors = tuple[Affine, ...]
+
+
+def estimate(block: Block, local: set[Name]) -> dict[Factors, int]:
+    """The number of simple operations, as a polynomial in variables that are not `local`."""
+    estimator = _Estimator(local)
+    estimator.add(block, (), 1.0)
+    return {factors: math.ceil(count) for factors, count in estimator.terms.items() if count > 0}
+
+
+class _Estimator:
+    def __init__(self, local: set[Name]) -> None:
+        self.local = local
+        self.terms: dict[Factors, float] = collections.defaultdict(float)
+        self.likely: dict[Var, Affine] = {}  # typical values of local variables
+        self.products: dict[Affine, tuple[Affine, Affine]] = {}
+        self.strips: dict[Affine, tuple[Affine, int]] = {}  # a count of strips: total, length
+
+    def times(self, factors: Factors, scale: float, count: Affine) -> tuple[Factors, float]:
+        count, divisor = self.strips.get(count, (count, 1))
+        if count in self.products:
+            rows, columns = self.products[count]
+            return self.times(*self.times(factors, scale / divisor, rows), columns)
+        while (simpler := count.substitute(self.likely)) is not count:
+            count = simpler
+        if not self.local.isdisjoint(count.variables()):
+            return factors, scale * _UNKNOWN_TRIPS / divisor
+        if count.terms:
+            return (*factors, count), scale / divisor
+        return factors, scale * count.offset / divisor
+
+    def add(self, block: Block, factors: Factors, scale: float) -> None:
+        for statement in block:
+            self.terms[factors] += scale
+            inner = factors, scale
+            match statement:
+                case For(var, start, stop, strip_end=end):
+                    self.likely.update({var: start, end: stop} if end else {var: stop})
+                    inner = inner if end else self.times(*inner, stop - start)
+                case While():
+                    inner = factors, scale * _UNKNOWN_TRIPS
+                case Command("gemm", _, (View() as c, View() as a, _)):
+                    for extent in (*c.shape, a.shape[2]):
+                        inner = self.times(*inner, extent)
+                    self.terms[inner[0]] += inner[1]
+                case Let(var, Apply("floor_divide", (Affine() as whole, Affine((), length)))):
+                    self.strips[Affine.of(var)] = whole - length + 1, max(length, 1)
+                case Let(var, Apply("minimum" | "maximum", (Affine() as value, _))):
+                    self.likely[var] = value
+                case Let(var, Apply("multiply", (Affine() as rows, Affine() as columns))):
+                    self.products[Affine.of(var)] = rows, columns
+                case Let(var, Apply("where", (_, Affine() as value, _))):
+                    self.likely[var] = value
+                case Let(_, Apply(op)) if op in LIBRARY_CALLS:
+                    self.terms[factors] += scale * _LIBRARY_CALL_WORK
+            for nested in blocks(statement):
+                self.add(nested, *inner)

@@ -1,0 +1,1 @@
+"""The loop IR, and what its statements read and write."""

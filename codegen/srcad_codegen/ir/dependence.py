@@ -1,0 +1,247 @@
+"""What statements read and write, and which loops have independent iterations."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+
+from srcad_codegen.ir.expressions import Affine, Apply, Buffer, Expr, Load, Storage, Var, View
+from srcad_codegen.ir.operations import LIBRARY_CALLS
+from srcad_codegen.ir.statements import (
+    Alloc,
+    Block,
+    Check,
+    Command,
+    For,
+    Handle,
+    If,
+    Let,
+    Parallel,
+    Release,
+    Statement,
+    Store,
+    While,
+    walk,
+)
+
+READ, WRITE = "read", "write"
+
+Name = Var | Buffer | Handle
+Resource = Buffer | Handle | Storage
+Key = tuple[int, Affine]
+
+LISTS = Storage()  # stands for the contents of every list and table
+WORLD = Storage()  # written by effects and read by failures, which keeps the two in order
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Use:
+    """All the accesses that some statements make to one resource.
+
+    `mode` is READ, WRITE, or the operation that every access combines with. A key (axis, index)
+    says that every access has that index on that axis of `buffer`.
+    """
+
+    mode: str
+    buffer: Buffer | None = None
+    keys: frozenset[Key] = frozenset()
+
+    def conflicts(self, other: Use) -> bool:
+        """Whether the order of the two matters, apart from rounding."""
+        return self.mode != other.mode or self.mode == WRITE
+
+    def join(self, other: Use) -> Use:
+        mode = self.mode if self.mode == other.mode else WRITE
+        if self.buffer is not other.buffer:
+            return Use(mode)
+        return Use(mode, self.buffer, self.keys & other.keys)
+
+
+def resource(buffer: Buffer) -> Resource:
+    return buffer.storage or buffer
+
+
+class Summary:
+    """How some statements look from outside: what they define for themselves is left out."""
+
+    def __init__(self) -> None:
+        self.uses: dict[Resource, Use] = {}
+        self.names: dict[Name, None] = {}  # those that come from outside, in order of appearance
+        self.defined: set[Name] = set()
+        self.fails = False
+        self.effect = False
+        self.commands = False  # other than "gemm"
+        self.products = False
+        self.loops = False
+        self.library_calls = False
+        self.size = 0
+
+    def written(self) -> list[Resource]:
+        return [place for place, use in self.uses.items() if use.mode != READ]
+
+    def _use(self, place: Resource, use: Use) -> None:
+        earlier = self.uses.get(place)
+        self.uses[place] = earlier.join(use) if earlier else use
+
+    def _access(self, buffer: Buffer, keys: Iterable[Key], mode: str) -> None:
+        self.names[buffer] = None
+        self._use(resource(buffer), Use(mode, buffer, frozenset(keys)))
+        if mode != READ and buffer.storage and buffer.storage.external:
+            self.effect = True
+            self._use(WORLD, Use("effect"))
+
+    def _expr(self, expr: Expr) -> None:
+        if isinstance(expr, Var):
+            self.names[expr] = None
+        elif isinstance(expr, Affine):
+            for var, _ in expr.terms:
+                self.names[var] = None
+        elif isinstance(expr, Apply):
+            self.library_calls |= expr.op in LIBRARY_CALLS
+            self._exprs(expr.operands)
+        elif isinstance(expr, Load):
+            self._exprs(expr.index)
+            self._access(expr.buffer, enumerate(expr.index), READ)
+
+    def _exprs(self, exprs: Iterable[Expr]) -> None:
+        for expr in exprs:
+            self._expr(expr)
+
+    def _define(self, name: Name) -> None:
+        self.defined.add(name)
+        if isinstance(name, Buffer):
+            self._exprs(name.shape + (name.strides or ()))
+
+    def _add(self, statement: Statement, nested: bool) -> None:
+        self.size += 1
+        match statement:
+            case Let(var, value):
+                self._expr(value)
+                self.defined.add(var)
+            case Store(buffer, index, value, combine):
+                self._exprs((*index, value))
+                self._access(buffer, enumerate(index), combine or WRITE)
+            case For():
+                self.loops = True
+                self._exprs((statement.start, statement.stop))
+                self.defined.update(filter(None, (statement.var, statement.strip_end)))
+                if statement.until:
+                    self._access(statement.until, (), READ)
+            case While(until):
+                self.loops = True
+                self._access(until, (), READ)
+                self._use(WORLD, Use(WRITE))  # it may never end, unless an earlier check fails
+            case If(condition):
+                self._expr(condition)
+            case Check(condition, _, details, explicit, unordered):
+                self.fails = True
+                self._exprs((condition, *details))
+                if not unordered:
+                    self._use(WORLD, Use(WRITE if explicit and nested else READ))
+            case Alloc(target):
+                self._define(target)
+            case Release(target):
+                self.names[target] = None
+            case Command():
+                self._command(statement)
+
+    def _command(self, command: Command) -> None:
+        mode = WRITE if command.writes else READ
+        for position, operand in enumerate(command.operands):
+            if isinstance(operand, View):
+                self._exprs(operand.shape + operand.origin)
+                fixed = [
+                    key
+                    for key in enumerate(operand.origin)
+                    if not any(steps[key[0]] for steps in operand.steps)
+                ]
+                if command.op == "gemm" and position == 0:
+                    self._access(operand.buffer, fixed, "add" if command.number else WRITE)
+                elif command.op in ("move", "list_append", "list_set") and operand.buffer.storage:
+                    self._use(operand.buffer.storage, Use(WRITE))  # handed over, to be written
+                    self.names[operand.buffer] = None
+                else:
+                    self._access(operand.buffer, fixed, mode)
+            elif isinstance(operand, Handle):
+                self.names[operand] = None
+                self._use(operand, Use(READ))
+            else:
+                self._expr(operand)
+        self.defined.update(filter(None, command.binds))
+        for result in command.results:
+            if isinstance(result, Handle):
+                self.names[result] = None
+                self._use(result, Use(WRITE))
+            else:
+                self._define(result)
+        if command.op == "gemm":
+            self.products = True
+            return
+        self.commands = True
+        for storage in command.touches:
+            self._use(storage, Use(mode))
+        changes_lists = command.op in ("list_append", "list_set", "list_resize", "shadow")
+        self._use(LISTS, Use(WRITE if changes_lists else mode))
+        if command.op in ("call", "output"):
+            self.fails = True
+            self.effect |= command.effect
+            self._use(WORLD, Use(WRITE if command.effect or command.op == "output" else READ))
+
+
+def summarise(block: Block) -> Summary:
+    summary = Summary()
+    for statement in block:
+        for part in walk([statement]):
+            summary._add(part, nested=part is not statement)
+    defined = summary.defined
+    summary.names = {name: None for name in summary.names if name not in defined}
+    summary.uses = {
+        place: _without(use, defined) for place, use in summary.uses.items() if place not in defined
+    }
+    return summary
+
+
+def _without(use: Use, defined: set[Name]) -> Use:
+    """Drops the keys that mean nothing outside."""
+    if use.buffer in defined:
+        return Use(use.mode)
+    keys = [key for key in use.keys if defined.isdisjoint(key[1].variables())]
+    return use if len(keys) == len(use.keys) else Use(use.mode, use.buffer, frozenset(keys))
+
+
+def varying_keys(use: Use, var: Var) -> list[Key]:
+    """The keys that give each iteration over `var` a part of the buffer to itself."""
+    return sorted((key for key in use.keys if key[1].coefficient(var)), key=lambda key: key[0])
+
+
+def verdict(loop: For, body: Summary | None = None) -> Parallel | None:
+    """Whether the iterations of a loop are independent, given the summary of its body."""
+    body = body or summarise(loop.body)
+    if loop.until or body.commands or (body.effect and body.fails):
+        return None
+    reductions = {}
+    for place, use in body.uses.items():
+        if use.mode == READ or place is WORLD or varying_keys(use, loop.var):
+            continue
+        if use.mode == WRITE or use.buffer is None:
+            return None
+        reductions[use.buffer] = use.mode
+    return Parallel(reductions)
+
+
+def mark_parallel(block: Block) -> None:
+    """Fills in `For.parallel` at every depth."""
+    for statement in walk(block):
+        if isinstance(statement, For) and not statement.strip_end:
+            statement.parallel = verdict(statement)
+
+
+def escaping(block: Block) -> set[Buffer]:
+    """The buffers whose memory may be reached under another name."""
+    return {
+        operand.buffer
+        for statement in walk(block)
+        if isinstance(statement, Command) and statement.op != "gemm"
+        for operand in statement.operands
+        if isinstance(operand, View)
+    }

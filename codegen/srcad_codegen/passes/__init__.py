@@ -1,0 +1,1 @@
+"""The rewrites of the loop IR that every target runs."""

@@ -1,0 +1,1 @@
+"""Builds, caches and loads native code."""

@@ -1,0 +1,253 @@
+"""The system's C compiler: finding it, choosing its flags and running it."""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+import functools
+import importlib.util
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+RUNTIME_DIRECTORY = Path(__file__).parents[1] / "runtime"
+RUNTIME_FILES = (
+    "python_api.h",
+    "context.h",
+    "memory.c",
+    "lists.c",
+    "threads.c",
+    "boundary.c",
+    "calls.c",
+    "entry.c",
+)
+
+COMMON_FLAGS = ("-std=gnu11", "-fPIC", "-pipe", "-w", "-fno-strict-aliasing")
+RUNTIME_FLAGS = ("-O1", "-pthread", "-U_FORTIFY_SOURCE")
+GEMM_FLAGS = ("-O2", "-ffp-contract=fast")
+PROGRAM_FLAGS = (
+    "-O2",
+    "-ftree-vectorize",
+    "-fopenmp-simd",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fwrapv",
+    "-ffp-contract=off",
+    # Otherwise gcc merges `sin` and `cos` into one call that has no vector form.
+    "-fno-builtin-cos",
+    "-fno-builtin-cosf",
+)
+GCC_FLAGS = (
+    # That pass turns selects into branches, which then keep a loop from vectorising.
+    "-fno-tree-pre",
+    # In a simd loop, that pass moves a store of zeros ahead of a read of the same entry.
+    "-fno-tree-loop-distribute-patterns",
+    # gcc 12.2 may rebase a backward walk on address 0, take that for a null access, decide that
+    # the kernel writes nothing, and drop its call.
+    "-fno-delete-null-pointer-checks",
+    # With AVX-512, gcc 12.2 packs unrolled short rows into vectors wrongly. Loops still vectorise.
+    "-fno-tree-slp-vectorize",
+)
+# Unlike other compilers, zig adds run-time checks and debugging information unless told not to.
+ZIG_COMMAND = ("cc", "-fno-sanitize=undefined", "-g0")
+
+_UNARY = (
+    "exp exp2 expm1 cbrt erf erfc log log2 log10 log1p "
+    "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
+)
+_BINARY = "pow atan2 hypot"
+# Newer functions would tie a library that is shipped elsewhere to glibc 2.35.
+_OLDEST_VECTOR_FUNCTIONS = ("exp", "log", "sin", "cos", "pow")
+_CPU_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU part")
+
+
+class CompilerError(Exception):
+    """Native code cannot be built or loaded here. The message says why."""
+
+
+@functools.cache
+def runtime_text(name: str) -> str:
+    return (RUNTIME_DIRECTORY / name).read_text(encoding="utf-8")
+
+
+def runtime_source() -> str:
+    """The runtime, without `srcad.h`, which must come before it."""
+    return "\n".join(runtime_text(name) for name in RUNTIME_FILES)
+
+
+def program_flags(source: str) -> tuple[str, ...]:
+    """The optimiser's time grows much faster than a function does, so long programs get less."""
+    lines = source.count("\n")
+    return (*PROGRAM_FLAGS, *(["-Og"] if lines > 25_000 else ["-O1"] if lines > 4_000 else []))
+
+
+def gemm_widths(source: str) -> list[int]:
+    """The precisions, in bits, of the matrix products that a program calls."""
+    return [bits for bits in (32, 64) if f"sr_gemm_f{bits}(cx" in source]
+
+
+@functools.cache
+def cpu_identity() -> str:
+    """What `-march=native` depends on."""
+    lines = [platform.machine()]
+    try:
+        with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
+            for line in file:
+                if not line.strip():
+                    break
+                if line.partition(":")[0].strip() in _CPU_FIELDS:
+                    lines.append(line)
+    except OSError:
+        lines += [platform.processor(), platform.node()]
+    return "".join(lines)
+
+
+@functools.cache
+def vector_functions() -> tuple[str, ...]:
+    """The maths functions of which libmvec has every vector width."""
+    if platform.machine() != "x86_64":
+        return ()
+    try:
+        library = ctypes.CDLL("libmvec.so.1")
+    except OSError:
+        return ()
+    found = []
+    for names, operands in ((_UNARY, "v"), (_BINARY, "vv")):
+        for name in names.split():
+            for suffix, scale in (("", 1), ("f", 2)):
+                widths = (("b", 2), ("c", 4), ("d", 4), ("e", 8))
+                symbols = [f"_ZGV{isa}N{n * scale}{operands}_{name}{suffix}" for isa, n in widths]
+                if all(hasattr(library, symbol) for symbol in symbols):
+                    found.append(name + suffix)
+    return tuple(found)
+
+
+@dataclasses.dataclass(frozen=True)
+class Compiler:
+    """A command such as `cc` or `gcc -fsanitize=address`."""
+
+    command: tuple[str, ...]
+    identity: str  # changes when the compiler is upgraded; found without running it
+
+    @classmethod
+    def find(cls) -> Compiler:
+        """The compiler that CC names, or else the first usual one on the path, or else zig."""
+        setting = os.environ.get("CC", "").strip()
+        try:
+            words = [setting] if os.path.isfile(setting) else shlex.split(setting)
+        except ValueError as error:
+            raise CompilerError(f"cannot read CC={setting!r}: {error}") from None
+        for name in words[:1] or ("cc", "gcc", "clang"):
+            if path := shutil.which(name):
+                # With a launcher such as ccache, the compiler proper is a later word.
+                programs = [os.path.realpath(found) for found in map(shutil.which, words) if found]
+                stamps = map(_stamp, programs or [os.path.realpath(path)])
+                return cls((os.path.abspath(path), *words[1:]), " ".join(stamps))
+        if setting:
+            raise CompilerError(f"the C compiler that CC names was not found: {setting}")
+        return cls.zig()
+
+    @classmethod
+    def zig(cls, *options: str) -> Compiler:
+        """What `python -m ziglang cc` runs, without the interpreter's start-up."""
+        package = importlib.util.find_spec("ziglang")
+        if package is None or package.origin is None:
+            raise CompilerError(
+                "no C compiler was found: install gcc or clang, set CC, or run "
+                '`pip install ".[compiler]"` in a clone of srcad'
+            )
+        path = os.path.join(os.path.dirname(package.origin), "zig")
+        return cls((path, *ZIG_COMMAND, *options), _stamp(package.origin))
+
+    @property
+    def is_zig(self) -> bool:
+        return any(os.path.basename(word) in ("zig", "ziglang") for word in self.command)
+
+    @property
+    def has_libmvec(self) -> bool:
+        return {"__x86_64__", "__linux__"} <= self.macros and bool(vector_functions())
+
+    @functools.cached_property
+    def macros(self) -> frozenset[str]:
+        """The names that the compiler predefines, which tell its family and target."""
+        definitions = self.run(["-dM", "-E", "-x", "c", os.devnull]).splitlines()
+        return frozenset(line.split()[1] for line in definitions if line.startswith("#define "))
+
+    def tuning(self, native: bool) -> list[str]:
+        """Flags that depend on the compiler and its target."""
+        flags = []
+        if "__SANITIZE_ADDRESS__" in self.macros or any("address" in w for w in self.command[1:]):
+            flags += ["-DSR_SANITIZE", "-g"]
+        if "__linux__" in self.macros:
+            flags.append("-fno-plt")
+        if "__GNUC__" in self.macros and "__clang__" not in self.macros:
+            flags += GCC_FLAGS
+        chosen = any(word.startswith(("-march=", "-mcpu=")) for word in self.command)
+        if native and not chosen and "__x86_64__" in self.macros:
+            flags.append("-march=native")
+        elif not native and not chosen and self.is_zig:
+            flags.append("-mcpu=baseline")  # its default is this very processor
+        return flags
+
+    def vector_maths(self, native: bool) -> list[str]:
+        """Flags that send calls in vectorised loops to libmvec."""
+        names = vector_functions() if self.has_libmvec else ()
+        if not native:
+            names = tuple(n for n in names if n.removesuffix("f") in _OLDEST_VECTOR_FUNCTIONS)
+        if not names:
+            return []
+        if "__clang__" in self.macros:
+            return ["-fveclib=libmvec"]
+        return ["-DSR_VECTOR_FUNCTIONS=" + "".join(f"SR_VECTOR({name})" for name in names)]
+
+    def linking(self) -> list[str]:
+        """Flags that follow the inputs. Python and the runtime are found when loading."""
+        if "__APPLE__" in self.macros:
+            return ["-shared", "-undefined", "dynamic_lookup"]
+        return ["-shared", *(["-l:libmvec.so.1"] if self.has_libmvec else []), "-lm"]
+
+    def build_library(
+        self, source: str, flags: Sequence[str], workspace: Path, native: bool
+    ) -> Path:
+        (workspace / "program.c").write_text(source, encoding="utf-8", errors="replace")
+        tuning = [*self.tuning(native), *self.vector_maths(native)]
+        files = ["program.c", "-o", "program.so"]
+        self.run([*COMMON_FLAGS, *tuning, *flags, *files, *self.linking()], workspace)
+        if not (workspace / "program.so").exists():
+            raise CompilerError(f"the C compiler {self.command[0]} made no library")
+        return workspace / "program.so"
+
+    def run(self, arguments: Sequence[str], directory: Path | None = None) -> str:
+        environment = dict(os.environ)
+        if directory is not None:
+            environment["TMPDIR"] = str(directory)
+        # A preloaded sanitizer is meant for the program, and would only slow the compiler.
+        if "asan" in environment.get("LD_PRELOAD", ""):
+            del environment["LD_PRELOAD"]
+        try:
+            done = subprocess.run(
+                [*self.command, *arguments],
+                cwd=directory,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding=sys.getfilesystemencoding(),
+                errors="replace",
+            )
+        except OSError as error:
+            raise CompilerError(f"cannot run the C compiler {self.command[0]}: {error}") from None
+        if done.returncode:
+            message = (done.stderr or done.stdout).strip()[:4000]
+            status = f"{shlex.join(self.command)} failed with status {done.returncode}"
+            raise CompilerError(f"the C compiler {status}" + (f":\n{message}" if message else ""))
+        return done.stdout
+
+
+def _stamp(path: str) -> str:
+    status = os.stat(path)
+    return f"{path}:{status.st_size}:{status.st_mtime_ns}"

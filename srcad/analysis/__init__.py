@@ -1,0 +1,1 @@
+"""Facts about the IR, each worked out by asking the primitives."""

@@ -1,0 +1,189 @@
+"""Which values need derivatives, and whose derivatives may hold zeros that mean "discarded"."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Hashable, Iterable, Sequence
+
+from srcad.analysis.storage import Storage, is_memory
+from srcad.errors import UnsupportedError
+from srcad.ir.nodes import Const, Op, Value, free_values
+from srcad.ir.types import ListOf, Opaque, is_inexact
+from srcad.ops import Loop
+from srcad.ops.elementwise import Elementwise
+from srcad.ops.reductions import is_extreme
+
+Edges = dict[Hashable, list[tuple[Hashable, str]]]
+DISCARDS = "discards"  # labels an edge that some entries may not cross
+_PADS_WITH_CONSTANTS = ("pack", "concatenate", "if", "loop")
+
+
+class Activity:
+    """A value is active if it depends on an input and an output depends on it.
+
+    Memory that is written counts as one variable per storage class.
+    """
+
+    def __init__(
+        self, storage: Storage, inputs: Sequence[Value], outputs: Sequence[Value], dense_seeds: bool
+    ) -> None:
+        self._storage = storage
+        self._forward: Edges = collections.defaultdict(list)
+        self._backward: Edges = collections.defaultdict(list)
+        self._branch_of: dict[Value, Op | None] = {}
+        self._scan(storage.ops, None)
+        self._link_through_files()
+        sources, sinks = ([self._node(v) for v in values] for values in (inputs, outputs))
+        self._varied = _reach(self._forward, sources)
+        self._active = self._varied & _reach(self._backward, sinks)
+        self._sources, self._sinks = (sources, sinks) if dense_seeds else ([], [])
+        self._dense: dict[str | None, set[Hashable]] = {}
+        self._refuse_opaque_code()
+
+    def is_active(self, value: Value) -> bool:
+        return _carries_derivative(value) and self._node(value) in self._active
+
+    def cotangent_is_masked(self, value: Value, saturation: str = "") -> bool:
+        if saturation not in self._dense:
+            self._dense[saturation] = _reach(self._backward, self._sinks, (DISCARDS, saturation))
+        return self._is_overwritten(value) or self._node(value) not in self._dense[saturation]
+
+    def tangent_is_masked(self, value: Value) -> bool:
+        if None not in self._dense:
+            self._dense[None] = _reach(self._forward, self._sources, (DISCARDS,))
+        return self._node(value) not in self._dense[None]
+
+    def touches(self, op: Op) -> bool:
+        """Whether differentiation has anything to do for `op` itself."""
+        return any(map(self.is_active, [*op.results, *op.primitive.written(op)]))
+
+    def _node(self, value: Value) -> Hashable:
+        by_class = is_memory(value) and (not value.is_array or self._storage.is_written(value))
+        return ("class", self._storage.find(value)) if by_class else value
+
+    def _is_overwritten(self, value: Value) -> bool:
+        writers = self._storage.writers(value) if value.is_array else ()
+        return any(not op.attrs.get("add") for op in writers)
+
+    def _link(self, source: Value, target: Value, op: Op, label: str = "") -> None:
+        if isinstance(source, Const) or not all(map(_carries_derivative, (source, target))):
+            return
+        a, b = self._node(source), self._node(target)
+        pads = op.name in _PADS_WITH_CONSTANTS or op.primitive.written(op)
+        chooses = op.primitive.selects and op.name not in ("index", "gather")
+        self._forward[a].append((b, DISCARDS if pads or chooses or is_extreme(op) else ""))
+        self._backward[b].append((a, DISCARDS if self._is_overwritten(target) else label))
+
+    def _hold(self, container: Value, item: Value, op: Op) -> None:
+        """A container and mutable memory in it are active together."""
+        if self._storage.is_written(item):
+            self._link(container, item, op, DISCARDS)
+            self._link(item, container, op, DISCARDS)
+
+    def _scan(self, ops: Sequence[Op], branch: Op | None) -> None:
+        for op in ops:
+            self._branch_of.update(dict.fromkeys(op.results, branch))
+            if op.name == "loop":
+                self._scan_loop(op, branch)
+            elif op.name == "if":
+                for region in op.regions:
+                    self._scan(region.ops, op)
+                    for value, result in zip(region.results, op.results):
+                        inside = self._branch_of.get(value) is op
+                        self._link(value, result, op, "" if inside else DISCARDS)
+            else:
+                self._scan_plain(op, branch)
+
+    def _scan_loop(self, op: Op, branch: Op | None) -> None:
+        loop = Loop(op)
+        self._branch_of.update(dict.fromkeys(loop.carried, branch))
+        self._scan(loop.body.ops, branch)
+        for initial, carried, following, final in zip(
+            loop.initial, loop.carried, loop.following, loop.final
+        ):
+            self._link(initial, carried, op)
+            self._link(initial, final, op)
+            self._link(following, carried, op, DISCARDS)  # the last one is not carried on
+            self._link(following, final, op)
+        for value, tape in zip(loop.collected, loop.tapes):
+            self._link(value, tape, op, DISCARDS)
+            self._hold(tape, value, op)
+
+    def _scan_plain(self, op: Op, branch: Op | None) -> None:
+        primitive = op.primitive
+        for operand, source in enumerate(primitive.inputs(op)):
+            label = primitive.saturation(operand) if isinstance(primitive, Elementwise) else ""
+            if primitive.selects or is_extreme(op) or self._branch_of.get(source) is not branch:
+                label = DISCARDS
+            for target in [*op.results, *primitive.written(op)]:
+                self._link(source, target, op, label)
+        if op.name in ("list_get", "list_pop", "shadow"):
+            self._hold(op.args[0], op.result, op)
+        elif op.name in ("list_append", "list_set"):
+            self._hold(op.args[0], op.args[1], op)
+        elif op.name == "custom":
+            for hidden in free_values(op.regions[0].ops, op.regions[0].results):
+                for result in op.results:
+                    self._link(hidden, result, op)
+
+    def _link_through_files(self) -> None:
+        """What is written to a file may come back from any later read, or from opaque code."""
+        storage = self._storage
+        writes = [op for op in storage.start if op.attrs.get("channel") == "file"]
+        reads = [*writes, *(op for op in storage.start if op.attrs.get("effect") == "opaque")]
+        for write, read in itertools.product(writes, reads):
+            loops = {op for op in storage.ancestors(write) if op.name == "loop"}
+            if storage.start[read] > storage.start[write] or loops & set(storage.ancestors(read)):
+                for source, target in itertools.product(write.args, read.results):
+                    self._link(source, target, read)
+
+    def _refuse_opaque_code(self) -> None:
+        inside_rule = {o for op in self._storage.start if op.name == "custom" for o in op.walk()}
+        for op in self._storage.start:
+            if op.name == "custom" and self.touches(op):
+                hidden = set(free_values(op.regions[0].ops)) - set(op.args)
+                if any(self.is_active(value) for value in hidden):
+                    raise UnsupportedError(
+                        "a function with a custom rule reads a differentiated value that is not "
+                        "one of its arguments",
+                        "Pass that value as an argument, so that the rule covers it.",
+                        op.position,
+                    )
+            if op.name != "call" or op in inside_rule:
+                continue
+            varied = [
+                v for v in op.args if _carries_derivative(v) and self._node(v) in self._varied
+            ]
+            escapes = op.attrs["effect"] == "opaque" or op.attrs.get("channel") == "bits"
+            if (varied and escapes) or self.touches(op):
+                raise _refusal(op, next((value for value in varied if value.name), None))
+
+
+def _refusal(op: Op, culprit: Value | None) -> UnsupportedError:
+    refusal = op.attrs.get("refusal") or UnsupportedError(
+        "cannot differentiate through a value whose type only the running program knows",
+        "Give the function that makes it a rule with `srcad.defvjp`.",
+    )
+    subject = f"`{culprit.name}`" if culprit else "A value that reaches it"
+    way_out = f"{subject} depends on what you are differentiating.\n{refusal.way_out}"
+    return UnsupportedError(refusal.reason, way_out, refusal.position or op.position)
+
+
+def _carries_derivative(value: Value) -> bool:
+    """Objects count, so that a number smuggled through one is noticed."""
+    type_ = value.type
+    while isinstance(type_, ListOf):
+        type_ = type_.element
+    return is_inexact(type_) or isinstance(type_, Opaque)
+
+
+def _reach(edges: Edges, seeds: Iterable[Hashable], blocked: Sequence[str] = ()) -> set[Hashable]:
+    pending = list(seeds)
+    reached = set(pending)
+    while pending:
+        for node, label in edges.get(pending.pop(), ()):
+            if node not in reached and not (label and label in blocked):
+                reached.add(node)
+                pending.append(node)
+    return reached

@@ -1,0 +1,60 @@
+"""Adds a gradient into the caller's buffers."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from srcad.frontend.model.signature import is_device_array
+from srcad.trees import children
+
+
+def add_into(buffers: Any, gradient: Any) -> None:
+    """Everything is checked first, so that a mismatch changes nothing."""
+    for holder, key, buffer, term in list(_pairs(None, None, buffers, gradient, "buffers")):
+        if np.isscalar(buffer):
+            (holder.__setitem__ if isinstance(holder, dict | list) else holder.__setattr__)(
+                key, buffer + term
+            )
+            continue
+        with buffer.device if is_device_array(buffer) else contextlib.nullcontext():
+            buffer += term
+
+
+def _pairs(holder: Any, key: Any, buffer: Any, term: Any, name: str) -> Iterator[tuple[Any, ...]]:
+    terms, buffers = children(term), children(buffer)
+    if terms is not None:
+        if buffers is None or buffers.keys() != terms.keys():
+            raise ValueError(
+                f"`{name}` must mirror the gradient, which has the entries {list(terms)}"
+            )
+        for inner in terms:
+            yield from _pairs(buffer, inner, buffers[inner], terms[inner], f"{name}[{inner!r}]")
+    elif term is not None:
+        _check(holder, buffer, term, name)
+        yield holder, key, buffer, term
+
+
+def _check(holder: Any, buffer: Any, term: Any, name: str) -> None:
+    frozen = getattr(getattr(holder, "__dataclass_params__", None), "frozen", False)
+    replaceable = holder is not None and not isinstance(holder, tuple) and not frozen
+    if isinstance(buffer, float | np.floating) and replaceable and not np.ndim(term):
+        return
+    if not (isinstance(buffer, np.ndarray) or is_device_array(buffer)):
+        raise TypeError(
+            f"`{name}` must be an array, to be added to in place: for a scalar, use `np.zeros(())`"
+        )
+    if is_device_array(buffer) != is_device_array(term) and not (
+        np.isscalar(term) and is_device_array(buffer)
+    ):
+        raise ValueError(f"`{name}` must be on the same device as the arguments")
+    if buffer.shape != term.shape or buffer.dtype.kind != "f":
+        raise ValueError(
+            f"`{name}` is {buffer.dtype}{list(buffer.shape)}, but its gradient is "
+            f"{term.dtype}{list(term.shape)}"
+        )
+    if not getattr(buffer.flags, "writeable", True):
+        raise ValueError(f"`{name}` is read-only")

@@ -1,0 +1,302 @@
+"""Finds, or compiles, the program that fits a call, and runs it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import importlib
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad import trees
+from srcad.backends import c as c_backend
+from srcad.backends import numpy as numpy_backend
+from srcad.calling import journal
+from srcad.emit.support import Surprise, describe
+from srcad.errors import BackendError, UnsupportedError
+from srcad.frontend import driver
+from srcad.frontend.driver import Slot, Traced
+from srcad.frontend.model import registry
+from srcad.frontend.model.reifying import map_recipe
+from srcad.frontend.model.signature import Path, is_device_array, same_value
+from srcad.frontend.model.trace import Hints
+from srcad_codegen.toolchain import loader
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+BACKENDS = ("auto", "numpy", "c", "cuda")
+_HOST_BACKENDS = {"numpy": numpy_backend, "c": c_backend}
+MAX_VARIANTS = 64  # signatures kept for one function; the least recently used goes first
+MAX_SURPRISES = 200  # recompilations within one call
+_reported: set[str] = set()  # why "auto" has used NumPy since it last loaded native code
+
+
+def program_for(target: str, traced: Traced) -> Any:
+    backend = _HOST_BACKENDS.get(target) or importlib.import_module("srcad.backends.cuda")
+    return backend.Program(traced.function)
+
+
+@dataclasses.dataclass(eq=False)
+class Variant:
+    """One compiled program, and the calls that it fits."""
+
+    traced: Traced
+    target: str
+    hints: Hints
+    run: Callable[..., tuple[Any, ...]]
+    is_journaled: bool
+    calls_opaque_code: bool
+    rules_version: int
+
+    def __post_init__(self) -> None:
+        self.gather = self.traced.signature.gatherer()
+        self.traced.signature.forget_examples()
+
+    def result(self, flat: Sequence[Any], *_: Any) -> Any:
+        def leaf(part: Any) -> Any:
+            return flat[part.index] if isinstance(part, Slot) else part
+
+        return map_recipe(self.traced.result, leaf, lambda function, parts: function(*parts))
+
+
+class Dispatcher:
+    """Compiles the library's transformation `kind`. Each call's first argument is the function."""
+
+    def __init__(self, kind: str, options: Args, backend: str, replayable: bool) -> None:
+        self.kind, self._options, self.backend = kind, options, backend
+        self.variants: list[Variant] = []
+        self._replayable = replayable
+        self._volatile: set[Path] = set()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.run(*self.find(args, kwargs), args, kwargs, [])
+
+    def find(self, args: Args, kwargs: Kwargs) -> tuple[Variant, list[Any]]:
+        found = self._lookup(args, kwargs)
+        if found is None:
+            with driver.compiling():
+                found = self._lookup(args, kwargs) or self._add(
+                    args, kwargs, self._fresh_hints(args, kwargs)
+                )
+        return found
+
+    def run(
+        self,
+        variant: Variant,
+        inputs: list[Any],
+        args: Args,
+        kwargs: Kwargs,
+        entries: journal.Entries,
+        checked: bool = True,
+    ) -> Any:
+        if not (variant.is_journaled or variant.calls_opaque_code or variant.traced.surprises):
+            return variant.result(variant.run(*inputs))
+        for _ in range(MAX_SURPRISES):
+            originals = [
+                (inputs[k], inputs[k].copy())
+                for k in variant.traced.written
+                if variant.traced.surprises
+            ]
+            try:
+                with journal.replaying(entries):
+                    flat = variant.run(*inputs)
+            except Surprise as surprise:
+                last = surprise
+                for array, original in originals:
+                    array[...] = original
+                variant, inputs = self._after(surprise, variant, args, kwargs)
+                continue
+            if variant.calls_opaque_code and checked:
+                _check_unchanged(variant, inputs, args, kwargs)
+            return variant.result(flat)
+        raise UnsupportedError(last.reason, last.way_out, last.position)
+
+    def _lookup(
+        self, args: Args, kwargs: Kwargs, hints: Hints | None = None
+    ) -> tuple[Variant, list[Any]] | None:
+        for variant in self.variants:
+            if hints is not None and _observations(variant.hints) != _observations(hints):
+                continue
+            inputs = variant.gather(args, kwargs)
+            if inputs is not None:
+                if variant is not self.variants[0]:
+                    self.variants = [
+                        variant,
+                        *(other for other in self.variants if other is not variant),
+                    ]
+                return variant, inputs
+        return None
+
+    def _after(
+        self, surprise: Surprise, variant: Variant, args: Args, kwargs: Kwargs
+    ) -> tuple[Variant, list[Any]]:
+        """The program that expects what a run has just met."""
+        site, purpose = variant.traced.surprises[surprise.site]
+        hints, seen = variant.hints.copy(), surprise.value
+        if purpose == "type":
+            seen = describe(seen), _skeleton(seen)
+        hints.observed[site] = seen + max(1, seen // 3) if purpose == "depth" else seen
+        with driver.compiling():
+            return self._lookup(args, kwargs, hints) or self._add(args, kwargs, hints)
+
+    def _fresh_hints(self, args: Args, kwargs: Kwargs) -> Hints:
+        """A captured number or object that has changed once becomes an input from then on."""
+        for step in (
+            step for variant in self.variants[:4] for step in variant.traced.signature.steps
+        ):
+            for kind, expected in step.checks if not step.is_argument else ():
+                try:
+                    now = step.fetched(args, kwargs)
+                    if type(now) is type(expected) and (
+                        now is not expected
+                        if kind == "is"
+                        else kind == "equal" and not same_value(now, expected)
+                    ):
+                        self._volatile.add(step.path)
+                except Exception:  # what it led to is gone, which is no change of a value
+                    continue
+        return Hints(volatile=self._volatile)
+
+    def trace(self, args: Args, kwargs: Kwargs, target: str, hints: Hints | None = None) -> Traced:
+        library = importlib.import_module("srcad.library.transformations")
+        stem = getattr(args[0], "__name__", "function").strip("<>")
+        name = stem if self.kind == "jit" else f"{stem}_{self.kind}"
+        hints = hints or self._known_hints(args, kwargs)
+        leading = driver.FIRST_ARGUMENT, *self._options
+        return driver.trace_call(
+            getattr(library, self.kind), leading, args, kwargs, name, target, hints
+        )
+
+    def _known_hints(self, args: Args, kwargs: Kwargs) -> Hints:
+        found = self._lookup(args, kwargs)
+        return found[0].hints.copy() if found else Hints(volatile=self._volatile)
+
+    def target_for(self, args: Args, kwargs: Kwargs) -> str:
+        if self.backend != "auto":
+            return self.backend
+        if found := self._lookup(args, kwargs):
+            return found[0].target
+        on_device = any(map(is_device_array, trees.flatten((args[1:], kwargs))[0]))
+        return "cuda" if on_device else "numpy" if loader.obstacle() else "c"
+
+    def _add(
+        self, args: Args, kwargs: Kwargs, hints: Hints, target: str = ""
+    ) -> tuple[Variant, list[Any]]:
+        target = target or self.target_for(args, kwargs)
+        if target == "c":
+            loader.prepare()
+        rules_version = registry.RULES_VERSION["version"]
+        traced = self.trace(args, kwargs, target, hints)
+        if _uses_device(traced) and target != "cuda":
+            if self.backend != "auto":
+                raise BackendError(
+                    f'backend="{target}" cannot run on CuPy arrays: use "cuda" or "auto"'
+                )
+            return self._add(args, kwargs, hints, "cuda")
+        is_opaque = any(op.attrs.get("effect") == "opaque" for op in traced.function.body.walk())
+        is_journaled = bool(traced.surprises or self._replayable) and journal.route_effects(
+            traced.function
+        )
+        if self.backend == "auto" and target == "numpy" and (obstacle := loader.obstacle()):
+            _report_fallback(obstacle)
+        try:
+            run = program_for(target, traced).load()
+        except BackendError as error:
+            if self.backend != "auto" or target != "c":
+                raise
+            _report_fallback(str(error))
+            return self._add(args, kwargs, hints, "numpy")
+        if target == "c":
+            _reported.clear()
+        variant = Variant(traced, target, hints, run, is_journaled, is_opaque, rules_version)
+        inputs = variant.gather(args, kwargs)
+        if inputs is None:
+            raise UnsupportedError(
+                "something that the function reads changes each time it is read",
+                "Read it once, outside the function.",
+            )
+        # Those from before the latest rule fit no call, and would keep their functions alive.
+        usable = [other for other in self.variants if other.rules_version == rules_version]
+        self.variants = [variant, *usable[: MAX_VARIANTS - 1]]
+        return variant, inputs
+
+
+def _report_fallback(reason: str) -> None:
+    if reason not in _reported:
+        _reported.add(reason)
+        message = f"srcad is using NumPy, which is slower, because {reason}"
+        warnings.warn(message, RuntimeWarning, stacklevel=5)
+
+
+def _uses_device(traced: Traced) -> bool:
+    arrays = [
+        step
+        for step in traced.signature.inputs
+        if hasattr(step.example, "flags") and not np.isscalar(step.example)
+    ]
+    on_device = [step for step in arrays if is_device_array(step.example)]
+    if on_device and any(step.is_argument and step not in on_device for step in arrays):
+        raise BackendError(
+            "the arguments mix NumPy and CuPy arrays: move them all with `cupy.asarray` or "
+            "`cupy.asnumpy`"
+        )
+    return bool(on_device)
+
+
+def _observations(hints: Hints) -> dict[Hashable, str]:
+    seen = hints.observed.items()
+    return {site: repr(what[0] if site[-2] == "type" else what) for site, what in seen}
+
+
+def _skeleton(value: Any) -> Any:
+    """`value` without its arrays, which are not needed to rebuild its like."""
+    if isinstance(value, tuple | list):
+        items = [_skeleton(item) for item in value]
+        return (
+            items
+            if isinstance(value, list)
+            else tuple.__new__(type(value), items)
+            if hasattr(value, "_fields")
+            else tuple(items)
+        )
+    return None if isinstance(value, np.ndarray) and value.dtype.kind in "biufc" else value
+
+
+def _check_unchanged(variant: Variant, inputs: list[Any], args: Args, kwargs: Kwargs) -> None:
+    after = variant.gather(args, kwargs)
+    steps = variant.traced.signature.inputs
+    if after is None or any(
+        step.fetch != "apply" and old is not new and not (np.isscalar(old) and same_value(old, new))
+        for step, old, new in zip(steps, inputs, after)
+    ):
+        opaque = next(
+            op for op in variant.traced.function.body.walk() if op.attrs.get("effect") == "opaque"
+        )
+        raise UnsupportedError(
+            "opaque code has changed a variable or an attribute that the compiled function also "
+            "reads",
+            "Have that code return the new value instead.",
+            opaque.position,
+        )
+
+
+def dispatcher_for(
+    function: Any, kind: str, options: Args, backend: str, replayable: bool = False
+) -> Dispatcher:
+    """Closures of one definition share their programs, so `grad(lambda ...)` in a loop is cheap."""
+    return _shared(_family(function), kind, options, backend, replayable)
+
+
+def _family(function: Any) -> Any:
+    while isinstance(function, functools.partial):
+        function = getattr(function, "primal", None) or function.func
+    code = getattr(function, "__code__", None)
+    return (code.co_filename, code) if code else (type(function), getattr(function, "__name__", ""))
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared(family: Any, kind: str, options: Args, backend: str, replayable: bool) -> Dispatcher:
+    return Dispatcher(kind, options, backend, replayable)

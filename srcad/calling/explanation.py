@@ -1,0 +1,217 @@
+"""Shows what a call would compile to, without running it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import inspect
+import keyword
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from srcad import emit
+from srcad.analysis.sizes import Sizes
+from srcad.analysis.storage import root
+from srcad.calling.dispatch import Args, Dispatcher, Kwargs, program_for
+from srcad.emit.objects import Objects
+from srcad.errors import Position
+from srcad.frontend import driver
+from srcad.frontend.driver import Slot, Traced
+from srcad.frontend.model.reifying import Build
+from srcad.frontend.model.signature import Step
+from srcad.ir.nodes import Const, Op, Value
+from srcad.ir.primitive import tuple_text
+from srcad.ir.types import ListOf
+from srcad.ops import Loop
+
+
+@dataclasses.dataclass(frozen=True)
+class Saved:
+    """One thing that the reverse sweep keeps from the forward sweep."""
+
+    name: str
+    file: str
+    line: int
+    source: str
+    type: str
+    per_iteration: bool
+    size: int | None  # in bytes, in all; None where the data decides
+
+    def __str__(self) -> str:
+        size = "size decided by the data" if self.size is None else f"{self.size:,} bytes"
+        often = " each iteration" if self.per_iteration else ""
+        return f"{self.name}: {self.type}{often}, {size}  ({self.file}:{self.line}  {self.source})"
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation:
+    backend: str
+    kernels: list[str]
+    saved: list[Saved]
+    host_calls: list[str]
+
+    def __str__(self) -> str:
+        sections = {"kernels": self.kernels, "saved": self.saved, "host calls": self.host_calls}
+        lines = [f"backend: {self.backend}"]
+        for title, items in sections.items():
+            lines += [f"{title}:" if items else f"{title}: none", *(f"  {item}" for item in items)]  # type: ignore[attr-defined]
+        return "\n".join(lines)
+
+
+def explain(dispatcher: Dispatcher, args: Args, kwargs: Kwargs) -> Explanation:
+    target = dispatcher.target_for(args, kwargs)
+    with driver.compiling():
+        traced = dispatcher.trace(args, kwargs, target)
+        program = program_for(target, traced)
+        return Explanation(
+            target, list(program.kernels), list(_saved(traced)), list(program.host_calls)
+        )
+
+
+def _saved(traced: Traced) -> Iterator[Saved]:
+    body = traced.function.body
+    sizes = Sizes(dict(zip(body.params, (step.example for step in traced.signature.inputs))))
+    read = [value for op in body.walk() if op.derived and op.name != "dim" for value in op.args]
+    for value in dict.fromkeys(
+        root(value) for value in read if value.op and value.op.block is body
+    ):
+        op = value.op
+        if op is None or (op.derived and not op.attrs.get("snapshot") and not op.regions):
+            continue
+        if isinstance(value.type, ListOf) and op.regions:
+            yield from _taped(value, 1, sizes)
+        elif value.ndim and not (op.derived and op.regions):
+            yield _entry(value, op.position, False, sizes.count(value))
+
+
+def _taped(value: Value, repeats: int | None, sizes: Sizes) -> Iterator[Saved]:
+    op = value.op
+    if op is not None and op.name == "if":
+        options = [region.results[op.results.index(value)] for region in op.regions]
+        for option in (v for v in options if not isinstance(v, Const) and not _is_filler(v.op)):
+            yield from _taped(option, repeats, sizes)
+    elif op is not None and op.name == "loop" and value in Loop(op).tapes:
+        loop, trips = Loop(op), sizes.trips(Loop(op))
+        total = None if trips is None or repeats is None else trips * repeats
+        for entry in _taped(loop.collected[loop.tapes.index(value)], total, sizes):
+            yield entry if entry.line else dataclasses.replace(entry, **_place(op.position))
+    elif not isinstance(value.type, ListOf) and not (op and op.name == "dim"):
+        count = sizes.count(value)
+        yield _entry(
+            value,
+            op.position if op else None,
+            True,
+            None if None in (count, repeats) else math.prod((count or 0, repeats or 0)),
+        )
+
+
+def _is_filler(op: Op | None) -> bool:
+    return op is not None and op.derived and op.name in ("broadcast", "list_new")
+
+
+def _place(position: Position | None) -> dict[str, Any]:
+    if position is None:
+        return {"file": "", "line": 0, "source": ""}
+    return {
+        "file": position.label().rpartition(":")[0],
+        "line": position.line,
+        "source": position.text.strip(),
+    }
+
+
+def _entry(
+    value: Value, position: Position | None, per_iteration: bool, count: int | None
+) -> Saved:
+    name = value.name or (f"the result of {value.op.name}" if value.op else "a value")
+    size = (
+        None
+        if count is None
+        else count * (value.dtype.itemsize if hasattr(value.type, "dtype") else 8)
+    )
+    return Saved(
+        name, type=str(value.type), per_iteration=per_iteration, size=size, **_place(position)
+    )
+
+
+def source(dispatcher: Dispatcher, args: Args, kwargs: Kwargs, target: str) -> str:
+    if target not in ("numpy", "c", "cuda"):
+        raise ValueError(f"target must be 'numpy', 'c' or 'cuda', not {target!r}")
+    with driver.compiling():
+        traced = dispatcher.trace(args, kwargs, target)
+        if target != "numpy":
+            return program_for(target, traced).source  # type: ignore[no-any-return]
+        positional = _argument_names(args[0], dispatcher.kind, len(args) - 1)
+        names: dict[int | str, str] = dict(enumerate(positional, 1))
+        names |= {key: _safe_name(key, f"keyword_{k}") for k, key in enumerate(kwargs)}
+        inputs = [
+            lambda objects, step=step: _spelled(step, names, objects)
+            for step in traced.signature.inputs
+        ]
+        interface = emit.Interface(
+            list(names.values()),
+            inputs,
+            lambda texts, objects: result_text(traced.result, texts, objects),
+        )
+        return emit.module(traced.function, interface).text
+
+
+def _argument_names(function: Any, kind: str, count: int) -> list[str]:
+    names: list[str] = []
+    with contextlib.suppress(TypeError, ValueError):
+        parameters = inspect.signature(function).parameters.values()
+        names = [
+            p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+        ]
+    if kind == "hvp":
+        names.insert(1, "direction")
+    names = [_safe_name(name, f"{name}_") for name in names]
+    return [*names, *(f"argument_{k}" for k in range(len(names), count))][:count]
+
+
+def _safe_name(name: str, otherwise: str) -> str:
+    usable = name.isidentifier() and not keyword.iskeyword(name) and not emit.is_reserved(name)
+    return name if usable else otherwise
+
+
+def _spelled(step: Step, names: dict[int | str, str], objects: Objects) -> str:
+    """An input as an expression over the parameters. What is captured is written out."""
+    if not step.is_argument:
+        value = step.example
+        if isinstance(value, np.ndarray):
+            entries, dtype = objects.spell(value.tolist()), objects.spell(value.dtype)
+            return f"np.array({entries}, {dtype}).reshape({value.shape})"
+        return objects.spell(value)
+    assert step.parent is not None
+    if step.parent.parent is None:
+        return names[step.key]
+    parent = _spelled(step.parent, names, objects)
+    if step.fetch == "item":
+        return f"{parent}[{objects.spell(step.key)}]"
+    if step.fetch == "attribute":
+        return f"getattr({parent}, {step.key!r})"
+    return f"np.asarray({parent})" if isinstance(step.example, np.ndarray) else parent
+
+
+def result_text(plan: Any, texts: list[str], objects: Objects) -> str:
+    """The expression that builds a result from the texts of the flat results."""
+
+    def text(part: Any) -> str:
+        if isinstance(part, Slot):
+            return texts[part.index]
+        if isinstance(part, Build):
+            return objects.spell(part.function) + text(part.parts)
+        if type(part) is dict:
+            entries = (f"{objects.spell(key)}: {text(item)}" for key, item in part.items())
+            return f"{{{', '.join(entries)}}}"
+        if type(part) is list:
+            return f"[{', '.join(map(text, part))}]"
+        return (
+            tuple_text([text(item) for item in part])
+            if type(part) is tuple
+            else objects.spell(part)
+        )
+
+    return text(plan)

@@ -1,0 +1,1 @@
+"""Code that the interpreter calls and does not follow."""

@@ -1,0 +1,327 @@
+"""Calls that the running program makes back into Python, and the types of what they return.
+
+Pure numerical functions are tried on made-up arguments while compiling. Any other result stays an
+opaque object until something needs its type; a run then stops there and reports what it saw.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import types
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad import ops
+from srcad.emit import support
+from srcad.errors import UnsupportedError
+from srcad.frontend.foreign import effects
+from srcad.frontend.foreign.trial_calls import try_call
+from srcad.frontend.model import dynamic_lists, lifting, specialising
+from srcad.frontend.model.reifying import Build, map_recipe, recipe, values_in
+from srcad.frontend.model.trace import Raised, fail, refuse, trace
+from srcad.frontend.model.values import (
+    Bound,
+    Closure,
+    Host,
+    Items,
+    Method,
+    Poison,
+    Ref,
+    Thrown,
+    is_object,
+    is_static,
+    same_tuple,
+)
+from srcad.frontend.python import attributes, calls
+from srcad.ir import builder
+from srcad.ir.nodes import Const, Value
+from srcad.ir.types import FLOAT, INT, OBJECT, Array, Scalar, Type, is_inexact
+from srcad.ops.calls import Effect
+
+_FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
+_HANDED_OVER = Poison(
+    "cannot tell what opaque code has done to this object, of which it was given a copy",
+    "Pass it a copy or a tuple yourself.",
+)
+
+
+def name_of(function: Any) -> str:
+    if isinstance(function, Bound) and isinstance(function.function, Method):
+        return f"{attributes.class_of(function.args[0]).__name__}.{function.function.name}"
+    real = attributes.class_of(function) if is_object(function) else calls.real_function(function)
+    name = (
+        getattr(real, "__qualname__", None)
+        or getattr(real, "__name__", None)
+        or type(real).__name__
+    )
+    module = str(getattr(real, "__module__", None) or "").replace("numpy", "np", 1)
+    public = ".".join(
+        part for part in module.split(".") if not part.startswith("_") and part != "builtins"
+    )
+    return f"{public}.{name}".lstrip(".")
+
+
+def rule_hint(name: str) -> str:
+    return f"Give it a rule with `@srcad.defvjp({name})`, or pass it `srcad.stop_gradient(...)`."
+
+
+def holds_code(args: Sequence[Any]) -> bool:
+    return any(isinstance(arg, Closure) for arg in args)
+
+
+def evaluate(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call a pure function on constants, now."""
+    try:
+        with np.errstate(all="ignore"):
+            return lift_result(function(*args, **kwargs))
+    except Exception as error:
+        fail(type(error), *error.args)
+
+
+def lift_result(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+        return ops.literal(np.array(value))
+    if isinstance(value, tuple):
+        return same_tuple(value, map(lift_result, value))
+    if type(value) is list:
+        return dynamic_lists.new_list([lift_result(item) for item in value])
+    if type(value) is dict:
+        return trace.new(dict, {key: lift_result(item) for key, item in value.items()})
+    if isinstance(value, types.FunctionType | types.MethodType):
+        return lifting.lift_constant(value)
+    return frozenset(value) if isinstance(value, set) else value
+
+
+def passed(value: Any, rebuilt: list[Ref] | None = None) -> Any:
+    """`value` as an argument of `ops.call`."""
+    return _realised(recipe(value, rebuilt))
+
+
+def real_object(value: Any) -> Any:
+    """A constant, or an outside object that is from now on guarded to stay the same one."""
+    if isinstance(value, tuple):
+        return tuple(map(real_object, value))
+    if isinstance(value, Host):
+        value.origin.check("is", value.origin.example)
+    return calls.real_function(value)
+
+
+def _realised(plan: Any) -> Any:
+    return map_recipe(
+        plan, lambda leaf: leaf, lambda function, parts: ops.call(function, parts).result
+    )
+
+
+def text(function: Any, args: Sequence[Any]) -> Any:
+    """A pure function that gives a string."""
+    if is_static(tuple(args)):
+        return evaluate(function, args, {})
+    result = ops.call(function, [passed(arg) for arg in args], refusal=refusal_for(function)).result
+    trace.examples[result] = ""
+    return result
+
+
+def refusal_for(function: Any) -> UnsupportedError:
+    name = name_of(function)
+    reason = f"cannot differentiate through `{name}`: it has no rule, and no source to follow"
+    return UnsupportedError(reason, rule_hint(name), builder.cursor.position)
+
+
+def call_unknown(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """A callable that is neither the user's Python nor in the library."""
+    real = calls.real_function(function)
+    if any(real is hider for hider in (eval, exec, locals, globals, breakpoint)):
+        refuse(f"cannot see what `{real.__name__}` reads and writes", "Write the code out.")
+    if lifting.package_of(real) not in _FOLLOWED or isinstance(function, Bound):
+        return call_back(function, args, kwargs)
+    args = [typed(arg) for arg in args]
+    if _may_need_derivative(function, args, kwargs):
+        result, followed = calls.follow_foreign(real, args, kwargs)
+        if followed:
+            return result
+    gets_arrays = any(v.is_array for v in values_in(recipe((tuple(args), tuple(kwargs.values())))))
+    unchecked = effects.is_internal(real) and gets_arrays
+    return call_back(function, args, kwargs, effect="opaque" if unchecked else None)
+
+
+def _may_need_derivative(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether a function of NumPy's or SciPy's is worth following into its source."""
+    real = calls.real_function(function)
+    if holds_code(args) and str(real.__module__).startswith("numpy.polynomial"):
+        return True  # a helper that all the families share
+    plan = recipe((tuple(args), tuple(kwargs.values())))
+    gets_floats = any(is_inexact(value.type) for value in values_in(plan))
+    if not gets_floats or _effect(function, args, kwargs) != "pure":
+        return False
+    trial = try_call(real, plan, kwargs)
+    return trial is None or trial.has_floats
+
+
+def _effect(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Effect:
+    if isinstance(function, Bound) and isinstance(function.function, Method):
+        receiver = function.args[0]
+        owner = receiver if isinstance(receiver, np.ufunc) else attributes.class_of(receiver)
+        return effects.of_method(owner, function.function.name, args, kwargs)
+    return (
+        "opaque"
+        if is_object(function)
+        else effects.of_function(calls.real_function(function), args, kwargs)
+    )
+
+
+def call_back(
+    function: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    refusal: BaseException | None = None,
+    effect: Effect | None = None,
+) -> Any:
+    effect = effect or _effect(function, args, kwargs)
+    rebuilt: list[Ref] = []
+    callee, plan = recipe(function, rebuilt), recipe((tuple(args), tuple(kwargs.values())), rebuilt)
+    operands = list(values_in((callee, plan)))
+    trial = try_call(callee, plan, kwargs) if effects.can_probe(function, effect) else None
+    if effect == "pure" and trial is not None and not operands and trial.is_small:
+        return lift_result(trial.result)
+    positional, named = _realised(plan)
+    if effect == "ordered":  # it may keep what it is given
+        positional, named = map_recipe((positional, named), _snapshot, Build)
+    attrs: dict[str, Any] = {"refusal": refusal or refusal_for(function)}
+    attrs["channel"] = effects.channel(function, kwargs)
+    op = ops.call(_realised(callee), positional, dict(zip(kwargs, named)), effect=effect, **attrs)
+    if effect == "opaque":
+        trace.heap.update(dict.fromkeys(rebuilt, _HANDED_OVER))
+    op.attrs["site"] = specialising.new_site("type")
+    given = [value for value in operands if value.is_array]
+    if trial is not None:
+        bases = given if trial.gave_view else []
+        return _expected(op.result, trial.result, bases, name_of(function))
+    stand_in = effects.stand_in_for_result(calls.real_function(function))
+    if stand_in is not None:
+        trace.examples[op.result] = stand_in
+    elif op.attrs["site"] in trace.hints.observed:
+        return _expected(op.result, None, given if effect == "pure" else [], name_of(function))
+    return op.result
+
+
+def _snapshot(leaf: Any) -> Any:
+    return ops.copy(leaf) if isinstance(leaf, Value) and leaf.is_array else leaf
+
+
+def _expected(result: Value, example: Any, bases: Sequence[Value], name: str) -> Any:
+    """A call's result, as a run or else a trial has seen it. It may be a view of `bases`."""
+    assert result.op is not None
+    site = result.op.attrs["site"]
+    kind, like = trace.hints.observed.get(site) or (support.describe(example), example)
+    leaves = _checked(result, kind, site, fresh=result.op.attrs["effect"] != "opaque")
+    for leaf in leaves:
+        for base in bases if leaf.is_array else ():
+            ops.detached(leaf, base, f"`{name}`")
+    return _assembled(kind, like, iter(leaves))
+
+
+def typed(value: Any) -> Any:
+    """An opaque result as the numbers, arrays and tuples that it turns out to be."""
+    known = isinstance(value, Const) or not is_object(value)
+    if known or value in trace.examples or value in trace.inputs:
+        return value
+    site = (value.op and value.op.attrs.get("site")) or specialising.new_site("type")
+    if site not in trace.hints.observed:
+        specialising.report(site, "type", value)
+    kind, like = trace.hints.observed[site]
+    return _assembled(kind, like, iter(_checked(value, kind, site, fresh=False)))
+
+
+def _checked(value: Value, kind: Any, site: Any, fresh: bool) -> list[Value]:
+    kind = _representable(kind)
+    args = [value, Const(kind), specialising.number_of(site, "type"), fresh]
+    refusal = value.op.attrs.get("refusal") if value.op else None
+    op = ops.call(support.expect, args, types=list(_types(kind)), unpack=True, refusal=refusal)
+    if not fresh and any(result.is_array for result in op.results):
+        op.attrs["effect"] = "opaque"  # the arrays may be ones that opaque code still holds
+    return op.results
+
+
+def _representable(kind: Any) -> Any:
+    """Native code holds an integer beyond 64 bits, such as a factorial, as a float."""
+    if isinstance(kind, tuple):
+        return tuple(map(_representable, kind))
+    if kind != "huge int" or not trace.is_native:
+        return kind
+    trace.rounds_integers = True
+    return "int as float"
+
+
+def _types(kind: Any) -> Iterator[Type]:
+    if isinstance(kind, tuple):
+        for part in kind[1:]:
+            yield from _types(part)
+    elif kind in ("object", "None"):
+        yield OBJECT
+    elif " " in kind:
+        yield INT if kind == "huge int" else FLOAT
+    elif kind.endswith("]"):
+        name, rank = kind[:-1].split("[")
+        yield Array(np.dtype(name), (None,) * int(rank))
+    else:
+        yield Scalar(np.dtype(kind), weak=kind in ("bool", "int", "float", "complex"))
+
+
+def _assembled(kind: Any, like: Any, leaves: Iterator[Value]) -> Any:
+    if not isinstance(kind, tuple):
+        leaf = next(leaves)
+        trace.examples.update({leaf: like} if kind == "object" else {})
+        return None if kind == "None" else leaf
+    items = [_assembled(part, item, leaves) for part, item in zip(kind[1:], like)]
+    if isinstance(like, list):
+        return dynamic_lists.new_list(items)
+    return same_tuple(like, items) if hasattr(like, "_fields") else tuple(items)
+
+
+def attribute_of_object(owner: Value, name: str) -> Any:
+    pure = lifting.package_of(attributes.class_of(owner)) in ("numpy", "scipy", "builtins")
+    return call_back(getattr, [owner, name], {}, effect="pure" if pure else "ordered")
+
+
+def items_of_object(iterable: Any) -> Items:
+    if effects.is_progress_bar(attributes.class_of(iterable)):
+        refuse(
+            "cannot loop over a progress bar that was made elsewhere", "Make it in the function."
+        )
+    items = ops.call(list, [passed(iterable)], effect="ordered").result
+    length = ops.call(len, [items], types=[INT]).result
+    return Items(length, lambda k: typed(ops.call(operator.getitem, [items, k]).result))
+
+
+def suppressed_by(managers: Sequence[Any]) -> tuple[type[BaseException], ...]:
+    """What these context managers might swallow."""
+    quiet = any(attributes.class_of(manager) is contextlib.suppress for manager in managers)
+    return (Exception,) if quiet else ()
+
+
+def emit_raise(raised: Raised) -> None:
+    thrown = raised.thrown
+    if thrown is None:
+        return
+    with builder.stamped(raised.position, builder.cursor.derived):
+        simple = isinstance(thrown, Thrown) and not thrown.kwargs and len(thrown.args) <= 1
+        if (
+            simple
+            and thrown.cls.__module__ in ("builtins", "srcad", "numpy.linalg")
+            and all(isinstance(a, str) for a in thrown.args)
+        ):
+            ops.require(False, thrown.cls, "".join(thrown.args))
+        else:
+            error = (
+                ops.call(
+                    thrown.cls,
+                    passed(thrown.args),
+                    {k: passed(v) for k, v in thrown.kwargs.items()},
+                ).result
+                if isinstance(thrown, Thrown)
+                else passed(thrown)
+            )
+            ops.call(support.throw, [error], types=[], effect="raises")

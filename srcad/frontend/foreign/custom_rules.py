@@ -1,0 +1,216 @@
+"""Calls of functions that have a derivative rule of their own, the user's or the library's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from srcad import ops
+from srcad.ad.rules import Rule, Seeds
+from srcad.analysis.storage import Storage
+from srcad.errors import UnsupportedError
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import lifting, registry, structures
+from srcad.frontend.model.registry import CustomRule
+from srcad.frontend.model.trace import Exit, Raised, refuse, trace
+from srcad.frontend.model.values import Closure, is_list, is_numeric, plain
+from srcad.frontend.numpy import arrays
+from srcad.frontend.python import calls, iteration
+from srcad.ir import builder
+from srcad.ir.nodes import Block, Op, Value, as_value
+from srcad.ir.types import is_inexact
+from srcad.ops import control
+from srcad.passes.aliasing import settle_views
+
+
+def rule_for(function: Any) -> CustomRule | None:
+    real = calls.real_function(function)
+    origin = getattr(function, "origin", None)
+    code = getattr(real, "__code__", real)
+    if origin is not None and registry.has_rule_for_code(code):
+        origin.check("is", real)  # another closure of the same code may have another rule
+    return registry.rule_of(real)
+
+
+def _is_differentiable(leaf: Any) -> bool:
+    return is_numeric(leaf) and is_inexact(as_value(leaf).type)
+
+
+def _with_values(tree: Any, values: Sequence[Any], others: bool = True) -> Any:
+    remaining = iter(values)
+    return structures.map_leaves(
+        lambda leaf: plain(next(remaining)) if is_numeric(leaf) else leaf if others else None, tree
+    )
+
+
+def call_with_rule(
+    function: Any, rule: CustomRule, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    if isinstance(function, Closure) and (kwargs or function.function.__defaults__):
+        args, kwargs = _by_position(function, args, kwargs)
+    arguments = structures.map_leaves(callbacks.typed, tuple(args))
+    inputs = [as_value(leaf) for leaf in structures.leaves(arguments) if is_numeric(leaf)]
+    failure = None
+    with builder.building() as primal:
+        try:
+            result = _primal(function, arguments, kwargs)
+            outputs = [as_value(leaf) for leaf in structures.leaves(result) if is_numeric(leaf)]
+            primal.results = [ops.copy(value, "K") for value in outputs]
+        except Raised as raised:
+            failure = raised
+    _make_pure(primal, callbacks.name_of(function))
+    if failure is not None:
+        builder.emit(control.CUSTOM, inputs, [], [primal], rule=None)
+        raise failure
+    site = trace.site()
+    direction = _Directions(rule, arguments, kwargs, result, site, dict(trace.heap))
+    derivative = Rule(rule.vjp and direction.pull_back, rule.jvp and direction.push_forward)
+    op = builder.emit(
+        control.CUSTOM, inputs, [v.type for v in primal.results], [primal], rule=derivative
+    )
+    return _with_values(result, op.results)
+
+
+def _primal(function: Any, arguments: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    result = callbacks.typed(calls.call_without_rule(function, arguments, kwargs))
+    return structures.map_leaves(callbacks.typed, result)
+
+
+def _by_position(
+    function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Any, Any]:
+    """A rule sees every positional parameter, however the call spelled it."""
+    code = function.function.__code__
+    names, rest, ordered = code.co_varnames[: code.co_argcount], dict(kwargs), list(args)
+    for name in names[len(args) :]:
+        ordered.append(rest.pop(name) if name in rest else calls.default_of(function, name, names))
+    return ordered, rest
+
+
+def _make_pure(primal: Block, name: str) -> None:
+    """A function with a rule may only compute its result, so opaque code in it gets copies."""
+    for op in primal.walk():
+        if op.name == "call" and op.attrs["effect"] == "opaque":
+            op.attrs["effect"] = "ordered"
+            with builder.building() as copies:
+                op.args = [ops.copy(arg, "K") for arg in op.args]
+            assert op.block is not None
+            op.block.insert(op.block.ops.index(op), copies.ops)
+    settle_views(primal)
+    storage = Storage.of(primal)
+    for op in storage.start:
+        if not all(map(storage.is_local, op.primitive.written(op))):
+            reason = f"`{name}` has a custom rule, but writes to an array that it did not make"
+            raise UnsupportedError(reason, "Make it return a new array.", op.position)
+
+
+class _Directions:
+    """Interprets a rule when differentiation reaches its call, which may be much later."""
+
+    def __init__(
+        self,
+        rule: CustomRule,
+        arguments: Any,
+        kwargs: Mapping[str, Any],
+        result: Any,
+        site: Any,
+        heap: Any,
+    ) -> None:
+        self._rule, self._arguments, self._kwargs, self._result = rule, arguments, kwargs, result
+        self._site, self._heap = site, heap
+
+    def pull_back(self, op: Op, seeds: Seeds) -> Seeds:
+        def run(arguments: Any, result: Any) -> Any:
+            terms = self._call(
+                self._rule.vjp, self._seeds(result, op.results, seeds), result, arguments
+            )
+            if len(arguments) == 1 and not (isinstance(terms, tuple) and len(terms) == 1):
+                terms = (terms,)
+            count = (
+                len(iteration.unpack(terms)) if isinstance(terms, tuple) or is_list(terms) else 1
+            )
+            if count != len(arguments):
+                self._complain(
+                    self._rule.vjp,
+                    f"must return {len(arguments)} gradients, one for each argument, not {count}",
+                )
+            return self._matched(self._rule.vjp, arguments, terms)
+
+        return self._interpret(op, run)
+
+    def push_forward(self, op: Op, seeds: Seeds) -> Seeds:
+        def run(arguments: Any, result: Any) -> Any:
+            tangent = self._call(
+                self._rule.jvp, self._seeds(arguments, op.args, seeds), result, arguments
+            )
+            return self._matched(self._rule.jvp, result, tangent)
+
+        return self._interpret(op, run)
+
+    def _interpret(self, op: Op, run: Callable[[Any, Any], Seeds]) -> Seeds:
+        outer = trace.heap, trace.path, trace.exit
+        trace.heap, trace.path, trace.exit = {**self._heap}, [*self._site, "rule"], Exit()
+        try:
+            return run(
+                _with_values(self._arguments, op.args), _with_values(self._result, op.results)
+            )
+        except Raised as raised:  # it can only be raised if the program gets this far
+            callbacks.emit_raise(raised)
+            return [None] * max(len(op.args), len(op.results))
+        finally:
+            trace.heap, trace.path, trace.exit = outer
+
+    def _call(self, rule: Any, seeds: Any, result: Any, arguments: Any) -> Any:
+        function = lifting.lift_constant(rule)
+        return callbacks.typed(calls.call(function, [seeds, result, *arguments], self._kwargs))
+
+    def _seeds(self, tree: Any, values: Sequence[Value], seeds: Seeds) -> Any:
+        filled = [
+            seed or (ops.zeros_like(v) if is_inexact(v.type) else None)
+            for v, seed in zip(values, seeds)
+        ]
+        trace.lifted.update({("unused", v): True for v, seed in zip(filled, seeds) if seed is None})
+        return _with_values(tree, filled, others=False)
+
+    def _matched(self, rule: Any, tree: Any, terms: Any) -> Seeds:
+        found: list[Value | None] = []
+
+        def match(leaf: Any, term: Any) -> None:
+            if is_numeric(leaf):
+                wanted = _is_differentiable(leaf) and term is not None
+                found.append(
+                    self._checked(rule, as_value(leaf), arrays.operand(term)) if wanted else None
+                )
+
+        try:
+            structures.map_leaves(match, tree, terms)
+        except ValueError:
+            self._complain(
+                rule, "returns containers unlike those of the values that they belong to"
+            )
+        return found
+
+    def _checked(self, rule: Any, like: Value, term: Value) -> Value:
+        if term.ndim != like.ndim:
+            self._complain(
+                rule,
+                f"returns a derivative with {term.ndim} axes for a value whose shape has "
+                f"{like.ndim}",
+            )
+        if lifting.is_platform(rule):
+            return term
+        message = f"{self._title(rule)} returns a derivative whose shape differs from its value's"
+        with builder.stamped(builder.cursor.position, False):
+            for ours, theirs in zip(ops.shape(like), ops.shape(term)):
+                ops.require(ops.apply("equal", ours, theirs), UnsupportedError, message)
+        return term
+
+    def _title(self, rule: Any) -> str:
+        function = callbacks.name_of(self._rule.function())
+        return f"the rule `{getattr(rule, '__name__', rule)}` for `{function}`"
+
+    def _complain(self, rule: Any, problem: str) -> None:
+        refuse(
+            f"{self._title(rule)} {problem}",
+            "Return one derivative of the same shape for each value.",
+        )

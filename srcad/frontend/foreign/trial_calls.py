@@ -1,0 +1,102 @@
+"""Finds what a harmless function returns by calling it on made-up arguments of the right types."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import types
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from srcad.frontend.model.reifying import map_recipe
+from srcad.frontend.model.trace import trace
+from srcad.ir.nodes import Const, Value
+from srcad.ir.types import OBJECT, PYTHON_TYPES, is_inexact, scalar_type
+
+_LARGEST_LITERAL = 64  # entries of a result that is computed once, while compiling
+_GUESSES = (3, 2), (2, 1), (1, 0)  # an extent for each free axis, and a value for each integer
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    result: Any
+    gave_view: bool
+
+    @property
+    def has_floats(self) -> bool:
+        return any(np.asarray(leaf).dtype.kind in "fc" for leaf in _leaves(self.result))
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the result is made of constants that the program could spell out."""
+        leaves = list(_leaves(self.result))
+        return len(leaves) <= _LARGEST_LITERAL and all(map(_is_literal, leaves))
+
+
+def _leaves(result: Any) -> Iterable[Any]:
+    if isinstance(result, tuple | list):
+        return (leaf for item in result for leaf in _leaves(item))
+    return [result]
+
+
+def _is_literal(leaf: Any) -> bool:
+    if isinstance(leaf, np.ndarray):
+        return leaf.size <= _LARGEST_LITERAL and leaf.dtype.kind in "biufc"
+    immutable = str | bytes | np.dtype | type | np.finfo | np.iinfo | slice
+    return scalar_type(leaf) is not None or isinstance(leaf, immutable)
+
+
+def try_call(callee: Any, arguments: Any, keywords: Iterable[str]) -> Trial | None:
+    """`callee` and `arguments`, which is `(positional, named)`, are recipes. None if all fail."""
+    for extent, number in _GUESSES:
+        with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            trial = _run(callee, arguments, keywords, extent, number)
+            return None if trial.result is None else trial
+    return None
+
+
+def _run(callee: Any, arguments: Any, keywords: Iterable[str], extent: int, number: int) -> Trial:
+    given: list[Any] = []
+
+    def example(leaf: Any) -> Any:
+        given.append(_example(leaf, extent, number))
+        return given[-1]
+
+    function, (positional, named) = map_recipe((callee, arguments), example, lambda f, a: f(*a))
+    result = function(*positional, **dict(zip(keywords, named)))
+    inputs, outputs = (
+        [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
+        for leaves in (given, _leaves(result))
+    )
+    return Trial(result, any(np.may_share_memory(a, b) for a in inputs for b in outputs))
+
+
+def _example(leaf: Any, extent: int, number: int) -> Any:
+    if not isinstance(leaf, Value):
+        return _twin(leaf) if hasattr(leaf, "__self__") else leaf
+    if isinstance(leaf, Const):
+        return _twin(leaf.value)
+    if leaf.type == OBJECT:
+        return _twin(trace.inputs[leaf].example if leaf in trace.inputs else trace.examples[leaf])
+    if not leaf.is_array:
+        scalar = 0.5 if is_inexact(leaf.type) else number
+        return PYTHON_TYPES[leaf.dtype.kind](scalar) if leaf.is_weak else leaf.dtype.type(scalar)
+    shape = [extent if n is None else n for n in leaf.dims]
+    ramp = np.arange(1, np.prod(shape, dtype=int) + 1).reshape(shape)
+    if not is_inexact(leaf.type):
+        return np.array((ramp - 1) % (number + 1), leaf.dtype)
+    square = len(shape) > 1 and shape[-1] == shape[-2]
+    return np.array(ramp / max(ramp.sum(), 1) + (np.eye(shape[-1]) if square else 0), leaf.dtype)
+
+
+def _twin(value: Any) -> Any:
+    """A copy, so that a trial never draws from the user's generator or changes an object."""
+    owner = getattr(value, "__self__", None)
+    if owner is not None and not isinstance(owner, types.ModuleType):
+        return getattr(copy.deepcopy(owner), value.__name__)
+    return copy.deepcopy(value)

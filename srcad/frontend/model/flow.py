@@ -1,0 +1,273 @@
+"""Run-time control flow: interprets each path into a region, and merges the states afterwards."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from srcad import ops
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import specialising
+from srcad.frontend.model.merging import Heap, Merger, defined_in, supply
+from srcad.frontend.model.trace import (
+    MAX_LOOP_DEPTH,
+    MAX_REGION_DEPTH,
+    Exit,
+    FinalRefusal,
+    LoopInfo,
+    Raised,
+    readable,
+    refuse_for_good,
+    trace,
+)
+from srcad.frontend.model.values import UNUSED, Choice, Frame, Ref, Site, is_numeric, plain
+from srcad.ir import builder
+from srcad.ir.nodes import Block, Const, Value, as_value, substitute
+from srcad.ir.types import BOOL, INT, Scalar, join
+from srcad.ops import control
+
+_MAX_WIDENINGS = 8
+
+
+@dataclasses.dataclass
+class Path:
+    block: Block
+    heap: Heap
+    exit: Exit
+    result: Any = UNUSED
+    raises: bool = False
+
+
+def run_path(action: Callable[[], Any], heap: Heap, block: Block | None = None) -> Path:
+    """Interpret `action` into a block of its own, starting from a copy of `heap`."""
+    trace.heap, entry = dict(heap), trace.exit
+    with builder.building(block) as block:
+        try:
+            result, raises = action(), False
+        except Raised as raised:
+            callbacks.emit_raise(raised)
+            result, raises = UNUSED, True
+    path = Path(block, trace.heap, trace.exit, result, raises)
+    trace.heap, trace.exit = heap, entry
+    return path
+
+
+def branch(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """The result of whichever action `condition`, a bool or a boolean IR value, selects."""
+    condition = plain(condition)
+    if not isinstance(condition, Value):
+        return then() if condition else otherwise()
+    if len(trace.conditions) + len(trace.loops) >= MAX_REGION_DEPTH:
+        refuse_for_good(
+            f"branches are nested more than {MAX_REGION_DEPTH} deep", "Use a loop instead."
+        )
+    entry = trace.heap
+    trace.conditions.append(condition)
+    try:
+        first, second = run_path(then, entry), run_path(otherwise, entry)
+    finally:
+        trace.conditions.pop()
+    if first.raises or second.raises:
+        return _past_failure(condition, first, second)
+    merger = Merger((first.heap, second.heap), entry, defined_in(first.block, second.block))
+    result = merger.merge(first.result, second.result)
+    code = merger.merge(first.exit.code, second.exit.code, "leaving")
+    trace.heap = merger.merge_heaps()
+    trace.exit = Exit(code, first.exit.possible | second.exit.possible)
+    for side, path in enumerate((first, second)):
+        with builder.building(path.block):
+            path.block.results = [supply(phi.sources[side], phi.value.type) for phi in merger.phis]
+    op = ops.branch(condition, first.block, second.block, [])
+    for phi in merger.phis:
+        phi.value.op = op
+        op.results.append(phi.value)
+    return result
+
+
+def _past_failure(condition: Value, first: Path, second: Path) -> Any:
+    """One path raises, so the other needs no region."""
+    failing, going = (first, second) if first.raises else (second, first)
+    (last, *earlier) = reversed(failing.block.ops)
+    if last.name == "require" and not earlier:
+        with builder.stamped(last.position, last.derived):
+            holds = ops.apply("logical_not", condition) if first.raises else condition
+            ops.require(holds, last.attrs["error"], last.attrs["message"])
+    else:
+        blocks = [path.block if path is failing else Block() for path in (first, second)]
+        ops.branch(condition, blocks[0], blocks[1], [])
+    builder.append(going.block.ops)
+    if going.raises:
+        raise Raised()
+    trace.heap, trace.exit = going.heap, going.exit
+    return going.result
+
+
+def each_option(action: Callable[..., Any], *values: Any) -> Any:
+    """`action(*values)`, on a path of its own for each thing that a Choice among them may be."""
+    for k, value in enumerate(values):
+        if isinstance(value, Choice):
+            return _dispatch(
+                value.tag,
+                value.options,
+                lambda option: each_option(action, *values[:k], option, *values[k + 1 :]),  # noqa: B023
+            )
+    return action(*values)
+
+
+def _dispatch(
+    tag: Value, options: Sequence[Any], action: Callable[[Any], Any], first: int = 0
+) -> Any:
+    if len(options) == 1:
+        return action(readable(options[0]))
+    half = len(options) // 2
+    return branch(
+        tag < first + half,
+        lambda: _dispatch(tag, options[:half], action, first),
+        lambda: _dispatch(tag, options[half:], action, first + half),
+    )
+
+
+def unless_leaving(action: Callable[[], Any]) -> None:
+    """Run `action` on the paths that no `break`, `continue` or `return` has left."""
+    state = trace.exit
+
+    def going_on() -> None:
+        trace.exit = Exit()
+        action()
+
+    def leaving() -> None:
+        others = state.possible - {0}
+        trace.exit = Exit(min(others) if len(others) == 1 else state.code, others)
+
+    if state.possible == {0}:
+        action()
+    elif 0 in state.possible:
+        branch(ops.apply("equal", state.code, 0), going_on, leaving)
+
+
+def arrive(code: int) -> None:
+    """Paths that left with `code` have reached their target, and go on from here."""
+    state = trace.exit
+    if code in state.possible:
+        possible = state.possible - {code} | {0}
+        arrived = ops.apply("equal", state.code, code)
+        trace.exit = (
+            Exit() if possible == {0} else Exit(plain(ops.where(arrived, 0, state.code)), possible)
+        )
+
+
+def loop(kind: str, bounds: Sequence[Any], info: LoopInfo, body: Callable[[Value], Any]) -> None:
+    """Emit a loop. `body` takes the index. That of a `while` loop returns whether to go on."""
+    if len(trace.loops) >= MAX_LOOP_DEPTH:
+        refuse_for_good(
+            f"loops are nested more than {MAX_LOOP_DEPTH} deep", "Flatten some of them into one."
+        )
+    entry = trace.heap
+    leaving, sites, site = 0, len(trace.learning_sites), trace.site()
+    head, starts = _widened_as_before(entry, site)
+    made: list[Any] = list(starts)
+    for _ in range(_MAX_WIDENINGS):
+        del trace.learning_sites[sites:]
+        index = Value(INT)
+        trace.loop_of[index] = info, tuple(bounds)
+        trace.loop_of.update({phi: (info, (start,)) for phi, start in starts.items()})
+        trace.loops.append(info)
+        try:
+            path = run_path(lambda: _iteration(body, index), head, Block([index]))  # noqa: B023
+            if path.raises:
+                first = {phi: supply(start, phi.type) for phi, start in starts.items()}
+                substitute(path.block.ops, first)
+                path.block.results = [Const(True)]
+                control.loop(kind, bounds, path.block)
+                trace.heap = entry
+                return
+            merger = Merger((head, path.heap), entry, defined_in(path.block), made, in_loop=True)
+            leaving = merger.merge(leaving, path.exit.code, "leaving")
+            head, made = merger.merge_heaps(), merger.made
+        finally:
+            trace.loops.pop()
+        starts = {phi.value: _start_of(phi.sources[0], starts) for phi in merger.phis}
+        if not merger.changed:
+            _emit_loop(kind, bounds, info, path, merger, starts)
+            trace.widened[site] = {
+                key: value.type for _, key, value in _variables(head) if value in starts
+            }
+            trace.heap, trace.exit = head, Exit(leaving, path.exit.possible | {0})
+            return
+    specialising.unroll(info, "its variables keep changing their type or their structure")
+
+
+def _variables(heap: Heap) -> Iterator[tuple[Frame, tuple[Any, str], Value]]:
+    for frame, variables in heap.items():
+        if isinstance(frame, Frame) and frame.closure is not None and isinstance(variables, dict):
+            for name, value in variables.items():
+                if is_numeric(value):
+                    yield frame, (frame.closure.node, name), as_value(value)
+
+
+def _widened_as_before(entry: Heap, site: Site) -> tuple[Heap, dict[Value, Any]]:
+    """An inner loop is interpreted again for each try at the outer one. Starting from the scalars
+    that it carried last time keeps that from growing exponentially with the depth."""
+    head, starts, types = dict(entry), {}, trace.widened.get(site, {})
+    for frame, key, value in _variables(entry) if types else ():
+        type_ = types.get(key)
+        if isinstance(type_, Scalar) and join(value.type, type_) == type_:
+            phi = Value(type_, key[1])
+            head[frame], starts[phi] = {**head[frame], key[1]: phi}, value
+    return head, starts
+
+
+def _start_of(source: Any, starts: dict[Value, Any]) -> Any:
+    return starts.get(source, source) if isinstance(source, Value) else source
+
+
+def _iteration(body: Callable[[Value], Any], index: Value) -> Value:
+    verdict = body(index)
+    go_on = as_value(True if verdict is None else verdict)
+    if trace.exit.possible != {0}:
+        go_on = go_on & ops.apply("equal", trace.exit.code, 0)
+    return ops.cast(go_on, BOOL.dtype, weak=True)
+
+
+def _emit_loop(
+    kind: str,
+    bounds: Sequence[Any],
+    info: LoopInfo,
+    path: Path,
+    merger: Merger,
+    starts: dict[Value, Any],
+) -> None:
+    """The phis go on standing for the variables after the loop, so the body gets new parameters."""
+    block, phis = path.block, [phi.value for phi in merger.phis]
+    with builder.building(block):
+        block.results = [
+            path.result,
+            *(supply(phi.sources[1], phi.value.type) for phi in merger.phis),
+        ]
+    params = {phi: Value(phi.type, phi.name) for phi in phis}
+    block.params += params.values()
+    initial = [supply(starts[phi], phi.type) for phi in phis]
+    op = control.loop(kind, [*bounds, *initial], block)
+    substitute(block.ops, params)
+    block.results = [params.get(value, value) for value in block.results]
+    for phi in phis:
+        phi.op = op
+        op.results.append(phi)
+        trace.loop_of[phi] = trace.loop_of[params[phi]] = info, (starts[phi], *bounds)
+
+
+def attempt(action: Callable[[], Any], errors: Any) -> tuple[Any, BaseException | None]:
+    """Run `action`; if it fails with one of `errors`, undo all that it did and return the error."""
+    heap: dict[Ref, Any] = dict(trace.heap)
+    state, block, count = trace.exit, builder.cursor.block, len(builder.cursor.block.ops)
+    forget = trace.remember()
+    try:
+        return action(), None
+    except errors as error:
+        if isinstance(error, FinalRefusal):
+            raise
+        forget()
+        trace.heap, trace.exit = heap, state
+        del block.ops[count:]
+        return None, error

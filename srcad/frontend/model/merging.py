@@ -1,0 +1,309 @@
+"""Joins the states of two paths into one, with a phi for each number or array that differs."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from srcad import ops
+from srcad.frontend.model import dynamic_lists, lifting
+from srcad.frontend.model.signature import Step, same_value
+from srcad.frontend.model.trace import trace
+from srcad.frontend.model.values import (
+    UNBOUND,
+    UNUSED,
+    Bound,
+    Choice,
+    Closure,
+    DynamicList,
+    Frame,
+    Host,
+    Iterator,
+    Poison,
+    Range,
+    Ref,
+    is_list,
+    is_numeric,
+    is_object,
+    is_static,
+    same_tuple,
+)
+from srcad.ir.nodes import Block, Const, Value, as_value
+from srcad.ir.types import INT, OBJECT, Scalar, Type, join
+
+Heap = dict[Ref, Any]
+_LOST = Poison(
+    "cannot follow this value, which a branch or a loop has chosen at run time",
+    "Use it inside the branch or the loop, or turn it into a list or an array there.",
+)
+
+
+@dataclasses.dataclass
+class Phi:
+    value: Value
+    sources: tuple[Any, Any]  # each a value, UNUSED, or a function that emits one
+
+
+def supply(source: Any, type_: Type) -> Value:
+    """Emit a phi's source, in the phi's type."""
+    source = source() if callable(source) else source
+    if source is UNUSED:
+        return ops.undefined(type_)
+    value = as_value(source)
+    return ops.cast(value, type_.dtype, type_.weak) if isinstance(type_, Scalar) else value
+
+
+class Merger:
+    """Merges a first state with a second. `inner` are the values that go out of scope.
+
+    For a loop, the first state is the one at its head, and `reusable` are the phis and objects that
+    stand for its variables so far. `changed` then says whether the head's state has had to widen.
+    """
+
+    def __init__(
+        self,
+        heaps: tuple[Heap, Heap],
+        common: Collection[Ref],
+        inner: Collection[Value],
+        reusable: Collection[Any] = (),
+        in_loop: bool = False,
+    ) -> None:
+        self.heaps, self.heap = heaps, dict.fromkeys(common)
+        self.phis: list[Phi] = []
+        self.made: list[Any] = []
+        self.changed = False
+        self._common, self._inner, self._in_loop = common, inner, in_loop
+        self._reusable, self._unclaimed = set(reusable), set(reusable)
+        self._memo: dict[tuple[int, int], tuple[Any, ...]] = {}
+
+    def merge_heaps(self) -> Heap:
+        first, second = self.heaps
+        for ref in {**first, **second}:
+            if self._lasts(ref):
+                a, b = (heap[ref] if ref in heap else self._untouched(ref) for heap in self.heaps)
+                self.heap[ref] = (
+                    a if a is b and not self._reusable else self._contents(ref, ref, a, b)
+                )
+        return self.heap
+
+    def _untouched(self, ref: Ref) -> Any:
+        return UNUSED if ref.origin is None else lifting.initial_contents(ref)
+
+    def merge(self, a: Any, b: Any, name: str = "") -> Any:
+        if a is b and not isinstance(a, (Value, Ref, tuple, Choice, DynamicList)):
+            return a
+        if isinstance(a, Poison) or isinstance(b, Poison):
+            self.changed |= not isinstance(a, Poison)
+            return a if isinstance(a, Poison) else b
+        a, b = (lifting.lift(v) if isinstance(v, Step) else v for v in (a, b))
+        if not any(isinstance(v, Value | Ref) for v in (a, b)) or is_static(a) or is_static(b):
+            merged = self._merge(a, b, name)
+            return a if a is b and _is_rebuilt(merged, a) else merged
+        key = id(a), id(b)  # two variables that hold one array or object go on doing so
+        if key not in self._memo:
+            self._memo[key] = self._merge(a, b, name), a, b
+        return self._memo[key][0]
+
+    def _merge(self, a: Any, b: Any, name: str) -> Any:
+        if isinstance(a, Choice) or isinstance(b, Choice) or not self._compatible(a, b):
+            return self._choice(a, b, name)
+        self.changed |= a is UNUSED and b is not UNUSED
+        like = b if a is UNUSED else a
+
+        def parts(select: Callable[[Any], Any]) -> list[Any]:
+            sides = [[UNUSED] * len(select(like)) if v is UNUSED else select(v) for v in (a, b)]
+            return [self.merge(x, y, name) for x, y in zip(*sides)]
+
+        if isinstance(like, tuple):
+            return same_tuple(like, parts(list))
+        if isinstance(like, slice | Range):
+            return type(like)(*parts(lambda v: (v.start, v.stop, v.step)))
+        if isinstance(like, Bound):
+            return Bound(*parts(lambda v: (v.function, v.args)))
+        if isinstance(like, DynamicList):
+            return dataclasses.replace(like, columns=tuple(parts(lambda v: v.columns)))
+        if isinstance(like, Ref):
+            return self._refs(a, b)
+        if isinstance(like, Closure) and like.parent is not None:
+            parent, *defaults = parts(lambda v: (v.parent, *v.defaults.values()))
+            return dataclasses.replace(
+                like, parent=parent, defaults=dict(zip(like.defaults or (), defaults))
+            )
+        if isinstance(a, Value) or isinstance(b, Value) or (is_numeric(like) and not _same(a, b)):
+            return self._leaves(a, b, name)
+        if isinstance(like, Iterator) and like.state not in self._common:
+            return _LOST
+        return like
+
+    def _compatible(self, a: Any, b: Any) -> bool:
+        if a is UNUSED or b is UNUSED or a is b:
+            return True
+        if is_list(a) and is_list(b) and not (isinstance(a, Ref) and isinstance(b, Ref)):
+            return dynamic_lists.reconcile(a, b, self.heaps)
+        if is_numeric(a) and is_numeric(b):
+            common = join(as_value(a).type, as_value(b).type)
+            return common is not None and _holds(common, a) and _holds(common, b)
+        if is_object(a) or is_object(b):
+            return all(is_object(v) or isinstance(v, str) for v in (a, b))
+        if type(a) is not type(b):
+            return False
+        if isinstance(a, tuple):
+            return len(a) == len(b)
+        if isinstance(a, Ref):
+            return self._alike(a, b)
+        if isinstance(a, Closure):
+            return a.function is b.function and a.node is b.node and a.is_real == b.is_real
+        if isinstance(a, Bound):
+            return len(a.args) == len(b.args)
+        return isinstance(a, slice | Range) or (not isinstance(a, Host) and _same(a, b))
+
+    def _alike(self, a: Ref, b: Ref) -> bool:
+        if a.cls is not b.cls or (not issubclass(a.cls, list | dict) and (a.origin or b.origin)):
+            return False
+        if self._lasts(a) and self._lasts(b):
+            return False  # each keeps its identity, as one option of a choice
+        first, second = self._held(a, 0), self._held(b, 1)
+        if isinstance(first, tuple) and isinstance(second, tuple) and len(first) != len(second):
+            return self._in_loop and dynamic_lists.reconcile(a, b, self.heaps)
+        return not isinstance(first, dict) or a.cls is not dict or list(first) == list(second)
+
+    def _lasts(self, ref: Ref) -> bool:
+        return ref in self._common or ref.origin is not None
+
+    def _held(self, ref: Any, side: int) -> Any:
+        if ref is UNUSED:
+            return UNUSED
+        return self.heaps[side][ref] if ref in self.heaps[side] else self._untouched(ref)
+
+    def _leaves(self, a: Any, b: Any, name: str) -> Any:
+        present = [v for v in (a, b) if v is not UNUSED]
+        fixed = not any(
+            isinstance(v, Value) and (v in self._inner or v in self._reusable) for v in present
+        )
+        if fixed and (len(present) == 1 or a is b):
+            return present[0]
+        types = [as_value(v).type for v in present]
+        return self._phi(a, b, join(types[0], types[-1]) or OBJECT, name)
+
+    def _phi(self, a: Any, b: Any, type_: Type, name: str) -> Value:
+        if isinstance(a, Value) and a in self._unclaimed and a.type == type_:
+            self._unclaimed.remove(a)
+            value = a
+        else:
+            self.changed, value = True, Value(type_, name)
+        self.phis.append(Phi(value, (a, b)))
+        self.made.append(value)
+        return value
+
+    def _choice(self, a: Any, b: Any, name: str) -> Any:
+        first, second = (
+            v.options if isinstance(v, Choice) else () if v is UNUSED else (v,) for v in (a, b)
+        )
+        pairs = [[option, UNUSED] for option in first]
+        moved: list[int] = []
+        for option in second:
+            free = (
+                k for k, (x, y) in enumerate(pairs) if y is UNUSED and self._compatible(x, option)
+            )
+            same = (k for k, (x, y) in enumerate(pairs) if y is UNUSED and x is option)
+            moved.append(next(itertools.chain(same, free), len(pairs)))
+            if moved[-1] == len(pairs):
+                self.changed = True
+                pairs.append([UNUSED, UNUSED])
+            pairs[moved[-1]][1] = option
+        tags = [v.tag if isinstance(v, Choice) else v if v is UNUSED else 0 for v in (a, b)]
+        if moved == list(range(len(moved))):
+            tag = self.merge(tags[0], tags[1], f"{name}_kind")
+        else:
+            tag = self._phi(tags[0], lambda: _renumbered(tags[1], moved), INT, f"{name}_kind")
+        return Choice(as_value(tag), tuple(self.merge(x, y, name) for x, y in pairs))
+
+    def _refs(self, a: Any, b: Any) -> Ref:
+        present: list[Ref] = [ref for ref in (a, b) if ref is not UNUSED]
+        like = present[0]
+        if all(ref is like for ref in present) and self._lasts(like):
+            return like
+        if a in self._unclaimed:
+            self._unclaimed.remove(a)
+            merged: Ref = a
+        else:
+            self.changed, merged = (
+                True,
+                dataclasses.replace(like, origin=None, candidates=frozenset()),
+            )
+            trace.merged.append(merged)
+        for ref in present:
+            merged.candidates = (merged.candidates | ref.candidates | {ref}) - {merged}
+        self._memo[id(a), id(b)] = merged, a, b
+        self.made.append(merged)
+        self.heap[merged] = self._contents(a, b, self._held(a, 0), self._held(b, 1))
+        return merged
+
+    def _contents(self, first: Any, second: Any, a: Any, b: Any) -> Any:
+        like = b if a is UNUSED else a
+        if isinstance(a, Poison) or isinstance(b, Poison):
+            return self.merge(a, b)
+        if isinstance(like, tuple):
+            if UNUSED is not a and UNUSED is not b and len(a) != len(b):
+                dynamic_lists.reconcile(first, second, self.heaps, self._in_loop)
+                return self.merge(a, _LOST)
+            return self.merge(a, b)
+        sides: list[dict[Any, Any]] = [{} if held is UNUSED else held for held in (a, b)]
+        merged = {}
+        for key in {**sides[0], **sides[1]}:
+            x, y = (
+                held[key] if key in held else _absent(ref, key) if whole is not UNUSED else UNUSED
+                for held, ref, whole in zip(sides, (first, second), (a, b))
+            )
+            merged[key] = self.merge(x, y, key if isinstance(key, str) else "")
+        return a if a is b and all(merged[key] is a[key] for key in a) else merged
+
+
+def _is_rebuilt(new: Any, old: Any) -> bool:
+    """Whether `new` has the very parts that `old` has."""
+    if isinstance(old, Choice | DynamicList) and type(new) is type(old):
+        new, old = tuple(vars(new).values()), tuple(vars(old).values())
+    if isinstance(old, tuple) and isinstance(new, tuple):
+        return len(new) == len(old) and all(map(_is_rebuilt, new, old))
+    return new is old
+
+
+def _absent(ref: Ref, key: Any) -> Any:
+    if isinstance(ref, Frame):
+        return UNUSED  # dead variables are dropped; those without a value hold UNBOUND
+    return lifting.original(ref, key) or UNBOUND
+
+
+def _holds(type_: Type, number: Any) -> bool:
+    """A narrow integer type may not hold a Python integer, and a wider one would not wrap."""
+    value = as_value(number)
+    if isinstance(type_, Scalar) and type_.dtype.kind in "fc" and value.dtype.kind in "biu":
+        trace.promoted_integer = True
+        return not trace.hints.keeps_integers
+    if not isinstance(type_, Scalar) or type_.dtype.kind not in "iu" or type_.dtype == INT.dtype:
+        return True
+    limits = np.iinfo(type_.dtype)
+    return value.type != INT or (
+        isinstance(value, Const) and limits.min <= value.value <= limits.max
+    )
+
+
+def _same(a: Any, b: Any) -> bool:
+    return a is UNUSED or b is UNUSED or (type(a) is type(b) and same_value(a, b))
+
+
+def _renumbered(tag: Any, moved: list[int]) -> Value:
+    new: Value = Const(moved[0])
+    for old, number in enumerate(moved[1:], 1):
+        new = ops.where(ops.apply("equal", tag, old), number, new)
+    return new
+
+
+def defined_in(*blocks: Block) -> set[Value]:
+    return {
+        v for block in blocks for v in (*block.params, *(r for op in block.ops for r in op.results))
+    }

@@ -1,0 +1,198 @@
+"""Recipes that rebuild the interpreter's values as real Python objects while the program runs."""
+
+from __future__ import annotations
+
+import dataclasses
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from srcad.emit import portable
+from srcad.frontend.model import lifting
+from srcad.frontend.model.signature import Step
+from srcad.frontend.model.trace import readable, refuse, trace
+from srcad.frontend.model.values import (
+    UNBOUND,
+    UNUSED,
+    Bound,
+    Choice,
+    Closure,
+    DynamicList,
+    Host,
+    Items,
+    ListLayout,
+    Method,
+    Range,
+    RecordLayout,
+    Ref,
+    Thrown,
+    is_dict,
+    is_list,
+    is_static,
+)
+from srcad.frontend.model.values import Iterator as AbstractIterator
+from srcad.frontend.python import attributes, iteration
+from srcad.frontend.syntax.scopes import mentioned, scope_of
+from srcad.frontend.syntax.source import compile_nested
+from srcad.ir.nodes import Value
+
+
+@dataclasses.dataclass(frozen=True)
+class Build:
+    """`function(*parts)`. A recipe nests these, tuples, lists and dicts around values."""
+
+    function: Callable[..., Any]
+    parts: tuple[Any, ...]
+
+
+def recipe(value: Any, rebuilt: list[Ref] | None = None) -> Any:
+    """`rebuilt` gathers the mutable objects of which the recipe makes only a copy."""
+
+    def each(items: Any) -> tuple[Any, ...]:
+        return tuple(recipe(item, rebuilt) for item in items)
+
+    value = readable(value)
+    if isinstance(value, Value) or is_static(value):
+        return None if value is UNUSED or value is UNBOUND else value
+    if isinstance(value, Step):
+        return recipe(lifting.lift(value), rebuilt)
+    if isinstance(value, tuple):
+        return each(value) if type(value) is tuple else Build(type(value), each(value))
+    if isinstance(value, slice | Range):
+        return Build(
+            slice if isinstance(value, slice) else range,
+            each((value.start, value.stop, value.step)),
+        )
+    if isinstance(value, Choice):
+        return Build(pick, (value.tag, *each(value.options)))
+    if isinstance(value, DynamicList):
+        return Build(list_of_columns, (_shape(value.layout), *value.columns))
+    if isinstance(value, Host) or (
+        isinstance(value, Ref) and value.origin and value not in trace.heap
+    ):
+        return lifting.as_object(value.origin)  # type: ignore[arg-type]
+    if isinstance(value, Ref):
+        if rebuilt is not None:
+            rebuilt.append(value)
+        if is_list(value):
+            return list(each(lifting.contents(value)))
+        entries = attributes.dict_entries(value) if is_dict(value) else attributes.fields_of(value)
+        fields = dict(zip(entries, each(entries.values())))
+        if is_dict(value):
+            return (
+                fields
+                if value.cls is dict or not hasattr(value.cls, "move_to_end")
+                else Build(value.cls, (fields,))
+            )
+        return Build(instance_of, (value.cls, fields))
+    if isinstance(value, Closure):
+        return _function(value, each)
+    if isinstance(value, Bound) and isinstance(value.function, Method):
+        return Build(getattr, (*each(value.args), value.function.name))
+    if isinstance(value, Bound) and len(value.args) == 1 and isinstance(value.function, Closure):
+        return Build(types.MethodType, each((value.function, *value.args)))
+    if isinstance(value, Thrown) and not value.kwargs:
+        return Build(value.cls, each(value.args))
+    if isinstance(value, AbstractIterator | Items):
+        return recipe(iteration.to_list(value))
+    refuse(
+        "cannot pass this value out of the compiled function", "Pass numbers, arrays or containers."
+    )
+
+
+def _function(closure: Closure, each: Callable[[Any], tuple[Any, ...]]) -> Any:
+    if closure.is_real:
+        return closure.function if closure.origin is None else lifting.as_object(closure.origin)
+    assert closure.node is not None and closure.parent is not None
+    from srcad.frontend.python.expressions import Evaluator
+
+    scope, around = scope_of(closure.node), Evaluator(closure.parent)
+    names = sorted(
+        name for name in mentioned(*closure.node.body) - scope.locals if around.is_enclosed(name)
+    )
+    if scope.nonlocals or scope.globals or closure.node.name in names:
+        refuse(
+            "cannot hand out a nested function that recurses or rebinds outer variables",
+            "Define it at the top level.",
+        )
+    code = compile_nested(closure.node, names, closure.home.file)
+    cells = each(around.load(name) for name in code.co_freevars)
+    defaults = dict(zip(closure.defaults or (), each((closure.defaults or {}).values())))
+    return Build(_FunctionMaker(code, closure.function.__globals__), (cells, defaults))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _FunctionMaker:
+    code: types.CodeType
+    namespace: dict[str, Any]
+
+    def __call__(self, cells: Sequence[Any], defaults: dict[str, Any]) -> Any:
+        positional = self.code.co_varnames[: self.code.co_argcount]
+        by_position = tuple(defaults[name] for name in positional if name in defaults)
+        made = types.FunctionType(
+            self.code, self.namespace, None, by_position, tuple(map(types.CellType, cells))
+        )
+        made.__kwdefaults__ = defaults
+        return made
+
+
+def _shape(layout: Any) -> Any:
+    """None for a leaf, or else what holds the parts and then the parts.
+
+    A holder is "list", a tuple's class (None if plain), or a record's class and keys.
+    """
+    if isinstance(layout, tuple):
+        return (None if type(layout) is tuple else type(layout), *map(_shape, layout))
+    if isinstance(layout, RecordLayout):
+        cls = None if issubclass(layout.cls, dict) else layout.cls
+        return ((cls, layout.keys), *map(_shape, layout.fields))
+    return ("list", _shape(layout.item)) if isinstance(layout, ListLayout) else None
+
+
+@portable
+def pick(tag: int, *options: Any) -> Any:
+    return options[tag]
+
+
+@portable
+def instance_of(cls: Any, fields: dict[str, Any]) -> Any:
+    instance = cls.__new__(cls)
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+@portable
+def list_of_columns(shape: Any, *columns: Any) -> list[Any]:
+    def width(part: Any) -> int:
+        return 1 if part is None else max(1, sum(map(width, part[1:])))
+
+    def item(part: Any, cells: Any) -> Any:
+        if part is None:
+            return next(cells)
+        if part[0] == "list":
+            return list_of_columns(part[1], *[next(cells) for _ in range(width(part))])
+        parts = [item(inner, cells) for inner in part[1:]]
+        if not isinstance(part[0], tuple):
+            return tuple.__new__(part[0] or tuple, parts)
+        cls, fields = part[0][0], dict(zip(part[0][1], parts))
+        return instance_of(cls, fields) if cls else fields
+
+    return [item(shape, iter(row)) for row in zip(*columns)]
+
+
+def map_recipe(plan: Any, leaf: Callable[[Any], Any], build: Callable[[Any, Any], Any]) -> Any:
+    """Rebuild a recipe, with `leaf(x)` for each value or constant and `build(function, parts)`."""
+    if isinstance(plan, Build):
+        return build(plan.function, map_recipe(plan.parts, leaf, build))
+    if type(plan) in (tuple, list):
+        return type(plan)(map_recipe(part, leaf, build) for part in plan)
+    if type(plan) is dict:
+        return {key: map_recipe(part, leaf, build) for key, part in plan.items()}
+    return leaf(plan)
+
+
+def values_in(plan: Any) -> Iterator[Value]:
+    found: list[Any] = []
+    map_recipe(plan, found.append, lambda function, parts: None)
+    return (leaf for leaf in found if isinstance(leaf, Value))

@@ -1,0 +1,141 @@
+"""Turns run-time values into constants where the program needs that, as for an `axis`.
+
+In order of preference: specialise on the arguments' integers and shapes and unroll the loops that
+the value depends on; or else run the program to see the value, and check it on every later run.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NoReturn
+
+from srcad import ops
+from srcad.analysis.extents import sources
+from srcad.emit import support
+from srcad.frontend.model import flow, lifting
+from srcad.frontend.model.signature import Path
+from srcad.frontend.model.trace import LoopInfo, Raised, Restart, refuse, trace
+from srcad.frontend.model.values import Choice, Range, Site, is_static, plain, same_tuple
+from srcad.ir.nodes import Const, Value
+from srcad.ir.types import BOOL, OBJECT, is_inexact
+
+SHORT_LOOP = 16  # a loop of known length up to this is unrolled as soon as that helps
+MAX_UNROLLED = 2_000
+
+
+def static(value: Any, what: str) -> Any:
+    """`value` as a plain Python object. `what` names its role, for the refusal."""
+    value = plain(value)
+    if isinstance(value, tuple):
+        return same_tuple(value, [static(item, what) for item in value])
+    if isinstance(value, Range | slice):
+        parts = static((value.start, value.stop, value.step), what)
+        return range(*parts) if isinstance(value, Range) else slice(*parts)
+    if isinstance(value, Choice):
+        return static(value.options[static(value.tag, what)], what)
+    if getattr(value, "cls", None) is list:
+        return [static(lifting.resolved(item), what) for item in lifting.contents(value)]
+    if is_static(value):
+        return value
+    if isinstance(value, Value) and not value.ndim:
+        try_specialising([value])
+        if not trace.loops and not is_inexact(value.type):
+            return _observed(value)
+    refuse(
+        f"{what} must be known when the function is compiled, but it depends on the data",
+        "Compute it from constants, integer arguments or shapes.",
+    )
+
+
+def try_specialising(values: list[Value], short_loops_only: bool = False) -> None:
+    """Restart if that can make all these values constant."""
+    paths: set[Path] = set()
+    loops: set[LoopInfo] = set()
+    if not _find_causes(values, paths, loops):
+        return
+    if short_loops_only and (
+        paths or any((loop.count or SHORT_LOOP + 1) > SHORT_LOOP for loop in loops)
+    ):
+        return
+    hints, sites = trace.hints, {loop.site for loop in loops}
+    if not (paths <= hints.static and sites <= hints.unrolled):
+        hints.static |= paths
+        hints.unrolled |= sites
+        raise Restart
+
+
+def _find_causes(values: list[Value], paths: set[Path], loops: set[LoopInfo]) -> bool:
+    """Gather the inputs and loops behind the values; False if data is behind them too."""
+    pending: list[Any] = list(values)
+    seen: set[Any] = set()
+    while pending:
+        item = pending.pop()
+        value, axis = item if isinstance(item, tuple) else (item, None)
+        if not isinstance(value, Value) or isinstance(value, Const) or item in seen:
+            continue
+        seen.add(item)
+        op = value.op
+        if axis is not None and value.dims[axis] is not None:
+            continue
+        if axis is None and (value.is_array or is_inexact(value.type)):
+            return False
+        if value in trace.inputs:
+            paths.add(trace.inputs[value].path)
+        elif value in trace.loop_of:
+            loop, starts = trace.loop_of[value]
+            keeps_shape = (
+                axis is not None and isinstance(starts[0], Value) and starts[0].dims[axis] is None
+            )
+            loops.update([] if keeps_shape else [loop])
+            pending += [(starts[0], axis)] if keeps_shape else starts[axis is not None :]
+        elif op is None or op.name.startswith("list") or op.attrs.get("effect", "pure") != "pure":
+            return False
+        elif axis is not None:
+            arrays = [(arg, k) for arg in op.args for k in range(arg.ndim)]
+            integers = [arg for arg in op.args if not arg.is_array and not is_inexact(arg.type)]
+            yields = [(region.results[op.results.index(value)], axis) for region in op.regions]
+            pending += yields or sources(value, axis) or arrays + integers
+        elif op.name == "dim":
+            pending.append((op.args[0], op.attrs["axis"]))
+        else:
+            pending += [*op.args, *(r.results[op.results.index(value)] for r in op.regions)]
+    return True
+
+
+def unroll(loop: LoopInfo, why: str) -> NoReturn:
+    if loop.site in trace.hints.unrolled:
+        refuse(f"cannot compile this loop, because {why}", "Keep each variable to one type.")
+    trace.hints.unrolled.add(loop.site)
+    raise Restart
+
+
+def report(site: Site, purpose: str, value: Any) -> NoReturn:
+    """Emit a stop that tells the dispatcher what the running program has met here."""
+    ops.call(support.surprise, [number_of(site, purpose), value], types=[], effect="raises")
+    raise Raised()
+
+
+def new_site(purpose: str) -> Site:
+    """Names one of the things that the current expression may have to learn from a run."""
+    here = trace.site()
+    trace.learning_sites.append(here)
+    return (*here, purpose, trace.learning_sites.count(here))
+
+
+def number_of(site: Site, purpose: str) -> int:
+    if (site, purpose) not in trace.surprises:
+        trace.surprises.append((site, purpose))
+    return trace.surprises.index((site, purpose))
+
+
+def _observed(value: Value) -> Any:
+    site = new_site("value")
+    if site not in trace.hints.observed:
+        report(site, "value", value)
+    expected = trace.hints.observed[site]
+    if value.type == OBJECT:
+        same = ops.call(operator.eq, [value, expected], types=[BOOL]).result
+    else:
+        same = ops.apply("equal", value, expected)
+    flow.branch(same, lambda: None, lambda: report(site, "value", value))
+    return expected

@@ -1,0 +1,190 @@
+"""The state of one pass of the interpreter over a function, and how a pass is abandoned."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+from srcad.errors import UnsupportedError
+from srcad.frontend.model.signature import Path, Signature, Step
+from srcad.frontend.model.values import Frame, Poison, Ref, Site, Thrown
+from srcad.ir import builder
+from srcad.ir.nodes import Block, Value
+from srcad.ir.types import Type
+
+MAX_STEPS = 400_000  # statements interpreted in one pass, the library's included
+MAX_CALL_DEPTH = 200
+MAX_RECURSIVE_CALLS = 3_000
+MAX_LOOP_DEPTH = 17  # Python itself compiles at most 20 nested loops
+MAX_REGION_DEPTH = 85  # and 100 levels of indentation
+
+
+@dataclasses.dataclass
+class Hints:
+    """What earlier passes, and earlier runs, have found out. Each new fact restarts the pass."""
+
+    volatile: set[Path] = dataclasses.field(default_factory=set)  # captured things that change
+    static: set[Path] = dataclasses.field(default_factory=set)  # integers and shapes to specialise
+    unrolled: set[Site] = dataclasses.field(default_factory=set)
+    lists: dict[Site, Any] = dataclasses.field(
+        default_factory=dict
+    )  # item layouts of dynamic lists
+    changing: set[Site] = dataclasses.field(default_factory=set)  # objects unfit for those lists
+    keeps_integers: bool = False  # a variable that is an int or a float is not just made a float
+    observed: dict[Site, Any] = dataclasses.field(default_factory=dict)  # seen while running
+
+    def copy(self) -> Hints:
+        return Hints(*(copy.copy(getattr(self, f.name)) for f in dataclasses.fields(self)))
+
+
+class Restart(Exception):
+    """The hints have changed."""
+
+
+class FinalRefusal(UnsupportedError):
+    """A refusal that calling the real function instead would not get around."""
+
+
+class Raised(Exception):
+    """The interpreted code raises here. With no `thrown`, the IR already does so."""
+
+    def __init__(self, thrown: Any = None) -> None:
+        self.thrown, self.position = thrown, builder.cursor.position
+
+
+@dataclasses.dataclass(frozen=True)
+class Exit:
+    """Whether control is leaving for a `break`, `continue` or `return`, each of which has a number.
+
+    `code` is that number, or 0 while execution goes on.
+    """
+
+    code: Any = 0
+    possible: frozenset[int] = frozenset([0])
+
+
+@dataclasses.dataclass(frozen=True)
+class LoopInfo:
+    site: Site
+    count: int | None
+
+
+class Trace(threading.local):
+    def start(self, signature: Signature, hints: Hints, target: str) -> None:
+        self.signature, self.hints, self.target = signature, hints, target
+        self.body = Block()
+        self.heap: dict[Ref, Any] = {}
+        self.exit = Exit()
+        self.lifted: dict[Any, Any] = {}  # by Step, and by the id of a mutable object
+        self.inputs: dict[Value, Step] = {}
+        self.examples: dict[Value, Any] = {}  # stand-ins for run-time objects of a known class
+        self.path: list[Any] = []
+        self.node = 0  # the syntax being evaluated
+        self.frames: list[tuple[Frame, int]] = []  # with the number of conditions around each call
+        self.conditions: list[Value] = []
+        self.loops: list[LoopInfo] = []
+        self.loop_of: dict[Value, tuple[LoopInfo, Any]] = {}  # a loop's variables, and their starts
+        self.merged: list[Ref] = []
+        self.surprises: list[tuple[Site, str]] = []  # where a run may stop to report what it saw
+        self.learning_sites: list[Site] = []
+        self.frozen: dict[Ref, frozenset[Site]] = {}  # records of dynamic lists, by their makers
+        self.promoted_integer = self.rounds_integers = False
+        self.entry: Any = None  # the function that a transformation is about to call
+        self.factories: dict[Ref, Any] = {}  # of the defaultdicts that the function makes
+        self.appended: set[Ref] = set()
+        self.handled: tuple[type[BaseException], ...] = ()
+        self.last_return = builder.cursor.position
+        self.widened: dict[
+            Site, dict[tuple[Any, str], Type]
+        ] = {}  # what each loop carried last time
+        self.steps = self.exits = self.recursive_calls = 0
+
+    @property
+    def is_native(self) -> bool:
+        return self.target != "numpy"
+
+    def site(self) -> Site:
+        return (*self.path, self.node)
+
+    @contextlib.contextmanager
+    def within(self, part: Any) -> Iterator[None]:
+        node = self.node
+        self.path.append(part)
+        try:
+            yield
+        finally:
+            self.path.pop()
+            self.node = node
+
+    def remember(self) -> Callable[[], None]:
+        """A function that forgets the guards and inputs added from now on."""
+        tables: list[Any] = [self.signature.steps, self.signature.known, self.lifted, self.inputs]
+        tables += [self.body.params, self.learning_sites]
+        sizes = [len(table) for table in tables]
+
+        def forget() -> None:
+            for table, size in zip(tables, sizes):
+                while len(table) > size:
+                    table.pop() if isinstance(table, list) else table.popitem()
+            for step in self.signature.steps:
+                if step.input is not None and step.input >= len(self.body.params):
+                    step.input = None
+
+        return forget
+
+    def doubt_promotion(self) -> None:
+        """A float is where an integer should be. It may be one that a merge has promoted."""
+        if self.promoted_integer and not self.hints.keeps_integers:
+            self.hints.keeps_integers = True
+            raise Restart
+
+    def new_exit(self) -> int:
+        self.exits += 1
+        return self.exits
+
+    def new(self, cls: type, contents: Any) -> Ref:
+        ref = Ref(cls, self.site())
+        self.heap[ref] = contents
+        return ref
+
+    def write(self, ref: Ref, contents: Any) -> None:
+        for record in self.frozen.keys() & {ref, *ref.candidates}:
+            self.hints.changing |= self.frozen[record]
+            self.hints.lists.clear()
+            raise Restart
+        for other in self.merged:
+            if ref in other.candidates or not other.candidates.isdisjoint(ref.candidates):
+                self.heap[other] = _AMBIGUOUS
+        self.heap.update(dict.fromkeys(ref.candidates, _AMBIGUOUS))
+        self.heap[ref] = contents
+
+
+_AMBIGUOUS = Poison(
+    "cannot tell whether this object was changed, because a branch or a loop chose between it and "
+    "another that was changed afterwards",
+    "Change the object inside each branch, or copy it before the choice.",
+)
+trace = Trace()
+
+
+def refuse(reason: str, way_out: str = "") -> NoReturn:
+    raise UnsupportedError(reason, way_out, builder.cursor.position)
+
+
+def refuse_for_good(reason: str, way_out: str) -> NoReturn:
+    raise FinalRefusal(reason, way_out, builder.cursor.position)
+
+
+def fail(cls: type[BaseException], *args: Any) -> NoReturn:
+    """The user's function raises this exception here."""
+    raise Raised(Thrown(cls, args, {}))
+
+
+def readable(value: Any) -> Any:
+    if isinstance(value, Poison):
+        refuse(value.reason, value.way_out)
+    return value

@@ -1,0 +1,229 @@
+"""What the interpreter computes with, besides IR values and plain immutable Python objects.
+
+Tuples, NamedTuples and slices stand for themselves, and may hold any of these.
+"""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import enum
+import types
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from srcad.frontend.model.signature import Step
+from srcad.ir.nodes import Const, Value
+from srcad.ir.types import OBJECT, Scalar, scalar_type
+
+Site = tuple[Hashable, ...]  # a place in the program, by the calls and unrolled turns that reach it
+
+
+class Missing(enum.Enum):
+    UNBOUND = enum.auto()  # a variable that has no value
+    UNUSED = enum.auto()  # one that nothing reads on this path, so that any value will do
+
+
+UNBOUND, UNUSED = Missing.UNBOUND, Missing.UNUSED
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Poison:
+    """What the compiler has lost track of. Reading it is refused."""
+
+    reason: str
+    way_out: str
+
+
+@dataclasses.dataclass(eq=False)
+class Ref:
+    """A mutable object. The heap holds its contents: a tuple for a list, and otherwise a dict."""
+
+    cls: type
+    site: Site = ()
+    origin: Step | None = None  # where to find it, if it exists outside the function
+    # The objects that it may be at run time, if control flow has merged several into it.
+    candidates: frozenset[Ref] = frozenset()
+
+
+@dataclasses.dataclass(eq=False)
+class Frame(Ref):
+    """The variables of one activation, or of a real function's closure."""
+
+    closure: Closure | None = None
+    captured: bool = False
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Closure:
+    """A Python function: a real one, or one that the interpreter has defined."""
+
+    node: ast.FunctionDef | None  # None until a real one is first called
+    home: Any  # the Source of the real function that it is, or is nested in
+    function: types.FunctionType
+    origin: Step | None  # of `function`; None for library code, which needs no guards
+    parent: Frame | None = None
+    defaults: dict[str, Any] | None = None
+
+    @property
+    def is_real(self) -> bool:
+        return self.parent is None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Host:
+    """An object from outside that the compiler does not look into, such as a random generator."""
+
+    origin: Step
+
+
+@dataclasses.dataclass(frozen=True)
+class Bound:
+    """A callable with its leading arguments filled in."""
+
+    function: Any
+    args: tuple[Any, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """The method `name` of whatever it is bound to, looked up when it is called."""
+
+    name: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Range:
+    start: Any
+    stop: Any
+    step: Any
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Choice:
+    """One of several values that share no type. The integer `tag` says which."""
+
+    tag: Value
+    options: tuple[Any, ...]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class DynamicList:
+    """A list whose length only the running program knows: one IR list for each leaf of an item."""
+
+    site: Site
+    layout: Any  # an item, with an IR type or a nested ListLayout at each leaf
+    columns: tuple[Value, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class ListLayout:
+    site: Site
+    item: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordLayout:
+    """A dict or an object in a dynamic list. The list keeps its fields, so it must not change."""
+
+    cls: type
+    keys: tuple[Any, ...]
+    fields: tuple[Any, ...]
+    sites: frozenset[Site]  # where such items are made
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Items:
+    """Anything with a length and an item at each position."""
+
+    length: Any
+    at: Callable[[Any], Any]
+    is_static: bool = False  # `at` needs a constant, so a loop over it is unrolled
+    lists: tuple[Any, ...] = ()  # those that it reads, whose lengths it takes to be fixed
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Iterator:
+    """A one-shot iterator over `Items`, or over a generator's frame. `state` holds its progress."""
+
+    source: Items | Frame
+    state: Ref
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Intrinsic:
+    """A function of the compiler's that works on the interpreter's values directly."""
+
+    function: Callable[..., Any]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Super:
+    after: type
+    instance: Any
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Thrown:
+    """An exception that has been made but not yet raised."""
+
+    cls: type[BaseException]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+_ABSTRACT = (Value, Ref, Closure, Host, Bound, Method, Range, Choice, DynamicList, Iterator)
+
+
+def is_static(value: Any) -> bool:
+    """Whether `value` is the very object that the running function would have."""
+    if isinstance(value, tuple):
+        return all(map(is_static, value))
+    if isinstance(value, slice):
+        return is_static((value.start, value.stop, value.step))
+    return not isinstance(value, (*_ABSTRACT, Items, Intrinsic, Super, Thrown, Step, Poison))
+
+
+def is_object(value: Any) -> bool:
+    return isinstance(value, Value) and value.type == OBJECT
+
+
+def is_numeric(value: Any) -> bool:
+    """A number or an array, static or not."""
+    return value.type != OBJECT if isinstance(value, Value) else scalar_type(value) is not None
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, Value) and value.is_array
+
+
+def is_integer(value: Any) -> bool:
+    if isinstance(value, Value):
+        return isinstance(value.type, Scalar) and value.dtype.kind in "iu"
+    return isinstance(value, int | np.integer)
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, DynamicList) or (
+        isinstance(value, Ref) and issubclass(value.cls, list)
+    )
+
+
+def is_dict(value: Any) -> bool:
+    return isinstance(value, Ref) and issubclass(value.cls, dict)
+
+
+def is_instance(value: Any) -> bool:
+    """An object of a class whose methods the interpreter follows."""
+    return isinstance(value, Ref) and not issubclass(value.cls, list | dict)
+
+
+def plain(value: Any) -> Any:
+    """A constant as the Python number that it is."""
+    return value.value if isinstance(value, Const) else value
+
+
+def same_tuple(like: tuple[Any, ...], items: Any) -> tuple[Any, ...]:
+    return tuple.__new__(type(like), items)

@@ -1,0 +1,173 @@
+"""Turns numbers, sequences and iterables into arrays, as `np.asarray` does."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad import ops
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import flow, lifting, registry
+from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.model.values import (
+    UNUSED,
+    Choice,
+    DynamicList,
+    Host,
+    Items,
+    Range,
+    is_array,
+    is_instance,
+    is_list,
+    is_numeric,
+    is_object,
+    plain,
+)
+from srcad.frontend.python import attributes, calls, iteration
+from srcad.ir.nodes import Const, Value, as_value
+from srcad.ir.types import INT, DType, join
+
+
+def operand(value: Any) -> Value:
+    """A number or an array as it is, and a sequence as a new array."""
+    value = without_enum(callbacks.typed(value))
+    if is_numeric(value):
+        return as_value(value)
+    if isinstance(value, Choice):
+        merged = flow.each_option(operand, promoted(value))
+        if isinstance(merged, Choice):
+            refuse("the rank or dtype of this value depends on the path taken", "Keep it to one.")
+        return as_value(merged)
+    if (numbers := lifting.long_list(value)) is not None:
+        return ops.copy(numbers)
+    if isinstance(value, DynamicList | Items):
+        return as_value(calls.call(_stacked, [value]))
+    if isinstance(value, range | Range):
+        return as_value(calls.call(np.arange, [value.start, value.stop, value.step]))
+    if (
+        is_instance(value)
+        and hasattr(value.cls, "__getitem__")
+        and not hasattr(value.cls, "__array__")
+    ):
+        return operand(iteration.indexable(value))
+    if isinstance(value, tuple) or is_list(value):
+        return _packed(iteration.unpack(value))
+    if is_instance(value) and hasattr(value.cls, "__array__"):
+        return operand(calls.method(value, "__array__"))
+    if isinstance(value, Host) or is_object(value):
+        converted = callbacks.typed(callbacks.call_back(np.asarray, [value], {}))
+        if is_numeric(converted):
+            return as_value(converted)
+    refuse(
+        f"cannot use a `{attributes.class_of(value).__name__}` as a numeric array",
+        "Pass numbers, arrays, or lists of them.",
+    )
+
+
+def promoted(value: Any) -> Any:
+    """A choice among scalars as one scalar, for an array or an IR list to hold."""
+    if not isinstance(value, Choice) or not all(
+        is_numeric(v) and not is_array(v) for v in value.options
+    ):
+        return value
+    type_: Any = functools.reduce(join, (as_value(option).type for option in value.options))  # type: ignore[arg-type]
+    return flow.each_option(lambda option: ops.cast(option, type_.dtype, type_.weak), value)
+
+
+def without_enum(value: Any) -> Any:
+    return value.value if isinstance(value, enum.Enum) and isinstance(value, int | float) else value
+
+
+def strong(value: Value) -> Value:
+    return ops.cast(value, value.dtype) if value.is_weak else value
+
+
+def array(value: Any) -> Value:
+    """Like `operand`, but a number becomes a 0-d array."""
+    result = operand(value)
+    return result if result.is_array else ops.broadcast(strong(result), [])
+
+
+def converted(value: Value, dtype: DType) -> Value:
+    """An array in `dtype`: the same one if it is so already."""
+    if value.dtype == dtype:
+        return value
+    result = ops.cast(value, dtype)
+    return ops.broadcast(result, []) if value.is_array and not result.is_array else result
+
+
+def common(values: Sequence[Value]) -> list[Value]:
+    dtype = np.result_type(*(value.dtype for value in values))
+    return [ops.cast(value, dtype) for value in values]
+
+
+def _packed(items: Sequence[Any]) -> Value:
+    constants = _constants(items)
+    if constants is not None:
+        result = np.array(constants)
+        if result.dtype.kind in "biufc":
+            return ops.literal(result)
+    return ops.pack(common([operand(item) for item in items]))
+
+
+def _constants(items: Sequence[Any]) -> list[Any] | None:
+    found = []
+    for item in items:
+        fixed = isinstance(item, tuple) or (
+            getattr(item, "cls", None) is list and item.origin is None
+        )
+        inner = _constants(iteration.unpack(item)) if fixed else item
+        if inner is None or (not fixed and (isinstance(item, Value) or not is_numeric(item))):
+            return None
+        found.append(inner)
+    return found
+
+
+def _stacked(items: Any) -> Any:
+    """In the subset. An empty list has no item to take a shape from, so it gets extents of 0."""
+    first = np.asarray(items[0]) if len(items) > 0 else unused()
+    result = np.zeros((len(items), *first.shape), first.dtype)
+    for i in range(len(items)):
+        item = np.asarray(items[i])
+        if item.shape != first.shape:
+            raise ValueError("setting an array element with a sequence: the shape is inhomogeneous")
+        result[i] = item
+    return result
+
+
+@registry.intrinsic()
+def unused() -> Any:
+    """For the subset: a placeholder on a path where the variable is never read."""
+    return UNUSED
+
+
+def integer(value: Any) -> Any:
+    """An index or an extent, as a Python int or a weak integer value."""
+    number = without_enum(callbacks.typed(value))
+    if isinstance(number, Choice):
+        return flow.each_option(integer, number)
+    if not is_numeric(number) or as_value(number).ndim or as_value(number).dtype.kind not in "biu":
+        trace.doubt_promotion()
+        name = attributes.class_of(number).__name__
+        raise TypeError(f"'{name}' object cannot be interpreted as an integer")
+    return plain(ops.cast(number, INT.dtype, weak=True))
+
+
+def extents(shape: Any) -> list[Value]:
+    single = is_numeric(shape) and not as_value(shape).ndim
+    return [
+        as_value(integer(n)) for n in ([shape] if single else iteration.unpack(shape, "a rank"))
+    ]
+
+
+def size(value: Value) -> Value:
+    return math.prod(ops.shape(value), start=Const(1))
+
+
+def axis_index(axis: Any, rank: int) -> int:
+    return int(np.lib.array_utils.normalize_axis_index(axis, rank))

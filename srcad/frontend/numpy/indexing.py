@@ -1,0 +1,163 @@
+"""NumPy's indexing, in terms of views and of gathers and scatters over leading axes."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad import ops
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.model.values import is_list, is_numeric, plain
+from srcad.frontend.numpy import arrays, overlaps
+from srcad.frontend.python import calls, iteration
+from srcad.ir.nodes import Value, as_value
+from srcad.ir.types import INT
+from srcad.ops.indexing import EVERYTHING
+
+_INVALID = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean "
+    "arrays are valid indices"
+)
+
+
+def basic_key(parts: Sequence[Any]) -> list[Any]:
+    key = []
+    for part in parts:
+        if isinstance(part, slice):
+            bounds = [
+                b if b is None else arrays.integer(b) for b in (part.start, part.stop, part.step)
+            ]
+            if bounds[2] is not None:
+                ops.require(
+                    ops.apply("not_equal", bounds[2], 0), ValueError, "slice step cannot be zero"
+                )
+            part = slice(*bounds)
+        key.append(part)
+    return key
+
+
+def _parts(array: Value, key: Any) -> list[Any]:
+    """One part for each axis or new axis: None, a slice, an integer, or an array of them."""
+    parts = [_part(callbacks.typed(part)) for part in (key if isinstance(key, tuple) else [key])]
+    spans = [
+        part.ndim if _is_mask(part) else part is not None and part is not ... for part in parts
+    ]
+    if sum(spans) > array.ndim:
+        raise IndexError(
+            f"too many indices for array: array is {array.ndim}-dimensional, but {sum(spans)} "
+            "were indexed"
+        )
+    if sum(part is ... for part in parts) > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    expanded: list[Any] = []
+    for part in parts:
+        axis = sum(earlier is not None and earlier is not ... for earlier in expanded)
+        if part is ...:
+            expanded += [EVERYTHING] * (array.ndim - sum(spans)) or [...]
+        elif _is_mask(part):
+            _check_mask(array, part, axis)
+            expanded += iteration.unpack(calls.call(np.nonzero, [part]))
+        else:
+            expanded.append(part)
+    return expanded
+
+
+def _part(part: Any) -> Any:
+    if part is None or part is ...:
+        return part
+    if isinstance(part, slice):
+        return basic_key([part])[0]
+    if isinstance(part, str):
+        raise IndexError(_INVALID)
+    index = arrays.operand(part)
+    if (is_list(part) or isinstance(part, tuple)) and index.dims == (0,):
+        index = ops.cast(index, INT.dtype)
+    if index.dtype.kind not in "biu":
+        trace.doubt_promotion()
+        raise IndexError(_INVALID)
+    if index.dtype.kind == "b" and not index.ndim:
+        refuse("cannot index with a single boolean", "Use `if`, or `np.where`.")
+    return index if index.ndim else as_value(arrays.integer(index))
+
+
+def _is_mask(part: Any) -> bool:
+    return isinstance(part, Value) and part.dtype.kind == "b"
+
+
+def _check_mask(array: Value, mask: Value, first: int) -> None:
+    for axis in range(mask.ndim):
+        same = ops.apply("equal", ops.dim(mask, axis), ops.dim(array, first + axis))
+        ops.require(same, IndexError, "boolean index did not match the shape of the indexed array")
+
+
+@dataclasses.dataclass
+class _Advanced:
+    """A view with the indexed axes first, and where NumPy puts the axes of the indices."""
+
+    view: Value
+    indices: list[Value]
+    order: list[int]  # the axes of the gathered array, in the order of NumPy's result
+
+
+def _advanced(array: Value, parts: list[Any]) -> _Advanced | None:
+    if not any(isinstance(part, Value) and part.ndim for part in parts):
+        return None
+    places = [k for k, part in enumerate(parts) if isinstance(part, Value)]
+    adjacent = places[-1] - places[0] + 1 == len(places)
+    parts = [part for part in parts if part is not ...]
+    places = [k for k, part in enumerate(parts) if isinstance(part, Value)]
+    view = ops.index(array, [EVERYTHING if isinstance(part, Value) else part for part in parts])
+    others = [axis for axis in range(view.ndim) if axis not in places]
+    rank = max(parts[k].ndim for k in places)
+    order = list(range(rank, rank + len(others)))
+    at = places[0] if adjacent else 0
+    order[at:at] = range(rank)
+    return _Advanced(ops.transpose(view, [*places, *others]), [parts[k] for k in places], order)
+
+
+def _has_ellipsis(key: Any) -> bool:
+    return any(part is ... for part in (key if isinstance(key, tuple) else [key]))
+
+
+def read(array: Value, key: Any) -> Value:
+    parts = _parts(array, key)
+    advanced = _advanced(array, parts)
+    if advanced is None:
+        return ops.index(array, [part for part in parts if part is not ...], _has_ellipsis(key))
+    return ops.transpose(ops.gather(advanced.view, advanced.indices), advanced.order)
+
+
+def write(array: Value, key: Any, value: Any, add: bool = False) -> None:
+    """`array[key] = value`; with `add`, what `np.add.at` does."""
+    source = arrays.operand(value)
+    if source.dtype.kind == "c" and array.dtype.kind != "c" and source.is_weak:
+        raise TypeError("cannot assign a complex number to a real array")
+    source = ops.cast(source, array.dtype)
+    if (
+        not add
+        and not source.ndim
+        and is_numeric(key)
+        and _is_mask(key)
+        and 0 < key.ndim <= array.ndim
+    ):
+        _check_mask(array, key, 0)
+        mask = ops.index(key, [*[EVERYTHING] * key.ndim, *[None] * (array.ndim - key.ndim)])
+        return ops.store(array, [], ops.where(mask, source, array))
+    parts = _parts(array, key)
+    advanced = _advanced(array, parts)
+    if advanced is None:
+        basic = [plain(part) for part in parts if part is not ...]
+        overlaps.check_assignment(array, basic, source)
+        return ops.store(array, basic, source, add)
+    missing = len(advanced.order) - source.ndim
+    if source.ndim and missing >= 0 and advanced.order != sorted(advanced.order):
+        source = ops.transpose(
+            ops.index(source, [None] * missing), np.argsort(advanced.order).tolist()
+        )
+    elif missing < 0 and advanced.order != sorted(advanced.order):
+        refuse("the right side has more axes than the indexed array", "Drop its leading axes.")
+    ops.scatter(advanced.view, advanced.indices, source, add)

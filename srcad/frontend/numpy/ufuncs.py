@@ -1,0 +1,174 @@
+"""Element-wise arithmetic: by NumPy's rules, or by Python's between Python numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad import ops
+from srcad.errors import UnsupportedError
+from srcad.frontend.model import flow, specialising
+from srcad.frontend.model.trace import refuse, refuse_for_good, trace
+from srcad.frontend.model.values import is_array, plain
+from srcad.frontend.numpy import arrays
+from srcad.frontend.python import iteration
+from srcad.ir.nodes import Const, Value, is_const
+from srcad.ir.types import FLOAT, INT
+from srcad.ops.elementwise import COMPARISONS
+
+
+def arithmetic(name: str, args: Sequence[Value]) -> Value:
+    """What a Python operator does."""
+    if name == "matmul":
+        return ops.matmul(*arrays.common(args))  # type: ignore[arg-type]
+    if not all(arg.is_weak for arg in args):
+        return elementwise(name, args)
+    args = [_within_range(arg, name) for arg in args]
+    needs_every_digit = name in ("floor_divide", "remainder") or name.endswith(
+        ("shift", "and", "or")
+    )
+    if trace.rounds_integers and needs_every_digit and any(arg.type == FLOAT for arg in args):
+        refuse_for_good("an integer here may not fit in 64 bits", 'Use `/`, or backend="numpy".')
+    if name == "power":
+        return _python_power(*args)
+    if name in ("divide", "floor_divide", "remainder") and trace.is_native:
+        ops.require(ops.apply("not_equal", args[1], 0), ZeroDivisionError, "division by zero")
+    return ops.apply(name, *args, python=True)
+
+
+def _within_range(number: Value, name: str) -> Value:
+    if isinstance(number, Const) and number.type == INT and not -(2**63) <= number.value < 2**63:
+        if name not in COMPARISONS | {"divide"}:
+            refuse("this integer does not fit in 64 bits", "Write it as a float.")
+        return Const(float(number.value))
+    return number
+
+
+def _python_power(base: Value, exponent: Value) -> Value:
+    """The type of `a ** b` depends on the signs of the numbers."""
+    if base.dtype.kind in "bi" and exponent.dtype.kind in "bi":
+        site = (*trace.site(), "negative exponent")
+        negated = exponent.op is not None and exponent.op.name == "negative"
+        if (
+            negated
+            or plain(exponent < 0 if isinstance(exponent, Const) else False)
+            or site in trace.hints.observed
+        ):
+            base = ops.cast(base, FLOAT.dtype, weak=True)
+        else:
+            flow.branch(
+                exponent < 0, lambda: specialising.report(site, "value", True), lambda: None
+            )
+    positive_constant = isinstance(exponent, Const) and exponent.value.real >= 0
+    if (
+        base.dtype.kind != "i"
+        and trace.is_native
+        and not positive_constant
+        and exponent.dtype.kind != "c"
+    ):
+        defined = ops.apply("not_equal", base, 0) | (exponent >= 0)
+        ops.require(defined, ZeroDivisionError, "0.0 cannot be raised to a negative power")
+    whole = exponent.dtype.kind != "f" or (
+        isinstance(exponent, Const) and exponent.value.is_integer()
+    )
+    if not whole and base.dtype.kind != "c":
+        real = ops.apply("logical_not", base < 0)
+        if not isinstance(exponent, Const) and not is_const(real, True):
+            real = real | ops.apply("equal", ops.apply("floor", exponent), exponent)
+        ops.require(
+            real, UnsupportedError, "a negative number to a fractional power is complex in Python"
+        )
+    result = ops.apply("power", base, exponent, python=True)
+    if result.type == FLOAT and trace.is_native:
+        finite = ops.apply("isfinite", base) & ops.apply("isfinite", exponent)
+        overflows = ops.apply("isinf", result) & finite
+        ops.require(
+            ops.apply("logical_not", overflows), OverflowError, "Numerical result out of range"
+        )
+    return result
+
+
+def elementwise(name: str, args: Sequence[Value]) -> Value:
+    kinds = {arg.dtype.kind for arg in args}
+    if name == "sign" and kinds == {"c"}:
+        modulus = ops.apply("absolute", args[0])
+        return args[0] / ops.where(ops.apply("equal", modulus, 0), 1.0, modulus)
+    if kinds & set("fc"):  # a Python integer of any size can meet a float
+        args = [
+            Const(float(a.value))
+            if isinstance(a, Const) and a.type == INT and abs(a.value) >= 2**63
+            else a
+            for a in args
+        ]
+    if name == "power" and kinds <= set("biu") and trace.is_native:
+        message = "Integers to negative integer powers are not allowed."
+        ops.require(
+            ops.reduce("all", arrays.array(args[1] >= 0), range(args[1].ndim))
+            if args[1].ndim
+            else args[1] >= 0,
+            ValueError,
+            message,
+        )
+    return ops.apply(name, *args, python=False)
+
+
+def write_into(target: Value, result: Value, casting: Any = "same_kind") -> None:
+    """What `out=` and augmented assignment do with a result."""
+    if not np.can_cast(result.dtype, target.dtype, casting):
+        zero = np.zeros(1, result.dtype)
+        np.add(zero, zero, out=np.zeros(1, target.dtype), casting=casting)  # raises NumPy's error
+    if result.ndim > target.ndim:
+        raise ValueError("non-broadcastable output operand doesn't match the broadcast shape")
+    ops.store(target, [], ops.cast(result, target.dtype))
+
+
+def accumulate(target: Value, key: Sequence[Any], name: str, value: Value) -> bool:
+    """Emit `target[key] += value` as one addition to memory, if that is exactly NumPy's."""
+    if (
+        name not in ("add", "subtract")
+        or target.dtype.kind not in "fc"
+        or value.dtype.kind not in "fc"
+    ):
+        return False
+    if ops.ELEMENTWISE[name].resolve([target, value])[-1] != target.dtype:
+        return False
+    value = value if value.is_weak else ops.cast(value, target.dtype)
+    ops.store(target, key, value if name == "add" else -value, add=True)
+    return True
+
+
+def call_ufunc(
+    ufunc: np.ufunc,
+    *args: Any,
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: str = "same_kind",
+    **others: Any,
+) -> Any:
+    if others:
+        refuse(
+            f"cannot differentiate `np.{ufunc.__name__}` with the keyword `{next(iter(others))}`"
+        )
+    if len(args) == ufunc.nin + 1 and out is None:
+        *args, out = args  # type: ignore[assignment]
+    if len(args) != ufunc.nin:
+        raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs but {len(args)} were given")
+    operands = [arrays.operand(arg) for arg in args]
+    if dtype is not None:
+        operands = [
+            ops.cast(arg, np.dtype(specialising.static(dtype, "a dtype"))) for arg in operands
+        ]
+    result = elementwise(ops.UFUNCS[ufunc].name, operands)
+    if isinstance(out, tuple):
+        (out,) = iteration.unpack(out)
+    if where is not True:
+        result = ops.where(arrays.operand(where), result, 0 if out is None else out)
+    if out is None:
+        return result
+    if not is_array(out):
+        raise TypeError("return arrays must be of ArrayType")
+    write_into(out, result, casting)
+    return out

@@ -1,0 +1,1 @@
+"""Python's statements, expressions and data model."""

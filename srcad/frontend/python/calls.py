@@ -1,0 +1,353 @@
+"""Calls: follows Python functions, uses the library's versions, and calls the rest back."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import functools
+import inspect
+import types
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad import ops
+from srcad.errors import UnsupportedError
+from srcad.frontend.foreign import callbacks, custom_rules, effects
+from srcad.frontend.model import flow, lifting, registry, specialising
+from srcad.frontend.model.trace import (
+    MAX_CALL_DEPTH,
+    MAX_RECURSIVE_CALLS,
+    Raised,
+    fail,
+    refuse,
+    refuse_for_good,
+    trace,
+)
+from srcad.frontend.model.values import (
+    UNBOUND,
+    Bound,
+    Choice,
+    Closure,
+    Frame,
+    Host,
+    Intrinsic,
+    Method,
+    is_instance,
+    is_numeric,
+    is_object,
+    is_static,
+    plain,
+)
+from srcad.frontend.numpy import ufuncs
+from srcad.frontend.python import attributes, instances, iteration, statements
+from srcad.frontend.syntax.scopes import scope_of
+from srcad.frontend.syntax.source import source_of
+from srcad.ir import builder
+from srcad.ir.nodes import Const, Value
+
+# What an intrinsic raises when NumPy or Python would, for a fault that is plain while compiling.
+STATIC_ERRORS = (ValueError, TypeError, IndexError, KeyError, ArithmeticError)
+FIRST_RECURSION_DEPTH = 2
+_SINGLE_DISPATCH = functools.singledispatch(print).__code__  # type: ignore[attr-defined]
+
+
+def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Any:
+    kwargs = kwargs or {}
+    if isinstance(function, Choice):
+        return flow.each_option(lambda option: call(option, args, kwargs), function)
+    if isinstance(function, Bound):
+        return call(function.function, [*function.args, *args], kwargs)
+    if isinstance(function, Method):
+        return attributes.call_method(args[0], function.name, args[1:], kwargs)
+    if isinstance(function, Intrinsic):
+        return _call_intrinsic(function, args, kwargs)
+    if isinstance(function, types.FunctionType):
+        function = lifting.lift_constant(function)
+    if (rule := custom_rules.rule_for(function)) is not None:
+        return custom_rules.call_with_rule(function, rule, args, kwargs)
+    return call_without_rule(function, args, kwargs)
+
+
+def method(receiver: Any, name: str, *args: Any) -> Any:
+    return call(attributes.get(receiver, name), args)
+
+
+def real_function(function: Any) -> Any:
+    """The object that the running program would call, where it exists already."""
+    if isinstance(function, Closure):
+        return function.function if function.is_real else None
+    if isinstance(function, Host):
+        return function.origin.example
+    return getattr(function.origin, "example", None) if is_instance(function) else function
+
+
+def call_without_rule(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    real = real_function(function)
+    if effects.wraps_iterable(real) and args:
+        return call(registry.implementation_of(effects.wraps_iterable), [function, *args], kwargs)
+    if args and getattr(real, "__code__", None) is _SINGLE_DISPATCH and function.origin:
+        lifting.attribute(function.origin, "registry").check("length", len(real.registry))
+        chosen = flow.each_option(
+            lambda x: lifting.lift_constant(real.dispatch(attributes.class_of(x))), args[0]
+        )
+        return call(chosen, args, kwargs)
+    if any(real is maker for maker in (enumerate, zip, reversed)):  # no branch can hand these on
+        return _call_intrinsic(registry.implementation_of(real), args, kwargs)
+    known = registry.implementation_of(real) is not None or isinstance(real, np.ufunc)
+    followed = isinstance(function, Closure) and not (function.is_real and _is_foreign(real))
+    if known or not (followed or is_instance(function) or isinstance(function, type)):
+        return _per_option(lambda a, k: _call_known(function, real, a, k), args, kwargs)
+    if isinstance(function, Closure):
+        return _follow_or_call_back(function, args, kwargs)
+    if isinstance(function, type):
+        return instances.instantiate(function, args, kwargs)
+    return method_call(function, "__call__", args, kwargs)
+
+
+def method_call(receiver: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    return call(attributes.get(receiver, name), args, kwargs)
+
+
+def _is_foreign(function: Any) -> bool:
+    package = lifting.package_of(function)
+    return (
+        package != "srcad" and lifting.is_platform(function)
+    ) or package in registry.REPORTING_PACKAGES | registry.OPAQUE_PACKAGES
+
+
+def _per_option(action: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def run(*values: Any) -> Any:
+        return action(values[: len(args)], dict(zip(kwargs, values[len(args) :])))
+
+    return flow.each_option(run, *args, *kwargs.values())
+
+
+def _call_known(function: Any, real: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """A function that the compiler has its own version of, or else can only call."""
+    if is_numeric(function) or function is None or isinstance(function, str | tuple):
+        fail(TypeError, f"'{attributes.class_of(function).__name__}' object is not callable")
+    is_opaque = isinstance(function, Host) or is_object(function)
+    if is_opaque and registry.method_of(attributes.class_of(function), "__call__"):
+        return method_call(function, "__call__", args, kwargs)
+    implementation = None if is_object(function) else registry.implementation_of(real)
+    if implementation is None and isinstance(real, np.ufunc) and real in ops.UFUNCS:
+        implementation = Intrinsic(functools.partial(ufuncs.call_ufunc, real))
+    if implementation is None:
+        return callbacks.call_unknown(function, args, kwargs)
+    return use_implementation(implementation, function, args, kwargs)
+
+
+def use_implementation(
+    implementation: Any,
+    real: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    receivers: int = 0,
+) -> Any:
+    """Falls back on `real`, for constants only, wherever the implementation refuses."""
+    name = callbacks.name_of(real)
+    numerical = lifting.package_of(real_function(real)) in ("numpy", "scipy", "math")
+    if numerical:
+        args = [callbacks.typed(arg) for arg in args]
+        kwargs = {key: callbacks.typed(value) for key, value in kwargs.items()}
+
+    def run(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        target = (
+            implementation.function if isinstance(implementation, Intrinsic) else implementation
+        )
+        try:
+            _signature(target).bind(*args, **kwargs)
+        except TypeError as error:
+            refuse(
+                f"cannot differentiate `{name}` with these arguments: {error}",
+                callbacks.rule_hint(name),
+            )
+        if numerical and _has_own_arithmetic(args):
+            refuse(f"cannot follow `{name}` on a subclass of arrays", "Pass a plain `np.asarray`.")
+        if isinstance(implementation, Intrinsic):
+            return _call_intrinsic(implementation, args, kwargs)
+        return follow(lifting.lift_constant(implementation), args, kwargs)
+
+    result, refusal = flow.attempt(lambda: _per_option(run, args, kwargs), UnsupportedError)
+    if refusal is None:
+        return result
+    assert isinstance(refusal, UnsupportedError)
+    if not numerical and not isinstance(real, Method | Bound) or callbacks.holds_code(args):
+        raise refusal
+    if "defvjp" not in refusal.way_out:
+        refusal.way_out = f"{refusal.way_out}\n{callbacks.rule_hint(name)}".strip()
+    return callbacks.call_back(real, args[receivers:], kwargs, refusal)
+
+
+def _has_own_arithmetic(args: Sequence[Any]) -> bool:
+    """NumPy hands a masked array, a matrix or a data frame to that class's own methods."""
+    classes = [attributes.class_of(a) for a in args if isinstance(a, Host) or is_object(a)]
+    alone = len(classes) == 1 and is_static(tuple(args[1:]))
+    return any(
+        np.ndarray in cls.__mro__[1:] or (alone and hasattr(cls, "__array_priority__"))
+        for cls in classes
+    )
+
+
+_signature = functools.lru_cache(maxsize=2048)(inspect.signature)
+
+
+def _call_intrinsic(intrinsic: Intrinsic, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    try:
+        return plain(intrinsic.function(*args, **kwargs))
+    except STATIC_ERRORS as error:
+        if type(error).__module__ != "builtins":  # NumPy's own take more than a message
+            raise Raised(Const(error.with_traceback(None))) from None
+        fail(type(error), str(error))
+
+
+def _follow_or_call_back(function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """What cannot be followed can still be called, as long as it needs no derivative."""
+    if not function.is_real or lifting.is_platform(function.function) or function is trace.entry:
+        return follow(function, args, kwargs)
+    result, refusal = flow.attempt(lambda: follow(function, args, kwargs), UnsupportedError)
+    if refusal is None:
+        return result
+    result, worse = flow.attempt(
+        lambda: callbacks.call_back(function, args, kwargs, refusal), UnsupportedError
+    )
+    if worse is not None:
+        raise refusal
+    return result
+
+
+def with_source(function: Closure) -> Closure:
+    if function.node is not None:
+        return function
+    try:
+        source = source_of(function.function)
+    except UnsupportedError as error:
+        if trace.frames and any(
+            frame.closure and frame.closure.origin for frame, _ in trace.frames
+        ):
+            error.position = builder.cursor.position
+        raise
+    return dataclasses.replace(function, node=source.node, home=source)
+
+
+def follow(function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Interpret a Python function's body in place of a call."""
+    function = with_source(function)
+    assert function.node is not None
+    scope = scope_of(function.node)
+    frame = Frame(dict, closure=function)
+    trace.heap[frame] = dict.fromkeys(sorted(scope.locals), UNBOUND) | bind(function, args, kwargs)
+    if scope.is_generator:
+        return iteration.new_iterator(frame)
+    _limit_recursion(function)
+    trace.frames.append((frame, len(trace.conditions)))
+    try:
+        with trace.within(trace.node):
+            result = statements.run_function(frame)
+    finally:
+        trace.frames.pop()
+    if not frame.captured:
+        del trace.heap[frame]
+    return result
+
+
+def _limit_recursion(function: Closure) -> None:
+    """Recursion is inlined: where the data decides its depth, as deep as runs have needed."""
+    if len(trace.frames) >= MAX_CALL_DEPTH:
+        refuse_for_good(
+            f"calls are nested more than {MAX_CALL_DEPTH} deep", "Write the recursion as a loop."
+        )
+    depths = [
+        depth
+        for frame, depth in trace.frames
+        if frame.closure and frame.closure.node is function.node
+    ]
+    trace.recursive_calls += bool(depths) and not lifting.is_platform(function.function)
+    if trace.recursive_calls > MAX_RECURSIVE_CALLS:
+        reason = (
+            f"the recursion makes more than {MAX_RECURSIVE_CALLS:,} calls, which are all inlined"
+        )
+        refuse_for_good(reason, "Write it as a loop over a table.")
+    conditional = len({*depths, len(trace.conditions)}) - 1
+    if not conditional or lifting.is_platform(function.function):
+        return
+    specialising.try_specialising(trace.conditions[depths[-1] :])
+    site = (id(function.node), "depth")
+    if conditional > trace.hints.observed.get(site, FIRST_RECURSION_DEPTH):
+        specialising.report(site, "depth", conditional)
+
+
+def bind(function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    assert function.node is not None
+    spec: ast.arguments = function.node.args
+    name = function.node.name
+    positional = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)]
+    by_name = [parameter.arg for parameter in (*spec.args, *spec.kwonlyargs)]
+    bound = dict(zip(positional, args))
+    if spec.vararg is not None:
+        bound[spec.vararg.arg] = tuple(args[len(positional) :])
+    elif len(args) > len(positional):
+        fail(
+            TypeError,
+            f"{name}() takes {len(positional)} positional arguments but {len(args)} were given",
+        )
+    extra = {key: value for key, value in kwargs.items() if key not in by_name}
+    if spec.kwarg is not None:
+        bound[spec.kwarg.arg] = trace.new(dict, extra)
+    elif extra:
+        fail(TypeError, f"{name}() got an unexpected keyword argument '{next(iter(extra))}'")
+    for key in by_name:
+        if key in kwargs and key in bound:
+            fail(TypeError, f"{name}() got multiple values for argument '{key}'")
+        if key in kwargs:
+            bound[key] = kwargs[key]
+    for key in (*positional, *by_name):
+        if key not in bound:
+            bound[key] = default_of(function, key, positional)
+    if not lifting.is_platform(function.function):
+        for key, value in bound.items():
+            if isinstance(value, Value) and not value.name:
+                value.name = key
+    return bound
+
+
+def default_of(function: Closure, name: str, positional: Sequence[str]) -> Any:
+    real, origin = function.function, function.origin
+    if function.defaults is not None:
+        if name in function.defaults:
+            return function.defaults[name]
+    else:
+        field = "__defaults__" if name in positional else "__kwdefaults__"
+        key: Any = positional.index(name) - len(positional) if name in positional else name
+        try:
+            if origin is None:
+                return lifting.lift_constant(getattr(real, field)[key])
+            return lifting.lift(lifting.item(lifting.attribute(origin, field), key))
+        except (LookupError, TypeError):
+            pass
+    title = function.node.name if function.node else real.__name__
+    fail(TypeError, f"{title}() missing required argument: '{name}'")
+
+
+def follow_foreign(
+    function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Any, bool]:
+    """Try the pure-Python source of a NumPy, SciPy or standard function. Says whether it worked."""
+    source = getattr(function, "_implementation", function)
+    if not isinstance(source, types.FunctionType):
+        return None, False
+    block, start = builder.cursor.block, len(builder.cursor.block.ops)
+
+    def run() -> Any:
+        result = follow(lifting.lift_constant(source), args, kwargs)
+        emitted = (inner for op in block.ops[start:] for inner in op.walk())
+        effects = [op for op in emitted if op.attrs.get("effect") in ("opaque", "ordered")]
+        if any(plain(op.args[0]) is not warnings.warn for op in effects):
+            refuse("it calls opaque code")
+        return result
+
+    result, error = flow.attempt(run, (UnsupportedError, Raised))
+    return result, error is None

@@ -1,0 +1,267 @@
+"""Interprets expressions, and finds the variables that they name."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import dynamic_lists, flow, lifting
+from srcad.frontend.model.trace import fail, readable, refuse, trace
+from srcad.frontend.model.values import (
+    UNBOUND,
+    Choice,
+    Closure,
+    Frame,
+    Ref,
+    Super,
+    is_static,
+    plain,
+)
+from srcad.frontend.python import attributes, calls, iteration, operators, subscripts
+from srcad.frontend.syntax.scopes import Comprehension, function_of, generator_of, scope_of
+from srcad.ir import builder
+from srcad.ir.nodes import Const, Value
+
+_CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
+
+
+class Evaluator:
+    def __init__(self, frame: Frame) -> None:
+        assert frame.closure is not None and frame.closure.node is not None
+        self.frame, self.function, self.node = frame, frame.closure, frame.closure.node
+        self.scope = scope_of(self.node)
+        here = builder.cursor.position
+        is_call = here is not None and here.end > 0  # not the `def` line that compiling began at
+        self._caller, self._name = here if is_call else None, self.node.name
+        if here is not None and self.node.name == "<comprehension>":
+            self._caller, self._name = here.caller, here.function
+        # Errors in the library's code, or in NumPy's, are reported at the user's call.
+        self._is_cited = not lifting.is_platform(self.function.function)
+
+    @contextlib.contextmanager
+    def at(self, node: ast.AST) -> Iterator[None]:
+        cursor = builder.cursor
+        outer, trace.node = (cursor.position, trace.node), id(node)
+        if self._is_cited:
+            cursor.position = self.function.home.position(
+                node, self._name, self._caller, trace.handled
+            )
+        try:
+            yield
+        finally:
+            cursor.position, trace.node = outer
+
+    def evaluate(self, node: ast.expr) -> Any:
+        if isinstance(node, ast.Constant):
+            return node.value
+        handler = getattr(self, f"_{type(node).__name__.lower()}_value", None)
+        with self.at(node):
+            if handler is None:
+                refuse("this kind of expression is not supported", "Rewrite it with plain calls.")
+            return plain(handler(node))
+
+    def test(self, node: ast.expr) -> Any:
+        """The truth of an expression, without ever merging the operands of `and` and `or`."""
+        with self.at(node):
+            if isinstance(node, ast.BoolOp):
+                return self._chain(node.values, isinstance(node.op, ast.And), as_truth=True)
+            return operators.truth(self.evaluate(node))
+
+    def _owner(self, name: str) -> tuple[Ref, str]:
+        """Where a variable lives: a frame, a closure cell or the module."""
+        frame: Frame | None = self.frame
+        while frame is not None and frame.closure is not None:
+            scope = scope_of(frame.closure.node)
+            if name in scope.locals:
+                return frame, name
+            if name in scope.globals:
+                break
+            frame = frame.closure.parent
+        function, origin = self.function.function, self.function.origin
+        if frame is None and name in function.__code__.co_freevars:
+            cells = lifting.attribute(origin or trace.signature.constant(function), "__closure__")
+            cell = lifting.item(cells, function.__code__.co_freevars.index(name))
+            return lifting.variables_of(cell), "cell_contents"
+        return lifting.variables_of(trace.signature.constant(function.__globals__)), name
+
+    def is_enclosed(self, name: str) -> bool:
+        """Whether `name` is a variable of this function or of one around it."""
+        return self._owner(name)[1] != name or isinstance(self._owner(name)[0], Frame)
+
+    def load(self, name: str) -> Any:
+        owner, key = self._owner(name)
+        variables = readable(trace.heap.get(owner, {}))
+        if key in variables or isinstance(owner, Frame):
+            value = lifting.resolved(variables.get(key, UNBOUND))
+        elif owner.cls is dict and not self._is_cited:
+            namespace = self.function.function.__globals__
+            value = lifting.lift_constant(namespace.get(name, getattr(builtins, name, UNBOUND)))
+        elif (step := lifting.original(owner, key)) is not None:
+            value = lifting.lift(step)
+        else:
+            value = lifting.lift_constant(getattr(builtins, name, UNBOUND))
+
+        def bound(option: Any) -> Any:
+            if option is UNBOUND and isinstance(owner, Frame):
+                fail(
+                    UnboundLocalError, f"cannot access local variable '{name}', which has no value"
+                )
+            if option is UNBOUND:
+                fail(NameError, f"name '{name}' is not defined")
+            return option
+
+        if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
+            value = flow.each_option(bound, value)
+            self.store(name, value)
+        return bound(value)
+
+    def store(self, name: str, value: Any) -> None:
+        if (
+            isinstance(value, Value)
+            and not value.name
+            and self._is_cited
+            and not isinstance(value, Const)
+        ):
+            value.name = name
+        owner, key = self._owner(name)
+        trace.write(owner, {**readable(trace.heap.get(owner, {})), key: value})
+
+    def closure(self, node: ast.FunctionDef) -> Closure:
+        positional = [*node.args.posonlyargs, *node.args.args]
+        pairs = [*zip(positional[len(positional) - len(node.args.defaults) :], node.args.defaults)]
+        pairs += [(a, d) for a, d in zip(node.args.kwonlyargs, node.args.kw_defaults) if d]
+        defaults = {parameter.arg: self.evaluate(default) for parameter, default in pairs}
+        self.frame.captured = True
+        own = self.function
+        return Closure(node, own.home, own.function, own.origin, self.frame, defaults)
+
+    def _name_value(self, node: ast.Name) -> Any:
+        return self.load(node.id)
+
+    def _namedexpr_value(self, node: ast.NamedExpr) -> Any:
+        self.store(node.target.id, value := self.evaluate(node.value))
+        return value
+
+    def _lambda_value(self, node: ast.Lambda) -> Any:
+        return self.closure(function_of(node))
+
+    def _attribute_value(self, node: ast.Attribute) -> Any:
+        return attributes.get(self.evaluate(node.value), node.attr)
+
+    def _subscript_value(self, node: ast.Subscript) -> Any:
+        return subscripts.get(self.evaluate(node.value), self.evaluate(node.slice))
+
+    def _slice_value(self, node: ast.Slice) -> Any:
+        return slice(
+            *(part and self.evaluate(part) for part in (node.lower, node.upper, node.step))
+        )
+
+    def _binop_value(self, node: ast.BinOp) -> Any:
+        name = operators.BINARY[type(node.op)]
+        return operators.binary(name, self.evaluate(node.left), self.evaluate(node.right))
+
+    def _unaryop_value(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not):
+            return operators.negation(self.test(node.operand))
+        return operators.unary(operators.UNARY[type(node.op)], self.evaluate(node.operand))
+
+    def _boolop_value(self, node: ast.BoolOp) -> Any:
+        return self._chain(node.values, isinstance(node.op, ast.And), as_truth=False)
+
+    def _chain(self, operands: Sequence[ast.expr], conjunction: bool, as_truth: bool) -> Any:
+        first = self.test(operands[0]) if as_truth else self.evaluate(operands[0])
+        if len(operands) == 1:
+            return first
+
+        def decide(value: Any) -> Any:
+            stop = (not conjunction) if as_truth else value
+            paths = lambda: self._chain(operands[1:], conjunction, as_truth), lambda: stop
+            return flow.branch(operators.truth(value), *(paths if conjunction else paths[::-1]))
+
+        return flow.each_option(decide, first)
+
+    def _compare_value(self, node: ast.Compare) -> Any:
+        def link(left: Any, k: int) -> Any:
+            right = self.evaluate(node.comparators[k])
+            result = operators.compare(node.ops[k], left, right)
+            if k + 1 == len(node.ops):
+                return result
+            return flow.branch(operators.truth(result), lambda: link(right, k + 1), lambda: False)
+
+        return link(self.evaluate(node.left), 0)
+
+    def _ifexp_value(self, node: ast.IfExp) -> Any:
+        then, otherwise = (lambda: self.evaluate(node.body)), (lambda: self.evaluate(node.orelse))
+        return flow.branch(self.test(node.test), then, otherwise)
+
+    def _sequence(self, nodes: Sequence[ast.expr]) -> list[Any]:
+        items: list[Any] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                with self.at(node):
+                    items += iteration.unpack(callbacks.typed(self.evaluate(node.value)))
+            else:
+                items.append(self.evaluate(node))
+        return items
+
+    def _tuple_value(self, node: ast.Tuple) -> Any:
+        return tuple(self._sequence(node.elts))
+
+    def _list_value(self, node: ast.List) -> Any:
+        return dynamic_lists.new_list(self._sequence(node.elts))
+
+    def _set_value(self, node: ast.Set) -> Any:
+        return calls.call(set, [tuple(self._sequence(node.elts))])
+
+    def _dict_value(self, node: ast.Dict) -> Any:
+        entries: dict[Any, Any] = {}
+        for key, value in zip(node.keys, node.values):
+            if key is None:
+                entries.update(attributes.dict_entries(self.evaluate(value)))
+            else:
+                name = subscripts.dict_key(self.evaluate(key))
+                entries[name] = self.evaluate(value)
+        return trace.new(dict, entries)
+
+    def _generatorexp_value(self, node: Comprehension) -> Any:
+        return calls.call(
+            self.closure(generator_of(node)), [self.evaluate(node.generators[0].iter)]
+        )
+
+    def _listcomp_value(self, node: ast.ListComp) -> Any:
+        return iteration.to_list(self._generatorexp_value(node))
+
+    def _setcomp_value(self, node: ast.SetComp) -> Any:
+        return calls.call(set, [self._generatorexp_value(node)])
+
+    def _dictcomp_value(self, node: ast.DictComp) -> Any:
+        return calls.call(dict, [self._generatorexp_value(node)])
+
+    def _joinedstr_value(self, node: ast.JoinedStr) -> Any:
+        parts = tuple(self.evaluate(part) for part in node.values)
+        return "".join(parts) if is_static(parts) else callbacks.text("".join, [parts])
+
+    def _formattedvalue_value(self, node: ast.FormattedValue) -> Any:
+        value = self.evaluate(node.value)
+        if node.conversion in _CONVERSIONS:
+            value = callbacks.text(_CONVERSIONS[node.conversion], [value])
+        return callbacks.text(
+            format, [value, self.evaluate(node.format_spec) if node.format_spec else ""]
+        )
+
+    def _call_value(self, node: ast.Call) -> Any:
+        function, args = self.evaluate(node.func), self._sequence(node.args)
+        kwargs: dict[str, Any] = {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            more = {keyword.arg: value} if keyword.arg else attributes.dict_entries(value)
+            if repeated := kwargs.keys() & more.keys():
+                fail(TypeError, f"got multiple values for keyword argument '{min(repeated)}'")
+            kwargs.update(more)
+        if function is super:
+            return Super(*(args or (self.load("__class__"), self.load(self.scope.parameters[0]))))
+        return calls.call(function, args, kwargs)

@@ -1,0 +1,243 @@
+"""Iterating over anything: as a loop in the IR where that can be, and unrolled where it must."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from srcad import ops
+from srcad.errors import UnsupportedError
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import dynamic_lists, flow, lifting, specialising
+from srcad.frontend.model.trace import LoopInfo, fail, refuse, trace
+from srcad.frontend.model.values import (
+    Choice,
+    DynamicList,
+    Frame,
+    Host,
+    Items,
+    Iterator,
+    Poison,
+    Range,
+    Ref,
+    is_array,
+    is_dict,
+    is_instance,
+    is_list,
+    is_numeric,
+    is_object,
+    is_static,
+    plain,
+)
+from srcad.frontend.python import attributes, calls, statements
+from srcad.ir import builder
+from srcad.ir.nodes import Op, as_value, walk
+
+Body = Callable[[Any], None]
+_CONSUMED = Poison(
+    "cannot resume an iterator that a loop has already used",
+    "Make the iterator again, or turn it into a list first.",
+)
+
+
+def new_iterator(source: Items | Frame) -> Iterator:
+    return Iterator(source, trace.new(object, {"position": 0}))
+
+
+def range_length(numbers: Range) -> Any:
+    span, step = as_value(numbers.stop) - numbers.start, as_value(numbers.step)
+    return plain(ops.apply("maximum", span if plain(step) == 1 else -(-span // step), 0))
+
+
+def items_of(value: Any) -> Items | None:
+    """`value` by position; None if it can only be run from start to end."""
+    if isinstance(value, Items):
+        return value
+    if (numbers := lifting.long_list(value)) is not None:
+        return Items(
+            ops.dim(numbers, 0), lambda k: ops.cast(ops.index(numbers, [k]), numbers.dtype, True)
+        )
+    if isinstance(value, DynamicList):
+        return Items(
+            dynamic_lists.length(value), lambda k: dynamic_lists.get(value, k), False, (value,)
+        )
+    if is_list(value):
+        return Items(
+            len(lifting.contents(value)),
+            lambda k: lifting.resolved(lifting.contents(value)[k]),
+            True,
+            (value,),
+        )
+    if is_dict(value):
+        return items_of(tuple(attributes.dict_keys(value)))
+    if isinstance(value, range):
+        value = Range(value.start, value.stop, value.step)
+    if isinstance(value, Range):
+        return Items(range_length(value), lambda k: plain(as_value(k) * value.step + value.start))
+    if is_array(value) and value.ndim:
+        return Items(plain(ops.dim(value, 0)), lambda k: ops.index(value, [k]))
+    if isinstance(value, Iterator):
+        return _remaining(value) if isinstance(value.source, Items) else None
+    if is_numeric(value) or value is None:
+        fail(TypeError, f"'{attributes.class_of(value).__name__}' object is not iterable")
+    if isinstance(value, tuple) or (is_static(value) and hasattr(value, "__iter__")):
+        fixed = tuple(value)
+        return Items(len(fixed), lambda k: fixed[k], True)
+    if is_instance(value):
+        return _items_of_instance(value)
+    if isinstance(value, Host) or is_object(value):
+        return callbacks.items_of_object(value)
+    refuse(f"cannot iterate over a `{attributes.class_of(value).__name__}`", "Loop over a list.")
+
+
+def _items_of_instance(value: Ref) -> Items | None:
+    if hasattr(value.cls, "__iter__"):
+        return None
+    if not (hasattr(value.cls, "__len__") and hasattr(value.cls, "__getitem__")):
+        fail(TypeError, f"'{value.cls.__name__}' object is not iterable")
+    return Items(calls.method(value, "__len__"), lambda k: calls.method(value, "__getitem__", k))
+
+
+def _remaining(iterator: Iterator) -> Items:
+    source, position = iterator.source, _consume(iterator)
+    assert isinstance(source, Items)
+    if plain(position) == 0:
+        return source
+    left = plain(as_value(source.length) - position)
+    return Items(
+        left, lambda k: source.at(plain(as_value(k) + position)), source.is_static, source.lists
+    )
+
+
+def _consume(iterator: Iterator) -> Any:
+    position = lifting.contents(iterator.state)["position"]
+    trace.heap[iterator.state] = _CONSUMED
+    return position
+
+
+def indexable(value: Any) -> Items:
+    """`value` by position, after running it into a list if need be."""
+    if isinstance(value, Choice):
+        if all(option is None or is_numeric(option) for option in value.options):
+            length = flow.each_option(lambda option: indexable(option).length, value)
+            return Items(length, lambda k: flow.each_option(lambda o: indexable(o).at(k), value))
+        return indexable(flow.each_option(to_list, value))
+    items = items_of(value) or items_of(to_list(value))
+    assert items is not None
+    return items
+
+
+def to_list(value: Any) -> Any:
+    with trace.within((trace.node, "list")):
+        made = dynamic_lists.new_list(())
+
+    def add(item: Any) -> None:
+        calls.method(made, "append", item)
+
+    iterate(value, add)
+    return made
+
+
+def unpack(value: Any, what: str = "the number of items here") -> list[Any]:
+    """All the items, of which there must be a fixed number."""
+    if isinstance(value, tuple):
+        return list(value)
+    if isinstance(value, Ref) and value.cls is list:
+        return [lifting.resolved(item) for item in lifting.contents(value)]
+    found: list[Any] = []
+    items = items_of(value) if not isinstance(value, Choice) else None
+    if items is None:
+        items = indexable(value)
+    for k in range(_unrolled_count(items.length, what)):
+        with trace.within(("item", k)):
+            found.append(items.at(k))
+    return found
+
+
+def _unrolled_count(length: Any, what: str) -> int:
+    count: int = specialising.static(length, what)
+    if count > specialising.MAX_UNROLLED:
+        refuse(
+            f"this would have to be unrolled {count} times, and the limit is "
+            f"{specialising.MAX_UNROLLED}",
+            "Keep the items in an array, so that the loop can stay a loop.",
+        )
+    return count
+
+
+def loop_info(count: Any) -> LoopInfo:
+    site = tuple(
+        part for part in trace.site() if not (isinstance(part, tuple) and part[0] == "item")
+    )
+    return LoopInfo(site, count if isinstance(count, int) else None)
+
+
+def iterate(value: Any, body: Body) -> None:
+    """Run `body` on each item, until it leaves by some exit."""
+    if isinstance(value, Choice):
+        flow.each_option(lambda option: iterate(option, body), value)
+    elif isinstance(value, range | Range):
+        _iterate_range(Range(value.start, value.stop, value.step), body)
+    elif (items := items_of(value)) is not None:
+        _iterate_items(value, items, body)
+    elif isinstance(value, Iterator):
+        _consume(value)
+        assert isinstance(value.source, Frame)
+        statements.run_generator(value.source, body)
+    else:
+        iterator = calls.method(value, "__iter__")
+        if is_instance(iterator) and hasattr(iterator.cls, "__next__"):
+            refuse(
+                "cannot follow a class with its own `__next__`", "Write `__iter__` with `yield`."
+            )
+        iterate(iterator, body)
+
+
+def _iterate_range(numbers: Range, body: Body) -> None:
+    bounds = numbers.start, numbers.stop, numbers.step
+    info = loop_info(len(range(*bounds)) if is_static(bounds) else None)
+    if info.site in trace.hints.unrolled or info.count in (0, 1):
+        items = items_of(numbers)
+        assert items is not None
+        _unroll(lambda: items.length, items, body)
+    else:
+        flow.loop("forward", bounds, info, body)
+
+
+def _iterate_items(value: Any, items: Items, body: Body) -> None:
+    if isinstance(value, Ref) and value.cls is list and items.is_static:
+        return _unroll(lambda: len(lifting.contents(value)), items, body)
+    info, lengths = loop_info(items.length), [indexable(one).length for one in items.lists]
+
+    def turn(item: Any) -> None:
+        start = len(builder.cursor.block.ops)
+        body(item)
+        for one, length in zip(items.lists, lengths):
+            _check_same_length(one, length, builder.cursor.block.ops[start:])
+
+    if items.is_static or info.site in trace.hints.unrolled or info.count in (0, 1):
+        _unroll(lambda: items.length, items, turn)
+    else:
+        flow.loop("forward", [0, items.length, 1], info, lambda index: turn(items.at(index)))
+
+
+def _check_same_length(target: Any, length: Any, emitted: list[Op]) -> None:
+    resizes = any(op.name in ("list_append", "list_pop") for op in walk(emitted))
+    if 0 in trace.exit.possible and (resizes or not isinstance(target, DynamicList)):
+        same = ops.apply("equal", indexable(target).length, length)
+        leaving = ops.apply("not_equal", trace.exit.code, 0)
+        message = "a list changed its length while a `for` ran over it: use `while` and an index"
+        ops.require(same | leaving, UnsupportedError, message)
+
+
+def _unroll(length: Callable[[], Any], items: Items, body: Body) -> None:
+    what = "the number of turns of this loop, which has to be unrolled,"
+    k, count, last = 0, 0, None
+    while 0 in trace.exit.possible:
+        if (current := length()) is not last:
+            count, last = _unrolled_count(current, what), current
+        if k >= count:
+            break
+        with trace.within(("item", k)):
+            flow.unless_leaving(lambda: body(items.at(k)))  # noqa: B023
+        k += 1

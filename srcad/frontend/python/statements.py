@@ -1,0 +1,392 @@
+"""Interprets statements."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from srcad import ops
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import dynamic_lists, flow, registry, specialising
+from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_for_good, trace
+from srcad.frontend.model.values import UNBOUND, UNUSED, Choice, Frame, Thrown, plain
+from srcad.frontend.python import attributes, calls, iteration, operators, patterns, subscripts
+from srcad.frontend.python.expressions import Evaluator
+from srcad.frontend.syntax.scopes import Names, always_leaves
+from srcad.ir import builder
+from srcad.ir.nodes import Const, Value
+
+RESULT = ".result"
+_MAX_FOLDED_EXITS = 30  # past this depth, code after an early exit is not nested any further
+
+
+def run_function(frame: Frame) -> Any:
+    executor = Executor(frame)
+    executor.run()
+    return trace.heap[frame].get(RESULT, UNUSED)
+
+
+def run_generator(frame: Frame, consumer: Callable[[Any], None]) -> None:
+    """Run a generator's body with each `yield` replaced by the loop body that consumes it."""
+    position, handled = builder.cursor.position, trace.handled
+
+    def consume(item: Any) -> None:
+        inside = trace.path, trace.handled, trace.node
+        trace.path, trace.handled = [*trace.path, "consumer"], handled
+        try:
+            with builder.stamped(position, builder.cursor.derived):
+                consumer(item)
+        finally:
+            trace.path, trace.handled, trace.node = inside
+
+    with trace.within(trace.node):
+        Executor(frame, consume).run()
+
+
+class Executor(Evaluator):
+    def __init__(self, frame: Frame, consumer: Callable[[Any], None] | None = None) -> None:
+        super().__init__(frame)
+        self._consumer = consumer
+        self._returning = trace.new_exit()
+        self._loops: list[tuple[int, int]] = []  # the exits of `break` and of `continue`
+        self._handling: list[Any] = []
+
+    def run(self) -> None:
+        self.block(self.node.body)
+        flow.unless_leaving(lambda: self._set_result(None))
+        flow.arrive(self._returning)
+
+    def _set_result(self, value: Any) -> None:
+        trace.heap[self.frame] = {**trace.heap[self.frame], RESULT: value}
+
+    def _keep(self, live: Names) -> None:
+        variables = trace.heap[self.frame]
+        if not live.issuperset(variables):
+            trace.heap[self.frame] = {
+                k: v for k, v in variables.items() if k in live or k == RESULT
+            }
+
+    def block(self, body: Sequence[ast.stmt]) -> None:
+        for k, statement in enumerate(body):
+            if trace.exit.possible != {0}:
+                if len(trace.conditions) < _MAX_FOLDED_EXITS:
+                    return flow.unless_leaving(lambda: self.block(body[k:]))  # noqa: B023
+                flow.unless_leaving(lambda: self.block([statement]))  # noqa: B023
+                continue
+            folds = isinstance(statement, ast.If) and len(trace.conditions) < _MAX_FOLDED_EXITS
+            if folds and (always_leaves(statement.body) or always_leaves(statement.orelse)):  # type: ignore[attr-defined]
+                with self.at(statement):
+                    return self._if(statement, body[k + 1 :])  # type: ignore[arg-type]
+            self.execute(statement)
+
+    def execute(self, statement: ast.stmt) -> None:
+        trace.steps += 1
+        if trace.steps > MAX_STEPS:
+            refuse_for_good(
+                f"the function takes more than {MAX_STEPS:,} statements once calls are inlined",
+                "Turn recursion and long unrolled sequences into loops over arrays.",
+            )
+        handler = getattr(self, f"_{type(statement).__name__.lower()}", None)
+        with self.at(statement):
+            if handler is None:
+                refuse("this kind of statement is not supported", "Move it out of the function.")
+            handler(statement)
+        if trace.exit.possible == {0} or not hasattr(statement, "body"):
+            self._keep(self.scope.live_after[statement])
+
+    def _pass(self, node: ast.stmt) -> None:
+        pass
+
+    _global = _nonlocal = _pass
+
+    def _expr(self, node: ast.Expr) -> None:
+        if isinstance(node.value, ast.Yield | ast.YieldFrom):
+            assert self._consumer is not None
+            value = node.value.value and self.evaluate(node.value.value)
+            if isinstance(node.value, ast.Yield):
+                self._consumer(value)
+            else:
+                iteration.iterate(value, self._consumer)
+        else:
+            self.evaluate(node.value)
+
+    def _assign(self, node: ast.Assign) -> None:
+        value = self.evaluate(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _annassign(self, node: ast.AnnAssign) -> None:
+        if node.value is not None:
+            self.assign(node.target, self.evaluate(node.value))
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        match target:
+            case ast.Name(name):
+                self.store(name, value)
+            case ast.Attribute(owner, name):
+                attributes.assign(self.evaluate(owner), name, value)
+            case ast.Subscript(owner, key):
+                subscripts.assign(self.evaluate(owner), self.evaluate(key), value)
+            case ast.Tuple(targets) | ast.List(targets):
+                star = next((k for k, t in enumerate(targets) if isinstance(t, ast.Starred)), None)
+                items = flow.each_option(lambda v: _destructured(v, len(targets), star), value)
+                for inner, item in zip(targets, items):
+                    self.assign(inner.value if isinstance(inner, ast.Starred) else inner, item)
+
+    def _augassign(self, node: ast.AugAssign) -> None:
+        name, target = operators.BINARY[type(node.op)], node.target
+        if isinstance(target, ast.Subscript):
+            owner, key = self.evaluate(target.value), self.evaluate(target.slice)
+            subscripts.update(owner, key, name, lambda: self.evaluate(node.value))
+        elif isinstance(target, ast.Attribute):
+            owner = self.evaluate(target.value)
+            old = attributes.get(owner, target.attr)
+            attributes.assign(
+                owner, target.attr, operators.in_place(name, old, self.evaluate(node.value))
+            )
+        else:
+            old = self.load(target.id)
+            self.store(target.id, operators.in_place(name, old, self.evaluate(node.value)))
+
+    def _delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if isinstance(target, ast.Name):
+                self.store(target.id, UNBOUND)
+            elif isinstance(target, ast.Subscript):
+                calls.method(
+                    self.evaluate(target.value), "__delitem__", self.evaluate(target.slice)
+                )
+            else:
+                refuse("cannot delete this", "Set it to None instead.")
+
+    def _return(self, node: ast.Return) -> None:
+        self._set_result(node.value and self.evaluate(node.value))
+        trace.last_return = builder.cursor.position
+        _leave(self._returning)
+
+    def _break(self, node: ast.Break) -> None:
+        _leave(self._loops[-1][0])
+
+    def _continue(self, node: ast.Continue) -> None:
+        _leave(self._loops[-1][1])
+
+    def _if(self, node: ast.If, rest: Sequence[ast.stmt] = ()) -> None:
+        """`rest`, the statements that follow, goes into whichever branch can reach it."""
+
+        def run(body: Sequence[ast.stmt]) -> None:
+            whole = body if always_leaves(body) else [*body, *rest]
+            self._keep(self.scope.live_before[whole[0]] if whole else self.scope.live_after[node])
+            self.block(whole)
+
+        flow.branch(self.test(node.test), lambda: run(node.body), lambda: run(node.orelse))
+
+    @contextlib.contextmanager
+    def _loop(self, node: ast.For | ast.While) -> Iterator[Callable[[], None]]:
+        """Gives the function that runs the body once, and afterwards runs the `else` block."""
+        exits = trace.new_exit(), trace.new_exit()
+
+        def turn() -> None:
+            self._loops.append(exits)
+            try:
+                self.block(node.body)
+            finally:
+                self._loops.pop()
+            flow.arrive(exits[1])
+
+        self._keep(self.scope.live_at_head[node])
+        yield turn
+        if node.orelse:
+            flow.unless_leaving(lambda: self.block(node.orelse))
+        flow.arrive(exits[0])
+
+    def _for(self, node: ast.For) -> None:
+        iterable = self.evaluate(node.iter)
+        with self._loop(node) as turn:
+
+            def body(item: Any) -> None:
+                self.assign(node.target, item)
+                turn()
+
+            iteration.iterate(iterable, body)
+
+    def _while(self, node: ast.While) -> None:
+        info = iteration.loop_info(None)
+        with self._loop(node) as turn:
+
+            def body(index: Any) -> Any:
+                turn()
+                if 0 not in trace.exit.possible or getattr(node.test, "value", None) is True:
+                    return True
+                if trace.exit.possible == {0}:
+                    return self.test(node.test)
+                going = ops.apply("equal", trace.exit.code, 0)
+                return flow.branch(going, lambda: self._test_afresh(node.test), lambda: False)
+
+            condition = self.test(node.test)
+            if info.site not in trace.hints.unrolled:
+                if plain(condition) is not False:
+                    flow.loop("while", [0, condition, 1], info, body)
+                return
+            for k in range(specialising.MAX_UNROLLED + 1):
+                with trace.within(("item", k)):
+                    going = (
+                        trace.exit.possible == {0}
+                        or specialising.static(trace.exit.code, _TURNS) == 0
+                    )
+                    if not going or not specialising.static(condition, _TURNS):
+                        return
+                    trace.exit = Exit()
+                    condition = body(k)
+            refuse(
+                "this loop has to be unrolled, and runs too long", "Keep each variable to one type."
+            )
+
+    def _test_afresh(self, test: ast.expr) -> Any:
+        trace.exit = Exit()
+        return self.test(test)
+
+    def _match(self, node: ast.Match) -> None:
+        def try_cases(subject: Any, cases: Sequence[ast.match_case]) -> None:
+            if not cases:
+                return self._keep(self.scope.live_after[node])
+            case = cases[0]
+            matched = patterns.matches(self, case.pattern, subject)
+            if case.guard is not None:
+                matched = flow.branch(matched, lambda: self.test(case.guard), lambda: False)  # type: ignore[arg-type]
+            flow.branch(
+                matched, lambda: self.block(case.body), lambda: try_cases(subject, cases[1:])
+            )
+
+        flow.each_option(
+            lambda subject: try_cases(subject, node.cases), self.evaluate(node.subject)
+        )
+
+    def _assert(self, node: ast.Assert) -> None:
+        def failed() -> None:
+            fail(AssertionError, *([self.evaluate(node.msg)] if node.msg else []))
+
+        if __debug__:
+            flow.branch(self.test(node.test), lambda: None, failed)
+
+    def _raise(self, node: ast.Raise) -> None:
+        if node.exc is None and not self._handling:
+            fail(RuntimeError, "No active exception to reraise")
+        error = self.evaluate(node.exc) if node.exc else self._handling[-1]
+        raise Raised(Thrown(error, (), {}) if isinstance(error, type) else error)
+
+    def _try(self, node: ast.Try) -> None:
+        try:
+            if node.handlers:
+                self._guarded(node)
+            else:
+                self.block(node.body)
+        except Raised:
+            self._regardless(lambda: self.block(node.finalbody))
+            raise
+        self._regardless(lambda: self.block(node.finalbody))
+
+    def _guarded(self, node: ast.Try) -> None:
+        """Catches what is certain to be raised. What is raised at run time becomes a refusal."""
+        caught = [self.evaluate(h.type) if h.type else BaseException for h in node.handlers]
+        outer = trace.handled
+        trace.handled += tuple(
+            c for one in caught for c in (one if isinstance(one, tuple) else [one])
+        )
+        try:
+            try:
+                self.block(node.body)
+            finally:
+                trace.handled = outer
+        except Raised as raised:
+            thrown = raised.thrown
+            if isinstance(thrown, Const):
+                thrown = Thrown(type(thrown.value), thrown.value.args, {})
+            for handler, classes in zip(node.handlers, caught):
+                if isinstance(thrown, Thrown) and issubclass(thrown.cls, classes):
+                    trace.exit = Exit()
+                    if handler.name:
+                        self.store(handler.name, thrown)
+                    self._handling.append(thrown)
+                    self.block(handler.body)
+                    self._handling.pop()
+                    return
+            raise
+        flow.unless_leaving(lambda: self.block(node.orelse))
+
+    def _regardless(self, cleanup: Callable[[], Any]) -> None:
+        state, trace.exit = trace.exit, Exit()
+        cleanup()
+        if trace.exit.possible != {0}:
+            refuse("cannot leave a `finally` block early", "Move the exit after the block.")
+        trace.exit = state
+
+    def _with(self, node: ast.With) -> None:
+        managers = []
+        for item in node.items:
+            managers.append(self.evaluate(item.context_expr))
+            entered = calls.method(managers[-1], "__enter__")
+            if item.optional_vars is not None:
+                self.assign(item.optional_vars, entered)
+        outer = trace.handled
+        trace.handled += callbacks.suppressed_by(managers)
+        try:
+            self.block(node.body)
+        finally:
+            trace.handled = outer
+        for manager in reversed(managers):
+            self._regardless(lambda: calls.method(manager, "__exit__", None, None, None))  # noqa: B023
+
+    def _functiondef(self, node: ast.FunctionDef) -> None:
+        decorators = [self.evaluate(decorator) for decorator in node.decorator_list]
+        function = self.closure(node)
+        for decorator in reversed(decorators):
+            function = calls.call(decorator, [function])
+        self.store(node.name, function)
+
+    def _import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            module, top = _imported(alias.name), alias.name.partition(".")[0]
+            self.store(alias.asname or top, module if alias.asname else _imported(top))
+
+    def _importfrom(self, node: ast.ImportFrom) -> None:
+        package = self.function.function.__globals__.get("__package__")
+        module = _imported("." * node.level + (node.module or ""), package)
+        for alias in node.names:
+            if not hasattr(module, alias.name):
+                _imported(f"{module.__name__}.{alias.name}")
+            self.store(alias.asname or alias.name, attributes.get(module, alias.name))
+
+
+_TURNS = "the number of turns of this loop, which has to be unrolled,"
+
+
+def _leave(code: int) -> None:
+    trace.exit = Exit(code, frozenset([code]))
+
+
+def _imported(name: str, package: str | None = None) -> Any:
+    try:
+        return registry.canonical(importlib.import_module(name, package))
+    except ImportError as error:
+        fail(type(error), str(error))
+
+
+def _destructured(value: Any, count: int, star: int | None) -> tuple[Any, ...]:
+    if star is None and not isinstance(value, tuple | Choice):
+        items = iteration.indexable(callbacks.typed(value))
+        if isinstance(items.length, Value):
+            message = f"wrong number of values to unpack (expected {count})"
+            ops.require(ops.apply("equal", items.length, count), ValueError, message)
+        if isinstance(items.length, Value) or items.length == count:
+            return tuple(items.at(k) for k in range(count))
+        fail(ValueError, f"wrong number of values to unpack (expected {count}, got {items.length})")
+    found = iteration.unpack(value)
+    if len(found) < count - 1 if star is not None else len(found) != count:
+        fail(ValueError, f"wrong number of values to unpack (expected {count}, got {len(found)})")
+    if star is None:
+        return tuple(found)
+    end = len(found) - (count - star - 1)
+    return (*found[:star], dynamic_lists.new_list(found[star:end]), *found[end:])

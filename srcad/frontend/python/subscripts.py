@@ -1,0 +1,207 @@
+"""Subscripts on any value. Arrays' own are in `indexing`."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from srcad import ops
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import dynamic_lists, flow, lifting, registry, specialising
+from srcad.frontend.model.trace import fail, refuse, trace
+from srcad.frontend.model.values import (
+    UNBOUND,
+    Choice,
+    DynamicList,
+    Host,
+    Intrinsic,
+    Items,
+    Range,
+    Ref,
+    is_array,
+    is_dict,
+    is_instance,
+    is_list,
+    is_numeric,
+    is_object,
+    is_static,
+    plain,
+)
+from srcad.frontend.numpy import arrays, indexing, ufuncs
+from srcad.frontend.python import attributes, calls, iteration, operators
+from srcad.ir import builder
+from srcad.ir.nodes import Value, as_value
+
+
+def dict_key(key: Any) -> Any:
+    return specialising.static(key, "a dict key")
+
+
+def _each(action: Callable[..., Any], *values: Any) -> Any:
+    return flow.each_option(lambda *options: calls.call(Intrinsic(action), options), *values)
+
+
+def _each_key(action: Callable[[Any, Any], Any], owner: Any, key: Any) -> Any:
+    if type(key) is tuple:
+        return _each(lambda option, *parts: action(option, parts), callbacks.typed(owner), *key)
+    return _each(action, callbacks.typed(owner), key)
+
+
+def get(owner: Any, key: Any) -> Any:
+    return _each_key(_get, owner, key)
+
+
+def _get(owner: Any, key: Any) -> Any:
+    if is_numeric(owner) and not as_value(owner).is_weak:
+        return indexing.read(arrays.array(owner), key)
+    if is_dict(owner):
+        return _entry(owner, dict_key(key))
+    if is_instance(owner) or registry.method_of(attributes.class_of(owner), "__getitem__"):
+        return calls.method(owner, "__getitem__", key)
+    if isinstance(owner, Host) or is_object(owner):
+        return callbacks.call_back(operator.getitem, [owner, key], {}, effect="ordered")
+    if is_static((owner, key)):
+        return callbacks.evaluate(operator.getitem, [owner, key], {})
+    if isinstance(owner, str):
+        return owner[specialising.static(key, "an index into a string")]
+    if not (is_list(owner) or isinstance(owner, tuple | range | Range | Items)):
+        raise TypeError(f"'{attributes.class_of(owner).__name__}' object is not subscriptable")
+    return _sliced(owner, key) if isinstance(key, slice) else _item(owner, arrays.integer(key))
+
+
+def _entry(mapping: Ref, key: Any) -> Any:
+    def found(entry: Any) -> Any:
+        if entry is not UNBOUND:
+            return lifting.resolved(entry)
+        if mapping.cls is not collections.defaultdict:
+            fail(KeyError, key)
+        origin = mapping.origin
+        factory = (
+            lifting.lift(lifting.attribute(origin, "default_factory"))
+            if origin
+            else trace.factories[mapping]
+        )
+        with trace.within(("key", key)):
+            attributes.set_field(mapping, key, entry := calls.call(factory, []))
+        return entry
+
+    return flow.each_option(found, lifting.contents(mapping).get(key, UNBOUND))
+
+
+def _position(index: Any, length: Any) -> Any:
+    """A valid index from the start."""
+    at = as_value(index)
+    inside = (at < length) & (at >= -as_value(length))
+    flow.branch(inside, lambda: None, lambda: fail(IndexError, "index out of range"))
+    return plain(ops.where(at < 0, at + length, at))
+
+
+def _item(sequence: Any, index: Any) -> Any:
+    if isinstance(sequence, DynamicList):
+        return dynamic_lists.get(sequence, index)
+    items = iteration.indexable(sequence)
+    if not (items.is_static and isinstance(index, Value)):
+        return items.at(_position(index, items.length))
+    specialising.try_specialising([index], short_loops_only=True)
+    options = iteration.unpack(sequence)
+    numbers = [
+        as_value(option) for option in options if is_numeric(option) and not is_array(option)
+    ]
+    if numbers and len(numbers) == len(options):
+        picked = ops.index(arrays.operand(tuple(options)), [index])
+        return ops.cast(picked, picked.dtype, all(number.is_weak for number in numbers))
+    if is_list(sequence) and all(map(is_list, options)):
+        dynamic_lists.make_dynamic([sequence], [trace.heap])
+    if not all(map(is_array, options)):
+        specialising.try_specialising([index])
+    return flow.each_option(
+        lambda option: option, Choice(as_value(_position(index, len(options))), tuple(options))
+    )
+
+
+def _sliced(sequence: Any, part: slice) -> Any:
+    items = iteration.indexable(sequence)
+    if items.is_static and not is_static(part):
+        bounds = [bound for bound in (part.start, part.stop, part.step) if isinstance(bound, Value)]
+        if is_list(sequence) and sequence.origin is None and trace.loops:
+            specialising.try_specialising(bounds, short_loops_only=True)
+            dynamic_lists.make_dynamic([sequence], [trace.heap])
+    if items.is_static:
+        chosen = [
+            items.at(k) for k in range(items.length)[specialising.static(part, "a slice of a list")]
+        ]
+        return dynamic_lists.new_list(chosen) if is_list(sequence) else tuple(chosen)
+    positions = ops.index(ops.arange(items.length), indexing.basic_key([part]))
+    chosen_items = Items(
+        plain(ops.dim(positions, 0)), lambda k: items.at(arrays.integer(ops.index(positions, [k])))
+    )
+    return iteration.to_list(chosen_items) if is_list(sequence) else chosen_items
+
+
+def assign(owner: Any, key: Any, value: Any) -> None:
+    _each_key(lambda o, k: _assign(o, k, value), owner, key)
+
+
+def _assign(owner: Any, key: Any, value: Any) -> None:
+    if is_array(owner):
+        _each(lambda option: indexing.write(owner, key, option), callbacks.typed(value))
+    elif is_dict(owner):
+        attributes.set_field(owner, dict_key(key), value)
+    elif is_instance(owner):
+        calls.method(owner, "__setitem__", key, value)
+    elif isinstance(owner, Host) or is_object(owner):
+        callbacks.call_back(operator.setitem, [owner, key, value], {})
+    elif is_list(owner):
+        _assign_in_list(owner, key, value)
+    else:
+        raise TypeError(
+            f"'{attributes.class_of(owner).__name__}' object does not support item assignment"
+        )
+
+
+def _assign_in_list(owner: Any, key: Any, value: Any) -> None:
+    if isinstance(owner, DynamicList):
+        if isinstance(key, slice):
+            refuse(
+                "cannot assign to a slice of a list whose length depends on the data",
+                "Use an array.",
+            )
+        return dynamic_lists.put(owner, arrays.integer(key), value)
+    if isinstance(key, Value):
+        specialising.try_specialising([key], short_loops_only=True)
+        dynamic_lists.make_dynamic([owner], [trace.heap], value)
+    items = list(lifting.contents(owner))
+    items[specialising.static(key, "an index into this list")] = (
+        iteration.unpack(value) if isinstance(key, slice) else value
+    )
+    trace.write(owner, tuple(items))
+
+
+def update(owner: Any, key: Any, name: str, evaluate: Callable[[], Any]) -> None:
+    """`owner[key] op= evaluate()`, in Python's order of evaluation."""
+    old = get(owner, key)
+    block = builder.cursor.block
+    load = (
+        old.op
+        if isinstance(old, Value) and is_array(owner) and old.op and old.op.name == "index"
+        else None
+    )
+    load = load if load and load.args[0] is owner and block.ops[-1:] == [load] else None
+    before = len(block.ops)
+    value = evaluate()
+    if load is not None and is_array(old):
+        operators.in_place(name, old, value)  # a view: assigning it back would change nothing
+        return
+    writes = any(inner.primitive.written(inner) for op in block.ops[before:] for inner in op.walk())
+    scalar = is_numeric(value) and not as_value(value).ndim
+    if (
+        load
+        and scalar
+        and not writes
+        and ufuncs.accumulate(owner, ops.key_of(load), name, as_value(value))
+    ):
+        block.ops.remove(load)
+        return
+    assign(owner, key, operators.in_place(name, old, value))

@@ -1,0 +1,1 @@
+"""A function's syntax tree, and what follows from that alone."""

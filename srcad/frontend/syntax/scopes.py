@@ -1,0 +1,171 @@
+"""Facts about a function's syntax: its variables, where they are live, and its comprehensions."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+
+from srcad.frontend.syntax.source import as_function, definition, parameters
+
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+FIRST_ITERABLE = ".0"
+Names = frozenset[str]
+_DEFERRED = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.ClassDef)
+
+
+def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """The nodes of one scope. Those that open another are given, but not entered."""
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        yield node
+        if not isinstance(node, _DEFERRED + (ast.ListComp, ast.SetComp, ast.DictComp)):
+            pending += ast.iter_child_nodes(node)
+
+
+def mentioned(*nodes: ast.AST | None) -> Names:
+    """Every variable that these nodes may read, at any depth."""
+    names: set[str] = set()
+    for node in (inner for top in nodes if top for inner in ast.walk(top)):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            names.add(node.target.id)
+        elif isinstance(node, ast.Nonlocal):
+            names.update(node.names)
+    return frozenset(names)
+
+
+def assigned(nodes: Iterable[ast.AST]) -> Names:
+    names: set[str | None] = set()
+    for node in own_nodes(nodes):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, Comprehension):
+            names.update(n.target.id for n in ast.walk(node) if isinstance(n, ast.NamedExpr))
+        elif not isinstance(node, ast.expr):
+            names.add(getattr(node, "name", None) or getattr(node, "rest", None))
+    return frozenset(name for name in names if name)
+
+
+class Scope:
+    def __init__(self, node: ast.FunctionDef) -> None:
+        nodes = list(own_nodes(node.body))
+        self.parameters = [
+            arg.arg for arg in ast.iter_child_nodes(node.args) if isinstance(arg, ast.arg)
+        ]
+        self.globals = {name for n in nodes if isinstance(n, ast.Global) for name in n.names}
+        self.nonlocals = {name for n in nodes if isinstance(n, ast.Nonlocal) for name in n.names}
+        self.locals = (assigned(node.body) | set(self.parameters)) - self.globals - self.nonlocals
+        self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
+        # Inner functions and handlers may read these at any time.
+        later: list[ast.AST] = [
+            n for n in ast.walk(node) if isinstance(n, _DEFERRED) and n is not node
+        ]
+        later += [n for t in nodes if isinstance(t, ast.Try) for n in (*t.handlers, *t.finalbody)]
+        self.always_live = mentioned(*later) | set(
+            self.parameters[:1] if "super" in mentioned(node) else ()
+        )
+        self.live_after: dict[ast.AST, Names] = {}
+        self.live_before: dict[ast.AST, Names] = {}
+        self.live_at_head: dict[ast.AST, Names] = {}
+        self._block(node.body, self.always_live, (self.always_live,) * 2)
+
+    def _block(self, body: Sequence[ast.stmt], live: Names, jumps: tuple[Names, Names]) -> Names:
+        for statement in reversed(body):
+            if isinstance(statement, ast.Break | ast.Continue):
+                live = jumps[isinstance(statement, ast.Continue)]
+            elif isinstance(statement, ast.Return | ast.Raise):
+                live = self.always_live
+            self.live_after[statement] = live
+            live = self.live_before[statement] = (
+                self._statement(statement, live, jumps) | self.always_live
+            )
+        return live
+
+    def _statement(self, node: ast.stmt, live: Names, jumps: tuple[Names, Names]) -> Names:
+        match node:
+            case ast.If(test, body, orelse):
+                return (
+                    mentioned(test)
+                    | self._block(body, live, jumps)
+                    | self._block(orelse, live, jumps)
+                )
+            case ast.For() | ast.While():
+                return self._loop(node, live, jumps)
+            case ast.With(items, body):
+                return mentioned(*items) | self._block(body, live, jumps)
+            case ast.Try(body, handlers, orelse, finalbody):
+                self._block(finalbody, live | jumps[0] | jumps[1], jumps)
+                for handler in handlers:
+                    self._block(handler.body, live, jumps)
+                self._block([*body, *orelse], live, jumps)
+                self._keep_alive(body, live)
+                return live | mentioned(node)
+            case ast.Match(subject, cases):
+                branches = (self._block(case.body, live, jumps) for case in cases)
+                heads = (part for case in cases for part in (case.pattern, case.guard))
+                return live.union(mentioned(subject, *heads), *branches)
+            case ast.Assign(targets):
+                return (live - assigned(t for t in targets if _is_plain(t))) | mentioned(node)
+        return live | mentioned(node)
+
+    def _keep_alive(self, body: Sequence[ast.stmt], live: Names) -> None:
+        """A handler may go on to read what the rest of the `try` body would have replaced."""
+        for node in own_nodes(body):
+            for table in (self.live_after, self.live_before, self.live_at_head):
+                if node in table:
+                    table[node] |= live
+
+    def _loop(self, node: ast.For | ast.While, live: Names, jumps: tuple[Names, Names]) -> Names:
+        ending = self._block(node.orelse, live, jumps)
+        if isinstance(node, ast.For):
+            first, killed = mentioned(node.target), assigned([node.target])
+        else:
+            first, killed = mentioned(node.test), frozenset()
+            ending = self.always_live if getattr(node.test, "value", None) is True else ending
+        head = ending | first | self.always_live
+        while (wider := head | (self._block(node.body, head, (live, head)) - killed)) != head:
+            head = wider
+        self.live_at_head[node] = head
+        return head | mentioned(getattr(node, "iter", None))
+
+
+def _is_plain(target: ast.AST) -> bool:
+    return all(not isinstance(node, ast.Attribute | ast.Subscript) for node in ast.walk(target))
+
+
+scope_of = functools.cache(Scope)
+function_of = functools.cache(as_function)
+
+
+@functools.cache
+def generator_of(node: Comprehension) -> ast.FunctionDef:
+    """A generator function, of the first iterable, that yields what the comprehension does."""
+    item = (
+        ast.Tuple([node.key, node.value], ast.Load())
+        if isinstance(node, ast.DictComp)
+        else node.elt
+    )
+    inner: ast.stmt = ast.Expr(ast.Yield(item))
+    for clause in reversed(node.generators):
+        for condition in reversed(clause.ifs):
+            inner = ast.If(condition, [inner], [])
+        is_first = clause is node.generators[0]
+        source = ast.Name(FIRST_ITERABLE, ast.Load()) if is_first else clause.iter
+        inner = ast.For(clause.target, source, [inner], [], None)
+    shared = [n.target.id for n in ast.walk(node) if isinstance(n, ast.NamedExpr)]
+    return definition(
+        "<comprehension>", parameters(FIRST_ITERABLE), [ast.Nonlocal(shared), inner], node
+    )
+
+
+def always_leaves(body: Sequence[ast.stmt]) -> bool:
+    """Whether control never falls off the end of these statements."""
+    last = body[-1] if body else None
+    if isinstance(last, ast.If):
+        return always_leaves(last.body) and always_leaves(last.orelse)
+    return isinstance(last, ast.Return | ast.Break | ast.Continue)
