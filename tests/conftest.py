@@ -18,6 +18,10 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if zlib.crc32(item.nodeid.encode()) % stride == 0]
 
 
+# The IR is then verified between all passes.
+os.environ["SRCAD_VERIFY"] = "1"
+
+
 @pytest.fixture(params=["numpy", "c"])
 def backend(request):
     return request.param

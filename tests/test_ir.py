@@ -9,7 +9,7 @@ from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Function, Value
 from srcad.ir.types import INT, Array
 from srcad.ir.verifier import VerificationError, verify
-from srcad.ops import Loop, control
+from srcad.ops import LoopParts, control
 
 VECTOR = Array(np.dtype(float), (None,))
 
@@ -23,10 +23,10 @@ def swapping_loop(keep_using_the_first=False):
         with builder.building(Block([Value(INT)], [], [Const(True)])) as turn:
             ops.store(new, [slice(1, None)], ops.index(old, [slice(None, -1)]) * 2.0)
         op = control.loop("forward", [0, count, 1], turn)
-        body.results = [Loop(op).carry(first, old, new), Loop(op).carry(second, new, old)]
+        body.results = [LoopParts(op).carry(first, old, new), LoopParts(op).carry(second, new, old)]
         if keep_using_the_first:
             body.results.append(ops.reduce("sum", first, [0]))
-    return Function("swapping", body), Loop(op)
+    return Function("swapping", body), LoopParts(op)
 
 
 def test_swapped_buffers_are_values_unless_an_alias_lives_on():

@@ -9,19 +9,21 @@ from srcad.ad.cotangents import is_true_view
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value, free_values, operands, walk
+from srcad.ir.primitive import Effect
 from srcad.ir.types import ListOf
 
 
 class Segment:
-    """The tail of `preceding`, from the marker that the next `checkpoint_end` closes."""
+    """The tail of `preceding`, from the marker that the next one closes."""
 
     def __init__(self, preceding: Sequence[Op], storage: Storage) -> None:
         self._storage = storage
         self.begin, depth = len(preceding), 1
         while depth:
             self.begin -= 1
-            name = preceding[self.begin].name
-            depth += (name == "checkpoint_end") - (name == "checkpoint_begin")
+            marker = preceding[self.begin].primitive
+            if isinstance(marker, ops.Checkpoint):
+                depth += -1 if marker.begins else 1
         own = preceding[self.begin + 1 :]
         self._ops = [*_view_chains(free_values(own)), *own]
         self.outer = free_values(self._ops)
@@ -38,9 +40,9 @@ class Segment:
         """A random draw cannot run twice, and copies would not alias as the originals might."""
         inside = set(walk(self._ops))
         used_inside = {value for op in inside for value in operands(op)}
-        if any(_is_effect(op) and not used_inside.isdisjoint(op.results) for op in inside):
+        if any(op.effect.is_observable and not used_inside.isdisjoint(op.results) for op in inside):
             return False
-        if any(op.attrs.get("effect") == "opaque" and op.primitive.written(op) for op in inside):
+        if any(op.effect is Effect.OPAQUE and op.primitive.written(op) for op in inside):
             return False
         later = {v for op in self._storage.start if op not in inside for v in operands(op)}
         leaving = [value for value in self.made if value in later or value in outputs]
@@ -78,12 +80,8 @@ def _view_chains(values: Sequence[Value]) -> list[Op]:
     return list(chains)
 
 
-def _is_effect(op: Op) -> bool:
-    return op.attrs.get("effect") in ("ordered", "opaque")
-
-
 def _drop_effects(block: Block) -> None:
-    block.ops = [op for op in block.ops if not _is_effect(op)]
+    block.ops = [op for op in block.ops if not op.effect.is_observable]
     for op in block.ops:
         for region in op.regions:
             _drop_effects(region)

@@ -10,23 +10,20 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Hashable
 
-import numpy as np
-
 from srcad import ops
 from srcad.analysis.activity import Activity
 from srcad.analysis.extents import Extents, is_within
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value
+from srcad.ir.primitive import Aliasing
 from srcad.ir.types import Scalar, fits
 from srcad.ops import lists
-from srcad.ops.indexing import EVERYTHING
+from srcad.ops.shapes import View
 
 
 def is_true_view(op: Op | None) -> bool:
-    if op is None or not op.primitive.is_view or not op.result.is_array:
-        return False
-    return op.name in ("index", "transpose") or bool(op.attrs.get("view"))
+    return op is not None and op.aliasing is Aliasing.VIEW
 
 
 def owner(value: Value) -> Value:
@@ -105,8 +102,7 @@ class Cotangents:
         term = self._fitted(cotangent, value)
         held = self.state.get(owner(value))
         if not self.is_looked_up(value) and not (held and held.is_buffer):
-            while value.op is not None and is_true_view(value.op) and _is_bijection(value.op):
-                term, value = _inverse(value.op, term), value.op.args[0]
+            term, value = _through_whole_views(term, value)
             if owner(value) is value:
                 if held is None and self._storage.is_written(term):
                     term = ops.copy(term)  # forward memory may change before this is used
@@ -160,21 +156,10 @@ class Cotangents:
         return term
 
 
-def _is_bijection(view: Op) -> bool:
-    """Whether a view shows every entry, so that its cotangent needs no buffer."""
-    if view.name != "index":
-        return True
-    parts = [part for part in ops.key_of(view) if part is not None]
-    pairs = zip(parts, view.args[0].dims)
-    whole = all(part == EVERYTHING or (n == 1 and isinstance(part, Value)) for part, n in pairs)
-    return whole and view.result.ndim > 0
-
-
-def _inverse(view: Op, cotangent: Value) -> Value:
-    if view.name == "transpose":
-        return ops.transpose(cotangent, np.argsort(view.attrs["axes"]).tolist())
-    if view.name == "reshape":
-        array = cotangent if cotangent.is_array else ops.broadcast(cotangent, [])
-        return ops.reshape(array, ops.shape(view.args[0]))
-    key = [0 if p is None else p if isinstance(p, slice) else None for p in ops.key_of(view)]
-    return ops.index(cotangent, key)
+def _through_whole_views(term: Value, value: Value) -> tuple[Value, Value]:
+    """A cotangent moved back through the views that show every entry, which need no buffer."""
+    while (op := value.op) and isinstance(op.primitive, View):
+        if not is_true_view(op) or not op.primitive.shows_every_entry(op):
+            break
+        term, value = op.primitive.transpose(op, term, 0), op.args[0]
+    return term, value

@@ -12,8 +12,9 @@ from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
+from srcad.ir.primitive import Aliasing
 from srcad.ir.types import fits
-from srcad.ops import Loop
+from srcad.ops import LoopParts
 
 
 def push_forward(
@@ -52,9 +53,9 @@ class _Sweep:
         for op in forward:
             builder.append([op])
             with builder.stamped(op.position, True):
-                if op.name == "loop":
+                if op.is_a(ops.Loop):
                     self._loop(op)
-                elif op.name == "if":
+                elif op.is_a(ops.Branch):
                     self._branch(op)
                 elif self._activity.touches(op):
                     for result, tangent in zip(op.results, self._plain(op)):
@@ -64,24 +65,24 @@ class _Sweep:
         if op.results and op.results[0] in self._seeds:
             return [self._seeds[op.result]]
         reads_active = any(map(self.is_active, op.primitive.inputs(op)))
-        if not reads_active and op.name not in ("list_new", "table"):
+        if not reads_active and not op.is_a(ops.ListNew, ops.NewTable):
             return [
                 ops.zeros_like(result) if self.is_active(result) else result
                 for result in op.results
             ]
-        if op.name == "custom":
+        if isinstance(op.primitive, ops.Custom) and op.primitive.rule is not None:
             tangents = [self._tangents.get(arg) for arg in op.args]
-            return op.attrs["rule"].push_forward(op, tangents)  # type: ignore[no-any-return]
+            return op.primitive.rule.push_forward(op, tangents)
         return op.primitive.jvp(op, self)
 
     def _bind(self, value: Value, tangent: Value, op: Op) -> None:
         if not self.is_active(value):
             return
-        borrowed = op.primitive.is_view or op.name in ("list_get", "list_pop", "shadow")
+        borrowed = op.is_view or op.aliasing is Aliasing.TAKES_ITEM
         if value.is_array and not borrowed:
             if not fits(tangent.type, value.type):
                 tangent = ops.broadcast(tangent, ops.shape(value))
-            elif self._storage.is_written(value) or op.name == "custom" or value in self._seeds:
+            elif self._storage.is_written(value) or op.is_a(ops.Custom) or value in self._seeds:
                 tangent = ops.copy(tangent)  # memory of its own, in C order
         tangent.name = tangent.name or (value.name and f"d_{value.name}")
         self._tangents[value] = tangent
@@ -91,7 +92,7 @@ class _Sweep:
         self.run(forward)
 
     def _loop(self, op: Op) -> None:
-        loop = Loop(op)
+        loop = LoopParts(op)
         pairs = enumerate(zip(loop.carried, loop.final))
         slots = [k for k, values in pairs if any(map(self.is_active, values))]
         builder.cursor.block.ops.pop()  # the initial tangents come first
@@ -108,9 +109,9 @@ class _Sweep:
                 if self.is_active(tape)
             }
         for k, *parts in zip(slots, initial, carried, following):
-            self._tangents[loop.final[k]] = Loop(op).carry(*parts)
+            self._tangents[loop.final[k]] = LoopParts(op).carry(*parts)
         for tape, tangent in taped.items():
-            self._tangents[tape] = Loop(op).collect(tangent)
+            self._tangents[tape] = LoopParts(op).collect(tangent)
             self._tangents[tape].type = tape.type
 
     def _branch(self, op: Op) -> None:

@@ -12,17 +12,17 @@ import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from srcad import ops
 from srcad.analysis.extents import Extents, sources
 from srcad.analysis.storage import Storage, root
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, definitions
+from srcad.ir.primitive import Aliasing
 from srcad.ir.types import INT
-from srcad.ops import Loop
-from srcad.ops.elementwise import OPERATORS, Elementwise
-
-_SMALL = 16  # entries of a static shape whose reductions and products are as cheap as arithmetic
-_QUICK = {*OPERATORS, "cast", "where", "maximum", "minimum", "square", "sign", "rint", "floor"}
+from srcad.ops import LoopParts
+from srcad.ops.shapes import TINY, Purpose
 
 
 @dataclasses.dataclass(eq=False)
@@ -50,7 +50,7 @@ class Residuals:
     @contextlib.contextmanager
     def mirroring(self, op: Op, region: Block, reverse: Block) -> Iterator[None]:
         frame = self._frames[region] = Frame(op, region, reverse)
-        if op.name == "loop":
+        if op.is_a(ops.Loop):
             frame.available[region.params[0]] = reverse.params[0]
         with builder.building(reverse):
             yield
@@ -70,16 +70,15 @@ class Residuals:
         def replacement(value: Value, op: Op) -> Value:
             if not needs_help(value):
                 return extents.get(value, value)
-            if op.name == "shadow" or not value.is_array:
+            if op.is_a(ops.Shadow) or not value.is_array:
                 return self.fetch(value)
             return self.contents(value, at)
 
         for top in emitted:
             for op in top.walk():
-                if op.name == "dim" and needs_help(op.args[0]):
-                    extents[op.result] = self.extent(op.args[0], op.attrs["axis"])
-                    op.primitive, op.args = ops.shapes.COPY, [extents[op.result]]
-                    op.attrs = {"order": "K"}
+                if op.is_a(ops.Dim) and needs_help(op.args[0]):
+                    extents[op.result] = self.extent(op.args[0], op.as_a(ops.Dim).axis)
+                    op.primitive, op.args = ops.Copy(keeps_order=True), [extents[op.result]]
                 else:
                     op.args = [replacement(value, op) for value in op.args]
             for op in top.walk():
@@ -95,13 +94,13 @@ class Residuals:
             return self.fetch(array)
         if (array, at) not in self._snapshots:
             with self._forward(at, after=made):
-                snapshot = self._snapshots[array, at] = ops.copy(array)
-            assert snapshot.op is not None
-            snapshot.name, snapshot.op.attrs["snapshot"] = array.name or root(array).name, True
+                copying = builder.emit(ops.Copy(False, Purpose.SNAPSHOT), [array], [array.type])
+            copying.result.name = array.name or root(array).name
+            self._snapshots[array, at] = copying.result
         return self.fetch(self._snapshots[array, at])
 
     def undoes(self, op: Op) -> bool:
-        return op.name == "store" and self._storage.find(op.args[0]) in self._undone
+        return op.is_a(ops.Store) and self._storage.find(op.args[0]) in self._undone
 
     def undo(self, op: Op) -> None:
         """Put back what a store has overwritten."""
@@ -110,7 +109,7 @@ class Residuals:
         old.name = f"old_{root(op.args[0]).name}"
         with builder.stamped(op.position, True):
             restored = [self.fetch(value) for value in (op.args[0], old, *op.args[2:])]
-            builder.emit(op.primitive, restored, [], key=op.attrs["key"], add=False)
+            builder.emit(dataclasses.replace(op.as_a(ops.Store), adds=False), restored, [])
 
     def fetch(self, value: Value) -> Value:
         """The value itself: for an array, the same memory or else memory with the same entries."""
@@ -124,7 +123,7 @@ class Residuals:
 
     def position(self, op: Op) -> Value:
         """How far the current iteration of a loop is into its tapes."""
-        loop = Loop(op)
+        loop = LoopParts(op)
         return (self.fetch(loop.index) - self.fetch(loop.start)) // self.fetch(loop.step)
 
     def extent(self, array: Value, axis: int) -> Value:
@@ -137,7 +136,7 @@ class Residuals:
             return ops.dim(self.fetch(array), axis)
         origins = {self._extents.key(source): source for source in self._origins(array, axis)}
         if list(origins.values()) == [(array, axis)]:
-            if base.op and base.op.name == "list_get" and self._should_recompute(base):
+            if base.op and base.op.is_a(ops.ListGet) and self._should_recompute(base):
                 return ops.dim(self.fetch(array), axis)
             return self.fetch(self._measure(array, axis))
         lengths = [
@@ -186,13 +185,16 @@ class Residuals:
             op, frame = value.op, self._frames[home]
             if recompute is None and self._should_recompute(value):
                 assert op is not None
-                pending += [(value, True), *((arg, None) for arg in op.args if op.name != "dim")]
+                pending += [
+                    (value, True),
+                    *((arg, None) for arg in op.args if not op.is_a(ops.Dim)),
+                ]
                 continue
             with builder.building(frame.reverse):
                 if op is None or not recompute:
                     made = self._load(value, frame)
-                elif op.name == "dim":
-                    made = self.extent(op.args[0], op.attrs["axis"])
+                elif op.is_a(ops.Dim):
+                    made = self.extent(op.args[0], op.as_a(ops.Dim).axis)
                 else:
                     with builder.stamped(op.position, True):
                         made = builder.repeat(op, [self.fetch(arg) for arg in op.args]).result
@@ -204,12 +206,12 @@ class Residuals:
         if value not in self._saved:
             self._saved[value] = self._export(value, frame)
         held = self.fetch(self._saved[value])
-        return ops.list_get(held, self.position(frame.op)) if frame.op.name == "loop" else held
+        return ops.list_get(held, self.position(frame.op)) if frame.op.is_a(ops.Loop) else held
 
     def _export(self, value: Value, frame: Frame) -> Value:
         op = frame.op
-        if op.name == "loop":
-            exported = Loop(op).collect(value)
+        if op.is_a(ops.Loop):
+            exported = LoopParts(op).collect(value)
         else:
             for region in op.regions:
                 with builder.building(region):
@@ -223,15 +225,18 @@ class Residuals:
         op = value.op
         if op is None or value in self._saved or self._leaves_of(value) == {value}:
             return False
-        if op.name == "dim" or (op.primitive.is_view and value.is_array):
+        if op.is_a(ops.Dim) or (op.is_view):
             return True
         leaves = self._leaves_of(value)
         fresh = [leaf for leaf in leaves if leaf.op is not None and leaf not in self._saved]
+        # An expansion, such as an outer product, is smaller to save as its factors.
         if fresh and all(_bulk(leaf) < _bulk(value) for leaf in fresh):
             return True
-        slow = isinstance(op.primitive, Elementwise) and op.name not in _QUICK
+        slow = isinstance(op.primitive, ops.Elementwise) and op.primitive.is_slow
+        # A library call costs more than a load, unless it is over an array that is saved anyway.
         if slow and leaves and (fresh or not value.ndim):
             return False
+        # Otherwise recompute if that saves no more than the value itself would.
         return not fresh or (len(fresh) == 1 and _bulk(fresh[0]) <= _bulk(value))
 
     def _leaves_of(self, wanted: Value) -> frozenset[Value]:
@@ -253,7 +258,7 @@ class Residuals:
                 if self._home.get(arg) is not None
                 and self._enclosing_loop[self._home[arg]] is level
             ]
-            inner = [] if value.op.name == "dim" else inner
+            inner = [] if value.op.is_a(ops.Dim) else inner
             missing = [arg for arg in inner if arg not in self._leaves]
             pending += missing
             if not missing:
@@ -264,26 +269,23 @@ class Residuals:
         storage = self._storage
         if op not in storage.start or len(op.results) != 1:
             return False
-        if op.name == "dim" or (op.name in ("index", "transpose") and op.result.is_array):
+        if op.is_a(ops.Dim) or op.aliasing is Aliasing.VIEW:
             return True
-        if op.name == "reshape" and op.attrs["view"]:
-            return True
-        small = op.name in ("reduce", "matmul") and all(_bulk(arg)[0] == 0 for arg in op.args)
-        allocates = op.result.is_array and op.name not in ("list_get", "shadow")
+        allocates = op.result.is_array and op.aliasing is not Aliasing.TAKES_ITEM
         if allocates and (storage.is_written(op.result) or storage.passes_through_list(op.result)):
             return False
         unchanged = not any(storage.overwritten_after(arg, op) for arg in op.args)
-        return (op.primitive.is_cheap or small) and unchanged
+        return op.primitive.is_cheap(op) and unchanged
 
     def _classes_to_undo(self) -> set[object]:
         """Classes that a loop writes in pieces of lower rank than those its derivative reads."""
         storage, chosen = self._storage, set()
-        if any(op.name == "checkpoint_begin" for op in storage.start):
+        if any(op.is_a(ops.Checkpoint) for op in storage.start):
             return set()
         for op in storage.start:
-            reads = op.name == "matmul" or isinstance(op.primitive, Elementwise)
-            looped = any(holder.name == "loop" for holder in storage.ancestors(op))
-            if not reads or not looped or op.name in ("add", "subtract", "negative"):
+            reads = op.is_a(ops.Matmul, ops.Elementwise)
+            looped = any(holder.is_a(ops.Loop) for holder in storage.ancestors(op))
+            if not reads or not looped or ops.function_of(op) in (np.add, np.subtract, np.negative):
                 continue
             for array in op.args:
                 if not array.is_array or not storage.overwritten_after(array, op):
@@ -297,10 +299,9 @@ class Residuals:
     @contextlib.contextmanager
     def _forward(self, anchor: Op, after: bool = False) -> Iterator[None]:
         """Emit into the forward sweep, next to `anchor`."""
-        with builder.building() as block, builder.stamped(anchor.position, True):
+        beside = builder.after if after else builder.before
+        with beside(anchor) as block, builder.stamped(anchor.position, True):
             yield
-        assert anchor.block is not None
-        anchor.block.insert(anchor.block.ops.index(anchor) + after, block.ops)
         self._place(block.ops, self._home_of_op(anchor))
 
     def _home_of_op(self, op: Op) -> Block | None:
@@ -311,7 +312,7 @@ class Residuals:
             self._home.update(dict.fromkeys(op.results, home))
             for region in op.regions:
                 self._home.update(dict.fromkeys(region.params, region))
-                is_loop = op.name == "loop"
+                is_loop = op.is_a(ops.Loop)
                 self._enclosing_loop[region] = region if is_loop else self._enclosing_loop[home]
                 self._place(region.ops, region)
 
@@ -319,10 +320,10 @@ class Residuals:
 def _bulk(value: Value) -> tuple[int, int]:
     """A size to compare by: the number of long axes, then the product of the short ones."""
     size = math.prod(n for n in value.dims if n is not None)
-    return value.dims.count(None) + (size > _SMALL), size
+    return value.dims.count(None) + (1 if size > TINY else 0), size
 
 
 def _rank(write: Op) -> float:
-    if write.name != "store":
+    if not write.is_a(ops.Store):
         return math.inf
     return sum(isinstance(part, slice) for part in ops.key_of(write))

@@ -14,8 +14,10 @@ from srcad.analysis.extents import Extents
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, free_values, operands, substitute
+from srcad.ir.primitive import Aliasing
 from srcad.ir.types import INT, Scalar, Type
-from srcad.ops import Loop, control
+from srcad.ops import LoopParts, control
+from srcad.ops.control import LoopKind
 
 
 class Linearization:
@@ -52,15 +54,12 @@ def _isolate_reshapes(storage: Storage) -> bool:
     loose = [
         op
         for op in storage.start
-        if op.primitive.is_view and op.result.is_array and not is_true_view(op)
-        if is_looked_up(op.result, storage)
+        if op.aliasing is Aliasing.VIEW_OR_COPY and is_looked_up(op.result, storage)
     ]
     for op in loose:
-        with builder.building() as block, builder.stamped(op.position, op.derived):
+        with builder.before(op):
             isolated = builder.repeat(op, [ops.copy(op.args[0]), *op.args[1:]]).result
-        assert op.block is not None
-        op.block.insert(op.block.ops.index(op), block.ops)
-        op.primitive, op.args, op.attrs = ops.shapes.COPY, [isolated], {"order": "C"}
+        op.primitive, op.args = ops.Copy(keeps_order=False), [isolated]
     return bool(loose)
 
 
@@ -105,22 +104,22 @@ class _Sweep:
         pending = [op for op in forward if op in self.storage.start]
         while pending:
             op = pending.pop()
-            if op.name == "checkpoint_end":
+            if op.primitive == ops.Checkpoint(begins=False):
                 self.checkpoint(pending)
-            elif op.name in ("loop", "if"):
+            elif op.is_a(ops.Loop, ops.Branch):
                 if any(self.activity.touches(o) or self.residuals.undoes(o) for o in op.walk()):
                     with builder.stamped(op.position, True):
-                        (self.loop if op.name == "loop" else self.branch)(op)
+                        (self.loop if op.is_a(ops.Loop) else self.branch)(op)
             else:
                 if self.has_adjoint(op):
                     with self.rule(op):
-                        (self.custom if op.name == "custom" else self.plain)(op)
+                        (self.custom if op.is_a(ops.Custom) else self.plain)(op)
                 if self.residuals.undoes(op):
                     self.residuals.undo(op)
 
     def has_adjoint(self, op: Op) -> bool:
         reads_active = any(map(self.activity.is_active, op.primitive.inputs(op)))
-        is_alias = is_true_view(op) or op.name == "shadow"
+        is_alias = is_true_view(op) or op.is_a(ops.Shadow)
         return reads_active and self.activity.touches(op) and not is_alias
 
     def plain(self, op: Op) -> None:
@@ -128,9 +127,10 @@ class _Sweep:
 
     def custom(self, op: Op) -> None:
         seeds = [self.cotangents.take(result) for result in op.results]
-        if any(seeds):
+        rule = op.as_a(ops.Custom).rule
+        if rule is not None and any(seeds):
             wanted = [self.activity.is_active(arg) for arg in op.args]
-            for arg, term in zip(op.args, op.attrs["rule"].pull_back(op, seeds, wanted)):
+            for arg, term in zip(op.args, rule.pull_back(op, seeds, wanted)):
                 if term is not None:
                     self.cotangents.add(arg, term)
 
@@ -148,7 +148,7 @@ class _Sweep:
         return [value for value in outer if not value.is_array and self.tracked(value)]
 
     def loop(self, op: Op) -> None:
-        loop, cotangents = Loop(op), self.cotangents
+        loop, cotangents = LoopParts(op), self.cotangents
         slots = [k for k, final in enumerate(loop.final) if self._carries(loop.carried[k], final)]
         as_buffer = {k: self.storage.is_written(loop.carried[k]) for k in slots}
         with self.rule(op) as keep:
@@ -173,13 +173,13 @@ class _Sweep:
                     cotangents.release(loop.carried[k], as_buffer[k]).value for k in slots
                 ]
                 following += [cotangents.release(value).value for value in scalars]
-        kind = "forward" if loop.kind == "reversed" else "reversed"
+        kind: LoopKind = "forward" if loop.kind == "reversed" else "reversed"
         reverse = control.loop(kind, [start, stop, step], body)
         # What no iteration changes, such as the cotangent of a running sum, need not be carried.
         fixed = {p: first for first, p, last in zip(initial, params, following) if last is p}
         substitute(body.ops, fixed)
         finals = [
-            fixed.get(param) or Loop(reverse).carry(first, param, fixed.get(last, last))
+            fixed.get(param) or LoopParts(reverse).carry(first, param, fixed.get(last, last))
             for first, param, last in zip(initial, params, following)
         ]
         with self.rule(op):
@@ -191,7 +191,7 @@ class _Sweep:
     def _carries(self, carried: Value, final: Value) -> bool:
         return self.tracked(carried) or self.tracked(final)
 
-    def _seed_tapes(self, loop: Loop) -> None:
+    def _seed_tapes(self, loop: LoopParts) -> None:
         for value, tape in zip(loop.collected, loop.tapes):
             if isinstance(value.type, Scalar) and self.activity.is_active(tape):
                 at = (loop.index - loop.start) // loop.step

@@ -10,9 +10,9 @@ from srcad.ad.reverse import Linearization
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value
 from srcad.ir.types import is_inexact
+from srcad.ops.control import Seeds
 from srcad.passes import prepare
 
-Seeds = Sequence[Value | None]
 # Emits the rule's operations for a `custom` operation. None stands for zero, in and out.
 Direction = Callable[[Op, Seeds], Seeds]
 
@@ -53,7 +53,7 @@ def _isolated(direction: Direction, op: Op, seeds: Seeds) -> Seeds:
     prepare(block)
     builder.append(block.ops)
     results = iter(block.results)
-    return [term and next(results) for term in terms]
+    return [None if term is None else next(results) for term in terms]
 
 
 def _transposed(
@@ -65,4 +65,4 @@ def _transposed(
     block.results = [term for term, _ in pairs]
     linear = Linearization(block, [probe for probe in probes if probe], block.results)
     results = iter(linear.pull_back([seed for _, seed in pairs]))
-    return [probe and next(results) for probe in probes]
+    return [None if probe is None else next(results) for probe in probes]

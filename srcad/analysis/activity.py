@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 from collections.abc import Hashable, Iterable, Sequence
+from typing import Final, Literal
 
+from srcad import ops
 from srcad.analysis.storage import Storage, is_memory
 from srcad.errors import UnsupportedError
 from srcad.ir.nodes import Const, Op, Value, free_values
+from srcad.ir.primitive import Aliasing, Effect, Passage, Saturation
 from srcad.ir.types import ListOf, Opaque, is_inexact
-from srcad.ops import Loop
-from srcad.ops.elementwise import Elementwise
-from srcad.ops.reductions import is_extreme
+from srcad.ops.calls import Channel
 
-Edges = dict[Hashable, list[tuple[Hashable, str]]]
-DISCARDS = "discards"  # labels an edge that some entries may not cross
-_PADS_WITH_CONSTANTS = ("pack", "concatenate", "if", "loop")
+DISCARDS: Final = "discards"  # labels an edge that some entries may not cross
+Label = Saturation | Literal["discards"] | None
+Edges = dict[Hashable, list[tuple[Hashable, Label]]]
 
 
 class Activity:
@@ -38,21 +40,23 @@ class Activity:
         self._varied = _reach(self._forward, sources)
         self._active = self._varied & _reach(self._backward, sinks)
         self._sources, self._sinks = (sources, sinks) if dense_seeds else ([], [])
-        self._dense: dict[str | None, set[Hashable]] = {}
+        self._dense: dict[Saturation | None, set[Hashable]] = {}
         self._refuse_opaque_code()
 
     def is_active(self, value: Value) -> bool:
         return _carries_derivative(value) and self._node(value) in self._active
 
-    def cotangent_is_masked(self, value: Value, saturation: str = "") -> bool:
+    def cotangent_is_masked(self, value: Value, saturation: Saturation | None = None) -> bool:
         if saturation not in self._dense:
             self._dense[saturation] = _reach(self._backward, self._sinks, (DISCARDS, saturation))
         return self._is_overwritten(value) or self._node(value) not in self._dense[saturation]
 
     def tangent_is_masked(self, value: Value) -> bool:
-        if None not in self._dense:
-            self._dense[None] = _reach(self._forward, self._sources, (DISCARDS,))
-        return self._node(value) not in self._dense[None]
+        return self._node(value) not in self._dense_tangents
+
+    @functools.cached_property
+    def _dense_tangents(self) -> set[Hashable]:
+        return _reach(self._forward, self._sources, (DISCARDS,))
 
     def touches(self, op: Op) -> bool:
         """Whether differentiation has anything to do for `op` itself."""
@@ -64,15 +68,13 @@ class Activity:
 
     def _is_overwritten(self, value: Value) -> bool:
         writers = self._storage.writers(value) if value.is_array else ()
-        return any(not op.attrs.get("add") for op in writers)
+        return any(op.primitive.overwrites(op) for op in writers)
 
-    def _link(self, source: Value, target: Value, op: Op, label: str = "") -> None:
+    def _link(self, source: Value, target: Value, op: Op, label: Label = None) -> None:
         if isinstance(source, Const) or not all(map(_carries_derivative, (source, target))):
             return
         a, b = self._node(source), self._node(target)
-        pads = op.name in _PADS_WITH_CONSTANTS or op.primitive.written(op)
-        chooses = op.primitive.selects and op.name not in ("index", "gather")
-        self._forward[a].append((b, DISCARDS if pads or chooses or is_extreme(op) else ""))
+        self._forward[a].append((b, DISCARDS if op.primitive.mixes_in_constants(op) else None))
         self._backward[b].append((a, DISCARDS if self._is_overwritten(target) else label))
 
     def _hold(self, container: Value, item: Value, op: Op) -> None:
@@ -81,48 +83,40 @@ class Activity:
             self._link(container, item, op, DISCARDS)
             self._link(item, container, op, DISCARDS)
 
-    def _scan(self, ops: Sequence[Op], branch: Op | None) -> None:
-        for op in ops:
+    def _scan(self, operations: Sequence[Op], branch: Op | None) -> None:
+        for op in operations:
             self._branch_of.update(dict.fromkeys(op.results, branch))
-            if op.name == "loop":
-                self._scan_loop(op, branch)
-            elif op.name == "if":
-                for region in op.regions:
-                    self._scan(region.ops, op)
-                    for value, result in zip(region.results, op.results):
-                        inside = self._branch_of.get(value) is op
-                        self._link(value, result, op, "" if inside else DISCARDS)
+            if op.is_a(ops.Loop, ops.Branch):
+                self._scan_regions(op, branch)
             else:
                 self._scan_plain(op, branch)
 
-    def _scan_loop(self, op: Op, branch: Op | None) -> None:
-        loop = Loop(op)
-        self._branch_of.update(dict.fromkeys(loop.carried, branch))
-        self._scan(loop.body.ops, branch)
-        for initial, carried, following, final in zip(
-            loop.initial, loop.carried, loop.following, loop.final
-        ):
-            self._link(initial, carried, op)
-            self._link(initial, final, op)
-            self._link(following, carried, op, DISCARDS)  # the last one is not carried on
-            self._link(following, final, op)
-        for value, tape in zip(loop.collected, loop.tapes):
-            self._link(value, tape, op, DISCARDS)
-            self._hold(tape, value, op)
+    def _scan_regions(self, op: Op, branch: Op | None) -> None:
+        is_branch = op.is_a(ops.Branch)
+        for region in op.regions:
+            self._branch_of.update(dict.fromkeys(region.params, branch))
+            self._scan(region.ops, op if is_branch else branch)
+        for source, target, passage, _ in op.primitive.flows(op):
+            may_be_passed_over = is_branch and self._branch_of.get(source) is not op
+            # What the last turn yields is not carried on, and a tape need not be read whole.
+            is_partial = may_be_passed_over or passage in (Passage.REPEATS, Passage.COLLECTS)
+            self._link(source, target, op, DISCARDS if is_partial else None)
+            if passage is Passage.COLLECTS:
+                self._hold(target, source, op)
 
     def _scan_plain(self, op: Op, branch: Op | None) -> None:
         primitive = op.primitive
         for operand, source in enumerate(primitive.inputs(op)):
-            label = primitive.saturation(operand) if isinstance(primitive, Elementwise) else ""
-            if primitive.selects or is_extreme(op) or self._branch_of.get(source) is not branch:
+            label: Label = primitive.saturation(operand)
+            if primitive.discards(op) or self._branch_of.get(source) is not branch:
                 label = DISCARDS
             for target in [*op.results, *primitive.written(op)]:
                 self._link(source, target, op, label)
-        if op.name in ("list_get", "list_pop", "shadow"):
+        if op.aliasing is Aliasing.TAKES_ITEM:
             self._hold(op.args[0], op.result, op)
-        elif op.name in ("list_append", "list_set"):
+        elif op.aliasing is Aliasing.KEEPS_ITEM:
             self._hold(op.args[0], op.args[1], op)
-        elif op.name == "custom":
+        elif op.is_a(ops.Custom):
             for hidden in free_values(op.regions[0].ops, op.regions[0].results):
                 for result in op.results:
                     self._link(hidden, result, op)
@@ -130,18 +124,18 @@ class Activity:
     def _link_through_files(self) -> None:
         """What is written to a file may come back from any later read, or from opaque code."""
         storage = self._storage
-        writes = [op for op in storage.start if op.attrs.get("channel") == "file"]
-        reads = [*writes, *(op for op in storage.start if op.attrs.get("effect") == "opaque")]
+        writes = [op for op in storage.start if _channel(op) is Channel.FILE]
+        reads = [*writes, *(op for op in storage.start if op.effect is Effect.OPAQUE)]
         for write, read in itertools.product(writes, reads):
-            loops = {op for op in storage.ancestors(write) if op.name == "loop"}
+            loops = {op for op in storage.ancestors(write) if op.is_a(ops.Loop)}
             if storage.start[read] > storage.start[write] or loops & set(storage.ancestors(read)):
                 for source, target in itertools.product(write.args, read.results):
                     self._link(source, target, read)
 
     def _refuse_opaque_code(self) -> None:
-        inside_rule = {o for op in self._storage.start if op.name == "custom" for o in op.walk()}
+        inside_rule = {o for op in self._storage.start if op.is_a(ops.Custom) for o in op.walk()}
         for op in self._storage.start:
-            if op.name == "custom" and self.touches(op):
+            if op.is_a(ops.Custom) and self.touches(op):
                 hidden = set(free_values(op.regions[0].ops)) - set(op.args)
                 if any(self.is_active(value) for value in hidden):
                     raise UnsupportedError(
@@ -150,18 +144,22 @@ class Activity:
                         "Pass that value as an argument, so that the rule covers it.",
                         op.position,
                     )
-            if op.name != "call" or op in inside_rule:
+            if not op.is_a(ops.Callback) or op in inside_rule:
                 continue
             varied = [
                 v for v in op.args if _carries_derivative(v) and self._node(v) in self._varied
             ]
-            escapes = op.attrs["effect"] == "opaque" or op.attrs.get("channel") == "bits"
+            escapes = op.effect is Effect.OPAQUE or _channel(op) is Channel.BITS
             if (varied and escapes) or self.touches(op):
                 raise _refusal(op, next((value for value in varied if value.name), None))
 
 
+def _channel(op: Op) -> Channel | None:
+    return op.primitive.channel if isinstance(op.primitive, ops.Callback) else None
+
+
 def _refusal(op: Op, culprit: Value | None) -> UnsupportedError:
-    refusal = op.attrs.get("refusal") or UnsupportedError(
+    refusal = op.as_a(ops.Callback).refusal or UnsupportedError(
         "cannot differentiate through a value whose type only the running program knows",
         "Give the function that makes it a rule with `srcad.defvjp`.",
     )
@@ -178,12 +176,12 @@ def _carries_derivative(value: Value) -> bool:
     return is_inexact(type_) or isinstance(type_, Opaque)
 
 
-def _reach(edges: Edges, seeds: Iterable[Hashable], blocked: Sequence[str] = ()) -> set[Hashable]:
+def _reach(edges: Edges, seeds: Iterable[Hashable], blocked: Sequence[Label] = ()) -> set[Hashable]:
     pending = list(seeds)
     reached = set(pending)
     while pending:
         for node, label in edges.get(pending.pop(), ()):
-            if node not in reached and not (label and label in blocked):
+            if node not in reached and (label is None or label not in blocked):
                 reached.add(node)
                 pending.append(node)
     return reached

@@ -4,73 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from srcad.ir.nodes import Const, Op, Value
-from srcad.ops import key_of
-from srcad.ops.elementwise import Elementwise
-
-Axis = tuple[Value, int]
+from srcad import ops
+from srcad.ir.nodes import Axis, Const, Value
+from srcad.ops.indexing import sliced_axis
 
 
 def sources(value: Value, axis: int) -> list[Axis | Value]:
     """The axes and integers whose broadcast is this axis's length; none if it is its own."""
-    op = value.op
-    if op is None:
-        return []
-    if isinstance(op.primitive, Elementwise):
-        return _aligned(op.args, value.ndim - axis)
-    match op.name:
-        case "copy" | "cumulative" | "stop_gradient":
-            return [(op.args[0], axis)]
-        case "transpose":
-            return [(op.args[0], op.attrs["axes"][axis])]
-        case "broadcast" | "reshape" | "unbroadcast":
-            return [op.args[1 + axis]]
-        case "arange":
-            return [op.args[0]]
-        case "pack":
-            return [(op.args[0], axis - 1)]
-        case "concatenate" if axis != op.attrs["axis"]:
-            return [(op.args[0], axis)]
-        case "reduce":
-            kept = [k for k in range(op.args[0].ndim) if k not in op.attrs["axes"]]
-            return [(op.args[0], axis if op.attrs["keepdims"] else kept[axis])]
-        case "gather":
-            trailing = op.args[0].ndim - len(op.args) + 1
-            if axis >= value.ndim - trailing:
-                return [(op.args[0], axis - value.ndim + op.args[0].ndim)]
-            return _aligned(op.args[1:], value.ndim - trailing - axis)
-        case "matmul":
-            return _product_sources(op, value.ndim - axis)
-        case "index":
-            source, part = sliced_axis(op, axis)
-            step = 1 if part.step is None else getattr(part.step, "value", 0)
-            if part.start is None and part.stop is None and abs(step) == 1:
-                return [(op.args[0], source)]
-    return []
-
-
-def sliced_axis(op: Op, axis: int) -> tuple[int, slice]:
-    """The operand's axis and the slice behind an axis of a view, which must not be a new one."""
-    source = -1
-    for part in key_of(op):
-        source += part is not None
-        if part is None or isinstance(part, slice):
-            if not axis:
-                return source, part or slice(None)
-            axis -= 1
-    raise AssertionError("no such axis")
-
-
-def _aligned(values: list[Value], from_end: int) -> list[Axis | Value]:
-    return [(v, v.ndim - from_end) for v in values if v.ndim >= from_end and v.dims[-from_end] != 1]
-
-
-def _product_sources(op: Op, from_end: int) -> list[Axis | Value]:
-    a, b = op.args
-    matrix_axes = [(x, x.ndim - back) for x, back in ((b, 1), (a, 2)) if x.ndim > 1]
-    if from_end <= len(matrix_axes):
-        return [matrix_axes[from_end - 1]]
-    return _aligned(op.args, from_end - len(matrix_axes) + 2)
+    return [] if value.op is None else value.op.primitive.extent_sources(value.op, axis)
 
 
 class Extents:
@@ -110,9 +51,9 @@ class Extents:
             return []
         if isinstance(source, Value):
             op = source.op
-            return [(op.args[0], op.attrs["axis"])] if op and op.name == "dim" else []
+            return [(op.args[0], op.as_a(ops.Dim).axis)] if op and op.is_a(ops.Dim) else []
         value, axis = source
-        if value.op is not None and value.op.name == "index":
+        if value.op is not None and value.op.is_a(ops.Index):
             return [(value.op.args[0], sliced_axis(value.op, axis)[0])]
         return sources(value, axis)
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from srcad.analysis.extents import sliced_axis, sources
+from srcad import ops
+from srcad.analysis.extents import sources
 from srcad.ir.nodes import Const, Value
-from srcad.ops import Loop
-from srcad.ops.elementwise import OPERATORS, Elementwise
+from srcad.ops import LoopParts
+from srcad.ops.indexing import sliced_axis
 
 
 class _Unknown(Exception):
@@ -29,10 +30,10 @@ class Sizes:
         except _Unknown:
             return None
 
-    def trips(self, loop: Loop) -> int | None:
+    def trips(self, loop: LoopParts) -> int | None:
         self._starts.update(zip(loop.carried, loop.initial))
         try:
-            return len(range(*map(self._number, loop.op.args[:3]))) if loop.is_counted else None
+            return len(range(*map(self._number, loop.bounds))) if loop.is_counted else None
         except _Unknown:
             return None
 
@@ -47,13 +48,14 @@ class Sizes:
             return known
         if value in self._inputs:
             return int(self._inputs[value].shape[axis])
-        if op is not None and op.name == "loop":
-            self._starts.update(zip(Loop(op).final, Loop(op).initial))
+        if op is not None and op.is_a(ops.Loop):
+            self._starts.update(zip(LoopParts(op).final, LoopParts(op).initial))
         if value in self._starts:
             return self._extent(self._starts[value], axis)
-        if op is not None and op.name == "index":
+        if op is not None and op.is_a(ops.Index):
             source, part = sliced_axis(op, axis)
-            bounds = (bound and self._number(bound) for bound in (part.start, part.stop, part.step))
+            parts = part.start, part.stop, part.step
+            bounds = (None if bound is None else self._number(bound) for bound in parts)
             return len(range(self._extent(op.args[0], source))[slice(*bounds)])
         lengths = [
             self._number(s) if isinstance(s, Value) else self._extent(*s)
@@ -67,11 +69,11 @@ class Sizes:
         op = value.op
         if isinstance(value, Const) or (value in self._inputs and not value.is_array):
             return value.value if isinstance(value, Const) else self._inputs[value]
-        if op is not None and op.name == "dim":
-            return self._extent(op.args[0], op.attrs["axis"])
-        if op is None or not isinstance(op.primitive, Elementwise) or value.is_array:
+        if op is not None and op.is_a(ops.Dim):
+            return self._extent(op.args[0], op.as_a(ops.Dim).axis)
+        if op is None or not isinstance(op.primitive, ops.Elementwise) or value.is_array:
             raise _Unknown
         numbers = [self._number(arg) for arg in op.args]
-        if op.name == "cast":
+        if op.is_a(ops.Cast):
             return value.dtype.type(numbers[0]).item()
-        return (OPERATORS[op.name][1] if op.name in OPERATORS else op.primitive.function)(*numbers)
+        return (op.primitive.operator or op.primitive).function(*numbers)

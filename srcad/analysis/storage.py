@@ -7,9 +7,10 @@ import collections
 import functools
 from collections.abc import Hashable, Iterator, Sequence
 
+from srcad import ops
 from srcad.ir.nodes import Block, Const, Op, Value, definitions
+from srcad.ir.primitive import Aliasing, Flow, Passage
 from srcad.ir.types import TABLE, Array, ListOf
-from srcad.ops.control import Loop
 
 StorageClass = Hashable
 OUTSIDE = -1  # the time at which values from outside the analysed operations are defined
@@ -21,7 +22,7 @@ def is_memory(value: Value) -> bool:
 
 def root(value: Value) -> Value:
     """The array that `value` is a view of, or `value` itself."""
-    while value.op is not None and value.op.primitive.is_view and value.is_array:
+    while value.op is not None and value.op.is_view:
         value = value.op.args[0]
     return value
 
@@ -34,8 +35,8 @@ class Storage:
     are the values that are still used after the sequence.
     """
 
-    def __init__(self, ops: Sequence[Op], escaping: Sequence[Value] = ()) -> None:
-        self.ops = list(ops)
+    def __init__(self, operations: Sequence[Op], escaping: Sequence[Value] = ()) -> None:
+        self.ops = list(operations)
         self.start: dict[Op, int] = {}  # times in program order; regions lie within their op's span
         self.end: dict[Op, int] = {}
         self.parent: dict[Op, Op | None] = {}
@@ -111,7 +112,7 @@ class Storage:
         first, last = self._lifetimes.get(group, (OUTSIDE, OUTSIDE))
         for holder in self.ancestors(self.parent[op]):
             fresh_each_time = self.start[holder] < first and last < self.end[holder]
-            if holder.name == "loop" and group in self.writes(holder) and not fresh_each_time:
+            if holder.is_a(ops.Loop) and group in self.writes(holder) and not fresh_each_time:
                 return True
         return False
 
@@ -124,9 +125,9 @@ class Storage:
         family, last = [value], self.end[since]
         while family:
             for user in self._users[family.pop()]:
-                if user is None or user.regions or user.name in ("list_append", "list_set"):
+                if user is None or user.regions or user.aliasing is Aliasing.KEEPS_ITEM:
                     return True  # it escapes, so it may be used at any later time
-                if user.primitive.is_view and user.result.is_array:
+                if user.is_view:
                     family.append(user.result)
                 around = [op for op in self.ancestors(user) if self.start[op] > self.start[since]]
                 last = max(last, self.end[around[-1]])
@@ -187,11 +188,11 @@ class Storage:
                 successors[root(source)].append(target)
         borrowed: list[Value] = []  # a list keeps its own reference to these
         for op in self.start:
-            if op.name == "shadow":
+            if op.is_a(ops.Shadow):
                 shared.update((self.find(op.args[1]), self.find(op.result)))
-            elif op.name == "list_get" and is_memory(op.result):
+            elif op.is_a(ops.ListGet) and is_memory(op.result):
                 borrowed.append(op.result)
-            elif op.name == "call":
+            elif op.is_a(ops.Callback):
                 shared.update(map(self.find, op.primitive.written(op)))
         reached = set(borrowed)
         while borrowed:
@@ -211,9 +212,9 @@ class Storage:
         for holder in self.ancestors(op if time > self.start[op] else self.parent[op]):
             if holder is home:
                 break
-            if holder.name == "loop":
+            if holder.is_a(ops.Loop):
                 return False
-            if holder.name == "if" and horizon <= self._middle[holder]:
+            if holder.is_a(ops.Branch) and horizon <= self._middle[holder]:
                 if self._uses_between(value, horizon, self._middle[holder]):
                     return False
                 horizon = self.end[holder]  # the other branch does not run
@@ -244,45 +245,35 @@ class Storage:
             self._union(source, self.contents(target) if into_list else target)
             self._flows.append((source, None if into_list else target, op, self._clock))
 
-    def _scan(self, ops: Sequence[Op], parent: Op | None) -> None:
-        for op in ops:
+    def _scan(self, operations: Sequence[Op], parent: Op | None) -> None:
+        for op in operations:
             self._clock += 1
             self.start[op], self.parent[op] = self._clock, parent
             self._use(op.args, op, self._clock)
             for value in filter(is_memory, definitions(op)):
                 self._born[value] = self._clock, parent if value.op is op else op
+            flows = op.primitive.flows(op)
             self._link_operands(op)
+            self._link_flows(op, flows, None)
             for region in op.regions:
                 self._scan(region.ops, op)
                 self._clock += 1
                 self._middle.setdefault(op, self._clock)
                 self._use(region.results, op, self._clock)
-                self._link_yields(op, region)
+                self._link_flows(op, flows, region)
             self.end[op] = self._clock
 
     def _link_operands(self, op: Op) -> None:
-        if op.name == "loop":
-            loop = Loop(op)
-            for initial, carried, final in zip(loop.initial, loop.carried, loop.final):
-                self._flow(initial, carried, op)
-                if is_memory(carried):
-                    self._union(carried, final)
-        elif op.name in ("list_append", "list_set"):
-            self._flow(op.args[1], op.args[0], op, into_list=True)
-        elif op.name in ("list_get", "list_pop", "shadow") and is_memory(op.result):
-            self._union(op.result, self.contents(op.args[0]))
-        elif op.name == "call" and op.attrs["effect"] == "opaque":
-            for value in filter(is_memory, [*op.args, *op.results]):
-                self._union(value, "reachable by opaque code")
+        match op.aliasing:
+            case Aliasing.KEEPS_ITEM:
+                self._flow(op.args[1], op.args[0], op, into_list=True)
+            case Aliasing.TAKES_ITEM if is_memory(op.result):
+                self._union(op.result, self.contents(op.args[0]))
+            case Aliasing.ESCAPES:
+                for value in filter(is_memory, [*op.args, *op.results]):
+                    self._union(value, "reachable by opaque code")
 
-    def _link_yields(self, op: Op, region: Block) -> None:
-        if op.name != "loop":
-            for value, result in zip(region.results, op.results):
-                self._flow(value, result, op)
-            return
-        loop = Loop(op)
-        for following, carried, final in zip(loop.following, loop.carried, loop.final):
-            self._flow(following, carried, op)
-            self._flow(following, final, op)
-        for value, tape in zip(loop.collected, loop.tapes):
-            self._flow(value, tape, op, into_list=True)
+    def _link_flows(self, op: Op, flows: Sequence[Flow], region: Block | None) -> None:
+        for flow in flows:
+            if flow.region is region:
+                self._flow(flow.source, flow.target, op, flow.passage is Passage.COLLECTS)

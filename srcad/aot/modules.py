@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from srcad import emit
+from srcad import emit, ops
 from srcad.aot import library
 from srcad.aot.assembly import INDENT, Assembly, renamed, table, tuple_of
 from srcad.aot.files import MARK
@@ -138,7 +138,7 @@ class _Writer:
             "        for value, (name, kind, shape) in zip(values, _INPUTS)",
             "    ]",
         ]
-        if any(op.name == "distinct" for op in self.functions["numpy"].body.walk()):
+        if any(op.is_a(ops.Distinct) for op in self.functions["numpy"].body.walk()):
             lines.append("    _refuse_overlap(values, inputs, _INPUTS)")
         if self.compiled.uses_layout:
             lines.append("    _refuse_strides(values, _INPUTS)")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad import emit, passes
+from srcad import emit, ops, passes
 from srcad.aot import CommandError
 from srcad.aot.declarations import Array, Constant, Container, ListOf, Number
 from srcad.aot.parameters import NO_VALUE, Parameters, Part
@@ -259,7 +259,7 @@ class _Attempt:
 
     def _unlearnt(self, traced: driver.Traced) -> Iterator[Op]:
         for op in traced.function.body.walk():
-            if op.name == "call" and getattr(op.args[0], "value", None) is support.surprise:
+            if op.is_a(ops.Callback) and getattr(op.args[0], "value", None) is support.surprise:
                 number = op.args[1]
                 assert isinstance(number, Const)
                 site, purpose = traced.surprises[number.value]
@@ -299,7 +299,7 @@ class _Attempt:
 
     def _refuse_overlapping_captures(self, function: Function) -> None:
         """The module's copies of two views would no longer see each other's writes."""
-        write = next((op for op in function.body.walk() if op.name == "distinct"), None)
+        write = next((op for op in function.body.walk() if op.is_a(ops.Distinct)), None)
         for a, b in itertools.combinations(self.captured.values(), 2) if write else ():
             if write and np.shares_memory(a.value, b.value):
                 reason = (

@@ -8,7 +8,7 @@ import gc
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from srcad import emit
+from srcad import emit, ops
 from srcad.errors import BackendError
 from srcad.frontend import driver
 from srcad.ir.nodes import Function
@@ -61,7 +61,7 @@ class Program:
         return self.lowered.host_calls
 
     def load(self) -> Callable[..., tuple[Any, ...]]:
-        products = [op for op in self.function.body.walk() if op.name == "matmul"]
+        products = [op for op in self.function.body.walk() if op.is_a(ops.Matmul)]
         loader.prepare([8 * op.result.dtype.itemsize for op in products if is_likely_gemm(op)])
         if not any(site.miss for site in self.lowered.sites):
             return self.load_once()

@@ -8,7 +8,7 @@ import linecache
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from srcad import emit
+from srcad import emit, ops
 from srcad.backends.cupy_twins import left_to_cupy, twin
 from srcad.errors import BackendError, UnsupportedError
 from srcad.frontend import driver
@@ -52,7 +52,7 @@ class Program:
     def _generated(self) -> cuda.Generated:
         callbacks = dict(enumerate(self.lowered.callbacks))
         twins = {number: text for number, op in callbacks.items() if (text := twin(op))}
-        layout_only = {number for number, op in callbacks.items() if op.name == "distinct"}
+        layout_only = {number for number, op in callbacks.items() if op.is_a(ops.Distinct)}
         guesses = [site.miss for site in self.lowered.sites]
         rows_site = guesses.index(MANY_ROWS) if MANY_ROWS in guesses else None
         try:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from srcad import ops
 from srcad.ir.nodes import Const, Op, Value
+from srcad.ir.primitive import Effect
 from srcad.ir.types import Array, Scalar
 from srcad.library.numpy.linalg_kernels import solve_lower_triangle, solve_upper_triangle
-from srcad.ops.elementwise import Elementwise
 
 _RAISE_WHEN_SINGULAR = ("cholesky", "inv", "solve")
 _LINALG = ("det", "slogdet", "eigh", "eigvalsh", "pinv", "qr", "svd")
@@ -39,9 +40,9 @@ _ELEMENTWISE["psi"] = _ELEMENTWISE["digamma"]
 
 def left_to_cupy(op: Op) -> bool:
     """A long scan is serial as a loop, and CuPy has a parallel one."""
-    if op.name != "cumulative":
+    if not op.is_a(ops.Cumulative):
         return False
-    return op.result.dtype.kind != "b" and op.result.dims[op.attrs["axis"]] is None
+    return op.result.dtype.kind != "b" and op.result.dims[op.as_a(ops.Cumulative).axis] is None
 
 
 def twin(op: Op) -> str | None:
@@ -53,18 +54,18 @@ def twin(op: Op) -> str | None:
         _literal(arg.value) if isinstance(arg, Const) else f"x{position}"
         for position, arg in enumerate(op.args)
     ]
-    if op.name == "call":
-        callee = op.args[0].value if isinstance(op.args[0], Const) else None
+    if op.is_a(ops.Callback):
+        callee = ops.callee(op)
         known = [text for function, text in _FUNCTIONS.items() if function is callee]
-        names[0] = known[0] if known and op.attrs["effect"] == "pure" else None
+        names[0] = known[0] if known and op.effect is Effect.PURE else None
     operands = [name for name in names if name is not None]
     if len(operands) < len(names):
         return None
-    if isinstance(op.primitive, Elementwise):
+    if op.is_a(ops.Elementwise):
         if op.name not in _ELEMENTWISE or op.result.dtype.kind not in "fc":
             return None
         text = f"{_ELEMENTWISE[op.name]}({', '.join(operands)})"
-    elif op.name in ("call", "cumulative", "index"):
+    elif op.is_a(ops.Callback, ops.Cumulative, ops.Index):
         text = op.primitive.python(op, *operands)
     else:
         return None

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from srcad import emit
+from srcad import emit, ops
 from srcad.errors import Position, locate
 from srcad.ir.nodes import Const, Function
 
@@ -27,7 +27,7 @@ class Program:
 
     @property
     def host_calls(self) -> list[str]:
-        callees = [op.args[0] for op in self.function.body.walk() if op.name == "call"]
+        callees = [op.args[0] for op in self.function.body.walk() if op.is_a(ops.Callback)]
         named = [callee.value for callee in callees if isinstance(callee, Const)]
         return list(dict.fromkeys(getattr(callee, "__name__", "a callable") for callee in named))
 

@@ -23,6 +23,7 @@ from srcad.frontend.model import registry
 from srcad.frontend.model.reifying import map_recipe
 from srcad.frontend.model.signature import Path, is_device_array, same_value
 from srcad.frontend.model.trace import Hints
+from srcad.ir.primitive import Effect
 from srcad_codegen.toolchain import loader
 
 Args = tuple[Any, ...]
@@ -196,7 +197,7 @@ class Dispatcher:
                     f'backend="{target}" cannot run on CuPy arrays: use "cuda" or "auto"'
                 )
             return self._add(args, kwargs, hints, "cuda")
-        is_opaque = any(op.attrs.get("effect") == "opaque" for op in traced.function.body.walk())
+        is_opaque = any(op.effect is Effect.OPAQUE for op in traced.function.body.walk())
         is_journaled = bool(traced.surprises or self._replayable) and journal.route_effects(
             traced.function
         )
@@ -273,7 +274,7 @@ def _check_unchanged(variant: Variant, inputs: list[Any], args: Args, kwargs: Kw
         for step, old, new in zip(steps, inputs, after)
     ):
         opaque = next(
-            op for op in variant.traced.function.body.walk() if op.attrs.get("effect") == "opaque"
+            op for op in variant.traced.function.body.walk() if op.effect is Effect.OPAQUE
         )
         raise UnsupportedError(
             "opaque code has changed a variable or an attribute that the compiled function also "

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad import emit
+from srcad import emit, ops
 from srcad.analysis.sizes import Sizes
 from srcad.analysis.storage import root
 from srcad.calling.dispatch import Args, Dispatcher, Kwargs, program_for
@@ -23,9 +23,10 @@ from srcad.frontend.driver import Slot, Traced
 from srcad.frontend.model.reifying import Build
 from srcad.frontend.model.signature import Step
 from srcad.ir.nodes import Const, Op, Value
-from srcad.ir.primitive import tuple_text
 from srcad.ir.types import ListOf
-from srcad.ops import Loop
+from srcad.ops import LoopParts
+from srcad.ops.shapes import Purpose
+from srcad.ops.spelling import tuple_text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,12 +75,12 @@ def explain(dispatcher: Dispatcher, args: Args, kwargs: Kwargs) -> Explanation:
 def _saved(traced: Traced) -> Iterator[Saved]:
     body = traced.function.body
     sizes = Sizes(dict(zip(body.params, (step.example for step in traced.signature.inputs))))
-    read = [value for op in body.walk() if op.derived and op.name != "dim" for value in op.args]
+    read = [value for op in body.walk() if op.derived and not op.is_a(ops.Dim) for value in op.args]
     for value in dict.fromkeys(
         root(value) for value in read if value.op and value.op.block is body
     ):
         op = value.op
-        if op is None or (op.derived and not op.attrs.get("snapshot") and not op.regions):
+        if op is None or (op.derived and not _is_snapshot(op) and not op.regions):
             continue
         if isinstance(value.type, ListOf) and op.regions:
             yield from _taped(value, 1, sizes)
@@ -87,18 +88,22 @@ def _saved(traced: Traced) -> Iterator[Saved]:
             yield _entry(value, op.position, False, sizes.count(value))
 
 
+def _is_snapshot(op: Op) -> bool:
+    return isinstance(op.primitive, ops.Copy) and op.primitive.purpose is Purpose.SNAPSHOT
+
+
 def _taped(value: Value, repeats: int | None, sizes: Sizes) -> Iterator[Saved]:
     op = value.op
-    if op is not None and op.name == "if":
+    if op is not None and op.is_a(ops.Branch):
         options = [region.results[op.results.index(value)] for region in op.regions]
         for option in (v for v in options if not isinstance(v, Const) and not _is_filler(v.op)):
             yield from _taped(option, repeats, sizes)
-    elif op is not None and op.name == "loop" and value in Loop(op).tapes:
-        loop, trips = Loop(op), sizes.trips(Loop(op))
+    elif op is not None and op.is_a(ops.Loop) and value in LoopParts(op).tapes:
+        loop, trips = LoopParts(op), sizes.trips(LoopParts(op))
         total = None if trips is None or repeats is None else trips * repeats
         for entry in _taped(loop.collected[loop.tapes.index(value)], total, sizes):
             yield entry if entry.line else dataclasses.replace(entry, **_place(op.position))
-    elif not isinstance(value.type, ListOf) and not (op and op.name == "dim"):
+    elif not isinstance(value.type, ListOf) and not (op and op.is_a(ops.Dim)):
         count = sizes.count(value)
         yield _entry(
             value,
@@ -109,7 +114,7 @@ def _taped(value: Value, repeats: int | None, sizes: Sizes) -> Iterator[Saved]:
 
 
 def _is_filler(op: Op | None) -> bool:
-    return op is not None and op.derived and op.name in ("broadcast", "list_new")
+    return op is not None and op.derived and op.is_a(ops.Broadcast, ops.ListNew)
 
 
 def _place(position: Position | None) -> dict[str, Any]:

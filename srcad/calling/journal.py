@@ -16,7 +16,8 @@ import numpy as np
 
 from srcad.errors import UnsupportedError
 from srcad.ir.nodes import Const, Function
-from srcad.ops.calls import Operand
+from srcad.ir.primitive import Effect
+from srcad.ops.calls import Callback, Operand
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,12 +52,15 @@ def replaying(entries: Entries) -> Iterator[None]:
 
 def route_effects(function: Function) -> bool:
     """Send the function's effectful calls through the journal. False if it has none."""
-    effects = [op for op in function.body.walk() if op.attrs.get("effect") in ("ordered", "opaque")]
+    effects = [op for op in function.body.walk() if op.effect.is_observable]
     for op in effects:
-        if not op.attrs.get("unpack"):  # a check of a result's type has no effect of its own
+        callback = op.as_a(Callback)
+        if not callback.unpacks:  # a check of a result's type has no effect of its own
             op.args.append(op.args[0])
-            op.args[0] = Const(_writing_call if op.attrs["effect"] == "opaque" else _call)
-            op.attrs["args"] = (Operand(len(op.args) - 1), *op.attrs["args"])
+            op.args[0] = Const(_writing_call if callback.effect is Effect.OPAQUE else _call)
+            positional = (Operand(len(op.args) - 1), *callback.positional)
+            op.primitive = dataclasses.replace(callback, positional=positional)
+
     return bool(effects)
 
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from srcad.emit import support
 from srcad.errors import UnsupportedError
-from srcad.ir.primitive import dtype_text, tuple_text
+from srcad.ops.spelling import dtype_text, tuple_text
 
 Portable = TypeVar("Portable")
 PORTABLE: dict[str, Any] = {

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import collections
 
+from srcad import ops
 from srcad.ir.nodes import Block, Const, Op, Value, free_values, operands
-from srcad.ops import Loop
+from srcad.ops import LoopParts
 
 _LARGEST_EXPRESSION = 9  # operations
+
+
+def unpacks(op: Op) -> bool:
+    return isinstance(op.primitive, ops.Callback) and op.primitive.unpacks
 
 
 class Schedule:
@@ -40,7 +45,7 @@ class Schedule:
         waiting: set[Value] = set()
         for op in block.ops:
             size = 1
-            for value in op.args[:3] if op.name == "loop" else op.args:
+            for value in LoopParts(op).bounds if op.is_a(ops.Loop) else op.args:
                 maker = value.op
                 if value in waiting and maker is not None and self._may_join(maker, op, size):
                     self.folded.add(value)
@@ -50,14 +55,14 @@ class Schedule:
                 self._fold(region)
             if op.regions or op.primitive.written(op) or op.primitive.has_effect(op):
                 waiting.clear()
-            elif len(op.results) == 1 and not op.attrs.get("unpack"):  # that takes a statement
+            elif len(op.results) == 1 and not unpacks(op):  # that takes a statement
                 waiting.update(v for v in op.results if self.uses[v] == 1 and not v.name)
 
     def _may_join(self, maker: Op, user: Op, size: int) -> bool:
-        if user.name == "loop" and self.uses[Loop(user).end]:
+        if user.is_a(ops.Loop) and self.uses[LoopParts(user).end]:
             return False
         lines = [op.position and (op.position.file, op.position.line) for op in (maker, user)]
-        same_line = lines[0] == lines[1] or maker.name == "dim"
+        same_line = lines[0] == lines[1] or maker.is_a(ops.Dim)
         return same_line and size + self._size[maker] <= _LARGEST_EXPRESSION
 
     def _trace_lives(self, block: Block, live: set[Value]) -> set[Value]:
@@ -66,11 +71,11 @@ class Schedule:
         for op in reversed(self.statements(block)):
             live.difference_update(op.results)
             read = self.reads(op.args)
-            if op.name == "loop":
+            if op.is_a(ops.Loop):
                 (body,) = op.regions
                 outer = set(free_values(body.ops, body.results)) - set(body.params)
-                if self.uses[Loop(op).end]:
-                    outer |= self.reads([Loop(op).step]) | {body.params[0]}
+                if self.uses[LoopParts(op).end]:
+                    outer |= self.reads([LoopParts(op).step]) | {body.params[0]}
                 inside = self._trace_lives(body, live | outer)
                 self.dying[body] = (read | set(body.params)) - inside
                 read |= outer - set(body.params)

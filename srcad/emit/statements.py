@@ -9,13 +9,15 @@ import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from srcad import ops
 from srcad.emit.objects import Objects, is_reserved
-from srcad.emit.schedule import Schedule
+from srcad.emit.schedule import Schedule, unpacks
 from srcad.errors import Position
 from srcad.ir.nodes import Block, Const, Op, Value, is_const
 from srcad.ir.types import Scalar
-from srcad.ops import Loop
-from srcad.ops.elementwise import Elementwise
+from srcad.ops import LoopParts
 
 with warnings.catch_warnings():
     # astor looks up `ast.Num` and its kin, which Python 3.12 and 3.13 deprecate.
@@ -78,9 +80,11 @@ class Writer:
         texts = [self.text(arg) for arg in op.args]
         # Beside an operand of its own type, a NumPy constant reads better as a plain number.
         typed = [a for a in op.args if not isinstance(a, Const) and not a.is_weak]
-        if isinstance(op.primitive, Elementwise) or op.name == "store":
+        if op.is_a(ops.Elementwise) or op.is_a(ops.Store):
             for k, arg in enumerate(op.args):
-                matched = op.name != "where" and any(other.dtype == arg.dtype for other in typed)
+                matched = not op.is_a(ops.Where) and any(
+                    other.dtype == arg.dtype for other in typed
+                )
                 if isinstance(arg, Const) and not arg.is_weak and matched:
                     texts[k] = f"({self._objects.spell(arg.value.item())})"
         return op.primitive.python(op, *texts)
@@ -111,17 +115,17 @@ class Writer:
     def block(self, block: Block) -> None:
         for op in self._schedule.statements(block):
             self._position = op.position
-            if op.name == "loop":
-                self._loop(Loop(op))
-            elif op.name == "if":
+            if op.is_a(ops.Loop):
+                self._loop(LoopParts(op))
+            elif op.is_a(ops.Branch):
                 self._branch(op)
             else:
                 self.statement(op)
             self._release(value for value in op.results if not self._schedule.uses[value])
 
     def statement(self, op: Op) -> None:
-        if op.name == "require":
-            error = f"{self._objects.spell(op.attrs['error'])}({op.attrs['message']!r})"
+        if isinstance(op.primitive, ops.Require):
+            error = f"{self._objects.spell(op.primitive.error)}({op.primitive.message!r})"
             self.write(f"if not {self.text(op.args[0])}:")
             self.lines += [
                 (INDENT * (self._depth + 1) + line, op.position)
@@ -135,11 +139,11 @@ class Writer:
             self.write(code)
             return
         targets = ", ".join(self.name(result) for result in op.results)
-        in_place = op.name == "add" and isinstance(op.result.type, Scalar)
+        in_place = ops.function_of(op) is np.add and isinstance(op.result.type, Scalar)
         if in_place and targets == operands[0] and op.args[0].type == op.result.type:
             self.write(f"{targets} += {operands[1]}")
         else:
-            self.write(f"{targets}{',' if op.attrs.get('unpack') else ''} = {code}")
+            self.write(f"{targets}{',' if unpacks(op) else ''} = {code}")
 
     def _assign(self, targets: Sequence[str], sources: Sequence[str]) -> None:
         pairs = [(target, source) for target, source in zip(targets, sources) if target != source]
@@ -149,12 +153,12 @@ class Writer:
             for target, source in pairs:
                 self.write(f"{target} = {source}")
 
-    def _loop(self, loop: Loop) -> None:
+    def _loop(self, loop: LoopParts) -> None:
         op, position = loop.op, loop.op.position
         counts_trips = bool(self._schedule.uses[loop.end])
-        start, stop, step = map(self.text, op.args[:3])
+        start, stop, step = map(self.text, loop.bounds)
         initial = [self.text(value) for value in loop.initial]
-        bounds = self._schedule.reads(op.args[:3])
+        bounds = self._schedule.reads(loop.bounds)
         self._release(self._schedule.dying[loop.body] - bounds)
         variables = [self.name(carried) for carried in loop.carried]
         self._assign(variables, initial)
@@ -194,7 +198,7 @@ class Writer:
         for tape in tapes if loop.kind == "reversed" else ():
             self.write(f"{tape}.reverse()")
 
-    def _header(self, loop: Loop, index: str, bounds: list[str]) -> str:
+    def _header(self, loop: LoopParts, index: str, bounds: list[str]) -> str:
         if loop.kind == "while":
             counted = self._schedule.uses[loop.index] or self._schedule.uses[loop.end]
             return f"for {index} in itertools.count():" if counted else "while True:"

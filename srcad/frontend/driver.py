@@ -157,7 +157,7 @@ def _guard_written_inputs(body: Block) -> list[int]:
     """Only `jit` writes to the caller's arrays. They must be writable, and overlap no others."""
     storage = Storage.of(body)
     arrays = [param for param in body.params if param.is_array]
-    stores = {p: [op for op in storage.writers(p) if op.name != "call"] for p in arrays}
+    stores = {p: [op for op in storage.writers(p) if not op.is_a(ops.Callback)] for p in arrays}
     outer_changes.check_writable({param: param for param in arrays}, storage)
     with builder.building() as prologue:
         for param in (param for param in arrays if stores[param]):

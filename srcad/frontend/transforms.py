@@ -31,6 +31,7 @@ from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value, as_value
 from srcad.ir.types import FLOAT, ListOf
+from srcad.ops.shapes import Purpose
 
 
 @dataclasses.dataclass
@@ -48,9 +49,9 @@ def _traced(run: Callable[[Any], Any], primals: Any, has_aux: bool, scalar: bool
     before, outer = dict(trace.heap), builder.cursor.block
     floats = [as_value(leaf) for leaf in structures.leaves(primals) if structures.is_float(leaf)]
     with builder.building() as block:
-        inputs = [ops.variable(leaf) for leaf in floats]
+        inputs = [ops.variable(leaf, Purpose.ARGUMENT) for leaf in floats]
         for op, leaf in zip(block.ops, floats):
-            op.result.name, op.attrs["is_argument"] = leaf.name, True
+            op.result.name = leaf.name
         try:
             result = run(structures.with_floats(primals, inputs, keep_others=True))
             with builder.stamped(trace.last_return, builder.cursor.derived):
@@ -318,7 +319,7 @@ def enter(function: Any) -> Any:
 def has_effects(function: Any, primals: Any) -> bool:
     """Whether calling `function(*primals)` twice would print or draw twice."""
     path = flow.run_path(lambda: calls.call(function, iteration.unpack(primals)), trace.heap)
-    return any(op.attrs.get("effect") in ("ordered", "opaque") for op in path.block.walk())
+    return any(op.effect.is_observable for op in path.block.walk())
 
 
 @intrinsic()

@@ -5,14 +5,12 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from srcad.errors import Position
 from srcad.ir.nodes import Block, Op, Value, as_value
+from srcad.ir.primitive import Primitive
 from srcad.ir.types import Type
-
-if TYPE_CHECKING:
-    from srcad.ir.primitive import Primitive
 
 
 class Cursor(threading.local):
@@ -47,6 +45,23 @@ def stamped(position: Position | None, derived: bool) -> Iterator[None]:
         cursor.position, cursor.derived = outer
 
 
+def before(op: Op) -> contextlib.AbstractContextManager[Block]:
+    """Emit just ahead of `op`, stamped like it. The operations join its block at the end."""
+    return _beside(op, 0)
+
+
+def after(op: Op) -> contextlib.AbstractContextManager[Block]:
+    return _beside(op, 1)
+
+
+@contextlib.contextmanager
+def _beside(op: Op, offset: int) -> Iterator[Block]:
+    with building() as made, stamped(op.position, op.derived):
+        yield made
+    assert op.block is not None
+    op.block.insert(op.block.ops.index(op) + offset, made.ops)
+
+
 def append(ops: Sequence[Op]) -> None:
     for op in ops:
         op.block = cursor.block
@@ -58,11 +73,9 @@ def emit(
     args: Sequence[Any],
     types: Sequence[Type],
     regions: Sequence[Block] = (),
-    /,
-    **attrs: Any,
 ) -> Op:
     values = [as_value(arg) for arg in args]
-    op = Op(primitive, values, attrs, list(regions), cursor.position, cursor.derived)
+    op = Op(primitive, values, list(regions), cursor.position, cursor.derived)
     op.results = [Value(type_, op=op) for type_ in types]
     op.block = cursor.block
     cursor.block.ops.append(op)
@@ -71,7 +84,7 @@ def emit(
 
 def repeat(op: Op, args: Sequence[Any]) -> Op:
     """The same region-free operation on other operands of the same types."""
-    return emit(op.primitive, args, [result.type for result in op.results], **op.attrs)
+    return emit(op.primitive, args, [result.type for result in op.results])
 
 
 def clone(ops: Sequence[Op], mapping: dict[Value, Value]) -> None:
@@ -86,7 +99,7 @@ def clone(ops: Sequence[Op], mapping: dict[Value, Value]) -> None:
             regions.append(copy)
         args = [mapping.get(value, value) for value in op.args]
         with stamped(op.position, op.derived or cursor.derived):
-            new = emit(op.primitive, args, [r.type for r in op.results], regions, **op.attrs)
+            new = emit(op.primitive, args, [r.type for r in op.results], regions)
         for old_result, new_result in zip(op.results, new.results):
             new_result.name = old_result.name
             mapping[old_result] = new_result

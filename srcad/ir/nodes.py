@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, TypeVar
 
 from srcad.errors import Position
+from srcad.ir.primitive import ARITHMETIC, Aliasing, Effect, Primitive
 from srcad.ir.types import OBJECT, Array, Dims, DType, Scalar, Type, scalar_type
 
-if TYPE_CHECKING:
-    from srcad.ir.primitive import Primitive
+Kind = TypeVar("Kind", bound=Primitive)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[[Value, Any], Value]:
     if reflected:
-        return lambda self, other: Value.apply(name, other, self)
-    return lambda self, other: Value.apply(name, self, other)
+        return lambda self, other: ARITHMETIC[name](other, self)
+    return lambda self, other: ARITHMETIC[name](self, other)
 
 
 class Value:
@@ -28,7 +28,6 @@ class Value:
 
     __slots__ = ("type", "name", "op", "order")
     __array_ufunc__ = None
-    apply: ClassVar[Callable[..., Value]]  # set by srcad.ops.elementwise
 
     def __init__(self, type_: Type, name: str = "", op: Op | None = None) -> None:
         self.type = type_
@@ -61,7 +60,7 @@ class Value:
         return f"<{self.name or 'value'}: {self.type}>"
 
     def __neg__(self) -> Value:
-        return Value.apply("negative", self)
+        return ARITHMETIC["negative"](self)
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
@@ -87,6 +86,14 @@ class Const(Value):
         return f"<constant {self.value!r}>"
 
 
+Axis = tuple[Value, int]
+
+
+def aligned_axes(values: Sequence[Value], from_end: int) -> list[Axis | Value]:
+    """The axes that broadcasting lines up this far from the end, less those of length 1."""
+    return [(v, v.ndim - from_end) for v in values if v.ndim >= from_end and v.dims[-from_end] != 1]
+
+
 def as_value(operand: Any) -> Value:
     return operand if isinstance(operand, Value) else Const(operand)
 
@@ -102,7 +109,6 @@ class Op:
 
     primitive: Primitive
     args: list[Value]
-    attrs: dict[str, Any]
     regions: list[Block]
     position: Position | None
     derived: bool  # made by differentiation, so it raises nothing that the user's code would not
@@ -112,6 +118,27 @@ class Op:
     @property
     def name(self) -> str:
         return self.primitive.name
+
+    def is_a(self, *kinds: type[Primitive]) -> bool:
+        return isinstance(self.primitive, kinds)
+
+    def as_a(self, kind: type[Kind]) -> Kind:
+        """Its primitive, with the parameters of the kind that it is known to be."""
+        assert isinstance(self.primitive, kind), self
+        return self.primitive
+
+    @property
+    def effect(self) -> Effect:
+        return self.primitive.outside_effect()
+
+    @property
+    def aliasing(self) -> Aliasing:
+        return self.primitive.aliasing(self)
+
+    @property
+    def is_view(self) -> bool:
+        """Whether the result may share memory with the first operand."""
+        return self.aliasing in (Aliasing.VIEW, Aliasing.VIEW_OR_COPY)
 
     @property
     def result(self) -> Value:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import enum
+
 from srcad.ir.nodes import Block, Const, Function, Value
+from srcad.ir.primitive import Primitive
 
 
 def dump(function: Function) -> str:
@@ -20,8 +23,7 @@ def dump(function: Function) -> str:
     def write(block: Block, indent: str) -> None:
         lines.append(f"{indent}block({declare(block.params)})")
         for op in block.ops:
-            attrs = [f"{key}={value}" for key, value in op.attrs.items() if key != "dtypes"]
-            arguments = ", ".join([*map(name, op.args), *attrs])
+            arguments = ", ".join([*map(name, op.args), *_parameters(op.primitive)])
             target = f"{declare(op.results)} = " if op.results else ""
             lines.append(f"{indent}  {target}{op.name}({arguments})")
             for region in op.regions:
@@ -30,3 +32,9 @@ def dump(function: Function) -> str:
 
     write(function.body, "")
     return "\n".join(lines)
+
+
+def _parameters(primitive: Primitive) -> list[str]:
+    """Those that are plain data."""
+    plain = (int, str, tuple, enum.Enum)
+    return [f"{key}={value}" for key, value in vars(primitive).items() if isinstance(value, plain)]

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from srcad.ir.nodes import Block, Const, Function, Op, Value
+from srcad.ir.primitive import Flow, Passage
 from srcad.ir.printer import dump
 from srcad.ir.types import ListOf, fits
-from srcad.ops.control import Loop
 
 
 class VerificationError(AssertionError):
     """The compiler has produced malformed IR."""
 
 
-def verify(function: Function) -> None:
-    """Every value is defined once, before its uses, and regions agree with their operations."""
+def verify(function: Function, outer: Sequence[Value] = ()) -> None:
+    """Every value is defined once, before its uses, and regions agree with their operations.
+
+    `outer` are values of the blocks around the function's body, if it is part of a larger one.
+    """
     seen: set[Value] = set()
 
     def require(holds: bool, what: str, op: Op | None) -> None:
         if not holds:
-            raise VerificationError(f"{what} in {op or 'the function'}\n{dump(function)}")
+            raise VerificationError(f"{what} in {op or function.name}\n{dump(function)}")
 
     def define(values: list[Value], scope: set[Value], op: Op | None) -> None:
         require(seen.isdisjoint(values), "a value is defined twice", op)
@@ -29,11 +34,6 @@ def verify(function: Function) -> None:
         for value in values:
             require(isinstance(value, Const) or value in scope, f"{value} is out of scope", op)
 
-    def flow(sources: list[Value], targets: list[Value], op: Op) -> None:
-        require(len(sources) == len(targets), "counts differ", op)
-        for source, target in zip(sources, targets):
-            require(fits(source.type, target.type), f"{source} flows into {target}", op)
-
     def check(block: Block, scope: set[Value], owner: Op | None) -> None:
         define(block.params, scope, owner)
         for op in block.ops:
@@ -42,20 +42,19 @@ def verify(function: Function) -> None:
             use(op.args, scope, op)
             for region in op.regions:
                 check(region, scope, op)
-            if op.name == "loop":
-                loop = Loop(op)
-                flow(loop.initial, loop.carried, op)
-                flow(loop.following, loop.carried, op)
-                flow(loop.carried, loop.final, op)
-                require(len(loop.collected) == len(loop.tapes), "counts differ", op)
-                for value, tape in zip(loop.collected, loop.tapes):
-                    holds = isinstance(tape.type, ListOf) and fits(value.type, tape.type.element)
-                    require(holds, f"{value} is collected into {tape}", op)
-            else:
-                for region in op.regions:
-                    flow(region.results, op.results, op)
+            require(op.primitive.is_well_typed(op), "the operands do not fit", op)
+            for flow in op.primitive.flows(op):
+                require(_fits(flow), f"{flow.source} flows into {flow.target}", op)
+
             define(op.results, scope, op)
         use(block.results, scope, owner)
         scope.difference_update(block.params, (r for op in block.ops for r in op.results))
 
-    check(function.body, set(), None)
+    check(function.body, set(outer), None)
+
+
+def _fits(flow: Flow) -> bool:
+    target = flow.target.type
+    if flow.passage is Passage.COLLECTS:
+        return isinstance(target, ListOf) and fits(flow.source.type, target.element)
+    return fits(flow.source.type, target)

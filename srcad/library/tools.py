@@ -15,6 +15,7 @@ from srcad.frontend.model.registry import add_rule, getter, implements, intrinsi
 from srcad.frontend.model.values import is_array, is_static, plain
 from srcad.frontend.numpy import arrays
 from srcad.frontend.python import attributes, iteration
+from srcad.ir.primitive import Effect
 from srcad.ir.types import Array, Scalar
 from srcad.ops.shapes import static_dims
 
@@ -95,15 +96,15 @@ def host(function: Any, args: Any, kwargs: Any = None, like: Any = None) -> Any:
     positional = iteration.unpack(args)
     named = {} if kwargs is None else attributes.dict_entries(kwargs)
     if like is None:
-        return callbacks.call_back(function, positional, named, effect="pure")
+        return callbacks.call_back(function, positional, named, effect=Effect.PURE)
     several = not isinstance(like, tuple)
     types = [_type_of(*spec) for spec in (iteration.unpack(like) if several else [like])]
-    op = ops.call(
+    op = ops.callback(
         callbacks.passed(function),
         [callbacks.passed(arg) for arg in positional],
         {key: callbacks.passed(value) for key, value in named.items()},
         types,
-        unpack=several,
+        unpacks=several,
         refusal=callbacks.refusal_for(function),
     )
     return tuple(op.results) if several else op.result

@@ -28,10 +28,8 @@ from srcad.frontend.transforms import (
     select,
     with_float_leaves,
 )
-from srcad.ir import builder
 from srcad.ir.nodes import Value
 from srcad.library.tools import implements, intrinsic, static
-from srcad.ops.calls import CHECKPOINT_BEGIN, CHECKPOINT_END
 
 
 def jit(f: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -200,12 +198,12 @@ def stop_gradient(x: Any) -> Any:
 
 @intrinsic(markers.begin_checkpoint)
 def begin_checkpoint() -> None:
-    builder.emit(CHECKPOINT_BEGIN, [], [])
+    ops.checkpoint(begins=True)
 
 
 @intrinsic(markers.end_checkpoint)
 def end_checkpoint() -> None:
-    builder.emit(CHECKPOINT_END, [], [])
+    ops.checkpoint(begins=False)
 
 
 @registry.lifter(markers.Checkpointed)

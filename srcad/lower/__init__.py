@@ -5,9 +5,10 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Hashable
 
-from srcad.ir.nodes import Const, Function, Op, Value
+from srcad import ops
+from srcad.ir.nodes import Function, Op, Value
 from srcad.lower import arrays, control, elementwise, indexing, lists, products, reductions, shapes
-from srcad.lower.context import Lowering, Target
+from srcad.lower.context import Constant, Lowering, Target
 from srcad.lower.sites import EVERYWHERE, Site, explain
 from srcad_codegen.ir.expressions import Affine, View
 from srcad_codegen.ir.statements import ArrayType, Command, Program, Type
@@ -25,8 +26,8 @@ class Lowered:
 
     @property
     def host_calls(self) -> list[str]:
-        internal = ("constant", "distinct")
-        return list(dict.fromkeys(_name(op) for op in self.callbacks if op.name not in internal))
+        shown = [op for op in self.callbacks if not op.is_a(Constant, ops.Distinct)]
+        return list(dict.fromkeys(map(_name, shown)))
 
     def explain(
         self, site: int, numbers: tuple[int, ...], cause: BaseException | None
@@ -35,10 +36,9 @@ class Lowered:
 
 
 def _name(op: Op) -> str:
-    if op.name != "call":
+    if not op.is_a(ops.Callback):
         return op.name
-    callee = op.args[0].value if isinstance(op.args[0], Const) else None
-    return str(getattr(callee, "__name__", "a callable"))
+    return str(getattr(ops.callee(op), "__name__", "a callable"))
 
 
 def lower(

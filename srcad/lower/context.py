@@ -6,17 +6,17 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from srcad import ops
 from srcad.analysis.storage import is_memory, root
 from srcad.ir import types as ir
 from srcad.ir.nodes import Block, Const, Function, Op, Value, operands
-from srcad.ir.primitive import Primitive
+from srcad.ir.primitive import Effect, Fresh, Primitive
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.plan import MANY, Plan
 from srcad.lower.sites import TOO_LARGE, Site, refusal
 from srcad.lower.tapes import Saved, Stretch, Tape, Tapes
 from srcad.lower.writer import Writer
-from srcad.ops.elementwise import Elementwise
 from srcad_codegen.ir.expressions import (
     INT,
     Affine,
@@ -64,25 +64,25 @@ class Total:
 
 Lowered = Expr | Array | Saved | Total
 Rule = Callable[["Lowering", Op], None]
-RULES: dict[str, Rule] = {}
+RULES: dict[type[Primitive], Rule] = {}
 
 
-def rule(*names: str) -> Callable[[Rule], Rule]:
+def rule(*kinds: type[Primitive]) -> Callable[[Rule], Rule]:
     def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names, function))
+        RULES.update(dict.fromkeys(kinds, function))
         return function
 
     return register
 
 
-class _Identity(Primitive):
+@dataclasses.dataclass(frozen=True)
+class Constant(Fresh):
     """Hands native code a constant that it cannot spell."""
+
+    label = "constant"
 
     def python(self, op: Op, *args: str) -> str:
         return args[0]
-
-
-_CONSTANT = _Identity("constant")
 
 
 def is_native(type_: ir.Type) -> bool:
@@ -117,10 +117,10 @@ class Lowering(Writer):
             self.position = op.position or self.position
             self.repeats_checks = op.derived and self.is_pure
             self._store_formulas(op)
-            self.may_rerun = self.may_rerun and not (self.has_effect(op) and op.name == "loop")
-            structural = op.regions or op.name.startswith("list")
+            self.may_rerun = self.may_rerun and not (self.has_effect(op) and op.is_a(ops.Loop))
+            structural = op.regions or op.is_a(ops.ListOperation)
             native = structural or all(is_native(value.type) for value in (*op.args, *op.results))
-            kind = "elementwise" if isinstance(op.primitive, Elementwise) else op.name
+            kind = ops.Elementwise if op.is_a(ops.Elementwise) else type(op.primitive)
             if native and kind in RULES and not self.target.delegates(op):
                 RULES[kind](self, op)
             else:
@@ -129,19 +129,18 @@ class Lowering(Writer):
 
     def has_effect(self, op: Op) -> bool:
         return not self._external.isdisjoint(self.classes.writes(op)) or any(
-            inner.name == "call" and inner.attrs["effect"] in ("ordered", "opaque")
-            for inner in op.walk()
+            inner.effect.is_observable for inner in op.walk()
         )
 
     def delegate(self, op: Op) -> None:
         """Leaves an operation to NumPy."""
         given = [arg for arg in op.args if not isinstance(arg, Const)]
         written = op.primitive.written(op)
-        aliases = bool(written) or op.primitive.is_view
+        aliases = bool(written) or op.is_view
         sent = [self.operand(arg, as_it_is=aliases) for arg in given]
         types = [self.type_of(arg) for arg in given]
         for value in op.results:
-            fresh = not op.primitive.is_view and self.classes.by_value(value)
+            fresh = not op.is_view and self.classes.by_value(value)
             types.append(self.type_of(value, contiguous=fresh))
         hidden = any(not arg.is_array and not isinstance(arg.type, ir.Scalar) for arg in given)
         hidden = hidden or not all(is_native(arg.type) for arg in given)
@@ -152,12 +151,12 @@ class Lowering(Writer):
             site=self.site(Site(self.position)),
             types=tuple(types),
             touches=tuple(self._storages.values()) if hidden or written else (),
-            writes=bool(written) or op.attrs.get("effect") == "opaque",
+            writes=bool(written) or op.effect is Effect.OPAQUE,
             effect=op.primitive.has_effect(op) or self.has_effect(op),
         )
         self.callbacks.append(op)
         self.receive(command, op.results, types[len(given) :])
-        if op.primitive.is_view and isinstance(view := self.values[op.result], View):
+        if op.is_view and isinstance(view := self.values[op.result], View):
             self.note_alias(view, sent[0])
 
     def note_alias(self, view: View, source: Operand) -> None:
@@ -176,7 +175,7 @@ class Lowering(Writer):
             return arrays.settled(found) if isinstance(found, Formula) else found
         if isinstance(value.type, ir.Scalar) and is_native(value.type):
             return self.scalar(value)
-        op = Op(_CONSTANT, [value], {}, [], self.position, False)
+        op = Op(Constant(), [value], [], self.position, False)
         result = op.add_result(value.type)
         self.delegate(op)
         return self.values[result]
@@ -300,7 +299,7 @@ class Lowering(Writer):
             return
         changed = set(self.classes.writes(op))
         for inner in op.walk():
-            if inner.regions or inner.name.startswith("list"):  # it may be written under a new name
+            if inner.regions or inner.is_a(ops.ListOperation):  # it may be written under a new name
                 changed.update(self.classes.find(v) for v in operands(inner) if is_memory(v))
         if not changed:
             return

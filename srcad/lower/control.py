@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 
+from srcad import ops
 from srcad.ir.nodes import Op, Value
 from srcad.lower import arrays
 from srcad.lower.collecting import collect, is_small, may_be_dense
 from srcad.lower.context import Lowering, Total, rule
 from srcad.lower.indexing import count_of
 from srcad.lower.tapes import Level
-from srcad.ops import Loop
+from srcad.ops import LoopParts
 from srcad_codegen.ir.expressions import (
     BOOL,
     FALSE,
@@ -88,7 +89,7 @@ class _Variable:
             self.lowering.values[value] = self.lowering.let(Load(self.home), value.name or "t")
 
 
-@rule("if")
+@rule(ops.Branch)
 def lower_if(lowering: Lowering, op: Op) -> None:
     condition = lowering.scalar(op.args[0], BOOL)
     variables = [_Variable(lowering, result) for result in op.results]
@@ -132,7 +133,7 @@ class _Range:
     step: Affine = ONE
 
 
-def _range(lowering: Lowering, loop: Loop) -> _Range:
+def _range(lowering: Lowering, loop: LoopParts) -> _Range:
     if loop.kind == "while":
         return _Range(ZERO, ZERO)
     start, stop, step = lowering.shape((loop.start, loop.stop, loop.step))
@@ -148,13 +149,13 @@ def _range(lowering: Lowering, loop: Loop) -> _Range:
     return _Range(ZERO, count, start, step)
 
 
-@rule("loop")
+@rule(ops.Loop)
 def lower_loop(lowering: Lowering, op: Op) -> None:
-    _LoopLowering(lowering, Loop(op)).run()
+    _LoopLowering(lowering, LoopParts(op)).run()
 
 
 class _LoopLowering:
-    def __init__(self, lowering: Lowering, loop: Loop) -> None:
+    def __init__(self, lowering: Lowering, loop: LoopParts) -> None:
         self.lowering, self.loop = lowering, loop
         self.range = _range(lowering, loop)
         self.variables: dict[int, _Variable] = {}

@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+import numpy as np
+
+from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.ir import types as ir
 from srcad.ir.nodes import Const, Op, is_const
@@ -13,16 +16,10 @@ from srcad.lower.arrays import Formula
 from srcad.lower.context import Lowering, Total, rule
 from srcad.lower.sites import TOO_LARGE
 from srcad.lower.writer import Writer
-from srcad.ops.elementwise import COMPARISONS
 from srcad_codegen.ir.expressions import BOOL, FALSE, INT, ONE, TRUE, Affine, Expr, Index, constant
-from srcad_codegen.ir.operations import LIBRARY_CALLS, kind, literal_value, spell
+from srcad_codegen.ir.operations import kind, literal_value, spell
 from srcad_codegen.ir.statements import Store
 
-_COSTS = {
-    "divide": 4,
-    "sqrt": 8,
-    **dict.fromkeys([*LIBRARY_CALLS, "logaddexp", "expit", "remainder"], 20),
-}
 _LARGEST_EXPANDED_POWER = 16
 _LIMIT = 9.223372036854e18  # just short of 2**63
 _INDEX_OPERATIONS = {"add", "subtract", "multiply", "negative", "maximum", "minimum"}
@@ -68,7 +65,11 @@ _COMPOSITES: dict[str, tuple[str, Callable[..., Expr]]] = {
 
 def _small_exponent(op: Op) -> float | None:
     """The exponent of a power that a few products, a square root and a division can compute."""
-    if op.name != "power" or not isinstance(op.args[1], Const) or op.args[1].dtype.kind == "c":
+    if (
+        ops.function_of(op) is not np.power
+        or not isinstance(op.args[1], Const)
+        or op.args[1].dtype.kind == "c"
+    ):
         return None
     exponent, base = float(op.args[1].value), op.result.dtype.kind
     if not abs(exponent) <= _LARGEST_EXPANDED_POWER or (base not in "fc" and exponent < 0):
@@ -94,22 +95,22 @@ def _expanded_power(writer: Writer, base: Expr, exponent: float) -> Expr:
 
 
 def _operand_dtypes(op: Op) -> list[str]:
-    if op.name.startswith("logical"):
+    if ops.function_of(op) in (np.logical_and, np.logical_or, np.logical_xor, np.logical_not):
         return [BOOL] * len(op.args)
-    return [dtype.name for dtype in op.attrs["dtypes"]]
+    return [dtype.name for dtype in op.as_a(ops.Elementwise).dtypes]
 
 
 def _has_native_form(op: Op, dtypes: list[str]) -> bool:
-    if op.name == "cast" or _small_exponent(op) is not None:
+    if op.is_a(ops.Cast) or _small_exponent(op) is not None:
         return True
-    if len(set(dtypes[op.name == "where" :])) > 1:
+    if len(set(dtypes[1:] if op.is_a(ops.Where) else dtypes)) > 1:
         return False
     if op.name in _COMPOSITES:
         return kind(dtypes[-1]) in _COMPOSITES[op.name][0]
     return spell(op.name, dtypes[-1]) is not None
 
 
-@rule("elementwise")
+@rule(ops.Elementwise)
 def lower_elementwise(lowering: Lowering, op: Op) -> None:
     dtypes = _operand_dtypes(op)
     if not _has_native_form(op, dtypes):
@@ -139,24 +140,37 @@ def lower_elementwise(lowering: Lowering, op: Op) -> None:
         ]
         return _compute(lowering, op, operands)
 
-    exponent = _small_exponent(op)
-    cost = _COSTS.get(op.name, 1) if exponent is None else 1 + 8 * (exponent % 1 or exponent < 0)
-    formula = Formula(op.result.dtype.name, shape, evaluate, list(given.values()), int(cost))
+    cost = _cost(op)
+    formula = Formula(op.result.dtype.name, shape, evaluate, list(given.values()), cost)
     lowering.define(op.result, formula)
+
+
+def _cost(op: Op) -> int:
+    exponent = _small_exponent(op)
+    if exponent is None:
+        return op.as_a(ops.Elementwise).cost
+    if exponent % 1:
+        return 5  # a square root, and a product or two
+    return 9 if exponent < 0 else 1
 
 
 def _is_common_extent(op: Op) -> bool:
     """Whether it is `where(a == 1, b, a)`, as the reverse sweep spells a broadcast extent."""
     test = op.args[0].op
-    if not (op.name == "where" and op.derived and op.result.type == ir.INT and test):
+    if not (op.is_a(ops.Where) and op.derived and op.result.type == ir.INT and test):
         return False
-    return test.name == "equal" and test.args[0] is op.args[2] and is_const(test.args[1], 1)
+    return (
+        ops.function_of(test) is np.equal
+        and test.args[0] is op.args[2]
+        and is_const(test.args[1], 1)
+    )
 
 
 def _accumulate(lowering: Lowering, op: Op, total: Total, term: Expr) -> None:
-    if op.name == "subtract":
-        term = lowering.apply("negative", term)
-    lowering.emit(Store(total.cell, (), term, "add" if op.name == "subtract" else op.name))
+    combine = op.name
+    if ops.function_of(op) is np.subtract:
+        combine, term = "add", lowering.apply("negative", term)
+    lowering.emit(Store(total.cell, (), term, combine))
     lowering.values[op.result] = total
 
 
@@ -164,18 +178,18 @@ def _compute(writer: Writer, op: Op, operands: list[Expr]) -> Expr:
     dtype, is_python_int = op.result.dtype.name, op.result.type == ir.INT
     if is_python_int:
         _check_python_int(writer, op.name, operands)
-    if op.name == "cast":
+    if op.is_a(ops.Cast):
         return writer.cast(operands[0], dtype)
     if (exponent := _small_exponent(op)) is not None:
         return _expanded_power(writer, operands[0], exponent)
     if op.name in _COMPOSITES:
         return _COMPOSITES[op.name][1](writer, *operands)
-    if op.name == "power" and kind(dtype) == "i":
+    if ops.function_of(op) is np.power and kind(dtype) == "i":
         valid = writer.test("greater_equal", operands[1], _like(0, operands[1]))
         writer.check(valid, ValueError, "Integers to negative integer powers are not allowed.")
     if dtype == INT and op.name in _INDEX_OPERATIONS:
         return writer.integer(op.name, *operands)
-    compares_indices = op.name in COMPARISONS and operands[0].dtype == INT
+    compares_indices = op.as_a(ops.Elementwise).compares and operands[0].dtype == INT
     if compares_indices and (settled := _settle(writer, op.name, *map(Affine.of, operands))):
         return settled
     return writer.apply(op.name, *operands, dtype=dtype)

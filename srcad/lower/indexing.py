@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from srcad import ops
 from srcad.analysis.storage import root
 from srcad.ir.nodes import Const, Op, Value
 from srcad.lower import arrays
@@ -107,7 +108,7 @@ def _selected(lowering: Lowering, op: Op) -> Array:
     return arrays.remapped(lowering, array, shape, tuple(origin), steps)
 
 
-@rule("index")
+@rule(ops.Index)
 def lower_index(lowering: Lowering, op: Op) -> None:
     if not _has_constant_steps(op):
         lowering.delegate(op)
@@ -130,7 +131,7 @@ def _right_side(lowering: Lowering, op: Op, target: View, shape: Index) -> Array
     return arrays.stretched(lowering, value, shape, check=True)
 
 
-@rule("store")
+@rule(ops.Store)
 def lower_store(lowering: Lowering, op: Op) -> None:
     if not _has_constant_steps(op):
         lowering.delegate(op)
@@ -138,7 +139,7 @@ def lower_store(lowering: Lowering, op: Op) -> None:
     target = _selected(lowering, op)
     assert isinstance(target, View)
     value = _right_side(lowering, op, target, target.shape)
-    arrays.assign(lowering, target, value, "add" if op.attrs["add"] else None)
+    arrays.assign(lowering, target, value, "add" if op.as_a(ops.Store).adds else None)
 
 
 def _check_entries(lowering: Lowering, value: Value, length: Affine, axis: int) -> None:
@@ -148,7 +149,7 @@ def _check_entries(lowering: Lowering, value: Value, length: Affine, axis: int) 
     if lowering.facts.recall(key):
         return
     source = root(value).op
-    is_range = source and source.name == "arange" and len(indices.shape) == 1
+    is_range = source and source.is_a(ops.Arange) and len(indices.shape) == 1
     if is_range and all(len(n.terms) == 1 and not n.offset for n in (indices.shape[0], length)):
         # It usually runs over the whole axis, and then its loop can fuse with that axis's.
         lowering.guess("arange", indices.shape[0] - length, equal=True)
@@ -195,7 +196,7 @@ class _Picker:
         return (*picked, *index[rank:])
 
 
-@rule("gather")
+@rule(ops.Gather)
 def lower_gather(lowering: Lowering, op: Op) -> None:
     array = lowering.array(op.args[0])
     picker = _Picker(lowering, array, op.args[1:])
@@ -207,14 +208,14 @@ def lower_gather(lowering: Lowering, op: Op) -> None:
     lowering.define(op.result, Formula(array.dtype, picker.shape, evaluate, parts, own_cost=3))
 
 
-@rule("scatter")
+@rule(ops.Scatter)
 def lower_scatter(lowering: Lowering, op: Op) -> None:
     target = lowering.array(op.args[0])
     assert isinstance(target, View)
     picker = _Picker(lowering, target, op.args[2:])
     picker.indices = [_apart_from(lowering, each, target) for each in picker.indices]
     value = _right_side(lowering, op, target, picker.shape)
-    combine = "add" if op.attrs["add"] else None
+    combine = "add" if op.as_a(ops.Scatter).adds else None
 
     def put(index: Index) -> None:
         entry = arrays.read(lowering, value, index)

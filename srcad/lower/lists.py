@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from srcad import ops
 from srcad.ir import types as ir
 from srcad.ir.nodes import Op, Value
 from srcad.lower import arrays
@@ -52,23 +53,23 @@ def _fetch(lowering: Lowering, items: Handle, at: Affine, result: Value) -> None
     lowering.receive(command, [result], [_element_type(items)], lowering.item_shapes.get(items, ()))
 
 
-@rule("list_new", "table")
+@rule(ops.ListNew, ops.NewTable)
 def lower_new(lowering: Lowering, op: Op) -> None:
     lowering.receive(Command(op.name), op.results, [lowering.type_of(op.result)])
 
 
-@rule("list_len")
+@rule(ops.ListLength)
 def lower_length(lowering: Lowering, op: Op) -> None:
     lowering.values[op.result] = _length(lowering, op.args[0])
 
 
-@rule("list_append")
+@rule(ops.ListAppend)
 def lower_append(lowering: Lowering, op: Op) -> None:
     items = lowering.handle(op.args[0])
     lowering.emit(Command("list_append", operands=(items, _item(lowering, items, op.args[1]))))
 
 
-@rule("list_pop")
+@rule(ops.ListPop)
 def lower_pop(lowering: Lowering, op: Op) -> None:
     items, last = lowering.handle(op.args[0]), _length(lowering, op.args[0]) - 1
     lowering.require([last], IndexError, "pop from empty list")
@@ -76,14 +77,14 @@ def lower_pop(lowering: Lowering, op: Op) -> None:
     lowering.emit(Command("list_resize", operands=(items, last)))
 
 
-@rule("list_set")
+@rule(ops.ListSet)
 def lower_set(lowering: Lowering, op: Op) -> None:
     items, length = lowering.handle(op.args[0]), _length(lowering, op.args[0])
     at = checked_position(lowering, lowering.index(op.args[2]), length, _OUT_OF_RANGE)
     lowering.emit(Command("list_set", operands=(items, at, _item(lowering, items, op.args[1]))))
 
 
-@rule("list_get")
+@rule(ops.ListGet)
 def lower_get(lowering: Lowering, op: Op) -> None:
     items, at = lowering.get(op.args[0]), lowering.index(op.args[1])
     if not (op.derived and lowering.plan.is_tape(op.args[0])):
@@ -113,7 +114,7 @@ def _get(lowering: Lowering, items: Lowered, at: Affine, result: Value) -> Lower
     return item
 
 
-@rule("shadow")
+@rule(ops.Shadow)
 def lower_shadow(lowering: Lowering, op: Op) -> None:
     table, original = lowering.handle(op.args[0]), lowering.operand(op.args[1], as_it_is=True)
     command = Command("shadow", operands=(table, original))
@@ -126,9 +127,10 @@ def lower_shadow(lowering: Lowering, op: Op) -> None:
     lowering.receive(command, op.results, [type_], original.shape)
 
 
-@rule("require")
+@rule(ops.Require)
 def lower_require(lowering: Lowering, op: Op) -> None:
     condition = lowering.scalar(op.args[0], BOOL)
     if condition != TRUE:
-        site = lowering.site(Site(lowering.position, op.attrs["error"], op.attrs["message"]))
+        requirement = op.as_a(ops.Require)
+        site = lowering.site(Site(lowering.position, requirement.error, requirement.message))
         lowering.emit(Check(condition, site, explicit=True))

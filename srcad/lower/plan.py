@@ -5,18 +5,23 @@ from __future__ import annotations
 import collections
 import dataclasses
 
+import numpy as np
+
+from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.ir.nodes import Block, Const, Function, Op, Value, definitions
 from srcad.ir.types import INT, ListOf, Scalar
-from srcad.ops import Loop
-from srcad.ops.elementwise import Elementwise
+from srcad.ops import LoopParts
 
 MANY = 1000  # reads of each element, when a loop or a broadcast repeats them
 
-_ACCUMULATIONS = {"add": "add", "subtract": "add", "multiply": "multiply"}
-_ACCUMULATIONS |= {"maximum": "maximum", "minimum": "minimum"}
-_READERS = {"broadcast", "copy", "pack", "concatenate", "reduce", "cumulative", "gather"}
-_READERS |= {"store", "scatter", "index"}
+_ACCUMULATIONS = {
+    np.add: "add",
+    np.subtract: "add",
+    np.multiply: "multiply",
+    np.maximum: "maximum",
+    np.minimum: "minimum",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +59,7 @@ class Plan:
             for slot, value in enumerate(op.args):
                 self.uses[value].append(Use(op, slot))
             for region in op.regions:
-                self._scan(region, op, depth + (op.name == "loop"))
+                self._scan(region, op, depth + 1 if op.is_a(ops.Loop) else depth)
         for slot, value in enumerate(block.results):
             self.uses[value].append(Use(parent, slot, block))
 
@@ -64,20 +69,20 @@ class Plan:
         for op in dict.fromkeys(None if use.region else use.op for use in self.uses[value]):
             if op is None:
                 self.in_memory.add(value)
-            elif op.name != "dim":
+            elif not op.is_a(ops.Dim):
                 self.last_use[value] = max(self.last_use[value], self.storage.end[op])
                 self._demand_of(op, value)
 
     def _demand_of(self, op: Op, value: Value) -> None:
         repeats = self._loop_depth[op] > self._loop_depth.get(value, 0)
-        if op.primitive.is_view and op.result.is_array:
+        if op.is_view:
             view = op.result
             self.reads[value] += MANY if repeats else self.reads[view]
             self.last_use[value] = max(self.last_use[value], self.last_use[view])
-            if view in self.in_memory or (op.name == "reshape" and _long(view) != _long(value)):
+            if view in self.in_memory or (op.is_a(ops.Reshape) and _long(view) != _long(value)):
                 self.in_memory.add(value)
-        elif isinstance(op.primitive, Elementwise) or op.name in _READERS or _is_dot(op):
-            expands = op.name not in ("gather", "reduce") and op.results
+        elif op.primitive.reads_by_entry or _is_dot(op):
+            expands = not op.is_a(ops.Gather) and op.results
             repeats = repeats or bool(expands and _long(op.result) > _long(value))
             self.reads[value] += MANY if repeats else 1
         else:
@@ -91,26 +96,28 @@ class Plan:
         for use in self.uses[items]:
             if use.op is None:
                 return False
-            if use.region and use.op.name == "loop":
-                loop = Loop(use.op)
+            if use.region and use.op.is_a(ops.Loop):
+                loop = LoopParts(use.op)
                 position = use.slot - 1 - len(loop.initial)
                 if position < 0 or not self.is_read_only(loop.tapes[position], measured):
                     return False
-            elif use.op.name == "list_get":
+            elif use.op.is_a(ops.ListGet):
                 item = use.op.result
                 if not (measured or use.op.derived):
                     return False
                 if isinstance(item.type, ListOf) and not self.is_read_only(item, measured):
                     return False
-            elif use.op.name != "list_len" or not measured:
+            elif not use.op.is_a(ops.ListLength) or not measured:
                 return False
         return True
 
     def is_tape(self, items: Value) -> bool:
         """Whether a list is a loop's tape, or an item of one."""
-        while items.op is not None and items.op.name == "list_get":
+        while items.op is not None and items.op.is_a(ops.ListGet):
             items = items.op.args[0]
-        return items.op is not None and items.op.name == "loop" and items in Loop(items.op).tapes
+        return (
+            items.op is not None and items.op.is_a(ops.Loop) and items in LoopParts(items.op).tapes
+        )
 
     def origin(self, value: Value) -> Value:
         """The earliest value that a scalar is, past the regions that hand it on unchanged."""
@@ -123,21 +130,21 @@ class Plan:
         if op is None or not op.regions or not isinstance(value.type, Scalar):
             return value
         slot = op.results.index(value)
-        if op.name == "if":
+        if op.is_a(ops.Branch):
             first, second = (self.origin(region.results[slot]) for region in op.regions)
             return first if first is second and first.type == value.type else value
-        loop = Loop(op)
+        loop = LoopParts(op)
         if slot and self.is_invariant(loop, slot - 1):
             return self.origin(loop.initial[slot - 1])
         return value
 
-    def is_invariant(self, loop: Loop, slot: int) -> bool:
+    def is_invariant(self, loop: LoopParts, slot: int) -> bool:
         carried = loop.carried[slot]
         return (
             self.origin(loop.following[slot]) is carried and loop.initial[slot].type == carried.type
         )
 
-    def accumulation(self, loop: Loop, slot: int) -> str | None:
+    def accumulation(self, loop: LoopParts, slot: int) -> str | None:
         """The operation, if a carried scalar is only ever combined into and never looked at."""
         found: set[str] = set()
         carried = loop.carried[slot]
@@ -155,7 +162,7 @@ class Plan:
                 return None if others else use.slot
             assert use.op is not None
             holder = next(op for op in self.storage.ancestors(use.op) if self._block[op] is block)
-            if holder.name == "if":
+            if holder.is_a(ops.Branch):
                 sides = [[u for u in uses if self._is_within(u, side)] for side in holder.regions]
                 slots = {self._chain(value, *side, found) for side in zip(sides, holder.regions)}
                 if sum(map(len, sides)) < len(uses) or len(slots) > 1 or None in slots:
@@ -163,8 +170,8 @@ class Plan:
                 value = holder.results[slots.pop() or 0]
             elif others or holder is not use.op or use.region:
                 return None
-            elif holder.name == "loop" and use.slot >= 3:
-                inner = Loop(holder)
+            elif holder.is_a(ops.Loop) and use.slot >= 3:
+                inner = LoopParts(holder)
                 found.add(self.accumulation(inner, use.slot - 3) or "")
                 value = inner.final[use.slot - 3]
             elif combine := _combination(holder, use.slot):
@@ -184,16 +191,19 @@ class Plan:
 
 
 def _combination(op: Op, slot: int) -> str | None:
-    if op.name not in _ACCUMULATIONS or (op.name == "subtract" and slot):
+    function = ops.function_of(op)
+    if function not in _ACCUMULATIONS or (function is np.subtract and slot):
         return None
     total, term = op.args[slot], op.args[1 - slot]
     if op.result.type != total.type:
         return None
     if total.type == INT:  # a count cannot outgrow 64 bits, but another Python integer might
-        is_count = isinstance(term, Const) and abs(term.value) < 2**15 and op.name != "multiply"
+        is_count = (
+            isinstance(term, Const) and abs(term.value) < 2**15 and function is not np.multiply
+        )
         if not is_count:
             return None
-    return _ACCUMULATIONS[op.name]
+    return _ACCUMULATIONS[function]
 
 
 def _long(value: Value) -> int:
@@ -201,4 +211,4 @@ def _long(value: Value) -> int:
 
 
 def _is_dot(op: Op) -> bool:
-    return op.name == "matmul" and not op.result.ndim
+    return op.is_a(ops.Matmul) and not op.result.ndim

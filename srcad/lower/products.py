@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from srcad import ops
 from srcad.ir.nodes import Op
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
@@ -23,7 +24,7 @@ def is_likely_gemm(op: Op) -> bool:
     return is_real and min(a.ndim, b.ndim) > 1 and 1 not in extents and extents.count(None) > 1
 
 
-@rule("matmul")
+@rule(ops.Matmul)
 def lower_matmul(lowering: Lowering, op: Op) -> None:
     a, b = map(lowering.array, op.args)
     has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
@@ -41,8 +42,8 @@ def lower_matmul(lowering: Lowering, op: Op) -> None:
     left, right = lowering.memory(a), lowering.memory(b)
     target = lowering.new(op.result, (*batch, *rows, *columns))
     _gemm(lowering, target, left, right)
-    if op.attrs["masked"] is not None:
-        _redo_nans(lowering, target, left, right, op.attrs["masked"])
+    if (masked := op.as_a(ops.Matmul).masked) is not None:
+        _redo_nans(lowering, target, left, right, masked)
 
 
 def _term(lowering: Lowering, factors: list[Expr], masked: int | None) -> Expr:
@@ -69,7 +70,7 @@ def _as_loops(lowering: Lowering, op: Op, a: Array, b: Array, batches: int) -> A
             arrays.read(lowering, array, (*index[:batches], *(at[n] for n in own if n in at)))
             for array, own in ((a, "mk"), (b, "kn"))
         ]
-        return _term(lowering, factors, op.attrs["masked"])
+        return _term(lowering, factors, op.as_a(ops.Matmul).masked)
 
     shape = (*a.shape[:batches], *(sizes[name] for name in layout))
     terms = Formula(a.dtype, shape, evaluate, [a, b], own_cost=1)

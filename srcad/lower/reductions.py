@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from srcad import ops
 from srcad.ir.nodes import Op
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
@@ -95,10 +96,11 @@ def _extreme_position(lowering: Lowering, array: Array, axis: int, combine: str)
     return reduced(lowering, candidates, [axis], "minimum", INT)
 
 
-@rule("reduce")
+@rule(ops.Reduce)
 def lower_reduce(lowering: Lowering, op: Op) -> None:
-    kind, axes = op.attrs["kind"], op.attrs["axes"]
-    is_extreme = kind.endswith(("max", "min"))
+    reduction = op.as_a(ops.Reduce)
+    kind, axes = reduction.kind, reduction.axes
+    is_extreme = reduction.is_extreme or reduction.finds_position
     if is_extreme and op.args[0].dtype.kind == "c":
         lowering.delegate(op)
         return
@@ -106,13 +108,13 @@ def lower_reduce(lowering: Lowering, op: Op) -> None:
     if is_extreme:
         message = f"zero-size array to reduction operation {kind} which has no identity"
         lowering.require([array.shape[axis] - 1 for axis in axes], ValueError, message)
-    if kind.startswith("arg"):
+    if reduction.finds_position:
         # In memory, because a formula need not round alike in two loops.
         extreme = _COMBINES[kind.removeprefix("arg")]
         result = _extreme_position(lowering, lowering.memory(array), axes[0], extreme)
     else:
         result = reduced(lowering, array, axes, _COMBINES[kind], op.result.dtype.name)
-    if op.attrs["keepdims"]:
+    if reduction.keepdims:
         own = iter(range(len(result.shape)))
         layout = [None if axis in axes else next(own) for axis in range(len(array.shape))]
         shape = tuple(ONE if axis is None else result.shape[axis] for axis in layout)
@@ -120,10 +122,10 @@ def lower_reduce(lowering: Lowering, op: Op) -> None:
     lowering.define(op.result, result)
 
 
-@rule("cumulative")
+@rule(ops.Cumulative)
 def lower_cumulative(lowering: Lowering, op: Op) -> None:
-    array, axis = lowering.array(op.args[0]), op.attrs["axis"]
-    combine, shape = _COMBINES[op.attrs["kind"]], array.shape
+    array, axis = lowering.array(op.args[0]), op.as_a(ops.Cumulative).axis
+    combine, shape = _COMBINES[op.as_a(ops.Cumulative).kind], array.shape
     target = lowering.new(op.result, shape)
 
     def scan(before: Index) -> None:
@@ -142,7 +144,7 @@ def lower_cumulative(lowering: Lowering, op: Op) -> None:
     lowering.nest(shape[:axis], scan)
 
 
-@rule("unbroadcast")
+@rule(ops.Unbroadcast)
 def lower_unbroadcast(lowering: Lowering, op: Op) -> None:
     array, wanted = lowering.array(op.args[0]), lowering.shape(op.args[1:])
     pairs = list(zip(array.shape, wanted))

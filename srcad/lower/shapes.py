@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from srcad import ops
 from srcad.ir.nodes import Op
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
@@ -22,38 +23,38 @@ def _new_shape(lowering: Lowering, op: Op) -> Index:
     return shape
 
 
-@rule("dim")
+@rule(ops.Dim)
 def lower_dim(lowering: Lowering, op: Op) -> None:
-    lowering.values[op.result] = lowering.array(op.args[0]).shape[op.attrs["axis"]]
+    lowering.values[op.result] = lowering.array(op.args[0]).shape[op.as_a(ops.Dim).axis]
 
 
-@rule("broadcast")
+@rule(ops.Broadcast)
 def lower_broadcast(lowering: Lowering, op: Op) -> None:
     shape = _new_shape(lowering, op)
     lowering.define(op.result, arrays.stretched(lowering, lowering.array(op.args[0]), shape, True))
 
 
-@rule("copy")
+@rule(ops.Copy)
 def lower_copy(lowering: Lowering, op: Op) -> None:
     lowering.define(op.result, lowering.array(op.args[0]))
 
 
-@rule("transpose")
+@rule(ops.Transpose)
 def lower_transpose(lowering: Lowering, op: Op) -> None:
     array = lowering.array(op.args[0])
-    lowering.values[op.result] = arrays.permuted(lowering, array, op.attrs["axes"])
+    lowering.values[op.result] = arrays.permuted(lowering, array, op.as_a(ops.Transpose).axes)
 
 
-@rule("arange")
+@rule(ops.Arange)
 def lower_arange(lowering: Lowering, op: Op) -> None:
     count = lowering.index(op.args[0])
     lowering.assume(count)
     lowering.define(op.result, Formula(INT, (count,), lambda index: index[0]))
 
 
-@rule("literal")
+@rule(ops.Literal)
 def lower_literal(lowering: Lowering, op: Op) -> None:
-    values = op.attrs["array"]
+    values = op.as_a(ops.Literal).array
     if values.size > 4 * SMALL_ARRAY:
         lowering.delegate(op)
         return
@@ -63,7 +64,7 @@ def lower_literal(lowering: Lowering, op: Op) -> None:
         arrays.write(lowering, target, tuple(map(Affine.of, index)), entry)
 
 
-@rule("reshape")
+@rule(ops.Reshape)
 def lower_reshape(lowering: Lowering, op: Op) -> None:
     array, shape = lowering.array(op.args[0]), _new_shape(lowering, op)
     sizes = lowering.product(array.shape), lowering.product(shape)
@@ -74,7 +75,7 @@ def lower_reshape(lowering: Lowering, op: Op) -> None:
     if not result and size and size <= SMALL_ARRAY and op.result not in lowering.plan.in_memory:
         result = _renumbered(lowering, array, shape)
     if not result:
-        source = lowering.memory(array, contiguous=not op.attrs["view"])
+        source = lowering.memory(array, contiguous=not op.as_a(ops.Reshape).view)
         buffer = Buffer(source.dtype, shape, None, source.buffer.hint)
         lowering.emit(Command("reshape", (buffer,), (source,)))
         result = View.whole(buffer)
@@ -141,7 +142,7 @@ def _join(lowering: Lowering, op: Op, parts: list[Array], axis: int, message: st
         origin[axis] += part.shape[axis]
 
 
-@rule("pack")
+@rule(ops.Pack)
 def lower_pack(lowering: Lowering, op: Op) -> None:
     parts = []
     for value in op.args:
@@ -151,7 +152,7 @@ def lower_pack(lowering: Lowering, op: Op) -> None:
     _join(lowering, op, parts, 0, "all the items must have one shape, but have extents {} and {}")
 
 
-@rule("concatenate")
+@rule(ops.Concatenate)
 def lower_concatenate(lowering: Lowering, op: Op) -> None:
     message = "all dimensions but the concatenation axis must match, but have extents {} and {}"
-    _join(lowering, op, list(map(lowering.array, op.args)), op.attrs["axis"], message)
+    _join(lowering, op, list(map(lowering.array, op.args)), op.as_a(ops.Concatenate).axis, message)

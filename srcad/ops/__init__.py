@@ -1,24 +1,67 @@
-"""The primitives. Each states its typing, its Python spelling and its derivative in one place.
+"""The primitives. Each class states all that the compiler knows of one operation.
 
-The functions exported here emit an operation at the builder's cursor and return its result.
+The functions emit an operation at the builder's cursor and return its result.
 """
 
-from srcad.ops.calls import call, detached, distinct, require, stop_gradient
-from srcad.ops.control import Loop, branch, undefined
-from srcad.ops.elementwise import ELEMENTWISE, apply, cast, where
-from srcad.ops.indexing import gather, index, key_of, scatter, store
-from srcad.ops.lists import list_append, list_get, list_len, list_new, list_pop, list_set
-from srcad.ops.partials import UFUNCS
-from srcad.ops.products import matmul
-from srcad.ops.reductions import cumulative, reduce, sum_to
+from srcad.ops.calls import Callback, callback, callee
+from srcad.ops.checks import (
+    Checkpoint,
+    Detached,
+    Distinct,
+    Require,
+    StopGradient,
+    checkpoint,
+    detached,
+    distinct,
+    require,
+    stop_gradient,
+)
+from srcad.ops.control import Branch, Custom, Loop, LoopParts, branch, undefined
+from srcad.ops.elementwise import (
+    ELEMENTWISE,
+    Cast,
+    Elementwise,
+    MaskedMultiply,
+    Where,
+    apply,
+    cast,
+    function_of,
+    where,
+)
+from srcad.ops.indexing import Gather, Index, Scatter, Store, gather, index, key_of, scatter, store
+from srcad.ops.joining import Concatenate, Pack, concatenate, pack
+from srcad.ops.lists import (
+    ListAppend,
+    ListGet,
+    ListLength,
+    ListNew,
+    ListOperation,
+    ListPop,
+    ListSet,
+    NewTable,
+    Shadow,
+    list_append,
+    list_get,
+    list_len,
+    list_new,
+    list_pop,
+    list_set,
+)
+from srcad.ops.products import Matmul, matmul
+from srcad.ops.reductions import Cumulative, Reduce, Unbroadcast, cumulative, reduce, sum_to
 from srcad.ops.shapes import (
+    Arange,
+    Broadcast,
+    Copy,
+    Dim,
+    Literal,
+    Reshape,
+    Transpose,
     arange,
     broadcast,
-    concatenate,
     copy,
     dim,
     literal,
-    pack,
     reshape,
     shape,
     transpose,
@@ -26,23 +69,66 @@ from srcad.ops.shapes import (
     zeros,
     zeros_like,
 )
+from srcad.ops.ufuncs import UFUNCS
 
 __all__ = [
     "ELEMENTWISE",
     "UFUNCS",
+    "Arange",
+    "Branch",
+    "Broadcast",
+    "Callback",
+    "Cast",
+    "Checkpoint",
+    "Concatenate",
+    "Copy",
+    "Cumulative",
+    "Custom",
+    "Detached",
+    "Dim",
+    "Distinct",
+    "Elementwise",
+    "Gather",
+    "Index",
+    "ListAppend",
+    "ListGet",
+    "ListLength",
+    "ListNew",
+    "ListOperation",
+    "ListPop",
+    "ListSet",
+    "Literal",
     "Loop",
+    "LoopParts",
+    "MaskedMultiply",
+    "Matmul",
+    "NewTable",
+    "Pack",
+    "Reduce",
+    "Require",
+    "Reshape",
+    "Scatter",
+    "Shadow",
+    "StopGradient",
+    "Store",
+    "Transpose",
+    "Unbroadcast",
+    "Where",
     "apply",
     "arange",
     "branch",
     "broadcast",
-    "call",
+    "callback",
+    "callee",
     "cast",
+    "checkpoint",
     "concatenate",
     "copy",
     "cumulative",
     "detached",
     "dim",
     "distinct",
+    "function_of",
     "gather",
     "index",
     "key_of",

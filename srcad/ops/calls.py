@@ -1,40 +1,54 @@
-"""Calls back into Python, run-time checks, and markers that only the compiler reads."""
+"""Calls back into Python."""
 
 from __future__ import annotations
 
 import dataclasses
+import enum
 import keyword
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
+from srcad.errors import UnsupportedError
 from srcad.ir import builder
+from srcad.ir.layouts import UNKNOWN, Layout, LayoutOf
 from srcad.ir.nodes import Const, Op, Value, as_value
-from srcad.ir.primitive import Primitive, tuple_text
+from srcad.ir.primitive import Aliasing, Effect, Primitive
 from srcad.ir.types import OBJECT, Array, ListOf, Type
-
-Effect = Literal["pure", "ordered", "opaque", "raises"]
+from srcad.ops.spelling import tuple_text
 
 
 @dataclasses.dataclass(frozen=True)
 class Operand:
-    """Stands for `op.args[index]` among a call's arguments."""
+    """Stands for `op.args[index]` among a callback's arguments."""
 
     index: int
 
 
-class Call(Primitive):
-    """`call(function, *operands, args=, kwargs=, effect=)`.
+class Channel(enum.Enum):
+    """How a call could carry a number past the compiler."""
 
-    `args` and `kwargs` are nested tuples, lists, dicts and slices around `Operand`s. With several
-    results the function returns a sequence of them. It is trusted to return the declared types.
+    BITS = enum.auto()
+    FILE = enum.auto()
 
-    pure      depends on its arguments alone, and returns fresh arrays
-    ordered   the same, but with an effect outside the program, such as printing or drawing
-    opaque    may also write to its array operands, and return views of them
-    raises    never returns
 
-    `attrs["refusal"]`, if present, is raised when the call would have to be differentiated.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Callback(Primitive):
+    """`callback(function, *operands)`. The function is trusted to return the declared types.
+
+    `positional` and `named` are nested tuples, lists, dicts and slices around `Operand`s.
     """
+
+    label = "callback"
+
+    positional: tuple[Any, ...]
+    named: Mapping[str, Any]
+    effect: Effect
+    unpacks: bool = False  # the function returns a sequence of the results
+    refusal: UnsupportedError | None = None  # raised if it would have to be differentiated
+    channel: Channel | None = None
+    reached: int = 0  # so many last operands are not passed: opaque code can get at them anyway
+    keeps_operands: bool = False  # as a log does, from which opaque code could take them back
+    place: tuple[Hashable, ...] | None = None  # under which a run reports the result's type
 
     def python(self, op: Op, *args: str) -> str:
         def text(part: Any) -> str:
@@ -47,76 +61,45 @@ class Call(Primitive):
             items = [text(item) for item in part]
             return f"[{', '.join(items)}]" if isinstance(part, list) else tuple_text(items)
 
-        parts = [text(part) for part in op.attrs["args"]]
-        for name, part in op.attrs["kwargs"].items():
+        parts = [text(part) for part in self.positional]
+        for name, part in self.named.items():
             plain = name.isidentifier() and name.isascii() and not keyword.iskeyword(name)
             parts.append(f"{name}={text(part)}" if plain else f"**{{{name!r}: {text(part)}}}")
         return f"{args[0]}({', '.join(parts)})"
 
+    def aliasing(self, op: Op) -> Aliasing:
+        return Aliasing.ESCAPES if self.effect is Effect.OPAQUE else Aliasing.NONE
+
     def written(self, op: Op) -> Sequence[Value]:
-        if op.attrs["effect"] != "opaque":
+        if self.effect is not Effect.OPAQUE:
             return ()
         return [arg for arg in op.args if isinstance(arg.type, Array | ListOf)]
 
     def has_effect(self, op: Op) -> bool:
-        return bool(op.attrs["effect"] != "pure")
+        return self.effect is not Effect.PURE
+
+    def outside_effect(self) -> Effect:
+        return self.effect
 
     def may_raise(self, op: Op) -> bool:
         return True
 
-
-class Require(Primitive):
-    """`require(condition, error=, message=)` raises `error(message)` unless the condition holds."""
-
-    def has_effect(self, op: Op) -> bool:
-        return True
-
-    def inputs(self, op: Op) -> Sequence[Value]:
-        return ()
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        return UNKNOWN
 
 
-class Distinct(Primitive):
-    """`distinct(x, *others)` refuses to go on if `x`, which is written, overlaps any of the others.
-
-    A native back end can skip the Python form wherever the arrays' address ranges are apart.
-    """
-
-    def python(self, op: Op, *args: str) -> str:
-        return f"check_distinct({', '.join(args)})"
-
-    def has_effect(self, op: Op) -> bool:
-        return True
-
-    def inputs(self, op: Op) -> Sequence[Value]:
-        return ()
-
-
-class Marker(Primitive):
-    """Gone before a back end sees it."""
-
-    def has_effect(self, op: Op) -> bool:
-        return not op.results
-
-    def inputs(self, op: Op) -> Sequence[Value]:
-        return ()
-
-
-CALL, REQUIRE, DISTINCT = Call("call"), Require("require"), Distinct("distinct")
-STOP_GRADIENT, DETACHED = Marker("stop_gradient"), Marker("detached")
-# The operations between the two, in one block, are run again in the reverse sweep.
-CHECKPOINT_BEGIN, CHECKPOINT_END = Marker("checkpoint_begin"), Marker("checkpoint_end")
-
-
-def call(
+def callback(
     function: Any,
     args: Sequence[Any],
     kwargs: Mapping[str, Any] | None = None,
     types: Sequence[Type] = (OBJECT,),
-    effect: Effect = "pure",
-    reaches: Sequence[Value] = (),
-    **attrs: Any,
+    effect: Effect = Effect.PURE,
+    *,
+    unpacks: bool = False,
+    refusal: UnsupportedError | None = None,
+    channel: Channel | None = None,
+    place: tuple[Hashable, ...] | None = None,
 ) -> Op:
-    """`reaches` are arrays that an opaque function can get at without being passed them."""
     operands = [as_value(function)]
 
     def pattern(part: Any) -> Any:
@@ -129,28 +112,20 @@ def call(
         operands.append(as_value(part))
         return Operand(len(operands) - 1)
 
-    attrs["reached"] = len(reaches)
-    attrs["args"] = pattern(tuple(args))
-    attrs["kwargs"] = {name: pattern(part) for name, part in (kwargs or {}).items()}
-    return builder.emit(CALL, [*operands, *reaches], types, effect=effect, **attrs)
+    positional = pattern(tuple(args))
+    named = {name: pattern(part) for name, part in (kwargs or {}).items()}
+    primitive = Callback(positional, named, effect, unpacks, refusal, channel, place=place)
+    return builder.emit(primitive, operands, types)
 
 
-def require(condition: Any, error: type[BaseException], message: str) -> None:
-    holds = as_value(condition)
-    if not (isinstance(holds, Const) and holds.value):
-        builder.emit(REQUIRE, [holds], [], error=error, message=message)
+def callee(op: Op) -> Any:
+    """The function that `op` calls back, if it does and that is a constant; otherwise None."""
+    if op.is_a(Callback) and isinstance(op.args[0], Const):
+        return op.args[0].value
+    return None
 
 
-def distinct(written: Value, others: Sequence[Value]) -> None:
-    if others:
-        builder.emit(DISTINCT, [written, *others], [])
-
-
-def stop_gradient(x: Value) -> Value:
-    """A copy of `x` with no derivative."""
-    return builder.emit(STOP_GRADIENT, [x], [x.type]).result
-
-
-def detached(copy: Value, base: Value, what: str) -> None:
-    """Note that NumPy's `what` gives a view of `base` where the compiler has made `copy`."""
-    builder.emit(DETACHED, [copy, base], [], what=what)
+def reached_arrays(op: Op) -> list[Value]:
+    if not isinstance(op.primitive, Callback):
+        return []
+    return op.args[len(op.args) - op.primitive.reached :]

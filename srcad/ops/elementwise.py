@@ -1,8 +1,7 @@
 """Element-wise primitives: broadcasting, promotion, and both modes from a list of partials.
 
-Operands are converted to `attrs["dtypes"]` first. A weak result means Python's own arithmetic.
-The front end guards its divisions and powers with `require`, so all that is left to a native
-back end is to refuse a weak integer that outgrows 64 bits.
+Operands are converted to the primitive's `dtypes` first. A weak result means Python's own
+arithmetic, with Python's exceptions.
 
 Complex numbers are pairs of reals. With `p` a partial, the tangent is `p * t` and the cotangent
 `g * p`, each reduced to its real part where the value it belongs to is real.
@@ -10,109 +9,131 @@ Complex numbers are pairs of reals. With `p` a partial, the tangent is `p * t` a
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from srcad.ir import builder
-from srcad.ir.nodes import Const, Op, Value, as_value, is_const
-from srcad.ir.primitive import ForwardSweep, Primitive, ReverseSweep, dtype_text
-from srcad.ir.types import (
-    BOOL,
-    INT,
-    PYTHON_TYPES,
-    Array,
-    DType,
-    Scalar,
-    broadcast_dims,
-    numeric,
-)
+from srcad.ir import builder, layouts
+from srcad.ir.layouts import Layout, LayoutOf
+from srcad.ir.nodes import Axis, Const, Op, Value, aligned_axes, as_value, is_const
+from srcad.ir.primitive import ARITHMETIC, ForwardSweep, Fresh, ReverseSweep, Saturation
+from srcad.ir.types import BOOL, INT, PYTHON_TYPES, Array, DType, Scalar, broadcast_dims, numeric
 from srcad.ops.shapes import broadcast, copy, shape
+from srcad.ops.spelling import dtype_text
 
 Partials = Callable[..., Any]
 ELEMENTWISE: dict[str, Elementwise] = {}
-
-OPERATORS: dict[str, tuple[str, Callable[..., Any]]] = {
-    "add": ("{} + {}", operator.add),
-    "subtract": ("{} - {}", operator.sub),
-    "multiply": ("{} * {}", operator.mul),
-    "divide": ("{} / {}", operator.truediv),
-    "floor_divide": ("{} // {}", operator.floordiv),
-    "remainder": ("{} % {}", operator.mod),
-    "power": ("{} ** {}", operator.pow),
-    "negative": ("-{}", operator.neg),
-    "positive": ("+{}", operator.pos),
-    "absolute": ("abs({})", abs),
-    "invert": ("~{}", operator.invert),
-    "bitwise_and": ("{} & {}", operator.and_),
-    "bitwise_or": ("{} | {}", operator.or_),
-    "bitwise_xor": ("{} ^ {}", operator.xor),
-    "left_shift": ("{} << {}", operator.lshift),
-    "right_shift": ("{} >> {}", operator.rshift),
-    "less": ("{} < {}", operator.lt),
-    "less_equal": ("{} <= {}", operator.le),
-    "greater": ("{} > {}", operator.gt),
-    "greater_equal": ("{} >= {}", operator.ge),
-    "equal": ("{} == {}", operator.eq),
-    "not_equal": ("{} != {}", operator.ne),
-}
-COMPARISONS = frozenset(("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"))
-# How Python spells the other operations that can have weak results. Only integers use min and max.
-WEAK_SPELLINGS: dict[str, tuple[str, Callable[..., Any]]] = {
-    "logical_not": ("not {}", operator.not_),
-    "maximum": ("max({}, {})", max),
-    "minimum": ("min({}, {})", min),
-}
-_EXPONENTIALS = ("exp", "exp2")
-_NEVER_RAISE = COMPARISONS | {"add", "subtract", "multiply", "negative", "absolute", "logical_not"}
+LIBRARY_CALL = 20  # the cost of a function such as `exp`, in additions
 
 
-class Elementwise(Primitive):
-    """`partials(*operands, out)` gives one derivative per operand; without it they are zero."""
+@dataclasses.dataclass(frozen=True)
+class Operator:
+    """How Python itself does an operation."""
 
-    is_cheap = True
+    text: str
+    function: Callable[..., Any]
+    is_total: bool = False  # on any of Python's numbers it agrees with NumPy, and never raises
+    may_raise: bool = False
+    keeps_integers: bool = True  # integers always give an integer
+    keeps_bools: bool = False  # otherwise they count as integers
+    compares: bool = False
+    serves_arrays: bool = True
+    neutral: int | None = None  # the right operand that changes nothing
+    commutes: bool = False
 
-    def __init__(
-        self, name: str, function: Any, partials: Partials | None = None, spelling: str = ""
-    ) -> None:
-        super().__init__(name)
-        self.function, self.partials = function, partials
-        self.spelling = spelling or f"np.{name}"
-        self.selects = name in ("where", "maximum", "minimum", "fmax", "fmin", "masked_multiply")
-        ELEMENTWISE[name] = self
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Elementwise(Fresh):
+    """`partials(*operands, out)` gives one derivative per operand; without it they are zero.
+
+    There is one object for each function and `dtypes`, so they compare by identity.
+    """
+
+    reads_by_entry = True
+
+    title: str
+    function: Any
+    partials: Partials | None = None
+    spelling: str = ""  # its dotted name, if it is not NumPy's
+    operator: Operator | None = None
+    cost: int = 1  # in additions
+    is_quick: bool = False  # an instruction or two; an operator always counts as that
+    chooses: bool = False  # each result is one operand or another
+    saturates: tuple[Saturation | None, ...] = ()  # for each operand
+    # The saturation whose zero slope beats this operation's infinite one. `1 / (1 + exp(800))` and
+    # `exp(-inf / t)` are flat. `1 / (1 / x)` and `exp(log(x))` at 0 are not, and stay NaN.
+    outgrown_by: Saturation | None = None
+    dtypes: tuple[DType, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.title
+
+    @property
+    def compares(self) -> bool:
+        return self.operator is not None and self.operator.compares
+
+    @property
+    def is_slow(self) -> bool:
+        return not self.is_quick and (self.operator is None or not self.operator.serves_arrays)
 
     def resolve(self, args: Sequence[Value]) -> tuple[DType, ...]:
         """The dtypes that NumPy computes in, and then the result's."""
         weak = [arg.is_weak and arg.dtype.kind != "b" for arg in args]
         kinds = {arg.dtype.kind for arg in args}
-        if all(weak) or (self.name in COMPARISONS and kinds <= set("biu")):
+        if all(weak) or (self.compares and kinds <= set("biu")):
             weak = [False] * len(args)
         given = [PYTHON_TYPES[a.dtype.kind] if w else a.dtype for a, w in zip(args, weak)]
         return tuple(self.function.resolve_dtypes((*given, None)))
 
     def python(self, op: Op, *args: str) -> str:
-        if op.result.is_weak and self.name in WEAK_SPELLINGS:
-            return WEAK_SPELLINGS[self.name][0].format(*args)
-        numpy_decides = op.result.is_weak or not all(arg.is_weak for arg in op.args)
-        if self.name in OPERATORS and numpy_decides:
-            return OPERATORS[self.name][0].format(*args)
-        return f"{self.spelling}({', '.join(args)})"
+        numpy_decides = not all(arg.is_weak for arg in op.args)
+        operator = self.operator
+        if operator is not None and (
+            op.result.is_weak or (operator.serves_arrays and numpy_decides)
+        ):
+            return operator.text.format(*args)
+        return f"{self.spelling or f'np.{self.name}'}({', '.join(args)})"
 
     def may_raise(self, op: Op) -> bool:
         if op.result.is_weak:
-            return self.name in ("divide", "floor_divide", "remainder", "power")
+            return self.operator is not None and self.operator.may_raise
         return len({arg for arg in op.args if arg.ndim}) > 1
+
+    def is_cheap(self, op: Op) -> bool:
+        return True
 
     def inputs(self, op: Op) -> Sequence[Value]:
         return op.args if self.partials else ()
 
+    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
+        return aligned_axes(op.args, op.result.ndim - axis)
+
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        return layouts.following(op.result, op.args, of)
+
+    def is_well_typed(self, op: Op) -> bool:
+        are_numeric = all(isinstance(arg.type, Scalar | Array) for arg in op.args)
+        fit = len(op.args) == len(self.dtypes) and all(a.ndim <= op.result.ndim for a in op.args)
+        return are_numeric and fit
+
+    def discards(self, op: Op) -> bool:
+        return self.chooses
+
+    def mixes_in_constants(self, op: Op) -> bool:
+        return self.chooses
+
+    def saturation(self, operand: int) -> Saturation | None:
+        return self.saturates[operand] if self.saturates else None
+
     def times_partials(self, op: Op, seeds: Sequence[Value | None], masked: Sequence[bool]) -> Any:
         """Each operand's partial, times its seed."""
         assert self.partials is not None
-        args = [_in_dtype(arg, dtype) for arg, dtype in zip(op.args, op.attrs["dtypes"])]
+        args = [_in_dtype(arg, dtype) for arg, dtype in zip(op.args, self.dtypes)]
         partials = self.partials(*args, op.result)
         partials = partials if isinstance(partials, tuple) else (partials,)
         return [
@@ -139,7 +160,6 @@ class Elementwise(Primitive):
                 terms[k] = where(apply("isinf", arg), 0.0, term)
         present = [term for term in terms if term is not None]
         total = sum(present[1:], present[0]) if present else Const(0.0)
-        assert isinstance(op.result.type, Scalar | Array)
         converted = cast(total, op.result.dtype, op.result.is_weak)
         spans = all(term is not None or not arg.ndim for arg, term in zip(op.args, terms))
         if not spans or converted.ndim < op.result.ndim:
@@ -148,34 +168,41 @@ class Elementwise(Primitive):
 
     def _flattens(self, arg: Value, operand: int) -> bool:
         """Forward mode's side of `outgrown_by`: the slope is zero wherever `arg` is infinite."""
-        if self.saturation(operand) == "denominator":
-            return _computed_from(arg, _EXPONENTIALS)
-        logarithms = ("log", "log2", "log10", "log1p")
-        return self.name in _EXPONENTIALS and not _computed_from(arg, logarithms)
-
-    def saturation(self, operand: int) -> str:
-        """How an infinite operand is flattened to a finite result with slope zero, if it is."""
-        if self.name in _EXPONENTIALS or self.name.startswith("logaddexp"):
-            return "exponent"
-        return "denominator" if (self.name, operand) in (("divide", 1), ("reciprocal", 0)) else ""
-
-    @property
-    def outgrown_by(self) -> str:
-        """The saturation whose zero slope truly beats this operation's infinite one.
-
-        `1 / (1 + exp(800))` and `exp(-inf / t)` are flat. `1 / (1 / x)` and `exp(log(x))` at 0 are
-        not, and stay NaN.
-        """
-        if self.name in (*_EXPONENTIALS, "expm1", "cosh", "sinh"):
-            return "denominator"
-        return "exponent" if self.name in ("multiply", "divide", "square", "power") else ""
+        if self.saturation(operand) is Saturation.DENOMINATOR:
+            return _computed_from(arg, (np.exp, np.exp2))
+        logarithms = (np.log, np.log2, np.log10, np.log1p)
+        return self.function in (np.exp, np.exp2) and not _computed_from(arg, logarithms)
 
 
-def _computed_from(value: Value, names: Sequence[str], depth: int = 6) -> bool:
+Kind = TypeVar("Kind", bound=Elementwise)
+
+
+def declare(primitive: Kind) -> Kind:
+    """Make it known to `apply` by its name."""
+    ELEMENTWISE[primitive.name] = primitive
+    ARITHMETIC[primitive.name] = functools.partial(apply, primitive.name)
+    return primitive
+
+
+@functools.cache
+def _computing_in(primitive: Elementwise, *dtypes: DType) -> Elementwise:
+    return dataclasses.replace(primitive, dtypes=dtypes)
+
+
+def function_of(op: Op | None) -> Any:
+    """The ufunc that `op` applies, or None if it is no element-wise operation."""
+    if op is None or not isinstance(op.primitive, Elementwise):
+        return None
+    return op.primitive.function
+
+
+def _computed_from(value: Value, functions: Sequence[Any], depth: int = 6) -> bool:
     op = value.op
-    if op is None or not depth or not isinstance(op.primitive, Elementwise):
+    if op is None or not depth or not op.is_a(Elementwise):
         return False
-    return op.name in names or any(_computed_from(arg, names, depth - 1) for arg in op.args)
+    if function_of(op) in functions:
+        return True
+    return any(_computed_from(arg, functions, depth - 1) for arg in op.args)
 
 
 def _in_dtype(value: Value, dtype: DType) -> Value:
@@ -210,38 +237,48 @@ def apply(name: str, *operands: Any, python: bool | None = None) -> Value:
     """
     primitive = ELEMENTWISE[name]
     args = [as_value(operand) for operand in operands]
-    weak = all(arg.is_weak for arg in args)
-    simplifies = python is None
-    if python is None:
-        integers = weak and all(arg.dtype.kind in "bi" for arg in args)
-        spelled = name in OPERATORS or name in WEAK_SPELLINGS
-        python = name in _NEVER_RAISE or (integers and spelled and name not in ("divide", "power"))
-    if name == "logical_not" and python and not args[0].ndim:
-        weak = True
-    python = python and weak
-    if python and not name.startswith(("bitwise", "logical")):
+    operator = _python_operator(primitive, args, python)
+    if operator is not None and not operator.keeps_bools:
         args = [cast(arg, INT.dtype, True) if arg.type == BOOL else arg for arg in args]
-    if all(isinstance(arg, Const) for arg in args):
-        function = (OPERATORS | WEAK_SPELLINGS)[name][1] if python else primitive.function
+    constants = [arg.value for arg in args if isinstance(arg, Const)]
+    if len(constants) == len(args):
         with np.errstate(all="ignore"):
-            return Const(function(*(arg.value for arg in args)))  # type: ignore[attr-defined]
+            return Const((operator or primitive).function(*constants))
     *dtypes, result_dtype = primitive.resolve(args)
     dims = broadcast_dims(*(arg.dims for arg in args))
-    result = Scalar(result_dtype, weak=True) if python else numeric(result_dtype, dims)
-    if simplifies or result == INT:
-        kept = _identity_operand(name, args)
+    result = numeric(result_dtype, dims) if operator is None else Scalar(result_dtype, weak=True)
+    if python is None or result == INT:
+        kept = _unchanged_operand(primitive, args)
         if kept is not None and kept.type == result:
             return kept
-    return builder.emit(primitive, args, [result], dtypes=tuple(dtypes)).result
+    return builder.emit(_computing_in(primitive, *dtypes), args, [result]).result
 
 
-def _identity_operand(name: str, args: Sequence[Value]) -> Value | None:
-    neutral = {"add": 0, "subtract": 0, "multiply": 1, "floor_divide": 1, "power": 1}.get(name)
-    if name == "floor_divide" and args[0].dtype.kind == "f":
+def _python_operator(
+    primitive: Elementwise, args: Sequence[Value], wanted: bool | None
+) -> Operator | None:
+    """Python's own operator, if that is what applies."""
+    operator = primitive.operator
+    if operator is None or wanted is False:
         return None
-    if neutral is not None and is_const(args[1], neutral):
+    if primitive.function is np.logical_not:  # `not` gives Python's bool for any scalar
+        return None if args[0].ndim else operator
+    if not all(arg.is_weak for arg in args):
+        return None
+    integers = all(arg.dtype.kind in "bi" for arg in args)
+    agrees = operator.is_total or (integers and operator.keeps_integers)
+    return operator if wanted or agrees else None
+
+
+def _unchanged_operand(primitive: Elementwise, args: Sequence[Value]) -> Value | None:
+    operator = primitive.operator
+    if operator is None or operator.neutral is None:
+        return None
+    if primitive.function is np.floor_divide and args[0].dtype.kind == "f":
+        return None
+    if is_const(args[1], operator.neutral):
         return args[0]
-    if name in ("add", "multiply") and is_const(args[0], neutral):
+    if operator.commutes and is_const(args[0], operator.neutral):
         return args[1]
     return None
 
@@ -295,6 +332,10 @@ def selected(condition: Any, inverse: bool = False) -> Callable[[Value, bool], V
     return lambda seed, masked: where(condition, seed, 0.0)
 
 
+def _where_partials(condition: Value, x: Value, y: Value, out: Value) -> Any:
+    return 0, selected(condition), selected(condition, inverse=True)
+
+
 def _masked_multiply(seed: Any, factor: Any) -> Any:
     product = np.multiply(seed, factor)
     return product if seed != 0 else type(product)(0)
@@ -307,9 +348,17 @@ def _masked_multiply_partials(seed: Value, factor: Value, out: Value) -> Any:
     )
 
 
-WHERE = Where("where", np.where, lambda c, x, y, out: (0, selected(c), selected(c, True)))
-CAST = Cast("cast", None, lambda x, out: 1)
-MaskedMultiply("masked_multiply", _masked_multiply, _masked_multiply_partials, "masked_multiply")
+WHERE = declare(Where("where", np.where, _where_partials, is_quick=True, chooses=True))
+CAST = declare(Cast("cast", np.ndarray.astype, lambda x, out: 1, is_quick=True))
+MASKED_MULTIPLY = declare(
+    MaskedMultiply(
+        "masked_multiply",
+        _masked_multiply,
+        _masked_multiply_partials,
+        spelling="masked_multiply",
+        chooses=True,
+    )
+)
 
 
 def where(condition: Any, x: Any, y: Any) -> Value:
@@ -323,7 +372,7 @@ def where(condition: Any, x: Any, y: Any) -> Value:
         if isinstance(args[0], Const):
             return args[1] if args[0].value else args[2]
     result = Array(dtype, dims) if dims else Scalar(dtype, weak)
-    return builder.emit(WHERE, args, [result], dtypes=tuple(dtypes)).result
+    return builder.emit(_computing_in(WHERE, *dtypes), args, [result]).result
 
 
 def cast(operand: Any, dtype: DType, weak: bool = False) -> Value:
@@ -336,7 +385,4 @@ def cast(operand: Any, dtype: DType, weak: bool = False) -> Value:
         number = value.value.real if dtype.kind not in "cb" else value.value
         with np.errstate(all="ignore"):
             return Const(PYTHON_TYPES[dtype.kind](number) if weak else dtype.type(number))
-    return builder.emit(CAST, [value], [result], dtypes=(value.dtype,)).result
-
-
-Value.apply = staticmethod(apply)
+    return builder.emit(_computing_in(CAST, value.dtype), [value], [result]).result

@@ -6,18 +6,20 @@ write acts as if its right side had been copied first.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from srcad.ir import builder
-from srcad.ir.nodes import Const, Op, Value, as_value
-from srcad.ir.primitive import ReverseSweep
+from srcad.ir import builder, layouts
+from srcad.ir.layouts import Layout, LayoutOf
+from srcad.ir.nodes import Axis, Const, Op, Value, aligned_axes, as_value, is_const
+from srcad.ir.primitive import Aliasing, Fresh, ReverseSweep
 from srcad.ir.types import INT, Array, Dims, broadcast_dims, numeric
 from srcad.ops.elementwise import apply, where
 from srcad.ops.linear import Linear
-from srcad.ops.shapes import arange, broadcast, copy, dim, reshape, shape
+from srcad.ops.shapes import View, arange, broadcast, copy, dim, reshape, shape
 
-HOLE = "_"  # stands in `attrs["key"]` for the next operand
+HOLE = "_"  # stands in a key's pattern for the next operand
 EVERYTHING = slice(None)
 
 
@@ -35,7 +37,22 @@ def fill_key(pattern: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
 def key_of(op: Op) -> list[Any]:
     """The key of an `index` or a `store`: an integer Value or a slice of Values (or None) for
     every axis of the array, and None for each new axis."""
-    return fill_key(op.attrs["key"], op.args[1 if op.name == "index" else 2 :])
+    if isinstance(op.primitive, Index):
+        return fill_key(op.primitive.pattern, op.args[1:])
+    return fill_key(op.as_a(Store).pattern, op.args[2:])
+
+
+def sliced_axis(op: Op, axis: int) -> tuple[int, slice]:
+    """The operand's axis and the slice behind an axis of a view, which must not be a new one."""
+    source = -1
+    for part in key_of(op):
+        if part is not None:
+            source += 1
+        if part is None or isinstance(part, slice):
+            if not axis:
+                return source, part or EVERYTHING
+            axis -= 1
+    raise AssertionError("no such axis")
 
 
 def _key_text(pattern: Sequence[Any], operands: Sequence[str], keeps_array: bool) -> str:
@@ -50,17 +67,55 @@ def _key_text(pattern: Sequence[Any], operands: Sequence[str], keeps_array: bool
     return ", ".join([*parts, *(["..."] if keeps_array else [])]) or "()"
 
 
-class Index(Linear):
-    """`index(x, *integers, key=)`: a view, or a scalar load if the result is a Scalar."""
+@dataclasses.dataclass(frozen=True)
+class Index(View):
+    """`index(x, *integers)`: a view, or a scalar load if the result is a Scalar."""
 
-    is_view = is_cheap = selects = True
+    label = "index"
+    selects = reads_by_entry = True
+
+    pattern: tuple[Any, ...]
 
     def python(self, op: Op, *args: str) -> str:
         zero_dimensional = op.result.is_array and not op.result.ndim
-        return f"{args[0]}[{_key_text(op.attrs['key'], args[1:], zero_dimensional)}]"
+        return f"{args[0]}[{_key_text(self.pattern, args[1:], zero_dimensional)}]"
 
     def may_raise(self, op: Op) -> bool:
-        return HOLE in op.attrs["key"]
+        return HOLE in self.pattern
+
+    def aliasing(self, op: Op) -> Aliasing:
+        return Aliasing.VIEW if op.result.is_array else Aliasing.NONE
+
+    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
+        source, part = sliced_axis(op, axis)
+        is_unit = part.step is None or is_const(part.step, 1) or is_const(part.step, -1)
+        is_whole = is_unit and part.start is None and part.stop is None
+        return [(op.args[0], source)] if is_whole else []
+
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        base = of(op.args[0])
+        if not base.is_ascending(op.args[0]):
+            return layouts.UNKNOWN
+        parts = [part for part in key_of(op) if part is not None]
+        while parts and not isinstance(parts[0], slice):
+            parts.pop(0)
+        unit_step = not parts or parts[0].step is None or is_const(parts[0].step, 1)
+        is_dense = base.is_dense and unit_step and all(part == EVERYTHING for part in parts[1:])
+        strided = any(isinstance(part, slice) and part.step is not None for part in parts)
+        rank = op.result.ndim
+        return Layout(None if strided and rank > 1 else tuple(range(rank)), is_dense)
+
+    def is_well_typed(self, op: Op) -> bool:
+        return sum(part is not None for part in self.pattern) == op.args[0].ndim
+
+    def shows_every_entry(self, op: Op) -> bool:
+        parts = [part for part in key_of(op) if part is not None]
+        pairs = zip(parts, op.args[0].dims)
+        whole = all(part == EVERYTHING or (n == 1 and isinstance(part, Value)) for part, n in pairs)
+        return whole and op.result.ndim > 0
+
+    def transpose(self, op: Op, cotangent: Value, operand: int) -> Value:
+        return index(cotangent, [_undone(part) for part in key_of(op)])
 
     def vjp(self, op: Op, sweep: ReverseSweep) -> None:
         cotangent = sweep.take(op.result)
@@ -68,13 +123,30 @@ class Index(Linear):
             store(sweep.buffer(op.args[0]), key_of(op), cotangent, add=True)
 
 
-class Write(Linear):
-    """Sets, or with `attrs["add"]` adds to, part of its first operand.
+def _undone(part: Any) -> Any:
+    """New axes are dropped again, and axes of length 1 that were dropped come back."""
+    if part is None:
+        return 0
+    return part if isinstance(part, slice) else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Write(Fresh, Linear):
+    """Sets, or adds to, part of its first operand.
 
     The second operand has the first's dtype (or is weak), and broadcasts to that part.
     """
 
     linear_operands = 2
+    pads = reads_by_entry = True
+
+    adds: bool
+
+    def overwrites(self, op: Op) -> bool:
+        return not self.adds
+
+    def is_well_typed(self, op: Op) -> bool:
+        return op.args[0].is_array
 
     def written(self, op: Op) -> Sequence[Value]:
         return op.args[:1]
@@ -83,29 +155,48 @@ class Write(Linear):
         return True
 
 
+@dataclasses.dataclass(frozen=True)
 class Store(Write):
-    """`store(x, value, *integers, key=, add=)`."""
+    """`store(x, value, *integers)`."""
+
+    label = "store"
+
+    pattern: tuple[Any, ...]
 
     def python(self, op: Op, *args: str) -> str:
-        pattern = op.attrs["key"]
-        whole = all(part == (None, None, None) for part in pattern)
-        target = f"{args[0]}[{'...' if whole else _key_text(pattern, args[2:], False)}]"
-        return f"{target} {'+=' if op.attrs['add'] else '='} {args[1]}"
+        whole = all(part == (None, None, None) for part in self.pattern)
+        target = f"{args[0]}[{'...' if whole else _key_text(self.pattern, args[2:], False)}]"
+        return f"{target} {'+=' if self.adds else '='} {args[1]}"
 
     def vjp(self, op: Op, sweep: ReverseSweep) -> None:
         target, value = op.args[:2]
         shadow, key = sweep.buffer(target), key_of(op)
         cotangent = copy(index(shadow, key)) if sweep.is_active(value) else None
-        if not op.attrs["add"]:
+        if not self.adds:
             store(shadow, key, target.dtype.type(0))
         if cotangent is not None:
             sweep.add(value, cotangent)
 
 
-class Gather(Linear):
+@dataclasses.dataclass(frozen=True)
+class Gather(Fresh, Linear):
     """`gather(x, *indices)`: `x[indices]`, for integer arrays or scalars over the leading axes."""
 
-    is_cheap = selects = True
+    label = "gather"
+    selects = reads_by_entry = True
+
+    def is_cheap(self, op: Op) -> bool:
+        return True
+
+    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
+        array, *indices = op.args
+        from_end, trailing = op.result.ndim - axis, array.ndim - len(indices)
+        if from_end <= trailing:
+            return [(array, array.ndim - from_end)]
+        return aligned_axes(indices, from_end - trailing)
+
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        return layouts.c_order_if_all_are(op.result, op.args, of)
 
     def python(self, op: Op, *args: str) -> str:
         return f"{args[0]}[{', '.join(args[1:])}]"
@@ -119,11 +210,14 @@ class Gather(Linear):
             scatter(sweep.buffer(op.args[0]), op.args[1:], cotangent, add=True)
 
 
+@dataclasses.dataclass(frozen=True)
 class Scatter(Write):
-    """`scatter(x, value, *indices, add=)`. Repeated indices all add, or else the last one wins."""
+    """`scatter(x, value, *indices)`. Repeated indices all add, or else the last one wins."""
+
+    label = "scatter"
 
     def python(self, op: Op, *args: str) -> str:
-        if op.attrs["add"]:
+        if self.adds:
             return f"np.add.at({args[0]}, {', '.join(args[2:]).join('()')}, {args[1]})"
         return f"{args[0]}[{', '.join(args[2:])}] = {args[1]}"
 
@@ -131,7 +225,7 @@ class Scatter(Write):
         target, value, *indices = op.args
         shadow = sweep.buffer(target)
         cotangent = gather(shadow, indices) if sweep.is_active(value) else None
-        if not op.attrs["add"]:
+        if not self.adds:
             if cotangent is not None:
                 cotangent = where(_last_writers(shadow, indices, cotangent), cotangent, 0.0)
             scatter(shadow, indices, target.dtype.type(0))
@@ -151,9 +245,6 @@ def _last_writers(target: Value, indices: Sequence[Value], gathered: Value) -> V
     scatter(owners, indices, tickets)
     wins = apply("equal", gather(owners, indices), tickets)
     return index(wins, [*[EVERYTHING] * wins.ndim, *[None] * trailing])
-
-
-INDEX, STORE, GATHER, SCATTER = Index("index"), Store("store"), Gather("gather"), Scatter("scatter")
 
 
 def _parse(x: Value, key: Sequence[Any]) -> tuple[tuple[Any, ...], list[Value], Dims]:
@@ -195,7 +286,7 @@ def index(x: Value, key: Sequence[Any], keep_array: bool = False) -> Value:
     if not x.is_array or (dims and all(part == (None, None, None) for part in pattern)):
         return x
     result = Array(x.dtype, dims) if keep_array else numeric(x.dtype, dims)
-    return builder.emit(INDEX, [x, *operands], [result], key=pattern).result
+    return builder.emit(Index(pattern), [x, *operands], [result]).result
 
 
 def _fit(value: Any, rank: int) -> Value:
@@ -210,10 +301,10 @@ def _fit(value: Any, rank: int) -> Value:
 
 
 def store(x: Value, key: Sequence[Any], value: Any, add: bool = False) -> None:
-    if x.op is not None and x.op.name == "index" and all(part == EVERYTHING for part in key):
+    if x.op is not None and x.op.is_a(Index) and all(part == EVERYTHING for part in key):
         key, x = key_of(x.op), x.op.args[0]
     pattern, operands, dims = _parse(x, key)
-    builder.emit(STORE, [x, _fit(value, len(dims)), *operands], [], key=pattern, add=add)
+    builder.emit(Store(add, pattern), [x, _fit(value, len(dims)), *operands], [])
 
 
 def _gathered_dims(x: Value, indices: Sequence[Value]) -> Dims:
@@ -221,8 +312,10 @@ def _gathered_dims(x: Value, indices: Sequence[Value]) -> Dims:
 
 
 def gather(x: Value, indices: Sequence[Value]) -> Value:
-    return builder.emit(GATHER, [x, *indices], [Array(x.dtype, _gathered_dims(x, indices))]).result
+    return builder.emit(
+        Gather(), [x, *indices], [Array(x.dtype, _gathered_dims(x, indices))]
+    ).result
 
 
 def scatter(x: Value, indices: Sequence[Value], value: Any, add: bool = False) -> None:
-    builder.emit(SCATTER, [x, _fit(value, len(_gathered_dims(x, indices))), *indices], [], add=add)
+    builder.emit(Scatter(add), [x, _fit(value, len(_gathered_dims(x, indices))), *indices], [])

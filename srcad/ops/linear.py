@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value
@@ -12,7 +13,7 @@ from srcad.ir.primitive import ForwardSweep, Primitive, ReverseSweep
 class Linear(Primitive):
     """Jointly linear in its first `linear_operands` operands (in all of them, if None)."""
 
-    linear_operands: int | None = 1
+    linear_operands: ClassVar[int | None] = 1
 
     def inputs(self, op: Op) -> Sequence[Value]:
         return op.args[: self.linear_operands]

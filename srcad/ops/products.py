@@ -2,31 +2,54 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
-from srcad.ir import builder
-from srcad.ir.nodes import Op, Value
-from srcad.ir.primitive import ForwardSweep, Primitive, ReverseSweep
+from srcad.ir import builder, layouts
+from srcad.ir.layouts import Layout, LayoutOf
+from srcad.ir.nodes import Axis, Op, Value, aligned_axes
+from srcad.ir.primitive import ForwardSweep, Fresh, ReverseSweep
 from srcad.ir.types import broadcast_dims, numeric
 from srcad.ops.elementwise import apply
 from srcad.ops.indexing import EVERYTHING, index
-from srcad.ops.shapes import transpose
+from srcad.ops.shapes import is_tiny, transpose
 
 
-class Matmul(Primitive):
-    """`matmul(a, b, masked=)`: `a @ b` for arrays of one dtype, vectors and batches included.
+@dataclasses.dataclass(frozen=True)
+class Matmul(Fresh):
+    """`matmul(a, b)`: `a @ b` for arrays of one dtype, vectors and batches included.
 
     If `masked` is 0 or 1, a zero in that operand wins over an infinity or NaN in the other. A back
     end can compute the plain product, and then redo the entries that came out as NaN.
     """
 
+    label = "matmul"
+
+    masked: int | None
+
     def python(self, op: Op, *args: str) -> str:
-        if op.attrs["masked"] is None:
+        if self.masked is None:
             return f"{args[0]} @ {args[1]}"
-        return f"masked_matmul({args[0]}, {args[1]}, {op.attrs['masked']})"
+        return f"masked_matmul({args[0]}, {args[1]}, {self.masked})"
 
     def may_raise(self, op: Op) -> bool:
         return True
+
+    def is_cheap(self, op: Op) -> bool:
+        return all(map(is_tiny, op.args))
+
+    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
+        (a, b), from_end = op.args, op.result.ndim - axis
+        matrix_axes = [(x, x.ndim - back) for x, back in ((b, 1), (a, 2)) if x.ndim > 1]
+        if from_end <= len(matrix_axes):
+            return [matrix_axes[from_end - 1]]
+        return aligned_axes(op.args, from_end - len(matrix_axes) + 2)
+
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        return layouts.c_order_if_all_are(op.result, op.args, of)
+
+    def is_well_typed(self, op: Op) -> bool:
+        return all(arg.ndim > 0 for arg in op.args)
 
     def vjp(self, op: Op, sweep: ReverseSweep) -> None:
         cotangent = sweep.take(op.result)
@@ -43,7 +66,7 @@ class Matmul(Primitive):
             if sweep.is_active(operand):
                 factors = list(op.args)
                 factors[side] = sweep.tangent(operand)
-                masked = side if sweep.is_masked(operand) else op.attrs["masked"]
+                masked = side if sweep.is_masked(operand) else self.masked
                 terms.append(matmul(factors[0], factors[1], masked))
         return [sum(terms[1:], terms[0])]
 
@@ -73,12 +96,9 @@ def _new_axis(x: Value, at: int) -> Value:
     return index(x, [*[EVERYTHING] * (x.ndim + 1 + at), None])
 
 
-MATMUL = Matmul("matmul")
-
-
 def matmul(a: Value, b: Value, masked: int | None = None) -> Value:
     if not a.ndim or not b.ndim:
         raise ValueError("matmul: an input operand does not have enough dimensions")
     columns = b.dims[-1:] if b.ndim > 1 else ()
     dims = (*broadcast_dims(a.dims[:-2], b.dims[:-2]), *a.dims[-2:-1], *columns)
-    return builder.emit(MATMUL, [a, b], [numeric(a.dtype, dims)], masked=masked).result
+    return builder.emit(Matmul(masked), [a, b], [numeric(a.dtype, dims)]).result

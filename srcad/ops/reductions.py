@@ -2,51 +2,100 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from srcad.ir import builder
-from srcad.ir.nodes import Op, Value, as_value
-from srcad.ir.primitive import ForwardSweep, Primitive, ReverseSweep, tuple_text
+from srcad.ir import builder, layouts
+from srcad.ir.layouts import Layout, LayoutOf
+from srcad.ir.nodes import Axis, Op, Value, as_value
+from srcad.ir.primitive import Aliasing, ForwardSweep, Fresh, ReverseSweep
 from srcad.ir.types import BOOL, INT, Array, numeric
 from srcad.ops.control import counted_loop
 from srcad.ops.elementwise import apply, cast, scale, where
 from srcad.ops.indexing import EVERYTHING, index, store
-from srcad.ops.linear import Linear
-from srcad.ops.shapes import broadcast, dim, reshape, shape, static_dims, transpose
+from srcad.ops.shapes import (
+    View,
+    broadcast,
+    dim,
+    has_an_extent_for_each_axis,
+    is_tiny,
+    reshape,
+    shape,
+    static_dims,
+    transpose,
+)
+from srcad.ops.spelling import tuple_text
 
 BACKWARDS = slice(None, None, -1)
 
 
-class Reduce(Primitive):
-    """`reduce(x, kind=, axes=, keepdims=)`, accumulating in the result's dtype.
+Reduction = Literal["sum", "prod", "max", "min", "any", "all", "argmax", "argmin"]
 
-    The kinds are sum, prod, max, min, any, all, and (over one axis) argmax and argmin. The
-    extremes pass NaN on, and raise ValueError for an empty axis.
+
+@dataclasses.dataclass(frozen=True)
+class Reduce(Fresh):
+    """Accumulates in the result's dtype. Positions are found along one axis only.
+
+    The extremes pass NaN on, and raise ValueError for an empty axis.
     """
 
+    label = "reduce"
+    reads_by_entry = True
+
+    kind: Reduction
+    axes: tuple[int, ...]
+    keepdims: bool
+
+    @property
+    def is_extreme(self) -> bool:
+        return self.kind in ("max", "min")
+
+    @property
+    def finds_position(self) -> bool:
+        return self.kind in ("argmax", "argmin")
+
     def python(self, op: Op, *args: str) -> str:
-        axes, options = op.attrs["axes"], []
-        if len(axes) < op.args[0].ndim or op.attrs["kind"].startswith("arg"):
-            options.append(f"axis={axes[0] if len(axes) == 1 else tuple_text(axes)}")
-        if op.attrs["keepdims"]:
+        options = []
+        if len(self.axes) < op.args[0].ndim or self.finds_position:
+            options.append(f"axis={self.axes[0] if len(self.axes) == 1 else tuple_text(self.axes)}")
+        if self.keepdims:
             options.append("keepdims=True")
-        return f"{args[0]}.{op.attrs['kind']}({', '.join(options)})"
+        return f"{args[0]}.{self.kind}({', '.join(options)})"
 
     def may_raise(self, op: Op) -> bool:
-        return bool(op.attrs["kind"].endswith(("max", "min")))
+        return self.is_extreme or self.finds_position
+
+    def is_cheap(self, op: Op) -> bool:
+        return is_tiny(op.args[0])
+
+    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
+        kept = [k for k in range(op.args[0].ndim) if k not in self.axes]
+        return [(op.args[0], axis if self.keepdims else kept[axis])]
+
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        return layouts.c_order_if_all_are(op.result, op.args, of)
+
+    def is_well_typed(self, op: Op) -> bool:
+        return all(0 <= axis < op.args[0].ndim for axis in self.axes)
+
+    def discards(self, op: Op) -> bool:
+        return self.is_extreme
+
+    def mixes_in_constants(self, op: Op) -> bool:
+        return self.is_extreme
 
     def vjp(self, op: Op, sweep: ReverseSweep) -> None:
         cotangent = sweep.take(op.result)
         if cotangent is None:
             return
         x, spread = op.args[0], _with_axes(op, cotangent)
-        if op.attrs["kind"] == "sum":
+        if self.kind == "sum":
             term: Value | None = broadcast(spread, shape(x))
-        elif op.attrs["kind"] == "prod":
+        elif self.kind == "prod":
             term = scale(spread, _product_of_others(op), sweep.is_masked(op.result))
         else:
             winners, count = _winners(op)
@@ -57,24 +106,20 @@ class Reduce(Primitive):
     def jvp(self, op: Op, sweep: ForwardSweep) -> Sequence[Value]:
         terms: Value | None = sweep.tangent(op.args[0])
         assert terms is not None
-        if op.attrs["kind"] == "prod":
+        if self.kind == "prod":
             terms = scale(terms, _product_of_others(op), sweep.is_masked(op.args[0]))
-        elif op.attrs["kind"] != "sum":
+        elif self.kind != "sum":
             winners, count = _winners(op)
             terms = where(winners, terms / count, 0.0)
         assert terms is not None
-        return [reduce("sum", terms, op.attrs["axes"], op.attrs["keepdims"])]
-
-
-def is_extreme(op: Op) -> bool:
-    return op.name == "reduce" and op.attrs["kind"] in ("max", "min")
+        return [reduce("sum", terms, self.axes, self.keepdims)]
 
 
 def _with_axes(op: Op, reduced: Value) -> Value:
     """`reduced`, ready to broadcast against the operand."""
-    if op.attrs["keepdims"] or not reduced.ndim:
+    if op.as_a(Reduce).keepdims or not reduced.ndim:
         return reduced
-    axes = op.attrs["axes"]
+    axes = op.as_a(Reduce).axes
     return index(reduced, [None if k in axes else EVERYTHING for k in range(op.args[0].ndim)])
 
 
@@ -82,12 +127,12 @@ def _winners(op: Op) -> tuple[Value, Value]:
     """The entries that equal the extreme (NaNs, if that is NaN), and how many share it."""
     x = op.args[0]
     winners = apply("equal", x, _with_axes(op, op.result)) | apply("isnan", x)
-    return winners, reduce("sum", cast(winners, x.dtype), op.attrs["axes"], op.result.ndim > 0)
+    return winners, reduce("sum", cast(winners, x.dtype), op.as_a(Reduce).axes, op.result.ndim > 0)
 
 
 def _product_of_others(op: Op) -> Value:
     """For each entry, the product of the rest, with no division so that zeros are exact."""
-    axes = op.attrs["axes"]
+    axes = op.as_a(Reduce).axes
     order = [*(k for k in range(op.args[0].ndim) if k not in axes), *axes]
     moved = transpose(op.args[0], order)
     extents, kept = shape(moved), moved.ndim - len(axes)
@@ -101,19 +146,32 @@ def _products_before(rows: Value) -> Value:
     return cumulative("prod", _shifted(rows, rows.ndim - 1), rows.ndim - 1)
 
 
-class Cumulative(Primitive):
-    """`cumulative(x, kind=, axis=)`: the running sum or prod, in the dtype of `x`."""
+@dataclasses.dataclass(frozen=True)
+class Cumulative(Fresh):
+    """The running sum or product, in the dtype of its operand."""
+
+    label = "cumulative"
+    reads_by_entry = True
+
+    kind: Literal["sum", "prod"]
+    axis: int
+
+    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
+        return [(op.args[0], axis)]
+
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        return layouts.c_order_if_all_are(op.result, op.args, of)
 
     def python(self, op: Op, *args: str) -> str:
-        return f"{args[0]}.cum{op.attrs['kind']}({op.attrs['axis']}, {args[0]}.dtype)"
+        return f"{args[0]}.cum{self.kind}({self.axis}, {args[0]}.dtype)"
 
     def vjp(self, op: Op, sweep: ReverseSweep) -> None:
         cotangent = sweep.take(op.result)
         if cotangent is None:
             return
-        x, axis = op.args[0], op.attrs["axis"]
+        x, axis = op.args[0], self.axis
         backwards = [*[EVERYTHING] * axis, BACKWARDS]
-        if op.attrs["kind"] == "sum":
+        if self.kind == "sum":
             sweep.add(x, index(cumulative("sum", index(cotangent, backwards), axis), backwards))
             return
         factors = _shifted(index(x, backwards), axis)
@@ -121,8 +179,8 @@ class Cumulative(Primitive):
         sweep.add(x, apply("masked_multiply", carried, _shifted(op.result, axis)))
 
     def jvp(self, op: Op, sweep: ForwardSweep) -> Sequence[Value]:
-        tangent, axis = sweep.tangent(op.args[0]), op.attrs["axis"]
-        if op.attrs["kind"] == "sum":
+        tangent, axis = sweep.tangent(op.args[0]), self.axis
+        if self.kind == "sum":
             return [cumulative("sum", tangent, axis)]
         return [_recurrence(op.args[0], tangent * _shifted(op.result, axis), axis)]
 
@@ -150,14 +208,24 @@ def _recurrence(factors: Value, terms: Value, axis: int) -> Value:
     return solution
 
 
-class Unbroadcast(Linear):
+@dataclasses.dataclass(frozen=True)
+class Unbroadcast(View):
     """`unbroadcast(x, *extents)`, of one rank: sums each axis where the extent is 1 at run time.
 
     The other extents are those of `x` already, so it usually changes nothing, and then the
     result may share memory with `x`.
     """
 
-    is_view = is_cheap = True
+    label = "unbroadcast"
+
+    def aliasing(self, op: Op) -> Aliasing:
+        return Aliasing.VIEW_OR_COPY
+
+    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
+        return [op.args[1 + axis]]
+
+    def is_well_typed(self, op: Op) -> bool:
+        return has_an_extent_for_each_axis(op)
 
     def python(self, op: Op, *args: str) -> str:
         return f"unbroadcast({args[0]}, {tuple_text(args[1:])})"
@@ -166,23 +234,20 @@ class Unbroadcast(Linear):
         return broadcast(cotangent, shape(op.args[0]))
 
 
-REDUCE, CUMULATIVE = Reduce("reduce"), Cumulative("cumulative")
-UNBROADCAST = Unbroadcast("unbroadcast")
-
-
-def reduce(kind: str, x: Value, axes: Sequence[int], keepdims: bool = False) -> Value:
+def reduce(kind: Reduction, x: Value, axes: Sequence[int], keepdims: bool = False) -> Value:
     dtype = x.dtype
     if kind in ("sum", "prod"):
         dtype = np.zeros(0, dtype).sum().dtype
     elif kind not in ("max", "min"):
         dtype = INT.dtype if kind.startswith("arg") else BOOL.dtype
     dims = tuple(1 if k in axes else n for k, n in enumerate(x.dims) if keepdims or k not in axes)
-    attrs = {"kind": kind, "axes": tuple(sorted(axes)), "keepdims": keepdims}
-    return builder.emit(REDUCE, [x], [numeric(dtype, dims)], **attrs).result
+    return builder.emit(
+        Reduce(kind, tuple(sorted(axes)), keepdims), [x], [numeric(dtype, dims)]
+    ).result
 
 
-def cumulative(kind: str, x: Value, axis: int) -> Value:
-    return builder.emit(CUMULATIVE, [x], [x.type], kind=kind, axis=axis).result
+def cumulative(kind: Literal["sum", "prod"], x: Value, axis: int) -> Value:
+    return builder.emit(Cumulative(kind, axis), [x], [x.type]).result
 
 
 def sum_to(x: Value, extents: Sequence[Any], settled: Sequence[bool] = ()) -> Value:
@@ -197,4 +262,4 @@ def sum_to(x: Value, extents: Sequence[Any], settled: Sequence[bool] = ()) -> Va
     settled = settled or [False] * len(sizes)
     if all(known or n is not None for known, n in zip(settled, dims)):
         return x
-    return builder.emit(UNBROADCAST, [x, *sizes], [Array(x.dtype, dims)]).result
+    return builder.emit(Unbroadcast(), [x, *sizes], [Array(x.dtype, dims)]).result

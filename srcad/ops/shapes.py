@@ -1,192 +1,260 @@
-"""Primitives that create, measure, rearrange and join arrays."""
+"""Primitives that create, measure and rearrange arrays."""
 
 from __future__ import annotations
 
+import dataclasses
+import enum
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from srcad import ops
-from srcad.ir import builder
-from srcad.ir.nodes import Const, Op, Value, as_value, is_const
-from srcad.ir.primitive import Primitive, dtype_text, tuple_text
-from srcad.ir.types import INT, Array, Dims, DType, Scalar
+from srcad.ir import builder, layouts
+from srcad.ir.layouts import Layout, LayoutOf
+from srcad.ir.nodes import Axis, Const, Op, Value, as_value
+from srcad.ir.primitive import Aliasing, Fresh
+from srcad.ir.types import INT, PYTHON_TYPES, Array, Dims, DType, Scalar
 from srcad.ops.linear import Linear
+from srcad.ops.spelling import dtype_text, tuple_text
+
+TINY = 16  # entries of a static shape whose reductions and products are as cheap as arithmetic
+
+
+def is_tiny(value: Value) -> bool:
+    return None not in value.dims and math.prod(n or 0 for n in value.dims) <= TINY
 
 
 def static_dims(extents: Sequence[Value]) -> Dims:
     return tuple(int(n.value) if isinstance(n, Const) and n.value >= 0 else None for n in extents)
 
 
-def _first_known(extents: Sequence[int | None]) -> int | None:
-    return next((n for n in extents if n is not None), None)
+@dataclasses.dataclass(frozen=True)
+class Dim(Fresh):
+    """One extent of its operand."""
 
+    label = "dim"
 
-class Dim(Primitive):
-    """`dim(x, axis=)`: one extent."""
-
-    is_cheap = True
+    axis: int
 
     def python(self, op: Op, *args: str) -> str:
-        return f"{args[0]}.shape[{op.attrs['axis']}]"
+        return f"{args[0]}.shape[{self.axis}]"
+
+    def is_cheap(self, op: Op) -> bool:
+        return True
 
     def inputs(self, op: Op) -> Sequence[Value]:
         return ()
 
 
-class Broadcast(Linear):
-    """`broadcast(x, *extents)`: a fresh C-ordered array filled from `x`, in the dtype of `x`.
+@dataclasses.dataclass(frozen=True)
+class Broadcast(Fresh, Linear):
+    """`broadcast(x, *extents)`: a fresh C-ordered array filled from `x`, in the dtype of `x`."""
 
-    `attrs["like"]` holds the array whose layout NumPy's result would follow, if there is one.
-    """
+    label = "broadcast"
+    reads_by_entry = True
 
-    is_cheap = True
+    like: Value | None = None  # the array whose layout NumPy's result would follow
 
     def python(self, op: Op, *args: str) -> str:
         source, extents = op.args[0], tuple_text(args[1:]) if len(args) != 2 else args[1]
         dtype = "" if source.dtype == np.float64 else f", {dtype_text(source.dtype)}"
-        if is_const(source, 0) and not np.signbit(source.value.real):  # type: ignore[attr-defined]
+        if isinstance(source, Const) and source.value == 0 and not np.signbit(source.value.real):
             return f"np.zeros({extents}{dtype})"
         return f"np.full({extents}, {args[0]}{dtype})"
 
     def may_raise(self, op: Op) -> bool:
         return op.args[0].ndim > 0 or None in op.result.dims
 
+    def is_cheap(self, op: Op) -> bool:
+        return True
+
+    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
+        return [op.args[1 + axis]]
+
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        return layouts.following(op.result, [] if self.like is None else [self.like], of)
+
+    def is_well_typed(self, op: Op) -> bool:
+        return has_an_extent_for_each_axis(op)
+
     def transpose(self, op: Op, cotangent: Value, operand: int) -> Value:
         return cotangent
 
 
-class Copy(Linear):
-    """`copy(x, order=)`: a fresh array. Back ends may treat the order "K" as "C".
+def has_an_extent_for_each_axis(op: Op) -> bool:
+    extents = op.args[1:]
+    are_integers = all(not n.ndim and n.dtype.kind in "biu" for n in extents)
+    return are_integers and len(extents) == op.result.ndim
+
+
+class Purpose(enum.Enum):
+    ARGUMENT = enum.auto()  # what a differentiated function gets in place of its argument
+    SNAPSHOT = enum.auto()  # entries that the reverse sweep needs, and a write would replace
+
+
+@dataclasses.dataclass(frozen=True)
+class Copy(Fresh, Linear):
+    """A fresh array. Back ends may give C order even where it `keeps_order`.
 
     A copy of a scalar is a variable of its own to differentiate by. No back end sees one.
     """
 
-    is_cheap = True
+    label = "copy"
+    reads_by_entry = True
+
+    keeps_order: bool
+    purpose: Purpose | None = dataclasses.field(default=None, compare=False)
 
     def python(self, op: Op, *args: str) -> str:
-        return f"{args[0]}.copy()" if op.attrs["order"] == "C" else f"np.copy({args[0]})"
+        return f"np.copy({args[0]})" if self.keeps_order else f"{args[0]}.copy()"
+
+    def is_cheap(self, op: Op) -> bool:
+        return True
+
+    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
+        return [(op.args[0], axis)]
+
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        return layouts.following(op.result, op.args if self.keeps_order else [], of)
 
     def transpose(self, op: Op, cotangent: Value, operand: int) -> Value:
         return cotangent
 
 
-class Transpose(Linear):
-    """`transpose(x, axes=)`: a view."""
+class View(Linear):
+    """Its result shows entries of its first operand."""
 
-    is_view = is_cheap = True
+    def is_cheap(self, op: Op) -> bool:
+        return True
+
+    def shows_every_entry(self, op: Op) -> bool:
+        """If so, `transpose` turns a cotangent into the operand's with no buffer to add it to."""
+        return True
+
+
+@dataclasses.dataclass(frozen=True)
+class Transpose(View):
+    label = "transpose"
+
+    axes: tuple[int, ...]
 
     def python(self, op: Op, *args: str) -> str:
-        axes = op.attrs["axes"]
-        if axes == tuple(reversed(range(len(axes)))):
+        if self.axes == tuple(reversed(range(len(self.axes)))):
             return f"{args[0]}.T"
-        return f"{args[0]}.transpose{tuple_text(axes)}"
+        return f"{args[0]}.transpose{tuple_text(self.axes)}"
+
+    def aliasing(self, op: Op) -> Aliasing:
+        return Aliasing.VIEW
+
+    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
+        return [(op.args[0], self.axes[axis])]
+
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        order, is_dense = of(op.args[0])
+        return Layout(None if order is None else tuple(map(self.axes.index, order)), is_dense)
+
+    def is_well_typed(self, op: Op) -> bool:
+        return sorted(self.axes) == list(range(op.args[0].ndim))
 
     def transpose(self, op: Op, cotangent: Value, operand: int) -> Value:
-        return transpose(cotangent, np.argsort(op.attrs["axes"]).tolist())
+        return transpose(cotangent, np.argsort(self.axes).tolist())
 
 
-class Reshape(Linear):
-    """`reshape(x, *extents, view=)`, in C order. Sizes that differ raise ValueError.
+@dataclasses.dataclass(frozen=True)
+class Reshape(View):
+    """`reshape(x, *extents)`, in C order. Sizes that differ raise ValueError.
 
     With `view`, `x` is C-contiguous and the result must share its memory. Without, no write can
     tell a view from a copy, and a back end gives whichever it likes. The front end leaves `view`
     as None, for `srcad.passes.aliasing` to settle.
     """
 
-    is_view = is_cheap = True
+    label = "reshape"
+
+    view: bool | None
+    ravels: bool = False  # NumPy's `ravel` never gives gaps, where its `reshape` may
 
     def python(self, op: Op, *args: str) -> str:
         return f"{args[0]}.reshape({', '.join(args[1:]) or '()'})"
 
+    def aliasing(self, op: Op) -> Aliasing:
+        return Aliasing.VIEW if self.view else Aliasing.VIEW_OR_COPY
+
     def may_raise(self, op: Op) -> bool:
         return True
 
+    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
+        return [op.args[1 + axis]]
+
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        if self.ravels or of(op.args[0]).is_c_contiguous(op.args[0]):
+            return layouts.c_order(op.result.ndim)
+        return layouts.UNKNOWN
+
+    def is_well_typed(self, op: Op) -> bool:
+        return has_an_extent_for_each_axis(op)
+
     def transpose(self, op: Op, cotangent: Value, operand: int) -> Value:
-        return reshape(cotangent, shape(op.args[0]))
+        array = cotangent if cotangent.is_array else broadcast(cotangent, [])
+        return reshape(array, shape(op.args[0]))
 
 
-class Arange(Primitive):
+@dataclasses.dataclass(frozen=True)
+class Arange(Fresh):
     """`arange(n)`: the int64 array 0 to n - 1, for n >= 0."""
 
-    is_cheap = True
+    label = "arange"
 
     def python(self, op: Op, *args: str) -> str:
         return f"np.arange({args[0]})"
 
+    def is_cheap(self, op: Op) -> bool:
+        return True
 
-class Literal(Primitive):
-    """`literal(array=)`: a fresh copy of an array written out in the source."""
-
-    is_cheap = True
-
-    def python(self, op: Op, *args: str) -> str:
-        array = op.attrs["array"]
-        text = repr(array.tolist()).replace("inf", "np.inf").replace("nan", "np.nan")
-        if array.size == 0:
-            return f"np.zeros({array.shape}, {dtype_text(array.dtype)})"
-        return f"np.array({text}, {dtype_text(array.dtype)})"
+    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
+        return [op.args[0]]
 
 
-class Pack(Linear):
-    """`pack(*items)`: scalars or equal-shaped arrays of one dtype, along a new first axis."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Literal(Fresh):
+    """A fresh copy of an array that is written out in the source."""
 
-    is_cheap = True
-    linear_operands = None
+    label = "literal"
+
+    array: np.ndarray[Any, Any]
 
     def python(self, op: Op, *args: str) -> str:
-        return f"np.array([{', '.join(args)}])"
+        dtype = dtype_text(self.array.dtype)
+        if self.array.size == 0:
+            return f"np.zeros({self.array.shape}, {dtype})"
+        text = repr(self.array.tolist()).replace("inf", "np.inf").replace("nan", "np.nan")
+        return f"np.array({text}, {dtype})"
 
-    def may_raise(self, op: Op) -> bool:
-        return op.result.ndim > 1
+    def is_cheap(self, op: Op) -> bool:
+        return True
 
-    def transpose(self, op: Op, cotangent: Value, operand: int) -> Value:
-        return ops.index(cotangent, [operand])
-
-
-class Concatenate(Linear):
-    """`concatenate(*arrays, axis=)`, of one dtype and rank. Other extents must be equal."""
-
-    linear_operands = None
-    is_cheap = True
-
-    def python(self, op: Op, *args: str) -> str:
-        return f"np.concatenate([{', '.join(args)}], axis={op.attrs['axis']})"
-
-    def may_raise(self, op: Op) -> bool:
-        return op.result.ndim > 1
-
-    def transpose(self, op: Op, cotangent: Value, operand: int) -> Value:
-        axis = op.attrs["axis"]
-        start = sum((dim(array, axis) for array in op.args[:operand]), as_value(0))
-        span = slice(start, start + dim(op.args[operand], axis))
-        return ops.index(cotangent, [*[slice(None)] * axis, span])
-
-
-DIM, BROADCAST, COPY = Dim("dim"), Broadcast("broadcast"), Copy("copy")
-TRANSPOSE, RESHAPE, ARANGE = Transpose("transpose"), Reshape("reshape"), Arange("arange")
-LITERAL, PACK, CONCATENATE = Literal("literal"), Pack("pack"), Concatenate("concatenate")
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        return layouts.c_order(op.result.ndim)
 
 
 def dim(x: Value, axis: int) -> Value:
     known = x.dims[axis]
     if known is not None:
         return Const(known)
-    return builder.emit(DIM, [x], [INT], axis=axis % x.ndim).result
+    return builder.emit(Dim(axis % x.ndim), [x], [INT]).result
 
 
 def shape(x: Value) -> list[Value]:
     return [dim(x, axis) for axis in range(x.ndim)]
 
 
-def broadcast(x: Any, extents: Sequence[Any], **attrs: Any) -> Value:
+def broadcast(x: Any, extents: Sequence[Any]) -> Value:
     source, sizes = as_value(x), [as_value(n) for n in extents]
     if source.ndim > len(sizes):
         raise ValueError("cannot broadcast an array to a shape with fewer dimensions")
     result = Array(source.dtype, static_dims(sizes))
-    return builder.emit(BROADCAST, [source, *sizes], [result], **attrs).result
+    return builder.emit(Broadcast(), [source, *sizes], [result]).result
 
 
 def zeros(extents: Sequence[Any], dtype: DType) -> Value:
@@ -196,7 +264,7 @@ def zeros(extents: Sequence[Any], dtype: DType) -> Value:
 def zeros_like(x: Value) -> Value:
     """Zero with the type of a scalar or an array."""
     if isinstance(x.type, Scalar):
-        return ops.cast(0, x.dtype, x.type.weak)
+        return Const(PYTHON_TYPES[x.dtype.kind](0) if x.type.weak else x.dtype.type(0))
     return zeros(shape(x), x.dtype)
 
 
@@ -204,12 +272,12 @@ def copy(x: Value, order: str = "C") -> Value:
     """A fresh array; scalars need no copy."""
     if not x.is_array:
         return x
-    return builder.emit(COPY, [x], [x.type], order=order).result
+    return builder.emit(Copy(keeps_order=order != "C"), [x], [x.type]).result
 
 
-def variable(x: Value) -> Value:
+def variable(x: Value, purpose: Purpose | None = None) -> Value:
     """A copy that is a new value even if `x` is a scalar."""
-    return builder.emit(COPY, [x], [x.type], order="K").result
+    return builder.emit(Copy(True, purpose), [x], [x.type]).result
 
 
 def transpose(x: Value, axes: Sequence[int]) -> Value:
@@ -218,39 +286,23 @@ def transpose(x: Value, axes: Sequence[int]) -> Value:
     if list(axes) == sorted(axes):
         return x
     result = Array(x.dtype, tuple(x.dims[axis] for axis in axes))
-    return builder.emit(TRANSPOSE, [x], [result], axes=tuple(axes)).result
+    return builder.emit(Transpose(tuple(axes)), [x], [result]).result
 
 
-def reshape(x: Value, extents: Sequence[Any], view: bool | None = False, **attrs: Any) -> Value:
+def reshape(
+    x: Value, extents: Sequence[Any], view: bool | None = False, ravels: bool = False
+) -> Value:
     sizes = [as_value(n) for n in extents]
     result = Array(x.dtype, static_dims(sizes))
     if None not in (*x.dims, *result.dims) and math.prod(x.dims) != math.prod(result.dims):  # type: ignore[arg-type]
         raise ValueError(f"cannot reshape array of shape {x.dims} into shape {result.dims}")
-    return builder.emit(RESHAPE, [x, *sizes], [result], view=view, **attrs).result
+    return builder.emit(Reshape(view, ravels), [x, *sizes], [result]).result
 
 
 def arange(count: Any) -> Value:
     size = as_value(count)
-    return builder.emit(ARANGE, [size], [Array(INT.dtype, static_dims([size]))]).result
+    return builder.emit(Arange(), [size], [Array(INT.dtype, static_dims([size]))]).result
 
 
 def literal(array: np.ndarray[Any, Any]) -> Value:
-    return builder.emit(LITERAL, [], [Array(array.dtype, array.shape)], array=array).result
-
-
-def pack(items: Sequence[Value]) -> Value:
-    if len({item.ndim for item in items}) > 1:
-        raise ValueError("setting an array element with a sequence: the shape is inhomogeneous")
-    inner = [_first_known(extents) for extents in zip(*(item.dims for item in items))]
-    return builder.emit(PACK, items, [Array(items[0].dtype, (len(items), *inner))]).result
-
-
-def concatenate(arrays: Sequence[Value], axis: int) -> Value:
-    if len({array.ndim for array in arrays}) > 1:
-        raise ValueError("all the input arrays must have same number of dimensions")
-    dims = [_first_known(extents) for extents in zip(*(array.dims for array in arrays))]
-    lengths = [array.dims[axis] for array in arrays]
-    dims[axis] = None if None in lengths else sum(n or 0 for n in lengths)
-    return builder.emit(
-        CONCATENATE, arrays, [Array(arrays[0].dtype, tuple(dims))], axis=axis
-    ).result
+    return builder.emit(Literal(array), [], [Array(array.dtype, array.shape)]).result

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 
-from srcad.ir.nodes import Block, Function, Value
+from srcad.ir.nodes import Block, Function, Value, free_values
 from srcad.ir.verifier import verify
 from srcad.passes.aliasing import protect_outer_arrays, settle_views
 from srcad.passes.copies import elide_copies
@@ -13,28 +14,34 @@ from srcad.passes.hoisting import hoist_invariants
 from srcad.passes.shifts import stop_cancelling_shifts
 from srcad.passes.simplify import drop_markers, simplify
 
+Pass = Callable[[Block], None]
+
 
 def prepare(block: Block, variables: Sequence[Value] = ()) -> None:
     """Ready a block for differentiation by `variables`. It then writes only its own memory."""
     remove_dead_code(block, keep=variables)
     protect_outer_arrays(block, variables)
-    settle_views(block)
-    stop_cancelling_shifts(block)
+    _run(block, [settle_views, stop_cancelling_shifts])
 
 
 def finish(function: Function) -> None:
     """Leave only what a back end knows, and no work that nothing needs."""
-    body = function.body
-    settle_views(body)
-    drop_markers(body)
-    for step in (
+    cleaning: list[Pass] = [
+        settle_views,
+        drop_markers,
         remove_dead_code,
         simplify,
         remove_dead_code,
-        elide_copies,
-        hoist_invariants,
-        simplify,
-    ):
-        step(body)
-    remove_dead_code(body)
+    ]
+    tightening: list[Pass] = [elide_copies, hoist_invariants, simplify, remove_dead_code]
+    _run(function.body, [*cleaning, *tightening])
     verify(function)
+
+
+def _run(block: Block, steps: Sequence[Pass]) -> None:
+    for step in steps:
+        if os.environ.get("SRCAD_VERIFY"):  # for tests: dead code would hide a pass's mistakes
+            verify(
+                Function(f"before {step.__name__}", block), free_values(block.ops, block.results)
+            )
+        step(block)

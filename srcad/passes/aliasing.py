@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from srcad.errors import UnsupportedError
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value, free_values, substitute
 from srcad.ir.types import ListOf
+from srcad.ops.calls import reached_arrays
 
 
 def protect_outer_arrays(block: Block, variables: Sequence[Value]) -> None:
@@ -21,7 +23,7 @@ def protect_outer_arrays(block: Block, variables: Sequence[Value]) -> None:
     outer = [value for value in free_values(block.ops, block.results) if value.is_array]
     written = [value for value in outer if _is_assigned(value, storage)]
     changed = [v.op.args[0] for v in variables if v.op and _is_assigned(v, storage)]
-    reached = {arg for op in storage.start for arg in _reached(op)}
+    reached = {arg for op in storage.start for arg in reached_arrays(op)}
     for value in reached.intersection(written):
         raise UnsupportedError(
             "the function writes to a captured array, and also calls opaque code that may read it",
@@ -57,13 +59,10 @@ def _is_assigned(value: Value, storage: Storage) -> bool:
     """Opaque code that merely could reach a captured array writes the real one, if at all."""
     writers = storage.writers(value) if value.is_array else []
     assigns = (
-        op.name != "call" or (value in op.args and value not in _reached(op)) for op in writers
+        not op.is_a(ops.Callback) or (value in op.args and value not in reached_arrays(op))
+        for op in writers
     )
     return any(assigns)
-
-
-def _reached(op: Op) -> list[Value]:
-    return op.args[len(op.args) - op.attrs.get("reached", 0) :]
 
 
 def _first_write(value: Value, variables: Sequence[Value], storage: Storage) -> Op:
@@ -73,38 +72,38 @@ def _first_write(value: Value, variables: Sequence[Value], storage: Storage) -> 
 
 def settle_views(block: Block) -> None:
     """Decide each reshape as NumPy would, wherever a write could tell a view from a copy."""
-    open_ops = [op for op in block.walk() if op.name == "detached" or _is_unsettled(op)]
+    open_ops = [op for op in block.walk() if op.is_a(ops.Detached) or _is_unsettled(op)]
     if not open_ops:
         return
     storage, layouts = Storage.of(block), Layouts(block)
     relaid: dict[Value, Sequence[int]] = {}
     copied = []
     for op in open_ops:
-        if op.name == "detached":
+        if op.is_a(ops.Detached):
             _check_detached(op, storage)
         elif not storage.written_while_live(op.result, op.args[0]):
-            op.attrs["view"] = False
+            op.primitive = dataclasses.replace(op.as_a(ops.Reshape), view=False)
         else:
-            op.attrs["view"] = True
+            op.primitive = dataclasses.replace(op.as_a(ops.Reshape), view=True)
             if not _reshapes_in_place(op, layouts, relaid):
                 copied.append(op)
     for op in copied:
         _copy_operand(op)
     for array, order in relaid.items():
         _lay_out(array, order, block)
-    for holder in {op.block for op in open_ops if op.name == "detached" and op.block}:
-        holder.ops = [op for op in holder.ops if op.name != "detached"]
+    for holder in {op.block for op in open_ops if op.is_a(ops.Detached) and op.block}:
+        holder.ops = [op for op in holder.ops if not op.is_a(ops.Detached)]
 
 
 def _is_unsettled(op: Op) -> bool:
-    return op.name == "reshape" and op.attrs["view"] is None
+    return isinstance(op.primitive, ops.Reshape) and op.primitive.view is None
 
 
 def _check_detached(op: Op, storage: Storage) -> None:
     copy, base = op.args
     if storage.overwritten_after(copy, op) or storage.written_while_live(copy, base):
         raise UnsupportedError(
-            f"cannot follow a write through the view that {op.attrs['what']} gives",
+            f"cannot follow a write through the view that {op.as_a(ops.Detached).what} gives",
             "Write through indices instead, or `.copy()` the view if you need only its values.",
             op.position,
         )
@@ -121,7 +120,7 @@ def _reshapes_in_place(op: Op, layouts: Layouts, relaid: dict[Value, Sequence[in
             relaid[base] = base_order
             return True
     elif (order is not None and op.result.ndim == 1) or (
-        op.attrs.get("ravel") and layouts.has_gaps(source)
+        op.as_a(ops.Reshape).ravels and layouts.has_gaps(source)
     ):
         return False
     raise UnsupportedError(
@@ -133,22 +132,19 @@ def _reshapes_in_place(op: Op, layouts: Layouts, relaid: dict[Value, Sequence[in
 
 def _copy_operand(op: Op) -> None:
     source = op.args[0]
-    with builder.building() as block, builder.stamped(op.position, op.derived):
+    with builder.before(op):
         for axis in (k for k, n in enumerate(source.dims) if n is None):
             message = "cannot tell whether this reshape is a view, because an axis has length 1"
             ops.require(ops.apply("not_equal", ops.dim(source, axis), 1), UnsupportedError, message)
         op.args[0] = ops.copy(source)
-    assert op.block is not None
-    op.block.insert(op.block.ops.index(op), block.ops)
 
 
 def _lay_out(array: Value, order: Sequence[int], block: Block) -> None:
     """Fresh arrays are C-ordered to every later stage, so spell out NumPy's other order."""
-    assert array.op is not None and array.op.block is not None
-    with builder.building() as made, builder.stamped(array.op.position, array.op.derived):
+    assert array.op is not None
+    with builder.after(array.op):
         stored = ops.copy(ops.transpose(array, order))
         relaid = ops.transpose(stored, np.argsort(order).tolist())
-    relaid.name = array.name
-    substitute(block.ops, {array: relaid})
+        relaid.name = array.name
+        substitute(block.ops, {array: relaid})
     block.results = [relaid if value is array else value for value in block.results]
-    array.op.block.insert(array.op.block.ops.index(array.op) + 1, made.ops)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from srcad import ops
 from srcad.analysis.storage import Storage, StorageClass
 from srcad.ir.nodes import Block, Op, Value, substitute
 
@@ -12,7 +13,7 @@ def pinned_classes(block: Block, storage: Storage) -> set[StorageClass]:
     """Memory whose identity shows: it is returned, handed to code that may keep it, or is a key."""
     pinned = list(block.results)
     for op in storage.start:
-        if op.name == "shadow" or op.attrs.get("effect") in ("ordered", "opaque"):
+        if op.is_a(ops.Shadow) or op.effect.is_observable:
             pinned += op.args
     return {storage.find(value) for value in pinned}
 
@@ -22,16 +23,15 @@ def elide_copies(block: Block) -> None:
     for is_needless in (_is_only_read, _takes_over):
         storage = Storage.of(block)
         pinned = pinned_classes(block, storage)
-        contiguous = {
-            storage.find(op.result) for op in storage.start if op.attrs.get("view") is True
-        }
+        reshapes = [op for op in storage.start if op.is_a(ops.Reshape)]
+        contiguous = {storage.find(op.result) for op in reshapes if op.as_a(ops.Reshape).view}
         _replace(block, storage, lambda op: is_needless(op, storage, pinned, contiguous))  # noqa: B023
 
 
 def _replace(block: Block, storage: Storage, is_needless: Callable[[Op], bool]) -> None:
     replacements: dict[Value, Value] = {}
     for op in storage.start:
-        if op.name == "copy" and is_needless(op):
+        if op.is_a(ops.Copy) and is_needless(op):
             source = op.args[0]
             if source in replacements and storage.is_written(replacements[source]):
                 continue  # its source is only good for as long as that was shown to be
@@ -48,6 +48,7 @@ def _is_only_read(
     source, copy = op.args[0], op.result
     if storage.is_written(copy) or storage.find(copy) in pinned | contiguous:
         return False
+    # Once the copy leaves through a region or a list, its source could be seen by identity.
     if not storage.is_written(source):
         return storage.find(source) not in pinned or not storage.flows(copy)
     return not storage.flows(copy) and not storage.written_while_live(copy, source)
@@ -58,9 +59,10 @@ def _takes_over(
 ) -> bool:
     """The source is fresh memory that nothing uses again."""
     source, maker = op.args[0], op.args[0].op
-    if maker is None or maker.name == "call" or not storage.is_dead_after(source, op):
+    if maker is None or maker.is_a(ops.Callback) or not storage.is_dead_after(source, op):
         return False
-    if storage.find(op.result) in contiguous and maker.name not in ("broadcast", "arange"):
+    # A reshape in place needs C order, which only these makers give on every back end.
+    if storage.find(op.result) in contiguous and not maker.is_a(ops.Broadcast, ops.Arange):
         return False
     owned = storage.is_written(source) and storage.by_value(source) and storage.is_local(source)
     alone = not storage.flows(source) or (owned and not storage.passes_through_list(source))

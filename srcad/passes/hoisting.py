@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from srcad import ops
 from srcad.ir.nodes import Block, Op
 from srcad.ir.types import Scalar
-from srcad.ops.elementwise import Elementwise
 
 
 def hoist_invariants(block: Block) -> None:
@@ -12,7 +12,7 @@ def hoist_invariants(block: Block) -> None:
     for op in original:
         for region in op.regions:
             hoist_invariants(region)
-        if op.name == "loop":
+        if op.is_a(ops.Loop):
             block.insert(len(block.ops), _take_invariants(op.regions[0]))
         block.ops.append(op)
 
@@ -34,6 +34,6 @@ def _is_bookkeeping(op: Op) -> bool:
     """It reads no memory, allocates none and cannot fail, even if the loop never runs."""
     if not op.derived or op.primitive.may_raise(op):
         return False
-    if isinstance(op.primitive, Elementwise):
-        return all(isinstance(arg.type, Scalar) for arg in op.args) and op.name != "cast"
-    return op.name in ("dim", "transpose") or (op.name == "index" and op.result.ndim > 0)
+    if op.is_a(ops.Elementwise):
+        return all(isinstance(arg.type, Scalar) for arg in op.args) and not op.is_a(ops.Cast)
+    return op.is_a(ops.Dim, ops.Transpose) or (op.is_a(ops.Index) and op.result.ndim > 0)

@@ -11,12 +11,13 @@ import collections
 import dataclasses
 from collections.abc import Hashable, Sequence
 
+import numpy as np
+
 from srcad import ops
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, is_const, operands, substitute
 from srcad.ir.types import Array, Scalar
 from srcad.ops.indexing import EVERYTHING
-from srcad.ops.reductions import is_extreme
 
 Axes = tuple[int | None, ...]
 
@@ -38,17 +39,19 @@ class _Form:
 def stop_cancelling_shifts(body: Block) -> None:
     uses = collections.Counter(body.results)
     uses.update(value for op in body.walk() for value in operands(op))
-    for op in [op for op in body.walk() if is_extreme(op) and _is_real(op.result)]:
+    for op in [op for op in body.walk() if _is_real_extreme(op)]:
         block = op.block
         assert block is not None
-        after = block.ops.index(op) + 1
-        later = block.ops[after:]
+        later = block.ops[block.ops.index(op) + 1 :]
         if _cancels(op.result, later, uses):
-            with builder.building() as stop, builder.stamped(op.position, op.derived):
+            with builder.after(op):
                 constant = ops.stop_gradient(op.result)
             constant.name = op.result.name
             substitute(later, {op.result: constant})
-            block.insert(after, stop.ops)
+
+
+def _is_real_extreme(op: Op) -> bool:
+    return isinstance(op.primitive, ops.Reduce) and op.primitive.is_extreme and _is_real(op.result)
 
 
 def _is_real(value: Value) -> bool:
@@ -64,7 +67,7 @@ def _cancels(shift: Value, later: Sequence[Op], uses: collections.Counter[Value]
             break
         given = [forms.get(arg) for arg in op.args]
         unseen -= len(given) - given.count(None)
-        if not any(given) or op.name == "dim":
+        if not any(given) or op.is_a(ops.Dim):
             continue
         try:
             form = _follow(op, given)
@@ -79,28 +82,55 @@ def _cancels(shift: Value, later: Sequence[Op], uses: collections.Counter[Value]
 def _follow(op: Op, given: list[_Form | None]) -> _Form:
     if op.regions or len(op.results) != 1 or not _is_real(op.result):
         raise _UnknownError
-    first, rank = next(filter(None, given)), op.result.ndim
-    match op.name, first.is_exponential:
-        case ("cast" | "copy", _) | ("negative", True):
+    first = next(filter(None, given))
+    match op.primitive:
+        case ops.Cast() | ops.Copy():
             return first
-        case "negative", False:
+        case ops.Elementwise() if first.is_exponential:
+            return _follow_exponential(op, given, first)
+        case ops.Elementwise():
+            return _follow_sum(op, given, first)
+        case ops.Index() | ops.Transpose():
+            return dataclasses.replace(first, axes=_axes_of_view(op, first.axes))
+        case ops.Reduce("sum", axes, keepdims) if first.is_exponential:
+            return _summed(first, axes, keepdims)
+        case ops.Matmul() if first.is_exponential and given[1] is None:
+            left, right = op.args
+            if right.ndim <= max(2, left.ndim):
+                return _summed(first, [len(first.axes) - 1], keepdims=right.ndim > 1)
+    raise _UnknownError
+
+
+def _follow_sum(op: Op, given: list[_Form | None], first: _Form) -> _Form:
+    match ops.function_of(op):
+        case np.negative:
             return dataclasses.replace(first, count=-first.count)
-        case ("exp", False) | ("log", True):
-            return dataclasses.replace(first, is_exponential=not first.is_exponential)
-        case ("add" | "subtract", False) | ("multiply" | "masked_multiply" | "divide", True):
-            return _sum_of_rates(given, -1 if op.name in ("subtract", "divide") else 1, rank)
-        case "multiply" | "divide", False:
+        case np.exp:
+            return dataclasses.replace(first, is_exponential=True)
+        case np.add:
+            return _sum_of_rates(given, 1, op.result.ndim)
+        case np.subtract:
+            return _sum_of_rates(given, -1, op.result.ndim)
+        case np.multiply | np.divide:
             return _scaled(op, given)
-        case "add" | "subtract" | "where", True:
+    raise _UnknownError
+
+
+def _follow_exponential(op: Op, given: list[_Form | None], first: _Form) -> _Form:
+    rank = op.result.ndim
+    match np.multiply if op.is_a(ops.MaskedMultiply) else ops.function_of(op):
+        case np.negative:
+            return first
+        case np.log:
+            return dataclasses.replace(first, is_exponential=False)
+        case np.multiply:
+            return _sum_of_rates(given, 1, rank)
+        case np.divide:
+            return _sum_of_rates(given, -1, rank)
+        case np.add | np.subtract | np.where:
             terms = [form for form, arg in zip(given[-2:], op.args[-2:]) if not is_const(arg, 0)]
             if all(form and _widened(form, rank) == _widened(first, rank) for form in terms):
                 return _widened(first, rank)
-        case "index" | "transpose", _:
-            return dataclasses.replace(first, axes=_axes_of_view(op, first.axes))
-        case "reduce", True if op.attrs["kind"] == "sum":
-            return _summed(first, op.attrs["axes"], op.attrs["keepdims"])
-        case "matmul", True if given[1] is None and op.args[1].ndim <= max(2, op.args[0].ndim):
-            return _summed(first, [len(first.axes) - 1], keepdims=op.args[1].ndim > 1)
     raise _UnknownError
 
 
@@ -117,13 +147,13 @@ def _sum_of_rates(given: list[_Form | None], sign: int, rank: int) -> _Form:
 
 
 def _scaled(op: Op, given: list[_Form | None]) -> _Form:
-    side = 0 if given[0] else 1
+    side, divides = 0 if given[0] else 1, ops.function_of(op) is np.divide
     form, scalar = given[side], op.args[1 - side]
-    if not form or given[1 - side] or scalar.is_array or (op.name == "divide" and side):
+    if not form or given[1 - side] or scalar.is_array or (divides and side):
         raise _UnknownError
     powers = collections.Counter(dict(form.factors))
     key = scalar.value if isinstance(scalar, Const) else scalar
-    powers[key] += -1 if op.name == "divide" else 1
+    powers[key] += -1 if divides else 1
     return dataclasses.replace(form, factors=frozenset(p for p in powers.items() if p[1]))
 
 
@@ -135,8 +165,8 @@ def _summed(form: _Form, axes: Sequence[int], keepdims: bool) -> _Form:
 
 
 def _axes_of_view(op: Op, axes: Axes) -> Axes:
-    if op.name == "transpose":
-        return tuple(axes[axis] for axis in op.attrs["axes"])
+    if op.is_a(ops.Transpose):
+        return tuple(axes[axis] for axis in op.as_a(ops.Transpose).axes)
     remaining, kept = iter(axes), []
     for part in ops.key_of(op):
         own = None if part is None else next(remaining)

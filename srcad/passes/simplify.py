@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Hashable
-from typing import Any
+
+import numpy as np
 
 from srcad import ops
 from srcad.analysis.extents import Extents
@@ -12,11 +13,8 @@ from srcad.analysis.storage import Storage, StorageClass, is_memory
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, substitute
 from srcad.ir.types import OBJECT, fits
-from srcad.ops import Loop
-from srcad.ops.elementwise import Elementwise
+from srcad.ops import LoopParts
 from srcad.passes.copies import pinned_classes
-
-_NOTES = ("snapshot", "is_argument")  # attributes that do not change what an operation gives
 
 
 def drop_markers(body: Block) -> None:
@@ -26,18 +24,18 @@ def drop_markers(body: Block) -> None:
     def flatten(block: Block) -> list[Op]:
         kept: list[Op] = []
         for op in block.ops:
-            if op.name == "stop_gradient":
-                op.primitive, op.attrs = ops.shapes.COPY, {"order": "K"}
-            if op.name == "custom":
+            if op.is_a(ops.StopGradient):
+                op.primitive = ops.Copy(keeps_order=True)
+            if op.is_a(ops.Custom):
                 kept += flatten(op.regions[0])
                 sources = op.regions[0].results
-            elif op.name == "copy" and not op.result.is_array:
+            elif op.is_a(ops.Copy) and not op.result.is_array:
                 sources = op.args
             else:
                 sources = []
                 for region in op.regions:
                     reset(region)
-                kept += [] if op.name.startswith("checkpoint") else [op]
+                kept += [] if op.is_a(ops.Checkpoint) else [op]
             for result, source in zip(op.results, sources):
                 replacements[result] = replacements.get(source, source)
                 source.name = source.name or result.name
@@ -77,9 +75,9 @@ class _Simplifier:
         for region in op.regions:
             self.block(region, known.new_child())
         self._versions.update(self._storage.writes(op))
-        if op.name == "loop":
-            self._share_tapes(Loop(op))
-        elif op.name == "store" and op.derived:
+        if op.is_a(ops.Loop):
+            self._share_tapes(LoopParts(op))
+        elif op.is_a(ops.Store) and op.derived:
             op.args[1] = self._unexpanded(op.args[1])
         if op.regions or len(op.results) != 1 or not self._is_value(op):
             builder.append([op])
@@ -105,26 +103,28 @@ class _Simplifier:
         if (
             op.primitive.has_effect(op)
             or op.primitive.written(op)
-            or op.name in ("call", "literal")
+            or op.is_a(ops.Callback, ops.Literal)
         ):
             return False
-        if not is_memory(op.result) or op.name in ("index", "transpose", "list_get", "shadow"):
+        if not is_memory(op.result) or op.is_a(ops.Index, ops.Transpose, ops.ListGet, ops.Shadow):
             return True
         fixed = not self._storage.is_written(op.result)
         return op.result.is_array and fixed and self._storage.find(op.result) not in self._pinned
 
     def _key(self, op: Op) -> Hashable:
-        reads = not (op.name == "dim" or (op.primitive.is_view and op.result.is_array))
-        operands: list[Any] = [
-            (type(v.value), repr(v.value) if v.type != OBJECT else id(v.value))
-            if isinstance(v, Const)
-            else (v, reads and is_memory(v) and self._versions[self._storage.find(v)])
-            for v in op.args
-        ]
-        attrs = [(name, value) for name, value in op.attrs.items() if name not in _NOTES]
-        return op.primitive, tuple(operands), tuple(attrs), op.result.type
+        reads = not (op.is_a(ops.Dim) or (op.is_view))
+        operands = [self._identity(value, reads) for value in op.args]
+        return op.primitive, tuple(operands), op.result.type
 
-    def _share_tapes(self, loop: Loop) -> None:
+    def _identity(self, value: Value, is_read: bool) -> Hashable:
+        """Memory that is read is another operand after each write to it."""
+        if isinstance(value, Const):
+            return value.type, id(value.value) if value.type == OBJECT else repr(value.value)
+        if is_read and is_memory(value):
+            return value, self._versions[self._storage.find(value)]
+        return value
+
+    def _share_tapes(self, loop: LoopParts) -> None:
         first: dict[Hashable, Value] = {}
         for value, tape in zip(loop.collected, loop.tapes):
             kept = first.setdefault((value, tape.type), tape)
@@ -134,7 +134,7 @@ class _Simplifier:
     def _unexpanded(self, value: Value) -> Value:
         """What `value` is a broadcast of, if it is one."""
         op = value.op
-        if op is None or op.name != "broadcast" or self._storage.is_written(value):
+        if op is None or not op.is_a(ops.Broadcast) or self._storage.is_written(value):
             return value
         source = op.args[0]
         if self._storage.is_written(source) or (source.is_weak and not isinstance(source, Const)):
@@ -143,20 +143,17 @@ class _Simplifier:
 
     def _rewrite(self, op: Op) -> Value | None:
         shape = self._extents.shape
-        if op.name == "dim":
+        if op.is_a(ops.Dim):
             return self._simplest_extent(op)
-        stretches = op.name in ("broadcast", "unbroadcast") and op.args[0].ndim > 0
+        stretches = op.is_a(ops.Broadcast, ops.Unbroadcast) and op.args[0].ndim > 0
         if stretches and shape(op.args[0]) == shape(op.result):
             return None if self._storage.is_written(op.args[0]) else op.args[0]
-        if (
-            isinstance(op.primitive, Elementwise)
-            and op.derived
-            and op.name not in ("cast", "where")
-        ):
+        if op.is_a(ops.Elementwise) and op.derived and not op.is_a(ops.Cast, ops.Where):
             return self._before_broadcast(op)
-        if op.name == "reduce" and op.derived and op.attrs["kind"] == "sum":
-            narrow = self._summed_early(op.args[0], op.attrs["axes"])
-            return narrow and ops.reduce("sum", narrow, op.attrs["axes"], op.attrs["keepdims"])
+        match op.primitive:
+            case ops.Reduce("sum", axes, keepdims) if op.derived:
+                narrow = self._summed_early(op.args[0], axes)
+                return None if narrow is None else ops.reduce("sum", narrow, axes, keepdims)
         return None
 
     def _summed_early(self, x: Value, axes: tuple[int, ...]) -> Value | None:
@@ -164,17 +161,24 @@ class _Simplifier:
         op, rows = x.op, x.ndim - 2
         if op is None or rows not in axes or x.dims[rows] == 1 or not op.derived:
             return None
-        if op.name not in ("matmul", "negative", "unbroadcast") or op.args[0].ndim < 2:
+        negates = ops.function_of(op) is np.negative
+        if not (negates or op.is_a(ops.Matmul, ops.Unbroadcast)) or op.args[0].ndim < 2:
             return None
         if any(self._storage.is_written(value) for value in (x, *op.args)):
             return None
         a, *others = op.args
-        if op.name == "matmul":
+        if op.is_a(ops.Matmul):
             row = ops.reduce("sum", a, [a.ndim - 2], keepdims=True)
-            return ops.matmul(row, others[0], op.attrs["masked"]) if others[0].ndim > 1 else None
+            return (
+                ops.matmul(row, others[0], op.as_a(ops.Matmul).masked)
+                if others[0].ndim > 1
+                else None
+            )
         narrow = self._summed_early(a, axes)
-        if narrow is None or op.name == "negative":
-            return narrow and -narrow
+        if narrow is None:
+            return None
+        if negates:
+            return -narrow
         return ops.sum_to(narrow, [*others[:rows], 1, others[-1]])
 
     def _simplest_extent(self, op: Op) -> Value | None:
@@ -196,7 +200,7 @@ class _Simplifier:
             return None
         shape, name = self._extents.shape, op.name
         seed = narrow[0]
-        if name == "masked_multiply" and isinstance(seed, Const) and seed.value != 0:
+        if op.is_a(ops.MaskedMultiply) and isinstance(seed, Const) and seed.value != 0:
             name = "multiply"
         result = ops.apply(name, *narrow)
         unchanged = (

@@ -38,8 +38,8 @@ from srcad.frontend.model.values import (
 from srcad.frontend.python import attributes, calls
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
+from srcad.ir.primitive import Effect
 from srcad.ir.types import FLOAT, INT, OBJECT, Array, Scalar, Type, is_inexact
-from srcad.ops.calls import Effect
 
 _FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
 _HANDED_OVER = Poison(
@@ -111,7 +111,7 @@ def real_object(value: Any) -> Any:
 
 def _realised(plan: Any) -> Any:
     return map_recipe(
-        plan, lambda leaf: leaf, lambda function, parts: ops.call(function, parts).result
+        plan, lambda leaf: leaf, lambda function, parts: ops.callback(function, parts).result
     )
 
 
@@ -119,7 +119,9 @@ def text(function: Any, args: Sequence[Any]) -> Any:
     """A pure function that gives a string."""
     if is_static(tuple(args)):
         return evaluate(function, args, {})
-    result = ops.call(function, [passed(arg) for arg in args], refusal=refusal_for(function)).result
+    result = ops.callback(
+        function, [passed(arg) for arg in args], refusal=refusal_for(function)
+    ).result
     trace.examples[result] = ""
     return result
 
@@ -144,7 +146,7 @@ def call_unknown(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
             return result
     gets_arrays = any(v.is_array for v in values_in(recipe((tuple(args), tuple(kwargs.values())))))
     unchecked = effects.is_internal(real) and gets_arrays
-    return call_back(function, args, kwargs, effect="opaque" if unchecked else None)
+    return call_back(function, args, kwargs, effect=Effect.OPAQUE if unchecked else None)
 
 
 def _may_need_derivative(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
@@ -154,7 +156,7 @@ def _may_need_derivative(function: Any, args: Sequence[Any], kwargs: Mapping[str
         return True  # a helper that all the families share
     plan = recipe((tuple(args), tuple(kwargs.values())))
     gets_floats = any(is_inexact(value.type) for value in values_in(plan))
-    if not gets_floats or _effect(function, args, kwargs) != "pure":
+    if not gets_floats or _effect(function, args, kwargs) is not Effect.PURE:
         return False
     trial = try_call(real, plan, kwargs)
     return trial is None or trial.has_floats
@@ -166,7 +168,7 @@ def _effect(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Ef
         owner = receiver if isinstance(receiver, np.ufunc) else attributes.class_of(receiver)
         return effects.of_method(owner, function.function.name, args, kwargs)
     return (
-        "opaque"
+        Effect.OPAQUE
         if is_object(function)
         else effects.of_function(calls.real_function(function), args, kwargs)
     )
@@ -176,7 +178,7 @@ def call_back(
     function: Any,
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
-    refusal: BaseException | None = None,
+    refusal: UnsupportedError | None = None,
     effect: Effect | None = None,
 ) -> Any:
     effect = effect or _effect(function, args, kwargs)
@@ -184,17 +186,23 @@ def call_back(
     callee, plan = recipe(function, rebuilt), recipe((tuple(args), tuple(kwargs.values())), rebuilt)
     operands = list(values_in((callee, plan)))
     trial = try_call(callee, plan, kwargs) if effects.can_probe(function, effect) else None
-    if effect == "pure" and trial is not None and not operands and trial.is_small:
+    if effect is Effect.PURE and trial is not None and not operands and trial.is_small:
         return lift_result(trial.result)
     positional, named = _realised(plan)
-    if effect == "ordered":  # it may keep what it is given
+    if effect is Effect.ORDERED:  # it may keep what it is given
         positional, named = map_recipe((positional, named), _snapshot, Build)
-    attrs: dict[str, Any] = {"refusal": refusal or refusal_for(function)}
-    attrs["channel"] = effects.channel(function, kwargs)
-    op = ops.call(_realised(callee), positional, dict(zip(kwargs, named)), effect=effect, **attrs)
-    if effect == "opaque":
+    site = specialising.new_site("type")
+    op = ops.callback(
+        _realised(callee),
+        positional,
+        dict(zip(kwargs, named)),
+        effect=effect,
+        refusal=refusal or refusal_for(function),
+        channel=effects.channel(function, kwargs),
+        place=site,
+    )
+    if effect is Effect.OPAQUE:
         trace.heap.update(dict.fromkeys(rebuilt, _HANDED_OVER))
-    op.attrs["site"] = specialising.new_site("type")
     given = [value for value in operands if value.is_array]
     if trial is not None:
         bases = given if trial.gave_view else []
@@ -202,8 +210,8 @@ def call_back(
     stand_in = effects.stand_in_for_result(calls.real_function(function))
     if stand_in is not None:
         trace.examples[op.result] = stand_in
-    elif op.attrs["site"] in trace.hints.observed:
-        return _expected(op.result, None, given if effect == "pure" else [], name_of(function))
+    elif site in trace.hints.observed:
+        return _expected(op.result, None, given if effect is Effect.PURE else [], name_of(function))
     return op.result
 
 
@@ -214,9 +222,10 @@ def _snapshot(leaf: Any) -> Any:
 def _expected(result: Value, example: Any, bases: Sequence[Value], name: str) -> Any:
     """A call's result, as a run or else a trial has seen it. It may be a view of `bases`."""
     assert result.op is not None
-    site = result.op.attrs["site"]
+    site = result.op.as_a(ops.Callback).place
+    assert site is not None
     kind, like = trace.hints.observed.get(site) or (support.describe(example), example)
-    leaves = _checked(result, kind, site, fresh=result.op.attrs["effect"] != "opaque")
+    leaves = _checked(result, kind, site, fresh=result.op.effect is not Effect.OPAQUE)
     for leaf in leaves:
         for base in bases if leaf.is_array else ():
             ops.detached(leaf, base, f"`{name}`")
@@ -228,21 +237,33 @@ def typed(value: Any) -> Any:
     known = isinstance(value, Const) or not is_object(value)
     if known or value in trace.examples or value in trace.inputs:
         return value
-    site = (value.op and value.op.attrs.get("site")) or specialising.new_site("type")
+    maker = _maker_of(value)
+    site = (maker.place if maker else None) or specialising.new_site("type")
     if site not in trace.hints.observed:
         specialising.report(site, "type", value)
     kind, like = trace.hints.observed[site]
     return _assembled(kind, like, iter(_checked(value, kind, site, fresh=False)))
 
 
+def _maker_of(value: Value) -> ops.Callback | None:
+    primitive = value.op.primitive if value.op else None
+    return primitive if isinstance(primitive, ops.Callback) else None
+
+
 def _checked(value: Value, kind: Any, site: Any, fresh: bool) -> list[Value]:
     kind = _representable(kind)
     args = [value, Const(kind), specialising.number_of(site, "type"), fresh]
-    refusal = value.op.attrs.get("refusal") if value.op else None
-    op = ops.call(support.expect, args, types=list(_types(kind)), unpack=True, refusal=refusal)
-    if not fresh and any(result.is_array for result in op.results):
-        op.attrs["effect"] = "opaque"  # the arrays may be ones that opaque code still holds
-    return op.results
+    maker, types_ = _maker_of(value), list(_types(kind))
+    # The arrays may be ones that opaque code still holds.
+    is_shared = not fresh and any(isinstance(type_, Array) for type_ in types_)
+    return ops.callback(
+        support.expect,
+        args,
+        types=types_,
+        effect=Effect.OPAQUE if is_shared else Effect.PURE,
+        unpacks=True,
+        refusal=maker.refusal if maker else None,
+    ).results
 
 
 def _representable(kind: Any) -> Any:
@@ -283,7 +304,7 @@ def _assembled(kind: Any, like: Any, leaves: Iterator[Value]) -> Any:
 
 def attribute_of_object(owner: Value, name: str) -> Any:
     pure = lifting.package_of(attributes.class_of(owner)) in ("numpy", "scipy", "builtins")
-    return call_back(getattr, [owner, name], {}, effect="pure" if pure else "ordered")
+    return call_back(getattr, [owner, name], {}, effect=Effect.PURE if pure else Effect.ORDERED)
 
 
 def items_of_object(iterable: Any) -> Items:
@@ -291,9 +312,9 @@ def items_of_object(iterable: Any) -> Items:
         refuse(
             "cannot loop over a progress bar that was made elsewhere", "Make it in the function."
         )
-    items = ops.call(list, [passed(iterable)], effect="ordered").result
-    length = ops.call(len, [items], types=[INT]).result
-    return Items(length, lambda k: typed(ops.call(operator.getitem, [items, k]).result))
+    items = ops.callback(list, [passed(iterable)], effect=Effect.ORDERED).result
+    length = ops.callback(len, [items], types=[INT]).result
+    return Items(length, lambda k: typed(ops.callback(operator.getitem, [items, k]).result))
 
 
 def suppressed_by(managers: Sequence[Any]) -> tuple[type[BaseException], ...]:
@@ -316,7 +337,7 @@ def emit_raise(raised: Raised) -> None:
             ops.require(False, thrown.cls, "".join(thrown.args))
         else:
             error = (
-                ops.call(
+                ops.callback(
                     thrown.cls,
                     passed(thrown.args),
                     {k: passed(v) for k, v in thrown.kwargs.items()},
@@ -324,4 +345,4 @@ def emit_raise(raised: Raised) -> None:
                 if isinstance(thrown, Thrown)
                 else passed(thrown)
             )
-            ops.call(support.throw, [error], types=[], effect="raises")
+            ops.callback(support.throw, [error], types=[], effect=Effect.RAISES)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from srcad import ops
-from srcad.ad.rules import Rule, Seeds
+from srcad.ad.rules import Rule
 from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
@@ -18,8 +19,9 @@ from srcad.frontend.numpy import arrays
 from srcad.frontend.python import calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value, as_value
+from srcad.ir.primitive import Effect
 from srcad.ir.types import is_inexact
-from srcad.ops import control
+from srcad.ops.control import Seeds
 from srcad.passes.aliasing import settle_views
 
 
@@ -60,14 +62,12 @@ def call_with_rule(
             failure = raised
     _make_pure(primal, callbacks.name_of(function))
     if failure is not None:
-        builder.emit(control.CUSTOM, inputs, [], [primal], rule=None)
+        builder.emit(ops.Custom(None), inputs, [], [primal])
         raise failure
     site = trace.site()
     direction = _Directions(rule, arguments, kwargs, result, site, dict(trace.heap))
     derivative = Rule(rule.vjp and direction.pull_back, rule.jvp and direction.push_forward)
-    op = builder.emit(
-        control.CUSTOM, inputs, [v.type for v in primal.results], [primal], rule=derivative
-    )
+    op = builder.emit(ops.Custom(derivative), inputs, [v.type for v in primal.results], [primal])
     return _with_values(result, op.results)
 
 
@@ -89,13 +89,12 @@ def _by_position(
 
 def _make_pure(primal: Block, name: str) -> None:
     """A function with a rule may only compute its result, so opaque code in it gets copies."""
-    for op in primal.walk():
-        if op.name == "call" and op.attrs["effect"] == "opaque":
-            op.attrs["effect"] = "ordered"
-            with builder.building() as copies:
+    for op in list(primal.walk()):
+        if op.effect is Effect.OPAQUE:
+            op.primitive = dataclasses.replace(op.as_a(ops.Callback), effect=Effect.ORDERED)
+            with builder.before(op):
                 op.args = [ops.copy(arg, "K") for arg in op.args]
-            assert op.block is not None
-            op.block.insert(op.block.ops.index(op), copies.ops)
+
     settle_views(primal)
     storage = Storage.of(primal)
     for op in storage.start:

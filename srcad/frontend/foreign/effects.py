@@ -16,7 +16,8 @@ from srcad.frontend.model import lifting
 from srcad.frontend.model.registry import REPORTING_PACKAGES
 from srcad.frontend.model.values import Bound, Closure, Method, is_instance
 from srcad.frontend.python import attributes, calls
-from srcad.ops.calls import Effect
+from srcad.ir.primitive import Effect
+from srcad.ops.calls import Channel
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _SEEDERS = (np.random.default_rng, np.random.Generator, np.random.RandomState, random.Random)
@@ -98,13 +99,13 @@ def _numerical_effect(
         or runs_code
         or kwargs.get("copy") is False
     ):
-        return "opaque"
+        return Effect.OPAQUE
     draws = any(issubclass(attributes.class_of(arg), _GENERATORS) for arg in given)
     is_set_operation = name in ("setdiff1d", "setxor1d")
     return (
-        "ordered"
+        Effect.ORDERED
         if draws or (name.startswith(_TOUCHES_THE_WORLD) and not is_set_operation)
-        else "pure"
+        else Effect.PURE
     )
 
 
@@ -123,11 +124,15 @@ def of_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -
         or function in _SEEDERS
         or module.startswith("numpy.random")
     ):
-        return "opaque" if name == "shuffle" else "ordered"
+        return Effect.OPAQUE if name == "shuffle" else Effect.ORDERED
     if _is_numerical(function) or isinstance(function, np.ufunc):
         return _numerical_effect(name, function, args, kwargs)
     pure = package in _PURE_PACKAGES or (package == "builtins" and name in _PURE_BUILTINS)
-    return "pure" if pure and name not in ("dump", "load", "insort", "pack_into") else "opaque"
+    return (
+        Effect.PURE
+        if pure and name not in ("dump", "load", "insort", "pack_into")
+        else Effect.OPAQUE
+    )
 
 
 def of_method(owner: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Effect:
@@ -135,33 +140,32 @@ def of_method(owner: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, A
     if isinstance(owner, np.ufunc):
         return _numerical_effect(name, owner, args, kwargs)
     if issubclass(owner, _GENERATORS):
-        return "opaque" if name == "shuffle" or "out" in kwargs else "ordered"
+        return Effect.OPAQUE if name == "shuffle" or "out" in kwargs else Effect.ORDERED
     if issubclass(owner, io.IOBase) or lifting.package_of(owner) in REPORTING_PACKAGES:
-        return "opaque" if name == "readinto" else "ordered"
+        return Effect.OPAQUE if name == "readinto" else Effect.ORDERED
     if owner is np.ndarray and name in _ARRAY_METHODS_IN_PLACE:
-        return "opaque"
+        return Effect.OPAQUE
     if _is_numerical(owner):
         stateful = str(owner.__module__).startswith(
             ("scipy.integrate", "scipy.optimize", "scipy.stats._qmc", "numpy.random")
         )
-        return "opaque" if stateful else _numerical_effect(name, owner, args, kwargs)
+        return Effect.OPAQUE if stateful else _numerical_effect(name, owner, args, kwargs)
     return (
-        "pure"
+        Effect.PURE
         if owner in (str, bytes, int, float, complex, bool, tuple, frozenset, range, slice)
-        else "opaque"
+        else Effect.OPAQUE
     )
 
 
-def channel(function: Any, kwargs: Mapping[str, Any]) -> str:
-    """How a call could carry a number past the compiler: as "bits", or through a "file"."""
+def channel(function: Any, kwargs: Mapping[str, Any]) -> Channel | None:
     is_method = isinstance(function, Bound) and isinstance(function.function, Method)
     real = function.args[0] if is_method else calls.real_function(function)
     name = function.function.name if is_method else getattr(real, "__name__", "")
     if name in ("as_integer_ratio", "pack", "tobytes", "hex", "view", "getfield"):
-        return "bits"
+        return Channel.BITS
     owner = attributes.class_of(real) if is_method else type(getattr(real, "__self__", None))
     stores = name.startswith(("save", "load", "tofile", "fromfile", "genfromtxt", "dump"))
-    return "file" if stores or "file" in kwargs or issubclass(owner, io.IOBase) else ""
+    return Channel.FILE if stores or "file" in kwargs or issubclass(owner, io.IOBase) else None
 
 
 def can_probe(function: Any, effect: Effect) -> bool:
@@ -173,8 +177,8 @@ def can_probe(function: Any, effect: Effect) -> bool:
         owner, name = type(getattr(real, "__self__", None)), getattr(real, "__name__", "")
         if real in (time.time, time.perf_counter, time.monotonic, time.process_time):
             return True
-    return effect == "pure" or (
-        effect == "ordered" and issubclass(owner, _GENERATORS) and name != "seed"
+    return effect is Effect.PURE or (
+        effect is Effect.ORDERED and issubclass(owner, _GENERATORS) and name != "seed"
     )
 
 

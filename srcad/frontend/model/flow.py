@@ -89,10 +89,10 @@ def _past_failure(condition: Value, first: Path, second: Path) -> Any:
     """One path raises, so the other needs no region."""
     failing, going = (first, second) if first.raises else (second, first)
     (last, *earlier) = reversed(failing.block.ops)
-    if last.name == "require" and not earlier:
+    if isinstance(last.primitive, ops.Require) and not earlier:
         with builder.stamped(last.position, last.derived):
             holds = ops.apply("logical_not", condition) if first.raises else condition
-            ops.require(holds, last.attrs["error"], last.attrs["message"])
+            ops.require(holds, last.primitive.error, last.primitive.message)
     else:
         blocks = [path.block if path is failing else Block() for path in (first, second)]
         ops.branch(condition, blocks[0], blocks[1], [])
@@ -157,7 +157,9 @@ def arrive(code: int) -> None:
         )
 
 
-def loop(kind: str, bounds: Sequence[Any], info: LoopInfo, body: Callable[[Value], Any]) -> None:
+def loop(
+    kind: control.LoopKind, bounds: Sequence[Any], info: LoopInfo, body: Callable[[Value], Any]
+) -> None:
     """Emit a loop. `body` takes the index. That of a `while` loop returns whether to go on."""
     if len(trace.loops) >= MAX_LOOP_DEPTH:
         refuse_for_good(
@@ -231,7 +233,7 @@ def _iteration(body: Callable[[Value], Any], index: Value) -> Value:
 
 
 def _emit_loop(
-    kind: str,
+    kind: control.LoopKind,
     bounds: Sequence[Any],
     info: LoopInfo,
     path: Path,

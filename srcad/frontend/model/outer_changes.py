@@ -7,6 +7,7 @@ changes captured arrays, in which case it works on a copy of all its captured st
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from typing import Any
 
@@ -20,6 +21,7 @@ from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import UNBOUND, Frame, Ref, is_dict, is_list
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value, free_values, substitute
+from srcad.ir.primitive import Effect
 
 
 def leave(before: dict[Ref, Any], block: Block) -> None:
@@ -72,7 +74,7 @@ def _changes(ref: Ref) -> dict[Any, Any]:
 
 
 def _guard_against_aliases(changed: list[Ref], block: Block) -> None:
-    if changed and any(op.attrs.get("effect") == "opaque" for op in block.walk()):
+    if changed and any(op.effect is Effect.OPAQUE for op in block.walk()):
         refuse(
             "the function changes an object from outside and also calls opaque code, which would "
             "not see the change",
@@ -119,7 +121,9 @@ def write_back(refs: list[Ref]) -> None:
 
 def _emit(function: Any, *args: Any) -> None:
     if args[-1] is not UNBOUND:
-        ops.call(function, [callbacks.passed(arg) for arg in args], types=[], effect="ordered")
+        ops.callback(
+            function, [callbacks.passed(arg) for arg in args], types=[], effect=Effect.ORDERED
+        )
 
 
 def reach_captured_arrays(block: Block) -> None:
@@ -129,14 +133,18 @@ def reach_captured_arrays(block: Block) -> None:
         for value, step in trace.inputs.items()
         if value.is_array and not _is_passed_plainly(step)
     ]
-    if not any(op.attrs.get("effect") == "opaque" for op in block.walk()):
+    if not any(op.effect is Effect.OPAQUE for op in block.walk()):
         return
     for op in block.walk():
-        if op.attrs.get("keeps"):  # what goes into a log could come back through opaque code
-            op.attrs["effect"] = "opaque"
-        if op.attrs.get("effect") == "opaque":
-            op.args = [*op.args[: len(op.args) - op.attrs["reached"]], *reachable]
-            op.attrs["reached"] = len(reachable)
+        callback = op.primitive
+        # What goes into a log could come back through opaque code.
+        if isinstance(callback, ops.Callback) and (
+            callback.keeps_operands or callback.effect is Effect.OPAQUE
+        ):
+            op.args = [*op.args[: len(op.args) - callback.reached], *reachable]
+            op.primitive = dataclasses.replace(
+                callback, effect=Effect.OPAQUE, reached=len(reachable)
+            )
 
 
 def _is_passed_plainly(step: Step) -> bool:
@@ -152,7 +160,9 @@ def check_writable(originals: dict[Value, Value], storage: Storage) -> None:
     for array, original in originals.items():
         step = trace.inputs.get(original)
         stores = (
-            [op for op in storage.writers(array) if op.name != "call"] if array.is_array else []
+            [op for op in storage.writers(array) if not op.is_a(ops.Callback)]
+            if array.is_array
+            else []
         )
         if step is None or not stores:
             continue
@@ -161,10 +171,8 @@ def check_writable(originals: dict[Value, Value], storage: Storage) -> None:
             continue
         lifting.attribute(lifting.attribute(step, "flags"), "writeable").check("is", False)
         for op in stores:
-            with builder.building() as failure, builder.stamped(op.position, False):
+            with builder.before(op), builder.stamped(op.position, False):
                 ops.require(False, ValueError, "assignment destination is read-only")
-            assert op.block is not None
-            op.block.insert(op.block.ops.index(op), failure.ops)
 
 
 def isolate(block: Block) -> None:

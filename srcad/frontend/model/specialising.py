@@ -17,6 +17,7 @@ from srcad.frontend.model.signature import Path
 from srcad.frontend.model.trace import LoopInfo, Raised, Restart, refuse, trace
 from srcad.frontend.model.values import Choice, Range, Site, is_static, plain, same_tuple
 from srcad.ir.nodes import Const, Value
+from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL, OBJECT, is_inexact
 
 SHORT_LOOP = 16  # a loop of known length up to this is unrolled as soon as that helps
@@ -88,15 +89,15 @@ def _find_causes(values: list[Value], paths: set[Path], loops: set[LoopInfo]) ->
             )
             loops.update([] if keeps_shape else [loop])
             pending += [(starts[0], axis)] if keeps_shape else starts[axis is not None :]
-        elif op is None or op.name.startswith("list") or op.attrs.get("effect", "pure") != "pure":
+        elif op is None or op.is_a(ops.ListOperation) or op.effect is not Effect.PURE:
             return False
         elif axis is not None:
             arrays = [(arg, k) for arg in op.args for k in range(arg.ndim)]
             integers = [arg for arg in op.args if not arg.is_array and not is_inexact(arg.type)]
             yields = [(region.results[op.results.index(value)], axis) for region in op.regions]
             pending += yields or sources(value, axis) or arrays + integers
-        elif op.name == "dim":
-            pending.append((op.args[0], op.attrs["axis"]))
+        elif op.is_a(ops.Dim):
+            pending.append((op.args[0], op.as_a(ops.Dim).axis))
         else:
             pending += [*op.args, *(r.results[op.results.index(value)] for r in op.regions)]
     return True
@@ -111,7 +112,9 @@ def unroll(loop: LoopInfo, why: str) -> NoReturn:
 
 def report(site: Site, purpose: str, value: Any) -> NoReturn:
     """Emit a stop that tells the dispatcher what the running program has met here."""
-    ops.call(support.surprise, [number_of(site, purpose), value], types=[], effect="raises")
+    ops.callback(
+        support.surprise, [number_of(site, purpose), value], types=[], effect=Effect.RAISES
+    )
     raise Raised()
 
 
@@ -134,7 +137,7 @@ def _observed(value: Value) -> Any:
         report(site, "value", value)
     expected = trace.hints.observed[site]
     if value.type == OBJECT:
-        same = ops.call(operator.eq, [value, expected], types=[BOOL]).result
+        same = ops.callback(operator.eq, [value, expected], types=[BOOL]).result
     else:
         same = ops.apply("equal", value, expected)
     flow.branch(same, lambda: None, lambda: report(site, "value", value))

@@ -16,7 +16,7 @@ from srcad.ir.nodes import Const, Value, as_value
 
 def check_assignment(array: Value, key: list[Any], source: Value) -> None:
     op = source.op
-    if source.ndim != 1 or op is None or op.name != "index" or op.args[0] is not array:
+    if source.ndim != 1 or op is None or not op.is_a(ops.Index) or op.args[0] is not array:
         return
     padded = [*key, *[slice(None)] * (array.ndim - sum(part is not None for part in key))]
     written, read = _line(array, padded), _line(array, ops.key_of(op))

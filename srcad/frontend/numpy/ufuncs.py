@@ -16,7 +16,10 @@ from srcad.frontend.numpy import arrays
 from srcad.frontend.python import iteration
 from srcad.ir.nodes import Const, Value, is_const
 from srcad.ir.types import FLOAT, INT
-from srcad.ops.elementwise import COMPARISONS
+
+
+def compares(name: str) -> bool:
+    return name in ops.ELEMENTWISE and ops.ELEMENTWISE[name].compares
 
 
 def arithmetic(name: str, args: Sequence[Value]) -> Value:
@@ -40,7 +43,7 @@ def arithmetic(name: str, args: Sequence[Value]) -> Value:
 
 def _within_range(number: Value, name: str) -> Value:
     if isinstance(number, Const) and number.type == INT and not -(2**63) <= number.value < 2**63:
-        if name not in COMPARISONS | {"divide"}:
+        if not compares(name) and name != "divide":
             refuse("this integer does not fit in 64 bits", "Write it as a float.")
         return Const(float(number.value))
     return number
@@ -50,7 +53,7 @@ def _python_power(base: Value, exponent: Value) -> Value:
     """The type of `a ** b` depends on the signs of the numbers."""
     if base.dtype.kind in "bi" and exponent.dtype.kind in "bi":
         site = (*trace.site(), "negative exponent")
-        negated = exponent.op is not None and exponent.op.name == "negative"
+        negated = ops.function_of(exponent.op) is np.negative
         if (
             negated
             or plain(exponent < 0 if isinstance(exponent, Const) else False)

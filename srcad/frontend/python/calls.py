@@ -211,6 +211,7 @@ def _follow_or_call_back(function: Closure, args: Sequence[Any], kwargs: Mapping
     result, refusal = flow.attempt(lambda: follow(function, args, kwargs), UnsupportedError)
     if refusal is None:
         return result
+    assert isinstance(refusal, UnsupportedError)
     result, worse = flow.attempt(
         lambda: callbacks.call_back(function, args, kwargs, refusal), UnsupportedError
     )
@@ -344,7 +345,7 @@ def follow_foreign(
     def run() -> Any:
         result = follow(lifting.lift_constant(source), args, kwargs)
         emitted = (inner for op in block.ops[start:] for inner in op.walk())
-        effects = [op for op in emitted if op.attrs.get("effect") in ("opaque", "ordered")]
+        effects = [op for op in emitted if op.effect.is_observable]
         if any(plain(op.args[0]) is not warnings.warn for op in effects):
             refuse("it calls opaque code")
         return result

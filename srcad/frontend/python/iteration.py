@@ -222,7 +222,7 @@ def _iterate_items(value: Any, items: Items, body: Body) -> None:
 
 
 def _check_same_length(target: Any, length: Any, emitted: list[Op]) -> None:
-    resizes = any(op.name in ("list_append", "list_pop") for op in walk(emitted))
+    resizes = any(op.is_a(ops.ListAppend, ops.ListPop) for op in walk(emitted))
     if 0 in trace.exit.possible and (resizes or not isinstance(target, DynamicList)):
         same = ops.apply("equal", indexable(target).length, length)
         leaving = ops.apply("not_equal", trace.exit.code, 0)

@@ -33,8 +33,9 @@ from srcad.frontend.model.values import (
 from srcad.frontend.numpy import arrays, ufuncs
 from srcad.frontend.python import attributes, calls, iteration, subscripts
 from srcad.ir.nodes import Value, as_value
+from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL
-from srcad.ops.elementwise import COMPARISONS, OPERATORS
+from srcad.ops.shapes import Purpose
 
 BINARY: dict[type, str] = {
     ast.Add: "add",
@@ -58,9 +59,13 @@ BINARY: dict[type, str] = {
     ast.NotEq: "not_equal",
 }
 UNARY: dict[type, str] = {ast.USub: "negative", ast.UAdd: "positive", ast.Invert: "invert"}
-FUNCTIONS = {name: function for name, (_, function) in OPERATORS.items()} | {
-    "matmul": operator.matmul
+FUNCTIONS = {
+    name: primitive.operator.function
+    for name, primitive in ops.ELEMENTWISE.items()
+    if primitive.operator is not None and primitive.operator.serves_arrays
 }
+FUNCTIONS["matmul"] = operator.matmul
+
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -148,8 +153,8 @@ def _by_python(name: str, *operands: Any) -> Any:
         return callbacks.evaluate(FUNCTIONS[name], operands, {})
     if attributes.class_of(operands[0]) is str and name in ("add", "remainder", "multiply"):
         return callbacks.text(FUNCTIONS[name], operands)
-    if any(isinstance(v, Host) or is_object(v) for v in operands) or name in COMPARISONS:
-        return callbacks.call_back(FUNCTIONS[name], operands, {}, effect="pure")
+    if any(isinstance(v, Host) or is_object(v) for v in operands) or ufuncs.compares(name):
+        return callbacks.call_back(FUNCTIONS[name], operands, {}, effect=Effect.PURE)
     kinds = " and ".join(f"'{attributes.class_of(value).__name__}'" for value in operands)
     fail(TypeError, f"unsupported operand type(s) for {_stem(name)}: {kinds}")
 
@@ -158,7 +163,7 @@ def _equality(a: Any, b: Any) -> Any:
     if is_static((a, b)):
         return a == b
     if any(isinstance(v, Host) or is_object(v) or is_dict(v) for v in (a, b)):
-        return truth(callbacks.call_back(operator.eq, [a, b], {}, effect="pure"))
+        return truth(callbacks.call_back(operator.eq, [a, b], {}, effect=Effect.PURE))
     if is_instance(a) and dataclasses.is_dataclass(a.cls) and attributes.class_of(b) is a.cls:
         a, b = (
             tuple(attributes.get(v, f.name) for f in dataclasses.fields(v.cls) if f.compare)
@@ -185,7 +190,7 @@ def _identity(a: Any, b: Any) -> Any:
         if isinstance(flag, Value) and flag.type == BOOL and isinstance(other, bool):
             return flag if other else negation(flag)
     if is_object(a) or is_object(b):
-        return ops.call(
+        return ops.callback(
             operator.is_, [callbacks.passed(a), callbacks.passed(b)], types=[BOOL]
         ).result
     return a is b or (
@@ -193,16 +198,24 @@ def _identity(a: Any, b: Any) -> Any:
     )
 
 
+def _as_passed(array: Value) -> Value:
+    """The caller's own array, for the copy that a differentiated function gets."""
+    op = array.op
+    if op and isinstance(op.primitive, ops.Copy) and op.primitive.purpose is Purpose.ARGUMENT:
+        return op.args[0]
+    return array
+
+
 def _same_array(a: Value, b: Value) -> bool:
     """Whether two different values are one array object."""
-    a, b = (v.op.args[0] if v.op and v.op.attrs.get("is_argument") else v for v in (a, b))
+    a, b = _as_passed(a), _as_passed(b)
     if a in trace.inputs and b in trace.inputs:
         first, second = sorted((trace.inputs[a], trace.inputs[b]), key=trace.signature.steps.index)
         same = first.example is second.example
         second.check("same" if same else "differs", first)
         return same
     chosen = any(
-        v in trace.loop_of or (v.op and (v.op.regions or v.op.name.startswith("list")))
+        v in trace.loop_of or (v.op and (v.op.regions or v.op.is_a(ops.ListOperation)))
         for v in (a, b)
     )
     if chosen and a.dtype == b.dtype and a.ndim == b.ndim:
@@ -231,7 +244,9 @@ def _contains(container: Any, item: Any) -> Any:
     if is_array(container):
         return truth(calls.call(np.any, [binary("equal", container, item)]))
     if isinstance(container, Host | str) or is_object(container):
-        return truth(callbacks.call_back(operator.contains, [container, item], {}, effect="pure"))
+        return truth(
+            callbacks.call_back(operator.contains, [container, item], {}, effect=Effect.PURE)
+        )
     return calls.call(_search, [container, item])
 
 
@@ -272,7 +287,7 @@ def truth(value: Any) -> Any:
 
 def _truth(value: Any) -> Any:
     if isinstance(value, Host) or is_object(value):
-        return ops.call(bool, [callbacks.passed(value)], types=[BOOL]).result
+        return ops.callback(bool, [callbacks.passed(value)], types=[BOOL]).result
     if isinstance(value, Value):
         if value.is_array:
             message = "The truth value of an array with more than one element is ambiguous"

@@ -33,6 +33,7 @@ from srcad.frontend.numpy import arrays, indexing, ufuncs
 from srcad.frontend.python import attributes, calls, iteration, operators
 from srcad.ir import builder
 from srcad.ir.nodes import Value, as_value
+from srcad.ir.primitive import Effect
 
 
 def dict_key(key: Any) -> Any:
@@ -61,7 +62,7 @@ def _get(owner: Any, key: Any) -> Any:
     if is_instance(owner) or registry.method_of(attributes.class_of(owner), "__getitem__"):
         return calls.method(owner, "__getitem__", key)
     if isinstance(owner, Host) or is_object(owner):
-        return callbacks.call_back(operator.getitem, [owner, key], {}, effect="ordered")
+        return callbacks.call_back(operator.getitem, [owner, key], {}, effect=Effect.ORDERED)
     if is_static((owner, key)):
         return callbacks.evaluate(operator.getitem, [owner, key], {})
     if isinstance(owner, str):
@@ -185,7 +186,7 @@ def update(owner: Any, key: Any, name: str, evaluate: Callable[[], Any]) -> None
     block = builder.cursor.block
     load = (
         old.op
-        if isinstance(old, Value) and is_array(owner) and old.op and old.op.name == "index"
+        if isinstance(old, Value) and is_array(owner) and old.op and old.op.is_a(ops.Index)
         else None
     )
     load = load if load and load.args[0] is owner and block.ops[-1:] == [load] else None

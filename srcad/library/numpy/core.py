@@ -168,8 +168,8 @@ def full_like(
         as_dtype(dtype, like.dtype),
         order,
     )
-    if order in "KA" and shape is None and result.op is not None:
-        result.op.attrs["like"] = (like,)
+    if order in "KA" and shape is None and result.op and result.op.is_a(ops.Broadcast):
+        result.op.primitive = ops.Broadcast(like)
     return result
 
 
@@ -303,7 +303,9 @@ def ravel(a: Any, order: str = "C") -> Value:
     x = arrays.array(a)
     if order not in ("C", "F"):
         refuse(f"cannot ravel in the order {order!r}", "Use 'C' or 'F'.")
-    return ops.reshape(transpose(x) if order == "F" else x, [arrays.size(x)], view=None, ravel=True)
+    return ops.reshape(
+        transpose(x) if order == "F" else x, [arrays.size(x)], view=None, ravels=True
+    )
 
 
 @method(np.ndarray, native=True)
@@ -337,7 +339,7 @@ def choose_where(condition: Any, x: Any, y: Any) -> Any:
 
 
 @intrinsic()
-def reduce(kind: str, a: Any, axis: Any = None, keepdims: Any = False) -> Any:
+def reduce(kind: Any, a: Any, axis: Any = None, keepdims: Any = False) -> Any:
     """A sum, prod, max, min, any, all, or (over one axis) argmax or argmin."""
     x = arrays.array(a)
     axes = specialising.static(axis, "`axis`")
@@ -350,7 +352,7 @@ def reduce(kind: str, a: Any, axis: Any = None, keepdims: Any = False) -> Any:
 
 
 @intrinsic()
-def accumulate(kind: str, a: Value, axis: Any) -> Any:
+def accumulate(kind: Any, a: Value, axis: Any) -> Any:
     """A running sum or prod, in the dtype of `a`."""
     return ops.cumulative(kind, a, arrays.axis_index(specialising.static(axis, "`axis`"), a.ndim))
 

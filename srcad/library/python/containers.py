@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 from typing import Any
 
 from srcad.frontend.foreign import callbacks
@@ -11,6 +12,7 @@ from srcad.frontend.model.trace import refuse_for_good, trace
 from srcad.frontend.model.values import DynamicList, Items, Ref, is_dict, is_static, same_tuple
 from srcad.frontend.numpy import arrays
 from srcad.frontend.python import attributes, calls, iteration, subscripts
+from srcad.ir.primitive import Effect
 from srcad.library import tools
 from srcad.library.tools import implements, intrinsic, method
 
@@ -108,8 +110,8 @@ def append(self: Any, item: Any) -> None:
         dynamic_lists.append(self, item)
     elif _is_log(self):
         trace.appended.add(self)
-        kept = callbacks.call_back(list.append, [self, item], {}, effect="ordered")
-        kept.op.attrs["keeps"] = True
+        kept = callbacks.call_back(list.append, [self, item], {}, effect=Effect.ORDERED)
+        kept.op.primitive = dataclasses.replace(kept.op.primitive, keeps_operands=True)
     else:
         trace.write(self, (*lifting.contents(self), item))
 

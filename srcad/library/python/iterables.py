@@ -28,6 +28,7 @@ from srcad.frontend.numpy import arrays
 from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import as_value, walk
+from srcad.ir.primitive import Effect
 from srcad.ir.types import INT, Array
 from srcad.library.tools import implements, intrinsic, portable, static
 from srcad.ops.shapes import static_dims
@@ -42,7 +43,7 @@ def len_(obj: Any) -> Any:
     if is_instance(obj):
         return calls.method(obj, "__len__")
     if isinstance(obj, Host) or is_object(obj):
-        return ops.call(len, [callbacks.passed(obj)], types=[INT], effect="ordered").result
+        return ops.callback(len, [callbacks.passed(obj)], types=[INT], effect=Effect.ORDERED).result
     if (
         isinstance(obj, abstract.Iterator)
         or (is_numeric(obj) and not as_value(obj).ndim)
@@ -110,8 +111,7 @@ def _side_by_side(iterables: Any, label: str = "", strict: bool = False) -> Item
         with trace.within((label, k)):
             sources.append(iteration.indexable(callbacks.typed(iterable)))
     acts = (
-        op.name in ("store", "scatter") or op.attrs.get("effect") in ("ordered", "opaque")
-        for op in walk(block.ops[start:])
+        op.is_a(ops.Store, ops.Scatter) or op.effect.is_observable for op in walk(block.ops[start:])
     )
     if any(map(_runs_once, iterables)) and any(acts):
         refuse("cannot interleave two generators that write or have effects", "Make one a list.")
@@ -303,7 +303,7 @@ def _sorting_order(keys: Any, reverse: Any) -> Any:
         return tuple(stable_order(fixed, reverse).tolist())
     count = as_value(iteration.indexable(keys).length)
     like = Array(np.dtype(int), static_dims([count]))
-    return ops.call(stable_order, [callbacks.passed(keys), reverse], types=[like]).result
+    return ops.callback(stable_order, [callbacks.passed(keys), reverse], types=[like]).result
 
 
 @portable

@@ -21,7 +21,7 @@ from srcad.frontend.python import calls, operators, subscripts
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.types import COMPLEX, FLOAT, INT, Scalar
 from srcad.library.tools import host, implements, intrinsic, is_constant, method, refuse
-from srcad.ops.elementwise import Elementwise
+from srcad.ops.elementwise import LIBRARY_CALL, Elementwise, declare
 
 
 def _number(value: Any, type_: Scalar, special: str, fallback: Any) -> Any:
@@ -206,7 +206,15 @@ def _gaussian(x: Value) -> Value:
 
 def _float_function(name: str, partial: Any) -> None:
     function = getattr(math, name)
-    FloatFunction(f"math_{name}", lambda x: np.float64(function(x)), partial, f"math.{name}")
+    declare(
+        FloatFunction(
+            f"math_{name}",
+            lambda x: np.float64(function(x)),
+            partial,
+            f"math.{name}",
+            cost=LIBRARY_CALL,
+        )
+    )
     math_function(function, f"math_{name}")
 
 

@@ -35,6 +35,7 @@ from srcad.frontend.model.values import (
 )
 from srcad.frontend.python import attributes, calls, instances, iteration
 from srcad.frontend.transforms import has_effects
+from srcad.ir.primitive import Effect
 from srcad.ir.types import is_inexact
 from srcad.library.tools import implements, intrinsic
 
@@ -148,7 +149,7 @@ def _lift_cached(step: Step) -> Any:
         floats = any(is_inexact(value.type) for value in given)
         if floats or not has_effects(Intrinsic(lambda: calls.call(uncached, args, kwargs)), ()):
             return calls.call(uncached, args, kwargs)
-        return callbacks.call_back(Host(step), args, kwargs, effect="ordered")
+        return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
 
     return Intrinsic(call)
 
@@ -208,7 +209,7 @@ def _copied(value: Any, inner: Any) -> Any:
     if is_list(value):
         return dynamic_lists.new_list([inner(item) for item in iteration.unpack(value)])
     if isinstance(value, Host) or is_object(value):
-        return callbacks.call_back(copy.deepcopy, [value], {}, effect="ordered")
+        return callbacks.call_back(copy.deepcopy, [value], {}, effect=Effect.ORDERED)
     if not isinstance(value, Ref):
         return value
     if any(hasattr(value.cls, name) for name in ("__copy__", "__deepcopy__")) and is_instance(

@@ -12,6 +12,7 @@ from srcad import ops
 from srcad.ir.nodes import Value
 from srcad.library.python.numbers import FloatFunction, math_function
 from srcad.library.tools import implements
+from srcad.ops.elementwise import LIBRARY_CALL, declare
 
 _SHIFT = 10  # from here on, the series below is good to a rounding
 _SERIES = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)
@@ -43,8 +44,14 @@ for _name, _partial, _undefined in (
     ("gamma", lambda x, out: out * digamma(x), _is_pole),
 ):
     _function = getattr(math, _name)
-    FloatFunction(
-        f"math_{_name}", lambda x, f=_function: np.float64(f(x)), _partial, f"math.{_name}"
+    declare(
+        FloatFunction(
+            f"math_{_name}",
+            lambda x, f=_function: np.float64(f(x)),
+            _partial,
+            f"math.{_name}",
+            cost=LIBRARY_CALL,
+        )
     )
     math_function(_function, f"math_{_name}", _undefined, overflows=True)
 

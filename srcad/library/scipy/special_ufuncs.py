@@ -14,14 +14,14 @@ from srcad.ir import builder
 from srcad.ir.nodes import Value
 from srcad.library.python.special import digamma
 from srcad.ops.elementwise import Partials, apply, cast, where
-from srcad.ops.partials import cos, equal, exp, log, register, sign, sin, sqrt
+from srcad.ops.ufuncs import cos, equal, exp, library_call, log, sign, sin, sqrt
 
 _TWO_OVER_ROOT_PI = 2.0 / math.sqrt(math.pi)
 _ROOT_TWO_PI = math.sqrt(2.0 * math.pi)
 
 
 def _declare(name: str, partials: Partials | None = None) -> None:
-    register(getattr(special, name), partials, f"scipy.special.{name}")
+    library_call(getattr(special, name), partials, spelling=f"scipy.special.{name}")
 
 
 def _fixed(name: str, parameter: str) -> Callable[[Value, bool], NoReturn]:
@@ -82,10 +82,10 @@ _declare("psi", lambda x, out: apply("_zeta", 2.0, _real("digamma", x)))
 _declare("beta", lambda a, b, out: (out * (_psi(a) - _psi(a + b)), out * (_psi(b) - _psi(a + b))))
 _declare("betaln", lambda a, b, out: (_psi(a) - _psi(a + b), _psi(b) - _psi(a + b)))
 HURWITZ_ZETA = special._ufuncs._zeta
-register(
+library_call(
     HURWITZ_ZETA,
     lambda s, q, out: (_fixed("zeta", "exponent"), -s * apply("_zeta", s + 1.0, q)),
-    "scipy.special.zeta",
+    spelling="scipy.special.zeta",
 )
 
 

@@ -1,0 +1,237 @@
+"""The table of NumPy's ufuncs: each one's partial derivatives, cost and operator.
+
+A partial is a formula in the operands and the result. Where a product with the seed would be
+wrong or wasteful, it is instead a function `(seed, masked)` that applies the derivative itself.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad.ir.nodes import Const, Op, Value, is_const
+from srcad.ir.primitive import Saturation
+from srcad.ir.types import DType
+from srcad.ops.elementwise import (
+    LIBRARY_CALL,
+    Elementwise,
+    Operator,
+    Partials,
+    apply,
+    cast,
+    declare,
+    scale,
+    where,
+)
+
+UFUNCS: dict[Any, Elementwise] = {}
+
+
+EXPONENT, DENOMINATOR = Saturation.EXPONENT, Saturation.DENOMINATOR
+
+
+def register(ufunc: Any, partials: Partials | None = None, **facts: Any) -> None:
+    """Make `ufunc` a primitive. `facts` are the fields of `Elementwise`."""
+    UFUNCS[ufunc] = declare(Elementwise(ufunc.__name__, ufunc, partials, **facts))
+
+
+library_call = functools.partial(register, cost=LIBRARY_CALL)
+
+
+def elementwise(ufunc: Any, **facts: Any) -> Callable[[Partials], Partials]:
+    def decorate(partials: Partials) -> Partials:
+        register(ufunc, partials, **facts)
+        return partials
+
+    return decorate
+
+
+def _unary(name: str) -> Callable[[Any], Value]:
+    return lambda x: apply(name, x)
+
+
+exp, log, sqrt, sign = map(_unary, ("exp", "log", "sqrt", "sign"))
+sin, cos, sinh, cosh = map(_unary, ("sin", "cos", "sinh", "cosh"))
+
+
+def equal(x: Any, y: Any) -> Value:
+    return apply("equal", x, y)
+
+
+def _like(x: Value, other: Value) -> Value:
+    """`x` in the precision of `other`."""
+    return cast(x, other.dtype)
+
+
+for _ufunc, _sign, _function in (
+    (np.less, "<", operator.lt),
+    (np.less_equal, "<=", operator.le),
+    (np.greater, ">", operator.gt),
+    (np.greater_equal, ">=", operator.ge),
+    (np.equal, "==", operator.eq),
+    (np.not_equal, "!=", operator.ne),
+):
+    register(
+        _ufunc, operator=Operator(f"{{}} {_sign} {{}}", _function, is_total=True, compares=True)
+    )
+register(np.bitwise_and, operator=Operator("{} & {}", operator.and_, keeps_bools=True))
+register(np.bitwise_or, operator=Operator("{} | {}", operator.or_, keeps_bools=True))
+register(np.bitwise_xor, operator=Operator("{} ^ {}", operator.xor, keeps_bools=True))
+register(np.invert, operator=Operator("~{}", operator.invert))
+register(np.left_shift, operator=Operator("{} << {}", operator.lshift))
+register(np.right_shift, operator=Operator("{} >> {}", operator.rshift))
+register(
+    np.floor_divide, operator=Operator("{} // {}", operator.floordiv, may_raise=True, neutral=1)
+)
+register(
+    np.logical_not,
+    operator=Operator("not {}", operator.not_, keeps_bools=True, serves_arrays=False),
+)
+for _flat in (np.logical_and, np.logical_or, np.logical_xor, np.ceil, np.trunc, np.spacing):
+    register(_flat)
+for _test in (np.isnan, np.isinf, np.isfinite, np.signbit):
+    register(_test)
+for _quick in (np.floor, np.rint, np.sign):  # the front end expands the sign of a complex number
+    register(_quick, is_quick=True)
+
+_PLUS = Operator("{} + {}", operator.add, is_total=True, neutral=0, commutes=True)
+_MINUS = Operator("{} - {}", operator.sub, is_total=True, neutral=0)
+_TIMES = Operator("{} * {}", operator.mul, is_total=True, neutral=1, commutes=True)
+_OVER = Operator("{} / {}", operator.truediv, may_raise=True, keeps_integers=False)
+_MODULO = Operator("{} % {}", operator.mod, may_raise=True)
+_POWER = Operator("{} ** {}", operator.pow, may_raise=True, keeps_integers=False, neutral=1)
+
+register(np.add, lambda x, y, out: (1, 1), operator=_PLUS)
+register(np.subtract, lambda x, y, out: (1, -1), operator=_MINUS)
+register(np.multiply, lambda x, y, out: (y, x), operator=_TIMES, outgrown_by=EXPONENT)
+register(np.negative, lambda x, out: -1, operator=Operator("-{}", operator.neg, is_total=True))
+register(np.positive, lambda x, out: 1, operator=Operator("+{}", operator.pos))
+register(np.square, lambda x, out: 2.0 * x, is_quick=True, outgrown_by=EXPONENT)
+register(np.reciprocal, lambda x, out: -(out * out), saturates=(DENOMINATOR,))
+register(np.sqrt, lambda x, out: 0.5 / out, cost=8)
+library_call(np.cbrt, lambda x, out: 1.0 / (3.0 * out * out))
+library_call(np.exp, lambda x, out: out, saturates=(EXPONENT,), outgrown_by=DENOMINATOR)
+library_call(
+    np.exp2, lambda x, out: math.log(2.0) * out, saturates=(EXPONENT,), outgrown_by=DENOMINATOR
+)
+library_call(np.expm1, lambda x, out: exp(x), outgrown_by=DENOMINATOR)
+library_call(np.log, lambda x, out: 1.0 / x)
+library_call(np.log2, lambda x, out: math.log2(math.e) / x)
+library_call(np.log10, lambda x, out: math.log10(math.e) / x)
+library_call(np.log1p, lambda x, out: 1.0 / (1.0 + x))
+library_call(np.sin, lambda x, out: cos(x))
+library_call(np.cos, lambda x, out: -sin(x))
+library_call(np.tan, lambda x, out: 1.0 + out * out)
+library_call(np.arcsin, lambda x, out: 1.0 / sqrt((1.0 - x) * (1.0 + x)))
+library_call(np.arccos, lambda x, out: -1.0 / sqrt((1.0 - x) * (1.0 + x)))
+library_call(np.arctan, lambda x, out: 1.0 / (1.0 + x * x))
+library_call(np.sinh, lambda x, out: cosh(x), outgrown_by=DENOMINATOR)
+library_call(np.cosh, lambda x, out: sinh(x), outgrown_by=DENOMINATOR)
+library_call(np.tanh, lambda x, out: 1.0 - out * out)
+library_call(np.arcsinh, lambda x, out: 1.0 / cosh(out))
+library_call(np.arccosh, lambda x, out: 1.0 / (sqrt(x - 1.0) * sqrt(x + 1.0)))
+library_call(np.arctanh, lambda x, out: 1.0 / ((1.0 - x) * (1.0 + x)))
+register(np.fabs, lambda x, out: sign(x))
+register(np.conjugate, lambda x, out: lambda seed, masked: apply("conjugate", seed))
+library_call(np.remainder, lambda x, y, out: (1, -apply("rint", (x - out) / y)), operator=_MODULO)
+register(np.fmod, lambda x, y, out: (1, -apply("rint", (x - out) / y)))
+register(np.copysign, lambda x, y, out: (sign(x) * apply("copysign", 1.0, _like(y, out)), 0))
+register(np.nextafter, lambda x, y, out: (1, 0))
+register(np.heaviside, lambda x, y, out: (0, _like(equal(x, 0), out)))
+register(np.ldexp, lambda x, n, out: (lambda seed, masked: apply("ldexp", seed, n), 0))
+for _to_radians in (np.deg2rad, np.radians):
+    register(_to_radians, lambda x, out: math.pi / 180.0)
+for _to_degrees in (np.rad2deg, np.degrees):
+    register(_to_degrees, lambda x, out: 180.0 / math.pi)
+
+
+@elementwise(np.divide, operator=_OVER, cost=4, saturates=(None, DENOMINATOR), outgrown_by=EXPONENT)
+def divide_partials(x: Value, y: Value, out: Value) -> Any:
+    inverse = 1.0 / y
+    return inverse, -(out * inverse)
+
+
+@elementwise(np.absolute, operator=Operator("abs({})", abs, is_total=True))
+def absolute_partial(x: Value, out: Value) -> Any:
+    if x.dtype.kind == "c":
+        return apply("conjugate", x) / where(equal(out, 0), 1.0, out)
+    return sign(x)
+
+
+def power_partials(x: Value, y: Value, out: Value) -> Any:
+    def by_exponent(seed: Value, masked: bool) -> Value | None:
+        flat = equal(x, 0) & (y >= 0) if out.dtype.kind == "f" else equal(x, 0)
+        return scale(seed, where(flat, 0.0, out * log(where(flat, 1.0, _like(x, out)))), masked)
+
+    if is_const(y, 0) or is_const(y, 1):
+        return y, by_exponent
+    if isinstance(y, Const):
+        return y * _like(x, out) ** (y - 1), by_exponent
+    return y * _like(x, out) ** where(equal(y, 0) & equal(x, 0), 1.0, y - 1), by_exponent
+
+
+library_call(np.power, power_partials, operator=_POWER, outgrown_by=EXPONENT)
+register(np.float_power, power_partials)
+
+
+@elementwise(np.arctan2, cost=LIBRARY_CALL)
+def arctan2_partials(y: Value, x: Value, out: Value) -> Any:
+    radius = apply("hypot", x, y)
+    return x / radius / radius, -(y / radius / radius)
+
+
+@elementwise(np.hypot, cost=LIBRARY_CALL)
+def hypot_partials(x: Value, y: Value, out: Value) -> Any:
+    length = where(equal(out, 0), 1.0, out)
+    return x / length, y / length
+
+
+def _log_add_partials(exponential: str) -> Partials:
+    def partials(x: Value, y: Value, out: Value) -> Any:
+        gap = where(equal(x, y) & apply("isinf", x), 0.0, y - x)
+        return 1.0 / (1.0 + apply(exponential, gap)), 1.0 / (1.0 + apply(exponential, -gap))
+
+    return partials
+
+
+library_call(np.logaddexp, _log_add_partials("exp"), saturates=(EXPONENT, EXPONENT))
+library_call(np.logaddexp2, _log_add_partials("exp2"), saturates=(EXPONENT, EXPONENT))
+
+
+def extreme_partials(x: Value, y: Value, out: Value) -> Any:
+    """The winner takes all, and a tie shares evenly. A NaN that is passed on is the winner."""
+
+    def share(mine: Value, other: Value) -> Callable[[Value, bool], Value]:
+        def applied(seed: Value, masked: bool) -> Value:
+            lost = apply("not_equal", mine, out) & equal(other, out)
+            return where(lost, 0.0, where(equal(mine, other), 0.5 * seed, seed))
+
+        return applied
+
+    return share(x, y), share(y, x)
+
+
+for _extreme, _builtin in ((np.maximum, max), (np.minimum, min)):
+    # Only integers use Python's own, which does not pass a NaN on.
+    _operator = Operator(f"{_builtin.__name__}({{}}, {{}})", _builtin, serves_arrays=False)
+    register(_extreme, extreme_partials, operator=_operator, is_quick=True, chooses=True)
+register(np.fmax, extreme_partials, chooses=True)
+register(np.fmin, extreme_partials, chooses=True)
+
+
+class ImaginaryPart(Elementwise):
+    """A fresh copy of the imaginary part. `cast` takes the real part."""
+
+    def resolve(self, args: Sequence[Value]) -> tuple[DType, ...]:
+        return args[0].dtype, np.finfo(args[0].dtype).dtype
+
+    def python(self, op: Op, *args: str) -> str:
+        return f"np.array({args[0]}.imag)" + ("" if op.result.ndim else "[()]")
+
+
+declare(ImaginaryPart("imag", lambda z: np.asarray(z).imag[()], lambda z, out: -1j))
