@@ -12,24 +12,26 @@ from typing import Any
 
 import numpy as np
 
-from srcad import api, markers, ops
-from srcad.calling.transformed import Transformed
-from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import lifting, registry, specialising, structures
-from srcad.frontend.model.signature import Step
-from srcad.frontend.model.values import Bound, is_numeric
-from srcad.frontend.python import iteration
-from srcad.frontend.transforms import (
+from srcad.library.tools import implements, intrinsic, static
+from srcad.library.tools.interpreter import (
+    Step,
+    callbacks,
     differentiate_forwards,
     enter,
     float_leaves,
     has_effects,
+    iteration,
+    lifting,
     linearize,
+    registry,
     select,
+    specialising,
+    structures,
     with_float_leaves,
 )
-from srcad.ir.nodes import Value
-from srcad.library.tools import implements, intrinsic, static
+from srcad.library.tools.ir import Value, ops
+from srcad.library.tools.public import Transformed, api, markers
+from srcad.library.tools.values import Bound, is_numeric
 
 
 def jit(f: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -7,14 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from srcad import ops
-from srcad.frontend.model import flow, specialising
-from srcad.frontend.model.trace import trace
-from srcad.frontend.model.values import is_numeric, is_static, plain
-from srcad.frontend.numpy import arrays
-from srcad.frontend.python import calls, iteration
-from srcad.ir.nodes import Value, as_value
 from srcad.library.tools import intrinsic
+from srcad.library.tools.interpreter import arrays, calls, flow, iteration, specialising, trace
+from srcad.library.tools.ir import Value, as_value, ops
+from srcad.library.tools.values import is_numeric, is_static, plain
 
 
 @intrinsic()

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from srcad import ops
-from srcad.errors import UnsupportedError
-from srcad.frontend.model import specialising
-from srcad.frontend.model.trace import refuse
-from srcad.frontend.model.values import is_array, is_numeric, is_static, plain
-from srcad.frontend.numpy import arrays, indexing, ufuncs
-from srcad.frontend.python import iteration
-from srcad.ir.nodes import Const, Value, as_value, is_const
-from srcad.ir.types import DType
-from srcad.library.tools import getter, implements, intrinsic, method
-from srcad.ops.indexing import EVERYTHING
+from srcad.library.tools import UnsupportedError, getter, implements, intrinsic, method
+from srcad.library.tools.interpreter import (
+    arrays,
+    indexing,
+    iteration,
+    refuse,
+    specialising,
+    ufuncs,
+)
+from srcad.library.tools.ir import EVERYTHING, Const, DType, Value, as_value, is_const, ops
+from srcad.library.tools.values import is_array, is_numeric, is_static, plain
 
 
 def as_dtype(dtype: Any, default: Any = np.float64) -> DType:

@@ -11,15 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from srcad import ops
-from srcad.frontend.model import specialising
-from srcad.frontend.model.trace import trace
-from srcad.frontend.numpy import arrays
-from srcad.frontend.python import iteration
-from srcad.ir.nodes import Const, Value
 from srcad.library.numpy.core import as_dtype, into
 from srcad.library.tools import intrinsic
-from srcad.ops.indexing import EVERYTHING
+from srcad.library.tools.interpreter import arrays, iteration, specialising, trace
+from srcad.library.tools.ir import EVERYTHING, Const, Value, ops
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _TYPICAL_EXTENT = 100  # stands for an extent that is not known, when choosing an order

@@ -8,8 +8,7 @@ import numpy as np
 
 from srcad.library.numpy.core import into
 from srcad.library.numpy.inspection import strong
-from srcad.library.tools import host, implements, method, operand, refuse, static
-from srcad.markers import stop_gradient
+from srcad.library.tools import host, implements, method, operand, refuse, static, stop_gradient
 
 
 @method(np.ndarray, "round")

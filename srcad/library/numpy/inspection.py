@@ -7,16 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from srcad import ops
-from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import specialising
-from srcad.frontend.model.values import is_list, is_numeric, plain
-from srcad.frontend.numpy import arrays
-from srcad.frontend.python import attributes
-from srcad.ir.nodes import as_value
-from srcad.ir.types import PYTHON_TYPES
 from srcad.library.numpy.axes import as_tuple, axes_of, picked, upto, volume
 from srcad.library.tools import getter, implements, intrinsic, operand
+from srcad.library.tools.interpreter import arrays, attributes, callbacks, specialising
+from srcad.library.tools.ir import PYTHON_TYPES, as_value, ops
+from srcad.library.tools.values import is_list, is_numeric, plain
 
 
 @intrinsic()

@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from srcad.errors import UnsupportedError
-from srcad.frontend.model.trace import trace
 from srcad.library.numpy import linalg_kernels as kernels
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.linalg import matrices, square_matrices
@@ -20,6 +18,7 @@ from srcad.library.numpy.linalg_kernels import adjoint, below_diagonal, hermitia
 from srcad.library.numpy.products import conjugated
 from srcad.library.numpy.reductions import squared_modulus
 from srcad.library.tools import (
+    UnsupportedError,
     add_rule,
     host,
     implements,
@@ -29,6 +28,7 @@ from srcad.library.tools import (
     refuse,
     static,
 )
+from srcad.library.tools.interpreter import trace
 
 _EighResult: Any = type(np.linalg.eigh(np.eye(1)))
 _EigResult: Any = type(np.linalg.eig(np.eye(1)))

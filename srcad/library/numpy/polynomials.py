@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from srcad.errors import UnsupportedError
 from srcad.library.numpy.axes import upto
 from srcad.library.numpy.core import iota
 from srcad.library.numpy.inspection import strong
-from srcad.library.tools import implements, method, refuse
+from srcad.library.tools import UnsupportedError, implements, method, refuse
 
 
 @implements(np.polyval)

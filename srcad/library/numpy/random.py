@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from srcad.frontend.foreign import callbacks
-from srcad.frontend.model.values import Bound, Method
 from srcad.library.tools import implements, intrinsic, method
+from srcad.library.tools.interpreter import callbacks
+from srcad.library.tools.values import Bound, Method
 
 
 @intrinsic()

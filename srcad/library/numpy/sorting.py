@@ -15,8 +15,8 @@ from srcad.library.tools import (
     method,
     portable,
     refuse,
+    stop_gradient,
 )
-from srcad.markers import stop_gradient
 
 
 @method(np.ndarray)

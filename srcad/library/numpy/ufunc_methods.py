@@ -9,8 +9,7 @@ import numpy as np
 from srcad.library.numpy.axes import axes_of, axis_of, key_with, merged_last
 from srcad.library.numpy.core import add_at, into, iota, is_known
 from srcad.library.numpy.indices import unravelled
-from srcad.library.tools import intrinsic, is_sequential, method, operand, refuse
-from srcad.markers import stop_gradient
+from srcad.library.tools import intrinsic, is_sequential, method, operand, refuse, stop_gradient
 
 
 @method(np.ufunc)

@@ -6,15 +6,23 @@ import collections
 import dataclasses
 from typing import Any
 
-from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import dynamic_lists, lifting, specialising
-from srcad.frontend.model.trace import refuse_for_good, trace
-from srcad.frontend.model.values import DynamicList, Items, Ref, is_dict, is_static, same_tuple
-from srcad.frontend.numpy import arrays
-from srcad.frontend.python import attributes, calls, iteration, subscripts
-from srcad.ir.primitive import Effect
 from srcad.library import tools
 from srcad.library.tools import implements, intrinsic, method
+from srcad.library.tools.interpreter import (
+    arrays,
+    attributes,
+    callbacks,
+    calls,
+    dynamic_lists,
+    iteration,
+    lifting,
+    refuse_for_good,
+    specialising,
+    subscripts,
+    trace,
+)
+from srcad.library.tools.ir import Effect
+from srcad.library.tools.values import DynamicList, Items, Ref, is_dict, is_static, same_tuple
 
 NOTHING = ...  # an argument that was not given
 

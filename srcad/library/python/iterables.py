@@ -9,12 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from srcad import ops
-from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, lifting, specialising
-from srcad.frontend.model import values as abstract
-from srcad.frontend.model.trace import fail, refuse, trace
-from srcad.frontend.model.values import (
+from srcad.library.tools import implements, intrinsic, portable, static
+from srcad.library.tools import values as abstract
+from srcad.library.tools.interpreter import (
+    arrays,
+    attributes,
+    callbacks,
+    calls,
+    fail,
+    flow,
+    iteration,
+    lifting,
+    refuse,
+    specialising,
+    trace,
+)
+from srcad.library.tools.ir import INT, Array, Effect, as_value, builder, ops, static_dims, walk
+from srcad.library.tools.values import (
     Host,
     Items,
     Range,
@@ -24,14 +35,6 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.numpy import arrays
-from srcad.frontend.python import attributes, calls, iteration
-from srcad.ir import builder
-from srcad.ir.nodes import as_value, walk
-from srcad.ir.primitive import Effect
-from srcad.ir.types import INT, Array
-from srcad.library.tools import implements, intrinsic, portable, static
-from srcad.ops.shapes import static_dims
 
 NOTHING = ...  # an argument that was not given
 FOREVER = 2**62

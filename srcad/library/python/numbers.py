@@ -11,17 +11,29 @@ from typing import Any
 
 import numpy as np
 
-from srcad import ops
-from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow
-from srcad.frontend.model.values import is_instance, is_numeric, is_static
-from srcad.frontend.numpy import arrays
-from srcad.frontend.python import calls, operators, subscripts
-from srcad.ir.nodes import Value, as_value
-from srcad.ir.types import COMPLEX, FLOAT, INT, Scalar
-from srcad.library.tools import host, implements, intrinsic, is_constant, method, refuse
-from srcad.ops.elementwise import LIBRARY_CALL, Elementwise, declare
+from srcad.library.tools import (
+    UnsupportedError,
+    host,
+    implements,
+    intrinsic,
+    is_constant,
+    method,
+    refuse,
+)
+from srcad.library.tools.interpreter import arrays, callbacks, calls, flow, operators, subscripts
+from srcad.library.tools.ir import (
+    COMPLEX,
+    FLOAT,
+    INT,
+    LIBRARY_CALL,
+    Elementwise,
+    Scalar,
+    Value,
+    as_value,
+    declare,
+    ops,
+)
+from srcad.library.tools.values import is_instance, is_numeric, is_static
 
 
 def _number(value: Any, type_: Scalar, special: str, fallback: Any) -> Any:

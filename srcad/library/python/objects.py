@@ -13,13 +13,29 @@ from typing import Any
 
 import numpy as np
 
-from srcad import ops
-from srcad.frontend.foreign import callbacks, effects
-from srcad.frontend.model import dynamic_lists, flow, lifting, registry, specialising
-from srcad.frontend.model.reifying import recipe, values_in
-from srcad.frontend.model.signature import Step
-from srcad.frontend.model.trace import refuse, refuse_for_good, trace
-from srcad.frontend.model.values import (
+from srcad.library.tools import implements, intrinsic
+from srcad.library.tools.interpreter import (
+    Step,
+    attributes,
+    callbacks,
+    calls,
+    dynamic_lists,
+    effects,
+    flow,
+    has_effects,
+    instances,
+    iteration,
+    lifting,
+    recipe,
+    refuse,
+    refuse_for_good,
+    registry,
+    specialising,
+    trace,
+    values_in,
+)
+from srcad.library.tools.ir import Effect, is_inexact, ops
+from srcad.library.tools.values import (
     UNBOUND,
     Bound,
     DynamicList,
@@ -33,11 +49,6 @@ from srcad.frontend.model.values import (
     is_object,
     same_tuple,
 )
-from srcad.frontend.python import attributes, calls, instances, iteration
-from srcad.frontend.transforms import has_effects
-from srcad.ir.primitive import Effect
-from srcad.ir.types import is_inexact
-from srcad.library.tools import implements, intrinsic
 
 
 @intrinsic(type)

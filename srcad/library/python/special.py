@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from srcad import ops
-from srcad.ir.nodes import Value
 from srcad.library.python.numbers import FloatFunction, math_function
 from srcad.library.tools import implements
-from srcad.ops.elementwise import LIBRARY_CALL, declare
+from srcad.library.tools.ir import LIBRARY_CALL, Value, declare, ops
 
 _SHIFT = 10  # from here on, the series below is good to a rounding
 _SERIES = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)

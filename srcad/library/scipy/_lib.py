@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from srcad.frontend.model.registry import F
 from srcad.library.numpy.inspection import inexact
 from srcad.library.tools import implements
+from srcad.library.tools.interpreter import F
 
 
 def _stands_for(module: str, name: str) -> Callable[[F], F]:

@@ -11,7 +11,6 @@ import numpy as np
 import scipy.linalg
 from numpy.linalg import LinAlgError
 
-from srcad.errors import UnsupportedError
 from srcad.library.numpy import linalg_factors as factors
 from srcad.library.numpy import linalg_kernels as kernels
 from srcad.library.numpy.inspection import inexact
@@ -26,7 +25,15 @@ from srcad.library.numpy.linalg_kernels import (
 from srcad.library.python.numbers import constant
 from srcad.library.scipy import linalg_functions, linalg_structured
 from srcad.library.scipy.linalg_functions import finite, square
-from srcad.library.tools import add_rule, host, implements, portable, refuse, static
+from srcad.library.tools import (
+    UnsupportedError,
+    add_rule,
+    host,
+    implements,
+    portable,
+    refuse,
+    static,
+)
 
 __all__ = ["linalg_functions", "linalg_structured"]
 

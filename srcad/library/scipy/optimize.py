@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from srcad.api import grad
 from srcad.library.python.numbers import constant
 from srcad.library.tools import add_rule, implements, refuse
+from srcad.library.tools.public import grad
 
 _EPSILON = float(np.finfo(np.float64).eps)
 

@@ -8,8 +8,6 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
 
-from srcad.frontend.model.values import Host, is_list, is_numeric
-from srcad.frontend.python import attributes
 from srcad.library.scipy import sparse_entries
 from srcad.library.scipy.sparse_entries import SPARSE, frozen, real_method, variation
 from srcad.library.tools import (
@@ -22,6 +20,8 @@ from srcad.library.tools import (
     portable,
     refuse,
 )
+from srcad.library.tools.interpreter import attributes
+from srcad.library.tools.values import Host, is_list, is_numeric
 
 _COMPRESSED = {
     **dict.fromkeys((scipy.sparse.csr_array, scipy.sparse.csr_matrix), "csr"),

@@ -12,15 +12,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from srcad import ops
-from srcad.frontend.foreign import callbacks
-from srcad.frontend.model.trace import trace
-from srcad.frontend.model.values import Bound, Method, is_object
-from srcad.frontend.python import attributes
 from srcad.library.numpy.inspection import inexact
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.standins import real_object
 from srcad.library.tools import getter, host, implements, intrinsic, is_constant, method, portable
+from srcad.library.tools.interpreter import attributes, callbacks, trace
+from srcad.library.tools.ir import ops
+from srcad.library.tools.values import Bound, Method, is_object
 
 SPARSE = scipy.sparse._base._spbase
 _INDICES = ((None,), np.int64)

@@ -9,15 +9,22 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from srcad import ops
-from srcad.errors import UnsupportedError
-from srcad.frontend.numpy import arrays, ufuncs
-from srcad.ir.types import PYTHON_TYPES
 from srcad.library.numpy.core import choose_where, reduce
 from srcad.library.numpy.inspection import inexact
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.special_ufuncs import HURWITZ_ZETA
-from srcad.library.tools import add_rule, host, implements, intrinsic, is_native, refuse, static
+from srcad.library.tools import (
+    UnsupportedError,
+    add_rule,
+    host,
+    implements,
+    intrinsic,
+    is_native,
+    refuse,
+    static,
+)
+from srcad.library.tools.interpreter import arrays, ufuncs
+from srcad.library.tools.ir import PYTHON_TYPES, ops
 
 Formula = Callable[..., Any]
 _LARGEST_EXPONENT = 80.0  # whose exponential is finite in single precision too

@@ -8,13 +8,25 @@ from typing import Any, NoReturn
 
 from scipy import special
 
-from srcad.errors import UnsupportedError
-from srcad.frontend.model import trace as tracing
-from srcad.ir import builder
-from srcad.ir.nodes import Value
 from srcad.library.python.special import digamma
-from srcad.ops.elementwise import Partials, apply, cast, where
-from srcad.ops.ufuncs import cos, equal, exp, library_call, log, sign, sin, sqrt
+from srcad.library.tools import UnsupportedError
+from srcad.library.tools.interpreter import trace
+from srcad.library.tools.ir import (
+    Partials,
+    Value,
+    apply,
+    builder,
+    cast,
+    cos,
+    equal,
+    exp,
+    library_call,
+    log,
+    sign,
+    sin,
+    sqrt,
+    where,
+)
 
 _TWO_OVER_ROOT_PI = 2.0 / math.sqrt(math.pi)
 _ROOT_TWO_PI = math.sqrt(2.0 * math.pi)
@@ -38,7 +50,7 @@ def _fixed(name: str, parameter: str) -> Callable[[Value, bool], NoReturn]:
 
 
 def _psi(x: Value) -> Value:
-    return digamma(x) if tracing.trace.is_native and x.dtype.kind == "f" else apply("psi", x)
+    return digamma(x) if trace.is_native and x.dtype.kind == "f" else apply("psi", x)
 
 
 def _ratio(value: Value, x: Value, limit: float) -> Value:

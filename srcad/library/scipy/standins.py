@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from srcad.frontend.foreign import callbacks
-from srcad.frontend.python import attributes, iteration
 from srcad.library.tools import intrinsic
+from srcad.library.tools.interpreter import attributes, callbacks, iteration
 
 
 @intrinsic()

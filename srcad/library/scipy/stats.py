@@ -12,16 +12,13 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import lifting
-from srcad.frontend.model.values import Bound, Method
-from srcad.frontend.python import attributes
 from srcad.library.numpy.core import choose_where
 from srcad.library.numpy.inspection import inexact
 from srcad.library.scipy import stats_families, stats_multivariate
 from srcad.library.scipy.standins import real_object
-from srcad.library.tools import implements, intrinsic, method, refuse
+from srcad.library.tools import UnsupportedError, implements, intrinsic, method, refuse
+from srcad.library.tools.interpreter import attributes, callbacks, lifting
+from srcad.library.tools.values import Bound, Method
 
 __all__ = ["stats_multivariate"]
 

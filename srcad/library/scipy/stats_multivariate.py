@@ -9,12 +9,11 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from scipy import special, stats
 
-from srcad.errors import UnsupportedError
 from srcad.library.numpy import linalg_kernels as kernels
 from srcad.library.numpy.linalg import solve_with
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.standins import real_object
-from srcad.library.tools import method
+from srcad.library.tools import UnsupportedError, method
 
 _NORMAL, _STUDENT = type(stats.multivariate_normal), type(stats.multivariate_t)
 _DIRICHLET, _FROZEN_NORMAL = type(stats.dirichlet), type(stats.multivariate_normal())

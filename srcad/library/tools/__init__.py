@@ -1,4 +1,8 @@
-"""What library code in the subset may ask of the compiler. None of it runs as plain Python."""
+"""The library's one door to the compiler: no other library file imports from outside the library.
+
+This module serves code in the subset, and none of it runs as plain Python. The modules beside it
+serve intrinsics, which run inside the compiler.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +12,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.emit import portable
+from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import specialising
 from srcad.frontend.model import trace as tracing
@@ -17,25 +22,8 @@ from srcad.frontend.numpy import arrays
 from srcad.frontend.python import attributes, iteration
 from srcad.ir.primitive import Effect
 from srcad.ir.types import Array, Scalar
+from srcad.markers import stop_gradient
 from srcad.ops.shapes import static_dims
-
-__all__ = [
-    "add_rule",
-    "detach_view",
-    "getter",
-    "host",
-    "implements",
-    "intrinsic",
-    "is_constant",
-    "is_native",
-    "is_sequential",
-    "is_unused",
-    "method",
-    "operand",
-    "portable",
-    "refuse",
-    "static",
-]
 
 
 @intrinsic()

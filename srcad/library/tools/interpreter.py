@@ -1,0 +1,19 @@
+"""The interpreter's services, for intrinsics."""
+
+from srcad.frontend.foreign import callbacks, effects
+from srcad.frontend.model import dynamic_lists, flow, lifting, registry, specialising, structures
+from srcad.frontend.model.registry import F
+from srcad.frontend.model.reifying import recipe, values_in
+from srcad.frontend.model.signature import Step
+from srcad.frontend.model.trace import fail, refuse, refuse_for_good, trace
+from srcad.frontend.numpy import arrays, indexing, ufuncs
+from srcad.frontend.python import attributes, calls, instances, iteration, operators, subscripts
+from srcad.frontend.transforms import (
+    differentiate_forwards,
+    enter,
+    float_leaves,
+    has_effects,
+    linearize,
+    select,
+    with_float_leaves,
+)
