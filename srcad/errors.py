@@ -56,6 +56,8 @@ class Position:
 class UnsupportedError(SrcadError):
     """srcad refuses to give a result that might be wrong."""
 
+    offers_rule = False  # whether the way out already suggests a custom derivative rule
+
     def __init__(self, reason: str, way_out: str = "", position: Position | None = None) -> None:
         super().__init__(reason, way_out)
         self.reason, self.way_out, self.position = reason, way_out, position

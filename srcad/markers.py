@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from srcad.frontend.model.registry import add_rule
+from srcad.frontend.model.registry import add_user_rule
 from srcad.trees import flatten
 
 T = TypeVar("T")
@@ -105,7 +105,7 @@ def _declaring(fn: Callable[..., Any], direction: str) -> Callable[[F], F]:
         raise TypeError(f"def{direction} needs the function that the rule is for, not {fn!r}")
 
     def declare(rule: F) -> F:
-        add_rule(fn.function if isinstance(fn, Checkpointed) else fn, **{direction: rule})
+        add_user_rule(fn.function if isinstance(fn, Checkpointed) else fn, **{direction: rule})
         return rule
 
     return declare

@@ -16,7 +16,6 @@ from srcad.aot import CommandError
 from srcad.aot.declarations import Array, Constant, Container, ListOf, Number
 from srcad.aot.parameters import NO_VALUE, Parameters, Part
 from srcad.backends import numpy as numpy_backend
-from srcad.emit import support
 from srcad.errors import UnsupportedError
 from srcad.frontend import driver
 from srcad.frontend.model import lifting, registry
@@ -26,6 +25,7 @@ from srcad.frontend.model.trace import Hints, trace
 from srcad.ir import types
 from srcad.ir.nodes import Const, Function, Op, Value, as_value
 from srcad.library import transformations
+from srcad.runtime import support
 
 TUNED = "tuned"  # an extra C function, for the tiny extents of the given arrays
 

@@ -15,7 +15,6 @@ from srcad import trees
 from srcad.backends import c as c_backend
 from srcad.backends import numpy as numpy_backend
 from srcad.calling import journal
-from srcad.emit.support import Surprise, describe
 from srcad.errors import BackendError, UnsupportedError
 from srcad.frontend import driver
 from srcad.frontend.driver import Slot, Traced
@@ -24,6 +23,7 @@ from srcad.frontend.model.reifying import map_recipe
 from srcad.frontend.model.signature import Path, is_device_array, same_value
 from srcad.frontend.model.trace import Hints
 from srcad.ir.primitive import Effect
+from srcad.runtime.support import Surprise, describe
 from srcad_codegen.toolchain import loader
 
 Args = tuple[Any, ...]

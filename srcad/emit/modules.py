@@ -9,10 +9,11 @@ import linecache
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from srcad.emit.objects import PORTABLE, Objects
+from srcad.emit.objects import Objects
 from srcad.emit.statements import INDENT, Line, Writer, printed
 from srcad.errors import Position
 from srcad.ir.nodes import Block, Const, Function, Op, Value
+from srcad.runtime import PORTABLE
 
 
 @dataclasses.dataclass

@@ -12,34 +12,18 @@ import math
 import re
 import sys
 import types
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from srcad.emit import support
-from srcad.errors import UnsupportedError
 from srcad.ops.spelling import dtype_text, tuple_text
+from srcad.runtime import PORTABLE
 
-Portable = TypeVar("Portable")
-PORTABLE: dict[str, Any] = {
-    name: helper
-    for name, helper in vars(support).items()
-    if getattr(helper, "__module__", "") == support.__name__ or helper is UnsupportedError
-}
 _STAND_IN = '''class UnsupportedError(RuntimeError):
     """The compiled code cannot give a result for these arguments."""
 '''
 _HOMES = ("numpy", "numpy.linalg", "numpy.fft", "numpy.random", "scipy.special", "scipy.linalg")
 _IMPORTS = {"np": "import numpy as np", "math": "import math", "Any": "from typing import Any"}
-
-
-def portable(helper: Portable) -> Portable:
-    """Mark a callback whose source may be copied into a module.
-
-    Its body may use `np`, `math`, dotted `scipy` names and other portable helpers, and no more.
-    """
-    PORTABLE[helper.__name__] = helper  # type: ignore[attr-defined]
-    return helper
 
 
 def is_reserved(name: str) -> bool:

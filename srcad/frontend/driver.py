@@ -15,8 +15,8 @@ from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import lifting, outer_changes, registry
 from srcad.frontend.model.reifying import Build, map_recipe, recipe
 from srcad.frontend.model.signature import Signature
-from srcad.frontend.model.trace import FinalRefusal, Hints, Raised, Restart, trace
-from srcad.frontend.model.values import Site
+from srcad.frontend.model.trace import FinalRefusal, Hints, Purpose, Raised, Restart, trace
+from srcad.frontend.model.values import Place
 from srcad.frontend.python import calls
 from srcad.frontend.syntax.source import source_of
 from srcad.ir import builder
@@ -40,7 +40,7 @@ class Traced:
     function: Function
     signature: Signature
     result: Any  # a recipe, with a Slot for each value
-    surprises: list[tuple[Site, str]]
+    surprises: list[tuple[Place, Purpose]]
     written: list[int]  # the inputs that the program changes
 
 
@@ -85,7 +85,7 @@ def trace_call(
             except FinalRefusal as error:
                 raise UnsupportedError(error.reason, error.way_out, error.position) from None
             finally:
-                trace.__dict__.clear()
+                trace.finish()
         raise UnsupportedError(
             "the function's types did not settle",
             "Split it into simpler functions.",

@@ -14,7 +14,7 @@ from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, outer_changes, structures
-from srcad.frontend.model.registry import intrinsic
+from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
 from srcad.frontend.model.reifying import recipe, values_in
 from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import (
@@ -35,7 +35,7 @@ from srcad.ops.shapes import Purpose
 
 
 @dataclasses.dataclass
-class Traced:
+class _Call:
     """A call, interpreted into a block that writes only memory of its own."""
 
     block: Block
@@ -45,7 +45,7 @@ class Traced:
     aux: Any
 
 
-def _traced(run: Callable[[Any], Any], primals: Any, has_aux: bool, scalar: bool) -> Traced:
+def _traced(run: Callable[[Any], Any], primals: Any, has_aux: bool, scalar: bool) -> _Call:
     before, outer = dict(trace.heap), builder.cursor.block
     floats = [as_value(leaf) for leaf in structures.leaves(primals) if structures.is_float(leaf)]
     with builder.building() as block:
@@ -73,7 +73,7 @@ def _traced(run: Callable[[Any], Any], primals: Any, has_aux: bool, scalar: bool
     originals = {value: value for value in trace.inputs} | dict(zip(inputs, floats))
     outer_changes.check_writable(originals, Storage.of(block))
     passes.prepare(block, inputs)
-    return Traced(block, inputs, outputs, out, aux)
+    return _Call(block, inputs, outputs, out, aux)
 
 
 def _refuse_before_running(block: Block, inputs: Sequence[Value]) -> None:
@@ -289,9 +289,8 @@ def _place(which: Any, names: Sequence[str], count: int, named: dict[str, Any]) 
 
 def parameter_names(function: Any) -> list[str]:
     if isinstance(function, Bound):
-        if getattr(calls.real_function(function.function), "__module__", "").endswith(
-            ".transformations"
-        ):
+        inner = function.function
+        if isinstance(inner, Closure) and inner.function in TRANSFORMATIONS:
             return parameter_names(function.args[0])
         return parameter_names(function.function)[len(function.args) :]
     if is_instance(function):

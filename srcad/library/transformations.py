@@ -246,3 +246,6 @@ def _at(items: Any, k: Any) -> Any:
     return positions.at(
         specialising.static(k, "the position in this list") if positions.is_static else k
     )
+
+
+registry.TRANSFORMATIONS.update((jit, grad, value_and_grad, jacobian, hessian))

@@ -11,6 +11,7 @@ import sampling
 import srcad
 from srcad import ops
 from srcad.frontend.model import registry
+from srcad.library import scipy as scipy_library
 
 PAGE = Path(__file__).parents[2] / "docs" / "functions.md"
 VERSIONS = (
@@ -66,8 +67,8 @@ def _public_names():
 def registered():
     """(section, name) of each registered function and member, by the key that a trace records."""
     importlib.import_module("scipy")
-    registry.load_library("numpy")
-    registry.load_library("scipy")
+    for part in scipy_library.PARTS:
+        scipy_library.load(part)
     sampling.all_samples()  # imports the modules that name things
     names = _public_names()
     targets = [*registry.implemented(), *ops.UFUNCS]

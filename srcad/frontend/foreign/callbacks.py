@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.emit import support
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import effects
 from srcad.frontend.foreign.trial_calls import try_call
@@ -40,8 +39,10 @@ from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import FLOAT, INT, OBJECT, Array, Scalar, Type, is_inexact
+from srcad.runtime import support
 
 _FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
+_RULE_HINT = "Give it a rule with `@srcad.defvjp({})`, or pass it `srcad.stop_gradient(...)`."
 _HANDED_OVER = Poison(
     "cannot tell what opaque code has done to this object, of which it was given a copy",
     "Pass it a copy or a tuple yourself.",
@@ -64,8 +65,12 @@ def name_of(function: Any) -> str:
     return f"{public}.{name}".lstrip(".")
 
 
-def rule_hint(name: str) -> str:
-    return f"Give it a rule with `@srcad.defvjp({name})`, or pass it `srcad.stop_gradient(...)`."
+def offering_rule(refusal: UnsupportedError, name: str) -> UnsupportedError:
+    """`refusal`, with a custom rule for the function `name` among its ways out."""
+    if not refusal.offers_rule:
+        hint = _RULE_HINT.format(name)
+        refusal.way_out, refusal.offers_rule = f"{refusal.way_out}\n{hint}".strip(), True
+    return refusal
 
 
 def holds_code(args: Sequence[Any]) -> bool:
@@ -129,7 +134,7 @@ def text(function: Any, args: Sequence[Any]) -> Any:
 def refusal_for(function: Any) -> UnsupportedError:
     name = name_of(function)
     reason = f"cannot differentiate through `{name}`: it has no rule, and no source to follow"
-    return UnsupportedError(reason, rule_hint(name), builder.cursor.position)
+    return offering_rule(UnsupportedError(reason, "", builder.cursor.position), name)
 
 
 def call_unknown(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

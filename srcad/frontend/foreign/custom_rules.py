@@ -168,7 +168,7 @@ class _Directions:
             seed or (ops.zeros_like(v) if is_inexact(v.type) else None)
             for v, seed in zip(values, seeds)
         ]
-        trace.lifted.update({("unused", v): True for v, seed in zip(filled, seeds) if seed is None})
+        trace.unused_seeds.update({v: None for v, seed in zip(filled, seeds) if seed is None})
         return _with_values(tree, filled, others=False)
 
     def _matched(self, rule: Any, tree: Any, terms: Any) -> Seeds:

@@ -18,9 +18,9 @@ from srcad.frontend.model.values import (
     Choice,
     DynamicList,
     ListLayout,
+    Place,
     RecordLayout,
     Ref,
-    Site,
     is_array,
     is_list,
     is_numeric,
@@ -129,7 +129,7 @@ def _common_layout(lists: Sequence[Any], heaps: Sequence[_Heap]) -> Any:
     return layout
 
 
-def _note(site: Site, layout: Any) -> None:
+def _note(site: Place, layout: Any) -> None:
     trace.hints.lists[site] = _joined(trace.hints.lists.get(site, EMPTY), layout)
 
 

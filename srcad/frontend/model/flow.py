@@ -21,7 +21,7 @@ from srcad.frontend.model.trace import (
     refuse_for_good,
     trace,
 )
-from srcad.frontend.model.values import UNUSED, Choice, Frame, Ref, Site, is_numeric, plain
+from srcad.frontend.model.values import UNUSED, Choice, Frame, Place, Ref, is_numeric, plain
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Value, as_value, substitute
 from srcad.ir.types import BOOL, INT, Scalar, join
@@ -208,7 +208,7 @@ def _variables(heap: Heap) -> Iterator[tuple[Frame, tuple[Any, str], Value]]:
                     yield frame, (frame.closure.node, name), as_value(value)
 
 
-def _widened_as_before(entry: Heap, site: Site) -> tuple[Heap, dict[Value, Any]]:
+def _widened_as_before(entry: Heap, site: Place) -> tuple[Heap, dict[Value, Any]]:
     """An inner loop is interpreted again for each try at the outer one. Starting from the scalars
     that it carried last time keeps that from growing exponentially with the depth."""
     head, starts, types = dict(entry), {}, trace.widened.get(site, {})

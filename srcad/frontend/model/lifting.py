@@ -142,7 +142,7 @@ def _lift(step: Step, value: Any) -> Any:
 
 
 def _lift_mutable(step: Step, value: Any) -> Ref:
-    ref: Ref = trace.lifted.setdefault(id(value), Ref(type(value), ("outside", step.path), step))
+    ref = trace.outside_refs.setdefault(id(value), Ref(type(value), ("outside", step.path), step))
     if ref.origin is not step:
         step.check("same", ref.origin)
     return ref
@@ -206,14 +206,14 @@ def new_input(step: Step, type_: Type) -> Value:
 
 def as_object(step: Step) -> Value:
     """The outside object itself, for a callback to receive."""
-    if ("object", step) not in trace.lifted:
+    if step not in trace.passed_whole:
         if step.is_argument or step.path in trace.hints.volatile:
             whole = trace.signature.step(step, "apply", _itself) if step.input is not None else step
-            trace.lifted["object", step] = new_input(whole, OBJECT)
+            trace.passed_whole[step] = new_input(whole, OBJECT)
         else:
             step.check("is", step.example)
-            trace.lifted["object", step] = Const(step.example)
-    return trace.lifted["object", step]  # type: ignore[no-any-return]
+            trace.passed_whole[step] = Const(step.example)
+    return trace.passed_whole[step]
 
 
 def _itself(value: Any) -> Any:
@@ -233,7 +233,7 @@ def initial_contents(ref: Ref) -> Any:
     if ref in trace.appended:
         trace.hints.static.add(step.path)  # it is no mere log after all
         raise Restart
-    if ("contents", ref) not in trace.lifted:
+    if ref not in trace.initial_contents:
         held: Any = {}
         if ref.cls is list:
             step.check("length", len(step.example))
@@ -241,14 +241,14 @@ def initial_contents(ref: Ref) -> Any:
         elif ref.cls in _CONTAINERS and ref.site[0] == "outside":
             step.check("keys", tuple(step.example))
             held = {key: item(step, key) for key in step.example}
-        trace.lifted["contents", ref] = held
-    return trace.lifted["contents", ref]
+        trace.initial_contents[ref] = held
+    return trace.initial_contents[ref]
 
 
 def variables_of(step: Step) -> Ref:
     """A module's globals, a cell, a class or a function. The heap has only what is assigned."""
-    key = "variables", id(step.example)
-    return trace.lifted.setdefault(key, Ref(type(step.example), ("variables",), step))  # type: ignore[no-any-return]
+    fresh = Ref(type(step.example), ("variables",), step)
+    return trace.namespaces.setdefault(id(step.example), fresh)
 
 
 def original(ref: Ref, name: Any) -> Step | None:

@@ -82,8 +82,8 @@ def _guard_against_aliases(changed: list[Ref], block: Block) -> None:
         )
     steps = trace.signature.steps
     for ref in changed:
-        for other in trace.lifted.values():
-            if isinstance(other, Ref) and other is not ref and other.cls is ref.cls:
+        for other in trace.outside_refs.values():
+            if other is not ref and other.cls is ref.cls:
                 origins = [r.origin for r in (ref, other) if r.origin and r.site[0] == "outside"]
                 if len(origins) == 2:
                     earlier, later = sorted(origins, key=steps.index)
@@ -149,7 +149,7 @@ def reach_captured_arrays(block: Block) -> None:
 
 def _is_passed_plainly(step: Step) -> bool:
     while step.parent is not None:
-        if ("object", step.parent) in trace.lifted:
+        if step.parent in trace.passed_whole:
             return False
         step = step.parent
     return step.is_argument

@@ -29,11 +29,10 @@ _implementations: dict[int, tuple[Any, Any]] = {}
 _methods: dict[tuple[type, str], Any] = {}
 _properties: dict[tuple[type, str], Any] = {}
 _lifters: dict[type, Callable[[Step], Any]] = {}
-_loaded: set[str] = set()
-_SCIPY_PARTS = (
-    *("_lib", "fft", "fftpack", "integrate", "interpolate", "linalg", "ndimage", "optimize"),
-    *("signal", "sparse", "spatial", "special", "stats"),
-)
+# Each is shown a function or a class before it is looked up, and may then register more.
+LOADERS: list[Callable[[object], None]] = []
+# Functions that take a function, then their options, and then that function's own arguments.
+TRANSFORMATIONS: set[Callable[..., Any]] = set()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,25 +112,9 @@ def lifter(cls: type) -> Callable[[F], F]:
     return declare
 
 
-def load_library(name: str) -> None:
-    """Register "numpy", one subpackage such as "scipy.special", or all of "scipy"."""
-    if name not in _loaded:
-        _loaded.add(name)
-        importlib.import_module(f"srcad.library.{name}")
-        for part in _SCIPY_PARTS if name == "scipy" else ():
-            load_library(f"scipy.{part}")
-
-
-def _load_for(value: Any) -> None:
-    """Each part of SciPy's library is imported only once the user's code is seen to use it."""
-    if "scipy" not in sys.modules:
-        return
-    module = str(getattr(value, "__module__", None) or type(value).__module__).split(".")
-    if isinstance(value, np.ufunc):
-        if getattr(sys.modules.get("scipy.special"), value.__name__, None) is value:
-            load_library("scipy.special")
-    elif module[0] == "scipy" and len(module) > 1 and module[1] in _SCIPY_PARTS:
-        load_library(f"scipy.{module[1]}")
+def _load_for(value: object) -> None:
+    for load in LOADERS:
+        load(value)
 
 
 def implementation_of(target: Any) -> Any:
@@ -240,6 +223,9 @@ def add_rule(function: Any, **direction: Callable[..., Any]) -> None:
         RULES[id(function)] = weakref.ref(rule)
     else:
         RULES[id(function)] = lambda: rule
-    # The library's rules come with their functions, which nothing compiled can have used yet.
-    if not str(getattr(function, "__module__", "")).startswith("srcad.library"):
-        RULES_VERSION["version"] += 1
+
+
+def add_user_rule(function: Any, **direction: Callable[..., Any]) -> None:
+    """Unlike the library's rules, it may be for a function that is in compiled programs already."""
+    add_rule(function, **direction)
+    RULES_VERSION["version"] += 1

@@ -7,7 +7,6 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from srcad.emit import portable
 from srcad.frontend.model import lifting
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import readable, refuse, trace
@@ -35,6 +34,7 @@ from srcad.frontend.python import attributes, iteration
 from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.frontend.syntax.source import compile_nested
 from srcad.ir.nodes import Value
+from srcad.runtime import portable
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,14 +11,14 @@ from typing import Any, NoReturn
 
 from srcad import ops
 from srcad.analysis.extents import sources
-from srcad.emit import support
 from srcad.frontend.model import flow, lifting
 from srcad.frontend.model.signature import Path
-from srcad.frontend.model.trace import LoopInfo, Raised, Restart, refuse, trace
-from srcad.frontend.model.values import Choice, Range, Site, is_static, plain, same_tuple
+from srcad.frontend.model.trace import LoopInfo, Purpose, Raised, Restart, refuse, trace
+from srcad.frontend.model.values import Choice, Place, Range, is_static, plain, same_tuple
 from srcad.ir.nodes import Const, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL, OBJECT, is_inexact
+from srcad.runtime import support
 
 SHORT_LOOP = 16  # a loop of known length up to this is unrolled as soon as that helps
 MAX_UNROLLED = 2_000
@@ -110,7 +110,7 @@ def unroll(loop: LoopInfo, why: str) -> NoReturn:
     raise Restart
 
 
-def report(site: Site, purpose: str, value: Any) -> NoReturn:
+def report(site: Place, purpose: Purpose, value: Any) -> NoReturn:
     """Emit a stop that tells the dispatcher what the running program has met here."""
     ops.callback(
         support.surprise, [number_of(site, purpose), value], types=[], effect=Effect.RAISES
@@ -118,14 +118,14 @@ def report(site: Site, purpose: str, value: Any) -> NoReturn:
     raise Raised()
 
 
-def new_site(purpose: str) -> Site:
+def new_site(purpose: Purpose) -> Place:
     """Names one of the things that the current expression may have to learn from a run."""
     here = trace.site()
     trace.learning_sites.append(here)
     return (*here, purpose, trace.learning_sites.count(here))
 
 
-def number_of(site: Site, purpose: str) -> int:
+def number_of(site: Place, purpose: Purpose) -> int:
     if (site, purpose) not in trace.surprises:
         trace.surprises.append((site, purpose))
     return trace.surprises.index((site, purpose))

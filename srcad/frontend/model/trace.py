@@ -7,20 +7,25 @@ import copy
 import dataclasses
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
+
+import numpy as np
 
 from srcad.errors import UnsupportedError
 from srcad.frontend.model.signature import Path, Signature, Step
-from srcad.frontend.model.values import Frame, Poison, Ref, Site, Thrown
+from srcad.frontend.model.values import Frame, Place, Poison, Ref, Thrown, same_tuple
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value
 from srcad.ir.types import Type
+from srcad.runtime.support import describe
 
 MAX_STEPS = 400_000  # statements interpreted in one pass, the library's included
 MAX_CALL_DEPTH = 200
 MAX_RECURSIVE_CALLS = 3_000
 MAX_LOOP_DEPTH = 17  # Python itself compiles at most 20 nested loops
 MAX_REGION_DEPTH = 85  # and 100 levels of indentation
+
+Purpose = Literal["type", "value", "depth"]  # what a run may stop to report
 
 
 @dataclasses.dataclass
@@ -29,16 +34,33 @@ class Hints:
 
     volatile: set[Path] = dataclasses.field(default_factory=set)  # captured things that change
     static: set[Path] = dataclasses.field(default_factory=set)  # integers and shapes to specialise
-    unrolled: set[Site] = dataclasses.field(default_factory=set)
-    lists: dict[Site, Any] = dataclasses.field(
-        default_factory=dict
-    )  # item layouts of dynamic lists
-    changing: set[Site] = dataclasses.field(default_factory=set)  # objects unfit for those lists
+    unrolled: set[Place] = dataclasses.field(default_factory=set)
+    lists: dict[Place, Any] = dataclasses.field(default_factory=dict)  # dynamic lists' layouts
+    changing: set[Place] = dataclasses.field(default_factory=set)  # objects unfit for those lists
     keeps_integers: bool = False  # a variable that is an int or a float is not just made a float
-    observed: dict[Site, Any] = dataclasses.field(default_factory=dict)  # seen while running
+    observed: dict[Place, Any] = dataclasses.field(default_factory=dict)  # seen while running
 
     def copy(self) -> Hints:
         return Hints(*(copy.copy(getattr(self, f.name)) for f in dataclasses.fields(self)))
+
+    def learn(self, place: Place, purpose: Purpose, seen: Any) -> None:
+        """Expect from now on what a run has stopped at `place` to report."""
+        if purpose == "type":
+            self.observed[place] = describe(seen), _without_arrays(seen)
+        elif purpose == "depth":
+            self.observed[place] = seen + max(1, seen // 3)  # room to spare saves compilations
+        else:
+            self.observed[place] = seen
+
+
+def _without_arrays(value: object) -> object:
+    """Only the containers and opaque objects of a result are needed to rebuild its like."""
+    if isinstance(value, list):
+        return [_without_arrays(item) for item in value]
+    if isinstance(value, tuple):
+        items = map(_without_arrays, value)
+        return same_tuple(value, items) if hasattr(value, "_fields") else tuple(items)
+    return None if isinstance(value, np.ndarray) and value.dtype.kind in "biufc" else value
 
 
 class Restart(Exception):
@@ -69,7 +91,7 @@ class Exit:
 
 @dataclasses.dataclass(frozen=True)
 class LoopInfo:
-    site: Site
+    site: Place
     count: int | None
 
 
@@ -79,7 +101,13 @@ class Trace(threading.local):
         self.body = Block()
         self.heap: dict[Ref, Any] = {}
         self.exit = Exit()
-        self.lifted: dict[Any, Any] = {}  # by Step, and by the id of a mutable object
+        self.lifted: dict[Step, Any] = {}  # what each outside object is to the interpreter
+        self.outside_refs: dict[int, Ref] = {}  # mutable objects, by their ids
+        self.namespaces: dict[int, Ref] = {}  # globals, cells, classes and functions, by their ids
+        self.initial_contents: dict[Ref, Any] = {}  # of the outside containers that were read
+        self.passed_whole: dict[Step, Value] = {}  # outside objects that callbacks receive
+        self.unused_seeds: dict[Value | None, None] = {}  # zeros for derivatives that nothing needs
+        self.sparse_entries: dict[Value, tuple[Any, Any, Any]] = {}  # values, rows and columns
         self.inputs: dict[Value, Step] = {}
         self.examples: dict[Value, Any] = {}  # stand-ins for run-time objects of a known class
         self.path: list[Any] = []
@@ -89,25 +117,29 @@ class Trace(threading.local):
         self.loops: list[LoopInfo] = []
         self.loop_of: dict[Value, tuple[LoopInfo, Any]] = {}  # a loop's variables, and their starts
         self.merged: list[Ref] = []
-        self.surprises: list[tuple[Site, str]] = []  # where a run may stop to report what it saw
-        self.learning_sites: list[Site] = []
-        self.frozen: dict[Ref, frozenset[Site]] = {}  # records of dynamic lists, by their makers
+        self.surprises: list[
+            tuple[Place, Purpose]
+        ] = []  # where a run may stop to report what it saw
+        self.learning_sites: list[Place] = []
+        self.frozen: dict[Ref, frozenset[Place]] = {}  # records of dynamic lists, by their makers
         self.promoted_integer = self.rounds_integers = False
         self.entry: Any = None  # the function that a transformation is about to call
         self.factories: dict[Ref, Any] = {}  # of the defaultdicts that the function makes
         self.appended: set[Ref] = set()
         self.handled: tuple[type[BaseException], ...] = ()
         self.last_return = builder.cursor.position
-        self.widened: dict[
-            Site, dict[tuple[Any, str], Type]
-        ] = {}  # what each loop carried last time
+        self.widened: dict[Place, dict[tuple[Any, str], Type]] = {}  # what each loop last carried
         self.steps = self.exits = self.recursive_calls = 0
 
     @property
     def is_native(self) -> bool:
         return self.target != "numpy"
 
-    def site(self) -> Site:
+    def finish(self) -> None:
+        """Let go of the caller's objects."""
+        self.start(Signature((), {}), Hints(), "")
+
+    def site(self) -> Place:
         return (*self.path, self.node)
 
     @contextlib.contextmanager
@@ -123,7 +155,8 @@ class Trace(threading.local):
     def remember(self) -> Callable[[], None]:
         """A function that forgets the guards and inputs added from now on."""
         tables: list[Any] = [self.signature.steps, self.signature.known, self.lifted, self.inputs]
-        tables += [self.body.params, self.learning_sites]
+        tables += [self.outside_refs, self.namespaces, self.initial_contents, self.passed_whole]
+        tables += [self.unused_seeds, self.sparse_entries, self.body.params, self.learning_sites]
         sizes = [len(table) for table in tables]
 
         def forget() -> None:

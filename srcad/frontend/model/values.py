@@ -18,7 +18,7 @@ from srcad.frontend.model.signature import Step
 from srcad.ir.nodes import Const, Value
 from srcad.ir.types import OBJECT, Scalar, scalar_type
 
-Site = tuple[Hashable, ...]  # a place in the program, by the calls and unrolled turns that reach it
+Place = tuple[Hashable, ...]  # in the program, by the calls and unrolled turns that reach it
 
 
 class Missing(enum.Enum):
@@ -42,7 +42,7 @@ class Ref:
     """A mutable object. The heap holds its contents: a tuple for a list, and otherwise a dict."""
 
     cls: type
-    site: Site = ()
+    site: Place = ()
     origin: Step | None = None  # where to find it, if it exists outside the function
     # The objects that it may be at run time, if control flow has merged several into it.
     candidates: frozenset[Ref] = frozenset()
@@ -113,14 +113,14 @@ class Choice:
 class DynamicList:
     """A list whose length only the running program knows: one IR list for each leaf of an item."""
 
-    site: Site
+    site: Place
     layout: Any  # an item, with an IR type or a nested ListLayout at each leaf
     columns: tuple[Value, ...]
 
 
 @dataclasses.dataclass(frozen=True)
 class ListLayout:
-    site: Site
+    site: Place
     item: Any
 
 
@@ -131,7 +131,7 @@ class RecordLayout:
     cls: type
     keys: tuple[Any, ...]
     fields: tuple[Any, ...]
-    sites: frozenset[Site]  # where such items are made
+    sites: frozenset[Place]  # where such items are made
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

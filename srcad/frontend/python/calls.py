@@ -161,10 +161,9 @@ def use_implementation(
         try:
             _signature(target).bind(*args, **kwargs)
         except TypeError as error:
-            refuse(
-                f"cannot differentiate `{name}` with these arguments: {error}",
-                callbacks.rule_hint(name),
-            )
+            reason = f"cannot differentiate `{name}` with these arguments: {error}"
+            unfit = UnsupportedError(reason, "", builder.cursor.position)
+            raise callbacks.offering_rule(unfit, name) from None
         if numerical and _has_own_arithmetic(args):
             refuse(f"cannot follow `{name}` on a subclass of arrays", "Pass a plain `np.asarray`.")
         if isinstance(implementation, Intrinsic):
@@ -177,8 +176,7 @@ def use_implementation(
     assert isinstance(refusal, UnsupportedError)
     if not numerical and not isinstance(real, Method | Bound) or callbacks.holds_code(args):
         raise refusal
-    if "defvjp" not in refusal.way_out:
-        refusal.way_out = f"{refusal.way_out}\n{callbacks.rule_hint(name)}".strip()
+    callbacks.offering_rule(refusal, name)
     return callbacks.call_back(real, args[receivers:], kwargs, refusal)
 
 

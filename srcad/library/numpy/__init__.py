@@ -1,6 +1,6 @@
 """NumPy, and the parts of Python that every program uses. Importing a module registers it."""
 
-from srcad.library import python, transformations
+from srcad.library import python, scipy, transformations
 from srcad.library.numpy import (
     arranging,
     core,
@@ -49,6 +49,7 @@ __all__ = [
     "random",
     "reductions",
     "repeating",
+    "scipy",
     "selecting",
     "series",
     "signals",

@@ -33,13 +33,13 @@ def real_method(matrix: Any, name: str, *args: Any, **kwargs: Any) -> Any:
 def _noted(matrix: Any, values: Any, rows: Any, columns: Any) -> Any:
     matrix = callbacks.typed(matrix)
     if issubclass(attributes.class_of(matrix), SPARSE):
-        trace.lifted["triplets", matrix] = values, rows, columns
+        trace.sparse_entries[matrix] = values, rows, columns
     return matrix
 
 
 @intrinsic()
 def variation(matrix: Any) -> Any:
-    return trace.lifted.get(("triplets", matrix)) if is_object(matrix) else None
+    return trace.sparse_entries.get(matrix) if is_object(matrix) else None
 
 
 @intrinsic()

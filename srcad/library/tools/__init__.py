@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from srcad import ops
-from srcad.emit import portable
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import specialising
@@ -24,6 +23,7 @@ from srcad.ir.primitive import Effect
 from srcad.ir.types import Array, Scalar
 from srcad.markers import stop_gradient
 from srcad.ops.shapes import static_dims
+from srcad.runtime import portable
 
 
 @intrinsic()
@@ -63,7 +63,7 @@ def is_sequential() -> bool:
 @intrinsic()
 def is_unused(seed: Any) -> bool:
     """In a rule: whether this seed is zeros that only stand in for a derivative nothing needs."""
-    return ("unused", seed) in tracing.trace.lifted
+    return seed in tracing.trace.unused_seeds
 
 
 @intrinsic()
