@@ -33,7 +33,7 @@ from run import TOLERANCE, Args, adapt_jax, difference, load, median_seconds
 HERE = Path(__file__).resolve().parent
 CUDA_TESTS = HERE.parent / "tests" / "cuda"
 CONFORMANCE = [sys.executable, str(CUDA_TESTS / "device_conformance.py")]
-SANITISED = ["first_slice.cross_entropy", "first_slice.broadcast_outer", "first_slice.heat_rod"]
+SANITISED = ["foundations.cross_entropy", "foundations.broadcast_outer", "foundations.heat_rod"]
 # Multiples of each workload's CPU size. The memory-bound ones must be far larger than the L2 cache.
 SCALES = {
     "rosenbrock": 64,

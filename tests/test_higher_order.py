@@ -56,7 +56,7 @@ def flat(tree):
 
 
 @pytest.mark.parametrize("case, backend", RUNS)
-def test_jvp_and_hvp(case, backend):
+def test_jvp_and_hvp(case, backend, request):
     f, point, rest = restricted(case)
     v = direction(point)
     gradient = srcad.grad(f, backend="numpy")
@@ -67,8 +67,9 @@ def test_jvp_and_hvp(case, backend):
     curvature = (ends[0] - 8 * ends[1] + 8 * ends[2] - ends[3]) / 12e-6
     found = flat(srcad.hvp(f, backend=backend)(point, v, rest))
     if case.name == AT_REPEATED_EIGENVALUES:
-        assert np.isnan(found).all()
-        return
+        assert np.isnan(found).any() or np.allclose(found, curvature, 1e-4), "finite, and wrong"
+        reason = "the eigenvectors' derivative is NaN, though the result does not depend on it"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     assert np.allclose(found, curvature, 1e-4, 1e-6 * np.abs(curvature).max(initial=1.0))
 
 

@@ -9,7 +9,7 @@ KEEPS_HOST_ARRAYS = "in_the_wild.simulation_passed_in"  # in an object, which is
 
 def parameters():
     for number, case in enumerate(load_cases()):
-        sampled = case.name.startswith("first_slice") or number % SAMPLE_STRIDE == 0
+        sampled = case.name.startswith("foundations") or number % SAMPLE_STRIDE == 0
         yield pytest.param(case, id=case.name, marks=() if sampled else pytest.mark.slow)
 
 
