@@ -32,15 +32,13 @@ def _callable(f: Any) -> Function:
     return f  # type: ignore[no-any-return]
 
 
-def _transform(f: Function | None, backend: str, *recipe: Any) -> Any:
-    _checked(backend)
-    if f is None:
-        return functools.partial(_transform_later, backend, recipe)
-    return Transformed(_callable(f), recipe, backend)
+def _transform(f: Function | None, backend: str, kind: str, *options: Any) -> Any:
+    transform = functools.partial(_transformed, kind, options, _checked(backend))
+    return transform if f is None else transform(f)
 
 
-def _transform_later(backend: str, recipe: tuple[Any, ...], f: Function) -> Transformed:
-    return Transformed(_callable(f), recipe, backend)
+def _transformed(kind: str, options: tuple[Any, ...], backend: str, f: Function) -> Transformed:
+    return Transformed(_callable(f), kind, options, _checked(backend))
 
 
 def _selection(argnums: Argnums) -> Any:
@@ -107,17 +105,17 @@ def jacobian(
     """
     if mode not in ("auto", "forward", "reverse"):
         raise ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {mode!r}")
-    return Transformed(_callable(f), ("jacobian", _selection(argnums), mode), _checked(backend))
+    return _transformed("jacobian", (_selection(argnums), mode), backend, f)
 
 
 def hessian(f: Function, argnums: Argnums = 0, *, backend: str = "auto") -> Transformed:
     """A function that returns the second derivatives of `f`, shaped `arg.shape + arg.shape`."""
-    return Transformed(_callable(f), ("hessian", _selection(argnums)), _checked(backend))
+    return _transformed("hessian", (_selection(argnums),), backend, f)
 
 
 def hvp(f: Function, *, backend: str = "auto") -> Transformed:
     """A function `(x, v, *rest)` that returns the Hessian of `f(x, *rest)` in `x`, times `v`."""
-    return Transformed(_callable(f), ("hvp",), _checked(backend))
+    return _transformed("hvp", (), backend, f)
 
 
 def jvp(

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from srcad.api import grad
+from srcad.devices import on_host
+from srcad.tape.replay import Replay
+from srcad.tape.verdict import Report, judge
 from srcad.trees import flatten, map_leaves
-
-if TYPE_CHECKING:
-    from srcad.tape.verdict import Report
 
 
 def check(
@@ -24,20 +25,11 @@ def check(
     The report's `method` is "tape", or "differences" where the tape cannot follow `f`. Its
     `max_error` is the largest relative error. By default `rtol` is 1e-6, or 2e-4 in float32.
     """
-    # Imported here so that computing a gradient never loads the tape.
-    from srcad.api import grad
-    from srcad.tape.replay import Replay
-    from srcad.tape.verdict import judge
-
     kwargs = dict(kwargs or {})
     compiled = grad(f, argnums, backend=backend)
-    replay = Replay(f, map_leaves(_on_host, args), map_leaves(_on_host, kwargs), argnums)
+    replay = Replay(f, map_leaves(on_host, args), map_leaves(on_host, kwargs), argnums)
     try:
         leaves, _ = flatten(compiled(*args, **kwargs))
-        return judge(replay, [_on_host(leaf) for leaf in leaves if leaf is not None], rtol)
+        return judge(replay, [on_host(leaf) for leaf in leaves if leaf is not None], rtol)
     finally:
         replay.rewind()
-
-
-def _on_host(leaf: Any) -> Any:
-    return leaf.get() if hasattr(leaf, "__cuda_array_interface__") else leaf

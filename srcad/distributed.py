@@ -23,9 +23,9 @@ from typing import Any
 
 import numpy as np
 
+from srcad.devices import is_device_array, on_host
 from srcad.errors import BackendError, SrcadError
-from srcad.paths import named_leaves
-from srcad.trees import flatten, map_leaves
+from srcad.trees import flatten, map_leaves, named_leaves
 
 __all__ = ["allreduce", "data_parallel"]
 
@@ -117,13 +117,8 @@ class Pending:
         return Pending(self._shared, self._project)
 
 
-def _is_on_device(leaf: Any) -> bool:
-    cupy = sys.modules.get("cupy")
-    return cupy is not None and isinstance(leaf, cupy.ndarray)
-
-
 def _is_array(leaf: Any) -> bool:
-    return isinstance(leaf, np.ndarray) or _is_on_device(leaf)
+    return isinstance(leaf, np.ndarray) or is_device_array(leaf)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -152,12 +147,12 @@ class _Packed:
             leaf = leaves[position]
             if leaf is None or isinstance(leaf, str):
                 continue
-            array = leaf if _is_on_device(leaf) else np.asarray(leaf)
+            array = leaf if is_device_array(leaf) else np.asarray(leaf)
             if array.dtype.kind not in "iufc":
                 raise TypeError(f"cannot add up `tree{names[position]}`, of dtype {array.dtype}")
             dtype = np.dtype(array.dtype.name)
             self.layout[f"`tree{names[position]}`"] = f"{dtype}{list(array.shape)}"
-            device = array.device if _is_on_device(array) else None
+            device = array.device if is_device_array(array) else None
             start = sizes.get(dtype, 0)
             self._entries[position] = _Place(dtype, start, array.shape, type(leaf), device)
             sizes[dtype] = start + array.size
@@ -184,13 +179,15 @@ class _Packed:
 
 def _concatenate(arrays: list[Any], dtype: np.dtype[Any]) -> Any:
     dtype = np.dtype(np.float32) if dtype == np.float16 else dtype  # MPI has no half precision
-    if _is_cuda_aware() and all(_is_on_device(a) and a.device == arrays[0].device for a in arrays):
+    if _is_cuda_aware() and all(
+        is_device_array(a) and a.device == arrays[0].device for a in arrays
+    ):
         cupy = sys.modules["cupy"]
         with arrays[0].device:
             buffer = cupy.concatenate([array.ravel() for array in arrays]).astype(dtype, copy=False)
             cupy.cuda.get_current_stream().synchronize()  # MPI knows nothing of streams
         return buffer
-    parts = [np.ravel(array.get() if _is_on_device(array) else array) for array in arrays]
+    parts = [np.ravel(on_host(array)) for array in arrays]
     return np.concatenate(parts, dtype=dtype)
 
 
@@ -239,7 +236,7 @@ class _Channel:
         if packed is None or extremes[2] or extremes[0] != -extremes[1]:
             raise SrcadError(_describe_conflict(self.comm.allgather((failure, layout))))
         for buffer in packed.buffers.values():
-            with buffer.device if _is_on_device(buffer) else contextlib.nullcontext():
+            with buffer.device if is_device_array(buffer) else contextlib.nullcontext():
                 for start in range(0, buffer.size, _PIECE):
                     piece = buffer[start : start + _PIECE]
                     self.comm.Iallreduce(mpi.IN_PLACE, piece, mpi.SUM).Wait()

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-import srcad
+from srcad import api
+from srcad.errors import SrcadError, UnsupportedError
 from srcad.trees import flatten
 
 __all__ = ["to_jax", "to_torch"]
@@ -35,12 +36,12 @@ class _Adaptor:
             return f(*values[:count], **{name: values[count + i] for i, name in enumerate(names)})
 
         def linearize(active: Any, constant: Any, names: Any) -> Any:
-            return srcad.vjp(lambda varied: call(varied, constant, names), active)
+            return api.vjp(lambda varied: call(varied, constant, names), active)
 
         def pullback(arguments: Any, d_out: Any) -> Any:
             return linearize(*arguments)[1](d_out)
 
-        self.compiled, self.linearize, self.pullback = srcad.jit(call), linearize, pullback
+        self.compiled, self.linearize, self.pullback = api.jit(call), linearize, pullback
 
     @functools.cached_property
     def derivative(self) -> _Adaptor:
@@ -233,10 +234,10 @@ def _probe(call: _Call, tensors: Sequence[Any]) -> list[Any]:
     try:
         with np.errstate(all="ignore"):
             return call.evaluate([made_up(tensor) for tensor in tensors])
-    except srcad.SrcadError:
+    except SrcadError:
         raise
     except Exception as error:
-        raise srcad.UnsupportedError(
+        raise UnsupportedError(
             "cannot tell JAX the shapes of the results: on made-up arguments between 0 and 1, the "
             f"function raises {type(error).__name__}: {error}",
             "Call it outside `jax.jit` and `jax.vmap`, or let it accept such arguments.",

@@ -4,34 +4,61 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
-
-
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    """The same nesting with `function` applied to each leaf. No constructor of the user's runs."""
-    if isinstance(tree, dict):
-        mapped = copy.copy(tree)
-        mapped.update({key: map_leaves(function, item) for key, item in tree.items()})
-        return mapped
-    if isinstance(tree, list | tuple):
-        items = [map_leaves(function, item) for item in tree]
-        return tuple.__new__(type(tree), items) if isinstance(tree, tuple) else items
-    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
-        rebuilt = object.__new__(type(tree))
-        for field in dataclasses.fields(tree):
-            object.__setattr__(rebuilt, field.name, map_leaves(function, getattr(tree, field.name)))
-        return rebuilt
-    return function(tree)
 
 
 def children(tree: Any) -> dict[Any, Any] | None:
     """A container's items by key, position or field; None for a leaf."""
-    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
-        return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
+    if isinstance(tree, dict):
+        return tree
     if isinstance(tree, list | tuple):
         return dict(enumerate(tree))
-    return tree if isinstance(tree, dict) else None
+    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+        return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
+    return None
+
+
+def is_named_tuple(tree: Any) -> bool:
+    return isinstance(tree, tuple) and hasattr(tree, "_fields")
+
+
+def with_children(tree: Any, items: dict[Any, Any]) -> Any:
+    """A container like `tree` that holds `items`. No constructor of the user's runs."""
+    if isinstance(tree, dict):
+        rebuilt = copy.copy(tree)
+        rebuilt.update(items)
+        return rebuilt
+    if isinstance(tree, list):
+        return list(items.values())
+    if isinstance(tree, tuple):
+        return tuple.__new__(type(tree), items.values())
+    record = object.__new__(type(tree))
+    for field, item in items.items():
+        object.__setattr__(record, field, item)
+    return record
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """The same nesting with `function` applied to each leaf."""
+    items = children(tree)
+    if items is None:
+        return function(tree)
+    return with_children(tree, {key: map_leaves(function, item) for key, item in items.items()})
+
+
+def named_leaves(name: str, tree: Any) -> Iterator[tuple[str, Any]]:
+    """Each leaf with the expression that gets it from `name`, in the order of `flatten`."""
+    items = children(tree)
+    if items is None:
+        yield name, tree
+        return
+    for key, item in items.items():
+        if is_named_tuple(tree):
+            access = f".{tree._fields[key]}"
+        else:
+            access = f"[{key!r}]" if isinstance(tree, dict | list | tuple) else f".{key}"
+        yield from named_leaves(name + access, item)
 
 
 def flatten(tree: Any) -> tuple[list[Any], Callable[[Iterable[Any]], Any]]:

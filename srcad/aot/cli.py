@@ -14,7 +14,7 @@ import srcad
 from srcad.aot import CommandError, colour, files, library, modules, parameters
 from srcad.aot.loading import load_function, load_inputs
 from srcad.aot.parameters import NO_VALUE, Parameters, Part
-from srcad.aot.shipped.integrity import _is_whole
+from srcad.aot.shipped.integrity import is_whole
 from srcad.errors import CheckError, SrcadError
 from srcad.version import __version__
 
@@ -143,7 +143,7 @@ def _compile(options: argparse.Namespace) -> int:
 
 def _is_current(library_path: Path, source_hash: str) -> bool:
     content = library_path.read_bytes() if library_path.is_file() else b""
-    return source_hash.encode() in content and _is_whole(content)
+    return source_hash.encode() in content and is_whole(content)
 
 
 def _argnums(declared: Parameters) -> Any:

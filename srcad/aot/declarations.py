@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from srcad import trees
 from srcad.aot import CommandError
 from srcad.ir.types import Dims, DType
 
@@ -86,14 +87,13 @@ def from_value(value: Any) -> Declaration | None:
         return Number(type(value))
     if value is None or type(value) in (str, bytes):
         return Constant(value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        items = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    elif isinstance(value, tuple) and hasattr(value, "_fields"):
-        items = dict(zip(value._fields, value))
-    elif type(value) in (tuple, list, dict):
-        items = value if isinstance(value, dict) else dict(enumerate(value))  # type: ignore[arg-type]
-    else:
+    items = trees.children(value)
+    if items is None:
         return None
+    if trees.is_named_tuple(value):
+        items = dict(zip(value._fields, value))
+    elif type(value) not in (tuple, list, dict) and not dataclasses.is_dataclass(value):
+        return None  # a subclass may behave in ways that a compiled module cannot copy
     return _container(type(value), {key: from_value(item) for key, item in items.items()})
 
 

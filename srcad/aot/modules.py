@@ -7,10 +7,10 @@ import hashlib
 import inspect
 import json
 import re
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
-from srcad import emit, ops
+from srcad import devices, emit, ops
 from srcad.aot import library
 from srcad.aot.assembly import INDENT, Assembly, renamed, table, tuple_of
 from srcad.aot.files import MARK
@@ -20,13 +20,14 @@ from srcad.aot.shipped import arguments, device, integrity, native
 from srcad.aot.tracing import TUNED, Compiled, compile_gradient
 from srcad.backends import c, cuda
 from srcad.errors import UnsupportedError
-from srcad.frontend import driver
-from srcad.ir.nodes import Function, Op
+from srcad.ir.compilation import compiling
+from srcad.ir.nodes import Op
 from srcad.lower import Lowered
 from srcad.lower.sites import EVERYWHERE, TOO_LARGE, Site
 from srcad.version import __version__
 from srcad_codegen.toolchain import binding, entries
 
+Native = TypeVar("Native", c.CExecutable, cuda.CudaExecutable)
 FORMAT_VERSION = 1
 _UNHASHED = "0" * 64
 _PUBLIC = ("BACKEND", "FORMAT_VERSION", "SOURCE_HASH", "grad", "value_and_grad")
@@ -59,7 +60,7 @@ def generate(
 ) -> Generated:
     targets = ["numpy", *(target for target in ("c", "cuda") if target in targets)]
     name = re.sub(r"\W", "", getattr(function, "__name__", "function"))
-    with driver.compiling():
+    with compiling():
         compiled = compile_gradient(function, parameters, targets)
         writer = _Writer(name, parameters, compiled, stem)
         python = writer.text()
@@ -99,7 +100,7 @@ class _Writer:
         assembly.add(module.text[:adjoint])
         assembly.add(interface.input_table())
         assembly.add(self._dispatch())
-        for shipped in (arguments, integrity, native, device, binding, entries):
+        for shipped in (devices, arguments, integrity, native, device, binding, entries):
             assembly.add(inspect.getsource(shipped))
         loading = [self._cuda()] if "cuda" in self.functions else []
         loading.append(self._c(interface) if "c" in self.functions else _ONLY_NUMPY)
@@ -150,14 +151,14 @@ class _Writer:
         if "c" in self.functions:
             lines += [
                 "    for program in _c_programs:",
-                "        with contextlib.suppress(_NotCovered):",
+                "        with contextlib.suppress(UncoveredArguments):",
                 "            return program(*inputs)",
             ]
         return "\n".join([*lines, "    return _run_numpy(*inputs)"])
 
     def _c(self, interface: Interface) -> str:
         outputs = len(self.functions["c"].body.results)
-        rows = list(map(self._c_row, _with_fallback(c.Program, self.functions["c"])))
+        rows = list(map(self._c_row, _with_fallback(c.CExecutable(self.functions["c"]))))
         self.assembly.add(f"{_PROGRAMS_COMMENT}\n{table('_C_PROGRAMS', rows)}")
         lines = [
             f"_library = _load_library({library_name(self.stem)!r}, SOURCE_HASH)",
@@ -168,7 +169,9 @@ class _Writer:
         if TUNED not in self.functions:
             return "\n".join([*lines, f"_run = {entry}"])
         self.assembly.add(interface.tuned_input_table())
-        self.assembly.add(table("_TUNED_PROGRAMS", [self._c_row(c.Program(self.functions[TUNED]))]))
+        self.assembly.add(
+            table("_TUNED_PROGRAMS", [self._c_row(c.CExecutable(self.functions[TUNED]))])
+        )
         lines += [
             f"_run_any = {entry}",
             "_tuned_programs = _bound(_library, _TUNED_PROGRAMS, _FAILURES)",
@@ -176,14 +179,16 @@ class _Writer:
         ]
         return "\n".join(lines)
 
-    def _c_row(self, program: c.Program) -> str:
+    def _c_row(self, program: c.CExecutable) -> str:
         symbol = f"gradient_program_{len(self.c_programs)}"
         self.c_programs[symbol] = program.source
         return self._row(f'"{symbol}"', program.lowered)
 
     def _cuda(self) -> str:
         rows = []
-        programs = _with_fallback(cuda.Program, self.functions["cuda"], cuda.MANY_ROWS)
+        programs = _with_fallback(
+            cuda.CudaExecutable(self.functions["cuda"], frozenset([cuda.MANY_ROWS]))
+        )
         for number, program in enumerate(programs):
             escaped = program.module.replace("\\", "\\\\").replace("'''", "\\'\\'\\'")
             self.assembly.add(f"_LAUNCHER_{number} = '''\\\n{escaped.rstrip()}\n'''")
@@ -219,11 +224,9 @@ class _Writer:
         return self.failures.setdefault(row, len(self.failures))
 
 
-def _with_fallback(backend: Any, function: Function, *careful: Hashable) -> list[Any]:
+def _with_fallback(fastest: Native) -> list[Native]:
     """The fastest program and, if that makes guesses, one that makes none."""
-    first = backend(function, frozenset(careful))
-    guesses = any(site.miss for site in first.lowered.sites)
-    return [first, backend(function, EVERYWHERE.union(careful))] if guesses else [first]
+    return [fastest, fastest.without(EVERYWHERE)] if fastest.makes_guesses else [fastest]
 
 
 def _spaced(definitions: Sequence[str]) -> str:

@@ -15,7 +15,7 @@ from srcad import emit, ops, passes
 from srcad.aot import CommandError
 from srcad.aot.declarations import Array, Constant, Container, ListOf, Number
 from srcad.aot.parameters import NO_VALUE, Parameters, Part
-from srcad.backends import numpy as numpy_backend
+from srcad.backends.numpy import NumpyExecutable
 from srcad.errors import UnsupportedError
 from srcad.frontend import driver
 from srcad.frontend.model import lifting, registry
@@ -284,7 +284,7 @@ class _Attempt:
     def _run(self, traced: driver.Traced) -> None:
         sources = map(self._source, traced.signature.inputs)
         values = [s.value if isinstance(s, Captured) else s.sample() for s in sources]
-        run = numpy_backend.Program(traced.function).load()
+        run = NumpyExecutable(traced.function).load()
         with contextlib.redirect_stdout(None):
             run(*(np.array(value) if isinstance(value, list) else value for value in values))
 

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import functools
-import hashlib
-import linecache
-from collections.abc import Callable, Hashable
-from typing import Any
 
 from srcad import emit, ops
 from srcad.backends.cupy_twins import left_to_cupy, twin
+from srcad.backends.executable import Run
+from srcad.backends.speculation import SpeculativeExecutable
 from srcad.errors import BackendError, UnsupportedError
-from srcad.frontend import driver
-from srcad.ir.nodes import Function
 from srcad.lower import EVERYWHERE, Lowered, Site, Target, lower
-from srcad.lower.speculation import Speculative
 from srcad_codegen import cuda
 
 MANY_ROWS = ("rows", None)  # the guess that no parallel loop has just a few very long rows
@@ -35,14 +30,8 @@ def require_gpu() -> None:
         )
 
 
-class Program:
-    """`careful` lists the guesses about extents and indices that the code must do without."""
-
-    def __init__(self, function: Function, careful: frozenset[Hashable] = frozenset()) -> None:
-        self.function, self.careful = function, careful
-
-    @functools.cached_property
-    def lowered(self) -> Lowered:
+class CudaExecutable(SpeculativeExecutable):
+    def _lower(self) -> Lowered:
         lowered = lower(self.function, self.careful, Target(delegates=left_to_cupy))
         if self.careful != EVERYWHERE and MANY_ROWS not in self.careful:
             lowered.sites.append(Site(None, miss=MANY_ROWS))
@@ -77,26 +66,11 @@ class Program:
     def kernels(self) -> list[str]:
         return self._generated.kernels
 
-    @property
-    def host_calls(self) -> list[str]:
-        return self.lowered.host_calls
-
-    def load(self) -> Callable[..., tuple[Any, ...]]:
+    def load(self) -> Run:
         require_gpu()
-        return Speculative(self._load_variant)
+        return super().load()
 
-    @driver.compiling()
-    def _load_variant(self, careful: frozenset[Hashable]) -> Callable[..., tuple[Any, ...]]:
-        return (Program(self.function, careful) if careful else self).load_once()
-
-    def load_once(self) -> Callable[..., tuple[Any, ...]]:
-        """The launcher itself, which raises `Miss` if one of its guesses fails."""
-        ops, text = self.lowered.callbacks, self.module
-        functions = emit.callbacks(ops).load() if ops else {}
-        callbacks = [functions[f"callback_{number}"] for number in range(len(ops))]
-        name = f"<srcad cuda {hashlib.sha256(text.encode()).hexdigest()[:8]}>"
-        linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
-        namespace: dict[str, Any] = {"__name__": "srcad_cuda"}
-        exec(compile(text, name, "exec", dont_inherit=True), namespace)
-        run: Callable[..., tuple[Any, ...]] = namespace["load"](callbacks, self.lowered.explain)
+    def _link(self, callbacks: list[Run]) -> Run:
+        launcher = emit.Module(self.module, "cuda").load()
+        run: Run = launcher["load"](callbacks, self.lowered.explain)
         return run

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from srcad import ops
 from srcad.ir.nodes import Const, Op, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import Array, Scalar
-from srcad.library.numpy.linalg_kernels import solve_lower_triangle, solve_upper_triangle
 
+F = TypeVar("F")
 _RAISE_WHEN_SINGULAR = ("cholesky", "inv", "solve")
 _LINALG = ("det", "slogdet", "eigh", "eigvalsh", "pinv", "qr", "svd")
 
@@ -25,8 +26,6 @@ _FUNCTIONS: dict[Any, str] = {
     np.argsort: "argsort",
     np.searchsorted: "cupy.searchsorted",
     np.nonzero: "cupy.nonzero",
-    solve_lower_triangle: "triangular_solver(lower=True)",
-    solve_upper_triangle: "triangular_solver(lower=False)",
 }
 
 # Element-wise functions of floats. Kernels have the real forms of those in the first list.
@@ -36,6 +35,16 @@ _SPECIAL = """beta betainc betaln digamma erfcinv erfcx erfinv exp1 expi gamma g
 _ELEMENTWISE = {name: f"cupy.{name}" for name in _UFUNCS.split()}
 _ELEMENTWISE |= {name: f"special({name!r})" for name in _SPECIAL.split()}
 _ELEMENTWISE["psi"] = _ELEMENTWISE["digamma"]
+
+
+def cupy_twin(text: str) -> Callable[[F], F]:
+    """Declare that the function spelt `text` does a callback's work on the device."""
+
+    def declare(callback: F) -> F:
+        _FUNCTIONS[callback] = text
+        return callback
+
+    return declare
 
 
 def left_to_cupy(op: Op) -> bool:
@@ -80,6 +89,6 @@ def _is_numeric(value: Value) -> bool:
 def _literal(value: Any) -> str | None:
     if isinstance(value, np.number | np.bool_):
         text = _literal(value.item())
-        return text and f"np.{value.dtype.name}({text})"
+        return None if text is None else f"np.{value.dtype.name}({text})"
     is_plain = value is None or type(value) in (bool, int, str)
     return repr(value) if is_plain or (type(value) is float and math.isfinite(value)) else None

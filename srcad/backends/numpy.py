@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 import traceback
-from collections.abc import Callable
 from typing import Any
 
 from srcad import emit, ops
+from srcad.backends.executable import Run
 from srcad.errors import Position, locate
 from srcad.ir.nodes import Const, Function
 
 
-class Program:
+class NumpyExecutable:
     def __init__(self, function: Function) -> None:
         self.function = function
         self.kernels: list[str] = []
@@ -31,12 +31,12 @@ class Program:
         named = [callee.value for callee in callees if isinstance(callee, Const)]
         return list(dict.fromkeys(getattr(callee, "__name__", "a callable") for callee in named))
 
-    def load(self) -> Callable[..., tuple[Any, ...]]:
-        entry = self._module.load()[self._module.entry]
+    def load(self) -> Run:
+        entry: Run = self._module.load()[self._module.entry]
 
         def run(*inputs: Any) -> tuple[Any, ...]:
             try:
-                return entry(*inputs)  # type: ignore[no-any-return]
+                return entry(*inputs)
             except MemoryError as error:
                 error.add_note("Loop over `srcad.checkpointed(...)` to keep fewer saved values.")
                 raise

@@ -4,27 +4,34 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from srcad.frontend.model.signature import is_device_array
+from srcad.devices import is_device_array
 from srcad.trees import children
+
+
+class _Addition(NamedTuple):
+    holder: Any  # the container in which `buffer` lies, under `key`
+    key: Any
+    buffer: Any
+    term: Any
 
 
 def add_into(buffers: Any, gradient: Any) -> None:
     """Everything is checked first, so that a mismatch changes nothing."""
-    for holder, key, buffer, term in list(_pairs(None, None, buffers, gradient, "buffers")):
-        if np.isscalar(buffer):
-            (holder.__setitem__ if isinstance(holder, dict | list) else holder.__setattr__)(
-                key, buffer + term
-            )
-            continue
-        with buffer.device if is_device_array(buffer) else contextlib.nullcontext():
-            buffer += term
+    for holder, key, buffer, term in list(_additions(None, None, buffers, gradient, "buffers")):
+        if not np.isscalar(buffer):
+            with buffer.device if is_device_array(buffer) else contextlib.nullcontext():
+                buffer += term
+        elif isinstance(holder, dict | list):
+            holder[key] = buffer + term
+        else:
+            setattr(holder, key, buffer + term)
 
 
-def _pairs(holder: Any, key: Any, buffer: Any, term: Any, name: str) -> Iterator[tuple[Any, ...]]:
+def _additions(holder: Any, key: Any, buffer: Any, term: Any, name: str) -> Iterator[_Addition]:
     terms, buffers = children(term), children(buffer)
     if terms is not None:
         if buffers is None or buffers.keys() != terms.keys():
@@ -32,10 +39,10 @@ def _pairs(holder: Any, key: Any, buffer: Any, term: Any, name: str) -> Iterator
                 f"`{name}` must mirror the gradient, which has the entries {list(terms)}"
             )
         for inner in terms:
-            yield from _pairs(buffer, inner, buffers[inner], terms[inner], f"{name}[{inner!r}]")
+            yield from _additions(buffer, inner, buffers[inner], terms[inner], f"{name}[{inner!r}]")
     elif term is not None:
         _check(holder, buffer, term, name)
-        yield holder, key, buffer, term
+        yield _Addition(holder, key, buffer, term)
 
 
 def _check(holder: Any, buffer: Any, term: Any, name: str) -> None:

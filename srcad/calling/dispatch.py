@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import importlib
+import operator
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -12,32 +12,38 @@ from typing import Any
 import numpy as np
 
 from srcad import trees
-from srcad.backends import c as c_backend
-from srcad.backends import numpy as numpy_backend
+from srcad.backends.c import CExecutable
+from srcad.backends.cuda import CudaExecutable
+from srcad.backends.executable import Executable, Run
+from srcad.backends.numpy import NumpyExecutable
 from srcad.calling import journal
+from srcad.devices import is_device_array
 from srcad.errors import BackendError, UnsupportedError
 from srcad.frontend import driver
 from srcad.frontend.driver import Slot, Traced
 from srcad.frontend.model import registry
 from srcad.frontend.model.reifying import map_recipe
-from srcad.frontend.model.signature import Path, is_device_array, same_value
+from srcad.frontend.model.signature import Path, Step, same_value
 from srcad.frontend.model.trace import Hints
+from srcad.ir.compilation import compiling
+from srcad.ir.nodes import Function
 from srcad.ir.primitive import Effect
 from srcad.runtime.support import Surprise, describe
 from srcad_codegen.toolchain import loader
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
-BACKENDS = ("auto", "numpy", "c", "cuda")
-_HOST_BACKENDS = {"numpy": numpy_backend, "c": c_backend}
+EXECUTABLES: dict[str, Callable[[Function], Executable]] = {
+    "numpy": NumpyExecutable,
+    "c": CExecutable,
+    "cuda": CudaExecutable,
+}
+BACKENDS = ("auto", *EXECUTABLES)
+TRANSFORMATIONS: dict[str, Callable[..., Any]] = {}  # the library's, by kind
 MAX_VARIANTS = 64  # signatures kept for one function; the least recently used goes first
+_RECENT_VARIANTS = 4  # searched for captured things that change; all would make compiling quadratic
 MAX_SURPRISES = 200  # recompilations within one call
 _reported: set[str] = set()  # why "auto" has used NumPy since it last loaded native code
-
-
-def program_for(target: str, traced: Traced) -> Any:
-    backend = _HOST_BACKENDS.get(target) or importlib.import_module("srcad.backends.cuda")
-    return backend.Program(traced.function)
 
 
 @dataclasses.dataclass(eq=False)
@@ -47,7 +53,7 @@ class Variant:
     traced: Traced
     target: str
     hints: Hints
-    run: Callable[..., tuple[Any, ...]]
+    run: Run
     is_journaled: bool
     calls_opaque_code: bool
     rules_version: int
@@ -55,6 +61,10 @@ class Variant:
     def __post_init__(self) -> None:
         self.gather = self.traced.signature.gatherer()
         self.traced.signature.forget_examples()
+
+    @property
+    def needs_no_watching(self) -> bool:
+        return not (self.is_journaled or self.calls_opaque_code or self.traced.surprises)
 
     def result(self, flat: Sequence[Any], *_: Any) -> Any:
         def leaf(part: Any) -> Any:
@@ -78,7 +88,7 @@ class Dispatcher:
     def find(self, args: Args, kwargs: Kwargs) -> tuple[Variant, list[Any]]:
         found = self._lookup(args, kwargs)
         if found is None:
-            with driver.compiling():
+            with compiling():
                 found = self._lookup(args, kwargs) or self._add(
                     args, kwargs, self._fresh_hints(args, kwargs)
                 )
@@ -93,14 +103,11 @@ class Dispatcher:
         entries: journal.Entries,
         checked: bool = True,
     ) -> Any:
-        if not (variant.is_journaled or variant.calls_opaque_code or variant.traced.surprises):
+        if variant.needs_no_watching:
             return variant.result(variant.run(*inputs))
         for _ in range(MAX_SURPRISES):
-            originals = [
-                (inputs[k], inputs[k].copy())
-                for k in variant.traced.written
-                if variant.traced.surprises
-            ]
+            to_undo = variant.traced.written if variant.traced.surprises else []
+            originals = [(inputs[k], inputs[k].copy()) for k in to_undo]
             try:
                 with journal.replaying(entries):
                     flat = variant.run(*inputs)
@@ -124,10 +131,8 @@ class Dispatcher:
             inputs = variant.gather(args, kwargs)
             if inputs is not None:
                 if variant is not self.variants[0]:
-                    self.variants = [
-                        variant,
-                        *(other for other in self.variants if other is not variant),
-                    ]
+                    others = [other for other in self.variants if other is not variant]
+                    self.variants = [variant, *others]
                 return variant, inputs
         return None
 
@@ -140,35 +145,24 @@ class Dispatcher:
         if purpose == "type":
             seen = describe(seen), _skeleton(seen)
         hints.observed[site] = seen + max(1, seen // 3) if purpose == "depth" else seen
-        with driver.compiling():
+        with compiling():
             return self._lookup(args, kwargs, hints) or self._add(args, kwargs, hints)
 
     def _fresh_hints(self, args: Args, kwargs: Kwargs) -> Hints:
         """A captured number or object that has changed once becomes an input from then on."""
-        for step in (
-            step for variant in self.variants[:4] for step in variant.traced.signature.steps
-        ):
-            for kind, expected in step.checks if not step.is_argument else ():
-                try:
-                    now = step.fetched(args, kwargs)
-                    if type(now) is type(expected) and (
-                        now is not expected
-                        if kind == "is"
-                        else kind == "equal" and not same_value(now, expected)
-                    ):
-                        self._volatile.add(step.path)
-                except Exception:  # what it led to is gone, which is no change of a value
-                    continue
+        for variant in self.variants[:_RECENT_VARIANTS]:
+            for step in variant.traced.signature.steps:
+                if not step.is_argument and _has_changed(step, args, kwargs):
+                    self._volatile.add(step.path)
         return Hints(volatile=self._volatile)
 
     def trace(self, args: Args, kwargs: Kwargs, target: str, hints: Hints | None = None) -> Traced:
-        library = importlib.import_module("srcad.library.transformations")
         stem = getattr(args[0], "__name__", "function").strip("<>")
         name = stem if self.kind == "jit" else f"{stem}_{self.kind}"
         hints = hints or self._known_hints(args, kwargs)
         leading = driver.FIRST_ARGUMENT, *self._options
         return driver.trace_call(
-            getattr(library, self.kind), leading, args, kwargs, name, target, hints
+            TRANSFORMATIONS[self.kind], leading, args, kwargs, name, target, hints
         )
 
     def _known_hints(self, args: Args, kwargs: Kwargs) -> Hints:
@@ -180,8 +174,10 @@ class Dispatcher:
             return self.backend
         if found := self._lookup(args, kwargs):
             return found[0].target
-        on_device = any(map(is_device_array, trees.flatten((args[1:], kwargs))[0]))
-        return "cuda" if on_device else "numpy" if loader.obstacle() else "c"
+        leaves, _ = trees.flatten((args[1:], kwargs))
+        if any(map(is_device_array, leaves)):
+            return "cuda"
+        return "numpy" if loader.obstacle() else "c"
 
     def _add(
         self, args: Args, kwargs: Kwargs, hints: Hints, target: str = ""
@@ -204,7 +200,7 @@ class Dispatcher:
         if self.backend == "auto" and target == "numpy" and (obstacle := loader.obstacle()):
             _report_fallback(obstacle)
         try:
-            run = program_for(target, traced).load()
+            run = EXECUTABLES[target](traced.function).load()
         except BackendError as error:
             if self.backend != "auto" or target != "c":
                 raise
@@ -223,6 +219,20 @@ class Dispatcher:
         usable = [other for other in self.variants if other.rules_version == rules_version]
         self.variants = [variant, *usable[: MAX_VARIANTS - 1]]
         return variant, inputs
+
+
+def _has_changed(step: Step, args: Args, kwargs: Kwargs) -> bool:
+    """Whether a captured thing has become another of the same type."""
+    try:
+        for kind, expected in step.checks:
+            if kind in ("is", "equal"):
+                now = step.fetched(args, kwargs)
+                is_same = operator.is_ if kind == "is" else same_value
+                if type(now) is type(expected) and not is_same(now, expected):
+                    return True
+    except Exception:  # what it led to is gone, which is no change of a value
+        pass
+    return False
 
 
 def _report_fallback(reason: str) -> None:

@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import inspect
 import keyword
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,13 +14,13 @@ import numpy as np
 from srcad import emit, ops
 from srcad.analysis.sizes import Sizes
 from srcad.analysis.storage import root
-from srcad.calling.dispatch import Args, Dispatcher, Kwargs, program_for
+from srcad.calling.dispatch import EXECUTABLES, Args, Dispatcher, Kwargs
 from srcad.emit.objects import Objects
 from srcad.errors import Position
-from srcad.frontend import driver
 from srcad.frontend.driver import Slot, Traced
 from srcad.frontend.model.reifying import Build
 from srcad.frontend.model.signature import Step
+from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Const, Op, Value
 from srcad.ir.types import ListOf
 from srcad.ops import LoopParts
@@ -64,9 +63,9 @@ class Explanation:
 
 def explain(dispatcher: Dispatcher, args: Args, kwargs: Kwargs) -> Explanation:
     target = dispatcher.target_for(args, kwargs)
-    with driver.compiling():
+    with compiling():
         traced = dispatcher.trace(args, kwargs, target)
-        program = program_for(target, traced)
+        program = EXECUTABLES[target](traced.function)
         return Explanation(
             target, list(program.kernels), list(_saved(traced)), list(program.host_calls)
         )
@@ -105,12 +104,8 @@ def _taped(value: Value, repeats: int | None, sizes: Sizes) -> Iterator[Saved]:
             yield entry if entry.line else dataclasses.replace(entry, **_place(op.position))
     elif not isinstance(value.type, ListOf) and not (op and op.is_a(ops.Dim)):
         count = sizes.count(value)
-        yield _entry(
-            value,
-            op.position if op else None,
-            True,
-            None if None in (count, repeats) else math.prod((count or 0, repeats or 0)),
-        )
+        total = None if count is None or repeats is None else count * repeats
+        yield _entry(value, op.position if op else None, True, total)
 
 
 def _is_filler(op: Op | None) -> bool:
@@ -131,23 +126,20 @@ def _entry(
     value: Value, position: Position | None, per_iteration: bool, count: int | None
 ) -> Saved:
     name = value.name or (f"the result of {value.op.name}" if value.op else "a value")
-    size = (
-        None
-        if count is None
-        else count * (value.dtype.itemsize if hasattr(value.type, "dtype") else 8)
-    )
+    item_size = value.dtype.itemsize if hasattr(value.type, "dtype") else 8  # else a pointer
+    size = None if count is None else count * item_size
     return Saved(
         name, type=str(value.type), per_iteration=per_iteration, size=size, **_place(position)
     )
 
 
 def source(dispatcher: Dispatcher, args: Args, kwargs: Kwargs, target: str) -> str:
-    if target not in ("numpy", "c", "cuda"):
+    if target not in EXECUTABLES:
         raise ValueError(f"target must be 'numpy', 'c' or 'cuda', not {target!r}")
-    with driver.compiling():
+    with compiling():
         traced = dispatcher.trace(args, kwargs, target)
         if target != "numpy":
-            return program_for(target, traced).source  # type: ignore[no-any-return]
+            return EXECUTABLES[target](traced.function).source
         positional = _argument_names(args[0], dispatcher.kind, len(args) - 1)
         names: dict[int | str, str] = dict(enumerate(positional, 1))
         names |= {key: _safe_name(key, f"keyword_{k}") for k, key in enumerate(kwargs)}

@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from srcad.backends.executable import Run
+from srcad.backends.speculation import Retrying
 from srcad.frontend.model.signature import ArrayCheck, Signature, Step, same_value
+from srcad.ir.types import LARGEST_SPECIALISED_EXTENT
 from srcad_codegen.toolchain import entries, loader
 from srcad_codegen.toolchain.entries import Guard, GuardTable
 
@@ -17,7 +20,7 @@ LONGEST_TABLE = 10_000  # the entry keeps a word for each step on the C stack
 
 def native_entry(
     signature: Signature,
-    run: Callable[..., tuple[Any, ...]],
+    run: Run,
     results: Any,
     on_mismatch: Callable[..., Any],
     on_failure: Callable[[Exception, tuple[Any, ...], dict[str, Any]], Any],
@@ -28,7 +31,7 @@ def native_entry(
     `(flat_results, args, kwargs)`. A call that does not fit goes to `on_mismatch` as it is. If the
     program raises, the call gives whatever `on_failure(error, args, kwargs)` does.
     """
-    program = getattr(run, "run", run)
+    program = run.run if isinstance(run, Retrying) else run
     if not entries.is_native(program) or len(signature.steps) > LONGEST_TABLE:
         return None
     table = GuardTable()
@@ -63,9 +66,9 @@ def _add_check(
 def _extents(check: ArrayCheck) -> list[int]:
     """The shapes that `specialised_dims` maps to the check's dims."""
     dims = check.type.dims
-    extents = [entries.NOT_ONE if n is None else n for n in dims]
+    extents = [entries.empty_or_above(1) if n is None else n for n in dims]
     for axis in reversed(range(len(dims))[-2:]):
         if dims[axis] is None:
-            extents[axis] = entries.NOT_TINY
+            extents[axis] = entries.empty_or_above(LARGEST_SPECIALISED_EXTENT)
             break
     return extents

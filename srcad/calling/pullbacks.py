@@ -9,9 +9,8 @@ import numpy as np
 
 from srcad import trees
 from srcad.calling import dispatch, journal
-from srcad.frontend.model.signature import Step, is_device_array
-
-_COTANGENT = ("args", None, "item", 2)  # the path of that argument of `pulled_back`
+from srcad.devices import is_device_array
+from srcad.frontend.model.signature import Step
 
 
 def linearize(
@@ -26,18 +25,20 @@ def linearize(
     variant, inputs = forward.find((f, primals), {})
     out = forward.run(variant, inputs, (f, primals), {}, effects)
     model = trees.map_leaves(lambda leaf: _kept(leaf) if _is_float(leaf) else None, out)
-    variant, inputs = reverse.find((f, primals, model), {})
+    leading = f, primals
+    variant, inputs = reverse.find((*leading, model), {})
     steps = variant.traced.signature.inputs
+    of_cotangent = {step for step in steps if _is_within_argument(step, len(leading))}
     # Captured arrays and numbers may change before the pullback is called.
     frozen = [
-        value if _is_cotangent(step) or step.is_argument else _kept(value)
+        value if step in of_cotangent or step.is_argument else _kept(value)
         for step, value in zip(steps, inputs)
     ]
 
     def pullback(cotangent: Any) -> Any:
-        args = f, primals, _like(model, cotangent)
+        args = *leading, _like(model, cotangent)
         given = [
-            step.fetched(args, {}) if _is_cotangent(step) else value
+            step.fetched(args, {}) if step in of_cotangent else value
             for step, value in zip(steps, frozen)
         ]
         return reverse.run(variant, given, args, {}, list(effects), checked=False)
@@ -45,8 +46,12 @@ def linearize(
     return out, pullback
 
 
-def _is_cotangent(step: Step) -> bool:
-    return step.path[: len(_COTANGENT)] == _COTANGENT
+def _is_within_argument(step: Step, position: int) -> bool:
+    if step.parent is None:
+        return False
+    if step.parent.fetch == "args":
+        return bool(step.key == position)
+    return _is_within_argument(step.parent, position)
 
 
 def _is_float(leaf: Any) -> bool:
@@ -62,13 +67,11 @@ def _like(model: Any, cotangent: Any) -> Any:
     if model is None:
         return None
     if not _is_float(model):
-        ours, theirs = trees.children(model), trees.children(cotangent)
-        if cotangent is not None and (
-            theirs is None or ours is None or theirs.keys() != ours.keys()
-        ):
+        ours = trees.children(model) or {}
+        theirs = dict.fromkeys(ours) if cotangent is None else trees.children(cotangent)
+        if theirs is None or theirs.keys() != ours.keys():
             raise ValueError("a cotangent must have the same nesting of containers as the result")
-        parts = (_like(part, theirs[key] if theirs else None) for key, part in (ours or {}).items())
-        return trees.flatten(model)[1](leaf for part in parts for leaf in trees.flatten(part)[0])
+        return trees.with_children(model, {key: _like(ours[key], theirs[key]) for key in ours})
     if cotangent is not None and np.shape(cotangent) != np.shape(model):
         raise ValueError(
             f"a cotangent of shape {np.shape(cotangent)} does not fit a result of shape "

@@ -12,9 +12,11 @@ from srcad.calling import accumulation, dispatch, explanation
 from srcad.calling.dispatch import Args, Dispatcher, Kwargs, Variant
 from srcad.calling.native_entry import native_entry
 from srcad.frontend.driver import Slot
+from srcad.frontend.model.reifying import Build, map_recipe
 from srcad.lower.sites import Miss
 from srcad.markers import published_as
 
+_GRADIENTS = ("grad", "value_and_grad")
 _FAST_SIGNATURES = 4  # how many a call can try without running any Python
 
 
@@ -26,19 +28,20 @@ class Transformed(functools.partial[Any]):
     """
 
     primal: Callable[..., Any]
-    _recipe: tuple[Any, ...]  # the transformation's name and options
+    kind: str  # the transformation's name
+    options: Args  # its arguments after the function
     _backend: str
     _dispatcher: Dispatcher
     _fast: list[Variant]
 
     def __new__(
-        cls, primal: Callable[..., Any], recipe: tuple[Any, ...], backend: str
+        cls, primal: Callable[..., Any], kind: str, options: Args, backend: str
     ) -> Transformed:
-        self = super().__new__(cls, print)
+        self = super().__new__(cls, cls._call)
         functools.update_wrapper(self, primal, updated=())
-        self.primal, self._recipe, self._backend, self._fast = primal, recipe, backend, []
-        self._dispatcher = dispatch.dispatcher_for(primal, recipe[0], recipe[1:], backend)
-        self._aim(self._call)
+        self.primal, self.kind, self.options, self._backend = primal, kind, options, backend
+        self._dispatcher = dispatch.dispatcher_for(primal, kind, options, backend)
+        self._install([])
         return self
 
     def __init__(self, *args: Any) -> None:
@@ -46,11 +49,14 @@ class Transformed(functools.partial[Any]):
 
     @property
     def has_aux(self) -> bool:
-        return self._recipe[0] in ("grad", "value_and_grad") and bool(self._recipe[2])
+        if self.kind not in _GRADIENTS:
+            return False
+        _, has_aux = self.options
+        return bool(has_aux)
 
     @property
     def returns_value(self) -> bool:
-        return bool(self._recipe[0] == "value_and_grad")
+        return self.kind == "value_and_grad"
 
     def source(self, *args: Any, target: str = "numpy", **kwargs: Any) -> str:
         """The generated text for these arguments' types: "numpy", "c" or "cuda". Nothing is run."""
@@ -62,34 +68,31 @@ class Transformed(functools.partial[Any]):
 
     def accumulate(self, buffers: Any, *args: Any, **kwargs: Any) -> Any:
         """Add the gradient into `buffers`, which mirror it, and return the function's value."""
-        kind, *options = self._recipe
-        if kind not in ("grad", "value_and_grad"):
-            raise TypeError(f"`accumulate` is for `grad` and `value_and_grad`, not `{kind}`")
+        if self.kind not in _GRADIENTS:
+            raise TypeError(f"`accumulate` is for `grad` and `value_and_grad`, not `{self.kind}`")
         if "_both" not in vars(self):
-            self._both = Transformed(self.primal, ("value_and_grad", *options), self._backend)
+            self._both = Transformed(self.primal, "value_and_grad", self.options, self._backend)
         value, gradient = self._both(*args, **kwargs)
         accumulation.add_into(buffers, gradient)
         return value
 
-    def _aim(self, target: Callable[..., Any]) -> None:
-        functools.partial.__setstate__(self, (target, (self.primal,), None, vars(self)))  # type: ignore[attr-defined]
-
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         variant, inputs = self._dispatcher.find(args, kwargs)
         result = self._dispatcher.run(variant, inputs, args, kwargs, [])
-        simple = not (variant.is_journaled or variant.calls_opaque_code or variant.traced.surprises)
-        if simple and variant.target == "c" and variant not in self._fast:
+        if variant.needs_no_watching and variant.target == "c" and variant not in self._fast:
             self._install([variant, *self._fast[: _FAST_SIGNATURES - 1]])
         return result
 
     def _install(self, variants: list[Variant]) -> None:
+        """Send calls down a chain of native entries, one for each variant, and then to `_call`."""
         target: Callable[..., Any] = self._call
         for variant in reversed(variants):
-            (plan,) = _plan(variant.traced.result) or [variant.result]
-            signature = variant.traced.signature
+            signature, plan = variant.traced.signature, _native_plan(variant)
             target = native_entry(signature, variant.run, plan, target, self._failed) or target
         self._fast = variants
-        self._aim(target)
+        # A partial's target is read-only, except through the method that unpickles it.
+        state = target, (self.primal,), None, vars(self)
+        functools.partial.__setstate__(self, state)  # type: ignore[attr-defined]
 
     def _failed(self, error: Exception, args: Args, kwargs: Kwargs) -> Any:
         if not isinstance(error, Miss):
@@ -105,11 +108,11 @@ class Transformed(functools.partial[Any]):
         if published is self:
             return self.__qualname__
         if isinstance(published, Transformed) and published.primal is self.primal:
-            return _of_primal, (published, self._recipe, self._backend)
-        return Transformed, (self.primal, self._recipe, self._backend)
+            return _of_primal, (published, self.kind, self.options, self._backend)
+        return Transformed, (self.primal, self.kind, self.options, self._backend)
 
     def __repr__(self) -> str:
-        return f"<srcad.{self._recipe[0]} of {self.primal!r}>"
+        return f"<srcad.{self.kind} of {self.primal!r}>"
 
 
 class BoundTransformed(functools.partial[Any]):
@@ -137,13 +140,21 @@ class BoundTransformed(functools.partial[Any]):
         return self._unbound.accumulate(buffers, *self.args, *args, **kwargs)
 
 
-def _plan(result: Any) -> list[Any] | None:
-    """`[plan]` if the result is nested tuples of flat results, which native code can build."""
-    if result is None or isinstance(result, Slot):
-        return [result and result.index]
-    parts = [_plan(part) for part in result] if type(result) is tuple else [None]
-    return [tuple(part[0] for part in parts if part)] if all(parts) else None
+def _native_plan(variant: Variant) -> Any:
+    """How native code makes the result: it nests tuples of flat results and None by itself."""
+
+    def index(leaf: Any) -> int | None:
+        return None if leaf is None else leaf.index
+
+    recipe = variant.traced.result
+    return map_recipe(recipe, index, Build) if _is_only_tuples(recipe) else variant.result
 
 
-def _of_primal(sibling: Transformed, recipe: tuple[Any, ...], backend: str) -> Transformed:
-    return Transformed(sibling.primal, recipe, backend)
+def _is_only_tuples(recipe: Any) -> bool:
+    if type(recipe) is tuple:
+        return all(map(_is_only_tuples, recipe))
+    return recipe is None or isinstance(recipe, Slot)
+
+
+def _of_primal(sibling: Transformed, kind: str, options: Args, backend: str) -> Transformed:
+    return Transformed(sibling.primal, kind, options, backend)

@@ -20,8 +20,9 @@ from srcad.runtime import PORTABLE
 class Module:
     text: str
     entry: str  # the name of the main function
-    externals: dict[str, Any]  # objects that the text names but cannot define
-    positions: dict[int, Position]  # the user's source behind each line
+    # Objects that the text names but cannot define, and the user's source behind each line.
+    externals: dict[str, Any] = dataclasses.field(default_factory=dict)
+    positions: dict[int, Position] = dataclasses.field(default_factory=dict)
 
     @property
     def filename(self) -> str:

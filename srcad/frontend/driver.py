@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import sys
-from collections.abc import Iterator
 from typing import Any
 
 from srcad import ops, passes
@@ -20,11 +17,10 @@ from srcad.frontend.model.values import Place
 from srcad.frontend.python import calls
 from srcad.frontend.syntax.source import source_of
 from srcad.ir import builder
+from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Block, Function, Value
-from srcad_codegen.toolchain import loader
 
 FIRST_ARGUMENT = object()
-_PYTHON_FRAMES = 30_000  # each of the user's nested calls takes dozens of the interpreter's
 _MAX_RESTARTS = 1_000
 
 
@@ -42,18 +38,6 @@ class Traced:
     result: Any  # a recipe, with a Slot for each value
     surprises: list[tuple[Place, Purpose]]
     written: list[int]  # the inputs that the program changes
-
-
-@contextlib.contextmanager
-def compiling() -> Iterator[None]:
-    """Whatever changes state that threads share happens in here, where no fork can see it."""
-    with loader.COMPILATION:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
 
 
 def trace_call(

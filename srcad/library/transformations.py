@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from srcad.calling.dispatch import TRANSFORMATIONS
 from srcad.library.tools import implements, intrinsic, static
 from srcad.library.tools.interpreter import (
     Step,
@@ -178,10 +179,10 @@ def _transformed(transformation: Any, f: Any, *options: Any) -> Any:
 @registry.lifter(Transformed)
 def _lift_transformed(step: Step) -> Bound:
     made = step.example
-    lifting.attribute(step, "_recipe").check("equal", made._recipe)
-    kind, *options = made._recipe
+    lifting.attribute(step, "kind").check("equal", made.kind)
+    lifting.attribute(step, "options").check("equal", made.options)
     primal = lifting.lift(lifting.attribute(step, "primal"))
-    return Bound(lifting.lift_constant(globals()[kind]), (primal, *options))
+    return Bound(lifting.lift_constant(TRANSFORMATIONS[made.kind]), (primal, *made.options))
 
 
 @intrinsic(markers.stop_gradient)
@@ -249,3 +250,9 @@ def _at(items: Any, k: Any) -> Any:
 
 
 registry.TRANSFORMATIONS.update((jit, grad, value_and_grad, jacobian, hessian))
+
+
+TRANSFORMATIONS.update(
+    (function.__name__, function)
+    for function in (jit, grad, value_and_grad, jacobian, hessian, hvp, jvp, value_of, pulled_back)
+)

@@ -4,14 +4,25 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
+import types
 from typing import Any
 
 import numpy as np
 
 from srcad.tape.elementwise import add_rules_for_ufuncs, write_result
 from srcad.tape.recording import Kind
-from srcad.tape.standins import follow_library_source
-from srcad.tape.variable import Function, apply, as_operand, record, rule, unwrap
+from srcad.tape.standins import TracingScope, package_of
+from srcad.tape.variable import (
+    RULE_FINDERS,
+    RULES,
+    Function,
+    apply,
+    as_operand,
+    record,
+    rule,
+    unwrap,
+)
 
 
 def _over_all_axes(method: Function) -> Function:
@@ -78,7 +89,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     is_vector = x.ndim == 1 or isinstance(axis, int)
     if ord in (None, "fro") or (ord == 2 and is_vector):
         return _flat_root(_sum(x * x, axis, keepdims=keepdims))
-    return follow_library_source(np.linalg.norm)(x, ord, axis, keepdims)
+    return TracingScope().rebind(_source_of(np.linalg.norm))(x, ord, axis, keepdims)
 
 
 @rule(np.clip, "clip")
@@ -143,9 +154,27 @@ def _log_softmax(x: Any, axis: Any = None) -> Any:
 
 
 @functools.cache
-def add_scipy_rules(special: Any) -> None:
+def _add_scipy_rules(special: Any) -> None:
     """Add the rules for `scipy.special`, which the tape leaves it to the user to import."""
     add_rules_for_ufuncs(special)
     rule(special.logsumexp)(_log_sum_exp)
     rule(special.log_softmax)(_log_softmax)
     rule(special.softmax)(lambda x, axis=None: np.exp(_log_softmax(x, axis)))
+
+
+def _source_of(function: Function) -> Any:
+    """The Python function behind one of NumPy's dispatchers."""
+    return getattr(function, "_implementation", function)
+
+
+def _late_rule(function: Function) -> Function | None:
+    """For most of NumPy, its own Python source. SciPy's rules wait until it has been imported."""
+    source = _source_of(function)
+    if isinstance(source, types.FunctionType) and package_of(source) == "numpy":
+        return TracingScope().rebind(source)
+    if "scipy.special" in sys.modules:
+        _add_scipy_rules(sys.modules["scipy.special"])
+    return RULES.get(function)
+
+
+RULE_FINDERS.append(_late_rule)

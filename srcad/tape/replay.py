@@ -14,11 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from srcad.paths import named_leaves
 from srcad.tape.recording import GradientTape, TapeError
 from srcad.tape.standins import LIBRARIES, Scope, TracingScope, is_plain_class, package_of
 from srcad.tape.variable import Function, Variable, allocation_of, moved
-from srcad.trees import flatten, map_leaves
+from srcad.trees import flatten, map_leaves, named_leaves
 
 # Past these the tape would need gigabytes or minutes, and differences are the better check.
 MAX_SLOTS = 60_000_000

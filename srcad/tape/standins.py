@@ -20,8 +20,7 @@ import numpy as np
 
 from srcad.calling.transformed import Transformed
 from srcad.markers import Checkpointed
-from srcad.tape.recording import TapeError
-from srcad.tape.variable import RULES, Function, Storage, Variable, apply, convert
+from srcad.tape.variable import Storage, Variable, apply, convert
 
 LIBRARIES = frozenset(["numpy", "scipy", "math"])
 _ROUTED = (np.r_, np.c_, np.broadcast)
@@ -98,7 +97,7 @@ class Scope:
             return functools.partial(self.twin(value.func), *self.twin(value.args), **keywords)
         if isinstance(value, types.MethodType):
             return types.MethodType(self.twin(value.__func__), self.twin(value.__self__))
-        if isinstance(value, Transformed) and value._recipe == ("jit",):
+        if isinstance(value, Transformed) and value.kind == "jit":
             return self.twin(value.primal)
         if isinstance(value, Checkpointed):
             return self.twin(value.function)
@@ -234,17 +233,3 @@ class TracingScope(Scope):
         if is_routed or isinstance(value, np.ufunc) or any(value is v for v in _ROUTED):
             return _Routed(value)
         return None
-
-
-def follow_library_source(function: Function) -> Function:
-    """A rule for a function that has none: for most of NumPy, its own Python source."""
-    if "scipy.special" in sys.modules:
-        from srcad.tape.composites import add_scipy_rules
-
-        add_scipy_rules(sys.modules["scipy.special"])
-    source = getattr(function, "_implementation", function)
-    if isinstance(source, types.FunctionType) and package_of(source) == "numpy":
-        return TracingScope().rebind(source)
-    if function in RULES:
-        return RULES[function]
-    raise TapeError(f"the tape has no rule for `{getattr(function, '__name__', function)}`")

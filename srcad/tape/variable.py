@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from srcad.devices import on_host
 from srcad.tape.recording import Edge, GradientTape, Kind, Node, Parameter, TapeError, current_tape
 
 Function = Callable[..., Any]
 
 # What to call in place of a function when one of its arguments depends on a parameter.
 RULES: dict[Any, Function] = {}
+# Asked in turn for a rule that is not there.
+RULE_FINDERS: list[Callable[[Function], Function | None]] = []
 
 _METADATA = frozenset(["ndim", "itemsize", "nbytes", "strides", "flags", "device"])
 _SLOT_BYTES = np.dtype(np.intp).itemsize
@@ -270,10 +273,7 @@ for _function in (bool, int, round, math.floor, math.ceil, math.trunc):
 
 
 def _host_array(data: Any) -> Any:
-    data = unwrap(data)
-    if hasattr(data, "__cuda_array_interface__"):
-        data = data.get()
-    array = np.asarray(data)
+    array = np.asarray(on_host(unwrap(data)))
     # The elements of a broadcast array share memory, so they could not have a slot each.
     return array.copy() if 0 in array.strides and array.size > 1 else array
 
@@ -311,9 +311,10 @@ def apply(function: Function, /, *args: Any, **kwargs: Any) -> Any:
         return call_on_data(function, *args, **kwargs)
     if function in RULES:
         return RULES[function](*args, **kwargs)
-    from srcad.tape.standins import follow_library_source
-
-    return follow_library_source(function)(*args, **kwargs)
+    for find in RULE_FINDERS:
+        if (found := find(function)) is not None:
+            return found(*args, **kwargs)
+    raise TapeError(f"the tape has no rule for `{getattr(function, '__name__', function)}`")
 
 
 def call_on_data(function: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from command_line import srcad, stand_alone
 
-from srcad.aot.shipped.integrity import _is_whole, sealed
+from srcad.aot.shipped.integrity import is_whole, sealed
 
 ROOT = Path(__file__).parents[2]
 RELEASE = "973e98f"
@@ -61,7 +61,7 @@ def test_the_last_release_s_output_runs_and_is_recognised(tmp_path):
     write_model(tmp_path, 3)
     srcad(tmp_path, *COMPILE, PYTHONPATH=f"{release}{os.pathsep}{release / 'codegen'}")
     assert "_check_layouts" not in (tmp_path / "f_grad.py").read_text()
-    assert _is_whole((tmp_path / "libf_grad.so").read_bytes())
+    assert is_whole((tmp_path / "libf_grad.so").read_bytes())
     runs = "import f_grad\nassert (f_grad.BACKEND, f_grad.grad(2.0)) == ('c', 12.0)"
     if sys.version_info < (3, 14):  # that release's runtime cannot read 3.14's tuples
         stand_alone(tmp_path, runs)
@@ -97,7 +97,7 @@ def test_a_signed_mach_o_library_is_left_as_linked_and_verified(tmp_path):
     assert sealed(library) == library
     universal = struct.pack(">II8xII4x", 0xCAFEBABE, 1, 28, len(library)) + library
     for content in (library, universal):
-        assert _is_whole(content)
+        assert is_whole(content)
         middle = len(content) // 2
-        assert not _is_whole(content[:middle] + b"damage" + content[middle + 6 :])
-        assert not any(_is_whole(content[:size]) for size in (0, 4, 20, 100, middle, -1))
+        assert not is_whole(content[:middle] + b"damage" + content[middle + 6 :])
+        assert not any(is_whole(content[:size]) for size in (0, 4, 20, 100, middle, -1))

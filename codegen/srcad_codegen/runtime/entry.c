@@ -9,8 +9,6 @@ enum {
     CHECK_LACKS, CHECK_ARRAY, CHECK_APPLY, PASS_INPUT
 };
 
-enum { ANY_EXTENT = -1, NOT_ONE = -2, NOT_TINY = -3, LARGEST_TINY_EXTENT = 4 };
-
 typedef struct { sr_int operation, slot, operand; } instruction;
 typedef struct { sr_int slots, inputs; instruction instructions[]; } entry_code;
 typedef struct { sr_int flag_mask, flags, rank, extents[]; } array_pattern;
@@ -23,9 +21,8 @@ static int fits_array(py_array *array, py_tuple *expected) {
         return 0;
     for (int axis = 0; axis < array->rank; axis++) {
         sr_int extent = array->shape[axis], wanted = pattern->extents[axis];
-        if (wanted >= 0 ? extent != wanted
-                        : extent && extent <= (wanted == NOT_TINY ? LARGEST_TINY_EXTENT : wanted == NOT_ONE))
-            return 0;
+        /* A pattern of -n admits an empty axis, or one of at least n. */
+        if (wanted >= 0 ? extent != wanted : extent > 0 && extent < -wanted) return 0;
     }
     return array->dtype == dtype || PyObject_RichCompareBool(array->dtype, dtype, PY_EQUAL) == 1;
 }

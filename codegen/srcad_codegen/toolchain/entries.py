@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-ANY_EXTENT, NOT_ONE, NOT_TINY = -1, -2, -3  # tiny is from 1 to 4
+ANY_EXTENT = -1
 ARGS, KWARGS = 0, 1  # the slots that a call fills
 _C, _FORTRAN, _ALIGNED, _WRITABLE = 0x1, 0x2, 0x100, 0x400
 _ORDERS = {"C": (_C, _C), "F": (_C | _FORTRAN, _FORTRAN), "": (_C | _FORTRAN, 0)}
@@ -38,6 +38,11 @@ class Guard(enum.IntEnum):
     ARRAY = enum.auto()
     SATISFIES = enum.auto()
     INPUT = enum.auto()  # the operand is its position
+
+
+def empty_or_above(extent: int) -> int:
+    """Stands in an array's pattern for every extent but those from 1 to `extent`."""
+    return ANY_EXTENT - extent
 
 
 def is_native(program: object) -> bool:

@@ -1,19 +1,16 @@
 """Checks of a compiled function's arguments."""
 
-import sys
 from typing import Any
 
 import numpy as np
+
+from srcad.devices import is_device_array
 
 
 def _kind_of(value: Any) -> str:
     if hasattr(value, "dtype") and hasattr(value, "shape") and not isinstance(value, np.generic):
         return f"a {type(value).__name__} of dtype {value.dtype} and shape {value.shape}"
     return type(value).__name__
-
-
-def _is_on_device(value: Any) -> bool:
-    return "cupy" in sys.modules and isinstance(value, sys.modules["cupy"].ndarray)
 
 
 def _checked(value: Any, name: str, kind: Any, shape: Any, allow_device: bool = False) -> Any:
@@ -25,7 +22,7 @@ def _checked(value: Any, name: str, kind: Any, shape: Any, allow_device: bool = 
             raise TypeError(f"`{name}` must be a list, not {_kind_of(value)}")
         items = [_checked_number(item, f"{name}[{k}]", kind) for k, item in enumerate(value)]
         return np.array(items, kind)
-    on_device = allow_device and _is_on_device(value)
+    on_device = allow_device and is_device_array(value)
     is_array = on_device or type(value) in (np.ndarray, np.memmap)
     fits = is_array and value.dtype.newbyteorder("=") == kind and value.ndim == len(shape)
     if not fits or any(wanted not in (None, n) for wanted, n in zip(shape, value.shape)):
@@ -41,7 +38,7 @@ def _checked(value: Any, name: str, kind: Any, shape: Any, allow_device: bool = 
 def _checked_number(value: Any, name: str, kind: Any) -> Any:
     if type(value) is kind:
         return value
-    if _is_on_device(value) and value.ndim == 0:
+    if is_device_array(value) and value.ndim == 0:
         value = value.get()
     is_number = isinstance(value, int | float | complex | np.generic | np.ndarray)
     if is_number and np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biufc":

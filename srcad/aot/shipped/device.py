@@ -6,15 +6,15 @@ import linecache
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from srcad.aot.shipped.arguments import _is_on_device
-from srcad.aot.shipped.native import _explainer, _NotCovered
+from srcad.aot.shipped.native import UncoveredArguments, explainer
+from srcad.devices import is_device_array
 
 
 def _are_on_device(values: Sequence[Any], inputs: Sequence[Any]) -> bool:
     arrays = {
         name: value for value, (name, _, shape) in zip(values, inputs) if type(shape) is tuple
     }
-    on_host = [name for name, array in arrays.items() if not _is_on_device(array)]
+    on_host = [name for name, array in arrays.items() if not is_device_array(array)]
     if 0 < len(on_host) < len(arrays):
         raise TypeError(f"`{on_host[0]}` is a NumPy array, but other arguments are CuPy arrays")
     return len(on_host) < len(arrays)
@@ -36,13 +36,13 @@ def _lazy_launcher(source: str, callbacks: Sequence[Any], explain: Any) -> Calla
 
 def _launchers(programs: Sequence[Any], failures: Sequence[Any]) -> list[Any]:
     return [
-        _lazy_launcher(source, callbacks, _explainer(failures, sites))
+        _lazy_launcher(source, callbacks, explainer(failures, sites))
         for source, callbacks, sites in programs
     ]
 
 
 def _run_on_device(launchers: Sequence[Any], inputs: Sequence[Any]) -> Any:
     for launcher in launchers[:-1]:
-        with contextlib.suppress(_NotCovered):
+        with contextlib.suppress(UncoveredArguments):
             return launcher(*inputs)
     return launchers[-1](*inputs)

@@ -19,7 +19,7 @@ def sealed(library: bytes) -> bytes:
     return library + _CHECKSUM_MARK + hashlib.sha256(library).digest()
 
 
-def _is_whole(content: bytes) -> bool:
+def is_whole(content: bytes) -> bool:
     try:
         if content.startswith(_ELF_MAGIC):
             return _is_whole_elf(content)

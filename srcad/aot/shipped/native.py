@@ -9,24 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from srcad.aot.shipped.integrity import _is_whole
+from srcad.aot.shipped.integrity import is_whole
 from srcad_codegen.toolchain.binding import bind, share_blas, start_runtime
 from srcad_codegen.toolchain.entries import ANY_EXTENT, ARGS, KWARGS, Guard, GuardTable
 
 
-class _NotCovered(Exception):
+class UncoveredArguments(Exception):
     """A program does not cover these arguments, and stopped before it had any effect."""
 
 
-def _explainer(failures: Sequence[Any], sites: Sequence[int | None]) -> Any:
+def explainer(failures: Sequence[Any], sites: Sequence[int | None]) -> Any:
     """Each site is the number of a failure, or None where the program only gives up."""
 
     def explain(site: int, numbers: tuple[int, ...], cause: Any) -> Any:
         if site < 0:
-            return _NotCovered() if isinstance(cause, OverflowError) else cause
+            return UncoveredArguments() if isinstance(cause, OverflowError) else cause
         number = sites[site]
         if number is None:
-            return _NotCovered()
+            return UncoveredArguments()
         error, message, place = failures[number]
         if error is None:
             cause.add_note(f"  {place}")
@@ -52,7 +52,7 @@ def _open_library(name: str, source_hash: str) -> ctypes.PyDLL:
     path = os.path.join(os.path.dirname(os.path.realpath(__file__)), name)
     with open(path, "rb") as file:
         content = file.read()
-    if not _is_whole(content):
+    if not is_whole(content):
         raise OSError("it is damaged")
     if source_hash.encode() not in content:
         raise OSError("it belongs to another version of this module")
@@ -80,7 +80,7 @@ def _load_library(name: str, source_hash: str) -> ctypes.PyDLL | None:
 
 def _bound(library: ctypes.PyDLL | None, programs: Sequence[Any], failures: Any) -> list[Any]:
     return [
-        bind(library, library, callbacks, _explainer(failures, sites), symbol)
+        bind(library, library, callbacks, explainer(failures, sites), symbol)
         for symbol, callbacks, sites in programs
         if library is not None
     ]
@@ -108,7 +108,7 @@ def _native_entry(
         table.add(Guard.INPUT, slot, operand=position)
 
     def on_failure(error: Exception, args: tuple[Any, ...], kwargs: Any) -> Any:
-        if isinstance(error, _NotCovered):
+        if isinstance(error, UncoveredArguments):
             return otherwise(*args)
         raise error
 

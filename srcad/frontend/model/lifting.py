@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from srcad.devices import is_device_array
 from srcad.frontend.model import registry
-from srcad.frontend.model.signature import ArrayCheck, Step, is_device_array, memory_order
+from srcad.frontend.model.signature import ArrayCheck, Step, memory_order
 from srcad.frontend.model.trace import Restart, readable, refuse, trace
 from srcad.frontend.model.values import Bound, Closure, Host, Method, Ref, same_tuple
 from srcad.ir.nodes import Const, Value

@@ -8,7 +8,6 @@ and gathers its flat inputs. An exception while fetching is a mismatch like any 
 from __future__ import annotations
 
 import dataclasses
-import sys
 from collections.abc import Callable, Hashable
 from typing import Any, Literal
 
@@ -96,11 +95,6 @@ def _fetch(fetch: str, parent: Any, key: Any) -> Any:
 
 def memory_order(array: Any) -> str:
     return "C" if array.flags.c_contiguous else "F" if array.flags.f_contiguous else ""
-
-
-def is_device_array(value: object) -> bool:
-    cupy = sys.modules.get("cupy")
-    return cupy is not None and isinstance(value, cupy.ndarray)
 
 
 def same_value(a: Any, b: Any) -> bool:

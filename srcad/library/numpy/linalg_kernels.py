@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from srcad.backends.cupy_twins import cupy_twin
 from srcad.library.numpy.products import conjugated
 from srcad.library.tools import add_rule, host, is_constant, is_native, portable
 
@@ -136,6 +137,7 @@ def _inverse_vjp(d_x: Any, x: Any, a: Any) -> Any:
     return -(transposed(x) @ d_x @ transposed(x))
 
 
+@cupy_twin("triangular_solver(lower=True)")
 @portable
 def solve_lower_triangle(a: Any, b: Any) -> Any:
     """Halves the system, so that nearly all the work is in matrix products."""
@@ -148,6 +150,7 @@ def solve_lower_triangle(a: Any, b: Any) -> Any:
     return np.concatenate([top, solve_lower_triangle(a[..., half:, half:], rest)], axis=-2)
 
 
+@cupy_twin("triangular_solver(lower=False)")
 @portable
 def solve_upper_triangle(a: Any, b: Any) -> Any:
     flipped = solve_lower_triangle(a[..., ::-1, ::-1].copy(), b[..., ::-1, :].copy())
