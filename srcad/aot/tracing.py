@@ -21,7 +21,7 @@ from srcad.frontend import driver
 from srcad.frontend.model import lifting, registry
 from srcad.frontend.model.reifying import Build
 from srcad.frontend.model.signature import ArrayCheck, Step
-from srcad.frontend.model.trace import Hints, trace
+from srcad.frontend.model.trace import Hints, Purpose, trace
 from srcad.ir import types
 from srcad.ir.nodes import Const, Function, Op, Value, as_value
 from srcad.library import transformations
@@ -272,13 +272,15 @@ class _Attempt:
                 if site not in self.hints.observed:
                     yield op
 
-    def _learn(self, site: Any, purpose: str, value: Any, is_certain: bool) -> bool:
+    def _learn(self, site: Any, purpose: Purpose, value: Any, is_certain: bool) -> bool:
         if site in self.hints.observed:
             return False
-        if purpose == "type":
-            self.hints.observed[site] = support.describe(value), value
-        elif is_certain or (self.fixing == Fixing.SHAPES and self._is_all_given()):
-            self.hints.observed[site] = value
+        if (
+            purpose == "type"
+            or is_certain
+            or (self.fixing == Fixing.SHAPES and self._is_all_given())
+        ):
+            self.hints.learn(site, purpose, value)
         return site in self.hints.observed
 
     def _run(self, traced: driver.Traced) -> None:
@@ -300,8 +302,10 @@ class _Attempt:
     def _refuse_overlapping_captures(self, function: Function) -> None:
         """The module's copies of two views would no longer see each other's writes."""
         write = next((op for op in function.body.walk() if op.is_a(ops.Distinct)), None)
-        for a, b in itertools.combinations(self.captured.values(), 2) if write else ():
-            if write and np.shares_memory(a.value, b.value):
+        if write is None:
+            return
+        for a, b in itertools.combinations(self.captured.values(), 2):
+            if np.shares_memory(a.value, b.value):
                 reason = (
                     f"`{a.name}` and `{b.name}` share memory, in a function that writes in place"
                 )
@@ -311,9 +315,9 @@ class _Attempt:
         """Where one of the program's inputs comes from."""
         if isinstance(step.example, _Placeholder):
             return step.example.part
-        holders = (step.example, step.parent.example if step.parent else None)
+        holder = step.parent.example if step.parent else None
         for part, leaf in self.leaves.items():
-            if isinstance(step.example, np.ndarray) and leaf is holders[1]:
+            if isinstance(step.example, np.ndarray) and leaf is holder:
                 return part
         if not isinstance(step.example, np.ndarray):
             raise UnsupportedError(

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import operator
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from srcad.frontend.model.trace import Hints
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Function
 from srcad.ir.primitive import Effect
-from srcad.runtime.support import Surprise, describe
+from srcad.runtime.support import Surprise
 from srcad_codegen.toolchain import loader
 
 Args = tuple[Any, ...]
@@ -39,7 +39,7 @@ EXECUTABLES: dict[str, Callable[[Function], Executable]] = {
     "cuda": CudaExecutable,
 }
 BACKENDS = ("auto", *EXECUTABLES)
-TRANSFORMATIONS: dict[str, Callable[..., Any]] = {}  # the library's, by kind
+ENTRY_POINTS: dict[str, Callable[..., Any]] = {}  # the library's transformations, by kind
 MAX_VARIANTS = 64  # signatures kept for one function; the least recently used goes first
 _RECENT_VARIANTS = 4  # searched for captured things that change; all would make compiling quadratic
 MAX_SURPRISES = 200  # recompilations within one call
@@ -126,7 +126,7 @@ class Dispatcher:
         self, args: Args, kwargs: Kwargs, hints: Hints | None = None
     ) -> tuple[Variant, list[Any]] | None:
         for variant in self.variants:
-            if hints is not None and _observations(variant.hints) != _observations(hints):
+            if hints is not None and variant.hints.lessons != hints.lessons:
                 continue
             inputs = variant.gather(args, kwargs)
             if inputs is not None:
@@ -140,11 +140,8 @@ class Dispatcher:
         self, surprise: Surprise, variant: Variant, args: Args, kwargs: Kwargs
     ) -> tuple[Variant, list[Any]]:
         """The program that expects what a run has just met."""
-        site, purpose = variant.traced.surprises[surprise.site]
-        hints, seen = variant.hints.copy(), surprise.value
-        if purpose == "type":
-            seen = describe(seen), _skeleton(seen)
-        hints.observed[site] = seen + max(1, seen // 3) if purpose == "depth" else seen
+        hints = variant.hints.copy()
+        hints.learn(*variant.traced.surprises[surprise.site], surprise.value)
         with compiling():
             return self._lookup(args, kwargs, hints) or self._add(args, kwargs, hints)
 
@@ -162,7 +159,7 @@ class Dispatcher:
         hints = hints or self._known_hints(args, kwargs)
         leading = driver.FIRST_ARGUMENT, *self._options
         return driver.trace_call(
-            TRANSFORMATIONS[self.kind], leading, args, kwargs, name, target, hints
+            ENTRY_POINTS[self.kind], leading, args, kwargs, name, target, hints
         )
 
     def _known_hints(self, args: Args, kwargs: Kwargs) -> Hints:
@@ -255,25 +252,6 @@ def _uses_device(traced: Traced) -> bool:
             "`cupy.asnumpy`"
         )
     return bool(on_device)
-
-
-def _observations(hints: Hints) -> dict[Hashable, str]:
-    seen = hints.observed.items()
-    return {site: repr(what[0] if site[-2] == "type" else what) for site, what in seen}
-
-
-def _skeleton(value: Any) -> Any:
-    """`value` without its arrays, which are not needed to rebuild its like."""
-    if isinstance(value, tuple | list):
-        items = [_skeleton(item) for item in value]
-        return (
-            items
-            if isinstance(value, list)
-            else tuple.__new__(type(value), items)
-            if hasattr(value, "_fields")
-            else tuple(items)
-        )
-    return None if isinstance(value, np.ndarray) and value.dtype.kind in "biufc" else value
 
 
 def _check_unchanged(variant: Variant, inputs: list[Any], args: Args, kwargs: Kwargs) -> None:

@@ -18,7 +18,7 @@ from srcad.calling.dispatch import EXECUTABLES, Args, Dispatcher, Kwargs
 from srcad.emit.objects import Objects
 from srcad.errors import Position
 from srcad.frontend.driver import Slot, Traced
-from srcad.frontend.model.reifying import Build
+from srcad.frontend.model.reifying import map_recipe
 from srcad.frontend.model.signature import Step
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Const, Op, Value
@@ -150,7 +150,7 @@ def source(dispatcher: Dispatcher, args: Args, kwargs: Kwargs, target: str) -> s
         interface = emit.Interface(
             list(names.values()),
             inputs,
-            lambda texts, objects: result_text(traced.result, texts, objects),
+            lambda texts, objects: _result_text(traced.result, texts, objects),
         )
         return emit.module(traced.function, interface).text
 
@@ -192,23 +192,18 @@ def _spelled(step: Step, names: dict[int | str, str], objects: Objects) -> str:
     return f"np.asarray({parent})" if isinstance(step.example, np.ndarray) else parent
 
 
-def result_text(plan: Any, texts: list[str], objects: Objects) -> str:
+def _result_text(plan: Any, texts: list[str], objects: Objects) -> str:
     """The expression that builds a result from the texts of the flat results."""
 
-    def text(part: Any) -> str:
-        if isinstance(part, Slot):
-            return texts[part.index]
-        if isinstance(part, Build):
-            return objects.spell(part.function) + text(part.parts)
-        if type(part) is dict:
-            entries = (f"{objects.spell(key)}: {text(item)}" for key, item in part.items())
-            return f"{{{', '.join(entries)}}}"
-        if type(part) is list:
-            return f"[{', '.join(map(text, part))}]"
-        return (
-            tuple_text([text(item) for item in part])
-            if type(part) is tuple
-            else objects.spell(part)
-        )
+    def leaf(part: Any) -> str:
+        return texts[part.index] if isinstance(part, Slot) else objects.spell(part)
 
-    return text(plan)
+    def nest(items: Any) -> str:
+        if isinstance(items, dict):
+            entries = (f"{objects.spell(key)}: {item}" for key, item in items.items())
+            return f"{{{', '.join(entries)}}}"
+        return f"[{', '.join(items)}]" if isinstance(items, list) else tuple_text(list(items))
+
+    return str(
+        map_recipe(plan, leaf, lambda function, parts: objects.spell(function) + parts, nest)
+    )

@@ -143,17 +143,16 @@ class BoundTransformed(functools.partial[Any]):
 def _native_plan(variant: Variant) -> Any:
     """How native code makes the result: it nests tuples of flat results and None by itself."""
 
-    def index(leaf: Any) -> int | None:
-        return None if leaf is None else leaf.index
-
     recipe = variant.traced.result
-    return map_recipe(recipe, index, Build) if _is_only_tuples(recipe) else variant.result
-
-
-def _is_only_tuples(recipe: Any) -> bool:
-    if type(recipe) is tuple:
-        return all(map(_is_only_tuples, recipe))
-    return recipe is None or isinstance(recipe, Slot)
+    is_only_tuples = map_recipe(
+        recipe,
+        leaf=lambda part: part is None or isinstance(part, Slot),
+        build=lambda function, parts: False,
+        nest=lambda items: isinstance(items, tuple) and all(items),
+    )
+    if not is_only_tuples:
+        return variant.result
+    return map_recipe(recipe, lambda slot: None if slot is None else slot.index, Build)
 
 
 def _of_primal(sibling: Transformed, kind: str, options: Args, backend: str) -> Transformed:

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from srcad.calling.dispatch import TRANSFORMATIONS
 from srcad.library.tools import implements, intrinsic, static
 from srcad.library.tools.interpreter import (
     Step,
@@ -31,7 +30,7 @@ from srcad.library.tools.interpreter import (
     with_float_leaves,
 )
 from srcad.library.tools.ir import Value, ops
-from srcad.library.tools.public import Transformed, api, markers
+from srcad.library.tools.public import ENTRY_POINTS, Transformed, api, markers
 from srcad.library.tools.values import Bound, is_numeric
 
 
@@ -182,7 +181,7 @@ def _lift_transformed(step: Step) -> Bound:
     lifting.attribute(step, "kind").check("equal", made.kind)
     lifting.attribute(step, "options").check("equal", made.options)
     primal = lifting.lift(lifting.attribute(step, "primal"))
-    return Bound(lifting.lift_constant(TRANSFORMATIONS[made.kind]), (primal, *made.options))
+    return Bound(lifting.lift_constant(ENTRY_POINTS[made.kind]), (primal, *made.options))
 
 
 @intrinsic(markers.stop_gradient)
@@ -250,9 +249,7 @@ def _at(items: Any, k: Any) -> Any:
 
 
 registry.TRANSFORMATIONS.update((jit, grad, value_and_grad, jacobian, hessian))
-
-
-TRANSFORMATIONS.update(
+ENTRY_POINTS.update(
     (function.__name__, function)
     for function in (jit, grad, value_and_grad, jacobian, hessian, hvp, jvp, value_of, pulled_back)
 )

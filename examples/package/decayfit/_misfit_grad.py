@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 __all__ = ["BACKEND", "FORMAT_VERSION", "SOURCE_HASH", "grad", "value_and_grad"]
 
 FORMAT_VERSION = 1
-SOURCE_HASH = "77c8b79b4303d24a3767b145c02189d728e0e44229ee6bd480257fd6b6f97da1"
+SOURCE_HASH = "9d025f876bc62c82a793d5ad94683116e482362dcd528a402eb7ee0746da3c7d"
 
 
 def value_and_grad(
@@ -114,14 +114,16 @@ def _check_and_run(*values: Any) -> Any:
     return _run_numpy(*inputs)
 
 
+def is_device_array(value: Any) -> bool:
+    """Nothing can be a CuPy array until the user has imported CuPy."""
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(value, cupy.ndarray)
+
+
 def _kind_of(value: Any) -> str:
     if hasattr(value, "dtype") and hasattr(value, "shape") and not isinstance(value, np.generic):
         return f"a {type(value).__name__} of dtype {value.dtype} and shape {value.shape}"
     return type(value).__name__
-
-
-def _is_on_device(value: Any) -> bool:
-    return "cupy" in sys.modules and isinstance(value, sys.modules["cupy"].ndarray)
 
 
 def _checked(value: Any, name: str, kind: Any, shape: Any, allow_device: bool = False) -> Any:
@@ -133,7 +135,7 @@ def _checked(value: Any, name: str, kind: Any, shape: Any, allow_device: bool = 
             raise TypeError(f"`{name}` must be a list, not {_kind_of(value)}")
         items = [_checked_number(item, f"{name}[{k}]", kind) for k, item in enumerate(value)]
         return np.array(items, kind)
-    on_device = allow_device and _is_on_device(value)
+    on_device = allow_device and is_device_array(value)
     is_array = on_device or type(value) in (np.ndarray, np.memmap)
     fits = is_array and value.dtype.newbyteorder("=") == kind and value.ndim == len(shape)
     if not fits or any(wanted not in (None, n) for wanted, n in zip(shape, value.shape)):
@@ -149,7 +151,7 @@ def _checked(value: Any, name: str, kind: Any, shape: Any, allow_device: bool = 
 def _checked_number(value: Any, name: str, kind: Any) -> Any:
     if type(value) is kind:
         return value
-    if _is_on_device(value) and value.ndim == 0:
+    if is_device_array(value) and value.ndim == 0:
         value = value.get()
     is_number = isinstance(value, int | float | complex | np.generic | np.ndarray)
     if is_number and np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biufc":

@@ -181,14 +181,22 @@ def list_of_columns(shape: Any, *columns: Any) -> list[Any]:
     return [item(shape, iter(row)) for row in zip(*columns)]
 
 
-def map_recipe(plan: Any, leaf: Callable[[Any], Any], build: Callable[[Any, Any], Any]) -> Any:
-    """Rebuild a recipe, with `leaf(x)` for each value or constant and `build(function, parts)`."""
+def map_recipe(
+    plan: Any,
+    leaf: Callable[[Any], Any],
+    build: Callable[[Any, Any], Any],
+    nest: Callable[[Any], Any] = lambda container: container,
+) -> Any:
+    """Fold a recipe, with `leaf(x)` for each value or constant and `build(function, parts)`.
+
+    `nest` gets each tuple, list and dict once its items have been folded.
+    """
     if isinstance(plan, Build):
-        return build(plan.function, map_recipe(plan.parts, leaf, build))
+        return build(plan.function, map_recipe(plan.parts, leaf, build, nest))
     if type(plan) in (tuple, list):
-        return type(plan)(map_recipe(part, leaf, build) for part in plan)
+        return nest(type(plan)(map_recipe(part, leaf, build, nest) for part in plan))
     if type(plan) is dict:
-        return {key: map_recipe(part, leaf, build) for key, part in plan.items()}
+        return nest({key: map_recipe(part, leaf, build, nest) for key, part in plan.items()})
     return leaf(plan)
 
 

@@ -39,6 +39,7 @@ class Hints:
     changing: set[Place] = dataclasses.field(default_factory=set)  # objects unfit for those lists
     keeps_integers: bool = False  # a variable that is an int or a float is not just made a float
     observed: dict[Place, Any] = dataclasses.field(default_factory=dict)  # seen while running
+    lessons: dict[Place, str] = dataclasses.field(default_factory=dict)  # the same, to compare
 
     def copy(self) -> Hints:
         return Hints(*(copy.copy(getattr(self, f.name)) for f in dataclasses.fields(self)))
@@ -46,11 +47,12 @@ class Hints:
     def learn(self, place: Place, purpose: Purpose, seen: Any) -> None:
         """Expect from now on what a run has stopped at `place` to report."""
         if purpose == "type":
-            self.observed[place] = describe(seen), _without_arrays(seen)
-        elif purpose == "depth":
-            self.observed[place] = seen + max(1, seen // 3)  # room to spare saves compilations
-        else:
-            self.observed[place] = seen
+            kind = describe(seen)
+            self.observed[place], self.lessons[place] = (kind, _without_arrays(seen)), repr(kind)
+            return
+        if purpose == "depth":
+            seen += max(1, seen // 3)  # room to spare saves compilations
+        self.observed[place], self.lessons[place] = seen, repr(seen)
 
 
 def _without_arrays(value: object) -> object:

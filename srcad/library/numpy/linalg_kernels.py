@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from srcad.backends.cupy_twins import cupy_twin
 from srcad.library.numpy.products import conjugated
-from srcad.library.tools import add_rule, host, is_constant, is_native, portable
+from srcad.library.tools import add_rule, cupy_twin, host, is_constant, is_native, portable
 
 LARGEST_IN_LOOPS = 32
 

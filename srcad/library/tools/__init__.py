@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from srcad import ops
+from srcad.backends.cupy_twins import cupy_twin
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import specialising

@@ -2,4 +2,5 @@
 
 from srcad import api, markers
 from srcad.api import grad
+from srcad.calling.dispatch import ENTRY_POINTS
 from srcad.calling.transformed import Transformed
