@@ -145,7 +145,7 @@ class Residuals:
         ]
         length = lengths[0]
         for other in lengths[1:]:
-            length = ops.where(ops.apply("equal", length, 1), other, length)
+            length = ops.common_extent(length, other)
         return ops.cast(length, INT.dtype, weak=True)
 
     def _origins(self, array: Value, axis: int) -> list[tuple[Value, int] | Value]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from srcad.aot import CommandError
 from srcad.aot.files import MARK
 from srcad.aot.shipped.integrity import sealed
+from srcad_codegen.cpu.program_printer import Translation
 from srcad_codegen.toolchain import compilers
 from srcad_codegen.toolchain.compilers import Compiler, CompilerError
 
@@ -35,15 +36,15 @@ class _Part:
     flags: tuple[str, ...]
 
 
-def _parts(programs: Mapping[str, str], source_hash: str) -> list[_Part]:
+def _parts(programs: Mapping[str, Translation], source_hash: str) -> list[_Part]:
     header, read = compilers.runtime_text("srcad.h"), compilers.runtime_text
     parts = [
         _Part(
             symbol.replace("_", " "),
-            f"#define srcad_program {symbol}\n{text.replace(header, '')}",
+            f"#define srcad_program {symbol}\n{program.source.replace(header, '')}",
             compilers.PROGRAM_FLAGS,
         )
-        for symbol, text in programs.items()
+        for symbol, program in programs.items()
     ]
     identity = (
         f'SR_EXPORT const char *const srcad_hash = "{source_hash}";\n'
@@ -51,9 +52,10 @@ def _parts(programs: Mapping[str, str], source_hash: str) -> list[_Part]:
     )
     runtime = "\n".join([identity, read("processor.c"), compilers.runtime_source()])
     parts.append(_Part("the runtime", runtime, compilers.RUNTIME_FLAGS))
-    for bits in compilers.gemm_widths("".join(programs.values())):
-        products = f"#define SR_GEMM_BITS {bits}\n{read('gemm.c')}"
-        parts.append(_Part("matrix products", products, compilers.GEMM_FLAGS))
+    for name in sorted({name for program in programs.values() for name in program.links}):
+        library = compilers.ROUTINE_LIBRARIES[name]
+        macros = "".join(f"#define {macro} {value}\n" for macro, value in library.macros.items())
+        parts.append(_Part(library.title, macros + read(library.file), library.flags))
     return parts
 
 
@@ -61,7 +63,7 @@ def _flags(number: int, part: _Part) -> list[str]:
     return [f"-DSR_PART={number}", "-fvisibility=hidden", *compilers.COMMON_FLAGS, *part.flags]
 
 
-def source(programs: Mapping[str, str], source_hash: str) -> str:
+def source(programs: Mapping[str, Translation], source_hash: str) -> str:
     """`programs` maps each symbol to the translation unit that it will name."""
     parts = list(enumerate(_parts(programs, source_hash)))
     flags = "\n".join(f"   {' '.join(_flags(number, part))}" for number, part in parts)
@@ -72,7 +74,7 @@ def source(programs: Mapping[str, str], source_hash: str) -> str:
     return "\n".join([heading, compilers.runtime_text("srcad.h"), *sections])
 
 
-def build(programs: Mapping[str, str], source_hash: str, native: bool) -> bytes:
+def build(programs: Mapping[str, Translation], source_hash: str, native: bool) -> bytes:
     """The library, sealed so that the module can verify it before loading it."""
     try:
         compiler = Compiler.find()

@@ -25,6 +25,7 @@ from srcad.ir.nodes import Op
 from srcad.lower import Lowered
 from srcad.lower.sites import EVERYWHERE, TOO_LARGE, Site
 from srcad.version import __version__
+from srcad_codegen.cpu.program_printer import Translation
 from srcad_codegen.toolchain import binding, entries
 
 Native = TypeVar("Native", c.CExecutable, cuda.CudaExecutable)
@@ -41,7 +42,7 @@ _ONLY_NUMPY = 'BACKEND = "numpy"\n_run = _check_and_run'
 class Generated:
     python: str
     c_source: str  # empty without the C target
-    c_programs: dict[str, str]
+    c_programs: dict[str, Translation]
     source_hash: str
     notes: list[str]
 
@@ -84,7 +85,7 @@ class _Writer:
         self.name, self.parameters, self.compiled, self.stem = name, parameters, compiled, stem
         self.functions = compiled.functions
         self.assembly = Assembly()
-        self.c_programs: dict[str, str] = {}
+        self.c_programs: dict[str, Translation] = {}
         self.failures: dict[str, int] = {}
         self.callbacks: dict[str, str] = {}  # names, by the text of the definition
 
@@ -181,7 +182,7 @@ class _Writer:
 
     def _c_row(self, program: c.CExecutable) -> str:
         symbol = f"gradient_program_{len(self.c_programs)}"
-        self.c_programs[symbol] = program.source
+        self.c_programs[symbol] = program.translation
         return self._row(f'"{symbol}"', program.lowered)
 
     def _cuda(self) -> str:

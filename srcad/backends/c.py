@@ -7,12 +7,11 @@ import functools
 import gc
 from collections.abc import Iterator
 
-from srcad import ops
 from srcad.backends.executable import Run
 from srcad.backends.speculation import SpeculativeExecutable
 from srcad.errors import BackendError
 from srcad.lower import Lowered, Target, lower
-from srcad.lower.products import is_likely_gemm
+from srcad.lower.products import likely_links
 from srcad_codegen.cpu.program_printer import Translation, translate
 from srcad_codegen.toolchain import loader
 from srcad_codegen.toolchain.compilers import CompilerError
@@ -36,25 +35,24 @@ class CExecutable(SpeculativeExecutable):
             return lower(self.function, self.careful, Target(loops_over_batches=True))
 
     @functools.cached_property
-    def _translation(self) -> Translation:
+    def translation(self) -> Translation:
         with _collector_paused():
             return translate(self.lowered.program)
 
     @property
     def source(self) -> str:
-        return self._translation.source
+        return self.translation.source
 
     @property
     def kernels(self) -> list[str]:
-        return self._translation.kernels
+        return self.translation.kernels
 
     def load(self) -> Run:
-        products = [op for op in self.function.body.walk() if op.is_a(ops.Matmul)]
-        loader.prepare([8 * op.result.dtype.itemsize for op in products if is_likely_gemm(op)])
+        loader.prepare(likely_links(self.function))
         return super().load()
 
     def _link(self, callbacks: list[Run]) -> Run:
         try:
-            return loader.load(self.source, callbacks, self.lowered.explain)
+            return loader.load(self.source, callbacks, self.lowered.explain, self.translation.links)
         except CompilerError as error:
             raise BackendError(f"the C back end cannot build its code: {error}") from error

@@ -10,8 +10,9 @@ from srcad.ir.nodes import Function, Op, Value
 from srcad.lower import arrays, control, elementwise, indexing, lists, products, reductions, shapes
 from srcad.lower.context import Constant, Lowering, Target
 from srcad.lower.sites import EVERYWHERE, Site, explain
+from srcad_codegen.ir.commands import Input, Output
 from srcad_codegen.ir.expressions import Affine, View
-from srcad_codegen.ir.statements import ArrayType, Command, Program, Type
+from srcad_codegen.ir.statements import ArrayType, LoopProgram, Type
 
 __all__ = ["EVERYWHERE", "Lowered", "Site", "Target", "lower"]
 
@@ -20,7 +21,7 @@ _RULE_MODULES = control, elementwise, indexing, lists, products, reductions, sha
 
 @dataclasses.dataclass
 class Lowered:
-    program: Program
+    program: LoopProgram
     sites: list[Site]
     callbacks: list[Op]  # for `srcad.emit.callbacks`
 
@@ -50,15 +51,17 @@ def lower(
     entry, lowering.block = lowering.block, []
     lowering.lower(function.body)
     results = function.body.results
-    lowering.emit(Command("output", operands=tuple(map(lowering.operand, results))))
+    operands = tuple(map(lowering.operand, results))
+    outputs = tuple(map(lowering.type_of, results))
+    lowering.emit(Output(operands=operands, types=outputs))
     body = [*entry, *lowering.prologue, *lowering.block]
-    program = Program(tuple(inputs), tuple(map(lowering.type_of, results)), body)
+    program = LoopProgram(tuple(inputs), outputs, body)
     return Lowered(program, lowering.sites, lowering.callbacks)
 
 
 def _receive(lowering: Lowering, number: int, param: Value) -> Type:
     type_ = lowering.type_of(param, contiguous=param.order == "C")
-    command = Command("input", number=number)
+    command = Input(position=number)
     lowering.receive(command, [param], [type_])
     found = lowering.values[param]
     if isinstance(found, Affine):

@@ -8,14 +8,14 @@ from srcad.ir import types as ir
 from srcad.ir.nodes import Value
 from srcad.lower import arrays
 from srcad.lower.arrays import Formula
-from srcad.lower.context import Lowered, Lowering, Total, is_native
+from srcad.lower.context import Lowering, Representation, Total, is_native
 from srcad.lower.shapes import SMALL_ARRAY
 from srcad.lower.tapes import Level, Saved, Stretch, Tape
+from srcad_codegen.ir import commands
 from srcad_codegen.ir.expressions import BOOL, ZERO, Affine, Expr, View
 from srcad_codegen.ir.statements import (
     Alloc,
     ArrayType,
-    Command,
     Handle,
     ListType,
     Operand,
@@ -35,7 +35,7 @@ def may_be_dense(lowering: Lowering, value: Value, tape: Value) -> bool:
     return is_plain and may_copy and lowering.plan.is_read_only(tape)
 
 
-def collect(lowering: Lowering, value: Value, tape: Value, found: Lowered) -> Saved:
+def collect(lowering: Lowering, value: Value, tape: Value, found: Representation) -> Saved:
     """Saves `found`, which is what `value` has become, in the innermost loop's tape."""
     if isinstance(found, Stretch):
         return Stretch(found.items, collect(lowering, value, tape, found.start))
@@ -46,7 +46,7 @@ def collect(lowering: Lowering, value: Value, tape: Value, found: Lowered) -> Sa
     return _in_list(lowering, level, value, tape, found)
 
 
-def _in_array(lowering: Lowering, level: Level, value: Value, found: Lowered) -> Tape | None:
+def _in_array(lowering: Lowering, level: Level, value: Value, found: Representation) -> Tape | None:
     if level.can_recompute(found) or value in level.reserved:
         assert isinstance(found, Affine | View | Tape)
         return Tape.of(level.loop, found)
@@ -63,13 +63,13 @@ def _in_array(lowering: Lowering, level: Level, value: Value, found: Lowered) ->
 
 
 def _in_list(
-    lowering: Lowering, level: Level, value: Value, tape: Value, found: Lowered
+    lowering: Lowering, level: Level, value: Value, tape: Value, found: Representation
 ) -> Handle | Stretch:
     item, type_ = _list_item(lowering, value, found)
     items = Handle(ListType(type_), tape.name or "tape")
     may_share = not level.loop.reverse and lowering.plan.is_read_only(tape, measured=False)
     home = lowering.tapes.outermost_keeper(tape) if may_share else level
-    home.before.extend([Alloc(items), Command("list_new", (items,))])
+    home.before.extend([Alloc(items), commands.NewList((items,))])
     if isinstance(item, View) and lowering.plan.is_read_only(tape):
         lowering.item_shapes[items] = [
             n if home.is_outside(n) and not n.coefficient(home.loop.var) else None
@@ -77,19 +77,19 @@ def _in_list(
         ]
     if level.loop.reverse:
         count = level.clamped(level.loop.stop - level.loop.start)
-        level.before.append(Command("list_resize", operands=(items, count)))
+        level.before.append(commands.ListResize(operands=(items, count)))
         position = -level.loop.start + level.loop.var
-        lowering.emit(Command("list_set", operands=(items, position, item)))
+        lowering.emit(commands.ListSet(operands=(items, position, item)))
         return items
-    lowering.emit(Command("list_append", operands=(items, item)))
+    lowering.emit(commands.ListAppend(operands=(items, item)))
     if home is level:
         return items
     start = lowering.extent()
-    level.before.append(Command("list_length", (start,), (items,)))
+    level.before.append(commands.ListLength((start,), (items,)))
     return Stretch(items, Affine.of(start))
 
 
-def _list_item(lowering: Lowering, value: Value, found: Lowered) -> tuple[Operand, Type]:
+def _list_item(lowering: Lowering, value: Value, found: Representation) -> tuple[Operand, Type]:
     if isinstance(found, Handle):
         return found, found.type
     if isinstance(value.type, ir.ListOf):
@@ -108,9 +108,9 @@ def _inner_tape(lowering: Lowering, tape: Tape | View | Affine) -> tuple[Operand
         return view, ArrayType(view.dtype, len(view.shape), arrays.is_contiguous(lowering, view))
     assert isinstance(tape, Tape)
     items = lowering.new_handle(ListType(ScalarType(BOOL)), "tape")
-    lowering.emit(Command("list_new", (items,)))
+    lowering.emit(commands.NewList((items,)))
     with lowering.loop(ZERO, tape.length) as loop:
         item, type_ = _inner_tape(lowering, tape.at(Affine.of(loop.var)))
-        lowering.emit(Command("list_append", operands=(items, item)))
+        lowering.emit(commands.ListAppend(operands=(items, item)))
     items.type = ListType(type_)
     return items, items.type

@@ -17,13 +17,14 @@ from srcad.lower.plan import MANY, Plan
 from srcad.lower.sites import TOO_LARGE, Site, refusal
 from srcad.lower.tapes import Saved, Stretch, Tape, Tapes
 from srcad.lower.writer import Writer
+from srcad_codegen.ir.commands import Callback
 from srcad_codegen.ir.expressions import (
     INT,
     Affine,
+    AliasSet,
     Buffer,
     Expr,
     Index,
-    Storage,
     Var,
     View,
     constant,
@@ -62,7 +63,7 @@ class Total:
     cell: Buffer
 
 
-Lowered = Expr | Array | Saved | Total
+Representation = Expr | Array | Saved | Total
 Rule = Callable[["Lowering", Op], None]
 RULES: dict[type[Primitive], Rule] = {}
 
@@ -98,7 +99,7 @@ class Lowering(Writer):
         self.plan = Plan(function)
         self.classes = self.plan.storage
         self.target = target
-        self.values: dict[Value, Lowered] = {}
+        self.values: dict[Value, Representation] = {}
         self.callbacks: list[Op] = []
         self.tapes = Tapes()
         self.inputs: set[Buffer] = set()
@@ -106,8 +107,8 @@ class Lowering(Writer):
         self.item_shapes: dict[Handle, list[Affine | None]] = {}  # what all items have in common
         self._external = {self.classes.find(p) for p in function.body.params if is_memory(p)}
         self.is_pure = not any(map(self.has_effect, function.body.ops))
-        self._storages: dict[Hashable, Storage] = {}
-        self._class_of: dict[Storage | None, Hashable] = {None: None}
+        self._storages: dict[Hashable, AliasSet] = {}
+        self._class_of: dict[AliasSet | None, Hashable] = {None: None}
         self._unstored: list[tuple[Value, Formula]] = []  # those that read memory that may change
 
     # Operations
@@ -144,15 +145,14 @@ class Lowering(Writer):
             types.append(self.type_of(value, contiguous=fresh))
         hidden = any(not arg.is_array and not isinstance(arg.type, ir.Scalar) for arg in given)
         hidden = hidden or not all(is_native(arg.type) for arg in given)
-        command = Command(
-            "call",
+        command = Callback(
             operands=tuple(sent),
-            number=len(self.callbacks),
+            callback=len(self.callbacks),
             site=self.site(Site(self.position)),
             types=tuple(types),
             touches=tuple(self._storages.values()) if hidden or written else (),
             writes=bool(written) or op.effect is Effect.OPAQUE,
-            effect=op.primitive.has_effect(op) or self.has_effect(op),
+            is_observable=op.primitive.has_effect(op) or self.has_effect(op),
         )
         self.callbacks.append(op)
         self.receive(command, op.results, types[len(given) :])
@@ -167,7 +167,7 @@ class Lowering(Writer):
 
     # Reading values
 
-    def get(self, value: Value) -> Lowered:
+    def get(self, value: Value) -> Representation:
         if not isinstance(value, Const):
             found = self.values[value]
             if isinstance(found, Affine):
@@ -240,13 +240,13 @@ class Lowering(Writer):
 
     # Defining values
 
-    def storage_of(self, value: Value) -> Storage | None:
+    def storage_of(self, value: Value) -> AliasSet | None:
         """Arrays that are handed over whole overlap only their own views, even within a class."""
         if not self.classes.is_written(value):
             return None
         group = self.classes.find(value)
         key = (group, root(value)) if self.classes.by_value(value) else group
-        storage = self._storages.setdefault(key, Storage(group in self._external))
+        storage = self._storages.setdefault(key, AliasSet(group in self._external))
         self._class_of[storage] = group
         return storage
 

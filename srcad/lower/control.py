@@ -12,6 +12,7 @@ from srcad.lower.context import Lowering, Total, rule
 from srcad.lower.indexing import count_of
 from srcad.lower.tapes import Level
 from srcad.ops import LoopParts
+from srcad_codegen.ir import commands
 from srcad_codegen.ir.expressions import (
     BOOL,
     FALSE,
@@ -31,7 +32,6 @@ from srcad_codegen.ir.statements import (
     Alloc,
     ArrayType,
     Block,
-    Command,
     For,
     Handle,
     If,
@@ -71,7 +71,7 @@ class _Variable:
 
     def assign(self, operand: Operand) -> None:
         if isinstance(self.home, Handle):
-            self.lowering.emit(Command("move", (self.home,), (operand,)))
+            self.lowering.emit(commands.Move((self.home,), (operand,)))
         elif isinstance(operand, View):
             assert isinstance(self.home, View)
             arrays.assign(self.lowering, self.home, operand)
@@ -81,7 +81,7 @@ class _Variable:
 
     def define(self, value: Value) -> None:
         if isinstance(self.home, Handle):
-            command = Command("move", operands=(self.home,))
+            command = commands.Move(operands=(self.home,))
             self.lowering.receive(command, [value], [self.type], self.shape)
         elif isinstance(self.home, View):
             self.lowering.values[value] = self.home

@@ -10,8 +10,8 @@ import numpy as np
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.ir import types as ir
-from srcad.ir.nodes import Const, Op, is_const
-from srcad.lower import arrays
+from srcad.ir.nodes import Const, Op
+from srcad.lower import arrays, guards
 from srcad.lower.arrays import Formula
 from srcad.lower.context import Lowering, Total, rule
 from srcad.lower.sites import TOO_LARGE
@@ -112,6 +112,7 @@ def _has_native_form(op: Op, dtypes: list[str]) -> bool:
 
 @rule(ops.Elementwise)
 def lower_elementwise(lowering: Lowering, op: Op) -> None:
+    guards.check_operands(lowering, op)
     dtypes = _operand_dtypes(op)
     if not _has_native_form(op, dtypes):
         lowering.delegate(op)
@@ -121,7 +122,7 @@ def lower_elementwise(lowering: Lowering, op: Op) -> None:
             _accumulate(lowering, op, total, lowering.scalar(op.args[1 - slot], dtypes[0]))
             return
 
-    if _is_common_extent(op):
+    if op.is_a(ops.CommonExtent):
         other, own = lowering.shape(op.args[1:])
         if other == ONE or (own != ONE and lowering.guess("broadcast", own - other, equal=True)):
             lowering.values[op.result] = own
@@ -138,7 +139,10 @@ def lower_elementwise(lowering: Lowering, op: Op) -> None:
             number or lowering.cast(entries[arg], dtype)
             for arg, number, dtype in zip(op.args, numbers, dtypes)
         ]
-        return _compute(lowering, op, operands)
+        result = _compute(lowering, op, operands)
+        if ops.function_of(op) is np.power and op.result.type == ir.FLOAT and not op.derived:
+            guards.check_overflow(lowering, operands[0], operands[1], result)
+        return result
 
     cost = _cost(op)
     formula = Formula(op.result.dtype.name, shape, evaluate, list(given.values()), cost)
@@ -152,18 +156,6 @@ def _cost(op: Op) -> int:
     if exponent % 1:
         return 5  # a square root, and a product or two
     return 9 if exponent < 0 else 1
-
-
-def _is_common_extent(op: Op) -> bool:
-    """Whether it is `where(a == 1, b, a)`, as the reverse sweep spells a broadcast extent."""
-    test = op.args[0].op
-    if not (op.is_a(ops.Where) and op.derived and op.result.type == ir.INT and test):
-        return False
-    return (
-        ops.function_of(test) is np.equal
-        and test.args[0] is op.args[2]
-        and is_const(test.args[1], 1)
-    )
 
 
 def _accumulate(lowering: Lowering, op: Op, total: Total, term: Expr) -> None:
@@ -184,9 +176,6 @@ def _compute(writer: Writer, op: Op, operands: list[Expr]) -> Expr:
         return _expanded_power(writer, operands[0], exponent)
     if op.name in _COMPOSITES:
         return _COMPOSITES[op.name][1](writer, *operands)
-    if ops.function_of(op) is np.power and kind(dtype) == "i":
-        valid = writer.test("greater_equal", operands[1], _like(0, operands[1]))
-        writer.check(valid, ValueError, "Integers to negative integer powers are not allowed.")
     if dtype == INT and op.name in _INDEX_OPERATIONS:
         return writer.integer(op.name, *operands)
     compares_indices = op.as_a(ops.Elementwise).compares and operands[0].dtype == INT

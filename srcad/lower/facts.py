@@ -15,49 +15,49 @@ EXTENT_BITS = 48  # no array is longer, and no loop runs longer
 
 
 @dataclasses.dataclass(eq=False)
-class Scope:
+class Span:
     depth: int
     is_open: bool = True
 
 
 class Facts:
-    """Linear equalities and inequalities. Each holds until its scope closes."""
+    """Linear equalities and inequalities. Each holds until its span closes."""
 
     def __init__(self) -> None:
-        self._at_least_zero: dict[Var, list[tuple[Scope, Affine]]] = collections.defaultdict(list)
-        self._equal: dict[Var, list[tuple[Scope, Affine]]] = collections.defaultdict(list)
-        self._named: dict[Hashable, tuple[Scope, Affine]] = {}
+        self._at_least_zero: dict[Var, list[tuple[Span, Affine]]] = collections.defaultdict(list)
+        self._equal: dict[Var, list[tuple[Span, Affine]]] = collections.defaultdict(list)
+        self._named: dict[Hashable, tuple[Span, Affine]] = {}
         self.bits: dict[Var, int] = {}  # an upper bound on the magnitude
         self._steps = 0
 
     def canonical(self, value: Affine) -> Affine:
         """The same number, in terms of the oldest variables that are known to do."""
         for var, _ in reversed(value.terms):
-            for scope, equal in self._equal.get(var, ()):
-                if scope.is_open:
+            for span, equal in self._equal.get(var, ()):
+                if span.is_open:
                     return self.canonical(value.substitute({var: equal}))
         return value
 
-    def assume(self, value: Affine, scope: Scope) -> None:
+    def assume(self, value: Affine, span: Span) -> None:
         """Learns that `value >= 0`."""
         value = self.canonical(value)
         if value.terms:
-            self._at_least_zero[value.terms[-1][0]].append((scope, value))
+            self._at_least_zero[value.terms[-1][0]].append((span, value))
 
-    def unify(self, difference: Affine, scope: Scope) -> None:
+    def unify(self, difference: Affine, span: Span) -> None:
         """Learns that `difference == 0`."""
         difference = self.canonical(difference)
         if not difference.terms:
             return
         if not (solution := solve(difference)):
-            self.assume(difference, scope)
-            self.assume(-difference, scope)
+            self.assume(difference, span)
+            self.assume(-difference, span)
             return
         var, equal = solution
-        self._equal[var].append((scope, equal))
+        self._equal[var].append((span, equal))
         for origin, fact in self._at_least_zero.get(var, ()):
             if origin.is_open:
-                self.assume(fact, max(origin, scope, key=lambda inner: inner.depth))
+                self.assume(fact, max(origin, span, key=lambda inner: inner.depth))
 
     def proves(self, value: Affine) -> bool:
         """Whether `value >= 0` follows, by eliminating one variable after another."""
@@ -84,8 +84,8 @@ class Facts:
         return abs(value.offset) + sum(terms)
 
     def recall(self, key: Hashable) -> Affine | None:
-        scope, value = self._named.get(key, (None, None))
-        return value if scope and scope.is_open else None
+        span, value = self._named.get(key, (None, None))
+        return value if span and span.is_open else None
 
-    def remember(self, key: Hashable, value: Affine, scope: Scope) -> None:
-        self._named[key] = scope, value
+    def remember(self, key: Hashable, value: Affine, span: Span) -> None:
+        self._named[key] = span, value

@@ -171,7 +171,7 @@ def _check_entries(lowering: Lowering, value: Value, length: Affine, axis: int) 
             holds = lowering.test(test, at, limit)
             lowering.check(holds, IndexError, _OUT_OF_BOUNDS.format(axis), at, length)
     if not lowering.classes.is_written(value):
-        lowering.facts.remember(key, ONE, lowering.scope)
+        lowering.facts.remember(key, ONE, lowering.span)
 
 
 class _Picker:

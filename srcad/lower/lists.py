@@ -6,15 +6,15 @@ from srcad import ops
 from srcad.ir import types as ir
 from srcad.ir.nodes import Op, Value
 from srcad.lower import arrays
-from srcad.lower.context import Lowered, Lowering, rule
+from srcad.lower.context import Lowering, Representation, rule
 from srcad.lower.indexing import checked_position
 from srcad.lower.sites import Site
 from srcad.lower.tapes import Saved, Stretch, Tape
+from srcad_codegen.ir import commands
 from srcad_codegen.ir.expressions import BOOL, TRUE, ZERO, Affine, View
 from srcad_codegen.ir.statements import (
     ArrayType,
     Check,
-    Command,
     Handle,
     ListType,
     Operand,
@@ -37,7 +37,7 @@ def _length(lowering: Lowering, items: Value) -> Affine:
     if isinstance(found, View):
         return found.shape[0]
     var = lowering.extent()
-    lowering.emit(Command("list_length", (var,), (lowering.handle(items),)))
+    lowering.emit(commands.ListLength((var,), (lowering.handle(items),)))
     return Affine.of(var)
 
 
@@ -49,13 +49,14 @@ def _item(lowering: Lowering, items: Handle, value: Value) -> Operand:
 
 
 def _fetch(lowering: Lowering, items: Handle, at: Affine, result: Value) -> None:
-    command = Command("list_get", operands=(items, at))
+    command = commands.ListGet(operands=(items, at))
     lowering.receive(command, [result], [_element_type(items)], lowering.item_shapes.get(items, ()))
 
 
 @rule(ops.ListNew, ops.NewTable)
 def lower_new(lowering: Lowering, op: Op) -> None:
-    lowering.receive(Command(op.name), op.results, [lowering.type_of(op.result)])
+    command = commands.NewList() if op.is_a(ops.ListNew) else commands.NewTable()
+    lowering.receive(command, op.results, [lowering.type_of(op.result)])
 
 
 @rule(ops.ListLength)
@@ -66,7 +67,7 @@ def lower_length(lowering: Lowering, op: Op) -> None:
 @rule(ops.ListAppend)
 def lower_append(lowering: Lowering, op: Op) -> None:
     items = lowering.handle(op.args[0])
-    lowering.emit(Command("list_append", operands=(items, _item(lowering, items, op.args[1]))))
+    lowering.emit(commands.ListAppend(operands=(items, _item(lowering, items, op.args[1]))))
 
 
 @rule(ops.ListPop)
@@ -74,14 +75,14 @@ def lower_pop(lowering: Lowering, op: Op) -> None:
     items, last = lowering.handle(op.args[0]), _length(lowering, op.args[0]) - 1
     lowering.require([last], IndexError, "pop from empty list")
     _fetch(lowering, items, last, op.result)
-    lowering.emit(Command("list_resize", operands=(items, last)))
+    lowering.emit(commands.ListResize(operands=(items, last)))
 
 
 @rule(ops.ListSet)
 def lower_set(lowering: Lowering, op: Op) -> None:
     items, length = lowering.handle(op.args[0]), _length(lowering, op.args[0])
     at = checked_position(lowering, lowering.index(op.args[2]), length, _OUT_OF_RANGE)
-    lowering.emit(Command("list_set", operands=(items, at, _item(lowering, items, op.args[1]))))
+    lowering.emit(commands.ListSet(operands=(items, at, _item(lowering, items, op.args[1]))))
 
 
 @rule(ops.ListGet)
@@ -92,7 +93,7 @@ def lower_get(lowering: Lowering, op: Op) -> None:
     lowering.values[op.result] = _get(lowering, items, at, op.result)
 
 
-def _get(lowering: Lowering, items: Lowered, at: Affine, result: Value) -> Lowered:
+def _get(lowering: Lowering, items: Representation, at: Affine, result: Value) -> Representation:
     if isinstance(items, Stretch):
         if isinstance(items.start, Affine):
             return _get(lowering, items.items, items.start + at, result)
@@ -117,7 +118,7 @@ def _get(lowering: Lowering, items: Lowered, at: Affine, result: Value) -> Lower
 @rule(ops.Shadow)
 def lower_shadow(lowering: Lowering, op: Op) -> None:
     table, original = lowering.handle(op.args[0]), lowering.operand(op.args[1], as_it_is=True)
-    command = Command("shadow", operands=(table, original))
+    command = commands.Shadow(operands=(table, original))
     if isinstance(original, Handle):
         lowering.receive(command, op.results, [original.type])
         return

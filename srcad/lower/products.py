@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from srcad import ops
-from srcad.ir.nodes import Op
+from srcad.ir.nodes import Function, Op
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.context import Lowering, rule
@@ -11,13 +11,19 @@ from srcad.lower.elementwise import masked_multiply
 from srcad.lower.reductions import reduced
 from srcad.lower.writer import short_axes
 from srcad_codegen.ir.expressions import ONE, ZERO, Expr, Index, Load, View, constant
-from srcad_codegen.ir.statements import Command, If, Store
+from srcad_codegen.ir.routines import Gemm, gemm_library
+from srcad_codegen.ir.statements import If, Store
 
 _MISMATCH = "matmul: the contracted dimensions differ in size ({} and {})"
 
 
-def is_likely_gemm(op: Op) -> bool:
-    """A forecast from types alone, so that the runtime's gemm can be built in the meantime."""
+def likely_links(function: Function) -> set[str]:
+    """A forecast from types alone, so that the libraries can be built in the meantime."""
+    products = [op for op in function.body.walk() if op.is_a(ops.Matmul) and _is_likely_gemm(op)]
+    return {gemm_library(op.args[0].dtype.name) for op in products}
+
+
+def _is_likely_gemm(op: Op) -> bool:
     a, b = op.args
     extents = (*a.dims[-2:], b.dims[-1])
     is_real = a.dtype.name in ("float32", "float64")
@@ -91,7 +97,7 @@ def _gemm(lowering: Lowering, c: View, a: View, b: View) -> None:
         operands = [
             arrays.window(v, (ONE, *v.shape[looped:])[-3:], origin, steps) for v in (c, a, b)
         ]
-        lowering.emit(Command("gemm", operands=tuple(operands)))
+        lowering.emit(Gemm(operands=tuple(operands)))
 
     lowering.nest(c.shape[:looped], multiply)
 

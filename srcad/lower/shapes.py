@@ -11,8 +11,8 @@ from srcad.ir.nodes import Op
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.context import Lowering, rule
+from srcad_codegen.ir import commands
 from srcad_codegen.ir.expressions import INT, ONE, ZERO, Affine, Buffer, Expr, Index, View, constant
-from srcad_codegen.ir.statements import Command
 
 SMALL_ARRAY = 64  # elements, up to which an array of constant shape is handled entry by entry
 
@@ -77,7 +77,7 @@ def lower_reshape(lowering: Lowering, op: Op) -> None:
     if not result:
         source = lowering.memory(array, contiguous=not op.as_a(ops.Reshape).view)
         buffer = Buffer(source.dtype, shape, None, source.buffer.hint)
-        lowering.emit(Command("reshape", (buffer,), (source,)))
+        lowering.emit(commands.Reshape((buffer,), (source,)))
         result = View.whole(buffer)
         lowering.note_alias(result, source)
     lowering.values[op.result] = result

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from srcad.errors import Position
-from srcad.lower.facts import EXTENT_BITS, Facts, Scope
+from srcad.lower.facts import EXTENT_BITS, Facts, Span
 from srcad.lower.sites import EVERYWHERE, Site
 from srcad_codegen.ir.expressions import (
     BOOL,
@@ -16,12 +16,12 @@ from srcad_codegen.ir.expressions import (
     TRUE,
     ZERO,
     Affine,
+    AliasSet,
     Apply,
     Buffer,
     Expr,
     Index,
     Load,
-    Storage,
     Var,
     View,
     all_of,
@@ -40,7 +40,7 @@ class Writer:
     def __init__(self, careful: frozenset[Hashable]) -> None:
         self.block: Block = []
         self.facts = Facts()
-        self.scope = self._outermost = Scope(0)
+        self.span = self._outermost = Span(0)
         self.sites: list[Site] = []
         self.position: Position | None = None
         self.prologue: Block = []  # runs as soon as the inputs are known
@@ -58,11 +58,11 @@ class Writer:
 
     @contextlib.contextmanager
     def nested(self) -> Iterator[Block]:
-        outer = self.block, self.scope
-        self.block, self.scope = [], Scope(self.scope.depth + 1)
+        outer = self.block, self.span
+        self.block, self.span = [], Span(self.span.depth + 1)
         yield self.block
-        self.scope.is_open = False
-        self.block, self.scope = outer
+        self.span.is_open = False
+        self.block, self.span = outer
 
     # Scalars
 
@@ -77,7 +77,7 @@ class Writer:
             return known
         self.emit(Let(var := Var(value.dtype, hint), value))
         if shareable:
-            self.facts.remember(value, Affine.of(var), self.scope)
+            self.facts.remember(value, Affine.of(var), self.span)
         return Affine.of(var) if var.dtype == INT else var
 
     def apply(self, op: str, *operands: Expr, dtype: str | None = None) -> Expr:
@@ -178,7 +178,7 @@ class Writer:
         return buffer
 
     def allocate(
-        self, dtype: str, shape: Sequence[Affine], hint: str = "a", storage: Storage | None = None
+        self, dtype: str, shape: Sequence[Affine], hint: str = "a", storage: AliasSet | None = None
     ) -> View:
         buffer = Buffer(dtype, self.canonical(shape), hint=hint, storage=storage)
         self.emit(Alloc(buffer))
@@ -194,7 +194,7 @@ class Writer:
 
     def assume(self, *values: Affine) -> None:
         for value in values:
-            self.facts.assume(value, self.scope)
+            self.facts.assume(value, self.span)
 
     def site(self, site: Site) -> int:
         self.sites.append(site)
@@ -218,11 +218,11 @@ class Writer:
     def require_equal(self, a: Affine, b: Affine, message: str) -> None:
         difference = self.facts.canonical(a - b)
         # What holds from the start holds outside this region too, and so lets more loops fuse.
-        is_early = self.scope.depth and self.input_vars.issuperset(difference.variables())
+        is_early = self.span.depth and self.input_vars.issuperset(difference.variables())
         if is_early and self.guess("match", difference, equal=True):
             return
         self.check(is_zero(difference), ValueError, message, a, b)
-        self.facts.unify(difference, self.scope)
+        self.facts.unify(difference, self.span)
 
     def may_guess(self, kind: str) -> bool:
         return self._careful.isdisjoint([kind, (kind, self._place()), *EVERYWHERE])
@@ -244,8 +244,8 @@ class Writer:
         if any(map(self.facts.proves, refuted)):
             return False
         self.insist(kind, is_zero(value) if equal else nonnegative(value), at_start)
-        scope = self._outermost if at_start else self.scope
-        (self.facts.unify if equal else self.facts.assume)(value, scope)
+        span = self._outermost if at_start else self.span
+        (self.facts.unify if equal else self.facts.assume)(value, span)
         return True
 
     def insist(self, kind: str, condition: Expr, at_start: bool = False) -> None:
@@ -273,7 +273,7 @@ class Writer:
             a, b = b, a
         result = a if a.constant is not None else self.integer("where", is_zero(a - 1), b, a)
         self.require_stretches(b, result, (a, b))
-        self.facts.remember(merged, result, self.scope)
+        self.facts.remember(merged, result, self.span)
         if result.terms:
             self._merged[result] = merged
         return result

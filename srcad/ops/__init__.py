@@ -20,11 +20,13 @@ from srcad.ops.control import Branch, Custom, Loop, LoopParts, branch, undefined
 from srcad.ops.elementwise import (
     ELEMENTWISE,
     Cast,
+    CommonExtent,
     Elementwise,
     MaskedMultiply,
     Where,
     apply,
     cast,
+    common_extent,
     function_of,
     where,
 )
@@ -114,6 +116,8 @@ __all__ = [
     "Transpose",
     "Unbroadcast",
     "Where",
+    "CommonExtent",
+    "common_extent",
     "apply",
     "arange",
     "branch",

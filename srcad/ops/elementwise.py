@@ -102,6 +102,10 @@ class Elementwise(Fresh):
     def may_raise(self, op: Op) -> bool:
         if op.result.is_weak:
             return self.operator is not None and self.operator.may_raise
+        if self.function is np.power and op.result.dtype.kind == "i":
+            exponent = op.args[1]
+            if not isinstance(exponent, Const) or exponent.value < 0:
+                return True
         return len({arg for arg in op.args if arg.ndim}) > 1
 
     def is_cheap(self, op: Op) -> bool:
@@ -302,6 +306,10 @@ class Where(Elementwise):
         return chosen if exact else f"{dtype_text(op.result.dtype)}({chosen})"
 
 
+class CommonExtent(Where):
+    """The choice of `b` where `a` is one, and else of `a`, between two extents that broadcast."""
+
+
 class MaskedMultiply(Elementwise):
     """`seed * factor`, but zero wherever `seed` is zero. It is bilinear, so it nests."""
 
@@ -349,6 +357,7 @@ def _masked_multiply_partials(seed: Value, factor: Value, out: Value) -> Any:
 
 
 WHERE = declare(Where("where", np.where, _where_partials, is_quick=True, chooses=True))
+_COMMON_EXTENT = CommonExtent("where", np.where, is_quick=True, chooses=True)
 CAST = declare(Cast("cast", np.ndarray.astype, lambda x, out: 1, is_quick=True))
 MASKED_MULTIPLY = declare(
     MaskedMultiply(
@@ -373,6 +382,15 @@ def where(condition: Any, x: Any, y: Any) -> Value:
             return args[1] if args[0].value else args[2]
     result = Array(dtype, dims) if dims else Scalar(dtype, weak)
     return builder.emit(_computing_in(WHERE, *dtypes), args, [result]).result
+
+
+def common_extent(a: Value, b: Value) -> Value:
+    """The extent that broadcasting gives to axes of these two."""
+    is_stretched = apply("equal", a, 1)
+    if isinstance(is_stretched, Const) or a.type != INT or b.type != INT:
+        return where(is_stretched, b, a)
+    primitive = _computing_in(_COMMON_EXTENT, BOOL.dtype, INT.dtype, INT.dtype)
+    return builder.emit(primitive, [is_stretched, b, a], [INT]).result
 
 
 def cast(operand: Any, dtype: DType, weak: bool = False) -> Value:

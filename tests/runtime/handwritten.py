@@ -36,8 +36,8 @@ SR_EXPORT const sr_program srcad_program = {{
 """
 
 
-def program(inputs, outputs, body, helpers="", callbacks=()):
-    return loader.load(source(inputs, outputs, body, helpers), callbacks, explain)
+def program(inputs, outputs, body, helpers="", callbacks=(), links=()):
+    return loader.load(source(inputs, outputs, body, helpers), callbacks, explain, links)
 
 
 def gemm(dtype):
@@ -59,4 +59,5 @@ def gemm(dtype):
         for (sr_int i = 0; i < in->repeats; i++) sr_gemm_f{bits}(cx, &product);
         """,
         "#define OPERAND(x) {in->x.data, in->x.stride[0], in->x.stride[1], in->x.stride[2]}",
+        links=[f"gemm_f{bits}"],
     )

@@ -35,7 +35,9 @@ def main():
     with tempfile.TemporaryDirectory() as cache:
         settings = environment(cache)
         # Built once here, and not by each of the first few cases.
-        warm_up = "from srcad_codegen.toolchain import loader; loader.prepare([32, 64])"
+        warm_up = (
+            "from srcad_codegen.toolchain import loader; loader.prepare(['gemm_f32', 'gemm_f64'])"
+        )
         subprocess.run([sys.executable, "-c", warm_up], env=settings, check=True)
         command = [sys.executable, RUNNER, "--backend", "c", *sys.argv[1:]]
         return subprocess.run(command, env=settings).returncode

@@ -5,6 +5,7 @@ import pytest
 
 import srcad
 from srcad.aot import library
+from srcad_codegen.cpu.program_printer import Translation
 from srcad_codegen.toolchain import compilers
 
 pytest.importorskip("ziglang")
@@ -47,7 +48,7 @@ def programs():
         "mixed": (mixed, np.ones(50), np.arange(50)),
     }
     found = {name: srcad.grad(f).source(*args, target="c") for name, (f, *args) in samples.items()}
-    assert compilers.gemm_widths("".join(found.values())) == [32, 64]
+    assert "sr_gemm_f64(cx" in found["doubles"] and "sr_gemm_f32(cx" in found["singles"]
     return found
 
 
@@ -65,7 +66,9 @@ def assert_is_for(target, content):
 
 
 def test_a_compiled_module(target, programs):
-    assert_is_for(target, library.build(programs, "0" * 64, native=False))
+    links = frozenset(compilers.ROUTINE_LIBRARIES)
+    units = {name: Translation(source, [], links) for name, source in programs.items()}
+    assert_is_for(target, library.build(units, "0" * 64, native=False))
 
 
 def test_the_separate_libraries_of_the_cache(target, programs, tmp_path):

@@ -28,7 +28,7 @@ def _distributed(loop: For) -> Block:
     if not loop.parallel or all(buffer.is_cell for buffer in loop.parallel.reductions):
         return []
     reductions, body = loop.parallel.reductions, summarise(loop.body)
-    if body.loops or body.products:
+    if body.loops or body.routines:
         return []
     sums = []
     for store in walk(loop.body):

@@ -18,7 +18,7 @@ _SHORT_LOOP = 2**20
 
 
 def is_vector_loop(loop: For, body: Summary) -> bool:
-    if not loop.parallel or body.loops or body.fails or body.products:
+    if not loop.parallel or body.loops or body.fails or body.routines:
         return False
     if any(isinstance(name, Buffer) and not name.is_cell for name in body.defined):
         return False

@@ -9,6 +9,7 @@ import numpy as np
 
 from srcad_codegen.cpu.loop_printer import LoopPrinter
 from srcad_codegen.cpu.schedule import schedule
+from srcad_codegen.ir import commands
 from srcad_codegen.ir.expressions import ZERO, Affine, Buffer, Var, View
 from srcad_codegen.ir.operations import C_TYPES
 from srcad_codegen.ir.statements import (
@@ -18,13 +19,14 @@ from srcad_codegen.ir.statements import (
     Command,
     Handle,
     ListType,
+    LoopProgram,
     Operand,
-    Program,
     Release,
     Result,
     ScalarType,
     Type,
 )
+from srcad_codegen.ir.verifier import run_passes
 from srcad_codegen.passes.buffers import manage_lifetimes
 from srcad_codegen.passes.optimise import fused_body
 from srcad_codegen.toolchain import compilers
@@ -36,23 +38,24 @@ _HEADERS = ("srcad.h", "elementwise.h", "lane_maths.h", "kernels.h")
 class Translation:
     source: str
     kernels: list[str]
+    links: frozenset[str]  # keys of `compilers.ROUTINE_LIBRARIES`
 
 
-def translate(program: Program) -> Translation:
+def translate(program: LoopProgram) -> Translation:
     """Optimises a program for the CPU, and prints it."""
-    body = manage_lifetimes(schedule(fused_body(program)))
+    body = run_passes(fused_body(program), schedule, manage_lifetimes)
     printer = CPrinter()
     printer.program(dataclasses.replace(program, body=body))
     headers = map(compilers.runtime_text, _HEADERS)
     parts = [*headers, *printer.typedefs.values(), *printer.definitions, "\n".join(printer.lines)]
-    return Translation("\n\n".join(parts) + "\n", printer.kernels)
+    return Translation("\n\n".join(parts) + "\n", printer.kernels, frozenset(printer.links))
 
 
 def type_code(type_: Type) -> str:
     """How the runtime's records spell a type."""
     match type_:
         case ScalarType(dtype, weak):
-            return "w" * weak + np.dtype(dtype).char
+            return ("w" if weak else "") + np.dtype(dtype).char
         case ArrayType(dtype, rank, contiguous, written):
             return f"{'m' if written else 'c' if contiguous else 'a'}{np.dtype(dtype).char}{rank}"
         case ListType(element):
@@ -76,8 +79,9 @@ class CPrinter(LoopPrinter):
     def __init__(self) -> None:
         super().__init__()
         self.typedefs: dict[str, str] = {}
+        self.links: set[str] = set()
 
-    def program(self, program: Program) -> None:
+    def program(self, program: LoopProgram) -> None:
         self.line(f"typedef {self.record(program.inputs)} inputs;")
         self.line(f"typedef {self.record(program.outputs)} outputs;")
         with self.braces("static void run(sr_context *cx, void *given, void *wanted)"):
@@ -143,6 +147,9 @@ class CPrinter(LoopPrinter):
         steps = [tuple(Affine((), step) if step else ZERO for step in axis) for axis in view.steps]
         return [self.offset(view.buffer, step) for step in steps]
 
+    def strided(self, view: View) -> str:
+        return f"{{{self.address(view)}, {', '.join(self.strides(view))}}}"
+
     def value(self, operand: Operand) -> str:
         """An operand as a C value. A reference in it is borrowed."""
         if isinstance(operand, Handle):
@@ -177,40 +184,42 @@ class CPrinter(LoopPrinter):
                     self.line(f"sr_int {self.name(var)} = {new}.{field}[{axis}];")
 
     def command(self, command: Command) -> None:
-        if command.op == "gemm":
-            self.gemm(command)
-        elif command.op == "call":
-            self.call(command)
-        elif command.op == "reshape":
-            self.reshape(command)
-        elif command.op == "output":
-            for k, operand in enumerate(command.operands):
-                self.line(f"out->f{k} = {self.value(operand)};")
-        elif not command.results:
-            self.change_list(command)
-        else:
-            text, borrowed = self.fetch(command)
-            self.receive(command.results[0], text, list(command.binds), borrowed)
+        match command:
+            case commands.Routine():
+                self.links.add(command.library)
+                self.line(command.in_c(self.affine, self.strided))
+            case commands.Callback():
+                self.callback(command)
+            case commands.Reshape():
+                self.reshape(command)
+            case commands.Output():
+                for k, operand in enumerate(command.operands):
+                    self.line(f"out->f{k} = {self.value(operand)};")
+            case commands.ListChange():
+                self.change_list(command)
+            case _:
+                text, borrowed = self.fetch(command)
+                self.receive(command.results[0], text, list(command.binds), borrowed)
 
     def fetch(self, command: Command) -> tuple[str, bool]:
         """The result of a command, and whether it is borrowed."""
         operands, type_ = list(map(self.value, command.operands)), _type_of(command.results[0])
-        match command.op:
-            case "input":
-                return f"in->f{command.number}", False
-            case "move":
+        match command:
+            case commands.Input():
+                return f"in->f{command.position}", False
+            case commands.Move():
                 return operands[0], True
-            case "list_new":
+            case commands.NewList():
                 assert isinstance(type_, ListType)
                 owned = int(not isinstance(type_.element, ScalarType))
                 return f"sr_list_new(cx, sizeof({self.c_type(type_.element)}), {owned}, 0)", False
-            case "list_get":
+            case commands.ListGet():
                 return f"SR_ITEM({self.c_type(type_)}, {operands[0]}, {operands[1]})", True
-            case "list_length":
+            case commands.ListLength():
                 return f"{operands[0]}->length", False
-            case "table":
+            case commands.NewTable():
                 return "(sr_buffer *)sr_table_new(cx)", False
-        assert command.op == "shadow", command.op
+        assert isinstance(command, commands.Shadow), command
         table = f"(sr_table *){operands[0]}"
         if isinstance(type_, ListType):
             return f"sr_shadow_list(cx, {table}, {operands[1]})", True
@@ -223,7 +232,7 @@ class CPrinter(LoopPrinter):
 
     def change_list(self, command: Command) -> None:
         items, *others = map(self.value, command.operands)
-        if command.op == "list_resize":
+        if isinstance(command, commands.ListResize):
             self.line(f"sr_list_resize(cx, {items}, {others[0]});")
             return
         type_ = _type_of(command.operands[-1])
@@ -233,7 +242,7 @@ class CPrinter(LoopPrinter):
         if counted:
             self.line(f"sr_retain({_owner(item, type_)});")
         slot = f"SR_PUSH({declared}, cx, {items})"
-        if command.op == "list_set":
+        if isinstance(command, commands.ListSet):
             slot = f"SR_ITEM({declared}, {items}, {others[0]})"
             if counted:
                 self.line(f"sr_release(cx, {_owner(slot, type_)});")
@@ -247,14 +256,7 @@ class CPrinter(LoopPrinter):
         self.line(f"sr_retain({name}_owner);")
         self.line(f"{C_TYPES[result.dtype]} *{name} = {self.address(source)};")
 
-    def gemm(self, command: Command) -> None:
-        c, a, b = (view for view in command.operands if isinstance(view, View))
-        sizes = ", ".join(map(self.affine, (*c.shape, a.shape[2])))
-        matrices = [f"{{{self.address(v)}, {', '.join(self.strides(v))}}}" for v in (a, b, c)]
-        product = f"{{{sizes}, {', '.join(matrices)}, {command.number}}}"
-        self.line(f"sr_gemm_f{c.dtype[-2:]}(cx, &(sr_product){product});")
-
-    def call(self, command: Command) -> None:
+    def callback(self, command: commands.Callback) -> None:
         count = len(command.operands)
         given, wanted = command.types[:count], command.types[count:]
         arguments, results = self.fresh("arguments"), self.fresh("results")
@@ -262,7 +264,7 @@ class CPrinter(LoopPrinter):
         self.line(f"{self.record(given)} {arguments} = {{{values}}};")
         self.line(f"{self.record(wanted)} {results};")
         records = f"{self.codes(given)}, &{arguments}, {self.codes(wanted)}, &{results}"
-        self.line(f"sr_call(cx, {command.site}, {command.number}, {records});")
+        self.line(f"sr_call(cx, {command.site}, {command.callback}, {records});")
         binds = list(command.binds)
         for k, result in enumerate(command.results):
             self.receive(result, f"{results}.f{k}", binds, borrowed=False)

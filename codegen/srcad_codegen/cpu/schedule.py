@@ -108,13 +108,13 @@ def _deserves_threads(loop: For, depth: int) -> bool:
         return False
     inner = [statement for statement in walk(loop.body) if isinstance(statement, For)]
     body = summarise(loop.body)
-    if not inner and not body.products and depth > 1:
+    if not inner and not body.routines and depth > 1:
         return False  # so deep, it is all but certain to be short
     work = body.size
     for each in (loop, *inner):
         count = (each.stop - each.start).constant
         work *= _SMALL_WORK if count is None else count
-    return work >= _SMALL_WORK or body.products
+    return work >= _SMALL_WORK or body.routines
 
 
 def _threads_further_in(block: Block, depth: int) -> bool:

@@ -45,7 +45,7 @@ def _skewed(outer: For) -> Block:
     if not isinstance(inner, For) or any(loop.parallel or loop.until for loop in (outer, inner)):
         return []
     setup, cell = outer.body[:-1], summarise(inner.body)
-    if cell.loops or cell.commands or cell.products or (cell.effect and cell.fails):
+    if cell.loops or cell.commands or cell.routines or (cell.effect and cell.fails):
         return []
     varying = summarise([outer]).defined
     if not varying.isdisjoint(inner.start.variables() + inner.stop.variables()):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import collections
 import math
 
+from srcad_codegen.ir.commands import Routine
 from srcad_codegen.ir.dependence import Name
-from srcad_codegen.ir.expressions import Affine, Apply, Var, View
+from srcad_codegen.ir.expressions import Affine, Apply, Var
 from srcad_codegen.ir.operations import LIBRARY_CALLS
-from srcad_codegen.ir.statements import Block, Command, For, Let, While, blocks
+from srcad_codegen.ir.statements import Block, For, Let, While, blocks
 
 _UNKNOWN_TRIPS = 8
 _LIBRARY_CALL_WORK = 12
@@ -54,8 +55,8 @@ class _Estimator:
                     inner = inner if end else self.times(*inner, stop - start)
                 case While():
                     inner = factors, scale * _UNKNOWN_TRIPS
-                case Command("gemm", _, (View() as c, View() as a, _)):
-                    for extent in (*c.shape, a.shape[2]):
+                case Routine():
+                    for extent in statement.work():
                         inner = self.times(*inner, extent)
                     self.terms[inner[0]] += inner[1]
                 case Let(var, Apply("floor_divide", (Affine() as whole, Affine((), length)))):

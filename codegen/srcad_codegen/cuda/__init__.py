@@ -7,14 +7,17 @@ import functools
 import re
 from collections.abc import Container, Mapping
 
+from srcad_codegen.cuda.commands import LayoutCallback, TwinCallback
 from srcad_codegen.cuda.host import HostPrinter
 from srcad_codegen.cuda.kernels import TooManyParameters, package_text, print_kernels
 from srcad_codegen.cuda.lists import lists_as_arrays
 from srcad_codegen.cuda.nests import hoist_indices
 from srcad_codegen.cuda.plan import plan
+from srcad_codegen.ir.commands import Callback, Reshape
 from srcad_codegen.ir.dependence import summarise
-from srcad_codegen.ir.expressions import Buffer, Storage, View
-from srcad_codegen.ir.statements import Command, Program, walk
+from srcad_codegen.ir.expressions import AliasSet, Buffer, View
+from srcad_codegen.ir.statements import Block, LoopProgram, blocks, walk
+from srcad_codegen.ir.verifier import run_passes
 from srcad_codegen.passes.buffers import manage_lifetimes
 from srcad_codegen.passes.optimise import fused_body
 
@@ -58,8 +61,22 @@ def _runtime_text() -> str:
     return "\n\n\n".join(["\n".join(imports), *bodies]) + "\n"
 
 
+def _choose_callbacks(block: Block, twins: Mapping[int, str], layout_only: Container[int]) -> None:
+    """Replaces the callbacks that need not copy their arrays to the host."""
+    for position, statement in enumerate(block):
+        for inner in blocks(statement):
+            _choose_callbacks(inner, twins, layout_only)
+        if isinstance(statement, Callback) and statement.callback in twins:
+            block[position] = TwinCallback(**vars(statement), twin=twins[statement.callback])
+        elif isinstance(statement, Callback) and statement.callback in layout_only:
+            block[position] = LayoutCallback(**vars(statement))
+
+
 def generate(
-    program: Program, twins: Mapping[int, str], layout_only: Container[int], rows_site: int | None
+    program: LoopProgram,
+    twins: Mapping[int, str],
+    layout_only: Container[int],
+    rows_site: int | None,
 ) -> Generated:
     """`twins` has, for some callbacks, the text of a function that does the same with CuPy.
 
@@ -67,24 +84,19 @@ def generate(
     With `rows_site`, a program that has no effects may guess that its loops have rows enough to
     fill the device, and fail at that site where they do not.
     """
-    body = manage_lifetimes(lists_as_arrays(hoist_indices(fused_body(program))))
+    body = run_passes(fused_body(program), hoist_indices, lists_as_arrays, manage_lifetimes)
+    _choose_callbacks(body, twins, layout_only)
     for command in walk(body):
         match command:
-            case Command("call") if command.number in twins:
-                command.op = "library"
-            case Command("call") if command.number in layout_only:
-                command.op = "inspect"
-            case Command("output"):
-                command.types = program.outputs
-            case Command("reshape", (Buffer() as alias,), (View(original),)):
+            case Reshape((Buffer() as alias,), (View(original),)):
                 # One kernel must not fill an array and read it under its other name.
-                alias.storage = original.storage = original.storage or alias.storage or Storage()
+                alias.storage = original.storage = original.storage or alias.storage or AliasSet()
     split = plan(body, None if summarise(body).effect else rows_site)
     unit = print_kernels(split)
     module = _MODULE.format(
         runtime=_runtime_text(),
         source=unit.source,
-        program=HostPrinter(program, split, unit, twins).text(),
+        program=HostPrinter(program, split, unit).text(),
         state_size=unit.state_size,
         may_fail=unit.may_fail,
     )

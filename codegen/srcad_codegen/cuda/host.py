@@ -4,13 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from srcad_codegen.cuda.commands import (
+    Fetch,
+    Launch,
+    LayoutCallback,
+    ListClose,
+    ListOpen,
+    Query,
+    TwinCallback,
+)
 from srcad_codegen.cuda.kernels import Unit
 from srcad_codegen.cuda.lists import number_dtype
 from srcad_codegen.cuda.plan import Plan, is_self_contained
+from srcad_codegen.ir import commands
 from srcad_codegen.ir.dependence import summarise
 from srcad_codegen.ir.expressions import (
     BOOL,
@@ -36,8 +46,8 @@ from srcad_codegen.ir.statements import (
     If,
     Let,
     ListType,
+    LoopProgram,
     Operand,
-    Program,
     Release,
     Result,
     ScalarType,
@@ -83,15 +93,17 @@ def _described(type_: Type) -> tuple[object, ...]:
 
 
 class HostPrinter(Printer):
-    def __init__(self, program: Program, plan: Plan, unit: Unit, twins: Mapping[int, str]) -> None:
+    def __init__(self, program: LoopProgram, plan: Plan, unit: Unit) -> None:
         super().__init__()
-        self.program, self.plan, self.unit, self.twins = program, plan, unit, twins
-        commands = [part for part in walk(plan.body) if isinstance(part, Command)]
+        self.program, self.plan, self.unit = program, plan, unit
+        issued = [
+            s for s in walk(plan.body) if isinstance(s, Command) and not isinstance(s, Launch)
+        ]
         self.has_shadows = any(
-            c.op == "shadow" and isinstance(c.operands[1], View) for c in commands
+            isinstance(c, commands.Shadow) and isinstance(c.operands[1], View) for c in issued
         )
         launched = [statement for kernel in plan.kernels for statement in kernel.statements]
-        self.stored_to = set(summarise(launched + commands).written())
+        self.stored_to = set(summarise(launched + issued).written())
 
     def text(self) -> str:
         inputs = "".join(f", input{number}" for number in range(len(self.program.inputs)))
@@ -213,17 +225,17 @@ class HostPrinter(Printer):
         self.line(f"{self.name(release.target)} = None")
 
     def command(self, command: Command) -> None:
-        if command.op == "launch":
-            self.launch(command.number)
-        elif command.op == "fetch":
+        if isinstance(command, Launch):
+            self.launch(command.kernel)
+        elif isinstance(command, Fetch):
             (leaf,) = command.operands
             named = leaf.buffer if isinstance(leaf, Load) else leaf
             assert isinstance(named, Var | Buffer)
             self.line(f"{self.name(named)} = call.fetch({self.unit.slots[named]}, {named.dtype!r})")
-        elif command.op == "output":
+        elif isinstance(command, commands.Output):
             self.line("call.finish()")
             self.line(f"return {_tuple(map(self.value, command.operands))}")
-        elif command.op in ("call", "library"):
+        elif isinstance(command, commands.Callback) and not isinstance(command, LayoutCallback):
             self.callback(command)
         else:
             assigned = "".join(f"{self.name(result)} = " for result in command.results)
@@ -232,36 +244,33 @@ class HostPrinter(Printer):
 
     def simple_command(self, command: Command) -> str:
         operands = [self.value(operand) for operand in command.operands]
-        match command.op:
-            case "input":
+        match command:
+            case commands.Input():
                 return self.input(command)
-            case "move":
+            case commands.Move():
                 return operands[0]
-            case "reshape":
+            case commands.Reshape():
                 (result,) = command.results
                 assert isinstance(result, Buffer)
                 shape = self.extents(result.shape)
                 return f"cupy.ndarray({shape}, {result.dtype!r}, {parenthesised(operands[0])}.data)"
-            case "gemm":
-                assert isinstance(command.operands[0], View)
-                summed = not any(command.operands[0].steps[0])
-                flags = f"add={bool(command.number)}, sum_batches={summed}"
-                return f"multiply({', '.join(operands)}, {flags})"
-            case "list_new":
+            case commands.Routine():
+                return command.in_cupy(operands)
+            case commands.NewList():
                 (items,) = command.results
                 dtype = isinstance(items, Handle) and number_dtype(items)
                 return f"Numbers({dtype!r})" if dtype else "[]"
-            case "shadow":
+            case commands.Shadow():
                 source = command.operands[1]
                 if isinstance(source, Handle) and isinstance(source.type, ListType):
                     return "{}.of_list({})".format(*operands)
                 return "{}.of_array({})".format(*operands)
-            case "inspect":
+            case LayoutCallback():
                 arrays = f"map(phantom, {_tuple(operands)})"
-                return f"call.callback({command.site}, {command.number}, {arrays})"
-            case "chunks":
-                return f"call.chunks({', '.join(operands)})"
-        return _SIMPLE_COMMANDS[command.op].format(*operands)
+                return f"call.callback({command.site}, {command.callback}, {arrays})"
+            case Query():
+                return f"{command.function}({', '.join(operands)})"
+        return _SIMPLE_COMMANDS[type(command)].format(*operands)
 
     def received(self, site: int, text: str, type_: Type, result: Result, shared: bool) -> str:
         """With `shared`, Python may still hold the array, and must see what is written to it."""
@@ -270,18 +279,18 @@ class HostPrinter(Printer):
         boxed = isinstance(result, Buffer) and not isinstance(type_, ArrayType)
         return f"call.receive({site}, {text}, {_described(type_)}{', True' * boxed})"
 
-    def input(self, command: Command) -> str:
-        type_ = self.program.inputs[command.number]
-        text = self.received(-1, f"input{command.number}", type_, command.results[0], shared=True)
+    def input(self, command: commands.Input) -> str:
+        type_ = self.program.inputs[command.position]
+        text = self.received(-1, f"input{command.position}", type_, command.results[0], shared=True)
         shadowed = self.has_shadows and isinstance(type_, ArrayType)
         return f"own_allocation({text})" if shadowed else text
 
-    def callback(self, command: Command) -> None:
+    def callback(self, command: commands.Callback) -> None:
         values = _tuple(map(self.value, command.operands))
         types = tuple(map(_described, command.types))
-        arguments = f"{command.site}, {command.number}, {values}, {types}"
-        if command.op == "library":
-            self.line(f"results = call.in_cupy({arguments}, {self.twins[command.number]})")
+        arguments = f"{command.site}, {command.callback}, {values}, {types}"
+        if isinstance(command, TwinCallback):
+            self.line(f"results = call.in_cupy({arguments}, {command.twin})")
         else:
             if not is_self_contained(command):
                 self.line("call.check()")
@@ -335,16 +344,13 @@ class HostPrinter(Printer):
         self.line(f"call.launch({', '.join(parts)})")
 
 
-_SIMPLE_COMMANDS = {
-    "list_resize": "resize({}, {})",
-    "list_open": "{}.open({})",
-    "list_close": "{}.close({})",
-    "list_append": "{}.append({})",
-    "list_get": "{}[{}]",
-    "list_set": "{}[{}] = {}",
-    "list_length": "len({})",
-    "table": "Shadows()",
-    "team_width": "team_width({})",
-    "suits_teams": "suits_teams({}, {})",
-    "is_small": "is_small({})",
+_SIMPLE_COMMANDS: dict[type[Command], str] = {
+    commands.ListResize: "resize({}, {})",
+    commands.ListAppend: "{}.append({})",
+    commands.ListGet: "{}[{}]",
+    commands.ListSet: "{}[{}] = {}",
+    commands.ListLength: "len({})",
+    commands.NewTable: "Shadows()",
+    ListOpen: "{}.open({})",
+    ListClose: "{}.close({})",
 }

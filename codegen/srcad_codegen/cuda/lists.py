@@ -2,11 +2,6 @@
 
 Around such a loop the host opens each list as an array with room for what the loop can append,
 and closes it again at its new length. A loop that may run for any time goes in stretches.
-
-| op         | results | operands                                                  |
-|------------|---------|-----------------------------------------------------------|
-| list_open  | buffer  | list, room for how many more; binds the buffer's extent   |
-| list_close |         | list, length                                              |
 """
 
 from __future__ import annotations
@@ -17,7 +12,19 @@ import itertools
 from collections.abc import Hashable
 
 from srcad_codegen.cuda.bounds import Bounds, integer
+from srcad_codegen.cuda.commands import ListClose, ListOpen
 from srcad_codegen.cuda.nests import fits_in_kernel, has_wide_loop, trips
+from srcad_codegen.ir.commands import (
+    ListAppend,
+    ListGet,
+    ListLength,
+    ListResize,
+    ListSet,
+    NewList,
+    NewTable,
+    Shadow,
+    list_of,
+)
 from srcad_codegen.ir.dependence import mark_parallel
 from srcad_codegen.ir.expressions import (
     BOOL,
@@ -55,8 +62,8 @@ from srcad_codegen.ir.statements import (
 )
 
 _FIRST_STRETCH = 256  # iterations; each further stretch is twice as long
-_RESIZING = ("list_append", "list_resize")
-_OPERATIONS = ("list_get", "list_set", "list_length", *_RESIZING)
+_RESIZING = ListAppend | ListResize
+_OPERATIONS = ListGet | ListSet | ListLength | _RESIZING
 
 
 def lists_as_arrays(block: Block) -> Block:
@@ -71,8 +78,8 @@ class _Lists:
             for result in command.results:
                 if isinstance(result, Handle):
                     self.makers[result].append(command)
-                elif command.op == "list_length" and isinstance(result, Var):
-                    self.lengths[result] = _list_of(command)
+                elif isinstance(command, ListLength) and isinstance(result, Var):
+                    self.lengths[result] = list_of(command)
 
     def convert(self, block: Block) -> Block:
         result: Block = []
@@ -90,9 +97,9 @@ class _Lists:
     def identity(self, items: Operand) -> Hashable:
         """Equal for handles to one list, different for others, and None if that is not known."""
         match self.makers[items] if isinstance(items, Handle) else []:
-            case [Command("list_new" | "table")]:
+            case [NewList() | NewTable()]:
                 return items
-            case [Command("shadow", _, operands)] if all(map(self.identity, operands)):
+            case [Shadow(operands=operands)] if all(map(self.identity, operands)):
                 return tuple(map(self.identity, operands))
         return None
 
@@ -100,24 +107,24 @@ class _Lists:
         commands = _commands([loop])
         if not commands or has_wide_loop(loop.body):
             return False
-        resized = {self.identity(_list_of(c)) for c in commands if c.op in _RESIZING}
+        resized = {self.identity(list_of(c)) for c in commands if isinstance(c, _RESIZING)}
         # A shadow is made ahead of the loop, so its length must not depend on the loop.
-        originals = {self.identity(c.operands[1]) for c in commands if c.op == "shadow"}
+        originals = {self.identity(c.operands[1]) for c in commands if isinstance(c, Shadow)}
         if originals and (None in originals | resized or originals & resized):
             return False
-        uses = [command for command in commands if command.op != "shadow"]
+        uses = [command for command in commands if not isinstance(command, Shadow)]
         for command in uses:
-            if command.op not in _OPERATIONS or not number_dtype(_list_of(command)):
+            if not isinstance(command, _OPERATIONS) or not number_dtype(list_of(command)):
                 return False
-            if command.op == "list_resize" and not self.is_pop(command):
+            if isinstance(command, ListResize) and not self.is_pop(command):
                 return False
 
         def may_be_confused(first: Handle, second: Handle) -> bool:
             is_known = self.identity(first) and self.identity(second)
             return not is_known and number_dtype(first) == number_dtype(second)
 
-        used = set(map(_list_of, uses))
-        changed = {_list_of(command) for command in uses if not command.results}
+        used = set(map(list_of, uses))
+        changed = {list_of(command) for command in uses if not command.results}
         return not any(may_be_confused(one, other) for one in changed for other in used - {one})
 
     def is_pop(self, command: Command) -> bool:
@@ -125,17 +132,17 @@ class _Lists:
         if not (isinstance(length, Affine) and len(length.terms) == 1):
             return False
         var = length.variables()[0]
-        return length == Affine.of(var) - 1 and self.lengths.get(var) is _list_of(command)
+        return length == Affine.of(var) - 1 and self.lengths.get(var) is list_of(command)
 
     def without_shadows(self, loop: For | While) -> tuple[Block, For | While]:
         """What fetches the shadows, and a copy of the loop with one handle for each list."""
         ahead: Block = []
         for command in _commands(loop.body):
-            if command.op == "shadow" and isinstance(command.results[0], Handle):
+            if isinstance(command, Shadow) and isinstance(command.results[0], Handle):
                 ahead += [Alloc(command.results[0]), command]
         rewriter = Rewriter()
         first: dict[Hashable, Handle] = {}
-        for items in map(_list_of, _commands(loop.body)):
+        for items in map(list_of, _commands(loop.body)):
             rewriter.handles[items] = first.setdefault(self.identity(items) or items, items)
         copy = rewriter.statement(loop)
         for statement in walk([copy]):
@@ -148,17 +155,11 @@ class _Lists:
 def _fetches_shadow(statement: Statement) -> bool:
     if isinstance(statement, Alloc):
         return isinstance(statement.target, Handle)
-    return isinstance(statement, Command) and statement.op == "shadow"
+    return isinstance(statement, Shadow)
 
 
 def _commands(block: Block) -> list[Command]:
     return [statement for statement in walk(block) if isinstance(statement, Command)]
-
-
-def _list_of(command: Command) -> Handle:
-    items = command.operands[0]
-    assert isinstance(items, Handle)
-    return items
 
 
 def number_dtype(items: Handle) -> str | None:
@@ -168,7 +169,7 @@ def number_dtype(items: Handle) -> str | None:
 
 
 def _converted(loop: For | While) -> Block | None:
-    grows = any(command.op == "list_append" for command in _commands(loop.body))
+    grows = any(isinstance(command, ListAppend) for command in _commands(loop.body))
     if not (grows and loop.until):
         return _opened(loop)
 
@@ -209,8 +210,10 @@ class _OpenList:
         self.buffer = Buffer(dtype, (Affine.of(self.capacity),), hint=items.hint)
         self.length = Affine.of(self.first_length)
         self.cell: Buffer | None = None
-        changes = [c for c in _commands(loop.body) if c.op in _RESIZING and _list_of(c) is items]
-        self.growth = sum(1 if change.op == "list_append" else -1 for change in changes)
+        changes = [
+            c for c in _commands(loop.body) if isinstance(c, _RESIZING) and list_of(c) is items
+        ]
+        self.growth = sum(1 if isinstance(change, ListAppend) else -1 for change in changes)
         counted = isinstance(loop, For) and not loop.until
         if changes and not (counted and all(change in loop.body for change in changes)):
             self.cell = cell(INT, "length")
@@ -228,21 +231,21 @@ class _OpenList:
         if self.cell:
             before.append(Let(now := Var(INT, "length"), Load(self.cell)))
             self.length = Affine.of(now)
-        if result and command.op == "list_length":
+        if result and isinstance(command, ListLength):
             return [*before, Let(result, self.length)]
         if result:
             return [Let(result, Load(self.buffer, (Affine.of(operands[0]),)))]
-        if command.op == "list_set":
+        if isinstance(command, ListSet):
             return [Store(self.buffer, (Affine.of(operands[0]),), operands[1])]
-        if command.op == "list_append":
+        if isinstance(command, ListAppend):
             before.append(Store(self.buffer, (self.length,), operands[0]))
-        self.length += 1 if command.op == "list_append" else -1
+        self.length += 1 if isinstance(command, ListAppend) else -1
         return [*before, Store(self.cell, (), self.length)] if self.cell else before
 
     def opening(self, room: Expr) -> Block:
         statements: Block = [
-            Command("list_length", (self.first_length,), (self.items,)),
-            Command("list_open", (self.buffer,), (self.items, room), (self.capacity, None)),
+            ListLength((self.first_length,), (self.items,)),
+            ListOpen((self.buffer,), (self.items, room), (self.capacity, None)),
         ]
         if self.cell:
             statements += [Alloc(self.cell), Store(self.cell, (), Affine.of(self.first_length))]
@@ -255,7 +258,7 @@ class _OpenList:
         elif isinstance(loop, For):
             steps = integer("maximum", trips(loop), ZERO)
             length = integer("add", length, integer("multiply", steps, Affine((), self.growth)))
-        return Command("list_close", operands=(self.items, length), writes=True)
+        return ListClose(operands=(self.items, length))
 
 
 def _most_appends(block: Block, items: Handle, bounds: Bounds) -> Expr | None:
@@ -263,7 +266,9 @@ def _most_appends(block: Block, items: Handle, bounds: Bounds) -> Expr | None:
     for statement in block:
         count: Expr | None = ZERO
         if isinstance(statement, Command):
-            count = ONE if statement.op == "list_append" and _list_of(statement) is items else ZERO
+            count = (
+                ONE if isinstance(statement, ListAppend) and list_of(statement) is items else ZERO
+            )
         elif blocks(statement):
             inside = [part for inner in blocks(statement) for part in inner]
             count = _most_appends(inside, items, bounds)
@@ -277,11 +282,11 @@ def _most_appends(block: Block, items: Handle, bounds: Bounds) -> Expr | None:
 
 
 def _opened(loop: For | While) -> Block | None:
-    lists = {items: _OpenList(items, loop) for items in map(_list_of, _commands(loop.body))}
+    lists = {items: _OpenList(items, loop) for items in map(list_of, _commands(loop.body))}
 
     def rewritten(statement: Statement) -> Block:
         if isinstance(statement, Command):
-            return lists[_list_of(statement)].statements_for(statement)
+            return lists[list_of(statement)].statements_for(statement)
         if isinstance(statement, If):
             return [If(statement.condition, each(statement.body), each(statement.otherwise))]
         if isinstance(statement, For | While):

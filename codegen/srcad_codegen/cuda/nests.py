@@ -6,21 +6,17 @@ import dataclasses
 from collections.abc import Iterator
 
 from srcad_codegen.cuda.bounds import Bounds, integer, largest
+from srcad_codegen.ir.commands import Routine
 from srcad_codegen.ir.dependence import READ, WORLD, Summary, mark_parallel, summarise
 from srcad_codegen.ir.expressions import (
     BOOL,
     INT,
     ONE,
-    ZERO,
     Affine,
-    Apply,
     Buffer,
     Expr,
     Load,
     Var,
-    View,
-    cell,
-    constant,
     leaves,
 )
 from srcad_codegen.ir.rewrite import Rewriter
@@ -33,7 +29,6 @@ from srcad_codegen.ir.statements import (
     Let,
     Release,
     Statement,
-    Store,
     blocks,
     walk,
 )
@@ -56,11 +51,7 @@ def is_wide(statement: Statement) -> bool:
 
 
 def has_wide_loop(block: Block) -> bool:
-    return any(is_wide(statement) or is_product(statement) for statement in walk(block))
-
-
-def is_product(statement: Statement) -> bool:
-    return isinstance(statement, Command) and statement.op == "gemm"
+    return any(is_wide(statement) or isinstance(statement, Routine) for statement in walk(block))
 
 
 def memory_reductions(loop: For) -> dict[Buffer, str]:
@@ -100,7 +91,7 @@ def temporaries(block: Block) -> list[Buffer]:
 
 def fits_in_kernel(statement: Statement) -> bool:
     for part in walk([statement]):
-        if isinstance(part, Command) and not is_product(part):
+        if isinstance(part, Command) and not (isinstance(part, Routine) and part.has_loops):
             return False
         if isinstance(part, Alloc | Release) and isinstance(part.target, Handle):
             return False
@@ -175,10 +166,8 @@ def widest_work(block: Block, bounds: Bounds) -> Expr | None:
     works = []
     for statement in block:
         size: Expr | None = ONE
-        if isinstance(statement, Command):
-            c, a, _ = statement.operands
-            assert isinstance(c, View) and isinstance(a, View)
-            size = bounds.size([*a.shape, c.shape[2]])
+        if isinstance(statement, Routine):
+            size = bounds.size(statement.work())
         elif isinstance(statement, For) and is_wide(statement):
             size = bounds.size([trips(statement)])
         elif not blocks(statement):
@@ -213,42 +202,16 @@ def _hoisted(statement: Statement, varying: set[Var | Buffer | Handle], outside:
     return True
 
 
-class _ProductsAsLoops(Rewriter):
+class _RoutinesAsLoops(Rewriter):
     def block(self, block: Block) -> Block:
         result: Block = []
         for statement in super().block(block):
-            result += _product_loops(statement) if isinstance(statement, Command) else [statement]
+            result += statement.as_loops() if isinstance(statement, Routine) else [statement]
         return result
 
 
-def products_as_loops(statement: Statement) -> Statement:
+def routines_as_loops(statement: Statement) -> Statement:
     """A copy of a statement that fits in a kernel, with no commands."""
-    copy = _ProductsAsLoops(clone=True).statement(statement)
+    copy = _RoutinesAsLoops(clone=True).statement(statement)
     mark_parallel([copy])
     return copy
-
-
-def loops_over(variables: list[Var], extents: list[Affine], body: Block) -> Block:
-    for var, extent in reversed(list(zip(variables, extents))):
-        body = (
-            Rewriter({var: ZERO}).block(body) if extent == ONE else [For(var, ZERO, extent, body)]
-        )
-    return body
-
-
-def _product_loops(command: Command) -> Block:
-    c, a, b = command.operands
-    assert isinstance(c, View) and isinstance(a, View) and isinstance(b, View)
-    variables = [Var(INT, hint) for hint in ("batch", "i", "j", "k")]
-    batch, i, j, k = map(Affine.of, variables)
-    total = cell(c.dtype, "dot")
-    factors = Load(a.buffer, a.locate([batch, i, k])), Load(b.buffer, b.locate([batch, k, j]))
-    term = Store(total, (), Apply("multiply", factors, c.dtype), "add")
-    dot = loops_over(variables[3:], [a.shape[2]], [term])
-    outer, extents = variables[:3], [a.shape[0], *c.shape[1:]]
-    if not any(c.steps[0]):
-        dot = loops_over(outer[:1], extents[:1], dot)
-        outer, extents = outer[1:], extents[1:]
-    store = Store(c.buffer, c.locate([batch, i, j]), Load(total), "add" if command.number else None)
-    start = Store(total, (), constant(0, c.dtype))
-    return loops_over(outer, extents, [Alloc(total), start, *dot, store])

@@ -7,8 +7,10 @@ import functools
 
 import numpy as np
 
+from srcad_codegen.cuda.commands import TwinCallback
 from srcad_codegen.cuda.nests import fits_in_kernel, has_wide_loop, is_wide, nest_of, temporaries
 from srcad_codegen.cuda.scatters import scatter_target
+from srcad_codegen.ir.commands import ListGet
 from srcad_codegen.ir.dependence import Name, Summary, summarise
 from srcad_codegen.ir.expressions import INT, Apply, Buffer, Expr, Load, Var, leaves
 from srcad_codegen.ir.statements import (
@@ -71,7 +73,7 @@ class Placement:
         summary = self.summary(statement)
         if self._scatters(statement):
             return Where.KERNEL
-        if isinstance(statement, For) and is_wide(statement) and not summary.products:
+        if isinstance(statement, For) and is_wide(statement) and not summary.routines:
             return Where.BY_ROWS if has_wide_loop(nest_of(statement).body) else Where.KERNEL
         wide_inside = any(map(has_wide_loop, blocks(statement)))
         if isinstance(statement, If):
@@ -126,7 +128,7 @@ def is_boxed(dtype: str) -> bool:
 
 
 def boxed_results(command: Command) -> list[Var]:
-    if command.op not in ("list_get", "library"):
+    if not isinstance(command, ListGet | TwinCallback):
         return []
     return [
         result for result in command.results if isinstance(result, Var) and is_boxed(result.dtype)

@@ -10,6 +10,15 @@ import dataclasses
 from collections.abc import Callable, Container
 
 from srcad_codegen.cuda.bounds import Bounds, largest
+from srcad_codegen.cuda.commands import (
+    Fetch,
+    Launch,
+    LayoutCallback,
+    ListClose,
+    ListOpen,
+    Query,
+    TwinCallback,
+)
 from srcad_codegen.cuda.nests import (
     Nest,
     can_share,
@@ -17,7 +26,7 @@ from srcad_codegen.cuda.nests import (
     has_wide_loop,
     is_wide,
     nest_of,
-    products_as_loops,
+    routines_as_loops,
     team_nests,
     temporaries,
     trips,
@@ -33,6 +42,7 @@ from srcad_codegen.cuda.placement import (
 )
 from srcad_codegen.cuda.reductions import column_sums_in_chunks, sums_in_cells
 from srcad_codegen.cuda.scatters import scatter_in_passes, scatter_target
+from srcad_codegen.ir import commands
 from srcad_codegen.ir.dependence import WORLD, Name, Summary, resource, summarise
 from srcad_codegen.ir.expressions import (
     INT,
@@ -60,12 +70,10 @@ from srcad_codegen.ir.statements import (
     ScalarType,
     Statement,
     Store,
-    Type,
     While,
     blocks,
 )
 
-_READ_MEMORY = ("call", "library", "output", "list_open", "list_close")
 _MOST_NAMES = 200  # in an open kernel; parameters are limited to 4 KiB
 _UNKNOWN_EXTENT = Affine((), 1 << 20)  # guessed for sizing a launch, which any guess leaves correct
 
@@ -103,19 +111,7 @@ class Kernel:
 
 @dataclasses.dataclass
 class Plan:
-    """`body` is for the host, and has these commands of its own.
-
-    | op         | results | operands                                                         |
-    |------------|---------|------------------------------------------------------------------|
-    | launch     |         | none; `number` says which kernel                                 |
-    | fetch      |         | a variable, or the load of a cell, to copy from the device       |
-    | library    | any     | as for "call", but CuPy has a twin of the callback               |
-    | inspect    |         | as for "call", but the callback looks only at addresses          |
-    | chunks     | int64   | for a column reduction: outer count, rows, columns, arrays       |
-    | team_width | int64   | how many iterations a team has to share                          |
-    | suits_teams| bool    | a parallel loop's count of rows, and the work in one             |
-    | is_small   | bool    | the work in one step of a loop                                   |
-    """
+    """`body` is for the host, and may have the commands of `cuda/commands.py`."""
 
     body: Block
     kernels: list[Kernel]
@@ -126,7 +122,7 @@ class Plan:
 def is_self_contained(command: Command) -> bool:
     """Whether a callback has no effect and no use for the device, so that it need not wait."""
     numbers_only = not any(isinstance(operand, View | Handle) for operand in command.operands)
-    return command.op == "call" and numbers_only and not command.effect
+    return type(command) is commands.Callback and numbers_only and not command.is_observable
 
 
 def plan(block: Block, rows_site: int | None) -> Plan:
@@ -165,7 +161,7 @@ class _Planner:
         if kernel.statements:
             defined = {part.var for part in kernel.statements if isinstance(part, Let)}
             kernel.remote = self.remote & (summarise(kernel.statements).names.keys() | defined)
-            self.host.append(Command("launch", number=len(self.kernels)))
+            self.host.append(Launch(kernel=len(self.kernels)))
             self.kernels.append(kernel)
         self.host += [release for release in self.releases if release.target not in keep]
         self.releases = [release for release in self.releases if release.target in keep]
@@ -188,7 +184,7 @@ class _Planner:
             name = leaf.buffer if isinstance(leaf, Load) else leaf
             if name in self.remote:
                 self.launch()
-                self.host.append(Command("fetch", operands=(leaf,)))
+                self.host.append(Fetch(operands=(leaf,)))
                 self.fetched.append(name)
                 if isinstance(name, Var):
                     self.remote.remove(name)
@@ -198,9 +194,9 @@ class _Planner:
         """`size`, if the host can have it without waiting."""
         return None if size is None or self.needs_device(size) else size
 
-    def ask_host(self, op: str, dtype: str, *operands: Expr) -> Var:
-        answer = Var(dtype, op)
-        self.host.append(Command(op, (answer,), operands))
+    def ask_host(self, function: str, dtype: str, *operands: Expr) -> Var:
+        answer = Var(dtype, function)
+        self.host.append(Query((answer,), operands, function=function))
         return answer
 
     # Statements
@@ -267,7 +263,7 @@ class _Planner:
             work = widest_work(blocks(statement)[0], Bounds([statement]))
             # Sizes that only the device knows would otherwise cost a wait in every iteration.
             small = self.ask_host("is_small", "bool", self.known(work) or ONE)
-            whole = products_as_loops(statement)
+            whole = routines_as_loops(statement)
             self.host_branch(
                 small, lambda: self.in_kernel(whole), lambda: self.host_control(statement)
             )
@@ -282,7 +278,7 @@ class _Planner:
             return
         many = self.ask_host("suits_teams", "bool", count, work)
         if self.rows_site is None:
-            whole = products_as_loops(loop)
+            whole = routines_as_loops(loop)
             self.host_branch(many, lambda: self.in_kernel(whole), lambda: self.host_control(loop))
         else:
             self.host.append(Check(many, self.rows_site))
@@ -318,18 +314,19 @@ class _Planner:
         self.host.append(loop)
 
     def command(self, command: Command) -> None:
-        types: list[Type | None] = [*command.types] or [None] * len(command.operands)
-        operands = tuple(self.operand(command.op, *pair) for pair in zip(command.operands, types))
+        operands = tuple(self.operand(command, k) for k in range(len(command.operands)))
         boxes = {var: Buffer(var.dtype, hint=var.hint) for var in boxed_results(command)}
         results = tuple(boxes.get(r, r) if isinstance(r, Var) else r for r in command.results)
         command = dataclasses.replace(command, operands=operands, results=results)
-        if command.op == "gemm":
+        if isinstance(command, commands.Routine):
             if conflict(summarise(self.open.statements), summarise([command])):
                 self.launch()
-        elif command.op in _READ_MEMORY:
+        elif isinstance(command, LayoutCallback):
+            self.pass_reference(command)
+        elif isinstance(command, commands.Callback | commands.Output | ListOpen | ListClose):
             if not is_self_contained(command):
                 self.launch()
-        elif command.op != "reshape":
+        elif not isinstance(command, commands.Reshape):
             self.pass_reference(command)
         self.host.append(command)
         self.add_all([Let(var, Load(box)) for var, box in boxes.items()])
@@ -343,17 +340,22 @@ class _Planner:
         if self.has_unnamed_writes and any(isinstance(r, Buffer) for r in command.results):
             self.launch()
 
-    def operand(self, op: str, operand: Operand, type_: Type | None) -> Operand:
+    def operand(self, command: Command, position: int) -> Operand:
+        operand = command.operands[position]
         if isinstance(operand, View):
             for extent in operand.shape + operand.origin:
                 self.on_host(extent)
         if isinstance(operand, View | Handle):
             return operand
-        boxed = is_boxed(operand.dtype) and op in ("list_append", "list_set")
-        if op in ("output", "library"):
+        boxed = is_boxed(operand.dtype) and isinstance(
+            command, commands.ListAppend | commands.ListSet
+        )
+        if isinstance(command, commands.Output | TwinCallback):
             boxed = is_boxed(operand.dtype) and self.needs_device(operand)
-        if op == "output" and isinstance(type_, ScalarType) and not type_.weak:
-            boxed = True  # as CuPy gives what NumPy gives as a scalar
+        if isinstance(command, commands.Output):
+            type_ = command.types[position]
+            if isinstance(type_, ScalarType) and not type_.weak:
+                boxed = True  # as CuPy gives what NumPy gives as a scalar
         if not boxed:
             return self.on_host(operand)
         box = Buffer(operand.dtype, hint="box")

@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Callable
 
 from srcad_codegen.cuda.bounds import integer, largest, product
-from srcad_codegen.cuda.nests import Nest, is_wide, loops_over, memory_reductions, trips
+from srcad_codegen.cuda.commands import Query
+from srcad_codegen.cuda.nests import Nest, is_wide, memory_reductions, trips
 from srcad_codegen.ir.dependence import mark_parallel, summarise, verdict
 from srcad_codegen.ir.expressions import (
     BOOL,
@@ -22,11 +23,10 @@ from srcad_codegen.ir.expressions import (
     cell,
 )
 from srcad_codegen.ir.operations import identity
-from srcad_codegen.ir.rewrite import Rewriter
+from srcad_codegen.ir.rewrite import Rewriter, loops_over
 from srcad_codegen.ir.statements import (
     Alloc,
     Block,
-    Command,
     For,
     If,
     Let,
@@ -175,7 +175,7 @@ class _Chunks:
             self.groups.setdefault((part.axes, part.shape), []).append(part)
         widest = largest(product(part.shape) for part in self.partials)
         operands = product(kept_shape), self.row_count, widest, Affine((), len(self.partials))
-        self.before.append(Command("chunks", (self.chunks,), operands))
+        self.before.append(Query((self.chunks,), operands, function="call.chunks"))
 
     def _named(self, value: Expr) -> Affine:
         var = Var(INT, "count")

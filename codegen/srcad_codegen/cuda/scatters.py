@@ -33,7 +33,7 @@ def scatter_target(loop: Statement) -> Buffer | None:
     if not isinstance(loop, For) or loop.parallel or loop.until or not may_be_long(loop):
         return None
     body = summarise(loop.body)
-    if body.commands or body.products or body.fails or temporaries(loop.body):
+    if body.commands or body.routines or body.fails or temporaries(loop.body):
         return None
     if WORLD in body.uses and body.uses[WORLD].mode == WRITE:
         return None

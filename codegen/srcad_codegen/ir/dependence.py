@@ -5,9 +5,11 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable
 
-from srcad_codegen.ir.expressions import Affine, Apply, Buffer, Expr, Load, Storage, Var, View
+from srcad_codegen.ir.commands import Routine
+from srcad_codegen.ir.expressions import Affine, AliasSet, Apply, Buffer, Expr, Load, Var, View
 from srcad_codegen.ir.operations import LIBRARY_CALLS
 from srcad_codegen.ir.statements import (
+    Access,
     Alloc,
     Block,
     Check,
@@ -24,14 +26,14 @@ from srcad_codegen.ir.statements import (
     walk,
 )
 
-READ, WRITE = "read", "write"
+READ, WRITE = Access.READ.value, Access.WRITE.value
 
 Name = Var | Buffer | Handle
-Resource = Buffer | Handle | Storage
+Resource = Buffer | Handle | AliasSet
 Key = tuple[int, Affine]
 
-LISTS = Storage()  # stands for the contents of every list and table
-WORLD = Storage()  # written by effects and read by failures, which keeps the two in order
+LISTS = AliasSet()  # stands for the contents of every list and table
+WORLD = AliasSet()  # written by effects and read by failures, which keeps the two in order
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -70,8 +72,8 @@ class Summary:
         self.defined: set[Name] = set()
         self.fails = False
         self.effect = False
-        self.commands = False  # other than "gemm"
-        self.products = False
+        self.commands = False  # other than routines
+        self.routines = False
         self.loops = False
         self.library_calls = False
         self.size = 0
@@ -146,7 +148,6 @@ class Summary:
                 self._command(statement)
 
     def _command(self, command: Command) -> None:
-        mode = WRITE if command.writes else READ
         for position, operand in enumerate(command.operands):
             if isinstance(operand, View):
                 self._exprs(operand.shape + operand.origin)
@@ -155,13 +156,14 @@ class Summary:
                     for key in enumerate(operand.origin)
                     if not any(steps[key[0]] for steps in operand.steps)
                 ]
-                if command.op == "gemm" and position == 0:
-                    self._access(operand.buffer, fixed, "add" if command.number else WRITE)
-                elif command.op in ("move", "list_append", "list_set") and operand.buffer.storage:
-                    self._use(operand.buffer.storage, Use(WRITE))  # handed over, to be written
+                access = command.access(position)
+                if access is not Access.KEEP:
+                    self._access(operand.buffer, fixed, access.value)
+                elif operand.buffer.storage:
+                    self._use(operand.buffer.storage, Use(WRITE))
                     self.names[operand.buffer] = None
                 else:
-                    self._access(operand.buffer, fixed, mode)
+                    self._access(operand.buffer, fixed, READ)
             elif isinstance(operand, Handle):
                 self.names[operand] = None
                 self._use(operand, Use(READ))
@@ -174,18 +176,18 @@ class Summary:
                 self._use(result, Use(WRITE))
             else:
                 self._define(result)
-        if command.op == "gemm":
-            self.products = True
-            return
-        self.commands = True
-        for storage in command.touches:
-            self._use(storage, Use(mode))
-        changes_lists = command.op in ("list_append", "list_set", "list_resize", "shadow")
-        self._use(LISTS, Use(WRITE if changes_lists else mode))
-        if command.op in ("call", "output"):
+        if isinstance(command, Routine):
+            self.routines = True
+        else:
+            self.commands = True
+        effects = command.effects
+        self.effect |= effects.is_observable
+        if effects.lists:
+            for place in (*effects.touches, LISTS):
+                self._use(place, Use(effects.lists.value))
+        if effects.world:
             self.fails = True
-            self.effect |= command.effect
-            self._use(WORLD, Use(WRITE if command.effect or command.op == "output" else READ))
+            self._use(WORLD, Use(effects.world.value))
 
 
 def summarise(block: Block) -> Summary:
@@ -241,7 +243,7 @@ def escaping(block: Block) -> set[Buffer]:
     return {
         operand.buffer
         for statement in walk(block)
-        if isinstance(statement, Command) and statement.op != "gemm"
+        if isinstance(statement, Command) and not isinstance(statement, Routine)
         for operand in statement.operands
         if isinstance(operand, View)
     }

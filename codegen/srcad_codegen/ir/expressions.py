@@ -117,7 +117,7 @@ Index = tuple[Affine, ...]
 
 
 @dataclasses.dataclass(eq=False, slots=True)
-class Storage:
+class AliasSet:
     """Memory that several buffers may overlap in, while at least one of them is written."""
 
     external: bool = False  # the caller sees writes to it, even if the program then fails
@@ -135,7 +135,7 @@ class Buffer:
     shape: Index = ()
     strides: Index | None = None
     hint: str = "a"
-    storage: Storage | None = None
+    storage: AliasSet | None = None
     space: Literal["heap", "stack"] = "heap"
 
     @property

@@ -5,7 +5,19 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
-from srcad_codegen.ir.expressions import INT, Affine, Apply, Buffer, Expr, Index, Load, Var, View
+from srcad_codegen.ir.expressions import (
+    INT,
+    ONE,
+    ZERO,
+    Affine,
+    Apply,
+    Buffer,
+    Expr,
+    Index,
+    Load,
+    Var,
+    View,
+)
 from srcad_codegen.ir.statements import (
     Alloc,
     Block,
@@ -151,3 +163,11 @@ class Rewriter:
         return For(
             var, start, stop, self.block(loop.body), loop.reverse, until, parallel, strip_end
         )
+
+
+def loops_over(variables: list[Var], extents: list[Affine], body: Block) -> Block:
+    for var, extent in reversed(list(zip(variables, extents))):
+        body = (
+            Rewriter({var: ZERO}).block(body) if extent == ONE else [For(var, ZERO, extent, body)]
+        )
+    return body

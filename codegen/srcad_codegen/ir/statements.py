@@ -7,9 +7,10 @@ jump, so every block runs to its end unless the whole call fails.
 from __future__ import annotations
 
 import dataclasses
+import enum
 from collections.abc import Iterator
 
-from srcad_codegen.ir.expressions import Affine, Buffer, Expr, Index, Storage, Var, View
+from srcad_codegen.ir.expressions import Affine, AliasSet, Buffer, Expr, Index, Var, View
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Parallel:
 
     Whatever the body writes is defined in the body, or is written at places that differ between
     iterations, or is in `reductions`: only ever combined into, by the operation given. Those need
-    atomics or private partial results. The body's only commands are "gemm".
+    atomics or private partial results. The body's only commands are routines.
     """
 
     reductions: dict[Buffer, str]
@@ -150,47 +151,43 @@ Operand = Expr | View | Handle
 Result = Var | Buffer | Handle
 
 
-@dataclasses.dataclass(eq=False, slots=True)
+class Access(enum.Enum):
+    READ = "read"
+    WRITE = "write"
+    ADD = "add"
+    KEEP = "keep"  # takes a reference, through which the memory may be written later
+
+
+@dataclasses.dataclass(frozen=True)
+class Effects:
+    """What a command does beyond its operands and results."""
+
+    lists: Access | None  # to the contents of lists and tables
+    touches: tuple[AliasSet, ...] = ()  # memory that it accesses as it does the lists
+    world: Access | None = None  # READ if it may fail; WRITE if no failure may overtake it
+    is_observable: bool = False
+
+
+@dataclasses.dataclass(eq=False)
 class Command:
     """Work for the run time. A `Var` or `Buffer` result is defined here; a `Handle` is assigned.
 
     A buffer result shares the memory of the array that it receives, and the variables in `binds`
     are defined as that array's extents and then its strides (`None` where already known).
-
-    | op          | results   | operands                                                        |
-    |-------------|-----------|-----------------------------------------------------------------|
-    | input       | x         | none; `number` says which input                                 |
-    | output      |           | all of the program's results                                    |
-    | move        | x         | an array or handle; the result refers to the same thing         |
-    | reshape     | buffer    | a C-contiguous view; the result has its own shape in C order    |
-    | gemm        |           | c, a, b of shapes (batch, m, n), (batch, m, k), (batch, k, n);  |
-    |             |           | c = a @ b, or += if `number` is 1. A batch step of zero in c    |
-    |             |           | sums the products. c overlaps neither operand                   |
-    | call        | any       | the arguments of callback `number`; `types` lists their types,  |
-    |             |           | then the results'; a Python exception is reported at `site`     |
-    | list_new    | list      | none                                                            |
-    | list_append |           | list, item                                                      |
-    | list_get    | item      | list, index in range                                            |
-    | list_set    |           | list, index in range, item                                      |
-    | list_length | int64     | list                                                            |
-    | list_resize |           | list, length: truncates, or extends with zeros                  |
-    | table       | table     | none                                                            |
-    | shadow      | x         | table, array or list: the same view of its zeroed twin          |
-
-    `touches` is memory reached through lists and objects. A call with `writes` may change that
-    and its operands. `effect` marks a call that the outside world can observe.
+    The kinds of command are in `commands.py`.
     """
 
-    op: str
     results: tuple[Result, ...] = ()
     operands: tuple[Operand, ...] = ()
     binds: tuple[Var | None, ...] = ()
-    number: int = 0
-    site: int = -1
-    types: tuple[Type, ...] = ()
-    touches: tuple[Storage, ...] = ()
-    writes: bool = False
-    effect: bool = False
+
+    @property
+    def effects(self) -> Effects:
+        raise NotImplementedError
+
+    def access(self, position: int) -> Access:
+        """What it does to the memory of the view that is its operand at `position`."""
+        raise NotImplementedError
 
 
 Statement = Let | Store | For | While | If | Check | Alloc | Release | Command
@@ -198,7 +195,7 @@ Block = list[Statement]
 
 
 @dataclasses.dataclass
-class Program:
+class LoopProgram:
     inputs: tuple[Type, ...]
     outputs: tuple[Type, ...]
     body: Block

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from srcad_codegen.ir.commands import Output
 from srcad_codegen.ir.dependence import Name, escaping, summarise
 from srcad_codegen.ir.expressions import Buffer, Index, Load, View, cell, leaves
 from srcad_codegen.ir.rewrite import Relocation, Rewriter
@@ -97,7 +98,7 @@ def manage_lifetimes(block: Block) -> Block:
             inner[:] = manage_lifetimes(inner)
     for name, position in last_use.items():
         # The run time takes over whatever is alive at the end of the program.
-        if not any(isinstance(s, Command) and s.op == "output" for s in slots[position]):
+        if not any(isinstance(s, Output) for s in slots[position]):
             slots[position].append(Release(owned[name]))
     return [statement for slot in slots for statement in slot]
 

@@ -89,7 +89,7 @@ class _Group:
             loop.stop,
             uses,
             body.size,
-            not (body.loops or body.products),
+            not (body.loops or body.routines),
             body.fails or scatters,
             body.library_calls,
         )

@@ -86,9 +86,20 @@ def program_flags(source: str) -> tuple[str, ...]:
     return (*PROGRAM_FLAGS, *(["-Og"] if lines > 25_000 else ["-O1"] if lines > 4_000 else []))
 
 
-def gemm_widths(source: str) -> list[int]:
-    """The precisions, in bits, of the matrix products that a program calls."""
-    return [bits for bits in (32, 64) if f"sr_gemm_f{bits}(cx" in source]
+@dataclasses.dataclass(frozen=True)
+class RoutineLibrary:
+    """A part of the runtime that is built only for the programs that ask for it."""
+
+    title: str
+    file: str
+    macros: dict[str, int]
+    flags: tuple[str, ...]
+
+
+ROUTINE_LIBRARIES = {
+    f"gemm_f{bits}": RoutineLibrary("matrix products", "gemm.c", {"SR_GEMM_BITS": bits}, GEMM_FLAGS)
+    for bits in (32, 64)
+}
 
 
 @functools.cache

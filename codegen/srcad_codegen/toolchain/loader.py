@@ -13,7 +13,7 @@ import functools
 import os
 import platform
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,14 +63,14 @@ class _Support:
 
 
 _RUNTIME = _Support(compilers.RUNTIME_FILES, compilers.RUNTIME_FLAGS, binding.start_runtime)
-_GEMM = {
-    bits: _Support(
-        ["gemm.c"],
-        [*compilers.GEMM_FLAGS, f"-DSR_GEMM_BITS={bits}"],
+_ROUTINES = {
+    name: _Support(
+        [library.file],
+        [*library.flags, *(f"-D{macro}={value}" for macro, value in library.macros.items())],
         binding.share_blas,
         [_RUNTIME],
     )
-    for bits in (32, 64)
+    for name, library in compilers.ROUTINE_LIBRARIES.items()
 }
 # Held for the whole of a compilation. It is made last, because its holder waits for the others.
 COMPILATION = forking.lock()
@@ -85,11 +85,11 @@ def obstacle() -> str | None:
     return _RUNTIME.refusal
 
 
-def prepare(gemm_widths: Sequence[int] = ()) -> None:
-    """Start to build the runtime, and products of these precisions, in the background."""
+def prepare(links: Collection[str] = ()) -> None:
+    """Start to build the runtime, and these libraries of routines, in the background."""
     _RUNTIME.begin()
-    for bits in gemm_widths:
-        _GEMM[bits].begin()
+    for name in links:
+        _ROUTINES[name].begin()
 
 
 def runtime() -> ctypes.PyDLL:
@@ -97,15 +97,17 @@ def runtime() -> ctypes.PyDLL:
 
 
 def load(
-    source: str, callbacks: Sequence[Callable[..., Any]], explain: Explain
+    source: str,
+    callbacks: Sequence[Callable[..., Any]],
+    explain: Explain,
+    links: Collection[str] = (),
 ) -> Callable[..., tuple[Any, ...]]:
     """The program in `source`, as a function from its inputs to the tuple of its outputs.
 
     When it fails, it raises what `explain(site, numbers, cause)` returns.
     """
-    widths = compilers.gemm_widths(source)
-    prepare(widths)
-    needs = [_RUNTIME, *(_GEMM[bits] for bits in widths)]
+    prepare(links)
+    needs = [_RUNTIME, *(_ROUTINES[name] for name in sorted(links))]
     library = _library(source, compilers.program_flags(source), needs, ctypes.RTLD_LOCAL)
     return binding.bind(runtime(), library, callbacks, explain)
 

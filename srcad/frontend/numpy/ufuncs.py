@@ -36,8 +36,6 @@ def arithmetic(name: str, args: Sequence[Value]) -> Value:
         refuse_for_good("an integer here may not fit in 64 bits", 'Use `/`, or backend="numpy".')
     if name == "power":
         return _python_power(*args)
-    if name in ("divide", "floor_divide", "remainder") and trace.is_native:
-        ops.require(ops.apply("not_equal", args[1], 0), ZeroDivisionError, "division by zero")
     return ops.apply(name, *args, python=True)
 
 
@@ -64,15 +62,6 @@ def _python_power(base: Value, exponent: Value) -> Value:
             flow.branch(
                 exponent < 0, lambda: specialising.report(site, "value", True), lambda: None
             )
-    positive_constant = isinstance(exponent, Const) and exponent.value.real >= 0
-    if (
-        base.dtype.kind != "i"
-        and trace.is_native
-        and not positive_constant
-        and exponent.dtype.kind != "c"
-    ):
-        defined = ops.apply("not_equal", base, 0) | (exponent >= 0)
-        ops.require(defined, ZeroDivisionError, "0.0 cannot be raised to a negative power")
     whole = exponent.dtype.kind != "f" or (
         isinstance(exponent, Const) and exponent.value.is_integer()
     )
@@ -83,14 +72,7 @@ def _python_power(base: Value, exponent: Value) -> Value:
         ops.require(
             real, UnsupportedError, "a negative number to a fractional power is complex in Python"
         )
-    result = ops.apply("power", base, exponent, python=True)
-    if result.type == FLOAT and trace.is_native:
-        finite = ops.apply("isfinite", base) & ops.apply("isfinite", exponent)
-        overflows = ops.apply("isinf", result) & finite
-        ops.require(
-            ops.apply("logical_not", overflows), OverflowError, "Numerical result out of range"
-        )
-    return result
+    return ops.apply("power", base, exponent, python=True)
 
 
 def elementwise(name: str, args: Sequence[Value]) -> Value:
@@ -105,15 +87,6 @@ def elementwise(name: str, args: Sequence[Value]) -> Value:
             else a
             for a in args
         ]
-    if name == "power" and kinds <= set("biu") and trace.is_native:
-        message = "Integers to negative integer powers are not allowed."
-        ops.require(
-            ops.reduce("all", arrays.array(args[1] >= 0), range(args[1].ndim))
-            if args[1].ndim
-            else args[1] >= 0,
-            ValueError,
-            message,
-        )
     return ops.apply(name, *args, python=False)
 
 

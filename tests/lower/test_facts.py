@@ -5,7 +5,7 @@ import itertools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from srcad.lower.facts import Facts, Scope
+from srcad.lower.facts import Facts, Span
 from srcad_codegen.ir.expressions import INT, Affine, Var
 
 VARIABLES = [Var(INT) for _ in range(3)]
@@ -25,7 +25,7 @@ def value(form, point):
 @settings(max_examples=300, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(forms, st.booleans()), max_size=4), forms)
 def test_what_is_proved_is_true(known, claim):
-    facts, scope, points = Facts(), Scope(0), POINTS
+    facts, scope, points = Facts(), Span(0), POINTS
     for form, is_equality in known:
         (facts.unify if is_equality else facts.assume)(affine(form), scope)
         points = [
@@ -37,7 +37,7 @@ def test_what_is_proved_is_true(known, claim):
 
 def test_a_triangular_index_is_in_range_only_inside_its_loop():
     n, i, j = map(Affine.of, VARIABLES)
-    facts, outer, inner = Facts(), Scope(1), Scope(2)
+    facts, outer, inner = Facts(), Span(1), Span(2)
     facts.assume(n - i - 1, outer)
     facts.assume(i - j - 1, inner)
     assert facts.proves(n - j - 2)
