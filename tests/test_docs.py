@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -38,3 +39,36 @@ def test_links(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     targets = re.findall(r"\]\(([^)#]+)[^)]*\)", prose)
     assert [t for t in targets if "://" not in t and not (page.parent / t).exists()] == []
+
+
+USES_THE_PRIMITIVE = """
+import ast
+import numpy as np
+import srcad
+
+def f(x):
+    return np.sum(np.tril(x, -1) ** 3)
+
+x, v = np.random.default_rng(0).normal(size=(2, 5, 6))
+for backend in ("numpy", "c"):
+    g = srcad.grad(f, backend=backend)
+    assert np.allclose(g(x), 3 * np.tril(x, -1) ** 2)
+    assert np.allclose(srcad.hvp(f, backend=backend)(x, v), 6 * np.tril(x, -1) * v)
+
+# The comments quote `f`, so leave them out.
+assert "np.tril" in ast.unparse(ast.parse(g.source(x, target="numpy")))
+assert not g.explain(x).host_calls
+"""
+
+
+def test_a_primitive_is_added_in_three_files(tmp_path):
+    shutil.copytree(ROOT / "srcad", tmp_path / "srcad")
+    page = (ROOT / "docs/architecture.md").read_text()
+    pieces = re.findall(r"^```py\n# (\S+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    assert len(pieces) == 3
+    for path, code in pieces:
+        (tmp_path / path).write_text(f"{(ROOT / path).read_text()}\n\n{code}")
+    script = tmp_path / "example.py"  # beside the copy, which it therefore imports
+    script.write_text(USES_THE_PRIMITIVE)
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

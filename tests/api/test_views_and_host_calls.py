@@ -1,12 +1,9 @@
-"""Faults that the generator and the checker have found, reduced."""
+"""Reversed views, and NumPy calls that are left to Python, in the middle of compiled code."""
 
 import numpy as np
-import pytest
 from numpy.testing import assert_array_equal
 
 import srcad
-
-pytestmark = pytest.mark.parametrize("backend", ["numpy", "c"])
 
 
 def test_a_host_call_inside_an_expression_keeps_its_shape(backend):
