@@ -19,9 +19,10 @@ from srcad.backends.numpy import NumpyExecutable
 from srcad.errors import UnsupportedError
 from srcad.frontend import driver
 from srcad.frontend.model import lifting, registry
-from srcad.frontend.model.reifying import Build
+from srcad.frontend.model.recipes import Build, Slot
 from srcad.frontend.model.signature import ArrayCheck, Step
 from srcad.frontend.model.trace import Hints, Purpose, trace
+from srcad.frontend.model.values import Place
 from srcad.ir import types
 from srcad.ir.nodes import Const, Function, Op, Value, as_value
 from srcad.library import transformations
@@ -272,14 +273,11 @@ class _Attempt:
                 if site not in self.hints.observed:
                     yield op
 
-    def _learn(self, site: Any, purpose: Purpose, value: Any, is_certain: bool) -> bool:
+    def _learn(self, site: Place, purpose: Purpose, value: Any, is_certain: bool) -> bool:
         if site in self.hints.observed:
             return False
-        if (
-            purpose == "type"
-            or is_certain
-            or (self.fixing == Fixing.SHAPES and self._is_all_given())
-        ):
+        is_fixed = is_certain or (self.fixing == Fixing.SHAPES and self._is_all_given())
+        if purpose == "type" or is_fixed:
             self.hints.learn(site, purpose, value)
         return site in self.hints.observed
 
@@ -344,7 +342,7 @@ def _unread(source: Part | Captured) -> Value:
 
 
 def _result(results: Sequence[Value], plan: Any) -> Value:
-    return results[plan.index] if isinstance(plan, driver.Slot) else as_value(plan)
+    return results[plan.index] if isinstance(plan, Slot) else as_value(plan)
 
 
 def _gradients(part: Part, plan: Any) -> Iterator[tuple[Part, Any]]:

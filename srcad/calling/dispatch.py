@@ -20,9 +20,9 @@ from srcad.calling import journal
 from srcad.devices import is_device_array
 from srcad.errors import BackendError, UnsupportedError
 from srcad.frontend import driver
-from srcad.frontend.driver import Slot, Traced
+from srcad.frontend.driver import Traced
 from srcad.frontend.model import registry
-from srcad.frontend.model.reifying import map_recipe
+from srcad.frontend.model.recipes import Slot, map_recipe
 from srcad.frontend.model.signature import Path, Step, same_value
 from srcad.frontend.model.trace import Hints
 from srcad.ir.compilation import compiling

@@ -17,8 +17,8 @@ from srcad.analysis.storage import root
 from srcad.calling.dispatch import EXECUTABLES, Args, Dispatcher, Kwargs
 from srcad.emit.objects import Objects
 from srcad.errors import Position
-from srcad.frontend.driver import Slot, Traced
-from srcad.frontend.model.reifying import map_recipe
+from srcad.frontend.driver import Traced
+from srcad.frontend.model.recipes import Slot, map_recipe
 from srcad.frontend.model.signature import Step
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Const, Op, Value

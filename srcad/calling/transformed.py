@@ -11,8 +11,7 @@ from typing import Any, cast
 from srcad.calling import accumulation, dispatch, explanation
 from srcad.calling.dispatch import Args, Dispatcher, Kwargs, Variant
 from srcad.calling.native_entry import native_entry
-from srcad.frontend.driver import Slot
-from srcad.frontend.model.reifying import Build, map_recipe
+from srcad.frontend.model.recipes import Build, Slot, map_recipe
 from srcad.lower.sites import Miss
 from srcad.markers import published_as
 

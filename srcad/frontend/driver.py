@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 from srcad import ops, passes
@@ -10,7 +11,8 @@ from srcad.analysis.storage import Storage
 from srcad.errors import Position, UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import lifting, outer_changes, registry
-from srcad.frontend.model.reifying import Build, map_recipe, recipe
+from srcad.frontend.model.recipes import Build, Recipe, Slot, map_recipe
+from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Signature
 from srcad.frontend.model.trace import FinalRefusal, Hints, Purpose, Raised, Restart, trace
 from srcad.frontend.model.values import Place
@@ -24,27 +26,20 @@ FIRST_ARGUMENT = object()
 _MAX_RESTARTS = 1_000
 
 
-@dataclasses.dataclass(frozen=True)
-class Slot:
-    """Stands for one of the program's flat results."""
-
-    index: int
-
-
 @dataclasses.dataclass
 class Traced:
     function: Function
     signature: Signature
-    result: Any  # a recipe, with a Slot for each value
+    result: Any  # a Recipe, with a Slot for each value
     surprises: list[tuple[Place, Purpose]]
     written: list[int]  # the inputs that the program changes
 
 
 def trace_call(
-    function: Any,
-    leading: tuple[Any, ...],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+    function: Callable[..., Any],
+    leading: tuple[object, ...],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
     name: str,
     target: str,
     hints: Hints,
@@ -98,14 +93,14 @@ def _definition_of(function: Any) -> Position | None:
     )
 
 
-def _one_pass(function: Any, leading: tuple[Any, ...], name: str) -> Traced:
+def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: str) -> Traced:
     signature, body = trace.signature, trace.body
     lifting.item(signature.constant(registry.RULES_VERSION), "version").check(
         "equal", registry.RULES_VERSION["version"]
     )
     slots: dict[Value, Slot] = {}
 
-    def slot(leaf: Any) -> Any:
+    def slot(leaf: Recipe) -> Any:
         return slots.setdefault(leaf, Slot(len(slots))) if isinstance(leaf, Value) else leaf
 
     with builder.building(body):
@@ -125,7 +120,7 @@ def _one_pass(function: Any, leading: tuple[Any, ...], name: str) -> Traced:
     return Traced(finished, signature, result, trace.surprises, written)
 
 
-def _arguments(leading: tuple[Any, ...]) -> tuple[list[Any], dict[str, Any]]:
+def _arguments(leading: tuple[object, ...]) -> tuple[list[Any], dict[str, Any]]:
     args, kwargs = trace.signature.args, trace.signature.kwargs
     steps = [lifting.item(args, k) for k in range(len(args.example))]
     if leading[0] is FIRST_ARGUMENT:

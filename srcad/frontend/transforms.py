@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from srcad import ops, passes
 from srcad.ad.forward import push_forward
@@ -14,13 +14,15 @@ from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, outer_changes, structures
+from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
-from srcad.frontend.model.reifying import recipe, values_in
+from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import (
     UNUSED,
     Bound,
     Closure,
+    Datum,
     Intrinsic,
     is_instance,
     is_numeric,
@@ -45,7 +47,7 @@ class _Call:
     aux: Any
 
 
-def _traced(run: Callable[[Any], Any], primals: Any, has_aux: bool, scalar: bool) -> _Call:
+def _traced(run: Callable[[Any], Any], primals: Datum, has_aux: bool, scalar: bool) -> _Call:
     before, outer = dict(trace.heap), builder.cursor.block
     floats = [as_value(leaf) for leaf in structures.leaves(primals) if structures.is_float(leaf)]
     with builder.building() as block:
@@ -84,11 +86,11 @@ def _refuse_before_running(block: Block, inputs: Sequence[Value]) -> None:
         raise refusal from None
 
 
-def _is_tree(value: Any) -> bool:
+def _is_tree(value: Datum) -> bool:
     return not any(isinstance(v.type, ListOf) for v in values_in(recipe(value)))
 
 
-def _detached(leaf: Any) -> Any:
+def _detached(leaf: Datum) -> Any:
     """A result that the reverse sweep cannot disturb, and that shares memory with nothing."""
     leaf = callbacks.typed(leaf)
     return (
@@ -98,7 +100,7 @@ def _detached(leaf: Any) -> Any:
     )
 
 
-def _split(result: Any, has_aux: bool, scalar: bool) -> tuple[Any, Any]:
+def _split(result: Datum, has_aux: bool, scalar: bool) -> tuple[Any, Any]:
     aux = None
     if has_aux:
         if (
@@ -112,7 +114,7 @@ def _split(result: Any, has_aux: bool, scalar: bool) -> tuple[Any, Any]:
     return (flow.each_option(_scalar, callbacks.typed(result)) if scalar else result), aux
 
 
-def _scalar(result: Any) -> Any:
+def _scalar(result: Datum) -> Any:
     if not is_numeric(result) or as_value(result).ndim or as_value(result).dtype.kind == "c":
         kind = as_value(result).type if is_numeric(result) else attributes.class_of(result).__name__
         _refuse_result(
@@ -126,7 +128,7 @@ def _scalar(result: Any) -> Any:
     )
 
 
-def _refuse_result(reason: str, way_out: str) -> None:
+def _refuse_result(reason: str, way_out: str) -> NoReturn:
     """On one path among several, this is a refusal only for the runs that take it."""
     if not trace.conditions:
         refuse(reason, way_out)
@@ -134,7 +136,7 @@ def _refuse_result(reason: str, way_out: str) -> None:
     raise Raised()
 
 
-def _entry(function: Any) -> Any:
+def _entry(function: Datum) -> Any:
     inner = function
     while isinstance(inner, Bound):
         inner = inner.function
@@ -142,7 +144,7 @@ def _entry(function: Any) -> Any:
     return function
 
 
-def _seed(like: Any, given: Any, what: str) -> Value:
+def _seed(like: Datum, given: Datum, what: str) -> Value:
     """A tangent or a cotangent, checked against the value that it belongs to."""
     value, seed = as_value(like), arrays.operand(given)
     message = f"a {what} must have the shape of the value that it belongs to"
@@ -161,8 +163,8 @@ def _fresh_like(term: Value, like: Value) -> Value:
 
 @intrinsic()
 def linearize(
-    function: Any,
-    primals: Any,
+    function: Datum,
+    primals: Datum,
     has_aux: bool = False,
     scalar: bool = False,
     reusable: bool = False,
@@ -180,10 +182,10 @@ def linearize(
     linear = Linearization(traced.block, traced.inputs, traced.outputs, reusable, not one_hot)
     shown = structures.map_leaves(_detached, traced.out) if reusable else traced.out
 
-    def pull_back(cotangent: Any = UNUSED) -> Any:
+    def pull_back(cotangent: Datum = UNUSED) -> Any:
         seeds: list[Value | None] = []
 
-        def take(leaf: Any, given: Any) -> None:
+        def take(leaf: Datum, given: Datum) -> None:
             if structures.is_float(leaf):
                 seeds.append(None if given is None else ops.copy(_seed(leaf, given, "cotangent")))
 
@@ -198,7 +200,7 @@ def linearize(
 
 @intrinsic()
 def differentiate_forwards(
-    function: Any, primals: Any, tangents: Any, one_hot: bool = False
+    function: Datum, primals: Datum, tangents: Datum, one_hot: bool = False
 ) -> tuple[Any, Any]:
     """`function(*primals)` and its tangent."""
     primals, tangents = tuple(iteration.unpack(primals)), tuple(iteration.unpack(tangents))
@@ -206,7 +208,7 @@ def differentiate_forwards(
         raise ValueError(f"there are {len(primals)} primals but {len(tangents)} tangents")
     seeds: list[Value | None] = []
 
-    def take(leaf: Any, given: Any) -> None:
+    def take(leaf: Datum, given: Datum) -> None:
         if structures.is_float(leaf):
             seeds.append(None if given is None else _seed(leaf, given, "tangent"))
 
@@ -215,7 +217,7 @@ def differentiate_forwards(
         take, tuple(primals[k] for k in moving), tuple(tangents[k] for k in moving)
     )
 
-    def run(values: Sequence[Any]) -> Any:
+    def run(values: Sequence[Datum]) -> Any:
         replaced = dict(zip(moving, values))
         return calls.call(function, [replaced.get(k, primal) for k, primal in enumerate(primals)])
 
@@ -229,7 +231,9 @@ def differentiate_forwards(
 
 
 @intrinsic()
-def select(function: Any, argnums: Any, args: Any, kwargs: Any) -> tuple[Any, tuple[Any, ...]]:
+def select(
+    function: Datum, argnums: Datum, args: Datum, kwargs: Any
+) -> tuple[Any, tuple[Any, ...]]:
     """The chosen arguments, and `function` as a function of those alone."""
     positional, named = iteration.unpack(args), attributes.dict_entries(kwargs)
     names = parameter_names(function)
@@ -265,7 +269,7 @@ def select(function: Any, argnums: Any, args: Any, kwargs: Any) -> tuple[Any, tu
                 "dataclasses, or change `argnums`.",
             )
 
-    def restricted(*values: Any) -> Any:
+    def restricted(*values: Datum) -> Any:
         replaced = dict(zip(places, values))
         given = [replaced.get(k, value) for k, value in enumerate(positional)]
         return calls.call(
@@ -275,7 +279,7 @@ def select(function: Any, argnums: Any, args: Any, kwargs: Any) -> tuple[Any, tu
     return Intrinsic(restricted), primals
 
 
-def _place(which: Any, names: Sequence[str], count: int, named: dict[str, Any]) -> int | str:
+def _place(which: Datum, names: Sequence[str], count: int, named: dict[str, Datum]) -> int | str:
     """A position among the positional arguments, or a keyword."""
     position = names.index(which) if which in names else which
     position = position + count if isinstance(position, int) and position < 0 else position
@@ -287,7 +291,7 @@ def _place(which: Any, names: Sequence[str], count: int, named: dict[str, Any]) 
     return str(name)
 
 
-def parameter_names(function: Any) -> list[str]:
+def parameter_names(function: Datum) -> list[str]:
     if isinstance(function, Bound):
         inner = function.function
         if isinstance(inner, Closure) and inner.function in TRANSFORMATIONS:
@@ -310,34 +314,22 @@ def parameter_names(function: Any) -> list[str]:
 
 
 @intrinsic()
-def enter(function: Any) -> Any:
+def enter(function: Datum) -> Any:
     return _entry(function)
 
 
 @intrinsic()
-def has_effects(function: Any, primals: Any) -> bool:
+def has_effects(function: Datum, primals: Datum) -> bool:
     """Whether calling `function(*primals)` twice would print or draw twice."""
     path = flow.run_path(lambda: calls.call(function, iteration.unpack(primals)), trace.heap)
     return any(op.effect.is_observable for op in path.block.walk())
 
 
 @intrinsic()
-def map_floats(function: Any, tree: Any, *others: Any) -> Any:
-    """`function` on each float leaf and what matches it in `others`; None at the other leaves."""
-    count = iter(range(10**9))
-
-    def apply(leaf: Any, *rest: Any) -> Any:
-        with trace.within(("item", next(count))):
-            return calls.call(function, [leaf, *rest]) if structures.is_float(leaf) else None
-
-    return structures.map_leaves(apply, tree, *others)
-
-
-@intrinsic()
-def float_leaves(tree: Any) -> tuple[Any, ...]:
+def float_leaves(tree: Datum) -> tuple[Any, ...]:
     return tuple(plain(leaf) for leaf in structures.leaves(tree) if structures.is_float(leaf))
 
 
 @intrinsic()
-def with_float_leaves(tree: Any, replacements: Any) -> Any:
+def with_float_leaves(tree: Datum, replacements: Any) -> Any:
     return structures.with_floats(tree, iteration.unpack(replacements))

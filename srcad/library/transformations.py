@@ -248,8 +248,6 @@ def _at(items: Any, k: Any) -> Any:
     )
 
 
-registry.TRANSFORMATIONS.update((jit, grad, value_and_grad, jacobian, hessian))
-ENTRY_POINTS.update(
-    (function.__name__, function)
-    for function in (jit, grad, value_and_grad, jacobian, hessian, hvp, jvp, value_of, pulled_back)
-)
+_PUBLIC = (jit, grad, value_and_grad, jacobian, hessian, hvp, jvp, vjp, value_of, pulled_back)
+registry.TRANSFORMATIONS.update(_PUBLIC)
+ENTRY_POINTS.update((function.__name__, function) for function in _PUBLIC)

@@ -90,29 +90,30 @@ def surprise(site: int, value: Any) -> None:
     raise error
 
 
-def describe(value: Any) -> Any:
-    """The kind of a value: its nesting, and the type and rank of each number and array in it."""
+def describe(value: Any) -> tuple[Any, ...]:
+    """The kind of a value: a tag, then a class's or a dtype's name, then a rank or more kinds."""
     if type(value) is np.ndarray and value.dtype.kind in "biufc":
-        return f"{value.dtype.name}[{value.ndim}]"
+        return "array", value.dtype.name, value.ndim
     if isinstance(value, np.number | np.bool_):
-        return value.dtype.name if value.dtype.kind != "b" else "bool_"
+        return "scalar", value.dtype.name
     if type(value) is int and not -(2**63) <= value < 2**63:
-        return "huge int"
+        return "huge", "int"
     if type(value) in (bool, int, float, complex):
-        return type(value).__name__
+        return "number", type(value).__name__
     if isinstance(value, tuple) or (type(value) is list and len(value) <= 64):
-        return (type(value).__name__, *map(describe, value))
-    return "None" if value is None else "object"
+        return "sequence", type(value).__name__, *map(describe, value)
+    return ("none",) if value is None else ("object",)
 
 
-def expect(value: Any, kind: Any, site: int, fresh: bool) -> tuple[Any, ...]:
+def expect(value: Any, kind: tuple[Any, ...], site: int, fresh: bool) -> tuple[Any, ...]:
     """The leaves of `value`, which must be of the given kind."""
-    if type(value) is int and kind in ("huge int", "int as float"):
-        return (value if kind == "huge int" else float(value),)
+    tag, *details = kind
+    if type(value) is int and tag == "huge":
+        return (value if details == ["int"] else float(value),)
     if describe(value) != kind:
         surprise(site, value)
-    if isinstance(kind, tuple):
-        return tuple(x for item, k in zip(value, kind[1:]) for x in expect(item, k, site, fresh))
-    if isinstance(value, np.ndarray) and kind != "object":
+    if tag == "sequence":
+        return tuple(x for item, k in zip(value, details[1:]) for x in expect(item, k, site, fresh))
+    if tag == "array":
         value = np.array(value, value.dtype.newbyteorder("="), copy=fresh or None)
     return (value,)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import operator
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,17 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import effects
 from srcad.frontend.foreign.trial_calls import try_call
 from srcad.frontend.model import dynamic_lists, lifting, specialising
-from srcad.frontend.model.reifying import Build, map_recipe, recipe, values_in
+from srcad.frontend.model.recipes import Build, Recipe, map_recipe, values_in
+from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import Raised, fail, refuse, trace
 from srcad.frontend.model.values import (
     Bound,
     Closure,
+    Datum,
     Host,
     Items,
     Method,
+    Place,
     Poison,
     Ref,
     Thrown,
@@ -38,9 +41,10 @@ from srcad.frontend.python import attributes, calls
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
 from srcad.ir.primitive import Effect
-from srcad.ir.types import FLOAT, INT, OBJECT, Array, Scalar, Type, is_inexact
+from srcad.ir.types import INT, OBJECT, Array, Scalar, Type, is_inexact
 from srcad.runtime import support
 
+Kind = tuple[Any, ...]  # as `support.describe` gives it
 _FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
 _RULE_HINT = "Give it a rule with `@srcad.defvjp({})`, or pass it `srcad.stop_gradient(...)`."
 _HANDED_OVER = Poison(
@@ -49,7 +53,7 @@ _HANDED_OVER = Poison(
 )
 
 
-def name_of(function: Any) -> str:
+def name_of(function: Datum) -> str:
     if isinstance(function, Bound) and isinstance(function.function, Method):
         return f"{attributes.class_of(function.args[0]).__name__}.{function.function.name}"
     real = attributes.class_of(function) if is_object(function) else calls.real_function(function)
@@ -73,11 +77,13 @@ def offering_rule(refusal: UnsupportedError, name: str) -> UnsupportedError:
     return refusal
 
 
-def holds_code(args: Sequence[Any]) -> bool:
+def holds_code(args: Sequence[Datum]) -> bool:
     return any(isinstance(arg, Closure) for arg in args)
 
 
-def evaluate(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def evaluate(
+    function: Callable[..., Any], args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Any:
     """Call a pure function on constants, now."""
     try:
         with np.errstate(all="ignore"):
@@ -86,7 +92,7 @@ def evaluate(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> A
         fail(type(error), *error.args)
 
 
-def lift_result(value: Any) -> Any:
+def lift_result(value: object) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
         return ops.literal(np.array(value))
     if isinstance(value, tuple):
@@ -100,12 +106,12 @@ def lift_result(value: Any) -> Any:
     return frozenset(value) if isinstance(value, set) else value
 
 
-def passed(value: Any, rebuilt: list[Ref] | None = None) -> Any:
-    """`value` as an argument of `ops.call`."""
+def passed(value: Datum, rebuilt: list[Ref] | None = None) -> Any:
+    """`value` as an argument of `ops.callback`."""
     return _realised(recipe(value, rebuilt))
 
 
-def real_object(value: Any) -> Any:
+def real_object(value: Datum) -> Any:
     """A constant, or an outside object that is from now on guarded to stay the same one."""
     if isinstance(value, tuple):
         return tuple(map(real_object, value))
@@ -114,13 +120,13 @@ def real_object(value: Any) -> Any:
     return calls.real_function(value)
 
 
-def _realised(plan: Any) -> Any:
+def _realised(plan: Recipe) -> Any:
     return map_recipe(
         plan, lambda leaf: leaf, lambda function, parts: ops.callback(function, parts).result
     )
 
 
-def text(function: Any, args: Sequence[Any]) -> Any:
+def text(function: Callable[..., Any], args: Sequence[Datum]) -> Any:
     """A pure function that gives a string."""
     if is_static(tuple(args)):
         return evaluate(function, args, {})
@@ -131,13 +137,13 @@ def text(function: Any, args: Sequence[Any]) -> Any:
     return result
 
 
-def refusal_for(function: Any) -> UnsupportedError:
+def refusal_for(function: Datum) -> UnsupportedError:
     name = name_of(function)
     reason = f"cannot differentiate through `{name}`: it has no rule, and no source to follow"
     return offering_rule(UnsupportedError(reason, "", builder.cursor.position), name)
 
 
-def call_unknown(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call_unknown(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
     """A callable that is neither the user's Python nor in the library."""
     real = calls.real_function(function)
     if any(real is hider for hider in (eval, exec, locals, globals, breakpoint)):
@@ -154,7 +160,9 @@ def call_unknown(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) 
     return call_back(function, args, kwargs, effect=Effect.OPAQUE if unchecked else None)
 
 
-def _may_need_derivative(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+def _may_need_derivative(
+    function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> bool:
     """Whether a function of NumPy's or SciPy's is worth following into its source."""
     real = calls.real_function(function)
     if holds_code(args) and str(real.__module__).startswith("numpy.polynomial"):
@@ -167,7 +175,7 @@ def _may_need_derivative(function: Any, args: Sequence[Any], kwargs: Mapping[str
     return trial is None or trial.has_floats
 
 
-def _effect(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Effect:
+def _effect(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Effect:
     if isinstance(function, Bound) and isinstance(function.function, Method):
         receiver = function.args[0]
         owner = receiver if isinstance(receiver, np.ufunc) else attributes.class_of(receiver)
@@ -180,9 +188,9 @@ def _effect(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Ef
 
 
 def call_back(
-    function: Any,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
+    function: Datum,
+    args: Sequence[Datum],
+    kwargs: Mapping[str, Datum],
     refusal: UnsupportedError | None = None,
     effect: Effect | None = None,
 ) -> Any:
@@ -220,11 +228,11 @@ def call_back(
     return op.result
 
 
-def _snapshot(leaf: Any) -> Any:
+def _snapshot(leaf: Recipe) -> Any:
     return ops.copy(leaf) if isinstance(leaf, Value) and leaf.is_array else leaf
 
 
-def _expected(result: Value, example: Any, bases: Sequence[Value], name: str) -> Any:
+def _expected(result: Value, example: object, bases: Sequence[Value], name: str) -> Any:
     """A call's result, as a run or else a trial has seen it. It may be a view of `bases`."""
     assert result.op is not None
     site = result.op.as_a(ops.Callback).place
@@ -237,10 +245,11 @@ def _expected(result: Value, example: Any, bases: Sequence[Value], name: str) ->
     return _assembled(kind, like, iter(leaves))
 
 
-def typed(value: Any) -> Any:
+def typed(value: Datum) -> Any:
     """An opaque result as the numbers, arrays and tuples that it turns out to be."""
-    known = isinstance(value, Const) or not is_object(value)
-    if known or value in trace.examples or value in trace.inputs:
+    if not is_object(value) or isinstance(value, Const):
+        return value
+    if value in trace.examples or value in trace.inputs:
         return value
     maker = _maker_of(value)
     site = (maker.place if maker else None) or specialising.new_site("type")
@@ -255,7 +264,7 @@ def _maker_of(value: Value) -> ops.Callback | None:
     return primitive if isinstance(primitive, ops.Callback) else None
 
 
-def _checked(value: Value, kind: Any, site: Any, fresh: bool) -> list[Value]:
+def _checked(value: Value, kind: Kind, site: Place, fresh: bool) -> list[Value]:
     kind = _representable(kind)
     args = [value, Const(kind), specialising.number_of(site, "type"), fresh]
     maker, types_ = _maker_of(value), list(_types(kind))
@@ -271,40 +280,43 @@ def _checked(value: Value, kind: Any, site: Any, fresh: bool) -> list[Value]:
     ).results
 
 
-def _representable(kind: Any) -> Any:
+def _representable(kind: Kind) -> Kind:
     """Native code holds an integer beyond 64 bits, such as a factorial, as a float."""
-    if isinstance(kind, tuple):
-        return tuple(map(_representable, kind))
-    if kind != "huge int" or not trace.is_native:
+    match kind:
+        case "sequence", name, *parts:
+            return "sequence", name, *map(_representable, parts)
+    if kind != ("huge", "int") or not trace.is_native:
         return kind
     trace.rounds_integers = True
-    return "int as float"
+    return "huge", "float"
 
 
-def _types(kind: Any) -> Iterator[Type]:
-    if isinstance(kind, tuple):
-        for part in kind[1:]:
-            yield from _types(part)
-    elif kind in ("object", "None"):
-        yield OBJECT
-    elif " " in kind:
-        yield INT if kind == "huge int" else FLOAT
-    elif kind.endswith("]"):
-        name, rank = kind[:-1].split("[")
-        yield Array(np.dtype(name), (None,) * int(rank))
-    else:
-        yield Scalar(np.dtype(kind), weak=kind in ("bool", "int", "float", "complex"))
+def _types(kind: Kind) -> Iterator[Type]:
+    match kind:
+        case "sequence", _, *parts:
+            for part in parts:
+                yield from _types(part)
+        case "array", name, rank:
+            yield Array(np.dtype(name), (None,) * rank)
+        case "scalar", name:
+            yield Scalar(np.dtype(name))
+        case "number" | "huge", name:
+            yield Scalar(np.dtype(name), weak=True)
+        case _:
+            yield OBJECT
 
 
-def _assembled(kind: Any, like: Any, leaves: Iterator[Value]) -> Any:
-    if not isinstance(kind, tuple):
-        leaf = next(leaves)
-        trace.examples.update({leaf: like} if kind == "object" else {})
-        return None if kind == "None" else leaf
-    items = [_assembled(part, item, leaves) for part, item in zip(kind[1:], like)]
-    if isinstance(like, list):
-        return dynamic_lists.new_list(items)
-    return same_tuple(like, items) if hasattr(like, "_fields") else tuple(items)
+def _assembled(kind: Kind, like: Any, leaves: Iterator[Value]) -> Any:
+    match kind:
+        case "sequence", _, *parts:
+            items = [_assembled(part, item, leaves) for part, item in zip(parts, like)]
+            if isinstance(like, list):
+                return dynamic_lists.new_list(items)
+            return same_tuple(like, items) if hasattr(like, "_fields") else tuple(items)
+    leaf = next(leaves)
+    if kind == ("object",):
+        trace.examples[leaf] = like
+    return None if kind == ("none",) else leaf
 
 
 def attribute_of_object(owner: Value, name: str) -> Any:
@@ -312,7 +324,7 @@ def attribute_of_object(owner: Value, name: str) -> Any:
     return call_back(getattr, [owner, name], {}, effect=Effect.PURE if pure else Effect.ORDERED)
 
 
-def items_of_object(iterable: Any) -> Items:
+def items_of_object(iterable: Datum) -> Items:
     if effects.is_progress_bar(attributes.class_of(iterable)):
         refuse(
             "cannot loop over a progress bar that was made elsewhere", "Make it in the function."
@@ -322,7 +334,7 @@ def items_of_object(iterable: Any) -> Items:
     return Items(length, lambda k: typed(ops.callback(operator.getitem, [items, k]).result))
 
 
-def suppressed_by(managers: Sequence[Any]) -> tuple[type[BaseException], ...]:
+def suppressed_by(managers: Sequence[Datum]) -> tuple[type[BaseException], ...]:
     """What these context managers might swallow."""
     quiet = any(attributes.class_of(manager) is contextlib.suppress for manager in managers)
     return (Exception,) if quiet else ()
@@ -333,21 +345,24 @@ def emit_raise(raised: Raised) -> None:
     if thrown is None:
         return
     with builder.stamped(raised.position, builder.cursor.derived):
-        simple = isinstance(thrown, Thrown) and not thrown.kwargs and len(thrown.args) <= 1
-        if (
-            simple
-            and thrown.cls.__module__ in ("builtins", "srcad", "numpy.linalg")
-            and all(isinstance(a, str) for a in thrown.args)
-        ):
-            ops.require(False, thrown.cls, "".join(thrown.args))
+        if not isinstance(thrown, Thrown):
+            error = passed(thrown)
+        elif (message := _plain_message(thrown)) is not None:
+            return ops.require(False, thrown.cls, message)
         else:
-            error = (
-                ops.callback(
-                    thrown.cls,
-                    passed(thrown.args),
-                    {k: passed(v) for k, v in thrown.kwargs.items()},
-                ).result
-                if isinstance(thrown, Thrown)
-                else passed(thrown)
-            )
-            ops.callback(support.throw, [error], types=[], effect=Effect.RAISES)
+            args = passed(thrown.args)
+            named = {key: passed(value) for key, value in thrown.kwargs.items()}
+            error = ops.callback(thrown.cls, args, named).result
+        ops.callback(support.throw, [error], types=[], effect=Effect.RAISES)
+
+
+def _plain_message(thrown: Thrown) -> str | None:
+    """The text of an exception that every back end can raise without calling Python."""
+    if thrown.kwargs or thrown.cls.__module__ not in ("builtins", "srcad", "numpy.linalg"):
+        return None
+    match thrown.args:
+        case ():
+            return ""
+        case (str(message),):
+            return message
+    return None

@@ -14,7 +14,7 @@ from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import lifting, registry, structures
 from srcad.frontend.model.registry import CustomRule
 from srcad.frontend.model.trace import Exit, Raised, refuse, trace
-from srcad.frontend.model.values import Closure, is_list, is_numeric, plain
+from srcad.frontend.model.values import Closure, Datum, Heap, Place, is_list, is_numeric, plain
 from srcad.frontend.numpy import arrays
 from srcad.frontend.python import calls, iteration
 from srcad.ir import builder
@@ -25,7 +25,7 @@ from srcad.ops.control import Seeds
 from srcad.passes.aliasing import settle_views
 
 
-def rule_for(function: Any) -> CustomRule | None:
+def rule_for(function: Datum) -> CustomRule | None:
     real = calls.real_function(function)
     origin = getattr(function, "origin", None)
     code = getattr(real, "__code__", real)
@@ -34,11 +34,11 @@ def rule_for(function: Any) -> CustomRule | None:
     return registry.rule_of(real)
 
 
-def _is_differentiable(leaf: Any) -> bool:
+def _is_differentiable(leaf: Datum) -> bool:
     return is_numeric(leaf) and is_inexact(as_value(leaf).type)
 
 
-def _with_values(tree: Any, values: Sequence[Any], others: bool = True) -> Any:
+def _with_values(tree: Datum, values: Sequence[Datum], others: bool = True) -> Any:
     remaining = iter(values)
     return structures.map_leaves(
         lambda leaf: plain(next(remaining)) if is_numeric(leaf) else leaf if others else None, tree
@@ -46,7 +46,7 @@ def _with_values(tree: Any, values: Sequence[Any], others: bool = True) -> Any:
 
 
 def call_with_rule(
-    function: Any, rule: CustomRule, args: Sequence[Any], kwargs: Mapping[str, Any]
+    function: Datum, rule: CustomRule, args: Sequence[Datum], kwargs: Mapping[str, Datum]
 ) -> Any:
     if isinstance(function, Closure) and (kwargs or function.function.__defaults__):
         args, kwargs = _by_position(function, args, kwargs)
@@ -71,13 +71,13 @@ def call_with_rule(
     return _with_values(result, op.results)
 
 
-def _primal(function: Any, arguments: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _primal(function: Datum, arguments: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
     result = callbacks.typed(calls.call_without_rule(function, arguments, kwargs))
     return structures.map_leaves(callbacks.typed, result)
 
 
 def _by_position(
-    function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]
+    function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]
 ) -> tuple[Any, Any]:
     """A rule sees every positional parameter, however the call spelled it."""
     code = function.function.__code__
@@ -109,17 +109,17 @@ class _Directions:
     def __init__(
         self,
         rule: CustomRule,
-        arguments: Any,
-        kwargs: Mapping[str, Any],
-        result: Any,
-        site: Any,
-        heap: Any,
+        arguments: tuple[Datum, ...],
+        kwargs: Mapping[str, Datum],
+        result: Datum,
+        site: Place,
+        heap: Heap,
     ) -> None:
         self._rule, self._arguments, self._kwargs, self._result = rule, arguments, kwargs, result
         self._site, self._heap = site, heap
 
     def pull_back(self, op: Op, seeds: Seeds) -> Seeds:
-        def run(arguments: Any, result: Any) -> Any:
+        def run(arguments: tuple[Datum, ...], result: Datum) -> Any:
             terms = self._call(
                 self._rule.vjp, self._seeds(result, op.results, seeds), result, arguments
             )
@@ -138,7 +138,7 @@ class _Directions:
         return self._interpret(op, run)
 
     def push_forward(self, op: Op, seeds: Seeds) -> Seeds:
-        def run(arguments: Any, result: Any) -> Any:
+        def run(arguments: tuple[Datum, ...], result: Datum) -> Any:
             tangent = self._call(
                 self._rule.jvp, self._seeds(arguments, op.args, seeds), result, arguments
             )
@@ -159,11 +159,17 @@ class _Directions:
         finally:
             trace.heap, trace.path, trace.exit = outer
 
-    def _call(self, rule: Any, seeds: Any, result: Any, arguments: Any) -> Any:
+    def _call(
+        self,
+        rule: Callable[..., Any] | None,
+        seeds: Datum,
+        result: Datum,
+        arguments: tuple[Datum, ...],
+    ) -> Any:
         function = lifting.lift_constant(rule)
         return callbacks.typed(calls.call(function, [seeds, result, *arguments], self._kwargs))
 
-    def _seeds(self, tree: Any, values: Sequence[Value], seeds: Seeds) -> Any:
+    def _seeds(self, tree: Datum, values: Sequence[Value], seeds: Seeds) -> Any:
         filled = [
             seed or (ops.zeros_like(v) if is_inexact(v.type) else None)
             for v, seed in zip(values, seeds)
@@ -171,10 +177,10 @@ class _Directions:
         trace.unused_seeds.update({v: None for v, seed in zip(filled, seeds) if seed is None})
         return _with_values(tree, filled, others=False)
 
-    def _matched(self, rule: Any, tree: Any, terms: Any) -> Seeds:
+    def _matched(self, rule: Callable[..., Any] | None, tree: Datum, terms: Datum) -> Seeds:
         found: list[Value | None] = []
 
-        def match(leaf: Any, term: Any) -> None:
+        def match(leaf: Datum, term: Datum) -> None:
             if is_numeric(leaf):
                 wanted = _is_differentiable(leaf) and term is not None
                 found.append(
@@ -189,7 +195,7 @@ class _Directions:
             )
         return found
 
-    def _checked(self, rule: Any, like: Value, term: Value) -> Value:
+    def _checked(self, rule: Callable[..., Any] | None, like: Value, term: Value) -> Value:
         if term.ndim != like.ndim:
             self._complain(
                 rule,
@@ -204,11 +210,11 @@ class _Directions:
                 ops.require(ops.apply("equal", ours, theirs), UnsupportedError, message)
         return term
 
-    def _title(self, rule: Any) -> str:
+    def _title(self, rule: Callable[..., Any] | None) -> str:
         function = callbacks.name_of(self._rule.function())
         return f"the rule `{getattr(rule, '__name__', rule)}` for `{function}`"
 
-    def _complain(self, rule: Any, problem: str) -> None:
+    def _complain(self, rule: Callable[..., Any] | None, problem: str) -> None:
         refuse(
             f"{self._title(rule)} {problem}",
             "Return one derivative of the same shape for each value.",

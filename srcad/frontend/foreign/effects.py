@@ -7,20 +7,21 @@ import io
 import random
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from srcad.frontend.model import lifting
 from srcad.frontend.model.registry import REPORTING_PACKAGES
-from srcad.frontend.model.values import Bound, Closure, Method, is_instance
+from srcad.frontend.model.values import Bound, Closure, Datum, Method, is_instance
 from srcad.frontend.python import attributes, calls
 from srcad.ir.primitive import Effect
 from srcad.ops.calls import Channel
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _SEEDERS = (np.random.default_rng, np.random.Generator, np.random.RandomState, random.Random)
+_CLOCKS = (time.time, time.perf_counter, time.monotonic, time.process_time)
 _WRITES_IN_PLACE = frozenset(
     "put place putmask copyto fill_diagonal put_along_axis shuffle at fill itemset setfield "
     "setflags byteswap nditer nested_iters as_strided frombuffer setdiag".split()
@@ -57,11 +58,11 @@ _PURE_BUILTINS = frozenset(
 )
 
 
-def _is_numerical(thing: Any) -> bool:
+def _is_numerical(thing: object) -> bool:
     return lifting.package_of(thing) in ("numpy", "scipy")
 
 
-def is_internal(function: Any) -> bool:
+def is_internal(function: object) -> bool:
     """Whether it is a private part of NumPy or SciPy. Those often fill an array they are given."""
     name, module = getattr(function, "__name__", ""), str(getattr(function, "__module__", ""))
     if isinstance(function, np.ufunc | type) or not _is_numerical(function):
@@ -72,7 +73,9 @@ def is_internal(function: Any) -> bool:
     return name.startswith("_") or all(getattr(home, name, None) is not function for home in public)
 
 
-def _by_name(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
+def _by_name(
+    function: Callable[..., Any], args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Mapping[str, Any]:
     """The keywords of a call, with those that it gives by position."""
     try:
         return {**dict(zip(inspect.signature(function).parameters, args)), **kwargs}
@@ -81,7 +84,7 @@ def _by_name(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> M
 
 
 def _numerical_effect(
-    name: str, thing: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    name: str, thing: Callable[..., Any], args: Sequence[Datum], kwargs: Mapping[str, Datum]
 ) -> Effect:
     given = [*args, *kwargs.values()]
     if getattr(thing, "__name__", "") == name and not isinstance(thing, np.ufunc):
@@ -109,7 +112,9 @@ def _numerical_effect(
     )
 
 
-def of_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Effect:
+def of_function(
+    function: Callable[..., Any], args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Effect:
     name, package = getattr(function, "__name__", ""), lifting.package_of(function)
     owner = getattr(function, "__self__", None)
     if (
@@ -135,7 +140,9 @@ def of_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     )
 
 
-def of_method(owner: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Effect:
+def of_method(
+    owner: type | np.ufunc, name: str, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Effect:
     """`owner` is the receiver's class, or the receiver if that is a ufunc."""
     if isinstance(owner, np.ufunc):
         return _numerical_effect(name, owner, args, kwargs)
@@ -157,32 +164,33 @@ def of_method(owner: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, A
     )
 
 
-def channel(function: Any, kwargs: Mapping[str, Any]) -> Channel | None:
-    is_method = isinstance(function, Bound) and isinstance(function.function, Method)
-    real = function.args[0] if is_method else calls.real_function(function)
-    name = function.function.name if is_method else getattr(real, "__name__", "")
+def _owner_and_name(function: Datum) -> tuple[type, str]:
+    """The class of what a callable is bound to, and its own name."""
+    if isinstance(function, Bound) and isinstance(function.function, Method):
+        return attributes.class_of(function.args[0]), function.function.name
+    real = calls.real_function(function)
+    return type(getattr(real, "__self__", None)), getattr(real, "__name__", "")
+
+
+def channel(function: Datum, kwargs: Mapping[str, Datum]) -> Channel | None:
+    owner, name = _owner_and_name(function)
     if name in ("as_integer_ratio", "pack", "tobytes", "hex", "view", "getfield"):
         return Channel.BITS
-    owner = attributes.class_of(real) if is_method else type(getattr(real, "__self__", None))
     stores = name.startswith(("save", "load", "tofile", "fromfile", "genfromtxt", "dump"))
     return Channel.FILE if stores or "file" in kwargs or issubclass(owner, io.IOBase) else None
 
 
-def can_probe(function: Any, effect: Effect) -> bool:
+def can_probe(function: Datum, effect: Effect) -> bool:
     """Whether a call on made-up arguments can do no harm."""
-    if isinstance(function, Bound) and isinstance(function.function, Method):
-        owner, name = attributes.class_of(function.args[0]), function.function.name
-    else:
-        real = calls.real_function(function)
-        owner, name = type(getattr(real, "__self__", None)), getattr(real, "__name__", "")
-        if real in (time.time, time.perf_counter, time.monotonic, time.process_time):
-            return True
+    if any(calls.real_function(function) is clock for clock in _CLOCKS):
+        return True
+    owner, name = _owner_and_name(function)
     return effect is Effect.PURE or (
         effect is Effect.ORDERED and issubclass(owner, _GENERATORS) and name != "seed"
     )
 
 
-def stand_in_for_result(function: Any) -> Any:
+def stand_in_for_result(function: Callable[..., Any]) -> Any:
     """An object like the one that `function` returns, if its class is certain."""
     if any(function is seeder for seeder in _SEEDERS):
         return np.random.default_rng(0) if function is np.random.Generator else function(0)
@@ -199,11 +207,11 @@ class _Reporter:
     __enter__ = __exit__ = update = close = set_description = set_postfix = refresh = write = print
 
 
-def is_progress_bar(cls: type) -> bool:
-    return lifting.package_of(cls) == "tqdm"
+def is_progress_bar(maker: object) -> bool:
+    return lifting.package_of(maker) == "tqdm"
 
 
-def wraps_iterable(function: Any) -> bool:
+def wraps_iterable(function: object) -> bool:
     """Whether it makes a progress bar around its arguments. The library stands in for those."""
     is_maker = isinstance(function, type) or getattr(function, "__name__", "") == "trange"
     return is_maker and is_progress_bar(function)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.frontend.model.reifying import map_recipe
+from srcad.frontend.model.recipes import Recipe, map_recipe
 from srcad.frontend.model.trace import trace
 from srcad.ir.nodes import Const, Value
 from srcad.ir.types import OBJECT, PYTHON_TYPES, is_inexact, scalar_type
@@ -37,20 +37,20 @@ class Trial:
         return len(leaves) <= _LARGEST_LITERAL and all(map(_is_literal, leaves))
 
 
-def _leaves(result: Any) -> Iterable[Any]:
+def _leaves(result: object) -> Iterable[Any]:
     if isinstance(result, tuple | list):
         return (leaf for item in result for leaf in _leaves(item))
     return [result]
 
 
-def _is_literal(leaf: Any) -> bool:
+def _is_literal(leaf: object) -> bool:
     if isinstance(leaf, np.ndarray):
         return leaf.size <= _LARGEST_LITERAL and leaf.dtype.kind in "biufc"
     immutable = str | bytes | np.dtype | type | np.finfo | np.iinfo | slice
     return scalar_type(leaf) is not None or isinstance(leaf, immutable)
 
 
-def try_call(callee: Any, arguments: Any, keywords: Iterable[str]) -> Trial | None:
+def try_call(callee: Recipe, arguments: Recipe, keywords: Iterable[str]) -> Trial | None:
     """`callee` and `arguments`, which is `(positional, named)`, are recipes. None if all fail."""
     for extent, number in _GUESSES:
         with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
@@ -60,10 +60,12 @@ def try_call(callee: Any, arguments: Any, keywords: Iterable[str]) -> Trial | No
     return None
 
 
-def _run(callee: Any, arguments: Any, keywords: Iterable[str], extent: int, number: int) -> Trial:
+def _run(
+    callee: Recipe, arguments: Recipe, keywords: Iterable[str], extent: int, number: int
+) -> Trial:
     given: list[Any] = []
 
-    def example(leaf: Any) -> Any:
+    def example(leaf: object) -> Any:
         given.append(_example(leaf, extent, number))
         return given[-1]
 
@@ -76,7 +78,7 @@ def _run(callee: Any, arguments: Any, keywords: Iterable[str], extent: int, numb
     return Trial(result, any(np.may_share_memory(a, b) for a in inputs for b in outputs))
 
 
-def _example(leaf: Any, extent: int, number: int) -> Any:
+def _example(leaf: object, extent: int, number: int) -> Any:
     if not isinstance(leaf, Value):
         return _twin(leaf) if hasattr(leaf, "__self__") else leaf
     if isinstance(leaf, Const):

@@ -16,7 +16,10 @@ from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import Restart, refuse, trace
 from srcad.frontend.model.values import (
     Choice,
+    Datum,
     DynamicList,
+    Heap,
+    Layout,
     ListLayout,
     Place,
     RecordLayout,
@@ -34,14 +37,14 @@ from srcad.ir.nodes import Value, as_value
 from srcad.ir.types import INT, OBJECT, Array, ListOf, Opaque, Scalar, Type, join
 
 EMPTY = "no item yet"
-_Heap = dict[Ref, Any]
+_LEAVES = Scalar, Array, Opaque
 
 
 class _Mixed(Exception):
     """The items share no layout."""
 
 
-def new_list(items: Sequence[Any]) -> Any:
+def new_list(items: Sequence[Datum]) -> Any:
     site = trace.site()
     if site not in trace.hints.lists:
         return trace.new(list, tuple(items))
@@ -52,12 +55,12 @@ def new_list(items: Sequence[Any]) -> Any:
     return made
 
 
-def _column_types(layout: Any) -> list[Type]:
+def _column_types(layout: Layout) -> list[Type]:
     """There is always a column, so that the list has a length."""
     return list(_leaf_types(layout)) or [INT]
 
 
-def _leaf_types(layout: Any) -> Iterator[Type]:
+def _leaf_types(layout: Layout) -> Iterator[Type]:
     if isinstance(layout, tuple):
         for part in layout:
             yield from _leaf_types(part)
@@ -65,11 +68,11 @@ def _leaf_types(layout: Any) -> Iterator[Type]:
         yield from _leaf_types(layout.fields)
     elif isinstance(layout, ListLayout):
         yield from map(ListOf, _column_types(layout.item))
-    elif isinstance(layout, Scalar | Array | Opaque):
+    elif isinstance(layout, _LEAVES):
         yield layout
 
 
-def _layout_of(item: Any, heap: _Heap) -> Any:
+def _layout_of(item: Datum, heap: Heap) -> Any:
     item = lifting.lift(item) if isinstance(item, Step) else item
     if isinstance(item, tuple):
         return same_tuple(item, [_layout_of(part, heap) for part in item])
@@ -93,7 +96,7 @@ def _layout_of(item: Any, heap: _Heap) -> Any:
     raise _Mixed
 
 
-def _joined(a: Any, b: Any) -> Any:
+def _joined(a: Layout, b: Layout) -> Any:
     if a is EMPTY or b is EMPTY:
         return b if a is EMPTY else a
     if isinstance(a, tuple) and type(a) is type(b) and len(a) == len(b):
@@ -109,13 +112,13 @@ def _joined(a: Any, b: Any) -> Any:
         and (a.cls, a.keys) == (b.cls, b.keys)
     ):
         return RecordLayout(a.cls, a.keys, _joined(a.fields, b.fields), a.sites | b.sites)
-    common = join(a, b) if isinstance(a, Scalar | Array | Opaque) else None
+    common = join(a, b) if isinstance(a, _LEAVES) and isinstance(b, _LEAVES) else None
     if common is None:
         raise _Mixed
     return common
 
 
-def _common_layout(lists: Sequence[Any], heaps: Sequence[_Heap]) -> Any:
+def _common_layout(lists: Sequence[Ref | DynamicList], heaps: Sequence[Heap]) -> Any:
     layout = EMPTY
     for one, heap in zip(lists, heaps):
         if isinstance(one, DynamicList):
@@ -129,11 +132,11 @@ def _common_layout(lists: Sequence[Any], heaps: Sequence[_Heap]) -> Any:
     return layout
 
 
-def _note(site: Place, layout: Any) -> None:
+def _note(site: Place, layout: Layout) -> None:
     trace.hints.lists[site] = _joined(trace.hints.lists.get(site, EMPTY), layout)
 
 
-def make_dynamic(lists: Sequence[Any], heaps: Sequence[_Heap], *items: Any) -> bool:
+def make_dynamic(lists: Sequence[Ref | DynamicList], heaps: Sequence[Heap], *items: Datum) -> bool:
     """Restart with IR lists that can hold all of this. If there is no need, return True."""
     before = dict(trace.hints.lists)
     try:
@@ -152,7 +155,9 @@ def make_dynamic(lists: Sequence[Any], heaps: Sequence[_Heap], *items: Any) -> b
     return all(isinstance(one, DynamicList) for one in lists)
 
 
-def reconcile(a: Any, b: Any, heaps: Sequence[_Heap], grown_by_loop: bool = False) -> bool:
+def reconcile(
+    a: Ref | DynamicList, b: Ref | DynamicList, heaps: Sequence[Heap], grown_by_loop: bool = False
+) -> bool:
     """Two paths disagree on a list's length or form. True if they can share IR lists already."""
     loop = trace.loops[-1] if trace.loops and grown_by_loop else None
     if loop is not None and loop.count is not None and loop.count <= specialising.SHORT_LOOP:
@@ -175,12 +180,12 @@ def _unfit(target: DynamicList) -> NoReturn:
     )
 
 
-def _cells(target: DynamicList, item: Any) -> list[Value]:
+def _cells(target: DynamicList, item: Datum) -> list[Value]:
     item = arrays.promoted(item)
     if not make_dynamic([target], [trace.heap], item):
         _unfit(target)
 
-    def leaves(part: Any) -> Iterator[Any]:
+    def leaves(part: Datum) -> Iterator[Any]:
         if isinstance(part, tuple):
             for inner in part:
                 yield from leaves(inner)
@@ -197,7 +202,7 @@ def _cells(target: DynamicList, item: Any) -> list[Value]:
     return [merging.supply(*pair) for pair in zip([*leaves(item), 0], _column_types(target.layout))]
 
 
-def _item(layout: Any, cells: Iterator[Value]) -> Any:
+def _item(layout: Layout, cells: Iterator[Value]) -> Any:
     if isinstance(layout, tuple):
         return same_tuple(layout, [_item(part, cells) for part in layout])
     if isinstance(layout, RecordLayout):
@@ -214,17 +219,17 @@ def length(target: DynamicList) -> Value:
     return ops.list_len(target.columns[0])
 
 
-def append(target: DynamicList, item: Any) -> None:
+def append(target: DynamicList, item: Datum) -> None:
     for column, cell in zip(target.columns, _cells(target, item)):
         ops.list_append(column, cell)
 
 
-def put(target: DynamicList, at: Any, item: Any) -> None:
+def put(target: DynamicList, at: Datum, item: Datum) -> None:
     for column, cell in zip(target.columns, _cells(target, item)):
         ops.list_set(column, at, cell)
 
 
-def get(target: DynamicList, at: Any) -> Any:
+def get(target: DynamicList, at: Datum) -> Any:
     return plain(
         _item(target.layout, iter([ops.list_get(column, at) for column in target.columns]))
     )

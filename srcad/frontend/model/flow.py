@@ -9,7 +9,7 @@ from typing import Any
 from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import specialising
-from srcad.frontend.model.merging import Heap, Merger, defined_in, supply
+from srcad.frontend.model.merging import Merger, defined_in, supply
 from srcad.frontend.model.trace import (
     MAX_LOOP_DEPTH,
     MAX_REGION_DEPTH,
@@ -21,7 +21,16 @@ from srcad.frontend.model.trace import (
     refuse_for_good,
     trace,
 )
-from srcad.frontend.model.values import UNUSED, Choice, Frame, Place, Ref, is_numeric, plain
+from srcad.frontend.model.values import (
+    UNUSED,
+    Choice,
+    Datum,
+    Frame,
+    Heap,
+    Place,
+    is_numeric,
+    plain,
+)
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Value, as_value, substitute
 from srcad.ir.types import BOOL, INT, Scalar, join
@@ -53,7 +62,7 @@ def run_path(action: Callable[[], Any], heap: Heap, block: Block | None = None) 
     return path
 
 
-def branch(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+def branch(condition: Datum, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """The result of whichever action `condition`, a bool or a boolean IR value, selects."""
     condition = plain(condition)
     if not isinstance(condition, Value):
@@ -103,7 +112,7 @@ def _past_failure(condition: Value, first: Path, second: Path) -> Any:
     return going.result
 
 
-def each_option(action: Callable[..., Any], *values: Any) -> Any:
+def each_option(action: Callable[..., Any], *values: Datum) -> Any:
     """`action(*values)`, on a path of its own for each thing that a Choice among them may be."""
     for k, value in enumerate(values):
         if isinstance(value, Choice):
@@ -116,7 +125,7 @@ def each_option(action: Callable[..., Any], *values: Any) -> Any:
 
 
 def _dispatch(
-    tag: Value, options: Sequence[Any], action: Callable[[Any], Any], first: int = 0
+    tag: Value, options: Sequence[Datum], action: Callable[[Any], Any], first: int = 0
 ) -> Any:
     if len(options) == 1:
         return action(readable(options[0]))
@@ -158,7 +167,7 @@ def arrive(code: int) -> None:
 
 
 def loop(
-    kind: control.LoopKind, bounds: Sequence[Any], info: LoopInfo, body: Callable[[Value], Any]
+    kind: control.LoopKind, bounds: Sequence[Datum], info: LoopInfo, body: Callable[[Value], Any]
 ) -> None:
     """Emit a loop. `body` takes the index. That of a `while` loop returns whether to go on."""
     if len(trace.loops) >= MAX_LOOP_DEPTH:
@@ -220,7 +229,7 @@ def _widened_as_before(entry: Heap, site: Place) -> tuple[Heap, dict[Value, Any]
     return head, starts
 
 
-def _start_of(source: Any, starts: dict[Value, Any]) -> Any:
+def _start_of(source: Datum, starts: dict[Value, Datum]) -> Any:
     return starts.get(source, source) if isinstance(source, Value) else source
 
 
@@ -234,11 +243,11 @@ def _iteration(body: Callable[[Value], Any], index: Value) -> Value:
 
 def _emit_loop(
     kind: control.LoopKind,
-    bounds: Sequence[Any],
+    bounds: Sequence[Datum],
     info: LoopInfo,
     path: Path,
     merger: Merger,
-    starts: dict[Value, Any],
+    starts: dict[Value, Datum],
 ) -> None:
     """The phis go on standing for the variables after the loop, so the body gets new parameters."""
     block, phis = path.block, [phi.value for phi in merger.phis]
@@ -259,9 +268,11 @@ def _emit_loop(
         trace.loop_of[phi] = trace.loop_of[params[phi]] = info, (starts[phi], *bounds)
 
 
-def attempt(action: Callable[[], Any], errors: Any) -> tuple[Any, BaseException | None]:
+def attempt(
+    action: Callable[[], Any], errors: type[Exception] | tuple[type[Exception], ...]
+) -> tuple[Any, BaseException | None]:
     """Run `action`; if it fails with one of `errors`, undo all that it did and return the error."""
-    heap: dict[Ref, Any] = dict(trace.heap)
+    heap = dict(trace.heap)
     state, block, count = trace.exit, builder.cursor.block, len(builder.cursor.block.ops)
     forget = trace.remember()
     try:

@@ -7,6 +7,7 @@ import enum
 import functools
 import sys
 import types
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from srcad.devices import is_device_array
 from srcad.frontend.model import registry
 from srcad.frontend.model.signature import ArrayCheck, Step, memory_order
 from srcad.frontend.model.trace import Restart, readable, refuse, trace
-from srcad.frontend.model.values import Bound, Closure, Host, Method, Ref, same_tuple
+from srcad.frontend.model.values import Bound, Closure, Datum, Host, Method, Ref, same_tuple
 from srcad.ir.nodes import Const, Value
 from srcad.ir.types import OBJECT, Array, Type, scalar_type, specialised_dims
 
@@ -25,14 +26,14 @@ _CONTAINERS = (list, dict, collections.OrderedDict, collections.defaultdict)
 _HEAP_TYPE = 1 << 9
 
 
-def package_of(value: Any) -> str:
+def package_of(value: object) -> str:
     if isinstance(value, types.FunctionType):  # `functools.wraps` may have changed `__module__`
         return str(value.__globals__.get("__name__")).partition(".")[0]
     module = getattr(value, "__module__", None)
     return (module if isinstance(module, str) else type(value).__module__).partition(".")[0]
 
 
-def is_platform(value: Any) -> bool:
+def is_platform(value: object) -> bool:
     """Whether it is part of Python, NumPy, SciPy or srcad, whose contents need no guards."""
     name = (
         value.__name__.partition(".")[0]
@@ -75,11 +76,11 @@ def attribute(parent: Step, name: str) -> Step:
     return trace.signature.step(parent, "attribute", name)
 
 
-def item(parent: Step, key: Any) -> Step:
+def item(parent: Step, key: Hashable) -> Step:
     return trace.signature.step(parent, "item", key)
 
 
-def lift_constant(value: Any) -> Any:
+def lift_constant(value: object) -> Any:
     """An object that is the same on every call, though what it holds may change."""
     if isinstance(value, types.FunctionType) and is_platform(value) and not value.__closure__:
         return Closure(None, None, value, None)
@@ -87,7 +88,7 @@ def lift_constant(value: Any) -> Any:
     return value if immutable or scalar_type(value) else lift(trace.signature.constant(value))
 
 
-def resolved(value: Any) -> Any:
+def resolved(value: Datum) -> Any:
     """Containers from outside hold Steps, so that only what is read gets guarded."""
     return lift(value) if isinstance(value, Step) else readable(value)
 
@@ -142,7 +143,7 @@ def _lift(step: Step, value: Any) -> Any:
     return _lift_mutable(step, value) if cls in _CONTAINERS or is_transparent(cls) else Host(step)
 
 
-def _lift_mutable(step: Step, value: Any) -> Ref:
+def _lift_mutable(step: Step, value: object) -> Ref:
     ref = trace.outside_refs.setdefault(id(value), Ref(type(value), ("outside", step.path), step))
     if ref.origin is not step:
         step.check("same", ref.origin)
@@ -169,11 +170,11 @@ def _lift_array(step: Step, array: Any) -> Any:
     return value
 
 
-def as_native_array(array: Any) -> Any:
+def as_native_array(array: np.ndarray[Any, Any]) -> Any:
     return np.require(np.asarray(array), array.dtype.newbyteorder("="), "A")
 
 
-def as_number_array(items: list[Any]) -> Any:
+def as_number_array(items: list[object]) -> Any:
     """Raises for a list that is short or mixed, which makes the signature not fit."""
     (cls,) = set(map(type, items))
     if len(items) <= LONG_LIST or cls not in (int, float):
@@ -181,7 +182,7 @@ def as_number_array(items: list[Any]) -> Any:
     return np.array(items, cls)
 
 
-def long_list(ref: Any) -> Value | None:
+def long_list(ref: Datum) -> Value | None:
     """A long list of Python numbers from outside, as an array, if nothing has changed it."""
     if not isinstance(ref, Ref) or ref.origin is None or ref in trace.heap or ref.cls is not list:
         return None
@@ -217,7 +218,7 @@ def as_object(step: Step) -> Value:
     return trace.passed_whole[step]
 
 
-def _itself(value: Any) -> Any:
+def _itself(value: object) -> Any:
     return value
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,13 @@ from srcad.frontend.model.values import (
     Bound,
     Choice,
     Closure,
+    Datum,
     DynamicList,
     Frame,
+    Heap,
     Host,
     Iterator,
+    Missing,
     Poison,
     Range,
     Ref,
@@ -35,7 +38,6 @@ from srcad.frontend.model.values import (
 from srcad.ir.nodes import Block, Const, Value, as_value
 from srcad.ir.types import INT, OBJECT, Scalar, Type, join
 
-Heap = dict[Ref, Any]
 _LOST = Poison(
     "cannot follow this value, which a branch or a loop has chosen at run time",
     "Use it inside the branch or the loop, or turn it into a list or an array there.",
@@ -48,7 +50,7 @@ class Phi:
     sources: tuple[Any, Any]  # each a value, UNUSED, or a function that emits one
 
 
-def supply(source: Any, type_: Type) -> Value:
+def supply(source: Datum, type_: Type) -> Value:
     """Emit a phi's source, in the phi's type."""
     source = source() if callable(source) else source
     if source is UNUSED:
@@ -69,7 +71,7 @@ class Merger:
         heaps: tuple[Heap, Heap],
         common: Collection[Ref],
         inner: Collection[Value],
-        reusable: Collection[Any] = (),
+        reusable: Collection[Datum] = (),
         in_loop: bool = False,
     ) -> None:
         self.heaps, self.heap = heaps, dict.fromkeys(common)
@@ -93,7 +95,7 @@ class Merger:
     def _untouched(self, ref: Ref) -> Any:
         return UNUSED if ref.origin is None else lifting.initial_contents(ref)
 
-    def merge(self, a: Any, b: Any, name: str = "") -> Any:
+    def merge(self, a: Datum, b: Datum, name: str = "") -> Any:
         if a is b and not isinstance(a, (Value, Ref, tuple, Choice, DynamicList)):
             return a
         if isinstance(a, Poison) or isinstance(b, Poison):
@@ -139,7 +141,7 @@ class Merger:
             return _LOST
         return like
 
-    def _compatible(self, a: Any, b: Any) -> bool:
+    def _compatible(self, a: Datum, b: Datum) -> bool:
         if a is UNUSED or b is UNUSED or a is b:
             return True
         if is_list(a) and is_list(b) and not (isinstance(a, Ref) and isinstance(b, Ref)):
@@ -151,14 +153,15 @@ class Merger:
             return all(is_object(v) or isinstance(v, str) for v in (a, b))
         if type(a) is not type(b):
             return False
-        if isinstance(a, tuple):
-            return len(a) == len(b)
-        if isinstance(a, Ref):
-            return self._alike(a, b)
-        if isinstance(a, Closure):
-            return a.function is b.function and a.node is b.node and a.is_real == b.is_real
-        if isinstance(a, Bound):
-            return len(a.args) == len(b.args)
+        match a, b:
+            case tuple(first), tuple(second):
+                return len(first) == len(second)
+            case Ref() as one, Ref() as other:
+                return self._alike(one, other)
+            case Closure() as f, Closure() as g:
+                return f.function is g.function and f.node is g.node and f.is_real == g.is_real
+            case Bound(args=first), Bound(args=second):
+                return len(first) == len(second)
         return isinstance(a, slice | Range) or (not isinstance(a, Host) and _same(a, b))
 
     def _alike(self, a: Ref, b: Ref) -> bool:
@@ -174,12 +177,12 @@ class Merger:
     def _lasts(self, ref: Ref) -> bool:
         return ref in self._common or ref.origin is not None
 
-    def _held(self, ref: Any, side: int) -> Any:
-        if ref is UNUSED:
+    def _held(self, ref: Ref | Missing, side: int) -> Any:
+        if isinstance(ref, Missing):
             return UNUSED
         return self.heaps[side][ref] if ref in self.heaps[side] else self._untouched(ref)
 
-    def _leaves(self, a: Any, b: Any, name: str) -> Any:
+    def _leaves(self, a: Datum, b: Datum, name: str) -> Any:
         present = [v for v in (a, b) if v is not UNUSED]
         fixed = not any(
             isinstance(v, Value) and (v in self._inner or v in self._reusable) for v in present
@@ -189,7 +192,7 @@ class Merger:
         types = [as_value(v).type for v in present]
         return self._phi(a, b, join(types[0], types[-1]) or OBJECT, name)
 
-    def _phi(self, a: Any, b: Any, type_: Type, name: str) -> Value:
+    def _phi(self, a: Datum, b: Datum, type_: Type, name: str) -> Value:
         if isinstance(a, Value) and a in self._unclaimed and a.type == type_:
             self._unclaimed.remove(a)
             value = a
@@ -199,7 +202,7 @@ class Merger:
         self.made.append(value)
         return value
 
-    def _choice(self, a: Any, b: Any, name: str) -> Any:
+    def _choice(self, a: Datum, b: Datum, name: str) -> Any:
         first, second = (
             v.options if isinstance(v, Choice) else () if v is UNUSED else (v,) for v in (a, b)
         )
@@ -222,19 +225,17 @@ class Merger:
             tag = self._phi(tags[0], lambda: _renumbered(tags[1], moved), INT, f"{name}_kind")
         return Choice(as_value(tag), tuple(self.merge(x, y, name) for x, y in pairs))
 
-    def _refs(self, a: Any, b: Any) -> Ref:
-        present: list[Ref] = [ref for ref in (a, b) if ref is not UNUSED]
+    def _refs(self, a: Ref | Missing, b: Ref | Missing) -> Ref:
+        present = [ref for ref in (a, b) if isinstance(ref, Ref)]
         like = present[0]
         if all(ref is like for ref in present) and self._lasts(like):
             return like
-        if a in self._unclaimed:
+        if isinstance(a, Ref) and a in self._unclaimed:
             self._unclaimed.remove(a)
             merged: Ref = a
         else:
-            self.changed, merged = (
-                True,
-                dataclasses.replace(like, origin=None, candidates=frozenset()),
-            )
+            self.changed = True
+            merged = dataclasses.replace(like, origin=None, candidates=frozenset())
             trace.merged.append(merged)
         for ref in present:
             merged.candidates = (merged.candidates | ref.candidates | {ref}) - {merged}
@@ -263,7 +264,7 @@ class Merger:
         return a if a is b and all(merged[key] is a[key] for key in a) else merged
 
 
-def _is_rebuilt(new: Any, old: Any) -> bool:
+def _is_rebuilt(new: object, old: object) -> bool:
     """Whether `new` has the very parts that `old` has."""
     if isinstance(old, Choice | DynamicList) and type(new) is type(old):
         new, old = tuple(vars(new).values()), tuple(vars(old).values())
@@ -272,13 +273,13 @@ def _is_rebuilt(new: Any, old: Any) -> bool:
     return new is old
 
 
-def _absent(ref: Ref, key: Any) -> Any:
+def _absent(ref: Ref, key: Hashable) -> Any:
     if isinstance(ref, Frame):
         return UNUSED  # dead variables are dropped; those without a value hold UNBOUND
     return lifting.original(ref, key) or UNBOUND
 
 
-def _holds(type_: Type, number: Any) -> bool:
+def _holds(type_: Type, number: Datum) -> bool:
     """A narrow integer type may not hold a Python integer, and a wider one would not wrap."""
     value = as_value(number)
     if isinstance(type_, Scalar) and type_.dtype.kind in "fc" and value.dtype.kind in "biu":
@@ -292,11 +293,11 @@ def _holds(type_: Type, number: Any) -> bool:
     )
 
 
-def _same(a: Any, b: Any) -> bool:
+def _same(a: Datum, b: Datum) -> bool:
     return a is UNUSED or b is UNUSED or (type(a) is type(b) and same_value(a, b))
 
 
-def _renumbered(tag: Any, moved: list[int]) -> Value:
+def _renumbered(tag: Datum, moved: list[int]) -> Value:
     new: Value = Const(moved[0])
     for old, number in enumerate(moved[1:], 1):
         new = ops.where(ops.apply("equal", tag, old), number, new)

@@ -9,22 +9,24 @@ from __future__ import annotations
 
 import dataclasses
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import lifting
-from srcad.frontend.model.reifying import recipe, values_in
+from srcad.frontend.model.recipes import values_in
+from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import refuse, trace
-from srcad.frontend.model.values import UNBOUND, Frame, Ref, is_dict, is_list
+from srcad.frontend.model.values import UNBOUND, Datum, Frame, Heap, Ref, is_dict, is_list
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value, free_values, substitute
 from srcad.ir.primitive import Effect
 
 
-def leave(before: dict[Ref, Any], block: Block) -> None:
+def leave(before: Heap, block: Block) -> None:
     """End a differentiated call that began with the heap `before`."""
     changed = [
         ref
@@ -49,7 +51,7 @@ def leave(before: dict[Ref, Any], block: Block) -> None:
             del trace.heap[ref]
 
 
-def _rebinds(before: dict[str, Any], after: dict[str, Any]) -> bool:
+def _rebinds(before: dict[str, Datum], after: dict[str, Datum]) -> bool:
     return any(name in before and value is not before[name] for name, value in after.items())
 
 
@@ -104,22 +106,17 @@ def write_back(refs: list[Ref]) -> None:
         if is_list(ref):
             _emit(operator.setitem, target, slice(None), lifting.contents(ref))
         elif is_dict(ref) and ref.site[0] == "outside":
-            _emit(dict.clear if ref.cls is dict else ref.cls.clear, target)  # type: ignore[attr-defined]
+            _emit(ref.cls.clear, target)  # type: ignore[attr-defined]
             for key, value in lifting.contents(ref).items():
                 _emit(operator.setitem, target, key, value)
         else:
-            setter = (
-                operator.setitem
-                if ref.cls is dict
-                else setattr
-                if issubclass(ref.cls, type)
-                else object.__setattr__
-            )
+            set_attribute = setattr if issubclass(ref.cls, type) else object.__setattr__
+            setter = operator.setitem if ref.cls is dict else set_attribute
             for key, value in _changes(ref).items():
                 _emit(setter, target, key, value)
 
 
-def _emit(function: Any, *args: Any) -> None:
+def _emit(function: Callable[..., Any], *args: Datum) -> None:
     if args[-1] is not UNBOUND:
         ops.callback(
             function, [callbacks.passed(arg) for arg in args], types=[], effect=Effect.ORDERED

@@ -7,7 +7,7 @@ import importlib
 import sys
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -56,7 +56,7 @@ RULES: dict[int, Callable[[], CustomRule | None]] = {}  # by the id of a living 
 RULES_VERSION = {"version": 0}  # every signature guards it, so that a new rule takes effect
 
 
-def implements(*targets: Any) -> Callable[[F], F]:
+def implements(*targets: object) -> Callable[[F], F]:
     """Compile calls of each target as calls of the decorated function, which is in the subset.
 
     A call that does not fit its parameters, or that reaches `refuse`, is left to the real target.
@@ -64,7 +64,7 @@ def implements(*targets: Any) -> Callable[[F], F]:
     return lambda function: _register(_implementations, targets, function, function)
 
 
-def intrinsic(*targets: Any) -> Callable[[F], F]:
+def intrinsic(*targets: object) -> Callable[[F], F]:
     """Like `implements`, but the function runs as it is, on the interpreter's own values.
 
     With no target, it stands for itself: library code can then call it by name.
@@ -76,7 +76,9 @@ def intrinsic(*targets: Any) -> Callable[[F], F]:
     return declare
 
 
-def _register(table: dict[int, Any], targets: Any, implementation: Any, function: F) -> F:
+def _register(
+    table: dict[int, Any], targets: Iterable[object], implementation: object, function: F
+) -> F:
     table.update({id(target): (target, implementation) for target in targets})
     return function
 
@@ -117,12 +119,12 @@ def _load_for(value: object) -> None:
         load(value)
 
 
-def implementation_of(target: Any) -> Any:
+def implementation_of(target: object) -> Any:
     _load_for(target)
     return _implementations.get(id(target), (None, None))[1]
 
 
-def is_known(value: Any) -> bool:
+def is_known(value: object) -> bool:
     """Whether it is a callable that the interpreter treats by identity and not by its code."""
     unbound = isinstance(getattr(value, "__self__", None), types.ModuleType | types.NoneType)
     native = isinstance(value, types.BuiltinFunctionType) and unbound
@@ -165,7 +167,7 @@ def canonical(value: Any) -> Any:
 
 
 @intrinsic()
-def _numpy_module(*arrays: Any) -> Any:
+def _numpy_module(*arrays: object) -> Any:
     return np
 
 
@@ -194,18 +196,18 @@ def members() -> set[tuple[type, str]]:
     return {*_methods, *_properties}
 
 
-def rule_of(function: Any) -> CustomRule | None:
+def rule_of(function: object) -> CustomRule | None:
     reference = RULES.get(id(function))
     return reference() if reference else None
 
 
-def has_rule_for_code(code: Any) -> bool:
+def has_rule_for_code(code: object) -> bool:
     rules = (reference() for reference in RULES.copy().values())
     functions = (rule.function() for rule in rules if rule)
     return any(getattr(function, "__code__", function) is code for function in functions)
 
 
-def _reference(function: Any) -> Callable[[], Any]:
+def _reference(function: object) -> Callable[[], Any]:
     """Its rule is forgotten when the function dies, before another object can take its id."""
     try:
         weakref.finalize(function, RULES.pop, id(function), None).atexit = False
@@ -214,7 +216,7 @@ def _reference(function: Any) -> Callable[[], Any]:
     return weakref.ref(function)
 
 
-def add_rule(function: Any, **direction: Callable[..., Any]) -> None:
+def add_rule(function: object, **direction: Callable[..., Any]) -> None:
     rule = dataclasses.replace(rule_of(function) or CustomRule(_reference(function)), **direction)
     if isinstance(function, types.FunctionType):
         # A rule often refers to its function, so only the function may own it. The name is unique
@@ -225,7 +227,7 @@ def add_rule(function: Any, **direction: Callable[..., Any]) -> None:
         RULES[id(function)] = lambda: rule
 
 
-def add_user_rule(function: Any, **direction: Callable[..., Any]) -> None:
+def add_user_rule(function: object, **direction: Callable[..., Any]) -> None:
     """Unlike the library's rules, it may be for a function that is in compiled programs already."""
     add_rule(function, **direction)
     RULES_VERSION["version"] += 1

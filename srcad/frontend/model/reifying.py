@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from srcad.frontend.model import lifting
+from srcad.frontend.model.recipes import Build
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import readable, refuse, trace
 from srcad.frontend.model.values import (
@@ -16,9 +17,11 @@ from srcad.frontend.model.values import (
     Bound,
     Choice,
     Closure,
+    Datum,
     DynamicList,
     Host,
     Items,
+    Layout,
     ListLayout,
     Method,
     Range,
@@ -26,29 +29,21 @@ from srcad.frontend.model.values import (
     Ref,
     Thrown,
     is_dict,
-    is_list,
+    is_fixed_list,
     is_static,
 )
 from srcad.frontend.model.values import Iterator as AbstractIterator
-from srcad.frontend.python import attributes, iteration
+from srcad.frontend.python import attributes, expressions, iteration
 from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.frontend.syntax.source import compile_nested
 from srcad.ir.nodes import Value
 from srcad.runtime import portable
 
 
-@dataclasses.dataclass(frozen=True)
-class Build:
-    """`function(*parts)`. A recipe nests these, tuples, lists and dicts around values."""
-
-    function: Callable[..., Any]
-    parts: tuple[Any, ...]
-
-
-def recipe(value: Any, rebuilt: list[Ref] | None = None) -> Any:
+def recipe(value: Datum, rebuilt: list[Ref] | None = None) -> Any:
     """`rebuilt` gathers the mutable objects of which the recipe makes only a copy."""
 
-    def each(items: Any) -> tuple[Any, ...]:
+    def each(items: Iterable[Datum]) -> tuple[Any, ...]:
         return tuple(recipe(item, rebuilt) for item in items)
 
     value = readable(value)
@@ -74,7 +69,7 @@ def recipe(value: Any, rebuilt: list[Ref] | None = None) -> Any:
     if isinstance(value, Ref):
         if rebuilt is not None:
             rebuilt.append(value)
-        if is_list(value):
+        if is_fixed_list(value):
             return list(each(lifting.contents(value)))
         entries = attributes.dict_entries(value) if is_dict(value) else attributes.fields_of(value)
         fields = dict(zip(entries, each(entries.values())))
@@ -104,9 +99,7 @@ def _function(closure: Closure, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     if closure.is_real:
         return closure.function if closure.origin is None else lifting.as_object(closure.origin)
     assert closure.node is not None and closure.parent is not None
-    from srcad.frontend.python.expressions import Evaluator
-
-    scope, around = scope_of(closure.node), Evaluator(closure.parent)
+    scope, around = scope_of(closure.node), expressions.Evaluator(closure.parent)
     names = sorted(
         name for name in mentioned(*closure.node.body) - scope.locals if around.is_enclosed(name)
     )
@@ -126,7 +119,7 @@ class _FunctionMaker:
     code: types.CodeType
     namespace: dict[str, Any]
 
-    def __call__(self, cells: Sequence[Any], defaults: dict[str, Any]) -> Any:
+    def __call__(self, cells: Sequence[object], defaults: dict[str, object]) -> Any:
         positional = self.code.co_varnames[: self.code.co_argcount]
         by_position = tuple(defaults[name] for name in positional if name in defaults)
         made = types.FunctionType(
@@ -136,7 +129,7 @@ class _FunctionMaker:
         return made
 
 
-def _shape(layout: Any) -> Any:
+def _shape(layout: Layout) -> Any:
     """None for a leaf, or else what holds the parts and then the parts.
 
     A holder is "list", a tuple's class (None if plain), or a record's class and keys.
@@ -179,28 +172,3 @@ def list_of_columns(shape: Any, *columns: Any) -> list[Any]:
         return instance_of(cls, fields) if cls else fields
 
     return [item(shape, iter(row)) for row in zip(*columns)]
-
-
-def map_recipe(
-    plan: Any,
-    leaf: Callable[[Any], Any],
-    build: Callable[[Any, Any], Any],
-    nest: Callable[[Any], Any] = lambda container: container,
-) -> Any:
-    """Fold a recipe, with `leaf(x)` for each value or constant and `build(function, parts)`.
-
-    `nest` gets each tuple, list and dict once its items have been folded.
-    """
-    if isinstance(plan, Build):
-        return build(plan.function, map_recipe(plan.parts, leaf, build, nest))
-    if type(plan) in (tuple, list):
-        return nest(type(plan)(map_recipe(part, leaf, build, nest) for part in plan))
-    if type(plan) is dict:
-        return nest({key: map_recipe(part, leaf, build, nest) for key, part in plan.items()})
-    return leaf(plan)
-
-
-def values_in(plan: Any) -> Iterator[Value]:
-    found: list[Any] = []
-    map_recipe(plan, found.append, lambda function, parts: None)
-    return (leaf for leaf in found if isinstance(leaf, Value))

@@ -16,6 +16,7 @@ import numpy as np
 from srcad.ir.types import Array, specialised_dims
 
 Path = tuple[Hashable, ...]
+Fetch = Literal["args", "kwargs", "constant", "item", "attribute", "apply"]
 Gather = Callable[[tuple[Any, ...], dict[str, Any]], list[Any] | None]
 
 
@@ -56,7 +57,7 @@ class Step:
              ("same", earlier Step) and ("differs", earlier Step), the last two by identity.
     """
 
-    fetch: Literal["args", "kwargs", "constant", "item", "attribute", "apply"]
+    fetch: Fetch
     parent: Step | None
     key: Any
     example: Any  # what was fetched while compiling; dropped afterwards
@@ -77,11 +78,11 @@ class Step:
             return False
         return self.parent.is_argument if self.parent else self.fetch != "constant"
 
-    def check(self, kind: str, expected: Any) -> None:
+    def check(self, kind: str, expected: object) -> None:
         if not any(k == kind and (e is expected or kind == "type") for k, e in self.checks):
             self.checks.append((kind, expected))
 
-    def fetched(self, args: Any, kwargs: Any) -> Any:
+    def fetched(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         if self.parent is None:
             return {"args": args, "kwargs": kwargs, "constant": self.key}[self.fetch]
         return _fetch(self.fetch, self.parent.fetched(args, kwargs), self.key)
@@ -97,7 +98,7 @@ def memory_order(array: Any) -> str:
     return "C" if array.flags.c_contiguous else "F" if array.flags.f_contiguous else ""
 
 
-def same_value(a: Any, b: Any) -> bool:
+def same_value(a: object, b: object) -> bool:
     """Equality that tells 0.0 from -0.0 and takes NaN for itself."""
     return a is b or (repr(a) == repr(b) if isinstance(a, float | complex | np.inexact) else a == b)
 
@@ -117,7 +118,7 @@ _FETCHES = {"item": "{0}[{1}]", "attribute": "getattr({0}, {1})", "apply": "{1}(
 
 
 class Signature:
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
         self.args = Step("args", None, None, args, [("length", len(args))])
         self.kwargs = Step("kwargs", None, None, kwargs, [("keys", tuple(kwargs))])
         self.steps = [self.args, self.kwargs]
@@ -127,13 +128,13 @@ class Signature:
     def inputs(self) -> list[Step]:
         return sorted((s for s in self.steps if s.input is not None), key=lambda s: s.input or 0)
 
-    def constant(self, value: Any) -> Step:
+    def constant(self, value: object) -> Step:
         if id(value) not in self.known:
             self.known[id(value)] = Step("constant", None, value, value)
             self.steps.append(self.known[id(value)])
         return self.known[id(value)]
 
-    def step(self, parent: Step, fetch: Any, key: Any) -> Step:
+    def step(self, parent: Step, fetch: Fetch, key: object) -> Step:
         """Raises whatever fetching raises."""
         if (parent, fetch, key) not in self.known:
             step = Step(fetch, parent, key, _fetch(fetch, parent.example, key))
@@ -150,7 +151,7 @@ class Signature:
         slots = {step: f"s{k}" for k, step in enumerate(self.steps)}
         namespace: dict[str, Any] = {"same_value": same_value}
 
-        def name(value: Any) -> str:
+        def name(value: object) -> str:
             if isinstance(value, Step):
                 return slots[value]
             namespace[f"c{len(namespace)}"] = value

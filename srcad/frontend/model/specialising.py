@@ -14,7 +14,7 @@ from srcad.analysis.extents import sources
 from srcad.frontend.model import flow, lifting
 from srcad.frontend.model.signature import Path
 from srcad.frontend.model.trace import LoopInfo, Purpose, Raised, Restart, refuse, trace
-from srcad.frontend.model.values import Choice, Place, Range, is_static, plain, same_tuple
+from srcad.frontend.model.values import Choice, Datum, Place, Range, is_static, plain, same_tuple
 from srcad.ir.nodes import Const, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL, OBJECT, is_inexact
@@ -24,7 +24,7 @@ SHORT_LOOP = 16  # a loop of known length up to this is unrolled as soon as that
 MAX_UNROLLED = 2_000
 
 
-def static(value: Any, what: str) -> Any:
+def static(value: Datum, what: str) -> Any:
     """`value` as a plain Python object. `what` names its role, for the refusal."""
     value = plain(value)
     if isinstance(value, tuple):
@@ -110,7 +110,7 @@ def unroll(loop: LoopInfo, why: str) -> NoReturn:
     raise Restart
 
 
-def report(site: Place, purpose: Purpose, value: Any) -> NoReturn:
+def report(site: Place, purpose: Purpose, value: Datum) -> NoReturn:
     """Emit a stop that tells the dispatcher what the running program has met here."""
     ops.callback(
         support.surprise, [number_of(site, purpose), value], types=[], effect=Effect.RAISES

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
     Choice,
+    Datum,
+    Ref,
     is_dict,
     is_instance,
     is_list,
@@ -19,11 +21,11 @@ from srcad.frontend.python import attributes, iteration
 from srcad.ir.nodes import as_value
 
 
-def is_float(leaf: Any) -> bool:
+def is_float(leaf: Datum) -> bool:
     return is_numeric(leaf) and as_value(leaf).dtype.kind == "f"
 
 
-def children(tree: Any) -> dict[Any, Any] | None:
+def children(tree: Datum) -> dict[Any, Any] | None:
     """A container's items by key, position or field; None for a leaf."""
     if isinstance(tree, tuple) or is_list(tree):
         return dict(
@@ -38,7 +40,7 @@ def children(tree: Any) -> dict[Any, Any] | None:
     return None
 
 
-def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+def map_leaves(function: Callable[..., Any], tree: Datum, *others: Datum) -> Any:
     """`function(leaf, *matching)` at each leaf. None in one of `others` matches any subtree."""
     items = children(tree)
     if items is None:
@@ -54,10 +56,11 @@ def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
         return same_tuple(tree, mapped.values())
     if is_list(tree):
         return trace.new(list, tuple(mapped.values()))
+    assert isinstance(tree, Ref)
     return trace.new(tree.cls, attributes.fields_of(tree) | mapped if is_instance(tree) else mapped)
 
 
-def leaves(tree: Any) -> list[Any]:
+def leaves(tree: Datum) -> list[Any]:
     found: list[Any] = []
     map_leaves(found.append, tree)
     if any(isinstance(leaf, Choice) for leaf in found):
@@ -68,7 +71,7 @@ def leaves(tree: Any) -> list[Any]:
     return found
 
 
-def with_floats(tree: Any, replacements: Any, keep_others: bool = False) -> Any:
+def with_floats(tree: Datum, replacements: Iterable[Datum], keep_others: bool = False) -> Any:
     """`tree` with its float leaves replaced in order. The others become None, unless kept."""
     remaining = iter(replacements)
     return map_leaves(

@@ -13,7 +13,17 @@ import numpy as np
 
 from srcad.errors import UnsupportedError
 from srcad.frontend.model.signature import Path, Signature, Step
-from srcad.frontend.model.values import Frame, Place, Poison, Ref, Thrown, same_tuple
+from srcad.frontend.model.values import (
+    Contents,
+    Datum,
+    Frame,
+    Heap,
+    Place,
+    Poison,
+    Ref,
+    Thrown,
+    same_tuple,
+)
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value
 from srcad.ir.types import Type
@@ -76,7 +86,7 @@ class FinalRefusal(UnsupportedError):
 class Raised(Exception):
     """The interpreted code raises here. With no `thrown`, the IR already does so."""
 
-    def __init__(self, thrown: Any = None) -> None:
+    def __init__(self, thrown: Datum = None) -> None:
         self.thrown, self.position = thrown, builder.cursor.position
 
 
@@ -101,7 +111,7 @@ class Trace(threading.local):
     def start(self, signature: Signature, hints: Hints, target: str) -> None:
         self.signature, self.hints, self.target = signature, hints, target
         self.body = Block()
-        self.heap: dict[Ref, Any] = {}
+        self.heap: Heap = {}
         self.exit = Exit()
         self.lifted: dict[Step, Any] = {}  # what each outside object is to the interpreter
         self.outside_refs: dict[int, Ref] = {}  # mutable objects, by their ids
@@ -119,9 +129,7 @@ class Trace(threading.local):
         self.loops: list[LoopInfo] = []
         self.loop_of: dict[Value, tuple[LoopInfo, Any]] = {}  # a loop's variables, and their starts
         self.merged: list[Ref] = []
-        self.surprises: list[
-            tuple[Place, Purpose]
-        ] = []  # where a run may stop to report what it saw
+        self.surprises: list[tuple[Place, Purpose]] = []  # where a run may stop to report
         self.learning_sites: list[Place] = []
         self.frozen: dict[Ref, frozenset[Place]] = {}  # records of dynamic lists, by their makers
         self.promoted_integer = self.rounds_integers = False
@@ -145,7 +153,7 @@ class Trace(threading.local):
         return (*self.path, self.node)
 
     @contextlib.contextmanager
-    def within(self, part: Any) -> Iterator[None]:
+    def within(self, part: object) -> Iterator[None]:
         node = self.node
         self.path.append(part)
         try:
@@ -181,12 +189,12 @@ class Trace(threading.local):
         self.exits += 1
         return self.exits
 
-    def new(self, cls: type, contents: Any) -> Ref:
+    def new(self, cls: type, contents: Contents) -> Ref:
         ref = Ref(cls, self.site())
         self.heap[ref] = contents
         return ref
 
-    def write(self, ref: Ref, contents: Any) -> None:
+    def write(self, ref: Ref, contents: Contents) -> None:
         for record in self.frozen.keys() & {ref, *ref.candidates}:
             self.hints.changing |= self.frozen[record]
             self.hints.lists.clear()
@@ -214,12 +222,12 @@ def refuse_for_good(reason: str, way_out: str) -> NoReturn:
     raise FinalRefusal(reason, way_out, builder.cursor.position)
 
 
-def fail(cls: type[BaseException], *args: Any) -> NoReturn:
+def fail(cls: type[BaseException], *args: Datum) -> NoReturn:
     """The user's function raises this exception here."""
     raise Raised(Thrown(cls, args, {}))
 
 
-def readable(value: Any) -> Any:
+def readable(value: Datum) -> Any:
     if isinstance(value, Poison):
         refuse(value.reason, value.way_out)
     return value

@@ -9,14 +9,14 @@ import ast
 import dataclasses
 import enum
 import types
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
 from srcad.frontend.model.signature import Step
 from srcad.ir.nodes import Const, Value
-from srcad.ir.types import OBJECT, Scalar, scalar_type
+from srcad.ir.types import OBJECT, Scalar, Type, scalar_type
 
 Place = tuple[Hashable, ...]  # in the program, by the calls and unrolled turns that reach it
 
@@ -83,8 +83,8 @@ class Host:
 class Bound:
     """A callable with its leading arguments filled in."""
 
-    function: Any
-    args: tuple[Any, ...]
+    function: Datum
+    args: tuple[Datum, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Choice:
     """One of several values that share no type. The integer `tag` says which."""
 
     tag: Value
-    options: tuple[Any, ...]
+    options: tuple[Datum, ...]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -114,14 +114,14 @@ class DynamicList:
     """A list whose length only the running program knows: one IR list for each leaf of an item."""
 
     site: Place
-    layout: Any  # an item, with an IR type or a nested ListLayout at each leaf
+    layout: Layout
     columns: tuple[Value, ...]
 
 
 @dataclasses.dataclass(frozen=True)
 class ListLayout:
     site: Place
-    item: Any
+    item: Layout
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,7 +162,7 @@ class Intrinsic:
 @dataclasses.dataclass(frozen=True, eq=False)
 class Super:
     after: type
-    instance: Any
+    instance: Datum
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -170,60 +170,104 @@ class Thrown:
     """An exception that has been made but not yet raised."""
 
     cls: type[BaseException]
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    args: tuple[Datum, ...]
+    kwargs: dict[str, Datum]
 
 
-_ABSTRACT = (Value, Ref, Closure, Host, Bound, Method, Range, Choice, DynamicList, Iterator)
+# An object that stands for itself, because it is the same on every call.
+Static: TypeAlias = (
+    int
+    | float
+    | complex
+    | np.generic
+    | str
+    | bytes
+    | range
+    | frozenset[Any]
+    | np.dtype[Any]
+    | enum.Enum
+    | type
+    | types.ModuleType
+    | Callable[..., Any]
+    | types.EllipsisType
+    | None
+)
+# One that stands for something that only the running program has.
+Abstract: TypeAlias = (
+    Value
+    | Ref
+    | Closure
+    | Host
+    | Bound
+    | Method
+    | Range
+    | Choice
+    | DynamicList
+    | Items
+    | Iterator
+    | Intrinsic
+    | Super
+    | Thrown
+    | Step
+    | Poison
+)
+Datum: TypeAlias = Static | Abstract | tuple["Datum", ...] | slice
+Contents: TypeAlias = tuple[Datum, ...] | dict[Any, Datum]  # of a Ref
+Heap: TypeAlias = dict[Ref, Any]  # the Contents of each, or a Poison
+# What a dynamic list holds. A string says that it has no item yet.
+Layout: TypeAlias = Type | ListLayout | RecordLayout | tuple["Layout", ...] | str
 
 
-def is_static(value: Any) -> bool:
+def is_static(value: object) -> bool:
     """Whether `value` is the very object that the running function would have."""
     if isinstance(value, tuple):
         return all(map(is_static, value))
     if isinstance(value, slice):
         return is_static((value.start, value.stop, value.step))
-    return not isinstance(value, (*_ABSTRACT, Items, Intrinsic, Super, Thrown, Step, Poison))
+    return not isinstance(value, Abstract)
 
 
-def is_object(value: Any) -> bool:
+def is_object(value: object) -> TypeGuard[Value]:
     return isinstance(value, Value) and value.type == OBJECT
 
 
-def is_numeric(value: Any) -> bool:
+def is_numeric(value: object) -> bool:
     """A number or an array, static or not."""
     return value.type != OBJECT if isinstance(value, Value) else scalar_type(value) is not None
 
 
-def is_array(value: Any) -> bool:
+def is_array(value: object) -> TypeGuard[Value]:
     return isinstance(value, Value) and value.is_array
 
 
-def is_integer(value: Any) -> bool:
+def is_integer(value: object) -> bool:
     if isinstance(value, Value):
         return isinstance(value.type, Scalar) and value.dtype.kind in "iu"
     return isinstance(value, int | np.integer)
 
 
-def is_list(value: Any) -> bool:
-    return isinstance(value, DynamicList) or (
-        isinstance(value, Ref) and issubclass(value.cls, list)
-    )
+def is_list(value: object) -> TypeGuard[Ref | DynamicList]:
+    return isinstance(value, DynamicList) or is_fixed_list(value)
 
 
-def is_dict(value: Any) -> bool:
+def is_fixed_list(value: object) -> TypeGuard[Ref]:
+    """A list whose length is known while compiling."""
+    return isinstance(value, Ref) and issubclass(value.cls, list)
+
+
+def is_dict(value: object) -> TypeGuard[Ref]:
     return isinstance(value, Ref) and issubclass(value.cls, dict)
 
 
-def is_instance(value: Any) -> bool:
+def is_instance(value: object) -> TypeGuard[Ref]:
     """An object of a class whose methods the interpreter follows."""
     return isinstance(value, Ref) and not issubclass(value.cls, list | dict)
 
 
-def plain(value: Any) -> Any:
+def plain(value: Datum) -> Any:
     """A constant as the Python number that it is."""
     return value.value if isinstance(value, Const) else value
 
 
-def same_tuple(like: tuple[Any, ...], items: Any) -> tuple[Any, ...]:
+def same_tuple(like: tuple[object, ...], items: Iterable[object]) -> tuple[Any, ...]:
     return tuple.__new__(type(like), items)

@@ -17,10 +17,12 @@ from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
     UNUSED,
     Choice,
+    Datum,
     DynamicList,
     Host,
     Items,
     Range,
+    Ref,
     is_array,
     is_instance,
     is_list,
@@ -33,7 +35,7 @@ from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.types import INT, DType, join
 
 
-def operand(value: Any) -> Value:
+def operand(value: Datum) -> Value:
     """A number or an array as it is, and a sequence as a new array."""
     value = without_enum(callbacks.typed(value))
     if is_numeric(value):
@@ -69,7 +71,7 @@ def operand(value: Any) -> Value:
     )
 
 
-def promoted(value: Any) -> Any:
+def promoted(value: Datum) -> Any:
     """A choice among scalars as one scalar, for an array or an IR list to hold."""
     if not isinstance(value, Choice) or not all(
         is_numeric(v) and not is_array(v) for v in value.options
@@ -79,7 +81,7 @@ def promoted(value: Any) -> Any:
     return flow.each_option(lambda option: ops.cast(option, type_.dtype, type_.weak), value)
 
 
-def without_enum(value: Any) -> Any:
+def without_enum(value: Datum) -> Any:
     return value.value if isinstance(value, enum.Enum) and isinstance(value, int | float) else value
 
 
@@ -87,7 +89,7 @@ def strong(value: Value) -> Value:
     return ops.cast(value, value.dtype) if value.is_weak else value
 
 
-def array(value: Any) -> Value:
+def array(value: Datum) -> Value:
     """Like `operand`, but a number becomes a 0-d array."""
     result = operand(value)
     return result if result.is_array else ops.broadcast(strong(result), [])
@@ -106,7 +108,7 @@ def common(values: Sequence[Value]) -> list[Value]:
     return [ops.cast(value, dtype) for value in values]
 
 
-def _packed(items: Sequence[Any]) -> Value:
+def _packed(items: Sequence[Datum]) -> Value:
     constants = _constants(items)
     if constants is not None:
         result = np.array(constants)
@@ -115,11 +117,11 @@ def _packed(items: Sequence[Any]) -> Value:
     return ops.pack(common([operand(item) for item in items]))
 
 
-def _constants(items: Sequence[Any]) -> list[Any] | None:
+def _constants(items: Sequence[Datum]) -> list[Any] | None:
     found = []
     for item in items:
         fixed = isinstance(item, tuple) or (
-            getattr(item, "cls", None) is list and item.origin is None
+            isinstance(item, Ref) and item.cls is list and item.origin is None
         )
         inner = _constants(iteration.unpack(item)) if fixed else item
         if inner is None or (not fixed and (isinstance(item, Value) or not is_numeric(item))):
@@ -146,7 +148,7 @@ def unused() -> Any:
     return UNUSED
 
 
-def integer(value: Any) -> Any:
+def integer(value: Datum) -> Any:
     """An index or an extent, as a Python int or a weak integer value."""
     number = without_enum(callbacks.typed(value))
     if isinstance(number, Choice):
@@ -158,7 +160,7 @@ def integer(value: Any) -> Any:
     return plain(ops.cast(number, INT.dtype, weak=True))
 
 
-def extents(shape: Any) -> list[Value]:
+def extents(shape: Datum) -> list[Value]:
     single = is_numeric(shape) and not as_value(shape).ndim
     return [
         as_value(integer(n)) for n in ([shape] if single else iteration.unpack(shape, "a rank"))
@@ -169,5 +171,5 @@ def size(value: Value) -> Value:
     return math.prod(ops.shape(value), start=Const(1))
 
 
-def axis_index(axis: Any, rank: int) -> int:
+def axis_index(axis: int, rank: int) -> int:
     return int(np.lib.array_utils.normalize_axis_index(axis, rank))

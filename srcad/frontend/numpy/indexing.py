@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model.trace import refuse, trace
-from srcad.frontend.model.values import is_list, is_numeric, plain
+from srcad.frontend.model.values import Datum, is_list, is_numeric, plain
 from srcad.frontend.numpy import arrays, overlaps
 from srcad.frontend.python import calls, iteration
 from srcad.ir.nodes import Value, as_value
@@ -24,7 +24,7 @@ _INVALID = (
 )
 
 
-def basic_key(parts: Sequence[Any]) -> list[Any]:
+def basic_key(parts: Sequence[Datum]) -> list[Any]:
     key = []
     for part in parts:
         if isinstance(part, slice):
@@ -40,7 +40,7 @@ def basic_key(parts: Sequence[Any]) -> list[Any]:
     return key
 
 
-def _parts(array: Value, key: Any) -> list[Any]:
+def _parts(array: Value, key: Datum) -> list[Any]:
     """One part for each axis or new axis: None, a slice, an integer, or an array of them."""
     parts = [_part(callbacks.typed(part)) for part in (key if isinstance(key, tuple) else [key])]
     spans = [
@@ -66,7 +66,7 @@ def _parts(array: Value, key: Any) -> list[Any]:
     return expanded
 
 
-def _part(part: Any) -> Any:
+def _part(part: Datum) -> Any:
     if part is None or part is ...:
         return part
     if isinstance(part, slice):
@@ -84,7 +84,7 @@ def _part(part: Any) -> Any:
     return index if index.ndim else as_value(arrays.integer(index))
 
 
-def _is_mask(part: Any) -> bool:
+def _is_mask(part: Datum) -> TypeGuard[Value]:
     return isinstance(part, Value) and part.dtype.kind == "b"
 
 
@@ -119,11 +119,11 @@ def _advanced(array: Value, parts: list[Any]) -> _Advanced | None:
     return _Advanced(ops.transpose(view, [*places, *others]), [parts[k] for k in places], order)
 
 
-def _has_ellipsis(key: Any) -> bool:
+def _has_ellipsis(key: Datum) -> bool:
     return any(part is ... for part in (key if isinstance(key, tuple) else [key]))
 
 
-def read(array: Value, key: Any) -> Value:
+def read(array: Value, key: Datum) -> Value:
     parts = _parts(array, key)
     advanced = _advanced(array, parts)
     if advanced is None:
@@ -131,7 +131,7 @@ def read(array: Value, key: Any) -> Value:
     return ops.transpose(ops.gather(advanced.view, advanced.indices), advanced.order)
 
 
-def write(array: Value, key: Any, value: Any, add: bool = False) -> None:
+def write(array: Value, key: Datum, value: Datum, add: bool = False) -> None:
     """`array[key] = value`; with `add`, what `np.add.at` does."""
     source = arrays.operand(value)
     if source.dtype.kind == "c" and array.dtype.kind != "c" and source.is_weak:

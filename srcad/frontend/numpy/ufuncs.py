@@ -11,7 +11,7 @@ from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.model import flow, specialising
 from srcad.frontend.model.trace import refuse, refuse_for_good, trace
-from srcad.frontend.model.values import is_array, plain
+from srcad.frontend.model.values import Datum, is_array, plain
 from srcad.frontend.numpy import arrays
 from srcad.frontend.python import iteration
 from srcad.ir.nodes import Const, Value, is_const
@@ -117,12 +117,12 @@ def accumulate(target: Value, key: Sequence[Any], name: str, value: Value) -> bo
 
 def call_ufunc(
     ufunc: np.ufunc,
-    *args: Any,
-    out: Any = None,
-    where: Any = True,
-    dtype: Any = None,
+    *args: Datum,
+    out: Datum = None,
+    where: Datum = True,
+    dtype: Datum = None,
     casting: str = "same_kind",
-    **others: Any,
+    **others: Datum,
 ) -> Any:
     if others:
         refuse(

@@ -21,6 +21,7 @@ from srcad.frontend.model.values import (
     Bound,
     Choice,
     Closure,
+    Datum,
     DynamicList,
     Host,
     Intrinsic,
@@ -31,6 +32,7 @@ from srcad.frontend.model.values import (
     Ref,
     Super,
     Thrown,
+    is_array,
     is_dict,
     is_instance,
     is_numeric,
@@ -52,7 +54,7 @@ _CLASSES: dict[type, type] = {
 }
 
 
-def class_of(value: Any) -> type:
+def class_of(value: Datum) -> type:
     """What `type` would give at run time; `object` where that is not known."""
     if isinstance(value, Ref | Thrown):
         return value.cls
@@ -61,31 +63,27 @@ def class_of(value: Any) -> type:
     if is_object(value):
         return type(trace.examples.get(value, object()))
     if isinstance(value, Value):
-        return (
-            np.ndarray
-            if value.is_array
-            else PYTHON_TYPES[value.dtype.kind]
-            if value.is_weak
-            else value.dtype.type
-        )
+        if value.is_array:
+            return np.ndarray
+        return PYTHON_TYPES[value.dtype.kind] if value.is_weak else value.dtype.type
     return _CLASSES.get(type(value), type(value))
 
 
-def _table_class(value: Any) -> type:
+def _table_class(value: Datum) -> type:
     """Numbers share the methods of arrays in the library's tables. Array subclasses do not."""
     if is_numeric(value):
         return np.ndarray
     return object if issubclass(class_of(value), np.ndarray) else class_of(value)
 
 
-def get(owner: Any, name: str, default: Any = UNBOUND) -> Any:
-    def read(option: Any) -> Any:
+def get(owner: Datum, name: str, default: Datum = UNBOUND) -> Any:
+    def read(option: Datum) -> Any:
         found = _get(option, name)
         if isinstance(found, Choice):
             return flow.each_option(lambda value: checked(option, value), found)
         return checked(option, found)
 
-    def checked(option: Any, found: Any) -> Any:
+    def checked(option: Datum, found: Datum) -> Any:
         if found is UNBOUND and default is UNBOUND:
             fail(AttributeError, f"'{class_of(option).__name__}' object has no attribute '{name}'")
         return default if found is UNBOUND else found
@@ -95,7 +93,7 @@ def get(owner: Any, name: str, default: Any = UNBOUND) -> Any:
     )
 
 
-def _get(owner: Any, name: str) -> Any:
+def _get(owner: Datum, name: str) -> Any:
     cls = class_of(owner)
     if name == "__class__":
         return cls
@@ -132,11 +130,11 @@ def _get(owner: Any, name: str) -> Any:
     return _from_other(owner, name)
 
 
-def _is_python(member: Any) -> bool:
+def _is_python(member: object) -> bool:
     return isinstance(member, types.FunctionType | property | types.MethodType)
 
 
-def _from_other(owner: Any, name: str) -> Any:
+def _from_other(owner: Datum, name: str) -> Any:
     if isinstance(owner, Range | Thrown) and hasattr(class_of(owner), name):
         return getattr(owner, name)
     if isinstance(owner, Closure) and not owner.is_real:
@@ -210,7 +208,7 @@ def fields_of(instance: Ref) -> dict[str, Any]:
     return {name: _field(instance, name) for name in names}
 
 
-def _from_class(receiver: Any, name: str, bases: Sequence[type]) -> Any:
+def _from_class(receiver: Datum, name: str, bases: Sequence[type]) -> Any:
     """A class attribute, bound to `receiver`: an instance, or the class itself."""
     for base in bases:
         if name in vars(base):
@@ -231,7 +229,7 @@ def _from_class(receiver: Any, name: str, bases: Sequence[type]) -> Any:
     return _bind(step, receiver, name)
 
 
-def _bind(step: Step, receiver: Any, name: str) -> Any:
+def _bind(step: Step, receiver: Datum, name: str) -> Any:
     member, on_class = step.example, isinstance(receiver, type)
     if isinstance(member, staticmethod | classmethod):
         function = lifting.lift(lifting.attribute(step, "__func__"))
@@ -239,7 +237,7 @@ def _bind(step: Step, receiver: Any, name: str) -> Any:
         return function if isinstance(member, staticmethod) else Bound(function, (owner,))
     if isinstance(member, property) and not on_class:
         return calls.call(lifting.lift(lifting.attribute(step, "fget")), [receiver])
-    if isinstance(member, functools.cached_property) and not on_class:
+    if isinstance(member, functools.cached_property) and isinstance(receiver, Ref):
         cached = calls.call(lifting.lift(lifting.attribute(step, "func")), [receiver])
         set_field(receiver, name, cached)
         return cached
@@ -251,7 +249,9 @@ def _bind(step: Step, receiver: Any, name: str) -> Any:
     return Bound(lifted, (receiver,))
 
 
-def call_method(receiver: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call_method(
+    receiver: Datum, name: str, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Any:
     """A method that is not the user's own Python code."""
     if isinstance(receiver, Choice):
         return flow.each_option(lambda option: call_method(option, name, args, kwargs), receiver)
@@ -264,7 +264,7 @@ def call_method(receiver: Any, name: str, args: Sequence[Any], kwargs: Mapping[s
     return calls.use_implementation(implementation, real, [receiver, *args], kwargs, receivers=1)
 
 
-def assign(owner: Any, name: str, value: Any) -> None:
+def assign(owner: Datum, name: str, value: Datum) -> None:
     if isinstance(owner, Choice):
         flow.each_option(lambda option: assign(option, name, value), owner)
     elif is_instance(owner):
@@ -274,7 +274,7 @@ def assign(owner: Any, name: str, value: Any) -> None:
         set_field(lifting.variables_of(trace.signature.constant(holder)), name, value)
     elif isinstance(owner, Closure) and owner.is_real and owner.origin:
         set_field(lifting.variables_of(owner.origin), name, value)
-    elif name in ("real", "imag") and class_of(owner) is np.ndarray and owner.dtype.kind == "c":
+    elif name in ("real", "imag") and is_array(owner) and owner.dtype.kind == "c":
         calls.call(_assign_part, [owner, name, value])
     elif class_of(owner) is np.ndarray and is_numeric(owner) and name in ("flat", "real", "imag"):
         calls.method(owner, "__setattr__", name, value)
@@ -292,7 +292,7 @@ def _assign_part(z: Any, name: str, value: Any) -> None:
     z[...] = value + 1j * z.imag if name == "real" else z.real + 1j * np.asarray(value)
 
 
-def _assign_to_instance(instance: Ref, name: str, value: Any) -> None:
+def _assign_to_instance(instance: Ref, name: str, value: Datum) -> None:
     cls = instance.cls
     member = getattr(cls, name, None)
     if getattr(getattr(cls, "__dataclass_params__", None), "frozen", False):
@@ -309,7 +309,7 @@ def _assign_to_instance(instance: Ref, name: str, value: Any) -> None:
         set_field(instance, name, value)
 
 
-def set_field(ref: Ref, name: Any, value: Any) -> None:
+def set_field(ref: Ref, name: Datum, value: Datum) -> None:
     if isinstance(value, Value) and not value.name and isinstance(name, str):
         value.name = name
     trace.write(ref, {**lifting.contents(ref), name: value})
@@ -325,7 +325,7 @@ def dict_keys(mapping: Ref) -> list[Any]:
     return [key for key, value in entries.items() if value is not UNBOUND]
 
 
-def dict_entries(mapping: Any) -> dict[Any, Any]:
+def dict_entries(mapping: Datum) -> dict[Any, Any]:
     if not is_dict(mapping):
         refuse(f"expected a dict, not a `{class_of(mapping).__name__}`", "Pass a plain dict.")
     return {key: lifting.resolved(lifting.contents(mapping)[key]) for key in dict_keys(mapping)}

@@ -8,7 +8,7 @@ import functools
 import inspect
 import types
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ from srcad.frontend.model.values import (
     Bound,
     Choice,
     Closure,
+    Datum,
     Frame,
     Host,
     Intrinsic,
@@ -54,7 +55,7 @@ FIRST_RECURSION_DEPTH = 2
 _SINGLE_DISPATCH = functools.singledispatch(print).__code__  # type: ignore[attr-defined]
 
 
-def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Any:
+def call(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum] | None = None) -> Any:
     kwargs = kwargs or {}
     if isinstance(function, Choice):
         return flow.each_option(lambda option: call(option, args, kwargs), function)
@@ -71,11 +72,11 @@ def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = 
     return call_without_rule(function, args, kwargs)
 
 
-def method(receiver: Any, name: str, *args: Any) -> Any:
+def method(receiver: Datum, name: str, *args: Datum) -> Any:
     return call(attributes.get(receiver, name), args)
 
 
-def real_function(function: Any) -> Any:
+def real_function(function: Datum) -> Any:
     """The object that the running program would call, where it exists already."""
     if isinstance(function, Closure):
         return function.function if function.is_real else None
@@ -84,12 +85,13 @@ def real_function(function: Any) -> Any:
     return getattr(function.origin, "example", None) if is_instance(function) else function
 
 
-def call_without_rule(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call_without_rule(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
     real = real_function(function)
     if effects.wraps_iterable(real) and args:
         return call(registry.implementation_of(effects.wraps_iterable), [function, *args], kwargs)
-    if args and getattr(real, "__code__", None) is _SINGLE_DISPATCH and function.origin:
-        lifting.attribute(function.origin, "registry").check("length", len(real.registry))
+    origin = function.origin if isinstance(function, Closure) else None
+    if args and origin and getattr(real, "__code__", None) is _SINGLE_DISPATCH:
+        lifting.attribute(origin, "registry").check("length", len(real.registry))
         chosen = flow.each_option(
             lambda x: lifting.lift_constant(real.dispatch(attributes.class_of(x))), args[0]
         )
@@ -107,25 +109,31 @@ def call_without_rule(function: Any, args: Sequence[Any], kwargs: Mapping[str, A
     return method_call(function, "__call__", args, kwargs)
 
 
-def method_call(receiver: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def method_call(
+    receiver: Datum, name: str, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Any:
     return call(attributes.get(receiver, name), args, kwargs)
 
 
-def _is_foreign(function: Any) -> bool:
+def _is_foreign(function: object) -> bool:
     package = lifting.package_of(function)
     return (
         package != "srcad" and lifting.is_platform(function)
     ) or package in registry.REPORTING_PACKAGES | registry.OPAQUE_PACKAGES
 
 
-def _per_option(action: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    def run(*values: Any) -> Any:
+def _per_option(
+    action: Callable[..., Any], args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Any:
+    def run(*values: Datum) -> Any:
         return action(values[: len(args)], dict(zip(kwargs, values[len(args) :])))
 
     return flow.each_option(run, *args, *kwargs.values())
 
 
-def _call_known(function: Any, real: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _call_known(
+    function: Datum, real: object, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Any:
     """A function that the compiler has its own version of, or else can only call."""
     if is_numeric(function) or function is None or isinstance(function, str | tuple):
         fail(TypeError, f"'{attributes.class_of(function).__name__}' object is not callable")
@@ -141,10 +149,10 @@ def _call_known(function: Any, real: Any, args: Sequence[Any], kwargs: Mapping[s
 
 
 def use_implementation(
-    implementation: Any,
-    real: Any,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
+    implementation: Intrinsic | Callable[..., Any],
+    real: Datum,
+    args: Sequence[Datum],
+    kwargs: Mapping[str, Datum],
     receivers: int = 0,
 ) -> Any:
     """Falls back on `real`, for constants only, wherever the implementation refuses."""
@@ -154,7 +162,7 @@ def use_implementation(
         args = [callbacks.typed(arg) for arg in args]
         kwargs = {key: callbacks.typed(value) for key, value in kwargs.items()}
 
-    def run(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def run(args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
         target = (
             implementation.function if isinstance(implementation, Intrinsic) else implementation
         )
@@ -180,7 +188,7 @@ def use_implementation(
     return callbacks.call_back(real, args[receivers:], kwargs, refusal)
 
 
-def _has_own_arithmetic(args: Sequence[Any]) -> bool:
+def _has_own_arithmetic(args: Sequence[Datum]) -> bool:
     """NumPy hands a masked array, a matrix or a data frame to that class's own methods."""
     classes = [attributes.class_of(a) for a in args if isinstance(a, Host) or is_object(a)]
     alone = len(classes) == 1 and is_static(tuple(args[1:]))
@@ -193,7 +201,9 @@ def _has_own_arithmetic(args: Sequence[Any]) -> bool:
 _signature = functools.lru_cache(maxsize=2048)(inspect.signature)
 
 
-def _call_intrinsic(intrinsic: Intrinsic, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _call_intrinsic(
+    intrinsic: Intrinsic, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Any:
     try:
         return plain(intrinsic.function(*args, **kwargs))
     except STATIC_ERRORS as error:
@@ -202,7 +212,9 @@ def _call_intrinsic(intrinsic: Intrinsic, args: Sequence[Any], kwargs: Mapping[s
         fail(type(error), str(error))
 
 
-def _follow_or_call_back(function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _follow_or_call_back(
+    function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Any:
     """What cannot be followed can still be called, as long as it needs no derivative."""
     if not function.is_real or lifting.is_platform(function.function) or function is trace.entry:
         return follow(function, args, kwargs)
@@ -232,7 +244,7 @@ def with_source(function: Closure) -> Closure:
     return dataclasses.replace(function, node=source.node, home=source)
 
 
-def follow(function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def follow(function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
     """Interpret a Python function's body in place of a call."""
     function = with_source(function)
     assert function.node is not None
@@ -279,7 +291,7 @@ def _limit_recursion(function: Closure) -> None:
         specialising.report(site, "depth", conditional)
 
 
-def bind(function: Closure, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+def bind(function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> dict[str, Any]:
     assert function.node is not None
     spec: ast.arguments = function.node.args
     name = function.node.name
@@ -332,7 +344,7 @@ def default_of(function: Closure, name: str, positional: Sequence[str]) -> Any:
 
 
 def follow_foreign(
-    function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    function: object, args: Sequence[Datum], kwargs: Mapping[str, Datum]
 ) -> tuple[Any, bool]:
     """Try the pure-Python source of a NumPy, SciPy or standard function. Says whether it worked."""
     source = getattr(function, "_implementation", function)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from srcad.frontend.foreign import callbacks
@@ -15,6 +15,7 @@ from srcad.frontend.model.values import (
     UNBOUND,
     Choice,
     Closure,
+    Datum,
     Frame,
     Ref,
     Super,
@@ -58,11 +59,14 @@ class Evaluator:
     def evaluate(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Constant):
             return node.value
-        handler = getattr(self, f"_{type(node).__name__.lower()}_value", None)
+        handler = _HANDLERS.get(type(node))
         with self.at(node):
             if handler is None:
                 refuse("this kind of expression is not supported", "Rewrite it with plain calls.")
-            return plain(handler(node))
+            return plain(handler(self, node))
+
+    def optional(self, node: ast.expr | None) -> Any:
+        return None if node is None else self.evaluate(node)
 
     def test(self, node: ast.expr) -> Any:
         """The truth of an expression, without ever merging the operands of `and` and `or`."""
@@ -105,7 +109,7 @@ class Evaluator:
         else:
             value = lifting.lift_constant(getattr(builtins, name, UNBOUND))
 
-        def bound(option: Any) -> Any:
+        def bound(option: Datum) -> Any:
             if option is UNBOUND and isinstance(owner, Frame):
                 fail(
                     UnboundLocalError, f"cannot access local variable '{name}', which has no value"
@@ -119,7 +123,7 @@ class Evaluator:
             self.store(name, value)
         return bound(value)
 
-    def store(self, name: str, value: Any) -> None:
+    def store(self, name: str, value: Datum) -> None:
         if (
             isinstance(value, Value)
             and not value.name
@@ -156,9 +160,7 @@ class Evaluator:
         return subscripts.get(self.evaluate(node.value), self.evaluate(node.slice))
 
     def _slice_value(self, node: ast.Slice) -> Any:
-        return slice(
-            *(part and self.evaluate(part) for part in (node.lower, node.upper, node.step))
-        )
+        return slice(*map(self.optional, (node.lower, node.upper, node.step)))
 
     def _binop_value(self, node: ast.BinOp) -> Any:
         name = operators.BINARY[type(node.op)]
@@ -177,7 +179,7 @@ class Evaluator:
         if len(operands) == 1:
             return first
 
-        def decide(value: Any) -> Any:
+        def decide(value: Datum) -> Any:
             stop = (not conjunction) if as_truth else value
             paths = lambda: self._chain(operands[1:], conjunction, as_truth), lambda: stop
             return flow.branch(operators.truth(value), *(paths if conjunction else paths[::-1]))
@@ -185,7 +187,7 @@ class Evaluator:
         return flow.each_option(decide, first)
 
     def _compare_value(self, node: ast.Compare) -> Any:
-        def link(left: Any, k: int) -> Any:
+        def link(left: Datum, k: int) -> Any:
             right = self.evaluate(node.comparators[k])
             result = operators.compare(node.ops[k], left, right)
             if k + 1 == len(node.ops):
@@ -265,3 +267,29 @@ class Evaluator:
         if function is super:
             return Super(*(args or (self.load("__class__"), self.load(self.scope.parameters[0]))))
         return calls.call(function, args, kwargs)
+
+
+_HANDLERS: dict[type[ast.AST], Callable[[Evaluator, Any], Any]] = {
+    ast.Name: Evaluator._name_value,
+    ast.NamedExpr: Evaluator._namedexpr_value,
+    ast.Lambda: Evaluator._lambda_value,
+    ast.Attribute: Evaluator._attribute_value,
+    ast.Subscript: Evaluator._subscript_value,
+    ast.Slice: Evaluator._slice_value,
+    ast.BinOp: Evaluator._binop_value,
+    ast.UnaryOp: Evaluator._unaryop_value,
+    ast.BoolOp: Evaluator._boolop_value,
+    ast.Compare: Evaluator._compare_value,
+    ast.IfExp: Evaluator._ifexp_value,
+    ast.Tuple: Evaluator._tuple_value,
+    ast.List: Evaluator._list_value,
+    ast.Set: Evaluator._set_value,
+    ast.Dict: Evaluator._dict_value,
+    ast.GeneratorExp: Evaluator._generatorexp_value,
+    ast.ListComp: Evaluator._listcomp_value,
+    ast.SetComp: Evaluator._setcomp_value,
+    ast.DictComp: Evaluator._dictcomp_value,
+    ast.JoinedStr: Evaluator._joinedstr_value,
+    ast.FormattedValue: Evaluator._formattedvalue_value,
+    ast.Call: Evaluator._call_value,
+}

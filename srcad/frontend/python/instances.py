@@ -12,11 +12,11 @@ from typing import Any
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import lifting
 from srcad.frontend.model.trace import fail, trace
-from srcad.frontend.model.values import Ref, Thrown, is_static
+from srcad.frontend.model.values import Datum, Ref, Thrown, is_static
 from srcad.frontend.python import attributes, calls
 
 
-def instantiate(cls: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def instantiate(cls: type, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
     if issubclass(cls, BaseException):
         return Thrown(cls, tuple(args), dict(kwargs))
     if issubclass(cls, enum.Enum) and is_static(tuple(args)):
@@ -34,7 +34,7 @@ def instantiate(cls: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
 
 
 def initialise(
-    instance: Ref, initialiser: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    instance: Ref, initialiser: object, args: Sequence[Datum], kwargs: Mapping[str, Datum]
 ) -> None:
     if _is_generated(initialiser) and dataclasses.is_dataclass(instance.cls):
         _initialise_dataclass(instance, args, kwargs)
@@ -44,11 +44,11 @@ def initialise(
         fail(TypeError, f"{instance.cls.__name__}() takes no arguments")
 
 
-def _is_generated(function: Any) -> bool:
+def _is_generated(function: object) -> bool:
     return isinstance(function, types.FunctionType) and function.__code__.co_filename == "<string>"
 
 
-def _bound_fields(cls: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+def _bound_fields(cls: type, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> dict[str, Any]:
     signature = inspect.signature(cls)
     try:
         given = signature.bind(*args, **kwargs).arguments
@@ -73,7 +73,9 @@ def _default(field: dataclasses.Field[Any]) -> Any:
         return calls.call(lifting.lift_constant(field.default_factory), [])
 
 
-def _initialise_dataclass(instance: Ref, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+def _initialise_dataclass(
+    instance: Ref, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> None:
     given = _bound_fields(instance.cls, args, kwargs)
     for field in dataclasses.fields(instance.cls):
         if field.init:

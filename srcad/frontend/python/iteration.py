@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from srcad.frontend.model import dynamic_lists, flow, lifting, specialising
 from srcad.frontend.model.trace import LoopInfo, fail, refuse, trace
 from srcad.frontend.model.values import (
     Choice,
+    Datum,
     DynamicList,
     Frame,
     Host,
@@ -22,8 +24,8 @@ from srcad.frontend.model.values import (
     Ref,
     is_array,
     is_dict,
+    is_fixed_list,
     is_instance,
-    is_list,
     is_numeric,
     is_object,
     is_static,
@@ -49,7 +51,7 @@ def range_length(numbers: Range) -> Any:
     return plain(ops.apply("maximum", span if plain(step) == 1 else -(-span // step), 0))
 
 
-def items_of(value: Any) -> Items | None:
+def items_of(value: Datum) -> Items | None:
     """`value` by position; None if it can only be run from start to end."""
     if isinstance(value, Items):
         return value
@@ -58,16 +60,11 @@ def items_of(value: Any) -> Items | None:
             ops.dim(numbers, 0), lambda k: ops.cast(ops.index(numbers, [k]), numbers.dtype, True)
         )
     if isinstance(value, DynamicList):
-        return Items(
-            dynamic_lists.length(value), lambda k: dynamic_lists.get(value, k), False, (value,)
-        )
-    if is_list(value):
-        return Items(
-            len(lifting.contents(value)),
-            lambda k: lifting.resolved(lifting.contents(value)[k]),
-            True,
-            (value,),
-        )
+        at = functools.partial(dynamic_lists.get, value)
+        return Items(dynamic_lists.length(value), at, lists=(value,))
+    if is_fixed_list(value):
+        at = functools.partial(_entry, value)
+        return Items(len(lifting.contents(value)), at, is_static=True, lists=(value,))
     if is_dict(value):
         return items_of(tuple(attributes.dict_keys(value)))
     if isinstance(value, range):
@@ -88,6 +85,10 @@ def items_of(value: Any) -> Items | None:
     if isinstance(value, Host) or is_object(value):
         return callbacks.items_of_object(value)
     refuse(f"cannot iterate over a `{attributes.class_of(value).__name__}`", "Loop over a list.")
+
+
+def _entry(items: Ref, k: int) -> Any:
+    return lifting.resolved(lifting.contents(items)[k])
 
 
 def _items_of_instance(value: Ref) -> Items | None:
@@ -115,7 +116,7 @@ def _consume(iterator: Iterator) -> Any:
     return position
 
 
-def indexable(value: Any) -> Items:
+def indexable(value: Datum) -> Items:
     """`value` by position, after running it into a list if need be."""
     if isinstance(value, Choice):
         if all(option is None or is_numeric(option) for option in value.options):
@@ -127,18 +128,18 @@ def indexable(value: Any) -> Items:
     return items
 
 
-def to_list(value: Any) -> Any:
+def to_list(value: Datum) -> Any:
     with trace.within((trace.node, "list")):
         made = dynamic_lists.new_list(())
 
-    def add(item: Any) -> None:
+    def add(item: Datum) -> None:
         calls.method(made, "append", item)
 
     iterate(value, add)
     return made
 
 
-def unpack(value: Any, what: str = "the number of items here") -> list[Any]:
+def unpack(value: Datum, what: str = "the number of items here") -> list[Any]:
     """All the items, of which there must be a fixed number."""
     if isinstance(value, tuple):
         return list(value)
@@ -154,7 +155,7 @@ def unpack(value: Any, what: str = "the number of items here") -> list[Any]:
     return found
 
 
-def _unrolled_count(length: Any, what: str) -> int:
+def _unrolled_count(length: Datum, what: str) -> int:
     count: int = specialising.static(length, what)
     if count > specialising.MAX_UNROLLED:
         refuse(
@@ -165,14 +166,14 @@ def _unrolled_count(length: Any, what: str) -> int:
     return count
 
 
-def loop_info(count: Any) -> LoopInfo:
+def loop_info(count: Datum) -> LoopInfo:
     site = tuple(
         part for part in trace.site() if not (isinstance(part, tuple) and part[0] == "item")
     )
     return LoopInfo(site, count if isinstance(count, int) else None)
 
 
-def iterate(value: Any, body: Body) -> None:
+def iterate(value: Datum, body: Body) -> None:
     """Run `body` on each item, until it leaves by some exit."""
     if isinstance(value, Choice):
         flow.each_option(lambda option: iterate(option, body), value)
@@ -204,12 +205,12 @@ def _iterate_range(numbers: Range, body: Body) -> None:
         flow.loop("forward", bounds, info, body)
 
 
-def _iterate_items(value: Any, items: Items, body: Body) -> None:
+def _iterate_items(value: Datum, items: Items, body: Body) -> None:
     if isinstance(value, Ref) and value.cls is list and items.is_static:
         return _unroll(lambda: len(lifting.contents(value)), items, body)
     info, lengths = loop_info(items.length), [indexable(one).length for one in items.lists]
 
-    def turn(item: Any) -> None:
+    def turn(item: Datum) -> None:
         start = len(builder.cursor.block.ops)
         body(item)
         for one, length in zip(items.lists, lengths):
@@ -221,7 +222,7 @@ def _iterate_items(value: Any, items: Items, body: Body) -> None:
         flow.loop("forward", [0, items.length, 1], info, lambda index: turn(items.at(index)))
 
 
-def _check_same_length(target: Any, length: Any, emitted: list[Op]) -> None:
+def _check_same_length(target: Datum, length: Datum, emitted: list[Op]) -> None:
     resizes = any(op.is_a(ops.ListAppend, ops.ListPop) for op in walk(emitted))
     if 0 in trace.exit.possible and (resizes or not isinstance(target, DynamicList)):
         same = ops.apply("equal", indexable(target).length, length)

@@ -17,6 +17,7 @@ from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Closure,
+    Datum,
     Host,
     Intrinsic,
     Items,
@@ -73,13 +74,13 @@ def _stem(name: str) -> str:
     return FUNCTIONS[name].__name__.rstrip("_")
 
 
-def _numerically(name: str, *operands: Any) -> Any:
+def _numerically(name: str, *operands: Datum) -> Any:
     return calls.call(
         Intrinsic(lambda: ufuncs.arithmetic(name, [*map(arrays.operand, operands)])), []
     )
 
 
-def _has_method(value: Any, name: str) -> bool:
+def _has_method(value: Datum, name: str) -> bool:
     """Whether the user's code or the library defines this special method for the value."""
     cls = attributes.class_of(value)
     own = (is_instance(value) or isinstance(value, tuple)) and isinstance(
@@ -91,8 +92,8 @@ def _has_method(value: Any, name: str) -> bool:
     )
 
 
-def unary(name: str, operand: Any) -> Any:
-    def apply(value: Any) -> Any:
+def unary(name: str, operand: Datum) -> Any:
+    def apply(value: Datum) -> Any:
         if _has_method(value, f"__{_stem(name)}__"):
             return calls.method(value, f"__{_stem(name)}__")
         if isinstance(value, Value) and is_numeric(value):
@@ -102,13 +103,13 @@ def unary(name: str, operand: Any) -> Any:
     return flow.each_option(apply, callbacks.typed(operand))
 
 
-def binary(name: str, left: Any, right: Any) -> Any:
+def binary(name: str, left: Datum, right: Datum) -> Any:
     return flow.each_option(
         lambda a, b: _binary(name, a, b), callbacks.typed(left), callbacks.typed(right)
     )
 
 
-def _binary(name: str, a: Any, b: Any) -> Any:
+def _binary(name: str, a: Datum, b: Datum) -> Any:
     if not is_static((a, b)):
         a, b = arrays.without_enum(a), arrays.without_enum(b)
     if is_numeric(a) and is_numeric(b):
@@ -137,18 +138,18 @@ def _binary(name: str, a: Any, b: Any) -> Any:
     return _by_python(name, a, b)
 
 
-def _is_sequence(value: Any) -> bool:
+def _is_sequence(value: Datum) -> bool:
     return is_list(value) or isinstance(value, tuple | range | Range)
 
 
-def _is_numpy(value: Any, name: str) -> bool:
+def _is_numpy(value: Datum, name: str) -> bool:
     """Whether NumPy takes over when this meets a sequence. Its scalars leave `*` to Python."""
     return is_array(value) or (
         is_numeric(value) and not as_value(value).is_weak and name != "multiply"
     )
 
 
-def _by_python(name: str, *operands: Any) -> Any:
+def _by_python(name: str, *operands: Datum) -> Any:
     if is_static(operands):
         return callbacks.evaluate(FUNCTIONS[name], operands, {})
     if attributes.class_of(operands[0]) is str and name in ("add", "remainder", "multiply"):
@@ -159,16 +160,14 @@ def _by_python(name: str, *operands: Any) -> Any:
     fail(TypeError, f"unsupported operand type(s) for {_stem(name)}: {kinds}")
 
 
-def _equality(a: Any, b: Any) -> Any:
+def _equality(a: Datum, b: Datum) -> Any:
     if is_static((a, b)):
         return a == b
     if any(isinstance(v, Host) or is_object(v) or is_dict(v) for v in (a, b)):
         return truth(callbacks.call_back(operator.eq, [a, b], {}, effect=Effect.PURE))
     if is_instance(a) and dataclasses.is_dataclass(a.cls) and attributes.class_of(b) is a.cls:
-        a, b = (
-            tuple(attributes.get(v, f.name) for f in dataclasses.fields(v.cls) if f.compare)
-            for v in (a, b)
-        )
+        fields = dataclasses.fields(a.cls)
+        a, b = (tuple(attributes.get(v, f.name) for f in fields if f.compare) for v in (a, b))
     if not ((isinstance(a, tuple) and isinstance(b, tuple)) or (is_list(a) and is_list(b))):
         return _identity(a, b)
     left, right = iteration.unpack(a), iteration.unpack(b)
@@ -178,7 +177,7 @@ def _equality(a: Any, b: Any) -> Any:
     return same
 
 
-def _identity(a: Any, b: Any) -> Any:
+def _identity(a: Datum, b: Datum) -> Any:
     if is_array(a) and is_array(b) and a is not b:
         return _same_array(a, b)
     if isinstance(a, Closure | Host) or isinstance(b, Closure | Host):
@@ -223,7 +222,7 @@ def _same_array(a: Value, b: Value) -> bool:
     return False
 
 
-def compare(op: ast.cmpop, left: Any, right: Any) -> Any:
+def compare(op: ast.cmpop, left: Datum, right: Datum) -> Any:
     if isinstance(op, ast.Is | ast.IsNot):
         result = flow.each_option(_identity, callbacks.typed(left), callbacks.typed(right))
     elif isinstance(op, ast.In | ast.NotIn):
@@ -233,7 +232,7 @@ def compare(op: ast.cmpop, left: Any, right: Any) -> Any:
     return negation(result) if isinstance(op, ast.IsNot | ast.NotIn) else result
 
 
-def _contains(container: Any, item: Any) -> Any:
+def _contains(container: Datum, item: Datum) -> Any:
     if is_static((container, item)):
         return callbacks.evaluate(operator.contains, [container, item], {})
     if is_dict(container):
@@ -258,10 +257,10 @@ def _search(container: Any, item: Any) -> bool:
     return found
 
 
-def in_place(name: str, left: Any, right: Any) -> Any:
+def in_place(name: str, left: Datum, right: Datum) -> Any:
     """Augmented assignment. The result is what the target is then bound to."""
 
-    def update(target: Any, value: Any) -> Any:
+    def update(target: Datum, value: Datum) -> Any:
         if is_array(target):
             operand = arrays.operand(value)
             if operand.ndim > target.ndim or not ufuncs.accumulate(target, [], name, operand):
@@ -276,16 +275,16 @@ def in_place(name: str, left: Any, right: Any) -> Any:
     )
 
 
-def negation(condition: Any) -> Any:
+def negation(condition: Datum) -> Any:
     return plain(ops.apply("logical_not", condition))
 
 
-def truth(value: Any) -> Any:
+def truth(value: Datum) -> Any:
     """`bool(value)`, as a Python bool or a boolean scalar."""
     return flow.each_option(_truth, value)
 
 
-def _truth(value: Any) -> Any:
+def _truth(value: Datum) -> Any:
     if isinstance(value, Host) or is_object(value):
         return ops.callback(bool, [callbacks.passed(value)], types=[BOOL]).result
     if isinstance(value, Value):

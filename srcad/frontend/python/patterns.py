@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from srcad.frontend.model import dynamic_lists, flow
 from srcad.frontend.model.trace import trace
-from srcad.frontend.model.values import is_dict, is_list
+from srcad.frontend.model.values import Datum, is_dict, is_list
 from srcad.frontend.python import attributes, calls, iteration, operators
 
 if TYPE_CHECKING:
     from srcad.frontend.python.expressions import Evaluator
 
 
-def matches(scope: Evaluator, pattern: ast.pattern, subject: Any) -> Any:
+def matches(scope: Evaluator, pattern: ast.pattern, subject: Datum) -> Any:
     """Whether `subject` fits, as a bool or a boolean IR value. Names are bound on the way."""
 
-    def all_match(patterns: Sequence[ast.pattern], subjects: Sequence[Any]) -> Any:
+    def all_match(patterns: Sequence[ast.pattern], subjects: Sequence[Datum]) -> Any:
         return _chain(
             [lambda p=p, s=s: matches(scope, p, s) for p, s in zip(patterns, subjects)], True
         )

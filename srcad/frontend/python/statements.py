@@ -12,7 +12,7 @@ from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, registry, specialising
 from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_for_good, trace
-from srcad.frontend.model.values import UNBOUND, UNUSED, Choice, Frame, Thrown, plain
+from srcad.frontend.model.values import UNBOUND, UNUSED, Choice, Datum, Frame, Thrown, plain
 from srcad.frontend.python import attributes, calls, iteration, operators, patterns, subscripts
 from srcad.frontend.python.expressions import Evaluator
 from srcad.frontend.syntax.scopes import Names, always_leaves
@@ -33,7 +33,7 @@ def run_generator(frame: Frame, consumer: Callable[[Any], None]) -> None:
     """Run a generator's body with each `yield` replaced by the loop body that consumes it."""
     position, handled = builder.cursor.position, trace.handled
 
-    def consume(item: Any) -> None:
+    def consume(item: Datum) -> None:
         inside = trace.path, trace.handled, trace.node
         trace.path, trace.handled = [*trace.path, "consumer"], handled
         try:
@@ -59,7 +59,7 @@ class Executor(Evaluator):
         flow.unless_leaving(lambda: self._set_result(None))
         flow.arrive(self._returning)
 
-    def _set_result(self, value: Any) -> None:
+    def _set_result(self, value: Datum) -> None:
         trace.heap[self.frame] = {**trace.heap[self.frame], RESULT: value}
 
     def _keep(self, live: Names) -> None:
@@ -89,23 +89,21 @@ class Executor(Evaluator):
                 f"the function takes more than {MAX_STEPS:,} statements once calls are inlined",
                 "Turn recursion and long unrolled sequences into loops over arrays.",
             )
-        handler = getattr(self, f"_{type(statement).__name__.lower()}", None)
+        handler = _HANDLERS.get(type(statement))
         with self.at(statement):
             if handler is None:
                 refuse("this kind of statement is not supported", "Move it out of the function.")
-            handler(statement)
+            handler(self, statement)
         if trace.exit.possible == {0} or not hasattr(statement, "body"):
             self._keep(self.scope.live_after[statement])
 
     def _pass(self, node: ast.stmt) -> None:
         pass
 
-    _global = _nonlocal = _pass
-
     def _expr(self, node: ast.Expr) -> None:
         if isinstance(node.value, ast.Yield | ast.YieldFrom):
             assert self._consumer is not None
-            value = node.value.value and self.evaluate(node.value.value)
+            value = self.optional(node.value.value)
             if isinstance(node.value, ast.Yield):
                 self._consumer(value)
             else:
@@ -122,7 +120,7 @@ class Executor(Evaluator):
         if node.value is not None:
             self.assign(node.target, self.evaluate(node.value))
 
-    def assign(self, target: ast.expr, value: Any) -> None:
+    def assign(self, target: ast.expr, value: Datum) -> None:
         match target:
             case ast.Name(name):
                 self.store(name, value)
@@ -163,7 +161,7 @@ class Executor(Evaluator):
                 refuse("cannot delete this", "Set it to None instead.")
 
     def _return(self, node: ast.Return) -> None:
-        self._set_result(node.value and self.evaluate(node.value))
+        self._set_result(self.optional(node.value))
         trace.last_return = builder.cursor.position
         _leave(self._returning)
 
@@ -206,7 +204,7 @@ class Executor(Evaluator):
         iterable = self.evaluate(node.iter)
         with self._loop(node) as turn:
 
-            def body(item: Any) -> None:
+            def body(item: Datum) -> None:
                 self.assign(node.target, item)
                 turn()
 
@@ -216,7 +214,7 @@ class Executor(Evaluator):
         info = iteration.loop_info(None)
         with self._loop(node) as turn:
 
-            def body(index: Any) -> Any:
+            def body(index: Datum) -> Any:
                 turn()
                 if 0 not in trace.exit.possible or getattr(node.test, "value", None) is True:
                     return True
@@ -249,7 +247,7 @@ class Executor(Evaluator):
         return self.test(test)
 
     def _match(self, node: ast.Match) -> None:
-        def try_cases(subject: Any, cases: Sequence[ast.match_case]) -> None:
+        def try_cases(subject: Datum, cases: Sequence[ast.match_case]) -> None:
             if not cases:
                 return self._keep(self.scope.live_after[node])
             case = cases[0]
@@ -360,6 +358,30 @@ class Executor(Evaluator):
             self.store(alias.asname or alias.name, attributes.get(module, alias.name))
 
 
+_HANDLERS: dict[type[ast.AST], Callable[[Executor, Any], Any]] = {
+    ast.Pass: Executor._pass,
+    ast.Global: Executor._pass,
+    ast.Nonlocal: Executor._pass,
+    ast.Expr: Executor._expr,
+    ast.Assign: Executor._assign,
+    ast.AnnAssign: Executor._annassign,
+    ast.AugAssign: Executor._augassign,
+    ast.Delete: Executor._delete,
+    ast.Return: Executor._return,
+    ast.Break: Executor._break,
+    ast.Continue: Executor._continue,
+    ast.If: Executor._if,
+    ast.For: Executor._for,
+    ast.While: Executor._while,
+    ast.Match: Executor._match,
+    ast.Assert: Executor._assert,
+    ast.Raise: Executor._raise,
+    ast.Try: Executor._try,
+    ast.With: Executor._with,
+    ast.FunctionDef: Executor._functiondef,
+    ast.Import: Executor._import,
+    ast.ImportFrom: Executor._importfrom,
+}
 _TURNS = "the number of turns of this loop, which has to be unrolled,"
 
 
@@ -374,7 +396,7 @@ def _imported(name: str, package: str | None = None) -> Any:
         fail(type(error), str(error))
 
 
-def _destructured(value: Any, count: int, star: int | None) -> tuple[Any, ...]:
+def _destructured(value: Datum, count: int, star: int | None) -> tuple[Any, ...]:
     if star is None and not isinstance(value, tuple | Choice):
         items = iteration.indexable(callbacks.typed(value))
         if isinstance(items.length, Value):

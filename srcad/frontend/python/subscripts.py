@@ -14,6 +14,7 @@ from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Choice,
+    Datum,
     DynamicList,
     Host,
     Intrinsic,
@@ -22,6 +23,7 @@ from srcad.frontend.model.values import (
     Ref,
     is_array,
     is_dict,
+    is_fixed_list,
     is_instance,
     is_list,
     is_numeric,
@@ -36,25 +38,25 @@ from srcad.ir.nodes import Value, as_value
 from srcad.ir.primitive import Effect
 
 
-def dict_key(key: Any) -> Any:
+def dict_key(key: Datum) -> Any:
     return specialising.static(key, "a dict key")
 
 
-def _each(action: Callable[..., Any], *values: Any) -> Any:
+def _each(action: Callable[..., Any], *values: Datum) -> Any:
     return flow.each_option(lambda *options: calls.call(Intrinsic(action), options), *values)
 
 
-def _each_key(action: Callable[[Any, Any], Any], owner: Any, key: Any) -> Any:
+def _each_key(action: Callable[[Any, Any], Any], owner: Datum, key: Datum) -> Any:
     if type(key) is tuple:
         return _each(lambda option, *parts: action(option, parts), callbacks.typed(owner), *key)
     return _each(action, callbacks.typed(owner), key)
 
 
-def get(owner: Any, key: Any) -> Any:
+def get(owner: Datum, key: Datum) -> Any:
     return _each_key(_get, owner, key)
 
 
-def _get(owner: Any, key: Any) -> Any:
+def _get(owner: Datum, key: Datum) -> Any:
     if is_numeric(owner) and not as_value(owner).is_weak:
         return indexing.read(arrays.array(owner), key)
     if is_dict(owner):
@@ -72,8 +74,8 @@ def _get(owner: Any, key: Any) -> Any:
     return _sliced(owner, key) if isinstance(key, slice) else _item(owner, arrays.integer(key))
 
 
-def _entry(mapping: Ref, key: Any) -> Any:
-    def found(entry: Any) -> Any:
+def _entry(mapping: Ref, key: Datum) -> Any:
+    def found(entry: Datum) -> Any:
         if entry is not UNBOUND:
             return lifting.resolved(entry)
         if mapping.cls is not collections.defaultdict:
@@ -91,7 +93,7 @@ def _entry(mapping: Ref, key: Any) -> Any:
     return flow.each_option(found, lifting.contents(mapping).get(key, UNBOUND))
 
 
-def _position(index: Any, length: Any) -> Any:
+def _position(index: Datum, length: Datum) -> Any:
     """A valid index from the start."""
     at = as_value(index)
     inside = (at < length) & (at >= -as_value(length))
@@ -99,7 +101,7 @@ def _position(index: Any, length: Any) -> Any:
     return plain(ops.where(at < 0, at + length, at))
 
 
-def _item(sequence: Any, index: Any) -> Any:
+def _item(sequence: Datum, index: Datum) -> Any:
     if isinstance(sequence, DynamicList):
         return dynamic_lists.get(sequence, index)
     items = iteration.indexable(sequence)
@@ -122,11 +124,11 @@ def _item(sequence: Any, index: Any) -> Any:
     )
 
 
-def _sliced(sequence: Any, part: slice) -> Any:
+def _sliced(sequence: Datum, part: slice) -> Any:
     items = iteration.indexable(sequence)
     if items.is_static and not is_static(part):
         bounds = [bound for bound in (part.start, part.stop, part.step) if isinstance(bound, Value)]
-        if is_list(sequence) and sequence.origin is None and trace.loops:
+        if is_fixed_list(sequence) and sequence.origin is None and trace.loops:
             specialising.try_specialising(bounds, short_loops_only=True)
             dynamic_lists.make_dynamic([sequence], [trace.heap])
     if items.is_static:
@@ -141,11 +143,11 @@ def _sliced(sequence: Any, part: slice) -> Any:
     return iteration.to_list(chosen_items) if is_list(sequence) else chosen_items
 
 
-def assign(owner: Any, key: Any, value: Any) -> None:
+def assign(owner: Datum, key: Datum, value: Datum) -> None:
     _each_key(lambda o, k: _assign(o, k, value), owner, key)
 
 
-def _assign(owner: Any, key: Any, value: Any) -> None:
+def _assign(owner: Datum, key: Datum, value: Datum) -> None:
     if is_array(owner):
         _each(lambda option: indexing.write(owner, key, option), callbacks.typed(value))
     elif is_dict(owner):
@@ -162,7 +164,7 @@ def _assign(owner: Any, key: Any, value: Any) -> None:
         )
 
 
-def _assign_in_list(owner: Any, key: Any, value: Any) -> None:
+def _assign_in_list(owner: Ref | DynamicList, key: Datum, value: Datum) -> None:
     if isinstance(owner, DynamicList):
         if isinstance(key, slice):
             refuse(
@@ -180,7 +182,7 @@ def _assign_in_list(owner: Any, key: Any, value: Any) -> None:
     trace.write(owner, tuple(items))
 
 
-def update(owner: Any, key: Any, name: str, evaluate: Callable[[], Any]) -> None:
+def update(owner: Datum, key: Datum, name: str, evaluate: Callable[[], Any]) -> None:
     """`owner[key] op= evaluate()`, in Python's order of evaluation."""
     old = get(owner, key)
     block = builder.cursor.block
@@ -199,6 +201,7 @@ def update(owner: Any, key: Any, name: str, evaluate: Callable[[], Any]) -> None
     scalar = is_numeric(value) and not as_value(value).ndim
     if (
         load
+        and is_array(owner)
         and scalar
         and not writes
         and ufuncs.accumulate(owner, ops.key_of(load), name, as_value(value))

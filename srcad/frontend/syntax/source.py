@@ -73,7 +73,9 @@ def _find(code: types.CodeType, namespace: dict[str, Any]) -> Source:
         "Define it in a file, a notebook or IPython, rather than with `exec`, `python -c` or the "
         "plain prompt, or give it a rule with `srcad.defvjp`."
     )
-    raise UnsupportedError(f"cannot find the source of {name}", way_out, where)
+    refusal = UnsupportedError(f"cannot find the source of {name}", way_out, where)
+    refusal.offers_rule = True
+    raise refusal
 
 
 def _own_text(lines: Sequence[str], code: types.CodeType) -> str:

@@ -2,8 +2,9 @@
 
 from srcad.frontend.foreign import callbacks, effects
 from srcad.frontend.model import dynamic_lists, flow, lifting, registry, specialising, structures
+from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.registry import F
-from srcad.frontend.model.reifying import recipe, values_in
+from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import fail, refuse, refuse_for_good, trace
 from srcad.frontend.numpy import arrays, indexing, ufuncs
