@@ -24,6 +24,7 @@ from srcad.frontend.model.signature import ArrayCheck, Step
 from srcad.frontend.model.trace import Hints, Purpose, trace
 from srcad.frontend.model.values import Place
 from srcad.ir import types
+from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Const, Function, Op, Value, as_value
 from srcad.library import transformations
 from srcad.runtime import support
@@ -198,7 +199,12 @@ class _Attempt:
     def _trace(self, target: str, args: Any, kwargs: Any) -> driver.Traced:
         leading = self.function, self.parameters.argnums, False
         transformation = transformations.value_and_grad
-        return driver.trace_call(transformation, leading, args, kwargs, "f", target, self.hints)
+        with compiling():
+            traced = driver.trace_call(
+                transformation, leading, args, kwargs, "f", self.hints, target in ops.NATIVE
+            )
+            passes.finish(traced.function, target)
+        return traced
 
     def _value_program(self, shift: int = 0) -> str:
         """The text that computes the value alone, with `shift` keys of each dict moved last."""
@@ -206,7 +212,7 @@ class _Attempt:
         traced = self._trace("numpy", args, kwargs)
         body = traced.function.body
         body.results = [_result(body.results, traced.result[0])]
-        passes.finish(traced.function)
+        passes.finish(traced.function, "numpy")
         places = [str(step.path) for step in traced.signature.inputs]
         body.params = [param for _, param in sorted(zip(places, body.params), key=lambda x: x[0])]
         return emit.module(traced.function).text

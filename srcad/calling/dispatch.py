@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad import trees
+from srcad import ops, passes, trees
 from srcad.backends.c import CExecutable
 from srcad.backends.cuda import CudaExecutable
 from srcad.backends.executable import Executable, Run
@@ -158,9 +158,12 @@ class Dispatcher:
         name = stem if self.kind == "jit" else f"{stem}_{self.kind}"
         hints = hints or self._known_hints(args, kwargs)
         leading = driver.FIRST_ARGUMENT, *self._options
-        return driver.trace_call(
-            ENTRY_POINTS[self.kind], leading, args, kwargs, name, target, hints
-        )
+        with compiling():
+            traced = driver.trace_call(
+                ENTRY_POINTS[self.kind], leading, args, kwargs, name, hints, target in ops.NATIVE
+            )
+            passes.finish(traced.function, target)
+        return traced
 
     def _known_hints(self, args: Args, kwargs: Kwargs) -> Hints:
         found = self._lookup(args, kwargs)

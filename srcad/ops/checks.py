@@ -9,6 +9,9 @@ from typing import Any
 from srcad.ir import builder
 from srcad.ir.nodes import Axis, Const, Op, Value, as_value
 from srcad.ir.primitive import Fresh
+from srcad.ir.types import BOOL
+
+NATIVE = ("c", "cuda")
 
 
 class _Statement(Fresh):
@@ -29,6 +32,18 @@ class Require(_Statement):
 
     error: type[BaseException]
     message: str
+
+
+@dataclasses.dataclass(frozen=True)
+class TargetIn(Fresh):
+    """Whether the program is for one of these targets. No back end sees it."""
+
+    label = "target_in"
+
+    targets: tuple[str, ...]
+
+    def is_cheap(self, op: Op) -> bool:
+        return True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,6 +94,10 @@ def require(condition: Any, error: type[BaseException], message: str) -> None:
     holds = as_value(condition)
     if not (isinstance(holds, Const) and holds.value):
         builder.emit(Require(error, message), [holds], [])
+
+
+def target_in(*targets: str) -> Value:
+    return builder.emit(TargetIn(targets), [], [BOOL]).result
 
 
 def distinct(written: Value, others: Sequence[Value]) -> None:

@@ -13,6 +13,7 @@ from srcad.passes.dead_code import remove_dead_code
 from srcad.passes.hoisting import hoist_invariants
 from srcad.passes.shifts import stop_cancelling_shifts
 from srcad.passes.simplify import drop_markers, simplify
+from srcad.passes.targeting import resolve_target
 
 Pass = Callable[[Block], None]
 
@@ -24,8 +25,9 @@ def prepare(block: Block, variables: Sequence[Value] = ()) -> None:
     _run(block, [settle_views, stop_cancelling_shifts])
 
 
-def finish(function: Function) -> None:
-    """Leave only what a back end knows, and no work that nothing needs."""
+def finish(function: Function, target: str) -> None:
+    """Leave only what the target's back end knows, and no work that nothing needs."""
+    resolve_target(function.body, target)
     cleaning: list[Pass] = [
         settle_views,
         drop_markers,

@@ -99,7 +99,7 @@ def gradient(emit, *types):
         return linear.pull_back([Const(np.float64(1.0))])[0]
 
     function = build(sweep, *types)
-    finish(function)
+    finish(function, "numpy")
     return function
 
 
@@ -111,5 +111,5 @@ def tangent(emit, *types):
         return push_forward(block, inputs, [direction], block.results)[0]
 
     function = build(sweep, types[0], *types)
-    finish(function)
+    finish(function, "numpy")
     return function

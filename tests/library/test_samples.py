@@ -2,11 +2,14 @@
 
 import functools
 import re
+import zlib
+from pathlib import Path
 
 import pytest
 import reference
 import sampling
 
+import srcad
 from srcad import ops
 from srcad.frontend.model import registry
 
@@ -14,10 +17,17 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::Depre
 SAMPLES = sampling.all_samples()
 UFUNCS = {ufunc.__name__ for ufunc in ops.UFUNCS}
 LAYOUTS = ("C", "strided", "F")
+SHARES = 16  # of the samples, one of which runs in C by default
 
 
 def each(samples):
     return pytest.mark.parametrize("sample", samples, ids=lambda sample: sample.name)
+
+
+def share_in_turn():
+    """Any change to the compiler draws a share afresh, and one commit always runs the same."""
+    files = sorted(Path(srcad.__file__).parent.rglob("*.py"))
+    return SAMPLES[zlib.crc32(b"".join(map(Path.read_bytes, files))) % SHARES :: SHARES]
 
 
 def check(sample, dtype, layout, backend, derivatives=True):
@@ -42,6 +52,12 @@ def test_sample(sample):
     sampling.check_derivatives(sample, first, "C", "numpy", has_rule or sample.name in UFUNCS)
     for dtype in others[:1]:
         sampling.check_values(sample, dtype, "strided", "numpy")
+
+
+@each(share_in_turn())
+def test_share_in_c(sample):
+    sampling.check_values(sample, sample.dtypes[0], "C", "c")
+    sampling.check_derivatives(sample, sample.dtypes[0], "C", "c", False)
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ import numpy as np
 
 from srcad.library.numpy.core import as_dtype, into
 from srcad.library.tools import intrinsic
-from srcad.library.tools.interpreter import arrays, iteration, specialising, trace
+from srcad.library.tools.interpreter import arrays, flow, iteration, specialising
 from srcad.library.tools.ir import EVERYTHING, Const, Value, ops
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -117,18 +117,28 @@ def _contracted(a: _Term, b: _Term, needed: Collection[str]) -> _Term:
     labels = batch + rows + columns
     stretches = any(1 in (a.known_extent(c), b.known_extent(c)) for c in inner)
     is_short = math.prod(a.known_extent(c) or _TYPICAL_EXTENT for c in inner) <= _SHORT_SUM
-    fuses = trace.is_native and (is_short or (batch and not (rows and columns)))
-    if not inner or stretches or fuses or not (rows or columns):
-        longer = max(a.labels, b.labels, key=len)  # whose order in memory is followed
-        every = _among(longer + labels, labels + inner)
-        return _Term(a.arranged(every) * b.arranged(every), every).summed(labels)
-    for label in inner:
-        _require_equal(a.extent(label), b.extent(label))
-    product = ops.matmul(a.merged(batch, rows, inner), b.merged(batch, inner, columns))
-    if len(rows) != 1 or len(columns) != 1:
-        outer = [*map(a.extent, rows), *map(b.extent, columns)]
-        product = ops.reshape(product, [*ops.shape(product)[:-2], *outer], view=None)
-    return _Term(product, labels)
+    longer = max(a.labels, b.labels, key=len)  # whose order in memory is followed
+    every = _among(longer + labels, labels + inner)
+    order = _among(every, labels)
+
+    def fused() -> Value:
+        return _Term(a.arranged(every) * b.arranged(every), every).summed(labels).value
+
+    def by_matmul() -> _Term:
+        for label in inner:
+            _require_equal(a.extent(label), b.extent(label))
+        product = ops.matmul(a.merged(batch, rows, inner), b.merged(batch, inner, columns))
+        if len(rows) != 1 or len(columns) != 1:
+            outer = [*map(a.extent, rows), *map(b.extent, columns)]
+            product = ops.reshape(product, [*ops.shape(product)[:-2], *outer], view=None)
+        return _Term(product, labels)
+
+    if not inner or stretches or not (rows or columns):
+        return _Term(fused(), order)
+    if is_short or (batch and not (rows and columns)):
+        is_native = ops.target_in(*ops.NATIVE)
+        return _Term(flow.branch(is_native, fused, lambda: by_matmul().arranged(order)), order)
+    return by_matmul()
 
 
 def _needed(terms: Sequence[_Term], used: Sequence[int], output: str) -> str:

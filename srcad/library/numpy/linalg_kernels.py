@@ -48,7 +48,8 @@ def order_of(a: Any) -> Any:
 
 
 def _is_small(a: Any) -> Any:
-    return is_native() and order_of(a) <= LARGEST_IN_LOOPS
+    fits = order_of(a) <= LARGEST_IN_LOOPS
+    return (fits and is_native()) if is_constant(fits) else (is_native() and fits)
 
 
 def _working_copy(a: Any) -> Any:

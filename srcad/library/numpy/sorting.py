@@ -87,7 +87,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     v = strong(v)
     if a.ndim != 1 or side not in ("left", "right"):
         raise ValueError("searchsorted needs a vector, and a side of 'left' or 'right'")
-    if not is_sequential() or np.result_type(a, v).kind == "c":
+    if np.result_type(a, v).kind == "c" or not is_sequential():
         return host(np.searchsorted, (a, v, side), like=(v.shape, np.intp))
     if not v.ndim:
         return _bisect(a, v, side)

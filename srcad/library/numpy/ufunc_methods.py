@@ -9,7 +9,7 @@ import numpy as np
 from srcad.library.numpy.axes import axes_of, axis_of, key_with, merged_last
 from srcad.library.numpy.core import add_at, into, iota, is_known
 from srcad.library.numpy.indices import unravelled
-from srcad.library.tools import intrinsic, is_sequential, method, operand, refuse, stop_gradient
+from srcad.library.tools import intrinsic, method, operand, refuse, stop_gradient
 
 
 @method(np.ufunc)
@@ -25,7 +25,7 @@ def _working_dtype(ufunc: Any, dtype: Any) -> Any:
 
 def _for_stepping(ufunc: Any, a: Any) -> Any:
     """`a` in the dtype that a loop over it would carry."""
-    if a.dtype.kind in "biu" and not is_sequential():
+    if a.dtype.kind in "biu":
         refuse("integers need no derivative")
     return a.astype(_working_dtype(ufunc, a.dtype), copy=False)
 

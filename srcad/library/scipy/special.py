@@ -19,7 +19,6 @@ from srcad.library.tools import (
     host,
     implements,
     intrinsic,
-    is_native,
     refuse,
     static,
 )
@@ -65,7 +64,7 @@ def _composed(ufunc: Any) -> Callable[[Formula], Formula]:
 
 @_composed(special.expit)
 def expit(x: Any) -> Any:
-    return 1.0 / (1.0 + np.exp(-x)) if is_native() else _primitive(special.expit, x)
+    return 1.0 / (1.0 + np.exp(-x))
 
 
 @_composed(special.logit)

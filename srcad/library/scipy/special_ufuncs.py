@@ -10,7 +10,6 @@ from scipy import special
 
 from srcad.library.python.special import digamma
 from srcad.library.tools import UnsupportedError
-from srcad.library.tools.interpreter import trace
 from srcad.library.tools.ir import (
     Partials,
     Value,
@@ -50,7 +49,7 @@ def _fixed(name: str, parameter: str) -> Callable[[Value, bool], NoReturn]:
 
 
 def _psi(x: Value) -> Value:
-    return digamma(x) if trace.is_native and x.dtype.kind == "f" else apply("psi", x)
+    return digamma(x) if x.dtype.kind == "f" else apply("psi", x)
 
 
 def _ratio(value: Value, x: Value, limit: float) -> Value:

@@ -50,15 +50,19 @@ def is_constant(value: Any) -> bool:
 
 
 @intrinsic()
-def is_native() -> bool:
-    """Whether the target is C or CUDA, where scalar loops are fast and callbacks are slow."""
-    return tracing.trace.is_native
+def is_native() -> Any:
+    """Whether the target is C or CUDA, where scalar loops are fast and callbacks are slow.
+
+    The answer comes after differentiation, so both sides of a branch on it are compiled. They must
+    give the same result, and neither may refuse. A rule spares them from being differentiated.
+    """
+    return ops.target_in(*ops.NATIVE)
 
 
 @intrinsic()
-def is_sequential() -> bool:
+def is_sequential() -> Any:
     """Whether the target is C, where even a long loop with dependent steps beats a callback."""
-    return tracing.trace.target == "c"
+    return ops.target_in("c")
 
 
 @intrinsic()
