@@ -1,4 +1,4 @@
-"""Interprets a call from start to end, and gives the finished IR with all that it assumes."""
+"""Interprets a call from start to end, and gives the IR with all that it assumes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from srcad import ops, passes
+from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import Position, UnsupportedError
 from srcad.frontend.foreign import callbacks
@@ -41,18 +41,19 @@ def trace_call(
     args: tuple[object, ...],
     kwargs: dict[str, object],
     name: str,
-    target: str,
     hints: Hints,
+    bounds_integers: bool,
 ) -> Traced:
     """Compile `function(*leading, *args, **kwargs)`, where `leading` is the same on every call.
 
     The first of `leading` is the user's function. If that is FIRST_ARGUMENT, the function is taken
     from the front of `args`, so that the program can serve other closures of the same code.
+    If `bounds_integers`, one beyond 64 bits that opaque code returns is held as a float.
     """
     primal = args[0] if leading[0] is FIRST_ARGUMENT else leading[0]
     with compiling(), builder.stamped(_definition_of(primal), False):
         for _ in range(_MAX_RESTARTS):
-            trace.start(Signature(args, kwargs), hints, target)
+            trace.start(Signature(args, kwargs), hints, bounds_integers)
             try:
                 return _one_pass(function, leading, name)
             except Restart:
@@ -115,9 +116,7 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
     body.results = list(slots)
     outer_changes.reach_captured_arrays(body)
     written = _guard_written_inputs(body)
-    finished = Function(name, body)
-    passes.finish(finished)
-    return Traced(finished, signature, result, trace.surprises, written)
+    return Traced(Function(name, body), signature, result, trace.surprises, written)
 
 
 def _arguments(leading: tuple[object, ...]) -> tuple[list[Any], dict[str, Any]]:

@@ -285,7 +285,7 @@ def _representable(kind: Kind) -> Kind:
     match kind:
         case "sequence", name, *parts:
             return "sequence", name, *map(_representable, parts)
-    if kind != ("huge", "int") or not trace.is_native:
+    if kind != ("huge", "int") or not trace.bounds_integers:
         return kind
     trace.rounds_integers = True
     return "huge", "float"

@@ -108,8 +108,8 @@ class LoopInfo:
 
 
 class Trace(threading.local):
-    def start(self, signature: Signature, hints: Hints, target: str) -> None:
-        self.signature, self.hints, self.target = signature, hints, target
+    def start(self, signature: Signature, hints: Hints, bounds_integers: bool) -> None:
+        self.signature, self.hints, self.bounds_integers = signature, hints, bounds_integers
         self.body = Block()
         self.heap: Heap = {}
         self.exit = Exit()
@@ -140,10 +140,6 @@ class Trace(threading.local):
         self.last_return = builder.cursor.position
         self.widened: dict[Place, dict[tuple[Any, str], Type]] = {}  # what each loop last carried
         self.steps = self.exits = self.recursive_calls = 0
-
-    @property
-    def is_native(self) -> bool:
-        return self.target != "numpy"
 
     def finish(self) -> None:
         """Let go of the caller's objects."""
