@@ -11,4 +11,5 @@ def is_device_array(value: Any) -> bool:
 
 
 def on_host(value: Any) -> Any:
-    return value.get() if is_device_array(value) else value
+    """A copy of any library's CUDA array that has CuPy's `get`. Other values are left alone."""
+    return value.get() if hasattr(value, "__cuda_array_interface__") else value

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import sys
 import types
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from srcad.calling.transformed import published_as
 from srcad.frontend.model.registry import add_user_rule
 from srcad.trees import flatten
 
@@ -58,14 +58,6 @@ class Checkpointed:
         # As a decorator it has taken the step's name, so the way to the step is through it.
         self.function.__qualname__ = f"{vars(self)['__qualname__']}.function"
         return Checkpointed, (self.function,)
-
-
-def published_as(function: Any) -> Any:
-    """What the function's module has under its name."""
-    found: Any = sys.modules.get(getattr(function, "__module__", ""))
-    for name in getattr(function, "__qualname__", "").split("."):
-        found = getattr(found, name, None)
-    return found
 
 
 def checkpointed(iterable: Iterable[T], every: int | None = None) -> Iterable[T]:

@@ -1,11 +1,10 @@
-"""Gathers top-level definitions from many texts into one module, keeping those that it uses."""
+"""Lays out the text of a compiled module, and spells its constants."""
 
 from __future__ import annotations
 
-import ast
 import base64
+import itertools
 import re
-import sys
 import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 
 from srcad.aot import CommandError
 from srcad.emit.objects import Objects
+from srcad_codegen.toolchain.bundling import Bundle
 
 WIDTH = 100
 INDENT = "    "
@@ -44,41 +44,17 @@ def table(name: str, rows: Iterable[str]) -> str:
     return f"{name} = (\n{lines})"
 
 
-class Assembly:
+class Assembly(Bundle):
+    """A bundle that also writes out the constants which its texts name."""
+
     def __init__(self) -> None:
+        super().__init__()
         self._objects = Objects()
-        self._imports: dict[str, set[str]] = {}  # the statements that bind each name
-        self._definitions: dict[str, str] = {}  # a text that defines several names is under each
-        self._uses: dict[str, set[str]] = {}
         self._constants: dict[int, tuple[str, Any]] = {}
 
     def add(self, text: str, externals: Mapping[str, Any] | None = None) -> None:
-        """Offer the imports and definitions in `text`. The first of each name wins."""
         names = {name: self.constant(value) for name, value in (externals or {}).items()}
-        text = renamed(text, names)
-        lines = text.split("\n")
-        for node in ast.parse(text).body:
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                self._add_import(node)
-            elif defined := _defined_by(node):
-                first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
-                while first > 1 and lines[first - 2].startswith("#"):
-                    first -= 1
-                source = "\n".join(lines[first - 1 : node.end_lineno])
-                self._uses[source] = _free_names(node)
-                for name in defined:
-                    self._definitions.setdefault(name, source)
-
-    def _add_import(self, node: ast.Import | ast.ImportFrom) -> None:
-        origin = getattr(node, "module", None)
-        if origin and origin.startswith(("srcad", "__future__")):
-            return
-        for alias in node.names:
-            statement = f"import {ast.unparse(alias)}"
-            bound = alias.asname or alias.name.partition(".")[0]
-            self._imports.setdefault(bound, set()).add(
-                f"from {origin} {statement}" if origin else statement
-            )
+        super().add(renamed(text, names))
 
     def spell(self, value: Any) -> str:
         """An expression for `value`, with whatever it needs added to the module."""
@@ -98,11 +74,8 @@ class Assembly:
         if id(value) not in self._constants:
             is_class = isinstance(value, type)
             stem = value.__name__ if is_class else "_" + re.sub(r"\W", "", hint).upper().strip("_")
-            name = next(
-                n
-                for k in range(1, 10**6)
-                if (n := stem + (f"_{k}" if k > 1 else "")) not in self._definitions
-            )
+            numbered = (f"{stem}_{number}" for number in itertools.count(2))
+            name = next(n for n in itertools.chain([stem], numbered) if n not in self.definitions)
             self._constants[id(value)] = name, value
             self.add(self._definition(name, value))
         return self._constants[id(value)][0]
@@ -148,50 +121,6 @@ class Assembly:
         shape = "" if array.ndim == 1 else f".reshape({array.shape})"
         return f"import base64\n{name} = {data}{shape}{order}"
 
-    def text(self, roots: Iterable[str]) -> tuple[str, list[str]]:
-        """The imports, and the definitions in the order they were added, that `roots` need."""
-        needed, pending = set(), list(roots)
-        while pending:
-            name = pending.pop()
-            if name not in needed:
-                needed.add(name)
-                pending += self._uses[self._definitions[name]] if name in self._definitions else ()
-        statements = {s for name in needed & self._imports.keys() for s in self._imports[name]}
-        sources = [source for name, source in self._definitions.items() if name in needed]
-        return _import_block(statements), list(dict.fromkeys(sources))
-
 
 def renamed(text: str, names: Mapping[str, str]) -> str:
     return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text) if names else text
-
-
-def _free_names(node: ast.AST) -> set[str]:
-    if isinstance(node, ast.Name):
-        return {node.id}
-    names = set[str]().union(*map(_free_names, ast.iter_child_nodes(node)))
-    if isinstance(node, ast.FunctionDef):
-        inside = list(ast.walk(node))
-        names -= {n.arg for n in inside if isinstance(n, ast.arg)}
-        names -= {n.id for n in inside if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    return names
-
-
-def _defined_by(node: ast.stmt) -> list[str]:
-    if isinstance(node, ast.FunctionDef | ast.ClassDef):
-        return [node.name]
-    targets = getattr(node, "targets", None) or [getattr(node, "target", ast.Pass())]
-    return [n.id for target in targets for n in ast.walk(target) if isinstance(n, ast.Name)]
-
-
-def _import_block(statements: Iterable[str]) -> str:
-    merged: dict[str, list[str]] = {}
-    for statement in sorted(statements):
-        start, _, name = statement.rpartition("import ")
-        merged.setdefault(start or statement, []).extend([name] if start else [])
-    lines = [
-        f"{start}import {', '.join(names)}" if names else start for start, names in merged.items()
-    ]
-    groups: dict[bool, list[str]] = {False: [], True: []}
-    for line in sorted(lines, key=lambda line: (line.startswith("from"), line)):
-        groups[line.split()[1].partition(".")[0] not in sys.stdlib_module_names].append(line)
-    return "\n\n".join("\n".join(group) for group in groups.values() if group)

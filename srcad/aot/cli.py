@@ -10,11 +10,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import srcad
 from srcad.aot import CommandError, colour, files, library, modules, parameters
 from srcad.aot.loading import load_function, load_inputs
 from srcad.aot.parameters import NO_VALUE, Parameters, Part
 from srcad.aot.shipped.integrity import is_whole
+from srcad.api import value_and_grad
+from srcad.checking import check
 from srcad.errors import CheckError, SrcadError
 from srcad.version import __version__
 
@@ -154,7 +155,7 @@ def _show(options: argparse.Namespace) -> int:
     function, declared = _load(options)
     args, kwargs = declared.call(Part.sample)
     target = options.target or ("c" if options.explain else "numpy")
-    gradient = srcad.value_and_grad(function, _argnums(declared), backend=target)
+    gradient = value_and_grad(function, _argnums(declared), backend=target)
     if options.explain:
         print(gradient.explain(*args, **kwargs))
     else:
@@ -180,5 +181,5 @@ def _check(options: argparse.Namespace) -> int:
 
     args, kwargs = declared.call(given)
     settings = {"kwargs": kwargs, "backend": options.backend, "rtol": options.rtol}
-    print(srcad.check(function, *args, argnums=_argnums(declared), **settings))
+    print(check(function, *args, argnums=_argnums(declared), **settings))
     return 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable
 from typing import Any, cast
@@ -13,7 +14,6 @@ from srcad.calling.dispatch import Args, Dispatcher, Kwargs, Variant
 from srcad.calling.native_entry import native_entry
 from srcad.frontend.model.recipes import Build, Slot, map_recipe
 from srcad.lower.sites import Miss
-from srcad.markers import published_as
 
 _GRADIENTS = ("grad", "value_and_grad")
 _FAST_SIGNATURES = 4  # how many a call can try without running any Python
@@ -137,6 +137,14 @@ class BoundTransformed(functools.partial[Any]):
 
     def accumulate(self, buffers: Any, *args: Any, **kwargs: Any) -> Any:
         return self._unbound.accumulate(buffers, *self.args, *args, **kwargs)
+
+
+def published_as(function: Any) -> Any:
+    """What the function's module has under its name."""
+    found: Any = sys.modules.get(getattr(function, "__module__", ""))
+    for name in getattr(function, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return found
 
 
 def _native_plan(variant: Variant) -> Any:

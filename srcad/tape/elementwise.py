@@ -13,6 +13,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from srcad.tape.recording import Kind, TapeError
 from srcad.tape.variable import (
+    OPERATORS,
     RULES,
     Function,
     Variable,
@@ -235,13 +236,10 @@ def _add_operator(name: str, ufunc: np.ufunc) -> None:
         getattr(operator, f"i{name}")(self.data, unwrap(other))
         return self
 
-    setattr(Variable, f"__{name}__", lambda *operands: compute(*operands))
-    if ufunc.nin == 2:
-        setattr(Variable, f"__r{name}__", lambda self, other: compute(other, self))
-        setattr(Variable, f"__i{name}__", in_place)
+    OPERATORS[name], OPERATORS[f"i{name}"] = compute, in_place
 
 
-_OPERATORS: dict[str, Any] = {
+_OPERATOR_UFUNCS: dict[str, Any] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -254,6 +252,5 @@ _OPERATORS: dict[str, Any] = {
     "pos": np.positive,
     "abs": np.absolute,
 }
-for _name, _operation in _OPERATORS.items():
+for _name, _operation in _OPERATOR_UFUNCS.items():
     _add_operator(_name, _operation)
-Variable.__divmod__ = lambda x, y: (x // y, x % y)  # type: ignore[operator]

@@ -18,6 +18,7 @@ Function = Callable[..., Any]
 
 # What to call in place of a function when one of its arguments depends on a parameter.
 RULES: dict[Any, Function] = {}
+OPERATORS: dict[str, Function] = {}  # the rules of Python's operators, by their names in `operator`
 # Asked in turn for a rule that is not there.
 RULE_FINDERS: list[Callable[[Function], Function | None]] = []
 
@@ -52,6 +53,20 @@ class Storage:
             raise TapeError("the tape cannot follow a view of part of an element")
         offset, *strides = (step // self.itemsize * _SLOT_BYTES for step in steps)
         return np.ndarray(array.shape, np.intp, shadow, offset, strides)
+
+
+def _operator(name: str) -> Function:
+    return lambda *operands: OPERATORS[name](*operands)
+
+
+def _binary(name: str) -> tuple[Function, Function, Function]:
+    """An operator's plain, reflected and in-place methods."""
+    return _operator(name), lambda self, other: OPERATORS[name](other, self), _operator(f"i{name}")
+
+
+def _on_data(function: Function) -> Function:
+    """A method whose result has no derivative."""
+    return lambda *operands: function(*map(unwrap, operands))
 
 
 class Variable:
@@ -261,15 +276,26 @@ class Variable:
 
     __deepcopy__ = __copy__
 
+    __add__, __radd__, __iadd__ = _binary("add")
+    __sub__, __rsub__, __isub__ = _binary("sub")
+    __mul__, __rmul__, __imul__ = _binary("mul")
+    __truediv__, __rtruediv__, __itruediv__ = _binary("truediv")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _binary("floordiv")
+    __mod__, __rmod__, __imod__ = _binary("mod")
+    __pow__, __rpow__, __ipow__ = _binary("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _binary("matmul")
+    __neg__, __pos__, __abs__ = _operator("neg"), _operator("pos"), _operator("abs")
 
-def _add_constant_method(name: str, function: Function) -> None:
-    setattr(Variable, f"__{name}__", lambda *operands: function(*map(unwrap, operands)))
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
 
-
-for _name in ("lt", "le", "gt", "ge", "eq", "ne", "contains"):
-    _add_constant_method(_name, getattr(operator, _name))
-for _function in (bool, int, round, math.floor, math.ceil, math.trunc):
-    _add_constant_method(_function.__name__, _function)
+    __lt__, __le__ = _on_data(operator.lt), _on_data(operator.le)
+    __gt__, __ge__ = _on_data(operator.gt), _on_data(operator.ge)
+    __eq__, __ne__ = _on_data(operator.eq), _on_data(operator.ne)
+    __hash__ = object.__hash__  # which defining `==` would take away
+    __contains__, __bool__, __int__ = _on_data(operator.contains), _on_data(bool), _on_data(int)
+    __round__, __trunc__ = _on_data(round), _on_data(math.trunc)
+    __floor__, __ceil__ = _on_data(math.floor), _on_data(math.ceil)
 
 
 def _host_array(data: Any) -> Any:
