@@ -71,6 +71,6 @@ class CudaExecutable(SpeculativeExecutable):
         return super().load()
 
     def _link(self, callbacks: list[Run]) -> Run:
-        launcher = emit.Module(self.module, "cuda").load()
+        launcher = emit.Module(self.module, "cuda").execute()
         run: Run = launcher["load"](callbacks, self.lowered.explain)
         return run

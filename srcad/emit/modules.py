@@ -29,11 +29,17 @@ class Module:
         digest = hashlib.sha256(self.text.encode()).hexdigest()[:8]
         return f"<srcad {self.entry} {digest}>"
 
-    def load(self) -> dict[str, Any]:
+    def execute(self) -> dict[str, Any]:
+        """What the text defines."""
         name = self.filename
         linecache.cache[name] = len(self.text), None, self.text.splitlines(keepends=True), name
         namespace = {"__name__": self.entry, **self.externals}
         exec(compile(self.text, name, "exec", dont_inherit=True), namespace)
+        return namespace
+
+    def load(self) -> dict[str, Any]:
+        """What the text defines, with srcad's own helpers in place of their copies."""
+        namespace = self.execute()
         namespace.update({key: value for key, value in PORTABLE.items() if key in namespace})
         return namespace
 
