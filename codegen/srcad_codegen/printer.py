@@ -154,7 +154,9 @@ class Printer:
         text = ""
         for position, extent in zip(index, buffer.shape):
             terms = [self._scaled(text, extent)] if text else []
-            text = " + ".join(terms + [self.affine(position)] * (position != ZERO))
+            if position != ZERO:
+                terms.append(self.affine(position))
+            text = " + ".join(terms)
         return text or "0"
 
     def _scaled(self, text: str, factor: Affine) -> str:

@@ -197,7 +197,9 @@ def _settle(writer: Writer, comparison: str, left: Affine, right: Affine) -> Exp
     }
     accepted = {"less", "greater"} if comparison == "not_equal" else set(comparison.split("_"))
     outcomes = {order in accepted for order, may_be in possible.items() if may_be}
-    return None if len(outcomes) != 1 else TRUE if outcomes.pop() else FALSE
+    if len(outcomes) != 1:
+        return None
+    return TRUE if outcomes.pop() else FALSE
 
 
 def _check_python_int(writer: Writer, name: str, operands: list[Expr]) -> None:

@@ -10,7 +10,7 @@ from srcad.lower import arrays
 from srcad.lower.context import Lowering
 from srcad.lower.sites import Site
 from srcad.lower.writer import Writer
-from srcad_codegen.ir.expressions import Affine, Expr, Index, constant
+from srcad_codegen.ir.expressions import TRUE, Affine, Expr, Index, constant
 from srcad_codegen.ir.operations import kind, literal_value
 from srcad_codegen.ir.statements import Check
 
@@ -72,13 +72,13 @@ def _check_integer_exponents(lowering: Lowering, op: Op) -> None:
 
 def _is_natural(writer: Writer, number: Expr) -> Expr:
     if isinstance(number, Affine) and writer.facts.proves(number):
-        return constant(True, "bool")
+        return TRUE
     return writer.test("greater_equal", number, constant(0, number.dtype))
 
 
 def _is_nonzero(writer: Writer, number: Expr) -> Expr:
     if isinstance(number, Affine) and any(map(writer.facts.proves, (number - 1, -number - 1))):
-        return constant(True, "bool")
+        return TRUE
     if kind(number.dtype) == "b":
         return number
     return writer.test("not_equal", number, constant(0, number.dtype))

@@ -36,7 +36,7 @@ def lower_matmul(lowering: Lowering, op: Op) -> None:
     has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
     lowering.require_equal(a.shape[-1], b.shape[-1 - has_columns], _MISMATCH)
     batch = arrays.common_shape(lowering, [a.shape[:-2], b.shape[:-2]])
-    rows, columns = a.shape[-2:-1], b.shape[-1:] * has_columns
+    rows, columns = a.shape[-2:-1], b.shape[-1:] if has_columns else ()
     a = arrays.stretched(lowering, a, (*batch, *rows, a.shape[-1]))
     b = arrays.stretched(lowering, b, (*batch, a.shape[-1], *columns))
     extents = lowering.canonical((*rows, a.shape[-1], *columns))
@@ -61,7 +61,7 @@ def _term(lowering: Lowering, factors: list[Expr], masked: int | None) -> Expr:
 def _as_loops(lowering: Lowering, op: Op, a: Array, b: Array, batches: int) -> Array:
     """A sum of products, with the contracted axis placed so that the matrix is read in order."""
     has_rows, has_columns = len(a.shape) - batches > 1, len(b.shape) - batches > 1
-    names = "m" * has_rows + "n" * has_columns
+    names = ("m" if has_rows else "") + ("n" if has_columns else "")
     sizes = {"m": a.shape[batches], "k": a.shape[-1], "n": b.shape[-1]}
     long = [name for name in names if not short_axes([sizes[name]])]
     layout = names + "k"

@@ -92,7 +92,7 @@ class LoopPrinter(LanePrinter):
                 cells.append((element, name_))
             else:
                 alone = parameter.storage is None or sharing[parameter.storage] == 1
-                declarations.append(f"{element} *{'restrict ' * alone}{name_}")
+                declarations.append(f"{element} *{'restrict ' if alone else ''}{name_}")
 
         kernel = self.fresh("kernel")
         self.kernels.append(kernel)
@@ -106,7 +106,8 @@ class LoopPrinter(LanePrinter):
 
     def _arguments(self, parameters: dict[Var | Buffer, bool]) -> list[str]:
         return [
-            "&" * (is_pointer and isinstance(name, Buffer) and name.is_cell) + self.name(name)
+            ("&" if is_pointer and isinstance(name, Buffer) and name.is_cell else "")
+            + self.name(name)
             for name, is_pointer in parameters.items()
         ]
 
@@ -171,7 +172,7 @@ class LoopPrinter(LanePrinter):
         fields = {"start": "sr_int "}
         for name in parameters:
             is_array = isinstance(name, Buffer) and not name.is_cell
-            fields[self.name(name)] = f"{C_TYPES[name.dtype]} {'*' * is_array}"
+            fields[self.name(name)] = f"{C_TYPES[name.dtype]} {'*' if is_array else ''}"
         for buffer in reductions:
             held = C_TYPES[buffer.dtype] if buffer.is_cell else "sr_buffer"
             fields[self._partials(buffer)] = f"{held} *"

@@ -56,8 +56,10 @@ def type_code(type_: Type) -> str:
     match type_:
         case ScalarType(dtype, weak):
             return ("w" if weak else "") + np.dtype(dtype).char
-        case ArrayType(dtype, rank, contiguous, written):
-            return f"{'m' if written else 'c' if contiguous else 'a'}{np.dtype(dtype).char}{rank}"
+        case ArrayType(dtype, rank, written=True):
+            return f"m{np.dtype(dtype).char}{rank}"
+        case ArrayType(dtype, rank, contiguous):
+            return f"{'c' if contiguous else 'a'}{np.dtype(dtype).char}{rank}"
         case ListType(element):
             return f"[{type_code(element)}"
     return "O"

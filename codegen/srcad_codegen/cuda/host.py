@@ -277,7 +277,7 @@ class HostPrinter(Printer):
         if shared and isinstance(result, Buffer) and result.storage in self.stored_to:
             text = f"call.stage.adopt({text})"
         boxed = isinstance(result, Buffer) and not isinstance(type_, ArrayType)
-        return f"call.receive({site}, {text}, {_described(type_)}{', True' * boxed})"
+        return f"call.receive({site}, {text}, {_described(type_)}{', True' if boxed else ''})"
 
     def input(self, command: commands.Input) -> str:
         type_ = self.program.inputs[command.position]

@@ -148,18 +148,19 @@ class Rewriter:
                 return Release(self.handles.get(handle, handle))
         assert isinstance(statement, Command)
         operands = tuple(map(self.operand, statement.operands))
-        binds = tuple(var and self.define_var(var) for var in statement.binds)
+        binds = tuple(self.define_var(var) if var else None for var in statement.binds)
         results = tuple(map(self.result, statement.results))
         return dataclasses.replace(statement, operands=operands, binds=binds, results=results)
 
     def loop(self, loop: For) -> For:
         start, stop = self.affine(loop.start), self.affine(loop.stop)
         var = self.define_var(loop.var)
-        strip_end = loop.strip_end and self.define_var(loop.strip_end)
-        parallel = loop.parallel and Parallel(
-            {self.buffer(buffer): op for buffer, op in loop.parallel.reductions.items()}
-        )
-        until = loop.until and self.buffer(loop.until)
+        strip_end = self.define_var(loop.strip_end) if loop.strip_end else None
+        parallel = None
+        if loop.parallel:
+            reductions = loop.parallel.reductions
+            parallel = Parallel({self.buffer(buffer): op for buffer, op in reductions.items()})
+        until = self.buffer(loop.until) if loop.until else None
         return For(
             var, start, stop, self.block(loop.body), loop.reverse, until, parallel, strip_end
         )

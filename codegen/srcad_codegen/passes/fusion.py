@@ -41,6 +41,9 @@ _MOST_SKEW = 8  # iterations by which the bounds of fused loops may differ
 _LARGEST_BODY = 1500  # statements; beyond this the C compiler's time grows faster than the gain
 _POSITION = Var(INT)  # stands for the fused loop's variable in keys
 
+# Reasons to merge two loops, best first. Only the first can make an array vanish.
+_SHARED_WRITE, _SHARED_READ, _SAME_BOUNDS, _FILL = range(4)
+
 
 def fuse(block: Block) -> Block:
     if sum(isinstance(statement, For) for statement in block) > 1:
@@ -208,21 +211,23 @@ class _Graph:
                 if use.buffer is None:
                     continue
                 rank = sum(bool(extent.terms) for extent in use.buffer.shape)
+                # The first user, likely its producer, and the latest few: all pairs are too many.
                 for other in recent[place][:1] + recent[place][1:][-3:]:
                     theirs = self.groups[other].uses[place]
                     if self.groups[other].is_fill:
                         if other == recent[place][-1]:
-                            ranked.append((2, 0, position, other))
+                            ranked.append((_FILL, 0, position, other))
                     elif use.mode == theirs.mode == READ:
-                        ranked.append((0, -rank, position, other))
+                        ranked.append((_SHARED_READ, -rank, position, other))
                     else:
                         # Sums into one array go first: together they are a stencil in gather form.
                         gathers = not use.conflicts(theirs) and use.keys != theirs.keys
-                        ranked.append((-1, -2 * rank - gathers, position, other))
+                        saving = 2 * rank + 1 if gathers else 2 * rank
+                        ranked.append((_SHARED_WRITE, -saving, position, other))
                 recent[place].append(position)
             if not group.is_fill:
                 bounds = group.start, group.stop
-                ranked += [(1, 0, position, other) for other in recent[bounds][-1:]]
+                ranked += [(_SAME_BOUNDS, 0, position, other) for other in recent[bounds][-1:]]
                 recent[bounds].append(position)
         return list(dict.fromkeys((other, position) for *_, position, other in sorted(ranked)))
 

@@ -83,7 +83,9 @@ def runtime_source() -> str:
 def program_flags(source: str) -> tuple[str, ...]:
     """The optimiser's time grows much faster than a function does, so long programs get less."""
     lines = source.count("\n")
-    return (*PROGRAM_FLAGS, *(["-Og"] if lines > 25_000 else ["-O1"] if lines > 4_000 else []))
+    if lines > 25_000:
+        return (*PROGRAM_FLAGS, "-Og")
+    return (*PROGRAM_FLAGS, "-O1") if lines > 4_000 else PROGRAM_FLAGS
 
 
 @dataclasses.dataclass(frozen=True)
