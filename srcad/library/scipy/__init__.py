@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from srcad.frontend.model import registry
+from srcad.library.tools.interpreter import registry
 
 PARTS = (
     *("_lib", "fft", "fftpack", "integrate", "interpolate", "linalg", "ndimage", "optimize"),
