@@ -143,7 +143,7 @@ class Trace(threading.local):
 
     def finish(self) -> None:
         """Let go of the caller's objects."""
-        self.start(Signature((), {}), Hints(), "")
+        self.start(Signature((), {}), Hints(), bounds_integers=False)
 
     def site(self) -> Place:
         return (*self.path, self.node)
