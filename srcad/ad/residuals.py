@@ -154,14 +154,16 @@ class Residuals:
         pending: list[tuple[Value, int] | Value] = [(array, axis)]
         while pending:
             source = pending.pop()
-            inner = isinstance(source, tuple) and self._home.get(root(source[0])) is not None
-            known = isinstance(source, tuple) and source[0].dims[source[1]] is not None
-            earlier = sources(*source) if isinstance(source, tuple) and inner and not known else []
+            earlier = [] if isinstance(source, Value) else self._sources_if_inner(*source)
             if not earlier:
                 found.append(source)
             pending += [s for s in earlier if s not in seen]
             seen.update(earlier)
         return found
+
+    def _sources_if_inner(self, array: Value, axis: int) -> list[tuple[Value, int] | Value]:
+        is_at_hand = self._home.get(root(array)) is None or array.dims[axis] is not None
+        return [] if is_at_hand else sources(array, axis)
 
     def _measure(self, array: Value, axis: int) -> Value:
         """The extent, taken in the forward sweep, just where the array is defined."""
@@ -176,19 +178,18 @@ class Residuals:
 
     def _prefetch(self, wanted: Value) -> None:
         """Make `wanted` available. Chains can be long, so this keeps its own stack."""
-        pending: list[tuple[Value, bool | None]] = [(wanted, None)]
+        pending = [(wanted, False)]  # each with whether it waits to be recomputed
         while pending:
             value, recompute = pending.pop()
             home = self._home.get(value)
             if home is None or value in self._frames[home].available:
                 continue
             op, frame = value.op, self._frames[home]
-            if recompute is None and self._should_recompute(value):
+            if not recompute and self._should_recompute(value):
                 assert op is not None
-                pending += [
-                    (value, True),
-                    *((arg, None) for arg in op.args if not op.is_a(ops.Dim)),
-                ]
+                pending.append((value, True))
+                if not op.is_a(ops.Dim):
+                    pending += [(arg, False) for arg in op.args]
                 continue
             with builder.building(frame.reverse):
                 if op is None or not recompute:
@@ -225,7 +226,7 @@ class Residuals:
         op = value.op
         if op is None or value in self._saved or self._leaves_of(value) == {value}:
             return False
-        if op.is_a(ops.Dim) or (op.is_view):
+        if op.is_a(ops.Dim) or op.is_view:  # neither does any work on entries
             return True
         leaves = self._leaves_of(value)
         fresh = [leaf for leaf in leaves if leaf.op is not None and leaf not in self._saved]
@@ -257,8 +258,8 @@ class Residuals:
                 for arg in value.op.args
                 if self._home.get(arg) is not None
                 and self._enclosing_loop[self._home[arg]] is level
+                and not value.op.is_a(ops.Dim)  # an extent is had without its array
             ]
-            inner = [] if value.op.is_a(ops.Dim) else inner
             missing = [arg for arg in inner if arg not in self._leaves]
             pending += missing
             if not missing:

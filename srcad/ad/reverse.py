@@ -80,7 +80,7 @@ class _Sweep:
         with self.rule(forward[0]) as keep:
             for value in self.problem.inputs:
                 found = cotangents.take(value) if cotangents.is_looked_up(value) else None
-                keep.append(found or cotangents.release(value).value)
+                keep.append(cotangents.release(value).value if found is None else found)
         return keep
 
     @contextlib.contextmanager
@@ -220,8 +220,10 @@ class _Sweep:
                     results += [cotangents.release(value).value for value in scalars]
             blocks[-1].results = results
         reverse = ops.branch(keep[0], blocks[0], blocks[1], [*map(_cotangent_type, scalars)])
-        for value, result, *yields in zip(scalars, reverse.results, *(b.results for b in blocks)):
-            cotangents.put(value, Cotangent(yields[0] if yields[0] is yields[1] else result))
+        for value, result, then, otherwise in zip(
+            scalars, reverse.results, *(block.results for block in blocks)
+        ):
+            cotangents.put(value, Cotangent(then if then is otherwise else result))
 
     def checkpoint(self, pending: list[Op]) -> None:
         """Run the segment that ends here again, on copies, and pull back through that instead."""

@@ -61,8 +61,10 @@ def _transposed(
 ) -> Seeds:
     with builder.building() as block:
         probes = [ops.variable(ops.zeros_like(v)) if w else None for v, w in zip(likes, wanted)]
-        pairs = [(t, s) for t, s in zip(_isolated(direction, op, probes), seeds) if t and s]
+        terms = _isolated(direction, op, probes)
+    pairs = [(t, s) for t, s in zip(terms, seeds) if t is not None and s is not None]
     block.results = [term for term, _ in pairs]
-    linear = Linearization(block, [probe for probe in probes if probe], block.results)
+    inputs = [probe for probe in probes if probe is not None]
+    linear = Linearization(block, inputs, block.results)
     results = iter(linear.pull_back([seed for _, seed in pairs]))
     return [None if probe is None else next(results) for probe in probes]

@@ -18,7 +18,7 @@ class Extents:
     """Gives each axis a key. Equal keys mean equal lengths on every run that raises nothing."""
 
     def __init__(self) -> None:
-        self._keys: dict[Axis, Hashable] = {}
+        self._keys: dict[Axis | Value, Hashable] = {}
 
     def same_shape(self, new: Value, old: Value) -> None:
         """Record that `new`, which has just been made, has the shape of `old`."""
@@ -36,15 +36,17 @@ class Extents:
             if missing:
                 pending += missing
             elif self._known(top := pending.pop()) is None:
-                self._keys[top] = self._derive(top)  # type: ignore[index]
+                self._keys[top] = self._derive(top)
         return self._known(source)
 
     def _known(self, source: Axis | Value) -> Hashable:
         if isinstance(source, Const):
             return int(source.value)
-        if isinstance(source, tuple) and source[0].dims[source[1]] is not None:
-            return source[0].dims[source[1]]
-        return self._keys.get(source)  # type: ignore[arg-type]
+        if isinstance(source, tuple):
+            value, axis = source
+            if value.dims[axis] is not None:
+                return value.dims[axis]
+        return self._keys.get(source)
 
     def _needs(self, source: Axis | Value) -> list[Axis | Value]:
         if self._known(source) is not None:
@@ -62,8 +64,10 @@ class Extents:
         if not keys:
             return source
         if isinstance(source, tuple) and not sources(*source):
-            assert source[0].op is not None
-            return _slice_key(keys[0], sliced_axis(source[0].op, source[1])[1])
+            view, axis = source
+            assert view.op is not None
+            _, part = sliced_axis(view.op, axis)
+            return _slice_key(keys[0], part)
         merged = frozenset().union(*map(_parts, keys))
         return next(iter(merged)) if len(merged) == 1 else merged
 

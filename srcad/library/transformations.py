@@ -20,7 +20,6 @@ from srcad.library.tools.interpreter import (
     enter,
     float_leaves,
     has_effects,
-    iteration,
     lifting,
     linearize,
     registry,
@@ -31,6 +30,7 @@ from srcad.library.tools.interpreter import (
 )
 from srcad.library.tools.ir import Value, ops
 from srcad.library.tools.public import ENTRY_POINTS, Transformed, api, markers
+from srcad.library.tools.semantics import iteration
 from srcad.library.tools.values import Bound, is_numeric
 
 

@@ -359,7 +359,7 @@ def _masked_multiply_partials(seed: Value, factor: Value, out: Value) -> Any:
 WHERE = declare(Where("where", np.where, _where_partials, is_quick=True, chooses=True))
 _COMMON_EXTENT = CommonExtent("where", np.where, is_quick=True, chooses=True)
 CAST = declare(Cast("cast", np.ndarray.astype, lambda x, out: 1, is_quick=True))
-MASKED_MULTIPLY = declare(
+declare(
     MaskedMultiply(
         "masked_multiply",
         _masked_multiply,

@@ -58,11 +58,10 @@ def protect_outer_arrays(block: Block, variables: Sequence[Value]) -> None:
 def _is_assigned(value: Value, storage: Storage) -> bool:
     """Opaque code that merely could reach a captured array writes the real one, if at all."""
     writers = storage.writers(value) if value.is_array else []
-    assigns = (
+    return any(
         not op.is_a(ops.Callback) or (value in op.args and value not in reached_arrays(op))
         for op in writers
     )
-    return any(assigns)
 
 
 def _first_write(value: Value, variables: Sequence[Value], storage: Storage) -> Op:

@@ -147,14 +147,19 @@ def _sum_of_rates(given: list[_Form | None], sign: int, rank: int) -> _Form:
 
 
 def _scaled(op: Op, given: list[_Form | None]) -> _Form:
-    side, divides = 0 if given[0] else 1, ops.function_of(op) is np.divide
-    form, scalar = given[side], op.args[1 - side]
-    if not form or given[1 - side] or scalar.is_array or (divides and side):
-        raise _UnknownError
+    divides = ops.function_of(op) is np.divide
+    match given, op.args:
+        case [_Form() as form, None], [_, scalar] if not scalar.is_array:
+            pass
+        case [None, _Form() as form], [scalar, _] if not scalar.is_array and not divides:
+            pass
+        case _:
+            raise _UnknownError
     powers = collections.Counter(dict(form.factors))
     key = scalar.value if isinstance(scalar, Const) else scalar
     powers[key] += -1 if divides else 1
-    return dataclasses.replace(form, factors=frozenset(p for p in powers.items() if p[1]))
+    factors = frozenset((factor, power) for factor, power in powers.items() if power != 0)
+    return dataclasses.replace(form, factors=factors)
 
 
 def _summed(form: _Form, axes: Sequence[int], keepdims: bool) -> _Form:

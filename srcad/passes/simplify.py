@@ -112,7 +112,7 @@ class _Simplifier:
         return op.result.is_array and fixed and self._storage.find(op.result) not in self._pinned
 
     def _key(self, op: Op) -> Hashable:
-        reads = not (op.is_a(ops.Dim) or (op.is_view))
+        reads = not (op.is_a(ops.Dim) or op.is_view)
         operands = [self._identity(value, reads) for value in op.args]
         return op.primitive, tuple(operands), op.result.type
 
@@ -168,12 +168,11 @@ class _Simplifier:
             return None
         a, *others = op.args
         if op.is_a(ops.Matmul):
+            (b,) = others
+            if b.ndim < 2:
+                return None
             row = ops.reduce("sum", a, [a.ndim - 2], keepdims=True)
-            return (
-                ops.matmul(row, others[0], op.as_a(ops.Matmul).masked)
-                if others[0].ndim > 1
-                else None
-            )
+            return ops.matmul(row, b, op.as_a(ops.Matmul).masked)
         narrow = self._summed_early(a, axes)
         if narrow is None:
             return None

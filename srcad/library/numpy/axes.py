@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from srcad.library.tools import intrinsic
-from srcad.library.tools.interpreter import arrays, calls, flow, iteration, specialising, trace
+from srcad.library.tools.interpreter import flow, specialising, trace
 from srcad.library.tools.ir import Value, as_value, ops
+from srcad.library.tools.semantics import arrays, calls, iteration
 from srcad.library.tools.values import is_numeric, is_static, plain
 
 

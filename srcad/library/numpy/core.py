@@ -8,15 +8,9 @@ from typing import Any
 import numpy as np
 
 from srcad.library.tools import UnsupportedError, getter, implements, intrinsic, method
-from srcad.library.tools.interpreter import (
-    arrays,
-    indexing,
-    iteration,
-    refuse,
-    specialising,
-    ufuncs,
-)
+from srcad.library.tools.interpreter import refuse, specialising
 from srcad.library.tools.ir import EVERYTHING, Const, DType, Value, as_value, is_const, ops
+from srcad.library.tools.semantics import arrays, indexing, iteration, ufuncs
 from srcad.library.tools.values import is_array, is_numeric, is_static, plain
 
 

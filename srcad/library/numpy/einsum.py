@@ -13,8 +13,9 @@ import numpy as np
 
 from srcad.library.numpy.core import as_dtype, into
 from srcad.library.tools import intrinsic
-from srcad.library.tools.interpreter import arrays, flow, iteration, specialising
+from srcad.library.tools.interpreter import flow, specialising
 from srcad.library.tools.ir import EVERYTHING, Const, Value, ops
+from srcad.library.tools.semantics import arrays, iteration
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _TYPICAL_EXTENT = 100  # stands for an extent that is not known, when choosing an order

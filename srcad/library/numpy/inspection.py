@@ -9,8 +9,9 @@ import numpy as np
 
 from srcad.library.numpy.axes import as_tuple, axes_of, picked, upto, volume
 from srcad.library.tools import getter, implements, intrinsic, operand
-from srcad.library.tools.interpreter import arrays, attributes, callbacks, specialising
+from srcad.library.tools.interpreter import callbacks, specialising
 from srcad.library.tools.ir import PYTHON_TYPES, as_value, ops
+from srcad.library.tools.semantics import arrays, attributes
 from srcad.library.tools.values import is_list, is_numeric, plain
 
 

@@ -9,19 +9,15 @@ from typing import Any
 from srcad.library import tools
 from srcad.library.tools import implements, intrinsic, method
 from srcad.library.tools.interpreter import (
-    arrays,
-    attributes,
     callbacks,
-    calls,
     dynamic_lists,
-    iteration,
     lifting,
     refuse_for_good,
     specialising,
-    subscripts,
     trace,
 )
 from srcad.library.tools.ir import Effect
+from srcad.library.tools.semantics import arrays, attributes, calls, iteration, subscripts
 from srcad.library.tools.values import DynamicList, Items, Ref, is_dict, is_static, same_tuple
 
 NOTHING = ...  # an argument that was not given

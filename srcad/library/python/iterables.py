@@ -12,19 +12,16 @@ import numpy as np
 from srcad.library.tools import implements, intrinsic, portable, static
 from srcad.library.tools import values as abstract
 from srcad.library.tools.interpreter import (
-    arrays,
-    attributes,
     callbacks,
-    calls,
     fail,
     flow,
-    iteration,
     lifting,
     refuse,
     specialising,
     trace,
 )
 from srcad.library.tools.ir import INT, Array, Effect, as_value, builder, ops, static_dims, walk
+from srcad.library.tools.semantics import arrays, attributes, calls, iteration
 from srcad.library.tools.values import (
     Host,
     Items,

@@ -20,7 +20,7 @@ from srcad.library.tools import (
     method,
     refuse,
 )
-from srcad.library.tools.interpreter import arrays, callbacks, calls, flow, operators, subscripts
+from srcad.library.tools.interpreter import callbacks, flow
 from srcad.library.tools.ir import (
     COMPLEX,
     FLOAT,
@@ -33,6 +33,7 @@ from srcad.library.tools.ir import (
     declare,
     ops,
 )
+from srcad.library.tools.semantics import arrays, calls, operators, subscripts
 from srcad.library.tools.values import is_instance, is_numeric, is_static
 
 

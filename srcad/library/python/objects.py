@@ -16,15 +16,11 @@ import numpy as np
 from srcad.library.tools import implements, intrinsic
 from srcad.library.tools.interpreter import (
     Step,
-    attributes,
     callbacks,
-    calls,
     dynamic_lists,
     effects,
     flow,
     has_effects,
-    instances,
-    iteration,
     lifting,
     recipe,
     refuse,
@@ -35,6 +31,7 @@ from srcad.library.tools.interpreter import (
     values_in,
 )
 from srcad.library.tools.ir import Effect, is_inexact, ops
+from srcad.library.tools.semantics import attributes, calls, instances, iteration
 from srcad.library.tools.values import (
     UNBOUND,
     Bound,

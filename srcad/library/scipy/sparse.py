@@ -20,7 +20,7 @@ from srcad.library.tools import (
     portable,
     refuse,
 )
-from srcad.library.tools.interpreter import attributes
+from srcad.library.tools.semantics import attributes
 from srcad.library.tools.values import Host, is_list, is_numeric
 
 _COMPRESSED = {

@@ -16,8 +16,9 @@ from srcad.library.numpy.inspection import inexact
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.standins import real_object
 from srcad.library.tools import getter, host, implements, intrinsic, is_constant, method, portable
-from srcad.library.tools.interpreter import attributes, callbacks, trace
+from srcad.library.tools.interpreter import callbacks, trace
 from srcad.library.tools.ir import ops
+from srcad.library.tools.semantics import attributes
 from srcad.library.tools.values import Bound, Method, is_object
 
 SPARSE = scipy.sparse._base._spbase

@@ -22,8 +22,8 @@ from srcad.library.tools import (
     refuse,
     static,
 )
-from srcad.library.tools.interpreter import arrays, ufuncs
 from srcad.library.tools.ir import PYTHON_TYPES, ops
+from srcad.library.tools.semantics import arrays, ufuncs
 
 Formula = Callable[..., Any]
 _LARGEST_EXPONENT = 80.0  # whose exponential is finite in single precision too

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from srcad.library.tools import intrinsic
-from srcad.library.tools.interpreter import attributes, callbacks, iteration
+from srcad.library.tools.interpreter import callbacks
+from srcad.library.tools.semantics import attributes, iteration
 
 
 @intrinsic()

@@ -17,7 +17,8 @@ from srcad.library.numpy.inspection import inexact
 from srcad.library.scipy import stats_families, stats_multivariate
 from srcad.library.scipy.standins import real_object
 from srcad.library.tools import UnsupportedError, implements, intrinsic, method, refuse
-from srcad.library.tools.interpreter import attributes, callbacks, lifting
+from srcad.library.tools.interpreter import callbacks, lifting
+from srcad.library.tools.semantics import attributes
 from srcad.library.tools.values import Bound, Method
 
 __all__ = ["stats_multivariate"]

@@ -7,8 +7,6 @@ from srcad.frontend.model.registry import F
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import fail, refuse, refuse_for_good, trace
-from srcad.frontend.numpy import arrays, indexing, ufuncs
-from srcad.frontend.python import attributes, calls, instances, iteration, operators, subscripts
 from srcad.frontend.transforms import (
     differentiate_forwards,
     enter,
