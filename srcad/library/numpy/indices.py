@@ -25,7 +25,7 @@ from srcad.library.tools import (
 def flatnonzero(a: Any) -> Any:
     mask = np.asarray(a, bool).reshape(-1)
     if not is_sequential():
-        return host(np.nonzero, (mask,), like=[((None,), np.intp)])[0]
+        return host(np.nonzero, (mask,), like=[((None,), np.intp)])[0].copy()
     positions, count = np.zeros(mask.sum(), np.intp), 0
     for i in range(len(mask)):
         if mask[i]:

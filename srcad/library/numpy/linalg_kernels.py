@@ -114,7 +114,7 @@ def _solve_in_place(a: Any, b: Any) -> None:
 
 def solve(a: Any, b: Any) -> Any:
     if not _is_small(a):
-        return host(np.linalg.solve, (a, b), like=(b.shape, b.dtype))
+        return host(np.linalg.solve, (a, b), like=(b.shape, b.dtype)).copy()
     x = _working_copy(b)
     _for_each(_solve_in_place, (_working_copy(a), x))
     return np.asarray(x, b.dtype)
@@ -127,7 +127,7 @@ def _solve_vjp(d_x: Any, x: Any, a: Any, b: Any) -> Any:
 
 def inverse(a: Any) -> Any:
     if not _is_small(a):
-        return host(np.linalg.inv, (a,), like=(a.shape, a.dtype))
+        return host(np.linalg.inv, (a,), like=(a.shape, a.dtype)).copy()
     x = _working_copy(np.broadcast_to(below_diagonal(a) == 0, a.shape).astype(a.dtype))
     _for_each(_solve_in_place, (_working_copy(a), x))
     return np.asarray(x, a.dtype)
@@ -160,7 +160,7 @@ def solve_upper_triangle(a: Any, b: Any) -> Any:
 def solve_triangular(a: Any, b: Any, lower: bool) -> Any:
     if not _is_small(a):
         callback = solve_lower_triangle if lower else solve_upper_triangle
-        return host(callback, (a, b), like=(b.shape, b.dtype))
+        return host(callback, (a, b), like=(b.shape, b.dtype)).copy()
     x = b.copy()
     _for_each(_substitute, (a, x), lower)
     return x
@@ -189,7 +189,7 @@ def _factor_in_place(a: Any) -> None:
 
 def cholesky(a: Any) -> Any:
     if not _is_small(a):
-        return host(np.linalg.cholesky, (a,), like=(a.shape, a.dtype))
+        return host(np.linalg.cholesky, (a,), like=(a.shape, a.dtype)).copy()
     factor = _working_copy(a)
     _for_each(_factor_in_place, (factor,))
     return np.asarray(factor, a.dtype)

@@ -134,7 +134,7 @@ def _sliding_products(a: Any, v: Any) -> Any:
     """`a[i : i + len(v)] @ v` wherever it fits, for vectors of one dtype."""
     count = len(a) - len(v) + 1
     if not is_native():
-        return host(np.correlate, (a, conjugated(v)), like=((count,), a.dtype))
+        return host(np.correlate, (a, conjugated(v)), like=((count,), a.dtype)).copy()
     result = np.zeros(count, a.dtype)
     if len(v) <= count:
         for k in range(len(v)):

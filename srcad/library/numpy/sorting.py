@@ -88,7 +88,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     if a.ndim != 1 or side not in ("left", "right"):
         raise ValueError("searchsorted needs a vector, and a side of 'left' or 'right'")
     if np.result_type(a, v).kind == "c" or not is_sequential():
-        return host(np.searchsorted, (a, v, side), like=(v.shape, np.intp))
+        return host(np.searchsorted, (a, v, side), like=(v.shape, np.intp)).copy()
     if not v.ndim:
         return _bisect(a, v, side)
     values, places = v.reshape(-1), np.zeros(v.size, np.intp)

@@ -71,7 +71,7 @@ def _product(matrix: Any, moving: Any, x: Any, flipped: bool) -> Any:
     dtype, layout = _result_dtype(matrix, x), _compression(matrix)
     if layout is None or not is_sequential():
         like = ((None, *x.shape[1:]), dtype)
-        return host(sparse_product, (matrix, x, flipped, dtype), like=like)
+        return host(sparse_product, (matrix, x, flipped, dtype), like=like).copy()
     rows, columns = matrix.shape[::-1] if flipped else matrix.shape
     if len(x) != columns:
         raise ValueError("matmul: dimension mismatch")

@@ -55,6 +55,7 @@ def is_native() -> Any:
 
     The answer comes after differentiation, so both sides of a branch on it are compiled. They must
     give the same result, and neither may refuse. A rule spares them from being differentiated.
+    A `.copy()` of what `host` gives keeps the result's layout known, and goes if nothing needs it.
     """
     return ops.target_in(*ops.NATIVE)
 
