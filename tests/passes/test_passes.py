@@ -16,6 +16,7 @@ from srcad.passes.dead_code import remove_dead_code
 from srcad.passes.hoisting import hoist_invariants
 from srcad.passes.shifts import stop_cancelling_shifts
 from srcad.passes.simplify import drop_markers, simplify
+from srcad.passes.targeting import resolve_target
 
 X = np.array([0.5, -1.5, 2.0])
 
@@ -182,3 +183,15 @@ def test_only_outer_arrays_that_are_written_are_copied():
     function, x = build(emit, VECTOR, VECTOR), np.zeros(3)
     assert len(find(function, ops.Copy)) == 1
     assert run(function, x, X) == X.sum() and not x.any()
+
+
+@pytest.mark.parametrize("target, expected", [("c", 2.0), ("numpy", 3.0)])
+def test_only_branches_on_the_target_are_resolved(target, expected):
+    def emit(x, flag):
+        is_c = builder.emit(ops.TargetIn(("c",)), [], [BOOL]).result
+        return choose(flag, lambda: -x, lambda: choose(is_c, lambda: x * 2.0, lambda: x * 3.0))
+
+    function = build(emit, FLOAT, BOOL)
+    resolve_target(function.body, target)
+    assert len(find(function, ops.Branch)) == 1
+    assert [run(function, 1.0, flag) for flag in (True, False)] == [-1.0, expected]
