@@ -16,7 +16,7 @@ FIELDS = [
 FALLS_BACK = """
 import sysconfig
 import numpy as np, pytest, srcad
-from srcad_codegen import binding
+from srcad_codegen.toolchain import binding
 
 def squares(x):
     return np.sum(x**2)
