@@ -40,6 +40,9 @@ from srcad_codegen.ir.statements import (
 
 _SIMPLE = re.compile(r"[\w.]+(\[[^\[\]]*\]|\([^()]*\))?")  # needs no parentheses as an operand
 _NARROW = ("int8", "int16", "int32", "uint8", "uint16", "uint32", "uint64")
+# A float that is out of range wraps in NumPy. In C that takes a wider integer in between.
+_CONVERTED_THROUGH = dict.fromkeys(("int8", "int16", "uint8", "uint16"), "int32")
+_CONVERTED_THROUGH["uint32"] = "int64"
 
 
 class Printer:
@@ -140,6 +143,8 @@ class Printer:
             return f"{target}_make({text}, 0)"
         if value.dtype == BOOL:  # a select vectorises where a conversion does not
             return f"{text} ? ({target})1 : ({target})0"
+        if kind(value.dtype) == "f" and dtype in _CONVERTED_THROUGH:
+            text = f"({C_TYPES[_CONVERTED_THROUGH[dtype]]}){text}"
         return f"{text} != 0" if dtype == BOOL else f"({target}){text}"
 
     def offset(self, buffer: Buffer, index: Index) -> str:

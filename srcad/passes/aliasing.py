@@ -71,6 +71,7 @@ def _first_write(value: Value, variables: Sequence[Value], storage: Storage) -> 
 
 def settle_views(block: Block) -> None:
     """Decide each reshape as NumPy would, wherever a write could tell a view from a copy."""
+    _skip_whole_views(block)
     open_ops = [op for op in block.walk() if op.is_a(ops.Detached) or _is_unsettled(op)]
     if not open_ops:
         return
@@ -92,6 +93,21 @@ def settle_views(block: Block) -> None:
         _lay_out(array, order, block)
     for holder in {op.block for op in open_ops if op.is_a(ops.Detached) and op.block}:
         holder.ops = [op for op in holder.ops if not op.is_a(ops.Detached)]
+
+
+def _skip_whole_views(block: Block) -> None:
+    """`x[:]` is another object than `x` only to the front end."""
+    bases: dict[Value, Value] = {}
+    for op in block.walk():
+        if op.is_a(ops.Index) and _shows_the_same(op):
+            bases[op.result] = bases.get(op.args[0], op.args[0])
+    if bases:
+        substitute(block.ops, bases)
+
+
+def _shows_the_same(op: Op) -> bool:
+    is_whole = all(part == slice(None) for part in ops.key_of(op))
+    return is_whole and op.result.ndim > 0 and op.result.type == op.args[0].type
 
 
 def _is_unsettled(op: Op) -> bool:

@@ -120,6 +120,8 @@ class Trace(threading.local):
         self.passed_whole: dict[Step, Value] = {}  # outside objects that callbacks receive
         self.unused_seeds: dict[Value | None, None] = {}  # zeros for derivatives that nothing needs
         self.sparse_entries: dict[Value, tuple[Any, Any, Any]] = {}  # values, rows and columns
+        self.shown: dict[Value, Any] = {}  # what each copy shows, where NumPy has a view
+        self.maybe_same: set[Value] = set()  # arrays that may be the object they were made from
         self.inputs: dict[Value, Step] = {}
         self.examples: dict[Value, Any] = {}  # stand-ins for run-time objects of a known class
         self.path: list[Any] = []
@@ -144,6 +146,11 @@ class Trace(threading.local):
     def finish(self) -> None:
         """Let go of the caller's objects."""
         self.start(Signature((), {}), Hints(), bounds_integers=False)
+
+    def is_in_library(self) -> bool:
+        """Whether the code being interpreted is the library's or NumPy's own."""
+        closure = self.frames[-1][0].closure if self.frames else None
+        return closure is not None and closure.origin is None
 
     def site(self) -> Place:
         return (*self.path, self.node)

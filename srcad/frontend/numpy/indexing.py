@@ -12,7 +12,7 @@ from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import Datum, is_list, is_numeric, plain
-from srcad.frontend.numpy import arrays, overlaps
+from srcad.frontend.numpy import arrays, identity, overlaps, stand_in_views
 from srcad.frontend.python import calls, iteration
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.types import INT
@@ -80,7 +80,7 @@ def _part(part: Datum) -> Any:
         trace.doubt_promotion()
         raise IndexError(_INVALID)
     if index.dtype.kind == "b" and not index.ndim:
-        refuse("cannot index with a single boolean", "Use `if`, or `np.where`.")
+        refuse("cannot index with a single boolean among other indices", "Use `if`.")
     return index if index.ndim else as_value(arrays.integer(index))
 
 
@@ -123,16 +123,30 @@ def _has_ellipsis(key: Datum) -> bool:
     return any(part is ... for part in (key if isinstance(key, tuple) else [key]))
 
 
+def _without_lone_truth(array: Value, key: Datum) -> tuple[Value, Datum]:
+    """A single boolean is a mask for a new axis of length 1."""
+    if is_numeric(key) and not as_value(key).ndim and as_value(key).dtype.kind == "b":
+        return ops.index(array, [None], True), ops.broadcast(arrays.strong(as_value(key)), [1])
+    return array, key
+
+
 def read(array: Value, key: Datum) -> Value:
+    array, key = _without_lone_truth(array, key)
     parts = _parts(array, key)
     advanced = _advanced(array, parts)
     if advanced is None:
-        return ops.index(array, [part for part in parts if part is not ...], _has_ellipsis(key))
+        view = ops.index(array, [part for part in parts if part is not ...], _has_ellipsis(key))
+        return identity.as_another_object(view, array)
     return ops.transpose(ops.gather(advanced.view, advanced.indices), advanced.order)
 
 
 def write(array: Value, key: Datum, value: Datum, add: bool = False) -> None:
     """`array[key] = value`; with `add`, what `np.add.at` does."""
+    array, key = _without_lone_truth(array, key)
+    stand_in_views.writing(array, lambda target: _write(target, key, value, add))
+
+
+def _write(array: Value, key: Datum, value: Datum, add: bool) -> None:
     source = arrays.operand(value)
     if source.dtype.kind == "c" and array.dtype.kind != "c" and source.is_weak:
         raise TypeError("cannot assign a complex number to a real array")

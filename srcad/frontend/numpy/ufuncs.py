@@ -12,10 +12,10 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.model import flow, specialising
 from srcad.frontend.model.trace import refuse, refuse_for_good, trace
 from srcad.frontend.model.values import Datum, is_array, plain
-from srcad.frontend.numpy import arrays
+from srcad.frontend.numpy import arrays, stand_in_views
 from srcad.frontend.python import iteration
 from srcad.ir.nodes import Const, Value, is_const
-from srcad.ir.types import FLOAT, INT
+from srcad.ir.types import BOOL, FLOAT, INT, PYTHON_TYPES, DType
 
 
 def compares(name: str) -> bool:
@@ -90,14 +90,18 @@ def elementwise(name: str, args: Sequence[Value]) -> Value:
     return ops.apply(name, *args, python=False)
 
 
+def _check_casting(source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        zero = np.zeros(1, source)
+        np.add(zero, zero, out=np.zeros(1, target), casting=casting)  # raises NumPy's error
+
+
 def write_into(target: Value, result: Value, casting: Any = "same_kind") -> None:
     """What `out=` and augmented assignment do with a result."""
-    if not np.can_cast(result.dtype, target.dtype, casting):
-        zero = np.zeros(1, result.dtype)
-        np.add(zero, zero, out=np.zeros(1, target.dtype), casting=casting)  # raises NumPy's error
+    _check_casting(result.dtype, target.dtype, casting)
     if result.ndim > target.ndim:
         raise ValueError("non-broadcastable output operand doesn't match the broadcast shape")
-    ops.store(target, [], ops.cast(result, target.dtype))
+    stand_in_views.writing(target, lambda a: ops.store(a, [], ops.cast(result, target.dtype)))
 
 
 def accumulate(target: Value, key: Sequence[Any], name: str, value: Value) -> bool:
@@ -111,8 +115,23 @@ def accumulate(target: Value, key: Sequence[Any], name: str, value: Value) -> bo
     if ops.ELEMENTWISE[name].resolve([target, value])[-1] != target.dtype:
         return False
     value = value if value.is_weak else ops.cast(value, target.dtype)
-    ops.store(target, key, value if name == "add" else -value, add=True)
+    term = value if name == "add" else -value
+    stand_in_views.writing(target, lambda array: ops.store(array, key, term, add=True))
     return True
+
+
+def _for_loop(ufunc: np.ufunc, operands: Sequence[Value], dtype: Any, casting: Any) -> list[Value]:
+    """The operands in the dtypes of the loop that NumPy picks for a result of `dtype`."""
+    casting = "no" if casting == "equiv" else casting  # they differ only for other byte orders
+    given = [
+        PYTHON_TYPES[x.dtype.kind] if x.is_weak and x.dtype.kind != "b" else x.dtype
+        for x in operands
+    ]
+    wanted: Any = (*[None] * ufunc.nin, None if dtype is None else np.dtype(dtype))
+    loop = ufunc.resolve_dtypes((*given, None), signature=wanted, casting=casting)
+    if any(type_.kind not in "biufc" for type_ in loop):
+        refuse(f"arrays of dtype `{loop[-1]}` are not supported", "Use a numeric dtype.")
+    return [ops.cast(x, type_) for x, type_ in zip(operands, loop)]
 
 
 def call_ufunc(
@@ -122,8 +141,12 @@ def call_ufunc(
     where: Datum = True,
     dtype: Datum = None,
     casting: str = "same_kind",
+    subok: bool = True,
     **others: Datum,
 ) -> Any:
+    """`subok` concerns only subclasses, which have taken the call over by now."""
+    if others.get("order") in ("K", None):
+        others.pop("order", None)
     if others:
         refuse(
             f"cannot differentiate `np.{ufunc.__name__}` with the keyword `{next(iter(others))}`"
@@ -133,15 +156,20 @@ def call_ufunc(
     if len(args) != ufunc.nin:
         raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs but {len(args)} were given")
     operands = [arrays.operand(arg) for arg in args]
-    if dtype is not None:
-        operands = [
-            ops.cast(arg, np.dtype(specialising.static(dtype, "a dtype"))) for arg in operands
-        ]
+    if dtype is not None or casting != "same_kind":
+        operands = _for_loop(ufunc, operands, specialising.static(dtype, "a dtype"), casting)
     result = elementwise(ops.UFUNCS[ufunc].name, operands)
     if isinstance(out, tuple):
         (out,) = iteration.unpack(out)
     if where is not True:
-        result = ops.where(arrays.operand(where), result, 0 if out is None else out)
+        mask = arrays.operand(where)
+        if mask.dtype.kind != "b" and mask.is_array:
+            raise TypeError(f"Cannot cast the mask from {mask.dtype} to bool by the rule 'safe'")
+        if is_array(out):
+            _check_casting(result.dtype, out.dtype, casting)
+            result = ops.cast(result, out.dtype)
+        kept = result.dtype.type(0) if out is None else out
+        result = ops.where(ops.cast(mask, BOOL.dtype), result, kept)
     if out is None:
         return result
     if not is_array(out):

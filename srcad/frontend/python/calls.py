@@ -42,7 +42,7 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.numpy import ufuncs
+from srcad.frontend.numpy import overrides, result_types, ufuncs
 from srcad.frontend.python import attributes, instances, iteration, statements
 from srcad.frontend.syntax.scopes import scope_of
 from srcad.frontend.syntax.source import source_of
@@ -140,6 +140,8 @@ def _call_known(
     is_opaque = isinstance(function, Host) or is_object(function)
     if is_opaque and registry.method_of(attributes.class_of(function), "__call__"):
         return method_call(function, "__call__", args, kwargs)
+    if (taken_over := overrides.overridden(real, args, kwargs)) is not UNBOUND:
+        return taken_over
     implementation = None if is_object(function) else registry.implementation_of(real)
     if implementation is None and isinstance(real, np.ufunc) and real in ops.UFUNCS:
         implementation = Intrinsic(functools.partial(ufuncs.call_ufunc, real))
@@ -156,6 +158,8 @@ def use_implementation(
     receivers: int = 0,
 ) -> Any:
     """Falls back on `real`, for constants only, wherever the implementation refuses."""
+    if receivers and (taken_over := overrides.overridden(real, args[1:], kwargs)) is not UNBOUND:
+        return taken_over
     name = callbacks.name_of(real)
     numerical = lifting.package_of(real_function(real)) in ("numpy", "scipy", "math")
     if numerical:
@@ -175,8 +179,10 @@ def use_implementation(
         if numerical and _has_own_arithmetic(args):
             refuse(f"cannot follow `{name}` on a subclass of arrays", "Pass a plain `np.asarray`.")
         if isinstance(implementation, Intrinsic):
-            return _call_intrinsic(implementation, args, kwargs)
-        return follow(lifting.lift_constant(implementation), args, kwargs)
+            result = _call_intrinsic(implementation, args, kwargs)
+        else:
+            result = follow(lifting.lift_constant(implementation), args, kwargs)
+        return result_types.conformed(result, real_function(real), target, args, kwargs)
 
     result, refusal = flow.attempt(lambda: _per_option(run, args, kwargs), UnsupportedError)
     if refusal is None:

@@ -1,5 +1,7 @@
 """NumPy, and the parts of Python that every program uses. Importing a module registers it."""
 
+import numpy as np
+
 from srcad.library import python, scipy, transformations
 from srcad.library.numpy import (
     arranging,
@@ -14,6 +16,7 @@ from srcad.library.numpy import (
     linalg,
     linalg_factors,
     mapping,
+    memory,
     missing,
     polynomials,
     products,
@@ -28,6 +31,7 @@ from srcad.library.numpy import (
     ufunc_methods,
     writing,
 )
+from srcad.library.tools.semantics import result_types
 
 __all__ = [
     "arranging",
@@ -42,6 +46,7 @@ __all__ = [
     "linalg",
     "linalg_factors",
     "mapping",
+    "memory",
     "missing",
     "polynomials",
     "products",
@@ -59,3 +64,14 @@ __all__ = [
     "ufunc_methods",
     "writing",
 ]
+
+result_types.PREDICTABLE_MODULES.update(
+    module.__name__
+    for module in (
+        *(creation, einsum, elementwise, fft, indices, joining, linalg, missing, polynomials),
+        *(products, reductions, repeating, selecting, signals, sorting, statistics),
+        *(ufunc_methods, writing),
+    )
+)
+result_types.DECIDED_BY_DATA += [np.real_if_close, np.poly, np.roots, np.linalg.eig]
+result_types.DECIDED_BY_DATA += [np.linalg.eigvals, np.linalg.matrix_power]

@@ -8,10 +8,17 @@ from typing import Any
 import numpy as np
 
 from srcad.library.tools import UnsupportedError, getter, implements, intrinsic, method
-from srcad.library.tools.interpreter import refuse, specialising
+from srcad.library.tools.interpreter import refuse, specialising, trace
 from srcad.library.tools.ir import EVERYTHING, Const, DType, Value, as_value, is_const, ops
-from srcad.library.tools.semantics import arrays, indexing, iteration, ufuncs
-from srcad.library.tools.values import is_array, is_numeric, is_static, plain
+from srcad.library.tools.semantics import (
+    arrays,
+    identity,
+    indexing,
+    iteration,
+    stand_in_views,
+    ufuncs,
+)
+from srcad.library.tools.values import is_array, is_list, is_numeric, is_static, plain
 
 
 def as_dtype(dtype: Any, default: Any = np.float64) -> DType:
@@ -35,36 +42,74 @@ _attribute("itemsize", lambda x: x.dtype.itemsize)
 @intrinsic(np.real)
 def real(val: Any) -> Value:
     z = arrays.operand(val)
-    return _part(z, ops.cast(z, np.finfo(z.dtype).dtype, z.is_weak)) if z.dtype.kind == "c" else z
+    return _shown_part(z, "real") if z.dtype.kind == "c" else z
 
 
 @intrinsic(np.imag)
 def imag(val: Any) -> Value:
     z = arrays.operand(val)
-    return _part(z, ops.apply("imag", z)) if z.dtype.kind == "c" else ops.zeros_like(z)
+    return _shown_part(z, "imag") if z.dtype.kind == "c" else ops.zeros_like(z)
 
 
 _attribute("real", real)
 _attribute("imag", imag)
 
 
-def _part(z: Value, part: Value) -> Value:
-    if part.is_array:
-        ops.detached(part, z, "`real` or `imag`")
-    return part
+def _part(z: Value, name: str) -> Value:
+    if name == "imag":
+        return ops.apply("imag", z)
+    return ops.cast(z, np.finfo(z.dtype).dtype, z.is_weak)
+
+
+def _shown_part(z: Value, name: str) -> Value:
+    def write(entries: Value) -> None:
+        parts = {other: _part(z, other) for other in ("real", "imag")} | {name: entries}
+        indexing.write(z, ..., parts["real"] + 1j * parts["imag"])
+
+    if not z.ndim:
+        return _part(z, name)
+    shown = stand_in_views.Shown(z, f"`{name}`", lambda: _part(z, name), write)
+    return stand_in_views.declare(_part(z, name), shown)
+
+
+def _order(order: Any, x: Value | None = None, default: str = "K") -> str:
+    """ "C", "F" or "K". NumPy's "A" is settled by the array `x`."""
+    letter = default if order is None else str(specialising.static(order, "`order`")).upper()
+    if letter not in ("C", "F") and (letter not in ("K", "A") or x is None):
+        raise ValueError(f"the order {order!r} is not one of those that are allowed here")
+    if letter != "A" or x is None:
+        return letter
+    if x.ndim < 2 or identity.is_contiguous(x, "C"):
+        return "C"
+    is_fortran = identity.is_contiguous(x, "F")
+    if is_fortran is None:
+        refuse("cannot tell the order of this array in memory", "Use the order 'C' or 'F'.")
+    return "F" if is_fortran else "C"
 
 
 def _laid_out(x: Value, order: Any) -> Value:
     """A copy in the given memory order."""
+    order = _order(order, x)
     if order == "F":
-        return transpose(ops.copy(transpose(x)))
-    return ops.copy(x, "C" if order == "C" else "K")
+        return _reversed_axes(ops.copy(_reversed_axes(x)))
+    return ops.copy(x, order)
 
 
-def _contiguous(x: Value) -> Value:
-    """A view if `x` is in C order already, and otherwise a copy."""
-    flat = ravel(x)
-    return flat if x.ndim == 1 else ops.reshape(flat, ops.shape(x), view=None)
+def _reversed_axes(x: Value) -> Value:
+    return ops.transpose(x, range(x.ndim)[::-1])
+
+
+def _contiguous(x: Value, order: str) -> Value:
+    """`x` if it is in this order already, and otherwise a copy."""
+    is_contiguous = identity.is_contiguous(x, order)
+    if is_contiguous is not None:
+        return x if is_contiguous else _laid_out(x, order)
+    source = x if order == "C" else _reversed_axes(x)
+    flat = ravel(source)
+    result = flat if x.ndim == 1 else ops.reshape(flat, ops.shape(source), view=None)
+    result = result if order == "C" else _reversed_axes(result)
+    trace.maybe_same.add(result)
+    return result
 
 
 @intrinsic(np.array)
@@ -79,17 +124,18 @@ def array(
 ) -> Value:
     source = arrays.array(object)
     result = arrays.converted(source, as_dtype(dtype, source.dtype))
-    if order in ("C", "F") and not copy and result is object:
-        result = _contiguous(result) if order == "C" else transpose(_contiguous(transpose(result)))
-    elif (copy and result is object) or (order in ("C", "F") and result.ndim > 1):
+    is_built = is_list(object) or isinstance(object, tuple | range)
+    is_new = result is not source or is_built or (is_numeric(object) and not is_array(object))
+    copy = specialising.static(copy, "`copy`")
+    order = "K" if order == "A" and not copy else _order(order, source)
+    if copy is False and (is_new or order != "K" and not identity.is_contiguous(source, order)):
+        refuse("`copy=False` may not be possible here", "Use `copy=None`.")
+    if order != "K" and not copy and not is_new:
+        result = _contiguous(result, order)
+    elif (copy and not is_new) or (order != "K" and result.ndim > 1):
         result = _laid_out(result, order)
-    return (
-        ops.index(
-            result, [None] * max(specialising.static(ndmin, "`ndmin`") - result.ndim, 0), True
-        )
-        if ndmin
-        else result
-    )
+    missing = specialising.static(ndmin, "`ndmin`") - result.ndim
+    return ops.index(result, [None] * missing, True) if missing > 0 else result
 
 
 @intrinsic(np.asarray, np.asanyarray)
@@ -104,7 +150,7 @@ def copy(a: Any, order: str = "K", subok: bool = False) -> Value:
 
 @method(np.ndarray, "copy", native=True)
 def copy_method(a: Any, order: str = "C") -> Any:
-    return _laid_out(a, order) if is_array(a) else a
+    return _laid_out(a, order or "C") if is_array(a) else a
 
 
 @method(np.ndarray, native=True)
@@ -122,9 +168,9 @@ def astype(
         raise TypeError(
             f"Cannot cast array data from {value.dtype} to {target} by the rule '{casting}'"
         )
-    return (
-        array(value, target, copy=copy, order=order) if value.is_array else ops.cast(value, target)
-    )
+    if not value.is_array:
+        return ops.cast(value, target)
+    return array(value, target, copy=specialising.static(copy, "`copy`") or None, order=order)
 
 
 def _scalar_type(cls: Any, value: Any = 0) -> Value:
@@ -143,7 +189,8 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Va
     value, extents = arrays.operand(fill_value), arrays.extents(shape)
     fill = ops.cast(value, as_dtype(dtype, value.dtype))
     result = ops.broadcast(fill, extents)
-    return _laid_out(result, "F") if order == "F" and result.ndim > 1 else result
+    is_fortran = _order(order, default="C") == "F"
+    return _laid_out(result, "F") if is_fortran and result.ndim > 1 else result
 
 
 @intrinsic(np.full_like)
@@ -156,13 +203,14 @@ def full_like(
     shape: Any = None,
 ) -> Value:
     like = arrays.operand(a)
+    order = _order(order, like)
     result = full(
         tuple(ops.shape(like)) if shape is None else shape,
         fill_value,
         as_dtype(dtype, like.dtype),
-        order,
+        "C" if order == "K" else order,
     )
-    if order in "KA" and shape is None and result.op and result.op.is_a(ops.Broadcast):
+    if order == "K" and shape is None and result.op and result.op.is_a(ops.Broadcast):
         result.op.primitive = ops.Broadcast(like)
     return result
 
@@ -204,13 +252,25 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     if stop is None or start is None:
         start, stop = 0, start if stop is None else stop
     step = 1 if step is None else step
-    if np.asarray(start + stop + step).dtype.kind in "iu":
-        result = iota(len(range(start, stop, step)))
+    natural = _range_dtype(start, stop, step)
+    if step == 0:
+        raise ZeroDivisionError("division by zero")
+    if natural.kind == "i":
+        result = iota(len(range(int(start), int(stop), int(step))))
         if not (is_known(start, 0) and is_known(step, 1)):
             result = int(start) + int(step) * result
-    else:
-        result = start + iota(int(np.ceil((stop - start) / step))) * ((start + step) - start)
-    return result if dtype is None else result.astype(dtype)
+        return result if dtype is None else result.astype(dtype)
+    number = np.dtype(natural if dtype is None else dtype).type
+    first, second = number(start), number(start + step)  # NumPy goes on from these two
+    return first + iota(int(np.ceil((stop - start) / step))).astype(number) * (second - first)
+
+
+@intrinsic()
+def _range_dtype(*bounds: Any) -> DType:
+    values = [arrays.operand(bound) for bound in bounds]
+    if any(value.ndim or value.dtype.kind == "c" for value in values):
+        refuse("cannot follow `np.arange` between these bounds", "Give it real numbers.")
+    return np.result_type(np.intp, *(value.dtype for value in values))
 
 
 @intrinsic()
@@ -223,9 +283,10 @@ def is_known(value: Any, number: Any) -> bool:
 def transpose(a: Any, axes: Any = None) -> Value:
     x = arrays.operand(a)
     if axes is None:
-        return ops.transpose(x, range(x.ndim)[::-1])
+        return identity.as_another_object(_reversed_axes(x), x)
     order = specialising.static(tuple(iteration.unpack(axes)), "the order of the axes")
-    return ops.transpose(x, [arrays.axis_index(axis, x.ndim) for axis in order])
+    moved = ops.transpose(x, [arrays.axis_index(axis, x.ndim) for axis in order])
+    return identity.as_another_object(moved, x)
 
 
 _attribute("T", transpose)
@@ -241,17 +302,20 @@ def reshape(
     a: Any, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: Any = None
 ) -> Value:
     x, wanted = arrays.array(a), arrays.extents(newshape if shape is None else shape)
+    order = _order(order, x, "C")
     if order == "F":
         return transpose(reshape(transpose(x), tuple(wanted[::-1]), copy=copy))
     if order != "C":
-        refuse(f"cannot reshape in the order {order!r}", "Use 'C' or 'F'.")
+        raise ValueError("order 'K' is not permitted for reshaping")
+    if copy is False and not identity.is_contiguous(x, "C"):
+        refuse("`copy=False` may not be possible here", "Use `copy=None`.")
     x = ops.copy(x) if copy else x
     if sum(is_const(n, -1) for n in wanted) > 1:
         raise ValueError("can only specify one unknown dimension")
     long_axes = [axis for axis, n in enumerate(x.dims) if n != 1]
     long_extents = [n for n in wanted if not is_const(n, 1)]
     if len(long_axes) == len(long_extents) <= 1:  # only axes of length 1 come and go
-        return _with_unit_axes(x, wanted)
+        return identity.as_another_object(_with_unit_axes(x, wanted), x)
     return ops.reshape(x, [_resolved(k, wanted, x) for k in range(len(wanted))], view=None)
 
 
@@ -295,16 +359,24 @@ def reshape_method(a: Any, *shape: Any, order: str = "C", copy: Any = None) -> V
 def ravel(a: Any, order: str = "C") -> Value:
     """Unlike `reshape(-1)`, it copies a vector with gaps."""
     x = arrays.array(a)
-    if order not in ("C", "F"):
-        refuse(f"cannot ravel in the order {order!r}", "Use 'C' or 'F'.")
-    return ops.reshape(
-        transpose(x) if order == "F" else x, [arrays.size(x)], view=None, ravels=True
-    )
+    source = _reversed_axes(x) if _flat_order(order, x) == "F" else x
+    return ops.reshape(source, [arrays.size(x)], view=None, ravels=True)
+
+
+def _flat_order(order: Any, x: Value) -> str:
+    letter = _order(order, x, "C")
+    if letter != "K":
+        return letter
+    for candidate in "CF":
+        if x.ndim < 2 or identity.is_contiguous(x, candidate):
+            return candidate
+    refuse("cannot tell the order of this array in memory", "Use the order 'C' or 'F'.")
 
 
 @method(np.ndarray, native=True)
 def flatten(a: Any, order: str = "C") -> Value:
     x = arrays.array(a)
+    order = _flat_order(order, x)
     return ravel(_laid_out(x, order), order)
 
 
@@ -337,6 +409,8 @@ def reduce(kind: Any, a: Any, axis: Any = None, keepdims: Any = False) -> Any:
     """A sum, prod, max, min, any, all, or (over one axis) argmax or argmin."""
     x = arrays.array(a)
     axes = specialising.static(axis, "`axis`")
+    if not x.ndim and axes in (0, -1):  # ufuncs allow this much of a number
+        axes = None
     chosen = (
         range(x.ndim) if axes is None else np.lib.array_utils.normalize_axis_tuple(axes, x.ndim)
     )

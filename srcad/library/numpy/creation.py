@@ -161,7 +161,10 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
     x = np.asarray(x)
     if x.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")
-    powers = iota(len(x) if N is None else N)
-    return x.astype(np.result_type(x, np.int64))[:, None] ** (
-        powers if increasing else powers[::-1]
-    )
+    count = len(x) if N is None else N
+    result = np.ones((len(x), count), np.result_type(x, np.int64))
+    power = np.ones(len(x), result.dtype)
+    for k in range(1, count):
+        power = power * x
+        result[:, k if increasing else count - 1 - k] = power
+    return result

@@ -15,7 +15,7 @@ from srcad.library.numpy.core import as_dtype, into
 from srcad.library.tools import intrinsic
 from srcad.library.tools.interpreter import flow, specialising
 from srcad.library.tools.ir import EVERYTHING, Const, Value, ops
-from srcad.library.tools.semantics import arrays, iteration
+from srcad.library.tools.semantics import arrays, indexing, iteration, stand_in_views
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _TYPICAL_EXTENT = 100  # stands for an extent that is not known, when choosing an order
@@ -111,6 +111,20 @@ def _diagonal(term: _Term) -> _Term:
     return _diagonal(_Term(picked, label + term.labels.replace(label, "")))
 
 
+def _declare_view(diagonal: _Term, base: _Term) -> None:
+    def key() -> tuple[Value, ...]:
+        lines = (_Term(ops.arange(base.extent(label)), label) for label in base.labels)
+        return tuple(line.arranged(diagonal.labels) for line in lines)
+
+    shown = stand_in_views.Shown(
+        base.value,
+        "a diagonal from `np.einsum`",
+        lambda: indexing.read(base.value, key()),
+        lambda entries: indexing.write(base.value, key(), entries),
+    )
+    stand_in_views.declare(diagonal.value, shown)
+
+
 def _contracted(a: _Term, b: _Term, needed: Collection[str]) -> _Term:
     shared = _among(a.labels, b.labels)
     batch, inner = _among(shared, needed), _among(shared, set(shared) - set(needed))
@@ -169,7 +183,7 @@ def einsum(*operands: Any, out: Any = None, dtype: Any = None, optimize: Any = F
     inputs, output = _parsed(subscripts, [value.ndim for value in values])
     terms = [_diagonal(_Term(ops.cast(v, target), labels)) for v, labels in zip(values, inputs)]
     if len(terms) == 1 and len(output) == len(terms[0].labels) < len(inputs[0]):
-        ops.detached(terms[0].value, values[0], "a diagonal from `np.einsum`")
+        _declare_view(terms[0], _Term(values[0], inputs[0]))
     terms = [term.summed(_needed(terms, [k], output)) for k, term in enumerate(terms)]
     while len(terms) > 1:
         first, second = pair = _best_pair(terms, output)

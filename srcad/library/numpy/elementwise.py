@@ -8,7 +8,7 @@ import numpy as np
 
 from srcad.library.numpy.core import into
 from srcad.library.numpy.inspection import strong
-from srcad.library.tools import host, implements, method, operand, refuse, static, stop_gradient
+from srcad.library.tools import host, implements, method, operand, static, stop_gradient
 
 
 @method(np.ndarray, "round")
@@ -126,12 +126,3 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     if x.ndim != y.ndim or x.shape != y.shape:
         return False
     return bool(np.all((x == y) | (np.isnan(x) & np.isnan(y)) if equal_nan else x == y))
-
-
-@method(np.ndarray)
-def view(a: Any, dtype: Any = None) -> Any:
-    if not isinstance(a, np.ndarray):  # an array's own call is opaque, so no derivative gets lost
-        return np.asarray(a).view(dtype)[()]
-    if dtype is not None and dtype is not np.ndarray and np.dtype(dtype) != a.dtype:
-        refuse("cannot differentiate the bits of a number", "Use `astype`, `real` and `imag`.")
-    return a[...]

@@ -126,17 +126,3 @@ class FlatIterator:
 @getter(np.ndarray, "flat")
 def flat(a: Any) -> Any:
     return FlatIterator(np.asarray(a))
-
-
-@method(np.ndarray, "__setattr__")
-def set_part(a: Any, name: str, value: Any) -> None:
-    """Assignment to `flat`, `real` or `imag`."""
-    if name == "flat":
-        a.flat[:] = value
-    elif a.dtype.kind == "c":
-        real, imag = (value, a.imag) if name == "real" else (a.real, value)
-        a[...] = np.real(real) + 1j * np.real(imag)
-    elif name == "real":
-        a[...] = value
-    else:
-        raise TypeError("array does not have imaginary part to set")

@@ -1,0 +1,116 @@
+"""Arrays as objects. One Value stands for one array object, which may be given another shape."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from srcad import ops
+from srcad.analysis.layout import Layouts
+from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.model.values import Bound, Choice, DynamicList, is_array, same_tuple
+from srcad.ir import builder
+from srcad.ir.layouts import Layout
+from srcad.ir.nodes import Block, Value
+from srcad.ops.shapes import Purpose
+
+
+def as_another_object(view: Value, base: Value) -> Value:
+    """A view that changes nothing is its base to the IR, but not to `is` in the user's code."""
+    if view is not base or not base.is_array or trace.is_in_library():
+        return view
+    return another_object(base)
+
+
+def another_object(array: Value) -> Value:
+    whole = ops.Index(((None, None, None),) * array.ndim)
+    return builder.emit(whole, [array], [array.type]).result
+
+
+def as_passed(array: Value) -> Value:
+    """The caller's own array, for the copy that a differentiated function gets."""
+    op = array.op
+    while op and isinstance(op.primitive, ops.Copy) and op.primitive.purpose is Purpose.ARGUMENT:
+        array = op.args[0]
+        op = array.op
+    return array
+
+
+def is_contiguous(array: Value, order: str) -> bool | None:
+    """Whether NumPy would have it in this order, with no gaps. None if that is not known."""
+    array = as_passed(array)
+    if all(n == 1 for n in array.dims):
+        return True
+    layout = Layouts(Block()).of(array)
+    if layout.order is None or not layout.is_dense:
+        return False if array in trace.inputs else None
+    if order == "F":
+        layout = Layout(layout.order[::-1], True)
+    if layout.is_ascending(array):
+        return True
+    return False if array in trace.inputs or None not in array.dims else None
+
+
+def replace(array: Value, reshaped: Value) -> None:
+    """Make every variable and container that holds `array` hold `reshaped` instead."""
+    if array in trace.inputs:
+        refuse("cannot change the shape of an array from outside", "Use `reshape`.")
+    held = [value for contents in trace.heap.values() for value in _leaves(contents)]
+    merged = [value for value in (array, *held) if _may_be_another(value)]
+    if any(value is array or _may_be(value, array) for value in merged):
+        refuse("cannot tell which variables hold the array whose shape changes", "Use `reshape`.")
+    for ref, contents in list(trace.heap.items()):
+        if any(value is array for value in _leaves(contents)):
+            trace.write(ref, _replaced(contents, array, reshaped))
+
+
+def _may_be_another(value: object) -> bool:
+    """Whether control flow or a run-time list decides which object it is."""
+    if isinstance(value, DynamicList):
+        return True
+    if not is_array(value):
+        return False
+    is_chosen = value.op is not None and (value.op.regions or value.op.is_a(ops.ListOperation))
+    return bool(is_chosen) or value in trace.loop_of or value in trace.maybe_same
+
+
+def _may_be(value: Value | DynamicList, array: Value) -> bool:
+    if isinstance(value, Value) and (value.dtype, value.ndim) != (array.dtype, array.ndim):
+        return False
+    if isinstance(value, Value) and value in trace.loop_of:
+        return trace.loop_of[value][1] is array
+    block = array.op.block if array.op and array.op.block else builder.cursor.block
+    return value in trace.maybe_same or any(
+        array in op.args if op.is_a(ops.ListOperation) else _is_handed_on(op, array)
+        for op in block.walk()
+    )
+
+
+def _is_handed_on(op: Any, array: Value) -> bool:
+    return any(flow.source is array for flow in op.primitive.flows(op))
+
+
+def _leaves(held: object) -> Iterator[Any]:
+    if isinstance(held, dict):
+        held = tuple(held.values())
+    elif isinstance(held, Choice | Bound):
+        held = held.options if isinstance(held, Choice) else held.args
+    if isinstance(held, tuple):
+        for item in held:
+            yield from _leaves(item)
+    else:
+        yield held
+
+
+def _replaced(held: Any, old: Value, new: Value) -> Any:
+    if isinstance(held, dict):
+        return {key: _replaced(item, old, new) for key, item in held.items()}
+    if not any(value is old for value in _leaves(held)):
+        return held
+    if isinstance(held, tuple):
+        return same_tuple(held, [_replaced(item, old, new) for item in held])
+    if isinstance(held, Choice):
+        return Choice(held.tag, _replaced(held.options, old, new))
+    if isinstance(held, Bound):
+        return Bound(held.function, _replaced(held.args, old, new))
+    return new

@@ -1,0 +1,85 @@
+"""NumPy's protocols by which an object takes a call over: `__array_ufunc__` and its like."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad.frontend.model import lifting
+from srcad.frontend.model.signature import Step
+from srcad.frontend.model.trace import fail, trace
+from srcad.frontend.model.values import UNBOUND, Bound, Datum, Method, Ref, is_fixed_list
+from srcad.frontend.python import attributes, calls
+
+_DISPATCHER = type(np.sum)
+
+
+def overridden(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
+    """The result of the call, if an argument takes it over, and otherwise UNBOUND."""
+    if isinstance(function, np.ufunc):
+        return _by_ufunc_protocol(function, "__call__", args, kwargs)
+    if isinstance(function, Bound) and isinstance(function.function, Method):
+        if isinstance(function.args[0], np.ufunc):
+            return _by_ufunc_protocol(function.args[0], function.function.name, args, kwargs)
+    elif isinstance(function, _DISPATCHER):
+        takers = _takers([*args, *kwargs.values()], "__array_function__")
+        if takers:
+            classes = tuple(taker.cls for taker in takers)
+            given = [function, classes, tuple(args), trace.new(dict, dict(kwargs))]
+            return _first_answer(takers, "__array_function__", given, {})
+    return UNBOUND
+
+
+def _by_ufunc_protocol(
+    ufunc: np.ufunc, method: str, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Any:
+    options = dict(kwargs)
+    if method == "__call__" and len(args) > ufunc.nin:
+        args, options["out"] = args[: ufunc.nin], tuple(args[ufunc.nin :])
+    out = options.pop("out", None)
+    targets = () if out is None else out if isinstance(out, tuple) else (out,)
+    if targets:
+        options["out"] = targets
+    operands = [arg for arg in (*args, *targets) if isinstance(arg, Ref) and not is_fixed_list(arg)]
+    takers = _takers(operands, "__array_ufunc__")
+    if not takers:
+        return UNBOUND
+    if any(taker.cls.__array_ufunc__ is None for taker in takers):  # type: ignore[attr-defined]
+        fail(TypeError, "an operand does not support ufuncs (__array_ufunc__=None)")
+    return _first_answer(takers, "__array_ufunc__", [ufunc, method, *args], options)
+
+
+def _objects(values: Sequence[Datum]) -> Iterator[Ref]:
+    """Those given, and those in the sequences that are given."""
+    for value in values:
+        if isinstance(value, tuple):
+            yield from _objects(value)
+        elif is_fixed_list(value) and (value.origin is None or value in trace.heap):
+            yield from _objects(lifting.contents(value))
+        elif isinstance(value, Step) and isinstance(value.example, np.ndarray):
+            yield from _objects([lifting.lift(value)])
+        elif isinstance(value, Ref):
+            yield value
+
+
+def _takers(values: Sequence[Datum], protocol: str) -> list[Ref]:
+    """One object of each class that has the protocol. A subclass comes before its bases."""
+    takers: list[Ref] = []
+    for candidate in _objects(values):
+        if hasattr(candidate.cls, protocol) and all(t.cls is not candidate.cls for t in takers):
+            bases = (k for k, taker in enumerate(takers) if issubclass(candidate.cls, taker.cls))
+            takers.insert(next(bases, len(takers)), candidate)
+    inherited = getattr(np.ndarray, protocol)  # NumPy turns to it last
+    return sorted(takers, key=lambda taker: getattr(taker.cls, protocol) is inherited)
+
+
+def _first_answer(
+    takers: Sequence[Ref], protocol: str, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Any:
+    for taker in takers:
+        answer = calls.call(attributes.get(taker, protocol), args, kwargs)
+        if answer is not NotImplemented:
+            return answer
+    fail(TypeError, f"all the operands returned NotImplemented from {protocol}")

@@ -1,0 +1,184 @@
+"""An array as an object over memory: its views, flags and strides, and assignment to them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from srcad.library.numpy.axes import as_tuple, on_axis, upto, volume
+from srcad.library.numpy.core import iota, reshape
+from srcad.library.tools import (
+    UnsupportedError,
+    detach_view,
+    getter,
+    implements,
+    intrinsic,
+    method,
+    refuse,
+    static,
+)
+from srcad.library.tools.interpreter import refuse as give_up
+from srcad.library.tools.interpreter import trace
+from srcad.library.tools.ir import Value, ops
+from srcad.library.tools.semantics import identity
+from srcad.library.tools.values import is_array
+
+
+@implements(np.ndarray)
+def new_array(shape: Any, dtype: Any = float, *, order: Any = None) -> Any:
+    return np.empty(shape, dtype, order)
+
+
+@intrinsic()
+def whole_view(a: Value) -> Value:
+    """Another array object over the same entries, even in library code."""
+    return identity.another_object(a)
+
+
+@method(np.ndarray)
+def view(a: Any, dtype: Any = None) -> Any:
+    if not isinstance(a, np.ndarray):  # an array's own call is opaque, so no derivative gets lost
+        return np.asarray(a).view(dtype)[()]
+    if dtype is None or dtype is np.ndarray or np.dtype(dtype) == a.dtype:
+        return whole_view(a)
+    wanted = np.dtype(dtype)
+    if not a.ndim or not _is_contiguous(a, "C"):
+        refuse("cannot view this array as another dtype", "Use `astype`, `real` and `imag`.")
+    if a.dtype.kind == "c" and wanted == a.real.dtype:
+        pairs = np.stack([a.real, a.imag], -1).reshape(*a.shape[:-1], 2 * a.shape[-1])
+        return detach_view(pairs, a, "`view`")
+    if a.dtype.kind != "f" or wanted.kind != "c" or wanted.itemsize != 2 * a.itemsize:
+        refuse("cannot differentiate the bits of a number", "Use `astype`, `real` and `imag`.")
+    if a.shape[-1] % 2:
+        raise ValueError("the last axis must hold a whole number of complex numbers")
+    return detach_view(a[..., ::2] + 1j * a[..., 1::2], a, "`view`")
+
+
+@intrinsic()
+def _is_contiguous(a: Value, order: str) -> bool:
+    answer = identity.is_contiguous(a, order)
+    if answer is None:
+        give_up("cannot tell the order of this array in memory", "Use `np.ascontiguousarray`.")
+    return answer
+
+
+@intrinsic()
+def _forbid_writes(a: Value) -> None:
+    """NumPy would raise at a later write. It is refused instead."""
+    if a in trace.inputs:
+        give_up("cannot change the flags of an array from outside", "Set them beforehand.")
+    ops.detached(a, a, "a read-only array")
+
+
+@method(np.ndarray)
+def setflags(a: Any, write: Any = None) -> None:
+    if write:
+        refuse("cannot tell whether this array can be made writeable", "Copy it instead.")
+    if write is not None:
+        _forbid_writes(a)
+
+
+class Flags:
+    """What `array.flags` gives."""
+
+    array: Any
+
+    def __init__(self, array: Any) -> None:
+        object.__setattr__(self, "array", array)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("c_contiguous", "contiguous", "c"):
+            return _is_contiguous(self.array, "C")
+        if name in ("f_contiguous", "fortran", "f"):
+            return _is_contiguous(self.array, "F")
+        refuse(f"cannot tell the flag `{name}` of an array", "Work on the values instead.")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in ("writeable", "w"):
+            refuse(f"cannot set the flag `{name}` of an array", "Work on the values instead.")
+        setflags(self.array, value)
+
+    def __getitem__(self, key: str) -> Any:
+        return self.__getattr__(key.lower())
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.__setattr__(key.lower(), value)
+
+
+@getter(np.ndarray, "flags")
+def flags(a: Any) -> Flags:
+    return Flags(a)
+
+
+@getter(np.ndarray, "strides")
+def strides(a: Any) -> Any:
+    if _is_contiguous(a, "C"):
+        return tuple([a.itemsize * volume(a.shape[k + 1 :]) for k in upto(a.ndim)])
+    if not _is_contiguous(a, "F"):
+        refuse("cannot tell the strides of an array with gaps", "Use `np.ascontiguousarray`.")
+    return tuple([a.itemsize * volume(a.shape[:k]) for k in upto(a.ndim)])
+
+
+@implements(np.lib.stride_tricks.as_strided)
+def as_strided(x: Any, shape: Any = None, strides: Any = None, *, writeable: bool = True) -> Any:
+    """Every write through it is refused, so `writeable` changes nothing."""
+    x = np.asarray(x)
+    shape = x.shape if shape is None else as_tuple(shape)
+    steps = x.strides if strides is None else as_tuple(strides)
+    if len(shape) != len(steps):
+        raise ValueError("mismatch in length of strides and shape")
+    if not (_is_contiguous(x, "C") or _is_contiguous(x, "F")):
+        refuse("cannot follow strides over an array with gaps", "Use `np.ascontiguousarray`.")
+    offsets = np.intp(0)
+    for k in upto(len(shape)):
+        if steps[k] < 0 or steps[k] % x.itemsize:
+            raise UnsupportedError("a stride must be a whole number of entries, and not negative")
+        offsets = offsets + on_axis(iota(shape[k]), k, len(shape)) * (steps[k] // x.itemsize)
+    return detach_view(x.ravel("K")[offsets], x, "`as_strided`")
+
+
+@implements(np.require)
+def require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
+    wanted = "".join(tuple([name[0].upper() for name in static(requirements) or ()]))
+    if "O" in wanted or "W" in wanted:
+        refuse("cannot tell whether this array owns its data, or is writeable", "Use `np.array`.")
+    if "C" in wanted and "F" in wanted:
+        raise ValueError('Cannot specify both "C" and "F" order')
+    order: Any = "C" if "C" in wanted else None
+    return np.array(
+        a, dtype, copy=None, order="F" if "F" in wanted else order, subok="E" not in wanted
+    )
+
+
+@intrinsic()
+def _assign_shape(a: Value, shape: Any) -> None:
+    identity.replace(a, identity.another_object(reshape(a, shape)))
+
+
+@intrinsic()
+def _is_own_part(value: Any, a: Value, name: str) -> bool:
+    """As in `z.real += 1`, whose write has been made by the time that it assigns."""
+    shown = trace.shown.get(value) if is_array(value) else None
+    return shown is not None and shown.base is a and shown.what == f"`{name}`"
+
+
+@method(np.ndarray, "__setattr__")
+def set_attribute(a: Any, name: str, value: Any) -> None:
+    if not hasattr(type(a), name):
+        raise AttributeError(f"'{type(a).__name__}' object has no attribute '{name}'")
+    if not isinstance(a, np.ndarray) or name in ("ndim", "size", "T", "itemsize", "nbytes"):
+        raise AttributeError(f"attribute '{name}' of '{type(a).__name__}' objects is not writable")
+    if name == "shape":
+        _assign_shape(a, value)
+    elif name == "flat":
+        a.flat[:] = value
+    elif name not in ("real", "imag"):
+        refuse(f"cannot assign to `{name}` of an array", "Make a new array instead.")
+    elif a.dtype.kind != "c":
+        if name == "imag":
+            raise TypeError("array does not have imaginary part to set")
+        a[...] = value
+    elif not _is_own_part(value, a, name):
+        real, imag = (value, a.imag) if name == "real" else (a.real, value)
+        a[...] = np.real(real) + 1j * np.real(imag)

@@ -1,0 +1,27 @@
+"""Arrays as objects over memory."""
+
+import numpy as np
+from sampling import Sample, normal
+
+
+def read_only(a):
+    b = a * 2
+    b.setflags(write=False)
+    c = np.ndarray((2,), a.dtype)
+    c[:] = b[:2]
+    c.flags.writeable = False
+    return b, c, c.flags["C_CONTIGUOUS"], np.outer(c, c).T.flags.c_contiguous
+
+
+def windows(a):
+    b = a.copy()
+    return np.lib.stride_tricks.as_strided(b, (len(b) - 2, 3), b.strides * 2)
+
+
+SAMPLES = [
+    Sample(read_only, normal(3)),
+    Sample(windows, normal(6)),
+    Sample(lambda a: (np.require(a, float, "F"), np.require(a, None, ["C", "A"])), normal(2, 3)),
+    Sample(lambda a: ((a * 1j).view(float), (a + a).view(complex)), normal(2, 4), dtypes=("f8",)),
+    Sample(lambda a: (a.T.ravel("K"), a.T.flatten("A")), normal(2, 3), dtypes=("f8",)),
+]
