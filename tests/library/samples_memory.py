@@ -18,7 +18,15 @@ def windows(a):
     return np.lib.stride_tricks.as_strided(b, (len(b) - 2, 3), b.strides * 2)
 
 
+def assigned(a):
+    b = a * (1 + 2j)
+    b.__setattr__("shape", -1)
+    b.imag = 3.0
+    return b
+
+
 SAMPLES = [
+    Sample(assigned, normal(2, 3)),
     Sample(read_only, normal(3)),
     Sample(windows, normal(6)),
     Sample(lambda a: (np.require(a, float, "F"), np.require(a, None, ["C", "A"])), normal(2, 3)),

@@ -56,7 +56,7 @@ def replace(array: Value, reshaped: Value) -> None:
     if array in trace.inputs:
         refuse("cannot change the shape of an array from outside", "Use `reshape`.")
     held = [value for contents in trace.heap.values() for value in _leaves(contents)]
-    merged = [value for value in (array, *held) if _may_be_another(value)]
+    merged = [value for value in (array, *held) if may_be_another(value)]
     if any(value is array or _may_be(value, array) for value in merged):
         refuse("cannot tell which variables hold the array whose shape changes", "Use `reshape`.")
     for ref, contents in list(trace.heap.items()):
@@ -64,7 +64,7 @@ def replace(array: Value, reshaped: Value) -> None:
             trace.write(ref, _replaced(contents, array, reshaped))
 
 
-def _may_be_another(value: object) -> bool:
+def may_be_another(value: object) -> bool:
     """Whether control flow or a run-time list decides which object it is."""
     if isinstance(value, DynamicList):
         return True

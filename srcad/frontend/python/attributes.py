@@ -32,7 +32,6 @@ from srcad.frontend.model.values import (
     Ref,
     Super,
     Thrown,
-    is_array,
     is_dict,
     is_instance,
     is_numeric,
@@ -274,22 +273,15 @@ def assign(owner: Datum, name: str, value: Datum) -> None:
         set_field(lifting.variables_of(trace.signature.constant(holder)), name, value)
     elif isinstance(owner, Closure) and owner.is_real and owner.origin:
         set_field(lifting.variables_of(owner.origin), name, value)
-    elif name in ("real", "imag") and is_array(owner) and owner.dtype.kind == "c":
-        calls.call(_assign_part, [owner, name, value])
-    elif class_of(owner) is np.ndarray and is_numeric(owner) and name in ("flat", "real", "imag"):
-        calls.method(owner, "__setattr__", name, value)
+    elif is_numeric(owner):
+        calls.call(registry.method_of(np.ndarray, "__setattr__"), [owner, name, value])
     elif isinstance(owner, Host) or is_object(owner):
         callbacks.call_back(setattr, [owner, name, value], {})
     else:
         refuse(
             f"cannot assign to `{name}` of a `{class_of(owner).__name__}`",
-            "Make a new value instead: for an array's shape, use `reshape`.",
+            "Make a new value instead.",
         )
-
-
-def _assign_part(z: Any, name: str, value: Any) -> None:
-    """In the subset."""
-    z[...] = value + 1j * z.imag if name == "real" else z.real + 1j * np.asarray(value)
 
 
 def _assign_to_instance(instance: Ref, name: str, value: Datum) -> None:

@@ -31,12 +31,11 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.numpy import arrays, ufuncs
+from srcad.frontend.numpy import arrays, identity, ufuncs
 from srcad.frontend.python import attributes, calls, iteration, subscripts
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL
-from srcad.ops.shapes import Purpose
 
 BINARY: dict[type, str] = {
     ast.Add: "add",
@@ -197,26 +196,15 @@ def _identity(a: Datum, b: Datum) -> Any:
     )
 
 
-def _as_passed(array: Value) -> Value:
-    """The caller's own array, for the copy that a differentiated function gets."""
-    op = array.op
-    if op and isinstance(op.primitive, ops.Copy) and op.primitive.purpose is Purpose.ARGUMENT:
-        return op.args[0]
-    return array
-
-
 def _same_array(a: Value, b: Value) -> bool:
     """Whether two different values are one array object."""
-    a, b = _as_passed(a), _as_passed(b)
+    a, b = identity.as_passed(a), identity.as_passed(b)
     if a in trace.inputs and b in trace.inputs:
         first, second = sorted((trace.inputs[a], trace.inputs[b]), key=trace.signature.steps.index)
         same = first.example is second.example
         second.check("same" if same else "differs", first)
         return same
-    chosen = any(
-        v in trace.loop_of or (v.op and (v.op.regions or v.op.is_a(ops.ListOperation)))
-        for v in (a, b)
-    )
+    chosen = identity.may_be_another(a) or identity.may_be_another(b)
     if chosen and a.dtype == b.dtype and a.ndim == b.ndim:
         refuse("cannot tell whether these are the same array object", "Keep a flag that says so.")
     return False

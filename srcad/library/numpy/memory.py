@@ -82,10 +82,18 @@ def setflags(a: Any, write: Any = None) -> None:
 class Flags:
     """What `array.flags` gives."""
 
-    array: Any
+    __slots__ = ("array",)
 
     def __init__(self, array: Any) -> None:
-        object.__setattr__(self, "array", array)
+        self.array = array
+
+    @property
+    def writeable(self) -> Any:
+        refuse("cannot tell whether an array is writeable", "Work on a copy.")
+
+    @writeable.setter
+    def writeable(self, value: Any) -> None:
+        setflags(self.array, value)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("c_contiguous", "contiguous", "c"):
@@ -94,16 +102,13 @@ class Flags:
             return _is_contiguous(self.array, "F")
         refuse(f"cannot tell the flag `{name}` of an array", "Work on the values instead.")
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name not in ("writeable", "w"):
-            refuse(f"cannot set the flag `{name}` of an array", "Work on the values instead.")
-        setflags(self.array, value)
-
     def __getitem__(self, key: str) -> Any:
         return self.__getattr__(key.lower())
 
     def __setitem__(self, key: str, value: Any) -> None:
-        self.__setattr__(key.lower(), value)
+        if key not in ("WRITEABLE", "W"):
+            refuse(f"cannot set the flag `{key}` of an array", "Work on the values instead.")
+        setflags(self.array, value)
 
 
 @getter(np.ndarray, "flags")
