@@ -26,7 +26,7 @@ def assigned(a):
 
 
 SAMPLES = [
-    Sample(assigned, normal(2, 3)),
+    Sample(assigned, normal(2, 3), dtypes=("f8",)),
     Sample(read_only, normal(3)),
     Sample(windows, normal(6)),
     Sample(lambda a: (np.require(a, float, "F"), np.require(a, None, ["C", "A"])), normal(2, 3)),

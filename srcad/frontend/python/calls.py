@@ -179,10 +179,10 @@ def use_implementation(
         if numerical and _has_own_arithmetic(args):
             refuse(f"cannot follow `{name}` on a subclass of arrays", "Pass a plain `np.asarray`.")
         if isinstance(implementation, Intrinsic):
-            result = _call_intrinsic(implementation, args, kwargs)
+            compute = functools.partial(_call_intrinsic, implementation, args, kwargs)
         else:
-            result = follow(lifting.lift_constant(implementation), args, kwargs)
-        return result_types.conformed(result, real_function(real), target, args, kwargs)
+            compute = functools.partial(follow, lifting.lift_constant(implementation), args, kwargs)
+        return result_types.checked(compute, target, real_function(real), args, kwargs)
 
     result, refusal = flow.attempt(lambda: _per_option(run, args, kwargs), UnsupportedError)
     if refusal is None:

@@ -1,7 +1,5 @@
 """NumPy, and the parts of Python that every program uses. Importing a module registers it."""
 
-import numpy as np
-
 from srcad.library import python, scipy, transformations
 from srcad.library.numpy import (
     arranging,
@@ -65,13 +63,15 @@ __all__ = [
     "writing",
 ]
 
-result_types.PREDICTABLE_MODULES.update(
+result_types.SAFE_TO_TRY += [
     module.__name__
     for module in (
-        *(creation, einsum, elementwise, fft, indices, joining, linalg, missing, polynomials),
-        *(products, reductions, repeating, selecting, signals, sorting, statistics),
+        *(arranging, creation, einsum, elementwise, fft, indices, joining, linalg, missing),
+        *(polynomials, products, reductions, repeating, selecting, signals, sorting, statistics),
         *(ufunc_methods, writing),
     )
-)
-result_types.DECIDED_BY_DATA += [np.real_if_close, np.poly, np.roots, np.linalg.eig]
-result_types.DECIDED_BY_DATA += [np.linalg.eigvals, np.linalg.matrix_power]
+]
+result_types.SAFE_TO_TRY += [
+    f"{scipy.__name__}.{part}"
+    for part in ("distance", "fft", "linalg", "ndimage", "signal", "spatial", "special")
+]

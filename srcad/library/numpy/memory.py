@@ -68,7 +68,7 @@ def _forbid_writes(a: Value) -> None:
     """NumPy would raise at a later write. It is refused instead."""
     if a in trace.inputs:
         give_up("cannot change the flags of an array from outside", "Set them beforehand.")
-    ops.detached(a, a, "a read-only array")
+    ops.detached(ops.index(a, [None], True), a, "a read-only array")
 
 
 @method(np.ndarray)

@@ -178,7 +178,6 @@ def squared_modulus(z: Any) -> Any:
     return z.real * z.real + z.imag * z.imag if z.dtype.kind == "c" else z * z
 
 
-@method(np.ndarray)
 @implements(np.var)
 def var(
     a: Any,
@@ -210,9 +209,20 @@ def root(square: Any) -> Any:
     return np.sqrt(square + (square == 0)) * (square != 0)
 
 
-@method(np.ndarray)
 @implements(np.std)
 def std(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **options: Any
 ) -> Any:
     return into(out, root(np.var(a, axis, dtype, None, *args, **options)))
+
+
+def _spread_method(function: Any, name: str) -> None:
+    @method(np.ndarray, name)
+    def spread(a: Any, *args: Any, **options: Any) -> Any:
+        if "correction" in options:
+            raise TypeError("only the function, and not the method, takes `correction`")
+        return function(a, *args, **options)
+
+
+_spread_method(np.var, "var")
+_spread_method(np.std, "std")
