@@ -232,9 +232,9 @@ def program(seed, only=""):
 
     parts = [*map(text, call.args), *(f"{k}={text(v)}" for k, v in call.kwargs.items())]
     name, method = call.name, call.name.removeprefix("numpy.")
-    if call.args and isinstance(call.args[0], np.ndarray) and rng.random() < 0.3:
-        if callable(getattr(np.ndarray, method, None)) and method != "resize":
-            name = f"{parts.pop(0)}.{method}"
+    has_method = callable(getattr(np.ndarray, method, None)) and method != "resize"
+    if has_method and isinstance(call.args[0], np.ndarray) and rng.random() < 0.3:
+        name = f"{parts.pop(0)}.{method}"
     lines = [f"result = {name}({', '.join(parts)})"]
     if rng.random() < 0.25:  # shows what the result shares with the arguments
         lines += [f"{x}[...] = 3" for x, value in inputs.items() if isinstance(value, np.ndarray)]

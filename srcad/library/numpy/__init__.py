@@ -73,5 +73,5 @@ result_types.SAFE_TO_TRY += [
 ]
 result_types.SAFE_TO_TRY += [
     f"{scipy.__name__}.{part}"
-    for part in ("distance", "fft", "linalg", "ndimage", "signal", "spatial", "special")
+    for part in ("convolution", "fft", "linalg", "ndimage", "signal", "spatial", "special")
 ]
