@@ -50,7 +50,7 @@ def cupy_twin(text: str) -> Callable[[F], F]:
 def left_to_cupy(op: Op) -> bool:
     """A long scan is serial as a loop, and CuPy has a parallel one."""
     if not op.is_a(ops.Cumulative):
-        return False
+        return op.is_a(ops.Positions)
     return op.result.dtype.kind != "b" and op.result.dims[op.as_a(ops.Cumulative).axis] is None
 
 
@@ -74,6 +74,8 @@ def twin(op: Op) -> str | None:
         if op.name not in _ELEMENTWISE or op.result.dtype.kind not in "fc":
             return None
         text = f"{_ELEMENTWISE[op.name]}({', '.join(operands)})"
+    elif op.is_a(ops.Positions):
+        text = f"cupy.stack(cupy.nonzero({operands[0]}))"
     elif op.is_a(ops.Callback, ops.Cumulative, ops.Index):
         text = op.primitive.python(op, *operands)
     else:

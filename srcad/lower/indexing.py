@@ -10,6 +10,7 @@ from srcad.ir.nodes import Const, Op, Value
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.context import Lowering, rule
+from srcad.lower.reductions import reduced
 from srcad.lower.writer import Writer
 from srcad.ops import key_of
 from srcad_codegen.ir.expressions import (
@@ -24,7 +25,7 @@ from srcad_codegen.ir.expressions import (
     nonnegative,
 )
 from srcad_codegen.ir.operations import identity
-from srcad_codegen.ir.statements import Store
+from srcad_codegen.ir.statements import Let, Store
 
 _OUT_OF_BOUNDS = "index {{}} is out of bounds for axis {} with size {{}}"
 
@@ -222,3 +223,26 @@ def lower_scatter(lowering: Lowering, op: Op) -> None:
         arrays.write(lowering, target, picker.locate(index), entry, combine)
 
     lowering.nest(picker.shape, put, ordered=not combine)
+
+
+@rule(ops.Positions)
+def lower_positions(lowering: Lowering, op: Op) -> None:
+    mask = lowering.array(op.args[0])
+    rank = len(mask.shape)
+    total = reduced(lowering, mask, range(rank), "add", INT)
+    lowering.emit(Let(count := lowering.extent(), arrays.read(lowering, total, ())))
+    # Each entry is written to the next free place, which only a true one then takes. That needs
+    # one place to spare, and no branch.
+    room = lowering.allocate(INT, (Affine.of(rank), Affine.of(count) + 1), "positions")
+    found = lowering.new_cell(ZERO, "found")
+
+    def visit(index: Index) -> None:
+        place = Affine.of(lowering.let(Load(found)))
+        for axis, at in enumerate(index):
+            arrays.write(lowering, room, (Affine.of(axis), place), at)
+        step = Affine.of(lowering.cast(arrays.read(lowering, mask, index), INT))
+        lowering.emit(Store(found, (), place + step))
+
+    lowering.nest(mask.shape, visit, ordered=True)
+    shape = room.shape[0], Affine.of(count)
+    lowering.define(op.result, arrays.window(room, shape, (ZERO, ZERO), room.steps))

@@ -33,7 +33,19 @@ from srcad.ops.elementwise import (
     function_of,
     where,
 )
-from srcad.ops.indexing import Gather, Index, Scatter, Store, gather, index, key_of, scatter, store
+from srcad.ops.indexing import (
+    Gather,
+    Index,
+    Positions,
+    Scatter,
+    Store,
+    gather,
+    index,
+    key_of,
+    positions,
+    scatter,
+    store,
+)
 from srcad.ops.joining import Concatenate, Pack, concatenate, pack
 from srcad.ops.lists import (
     ListAppend,

@@ -233,6 +233,32 @@ class Scatter(Write):
             sweep.add(value, cotangent)
 
 
+@dataclasses.dataclass(frozen=True)
+class Positions(Fresh):
+    """`positions(mask)`: where the true entries are, with a row of indices for each axis.
+
+    Each array that the rows index has been checked to have the mask's extents on those axes.
+    """
+
+    label = "positions"
+
+    def inputs(self, op: Op) -> Sequence[Value]:
+        return ()
+
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        return layouts.c_order(2)
+
+    def python(self, op: Op, *args: str) -> str:
+        return f"np.array(np.nonzero({args[0]}))"
+
+
+def positions(mask: Value) -> list[Value]:
+    """The index arrays that stand for a mask."""
+    with builder.stamped(builder.cursor.position, True):  # nothing here can raise
+        found = builder.emit(Positions(), [mask], [Array(INT.dtype, (mask.ndim, None))]).result
+        return [index(found, [axis]) for axis in range(mask.ndim)]
+
+
 def _last_writers(target: Value, indices: Sequence[Value], gathered: Value) -> Value:
     """True for each write of a scatter that no later one replaces."""
     trailing = target.ndim - len(indices)

@@ -8,21 +8,27 @@ from collections.abc import Callable, Sequence
 from srcad.ir.nodes import Block, Function, Value, free_values
 from srcad.ir.verifier import verify
 from srcad.passes.aliasing import protect_outer_arrays, settle_views
+from srcad.passes.contractions import find_contractions
 from srcad.passes.copies import elide_copies
 from srcad.passes.dead_code import remove_dead_code
 from srcad.passes.hoisting import hoist_invariants
+from srcad.passes.looped_products import gather_outer_products, gather_vector_products
+from srcad.passes.masks import select_through_masks
 from srcad.passes.shifts import stop_cancelling_shifts
 from srcad.passes.simplify import drop_markers, simplify
 from srcad.passes.targeting import resolve_target
 
 Pass = Callable[[Block], None]
 
+# These give one form to what users spell in several ways. The derivative then follows that form.
+_RESPELLING: list[Pass] = [select_through_masks, find_contractions, gather_vector_products]
+
 
 def prepare(block: Block, variables: Sequence[Value] = ()) -> None:
     """Ready a block for differentiation by `variables`. It then writes only its own memory."""
     remove_dead_code(block, keep=variables)
     protect_outer_arrays(block, variables)
-    _run(block, [settle_views, stop_cancelling_shifts])
+    _run(block, [settle_views, stop_cancelling_shifts, *_RESPELLING])
 
 
 def finish(function: Function, target: str) -> None:
@@ -31,11 +37,13 @@ def finish(function: Function, target: str) -> None:
     cleaning: list[Pass] = [
         settle_views,
         drop_markers,
+        *_RESPELLING,
         remove_dead_code,
         simplify,
         remove_dead_code,
     ]
     tightening: list[Pass] = [elide_copies, hoist_invariants, simplify, remove_dead_code]
+    tightening += [gather_outer_products, remove_dead_code]
     _run(function.body, [*cleaning, *tightening])
     verify(function)
 

@@ -25,7 +25,7 @@ _CODE_ATTRIBUTES = ("__closure__", "__defaults__", "__kwdefaults__")
 
 @dataclasses.dataclass
 class ArrayCheck:
-    """An array of exactly this class and dtype, aligned, whose shape specialises to `type.dims`."""
+    """An array of exactly this class and dtype, aligned, whose shape is or specialises to the dims."""
 
     cls: type
     type: Array
@@ -39,10 +39,17 @@ class ArrayCheck:
     def _fits(self, array: Any) -> bool:
         return (
             array.dtype == self.type.dtype
-            and (array.shape if self.exact else specialised_dims(array.shape)) == self.type.dims
+            and self._has_dims(array.shape)
             and memory_order(array) == self.order
             and (self.cls is not np.ndarray or array.flags.aligned)
             and (not self.writable or getattr(array.flags, "writeable", True))
+        )
+
+    def _has_dims(self, shape: tuple[int, ...]) -> bool:
+        dims = self.type.dims
+        return len(shape) == len(dims) and all(
+            wanted in (extent, usual)
+            for wanted, extent, usual in zip(dims, shape, specialised_dims(shape))
         )
 
 

@@ -1,0 +1,61 @@
+"""Compiles in the short axes of a call that has much work to do.
+
+Beside a thousand rows or steps, an axis of 6 is nearly always part of the model: its states, or its
+coordinates. Known, it lets arrays stay on the stack and loops vectorise along the long axis.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from srcad.frontend.model.signature import Path
+from srcad.ir.types import Dims, specialised_dims
+
+LONGEST = 32
+_FIXED: Path = ("short axes",)  # among the things that a program is specialised on
+_MANY_ENTRIES = 1000
+_MANY_STEPS = 200
+_DEEPEST = 3  # levels of containers that are searched for arrays
+
+
+def dims(shape: tuple[int, ...], static: set[Path]) -> Dims:
+    """What a program that is specialised on `static` knows of a shape."""
+    if _FIXED not in static:
+        return specialised_dims(shape)
+    return tuple(extent if 0 < extent <= LONGEST else None for extent in shape)
+
+
+class Guess:
+    """One function's short axes are taken to be constant, until they are seen to change."""
+
+    def __init__(self) -> None:
+        self._first: dict[Hashable, list[Dims]] = {}  # for each list of dtypes and ranks
+
+    def apply(self, static: set[Path], arguments: object, target: str) -> None:
+        static.discard(_FIXED)
+        leaves = list(_leaves(arguments, _DEEPEST))
+        if target != "c" or not any(map(_is_large, leaves)):
+            return
+        arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
+        kinds = tuple((array.dtype, array.ndim) for array in arrays)
+        shapes = [dims(array.shape, {_FIXED}) for array in arrays]
+        if self._first.setdefault(kinds, shapes) == shapes:
+            static.add(_FIXED)
+
+
+def _is_large(leaf: object) -> bool:
+    if isinstance(leaf, np.ndarray):
+        return leaf.size >= _MANY_ENTRIES
+    return isinstance(leaf, int) and leaf >= _MANY_STEPS
+
+
+def _leaves(tree: object, depth: int) -> Iterator[object]:
+    if isinstance(tree, dict):
+        tree = list(dict.values(tree))
+    if not isinstance(tree, tuple | list):
+        yield tree
+    elif depth >= 0 and len(tree) <= LONGEST:
+        for item in tree:
+            yield from _leaves(item, depth - 1)
