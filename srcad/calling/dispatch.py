@@ -57,6 +57,7 @@ class Variant:
     is_journaled: bool
     calls_opaque_code: bool
     rules_version: int
+    has_finished: bool = False  # some run has reached its end
 
     def __post_init__(self) -> None:
         self.gather = self.traced.signature.gatherer()
@@ -105,11 +106,14 @@ class Dispatcher:
     ) -> Any:
         if variant.needs_no_watching:
             return variant.result(variant.run(*inputs))
+        watch = _Watch(variant, args, kwargs) if checked else None
         for _ in range(MAX_SURPRISES):
             to_undo = variant.traced.written if variant.traced.surprises else []
             originals = [(inputs[k], inputs[k].copy()) for k in to_undo]
+            if watch is not None:
+                watch.variant = variant
             try:
-                with journal.replaying(entries):
+                with journal.replaying(entries, watch, rewindable=not variant.has_finished):
                     flat = variant.run(*inputs)
             except Surprise as surprise:
                 last = surprise
@@ -117,8 +121,9 @@ class Dispatcher:
                     array[...] = original
                 variant, inputs = self._after(surprise, variant, args, kwargs)
                 continue
-            if variant.calls_opaque_code and checked:
-                _check_unchanged(variant, inputs, args, kwargs)
+            variant.has_finished = True
+            if watch is not None:
+                watch.refuse_if_stale()
             return variant.result(flat)
         raise UnsupportedError(last.reason, last.way_out, last.position)
 
@@ -194,9 +199,8 @@ class Dispatcher:
                 )
             return self._add(args, kwargs, hints, "cuda")
         is_opaque = any(op.effect is Effect.OPAQUE for op in traced.function.body.walk())
-        is_journaled = bool(traced.surprises or self._replayable) and journal.route_effects(
-            traced.function
-        )
+        may_need_journal = bool(traced.surprises) or self._replayable or is_opaque
+        is_journaled = may_need_journal and journal.route_effects(traced.function)
         if self.backend == "auto" and target == "numpy" and (obstacle := loader.obstacle()):
             _report_fallback(obstacle)
         try:
@@ -257,22 +261,40 @@ def _uses_device(traced: Traced) -> bool:
     return bool(on_device)
 
 
-def _check_unchanged(variant: Variant, inputs: list[Any], args: Args, kwargs: Kwargs) -> None:
-    after = variant.gather(args, kwargs)
-    steps = variant.traced.signature.inputs
-    if after is None or any(
-        step.fetch != "apply" and old is not new and not (np.isscalar(old) and same_value(old, new))
-        for step, old, new in zip(steps, inputs, after)
-    ):
-        opaque = next(
-            op for op in variant.traced.function.body.walk() if op.effect is Effect.OPAQUE
+@dataclasses.dataclass
+class _Watch:
+    """Notices when opaque code changes what the program was given, if only for a while."""
+
+    variant: Variant
+    args: Args
+    kwargs: Kwargs
+    is_stale: bool = False
+
+    def __call__(self, call: Callable[[], Any]) -> Any:
+        # The program's own stores, such as a counter's, come between the opaque calls.
+        before = self.variant.gather(self.args, self.kwargs)
+        result = call()
+        if before is not None and not self.is_stale:
+            self.is_stale = not self._still_gives(before)
+        return result
+
+    def _still_gives(self, before: list[Any]) -> bool:
+        after = self.variant.gather(self.args, self.kwargs)
+        return after is not None and all(
+            step.fetch == "apply" or old is new or (np.isscalar(old) and same_value(old, new))
+            for step, old, new in zip(self.variant.traced.signature.inputs, before, after)
         )
-        raise UnsupportedError(
-            "opaque code has changed a variable or an attribute that the compiled function also "
-            "reads",
-            "Have that code return the new value instead.",
-            opaque.position,
-        )
+
+    def refuse_if_stale(self) -> None:
+        """Only after the run, so that what opaque code has set for a while has been set back."""
+        if self.is_stale:
+            body = self.variant.traced.function.body
+            raise UnsupportedError(
+                "opaque code has changed a variable or an attribute that the compiled function "
+                "also reads",
+                "Have that code return the new value instead.",
+                next((op.position for op in body.walk() if op.effect is Effect.OPAQUE), None),
+            )
 
 
 def dispatcher_for(

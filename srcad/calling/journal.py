@@ -7,8 +7,13 @@ runs its function a second time. Prints, draws and other opaque calls are then r
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
+import functools
+import operator
+import random
 import threading
+import types
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
@@ -19,35 +24,87 @@ from srcad.ir.nodes import Const, Function
 from srcad.ir.primitive import Effect
 from srcad.ops.calls import Callback, Operand
 
+Array = np.ndarray[Any, Any]
+Watch = Callable[[Callable[[], Any]], Any]  # makes each opaque call
+_LOOKS = (len, getattr, operator.getitem, copy.deepcopy)
+
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
     callee: str
-    result: Any
-    arrays: list[Any]  # what the call left in its array arguments
-    is_repeatable: bool  # it only looked at a container
+    result: Any  # with a `_Kept` or a `_View` for each array
+    arrays: list[Array]  # what the call left in its array arguments
+    undo: Callable[[], object] | None  # makes it as if the call had not happened, if anything can
+
+
+@dataclasses.dataclass(frozen=True)
+class _Kept:
+    """An array that opaque code may still hold, and what was in it."""
+
+    array: Array | None
+    content: Array
+
+    def replayed(self, arguments: list[Array]) -> Array:
+        if self.array is not None and self.array.tobytes() == self.content.tobytes():
+            return self.array
+        return self.content.copy("K")
+
+
+@dataclasses.dataclass(frozen=True)
+class _View:
+    """An array in the memory of one of the call's arguments."""
+
+    argument: int
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+    argument_strides: tuple[int, ...]
+
+    def replayed(self, arguments: list[Array]) -> Array:
+        base = arguments[self.argument]
+        if base.strides != self.argument_strides:
+            raise UnsupportedError(
+                "cannot make again a view that opaque code took of an array",
+                "Give that code a copy of the array, or copy its result.",
+            )
+        layout = {"shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
+        address = _address(base) + self.offset, not base.flags.writeable
+        interface = {**layout, "data": address, "version": 3}
+        return np.asarray(types.SimpleNamespace(base=base, __array_interface__=interface))
 
 
 Entries = list[Entry]
 
 
-class _Position(threading.local):
-    entries: Entries | None = None
-    index = 0
+@dataclasses.dataclass
+class _Run:
+    entries: Entries
+    watch: Watch | None
+    is_rewindable: bool
+    index: int = 0
 
 
-_position = _Position()
+class _Current(threading.local):
+    run: _Run | None = None
+
+
+_current = _Current()
 
 
 @contextlib.contextmanager
-def replaying(entries: Entries) -> Iterator[None]:
-    """Replay these calls, and add those that come after them."""
-    outer = _position.entries, _position.index
-    _position.entries, _position.index = entries, 0
+def replaying(
+    entries: Entries, watch: Watch | None = None, rewindable: bool = False
+) -> Iterator[None]:
+    """Replay these calls, and add those that come after them.
+
+    If `rewindable`, the state of a generator is saved before each draw.
+    """
+    outer, _current.run = _current.run, _Run(entries, watch, rewindable)
     try:
         yield
     finally:
-        _position.entries, _position.index = outer
+        _current.run = outer
 
 
 def route_effects(function: Function) -> bool:
@@ -65,43 +122,96 @@ def route_effects(function: Function) -> bool:
 
 
 def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return _once(function, args, kwargs, [])
+    return _once(function, args, kwargs, is_opaque=False)
 
 
 def _writing_call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    given = (getattr(function, "__self__", None), *args, *kwargs.values())
-    return _once(
-        function,
-        args,
-        kwargs,
-        [a for a in given if isinstance(a, np.ndarray) and a.flags.writeable],
-    )
+    return _once(function, args, kwargs, is_opaque=True)
 
 
-def _once(function: Callable[..., Any], args: Any, kwargs: Any, arrays: list[Any]) -> Any:
-    entries, index = _position.entries, _position.index
-    assert entries is not None
-    _position.index += 1
+def _once(function: Callable[..., Any], args: Any, kwargs: Any, is_opaque: bool) -> Any:
+    run = _current.run
+    assert run is not None
+    entries, index = run.entries, run.index
+    run.index += 1
     callee = getattr(function, "__qualname__", type(function).__qualname__)
     if index < len(entries) and entries[index].callee != callee:
-        # The new program calls as a whole a function that the abandoned one had followed into.
-        if not all(entry.is_repeatable for entry in entries[index:]):
+        _rewind(entries, index, callee)
+    given = (getattr(function, "__self__", None), args, kwargs)
+    arrays = list(_arrays_in(given)) if is_opaque else []
+    if index < len(entries):
+        for array, content in zip(arrays, entries[index].arrays):
+            if array.flags.writeable:
+                array[...] = content
+        return _map_arrays(lambda kept: kept.replayed(arrays), entries[index].result)
+    undo = _undoing(function, args, run.is_rewindable)
+    call = functools.partial(function, *args, **kwargs)
+    result = run.watch(call) if is_opaque and run.watch else call()
+    record = _map_arrays(lambda array: _recorded(array, arrays, is_opaque), result)
+    entries.append(Entry(callee, record, [array.copy() for array in arrays], undo))
+    return result
+
+
+def _rewind(entries: Entries, index: int, callee: str) -> None:
+    """The program calls as a whole a function that an abandoned one had followed into."""
+    for entry in entries[index:]:
+        if entry.undo is None:
             raise UnsupportedError(
-                "cannot compile this again without repeating effects that have already happened",
-                "Call the function once more: srcad has now learnt what it needs.",
+                f"`{callee}` can only run as plain Python, which came to light after its call of "
+                f"`{entry.callee}` had taken effect",
+                f"Call `{callee}` outside the function, and pass its result in.",
             )
-        del entries[index:]
-    if index == len(entries):
-        result = function(*args, **kwargs)
-        looks = (function is list or function is len) and isinstance(args[0], Collection)
-        entries.append(Entry(callee, _copied(result), [array.copy() for array in arrays], looks))
-        return result
-    for array, content in zip(arrays, entries[index].arrays):
-        array[...] = content
-    return _copied(entries[index].result)
+    while len(entries) > index:
+        undo = entries.pop().undo
+        assert undo is not None
+        undo()
 
 
-def _copied(result: Any) -> Any:
+def _undoing(function: Any, args: Any, saves_states: bool) -> Callable[[], object] | None:
+    if any(function is look for look in _LOOKS):
+        return lambda: None
+    if function is list and isinstance(args[0], Collection):
+        return lambda: None
+    owner = getattr(function, "__self__", None) if saves_states else None
+    if isinstance(owner, np.random.Generator):
+        return functools.partial(setattr, owner.bit_generator, "state", owner.bit_generator.state)
+    if isinstance(owner, np.random.RandomState):
+        return functools.partial(owner.set_state, owner.get_state(legacy=False))
+    if type(owner) is random.Random:
+        return functools.partial(owner.setstate, owner.getstate())
+    return None
+
+
+def _arrays_in(given: object) -> Iterator[Array]:
+    if isinstance(given, np.ndarray):
+        yield given
+    elif isinstance(given, tuple | list | dict):
+        for item in given.values() if isinstance(given, dict) else given:
+            if item is not given:
+                yield from _arrays_in(item)
+
+
+def _address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _recorded(array: Array, arguments: list[Array], may_be_held: bool) -> _Kept | _View:
+    for k, base in enumerate(arguments):
+        if type(array) is np.ndarray and array.dtype.kind in "biufc" and _lies_in(array, base):
+            offset = _address(array) - _address(base)
+            return _View(k, offset, array.shape, array.strides, array.dtype, base.strides)
+    # A result that only the program has is not kept: the program may write to it at any time.
+    return _Kept(array if may_be_held else None, array.copy("K"))
+
+
+def _lies_in(array: Array, base: Array) -> bool:
+    (low, high), (first, last) = map(np.lib.array_utils.byte_bounds, (array, base))
+    return array.size > 0 and first <= low and high <= last
+
+
+def _map_arrays(function: Callable[[Any], Any], result: Any) -> Any:
     if type(result) in (tuple, list):
-        return type(result)(map(_copied, result))
-    return result.copy() if isinstance(result, np.ndarray) else result
+        return type(result)(_map_arrays(function, item) for item in result)
+    if isinstance(result, tuple) and hasattr(result, "_fields") and not hasattr(result, "__dict__"):
+        return tuple.__new__(type(result), [_map_arrays(function, item) for item in result])
+    return function(result) if isinstance(result, np.ndarray | _Kept | _View) else result

@@ -70,6 +70,10 @@ def check_distinct(written: Any, *others: Any) -> None:
         )
 
 
+def itself(value: Any) -> Any:
+    return value
+
+
 def throw(error: Any) -> None:
     raise error
 

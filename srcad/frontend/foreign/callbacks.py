@@ -16,9 +16,9 @@ import numpy as np
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import effects
+from srcad.frontend.foreign import effects, overrides, purity
 from srcad.frontend.foreign.trial_calls import try_call
-from srcad.frontend.model import dynamic_lists, lifting, specialising
+from srcad.frontend.model import dynamic_lists, lifting, outer_changes, specialising
 from srcad.frontend.model.recipes import Build, Recipe, map_recipe, values_in
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import Raised, fail, refuse, trace
@@ -151,26 +151,33 @@ def call_unknown(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Da
     if lifting.package_of(real) not in _FOLLOWED or isinstance(function, Bound):
         return call_back(function, args, kwargs)
     args = [typed(arg) for arg in args]
-    if _may_need_derivative(function, args, kwargs):
-        result, followed = calls.follow_foreign(real, args, kwargs)
+    if (result := overrides.taken_over(function, args, kwargs)) is not NotImplemented:
+        return result
+    if _is_worth_following(function, args, kwargs):
+        with effects.following(real):
+            result, followed = calls.follow_foreign(real, args, kwargs)
         if followed:
             return result
     gets_arrays = any(v.is_array for v in values_in(recipe((tuple(args), tuple(kwargs.values())))))
-    unchecked = effects.is_internal(real) and gets_arrays
-    return call_back(function, args, kwargs, effect=Effect.OPAQUE if unchecked else None)
+    is_helper = effects.is_pure_part(real) and not purity.is_pure_function(real)
+    may_fill = gets_arrays and is_helper and not isinstance(real, type)
+    return call_back(function, args, kwargs, effect=Effect.OPAQUE if may_fill else None)
 
 
-def _may_need_derivative(
+def _is_worth_following(
     function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]
 ) -> bool:
-    """Whether a function of NumPy's or SciPy's is worth following into its source."""
+    """Whether a function of NumPy's or SciPy's may need a derivative that its source can give."""
     real = calls.real_function(function)
     if holds_code(args) and str(real.__module__).startswith("numpy.polynomial"):
         return True  # a helper that all the families share
     plan = recipe((tuple(args), tuple(kwargs.values())))
-    gets_floats = any(is_inexact(value.type) for value in values_in(plan))
-    if not gets_floats or _effect(function, args, kwargs) is not Effect.PURE:
+    if not any(is_inexact(value.type) for value in values_in(plan)):
         return False
+    effect = _effect(function, args, kwargs)
+    if effect is not Effect.PURE:
+        is_unlisted = effect is Effect.OPAQUE and not effects.is_pure_part(real)
+        return is_unlisted and not holds_code(args)
     trial = try_call(real, plan, kwargs)
     return trial is None or trial.has_floats
 
@@ -180,11 +187,12 @@ def _effect(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum])
         receiver = function.args[0]
         owner = receiver if isinstance(receiver, np.ufunc) else attributes.class_of(receiver)
         return effects.of_method(owner, function.function.name, args, kwargs)
-    return (
-        Effect.OPAQUE
-        if is_object(function)
-        else effects.of_function(calls.real_function(function), args, kwargs)
-    )
+    if is_object(function):
+        return effects.of_method(attributes.class_of(function), "__call__", args, kwargs)
+    is_assignment = function is setattr or function is operator.setitem
+    if is_assignment and effects.is_store(attributes.class_of(args[0])):
+        return Effect.ORDERED
+    return effects.of_function(calls.real_function(function), args, kwargs)
 
 
 def call_back(
@@ -194,10 +202,16 @@ def call_back(
     refusal: UnsupportedError | None = None,
     effect: Effect | None = None,
 ) -> Any:
-    effect = effect or _effect(function, args, kwargs)
+    if effect is None:
+        converts = function is np.asarray and refusal is None
+        if converts and (array := overrides.taken_over(function, args, {})) is not NotImplemented:
+            return array
+        _guard_callee(function)
+        effect = _effect(function, args, kwargs)
     rebuilt: list[Ref] = []
     callee, plan = recipe(function, rebuilt), recipe((tuple(args), tuple(kwargs.values())), rebuilt)
     operands = list(values_in((callee, plan)))
+    given = [value for value in operands if value.is_array]
     trial = try_call(callee, plan, kwargs) if effects.can_probe(function, effect) else None
     if effect is Effect.PURE and trial is not None and not operands and trial.is_small:
         return lift_result(trial.result)
@@ -211,12 +225,13 @@ def call_back(
         dict(zip(kwargs, named)),
         effect=effect,
         refusal=refusal or refusal_for(function),
-        channel=effects.channel(function, kwargs),
+        channel=effects.channel(function, args, kwargs),
         place=site,
     )
     if effect is Effect.OPAQUE:
         trace.heap.update(dict.fromkeys(rebuilt, _HANDED_OVER))
-    given = [value for value in operands if value.is_array]
+        # It gets at these through a bound method or an object that was built for it.
+        op.args += [array for array in dict.fromkeys(given) if array not in op.args]
     if trial is not None:
         bases = given if trial.gave_view else []
         return _expected(op.result, trial.result, bases, name_of(function))
@@ -226,6 +241,16 @@ def call_back(
     elif site in trace.hints.observed:
         return _expected(op.result, None, given if effect is Effect.PURE else [], name_of(function))
     return op.result
+
+
+def _guard_callee(function: Datum) -> None:
+    """What is known of a function from outside must not be believed of the next one passed."""
+    if not isinstance(function, Host):
+        return
+    step = function.origin
+    if isinstance(step.example, types.MethodType | types.BuiltinMethodType):
+        lifting.attribute(step, "__name__").check("equal", step.example.__name__)
+        lifting.attribute(step, "__self__").check("type", type(step.example.__self__))
 
 
 def _snapshot(leaf: Recipe) -> Any:
@@ -320,7 +345,8 @@ def _assembled(kind: Kind, like: Any, leaves: Iterator[Value]) -> Any:
 
 
 def attribute_of_object(owner: Value, name: str) -> Any:
-    pure = lifting.package_of(attributes.class_of(owner)) in ("numpy", "scipy", "builtins")
+    cls = attributes.class_of(owner)
+    pure = purity.is_data(cls) or (lifting.package_of(cls) in ("numpy", "scipy", "builtins"))
     return call_back(getattr, [owner, name], {}, effect=Effect.PURE if pure else Effect.ORDERED)
 
 
@@ -345,6 +371,7 @@ def emit_raise(raised: Raised) -> None:
     if thrown is None:
         return
     with builder.stamped(raised.position, builder.cursor.derived):
+        outer_changes.keep_before_error()
         if not isinstance(thrown, Thrown):
             error = passed(thrown)
         elif (message := _plain_message(thrown)) is not None:

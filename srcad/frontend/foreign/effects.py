@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
+import csv
 import inspect
 import io
+import json
+import os
+import pathlib
+import pickle
 import random
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from srcad.frontend.foreign import purity
 from srcad.frontend.model import lifting
 from srcad.frontend.model.registry import REPORTING_PACKAGES
-from srcad.frontend.model.values import Bound, Closure, Datum, Method, is_instance
+from srcad.frontend.model.values import Bound, Closure, Datum, Host, Method, is_instance, is_object
 from srcad.frontend.python import attributes, calls
 from srcad.ir.primitive import Effect
 from srcad.ops.calls import Channel
@@ -22,55 +31,68 @@ from srcad.ops.calls import Channel
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _SEEDERS = (np.random.default_rng, np.random.Generator, np.random.RandomState, random.Random)
 _CLOCKS = (time.time, time.perf_counter, time.monotonic, time.process_time)
-_WRITES_IN_PLACE = frozenset(
-    "put place putmask copyto fill_diagonal put_along_axis shuffle at fill itemset setfield "
-    "setflags byteswap nditer nested_iters as_strided frombuffer setdiag".split()
+_IMMUTABLE = (str, bytes, int, float, complex, bool, tuple, frozenset, range, slice)
+_DRAWING_METHODS = frozenset(("rvs", "resample", "sample", "random"))  # of distributions
+
+# These act on the world, but change none of the function's arrays and objects.
+_SETTINGS = (
+    *(print, np.seterr, np.geterr, np.set_printoptions, np.get_printoptions, np.array2string),
+    *(np.array_repr, np.array_str, np.random.seed, os.getenv, os.makedirs, os.path.exists),
 )
-_ARRAY_METHODS_IN_PLACE = frozenset(("sort", "partition", "resize", "view"))
-_TOUCHES_THE_WORLD = (
-    "save",
-    "load",
-    "fromfile",
-    "tofile",
-    "genfromtxt",
-    "set",
-    "memmap",
-    "dump",
-    "rvs",
+# So do these, and what one of them stores another may read back.
+_FILE_FUNCTIONS = (
+    *(open, np.save, np.savez, np.savez_compressed, np.savetxt, np.load, np.loadtxt, np.fromfile),
+    *(np.genfromtxt, json.dump, json.load, pickle.dump, csv.writer, csv.DictWriter),
 )
-_PURE_PACKAGES = frozenset(
-    (
-        "math",
-        "cmath",
-        "struct",
-        "_struct",
-        "statistics",
-        "colorsys",
-        "bisect",
-        "_bisect",
-        "re",
-        "json",
+_FILE_FUNCTIONS_OF = {
+    "scipy.io": ("savemat", "loadmat", "mmwrite", "mmread", "hb_write", "hb_read"),
+    "scipy.io.wavfile": ("write", "read"),
+    "scipy.sparse": ("save_npz", "load_npz"),
+    "pandas": ("read_csv", "read_table", "read_json", "read_parquet", "read_excel"),
+}
+_FILE_CLASSES = (io.IOBase, pathlib.PurePath, csv.DictWriter, type(csv.writer(io.StringIO())))
+_SAVING_METHODS = frozenset(  # of arrays and data frames
+    "tofile dump to_csv to_json to_parquet to_pickle to_excel to_string plot hist".split()
+)
+_DRAWING_AND_SAVING_PACKAGES = frozenset(
+    "matplotlib mpl_toolkits seaborn plotly imageio h5py tensorboardX wandb mlflow".split()
+)
+_FILLS_ITS_ARGUMENT = frozenset(("shuffle", "readinto", "read_direct"))
+
+_is_within_pure_source = contextvars.ContextVar("is_within_pure_source", default=False)
+
+
+@contextlib.contextmanager
+def following(function: object) -> Iterator[None]:
+    """The helpers of a pure function can do no more than fill the arrays that it gives them."""
+    token = _is_within_pure_source.set(is_pure_part(function))
+    try:
+        yield
+    finally:
+        _is_within_pure_source.reset(token)
+
+
+def is_pure_part(function: object) -> bool:
+    is_helper = _is_within_pure_source.get() and lifting.is_platform(function)
+    return is_helper or purity.is_pure_function(function)
+
+
+def _is_among(function: object, functions: Sequence[object]) -> bool:
+    return any(function is other for other in functions)
+
+
+def _is_file_function(function: object) -> bool:
+    return _is_among(function, _FILE_FUNCTIONS) or any(
+        function is getattr(sys.modules[module], name, False)
+        for module, names in _FILE_FUNCTIONS_OF.items()
+        if module in sys.modules
+        for name in names
     )
-)
-_PURE_BUILTINS = frozenset(
-    "ascii bin chr format hash hex oct ord repr str bytes getattr len int float complex bool "
-    "round divmod pow slice".split()
-)
 
 
-def _is_numerical(thing: object) -> bool:
-    return lifting.package_of(thing) in ("numpy", "scipy")
-
-
-def is_internal(function: object) -> bool:
-    """Whether it is a private part of NumPy or SciPy. Those often fill an array they are given."""
-    name, module = getattr(function, "__name__", ""), str(getattr(function, "__module__", ""))
-    if isinstance(function, np.ufunc | type) or not _is_numerical(function):
-        return False
-    parts = module.split(".")
-    homes = [".".join(parts[:k]) for k in range(1, len(parts) + 1)]
-    public = [sys.modules.get(home) for home in homes if "._" not in home]
-    return name.startswith("_") or all(getattr(home, name, None) is not function for home in public)
+def is_store(cls: type) -> bool:
+    """Whether an instance is a file, a figure or the like, which keeps what it is shown."""
+    return issubclass(cls, _FILE_CLASSES) or lifting.package_of(cls) in _DRAWING_AND_SAVING_PACKAGES
 
 
 def _by_name(
@@ -83,61 +105,78 @@ def _by_name(
         return kwargs
 
 
-def _numerical_effect(
-    name: str, thing: Callable[..., Any], args: Sequence[Datum], kwargs: Mapping[str, Datum]
-) -> Effect:
-    given = [*args, *kwargs.values()]
-    if getattr(thing, "__name__", "") == name and not isinstance(thing, np.ufunc):
-        kwargs = _by_name(thing, args, kwargs)
-    has_output = kwargs.get("out") is not None or kwargs.get("output") is not None
-    has_output |= isinstance(thing, np.ufunc) and len(args) > thing.nin and name == thing.__name__
-    overwrites = any(
-        key.startswith("overwrite") and value is not False for key, value in kwargs.items()
-    )
-    runs_code = any(isinstance(a, Closure | Bound) or is_instance(a) for a in given)
-    if (
-        name in _WRITES_IN_PLACE
-        or has_output
-        or overwrites
-        or runs_code
-        or kwargs.get("copy") is False
-    ):
-        return Effect.OPAQUE
-    draws = any(issubclass(attributes.class_of(arg), _GENERATORS) for arg in given)
-    is_set_operation = name in ("setdiff1d", "setxor1d")
+def runs_code(args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> bool:
+    return any(isinstance(a, Closure | Bound) or is_instance(a) for a in (*args, *kwargs.values()))
+
+
+def _asks_for_writes(named: Mapping[str, Datum]) -> bool:
     return (
-        Effect.ORDERED
-        if draws or (name.startswith(_TOUCHES_THE_WORLD) and not is_set_operation)
-        else Effect.PURE
+        any(named.get(key) is not None for key in ("out", "output"))
+        or any(named.get(key, False) is not False for key in _OVERWRITING_KEYWORDS)
+        or named.get("copy") is False
     )
+
+
+_OVERWRITING_KEYWORDS = (
+    "inplace",
+    "overwrite",
+    *(f"overwrite_{name}" for name in "a ab a_band b c data input qr qruv qru x y".split()),
+)
+
+
+def _given(args: Sequence[Datum], named: Mapping[str, Datum]) -> Effect:
+    """The effect of a pure function on these arguments."""
+    if _asks_for_writes(named) or runs_code(args, named):
+        return Effect.OPAQUE
+    objects = [a for a in (*args, *named.values()) if isinstance(a, Host) or is_object(a)]
+    classes = [cls for cls in map(attributes.class_of, objects) if not purity.is_data(cls)]
+    if any(map(_is_callable, classes)):
+        return Effect.OPAQUE
+    is_used_up = any(issubclass(cls, (*_GENERATORS, Iterator)) for cls in classes)
+    return Effect.ORDERED if is_used_up else Effect.PURE
+
+
+def _is_callable(cls: type) -> bool:
+    return any("__call__" in vars(base) for base in cls.__mro__)
+
+
+def _observing(name: str, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Effect:
+    writes = name in _FILLS_ITS_ARGUMENT or kwargs.get("out") is not None
+    takes_function = any(isinstance(arg, Closure | Bound) for arg in (*args, *kwargs.values()))
+    return Effect.OPAQUE if writes or takes_function else Effect.ORDERED
 
 
 def of_function(
     function: Callable[..., Any], args: Sequence[Datum], kwargs: Mapping[str, Datum]
 ) -> Effect:
     name, package = getattr(function, "__name__", ""), lifting.package_of(function)
-    owner = getattr(function, "__self__", None)
+    if isinstance(function, np.ufunc) and len(args) > function.nin:
+        return Effect.OPAQUE
+    if purity.is_pure_function(function):
+        is_ufunc = isinstance(function, np.ufunc)
+        return _given(args, kwargs if is_ufunc else _by_name(function, args, kwargs))
     if (
-        isinstance(owner, _GENERATORS + (io.IOBase,))
-        or lifting.package_of(owner) in REPORTING_PACKAGES
-    ):
-        return of_method(type(owner), name, args, kwargs)
-    module = str(getattr(function, "__module__", ""))
-    if (
-        function is print
+        _is_among(function, (*_SETTINGS, *_SEEDERS))
         or package in REPORTING_PACKAGES
-        or function in _SEEDERS
-        or module.startswith("numpy.random")
+        or _is_seed_class(function)
     ):
-        return Effect.OPAQUE if name == "shuffle" else Effect.ORDERED
-    if _is_numerical(function) or isinstance(function, np.ufunc):
-        return _numerical_effect(name, function, args, kwargs)
-    pure = package in _PURE_PACKAGES or (package == "builtins" and name in _PURE_BUILTINS)
-    return (
-        Effect.PURE
-        if pure and name not in ("dump", "load", "insort", "pack_into")
-        else Effect.OPAQUE
-    )
+        return Effect.ORDERED
+    if _is_file_function(function) or package in _DRAWING_AND_SAVING_PACKAGES:
+        return _observing(name, args, kwargs)
+    owner = getattr(function, "__self__", None)
+    if owner is not None and not isinstance(owner, types.ModuleType):
+        receiver = owner if isinstance(owner, type | np.ufunc) else type(owner)
+        return of_method(receiver, name, args, kwargs)
+    if purity.is_data(type(function)):
+        return _given(args, kwargs)
+    if isinstance(defining := getattr(function, "__objclass__", None), type):
+        return of_method(defining, name, args[1:], kwargs)
+    return _given(args, kwargs) if is_pure_part(function) else Effect.OPAQUE
+
+
+def _is_seed_class(function: object) -> bool:
+    seeds = np.random.BitGenerator, np.random.SeedSequence
+    return isinstance(function, type) and issubclass(function, seeds)
 
 
 def of_method(
@@ -145,23 +184,17 @@ def of_method(
 ) -> Effect:
     """`owner` is the receiver's class, or the receiver if that is a ufunc."""
     if isinstance(owner, np.ufunc):
-        return _numerical_effect(name, owner, args, kwargs)
-    if issubclass(owner, _GENERATORS):
-        return Effect.OPAQUE if name == "shuffle" or "out" in kwargs else Effect.ORDERED
-    if issubclass(owner, io.IOBase) or lifting.package_of(owner) in REPORTING_PACKAGES:
-        return Effect.OPAQUE if name == "readinto" else Effect.ORDERED
-    if owner is np.ndarray and name in _ARRAY_METHODS_IN_PLACE:
-        return Effect.OPAQUE
-    if _is_numerical(owner):
-        stateful = str(owner.__module__).startswith(
-            ("scipy.integrate", "scipy.optimize", "scipy.stats._qmc", "numpy.random")
-        )
-        return Effect.OPAQUE if stateful else _numerical_effect(name, owner, args, kwargs)
-    return (
-        Effect.PURE
-        if owner in (str, bytes, int, float, complex, bool, tuple, frozenset, range, slice)
-        else Effect.OPAQUE
-    )
+        is_pure = name != "at" and purity.is_pure_function(owner)
+        return _given(args, kwargs) if is_pure else Effect.OPAQUE
+    if lifting.package_of(owner) in REPORTING_PACKAGES:
+        return Effect.ORDERED
+    if issubclass(owner, _GENERATORS) or is_store(owner):
+        return _observing(name, args, kwargs)
+    if purity.is_pure_method(owner, name):
+        return _given(args, _by_name(getattr(owner, name, print), [None, *args], kwargs))
+    if purity.is_data(owner) and name in _DRAWING_METHODS | _SAVING_METHODS:
+        return _observing(name, args, kwargs)
+    return Effect.PURE if owner in _IMMUTABLE else Effect.OPAQUE
 
 
 def _owner_and_name(function: Datum) -> tuple[type, str]:
@@ -172,12 +205,18 @@ def _owner_and_name(function: Datum) -> tuple[type, str]:
     return type(getattr(real, "__self__", None)), getattr(real, "__name__", "")
 
 
-def channel(function: Datum, kwargs: Mapping[str, Datum]) -> Channel | None:
+def channel(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Channel | None:
     owner, name = _owner_and_name(function)
     if name in ("as_integer_ratio", "pack", "tobytes", "hex", "view", "getfield"):
         return Channel.BITS
-    stores = name.startswith(("save", "load", "tofile", "fromfile", "genfromtxt", "dump"))
-    return Channel.FILE if stores or "file" in kwargs or issubclass(owner, io.IOBase) else None
+    real = calls.real_function(function)
+    stores = (
+        _is_file_function(real)
+        or lifting.package_of(real) in _DRAWING_AND_SAVING_PACKAGES
+        or (name in _SAVING_METHODS and purity.is_data(owner))
+        or any(map(is_store, [owner, *map(attributes.class_of, args[:1])]))
+    )
+    return Channel.FILE if stores or "file" in kwargs else None
 
 
 def can_probe(function: Datum, effect: Effect) -> bool:
@@ -185,9 +224,9 @@ def can_probe(function: Datum, effect: Effect) -> bool:
     if any(calls.real_function(function) is clock for clock in _CLOCKS):
         return True
     owner, name = _owner_and_name(function)
-    return effect is Effect.PURE or (
-        effect is Effect.ORDERED and issubclass(owner, _GENERATORS) and name != "seed"
-    )
+    # A trial draws from a copy of the generator.
+    draws = effect is Effect.ORDERED and issubclass(owner, _GENERATORS) and name != "seed"
+    return effect is Effect.PURE or draws
 
 
 def stand_in_for_result(function: Callable[..., Any]) -> Any:

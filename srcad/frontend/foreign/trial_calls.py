@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
+import math
 import types
 import warnings
 from collections.abc import Iterable
@@ -12,12 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from srcad.frontend.model.recipes import Recipe, map_recipe
+from srcad.frontend.foreign import purity
+from srcad.frontend.model.recipes import Recipe, map_recipe, values_in
 from srcad.frontend.model.trace import trace
 from srcad.ir.nodes import Const, Value
 from srcad.ir.types import OBJECT, PYTHON_TYPES, is_inexact, scalar_type
 
 _LARGEST_LITERAL = 64  # entries of a result that is computed once, while compiling
+_LONGEST_GUESS = 100_000
+_LARGEST_EXAMPLE = 4_000_000  # entries
 _GUESSES = (3, 2), (2, 1), (1, 0)  # an extent for each free axis, and a value for each integer
 
 
@@ -52,12 +56,27 @@ def _is_literal(leaf: object) -> bool:
 
 def try_call(callee: Recipe, arguments: Recipe, keywords: Iterable[str]) -> Trial | None:
     """`callee` and `arguments`, which is `(positional, named)`, are recipes. None if all fail."""
-    for extent, number in _GUESSES:
+    for extent, number in (*_GUESSES, *((n, 1) for n in _extents_of_objects((callee, arguments)))):
         with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             trial = _run(callee, arguments, keywords, extent, number)
             return None if trial.result is None else trial
     return None
+
+
+def _extents_of_objects(plan: Recipe) -> set[int]:
+    """An array that meets a data frame or a sparse matrix has to fit it."""
+    objects = (object_example(value) for value in values_in(plan) if value.type == OBJECT)
+    data = (example for example in objects if purity.is_data(type(example)))
+    shapes = (getattr(example, "shape", None) for example in data)
+    return {n for shape in shapes if isinstance(shape, tuple) for n in shape if n <= _LONGEST_GUESS}
+
+
+def object_example(value: Value) -> Any:
+    """An object like the one that the running program has, or None if none is known."""
+    if isinstance(value, Const):
+        return value.value
+    return trace.inputs[value].example if value in trace.inputs else trace.examples.get(value)
 
 
 def _run(
@@ -89,6 +108,8 @@ def _example(leaf: object, extent: int, number: int) -> Any:
         scalar = 0.5 if is_inexact(leaf.type) else number
         return PYTHON_TYPES[leaf.dtype.kind](scalar) if leaf.is_weak else leaf.dtype.type(scalar)
     shape = [extent if n is None else n for n in leaf.dims]
+    if math.prod(shape) > _LARGEST_EXAMPLE and extent > _GUESSES[0][0]:
+        raise MemoryError
     ramp = np.arange(1, np.prod(shape, dtype=int) + 1).reshape(shape)
     if not is_inexact(leaf.type):
         return np.array((ramp - 1) % (number + 1), leaf.dtype)

@@ -14,16 +14,30 @@ from typing import Any
 
 from srcad import ops
 from srcad.analysis.storage import Storage
-from srcad.frontend.foreign import callbacks
+from srcad.errors import UnsupportedError
+from srcad.frontend.foreign import callbacks, reach
 from srcad.frontend.model import lifting
 from srcad.frontend.model.recipes import values_in
+from srcad.frontend.model.registry import TRANSFORMATIONS
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import refuse, trace
-from srcad.frontend.model.values import UNBOUND, Datum, Frame, Heap, Ref, is_dict, is_list
+from srcad.frontend.model.values import (
+    UNBOUND,
+    Datum,
+    Frame,
+    Heap,
+    Poison,
+    Ref,
+    is_dict,
+    is_list,
+    same_tuple,
+)
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value, free_values, substitute
 from srcad.ir.primitive import Effect
+from srcad.ir.types import OBJECT
+from srcad.runtime import support
 
 
 def leave(before: Heap, block: Block) -> None:
@@ -40,15 +54,37 @@ def leave(before: Heap, block: Block) -> None:
                 "Return the new value instead.",
             )
     outer = [ref for ref in changed if ref.origin is not None]
-    _guard_against_aliases(outer, block)
-    captured = [ref for ref in outer if ref.origin and not ref.origin.is_argument]
-    if captured and not _changes_captured_arrays(captured, block):
-        write_back(captured)
+    _guard_against_aliases(outer)
+
+    captured = [ref for ref in outer if _is_captured(ref)]
+    if _changes_captured_arrays(captured, block):
+        captured = []
+    _keep_from_opaque_code([ref for ref in outer if ref not in captured], block)
+    for ref in captured:
+        trace.heap[ref] = _outliving(trace.heap[ref])
+    if captured:  # they are stored at the very end, but this call must count as having an effect
+        ops.callback(support.itself, [None], types=[], effect=Effect.ORDERED)
     for ref in changed:
+        if ref in captured:
+            continue
         if ref in before:
             trace.heap[ref] = before[ref]
         else:
             del trace.heap[ref]
+
+
+def _is_captured(ref: Ref) -> bool:
+    return ref.origin is not None and not ref.origin.is_argument
+
+
+def _outliving(held: Any) -> Any:
+    """The contents of an object, with numbers that the clean-up of their block will not replace."""
+    if isinstance(held, dict):
+        return {key: _outliving(item) for key, item in held.items()}
+    if isinstance(held, tuple):
+        return same_tuple(held, map(_outliving, held))
+    is_computed = isinstance(held, Value) and held.op is not None and held.type != OBJECT
+    return ops.variable(held) if is_computed else held
 
 
 def _rebinds(before: dict[str, Datum], after: dict[str, Datum]) -> bool:
@@ -56,10 +92,9 @@ def _rebinds(before: dict[str, Datum], after: dict[str, Datum]) -> bool:
 
 
 def _changes_captured_arrays(captured: list[Ref], block: Block) -> bool:
-    storage = Storage.of(block)
-    if any(
-        storage.is_written(value) and not step.is_argument for value, step in trace.inputs.items()
-    ):
+    if not captured:
+        return False
+    if any(not trace.inputs[array].is_argument for array in _written_inputs(block)):
         return True
     return any(
         value.is_array
@@ -69,19 +104,29 @@ def _changes_captured_arrays(captured: list[Ref], block: Block) -> bool:
     )
 
 
+def _written_inputs(block: Block) -> list[Value]:
+    storage = Storage.of(block)
+    return [array for array in trace.inputs if storage.is_written(array)]
+
+
 def _changes(ref: Ref) -> dict[Any, Any]:
     held = lifting.contents(ref)
     entries = dict(enumerate(held)) if isinstance(held, tuple) else held
     return {key: value for key, value in entries.items() if not isinstance(value, Step)}
 
 
-def _guard_against_aliases(changed: list[Ref], block: Block) -> None:
-    if changed and any(op.effect is Effect.OPAQUE for op in block.walk()):
-        refuse(
-            "the function changes an object from outside and also calls opaque code, which would "
-            "not see the change",
-            "Make the change outside the function, or to an object that the function creates.",
-        )
+def _keep_from_opaque_code(changed: list[Ref], block: Block) -> None:
+    """The changes reach the real objects only at the end, so opaque code would miss them."""
+    if not changed or not (opaque := reach.opaque_calls(block)):
+        return
+    reached = reach.Reach(reach.examples_given_to(opaque, block))
+    targets = [(ref.origin, tuple(_changes(ref))) for ref in changed if ref.origin]
+    if any(reached.includes(step.example, keys) for step, keys in targets):
+        raise UnsupportedError(reach.MISSED_CHANGE, reach.WAY_OUT, opaque[0].position)
+    reach.check_on_every_call(opaque, block, targets)
+
+
+def _guard_against_aliases(changed: list[Ref]) -> None:
     steps = trace.signature.steps
     for ref in changed:
         for other in trace.outside_refs.values():
@@ -94,44 +139,93 @@ def _guard_against_aliases(changed: list[Ref], block: Block) -> None:
 
 def finish_in_place(block: Block) -> None:
     """End a call whose changes all take effect."""
-    changed = [ref for ref in trace.heap if ref.origin is not None]
-    _guard_against_aliases(changed, block)
+    changed = _changed_outside()
+    _guard_against_aliases(changed)
+    _keep_from_opaque_code(changed, block)
+    write_back(changed)
+
+
+def _changed_outside() -> list[Ref]:
+    return [ref for ref in trace.heap if ref.origin is not None]
+
+
+def keep_before_error() -> None:
+    """An exception is about to end the call. What has been changed so far stays changed."""
+    entries = {frame.closure.function for frame, _ in trace.frames if frame.closure}
+    is_in_place = {entry.__name__ for entry in entries & TRANSFORMATIONS} == {"jit"}
+    changed = [ref for ref in _changed_outside() if not isinstance(trace.heap[ref], Poison)]
+    if not is_in_place:
+        changed = [ref for ref in changed if _is_captured(ref)]
+        if _changes_captured_arrays(changed, trace.body):
+            return
     write_back(changed)
 
 
 def write_back(refs: list[Ref]) -> None:
+    made: dict[Ref, Value] = {}
+
+    def emit(function: Callable[..., Any], *args: Datum) -> None:
+        if args[-1] is not UNBOUND:
+            given = [callbacks.passed(_with_identities(arg, made)) for arg in args]
+            ops.callback(function, given, types=[], effect=Effect.ORDERED)
+
     for ref in refs:
         assert ref.origin is not None
         target = lifting.as_object(ref.origin)
         if is_list(ref):
-            _emit(operator.setitem, target, slice(None), lifting.contents(ref))
+            emit(operator.setitem, target, slice(None), lifting.contents(ref))
         elif is_dict(ref) and ref.site[0] == "outside":
-            _emit(ref.cls.clear, target)  # type: ignore[attr-defined]
+            emit(ref.cls.clear, target)  # type: ignore[attr-defined]
             for key, value in lifting.contents(ref).items():
-                _emit(operator.setitem, target, key, value)
+                emit(operator.setitem, target, key, value)
         else:
             set_attribute = setattr if issubclass(ref.cls, type) else object.__setattr__
             setter = operator.setitem if ref.cls is dict else set_attribute
             for key, value in _changes(ref).items():
-                _emit(setter, target, key, value)
+                emit(setter, target, key, value)
 
 
-def _emit(function: Callable[..., Any], *args: Datum) -> None:
-    if args[-1] is not UNBOUND:
-        ops.callback(
-            function, [callbacks.passed(arg) for arg in args], types=[], effect=Effect.ORDERED
+def _with_identities(value: Any, made: dict[Ref, Value]) -> Any:
+    """`value`, with one real object for each mutable one in it, however often that is stored."""
+    if isinstance(value, tuple):
+        return same_tuple(value, [_with_identities(item, made) for item in value])
+    if isinstance(value, Step) and isinstance(value.example, list | dict):
+        return lifting.as_object(value)
+    if not isinstance(value, Ref):
+        return value
+    if value.origin is not None:
+        return lifting.as_object(value.origin)
+    if value not in made:
+        held = lifting.contents(value)
+        trace.heap[value] = (
+            {key: _with_identities(item, made) for key, item in held.items()}
+            if isinstance(held, dict)
+            else _with_identities(held, made)
         )
+        try:
+            made[value] = ops.callback(support.itself, [callbacks.passed(value)]).result
+        finally:
+            trace.heap[value] = held
+    return made[value]
 
 
 def reach_captured_arrays(block: Block) -> None:
-    """Opaque code can get at any array that the function did not receive directly."""
+    """Opaque code may get at any array that the function did not receive directly.
+
+    That is assumed of those that the function only reads, and looked into for those that it writes.
+    """
+    if not (opaque := reach.opaque_calls(block)):
+        return
     reachable = [
         value
         for value, step in trace.inputs.items()
         if value.is_array and not _is_passed_plainly(step)
     ]
-    if not any(op.effect is Effect.OPAQUE for op in block.walk()):
-        return
+    if written := [array for array in _written_inputs(block) if array in reachable]:
+        reached = reach.Reach(reach.examples_given_to(opaque, block))
+        private = [array for array in written if not reached.includes(trace.inputs[array].example)]
+        reach.check_on_every_call(opaque, block, [(trace.inputs[array], ()) for array in private])
+        reachable = [array for array in reachable if array not in private]
     for op in block.walk():
         callback = op.primitive
         # What goes into a log could come back through opaque code.

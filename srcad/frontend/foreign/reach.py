@@ -1,0 +1,154 @@
+"""What opaque code can get at: all that its arguments, its closure and its globals lead to."""
+
+from __future__ import annotations
+
+import gc
+import types
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad import ops
+from srcad.errors import UnsupportedError
+from srcad.frontend.foreign.trial_calls import object_example
+from srcad.frontend.model import lifting, registry
+from srcad.frontend.model.signature import Step
+from srcad.frontend.model.trace import trace
+from srcad.ir import builder
+from srcad.ir.nodes import Block, Const, Op, Value
+from srcad.ir.primitive import Effect
+from srcad.ir.types import OBJECT
+
+MISSED_CHANGE = (
+    "the function changes an object from outside that this opaque code can reach, and it would "
+    "not see the change"
+)
+WAY_OUT = "Make the change outside the function, or to an object that the function creates."
+_MOST_OBJECTS = 200_000  # a longer search gives up, and takes everything to be reachable
+_REFLECTION = frozenset(("globals", "eval", "exec", "_getframe", "currentframe", "__import__"))
+_LEAVES = (str, bytes, int, float, complex, types.NoneType, np.generic, types.CodeType)
+
+Target = tuple[Step, tuple[Hashable, ...]]  # an object, and the keys under which it is changed
+
+
+class Reach:
+    """The objects that code could find from `roots`, as they are now."""
+
+    def __init__(self, roots: Iterable[object]) -> None:
+        self._found: dict[int, object] = {}
+        self._globals: set[tuple[int, Hashable]] = set()  # the names that code mentions
+        self._arrays: list[np.ndarray[Any, Any]] = []
+        self._is_everything = False
+        pending = list(roots)
+        while pending and not self._is_everything:
+            thing = pending.pop()
+            if type(thing) not in _LEAVES and id(thing) not in self._found:
+                self._found[id(thing)] = thing
+                pending += self._held_by(thing)
+                self._is_everything |= len(self._found) > _MOST_OBJECTS
+
+    def includes(self, thing: object, keys: Sequence[Hashable] = ()) -> bool:
+        if self._is_everything or id(thing) in self._found:
+            return True
+        if isinstance(thing, np.ndarray):
+            return any(np.may_share_memory(thing, array) for array in self._arrays)
+        is_named = any((id(thing), key) in self._globals for key in keys)
+        return is_named or id(getattr(thing, "__dict__", None)) in self._found
+
+    def _held_by(self, thing: Any) -> list[object]:
+        if isinstance(thing, types.FunctionType):
+            held = [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing)]
+            return held if _is_closed(thing) else held + self._globals_of(thing)
+        if isinstance(thing, type | types.ModuleType) and _is_closed(thing):
+            return []
+        if isinstance(thing, np.ndarray):
+            self._arrays.append(thing)
+            items = list(np.asarray(thing).flat) if thing.dtype == object else []
+            return [*items, thing.base, getattr(thing, "__dict__", None)]
+        if isinstance(source := _python_source(thing), types.FunctionType):
+            return [source]
+        return gc.get_referents(thing)
+
+    def _globals_of(self, function: types.FunctionType) -> list[object]:
+        """Of a module that it mentions, only the attributes that it mentions too."""
+        names = set(_names_in(function.__code__))
+        self._is_everything |= not names.isdisjoint(_REFLECTION)
+        held: list[object] = []
+        namespaces = [function.__globals__]
+        for namespace in namespaces:
+            self._globals.update((id(namespace), name) for name in names)
+            for value in (namespace[name] for name in names if name in namespace):
+                if not isinstance(value, types.ModuleType) or "getattr" in names:
+                    held.append(value)
+                elif not _is_closed(value) and not any(vars(value) is n for n in namespaces):
+                    namespaces.append(vars(value))
+        return held
+
+
+def _python_source(thing: object) -> object:
+    """A compiler's wrapper, such as Numba's, can reach what the function inside it can."""
+    is_wrapper = registry.method_of(type(thing), "__call__") is not None
+    return getattr(thing, "__wrapped__", None) if is_wrapper else None
+
+
+def _is_closed(code: object) -> bool:
+    """Whether it belongs to a library that knows nothing of the user's objects."""
+    is_module = isinstance(code, types.ModuleType)
+    package = code.__name__.partition(".")[0] if is_module else lifting.package_of(code)  # type: ignore[attr-defined]
+    closed = registry.OPAQUE_PACKAGES | registry.REPORTING_PACKAGES
+    return lifting.is_platform(code) or package in closed
+
+
+def _names_in(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names_in(constant)
+
+
+def opaque_calls(block: Block) -> list[Op]:
+    return [op for op in block.walk() if op.effect is Effect.OPAQUE]
+
+
+def _objects_given_to(calls: Sequence[Op], block: Block) -> list[Value]:
+    """The objects from outside that the calls' operands are, or were made from."""
+    pending = [arg for op in calls for arg in op.args]
+    seen: dict[Value, None] = {}
+    while pending:
+        value = pending.pop()
+        if value in seen or value.type != OBJECT:
+            continue
+        seen[value] = None
+        if value.op is not None and value.op.is_a(ops.Callback):
+            pending += value.op.args
+        elif not _is_from_outside(value):  # a branch, a loop or a list may hand on any object
+            for op in block.walk():
+                pending += [] if op.is_a(ops.Callback) and not op.results else op.args
+                pending += [result for region in op.regions for result in region.results]
+    return [value for value in seen if _is_from_outside(value)]
+
+
+def _is_from_outside(value: Value) -> bool:
+    return isinstance(value, Const) or value in trace.inputs
+
+
+def examples_given_to(calls: Sequence[Op], block: Block) -> list[object]:
+    return [object_example(value) for value in _objects_given_to(calls, block)]
+
+
+def check_on_every_call(calls: Sequence[Op], block: Block, targets: Sequence[Target]) -> None:
+    """Objects may be linked up between calls, so the program starts by searching again."""
+    if not targets:
+        return
+    with builder.building() as prologue, builder.stamped(calls[0].position, False):
+        objects = [(lifting.as_object(step), Const(keys)) for step, keys in targets]
+        roots = _objects_given_to(calls, block)
+        ops.callback(_check_out_of_reach, [roots, objects], types=[], effect=Effect.ORDERED)
+    block.insert(0, prologue.ops)
+
+
+def _check_out_of_reach(roots: list[object], targets: list[tuple[object, Any]]) -> None:
+    reached = Reach(roots)
+    if any(reached.includes(thing, keys) for thing, keys in targets):
+        raise UnsupportedError(MISSED_CHANGE, WAY_OUT)
