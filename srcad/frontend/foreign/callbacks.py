@@ -18,7 +18,7 @@ from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import effects, overrides, purity
 from srcad.frontend.foreign.trial_calls import try_call
-from srcad.frontend.model import dynamic_lists, lifting, outer_changes, specialising
+from srcad.frontend.model import dynamic_lists, lifting, outer_changes, registry, specialising
 from srcad.frontend.model.recipes import Build, Recipe, map_recipe, values_in
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import Raised, fail, refuse, trace
@@ -151,8 +151,7 @@ def call_unknown(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Da
     if lifting.package_of(real) not in _FOLLOWED or isinstance(function, Bound):
         return call_back(function, args, kwargs)
     args = [typed(arg) for arg in args]
-    if (result := overrides.taken_over(function, args, kwargs)) is not NotImplemented:
-        return result
+
     if _is_worth_following(function, args, kwargs):
         with effects.following(real):
             result, followed = calls.follow_foreign(real, args, kwargs)
@@ -346,6 +345,8 @@ def _assembled(kind: Kind, like: Any, leaves: Iterator[Value]) -> Any:
 
 def attribute_of_object(owner: Value, name: str) -> Any:
     cls = attributes.class_of(owner)
+    if (read := registry.method_of(cls, "any attribute")) is not None:
+        return calls.call(read, [owner, name])
     pure = purity.is_data(cls) or (lifting.package_of(cls) in ("numpy", "scipy", "builtins"))
     return call_back(getattr, [owner, name], {}, effect=Effect.PURE if pure else Effect.ORDERED)
 

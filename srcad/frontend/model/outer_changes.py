@@ -24,19 +24,21 @@ from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
+    Choice,
     Datum,
     Frame,
     Heap,
+    Host,
     Poison,
     Ref,
     is_dict,
     is_list,
+    is_static,
     same_tuple,
 )
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value, free_values, substitute
 from srcad.ir.primitive import Effect
-from srcad.ir.types import OBJECT
 from srcad.runtime import support
 
 
@@ -60,10 +62,14 @@ def leave(before: Heap, block: Block) -> None:
     if _changes_captured_arrays(captured, block):
         captured = []
     _keep_from_opaque_code([ref for ref in outer if ref not in captured], block)
+    if not all(_is_simple(value) for ref in captured for value in _changes(ref).values()):
+        _keep_from_opaque_code(captured, block)
+        write_back(captured)
+        captured = []
+    # The rest are stored at the very end. Later calls in the same program start from them.
     for ref in captured:
+        ops.callback(support.itself, [None], types=[], effect=Effect.ORDERED)  # it has an effect
         trace.heap[ref] = _outliving(trace.heap[ref])
-    if captured:  # they are stored at the very end, but this call must count as having an effect
-        ops.callback(support.itself, [None], types=[], effect=Effect.ORDERED)
     for ref in changed:
         if ref in captured:
             continue
@@ -77,14 +83,25 @@ def _is_captured(ref: Ref) -> bool:
     return ref.origin is not None and not ref.origin.is_argument
 
 
+def _is_simple(value: Datum) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_simple, value))
+    if isinstance(value, Choice):
+        return _is_simple(value.options)
+    return is_static(value) or isinstance(value, Value | Step | Host)
+
+
 def _outliving(held: Any) -> Any:
-    """The contents of an object, with numbers that the clean-up of their block will not replace."""
+    """The contents of an object, in values that the clean-up of their block will not remove."""
     if isinstance(held, dict):
         return {key: _outliving(item) for key, item in held.items()}
     if isinstance(held, tuple):
         return same_tuple(held, map(_outliving, held))
-    is_computed = isinstance(held, Value) and held.op is not None and held.type != OBJECT
-    return ops.variable(held) if is_computed else held
+    if isinstance(held, Choice):
+        return Choice(_outliving(held.tag), _outliving(held.options))
+    if isinstance(held, Value) and held.op is not None:
+        return ops.callback(support.itself, [held], types=[held.type], effect=Effect.ORDERED).result
+    return held
 
 
 def _rebinds(before: dict[str, Datum], after: dict[str, Datum]) -> bool:
