@@ -320,9 +320,11 @@ def enter(function: Datum) -> Any:
 
 @intrinsic()
 def has_effects(function: Datum, primals: Datum) -> bool:
-    """Whether calling `function(*primals)` twice would print or draw twice."""
+    """Whether calling `function(*primals)` twice would print, draw or count twice."""
     path = flow.run_path(lambda: calls.call(function, iteration.unpack(primals)), trace.heap)
-    return any(op.effect.is_observable for op in path.block.walk())
+    changed = (ref.origin for ref, held in path.heap.items() if held is not trace.heap.get(ref))
+    counts = any(origin is not None and not origin.is_argument for origin in changed)
+    return counts or any(op.effect.is_observable for op in path.block.walk())
 
 
 @intrinsic()

@@ -16,7 +16,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import effects, overrides, purity
+from srcad.frontend.foreign import effects, purity
 from srcad.frontend.foreign.trial_calls import try_call
 from srcad.frontend.model import dynamic_lists, lifting, outer_changes, registry, specialising
 from srcad.frontend.model.recipes import Build, Recipe, map_recipe, values_in
@@ -37,6 +37,7 @@ from srcad.frontend.model.values import (
     is_static,
     same_tuple,
 )
+from srcad.frontend.numpy import overrides
 from srcad.frontend.python import attributes, calls
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
@@ -203,7 +204,7 @@ def call_back(
 ) -> Any:
     if effect is None:
         converts = function is np.asarray and refusal is None
-        if converts and (array := overrides.taken_over(function, args, {})) is not NotImplemented:
+        if converts and (array := overrides.by_library(function, args, {})) is not NotImplemented:
             return array
         _guard_callee(function)
         effect = _effect(function, args, kwargs)

@@ -7,10 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from srcad.frontend.model import lifting
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import lifting, registry
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import fail, trace
-from srcad.frontend.model.values import UNBOUND, Bound, Datum, Method, Ref, is_fixed_list
+from srcad.frontend.model.values import (
+    UNBOUND,
+    Bound,
+    Datum,
+    Host,
+    Method,
+    Ref,
+    is_fixed_list,
+    is_object,
+)
 from srcad.frontend.python import attributes, calls
 
 _DISPATCHER = type(np.sum)
@@ -18,6 +28,8 @@ _DISPATCHER = type(np.sum)
 
 def overridden(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
     """The result of the call, if an argument takes it over, and otherwise UNBOUND."""
+    if (result := by_library(function, args, kwargs)) is not NotImplemented:
+        return result
     if isinstance(function, np.ufunc):
         return _by_ufunc_protocol(function, "__call__", args, kwargs)
     if isinstance(function, Bound) and isinstance(function.function, Method):
@@ -30,6 +42,19 @@ def overridden(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datu
             given = [function, classes, tuple(args), trace.new(dict, dict(kwargs))]
             return _first_answer(takers, "__array_function__", given, {})
     return UNBOUND
+
+
+def by_library(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
+    """The result, if the library knows the class of an opaque argument, such as a data frame."""
+    if not isinstance(function, np.ufunc) and lifting.package_of(function) != "numpy":
+        return NotImplemented
+    if not any(isinstance(arg, Host) or is_object(arg) for arg in args):
+        return NotImplemented
+    args = [callbacks.typed(arg) for arg in args]
+    for arg in args:
+        if (override := registry.method_of(attributes.class_of(arg), "numpy function")) is not None:
+            return calls.call(override, [function, *args], kwargs)
+    return NotImplemented
 
 
 def _by_ufunc_protocol(

@@ -1,6 +1,6 @@
 """NumPy, and the parts of Python that every program uses. Importing a module registers it."""
 
-from srcad.library import python, scipy, transformations
+from srcad.library import numba, pandas, python, scipy, transformations
 from srcad.library.numpy import (
     arranging,
     core,
@@ -46,6 +46,8 @@ __all__ = [
     "mapping",
     "memory",
     "missing",
+    "numba",
+    "pandas",
     "polynomials",
     "products",
     "python",

@@ -1,0 +1,103 @@
+"""Makes tables of differentiated values, and adds such columns to a frame."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from srcad.library.pandas import labels
+from srcad.library.pandas.carriers import (
+    aligned,
+    by_pandas,
+    entries,
+    gathered,
+    is_moving,
+    is_plain,
+    is_private,
+    opaquely,
+    rank,
+    replace_everywhere,
+    with_derivative,
+)
+from srcad.library.tools import host, implements, method
+
+
+def _filled(table: Any, x: Any, axis: int) -> Any:
+    return with_derivative(table, np.zeros(table.shape) + aligned(x, table, axis))
+
+
+@implements(pd.Series)
+def series(data: Any = None, *args: Any, **options: Any) -> Any:
+    result = by_pandas(pd.Series, (data, *args), options)
+    if not is_moving(data):
+        return result
+    if isinstance(data, dict) and not args and "index" not in options:
+        data = list(data.values())
+    return _filled(result, data, 0) if rank(data) or is_plain(data) else result
+
+
+@implements(pd.DataFrame)
+def frame(data: Any = None, *args: Any, **options: Any) -> Any:
+    result = by_pandas(pd.DataFrame, (data, *args), options)
+    if not is_moving(data):
+        return result
+    if not isinstance(data, dict):
+        is_array = isinstance(data, np.ndarray)
+        return _filled(result, data, 0) if rank(data) or is_array else result
+    carrier = np.zeros(result.shape)
+    for name, column in data.items():
+        if rank(column) or is_plain(column):
+            carrier = _with_column(carrier, result, name, column)
+        elif is_moving(column):
+            return result
+    return with_derivative(result, carrier)
+
+
+def _with_column(carrier: Any, table: Any, name: Any, column: Any) -> Any:
+    is_named = host(labels.columns_named, (table, name), like=((None,), bool))
+    return np.where(is_named, aligned(column, table, 0), carrier)
+
+
+def _assigned(table: Any, name: str, column: Any) -> Any:
+    result = by_pandas(labels.with_column, (table, name, column))
+    is_numbers = rank(column) == 1 or is_plain(column)
+    if not is_moving(table, column) or not (is_numbers or isinstance(column, str)):
+        return result
+    return with_derivative(
+        result, _with_column(aligned(table, result), result, name, column if is_numbers else 0.0)
+    )
+
+
+@method(pd.DataFrame, "__setitem__")
+def set_column(table: Any, key: Any, value: Any) -> None:
+    if isinstance(key, str) and is_private(table):
+        replace_everywhere(table, _assigned(table, key, value))
+    else:
+        opaquely(operator.setitem, table, key, value)
+
+
+@method(pd.DataFrame)
+def assign(table: Any, /, **columns: Any) -> Any:
+    result = table.copy()
+    for name, column in columns.items():
+        result = _assigned(result, name, column(result) if callable(column) else column)
+    return result
+
+
+@implements(pd.concat)
+def concat(objs: Any, **options: Any) -> Any:
+    result = by_pandas(pd.concat, (objs,), options)
+    if not (isinstance(objs, (list, tuple)) and is_moving(objs)):
+        return result
+    if options.get("axis", 0) in (1, "columns"):
+        parts = [gathered(entries(part), part, 0, result, 0) for part in objs]
+        return with_derivative(result, np.column_stack(parts))
+    if any([rank(part) != rank(result) for part in objs]):
+        return result
+    if rank(result) == 1:
+        return with_derivative(result, np.concatenate([entries(part) for part in objs]))
+    parts = [gathered(entries(part), part, 1, result, 1) for part in objs]
+    return with_derivative(result, np.concatenate(parts))

@@ -1,0 +1,200 @@
+"""Ties a Series or a DataFrame to its carrier: the array whose derivative its entries have.
+
+A table depends on its carrier in the IR too. So whatever else is done with it is an ordinary call
+of pandas, which is refused if a derivative has to pass through.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from srcad.library.pandas import labels
+from srcad.library.tools import UnsupportedError, host, intrinsic, operand, stop_gradient
+from srcad.library.tools.interpreter import callbacks, effects, recipe, trace, values_in
+from srcad.library.tools.ir import Const, Effect, Value, as_value, builder, is_inexact, ops
+from srcad.library.tools.semantics import attributes, calls, iteration
+from srcad.library.tools.values import Bound, Method, is_list, is_numeric, is_object, same_tuple
+
+TABLES = (pd.Series, pd.DataFrame)
+
+
+@intrinsic()
+def rank(x: Any) -> int:
+    """1 for a Series, 2 for a DataFrame, and otherwise 0."""
+    cls = attributes.class_of(callbacks.typed(x))
+    if issubclass(cls, pd.DataFrame):
+        return 2
+    return 1 if issubclass(cls, pd.Series) else 0
+
+
+def _is_marked(x: Any) -> bool:
+    return is_object(x) and x.op is not None and ops.callee(x.op) is labels.carrying
+
+
+@intrinsic()
+def _carrier(table: Any) -> Any:
+    return table.op.args[2] if _is_marked(table) and len(table.op.args) > 2 else None
+
+
+@intrinsic()
+def is_moving(*things: Any) -> bool:
+    """Whether a derivative could be needed, and known, of anything in these."""
+    values = (value for value in values_in(recipe(things)) if not isinstance(value, Const))
+    return any(is_inexact(value.type) or _carrier(value) is not None for value in values)
+
+
+@intrinsic()
+def is_plain(x: Any) -> bool:
+    """Whether it is a number, an array or a sequence of numbers."""
+    if is_list(x) or isinstance(x, tuple):
+        return is_moving(x) and not any(map(is_object, values_in(recipe(x))))
+    return is_numeric(x)
+
+
+@intrinsic()
+def is_float(x: Any) -> bool:
+    return is_numeric(x) and is_inexact(as_value(x).type)
+
+
+@intrinsic()
+def by_pandas(function: Any, args: Any, kwargs: Any = None) -> Any:
+    """What pandas gives. The function must give a new table, if it gives one."""
+    positional = iteration.unpack(args)
+    named = {} if kwargs is None else attributes.dict_entries(kwargs)
+    acts = effects.runs_code(positional, named) or named.get("inplace", False) is not False
+    acts = acts or named.get("out") is not None
+    effect = Effect.OPAQUE if acts else Effect.PURE
+    is_method = calls.real_function(function) is labels.call_method
+    shown = Bound(Method(positional[1]), (positional[0],)) if is_method else function
+    refusal = callbacks.refusal_for(shown)
+    result = callbacks.typed(callbacks.call_back(function, positional, named, refusal, effect))
+    return _marked(result) if rank(result) and not acts else result
+
+
+@intrinsic()
+def opaquely(function: Any, *args: Any) -> Any:
+    return callbacks.call_back(function, args, {}, effect=Effect.OPAQUE)
+
+
+@intrinsic()
+def _marked(table: Any, *carrier: Any) -> Any:
+    marked = ops.callback(labels.carrying, [table, *carrier]).result
+    trace.examples[marked] = trace.examples[table]
+    return marked
+
+
+@intrinsic()
+def _numbers(table: Any) -> Any:
+    refusal = UnsupportedError(
+        "cannot differentiate through this table: a pandas operation with no rule, a loop or a "
+        "branch has made it from differentiated values",
+        "Do that step on `.to_numpy()`.",
+        builder.cursor.position,
+    )
+    return callbacks.typed(callbacks.call_back(labels.numbers, [table], {}, refusal, Effect.PURE))
+
+
+@intrinsic()
+def _require_same_shape(a: Any, b: Any) -> None:
+    for ours, theirs in zip(ops.shape(as_value(a)), ops.shape(as_value(b)), strict=True):
+        message = "a table has changed its shape in place"
+        ops.require(ops.apply("equal", ours, theirs), UnsupportedError, message)
+
+
+def _grafted(values: Any, carrier: Any) -> Any:
+    """Exactly `values`, with the derivative of `carrier`."""
+    _require_same_shape(values, carrier)
+    fixed = stop_gradient(values)
+    moved = fixed + (carrier - stop_gradient(carrier))
+    beyond = np.where(np.isfinite(fixed), fixed, carrier)
+    return np.where(np.isfinite(carrier), moved, beyond).astype(np.asarray(fixed).dtype)[()]
+
+
+def entries(x: Any) -> Any:
+    """A table as an array, and anything else as an operand."""
+    if not rank(x):
+        return operand(x)
+    values = _numbers(x)
+    if _carrier(x) is None or not is_float(values):
+        return values
+    return _grafted(values, _carrier(x))
+
+
+def can_carry(result: Any) -> Any:
+    return rank(result) > 0 or is_float(result)
+
+
+def with_derivative(result: Any, carrier: Any) -> Any:
+    """pandas' `result`, a table or numbers, with the derivative of an array of its shape."""
+    if not is_float(carrier):
+        carrier = carrier * 1.0
+    if rank(result):
+        return _marked(result, np.array(carrier))
+    return _grafted(result, carrier)
+
+
+def gathered(values: Any, source: Any, source_axis: int, target: Any, target_axis: int) -> Any:
+    """`source`'s values, with an axis in the order of one of `target`'s. Gaps are NaN."""
+    asked = (source, source_axis, target, target_axis)
+    places = host(labels.places, asked, like=((None,), np.intp))
+    if source_axis == 1:
+        return np.where(places >= 0, values[:, places], np.nan)
+    found = places >= 0 if values.ndim == 1 else (places >= 0)[:, None]
+    return np.where(found, values[places], np.nan)
+
+
+def aligned(x: Any, table: Any, axis: int = 1) -> Any:
+    """`x` so that it broadcasts against `table`. A vector lies along `axis` of a frame."""
+    values = entries(x)
+    if rank(x) == 2:
+        return gathered(gathered(values, x, 0, table, 0), x, 1, table, 1)
+    if rank(x) == 1:
+        values = gathered(values, x, 0, table, axis if rank(table) == 2 else 0)
+    is_column = rank(table) == 2 and axis == 0 and np.ndim(values) == 1
+    return values[:, None] if is_column else values
+
+
+@intrinsic()
+def is_private(table: Any) -> bool:
+    """Whether only the interpreter's own variables hold it, so that another can take its place."""
+    block = builder.cursor.block
+    if not _is_marked(table) or table.op not in block.ops:
+        return False
+    for outer in block.ops[block.ops.index(table.op) :]:
+        for op in outer.walk():
+            is_read = op.is_a(ops.Callback) and op.effect is Effect.PURE
+            if table in op.args and not (is_read or _only_shows(op)):
+                return False
+            if any(table in region.results for region in op.regions):
+                return False
+    return True
+
+
+def _only_shows(op: Any) -> bool:
+    return ops.callee(op) is print
+
+
+@intrinsic()
+def replace_everywhere(old: Value, new: Value) -> None:
+    """What is a change in place to pandas is a new table here."""
+
+    def replaced(held: Any) -> Any:
+        if held is old:
+            return new
+        if isinstance(held, dict):
+            items = {key: replaced(item) for key, item in held.items()}
+            return held if all(items[key] is held[key] for key in held) else items
+        if isinstance(held, tuple):
+            parts = [replaced(item) for item in held]
+            return held if all(a is b for a, b in zip(parts, held)) else same_tuple(held, parts)
+        for field in ("args", "options"):  # of a bound method, and of a choice
+            inner = getattr(held, field, None) if dataclasses.is_dataclass(held) else None
+            if isinstance(inner, tuple) and replaced(inner) is not inner:
+                return dataclasses.replace(held, **{field: replaced(inner)})
+        return held
+
+    trace.heap = {ref: replaced(held) for ref, held in trace.heap.items()}
