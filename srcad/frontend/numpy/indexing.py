@@ -13,7 +13,6 @@ from srcad.frontend.foreign import callbacks
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import Datum, is_list, is_numeric, plain
 from srcad.frontend.numpy import arrays, identity, overlaps, stand_in_views
-from srcad.frontend.python import calls, iteration
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.types import INT
 from srcad.ops.indexing import EVERYTHING
@@ -60,7 +59,7 @@ def _parts(array: Value, key: Datum) -> list[Any]:
             expanded += [EVERYTHING] * (array.ndim - sum(spans)) or [...]
         elif _is_mask(part):
             _check_mask(array, part, axis)
-            expanded += iteration.unpack(calls.call(np.nonzero, [part]))
+            expanded += ops.positions(part)
         else:
             expanded.append(part)
     return expanded
