@@ -2,34 +2,71 @@
 
 from __future__ import annotations
 
+import abc
+import argparse
 import collections
+import contextlib
+import dataclasses
 import enum
 import functools
+import inspect
 import sys
 import types
+import typing
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from srcad.devices import is_device_array
-from srcad.frontend.model import registry
+from srcad.frontend.model import payloads, registry
 from srcad.frontend.model.signature import ArrayCheck, Step, memory_order
 from srcad.frontend.model.trace import Restart, readable, refuse, trace
-from srcad.frontend.model.values import Bound, Closure, Datum, Host, Method, Ref, same_tuple
+from srcad.frontend.model.values import (
+    Bound,
+    Closure,
+    Contents,
+    Datum,
+    Host,
+    Method,
+    Ref,
+    same_tuple,
+)
 from srcad.ir.nodes import Const, Value
 from srcad.ir.types import OBJECT, Array, Type, scalar_type, specialised_dims
 
 LONG_LIST = 32  # a longer list of numbers is passed as an array, whatever its length
-_SINGULAR = (type, types.ModuleType, enum.Enum, np.ufunc, types.NoneType, types.EllipsisType, bool)
-_CONTAINERS = (list, dict, collections.OrderedDict, collections.defaultdict)
+_SINGULAR = (
+    *(type, types.ModuleType, enum.Enum, np.ufunc, bool),
+    *(types.NoneType, types.EllipsisType, types.NotImplementedType),
+    *(inspect.Signature, inspect.Parameter, dataclasses.Field),
+)
+_CONTAINERS = payloads.LISTS + payloads.DICTS
+_STORED = (types.MemberDescriptorType, types.GetSetDescriptorType)
+# The standard library's classes that a followed class may derive from: those that the interpreter
+# knows, and those whose source it follows.
+_MODELLED: tuple[object, ...] = (
+    *(object, abc.ABC, typing.Generic, typing.Protocol, types.SimpleNamespace),
+    *(dict, list, set, collections.OrderedDict),
+)
+_MIXINS = (
+    *(collections.Counter, collections.ChainMap, collections.UserDict, collections.UserList),
+    *(*argparse.Namespace.__mro__[:-1], contextlib.AbstractContextManager, inspect.BoundArguments),
+)
+_HELPER_PACKAGES = ("collections", "numbers", "argparse", "contextlib", "inspect")
+LOCAL_MODULE = "<the compiled function>"  # of the classes that it defines
 _HEAP_TYPE = 1 << 9
 
 
 def package_of(value: object) -> str:
     if isinstance(value, types.FunctionType):  # `functools.wraps` may have changed `__module__`
         return str(value.__globals__.get("__name__")).partition(".")[0]
-    module = getattr(value, "__module__", None)
+    asked = (
+        type(value)
+        if hasattr(type(value), "__getattr__") and not isinstance(value, type)
+        else value
+    )
+    module = getattr(asked, "__module__", None)
     return (module if isinstance(module, str) else type(value).__module__).partition(".")[0]
 
 
@@ -47,29 +84,40 @@ def is_platform(value: object) -> bool:
     return name in sys.stdlib_module_names and standard  # a user's module may shadow the name
 
 
-def is_transparent(cls: type) -> bool:
-    """Whether an instance is no more than its attributes and the Python methods of its class."""
-    if cls in (types.SimpleNamespace, functools.partial) or cls.__name__ == "Namespace":
+def is_followed(cls: type) -> bool:
+    """Whether the methods that this class itself defines are Python that the interpreter runs."""
+    if not is_platform(cls) or package_of(cls) == "srcad":
         return True
-    own = [base for base in cls.__mro__ if not is_platform(base) or package_of(base) == "srcad"]
-    inherited = {base.__name__ for base in cls.__mro__ if base not in own}
+    is_named_tuple = tuple in cls.__bases__ and "_fields" in vars(cls)
+    return is_named_tuple or cls in _MIXINS or cls.__module__ in ("collections.abc", "numbers")
+
+
+def is_followed_helper(function: types.FunctionType) -> bool:
+    """Whether it is a part of the standard library that becomes a method of followed classes."""
+    is_ordering = function.__module__ == "functools" and "_from_" in function.__code__.co_name
+    return is_platform(function) and (is_ordering or package_of(function) in _HELPER_PACKAGES)
+
+
+def is_transparent(cls: type) -> bool:
+    """Whether an instance is no more than its attributes, its items and its Python methods."""
+    if cls in (types.SimpleNamespace, functools.partial, set):
+        return True
+    own = [base for base in cls.__mro__ if is_followed(base)]
     native = any(not base.__flags__ & _HEAP_TYPE or _hides_its_workings(base) for base in own)
     closed = package_of(cls) in registry.REPORTING_PACKAGES | registry.OPAQUE_PACKAGES
-    return (
-        bool(own)
-        and not native
-        and not closed
-        and inherited <= {"object", "ABC", "Generic", "Protocol"}
-    )
+    known = all(base in own or base in _MODELLED for base in cls.__mro__)
+    return bool(own) and known and not native and not closed
 
 
 def _hides_its_workings(cls: type) -> bool:
     members = (type(member).__name__ for member in vars(cls).values())
-    if "__getattribute__" in vars(cls):
-        return True
     return any(
         name in ("wrapper_descriptor", "method_descriptor", "instancemethod") for name in members
     )
+
+
+def has_dict(cls: type) -> bool:
+    return bool(cls.__dictoffset__)
 
 
 def attribute(parent: Step, name: str) -> Step:
@@ -116,18 +164,14 @@ def _lift(step: Step, value: Any) -> Any:
     if isinstance(value, np.ndarray) or is_device_array(value):
         return _lift_array(step, value)
     if isinstance(value, tuple):
-        step.check("length", len(value))
-        return same_tuple(value, [lift(item(step, k)) for k in range(len(value))])
-    if isinstance(value, set):
+        return _lift_tuple(step, value)
+    if cls is set:
         step.check("equal", set(value))
-        return frozenset(value)
     if isinstance(value, types.FunctionType):
         attribute(step, "__code__").check("is", value.__code__)
         attribute(step, "__globals__").check("is", value.__globals__)
         return Closure(None, None, value, step)
-    if isinstance(value, types.MethodType) and is_transparent(type(value.__self__)) | isinstance(
-        value.__self__, type
-    ):
+    if isinstance(value, types.MethodType) and _has_followed_receiver(value):
         return Bound(lift(attribute(step, "__func__")), (lift(attribute(step, "__self__")),))
     if (
         isinstance(value, types.MethodType | types.BuiltinMethodType)
@@ -143,10 +187,37 @@ def _lift(step: Step, value: Any) -> Any:
     return _lift_mutable(step, value) if cls in _CONTAINERS or is_transparent(cls) else Host(step)
 
 
+def _has_followed_receiver(method: types.MethodType) -> bool:
+    cls = type(method.__self__)
+    is_own_constant = issubclass(cls, tuple | enum.Enum) and not is_platform(cls)
+    return is_own_constant or issubclass(cls, type) or is_transparent(cls)
+
+
+def _lift_tuple(step: Step, value: tuple[Any, ...]) -> Any:
+    cls, items = type(value), step
+    if cls.__len__ is not tuple.__len__ or cls.__getitem__ is not tuple.__getitem__:
+        items = trace.signature.step(step, "apply", _plain_tuple)
+    items.check("length", len(items.example))
+    made = same_tuple(value, [lift(item(items, k)) for k in range(len(items.example))])
+    if has_dict(cls):
+        fields = attribute(step, "__dict__")
+        fields.check("keys", tuple(fields.example))
+        vars(made).update({name: item(fields, name) for name in fields.example})
+    return made
+
+
+def _plain_tuple(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(tuple.__iter__(items))
+
+
 def _lift_mutable(step: Step, value: object) -> Ref:
     ref = trace.outside_refs.setdefault(id(value), Ref(type(value), ("outside", step.path), step))
     if ref.origin is not step:
         step.check("same", ref.origin)
+    elif ref.cls not in _CONTAINERS and payloads.builtin_base(ref.cls):
+        for other in trace.outside_refs.values():  # their payloads would not show that they are one
+            if other.cls is ref.cls and other is not ref:
+                guard_distinct(other, ref)
     return ref
 
 
@@ -209,7 +280,7 @@ def new_input(step: Step, type_: Type) -> Value:
 def as_object(step: Step) -> Value:
     """The outside object itself, for a callback to receive."""
     if step not in trace.passed_whole:
-        if step.is_argument or step.path in trace.hints.volatile:
+        if step.is_argument or step.path in trace.hints.volatile or step.fetch == "apply":
             whole = trace.signature.step(step, "apply", _itself) if step.input is not None else step
             trace.passed_whole[step] = new_input(whole, OBJECT)
         else:
@@ -231,13 +302,17 @@ def contents(ref: Ref) -> Any:
 
 def initial_contents(ref: Ref) -> Any:
     step = ref.origin
-    assert step is not None
+    if step is None:
+        refuse(
+            "cannot follow this object, which was made inside a branch or a loop",
+            "Make it before the branch or the loop.",
+        )
     if ref in trace.appended:
         trace.hints.static.add(step.path)  # it is no mere log after all
         raise Restart
     if ref not in trace.initial_contents:
         held: Any = {}
-        if ref.cls is list:
+        if ref.cls in payloads.LISTS:
             step.check("length", len(step.example))
             held = tuple(item(step, k) for k in range(len(step.example)))
         elif ref.cls in _CONTAINERS and ref.site[0] == "outside":
@@ -253,24 +328,88 @@ def variables_of(step: Step) -> Ref:
     return trace.namespaces.setdefault(id(step.example), fresh)
 
 
+def namespace_of(ref: Ref) -> Step | None:
+    """The real dict that has the variables of an outside object or namespace."""
+    step = ref.origin
+    if step is None or (ref.cls in _CONTAINERS and ref.site[0] == "outside"):
+        return None
+    if ref.cls is dict:
+        return step
+    return _stored(step, "__dict__") if has_dict(ref.cls) else None
+
+
+def _stored(step: Step, name: str) -> Step:
+    """An attribute, fetched without running the hooks of the object's class."""
+    cls = type(step.example)
+    hooked = isinstance(cls.__getattribute__, types.FunctionType) or (
+        hasattr(cls, "__getattr__") and name != "__dict__"
+    )
+    return trace.signature.step(step, "apply", _Field(name)) if hooked else attribute(step, name)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Field:
+    name: str
+
+    def __call__(self, owner: object) -> Any:
+        return object.__getattribute__(owner, self.name)
+
+    def is_found(self, owner: object) -> bool:
+        return hasattr(owner, self.name)
+
+    def is_set(self, owner: object) -> bool:
+        try:
+            self(owner)
+        except (AttributeError, ValueError):
+            return False
+        return True
+
+
+@functools.cache
+def _presence_test(name: str, is_stored: bool) -> Any:
+    """The same object each time, since it is a part of a step's path."""
+    return _Field(name).is_set if is_stored else _Field(name).is_found
+
+
 def original(ref: Ref, name: Any) -> Step | None:
     """Where an outside object or namespace keeps `name`; None, with a guard, if nowhere."""
     step = ref.origin
     if step is None or (ref.cls in _CONTAINERS and ref.site[0] == "outside"):
         return None
-    if ref.cls is not dict:
-        stored = isinstance(
-            getattr(ref.cls, name, None), types.MemberDescriptorType | types.GetSetDescriptorType
-        )
-        if stored:
-            try:
-                return attribute(step, name)
-            except (AttributeError, ValueError):
-                return None
-        if not hasattr(step.example, "__dict__"):
-            return None
-        step = attribute(step, "__dict__")
+    if name == payloads.PAYLOAD:
+        reader = payloads.ListPayload if issubclass(ref.cls, list) else payloads.DictPayload
+        return trace.signature.step(step, "apply", reader)
+    members = (vars(base)[name] for base in ref.cls.__mro__ if name in vars(base))
+    if ref.cls is not dict and isinstance(next(members, None), _STORED):
+        if _Field(name).is_set(step.example):
+            return _stored(step, name)
+        trace.signature.step(step, "apply", _presence_test(name, True)).check("is", False)
+        return None
+    if (step := namespace_of(ref)) is None:
+        return None
     if name in step.example:
         return item(step, name)
     step.check("lacks", name)
     return None
+
+
+def write(ref: Ref, held: Contents) -> None:
+    """Change an object. If it is an argument's copy, no other argument may come to be the same."""
+    source = ref.copied_from
+    while source is not None and source.origin is None:
+        source = source.copied_from
+    for other in list(trace.outside_refs.values()) if source else ():
+        if source and other is not source and other.cls is source.cls:
+            guard_distinct(source, other)
+    trace.write(ref, held)
+
+
+def guard_absence(step: Step, name: str) -> None:
+    """An opaque object has no such attribute."""
+    trace.signature.step(step, "apply", _presence_test(name, False)).check("is", False)
+
+
+def guard_distinct(a: Ref, b: Ref) -> None:
+    if a.origin is not None and b.origin is not None:
+        earlier, later = sorted((a.origin, b.origin), key=trace.signature.steps.index)
+        later.check("differs", earlier)

@@ -38,15 +38,25 @@ def map_recipe(
 ) -> Any:
     """Fold a recipe: `leaf(x)` for each value or constant, `build(function, parts)` for each
     Build, and `nest(container)` for each tuple, list or dict of folded parts."""
-    if isinstance(plan, Build):
-        return build(plan.function, map_recipe(plan.parts, leaf, build, nest))
-    if type(plan) is tuple:
-        return nest(tuple(map_recipe(part, leaf, build, nest) for part in plan))
-    if type(plan) is list:
-        return nest([map_recipe(part, leaf, build, nest) for part in plan])
-    if type(plan) is dict:
-        return nest({key: map_recipe(part, leaf, build, nest) for key, part in plan.items()})
-    return leaf(plan)
+    folded: dict[int, Any] = {}  # a part that is reached twice stands for one object
+
+    def fold(part: Recipe) -> Any:
+        if type(part) is tuple:
+            return nest(tuple(map(fold, part)))
+        if type(part) not in (Build, list, dict):
+            return leaf(part)
+        if id(part) not in folded:
+            folded[id(part)] = fold_object(part)
+        return folded[id(part)]
+
+    def fold_object(part: Any) -> Any:
+        if isinstance(part, Build):
+            return build(part.function, fold(part.parts))
+        if isinstance(part, list):
+            return nest([fold(item) for item in part])
+        return nest({key: fold(item) for key, item in part.items()})
+
+    return fold(plan)
 
 
 def values_in(plan: Recipe) -> Iterator[Value]:

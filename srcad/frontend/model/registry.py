@@ -29,6 +29,7 @@ _implementations: dict[int, tuple[Any, Any]] = {}
 _methods: dict[tuple[type, str], Any] = {}
 _properties: dict[tuple[type, str], Any] = {}
 _lifters: dict[type, Callable[[Step], Any]] = {}
+STAND_INS: dict[type, type] = {}  # the library's classes, and those that the user sees
 # Each is shown a function or a class before it is looked up, and may then register more.
 LOADERS: list[Callable[[object], None]] = []
 # Functions that take a function, then their options, and then that function's own arguments.
@@ -104,6 +105,16 @@ def getter(cls: type, name: str) -> Callable[[F], F]:
     return declare
 
 
+def stands_for(real: type) -> Callable[[F], F]:
+    """Objects of the decorated class, which is in the subset, pass for those of `real`."""
+
+    def declare(cls: F) -> F:
+        STAND_INS[cls] = real  # type: ignore[index]
+        return cls
+
+    return declare
+
+
 def lifter(cls: type) -> Callable[[F], F]:
     """How an outside object of this class enters the interpreter."""
 
@@ -126,8 +137,9 @@ def implementation_of(target: object) -> Any:
 
 def is_known(value: object) -> bool:
     """Whether it is a callable that the interpreter treats by identity and not by its code."""
-    unbound = isinstance(getattr(value, "__self__", None), types.ModuleType | types.NoneType)
-    native = isinstance(value, types.BuiltinFunctionType) and unbound
+    native = isinstance(value, types.BuiltinFunctionType) and isinstance(
+        value.__self__, types.ModuleType | types.NoneType
+    )
     dispatcher = type(value) is type(np.sum)
     return (
         native

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from srcad.frontend.model import lifting
+from srcad.frontend.model import lifting, payloads, registry
 from srcad.frontend.model.recipes import Build
-from srcad.frontend.model.signature import Step
-from srcad.frontend.model.trace import readable, refuse, trace
+from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     UNUSED,
@@ -23,6 +23,7 @@ from srcad.frontend.model.values import (
     Items,
     Layout,
     ListLayout,
+    Local,
     Method,
     Range,
     RecordLayout,
@@ -30,10 +31,11 @@ from srcad.frontend.model.values import (
     Thrown,
     is_dict,
     is_fixed_list,
+    is_instance,
     is_static,
 )
 from srcad.frontend.model.values import Iterator as AbstractIterator
-from srcad.frontend.python import attributes, expressions, iteration
+from srcad.frontend.python import attributes, calls, expressions, iteration, namespaces
 from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.frontend.syntax.source import compile_nested
 from srcad.ir.nodes import Value
@@ -42,17 +44,62 @@ from srcad.runtime import portable
 
 def recipe(value: Datum, rebuilt: list[Ref] | None = None) -> Any:
     """`rebuilt` gathers the mutable objects of which the recipe makes only a copy."""
+    plans: dict[Ref, Any] = {}  # an object that is reached twice is built once
 
     def each(items: Iterable[Datum]) -> tuple[Any, ...]:
-        return tuple(recipe(item, rebuilt) for item in items)
+        return tuple(map(visit, items))
 
-    value = readable(value)
+    def visit(part: Datum) -> Any:
+        part = lifting.resolved(part)
+        if not isinstance(part, Ref):
+            return _plan(part, each)
+        if part not in plans:
+            if part.origin is not None and not _is_changed(part):
+                return lifting.as_object(part.origin)
+            if rebuilt is not None:
+                rebuilt.append(part)
+            plans[part] = _mutable(part, each)
+        return plans[part]
+
+    return visit(value)
+
+
+def _is_changed(outside: Ref) -> bool:
+    has_payload = is_instance(outside) and payloads.builtin_base(outside.cls)
+    return outside in trace.heap or (has_payload and namespaces.payload(outside) in trace.heap)
+
+
+def _mutable(value: Ref, each: Callable[[Any], tuple[Any, ...]]) -> Any:
+    if is_fixed_list(value):
+        return list(each(lifting.contents(value)))
+    if value.cls is namespaces.Variables or is_dict(value):
+        entries = attributes.dict_entries(value)
+        keys, items = each(entries), each(entries.values())
+        is_plain = all(a is b or is_static(a) for a, b in zip(entries, keys))
+        plan = dict(zip(entries, items)) if is_plain else Build(dict, (tuple(zip(keys, items)),))
+        if value.cls is collections.defaultdict:
+            return Build(value.cls, (*each([namespaces.default_factory(value)]), plan))
+        return Build(value.cls, (plan,)) if value.cls is collections.OrderedDict else plan
+    if any(isinstance(one, Local) for base in value.cls.__mro__ for one in vars(base).values()):
+        refuse("cannot pass out an object whose class the function defines", "Define it outside.")
+    if value.cls in registry.STAND_INS:
+        maker, args = calls.method(value, "__reduce__")
+        return Build(maker, each(args))
+    fields = attributes.fields_of(value)
+    if fields.get("__dict__") is value:
+        refuse("cannot pass out an object that is its own `__dict__`", "Pass `dict(...)` of it.")
+    inner = fields.pop(payloads.PAYLOAD, None)
+    parts = (value.cls, dict(zip(fields, each(fields.values()))))
+    if inner is None:
+        return Build(instance_of, parts)
+    return Build(container_of, (*parts, payloads.builtin_base(value.cls), *each([inner])))
+
+
+def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     if isinstance(value, Value) or is_static(value):
         return None if value is UNUSED or value is UNBOUND else value
-    if isinstance(value, Step):
-        return recipe(lifting.lift(value), rebuilt)
     if isinstance(value, tuple):
-        return each(value) if type(value) is tuple else Build(type(value), each(value))
+        return each(value) if type(value) is tuple else Build(tuple_of, (type(value), each(value)))
     if isinstance(value, slice | Range):
         return Build(
             slice if isinstance(value, slice) else range,
@@ -62,24 +109,8 @@ def recipe(value: Datum, rebuilt: list[Ref] | None = None) -> Any:
         return Build(pick, (value.tag, *each(value.options)))
     if isinstance(value, DynamicList):
         return Build(list_of_columns, (_shape(value.layout), *value.columns))
-    if isinstance(value, Host) or (
-        isinstance(value, Ref) and value.origin and value not in trace.heap
-    ):
-        return lifting.as_object(value.origin)  # type: ignore[arg-type]
-    if isinstance(value, Ref):
-        if rebuilt is not None:
-            rebuilt.append(value)
-        if is_fixed_list(value):
-            return list(each(lifting.contents(value)))
-        entries = attributes.dict_entries(value) if is_dict(value) else attributes.fields_of(value)
-        fields = dict(zip(entries, each(entries.values())))
-        if is_dict(value):
-            return (
-                fields
-                if value.cls is dict or not hasattr(value.cls, "move_to_end")
-                else Build(value.cls, (fields,))
-            )
-        return Build(instance_of, (value.cls, fields))
+    if isinstance(value, Host):
+        return lifting.as_object(value.origin)
     if isinstance(value, Closure):
         return _function(value, each)
     if isinstance(value, Bound) and isinstance(value.function, Method):
@@ -137,6 +168,10 @@ def _shape(layout: Layout) -> Any:
     if isinstance(layout, tuple):
         return (None if type(layout) is tuple else type(layout), *map(_shape, layout))
     if isinstance(layout, RecordLayout):
+        if payloads.PAYLOAD in layout.keys or layout.cls in registry.STAND_INS:
+            refuse(
+                "cannot pass out a growing list of these containers", "Use plain dicts or lists."
+            )
         cls = None if issubclass(layout.cls, dict) else layout.cls
         return ((cls, layout.keys), *map(_shape, layout.fields))
     return ("list", _shape(layout.item)) if isinstance(layout, ListLayout) else None
@@ -149,10 +184,34 @@ def pick(tag: int, *options: Any) -> Any:
 
 @portable
 def instance_of(cls: Any, fields: dict[str, Any]) -> Any:
-    instance = cls.__new__(cls)
+    native = next(
+        base
+        for base in cls.__mro__
+        if "__new__" in vars(base) and not isinstance(vars(base)["__new__"], staticmethod)
+    )
+    instance = native.__new__(cls)
     for name, value in fields.items():
-        object.__setattr__(instance, name, value)
+        if hasattr(type(getattr(cls, name, None)), "__objclass__") or name == "__dict__":  # a slot
+            object.__setattr__(instance, name, value)
+        else:  # past any descriptor, which has seen the value already
+            object.__getattribute__(instance, "__dict__")[name] = value
     return instance
+
+
+@portable
+def container_of(cls: Any, fields: dict[str, Any], base: Any, items: Any) -> Any:
+    container = instance_of(cls, fields)
+    if issubclass(base, dict):
+        for key, item in items.items():
+            base.__setitem__(container, key, item)
+    else:
+        base.__init__(container, items)
+    return container
+
+
+@portable
+def tuple_of(cls: Any, items: Any) -> Any:
+    return tuple.__new__(cls, items)
 
 
 @portable

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from srcad.frontend.model.payloads import PAYLOAD
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
     Choice,
     Datum,
+    Poison,
     Ref,
     is_dict,
     is_instance,
@@ -17,7 +20,7 @@ from srcad.frontend.model.values import (
     is_numeric,
     same_tuple,
 )
-from srcad.frontend.python import attributes, iteration
+from srcad.frontend.python import attributes, iteration, namespaces
 from srcad.ir.nodes import as_value
 
 
@@ -33,11 +36,52 @@ def children(tree: Datum) -> dict[Any, Any] | None:
         )
     if is_dict(tree):
         return attributes.dict_entries(tree)
+    if is_instance(tree) and tree.is_parameter:
+        return attributes.fields_of(tree)
+    if _has_items(tree):
+        return children(namespaces.payload(tree))
     if is_instance(tree) and dataclasses.is_dataclass(tree.cls):
-        return {
-            field.name: attributes.get(tree, field.name) for field in dataclasses.fields(tree.cls)
-        }
+        held = attributes.fields_of(tree)
+        names = [field.name for field in dataclasses.fields(tree.cls)]
+        return {name: held[name] if name in held else attributes.get(tree, name) for name in names}
     return None
+
+
+def _has_items(tree: Datum) -> bool:
+    """Whether its class derives from `dict` or `list`."""
+    is_container = is_instance(tree) and issubclass(tree.cls, dict | list)
+    return is_container and tree.cls is not namespaces.Variables  # type: ignore[union-attr]
+
+
+def as_parameter(value: Datum) -> Any:
+    """A plain object as a tree of its attributes. Anything else stays as it is."""
+    if not is_instance(value) or children(value) is not None or issubclass(value.cls, set):
+        return value
+    made = trace.new(value.cls, attributes.fields_of(value))
+    made.is_parameter, made.copied_from = True, value
+    return made
+
+
+@contextlib.contextmanager
+def hiding_originals(parameters: Iterable[Datum]) -> Iterator[None]:
+    """A plain object that is reached some other way would give constants for its parameters."""
+    originals = [p.copied_from for p in parameters if isinstance(p, Ref) and p.is_parameter]
+    before = {ref: trace.heap.get(ref) for ref in originals if ref is not None}
+    trace.heap.update(dict.fromkeys(before, _REACHED_AGAIN))
+    try:
+        yield
+    finally:
+        for ref, held in before.items():
+            trace.heap[ref] = held
+            if held is None:
+                del trace.heap[ref]
+
+
+_REACHED_AGAIN = Poison(
+    "the object that is being differentiated is also reached in another way, such as through a "
+    "global, one of its own bound methods or a reference back to it",
+    "Use only the argument.",
+)
 
 
 def map_leaves(function: Callable[..., Any], tree: Datum, *others: Datum) -> Any:
@@ -45,6 +89,8 @@ def map_leaves(function: Callable[..., Any], tree: Datum, *others: Datum) -> Any
     items = children(tree)
     if items is None:
         return function(tree, *others)
+    if isinstance(tree, Ref) and tree.is_parameter:
+        others = tuple(map(as_parameter, others))
     parts = [dict.fromkeys(items) if other is None else children(other) for other in others]
     if any(part is None or part.keys() != items.keys() for part in parts):
         raise ValueError("these values do not have the same nesting of containers")
@@ -52,12 +98,26 @@ def map_leaves(function: Callable[..., Any], tree: Datum, *others: Datum) -> Any
         key: map_leaves(function, item, *(p[key] for p in parts if p))
         for key, item in items.items()
     }
+    return _like(tree, mapped)
+
+
+def _like(tree: Any, items: dict[Any, Any]) -> Any:
     if isinstance(tree, tuple):
-        return same_tuple(tree, mapped.values())
+        return same_tuple(tree, items.values())
     if is_list(tree):
-        return trace.new(list, tuple(mapped.values()))
-    assert isinstance(tree, Ref)
-    return trace.new(tree.cls, attributes.fields_of(tree) | mapped if is_instance(tree) else mapped)
+        made = trace.new(list, tuple(items.values()))
+    elif is_dict(tree):
+        made = namespaces.new_like(tree, items)
+    else:
+        if _has_items(tree):
+            items = {PAYLOAD: _like(namespaces.payload(tree), items)}
+        fields = attributes.fields_of(tree)
+        made = trace.new(tree.cls, {} if attributes.variables(tree) is not tree else fields)
+        made.is_parameter = tree.is_parameter
+        shared = {} if attributes.variables(tree) is tree else {"__dict__": made}
+        trace.heap[made] = trace.heap[made] | shared | items
+    made.copied_from = tree if isinstance(tree, Ref) else None
+    return made
 
 
 def leaves(tree: Datum) -> list[Any]:
@@ -74,6 +134,25 @@ def leaves(tree: Datum) -> list[Any]:
 def with_floats(tree: Datum, replacements: Iterable[Datum], keep_others: bool = False) -> Any:
     """`tree` with its float leaves replaced in order. The others become None, unless kept."""
     remaining = iter(replacements)
-    return map_leaves(
+    made = map_leaves(
         lambda leaf: next(remaining) if is_float(leaf) else leaf if keep_others else None, tree
     )
+    if keep_others:
+        _link_copies(made, {})
+    return made
+
+
+def _link_copies(tree: Datum, copies: dict[Ref | None, list[Ref]]) -> None:
+    """A container under two names has a copy for each, so a change to one makes the other unsure."""
+    if isinstance(tree, Ref) and tree.copied_from is not None:
+        same = copies.setdefault(tree.copied_from, [])
+        if tree in same:
+            return
+        for other in same:
+            other.candidates |= {tree}
+            tree.candidates |= {other}
+        same.append(tree)
+    if _has_items(tree):
+        return _link_copies(namespaces.payload(tree), copies)
+    for child in (children(tree) or {}).values():
+        _link_copies(child, copies)

@@ -8,12 +8,14 @@ from __future__ import annotations
 import ast
 import dataclasses
 import enum
+import operator
 import types
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
+from srcad.frontend.model.payloads import DICTS, LISTS
 from srcad.frontend.model.signature import Step
 from srcad.ir.nodes import Const, Value
 from srcad.ir.types import OBJECT, Scalar, Type, scalar_type
@@ -46,6 +48,9 @@ class Ref:
     origin: Step | None = None  # where to find it, if it exists outside the function
     # The objects that it may be at run time, if control flow has merged several into it.
     candidates: frozenset[Ref] = frozenset()
+    factory: Any = UNBOUND  # of a defaultdict that the function makes
+    is_parameter: bool = False  # a plain object that is differentiated, attribute by attribute
+    copied_from: Ref | None = None  # the argument that it stands for in a differentiated call
 
 
 @dataclasses.dataclass(eq=False)
@@ -66,6 +71,7 @@ class Closure:
     origin: Step | None  # of `function`; None for library code, which needs no guards
     parent: Frame | None = None
     defaults: dict[str, Any] | None = None
+    attributes: Ref | None = None  # of one that the interpreter has defined
 
     @property
     def is_real(self) -> bool:
@@ -172,6 +178,33 @@ class Thrown:
     cls: type[BaseException]
     args: tuple[Datum, ...]
     kwargs: dict[str, Datum]
+    state: Ref | None = None  # the attributes that its class's own `__init__` gave it
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Local:
+    """One of the interpreter's values, as a member of a real class."""
+
+    value: Datum
+
+
+class View(Items):
+    """The keys, values or items of a dict. It shows the dict as that is when it is read."""
+
+    cls: type
+    keys: Callable[[], list[Any]]
+    entry: Callable[[Any], Any]
+    is_static = True
+
+    def __init__(self, cls: type, keys: Callable[[], list[Any]], entry: Callable[[Any], Any]):
+        vars(self).update(cls=cls, keys=keys, entry=entry)
+
+    @property
+    def length(self) -> int:
+        return len(self.keys())
+
+    def at(self, position: int) -> Any:
+        return self.entry(self.keys()[position])
 
 
 # An object that stands for itself, because it is the same on every call.
@@ -221,7 +254,7 @@ Layout: TypeAlias = Type | ListLayout | RecordLayout | tuple["Layout", ...] | st
 def is_static(value: object) -> bool:
     """Whether `value` is the very object that the running function would have."""
     if isinstance(value, tuple):
-        return all(map(is_static, value))
+        return all(map(is_static, tuple.__iter__(value)))
     if isinstance(value, slice):
         return is_static((value.start, value.stop, value.step))
     return not isinstance(value, Abstract)
@@ -252,16 +285,16 @@ def is_list(value: object) -> TypeGuard[Ref | DynamicList]:
 
 def is_fixed_list(value: object) -> TypeGuard[Ref]:
     """A list whose length is known while compiling."""
-    return isinstance(value, Ref) and issubclass(value.cls, list)
+    return isinstance(value, Ref) and value.cls in LISTS
 
 
 def is_dict(value: object) -> TypeGuard[Ref]:
-    return isinstance(value, Ref) and issubclass(value.cls, dict)
+    return isinstance(value, Ref) and value.cls in DICTS
 
 
 def is_instance(value: object) -> TypeGuard[Ref]:
     """An object of a class whose methods the interpreter follows."""
-    return isinstance(value, Ref) and not issubclass(value.cls, list | dict)
+    return isinstance(value, Ref) and value.cls not in LISTS + DICTS
 
 
 def plain(value: Datum) -> Any:
@@ -270,4 +303,12 @@ def plain(value: Datum) -> Any:
 
 
 def same_tuple(like: tuple[object, ...], items: Iterable[object]) -> tuple[Any, ...]:
-    return tuple.__new__(type(like), items)
+    cls, parts = type(like), tuple(items)
+    if cls is tuple:
+        return parts
+    if hasattr(cls, "n_fields"):  # such as `sys.float_info`, which only C code can make
+        return like if all(map(operator.is_, like, parts)) else parts
+    made = tuple.__new__(cls, parts)
+    if cls.__dictoffset__:
+        vars(made).update(vars(like))
+    return made

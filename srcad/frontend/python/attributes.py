@@ -1,21 +1,18 @@
-"""Reads and assigns attributes, following Python's lookup order."""
+"""Reads, assigns and deletes attributes, following Python's lookup order."""
 
 from __future__ import annotations
 
-import dataclasses
 import enum
-import functools
 import sys
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, lifting, registry
-from srcad.frontend.model.signature import Step
-from srcad.frontend.model.trace import fail, refuse, trace
+from srcad.frontend.model import flow, lifting, payloads, registry
+from srcad.frontend.model.trace import Raised, fail, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
@@ -32,16 +29,18 @@ from srcad.frontend.model.values import (
     Ref,
     Super,
     Thrown,
+    View,
     is_dict,
     is_instance,
     is_numeric,
     is_object,
     is_static,
 )
-from srcad.frontend.python import calls
+from srcad.frontend.python import calls, classes, inherited, iteration, namespaces, subscripts
 from srcad.ir.nodes import Value
 from srcad.ir.types import PYTHON_TYPES
 
+_INHERITABLE = (object, type, tuple, list, set, np.ndarray, *payloads.DICTS)
 _CLASSES: dict[type, type] = {
     DynamicList: list,
     Items: tuple,
@@ -55,8 +54,8 @@ _CLASSES: dict[type, type] = {
 
 def class_of(value: Datum) -> type:
     """What `type` would give at run time; `object` where that is not known."""
-    if isinstance(value, Ref | Thrown):
-        return value.cls
+    if isinstance(value, Ref | Thrown | View):
+        return registry.STAND_INS.get(value.cls, value.cls)
     if isinstance(value, Host):
         return type(value.origin.example)
     if is_object(value):
@@ -68,6 +67,33 @@ def class_of(value: Datum) -> type:
     return _CLASSES.get(type(value), type(value))
 
 
+def kind_of(value: Datum) -> type:
+    """The class that has its methods, which may be the library's stand-in for its real one."""
+    return value.cls if isinstance(value, Ref) else class_of(value)
+
+
+def is_followed(value: Datum) -> bool:
+    """Whether its attributes and operators are found by searching its class."""
+    if isinstance(value, tuple | enum.Enum | type):
+        return lifting.is_followed(type(value))
+    return is_instance(value)
+
+
+def special(value: Datum, name: str) -> Any:
+    """The bound special method that its class or the library gives `value`, or else None."""
+    if is_numeric(value):
+        return None
+    if is_followed(value):
+        cls = kind_of(value)
+        member = classes.find(cls, name)
+        if member is None or member.raw is None:
+            return None
+        if not member.is_builtin or (is_instance(value) and payloads.builtin_base(member.owner)):
+            return classes.bind(member, value, cls)
+    known = registry.method_of(class_of(value), name) is not None
+    return Bound(Method(name), (value,)) if known else None
+
+
 def _table_class(value: Datum) -> type:
     """Numbers share the methods of arrays in the library's tables. Array subclasses do not."""
     if is_numeric(value):
@@ -77,7 +103,10 @@ def _table_class(value: Datum) -> type:
 
 def get(owner: Datum, name: str, default: Datum = UNBOUND) -> Any:
     def read(option: Datum) -> Any:
-        found = _get(option, name)
+        if default is UNBOUND:
+            found = _get(option, name)
+        else:
+            found = _unless_missing(lambda: _get(option, name))
         if isinstance(found, Choice):
             return flow.each_option(lambda value: checked(option, value), found)
         return checked(option, found)
@@ -92,59 +121,177 @@ def get(owner: Datum, name: str, default: Datum = UNBOUND) -> Any:
     )
 
 
+def _unless_missing(read: Callable[[], Any]) -> Any:
+    """UNBOUND if `read` raises AttributeError. One raised on some runs only becomes a refusal."""
+    outer, state = trace.handled, trace.exit
+    trace.handled += (AttributeError,)
+    try:
+        return read()
+    except Raised as raised:
+        if not (
+            isinstance(raised.thrown, Thrown) and issubclass(raised.thrown.cls, AttributeError)
+        ):
+            raise
+        trace.exit = state
+        return UNBOUND
+    finally:
+        trace.handled = outer
+
+
 def _get(owner: Datum, name: str) -> Any:
     cls = class_of(owner)
+    if isinstance(owner, Super):
+        return _from_super(owner, name)
+    if is_followed(owner) or (isinstance(owner, type) and lifting.is_followed(owner)):
+        return _get_with_hooks(owner, name)
     if name == "__class__":
         return cls
-    if isinstance(owner, Super):
-        mro = (
-            owner.instance if isinstance(owner.instance, type) else class_of(owner.instance)
-        ).__mro__
-        return _from_class(owner.instance, name, mro[mro.index(owner.after) + 1 :])
     if isinstance(owner, types.ModuleType):
         return _from_module(owner, name)
-    if (
-        isinstance(owner, type)
-        and not lifting.is_platform(owner)
-        and not issubclass(owner, enum.Enum)
-    ):
-        return _from_class(owner, name, owner.__mro__)
-    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
-        return getattr(owner, name)
-    exists = hasattr(cls, name) or not is_numeric(owner)
+    if isinstance(owner, type):
+        return _from_builtin_class(owner, name)
+    if isinstance(owner, Thrown) and owner.state is not None:
+        return _get_with_hooks(owner.state, name)
+    exists = hasattr(cls, name) or not (is_numeric(owner) or isinstance(owner, Ref | tuple))
     if exists and (compute := registry.getter_of(_table_class(owner), name)) is not None:
         return calls.call(registry.implementation_of(compute) or compute, [owner])
     if exists and registry.method_of(_table_class(owner), name) is not None:
         return Bound(Method(name), (owner,))
-    if is_instance(owner):
-        return _from_instance(owner, name)
-    if (
-        isinstance(owner, tuple | enum.Enum)
-        and not lifting.is_platform(cls)
-        and _is_python(getattr(cls, name, None))
-    ):
-        return _from_class(owner, name, cls.__mro__)
     if callable(getattr(cls, name, None)):
-        return Bound(Method(name), (owner,))
+        is_modelled = cls in _INHERITABLE and not (isinstance(owner, Host) or is_object(owner))
+        if is_modelled and name.startswith("__") and not is_static(owner):
+            return Bound(inherited.member(cls, name), (owner,))
+        if not (isinstance(owner, Host) and name in getattr(owner.origin.example, "__dict__", ())):
+            return Bound(Method(name), (owner,))
     return _from_other(owner, name)
 
 
-def _is_python(member: object) -> bool:
-    return isinstance(member, types.FunctionType | property | types.MethodType)
+def _get_with_hooks(owner: Datum, name: str) -> Any:
+    def read() -> Any:
+        hook = _hook(owner, "__getattribute__")
+        return _find(owner, name) if hook is None else calls.call(hook, [name])
+
+    if not hasattr(kind_of(owner), "__getattr__"):
+        found = read()
+        if found is UNBOUND:
+            _hook(owner, "__getattr__")  # guards its absence
+        return found
+
+    def otherwise(found: Datum) -> Any:
+        hook = _hook(owner, "__getattr__") if found is UNBOUND else None
+        return found if hook is None else calls.call(hook, [name])
+
+    return flow.each_option(otherwise, _unless_missing(read))
+
+
+def _hook(owner: Datum, name: str) -> Any:
+    member = classes.find(kind_of(owner), name)
+    if member is None or member.is_builtin:
+        return None
+    return classes.bind(member, owner, kind_of(owner))
+
+
+def get_plainly(owner: Datum, name: str) -> Any:
+    """`object.__getattribute__`."""
+
+    def checked(found: Datum) -> Any:
+        if found is UNBOUND:
+            fail(AttributeError, f"'{class_of(owner).__name__}' object has no attribute '{name}'")
+        return found
+
+    return flow.each_option(checked, _find(owner, name))
+
+
+def _find(owner: Datum, name: str) -> Any:
+    """A data descriptor comes first, then the object's own attribute, and then its class's."""
+    cls = kind_of(owner)
+    member = classes.find(cls, name)
+    if member is not None and member.is_data_descriptor and hasattr(member.kind, "__get__"):
+        return classes.bind(member, owner, cls)
+    if isinstance(owner, type) and (own := classes.find(owner, name)) is not None:
+        if issubclass(owner, enum.Enum) and name in owner.__members__:
+            return owner[name]
+        return classes.bind(own, classes.NO_INSTANCE, owner)
+
+    def otherwise(found: Datum) -> Any:
+        return classes.bind(member, owner, cls) if found is UNBOUND and member else found
+
+    if isinstance(owner, type):
+        is_member = issubclass(owner, enum.Enum) and name in owner.__members__
+        return getattr(owner, name) if is_member else otherwise(UNBOUND)
+    found = stored(owner, name)
+    return found if member is None else flow.each_option(otherwise, found)
+
+
+def variables(owner: Datum) -> Ref:
+    """What holds the attributes that `owner` itself has."""
+    if isinstance(owner, Ref):
+        return _shared_dict(owner) or owner
+    if isinstance(owner, Closure) and owner.is_real:
+        return lifting.variables_of(owner.origin or trace.signature.constant(owner.function))
+    if isinstance(owner, Closure) and owner.attributes is not None:
+        return owner.attributes
+    if not is_static(owner) or isinstance(owner, tuple):
+        refuse(f"cannot keep attributes on a `{class_of(owner).__name__}`", "Use a plain object.")
+    holder = vars(owner) if isinstance(owner, types.ModuleType) else owner
+    return lifting.variables_of(trace.signature.constant(holder))
+
+
+def _shared_dict(instance: Ref) -> Any:
+    """The dict that `self.__dict__ = ...` has made the object's own."""
+    if "__dict__" in lifting.contents(instance):
+        return namespaces.payload(lifting.contents(instance)["__dict__"])
+    if issubclass(instance.cls, dict) and (step := lifting.namespace_of(instance)) is not None:
+        is_itself = step.example is step.parent.example  # type: ignore[union-attr]
+        step.check("same" if is_itself else "differs", step.parent)
+        return namespaces.payload(instance) if is_itself else None
+    return None
+
+
+def stored(owner: Datum, name: str) -> Any:
+    """What the object itself holds under `name`."""
+    if name == "__class__":
+        return class_of(owner)
+    if isinstance(owner, tuple):
+        return lifting.resolved(getattr(owner, "__dict__", {}).get(name, UNBOUND))
+    if name == "__dict__":
+        return namespaces.view(variables(owner))
+    return namespaces.lookup(variables(owner), name)
+
+
+def _from_super(proxy: Super, name: str) -> Any:
+    receiver: Any = proxy.instance
+    on_class = isinstance(receiver, type) and proxy.after in receiver.__mro__
+    cls = receiver if on_class else kind_of(receiver)
+    member = classes.find(cls, name, after=proxy.after)
+    if member is None:
+        return UNBOUND
+    return classes.bind(member, classes.NO_INSTANCE if on_class else receiver, cls)
+
+
+def _from_builtin_class(cls: type, name: str) -> Any:
+    member = classes.find(cls, name) if cls in _INHERITABLE else None
+    if member is not None and callable(member.raw) and name != "__class_getitem__":
+        return classes.bind(member, classes.NO_INSTANCE, cls)
+    found = getattr(cls, name, UNBOUND)
+    return found if found is UNBOUND else callbacks.lift_result(found)
 
 
 def _from_other(owner: Datum, name: str) -> Any:
-    if isinstance(owner, Range | Thrown) and hasattr(class_of(owner), name):
-        return getattr(owner, name)
-    if isinstance(owner, Closure) and not owner.is_real:
-        return owner.node.name if owner.node and name in ("__name__", "__qualname__") else UNBOUND
-    if isinstance(owner, Closure) and owner.origin and not name.startswith("__"):
-        return _field(lifting.variables_of(owner.origin), name)
-    if isinstance(owner, Host | Closure):
-        step = owner.origin or trace.signature.constant(calls.real_function(owner))
-        return (
-            lifting.lift(lifting.attribute(step, name)) if hasattr(step.example, name) else UNBOUND
-        )
+    if isinstance(owner, Thrown) and name == "value" and issubclass(owner.cls, StopIteration):
+        return owner.args[0] if owner.args else None
+    if isinstance(owner, Range | Thrown) and name in ("start", "stop", "step", "args"):
+        return getattr(owner, name, UNBOUND)
+    if isinstance(owner, Closure):
+        return _from_function(owner, name)
+    if isinstance(owner, Bound) and isinstance(owner.function, Closure) and len(owner.args) == 1:
+        own = {"__self__": owner.args[0], "__func__": owner.function}
+        return own[name] if name in own else _from_function(owner.function, name)
+    if isinstance(owner, Host):
+        if hasattr(owner.origin.example, name):
+            return lifting.lift(lifting.attribute(owner.origin, name))
+        lifting.guard_absence(owner.origin, name)
+        return UNBOUND
     if is_object(owner):
         return callbacks.attribute_of_object(owner, name)
     if is_static(owner) or isinstance(owner, slice):
@@ -152,12 +299,29 @@ def _from_other(owner: Datum, name: str) -> Any:
         return (
             found if found is UNBOUND or isinstance(owner, slice) else callbacks.lift_result(found)
         )
-    if hasattr(class_of(owner), name):
-        refuse(
-            f"the attribute `{name}` of a `{class_of(owner).__name__}` is not supported",
-            "Work on the values instead.",
-        )
+    is_unknown = isinstance(owner, Thrown) and not lifting.is_platform(owner.cls)
+    if hasattr(class_of(owner), name) or is_unknown or name in ("__name__", "__wrapped__", "func"):
+        if not is_numeric(owner) or hasattr(class_of(owner), name):
+            refuse(
+                f"the attribute `{name}` of a `{class_of(owner).__name__}` is not supported",
+                "Work on the values instead.",
+            )
     return UNBOUND
+
+
+def _from_function(function: Closure, name: str) -> Any:
+    if name == "__dict__" or function.is_real:
+        if function.is_real and name == "__globals__":
+            namespace = trace.signature.constant(function.function.__globals__)
+            return namespaces.view(lifting.variables_of(namespace))
+        return stored(function, name)
+    found = UNBOUND if function.attributes is None else stored(function, name)
+    assert function.node is not None
+    if found is not UNBOUND or not hasattr(lifting.lift, name):
+        return found
+    if name not in ("__name__", "__qualname__"):
+        refuse(f"cannot read `{name}` of a nested function", "Define it at the top level.")
+    return function.node.name
 
 
 def _from_module(module: types.ModuleType, name: str) -> Any:
@@ -172,80 +336,10 @@ def _from_module(module: types.ModuleType, name: str) -> Any:
         if found is UNBOUND and module is np and name in ("get_array_module", "asnumpy"):
             found = getattr(sys.modules.get("cupy"), name, UNBOUND)  # `cupy` is read as `np`
         return found if found is UNBOUND else lifting.lift_constant(registry.canonical(found))
-    variables = lifting.variables_of(trace.signature.constant(vars(module)))
-    found = _field(variables, name)
+    found = stored(module, name)
     if found is UNBOUND and hasattr(module, name):  # a lazy module's `__getattr__`
         return lifting.lift(lifting.attribute(trace.signature.constant(module), name))
     return found
-
-
-def _field(ref: Ref, name: str) -> Any:
-    fields = lifting.contents(ref)
-    return lifting.resolved(
-        fields[name] if name in fields else lifting.original(ref, name) or UNBOUND
-    )
-
-
-def _from_instance(instance: Ref, name: str) -> Any:
-    cls = instance.cls
-    found = UNBOUND if isinstance(getattr(cls, name, None), property) else _field(instance, name)
-    if found is UNBOUND:
-        found = _from_class(instance, name, cls.__mro__)
-    if found is UNBOUND and name == "__dict__":
-        return trace.new(dict, fields_of(instance))
-    if found is UNBOUND and hasattr(cls, "__getattr__"):
-        return calls.method(instance, "__getattr__", name)
-    return found
-
-
-def fields_of(instance: Ref) -> dict[str, Any]:
-    names = dict.fromkeys(lifting.contents(instance))
-    if instance.origin is not None and hasattr(instance.origin.example, "__dict__"):
-        step = lifting.attribute(instance.origin, "__dict__")
-        step.check("keys", tuple(step.example))
-        names = dict.fromkeys(step.example) | names
-    return {name: _field(instance, name) for name in names}
-
-
-def _from_class(receiver: Datum, name: str, bases: Sequence[type]) -> Any:
-    """A class attribute, bound to `receiver`: an instance, or the class itself."""
-    for base in bases:
-        if name in vars(base):
-            break
-    else:
-        return UNBOUND
-    member = vars(base)[name]
-    if isinstance(member, types.MemberDescriptorType | types.GetSetDescriptorType):
-        return getattr(receiver, name, UNBOUND) if isinstance(receiver, type) else UNBOUND
-    if base is object and name in ("__init__", "__setattr__"):
-        return Bound(
-            Intrinsic(set_field if name == "__setattr__" else lambda *_: None), (receiver,)
-        )
-    held = trace.heap.get(lifting.variables_of(trace.signature.constant(base)), {})
-    if name in held:
-        return lifting.resolved(held[name])
-    step = lifting.item(lifting.attribute(trace.signature.constant(base), "__dict__"), name)
-    return _bind(step, receiver, name)
-
-
-def _bind(step: Step, receiver: Datum, name: str) -> Any:
-    member, on_class = step.example, isinstance(receiver, type)
-    if isinstance(member, staticmethod | classmethod):
-        function = lifting.lift(lifting.attribute(step, "__func__"))
-        owner = receiver if on_class else class_of(receiver)
-        return function if isinstance(member, staticmethod) else Bound(function, (owner,))
-    if isinstance(member, property) and not on_class:
-        return calls.call(lifting.lift(lifting.attribute(step, "fget")), [receiver])
-    if isinstance(member, functools.cached_property) and isinstance(receiver, Ref):
-        cached = calls.call(lifting.lift(lifting.attribute(step, "func")), [receiver])
-        set_field(receiver, name, cached)
-        return cached
-    lifted = lifting.lift(step)
-    if on_class or not hasattr(type(member), "__get__"):
-        return lifted
-    if not callable(member):
-        refuse(f"cannot follow the descriptor `{name}`", "Use a property or a plain attribute.")
-    return Bound(lifted, (receiver,))
 
 
 def call_method(
@@ -258,66 +352,103 @@ def call_method(
     real = Bound(Method(name), (receiver,))
     if implementation is None:
         return flow.each_option(lambda *a: callbacks.call_unknown(real, a, kwargs), *args)
-    if isinstance(receiver, Ref | DynamicList | tuple):
+    if isinstance(receiver, Ref | DynamicList | tuple | View):
         return calls.call(implementation, [receiver, *args], kwargs)
     return calls.use_implementation(implementation, real, [receiver, *args], kwargs, receivers=1)
 
 
-def assign(owner: Datum, name: str, value: Datum) -> None:
+def assign(owner: Datum, name: str, *value: Datum) -> None:
+    """`owner.name = value` or, with no value, `del owner.name`."""
     if isinstance(owner, Choice):
-        flow.each_option(lambda option: assign(option, name, value), owner)
-    elif is_instance(owner):
-        _assign_to_instance(owner, name, value)
-    elif isinstance(owner, types.ModuleType | type) and not lifting.is_platform(owner):
-        holder = vars(owner) if isinstance(owner, types.ModuleType) else owner
-        set_field(lifting.variables_of(trace.signature.constant(holder)), name, value)
-    elif isinstance(owner, Closure) and owner.is_real and owner.origin:
-        set_field(lifting.variables_of(owner.origin), name, value)
-    elif is_numeric(owner):
-        calls.call(registry.method_of(np.ndarray, "__setattr__"), [owner, name, value])
-    elif isinstance(owner, Host) or is_object(owner):
-        callbacks.call_back(setattr, [owner, name, value], {})
+        flow.each_option(lambda option: assign(option, name, *value), owner)
+        return
+    hook = _hook(owner, "__setattr__" if value else "__delattr__") if is_followed(owner) else None
+    if hook is None:
+        assign_plainly(owner, name, *value)
     else:
+        calls.call(hook, [name, *value])
+
+
+def delete(owner: Datum, name: str) -> None:
+    assign(owner, name)
+
+
+def assign_plainly(owner: Datum, name: str, *value: Datum) -> None:
+    """`object.__setattr__`, or `object.__delattr__`."""
+    cls = kind_of(owner)
+    member = classes.find(cls, name)
+    if isinstance(owner, Thrown) and owner.state is not None:
+        assign_plainly(owner.state, name, *value)
+    elif isinstance(owner, Host) or is_object(owner):
+        callbacks.call_back(setattr if value else delattr, [owner, name, *value], {})
+    elif member is None and not lifting.has_dict(cls):
+        fail(AttributeError, f"'{class_of(owner).__name__}' object has no attribute '{name}'")
+    elif is_numeric(owner) and value:
+        calls.call(registry.method_of(np.ndarray, "__setattr__"), [owner, name, *value])
+    elif isinstance(owner, Ref) and name in ("__class__", "__dict__") and value:
+        _change_nature(owner, name, *value)
+    elif member is not None and member.is_data_descriptor and not member.is_stored:
+        classes.set_through(member, owner, *value)
+    elif not (is_instance(owner) or isinstance(owner, Closure) or _is_own_constant(owner)):
         refuse(
             f"cannot assign to `{name}` of a `{class_of(owner).__name__}`",
             "Make a new value instead.",
         )
-
-
-def _assign_to_instance(instance: Ref, name: str, value: Datum) -> None:
-    cls = instance.cls
-    member = getattr(cls, name, None)
-    if getattr(getattr(cls, "__dataclass_params__", None), "frozen", False):
-        fail(dataclasses.FrozenInstanceError, f"cannot assign to field '{name}'")
-    if isinstance(cls.__setattr__, types.FunctionType):
-        calls.method(instance, "__setattr__", name, value)
-    elif isinstance(member, property):
-        if member.fset is None:
-            fail(AttributeError, f"property '{name}' of '{cls.__name__}' object has no setter")
-        calls.call(lifting.lift_constant(member.fset), [instance, value])
-    elif hasattr(type(member), "__set__") and not isinstance(member, types.MemberDescriptorType):
-        refuse(f"cannot follow the descriptor `{name}`", "Use a property or a plain attribute.")
+    elif member is not None and not member.is_stored and not lifting.has_dict(cls):
+        fail(AttributeError, f"'{cls.__name__}' object attribute '{name}' is read-only")
+    elif value:
+        set_own(owner, name, *value)
     else:
-        set_field(instance, name, value)
+        missing = f"'{cls.__name__}' object has no attribute '{name}'"
+        holder = variables(owner)
+        flow.branch(
+            namespaces.has(holder, name), lambda: None, lambda: fail(AttributeError, missing)
+        )
+        namespaces.remove(holder, name)
 
 
-def set_field(ref: Ref, name: Datum, value: Datum) -> None:
-    if isinstance(value, Value) and not value.name and isinstance(name, str):
-        value.name = name
-    trace.write(ref, {**lifting.contents(ref), name: value})
+def _is_own_constant(owner: Datum) -> bool:
+    is_namespace = isinstance(owner, types.ModuleType | type | enum.Enum)
+    return is_namespace and not lifting.is_platform(owner)
+
+
+def set_own(owner: Datum, name: str, value: Datum) -> None:
+    namespaces.store(variables(owner), name, value)
+
+
+def _change_nature(instance: Ref, name: str, value: Any) -> None:
+    """Every path shares an object's class, and the dict that its attributes live in."""
+    is_certain = instance.origin is None and not instance.candidates
+    if not is_certain or trace.conditions or trace.loops or not is_instance(instance):
+        refuse(
+            f"cannot assign to `{name}` in a branch or a loop, or of an object from outside",
+            "Make a new object instead.",
+        )
+    if name == "__dict__":
+        kept = {k: v for k, v in lifting.contents(instance).items() if k == payloads.PAYLOAD}
+        lifting.write(instance, {**kept, name: value})
+    elif isinstance(value, type) and lifting.is_transparent(value):
+        instance.cls = value
+    else:
+        refuse("cannot give an object this class", "Make a new object instead.")
+
+
+def fields_of(instance: Ref) -> dict[str, Any]:
+    return namespaces.fields_of(instance)
 
 
 def dict_keys(mapping: Ref) -> list[Any]:
-    entries = lifting.contents(mapping)
-    for key, value in entries.items():
-        if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
-            refuse(
-                f"whether the dict has the key {key!r} depends on the data", "Set it on every path."
-            )
-    return [key for key, value in entries.items() if value is not UNBOUND]
+    return [namespaces.shown(key) for key in namespaces.keys(mapping)]
 
 
 def dict_entries(mapping: Datum) -> dict[Any, Any]:
-    if not is_dict(mapping):
-        refuse(f"expected a dict, not a `{class_of(mapping).__name__}`", "Pass a plain dict.")
-    return {key: lifting.resolved(lifting.contents(mapping)[key]) for key in dict_keys(mapping)}
+    """What `dict(mapping)` would hold."""
+    if is_dict(mapping):
+        return namespaces.entries(mapping)
+    cls = class_of(mapping)
+    if is_instance(mapping) and issubclass(cls, dict) and cls.__iter__ is dict.__iter__:
+        return namespaces.entries(namespaces.payload(mapping))
+    if not hasattr(cls, "keys"):
+        refuse(f"expected a dict, not a `{cls.__name__}`", "Pass a plain dict.")
+    keys = iteration.unpack(calls.method(mapping, "keys"), "the number of a dict's keys")
+    return {namespaces.key_of(key): subscripts.get(mapping, key) for key in keys}

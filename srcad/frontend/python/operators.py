@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
+import collections
+import enum
+import functools
 import operator
-import types
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,13 +17,16 @@ from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, lifting, registry
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
-    UNBOUND,
+    Bound,
+    Choice,
     Closure,
     Datum,
     Host,
     Intrinsic,
     Items,
+    Method,
     Range,
+    Ref,
     is_array,
     is_dict,
     is_instance,
@@ -32,7 +37,7 @@ from srcad.frontend.model.values import (
     plain,
 )
 from srcad.frontend.numpy import arrays, identity, ufuncs
-from srcad.frontend.python import attributes, calls, iteration, subscripts
+from srcad.frontend.python import attributes, calls, iteration, namespaces
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL
@@ -79,22 +84,10 @@ def _numerically(name: str, *operands: Datum) -> Any:
     )
 
 
-def _has_method(value: Datum, name: str) -> bool:
-    """Whether the user's code or the library defines this special method for the value."""
-    cls = attributes.class_of(value)
-    own = (is_instance(value) or isinstance(value, tuple)) and isinstance(
-        getattr(cls, name, None), types.FunctionType
-    )
-    generated = own and getattr(cls, name).__code__.co_filename == "<string>"
-    return not is_numeric(value) and (
-        registry.method_of(cls, name) is not None or (own and not generated)
-    )
-
-
 def unary(name: str, operand: Datum) -> Any:
     def apply(value: Datum) -> Any:
-        if _has_method(value, f"__{_stem(name)}__"):
-            return calls.method(value, f"__{_stem(name)}__")
+        if (method := attributes.special(value, f"__{_stem(name)}__")) is not None:
+            return calls.call(method, [])
         if isinstance(value, Value) and is_numeric(value):
             return _numerically(name, value)
         return _by_python(name, value)
@@ -109,32 +102,115 @@ def binary(name: str, left: Datum, right: Datum) -> Any:
 
 
 def _binary(name: str, a: Datum, b: Datum) -> Any:
-    if not is_static((a, b)):
-        a, b = arrays.without_enum(a), arrays.without_enum(b)
     if is_numeric(a) and is_numeric(b):
         return (
             callbacks.evaluate(FUNCTIONS[name], [a, b], {})
             if is_static((a, b))
             else _numerically(name, a, b)
         )
+    if is_numeric(a) and not as_value(a).is_weak and attributes.is_followed(b):
+        if (result := _numpy_meets_object(name, a, b)) is not NotImplemented:
+            return result
+    return _first_answer(_candidates(name, a, b), lambda: _without_methods(name, a, b))
+
+
+def _candidates(name: str, a: Datum, b: Datum) -> list[Callable[[], Any]]:
+    """The calls of special methods that Python would try, in its order."""
     stem = _stem(name)
-    if (
-        name in ("equal", "not_equal")
-        and not (is_array(a) or is_array(b))
-        and not _has_method(a, "__eq__")
-    ):
-        same = _equality(a, b)
-        return same if name == "equal" else negation(same)
-    for receiver, other, special in ((a, b, stem), (b, a, _MIRRORED.get(stem, f"r{stem}"))):
-        if _has_method(receiver, f"__{special}__") and not (
-            _is_sequence(receiver) and _is_numpy(other, name)
-        ):
-            result = calls.method(receiver, f"__{special}__", other)
-            if result is not NotImplemented:
-                return result
+    forward, reflected = f"__{stem}__", f"__{_MIRRORED.get(stem, f'r{stem}')}__"
+    left, right = attributes.class_of(a), attributes.class_of(b)
+    tries = [functools.partial(_ask, a, forward, b, name)]
+    if left is not right or stem in _MIRRORED:
+        overrides = getattr(right, reflected, None) is not getattr(left, reflected, None)
+        goes_first = left in right.__mro__[1:] and (overrides or stem in _MIRRORED)
+        tries.insert(0 if goes_first else 1, functools.partial(_ask, b, reflected, a, name))
+    return tries
+
+
+def _ask(receiver: Datum, special: str, other: Datum, name: str) -> Any:
+    method = attributes.special(receiver, special)
+    if method is None and special == "__ne__":
+        return flow.each_option(
+            lambda same: same if same is NotImplemented else negation(truth(same)),
+            _ask(receiver, "__eq__", other, name),
+        )
+    is_inherited = isinstance(method, Bound) and isinstance(method.function, Method)
+    if method is None or (is_inherited and _is_sequence(receiver) and _is_numpy(other, name)):
+        return NotImplemented
+    return calls.call(method, [other])
+
+
+def _first_answer(tries: Sequence[Callable[[], Any]], otherwise: Callable[[], Any]) -> Any:
+    if not tries:
+        return otherwise()
+    result = tries[0]()
+    options = result.options if isinstance(result, Choice) else (result,)
+    if all(option is not NotImplemented for option in options):
+        return result
+    return flow.each_option(
+        lambda one: _first_answer(tries[1:], otherwise) if one is NotImplemented else one, result
+    )
+
+
+def _numpy_meets_object(name: str, a: Datum, b: Datum) -> Any:
+    """An array or a NumPy scalar leaves the operation to `b` only if that asks for it."""
+    cls = attributes.class_of(b)
+    if isinstance(b, enum.Enum | type) or getattr(cls, "__array_ufunc__", True) is None:
+        return NotImplemented
+    if (override := attributes.special(b, "__array_ufunc__")) is not None:
+        return calls.call(override, [getattr(np, name), "__call__", a, b])
+    if attributes.get(b, "__array_priority__", None) is not None:
+        return NotImplemented
+    is_sequence = hasattr(cls, "__len__") and hasattr(cls, "__getitem__")
+    if hasattr(cls, "__array__") or (is_sequence and not issubclass(cls, dict)):
+        inherits = getattr(cls, "__rmul__", None) in (tuple.__rmul__, list.__rmul__)
+        repeats = inherits and not _is_numpy(a, name)
+        return NotImplemented if repeats else _numerically(name, a, b)
+    if is_array(a) and a.ndim:
+        refuse(
+            f"NumPy would make an array of `{cls.__name__}` objects here",
+            "Put the object on the left, or set `__array_ufunc__ = None` in its class.",
+        )
+    return NotImplemented
+
+
+def _without_methods(name: str, a: Datum, b: Datum) -> Any:
+    if not is_static((a, b)) and any(isinstance(one, enum.Enum) for one in (a, b)):
+        a, b = arrays.without_enum(a), arrays.without_enum(b)
+        if is_numeric(a) and is_numeric(b):
+            return _numerically(name, a, b)
     if (_is_sequence(a) and _is_numpy(b, name)) or (_is_sequence(b) and _is_numpy(a, name)):
         return _numerically(name, a, b)
+    if name in ("equal", "not_equal") and not (is_array(a) or is_array(b)):
+        if any(isinstance(one, Host) or is_object(one) for one in (a, b)):
+            return callbacks.call_back(FUNCTIONS[name], [a, b], {}, effect=Effect.PURE)
+        same = _equality(a, b)
+        return same if name == "equal" else negation(same)
+    if ufuncs.compares(name) and _are_like_sequences(a, b) and not is_static((a, b)):
+        return _ordered(name, iteration.unpack(a), iteration.unpack(b))
     return _by_python(name, a, b)
+
+
+def by_method_name(special: str, receiver: Datum, args: Sequence[Datum]) -> tuple[Any] | None:
+    """An operator of a plain array or container, called as a method. None if it is no operator."""
+    for name in BINARY.values():
+        stem = _stem(name)
+        if special == f"__{stem}__" and (ufuncs.compares(name) or is_array(receiver)):
+            is_set = issubclass(attributes.class_of(args[0]), set)
+            other = args[0] if is_set else namespaces.payload(args[0])
+            if is_instance(other) and attributes.class_of(args[0]) is dict:
+                other = calls.call(dict, args)
+            is_alike = _are_like_sequences(receiver, other) or (
+                is_dict(receiver) and is_dict(other)
+            )
+            if is_alike or is_array(receiver):
+                return (binary(name, receiver, other),)
+            return (NotImplemented,)
+        if special == f"__r{stem}__" and is_array(receiver):
+            return (binary(name, args[0], receiver),)
+        if special == f"__i{stem}__" and is_array(receiver):
+            return (in_place(name, receiver, args[0]),)
+    return None
 
 
 def _is_sequence(value: Datum) -> bool:
@@ -159,24 +235,74 @@ def _by_python(name: str, *operands: Datum) -> Any:
     fail(TypeError, f"unsupported operand type(s) for {_stem(name)}: {kinds}")
 
 
+def _are_like_sequences(a: Datum, b: Datum) -> bool:
+    return (isinstance(a, tuple) and isinstance(b, tuple)) or (is_list(a) and is_list(b))
+
+
 def _equality(a: Datum, b: Datum) -> Any:
     if is_static((a, b)):
         return a == b
-    if any(isinstance(v, Host) or is_object(v) or is_dict(v) for v in (a, b)):
+    if is_dict(a) and is_dict(b):
+        left, right = namespaces.entries(a), namespaces.entries(b)
+        is_ordered = a.cls is b.cls is collections.OrderedDict
+        if left.keys() != right.keys() or (is_ordered and list(left) != list(right)):
+            return False
+        return _all_equal([(left[key], right[key]) for key in left])
+    if _are_like_sequences(a, b):
+        first, second = iteration.unpack(a), iteration.unpack(b)
+        return len(first) == len(second) and _all_equal(list(zip(first, second)))
+    if isinstance(a, Bound) and isinstance(b, Bound):
+        pairs = zip((a.function, *a.args), (b.function, *b.args))
+        return len(a.args) == len(b.args) and all(x == y or _identity(x, y) for x, y in pairs)
+    if attributes.class_of(a) is attributes.class_of(b) and isinstance(a, range | Range | slice):
         return truth(callbacks.call_back(operator.eq, [a, b], {}, effect=Effect.PURE))
-    if is_instance(a) and dataclasses.is_dataclass(a.cls) and attributes.class_of(b) is a.cls:
-        fields = dataclasses.fields(a.cls)
-        a, b = (tuple(attributes.get(v, f.name) for f in fields if f.compare) for v in (a, b))
-    if not ((isinstance(a, tuple) and isinstance(b, tuple)) or (is_list(a) and is_list(b))):
-        return _identity(a, b)
-    left, right = iteration.unpack(a), iteration.unpack(b)
-    same: Any = len(left) == len(right)
-    for x, y in zip(left, right) if same else ():
-        same = plain(as_value(same) & truth(binary("equal", x, y)))
+    return _identity(a, b)
+
+
+def same_item(a: Datum, b: Datum) -> Any:
+    """How containers compare their items: an object equals itself, whatever its `==` says."""
+    if a is b and not isinstance(a, Choice):
+        return True
+    return truth(binary("equal", a, b))
+
+
+def _all_equal(pairs: Sequence[tuple[Datum, Datum]]) -> Any:
+    same: Any = True
+    for x, y in pairs:
+        if all(is_numeric(one) and not is_array(one) for one in (x, y)):
+            same = plain(as_value(same) & same_item(x, y))
+        else:  # comparing these may raise or run the user's code
+            same = flow.branch(same, functools.partial(same_item, x, y), lambda: False)
     return same
 
 
+def _ordered(name: str, left: Sequence[Datum], right: Sequence[Datum]) -> Any:
+    """Sequences are in the order of their first items that differ."""
+    if not (left and right):
+        return FUNCTIONS[name](len(left), len(right))
+    return flow.branch(
+        same_item(left[0], right[0]),
+        lambda: _ordered(name, left[1:], right[1:]),
+        lambda: binary(name, left[0], right[0]),
+    )
+
+
+def _same_object(a: Ref, b: Ref) -> bool:
+    if a.cls is b.cls is namespaces.Variables:
+        return namespaces.payload(a) is namespaces.payload(b)
+    if not ({a, *a.candidates}).isdisjoint({b, *b.candidates}):
+        refuse(
+            "cannot tell whether these are the same object, because a branch or a loop chose one",
+            "Keep a flag or an index that says so.",
+        )
+    if a.cls is b.cls:
+        lifting.guard_distinct(a, b)
+    return False
+
+
 def _identity(a: Datum, b: Datum) -> Any:
+    if isinstance(a, Ref) and isinstance(b, Ref) and a is not b:
+        return _same_object(a, b)
     if is_array(a) and is_array(b) and a is not b:
         return _same_array(a, b)
     if isinstance(a, Closure | Host) or isinstance(b, Closure | Host):
@@ -221,27 +347,44 @@ def compare(op: ast.cmpop, left: Datum, right: Datum) -> Any:
 
 
 def _contains(container: Datum, item: Datum) -> Any:
-    if is_static((container, item)):
+    if is_static((container, item)) and not attributes.special(container, "__contains__"):
         return callbacks.evaluate(operator.contains, [container, item], {})
     if is_dict(container):
-        entry = lifting.contents(container).get(subscripts.dict_key(item), UNBOUND)
-        return flow.each_option(lambda option: option is not UNBOUND, entry)
-    if _has_method(container, "__contains__"):
-        return truth(calls.method(container, "__contains__", item))
+        return flow.each_option(
+            lambda key: calls.call(Intrinsic(_has_key), [container, key]), callbacks.typed(item)
+        )
+    if (method := attributes.special(container, "__contains__")) is not None:
+        return truth(calls.call(method, [item]))
     if is_array(container):
         return truth(calls.call(np.any, [binary("equal", container, item)]))
     if isinstance(container, Host | str) or is_object(container):
         return truth(
             callbacks.call_back(operator.contains, [container, item], {}, effect=Effect.PURE)
         )
-    return calls.call(_search, [container, item])
+    is_plain = is_numeric(item) and (is_list(container) or isinstance(container, tuple))
+    return calls.call(_search_numbers if is_plain else _search, [container, item])
+
+
+def _has_key(mapping: Ref, key: Datum) -> Any:
+    return namespaces.has(mapping, namespaces.key_of(key))
+
+
+registry.intrinsic()(same_item)
 
 
 def _search(container: Any, item: Any) -> bool:
     """In the subset."""
+    for candidate in container:  # noqa: SIM110
+        if same_item(candidate, item):
+            return True
+    return False
+
+
+def _search_numbers(container: Any, item: Any) -> bool:
+    """The same, with no early exit to hinder a loop."""
     found = False
     for candidate in container:
-        found = found | bool(candidate == item)
+        found = found | same_item(candidate, item)
     return found
 
 
@@ -254,9 +397,11 @@ def in_place(name: str, left: Datum, right: Datum) -> Any:
             if operand.ndim > target.ndim or not ufuncs.accumulate(target, [], name, operand):
                 ufuncs.write_into(target, ufuncs.arithmetic(name, [target, operand]))
             return target
-        if _has_method(target, f"__i{_stem(name)}__"):
-            return calls.method(target, f"__i{_stem(name)}__", value)
-        return binary(name, target, value)
+        if is_list(target) and name == "add" and _is_numpy(value, name):
+            return binary(name, target, value)  # the array's `__radd__` comes before `extend`
+        method = attributes.special(target, f"__i{_stem(name)}__")
+        tries = [] if method is None else [lambda: calls.call(method, [value])]
+        return _first_answer(tries, lambda: binary(name, target, value))
 
     return flow.each_option(
         lambda *a: calls.call(Intrinsic(update), a), callbacks.typed(left), right
@@ -281,13 +426,9 @@ def _truth(value: Datum) -> Any:
             ops.require(ops.apply("equal", arrays.size(value), 1), ValueError, message)
             value = ops.index(value, [0] * value.ndim)
         return value if value.dtype.kind == "b" else plain(ops.apply("not_equal", value, 0))
-    if _has_method(value, "__bool__"):
-        return truth(calls.method(value, "__bool__"))
-    if (
-        is_list(value)
-        or is_dict(value)
-        or isinstance(value, Range | Items)
-        or _has_method(value, "__len__")
-    ):
+    for name in ("__bool__", "__len__"):
+        if (method := attributes.special(value, name)) is not None:
+            return truth(calls.call(method, []))
+    if is_list(value) or is_dict(value) or isinstance(value, Range | Items):
         return truth(calls.call(len, [value]))
     return bool(value)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import collections
 import operator
 from collections.abc import Callable
 from typing import Any
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import dynamic_lists, flow, lifting, registry, specialising
+from srcad.frontend.model import dynamic_lists, flow, lifting, specialising
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
@@ -21,10 +20,10 @@ from srcad.frontend.model.values import (
     Items,
     Range,
     Ref,
+    View,
     is_array,
     is_dict,
     is_fixed_list,
-    is_instance,
     is_list,
     is_numeric,
     is_object,
@@ -32,14 +31,14 @@ from srcad.frontend.model.values import (
     plain,
 )
 from srcad.frontend.numpy import arrays, indexing, ufuncs
-from srcad.frontend.python import attributes, calls, iteration, operators
+from srcad.frontend.python import attributes, calls, iteration, namespaces, operators
 from srcad.ir import builder
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.primitive import Effect
 
 
 def dict_key(key: Datum) -> Any:
-    return specialising.static(key, "a dict key")
+    return namespaces.key_of(key)
 
 
 def _each(action: Callable[..., Any], *values: Datum) -> Any:
@@ -60,37 +59,38 @@ def _get(owner: Datum, key: Datum) -> Any:
     if is_numeric(owner) and not as_value(owner).is_weak:
         return indexing.read(arrays.array(owner), key)
     if is_dict(owner):
-        return _entry(owner, dict_key(key))
-    if is_instance(owner) or registry.method_of(attributes.class_of(owner), "__getitem__"):
-        return calls.method(owner, "__getitem__", key)
+        return entry(owner, key)
+    if (method := attributes.special(owner, "__getitem__")) is not None:
+        return calls.call(method, [key])
     if isinstance(owner, Host) or is_object(owner):
         return callbacks.call_back(operator.getitem, [owner, key], {}, effect=Effect.ORDERED)
     if is_static((owner, key)):
         return callbacks.evaluate(operator.getitem, [owner, key], {})
     if isinstance(owner, str):
         return owner[specialising.static(key, "an index into a string")]
-    if not (is_list(owner) or isinstance(owner, tuple | range | Range | Items)):
+    if isinstance(owner, View) or not (
+        is_list(owner) or isinstance(owner, tuple | range | Range | Items)
+    ):
         raise TypeError(f"'{attributes.class_of(owner).__name__}' object is not subscriptable")
     return _sliced(owner, key) if isinstance(key, slice) else _item(owner, arrays.integer(key))
 
 
-def _entry(mapping: Ref, key: Datum) -> Any:
-    def found(entry: Datum) -> Any:
-        if entry is not UNBOUND:
-            return lifting.resolved(entry)
-        if mapping.cls is not collections.defaultdict:
-            fail(KeyError, key)
-        origin = mapping.origin
-        factory = (
-            lifting.lift(lifting.attribute(origin, "default_factory"))
-            if origin
-            else trace.factories[mapping]
-        )
-        with trace.within(("key", key)):
-            attributes.set_field(mapping, key, entry := calls.call(factory, []))
-        return entry
+def entry(mapping: Ref, key: Datum, missing: Datum = None) -> Any:
+    """`missing` is the `__missing__` of a subclass."""
+    stored = dict_key(key)
 
-    return flow.each_option(found, lifting.contents(mapping).get(key, UNBOUND))
+    def found(held: Datum) -> Any:
+        if held is not UNBOUND:
+            return held
+        if missing is not None:
+            return calls.call(missing, [key])
+        if (factory := namespaces.default_factory(mapping)) is None:
+            fail(KeyError, key)
+        with trace.within(("key", stored)):
+            namespaces.store(mapping, stored, made := calls.call(factory, []))
+        return made
+
+    return flow.each_option(found, namespaces.lookup(mapping, stored))
 
 
 def _position(index: Datum, length: Datum) -> Any:
@@ -151,9 +151,9 @@ def _assign(owner: Datum, key: Datum, value: Datum) -> None:
     if is_array(owner):
         _each(lambda option: indexing.write(owner, key, option), callbacks.typed(value))
     elif is_dict(owner):
-        attributes.set_field(owner, dict_key(key), value)
-    elif is_instance(owner):
-        calls.method(owner, "__setitem__", key, value)
+        namespaces.store(owner, dict_key(key), value)
+    elif attributes.is_followed(owner) and (method := attributes.special(owner, "__setitem__")):
+        calls.call(method, [key, value])
     elif isinstance(owner, Host) or is_object(owner):
         callbacks.call_back(operator.setitem, [owner, key, value], {})
     elif is_list(owner):
@@ -162,6 +162,10 @@ def _assign(owner: Datum, key: Datum, value: Datum) -> None:
         raise TypeError(
             f"'{attributes.class_of(owner).__name__}' object does not support item assignment"
         )
+
+
+def delete(owner: Datum, key: Datum) -> None:
+    calls.method(owner, "__delitem__", key)
 
 
 def _assign_in_list(owner: Ref | DynamicList, key: Datum, value: Datum) -> None:
@@ -179,7 +183,7 @@ def _assign_in_list(owner: Ref | DynamicList, key: Datum, value: Datum) -> None:
     items[specialising.static(key, "an index into this list")] = (
         iteration.unpack(value) if isinstance(key, slice) else value
     )
-    trace.write(owner, tuple(items))
+    lifting.write(owner, tuple(items))
 
 
 def update(owner: Datum, key: Datum, name: str, evaluate: Callable[[], Any]) -> None:

@@ -1,5 +1,27 @@
 """Python's builtins and the standard library. Importing a module registers it."""
 
-from srcad.library.python import containers, iterables, numbers, objects, special
+from srcad.library.python import (
+    caches,
+    containers,
+    copying,
+    introspection,
+    iterables,
+    mappings,
+    numbers,
+    objects,
+    sets,
+    special,
+)
 
-__all__ = ["containers", "iterables", "numbers", "objects", "special"]
+__all__ = [
+    "caches",
+    "containers",
+    "copying",
+    "introspection",
+    "iterables",
+    "mappings",
+    "numbers",
+    "objects",
+    "sets",
+    "special",
+]

@@ -1,4 +1,4 @@
-"""Lists, tuples, dicts and sets."""
+"""Lists, tuples and deques."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ from srcad.library.tools.interpreter import (
     callbacks,
     dynamic_lists,
     lifting,
-    refuse_for_good,
+    registry,
     specialising,
     trace,
 )
 from srcad.library.tools.ir import Effect
-from srcad.library.tools.semantics import arrays, attributes, calls, iteration, subscripts
-from srcad.library.tools.values import DynamicList, Items, Ref, is_dict, is_static, same_tuple
+from srcad.library.tools.semantics import arrays, calls, iteration, operators
+from srcad.library.tools.values import DynamicList, Ref, is_instance, is_static, same_tuple
 
-NOTHING = ...  # an argument that was not given
+same_item = operators.same_item
 
 
 @intrinsic(list)
@@ -33,79 +33,10 @@ def tuple_(iterable: Any = ()) -> Any:
     return tuple(iteration.unpack(callbacks.typed(iterable), "the length of a tuple"))
 
 
-@intrinsic(frozenset)
-def frozen_set(iterable: Any = ()) -> Any:
-    return frozenset(specialising.static(tuple_(iterable), "a set's member"))
-
-
-@implements(set)
-def set_(iterable: Any = ()) -> Set:
-    return Set(frozenset(iterable))
-
-
-class Set:
-    """A mutable set of constants."""
-
-    def __init__(self, members: frozenset[Any]) -> None:
-        self.members = members
-
-    def add(self, item: Any) -> None:
-        self.update((item,))
-
-    def update(self, items: Any) -> None:
-        self.members |= frozenset(items)
-
-    def discard(self, item: Any) -> None:
-        self.members -= frozenset((item,))
-
-    def remove(self, item: Any) -> None:
-        if item not in self:
-            raise KeyError(item)
-        self.discard(item)
-
-    def __contains__(self, item: Any) -> bool:
-        return item in self.members
-
-    def __len__(self) -> int:
-        return len(self.members)
-
-    def __iter__(self) -> Any:
-        return iter(self.members)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, (Set, frozenset)) and self.members == frozenset(other)
-
-    def __le__(self, other: Any) -> bool:
-        return self.members <= frozenset(other)
-
-    def __ge__(self, other: Any) -> bool:
-        return self.members >= frozenset(other)
-
-    def __or__(self, other: Any) -> Set:
-        return Set(self.members | frozenset(other))
-
-    def __and__(self, other: Any) -> Set:
-        return Set(self.members & frozenset(other))
-
-    def __sub__(self, other: Any) -> Set:
-        return Set(self.members - frozenset(other))
-
-    def __rsub__(self, other: Any) -> Set:
-        return Set(frozenset(other) - self.members)
-
-    __ror__ = union = __or__
-    __rand__ = intersection = __and__
-    difference = __sub__
-
-    def __getattr__(self, name: str) -> Any:
-        tools.refuse(f"`set.{name}` is not supported", "Use a dict or a boolean array.")
-
-
-@method(frozenset, "add", "update", "discard", "remove", "pop", "clear", native=True)
-def _change_set(*args: Any) -> None:
-    refuse_for_good(
-        "cannot change a set that comes from outside the function", "Change a `set(...)` of it."
-    )
+@method(list, "__init__")
+def initialise_list(self: Any, iterable: Any = ()) -> None:
+    self.clear()
+    self.extend(iterable)
 
 
 @method(list, native=True)
@@ -117,7 +48,7 @@ def append(self: Any, item: Any) -> None:
         kept = callbacks.call_back(list.append, [self, item], {}, effect=Effect.ORDERED)
         kept.op.primitive = dataclasses.replace(kept.op.primitive, keeps_operands=True)
     else:
-        trace.write(self, (*lifting.contents(self), item))
+        lifting.write(self, (*lifting.contents(self), item))
 
 
 def _is_log(items: Ref) -> bool:
@@ -132,7 +63,7 @@ def _pop_last(items: Any) -> Any:
         return dynamic_lists.pop(items)
     held = list(lifting.contents(items))
     last = held.pop()
-    trace.write(items, tuple(held))
+    lifting.write(items, tuple(held))
     return lifting.resolved(last)
 
 
@@ -200,7 +131,7 @@ def sort(self: Any, *, key: Any = None, reverse: bool = False) -> None:
 @method(list)
 def index(self: Any, value: Any) -> Any:
     for k, item in enumerate(self):
-        if item == value:
+        if same_item(item, value):
             return k
     raise ValueError("the value is not in the sequence")
 
@@ -208,7 +139,7 @@ def index(self: Any, value: Any) -> Any:
 @method(tuple)
 @method(list)
 def count(self: Any, value: Any) -> Any:
-    return sum(1 for item in self if item == value)
+    return sum(1 for item in self if same_item(item, value))
 
 
 @method(list)
@@ -233,6 +164,8 @@ def add_to_list(self: Any, other: Any) -> Any:
 
 @method(list, "__mul__", "__rmul__")
 def repeat_list(self: Any, times: Any) -> Any:
+    if not hasattr(times, "__index__"):
+        return NotImplemented
     return [item for _ in range(times) for item in self]
 
 
@@ -251,6 +184,8 @@ def add_tuples(self: Any, other: Any) -> Any:
 
 @method(tuple, "__mul__", "__rmul__", native=True)
 def repeat_tuple(self: Any, times: Any) -> Any:
+    if is_instance(times) and not hasattr(times.cls, "__index__"):
+        return NotImplemented
     return tuple(self) * specialising.static(arrays.integer(times), "the length of a tuple")
 
 
@@ -266,107 +201,6 @@ def fields_as_dict(self: Any) -> Any:
     return trace.new(dict, dict(zip(self._fields, self)))
 
 
-def _entries(source: Any, named: dict[str, Any]) -> dict[Any, Any]:
-    if is_dict(source):
-        return attributes.dict_entries(source) | named
-    pairs = (
-        iteration.unpack(pair) for pair in iteration.unpack(source, "the number of a dict's keys")
-    )
-    return {subscripts.dict_key(key): value for key, value in pairs} | named
-
-
-@intrinsic(dict)
-def dict_(source: Any = (), /, **named: Any) -> Ref:
-    return trace.new(dict, _entries(source, named))
-
-
-@intrinsic(collections.OrderedDict)
-def ordered_dict(source: Any = (), /, **named: Any) -> Ref:
-    return trace.new(collections.OrderedDict, _entries(source, named))
-
-
-@intrinsic(collections.defaultdict)
-def default_dict(factory: Any, source: Any = (), /, **named: Any) -> Ref:
-    made = trace.new(collections.defaultdict, _entries(source, named))
-    trace.factories[made] = factory
-    return made
-
-
-@method(dict, native=True)
-def keys(self: Ref) -> Any:
-    return tuple(attributes.dict_keys(self))
-
-
-@method(dict, native=True)
-def values(self: Ref) -> Any:
-    return _view(self, lambda key, value: value)
-
-
-@method(dict, native=True)
-def items(self: Ref) -> Any:
-    return _view(self, lambda key, value: (key, value))
-
-
-def _view(mapping: Ref, entry: Any) -> Items:
-    """Each value is read when a loop gets to it, since the loop may have replaced it by then."""
-    names = attributes.dict_keys(mapping)
-    return Items(len(names), lambda k: entry(names[k], subscripts.get(mapping, names[k])), True)
-
-
-@method(dict, "copy", native=True)
-def copy_dict(self: Ref) -> Ref:
-    return trace.new(dict, dict(lifting.contents(self)))
-
-
-@method(dict, native=True)
-def update(self: Ref, source: Any = (), /, **named: Any) -> None:
-    trace.write(self, lifting.contents(self) | _entries(source, named))
-
-
-@method(dict)
-def get(self: Any, key: Any, default: Any = None) -> Any:
-    return self[key] if key in self else default  # noqa: SIM401
-
-
-@method(dict)
-def setdefault(self: Any, key: Any, default: Any = None) -> Any:
-    if key not in self:
-        self[key] = default
-    return self[key]
-
-
-@method(dict, "__delitem__", native=True)
-def delete_key(self: Ref, key: Any) -> None:
-    entries = dict(lifting.contents(self))
-    del entries[subscripts.dict_key(key)]
-    trace.write(self, entries)
-
-
-@method(dict, "pop")
-def pop_key(self: Any, key: Any, default: Any = NOTHING) -> Any:
-    if key not in self and default is not NOTHING:
-        return default
-    value = self[key]
-    del self[key]
-    return value
-
-
-@method(dict, "clear", native=True)
-def clear_dict(self: Ref) -> None:
-    trace.write(self, {})
-
-
-@method(dict, "__or__")
-def merge_dicts(self: Any, other: Any) -> Any:
-    return {**self, **other}
-
-
-@method(dict, "__ior__")
-def merge_into_dict(self: Any, other: Any) -> Any:
-    self.update(other)
-    return self
-
-
 @implements(collections.deque)
 def deque(iterable: Any = (), maxlen: Any = None) -> Deque:
     made = Deque(maxlen)
@@ -374,41 +208,85 @@ def deque(iterable: Any = (), maxlen: Any = None) -> Deque:
     return made
 
 
+@registry.stands_for(collections.deque)
 class Deque:
     """A `collections.deque` kept in a list, so that its left end is slow if it is long."""
 
+    __hash__ = None  # type: ignore[assignment]
+
     def __init__(self, maxlen: Any) -> None:
-        self.items: list[Any] = []
+        self._items: list[Any] = []
         self.maxlen = maxlen
 
     def append(self, item: Any) -> None:
-        self.items.append(item)
-        if self.maxlen is not None and len(self.items) > self.maxlen:
-            self.items.pop(0)
+        self._items.append(item)
+        if self.maxlen is not None and len(self._items) > self.maxlen:
+            self._items.pop(0)
 
     def appendleft(self, item: Any) -> None:
-        self.items.insert(0, item)
-        if self.maxlen is not None and len(self.items) > self.maxlen:
-            self.items.pop()
+        self._items.insert(0, item)
+        if self.maxlen is not None and len(self._items) > self.maxlen:
+            self._items.pop()
 
     def extend(self, iterable: Any) -> None:
-        for item in iterable:
+        for item in self._items.copy() if iterable is self else iterable:
             self.append(item)
 
+    def extendleft(self, iterable: Any) -> None:
+        for item in list(iterable):
+            self.appendleft(item)
+
     def pop(self) -> Any:
-        return self.items.pop()
+        return self._items.pop()
 
     def popleft(self) -> Any:
-        return self.items.pop(0)
+        return self._items.pop(0)
+
+    def rotate(self, n: Any = 1) -> None:
+        if self._items:
+            cut = -n % len(self._items)
+            _refill(self._items, self._items[cut:] + self._items[:cut])
+
+    def copy(self) -> Any:
+        return collections.deque(self._items, self.maxlen)
+
+    __copy__ = copy
+
+    def __reduce__(self) -> Any:
+        return collections.deque, (self._items, self.maxlen)
 
     def __len__(self) -> int:
-        return len(self.items)
+        return len(self._items)
+
+    def __iter__(self) -> Any:
+        return iter(self._items)
 
     def __getitem__(self, index: Any) -> Any:
-        return self.items[index]
+        return self._items[index]
 
     def __setitem__(self, index: Any, item: Any) -> None:
-        self.items[index] = item
+        self._items[index] = item
+
+    def __delitem__(self, index: Any) -> None:
+        del self._items[index]
+
+    def __eq__(self, other: Any) -> Any:
+        return (
+            self._items == list(other) if isinstance(other, collections.deque) else NotImplemented
+        )
+
+    def __iadd__(self, other: Any) -> Any:
+        self.extend(other)
+        return self
+
+    def __add__(self, other: Any) -> Any:
+        if not isinstance(other, collections.deque):
+            return NotImplemented
+        return self.copy().__iadd__(other)
 
     def __getattr__(self, name: str) -> Any:
-        tools.refuse(f"`deque.{name}` is not supported", "Use a list.")
+        if name in ("clear", "count", "index", "remove", "reverse"):
+            return getattr(self._items, name)
+        if hasattr(collections.deque, name):
+            tools.refuse(f"`deque.{name}` is not supported", "Use a list.")
+        raise AttributeError(f"'collections.deque' object has no attribute '{name}'")

@@ -1,13 +1,15 @@
-"""Reflection, `functools`, `dataclasses`, `copy`, context managers and progress bars."""
+"""Reflection, `functools`, `dataclasses`, descriptors, context managers and progress bars."""
 
 from __future__ import annotations
 
+import abc
 import collections
 import contextlib
 import copy
 import dataclasses
 import functools
 import operator
+import types
 import typing
 from typing import Any
 
@@ -17,34 +19,27 @@ from srcad.library.tools import implements, intrinsic
 from srcad.library.tools.interpreter import (
     Step,
     callbacks,
-    dynamic_lists,
     effects,
     flow,
-    has_effects,
     lifting,
-    recipe,
     refuse,
     refuse_for_good,
     registry,
     specialising,
     trace,
-    values_in,
 )
-from srcad.library.tools.ir import Effect, is_inexact, ops
-from srcad.library.tools.semantics import attributes, calls, instances, iteration
+from srcad.library.tools.ir import BOOL, Effect, ops
+from srcad.library.tools.semantics import attributes, calls, instances, local_classes, operators
 from srcad.library.tools.values import (
     UNBOUND,
     Bound,
-    DynamicList,
-    Host,
+    Closure,
     Intrinsic,
     Ref,
     is_array,
     is_instance,
-    is_list,
     is_numeric,
     is_object,
-    same_tuple,
 )
 
 
@@ -62,9 +57,32 @@ def isinstance_(obj: Any, classes: Any) -> Any:
         and issubclass(int, wanted) != issubclass(float, wanted)
     ):
         trace.doubt_promotion()
-    return flow.each_option(
-        lambda option: issubclass(attributes.class_of(option), wanted), callbacks.typed(obj)
-    )
+    return flow.each_option(lambda option: _is_instance_of(option, wanted), callbacks.typed(obj))
+
+
+def _is_instance_of(obj: Any, wanted: Any) -> Any:
+    parts = typing.get_args(wanted) if isinstance(wanted, types.UnionType) else wanted
+    if isinstance(parts, tuple):
+        if not parts:
+            return False
+        first = _is_instance_of(obj, parts[0])
+        return flow.branch(first, lambda: True, lambda: _is_instance_of(obj, parts[1:]))
+    cls = attributes.class_of(obj)
+    if cls is not wanted and (own := attributes.special(wanted, "__instancecheck__")) is not None:
+        return operators.truth(calls.call(own, [obj]))
+    if typing.Protocol in getattr(wanted, "__bases__", ()) and wanted not in cls.__mro__:
+        isinstance(None, wanted)  # raises unless it may be checked
+        declared = [vars(base) for base in wanted.__mro__ if not lifting.is_platform(base)]
+        names = {n for held in declared for n in (*held, *held.get("__annotations__", ()))}
+        public = sorted(names - set(dir(_EmptyProtocol)) - {"__annotations__"})
+        if declared:
+            return calls.call(all, [tuple(calls.call(hasattr, [obj, name]) for name in public)])
+    return issubclass(cls, wanted)
+
+
+@typing.runtime_checkable
+class _EmptyProtocol(typing.Protocol):
+    pass
 
 
 @intrinsic(issubclass)
@@ -79,14 +97,21 @@ def callable_(obj: Any) -> Any:
 
 @intrinsic(getattr)
 def getattr_(obj: Any, name: Any, default: Any = UNBOUND) -> Any:
-    return attributes.get(obj, specialising.static(name, "an attribute's name"), default)
+    name = specialising.static(name, "an attribute's name")
+    if is_object(obj := callbacks.typed(obj)) and default is not UNBOUND:
+        present = hasattr_(obj, name)
+        return flow.branch(present, lambda: attributes.get(obj, name), lambda: default)
+    return attributes.get(obj, name, default)
 
 
 @intrinsic(hasattr)
 def hasattr_(obj: Any, name: Any) -> Any:
     name, missing = specialising.static(name, "an attribute's name"), Intrinsic(print)
-    if hasattr(attributes.class_of(obj), name) and not is_instance(obj):
+    obj = callbacks.typed(obj)
+    if hasattr(attributes.class_of(obj), name) and not attributes.is_followed(obj):
         return True
+    if is_object(obj):
+        return ops.callback(hasattr, [obj, name], types=[BOOL], effect=Effect.ORDERED).result
     return flow.each_option(lambda found: found is not missing, attributes.get(obj, name, missing))
 
 
@@ -95,28 +120,51 @@ def setattr_(obj: Any, name: Any, value: Any) -> None:
     attributes.assign(obj, specialising.static(name, "an attribute's name"), value)
 
 
-@intrinsic(object.__setattr__)
-def set_field(obj: Any, name: str, value: Any) -> None:
-    attributes.set_field(obj, name, value)
+@intrinsic(delattr)
+def delattr_(obj: Any, name: Any) -> None:
+    attributes.delete(obj, specialising.static(name, "an attribute's name"))
 
 
 @intrinsic(vars)
 def vars_(obj: Any) -> Any:
-    if not is_instance(obj):
-        refuse("cannot take `vars` of this", "Name the attributes instead.")
+    if not lifting.has_dict(attributes.class_of(obj)):
+        raise TypeError("vars() argument must have __dict__ attribute")
     return attributes.get(obj, "__dict__")
 
 
 @intrinsic(id)
-def id_(obj: Any) -> None:
-    refuse(
-        "compiled values have no `id`", "Compare with `is`, or use a name or an index as the key."
+def id_(obj: Any) -> int:
+    """Any number serves, as long as it is the object's own."""
+    if not isinstance(obj, Ref) or obj.candidates or (trace.loops and obj.origin is None):
+        refuse("this value has no `id`", "Compare with `is`, or use a name or an index as the key.")
+    for other in trace.outside_refs.values():
+        if other is not obj and other.cls is obj.cls:
+            lifting.guard_distinct(obj, other)
+    return id(obj)
+
+
+@intrinsic(hash)
+def hash_(obj: Any) -> Any:
+    own = attributes.special(obj, "__hash__")
+    if own is not None:
+        return calls.call(own, [])
+    return (
+        id_(obj) // 16
+        if is_instance(obj) and obj.cls.__hash__
+        else callbacks.call_back(hash, [obj], {})
     )
 
 
+@intrinsic(object)
+def object_() -> Ref:
+    return trace.new(object, {})
+
+
 @intrinsic(collections.namedtuple)
-def namedtuple(typename: str, field_names: Any) -> Any:
-    return collections.namedtuple(typename, specialising.static(field_names, "a field's name"))
+def namedtuple(typename: str, field_names: Any, **options: Any) -> Any:
+    known = {key: specialising.static(one, "an option") for key, one in options.items()}
+    names = specialising.static(field_names, "a field's name")
+    return collections.namedtuple(typename, names, **known)
 
 
 @intrinsic(typing.cast)
@@ -144,22 +192,17 @@ def _lift_partial(step: Step) -> Any:
 
 @implements(functools.wraps)
 def wraps(wrapped: Any) -> Any:
-    return lambda wrapper: wrapper
+    return lambda wrapper: _wrapping(wrapper, wrapped)
 
 
-@registry.lifter(type(functools.cache(abs)))
-def _lift_cached(step: Step) -> Any:
-    """It runs again without its cache, unless that would repeat a draw or another effect."""
-    uncached = lifting.lift(lifting.attribute(step, "__wrapped__"))
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        given = values_in(recipe((args, tuple(kwargs.values()))))
-        floats = any(is_inexact(value.type) for value in given)
-        if floats or not has_effects(Intrinsic(lambda: calls.call(uncached, args, kwargs)), ()):
-            return calls.call(uncached, args, kwargs)
-        return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
-
-    return Intrinsic(call)
+@intrinsic()
+def _wrapping(wrapper: Any, wrapped: Any) -> Any:
+    if not isinstance(wrapper, Closure) or wrapper.is_real:
+        return wrapper
+    names = ("__name__", "__qualname__") if isinstance(wrapped, Closure) else ()
+    copied = {name: attributes.get(wrapped, name) for name in names}
+    held = trace.new(types.SimpleNamespace, {"__wrapped__": wrapped, **copied})
+    return dataclasses.replace(wrapper, attributes=held)
 
 
 @implements(operator.itemgetter)
@@ -194,58 +237,92 @@ def is_dataclass(obj: Any) -> bool:
 
 @implements(dataclasses.asdict)
 def asdict(obj: Any) -> Any:
-    if not dataclasses.is_dataclass(obj):
-        return copy.deepcopy(obj)
-    return {field.name: asdict(getattr(obj, field.name)) for field in dataclasses.fields(obj)}
+    return _unpacked(obj, dict)
 
 
 @implements(dataclasses.astuple)
 def astuple(obj: Any) -> Any:
-    if not dataclasses.is_dataclass(obj):
-        return copy.deepcopy(obj)
-    return tuple([astuple(getattr(obj, field.name)) for field in dataclasses.fields(obj)])
+    return _unpacked(obj, lambda pairs: tuple([value for _, value in pairs]))
 
 
-def _copied(value: Any, inner: Any) -> Any:
-    """A copy of one level, with `inner` applied to what it holds."""
-    if is_array(value):
-        return ops.copy(value, "K")
-    if isinstance(value, tuple):
-        return same_tuple(value, map(inner, value))
-    if isinstance(value, DynamicList):
-        return iteration.to_list(calls.call(map, [Intrinsic(inner), value]))
-    if is_list(value):
-        return dynamic_lists.new_list([inner(item) for item in iteration.unpack(value)])
-    if isinstance(value, Host) or is_object(value):
-        return callbacks.call_back(copy.deepcopy, [value], {}, effect=Effect.ORDERED)
-    if not isinstance(value, Ref):
-        return value
-    if any(hasattr(value.cls, name) for name in ("__copy__", "__deepcopy__")) and is_instance(
-        value
-    ):
-        refuse("cannot follow a class's own way of copying", "Call a method that makes the copy.")
-    held = attributes.fields_of(value) if is_instance(value) else attributes.dict_entries(value)
-    return trace.new(value.cls, {key: inner(item) for key, item in held.items()})
+def _unpacked(obj: Any, factory: Any) -> Any:
+    if dataclasses.is_dataclass(obj) and not isinstance(obj, type):
+        names = [field.name for field in dataclasses.fields(obj)]
+        return factory([(name, _unpacked(getattr(obj, name), factory)) for name in names])
+    if isinstance(obj, (list, tuple)):
+        items = [_unpacked(item, factory) for item in obj]
+        return type(obj)(*items) if hasattr(obj, "_fields") else type(obj)(items)
+    if isinstance(obj, dict):
+        return type(obj)([(key, _unpacked(item, factory)) for key, item in obj.items()])
+    return copy.deepcopy(obj)
 
 
-@intrinsic(copy.copy)
-def shallow_copy(x: Any) -> Any:
-    return _copied(x, lambda item: item)
+@intrinsic(dataclasses.dataclass)
+def dataclass(cls: Any = None, /, **options: Any) -> Any:
+    if cls is None:
+        return Intrinsic(functools.partial(dataclass, **options))
+    if cls.__module__ != lifting.LOCAL_MODULE:
+        refuse(
+            "cannot make a dataclass of a class from outside", "Decorate it where it is defined."
+        )
+    return dataclasses.dataclass(cls, **options)
 
 
-@intrinsic(copy.deepcopy)
-def deep_copy(x: Any) -> Any:
-    copies: dict[int, Any] = {}
+@intrinsic(dataclasses.field)
+def field(**options: Any) -> Any:
+    return dataclasses.field(**{key: local_classes.as_member(one) for key, one in options.items()})
 
-    def visit(value: Any) -> Any:
-        if id(value) not in copies:
-            copies[id(value)] = (
-                value,
-                flow.each_option(lambda option: _copied(option, visit), value),
-            )
-        return copies[id(value)][1]
 
-    return visit(x)
+@implements(abc.abstractmethod)
+def abstractmethod(funcobj: Any) -> Any:
+    return funcobj
+
+
+@implements(property)
+def property_(fget: Any = None, fset: Any = None, fdel: Any = None, doc: Any = None) -> Any:
+    return Property(fget, fset, fdel)
+
+
+@registry.stands_for(property)
+class Property:
+    """One that the function itself makes, as are the two below."""
+
+    def __init__(self, fget: Any, fset: Any, fdel: Any) -> None:
+        self.fget, self.fset, self.fdel = fget, fset, fdel
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else self.fget(instance)
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        if self.fset is None:
+            raise AttributeError("property has no setter")
+        self.fset(instance, value)
+
+    def setter(self, fset: Any) -> Any:
+        return property(self.fget, fset, self.fdel)
+
+
+@implements(staticmethod)
+def static_method(function: Any) -> Any:
+    return Decorated(function, False)
+
+
+@implements(classmethod)
+def class_method(function: Any) -> Any:
+    return Decorated(function, True)
+
+
+class Decorated:
+    def __init__(self, function: Any, takes_class: bool) -> None:
+        self.__func__, self.takes_class = function, takes_class
+
+    def __get__(self, instance: Any, owner: Any) -> Any:
+        return types.MethodType(self.__func__, owner) if self.takes_class else self.__func__
+
+
+@intrinsic(types.MethodType)
+def bound_method(function: Any, instance: Any) -> Bound:
+    return Bound(function, (instance,))
 
 
 class Quiet:

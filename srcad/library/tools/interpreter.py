@@ -1,7 +1,16 @@
 """The interpreter's services, for intrinsics."""
 
+from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, effects
-from srcad.frontend.model import dynamic_lists, flow, lifting, registry, specialising, structures
+from srcad.frontend.model import (
+    dynamic_lists,
+    flow,
+    lifting,
+    payloads,
+    registry,
+    specialising,
+    structures,
+)
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.registry import F
 from srcad.frontend.model.reifying import recipe

@@ -1,4 +1,14 @@
 """What Python's and NumPy's own constructs mean, for intrinsics that build on them."""
 
 from srcad.frontend.numpy import arrays, identity, indexing, result_types, stand_in_views, ufuncs
-from srcad.frontend.python import attributes, calls, instances, iteration, operators, subscripts
+from srcad.frontend.python import (
+    attributes,
+    calls,
+    classes,
+    instances,
+    iteration,
+    local_classes,
+    namespaces,
+    operators,
+    subscripts,
+)

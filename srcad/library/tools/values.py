@@ -3,6 +3,7 @@
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
+    Closure,
     DynamicList,
     Host,
     Intrinsic,
@@ -11,6 +12,7 @@ from srcad.frontend.model.values import (
     Method,
     Range,
     Ref,
+    View,
     is_array,
     is_dict,
     is_instance,

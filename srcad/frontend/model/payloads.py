@@ -1,0 +1,51 @@
+"""An object whose class derives from `dict`, `list` or `set` keeps its items in a hidden field.
+
+That field, its payload, is a plain container. The object itself is then like any other, so its
+class may override whatever it likes. A set's payload is a dict of its members.
+"""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+PAYLOAD = ".items"
+_BASES = (collections.OrderedDict, collections.defaultdict, dict, list, set)
+
+
+def builtin_base(cls: type) -> Any:
+    """The container that `cls` derives from, or None."""
+    return next((base for base in _BASES if issubclass(cls, base)), None)
+
+
+class DictPayload(dict[Any, Any]):
+    """The items of an outside object, read and written back without running its own methods."""
+
+    def __init__(self, owner: Any) -> None:
+        self.owner, self.base = owner, builtin_base(type(owner))
+        is_set = self.base is set
+        super().__init__(dict.fromkeys(set.__iter__(owner)) if is_set else self.base.items(owner))
+
+    def clear(self) -> None:
+        self.base.clear(self.owner)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if self.base is set:
+            set.add(self.owner, key)
+        else:
+            self.base.__setitem__(self.owner, key, value)
+
+
+class ListPayload(list[Any]):
+    """The same, for a list."""
+
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
+        super().__init__(list.__iter__(owner))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        list.__setitem__(self.owner, key, value)
+
+
+LISTS = (list, ListPayload)
+DICTS = (dict, collections.OrderedDict, collections.defaultdict, DictPayload)

@@ -1,0 +1,226 @@
+"""Finds a member along a class's method resolution order, and binds it as its descriptor says."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import types
+from typing import Any
+
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import flow, lifting, registry
+from srcad.frontend.model.signature import Step
+from srcad.frontend.model.trace import fail, refuse, trace
+from srcad.frontend.model.values import (
+    UNBOUND,
+    Bound,
+    Choice,
+    Closure,
+    Datum,
+    Intrinsic,
+    Local,
+    is_instance,
+    is_static,
+)
+from srcad.frontend.python import attributes, calls, inherited, instances, namespaces
+
+NO_INSTANCE = object()  # the receiver of a member that is read from its class
+_STORED = (types.MemberDescriptorType, types.GetSetDescriptorType)
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    owner: type
+    name: str
+    raw: Any  # what the class holds, or a Local if the function has put it there
+
+    @property
+    def kind(self) -> type:
+        return attributes.kind_of(self.raw.value) if isinstance(self.raw, Local) else type(self.raw)
+
+    @property
+    def is_builtin(self) -> bool:
+        """Whether its class is one whose source the interpreter does not follow."""
+        return not lifting.is_followed(self.owner)
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether `dataclass` or `namedtuple` wrote it, so that it has no source."""
+        function = self.raw.__func__ if isinstance(self.raw, staticmethod) else self.raw
+        if not isinstance(function, types.FunctionType):
+            return False
+        code = function.__code__
+        is_named_tuple = self.name == "__new__" and "_fields" in vars(self.owner)
+        return code.co_filename == "<string>" and (
+            is_named_tuple or code.co_qualname.startswith("__create_fn__")
+        )
+
+    @property
+    def is_data_descriptor(self) -> bool:
+        return hasattr(self.kind, "__set__") or hasattr(self.kind, "__delete__")
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether it is a slot, which the interpreter keeps like any other field."""
+        return isinstance(self.raw, _STORED)
+
+    def lifted(self, part: str | None = None) -> Any:
+        """The member as it stands, or that attribute of it."""
+        if isinstance(self.raw, Local):
+            return lifting.resolved(self.raw.value)
+        if lifting.is_platform(self.owner) or self.owner.__module__ == lifting.LOCAL_MODULE:
+            return _followed(getattr(self.raw, part) if part else self.raw)
+        step = lifting.item(_members(self.owner), self.name)
+        value = lifting.lift(lifting.attribute(step, part) if part else step)
+        is_mixed_in = isinstance(value, Closure) and lifting.is_followed_helper(value.function)
+        return _followed(value.function) if is_mixed_in else value
+
+
+def _members(cls: type) -> Step:
+    return lifting.attribute(trace.signature.constant(cls), "__dict__")
+
+
+def _followed(member: object) -> Any:
+    """The standard library's mix-ins are written in terms of the user's methods."""
+    if not (isinstance(member, types.FunctionType) and lifting.is_followed_helper(member)):
+        return lifting.lift_constant(member)
+    function = lifting.lift_constant(_thawed(member))
+    return Intrinsic(lambda *args, **kwargs: calls.follow(function, args, kwargs))
+
+
+@functools.cache
+def _thawed(function: types.FunctionType) -> types.FunctionType:
+    """The code of a frozen module does not name the file that has its source."""
+    code = function.__code__.replace(co_filename=function.__globals__["__file__"])
+    copy = types.FunctionType(
+        code, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
+def find(cls: type, name: str, after: type | None = None) -> Member | None:
+    """The first class that has `name`. Those before it are guarded to go on lacking it."""
+    order = cls.__mro__
+    for base in order[order.index(after) + 1 :] if after else order:
+        if not lifting.is_platform(base):
+            variables = trace.namespaces.get(id(base))
+            if variables in trace.heap and name in lifting.contents(variables):
+                return _assigned(base, name, lifting.contents(variables)[name])
+            if base.__module__ == lifting.LOCAL_MODULE:
+                pass  # every call makes it afresh
+            elif name in vars(base):
+                lifting.item(_members(base), name).check("type", type(vars(base)[name]))
+            else:
+                _members(base).check("lacks", name)
+        if name in vars(base):
+            return Member(base, name, vars(base)[name])
+    return None
+
+
+def _assigned(owner: type, name: str, held: Datum) -> Member:
+    if isinstance(held, Step):
+        return Member(owner, name, held.example)
+    options = held.options if isinstance(held, Choice) else (held,)
+    if any(option is UNBOUND for option in options) and hasattr(owner, name):
+        refuse(f"which class has `{name}` depends on the data", "Set it on every path.")
+    return Member(owner, name, Local(held))
+
+
+def bind(member: Member, receiver: Any, cls: type) -> Any:
+    """What reading `member` gives, through an instance of `cls` or through the class itself."""
+    raw, on_class = member.raw, receiver is NO_INSTANCE
+    if member.is_generated or member.is_builtin:
+        return _bind_native(member, receiver, cls)
+    if isinstance(raw, Local):
+        return flow.each_option(lambda value: _bind_value(value, receiver, cls), member.lifted())
+    getter = getattr(member.kind, "__get__", None)
+    if getter is staticmethod.__get__:
+        return member.lifted("__func__")
+    if getter is classmethod.__get__:
+        return Bound(member.lifted("__func__"), (cls,))
+    if getter is property.__get__ and not on_class:
+        if raw.fget is None:
+            fail(AttributeError, f"property '{member.name}' has no getter")
+        return calls.call(member.lifted("fget"), [receiver])
+    if getter is functools.cached_property.__get__ and not on_class:
+        cached = calls.call(member.lifted("func"), [receiver])
+        attributes.set_own(receiver, member.name, cached)
+        return cached
+    if member.kind is functools.partialmethod and not on_class:
+        function = calls.call(functools.partial, [member.lifted("func"), receiver])
+        args, keywords = member.lifted("args"), namespaces.entries(member.lifted("keywords"))
+        return calls.call(functools.partial, [function, *args], keywords)
+    if member.is_stored and not on_class:
+        return attributes.stored(receiver, member.name)
+    if isinstance(receiver, tuple) and member.kind.__name__ == "_tuplegetter":
+        return raw.__get__(receiver)
+    if member.name in ("_replace", "_asdict") and isinstance(receiver, tuple):
+        if "_fields" in vars(member.owner):
+            return Bound(registry.method_of(tuple, member.name), (receiver,))
+    value = member.lifted()
+    if getter is None or is_instance(value):
+        return _bind_value(value, receiver, cls)
+    if on_class:
+        return value
+    if not callable(raw):
+        refuse(
+            f"cannot follow the descriptor `{member.name}`", "Use a property or a plain attribute."
+        )
+    return Bound(value, (receiver,))
+
+
+def _bind_value(value: Datum, receiver: Any, cls: type) -> Any:
+    if isinstance(value, Closure):
+        return value if receiver is NO_INSTANCE else Bound(value, (receiver,))
+    getter = attributes.special(value, "__get__") if is_instance(value) else None
+    if getter is None:
+        return value
+    return calls.call(getter, [None if receiver is NO_INSTANCE else receiver, cls])
+
+
+def _bind_native(member: Member, receiver: Any, cls: type) -> Any:
+    raw, name = member.raw, member.name
+    if member.is_generated:
+        function = instances.generated(member)
+    elif isinstance(raw, enum.property) and name in ("name", "value"):
+        return UNBOUND if receiver is NO_INSTANCE else attributes.stored(receiver, f"_{name}_")
+    elif member.is_stored and receiver is not NO_INSTANCE:
+        if is_static(receiver) and name != "__dict__":
+            found = getattr(receiver, name, UNBOUND)
+            return found if found is UNBOUND else callbacks.lift_result(found)
+        return attributes.stored(receiver, name)
+    elif isinstance(raw, classmethod | types.ClassMethodDescriptorType):
+        return Bound(inherited.member(member.owner, name), (cls,))
+    elif callable(raw):
+        function = inherited.member(member.owner, name)
+    else:
+        is_plain = receiver is NO_INSTANCE or not hasattr(member.kind, "__get__")
+        if is_plain:
+            return lifting.lift_constant(raw)
+        if isinstance(receiver, enum.EnumType) and name == "__members__":
+            return trace.new(dict, dict(receiver.__members__))
+        return callbacks.call_back(getattr, [receiver, name], {})
+    is_unbound = receiver is NO_INSTANCE or name == "__new__"
+    return function if is_unbound else Bound(function, (receiver,))
+
+
+def set_through(member: Member, receiver: Datum, *value: Datum) -> None:
+    """Assign through a data descriptor or, with no value, delete through it."""
+    action, part, role = ("__set__", "fset", "setter")
+    if not value:
+        action, part, role = ("__delete__", "fdel", "deleter")
+    if getattr(member.kind, action, None) is getattr(property, action):
+        if getattr(member.raw, part) is None:
+            title = attributes.class_of(receiver).__name__
+            fail(AttributeError, f"property '{member.name}' of '{title}' object has no {role}")
+        calls.call(member.lifted(part), [receiver, *value])
+    elif isinstance(receiver, tuple) and member.kind.__name__ == "_tuplegetter":
+        fail(AttributeError, "can't set attribute")
+    elif is_instance(descriptor := member.lifted()):
+        calls.method(descriptor, action, receiver, *value)
+    else:
+        refuse(
+            f"cannot follow the descriptor `{member.name}`", "Use a property or a plain attribute."
+        )

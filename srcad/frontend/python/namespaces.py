@@ -1,0 +1,166 @@
+"""What a name or a key holds: in a dict, an object's fields, a module, a class or a function."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import types
+from typing import Any
+
+from srcad.frontend.model import flow, lifting, payloads, registry, specialising
+from srcad.frontend.model.payloads import PAYLOAD
+from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.model.values import (
+    UNBOUND,
+    Choice,
+    Closure,
+    Datum,
+    Host,
+    Ref,
+    is_dict,
+    is_instance,
+    is_static,
+    same_tuple,
+)
+from srcad.frontend.python import attributes, classes
+from srcad.ir.nodes import Value
+
+
+@registry.stands_for(dict)
+class Variables(dict[str, Any]):
+    """A live `__dict__`. Its payload is the object or the namespace that it shows."""
+
+
+def view(holder: Ref) -> Ref:
+    return trace.new(Variables, {PAYLOAD: holder})
+
+
+def payload(value: Datum) -> Any:
+    """The plain container inside a set, or inside a subclass of `dict` or `list`."""
+    if is_instance(value) and payloads.builtin_base(value.cls):
+        return lookup(value, PAYLOAD)
+    return value
+
+
+def lookup(holder: Ref, key: Any) -> Any:
+    """UNBOUND, or a choice that includes it, where there is nothing."""
+    held = lifting.contents(holder)
+    return lifting.resolved(held[key] if key in held else lifting.original(holder, key) or UNBOUND)
+
+
+def store(holder: Ref, key: Any, value: Datum) -> None:
+    if isinstance(value, Value) and not value.name and isinstance(key, str):
+        value.name = key
+    lifting.write(holder, {**lifting.contents(holder), key: value})
+
+
+def remove(holder: Ref, key: Any) -> None:
+    if lifting.original(holder, key) is not None:
+        refuse(
+            f"cannot delete `{key}` from an object that was made outside the function",
+            "Set it to None instead.",
+        )
+    lifting.write(holder, {k: v for k, v in lifting.contents(holder).items() if k != key})
+
+
+def _names(holder: Ref) -> list[Any]:
+    names = dict.fromkeys(lifting.contents(holder))
+    if (step := lifting.namespace_of(holder)) is not None:
+        step.check("keys", tuple(step.example))
+        names = dict.fromkeys(step.example) | names
+    return list(names)
+
+
+def _slots(cls: type) -> list[str]:
+    return [
+        name
+        for base in cls.__mro__
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if isinstance(member, types.MemberDescriptorType)
+    ]
+
+
+def fields_of(instance: Ref) -> dict[str, Any]:
+    """All that an object holds, with its slots and its payload."""
+    names = [*_names(instance), *_slots(instance.cls)]
+    names += [PAYLOAD] if payloads.builtin_base(instance.cls) else []
+    return {name: held for name in names if (held := lookup(instance, name)) is not UNBOUND}
+
+
+def keys(holder: Ref) -> list[Any]:
+    """As they are stored. `shown` gives one as the function sees it."""
+    held = lifting.contents(holder)
+    hidden = () if is_dict(holder) else (PAYLOAD, *_slots(holder.cls))
+    for key, value in held.items():
+        if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
+            refuse(
+                f"whether the dict has the key {key!r} depends on the data", "Set it on every path."
+            )
+    return [key for key in _names(holder) if held.get(key) is not UNBOUND and key not in hidden]
+
+
+def entries(holder: Ref) -> dict[Any, Any]:
+    return {key: lookup(holder, key) for key in keys(holder)}
+
+
+def has(holder: Ref, key: Any) -> Any:
+    held = lifting.contents(holder)  # an entry is not lifted, so that its value is not guarded
+    entry = held[key] if key in held else lifting.original(holder, key) or UNBOUND
+    return flow.each_option(lambda option: option is not UNBOUND, entry)
+
+
+def key_of(key: Datum) -> Any:
+    """`key` as a dict or a set stores it: a real object, or one that only its identity tells."""
+    if isinstance(key, tuple):
+        return same_tuple(key, map(key_of, key))
+    if isinstance(key, Ref) and key.cls.__hash__ is None:
+        raise TypeError(f"unhashable type: '{attributes.class_of(key).__name__}'")
+    if isinstance(key, Ref | Host | Closure) and key.origin is not None:
+        if not isinstance(key, Closure) or key.is_real:
+            key.origin.check("is", key.origin.example)
+            return key.origin.example
+    if isinstance(key, Closure) and key.is_real:
+        return key.function
+    if is_instance(key) and not key.candidates:
+        return _key_of_instance(key)
+    return specialising.static(key, "a dict key")
+
+
+def _key_of_instance(key: Ref) -> Any:
+    members = [classes.find(key.cls, name) for name in ("__hash__", "__eq__")]
+    if all(member and member.owner is object for member in members):
+        return key
+    if not (dataclasses.is_dataclass(key.cls) and all(m and m.is_generated for m in members)):
+        refuse("cannot use an object with its own `__hash__` as a key", "Use a tuple or a name.")
+    real = object.__new__(key.cls)
+    for name, value in fields_of(key).items():
+        object.__setattr__(real, name, specialising.static(value, "a dict key"))
+    return real
+
+
+def shown(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return same_tuple(key, map(shown, key))
+    is_followed = isinstance(key, types.FunctionType) or lifting.is_transparent(type(key))
+    return lifting.lift_constant(key) if is_static(key) and is_followed else key
+
+
+def default_factory(mapping: Ref) -> Any:
+    if mapping.cls is not collections.defaultdict:
+        return None
+    if mapping.origin is not None:
+        return lifting.lift(lifting.attribute(mapping.origin, "default_factory"))
+    if mapping.factory is UNBOUND or any(
+        other.factory is not mapping.factory for other in mapping.candidates
+    ):
+        refuse("cannot tell which factory this `defaultdict` has", "Use `setdefault`.")
+    return mapping.factory
+
+
+def new_like(mapping: Ref, held: dict[Any, Any]) -> Ref:
+    """A dict of the same kind as `mapping`."""
+    made = trace.new(mapping.cls if mapping.cls is not payloads.DictPayload else dict, held)
+    if mapping.cls is collections.defaultdict:
+        made.factory = default_factory(mapping)
+    return made

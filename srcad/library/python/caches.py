@@ -1,0 +1,129 @@
+"""`functools.cache` and `lru_cache`. The real cache is asked for what it holds."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import Any
+
+from srcad.library import tools
+from srcad.library.tools import implements
+from srcad.library.tools.interpreter import (
+    Step,
+    UnsupportedError,
+    callbacks,
+    flow,
+    lifting,
+    recipe,
+    registry,
+    specialising,
+    trace,
+    values_in,
+)
+from srcad.library.tools.ir import Effect, is_inexact
+from srcad.library.tools.semantics import calls
+from srcad.library.tools.values import Host, Intrinsic, is_array, is_numeric, is_static
+
+
+@dataclasses.dataclass(frozen=True)
+class _Question:
+    """A call of a cached function, which the guards repeat before each run."""
+
+    args: tuple[Any, ...]
+    kwargs: tuple[tuple[str, Any], ...]
+    text: str  # tells 1 from 1.0
+
+    def __call__(self, cached: Any) -> Any:
+        return cached(*self.args, **dict(self.kwargs))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Behaviour:
+    """What a function does when the cache misses."""
+
+    is_pure: bool = False
+    reads_the_world: bool = True  # it draws, or calls opaque code for a result
+    gives_number: bool = False
+
+
+def _behaviour(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Behaviour:
+    forget = trace.remember()
+    path, refusal = flow.attempt(
+        lambda: flow.run_path(lambda: calls.call(function, args, kwargs), trace.heap),
+        UnsupportedError,
+    )
+    if refusal is not None:
+        return _Behaviour()
+    emitted = list(path.block.walk())
+    used = {arg for op in emitted for arg in op.args} | {id(path.result)}
+    effects = [op for op in emitted if op.effect.is_observable]
+    reads = any(value in used or id(value) in used for op in effects for value in op.results)
+    changes = any(ref.origin and held is not trace.heap.get(ref) for ref, held in path.heap.items())
+    gives_number = is_numeric(path.result) and not is_array(path.result)
+    forget()
+    return _Behaviour(not (effects or changes or path.raises), reads, gives_number)
+
+
+@registry.lifter(type(functools.cache(abs)))
+def _lift_cached(step: Step) -> Any:
+    uncached = lifting.lift(lifting.attribute(step, "__wrapped__"))
+    behaviours: dict[_Question, _Behaviour] = {}
+
+    def ask(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        question = _Question(args, tuple(kwargs.items()), repr((args, kwargs)))
+        if question not in behaviours:
+            behaviours[question] = _behaviour(uncached, args, kwargs)
+        if behaviours[question].is_pure and not _has_pending_changes():
+            try:
+                answer = trace.signature.step(step, "apply", question)
+            except Exception:  # the function's own error, which its source gives again
+                return calls.call(uncached, args, kwargs)
+            return lifting.lift(answer)
+        if _has_pending_changes() and not behaviours[question].reads_the_world:
+            return calls.call(uncached, args, kwargs)
+        return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if is_static((args, tuple(kwargs.values()))):
+            return ask(args, kwargs)
+        given = list(values_in(recipe((args, tuple(kwargs.values())))))
+        if any(value.is_array for value in given):
+            raise TypeError("unhashable type: 'numpy.ndarray'")
+        if trace.frames and any(
+            f.closure and f.closure.function is step.example.__wrapped__ for f, _ in trace.frames
+        ):
+            return calls.call(uncached, args, kwargs)
+        behaviour = _behaviour(uncached, args, kwargs)
+        has_floats = any(is_inexact(value.type) for value in given)
+        if behaviour.reads_the_world or not (behaviour.is_pure or has_floats):
+            return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
+        if not (behaviour.gives_number or has_floats):  # its user may have changed what it holds
+            specialising.try_specialising(given, short_loops_only=bool(trace.loops))
+        return calls.call(uncached, args, kwargs)
+
+    return Intrinsic(call)
+
+
+def _has_pending_changes() -> bool:
+    """Whether the function has changed captured state, which the real function would not see."""
+    return any(ref.origin and not ref.origin.is_argument for ref in trace.heap)
+
+
+@implements(functools.cache)
+def cache(user_function: Any) -> Any:
+    held: dict[Any, Any] = {}
+
+    def cached(*args: Any, **kwargs: Any) -> Any:
+        key = args, tuple(kwargs.items())
+        if key not in held:
+            held[key] = user_function(*args, **kwargs)
+        return held[key]
+
+    return cached
+
+
+@implements(functools.lru_cache)
+def lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
+    if maxsize is not None or typed:
+        tools.refuse("cannot make a bounded cache inside the function", "Use `functools.cache`.")
+    return functools.cache

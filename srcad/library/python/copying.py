@@ -1,0 +1,131 @@
+"""`copy.copy` and `copy.deepcopy`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from srcad.library.tools import intrinsic
+from srcad.library.tools.interpreter import (
+    callbacks,
+    dynamic_lists,
+    flow,
+    lifting,
+    payloads,
+    refuse,
+    trace,
+)
+from srcad.library.tools.ir import Effect, ops
+from srcad.library.tools.semantics import attributes, calls, iteration, namespaces
+from srcad.library.tools.values import (
+    Bound,
+    Closure,
+    DynamicList,
+    Host,
+    Intrinsic,
+    Iterator,
+    Ref,
+    is_array,
+    is_dict,
+    is_instance,
+    is_list,
+    is_object,
+    same_tuple,
+)
+
+Inner = Callable[[Any], Any]
+
+
+def _own(value: Any, name: str) -> Any:
+    return attributes.special(value, name) if is_instance(value) and _defines(value, name) else None
+
+
+def _defines(value: Ref, name: str) -> bool:
+    return any(name in vars(base) and lifting.is_followed(base) for base in value.cls.__mro__)
+
+
+def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
+    """A copy of one level, with `inner` applied to what it holds. `note` sees it before that."""
+    if is_array(value):
+        return ops.copy(value, "K")
+    if isinstance(value, tuple):
+        return same_tuple(value, map(inner, value))
+    if isinstance(value, Bound) and isinstance(value.function, Closure):
+        return Bound(value.function, tuple(map(inner, value.args)))
+    if isinstance(value, DynamicList):
+        return iteration.to_list(calls.call(map, [Intrinsic(inner), value]))
+    if is_list(value):
+        return dynamic_lists.new_list([inner(item) for item in iteration.unpack(value)])
+    if isinstance(value, Iterator):
+        refuse("cannot copy an iterator", "Turn it into a list first.")
+    if not isinstance(value, Ref):
+        return value
+    if is_dict(value) or value.cls is namespaces.Variables:
+        entries = attributes.dict_entries(value)
+        made = namespaces.new_like(value, {}) if is_dict(value) else trace.new(dict, {})
+        note(made)
+        trace.heap[made] = {key: inner(item) for key, item in entries.items()}
+        return made
+    return _copied_instance(value, inner, note)
+
+
+def _copied_instance(value: Ref, inner: Inner, note: Callable[[Ref], None]) -> Ref:
+    reduces = _defines(value, "__reduce__") and not lifting.is_platform(value.cls)
+    if reduces or _defines(value, "__reduce_ex__") or _defines(value, "__new__"):
+        refuse("cannot follow this class's own way of copying", "Give it a `__copy__` method.")
+    fields, made = namespaces.fields_of(value), trace.new(value.cls, {})
+    note(made)
+    if payloads.PAYLOAD in fields:
+        with trace.within("payload"):
+            items = _copied(fields.pop(payloads.PAYLOAD), inner, lambda made: None)
+        namespaces.store(made, payloads.PAYLOAD, items)
+    getter, setter = _own(value, "__getstate__"), _own(made, "__setstate__")
+    if getter is None and setter is None:
+        for name, item in fields.items():
+            namespaces.store(
+                made, name, made if item is value and name == "__dict__" else inner(item)
+            )
+        return made
+    state = inner(trace.new(dict, fields) if getter is None else calls.call(getter, []))
+    if setter is not None and state is not None:
+        calls.call(setter, [state])
+    elif state is not None:
+        lifting.write(made, lifting.contents(made) | attributes.dict_entries(state))
+    return made
+
+
+@intrinsic(copy.copy)
+def shallow_copy(x: Any) -> Any:
+    x = callbacks.typed(x)
+    if isinstance(x, Host) or is_object(x):
+        return callbacks.call_back(copy.copy, [x], {}, effect=Effect.ORDERED)
+    own = _own(x, "__copy__")
+    return _copied(x, lambda item: item, lambda made: None) if own is None else calls.call(own, [])
+
+
+@intrinsic(copy.deepcopy)
+def deep_copy(x: Any, memo: Any = None) -> Any:
+    copies = trace.new(dict, {}) if memo is None else memo
+    originals: list[Any] = []  # kept alive, so that their ids stay their own
+
+    def visit(value: Any) -> Any:
+        if not (isinstance(value, Ref | Host | DynamicList) or is_array(value)):
+            return flow.each_option(lambda option: one(option, lambda made: None), value)
+        if id(value) not in lifting.contents(copies):
+            originals.append(value)
+            with trace.within(len(originals)):
+                note = lambda made: namespaces.store(copies, id(value), made)  # noqa: E731
+                note(one(value, note))
+        return lifting.contents(copies)[id(value)]
+
+    def one(value: Any, note: Callable[[Ref], None]) -> Any:
+        if isinstance(value, Host) or is_object(value):
+            return callbacks.call_back(copy.deepcopy, [value], {}, effect=Effect.ORDERED)
+        own = _own(value, "__deepcopy__")
+        return _copied(value, visit, note) if own is None else calls.call(own, [copies])
+
+    made = visit(x)
+    if memo is None:
+        del trace.heap[copies]
+    return made

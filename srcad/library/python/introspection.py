@@ -1,0 +1,106 @@
+"""`inspect`, `dir` and their like, which Python itself answers while the function is compiled."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+from srcad.library.tools import getter, intrinsic, method
+from srcad.library.tools.interpreter import callbacks, dynamic_lists, lifting, refuse, trace
+from srcad.library.tools.semantics import attributes, calls, classes, namespaces
+from srcad.library.tools.values import Bound, Closure, Host, Ref, is_instance, is_static
+
+
+def _real_callable(value: Any) -> Any:
+    """An object with the same parameters, guarded to keep them."""
+    if isinstance(value, Closure) and value.is_real:
+        for name in ("__defaults__", "__kwdefaults__") if value.origin else ():
+            lifting.attribute(value.origin, name).check("is", getattr(value.function, name))
+        for name in ("__wrapped__", "__signature__"):
+            attributes.get(value, name, None)
+        return value.function
+    if isinstance(value, Closure) and (inner := attributes.get(value, "__wrapped__", None)):
+        return _real_callable(inner)
+    if isinstance(value, Bound) and isinstance(value.function, Closure):
+        function = _real_callable(value.function)
+        return functools.reduce(types.MethodType, [object()] * len(value.args), function)
+    if isinstance(value, type):
+        for name in ("__init__", "__new__"):
+            if (member := classes.find(value, name)) and not member.is_builtin:
+                member.lifted()
+    if is_instance(value):
+        return _real_callable(attributes.get(value, "__call__"))
+    if not (is_static(value) or isinstance(value, Host)):
+        refuse("cannot inspect this function", "Define it at the top level.")
+    return callbacks.real_object(value)
+
+
+@intrinsic(inspect.signature)
+def signature(obj: Any, *, follow_wrapped: bool = True) -> Any:
+    return inspect.signature(_real_callable(obj), follow_wrapped=follow_wrapped)
+
+
+@intrinsic(inspect.getfullargspec)
+def getfullargspec(func: Any) -> Any:
+    real = _real_callable(func)
+    return callbacks.lift_result(inspect.getfullargspec(real))
+
+
+@intrinsic()
+def _parameters(of: inspect.Signature) -> Ref:
+    return trace.new(dict, dict(of.parameters))
+
+
+@intrinsic()
+def _default(of: inspect.Parameter | dataclasses.Field[Any]) -> Any:
+    return lifting.lift_constant(of.default)
+
+
+getter(inspect.Signature, "parameters")(_parameters)
+getter(inspect.Parameter, "default")(_default)
+getter(dataclasses.Field, "default")(_default)
+
+
+def _bind(name: str, of: inspect.Signature, /, *args: Any, **kwargs: Any) -> Ref:
+    """Binding never looks at the arguments, so the interpreter's values serve as they are."""
+    given = getattr(of, name)(*args, **kwargs).arguments
+    held = {key: trace.new(dict, one) if type(one) is dict else one for key, one in given.items()}
+    return trace.new(inspect.BoundArguments, {"arguments": trace.new(dict, held), "_signature": of})
+
+
+for _name in ("bind", "bind_partial"):
+    method(inspect.Signature, _name, native=True)(functools.partial(_bind, _name))
+
+
+def _test_of(cls: type) -> Callable[[Any], Any]:
+    return lambda object: calls.call(isinstance, [object, cls])
+
+
+for _test, _class in (
+    (inspect.isclass, type),
+    (inspect.isfunction, types.FunctionType),
+    (inspect.ismethod, types.MethodType),
+    (inspect.ismodule, types.ModuleType),
+):
+    intrinsic(_test)(_test_of(_class))
+
+
+@intrinsic(dir)
+def dir_(obj: Any) -> Any:
+    obj = callbacks.typed(obj)
+    if (own := attributes.special(obj, "__dir__")) is not None:
+        return calls.call(sorted, [calls.call(own, [])])
+    cls = obj if isinstance(obj, type) else attributes.class_of(obj)
+    names = set() if isinstance(obj, types.ModuleType) else set(dir(cls))
+    for holder in (obj, *cls.__mro__):
+        if isinstance(holder, type) and lifting.is_platform(holder):
+            continue
+        if is_instance(holder) or isinstance(holder, type | types.ModuleType | Closure):
+            names.update(namespaces.keys(attributes.variables(holder)))
+        elif lifting.has_dict(cls):
+            return callbacks.call_back(dir, [obj], {})
+    return dynamic_lists.new_list(sorted(names))

@@ -1,0 +1,182 @@
+"""Dicts of every kind, and their views."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from srcad.library.tools import getter, implements, intrinsic, method
+from srcad.library.tools.interpreter import callbacks, fail, flow, lifting, trace
+from srcad.library.tools.semantics import attributes, calls, iteration, namespaces
+from srcad.library.tools.values import Ref, View, is_dict
+
+NOTHING = ...  # an argument that was not given
+KEYS, VALUES, ITEMS = type({}.keys()), type({}.values()), type({}.items())  # type: ignore[var-annotated]
+
+
+def _entries(source: Any, named: dict[str, Any]) -> dict[Any, Any]:
+    source = callbacks.typed(source)
+    if hasattr(attributes.class_of(source), "keys"):
+        return attributes.dict_entries(source) | named
+    pairs = (
+        iteration.unpack(pair) for pair in iteration.unpack(source, "the number of a dict's keys")
+    )
+    return {namespaces.key_of(key): value for key, value in pairs} | named
+
+
+@intrinsic(dict)
+def dict_(source: Any = (), /, **named: Any) -> Ref:
+    return trace.new(dict, _entries(source, named))
+
+
+@intrinsic(collections.OrderedDict)
+def ordered_dict(source: Any = (), /, **named: Any) -> Ref:
+    return trace.new(collections.OrderedDict, _entries(source, named))
+
+
+@intrinsic(collections.defaultdict)
+def default_dict(factory: Any = None, source: Any = (), /, **named: Any) -> Ref:
+    made = trace.new(collections.defaultdict, _entries(source, named))
+    made.factory = factory
+    return made
+
+
+getter(collections.defaultdict, "default_factory")(intrinsic()(namespaces.default_factory))
+
+
+@method(dict)
+def fromkeys(cls: Any, iterable: Any, value: Any = None) -> Any:
+    made = cls()
+    for key in tuple(iterable):
+        made[key] = value
+    return made
+
+
+def _view(cls: type, mapping: Ref, entry: Callable[[Ref, Any], Any]) -> View:
+    holder = namespaces.payload(mapping)
+    return View(cls, lambda: namespaces.keys(holder), functools.partial(entry, holder))
+
+
+@method(dict, native=True)
+def keys(self: Ref) -> View:
+    return _view(KEYS, self, lambda holder, key: namespaces.shown(key))
+
+
+@method(dict, native=True)
+def values(self: Ref) -> View:
+    return _view(VALUES, self, namespaces.lookup)
+
+
+@method(dict, native=True)
+def items(self: Ref) -> View:
+    return _view(
+        ITEMS, self, lambda holder, key: (namespaces.shown(key), namespaces.lookup(holder, key))
+    )
+
+
+@method(KEYS, "__contains__", native=True)
+def has_key(self: View, key: Any) -> Any:
+    return flow.each_option(lambda one: namespaces.key_of(one) in self.keys(), key)
+
+
+@method(dict, "copy", "__copy__", native=True)
+def copy_dict(self: Ref) -> Ref:
+    if is_dict(self):
+        return namespaces.new_like(self, dict(lifting.contents(self)))
+    return dict_(self)
+
+
+@method(dict, "update", "__init__", native=True)
+def update(self: Ref, source: Any = (), /, **named: Any) -> None:
+    holder, more = namespaces.payload(self), _entries(source, named)
+    lifting.write(holder, lifting.contents(holder) | more)
+
+
+@method(dict)
+def get(self: Any, key: Any, default: Any = None) -> Any:
+    return self[key] if key in self else default  # noqa: SIM401
+
+
+@method(dict)
+def setdefault(self: Any, key: Any, default: Any = None) -> Any:
+    if key not in self:
+        self[key] = default
+    return self[key]
+
+
+@method(dict, "__delitem__", native=True)
+def delete_key(self: Ref, key: Any) -> None:
+    holder, stored = namespaces.payload(self), namespaces.key_of(key)
+    flow.branch(namespaces.has(holder, stored), lambda: None, lambda: fail(KeyError, key))
+    namespaces.remove(holder, stored)
+
+
+@method(dict, "pop")
+def pop_key(self: Any, key: Any, default: Any = NOTHING) -> Any:
+    if key not in self:
+        if default is NOTHING:
+            raise KeyError(key)
+        return default
+    value = self[key]
+    del self[key]
+    return value
+
+
+@method(dict)
+def popitem(self: Any, last: bool = True) -> Any:
+    if not self:
+        raise KeyError("popitem(): dictionary is empty")
+    key = tuple(self)[-1 if last else 0]
+    return key, self.pop(key)
+
+
+@method(dict, native=True)
+def move_to_end(self: Ref, key: Any, last: bool = True) -> None:
+    stored, held = namespaces.key_of(key), dict(lifting.contents(self))
+    if stored not in namespaces.keys(self):
+        fail(KeyError, key)
+    moved = {stored: held.pop(stored)}
+    lifting.write(self, held | moved if calls.call(bool, [last]) else moved | held)
+
+
+@method(dict, "clear", native=True)
+def clear_dict(self: Ref) -> None:
+    holder = namespaces.payload(self)
+    if holder is self:
+        return lifting.write(self, {})
+    for key in namespaces.keys(holder):
+        namespaces.remove(holder, key)
+
+
+@method(dict, "__or__")
+def merge_dicts(self: Any, other: Any) -> Any:
+    if not isinstance(other, dict):
+        return NotImplemented
+    merged = self.copy()
+    merged.update(other)
+    return merged
+
+
+@method(dict, "__ror__")
+def merge_into_other(self: Any, other: Any) -> Any:
+    if not isinstance(other, dict):
+        return NotImplemented
+    merged = self.copy()
+    merged.clear()
+    merged.update(other)
+    merged.update(self)
+    return merged
+
+
+@method(dict, "__ior__")
+def merge_into_dict(self: Any, other: Any) -> Any:
+    self.update(other)
+    return self
+
+
+@implements(collections._count_elements)  # type: ignore[attr-defined]
+def count_elements(mapping: Any, iterable: Any) -> None:
+    for element in tuple(iterable):
+        mapping[element] = mapping.get(element, 0) + 1
