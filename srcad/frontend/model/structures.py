@@ -143,7 +143,7 @@ def with_floats(tree: Datum, replacements: Iterable[Datum], keep_others: bool = 
 
 
 def _link_copies(tree: Datum, copies: dict[Ref | None, list[Ref]]) -> None:
-    """A container under two names has a copy for each, so a change to one makes the other unsure."""
+    """A container under two names has a copy for each: a change to one makes the other unsure."""
     if isinstance(tree, Ref) and tree.copied_from is not None:
         same = copies.setdefault(tree.copied_from, [])
         if tree in same:

@@ -300,13 +300,18 @@ def _from_other(owner: Datum, name: str) -> Any:
             found if found is UNBOUND or isinstance(owner, slice) else callbacks.lift_result(found)
         )
     is_unknown = isinstance(owner, Thrown) and not lifting.is_platform(owner.cls)
-    if hasattr(class_of(owner), name) or is_unknown or name in ("__name__", "__wrapped__", "func"):
-        if not is_numeric(owner) or hasattr(class_of(owner), name):
-            refuse(
-                f"the attribute `{name}` of a `{class_of(owner).__name__}` is not supported",
-                "Work on the values instead.",
-            )
+    if hasattr(class_of(owner), name) or is_unknown or _is_part_of_wrapper(owner, name):
+        refuse(
+            f"the attribute `{name}` of a `{class_of(owner).__name__}` is not supported",
+            "Work on the values instead.",
+        )
     return UNBOUND
+
+
+def _is_part_of_wrapper(owner: Datum, name: str) -> bool:
+    """A partial or a cached function is known by what it does, and not by what it holds."""
+    parts = ("__wrapped__", "func", "args", "keywords", "cache_info", "cache_clear", "__name__")
+    return isinstance(owner, Bound | Intrinsic) and name in parts
 
 
 def _from_function(function: Closure, name: str) -> Any:

@@ -156,9 +156,9 @@ def bind(member: Member, receiver: Any, cls: type) -> Any:
         return attributes.stored(receiver, member.name)
     if isinstance(receiver, tuple) and member.kind.__name__ == "_tuplegetter":
         return raw.__get__(receiver)
-    if member.name in ("_replace", "_asdict") and isinstance(receiver, tuple):
-        if "_fields" in vars(member.owner):
-            return Bound(registry.method_of(tuple, member.name), (receiver,))
+    is_helper = member.name in ("_replace", "_asdict") and isinstance(receiver, tuple)
+    if is_helper and "_fields" in vars(member.owner):
+        return Bound(registry.method_of(tuple, member.name), (receiver,))
     value = member.lifted()
     if getter is None or is_instance(value):
         return _bind_value(value, receiver, cls)

@@ -116,10 +116,10 @@ def key_of(key: Datum) -> Any:
         return same_tuple(key, map(key_of, key))
     if isinstance(key, Ref) and key.cls.__hash__ is None:
         raise TypeError(f"unhashable type: '{attributes.class_of(key).__name__}'")
-    if isinstance(key, Ref | Host | Closure) and key.origin is not None:
-        if not isinstance(key, Closure) or key.is_real:
-            key.origin.check("is", key.origin.example)
-            return key.origin.example
+    is_outside = isinstance(key, Ref | Host) or (isinstance(key, Closure) and key.is_real)
+    if is_outside and (origin := getattr(key, "origin", None)) is not None:
+        origin.check("is", origin.example)
+        return origin.example
     if isinstance(key, Closure) and key.is_real:
         return key.function
     if is_instance(key) and not key.candidates:

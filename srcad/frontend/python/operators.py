@@ -108,9 +108,9 @@ def _binary(name: str, a: Datum, b: Datum) -> Any:
             if is_static((a, b))
             else _numerically(name, a, b)
         )
-    if is_numeric(a) and not as_value(a).is_weak and attributes.is_followed(b):
-        if (result := _numpy_meets_object(name, a, b)) is not NotImplemented:
-            return result
+    meets_object = is_numeric(a) and not as_value(a).is_weak and attributes.is_followed(b)
+    if meets_object and (result := _numpy_meets_object(name, a, b)) is not NotImplemented:
+        return result
     return _first_answer(_candidates(name, a, b), lambda: _without_methods(name, a, b))
 
 
