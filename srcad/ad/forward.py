@@ -5,9 +5,11 @@ Tangents mirror the memory of the values: a view of an array has the same view o
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from srcad import ops
+from srcad.ad.singularities import Singularities
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
@@ -45,6 +47,8 @@ class _Sweep:
         self._seeds = dict(zip(inputs, seeds))
         self._tangents: dict[Value, Value] = {}
         self.is_active, self.is_masked = self._activity.is_active, self._activity.tangent_is_masked
+        singularities = Singularities(storage, self._activity)
+        self.settled = functools.partial(singularities.settled, forwards=True)
 
     def tangent(self, value: Value) -> Value:
         return self._tangents.get(value) or ops.zeros_like(value)
@@ -72,7 +76,8 @@ class _Sweep:
             ]
         if isinstance(op.primitive, ops.Custom) and op.primitive.rule is not None:
             tangents = [self._tangents.get(arg) for arg in op.args]
-            return op.primitive.rule.push_forward(op, tangents)
+            masked = any(self.is_masked(arg) for arg in op.args if self.is_active(arg))
+            return op.primitive.rule.push_forward(op, tangents, masked)
         return op.primitive.jvp(op, self)
 
     def _bind(self, value: Value, tangent: Value, op: Op) -> None:

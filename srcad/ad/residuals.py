@@ -20,7 +20,7 @@ from srcad.analysis.storage import Storage, root
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, definitions
 from srcad.ir.primitive import Aliasing
-from srcad.ir.types import INT
+from srcad.ir.types import INT, is_inexact
 from srcad.ops import LoopParts
 from srcad.ops.shapes import TINY, Purpose
 
@@ -276,7 +276,29 @@ class Residuals:
         if allocates and (storage.is_written(op.result) or storage.passes_through_list(op.result)):
             return False
         unchanged = not any(storage.overwritten_after(arg, op) for arg in op.args)
-        return op.primitive.is_cheap(op) and unchanged
+        return op.primitive.is_cheap(op) and unchanged and not self._may_decide_otherwise(op)
+
+    def _may_decide_otherwise(self, op: Op) -> bool:
+        """Whether it is a comparison or the like, of numbers that may round differently next time.
+
+        Vector and scalar code disagree in the last bit of `exp`, or of a sum. The decision itself
+        is then saved, so that both sweeps take the same side.
+        """
+        if not op.primitive.decides(op):
+            return False
+        pending, seen = list(op.args), set(op.args)
+        while pending:
+            value = pending.pop()
+            maker = value.op
+            if maker is None or self._home.get(value) is None or not is_inexact(value.type):
+                continue
+            if not (maker.is_view or maker.primitive.is_cheap(maker)):
+                continue
+            if not maker.primitive.rounds_reproducibly(maker):
+                return True
+            pending += [arg for arg in maker.args if arg not in seen]
+            seen.update(maker.args)
+        return False
 
     def _classes_to_undo(self) -> set[object]:
         """Classes that a loop writes in pieces of lower rank than those its derivative reads."""

@@ -130,7 +130,9 @@ class _Sweep:
         rule = op.as_a(ops.Custom).rule
         if rule is not None and any(seeds):
             wanted = [self.activity.is_active(arg) for arg in op.args]
-            for arg, term in zip(op.args, rule.pull_back(op, seeds, wanted)):
+            seeded = [result for result, seed in zip(op.results, seeds) if seed is not None]
+            masked = any(map(self.activity.is_selected_from, seeded))
+            for arg, term in zip(op.args, rule.pull_back(op, seeds, wanted, masked)):
                 if term is not None:
                     self.cotangents.add(arg, term)
 

@@ -17,7 +17,8 @@ from srcad.ir.types import ListOf, Opaque, is_inexact
 from srcad.ops.calls import Channel
 
 DISCARDS: Final = "discards"  # labels an edge that some entries may not cross
-Label = Saturation | Literal["discards"] | None
+ENDS: Final = "ends"  # and one from a turn of a loop, which may be the last or go unread
+Label = Saturation | Literal["discards", "ends"] | None
 Edges = dict[Hashable, list[tuple[Hashable, Label]]]
 
 
@@ -39,17 +40,33 @@ class Activity:
         sources, sinks = ([self._node(v) for v in values] for values in (inputs, outputs))
         self._varied = _reach(self._forward, sources)
         self._active = self._varied & _reach(self._backward, sinks)
-        self._sources, self._sinks = (sources, sinks) if dense_seeds else ([], [])
-        self._dense: dict[Saturation | None, set[Hashable]] = {}
+        self._sources = sources if dense_seeds else []
+        self._sinks, self._has_dense_seeds = sinks, dense_seeds
+        self._unblocked: dict[tuple[Label, ...], set[Hashable]] = {}
         self._refuse_opaque_code()
 
     def is_active(self, value: Value) -> bool:
         return _carries_derivative(value) and self._node(value) in self._active
 
     def cotangent_is_masked(self, value: Value, saturation: Saturation | None = None) -> bool:
-        if saturation not in self._dense:
-            self._dense[saturation] = _reach(self._backward, self._sinks, (DISCARDS, saturation))
-        return self._is_overwritten(value) or self._node(value) not in self._dense[saturation]
+        return not (self._has_dense_seeds and self.reaches_output_whole(value, saturation))
+
+    def reaches_output_whole(self, value: Value, saturation: Saturation | None = None) -> bool:
+        """Whether some path from it to an output neither discards entries nor flattens them so."""
+        return self._avoids(value, (DISCARDS, ENDS, saturation))
+
+    def is_selected_from(self, value: Value) -> bool:
+        """Like `cotangent_is_masked`, but being handed to a loop's next turn does not count."""
+        return not (self._has_dense_seeds and self._avoids(value, (DISCARDS,)))
+
+    def depending_on(self, causes: Iterable[Value], candidates: Iterable[Value]) -> set[Value]:
+        reached = _reach(self._forward, map(self._node, causes))
+        return {v for v in candidates if _carries_derivative(v) and self._node(v) in reached}
+
+    def _avoids(self, value: Value, blocked: tuple[Label, ...]) -> bool:
+        if blocked not in self._unblocked:
+            self._unblocked[blocked] = _reach(self._backward, self._sinks, blocked)
+        return not self._is_overwritten(value) and self._node(value) in self._unblocked[blocked]
 
     def tangent_is_masked(self, value: Value) -> bool:
         return self._node(value) not in self._dense_tangents
@@ -99,8 +116,8 @@ class Activity:
         for source, target, passage, _ in op.primitive.flows(op):
             may_be_passed_over = is_branch and self._branch_of.get(source) is not op
             # What the last turn yields is not carried on, and a tape need not be read whole.
-            is_partial = may_be_passed_over or passage in (Passage.REPEATS, Passage.COLLECTS)
-            self._link(source, target, op, DISCARDS if is_partial else None)
+            label: Label = ENDS if passage in (Passage.REPEATS, Passage.COLLECTS) else None
+            self._link(source, target, op, DISCARDS if may_be_passed_over else label)
             if passage is Passage.COLLECTS:
                 self._hold(target, source, op)
 

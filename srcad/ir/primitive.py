@@ -64,6 +64,7 @@ class Saturation(enum.Enum):
 
     EXPONENT = enum.auto()
     DENOMINATOR = enum.auto()
+    TAIL = enum.auto()  # of a normal distribution, which outruns even a logarithm
 
 
 class ReverseSweep(Protocol):
@@ -73,6 +74,9 @@ class ReverseSweep(Protocol):
 
     def is_masked(self, value: Value, saturation: Saturation | None = None) -> bool:
         """Whether every use of this value may discard entries of it, or flatten them so."""
+
+    def settled(self, op: Op, operand: int, term: Value) -> Value:
+        """An element-wise rule's term, with zero for the NaNs that stand for no slope."""
 
     def take(self, value: Value) -> Value | None:
         """The finished cotangent of a result, of the result's shape; None if it is zero."""
@@ -89,6 +93,8 @@ class ForwardSweep(Protocol):
 
     def is_masked(self, value: Value) -> bool:
         """Whether zeros in this value's tangent may stand for constant entries."""
+
+    def settled(self, op: Op, operand: int, term: Value) -> Value: ...
 
     def tangent(self, value: Value) -> Value:
         """The tangent, with the type and shape of `value`; zeros if it is not active."""
@@ -136,6 +142,14 @@ class Primitive(abc.ABC):
 
     def is_cheap(self, op: Op) -> bool:
         """Whether recomputing it in the reverse sweep beats saving its result."""
+        return False
+
+    def rounds_reproducibly(self, op: Op) -> bool:
+        """Whether each way of compiling it gives the same bits."""
+        return self.aliasing(op) is not Aliasing.NONE
+
+    def decides(self, op: Op) -> bool:
+        """Whether its result jumps when an operand changes by a rounding."""
         return False
 
     # Values

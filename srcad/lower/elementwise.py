@@ -11,7 +11,7 @@ from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.ir import types as ir
 from srcad.ir.nodes import Const, Op
-from srcad.lower import arrays, guards
+from srcad.lower import arrays, guards, special
 from srcad.lower.arrays import Formula
 from srcad.lower.context import Lowering, Total, rule
 from srcad.lower.sites import TOO_LARGE
@@ -60,6 +60,7 @@ _COMPOSITES: dict[str, tuple[str, Callable[..., Expr]]] = {
     "float_power": ("f", lambda writer, x, y: writer.apply("power", x, y)),
     **dict.fromkeys(("deg2rad", "radians"), ("f", _scaled(math.pi / 180))),
     **dict.fromkeys(("rad2deg", "degrees"), ("f", _scaled(180 / math.pi))),
+    **{name: ("f", formula) for name, formula in special.FORMULAS.items()},
 }
 
 

@@ -67,6 +67,8 @@ class Elementwise(Fresh):
     # The saturation whose zero slope beats this operation's infinite one. `1 / (1 + exp(800))` and
     # `exp(-inf / t)` are flat. `1 / (1 / x)` and `exp(log(x))` at 0 are not, and stay NaN.
     outgrown_by: Saturation | None = None
+    is_steep: bool = False  # its slope in the first operand may be infinite where it is finite
+    is_logarithm: bool = False  # it grows so slowly at a pole that `exp` does not flatten that
     dtypes: tuple[DType, ...] = ()
 
     @property
@@ -111,6 +113,13 @@ class Elementwise(Fresh):
     def is_cheap(self, op: Op) -> bool:
         return True
 
+    def rounds_reproducibly(self, op: Op) -> bool:
+        squares = self.function is np.power and is_const(op.args[1], 2)
+        return self.cost < LIBRARY_CALL or squares
+
+    def decides(self, op: Op) -> bool:
+        return self.partials is None
+
     def inputs(self, op: Op) -> Sequence[Value]:
         return op.args if self.partials else ()
 
@@ -152,30 +161,20 @@ class Elementwise(Fresh):
         seeds = [cotangent if sweep.is_active(arg) else None for arg in op.args]
         masked = sweep.is_masked(op.result, self.outgrown_by)
         terms = self.times_partials(op, seeds, [masked] * len(seeds))
-        for arg, term in zip(op.args, terms):
+        for operand, (arg, term) in enumerate(zip(op.args, terms)):
             if term is not None:
-                sweep.add(arg, term)
+                sweep.add(arg, sweep.settled(op, operand, term))
 
     def jvp(self, op: Op, sweep: ForwardSweep) -> Sequence[Value]:
         seeds = [sweep.tangent(arg) if sweep.is_active(arg) else None for arg in op.args]
         terms = self.times_partials(op, seeds, [sweep.is_masked(arg) for arg in op.args])
-        for k, (arg, term) in enumerate(zip(op.args, terms)):
-            if term is not None and self._flattens(arg, k):
-                terms[k] = where(apply("isinf", arg), 0.0, term)
-        present = [term for term in terms if term is not None]
+        present = [sweep.settled(op, k, term) for k, term in enumerate(terms) if term is not None]
         total = sum(present[1:], present[0]) if present else Const(0.0)
         converted = cast(total, op.result.dtype, op.result.is_weak)
         spans = all(term is not None or not arg.ndim for arg, term in zip(op.args, terms))
         if not spans or converted.ndim < op.result.ndim:
             return [broadcast(converted, shape(op.result))]
         return [copy(converted) if any(converted is seed for seed in seeds) else converted]
-
-    def _flattens(self, arg: Value, operand: int) -> bool:
-        """Forward mode's side of `outgrown_by`: the slope is zero wherever `arg` is infinite."""
-        if self.saturation(operand) is Saturation.DENOMINATOR:
-            return _computed_from(arg, (np.exp, np.exp2))
-        logarithms = (np.log, np.log2, np.log10, np.log1p)
-        return self.function in (np.exp, np.exp2) and not _computed_from(arg, logarithms)
 
 
 Kind = TypeVar("Kind", bound=Elementwise)
@@ -198,15 +197,6 @@ def function_of(op: Op | None) -> Any:
     if op is None or not isinstance(op.primitive, Elementwise):
         return None
     return op.primitive.function
-
-
-def _computed_from(value: Value, functions: Sequence[Any], depth: int = 6) -> bool:
-    op = value.op
-    if op is None or not depth or not op.is_a(Elementwise):
-        return False
-    if function_of(op) in functions:
-        return True
-    return any(_computed_from(arg, functions, depth - 1) for arg in op.args)
 
 
 def _in_dtype(value: Value, dtype: DType) -> Value:

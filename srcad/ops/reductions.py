@@ -28,7 +28,7 @@ from srcad.ops.shapes import (
     static_dims,
     transpose,
 )
-from srcad.ops.spelling import tuple_text
+from srcad.ops.spelling import dtype_text, tuple_text
 
 BACKWARDS = slice(None, None, -1)
 
@@ -64,13 +64,30 @@ class Reduce(Fresh):
             options.append(f"axis={self.axes[0] if len(self.axes) == 1 else tuple_text(self.axes)}")
         if self.keepdims:
             options.append("keepdims=True")
+        if self._adds_up_rounding(op):
+            wide = dtype_text(np.promote_types(op.result.dtype, np.float64))
+            total = f"{args[0]}.sum({', '.join(options)}, dtype={wide})"
+            return f"{total}.astype({dtype_text(op.result.dtype)})"
         return f"{args[0]}.{self.kind}({', '.join(options)})"
+
+    def _adds_up_rounding(self, op: Op) -> bool:
+        """NumPy sums rows one by one, which a derivative in single precision cannot afford."""
+        x = op.args[0]
+        is_narrow = x.dtype.kind in "fc" and np.finfo(x.dtype).bits < 64
+        over_rows = len(self.axes) < x.ndim and self.axes != (x.ndim - 1,)
+        return op.derived and self.kind == "sum" and is_narrow and over_rows and not is_tiny(x)
 
     def may_raise(self, op: Op) -> bool:
         return self.is_extreme or self.finds_position
 
     def is_cheap(self, op: Op) -> bool:
         return is_tiny(op.args[0])
+
+    def rounds_reproducibly(self, op: Op) -> bool:
+        return self.kind not in ("sum", "prod")
+
+    def decides(self, op: Op) -> bool:
+        return self.finds_position
 
     def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
         kept = [k for k in range(op.args[0].ndim) if k not in self.axes]
@@ -124,9 +141,14 @@ def _with_axes(op: Op, reduced: Value) -> Value:
 
 
 def _winners(op: Op) -> tuple[Value, Value]:
-    """The entries that equal the extreme (NaNs, if that is NaN), and how many share it."""
+    """The entries that equal the extreme (NaNs, if that is NaN), and how many share it.
+
+    A recomputed operand may round differently, so the extreme is taken from it again. Where it is
+    not recomputed, the two reductions are merged.
+    """
     x = op.args[0]
-    winners = apply("equal", x, _with_axes(op, op.result)) | apply("isnan", x)
+    extreme = builder.repeat(op, [x]).result
+    winners = apply("equal", x, _with_axes(op, extreme)) | apply("isnan", x)
     return winners, reduce("sum", cast(winners, x.dtype), op.as_a(Reduce).axes, op.result.ndim > 0)
 
 

@@ -6,6 +6,7 @@ wrong or wasteful, it is instead a function `(seed, masked)` that applies the de
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import operator
@@ -113,29 +114,26 @@ register(np.negative, lambda x, out: -1, operator=Operator("-{}", operator.neg, 
 register(np.positive, lambda x, out: 1, operator=Operator("+{}", operator.pos))
 register(np.square, lambda x, out: 2.0 * x, is_quick=True, outgrown_by=EXPONENT)
 register(np.reciprocal, lambda x, out: -(out * out), saturates=(DENOMINATOR,))
-register(np.sqrt, lambda x, out: 0.5 / out, cost=8)
-library_call(np.cbrt, lambda x, out: 1.0 / (3.0 * out * out))
+register(np.sqrt, lambda x, out: 0.5 / out, cost=8, is_steep=True)
+library_call(np.cbrt, lambda x, out: 1.0 / (3.0 * out * out), is_steep=True)
 library_call(np.exp, lambda x, out: out, saturates=(EXPONENT,), outgrown_by=DENOMINATOR)
 library_call(
     np.exp2, lambda x, out: math.log(2.0) * out, saturates=(EXPONENT,), outgrown_by=DENOMINATOR
 )
 library_call(np.expm1, lambda x, out: exp(x), outgrown_by=DENOMINATOR)
-library_call(np.log, lambda x, out: 1.0 / x)
-library_call(np.log2, lambda x, out: math.log2(math.e) / x)
-library_call(np.log10, lambda x, out: math.log10(math.e) / x)
-library_call(np.log1p, lambda x, out: 1.0 / (1.0 + x))
+library_call(np.log, lambda x, out: 1.0 / x, is_logarithm=True)
+library_call(np.log2, lambda x, out: math.log2(math.e) / x, is_logarithm=True)
+library_call(np.log10, lambda x, out: math.log10(math.e) / x, is_logarithm=True)
+library_call(np.log1p, lambda x, out: 1.0 / (1.0 + x), is_logarithm=True)
 library_call(np.sin, lambda x, out: cos(x))
 library_call(np.cos, lambda x, out: -sin(x))
 library_call(np.tan, lambda x, out: 1.0 + out * out)
-library_call(np.arcsin, lambda x, out: 1.0 / sqrt((1.0 - x) * (1.0 + x)))
-library_call(np.arccos, lambda x, out: -1.0 / sqrt((1.0 - x) * (1.0 + x)))
 library_call(np.arctan, lambda x, out: 1.0 / (1.0 + x * x))
 library_call(np.sinh, lambda x, out: cosh(x), outgrown_by=DENOMINATOR)
 library_call(np.cosh, lambda x, out: sinh(x), outgrown_by=DENOMINATOR)
 library_call(np.tanh, lambda x, out: 1.0 - out * out)
 library_call(np.arcsinh, lambda x, out: 1.0 / cosh(out))
-library_call(np.arccosh, lambda x, out: 1.0 / (sqrt(x - 1.0) * sqrt(x + 1.0)))
-library_call(np.arctanh, lambda x, out: 1.0 / ((1.0 - x) * (1.0 + x)))
+library_call(np.arctanh, lambda x, out: 1.0 / ((1.0 - x) * (1.0 + x)), is_logarithm=True)
 register(np.fabs, lambda x, out: sign(x))
 register(np.conjugate, lambda x, out: lambda seed, masked: apply("conjugate", seed))
 library_call(np.remainder, lambda x, y, out: (1, -apply("rint", (x - out) / y)), operator=_MODULO)
@@ -148,6 +146,48 @@ for _to_radians in (np.deg2rad, np.radians):
     register(_to_radians, lambda x, out: math.pi / 180.0)
 for _to_degrees in (np.rad2deg, np.degrees):
     register(_to_degrees, lambda x, out: 180.0 / math.pi)
+
+
+# On a branch cut only the result tells which side was taken, so complex slopes are made from it.
+@elementwise(np.arcsin, cost=LIBRARY_CALL, is_steep=True)
+def arcsin_partial(x: Value, out: Value) -> Any:
+    return 1.0 / (cos(out) if x.dtype.kind == "c" else sqrt((1.0 - x) * (1.0 + x)))
+
+
+@elementwise(np.arccos, cost=LIBRARY_CALL, is_steep=True)
+def arccos_partial(x: Value, out: Value) -> Any:
+    return -1.0 / (sin(out) if x.dtype.kind == "c" else sqrt((1.0 - x) * (1.0 + x)))
+
+
+@elementwise(np.arccosh, cost=LIBRARY_CALL, is_steep=True)
+def arccosh_partial(x: Value, out: Value) -> Any:
+    return 1.0 / (sinh(out) if x.dtype.kind == "c" else sqrt(x - 1.0) * sqrt(x + 1.0))
+
+
+def _length_partials(square: Value, *rest: Value) -> Any:
+    *exponent, out = rest
+
+    def applied(seed: Value, masked: bool) -> Value:
+        return where(equal(out, 0), 0.0, scale(seed, 0.5 / out, masked))
+
+    return applied, *[0 for _ in exponent]
+
+
+@functools.cache
+def length_like(root: Elementwise) -> Elementwise:
+    """The same square root, for a sum of squares: like `abs`, it has slope 0 at 0."""
+    return dataclasses.replace(root, partials=_length_partials, is_steep=False)
+
+
+def is_length(op: Op) -> bool:
+    return isinstance(op.primitive, Elementwise) and op.primitive.partials is _length_partials
+
+
+def length(square: Value) -> Value:
+    root = sqrt(square)
+    if root.op is not None:
+        root.op.primitive = length_like(root.op.as_a(Elementwise))
+    return root
 
 
 @elementwise(np.divide, operator=_OVER, cost=4, saturates=(None, DENOMINATOR), outgrown_by=EXPONENT)
@@ -175,8 +215,8 @@ def power_partials(x: Value, y: Value, out: Value) -> Any:
     return y * _like(x, out) ** where(equal(y, 0) & equal(x, 0), 1.0, y - 1), by_exponent
 
 
-library_call(np.power, power_partials, operator=_POWER, outgrown_by=EXPONENT)
-register(np.float_power, power_partials)
+library_call(np.power, power_partials, operator=_POWER, outgrown_by=EXPONENT, is_steep=True)
+register(np.float_power, power_partials, is_steep=True)
 
 
 @elementwise(np.arctan2, cost=LIBRARY_CALL)
@@ -187,8 +227,8 @@ def arctan2_partials(y: Value, x: Value, out: Value) -> Any:
 
 @elementwise(np.hypot, cost=LIBRARY_CALL)
 def hypot_partials(x: Value, y: Value, out: Value) -> Any:
-    length = where(equal(out, 0), 1.0, out)
-    return x / length, y / length
+    radius = where(equal(out, 0), 1.0, out)
+    return x / radius, y / radius
 
 
 def _log_add_partials(exponential: str) -> Partials:
@@ -203,25 +243,33 @@ library_call(np.logaddexp, _log_add_partials("exp"), saturates=(EXPONENT, EXPONE
 library_call(np.logaddexp2, _log_add_partials("exp2"), saturates=(EXPONENT, EXPONENT))
 
 
-def extreme_partials(x: Value, y: Value, out: Value) -> Any:
-    """The winner takes all, and a tie shares evenly. A NaN that is passed on is the winner."""
+def _extreme_partials(beats: str, passes_nan: bool) -> Partials:
+    """The winner takes all, and a tie shares evenly. A NaN that is passed on is the winner.
+
+    The operands are compared with each other. The result may have been saved while they were
+    recomputed, and then it need not equal either.
+    """
 
     def share(mine: Value, other: Value) -> Callable[[Value, bool], Value]:
         def applied(seed: Value, masked: bool) -> Value:
-            lost = apply("not_equal", mine, out) & equal(other, out)
+            lost = apply(beats, other, mine)
+            missing, present = (other, mine) if passes_nan else (mine, other)
+            if not isinstance(missing, Const) or missing.value != missing.value:
+                lost = lost | (apply("not_equal", missing, missing) & equal(present, present))
             return where(lost, 0.0, where(equal(mine, other), 0.5 * seed, seed))
 
         return applied
 
-    return share(x, y), share(y, x)
+    return lambda x, y, out: (share(x, y), share(y, x))
 
 
-for _extreme, _builtin in ((np.maximum, max), (np.minimum, min)):
+for _extreme, _builtin, _beats in ((np.maximum, max, "greater"), (np.minimum, min, "less")):
     # Only integers use Python's own, which does not pass a NaN on.
     _operator = Operator(f"{_builtin.__name__}({{}}, {{}})", _builtin, serves_arrays=False)
-    register(_extreme, extreme_partials, operator=_operator, is_quick=True, chooses=True)
-register(np.fmax, extreme_partials, chooses=True)
-register(np.fmin, extreme_partials, chooses=True)
+    _partials = _extreme_partials(_beats, passes_nan=True)
+    register(_extreme, _partials, operator=_operator, is_quick=True, chooses=True)
+register(np.fmax, _extreme_partials("greater", passes_nan=False), chooses=True)
+register(np.fmin, _extreme_partials("less", passes_nan=False), chooses=True)
 
 
 class ImaginaryPart(Elementwise):

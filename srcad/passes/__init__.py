@@ -12,6 +12,7 @@ from srcad.passes.contractions import find_contractions
 from srcad.passes.copies import elide_copies
 from srcad.passes.dead_code import remove_dead_code
 from srcad.passes.hoisting import hoist_invariants
+from srcad.passes.lengths import recognise_lengths
 from srcad.passes.looped_products import gather_outer_products, gather_vector_products
 from srcad.passes.masks import select_through_masks
 from srcad.passes.shifts import stop_cancelling_shifts
@@ -28,7 +29,7 @@ def prepare(block: Block, variables: Sequence[Value] = ()) -> None:
     """Ready a block for differentiation by `variables`. It then writes only its own memory."""
     remove_dead_code(block, keep=variables)
     protect_outer_arrays(block, variables)
-    _run(block, [settle_views, stop_cancelling_shifts, *_RESPELLING])
+    _run(block, [settle_views, stop_cancelling_shifts, recognise_lengths, *_RESPELLING])
 
 
 def finish(function: Function, target: str) -> None:

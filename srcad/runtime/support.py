@@ -13,7 +13,9 @@ def unbroadcast(x: Any, shape: tuple[int, ...]) -> Any:
     """Sum `x` over the axes along which an array of `shape` was stretched."""
     if x.shape == shape:
         return x
-    return x.sum(axis=tuple(k for k, n in enumerate(shape) if n == 1), keepdims=True)
+    axes = tuple(k for k, n in enumerate(shape) if n == 1)
+    wide = np.promote_types(x.dtype, np.float64)  # rows are added one by one, which loses digits
+    return x.sum(axes, wide, keepdims=True).astype(x.dtype, copy=False)
 
 
 def masked_multiply(seed: Any, factor: Any) -> Any:

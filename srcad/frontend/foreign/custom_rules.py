@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -52,7 +53,7 @@ def call_with_rule(
         args, kwargs = _by_position(function, args, kwargs)
     arguments = structures.map_leaves(callbacks.typed, tuple(args))
     inputs = [as_value(leaf) for leaf in structures.leaves(arguments) if is_numeric(leaf)]
-    failure = None
+    failure, outputs = None, []
     with builder.building() as primal:
         try:
             result = _primal(function, arguments, kwargs)
@@ -60,7 +61,8 @@ def call_with_rule(
             primal.results = [ops.copy(value, "K") for value in outputs]
         except Raised as raised:
             failure = raised
-    _make_pure(primal, callbacks.name_of(function))
+    name = callbacks.name_of(function)
+    storage = _make_pure(primal, name)
     if failure is not None:
         builder.emit(ops.Custom(None), inputs, [], [primal])
         raise failure
@@ -68,6 +70,11 @@ def call_with_rule(
     direction = _Directions(rule, arguments, kwargs, result, site, dict(trace.heap))
     derivative = Rule(rule.vjp and direction.pull_back, rule.jvp and direction.push_forward)
     op = builder.emit(ops.Custom(derivative), inputs, [v.type for v in primal.results], [primal])
+    # The library passes only arrays of its own through a rule, so no write can tell the copy.
+    if not lifting.is_platform(rule.vjp or rule.jvp):
+        for (copy, output), given in itertools.product(zip(op.results, outputs), inputs):
+            if output.is_array and given.is_array and storage.find(given) == storage.find(output):
+                ops.detached(copy, given, f"`{name}`, which has a custom rule,")
     return _with_values(result, op.results)
 
 
@@ -87,7 +94,7 @@ def _by_position(
     return ordered, rest
 
 
-def _make_pure(primal: Block, name: str) -> None:
+def _make_pure(primal: Block, name: str) -> Storage:
     """A function with a rule may only compute its result, so opaque code in it gets copies."""
     for op in list(primal.walk()):
         if op.effect is Effect.OPAQUE:
@@ -101,6 +108,7 @@ def _make_pure(primal: Block, name: str) -> None:
         if not all(map(storage.is_local, op.primitive.written(op))):
             reason = f"`{name}` has a custom rule, but writes to an array that it did not make"
             raise UnsupportedError(reason, "Make it return a new array.", op.position)
+    return storage
 
 
 class _Directions:

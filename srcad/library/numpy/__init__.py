@@ -3,6 +3,7 @@
 from srcad.library import numba, pandas, python, scipy, transformations
 from srcad.library.numpy import (
     arranging,
+    bessel,
     core,
     creation,
     einsum,
@@ -33,6 +34,7 @@ from srcad.library.tools.semantics import result_types
 
 __all__ = [
     "arranging",
+    "bessel",
     "core",
     "creation",
     "einsum",

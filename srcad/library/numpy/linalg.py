@@ -13,6 +13,7 @@ from srcad.library.numpy.core import choose_where, reduce
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.linalg_kernels import adjoint, transposed
 from srcad.library.numpy.products import conjugated
+from srcad.library.numpy.reductions import root as square_root
 from srcad.library.numpy.reductions import squared_modulus
 from srcad.library.tools import implements, is_constant, static
 
@@ -147,10 +148,10 @@ def multi_dot(arrays: Any) -> Any:
 
 def root(total: Any, power: Any = 2) -> Any:
     """A root whose slope at 0 is 0, as a norm's is taken to be."""
+    if is_constant(power) and power == 2:
+        return square_root(total)
     zero = total == 0
-    safe = choose_where(zero, 1, total)
-    is_square = is_constant(power) and power == 2
-    return choose_where(zero, 0, np.sqrt(safe) if is_square else safe ** (1.0 / power))
+    return choose_where(zero, 0, choose_where(zero, 1, total) ** (1.0 / power))
 
 
 def _largest(x: Any, axis: Any, keepdims: Any) -> Any:

@@ -27,6 +27,7 @@ from srcad.library.tools import (
     portable,
     refuse,
     static,
+    stop_gradient,
 )
 from srcad.library.tools.interpreter import trace
 
@@ -119,9 +120,74 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
     return _EighResult(w, v)
 
 
+def _spectrum(a: Any, lower: bool) -> Any:
+    """Eigenvalues, and vectors that only its rules use. Those hold where values repeat too."""
+    return _eigh(a, lower)
+
+
+def _known_eigh(s: Any, w: Any, v: Any) -> Any:
+    """`eigh(s)`, which is at hand, with its derivative."""
+    return w, v
+
+
+def _aligned(v: Any, w: Any, d_s: Any) -> Any:
+    """Among the eigenvectors of each repeated value, those along which `d_s` splits it."""
+    tied = _gaps(w)[1]
+    if not np.any(_repeated(w)):
+        return v
+    within = np.where(tied, np.nan_to_num(stop_gradient(adjoint(v) @ d_s @ v)), 0)
+    apart = 4 * w.shape[-1] * np.max(np.abs(within), axis=(-2, -1), keepdims=True, initial=0)
+    is_diagonal = below_diagonal(within) == 0
+    offsets = np.where(is_diagonal, apart * np.argmax(tied, axis=-1)[..., None], 0)
+    return v @ _eigh((within + offsets).astype(v.dtype), True)[1]
+
+
+def _spectrum_jvp(tangents: Any, out: Any, a: Any, lower: bool) -> Any:
+    d_s = hermitian(tangents[0], lower)
+    w, v = _known_eigh(hermitian(a, lower), *out)
+    v = _aligned(v, w, d_s)
+    return np.sum(v * (d_s @ v), axis=-2), None
+
+
+def _spectrum_vjp(d_out: Any, out: Any, a: Any, lower: bool) -> Any:
+    whole = _composed(hermitian(a, lower), d_out[0], *out)
+    return np.where(below_diagonal(a) == 0, whole, triangle(2 * whole, lower)), None
+
+
+def _composed(s: Any, g: Any, w: Any, v: Any) -> Any:
+    """The matrix with the eigenvectors of `s` and the eigenvalues `g`."""
+    return (v * g[..., None, :]) @ adjoint(v)
+
+
+def _turned(d_s: Any, g: Any, w: Any, v: Any) -> Any:
+    """How `_composed` changes as its vectors turn, in their own basis."""
+    return _over_gaps(adjoint(v) @ d_s @ v, w) * (g[..., None, :] - g[..., :, None])
+
+
+def _composed_jvp(tangents: Any, out: Any, s: Any, g: Any, w: Any, v: Any) -> Any:
+    w, v = _known_eigh(s, w, v)
+    v = _aligned(v, w, tangents[0])
+    return (v @ _turned(tangents[0], g, w, v) + v * tangents[1][..., None, :]) @ adjoint(v)
+
+
+def _composed_vjp(d_out: Any, out: Any, s: Any, g: Any, w: Any, v: Any) -> Any:
+    used = (g != 0) | ~np.any(g != 0)
+    if np.any(used & _repeated(w)):
+        raise UnsupportedError(
+            "a second reverse sweep needs the eigenvectors of a repeated value, and the matrix "
+            "does not determine them. Use `srcad.hvp` or `srcad.hessian`"
+        )
+    w, v = _known_eigh(s, w, v)
+    d_s = v @ _turned(0.5 * (d_out + adjoint(d_out)), g, w, v) @ adjoint(v)
+    return d_s, np.sum(v * (d_out @ v), axis=-2), None, None
+
+
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    return _eigh(square_matrices(a), _is_lower(UPLO))[0]
+    a, lower = square_matrices(a), _is_lower(UPLO)
+    if a.dtype.kind == "c":
+        return _eigh(a, lower)[0]
+    return _spectrum(a, lower)[0]
 
 
 @portable
@@ -135,6 +201,29 @@ def _eig(a: Any) -> Any:
     return host(complex_eig, (a,), like=[(a.shape[:-1], dtype), (a.shape, dtype)])
 
 
+def _is_defective(a: Any, w: Any, v: Any) -> Any:
+    """The values that rounding cannot tell from another whose vector is all but the same."""
+    left, right = np.abs(kernels.inverse(v)), np.abs(v)
+    sensitivity = np.sum(left * kernels.transposed(np.abs(a) @ right), axis=-1)
+    eps = np.finfo(w.dtype).eps
+    is_near = np.abs(_gaps(w)[0]) <= _TIE * eps * sensitivity[..., None] + _rounding(w)[..., None]
+    return (np.sum(is_near, axis=-1) > 1) & ~(np.sum(left, axis=-1) < eps**-0.25)
+
+
+def _unless_defective(d_w: Any, is_defective: Any) -> Any:
+    return np.where(is_defective, np.nan, d_w)
+
+
+def _unless_defective_vjp(d_out: Any, out: Any, d_w: Any, is_defective: Any) -> Any:
+    if np.any(is_defective & (d_out != 0)):
+        raise UnsupportedError(
+            "cannot differentiate these eigenvalues: they coincide and share one eigenvector, as "
+            "at critical damping, so their slopes are infinite. Use traces, `det` or `expm` of the "
+            "matrix instead"
+        )
+    return d_out, None
+
+
 def _eig_jvp(tangents: Any, out: Any, a: Any) -> Any:
     v, w = determined(out[1], _repeated(out[0]), out[0])
     mixed = kernels.solve(v, tangents[0] @ v)
@@ -145,7 +234,8 @@ def _eig_jvp(tangents: Any, out: Any, a: Any) -> Any:
         == np.argmax(np.abs(v.real) * (v.imag == 0), -2)[..., None, :]
     )
     entry, d_entry = np.sum(v * largest, axis=-2), np.sum(d_v * largest, axis=-2)
-    return _diagonal(mixed), d_v + v * _turn(entry, d_entry)
+    is_defective = _is_defective(*stop_gradient((a, w, v)))
+    return _unless_defective(_diagonal(mixed), is_defective), d_v + v * _turn(entry, d_entry)
 
 
 def complex_eigenpairs(a: Any) -> Any:
@@ -340,6 +430,10 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
 
 add_rule(determined, vjp=_determined_vjp, jvp=_determined_jvp)
 add_rule(_eigh, jvp=_eigh_jvp)
+add_rule(_known_eigh, jvp=lambda tangents, out, s, w, v: _eigh_jvp(tangents, out, s, True))
+add_rule(_spectrum, vjp=_spectrum_vjp, jvp=_spectrum_jvp)
+add_rule(_composed, vjp=_composed_vjp, jvp=_composed_jvp)
+add_rule(_unless_defective, vjp=_unless_defective_vjp)
 add_rule(_eig, jvp=_eig_jvp)
 add_rule(_svd, jvp=_svd_jvp)
 add_rule(_qr, jvp=_qr_jvp)

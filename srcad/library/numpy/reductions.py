@@ -9,7 +9,10 @@ import numpy as np
 from srcad.library.numpy.axes import axes_of, flat_or_along, picked, resized, volume
 from srcad.library.numpy.core import accumulate, into, is_known, reduce
 from srcad.library.numpy.inspection import inexact
-from srcad.library.tools import implements, method
+from srcad.library.tools import implements, intrinsic, method
+from srcad.library.tools.ir import length
+from srcad.library.tools.semantics import arrays
+from srcad.library.tools.values import plain
 
 
 def converted(a: Any, dtype: Any) -> Any:
@@ -204,9 +207,10 @@ def var(
     return into(out, converted(total / freedom, total.dtype))
 
 
+@intrinsic()
 def root(square: Any) -> Any:
     """The square root of a sum of squares, which has slope 0 at 0 as `abs` has."""
-    return np.sqrt(square + (square == 0)) * (square != 0)
+    return plain(length(arrays.operand(square)))
 
 
 @implements(np.std)

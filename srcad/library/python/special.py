@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,14 @@ _SHIFT = 10  # from here on, the series below is good to a rounding
 _SERIES = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)
 
 
+def polynomial(x: Value, coefficients: Sequence[Any]) -> Any:
+    """Emit the sum of rising powers."""
+    total = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = coefficient + total * x
+    return total
+
+
 def digamma(x: Value) -> Value:
     """Emit the slope of log-gamma in elementary operations, which differentiate further."""
     reflected = x <= 0
@@ -23,14 +32,35 @@ def digamma(x: Value) -> Value:
     far = z + float(_SHIFT)
     inverse = 1.0 / far
     square = inverse * inverse
-    series = _SERIES[-1] * square
-    for coefficient in _SERIES[-2::-1]:
-        series = (coefficient + series) * square
-    result = ops.apply("log", far) - 0.5 * inverse - series
+    result = ops.apply("log", far) - 0.5 * inverse - square * polynomial(square, _SERIES)
     for k in reversed(range(_SHIFT)):
         result = result - 1.0 / (z + float(k))
     angle = math.pi * ops.where(reflected, x - ops.apply("rint", x), 0.25)
     return result - ops.where(reflected, math.pi / ops.apply("tan", angle), 0.0)
+
+
+def digamma_step(a: Value, b: Value) -> Value:
+    """`digamma(a + b) - digamma(a)`, which for a large `a` is too small to get by subtracting."""
+    is_far = (a > 1e3) & (a + b > 1e3)
+    start = ops.where(is_far, a, 1.0)
+    step = ops.where(is_far, b, 0.0)
+    product = step / start / (start + step)
+    curved = 0.5 + (1.0 / start + 1.0 / (start + step)) / 12.0
+    far = ops.apply("log1p", step / start) + product * curved
+    return ops.where(is_far, far, digamma(a + b) - digamma(a))
+
+
+def trigamma(x: Value) -> Value:
+    reflected = x <= 0
+    z = ops.where(reflected, 1.0 - x, x)
+    inverse = 1.0 / (z + float(_SHIFT))
+    square = inverse * inverse
+    series = polynomial(square, [2 * (k + 1) * term for k, term in enumerate(_SERIES)])
+    result = inverse + square * (0.5 + inverse * series)
+    for k in reversed(range(_SHIFT)):
+        result = result + 1.0 / ((z + float(k)) * (z + float(k)))
+    wave = ops.apply("sin", math.pi * ops.where(reflected, x - ops.apply("rint", x), 0.25))
+    return ops.where(reflected, math.pi**2 / (wave * wave) - result, result)
 
 
 def _is_pole(x: Value) -> Value:
@@ -49,6 +79,7 @@ for _name, _partial, _undefined in (
             _partial,
             f"math.{_name}",
             cost=LIBRARY_CALL,
+            is_logarithm=_name == "lgamma",
         )
     )
     math_function(_function, f"math_{_name}", _undefined, overflows=True)

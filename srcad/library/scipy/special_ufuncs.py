@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from scipy import special
 
-from srcad.library.python.special import digamma
+from srcad.library.python.special import digamma, digamma_step, polynomial, trigamma
+from srcad.library.scipy import special_parameters as parameters
 from srcad.library.tools import UnsupportedError
 from srcad.library.tools.ir import (
     Partials,
+    Saturation,
     Value,
     apply,
     builder,
@@ -21,6 +24,7 @@ from srcad.library.tools.ir import (
     exp,
     library_call,
     log,
+    ops,
     sign,
     sin,
     sqrt,
@@ -29,10 +33,17 @@ from srcad.library.tools.ir import (
 
 _TWO_OVER_ROOT_PI = 2.0 / math.sqrt(math.pi)
 _ROOT_TWO_PI = math.sqrt(2.0 * math.pi)
+_TAIL = (Saturation.TAIL,)
+_ODD_FACTORIALS = [float(math.prod(range(1, 2 * k + 2, 2))) for k in range(14)]
 
 
-def _declare(name: str, partials: Partials | None = None) -> None:
-    library_call(getattr(special, name), partials, spelling=f"scipy.special.{name}")
+def _declare(name: str, partials: Partials | None = None, **facts: Any) -> None:
+    library_call(getattr(special, name), partials, spelling=f"scipy.special.{name}", **facts)
+
+
+def _on_demand(partial: Callable[[], Value]) -> Callable[[Value, bool], Value | None]:
+    """A partial that is emitted only for an operand that is differentiated."""
+    return lambda seed, masked: ops.elementwise.scale(seed, partial(), masked)
 
 
 def _fixed(name: str, parameter: str) -> Callable[[Value, bool], NoReturn]:
@@ -52,9 +63,11 @@ def _psi(x: Value) -> Value:
     return digamma(x) if x.dtype.kind == "f" else apply("psi", x)
 
 
-def _ratio(value: Value, x: Value, limit: float) -> Value:
-    """`value / x`, and `limit` at 0."""
-    return where(equal(x, 0), limit, value / where(equal(x, 0), 1.0, x))
+def _spence_partial(x: Value, out: Value) -> Value:
+    gap = 1.0 - x
+    is_near = apply("absolute", gap) < 0.01  # where the quotient's own slope would cancel
+    series = polynomial(where(is_near, gap, 0.0), [-1.0 / k for k in range(1, 11)])
+    return where(is_near, series, log(x) / where(is_near, 1.0, gap))
 
 
 def _real(name: str, x: Value) -> Value:
@@ -63,17 +76,32 @@ def _real(name: str, x: Value) -> Value:
     return x
 
 
-_declare("erf", lambda x, out: _TWO_OVER_ROOT_PI * exp(-(x * x)))
-_declare("erfc", lambda x, out: -_TWO_OVER_ROOT_PI * exp(-(x * x)))
+def _with_gaussian_tail(x: Value, near: Value, sense: float) -> Value:
+    """The slope of `dawsn` (sense 1) or a multiple of that of `erfcx`, where `near` cancels."""
+    if x.dtype.kind == "c":
+        return near
+    is_far = (apply("absolute", x) if sense > 0 else x) > 10
+    inverse = 1.0 / where(is_far, x, 1.0)
+    w = 0.5 * inverse * inverse
+    return where(is_far, -w * polynomial(sense * w, _ODD_FACTORIALS), near)
+
+
+def _erfcx_partial(x: Value, out: Value) -> Value:
+    near = x * out * math.sqrt(math.pi) - 1.0
+    return _TWO_OVER_ROOT_PI * _with_gaussian_tail(x, near, -1.0)
+
+
+_declare("erf", lambda x, out: _TWO_OVER_ROOT_PI * exp(-(x * x)), saturates=_TAIL)
+_declare("erfc", lambda x, out: -_TWO_OVER_ROOT_PI * exp(-(x * x)), saturates=_TAIL)
 _declare("erfi", lambda x, out: _TWO_OVER_ROOT_PI * exp(x * x))
-_declare("erfcx", lambda x, out: 2.0 * x * out - _TWO_OVER_ROOT_PI)
+_declare("erfcx", _erfcx_partial)
 _declare("wofz", lambda x, out: 1j * _TWO_OVER_ROOT_PI - 2.0 * x * out)
-_declare("dawsn", lambda x, out: 1.0 - 2.0 * x * out)
+_declare("dawsn", lambda x, out: _with_gaussian_tail(x, 1.0 - 2.0 * x * out, 1.0))
 _declare("erfinv", lambda x, out: exp(out * out) / _TWO_OVER_ROOT_PI)
 _declare("erfcinv", lambda x, out: -exp(out * out) / _TWO_OVER_ROOT_PI)
 _declare("ndtri", lambda x, out: _ROOT_TWO_PI * exp(0.5 * out * out))
 _declare("ndtri_exp", lambda x, out: _ROOT_TWO_PI * exp(x + 0.5 * out * out))
-_declare("expit", lambda x, out: out * (1.0 - out))
+_declare("expit", lambda x, out: out * apply("expit", -x))
 
 
 def _log_ndtr_partial(x: Value, out: Value) -> Value:
@@ -86,12 +114,12 @@ def _log_ndtr_partial(x: Value, out: Value) -> Value:
 _declare("log_ndtr", _log_ndtr_partial)
 
 _declare("gamma", lambda x, out: out * _psi(x))
-_declare("gammaln", lambda x, out: _psi(x))
-_declare("loggamma", lambda x, out: _psi(x))
+_declare("gammaln", lambda x, out: _psi(x), is_logarithm=True)
+_declare("loggamma", lambda x, out: _psi(x), is_logarithm=True)
 _declare("gammasgn")
-_declare("psi", lambda x, out: apply("_zeta", 2.0, _real("digamma", x)))
-_declare("beta", lambda a, b, out: (out * (_psi(a) - _psi(a + b)), out * (_psi(b) - _psi(a + b))))
-_declare("betaln", lambda a, b, out: (_psi(a) - _psi(a + b), _psi(b) - _psi(a + b)))
+_declare("psi", lambda x, out: trigamma(_real("digamma", x)))
+_declare("beta", lambda a, b, out: (-out * digamma_step(a, b), -out * digamma_step(b, a)))
+_declare("betaln", lambda a, b, out: (-digamma_step(a, b), -digamma_step(b, a)), is_logarithm=True)
 HURWITZ_ZETA = special._ufuncs._zeta
 library_call(
     HURWITZ_ZETA,
@@ -109,14 +137,19 @@ def _rgamma_partial(x: Value, out: Value) -> Value:
 
 
 _declare("rgamma", _rgamma_partial)
-_declare(
-    "binom",
-    lambda n, k, out: (
-        out * (_psi(n + 1.0) - _psi(n - k + 1.0)),
-        out * (_psi(n - k + 1.0) - _psi(k + 1.0)),
-    ),
-)
-_declare("poch", lambda z, m, out: (out * (_psi(z + m) - _psi(z)), out * _psi(z + m)))
+
+
+def _binom_partials(n: Value, k: Value, out: Value) -> Any:
+    """Past the top, by reflection: the poles of digamma meet the zeros of `out` there."""
+    is_past = (n - k < -0.5) & (n > -1)
+    rest = _psi(where(is_past, k - n, n - k + 1.0))
+    size = apply("beta", where(is_past, n + 1.0, 1.0), where(is_past, k - n, 1.0))
+    turning = where(is_past, size * cos(math.pi * (n - k + 1.0)), 0.0)
+    return out * (_psi(n + 1.0) - rest) + turning, out * (rest - _psi(k + 1.0)) - turning
+
+
+_declare("binom", _binom_partials)
+_declare("poch", lambda z, m, out: (out * digamma_step(z, m), out * _psi(z + m)))
 
 
 def _power_log(exponent: Value, x: Value) -> Value:
@@ -124,7 +157,9 @@ def _power_log(exponent: Value, x: Value) -> Value:
 
 
 def _gamma_density(a: Value, x: Value) -> Value:
-    return exp(_power_log(a - 1.0, x) - x - apply("gammaln", a))
+    is_end = equal(x, math.inf)
+    x = where(is_end, 1.0, x)
+    return where(is_end, 0.0, exp(_power_log(a - 1.0, x) - x - apply("gammaln", a)))
 
 
 def _beta_density(a: Value, b: Value, x: Value) -> Value:
@@ -136,63 +171,114 @@ def _student_density(df: Value, t: Value) -> Value:
     return exp(-decay - apply("betaln", 0.5 * df, 0.5)) / sqrt(df)
 
 
-def _distribution(name: str, inverse: str, density: Callable[..., Value], sense: float) -> None:
-    """An integral of `density` and its inverse, with slopes in the last argument alone."""
+Formula = Callable[..., Value]
+
+
+def _distribution(
+    name: str, inverse: str, density: Formula, slopes: Sequence[Formula], sense: float
+) -> None:
+    """An integral of `density` and its inverse. `slopes` are the lower integral's, by shape."""
+
+    def by_shapes(factor: Any, *args: Value) -> Any:
+        return [_on_demand(lambda f=f: factor * f(*args)) for f in slopes]  # type: ignore[misc]
 
     def forward(*args: Value) -> Any:
-        *shapes, x, _ = args
-        return *[_fixed(name, "shape") for _ in shapes], sense * density(*shapes, x)
+        return *by_shapes(sense, *args[:-1]), sense * density(*args[:-1])
 
     def backward(*args: Value) -> Any:
         *shapes, _, out = args
-        return *[_fixed(inverse, "shape") for _ in shapes], sense / density(*shapes, out)
+        stretch = 1.0 / density(*shapes, out)
+        return *by_shapes(-stretch, *shapes, out), sense * stretch
 
     _declare(name, forward)
     _declare(inverse, backward)
 
 
-_distribution("gammainc", "gammaincinv", _gamma_density, 1.0)
-_distribution("gammaincc", "gammainccinv", _gamma_density, -1.0)
-_distribution("betainc", "betaincinv", _beta_density, 1.0)
-_distribution("betaincc", "betainccinv", _beta_density, -1.0)
-_distribution("stdtr", "stdtrit", _student_density, 1.0)
+_BY_GAMMA_SHAPE = [parameters.gamma_shape_slope]
+_BY_BETA_SHAPES = [functools.partial(parameters.beta_shape_slope, first=f) for f in (True, False)]
+_distribution("gammainc", "gammaincinv", _gamma_density, _BY_GAMMA_SHAPE, 1.0)
+_distribution("gammaincc", "gammainccinv", _gamma_density, _BY_GAMMA_SHAPE, -1.0)
+_distribution("betainc", "betaincinv", _beta_density, _BY_BETA_SHAPES, 1.0)
+_distribution("betaincc", "betainccinv", _beta_density, _BY_BETA_SHAPES, -1.0)
+_distribution("stdtr", "stdtrit", _student_density, [parameters.student_shape_slope], 1.0)
 
 
 def _neighbours(name: str, order: Any, x: Value, sense: float) -> Value:
     return 0.5 * (apply(name, order - 1.0, x) + sense * apply(name, order + 1.0, x))
 
 
-def _bessel(name: str, slope: Callable[[Value, Value, Value], Value]) -> None:
-    _declare(name, lambda v, x, out: (_fixed(name, "order"), slope(v, x, out)))
+def _bessel(name: str, slope: Formula, by_order: Formula) -> None:
+    def partials(v: Value, x: Value, out: Value) -> Any:
+        return _on_demand(lambda: by_order(v, _real(name, x))), slope(v, x, out)
+
+    _declare(name, partials)
 
 
-def _cylinder(name: str, family: str) -> None:
-    _bessel(name, lambda v, x, out: _neighbours(family, v, x, -1.0))
+def _cylinder(name: str, by_order: Formula) -> None:
+    _bessel(name, lambda v, x, out: _neighbours(name, v, x, -1.0), by_order)
 
 
-for _name in ("jv", "yv", "hankel1", "hankel2"):
-    _cylinder(_name, _name)
-_bessel("iv", lambda v, x, out: _neighbours("iv", v, x, 1.0))
-_bessel("kv", lambda v, x, out: -_neighbours("kv", v, x, 1.0))
-_bessel("ive", lambda v, x, out: _neighbours("ive", v, x, 1.0) - sign(_real("ive", x)) * out)
-_bessel("kve", lambda v, x, out: out - _neighbours("kve", v, x, 1.0))
+def _with_scaled_tail(v: Any, x: Value, out: Value, sense: float, near: Value) -> Value:
+    """The slope of `ive` (sense -1) or `kve`, by the asymptotic series where `near` cancels."""
+    if x.dtype.kind == "c":
+        return near
+    is_far = apply("absolute", x) > 200.0 * (1.0 + v * v)
+    inverse = 1.0 / where(is_far, x, math.inf)
+    terms: list[Any] = [1.0]
+    for k in range(1, 8):
+        terms.append(terms[-1] * (4.0 * v * v - (2 * k - 1) ** 2) * (sense / (8 * k)))
+    size = apply("absolute", inverse)
+    slope = polynomial(size, [-(k + 0.5) * term for k, term in enumerate(terms)])
+    return where(is_far, out * inverse * slope / polynomial(size, terms), near)
+
+
+def _ive_slope(v: Any, x: Value, out: Value) -> Value:
+    near = _neighbours("ive", v, x, 1.0) - sign(_real("ive", x)) * out
+    return _with_scaled_tail(v, x, out, -1.0, near)
+
+
+def _kve_slope(v: Value, x: Value, out: Value) -> Value:
+    return _with_scaled_tail(v, x, out, 1.0, out - _neighbours("kve", v, x, 1.0))
+
+
+def _i1_slope(x: Value, out: Value, even: str, scale: Any) -> Value:
+    """`i0(x) - i1(x) / x` or its scaled form. Near 0 the quotient is a series times `scale`."""
+    is_near = apply("absolute", x) < 0.05
+    series = scale * polynomial(x * x, [1 / 2, 1 / 16, 1 / 384, 1 / 18432, 1 / 1474560])
+    return apply(even, x) - where(is_near, series, out / where(is_near, 1.0, x))
+
+
+def _i1e_slope(x: Value, out: Value) -> Value:
+    near = _i1_slope(x, out, "i0e", exp(-apply("absolute", x))) - sign(x) * out
+    return _with_scaled_tail(1.0, x, out, -1.0, near)
+
+
+_cylinder("jv", parameters.j_order_slope)
+_cylinder("yv", parameters.y_order_slope)
+for _name in ("hankel1", "hankel2"):  # their argument is always made complex
+    _declare(_name, lambda v, x, out, f=_name: (_fixed(f, "order"), _neighbours(f, v, x, -1.0)))
+_i_by_order, _k_by_order = parameters.i_order_slope, parameters.k_order_slope
+_bessel("iv", lambda v, x, _: _neighbours("iv", v, x, 1.0), lambda v, x: _i_by_order(v, x, False))
+_bessel("kv", lambda v, x, _: -_neighbours("kv", v, x, 1.0), lambda v, x: _k_by_order(v, x, False))
+_bessel("ive", _ive_slope, lambda v, x: _i_by_order(v, x, True))
+_bessel("kve", _kve_slope, lambda v, x: _k_by_order(v, x, True))
 _declare("j0", lambda x, out: -apply("j1", x))
 _declare("j1", lambda x, out: _neighbours("jv", 1.0, x, -1.0))
 _declare("y0", lambda x, out: -apply("y1", x))
 _declare("y1", lambda x, out: apply("y0", x) - out / x)
 _declare("i0", lambda x, out: apply("i1", x))
-_declare("i1", lambda x, out: _neighbours("iv", 1.0, x, 1.0))
-_declare("i0e", lambda x, out: apply("i1e", x) - sign(x) * out)
-_declare("i1e", lambda x, out: _neighbours("ive", 1.0, x, 1.0) - sign(x) * out)
+_declare("i1", lambda x, out: _i1_slope(x, out, "i0", 1.0))
+_declare("i0e", lambda x, out: _with_scaled_tail(0, x, out, -1.0, apply("i1e", x) - sign(x) * out))
+_declare("i1e", _i1e_slope)
 _declare("k0", lambda x, out: -apply("k1", x))
 _declare("k1", lambda x, out: -apply("k0", x) - out / x)
-_declare("k0e", lambda x, out: out - apply("k1e", x))
-_declare("k1e", lambda x, out: out - apply("k0e", x) - out / x)
+_declare("k0e", lambda x, out: _with_scaled_tail(0, x, out, 1.0, out - apply("k1e", x)))
+_declare("k1e", lambda x, out: _with_scaled_tail(1, x, out, 1.0, out - apply("k0e", x) - out / x))
 
 _declare("exp1", lambda x, out: -exp(-x) / x)
 _declare("expn", lambda n, x, out: (_fixed("expn", "order"), ((n - 1) * out - exp(-x)) / x))
 _declare("expi", lambda x, out: exp(x) / x)
-_declare("spence", lambda x, out: _ratio(log(x), 1.0 - x, -1.0))
+_declare("spence", _spence_partial)
 _declare("wrightomega", lambda x, out: out / (1.0 + out))
 _declare(
     "hyp1f1",

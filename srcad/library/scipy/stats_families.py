@@ -88,6 +88,36 @@ def _laplace_cdf(z: Any) -> Any:
     return choose_where(z > 0, 1.0 - tail, tail)
 
 
+def _cauchy_quantile(q: Any) -> Any:
+    """In the tails, from the distance to the nearer end, which keeps its digits."""
+    tail = choose_where(q < 0.5, -1.0, 1.0) / np.tan(math.pi * choose_where(q < 0.5, q, 1.0 - q))
+    return choose_where(np.abs(q - 0.5) < 0.25, np.tan(math.pi * (q - 0.5)), tail)
+
+
+def _von_mises(z: Any, kappa: Any) -> Any:
+    """`i0e` has a kink at 0, which would hide the slope there."""
+    is_flat = kappa == 0
+    bessel = choose_where(is_flat, 1.0 - kappa + 0.75 * kappa * kappa, special.i0e(kappa))
+    return kappa * special.cosm1(z) - np.log(2 * math.pi * bessel)
+
+
+def _mass(rest: Any, *powers: Any) -> Any:
+    """`exp(rest)` times `base ** count`, for each base, its complement and its count.
+
+    The logarithm of a base of 0 has no slope, so a few such factors are multiplied out instead.
+    """
+    factor = 1.0
+    for base, complement, count in powers:
+        plain = choose_where(base == 0, np.minimum(count, 3.0), 0.0)
+        if complement is None:
+            rest = rest + special.xlogy(count - plain, base)
+        else:
+            rest = rest + special.xlog1py(count - plain, -complement)
+        for k in (1.0, 2.0, 3.0):
+            factor = factor * choose_where(plain >= k, base, 1.0)
+    return np.exp(rest) * factor
+
+
 def _log_normal_mass(a: Any, b: Any) -> Any:
     """Worked out in the left tail, where `log_ndtr` keeps its digits."""
     low, high = choose_where(a > 0, -b, a), choose_where(a > 0, -a, b)
@@ -135,7 +165,7 @@ _family(
 _family(
     "cauchy",
     logpdf=lambda z: -np.log1p(z * z) - math.log(math.pi),
-    **_symmetric(lambda z: np.arctan2(1.0, -z) / math.pi, lambda q: np.tan(math.pi * (q - 0.5))),
+    **_symmetric(lambda z: np.arctan2(1.0, -z) / math.pi, _cauchy_quantile),
 )
 _family(
     "laplace",
@@ -163,7 +193,7 @@ _family(
 _family(
     "vonmises",
     is_valid=lambda kappa: kappa >= 0,
-    logpdf=lambda z, kappa: kappa * special.cosm1(z) - np.log(2 * math.pi * special.i0e(kappa)),
+    logpdf=_von_mises,
 )
 _family(
     "uniform",
@@ -287,6 +317,8 @@ _family(
         + special.xlogy(0.5 * m - 1.0, z)
         - special.betaln(0.5 * m, 0.5 * n)
     ),
+    cdf=lambda z, m, n: special.betainc(0.5 * m, 0.5 * n, m * z / (n + m * z)),
+    sf=lambda z, m, n: special.betainc(0.5 * n, 0.5 * m, n / (n + m * z)),
 )
 _family(
     "genpareto",
@@ -324,6 +356,7 @@ _family(
     _POSITIVE,
     is_valid=lambda mu: mu >= 0,
     logpmf=lambda k, mu: special.xlogy(k, mu) - special.gammaln(k + 1.0) - mu,
+    pmf=lambda k, mu: _mass(-special.gammaln(k + 1.0) - mu, (mu, None, k)),
     cdf=lambda k, mu: special.gammaincc(k + 1.0, mu),
     sf=lambda k, mu: special.gammainc(k + 1.0, mu),
 )
@@ -340,6 +373,7 @@ _family(
     is_valid=lambda n, p: _is_count(n) & _is_probability(p),
     inside=lambda n, p: 0.0,
     logpmf=lambda k, n, p: _log_choose(n, k) + special.xlogy(k, p) + special.xlog1py(n - k, -p),
+    pmf=lambda k, n, p: _mass(_log_choose(n, k), (p, None, k), (1.0 - p, p, n - k)),
     cdf=lambda k, n, p: special.betaincc(k + 1.0, n - k, p),
     sf=lambda k, n, p: special.betainc(k + 1.0, n - k, p),
 )
@@ -357,12 +391,16 @@ _family(
     _POSITIVE,
     is_valid=lambda n, p: (n > 0) & (p > 0) & (p <= 1),
     logpmf=lambda k, n, p: _log_choose(n + k - 1.0, k) + n * np.log(p) + special.xlog1py(k, -p),
+    pmf=lambda k, n, p: _mass(_log_choose(n + k - 1.0, k) + n * np.log(p), (1.0 - p, p, k)),
+    cdf=lambda k, n, p: special.betainc(n, k + 1.0, p),
+    sf=lambda k, n, p: special.betaincc(n, k + 1.0, p),
 )
 _family(
     "geom",
     (1.0, np.inf),
     is_valid=lambda p: (p > 0) & (p <= 1),
     logpmf=lambda k, p: special.xlog1py(k - 1.0, -p) + np.log(p),
+    pmf=lambda k, p: p * _mass(0.0, (1.0 - p, p, k - 1.0)),
     cdf=lambda k, p: -np.expm1(k * np.log1p(-p)),
     sf=lambda k, p: np.exp(k * np.log1p(-p)),
 )

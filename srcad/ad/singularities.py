@@ -1,0 +1,217 @@
+"""Finds the entries at which a rule's infinite or NaN term stands for a slope of zero.
+
+In `sqrt(a * t)`, where the constant `t` holds a 0, the operand cannot move. In `1 / cosh(x) ** 2`,
+where `cosh` overflows, the result is flat. Both modes ask here, so they agree. Each answer is a
+condition built from the element-wise operations that lead to the operand. Where that search stops,
+nothing is claimed, and the NaN stays.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from srcad import ops
+from srcad.analysis.activity import Activity
+from srcad.analysis.storage import Storage
+from srcad.ir.nodes import Const, Op, Value
+from srcad.ir.primitive import Saturation
+
+Condition = Value | None  # None where it is not known to hold anywhere
+_DEPTH = 12  # of a search; longer formulas are rare, and each step may add a test to the program
+
+
+class Singularities:
+    def __init__(self, storage: Storage, activity: Activity) -> None:
+        self._storage, self._activity = storage, activity
+        self._known: dict[tuple[Callable[..., Condition], Value], Condition] = {}
+
+    def settled(self, op: Op, operand: int, term: Value, forwards: bool) -> Value:
+        """The term for one operand of an element-wise operation, zero where it is flat."""
+        if op not in self._storage.start:
+            return term
+        self._known.clear()
+        conditions = [self._stuck(op, operand), self._flattened_later(op)]
+        if forwards:
+            conditions += [self._flattens(op, operand), self._scales_infinity(op, operand)]
+        flat = _any(conditions)
+        if flat is None:
+            return term
+        # A finite term is kept, because its own derivative need not be zero.
+        is_lost = flat & ops.apply("logical_not", ops.apply("isfinite", term), python=False)
+        return ops.where(is_lost, 0.0, term)
+
+    def _stuck(self, op: Op, operand: int) -> Condition:
+        """The slope is infinite, but the operand is held in place by constant data."""
+        primitive = op.as_a(ops.Elementwise)
+        if primitive.is_logarithm and not any(self._is_saturated(op.result, s) for s in Saturation):
+            return None  # the result is infinite too
+        is_steep = operand == 0 and (primitive.is_steep or primitive.is_logarithm)
+        if not is_steep or (len(op.args) > 1 and _is_at_least_one(op.args[1])):
+            return None
+        return self._ask(self._fixed, op.args[0], _DEPTH)
+
+    def _flattened_later(self, op: Op) -> Condition:
+        """The result is infinite, though not at a pole, and all that uses it levels off."""
+        if op.as_a(ops.Elementwise).outgrown_by is not Saturation.EXPONENT:
+            return None
+        if self._is_saturated(op.result, Saturation.DENOMINATOR):
+            return self._ask(self._overflowed, op.result, _DEPTH)
+        scales_by_variable = not any(isinstance(arg, Const) for arg in op.args)
+        if scales_by_variable and self._is_saturated(op.result, Saturation.TAIL):
+            return self._ask(self._infinite, op.result, _DEPTH)
+        return None
+
+    def _flattens(self, op: Op, operand: int) -> Condition:
+        """This operation levels off faster than its operand grows."""
+        arg, saturation = op.args[operand], op.primitive.saturation(operand)
+        if saturation is Saturation.DENOMINATOR:
+            cause = self._ask(self._overflowed, arg, _DEPTH)
+            return None if cause is None else cause & ops.apply("isinf", arg)
+        if saturation is None:
+            return None
+        if saturation is Saturation.EXPONENT and arg in self._after_logarithms:
+            return None  # `exp(log(x))` is not flat at 0
+        return ops.apply("isinf", arg)
+
+    def _scales_infinity(self, op: Op, operand: int) -> Condition:
+        """Where `exp` cannot tell a logarithm's infinity from others, those are stopped here."""
+        function = ops.function_of(op)
+        if not (function is np.multiply or (function is np.divide and operand == 1)):
+            return None
+        other = op.args[1 - operand]
+        if isinstance(other, Const) or not self._is_saturated(op.result, Saturation.EXPONENT):
+            return None
+        return ops.apply("isinf", other)
+
+    @functools.cached_property
+    def _after_logarithms(self) -> set[Value]:
+        logarithms = [
+            result
+            for op in self._storage.start
+            if op.is_a(ops.Custom)
+            or (isinstance(op.primitive, ops.Elementwise) and op.primitive.is_logarithm)
+            for result in op.results
+            if self._activity.is_active(result)
+        ]
+        operands = [arg for op in self._storage.start for arg in op.args]
+        return self._activity.depending_on(logarithms, operands)
+
+    def _is_saturated(self, value: Value, saturation: Saturation) -> bool:
+        is_near = value in self._leading_to[saturation]
+        return is_near and not self._activity.reaches_output_whole(value, saturation)
+
+    @functools.cached_property
+    def _leading_to(self) -> dict[Saturation, set[Value]]:
+        """The values from which element-wise operations alone lead to each kind of saturation."""
+        found: dict[Saturation, set[Value]] = {saturation: set() for saturation in Saturation}
+        for op in sorted(self._storage.start, key=self._storage.start.__getitem__, reverse=True):
+            if not op.is_a(ops.Elementwise, ops.Copy):
+                continue
+            for saturation, values in found.items():
+                for operand, arg in enumerate(op.args):
+                    if op.result in values or op.primitive.saturation(operand) is saturation:
+                        values.add(arg)
+        return found
+
+    def _ask(self, question: Callable[[Op, int], Condition], value: Value, depth: int) -> Condition:
+        """Put a question to the operation that makes a differentiated value, if it can tell."""
+        op, storage = value.op, self._storage
+        if op is None or op not in storage.start or not depth:
+            return None
+        if not op.is_a(ops.Elementwise, ops.Copy) or not self._activity.is_active(value):
+            return None
+        if storage.is_written(value) or any(storage.overwritten_after(a, op) for a in op.args):
+            return None
+        if op.is_a(ops.Copy, ops.Cast):
+            return self._ask(question, op.args[0], depth)
+        if (question, value) not in self._known:
+            self._known[question, value] = question(op, depth - 1)
+        return self._known[question, value]
+
+    def _is_data(self, value: Value) -> bool:
+        return not isinstance(value, Const) and not self._activity.is_active(value)
+
+    def _is_zero(self, value: Value, depth: int) -> Condition:
+        if self._is_data(value):
+            return ops.apply("equal", value, 0)
+        return self._ask(self._zero, value, depth)
+
+    def _zero(self, op: Op, depth: int) -> Condition:
+        """Where constant data makes the result zero."""
+        function = ops.function_of(op)
+        if function is np.multiply:
+            return _any(self._is_zero(arg, depth) for arg in op.args)
+        if function in (np.add, np.subtract):
+            return _all([self._is_zero(arg, depth) for arg in op.args])
+        if function is np.power:
+            base = self._is_zero(op.args[0], depth)
+            is_real = op.args[1].dtype.kind != "c"
+            return base & (op.args[1] > 0) if base is not None and is_real else None
+        if function is np.divide or _keeps_zero(function):
+            return self._is_zero(op.args[0], depth)
+        return None
+
+    def _fixed(self, op: Op, depth: int) -> Condition:
+        """Where the result owes nothing to what is differentiated."""
+        moving = [arg for arg in op.args if self._activity.is_active(arg)]
+        inherited = _all([self._ask(self._fixed, arg, depth) for arg in moving])
+        return _any([self._zero(op, depth), inherited])
+
+    def _over_zero(self, op: Op) -> Condition:
+        """Where it divides by a zero among the data. Counts and lone Python numbers are trusted."""
+        if ops.function_of(op) is not np.divide:
+            return None
+        divisor = op.args[1]
+        is_measured = self._is_data(divisor) and not divisor.is_weak and divisor.dtype.kind == "f"
+        return ops.apply("equal", divisor, 0) if is_measured else None
+
+    def _overflowed(self, op: Op, depth: int) -> Condition:
+        """Where an exponential on the way to the result is infinite, or data divides by zero."""
+        if op.as_a(ops.Elementwise).outgrown_by is Saturation.DENOMINATOR:
+            return ops.apply("isinf", op.result)
+        if ops.function_of(op) is np.power and not isinstance(op.args[1], Const):
+            is_pole = ops.apply("equal", op.args[0], 0)
+            return ops.apply("isinf", op.result) & ops.apply("logical_not", is_pole, python=False)
+        causes = [self._ask(self._overflowed, arg, depth) for arg in op.args]
+        return _any([*causes, self._over_zero(op)])
+
+    def _infinite(self, op: Op, depth: int) -> Condition:
+        """Where constant data makes the result infinite."""
+        if op.as_a(ops.Elementwise).is_logarithm:
+            return self._is_zero(op.args[0], depth)
+        function = ops.function_of(op)
+        if function not in (np.add, np.subtract, np.multiply, np.negative, np.divide):
+            return None
+        return _any(
+            ops.apply("isinf", arg)
+            if self._is_data(arg) and arg.dtype.kind == "f"
+            else self._ask(self._infinite, arg, depth)
+            for arg in (op.args[:1] if function is np.divide else op.args)
+        )
+
+
+def _is_at_least_one(exponent: Value) -> bool:
+    return isinstance(exponent, Const) and exponent.dtype.kind != "c" and exponent.value >= 1
+
+
+def _keeps_zero(function: object) -> bool:
+    if not isinstance(function, np.ufunc) or function.nin != 1:
+        return False
+    with np.errstate(all="ignore"):
+        return bool(function(0.0) == 0)
+
+
+def _any(conditions: Iterable[Condition]) -> Condition:
+    known = list(dict.fromkeys(condition for condition in conditions if condition is not None))
+    return functools.reduce(operator.or_, known) if known else None
+
+
+def _all(conditions: Sequence[Condition]) -> Condition:
+    known = [condition for condition in conditions if condition is not None]
+    if not known or len(known) < len(conditions):
+        return None
+    return functools.reduce(operator.and_, dict.fromkeys(known))
