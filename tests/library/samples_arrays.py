@@ -320,7 +320,11 @@ SAMPLES = [
         normal(2, 3),
         normal(),
     ),
-    Sample(lambda a: np.pad(a, 2, "reflect", reflect_type="odd"), normal(3), refused=True),
+    Sample(
+        lambda a: [np.pad(a, (2, 8), m, reflect_type="odd") for m in ("reflect", "symmetric")],
+        normal(3),
+    ),
+    Sample(lambda a: np.pad(a, 2, "mean", stat_length=2), normal(3), refused=True),
     Sample(lambda a: np.pad(a, -1), normal(3), dtypes=RAISES),
     Sample(lambda a: (sliding_window_view(a, (2, 3)), sliding_window_view(a, 2, 0)), normal(3, 5)),
 ]

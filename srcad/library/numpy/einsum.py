@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.core import as_dtype, into
+from srcad.library.numpy.core import as_dtype, asarray, into
 from srcad.library.tools import intrinsic
-from srcad.library.tools.interpreter import flow, specialising
+from srcad.library.tools.interpreter import flow, refuse, specialising
 from srcad.library.tools.ir import EVERYTHING, Const, Value, ops
 from srcad.library.tools.semantics import arrays, indexing, iteration, stand_in_views
 
@@ -174,11 +174,18 @@ def _best_pair(terms: Sequence[_Term], output: str) -> tuple[int, int]:
 
 
 @intrinsic(np.einsum)
-def einsum(*operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False) -> Any:
+def einsum(
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    order: str = "K",
+    casting: Any = "safe",
+    optimize: Any = False,
+) -> Any:
     """`optimize` only chooses an order, which is always done."""
     subscripts, given = _spelled(operands)
     values = arrays.common([arrays.strong(arrays.operand(value)) for value in given])
-    if not np.can_cast(values[0].dtype, target := as_dtype(dtype, values[0].dtype)):
+    if not np.can_cast(values[0].dtype, target := as_dtype(dtype, values[0].dtype), casting):
         raise TypeError("einsum: an operand cannot be cast safely to this dtype")
     inputs, output = _parsed(subscripts, [value.ndim for value in values])
     terms = [_diagonal(_Term(ops.cast(v, target), labels)) for v, labels in zip(values, inputs)]
@@ -189,4 +196,9 @@ def einsum(*operands: Any, out: Any = None, dtype: Any = None, optimize: Any = F
         first, second = pair = _best_pair(terms, output)
         terms[first] = _contracted(terms[first], terms[second], _needed(terms, pair, output))
         del terms[second]
-    return into(out, terms[0].arranged(output))
+    result = terms[0].arranged(output)
+    if order != "K" and result.ndim > 1:
+        if len(values) == 1 or order == "A":
+            refuse("cannot follow this `order` in `np.einsum`", "Leave it out.")
+        result = asarray(result, order=order)
+    return into(out, result)

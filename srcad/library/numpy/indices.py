@@ -13,6 +13,7 @@ from srcad.library.numpy.selecting import as_indices, bounded
 from srcad.library.tools import (
     host,
     implements,
+    intrinsic,
     is_constant,
     is_sequential,
     method,
@@ -149,7 +150,7 @@ def index_expression(self: Any, item: Any) -> Any:
 def _expanded(item: Any) -> Any:
     """A slice as the range that it spells. An imaginary step is a number of points."""
     if isinstance(item, str):
-        refuse("cannot follow a directive in `np.r_` or `np.c_`", "Use `np.concatenate`.")
+        refuse("cannot follow this directive in `np.r_` or `np.c_`", "Use `np.concatenate`.")
     if not isinstance(item, slice):
         return operand(item)
     start = 0 if item.start is None else item.start
@@ -163,8 +164,26 @@ def _promoted(key: Any) -> Any:
     return [np.asarray(part, np.result_type(*parts)) for part in parts]
 
 
+@intrinsic()
+def _directive(text: str) -> tuple[int, ...]:
+    """The axis to join along, the least rank, and where a part's own axes go."""
+    given = tuple(map(int, text.split(",")))
+    return given + (0, 1, -1)[len(given) :]
+
+
+def _raised(part: Any, rank: int, place: int) -> Any:
+    added = rank - part.ndim
+    if added <= 0:
+        return part
+    before = place + added + 1 if place < 0 else place
+    return part[(*(None,) * before, ..., *(None,) * (added - before))]
+
+
 @method(type(np.r_), "__getitem__")
 def join_rows(self: Any, key: Any) -> Any:
+    if isinstance(key, tuple) and isinstance(key[0], str) and key[0] not in ("r", "c"):
+        axis, rank, place = _directive(key[0])
+        return np.concatenate([_raised(part, rank, place) for part in _promoted(key[1:])], axis)
     return np.concatenate([np.atleast_1d(part) for part in _promoted(key)])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy.axes import as_tuple, axes_of, picked, upto, volume
-from srcad.library.tools import getter, implements, intrinsic, operand
+from srcad.library.tools import getter, implements, intrinsic, operand, refuse
 from srcad.library.tools.interpreter import callbacks, specialising
 from srcad.library.tools.ir import PYTHON_TYPES, as_value, ops
 from srcad.library.tools.semantics import arrays, attributes
@@ -115,3 +115,37 @@ def broadcast_arrays(*args: Any) -> Any:
 @intrinsic()
 def _scalar_class(dtype: Any) -> Any:
     return dtype.type
+
+
+@implements(np.iscomplex)
+def iscomplex(x: Any) -> Any:
+    return strong(x).imag != 0
+
+
+@implements(np.isreal)
+def isreal(x: Any) -> Any:
+    return operand(x).imag == 0
+
+
+class Broadcast:
+    """What `np.broadcast` makes, for its shape or for one pass over its entries."""
+
+    def __init__(self, arrays: tuple[Any, ...]) -> None:
+        self.shape = broadcast_shapes(*[_measured(a) for a in arrays])
+        self.size, self.numiter = volume(self.shape), len(arrays)
+        self.ndim = self.nd = len(self.shape)
+        self._arrays: Any = arrays
+
+    def __iter__(self) -> Any:
+        if self._arrays is None:
+            refuse("cannot follow a second pass over `np.broadcast`", "Make it again.")
+        arrays, self._arrays = self._arrays, None
+        return zip(*[np.broadcast_to(a, self.shape).flat for a in arrays])
+
+    def __getattr__(self, name: str) -> Any:
+        refuse(f"the attribute `{name}` of `np.broadcast` is not supported", "Use its `shape`.")
+
+
+@implements(np.broadcast)
+def broadcast(*args: Any) -> Broadcast:
+    return Broadcast(tuple([operand(arg) for arg in args]))

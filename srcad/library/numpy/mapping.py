@@ -80,12 +80,15 @@ def _mapped(function: Any, otypes: Any, excluded: Any, args: Any, kwargs: Any) -
         raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
 
     truncates: list[bool] = []  # NumPy gives all the results the dtype of the first
+    are_truths: list[bool] = []
 
     def entry(i: Any) -> Any:
         values = given | {name: columns[name][i].item() for name in names}
         result = function(*[values[k] for k in upto(len(args))], **{k: values[k] for k in kwargs})
         if otypes is None and i == 0 and isinstance(result, (int, np.integer)):
             truncates.append(True)
+        if otypes is None and i == 0 and isinstance(result, (bool, np.bool_)):
+            are_truths.append(True)
         if np.ndim(result):
             refuse("can only vectorize a function that returns one number", "Write the loop out.")
         return result
@@ -93,6 +96,8 @@ def _mapped(function: Any, otypes: Any, excluded: Any, args: Any, kwargs: Any) -
     results = np.array([entry(i) for i in range(volume(shape))], otypes and otypes[0])
     if truncates and results.dtype.kind == "f":
         results = np.trunc(results)
+    if are_truths and results.dtype.kind != "b":
+        results = (results != 0).astype(results.dtype)
     return results.reshape(shape)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from srcad.library.numpy.axes import upto
 from srcad.library.numpy.core import iota
-from srcad.library.numpy.inspection import strong
-from srcad.library.tools import UnsupportedError, implements, method, refuse
+from srcad.library.numpy.inspection import inexact, strong
+from srcad.library.tools import UnsupportedError, host, implements, method, refuse
 
 
 @implements(np.polyval)
@@ -96,8 +96,43 @@ def poly(seq_of_zeros: Any) -> Any:
     return terms
 
 
+@implements(np.roots)
+def roots(p: Any) -> Any:
+    """The eigenvalues of the companion matrix, as in NumPy."""
+    terms = inexact(np.atleast_1d(_coefficients(p)))
+    if terms.ndim != 1:
+        raise ValueError("Input must be a rank-1 array.")
+    if len(terms) < 2 or terms[0] == 0 or terms[-1] == 0:
+        return _roots_of_trimmed(terms)
+    companion = np.eye(len(terms) - 1, k=-1, dtype=terms.dtype)
+    companion[0] = -terms[1:] / terms[0]
+    return np.linalg.eigvals(companion)
+
+
+def _roots_of_trimmed(terms: Any) -> Any:
+    """NumPy drops zeros at either end, and their derivatives with them. So none is given."""
+    return np.asarray(host(np.roots, (terms,)))
+
+
+@implements(np.polydiv)
+def polydiv(u: Any, v: Any) -> Any:
+    rest, divisor = np.atleast_1d(_coefficients(u)) + 0.0, np.atleast_1d(_coefficients(v)) + 0.0
+    rest = rest.astype(np.result_type(rest, divisor))
+    steps = len(rest) - len(divisor) + 1
+    quotient = np.zeros(max(steps, 1), rest.dtype)
+    for k in range(steps):
+        quotient[k] = rest[k] / divisor[0]
+        rest[k : k + len(divisor)] -= quotient[k] * divisor
+    rest = rest[min(max(steps, 0), len(rest) - 1) :]
+    if len(rest) > 1 and abs(rest[0]) <= 1e-8:  # NumPy trims the remainder
+        rest = host(
+            np.polydiv, (_coefficients(u), _coefficients(v)), like=[((None,), rest.dtype)] * 2
+        )[1]
+    return _like(quotient, u, v), _like(rest, u, v)
+
+
 @implements(np.polyfit)
-def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> Any:
+def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None, cov: Any = False) -> Any:
     x, y = np.asarray(x) + 0.0, np.asarray(y) + 0.0
     if deg < 0:
         raise ValueError("expected deg >= 0")
@@ -108,7 +143,18 @@ def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None) -> An
         design, y = (design.T * w).T, (y.T * w).T
     scale = np.sqrt((design * design).sum(0))
     cutoff = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
-    return (np.linalg.lstsq(design / scale, y, cutoff)[0].T / scale).T
+    design = design / scale
+    solution = np.linalg.lstsq(design, y, cutoff)[0]
+    if not cov:
+        return (solution.T / scale).T
+    if y.ndim != 1 or design.dtype.kind == "c" or y.dtype.kind == "c":
+        refuse("can only follow the covariance of one real fit", "Fit the columns one by one.")
+    spread = np.linalg.inv(design.T @ design) / np.outer(scale, scale)
+    if cov != "unscaled":
+        if len(x) <= len(scale):
+            raise ValueError("the number of data points must exceed order to scale the covariance")
+        spread = spread * np.sum((y - design @ solution) ** 2) / (len(x) - len(scale))
+    return solution / scale, spread
 
 
 class Poly1d:
@@ -127,10 +173,18 @@ class Poly1d:
             return len(_untrimmed(self.terms)) - 1
         if name in ("roots", "r"):
             return np.roots(self.terms)
+        if not hasattr(np.poly1d, name):
+            raise AttributeError(f"'poly1d' object has no attribute '{name}'")
         refuse(f"the attribute `{name}` of a `poly1d` is not supported", "Use its coefficients.")
 
     def __array__(self) -> Any:
         return self.coeffs
+
+    def __len__(self) -> Any:
+        return self.order
+
+    def __iter__(self) -> Any:
+        return iter(self.coeffs)
 
     def __getitem__(self, power: Any) -> Any:
         return self.terms[-1 - power] if 0 <= power < len(self.terms) else self.terms.dtype.type(0)

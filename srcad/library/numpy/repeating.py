@@ -122,6 +122,17 @@ def _margin(core: Any, axis: int, side: int, width: Any, mode: str, value: Any) 
     refuse("cannot differentiate this mode of padding", "Use `np.concatenate`.")
 
 
+def _oddly_reflected(core: Any, axis: int, side: int, width: Any, mode: str, even: Any) -> Any:
+    """Each reflection turns the sign, and each pair of them adds the rise from end to end."""
+    length = core.shape[axis]
+    span = length if mode == "symmetric" else max(length - 1, 1)
+    distances = iota(width) if side else iota(width)[::-1]
+    turns = on_axis(distances // span + 1, axis, core.ndim)
+    near, far = [_margin(core, axis, end, 1, "edge", 0) for end in (side, 1 - side)]
+    rise = 2 * (turns // 2).astype(core.dtype) * (near - far)
+    return np.where(turns % 2 == 1, 2 * near - even, even) + rise
+
+
 @implements(np.pad)
 def pad(
     array: Any,
@@ -130,8 +141,11 @@ def pad(
     *,
     constant_values: Any = None,
     end_values: Any = None,
+    reflect_type: Any = None,
 ) -> Any:
     a = np.asarray(array)
+    if reflect_type is not None and mode not in ("reflect", "symmetric"):
+        raise ValueError("unsupported keyword arguments for this mode")
     if isinstance(pad_width, dict):
         refuse("cannot take the widths of padding from a dict", "Give a pair for each axis.")
     if (constant_values is not None and mode != "constant") or (
@@ -158,6 +172,8 @@ def pad(
             margin = values[axis][side]
             if mode != "constant":
                 margin = _margin(core, axis, side, widths[axis][side], mode, margin)
+            if reflect_type == "odd":
+                margin = _oddly_reflected(core, axis, side, widths[axis][side], mode, margin)
             band[along(axis, span)] = margin
     return result
 

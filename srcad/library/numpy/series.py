@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+import types
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import polynomial
 
 from srcad.library.numpy.inspection import inexact
-from srcad.library.tools import implements, method, refuse
+from srcad.library.tools import UnsupportedError, add_rule, implements, method, refuse
 
 
 def _mapping(series: Any) -> Any:
@@ -18,47 +19,168 @@ def _mapping(series: Any) -> Any:
     return (high * start - low * stop) / (high - low), (stop - start) / (high - low)
 
 
+class Family(NamedTuple):
+    """The functions of one module of `np.polynomial`."""
+
+    val: Any
+    der: Any
+    int: Any
+    add: Any
+    sub: Any
+    mul: Any
+    pow: Any
+    roots: Any
+
+
 class Series:
     """What a class of `np.polynomial` makes inside a function."""
 
-    def __init__(self, family: Any, coef: Any, domain: Any, window: Any) -> None:
+    __array_ufunc__ = None
+
+    def __init__(self, family: Family, coef: Any, domain: Any, window: Any) -> None:
         self.family, self.coef, self.domain, self.window = family, coef, domain, window
 
     def _with(self, coef: Any) -> Series:
         return Series(self.family, coef, self.domain, self.window)
 
+    def _coefficients(self, other: Any) -> Any:
+        if not hasattr(other, "domain"):
+            return other
+        val = other.family.val if isinstance(other, Series) else other._val
+        if val is not self.family.val:
+            raise TypeError("Polynomial types differ")
+        if np.any(self.domain != other.domain) or np.any(self.window != other.window):
+            raise TypeError("Domains or windows differ")
+        return other.coef
+
     def __call__(self, arg: Any) -> Any:
         offset, scale = _mapping(self)
-        return self.family[0](offset + scale * np.asarray(arg), self.coef)
+        return self.family.val(offset + scale * np.asarray(arg), self.coef)
 
     def deriv(self, m: Any = 1) -> Series:
-        return self._with(self.family[1](self.coef, m, _mapping(self)[1]))
+        return self._with(self.family.der(self.coef, m, _mapping(self)[1]))
 
     def integ(self, m: Any = 1, k: Any = (), lbnd: Any = None) -> Series:
         offset, scale = _mapping(self)
         start = 0 if lbnd is None else offset + scale * lbnd
-        return self._with(self.family[2](self.coef, m, k, start, 1.0 / scale))
+        return self._with(self.family.int(self.coef, m, k, start, 1.0 / scale))
+
+    def roots(self) -> Any:
+        offset, scale = _mapping(self)
+        return (self.family.roots(self.coef) - offset) / scale
 
     def degree(self) -> Any:
         return len(self.coef) - 1
 
-    def _refuse(self, name: Any = None) -> Any:
+    def mapparms(self) -> Any:
+        return _mapping(self)
+
+    def copy(self) -> Series:
+        return Series(self.family, self.coef.copy(), self.domain.copy(), self.window.copy())
+
+    def __len__(self) -> Any:
+        return len(self.coef)
+
+    def __iter__(self) -> Any:
+        return iter(self.coef)
+
+    def __neg__(self) -> Series:
+        return self._with(-self.coef)
+
+    def __add__(self, other: Any) -> Series:
+        return self._with(self.family.add(self.coef, self._coefficients(other)))
+
+    def __sub__(self, other: Any) -> Series:
+        return self._with(self.family.sub(self.coef, self._coefficients(other)))
+
+    def __rsub__(self, other: Any) -> Series:
+        return self._with(self.family.sub(self._coefficients(other), self.coef))
+
+    def __mul__(self, other: Any) -> Series:
+        return self._with(self.family.mul(self.coef, self._coefficients(other)))
+
+    def __pow__(self, power: Any) -> Series:
+        return self._with(self.family.pow(self.coef, power, 100))
+
+    def __truediv__(self, other: Any) -> Series:
+        if not np.isscalar(other):
+            raise TypeError("a series can only be divided by a number")
+        if other == 0:
+            raise ZeroDivisionError
+        return self._with(trimseq(self.coef) / other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __eq__(self, other: Any) -> Any:
+        refuse("cannot compare series that are made inside the function", "Compare `coef`.")
+
+    def __getattr__(self, name: str) -> Any:
+        if not hasattr(polynomial.Polynomial, name):
+            raise AttributeError(f"a series has no attribute '{name}'")
         refuse(
-            "a series that is made inside the function can only be evaluated, differentiated "
-            "and integrated",
+            f"cannot follow `{name}` of a series that is made inside the function",
             "Use the functions of its module on `coef`.",
         )
 
-    __getattr__ = __neg__ = __pow__ = __truediv__ = __eq__ = __iter__ = __len__ = _refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
+
+_DEGREE_CHANGES = (
+    "cannot differentiate a polynomial whose highest coefficient is 0, because NumPy drops it. "
+    "Start from coefficients that are not exactly 0"
+)
+
+
+def _without_top_zeros(seq: Any) -> Any:
+    return seq[: np.flatnonzero(seq).max(initial=0) + 1].copy()
+
+
+def _without_top_zeros_vjp(d_out: Any, out: Any, seq: Any) -> Any:
+    if len(out) < len(seq):
+        raise UnsupportedError(_DEGREE_CHANGES)
+    return (d_out,)
+
+
+def _without_top_zeros_jvp(tangents: Any, out: Any, seq: Any) -> Any:
+    if np.any(tangents[0][len(out) :] != 0):
+        raise UnsupportedError(_DEGREE_CHANGES)
+    return tangents[0][: len(out)].copy()
+
+
+add_rule(_without_top_zeros, vjp=_without_top_zeros_vjp, jvp=_without_top_zeros_jvp)
+
+
+@implements(polynomial.polyutils.trimseq)
+def trimseq(seq: Any) -> Any:
+    if not isinstance(seq, np.ndarray) or seq.ndim != 1:
+        refuse("can only trim a vector of coefficients", "Pass a one-dimensional array.")
+    return seq if len(seq) <= 1 or seq[-1] != 0 else _without_top_zeros(seq)
+
+
+def _checked_for_zero(c: Any) -> Any:
+    """NumPy takes a short cut for the zero polynomial, which would lose its derivative."""
+    c = np.array(inexact(c), ndmin=1)
+    if c.size == 1 and np.all(c == 0):
+        return _without_top_zeros(np.append(c, c)).reshape(c.shape)
+    return c
+
+
+def _guard_short_cut(function: Any) -> None:
+    source = types.FunctionType(
+        function.__code__, function.__globals__, function.__name__, function.__defaults__
+    )
+
+    @implements(function)
+    def guarded(c: Any, *args: Any, **options: Any) -> Any:
+        return source(_checked_for_zero(c), *args, **options)
 
 
 def _family(cls: Any, module: Any, prefix: str) -> None:
-    family = tuple(getattr(module, prefix + name) for name in ("val", "der", "int"))
+    family = Family(*(getattr(module, prefix + name) for name in Family._fields))
     usual = tuple(cls.domain.tolist())
 
     @implements(cls)
-    def make(coef: Any, domain: Any = None, window: Any = None) -> Series:
+    def make(coef: Any, domain: Any = None, window: Any = None, symbol: str = "x") -> Series:
+        if symbol != "x":
+            refuse("cannot follow a series with a symbol of its own", "Leave `symbol` out.")
         coef = np.array(inexact(coef), ndmin=1)
         if coef.ndim != 1 or len(coef) == 0:
             raise ValueError("Coefficient array is not 1-d, or is empty")
@@ -70,6 +192,9 @@ def _family(cls: Any, module: Any, prefix: str) -> None:
     @method(cls, "__call__")
     def evaluate(self: Any, arg: Any) -> Any:
         return make(self.coef, self.domain, self.window)(arg)
+
+    _guard_short_cut(family.int)
+    _guard_short_cut(getattr(module, f"{prefix}mulx"))
 
 
 _family(polynomial.Polynomial, polynomial.polynomial, "poly")

@@ -18,13 +18,29 @@ from srcad.library.tools import (
     stop_gradient,
 )
 
+_SHORT = 64  # up to here, comparing every pair in C takes less time than a call of NumPy
+_SHORT_SEARCH = 8
+
+
+def _order_by_counting(a: Any) -> Any:
+    """Ties and NaN leave a place at -1, because only NumPy knows how it would order them."""
+    order = np.full(len(a), -1, np.intp)
+    for i in range(len(a)):
+        if a[i] == a[i]:
+            order[np.count_nonzero(a < a[i])] = i
+    return order
+
 
 @method(np.ndarray)
 @implements(np.argsort)
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     a, axis = flat_or_along(a, axis)
     options = {"kind": "stable" if stable else kind} if stable or kind else None
-    return host(np.argsort, (a, axis), options, like=(a.shape, np.intp))
+    if a.ndim == 1 and a.dtype.kind != "c" and is_sequential() and len(a) <= _SHORT:
+        order = _order_by_counting(a)
+        if np.all(order >= 0):
+            return order
+    return host(np.argsort, (a, axis), options, like=(a.shape, np.intp)).copy()
 
 
 @implements(np.sort)
@@ -80,6 +96,16 @@ def _bisect(a: Any, value: Any, side: str) -> Any:
     return np.intp(low)
 
 
+def _guessed_first(a: Any, value: Any, side: str, density: Any) -> Any:
+    """On an even grid, the place is one multiplication away."""
+    position = (value - a[0]) * density
+    if 0 <= position < len(a) - 1:
+        below = int(position)
+        if a[below] < value < a[below + 1]:
+            return np.intp(below + 1)
+    return _bisect(a, value, side)
+
+
 @method(np.ndarray)
 @implements(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
@@ -92,8 +118,13 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     if not v.ndim:
         return _bisect(a, v, side)
     values, places = v.reshape(-1), np.zeros(v.size, np.intp)
-    for i in range(len(values)):
-        places[i] = _bisect(a, values[i], side)
+    if a.dtype.kind == "f" and len(a) > _SHORT_SEARCH:
+        density = (len(a) - 1) / (a[-1] - a[0])
+        for i in range(len(values)):
+            places[i] = _guessed_first(a, values[i], side, density)
+    else:
+        for i in range(len(values)):
+            places[i] = _bisect(a, values[i], side)
     return places.reshape(v.shape)
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.axes import axes_of, is_one, key_with, merged_last, upto
+from srcad.library.numpy.axes import axes_of, is_one, key_with, merged_last, on_axis, upto
 from srcad.library.numpy.core import add_at, into
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.products import conjugated
 from srcad.library.numpy.selecting import as_indices
-from srcad.library.tools import implements, operand, refuse
+from srcad.library.tools import implements, operand, refuse, static
 
 
 @implements(np.average)
@@ -221,19 +221,71 @@ def _even_edges(values: Any, count: Any, limits: Any) -> Any:
     return np.linspace(first - margin, last + margin, count + 1, dtype=dtype)
 
 
+def _binned(values: Any, bins: Any, limits: Any) -> Any:
+    """The edges, and each value's cell. The first cell and the last are outside the bins."""
+    if np.ndim(bins):
+        edges = np.asarray(bins)
+        if np.any(edges[:-1] > edges[1:]):
+            raise ValueError("`bins` must increase monotonically")
+        return edges, np.searchsorted(edges, values, "right") - (values == edges[-1])
+    edges = _even_edges(values, bins, limits)
+    first, last, count = edges[0], edges[-1], len(edges) - 1
+    is_inside = (values >= first) & (values <= last)
+    position = np.where(is_inside, (values - first) * (count / (last - first)), 0)
+    guess = np.minimum(position.astype(np.intp), count - 1)  # rounding may put it one off
+    is_above = (values >= edges[guess + 1]) & (guess < count - 1)
+    return edges, np.where(is_inside, guess + 1 + is_above - (values < edges[guess]), 0)
+
+
 @implements(np.histogram)
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
     if isinstance(bins, str):
         refuse("cannot differentiate an estimate of the bins", "Give their number or edges.")
+    if weights is not None and np.shape(weights) != np.shape(a):
+        raise ValueError("weights should have the same shape as a.")
     values = np.reshape(a, -1)
-    weights = np.ones(len(values), np.intp) if weights is None else np.reshape(weights, -1)
-    edges = np.asarray(bins) if np.ndim(bins) else _even_edges(values, bins, range)
-    if np.any(edges[:-1] > edges[1:]) or len(weights) != len(values):
-        raise ValueError("`bins` must increase, and `weights` must have the shape of `a`")
-    cells = np.searchsorted(edges, values, "right") - (values == edges[-1])
-    totals = np.zeros(len(edges) + 1, weights.dtype)  # with one for each side outside the bins
+    weights = np.intp(1) if weights is None else np.reshape(weights, -1)
+    edges, cells = _binned(values, bins, range)
+    totals = np.zeros(len(edges) + 1, weights.dtype)
     add_at(totals, cells, weights)
     inside = totals[1:-1]
     return (inside / np.diff(edges).astype(float) / inside.sum() if density else inside), edges
+
+
+@implements(np.histogramdd)
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    columns = sample.T if isinstance(sample, np.ndarray) and sample.ndim == 2 else sample
+    columns = np.atleast_2d(columns).astype(np.float64, copy=False)
+    axes = upto(len(columns))
+    if not np.isscalar(bins) and len(bins) != len(axes):
+        raise ValueError("The dimension of bins must be equal to the dimension of the sample x.")
+    binned = [
+        _binned(
+            columns[k], bins if np.isscalar(bins) else bins[k], None if range is None else range[k]
+        )
+        for k in axes
+    ]
+    edges = [line for line, _ in binned]
+    totals = np.zeros([len(line) + 1 for line in edges])
+    add_at(totals, tuple([cells for _, cells in binned]), 1.0 if weights is None else weights)
+    inside = totals[(slice(1, -1),) * len(axes)]
+    if not density:
+        return inside, edges
+    shares = inside / inside.sum()
+    for k in axes:
+        shares = shares / on_axis(np.diff(edges[k]), k, len(axes))
+    return shares, edges
+
+
+@implements(np.histogram2d)
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    if not np.isscalar(bins) and static(len(bins) != 2, "whether `bins` is a pair"):
+        bins = (bins, bins)
+    totals, edges = histogramdd([x, y], bins, range, density, weights)
+    return totals, edges[0], edges[1]
