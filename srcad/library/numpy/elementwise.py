@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from srcad.library.numpy.core import into
 from srcad.library.numpy.inspection import strong
-from srcad.library.tools import host, implements, method, operand, static, stop_gradient
+from srcad.library.tools import add_rule, host, implements, method, operand, static, stop_gradient
 
 
 @method(np.ndarray, "round")
@@ -126,3 +127,24 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     if x.ndim != y.ndim or x.shape != y.shape:
         return False
     return bool(np.all((x == y) | (np.isnan(x) & np.isnan(y)) if equal_nan else x == y))
+
+
+def _fused(x: Any, y: Any, z: Any) -> Any:
+    """It is rounded only once, so Python computes it."""
+    return np.float64(host(_FMA, (x, y, z), like=((), np.float64)))
+
+
+def fma(x: Any, y: Any, z: Any) -> float:
+    return float(_fused(float(x), float(y), float(z)))
+
+
+_FMA = getattr(math, "fma", None)  # Python 3.13
+if _FMA is not None:
+    implements(_FMA)(fma)
+    add_rule(
+        _fused,
+        vjp=lambda d_out, out, x, y, z: (d_out * y, d_out * x, d_out),
+        jvp=lambda tangents, out, x, y, z: np.float64(
+            tangents[0] * y + tangents[1] * x + tangents[2]
+        ),
+    )

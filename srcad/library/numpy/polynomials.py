@@ -9,7 +9,14 @@ import numpy as np
 from srcad.library.numpy.axes import upto
 from srcad.library.numpy.core import iota
 from srcad.library.numpy.inspection import inexact, strong
-from srcad.library.tools import UnsupportedError, host, implements, method, refuse
+from srcad.library.tools import (
+    UnsupportedError,
+    add_rule,
+    implements,
+    method,
+    refuse,
+    stop_gradient,
+)
 
 
 @implements(np.polyval)
@@ -71,17 +78,48 @@ def polysub(a1: Any, a2: Any) -> Any:
     return _like(np.subtract(*_aligned(a1, a2)), a1, a2)
 
 
-def _untrimmed(terms: Any) -> Any:
-    """NumPy drops leading zeros, which would drop their derivatives too."""
-    if len(terms) > 1 and terms[0] == 0:
-        raise UnsupportedError("a leading coefficient is 0, so the degree is about to change")
-    return terms
+_DEGREE_CHANGES = (
+    "cannot differentiate a polynomial whose highest coefficient is 0, because NumPy drops it. "
+    "Start from coefficients that are not exactly 0"
+)
+
+
+def _without_top_zeros(seq: Any) -> Any:
+    return seq[: np.flatnonzero(seq).max(initial=0) + 1].copy()
+
+
+def _without_top_zeros_vjp(d_out: Any, out: Any, seq: Any) -> Any:
+    if len(out) < len(seq):
+        raise UnsupportedError(_DEGREE_CHANGES)
+    return (d_out,)
+
+
+def _without_top_zeros_jvp(tangents: Any, out: Any, seq: Any) -> Any:
+    if np.any(tangents[0][len(out) :] != 0):
+        raise UnsupportedError(_DEGREE_CHANGES)
+    return tangents[0][: len(out)].copy()
+
+
+add_rule(_without_top_zeros, vjp=_without_top_zeros_vjp, jvp=_without_top_zeros_jvp)
+
+
+@implements(np.polynomial.polyutils.trimseq)
+def trimseq(seq: Any) -> Any:
+    if not isinstance(seq, np.ndarray) or seq.ndim != 1:
+        refuse("can only trim a vector of coefficients", "Pass a one-dimensional array.")
+    return seq if len(seq) <= 1 or seq[-1] != 0 else _without_top_zeros(seq)
+
+
+def _without_leading_zeros(terms: Any) -> Any:
+    return trimseq(terms[::-1])[::-1]
 
 
 @implements(np.polymul)
 def polymul(a1: Any, a2: Any) -> Any:
-    product = _like(np.convolve(_coefficients(a1), _coefficients(a2)), a1, a2)
-    return product if isinstance(product, Poly1d) else _untrimmed(product)
+    first, second = np.atleast_1d(_coefficients(a1), _coefficients(a2))
+    if isinstance(a1, (Poly1d, np.poly1d)) or isinstance(a2, (Poly1d, np.poly1d)):
+        return Poly1d(np.convolve(first, second))
+    return np.convolve(_without_leading_zeros(first), _without_leading_zeros(second))
 
 
 @implements(np.poly)
@@ -102,16 +140,12 @@ def roots(p: Any) -> Any:
     terms = inexact(np.atleast_1d(_coefficients(p)))
     if terms.ndim != 1:
         raise ValueError("Input must be a rank-1 array.")
-    if len(terms) < 2 or terms[0] == 0 or terms[-1] == 0:
-        return _roots_of_trimmed(terms)
-    companion = np.eye(len(terms) - 1, k=-1, dtype=terms.dtype)
-    companion[0] = -terms[1:] / terms[0]
-    return np.linalg.eigvals(companion)
-
-
-def _roots_of_trimmed(terms: Any) -> Any:
-    """NumPy drops zeros at either end, and their derivatives with them. So none is given."""
-    return np.asarray(host(np.roots, (terms,)))
+    terms = _without_leading_zeros(terms)
+    kept = trimseq(terms)
+    companion = np.eye(max(len(kept) - 1, 0), k=-1, dtype=kept.dtype)
+    companion[:1] = -kept[1:] / kept[:1]
+    found = np.linalg.eigvals(companion)
+    return np.append(found, np.zeros(len(terms) - len(kept), found.dtype))
 
 
 @implements(np.polydiv)
@@ -124,10 +158,9 @@ def polydiv(u: Any, v: Any) -> Any:
         quotient[k] = rest[k] / divisor[0]
         rest[k : k + len(divisor)] -= quotient[k] * divisor
     rest = rest[min(max(steps, 0), len(rest) - 1) :]
-    if len(rest) > 1 and abs(rest[0]) <= 1e-8:  # NumPy trims the remainder
-        rest = host(
-            np.polydiv, (_coefficients(u), _coefficients(v)), like=[((None,), rest.dtype)] * 2
-        )[1]
+    is_dropped = np.cumprod(np.abs(rest[:-1]) <= 1e-8) > 0  # as NumPy does
+    rest[:-1] -= stop_gradient(np.where(is_dropped, rest[:-1], 0))
+    rest = _without_leading_zeros(rest)
     return _like(quotient, u, v), _like(rest, u, v)
 
 
@@ -168,9 +201,9 @@ class Poly1d:
 
     def __getattr__(self, name: str) -> Any:
         if name in ("coeffs", "coefficients", "coef", "c"):
-            return _untrimmed(self.terms)
+            return _without_leading_zeros(self.terms)
         if name in ("order", "o"):
-            return len(_untrimmed(self.terms)) - 1
+            return len(_without_leading_zeros(self.terms)) - 1
         if name in ("roots", "r"):
             return np.roots(self.terms)
         if not hasattr(np.poly1d, name):

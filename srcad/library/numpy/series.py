@@ -10,7 +10,8 @@ import numpy as np
 from numpy import polynomial
 
 from srcad.library.numpy.inspection import inexact
-from srcad.library.tools import UnsupportedError, add_rule, implements, method, refuse
+from srcad.library.numpy.polynomials import trimseq
+from srcad.library.tools import implements, method, refuse
 
 
 def _mapping(series: Any) -> Any:
@@ -123,43 +124,11 @@ class Series:
         )
 
 
-_DEGREE_CHANGES = (
-    "cannot differentiate a polynomial whose highest coefficient is 0, because NumPy drops it. "
-    "Start from coefficients that are not exactly 0"
-)
-
-
-def _without_top_zeros(seq: Any) -> Any:
-    return seq[: np.flatnonzero(seq).max(initial=0) + 1].copy()
-
-
-def _without_top_zeros_vjp(d_out: Any, out: Any, seq: Any) -> Any:
-    if len(out) < len(seq):
-        raise UnsupportedError(_DEGREE_CHANGES)
-    return (d_out,)
-
-
-def _without_top_zeros_jvp(tangents: Any, out: Any, seq: Any) -> Any:
-    if np.any(tangents[0][len(out) :] != 0):
-        raise UnsupportedError(_DEGREE_CHANGES)
-    return tangents[0][: len(out)].copy()
-
-
-add_rule(_without_top_zeros, vjp=_without_top_zeros_vjp, jvp=_without_top_zeros_jvp)
-
-
-@implements(polynomial.polyutils.trimseq)
-def trimseq(seq: Any) -> Any:
-    if not isinstance(seq, np.ndarray) or seq.ndim != 1:
-        refuse("can only trim a vector of coefficients", "Pass a one-dimensional array.")
-    return seq if len(seq) <= 1 or seq[-1] != 0 else _without_top_zeros(seq)
-
-
 def _checked_for_zero(c: Any) -> Any:
     """NumPy takes a short cut for the zero polynomial, which would lose its derivative."""
     c = np.array(inexact(c), ndmin=1)
     if c.size == 1 and np.all(c == 0):
-        return _without_top_zeros(np.append(c, c)).reshape(c.shape)
+        return trimseq(np.append(c, c)).reshape(c.shape)
     return c
 
 

@@ -1,0 +1,30 @@
+"""NumPy drops a polynomial's zero top coefficient. That must not drop its derivative silently."""
+
+import numpy as np
+import pytest
+from numpy.polynomial import polynomial
+
+import srcad
+
+ZEROS = np.zeros(3)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda c: polynomial.polyval(1.5, polynomial.polysub(c, [1.0, 2.0])),
+        lambda c: polynomial.polyval(1.5, polynomial.polyint(c[:1])),
+        lambda c: np.polyval(np.polymul(c, [1.0, 2.0]), 1.5),
+    ],
+)
+def test_dropped_coefficient_is_refused(function):
+    assert srcad.jit(function, backend="numpy")(ZEROS) == function(ZEROS)
+    with pytest.raises(srcad.UnsupportedError, match="highest coefficient"):
+        srcad.grad(function, backend="numpy")(ZEROS)
+
+
+def test_constant_zero_coefficient_is_dropped():
+    def function(c):
+        return polynomial.polyval(2.0, polynomial.polymul(c, [1.0, 2.0, 0.0]))
+
+    assert srcad.grad(function, backend="numpy")(np.ones(2)).tolist() == [5.0, 10.0]
