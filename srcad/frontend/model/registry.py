@@ -23,7 +23,9 @@ REPORTING_PACKAGES = frozenset(
 )
 
 # Code in these is called, never followed: it keeps state or memory that the compiler cannot see.
-OPAQUE_PACKAGES = frozenset(("matplotlib", "pandas", "polars", "xarray", "torch", "jax", "h5py"))
+OPAQUE_PACKAGES = frozenset(
+    ("matplotlib", "pandas", "polars", "xarray", "torch", "jax", "h5py", "numba")
+)
 
 _implementations: dict[int, tuple[Any, Any]] = {}
 _methods: dict[tuple[type, str], Any] = {}

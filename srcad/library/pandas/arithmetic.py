@@ -32,7 +32,7 @@ def declare(name: str, function: Any) -> None:
 
 
 def _are_numbers(operands: Any) -> bool:
-    return all([rank(x) > 0 or is_plain(x) for x in operands])
+    return all(rank(x) > 0 or is_plain(x) for x in operands)
 
 
 def _elementwise(function: Any, operands: Any) -> Any:
@@ -229,7 +229,7 @@ def numpy_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if treatment is None:
         return NotImplemented
     if treatment == "positional":
-        if not all([_holds_numbers(x) for x in (*args, *kwargs.values()) if rank(x)]):
+        if not all(_holds_numbers(x) for x in (*args, *kwargs.values()) if rank(x)):
             return by_pandas(function, args, kwargs)
         named = {key: entries(x) if rank(x) else x for key, x in kwargs.items()}
         return function(*[entries(x) if rank(x) else x for x in args], **named)

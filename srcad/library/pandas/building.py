@@ -95,7 +95,7 @@ def concat(objs: Any, **options: Any) -> Any:
     if options.get("axis", 0) in (1, "columns"):
         parts = [gathered(entries(part), part, 0, result, 0) for part in objs]
         return with_derivative(result, np.column_stack(parts))
-    if any([rank(part) != rank(result) for part in objs]):
+    if any(rank(part) != rank(result) for part in objs):
         return result
     if rank(result) == 1:
         return with_derivative(result, np.concatenate([entries(part) for part in objs]))

@@ -9,6 +9,8 @@ import pandas as pd
 
 from srcad.library.tools import UnsupportedError
 
+_UNIT = 2.0**-1000
+
 
 def numbers(table: Any) -> Any:
     """The entries as a new array, with NaN for those that are not numbers."""
@@ -57,20 +59,21 @@ def with_column(frame: Any, name: Any, value: Any) -> Any:
 def sources(select: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The flat position in `table` of each entry that `select` gives, or -1.
 
-    It selects from a twin that holds positions. They are imaginary, so that no filler or label
-    is taken for one.
+    It selects from a twin that holds positions. They are in a unit so small that no filler or
+    label is taken for one.
     """
-    codes = 1j * np.arange(1, table.size + 1).reshape(table.shape)
+    codes = _UNIT * np.arange(1, table.size + 1).reshape(table.shape)
     codes[table.isna().to_numpy()] = np.nan
     if table.ndim == 1:
         twin = pd.Series(codes, table.index, name=table.name)
     else:
         twin = pd.DataFrame(codes, table.index, table.columns)
     chosen = np.asarray(select(twin, *args, **kwargs))
-    if chosen.dtype.kind != "c":
-        flat = [item if isinstance(item, complex) else 0j for item in chosen.flat]
-        chosen = np.array(flat, complex).reshape(chosen.shape)
-    return np.array(np.nan_to_num(chosen.imag) - 1, np.intp, order="C")[()]
+    if chosen.dtype != float:
+        flat = [item if isinstance(item, float) else 0.0 for item in chosen.flat]
+        chosen = np.array(flat, float).reshape(chosen.shape)
+    is_code = (chosen > 0) & (chosen <= _UNIT * table.size)
+    return np.array(np.where(is_code, chosen, 0.0) / _UNIT - 1, np.intp, order="C")[()]
 
 
 def carrying(table: Any, entries: Any = None) -> Any:

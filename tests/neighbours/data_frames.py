@@ -1,0 +1,91 @@
+"""Parameters meet pandas' tables, with their alignment and their rules for NaN."""
+
+import numpy as np
+import pandas as pd
+from case import Case
+
+TABLE = pd.DataFrame({"sun": [0.2, 0.9, 0.6], "heat": [11.0, 25.0, 19.0], "seen": [0.3, 1.0, 0.8]})
+SITES = pd.DataFrame(
+    {"kind": ["a", "b", "a", "b"], "depth": [1.0, np.nan, 3.0, 0.5], "count": [2, 1, 4, 3]},
+    index=["w", "x", "y", "z"],
+)
+OTHER = pd.Series([10.0, 20.0, 30.0], index=["z", "w", "v"])
+
+
+def series_times_parameter(p):
+    power = p[0] * TABLE["sun"] * (1.0 - p[1] * (TABLE["heat"] - 25.0))
+    return ((power - TABLE["seen"]) ** 2).sum()
+
+
+def frame_times_weights(w):
+    mixed = TABLE @ w
+    return mixed.mean() / mixed.std()
+
+
+def labels_are_aligned_and_gaps_skipped(p):
+    both = SITES["depth"] * p[0] + OTHER * p[1] ** 2
+    return (both**2).mean() + np.sum(np.maximum(both, p[2] * OTHER))
+
+
+def columns_as_attributes(p):
+    return np.std(np.exp(-p[0] * TABLE.sun) * TABLE.heat) + (p[1] * TABLE.seen).values[1] ** 2
+
+
+def masks_and_indexers(p):
+    level = p[0] * SITES["count"] ** p[1]
+    chosen = level[SITES["kind"] == "a"]
+    return chosen.prod() + level.loc["x"] * level.iloc[-1] + level[level > 1.0].max()
+
+
+def shifted_and_accumulated(p):
+    level = (p[0] * SITES["depth"] + p[1]).cumsum()
+    return (level.diff().fillna(p[2]) * level.shift(-1).ffill()).dropna().var()
+
+
+def new_columns(p):
+    frame = SITES.copy()
+    frame["model"] = p[0] * frame["depth"] + p[1]
+    frame["model"] *= frame["count"]
+    frame = frame.assign(error=lambda d: d["model"] - p[2] ** 2)
+    return (frame[["model", "error"]] ** 2).sum(axis=1).sum()
+
+
+def tables_of_parameters(p):
+    weights = pd.Series(p, index=["seen", "sun", "heat"])
+    scaled = pd.DataFrame({"a": TABLE.dot(weights), "b": p**2})
+    joined = pd.concat([scaled, (TABLE * weights).sub(scaled["b"], axis=0)], axis=1)
+    return np.linalg.norm(joined) + joined.T.mean().to_numpy() @ p
+
+
+def limits_and_choices(p):
+    level = (p[0] * SITES["depth"]).clip(upper=p[1]).add(OTHER, fill_value=p[2])
+    return (level.where(level > 12.0, p[0] ** 2).abs() ** 1.5).sum()
+
+
+def constants_use_all_of_pandas(p, scale):
+    means = (SITES["count"] * scale).groupby(SITES["kind"]).mean()
+    means["a"] = 7.0
+    return ((means * p[0]) ** 2).sum()
+
+
+def an_operation_with_no_rule(p):
+    return (p[0] * SITES["count"]).rolling(2).mean().sum()
+
+
+def at(*rest):
+    return lambda r: (np.array([0.7, 1.3, 0.4]), *rest)
+
+
+CASES = [
+    Case(series_times_parameter, at()),
+    Case(frame_times_weights, at()),
+    Case(labels_are_aligned_and_gaps_skipped, at()),
+    Case(columns_as_attributes, at()),
+    Case(masks_and_indexers, at()),
+    Case(shifted_and_accumulated, at()),
+    Case(new_columns, at()),
+    Case(tables_of_parameters, at()),
+    Case(limits_and_choices, at()),
+    Case(constants_use_all_of_pandas, at(2.0)),
+    Case(an_operation_with_no_rule, at(), verdict="right-or-refuse"),
+]
