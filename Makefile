@@ -33,6 +33,8 @@ lint: .venv/dev/ready
 fuzz: .venv/dev/ready
 	$(DEV)/python tests/fuzz/sweep.py --programs 5000 --backend numpy
 	$(DEV)/python tests/fuzz/sweep.py --programs 1000 --backend c
+	$(DEV)/python tests/generators/call_sequences.py --programs 5000 --backend numpy
+	$(DEV)/python tests/generators/call_sequences.py --programs 500 --backend c
 
 sanitize: .venv/dev/ready
 	$(DEV)/python tests/runtime/sanitize.py

@@ -112,7 +112,7 @@ def route_effects(function: Function) -> bool:
     effects = [op for op in function.body.walk() if op.effect.is_observable]
     for op in effects:
         callback = op.as_a(Callback)
-        if not callback.unpacks:  # a check of a result's type has no effect of its own
+        if not callback.only_checks:
             op.args.append(op.args[0])
             op.args[0] = Const(_writing_call if callback.effect is Effect.OPAQUE else _call)
             positional = (Operand(len(op.args) - 1), *callback.positional)

@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable
 from typing import Any, cast
 
-from srcad.calling import accumulation, dispatch, explanation
+from srcad.calling import accumulation, dispatch, explanation, labelled
 from srcad.calling.dispatch import Args, Dispatcher, Kwargs, Variant
 from srcad.calling.native_entry import native_entry
 from srcad.frontend.model.recipes import Build, Slot, map_recipe
@@ -76,11 +76,26 @@ class Transformed(functools.partial[Any]):
         return value
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.kind in _GRADIENTS and labelled.chooses_table(
+            self.primal, self.options[0], args[1:], kwargs
+        ):
+            return self._of_tables(args[1:], kwargs)
         variant, inputs = self._dispatcher.find(args, kwargs)
         result = self._dispatcher.run(variant, inputs, args, kwargs, [])
         if variant.needs_no_watching and variant.target == "c" and variant not in self._fast:
             self._install([variant, *self._fast[: _FAST_SIGNATURES - 1]])
         return result
+
+    def _of_tables(self, args: Args, kwargs: Kwargs) -> Any:
+        argnums, *others = self.options
+
+        def transform(function: Callable[..., Any]) -> Transformed:
+            return Transformed(function, "value_and_grad", (0, *others), self._backend)
+
+        value, gradient = labelled.differentiate(transform, self.primal, argnums, args, kwargs)
+        if self.returns_value:
+            return value, gradient
+        return (gradient, value[1]) if self.has_aux else gradient
 
     def _install(self, variants: list[Variant]) -> None:
         """Send calls down a chain of native entries, one for each variant, and then to `_call`."""

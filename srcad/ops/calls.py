@@ -48,6 +48,7 @@ class Callback(Primitive):
     channel: Channel | None = None
     reached: int = 0  # so many last operands are not passed: opaque code can get at them anyway
     keeps_operands: bool = False  # as a log does, from which opaque code could take them back
+    only_checks: bool = False  # so it may be repeated, whatever its place among the effects
     place: tuple[Hashable, ...] | None = None  # under which a run reports the result's type
 
     def python(self, op: Op, *args: str) -> str:
@@ -98,6 +99,7 @@ def callback(
     unpacks: bool = False,
     refusal: UnsupportedError | None = None,
     channel: Channel | None = None,
+    only_checks: bool = False,
     place: tuple[Hashable, ...] | None = None,
 ) -> Op:
     operands = [as_value(function)]
@@ -114,7 +116,9 @@ def callback(
 
     positional = pattern(tuple(args))
     named = {name: pattern(part) for name, part in (kwargs or {}).items()}
-    primitive = Callback(positional, named, effect, unpacks, refusal, channel, place=place)
+    primitive = Callback(
+        positional, named, effect, unpacks, refusal, channel, only_checks=only_checks, place=place
+    )
     return builder.emit(primitive, operands, types)
 
 

@@ -301,6 +301,7 @@ def _checked(value: Value, kind: Kind, site: Place, fresh: bool) -> list[Value]:
         types=types_,
         effect=Effect.OPAQUE if is_shared else Effect.PURE,
         unpacks=True,
+        only_checks=True,
         refusal=maker.refusal if maker else None,
     ).results
 

@@ -144,7 +144,9 @@ def check_on_every_call(calls: Sequence[Op], block: Block, targets: Sequence[Tar
     with builder.building() as prologue, builder.stamped(calls[0].position, False):
         objects = [(lifting.as_object(step), Const(keys)) for step, keys in targets]
         roots = _objects_given_to(calls, block)
-        ops.callback(_check_out_of_reach, [roots, objects], types=[], effect=Effect.ORDERED)
+        ops.callback(
+            _check_out_of_reach, [roots, objects], types=[], effect=Effect.ORDERED, only_checks=True
+        )
     block.insert(0, prologue.ops)
 
 
