@@ -31,6 +31,14 @@ def quietly(x):
         return np.log(x)
 
 
+def quietly_by_hand(x):
+    before = np.geterr()
+    np.seterr(divide="ignore")
+    y = np.log(x)
+    np.seterr(**before)
+    return y
+
+
 def written_at(ufunc, a, *rest):
     ufunc.at(a, *rest)
     return a
@@ -40,6 +48,7 @@ SAMPLES = [
     of_ufunc(u) for u in ops.UFUNCS if getattr(np, u.__name__, None) is u and u is not np.spacing
 ] + [
     Sample(quietly, positive(3)),
+    Sample(quietly_by_hand, positive(3)),
     Sample(lambda x: np.spacing(np.floor(x)), normal(3), dtypes=("f8",)),
     Sample(lambda a, b: np.add(a, b, out=a, where=b > 0), normal(2, 3), normal(3)),
     Sample(lambda a, b: (np.subtract.outer(a, b), np.hypot.outer(b, 2.0)), normal(2, 3), normal(4)),

@@ -163,6 +163,10 @@ def _get(owner: Datum, name: str) -> Any:
             return Bound(inherited.member(cls, name), (owner,))
         if not (isinstance(owner, Host) and name in getattr(owner.origin.example, "__dict__", ())):
             return Bound(Method(name), (owner,))
+    if isinstance(owner, Host) and not hasattr(cls, name) and hasattr(owner.origin.example, name):
+        read = registry.method_of(cls, "any attribute")  # such as a data frame's column
+        if read is not None and name not in vars(owner.origin.example):
+            return calls.call(read, [owner, name])
     return _from_other(owner, name)
 
 

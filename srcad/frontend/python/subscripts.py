@@ -152,7 +152,7 @@ def _assign(owner: Datum, key: Datum, value: Datum) -> None:
         _each(lambda option: indexing.write(owner, key, option), callbacks.typed(value))
     elif is_dict(owner):
         namespaces.store(owner, dict_key(key), value)
-    elif attributes.is_followed(owner) and (method := attributes.special(owner, "__setitem__")):
+    elif not is_list(owner) and (method := attributes.special(owner, "__setitem__")):
         calls.call(method, [key, value])
     elif isinstance(owner, Host) or is_object(owner):
         callbacks.call_back(operator.setitem, [owner, key, value], {})
