@@ -47,7 +47,7 @@ _STORED = (types.MemberDescriptorType, types.GetSetDescriptorType)
 # knows, and those whose source it follows.
 _MODELLED: tuple[object, ...] = (
     *(object, abc.ABC, typing.Generic, typing.Protocol, types.SimpleNamespace),
-    *(dict, list, set, collections.OrderedDict),
+    *(np.ndarray, dict, list, set, collections.OrderedDict),
 )
 _MIXINS = (
     *(collections.Counter, collections.ChainMap, collections.UserDict, collections.UserList),
@@ -225,6 +225,10 @@ def _lift_array(step: Step, array: Any) -> Any:
     if array.dtype.kind not in "biufc":
         return Host(step)
     if isinstance(array, np.ndarray):
+        if is_transparent(type(array)):
+            return _lift_mutable(step, array)
+        if type(array) is np.matrix and (special := registry.lifter_for(np.matrix)):
+            return special(step)
         if type(array) not in (np.ndarray, np.memmap):
             name = type(array).__name__
             refuse(

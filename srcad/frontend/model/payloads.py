@@ -49,3 +49,5 @@ class ListPayload(list[Any]):
 
 LISTS = (list, ListPayload)
 DICTS = (dict, collections.OrderedDict, collections.defaultdict, DictPayload)
+# The library's class that has the members of `np.ndarray`, for its subclasses to inherit.
+FOLLOWED_BASES: dict[type, type] = {}

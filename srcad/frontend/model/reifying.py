@@ -35,6 +35,7 @@ from srcad.frontend.model.values import (
     is_static,
 )
 from srcad.frontend.model.values import Iterator as AbstractIterator
+from srcad.frontend.numpy import array_objects
 from srcad.frontend.python import attributes, calls, expressions, iteration, namespaces
 from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.frontend.syntax.source import compile_nested
@@ -90,6 +91,8 @@ def _mutable(value: Ref, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         refuse("cannot pass out an object that is its own `__dict__`", "Pass `dict(...)` of it.")
     inner = fields.pop(payloads.PAYLOAD, None)
     parts = (value.cls, dict(zip(fields, each(fields.values()))))
+    if array_objects.is_array_object(value):
+        return Build(array_objects.rebuilt, (*parts, *each([array_objects.entries_of(value)])))
     if inner is None:
         return Build(instance_of, parts)
     return Build(container_of, (*parts, payloads.builtin_base(value.cls), *each([inner])))

@@ -20,6 +20,7 @@ from srcad.frontend.model.values import (
     is_numeric,
     same_tuple,
 )
+from srcad.frontend.numpy import array_objects
 from srcad.frontend.python import attributes, iteration, namespaces
 from srcad.ir.nodes import as_value
 
@@ -36,6 +37,8 @@ def children(tree: Datum) -> dict[Any, Any] | None:
         )
     if is_dict(tree):
         return attributes.dict_entries(tree)
+    if array_objects.is_array_object(tree):
+        return {PAYLOAD: array_objects.entries_of(tree)}
     if is_instance(tree) and tree.is_parameter:
         return attributes.fields_of(tree)
     if _has_items(tree):

@@ -9,6 +9,7 @@ import numpy as np
 
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import lifting, registry
+from srcad.frontend.model.payloads import FOLLOWED_BASES
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import fail, trace
 from srcad.frontend.model.values import (
@@ -38,7 +39,7 @@ def overridden(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datu
     elif isinstance(function, _DISPATCHER):
         takers = _takers([*args, *kwargs.values()], "__array_function__")
         if takers:
-            classes = tuple(taker.cls for taker in takers)
+            classes = tuple(attributes.class_of(taker) for taker in takers)
             given = [function, classes, tuple(args), trace.new(dict, dict(kwargs))]
             return _first_answer(takers, "__array_function__", given, {})
     return UNBOUND
@@ -76,28 +77,37 @@ def _by_ufunc_protocol(
     return _first_answer(takers, "__array_ufunc__", [ufunc, method, *args], options)
 
 
-def _objects(values: Sequence[Datum]) -> Iterator[Ref]:
+def objects_among(values: Sequence[Datum]) -> Iterator[Ref]:
     """Those given, and those in the sequences that are given."""
     for value in values:
         if isinstance(value, tuple):
-            yield from _objects(value)
+            yield from objects_among(value)
         elif is_fixed_list(value) and (value.origin is None or value in trace.heap):
-            yield from _objects(lifting.contents(value))
-        elif isinstance(value, Step) and isinstance(value.example, np.ndarray):
-            yield from _objects([lifting.lift(value)])
+            yield from objects_among(lifting.contents(value))
+        elif is_fixed_list(value) and value.origin is not None:
+            # Reading the items guards them, which a list of plain data should be spared.
+            if any(map(_is_subclassed, value.origin.example[: lifting.LONG_LIST])):
+                yield from objects_among(lifting.contents(value))
+        elif isinstance(value, Step) and _is_subclassed(value.example):
+            yield from objects_among([lifting.lift(value)])
         elif isinstance(value, Ref):
             yield value
+
+
+def _is_subclassed(example: object) -> bool:
+    return np.ndarray in type(example).__mro__[1:]
 
 
 def _takers(values: Sequence[Datum], protocol: str) -> list[Ref]:
     """One object of each class that has the protocol. A subclass comes before its bases."""
     takers: list[Ref] = []
-    for candidate in _objects(values):
+    for candidate in objects_among(values):
         if hasattr(candidate.cls, protocol) and all(t.cls is not candidate.cls for t in takers):
             bases = (k for k, taker in enumerate(takers) if issubclass(candidate.cls, taker.cls))
             takers.insert(next(bases, len(takers)), candidate)
-    inherited = getattr(np.ndarray, protocol)  # NumPy turns to it last
-    return sorted(takers, key=lambda taker: getattr(taker.cls, protocol) is inherited)
+    # NumPy turns to the arrays' own version last.
+    inherited = [getattr(cls, protocol) for cls in (np.ndarray, FOLLOWED_BASES[np.ndarray])]
+    return sorted(takers, key=lambda taker: getattr(taker.cls, protocol) in inherited)
 
 
 def _first_answer(

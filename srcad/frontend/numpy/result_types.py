@@ -19,6 +19,7 @@ from srcad.frontend.model.values import (
     Bound,
     Datum,
     Method,
+    Ref,
     is_fixed_list,
     is_numeric,
     is_static,
@@ -49,6 +50,8 @@ class _Trial:
     dtypes: set[str] = dataclasses.field(default_factory=set)  # those that were given
     is_degenerate: bool = False  # an array was empty, or the first argument a number
     is_shrunk: bool = False
+    reads_outside_lists: bool = False  # at the cost of a guard for each item
+    for_object: Callable[..., Any] = lambda instance, stand_in: None
 
     def arguments(self, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
         given = [self._stand_in(arg) for arg in args]
@@ -61,14 +64,16 @@ class _Trial:
     def _stand_in(self, value: Datum) -> Any:
         if isinstance(value, tuple):
             return tuple(map(self._stand_in, value))
-        if is_fixed_list(value) and value.origin is None:
-            return list(map(self._stand_in, lifting.contents(value)))
+        if is_fixed_list(value) and (value.origin is None or self.reads_outside_lists):
+            return [self._stand_in(lifting.resolved(item)) for item in lifting.contents(value)]
         if isinstance(value, type | np.dtype):
             self.dtypes.add("named")
             return None if self.widened else value
         if is_numeric(value):
             number = as_value(value)
             return self._number(number) if number.is_weak else self._array(number)
+        if isinstance(value, Ref) and (made := self.for_object(value, self._stand_in)) is not None:
+            return made
         if not is_static(value):
             raise _NoStandIn
         return value
@@ -130,6 +135,17 @@ def checked(
         if not isinstance(_outcome(real, *other.arguments(args, kwargs)), Exception):
             refuse(f"this call is not valid for these dtypes or shapes: {expected}")
     return result
+
+
+def on_stand_ins(
+    real: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum], for_object: Callable[..., Any]
+) -> Any:
+    """The result or the exception. `for_object` makes the stand-ins of objects, or gives None."""
+    try:
+        examples = _Trial(reads_outside_lists=True, for_object=for_object).arguments(args, kwargs)
+    except _NoStandIn as error:
+        return error
+    return _outcome(real, *examples)
 
 
 def _outcome(real: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

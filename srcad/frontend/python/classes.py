@@ -9,7 +9,7 @@ import types
 from typing import Any
 
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, lifting, registry
+from srcad.frontend.model import flow, lifting, payloads, registry
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
@@ -100,9 +100,18 @@ def _thawed(function: types.FunctionType) -> types.FunctionType:
     return copy
 
 
+def _followed_order(cls: type) -> tuple[type, ...]:
+    """For a subclass of arrays, the library's version of the base comes just before it."""
+    order = cls.__mro__
+    for base, followed in payloads.FOLLOWED_BASES.items():
+        if base in order[1:] and lifting.is_followed(cls):
+            order = (*order[: order.index(base)], followed, *order[order.index(base) :])
+    return order
+
+
 def find(cls: type, name: str, after: type | None = None) -> Member | None:
     """The first class that has `name`. Those before it are guarded to go on lacking it."""
-    order = cls.__mro__
+    order = _followed_order(cls)
     for base in order[order.index(after) + 1 :] if after else order:
         if not lifting.is_platform(base):
             variables = trace.namespaces.get(id(base))

@@ -33,6 +33,10 @@ def member(owner: type, name: str) -> Intrinsic:
 
 
 def _call(owner: type, name: str, receiver: Datum, /, *args: Datum, **kwargs: Datum) -> Any:
+    is_own = is_instance(receiver) or isinstance(receiver, type)
+    if is_own and owner in payloads.FOLLOWED_BASES:
+        followed = attributes.get(payloads.FOLLOWED_BASES[owner], name)
+        return calls.call(followed, [receiver, *args], kwargs)
     if name == "__new__":
         return instances.allocate(receiver, args)
     if (action := _of_any_object(name)) is not None:

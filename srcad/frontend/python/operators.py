@@ -157,6 +157,8 @@ def _numpy_meets_object(name: str, a: Datum, b: Datum) -> Any:
     cls = attributes.class_of(b)
     if isinstance(b, enum.Enum | type) or getattr(cls, "__array_ufunc__", True) is None:
         return NotImplemented
+    if issubclass(cls, np.ndarray):  # Python gives a subclass's reflected method the first turn
+        return NotImplemented
     if (override := attributes.special(b, "__array_ufunc__")) is not None:
         return calls.call(override, [getattr(np, name), "__call__", a, b])
     if attributes.get(b, "__array_priority__", None) is not None:

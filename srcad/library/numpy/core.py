@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from srcad.library.numpy import records
 from srcad.library.tools import UnsupportedError, getter, implements, intrinsic, method
 from srcad.library.tools.interpreter import refuse, specialising, trace
 from srcad.library.tools.ir import EVERYTHING, Const, DType, Value, as_value, is_const, ops
 from srcad.library.tools.semantics import (
+    array_objects,
     arrays,
+    calls,
     identity,
     indexing,
     iteration,
@@ -121,7 +124,16 @@ def array(
     order: Any = "K",
     subok: Any = False,
     ndmin: int = 0,
-) -> Value:
+) -> Any:
+    if records.is_structured(dtype) or getattr(object, "cls", None) in records.ARRAYS:
+        if ndmin or order not in ("K", "C", None) or (copy is False and dtype is not None):
+            refuse("cannot follow these options for a structured array", "Leave them out.")
+        return calls.call(records.converted, [object, dtype, copy, subok])
+    if subok and array_objects.is_array_object(object):
+        entries = array(
+            array_objects.entries_of(object), dtype, copy=copy, order=order, ndmin=ndmin
+        )
+        return calls.method(object, "_kept_by_array", entries)
     source = arrays.array(object)
     result = arrays.converted(source, as_dtype(dtype, source.dtype))
     is_built = is_list(object) or isinstance(object, tuple | range)
@@ -138,9 +150,14 @@ def array(
     return ops.index(result, [None] * missing, True) if missing > 0 else result
 
 
-@intrinsic(np.asarray, np.asanyarray)
-def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Value:
+@intrinsic(np.asarray)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
     return array(a, dtype, copy=copy, order=order)
+
+
+@intrinsic(np.asanyarray)
+def asanyarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+    return array(a, dtype, copy=copy, order=order, subok=True)
 
 
 @intrinsic(np.copy)
@@ -185,7 +202,11 @@ for _cls in {np.dtype(code).type for code in "?bhilqBHILQefdgFDG"}:
 
 
 @intrinsic(np.full)
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Value:
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Any:
+    if records.is_structured(dtype):
+        if order != "C":
+            refuse("cannot follow a structured array in this order", "Leave `order` out.")
+        return calls.call(records.filled, [shape, fill_value, dtype])
     value, extents = arrays.operand(fill_value), arrays.extents(shape)
     fill = ops.cast(value, as_dtype(dtype, value.dtype))
     result = ops.broadcast(fill, extents)
@@ -217,7 +238,7 @@ def full_like(
 
 def _filled_with(number: int, *functions: Any) -> None:
     def plain_form(shape: Any, dtype: Any = None, order: str = "C") -> Value:
-        return full(shape, number, as_dtype(dtype), order)
+        return full(shape, number, np.float64 if dtype is None else dtype, order)
 
     def like_form(
         a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None

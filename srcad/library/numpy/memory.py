@@ -8,6 +8,7 @@ import numpy as np
 
 from srcad.library.numpy.axes import as_tuple, on_axis, upto, volume
 from srcad.library.numpy.core import iota, reshape
+from srcad.library.numpy.subclasses import is_array_class, viewed_as
 from srcad.library.tools import (
     UnsupportedError,
     detach_view,
@@ -37,10 +38,14 @@ def whole_view(a: Value) -> Value:
 
 
 @method(np.ndarray)
-def view(a: Any, dtype: Any = None) -> Any:
+def view(a: Any, dtype: Any = None, type: Any = None) -> Any:
+    if is_array_class(dtype) and type is None:
+        dtype, type = None, dtype
+    if type is not None and type is not np.ndarray:
+        return viewed_as(type, view(a, dtype), a)
     if not isinstance(a, np.ndarray):  # an array's own call is opaque, so no derivative gets lost
         return np.asarray(a).view(dtype)[()]
-    if dtype is None or dtype is np.ndarray or np.dtype(dtype) == a.dtype:
+    if dtype is None or np.dtype(dtype) == a.dtype:
         return whole_view(a)
     wanted = np.dtype(dtype)
     if not a.ndim or not _is_contiguous(a, "C"):

@@ -1,6 +1,15 @@
 """What Python's and NumPy's own constructs mean, for intrinsics that build on them."""
 
-from srcad.frontend.numpy import arrays, identity, indexing, result_types, stand_in_views, ufuncs
+from srcad.frontend.numpy import (
+    array_objects,
+    arrays,
+    identity,
+    indexing,
+    overrides,
+    result_types,
+    stand_in_views,
+    ufuncs,
+)
 from srcad.frontend.python import (
     attributes,
     calls,

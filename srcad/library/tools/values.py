@@ -1,5 +1,6 @@
 """The interpreter's values, for intrinsics that take them apart."""
 
+from srcad.frontend.model.payloads import FOLLOWED_BASES
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
