@@ -100,6 +100,8 @@ def describe(value: Any) -> tuple[Any, ...]:
     """The kind of a value: a tag, then a class's or a dtype's name, then a rank or more kinds."""
     if type(value) is np.ndarray and value.dtype.kind in "biufc":
         return "array", value.dtype.name, value.ndim
+    if type(value) is np.matrix and value.dtype.kind in "biufc":
+        return "matrix", value.dtype.name, value.ndim
     if isinstance(value, np.number | np.bool_):
         return "scalar", value.dtype.name
     if type(value) is int and not -(2**63) <= value < 2**63:
@@ -120,6 +122,6 @@ def expect(value: Any, kind: tuple[Any, ...], site: int, fresh: bool) -> tuple[A
         surprise(site, value)
     if tag == "sequence":
         return tuple(x for item, k in zip(value, details[1:]) for x in expect(item, k, site, fresh))
-    if tag == "array":
+    if tag in ("array", "matrix"):
         value = np.array(value, value.dtype.newbyteorder("="), copy=fresh or None)
     return (value,)

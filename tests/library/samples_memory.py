@@ -25,7 +25,16 @@ def assigned(a):
     return b
 
 
+def records(a):
+    table = np.recarray(3, [("u", a.dtype), ("v", a.dtype)])
+    table.u, table.v = a, np.rec.fromarrays([a * a], names="w").w
+    return table.u * table.v
+
+
 SAMPLES = [
+    Sample(records, normal(3)),
+    Sample(lambda a: (np.matrix(a) * np.bmat([[np.asmatrix(a).T]])).A, normal(2, 3)),
+    Sample(lambda a: np.sin.__call__(a), normal(3)),
     Sample(assigned, normal(2, 3), dtypes=("f8",)),
     Sample(read_only, normal(3)),
     Sample(windows, normal(6)),

@@ -46,7 +46,7 @@ def loss_is_an_instance(u):
     field = Haloed(u, 1)
     for _ in range(12):
         field = 0.5 * (field + np.cos(field))
-    return field.mean() + np.max(field) + np.linalg.norm(field) + field @ field
+    return float(field.mean() + np.max(field) + np.linalg.norm(field) + field @ field)
 
 
 class Clamped(np.ndarray):
@@ -57,7 +57,7 @@ class Clamped(np.ndarray):
         self.fill(0.0)
 
     def __getitem__(self, key):
-        return super().__getitem__(min(key, len(self) - 1))
+        return super().__getitem__(min(key, len(self) - 1) if isinstance(key, int) else key)
 
     def __setitem__(self, key, value):
         np.ndarray.__setitem__(self, key, 2 * value)
@@ -98,6 +98,7 @@ def matrix_algebra(x):
     m = np.matrix([[x[0], x[1]], [x[2], 2.0]])
     v = np.asmatrix(x[:2]).T
     m[0, 1] += x[3]
+    m[:, 0] = v + m[:, 1] * 3
     gain = (m.T * m + np.eye(2)).I * v
     parts = [v.T * gain, (m**2).sum(0), x[:2] * m, m[:, 0].T, m[1], np.multiply(m, m).A1]
     parts += [np.linalg.inv(m) * v, np.hstack([m, v]) * 2, np.bmat([[m, v]]).mean(1), m.trace()]

@@ -322,7 +322,7 @@ def _types(kind: Kind) -> Iterator[Type]:
         case "sequence", _, *parts:
             for part in parts:
                 yield from _types(part)
-        case "array", name, rank:
+        case "array" | "matrix", name, rank:
             yield Array(np.dtype(name), (None,) * rank)
         case "scalar", name:
             yield Scalar(np.dtype(name))
@@ -339,6 +339,8 @@ def _assembled(kind: Kind, like: Any, leaves: Iterator[Value]) -> Any:
             if isinstance(like, list):
                 return dynamic_lists.new_list(items)
             return same_tuple(like, items) if hasattr(like, "_fields") else tuple(items)
+        case "matrix", _, _:
+            return calls.call(np.asmatrix, [next(leaves)])
     leaf = next(leaves)
     if kind == ("object",):
         trace.examples[leaf] = like

@@ -85,7 +85,7 @@ def _mutable(value: Ref, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         refuse("cannot pass out an object whose class the function defines", "Define it outside.")
     if value.cls in registry.STAND_INS:
         maker, args = calls.method(value, "__reduce__")
-        return Build(maker, each(args))
+        return Build(calls.real_function(maker), each(args))
     fields = attributes.fields_of(value)
     if fields.get("__dict__") is value:
         refuse("cannot pass out an object that is its own `__dict__`", "Pass `dict(...)` of it.")

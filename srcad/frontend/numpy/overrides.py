@@ -20,8 +20,10 @@ from srcad.frontend.model.values import (
     Method,
     Ref,
     is_fixed_list,
+    is_numeric,
     is_object,
 )
+from srcad.frontend.numpy import array_objects
 from srcad.frontend.python import attributes, calls
 
 _DISPATCHER = type(np.sum)
@@ -36,8 +38,17 @@ def overridden(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datu
     if isinstance(function, Bound) and isinstance(function.function, Method):
         if isinstance(function.args[0], np.ufunc):
             return _by_ufunc_protocol(function.args[0], function.function.name, args, kwargs)
-    elif isinstance(function, _DISPATCHER):
+        has_matrix = any(attributes.class_of(arg) is np.matrix for arg in args)
+        if has_matrix and not is_numeric(function.args[0]):  # the result may be a matrix too
+            return callbacks.call_back(function, args, kwargs)
+    elif isinstance(function, _DISPATCHER) or lifting.package_of(function) == "scipy":
         takers = _takers([*args, *kwargs.values()], "__array_function__")
+        if not isinstance(function, _DISPATCHER):  # SciPy keeps a subclass in some results
+            inherited = FOLLOWED_BASES[np.ndarray]
+            if not (takers and all(map(array_objects.is_array_object, takers))):
+                return UNBOUND
+            given = [takers[0], function, (), tuple(args), trace.new(dict, dict(kwargs))]
+            return calls.call(attributes.get(inherited, "__array_function__"), given)
         if takers:
             classes = tuple(attributes.class_of(taker) for taker in takers)
             given = [function, classes, tuple(args), trace.new(dict, dict(kwargs))]

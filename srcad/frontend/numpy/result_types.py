@@ -96,6 +96,8 @@ class _Trial:
         self.is_degenerate |= 0 in array.dims
         shape = [self._bounded(n or None if self.fills_axes else n) for n in array.dims]
         ones = np.ones(shape, np.float64 if array.dtype.kind in self.widened else array.dtype)
+        if array.ndim > 1 and ones.dtype.kind in "fc":  # so that it is not singular
+            ones += np.eye(*shape[-2:], dtype=ones.dtype)
         return ones if array.is_array else ones[()]
 
 

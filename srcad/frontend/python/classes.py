@@ -100,7 +100,7 @@ def _thawed(function: types.FunctionType) -> types.FunctionType:
     return copy
 
 
-def _followed_order(cls: type) -> tuple[type, ...]:
+def followed_order(cls: type) -> tuple[type, ...]:
     """For a subclass of arrays, the library's version of the base comes just before it."""
     order = cls.__mro__
     for base, followed in payloads.FOLLOWED_BASES.items():
@@ -111,7 +111,7 @@ def _followed_order(cls: type) -> tuple[type, ...]:
 
 def find(cls: type, name: str, after: type | None = None) -> Member | None:
     """The first class that has `name`. Those before it are guarded to go on lacking it."""
-    order = _followed_order(cls)
+    order = followed_order(cls)
     for base in order[order.index(after) + 1 :] if after else order:
         if not lifting.is_platform(base):
             variables = trace.namespaces.get(id(base))

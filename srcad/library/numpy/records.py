@@ -119,7 +119,7 @@ class Records:
         if isinstance(key, list) and len(key) and isinstance(key[0], str):
             refuse("cannot follow a choice of several fields", "Take them one by one.")
         parts = key if isinstance(key, tuple) else (key,)
-        if not any([part is ... for part in parts]):
+        if True not in [part is ... for part in parts]:
             return [(*parts, ...) for _ in self._columns]
         return [parts + (slice(None),) * len(axes) for _, _, axes in _fields(self.dtype)]
 
@@ -270,7 +270,7 @@ def fromarrays(arrayList: Any, dtype: Any = None, *, names: Any = None) -> Any:
         if names is None:
             refuse("cannot follow fields that have no names", "Give their names.")
         dtype = _packed_dtype(_split(static(names)), columns)
-    if any([axes != () for _, _, axes in _fields(_dtype(dtype))]):
+    if sum([len(axes) for _, _, axes in _fields(_dtype(dtype))]):
         refuse("cannot follow fields that are arrays here", "Assign the fields one by one.")
     table = filled(columns[0].shape, 0, dtype)
     for column in columns:

@@ -12,7 +12,7 @@ from srcad.library.tools import intrinsic, refuse
 from srcad.library.tools.interpreter import lifting, registry
 from srcad.library.tools.interpreter import refuse as give_up
 from srcad.library.tools.semantics import array_objects, arrays, calls, iteration
-from srcad.library.tools.values import FOLLOWED_BASES, is_list, is_numeric, same_tuple
+from srcad.library.tools.values import FOLLOWED_BASES, is_integer, is_list, is_numeric, same_tuple
 
 is_array_object = intrinsic()(array_objects.is_array_object)
 
@@ -43,6 +43,20 @@ def set_entries(instance: Any, array: Any) -> None:
 
 
 @intrinsic()
+def _overrides(instance: Any, name: str) -> bool:
+    return getattr(instance.cls, name) not in (getattr(np.ndarray, name), getattr(ArrayBase, name))
+
+
+@intrinsic()
+def _selects_view(key: Any, rank: int) -> bool:
+    """Whether NumPy assigns at `key` by asking the subclass for a view."""
+    parts = key if isinstance(key, tuple) else (key,)
+    count = sum(map(is_integer, parts))
+    is_basic = all(is_integer(p) or p is None or p is ... or isinstance(p, slice) for p in parts)
+    return is_basic and key is not ... and not count == len(parts) == rank
+
+
+@intrinsic()
 def _is_same(first: Any, second: Any) -> bool:
     return is_numeric(first) and first is second
 
@@ -70,7 +84,7 @@ def _foremost(operands: Any) -> Any:
             best is None or operand.__array_priority__ > best.__array_priority__
         ):
             best = operand
-    has_plain = any([type(operand) is np.ndarray for operand in operands])
+    has_plain = np.ndarray in [type(operand) for operand in operands]
     return None if best is not None and has_plain and best.__array_priority__ < 0 else best
 
 
@@ -152,6 +166,12 @@ class _Written:
     def __getitem__(self, key: Any) -> Any:
         return _like(entries(self)[entries(key)], self)
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if _overrides(self, "__getitem__") and _selects_view(key, entries(self).ndim):
+            np.asarray(self[key])[...] = entries(value)
+        else:
+            entries(self)[entries(key)] = entries(value)
+
     def __iter__(self) -> Any:
         whole: Any = self
         return (whole[k] for k in range(len(entries(self))))
@@ -207,7 +227,7 @@ def _itself_or_like(result: Any, parent: Any) -> Any:
 
 
 def _reduced(result: Any, parent: Any) -> Any:
-    if type(parent).__array_ufunc__ is not np.ndarray.__array_ufunc__:
+    if _overrides(parent, "__array_ufunc__"):
         refuse("cannot follow this method of a class with its own `__array_ufunc__`")
     return parent.__array_wrap__(np.asarray(result), None, not result.ndim)
 
@@ -259,7 +279,7 @@ _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": 
 _REDUCTIONS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 _REDUCTIONS |= {"any": np.logical_or, "all": np.logical_and}
 _PLAIN: dict[str, Any] = {"len": len, "float": float, "int": int, "complex": complex, "bool": bool}
-_PLAIN |= {"index": operator.index, "setitem": operator.setitem, "contains": operator.contains}
+_PLAIN |= {"index": operator.index, "contains": operator.contains}
 _METHODS = (
     (_unwrapped, "fill item nonzero partition put searchsorted setflags sort tolist"),
     (_itself_or_like, "astype conj conjugate"),

@@ -12,6 +12,11 @@ from srcad.library.numpy.indices import unravelled
 from srcad.library.tools import intrinsic, method, operand, refuse, stop_gradient
 
 
+@method(np.ufunc, "__call__")
+def call(ufunc: Any, *args: Any, **options: Any) -> Any:
+    return ufunc(*args, **options)
+
+
 @method(np.ufunc)
 def outer(ufunc: Any, A: Any, B: Any, **options: Any) -> Any:
     a, b = np.asarray(A), np.asarray(B)

@@ -17,7 +17,7 @@ from srcad.library.tools.interpreter import (
     trace,
 )
 from srcad.library.tools.ir import Effect, ops
-from srcad.library.tools.semantics import attributes, calls, iteration, namespaces
+from srcad.library.tools.semantics import attributes, calls, classes, iteration, namespaces
 from srcad.library.tools.values import (
     Bound,
     Closure,
@@ -42,7 +42,8 @@ def _own(value: Any, name: str) -> Any:
 
 
 def _defines(value: Ref, name: str) -> bool:
-    return any(name in vars(base) and lifting.is_followed(base) for base in value.cls.__mro__)
+    order = classes.followed_order(value.cls)
+    return any(name in vars(base) and lifting.is_followed(base) for base in order)
 
 
 def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:

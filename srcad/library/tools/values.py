@@ -17,6 +17,7 @@ from srcad.frontend.model.values import (
     is_array,
     is_dict,
     is_instance,
+    is_integer,
     is_list,
     is_numeric,
     is_object,
