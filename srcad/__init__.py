@@ -2,7 +2,18 @@
 
 import typing as _typing
 
-from srcad.api import grad, hessian, hvp, jacobian, jit, jvp, value_and_grad, vjp
+from srcad.api import (
+    grad,
+    hessian,
+    hvp,
+    jacobian,
+    jit,
+    jvp,
+    value_and_grad,
+    value_and_jacobian,
+    vjp,
+    vmap,
+)
 from srcad.errors import BackendError, CheckError, SrcadError, UnsupportedError
 from srcad.library import numpy as _numpy  # noqa: F401  (importing it registers it)
 from srcad.markers import checkpoint, checkpointed, defjvp, defvjp, stop_gradient
@@ -29,7 +40,9 @@ __all__ = [
     "jvp",
     "stop_gradient",
     "value_and_grad",
+    "value_and_jacobian",
     "vjp",
+    "vmap",
 ]
 
 

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
+
+# Axes for the leaves of a tree: one for them all, or else (key, axes) for each child.
+Axes: TypeAlias = "int | None | tuple[tuple[Any, Axes], ...]"
 
 
 def children(tree: Any) -> dict[Any, Any] | None:
@@ -71,3 +75,19 @@ def flatten(tree: Any) -> tuple[list[Any], Callable[[Iterable[Any]], Any]]:
         return map_leaves(lambda _: next(remaining), skeleton)
 
     return leaves, rebuild
+
+
+def frozen_axes(
+    axes: Any,
+    what: str,
+    children_of: Callable[[Any], dict[Any, Any] | None] = children,
+    value_of: Callable[[Any], Any] = lambda leaf: leaf,
+) -> Axes:
+    """A tree of integers and None, in a form that can be hashed and compared."""
+    items = children_of(axes)
+    if items is not None:
+        return tuple((key, frozen_axes(items[key], what, children_of, value_of)) for key in items)
+    axis = value_of(axes)
+    if axis is not None and (isinstance(axis, bool) or not hasattr(axis, "__index__")):
+        raise TypeError(f"`{what}` must hold only integers and None, not {axis!r}")
+    return None if axis is None else operator.index(axis)

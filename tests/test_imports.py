@@ -10,6 +10,8 @@ import pytest
 from srcad import ops
 from srcad.ir.primitive import Fresh, Primitive
 from srcad.lower.context import RULES
+from srcad.ops.members import Members
+from srcad.ops.pause import Pause
 
 ROOT = Path(__file__).parent.parent
 PROJECTS = {"srcad": ROOT, "srcad_codegen": ROOT / "codegen"}
@@ -186,6 +188,7 @@ def descendants(kind):
 
 def can_run(kind):
     removed_by_passes = ops.Checkpoint, ops.Custom, ops.Detached, ops.StopGradient, ops.TargetIn
+    removed_by_passes += Members, Pause
     return kind in removed_by_passes or kind in RULES or kind.python is not Primitive.python
 
 

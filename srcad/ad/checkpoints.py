@@ -63,7 +63,7 @@ class Segment:
         with builder.building() as block:
             copies = {v: ops.variable(v) for v in self.outer if v.is_array or v in variables}
             builder.clone(self._ops, copies)
-        _drop_effects(block)
+        drop_effects(block)
         return block, copies
 
 
@@ -80,8 +80,8 @@ def _view_chains(values: Sequence[Value]) -> list[Op]:
     return list(chains)
 
 
-def _drop_effects(block: Block) -> None:
+def drop_effects(block: Block) -> None:
     block.ops = [op for op in block.ops if not op.effect.is_observable]
     for op in block.ops:
         for region in op.regions:
-            _drop_effects(region)
+            drop_effects(region)

@@ -197,7 +197,7 @@ class _Attempt:
                 vars(leaf).update(values)
 
     def _trace(self, target: str, args: Any, kwargs: Any) -> driver.Traced:
-        leading = self.function, self.parameters.argnums, False
+        leading = self.function, self.parameters.argnums, False, False
         transformation = transformations.value_and_grad
         with compiling():
             traced = driver.trace_call(

@@ -1,84 +1,180 @@
-"""`vjp` called from Python. The pullback keeps the inputs, and runs both sweeps at each call."""
+"""`vjp` called from Python. The pullback keeps the residuals, and runs only the reverse sweep."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from srcad import trees
-from srcad.calling import dispatch, journal
+from srcad.backends.executable import Run
+from srcad.calling import dispatch, halves, journal
+from srcad.calling.dispatch import Args, Dispatcher, Kwargs
 from srcad.devices import is_device_array
-from srcad.frontend.model.signature import Step
+from srcad.errors import UnsupportedError
+from srcad.frontend.driver import Traced
+from srcad.frontend.model.recipes import Slot, map_recipe
+from srcad.frontend.model.trace import Hints
+from srcad.ir.compilation import compiling
+from srcad.ir.nodes import Function
+from srcad.ops.pause import Pause
+from srcad.runtime.support import Surprise
+
+
+@dataclasses.dataclass(eq=False)
+class _Reverse:
+    """The second half of a program. If it `repeats` the first, its residuals are the inputs."""
+
+    function: Function
+    plan: Any  # the recipe of the gradients
+    target: str
+    repeats: bool
+
+    @functools.cached_property
+    def run(self) -> Run:
+        with compiling():
+            if self.repeats:
+                journal.route_effects(self.function)
+            return dispatch.EXECUTABLES[self.target](self.function).load()
+
+    def gradients(self, inputs: Sequence[Any]) -> Any:
+        flat = self.run(*inputs)
+
+        def leaf(part: Any) -> Any:
+            return flat[part.index] if isinstance(part, Slot) else part
+
+        return map_recipe(self.plan, leaf, lambda function, parts: function(*parts))
+
+
+class _ForwardSweeps(Dispatcher):
+    """Each program gives what its pause plans, then the residuals, and then its `_Reverse`."""
+
+    def trace(self, args: Args, kwargs: Kwargs, target: str, hints: Hints | None = None) -> Traced:
+        traced = super().trace(args, kwargs, target, hints)
+        pause = next((op for op in traced.function.body.ops if op.is_a(Pause)), None)
+        if pause is None:  # it never gets so far
+            return traced
+        # A reverse sweep that may have to be compiled again would then want other residuals.
+        may_learn = bool(traced.surprises) and halves.calls_back(pause)
+        repeats = may_learn or target == "cuda" or halves.finds_memory_by_address(pause)
+        with compiling():
+            parts = (halves.repeated if repeats else halves.cut)(traced.function, pause)
+        residuals = tuple(map(Slot, range(len(pause.args), len(parts.forward.body.results))))
+        reverse = _Reverse(parts.reverse, traced.result, target, repeats)
+        result = pause.as_a(Pause).plan, residuals, reverse
+        return dataclasses.replace(traced, function=parts.forward, result=result)
+
+    def after_learning(
+        self, surprise: Surprise, reverse: _Reverse, inputs: Sequence[Any], args: Args
+    ) -> tuple[_Reverse, list[Any]]:
+        """The reverse half that expects what this one has met, and the same inputs for it."""
+        old = next((v for v in self.variants if _reverse_of(v.traced) is reverse), None)
+        if old is None or old.gather(args, {}) is None:
+            raise UnsupportedError(
+                "this pullback has to be compiled again, but what its function reads has changed",
+                "Call `vjp` once more.",
+            )
+        new, current = self._after(surprise, old, args, {})
+        kept = {step.path: value for step, value in zip(old.traced.signature.inputs, inputs)}
+        steps = new.traced.signature.inputs
+        learnt = _reverse_of(new.traced)
+        assert learnt is not None and learnt.repeats
+        return learnt, [kept.get(step.path, now) for step, now in zip(steps, current)]
+
+
+def _reverse_of(traced: Traced) -> _Reverse | None:
+    return traced.result[-1] if traced.result else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _sweeps(twin: Dispatcher, allow_complex: bool) -> _ForwardSweeps:
+    return _ForwardSweeps(twin.kind, (allow_complex,), twin.backend, replayable=True)
 
 
 def linearize(
-    f: Callable[..., Any], primals: tuple[Any, ...], backend: str
+    f: Callable[..., Any], primals: tuple[Any, ...], allow_complex: bool, backend: str
 ) -> tuple[Any, Callable[[Any], Any]]:
-    forward, reverse = (
-        dispatch.dispatcher_for(f, kind, (), backend, replayable=True)
-        for kind in ("value_of", "pulled_back")
-    )
-    primals = trees.map_leaves(_kept, primals)
-    effects: journal.Entries = []
-    variant, inputs = forward.find((f, primals), {})
-    out = forward.run(variant, inputs, (f, primals), {}, effects)
-    model = trees.map_leaves(lambda leaf: _kept(leaf) if _is_float(leaf) else None, out)
-    leading = f, primals
-    variant, inputs = reverse.find((*leading, model), {})
-    steps = variant.traced.signature.inputs
-    of_cotangent = {step for step in steps if _is_within_argument(step, len(leading))}
-    # Captured arrays and numbers may change before the pullback is called.
-    frozen = [
-        value if step in of_cotangent or step.is_argument else _kept(value)
-        for step, value in zip(steps, inputs)
-    ]
+    sweeps = _sweeps(dispatch.dispatcher_for(f, "sweeps", (), backend), allow_complex)
+    args, effects = (f, primals), journal.Entries()
+    (out, positions, outputs), kept, first = sweeps.run(*sweeps.find(args, {}), args, {}, effects)
+    models = [_Model.of(output) for output in outputs]
+    state = first, [_in_c_order(residual) for residual in kept]
+    if not first.repeats:
+        args, effects = (f, ()), []
 
     def pullback(cotangent: Any) -> Any:
-        args = *leading, _like(model, cotangent)
-        given = [
-            step.fetched(args, {}) if step in of_cotangent else value
-            for step, value in zip(steps, frozen)
-        ]
-        return reverse.run(variant, given, args, {}, list(effects), checked=False)
+        nonlocal state
+        entries = list(effects)
+        while True:
+            reverse, residuals = state
+            given: list[Any] = [None] * len(models)
+            _collect(positions, cotangent, given)
+            inputs = [*residuals, *(model.seed(seed) for model, seed in zip(models, given))]
+            if not reverse.repeats:
+                return reverse.gradients(inputs)
+            try:
+                with journal.replaying(entries):
+                    return reverse.gradients(inputs)
+            except Surprise as surprise:
+                reverse, residuals = sweeps.after_learning(surprise, reverse, residuals, args)
+                state = reverse, list(map(_in_c_order, residuals))
 
     return out, pullback
 
 
-def _is_within_argument(step: Step, position: int) -> bool:
-    if step.parent is None:
-        return False
-    if step.parent.fetch == "args":
-        return bool(step.key == position)
-    return _is_within_argument(step.parent, position)
+def _in_c_order(value: Any) -> Any:
+    return np.asarray(value, order="C") if isinstance(value, np.ndarray) else value
 
 
-def _is_float(leaf: Any) -> bool:
-    return isinstance(leaf, float) or getattr(getattr(leaf, "dtype", None), "kind", "") == "f"
+def _collect(positions: Any, cotangent: Any, given: list[Any]) -> None:
+    """Put each leaf of the cotangent where `positions` says. None stands for zeros."""
+    if positions is None or cotangent is None:
+        return
+    ours = trees.children(positions)
+    if ours is None:
+        given[positions] = cotangent
+        return
+    theirs = trees.children(cotangent)
+    if theirs is None or theirs.keys() != ours.keys():
+        raise ValueError("a cotangent must have the same nesting of containers as the result")
+    for key in ours:
+        _collect(ours[key], theirs[key], given)
 
 
-def _kept(leaf: Any) -> Any:
-    return leaf.copy(order="A") if isinstance(leaf, np.ndarray) or is_device_array(leaf) else leaf
+@dataclasses.dataclass(frozen=True)
+class _Model:
+    """The exact type of one result, which its cotangent is given."""
 
+    shape: tuple[int, ...]
+    is_complex: bool
+    scalar_class: type | None
+    allocate: Callable[[], Any] | None
 
-def _like(model: Any, cotangent: Any) -> Any:
-    """The cotangent in exactly the types of the result. None stands for zeros."""
-    if model is None:
-        return None
-    if not _is_float(model):
-        ours = trees.children(model) or {}
-        theirs = dict.fromkeys(ours) if cotangent is None else trees.children(cotangent)
-        if theirs is None or theirs.keys() != ours.keys():
-            raise ValueError("a cotangent must have the same nesting of containers as the result")
-        return trees.with_children(model, {key: _like(ours[key], theirs[key]) for key in ours})
-    if cotangent is not None and np.shape(cotangent) != np.shape(model):
-        raise ValueError(
-            f"a cotangent of shape {np.shape(cotangent)} does not fit a result of shape "
-            f"{np.shape(model)}"
-        )
-    if isinstance(model, float | np.floating):
-        return type(model)(0.0 if cotangent is None else cotangent)
-    filled = model.copy(order="A")
-    filled[...] = 0 if cotangent is None else cotangent
-    return filled
+    @classmethod
+    def of(cls, output: Any) -> _Model:
+        shape, is_complex = np.shape(output), np.iscomplexobj(output)
+        if is_device_array(output):
+            return cls(shape, is_complex, None, output.copy().copy)
+        if isinstance(output, np.ndarray):
+            return cls(shape, is_complex, None, functools.partial(np.empty, shape, output.dtype))
+        return cls(shape, is_complex, type(output), None)
+
+    def seed(self, cotangent: Any) -> Any:
+        if cotangent is None:
+            cotangent = 0
+        elif np.shape(cotangent) != self.shape:
+            raise ValueError(
+                f"a cotangent of shape {np.shape(cotangent)} does not fit a result of shape "
+                f"{self.shape}"
+            )
+        elif not self.is_complex and np.iscomplexobj(cotangent):
+            raise ValueError("a complex cotangent does not fit a real value")
+        if self.allocate is None:
+            assert self.scalar_class is not None
+            return self.scalar_class(cotangent)
+        filled = self.allocate()
+        filled[...] = cotangent
+        return filled

@@ -50,7 +50,7 @@ class Transformed(functools.partial[Any]):
     def has_aux(self) -> bool:
         if self.kind not in _GRADIENTS:
             return False
-        _, has_aux = self.options
+        _, has_aux, _ = self.options
         return bool(has_aux)
 
     @property

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops, passes
@@ -14,7 +15,7 @@ from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, outer_changes, structures
-from srcad.frontend.model.recipes import values_in
+from srcad.frontend.model.recipes import Build, Slot, map_recipe, values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import Raised, refuse, trace
@@ -33,11 +34,12 @@ from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value, as_value
 from srcad.ir.types import FLOAT, ListOf
+from srcad.ops.pause import Pause
 from srcad.ops.shapes import Purpose
 
 
 @dataclasses.dataclass
-class _Call:
+class Call:
     """A call, interpreted into a block that writes only memory of its own."""
 
     block: Block
@@ -47,21 +49,60 @@ class _Call:
     aux: Any
 
 
-def _traced(run: Callable[[Any], Any], primals: Datum, has_aux: bool, scalar: bool) -> _Call:
+def is_inexact(leaf: Datum) -> bool:
+    return is_numeric(leaf) and as_value(leaf).dtype.kind in "fc"
+
+
+def with_leaves(
+    tree: Datum, chosen: Iterable[bool], new: Iterable[Datum], keep: bool = False
+) -> Any:
+    """`tree` with its chosen leaves replaced in order. The others become None, unless kept."""
+    marks, remaining = iter(chosen), iter(new)
+
+    def replaced(leaf: Datum) -> Any:
+        if next(marks):
+            return next(remaining)
+        return leaf if keep else None
+
+    return structures.map_leaves(replaced, tree)
+
+
+def marks_of(tree: Datum, test: Callable[[Datum], bool]) -> list[bool]:
+    return [test(leaf) for leaf in structures.leaves(tree)]
+
+
+def _differentiated(primals: Sequence[Datum], allow_complex: bool) -> list[bool]:
+    """For each leaf, whether it gets a gradient."""
+    chosen: list[bool] = []
+    for primal in primals:
+        real = marks_of(primal, structures.is_float)
+        chosen += real if any(real) and not allow_complex else marks_of(primal, is_inexact)
+    return chosen
+
+
+def traced_call(
+    run: Callable[[Any], Any],
+    primals: Datum,
+    chosen: Sequence[bool],
+    has_aux: bool = False,
+    scalar: bool = False,
+    is_output: Callable[[Datum], bool] = is_inexact,
+) -> Call:
+    """`run(primals)`, as a function of the chosen leaves."""
     before, outer = dict(trace.heap), builder.cursor.block
-    floats = [as_value(leaf) for leaf in structures.leaves(primals) if structures.is_float(leaf)]
+    floats = [as_value(leaf) for leaf in itertools.compress(structures.leaves(primals), chosen)]
     with builder.building() as block:
         inputs = [ops.variable(leaf, Purpose.ARGUMENT) for leaf in floats]
         for op, leaf in zip(block.ops, floats):
             op.result.name = leaf.name
         try:
-            result = run(structures.with_floats(primals, inputs, keep_others=True))
+            result = run(with_leaves(primals, chosen, inputs, keep=True))
             with builder.stamped(trace.last_return, builder.cursor.derived):
                 out, aux = flow.each_option(
                     lambda r: _split(r, has_aux, scalar), callbacks.typed(result)
                 )
                 out = structures.map_leaves(_detached, out)
-                outputs = [leaf for leaf in structures.leaves(out) if structures.is_float(leaf)]
+                outputs = list(filter(is_output, structures.leaves(out)))
         except Raised:
             outer_changes.reach_captured_arrays(block)
             passes.prepare(block, inputs)
@@ -75,7 +116,7 @@ def _traced(run: Callable[[Any], Any], primals: Datum, has_aux: bool, scalar: bo
     originals = {value: value for value in trace.inputs} | dict(zip(inputs, floats))
     outer_changes.check_writable(originals, Storage.of(block))
     passes.prepare(block, inputs)
-    return _Call(block, inputs, outputs, out, aux)
+    return Call(block, inputs, outputs, out, aux)
 
 
 def _refuse_before_running(block: Block, inputs: Sequence[Value]) -> None:
@@ -95,7 +136,7 @@ def _detached(leaf: Datum) -> Any:
     leaf = callbacks.typed(leaf)
     return (
         ops.variable(as_value(leaf))
-        if structures.is_float(leaf) or getattr(leaf, "is_array", False)
+        if is_inexact(leaf) or getattr(leaf, "is_array", False)
         else leaf
     )
 
@@ -136,7 +177,7 @@ def _refuse_result(reason: str, way_out: str) -> NoReturn:
     raise Raised()
 
 
-def _entry(function: Datum) -> Any:
+def as_entry(function: Datum) -> Any:
     inner = function
     while isinstance(inner, Bound):
         inner = inner.function
@@ -148,8 +189,10 @@ def _seed(like: Datum, given: Datum, what: str) -> Value:
     """A tangent or a cotangent, checked against the value that it belongs to."""
     value, seed = as_value(like), arrays.operand(given)
     message = f"a {what} must have the shape of the value that it belongs to"
-    if seed.ndim != value.ndim or seed.dtype.kind == "c":
+    if seed.ndim != value.ndim:
         raise ValueError(message)
+    if seed.dtype.kind == "c" and value.dtype.kind != "c":
+        raise ValueError(f"a complex {what} does not fit a real value")
     for ours, theirs in zip(ops.shape(value), ops.shape(seed)):
         ops.require(ops.apply("equal", ours, theirs), ValueError, message)
     return ops.cast(seed, value.dtype, value.is_weak)
@@ -161,6 +204,11 @@ def _fresh_like(term: Value, like: Value) -> Value:
     return ops.cast(term, like.dtype)
 
 
+def _conjugate(value: Value) -> Value:
+    """Inside, a cotangent is `df/dx - i df/dy`, which multiplies partials as a tangent does."""
+    return ops.apply("conjugate", value) if value.dtype.kind == "c" else value
+
+
 @intrinsic()
 def linearize(
     function: Datum,
@@ -168,40 +216,53 @@ def linearize(
     has_aux: bool = False,
     scalar: bool = False,
     reusable: bool = False,
-    one_hot: bool = False,
+    allow_complex: bool = False,
 ) -> tuple[Any, Any, Any]:
     """`function(*primals)`, its auxiliary result, and the pullback to the tuple `primals`."""
-    traced = _traced(
-        lambda values: calls.call(function, values),
-        tuple(iteration.unpack(primals)),
-        has_aux,
-        scalar,
-    )
+    primals = tuple(iteration.unpack(primals))
+    chosen = _differentiated(primals, allow_complex)
+    traced = traced_call(lambda at: calls.call(function, at), primals, chosen, has_aux, scalar)
     if reusable:
         outer_changes.isolate(traced.block)
-    linear = Linearization(traced.block, traced.inputs, traced.outputs, reusable, not one_hot)
+    linear = Linearization(traced.block, traced.inputs, traced.outputs, reusable)
     shown = structures.map_leaves(_detached, traced.out) if reusable else traced.out
 
     def pull_back(cotangent: Datum = UNUSED) -> Any:
         seeds: list[Value | None] = []
 
         def take(leaf: Datum, given: Datum) -> None:
-            if structures.is_float(leaf):
+            if is_inexact(leaf):
                 seeds.append(None if given is None else ops.copy(_seed(leaf, given, "cotangent")))
 
         structures.map_leaves(take, traced.out, 1.0 if cotangent is UNUSED else cotangent)
-        terms = linear.pull_back([seed and ops.cast(seed, seed.dtype) for seed in seeds])
         with builder.stamped(None, True):
-            gradients = [_fresh_like(term, like) for term, like in zip(terms, traced.inputs)]
-        return structures.with_floats(tuple(iteration.unpack(primals)), gradients)
+            seeds = [seed and _conjugate(ops.cast(seed, seed.dtype)) for seed in seeds]
+        terms = linear.pull_back(seeds)
+        with builder.stamped(None, True):
+            gradients = [_fresh_like(_conjugate(t), like) for t, like in zip(terms, traced.inputs)]
+        return with_leaves(primals, chosen, gradients)
 
     return shown, traced.aux, Intrinsic(pull_back)
 
 
 @intrinsic()
-def differentiate_forwards(
-    function: Datum, primals: Datum, tangents: Datum, one_hot: bool = False
-) -> tuple[Any, Any]:
+def cotangent_from_caller(out: Datum) -> Any:
+    """Hands `out` to the caller, with the position of each seed, and gives what it sends back."""
+    chosen = marks_of(out, is_inexact)
+    seeded = list(itertools.compress(structures.leaves(out), chosen))
+    plan = recipe((out, with_leaves(out, chosen, itertools.count()), tuple(seeded)))
+    slots: dict[Value, Slot] = {}
+
+    def slot(leaf: Any) -> Any:
+        return slots.setdefault(leaf, Slot(len(slots))) if isinstance(leaf, Value) else leaf
+
+    pause = Pause(map_recipe(plan, slot, Build))
+    seeds = builder.emit(pause, list(slots), [value.type for value in seeded]).results
+    return with_leaves(out, chosen, seeds)
+
+
+@intrinsic()
+def differentiate_forwards(function: Datum, primals: Datum, tangents: Datum) -> tuple[Any, Any]:
     """`function(*primals)` and its tangent."""
     primals, tangents = tuple(iteration.unpack(primals)), tuple(iteration.unpack(tangents))
     if len(primals) != len(tangents):
@@ -209,30 +270,29 @@ def differentiate_forwards(
     seeds: list[Value | None] = []
 
     def take(leaf: Datum, given: Datum) -> None:
-        if structures.is_float(leaf):
+        if is_inexact(leaf):
             seeds.append(None if given is None else _seed(leaf, given, "tangent"))
 
     moving = [k for k, tangent in enumerate(tangents) if tangent is not None]
-    structures.map_leaves(
-        take, tuple(primals[k] for k in moving), tuple(tangents[k] for k in moving)
-    )
+    varied = tuple(primals[k] for k in moving)
+    structures.map_leaves(take, varied, tuple(tangents[k] for k in moving))
 
     def run(values: Sequence[Datum]) -> Any:
         replaced = dict(zip(moving, values))
         return calls.call(function, [replaced.get(k, primal) for k, primal in enumerate(primals)])
 
-    traced = _traced(run, tuple(primals[k] for k in moving), has_aux=False, scalar=False)
+    traced = traced_call(run, varied, marks_of(varied, is_inexact))
     pairs = [(value, seed) for value, seed in zip(traced.inputs, seeds) if seed is not None]
     inputs, given = [value for value, _ in pairs], [seed for _, seed in pairs]
-    terms = push_forward(traced.block, inputs, given, traced.outputs, not one_hot)
+    terms = push_forward(traced.block, inputs, given, traced.outputs)
     with builder.stamped(None, True):
         results = [_fresh_like(term, like) for term, like in zip(terms, traced.outputs)]
-    return traced.out, structures.with_floats(traced.out, results)
+    return traced.out, with_leaves(traced.out, marks_of(traced.out, is_inexact), results)
 
 
 @intrinsic()
 def select(
-    function: Datum, argnums: Datum, args: Datum, kwargs: Any
+    function: Datum, argnums: Datum, args: Datum, kwargs: Any, may_be_complex: bool = False
 ) -> tuple[Any, tuple[Any, ...]]:
     """The chosen arguments, and `function` as a function of those alone."""
     positional, named = iteration.unpack(args), attributes.dict_entries(kwargs)
@@ -255,7 +315,7 @@ def select(
         if isinstance(leaf, Value) and not leaf.name:
             leaf.name = name
     for place, primal in zip(places, primals):
-        if not any(map(structures.is_float, structures.leaves(primal))):
+        if not any(marks_of(primal, is_inexact if may_be_complex else structures.is_float)):
             label = place if isinstance(place, str) or place >= len(names) else names[place]
             kind = (
                 as_value(primal).type
@@ -273,7 +333,7 @@ def select(
         replaced = dict(zip(places, values))
         given = [replaced.get(k, value) for k, value in enumerate(positional)]
         return calls.call(
-            _entry(function), given, {k: replaced.get(k, value) for k, value in named.items()}
+            as_entry(function), given, {k: replaced.get(k, value) for k, value in named.items()}
         )
 
     return Intrinsic(restricted), primals
@@ -315,7 +375,7 @@ def parameter_names(function: Datum) -> list[str]:
 
 @intrinsic()
 def enter(function: Datum) -> Any:
-    return _entry(function)
+    return as_entry(function)
 
 
 @intrinsic()

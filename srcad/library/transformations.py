@@ -13,24 +13,31 @@ from typing import Any
 import numpy as np
 
 from srcad.library.tools import implements, intrinsic, static
+from srcad.library.tools.differentiation import (
+    Program,
+    cotangent_from_caller,
+    dense_jacobian,
+    frozen_axes,
+    marks_of,
+    over_members,
+    traced_call,
+    with_leaves,
+)
 from srcad.library.tools.interpreter import (
     Step,
     callbacks,
     differentiate_forwards,
     enter,
-    float_leaves,
-    has_effects,
     lifting,
     linearize,
     registry,
     select,
     specialising,
     structures,
-    with_float_leaves,
 )
-from srcad.library.tools.ir import Value, ops
+from srcad.library.tools.ir import Value, builder, ops
 from srcad.library.tools.public import ENTRY_POINTS, Transformed, api, markers
-from srcad.library.tools.semantics import iteration
+from srcad.library.tools.semantics import calls, iteration
 from srcad.library.tools.values import Bound, is_numeric
 
 
@@ -38,16 +45,22 @@ def jit(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     return enter(f)(*args, **kwargs)
 
 
-def value_and_grad(f: Any, argnums: Any, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
-    restricted, primals = select(f, argnums, args, kwargs)
-    value, aux, pull_back = linearize(restricted, primals, has_aux, scalar=True)
+def value_and_grad(
+    f: Any, argnums: Any, has_aux: bool, allow_complex: bool, /, *args: Any, **kwargs: Any
+) -> Any:
+    restricted, primals = select(f, argnums, args, kwargs, may_be_complex=True)
+    value, aux, pull_back = linearize(
+        restricted, primals, has_aux, scalar=True, allow_complex=allow_complex
+    )
     gradients = pull_back()
     gradient = gradients if isinstance(argnums, tuple) else gradients[0]
     return ((value, aux) if has_aux else value), gradient
 
 
-def grad(f: Any, argnums: Any, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
-    value, gradient = value_and_grad(f, argnums, has_aux, *args, **kwargs)
+def grad(
+    f: Any, argnums: Any, has_aux: bool, allow_complex: bool, /, *args: Any, **kwargs: Any
+) -> Any:
+    value, gradient = value_and_grad(f, argnums, has_aux, allow_complex, *args, **kwargs)
     return (gradient, value[1]) if has_aux else gradient
 
 
@@ -57,75 +70,73 @@ def jvp(f: Any, primals: Any, tangents: Any, *, backend: str = "auto") -> Any:
 
 
 @implements(api.vjp)
-def vjp(f: Any, *primals: Any, backend: str = "auto") -> Any:
-    out, _, pull_back = linearize(enter(f), primals, reusable=True)
+def vjp(f: Any, *primals: Any, allow_complex: bool = False, backend: str = "auto") -> Any:
+    out, _, pull_back = linearize(
+        enter(f), primals, reusable=True, allow_complex=static(allow_complex)
+    )
     return out, pull_back
 
 
-def value_of(f: Any, primals: Any) -> Any:
-    return linearize(enter(f), primals)[0]
-
-
-def pulled_back(f: Any, primals: Any, cotangent: Any) -> Any:
-    return linearize(enter(f), primals)[2](cotangent)
+def sweeps(f: Any, allow_complex: bool, primals: Any) -> Any:
+    """`vjp` for a caller in Python, who gets the value before giving the cotangent."""
+    out, _, pull_back = linearize(enter(f), primals, reusable=True, allow_complex=allow_complex)
+    return pull_back(cotangent_from_caller(out))
 
 
 def hvp(f: Any, x: Any, v: Any, /, *rest: Any, **kwargs: Any) -> Any:
-    return differentiate_forwards(lambda at: grad(f, 0, False, at, *rest, **kwargs), (x,), (v,))[1]
+    def gradient(at: Any) -> Any:
+        return grad(f, 0, False, False, at, *rest, **kwargs)
+
+    return differentiate_forwards(gradient, (x,), (v,))[1]
 
 
-def hessian(f: Any, argnums: Any, /, *args: Any, **kwargs: Any) -> Any:
+def value_and_jacobian(
+    f: Any, argnums: Any, mode: str, has_aux: bool, sparse: bool, /, *args: Any, **kwargs: Any
+) -> Any:
     restricted, primals = select(f, argnums, args, kwargs)
-    places = tuple(range(len(primals))) if isinstance(argnums, tuple) else 0
-    return jacobian(bind(grad, restricted, places, False), places, "forward", *primals)
+    several = isinstance(argnums, tuple)
+    value, aux, blocks = derivatives(restricted, primals, several, mode, has_aux, sparse)
+    return ((value, aux) if has_aux else value), blocks
 
 
-def jacobian(f: Any, argnums: Any, mode: str, /, *args: Any, **kwargs: Any) -> Any:
+def jacobian(
+    f: Any, argnums: Any, mode: str, has_aux: bool, sparse: bool, /, *args: Any, **kwargs: Any
+) -> Any:
+    value, blocks = value_and_jacobian(f, argnums, mode, has_aux, sparse, *args, **kwargs)
+    return (blocks, value[1]) if has_aux else blocks
+
+
+def hessian(f: Any, argnums: Any, has_aux: bool, sparse: bool, /, *args: Any, **kwargs: Any) -> Any:
     restricted, primals = select(f, argnums, args, kwargs)
-    out, _, pull_back = linearize(restricted, primals, reusable=True, one_hot=True)
-    inputs, outputs = float_leaves(primals), float_leaves(out)
-    blocks = [[_block(y, x) for x in inputs] for y in outputs]
-    rows, columns = sum([np.size(y) for y in outputs]), sum([np.size(x) for x in inputs])
-    # Forward mode runs the function once for each column, so its effects would repeat.
-    if mode == "reverse" or has_effects(restricted, primals):
-        _fill_rows(blocks, out, pull_back)
-    elif mode == "forward" or (rows > 1 and columns < rows):
-        _fill_columns(blocks, restricted, primals)
-    else:
-        _fill_rows(blocks, out, pull_back)
-    per_output = []
-    for y, row in zip(outputs, blocks):
-        shaped = [b.reshape(np.shape(y) + np.shape(x))[()] for x, b in zip(inputs, row)]
-        per_input = with_float_leaves(primals, shaped)
-        per_output.append(per_input if isinstance(argnums, tuple) else per_input[0])
-    return with_float_leaves(out, per_output)
+    several = isinstance(argnums, tuple)
+    gradient = bind(grad, restricted, tuple(range(len(primals))) if several else 0, has_aux, False)
+    _, aux, blocks = derivatives(gradient, primals, several, "hessian", has_aux, sparse)
+    return (blocks, aux) if has_aux else blocks
 
 
-def _block(y: Any, x: Any) -> Any:
-    return np.zeros((np.size(y), np.size(x)), np.result_type(np.asarray(y), np.asarray(x)))
+def vmap(f: Any, in_axes: Any, out_axes: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return over_members(f, in_axes, out_axes, args, kwargs)
 
 
-def _one_hot(tree: Any, which: int, k: Any) -> Any:
-    leaves = float_leaves(tree)
-    seed = np.zeros(np.size(leaves[which]), np.asarray(leaves[which]).dtype)
-    seed[k] = 1.0
-    seed = seed.reshape(np.shape(leaves[which]))[()]
-    return with_float_leaves(tree, [seed if i == which else None for i, _ in enumerate(leaves)])
+@intrinsic()
+def derivatives(
+    f: Any, primals: Any, several: bool, mode: str, has_aux: bool, sparse: bool
+) -> tuple[Any, Any, Any]:
+    """`f(*primals)`, its auxiliary result, and a tree like the primals at each leaf of the value.
 
-
-def _fill_rows(blocks: Any, out: Any, pull_back: Any) -> None:
-    for i, row in enumerate(blocks):
-        for k in range(np.size(float_leaves(out)[i])):
-            for block, gradient in zip(row, float_leaves(pull_back(_one_hot(out, i, k)))):
-                block[k] = np.ravel(gradient)
-
-
-def _fill_columns(blocks: Any, f: Any, primals: Any) -> None:
-    for j, x in enumerate(float_leaves(primals)):
-        for k in range(np.size(x)):
-            _, tangents = differentiate_forwards(f, primals, _one_hot(primals, j, k), one_hot=True)
-            for row, tangent in zip(blocks, float_leaves(tangents)):
-                row[j][:, k] = np.ravel(tangent)
+    The mode "hessian" says that `f` is a gradient in those primals.
+    """
+    chosen = marks_of(primals, structures.is_float)
+    call = traced_call(
+        lambda at: calls.call(f, at), primals, chosen, has_aux, is_output=structures.is_float
+    )
+    program = Program(call.block, call.inputs, call.outputs)
+    with builder.stamped(builder.cursor.position, True):
+        blocks = dense_jacobian(program, "forward" if mode == "hessian" else mode)
+    rows = [with_leaves(primals, chosen, row) for row in blocks]
+    per_output = rows if several else [row[0] for row in rows]
+    marks = marks_of(call.out, structures.is_float)
+    return call.out, call.aux, with_leaves(call.out, marks, per_output)
 
 
 @intrinsic()
@@ -135,16 +146,26 @@ def bind(function: Any, *leading: Any) -> Bound:
 
 @implements(api.grad)
 def make_grad(
-    f: Any = None, argnums: Any = 0, *, has_aux: bool = False, backend: str = "auto"
+    f: Any = None,
+    argnums: Any = 0,
+    *,
+    has_aux: bool = False,
+    allow_complex: bool = False,
+    backend: str = "auto",
 ) -> Any:
-    return _transformed(grad, f, static(argnums), has_aux)
+    return _transformed(grad, f, static(argnums), static(has_aux), static(allow_complex))
 
 
 @implements(api.value_and_grad)
 def make_value_and_grad(
-    f: Any = None, argnums: Any = 0, *, has_aux: bool = False, backend: str = "auto"
+    f: Any = None,
+    argnums: Any = 0,
+    *,
+    has_aux: bool = False,
+    allow_complex: bool = False,
+    backend: str = "auto",
 ) -> Any:
-    return _transformed(value_and_grad, f, static(argnums), has_aux)
+    return _transformed(value_and_grad, f, static(argnums), static(has_aux), static(allow_complex))
 
 
 @implements(api.jit)
@@ -154,14 +175,47 @@ def make_jit(f: Any = None, *, backend: str = "auto") -> Any:
 
 @implements(api.jacobian)
 def make_jacobian(
-    f: Any = None, argnums: Any = 0, *, mode: str = "auto", backend: str = "auto"
+    f: Any = None,
+    argnums: Any = 0,
+    *,
+    mode: str = "auto",
+    has_aux: bool = False,
+    sparse: bool = False,
+    backend: str = "auto",
 ) -> Any:
-    return _transformed(jacobian, f, static(argnums), mode)
+    options = static(argnums), api.checked_mode(mode), static(has_aux), static(sparse)
+    return _transformed(jacobian, f, *options)
+
+
+@implements(api.value_and_jacobian)
+def make_value_and_jacobian(
+    f: Any = None,
+    argnums: Any = 0,
+    *,
+    mode: str = "auto",
+    has_aux: bool = False,
+    sparse: bool = False,
+    backend: str = "auto",
+) -> Any:
+    options = static(argnums), api.checked_mode(mode), static(has_aux), static(sparse)
+    return _transformed(value_and_jacobian, f, *options)
 
 
 @implements(api.hessian)
-def make_hessian(f: Any = None, argnums: Any = 0, *, backend: str = "auto") -> Any:
-    return _transformed(hessian, f, static(argnums))
+def make_hessian(
+    f: Any = None,
+    argnums: Any = 0,
+    *,
+    has_aux: bool = False,
+    sparse: bool = False,
+    backend: str = "auto",
+) -> Any:
+    return _transformed(hessian, f, static(argnums), static(has_aux), static(sparse))
+
+
+@implements(api.vmap)
+def make_vmap(f: Any, in_axes: Any = 0, out_axes: Any = 0, *, backend: str = "auto") -> Any:
+    return bind(vmap, f, frozen_axes(in_axes, "in_axes"), frozen_axes(out_axes, "out_axes"))
 
 
 @implements(api.hvp)
@@ -248,6 +302,18 @@ def _at(items: Any, k: Any) -> Any:
     )
 
 
-_PUBLIC = (jit, grad, value_and_grad, jacobian, hessian, hvp, jvp, vjp, value_of, pulled_back)
+_PUBLIC = (
+    jit,
+    grad,
+    value_and_grad,
+    jacobian,
+    value_and_jacobian,
+    hessian,
+    hvp,
+    jvp,
+    vjp,
+    sweeps,
+    vmap,
+)
 registry.TRANSFORMATIONS.update(_PUBLIC)
 ENTRY_POINTS.update((function.__name__, function) for function in _PUBLIC)

@@ -1,0 +1,5 @@
+"""What the transformations are made of."""
+
+from srcad.ad.directions import Program, dense_jacobian
+from srcad.frontend.batches import frozen_axes, over_members
+from srcad.frontend.transforms import cotangent_from_caller, marks_of, traced_call, with_leaves
