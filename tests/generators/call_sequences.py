@@ -21,7 +21,7 @@ import numpy as np
 import srcad
 
 WORLD = """
-import collections, contextlib, dataclasses, enum, functools, itertools, types
+import collections, contextlib, dataclasses, enum, functools, types
 import numpy as np
 import scipy.io, scipy.sparse, scipy.stats
 
@@ -31,7 +31,7 @@ VIEW, QUEUE, CHOSEN = BIG[::2], collections.deque([1.0]), {1}
 SETTINGS = types.SimpleNamespace(scale=1.0, calls=0)
 RNG, SPARSE = np.random.default_rng(0), scipy.sparse.csr_array(np.eye(3))
 KDE = scipy.stats.gaussian_kde([0.0, 1.0, 3.0])
-BATCHES = (np.full(3, k) for k in itertools.count(1.0))
+BATCHES = (np.full(3, float(k)) for k in range(100))
 PATH = __file__ + str(id(STACK)) + ".mtx"
 
 class Base:

@@ -68,6 +68,19 @@ def constants_use_all_of_pandas(p, scale):
     return ((means * p[0]) ** 2).sum()
 
 
+def summed_in_a_loop(p):
+    total = 0
+    for k in range(3):
+        total = total + p[k] * TABLE["sun"] ** k
+    return np.mean((total - TABLE["seen"]) ** 2) + sum(p[0] * total)
+
+
+def groups_and_mappings(p):
+    frame = SITES.assign(decay=SITES["depth"].apply(lambda depth: np.exp(-p[0] * depth)))
+    centred = frame["decay"] - frame.groupby("kind")["decay"].transform("mean") * p[1]
+    return (centred**2).groupby(frame["kind"]).sum().max()
+
+
 def an_operation_with_no_rule(p):
     return (p[0] * SITES["count"]).rolling(2).mean().sum()
 
@@ -86,6 +99,8 @@ CASES = [
     Case(new_columns, at()),
     Case(tables_of_parameters, at()),
     Case(limits_and_choices, at()),
+    Case(summed_in_a_loop, at()),
+    Case(groups_and_mappings, at()),
     Case(constants_use_all_of_pandas, at(2.0)),
     Case(an_operation_with_no_rule, at(), verdict="right-or-refuse"),
 ]

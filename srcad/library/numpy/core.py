@@ -139,6 +139,8 @@ def array(
     is_built = is_list(object) or isinstance(object, tuple | range)
     is_new = result is not source or is_built or (is_numeric(object) and not is_array(object))
     copy = specialising.static(copy, "`copy`")
+    if isinstance(copy, np._CopyMode):
+        copy = None if copy is np._CopyMode.IF_NEEDED else bool(copy)
     order = "K" if order == "A" and not copy else _order(order, source)
     if copy is False and (is_new or order != "K" and not identity.is_contiguous(source, order)):
         refuse("`copy=False` may not be possible here", "Use `copy=None`.")

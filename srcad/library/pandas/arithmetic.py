@@ -14,6 +14,7 @@ from srcad.library.pandas.carriers import (
     can_carry,
     entries,
     gathered,
+    holds_numbers,
     is_moving,
     is_plain,
     is_private,
@@ -229,7 +230,7 @@ def numpy_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if treatment is None:
         return NotImplemented
     if treatment == "positional":
-        if not all(_holds_numbers(x) for x in (*args, *kwargs.values()) if rank(x)):
+        if not all(holds_numbers(x) for x in (*args, *kwargs.values()) if rank(x)):
             return by_pandas(function, args, kwargs)
         named = {key: entries(x) if rank(x) else x for key, x in kwargs.items()}
         return function(*[entries(x) if rank(x) else x for x in args], **named)
@@ -246,10 +247,6 @@ def numpy_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return result
     axis = args[1] if len(args) == 2 else kwargs.get("axis")
     return _reduced(treatment, args[0], result, axis, {"ddof": 0, **kwargs})
-
-
-def _holds_numbers(table: Any) -> Any:
-    return is_plain(by_pandas(np.array, (table,)))
 
 
 for _stem, *_aliases in (
@@ -272,4 +269,7 @@ declare("abs", lambda table: _elementwise(abs, (table,)))
 declare("__matmul__", lambda table, other: _product(operator.matmul, table, other))
 declare("dot", lambda table, other: _product(operator.matmul, table, other))
 declare("__rmatmul__", lambda table, other: _product(operator.matmul, other, table))
+declare(
+    "its items", lambda table: to_numpy(table) if rank(table) == 1 and is_moving(table) else None
+)
 declare("numpy function", numpy_function)

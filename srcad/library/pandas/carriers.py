@@ -14,12 +14,20 @@ import pandas as pd
 
 from srcad.library.pandas import labels
 from srcad.library.tools import UnsupportedError, host, intrinsic, operand, stop_gradient
-from srcad.library.tools.interpreter import callbacks, effects, recipe, trace, values_in
+from srcad.library.tools.interpreter import (
+    callbacks,
+    effects,
+    recipe,
+    specialising,
+    trace,
+    values_in,
+)
 from srcad.library.tools.ir import Const, Effect, Value, as_value, builder, is_inexact, ops
 from srcad.library.tools.semantics import attributes, calls, iteration
 from srcad.library.tools.values import Bound, Method, is_list, is_numeric, is_object, same_tuple
 
 TABLES = (pd.Series, pd.DataFrame)
+_SHORT_LOOP = 32  # a loop cannot hand a carrier from turn to turn, so one this short is unrolled
 
 
 @intrinsic()
@@ -36,7 +44,7 @@ def _is_marked(x: Any) -> bool:
 
 
 @intrinsic()
-def _carrier(table: Any) -> Any:
+def carrier_of(table: Any) -> Any:
     return table.op.args[2] if _is_marked(table) and len(table.op.args) > 2 else None
 
 
@@ -44,7 +52,7 @@ def _carrier(table: Any) -> Any:
 def is_moving(*things: Any) -> bool:
     """Whether a derivative could be needed, and known, of anything in these."""
     values = (value for value in values_in(recipe(things)) if not isinstance(value, Const))
-    return any(is_inexact(value.type) or _carrier(value) is not None for value in values)
+    return any(is_inexact(value.type) or carrier_of(value) is not None for value in values)
 
 
 @intrinsic()
@@ -72,7 +80,7 @@ def by_pandas(function: Any, args: Any, kwargs: Any = None) -> Any:
     shown = Bound(Method(positional[1]), (positional[0],)) if is_method else function
     refusal = callbacks.refusal_for(shown)
     result = callbacks.typed(callbacks.call_back(function, positional, named, refusal, effect))
-    return _marked(result) if rank(result) and not acts else result
+    return marked(result) if rank(result) and not acts else result
 
 
 @intrinsic()
@@ -81,10 +89,13 @@ def opaquely(function: Any, *args: Any) -> Any:
 
 
 @intrinsic()
-def _marked(table: Any, *carrier: Any) -> Any:
-    marked = ops.callback(labels.carrying, [table, *carrier]).result
-    trace.examples[marked] = trace.examples[table]
-    return marked
+def marked(table: Any, *carrier: Any) -> Any:
+    for loop in trace.loops if carrier else ():
+        if loop.count is not None and loop.count <= _SHORT_LOOP:
+            specialising.unroll(loop, "it makes pandas tables of differentiated values")
+    result = ops.callback(labels.carrying, [table, *carrier]).result
+    trace.examples[result] = trace.examples[table]
+    return result
 
 
 @intrinsic()
@@ -119,9 +130,13 @@ def entries(x: Any) -> Any:
     if not rank(x):
         return operand(x)
     values = _numbers(x)
-    if _carrier(x) is None or not is_float(values):
+    if carrier_of(x) is None or not is_float(values):
         return values
-    return _grafted(values, _carrier(x))
+    return _grafted(values, carrier_of(x))
+
+
+def holds_numbers(table: Any) -> Any:
+    return is_plain(by_pandas(np.array, (table,)))
 
 
 def can_carry(result: Any) -> Any:
@@ -133,7 +148,7 @@ def with_derivative(result: Any, carrier: Any) -> Any:
     if not is_float(carrier):
         carrier = carrier * 1.0
     if rank(result):
-        return _marked(result, np.array(carrier))
+        return marked(result, np.array(carrier))
     return _grafted(result, carrier)
 
 

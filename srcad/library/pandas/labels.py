@@ -38,6 +38,18 @@ def columns_named(frame: Any, name: Any) -> Any:
     return np.array([label == name for label in frame.columns], bool)
 
 
+def group_numbers(groups: Any) -> Any:
+    """The row of the result that each entry goes to, or -1."""
+    numbers = np.array(groups.ngroup().fillna(-1), np.intp)
+    if numbers.max(initial=-1) + 1 != len(groups.size()):
+        raise UnsupportedError("cannot differentiate over empty groups", "Pass `observed=True`.")
+    return numbers
+
+
+def relabelled(entries: Any, like: Any) -> Any:
+    return pd.Series(entries, like.index, name=like.name, copy=True)
+
+
 def call_method(table: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     return getattr(table, name)(*args, **kwargs)
 

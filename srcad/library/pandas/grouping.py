@@ -1,0 +1,95 @@
+"""Sums and means over groups, and functions that are applied to each entry."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
+
+from srcad.library.pandas import labels
+from srcad.library.pandas.arithmetic import declare
+from srcad.library.pandas.carriers import (
+    by_pandas,
+    carrier_of,
+    entries,
+    gathered,
+    holds_numbers,
+    is_moving,
+    marked,
+    rank,
+    with_derivative,
+)
+from srcad.library.tools import host, method
+
+_TOTALS = ("sum", "mean")
+
+
+def groupby(table: Any, *args: Any, **options: Any) -> Any:
+    groups = by_pandas(labels.call_method, (table, "groupby", *args), options)
+    return marked(groups, entries(table)) if is_moving(table) else groups
+
+
+def _grouped_table(groups: Any) -> Any:
+    return with_derivative(by_pandas(getattr, (groups, "obj")), carrier_of(groups))
+
+
+@method(DataFrameGroupBy, "__getitem__")
+def columns(groups: Any, key: Any) -> Any:
+    chosen = by_pandas(operator.getitem, (groups, key))
+    if not is_moving(groups):
+        return chosen
+    table = _grouped_table(groups)
+    return marked(chosen, entries(table[key] if isinstance(chosen, SeriesGroupBy) else table))
+
+
+def _totals(groups: Any, name: str, result: Any, is_spread: bool) -> Any:
+    table = _grouped_table(groups)
+    values = entries(table)
+    if rank(result) != rank(table):
+        return result
+    if rank(table) == 2:
+        values = gathered(values, table, 1, result, 1)
+    ids = host(labels.group_numbers, (groups,), like=((None,), np.intp))
+    is_there = ~np.isnan(values)
+    # The last row gathers the entries that are in no group.
+    sums = np.zeros((np.max(ids) + 2, *values.shape[1:]))
+    counts = np.zeros(sums.shape)
+    np.add.at(sums, ids, np.where(is_there, values, 0.0))
+    np.add.at(counts, ids, is_there * 1.0)
+    totals = sums / np.maximum(counts, 1.0) if name == "mean" else sums
+    return with_derivative(result, totals[ids] if is_spread else totals[:-1])
+
+
+def _declare_total(cls: type, name: str) -> None:
+    @method(cls, name)
+    def total(groups: Any, *args: Any, **options: Any) -> Any:
+        result = by_pandas(labels.call_method, (groups, name, *args), options)
+        return _totals(groups, name, result, False) if is_moving(groups) else result
+
+
+def transform(groups: Any, func: Any) -> Any:
+    result = by_pandas(labels.call_method, (groups, "transform", func))
+    is_total = isinstance(func, str) and func in _TOTALS
+    return _totals(groups, func, result, True) if is_total and is_moving(groups) else result
+
+
+def _declare_mapping(name: str) -> None:
+    @method(pd.Series, name)
+    def each_entry(series: Any, func: Any, *args: Any, **options: Any) -> Any:
+        is_simple = callable(func) and not args and not options
+        if not (is_simple and is_moving(series, func) and holds_numbers(series)):
+            return by_pandas(labels.call_method, (series, name, func, *args), options)
+        results = np.array([func(entry.item()) for entry in entries(series)])
+        return with_derivative(by_pandas(labels.relabelled, (results, series)), results)
+
+
+declare("groupby", groupby)
+_declare_mapping("apply")
+_declare_mapping("map")
+for _cls in (SeriesGroupBy, DataFrameGroupBy):
+    method(_cls)(transform)
+    for _name in _TOTALS:
+        _declare_total(_cls, _name)
