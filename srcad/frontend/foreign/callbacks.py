@@ -38,7 +38,7 @@ from srcad.frontend.model.values import (
     same_tuple,
 )
 from srcad.frontend.numpy import overrides
-from srcad.frontend.python import attributes, calls
+from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
 from srcad.ir.primitive import Effect
@@ -360,6 +360,9 @@ def items_of_object(iterable: Datum) -> Items:
         refuse(
             "cannot loop over a progress bar that was made elsewhere", "Make it in the function."
         )
+    known = registry.method_of(attributes.class_of(iterable), "its items")
+    if known is not None and (entries := calls.call(known, [iterable])) is not None:
+        return iteration.indexable(entries)
     items = ops.callback(list, [passed(iterable)], effect=Effect.ORDERED).result
     length = ops.callback(len, [items], types=[INT]).result
     return Items(length, lambda k: typed(ops.callback(operator.getitem, [items, k]).result))
