@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from srcad.calling.transformed import published_as
+from srcad.frontend.foreign.custom_rules import lasting
 from srcad.frontend.model.registry import add_user_rule
 from srcad.trees import flatten
 
@@ -97,7 +98,9 @@ def _declaring(fn: Callable[..., Any], direction: str) -> Callable[[F], F]:
         raise TypeError(f"def{direction} needs the function that the rule is for, not {fn!r}")
 
     def declare(rule: F) -> F:
-        add_user_rule(fn.function if isinstance(fn, Checkpointed) else fn, **{direction: rule})
+        add_user_rule(
+            fn.function if isinstance(fn, Checkpointed) else lasting(fn), **{direction: rule}
+        )
         return rule
 
     return declare

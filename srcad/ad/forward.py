@@ -9,6 +9,7 @@ import functools
 from collections.abc import Sequence
 
 from srcad import ops
+from srcad.ad.curvature import Curvature
 from srcad.ad.singularities import Singularities
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
@@ -49,21 +50,23 @@ class _Sweep:
         self.is_active, self.is_masked = self._activity.is_active, self._activity.tangent_is_masked
         singularities = Singularities(storage, self._activity)
         self.settled = functools.partial(singularities.settled, forwards=True)
+        self._curvature = Curvature(storage, self)
 
     def tangent(self, value: Value) -> Value:
         return self._tangents.get(value) or ops.zeros_like(value)
 
     def run(self, forward: Sequence[Op]) -> None:
         for op in forward:
-            builder.append([op])
             with builder.stamped(op.position, True):
+                self._curvature.take_limit(op)
+                builder.append([op])
                 if op.is_a(ops.Loop):
                     self._loop(op)
                 elif op.is_a(ops.Branch):
                     self._branch(op)
                 elif self._activity.touches(op):
                     for result, tangent in zip(op.results, self._plain(op)):
-                        self._bind(result, tangent, op)
+                        self._bind(result, self._curvature.one_sided(op, tangent), op)
 
     def _plain(self, op: Op) -> Sequence[Value]:
         if op.results and op.results[0] in self._seeds:

@@ -177,6 +177,14 @@ class Singularities:
             is_pole = ops.apply("equal", op.args[0], 0)
             return ops.apply("isinf", op.result) & ops.apply("logical_not", is_pole, python=False)
         causes = [self._ask(self._overflowed, arg, depth) for arg in op.args]
+        function = ops.function_of(op)
+        is_product = function in (np.multiply, np.square) or (
+            function is np.power and _is_at_least_one(op.args[1])
+        )
+        if is_product and any(causes):  # an exponential that is finite may still be too large
+            moving = [arg for arg in op.args if not isinstance(arg, Const)]
+            finite = [ops.apply("isfinite", arg) for arg in moving]
+            causes.append(_all([ops.apply("isinf", op.result), *finite]))
         return _any([*causes, self._over_zero(op)])
 
     def _infinite(self, op: Op, depth: int) -> Condition:

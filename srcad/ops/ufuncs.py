@@ -23,6 +23,7 @@ from srcad.ops.elementwise import (
     Elementwise,
     Operator,
     Partials,
+    Where,
     apply,
     cast,
     declare,
@@ -164,11 +165,23 @@ def arccosh_partial(x: Value, out: Value) -> Any:
     return 1.0 / (sinh(out) if x.dtype.kind == "c" else sqrt(x - 1.0) * sqrt(x + 1.0))
 
 
+class OverLength(Where):
+    """`where(length == 0, 0, seed * (0.5 / length))`, which a second differentiation looks for."""
+
+
+@functools.cache
+def _over_length_like(choice: Elementwise) -> OverLength:
+    return OverLength(**vars(choice))
+
+
 def _length_partials(square: Value, *rest: Value) -> Any:
     *exponent, out = rest
 
     def applied(seed: Value, masked: bool) -> Value:
-        return where(equal(out, 0), 0.0, scale(seed, 0.5 / out, masked))
+        term = where(equal(out, 0), 0.0, scale(seed, 0.5 / out, masked))
+        if term.op is not None:
+            term.op.primitive = _over_length_like(term.op.as_a(Elementwise))
+        return term
 
     return applied, *[0 for _ in exponent]
 

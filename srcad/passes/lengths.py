@@ -44,7 +44,14 @@ def _exponent(op: Op) -> float | None:
     return None
 
 
-def _are_same(a: Value, b: Value, depth: int = 4) -> bool:
+def is_square(op: Op) -> bool:
+    """Whether it multiplies its first operand by itself, entry by entry or as a dot product."""
+    if op.is_a(ops.Matmul):
+        return op.result.ndim == 0 and op.result.dtype.kind == "f" and _are_same(*op.args)
+    return _exponent(op) == 2
+
+
+def _are_same(a: Value, b: Value, *, depth: int = 4) -> bool:
     """Whether they are one value, or one formula that was written twice."""
     if isinstance(a, Const) and isinstance(b, Const):
         return is_const(a, b.value)
@@ -53,7 +60,7 @@ def _are_same(a: Value, b: Value, depth: int = 4) -> bool:
     is_formula = a.op.is_a(ops.Elementwise, ops.Index) and a.op.primitive == b.op.primitive
     if not is_formula or not _nothing_written_between(a.op, b.op):
         return False
-    return all(_are_same(x, y, depth - 1) for x, y in zip(a.op.args, b.op.args))
+    return all(_are_same(x, y, depth=depth - 1) for x, y in zip(a.op.args, b.op.args))
 
 
 def _nothing_written_between(first: Op, second: Op) -> bool:
@@ -76,10 +83,8 @@ def _is_sum_of_squares(value: Value, storage: Storage, depth: int) -> bool:
         return _is_sum_of_squares(operand, storage, depth - 1)
 
     function = ops.function_of(op)
-    if _exponent(op) == 2:
+    if is_square(op):
         return True
-    if op.is_a(ops.Matmul):
-        return op.result.ndim == 0 and _are_same(*op.args)
     if op.is_a(ops.Loop):
         return _accumulates_squares(LoopParts(op), value, storage, depth - 1)
     if function is np.add:

@@ -5,15 +5,20 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-
-from srcad.tape.replay import Replay
 
 MAX_SINGLE_ELEMENTS = 100  # larger arrays are probed along random directions
 DIRECTIONS = 3
 STEP_RATIO = 4
+
+
+class Repeatable(Protocol):
+    point: list[Any]
+    names: list[str]
+
+    def value(self, point: Sequence[Any]) -> float: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,8 +37,8 @@ class Slope:
 class Differences:
     """Slopes of a function along changes to one leaf of its point, computed in float64."""
 
-    def __init__(self, replay: Replay) -> None:
-        self._replay = replay
+    def __init__(self, replay: Repeatable, allows_kinks: bool = True) -> None:
+        self._replay, self._allows_kinks = replay, allows_kinks
         self._point = [
             x.astype(float) if isinstance(x, (np.ndarray, np.generic)) else x for x in replay.point
         ]
@@ -44,7 +49,11 @@ class Differences:
         size = np.size(self._point[leaf])
         if size <= MAX_SINGLE_ELEMENTS:
             yield from ((np.array([position]), np.ones(1)) for position in range(size))
-            return
+        else:
+            yield from self.random_probes(leaf)
+
+    def random_probes(self, leaf: int) -> Iterator[tuple[Any, Any]]:
+        size = np.size(self._point[leaf])
         generator = np.random.default_rng(0)
         for _ in range(DIRECTIONS):
             signs = generator.choice([-1.0, 1.0], size)
@@ -77,7 +86,8 @@ class Differences:
             kink = abs(finer_bend + (finer_bend - bend) / (STEP_RATIO - 1))
             rounding = np.finfo(float).eps * max(abs(above), abs(below)) / step
             doubt = abs(improved - extrapolated) if math.isfinite(extrapolated) else math.inf
-            yield Slope(improved, 4 * doubt + kink + 10 * float(rounding))
+            allowance = kink if self._allows_kinks else 0.0
+            yield Slope(improved, 4 * doubt + allowance + 10 * float(rounding))
             central, bend, extrapolated, step = finer, finer_bend, improved, step / STEP_RATIO
 
     def _value(self, leaf: int, positions: Any, change: Any) -> float:

@@ -24,6 +24,7 @@ from srcad.tape.variable import (
     record,
     rule,
     unwrap,
+    watch,
 )
 
 
@@ -117,6 +118,7 @@ def elementwise(name: str, compute: Function, *operands: Any, **options: Any) ->
         raise TapeError(f"the tape has no rule for `{name}` of {len(operands)} operands")
     operands = tuple(map(as_operand, operands))
     data = [unwrap(operand) for operand in operands]
+    watch(name, operands)
     kind = Kind.SELECTION if name in _SELECTIONS else Kind.PARTIAL
     inputs = list(zip(operands, PARTIALS[name]))
     return record(kind, compute(*data, **options), inputs, None, **dict(zip("xy", data)))
@@ -167,6 +169,7 @@ def _reduce(
     if ufunc is np.add:
         result = record(Kind.PARTIAL, data, [(x, lambda: 1.0)], aligned)
     elif ufunc.__name__ in _SELECTIONS:
+        watch("extreme", (x, np.reshape(data, aligned)))
         result = record(Kind.SELECTION, data, [(x, share_among_ties)], aligned, x=x)
     else:
         for each in axes:

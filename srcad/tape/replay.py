@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from srcad.tape import kinks
 from srcad.tape.recording import GradientTape, TapeError
 from srcad.tape.standins import LIBRARIES, Scope, TracingScope, is_plain_class, package_of
 from srcad.tape.variable import Function, Variable, allocation_of, moved
@@ -30,6 +31,11 @@ def is_float(leaf: Any) -> bool:
 
 class _TracingTape(GradientTape):
     is_tracing = True
+    kinks: list[str] | None = None  # if they are looked for
+
+    def watch(self, name: str, operands: Sequence[Any]) -> None:
+        if self.kinks is not None and (kink := kinks.describe(name, operands)):
+            self.kinks.append(kink)
 
     def _new_slots(self, count: int) -> int:
         if self._slot_count + count > MAX_SLOTS or self.node_count > MAX_NODES:
@@ -52,14 +58,14 @@ class Replay:
 
     def __init__(self, function: Function, args: Any, kwargs: Any, argnums: Any = 0) -> None:
         self.function = function
-        self._arguments: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}
+        self.arguments: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}
         chosen = argnums if isinstance(argnums, tuple) else (argnums,)
         names = dict(self._locate(which, len(args)) for which in chosen)
-        self._chosen = list(names)
-        leaves = [leaf for key in names for leaf in named_leaves(names[key], self._arguments[key])]
+        self.chosen = list(names)
+        leaves = [leaf for key in names for leaf in named_leaves(names[key], self.arguments[key])]
         self.names = [name for name, leaf in leaves if is_float(leaf)]
         self.point = [leaf for _, leaf in leaves if is_float(leaf)]
-        reachable = _reachable([function, self._arguments])
+        reachable = _reachable([function, self.arguments])
         self._rewinds = [rewind for value in reachable if (rewind := _rewinder(value))]
         self._stops_gradients = any(map(_is_stop_gradient, reachable))
         self._stopped: list[Any] | None = None
@@ -76,8 +82,8 @@ class Replay:
             return which, f"args[{which - len(positional)}]"
         if name in positional[:count]:
             return positional.index(name), name
-        if name not in self._arguments:
-            self._arguments[name] = parameters[name].default
+        if name not in self.arguments:
+            self.arguments[name] = parameters[name].default
         return name, name
 
     def rewind(self) -> None:
@@ -87,11 +93,11 @@ class Replay:
     def _call(self, point: Sequence[Any], adapt: Function) -> Any:
         """Call the function at `point`, with `adapt` applied to it and its arguments."""
         self.rewind()
-        function, arguments = _private_copy((self.function, self._arguments))
+        function, arguments = _private_copy((self.function, self.arguments))
         arguments = map_leaves(adapt, arguments)
         replacements = iter(point)
-        for key in self._chosen:
-            originals, rebuild = flatten(self._arguments[key])
+        for key in self.chosen:
+            originals, rebuild = flatten(self.arguments[key])
             leaves = zip(originals, flatten(arguments[key])[0])
             arguments[key] = rebuild([next(replacements) if is_float(a) else b for a, b in leaves])
         arguments = adapt(arguments)  # for the classes of dataclasses, which are not leaves
@@ -107,12 +113,14 @@ class Replay:
         with np.errstate(all="ignore"):
             return float(np.asarray(self._call(list(map(copy.copy, point)), adapt)).item())
 
-    def trace(self, point: Sequence[Any]) -> Trace:
+    def trace(self, point: Sequence[Any], kinks: list[str] | None = None) -> Trace:
+        """Run on the tape. The branches and kinks that the point sits on are added to `kinks`."""
         scope = TracingScope()
         parameters = [Variable(np.array(leaf, subok=True), requires_grad=True) for leaf in point]
         if any(isinstance(leaf, np.ndarray) and type(leaf) is not np.ndarray for leaf in point):
             raise TapeError("the tape cannot follow subclasses of ndarray")
         with _TracingTape() as tape, np.errstate(all="ignore"):
+            tape.kinks = kinks
             leaves = [
                 parameter if isinstance(leaf, np.ndarray) else moved(leaf, parameter._slots(tape))
                 for leaf, parameter in zip(point, parameters)

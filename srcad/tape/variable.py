@@ -66,7 +66,12 @@ def _binary(name: str) -> tuple[Function, Function, Function]:
 
 def _on_data(function: Function) -> Function:
     """A method whose result has no derivative."""
-    return lambda *operands: function(*map(unwrap, operands))
+
+    def method(*operands: Any) -> Any:
+        watch(function.__name__, operands)
+        return function(*map(unwrap, operands))
+
+    return method
 
 
 class Variable:
@@ -345,8 +350,15 @@ def apply(function: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 def call_on_data(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Call `function` unrecorded."""
+    watch(getattr(function, "__name__", ""), args)
     result = function(*unwrap(args), **{name: unwrap(value) for name, value in kwargs.items()})
     return wrap(result, list(variables_in([args, list(kwargs.values())])))
+
+
+def watch(name: str, operands: Any) -> None:
+    """Show an operation that may not be smooth to a tape that looks out for those."""
+    if (watcher := getattr(current_tape(), "watch", None)) is not None:
+        watcher(name, operands)
 
 
 def is_tracing() -> bool:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from srcad.errors import CheckError, UnsupportedError
-from srcad.tape.differences import Differences
+from srcad.tape.differences import Differences, Repeatable
 from srcad.tape.recording import TapeError
 from srcad.tape.replay import Replay, Trace
 
 # Elements much smaller than the largest of their array are judged against this share of it.
 FLOOR = 1e-3
+_ADVICE = "If the function uses a custom rule, suspect that rule. Otherwise, report this as a bug."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +34,6 @@ class Report:
 
 def judge(replay: Replay, gradient: Sequence[Any], rtol: float | None) -> Report:
     """Check `gradient`, which has an entry for each leaf of the replay's point."""
-    epsilon = max(float(np.finfo(np.asarray(x).dtype).eps) for x in replay.point)
     claims = [np.asarray(leaf, dtype=float) for leaf in gradient]
     with np.errstate(all="ignore"):
         try:
@@ -41,8 +41,136 @@ def judge(replay: Replay, gradient: Sequence[Any], rtol: float | None) -> Report
         except TapeError as error:
             reason = str(error)
         _require_repeatable(replay)
-        tolerance = _default_tolerance(epsilon) if rtol is None else rtol
+        tolerance = _default_tolerance(_epsilon(replay)) if rtol is None else rtol
         return Report("differences", _judge_by_differences(replay, claims, tolerance), reason)
+
+
+def judge_value(replay: Replay, claim: float, gradient: Sequence[Any], rtol: float | None) -> None:
+    """Check the compiled value against the plain function's."""
+    plain = replay.value(replay.point)
+    gap = abs(claim - plain)
+    if claim == plain or (math.isnan(claim) and math.isnan(plain)):
+        return
+    if math.isfinite(gap) and gap <= (rtol or _default_tolerance(_epsilon(replay))) * abs(plain):
+        return
+    _require_repeatable(replay)
+    epsilon = _working_epsilon(replay)
+    with np.errstate(all="ignore"):
+        factors = [1 + k * epsilon for k in (-64, -16, -4, 4, 16, 64)]
+        changes = [replay.value(_scaled(replay.point, factor)) - plain for factor in factors]
+        terms = sum(_largest(np.multiply(g, x)) for g, x in zip(gradient, replay.point))
+    noise = 16 * _largest(changes) + 64 * epsilon * terms
+    if not (
+        math.isfinite(gap) and gap <= (rtol or _default_tolerance(epsilon)) * abs(plain) + noise
+    ):
+        raise CheckError(
+            f"the compiled value is {claim:.12g}, but the plain function gives {plain:.12g}\n"
+            "Report this as a bug."
+        )
+
+
+def doubt(replay: Replay, gradient: Sequence[Any], rtol: float | None) -> str:
+    """Why differences reject a gradient that the tape accepts; nothing if they do not."""
+    differences = Differences(replay, allows_kinks=False)
+    tolerance = max(rtol or 0.0, 1e-4)  # they are too coarse to be trusted with less
+    with np.errstate(all="ignore"):
+        for leaf, slopes in enumerate(gradient):
+            if not np.size(slopes) or not np.all(np.isfinite(slopes)):
+                continue
+            positions, weights = next(differences.random_probes(leaf))
+            terms = np.ravel(slopes) * weights
+            claim = float(np.sum(terms))
+            slope = differences.slope(leaf, positions, weights, claim, tolerance)
+            is_small = abs(claim - slope.value) <= tolerance * np.linalg.norm(terms)
+            if is_small or not slope.distance(claim) > tolerance:
+                continue
+            kinks: list[str] = []
+            if replay.trace(replay.point, kinks).epsilon > 1e-10 and not kinks:
+                continue  # single precision inside the function makes steps of its own
+            causes = [f"The point lies on {kink}" for kink in dict.fromkeys(kinks)]
+            return "\n".join(
+                [
+                    f"the gradient with respect to `{replay.names[leaf]}` agrees with the tape, "
+                    f"but not with differences: along one direction it is {claim:.6g}, and they "
+                    f"give {slope.value:.6g}",
+                    *(causes[:5] or ["The function may have a branch or a kink close by."]),
+                ]
+            )
+    return ""
+
+
+def judge_slope(
+    replay: Replay,
+    claim: float,
+    gradient: Sequence[Any],
+    direction: Sequence[Any],
+    rtol: float | None,
+) -> float:
+    """Check forward mode against a gradient that has passed."""
+    with np.errstate(all="ignore"):
+        terms = np.concatenate([np.ravel(g * d) for g, d in zip(gradient, direction)])
+        expected, size = float(np.sum(terms)), float(np.sum(np.abs(terms)))
+        if claim == expected or not math.isfinite(expected):
+            return 0.0
+        epsilon = _working_epsilon(replay)
+        tolerance = rtol or _default_tolerance(epsilon)
+        error = abs(claim - expected) / size if size else math.inf
+        if not error <= tolerance:
+            noise = _noise_of_gradient(replay, epsilon) * len(terms)
+            error = abs(claim - expected) / (size + noise / tolerance) if size + noise else error
+    if not error <= tolerance:
+        raise CheckError(
+            f"`jvp` is wrong: along a random direction it gives {claim:.12g}, but the gradient "
+            f"gives {expected:.12g}\n{_ADVICE}"
+        )
+    return error
+
+
+@dataclasses.dataclass
+class _Projection:
+    """A gradient along one direction. The gradient of this is the Hessian times that direction."""
+
+    point: list[Any]
+    names: list[str]
+    gradient_at: Callable[[Sequence[Any]], Sequence[Any]]
+    direction: Sequence[Any]
+
+    def value(self, point: Sequence[Any]) -> float:
+        return float(sum(np.sum(g * d) for g, d in zip(self.gradient_at(point), self.direction)))
+
+
+def judge_curvature(
+    replay: Replay,
+    product: Sequence[Any],
+    gradient_at: Callable[[Sequence[Any]], Sequence[Any]],
+    direction: Sequence[Any],
+    rtol: float | None,
+) -> float:
+    """Check the Hessian times `direction` against differences of the gradient."""
+    projection = _Projection(replay.point, replay.names, gradient_at, direction)
+    claims = [np.asarray(leaf, dtype=float) for leaf in product]
+    with np.errstate(all="ignore"):
+        tolerance = rtol or _default_tolerance(_working_epsilon(replay))
+        return _judge_by_differences(projection, claims, tolerance, "`hvp`")
+
+
+def _noise_of_gradient(replay: Replay, epsilon: float) -> float:
+    try:
+        return max(rounding_noise(replay, _trace(replay, replay.point)))
+    except TapeError:
+        return 64 * epsilon * max(1.0, abs(replay.value(replay.point)))
+
+
+def _epsilon(replay: Replay) -> float:
+    return max(float(np.finfo(np.asarray(x).dtype).eps) for x in replay.point)
+
+
+def _working_epsilon(replay: Replay) -> float:
+    """Of the least precise type that the function is known to compute in."""
+    try:
+        return _trace(replay, replay.point).epsilon
+    except TapeError:
+        return _epsilon(replay)
 
 
 def _default_tolerance(epsilon: float) -> float:
@@ -100,17 +228,19 @@ def rounding_noise(replay: Replay, trace: Trace) -> list[float]:
     steepest = max(_largest(trace.value) / size, *map(_largest, trace.gradient))
     noise = [4 * trace.epsilon * steepest] * len(replay.point)
     for factor in (1 - 4 * trace.epsilon, 1 + 4 * trace.epsilon):
-        point = [x * factor if np.ndim(x) else _scaled_scalar(x, factor) for x in replay.point]
+        point = _scaled(replay.point, factor)
         changes = map(np.subtract, _trace(replay, point).gradient, trace.gradient)
         noise = [max(old, 8 * _largest(change)) for old, change in zip(noise, changes)]
     return noise
 
 
-def _scaled_scalar(x: Any, factor: float) -> Any:
-    return np.asarray(x * factor) if isinstance(x, np.ndarray) else x * factor
+def _scaled(point: Sequence[Any], factor: float) -> list[Any]:
+    return [np.asanyarray(x * factor) if isinstance(x, np.ndarray) else x * factor for x in point]
 
 
-def _judge_by_differences(replay: Replay, claims: Sequence[Any], rtol: float) -> float:
+def _judge_by_differences(
+    replay: Repeatable, claims: Sequence[Any], rtol: float, subject: str = "gradient"
+) -> float:
     differences = Differences(replay)
 
     def measure(leaf: int, positions: Any, weights: Any) -> tuple[float, float]:
@@ -139,7 +269,9 @@ def _judge_by_differences(replay: Replay, claims: Sequence[Any], rtol: float) ->
                 worse = int(results[1][0] > results[0][0])
                 (positions, weights), slope = halves[worse], results[worse][1]
             claim, expected = claims[leaf].flat[positions[0]], slope / weights[0]
-            raise _mismatch(replay, leaf, positions[0], claim, expected, "differences give")
+            raise _mismatch(
+                replay, leaf, positions[0], claim, expected, "differences give", subject
+            )
     return largest
 
 
@@ -153,13 +285,18 @@ def _require_repeatable(replay: Replay) -> None:
 
 
 def _mismatch(
-    replay: Replay, leaf: int, position: int, claim: float, expected: float, witness: str
+    replay: Repeatable,
+    leaf: int,
+    position: int,
+    claim: float,
+    expected: float,
+    witness: str,
+    subject: str = "gradient",
 ) -> CheckError:
     name = replay.names[leaf]
     index = ", ".join(map(str, np.unravel_index(position, np.shape(replay.point[leaf]))))
     element = f"{name}[{index}]" if index else name
     return CheckError(
-        f"the gradient with respect to `{name}` is wrong at `{element}`: "
-        f"the compiled gradient is {claim:.12g}, but {witness} {expected:.12g}\n"
-        "If the function uses a custom rule, suspect that rule. Otherwise, report this as a bug."
+        f"the {subject} with respect to `{name}` is wrong at `{element}`: "
+        f"the compiled {subject} is {claim:.12g}, but {witness} {expected:.12g}\n" + _ADVICE
     )

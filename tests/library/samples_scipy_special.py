@@ -225,6 +225,23 @@ SAMPLES = [
     Sample(lambda p, q: (stats.entropy(p), stats.entropy(p, q, 2, 1)), positive(2, 3), positive(3)),
     Sample(lambda x: [f(x) for f in (stats.gmean, stats.hmean, stats.sem)], positive(4, 2)),
     Sample(lambda x: [f(x) for f in (stats.zscore, stats.skew, stats.kurtosis)], normal(5, 2)),
+    Sample(
+        lambda x, y: [*stats.pearsonr(x, y), stats.pearsonr(x, y, alternative="less").pvalue],
+        normal(6),
+        normal(6),
+        dtypes=DOUBLE,
+    ),
+    Sample(
+        lambda x, y: [*stats.linregress(x, y), stats.linregress(x, y).intercept_stderr],
+        normal(6),
+        normal(6),
+        dtypes=DOUBLE,
+    ),
+    Sample(
+        lambda p: stats.t.cdf(POINTS, 1 + p[0]) + stats.f.sf(2.0, *p), positive(2), dtypes=DOUBLE
+    ),
+    Sample(lambda p: special.gammaincinv(p[0], 0.3) * special.kv(*p), positive(2), dtypes=DOUBLE),
+    Sample(lambda x: np.i0(15 * x), normal(5)),
 ]
 if hasattr(special, "softplus"):
     SAMPLES.append(Sample(lambda x: special.softplus(4 * x), normal(5)))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,8 +16,19 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import lifting, registry, structures
 from srcad.frontend.model.registry import CustomRule
+from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import Exit, Raised, refuse, trace
-from srcad.frontend.model.values import Closure, Datum, Heap, Place, is_list, is_numeric, plain
+from srcad.frontend.model.values import (
+    Bound,
+    Closure,
+    Datum,
+    Heap,
+    Intrinsic,
+    Place,
+    is_list,
+    is_numeric,
+    plain,
+)
 from srcad.frontend.numpy import arrays
 from srcad.frontend.python import calls, iteration
 from srcad.ir import builder
@@ -25,14 +38,51 @@ from srcad.ir.types import is_inexact
 from srcad.ops.control import Seeds
 from srcad.passes.aliasing import settle_views
 
+_METHODS: dict[int, dict[int, types.MethodType]] = {}  # with rules, by function and by receiver
+
 
 def rule_for(function: Datum) -> CustomRule | None:
     real = calls.real_function(function)
     origin = getattr(function, "origin", None)
+    if isinstance(real, types.MethodType) and _rules_of_methods(real.__func__):
+        if origin is not None:
+            lifting.attribute(origin, "__self__").check("is", real.__self__)
+            lifting.attribute(origin, "__func__").check("is", real.__func__)
+        return _rules_of_methods(real.__func__).get(id(real.__self__))
     code = getattr(real, "__code__", real)
-    if origin is not None and registry.has_rule_for_code(code):
+    if origin is not None and (registry.has_rule_for_code(code) or _rules_of_methods(real)):
         origin.check("is", real)  # another closure of the same code may have another rule
+    if _rules_of_methods(real):
+        return registry.rule_of(real) or CustomRule(lambda: real)  # the receiver decides
     return registry.rule_of(real)
+
+
+def lasting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """What to attach a rule to. Python makes a bound method afresh at each use, so one is kept."""
+    if not isinstance(function, types.MethodType):
+        return function
+    return _METHODS.setdefault(id(function.__func__), {}).setdefault(
+        id(function.__self__), function
+    )
+
+
+def _rules_of_methods(function: object) -> dict[int, CustomRule]:
+    """The rules for `function` as a method of particular objects, by the id of each."""
+    rules = {key: registry.rule_of(bound) for key, bound in _METHODS.get(id(function), {}).items()}
+    return {key: rule for key, rule in rules.items() if rule is not None}
+
+
+def partial_with_rule(step: Step, lifted: Datum) -> Datum:
+    """A `functools.partial`, lifted into its parts, with the rule that it may have as a whole."""
+    ruled = (
+        rule.function() for reference in registry.RULES.copy().values() if (rule := reference())
+    )
+    if any(isinstance(other, functools.partial) for other in ruled):
+        step.check("is", step.example)
+    rule = registry.rule_of(step.example)
+    if rule is None:
+        return lifted
+    return Intrinsic(lambda *args, **kwargs: _call_as_whole(lifted, rule, args, kwargs))
 
 
 def _is_differentiable(leaf: Datum) -> bool:
@@ -51,6 +101,21 @@ def call_with_rule(
 ) -> Any:
     if isinstance(function, Closure) and (kwargs or function.function.__defaults__):
         args, kwargs = _by_position(function, args, kwargs)
+    if args and (by_receiver := _rules_of_methods(calls.real_function(function))):
+        receiver = calls.real_function(args[0])
+        if (origin := getattr(args[0], "origin", None)) is not None:
+            origin.check("is", origin.example)
+        if id(receiver) in by_receiver:
+            body = Intrinsic(lambda *a, **k: calls.call_without_rule(function, [args[0], *a], k))
+            return _call_as_whole(body, by_receiver[id(receiver)], args[1:], kwargs)
+    if rule.vjp is None and rule.jvp is None:
+        return calls.call_without_rule(function, args, kwargs)
+    return _call_as_whole(function, rule, args, kwargs)
+
+
+def _call_as_whole(
+    function: Datum, rule: CustomRule, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Any:
     arguments = structures.map_leaves(callbacks.typed, tuple(args))
     inputs = [as_value(leaf) for leaf in structures.leaves(arguments) if is_numeric(leaf)]
     failure, outputs = None, []
@@ -61,7 +126,7 @@ def call_with_rule(
             primal.results = [ops.copy(value, "K") for value in outputs]
         except Raised as raised:
             failure = raised
-    name = callbacks.name_of(function)
+    name = callbacks.name_of(rule.function())
     storage = _make_pure(primal, name)
     if failure is not None:
         builder.emit(ops.Custom(None), inputs, [], [primal])
@@ -79,7 +144,8 @@ def call_with_rule(
 
 
 def _primal(function: Datum, arguments: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
-    result = callbacks.typed(calls.call_without_rule(function, arguments, kwargs))
+    call = calls.call if isinstance(function, Bound | Intrinsic) else calls.call_without_rule
+    result = callbacks.typed(call(function, arguments, kwargs))
     return structures.map_leaves(callbacks.typed, result)
 
 

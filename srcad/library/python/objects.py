@@ -29,7 +29,14 @@ from srcad.library.tools.interpreter import (
     trace,
 )
 from srcad.library.tools.ir import BOOL, Effect, ops
-from srcad.library.tools.semantics import attributes, calls, instances, local_classes, operators
+from srcad.library.tools.semantics import (
+    attributes,
+    calls,
+    custom_rules,
+    instances,
+    local_classes,
+    operators,
+)
 from srcad.library.tools.values import (
     UNBOUND,
     Bound,
@@ -183,11 +190,8 @@ def _lift_partial(step: Step) -> Any:
         lifting.lift(lifting.attribute(step, n)) for n in ("func", "args", "keywords")
     )
     named = attributes.dict_entries(keywords)
-    return (
-        Bound(Intrinsic(lambda *a, **k: calls.call(function, a, named | k)), args)
-        if named
-        else Bound(function, args)
-    )
+    target = Intrinsic(lambda *a, **k: calls.call(function, a, named | k)) if named else function
+    return custom_rules.partial_with_rule(step, Bound(target, args))
 
 
 @implements(functools.wraps)

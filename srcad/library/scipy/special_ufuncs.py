@@ -276,7 +276,14 @@ _declare("k0e", lambda x, out: _with_scaled_tail(0, x, out, 1.0, out - apply("k1
 _declare("k1e", lambda x, out: _with_scaled_tail(1, x, out, 1.0, out - apply("k0e", x) - out / x))
 
 _declare("exp1", lambda x, out: -exp(-x) / x)
-_declare("expn", lambda n, x, out: (_fixed("expn", "order"), ((n - 1) * out - exp(-x)) / x))
+
+
+def _expn_partials(n: Value, x: Value, out: Value) -> Any:
+    lower = cast(apply("expn", apply("maximum", n - 1, 0), x), out.dtype)
+    return _fixed("expn", "order"), -where(n >= 1, lower, (out + exp(-x)) / x)
+
+
+_declare("expn", _expn_partials)
 _declare("expi", lambda x, out: exp(x) / x)
 _declare("spence", _spence_partial)
 _declare("wrightomega", lambda x, out: out / (1.0 + out))

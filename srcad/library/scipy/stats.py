@@ -14,14 +14,14 @@ from scipy import special, stats
 
 from srcad.library.numpy.core import choose_where
 from srcad.library.numpy.inspection import inexact
-from srcad.library.scipy import stats_families, stats_multivariate
+from srcad.library.scipy import stats_families, stats_multivariate, stats_regression
 from srcad.library.scipy.standins import real_object
 from srcad.library.tools import UnsupportedError, implements, intrinsic, method, refuse
 from srcad.library.tools.interpreter import callbacks, lifting
 from srcad.library.tools.semantics import attributes
 from srcad.library.tools.values import Bound, Method
 
-__all__ = ["stats_multivariate"]
+__all__ = ["stats_multivariate", "stats_regression"]
 
 _FROZEN = type(stats.norm()).__mro__[1]
 # What each function gives below the support, and above it.

@@ -1,5 +1,6 @@
 """What Python's and NumPy's own constructs mean, for intrinsics that build on them."""
 
+from srcad.frontend.foreign import custom_rules
 from srcad.frontend.numpy import (
     array_objects,
     arrays,

@@ -1,0 +1,85 @@
+"""Second derivatives through a length of zero, as in `cos(norm(v))` at `v = 0`.
+
+The first differentiation divides a seed by the length, and takes 0 for `0 / 0`. That is right for
+the gradient, but the Hessian needs the limit. Forward mode can supply it: the length grows at the
+speed of `v`, and the limit is the ratio of the seed's tangent to that.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from srcad import ops
+from srcad.analysis.storage import Storage
+from srcad.ir import builder
+from srcad.ir.nodes import Op, Value
+from srcad.ir.primitive import ForwardSweep
+from srcad.ops.ufuncs import OverLength, is_length
+from srcad.passes.lengths import is_square
+
+_DEPTH = 24
+
+
+class Curvature:
+    def __init__(self, storage: Storage, sweep: ForwardSweep) -> None:
+        self._storage, self._sweep = storage, sweep
+        self._is_second_order = any(op.is_a(OverLength) for op in storage.start)
+
+    def take_limit(self, op: Op) -> None:
+        """Just ahead of a division by a length, put the limit in place of its zero."""
+        if not op.is_a(OverLength):
+            return
+        test, product = op.args[0].op, op.args[2].op
+        is_product = ops.function_of(product) is np.multiply or (
+            product is not None and product.is_a(ops.MaskedMultiply)
+        )
+        if test is None or product is None or ops.function_of(test) is not np.equal:
+            return
+        seed, length = product.args[0], test.args[0]
+        if not (is_product and self._sweep.is_active(seed) and self._sweep.is_active(length)):
+            return
+        speed = self._sweep.tangent(length)
+        limit = ops.where(speed > 0, 0.5 * self._sweep.tangent(seed) / speed, 0.0)
+        finite = ops.where(ops.apply("isfinite", limit), limit, 0.0)
+        op.args[1] = ops.stop_gradient(ops.cast(finite, op.result.dtype, op.result.is_weak))
+
+    def one_sided(self, op: Op, tangent: Value) -> Value:
+        """The tangent of a result; for a length of zero, the speed at which it grows."""
+        if not self._is_second_order or not is_length(op):
+            return tangent
+        square = self._of_tangents(op.args[0], op, _DEPTH)
+        if square is None:
+            return tangent
+        speed = ops.stop_gradient(ops.cast(ops.apply("sqrt", square), tangent.dtype))
+        chosen = ops.where(ops.apply("equal", op.result, 0), speed, tangent)
+        return ops.cast(chosen, tangent.dtype, tangent.is_weak)
+
+    def _of_tangents(self, total: Value, root: Op, depth: int) -> Value | None:
+        """A sum of squares, with the tangent of each thing squared in its place."""
+        op, sweep, start = total.op, self._sweep, self._storage.start
+        if op is None or op not in start or not depth or self._storage.is_written(total):
+            return None
+        if not sweep.is_active(total):
+            return ops.zeros_like(total)
+        writers = [w for arg in op.args if arg.is_array for w in self._storage.writers(arg)]
+        if any(start[op] < start[writer] < start[root] for writer in writers):
+            return None
+        if is_square(op):
+            step = sweep.tangent(op.args[0])
+            square = ops.matmul(step, step) if op.is_a(ops.Matmul) else step * step
+            return ops.cast(square, total.dtype, total.is_weak)
+        function = ops.function_of(op)
+        is_sum = isinstance(op.primitive, ops.Reduce) and op.primitive.kind == "sum"
+        if function is np.add:
+            choices = [[0, 1]]
+        elif function is np.multiply:
+            choices = [[0], [1]]
+        elif function is np.divide or is_sum or op.is_view or op.is_a(ops.Copy, ops.Cast):
+            choices = [[0]]
+        else:
+            return None
+        for operands in choices:
+            parts = {k: self._of_tangents(op.args[k], root, depth - 1) for k in operands}
+            if None not in parts.values() and any(sweep.is_active(op.args[k]) for k in operands):
+                return builder.repeat(op, [parts.get(k, a) for k, a in enumerate(op.args)]).result
+        return None
