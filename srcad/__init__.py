@@ -14,6 +14,7 @@ from srcad.api import (
     vjp,
     vmap,
 )
+from srcad.calling import first_calls as _first_calls
 from srcad.errors import BackendError, CheckError, SrcadError, UnsupportedError
 from srcad.library import numpy as _numpy  # noqa: F401  (importing it registers it)
 from srcad.markers import checkpoint, checkpointed, defjvp, defvjp, stop_gradient
@@ -53,6 +54,9 @@ def __getattr__(name: str) -> object:
     from srcad.checking import check
 
     return check
+
+
+_first_calls.CHECKERS.append(lambda: __getattr__("check"))
 
 
 def __dir__() -> list[str]:

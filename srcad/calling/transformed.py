@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable
 from typing import Any, cast
 
-from srcad.calling import accumulation, dispatch, explanation, labelled
+from srcad.calling import accumulation, dispatch, explanation, first_calls, labelled
 from srcad.calling.dispatch import Args, Dispatcher, Kwargs, Variant
 from srcad.calling.native_entry import native_entry
 from srcad.frontend.model.recipes import Build, Slot, map_recipe
@@ -81,6 +81,10 @@ class Transformed(functools.partial[Any]):
         ):
             return self._of_tables(args[1:], kwargs)
         variant, inputs = self._dispatcher.find(args, kwargs)
+        if self.kind in _GRADIENTS and first_calls.is_due(variant):
+            argnums, *_ = self.options
+            first_calls.check(variant, self.primal, argnums, self.has_aux, args[1:], kwargs)
+            variant, inputs = self._dispatcher.find(args, kwargs)  # the function has run meanwhile
         result = self._dispatcher.run(variant, inputs, args, kwargs, [])
         if variant.needs_no_watching and variant.target == "c" and variant not in self._fast:
             self._install([variant, *self._fast[: _FAST_SIGNATURES - 1]])

@@ -81,3 +81,23 @@ def test_a_branch_that_hides_the_slope_is_named():
     with pytest.warns(RuntimeWarning, match=r"(?s)not with differences.*branch.*if x == 0:"):
         assert check(short_cut, 0.0).method == "tape"
     check(short_cut, 0.1)
+
+
+def test_the_environment_checks_each_signature_once(monkeypatch):
+    monkeypatch.setenv("SRCAD_CHECK", "1")
+    checked = []
+    monkeypatch.setattr(verdict, "judge_value", lambda replay, *_: checked.append(replay))
+    gradient = srcad.grad(lambda x: (np.sum(np.cos(x)), x), has_aux=True, backend="numpy")
+    for x in (X, 2 * X, X.astype(np.float32), X):
+        gradient(x)
+    assert len(checked) == 2
+
+
+def test_the_environment_catches_a_wrong_rule(monkeypatch):
+    def double(x):
+        return 2.0 * x
+
+    srcad.defvjp(double)(lambda d_out, out, x: (3.0 * d_out,))
+    monkeypatch.setenv("SRCAD_CHECK", "1")
+    with pytest.raises(srcad.CheckError):
+        srcad.grad(lambda x: double(x), backend="numpy")(1.0)
