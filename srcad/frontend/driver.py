@@ -10,7 +10,7 @@ from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import Position, UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import lifting, outer_changes, registry
+from srcad.frontend.model import deferring, lifting, outer_changes, registry
 from srcad.frontend.model.recipes import Build, Recipe, Slot, map_recipe
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Signature
@@ -64,6 +64,9 @@ def trace_call(
                 raise UnsupportedError(reason, way_out, builder.cursor.position) from None
             except FinalRefusal as error:
                 raise UnsupportedError(error.reason, error.way_out, error.position) from None
+            except UnsupportedError as refusal:
+                if not deferring.note(refusal):
+                    raise _without_own_frames(refusal) from refusal.__cause__
             finally:
                 trace.finish()
         raise UnsupportedError(
@@ -71,6 +74,11 @@ def trace_call(
             "Split it into simpler functions.",
             builder.cursor.position,
         )
+
+
+def _without_own_frames(refusal: UnsupportedError) -> UnsupportedError:
+    """Its message quotes the user's lines, and the interpreter's frames would only bury them."""
+    return refusal.with_traceback(None)
 
 
 def _definition_of(function: Any) -> Position | None:

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from srcad import ops
-from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import specialising
+from srcad.errors import UnsupportedError
+from srcad.frontend.model import deferring, specialising, unwinding
 from srcad.frontend.model.merging import Merger, defined_in, supply
 from srcad.frontend.model.trace import (
     MAX_LOOP_DEPTH,
     MAX_REGION_DEPTH,
+    RAISING,
     Exit,
     FinalRefusal,
+    Handler,
     LoopInfo,
     Raised,
+    Unwinding,
     readable,
     refuse_for_good,
     trace,
@@ -48,18 +52,92 @@ class Path:
     raises: bool = False
 
 
-def run_path(action: Callable[[], Any], heap: Heap, block: Block | None = None) -> Path:
+@dataclasses.dataclass
+class Fork:
+    """Where a path left for a handler, perhaps in the middle of an expression.
+
+    The other path goes on in the same block. When the region ends, all that was emitted from
+    `start` on becomes one side of a branch.
+    """
+
+    start: int
+    condition: Value
+    raising: Path
+    raises_if: bool
+    entry: Heap
+
+
+def run_path(
+    action: Callable[[], Any], heap: Heap, block: Block | None = None, is_certain: bool = False
+) -> Path:
     """Interpret `action` into a block of its own, starting from a copy of `heap`."""
-    trace.heap, entry = dict(heap), trace.exit
-    with builder.building(block) as block:
+    trace.heap, entry, handlers = dict(heap), trace.exit, trace.handlers
+    trace.handlers, trace.has_paths = handlers_in_reach(), True
+    try:
+        with builder.building(block):
+            return run_region(action, is_certain=is_certain)
+    finally:
+        trace.heap, trace.exit, trace.handlers = heap, entry, handlers
+
+
+def handlers_in_reach() -> tuple[Handler, ...]:
+    """No exit leads out of a function that is being differentiated, or that has a rule."""
+    return trace.handlers if builder.cursor.block is trace.region else ()
+
+
+def run_region(action: Callable[[], Any], in_line: bool = False, is_certain: bool = False) -> Path:
+    """Interpret `action` into the current block, and join the paths that left it for a handler.
+
+    If it is `in_line` with the code around it, what it is certain to raise is raised from here.
+    """
+    block, forks = builder.cursor.block, len(trace.forks)
+    outer, trace.region = trace.region, block
+    result, raises = UNUSED, False
+    try:
         try:
-            result, raises = action(), False
-        except Raised as raised:
-            callbacks.emit_raise(raised)
-            result, raises = UNUSED, True
-    path = Path(block, trace.heap, trace.exit, result, raises)
-    trace.heap, trace.exit = heap, entry
-    return path
+            try:
+                result = action()
+            except Unwinding:
+                trace.exit = Exit.by(RAISING)
+            except Raised as raised:
+                if in_line and len(trace.forks) == forks:
+                    raise
+                raises = unwinding.end_path(raised)
+        except UnsupportedError as refusal:
+            is_reached = (in_line or is_certain) and len(trace.forks) == forks
+            if is_reached or not deferring.defer(refusal):
+                raise
+            raises = True
+        while len(trace.forks) > forks:
+            result, raises = _close(trace.forks.pop(), result, raises), False
+        if not (in_line or is_certain) and deferring.cut_short(block):
+            raises = True
+    finally:
+        trace.region = outer
+        del trace.forks[forks:]
+    return Path(block, trace.heap, trace.exit, result, raises)
+
+
+def _close(fork: Fork, result: Datum, raises: bool) -> Any:
+    block = builder.cursor.block
+    going = Path(Block(), trace.heap, trace.exit, result, raises)
+    going.block.insert(0, block.ops[fork.start :])
+    del block.ops[fork.start :]
+    paths = (fork.raising, going) if fork.raises_if else (going, fork.raising)
+    common = {ref: held for ref, held in fork.entry.items() if ref in going.heap}
+    return _join(fork.condition, *paths, common)
+
+
+def _leave_for_handler() -> None:
+    """Go on with the paths that are not raising."""
+    state = trace.exit
+    if state.possible == {RAISING}:
+        raise Unwinding
+    if RAISING in state.possible:
+        condition, heap = ops.apply("equal", state.code, RAISING), dict(trace.heap)
+        raising = Path(Block(), heap, Exit.by(RAISING))
+        trace.forks.append(Fork(len(builder.cursor.block.ops), condition, raising, True, heap))
+        trace.exit = state.without(RAISING)
 
 
 def branch(condition: Datum, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
@@ -77,6 +155,19 @@ def branch(condition: Datum, then: Callable[[], Any], otherwise: Callable[[], An
         first, second = run_path(then, entry), run_path(otherwise, entry)
     finally:
         trace.conditions.pop()
+    raising = [path for path in (first, second) if path.exit.possible == {RAISING}]
+    if len(raising) == 1 and not (first.raises or second.raises):
+        going = second if raising[0] is first else first
+        start = len(builder.cursor.block.ops)
+        trace.forks.append(Fork(start, condition, raising[0], going is second, entry))
+        result = _go_on_with(going)
+    else:
+        result = _join(condition, first, second, entry)
+    _leave_for_handler()
+    return result
+
+
+def _join(condition: Value, first: Path, second: Path, entry: Heap) -> Any:
     if first.raises or second.raises:
         return _past_failure(condition, first, second)
     merger = Merger((first.heap, second.heap), entry, defined_in(first.block, second.block))
@@ -105,6 +196,10 @@ def _past_failure(condition: Value, first: Path, second: Path) -> Any:
     else:
         blocks = [path.block if path is failing else Block() for path in (first, second)]
         ops.branch(condition, blocks[0], blocks[1], [])
+    return _go_on_with(going)
+
+
+def _go_on_with(going: Path) -> Any:
     builder.append(going.block.ops)
     if going.raises:
         raise Raised()
@@ -146,8 +241,7 @@ def unless_leaving(action: Callable[[], Any]) -> None:
         action()
 
     def leaving() -> None:
-        others = state.possible - {0}
-        trace.exit = Exit(min(others) if len(others) == 1 else state.code, others)
+        trace.exit = state.without(0)
 
     if state.possible == {0}:
         action()
@@ -185,7 +279,8 @@ def loop(
         trace.loop_of.update({phi: (info, (start,)) for phi, start in starts.items()})
         trace.loops.append(info)
         try:
-            path = run_path(lambda: _iteration(body, index), head, Block([index]))  # noqa: B023
+            turn = functools.partial(body, index)
+            path = run_path(turn, head, Block([index]), is_certain=bool(info.count))
             if path.raises:
                 first = {phi: supply(start, phi.type) for phi, start in starts.items()}
                 substitute(path.block.ops, first)
@@ -205,7 +300,7 @@ def loop(
                 key: value.type for _, key, value in _variables(head) if value in starts
             }
             trace.heap, trace.exit = head, Exit(leaving, path.exit.possible | {0})
-            return
+            return _leave_for_handler()
     specialising.unroll(info, "its variables keep changing their type or their structure")
 
 
@@ -233,11 +328,10 @@ def _start_of(source: Datum, starts: dict[Value, Datum]) -> Any:
     return starts.get(source, source) if isinstance(source, Value) else source
 
 
-def _iteration(body: Callable[[Value], Any], index: Value) -> Value:
-    verdict = body(index)
-    go_on = as_value(True if verdict is None else verdict)
-    if trace.exit.possible != {0}:
-        go_on = go_on & ops.apply("equal", trace.exit.code, 0)
+def _goes_on(turn: Path) -> Value:
+    go_on = as_value(True if turn.result is None or turn.result is UNUSED else turn.result)
+    if turn.exit.possible != {0}:
+        go_on = go_on & ops.apply("equal", turn.exit.code, 0)
     return ops.cast(go_on, BOOL.dtype, weak=True)
 
 
@@ -253,7 +347,7 @@ def _emit_loop(
     block, phis = path.block, [phi.value for phi in merger.phis]
     with builder.building(block):
         block.results = [
-            path.result,
+            _goes_on(path),
             *(supply(phi.sources[1], phi.value.type) for phi in merger.phis),
         ]
     params = {phi: Value(phi.type, phi.name) for phi in phis}
@@ -275,6 +369,7 @@ def attempt(
     heap = dict(trace.heap)
     state, block, count = trace.exit, builder.cursor.block, len(builder.cursor.block.ops)
     forget = trace.remember()
+    trace.attempts += 1
     try:
         return action(), None
     except errors as error:
@@ -284,3 +379,5 @@ def attempt(
         trace.heap, trace.exit = heap, state
         del block.ops[count:]
         return None, error
+    finally:
+        trace.attempts -= 1

@@ -29,6 +29,7 @@ from srcad.frontend.model.values import (
     Poison,
     Range,
     Ref,
+    Thrown,
     is_list,
     is_numeric,
     is_object,
@@ -126,6 +127,9 @@ class Merger:
             return type(like)(*parts(lambda v: (v.start, v.stop, v.step)))
         if isinstance(like, Bound):
             return Bound(*parts(lambda v: (v.function, v.args)))
+        if isinstance(like, Thrown):
+            args, *named = parts(lambda v: (v.args, *v.kwargs.values()))
+            return dataclasses.replace(like, args=args, kwargs=dict(zip(like.kwargs, named)))
         if isinstance(like, DynamicList):
             return dataclasses.replace(like, columns=tuple(parts(lambda v: v.columns)))
         if isinstance(like, Ref):
@@ -162,6 +166,12 @@ class Merger:
                 return f.function is g.function and f.node is g.node and f.is_real == g.is_real
             case Bound(args=first), Bound(args=second):
                 return len(first) == len(second)
+            case Thrown() as e, Thrown() as other:
+                return (e.cls, len(e.args), *e.kwargs) == (
+                    other.cls,
+                    len(other.args),
+                    *other.kwargs,
+                )
         return isinstance(a, slice | Range) or (not isinstance(a, Host) and _same(a, b))
 
     def _alike(self, a: Ref, b: Ref) -> bool:

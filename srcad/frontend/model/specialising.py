@@ -111,11 +111,15 @@ def unroll(loop: LoopInfo, why: str) -> NoReturn:
 
 
 def report(site: Place, purpose: Purpose, value: Datum) -> NoReturn:
+    stop_to_report(site, purpose, value)
+    raise Raised()
+
+
+def stop_to_report(site: Place, purpose: Purpose, value: Datum) -> None:
     """Emit a stop that tells the dispatcher what the running program has met here."""
     ops.callback(
         support.surprise, [number_of(site, purpose), value], types=[], effect=Effect.RAISES
     )
-    raise Raised()
 
 
 def new_site(purpose: Purpose) -> Place:

@@ -11,7 +11,7 @@ from typing import Any, Literal, NoReturn
 
 import numpy as np
 
-from srcad.errors import UnsupportedError
+from srcad.errors import Position, UnsupportedError
 from srcad.frontend.model.signature import Path, Signature, Step
 from srcad.frontend.model.values import (
     Contents,
@@ -35,7 +35,8 @@ MAX_RECURSIVE_CALLS = 3_000
 MAX_LOOP_DEPTH = 17  # Python itself compiles at most 20 nested loops
 MAX_REGION_DEPTH = 85  # and 100 levels of indentation
 
-Purpose = Literal["type", "value", "depth"]  # what a run may stop to report
+Purpose = Literal["type", "value", "depth", "reached"]  # what a run may stop to report
+RAISING = -1  # the exit of an exception that is on its way to a handler
 
 
 @dataclasses.dataclass
@@ -50,6 +51,8 @@ class Hints:
     keeps_integers: bool = False  # a variable that is an int or a float is not just made a float
     observed: dict[Place, Any] = dataclasses.field(default_factory=dict)  # seen while running
     lessons: dict[Place, str] = dataclasses.field(default_factory=dict)  # the same, to compare
+    refused: dict[Position, UnsupportedError] = dataclasses.field(default_factory=dict)
+    refused_later: set[Position] = dataclasses.field(default_factory=set)  # by differentiation
 
     def copy(self) -> Hints:
         return Hints(*(copy.copy(getattr(self, f.name)) for f in dataclasses.fields(self)))
@@ -89,6 +92,23 @@ class Raised(Exception):
     def __init__(self, thrown: Datum = None) -> None:
         self.thrown, self.position = thrown, builder.cursor.position
 
+    @property
+    def is_emitted(self) -> bool:
+        return self.thrown is None and not isinstance(self, Unwinding)
+
+
+class Unwinding(Raised):
+    """Every path that gets here has left by the exit RAISING."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Handler:
+    """A `try` or a `with` that is being interpreted. `unwinding.catching` explains the parts."""
+
+    box: Ref
+    lets_pass: Callable[[Datum], bool]
+    handled_outside: tuple[type[BaseException], ...]
+
 
 @dataclasses.dataclass(frozen=True)
 class Exit:
@@ -99,6 +119,15 @@ class Exit:
 
     code: Any = 0
     possible: frozenset[int] = frozenset([0])
+
+    @staticmethod
+    def by(code: int) -> Exit:
+        return Exit(code, frozenset([code]))
+
+    def without(self, code: int) -> Exit:
+        """The state of the paths that have not taken this exit."""
+        others = self.possible - {code}
+        return Exit(min(others) if len(others) == 1 else self.code, others)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,6 +168,13 @@ class Trace(threading.local):
         self.factories: dict[Ref, Any] = {}  # of the defaultdicts that the function makes
         self.appended: set[Ref] = set()
         self.handled: tuple[type[BaseException], ...] = ()
+        self.handlers: tuple[Handler, ...] = ()
+        self.region: Block | None = None  # the block from which those handlers can be reached
+        self.forks: list[Any] = []  # where paths have left for a handler, as `flow.Fork`
+        self.raise_again: Callable[[], None] | None = None  # what a bare `raise` does
+        self.has_paths = False  # whether the data decides any branch or loop
+        self.refused_on_paths: set[Position] = set()
+        self.attempts = 0  # how many callers have another way, should this one be refused
         self.last_return = builder.cursor.position
         self.widened: dict[Place, dict[tuple[Any, str], Type]] = {}  # what each loop last carried
         self.steps = self.exits = self.recursive_calls = 0
@@ -170,6 +206,7 @@ class Trace(threading.local):
         tables: list[Any] = [self.signature.steps, self.signature.known, self.lifted, self.inputs]
         tables += [self.outside_refs, self.namespaces, self.initial_contents, self.passed_whole]
         tables += [self.unused_seeds, self.sparse_entries, self.body.params, self.learning_sites]
+        tables.append(self.forks)
         sizes = [len(table) for table in tables]
 
         def forget() -> None:

@@ -16,7 +16,7 @@ import numpy as np
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, custom_rules, effects
-from srcad.frontend.model import flow, lifting, registry, specialising
+from srcad.frontend.model import faults, flow, lifting, registry, specialising
 from srcad.frontend.model.trace import (
     MAX_CALL_DEPTH,
     MAX_RECURSIVE_CALLS,
@@ -47,10 +47,8 @@ from srcad.frontend.python import attributes, instances, iteration, statements
 from srcad.frontend.syntax.scopes import scope_of
 from srcad.frontend.syntax.source import source_of
 from srcad.ir import builder
-from srcad.ir.nodes import Const, Value
+from srcad.ir.nodes import Value
 
-# What an intrinsic raises when NumPy or Python would, for a fault that is plain while compiling.
-STATIC_ERRORS = (ValueError, TypeError, IndexError, KeyError, ArithmeticError)
 FIRST_RECURSION_DEPTH = 2
 _SINGLE_DISPATCH = functools.singledispatch(print).__code__  # type: ignore[attr-defined]
 
@@ -120,6 +118,10 @@ def _is_foreign(function: object) -> bool:
     return (
         package != "srcad" and lifting.is_platform(function)
     ) or package in registry.REPORTING_PACKAGES | registry.OPAQUE_PACKAGES
+
+
+def is_followed_generator(function: object) -> bool:
+    return inspect.isgeneratorfunction(function) and not _is_foreign(function)
 
 
 def _per_option(
@@ -212,10 +214,8 @@ def _call_intrinsic(
 ) -> Any:
     try:
         return plain(intrinsic.function(*args, **kwargs))
-    except STATIC_ERRORS as error:
-        if type(error).__module__ != "builtins":  # NumPy's own take more than a message
-            raise Raised(Const(error.with_traceback(None))) from None
-        fail(type(error), str(error))
+    except faults.STATIC_ERRORS as error:
+        raise faults.translated(error)  # noqa: B904
 
 
 def _follow_or_call_back(

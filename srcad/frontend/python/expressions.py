@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import dynamic_lists, flow, lifting
+from srcad.frontend.model import dynamic_lists, faults, flow, lifting
 from srcad.frontend.model.trace import fail, readable, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
@@ -53,6 +53,10 @@ class Evaluator:
             )
         try:
             yield
+        except faults.SIGNALS:
+            raise
+        except Exception as error:
+            raise faults.translated(error)  # noqa: B904
         finally:
             cursor.position, trace.node = outer
 
@@ -256,7 +260,11 @@ class Evaluator:
         )
 
     def _call_value(self, node: ast.Call) -> Any:
-        function, args = self.evaluate(node.func), self._sequence(node.args)
+        return self.call(self.evaluate(node.func), node)
+
+    def call(self, function: Datum, node: ast.Call) -> Any:
+        """Call `function` with the arguments of `node`."""
+        args = self._sequence(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)

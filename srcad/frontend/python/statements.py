@@ -4,20 +4,29 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import importlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, registry, specialising
 from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_for_good, trace
-from srcad.frontend.model.values import UNBOUND, UNUSED, Choice, Datum, Frame, Thrown, plain
-from srcad.frontend.python import attributes, calls, iteration, operators, patterns, subscripts
+from srcad.frontend.model.values import UNBOUND, UNUSED, Choice, Datum, Frame, plain
+from srcad.frontend.python import (
+    attributes,
+    calls,
+    exceptions,
+    iteration,
+    operators,
+    patterns,
+    subscripts,
+)
 from srcad.frontend.python.expressions import Evaluator
-from srcad.frontend.syntax.scopes import Names, always_leaves
+from srcad.frontend.syntax.scopes import Names, always_leaves, scope_of
 from srcad.ir import builder
-from srcad.ir.nodes import Const, Value
+from srcad.ir.nodes import Value
 
 RESULT = ".result"
 _MAX_FOLDED_EXITS = 30  # past this depth, code after an early exit is not nested any further
@@ -29,21 +38,32 @@ def run_function(frame: Frame) -> Any:
     return trace.heap[frame].get(RESULT, UNUSED)
 
 
-def run_generator(frame: Frame, consumer: Callable[[Any], None]) -> None:
+def run_generator(
+    frame: Frame, consumer: Callable[[Any], None], receives_errors: bool = False
+) -> None:
     """Run a generator's body with each `yield` replaced by the loop body that consumes it."""
     position, handled = builder.cursor.position, trace.handled
 
     def consume(item: Datum) -> None:
         inside = trace.path, trace.handled, trace.node
-        trace.path, trace.handled = [*trace.path, "consumer"], handled
+        trace.path = [*trace.path, "consumer"]
+        trace.handled = trace.handled if receives_errors else handled
         try:
             with builder.stamped(position, builder.cursor.derived):
                 consumer(item)
         finally:
             trace.path, trace.handled, trace.node = inside
 
+    assert frame.closure is not None
     with trace.within(trace.node):
-        Executor(frame, consume).run()
+        if scope_of(frame.closure.node).has_handlers and not receives_errors:
+            exceptions.shielded(lambda shield: Executor(frame, shield).run(), consume)
+        else:
+            Executor(frame, consume).run()
+
+
+def throw(error: Datum) -> NoReturn:
+    raise Raised(error)
 
 
 class Executor(Evaluator):
@@ -52,7 +72,6 @@ class Executor(Evaluator):
         self._consumer = consumer
         self._returning = trace.new_exit()
         self._loops: list[tuple[int, int]] = []  # the exits of `break` and of `continue`
-        self._handling: list[Any] = []
 
     def run(self) -> None:
         self.block(self.node.body)
@@ -179,7 +198,29 @@ class Executor(Evaluator):
             self._keep(self.scope.live_before[whole[0]] if whole else self.scope.live_after[node])
             self.block(whole)
 
-        flow.branch(self.test(node.test), lambda: run(node.body), lambda: run(node.orelse))
+        if len(trace.conditions) >= _MAX_FOLDED_EXITS and not rest and _elif_of(node):
+            self._flat_chain(node)
+        else:
+            flow.branch(self.test(node.test), lambda: run(node.body), lambda: run(node.orelse))
+
+    def _flat_chain(self, node: ast.If) -> None:
+        """A long chain of `elif`, as one branch after another: each leaves for the chain's end."""
+        done = trace.new_exit()
+
+        def taken(clause: ast.If) -> None:
+            self.block(clause.body)
+            flow.unless_leaving(lambda: _leave(done))
+
+        def consider(clause: ast.If) -> None:
+            flow.branch(self.test(clause.test), lambda: taken(clause), lambda: None)
+
+        clauses = [node]
+        while (following := _elif_of(clauses[-1])) is not None:
+            clauses.append(following)
+        for clause in clauses:
+            flow.unless_leaving(functools.partial(consider, clause))
+        flow.unless_leaving(lambda: self.block(clauses[-1].orelse))
+        flow.arrive(done)
 
     @contextlib.contextmanager
     def _loop(self, node: ast.For | ast.While) -> Iterator[Callable[[], None]]:
@@ -270,72 +311,19 @@ class Executor(Evaluator):
             flow.branch(self.test(node.test), lambda: None, failed)
 
     def _raise(self, node: ast.Raise) -> None:
-        if node.exc is None and not self._handling:
-            fail(RuntimeError, "No active exception to reraise")
-        error = self.evaluate(node.exc) if node.exc else self._handling[-1]
-        raise Raised(Thrown(error, (), {}) if isinstance(error, type) else error)
+        if node.exc is None:
+            if trace.raise_again is None:
+                fail(RuntimeError, "No active exception to reraise")
+            return trace.raise_again()
+        error = self.evaluate(node.exc)
+        self.optional(node.cause)
+        flow.each_option(lambda option: throw(exceptions.raisable(option)), error)
 
     def _try(self, node: ast.Try) -> None:
-        try:
-            if node.handlers:
-                self._guarded(node)
-            else:
-                self.block(node.body)
-        except Raised:
-            self._regardless(lambda: self.block(node.finalbody))
-            raise
-        self._regardless(lambda: self.block(node.finalbody))
-
-    def _guarded(self, node: ast.Try) -> None:
-        """Catches what is certain to be raised. What is raised at run time becomes a refusal."""
-        caught = [self.evaluate(h.type) if h.type else BaseException for h in node.handlers]
-        outer = trace.handled
-        trace.handled += tuple(
-            c for one in caught for c in (one if isinstance(one, tuple) else [one])
-        )
-        try:
-            try:
-                self.block(node.body)
-            finally:
-                trace.handled = outer
-        except Raised as raised:
-            thrown = raised.thrown
-            if isinstance(thrown, Const):
-                thrown = Thrown(type(thrown.value), thrown.value.args, {})
-            for handler, classes in zip(node.handlers, caught):
-                if isinstance(thrown, Thrown) and issubclass(thrown.cls, classes):
-                    trace.exit = Exit()
-                    if handler.name:
-                        self.store(handler.name, thrown)
-                    self._handling.append(thrown)
-                    self.block(handler.body)
-                    self._handling.pop()
-                    return
-            raise
-        flow.unless_leaving(lambda: self.block(node.orelse))
-
-    def _regardless(self, cleanup: Callable[[], Any]) -> None:
-        state, trace.exit = trace.exit, Exit()
-        cleanup()
-        if trace.exit.possible != {0}:
-            refuse("cannot leave a `finally` block early", "Move the exit after the block.")
-        trace.exit = state
+        exceptions.run_try(self, node)
 
     def _with(self, node: ast.With) -> None:
-        managers = []
-        for item in node.items:
-            managers.append(self.evaluate(item.context_expr))
-            entered = calls.method(managers[-1], "__enter__")
-            if item.optional_vars is not None:
-                self.assign(item.optional_vars, entered)
-        outer = trace.handled
-        trace.handled += callbacks.suppressed_by(managers)
-        try:
-            self.block(node.body)
-        finally:
-            trace.handled = outer
-        for manager in reversed(managers):
-            self._regardless(lambda: calls.method(manager, "__exit__", None, None, None))  # noqa: B023
+        exceptions.run_with(self, node.items, lambda: self.block(node.body))
 
     def _functiondef(self, node: ast.FunctionDef) -> None:
         decorators = [self.evaluate(decorator) for decorator in node.decorator_list]
@@ -386,7 +374,14 @@ _TURNS = "the number of turns of this loop, which has to be unrolled,"
 
 
 def _leave(code: int) -> None:
-    trace.exit = Exit(code, frozenset([code]))
+    trace.exit = Exit.by(code)
+
+
+def _elif_of(node: ast.If) -> ast.If | None:
+    match node.orelse:
+        case [ast.If() as following]:
+            return following
+    return None
 
 
 def _imported(name: str, package: str | None = None) -> Any:

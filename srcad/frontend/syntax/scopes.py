@@ -61,6 +61,7 @@ class Scope:
         self.nonlocals = {name for n in nodes if isinstance(n, ast.Nonlocal) for name in n.names}
         self.locals = (assigned(node.body) | set(self.parameters)) - self.globals - self.nonlocals
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
+        self.has_handlers = any(isinstance(n, ast.Try | ast.With) for n in nodes)
         # Inner functions and handlers may read these at any time.
         later: list[ast.AST] = [
             n for n in ast.walk(node) if isinstance(n, _DEFERRED) and n is not node
@@ -96,15 +97,19 @@ class Scope:
                 )
             case ast.For() | ast.While():
                 return self._loop(node, live, jumps)
-            case ast.With(items, body):
-                return mentioned(*items) | self._block(body, live, jumps)
+            case ast.With(items, body):  # its manager may swallow an error
+                first = self._block(body, live, jumps)
+                self._keep_alive(body, live)
+                return mentioned(*items) | first | live
             case ast.Try(body, handlers, orelse, finalbody):
-                self._block(finalbody, live | jumps[0] | jumps[1], jumps)
+                jumps_out = any(isinstance(n, ast.Break | ast.Continue) for n in own_nodes([node]))
+                later = live | jumps[0] | jumps[1] if jumps_out else live
+                self._block(finalbody, later, jumps)
                 for handler in handlers:
                     self._block(handler.body, live, jumps)
                 self._block([*body, *orelse], live, jumps)
-                self._keep_alive(body, live)
-                return live | mentioned(node)
+                self._keep_alive(body, later)
+                return later | mentioned(node)
             case ast.Match(subject, cases):
                 branches = (self._block(case.body, live, jumps) for case in cases)
                 heads = (part for case in cases for part in (case.pattern, case.guard))
@@ -169,3 +174,8 @@ def always_leaves(body: Sequence[ast.stmt]) -> bool:
     if isinstance(last, ast.If):
         return always_leaves(last.body) and always_leaves(last.orelse)
     return isinstance(last, ast.Return | ast.Break | ast.Continue)
+
+
+def may_return_true(node: ast.FunctionDef) -> bool:
+    returned = (n.value for n in own_nodes(node.body) if isinstance(n, ast.Return) and n.value)
+    return any(not isinstance(value, ast.Constant) or value.value for value in returned)

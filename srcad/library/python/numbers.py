@@ -20,7 +20,7 @@ from srcad.library.tools import (
     method,
     refuse,
 )
-from srcad.library.tools.interpreter import callbacks, flow
+from srcad.library.tools.interpreter import callbacks, flow, unwinding
 from srcad.library.tools.ir import (
     COMPLEX,
     FLOAT,
@@ -41,6 +41,8 @@ def _number(value: Any, type_: Scalar, special: str, fallback: Any) -> Any:
     if is_instance(value):
         return calls.method(value, special)
     value = callbacks.typed(value)
+    if value is None:
+        raise TypeError(f"{fallback.__name__}() argument must be a number, not 'NoneType'")
     if is_static(value) or not is_numeric(value):
         return callbacks.call_back(fallback, [value], {})
     if value.ndim:
@@ -136,7 +138,7 @@ def math_function(function: Any, name: str, domain: Any = None, overflows: bool 
             return callbacks.evaluate(function, args, {})
         floats = [float_(arg) for arg in args]
         if domain is not None:
-            ops.require(
+            unwinding.require(
                 ops.apply("logical_not", domain(*map(as_value, floats))),
                 ValueError,
                 "math domain error",
@@ -144,7 +146,7 @@ def math_function(function: Any, name: str, domain: Any = None, overflows: bool 
         result = ops.apply(name, *floats, python=False)
         if overflows:
             finite = functools.reduce(operator.and_, (ops.apply("isfinite", x) for x in floats))
-            ops.require(
+            unwinding.require(
                 ops.apply("logical_not", ops.apply("isinf", result) & finite),
                 OverflowError,
                 "math range error",

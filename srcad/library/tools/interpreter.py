@@ -10,6 +10,7 @@ from srcad.frontend.model import (
     registry,
     specialising,
     structures,
+    unwinding,
 )
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.registry import F

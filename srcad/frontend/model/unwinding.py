@@ -1,0 +1,123 @@
+"""Takes an exception from the path that raises it to the `try` or `with` that deals with it.
+
+An exception that nothing catches runs its clean-ups where it is raised, and the program ends there.
+One that may be caught leaves its path by the exit RAISING, and waits in its handler's box.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from srcad import ops
+from srcad.errors import Position
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import flow
+from srcad.frontend.model.trace import RAISING, Exit, Handler, Raised, fail, trace
+from srcad.frontend.model.values import UNUSED, Datum
+from srcad.ir import builder
+
+
+class _MayBeCaught(Exception):
+    pass
+
+
+def catching(
+    action: Callable[[], Any],
+    lets_pass: Callable[[Datum], bool],
+    handle: Callable[[Datum, Callable[[], None]], Any],
+    otherwise: Callable[[], Any],
+    handled: tuple[type[BaseException], ...] = (),
+) -> None:
+    """Run `action`, then `handle(error, raise_again)` where it raises and `otherwise` elsewhere.
+
+    `lets_pass` does what `handle` would, if that is certain to end by raising the error again.
+    `handled` are the errors that may be caught, and so are refused if an operation raises them.
+    """
+    box, outer = trace.new(object, {"error": UNUSED}), (trace.handlers, trace.handled)
+    trace.handlers = (*flow.handlers_in_reach(), Handler(box, lets_pass, trace.handled))
+    trace.handled += handled
+    certain = None
+    try:
+        path = flow.run_region(action, in_line=True)
+    except Raised as raised:
+        if raised.thrown is None:
+            raise
+        certain = raised
+    finally:
+        trace.handlers, trace.handled = outer
+    position = certain.position if certain else builder.cursor.position
+
+    def handle_one(error: Datum) -> None:
+        def raise_again() -> None:
+            with builder.stamped(_caught_by(position, outer[1]), builder.cursor.derived):
+                raise Raised(error)
+
+        trace.exit = Exit()
+        handle(error, raise_again)
+
+    if certain is None and path.raises:
+        raise Raised()
+    error, state = trace.heap.pop(box)["error"], trace.exit
+
+    def going_on() -> None:
+        trace.exit = state.without(RAISING)
+        otherwise()
+
+    if certain is not None or state.possible == {RAISING}:
+        flow.each_option(handle_one, certain.thrown if certain else error)
+    elif RAISING in state.possible:
+        raising = ops.apply("equal", state.code, RAISING)
+        flow.branch(raising, lambda: flow.each_option(handle_one, error), going_on)
+    else:
+        otherwise()
+
+
+def end_path(raised: Raised) -> bool:
+    """End the current path with `raised`. Says whether the program ends with it."""
+    handlers = trace.handlers
+
+    def clean_up() -> None:
+        forks = len(trace.forks)
+        for k in reversed(range(len(handlers))):
+            trace.handlers, trace.exit = handlers[:k], Exit()
+            if not handlers[k].lets_pass(raised.thrown) or len(trace.forks) > forks:
+                raise _MayBeCaught
+
+    if handlers and raised.thrown is not None:
+        try:
+            _, caught = flow.attempt(clean_up, (_MayBeCaught, Raised))
+        finally:
+            trace.handlers = handlers
+        if caught is not None and not (isinstance(caught, Raised) and caught.is_emitted):
+            trace.heap[handlers[-1].box] = {"error": raised.thrown}
+            trace.exit = Exit.by(RAISING)
+            return False
+        if caught is not None:  # a clean-up stops to report something, and must do so for real
+            return _stops_in(clean_up, handlers)
+        raised.position = _caught_by(raised.position, handlers[0].handled_outside)
+    callbacks.emit_raise(raised)
+    return True
+
+
+def _stops_in(clean_up: Callable[[], None], handlers: tuple[Handler, ...]) -> bool:
+    try:
+        clean_up()
+    except Raised:
+        return True
+    finally:
+        trace.handlers = handlers
+    raise AssertionError("interpreting the same code twice gave two outcomes")
+
+
+def _caught_by(position: Position | None, handled: Any) -> Position | None:
+    return None if position is None else dataclasses.replace(position, handled=handled)
+
+
+def require(condition: Datum, error: type[BaseException], message: str) -> None:
+    """A check that an `except` block around it can catch."""
+    if issubclass(error, trace.handled):
+        flow.branch(condition, lambda: None, lambda: fail(error, message))
+    else:
+        ops.require(condition, error, message)

@@ -1,0 +1,246 @@
+"""Interprets `try` and `with`."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from srcad import ops
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import flow, lifting, unwinding
+from srcad.frontend.model.trace import Exit, fail, refuse, trace
+from srcad.frontend.model.values import (
+    UNBOUND,
+    Bound,
+    Closure,
+    Datum,
+    Frame,
+    Iterator,
+    Poison,
+    Thrown,
+    is_static,
+    plain,
+)
+from srcad.frontend.python import attributes, calls, operators, statements
+from srcad.frontend.syntax.scopes import may_return_true
+from srcad.ir.nodes import Const, Value
+
+if TYPE_CHECKING:
+    from srcad.frontend.python.statements import Executor
+
+Action = Callable[[], Any]
+_MAKES_MANAGER = contextlib.contextmanager(lambda: iter(())).__code__
+_TRACEBACK = Poison("cannot look into a traceback", "Use the exception itself.")
+
+
+class _Closed(GeneratorExit):
+    """Carries an error of a generator's consumer past the generator's own handlers."""
+
+
+def raisable(error: Datum) -> Any:
+    """What `raise error` raises."""
+    error = calls.call(error, []) if isinstance(error, type) else callbacks.typed(error)
+    if not issubclass(class_of(error), BaseException):
+        fail(TypeError, "exceptions must derive from BaseException")
+    return error
+
+
+def class_of(error: Datum) -> type:
+    return type(error.value) if isinstance(error, Const) else attributes.class_of(error)
+
+
+def _as_datum(error: Datum) -> Any:
+    return Thrown(type(error.value), error.value.args, {}) if isinstance(error, Const) else error
+
+
+def run_try(scope: Executor, node: ast.Try) -> None:
+    def guarded() -> None:
+        _except(scope, node) if node.handlers else scope.block(node.body)
+
+    if node.finalbody:
+        _finally(guarded, lambda: scope.block(node.finalbody))
+    else:
+        guarded()
+
+
+def _except(scope: Executor, node: ast.Try) -> None:
+    caught = [
+        _classes(scope.evaluate(h.type)) if h.type else (BaseException,) for h in node.handlers
+    ]
+
+    def clause_for(error: Datum) -> ast.ExceptHandler | None:
+        pairs = zip(node.handlers, caught)
+        return next((h for h, classes in pairs if issubclass(class_of(error), classes)), None)
+
+    def handle(error: Datum, raise_again: Action) -> None:
+        if (clause := clause_for(error)) is None:
+            return raise_again()  # type: ignore[no-any-return]
+        if clause.name:
+            scope.store(clause.name, _as_datum(error))
+        outer, trace.raise_again = trace.raise_again, raise_again
+        try:
+            scope.block(clause.body)
+        finally:
+            trace.raise_again = outer
+        if clause.name:
+            scope.store(clause.name, UNBOUND)
+
+    unwinding.catching(
+        lambda: scope.block(node.body),
+        lambda error: clause_for(error) is None,
+        handle,
+        lambda: flow.unless_leaving(lambda: scope.block(node.orelse)) if node.orelse else None,
+        sum(caught, ()),
+    )
+
+
+def _classes(caught: Datum) -> tuple[type[BaseException], ...]:
+    if isinstance(caught, tuple):
+        return tuple(cls for part in caught for cls in _classes(part))
+    if not isinstance(caught, type):
+        refuse("cannot tell which exceptions this catches", "Name their classes.")
+    return (caught,)
+
+
+def _finally(body: Action, clean_up: Action) -> None:
+    def lets_pass(error: Datum) -> bool:
+        clean_up()
+        return trace.exit.possible == {0}
+
+    def handle(error: Datum, raise_again: Action) -> None:
+        clean_up()
+        flow.unless_leaving(raise_again)
+
+    unwinding.catching(body, lets_pass, handle, lambda: _regardless(clean_up))
+
+
+def _regardless(clean_up: Action) -> None:
+    """Run `clean_up` on every path, and then go on leaving, unless it leaves by itself."""
+    state, trace.exit = trace.exit, Exit()
+    clean_up()
+    own = trace.exit
+    if own.possible == {0}:
+        trace.exit = state
+    elif 0 in own.possible:
+        code = ops.where(ops.apply("equal", own.code, 0), state.code, own.code)
+        trace.exit = Exit(plain(code), own.possible - {0} | state.possible)
+
+
+def run_with(scope: Executor, items: Sequence[ast.withitem], body: Action) -> None:
+    if not items:
+        return body()  # type: ignore[no-any-return]
+    item = items[0]
+
+    def inside(entered: Datum) -> None:
+        if item.optional_vars is not None:
+            scope.assign(item.optional_vars, entered)
+        run_with(scope, items[1:], body)
+
+    expression, generator = item.context_expr, None
+    with scope.at(expression):
+        if isinstance(expression, ast.Call):
+            function = scope.evaluate(expression.func)
+            generator = _generator_function(function)
+            manager = scope.call(generator or function, expression)
+        else:
+            manager = scope.evaluate(expression)
+    if generator is not None:
+        _manage_by_generator(manager, inside)
+    else:
+        with trace.within(id(item)):
+            flow.each_option(lambda option: _manage(option, inside), manager)
+
+
+def _manage(manager: Datum, inside: Callable[[Datum], None]) -> None:
+    enter, leave = (attributes.get(manager, name, None) for name in ("__enter__", "__exit__"))
+    if enter is None or leave is None:
+        name = attributes.class_of(manager).__name__
+        fail(TypeError, f"'{name}' object does not support the context manager protocol")
+    with trace.within("enter"):
+        entered = calls.call(enter, [])
+
+    def swallows(error: Datum) -> Any:
+        traceback = _TRACEBACK if _is_followed(leave) else None
+        with trace.within("error"):
+            verdict = calls.call(leave, [class_of(error), _as_datum(error), traceback])
+            return plain(operators.truth(callbacks.typed(verdict)))
+
+    def leave_normally() -> None:
+        with trace.within("exit"):
+            calls.call(leave, [None, None, None])
+
+    unwinding.catching(
+        lambda: inside(entered),
+        lambda error: is_static(verdict := swallows(error)) and not verdict,
+        lambda error, raise_again: flow.branch(swallows(error), lambda: None, raise_again),
+        lambda: _regardless(leave_normally),
+        (Exception,) if _may_swallow(manager, leave) else (),
+    )
+
+
+def _is_followed(method: Datum) -> bool:
+    return isinstance(method, Bound) and isinstance(method.function, Closure)
+
+
+def _may_swallow(manager: Datum, leave: Datum) -> bool:
+    if isinstance(leave, Bound) and isinstance(leave.function, Closure):
+        node = calls.with_source(leave.function).node
+        return node is None or may_return_true(node)
+    return attributes.class_of(manager) in (contextlib.suppress, contextlib.ExitStack)
+
+
+def _generator_function(function: Datum) -> Any:
+    """What `contextlib.contextmanager` made `function` from, if it did and that is the user's."""
+    if isinstance(function, Bound):
+        inner = _generator_function(function.function)
+        return None if inner is None else Bound(inner, function.args)
+    if not isinstance(function, Closure) or not function.is_real or function.origin is None:
+        return None
+    if function.function.__code__ is not _MAKES_MANAGER:
+        return None
+    cell = lifting.item(lifting.attribute(function.origin, "__closure__"), 0)
+    step = lifting.attribute(cell, "cell_contents")
+    return lifting.lift(step) if calls.is_followed_generator(step.example) else None
+
+
+def _manage_by_generator(generator: Datum, inside: Callable[[Datum], None]) -> None:
+    """The body takes the place of the `yield`. Its errors go into the generator; its exits wait."""
+    assert isinstance(generator, Iterator) and isinstance(generator.source, Frame)
+    progress, exits = trace.new(object, {"yields": 0, "exit": 0}), {0}
+
+    def in_place_of_yield(entered: Datum) -> None:
+        first = ops.apply("equal", trace.heap[progress]["yields"], 0)
+        flow.branch(first, lambda: None, lambda: fail(RuntimeError, "generator didn't stop"))
+        trace.heap[progress] = {"yields": 1, "exit": 0}
+        inside(entered)
+        exits.update(trace.exit.possible)
+        trace.heap[progress] = {"yields": 1, "exit": trace.exit.code}
+        trace.exit = Exit()
+
+    statements.run_generator(generator.source, in_place_of_yield, receives_errors=True)
+    yields, code = map(plain, trace.heap.pop(progress).values())
+    ops.require(ops.apply("equal", yields, 1), RuntimeError, "generator didn't yield")
+    trace.exit = Exit(code, frozenset(exits)) if isinstance(code, Value) else Exit.by(code)
+
+
+def shielded(
+    run: Callable[[Callable[[Datum], None]], None], consume: Callable[[Any], None]
+) -> None:
+    """`run(consume)` for a generator, which sees an error of its consumer's as being closed."""
+
+    def close(error: Datum, raise_again: Action) -> None:
+        fail(_Closed, error)
+
+    def consume_or_close(item: Datum) -> None:
+        unwinding.catching(lambda: consume(item), lambda error: True, close, lambda: None)
+
+    def reopen(error: Datum, raise_again: Action) -> None:
+        if isinstance(error, Thrown) and error.cls is _Closed:
+            flow.each_option(statements.throw, error.args[0])
+        raise_again()
+
+    unwinding.catching(
+        lambda: run(consume_or_close), lambda e: class_of(e) is not _Closed, reopen, lambda: None
+    )
