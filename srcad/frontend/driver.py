@@ -14,7 +14,7 @@ from srcad.frontend.model import deferring, lifting, outer_changes, registry
 from srcad.frontend.model.recipes import Build, Recipe, Slot, map_recipe
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Signature
-from srcad.frontend.model.trace import FinalRefusal, Hints, Purpose, Raised, Restart, trace
+from srcad.frontend.model.trace import Hints, Purpose, Raised, Restart, trace
 from srcad.frontend.model.values import Place
 from srcad.frontend.python import calls
 from srcad.frontend.syntax.source import source_of
@@ -62,8 +62,6 @@ def trace_call(
                 reason = "a container holds itself, or something is nested too deeply"
                 way_out = "Pass plain trees of containers, and write deep nesting as a loop."
                 raise UnsupportedError(reason, way_out, builder.cursor.position) from None
-            except FinalRefusal as error:
-                raise UnsupportedError(error.reason, error.way_out, error.position) from None
             except UnsupportedError as refusal:
                 if not deferring.note(refusal):
                     raise _without_own_frames(refusal) from refusal.__cause__
@@ -78,7 +76,7 @@ def trace_call(
 
 def _without_own_frames(refusal: UnsupportedError) -> UnsupportedError:
     """Its message quotes the user's lines, and the interpreter's frames would only bury them."""
-    return refusal.with_traceback(None)
+    return UnsupportedError(refusal.reason, refusal.way_out, refusal.position)
 
 
 def _definition_of(function: Any) -> Position | None:

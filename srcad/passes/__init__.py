@@ -12,6 +12,7 @@ from srcad.passes.contractions import find_contractions
 from srcad.passes.copies import elide_copies
 from srcad.passes.dead_code import remove_dead_code
 from srcad.passes.hoisting import hoist_invariants
+from srcad.passes.large_integers import float_large_integers
 from srcad.passes.lengths import recognise_lengths
 from srcad.passes.looped_products import gather_outer_products, gather_vector_products
 from srcad.passes.masks import select_through_masks
@@ -29,7 +30,8 @@ def prepare(block: Block, variables: Sequence[Value] = ()) -> None:
     """Ready a block for differentiation by `variables`. It then writes only its own memory."""
     remove_dead_code(block, keep=variables)
     protect_outer_arrays(block, variables)
-    _run(block, [settle_views, stop_cancelling_shifts, recognise_lengths, *_RESPELLING])
+    _run(block, [settle_views, float_large_integers])
+    _run(block, [stop_cancelling_shifts, recognise_lengths, *_RESPELLING])
 
 
 def finish(function: Function, target: str) -> None:
@@ -40,6 +42,7 @@ def finish(function: Function, target: str) -> None:
         drop_markers,
         *_RESPELLING,
         remove_dead_code,
+        float_large_integers,
         simplify,
         remove_dead_code,
     ]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from srcad import ops
 from srcad.errors import Position, UnsupportedError
 from srcad.frontend.model import specialising
-from srcad.frontend.model.trace import FinalRefusal, trace
+from srcad.frontend.model.trace import LimitReached, trace
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op
 
@@ -17,6 +17,11 @@ from srcad.ir.nodes import Block, Op
 def note(refusal: UnsupportedError) -> bool:
     """`refusal` has stopped a pass. Says whether another pass may get past it."""
     hints, position = trace.hints, refusal.position
+    if isinstance(refusal, LimitReached):
+        return False
+    if trace.rolls_lists:  # the loop may need each item as a constant
+        hints.unrolls_lists = True
+        return True
     if position is None or position in hints.refused or not trace.has_paths:
         return False
     hints.refused[position] = refusal
@@ -28,7 +33,7 @@ def note(refusal: UnsupportedError) -> bool:
 def defer(refusal: UnsupportedError) -> bool:
     """End the current path with `refusal`, if it can wait until a run gets here."""
     position, hints = refusal.position, trace.hints
-    if position is None or isinstance(refusal, FinalRefusal):
+    if position is None or isinstance(refusal, LimitReached):
         return False
     trace.refused_on_paths.add(position)
     site = (position, "reached")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +23,7 @@ from srcad.frontend.model.trace import (
     Raised,
     Unwinding,
     readable,
-    refuse_for_good,
+    refuse_size,
     trace,
 )
 from srcad.frontend.model.values import (
@@ -78,6 +79,11 @@ def run_path(
             return run_region(action, is_certain=is_certain)
     finally:
         trace.heap, trace.exit, trace.handlers = heap, entry, handlers
+
+
+def depth() -> int:
+    """How many regions will be around the next operation."""
+    return len(trace.conditions) + len(trace.loops) + len(trace.forks)
 
 
 def handlers_in_reach() -> tuple[Handler, ...]:
@@ -143,12 +149,12 @@ def _leave_for_handler() -> None:
 def branch(condition: Datum, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """The result of whichever action `condition`, a bool or a boolean IR value, selects."""
     condition = plain(condition)
+    if trace.hints.decided and isinstance(condition, Value) and trace.site() in trace.hints.decided:
+        condition = specialising.static(condition, "the order of a dict's keys")
     if not isinstance(condition, Value):
         return then() if condition else otherwise()
     if len(trace.conditions) + len(trace.loops) >= MAX_REGION_DEPTH:
-        refuse_for_good(
-            f"branches are nested more than {MAX_REGION_DEPTH} deep", "Use a loop instead."
-        )
+        refuse_size(f"branches are nested more than {MAX_REGION_DEPTH} deep", "Use a loop instead.")
     entry = trace.heap
     trace.conditions.append(condition)
     try:
@@ -265,7 +271,7 @@ def loop(
 ) -> None:
     """Emit a loop. `body` takes the index. That of a `while` loop returns whether to go on."""
     if len(trace.loops) >= MAX_LOOP_DEPTH:
-        refuse_for_good(
+        refuse_size(
             f"loops are nested more than {MAX_LOOP_DEPTH} deep", "Flatten some of them into one."
         )
     entry = trace.heap
@@ -278,9 +284,12 @@ def loop(
         trace.loop_of[index] = info, tuple(bounds)
         trace.loop_of.update({phi: (info, (start,)) for phi, start in starts.items()})
         trace.loops.append(info)
+        trace.after_turn.append([])
         try:
             turn = functools.partial(body, index)
             path = run_path(turn, head, Block([index]), is_certain=bool(info.count))
+            for check in trace.after_turn[-1]:
+                check(path.block)
             if path.raises:
                 first = {phi: supply(start, phi.type) for phi, start in starts.items()}
                 substitute(path.block.ops, first)
@@ -293,6 +302,7 @@ def loop(
             head, made = merger.merge_heaps(), merger.made
         finally:
             trace.loops.pop()
+            trace.after_turn.pop()
         starts = {phi.value: _start_of(phi.sources[0], starts) for phi in merger.phis}
         if not merger.changed:
             _emit_loop(kind, bounds, info, path, merger, starts)
@@ -305,11 +315,15 @@ def loop(
 
 
 def _variables(heap: Heap) -> Iterator[tuple[Frame, tuple[Any, str], Value]]:
+    """Each has a key that tells it from its namesakes in other activations of its function."""
+    activations: collections.Counter[Any] = collections.Counter()
     for frame, variables in heap.items():
         if isinstance(frame, Frame) and frame.closure is not None and isinstance(variables, dict):
+            node = frame.closure.node
+            activations[node] += 1
             for name, value in variables.items():
                 if is_numeric(value):
-                    yield frame, (frame.closure.node, name), as_value(value)
+                    yield frame, ((node, activations[node]), name), as_value(value)
 
 
 def _widened_as_before(entry: Heap, site: Place) -> tuple[Heap, dict[Value, Any]]:

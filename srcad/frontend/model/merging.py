@@ -7,12 +7,10 @@ import itertools
 from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
-import numpy as np
-
 from srcad import ops
 from srcad.frontend.model import dynamic_lists, lifting
 from srcad.frontend.model.signature import Step, same_value
-from srcad.frontend.model.trace import trace
+from srcad.frontend.model.trace import Restart, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     UNUSED,
@@ -264,6 +262,8 @@ class Merger:
                 return self.merge(a, _LOST)
             return self.merge(a, b)
         sides: list[dict[Any, Any]] = [{} if held is UNUSED else held for held in (a, b)]
+        if a is not UNUSED and b is not UNUSED and first is second and not isinstance(first, Frame):
+            self._note_order(first, list(a), list(b))
         merged = {}
         for key in {**sides[0], **sides[1]}:
             x, y = (
@@ -272,6 +272,25 @@ class Merger:
             )
             merged[key] = self.merge(x, y, key if isinstance(key, str) else "")
         return a if a is b and all(merged[key] is a[key] for key in a) else merged
+
+    def _note_order(self, ref: Ref, first: list[Any], second: list[Any]) -> None:
+        if not issubclass(ref.cls, dict) or first == second:
+            return
+        if not trace.loops:
+            trace.unordered.setdefault(ref, set()).add(trace.site())
+        elif any(x != y for x, y in zip(first, second)):
+            self.changed |= ref not in trace.unordered
+            trace.unordered.setdefault(ref, set()).add(None)
+
+
+def settle_order(mapping: Ref) -> None:
+    """The order of a dict's keys is about to be read, so the branches that decide it must be."""
+    sites = trace.unordered.get(mapping, set())
+    if None in sites or (sites and sites <= trace.hints.decided):
+        refuse("the order of this dict's keys depends on the data", "Add them in one order.")
+    if sites:
+        trace.hints.decided |= {site for site in sites if site is not None}
+        raise Restart
 
 
 def _is_rebuilt(new: object, old: object) -> bool:
@@ -290,17 +309,19 @@ def _absent(ref: Ref, key: Hashable) -> Any:
 
 
 def _holds(type_: Type, number: Datum) -> bool:
-    """A narrow integer type may not hold a Python integer, and a wider one would not wrap."""
+    """Whether `number` would compute as it does now if it had this type."""
     value = as_value(number)
     if isinstance(type_, Scalar) and type_.dtype.kind in "fc" and value.dtype.kind in "biu":
         trace.promoted_integer = True
         return not trace.hints.keeps_integers
-    if not isinstance(type_, Scalar) or type_.dtype.kind not in "iu" or type_.dtype == INT.dtype:
+    if not isinstance(type_, Scalar) or type_.dtype.kind not in "iu":
         return True
-    limits = np.iinfo(type_.dtype)
-    return value.type != INT or (
-        isinstance(value, Const) and limits.min <= value.value <= limits.max
-    )
+    if type_.dtype == INT.dtype:
+        return value.dtype.kind == "b" or value.dtype.itemsize >= 4
+    if value.is_weak:  # counters and indices start as 0, and stay far from the ends of 32 bits
+        is_roomy = type_.dtype.kind == "i" and type_.dtype.itemsize >= 4
+        return is_roomy and isinstance(value, Const) and abs(value.value) < 2**31
+    return bool(value.dtype == type_.dtype)
 
 
 def _same(a: Datum, b: Datum) -> bool:

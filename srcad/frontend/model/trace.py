@@ -49,6 +49,9 @@ class Hints:
     lists: dict[Place, Any] = dataclasses.field(default_factory=dict)  # dynamic lists' layouts
     changing: set[Place] = dataclasses.field(default_factory=set)  # objects unfit for those lists
     keeps_integers: bool = False  # a variable that is an int or a float is not just made a float
+    stepped: set[Place] = dataclasses.field(default_factory=set)  # iterators used after a loop
+    decided: set[Place] = dataclasses.field(default_factory=set)  # branches to specialise on
+    unrolls_lists: bool = False  # even long ones
     observed: dict[Place, Any] = dataclasses.field(default_factory=dict)  # seen while running
     lessons: dict[Place, str] = dataclasses.field(default_factory=dict)  # the same, to compare
     refused: dict[Position, UnsupportedError] = dataclasses.field(default_factory=dict)
@@ -84,6 +87,10 @@ class Restart(Exception):
 
 class FinalRefusal(UnsupportedError):
     """A refusal that calling the real function instead would not get around."""
+
+
+class LimitReached(FinalRefusal):
+    """The program is too large, whichever of its paths a run would take."""
 
 
 class Raised(Exception):
@@ -158,6 +165,7 @@ class Trace(threading.local):
         self.frames: list[tuple[Frame, int]] = []  # with the number of conditions around each call
         self.conditions: list[Value] = []
         self.loops: list[LoopInfo] = []
+        self.after_turn: list[list[Callable[[Block], None]]] = []  # checks of each loop's body
         self.loop_of: dict[Value, tuple[LoopInfo, Any]] = {}  # a loop's variables, and their starts
         self.merged: list[Ref] = []
         self.surprises: list[tuple[Place, Purpose]] = []  # where a run may stop to report
@@ -174,6 +182,8 @@ class Trace(threading.local):
         self.raise_again: Callable[[], None] | None = None  # what a bare `raise` does
         self.has_paths = False  # whether the data decides any branch or loop
         self.refused_on_paths: set[Position] = set()
+        self.rolls_lists = False  # whether a long list's items are taken to be alike
+        self.unordered: dict[Ref, set[Place | None]] = {}  # dicts, and the branches that order them
         self.attempts = 0  # how many callers have another way, should this one be refused
         self.last_return = builder.cursor.position
         self.widened: dict[Place, dict[tuple[Any, str], Type]] = {}  # what each loop last carried
@@ -260,6 +270,10 @@ def refuse(reason: str, way_out: str = "") -> NoReturn:
 
 def refuse_for_good(reason: str, way_out: str) -> NoReturn:
     raise FinalRefusal(reason, way_out, builder.cursor.position)
+
+
+def refuse_size(reason: str, way_out: str) -> NoReturn:
+    raise LimitReached(reason, way_out, builder.cursor.position)
 
 
 def fail(cls: type[BaseException], *args: Datum) -> NoReturn:

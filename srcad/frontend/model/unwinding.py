@@ -14,9 +14,11 @@ from srcad import ops
 from srcad.errors import Position
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow
-from srcad.frontend.model.trace import RAISING, Exit, Handler, Raised, fail, trace
+from srcad.frontend.model.trace import MAX_REGION_DEPTH, RAISING, Exit, Handler, Raised, fail, trace
 from srcad.frontend.model.values import UNUSED, Datum
 from srcad.ir import builder
+
+_MAX_CHECKED_DEPTH = 20
 
 
 class _MayBeCaught(Exception):
@@ -85,7 +87,7 @@ def end_path(raised: Raised) -> bool:
             if not handlers[k].lets_pass(raised.thrown) or len(trace.forks) > forks:
                 raise _MayBeCaught
 
-    if handlers and raised.thrown is not None:
+    if handlers and raised.thrown is not None and flow.depth() < MAX_REGION_DEPTH:
         try:
             _, caught = flow.attempt(clean_up, (_MayBeCaught, Raised))
         finally:
@@ -115,9 +117,14 @@ def _caught_by(position: Position | None, handled: Any) -> Position | None:
     return None if position is None else dataclasses.replace(position, handled=handled)
 
 
+def can_catch(error: type[BaseException]) -> bool:
+    """Whether a check for it is worth a branch, which slows the code and deepens it."""
+    return issubclass(error, trace.handled) and flow.depth() < _MAX_CHECKED_DEPTH
+
+
 def require(condition: Datum, error: type[BaseException], message: str) -> None:
     """A check that an `except` block around it can catch."""
-    if issubclass(error, trace.handled):
+    if can_catch(error):
         flow.branch(condition, lambda: None, lambda: fail(error, message))
     else:
         ops.require(condition, error, message)

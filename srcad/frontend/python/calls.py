@@ -6,6 +6,7 @@ import ast
 import dataclasses
 import functools
 import inspect
+import itertools
 import types
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +16,8 @@ import numpy as np
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks, custom_rules, effects, overrides
+from srcad.frontend.foreign import callbacks, custom_rules, effects
+from srcad.frontend.foreign import overrides as foreign_overrides
 from srcad.frontend.model import faults, flow, lifting, registry, specialising
 from srcad.frontend.model.trace import (
     MAX_CALL_DEPTH,
@@ -23,7 +25,7 @@ from srcad.frontend.model.trace import (
     Raised,
     fail,
     refuse,
-    refuse_for_good,
+    refuse_size,
     trace,
 )
 from srcad.frontend.model.values import (
@@ -50,6 +52,7 @@ from srcad.ir import builder
 from srcad.ir.nodes import Value
 
 FIRST_RECURSION_DEPTH = 2
+CHAIN_FROM_ITERABLE = itertools.chain.from_iterable  # each lookup makes another, equal, object
 _SINGLE_DISPATCH = functools.singledispatch(print).__code__  # type: ignore[attr-defined]
 
 
@@ -85,6 +88,8 @@ def real_function(function: Datum) -> Any:
 
 def call_without_rule(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
     real = real_function(function)
+    if isinstance(real, types.BuiltinMethodType) and real == CHAIN_FROM_ITERABLE:
+        real = CHAIN_FROM_ITERABLE
     if effects.wraps_iterable(real) and args:
         return call(registry.implementation_of(effects.wraps_iterable), [function, *args], kwargs)
     origin = function.origin if isinstance(function, Closure) else None
@@ -167,7 +172,7 @@ def use_implementation(
     if numerical:
         args = [callbacks.typed(arg) for arg in args]
         kwargs = {key: callbacks.typed(value) for key, value in kwargs.items()}
-        if (result := overrides.taken_over(real, args, kwargs)) is not NotImplemented:
+        if (result := foreign_overrides.taken_over(real, args, kwargs)) is not NotImplemented:
             return result
 
     def run(args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
@@ -276,7 +281,7 @@ def follow(function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]
 def _limit_recursion(function: Closure) -> None:
     """Recursion is inlined: where the data decides its depth, as deep as runs have needed."""
     if len(trace.frames) >= MAX_CALL_DEPTH:
-        refuse_for_good(
+        refuse_size(
             f"calls are nested more than {MAX_CALL_DEPTH} deep", "Write the recursion as a loop."
         )
     depths = [
@@ -289,7 +294,7 @@ def _limit_recursion(function: Closure) -> None:
         reason = (
             f"the recursion makes more than {MAX_RECURSIVE_CALLS:,} calls, which are all inlined"
         )
-        refuse_for_good(reason, "Write it as a loop over a table.")
+        refuse_size(reason, "Write it as a loop over a table.")
     conditional = len({*depths, len(trace.conditions)}) - 1
     if not conditional or lifting.is_platform(function.function):
         return

@@ -9,23 +9,27 @@ from typing import TYPE_CHECKING, Any
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, lifting, unwinding
+from srcad.frontend.model import dynamic_lists, flow, lifting, unwinding
 from srcad.frontend.model.trace import Exit, fail, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
     Closure,
     Datum,
+    DynamicList,
     Frame,
     Iterator,
     Poison,
     Thrown,
+    is_array,
+    is_integer,
+    is_numeric,
     is_static,
     plain,
 )
 from srcad.frontend.python import attributes, calls, operators, statements
 from srcad.frontend.syntax.scopes import may_return_true
-from srcad.ir.nodes import Const, Value
+from srcad.ir.nodes import Const, Value, as_value
 
 if TYPE_CHECKING:
     from srcad.frontend.python.statements import Executor
@@ -53,6 +57,33 @@ def class_of(error: Datum) -> type:
 
 def _as_datum(error: Datum) -> Any:
     return Thrown(type(error.value), error.value.args, {}) if isinstance(error, Const) else error
+
+
+def _is_expected(error: type[Exception]) -> bool:
+    """Whether a handler names it. Under `except Exception`, every line would become a branch."""
+    names = error.__mro__[: error.__mro__.index(Exception)]
+    return any(cls in trace.handled for cls in names) and unwinding.can_catch(error)
+
+
+def check_index(owner: Datum, key: Datum) -> None:
+    """Raise here what indexing would raise while running, so that a handler can catch it."""
+    if not trace.handled or not _is_expected(IndexError):
+        return
+    if isinstance(owner, DynamicList) or is_array(owner):
+        shape = ops.shape(owner) if is_array(owner) else [dynamic_lists.length(owner)]
+        for index, extent in zip(key if isinstance(key, tuple) else (key,), shape):
+            if is_integer(index) and not isinstance(index, bool):
+                at = as_value(index)
+                unwinding.require((at < extent) & (at >= -extent), IndexError, "index out of range")
+            elif not isinstance(index, slice):
+                return
+
+
+def check_divisor(dividend: Datum, divisor: Datum) -> None:
+    if not trace.handled or not _is_expected(ZeroDivisionError):
+        return
+    if all(is_numeric(x) and as_value(x).is_weak for x in (dividend, divisor)):
+        unwinding.require(ops.apply("not_equal", divisor, 0), ZeroDivisionError, "division by zero")
 
 
 def run_try(scope: Executor, node: ast.Try) -> None:

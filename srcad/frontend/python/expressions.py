@@ -22,7 +22,7 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.python import attributes, calls, iteration, operators, subscripts
+from srcad.frontend.python import attributes, calls, exceptions, iteration, operators, subscripts
 from srcad.frontend.syntax.scopes import Comprehension, function_of, generator_of, scope_of
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
@@ -161,14 +161,19 @@ class Evaluator:
         return attributes.get(self.evaluate(node.value), node.attr)
 
     def _subscript_value(self, node: ast.Subscript) -> Any:
-        return subscripts.get(self.evaluate(node.value), self.evaluate(node.slice))
+        owner, key = self.evaluate(node.value), self.evaluate(node.slice)
+        exceptions.check_index(owner, key)
+        return subscripts.get(owner, key)
 
     def _slice_value(self, node: ast.Slice) -> Any:
         return slice(*map(self.optional, (node.lower, node.upper, node.step)))
 
     def _binop_value(self, node: ast.BinOp) -> Any:
         name = operators.BINARY[type(node.op)]
-        return operators.binary(name, self.evaluate(node.left), self.evaluate(node.right))
+        left, right = self.evaluate(node.left), self.evaluate(node.right)
+        if isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod):
+            exceptions.check_divisor(left, right)
+        return operators.binary(name, left, right)
 
     def _unaryop_value(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not):

@@ -9,7 +9,7 @@ from typing import Any
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import dynamic_lists, flow, lifting, specialising
+from srcad.frontend.model import dynamic_lists, flow, lifting, long_lists, specialising, unwinding
 from srcad.frontend.model.trace import LoopInfo, fail, refuse, trace
 from srcad.frontend.model.values import (
     Choice,
@@ -31,9 +31,10 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.python import attributes, calls, statements
+from srcad.frontend.python import attributes, calls, statements, stepping
 from srcad.ir import builder
 from srcad.ir.nodes import Op, as_value, walk
+from srcad.ir.primitive import Effect
 
 Body = Callable[[Any], None]
 _CONSUMED = Poison(
@@ -43,7 +44,9 @@ _CONSUMED = Poison(
 
 
 def new_iterator(source: Items | Frame) -> Iterator:
-    return Iterator(source, trace.new(object, {"position": 0}))
+    lists = source.lists if isinstance(source, Items) else ()
+    lengths = tuple(indexable(one).length for one in lists)
+    return Iterator(source, trace.new(object, {"position": 0, "lengths": lengths}))
 
 
 def range_length(numbers: Range) -> Any:
@@ -55,10 +58,8 @@ def items_of(value: Datum) -> Items | None:
     """`value` by position; None if it can only be run from start to end."""
     if isinstance(value, Items):
         return value
-    if (numbers := lifting.long_list(value)) is not None:
-        return Items(
-            ops.dim(numbers, 0), lambda k: ops.cast(ops.index(numbers, [k]), numbers.dtype, True)
-        )
+    if (data := long_lists.items_of(value)) is not None:
+        return data
     if isinstance(value, DynamicList):
         at = functools.partial(dynamic_lists.get, value)
         return Items(dynamic_lists.length(value), at, lists=(value,))
@@ -74,7 +75,8 @@ def items_of(value: Datum) -> Items | None:
     if is_array(value) and value.ndim:
         return Items(plain(ops.dim(value, 0)), lambda k: ops.index(value, [k]))
     if isinstance(value, Iterator):
-        return _remaining(value) if isinstance(value.source, Items) else None
+        is_whole = isinstance(value.source, Items) and not stepping.is_stepped(value)
+        return _remaining(value) if is_whole else None
     if is_numeric(value) or value is None:
         fail(TypeError, f"'{attributes.class_of(value).__name__}' object is not iterable")
     if isinstance(value, tuple) or (is_static(value) and hasattr(value, "__iter__")):
@@ -94,9 +96,41 @@ def _entry(items: Ref, k: int) -> Any:
 def _items_of_instance(value: Ref) -> Items | None:
     if hasattr(value.cls, "__iter__"):
         return None
-    if not (hasattr(value.cls, "__len__") and hasattr(value.cls, "__getitem__")):
+    if not hasattr(value.cls, "__getitem__"):
         fail(TypeError, f"'{value.cls.__name__}' object is not iterable")
-    return Items(calls.method(value, "__len__"), lambda k: calls.method(value, "__getitem__", k))
+    if not hasattr(value.cls, "__len__"):
+        return None
+    items = by_position(value)
+    return items if _ends_at_its_length(items) else None
+
+
+def by_position(sequence: Datum) -> Items:
+    length = calls.method(sequence, "__len__")
+    return Items(length, lambda k: calls.method(sequence, "__getitem__", k))
+
+
+def _ends_at_its_length(items: Items) -> bool:
+    """Python's loop ignores `__len__`, and ends at the first IndexError."""
+
+    def look_past_the_end() -> None:
+        message = "this object has more items than its `__len__` says: give it an `__iter__`"
+        unwinding.catching(
+            lambda: items.at(items.length),
+            lambda error: False,
+            lambda error, raise_again: None,
+            lambda: ops.require(False, UnsupportedError, message),
+            (IndexError,),
+        )
+
+    with trace.within("past the end"):
+        path = flow.run_path(look_past_the_end, trace.heap, is_certain=True)
+    emitted = list(path.block.walk())
+    if path.raises or any(op.is_a(ops.Callback) or op.primitive.written(op) for op in emitted):
+        return not path.raises
+    if any(op.is_a(ops.Require) and plain(op.args[0]) is False for op in path.block.ops):
+        return False
+    builder.append(path.block.ops)
+    return True
 
 
 def _remaining(iterator: Iterator) -> Items:
@@ -111,7 +145,7 @@ def _remaining(iterator: Iterator) -> Items:
 
 
 def _consume(iterator: Iterator) -> Any:
-    position = lifting.contents(iterator.state)["position"]
+    position = stepping.position_in(iterator)
     trace.heap[iterator.state] = _CONSUMED
     return position
 
@@ -135,7 +169,7 @@ def to_list(value: Datum) -> Any:
     def add(item: Datum) -> None:
         calls.method(made, "append", item)
 
-    iterate(value, add)
+    iterate(items_of(value) if is_object(value) or isinstance(value, Host) else value, add)
     return made
 
 
@@ -179,6 +213,11 @@ def iterate(value: Datum, body: Body) -> None:
         flow.each_option(lambda option: iterate(option, body), value)
     elif isinstance(value, range | Range):
         _iterate_range(Range(value.start, value.stop, value.step), body)
+    elif stepping.is_stepped(value) and not is_instance(value):
+        iterate(stepping.as_generator(value), body)
+    elif is_object(value) and attributes.class_of(value) is object:  # it may be an iterator
+        iterator = ops.callback(iter, [value], effect=Effect.ORDERED).result
+        iterate(stepping.as_generator(iterator), body)
     elif (items := items_of(value)) is not None:
         _iterate_items(value, items, body)
     elif isinstance(value, Iterator):
@@ -186,12 +225,20 @@ def iterate(value: Datum, body: Body) -> None:
         assert isinstance(value.source, Frame)
         statements.run_generator(value.source, body)
     else:
-        iterator = calls.method(value, "__iter__")
-        if is_instance(iterator) and hasattr(iterator.cls, "__next__"):
-            refuse(
-                "cannot follow a class with its own `__next__`", "Write `__iter__` with `yield`."
-            )
-        iterate(iterator, body)
+        iterator = iterator_of(value)
+        iterate(stepping.as_generator(iterator) if is_instance(iterator) else iterator, body)
+
+
+def iterator_of(value: Datum) -> Any:
+    """What `iter` gives."""
+    if isinstance(value, Iterator) or (stepping.is_stepped(value) and not is_instance(value)):
+        return value
+    if is_instance(value) and hasattr(value.cls, "__iter__"):
+        return calls.method(value, "__iter__")
+    if is_instance(value):
+        items = items_of(value)
+        return calls.call(stepping.by_index, [value]) if items is None else new_iterator(items)
+    return new_iterator(indexable(value))
 
 
 def _iterate_range(numbers: Range, body: Body) -> None:
@@ -225,10 +272,14 @@ def _iterate_items(value: Datum, items: Items, body: Body) -> None:
 def _check_same_length(target: Datum, length: Datum, emitted: list[Op]) -> None:
     resizes = any(op.is_a(ops.ListAppend, ops.ListPop) for op in walk(emitted))
     if 0 in trace.exit.possible and (resizes or not isinstance(target, DynamicList)):
-        same = ops.apply("equal", indexable(target).length, length)
-        leaving = ops.apply("not_equal", trace.exit.code, 0)
+        require_length(target, length, unless=ops.apply("not_equal", trace.exit.code, 0))
+
+
+def require_length(target: Datum, length: Datum, unless: Datum = False) -> None:
+    now = indexable(target).length
+    if now is not length:
         message = "a list changed its length while a `for` ran over it: use `while` and an index"
-        ops.require(same | leaving, UnsupportedError, message)
+        ops.require(ops.apply("equal", now, length) | unless, UnsupportedError, message)
 
 
 def _unroll(length: Callable[[], Any], items: Items, body: Body) -> None:

@@ -3,69 +3,139 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from srcad import ops
+from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow
-from srcad.frontend.model.trace import trace
-from srcad.frontend.model.values import Datum, is_dict, is_list
-from srcad.frontend.python import attributes, calls, iteration, operators
+from srcad.frontend.model.trace import fail, refuse, trace
+from srcad.frontend.model.values import Datum, Frame, is_object, plain
+from srcad.frontend.python import attributes, calls, iteration, operators, subscripts
 
 if TYPE_CHECKING:
     from srcad.frontend.python.expressions import Evaluator
 
+# The flags of a class that Python's own `match` goes by.
+_SEQUENCE, _MAPPING, _MATCHES_ITSELF = 1 << 5, 1 << 6, 1 << 22
+_ABSENT = object()
+
 
 def matches(scope: Evaluator, pattern: ast.pattern, subject: Datum) -> Any:
-    """Whether `subject` fits, as a bool or a boolean IR value. Names are bound on the way."""
+    """Whether `subject` fits, as a bool or a boolean IR value. Names are bound only if it does."""
+    bindings = Frame(dict)  # where a name that only one path has bound is unused on the other
+    trace.heap[bindings] = {}
+    matched = _Matcher(scope, bindings).fits(pattern, subject)
 
-    def all_match(patterns: Sequence[ast.pattern], subjects: Sequence[Datum]) -> Any:
-        return _chain(
-            [lambda p=p, s=s: matches(scope, p, s) for p, s in zip(patterns, subjects)], True
-        )
+    def bind() -> bool:
+        for name, value in trace.heap[bindings].items():
+            scope.store(name, value)
+        return True
 
-    match pattern:
-        case ast.MatchValue(value):
-            return operators.truth(operators.binary("equal", subject, scope.evaluate(value)))
-        case ast.MatchSingleton(value):
-            return operators.compare(ast.Is(), subject, value)
-        case ast.MatchOr(options):
-            return _chain([lambda p=p: matches(scope, p, subject) for p in options], False)
-        case ast.MatchAs(name=name) | ast.MatchStar(name=name):
-            if name is not None:
-                scope.store(name, subject)
-            inner = getattr(pattern, "pattern", None)
-            return inner is None or matches(scope, inner, subject)
-        case ast.MatchSequence(parts) if isinstance(subject, tuple) or is_list(subject):
-            items = iteration.unpack(subject)
-            for k, part in enumerate(parts):
-                if isinstance(part, ast.MatchStar) and len(items) >= len(parts) - 1:
-                    end = len(items) - (len(parts) - k - 1)
-                    items[k:end] = [dynamic_lists.new_list(items[k:end])]
-            return len(items) == len(parts) and all_match(parts, items)
-        case ast.MatchMapping(keys, parts, rest) if is_dict(subject):
-            entries, wanted = (
-                attributes.dict_entries(subject),
-                [scope.evaluate(key) for key in keys],
-            )
-            if rest is not None:
-                scope.store(
-                    rest, trace.new(dict, {k: v for k, v in entries.items() if k not in wanted})
-                )
-            return set(wanted) <= set(entries) and all_match(
-                parts, [entries[key] for key in wanted]
-            )
-        case ast.MatchClass(cls, positional, names, named):
-            expected = scope.evaluate(cls)
-            if not calls.call(isinstance, [subject, expected]):
-                return False
-            fields = [*getattr(expected, "__match_args__", [None])[: len(positional)], *names]
-            subjects = [attributes.get(subject, name) if name else subject for name in fields]
-            return all_match([*positional, *named], subjects)
-    return False
+    matched = flow.branch(matched, bind, lambda: False) if trace.heap[bindings] else matched
+    del trace.heap[bindings]
+    return matched
+
+
+class _Matcher:
+    def __init__(self, scope: Evaluator, bindings: Frame) -> None:
+        self._scope, self._bindings = scope, bindings
+
+    def fits(self, pattern: ast.pattern, subject: Datum) -> Any:
+        with trace.within(id(pattern)):
+            return flow.each_option(lambda option: self._fits(pattern, option), subject)
+
+    def _fits(self, pattern: ast.pattern, subject: Datum) -> Any:
+        match pattern:
+            case ast.MatchValue(value):
+                wanted = self._scope.evaluate(value)
+                return operators.truth(operators.binary("equal", subject, wanted))
+            case ast.MatchSingleton(singleton):
+                return operators.compare(ast.Is(), subject, singleton)
+            case ast.MatchOr(options):
+                return _chain([functools.partial(self.fits, p, subject) for p in options], False)
+            case ast.MatchAs(name=name) | ast.MatchStar(name=name):
+                self._bind(name, subject)
+                inner = getattr(pattern, "pattern", None)
+                return inner is None or self.fits(inner, subject)
+        subject = callbacks.typed(subject)
+        cls = attributes.class_of(subject)
+        if is_object(subject) and cls is object:
+            refuse("cannot tell the class of this value", "Convert it to a tuple or a dict.")
+        match pattern:
+            case ast.MatchSequence(parts):
+                return bool(cls.__flags__ & _SEQUENCE) and self._sequence(parts, subject)
+            case ast.MatchMapping():
+                return bool(cls.__flags__ & _MAPPING) and self._mapping(pattern, subject)
+            case ast.MatchClass():
+                return self._instance(pattern, subject)
+        refuse("this kind of pattern is not supported", "Use `if` instead.")
+
+    def _bind(self, name: str | None, value: Datum) -> None:
+        if name is not None:
+            trace.heap[self._bindings] = {**trace.heap[self._bindings], name: value}
+
+    def _all_fit(self, patterns: Sequence[ast.pattern], subjects: Sequence[Datum]) -> Any:
+        return _chain([functools.partial(self.fits, *p) for p in zip(patterns, subjects)], True)
+
+    def _sequence(self, parts: Sequence[ast.pattern], subject: Datum) -> Any:
+        star = next((k for k, part in enumerate(parts) if isinstance(part, ast.MatchStar)), None)
+        length = calls.call(len, [subject])
+
+        def items_fit() -> Any:
+            if star is None:
+                items = iteration.indexable(subject)
+                return self._all_fit(parts, [items.at(k) for k in range(len(parts))])
+            found = iteration.unpack(subject)
+            end = len(found) - (len(parts) - star - 1)
+            found[star:end] = [dynamic_lists.new_list(found[star:end])]
+            return self._all_fit(parts, found)
+
+        if star is None:
+            long_enough = ops.apply("equal", length, len(parts))
+        else:
+            long_enough = ops.apply("greater_equal", length, len(parts) - 1)
+        return flow.branch(long_enough, items_fit, lambda: False)
+
+    def _mapping(self, pattern: ast.MatchMapping, subject: Datum) -> Any:
+        keys = [self._scope.evaluate(key) for key in pattern.keys]
+
+        def values_fit() -> Any:
+            if pattern.rest is not None:
+                entries = attributes.dict_entries(calls.call(dict, [subject]))
+                rest = {key: value for key, value in entries.items() if key not in keys}
+                self._bind(pattern.rest, trace.new(dict, rest))
+            return self._all_fit(pattern.patterns, [subscripts.get(subject, key) for key in keys])
+
+        present = [functools.partial(operators.compare, ast.In(), key, subject) for key in keys]
+        return _chain([*present, values_fit], True)
+
+    def _instance(self, pattern: ast.MatchClass, subject: Datum) -> Any:
+        cls, count = self._scope.evaluate(pattern.cls), len(pattern.patterns)
+
+        def fields_fit() -> Any:
+            itself = (None,) if cls.__flags__ & _MATCHES_ITSELF else ()
+            names = attributes.get(cls, "__match_args__", itself) if count else ()
+            if len(names) < count:
+                fail(TypeError, f"{cls.__name__}() accepts {len(names)} positional sub-patterns")
+            fields = [
+                subject if name is None else attributes.get(subject, name, _ABSENT)
+                for name in (*names[:count], *pattern.kwd_attrs)
+            ]
+            present = [functools.partial(flow.each_option, _is_present, field) for field in fields]
+            patterns = [*pattern.patterns, *pattern.kwd_patterns]
+            return _chain([*present, lambda: self._all_fit(patterns, fields)], True)
+
+        return _chain([lambda: calls.call(isinstance, [subject, cls]), fields_fit], True)
+
+
+def _is_present(field: Datum) -> bool:
+    return field is not _ABSENT
 
 
 def _chain(tests: Sequence[Callable[[], Any]], conjunction: bool) -> Any:
     if not tests:
         return conjunction
     paths = lambda: _chain(tests[1:], conjunction), lambda: not conjunction
-    return flow.branch(tests[0](), *(paths if conjunction else paths[::-1]))
+    return flow.branch(plain(tests[0]()), *(paths if conjunction else paths[::-1]))

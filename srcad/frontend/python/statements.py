@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, registry, specialising
-from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_for_good, trace
+from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_size, trace
 from srcad.frontend.model.values import UNBOUND, UNUSED, Choice, Datum, Frame, plain
 from srcad.frontend.python import (
     attributes,
@@ -104,7 +104,7 @@ class Executor(Evaluator):
     def execute(self, statement: ast.stmt) -> None:
         trace.steps += 1
         if trace.steps > MAX_STEPS:
-            refuse_for_good(
+            refuse_size(
                 f"the function takes more than {MAX_STEPS:,} statements once calls are inlined",
                 "Turn recursion and long unrolled sequences into loops over arrays.",
             )

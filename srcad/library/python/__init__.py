@@ -2,6 +2,7 @@
 
 from srcad.library.python import (
     caches,
+    combinators,
     containers,
     copying,
     introspection,
@@ -16,6 +17,7 @@ from srcad.library.python import (
 
 __all__ = [
     "caches",
+    "combinators",
     "containers",
     "copying",
     "introspection",

@@ -1,27 +1,22 @@
-"""Builtins that make or consume iterables, and their kin in `itertools` and `functools`."""
+"""Builtins that make or consume iterables, and `functools.reduce`."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from srcad.library.tools import implements, intrinsic, portable, static
+from srcad.library.tools import implements, intrinsic, portable
 from srcad.library.tools import values as abstract
 from srcad.library.tools.interpreter import (
     callbacks,
-    fail,
-    flow,
-    lifting,
-    refuse,
     specialising,
     trace,
 )
-from srcad.library.tools.ir import INT, Array, Effect, as_value, builder, ops, static_dims, walk
-from srcad.library.tools.semantics import arrays, attributes, calls, iteration
+from srcad.library.tools.ir import INT, Array, Effect, as_value, ops, static_dims
+from srcad.library.tools.semantics import arrays, attributes, calls, iteration, read_ahead, stepping
 from srcad.library.tools.values import (
     Host,
     Items,
@@ -69,14 +64,25 @@ def slice_(*args: Any) -> slice:
 
 
 def _runs_once(value: Any) -> bool:
+    """Whether its items can only be had in order, each when it is asked for."""
+    return _is_generator(value) or stepping.is_stepped(value)
+
+
+def _is_generator(value: Any) -> bool:
     return isinstance(value, abstract.Iterator) and not isinstance(value.source, Items)
+
+
+def _opened(iterable: Any) -> Any:
+    """An object's own iterator, which `enumerate` and `zip` ask for at once."""
+    iterable = callbacks.typed(iterable)
+    return iteration.iterator_of(iterable) if is_instance(iterable) else iterable
 
 
 @intrinsic(enumerate)
 def enumerate_(iterable: Any, start: Any = 0) -> Any:
-    if _runs_once(iterable):
+    if _runs_once(iterable := _opened(iterable)):
         return calls.call(_counting, [iterable, start])
-    items, first = iteration.indexable(callbacks.typed(iterable)), arrays.integer(start)
+    items, first = iteration.indexable(iterable), arrays.integer(start)
     numbered = Items(
         items.length,
         lambda k: (plain(as_value(k) + first), items.at(k)),
@@ -94,27 +100,81 @@ def _counting(iterable: Any, number: Any) -> Iterator[Any]:
 
 @intrinsic(zip)
 def zip_(*iterables: Any, strict: bool = False) -> Any:
-    lazy = next((k for k, iterable in enumerate(iterables) if _runs_once(iterable)), None)
-    if lazy is not None and not strict:
-        before, after = (
-            _side_by_side(iterables[:lazy]),
-            _side_by_side(iterables[lazy + 1 :], "after"),
-        )
-        return calls.call(_zip_with_generator, [before, iterables[lazy], after])
-    return iteration.new_iterator(_side_by_side(iterables, strict=strict)) if iterables else ()
+    iterables = _for_each(_opened, iterables)
+    generators = [k for k, iterable in enumerate(iterables) if _is_generator(iterable)]
+    if not generators and not any(map(stepping.is_stepped, iterables)):
+        return iteration.new_iterator(_side_by_side(iterables, strict=strict)) if iterables else ()
+    first = generators[0] if generators else 0
+    iterables = _for_each(lambda it: it if it is iterables[first] else _ahead(it), iterables, "run")
+    before, driver, after = iterables[:first], iterables[first], iterables[first + 1 :]
+    if strict or any(map(stepping.is_stepped, (*before, *after))):
+        before = _for_each(iteration.iterator_of, before, "before")
+        after = _for_each(iteration.iterator_of, after, "after")
+        return calls.call(_zip_in_steps, [before, driver, after, strict])
+    before, after = _side_by_side(before), _side_by_side(after, "after")
+    return calls.call(_zip_with_generator, [before, driver, after])
+
+
+def _for_each(action: Any, iterables: Any, label: Any = "") -> tuple[Any, ...]:
+    results = []
+    for k, iterable in enumerate(iterables):
+        with trace.within((label, k)):
+            results.append(action(iterable))
+    return tuple(results)
+
+
+def _ahead(iterable: Any) -> Any:
+    return read_ahead.items_of(iterable) if _is_generator(iterable) else iterable
+
+
+def _zip_in_steps(before: Any, driver: Any, after: Any, strict: bool) -> Iterator[Any]:
+    head = _next_of_each(before, strict)
+    if head is not None:
+        for item in driver:
+            tail = _next_of_each(after, strict)
+            if tail is None:
+                if strict:
+                    raise ValueError("zip() arguments differ in length")
+                return
+            yield (*head, item, *tail)
+            head = _next_of_each(before, strict)
+            if head is None:
+                if strict:
+                    _require_no_more(driver)
+                break
+        else:
+            if strict and before:
+                raise ValueError("zip() arguments differ in length")
+    elif strict:
+        _require_no_more(driver)
+    if strict:
+        for iterator in after:
+            _require_no_more(iterator)
+
+
+def _next_of_each(iterators: Any, strict: bool) -> Any:
+    """None if one of them has ended."""
+    items: Any = ()
+    for k, iterator in enumerate(iterators):
+        try:
+            items = (*items, next(iterator))
+        except StopIteration:
+            if strict and k:
+                raise ValueError("zip() arguments differ in length") from None
+            if strict:
+                for other in iterators[1:]:
+                    _require_no_more(other)
+            return None
+    return items
+
+
+def _require_no_more(iterator: Any) -> None:
+    for _ in iterator:
+        raise ValueError("zip() arguments differ in length")
 
 
 def _side_by_side(iterables: Any, label: str = "", strict: bool = False) -> Items:
-    sources, block = [], builder.cursor.block
-    start = len(block.ops)
-    for k, iterable in enumerate(iterables):
-        with trace.within((label, k)):
-            sources.append(iteration.indexable(callbacks.typed(iterable)))
-    acts = (
-        op.is_a(ops.Store, ops.Scatter) or op.effect.is_observable for op in walk(block.ops[start:])
-    )
-    if any(map(_runs_once, iterables)) and any(acts):
-        refuse("cannot interleave two generators that write or have effects", "Make one a list.")
+    sources = _for_each(iteration.indexable, iterables, (label, "items"))
     length = as_value(sources[0].length if sources else FOREVER)
     for other in sources[1:]:
         if strict:
@@ -146,7 +206,9 @@ def reversed_(sequence: Any) -> Any:
         last = plain((as_value(count) - 1) * sequence.step + sequence.start)
         backwards = plain(-as_value(sequence.step))
         return Range(last, plain(as_value(sequence.start) + backwards), backwards)
-    items = iteration.indexable(sequence)
+    if is_instance(sequence) and hasattr(sequence.cls, "__reversed__"):
+        return calls.method(sequence, "__reversed__")
+    items = (iteration.by_position if is_instance(sequence) else iteration.indexable)(sequence)
     flipped = Items(
         items.length, lambda k: items.at(plain(as_value(items.length) - 1 - k)), items.is_static
     )
@@ -154,43 +216,48 @@ def reversed_(sequence: Any) -> Any:
 
 
 @intrinsic(iter)
-def iter_(iterable: Any) -> Any:
-    if isinstance(iterable, abstract.Iterator):
-        return iterable
-    return (
-        calls.method(iterable, "__iter__")
-        if is_instance(iterable)
-        else iteration.new_iterator(iteration.indexable(iterable))
-    )
+def iter_(iterable: Any, sentinel: Any = NOTHING) -> Any:
+    if sentinel is not NOTHING:
+        return calls.call(_Calls, [iterable, sentinel])
+    return iteration.iterator_of(callbacks.typed(iterable))
+
+
+class Stepped:
+    def __iter__(self) -> Any:
+        return self
+
+
+class _Calls(Stepped):
+    def __init__(self, function: Any, sentinel: Any) -> None:
+        self.function, self.sentinel, self.has_ended = function, sentinel, False
+
+    def __next__(self) -> Any:
+        if not self.has_ended:
+            item = self.function()
+            if item != self.sentinel:
+                return item
+            self.has_ended = True
+        raise StopIteration
 
 
 @intrinsic(next)
 def next_(iterator: Any, default: Any = NOTHING) -> Any:
-    if isinstance(iterator, Host) or is_object(iterator):
-        return callbacks.call_back(
-            next, [iterator] if default is NOTHING else [iterator, default], {}
-        )
     if is_instance(iterator):
-        return calls.method(iterator, "__next__")
-    if _runs_once(iterator):
+        return calls.call(_next_of_object, [iterator, default])
+    if _is_generator(iterator):
         return calls.call(_first, [iterator, default])
-    if not isinstance(iterator, abstract.Iterator) or not isinstance(
-        items := iterator.source, Items
-    ):
-        raise TypeError(f"'{attributes.class_of(iterator).__name__}' object is not an iterator")
-    position = lifting.contents(iterator.state)["position"]
-    if items.is_static:
-        position = specialising.static(position, "the position in this iterator")
+    if default is NOTHING:
+        return stepping.next_or_stop(iterator)
+    return stepping.step(iterator, lambda: default)
 
-    def advance() -> Any:
-        trace.heap[iterator.state] = {"position": plain(as_value(position) + 1)}
-        return items.at(position)
 
-    return flow.branch(
-        as_value(position) < items.length,
-        advance,
-        lambda: fail(StopIteration) if default is NOTHING else default,
-    )
+def _next_of_object(iterator: Any, default: Any) -> Any:
+    if default is NOTHING:
+        return iterator.__next__()
+    try:
+        return iterator.__next__()
+    except StopIteration:
+        return default
 
 
 def _first(iterator: Any, default: Any) -> Any:
@@ -320,106 +387,3 @@ def reduce(function: Any, iterable: Any, initial: Any = NOTHING) -> Any:
     if not started:
         raise TypeError("reduce() of empty iterable with no initial value")
     return total
-
-
-@implements(itertools.accumulate)
-def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
-    started = initial is not None
-    total = initial if started else unused()
-    if started:
-        yield total
-    for item in iterable:
-        total = item if not started else total + item if func is None else func(total, item)
-        started = True
-        yield total
-
-
-@implements(itertools.chain)
-def chain(*iterables: Any) -> Iterator[Any]:
-    for iterable in iterables:
-        yield from iterable
-
-
-@intrinsic()
-def _pool(iterable: Any) -> Any:
-    """An iterable by position, to be run over many times."""
-    return iterable if isinstance(iterable, range | Range) else iteration.indexable(iterable)
-
-
-@implements(itertools.product)
-def product(*iterables: Any, repeat: int = 1) -> Any:
-    return _nested(tuple([_pool(iterable) for iterable in iterables]) * repeat, ())
-
-
-def _nested(pools: Any, chosen: Any) -> Iterator[Any]:
-    if pools:
-        for item in pools[0]:
-            yield from _nested(pools[1:], (*chosen, item))
-    else:
-        yield chosen
-
-
-def _ordered(pool: Any, count: int, first: Any, gap: int, chosen: Any) -> Iterator[Any]:
-    if count:
-        for k in range(first, len(pool)):
-            yield from _ordered(pool, count - 1, k + gap, gap, (*chosen, pool[k]))
-    else:
-        yield chosen
-
-
-@implements(itertools.combinations)
-def combinations(iterable: Any, r: int) -> Any:
-    return _ordered(_pool(iterable), static(r), 0, 1, ())
-
-
-@implements(itertools.combinations_with_replacement)
-def combinations_with_replacement(iterable: Any, r: int) -> Any:
-    return _ordered(_pool(iterable), static(r), 0, 0, ())
-
-
-@implements(itertools.pairwise)
-def pairwise(iterable: Any) -> Iterator[Any]:
-    previous, started = unused(), False
-    for item in iterable:
-        if started:
-            yield previous, item
-        previous, started = item, True
-
-
-@intrinsic()
-def _endless(function: Any, times: Any = FOREVER) -> Any:
-    return iteration.new_iterator(Items(times, lambda k: calls.call(function, [k])))
-
-
-@implements(itertools.count)
-def count(start: Any = 0, step: Any = 1) -> Any:
-    return _endless(lambda k: start + k * step)
-
-
-@implements(itertools.repeat)
-def repeat(object: Any, times: Any = FOREVER) -> Any:
-    return _endless(lambda k: object, times)
-
-
-@implements(itertools.cycle)
-def cycle(iterable: Any) -> Any:
-    pool = _pool(iterable)
-    return _endless(lambda k: pool[k % len(pool)])
-
-
-@implements(itertools.islice)
-def islice(iterable: Any, *bounds: Any) -> Iterator[Any]:
-    part = slice(*bounds)
-    start, step = part.start or 0, part.step or 1
-    if part.stop is None or part.stop > start:
-        for k, item in enumerate(iterable):
-            if k >= start and (k - start) % step == 0:
-                yield item
-            if part.stop is not None and k + 1 >= part.stop:
-                break
-
-
-@implements(itertools.starmap)
-def starmap(function: Any, iterable: Any) -> Iterator[Any]:
-    for items in iterable:
-        yield function(*items)

@@ -20,5 +20,7 @@ from srcad.frontend.python import (
     local_classes,
     namespaces,
     operators,
+    read_ahead,
+    stepping,
     subscripts,
 )

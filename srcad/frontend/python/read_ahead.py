@@ -1,0 +1,118 @@
+"""Runs a generator to its end before its items are needed, where nothing can tell.
+
+Only one generator can drive a loop, so `zip` does this to any others.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from srcad import ops
+from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.model.values import Bound, Choice, Closure, Datum, Frame, Items, Ref
+from srcad.frontend.model.values import Iterator as AbstractIterator
+from srcad.frontend.python import iteration
+from srcad.frontend.syntax.scopes import mentioned, scope_of
+from srcad.ir import builder
+from srcad.ir.nodes import Block, Value, free_values, walk
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    """What a generator that was run early has read."""
+
+    entries: dict[tuple[Ref, str | None], Any]  # a variable or, with no name, a whole object
+    arrays: set[Value]
+    outside: dict[Ref, Any]
+
+    def are_unchanged(self) -> bool:
+        changed_outside = (ref for ref in trace.heap if ref.origin is not None)
+        return all(_is_same(_held(*place), held) for place, held in self.entries.items()) and all(
+            _is_same(trace.heap[ref], self.outside.get(ref)) for ref in changed_outside
+        )
+
+
+def items_of(generator: AbstractIterator) -> Items:
+    block = builder.cursor.block
+    start, before = len(block.ops), _inputs_of(generator)
+    items = iteration.indexable(generator)
+    emitted = block.ops[start:]
+    acts = (op.is_a(ops.Store, ops.Scatter) or op.effect.is_observable for op in walk(emitted))
+    if any(acts) or not before.are_unchanged():
+        _refuse()
+    before.arrays.update(_base(value) for value in free_values(emitted) if value.is_array)
+
+    def at(k: Datum) -> Any:
+        if not before.are_unchanged():
+            _refuse()
+        if builder.cursor.block is block:
+            check_writes(Block(ops=block.ops[start + len(emitted) :]))
+        if trace.loops:
+            trace.after_turn[-1].append(check_writes)
+        return items.at(k)
+
+    def check_writes(turn: Block) -> None:
+        written = (value for op in turn.walk() for value in op.primitive.written(op))
+        if not before.arrays.isdisjoint(map(_base, written)):
+            _refuse()
+
+    return dataclasses.replace(items, at=at)
+
+
+def _refuse() -> None:
+    refuse(
+        "cannot interleave two generators that write, have effects, or read what the loop changes",
+        "Make one a list.",
+    )
+
+
+def _base(array: Value) -> Value:
+    return _base(array.op.args[0]) if array.op is not None and array.op.is_view else array
+
+
+def _held(ref: Ref, name: str | None) -> Any:
+    contents = trace.heap.get(ref)
+    return contents.get(name) if name is not None and isinstance(contents, dict) else contents
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    """Merging rebuilds containers, with the very same numbers and objects in them."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return list(a) == list(b) and all(map(_is_same, a.values(), b.values()))
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(_is_same, a, b))
+    if dataclasses.is_dataclass(a) and type(a) is type(b) and not isinstance(a, Ref | type):
+        return a is b or _is_same(vars(a), vars(b))
+    return a is b
+
+
+def _inputs_of(generator: AbstractIterator) -> Inputs:
+    entries: dict[tuple[Ref, str | None], Any] = {}
+    pending: list[Datum] = [generator]
+    while pending:
+        for place in _places(pending.pop(), pending):
+            if place not in entries:
+                entries[place] = held = _held(*place)
+                pending.append(tuple(held.values()) if isinstance(held, dict) else held)
+    return Inputs(entries, set(), {r: held for r, held in trace.heap.items() if r.origin})
+
+
+def _places(value: Datum, pending: list[Datum]) -> Iterator[tuple[Ref, str | None]]:
+    """The mutable places that `value` leads to directly. Its other parts join `pending`."""
+    match value:
+        case AbstractIterator(source=Frame() as frame):
+            pending += [frame.closure, *trace.heap[frame].values()]
+        case Closure(node=node, parent=parent) if node is not None:
+            while parent is not None and parent.closure is not None:
+                yield from (
+                    (parent, name) for name in mentioned(*node.body) - scope_of(node).locals
+                )
+                parent = parent.closure.parent
+        case Ref():
+            yield value, None
+        case tuple(parts) | Choice(options=parts):
+            pending += parts
+        case Bound(function, args):
+            pending += [function, *args]

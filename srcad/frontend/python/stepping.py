@@ -1,0 +1,106 @@
+"""Takes items from an iterator one at a time, for loops that must not read ahead."""
+
+from __future__ import annotations
+
+import operator
+from collections import abc
+from collections.abc import Callable
+from typing import Any
+
+from srcad import ops
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import flow, lifting, specialising
+from srcad.frontend.model.trace import Restart, fail, refuse, trace
+from srcad.frontend.model.values import (
+    Datum,
+    Host,
+    Intrinsic,
+    Items,
+    Iterator,
+    Poison,
+    Range,
+    is_instance,
+    is_object,
+    plain,
+)
+from srcad.frontend.python import attributes, calls, iteration
+from srcad.ir.nodes import as_value
+from srcad.ir.primitive import Effect
+from srcad.ir.types import BOOL
+
+
+def is_stepped(value: Datum) -> bool:
+    """Whether a loop over `value` asks for each item in turn, and leaves the rest."""
+    if isinstance(value, Iterator):
+        return value.state.site in trace.hints.stepped and isinstance(value.source, Items)
+    if isinstance(value, Host) or is_object(value) or is_instance(value):
+        return hasattr(attributes.class_of(value), "__next__")
+    return False
+
+
+def position_in(iterator: Iterator) -> Any:
+    """How many items it has given. One that is used again after a loop has to be stepped."""
+    state = iterator.state
+    is_lost = isinstance(trace.heap.get(state), Poison)
+    if is_lost and isinstance(iterator.source, Items) and state.site not in trace.hints.stepped:
+        trace.hints.stepped.add(state.site)
+        raise Restart
+    held = lifting.contents(state)
+    if isinstance(iterator.source, Items):
+        for target, length in zip(iterator.source.lists, held["lengths"]):
+            iteration.require_length(target, length)
+    return held["position"]
+
+
+def step(iterator: Datum, exhausted: Callable[[], Any]) -> Any:
+    """The next item of anything but a generator, or else the result of `exhausted`."""
+    if isinstance(iterator, Host) or is_object(iterator):
+        args = [callbacks.passed(iterator), NotImplemented]
+        item = ops.callback(next, args, effect=Effect.ORDERED).result
+        ended = ops.callback(operator.is_, [item, NotImplemented], types=[BOOL]).result
+        return flow.branch(ended, exhausted, lambda: callbacks.typed(item))
+    if not isinstance(iterator, Iterator) or not isinstance(items := iterator.source, Items):
+        if isinstance(iterator, range | Range):
+            refuse("cannot step through a reversed range", "Wrap it in `iter`.")
+        fail(TypeError, f"'{attributes.class_of(iterator).__name__}' object is not an iterator")
+    position = position_in(iterator)
+    if items.is_static:
+        position = specialising.static(position, "the position in this iterator")
+
+    def advance() -> Any:
+        held = trace.heap[iterator.state]
+        trace.heap[iterator.state] = {**held, "position": plain(as_value(position) + 1)}
+        return items.at(position)
+
+    return flow.branch(as_value(position) < items.length, advance, exhausted)
+
+
+def as_generator(iterator: Datum) -> Any:
+    take = next if is_instance(iterator) else Intrinsic(next_or_stop)
+    return calls.call(_until_stopped, [iterator, take])
+
+
+def next_or_stop(iterator: Datum) -> Any:
+    return step(iterator, lambda: fail(StopIteration))
+
+
+def _until_stopped(iterator: Any, take: Any) -> abc.Iterator[Any]:
+    """In the subset."""
+    while True:
+        try:
+            item = take(iterator)
+        except StopIteration:
+            return
+        yield item
+
+
+def by_index(sequence: Any) -> abc.Iterator[Any]:
+    """In the subset: how Python iterates over an object that only has `__getitem__`."""
+    k = 0
+    while True:
+        try:
+            item = sequence[k]
+        except IndexError:
+            return
+        yield item
+        k += 1

@@ -1,0 +1,170 @@
+"""`itertools`."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from srcad.library.python.iterables import FOREVER, Stepped, unused
+from srcad.library.tools import implements, intrinsic, static
+from srcad.library.tools.interpreter import lifting
+from srcad.library.tools.ir import ops
+from srcad.library.tools.semantics import calls, iteration
+from srcad.library.tools.values import Items, Range, is_array, is_list
+
+
+@implements(itertools.accumulate)
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    started = initial is not None
+    total = initial if started else unused()
+    if started:
+        yield total
+    for item in iterable:
+        total = item if not started else total + item if func is None else func(total, item)
+        started = True
+        yield total
+
+
+@implements(itertools.chain)
+def chain(*iterables: Any) -> Iterator[Any]:
+    yield from from_iterable(iterables)
+
+
+@implements(calls.CHAIN_FROM_ITERABLE)
+def from_iterable(iterables: Any) -> Iterator[Any]:
+    for iterable in iterables:
+        yield from iterable
+
+
+@intrinsic()
+def _pool(iterable: Any) -> Any:
+    """An iterable's present items by position, to be run over many times."""
+    if is_array(iterable) and iterable.ndim == 1:  # the rows of any other array are views
+        iterable = ops.copy(iterable)
+    elif is_list(iterable) and lifting.long_list(iterable) is None:
+        iterable = calls.method(iterable, "copy")
+    return iterable if isinstance(iterable, range | Range) else iteration.indexable(iterable)
+
+
+@implements(itertools.product)
+def product(*iterables: Any, repeat: int = 1) -> Any:
+    return _nested(tuple([_pool(iterable) for iterable in iterables]) * repeat, ())
+
+
+def _nested(pools: Any, chosen: Any) -> Iterator[Any]:
+    if pools:
+        for item in pools[0]:
+            yield from _nested(pools[1:], (*chosen, item))
+    else:
+        yield chosen
+
+
+def _ordered(pool: Any, count: int, first: Any, gap: int, chosen: Any) -> Iterator[Any]:
+    if count:
+        for k in range(first, len(pool)):
+            yield from _ordered(pool, count - 1, k + gap, gap, (*chosen, pool[k]))
+    else:
+        yield chosen
+
+
+@implements(itertools.combinations)
+def combinations(iterable: Any, r: int) -> Any:
+    return _ordered(_pool(iterable), static(r), 0, 1, ())
+
+
+@implements(itertools.combinations_with_replacement)
+def combinations_with_replacement(iterable: Any, r: int) -> Any:
+    return _ordered(_pool(iterable), static(r), 0, 0, ())
+
+
+@implements(itertools.pairwise)
+def pairwise(iterable: Any) -> Iterator[Any]:
+    previous, started = unused(), False
+    for item in iterable:
+        if started:
+            yield previous, item
+        previous, started = item, True
+
+
+@intrinsic()
+def _endless(function: Any, times: Any = FOREVER) -> Any:
+    return iteration.new_iterator(Items(times, lambda k: calls.call(function, [k])))
+
+
+@implements(itertools.count)
+def count(start: Any = 0, step: Any = 1) -> Any:
+    if isinstance(start, int) and isinstance(step, int):
+        return _endless(lambda k: start + k * step)
+    return _RunningCount(start, step)
+
+
+class _RunningCount(Stepped):
+    """Floats are added up, and so round otherwise than a product would."""
+
+    def __init__(self, start: Any, step: Any) -> None:
+        self.following, self.step = start, step
+
+    def __next__(self) -> Any:
+        current, self.following = self.following, self.following + self.step
+        return current
+
+
+@implements(itertools.repeat)
+def repeat(object: Any, times: Any = FOREVER) -> Any:
+    return _endless(lambda k: object, times)
+
+
+@implements(itertools.cycle)
+def cycle(iterable: Any) -> Any:
+    pool = _pool(iterable)
+    return _endless(lambda k: pool[k % len(pool)], FOREVER if len(pool) else 0)
+
+
+@implements(itertools.islice)
+def islice(iterable: Any, *bounds: Any) -> Iterator[Any]:
+    part = slice(*bounds)
+    start, step = part.start or 0, part.step or 1
+    if part.stop is None or part.stop > 0 or start > 0:
+        for k, item in enumerate(iterable):
+            if k >= start and (k - start) % step == 0 and (part.stop is None or k < part.stop):
+                yield item
+            if part.stop is not None and k + 1 >= max(start, part.stop):
+                break
+
+
+@implements(itertools.starmap)
+def starmap(function: Any, iterable: Any) -> Iterator[Any]:
+    for items in iterable:
+        yield function(*items)
+
+
+@implements(itertools.takewhile)
+def takewhile(predicate: Any, iterable: Any) -> Iterator[Any]:
+    for item in iterable:
+        if not predicate(item):
+            break
+        yield item
+
+
+@implements(itertools.dropwhile)
+def dropwhile(predicate: Any, iterable: Any) -> Iterator[Any]:
+    dropping = True
+    for item in iterable:
+        dropping = dropping and bool(predicate(item))
+        if not dropping:
+            yield item
+
+
+@implements(itertools.filterfalse)
+def filterfalse(function: Any, iterable: Any) -> Iterator[Any]:
+    for item in iterable:
+        if not (item if function is None else function(item)):
+            yield item
+
+
+@implements(itertools.compress)
+def compress(data: Any, selectors: Any) -> Iterator[Any]:
+    for item, selected in zip(data, selectors):
+        if selected:
+            yield item
