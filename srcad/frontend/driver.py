@@ -80,7 +80,7 @@ def _without_own_frames(refusal: UnsupportedError) -> UnsupportedError:
 
 
 def _definition_of(function: Any) -> Position | None:
-    while not hasattr(function, "__code__"):
+    while not hasattr(function, "__globals__"):
         function = (
             getattr(function, "primal", None)
             or getattr(function, "func", None)

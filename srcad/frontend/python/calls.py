@@ -17,7 +17,6 @@ import numpy as np
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, custom_rules, effects
-from srcad.frontend.foreign import overrides as foreign_overrides
 from srcad.frontend.model import faults, flow, lifting, registry, specialising
 from srcad.frontend.model.trace import (
     MAX_CALL_DEPTH,
@@ -172,8 +171,6 @@ def use_implementation(
     if numerical:
         args = [callbacks.typed(arg) for arg in args]
         kwargs = {key: callbacks.typed(value) for key, value in kwargs.items()}
-        if (result := foreign_overrides.taken_over(real, args, kwargs)) is not NotImplemented:
-            return result
 
     def run(args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
         target = (

@@ -22,7 +22,15 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.python import attributes, calls, exceptions, iteration, operators, subscripts
+from srcad.frontend.python import (
+    attributes,
+    calls,
+    exceptions,
+    iteration,
+    namespaces,
+    operators,
+    subscripts,
+)
 from srcad.frontend.syntax.scopes import Comprehension, function_of, generator_of, scope_of
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
@@ -35,6 +43,7 @@ class Evaluator:
         assert frame.closure is not None and frame.closure.node is not None
         self.frame, self.function, self.node = frame, frame.closure, frame.closure.node
         self.scope = scope_of(self.node)
+        self.enclosing = frame  # the one whose variables the functions defined here can see
         here = builder.cursor.position
         is_call = here is not None and here.end > 0  # not the `def` line that compiling began at
         self._caller, self._name = here if is_call else None, self.node.name
@@ -143,9 +152,9 @@ class Evaluator:
         pairs = [*zip(positional[len(positional) - len(node.args.defaults) :], node.args.defaults)]
         pairs += [(a, d) for a, d in zip(node.args.kwonlyargs, node.args.kw_defaults) if d]
         defaults = {parameter.arg: self.evaluate(default) for parameter, default in pairs}
-        self.frame.captured = True
+        self.enclosing.captured = True
         own = self.function
-        return Closure(node, own.home, own.function, own.origin, self.frame, defaults)
+        return Closure(node, own.home, own.function, own.origin, self.enclosing, defaults)
 
     def _name_value(self, node: ast.Name) -> Any:
         return self.load(node.id)
@@ -277,6 +286,9 @@ class Evaluator:
             if repeated := kwargs.keys() & more.keys():
                 fail(TypeError, f"got multiple values for keyword argument '{min(repeated)}'")
             kwargs.update(more)
+        if function is globals and not (args or kwargs):
+            namespace = trace.signature.constant(self.function.function.__globals__)
+            return namespaces.view(lifting.variables_of(namespace))
         if function is super:
             return Super(*(args or (self.load("__class__"), self.load(self.scope.parameters[0]))))
         return calls.call(function, args, kwargs)

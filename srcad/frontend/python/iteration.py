@@ -156,7 +156,10 @@ def indexable(value: Datum) -> Items:
         if all(option is None or is_numeric(option) for option in value.options):
             length = flow.each_option(lambda option: indexable(option).length, value)
             return Items(length, lambda k: flow.each_option(lambda o: indexable(o).at(k), value))
-        return indexable(flow.each_option(to_list, value))
+        lists = flow.each_option(to_list, value)
+        if isinstance(lists, Choice):
+            lists = lists.options[specialising.static(lists.tag, "the number of items here")]
+        return indexable(lists)
     items = items_of(value) or items_of(to_list(value))
     assert items is not None
     return items
@@ -175,6 +178,8 @@ def to_list(value: Datum) -> Any:
 
 def unpack(value: Datum, what: str = "the number of items here") -> list[Any]:
     """All the items, of which there must be a fixed number."""
+    if isinstance(value, Choice) and any(option is None for option in value.options):
+        value = flow.each_option(lambda o: items_of(o) if o is None else o, value)  # None raises
     if isinstance(value, tuple):
         return list(value)
     if isinstance(value, Ref) and value.cls is list:

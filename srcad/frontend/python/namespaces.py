@@ -7,7 +7,7 @@ import dataclasses
 import types
 from typing import Any
 
-from srcad.frontend.model import flow, lifting, payloads, registry, specialising
+from srcad.frontend.model import flow, lifting, merging, payloads, registry, specialising
 from srcad.frontend.model.payloads import PAYLOAD
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
@@ -90,6 +90,7 @@ def fields_of(instance: Ref) -> dict[str, Any]:
 
 def keys(holder: Ref) -> list[Any]:
     """As they are stored. `shown` gives one as the function sees it."""
+    merging.settle_order(holder)
     held = lifting.contents(holder)
     hidden = () if is_dict(holder) else (PAYLOAD, *_slots(holder.cls))
     for key, value in held.items():

@@ -81,7 +81,7 @@ class Executor(Evaluator):
     def _set_result(self, value: Datum) -> None:
         trace.heap[self.frame] = {**trace.heap[self.frame], RESULT: value}
 
-    def _keep(self, live: Names) -> None:
+    def keep(self, live: Names) -> None:
         variables = trace.heap[self.frame]
         if not live.issuperset(variables):
             trace.heap[self.frame] = {
@@ -114,7 +114,7 @@ class Executor(Evaluator):
                 refuse("this kind of statement is not supported", "Move it out of the function.")
             handler(self, statement)
         if trace.exit.possible == {0} or not hasattr(statement, "body"):
-            self._keep(self.scope.live_after[statement])
+            self.keep(self.scope.live_after[statement])
 
     def _pass(self, node: ast.stmt) -> None:
         pass
@@ -173,11 +173,11 @@ class Executor(Evaluator):
             if isinstance(target, ast.Name):
                 self.store(target.id, UNBOUND)
             elif isinstance(target, ast.Subscript):
-                calls.method(
-                    self.evaluate(target.value), "__delitem__", self.evaluate(target.slice)
-                )
-            else:
-                refuse("cannot delete this", "Set it to None instead.")
+                subscripts.delete(self.evaluate(target.value), self.evaluate(target.slice))
+            elif isinstance(target, ast.Attribute):
+                attributes.delete(self.evaluate(target.value), target.attr)
+            elif isinstance(target, ast.Tuple | ast.List):
+                self._delete(ast.Delete(target.elts))
 
     def _return(self, node: ast.Return) -> None:
         self._set_result(self.optional(node.value))
@@ -195,7 +195,7 @@ class Executor(Evaluator):
 
         def run(body: Sequence[ast.stmt]) -> None:
             whole = body if always_leaves(body) else [*body, *rest]
-            self._keep(self.scope.live_before[whole[0]] if whole else self.scope.live_after[node])
+            self.keep(self.scope.live_before[whole[0]] if whole else self.scope.live_after[node])
             self.block(whole)
 
         if len(trace.conditions) >= _MAX_FOLDED_EXITS and not rest and _elif_of(node):
@@ -235,7 +235,7 @@ class Executor(Evaluator):
                 self._loops.pop()
             flow.arrive(exits[1])
 
-        self._keep(self.scope.live_at_head[node])
+        self.keep(self.scope.live_at_head[node])
         yield turn
         if node.orelse:
             flow.unless_leaving(lambda: self.block(node.orelse))
@@ -290,7 +290,7 @@ class Executor(Evaluator):
     def _match(self, node: ast.Match) -> None:
         def try_cases(subject: Datum, cases: Sequence[ast.match_case]) -> None:
             if not cases:
-                return self._keep(self.scope.live_after[node])
+                return self.keep(self.scope.live_after[node])
             case = cases[0]
             matched = patterns.matches(self, case.pattern, subject)
             if case.guard is not None:
@@ -332,6 +332,11 @@ class Executor(Evaluator):
             function = calls.call(decorator, [function])
         self.store(node.name, function)
 
+    def _classdef(self, node: ast.ClassDef) -> None:
+        from srcad.frontend.python import class_bodies  # it derives from this class
+
+        self.store(node.name, class_bodies.define(self, node))
+
     def _import(self, node: ast.Import) -> None:
         for alias in node.names:
             module, top = _imported(alias.name), alias.name.partition(".")[0]
@@ -367,6 +372,7 @@ _HANDLERS: dict[type[ast.AST], Callable[[Executor, Any], Any]] = {
     ast.Try: Executor._try,
     ast.With: Executor._with,
     ast.FunctionDef: Executor._functiondef,
+    ast.ClassDef: Executor._classdef,
     ast.Import: Executor._import,
     ast.ImportFrom: Executor._importfrom,
 }

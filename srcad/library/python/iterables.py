@@ -154,18 +154,18 @@ def _zip_in_steps(before: Any, driver: Any, after: Any, strict: bool) -> Iterato
 
 def _next_of_each(iterators: Any, strict: bool) -> Any:
     """None if one of them has ended."""
-    items: Any = ()
-    for k, iterator in enumerate(iterators):
-        try:
-            items = (*items, next(iterator))
-        except StopIteration:
-            if strict and k:
-                raise ValueError("zip() arguments differ in length") from None
-            if strict:
-                for other in iterators[1:]:
-                    _require_no_more(other)
-            return None
-    return items
+    if not iterators:
+        return ()
+    try:
+        first = next(iterators[0])
+    except StopIteration:
+        for other in iterators[1:] if strict else ():
+            _require_no_more(other)
+        return None
+    others = _next_of_each(iterators[1:], strict)
+    if others is None and strict:
+        raise ValueError("zip() arguments differ in length")
+    return None if others is None else (first, *others)
 
 
 def _require_no_more(iterator: Any) -> None:
@@ -246,6 +246,9 @@ def next_(iterator: Any, default: Any = NOTHING) -> Any:
         return calls.call(_next_of_object, [iterator, default])
     if _is_generator(iterator):
         return calls.call(_first, [iterator, default])
+    if (isinstance(iterator, Host) or is_object(iterator)) and not trace.handled:
+        given = [iterator] if default is NOTHING else [iterator, default]
+        return callbacks.call_back(next, given, {})
     if default is NOTHING:
         return stepping.next_or_stop(iterator)
     return stepping.step(iterator, lambda: default)
