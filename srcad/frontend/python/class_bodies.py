@@ -12,12 +12,12 @@ from srcad.frontend.model import flow
 from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import UNBOUND, Frame
 from srcad.frontend.python import calls, local_classes
-from srcad.frontend.python.statements import Executor
+from srcad.frontend.python import statements
 from srcad.frontend.syntax.scopes import Names
 from srcad.frontend.syntax.source import definition, parameters
 
 
-def define(around: Executor, node: ast.ClassDef) -> Any:
+def define(around: statements.Executor, node: ast.ClassDef) -> Any:
     decorators = [around.evaluate(decorator) for decorator in node.decorator_list]
     bases = [around.evaluate(base) for base in node.bases]
     if any(keyword.arg is None for keyword in node.keywords):
@@ -25,7 +25,7 @@ def define(around: Executor, node: ast.ClassDef) -> Any:
     keywords = {str(keyword.arg): around.evaluate(keyword.value) for keyword in node.keywords}
     cell_node, body_node = _as_functions(node)
     cell = _frame(around, cell_node, around.frame, {"__class__": UNBOUND})
-    body = _Body(_frame(around, body_node, cell, {}), cell, around)
+    body = statements.ClassBody(_frame(around, body_node, cell, {}), cell, around)
     with trace.within(id(node)):
         body.block(node.body)
     namespace = trace.heap.pop(body.frame)
@@ -45,28 +45,8 @@ def _as_functions(node: ast.ClassDef) -> tuple[ast.FunctionDef, ast.FunctionDef]
     return cell, definition(node.name, parameters(), node.body, node)
 
 
-def _frame(around: Executor, node: ast.FunctionDef, parent: Frame, held: dict[str, Any]) -> Frame:
+def _frame(around: statements.Executor, node: ast.FunctionDef, parent: Frame, held: dict[str, Any]) -> Frame:
     closure = dataclasses.replace(around.function, node=node, parent=parent, defaults={})
     frame = Frame(dict, closure=closure)
     parent.captured, trace.heap[frame] = True, held
     return frame
-
-
-class _Body(Executor):
-    def __init__(self, frame: Frame, cell: Frame, around: Executor) -> None:
-        super().__init__(frame)
-        self.enclosing, self._around = cell, around
-        self.annotations: dict[str, Any] = {}
-
-    def keep(self, live: Names) -> None:
-        """Every variable becomes a member."""
-
-    def load(self, name: str) -> Any:
-        return super().load(name) if name in trace.heap[self.frame] else self._around.load(name)
-
-    def execute(self, statement: ast.stmt) -> None:
-        super().execute(statement)
-        if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
-            evaluate = functools.partial(self.evaluate, statement.annotation)
-            annotation, _ = flow.attempt(evaluate, (Raised, UnsupportedError))
-            self.annotations[statement.target.id] = annotation

@@ -218,11 +218,8 @@ def iterate(value: Datum, body: Body) -> None:
         flow.each_option(lambda option: iterate(option, body), value)
     elif isinstance(value, range | Range):
         _iterate_range(Range(value.start, value.stop, value.step), body)
-    elif stepping.is_stepped(value) and not is_instance(value):
+    elif stepping.turns_out_an_iterator(value) or (stepping.is_stepped(value) and not is_instance(value)):
         iterate(stepping.as_generator(value), body)
-    elif is_object(value) and attributes.class_of(value) is object:  # it may be an iterator
-        iterator = ops.callback(iter, [value], effect=Effect.ORDERED).result
-        iterate(stepping.as_generator(iterator), body)
     elif (items := items_of(value)) is not None:
         _iterate_items(value, items, body)
     elif isinstance(value, Iterator):

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops
+from srcad.errors import UnsupportedError
+from srcad.frontend.python import class_bodies
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, registry, specialising
 from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_size, trace
@@ -333,8 +335,6 @@ class Executor(Evaluator):
         self.store(node.name, function)
 
     def _classdef(self, node: ast.ClassDef) -> None:
-        from srcad.frontend.python import class_bodies  # it derives from this class
-
         self.store(node.name, class_bodies.define(self, node))
 
     def _import(self, node: ast.Import) -> None:
@@ -349,6 +349,28 @@ class Executor(Evaluator):
             if not hasattr(module, alias.name):
                 _imported(f"{module.__name__}.{alias.name}")
             self.store(alias.asname or alias.name, attributes.get(module, alias.name))
+
+
+class ClassBody(Executor):
+    """Runs the statements of a class."""
+
+    def __init__(self, frame: Frame, cell: Frame, around: Executor) -> None:
+        super().__init__(frame)
+        self.enclosing, self._around = cell, around
+        self.annotations: dict[str, Any] = {}
+
+    def keep(self, live: Names) -> None:
+        """Every variable becomes a member."""
+
+    def load(self, name: str) -> Any:
+        return super().load(name) if name in trace.heap[self.frame] else self._around.load(name)
+
+    def execute(self, statement: ast.stmt) -> None:
+        super().execute(statement)
+        if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
+            evaluate = functools.partial(self.evaluate, statement.annotation)
+            annotation, _ = flow.attempt(evaluate, (Raised, UnsupportedError))
+            self.annotations[statement.target.id] = annotation
 
 
 _HANDLERS: dict[type[ast.AST], Callable[[Executor, Any], Any]] = {

@@ -27,6 +27,8 @@ from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir.nodes import as_value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL
+from srcad.runtime import portable
+from srcad.errors import UnsupportedError
 
 
 def is_stepped(value: Datum) -> bool:
@@ -36,6 +38,25 @@ def is_stepped(value: Datum) -> bool:
     if isinstance(value, Host) or is_object(value) or is_instance(value):
         return hasattr(attributes.class_of(value), "__next__")
     return False
+
+
+def turns_out_an_iterator(value: Datum) -> bool:
+    """An object of unknown class is taken for a collection, until a run finds otherwise."""
+    if not is_object(value) or attributes.class_of(value) is not object:
+        return False
+    site = specialising.new_site("value")
+    is_known = site in trace.hints.observed
+    found = ops.callback(is_iterator, [value], types=[BOOL]).result
+    if is_known:
+        ops.require(found, UnsupportedError, "this is an iterator at one time and not at another")
+    else:
+        flow.branch(found, lambda: specialising.report(site, "value", True), lambda: None)
+    return is_known
+
+
+@portable
+def is_iterator(value: object) -> bool:
+    return hasattr(value, "__next__")
 
 
 def position_in(iterator: Iterator) -> Any:
