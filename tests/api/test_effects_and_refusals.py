@@ -180,7 +180,7 @@ def through_a_file(x):
 
 def handler_needed_at_run_time(x):
     try:
-        return x[len(x)]
+        return np.sum(x[np.arange(len(x) + 1)])
     except IndexError:
         return x[0]
 
@@ -215,8 +215,8 @@ def raising_errstate(x):
         return np.sum(x)
 
 
-def defines_a_class(x):
-    class Local:
+def defines_a_coroutine(x):
+    async def local():
         pass
 
     return x[0]
@@ -240,7 +240,7 @@ def runaway(x):
         aliased_dict_changed,
         write_under_a_broadcast,
         raising_errstate,
-        defines_a_class,
+        defines_a_coroutine,
         runaway,
     ],
 )

@@ -7,13 +7,9 @@ import dataclasses
 import functools
 from typing import Any
 
-from srcad.errors import UnsupportedError
-from srcad.frontend.model import flow
-from srcad.frontend.model.trace import Raised, refuse, trace
+from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import UNBOUND, Frame
-from srcad.frontend.python import calls, local_classes
-from srcad.frontend.python import statements
-from srcad.frontend.syntax.scopes import Names
+from srcad.frontend.python import calls, local_classes, statements
 from srcad.frontend.syntax.source import definition, parameters
 
 
@@ -45,7 +41,9 @@ def _as_functions(node: ast.ClassDef) -> tuple[ast.FunctionDef, ast.FunctionDef]
     return cell, definition(node.name, parameters(), node.body, node)
 
 
-def _frame(around: statements.Executor, node: ast.FunctionDef, parent: Frame, held: dict[str, Any]) -> Frame:
+def _frame(
+    around: statements.Executor, node: ast.FunctionDef, parent: Frame, held: dict[str, Any]
+) -> Frame:
     closure = dataclasses.replace(around.function, node=node, parent=parent, defaults={})
     frame = Frame(dict, closure=closure)
     parent.captured, trace.heap[frame] = True, held

@@ -34,7 +34,6 @@ from srcad.frontend.model.values import (
 from srcad.frontend.python import attributes, calls, statements, stepping
 from srcad.ir import builder
 from srcad.ir.nodes import Op, as_value, walk
-from srcad.ir.primitive import Effect
 
 Body = Callable[[Any], None]
 _CONSUMED = Poison(
@@ -218,7 +217,9 @@ def iterate(value: Datum, body: Body) -> None:
         flow.each_option(lambda option: iterate(option, body), value)
     elif isinstance(value, range | Range):
         _iterate_range(Range(value.start, value.stop, value.step), body)
-    elif stepping.turns_out_an_iterator(value) or (stepping.is_stepped(value) and not is_instance(value)):
+    elif stepping.turns_out_an_iterator(value) or (
+        stepping.is_stepped(value) and not is_instance(value)
+    ):
         iterate(stepping.as_generator(value), body)
     elif (items := items_of(value)) is not None:
         _iterate_items(value, items, body)

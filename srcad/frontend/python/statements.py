@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.python import class_bodies
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, registry, specialising
 from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_size, trace
@@ -19,6 +18,7 @@ from srcad.frontend.model.values import UNBOUND, UNUSED, Choice, Datum, Frame, p
 from srcad.frontend.python import (
     attributes,
     calls,
+    class_bodies,
     exceptions,
     iteration,
     operators,

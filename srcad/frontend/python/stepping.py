@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from srcad import ops
+from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, lifting, specialising
 from srcad.frontend.model.trace import Restart, fail, refuse, trace
@@ -28,7 +29,6 @@ from srcad.ir.nodes import as_value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL
 from srcad.runtime import portable
-from srcad.errors import UnsupportedError
 
 
 def is_stepped(value: Datum) -> bool:

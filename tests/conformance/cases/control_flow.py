@@ -123,7 +123,7 @@ def finally_overrides_an_error(x):
             return root(v)
         finally:
             if v < 0:
-                return v * v  # noqa: B012
+                return v * v
 
     return inner(x[0]) + inner(x[1])
 
