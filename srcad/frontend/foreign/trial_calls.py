@@ -44,6 +44,8 @@ class Trial:
 def _leaves(result: object) -> Iterable[Any]:
     if isinstance(result, tuple | list):
         return (leaf for item in result for leaf in _leaves(item))
+    if type(result) is dict:
+        return _leaves(list(result.items()))
     return [result]
 
 
@@ -51,7 +53,8 @@ def _is_literal(leaf: object) -> bool:
     if isinstance(leaf, np.ndarray):
         return leaf.size <= _LARGEST_LITERAL and leaf.dtype.kind in "biufc"
     immutable = str | bytes | np.dtype | type | np.finfo | np.iinfo | slice
-    return scalar_type(leaf) is not None or isinstance(leaf, immutable)
+    is_stateless = type(leaf) is getattr(np, "__array_namespace_info__", None)
+    return scalar_type(leaf) is not None or isinstance(leaf, immutable) or is_stateless
 
 
 def try_call(callee: Recipe, arguments: Recipe, keywords: Iterable[str]) -> Trial | None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import operator
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -196,7 +197,8 @@ def write_back(refs: list[Ref]) -> None:
             for key, value in lifting.contents(ref).items():
                 emit(operator.setitem, target, key, value)
         else:
-            set_attribute = setattr if issubclass(ref.cls, type) else object.__setattr__
+            has_own_way = isinstance(ref.origin.example, type | threading.local)
+            set_attribute = setattr if has_own_way else object.__setattr__
             setter = operator.setitem if ref.cls is dict else set_attribute
             for key, value in _changes(ref).items():
                 emit(setter, target, key, value)
