@@ -18,7 +18,7 @@ from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import effects, purity
 from srcad.frontend.foreign.trial_calls import try_call
-from srcad.frontend.model import dynamic_lists, lifting, outer_changes, registry, specialising
+from srcad.frontend.model import dynamic_lists, flow, lifting, outer_changes, registry, specialising
 from srcad.frontend.model.recipes import Build, Recipe, map_recipe, values_in
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import Raised, fail, refuse, trace
@@ -153,6 +153,8 @@ def call_unknown(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Da
         return call_back(function, args, kwargs)
     args = [typed(arg) for arg in args]
 
+    if (answer := _answer_from_types(real, args, kwargs)) is not None:
+        return answer
     if _is_worth_following(function, args, kwargs):
         with effects.following(real):
             result, followed = calls.follow_foreign(real, args, kwargs)
@@ -162,6 +164,27 @@ def call_unknown(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Da
     is_helper = effects.is_pure_part(real) and not purity.is_pure_function(real)
     may_fill = gets_arrays and is_helper and not isinstance(real, type)
     return call_back(function, args, kwargs, effect=Effect.OPAQUE if may_fill else None)
+
+
+def _answer_from_types(
+    real: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> bool | None:
+    """What a predicate such as `issparse` says, if its source needs no values to tell."""
+    if not isinstance(real, types.FunctionType) or _effect(real, args, kwargs) is not Effect.PURE:
+        return None
+    trial = try_call(real, recipe((tuple(args), tuple(kwargs.values()))), kwargs)
+    if trial is None or type(trial.result) is not bool:
+        return None
+
+    def run() -> bool:
+        with effects.following(real):
+            result, _ = calls.follow_foreign(real, args, kwargs)
+        if type(result) is not bool:
+            refuse("the answer depends on the data")
+        return result
+
+    answer: bool | None = flow.attempt(run, UnsupportedError)[0]
+    return answer
 
 
 def _is_worth_following(

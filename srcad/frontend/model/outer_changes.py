@@ -63,7 +63,8 @@ def leave(before: Heap, block: Block) -> None:
     if _changes_captured_arrays(captured, block):
         captured = []
     _keep_from_opaque_code([ref for ref in outer if ref not in captured], block)
-    if not all(_is_simple(value) for ref in captured for value in _changes(ref).values()):
+    changes = (value for ref in captured for value in _changes(ref).values())
+    if not (_may_be_called_again() and all(map(_is_simple, changes))):
         _keep_from_opaque_code(captured, block)
         write_back(captured)
         captured = []
@@ -82,6 +83,12 @@ def leave(before: Heap, block: Block) -> None:
 
 def _is_captured(ref: Ref) -> bool:
     return ref.origin is not None and not ref.origin.is_argument
+
+
+def _may_be_called_again() -> bool:
+    """Whether the differentiated call is one of several that the program may make."""
+    callers = (frame.closure.function for frame, _ in trace.frames if frame.closure)
+    return bool(trace.loops) or not all(map(lifting.is_platform, callers))
 
 
 def _is_simple(value: Datum) -> bool:
