@@ -28,6 +28,7 @@ from srcad.frontend.model.trace import Hints
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Function
 from srcad.ir.primitive import Effect
+from srcad.passes.exact_shapes import drop_needless_sums
 from srcad.runtime.support import Surprise
 from srcad_codegen.toolchain import loader
 
@@ -167,6 +168,8 @@ class Dispatcher:
             traced = driver.trace_call(
                 ENTRY_POINTS[self.kind], leading, args, kwargs, name, hints, target in ops.NATIVE
             )
+            if target == "numpy":  # native code guesses that nothing stretches, and learns from it
+                drop_needless_sums(traced.function.body)
             passes.finish(traced.function, target)
         return traced
 

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import inspect
 import keyword
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -133,13 +134,31 @@ def _entry(
     )
 
 
+class Source(str):
+    """Generated text, which IPython and Jupyter show as code and not as one long string."""
+
+    language = "python"
+
+    def _repr_pretty_(self, printer: Any, is_cyclic: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_markdown_(self) -> str:
+        # The fence must be longer than any that the user's comments and strings hold.
+        fence = "`" * max(map(len, ["``", *re.findall("`+", self)])) + "`"
+        return f"{fence}{self.language}\n{self}\n{fence}"
+
+
+class NativeSource(Source):
+    language = "c"
+
+
 def source(dispatcher: Dispatcher, args: Args, kwargs: Kwargs, target: str) -> str:
     if target not in EXECUTABLES:
         raise ValueError(f"target must be 'numpy', 'c' or 'cuda', not {target!r}")
     with compiling():
         traced = dispatcher.trace(args, kwargs, target)
         if target != "numpy":
-            return EXECUTABLES[target](traced.function).source
+            return NativeSource(EXECUTABLES[target](traced.function).source)
         positional = _argument_names(args[0], dispatcher.kind, len(args) - 1)
         names: dict[int | str, str] = dict(enumerate(positional, 1))
         names |= {key: _safe_name(key, f"keyword_{k}") for k, key in enumerate(kwargs)}
@@ -152,7 +171,7 @@ def source(dispatcher: Dispatcher, args: Args, kwargs: Kwargs, target: str) -> s
             inputs,
             lambda texts, objects: _result_text(traced.result, texts, objects),
         )
-        return emit.module(traced.function, interface).text
+        return Source(emit.module(traced.function, interface).text)
 
 
 def _argument_names(function: Any, kind: str, count: int) -> list[str]:
@@ -178,8 +197,7 @@ def _spelled(step: Step, names: dict[int | str, str], objects: Objects) -> str:
     if not step.is_argument:
         value = step.example
         if isinstance(value, np.ndarray):
-            entries, dtype = objects.spell(value.tolist()), objects.spell(value.dtype)
-            return f"np.array({entries}, {dtype}).reshape({value.shape})"
+            return objects.spell_array(value)
         return objects.spell(value)
     assert step.parent is not None
     if step.parent.parent is None:

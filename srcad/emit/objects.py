@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import base64
 import builtins
 import functools
 import importlib
@@ -22,6 +23,7 @@ from srcad.runtime import PORTABLE
 _STAND_IN = '''class UnsupportedError(RuntimeError):
     """The compiled code cannot give a result for these arguments."""
 '''
+_LONGEST_WRITTEN_OUT = 16  # entries of a captured array
 _HOMES = ("numpy", "numpy.linalg", "numpy.fft", "numpy.random", "scipy.special", "scipy.linalg")
 _IMPORTS = {"np": "import numpy as np", "math": "import math", "Any": "from typing import Any"}
 
@@ -35,6 +37,7 @@ class Objects:
     def __init__(self) -> None:
         self.externals: dict[str, Any] = {}  # what has no spelling, by the name given to it
         self.modules: set[str] = set()
+        self._packed: list[str] = []
 
     def refer_to(self, value: Any) -> str:
         """Like `spell`, but a list is that very list and not its contents."""
@@ -58,6 +61,20 @@ class Objects:
         if isinstance(value, np.dtype) and value.kind in "biufc":
             return f"np.dtype({value.name!r})"
         return self._named(value) or self._external(value)
+
+    def spell_array(self, array: np.ndarray[Any, Any]) -> str:
+        """A large array is packed into one line at the end, out of the reader's way."""
+        if array.size <= _LONGEST_WRITTEN_OUT:
+            entries, dtype = self.spell(array.tolist()), self.spell(array.dtype)
+            return f"np.array({entries}, {dtype}).reshape({array.shape})"
+        self.modules.add("base64")
+        name, digits = f"external_data_{len(self._packed)}", base64.b64encode(array.tobytes())
+        entries = f"np.frombuffer(base64.b64decode({digits!r}), {array.dtype.str!r})"
+        self._packed.append(f"{name} = {entries}.reshape({array.shape})\n")
+        return f"{name}.copy()"
+
+    def appendix(self) -> str:
+        return "".join(["\n\n# Captured data\n", *self._packed]) if self._packed else ""
 
     def _named(self, value: Any) -> str | None:
         if isinstance(value, logging.Logger):

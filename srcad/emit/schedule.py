@@ -8,7 +8,7 @@ from srcad import ops
 from srcad.ir.nodes import Block, Const, Op, Value, free_values, operands
 from srcad.ops import LoopParts
 
-_LARGEST_EXPRESSION = 9  # operations
+_LARGEST_EXPRESSION = 12  # operations
 
 
 def unpacks(op: Op) -> bool:
@@ -24,6 +24,7 @@ class Schedule:
             Op | Block, set[Value]
         ] = {}  # last read by an operation, or before a block
         self._size: dict[Op, int] = {}
+        self._fold_extents(body)
         self._fold(body)
         self._trace_lives(body, set())
 
@@ -39,6 +40,13 @@ class Schedule:
             elif not isinstance(value, Const):
                 found.add(value)
         return found
+
+    def _fold_extents(self, body: Block) -> None:
+        """`x.shape[0]` of a parameter reads as well as any name, however often it is used."""
+        parameters = set(body.params)
+        for op in body.walk():
+            if op.is_a(ops.Dim) and op.args[0] in parameters and not op.result.name:
+                self.folded.add(op.result)
 
     def _fold(self, block: Block) -> None:
         """An unnamed value folds into its one use on its line, unless a write comes between."""
@@ -73,7 +81,7 @@ class Schedule:
             read = self.reads(op.args)
             if op.is_a(ops.Loop):
                 (body,) = op.regions
-                outer = set(free_values(body.ops, body.results)) - set(body.params)
+                outer = self.reads(free_values(body.ops, body.results)) - set(body.params)
                 if self.uses[LoopParts(op).end]:
                     outer |= self.reads([LoopParts(op).step]) | {body.params[0]}
                 inside = self._trace_lives(body, live | outer)

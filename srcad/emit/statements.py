@@ -12,12 +12,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from srcad import ops
+from srcad.emit.naming import Names
 from srcad.emit.objects import Objects, is_reserved
 from srcad.emit.schedule import Schedule, unpacks
 from srcad.errors import Position
 from srcad.ir.nodes import Block, Const, Op, Value, is_const
 from srcad.ir.types import Scalar
 from srcad.ops import LoopParts
+from srcad.ops.spelling import tuple_text
 
 with warnings.catch_warnings():
     # astor looks up `ast.Num` and its kin, which Python 3.12 and 3.13 deprecate.
@@ -32,9 +34,21 @@ def printed(code: str) -> list[str]:
     """One statement or header, printed by astor from its syntax tree."""
     header = code.endswith(":")
     tree = ast.parse(f"{code} pass" if header else code)
-    text = astor.to_source(tree, pretty_string=lambda string, *_, **__: repr(string))
+    _tidy(tree.body[0])
+    # astor's own wrapping breaks lines at odd places, such as within `axis=1`.
+    text = astor.to_source(
+        tree, pretty_string=lambda string, *_, **__: repr(string), pretty_source="".join
+    )
     lines: list[str] = text.rstrip().splitlines()
     return lines[:-1] if header else lines
+
+
+def _tidy(statement: ast.stmt) -> None:
+    match statement:
+        case ast.If(ast.UnaryOp(ast.Not(), ast.UnaryOp(ast.Not(), condition))):
+            statement.test = condition
+        case ast.AugAssign(op=ast.Add(), value=ast.UnaryOp(ast.USub(), term)):
+            statement.op, statement.value = ast.Sub(), term
 
 
 def comment(text: str) -> str:
@@ -46,6 +60,7 @@ class Writer:
         self.lines: list[Line] = []
         self.names: dict[Value, str] = {}
         self._schedule, self._objects = Schedule(body), objects
+        self._suggested = Names(body)
         self._reserved = set(reserved)
         self._taken: set[str] = set()
         self._position: Position | None = None
@@ -54,9 +69,11 @@ class Writer:
 
     def name(self, value: Value, preferred: str = "") -> str:
         """Give `value` a variable that holds nothing live."""
-        hint = unicodedata.normalize("NFKC", preferred or value.name)  # as Python reads names
-        stem = hint if hint.isidentifier() and not keyword.iskeyword(hint) else "t"
-        names = itertools.chain([stem], (f"{stem}_{k}" for k in itertools.count(1)))
+        hint = unicodedata.normalize(
+            "NFKC", preferred or self._suggested.of(value)
+        )  # as Python reads names
+        stem = hint if hint.isidentifier() and not keyword.iskeyword(hint) else "value"
+        names = itertools.chain([stem], (f"{stem}_{k}" for k in itertools.count(2)))
         name = next(name for name in names if self._is_free(name))
         self._taken.add(name)
         self.names[value] = name
@@ -87,12 +104,25 @@ class Writer:
                 )
                 if isinstance(arg, Const) and not arg.is_weak and matched:
                     texts[k] = f"({self._objects.spell(arg.value.item())})"
-        return op.primitive.python(op, *texts)
+        code = op.primitive.python(op, *texts)
+        if op.is_a(ops.Broadcast, ops.Unbroadcast) and (like := self._shaped_like(op.args[1:])):
+            code = code.replace(tuple_text(texts[1:]), f"{like}.shape")
+        return code
 
-    def write(self, code: str) -> None:
+    def _shaped_like(self, extents: Sequence[Value]) -> str | None:
+        """The text of an array, if these are all of its extents and each is written out here."""
+        makers = [n.op for n in extents if n in self._schedule.folded and n.op]
+        if [op.primitive for op in makers] != [ops.Dim(axis) for axis in range(len(extents))]:
+            return None
+        arrays = {op.args[0] for op in makers}
+        if len(arrays) != 1 or (array := arrays.pop()).ndim != len(extents):
+            return None
+        return self.text(array)
+
+    def write(self, code: str, cites: bool = True) -> None:
         indent = INDENT * self._depth
         position = self._position
-        if position is not None and self._cited != (position.file, position.line):
+        if cites and position is not None and self._cited != (position.file, position.line):
             self._cited = position.file, position.line
             self.lines.append(
                 (indent + comment(f"{position.label()}  {position.text.strip()}"), None)
@@ -143,7 +173,7 @@ class Writer:
         if in_place and targets == operands[0] and op.args[0].type == op.result.type:
             self.write(f"{targets} += {operands[1]}")
         else:
-            self.write(f"{targets}{',' if unpacks(op) else ''} = {code}")
+            self.write(f"{targets}{',' if unpacks(op) else ''} = {code}", not _only_fetches(op))
 
     def _assign(self, targets: Sequence[str], sources: Sequence[str]) -> None:
         pairs = [(target, source) for target, source in zip(targets, sources) if target != source]
@@ -224,7 +254,10 @@ class Writer:
         self._taken, self._position = entry, None
         self._release(self._schedule.dying[op])
         pairs = zip(op.results, bodies[0][1])
-        variables = [self.name(result, result.name or first) for result, first in pairs]
+        variables = [
+            self.name(result, result.name or (first if first.isidentifier() else ""))
+            for result, first in pairs
+        ]
         for self.lines, sources in bodies:
             self._assign(variables, sources)
         (then, _), (otherwise, _) = bodies
@@ -233,3 +266,8 @@ class Writer:
         self.lines += then or [(INDENT * (self._depth + 1) + "pass", None)]
         if otherwise:
             self.lines += [(INDENT * self._depth + "else:", None), *otherwise]
+
+
+def _only_fetches(op: Op) -> bool:
+    """Such bookkeeping needs no comment, which would only break up those of the real work."""
+    return op.derived and op.is_a(ops.Dim, ops.ListGet, ops.Index, ops.Cast)
