@@ -21,7 +21,7 @@ from srcad.devices import is_device_array
 from srcad.errors import BackendError, UnsupportedError
 from srcad.frontend import driver
 from srcad.frontend.driver import Traced
-from srcad.frontend.model import registry
+from srcad.frontend.model import registry, short_axes
 from srcad.frontend.model.recipes import Slot, map_recipe
 from srcad.frontend.model.signature import Path, Step, same_value
 from srcad.frontend.model.trace import Hints
@@ -83,6 +83,7 @@ class Dispatcher:
         self.variants: list[Variant] = []
         self._replayable = replayable
         self._volatile: set[Path] = set()
+        self._short_axes = short_axes.Guess()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.run(*self.find(args, kwargs), args, kwargs, [])
@@ -163,6 +164,7 @@ class Dispatcher:
         stem = getattr(args[0], "__name__", "function").strip("<>")
         name = stem if self.kind == "jit" else f"{stem}_{self.kind}"
         hints = hints or self._known_hints(args, kwargs)
+        self._short_axes.apply(hints.static, (args[1:], kwargs), target)
         leading = driver.FIRST_ARGUMENT, *self._options
         with compiling():
             traced = driver.trace_call(
