@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from srcad import ops
 from srcad.analysis.layout import Layouts
-from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.model.trace import Restart, refuse, trace
 from srcad.frontend.model.values import Bound, Choice, DynamicList, is_array, same_tuple
 from srcad.ir import builder
 from srcad.ir.layouts import Layout
@@ -25,6 +27,23 @@ def as_another_object(view: Value, base: Value) -> Value:
 def another_object(array: Value) -> Value:
     whole = ops.Index(((None, None, None),) * array.ndim)
     return builder.emit(whole, [array], [array.type]).result
+
+
+_WANTS_ARRAYS = ("arrays of no axes",)
+
+
+def scalar_until_it_shows(number: Value) -> Value:
+    """For what `np.where` makes of numbers. A scalar is faster, and few programs can tell."""
+    return ops.broadcast(number, []) if _WANTS_ARRAYS in trace.hints.observed else number
+
+
+def insist_on_array(value: object) -> None:
+    """Where that scalar would not do, start again with an array of no axes."""
+    if not isinstance(value, Value) or value.is_array or _WANTS_ARRAYS in trace.hints.observed:
+        return
+    if value.op is not None and ops.function_of(value.op) is np.where:
+        trace.hints.observed[_WANTS_ARRAYS] = True
+        raise Restart
 
 
 def as_passed(array: Value) -> Value:

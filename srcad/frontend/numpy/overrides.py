@@ -29,7 +29,7 @@ from srcad.frontend.python import attributes, calls
 _DISPATCHER = type(np.sum)
 
 
-def overridden(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
+def overridden(function: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
     """The result of the call, if an argument takes it over, and otherwise UNBOUND."""
     if (result := by_library(function, args, kwargs)) is not NotImplemented:
         return result

@@ -20,13 +20,14 @@ from srcad.frontend.model.values import (
     Datum,
     Method,
     Ref,
+    is_array,
     is_fixed_list,
     is_numeric,
     is_static,
     plain,
     same_tuple,
 )
-from srcad.frontend.numpy import arrays
+from srcad.frontend.numpy import arrays, identity
 from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.types import PYTHON_TYPES
 
@@ -123,6 +124,8 @@ def checked(
         if raised.thrown is not None and not trial.is_shrunk:
             _compare_errors(raised.thrown, _outcome(real, *examples))
         raise
+    if real is np.where and len(args) == 3 and not is_array(result):
+        return plain(identity.scalar_until_it_shows(as_value(result)))
     if trial.dtypes - {"int"} == {"float64"} and not trial.is_degenerate:
         return result
     expected = _outcome(real, *examples)
@@ -174,7 +177,8 @@ def _in_dtypes(result: Datum, expected: object) -> Any:
         return same_tuple(result, map(_in_dtypes, result, expected))
     if not is_numeric(result) or not isinstance(expected, np.ndarray | np.generic):
         return result
-    value, dtype = arrays.strong(as_value(result)), expected.dtype
+    value = arrays.strong(as_value(result))
+    dtype: Any = expected.dtype
     if value.dtype.kind in "fc" and dtype.kind in "fc":
         precision = np.finfo(dtype).dtype  # whether it is complex may depend on the data
         dtype = np.result_type(precision, 1j) if value.dtype.kind == "c" else precision

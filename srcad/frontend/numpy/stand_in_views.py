@@ -37,10 +37,11 @@ def writing(target: Value, write: Callable[[Value], None]) -> None:
         views.append(root.op)
         root = root.op.args[0]
     if root not in trace.shown:
-        return write(target)
+        write(target)
+        return
     shown = trace.shown[root]
     view = entries = ops.copy(shown.read())
     for op in reversed(views):
         view = builder.emit(op.primitive, [view, *op.args[1:]], [op.result.type]).result
     write(view)
-    return shown.write(entries)
+    shown.write(entries)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from typing import Any
 
@@ -23,6 +24,8 @@ from srcad.library.tools.semantics import (
 )
 from srcad.library.tools.values import is_array, is_list, is_numeric, is_static, plain
 
+_COPY_MODES = {"ALWAYS": True, "IF_NEEDED": None, "NEVER": False}
+
 
 def as_dtype(dtype: Any, default: Any = np.float64) -> DType:
     result: DType = np.dtype(default if dtype is None else specialising.static(dtype, "a dtype"))
@@ -39,6 +42,7 @@ _attribute("shape", lambda x: tuple(map(plain, ops.shape(x))))
 _attribute("ndim", lambda x: x.ndim)
 _attribute("dtype", lambda x: x.dtype)
 _attribute("size", arrays.size)
+_attribute("device", lambda x: "cpu")
 _attribute("itemsize", lambda x: x.dtype.itemsize)
 
 
@@ -125,6 +129,7 @@ def array(
     subok: Any = False,
     ndmin: int = 0,
 ) -> Any:
+    copy = _COPY_MODES[copy.name] if isinstance(copy, enum.Enum) else copy
     if records.is_structured(dtype) or getattr(object, "cls", None) in records.ARRAYS:
         if ndmin or order not in ("K", "C", None) or (copy is False and dtype is not None):
             refuse("cannot follow these options for a structured array", "Leave them out.")
@@ -152,8 +157,16 @@ def array(
     return ops.index(result, [None] * missing, True) if missing > 0 else result
 
 
+def _check_device(device: Any) -> None:
+    if device not in (None, "cpu"):
+        raise ValueError(f'Device not understood. Only "cpu" is allowed, but received: {device}')
+
+
 @intrinsic(np.asarray)
-def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Any:
+def asarray(
+    a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None
+) -> Any:
+    _check_device(device)
     return array(a, dtype, copy=copy, order=order)
 
 
@@ -173,7 +186,6 @@ def copy_method(a: Any, order: str = "C") -> Any:
 
 
 @method(np.ndarray, native=True)
-@intrinsic(np.astype)
 def astype(
     x: Any,
     dtype: Any,
@@ -181,7 +193,7 @@ def astype(
     casting: Any = "unsafe",
     subok: bool = True,
     copy: bool = True,
-) -> Value:
+) -> Any:
     value, target = as_value(x), as_dtype(dtype)
     if not np.can_cast(value.dtype, target, casting):
         raise TypeError(
@@ -190,6 +202,14 @@ def astype(
     if not value.is_array:
         return ops.cast(value, target)
     return array(value, target, copy=specialising.static(copy, "`copy`") or None, order=order)
+
+
+@intrinsic(np.astype)
+def astype_function(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
+    _check_device(device)
+    if not is_numeric(x) or as_value(x).is_weak:
+        refuse("`np.astype` takes only NumPy's arrays and scalars", "Use `np.asarray`.")
+    return astype(x, dtype, copy=copy)
 
 
 def _scalar_type(cls: Any, value: Any = 0) -> Value:
@@ -204,7 +224,10 @@ for _cls in {np.dtype(code).type for code in "?bhilqBHILQefdgFDG"}:
 
 
 @intrinsic(np.full)
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Any:
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None
+) -> Any:
+    _check_device(device)
     if records.is_structured(dtype):
         if order != "C":
             refuse("cannot follow a structured array in this order", "Leave `order` out.")
@@ -224,7 +247,7 @@ def full_like(
     order: str = "K",
     subok: bool = True,
     shape: Any = None,
-) -> Value:
+) -> Any:
     like = arrays.operand(a)
     order = _order(order, like)
     result = full(
@@ -239,12 +262,20 @@ def full_like(
 
 
 def _filled_with(number: int, *functions: Any) -> None:
-    def plain_form(shape: Any, dtype: Any = None, order: str = "C") -> Value:
+    def plain_form(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Any:
+        _check_device(device)
         return full(shape, number, np.float64 if dtype is None else dtype, order)
 
     def like_form(
-        a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
-    ) -> Value:
+        a: Any,
+        dtype: Any = None,
+        order: str = "K",
+        subok: bool = True,
+        shape: Any = None,
+        *,
+        device: Any = None,
+    ) -> Any:
+        _check_device(device)
         return full_like(a, number, dtype, order, subok, shape)
 
     intrinsic(*functions[::2])(plain_form)

@@ -31,10 +31,10 @@ def fix(x: Any, out: Any = None) -> Any:
 
 
 @implements(np.modf)
-def modf(x: Any) -> Any:
+def modf(x: Any, out1: Any = None, out2: Any = None) -> Any:
     x = strong(x) * 1.0
     whole = np.trunc(x)
-    return np.where(np.isinf(x), 0, np.fmod(x, 1)), whole
+    return into(out1, np.where(np.isinf(x), 0, np.fmod(x, 1))), into(out2, whole)
 
 
 @implements(np.divmod)

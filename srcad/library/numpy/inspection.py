@@ -9,9 +9,9 @@ import numpy as np
 
 from srcad.library.numpy.axes import as_tuple, axes_of, picked, upto, volume
 from srcad.library.tools import getter, implements, intrinsic, operand, refuse
-from srcad.library.tools.interpreter import callbacks, specialising
+from srcad.library.tools.interpreter import callbacks, specialising, trace
 from srcad.library.tools.ir import PYTHON_TYPES, as_value, ops
-from srcad.library.tools.semantics import arrays, attributes
+from srcad.library.tools.semantics import arrays, attributes, identity
 from srcad.library.tools.values import is_list, is_numeric, plain
 
 
@@ -43,6 +43,8 @@ def nbytes(a: Any) -> Any:
 
 @intrinsic(np.isscalar)
 def isscalar(element: Any) -> bool:
+    if not trace.is_in_library():
+        identity.insist_on_array(element)
     if is_numeric(element):
         return not as_value(element).is_array
     return issubclass(attributes.class_of(element), np.ScalarType)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
 
 from srcad.library.numpy.axes import as_tuple, axis_of, merged_last, resized, upto, volume
-from srcad.library.tools import implements, method, refuse
+from srcad.library.tools import implements, intrinsic, method, refuse
 
 
 @implements(np.apply_along_axis)
@@ -70,44 +71,74 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> An
     return result.reshape(x.shape)
 
 
-def _mapped(function: Any, otypes: Any, excluded: Any, args: Any, kwargs: Any) -> Any:
-    """Calls `function` with Python numbers, once for each entry of the broadcast arguments."""
+@intrinsic()
+def _core_ranks(signature: str | None, count: int) -> tuple[int, ...]:
+    """How many axes of each argument a call gets."""
+    if signature is None:
+        return (0,) * count
+    groups = re.findall(r"\((.*?)\)", signature.partition("->")[0])
+    if len(groups) != count:
+        raise TypeError(f"wrong number of positional arguments: expected {len(groups)}")
+    return tuple(len(re.findall(r"\w+", group)) for group in groups)
+
+
+def _noted(result: Any, signature: Any) -> Any:
+    """A result, and whether it is an integer and whether a truth."""
+    if signature is None and np.ndim(result):
+        refuse("can only vectorize a function that returns numbers", "Write the loop out.")
+    kind = np.result_type(result).kind
+    return result, kind in "iu", kind == "b"
+
+
+def _gathered(noted: Any, dtype: Any, shape: Any) -> Any:
+    """NumPy gives all the results the dtype of the first."""
+    results = np.array([result for result, _, _ in noted], dtype)
+    if dtype is None and results.dtype.kind == "f" and noted[0][1]:
+        results = np.trunc(results)
+    if dtype is None and results.dtype.kind != "b" and noted[0][2]:
+        results = (results != 0).astype(results.dtype)
+    return results.reshape(shape + results.shape[1:])
+
+
+def _mapped(
+    function: Any, otypes: Any, excluded: Any, signature: Any, args: Any, kwargs: Any
+) -> Any:
+    """Calls `function` once for each entry of the broadcast arguments."""
     given = dict(enumerate(args)) | kwargs
     names = [name for name in given if name not in excluded]
-    shape = np.broadcast_shapes(*[np.shape(given[name]) for name in names])
-    columns = {name: np.full(shape, given[name]).reshape(-1) for name in names}
+    ranks = dict(zip(names, _core_ranks(signature, len(names))))
+    cuts = {name: np.ndim(given[name]) - ranks[name] for name in names}
+    shape = np.broadcast_shapes(*[np.shape(given[name])[: cuts[name]] for name in names])
+    columns = {}
+    for name in names:
+        if cuts[name] < 0:
+            raise ValueError("an argument does not have enough dimensions for the signature")
+        core = np.shape(given[name])[cuts[name] :]
+        columns[name] = np.full(shape + core, given[name]).reshape(volume(shape), *core)
     if otypes is None and volume(shape) == 0:
         raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
 
-    truncates: list[bool] = []  # NumPy gives all the results the dtype of the first
-    are_truths: list[bool] = []
-
     def entry(i: Any) -> Any:
-        values = given | {name: columns[name][i].item() for name in names}
+        values = given | {
+            name: columns[name][i] if signature else columns[name][i].item() for name in names
+        }
         result = function(*[values[k] for k in upto(len(args))], **{k: values[k] for k in kwargs})
-        if otypes is None and i == 0 and isinstance(result, (int, np.integer)):
-            truncates.append(True)
-        if otypes is None and i == 0 and isinstance(result, (bool, np.bool_)):
-            are_truths.append(True)
-        if np.ndim(result):
-            refuse("can only vectorize a function that returns one number", "Write the loop out.")
-        return result
+        parts = result if isinstance(result, tuple) else (result,)
+        return tuple([_noted(part, signature) for part in parts])
 
-    results = np.array([entry(i) for i in range(volume(shape))], otypes and otypes[0])
-    if truncates and results.dtype.kind == "f":
-        results = np.trunc(results)
-    if are_truths and results.dtype.kind != "b":
-        results = (results != 0).astype(results.dtype)
-    return results.reshape(shape)
+    rows = [entry(i) for i in range(volume(shape))]
+    outputs = [
+        _gathered([row[k] for row in rows], otypes and otypes[k], shape)
+        for k in upto(len(otypes or rows[0]))
+    ]
+    return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
 
 @implements(np.vectorize)
-def vectorize(pyfunc: Any, otypes: Any = None, *, excluded: Any = ()) -> Any:
-    return lambda *args, **kwargs: _mapped(pyfunc, otypes, excluded, args, kwargs)
+def vectorize(pyfunc: Any, otypes: Any = None, *, excluded: Any = (), signature: Any = None) -> Any:
+    return lambda *args, **kwargs: _mapped(pyfunc, otypes, excluded, signature, args, kwargs)
 
 
 @method(np.vectorize, "__call__")
 def call_vectorized(self: Any, *args: Any, **kwargs: Any) -> Any:
-    if self.signature is not None:
-        refuse("cannot differentiate `np.vectorize` with a signature", "Write the loop out.")
-    return _mapped(self.pyfunc, self.otypes, self.excluded, args, kwargs)
+    return _mapped(self.pyfunc, self.otypes, self.excluded, self.signature, args, kwargs)

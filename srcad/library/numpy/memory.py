@@ -19,9 +19,9 @@ from srcad.library.tools import (
     refuse,
     static,
 )
+from srcad.library.tools.interpreter import lifting, trace
 from srcad.library.tools.interpreter import refuse as give_up
-from srcad.library.tools.interpreter import trace
-from srcad.library.tools.ir import Value, ops
+from srcad.library.tools.ir import Value, builder, ops
 from srcad.library.tools.semantics import identity
 from srcad.library.tools.values import is_array
 
@@ -32,7 +32,7 @@ def new_array(shape: Any, dtype: Any = float, *, order: Any = None) -> Any:
 
 
 @intrinsic()
-def whole_view(a: Value) -> Value:
+def whole_view(a: Any) -> Value:
     """Another array object over the same entries, even in library code."""
     return identity.another_object(a)
 
@@ -61,11 +61,23 @@ def view(a: Any, dtype: Any = None, type: Any = None) -> Any:
 
 
 @intrinsic()
-def _is_contiguous(a: Value, order: str) -> bool:
+def _is_contiguous(a: Any, order: str) -> bool:
     answer = identity.is_contiguous(a, order)
     if answer is None:
         give_up("cannot tell the order of this array in memory", "Use `np.ascontiguousarray`.")
     return answer
+
+
+@intrinsic()
+def _is_writeable(a: Value) -> Any:
+    """The flag of an array from outside, or of a view of one."""
+    a = identity.as_passed(a)
+    while a.op is not None and a.op.is_a(ops.Index, ops.Transpose):
+        a = identity.as_passed(a.op.args[0])
+    is_marked = any(op.is_a(ops.Detached) for op in builder.cursor.block.walk())
+    if a not in trace.inputs or is_marked:
+        give_up("cannot tell whether this array is writeable", "Work on a copy.")
+    return lifting.lift(lifting.attribute(lifting.attribute(trace.inputs[a], "flags"), "writeable"))
 
 
 @intrinsic()
@@ -94,13 +106,15 @@ class Flags:
 
     @property
     def writeable(self) -> Any:
-        refuse("cannot tell whether an array is writeable", "Work on a copy.")
+        return _is_writeable(self.array)
 
     @writeable.setter
     def writeable(self, value: Any) -> None:
         setflags(self.array, value)
 
     def __getattr__(self, name: str) -> Any:
+        if name == "w":
+            return self.writeable
         if name in ("c_contiguous", "contiguous", "c"):
             return _is_contiguous(self.array, "C")
         if name in ("f_contiguous", "fortran", "f"):
@@ -108,7 +122,7 @@ class Flags:
         refuse(f"cannot tell the flag `{name}` of an array", "Work on the values instead.")
 
     def __getitem__(self, key: str) -> Any:
-        return self.__getattr__(key.lower())
+        return getattr(self, key.lower())
 
     def __setitem__(self, key: str, value: Any) -> None:
         if key not in ("WRITEABLE", "W"):
@@ -162,12 +176,12 @@ def require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
 
 
 @intrinsic()
-def _assign_shape(a: Value, shape: Any) -> None:
+def _assign_shape(a: Any, shape: Any) -> None:
     identity.replace(a, identity.another_object(reshape(a, shape)))
 
 
 @intrinsic()
-def _is_own_part(value: Any, a: Value, name: str) -> bool:
+def _is_own_part(value: Any, a: Any, name: str) -> bool:
     """As in `z.real += 1`, whose write has been made by the time that it assigns."""
     shown = trace.shown.get(value) if is_array(value) else None
     return shown is not None and shown.base is a and shown.what == f"`{name}`"
@@ -192,3 +206,15 @@ def set_attribute(a: Any, name: str, value: Any) -> None:
     elif not _is_own_part(value, a, name):
         real, imag = (value, a.imag) if name == "real" else (a.real, value)
         a[...] = np.real(real) + 1j * np.real(imag)
+
+
+@method(np.ndarray, "__array__")
+def plain_array(a: Any, dtype: Any = None, *, copy: Any = None) -> Any:
+    return np.asarray(a, dtype, copy=copy)
+
+
+@method(np.ndarray, "__array_namespace__")
+def namespace(a: Any, *, api_version: Any = None) -> Any:
+    if api_version is not None:
+        refuse("cannot tell whether this version of the array API is supported")
+    return np

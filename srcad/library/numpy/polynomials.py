@@ -111,7 +111,7 @@ def trimseq(seq: Any) -> Any:
 
 
 def _without_leading_zeros(terms: Any) -> Any:
-    return trimseq(terms[::-1])[::-1]
+    return trimseq(terms[::-1])[::-1] if len(terms) else np.zeros(1, terms.dtype)
 
 
 @implements(np.polymul)
@@ -155,12 +155,11 @@ def polydiv(u: Any, v: Any) -> Any:
     steps = len(rest) - len(divisor) + 1
     quotient = np.zeros(max(steps, 1), rest.dtype)
     for k in range(steps):
-        quotient[k] = rest[k] / divisor[0]
+        quotient[k] = (1.0 / divisor[0]) * rest[k]
         rest[k : k + len(divisor)] -= quotient[k] * divisor
-    rest = rest[min(max(steps, 0), len(rest) - 1) :]
     is_dropped = np.cumprod(np.abs(rest[:-1]) <= 1e-8) > 0  # as NumPy does
     rest[:-1] -= stop_gradient(np.where(is_dropped, rest[:-1], 0))
-    rest = _without_leading_zeros(rest)
+    rest = _without_leading_zeros(rest[is_dropped[: max(steps, 0)].sum() :])
     return _like(quotient, u, v), _like(rest, u, v)
 
 

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from srcad.library.numpy.fallbacks import check_followed, leave_to_numpy
 from srcad.library.tools import implements, intrinsic, portable, refuse, static
 from srcad.library.tools.interpreter import callbacks, registry, specialising
 from srcad.library.tools.semantics import attributes, iteration
+
+_KIND = "a structured array"
 
 
 @intrinsic()
@@ -53,6 +56,7 @@ def assembled(dtype: Any, shape: Any, columns: Any, cls: Any) -> Any:
 
 
 def filled(shape: Any, value: Any, dtype: Any) -> Any:
+    check_followed(_KIND)
     dtype, frame = _dtype(dtype), np.empty(shape, bool).shape
     columns = [np.full(frame + axes, value, kind) for _, kind, axes in _fields(dtype)]
     return Records(dtype, tuple(columns))
@@ -117,7 +121,7 @@ class Records:
     def _keys(self, key: Any) -> Any:
         """For each field, the key that leaves its own axes alone and gives no bare number."""
         if isinstance(key, list) and len(key) and isinstance(key[0], str):
-            refuse("cannot follow a choice of several fields", "Take them one by one.")
+            leave_to_numpy(_KIND, "several fields at once")
         parts = key if isinstance(key, tuple) else (key,)
         if True not in [part is ... for part in parts]:
             return [(*parts, ...) for _ in self._columns]
@@ -167,7 +171,7 @@ class Records:
 
     def view(self, type: Any) -> Any:
         if type is not np.recarray and type is not np.ndarray:
-            refuse("cannot follow this view of a structured array", "Take its fields one by one.")
+            leave_to_numpy(_KIND, "this view")
         return (Records if type is np.ndarray else RecordArray)(self.dtype, self._columns)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -183,7 +187,7 @@ class Records:
 
     def __getattr__(self, name: str) -> Any:
         if hasattr(type(self), name):
-            refuse(f"cannot follow `{name}` of a structured array", "Use it on the fields.")
+            leave_to_numpy(_KIND, f"`{name}`")
         raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
 
     def __eq__(self, other: Any) -> Any:
@@ -226,7 +230,7 @@ class Record:
         return tuple([column if column.ndim else column.item() for column in self._columns])
 
     def __eq__(self, other: Any) -> Any:
-        refuse("cannot compare records", "Compare their fields.")
+        leave_to_numpy(_KIND, "a comparison of records")
 
     __getattr__ = Records.__getattr__
 
@@ -270,6 +274,8 @@ def fromarrays(arrayList: Any, dtype: Any = None, *, names: Any = None) -> Any:
         if names is None:
             refuse("cannot follow fields that have no names", "Give their names.")
         dtype = _packed_dtype(_split(static(names)), columns)
+    if _dtype(dtype).names is None:
+        refuse("cannot follow fields that have no names", "Give their names.")
     if sum([len(axes) for _, _, axes in _fields(_dtype(dtype))]):
         refuse("cannot follow fields that are arrays here", "Assign the fields one by one.")
     table = filled(columns[0].shape, 0, dtype)

@@ -70,6 +70,16 @@ class Series:
         offset, scale = _mapping(self)
         return (self.family.roots(self.coef) - offset) / scale
 
+    def convert(self) -> Series:
+        """The same polynomial, in powers of its own argument."""
+        if self.family.val is not polynomial.polynomial.polyval:
+            refuse("can only convert a power series", "Use the functions of its module on `coef`.")
+        (offset, scale), coef = _mapping(self), np.zeros_like(self.coef)
+        for term in self.coef[::-1]:
+            coef = offset * coef + scale * np.append(term * 0, coef[:-1])
+            coef[0] += term
+        return Series(self.family, trimseq(coef), np.array([-1.0, 1.0]), np.array([-1.0, 1.0]))
+
     def degree(self) -> Any:
         return len(self.coef) - 1
 
@@ -172,6 +182,11 @@ _family(polynomial.Legendre, polynomial.legendre, "leg")
 _family(polynomial.Laguerre, polynomial.laguerre, "lag")
 _family(polynomial.Hermite, polynomial.hermite, "herm")
 _family(polynomial.HermiteE, polynomial.hermite_e, "herme")
+
+
+@implements(polynomial.polynomial.polyfromroots)
+def polyfromroots(roots: Any) -> Any:
+    return np.poly(inexact(roots))[::-1].copy()
 
 
 def _as_int(x: Any, desc: str) -> Any:

@@ -130,6 +130,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
 
 @implements(np.digitize)
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    if np.iscomplexobj(x):
+        raise TypeError("x may not be complex")
     bins, side = np.asarray(bins), "left" if right else "right"
     if np.all(bins[:-1] <= bins[1:]):
         return searchsorted(bins, x, side)

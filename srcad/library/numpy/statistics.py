@@ -11,7 +11,7 @@ from srcad.library.numpy.core import add_at, into
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.products import conjugated
 from srcad.library.numpy.selecting import as_indices
-from srcad.library.tools import implements, operand, refuse, static
+from srcad.library.tools import UnsupportedError, implements, operand, refuse, static
 
 
 @implements(np.average)
@@ -80,6 +80,8 @@ def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: Any, skips_nan:
     a, q = np.asarray(a), operand(q)
     if a.dtype.kind == "c":
         refuse("complex numbers have no order", "Use their absolute values or real parts.")
+    if skips_nan and np.ndim(q) and a.size == 0:  # NumPy leaves out the axes of `q`
+        raise UnsupportedError("cannot follow the quantiles of an empty array")
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError("Quantiles must be in the range [0, 1]")
     if method == "linear" and np.result_type(q).kind in "iu":
@@ -259,7 +261,8 @@ def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
     columns = sample.T if isinstance(sample, np.ndarray) and sample.ndim == 2 else sample
-    columns = np.atleast_2d(columns).astype(np.float64, copy=False)
+    columns = inexact(np.atleast_2d(columns))
+    columns = columns if range is None else columns.astype(np.float64, copy=False)
     axes = upto(len(columns))
     if not np.isscalar(bins) and len(bins) != len(axes):
         raise ValueError("The dimension of bins must be equal to the dimension of the sample x.")

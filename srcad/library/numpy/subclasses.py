@@ -14,7 +14,7 @@ from srcad.library.tools.interpreter import refuse as give_up
 from srcad.library.tools.semantics import array_objects, arrays, calls, iteration
 from srcad.library.tools.values import FOLLOWED_BASES, is_integer, is_list, is_numeric, same_tuple
 
-is_array_object = intrinsic()(array_objects.is_array_object)
+is_array_object: Any = intrinsic()(array_objects.is_array_object)
 
 
 @intrinsic()
@@ -78,7 +78,7 @@ def _on_entries(function: Any, args: Any, kwargs: Any) -> Any:
 
 def _foremost(operands: Any) -> Any:
     """The operand whose class the result gets."""
-    best = None
+    best: Any = None
     for operand in operands:
         if is_array_object(operand) and (
             best is None or operand.__array_priority__ > best.__array_priority__
@@ -270,7 +270,12 @@ def _unsupported(name: str) -> property:
     return property(lambda self: refuse(reason, "Take `np.asarray` of it first."))
 
 
-_BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
+_BINARY: dict[str, Any] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+}
 _BINARY |= {"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "divmod": np.divmod}
 _BINARY |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "matmul": np.matmul}
 _BINARY |= {"lshift": np.left_shift, "rshift": np.right_shift, "eq": np.equal, "ne": np.not_equal}

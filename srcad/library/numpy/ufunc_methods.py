@@ -9,7 +9,7 @@ import numpy as np
 from srcad.library.numpy.axes import axes_of, axis_of, key_with, merged_last
 from srcad.library.numpy.core import add_at, into, iota, is_known
 from srcad.library.numpy.indices import unravelled
-from srcad.library.tools import intrinsic, method, operand, refuse, stop_gradient
+from srcad.library.tools import intrinsic, method, operand, refuse, static, stop_gradient
 
 
 @method(np.ufunc, "__call__")
@@ -75,6 +75,8 @@ def reduce(
     where: Any = True,
 ) -> Any:
     a = np.asarray(array, dtype)
+    if not a.ndim and static(axis, "`axis`") in (0, -1):  # NumPy allows this much of a number
+        axis = None
     for known, function in _WITH_DTYPE:
         if ufunc is known:
             return function(a, axis, dtype, out, keepdims, initial, where)
@@ -125,6 +127,8 @@ def reduceat(
 
 @method(np.ufunc)
 def at(ufunc: Any, a: Any, indices: Any, b: Any = None) -> None:
+    if not isinstance(a, np.ndarray):
+        raise TypeError("first operand must be array")
     if (b is None) != (ufunc.nin == 1):
         raise ValueError("a second operand is needed by, and only by, a ufunc with two inputs")
     is_sum = ufunc is np.add or (ufunc is np.subtract and a.dtype.kind != "b")

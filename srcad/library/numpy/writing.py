@@ -40,6 +40,8 @@ def _write_in_turn(a: Any, positions: Any, values: Any) -> None:
 @method(np.ndarray)
 @implements(np.put)
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    if a.size == 0 and np.size(ind):
+        raise IndexError("cannot replace elements of an empty array")
     _write_in_turn(a, bounded(np.reshape(as_indices(ind), -1), a.size, mode), v)
 
 

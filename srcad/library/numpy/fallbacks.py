@@ -1,0 +1,27 @@
+"""The library follows the common uses of some kinds of array, and leaves the rest to NumPy.
+
+A use that it cannot follow starts the compilation again, with all arrays of that kind opaque.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from srcad.library.tools import intrinsic
+from srcad.library.tools.interpreter import Restart, refuse, trace
+
+
+@intrinsic()
+def leave_to_numpy(kind: str, use: str) -> Any:
+    trace.hints.observed[kind, "opaque"] = use
+    raise Restart
+
+
+@intrinsic()
+def check_followed(kind: str) -> None:
+    """For the functions that make such an array."""
+    use = trace.hints.observed.get((kind, "opaque"))
+    if use is not None:
+        refuse(
+            f"cannot differentiate {kind} in a function that uses {use} of one", "Use plain arrays."
+        )

@@ -1,0 +1,81 @@
+"""`np.nditer` over arrays whose order in memory is C's, entry by entry."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from srcad.library.numpy.axes import volume
+from srcad.library.numpy.indices import unravelled
+from srcad.library.tools import implements, refuse, static
+
+_WAY_OUT = "Loop over `np.ndindex` instead."
+
+
+class Walk:
+    """What `np.nditer` makes. As there, each item is an array of no axes."""
+
+    def __init__(self, operands: tuple[Any, ...], shape: tuple[Any, ...]) -> None:
+        self.operands, self.shape = operands, shape
+        self.itersize, self.iterindex = volume(shape), 0
+
+    @property
+    def multi_index(self) -> Any:
+        return unravelled(self.iterindex, self.shape) if self.shape else ()
+
+    @property
+    def index(self) -> Any:
+        return self.iterindex
+
+    @property
+    def finished(self) -> Any:
+        return self.iterindex >= self.itersize
+
+    def iternext(self) -> Any:
+        self.iterindex += 1
+        return not self.finished
+
+    def __getitem__(self, k: Any) -> Any:
+        operand = self.operands[static(k, "the number of an operand")]
+        index = self.multi_index[len(self.shape) - operand.ndim :]
+        return operand[(*[min(i, n - 1) for i, n in zip(index, operand.shape)], ...)]
+
+    def __setitem__(self, k: Any, value: Any) -> None:
+        self[k][...] = value
+
+    def __iter__(self) -> Any:
+        for position in range(self.iterindex, self.itersize):
+            self.iterindex = position
+            items = tuple([self[k] for k, _ in enumerate(self.operands)])
+            yield items if len(items) > 1 else items[0]
+        self.iterindex = self.itersize
+
+    def __enter__(self) -> Walk:
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        refuse(f"the attribute `{name}` of `np.nditer` is not supported", _WAY_OUT)
+
+
+@implements(np.nditer)
+def nditer(op: Any, flags: Any = (), op_flags: Any = None, *, order: str = "K") -> Walk:
+    """Without buffers, `op_flags` only say what may be written."""
+    for flag in static(flags):
+        if flag not in ("multi_index", "c_index"):
+            refuse(f"cannot follow `np.nditer` with the flag {flag!r}", _WAY_OUT)
+    for row in static(op_flags) or ():
+        for flag in (row,) if isinstance(row, str) else row:
+            if flag not in ("readonly", "readwrite", "writeonly"):
+                refuse(f"cannot follow `np.nditer` with the flag {flag!r}", _WAY_OUT)
+    operands = tuple([np.asarray(a) for a in (op if isinstance(op, (list, tuple)) else (op,))])
+    for operand in operands:
+        if order != "C" and (order != "K" or not operand.flags.c_contiguous):
+            refuse("cannot follow `np.nditer` in this order", "Give it `order='C'`.")
+    shape = np.broadcast_shapes(*[operand.shape for operand in operands])
+    if volume(shape) == 0:
+        raise ValueError("Iteration of zero-sized operands is not enabled")
+    return Walk(operands, shape)
