@@ -29,7 +29,9 @@ from srcad.frontend.model.values import (
     Datum,
     Host,
     Method,
+    Range,
     Ref,
+    is_static,
     same_tuple,
 )
 from srcad.ir.nodes import Const, Value
@@ -158,6 +160,11 @@ def _lift(step: Step, value: Any) -> Any:
         fits = cls is not int or -(2**63) <= value < 2**63
         if varies and fits and step.path not in trace.hints.static:
             return new_input(step, number)
+    if step.is_argument and isinstance(value, slice | range):
+        start, stop = (lift(attribute(step, name)) for name in ("start", "stop"))
+        attribute(step, "step").check("equal", value.step)
+        is_free = cls is range and not is_static((start, stop))
+        return Range(start, stop, value.step) if is_free else cls(start, stop, value.step)
     if number is not None or isinstance(value, str | bytes | np.dtype | range | frozenset | slice):
         step.check("equal", value)
         return value

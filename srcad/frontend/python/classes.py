@@ -85,6 +85,8 @@ def _followed(member: object) -> Any:
     """The standard library's mix-ins are written in terms of the user's methods."""
     if not (isinstance(member, types.FunctionType) and lifting.is_followed_helper(member)):
         return lifting.lift_constant(member)
+    if (own := registry.implementation_of(member)) is not None:
+        return lifting.lift_constant(own)
     function = lifting.lift_constant(_thawed(member))
     return Intrinsic(lambda *args, **kwargs: calls.follow(function, args, kwargs))
 

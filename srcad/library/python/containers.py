@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import collections.abc
 import dataclasses
 from typing import Any
 
@@ -17,7 +18,7 @@ from srcad.library.tools.interpreter import (
     trace,
 )
 from srcad.library.tools.ir import Effect
-from srcad.library.tools.semantics import arrays, calls, iteration, operators
+from srcad.library.tools.semantics import arrays, calls, instances, iteration, operators
 from srcad.library.tools.values import DynamicList, Ref, is_instance, is_static, same_tuple
 
 same_item = operators.same_item
@@ -199,6 +200,18 @@ def replace_fields(self: Any, **changes: Any) -> Any:
 @method(tuple, "_asdict", native=True)
 def fields_as_dict(self: Any) -> Any:
     return trace.new(dict, dict(zip(self._fields, self)))
+
+
+@intrinsic(tuple.__new__)
+def new_tuple(cls: type, iterable: Any = ()) -> Any:
+    return instances.allocate(cls, [iterable])
+
+
+@implements(collections.abc.Sequence.__iter__)
+def each_item(self: Any) -> Any:
+    """The original runs until an IndexError, which for a sequence comes at its length."""
+    for k in _positions(len(self)):
+        yield self[k]
 
 
 @implements(collections.deque)

@@ -165,3 +165,13 @@ def solve(factors: Any, rhs: Any, trans: str = "N") -> Any:
 add_rule(_product, vjp=_product_vjp)
 add_rule(_solve, vjp=_solve_vjp)
 add_rule(_solve_factored, vjp=_solve_factored_vjp)
+
+
+@implements(scipy.sparse.issparse)
+def issparse(x: Any) -> bool:
+    return isinstance(x, (scipy.sparse.sparray, scipy.sparse.spmatrix))
+
+
+@implements(scipy.sparse.isspmatrix)
+def isspmatrix(x: Any) -> bool:
+    return isinstance(x, scipy.sparse.spmatrix)
