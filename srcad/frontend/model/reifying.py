@@ -29,6 +29,7 @@ from srcad.frontend.model.values import (
     RecordLayout,
     Ref,
     Thrown,
+    Wrapper,
     is_dict,
     is_fixed_list,
     is_instance,
@@ -112,7 +113,7 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         return Build(pick, (value.tag, *each(value.options)))
     if isinstance(value, DynamicList):
         return Build(list_of_columns, (_shape(value.layout), *value.columns))
-    if isinstance(value, Host):
+    if isinstance(value, Host | Wrapper):
         return lifting.as_object(value.origin)
     if isinstance(value, Closure):
         return _function(value, each)

@@ -94,6 +94,13 @@ class Bound:
 
 
 @dataclasses.dataclass(frozen=True)
+class Wrapper(Bound):
+    """A partial or a cached function from outside: what it does, and where the real one is."""
+
+    origin: Step
+
+
+@dataclasses.dataclass(frozen=True)
 class Method:
     """The method `name` of whatever it is bound to, looked up when it is called."""
 

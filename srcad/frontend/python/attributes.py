@@ -30,6 +30,7 @@ from srcad.frontend.model.values import (
     Super,
     Thrown,
     View,
+    Wrapper,
     is_dict,
     is_instance,
     is_numeric,
@@ -56,7 +57,7 @@ def class_of(value: Datum) -> type:
     """What `type` would give at run time; `object` where that is not known."""
     if isinstance(value, Ref | Thrown | View):
         return registry.STAND_INS.get(value.cls, value.cls)
-    if isinstance(value, Host):
+    if isinstance(value, Host | Wrapper):
         return type(value.origin.example)
     if is_object(value):
         return type(trace.examples.get(value, object()))
@@ -158,6 +159,8 @@ def _get(owner: Datum, name: str) -> Any:
     if exists and registry.method_of(_table_class(owner), name) is not None:
         return Bound(Method(name), (owner,))
     if callable(getattr(cls, name, None)):
+        if isinstance(owner, Value) and issubclass(cls, np.number) and name.startswith("__"):
+            return Bound(inherited.member(np.ndarray, name), (owner,))
         is_modelled = cls in _INHERITABLE and not (isinstance(owner, Host) or is_object(owner))
         if is_modelled and name.startswith("__") and not is_static(owner):
             return Bound(inherited.member(cls, name), (owner,))
@@ -233,7 +236,10 @@ def variables(owner: Datum) -> Ref:
         return _shared_dict(owner) or owner
     if isinstance(owner, Closure) and owner.is_real:
         return lifting.variables_of(owner.origin or trace.signature.constant(owner.function))
-    if isinstance(owner, Closure) and owner.attributes is not None:
+    if isinstance(owner, Closure):
+        if owner.attributes is None:  # few functions have any
+            object.__setattr__(owner, "attributes", trace.new(types.SimpleNamespace, {}))
+        assert owner.attributes is not None
         return owner.attributes
     if not is_static(owner) or isinstance(owner, tuple):
         refuse(f"cannot keep attributes on a `{class_of(owner).__name__}`", "Use a plain object.")
@@ -288,6 +294,8 @@ def _from_other(owner: Datum, name: str) -> Any:
         return getattr(owner, name, UNBOUND)
     if isinstance(owner, Closure):
         return _from_function(owner, name)
+    if isinstance(owner, Wrapper):
+        return _from_other(Host(owner.origin), name)
     if isinstance(owner, Bound) and isinstance(owner.function, Closure) and len(owner.args) == 1:
         own = {"__self__": owner.args[0], "__func__": owner.function}
         return own[name] if name in own else _from_function(owner.function, name)
@@ -304,18 +312,12 @@ def _from_other(owner: Datum, name: str) -> Any:
             found if found is UNBOUND or isinstance(owner, slice) else callbacks.lift_result(found)
         )
     is_unknown = isinstance(owner, Thrown) and not lifting.is_platform(owner.cls)
-    if hasattr(class_of(owner), name) or is_unknown or _is_part_of_wrapper(owner, name):
+    if hasattr(class_of(owner), name) or is_unknown:
         refuse(
             f"the attribute `{name}` of a `{class_of(owner).__name__}` is not supported",
             "Work on the values instead.",
         )
     return UNBOUND
-
-
-def _is_part_of_wrapper(owner: Datum, name: str) -> bool:
-    """A partial or a cached function is known by what it does, and not by what it holds."""
-    parts = ("__wrapped__", "func", "args", "keywords", "cache_info", "cache_clear", "__name__")
-    return isinstance(owner, Bound | Intrinsic) and name in parts
 
 
 def _from_function(function: Closure, name: str) -> Any:

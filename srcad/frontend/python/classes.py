@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import inspect
 import types
 from typing import Any
 
@@ -163,6 +164,13 @@ def bind(member: Member, receiver: Any, cls: type) -> Any:
         function = calls.call(functools.partial, [member.lifted("func"), receiver])
         args, keywords = member.lifted("args"), namespaces.entries(member.lifted("keywords"))
         return calls.call(functools.partial, [function, *args], keywords)
+    if (
+        member.kind is functools.singledispatchmethod
+        and not on_class
+        and inspect.isfunction(raw.func)
+    ):
+        chooser = member.lifted("dispatcher")
+        return Bound(Intrinsic(functools.partial(_dispatch_method, chooser)), (receiver,))
     if member.is_stored and not on_class:
         return attributes.stored(receiver, member.name)
     if isinstance(receiver, tuple) and member.kind.__name__ == "_tuplegetter":
@@ -180,6 +188,18 @@ def bind(member: Member, receiver: Any, cls: type) -> Any:
             f"cannot follow the descriptor `{member.name}`", "Use a property or a plain attribute."
         )
     return Bound(value, (receiver,))
+
+
+def _dispatch_method(chooser: Closure, receiver: Datum, /, *args: Datum, **kwargs: Datum) -> Any:
+    real: Any = chooser.function
+    assert chooser.origin is not None
+    lifting.attribute(chooser.origin, "registry").check("length", len(real.registry))
+
+    def run(first: Datum) -> Any:
+        chosen = lifting.lift_constant(real.dispatch(attributes.class_of(first)))
+        return calls.call(chosen, [receiver, first, *args[1:]], kwargs)
+
+    return flow.each_option(run, callbacks.typed(args[0]))
 
 
 def _bind_value(value: Datum, receiver: Any, cls: type) -> Any:

@@ -197,7 +197,7 @@ def by_method_name(special: str, receiver: Datum, args: Sequence[Datum]) -> tupl
     """An operator of a plain array or container, called as a method. None if it is no operator."""
     for name in BINARY.values():
         stem = _stem(name)
-        if special == f"__{stem}__" and (ufuncs.compares(name) or is_array(receiver)):
+        if special == f"__{stem}__" and (ufuncs.compares(name) or is_numeric(receiver)):
             is_set = issubclass(attributes.class_of(args[0]), set)
             other = args[0] if is_set else namespaces.payload(args[0])
             if is_instance(other) and attributes.class_of(args[0]) is dict:
@@ -205,12 +205,12 @@ def by_method_name(special: str, receiver: Datum, args: Sequence[Datum]) -> tupl
             is_alike = _are_like_sequences(receiver, other) or (
                 is_dict(receiver) and is_dict(other)
             )
-            if is_alike or is_array(receiver):
+            if is_alike or is_numeric(receiver):
                 return (binary(name, receiver, other),)
             return (NotImplemented,)
-        if special == f"__r{stem}__" and is_array(receiver):
+        if special == f"__r{stem}__" and is_numeric(receiver):
             return (binary(name, args[0], receiver),)
-        if special == f"__i{stem}__" and is_array(receiver):
+        if special == f"__i{stem}__" and is_numeric(receiver):
             return (in_place(name, receiver, args[0]),)
     return None
 

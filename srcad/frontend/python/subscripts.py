@@ -72,7 +72,12 @@ def _get(owner: Datum, key: Datum) -> Any:
         is_list(owner) or isinstance(owner, tuple | range | Range | Items)
     ):
         raise TypeError(f"'{attributes.class_of(owner).__name__}' object is not subscriptable")
-    return _sliced(owner, key) if isinstance(key, slice) else _item(owner, arrays.integer(key))
+    return _sliced(owner, key) if isinstance(key, slice) else _item(owner, _integer(key))
+
+
+def _integer(key: Datum) -> Any:
+    own = attributes.special(key, "__index__")
+    return arrays.integer(key if own is None else calls.call(own, []))
 
 
 def entry(mapping: Ref, key: Datum, missing: Datum = None) -> Any:

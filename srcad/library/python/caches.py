@@ -22,7 +22,7 @@ from srcad.library.tools.interpreter import (
 )
 from srcad.library.tools.ir import Effect, is_inexact
 from srcad.library.tools.semantics import calls
-from srcad.library.tools.values import Host, Intrinsic, is_array, is_numeric, is_static
+from srcad.library.tools.values import Host, Intrinsic, Wrapper, is_array, is_numeric, is_static
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _lift_cached(step: Step) -> Any:
             specialising.try_specialising(given, short_loops_only=bool(trace.loops))
         return calls.call(uncached, args, kwargs)
 
-    return Intrinsic(call)
+    return Wrapper(Intrinsic(call), (), step)
 
 
 def _has_pending_changes() -> bool:

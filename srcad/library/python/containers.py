@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import collections.abc
 import dataclasses
+import heapq
 from typing import Any
 
 from srcad.library import tools
@@ -212,6 +213,16 @@ def each_item(self: Any) -> Any:
     """The original runs until an IndexError, which for a sequence comes at its length."""
     for k in _positions(len(self)):
         yield self[k]
+
+
+@implements(heapq.nlargest)
+def nlargest(n: Any, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+
+
+@implements(heapq.nsmallest)
+def nsmallest(n: Any, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key)[: max(n, 0)]
 
 
 @implements(collections.deque)

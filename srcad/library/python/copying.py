@@ -52,7 +52,7 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
         return ops.copy(value, "K")
     if isinstance(value, tuple):
         return same_tuple(value, map(inner, value))
-    if isinstance(value, Bound) and isinstance(value.function, Closure):
+    if type(value) is Bound and isinstance(value.function, Closure):
         return Bound(value.function, tuple(map(inner, value.args)))
     if isinstance(value, DynamicList):
         return iteration.to_list(calls.call(map, [Intrinsic(inner), value]))

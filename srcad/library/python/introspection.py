@@ -11,8 +11,17 @@ from typing import Any
 
 from srcad.library.tools import getter, intrinsic, method
 from srcad.library.tools.interpreter import callbacks, dynamic_lists, lifting, refuse, trace
-from srcad.library.tools.semantics import attributes, calls, classes, namespaces
-from srcad.library.tools.values import Bound, Closure, Host, Ref, is_instance, is_static
+from srcad.library.tools.semantics import attributes, calls, classes, local_classes, namespaces
+from srcad.library.tools.values import (
+    Bound,
+    Closure,
+    Host,
+    Local,
+    Ref,
+    Wrapper,
+    is_instance,
+    is_static,
+)
 
 
 def _real_callable(value: Any) -> Any:
@@ -25,6 +34,10 @@ def _real_callable(value: Any) -> Any:
         return value.function
     if isinstance(value, Closure) and (inner := attributes.get(value, "__wrapped__", None)):
         return _real_callable(inner)
+    if isinstance(value, Closure):
+        return _like_nested(value)
+    if isinstance(value, Wrapper):
+        return callbacks.real_object(Host(value.origin))
     if isinstance(value, Bound) and isinstance(value.function, Closure):
         function = _real_callable(value.function)
         return functools.reduce(types.MethodType, [object()] * len(value.args), function)
@@ -32,11 +45,40 @@ def _real_callable(value: Any) -> Any:
         for name in ("__init__", "__new__"):
             if (member := classes.find(value, name)) and not member.is_builtin:
                 member.lifted()
+    if isinstance(value, Ref) and attributes.class_of(value) is functools.partial:
+        function, args, keywords = (attributes.get(value, n) for n in ("func", "args", "keywords"))
+        named = {k: local_classes.as_member(v) for k, v in namespaces.entries(keywords).items()}
+        return functools.partial(_real_callable(function), *args, **named)
     if is_instance(value):
         return _real_callable(attributes.get(value, "__call__"))
     if not (is_static(value) or isinstance(value, Host)):
         refuse("cannot inspect this function", "Define it at the top level.")
     return callbacks.real_object(value)
+
+
+def _like_nested(function: Closure) -> Callable[..., None]:
+    assert function.node is not None
+    spec, kind = function.node.args, inspect.Parameter
+    groups = (
+        (spec.posonlyargs, kind.POSITIONAL_ONLY),
+        (spec.args, kind.POSITIONAL_OR_KEYWORD),
+        ([spec.vararg], kind.VAR_POSITIONAL),
+        (spec.kwonlyargs, kind.KEYWORD_ONLY),
+        ([spec.kwarg], kind.VAR_KEYWORD),
+    )
+    defaults = {k: local_classes.as_member(v) for k, v in (function.defaults or {}).items()}
+    parameters = [
+        inspect.Parameter(one.arg, how, default=defaults.get(one.arg, kind.empty))
+        for group, how in groups
+        for one in group
+        if one is not None
+    ]
+
+    def stand_in(*args: Any, **kwargs: Any) -> None:
+        pass
+
+    stand_in.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return stand_in
 
 
 @intrinsic(inspect.signature)
@@ -47,7 +89,11 @@ def signature(obj: Any, *, follow_wrapped: bool = True) -> Any:
 @intrinsic(inspect.getfullargspec)
 def getfullargspec(func: Any) -> Any:
     real = _real_callable(func)
-    return callbacks.lift_result(inspect.getfullargspec(real))
+    found = inspect.getfullargspec(real)
+    defaults = (*(found.defaults or ()), *(found.kwonlydefaults or {}).values())
+    if any(isinstance(default, Local) for default in defaults):
+        refuse("cannot list these defaults", "Use `inspect.signature`.")
+    return callbacks.lift_result(found)
 
 
 @intrinsic()
@@ -57,7 +103,7 @@ def _parameters(of: inspect.Signature) -> Ref:
 
 @intrinsic()
 def _default(of: inspect.Parameter | dataclasses.Field[Any]) -> Any:
-    return lifting.lift_constant(of.default)
+    return of.default.value if isinstance(of.default, Local) else lifting.lift_constant(of.default)
 
 
 getter(inspect.Signature, "parameters")(_parameters)

@@ -11,6 +11,7 @@ import functools
 import operator
 import types
 import typing
+import weakref
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ from srcad.library.tools.ir import BOOL, Effect, ops
 from srcad.library.tools.semantics import (
     attributes,
     calls,
+    classes,
     custom_rules,
     instances,
     local_classes,
@@ -43,6 +45,7 @@ from srcad.library.tools.values import (
     Closure,
     Intrinsic,
     Ref,
+    Wrapper,
     is_array,
     is_instance,
     is_numeric,
@@ -51,13 +54,15 @@ from srcad.library.tools.values import (
 
 
 @intrinsic(type)
-def type_(obj: Any) -> Any:
+def type_(obj: Any, bases: Any = None, members: Any = None) -> Any:
+    if bases is not None:
+        return local_classes.define(obj, bases, attributes.dict_entries(members), {})
     return flow.each_option(attributes.class_of, callbacks.typed(obj))
 
 
 @intrinsic(isinstance)
-def isinstance_(obj: Any, classes: Any) -> Any:
-    wanted = callbacks.real_object(classes)
+def isinstance_(obj: Any, kinds: Any) -> Any:
+    wanted = callbacks.real_object(kinds)
     if (
         is_numeric(obj)
         and not is_array(obj)
@@ -93,8 +98,8 @@ class _EmptyProtocol(typing.Protocol):
 
 
 @intrinsic(issubclass)
-def issubclass_(cls: Any, classes: Any) -> bool:
-    return issubclass(cls, callbacks.real_object(classes))
+def issubclass_(cls: Any, kinds: Any) -> bool:
+    return issubclass(cls, callbacks.real_object(kinds))
 
 
 @intrinsic(callable)
@@ -181,17 +186,71 @@ def cast(typ: Any, val: Any) -> Any:
 
 @implements(functools.partial)
 def partial(func: Any, /, *args: Any, **keywords: Any) -> Any:
-    return lambda *more, **named: func(*args, *more, **{**keywords, **named})
+    return Partial(func, args, keywords)
+
+
+@registry.stands_for(functools.partial)
+class Partial:
+    def __init__(self, func: Any, args: Any, keywords: Any) -> None:
+        self.func, self.args, self.keywords = func, args, keywords
+
+    def __call__(self, /, *more: Any, **named: Any) -> Any:
+        return self.func(*self.args, *more, **{**self.keywords, **named})
+
+    def __reduce__(self) -> Any:
+        return _real_partial, (self.func, self.args, self.keywords)
+
+
+def _real_partial(func: Any, args: Any, keywords: Any) -> Any:
+    return functools.partial(func, *args, **keywords)
 
 
 @registry.lifter(functools.partial)
 def _lift_partial(step: Step) -> Any:
+    if type(step.example).__call__ is not functools.partial.__call__:
+        return Host(step)
     function, args, keywords = (
         lifting.lift(lifting.attribute(step, n)) for n in ("func", "args", "keywords")
     )
     named = attributes.dict_entries(keywords)
     target = Intrinsic(lambda *a, **k: calls.call(function, a, named | k)) if named else function
-    return custom_rules.partial_with_rule(step, Bound(target, args))
+    return custom_rules.partial_with_rule(step, Wrapper(target, args, step))
+
+
+@implements(weakref.ref)
+def weak_reference(referent: Any) -> Any:
+    """Nothing dies while a program runs."""
+    return lambda: referent
+
+
+@registry.lifter(weakref.ref)
+def _lift_weak_reference(step: Step) -> Any:
+    referent = Intrinsic(lambda: lifting.lift(trace.signature.step(step, "apply", operator.call)))
+    return Wrapper(referent, (), step)
+
+
+@registry.method(types.SimpleNamespace, "__eq__")
+def namespaces_are_equal(self: Any, other: Any) -> Any:
+    if not isinstance(other, types.SimpleNamespace):
+        return NotImplemented
+    return dict(vars(self)) == dict(vars(other))
+
+
+def _text_of(function: Any, *names: str) -> Any:
+    def text(*args: Any, **kwargs: Any) -> Any:
+        for name in names if len(args) == 1 and attributes.is_followed(args[0]) else ():
+            member = classes.find(attributes.kind_of(args[0]), name)
+            if member and member.owner is not object:
+                if lifting.is_platform(member.owner) or lifting.is_platform(member.raw):
+                    break
+                return calls.method(args[0], name)
+        return callbacks.call_unknown(function, args, kwargs)
+
+    return text
+
+
+intrinsic(str)(_text_of(str, "__str__", "__repr__"))
+intrinsic(repr)(_text_of(repr, "__repr__"))
 
 
 @implements(functools.wraps)
@@ -215,8 +274,17 @@ def itemgetter(key: Any, *more: Any) -> Any:
 
 
 @implements(operator.attrgetter)
-def attrgetter(name: str) -> Any:
-    return lambda obj: functools.reduce(getattr, name.split("."), obj)
+def attrgetter(name: str, *more: str) -> Any:
+    def get(obj: Any) -> Any:
+        found = [functools.reduce(getattr, path.split("."), obj) for path in (name, *more)]
+        return tuple(found) if more else found[0]
+
+    return get
+
+
+@implements(operator.methodcaller)
+def methodcaller(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return lambda obj: getattr(obj, name)(*args, **kwargs)
 
 
 @intrinsic(dataclasses.replace)
