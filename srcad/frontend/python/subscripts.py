@@ -12,6 +12,7 @@ from srcad.frontend.model import dynamic_lists, flow, lifting, specialising
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
+    Bound,
     Choice,
     Datum,
     DynamicList,
@@ -21,6 +22,7 @@ from srcad.frontend.model.values import (
     Range,
     Ref,
     View,
+    Wrapper,
     is_array,
     is_dict,
     is_fixed_list,
@@ -31,7 +33,7 @@ from srcad.frontend.model.values import (
     plain,
 )
 from srcad.frontend.numpy import arrays, indexing, ufuncs
-from srcad.frontend.python import attributes, calls, iteration, namespaces, operators
+from srcad.frontend.python import attributes, calls, classes, iteration, namespaces, operators
 from srcad.ir import builder
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.primitive import Effect
@@ -64,6 +66,8 @@ def _get(owner: Datum, key: Datum) -> Any:
         return calls.call(method, [key])
     if isinstance(owner, Host) or is_object(owner):
         return callbacks.call_back(operator.getitem, [owner, key], {}, effect=Effect.ORDERED)
+    if isinstance(owner, type) and lifting.is_transparent(owner) and owner is not set:
+        return _specialised_class(owner, key)
     if is_static((owner, key)):
         return callbacks.evaluate(operator.getitem, [owner, key], {})
     if isinstance(owner, str):
@@ -73,6 +77,14 @@ def _get(owner: Datum, key: Datum) -> Any:
     ):
         raise TypeError(f"'{attributes.class_of(owner).__name__}' object is not subscriptable")
     return _sliced(owner, key) if isinstance(key, slice) else _item(owner, _integer(key))
+
+
+def _specialised_class(cls: Any, key: Datum) -> Any:
+    """Calling `Box[float]` makes a `Box`."""
+    member = classes.find(cls, "__class_getitem__")
+    if member is not None and not lifting.is_platform(member.owner):
+        return calls.call(Bound(member.lifted("__func__"), (cls,)), [key])
+    return Wrapper(cls, (), trace.signature.constant(cls[callbacks.real_object(key)]))
 
 
 def _integer(key: Datum) -> Any:

@@ -43,6 +43,7 @@ from srcad.library.tools.values import (
     UNBOUND,
     Bound,
     Closure,
+    Host,
     Intrinsic,
     Ref,
     Wrapper,
