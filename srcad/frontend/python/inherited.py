@@ -23,7 +23,12 @@ from srcad.frontend.python import (
     subscripts,
 )
 
-_FUNCTIONS = {"__len__": len, "__iter__": iter, "__reversed__": reversed, "__abs__": abs}
+_FUNCTIONS: dict[str, Any] = {
+    "__len__": len,
+    "__iter__": iter,
+    "__reversed__": reversed,
+    "__abs__": abs,
+}
 
 
 @functools.cache

@@ -114,7 +114,7 @@ def generated(member: classes.Member) -> Intrinsic:
     """The unbound method that `dataclass` or `namedtuple` has written."""
     if member.name in _COMPARISONS:
         return Intrinsic(functools.partial(_compare_fields, member))
-    action = {
+    action: Any = {
         "__new__": _new_named_tuple,
         "__init__": _initialise_dataclass,
         "__setattr__": _change_frozen,

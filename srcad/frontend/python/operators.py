@@ -119,7 +119,7 @@ def _candidates(name: str, a: Datum, b: Datum) -> list[Callable[[], Any]]:
     stem = _stem(name)
     forward, reflected = f"__{stem}__", f"__{_MIRRORED.get(stem, f'r{stem}')}__"
     left, right = attributes.class_of(a), attributes.class_of(b)
-    tries = [functools.partial(_ask, a, forward, b, name)]
+    tries: list[Callable[[], Any]] = [functools.partial(_ask, a, forward, b, name)]
     if left is not right or stem in _MIRRORED:
         overrides = getattr(right, reflected, None) is not getattr(left, reflected, None)
         goes_first = left in right.__mro__[1:] and (overrides or stem in _MIRRORED)

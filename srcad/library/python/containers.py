@@ -55,7 +55,7 @@ def append(self: Any, item: Any) -> None:
 
 def _is_log(items: Ref) -> bool:
     """An outside list that is only appended to is never read, so its growth recompiles nothing."""
-    unread = items not in trace.heap and items not in trace.initial_contents
+    unread = items.cls is list and items not in trace.heap and items not in trace.initial_contents
     return items.origin is not None and unread and items.origin.path not in trace.hints.static
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -116,7 +117,7 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
         if id(value) not in lifting.contents(copies):
             originals.append(value)
             with trace.within(len(originals)):
-                note = lambda made: namespaces.store(copies, id(value), made)  # noqa: E731
+                note = functools.partial(namespaces.store, copies, id(value))
                 note(one(value, note))
         return lifting.contents(copies)[id(value)]
 

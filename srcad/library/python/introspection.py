@@ -27,8 +27,9 @@ from srcad.library.tools.values import (
 def _real_callable(value: Any) -> Any:
     """An object with the same parameters, guarded to keep them."""
     if isinstance(value, Closure) and value.is_real:
-        for name in ("__defaults__", "__kwdefaults__") if value.origin else ():
-            lifting.attribute(value.origin, name).check("is", getattr(value.function, name))
+        for name in ("__defaults__", "__kwdefaults__"):
+            if value.origin is not None:
+                lifting.attribute(value.origin, name).check("is", getattr(value.function, name))
         for name in ("__wrapped__", "__signature__"):
             attributes.get(value, name, None)
         return value.function
@@ -97,7 +98,7 @@ def getfullargspec(func: Any) -> Any:
 
 
 @intrinsic()
-def _parameters(of: inspect.Signature) -> Ref:
+def _parameters(of: Any) -> Ref:
     return trace.new(dict, dict(of.parameters))
 
 
@@ -111,7 +112,7 @@ getter(inspect.Parameter, "default")(_default)
 getter(dataclasses.Field, "default")(_default)
 
 
-def _bind(name: str, of: inspect.Signature, /, *args: Any, **kwargs: Any) -> Ref:
+def _bind(name: str, of: Any, /, *args: Any, **kwargs: Any) -> Ref:
     """Binding never looks at the arguments, so the interpreter's values serve as they are."""
     given = getattr(of, name)(*args, **kwargs).arguments
     held = {key: trace.new(dict, one) if type(one) is dict else one for key, one in given.items()}

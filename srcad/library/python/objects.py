@@ -163,7 +163,7 @@ def hash_(obj: Any) -> Any:
         return calls.call(own, [])
     return (
         id_(obj) // 16
-        if is_instance(obj) and obj.cls.__hash__
+        if is_instance(obj) and obj.cls.__hash__ is not None
         else callbacks.call_back(hash, [obj], {})
     )
 
