@@ -141,11 +141,11 @@ def with_floats(tree: Datum, replacements: Iterable[Datum], keep_others: bool = 
         lambda leaf: next(remaining) if is_float(leaf) else leaf if keep_others else None, tree
     )
     if keep_others:
-        _link_copies(made, {})
+        link_copies(made, {})
     return made
 
 
-def _link_copies(tree: Datum, copies: dict[Ref | None, list[Ref]]) -> None:
+def link_copies(tree: Datum, copies: dict[Ref | None, list[Ref]]) -> None:
     """A container under two names has a copy for each: a change to one makes the other unsure."""
     if isinstance(tree, Ref) and tree.copied_from is not None:
         same = copies.setdefault(tree.copied_from, [])
@@ -156,6 +156,6 @@ def _link_copies(tree: Datum, copies: dict[Ref | None, list[Ref]]) -> None:
             tree.candidates |= {other}
         same.append(tree)
     if _has_items(tree):
-        return _link_copies(namespaces.payload(tree), copies)
+        return link_copies(namespaces.payload(tree), copies)
     for child in (children(tree) or {}).values():
-        _link_copies(child, copies)
+        link_copies(child, copies)

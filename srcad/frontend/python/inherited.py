@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import payloads, registry
+from srcad.frontend.model import flow, payloads, registry
 from srcad.frontend.model.trace import fail, refuse
 from srcad.frontend.model.values import Datum, Intrinsic, Ref, is_instance, is_static
 from srcad.frontend.python import (
@@ -34,7 +34,14 @@ _FUNCTIONS: dict[str, Any] = {
 @functools.cache
 def member(owner: type, name: str) -> Intrinsic:
     """The unbound method."""
-    return Intrinsic(functools.partial(_call, owner, name))
+
+    def call(receiver: Datum, /, *args: Datum, **kwargs: Datum) -> Any:
+        action = functools.partial(_call, owner, name, receiver, *args, **kwargs)
+        return namespaces.on_each_payload(receiver, action)
+
+    return Intrinsic(
+        lambda receiver, /, *a, **k: flow.each_option(lambda r: call(r, *a, **k), receiver)
+    )
 
 
 def _call(owner: type, name: str, receiver: Datum, /, *args: Datum, **kwargs: Datum) -> Any:

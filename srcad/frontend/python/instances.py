@@ -105,7 +105,7 @@ def allocate(cls: Any, args: Sequence[Datum] = ()) -> Any:
         inner = (
             dynamic_lists.new_list(())
             if base is list
-            else trace.new(dict if base is set else base, {})
+            else trace.new(payloads.DictPayload if base is set else base, {})
         )
     return trace.new(cls, {payloads.PAYLOAD: inner})
 

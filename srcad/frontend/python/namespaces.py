@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import types
+from collections.abc import Callable
 from typing import Any
 
 from srcad.frontend.model import flow, lifting, merging, payloads, registry, specialising
@@ -38,8 +39,26 @@ def view(holder: Ref) -> Ref:
 def payload(value: Datum) -> Any:
     """The plain container inside a set, or inside a subclass of `dict` or `list`."""
     if is_instance(value) and payloads.builtin_base(value.cls):
-        return lookup(value, PAYLOAD)
+        inner = lookup(value, PAYLOAD)
+        if isinstance(inner, Choice):
+            refuse(
+                "what this container holds depends on the path taken", "Use a plain dict or list."
+            )
+        return inner
     return value
+
+
+def on_each_payload(value: Datum, action: Callable[[], Any]) -> Any:
+    """Run `action` on a path of its own for each payload that a branch may have left `value`."""
+    inner = lifting.contents(value).get(PAYLOAD) if is_instance(value) else None
+    if not (isinstance(inner, Choice) and isinstance(value, Ref)):
+        return action()
+
+    def narrowed(option: Datum) -> Any:
+        trace.heap[value] = {**trace.heap[value], PAYLOAD: option}
+        return action()
+
+    return flow.each_option(narrowed, inner)
 
 
 def lookup(holder: Ref, key: Any) -> Any:
@@ -161,7 +180,7 @@ def default_factory(mapping: Ref) -> Any:
 
 def new_like(mapping: Ref, held: dict[Any, Any]) -> Ref:
     """A dict of the same kind as `mapping`."""
-    made = trace.new(mapping.cls if mapping.cls is not payloads.DictPayload else dict, held)
+    made = trace.new(mapping.cls, held)
     if mapping.cls is collections.defaultdict:
         made.factory = default_factory(mapping)
     return made

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from srcad.library.tools import getter, implements, intrinsic, method
-from srcad.library.tools.interpreter import callbacks, fail, flow, lifting, trace
+from srcad.library.tools.interpreter import callbacks, fail, flow, lifting, payloads, trace
 from srcad.library.tools.semantics import attributes, calls, iteration, namespaces
 from srcad.library.tools.values import Ref, View, is_dict
 
@@ -83,7 +83,7 @@ def has_key(self: View, key: Any) -> Any:
 
 @method(dict, "copy", "__copy__", native=True)
 def copy_dict(self: Ref) -> Ref:
-    if is_dict(self):
+    if is_dict(self) and self.cls is not payloads.DictPayload:
         return namespaces.new_like(self, dict(lifting.contents(self)))
     return dict_(self)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from srcad.library.python.mappings import ITEMS, KEYS
 from srcad.library.tools import intrinsic, method
-from srcad.library.tools.interpreter import callbacks, flow, lifting, specialising
+from srcad.library.tools.interpreter import callbacks, flow, lifting, payloads, specialising
 from srcad.library.tools.ir import as_value
 from srcad.library.tools.semantics import (
     attributes,
@@ -19,7 +19,15 @@ from srcad.library.tools.semantics import (
     namespaces,
     operators,
 )
-from srcad.library.tools.values import UNBOUND, Ref, View, is_instance, is_numeric, is_static
+from srcad.library.tools.values import (
+    UNBOUND,
+    Choice,
+    Ref,
+    View,
+    is_instance,
+    is_numeric,
+    is_static,
+)
 
 _QUESTIONS = (
     "copy union intersection difference symmetric_difference issubset issuperset isdisjoint"
@@ -38,6 +46,10 @@ def _with_real(action: Callable[..., Any], values: Sequence[Any], done: Sequence
     if not values:
         return action(*done)
     first, rest = callbacks.typed(values[0]), values[1:]
+    if isinstance(first, Choice):
+        return flow.each_option(lambda one: _with_real(action, [one, *rest], done), first)
+    if _is_set(first) and isinstance(lifting.contents(first).get(payloads.PAYLOAD), Choice):
+        return namespaces.on_each_payload(first, lambda: _with_real(action, values, done))
     if _is_set(first):
         held = lifting.contents(namespaces.payload(first))
 
