@@ -301,8 +301,13 @@ class Residuals:
         return False
 
     def _classes_to_undo(self) -> set[object]:
-        """Classes that a loop writes in pieces of lower rank than those its derivative reads."""
+        """Classes of which the program writes far fewer entries than its derivative reads."""
         storage, chosen = self._storage, set()
+
+        def order(op: Op, rank: float) -> float:
+            """Each axis, and each loop around it, multiplies the count of entries."""
+            return rank + sum(holder.is_a(ops.Loop) for holder in storage.ancestors(op))
+
         if any(op.is_a(ops.Checkpoint) for op in storage.start):
             return set()
         for op in storage.start:
@@ -315,7 +320,11 @@ class Residuals:
                     continue
                 simple = storage.is_local(array) and storage.by_value(array)
                 alone = not storage.flows(array)
-                if simple and alone and all(_rank(w) < array.ndim for w in storage.writers(array)):
+                writes_less = all(
+                    _rank(write) < array.ndim or order(write, _rank(write)) < order(op, array.ndim)
+                    for write in storage.writers(array)
+                )
+                if simple and alone and writes_less:
                     chosen.add(storage.find(array))
         return chosen
 

@@ -11,6 +11,7 @@ from srcad.passes.aliasing import protect_outer_arrays, settle_views
 from srcad.passes.contractions import find_contractions
 from srcad.passes.copies import elide_copies
 from srcad.passes.dead_code import remove_dead_code
+from srcad.passes.dense_lists import stack_lists
 from srcad.passes.hoisting import hoist_invariants
 from srcad.passes.large_integers import float_large_integers
 from srcad.passes.lengths import recognise_lengths
@@ -18,6 +19,7 @@ from srcad.passes.looped_products import gather_outer_products, gather_vector_pr
 from srcad.passes.masks import select_through_masks
 from srcad.passes.shifts import stop_cancelling_shifts
 from srcad.passes.simplify import drop_markers, simplify
+from srcad.passes.tapes import shrink_tapes
 from srcad.passes.targeting import resolve_target
 
 Pass = Callable[[Block], None]
@@ -31,7 +33,7 @@ def prepare(block: Block, variables: Sequence[Value] = ()) -> None:
     remove_dead_code(block, keep=variables)
     protect_outer_arrays(block, variables)
     _run(block, [settle_views, float_large_integers])
-    _run(block, [stop_cancelling_shifts, recognise_lengths, *_RESPELLING])
+    _run(block, [stop_cancelling_shifts, recognise_lengths, stack_lists, *_RESPELLING])
 
 
 def finish(function: Function, target: str) -> None:
@@ -47,7 +49,7 @@ def finish(function: Function, target: str) -> None:
         remove_dead_code,
     ]
     tightening: list[Pass] = [elide_copies, hoist_invariants, simplify, remove_dead_code]
-    tightening += [gather_outer_products, remove_dead_code]
+    tightening += [shrink_tapes, gather_outer_products, remove_dead_code]
     _run(function.body, [*cleaning, *tightening])
     verify(function)
 

@@ -11,7 +11,7 @@ from srcad.ir.nodes import Block, Const, Op, Value, definitions, operands
 from srcad.ir.types import INT
 from srcad.ops import LoopParts, control
 from srcad.ops.indexing import EVERYTHING
-from srcad.passes.rewriting import is_long, remove, replace_uses
+from srcad.passes.rewriting import is_long, remove, replace_uses, turn_of, turns_of
 
 _MISMATCH = "matmul: the contracted dimensions differ in size"
 _LARGEST_CACHED_MATRIX = 1024  # entries; a smaller matrix costs little to go over at each turn
@@ -34,15 +34,6 @@ def _is_large_matrix(value: Value) -> bool:
     rows, columns = value.dims
     is_small = rows is not None and columns is not None and rows * columns <= _LARGEST_CACHED_MATRIX
     return is_long([rows]) and is_long([columns]) and not is_small
-
-
-def _turns(loop: LoopParts) -> Value:
-    count = -((loop.start - loop.stop) // loop.step)
-    return ops.cast(ops.apply("maximum", count, 0), INT.dtype, weak=True)
-
-
-def _turn(loop: LoopParts, index: Value) -> Value:
-    return (index - loop.start) // loop.step
 
 
 # Products of a fixed matrix with a vector that no earlier turn affects
@@ -88,20 +79,20 @@ def _hoist(loop: LoopParts, product: Op, storage: Storage) -> bool:
         builder.clone(for_matrix, copies)
         right = ops.transpose(copies.get(matrix, matrix), [1, 0] if side == 0 else [0, 1])
         length = ops.dim(right, 0)
-        stack = ops.zeros([_turns(loop), length], vector.dtype)
+        stack = ops.zeros([turns_of(loop), length], vector.dtype)
         with builder.building(Block([Value(INT, loop.index.name)], [], [Const(True)])) as filling:
             copies[loop.index] = filling.params[0]
             builder.clone(for_vector, copies)
             fits = ops.apply("equal", ops.dim(copies[vector], 0), length)
             ops.require(fits, ValueError, _MISMATCH)
-            ops.store(stack, [_turn(loop, filling.params[0])], copies[vector])
+            ops.store(stack, [turn_of(loop, filling.params[0])], copies[vector])
         control.loop("forward", loop.bounds, filling)
         rows = ops.matmul(stack, right)
     for op in for_vector:
         op.derived = True  # its copy has raised whatever it would
     with builder.before(product), builder.stamped(product.position, True):
         extents = [n or ops.dim(rows, 1) for n in product.result.dims]
-        row = ops.broadcast(ops.index(rows, [_turn(loop, loop.index)]), extents)
+        row = ops.broadcast(ops.index(rows, [turn_of(loop, loop.index)]), extents)
     remove(product)
     replace_uses(loop.body, {product.result: row})
     return True
@@ -202,12 +193,12 @@ def _sink(loop: LoopParts, store: Op) -> None:
     (term, side), total = found, store.args[0]
     column, row = term.args[side], term.args[1 - side]
     with builder.before(loop.op), builder.stamped(store.position, True):
-        extents, turns = ops.shape(total), _turns(loop)
+        extents, turns = ops.shape(total), turns_of(loop)
         stacks = [ops.zeros([turns, extent], total.dtype) for extent in extents]
     with builder.before(term):
         vectors = ops.index(column, [EVERYTHING, 0]), ops.index(row, [0] * (row.ndim - 1))
         for stack, vector, extent in zip(stacks, vectors, extents):
-            ops.store(stack, [_turn(loop, loop.index)], ops.sum_to(vector, [extent]))
+            ops.store(stack, [turn_of(loop, loop.index)], ops.sum_to(vector, [extent]))
     with builder.after(loop.op), builder.stamped(store.position, True):
         masked = side if term.is_a(ops.MaskedMultiply) else None
         product = ops.matmul(ops.transpose(stacks[0], [1, 0]), stacks[1], masked)

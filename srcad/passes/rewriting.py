@@ -6,8 +6,10 @@ import collections
 import math
 from collections.abc import Iterable
 
+from srcad import ops
 from srcad.ir.nodes import Block, Op, Value, substitute
-from srcad.ir.types import LARGEST_SPECIALISED_EXTENT
+from srcad.ir.types import INT, LARGEST_SPECIALISED_EXTENT
+from srcad.ops import LoopParts
 
 TYPICAL_EXTENT = 100  # stands for an extent that only a run knows
 
@@ -48,3 +50,12 @@ def likely_size(dims: Iterable[int | None]) -> int:
 def is_long(dims: Iterable[int | None]) -> bool:
     """Whether these axes together are more than the back ends would write out."""
     return likely_size(dims) > LARGEST_SPECIALISED_EXTENT
+
+
+def turns_of(loop: LoopParts) -> Value:
+    count = -((loop.start - loop.stop) // loop.step)
+    return ops.cast(ops.apply("maximum", count, 0), INT.dtype, weak=True)
+
+
+def turn_of(loop: LoopParts, index: Value) -> Value:
+    return (index - loop.start) // loop.step

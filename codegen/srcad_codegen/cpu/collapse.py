@@ -69,30 +69,34 @@ def _collapsed(outer: For, equal: dict[Var, Expr]) -> Block:
         return []
     if not all(isinstance(s, Let) and isinstance(s.value, Apply) for s in setup):
         return []
-    if (outer.start, inner.start) != (ZERO, ZERO):
+    if inner.start != ZERO:
         return []
     if not all(isinstance(statement, Let | Store) for statement in inner.body):
         return []
-    flattener = _Flattener(outer.var, inner, equal)
+    flattener = _Flattener(outer, inner, equal)
     body = flattener.block(inner.body)
     names = summarise([*setup, For(flattener.position, ZERO, inner.stop, body)]).names
     if outer.var in names or inner.var in names:
         return []
+    height = outer.stop - outer.start
+    if not height.terms and not inner.stop.terms:
+        size = inner.stop * max(height.offset, 0)
+        return [*setup, For(flattener.position, ZERO, size, body, parallel=outer.parallel)]
     rows, count = Var(INT, "rows"), Var(INT, "count")
     return [
         *setup,
-        Let(rows, Apply("maximum", (outer.stop, ZERO), INT)),
+        Let(rows, Apply("maximum", (height, ZERO), INT)),
         Let(count, Apply("multiply", (Affine.of(rows), inner.stop), INT)),
         For(flattener.position, ZERO, Affine.of(count), body, parallel=outer.parallel),
     ]
 
 
 class _Flattener(Rewriter):
-    """Rewrites `a[..., i, j]` as `a[..., 0, position]`, which runs on past the end of the row."""
+    """Rewrites `a[..., i, j]` as `a[..., top, position]`, which runs past the end of the row."""
 
-    def __init__(self, row: Var, inner: For, equal: dict[Var, Expr]) -> None:
+    def __init__(self, outer: For, inner: For, equal: dict[Var, Expr]) -> None:
         super().__init__()
-        self.row, self.inner, self.equal = row, inner, equal
+        self.row, self.top, self.inner, self.equal = outer.var, outer.start, inner, equal
         self.position = Var(INT, "i")
 
     def access(self, buffer: Buffer, index: Index) -> tuple[Buffer, Index]:
@@ -100,7 +104,7 @@ class _Flattener(Rewriter):
             return buffer, index
         if index[-2].coefficient(self.row) != 1 or self._excess(buffer) != ZERO:
             return buffer, index
-        return buffer, (*index[:-2], index[-2] - self.row, Affine.of(self.position))
+        return buffer, (*index[:-2], index[-2] - self.row + self.top, Affine.of(self.position))
 
     def _excess(self, buffer: Buffer) -> Affine:
         """By how much a row of the buffer is longer than the inner loop."""

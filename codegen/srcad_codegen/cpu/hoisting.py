@@ -39,7 +39,7 @@ def hoist_invariants(loop: For, may_allocate: Callable[[Buffer, bool], bool]) ->
     kept: Block = []
     unchecked = True  # no check stays in the loop that later statements might rely on
 
-    inexact = _inexact_variables(loop.body)
+    inexact = inexact_variables(loop.body)
 
     def is_about_values(check: Check | Command) -> bool:
         """Such a check, of a square root's argument for instance, says nothing about indices."""
@@ -64,7 +64,7 @@ def hoist_invariants(loop: For, may_allocate: Callable[[Buffer, bool], bool]) ->
             ) and all(map(is_invariant, buffer.shape)):
                 pass
             case Check(explicit=False) if (
-                unchecked and exact_range and (ends := _at_both_ends(statement, loop, varying))
+                unchecked and exact_range and (ends := at_both_ends(statement, loop, varying))
             ):
                 hoisted += ends
                 continue
@@ -80,7 +80,7 @@ def hoist_invariants(loop: For, may_allocate: Callable[[Buffer, bool], bool]) ->
     return hoisted
 
 
-def _inexact_variables(block: Block) -> set[Var]:
+def inexact_variables(block: Block) -> set[Var]:
     """Floating-point variables, and the conditions that are made from them."""
     found: set[Var] = set()
     for statement in walk(block):
@@ -91,7 +91,7 @@ def _inexact_variables(block: Block) -> set[Var]:
     return found
 
 
-def _at_both_ends(check: Check, loop: For, varying: set[Name]) -> Block:
+def at_both_ends(check: Check, loop: For, varying: set[Name]) -> Block:
     """A linear condition holds throughout a range if it holds at both ends."""
     names = summarise([check]).names
     if any(isinstance(name, Buffer) for name in names):

@@ -9,6 +9,7 @@ import numpy as np
 
 from srcad_codegen.cpu.loop_printer import LoopPrinter
 from srcad_codegen.cpu.schedule import schedule
+from srcad_codegen.cpu.short_loops import write_out_short_loops
 from srcad_codegen.ir import commands
 from srcad_codegen.ir.expressions import ZERO, Affine, Buffer, Var, View
 from srcad_codegen.ir.operations import C_TYPES
@@ -43,7 +44,7 @@ class Translation:
 
 def translate(program: LoopProgram) -> Translation:
     """Optimises a program for the CPU, and prints it."""
-    body = run_passes(fused_body(program), schedule, manage_lifetimes)
+    body = run_passes(fused_body(program), write_out_short_loops, schedule, manage_lifetimes)
     printer = CPrinter()
     printer.program(dataclasses.replace(program, body=body))
     headers = map(compilers.runtime_text, _HEADERS)

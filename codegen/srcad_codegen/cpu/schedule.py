@@ -7,6 +7,7 @@ import dataclasses
 from srcad_codegen.cpu.collapse import collapse, zeroed_run
 from srcad_codegen.cpu.gather import gathers
 from srcad_codegen.cpu.hoisting import hoist_invariants, promote_accumulators
+from srcad_codegen.cpu.interchange import interchange
 from srcad_codegen.cpu.lanes import (
     defer_checks,
     flatten_branches,
@@ -28,7 +29,8 @@ _FEW_TRIPS = 16  # too few to share out evenly
 def schedule(block: Block) -> Block:
     """`block` must have its verdicts, and no `Release`."""
     scheduler = _Scheduler(block)
-    block = scheduler.block(gathers(wavefronts(collapse(block))), depth=0, threaded=False)
+    block = gathers(wavefronts(collapse(interchange(block))))
+    block = scheduler.block(block, depth=0, threaded=False)
     widen_masks(block, scheduler.shared)
     return block
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import itertools
 
+from srcad_codegen.cpu.hoisting import inexact_variables
 from srcad_codegen.ir.dependence import READ, WORLD, WRITE, Name, Resource, resource, summarise
 from srcad_codegen.ir.expressions import (
     INT,
@@ -58,7 +59,12 @@ def _skewed(outer: For) -> Block:
     checks = [statement for statement in statements if _is_linear(statement)]
     body = [statement for statement in statements if statement not in checks]
     checked = summarise(checks).names.keys() - {outer.var, inner.var}
-    if WORLD in summarise(body).uses or not varying.isdisjoint(checked):
+    # A cell's inputs are done before it in any order, so its `math` errors are the true ones.
+    inexact = inexact_variables(body)
+    others = [s for s in walk(body) if isinstance(s, Check) and not s.unordered]
+    if not all(check.explicit and check.condition in inexact for check in others):
+        return []
+    if cell.effect or not varying.isdisjoint(checked):
         return []
     lag = _least_lag(outer, inner, body)
     if lag is None:
@@ -71,7 +77,7 @@ def _skewed(outer: For) -> Block:
 
     result: Block = []
     for loops, own in (((outer,), setup), ((outer, inner), inner.body)):
-        once = [s for s in own if isinstance(s, Check)]
+        once = [s for s in own if isinstance(s, Check) and s in checks]
         runs = all_of(nonnegative(loop.stop - loop.start - 1) for loop in loops)
         hoisted = [copy for check in once for copy in at_corners(check, loops)]
         result += [If(runs, hoisted)] if hoisted else []
@@ -99,7 +105,7 @@ def _least_lag(outer: For, inner: For, body: Block) -> int | None:
                     accesses[resource(load.buffer)].append((load, READ))
     distances = set()
     for place, use in summary.uses.items():
-        if use.mode != WRITE:
+        if use.mode != WRITE or place is WORLD:
             continue
         if use.buffer is None:
             return None

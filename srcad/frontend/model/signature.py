@@ -25,7 +25,7 @@ _CODE_ATTRIBUTES = ("__closure__", "__defaults__", "__kwdefaults__")
 
 @dataclasses.dataclass
 class ArrayCheck:
-    """An array of exactly this class and dtype, aligned, whose shape is or specialises to the dims."""
+    """An aligned array of exactly this class and dtype, whose shape fits `type.dims`."""
 
     cls: type
     type: Array

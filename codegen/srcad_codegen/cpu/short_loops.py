@@ -1,0 +1,171 @@
+"""Writes out short loops where that beats vectorising them, and lays data out to suit."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from srcad_codegen.cpu.interchange import accesses
+from srcad_codegen.ir.dependence import READ, WRITE, mark_parallel, resource, summarise
+from srcad_codegen.ir.expressions import INT, Affine, Buffer, Index, Load, Var
+from srcad_codegen.ir.operations import identity
+from srcad_codegen.ir.rewrite import Relocation, Rewriter, loops_over
+from srcad_codegen.ir.statements import Alloc, Block, For, Let, Store, blocks, walk
+from srcad_codegen.passes.buffers import place_buffers
+from srcad_codegen.passes.simplify import simplify
+
+_LONGEST_VECTOR = 8  # entries of a small vector that is best kept in registers
+_MOST_COORDINATES = 16
+_LARGEST_BODY = 600  # statements, once written out
+
+
+def write_out_short_loops(block: Block) -> Block:
+    """`block` must have its verdicts."""
+    chosen = _over_registers(block)
+    size = summarise(block).size
+    block = _transposed(block, chosen)
+    if chosen:
+        block = place_buffers(simplify(place_buffers(_unrolled(block, chosen))))
+    if chosen or summarise(block).size != size:
+        mark_parallel(block)
+    return block
+
+
+def _trips(loop: For) -> int | None:
+    return None if loop.until else (loop.stop - loop.start).constant
+
+
+def _is_flat_and_short(statement: object, most: int) -> bool:
+    if not isinstance(statement, For) or not 0 < (_trips(statement) or 0) <= most:
+        return False
+    body = summarise(statement.body)
+    return not (body.loops or body.commands or body.routines)
+
+
+def _unrolled(block: Block, chosen: set[For]) -> Block:
+    result: Block = []
+    for statement in block:
+        if isinstance(statement, For) and statement in chosen:
+            for step in range(_trips(statement) or 0)[:: -1 if statement.reverse else 1]:
+                copier = Rewriter({statement.var: statement.start + step}, clone=True)
+                result += copier.block(statement.body)
+            continue
+        for inner in blocks(statement):
+            inner[:] = _unrolled(inner, chosen)
+        result.append(statement)
+    return result
+
+
+def _over_registers(block: Block) -> set[For]:
+    """The loops over small vectors that are also set or read entry by entry.
+
+    A vector load of what scalar stores have just written stalls the processor.
+    """
+
+    def vectors(elements: list[Load]) -> set[Buffer]:
+        on_stack = (element.buffer for element in elements if element.buffer.space == "stack")
+        return {b for b in on_stack if (b.static_size or 0) <= _LONGEST_VECTOR}
+
+    waiting = {
+        loop: vectors(list(accesses(loop.body)))
+        for loop in walk(block)
+        if isinstance(loop, For) and _is_flat_and_short(loop, _LONGEST_VECTOR)
+        if not summarise(loop.body).library_calls
+    }
+    scalar = vectors([x for x in accesses(block) if not any(at.terms for at in x.index)])
+    chosen: set[For] = set()
+    while more := [loop for loop in waiting if not scalar.isdisjoint(waiting[loop])]:
+        for loop in more:
+            chosen.add(loop)
+            scalar |= waiting.pop(loop)
+    return chosen
+
+
+def _transposed(block: Block, chosen: set[For]) -> Block:
+    """Gives each coordinate a row of its own, in loops over all pairs of points.
+
+    The inner loop over points then fills the vector lanes, once the loops over coordinates are
+    written out. Those are added to `chosen`.
+    """
+    result: Block = []
+    for statement in block:
+        if isinstance(statement, For) and (points := _points(statement, chosen)):
+            result += _on_columns(statement, points)
+            continue
+        for inner in blocks(statement):
+            inner[:] = _transposed(inner, chosen)
+        result.append(statement)
+    return result
+
+
+def _points(outer: For, chosen: set[For]) -> list[Buffer]:
+    """The tables of short rows that the loops inside `outer` go through again at each turn."""
+    sweeps = [s for s in outer.body if isinstance(s, For) and _trips(s) is None]
+    if _trips(outer) is not None or not sweeps:
+        return []
+    whole = summarise([outer])
+    if whole.commands or whole.routines or whole.effect:
+        return []
+    points: dict[Buffer, None] = {}
+    short: list[For] = []
+    for sweep in sweeps:
+        inner = [s for s in walk(sweep.body) if isinstance(s, For)]
+        if not sweep.parallel or not all(_is_flat_and_short(s, _MOST_COORDINATES) for s in inner):
+            return []
+        if sum((_trips(s) or 0) * len(s.body) for s in inner) > _LARGEST_BODY:
+            return []
+        for access in accesses(sweep.body):
+            buffer = access.buffer
+            if not any(at.coefficient(sweep.var) for at in access.index[:-1]):
+                continue
+            width = buffer.shape[-1].constant or 0
+            use = whole.uses.get(resource(buffer))
+            is_table = len(buffer.shape) == 2 and 1 < width <= _MOST_COORDINATES
+            if not is_table or not use or use.buffer is not buffer:
+                return []
+            if access.index[0].terms != ((sweep.var, 1),):  # a window may be a small part of it
+                return []
+            points[buffer] = None
+        short += inner
+    if points:
+        chosen.update(short)
+    return list(points)
+
+
+def _on_columns(outer: For, points: list[Buffer]) -> Block:
+    uses = summarise([outer]).uses
+    before: Block = []
+    after: Block = []
+    relocations: dict[Buffer, Relocation] = {}
+    for rows in points:
+        columns = Buffer(rows.dtype, rows.shape[::-1], hint=rows.hint)
+        mode = uses[resource(rows)].mode
+        combine = None if mode in (READ, WRITE) else mode  # a loop around may share the sum out
+        i, j = Var(INT, "i"), Var(INT, "j")
+        by_row, by_column = (Affine.of(i), Affine.of(j)), (Affine.of(j), Affine.of(i))
+        start = identity(combine, rows.dtype) if combine else Load(rows, by_row)
+        before += [Alloc(columns), *_copy(Store(columns, by_column, start), [j, i], columns.shape)]
+        if mode != READ:
+            finish = Store(rows, by_row, Load(columns, by_column), combine)
+            after += _copy(finish, [i, j], rows.shape)
+        relocations[rows] = _swapped_into(columns)
+    _relocate(outer.body, Rewriter(relocations=relocations))
+    return [*before, outer, *after]
+
+
+def _relocate(block: Block, rewriter: Rewriter) -> None:
+    """In place, since loops are known by identity."""
+    for position, statement in enumerate(block):
+        for inner in blocks(statement):
+            _relocate(inner, rewriter)
+        if isinstance(statement, Let | Store):
+            block[position] = rewriter.statement(statement)
+
+
+def _swapped_into(columns: Buffer) -> Relocation:
+    return lambda index: (columns, index[::-1])
+
+
+def _copy(store: Store, variables: list[Var], extents: Index) -> Block:
+    entry = Var(store.buffer.dtype)
+    body: Block = [Let(entry, store.value), dataclasses.replace(store, value=entry)]
+    return Rewriter(clone=True).block(loops_over(variables, list(extents), body))

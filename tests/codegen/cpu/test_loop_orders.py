@@ -1,0 +1,131 @@
+"""Loops are tiled, jammed and transposed only where that changes no result."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+import srcad
+
+RNG = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RNG.standard_normal(shape)
+
+
+def native_text(function, *argument_lists):
+    """The C of a gradient that agrees with NumPy's on each list of arguments."""
+    argnums = tuple(range(len(argument_lists[0])))
+    native, plain = (
+        srcad.value_and_grad(function, argnums=argnums, backend=name) for name in ("c", "numpy")
+    )
+    text = native.source(*argument_lists[0], target="c").partition("SR_PRIVATE_HELPERS(float)")[2]
+    for args in argument_lists:
+        (value, slopes), (wanted, wanted_slopes) = native(*args), plain(*args)
+        for got, want in zip((value, *slopes), (wanted, *wanted_slopes), strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-9, atol=1e-9)
+    return text
+
+
+def blur(image, kernel):
+    rows, columns = len(image) - 4, image.shape[1] - 4
+    blurred = np.zeros((rows, columns))
+    for i in range(5):
+        for j in range(5):
+            blurred += kernel[i, j] * image[i : i + rows, j : j + columns]
+    return np.sum(blurred**2)
+
+
+def test_shifted_slices_are_tiled():
+    kernel = normal(40, 40)
+    shapes = (47, 50), (40, 700)
+    assert "strip" in native_text(blur, *((normal(*shape), kernel) for shape in shapes))
+
+
+def along_rows(x, a):
+    y = x.copy()
+    for t in range(1, x.shape[1]):
+        y[:, t] += a * np.sin(y[:, t - 1])
+    return np.sum(y**2)
+
+
+def row_by_row(x, a):
+    total = 0.0
+    for i in range(len(x)):
+        h = 0.0
+        for t in range(x.shape[1]):
+            h = a[i] * np.tanh(h) + x[i, t]
+        total += h * h
+    return total
+
+
+def down_columns(x, a):
+    y = x.copy()
+    for i in range(len(x) - 1, 0, -1):
+        for p in range(x.shape[1]):
+            y[i, p] += np.dot(a[:i], y[:i, p])
+    y *= 0.5
+    return np.sum(y**2)
+
+
+def coupled_rows(x, a):
+    y = x.copy()
+    for t in range(1, x.shape[1]):
+        y[1:, t] += a[1:] * np.sin(y[:-1, t - 1])
+    return np.sum(y**2)
+
+
+def ragged_rows(x, a):
+    total = 0.0
+    for i in range(len(x)):
+        h = 0.0
+        for t in range(i):
+            h = a[i] * np.tanh(h) + x[i, t]
+        total += h * h
+    return total
+
+
+@pytest.mark.parametrize(
+    ("function", "is_cut"),
+    [
+        (along_rows, True),
+        (row_by_row, True),
+        (down_columns, True),
+        (coupled_rows, False),
+        (ragged_rows, False),
+    ],
+)
+def test_only_independent_iterations_are_cut_into_strips(function, is_cut):
+    assert ("strip" in native_text(function, (normal(43, 300), 0.2 * normal(43)))) == is_cut
+
+
+def test_an_index_out_of_range_in_a_strip_raises():
+    with pytest.raises(IndexError):
+        srcad.grad(row_by_row, backend="c")(normal(43, 300), normal(42))
+
+
+def test_all_pairs_run_along_the_points():
+    def energy(x, scales):
+        z = x * scales
+        return np.sum(np.exp(-np.sum((z[:, None] - z) ** 2, axis=-1)))
+
+    text = native_text(energy, (normal(203, 6), 0.3 * normal(6)))
+    assert re.search(r"z_\d+\[5 \* n_\d+ \+ i_\d+\]", text)
+
+
+def test_a_table_with_math_errors_runs_along_diagonals():
+    def table(x, y):
+        cost = np.ones((len(x) + 1, len(y) + 1))
+        for i in range(len(x)):
+            for j in range(len(y)):
+                least = min(cost[i, j + 1], cost[i + 1, j], cost[i, j])
+                cost[i + 1, j + 1] = math.log(math.exp(least) + x[i] * y[j])
+        return np.sum(cost)
+
+    x, y = RNG.random(19), RNG.random(13)
+    assert "diagonal" in native_text(table, (x, y))
+    x[11] = -1e9
+    with pytest.raises(ValueError, match="math domain|positive"):
+        srcad.value_and_grad(table, argnums=(0, 1), backend="c")(x, y)
