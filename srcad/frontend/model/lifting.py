@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from srcad.devices import is_device_array
-from srcad.frontend.model import payloads, registry
+from srcad.frontend.model import payloads, registry, short_axes
 from srcad.frontend.model.signature import ArrayCheck, Step, memory_order
 from srcad.frontend.model.trace import Restart, readable, refuse, trace
 from srcad.frontend.model.values import (
@@ -35,7 +35,7 @@ from srcad.frontend.model.values import (
     same_tuple,
 )
 from srcad.ir.nodes import Const, Value
-from srcad.ir.types import OBJECT, Array, Type, scalar_type, specialised_dims
+from srcad.ir.types import OBJECT, Array, Type, scalar_type
 
 LONG_LIST = 32  # a longer list of numbers is passed as an array, whatever its length
 _SINGULAR = (
@@ -245,7 +245,9 @@ def _lift_array(step: Step, array: Any) -> Any:
             step = trace.signature.step(step, "apply", as_native_array)
             array = step.example
     exact = step.path in trace.hints.static
-    type_ = Array(array.dtype, array.shape if exact else specialised_dims(array.shape))
+    type_ = Array(
+        array.dtype, array.shape if exact else short_axes.dims(array.shape, trace.hints.static)
+    )
     step.checks[:] = [("array", ArrayCheck(type(array), type_, exact, memory_order(array)))]
     value = new_input(step, type_)
     value.order = memory_order(array)
