@@ -22,7 +22,7 @@ def _is_table(value: Any) -> bool:
 
 def _places(function: Callable[..., Any], argnums: Any, args: Args) -> list[Place]:
     names = list(inspect.signature(function).parameters)
-    places = []
+    places: list[Place] = []
     for which in argnums if isinstance(argnums, tuple) else (argnums,):
         position = names.index(which) if which in names else which
         if isinstance(position, int) and -len(args) <= position < len(args):

@@ -6,7 +6,6 @@ opaque object until something needs its type; a run then stops there and reports
 
 from __future__ import annotations
 
-import contextlib
 import operator
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -391,10 +390,6 @@ def items_of_object(iterable: Datum) -> Items:
     return Items(length, lambda k: typed(ops.callback(operator.getitem, [items, k]).result))
 
 
-def suppressed_by(managers: Sequence[Datum]) -> tuple[type[BaseException], ...]:
-    """What these context managers might swallow."""
-    quiet = any(attributes.class_of(manager) is contextlib.suppress for manager in managers)
-    return (Exception,) if quiet else ()
 
 
 def emit_raise(raised: Raised) -> None:

@@ -58,7 +58,8 @@ class Reach:
 
     def _held_by(self, thing: Any) -> list[object]:
         if isinstance(thing, types.FunctionType):
-            held = [thing.__closure__, thing.__defaults__, thing.__kwdefaults__, vars(thing)]
+            held: list[object] = [thing.__closure__, thing.__defaults__, thing.__kwdefaults__]
+            held.append(vars(thing))
             return held if _is_closed(thing) else held + self._globals_of(thing)
         if isinstance(thing, type | types.ModuleType) and _is_closed(thing):
             return []

@@ -99,10 +99,10 @@ def _each_entry(kernel: Any, arrays: Any, dtypes: Any) -> Any:
 @method(GUFunc, "__call__", native=True)
 def call_generalised(compiled: Any, /, *args: Any) -> Any:
     source = _source(compiled, "gufunc_builder.py_func", args)
-    builder_ = compiled.origin.example.gufunc_builder
+    definition = compiled.origin.example.gufunc_builder
     inputs, outputs = (
         tuple(tuple(re.findall(r"\w+", axes)) for axes in re.findall(r"\((.*?)\)", side))
-        for side in builder_.signature.partition("->")[::2]
+        for side in definition.signature.partition("->")[::2]
     )
     arrays = tuple(calls.call(np.asarray, [arg]) for arg in args)
     if len(args) == len(inputs) + len(outputs):
@@ -111,14 +111,15 @@ def call_generalised(compiled: Any, /, *args: Any) -> Any:
         dtypes = _declared_dtypes(compiled.origin.example, arrays, len(outputs))
     else:
         refuse("cannot follow this call of a `@guvectorize` function", "Pass all its outputs.")
-    declared = builder_._sigs[0].args if builder_._sigs else [None] * len(inputs)
+    declared = definition._sigs[0].args if definition._sigs else [None] * len(inputs)
     boxed = tuple(isinstance(kind, numba.types.Array) for kind in declared)
     return _follow(_each_core, [source, arrays, inputs, outputs, dtypes, boxed], {})
 
 
 def _each_core(kernel: Any, arrays: Any, inputs: Any, outputs: Any, dtypes: Any, boxed: Any) -> Any:
     """`boxed` says which scalar inputs the kernel takes as arrays of one entry."""
-    extents, batches = {}, []
+    extents: dict[str, int] = {}
+    batches = []
     for array, axes in zip(arrays, inputs + outputs):
         batches.append(array.shape[: array.ndim - len(axes)])
         for name, extent in zip(axes, array.shape[array.ndim - len(axes) :]):
