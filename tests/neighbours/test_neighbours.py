@@ -10,7 +10,7 @@ import run
 import srcad
 
 HERE = Path(__file__).parent
-NEEDS = {"data_frames": "pandas", "numba_kernels": "numba"}
+NEEDS = {"data_frames": "pandas", "numba_kernels": "numba", "validated_models": "sklearn"}
 FILES = [HERE / f"{name}.py" for name, need in NEEDS.items() if importlib.util.find_spec(need)]
 CASES = run.load(FILES)
 

@@ -1,6 +1,6 @@
 """NumPy, and the parts of Python that every program uses. Importing a module registers it."""
 
-from srcad.library import numba, pandas, python, scipy, transformations
+from srcad.library import numba, pandas, python, scipy, settings, transformations
 from srcad.library.numpy import (
     arranging,
     bessel,
@@ -27,7 +27,6 @@ from srcad.library.numpy import (
     repeating,
     selecting,
     series,
-    settings,
     signals,
     sorting,
     statistics,
