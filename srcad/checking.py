@@ -50,7 +50,8 @@ def check(
                 warnings.warn(doubt, RuntimeWarning, stacklevel=2)
             if order == 1:
                 return report
-            given = {**replay.arguments, **dict(enumerate(args)), **kwargs}
+            given = dict(replay.arguments)  # it has the defaults, but its arrays are on the host
+            given.update([*enumerate(args), *kwargs.items()])
             error = _second_order(replay, given, slopes, report.method, backend, rtol)
             return dataclasses.replace(report, max_error=max(report.max_error, error))
     finally:

@@ -75,10 +75,7 @@ def test_jvp_and_hvp(case, backend, request):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", SMOOTH, ids=lambda case: case.name)
-def test_reverse_over_reverse(case, backend, request):
-    if case.name == "programs.soft_dtw":
-        reason = "a second reverse sweep multiplies its infinite border by zero"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+def test_reverse_over_reverse(case, backend):
     f, point, rest = restricted(case)
     v = direction(point)
     if case.name == AT_REPEATED_EIGENVALUES:

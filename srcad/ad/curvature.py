@@ -14,6 +14,7 @@ from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value
 from srcad.ir.primitive import ForwardSweep
+from srcad.ops import LoopParts
 from srcad.ops.ufuncs import OverLength, is_length
 from srcad.passes.lengths import is_square
 
@@ -57,13 +58,15 @@ class Curvature:
     def _of_tangents(self, total: Value, root: Op, depth: int) -> Value | None:
         """A sum of squares, with the tangent of each thing squared in its place."""
         op, sweep, start = total.op, self._sweep, self._storage.start
-        if op is None or op not in start or not depth or self._storage.is_written(total):
-            return None
         if not sweep.is_active(total):
             return ops.zeros_like(total)
+        if op is None or op not in start or not depth or self._storage.is_written(total):
+            return None
         writers = [w for arg in op.args if arg.is_array for w in self._storage.writers(arg)]
         if any(start[op] < start[writer] < start[root] for writer in writers):
             return None
+        if op.is_a(ops.Loop):
+            return self._accumulated(LoopParts(op), total, root, depth - 1)
         if is_square(op):
             step = sweep.tangent(op.args[0])
             square = ops.matmul(step, step) if op.is_a(ops.Matmul) else step * step
@@ -83,3 +86,22 @@ class Curvature:
             if None not in parts.values() and any(sweep.is_active(op.args[k]) for k in operands):
                 return builder.repeat(op, [parts.get(k, a) for k, a in enumerate(op.args)]).result
         return None
+
+    def _accumulated(self, loop: LoopParts, total: Value, root: Op, depth: int) -> Value | None:
+        """The same, for a number to which each turn of a loop adds squares."""
+        if total.is_array or total not in loop.final:
+            return None
+        slot = loop.final.index(total)
+        step, carried = loop.following[slot].op, loop.carried[slot]
+        if step is None or ops.function_of(step) is not np.add or carried not in step.args:
+            return None
+        if self._sweep.is_active(loop.initial[slot]):
+            return None
+        running = Value(carried.type)
+        with builder.building(loop.body):
+            added = step.args[1] if step.args[0] is carried else step.args[0]
+            term = self._of_tangents(added, root, depth)
+            if term is None:
+                return None
+            following = ops.cast(running + term, carried.dtype, carried.is_weak)
+        return loop.carry(ops.cast(0, carried.dtype, carried.is_weak), running, following)

@@ -2,12 +2,13 @@
 
 In `sqrt(a * t)`, where the constant `t` holds a 0, the operand cannot move. In `1 / cosh(x) ** 2`,
 where `cosh` overflows, the result is flat. Both modes ask here, so they agree. Each answer is a
-condition built from the element-wise operations that lead to the operand. Where that search stops,
+condition built from the operations that lead to the operand. Where that search stops,
 nothing is claimed, and the NaN stays.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -17,8 +18,10 @@ import numpy as np
 from srcad import ops
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
+from srcad.ir import builder
 from srcad.ir.nodes import Const, Op, Value
 from srcad.ir.primitive import Saturation
+from srcad.ir.types import BOOL, INT
 
 Condition = Value | None  # None where it is not known to hold anywhere
 _DEPTH = 12  # of a search; longer formulas are rare, and each step may add a test to the program
@@ -34,9 +37,11 @@ class Singularities:
         if op not in self._storage.start:
             return term
         self._known.clear()
-        conditions = [self._stuck(op, operand), self._flattened_later(op)]
+        conditions = [self._stuck(op, operand), self._flattened_later(op, forwards)]
         if forwards:
             conditions += [self._flattens(op, operand), self._scales_infinity(op, operand)]
+        elif op.is_a(ops.MaskedMultiply) and operand == 0:
+            conditions.append(ops.apply("equal", op.args[0], 0))  # it stays discarded
         flat = _any(conditions)
         if flat is None:
             return term
@@ -49,20 +54,24 @@ class Singularities:
         primitive = op.as_a(ops.Elementwise)
         if primitive.is_logarithm and not any(self._is_saturated(op.result, s) for s in Saturation):
             return None  # the result is infinite too
-        is_steep = operand == 0 and (primitive.is_steep or primitive.is_logarithm)
-        if not is_steep or (len(op.args) > 1 and _is_at_least_one(op.args[1])):
+        if not (primitive.is_steep or primitive.is_logarithm):
             return None
-        return self._ask(self._fixed, op.args[0], _DEPTH)
+        if primitive.function is np.power and (operand == 1 or _is_at_least_one(op.args[1])):
+            return None
+        return self._ask(self._fixed, op.args[operand], _DEPTH)
 
-    def _flattened_later(self, op: Op) -> Condition:
+    def _flattened_later(self, op: Op, forwards: bool) -> Condition:
         """The result is infinite, though not at a pole, and all that uses it levels off."""
         if op.as_a(ops.Elementwise).outgrown_by is not Saturation.EXPONENT:
             return None
         if self._is_saturated(op.result, Saturation.DENOMINATOR):
             return self._ask(self._overflowed, op.result, _DEPTH)
-        scales_by_variable = not any(isinstance(arg, Const) for arg in op.args)
-        if scales_by_variable and self._is_saturated(op.result, Saturation.TAIL):
-            return self._ask(self._infinite, op.result, _DEPTH)
+        if any(isinstance(arg, Const) for arg in op.args):
+            return None
+        for saturation in (Saturation.TAIL, Saturation.BOUND):
+            is_near = forwards and op.result in self._leading_to[saturation]
+            if is_near or self._is_saturated(op.result, saturation):
+                return self._ask(self._infinite, op.result, _DEPTH)
         return None
 
     def _flattens(self, op: Op, operand: int) -> Condition:
@@ -71,7 +80,7 @@ class Singularities:
         if saturation is Saturation.DENOMINATOR:
             cause = self._ask(self._overflowed, arg, _DEPTH)
             return None if cause is None else cause & ops.apply("isinf", arg)
-        if saturation is None:
+        if saturation in (None, Saturation.BOUND):
             return None
         if saturation is Saturation.EXPONENT and arg in self._after_logarithms:
             return None  # `exp(log(x))` is not flat at 0
@@ -122,15 +131,54 @@ class Singularities:
         op, storage = value.op, self._storage
         if op is None or op not in storage.start or not depth:
             return None
-        if not op.is_a(ops.Elementwise, ops.Copy) or not self._activity.is_active(value):
+        if not self._activity.is_active(value):
             return None
         if storage.is_written(value) or any(storage.overwritten_after(a, op) for a in op.args):
             return None
         if op.is_a(ops.Copy, ops.Cast):
             return self._ask(question, op.args[0], depth)
         if (question, value) not in self._known:
-            self._known[question, value] = question(op, depth - 1)
+            if op.is_a(ops.Elementwise):
+                answer = question(op, depth - 1)
+            else:
+                answer = self._across_entries(question, op, depth - 1)
+            self._known[question, value] = answer
         return self._known[question, value]
+
+    def _across_entries(
+        self, question: Callable[[Op, int], Condition], op: Op, depth: int
+    ) -> Condition:
+        """The answer for a view, a sum, or a product with a matrix of data."""
+        adds_up = question in (self._zero, self._fixed)
+        if op.is_a(ops.Matmul):
+            return self._empty_lines(op) if adds_up else None
+        primitive = op.primitive
+        is_sum = isinstance(primitive, ops.Reduce | ops.Cumulative) and primitive.kind == "sum"
+        if not (op.is_view or (is_sum and adds_up)):
+            return None
+        whole = op.args[0]
+        if whole.op is None or whole.op.block is not op.block:
+            return None  # each turn of a loop would test the whole array
+        inner = self._ask(question, whole, depth)
+        if inner is None:
+            return None
+        inner = ops.broadcast(inner, ops.shape(whole))
+        if isinstance(primitive, ops.Reduce):
+            return ops.reduce("all", inner, primitive.axes, primitive.keepdims)
+        if isinstance(primitive, ops.Cumulative):
+            others = ops.cast(ops.apply("logical_not", inner), INT.dtype)
+            return ops.apply("equal", ops.cumulative("sum", others, primitive.axis), 0)
+        if not op.is_a(ops.Index, ops.Transpose, ops.Reshape):
+            return None
+        mask = dataclasses.replace(op.result.type, dtype=BOOL.dtype)  # type: ignore[type-var]
+        return builder.emit(primitive, [inner, *op.args[1:]], [mask]).result
+
+    def _empty_lines(self, op: Op) -> Condition:
+        """Where a matrix of data times a vector is zero, because a row of the data is."""
+        a, b = op.args
+        if not self._is_data(a) or a.ndim < 2 or b.ndim != 1:
+            return None
+        return ops.reduce("all", ops.apply("equal", a, 0), [a.ndim - 1])
 
     def _is_data(self, value: Value) -> bool:
         return not isinstance(value, Const) and not self._activity.is_active(value)
@@ -194,9 +242,10 @@ class Singularities:
         function = ops.function_of(op)
         if function not in (np.add, np.subtract, np.multiply, np.negative, np.divide):
             return None
+        # Infinities are looked for where the edges of bins come in, and not in every factor.
         return _any(
             ops.apply("isinf", arg)
-            if self._is_data(arg) and arg.dtype.kind == "f"
+            if self._is_data(arg) and arg.dtype.kind == "f" and function is not np.multiply
             else self._ask(self._infinite, arg, depth)
             for arg in (op.args[:1] if function is np.divide else op.args)
         )

@@ -129,10 +129,10 @@ library_call(np.log1p, lambda x, out: 1.0 / (1.0 + x), is_logarithm=True)
 library_call(np.sin, lambda x, out: cos(x))
 library_call(np.cos, lambda x, out: -sin(x))
 library_call(np.tan, lambda x, out: 1.0 + out * out)
-library_call(np.arctan, lambda x, out: 1.0 / (1.0 + x * x))
+library_call(np.arctan, lambda x, out: 1.0 / (1.0 + x * x), saturates=(Saturation.BOUND,))
 library_call(np.sinh, lambda x, out: cosh(x), outgrown_by=DENOMINATOR)
 library_call(np.cosh, lambda x, out: sinh(x), outgrown_by=DENOMINATOR)
-library_call(np.tanh, lambda x, out: 1.0 - out * out)
+library_call(np.tanh, lambda x, out: 1.0 - out * out, saturates=(Saturation.BOUND,))
 library_call(np.arcsinh, lambda x, out: 1.0 / cosh(out))
 library_call(np.arctanh, lambda x, out: 1.0 / ((1.0 - x) * (1.0 + x)), is_logarithm=True)
 register(np.fabs, lambda x, out: sign(x))
@@ -232,7 +232,7 @@ library_call(np.power, power_partials, operator=_POWER, outgrown_by=EXPONENT, is
 register(np.float_power, power_partials, is_steep=True)
 
 
-@elementwise(np.arctan2, cost=LIBRARY_CALL)
+@elementwise(np.arctan2, cost=LIBRARY_CALL, is_steep=True)
 def arctan2_partials(y: Value, x: Value, out: Value) -> Any:
     radius = apply("hypot", x, y)
     return x / radius / radius, -(y / radius / radius)

@@ -119,8 +119,9 @@ class Replay:
         parameters = [Variable(np.array(leaf, subok=True), requires_grad=True) for leaf in point]
         if any(isinstance(leaf, np.ndarray) and type(leaf) is not np.ndarray for leaf in point):
             raise TapeError("the tape cannot follow subclasses of ndarray")
-        with _TracingTape() as tape, np.errstate(all="ignore"):
-            tape.kinks = kinks
+        tape = _TracingTape()
+        tape.kinks = kinks
+        with tape, np.errstate(all="ignore"):
             leaves = [
                 parameter if isinstance(leaf, np.ndarray) else moved(leaf, parameter._slots(tape))
                 for leaf, parameter in zip(point, parameters)

@@ -32,7 +32,7 @@ def digamma(x: Value) -> Value:
     far = z + float(_SHIFT)
     inverse = 1.0 / far
     square = inverse * inverse
-    result = ops.apply("log", far) - 0.5 * inverse - square * polynomial(square, _SERIES)
+    result: Value = ops.apply("log", far) - 0.5 * inverse - square * polynomial(square, _SERIES)
     for k in reversed(range(_SHIFT)):
         result = result - 1.0 / (z + float(k))
     angle = math.pi * ops.where(reflected, x - ops.apply("rint", x), 0.25)

@@ -283,6 +283,8 @@ def eigh(
     subset_by_index: Any = None,
     driver: Any = None,
 ) -> Any:
+    if eigvals_only and b is None and subset_by_index is None:
+        return np.linalg.eigvalsh(square(a, check_finite), "L" if static(lower) else "U")
     w, v = _eigenpairs(a, b, bool(static(lower)), check_finite)
     if subset_by_index is not None:
         first, last = subset_by_index

@@ -190,7 +190,8 @@ def _distribution(
         stretch = 1.0 / density(*shapes, out)
         return *by_shapes(-stretch, *shapes, out), sense * stretch
 
-    _declare(name, forward)
+    saturates = (*[None for _ in slopes], Saturation.BOUND)
+    _declare(name, forward, is_steep=True, saturates=saturates)
     _declare(inverse, backward)
 
 
@@ -211,7 +212,7 @@ def _bessel(name: str, slope: Formula, by_order: Formula) -> None:
     def partials(v: Value, x: Value, out: Value) -> Any:
         return _on_demand(lambda: by_order(v, _real(name, x))), slope(v, x, out)
 
-    _declare(name, partials)
+    _declare(name, partials, is_steep=True)
 
 
 def _cylinder(name: str, by_order: Formula) -> None:
