@@ -12,6 +12,7 @@ from pathlib import Path
 
 from comparison import MODES, Disagreement, Unsuitable, compare
 from generator import Generator
+from patterns import PatternGenerator
 from reduction import reduce
 
 import srcad
@@ -55,11 +56,13 @@ def main():
         "--modes", nargs="+", choices=MODES, help="default: grad, and at times another"
     )
     parser.add_argument("--reduce", type=int, default=3, help="how many failures to reduce")
+    parser.add_argument("--patterns", action="store_true", help="aim at the optimiser's rewrites")
     options = parser.parse_args()
+    generator = PatternGenerator if options.patterns else Generator
 
     counts, reported, seed = collections.Counter(), set(), options.first
     while counts.total() - counts["unsuitable"] < options.programs:
-        source = Generator(random.Random(seed)).program()
+        source = generator(random.Random(seed)).program()
         modes = options.modes or default_modes(seed)
         trial = seed, options.backend, modes
         kind, fault, _ = outcome(source, *trial)

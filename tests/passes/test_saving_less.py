@@ -110,3 +110,14 @@ def test_a_dense_list_still_checks_its_indices():
 
     with pytest.raises(IndexError, match="out of range"):
         srcad.grad(early, backend="numpy")(RNG.random(3), 4)
+
+
+def test_short_axes_of_a_large_call_are_fixed_until_they_change():
+    def misfit(w, x):
+        return np.sum(np.tanh(x * w))
+
+    g = srcad.grad(misfit, backend="c")
+    for rows, columns in ((300, 6), (400, 6), (300, 7), (500, 9), (300, 6)):
+        w, x = RNG.random(columns), RNG.random((rows, columns))
+        np.testing.assert_allclose(g(w, x), np.sum(x / np.cosh(x * w) ** 2, axis=0))
+    assert len(g._dispatcher.variants) == 2
