@@ -53,6 +53,7 @@ def walks(a):
 
 def chosen_number(a):
     result = np.where(a[0] > 0, a[1], a[2])
+    result[...] *= 2
     return result, np.isscalar(result)
 
 

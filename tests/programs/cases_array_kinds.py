@@ -91,7 +91,10 @@ def divided_by_sparse_row_sums(x):
 
 
 def sparse_sums_taken_inside(x):
-    return np.sum(np.power(x[:, None] / BLUR.sum(1), 3)) + (BLUR.todense() * x[:, None]).sum()
+    energy = (np.asmatrix(x) * (BLUR * np.asmatrix(x).T))[0, 0]
+    return (
+        energy + np.sum(np.power(x[:, None] / BLUR.sum(1), 3)) + (BLUR.todense() * x[:, None]).sum()
+    )
 
 
 def matrix_algebra(x):

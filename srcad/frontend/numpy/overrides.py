@@ -20,7 +20,6 @@ from srcad.frontend.model.values import (
     Method,
     Ref,
     is_fixed_list,
-    is_numeric,
     is_object,
 )
 from srcad.frontend.numpy import array_objects
@@ -39,8 +38,8 @@ def overridden(function: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]
         if isinstance(function.args[0], np.ufunc):
             return _by_ufunc_protocol(function.args[0], function.function.name, args, kwargs)
         has_matrix = any(attributes.class_of(arg) is np.matrix for arg in args)
-        if has_matrix and not is_numeric(function.args[0]):  # the result may be a matrix too
-            return callbacks.call_back(function, args, kwargs)
+        if has_matrix and lifting.package_of(attributes.class_of(function.args[0])) == "scipy":
+            return _given_a_matrix(function, function.function.name, args, kwargs)
     elif isinstance(function, _DISPATCHER) or lifting.package_of(function) == "scipy":
         takers = _takers([*args, *kwargs.values()], "__array_function__")
         if not isinstance(function, _DISPATCHER):  # SciPy keeps a subclass in some results
@@ -67,6 +66,16 @@ def by_library(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datu
         if (override := registry.method_of(attributes.class_of(arg), "numpy function")) is not None:
             return calls.call(override, [function, *args], kwargs)
     return NotImplemented
+
+
+def _given_a_matrix(
+    method: Bound, name: str, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Any:
+    """The library's methods give plain arrays, where the real ones may give a matrix."""
+    bases = [base.__name__ for base in attributes.class_of(method.args[0]).__mro__]
+    if "spmatrix" in bases and name in ("__mul__", "__matmul__", "dot") and not kwargs:
+        return calls.call(np.asmatrix, [calls.call(method, [calls.call(np.asarray, args)])])
+    return callbacks.call_back(method, args, kwargs)
 
 
 def _by_ufunc_protocol(

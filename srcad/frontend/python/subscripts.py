@@ -32,7 +32,7 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.numpy import arrays, indexing, ufuncs
+from srcad.frontend.numpy import arrays, identity, indexing, ufuncs
 from srcad.frontend.python import attributes, calls, classes, iteration, namespaces, operators
 from srcad.ir import builder
 from srcad.ir.nodes import Value, as_value
@@ -165,6 +165,7 @@ def assign(owner: Datum, key: Datum, value: Datum) -> None:
 
 
 def _assign(owner: Datum, key: Datum, value: Datum) -> None:
+    identity.insist_on_array(owner)
     if is_array(owner):
         _each(lambda option: indexing.write(owner, key, option), callbacks.typed(value))
     elif is_dict(owner):
