@@ -38,10 +38,10 @@ fuzz: .venv/dev/ready
 	$(DEV)/python tests/fuzz/sweep.py --programs 1000 --backend numpy --first 100000 --modes jvp hvp
 	$(DEV)/python tests/fuzz/compilers.py --programs 150
 	$(DEV)/python tests/generators/special_points.py --programs 5000 --backend numpy
-	$(DEV)/python tests/generators/library_calls.py --programs 5000 --backend numpy
-	$(DEV)/python tests/generators/library_calls.py --programs 500 --backend c
 	$(DEV)/python tests/generators/call_sequences.py --programs 5000 --backend numpy
 	$(DEV)/python tests/generators/call_sequences.py --programs 500 --backend c
+	$(DEV)/python tests/generators/library_calls.py --programs 5000 --backend numpy
+	$(DEV)/python tests/generators/library_calls.py --programs 500 --backend c
 
 sanitize: .venv/dev/ready
 	$(DEV)/python tests/runtime/sanitize.py

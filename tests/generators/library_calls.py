@@ -269,7 +269,8 @@ def same_layout_copy(value):
 def difference(got, expected, tolerance):
     """What tells two results apart, or None. A 0-d array may stand for a NumPy scalar."""
     if isinstance(expected, (tuple, list)):
-        if not isinstance(got, (tuple, list)) or len(got) != len(expected):
+        is_sequence = np.iterable(got) and not isinstance(got, np.ndarray)
+        if not is_sequence or len(got := list(got)) != len(expected):
             return f"{type(got).__name__} for a sequence of {len(expected)}"
         found = (difference(a, b, tolerance) for a, b in zip(got, expected))
         return next(filter(None, found), None)

@@ -4,10 +4,7 @@ import numpy as np
 from sampling import Sample, normal
 
 DOUBLE = ("f8",)
-
-
-def observed():
-    return np.ma.array([[1.0, 2.0, np.nan], [0.0, 5.0, 6.0]], mask=[[0, 0, 1], [0, 1, 0]])
+OBSERVED = np.ma.array([[1.0, 2.0, np.nan], [0.0, 5.0, 6.0]], mask=[[0, 0, 1], [0, 1, 0]])
 
 
 def shown(masked):
@@ -16,12 +13,12 @@ def shown(masked):
 
 def arithmetic(a):
     m = np.ma.masked_less(a, -0.5)
-    results = [m + observed(), a * m, 2 - m, m / observed(), a[0] / m, m**2, -m.T, np.exp(m)[1]]
+    results = [m + OBSERVED, a * m, 2 - m, m / OBSERVED, a[0] / m, m**2, -m.T, np.exp(m)[1]]
     return [shown(result) for result in [*results, np.log(m), np.sqrt(m).ravel()]]
 
 
 def reductions(a):
-    m = np.ma.masked_invalid(a * observed())
+    m = np.ma.masked_invalid(a * OBSERVED)
     along = [m.sum(0), np.mean(m, axis=1), m.var(0, ddof=1), m.std(1), m.prod(1)]
     return m.sum(), m.mean(), np.std(m), m.max(), m.count(), [part.filled(0) for part in along]
 

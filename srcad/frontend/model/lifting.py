@@ -234,8 +234,8 @@ def _lift_array(step: Step, array: Any) -> Any:
     if isinstance(array, np.ndarray):
         if is_transparent(type(array)):
             return _lift_mutable(step, array)
-        if type(array) is np.matrix and (special := registry.lifter_for(np.matrix)):
-            return special(step)
+        if type(array) in (np.matrix, np.ma.MaskedArray):
+            return registry.lifter_for(type(array))(step)  # type: ignore[misc]
         if type(array) not in (np.ndarray, np.memmap):
             name = type(array).__name__
             refuse(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ def _rows_and_columns(rows: Any, columns: Any, k: Any) -> Any:
 
 @implements(np.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    if (N if M is None else min(N, M)) < 0:
+    if min(operator.index(N), operator.index(N if M is None else M)) < 0:
         raise ValueError("negative dimensions are not allowed")
     rows, columns = _rows_and_columns(N, N if M is None else M, k)
     return (rows == columns).astype(dtype)

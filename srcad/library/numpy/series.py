@@ -186,7 +186,7 @@ _family(polynomial.HermiteE, polynomial.hermite_e, "herme")
 
 @implements(polynomial.polynomial.polyfromroots)
 def polyfromroots(roots: Any) -> Any:
-    return np.poly(inexact(roots))[::-1].copy()
+    return np.poly(np.asarray(roots) + np.float64(0))[::-1].copy()
 
 
 def _as_int(x: Any, desc: str) -> Any:

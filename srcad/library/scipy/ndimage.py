@@ -23,6 +23,8 @@ def _filtered(x: Any, weights: Any, mode: str, cval: Any, is_convolution: bool) 
         refuse("cannot differentiate this filter with complex weights")
     if weights.ndim != x.ndim or weights.size == 0:
         raise RuntimeError("filter weights array has incorrect shape.")
+    if x.size == 0:
+        return x.copy()
     margins = [
         ((k - 1) // 2, k // 2) if is_convolution else (k // 2, (k - 1) // 2) for k in weights.shape
     ]
