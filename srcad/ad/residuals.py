@@ -295,6 +295,8 @@ class Residuals:
             if not (maker.is_view or maker.primitive.is_cheap(maker)):
                 continue
             if not maker.primitive.rounds_reproducibly(maker):
+                if maker.is_a(ops.Elementwise) and not value.ndim and self._leaves_of(value):
+                    continue  # a library call on one number is saved itself
                 return True
             pending += [arg for arg in maker.args if arg not in seen]
             seen.update(maker.args)

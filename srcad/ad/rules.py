@@ -67,7 +67,7 @@ def _let_zeros_win(block: Block, seeds: Seeds) -> None:
     seeded = {seed for seed in seeds if seed is not None and not isinstance(seed, Const)}
 
     def visit(op: Op) -> None:
-        for region in op.regions:
+        for region in () if op.is_a(ops.Custom) else op.regions:  # those are kernels, kept fast
             for inner in list(region.ops):
                 visit(inner)
         reads = operands(op) if op.regions else op.primitive.inputs(op)

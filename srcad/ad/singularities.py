@@ -65,7 +65,7 @@ class Singularities:
         if op.as_a(ops.Elementwise).outgrown_by is not Saturation.EXPONENT:
             return None
         if self._is_saturated(op.result, Saturation.DENOMINATOR):
-            return self._ask(self._overflowed, op.result, _DEPTH)
+            return self._endless(op.result)
         if any(isinstance(arg, Const) for arg in op.args):
             return None
         for saturation in (Saturation.TAIL, Saturation.BOUND):
@@ -78,7 +78,7 @@ class Singularities:
         """This operation levels off faster than its operand grows."""
         arg, saturation = op.args[operand], op.primitive.saturation(operand)
         if saturation is Saturation.DENOMINATOR:
-            cause = self._ask(self._overflowed, arg, _DEPTH)
+            cause = self._endless(arg)
             return None if cause is None else cause & ops.apply("isinf", arg)
         if saturation in (None, Saturation.BOUND):
             return None
@@ -120,7 +120,10 @@ class Singularities:
         for op in sorted(self._storage.start, key=self._storage.start.__getitem__, reverse=True):
             if not op.is_a(ops.Elementwise, ops.Copy):
                 continue
+            is_logarithm = isinstance(op.primitive, ops.Elementwise) and op.primitive.is_logarithm
             for saturation, values in found.items():
+                if is_logarithm and saturation is Saturation.DENOMINATOR:
+                    continue  # too rare to be worth a test in every formula of that shape
                 for operand, arg in enumerate(op.args):
                     if op.result in values or op.primitive.saturation(operand) is saturation:
                         values.add(arg)
@@ -209,23 +212,35 @@ class Singularities:
         inherited = _all([self._ask(self._fixed, arg, depth) for arg in moving])
         return _any([self._zero(op, depth), inherited])
 
-    def _over_zero(self, op: Op) -> Condition:
+    def _endless(self, value: Value) -> Condition:
+        """Where a value is infinite for another reason than a pole."""
+        return _any(
+            self._ask(cause, value, _DEPTH) for cause in (self._overflowed, self._over_zero)
+        )
+
+    def _over_zero(self, op: Op, depth: int) -> Condition:
         """Where it divides by a zero among the data. Counts and lone Python numbers are trusted."""
-        if ops.function_of(op) is not np.divide:
+        function = ops.function_of(op)
+        if function not in (np.add, np.subtract, np.multiply, np.divide, np.power, np.square):
             return None
-        divisor = op.args[1]
+        operands = op.args[:1] if function is np.divide else op.args
+        causes = [self._ask(self._over_zero, arg, depth) for arg in operands]
+        divisor = op.args[-1]
         is_measured = self._is_data(divisor) and not divisor.is_weak and divisor.dtype.kind == "f"
-        return ops.apply("equal", divisor, 0) if is_measured else None
+        if function is np.divide and is_measured:
+            causes.append(ops.apply("equal", divisor, 0))
+        return _any(causes)
 
     def _overflowed(self, op: Op, depth: int) -> Condition:
-        """Where an exponential on the way to the result is infinite, or data divides by zero."""
+        """Where an exponential on the way to the result is infinite."""
         if op.as_a(ops.Elementwise).outgrown_by is Saturation.DENOMINATOR:
             return ops.apply("isinf", op.result)
         if ops.function_of(op) is np.power and not isinstance(op.args[1], Const):
             is_pole = ops.apply("equal", op.args[0], 0)
             return ops.apply("isinf", op.result) & ops.apply("logical_not", is_pole, python=False)
-        causes = [self._ask(self._overflowed, arg, depth) for arg in op.args]
         function = ops.function_of(op)
+        operands = op.args[:1] if function is np.divide else op.args
+        causes = [self._ask(self._overflowed, arg, depth) for arg in operands]
         is_product = function in (np.multiply, np.square) or (
             function is np.power and _is_at_least_one(op.args[1])
         )
@@ -233,7 +248,7 @@ class Singularities:
             moving = [arg for arg in op.args if not isinstance(arg, Const)]
             finite = [ops.apply("isfinite", arg) for arg in moving]
             causes.append(_all([ops.apply("isinf", op.result), *finite]))
-        return _any([*causes, self._over_zero(op)])
+        return _any(causes)
 
     def _infinite(self, op: Op, depth: int) -> Condition:
         """Where constant data makes the result infinite."""

@@ -12,7 +12,7 @@ from srcad.ir.primitive import ForwardSweep, Fresh, ReverseSweep
 from srcad.ir.types import broadcast_dims, numeric
 from srcad.ops.elementwise import apply
 from srcad.ops.indexing import EVERYTHING, index
-from srcad.ops.shapes import is_tiny, transpose
+from srcad.ops.shapes import is_tiny, is_unrolled, transpose
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +37,9 @@ class Matmul(Fresh):
 
     def is_cheap(self, op: Op) -> bool:
         return all(map(is_tiny, op.args))
+
+    def rounds_reproducibly(self, op: Op) -> bool:
+        return is_unrolled(op.args[0].dims[-1:])
 
     def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
         (a, b), from_end = op.args, op.result.ndim - axis

@@ -23,6 +23,7 @@ from srcad.ops.shapes import (
     dim,
     has_an_extent_for_each_axis,
     is_tiny,
+    is_unrolled,
     reshape,
     shape,
     static_dims,
@@ -84,7 +85,7 @@ class Reduce(Fresh):
         return is_tiny(op.args[0])
 
     def rounds_reproducibly(self, op: Op) -> bool:
-        return self.kind not in ("sum", "prod")
+        return self.kind not in ("sum", "prod") or is_unrolled(op.args[0].dims)
 
     def decides(self, op: Op) -> bool:
         return self.finds_position

@@ -19,6 +19,12 @@ from srcad.ops.linear import Linear
 from srcad.ops.spelling import dtype_text, tuple_text
 
 TINY = 16  # entries of a static shape whose reductions and products are as cheap as arithmetic
+_LONGEST_UNROLLED = 4
+
+
+def is_unrolled(extents: Sequence[int | None]) -> bool:
+    """Whether a sum over these is so short that it is never spread across vector lanes."""
+    return all(n is not None and n <= _LONGEST_UNROLLED for n in extents)
 
 
 def is_tiny(value: Value) -> bool:
