@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -196,6 +197,7 @@ class Dispatcher:
         if target == "c":
             loader.prepare()
         rules_version = registry.RULES_VERSION["version"]
+        modules = len(sys.modules)
         traced = self.trace(args, kwargs, target, hints)
         if _uses_device(traced) and target != "cuda":
             if self.backend != "auto":
@@ -219,6 +221,9 @@ class Dispatcher:
             _reported.clear()
         variant = Variant(traced, target, hints, run, is_journaled, is_opaque, rules_version)
         inputs = variant.gather(args, kwargs)
+        if inputs is None and len(sys.modules) != modules:
+            # Compiling has imported something, and libraries look at what has been imported.
+            return self._add(args, kwargs, hints, target)
         if inputs is None:
             raise UnsupportedError(
                 "something that the function reads changes each time it is read",

@@ -15,8 +15,13 @@ FILES = [HERE / f"{name}.py" for name, need in NEEDS.items() if importlib.util.f
 CASES = run.load(FILES)
 
 
+def marked(case):
+    is_slow = case.fn.__name__ in ("metric", "gaussian_process_evidence")
+    return pytest.param(case, id=case.name, marks=[pytest.mark.slow] if is_slow else [])
+
+
 @pytest.mark.parametrize("backend", ["numpy", pytest.param("c", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", [marked(case) for case in CASES])
 def test_case(case, backend):
     assert run.judge(case, backend) == ("pass", "")
 

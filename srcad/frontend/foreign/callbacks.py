@@ -390,8 +390,6 @@ def items_of_object(iterable: Datum) -> Items:
     return Items(length, lambda k: typed(ops.callback(operator.getitem, [items, k]).result))
 
 
-
-
 def emit_raise(raised: Raised) -> None:
     thrown = raised.thrown
     if thrown is None:
