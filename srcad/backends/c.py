@@ -32,7 +32,8 @@ def _collector_paused() -> Iterator[None]:
 class CExecutable(SpeculativeExecutable):
     def _lower(self) -> Lowered:
         with _collector_paused():
-            return lower(self.function, self.careful, Target(loops_over_batches=True))
+            target = Target(loops_over_batches=True, inlines_small_products=True)
+            return lower(self.function, self.careful, target)
 
     @functools.cached_property
     def translation(self) -> Translation:

@@ -54,6 +54,7 @@ class Target:
 
     delegates: Callable[[Op], bool] = lambda op: False  # would rather leave it to a callback
     loops_over_batches: bool = False  # so that each product can fuse with the work around it
+    inlines_small_products: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,7 +8,7 @@ import dataclasses
 import numpy as np
 
 from srcad import ops
-from srcad.analysis.storage import Storage
+from srcad.analysis.storage import Storage, root
 from srcad.ir.nodes import Block, Const, Function, Op, Value, definitions
 from srcad.ir.types import INT, ListOf, Scalar
 from srcad.ops import LoopParts
@@ -85,6 +85,8 @@ class Plan:
             expands = not op.is_a(ops.Gather) and op.results
             repeats = repeats or bool(expands and _long(op.result) > _long(value))
             self.reads[value] += MANY if repeats else 1
+        elif op.is_a(ops.Matmul) and not repeats and _is_expanded_stack(value, op):
+            self.reads[value] += 1
         else:
             self.in_memory.add(value)
 
@@ -212,3 +214,12 @@ def _long(value: Value) -> int:
 
 def _is_dot(op: Op) -> bool:
     return op.is_a(ops.Matmul) and not op.result.ndim
+
+
+def _is_expanded_stack(value: Value, product: Op) -> bool:
+    """A stack of matrices made from smaller arrays, each of which can be made when it is needed."""
+    maker = root(value).op
+    if maker is None or not maker.is_a(ops.Elementwise) or value.ndim < 3:
+        return False
+    is_stack = all(arg.ndim == value.ndim and arg.dims[0] != 1 for arg in product.args)
+    return is_stack and all(_long(arg) < _long(maker.result) for arg in maker.args)

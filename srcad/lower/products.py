@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+
 from srcad import ops
-from srcad.ir.nodes import Function, Op
+from srcad.ir.nodes import Function, Op, Value
+from srcad.ir.types import LARGEST_SPECIALISED_EXTENT
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.context import Lowering, rule
 from srcad.lower.elementwise import masked_multiply
 from srcad.lower.reductions import reduced
 from srcad.lower.writer import short_axes
+from srcad_codegen.ir.commands import Routine
 from srcad_codegen.ir.expressions import ONE, ZERO, Expr, Index, Load, View, constant
+from srcad_codegen.ir.operations import kind
 from srcad_codegen.ir.routines import Gemm, gemm_library
+from srcad_codegen.ir.small_products import LONGEST_SMALL_AXIS, SmallProduct
 from srcad_codegen.ir.statements import If, Store
 
 _MISMATCH = "matmul: the contracted dimensions differ in size ({} and {})"
@@ -27,7 +34,12 @@ def _is_likely_gemm(op: Op) -> bool:
     a, b = op.args
     extents = (*a.dims[-2:], b.dims[-1])
     is_real = a.dtype.name in ("float32", "float64")
-    return is_real and min(a.ndim, b.ndim) > 1 and 1 not in extents and extents.count(None) > 1
+    sizes = [LONGEST_SMALL_AXIS + 1 if extent is None else extent for extent in extents]
+    is_large = (
+        max(sizes) > LONGEST_SMALL_AXIS
+        and sum(size > LARGEST_SPECIALISED_EXTENT for size in sizes) > 1
+    )
+    return is_real and min(a.ndim, b.ndim) > 1 and 1 not in extents and is_large
 
 
 @rule(ops.Matmul)
@@ -42,14 +54,31 @@ def lower_matmul(lowering: Lowering, op: Op) -> None:
     extents = lowering.canonical((*rows, a.shape[-1], *columns))
     long = sum(not short_axes([extent]) for extent in extents)
     is_matrix_product = has_rows and has_columns and ONE not in extents
-    if not is_matrix_product or long < 2 or not a.dtype.startswith("float"):
+    is_small = lowering.target.inlines_small_products and all(
+        0 < (extent.constant or 0) <= LONGEST_SMALL_AXIS for extent in extents
+    )
+    has_routine = kind(a.dtype) in ("fc" if is_small else "f")
+    if not is_matrix_product or long < (1 if is_small else 2) or not has_routine:
         lowering.define(op.result, _as_loops(lowering, op, a, b, len(batch)))
         return
-    left, right = lowering.memory(a), lowering.memory(b)
+    left, right = (_in_memory(lowering, x, value) for x, value in zip((a, b), op.args))
     target = lowering.new(op.result, (*batch, *rows, *columns))
+    if is_small:
+        product = functools.partial(SmallProduct, masked=op.as_a(ops.Matmul).masked)
+        _for_each_batch(lowering, product, len(batch), target, left, right)
+        return
     _gemm(lowering, target, left, right)
     if (masked := op.as_a(ops.Matmul).masked) is not None:
         _redo_nans(lowering, target, left, right, masked)
+
+
+def _in_memory(lowering: Lowering, array: Array, value: Value) -> View:
+    """A transposed formula is stored the way round in which it reads its sources."""
+    is_transposed = value.op is not None and value.op.is_a(ops.Transpose)
+    rank = len(array.shape)
+    order = [*range(rank - 2), rank - 1, rank - 2] if is_transposed else range(rank)
+    stored = lowering.memory(arrays.permuted(lowering, array, order))
+    return lowering.memory(arrays.permuted(lowering, stored, order))
 
 
 def _term(lowering: Lowering, factors: list[Expr], masked: int | None) -> Expr:
@@ -89,6 +118,14 @@ def _gemm(lowering: Lowering, c: View, a: View, b: View) -> None:
     looped = max(rank - 3, 0)
     if rank > 2 and lowering.target.loops_over_batches and any(b.steps[-3]):
         looped += 1  # against one matrix, though, the whole batch is best done as one product
+    _for_each_batch(lowering, Gemm, looped, c, a, b)
+
+
+def _for_each_batch(
+    lowering: Lowering, routine: Callable[..., Routine], looped: int, c: View, a: View, b: View
+) -> None:
+    """Loops over the first `looped` axes, and gives the routine a batch axis in any case."""
+    rank = len(c.shape)
 
     def multiply(outer: Index) -> None:
         axes = [looped if rank - looped > 2 else None, rank - 2, rank - 1]
@@ -97,7 +134,7 @@ def _gemm(lowering: Lowering, c: View, a: View, b: View) -> None:
         operands = [
             arrays.window(v, (ONE, *v.shape[looped:])[-3:], origin, steps) for v in (c, a, b)
         ]
-        lowering.emit(Gemm(operands=tuple(operands)))
+        lowering.emit(routine(operands=tuple(operands)))
 
     lowering.nest(c.shape[:looped], multiply)
 

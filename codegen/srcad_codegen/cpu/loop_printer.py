@@ -16,6 +16,8 @@ from srcad_codegen.ir.expressions import Buffer, Var
 from srcad_codegen.ir.operations import C_TYPES, identity
 from srcad_codegen.ir.statements import Block, For, While
 
+_LARGEST_INLINE_FILL = 256  # bytes
+
 
 class LoopPrinter(LanePrinter):
     def __init__(self) -> None:
@@ -42,8 +44,12 @@ class LoopPrinter(LanePrinter):
             return
         if run := zeroed_run(loop):
             buffer, first, each = run
-            size = self.affine((loop.stop - loop.start) * (each * np.dtype(buffer.dtype).itemsize))
-            self.line(f"sr_zero(cx, &{self.element(buffer, first)}, {size});")
+            size = (loop.stop - loop.start) * (each * np.dtype(buffer.dtype).itemsize)
+            start = f"&{self.element(buffer, first)}"
+            if 0 < (size.constant or 0) <= _LARGEST_INLINE_FILL:
+                self.line(f"__builtin_memset({start}, 0, {size.offset});")
+            else:
+                self.line(f"sr_zero(cx, {start}, {self.affine(size)});")
             return
         body = summarise(loop.body)
         if is_vector_loop(loop, body):

@@ -47,7 +47,7 @@ def translate(program: LoopProgram) -> Translation:
     body = run_passes(fused_body(program), write_out_short_loops, schedule, manage_lifetimes)
     printer = CPrinter()
     printer.program(dataclasses.replace(program, body=body))
-    headers = map(compilers.runtime_text, _HEADERS)
+    headers = map(compilers.runtime_text, [*_HEADERS, *sorted(printer.headers)])
     parts = [*headers, *printer.typedefs.values(), *printer.definitions, "\n".join(printer.lines)]
     return Translation("\n\n".join(parts) + "\n", printer.kernels, frozenset(printer.links))
 
@@ -83,6 +83,7 @@ class CPrinter(LoopPrinter):
         super().__init__()
         self.typedefs: dict[str, str] = {}
         self.links: set[str] = set()
+        self.headers: set[str] = set()
 
     def program(self, program: LoopProgram) -> None:
         self.line(f"typedef {self.record(program.inputs)} inputs;")
@@ -189,7 +190,12 @@ class CPrinter(LoopPrinter):
     def command(self, command: Command) -> None:
         match command:
             case commands.Routine():
-                self.links.add(command.library)
+                if command.header:
+                    self.headers.add(command.header)
+                    if command.definition() not in self.definitions:
+                        self.definitions.append(command.definition())
+                else:
+                    self.links.add(command.library)
                 self.line(command.in_c(self.affine, self.strided))
             case commands.Callback():
                 self.callback(command)

@@ -127,6 +127,7 @@ class Routine(Command):
 
     effects = Effects(lists=None)
     has_loops = False  # whether it defines `as_loops`, and so can run inside a CUDA kernel
+    header = ""  # the file of the runtime that defines it inline, if it needs no `library`
 
     @property
     def views(self) -> list[View]:
@@ -143,6 +144,10 @@ class Routine(Command):
 
     def in_c(self, integer: Callable[[Affine], str], strided: Callable[[View], str]) -> str:
         """The C statement. `strided` spells a view as `{address, *strides}`."""
+        raise NotImplementedError
+
+    def definition(self) -> str:
+        """The C that must follow its `header`, once for all the routines that give the same."""
         raise NotImplementedError
 
     def in_cupy(self, operands: Sequence[str]) -> str:
