@@ -22,6 +22,7 @@ from srcad.lanes.dependence import Dependence
 from srcad.lanes.stacking import stacked
 from srcad.ops import LoopParts
 from srcad.ops.indexing import EVERYTHING
+from srcad.ops.members import Members
 from srcad.ops.shapes import Purpose
 
 _NOT_SHARED = "`out_axes` is None for a result that differs between the members"
@@ -231,7 +232,7 @@ def _looped(
     if results is None:
         ops.require(False, ValueError, "`vmap` needs a member to learn the results' types from")
         raise Raised()
-
+    op.primitive = Members("forward")
     shared = [value for value, axis in zip(results.values, results.axes) if axis is None]
     if shared:
         loop = LoopParts(op)

@@ -18,6 +18,7 @@ from srcad.frontend.model import flow, outer_changes, structures
 from srcad.frontend.model.recipes import Build, Slot, map_recipe, values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
 from srcad.frontend.model.reifying import recipe
+from srcad.frontend.model.structures import with_leaves
 from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import (
     UNUSED,
@@ -29,7 +30,7 @@ from srcad.frontend.model.values import (
     is_numeric,
     plain,
 )
-from srcad.frontend.numpy import arrays
+from srcad.frontend.numpy import array_objects, arrays
 from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value, as_value
@@ -51,20 +52,6 @@ class Call:
 
 def is_inexact(leaf: Datum) -> bool:
     return is_numeric(leaf) and as_value(leaf).dtype.kind in "fc"
-
-
-def with_leaves(
-    tree: Datum, chosen: Iterable[bool], new: Iterable[Datum], keep: bool = False
-) -> Any:
-    """`tree` with its chosen leaves replaced in order. The others become None, unless kept."""
-    marks, remaining = iter(chosen), iter(new)
-
-    def replaced(leaf: Datum) -> Any:
-        if next(marks):
-            return next(remaining)
-        return leaf if keep else None
-
-    return structures.map_leaves(replaced, tree)
 
 
 def marks_of(tree: Datum, test: Callable[[Datum], bool]) -> list[bool]:
@@ -96,7 +83,7 @@ def traced_call(
         for op, leaf in zip(block.ops, floats):
             op.result.name = leaf.name
         try:
-            result = run(with_leaves(primals, chosen, inputs, keep=True))
+            result = run(with_leaves(primals, chosen, inputs, keep_others=True))
             with builder.stamped(trace.last_return, builder.cursor.derived):
                 out, aux = flow.each_option(
                     lambda r: _split(r, has_aux, scalar), callbacks.typed(result)
@@ -156,6 +143,8 @@ def _split(result: Datum, has_aux: bool, scalar: bool) -> tuple[Any, Any]:
 
 
 def _scalar(result: Datum) -> Any:
+    if array_objects.is_array_object(result):
+        result = array_objects.entries_of(result)
     if not is_numeric(result) or as_value(result).ndim or as_value(result).dtype.kind == "c":
         kind = as_value(result).type if is_numeric(result) else attributes.class_of(result).__name__
         _refuse_result(
@@ -309,7 +298,7 @@ def select(
     if len(set(places)) < len(places):
         raise ValueError("`argnums` names the same argument twice")
     primals = tuple(
-        callbacks.typed(named[p] if isinstance(p, str) else positional[p]) for p in places
+        structures.as_parameter(callbacks.typed(named[p] if isinstance(p, str) else positional[p])) for p in places
     )
     for name, leaf in zip(names, positional):
         if isinstance(leaf, Value) and not leaf.name:
@@ -332,9 +321,9 @@ def select(
     def restricted(*values: Datum) -> Any:
         replaced = dict(zip(places, values))
         given = [replaced.get(k, value) for k, value in enumerate(positional)]
-        return calls.call(
-            as_entry(function), given, {k: replaced.get(k, value) for k, value in named.items()}
-        )
+        keywords = {key: replaced.get(key, value) for key, value in named.items()}
+        with structures.hiding_originals(primals):
+            return calls.call(as_entry(function), given, keywords)
 
     return Intrinsic(restricted), primals
 
@@ -385,13 +374,3 @@ def has_effects(function: Datum, primals: Datum) -> bool:
     changed = (ref.origin for ref, held in path.heap.items() if held is not trace.heap.get(ref))
     counts = any(origin is not None and not origin.is_argument for origin in changed)
     return counts or any(op.effect.is_observable for op in path.block.walk())
-
-
-@intrinsic()
-def float_leaves(tree: Datum) -> tuple[Any, ...]:
-    return tuple(plain(leaf) for leaf in structures.leaves(tree) if structures.is_float(leaf))
-
-
-@intrinsic()
-def with_float_leaves(tree: Datum, replacements: Any) -> Any:
-    return structures.with_floats(tree, iteration.unpack(replacements))

@@ -106,7 +106,7 @@ def width_for(members: Independent, shape: Shape, targets: list[str]) -> Value:
         budget = ops.where(ops.target_in(target), _ENTRIES[target], budget)
     most = budget // footprint
     if any(op.is_a(ops.Matmul) and not is_tiny(op.args[0]) for op, _ in _work(members)):
-        affordable = _ENTRIES_WITH_PRODUCTS // footprint
+        affordable = as_value(_ENTRIES_WITH_PRODUCTS) // footprint
         most = _larger(most, _weak(ops.apply("minimum", affordable, _ROWS_OF_A_PRODUCT)))
     count = _larger(_weak(members.loop.stop) - members.loop.start, 1)
     most = _larger(most, 1)

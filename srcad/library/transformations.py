@@ -21,7 +21,6 @@ from srcad.library.tools.differentiation import (
     marks_of,
     over_members,
     traced_call,
-    with_leaves,
 )
 from srcad.library.tools.interpreter import (
     Step,
@@ -133,10 +132,10 @@ def derivatives(
     program = Program(call.block, call.inputs, call.outputs)
     with builder.stamped(builder.cursor.position, True):
         blocks = dense_jacobian(program, "forward" if mode == "hessian" else mode)
-    rows = [with_leaves(primals, chosen, row) for row in blocks]
+    rows = [structures.with_leaves(primals, chosen, row) for row in blocks]
     per_output = rows if several else [row[0] for row in rows]
     marks = marks_of(call.out, structures.is_float)
-    return call.out, call.aux, with_leaves(call.out, marks, per_output)
+    return call.out, call.aux, structures.with_leaves(call.out, marks, per_output)
 
 
 @intrinsic()

@@ -25,4 +25,4 @@ class Members(Loop):
 def for_each_member(count: Any, body: Callable[[Value], None]) -> None:
     with builder.building(Block([Value(INT, "member")], [], [Const(True)])) as block:
         body(block.params[0])
-    builder.emit(Loop("forward"), [0, count, 1], [INT], [block])
+    builder.emit(Members("forward"), [0, count, 1], [INT], [block])

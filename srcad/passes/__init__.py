@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from srcad.ir.nodes import Block, Function, Value, free_values
 from srcad.ir.verifier import verify
+from srcad.lanes import widen_loops
 from srcad.passes.aliasing import protect_outer_arrays, settle_views
 from srcad.passes.contractions import find_contractions
 from srcad.passes.copies import elide_copies
@@ -34,6 +35,7 @@ def prepare(block: Block, variables: Sequence[Value] = ()) -> None:
     protect_outer_arrays(block, variables)
     _run(block, [settle_views, float_large_integers])
     _run(block, [stop_cancelling_shifts, recognise_lengths, stack_lists, *_RESPELLING])
+    widen_loops(block)
 
 
 def finish(function: Function, target: str) -> None:
@@ -50,7 +52,10 @@ def finish(function: Function, target: str) -> None:
     ]
     tightening: list[Pass] = [elide_copies, hoist_invariants, simplify, remove_dead_code]
     tightening += [shrink_tapes, gather_outer_products, remove_dead_code]
-    _run(function.body, [*cleaning, *tightening])
+    _run(function.body, cleaning)
+    if widen_loops(function.body, target):
+        _run(function.body, [remove_dead_code, simplify, remove_dead_code])
+    _run(function.body, tightening)
     verify(function)
 
 

@@ -134,12 +134,18 @@ def leaves(tree: Datum) -> list[Any]:
     return found
 
 
-def with_floats(tree: Datum, replacements: Iterable[Datum], keep_others: bool = False) -> Any:
-    """`tree` with its float leaves replaced in order. The others become None, unless kept."""
-    remaining = iter(replacements)
-    made = map_leaves(
-        lambda leaf: next(remaining) if is_float(leaf) else leaf if keep_others else None, tree
-    )
+def with_leaves(
+    tree: Datum, chosen: Iterable[bool], replacements: Iterable[Datum], keep_others: bool = False
+) -> Any:
+    """`tree` with its chosen leaves replaced in order. The others become None, unless kept."""
+    marks, remaining = iter(chosen), iter(replacements)
+
+    def replaced(leaf: Datum) -> Any:
+        if next(marks):
+            return next(remaining)
+        return leaf if keep_others else None
+
+    made = map_leaves(replaced, tree)
     if keep_others:
         link_copies(made, {})
     return made

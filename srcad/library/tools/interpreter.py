@@ -20,9 +20,7 @@ from srcad.frontend.model.trace import Restart, fail, refuse, refuse_for_good, t
 from srcad.frontend.transforms import (
     differentiate_forwards,
     enter,
-    float_leaves,
     has_effects,
     linearize,
     select,
-    with_float_leaves,
 )
