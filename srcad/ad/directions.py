@@ -86,7 +86,8 @@ def shaped(entries: Value, extents: Sequence[Value]) -> Value:
 
 def indicator(labels: Value, label: Value, like: Value) -> Value:
     """A seed for `like`, with ones where `labels`, which has its shape, is `label`."""
-    return ops.cast(ops.apply("equal", labels, label), like.dtype, like.is_weak)
+    seed = ops.cast(ops.apply("equal", labels, label), like.dtype, like.is_weak)
+    return ops.broadcast(seed, []) if like.is_array and not like.ndim else seed
 
 
 def dense_jacobian(program: Program, mode: str) -> Blocks:
@@ -116,13 +117,9 @@ def _dtype(y: Value, x: Value) -> np.dtype[np.generic]:
 
 def _unit_seeds(likes: Sequence[Value], which: int, k: Value) -> list[Value | None]:
     like = likes[which]
-    if not like.is_array:
-        seed = ops.cast(1.0, like.dtype, like.is_weak)
-    else:
-        positions = ops.arange(size(like))
-        positions = positions if like.ndim == 1 else ops.reshape(positions, ops.shape(like))
-        seed = indicator(positions, k, like)
-        seed = seed if like.ndim else ops.broadcast(seed, [])
+    positions = ops.arange(size(like)) if like.ndim else k
+    positions = ops.reshape(positions, ops.shape(like)) if like.ndim > 1 else positions
+    seed = indicator(positions, k, like)
     return [seed if other == which else None for other in range(len(likes))]
 
 

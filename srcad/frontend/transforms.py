@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops, passes
@@ -28,7 +28,6 @@ from srcad.frontend.model.values import (
     Intrinsic,
     is_instance,
     is_numeric,
-    plain,
 )
 from srcad.frontend.numpy import array_objects, arrays
 from srcad.frontend.python import attributes, calls, iteration
@@ -298,7 +297,8 @@ def select(
     if len(set(places)) < len(places):
         raise ValueError("`argnums` names the same argument twice")
     primals = tuple(
-        structures.as_parameter(callbacks.typed(named[p] if isinstance(p, str) else positional[p])) for p in places
+        structures.as_parameter(callbacks.typed(named[p] if isinstance(p, str) else positional[p]))
+        for p in places
     )
     for name, leaf in zip(names, positional):
         if isinstance(leaf, Value) and not leaf.name:

@@ -135,7 +135,12 @@ class _Chunk:
     def __init__(
         self, members: Independent, shape: Shape, first: Value, present: Value, width: Value
     ) -> None:
-        self._members, self._loop, self._first, self._present = members, members.loop, first, present
+        self._members, self._loop, self._first, self._present = (
+            members,
+            members.loop,
+            first,
+            present,
+        )
         self._is_padded = present is not width
         self._span = slice(first, first + present)
         self._batch = Batch(members.storage, members.dependence, width, shape.outermost)

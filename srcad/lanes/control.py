@@ -98,7 +98,9 @@ def _loop(batch: Batch, op: Op) -> Sequence[Value]:
         collected = [_passed(batch, *pair) for pair in zip(loop.collected, loop.tapes)]
         body.results = [batch[loop.go_on], *following, *collected]
     types = [_type_of(batch, result) for result in op.results]
-    return builder.emit(op.primitive, [*batch.uniform(loop.bounds), *initial], types, [body]).results
+    return builder.emit(
+        op.primitive, [*batch.uniform(loop.bounds), *initial], types, [body]
+    ).results
 
 
 def _body_like(batch: Batch, loop: LoopParts) -> Block:

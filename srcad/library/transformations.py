@@ -20,6 +20,7 @@ from srcad.library.tools.differentiation import (
     frozen_axes,
     marks_of,
     over_members,
+    sparse_jacobian,
     traced_call,
 )
 from srcad.library.tools.interpreter import (
@@ -109,7 +110,8 @@ def hessian(f: Any, argnums: Any, has_aux: bool, sparse: bool, /, *args: Any, **
     restricted, primals = select(f, argnums, args, kwargs)
     several = isinstance(argnums, tuple)
     gradient = bind(grad, restricted, tuple(range(len(primals))) if several else 0, has_aux, False)
-    _, aux, blocks = derivatives(gradient, primals, several, "hessian", has_aux, sparse)
+    mode = "auto" if sparse else "forward"
+    _, aux, blocks = derivatives(gradient, primals, several, mode, has_aux, sparse)
     return (blocks, aux) if has_aux else blocks
 
 
@@ -121,17 +123,14 @@ def vmap(f: Any, in_axes: Any, out_axes: Any, /, *args: Any, **kwargs: Any) -> A
 def derivatives(
     f: Any, primals: Any, several: bool, mode: str, has_aux: bool, sparse: bool
 ) -> tuple[Any, Any, Any]:
-    """`f(*primals)`, its auxiliary result, and a tree like the primals at each leaf of the value.
-
-    The mode "hessian" says that `f` is a gradient in those primals.
-    """
+    """`f(*primals)`, its auxiliary result, and a tree like the primals at each leaf of the value."""
     chosen = marks_of(primals, structures.is_float)
     call = traced_call(
         lambda at: calls.call(f, at), primals, chosen, has_aux, is_output=structures.is_float
     )
     program = Program(call.block, call.inputs, call.outputs)
     with builder.stamped(builder.cursor.position, True):
-        blocks = dense_jacobian(program, "forward" if mode == "hessian" else mode)
+        blocks = (sparse_jacobian if sparse else dense_jacobian)(program, mode)
     rows = [structures.with_leaves(primals, chosen, row) for row in blocks]
     per_output = rows if several else [row[0] for row in rows]
     marks = marks_of(call.out, structures.is_float)

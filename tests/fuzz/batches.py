@@ -184,7 +184,7 @@ def sweep(programs, first, backend, modes=tuple(MODES), reductions=0):
             print(f"seed {seed}, {trial[-1]}: {kind} {fault}", flush=True)
         if kind in ("WRONG", "CRASHED"):
             if counts["WRONG"] + counts["CRASHED"] <= reductions:
-                source = reduce(source, lambda text: outcome(text, *trial)[:2] == (kind, fault))  # noqa: B023
+                source = reduce(source, lambda text: outcome(text, *trial)[:2] == (kind, fault))
                 details = f"{source}\n{outcome(source, *trial)[2]}"
             print(details, flush=True)
         seed += 1

@@ -3,3 +3,4 @@
 from srcad.ad.directions import Program, dense_jacobian
 from srcad.frontend.batches import frozen_axes, over_members
 from srcad.frontend.transforms import cotangent_from_caller, marks_of, traced_call
+from srcad.sparsity.jacobians import sparse_jacobian
