@@ -142,7 +142,7 @@ def _unless_missing(read: Callable[[], Any]) -> Any:
 def _get(owner: Datum, name: str) -> Any:
     cls = class_of(owner)
     if isinstance(owner, Super):
-        return _from_super(owner, name)
+        return flow.each_option(lambda one: _from_super(owner.after, one, name), owner.instance)
     if is_followed(owner) or (isinstance(owner, type) and lifting.is_followed(owner)):
         return _get_with_hooks(owner, name)
     if name == "__class__":
@@ -269,11 +269,12 @@ def stored(owner: Datum, name: str) -> Any:
     return namespaces.lookup(variables(owner), name)
 
 
-def _from_super(proxy: Super, name: str) -> Any:
-    receiver: Any = proxy.instance
-    on_class = isinstance(receiver, type) and proxy.after in receiver.__mro__
+def _from_super(after: type, receiver: Any, name: str) -> Any:
+    on_class = isinstance(receiver, type) and after in receiver.__mro__
     cls = receiver if on_class else kind_of(receiver)
-    member = classes.find(cls, name, after=proxy.after)
+    if after not in cls.__mro__:
+        fail(TypeError, "super(type, obj): obj must be an instance or subtype of type")
+    member = classes.find(cls, name, after=after)
     if member is None:
         return UNBOUND
     return classes.bind(member, classes.NO_INSTANCE if on_class else receiver, cls)

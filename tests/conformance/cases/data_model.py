@@ -53,7 +53,7 @@ def descriptors_and_hooks(x):
     spring, slots = Spring(x[0]), Doubling()
     first = spring.period
     spring.stiffness = x[1]
-    delattr(spring, "period")
+    del spring.period
     if x[2] > 0:
         spring.rest = x[2]
     slots.a = x[3]
