@@ -65,6 +65,23 @@ def test_a_slot_that_is_filled_later_is_noticed():
     assert gradient(2.0) == 4.0
 
 
+def test_a_container_under_two_names_may_be_read_but_not_changed():
+    def read(params):
+        return np.sum(params["encoder"]["w"] * params["decoder"]["w"])
+
+    def change(params):
+        params["encoder"]["w"] = 2 * params["encoder"]["w"]
+        return np.sum(params["decoder"]["w"] ** 2)
+
+    tied, gradient = {"w": X}, grad(change)
+    np.testing.assert_allclose(grad(read)({"encoder": tied, "decoder": tied})["decoder"]["w"], X)
+    np.testing.assert_allclose(
+        gradient({"encoder": tied, "decoder": {"w": X}})["decoder"]["w"], 2 * X
+    )
+    with pytest.raises(srcad.UnsupportedError):
+        gradient({"encoder": tied, "decoder": tied})
+
+
 def test_identity_of_arguments_is_checked_on_every_call():
     gradient = grad(lambda x, a, b: x * (2.0 if a is b else 3.0))
     one, other = types.SimpleNamespace(), types.SimpleNamespace()
@@ -134,3 +151,33 @@ def test_jit_changes_sets_and_subclasses_of_containers(backend):
 def test_a_subclass_of_dict_is_differentiated_item_by_item():
     gradient = grad(lambda p: p.a * p["b"])(Settings(a=2.0, b=3.0))
     assert type(gradient) is Settings and gradient == {"a": 3.0, "b": 2.0}
+
+
+class Layer:
+    def __init__(self, weights):
+        self.weights, self.bias, self.name, self.size = weights, 0.5, "first", 3
+
+    def loss(self, x):
+        return (self.weights @ x + self.bias) ** 2
+
+
+@both
+def test_a_plain_object_is_differentiated_attribute_by_attribute(backend):
+    gradient = srcad.grad(Layer.loss, argnums="self", backend=backend)(Layer(np.ones(3)), X)
+    assert type(gradient) is Layer and (gradient.name, gradient.size) == (None, None)
+    np.testing.assert_allclose(gradient.weights, 2.4 * X)
+    assert gradient.bias == pytest.approx(2.4)
+
+
+def test_a_plain_object_is_a_parameter_only_when_it_is_itself_chosen():
+    layer = Layer(np.ones(3))
+    assert grad(lambda one: one.loss(X))(layer).bias == pytest.approx(2.4)
+    assert grad(lambda pair: pair[0].bias * pair[1])((layer, 2.0)) == (None, 0.5)
+    np.testing.assert_allclose(grad(Layer.loss)(layer, X), 2.4)
+
+
+def test_a_parameter_that_is_also_reached_another_way_is_refused():
+    layer = Layer(np.ones(3))
+    layer.forward = layer.loss
+    with pytest.raises(srcad.UnsupportedError, match="another way"):
+        grad(lambda one: one.forward(X))(layer)
