@@ -11,6 +11,7 @@ import collections
 import copy
 import dataclasses
 import functools
+import hashlib
 import importlib.util
 import inspect
 import sys
@@ -211,7 +212,10 @@ def resolved(name):
 def program(seed, only=""):
     """The source of a function `program`, and its arguments."""
     rng = np.random.default_rng(seed)
-    call = copy.deepcopy(pick(rng, seeds()[pick(rng, [n for n in seeds() if only in n])]))
+    # By a hash of the name, so that another function in the library changes few of the programs.
+    names = [name for name in seeds() if only in name]
+    chosen = max(names, key=lambda name: hashlib.md5(f"{seed} {name}".encode()).digest())
+    call = copy.deepcopy(pick(rng, seeds()[chosen]))
     with warnings.catch_warnings(action="ignore"):
         for _ in range(rng.integers(1, 3)):
             pick(rng, VARIATIONS)(call, rng)

@@ -186,6 +186,8 @@ _family(polynomial.HermiteE, polynomial.hermite_e, "herme")
 
 @implements(polynomial.polynomial.polyfromroots)
 def polyfromroots(roots: Any) -> Any:
+    if len(roots) == 0:
+        return np.ones(1)
     return np.poly(np.asarray(roots) + np.float64(0))[::-1].copy()
 
 
