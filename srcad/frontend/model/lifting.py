@@ -69,6 +69,10 @@ def package_of(value: object) -> str:
         else value
     )
     module = getattr(asked, "__module__", None)
+    if isinstance(asked, type) and module == "numpy" and vars(np).get(asked.__name__) is not asked:
+        # A class may pose as NumPy's, but its methods show where it was written.
+        methods = (m for m in vars(asked).values() if isinstance(m, types.FunctionType))
+        return next(map(package_of, methods), "numpy")
     return (module if isinstance(module, str) else type(value).__module__).partition(".")[0]
 
 
