@@ -140,7 +140,7 @@ SAMPLES = [
     Sample(lambda x: each("gammainc gammaincc gammaincinv gammainccinv", 1.5, x), positive(3)),
     Sample(lambda x: each("betainc betaincc betaincinv betainccinv", 1.5, 2.0, x), positive(3)),
     Sample(lambda x: each("stdtr stdtrit chdtr chdtrc", 3.0, x), positive(3), dtypes=DOUBLE),
-    Sample(lambda a: special.gammainc(a, 1.0), positive(3), refused=True),
+    Sample(lambda a: special.hyp1f1(a, 2.0, 0.5), positive(3), refused=True),
     Sample(lambda x: each("jv yv iv kv ive kve hankel1 hankel2", 0.5, 1 + x), positive(3)),
     Sample(lambda x: each("yn kn", 2, 1 + x), positive(3), dtypes=DOUBLE),
     Sample(lambda x: each("j0 j1 i0 i1 i0e i1e", x), normal(3)),

@@ -146,7 +146,7 @@ def i_order_slope(v: Value, x: Value, scaled: bool) -> Value:
     order, point = where(is_reflected, -v, v), where(is_end, 1.0, x)
     n, z = _spread(order, point)
     largest = 0.5 * (apply("hypot", n, z) - n)
-    stride = apply("floor", sqrt(largest) / 3.0) + 1.0
+    stride = apply("floor", sqrt(largest) / 5.0) + 1.0
     first = apply("maximum", apply("floor", largest) - 48.0 * stride, 0.0)
     terms = _series_slope(n, z, first + stride * _steps(96), z if scaled else 0.0)
     slope = _total(stride * terms)
