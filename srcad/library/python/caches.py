@@ -44,6 +44,7 @@ class _Behaviour:
     is_pure: bool = False
     reads_the_world: bool = True  # it draws, or calls opaque code for a result
     gives_number: bool = False
+    gives_array: bool = False
 
 
 def _behaviour(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Behaviour:
@@ -61,7 +62,9 @@ def _behaviour(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     changes = any(ref.origin and held is not trace.heap.get(ref) for ref, held in path.heap.items())
     gives_number = is_numeric(path.result) and not is_array(path.result)
     forget()
-    return _Behaviour(not (effects or changes or path.raises), reads, gives_number)
+    return _Behaviour(
+        not (effects or changes or path.raises), reads, gives_number, is_array(path.result)
+    )
 
 
 @registry.lifter(type(functools.cache(abs)))
@@ -73,13 +76,16 @@ def _lift_cached(step: Step) -> Any:
         question = _Question(args, tuple(kwargs.items()), repr((args, kwargs)))
         if question not in behaviours:
             behaviours[question] = _behaviour(uncached, args, kwargs)
-        if behaviours[question].is_pure and not _has_pending_changes():
+        behaviour = behaviours[question]
+        # The guards would fill the cache even on a run that does not come this way.
+        is_early = bool(trace.conditions) and (behaviour.gives_number or behaviour.gives_array)
+        if behaviour.is_pure and not (is_early or _has_pending_changes()):
             try:
                 answer = trace.signature.step(step, "apply", question)
             except Exception:  # the function's own error, which its source gives again
                 return calls.call(uncached, args, kwargs)
             return lifting.lift(answer)
-        if _has_pending_changes() and not behaviours[question].reads_the_world:
+        if _has_pending_changes() and not behaviour.reads_the_world:
             return calls.call(uncached, args, kwargs)
         return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
 
