@@ -33,6 +33,7 @@ class Traced:
     result: Any  # a Recipe, with a Slot for each value
     surprises: list[tuple[Place, Purpose]]
     written: list[int]  # the inputs that the program changes
+    has_cleanups: bool = False  # which `runtime.cleanups` must run if the program fails
 
 
 def trace_call(
@@ -122,7 +123,14 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
     body.results = list(slots)
     outer_changes.reach_captured_arrays(body)
     written = _guard_written_inputs(body)
-    return Traced(Function(name, body), signature, result, trace.surprises, written)
+    return Traced(
+        Function(name, body),
+        signature,
+        result,
+        trace.surprises,
+        written,
+        has_cleanups=trace.has_cleanups,
+    )
 
 
 def _arguments(leading: tuple[object, ...]) -> tuple[list[Any], dict[str, Any]]:

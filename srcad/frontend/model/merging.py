@@ -28,6 +28,7 @@ from srcad.frontend.model.values import (
     Range,
     Ref,
     Thrown,
+    is_instance,
     is_list,
     is_numeric,
     is_object,
@@ -173,7 +174,7 @@ class Merger:
         return isinstance(a, slice | Range) or (not isinstance(a, Host) and _same(a, b))
 
     def _alike(self, a: Ref, b: Ref) -> bool:
-        if a.cls is not b.cls or (not issubclass(a.cls, list | dict) and (a.origin or b.origin)):
+        if a.cls is not b.cls or (is_instance(a) and (a.origin or b.origin)):
             return False
         if self._lasts(a) and self._lasts(b):
             return False  # each keeps its identity, as one option of a choice

@@ -51,6 +51,7 @@ class Hints:
     keeps_integers: bool = False  # a variable that is an int or a float is not just made a float
     stepped: set[Place] = dataclasses.field(default_factory=set)  # iterators used after a loop
     decided: set[Place] = dataclasses.field(default_factory=set)  # branches to specialise on
+    observable: set[Place] = dataclasses.field(default_factory=set)  # clean-ups with effects
     unrolls_lists: bool = False  # even long ones
     observed: dict[Place, Any] = dataclasses.field(default_factory=dict)  # seen while running
     lessons: dict[Place, str] = dataclasses.field(default_factory=dict)  # the same, to compare
@@ -184,6 +185,7 @@ class Trace(threading.local):
         self.refused_on_paths: set[Position] = set()
         self.rolls_lists = False  # whether a long list's items are taken to be alike
         self.unordered: dict[Ref, set[Place | None]] = {}  # dicts, and the branches that order them
+        self.has_cleanups = False
         self.attempts = 0  # how many callers have another way, should this one be refused
         self.last_return = builder.cursor.position
         self.widened: dict[Place, dict[tuple[Any, str], Type]] = {}  # what each loop last carried

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import enum
 import functools
 import inspect
 import itertools
@@ -44,7 +45,7 @@ from srcad.frontend.model.values import (
     plain,
 )
 from srcad.frontend.numpy import overrides, result_types, ufuncs
-from srcad.frontend.python import attributes, instances, iteration, statements
+from srcad.frontend.python import attributes, instances, iteration, short_cuts, statements
 from srcad.frontend.syntax.scopes import scope_of
 from srcad.frontend.syntax.source import source_of
 from srcad.ir import builder
@@ -141,6 +142,10 @@ def _call_known(
     function: Datum, real: object, args: Sequence[Datum], kwargs: Mapping[str, Datum]
 ) -> Any:
     """A function that the compiler has its own version of, or else can only call."""
+    if isinstance(function, tuple | enum.Enum) and (
+        own := attributes.special(function, "__call__")
+    ):
+        return call(own, args, kwargs)
     if is_numeric(function) or function is None or isinstance(function, str | tuple):
         fail(TypeError, f"'{attributes.class_of(function).__name__}' object is not callable")
     is_opaque = isinstance(function, Host) or is_object(function)
@@ -366,7 +371,7 @@ def follow_foreign(
         result = follow(lifting.lift_constant(source), args, kwargs)
         emitted = (inner for op in block.ops[start:] for inner in op.walk())
         effects = [op for op in emitted if op.effect.is_observable]
-        if any(plain(op.args[0]) is not warnings.warn for op in effects):
+        if any(ops.callee(op) not in (warnings.warn, short_cuts.short_cut) for op in effects):
             refuse("it calls opaque code")
         return result
 

@@ -27,7 +27,7 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.python import attributes, calls, operators, statements
+from srcad.frontend.python import attributes, calls, on_failure, operators, statements
 from srcad.frontend.syntax.scopes import may_return_true
 from srcad.ir.nodes import Const, Value, as_value
 
@@ -91,7 +91,10 @@ def run_try(scope: Executor, node: ast.Try) -> None:
         _except(scope, node) if node.handlers else scope.block(node.body)
 
     if node.finalbody:
-        _finally(guarded, lambda: scope.block(node.finalbody))
+        safeguard = on_failure.Safeguard(
+            node, lambda: on_failure.final_block(scope, node), is_exit=False
+        )
+        _finally(guarded, safeguard.around(lambda: scope.block(node.finalbody)), safeguard.refused)
     else:
         guarded()
 
@@ -135,7 +138,7 @@ def _classes(caught: Datum) -> tuple[type[BaseException], ...]:
     return (caught,)
 
 
-def _finally(body: Action, clean_up: Action) -> None:
+def _finally(body: Action, clean_up: Action, refused: tuple[type[BaseException], ...]) -> None:
     def lets_pass(error: Datum) -> bool:
         clean_up()
         return trace.exit.possible == {0}
@@ -144,7 +147,7 @@ def _finally(body: Action, clean_up: Action) -> None:
         clean_up()
         flow.unless_leaving(raise_again)
 
-    unwinding.catching(body, lets_pass, handle, lambda: _regardless(clean_up))
+    unwinding.catching(body, lets_pass, handle, lambda: _regardless(clean_up), refused)
 
 
 def _regardless(clean_up: Action) -> None:
@@ -181,23 +184,26 @@ def run_with(scope: Executor, items: Sequence[ast.withitem], body: Action) -> No
         _manage_by_generator(manager, inside)
     else:
         with trace.within(id(item)):
-            flow.each_option(lambda option: _manage(option, inside), manager)
+            flow.each_option(lambda option: _manage(item, option, inside), manager)
 
 
-def _manage(manager: Datum, inside: Callable[[Datum], None]) -> None:
+def _manage(item: ast.withitem, manager: Datum, inside: Callable[[Datum], None]) -> None:
     enter, leave = (attributes.get(manager, name, None) for name in ("__enter__", "__exit__"))
     if enter is None or leave is None:
         name = attributes.class_of(manager).__name__
         fail(TypeError, f"'{name}' object does not support the context manager protocol")
     with trace.within("enter"):
         entered = calls.call(enter, [])
+    safeguard = on_failure.Safeguard(item, lambda: leave, is_exit=True)
 
+    @safeguard.around
     def swallows(error: Datum) -> Any:
         traceback = _TRACEBACK if _is_followed(leave) else None
         with trace.within("error"):
             verdict = calls.call(leave, [class_of(error), _as_datum(error), traceback])
             return plain(operators.truth(callbacks.typed(verdict)))
 
+    @safeguard.around
     def leave_normally() -> None:
         with trace.within("exit"):
             calls.call(leave, [None, None, None])
@@ -207,7 +213,7 @@ def _manage(manager: Datum, inside: Callable[[Datum], None]) -> None:
         lambda error: is_static(verdict := swallows(error)) and not verdict,
         lambda error, raise_again: flow.branch(swallows(error), lambda: None, raise_again),
         lambda: _regardless(leave_normally),
-        (Exception,) if _may_swallow(manager, leave) else (),
+        (Exception,) if _may_swallow(manager, leave) else safeguard.refused,
     )
 
 

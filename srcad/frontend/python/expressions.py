@@ -29,6 +29,7 @@ from srcad.frontend.python import (
     iteration,
     namespaces,
     operators,
+    short_cuts,
     subscripts,
 )
 from srcad.frontend.syntax.scopes import Comprehension, function_of, generator_of, scope_of
@@ -51,6 +52,7 @@ class Evaluator:
             self._caller, self._name = here.caller, here.function
         # Errors in the library's code, or in NumPy's, are reported at the user's call.
         self._is_cited = not lifting.is_platform(self.function.function)
+        self._may_take_short_cuts = lifting.package_of(self.function.function) in ("numpy", "scipy")
 
     @contextlib.contextmanager
     def at(self, node: ast.AST) -> Iterator[None]:
@@ -86,7 +88,10 @@ class Evaluator:
         with self.at(node):
             if isinstance(node, ast.BoolOp):
                 return self._chain(node.values, isinstance(node.op, ast.And), as_truth=True)
-            return operators.truth(self.evaluate(node))
+            truth = operators.truth(self.evaluate(node))
+            if self._may_take_short_cuts:
+                short_cuts.guard(truth)
+            return truth
 
     def _owner(self, name: str) -> tuple[Ref, str]:
         """Where a variable lives: a frame, a closure cell or the module."""

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import dynamic_lists, flow, registry, specialising
+from srcad.frontend.model import dynamic_lists, flow, lifting, registry, specialising
 from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_size, trace
 from srcad.frontend.model.values import UNBOUND, UNUSED, Choice, Datum, Frame, plain
 from srcad.frontend.python import (
@@ -27,10 +27,12 @@ from srcad.frontend.python import (
 )
 from srcad.frontend.python.expressions import Evaluator
 from srcad.frontend.syntax.scopes import Names, always_leaves, scope_of
+from srcad.frontend.syntax.sizes import least_statements
 from srcad.ir import builder
 from srcad.ir.nodes import Value
 
 RESULT = ".result"
+_LONG = 3_000  # statements after which it pays to look at how many are still to come
 _MAX_FOLDED_EXITS = 30  # past this depth, code after an early exit is not nested any further
 
 
@@ -105,7 +107,7 @@ class Executor(Evaluator):
 
     def execute(self, statement: ast.stmt) -> None:
         trace.steps += 1
-        if trace.steps > MAX_STEPS:
+        if trace.steps > MAX_STEPS or (trace.steps == _LONG and _is_bound_to_be_too_long()):
             refuse_size(
                 f"the function takes more than {MAX_STEPS:,} statements once calls are inlined",
                 "Turn recursion and long unrolled sequences into loops over arrays.",
@@ -399,6 +401,13 @@ _HANDLERS: dict[type[ast.AST], Callable[[Executor, Any], Any]] = {
     ast.ImportFrom: Executor._importfrom,
 }
 _TURNS = "the number of turns of this loop, which has to be unrolled,"
+
+
+def _is_bound_to_be_too_long() -> bool:
+    running = [frame.closure for frame, _ in trace.frames if frame.closure]
+    own = [c.function for c in running if c.is_real and not lifting.is_platform(c.function)]
+    known: dict[object, int] = {}
+    return any(least_statements(function, known) > MAX_STEPS for function in own)
 
 
 def _leave(code: int) -> None:

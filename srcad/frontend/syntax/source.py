@@ -8,6 +8,7 @@ import copy
 import dataclasses
 import dis
 import functools
+import inspect
 import linecache
 import types
 import warnings
@@ -56,7 +57,7 @@ def source_of(function: types.FunctionType) -> Source:
 def _find(code: types.CodeType, namespace: dict[str, Any]) -> Source:
     file, found_text = code.co_filename, False
     for _ in range(2):  # the cached text first: it may be older than the file, or newer
-        lines = linecache.getlines(file, namespace)
+        lines = linecache.getlines(file, namespace) or _typed_lines(code)
         found_text |= bool(lines)
         for text in (_own_text(lines, code), "".join(lines)):
             candidates = _definitions(text).get(code.co_name, [])
@@ -69,13 +70,24 @@ def _find(code: types.CodeType, namespace: dict[str, Any]) -> Source:
     if found_text:
         reason = f"the source of {name} is not the code that is running"
         raise UnsupportedError(reason, "If the file has been edited, import it again.", where)
+    if file.startswith(("<timed ", "<magic-timeit")):
+        reason = f"cannot find the source of {name}: IPython keeps none for a cell under `%time`"
+        raise UnsupportedError(reason, "Define it in another cell.", where)
     way_out = (
-        "Define it in a file, a notebook or IPython, rather than with `exec`, `python -c` or the "
-        "plain prompt, or give it a rule with `srcad.defvjp`."
+        "Define it in a file, a notebook or IPython, rather than with `exec` or at the prompt of "
+        "Python before 3.13, or give it a rule with `srcad.defvjp`."
     )
     refusal = UnsupportedError(f"cannot find the source of {name}", way_out, where)
     refusal.offers_rule = True
     raise refusal
+
+
+def _typed_lines(code: types.CodeType) -> list[str]:
+    """What was typed at the prompt, which Python keeps from 3.13 on."""
+    try:
+        return inspect.findsource(code)[0]
+    except OSError:
+        return []
 
 
 def _own_text(lines: Sequence[str], code: types.CodeType) -> str:

@@ -35,7 +35,7 @@ FOREVER = 2**62
 @intrinsic(len)
 def len_(obj: Any) -> Any:
     obj = callbacks.typed(obj)
-    if is_instance(obj):
+    if is_instance(obj) or (isinstance(obj, tuple) and attributes.special(obj, "__len__")):
         return calls.method(obj, "__len__")
     if isinstance(obj, Host) or is_object(obj):
         return ops.callback(len, [callbacks.passed(obj)], types=[INT], effect=Effect.ORDERED).result
@@ -206,8 +206,8 @@ def reversed_(sequence: Any) -> Any:
         last = plain((as_value(count) - 1) * sequence.step + sequence.start)
         backwards = plain(-as_value(sequence.step))
         return Range(last, plain(as_value(sequence.start) + backwards), backwards)
-    if is_instance(sequence) and hasattr(sequence.cls, "__reversed__"):
-        return calls.method(sequence, "__reversed__")
+    if (own := attributes.special(sequence, "__reversed__")) is not None:
+        return calls.call(own, [])
     items = (iteration.by_position if is_instance(sequence) else iteration.indexable)(sequence)
     flipped = Items(
         items.length, lambda k: items.at(plain(as_value(items.length) - 1 - k)), items.is_static

@@ -33,8 +33,8 @@ from srcad.library.tools.ir import (
     declare,
     ops,
 )
-from srcad.library.tools.semantics import arrays, calls, operators, subscripts
-from srcad.library.tools.values import is_instance, is_numeric, is_static
+from srcad.library.tools.semantics import arrays, attributes, calls, operators, subscripts
+from srcad.library.tools.values import Host, is_instance, is_numeric, is_object, is_static
 
 
 def _number(value: Any, type_: Scalar, special: str, fallback: Any) -> Any:
@@ -92,18 +92,32 @@ def abs_(x: Any) -> Any:
     return operators.unary("absolute", x)
 
 
+@intrinsic()
+def _own(value: Any, name: str) -> Any:
+    """The special method that a class of the user's gives `value`, or else None."""
+    return None if isinstance(value, Host) or is_object(value) else attributes.special(value, name)
+
+
 @implements(pow)
 def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is not None and (own := _own(base, "__pow__")) is not None:
+        return own(exp, mod)
     return base**exp if mod is None else host(pow, (base, exp, mod))
 
 
 @implements(divmod)
 def divmod_(x: Any, y: Any) -> Any:
+    if (own := _own(x, "__divmod__")) is not None:
+        return own(y)
+    if (own := _own(y, "__rdivmod__")) is not None:
+        return own(x)
     return x // y, x % y
 
 
 @implements(round)
 def round_(number: Any, ndigits: Any = None) -> Any:
+    if (own := _own(number, "__round__")) is not None:
+        return own() if ndigits is None else own(ndigits)
     if ndigits is None:
         return int(number if isinstance(number, (int, np.integer)) else np.rint(number))
     return host(round, (constant(number), ndigits))
@@ -256,8 +270,12 @@ def dist(p: Any, q: Any) -> Any:
 
 
 def _rounding(function: Any, ufunc: Any) -> None:
+    special = f"__{function.__name__}__"
+
     @implements(function)
     def rounded(x: Any) -> Any:
+        if (own := _own(x, special)) is not None:
+            return own()
         return int(x if isinstance(x, (int, np.integer)) else ufunc(x))
 
 

@@ -1,0 +1,89 @@
+"""Has a clean-up run even if an operation fails, where no code of the program follows.
+
+Only one that the world can observe matters, since all else is lost with the failed run.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from srcad import ops
+from srcad.errors import UnsupportedError
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import flow, reifying
+from srcad.frontend.model.recipes import values_in
+from srcad.frontend.model.trace import Raised, Restart, trace
+from srcad.frontend.model.values import Datum
+from srcad.frontend.syntax.scopes import assigned, mentioned, own_nodes
+from srcad.frontend.syntax.source import definition, parameters
+from srcad.ir import builder
+from srcad.ir.nodes import walk
+from srcad.ir.primitive import Effect
+from srcad.runtime import cleanups
+
+if TYPE_CHECKING:
+    from srcad.frontend.python.statements import Executor
+
+
+class Safeguard:
+    """Gives the running program `function()`, a Python version of the clean-up at `node`.
+
+    Where there is no such version, errors are `refused`, so that none passes the clean-up silently.
+    """
+
+    def __init__(self, node: ast.AST, function: Callable[[], Datum], is_exit: bool) -> None:
+        self._site, self._is_pushed = (node, "clean-up"), False
+        self.refused: tuple[type[BaseException], ...] = ()
+        if self._site in trace.hints.observable:
+            errors = UnsupportedError, Raised
+            pushed, _ = flow.attempt(lambda: _push(function(), is_exit), errors)
+            self._is_pushed = bool(pushed)
+            self.refused = () if pushed else (Exception,)
+
+    def around(self, clean_up: Callable[..., Any]) -> Callable[..., Any]:
+        """`clean_up`, for the paths on which the program itself runs it."""
+
+        def run(*args: Datum) -> Any:
+            if self._is_pushed:
+                _emit(cleanups.pop)
+            block = builder.cursor.block
+            start = len(block.ops)
+            result = clean_up(*args)
+            is_observable = any(op.effect.is_observable for op in walk(block.ops[start:]))
+            if is_observable and self._site not in trace.hints.observable:
+                trace.hints.observable.add(self._site)
+                raise Restart
+            return result
+
+        return run
+
+
+def _push(function: Datum, is_exit: bool) -> bool:
+    if function is None or any(value.is_array for value in values_in(reifying.recipe(function))):
+        return False  # the program's arrays do not outlast its failure
+    _emit(cleanups.push, callbacks.passed(function), is_exit)
+    trace.has_cleanups = True
+    return True
+
+
+def _emit(function: Callable[..., Any], *args: Any) -> None:
+    """A run that is repeated does this again, since a call that `unpacks` is not journaled."""
+    ops.callback(function, args, types=[], effect=Effect.ORDERED, unpacks=True)
+
+
+def final_block(scope: Executor, node: ast.Try) -> Datum:
+    """A `finally` block as a function, if the variables that it reads are settled already."""
+    leaves = ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom
+    if any(isinstance(inner, leaves) for inner in own_nodes(node.finalbody)):
+        return None
+    if not assigned([node]).isdisjoint(mentioned(*node.finalbody)):
+        return None
+    return scope.closure(_as_function(node))
+
+
+@functools.cache
+def _as_function(node: ast.Try) -> ast.FunctionDef:
+    return definition("<finally>", parameters(), node.finalbody, node)

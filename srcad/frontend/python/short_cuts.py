@@ -1,0 +1,68 @@
+"""Short cuts in NumPy's and SciPy's own source, such as dropping a coefficient that is zero.
+
+They keep a function's value, and lose its derivative.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+from srcad import ops
+from srcad.errors import UnsupportedError
+from srcad.frontend.model import flow
+from srcad.frontend.model.values import Datum
+from srcad.ir import builder
+from srcad.ir.nodes import Value
+from srcad.ir.primitive import Effect
+from srcad.ir.types import is_inexact
+from srcad.ops.calls import Channel
+from srcad.runtime import portable
+
+
+def guard(condition: Datum) -> None:
+    """Where `condition` finds floats exactly equal, refuse if they are differentiated."""
+    position = builder.cursor.position
+    if not isinstance(condition, Value) or position is None:
+        return
+    if (found := _equality_behind(condition)) is None:
+        return
+    floats, holds_if = found
+    refusal = UnsupportedError(
+        "this takes a short cut where a value is exactly zero, or equal to another, and so loses "
+        "its derivative",
+        "Move away from that point, or write the formula out.",
+        # Its own span tells this refusal from any other of the same call's.
+        dataclasses.replace(position, end=position.end - 1),
+    )
+
+    def taken() -> None:
+        options = {"effect": Effect.ORDERED, "channel": Channel.BITS, "refusal": refusal}
+        ops.callback(short_cut, floats, types=[], unpacks=True, **options)  # type: ignore[arg-type]
+
+    flow.branch(condition, *((taken, lambda: None) if holds_if else (lambda: None, taken)))
+
+
+@portable
+def short_cut(*values: object) -> tuple[()]:
+    return ()
+
+
+def _equality_behind(condition: Value) -> tuple[list[Value], bool] | None:
+    """The floats that are compared, and the truth of `condition` that comes of equal ones."""
+    op = condition.op
+    if op is None or op.regions or not op.args:
+        return None
+    function, floats = ops.function_of(op), [arg for arg in op.args if is_inexact(arg.type)]
+    if function in (np.equal, np.not_equal):
+        is_test_for_nan = op.args[0] is op.args[1]
+        return (floats, function is np.equal) if floats and not is_test_for_nan else None
+    if len(op.args) > 1:
+        return None
+    if floats:  # the truth of a number
+        return (floats, function is np.logical_not) if function in (None, np.logical_not) else None
+    found = _equality_behind(op.args[0])
+    if found is None or function not in (np.logical_not, np.invert):
+        return found
+    return found[0], not found[1]

@@ -1,0 +1,64 @@
+"""The `finally` blocks and `__exit__` methods that must run if a compiled program fails."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from srcad.errors import UnsupportedError
+from srcad.runtime.support import Surprise
+
+Cleanup = tuple[Callable[..., Any], bool]  # and whether it is an `__exit__`
+
+
+class _Running(threading.local):
+    pending: list[Cleanup] | None = None
+
+
+_running = _Running()
+
+
+def push(function: Callable[..., Any], is_exit: bool) -> tuple[()]:
+    if _running.pending is not None:
+        _running.pending.append((function, is_exit))
+    return ()
+
+
+def pop() -> tuple[()]:
+    if _running.pending:
+        _running.pending.pop()
+    return ()
+
+
+def with_cleanups(run: Callable[..., Any]) -> Callable[..., Any]:
+    def guarded(*inputs: Any) -> Any:
+        pending: list[Cleanup] = []
+        outer, _running.pending = _running.pending, pending
+        try:
+            return run(*inputs)
+        except Surprise:  # the run is repeated, and gets to the same place
+            raise
+        except BaseException as error:
+            _unwind(pending, error)
+            raise
+        finally:
+            _running.pending = outer
+
+    return guarded
+
+
+def _unwind(pending: list[Cleanup], error: BaseException) -> None:
+    while pending:
+        function, is_exit = pending.pop()
+        try:
+            if not is_exit:
+                function()
+            elif function(type(error), error, error.__traceback__):
+                raise UnsupportedError(
+                    f"cannot go on after a context manager has swallowed this error: {error}",
+                    "Test for the condition with `if` instead.",
+                )
+        except BaseException as another:
+            _unwind(pending, another)
+            raise
