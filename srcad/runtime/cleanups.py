@@ -19,16 +19,14 @@ class _Running(threading.local):
 _running = _Running()
 
 
-def push(function: Callable[..., Any], is_exit: bool) -> tuple[()]:
+def push(function: Callable[..., Any], is_exit: bool) -> None:
     if _running.pending is not None:
         _running.pending.append((function, is_exit))
-    return ()
 
 
-def pop() -> tuple[()]:
+def pop() -> None:
     if _running.pending:
         _running.pending.pop()
-    return ()
 
 
 def with_cleanups(run: Callable[..., Any]) -> Callable[..., Any]:

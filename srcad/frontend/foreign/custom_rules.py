@@ -17,7 +17,7 @@ from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import lifting, registry, structures
 from srcad.frontend.model.registry import CustomRule
 from srcad.frontend.model.signature import Step
-from srcad.frontend.model.trace import Exit, Raised, refuse, trace
+from srcad.frontend.model.trace import Exit, Raised, readable, refuse, trace
 from srcad.frontend.model.values import (
     Bound,
     Closure,
@@ -41,7 +41,23 @@ from srcad.passes.aliasing import settle_views
 _METHODS: dict[int, dict[int, types.MethodType]] = {}  # with rules, by function and by receiver
 
 
+def add_local_rule(function: Closure, **direction: Any) -> None:
+    """A rule for a nested function is a hidden variable of the frame that has defined it."""
+    assert function.parent is not None
+    variables = trace.heap[function.parent]
+    hidden = {_variable(function, name): rule for name, rule in direction.items()}
+    trace.write(function.parent, {**variables, **hidden})
+
+
+def _variable(function: Closure, direction: str) -> str:
+    return f".{direction} {id(function.node)}"
+
+
 def rule_for(function: Datum) -> CustomRule | None:
+    if isinstance(function, Closure) and function.parent is not None:
+        variables = readable(trace.heap.get(function.parent, {}))
+        vjp, jvp = (variables.get(_variable(function, name)) for name in ("vjp", "jvp"))
+        return CustomRule(lambda: function, vjp, jvp) if vjp or jvp else None
     real = calls.real_function(function)
     origin = getattr(function, "origin", None)
     if isinstance(real, types.MethodType) and _rules_of_methods(real.__func__):
@@ -99,7 +115,10 @@ def _with_values(tree: Datum, values: Sequence[Datum], others: bool = True) -> A
 def call_with_rule(
     function: Datum, rule: CustomRule, args: Sequence[Datum], kwargs: Mapping[str, Datum]
 ) -> Any:
-    if isinstance(function, Closure) and (kwargs or function.function.__defaults__):
+    if isinstance(function, Closure) and not function.is_real:
+        if kwargs:
+            refuse("cannot pass keywords to a nested function with a rule", "Pass them by position.")
+    elif isinstance(function, Closure) and (kwargs or function.function.__defaults__):
         args, kwargs = _by_position(function, args, kwargs)
     if args and (by_receiver := _rules_of_methods(calls.real_function(function))):
         receiver = calls.real_function(args[0])
@@ -240,7 +259,7 @@ class _Directions:
         result: Datum,
         arguments: tuple[Datum, ...],
     ) -> Any:
-        function = lifting.lift_constant(rule)
+        function = rule if isinstance(rule, Closure) else lifting.lift_constant(rule)
         return callbacks.typed(calls.call(function, [seeds, result, *arguments], self._kwargs))
 
     def _seeds(self, tree: Datum, values: Sequence[Value], seeds: Seeds) -> Any:
@@ -276,7 +295,7 @@ class _Directions:
                 f"returns a derivative with {term.ndim} axes for a value whose shape has "
                 f"{like.ndim}",
             )
-        if lifting.is_platform(rule):
+        if not isinstance(rule, Closure) and lifting.is_platform(rule):
             return term
         message = f"{self._title(rule)} returns a derivative whose shape differs from its value's"
         with builder.stamped(builder.cursor.position, False):
@@ -285,6 +304,8 @@ class _Directions:
         return term
 
     def _title(self, rule: Callable[..., Any] | None) -> str:
+        if isinstance(rule, Closure) and rule.node is not None:
+            return f"the rule `{rule.node.name}`"
         function = callbacks.name_of(self._rule.function())
         return f"the rule `{getattr(rule, '__name__', rule)}` for `{function}`"
 

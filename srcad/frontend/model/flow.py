@@ -150,7 +150,8 @@ def branch(condition: Datum, then: Callable[[], Any], otherwise: Callable[[], An
     """The result of whichever action `condition`, a bool or a boolean IR value, selects."""
     condition = plain(condition)
     if trace.hints.decided and isinstance(condition, Value) and trace.site() in trace.hints.decided:
-        condition = specialising.static(condition, "the order of a dict's keys")
+        with trace.within("decided"):
+            condition = specialising.static(condition, "the order of a dict's keys")
     if not isinstance(condition, Value):
         return then() if condition else otherwise()
     if len(trace.conditions) + len(trace.loops) >= MAX_REGION_DEPTH:

@@ -70,8 +70,8 @@ def _push(function: Datum, is_exit: bool) -> bool:
 
 
 def _emit(function: Callable[..., Any], *args: Any) -> None:
-    """A run that is repeated does this again, since a call that `unpacks` is not journaled."""
-    ops.callback(function, args, types=[], effect=Effect.ORDERED, unpacks=True)
+    """A run that is repeated does this again, since a call that `only_checks` is not journaled."""
+    ops.callback(function, args, types=[], effect=Effect.ORDERED, only_checks=True)
 
 
 def final_block(scope: Executor, node: ast.Try) -> Datum:

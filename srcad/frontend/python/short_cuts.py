@@ -39,14 +39,14 @@ def guard(condition: Datum) -> None:
 
     def taken() -> None:
         options = {"effect": Effect.ORDERED, "channel": Channel.BITS, "refusal": refusal}
-        ops.callback(short_cut, floats, types=[], unpacks=True, **options)  # type: ignore[arg-type]
+        ops.callback(short_cut, floats, types=[], only_checks=True, **options)  # type: ignore[arg-type]
 
     flow.branch(condition, *((taken, lambda: None) if holds_if else (lambda: None, taken)))
 
 
 @portable
-def short_cut(*values: object) -> tuple[()]:
-    return ()
+def short_cut(*values: object) -> None:
+    """Only differentiation takes notice of a call."""
 
 
 def _equality_behind(condition: Value) -> tuple[list[Value], bool] | None:

@@ -26,7 +26,7 @@ from srcad.frontend.python import (
     subscripts,
 )
 from srcad.frontend.python.expressions import Evaluator
-from srcad.frontend.syntax.scopes import Names, always_leaves, scope_of
+from srcad.frontend.syntax.scopes import FIRST_ITERABLE, Names, always_leaves, scope_of
 from srcad.frontend.syntax.sizes import least_statements
 from srcad.ir import builder
 from srcad.ir.nodes import Value
@@ -89,7 +89,7 @@ class Executor(Evaluator):
         variables = trace.heap[self.frame]
         if not live.issuperset(variables):
             trace.heap[self.frame] = {
-                k: v for k, v in variables.items() if k in live or k == RESULT
+                k: v for k, v in variables.items() if k in live or _is_hidden(k)
             }
 
     def block(self, body: Sequence[ast.stmt]) -> None:
@@ -408,6 +408,11 @@ def _is_bound_to_be_too_long() -> bool:
     own = [c.function for c in running if c.is_real and not lifting.is_platform(c.function)]
     known: dict[object, int] = {}
     return any(least_statements(function, known) > MAX_STEPS for function in own)
+
+
+def _is_hidden(name: str) -> bool:
+    """Whether it is a variable of the interpreter's own, which no statement mentions."""
+    return name.startswith(".") and name != FIRST_ITERABLE
 
 
 def _leave(code: int) -> None:

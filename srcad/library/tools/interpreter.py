@@ -1,7 +1,7 @@
 """The interpreter's services, for intrinsics."""
 
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks, effects
+from srcad.frontend.foreign import callbacks, custom_rules, effects
 from srcad.frontend.model import (
     dynamic_lists,
     flow,
