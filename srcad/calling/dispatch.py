@@ -30,6 +30,7 @@ from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Function
 from srcad.ir.primitive import Effect
 from srcad.passes.exact_shapes import drop_needless_sums
+from srcad.runtime.cleanups import with_cleanups
 from srcad.runtime.support import Surprise
 from srcad_codegen.toolchain import loader
 
@@ -219,6 +220,8 @@ class Dispatcher:
             return self._add(args, kwargs, hints, "numpy")
         if target == "c":
             _reported.clear()
+        if traced.has_cleanups:
+            run = with_cleanups(run)
         variant = Variant(traced, target, hints, run, is_journaled, is_opaque, rules_version)
         inputs = variant.gather(args, kwargs)
         if inputs is None and len(sys.modules) != modules:

@@ -11,7 +11,7 @@ from srcad.errors import Position, UnsupportedError
 from srcad.frontend.model import specialising
 from srcad.frontend.model.trace import LimitReached, trace
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Op
+from srcad.ir.nodes import Block
 
 
 def note(refusal: UnsupportedError) -> bool:
@@ -26,7 +26,7 @@ def note(refusal: UnsupportedError) -> bool:
         return False
     hints.refused[position] = refusal
     if position not in trace.refused_on_paths:
-        hints.refused_later.add(position)
+        hints.refused_later[position] = position in trace.opaque_calls
     return True
 
 
@@ -49,20 +49,20 @@ def defer(refusal: UnsupportedError) -> bool:
 
 def cut_short(block: Block) -> bool:
     """End a path at the first operation that differentiation has refused, if there is one."""
-    for k, op in enumerate(block.ops if trace.hints.refused_later else ()):
-        position = _blamed_position(op)
-        if position is not None and position in trace.hints.refused_later:
+    hints = trace.hints
+    for k, op in enumerate(block.ops):
+        position = op.position
+        if isinstance(op.primitive, ops.Callback):
+            refusal = op.primitive.refusal
+            position = (refusal.position if refusal else None) or position
+            trace.opaque_calls.add(position)
+        if hints.refused_later and position is not None and position in hints.refused_later:
+            if hints.refused_later[position] and not op.is_a(ops.Callback):
+                continue
             del block.ops[k:]
-            _emit(trace.hints.refused[position], position)
+            _emit(hints.refused[position], position)
             return True
     return False
-
-
-def _blamed_position(op: Op) -> Position | None:
-    if isinstance(op.primitive, ops.Callback):
-        refusal = op.primitive.refusal
-        return (refusal.position if refusal else None) or op.position
-    return op.position if op.is_a(ops.Custom) or op.primitive.written(op) else None
 
 
 def _emit(refusal: UnsupportedError, position: Position) -> None:

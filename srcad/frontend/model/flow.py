@@ -99,6 +99,7 @@ def run_region(action: Callable[[], Any], in_line: bool = False, is_certain: boo
     block, forks = builder.cursor.block, len(trace.forks)
     outer, trace.region = trace.region, block
     result, raises = UNUSED, False
+    trace.open_blocks.append(block)
     try:
         try:
             try:
@@ -120,6 +121,7 @@ def run_region(action: Callable[[], Any], in_line: bool = False, is_certain: boo
             raises = True
     finally:
         trace.region = outer
+        trace.open_blocks.pop()
         del trace.forks[forks:]
     return Path(block, trace.heap, trace.exit, result, raises)
 

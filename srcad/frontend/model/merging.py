@@ -127,8 +127,8 @@ class Merger:
         if isinstance(like, Bound):
             return Bound(*parts(lambda v: (v.function, v.args)))
         if isinstance(like, Thrown):
-            args, *named = parts(lambda v: (v.args, *v.kwargs.values()))
-            return dataclasses.replace(like, args=args, kwargs=dict(zip(like.kwargs, named)))
+            args, state, *named = parts(lambda v: (v.args, v.state, *v.kwargs.values()))
+            return Thrown(like.cls, args, dict(zip(like.kwargs, named)), state)
         if isinstance(like, DynamicList):
             return dataclasses.replace(like, columns=tuple(parts(lambda v: v.columns)))
         if isinstance(like, Ref):

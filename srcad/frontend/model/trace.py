@@ -56,7 +56,8 @@ class Hints:
     observed: dict[Place, Any] = dataclasses.field(default_factory=dict)  # seen while running
     lessons: dict[Place, str] = dataclasses.field(default_factory=dict)  # the same, to compare
     refused: dict[Position, UnsupportedError] = dataclasses.field(default_factory=dict)
-    refused_later: set[Position] = dataclasses.field(default_factory=set)  # by differentiation
+    # Those that differentiation has refused, and whether for an opaque call.
+    refused_later: dict[Position, bool] = dataclasses.field(default_factory=dict)
 
     def copy(self) -> Hints:
         return Hints(*(copy.copy(getattr(self, f.name)) for f in dataclasses.fields(self)))
@@ -186,6 +187,8 @@ class Trace(threading.local):
         self.rolls_lists = False  # whether a long list's items are taken to be alike
         self.unordered: dict[Ref, set[Place | None]] = {}  # dicts, and the branches that order them
         self.has_cleanups = False
+        self.opaque_calls: set[Position | None] = set()  # on those paths
+        self.open_blocks: list[Block] = []  # of the regions around the cursor
         self.attempts = 0  # how many callers have another way, should this one be refused
         self.last_return = builder.cursor.position
         self.widened: dict[Place, dict[tuple[Any, str], Type]] = {}  # what each loop last carried

@@ -45,7 +45,14 @@ from srcad.frontend.model.values import (
     plain,
 )
 from srcad.frontend.numpy import overrides, result_types, ufuncs
-from srcad.frontend.python import attributes, instances, iteration, short_cuts, statements
+from srcad.frontend.python import (
+    attributes,
+    instances,
+    iteration,
+    read_ahead,
+    short_cuts,
+    statements,
+)
 from srcad.frontend.syntax.scopes import scope_of
 from srcad.frontend.syntax.source import source_of
 from srcad.ir import builder
@@ -267,7 +274,9 @@ def follow(function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]
     frame = Frame(dict, closure=function)
     trace.heap[frame] = dict.fromkeys(sorted(scope.locals), UNBOUND) | bind(function, args, kwargs)
     if scope.is_generator:
-        return iteration.new_iterator(frame)
+        generator = iteration.new_iterator(frame)
+        is_resumed = generator.state.site in trace.hints.stepped
+        return read_ahead.resumable(generator) if is_resumed else generator
     _limit_recursion(function)
     trace.frames.append((frame, len(trace.conditions)))
     try:

@@ -213,7 +213,7 @@ def _manage(item: ast.withitem, manager: Datum, inside: Callable[[Datum], None])
         lambda error: is_static(verdict := swallows(error)) and not verdict,
         lambda error, raise_again: flow.branch(swallows(error), lambda: None, raise_again),
         lambda: _regardless(leave_normally),
-        (Exception,) if _may_swallow(manager, leave) else safeguard.refused,
+        (Exception,) if _may_swallow(leave) else safeguard.refused,
     )
 
 
@@ -221,11 +221,11 @@ def _is_followed(method: Datum) -> bool:
     return isinstance(method, Bound) and isinstance(method.function, Closure)
 
 
-def _may_swallow(manager: Datum, leave: Datum) -> bool:
+def _may_swallow(leave: Datum) -> bool:
     if isinstance(leave, Bound) and isinstance(leave.function, Closure):
         node = calls.with_source(leave.function).node
         return node is None or may_return_true(node)
-    return attributes.class_of(manager) in (contextlib.suppress, contextlib.ExitStack)
+    return False  # an opaque one is asked when the error comes
 
 
 def _generator_function(function: Datum) -> Any:

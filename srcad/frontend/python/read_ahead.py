@@ -1,22 +1,22 @@
 """Runs a generator to its end before its items are needed, where nothing can tell.
 
-Only one generator can drive a loop, so `zip` does this to any others.
+Only one generator can drive a loop, so `zip` does this to any others. So does `next`.
 """
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from srcad import ops
-from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import Bound, Choice, Closure, Datum, Frame, Items, Ref
 from srcad.frontend.model.values import Iterator as AbstractIterator
 from srcad.frontend.python import iteration
 from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Value, free_values, walk
+from srcad.ir.nodes import Block, Const, Op, Value, free_values, walk
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Inputs:
 
 
 def items_of(generator: AbstractIterator) -> Items:
-    block = builder.cursor.block
+    block, depth = builder.cursor.block, len(trace.open_blocks)
     start, before = len(block.ops), _inputs_of(generator)
     items = iteration.indexable(generator)
     emitted = block.ops[start:]
@@ -47,8 +47,10 @@ def items_of(generator: AbstractIterator) -> Items:
     def at(k: Datum) -> Any:
         if not before.are_unchanged():
             _refuse()
-        if builder.cursor.block is block:
-            check_writes(Block(ops=block.ops[start + len(emitted) :]))
+        inner = [
+            op for region in trace.open_blocks[depth:] for op in region.ops if region is not block
+        ]
+        check_writes(Block(ops=[*block.ops[start + len(emitted) :], *inner]))
         if trace.loops:
             trace.after_turn[-1].append(check_writes)
         return items.at(k)
@@ -61,10 +63,35 @@ def items_of(generator: AbstractIterator) -> Items:
     return dataclasses.replace(items, at=at)
 
 
-def _refuse() -> None:
+def resumable(generator: AbstractIterator) -> AbstractIterator:
+    """A generator that is used more than once, as an iterator over all that it will yield."""
+    block, outer = builder.cursor.block, (trace.handled, trace.handlers)
+    start = len(block.ops)
+    trace.handled, trace.handlers = (Exception,), ()  # it may never be asked for a faulty item
+    try:
+        items = items_of(generator)
+    except Raised as raised:
+        if raised.is_emitted:
+            raise
+        _refuse()
+    finally:
+        trace.handled, trace.handlers = outer
+    if any(op.is_a(ops.Loop) and _may_be_endless(op) for op in walk(block.ops[start:])):
+        refuse(
+            "cannot resume a generator that may be endless", "Loop over it once, or use a class."
+        )
+    return iteration.new_iterator(items)
+
+
+def _may_be_endless(op: Op) -> bool:
+    loop = ops.LoopParts(op)
+    return loop.kind == "while" or (isinstance(loop.stop, Const) and loop.stop.value > 2**60)
+
+
+def _refuse() -> NoReturn:
     refuse(
-        "cannot interleave two generators that write, have effects, or read what the loop changes",
-        "Make one a list.",
+        "cannot pause a generator that writes, has effects, or reads what changes meanwhile",
+        "Use it in one loop, beside no other generator, or make it a list.",
     )
 
 

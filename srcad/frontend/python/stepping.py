@@ -63,7 +63,7 @@ def position_in(iterator: Iterator) -> Any:
     """How many items it has given. One that is used again after a loop has to be stepped."""
     state = iterator.state
     is_lost = isinstance(trace.heap.get(state), Poison)
-    if is_lost and isinstance(iterator.source, Items) and state.site not in trace.hints.stepped:
+    if is_lost and state.site not in trace.hints.stepped:
         trace.hints.stepped.add(state.site)
         raise Restart
     held = lifting.contents(state)

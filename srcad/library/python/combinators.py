@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from srcad.library.python.iterables import FOREVER, Stepped, unused
 from srcad.library.tools import implements, intrinsic, static
-from srcad.library.tools.interpreter import lifting
-from srcad.library.tools.ir import ops
+from srcad.library.tools.interpreter import F, callbacks, lifting, recipe, values_in
+from srcad.library.tools.ir import is_inexact, ops
 from srcad.library.tools.semantics import calls, iteration
-from srcad.library.tools.values import Items, Range, is_array, is_list
+from srcad.library.tools.values import DynamicList, Items, Range, is_array, is_list
 
 
 @implements(itertools.accumulate)
@@ -168,3 +168,54 @@ def compress(data: Any, selectors: Any) -> Iterator[Any]:
     for item, selected in zip(data, selectors):
         if selected:
             yield item
+
+
+def _for_floats(real: Any) -> Callable[[F], F]:
+    """An implementation for sequences of floats. Anything else is left to the real function."""
+
+    def declare(function: F) -> F:
+        @intrinsic(real)
+        def choose(*args: Any, **kwargs: Any) -> Any:
+            sequences = [a for a in args if is_array(a) or is_list(a) or isinstance(a, tuple)]
+            has_floats = any(is_inexact(v.type) for v in values_in(recipe(tuple(sequences))))
+            is_simple = all(isinstance(a, int) or any(a is s for s in sequences) for a in args)
+            if is_simple and (has_floats or any(isinstance(arg, DynamicList) for arg in args)):
+                return calls.call(function, args, kwargs)
+            return callbacks.call_unknown(real, args, kwargs)
+
+        return function
+
+    return declare
+
+
+@_for_floats(itertools.tee)
+def tee(iterable: Any, n: int = 2, /) -> Any:
+    pool = _pool(iterable)
+    return tuple([iter(pool) for _ in tuple(range(static(n)))])
+
+
+@_for_floats(itertools.zip_longest)
+def zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
+    for k in range(max([len(iterable) for iterable in iterables])):
+        yield _row(iterables, k, fillvalue)
+
+
+def _row(sequences: Any, k: Any, fill: Any) -> Any:
+    if not sequences:
+        return ()
+    return (sequences[0][k] if k < len(sequences[0]) else fill, *_row(sequences[1:], k, fill))
+
+
+@_for_floats(itertools.permutations)
+def permutations(iterable: Any, r: Any = None) -> Any:
+    pool = _pool(iterable)
+    return _arranged(pool, static(len(pool) if r is None else r), (), ())
+
+
+def _arranged(pool: Any, count: int, taken: Any, chosen: Any) -> Iterator[Any]:
+    if count:
+        for k in range(len(pool)):
+            if k not in taken:
+                yield from _arranged(pool, count - 1, (*taken, k), (*chosen, pool[k]))
+    else:
+        yield chosen

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import struct
+import dataclasses
 import types
 
 import numpy as np
@@ -213,6 +214,61 @@ def uncaught_error_passes_a_manager(x):
     return np.sum(x)
 
 
+def local_classes(x):
+    gain = x[0]
+
+    class Base:
+        k = 2
+
+        def f(self, v):
+            return v * gain * self.k
+
+    class Sub(Base):
+        k = Base.k + 1
+
+        def f(self, v):
+            return super().f(v) + v**2
+
+    @dataclasses.dataclass
+    class P:
+        a: float
+        b: float = 2.0
+
+    p = P(x[1])
+    return Sub().f(p.a) * p.b
+
+
+class NotConverged(Exception):
+    def __init__(self, best):
+        super().__init__("no conv")
+        self.best = best
+
+
+def solve(a):
+    y = 1.0
+    for _ in range(3):
+        y = 0.5 * (y + a / y)
+        if abs(y * y - a) < 1e-14:
+            return y
+    raise NotConverged(y)
+
+
+def exception_with_attributes(x):
+    try:
+        return solve(x[0] ** 2 + 30)
+    except NotConverged as e:
+        return e.best * 2
+
+
+def missing_derivative_on_a_cold_path(x):
+    from scipy import special
+
+    t = 0.0
+    for v in x:
+        t += special.hyp2f1(v, 1, 2, 0.3) if v > 20 else v * v
+    return t
+
+
 MIXED = at(0.5, -1.5, 2.0, 3.0, 0.7)
 COLD = [eval_on_a_cold_path, opaque_call_on_a_cold_path, loop_that_never_runs]
 CASES = [
@@ -229,4 +285,7 @@ CASES = [
     Case(suppressed, MIXED),
     Case(consumer_error_passes_the_generator, MIXED),
     Case(uncaught_error_passes_a_manager, MIXED, verdict="raise"),
+    Case(local_classes, lambda r: (r.normal(size=4),)),
+    Case(exception_with_attributes, lambda r: (r.normal(size=4),)),
+    Case(missing_derivative_on_a_cold_path, lambda r: (r.normal(size=4),)),
 ]

@@ -203,6 +203,30 @@ def helper_entered_again_under_grad(p):
     return descend(lambda a: (descend(lambda b: (b - a) ** 2, p[0]) - p[1]) ** 2, p[0])
 
 
+def generator_is_resumed(x):
+    def g():
+        for v in x:
+            yield v * v
+
+    it = g()
+    a = next(it)
+    return a * sum(it)
+
+
+def tee(x):
+    a, b = itertools.tee(x)
+    next(b, None)
+    return sum(p * q for p, q in zip(a, b))
+
+
+def zip_longest(x):
+    return sum(p * q for p, q in itertools.zip_longest(x, x[:2], fillvalue=1.0))
+
+
+def permutations(x):
+    return sum(p * q**2 for p, q in itertools.permutations(x, 2))
+
+
 CASES = [
     *(
         Case(fn, normal(4))
@@ -232,4 +256,8 @@ CASES = [
             more_items_than_its_length,
         )
     ),
+    Case(generator_is_resumed, lambda r: (r.normal(size=4),)),
+    Case(tee, lambda r: (r.normal(size=4),)),
+    Case(zip_longest, lambda r: (r.normal(size=4),)),
+    Case(permutations, lambda r: (r.normal(size=4),)),
 ]
