@@ -183,7 +183,7 @@ EDGES = [(k % 3, k % 2) for k in range(40)]
 
 def long_lists_stay_loops(x):
     total = 0.0
-    for (k, a), b, m, none in zip(PAIRS, FLOATS, [np.eye(4) * x] * 2500, [None] * 100):
+    for (k, a), b, m, none in zip(PAIRS, FLOATS, [np.eye(4) * x] * 2500, [None] * 2500):
         total += x[k] * a * b * m[k, k] if none is None else 1.0
     return total
 
