@@ -46,7 +46,7 @@ def loss_is_an_instance(u):
     field = Haloed(u, 1)
     for _ in range(12):
         field = 0.5 * (field + np.cos(field))
-    return float(field.mean() + np.max(field) + np.linalg.norm(field) + field @ field)
+    return field.mean() + np.max(field) + np.linalg.norm(field) + field @ field
 
 
 class Clamped(np.ndarray):

@@ -402,6 +402,8 @@ def default_cutoff(a: Any) -> Any:
 
 @implements(np.linalg.pinv)
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...) -> Any:
+    if np.asarray(a).dtype.kind not in "fc" and np.size(a) == 0:  # NumPy keeps their dtype
+        raise UnsupportedError("cannot follow the pseudo-inverse of an empty matrix of integers")
     a = kernels.hermitian(square_matrices(a)) if hermitian else matrices(a)
     if rcond is not None and rtol is not ...:
         raise ValueError("`rtol` and `rcond` can't be both set.")

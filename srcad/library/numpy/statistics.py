@@ -260,6 +260,8 @@ def histogram(
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
+    if np.isscalar(sample):
+        raise TypeError("the sample must be an array or a sequence")
     columns = sample.T if isinstance(sample, np.ndarray) and sample.ndim == 2 else sample
     columns = inexact(np.atleast_2d(columns))
     columns = columns if range is None else columns.astype(np.float64, copy=False)
