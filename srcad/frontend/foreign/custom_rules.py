@@ -117,7 +117,9 @@ def call_with_rule(
 ) -> Any:
     if isinstance(function, Closure) and not function.is_real:
         if kwargs:
-            refuse("cannot pass keywords to a nested function with a rule", "Pass them by position.")
+            refuse(
+                "cannot pass keywords to a nested function with a rule", "Pass them by position."
+            )
     elif isinstance(function, Closure) and (kwargs or function.function.__defaults__):
         args, kwargs = _by_position(function, args, kwargs)
     if args and (by_receiver := _rules_of_methods(calls.real_function(function))):
