@@ -70,7 +70,7 @@ def check_index(owner: Datum, key: Datum) -> None:
     if not trace.handled or not _is_expected(IndexError):
         return
     if isinstance(owner, DynamicList) or is_array(owner):
-        shape = ops.shape(owner) if is_array(owner) else [dynamic_lists.length(owner)]
+        shape = ops.shape(owner) if isinstance(owner, Value) else [dynamic_lists.length(owner)]
         for index, extent in zip(key if isinstance(key, tuple) else (key,), shape):
             if is_integer(index) and not isinstance(index, bool):
                 at = as_value(index)

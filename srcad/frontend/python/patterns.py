@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # The flags of a class that Python's own `match` goes by.
 _SEQUENCE, _MAPPING, _MATCHES_ITSELF = 1 << 5, 1 << 6, 1 << 22
-_ABSENT = object()
+_ABSENT: Any = object()
 
 
 def matches(scope: Evaluator, pattern: ast.pattern, subject: Datum) -> Any:

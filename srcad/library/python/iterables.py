@@ -111,8 +111,8 @@ def zip_(*iterables: Any, strict: bool = False) -> Any:
         before = _for_each(iteration.iterator_of, before, "before")
         after = _for_each(iteration.iterator_of, after, "after")
         return calls.call(_zip_in_steps, [before, driver, after, strict])
-    before, after = _side_by_side(before), _side_by_side(after, "after")
-    return calls.call(_zip_with_generator, [before, driver, after])
+    heads, tails = _side_by_side(before), _side_by_side(after, "after")
+    return calls.call(_zip_with_generator, [heads, driver, tails])
 
 
 def _for_each(action: Any, iterables: Any, label: Any = "") -> tuple[Any, ...]:
