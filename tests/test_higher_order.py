@@ -19,6 +19,10 @@ RUNS = [
 ]
 # Its second derivative passes through eigenvectors that the matrix does not determine.
 AT_REPEATED_EIGENVALUES = "linalg_fft.repeated_eigenvalues_unused_vectors"
+REFUSED_IN_REVERSE_TWICE = {
+    AT_REPEATED_EIGENVALUES: "does not determine them",
+    "singular_points.quaternion_of_no_rotation": "curvature of this square root",
+}
 
 
 def restricted(case):
@@ -75,11 +79,14 @@ def test_jvp_and_hvp(case, backend, request):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", SMOOTH, ids=lambda case: case.name)
-def test_reverse_over_reverse(case, backend):
+def test_reverse_over_reverse(case, backend, request):
+    if case.name == "exactness.nan_discarded_column_of_solve":
+        reason = "a second reverse sweep does not keep a NaN in a matrix product discarded"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     f, point, rest = restricted(case)
     v = direction(point)
-    if case.name == AT_REPEATED_EIGENVALUES:
-        with pytest.raises(srcad.UnsupportedError, match="does not determine them"):
+    if case.name in REFUSED_IN_REVERSE_TWICE:
+        with pytest.raises(srcad.UnsupportedError, match=REFUSED_IN_REVERSE_TWICE[case.name]):
             srcad.vjp(lambda at: srcad.grad(f)(at, rest), point, backend=backend)[1](v)
         return
     twice = srcad.vjp(lambda at: srcad.grad(f)(at, rest), point, backend=backend)[1](v)

@@ -15,9 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from srcad.errors import UnsupportedError
 from srcad.ir.nodes import Const, Op, Value, is_const
-from srcad.ir.primitive import Saturation
+from srcad.ir.primitive import ReverseSweep, Saturation
 from srcad.ir.types import DType
+from srcad.ops.checks import require
 from srcad.ops.elementwise import (
     LIBRARY_CALL,
     Elementwise,
@@ -27,9 +29,11 @@ from srcad.ops.elementwise import (
     apply,
     cast,
     declare,
+    function_of,
     scale,
     where,
 )
+from srcad.ops.reductions import reduce
 
 UFUNCS: dict[Any, Elementwise] = {}
 
@@ -169,37 +173,65 @@ class OverLength(Where):
     """`where(length == 0, 0, seed * (0.5 / length))`, which a second differentiation looks for."""
 
 
+class OverWrittenRoot(OverLength):
+    """The same, for a root that the user wrote and from which nothing is discarded."""
+
+    def vjp(self, op: Op, sweep: ReverseSweep) -> None:
+        product = op.args[2].op
+        if product is not None and function_of(product) is np.multiply:
+            seed = product.args[0]
+            if sweep.is_active(seed):
+                is_lost = op.args[0] & equal(seed, 0)
+                require(
+                    apply("logical_not", _anywhere(is_lost)),
+                    UnsupportedError,
+                    "a second reverse sweep cannot find the curvature of this square root at 0. "
+                    "Use `srcad.hvp` or `srcad.hessian`",
+                )
+        super().vjp(op, sweep)
+
+
+def _anywhere(condition: Value) -> Value:
+    return reduce("any", condition, range(condition.ndim)) if condition.ndim else condition
+
+
 @functools.cache
-def _over_length_like(choice: Elementwise) -> OverLength:
-    return OverLength(**vars(choice))
+def _marked(kind: type[OverLength], choice: Elementwise) -> OverLength:
+    return kind(**vars(choice))
 
 
-def _length_partials(square: Value, *rest: Value) -> Any:
-    *exponent, out = rest
+@dataclasses.dataclass(frozen=True)
+class _LengthPartials:
+    is_written: bool  # by the user, as a root of a sum of squares
 
-    def applied(seed: Value, masked: bool) -> Value:
-        term = where(equal(out, 0), 0.0, scale(seed, 0.5 / out, masked))
-        if term.op is not None:
-            term.op.primitive = _over_length_like(term.op.as_a(Elementwise))
-        return term
+    def __call__(self, square: Value, *rest: Value) -> Any:
+        *exponent, out = rest
 
-    return applied, *[0 for _ in exponent]
+        def applied(seed: Value, masked: bool) -> Value:
+            term = where(equal(out, 0), 0.0, scale(seed, 0.5 / out, masked))
+            if term.op is not None:
+                kind = OverWrittenRoot if self.is_written and not masked else OverLength
+                term.op.primitive = _marked(kind, term.op.as_a(Elementwise))
+            return term
+
+        return applied, *[0 for _ in exponent]
 
 
 @functools.cache
-def length_like(root: Elementwise) -> Elementwise:
+def length_like(root: Elementwise, is_written: bool = True) -> Elementwise:
     """The same square root, for a sum of squares: like `abs`, it has slope 0 at 0."""
-    return dataclasses.replace(root, partials=_length_partials, is_steep=False)
+    return dataclasses.replace(root, partials=_LengthPartials(is_written), is_steep=False)
 
 
 def is_length(op: Op) -> bool:
-    return isinstance(op.primitive, Elementwise) and op.primitive.partials is _length_partials
+    primitive = op.primitive
+    return isinstance(primitive, Elementwise) and isinstance(primitive.partials, _LengthPartials)
 
 
 def length(square: Value) -> Value:
     root = sqrt(square)
     if root.op is not None:
-        root.op.primitive = length_like(root.op.as_a(Elementwise))
+        root.op.primitive = length_like(root.op.as_a(Elementwise), is_written=False)
     return root
 
 

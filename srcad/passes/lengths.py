@@ -22,7 +22,11 @@ def recognise_lengths(block: Block) -> None:
     storage = Storage.of(block)
     for op in candidates:
         exponent = _exponent(op)
-        if exponent == 0.5 and _is_sum_of_squares(op.args[0], storage, _DEPTH):
+        if (
+            exponent == 0.5
+            and not is_length(op)
+            and _is_sum_of_squares(op.args[0], storage, _DEPTH)
+        ):
             op.primitive = length_like(op.as_a(ops.Elementwise))
         elif exponent == 2 and _has_kink(op.args[0], storage):
             with builder.before(op):
