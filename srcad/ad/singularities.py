@@ -8,7 +8,6 @@ nothing is claimed, and the NaN stays.
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -21,7 +20,7 @@ from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Op, Value
 from srcad.ir.primitive import Saturation
-from srcad.ir.types import BOOL, INT
+from srcad.ir.types import BOOL, INT, Array, Scalar
 
 Condition = Value | None  # None where it is not known to hold anywhere
 _DEPTH = 12  # of a search; longer formulas are rare, and each step may add a test to the program
@@ -173,7 +172,7 @@ class Singularities:
             return ops.apply("equal", ops.cumulative("sum", others, primitive.axis), 0)
         if not op.is_a(ops.Index, ops.Transpose, ops.Reshape):
             return None
-        mask = dataclasses.replace(op.result.type, dtype=BOOL.dtype)  # type: ignore[type-var]
+        mask = Array(BOOL.dtype, op.result.dims) if op.result.is_array else Scalar(BOOL.dtype)
         return builder.emit(primitive, [inner, *op.args[1:]], [mask]).result
 
     def _empty_lines(self, op: Op) -> Condition:
