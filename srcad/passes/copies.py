@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from srcad import ops
-from srcad.analysis.storage import Storage, StorageClass
+from srcad.analysis.storage import Storage, StorageClass, root
 from srcad.ir.nodes import Block, Op, Value, substitute
 
 
@@ -33,7 +33,7 @@ def _replace(block: Block, storage: Storage, is_needless: Callable[[Op], bool]) 
     for op in storage.start:
         if op.is_a(ops.Copy) and is_needless(op):
             source = op.args[0]
-            if source in replacements and storage.is_written(replacements[source]):
+            if root(source) in replacements and storage.is_written(replacements[root(source)]):
                 continue  # its source is only good for as long as that was shown to be
             replacements[op.result] = replacements.get(source, source)
             source.name = source.name or op.result.name

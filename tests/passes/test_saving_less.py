@@ -100,6 +100,20 @@ def test_a_list_of_small_arrays_is_one_array(function, is_dense):
     assert ("Shadows" not in srcad.grad(function).source(y, 4)) == is_dense
 
 
+def test_the_items_of_a_dense_list_keep_their_own_shapes():
+    def stretching(x, rates, steps):
+        y = 2.0 * x[len(x) - 1 :]
+        states = [y]
+        for _ in range(steps):
+            y = np.sin(y) * rates
+            states.append(y)
+        return np.sum(states[0]) * len(states[0]) + np.sum(states[-1] ** 2)
+
+    args = RNG.random(6), RNG.random(7), 3
+    srcad.check(stretching, *args, argnums=(0, 1), backend="c")
+    assert "Shadows" not in srcad.grad(stretching, argnums=(0, 1)).source(*args)
+
+
 def test_a_dense_list_still_checks_its_indices():
     def early(y, steps):
         track = []
@@ -121,3 +135,14 @@ def test_short_axes_of_a_large_call_are_fixed_until_they_change():
         w, x = RNG.random(columns), RNG.random((rows, columns))
         np.testing.assert_allclose(g(w, x), np.sum(x / np.cosh(x * w) ** 2, axis=0))
     assert len(g._dispatcher.variants) == 2
+
+
+def test_one_of_two_copies_around_a_reshape_stays():
+    def mixed(a):
+        v = a[1]
+        for _ in range(3):
+            v = a @ v
+            a[:, 1:].T[...] += np.sin(a[:, :-1].T.reshape(-1)[::-1].reshape(5, -1))
+        return np.sum(a)
+
+    srcad.check(mixed, np.asfortranarray(RNG.random((6, 6))), backend="numpy")

@@ -6,7 +6,7 @@ import contextlib
 
 from srcad_codegen.ir.dependence import Summary, varying_keys
 from srcad_codegen.ir.expressions import BOOL, INT, Affine, Apply, Buffer, Var
-from srcad_codegen.ir.operations import kind
+from srcad_codegen.ir.operations import LIBRARY_CALLS, kind
 from srcad_codegen.ir.statements import For, Let, Store, walk
 from srcad_codegen.printer import Printer
 
@@ -41,6 +41,7 @@ class LanePrinter(Printer):
     def __init__(self) -> None:
         super().__init__()
         self._inlines = False
+        self._blends = False
         self._nans: dict[Buffer, str] = {}  # beside each running extreme, whether a NaN was seen
 
     def lanes(self, loop: For, body: Summary) -> None:
@@ -48,6 +49,7 @@ class LanePrinter(Printer):
         clauses = [self._clause(buffer, op) for buffer, op in loop.parallel.reductions.items()]
         calls = sum(isinstance(s, Let) and _has_lane_form(s.value) for s in walk(loop.body))
         self._inlines = calls <= _MOST_INLINED
+        self._blends = any(isinstance(s, Let) and self._is_call(s.value) for s in walk(loop.body))
         with contextlib.ExitStack() as stack:
             if not is_bounded(loop, body):
                 loop = self._polled_strip(loop, body, stack)
@@ -56,7 +58,7 @@ class LanePrinter(Printer):
                 self.block(loop.body)
         for buffer, nan in self._nans.items():
             self.line(f"if ({nan}) {self.name(buffer)} = SR_NAN;")
-        self._inlines, self._nans = False, {}
+        self._inlines, self._blends, self._nans = False, False, {}
 
     def _clause(self, buffer: Buffer, op: str) -> str:
         name, operator = self.name(buffer), _OPERATORS[op]
@@ -78,7 +80,14 @@ class LanePrinter(Printer):
         self.line(f"sr_poll(cx, ({end} - {begin}) * {body.size});")
         return For(loop.var, Affine.of(first), Affine.of(last), loop.body)
 
+    def _is_call(self, expr: object) -> bool:
+        is_function = isinstance(expr, Apply) and expr.op in LIBRARY_CALLS
+        return is_function and not (self._inlines and _has_lane_form(expr))
+
     def apply(self, expr: Apply) -> str:
+        if self._blends and expr.op == "where" and kind(expr.dtype) == "f":
+            suffix = "f" if expr.dtype == "float32" else ""
+            return f"sr_blend{suffix}({', '.join(map(self.expr, expr.operands))})"
         text = super().apply(expr)
         return f"sr_lane_{text}" if self._inlines and _has_lane_form(expr) else text
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from srcad_codegen.cpu.interchange import accesses
+from srcad_codegen.cpu.strips import accesses
 from srcad_codegen.ir.dependence import READ, WRITE, mark_parallel, resource, summarise
 from srcad_codegen.ir.expressions import INT, Affine, Buffer, Index, Load, Var
 from srcad_codegen.ir.operations import identity

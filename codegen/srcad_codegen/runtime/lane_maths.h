@@ -35,6 +35,11 @@ SR_INLINE float sr_seriesf(float r) {
     typedef union { T real; BITS bits; } sr_number##f;                                         \
     SR_INLINE BITS sr_bits##f(T x) { return (sr_number##f){.real = x}.bits; }                  \
     SR_INLINE T sr_two_to##f(BITS k) { return (sr_number##f){.bits = k << FRACTION}.real; }    \
+    /* Not `?:`, which gcc makes a branch around any call that only one side needs. */         \
+    SR_INLINE T sr_blend##f(sr_mask first, T a, T b) {                                         \
+        BITS mask = -(BITS)(first != 0);                                                       \
+        return (sr_number##f){.bits = (sr_bits##f(a) & mask) | (sr_bits##f(b) & ~mask)}.real;  \
+    }                                                                                          \
     SR_INLINE T sr_reduced##f(T x, T k) { return SR_FMA(f, k, -LOW, SR_FMA(f, k, -HIGH, x)); } \
     SR_INLINE T sr_lane_exp##f(T given) {                                                      \
         T x = (given < BOTTOM) | (given > TOP) ? TOP : given;                                  \
