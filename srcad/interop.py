@@ -36,7 +36,7 @@ class _Adaptor:
             return f(*values[:count], **{name: values[count + i] for i, name in enumerate(names)})
 
         def linearize(active: Any, constant: Any, names: Any) -> Any:
-            return api.vjp(lambda varied: call(varied, constant, names), active)
+            return api.vjp(lambda varied: call(varied, constant, names), active, allow_complex=True)
 
         def pullback(arguments: Any, d_out: Any) -> Any:
             return linearize(*arguments)[1](d_out)
@@ -67,7 +67,7 @@ class _Call:
 
     def host_arguments(self, arrays: Sequence[Any]) -> Any:
         """Arguments that `f` may overwrite. A 0-d integer becomes a scalar, which `range` takes."""
-        arrays = [a if np.ndim(a) or a.dtype.kind == "f" else a[()] for a in arrays]
+        arrays = [a if np.ndim(a) or a.dtype.kind in "fc" else a[()] for a in arrays]
         leaves, rebuild = flatten(self.arguments(arrays))
         return rebuild(leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf for leaf in leaves)
 
@@ -136,6 +136,9 @@ def _torch_operation() -> Any:
     def on_host(tensors: Sequence[Any]) -> list[Any]:
         return [tensor.numpy(force=True) for tensor in tensors]
 
+    def is_inexact(tensor: Any) -> bool:
+        return bool(tensor.is_floating_point() or tensor.is_complex())
+
     def forward(state: _TorchState, *tensors: Any) -> Any:
         call = state.call
         if state.needs_pullback:
@@ -150,7 +153,7 @@ def _torch_operation() -> Any:
     def setup_context(context: Any, inputs: Any, results: Any) -> None:
         context.state, *tensors = inputs
         context.save_for_backward(*tensors)
-        context.mark_non_differentiable(*(r for r in results if not r.is_floating_point()))
+        context.mark_non_differentiable(*(r for r in results if not is_inexact(r)))
 
     def backward(context: Any, *d_results: Any) -> Any:
         call, tensors = context.state.call, context.saved_tensors
@@ -178,7 +181,7 @@ def to_jax(f: Function) -> Function:
 def _call_from_jax(adaptor: _Adaptor, example: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`example` is a result with the right shapes, if one is known."""
     jax = importlib.import_module("jax")
-    call = _Call(adaptor, args, kwargs, jax.Array, lambda x: x.dtype.kind == "f")
+    call = _Call(adaptor, args, kwargs, jax.Array, lambda x: x.dtype.kind in "fc")
 
     def evaluate(*arrays: Any) -> list[Any]:
         results = call.evaluate([np.asarray(array) for array in arrays])
@@ -201,16 +204,15 @@ def _call_from_jax(adaptor: _Adaptor, example: Any, /, *args: Any, **kwargs: Any
 
     def backward(values: Any, d_results: Any) -> Any:
         tensors = [jax.numpy.asarray(value) for value in values]
-        is_float = [jax.typeof(d).dtype.kind == "f" for d in d_results]
-        d_out = call.outputs.replaced(
-            [jax.numpy.asarray(d) if keep else None for d, keep in zip(d_results, is_float)]
-        )
+        # JAX's cotangents and gradients are the conjugates of srcad's.
+        seeds = [jax.numpy.conj(d) if jax.typeof(d).dtype.kind in "fc" else None for d in d_results]
+        d_out = call.outputs.replaced(seeds)
         leaves, rebuild = flatten(call.arguments([np.empty(x.shape, x.dtype) for x in tensors])[:1])
         mirror = rebuild(
-            x if _is_numeric(x) and np.asarray(x).dtype.kind == "f" else None for x in leaves
+            x if _is_numeric(x) and np.asarray(x).dtype.kind in "fc" else None for x in leaves
         )
         d_arguments = _call_from_jax(adaptor.derivative, mirror, call.arguments(tensors), d_out)
-        return tuple(call.gradients(d_arguments))
+        return tuple(d if d is None else jax.numpy.conj(d) for d in call.gradients(d_arguments))
 
     differentiable = jax.custom_vjp(operation)
     differentiable.defvjp(lambda *tensors: (differentiable(*tensors), tensors), backward)
@@ -224,7 +226,7 @@ def _probe(call: _Call, tensors: Sequence[Any]) -> list[Any]:
     generator = np.random.default_rng(0)
 
     def made_up(tensor: Any) -> Any:
-        if tensor.dtype.kind != "f":
+        if tensor.dtype.kind not in "fc":
             return np.full(tensor.shape, tensor.ndim == 0, tensor.dtype)
         values = generator.uniform(0.1, 0.9, tensor.shape)
         if tensor.ndim >= 2 and (size := tensor.shape[-1]) == tensor.shape[-2]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.ad.checkpoints import drop_effects
+from srcad.ad.entries import taken_apart
 from srcad.ad.forward import push_forward
 from srcad.ad.reverse import Linearization
 from srcad.analysis.storage import Storage
@@ -129,19 +130,57 @@ def _unflattened(block: Value, y: Value, x: Value, flat: Value) -> Value:
 
 def _by_columns(program: Program) -> Blocks:
     def derivatives_by(which: int, x: Value) -> list[Value]:
+        whole = program.again()
+        if (parts := taken_apart(whole.block, whole.inputs[which])) is not None:
+            block, entries = parts
+            return _entry_by_entry(Program(block, entries, block.results))
         blocks = [ops.zeros([*ops.shape(y), size(x)], _dtype(y, x)) for y in program.outputs]
 
         def column(k: Value) -> None:
-            tangents = program.again().push(_unit_seeds(program.inputs, which, k))
+            seeds = _unit_seeds(program.inputs, which, k)
+            tangents = whole.push(seeds)
             for block, tangent in zip(blocks, tangents):
                 key = [*[EVERYTHING] * (block.ndim - 1), k]
                 ops.store(block, key, ops.cast(tangent, block.dtype))
+            _pick_in_place_of_products(builder.cursor.block, seeds[which], k)
 
         for_each_member(size(x), column)
         return [_unflattened(block, y, x, x) for block, y in zip(blocks, program.outputs)]
 
     columns = [derivatives_by(which, x) for which, x in enumerate(program.inputs)]
     return [list(row) for row in zip(*columns)]
+
+
+def _entry_by_entry(program: Program) -> list[Value]:
+    columns = []
+    for which, x in enumerate(program.inputs):
+        tangents = program.again().push(_unit_seeds(program.inputs, which, Const(0)))
+        columns.append([_as_column(ops.cast(t, _dtype(t, x))) for t in tangents])
+    return [ops.concatenate(parts, parts[0].ndim - 1) for parts in zip(*columns)]
+
+
+def _as_column(tangent: Value) -> Value:
+    if not tangent.is_array:
+        return ops.broadcast(tangent, [1])
+    return ops.index(tangent, [*[EVERYTHING] * tangent.ndim, None])
+
+
+def _pick_in_place_of_products(body: Block, unit: Value | None, k: Value) -> None:
+    """A matrix times the unit vector `k` is one of its columns, if zeros discard the others."""
+    if unit is None or unit.ndim != 1:
+        return
+    storage, units = Storage.of(body), {unit}
+    for op in list(body.ops):
+        if op.is_a(ops.Copy) and op.args[0] in units and not storage.is_written(op.result):
+            units.add(op.result)
+        side = op.primitive.masked if isinstance(op.primitive, ops.Matmul) else None
+        if side is None or op.args[side] not in units or storage.is_written(unit):
+            continue
+        matrix = op.args[1 - side]
+        if matrix.ndim == 2:
+            with builder.before(op):
+                picked = ops.index(matrix, [EVERYTHING, k] if side else [k])
+            op.primitive, op.args = ops.Copy(keeps_order=False), [picked]
 
 
 def _by_rows(program: Program, pull_back: PullBack) -> Blocks:
@@ -153,6 +192,7 @@ def _by_rows(program: Program, pull_back: PullBack) -> Blocks:
             gradients = pull_back([seed and ops.cast(seed, seed.dtype) for seed in seeds])
             for block, gradient in zip(blocks, gradients):
                 ops.store(block, [k], ops.cast(gradient, block.dtype))
+            _pick_in_place_of_products(builder.cursor.block, seeds[which], k)
 
         for_each_member(size(y), row)
         return [_unflattened(block, y, x, y) for block, x in zip(blocks, program.inputs)]
