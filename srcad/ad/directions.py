@@ -155,14 +155,15 @@ def _entry_by_entry(program: Program) -> list[Value]:
     columns = []
     for which, x in enumerate(program.inputs):
         tangents = program.again().push(_unit_seeds(program.inputs, which, Const(0)))
-        columns.append([_as_column(ops.cast(t, _dtype(t, x))) for t in tangents])
-    return [ops.concatenate(parts, parts[0].ndim - 1) for parts in zip(*columns)]
+        columns.append([ops.cast(tangent, _dtype(tangent, x)) for tangent in tangents])
+    return [_side_by_side(parts) for parts in zip(*columns)]
 
 
-def _as_column(tangent: Value) -> Value:
-    if not tangent.is_array:
-        return ops.broadcast(tangent, [1])
-    return ops.index(tangent, [*[EVERYTHING] * tangent.ndim, None])
+def _side_by_side(columns: Sequence[Value]) -> Value:
+    """Only contiguous columns are computed in vectors. The reshapes keep the transpose apart."""
+    entries = ops.reshape(ops.pack(columns), [size(columns[0]) * len(columns)])
+    stack = ops.reshape(entries, [len(columns), *ops.shape(columns[0])])
+    return ops.copy(ops.transpose(stack, [*range(1, stack.ndim), 0]))
 
 
 def _pick_in_place_of_products(body: Block, unit: Value | None, k: Value) -> None:

@@ -47,7 +47,11 @@ class _Copier:
     """Unrolls loops with constant bounds, and follows branches on their counters."""
 
     def __init__(self, vector: Value, length: int) -> None:
-        self._vector, self._length, self._budget = vector, length, _MOST_OPERATIONS // max(length, 1)
+        self._vector, self._length, self._budget = (
+            vector,
+            length,
+            _MOST_OPERATIONS // max(length, 1),
+        )
         self._copies: dict[Value, Value] = {}
         self._places: dict[Value, np.ndarray[tuple[int, ...], np.dtype[np.int64]]] = {}  # of views
         self.entries: list[Value] = []

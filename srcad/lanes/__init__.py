@@ -39,7 +39,7 @@ def widen_loops(block: Block, target: str | None = None) -> bool:
         with contextlib.suppress(Unbatchable):
             assert storage is not None
             members = Independent(op, storage)
-            if planning.is_ensemble(members):
+            if planning.is_ensemble(members) and planning.gains_from_lanes(members, not target):
                 shapes = dict.fromkeys(targets) | {"c": planning.shape_for(members, "c")}
                 _replace(block, members, shapes)
                 widened.update(op.walk())

@@ -12,7 +12,7 @@ from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value, definitions, free_values, operands
 from srcad.ir.primitive import Aliasing, Primitive
-from srcad.ir.types import BOOL, Array, ListOf, Scalar, Type, fits
+from srcad.ir.types import BOOL, INT, Array, ListOf, Scalar, Type, fits
 from srcad.lanes.dependence import Dependence
 from srcad.lanes.extents import Foresight
 from srcad.ops import control
@@ -252,4 +252,5 @@ class _WithLanes(Foresight):
 
 
 def any_lane(mask: Value) -> Value:
-    return ops.cast(ops.reduce("any", mask, [0]), BOOL.dtype, weak=True)
+    count = ops.reduce("sum", ops.cast(mask, INT.dtype), [0])  # as wide as what it is made from
+    return ops.cast(count > 0, BOOL.dtype, weak=True)

@@ -81,8 +81,15 @@ def _side(batch: Batch, region: Block, mask: Value) -> list[Value]:
 
 def _is_harmless(op: Op) -> bool:
     """Whether it can run even if no lane has come here."""
-    is_plain = op.is_a(ops.Elementwise, ops.Copy, ops.Pack)
-    return is_plain and not op.primitive.may_raise(op)
+    if op.is_a(ops.Index) and None not in op.args[0].dims:
+        parts = [part for part in ops.key_of(op) if part is not None]
+        return all(
+            part == slice(None) or (isinstance(part, Const) and -extent <= part.value < extent)
+            for part, extent in zip(parts, (n or 0 for n in op.args[0].dims))
+        )
+    if op.is_a(ops.Elementwise) and not op.result.is_weak and op.result.dtype.kind != "i":
+        return len({arg.dims for arg in op.args if arg.ndim}) < 2 and None not in op.result.dims
+    return op.is_a(ops.Elementwise, ops.Copy, ops.Pack) and not op.primitive.may_raise(op)
 
 
 @rule(ops.Loop)
@@ -134,8 +141,11 @@ class _DivergentLoop:
         first_end = ops.broadcast(ops.cast(self._start, INT.dtype), [batch.width])
         body = _body_like(batch, loop)
         index, *carried = body.params
-        going, end = Value(first.type, "going"), Value(first_end.type, "end")
+        # It is carried as wide as the numbers beside it, or it would not share their vectors.
+        first = ops.cast(first, INT.dtype)
+        flags, end = Value(first.type, "going"), Value(first_end.type, "end")
         with builder.building(body):
+            going = ops.apply("not_equal", flags, 0)
             active = going & self._is_in_range(index) if self._stops_vary else going
             with batch.masked(active):
                 held = [self._kept(*pair) for pair in zip(loop.carried, carried)]
@@ -149,8 +159,8 @@ class _DivergentLoop:
                 still = active & _truth(batch, loop.go_on)
                 ahead = still & self._is_in_range(index + self._step) if self._stops_vary else still
                 go_on = any_lane(ahead)
-            body.params += [going, end]
-            body.results = [go_on, *following, still, next_end, *collected]
+            body.params += [flags, end]
+            body.results = [go_on, *following, ops.cast(still, INT.dtype), next_end, *collected]
         types = [INT, *(param.type for param in body.params[1:])]
         types += [_type_of(batch, tape) for tape in loop.tapes]
         args = [self._start, stop, self._step, *initial, first, first_end]

@@ -13,7 +13,6 @@ from srcad.lanes.extents import Foresight
 from srcad.lanes.totals import is_total
 from srcad.ops import LoopParts
 from srcad.ops.indexing import sliced_axis
-from srcad.ops.shapes import is_tiny
 
 TARGETS = ("c", "numpy", "cuda")
 _VECTOR_LANES = 16  # a few vectors, so that one's latency hides behind the others
@@ -24,6 +23,11 @@ _ENTRIES = {"c": 2**15, "numpy": 2**20, "cuda": 2**24}
 _ENTRIES_WITH_PRODUCTS = 2**21
 _ROWS_OF_A_PRODUCT = 48  # from about here on, a matrix product runs at full speed
 _UNKNOWN_EXTENT = 64
+_SMALL = 36  # entries
+
+
+def _is_small(value: Value) -> bool:
+    return None not in value.dims and math.prod(n or 0 for n in value.dims) <= _SMALL
 
 
 def shape_for(members: Independent, target: str) -> Shape | None:
@@ -57,7 +61,7 @@ def _has_small_state(members: Independent) -> bool:
     balance = 0
     for op, weight in _work(members):
         if op.is_a(ops.Elementwise, ops.Reduce, ops.Matmul):
-            is_small = all(map(is_tiny, (op.result, *op.args)))
+            is_small = all(map(_is_small, (op.result, *op.args)))
             balance += weight if is_small else -weight * _LOOP_WEIGHT // 4
     return balance > 0
 
@@ -74,16 +78,28 @@ def _is_recurrence(loop: LoopParts) -> bool:
     """Whether each turn may wait for the last, so that the loop cannot fill vectors by itself."""
     for slot, carried in enumerate(loop.carried):
         is_number = not isinstance(carried.type, ListOf | Opaque) and carried.dtype.kind in "fc"
-        if is_number and is_tiny(carried) and not is_total(loop, slot):
+        if is_number and _is_small(carried) and not is_total(loop, slot):
             return True
     targets = [op.args[0] for op in loop.body.walk() if op.is_a(ops.Store)]
-    return any(is_tiny(target) and target in free_values(loop.body.ops) for target in targets)
+    return any(_is_small(target) and target in free_values(loop.body.ops) for target in targets)
+
+
+def gains_from_lanes(members: Independent, is_differentiated: bool) -> bool:
+    """Whether it needs masks, or has arrays to save. The C schedule interleaves plainer loops."""
+    inside, diverges = list(members.loop.body.walk()), members.dependence.diverges
+    loops = [LoopParts(op) for op in inside if op.is_a(ops.Loop)]
+    if not is_differentiated:
+        return any(diverges(loop.op) for loop in loops)
+    if not all(loop.is_counted and not diverges(loop.op) for loop in loops):
+        return False  # a tape of unknown length would take an allocation for each step
+    has_arrays = any(op.result.is_array for op, weight in _work(members) if weight > 1)
+    return has_arrays or any(map(diverges, inside))
 
 
 def is_ensemble(members: Independent) -> bool:
     """Whether the members' own loops are mostly arithmetic on small values."""
     inner = [op for op, weight in _work(members) if weight > 1]
-    if not all(is_tiny(op.result) for op in inner if op.result.is_array):
+    if not all(_is_small(op.result) for op in inner if op.result.is_array):
         return False
     varies = members.dependence.varies
     arithmetic = sum(op.is_a(ops.Elementwise) and op.result.dtype.kind in "fc" for op in inner)
@@ -105,7 +121,7 @@ def width_for(members: Independent, shape: Shape, targets: list[str]) -> Value:
     for target in targets[1:]:
         budget = ops.where(ops.target_in(target), _ENTRIES[target], budget)
     most = budget // footprint
-    if any(op.is_a(ops.Matmul) and not is_tiny(op.args[0]) for op, _ in _work(members)):
+    if any(op.is_a(ops.Matmul) and not _is_small(op.args[0]) for op, _ in _work(members)):
         affordable = as_value(_ENTRIES_WITH_PRODUCTS) // footprint
         most = _larger(most, _weak(ops.apply("minimum", affordable, _ROWS_OF_A_PRODUCT)))
     count = _larger(_weak(members.loop.stop) - members.loop.start, 1)

@@ -123,7 +123,7 @@ def vmap(f: Any, in_axes: Any, out_axes: Any, /, *args: Any, **kwargs: Any) -> A
 def derivatives(
     f: Any, primals: Any, several: bool, mode: str, has_aux: bool, sparse: bool
 ) -> tuple[Any, Any, Any]:
-    """`f(*primals)`, its auxiliary result, and a tree like the primals at each leaf of the value."""
+    """`f(*primals)`, its auxiliary result, and a tree like the primals for each leaf of it."""
     chosen = marks_of(primals, structures.is_float)
     call = traced_call(
         lambda at: calls.call(f, at), primals, chosen, has_aux, is_output=structures.is_float

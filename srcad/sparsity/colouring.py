@@ -40,7 +40,7 @@ def colour(rows: Integers, columns: Integers, shape: tuple[int, int], mode: str)
 def _cheapest_split(
     lines: Integers, crossing: Integers, short_cost: int, long_cost: int, short_is_forward: bool
 ) -> tuple[int, np.ndarray[tuple[int], np.dtype[np.bool_]]]:
-    """The length above which lines change mode, judged by the least colours that each part needs."""
+    """Lines change mode above the length at which the two parts seem to need fewest colours."""
     lengths = np.bincount(lines)[lines]
     options = []
     for bits in np.unique(np.frexp(lengths)[1]).tolist():

@@ -121,3 +121,29 @@ def test_jax_jit_refuses_when_it_cannot_find_the_shapes(jax):
     assert_allclose(jax.grad(lambda x: to_jax(picky)(x)[0])(np.array([3.0])), [6.0])
     with pytest.raises(srcad.UnsupportedError, match="too small"):
         jax.jit(to_jax(picky))(np.array([3.0]))
+
+
+def spectrum(x):
+    return np.fft.fft(x)
+
+
+def twisted(z, scale):
+    return np.exp(z * scale) * np.conj(z)
+
+
+def test_complex_values_cross_into_torch(torch):
+    x = torch.tensor([1.0, 2.0, 3.0], dtype=torch.float64, requires_grad=True)
+    ((to_torch(spectrum)(x).abs() ** 2).sum() + x.sum()).backward()
+    assert_allclose(x.grad, [7.0, 13.0, 19.0])
+    inputs = torch.tensor(X[:2] + 1j * X[2:4], requires_grad=True), x[0].detach().requires_grad_()
+    assert torch.autograd.gradcheck(to_torch(twisted), inputs)
+    assert torch.autograd.gradgradcheck(to_torch(twisted), inputs)
+
+
+def test_complex_values_cross_into_jax(jax):
+    gradient = jax.grad(lambda x: (abs(to_jax(spectrum)(x)) ** 2).sum() + x.sum())
+    assert_allclose(gradient(jax.numpy.arange(1.0, 4.0)), [7.0, 13.0, 19.0])
+    z, scale = jax.numpy.asarray(X[:2] + 1j * X[2:4]), jax.numpy.asarray(0.7)
+    expected = jax.vjp(lambda z, scale: jax.numpy.exp(z * scale) * z.conj(), z, scale)[1](z**2)
+    for got, want in zip(jax.vjp(to_jax(twisted), z, scale)[1](z**2), expected):
+        assert_allclose(got, want)
