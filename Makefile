@@ -33,6 +33,8 @@ lint: .venv/dev/ready
 fuzz: .venv/dev/ready
 	$(DEV)/python tests/fuzz/sweep.py --programs 5000 --backend numpy
 	$(DEV)/python tests/fuzz/sweep.py --programs 1000 --backend c
+	$(DEV)/python tests/fuzz/batches.py --programs 2000 --backend numpy
+	$(DEV)/python tests/fuzz/batches.py --programs 300 --backend c
 	$(DEV)/python tests/generators/python_programs.py --programs 5000 --backend numpy
 	$(DEV)/python tests/generators/python_programs.py --programs 500 --seed 5000 --backend c
 	$(DEV)/python tests/fuzz/sweep.py --programs 1000 --backend numpy --first 100000 --modes jvp hvp

@@ -49,3 +49,8 @@ def test_softmax_cross_entropy():
     extreme_error, batch_error = example("softmax_cross_entropy")["main"]()
     assert extreme_error < 1e-14
     assert batch_error < 1e-10
+
+
+def test_reaction_diffusion(capsys):
+    assert example("reaction_diffusion")["main"](cells=8, duration=1.0) < 1e-4
+    assert "SciPy's differences" in capsys.readouterr().out
