@@ -45,8 +45,6 @@ PROGRAM_FLAGS = (
 GCC_FLAGS = (
     # That pass turns selects into branches, which then keep a loop from vectorising.
     "-fno-tree-pre",
-    # A call that is moved into the one side of a choice that uses it has no vector form.
-    "-fno-tree-sink",
     # In a simd loop, that pass moves a store of zeros ahead of a read of the same entry.
     "-fno-tree-loop-distribute-patterns",
     # gcc 12.2 may rebase a backward walk on address 0, take that for a null access, decide that
