@@ -40,7 +40,9 @@ from srcad_codegen.ir.statements import (
 
 _REMEMBERED = 80  # elements of one array whose values are tracked, which keeps this pass linear
 _LONGEST_UNROLLED = 4
+_MOST_TAPS = 9  # of a filter, which fusion then applies in one pass
 _HEAVIEST_UNROLLED = 600
+_HEAVIEST_FILTER = 1200
 _LOOP_WEIGHT = 15
 
 Element = tuple[Buffer, Index]
@@ -169,8 +171,10 @@ class _Simplifier(Rewriter):
         start, count = self.affine(loop.start), self.affine(loop.stop - loop.start).constant
         if count is None or loop.strip_end:
             return None
-        is_short = count <= _LONGEST_UNROLLED and not loop.until
-        if count > 1 and not (is_short and count * _weight(loop.body) <= _HEAVIEST_UNROLLED):
+        is_filter = 1 < count <= _MOST_TAPS and _shifts_rows(loop)
+        is_short = (is_filter or count <= _LONGEST_UNROLLED) and not loop.until
+        heaviest = _HEAVIEST_FILTER if is_filter else _HEAVIEST_UNROLLED
+        if count > 1 and not (is_short and count * _weight(loop.body) <= heaviest):
             return None
         return [start + step for step in range(count)][:: -1 if loop.reverse else 1]
 
@@ -239,6 +243,14 @@ class _Simplifier(Rewriter):
         if old == identity(op, old.dtype):
             return new
         return self.bind(fold(Apply(op, (old, new), old.dtype)))
+
+
+def _shifts_rows(loop: For) -> bool:
+    """Whether each turn sweeps an array along its rows, from one entry further on."""
+    sweeps = {s.var for s in walk(loop.body) if isinstance(s, For) and (s.stop - s.start).terms}
+    loads = (s.value for s in walk(loop.body) if isinstance(s, Let) and isinstance(s.value, Load))
+    columns = [load.index[-1] for load in loads if load.index]
+    return any(at.coefficient(loop.var) and not sweeps.isdisjoint(at.variables()) for at in columns)
 
 
 def _weight(block: Block) -> int:

@@ -129,3 +129,20 @@ def test_a_table_with_math_errors_runs_along_diagonals():
     x[11] = -1e9
     with pytest.raises(ValueError, match="math domain|positive"):
         srcad.value_and_grad(table, argnums=(0, 1), backend="c")(x, y)
+
+
+def test_functions_beside_a_row_sum_are_vectorised():
+    def likelihood(w, x):
+        return np.sum(np.log1p(np.exp(x @ w)))
+
+    assert "sr_lane_exp(" in native_text(likelihood, (0.1 * normal(50), normal(70, 50)))
+
+
+def test_a_long_filter_is_tiled_only_where_the_signal_is_long():
+    def filtered(w, x):
+        y = np.zeros(len(x) - len(w) + 1)
+        for k in range(len(w)):
+            y += w[k] * x[k : k + len(y)]
+        return np.sum(y**2)
+
+    assert "strip" in native_text(filtered, (normal(40), normal(5000)), (normal(40), normal(90)))
