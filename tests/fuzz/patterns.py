@@ -55,8 +55,8 @@ class PatternGenerator(Generator):
         rows, columns = f"for {i} in range(n):\n    ", f"for {j} in range(1, m):\n    "
         return start + self.pick(
             [
-                f"{columns}{v}[:, {j}] += {column} * np.sin({v}[:, {j} - 1])",
-                f"{rows}{columns}    {v}[{i}, {j}] += np.sin({v}[{i} - {up}, {j} - 1] * {s})",
+                f"{columns}{v}[:, {j}] += np.sin({column} + {v}[:, {j} - 1] / 2)",
+                f"{rows}{columns}    {v}[{i}, {j}] += np.sin({v}[{i} - {up}, {j} - 1] + {s})",
                 f"{rows}{columns}    {v}[{i}, {j}] += {column}[:{i}] @ np.sin({other}[:{i}, {j}])",
                 f"for {i} in range(k):\n    {v}[:] = np.sin({v} * {s}) + {other}",
                 f"for {i} in range(k % 3):\n    {v}[{i} : {i} + n - 2] *= np.cos({other}[2:])",

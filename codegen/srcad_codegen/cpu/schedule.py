@@ -15,6 +15,7 @@ from srcad_codegen.cpu.lanes import (
     sum_in_blocks,
     widen_masks,
 )
+from srcad_codegen.cpu.row_blocks import row_blocks
 from srcad_codegen.cpu.wavefront import wavefronts
 from srcad_codegen.ir.dependence import escaping, summarise, verdict
 from srcad_codegen.ir.expressions import INT, TRUE, Affine, Buffer, Var, nonnegative
@@ -29,7 +30,7 @@ _FEW_TRIPS = 16  # too few to share out evenly
 def schedule(block: Block) -> Block:
     """`block` must have its verdicts, and no `Release`."""
     scheduler = _Scheduler(block)
-    block = gathers(wavefronts(collapse(interchange(block))))
+    block = gathers(wavefronts(collapse(interchange(row_blocks(block)))))
     block = scheduler.block(block, depth=0, threaded=False)
     widen_masks(block, scheduler.shared)
     return block

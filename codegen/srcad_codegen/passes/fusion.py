@@ -174,7 +174,7 @@ class _Graph:
     def __init__(self, block: Block) -> None:
         self.block = block
         self.summaries = [summarise([statement]) for statement in block]
-        self.before = _predecessors(block, self.summaries)
+        self.before = predecessors(block, self.summaries)
         self.groups = {
             position: group
             for position, statement in enumerate(block)
@@ -328,7 +328,7 @@ def _guarded(guard: Expr, body: Block) -> Block:
     return [If(guard, body)]
 
 
-def _predecessors(block: Block, summaries: list[Summary]) -> list[set[int]]:
+def predecessors(block: Block, summaries: list[Summary]) -> list[set[int]]:
     """For each statement, earlier ones that it must follow, up to transitivity."""
     before: list[set[int]] = []
     definers: dict[Name, int] = {}

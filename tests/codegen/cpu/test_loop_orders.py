@@ -146,3 +146,20 @@ def test_a_long_filter_is_tiled_only_where_the_signal_is_long():
         return np.sum(y**2)
 
     assert "strip" in native_text(filtered, (normal(40), normal(5000)), (normal(40), normal(90)))
+
+
+def layers(first, second, x):
+    return np.sum(np.tanh(np.tanh(x @ first) @ second) ** 2)
+
+
+def centred_layers(first, second, x):
+    hidden = np.tanh(x @ first)
+    return np.sum(np.tanh((hidden - hidden.mean(axis=0) + hidden[::-1]) @ second) ** 2)
+
+
+@pytest.mark.parametrize("function", [layers, centred_layers])
+def test_narrow_products_go_by_blocks_of_rows_up_to_what_needs_all_rows(function):
+    weights = 0.3 * normal(7, 20), 0.3 * normal(20, 6)
+    text = native_text(function, (*weights, normal(500, 7)), (*weights, normal(240, 7)))
+    assert ("sr_times(n_1, 20)" in text) == (function is centred_layers)
+    assert "sr_times(240, " in text
