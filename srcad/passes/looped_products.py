@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
 
 from srcad import ops
@@ -135,11 +137,29 @@ def gather_outer_products(body: Block) -> None:
     """
     storage = None
     for op in _long_loops(body):
+        for inner in list(op.regions[0].ops):
+            _add_products_separately(inner)
         for store in [inner for inner in op.regions[0].ops if _outer_product(inner)]:
             storage = storage or Storage.of(body)
             if _is_only_added_to(store.args[0], op, storage):
                 _sink(LoopParts(op), store)
                 storage = None
+
+
+def _add_products_separately(store: Op) -> None:
+    """The tangent of an outer product is the sum of two, and each can be stacked by itself."""
+    total = store.args[1].op if store.is_a(ops.Store) else None
+    if total is not None and total.is_a(ops.Unbroadcast):
+        total = total.args[0].op
+    if total is None or ops.function_of(total) is not np.add or total.block is not store.block:
+        return
+    parts = [dataclasses.replace(store, args=[store.args[0], term]) for term in total.args]
+    if all(map(_outer_product, parts)) and all(term.ndim == 2 for term in total.args):
+        with builder.before(store):
+            for term in total.args:
+                fitted = ops.sum_to(term, ops.shape(store.args[0]))
+                ops.store(store.args[0], [], fitted, add=True)
+        remove(store)
 
 
 def _outer_product(store: Op) -> tuple[Op, int] | None:

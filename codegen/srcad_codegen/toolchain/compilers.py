@@ -45,6 +45,8 @@ PROGRAM_FLAGS = (
 GCC_FLAGS = (
     # That pass turns selects into branches, which then keep a loop from vectorising.
     "-fno-tree-pre",
+    # So does that one, where several selects share a condition, as masked products do.
+    "-fno-thread-jumps",
     # In a simd loop, that pass moves a store of zeros ahead of a read of the same entry.
     "-fno-tree-loop-distribute-patterns",
     # gcc 12.2 may rebase a backward walk on address 0, take that for a null access, decide that
