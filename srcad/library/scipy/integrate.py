@@ -1,4 +1,4 @@
-"""`scipy.integrate` on samples."""
+"""`scipy.integrate` on samples. The modules that it imports integrate functions."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
+from srcad.library.scipy import integrate_ivp, integrate_quad  # noqa: F401
 from srcad.library.tools import implements, refuse
 
 

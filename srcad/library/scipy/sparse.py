@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
 
-from srcad.library.scipy import sparse_entries
+from srcad.library.scipy import sparse_entries, sparse_iterative, sparse_lu, sparse_sums  # noqa: F401
 from srcad.library.scipy.sparse_entries import SPARSE, frozen, real_method, variation
 from srcad.library.tools import (
     add_rule,
@@ -142,29 +142,8 @@ def spsolve(A: Any, b: Any) -> Any:
     return _solve(frozen(A), variation(A), b, False)
 
 
-@portable
-def factored_solve(factors: Any, b: Any, trans: str) -> Any:
-    return factors.solve(b, trans).astype(b.dtype, casting="safe", copy=False)
-
-
-def _solve_factored(factors: Any, b: Any, trans: str) -> Any:
-    return host(factored_solve, (factors, b, trans), like=(b.shape, b.dtype))
-
-
-def _solve_factored_vjp(d_x: Any, x: Any, factors: Any, b: Any, trans: str) -> Any:
-    return None, _solve_factored(factors, d_x, "T" if trans == "N" else "N"), None
-
-
-@method(scipy.sparse.linalg.SuperLU)
-def solve(factors: Any, rhs: Any, trans: str = "N") -> Any:
-    if _dense(rhs).dtype.char not in "dD" or trans not in ("N", "T"):
-        refuse("cannot differentiate this solve except in double precision, unconjugated")
-    return _solve_factored(factors, _dense(rhs), trans)
-
-
 add_rule(_product, vjp=_product_vjp)
 add_rule(_solve, vjp=_solve_vjp)
-add_rule(_solve_factored, vjp=_solve_factored_vjp)
 
 
 @implements(scipy.sparse.issparse)

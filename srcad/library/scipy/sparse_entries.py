@@ -72,7 +72,7 @@ def _joined(first: Any, second: Any) -> Any:
     return [np.concatenate(pair) for pair in zip(first, second)]
 
 
-def _entries(matrix: Any) -> Any:
+def triplets_of(matrix: Any) -> Any:
     """Triplets that add up to the matrix, in value and in every derivative."""
     dtype, moving = np.result_type(example(matrix)[1], np.float32), variation(matrix)
     like = [((None,), dtype), _INDICES, _INDICES]
@@ -161,7 +161,7 @@ def toarray(matrix: Any) -> Any:
 def scaled(result: Any, matrix: Any, factor: Any) -> Any:
     if is_constant(factor) and variation(matrix) is None:
         return result
-    values, rows, columns = _entries(matrix)
+    values, rows, columns = triplets_of(matrix)
     return _noted(result, factor * values, rows, columns)
 
 
@@ -186,8 +186,8 @@ def _declare_sum(name: str, sign: int) -> None:
         result = real_method(matrix, name, other)
         if not _either_varies(matrix, other):
             return result
-        values, rows, columns = _entries(other)
-        return _noted(result, *_joined(_entries(matrix), (sign * values, rows, columns)))
+        values, rows, columns = triplets_of(other)
+        return _noted(result, *_joined(triplets_of(matrix), (sign * values, rows, columns)))
 
 
 _declare_sum("__add__", 1)
@@ -212,7 +212,7 @@ def sparse_by_sparse(left: Any, right: Any) -> Any:
     result = real_method(left, "__matmul__", right)
     if not _either_varies(left, right):
         return result
-    (a, rows, inner), (b, outer, columns) = _entries(left), _entries(right)
+    (a, rows, inner), (b, outer, columns) = triplets_of(left), triplets_of(right)
     p, q = _matches(inner, outer)
     return _noted(result, a[p] * b[q], rows[p], columns[q])
 

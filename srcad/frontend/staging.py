@@ -1,0 +1,238 @@
+"""Functions that a solver is given: interpreted once, and copied to wherever it calls them.
+
+A staged function is a `Bound` whose arguments are all the numbers and arrays that the original
+captured. A rule can therefore see them, and can call the function on others.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, cast
+
+from srcad import ops
+from srcad.analysis.storage import Storage
+from srcad.frontend.model import specialising
+from srcad.frontend.model.registry import F, intrinsic
+from srcad.frontend.model.trace import Raised, refuse, trace
+from srcad.frontend.model.values import Bound, Datum, Heap, Intrinsic, is_object, plain, same_tuple
+from srcad.frontend.python import calls
+from srcad.ir import builder
+from srcad.ir.nodes import Block, Const, Op, Value, as_value, free_values, operands, substitute
+from srcad.ir.primitive import Effect
+from srcad.ir.types import Array, Scalar
+from srcad.passes.aliasing import protect_outer_arrays
+from srcad.passes.dead_code import remove_dead_code
+
+_WAY_OUT = "Have it compute its result from its arguments and what it captures, and do no more."
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Program:
+    """Emits a copy of its block on each call. The block's only free values are objects."""
+
+    block: Block
+    returns: tuple[Datum] | None = None  # holds a tree like the result, unless that is one value
+
+    def __call__(self, *args: Datum) -> Any:
+        given = [_conformed(as_value(arg), param) for arg, param in zip(args, self.block.params)]
+        mapping = dict(zip(self.block.params, given, strict=True))
+        builder.clone(self.block.ops, mapping)
+        results = [mapping.get(result, result) for result in self.block.results]
+        return results[0] if self.returns is None else with_values(self.returns[0], results)
+
+
+def _conformed(arg: Value, param: Value) -> Value:
+    if not param.is_array:
+        return ops.cast(arg, param.dtype, param.is_weak)
+    if all(wanted in (None, known) for known, wanted in zip(arg.dims, param.dims)):
+        return arg
+    extents = [ops.dim(arg, axis) if n is None else n for axis, n in enumerate(param.dims)]
+    return ops.broadcast(arg, extents)
+
+
+def program_of(staged: Bound) -> Program:
+    assert isinstance(staged.function, Intrinsic) and isinstance(staged.function.function, Program)
+    return staged.function.function
+
+
+@intrinsic()
+def stage(function: Datum, *examples: Datum) -> Bound:
+    """`function`, for arguments of these types. It must return one number or array."""
+    before = dict(trace.heap)
+    block = _interpreted(function, examples)
+    _require_purity(block, before)
+    return _closed(block)
+
+
+@intrinsic()
+def stage_quietly(function: Datum, *examples: Datum) -> Bound:
+    """The same without its prints and its changes, for a function that has had its real calls."""
+    before = dict(trace.heap)
+    block = _interpreted(function, examples)
+    trace.heap = before
+    used = {*block.results, *(value for op in block.walk() for value in operands(op))}
+    for op in list(block.walk()):
+        if op.effect is Effect.ORDERED and used.isdisjoint(op.results) and op.block is not None:
+            op.block.ops.remove(op)
+    protect_outer_arrays(block, [])
+    return _closed(block)
+
+
+def _interpreted(function: Datum, examples: Sequence[Datum]) -> Block:
+    with builder.building() as block:
+        arguments = [ops.variable(as_value(example)) for example in examples]
+        try:
+            block.results = [ops.copy(as_value(calls.call(function, arguments)))]
+        except Raised as raised:
+            failure: Raised | None = raised
+        else:
+            failure = None
+    if failure is not None:
+        builder.append(block.ops)
+        raise failure
+    for op in block.ops[: len(arguments)]:
+        block.params.append(Value(op.result.type))
+        op.args = [block.params[-1]]
+    _hoist_frozen_objects(block)
+    return block
+
+
+def _hoist_frozen_objects(block: Block) -> None:
+    """A rule remembers the objects that it was called with, so copies must share them."""
+    outer = set(free_values(block.ops))
+    for op in list(block.walk()):
+        if op.is_a(ops.StopGradient) and is_object(op.result) and op.args[0] in outer:
+            assert op.block is not None
+            op.block.ops.remove(op)
+            builder.append([op])
+            outer.add(op.result)
+    inside_rules: set[Op] = set()
+    for op in block.walk():
+        if not op.is_a(ops.Custom) or op in inside_rules:
+            continue
+        inside_rules.update(op.walk())
+        if any(is_object(v) and v not in outer for v in free_values(op.regions[0].ops)):
+            refuse(
+                "a function that a solver calls cannot make a sparse matrix or a spline and use it",
+                "Make it before the solve, or use arrays.",
+            )
+
+
+def _require_purity(block: Block, before: Heap) -> None:
+    """A solver here calls its function more often than SciPy's does, and in another order."""
+    if any(op.effect.is_observable for op in block.walk()):
+        refuse("a function that a solver calls cannot print, draw or call opaque code", _WAY_OUT)
+    storage = Storage.of(block)
+    outer = [value for value in free_values(block.ops) if not isinstance(value.type, Scalar)]
+    changes_object = any(
+        not _is_unchanged(before.get(ref), held)
+        for ref, held in trace.heap.items()
+        if ref in before or ref.origin is not None
+    )
+    if changes_object or any(not is_object(v) and storage.is_written(v) for v in outer):
+        refuse("a function that a solver calls cannot change anything outside itself", _WAY_OUT)
+
+
+def _is_unchanged(before: Any, after: Any) -> bool:
+    if isinstance(before, dict) and isinstance(after, dict):
+        return before.keys() == after.keys() and all(after[key] is before[key] for key in before)
+    if isinstance(before, tuple) and isinstance(after, tuple):
+        return len(before) == len(after) and all(a is b for a, b in zip(before, after))
+    return before is after
+
+
+def _closed(block: Block) -> Bound:
+    """Make parameters of the numbers that the block captures. A complex one becomes two reals."""
+    remove_dead_code(block)
+    outer = [
+        value
+        for value in free_values(block.ops, block.results)
+        if isinstance(value.type, Scalar | Array) and value not in block.params
+    ]
+    captured: list[Value] = []
+    params: list[Value] = []
+    inner: dict[Value, Value] = {}
+    prologue = Block()
+    for value in outer:
+        is_complex = value.dtype.kind == "c"
+        parts = [ops.apply(name, value) for name in ("real", "imag")] if is_complex else [value]
+        own = [Value(part.type, value.name) for part in parts]
+        captured += parts
+        params += own
+        with builder.building(prologue):
+            joined = own[0] + 1j * own[1] if is_complex else own[0]
+            inner[value] = ops.cast(joined, value.dtype, value.is_weak)
+    substitute(block.ops, inner)
+    block.results = [inner.get(value, value) for value in block.results]
+    block.insert(0, prologue.ops)
+    block.params[:0] = params
+    return Bound(Intrinsic(Program(block)), tuple(captured))
+
+
+@intrinsic()
+def captured_by(staged: Bound) -> tuple[Datum, ...]:
+    return staged.args
+
+
+@intrinsic()
+def capturing(staged: Bound, captured: Sequence[Datum]) -> Bound:
+    """The same function, with other values for what it captures."""
+    return Bound(staged.function, tuple(captured))
+
+
+@intrinsic()
+def with_known_length(vector: Value) -> Value:
+    """`vector`. The program is compiled for its length, if the arguments' shapes decide that."""
+    length = ops.dim(vector, 0)
+    if not isinstance(length, Const) and not trace.loops:
+        specialising.try_specialising([length])
+    return vector
+
+
+_routines: weakref.WeakKeyDictionary[Block, dict[Hashable, Program]] = weakref.WeakKeyDictionary()
+
+
+def subroutine(function: F) -> F:
+    """Library code that is interpreted once for each kind of arguments, and then copied.
+
+    The body of a loop is interpreted again for each try at the loops around it, which multiplies
+    with their depth. Arguments and result are trees of tuples and staged functions.
+    """
+
+    def call(*args: Datum) -> Any:
+        programs = _routines.setdefault(trace.body, {})
+        key = function, builder.cursor.position, map_values(lambda value: value.type, args)
+        if key not in programs:
+            params = [Value(value.type) for value in values_of(args)]
+            with builder.building(Block(params)) as block:
+                result = calls.call(function, with_values(args, params))
+            block.results = values_of(result)
+            programs[key] = Program(block, (result,))
+        return programs[key](*values_of(args))
+
+    return cast(F, intrinsic()(call))
+
+
+def map_values(function: Callable[[Value], Any], tree: Datum) -> Any:
+    """Replace each run-time number or array in a tree of tuples and staged functions."""
+    if isinstance(tree, tuple):
+        return same_tuple(tree, [map_values(function, item) for item in tree])
+    if isinstance(tree, Bound):
+        return Bound(tree.function, map_values(function, tree.args))
+    tree = plain(tree)
+    if isinstance(tree, Value) and isinstance(tree.type, Scalar | Array):
+        return function(tree)
+    return tree
+
+
+def values_of(tree: Datum) -> list[Value]:
+    found: list[Value] = []
+    map_values(found.append, tree)
+    return found
+
+
+def with_values(tree: Datum, values: Sequence[Datum]) -> Any:
+    remaining = iter(values)
+    return map_values(lambda _: plain(next(remaining)), tree)

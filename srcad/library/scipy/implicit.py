@@ -1,0 +1,159 @@
+"""The implicit function theorem, for whatever an iteration has found: a root or a minimum."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from srcad.library import transformations
+from srcad.library.python.numbers import constant
+from srcad.library.scipy import elimination
+from srcad.library.scipy.solvers import jacobian, tangent, uneven
+from srcad.library.tools import UnsupportedError
+from srcad.library.tools.solvers import solved, stage
+
+_WORST_CONDITION = 1e13
+
+
+def _found(problem: Any) -> Any:
+    return (problem[0],), (), True
+
+
+def implicit(name: str, x: Any, success: Any, equations: Any, functions: Any) -> Any:
+    """The vector `x`, with the derivatives of a solution.
+
+    `equations(functions, x)` gives all the unknowns, of which `x` is the start, and their residual
+    as a function of `functions` and of them. `success` is the verdict of whatever found `x`.
+    """
+
+    def model(fixed: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any:
+        x, success, functions = fixed
+        start, residual = equations(functions, x)
+        factors = _checked_factors(
+            name, stage(lambda w: residual(functions, w), start), start, success
+        )
+
+        def solution(problem: Any) -> Any:
+            w = start
+            for _ in (None,) * order:
+                w = w - elimination.newton_shift(*factors, residual(problem[2], w), False)
+            return (w[: len(x)],)
+
+        return solution
+
+    return solved(name, _found, model, (constant(x), success, functions))[0][0]
+
+
+def _largest(x: Any) -> Any:
+    return np.max(np.abs(x), initial=0.0)
+
+
+def _checked_factors(name: str, residual: Any, w: Any, success: Any) -> Any:
+    """Of the Jacobian at `w`, which must be a regular solution.
+
+    Solvers that stop at the limit of their precision report a failure, so Newton's step decides.
+    """
+    matrix = jacobian(residual, w)
+    factors = elimination.factors_of(matrix)
+    step = elimination.solve(*factors, residual(w), False)
+    # With rows and columns scaled to 1, a generic solution is as large as the condition number.
+    sizes = np.abs(matrix)
+    columns = np.max(sizes, axis=0, initial=0.0)
+    rows = np.max(sizes / columns, axis=1, initial=0.0)
+    weakest = elimination.solve(*factors, rows * np.cos(7.0 * uneven(w.shape) ** 3), False)
+    # Near a singular point the matrix is regular, but changes entirely within the error of `w`.
+    nearby = w - step + 1e-7 * np.abs(w) * np.sign(weakest)
+    drift = elimination.solve(*factors, tangent(residual, nearby, weakest), False) - weakest
+    condition = _largest(weakest * columns)
+    is_regular = condition < _WORST_CONDITION and not _largest(drift * columns) > 0.1 * condition
+    error = _largest(step) / max(_largest(w), 1.0 if success else 1e-3)
+    if not success and not (is_regular and error <= 1e-5):
+        fail_to_converge(name)
+    if not is_regular:
+        raise UnsupportedError(
+            f"cannot differentiate through `{name}`: the Jacobian at its solution is singular"
+        )
+    if not error <= 1e-2:
+        fail_to_converge(name)
+    return factors
+
+
+def fail_to_converge(name: str) -> None:
+    raise UnsupportedError(f"cannot differentiate through `{name}`: it did not converge")
+
+
+def _as_given(function: Any, x: Any) -> Any:
+    return x, lambda function, w: function(w)
+
+
+def root_of(name: str, function: Any, x: Any, success: Any) -> Any:
+    """`function` is staged."""
+    return implicit(name, x, success, _as_given, function)
+
+
+class Minimum(NamedTuple):
+    """Staged functions of a vector, and pairs of lower and upper limits. Each may be None."""
+
+    objective: Any
+    bounds: Any
+    constraints: Any
+    limits: Any
+
+
+def gradient(function: Any, x: Any) -> Any:
+    return transformations.grad(function, 0, False, False, x)
+
+
+def _near(values: Any, limit: Any) -> Any:
+    return np.isfinite(limit) & (np.abs(values - limit) <= 1e-5 * (1.0 + np.abs(limit)))
+
+
+def _gap(values: Any, limits: Any, at_lower: Any, at_upper: Any) -> Any:
+    return values - np.where(at_lower, limits[0], np.where(at_upper, limits[1], 0.0))
+
+
+def _optimality(fixed: Minimum, x: Any) -> Any:
+    """The conditions of Karush, Kuhn and Tucker, with the active limits as equations."""
+    n, start = len(x), x
+    at_lower = at_upper = below = above = None
+    if fixed.constraints is not None:
+        values, slope = fixed.constraints(x), gradient(fixed.objective, x)
+        below, above = _near(values, fixed.limits[0]), _near(values, fixed.limits[1])
+        normals = jacobian(fixed.constraints, x).T * (below | above)
+        if fixed.bounds is not None:
+            at_lower, at_upper = _near(x, fixed.bounds[0]), _near(x, fixed.bounds[1])
+            normals = normals * ~(at_lower | at_upper)[:, None]
+        start = np.concatenate((x, np.linalg.lstsq(normals, slope)[0]))
+    elif fixed.bounds is not None:
+        # A bound is active if Newton's step in that variable alone would cross it.
+        slopes = stage(lambda at: gradient(fixed.objective, at), x)
+        slope, curvature = slopes(x), np.abs(np.diagonal(jacobian(slopes, x)))
+        lower, upper = fixed.bounds
+        at_lower = ((x - lower) * curvature < slope) | (lower == upper)
+        at_upper = (upper - x) * curvature < -slope
+
+    def residual(problem: Minimum, w: Any) -> Any:
+        x, multipliers = w[:n], w[n:]
+
+        def lagrangian(at: Any) -> Any:
+            if problem.constraints is None:
+                return problem.objective(at)
+            pulls = np.where(below | above, multipliers * problem.constraints(at), 0.0)
+            return problem.objective(at) - np.sum(pulls)
+
+        slope = gradient(lagrangian, x)
+        if problem.bounds is not None:
+            slope = np.where(
+                at_lower | at_upper, _gap(x, problem.bounds, at_lower, at_upper), slope
+            )
+        if problem.constraints is None:
+            return slope
+        gaps = _gap(problem.constraints(x), problem.limits, below, above)
+        return np.concatenate((slope, np.where(below | above, gaps, multipliers)))
+
+    return start, residual
+
+
+def minimum_of(name: str, problem: Minimum, x: Any, success: Any) -> Any:
+    return implicit(name, x, success, _optimality, problem)

@@ -1,0 +1,203 @@
+"""`minimize` and its kin. SciPy's own iterations find the minimum."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from srcad.library.python.numbers import constant
+from srcad.library.scipy.delegating import Found, compiled, flag_in, run, vector_in
+from srcad.library.scipy.implicit import Minimum, gradient, minimum_of
+from srcad.library.scipy.solvers import (
+    as_arguments,
+    part_of,
+    real_number,
+    real_vector,
+    refuse_options,
+    solver,
+)
+from srcad.library.tools import implements, refuse
+from srcad.library.tools.interpreter import registry
+from srcad.library.tools.solvers import stage, with_known_length
+
+_UNBOUNDED = ("cg", "bfgs", "newton-cg", "dogleg", "trust-ncg", "trust-exact", "trust-krylov")
+_CONSTRAINED = ("slsqp", "trust-constr", "cobyla", "cobyqa")
+
+
+@registry.stands_for(optimize.Bounds)
+class _Bounds:
+    def __init__(self, lb: Any = -np.inf, ub: Any = np.inf, keep_feasible: Any = False) -> None:
+        self.lb, self.ub, self.keep_feasible = np.broadcast_arrays(
+            np.atleast_1d(lb), np.atleast_1d(ub), np.atleast_1d(keep_feasible)
+        )
+
+    def __reduce__(self) -> Any:
+        return optimize.Bounds, (self.lb, self.ub, self.keep_feasible)
+
+
+@registry.stands_for(optimize.LinearConstraint)
+class _LinearConstraint(_Bounds):
+    def __init__(self, A: Any, lb: Any = -np.inf, ub: Any = np.inf, keep_feasible: Any = False):
+        self.A = np.atleast_2d(A).astype(np.float64)
+        super().__init__(np.broadcast_to(lb, len(self.A)), ub, keep_feasible)
+
+    def __reduce__(self) -> Any:
+        return optimize.LinearConstraint, (self.A, self.lb, self.ub, self.keep_feasible)
+
+
+@registry.stands_for(optimize.NonlinearConstraint)
+class _NonlinearConstraint:
+    def __init__(self, fun: Any, lb: Any, ub: Any, jac: Any = "2-point") -> None:
+        self.fun, self.lb, self.ub, self.jac = fun, lb, ub, jac
+
+    def __reduce__(self) -> Any:
+        return optimize.NonlinearConstraint, (self.fun, self.lb, self.ub, self.jac)
+
+
+@implements(optimize.Bounds)
+def make_bounds(lb: Any = -np.inf, ub: Any = np.inf, keep_feasible: Any = False) -> Any:
+    return _Bounds(lb, ub, keep_feasible)
+
+
+@implements(optimize.LinearConstraint)
+def make_linear(A: Any, lb: Any = -np.inf, ub: Any = np.inf, keep_feasible: Any = False) -> Any:
+    return _LinearConstraint(A, lb, ub, keep_feasible)
+
+
+@implements(optimize.NonlinearConstraint)
+def make_nonlinear(fun: Any, lb: Any, ub: Any, jac: Any = "2-point") -> Any:
+    return _NonlinearConstraint(fun, lb, ub, jac)
+
+
+def spread(limit: Any, like: Any) -> Any:
+    return np.zeros(like.shape) + np.asarray(limit, np.float64)
+
+
+def _limits(bounds: Any, x: Any) -> Any:
+    if isinstance(bounds, optimize.Bounds):
+        return spread(bounds.lb, x), spread(bounds.ub, x)
+    if isinstance(bounds, np.ndarray):
+        return spread(bounds[:, 0], x), spread(bounds[:, 1], x)
+    lower = [-np.inf if pair[0] is None else real_number(pair[0]) for pair in bounds]
+    upper = [np.inf if pair[1] is None else real_number(pair[1]) for pair in bounds]
+    return spread(lower, x), spread(upper, x)
+
+
+def _callable(function: Any, rest: Any, *examples: Any) -> Any:
+    """An option that may be a function, as SciPy is to have it."""
+    if not callable(function):
+        return function
+    return compiled(stage(lambda *given: np.array(function(*given, *rest), np.float64), *examples))
+
+
+def _constraint(given: Any, x: Any) -> Any:
+    """Its staged values, their lower and upper limits, and SciPy's form of it."""
+    if isinstance(given, dict):
+        rest = given.get("args", ())
+        values = stage(lambda x: real_vector(given["fun"](x, *rest)), x)
+        form = {"type": given["type"], "fun": compiled(values)}
+        if given.get("jac") is not None:
+            form["jac"] = _callable(given["jac"], rest, x)
+        limits = 0.0, 0.0 if given["type"].lower() == "eq" else np.inf
+    elif isinstance(given, optimize.LinearConstraint):
+        values, limits, form = stage(lambda x: given.A @ x, x), (given.lb, given.ub), given
+    else:
+        values, limits = stage(lambda x: real_vector(given.fun(x)), x), (given.lb, given.ub)
+        slopes = _callable(given.jac, (), x)
+        form = run(optimize.NonlinearConstraint, compiled(values), *limits, slopes)
+    like = values(x)
+    return values, spread(limits[0], like), spread(limits[1], like), form
+
+
+@solver(optimize.minimize)
+def minimize(
+    fun: Any,
+    x0: Any,
+    args: Any = (),
+    method: Any = None,
+    jac: Any = None,
+    hess: Any = None,
+    hessp: Any = None,
+    bounds: Any = None,
+    constraints: Any = (),
+    tol: Any = None,
+    callback: Any = None,
+    options: Any = None,
+) -> Any:
+    refuse_options("minimize", callback=callback is not None, disp=(options or {}).get("disp"))
+    if callable(method):
+        refuse("cannot differentiate `minimize` with a `method` of your own", "Use one of SciPy's.")
+    if np.ndim(x0) > 1:
+        raise ValueError("'x0' must only have one dimension.")
+    start, rest = constant(real_vector(with_known_length(np.ravel(x0)))), as_arguments(args)
+    if jac is True:
+        fun, jac = part_of(fun, 0), part_of(fun, 1)
+    objective = stage(lambda x: real_number(fun(x, *rest)), start)
+    limits = None if bounds is None else _limits(bounds, start)
+    listed = constraints if isinstance(constraints, (list, tuple)) else [constraints]
+    parts = [_constraint(each, start) for each in listed if each is not None]
+    found = run(
+        optimize.minimize,
+        compiled(objective),
+        start,
+        (),
+        method,
+        _callable(jac, rest, start),
+        _callable(hess, rest, start),
+        _callable(hessp, rest, start, start),
+        None if limits is None else run(optimize.Bounds, *limits),
+        [part[3] for part in parts],
+        tol,
+        None,
+        options,
+    )
+    # SciPy warns of the bounds and constraints that a method ignores.
+    name = None if method is None else method.lower()
+    problem = Minimum(objective, None if name in _UNBOUNDED else limits, None, None)
+    if parts and name in (None, *_CONSTRAINED):
+        values = stage(lambda x: np.concatenate([part[0](x) for part in parts]), start)
+        sides = tuple([np.concatenate([part[side] for part in parts]) for side in (1, 2)])
+        problem = Minimum(objective, problem.bounds, values, sides)
+    success = flag_in(found, "success")
+    x = minimum_of("minimize", problem, vector_in(found, "x", start), success)
+    fields = {} if name == "trust-constr" else {"jac": lambda: gradient(objective, x)}
+    return Found(lambda: found, x, x=x, fun=objective(x), success=success, **fields)
+
+
+def _in_one_variable(name: str, objective: Any, bounds: Any, x: Any, success: Any) -> Any:
+    limits = None if bounds is None else (spread(bounds[0], x), spread(bounds[1], x))
+    problem = Minimum(stage(lambda x: objective(x[0]), x), limits, None, None)
+    return minimum_of(name, problem, x, success)[0]
+
+
+def _scalar_objective(fun: Any, args: Any) -> Any:
+    return stage(lambda x: real_number(fun(x, *as_arguments(args))), np.float64(0.0))
+
+
+@solver(optimize.minimize_scalar)
+def minimize_scalar(
+    fun: Any,
+    bracket: Any = None,
+    bounds: Any = None,
+    args: Any = (),
+    method: Any = None,
+    tol: Any = None,
+    options: Any = None,
+) -> Any:
+    refuse_options("minimize_scalar", method=callable(method), disp=(options or {}).get("disp"))
+    objective = _scalar_objective(fun, args)
+    given = compiled(objective), bracket, bounds, (), method, tol, options
+    found = run(optimize.minimize_scalar, *given)
+    x, success = vector_in(found, "x", np.zeros(1)), flag_in(found, "success")
+    x = _in_one_variable("minimize_scalar", objective, bounds, x, success)
+    return Found(lambda: found, x, x=x, fun=objective(x), success=success)
+
+
+@solver(optimize.fminbound)
+def fminbound(
+    func: Any, x1: Any, x2: Any, args: Any = (), xtol: Any = 1e-5, maxfun: Any = 500
+) -> Any:
+    options = {"xatol": xtol, "maxiter": maxfun}
+    return minimize_scalar(func, None, (x1, x2), args, "bounded", None, options).x

@@ -1,0 +1,197 @@
+"""Systems of equations: `fsolve`, `root` and `fixed_point`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from srcad.library.python.numbers import constant
+from srcad.library.scipy import elimination
+from srcad.library.scipy.delegating import (
+    Found,
+    compiled,
+    flag_in,
+    integer_in,
+    record_in,
+    run,
+    vector_in,
+)
+from srcad.library.scipy.implicit import root_of
+from srcad.library.scipy.solvers import (
+    as_arguments,
+    frozen,
+    jacobian,
+    part_of,
+    real_vector,
+    refuse_options,
+    solver,
+)
+from srcad.library.tools import refuse
+from srcad.library.tools.solvers import stage, subroutine, with_known_length
+
+_CONVERGED = "The solution converged."
+
+
+def length(x: Any) -> Any:
+    return np.sqrt(np.sum(x * x))
+
+
+@subroutine
+def _newton(residual: Any, slopes: Any, x: Any) -> Any:
+    """Newton's method, in place. Says whether every step contracted, up to convergence.
+
+    If so the root is the only one near the start, and so the one that SciPy's methods find.
+    """
+    n = len(x)
+    matrix, marks = np.zeros((n, n)), np.zeros((3, n), np.int64)
+    # The first step must be within the trust region that SciPy starts with.
+    allowed, previous, is_stale = 100.0 * max(length(x), 1e-2), np.float64(np.inf), True
+    for _ in range(60):
+        miss = residual(x)
+        step = miss.copy()
+        if previous < np.inf:
+            elimination.solve_in_place(matrix, marks, step)
+            if length(step) <= 1e-14 * length(x):
+                x -= step
+                return True
+            if not length(step) < 0.6 * previous:
+                return bool(previous <= 1e-11 * length(x))
+            is_stale = length(step) > 0.02 * previous
+        if is_stale:
+            matrix[:] = slopes(x)
+            elimination.factor(matrix, marks)
+            step[:] = miss
+            elimination.solve_in_place(matrix, marks, step)
+        previous = length(step)
+        if not previous <= allowed:
+            return False
+        x -= step
+        allowed = 2.0 * previous
+    return False
+
+
+def _by_newton(residual: Any, start: Any) -> Any:
+    fixed, x = frozen(residual), start.copy()
+    return x, _newton(fixed, stage(lambda at: jacobian(fixed, at), x), x)
+
+
+def _system(function: Any, jac: Any, x0: Any, args: Any) -> Any:
+    """The start, the staged residual, and a maker of the Jacobian that SciPy is to call."""
+    start, rest = constant(real_vector(with_known_length(np.ravel(x0)))), as_arguments(args)
+    if jac is True:
+        function, jac = part_of(function, 0), part_of(function, 1)
+
+    def residual(x: Any) -> Any:
+        miss = real_vector(function(x, *rest))
+        if len(miss) != len(x):
+            raise TypeError("There is a mismatch between the input and output shape of 'func'.")
+        return np.broadcast_to(miss, x.shape)
+
+    def given_jacobian() -> Any:
+        if not callable(jac):
+            return None
+        return compiled(stage(lambda x: np.array(jac(x, *rest), np.float64, ndmin=2), start))
+
+    return start, stage(residual, start), given_jacobian
+
+
+@solver(optimize.fsolve)
+def fsolve(
+    func: Any,
+    x0: Any,
+    args: Any = (),
+    fprime: Any = None,
+    full_output: Any = 0,
+    col_deriv: Any = 0,
+    xtol: Any = 1.49012e-8,
+    maxfev: Any = 0,
+    **options: Any,
+) -> Any:
+    start, residual, given_jacobian = _system(func, fprime, x0, args)
+
+    def search(is_full: bool) -> Any:
+        given = compiled(residual), start, (), given_jacobian(), is_full, col_deriv, xtol, maxfev
+        return run(optimize.fsolve, *given, **options)
+
+    x, is_done, status = start, False, 1
+    if not options and not 0 < maxfev < 200 * (len(start) + 1):
+        x, is_done = _by_newton(residual, start)
+    if not full_output:
+        if not is_done:
+            x = vector_in(search(False), None, start)
+        return root_of("fsolve", residual, x, is_done)
+    if not is_done:
+        found = search(True)
+        x, status = vector_in(found, 0, start), integer_in(found, 2)
+    x = root_of("fsolve", residual, x, status == 1)
+    report = Found(lambda: record_in(search(True), 1, None), x, fvec=lambda: residual(x))
+    return x, report, status, _CONVERGED if is_done else run(_message, search(True))
+
+
+def _message(found: Any) -> Any:
+    return found[3]
+
+
+@solver(optimize.root)
+def root(
+    fun: Any,
+    x0: Any,
+    args: Any = (),
+    method: Any = "hybr",
+    jac: Any = None,
+    tol: Any = None,
+    callback: Any = None,
+    options: Any = None,
+) -> Any:
+    refuse_options("root", callback=callback is not None)
+    is_minpack = method.lower() in ("hybr", "lm")
+    shape = (np.size(x0),) if is_minpack else np.shape(x0)
+    shaped = fun if is_minpack else lambda x, *rest: fun(x.reshape(shape), *rest)
+    start, residual, given_jacobian = _system(shaped, jac, x0, args)
+
+    def search() -> Any:
+        given = compiled(residual), start, (), method, given_jacobian(), tol, None, options
+        return run(optimize.root, *given)
+
+    x, success, status = start, False, 1
+    if method.lower() == "hybr" and all([name == "xtol" for name in options or {}]):
+        x, success = _by_newton(residual, start)
+        if not success:
+            found = search()
+            x, success = vector_in(found, "x", start), flag_in(found, "success")
+            status = integer_in(found, "status")
+        x = root_of("root", residual, x, success)
+        return Found(search, x, x=x, success=success, status=status, fun=residual(x))
+    found = search()
+    success = flag_in(found, "success")
+    x = root_of("root", residual, vector_in(found, "x", start), success)
+    return Found(lambda: found, x, x=x.reshape(shape), success=success, fun=residual(x))
+
+
+@solver(optimize.fixed_point)
+def fixed_point(
+    func: Any, x0: Any, args: Any = (), xtol: Any = 1e-8, maxiter: Any = 500, method: Any = "del2"
+) -> Any:
+    if method not in ("del2", "iteration"):
+        refuse(f"`fixed_point` has no method {method!r}")
+    shape = np.shape(func(np.asarray(x0) * 1.0, *args) + np.asarray(x0))
+    x = constant(real_vector(np.broadcast_to(x0, shape)))
+
+    def image(x: Any) -> Any:
+        return real_vector(np.broadcast_to(func(x.reshape(shape), *args), shape))
+
+    mapping = stage(image, x)
+    step, is_done, count = frozen(mapping), False, 0
+    while not is_done:
+        if count >= maxiter:
+            raise RuntimeError(f"Failed to converge after {maxiter} iterations")
+        following = step(x)
+        if method == "del2":  # Aitken's extrapolation
+            third = step(following)
+            bend = third - 2.0 * following + x
+            following = np.where(bend != 0, x - (following - x) ** 2 / bend, third)
+        is_done = bool(np.all(np.abs(np.where(x != 0, (following - x) / x, following)) < xtol))
+        x, count = following, count + 1
+    return root_of("fixed_point", stage(lambda x: mapping(x) - x, x), x, True).reshape(shape)

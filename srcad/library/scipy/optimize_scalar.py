@@ -1,0 +1,242 @@
+"""Roots in one variable. The common methods are compiled, since they are often called in loops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from srcad.library.python.numbers import constant
+from srcad.library.scipy.delegating import Found, compiled, flag_in, run, vector_in
+from srcad.library.scipy.implicit import root_of
+from srcad.library.scipy.solvers import (
+    EPSILON,
+    as_arguments,
+    part_of,
+    real_number,
+    real_vector,
+    solver,
+)
+from srcad.library.tools import refuse
+from srcad.library.tools.solvers import stage, stage_quietly
+
+
+def _with_arguments(function: Any, args: Any) -> Any:
+    return lambda x: float(real_number(function(x, *as_arguments(args))))
+
+
+def _differentiable(name: str, residual: Any, root: Any, success: Any) -> Any:
+    x = np.array([root], np.float64)
+    equation = stage_quietly(lambda x: np.array([residual(float(x[0]))]), x)
+    return root_of(name, equation, x, success)[0]
+
+
+def _compiled(function: Any, args: Any) -> Any:
+    if function is None:
+        return None
+    residual = _with_arguments(function, args)
+    return compiled(stage(lambda x: np.float64(residual(float(x))), np.float64(0.0)))
+
+
+def _by_scipy(name: str, residual: Any, found: Any) -> Any:
+    """The root in a `RootResults`, and that with its derivatives."""
+    converged = flag_in(found, "converged")
+    root = _differentiable(name, residual, vector_in(found, "root", np.zeros(1))[0], converged)
+    return float(root), Found(lambda: found, root, root=float(root), converged=converged)
+
+
+def _with_report(method: Any, *args: Any, **options: Any) -> Any:
+    return method(*args, full_output=True, **options)[1]
+
+
+def _declare_bracketing(method: Any) -> None:
+    name = method.__name__
+
+    @solver(method)
+    def bracketed(f: Any, a: Any, b: Any, args: Any = (), *rest: Any, **options: Any) -> Any:
+        residual, is_full = _with_arguments(f, args), options.pop("full_output", False)
+        ends = constant(float(a)), constant(float(b))
+        if name == "brentq" and not is_full and len(rest) < 4 and "disp" not in options:
+            root = _checked_brent(residual, *ends, *rest, **options)
+            return float(_differentiable(name, residual, root, True))
+        found = run(_with_report, method, _compiled(f, args), *ends, (), *rest, **options)
+        root, report = _by_scipy(name, residual, found)
+        return (root, report) if is_full else root
+
+
+for _method in (
+    optimize.brentq,
+    optimize.brenth,
+    optimize.bisect,
+    optimize.ridder,
+    optimize.toms748,
+):
+    _declare_bracketing(_method)
+
+
+def _checked_brent(
+    residual: Any, a: Any, b: Any, xtol: Any = 2e-12, rtol: Any = 4 * EPSILON, maxiter: Any = 100
+) -> Any:
+    if xtol <= 0 or rtol < 4 * EPSILON:
+        raise ValueError("xtol or rtol too small")
+
+    def value(x: float) -> Any:
+        result = constant(residual(x))
+        if result != result:
+            raise ValueError("The function value is NaN; solver cannot continue.")
+        return result
+
+    return _brent(value, a, b, xtol, rtol, maxiter)
+
+
+def _brent(f: Any, a: float, b: float, xtol: Any, rtol: Any, maxiter: Any) -> Any:
+    """Brent's method. The root lies between `best` and `far`, and `last` is the previous guess."""
+    last, best, f_last, f_best = a, b, f(a), f(b)
+    if f_last == 0:
+        return last
+    if f_best != 0 and (f_last < 0) == (f_best < 0):
+        raise ValueError("f(a) and f(b) must have different signs")
+    far, f_far, step, earlier = last, f_last, 0.0, 0.0
+    for _ in range(maxiter):
+        if f_best != 0 and (f_last < 0) != (f_best < 0):
+            far, f_far, step, earlier = last, f_last, best - last, best - last
+        if abs(f_far) < abs(f_best):
+            last, best, far = best, far, best
+            f_last, f_best, f_far = f_best, f_far, f_best
+        tolerance, half = (xtol + rtol * abs(best)) / 2, (far - best) / 2
+        if f_best == 0 or abs(half) < tolerance:
+            return best
+        trial = np.inf
+        if abs(earlier) > tolerance and abs(f_best) < abs(f_last):
+            trial = _interpolated(last, best, far, f_last, f_best, f_far)
+        accepted = 2 * abs(trial) < min(abs(earlier), 3 * abs(half) - tolerance)
+        earlier, step = (step, trial) if accepted else (half, half)
+        last, f_last = best, f_best
+        best += step if abs(step) > tolerance else tolerance if half > 0 else -tolerance
+        f_best = f(best)
+    raise RuntimeError("Failed to converge")
+
+
+def _interpolated(last: Any, best: Any, far: Any, f_last: Any, f_best: Any, f_far: Any) -> Any:
+    """The step of the secant method or, given three points, of inverse quadratic interpolation."""
+    if last == far:
+        return -f_best * (best - last) / (f_best - f_last)
+    near, wide = np.divide(f_last - f_best, last - best), np.divide(f_far - f_best, far - best)
+    return float(-f_best * (f_far * wide - f_last * near) / (wide * near * (f_far - f_last)))
+
+
+def _newton(f: Any, slope: Any, x: Any, tol: Any, maxiter: Any) -> Any:
+    for _ in range(maxiter):
+        miss = constant(f(x))
+        if miss == 0:
+            return x
+        steepness = constant(slope(x))
+        if steepness == 0:
+            raise RuntimeError("Derivative was zero.")
+        x, previous = x - miss / steepness, x
+        if abs(x - previous) <= tol:
+            return x
+    raise RuntimeError("Failed to converge")
+
+
+def _secant(f: Any, x: Any, tol: Any, maxiter: Any) -> Any:
+    other = x * (1 + 1e-4)
+    other += 1e-4 if other >= 0 else -1e-4
+    f_x, f_other = constant(f(x)), constant(f(other))
+    if abs(f_other) < abs(f_x):
+        x, other, f_x, f_other = other, x, f_other, f_x
+    for _ in range(maxiter):
+        if f_x == f_other:
+            if x != other:
+                raise RuntimeError("Tolerance reached. Failed to converge")
+            return x
+        guess = other - f_other * (other - x) / (f_other - f_x)
+        if abs(guess - other) <= tol:
+            return guess
+        x, f_x, other, f_other = other, f_other, guess, constant(f(guess))
+    raise RuntimeError("Failed to converge")
+
+
+@solver(optimize.newton)
+def newton(
+    func: Any,
+    x0: Any,
+    fprime: Any = None,
+    args: Any = (),
+    tol: Any = 1.48e-8,
+    maxiter: Any = 50,
+    fprime2: Any = None,
+    **options: Any,
+) -> Any:
+    if np.iscomplexobj(x0):
+        refuse("cannot differentiate `newton` for a complex root", "Use `fsolve` on its two parts.")
+    if tol <= 0 or maxiter < 1:
+        raise ValueError("tol and maxiter must be positive")
+    if np.ndim(x0):
+        return _many_roots(np.asarray(x0), (func, fprime, fprime2), args, tol, maxiter, options)
+    residual, start = _with_arguments(func, args), constant(float(real_number(x0)))
+    if fprime2 is not None or options:
+        is_full = options.pop("full_output", False)
+        f, slope, bend = [_compiled(each, args) for each in (func, fprime, fprime2)]
+        found = run(
+            _with_report, optimize.newton, f, start, slope, (), tol, maxiter, bend, **options
+        )
+        root, report = _by_scipy("newton", residual, found)
+        return (np.float64(root), report) if is_full else np.float64(root)
+    if fprime is None:
+        root = _secant(residual, start, tol, maxiter)
+    else:
+        root = _newton(residual, _with_arguments(fprime, args), start, tol, maxiter)
+    return _differentiable("newton", residual, root, True)
+
+
+def _many_roots(x0: Any, functions: Any, args: Any, tol: Any, maxiter: Any, options: Any) -> Any:
+    if options.get("full_output", False):
+        refuse("cannot differentiate `newton` on an array with the option `full_output`")
+    start = constant(real_vector(x0))
+
+    def flat(function: Any) -> Any:
+        return stage(lambda x: real_vector(function(x.reshape(x0.shape), *args)), start)
+
+    f, slope, bend = [None if each is None else compiled(flat(each)) for each in functions]
+    found = run(optimize.newton, f, start, slope, (), tol, maxiter, bend, **options)
+    return root_of("newton", flat(functions[0]), vector_in(found, None, start), False).reshape(
+        x0.shape
+    )
+
+
+@solver(optimize.root_scalar)
+def root_scalar(
+    f: Any,
+    args: Any = (),
+    method: Any = None,
+    bracket: Any = None,
+    fprime: Any = None,
+    fprime2: Any = None,
+    **options: Any,
+) -> Any:
+    if any([np.iscomplexobj(options.get(name)) for name in ("x0", "x1")]):
+        refuse("cannot differentiate `root_scalar` for a complex root")
+    functions = [f, fprime or None, fprime2 or None]
+    if fprime is True or fprime2 is True:
+        orders = (0, 1, 2) if fprime2 is True else (0, 1)
+        functions[: len(orders)] = [part_of(f, order) for order in orders]
+    residual = _with_arguments(functions[0], args)
+
+    def search() -> Any:
+        value, slope, bend = [_compiled(each, args) for each in functions]
+        return run(optimize.root_scalar, value, (), method, bracket, slope, bend, **options)
+
+    if (
+        bracket is not None
+        and method in (None, "brentq")
+        and all([n in ("xtol", "rtol") for n in options])
+    ):
+        quiet = stage(lambda x: np.float64(residual(float(x))), np.float64(0.0))
+        ends = constant(float(bracket[0])), constant(float(bracket[1]))
+        tolerances = {name: value for name, value in options.items() if value is not None}
+        root = _checked_brent(lambda x: float(quiet(x)), *ends, **tolerances)
+        root = float(_differentiable("root_scalar", residual, root, True))
+        return Found(search, root, root=root, converged=True, flag="converged")
+    return _by_scipy("root_scalar", residual, search())[1]

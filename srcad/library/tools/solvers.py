@@ -1,0 +1,15 @@
+"""What a solver needs: its function's captured values, and a rule that skips its iterations."""
+
+from srcad.backends.standalone import Standalone
+from srcad.frontend.solving import solved
+from srcad.frontend.staging import (
+    captured_by,
+    capturing,
+    program_of,
+    stage,
+    stage_quietly,
+    subroutine,
+    with_known_length,
+)
+from srcad.frontend.switches import switches
+from srcad.frontend.transforms import parameter_names
