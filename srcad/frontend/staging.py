@@ -11,6 +11,8 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, cast
 
+import numpy as np
+
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.frontend.model import specialising
@@ -157,7 +159,7 @@ def _closed(block: Block) -> Bound:
     prologue = Block()
     for value in outer:
         is_complex = value.dtype.kind == "c"
-        parts = [ops.apply(name, value) for name in ("real", "imag")] if is_complex else [value]
+        parts = [calls.call(part, [value]) for part in (np.real, np.imag)] if is_complex else [value]
         own = [Value(part.type, value.name) for part in parts]
         captured += parts
         params += own

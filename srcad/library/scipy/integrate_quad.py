@@ -30,7 +30,8 @@ from srcad.library.scipy.solvers import (
 from srcad.library.tools import UnsupportedError, add_rule, refuse
 from srcad.library.tools.solvers import solved, stage, subroutine, switches
 
-_MOST_INTERVALS = 400
+_MOST_INTERVALS = 600
+_SHORT = 1.0 / 40.0
 
 
 def _kronrod(n: int) -> Any:
@@ -55,24 +56,33 @@ _RULES = as_tuples(np.array([_kronrod(10), _kronrod(7)]))  # as in QUADPACK: fin
 
 
 class _Problem(NamedTuple):
-    integrand: Any  # staged: from a piece's number and a point in (0, 1) to a vector
+    integrand: Any  # staged: from a piece's number and a point's distances from 0 and 1
+    ends: Any
     is_infinite: Any  # for each piece
     epsabs: Any
     epsrel: Any
     limit: Any
 
 
-def _node(interval: Any, kind: Any, j: Any) -> Any:
-    """A point, and the width that its weight multiplies. `interval` is a piece and two ends.
+def _point(piece: Any, u: Any) -> Any:
+    return np.array([piece, u, 1.0 - u])
 
-    A short interval at an end crowds its nodes there, which undoes a singular square root.
+
+def _node(interval: Any, kind: Any, j: Any) -> Any:
+    """A point, and the width that its weight multiplies.
+
+    An interval is a piece, a width, and its distances from both ends, so that it can get as near
+    to 1 as to 0. A short one at an end crowds its nodes there, which undoes a singular square root.
     """
-    piece, low, high = interval[0], interval[1], interval[2]
-    x, width = table(_RULES)[kind, 0, j], high - low
-    point, stretch = low + width * x, width
-    if width < 1.0 / 40.0 and (high == 1 or (low == 0 and (kind == 0 or width < 1e-3))):
-        point, stretch = (width * x * x if low == 0 else 1.0 - width * x * x), 2.0 * width * x
-    return np.array([piece, point]), stretch
+    piece, width, before, after = interval[0], interval[1], interval[2], interval[3]
+    x = table(_RULES)[kind, 0, j]
+    left, right, stretch = x, 1.0 - x, width
+    # Towards infinity that comes later, since a function may overflow far out.
+    if before == 0 and width < (1e-3 if kind else _SHORT):
+        left, right, stretch = x * x, 1.0 - x * x, 2.0 * width * x
+    elif after == 0 and width < _SHORT:
+        left, right, stretch = 1.0 - x * x, x * x, 2.0 * width * x
+    return np.array([piece, before + width * left, after + width * right]), stretch
 
 
 @subroutine
@@ -97,46 +107,61 @@ def _block_sizes(x: Any, blocks: int) -> Any:
     return np.sum(np.abs(x).reshape(blocks, len(x) // blocks), axis=1)
 
 
-def _adapted(function: Any, problem: _Problem, size: Any, blocks: int, limit: Any) -> Any:
-    """Halve the worst interval until each block of the integral is within the tolerance."""
+def _adapted(function: Any, problem: _Problem, size: Any, blocks: int, excused: Any) -> Any:
+    """Halve the worst interval until each block of the integral is within the tolerance.
+
+    Only the first block counts in a short interval at an end that is `excused`.
+    """
     count = len(problem.is_infinite)
-    room = max(limit, count) + 1
-    intervals, errors = np.zeros((room, 3)), np.zeros((room, blocks))
+    room = max(problem.limit, count) + 1
+    intervals, errors = np.zeros((room, 4)), np.zeros((room, blocks))
     parts, total, error = np.zeros((room, size)), np.zeros(size), np.zeros(blocks)
-    intervals[:count, 0], intervals[:count, 2] = np.arange(count), 1.0
+    intervals[:count, 0], intervals[:count, 1] = np.arange(count), 1.0
     worst, first_new, is_done, is_stuck = -1, 0, False, False
     while not (is_done or is_stuck):
         for place in range(first_new - (1 if worst >= 0 else 0), count):
             k = place if place >= first_new else worst
             kind = int(problem.is_infinite[int(intervals[k, 0])])
             _estimate(function, intervals[k], kind, parts[k], errors[k])
+            is_first = intervals[k, 0] == 0 and intervals[k, 2] == 0
+            is_last = intervals[k, 0] == len(problem.is_infinite) - 1 and intervals[k, 3] == 0
+            if intervals[k, 1] < _SHORT and ((excused[0] and is_first) or (excused[1] and is_last)):
+                errors[k, 1:] = 0.0
         total, error = np.sum(parts[:count], axis=0), np.sum(errors[:count], axis=0)
         # Terms that cancel leave their rounding, whatever was asked for.
         noise = 50.0 * EPSILON * _block_sizes(np.sum(np.abs(parts[:count]), axis=0), blocks)
         allowed = np.maximum(problem.epsabs + noise, problem.epsrel * _block_sizes(total, blocks))
         is_done = bool(np.all(error <= allowed))
         worst = int(np.argmax(np.max(errors[:count] / (allowed + 1e-300), axis=1)))
-        low, high = intervals[worst, 1], intervals[worst, 2]
-        is_stuck = count + 1 >= room or not (np.sum(error) < np.inf and high - low > 1e-10 * high)
+        half = 0.5 * intervals[worst, 1]
+        is_sliver = half < 1e-12 * min(intervals[worst, 2], intervals[worst, 3]) + 1e-100
+        is_stuck = count + 1 >= room or is_sliver or not np.sum(error) < np.inf
         if not (is_done or is_stuck):
+            intervals[worst, 1] = half
             intervals[count] = intervals[worst]
-            intervals[worst, 2] = intervals[count, 1] = 0.5 * (low + high)
+            intervals[worst, 3] += half
+            intervals[count, 2] += half
             first_new, count = count, count + 1
     return total, error[0], intervals[:count], is_done
 
 
 def _solve(request: Any) -> Any:
     problem, size = request
-    total, error, _, is_done = _adapted(problem.integrand, problem, size, 1, problem.limit)
+    total, error, _, is_done = _adapted(problem.integrand, problem, size, 1, (False, False))
     return (total,), (error, is_done), True
 
 
 def _model(request: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any:
-    (fixed, size), middle = request, np.array([0.0, 0.5])
+    (fixed, size), middle = request, _point(0.0, 0.5)
     function = stage(probed(fixed.integrand, order, moves), middle)
     # The derivatives may be singular where the integrand is not, so they need not be as exact.
-    eased = _Problem(*fixed[:3], max(fixed.epsrel, 1e-10), max(fixed.limit, _MOST_INTERVALS))
-    _, _, intervals, is_done = _adapted(function, eased, size * 2**order, 2**order, eased.limit)
+    eased = _Problem(*fixed[:4], max(fixed.epsrel, 1e-10), max(fixed.limit, _MOST_INTERVALS))
+    # A singularity that moves with its limit has no derivative in either alone, but has one in both.
+    moving_ends, intervals, is_done = [moves(end) for end in fixed.ends], np.zeros((0, 4)), False
+    for attempt in range(2 if any(moving_ends) else 1):
+        if not is_done:
+            excused = [attempt > 0 and is_moving for is_moving in moving_ends]
+            intervals, is_done = _adapted(function, eased, size * 2**order, 2**order, excused)[2:]
     if not is_done:
         raise UnsupportedError(
             "cannot differentiate this integral: that of its derivative did not converge"
@@ -160,44 +185,48 @@ def _model(request: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any
 
 
 def _check_interval(sides: Any, function: Any, interval: Any) -> None:
-    piece, low, high = interval[0], interval[1], interval[2]
-    margin = 0.0043 * (high - low)  # the rules come no nearer to the ends of the range
+    piece, width, before, after = interval[0], interval[1], interval[2], interval[3]
+    margin = 0.0043 * width  # the plain rules come no nearer to the ends of the range
     require_no_jump(
-        lambda x: sides(np.array([piece, x])),
-        lambda x: function(np.array([piece, x])),
-        margin if low == 0 else low,
-        1.0 - margin if high == 1 else high,
+        lambda u: sides(_point(piece, u)),
+        lambda u: function(_point(piece, u)),
+        margin if before == 0 else before,
+        1.0 - (margin if after == 0 else after),
     )
 
 
-def _edges(a: Any, b: Any, points: Any) -> Any:
+def _breaks(a: Any, b: Any, points: Any) -> Any:
+    """The points between the pieces, in order."""
     if points is None:
-        is_whole_line = bool(np.isinf(a) and np.isinf(b) and a != b)
-        return np.array([a, 0.0 if is_whole_line else b, b]), 2 if is_whole_line else 1
+        return np.zeros(1 if np.isinf(a) and np.isinf(b) and a != b else 0)
     inner = np.unique(real_vector(points))
     inner = inner[(inner > min(a, b)) & (inner < max(a, b))]
-    return np.concatenate(([a], inner if a < b else inner[::-1], [b])), len(inner) + 1
+    return (inner if a < b else inner[::-1]).copy()
 
 
 def _integral(name: str, function: Any, a: Any, b: Any, points: Any, *tolerances: Any) -> Any:
     """Of a function that gives a real vector. Also its error, and whether that is small enough."""
-    edges, count = _edges(real_number(a), real_number(b), points)
+    a, b = real_number(a), real_number(b)
+    breaks = _breaks(a, b, points)
 
     def integrand(place: Any) -> Any:
-        low, high, u = edges[int(place[0])], edges[int(place[0]) + 1], place[1]
+        piece, u, rest = int(place[0]), place[1], place[2]
+        low, high = a if piece == 0 else breaks[piece - 1], b if piece == len(breaks) else breaks[piece]
         if np.isinf(high) or np.isinf(low):
             start, far = (low, constant(high)) if np.isinf(high) else (high, constant(low))
             sign = np.float64(0.0 if low == high else 1.0 if far == np.inf else -1.0)
-            x = (0.0 if low == high else start) + sign * (1.0 - u) / u
+            x = (0.0 if low == high else start) + sign * rest / u
             stretch = (sign if np.isinf(high) else -sign) / (u * u)
         else:
-            x, stretch = low + (high - low) * u, high - low
+            stretch = high - low
+            x = low + stretch * u if u < 0.5 else high - stretch * rest
         return stretch * function(float(x))
 
-    middle, infinite = np.array([0.0, 0.5]), np.isinf(edges)
+    middle, is_infinite = _point(0.0, 0.5), np.zeros(len(breaks) + 1, bool)
+    is_infinite[0] = np.isinf(a)
+    is_infinite[-1] |= np.isinf(b)
     staged = stage(integrand, middle)
-    limits = [constant(each) for each in tolerances]
-    problem = _Problem(staged, infinite[:count] | infinite[1 : count + 1], *limits)
+    problem = _Problem(staged, (a, b), is_infinite, *[constant(each) for each in tolerances])
     (total,), (error, is_done) = solved(name, _solve, _model, (problem, len(staged(middle))))
     return total, error, is_done
 

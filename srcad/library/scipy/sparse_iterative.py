@@ -12,6 +12,7 @@ from srcad.library.python.numbers import constant
 from srcad.library.scipy.delegating import compiled, integer_in, run, vector_in
 from srcad.library.scipy.solvers import real_vector, refuse_options, solver
 from srcad.library.scipy.sparse_entries import SPARSE, frozen
+from srcad.library.scipy.standins import is_stand_in
 from srcad.library.tools import UnsupportedError, add_rule, host, implements, refuse
 from srcad.library.tools.interpreter import linearize, registry
 from srcad.library.tools.solvers import solved, stage
@@ -117,7 +118,7 @@ def _for_scipy(A: Any, like: Any) -> Any:
         return frozen(A)
     if type(A) is np.ndarray:
         return constant(A)
-    if A is None or not hasattr(A, "_forward"):
+    if A is None or not is_stand_in(A):
         return A
     return _as_operator(_product(A, like), len(like))
 

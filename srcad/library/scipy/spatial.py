@@ -10,6 +10,7 @@ from scipy.spatial import distance
 
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.linalg import root
+from srcad.library.scipy import spatial_rotations  # noqa: F401
 from srcad.library.tools import implements, refuse
 
 

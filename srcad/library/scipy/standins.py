@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from srcad.library.tools import intrinsic
-from srcad.library.tools.interpreter import callbacks
+from srcad.library.tools.interpreter import callbacks, registry
 from srcad.library.tools.semantics import attributes, iteration
+from srcad.library.tools.values import is_instance
 
 
 @intrinsic()
@@ -14,3 +15,26 @@ def real_object(maker: Any, args: Any, kwargs: Any) -> Any:
     """What SciPy itself makes of the arguments, through which no derivative may pass."""
     named = attributes.dict_entries(kwargs)
     return callbacks.typed(callbacks.call_back(maker, iteration.unpack(args), named))
+
+
+@intrinsic()
+def is_stand_in(value: Any) -> bool:
+    return is_instance(value) and value.cls in registry.STAND_INS
+
+
+class Remade:
+    """A stand-in that leaves to SciPy's own object whatever it lacks itself."""
+
+    def remember(self, maker: Any, *args: Any, **kwargs: Any) -> Any:
+        self._maker, self._args, self._kwargs = maker, args, kwargs
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(real_object(self._maker, self._args, self._kwargs), name)
+
+    def __reduce__(self) -> Any:
+        return _made, (self._maker, self._args, self._kwargs)
+
+
+def _made(maker: Any, args: Any, kwargs: Any) -> Any:
+    return maker(*args, **kwargs)
