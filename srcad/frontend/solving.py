@@ -22,7 +22,7 @@ from srcad.frontend.model.registry import intrinsic
 from srcad.frontend.model.trace import Exit, Raised, trace
 from srcad.frontend.model.values import Datum, Heap, Intrinsic, Place
 from srcad.frontend.python import calls
-from srcad.frontend.staging import map_values, values_of, with_values
+from srcad.frontend.staging import map_values, objects_in, values_of, with_values
 from srcad.frontend.transforms import traced_call
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value, as_value
@@ -57,7 +57,8 @@ def solved(name: str, solve: Datum, model: Datum, problem: Datum) -> tuple[Any, 
     outcome = answer, notes, converged
     call = _Call(name, model, problem, outcome, trace.site(), dict(trace.heap))
     types = [value.type for value in region.results]
-    op = builder.emit(ops.Custom(_Rule(call)), inputs, types, [region])
+    # As operands, the objects stay alive for the model, and it shows if one of them varies.
+    op = builder.emit(ops.Custom(_Rule(call)), [*inputs, *objects_in(problem)], types, [region])
     answer, notes, _ = with_values(outcome, op.results)
     return answer, map_values(_constant, notes)
 
@@ -137,7 +138,16 @@ class _Rule:
         self, op: Op, moving: tuple[int, ...], seeded: tuple[int, ...] | None, seeds: list[Value]
     ) -> list[Value]:
         assert isinstance(self.call.outcome, tuple)
-        known = [*op.args] if self.steps else [*op.args, *map(_constant, op.results)]
+        known = [*op.args]
+        if not self.steps:
+            count = len(values_of(self.call.problem))
+            known = [*op.args[:count], *map(_constant, op.results)]
+            if max(moving) >= count:
+                raise UnsupportedError(
+                    f"cannot differentiate `{self.call.name}` in an object or a list that it uses",
+                    "Pass the values that vary as arrays.",
+                    op.position,
+                )
         if seeded is not None:
             likes = [op.args[k] for k in moving]
         else:

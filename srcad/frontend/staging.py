@@ -115,7 +115,7 @@ def _hoist_frozen_objects(block: Block) -> None:
         if not op.is_a(ops.Custom) or op in inside_rules:
             continue
         inside_rules.update(op.walk())
-        if any(is_object(v) and v not in outer for v in free_values(op.regions[0].ops)):
+        if any(is_object(v) and v not in outer for v in free_values([op])):
             refuse(
                 "a function that a solver calls cannot make a sparse matrix or a spline and use it",
                 "Make it before the solve, or use arrays.",
@@ -227,6 +227,16 @@ def map_values(function: Callable[[Value], Any], tree: Datum) -> Any:
     if isinstance(tree, Value) and isinstance(tree.type, Scalar | Array):
         return function(tree)
     return tree
+
+
+def objects_in(tree: Datum) -> list[Value]:
+    """What else the tree needs from the running program."""
+    if isinstance(tree, tuple):
+        return [value for item in tree for value in objects_in(item)]
+    if isinstance(tree, Bound):
+        block = program_of(tree).block
+        return [v for v in free_values(block.ops, block.results) if v not in block.params]
+    return [tree] if is_object(tree) and not isinstance(tree, Const) else []
 
 
 def values_of(tree: Datum) -> list[Value]:

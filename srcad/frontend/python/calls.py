@@ -194,7 +194,7 @@ def use_implementation(
             reason = f"cannot differentiate `{name}` with these arguments: {error}"
             unfit = UnsupportedError(reason, "", builder.cursor.position)
             raise callbacks.offering_rule(unfit, name) from None
-        if numerical and _has_own_arithmetic(args):
+        if numerical and not name.startswith("scipy.sparse") and _has_own_arithmetic(args):
             refuse(f"cannot follow `{name}` on a subclass of arrays", "Pass a plain `np.asarray`.")
         if isinstance(implementation, Intrinsic):
             compute = functools.partial(_call_intrinsic, implementation, args, kwargs)

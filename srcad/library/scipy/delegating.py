@@ -11,7 +11,7 @@ from scipy import optimize
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.solvers import Result
 from srcad.library.tools import UnsupportedError, host, intrinsic, is_sequential
-from srcad.library.tools.interpreter import callbacks, registry
+from srcad.library.tools.interpreter import callbacks, registry, trace
 from srcad.library.tools.ir import Effect, builder, ops
 from srcad.library.tools.solvers import Standalone, program_of
 from srcad.library.tools.values import Bound
@@ -54,7 +54,9 @@ def run(function: Any, *args: Any, **kwargs: Any) -> Any:
     positional = [callbacks.passed(arg) for arg in args]
     named = {name: callbacks.passed(value) for name, value in kwargs.items()}
     op = ops.callback(callbacks.passed(function), positional, named)
-    return ops.stop_gradient(op.result)
+    result = ops.stop_gradient(op.result)
+    trace.examples[result] = object()  # so that no run stops to learn its type
+    return result
 
 
 def _entry(found: Any, key: Any) -> Any:

@@ -187,7 +187,7 @@ def _declare_krylov(method: Any) -> None:
         status = integer_in(found, 1)
 
         def model(fixed: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any:
-            (x,), _, product, _, rtol = fixed
+            (x,), _, product, _, rtol, inner = fixed
             transposed = stage(lambda v: linearize(product, (x,))[2](v)[0], x)
             own = {"rtol": rtol, "atol": 0.0} if has_absolute_tolerance else {"rtol": rtol}
             forward = _as_operator(product, len(x)), run(dict, **own, M=inner)
@@ -202,7 +202,7 @@ def _declare_krylov(method: Any) -> None:
 
             return solution
 
-        problem = (vector_in(found, 0, b),), status == 0, product, b, options.get("rtol", 1e-5)
+        problem = (vector_in(found, 0, b),), status == 0, product, b, options.get("rtol", 1e-5), inner
         return solved(method.__name__, _as_found, model, problem)[0][0], status
 
 
@@ -282,9 +282,9 @@ def eigsh(
         values, vectors = values[places], vectors[:, places]
 
     def model(fixed: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any:
-        return lambda problem: _eigenpairs(problem[2], matrices, *fixed[0], order)
+        return lambda problem: _eigenpairs(problem[2], fixed[3], *fixed[0], order)
 
-    answer = solved("eigsh", _as_found, model, ((values, vectors), True, products))[0]
+    answer = solved("eigsh", _as_found, model, ((values, vectors), True, products, matrices))[0]
     return answer if return_eigenvectors else answer[0]
 
 
