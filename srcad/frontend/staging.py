@@ -18,7 +18,17 @@ from srcad.analysis.storage import Storage
 from srcad.frontend.model import specialising
 from srcad.frontend.model.registry import F, intrinsic
 from srcad.frontend.model.trace import Raised, refuse, trace
-from srcad.frontend.model.values import Bound, Datum, Heap, Intrinsic, is_object, plain, same_tuple
+from srcad.frontend.model.values import (
+    Bound,
+    Datum,
+    Heap,
+    Host,
+    Intrinsic,
+    is_object,
+    is_static,
+    plain,
+    same_tuple,
+)
 from srcad.frontend.python import calls
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, as_value, free_values, operands, substitute
@@ -159,7 +169,9 @@ def _closed(block: Block) -> Bound:
     prologue = Block()
     for value in outer:
         is_complex = value.dtype.kind == "c"
-        parts = [calls.call(part, [value]) for part in (np.real, np.imag)] if is_complex else [value]
+        parts = (
+            [calls.call(part, [value]) for part in (np.real, np.imag)] if is_complex else [value]
+        )
         own = [Value(part.type, value.name) for part in parts]
         captured += parts
         params += own
@@ -226,6 +238,8 @@ def map_values(function: Callable[[Value], Any], tree: Datum) -> Any:
     tree = plain(tree)
     if isinstance(tree, Value) and isinstance(tree.type, Scalar | Array):
         return function(tree)
+    if not (is_static(tree) or is_object(tree) or isinstance(tree, Host)):
+        refuse("what this solver is given must be of one kind on every path", "Call it on each.")
     return tree
 
 

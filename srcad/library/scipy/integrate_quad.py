@@ -211,7 +211,10 @@ def _integral(name: str, function: Any, a: Any, b: Any, points: Any, *tolerances
 
     def integrand(place: Any) -> Any:
         piece, u, rest = int(place[0]), place[1], place[2]
-        low, high = a if piece == 0 else breaks[piece - 1], b if piece == len(breaks) else breaks[piece]
+        low, high = (
+            a if piece == 0 else breaks[piece - 1],
+            b if piece == len(breaks) else breaks[piece],
+        )
         if np.isinf(high) or np.isinf(low):
             start, far = (low, constant(high)) if np.isinf(high) else (high, constant(low))
             sign = np.float64(0.0 if low == high else 1.0 if far == np.inf else -1.0)

@@ -147,7 +147,11 @@ class _Grid(Remade):
 
 @implements(interpolate.RegularGridInterpolator)
 def grid_interpolator(
-    points: Any, values: Any, method: Any = "linear", bounds_error: Any = True, fill_value: Any = np.nan
+    points: Any,
+    values: Any,
+    method: Any = "linear",
+    bounds_error: Any = True,
+    fill_value: Any = np.nan,
 ) -> Any:
     if method not in _GRID_DEGREES or np.ndim(values) != len(points):
         refuse(_GRID_REFUSAL)
@@ -157,7 +161,12 @@ def grid_interpolator(
 
 @implements(interpolate.interpn)
 def interpn(
-    points: Any, values: Any, xi: Any, method: Any = "linear", bounds_error: Any = True, fill_value: Any = np.nan
+    points: Any,
+    values: Any,
+    xi: Any,
+    method: Any = "linear",
+    bounds_error: Any = True,
+    fill_value: Any = np.nan,
 ) -> Any:
     return grid_interpolator(points, values, method, bounds_error, fill_value)(xi)
 

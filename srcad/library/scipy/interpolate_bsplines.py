@@ -36,7 +36,12 @@ def tensor_value(knots: Any, table: Any, degrees: Any, points: Any, orders: Any)
             return table[corner]
         first, weights = bases[len(corner)]
         terms = [total((*corner, first + r)) for r, _ in enumerate(weights)]
-        return sum([_times(weight, term, len(table.shape) - len(bases)) for weight, term in zip(weights, terms)])
+        return sum(
+            [
+                _times(weight, term, len(table.shape) - len(bases))
+                for weight, term in zip(weights, terms)
+            ]
+        )
 
     return total(())
 
@@ -58,7 +63,9 @@ def _with_ends(x: Any, inner: Any, k: int) -> Any:
 def _through(t: Any, k: int, x: Any, y: Any, first_end: Any = (), last_end: Any = ()) -> Any:
     """Coefficients that interpolate. An end's conditions are pairs of an order and a value."""
     count = len(t) - k - 1
-    if len(x) <= k - len(first_end) - len(last_end) or count != len(x) + len(first_end) + len(last_end):
+    if len(x) <= k - len(first_end) - len(last_end) or count != len(x) + len(first_end) + len(
+        last_end
+    ):
         raise ValueError("The number of points does not match the degree, knots and conditions.")
     groups = [(x[:1], nu, np.full(y[:1].shape, value, np.float64)) for nu, value in first_end]
     groups.append((x, 0, y))
@@ -122,7 +129,9 @@ class _BSpline(Remade):
         low, high = self.t[self.k], self.t[-self.k - 1]
         if isinstance(mode, str):
             turns = (b - low) // (high - low) - (a - low) // (high - low)
-            return np.asarray(turns * (area(high) - area(low)) + area(b, 0, mode) - area(a, 0, mode))
+            return np.asarray(
+                turns * (area(high) - area(low)) + area(b, 0, mode) - area(a, 0, mode)
+            )
         a, b = (a, b) if mode else (_clamped(a, low, high), _clamped(b, low, high))
         return np.asarray(area(b, 0, True) - area(a, 0, True))
 
@@ -151,7 +160,9 @@ def _conditions(end: Any) -> Any:
 
 
 @implements(interpolate.make_interp_spline)
-def make_interp_spline(x: Any, y: Any, k: Any = 3, t: Any = None, bc_type: Any = None, axis: Any = 0) -> Any:
+def make_interp_spline(
+    x: Any, y: Any, k: Any = 3, t: Any = None, bc_type: Any = None, axis: Any = 0
+) -> Any:
     (x, y, axis), k = samples(x, y, axis), static(k, "a spline's degree")
     if k < 1:
         refuse("cannot differentiate `make_interp_spline` of degree 0")

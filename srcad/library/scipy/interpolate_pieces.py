@@ -34,7 +34,9 @@ def within(x: Any, low: Any, high: Any, extrapolate: Any, function: Any) -> Any:
     if isinstance(extrapolate, str):
         return function(low + (x - low) % (high - low))
     values = function(x)
-    return values if extrapolate else np.where(against((x < low) | (x > high), values), np.nan, values)
+    return (
+        values if extrapolate else np.where(against((x < low) | (x > high), values), np.nan, values)
+    )
 
 
 @registry.stands_for(interpolate.PPoly)
@@ -46,7 +48,9 @@ class _Pieces(Remade):
 
     def _like(self, terms: Any, extrapolate: Any) -> Any:
         made = _Pieces(self.x, terms, extrapolate, self.axis)
-        return made.remember(interpolate.PPoly.construct_fast, made.c, self.x, extrapolate, self.axis)
+        return made.remember(
+            interpolate.PPoly.construct_fast, made.c, self.x, extrapolate, self.axis
+        )
 
     def _slopes(self, nu: int) -> Any:
         terms = [math.perm(k, nu) * term for k, term in enumerate(self._terms) if k >= nu]
@@ -69,7 +73,9 @@ class _Pieces(Remade):
 
     def derivative(self, nu: Any = 1) -> Any:
         nu = static(nu, "the order of a derivative")
-        return self.antiderivative(-nu) if nu < 0 else self._like(self._slopes(nu), self.extrapolate)
+        return (
+            self.antiderivative(-nu) if nu < 0 else self._like(self._slopes(nu), self.extrapolate)
+        )
 
     def antiderivative(self, nu: Any = 1) -> Any:
         nu = static(nu, "the order of a derivative")
@@ -138,7 +144,9 @@ def _hermite_terms(x: Any, y: Any, slopes: Any) -> Any:
 def _end_condition(kind: Any, other: Any, h: Any, chords: Any, outwards: float) -> Any:
     """The equation for the slopes at the first two knots: their factors, and the right side."""
     if not (isinstance(kind, str) and kind == "not-a-knot"):
-        order, value = {"clamped": (1, 0.0), "natural": (2, 0.0)}[kind] if isinstance(kind, str) else kind
+        order, value = (
+            {"clamped": (1, 0.0), "natural": (2, 0.0)}[kind] if isinstance(kind, str) else kind
+        )
         if order == 1:
             return 1.0, 0.0, value + 0.0 * chords[0]
         if order != 2:
@@ -179,14 +187,18 @@ def _periodic_slopes(x: Any, y: Any) -> Any:
 
 
 @implements(interpolate.CubicSpline)
-def cubic_spline(x: Any, y: Any, axis: Any = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None) -> Any:
+def cubic_spline(
+    x: Any, y: Any, axis: Any = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None
+) -> Any:
     knots, values, place = samples(x, y, axis)
     ends = (bc_type, bc_type) if isinstance(bc_type, str) else bc_type
     is_periodic = isinstance(bc_type, str) and bc_type == "periodic"
     named = [end for end in ends if isinstance(end, str) and not is_periodic]
     if any([end not in ("not-a-knot", "natural", "clamped") for end in named]):
         refuse("cannot differentiate a cubic spline with these ends")
-    slopes = _periodic_slopes(knots, values) if is_periodic else _spline_slopes(knots, values, *ends)
+    slopes = (
+        _periodic_slopes(knots, values) if is_periodic else _spline_slopes(knots, values, *ends)
+    )
     mode = ("periodic" if is_periodic else True) if extrapolate is None else extrapolate
     made = _Cubic(knots, _hermite_terms(knots, values, slopes), mode, place)
     return made.remember(interpolate.CubicSpline, x, y, axis, bc_type, extrapolate)
@@ -202,8 +214,12 @@ def hermite_spline(x: Any, y: Any, dydx: Any, axis: Any = 0, extrapolate: Any = 
 
 def _monotone_end(steps: Any, chords: Any) -> Any:
     slope = ((2.0 * steps[0] + steps[1]) * chords[0] - steps[0] * chords[1]) / (steps[0] + steps[1])
-    overshoots = (np.sign(chords[0]) != np.sign(chords[1])) & (np.abs(slope) > 3 * np.abs(chords[0]))
-    return np.where(np.sign(slope) != np.sign(chords[0]), 0.0, np.where(overshoots, 3 * chords[0], slope))
+    overshoots = (np.sign(chords[0]) != np.sign(chords[1])) & (
+        np.abs(slope) > 3 * np.abs(chords[0])
+    )
+    return np.where(
+        np.sign(slope) != np.sign(chords[0]), 0.0, np.where(overshoots, 3 * chords[0], slope)
+    )
 
 
 @implements(interpolate.PchipInterpolator)
@@ -218,7 +234,10 @@ def pchip(x: Any, y: Any, axis: Any = 0, extrapolate: Any = None) -> Any:
         rises = np.sign(chords[1:]) * np.sign(chords[:-1]) > 0
         total = np.where(rises, left * chords[1:] + right * chords[:-1], 1.0)
         slopes[1:-1] = np.where(rises, (left + right) * chords[1:] * chords[:-1] / total, 0.0)
-        slopes[0], slopes[-1] = _monotone_end(steps, chords), _monotone_end(steps[::-1], chords[::-1])
+        slopes[0], slopes[-1] = (
+            _monotone_end(steps, chords),
+            _monotone_end(steps[::-1], chords[::-1]),
+        )
     mode = True if extrapolate is None else extrapolate
     made = _Pchip(knots, _hermite_terms(knots, values, slopes), mode, place)
     return made.remember(interpolate.PchipInterpolator, x, y, axis, extrapolate)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,7 @@ def _for_scipy(A: Any, like: Any) -> Any:
         return frozen(A)
     if type(A) is np.ndarray:
         return constant(A)
-    if A is None or not is_stand_in(A):
+    if not is_stand_in(A):
         return A
     return _as_operator(_product(A, like), len(like))
 
@@ -202,7 +203,14 @@ def _declare_krylov(method: Any) -> None:
 
             return solution
 
-        problem = (vector_in(found, 0, b),), status == 0, product, b, options.get("rtol", 1e-5), inner
+        problem = (
+            (vector_in(found, 0, b),),
+            status == 0,
+            product,
+            b,
+            options.get("rtol", 1e-5),
+            inner,
+        )
         return solved(method.__name__, _as_found, model, problem)[0][0], status
 
 
@@ -267,7 +275,7 @@ def eigsh(
         "eigsh", OPinv=options.get("OPinv") is not None, Minv=options.get("Minv") is not None
     )
     like = np.zeros(A.shape[0])
-    products = _product(A, like), None if M is None else _product(M, like)
+    products = _product(A, like), None if isinstance(M, NoneType) else _product(M, like)
     matrices = _for_scipy(A, like), _for_scipy(M, like)
     given = matrices[0], k, matrices[1], *args
     found = run(linalg.eigsh, *given, **options)

@@ -57,7 +57,9 @@ def _axes(seq: Any) -> Any:
     axes = ["xyz".find(letter) for letter in seq.lower()]
     repeats = any([a == b for a, b in zip(axes, axes[1:])])
     if not 1 <= len(seq) <= 3 or -1 in axes or repeats or not (seq.islower() or seq.isupper()):
-        raise ValueError("Expected up to three axes of 'xyz' or of 'XYZ', with no two alike in turn")
+        raise ValueError(
+            "Expected up to three axes of 'xyz' or of 'XYZ', with no two alike in turn"
+        )
     return axes if seq.islower() else axes[::-1]
 
 
@@ -207,8 +209,12 @@ def from_rotvec(rotvec: Any, degrees: Any = False) -> Any:
     square = np.sum(v * v, axis=-1, keepdims=True)
     is_small = square < 1e-4
     angle = np.sqrt(np.where(is_small, 1.0, square))
-    sinc = np.where(is_small, 1 - square / 6 * (1 - square / 20 * (1 - square / 42)), np.sin(angle) / angle)
-    cosine = np.where(is_small, 1 - square / 2 * (1 - square / 12 * (1 - square / 30)), np.cos(angle))
+    sinc = np.where(
+        is_small, 1 - square / 6 * (1 - square / 20 * (1 - square / 42)), np.sin(angle) / angle
+    )
+    cosine = np.where(
+        is_small, 1 - square / 2 * (1 - square / 12 * (1 - square / 30)), np.cos(angle)
+    )
     return _Rotation(np.concatenate((sinc * v, cosine), axis=-1))
 
 
