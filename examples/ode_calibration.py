@@ -1,8 +1,9 @@
-"""Calibrate a predator-prey model to noisy counts, with standard errors from the Hessian."""
+"""Calibrate a `solve_ivp` model of predators and prey, with standard errors from the Hessian."""
 
 import argparse
 
 import numpy as np
+from scipy.integrate import solve_ivp
 from scipy.optimize import minimize
 
 import srcad
@@ -14,7 +15,7 @@ INTERVAL = 0.25  # between counts
 NOISE = 0.05  # the standard deviation of a count's logarithm
 
 
-def change(populations, rates):
+def change(time, populations, rates):
     prey, predators = populations
     growth, predation, death, conversion = rates
     return np.array(
@@ -22,20 +23,11 @@ def change(populations, rates):
     )
 
 
-def simulate(rates, samples, substeps=5):
-    """The populations at each count, by the classical Runge-Kutta method."""
-    h = INTERVAL / substeps
-    path = np.empty((samples, 2))
-    y = START
-    for sample in range(samples):
-        path[sample] = y
-        for _ in range(substeps):
-            k1 = change(y, rates)
-            k2 = change(y + h / 2 * k1, rates)
-            k3 = change(y + h / 2 * k2, rates)
-            k4 = change(y + h * k3, rates)
-            y = y + h / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
-    return path
+def simulate(rates, samples):
+    """The populations at each count."""
+    times = INTERVAL * np.arange(samples)
+    options = {"t_eval": times, "args": (rates,), "rtol": 1e-8, "atol": 1e-10}
+    return solve_ivp(change, (0.0, times[-1]), START, **options).y.T
 
 
 def negative_log_likelihood(rates, counts):

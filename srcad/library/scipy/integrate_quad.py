@@ -156,7 +156,7 @@ def _model(request: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any
     function = stage(probed(fixed.integrand, order, moves), middle)
     # The derivatives may be singular where the integrand is not, so they need not be as exact.
     eased = _Problem(*fixed[:4], max(fixed.epsrel, 1e-10), max(fixed.limit, _MOST_INTERVALS))
-    # A singularity that moves with its limit has no derivative in either alone, but has one in both.
+    # A singularity that moves with its limit has a derivative in both, but in neither alone.
     moving_ends, intervals, is_done = [moves(end) for end in fixed.ends], np.zeros((0, 4)), False
     for attempt in range(2 if any(moving_ends) else 1):
         if not is_done:

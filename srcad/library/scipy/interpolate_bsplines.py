@@ -262,7 +262,7 @@ def evaluate_surface(self: Any, x: Any, y: Any, dx: Any = 0, dy: Any = 0, grid: 
         x, y = np.ravel(x)[:, None], np.ravel(y)[None, :]
         if np.any(x[1:] < x[:-1]) or np.any(y[:, 1:] < y[:, :-1]):
             raise ValueError("x and y must be strictly increasing when `grid` is True")
-    if not all([nu == 0 or 0 < nu < k for nu, k in zip(orders, degrees)]):
+    if not all(nu == 0 or 0 < nu < k for nu, k in zip(orders, degrees)):
         raise ValueError("The order of a derivative must be less than the spline's degree.")
     points = [_clamped(at, t[k], t[-k - 1]) for at, t, k in zip((x, y), (tx, ty), degrees)]
     table = c.reshape(len(tx) - degrees[0] - 1, len(ty) - degrees[1] - 1)

@@ -194,7 +194,7 @@ def cubic_spline(
     ends = (bc_type, bc_type) if isinstance(bc_type, str) else bc_type
     is_periodic = isinstance(bc_type, str) and bc_type == "periodic"
     named = [end for end in ends if isinstance(end, str) and not is_periodic]
-    if any([end not in ("not-a-knot", "natural", "clamped") for end in named]):
+    if any(end not in ("not-a-knot", "natural", "clamped") for end in named):
         refuse("cannot differentiate a cubic spline with these ends")
     slopes = (
         _periodic_slopes(knots, values) if is_periodic else _spline_slopes(knots, values, *ends)

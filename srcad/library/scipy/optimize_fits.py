@@ -130,7 +130,7 @@ def least_squares(
         return run(optimize.least_squares, *given, **options)
 
     x, success = start, False
-    if limits is None and all([name in _TOLERANCES for name in options]):
+    if limits is None and all(name in _TOLERANCES for name in options):
         x, success = _by_gauss_newton(residual, start)
         report = search
         if not success:
@@ -231,7 +231,7 @@ def curve_fit(
     limits, loss = _limits(bounds, start), options.get("loss", "linear")
     x, is_done, n = start, False, len(start)
     is_plain = all(
-        [name in _TOLERANCES or (name == "maxfev" and options[name] >= 200 * n) for name in options]
+        name in _TOLERANCES or (name == "maxfev" and options[name] >= 200 * n) for name in options
     )
     if limits is None and is_plain and ydata.size > n:
         x, is_done = _by_gauss_newton(residual, start)

@@ -156,7 +156,7 @@ def root(
         return run(optimize.root, *given)
 
     x, success, status = start, False, 1
-    if method.lower() == "hybr" and all([name == "xtol" for name in options or {}]):
+    if method.lower() == "hybr" and all(name == "xtol" for name in options or {}):
         x, success = _by_newton(residual, start)
         if not success:
             found = search()

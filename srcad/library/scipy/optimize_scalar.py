@@ -216,7 +216,7 @@ def root_scalar(
     fprime2: Any = None,
     **options: Any,
 ) -> Any:
-    if any([np.iscomplexobj(options.get(name)) for name in ("x0", "x1")]):
+    if any(np.iscomplexobj(options.get(name)) for name in ("x0", "x1")):
         refuse("cannot differentiate `root_scalar` for a complex root")
     functions = [f, fprime or None, fprime2 or None]
     if fprime is True or fprime2 is True:
@@ -231,7 +231,7 @@ def root_scalar(
     if (
         bracket is not None
         and method in (None, "brentq")
-        and all([n in ("xtol", "rtol") for n in options])
+        and all(n in ("xtol", "rtol") for n in options)
     ):
         quiet = stage(lambda x: np.float64(residual(float(x))), np.float64(0.0))
         ends = constant(float(bracket[0])), constant(float(bracket[1]))

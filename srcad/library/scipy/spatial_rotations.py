@@ -55,7 +55,7 @@ def _axes(seq: Any) -> Any:
     """The axes in the order of turns about fixed axes."""
     seq = static(seq, "the sequence of axes")
     axes = ["xyz".find(letter) for letter in seq.lower()]
-    repeats = any([a == b for a, b in zip(axes, axes[1:])])
+    repeats = any(a == b for a, b in zip(axes, axes[1:]))
     if not 1 <= len(seq) <= 3 or -1 in axes or repeats or not (seq.islower() or seq.isupper()):
         raise ValueError(
             "Expected up to three axes of 'xyz' or of 'XYZ', with no two alike in turn"
