@@ -173,7 +173,7 @@ def _closed(block: Block) -> Bound:
             [calls.call(part, [value]) for part in (np.real, np.imag)] if is_complex else [value]
         )
         own = [Value(part.type, value.name) for part in parts]
-        captured += parts
+        captured += map(ops.copy, parts)  # the function may be called after they have changed
         params += own
         with builder.building(prologue):
             joined = own[0] + 1j * own[1] if is_complex else own[0]

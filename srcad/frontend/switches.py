@@ -45,6 +45,19 @@ def switches(staged: Bound, moves: Datum, order: int) -> Any:
     return Bound(Intrinsic(Program(block)), staged.args) if weight else None
 
 
+@intrinsic()
+def may_reject(staged: Bound) -> bool:
+    """Whether the values of its arguments could make the function raise."""
+    block = program_of(staged).block
+
+    def rejects(op: Op) -> bool:
+        if op.is_a(ops.Elementwise):
+            return not op.result.ndim and op.primitive.may_raise(op)
+        return any(inner.is_a(ops.Require, ops.Callback) for inner in op.walk())
+
+    return any(map(rejects, _dependent(block, block.params[len(staged.args) :])))
+
+
 def _side(op: Op, order: int) -> Value | None:
     """What tells the pieces of the operation's formula apart."""
     if len(op.results) != 1 or not op.is_a(ops.Elementwise, ops.Cast):

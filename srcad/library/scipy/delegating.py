@@ -84,9 +84,8 @@ def integer_in(found: Any, key: Any) -> Any:
 
 
 def _entry_beside(found: Any, key: Any, solution: Any) -> Any:
-    if isinstance(found, dict) and key not in found:
-        raise AttributeError(key)
-    return _entry(found, key)
+    is_attribute = isinstance(found, optimize.OptimizeResult)
+    return getattr(found, key) if is_attribute else _entry(found, key)
 
 
 @intrinsic()

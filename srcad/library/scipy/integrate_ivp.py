@@ -24,6 +24,7 @@ from srcad.library.scipy.solvers import (
     solver,
 )
 from srcad.library.tools import intrinsic, refuse
+from srcad.library.tools.interpreter import registry
 from srcad.library.tools.solvers import solved, stage, with_known_length
 
 _METHODS = ("RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA")
@@ -175,6 +176,24 @@ def _message(status: Any) -> str:
     return "Required step size is less than spacing between numbers."
 
 
+class _Piece(integrate.DenseOutput):  # type: ignore[misc]
+    """One step of a solution that has left the compiled function."""
+
+    def __init__(self, start: float, length: float, coefficients: Any) -> None:
+        super().__init__(start, start + length)
+        self._length, self._coefficients = length, coefficients
+
+    def _call_impl(self, t: Any) -> Any:
+        return np.polynomial.polynomial.polyval((t - self.t_old) / self._length, self._coefficients)
+
+
+def _real_solution(ts: Any, pieces: Any, is_complex: bool) -> Any:
+    starts, lengths, polynomials = pieces
+    polynomials = as_complex(polynomials) if is_complex else polynomials
+    return integrate.OdeSolution(ts, list(map(_Piece, starts, lengths, polynomials)))
+
+
+@registry.stands_for(integrate.OdeSolution)
 class _DenseOutput:
     """Stands for an `OdeSolution`. The derivative of each call goes through the whole solve."""
 
@@ -186,6 +205,9 @@ class _DenseOutput:
         self.t_min, self.t_max = min(problem.start, end), max(problem.start, end)
         self.ts = np.concatenate(([problem.start], notes.pieces[0][1:], [end]))
         self.n_segments = len(notes.pieces[0])
+
+    def __reduce__(self) -> Any:
+        return _real_solution, (self.ts, self._notes.pieces, self._problem.control.is_complex)
 
     def __call__(self, t: Any) -> Any:
         if np.ndim(t) > 1:
@@ -291,6 +313,7 @@ def odeint(
     return states, _Report(notes.status, given, {"mxstep": mxstep, "tfirst": tfirst})
 
 
+@registry.stands_for(dict)
 class _Report:
     """The dictionary of `odeint`. All but its message is about LSODA's steps, so SciPy runs."""
 
@@ -300,4 +323,13 @@ class _Report:
     def __getitem__(self, key: str) -> Any:
         if key == "message":
             return _ODEINT_FAILURE if self._status == paths.FAILED else "Integration successful."
-        return left_to_scipy(integrate.odeint, self._args, self._kwargs, "the report")[1][key]
+        return self._by_scipy()[key]
+
+    def _by_scipy(self) -> Any:
+        return left_to_scipy(integrate.odeint, self._args, self._kwargs, "the report")[1]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._by_scipy(), name)
+
+    def __reduce__(self) -> Any:
+        return dict, (self._by_scipy(),)

@@ -14,7 +14,7 @@ from scipy import interpolate
 from srcad.library.scipy import interpolate_bsplines as bsplines
 from srcad.library.scipy.convolution import multilinear
 from srcad.library.scipy.interpolate_pieces import against, interval
-from srcad.library.scipy.standins import Remade
+from srcad.library.scipy.standins import Remade, is_stand_in
 from srcad.library.tools import add_rule, host, implements, method, portable, refuse, static
 from srcad.library.tools.interpreter import registry
 
@@ -195,7 +195,10 @@ def evaluate_grid(self: Any, xi: Any) -> Any:
         values = multilinear(self.values, cells)
     else:
         degrees = (_GRID_DEGREES[self.method],) * rank
-        knots, table = bsplines.through_grid(self.grid, self.values, degrees)
+        if is_stand_in(self):
+            knots, table = bsplines.through_grid(self.grid, self.values, degrees)
+        else:
+            knots, table = self._spline.t, self._spline.c
         at = [points[..., axis] for axis, _ in enumerate(degrees)]
         values = bsplines.tensor_value(knots, table, degrees, at, (0,) * rank)
     return values if self.fill_value is None else np.where(outside, self.fill_value, values)

@@ -9,11 +9,10 @@ import scipy.linalg
 from scipy import optimize
 
 from srcad.library.python.numbers import constant
-from srcad.library.scipy import elimination
 from srcad.library.scipy.delegating import Found, compiled, flag_in, integer_in, run, vector_in
 from srcad.library.scipy.implicit import Minimum, minimum_of
 from srcad.library.scipy.optimize_minima import spread
-from srcad.library.scipy.optimize_roots import length
+from srcad.library.scipy.optimize_newton import nearby_fit
 from srcad.library.scipy.solvers import (
     as_arguments,
     frozen,
@@ -27,43 +26,10 @@ from srcad.library.tools.solvers import (
     parameter_names,
     solved,
     stage,
-    subroutine,
     with_known_length,
 )
 
 _TOLERANCES = ("ftol", "xtol", "gtol")
-
-
-@subroutine
-def _gauss_newton(residual: Any, slopes: Any, x: Any) -> Any:
-    """In place. Says whether every step was as good as predicted, up to convergence.
-
-    If so, a trust region would have led to the same minimum.
-    """
-    n = len(x)
-    marks, cost, hoped = np.zeros((3, n), np.int64), np.float64(np.inf), np.float64(0.0)
-    allowed = max(length(x), 1.0)
-    for _ in range(60):
-        miss, matrix = residual(x), slopes(x)
-        previous, cost = cost, np.sum(miss * miss)
-        if not previous - cost >= 0.5 * hoped - 1e-13 * cost:
-            return False
-        normal, slope = matrix.T @ matrix, miss @ matrix
-        step = slope.copy()
-        elimination.factor(normal, marks)
-        elimination.solve_in_place(normal, marks, step)
-        if not length(step) <= allowed:
-            return False
-        x -= step
-        hoped = np.sum(step * slope)
-        if length(step) <= 1e-11 * length(x):
-            return True
-    return False
-
-
-def _by_gauss_newton(residual: Any, start: Any) -> Any:
-    fixed, x = frozen(residual), start.copy()
-    return x, _gauss_newton(fixed, stage(lambda at: jacobian(fixed, at), x), x)
 
 
 def _loss(name: Any, z: Any) -> Any:
@@ -131,7 +97,7 @@ def least_squares(
 
     x, success = start, False
     if limits is None and all(name in _TOLERANCES for name in options):
-        x, success = _by_gauss_newton(residual, start)
+        x, success = nearby_fit(residual, start)
         report = search
         if not success:
             found = search()
@@ -234,7 +200,7 @@ def curve_fit(
         name in _TOLERANCES or (name == "maxfev" and options[name] >= 200 * n) for name in options
     )
     if limits is None and is_plain and ydata.size > n:
-        x, is_done = _by_gauss_newton(residual, start)
+        x, is_done = nearby_fit(residual, start)
     if is_done:
         covariance = _covariance(frozen(residual), x, absolute_sigma)
     else:

@@ -1,4 +1,4 @@
-"""`minimize` and its kin. SciPy's own iterations find the minimum."""
+"""`minimize` and its kin. Unless the problem is plainly convex, SciPy finds the minimum."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from scipy import optimize
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.delegating import Found, compiled, flag_in, run, vector_in
 from srcad.library.scipy.implicit import Minimum, gradient, minimum_of
+from srcad.library.scipy.optimize_newton import convex_minimum
 from srcad.library.scipy.solvers import (
     as_arguments,
     part_of,
@@ -18,57 +19,51 @@ from srcad.library.scipy.solvers import (
     refuse_options,
     solver,
 )
-from srcad.library.tools import implements, refuse
+from srcad.library.scipy.standins import Remade
+from srcad.library.tools import refuse
 from srcad.library.tools.interpreter import registry
-from srcad.library.tools.solvers import stage, with_known_length
+from srcad.library.tools.solvers import may_reject, stage, with_known_length
 
 _UNBOUNDED = ("cg", "bfgs", "newton-cg", "dogleg", "trust-ncg", "trust-exact", "trust-krylov")
+_TOLERANCES = ("gtol", "ftol", "xtol")
 _CONSTRAINED = ("slsqp", "trust-constr", "cobyla", "cobyqa")
 
 
 @registry.stands_for(optimize.Bounds)
-class _Bounds:
-    def __init__(self, lb: Any = -np.inf, ub: Any = np.inf, keep_feasible: Any = False) -> None:
-        self.lb, self.ub, self.keep_feasible = np.broadcast_arrays(
-            np.atleast_1d(lb), np.atleast_1d(ub), np.atleast_1d(keep_feasible)
-        )
-
-    def __reduce__(self) -> Any:
-        return optimize.Bounds, (self.lb, self.ub, self.keep_feasible)
+class _Bounds(Remade):
+    def __init__(self, lb: Any, ub: Any) -> None:
+        self.lb, self.ub = np.broadcast_arrays(np.atleast_1d(lb), np.atleast_1d(ub))
 
 
 @registry.stands_for(optimize.LinearConstraint)
 class _LinearConstraint(_Bounds):
-    def __init__(self, A: Any, lb: Any = -np.inf, ub: Any = np.inf, keep_feasible: Any = False):
-        self.A = np.atleast_2d(A).astype(np.float64)
-        super().__init__(np.broadcast_to(lb, len(self.A)), ub, keep_feasible)
-
-    def __reduce__(self) -> Any:
-        return optimize.LinearConstraint, (self.A, self.lb, self.ub, self.keep_feasible)
+    def __init__(self, A: Any, lb: Any, ub: Any) -> None:
+        self.A = np.array(A, np.float64, ndmin=2)
+        super().__init__(np.broadcast_to(lb, len(self.A)), ub)
 
 
 @registry.stands_for(optimize.NonlinearConstraint)
-class _NonlinearConstraint:
-    def __init__(self, fun: Any, lb: Any, ub: Any, jac: Any = "2-point") -> None:
+class _NonlinearConstraint(Remade):
+    def __init__(self, fun: Any, lb: Any, ub: Any, jac: Any) -> None:
         self.fun, self.lb, self.ub, self.jac = fun, lb, ub, jac
 
-    def __reduce__(self) -> Any:
-        return optimize.NonlinearConstraint, (self.fun, self.lb, self.ub, self.jac)
+
+@solver(optimize.Bounds)
+def make_bounds(lb: Any = -np.inf, ub: Any = np.inf) -> Any:
+    return _Bounds(lb, ub).remember(optimize.Bounds, lb, ub)
 
 
-@implements(optimize.Bounds)
-def make_bounds(lb: Any = -np.inf, ub: Any = np.inf, keep_feasible: Any = False) -> Any:
-    return _Bounds(lb, ub, keep_feasible)
+@solver(optimize.LinearConstraint)
+def make_linear(A: Any, lb: Any = -np.inf, ub: Any = np.inf) -> Any:
+    if not isinstance(A, (np.ndarray, list, tuple)):
+        refuse("cannot differentiate a `LinearConstraint` unless its matrix is dense")
+    return _LinearConstraint(A, lb, ub).remember(optimize.LinearConstraint, A, lb, ub)
 
 
-@implements(optimize.LinearConstraint)
-def make_linear(A: Any, lb: Any = -np.inf, ub: Any = np.inf, keep_feasible: Any = False) -> Any:
-    return _LinearConstraint(A, lb, ub, keep_feasible)
-
-
-@implements(optimize.NonlinearConstraint)
+@solver(optimize.NonlinearConstraint)
 def make_nonlinear(fun: Any, lb: Any, ub: Any, jac: Any = "2-point") -> Any:
-    return _NonlinearConstraint(fun, lb, ub, jac)
+    made = _NonlinearConstraint(fun, lb, ub, jac)
+    return made.remember(optimize.NonlinearConstraint, fun, lb, ub, jac)
 
 
 def spread(limit: Any, like: Any) -> Any:
@@ -138,21 +133,17 @@ def minimize(
     limits = None if bounds is None else _limits(bounds, start)
     listed = constraints if isinstance(constraints, (list, tuple)) else [constraints]
     parts = [_constraint(each, start) for each in listed if each is not None]
-    found = run(
-        optimize.minimize,
-        compiled(objective),
-        start,
-        (),
-        method,
-        _callable(jac, rest, start),
-        _callable(hess, rest, start),
-        _callable(hessp, rest, start, start),
-        None if limits is None else run(optimize.Bounds, *limits),
-        [part[3] for part in parts],
-        tol,
-        None,
-        options,
-    )
+
+    def search() -> Any:
+        slopes = _callable(jac, rest, start), _callable(hess, rest, start)
+        box = (
+            bounds
+            if limits is None or isinstance(bounds, optimize.Bounds)
+            else run(optimize.Bounds, *limits)
+        )
+        given = method, *slopes, _callable(hessp, rest, start, start), box, [p[3] for p in parts]
+        return run(optimize.minimize, compiled(objective), start, (), *given, tol, None, options)
+
     # SciPy warns of the bounds and constraints that a method ignores.
     name = None if method is None else method.lower()
     problem = Minimum(objective, None if name in _UNBOUNDED else limits, None, None)
@@ -160,10 +151,19 @@ def minimize(
         values = stage(lambda x: np.concatenate([part[0](x) for part in parts]), start)
         sides = tuple([np.concatenate([part[side] for part in parts]) for side in (1, 2)])
         problem = Minimum(objective, problem.bounds, values, sides)
-    success = flag_in(found, "success")
-    x = minimum_of("minimize", problem, vector_in(found, "x", start), success)
+    x, success, report = start, False, search
+    is_plain = limits is None and not parts and all(key in _TOLERANCES for key in options or {})
+    if is_plain and name in (None, "l-bfgs-b", *_UNBOUNDED) and not may_reject(objective):
+        x, success = convex_minimum(objective, start)
+        if not success:
+            found = search()
+            x, success = vector_in(found, "x", start), flag_in(found, "success")
+    else:
+        found = search()
+        x, success, report = vector_in(found, "x", start), flag_in(found, "success"), lambda: found
+    x = minimum_of("minimize", problem, x, success)
     fields = {} if name == "trust-constr" else {"jac": lambda: gradient(objective, x)}
-    return Found(lambda: found, x, x=x, fun=objective(x), success=success, **fields)
+    return Found(report, x, x=x, fun=objective(x), success=success, **fields)
 
 
 def _in_one_variable(name: str, objective: Any, bounds: Any, x: Any, success: Any) -> Any:

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import optimize
 
 from srcad.library.python.numbers import constant
-from srcad.library.scipy import elimination
 from srcad.library.scipy.delegating import (
     Found,
     compiled,
@@ -19,62 +18,19 @@ from srcad.library.scipy.delegating import (
     vector_in,
 )
 from srcad.library.scipy.implicit import root_of
+from srcad.library.scipy.optimize_newton import nearby_root
 from srcad.library.scipy.solvers import (
     as_arguments,
     frozen,
-    jacobian,
     part_of,
     real_vector,
     refuse_options,
     solver,
 )
 from srcad.library.tools import refuse
-from srcad.library.tools.solvers import stage, subroutine, with_known_length
+from srcad.library.tools.solvers import stage, with_known_length
 
 _CONVERGED = "The solution converged."
-
-
-def length(x: Any) -> Any:
-    return np.sqrt(np.sum(x * x))
-
-
-@subroutine
-def _newton(residual: Any, slopes: Any, x: Any) -> Any:
-    """Newton's method, in place. Says whether every step contracted, up to convergence.
-
-    If so the root is the only one near the start, and so the one that SciPy's methods find.
-    """
-    n = len(x)
-    matrix, marks = np.zeros((n, n)), np.zeros((3, n), np.int64)
-    # The first step must be within the trust region that SciPy starts with.
-    allowed, previous, is_stale = 100.0 * max(length(x), 1e-2), np.float64(np.inf), True
-    for _ in range(60):
-        miss = residual(x)
-        step = miss.copy()
-        if previous < np.inf:
-            elimination.solve_in_place(matrix, marks, step)
-            if length(step) <= 1e-14 * length(x):
-                x -= step
-                return True
-            if not length(step) < 0.6 * previous:
-                return bool(previous <= 1e-11 * length(x))
-            is_stale = length(step) > 0.02 * previous
-        if is_stale:
-            matrix[:] = slopes(x)
-            elimination.factor(matrix, marks)
-            step[:] = miss
-            elimination.solve_in_place(matrix, marks, step)
-        previous = length(step)
-        if not previous <= allowed:
-            return False
-        x -= step
-        allowed = 2.0 * previous
-    return False
-
-
-def _by_newton(residual: Any, start: Any) -> Any:
-    fixed, x = frozen(residual), start.copy()
-    return x, _newton(fixed, stage(lambda at: jacobian(fixed, at), x), x)
 
 
 def _system(function: Any, jac: Any, x0: Any, args: Any) -> Any:
@@ -117,7 +73,7 @@ def fsolve(
 
     x, is_done, status = start, False, 1
     if not options and not 0 < maxfev < 200 * (len(start) + 1):
-        x, is_done = _by_newton(residual, start)
+        x, is_done = nearby_root(residual, start)
     if not full_output:
         if not is_done:
             x = vector_in(search(False), None, start)
@@ -157,7 +113,7 @@ def root(
 
     x, success, status = start, False, 1
     if method.lower() == "hybr" and all(name == "xtol" for name in options or {}):
-        x, success = _by_newton(residual, start)
+        x, success = nearby_root(residual, start)
         if not success:
             found = search()
             x, success = vector_in(found, "x", start), flag_in(found, "success")

@@ -69,15 +69,14 @@ class Result:
         self._fields = fields
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("keys", "values", "items"):
+            return getattr(self._fields, name)
         if name not in self._fields:
             raise AttributeError(name)
         return self._fields[name]
 
     def __reduce__(self) -> Any:
         return optimize.OptimizeResult, (self._fields,)
-
-    def keys(self) -> Any:
-        return self._fields.keys()
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)

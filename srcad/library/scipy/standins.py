@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from srcad.library.tools import intrinsic
 from srcad.library.tools.interpreter import callbacks, registry
 from srcad.library.tools.semantics import attributes, iteration
@@ -26,7 +28,8 @@ class Remade:
     """A stand-in that leaves to SciPy's own object whatever it lacks itself."""
 
     def remember(self, maker: Any, *args: Any, **kwargs: Any) -> Any:
-        self._maker, self._args, self._kwargs = maker, args, kwargs
+        self._maker, self._kwargs = maker, kwargs
+        self._args = tuple([arg.copy() if type(arg) is np.ndarray else arg for arg in args])
         return self
 
     def __getattr__(self, name: str) -> Any:

@@ -11,5 +11,5 @@ from srcad.frontend.staging import (
     subroutine,
     with_known_length,
 )
-from srcad.frontend.switches import switches
+from srcad.frontend.switches import may_reject, switches
 from srcad.frontend.transforms import parameter_names
