@@ -33,7 +33,7 @@ def constrained(y):
     return optimize.minimize(lambda x: np.sum((x - AT) ** 2), AT / 2, **options).x
 
 
-def assembled(y):
+def sums_and_diagonals(y):
     matrix = CHAIN + sparse.diags_array(y)
     return matrix.sum(axis=0), matrix.mean(), matrix.diagonal(1), matrix.trace()
 
@@ -69,7 +69,7 @@ SAMPLES = [
     value(lambda y: linalg.LinearOperator((6, 6), lambda v: v * y) @ X),
     value(lambda y: (linalg.splu(CHAIN).solve(y), linalg.factorized(CHAIN)(y))),
     value(lambda y: linalg.eigsh(CHAIN + sparse.diags_array(y), 2, return_eigenvectors=False)),
-    value(assembled),
+    value(sums_and_diagonals),
     value(lambda y: (ip.PchipInterpolator(X, y)(AT), ip.Akima1DInterpolator(X, y)(AT))),
     value(lambda y: (ip.CubicHermiteSpline(X, y, X)(AT), ip.pchip_interpolate(X, y, AT))),
     value(lambda y: ip.BSpline(*ip.make_interp_spline(X, y).tck)(AT)),
