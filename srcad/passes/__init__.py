@@ -16,8 +16,9 @@ from srcad.passes.dense_lists import stack_lists
 from srcad.passes.hoisting import hoist_invariants
 from srcad.passes.large_integers import float_large_integers
 from srcad.passes.lengths import recognise_lengths
-from srcad.passes.looped_products import gather_outer_products, gather_vector_products
+from srcad.passes.looped_products import gather_dots, gather_vector_products
 from srcad.passes.masks import select_through_masks
+from srcad.passes.outer_products import gather_outer_products, gather_written_outer_products
 from srcad.passes.shifts import stop_cancelling_shifts
 from srcad.passes.simplify import drop_markers, simplify
 from srcad.passes.tapes import shrink_tapes
@@ -26,7 +27,13 @@ from srcad.passes.targeting import resolve_target
 Pass = Callable[[Block], None]
 
 # These give one form to what users spell in several ways. The derivative then follows that form.
-_RESPELLING: list[Pass] = [select_through_masks, find_contractions, gather_vector_products]
+_RESPELLING: list[Pass] = [
+    select_through_masks,
+    find_contractions,
+    gather_dots,
+    gather_vector_products,
+    gather_written_outer_products,
+]
 
 
 def prepare(block: Block, variables: Sequence[Value] = ()) -> None:

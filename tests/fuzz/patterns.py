@@ -1,4 +1,7 @@
-"""Random programs that are rich in what the optimiser rewrites: masks, products and nests."""
+"""Random programs that are rich in what the optimiser rewrites: masks, products and nests.
+
+Their recurrences contract, since rounding would otherwise decide the result.
+"""
 
 from generator import Generator, M, N
 
@@ -36,14 +39,16 @@ class PatternGenerator(Generator):
         row, gap = self.view(scope, (M,)), self.between(scope, "    ")
         return self.pick(
             [
-                f"{v} = np.sum({a}[:, None] * {b}.T, axis=-1)",
-                f"{v} = np.sum({a}[:, :, None] * {b}, axis=1)\n{v} *= 0.5",
-                f"{v} = ({a} @ {b}.T[..., None])[..., 0]",
-                f"{v} = np.stack([{a}, np.sin({a})]) @ {b}",
+                f"{v} = np.sum({a}[:40, None] * {b}.T, axis=-1)",
+                f"{v} = np.sum({a}[:40, :, None] * {b}, axis=1)\n{v} *= 0.5",
+                f"{v} = ({a}[:40] @ {b}.T[..., None])[..., 0]",
+                f"{v} = np.stack([{a}, np.sin({a})]) @ {b}[:, :40]",
                 f"{v} = 0.0\nfor {v}_i in range({self.pick(['n', 'k % n', 'n - 1, 0, -2'])}):\n"
                 f"    {v} += np.sum(np.sin({a} @ np.cos({b}[:, {v}_i])))\n{gap}",
+                f"{v} = np.zeros((m, m))\nfor {v}_i in range(n):\n"
+                f"    {v} += np.sin(total) * np.outer({a}[{v}_i], {b}[:, {v}_i] / n)\n{gap}",
                 f"{v} = {row}\nfor {v}_i in range(n):\n"
-                f"    {v} = np.tanh({b} @ np.sin({a} @ {v}) / n + {a}[{v}_i])\n{gap}",
+                f"    {v} = np.tanh({b} @ np.sin({a} @ {v}) / (n * m) + {a}[{v}_i])\n{gap}",
             ]
         )
 
@@ -62,7 +67,7 @@ class PatternGenerator(Generator):
                 f"for {i} in range(k % 3):\n    {v}[{i} : {i} + n - 2] *= np.cos({other}[2:])",
                 f"{v} = np.zeros((n - 2, m - 2))\nfor {i} in range(k % 3 + 1):\n    {v} += "
                 f"{column}[{i}] * {grid}[{i} : {i} + n - 2, {i} : {i} + m - 2]",
-                f"{v} = np.exp(-np.sum(({v}[:, None] - {other}) ** 2, axis=-1))",
+                f"{v} = np.exp(-np.sum(({v}[:40, None] - {other}[:90]) ** 2, axis=-1))",
             ]
         )
 

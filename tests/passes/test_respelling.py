@@ -165,7 +165,8 @@ def test_a_stack_of_vectors_becomes_one_matrix():
 
 
 def products_in_loops(text):
-    return [line for line in text.splitlines() if line.startswith(" " * 8) and "matrix" in line]
+    lines = text.partition("@np.errstate")[2].splitlines()
+    return [line for line in lines if line.startswith(" " * 8) and " @ " in line]
 
 
 def independent_rows(matrix, rows):
@@ -222,3 +223,53 @@ def test_products_in_native_code():
         return looped + summed_products(rows, matrix)
 
     assert_native_agrees(together, 0.3 * normal(6, 6), normal(9, 6))
+
+
+def all_dots(a, b):
+    total = 0.0
+    for i in range(len(a)):
+        for j in range(len(b)):
+            total += np.tanh(np.dot(b[j], a[i]))
+    return total
+
+
+def dots_of_changing_rows(a, b):
+    a = a.copy()
+    for i in range(len(a)):
+        for j in range(len(b)):
+            a[i] *= np.cos(a[i] @ b[j])
+    return np.sum(a)
+
+
+def scatter_matrix(a, b):
+    total = np.zeros((a.shape[1], b.shape[1]))
+    for i in range(len(a)):
+        total += a[i, 0] * np.outer(a[i], np.sin(b[i]))
+    return np.sum(total**2)
+
+
+def running_scatter_matrix(a, b):
+    total = np.zeros((a.shape[1], b.shape[1]))
+    for i in range(len(a)):
+        total += np.outer(a[i], np.sin(b[i] + total[0]))
+    return np.sum(total**2)
+
+
+@pytest.mark.parametrize(
+    ("function", "is_product"),
+    [
+        (all_dots, True),
+        (scatter_matrix, True),
+        (dots_of_changing_rows, False),
+        (running_scatter_matrix, False),
+    ],
+)
+def test_loops_of_dots_and_of_outer_products(function, is_product):
+    lines = adjoint(function, normal(7, 6), normal(8, 6)).partition("@np.errstate")[2].splitlines()
+    assert any(" @ " in line and not line.startswith(" " * 8) for line in lines) == is_product
+
+
+def test_dots_raise_only_if_there_are_any():
+    assert srcad.grad(all_dots, backend="numpy")(normal(7, 6), normal(0, 5)).sum() == 0
+    with pytest.raises(ValueError, match="matmul"):
+        srcad.grad(all_dots, backend="numpy")(normal(7, 6), normal(8, 5))
