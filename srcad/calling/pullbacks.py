@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -100,29 +100,50 @@ def linearize(
     sweeps = _sweeps(dispatch.dispatcher_for(f, "sweeps", (), backend), allow_complex)
     args, effects = (f, primals), journal.Entries()
     (out, positions, outputs), kept, first = sweeps.run(*sweeps.find(args, {}), args, {}, effects)
-    models = [_Model.of(output) for output in outputs]
-    state = first, [_in_c_order(residual) for residual in kept]
-    if not first.repeats:
-        args, effects = (f, ()), []
+    again = _Again(sweeps, args, effects) if first.repeats else None
+    return out, Pullback(first, kept, positions, list(map(_Model.of, outputs)), again)
 
-    def pullback(cotangent: Any) -> Any:
-        nonlocal state
-        entries = list(effects)
+
+class _Again(NamedTuple):
+    """What it takes to repeat a forward sweep."""
+
+    sweeps: _ForwardSweeps
+    args: Args
+    effects: journal.Entries
+
+
+class Pullback:
+    """A function from a cotangent of the result to one gradient for each primal."""
+
+    def __init__(
+        self,
+        reverse: _Reverse,
+        residuals: Sequence[Any],
+        positions: Any,
+        models: list[_Model],
+        again: _Again | None,
+    ) -> None:
+        self._state = reverse, list(map(_in_c_order, residuals))
+        self._positions, self._models, self._again = positions, models, again
+
+    def __call__(self, cotangent: Any) -> Any:
+        reverse, residuals = self._state
+        if self._again is None:
+            return reverse.gradients([*residuals, *self._seeds(cotangent)])
+        sweeps, args, entries = self._again.sweeps, self._again.args, list(self._again.effects)
         while True:
-            reverse, residuals = state
-            given: list[Any] = [None] * len(models)
-            _collect(positions, cotangent, given)
-            inputs = [*residuals, *(model.seed(seed) for model, seed in zip(models, given))]
-            if not reverse.repeats:
-                return reverse.gradients(inputs)
             try:
                 with journal.replaying(entries):
-                    return reverse.gradients(inputs)
+                    return reverse.gradients([*residuals, *self._seeds(cotangent)])
             except Surprise as surprise:
-                reverse, residuals = sweeps.after_learning(surprise, reverse, residuals, args)
-                state = reverse, list(map(_in_c_order, residuals))
+                reverse, inputs = sweeps.after_learning(surprise, reverse, residuals, args)
+                residuals = list(map(_in_c_order, inputs))
+                self._state = reverse, residuals
 
-    return out, pullback
+    def _seeds(self, cotangent: Any) -> list[Any]:
+        given: list[Any] = [None] * len(self._models)
+        _collect(self._positions, cotangent, given)
+        return [model.seed(seed) for model, seed in zip(self._models, given)]
 
 
 def _in_c_order(value: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -121,7 +122,10 @@ def _vectors_as_matrix(batch: Batch, op: Op, side: int) -> Value:
 def _sum_of_products(batch: Batch, op: Op) -> Value:
     """Tiny matrices multiply entry by entry, with the lanes side by side."""
     a, b = op.args
-    keys = [[EVERYTHING] * a.ndim + [None] * (b.ndim - 1), [EVERYTHING] * b.ndim]
+    keys: list[list[Any]] = [
+        [*[EVERYTHING] * a.ndim, *[None] * (b.ndim - 1)],
+        [EVERYTHING] * b.ndim,
+    ]
     factors = []
     for arg, key in zip(op.args, keys):
         has_lanes = batch.varies(arg) or (arg is b and not batch.varies(a))

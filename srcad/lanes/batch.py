@@ -76,9 +76,9 @@ class Batch:
         """Where an axis of one member lies among all."""
         return axis + 1 if self.outermost else axis
 
-    def type(self, type_: Type) -> Type:
+    def widened(self, type_: Type) -> Type:
         if isinstance(type_, ListOf):
-            return ListOf(self.type(type_.element))
+            return ListOf(self.widened(type_.element))
         if not isinstance(type_, Scalar | Array):
             raise Unbatchable
         dims = type_.dims if isinstance(type_, Array) else ()
@@ -117,7 +117,7 @@ class Batch:
 
     def emit(self, op: Op, args: Sequence[Any], primitive: Primitive | None = None) -> list[Value]:
         """The same operation, with lanes in its results."""
-        types = [self.type(result.type) for result in op.results]
+        types = [self.widened(result.type) for result in op.results]
         return builder.emit(primitive or op.primitive, args, types).results
 
     # Masks
@@ -153,7 +153,7 @@ class Batch:
                 if op in self.special:
                     results = self.special[op]()
                 elif any(map(self._involves_lanes, op.walk())):
-                    results = self._widened(op)
+                    results = self._in_lanes(op)
                 else:
                     builder.clone([op], self.values)
                     continue
@@ -161,7 +161,7 @@ class Batch:
                 self.bind(old, new)
 
     def bind(self, old: Value, new: Value) -> None:
-        if self.varies(old) and not fits(new.type, expected := self.type(old.type)):
+        if self.varies(old) and not fits(new.type, expected := self.widened(old.type)):
             assert new.is_array and (new.dtype, new.ndim) == (old.dtype, old.ndim + 1), old.op
             new.type = expected  # only the static extents differ
         if old in self.contiguous and self.varies(old):
@@ -172,7 +172,7 @@ class Batch:
     def _involves_lanes(self, op: Op) -> bool:
         return op in self.special or any(map(self.varies, (*operands(op), *definitions(op))))
 
-    def _widened(self, op: Op) -> Sequence[Value]:
+    def _in_lanes(self, op: Op) -> Sequence[Value]:
         kind = ops.Elementwise if op.is_a(ops.Elementwise) else type(op.primitive)
         if kind in RULES:
             try:
@@ -204,7 +204,7 @@ class Batch:
                 copies = self.values | {value: self.one_lane(value, lane) for value in outer}
                 builder.clone([op], copies)
                 for stack, result in zip(stacks, op.results):
-                    key = self.with_lane([EVERYTHING] * result.ndim, lane)  # type: ignore[misc]
+                    key = self.with_lane([EVERYTHING] * result.ndim, lane)
                     ops.store(stack, key, copies[result])
             if self.mask is None:
                 builder.append(block.ops)

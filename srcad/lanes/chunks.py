@@ -72,7 +72,7 @@ class Independent:
             raise Unbatchable
 
     def member_axis(self, op: Op) -> int | None:
-        """The axis along which a read or a write picks the member's own row, if it surely can."""
+        """The axis along which a read or a write picks the member's own row, if it does."""
         parts = [part for part in ops.key_of(op) if part is not None]
         return next((k for k, part in enumerate(parts) if part is self.loop.index), None)
 
@@ -113,11 +113,13 @@ def in_chunks(members: Independent, shape: Shape, width: Value) -> list[Value]:
     if isinstance(count, Const) and isinstance(width, Const) and count.value == width.value:
         totals = _Chunk(members, shape, loop.start, width, width).run(loop.initial)
         return [_weak(loop.stop), *totals]
+    width.name = "width"
     body = Block([Value(INT, "chunk")], [], [Const(True)])
     carried = [Value(value.type, value.name) for value in loop.carried]
     with builder.building(body):
         first = loop.start + body.params[0] * width
         present = _weak(ops.apply("minimum", width, loop.stop - first))
+        first.name, present.name = "first", "members"
         chunk = _Chunk(members, shape, first, present, width if shape.fixed_width else present)
         following = chunk.run(carried)
     op = ops.control.loop("forward", [0, (count + width - 1) // width, 1], body)
@@ -182,8 +184,9 @@ class _Chunk:
 
     def _rows(self, array: Value, axis: int) -> Value:
         """A view of the members' rows, with that axis as the lanes."""
-        is_long_enough = self._span.stop <= ops.dim(array, axis)
-        ops.require(is_long_enough, IndexError, f"index is out of bounds for axis {axis}")
+        if not self._members.has_all_rows(array, axis, []):
+            is_long_enough = self._span.stop <= ops.dim(array, axis)
+            ops.require(is_long_enough, IndexError, f"index is out of bounds for axis {axis}")
         view = ops.index(array, [*[EVERYTHING] * axis, self._span])
         others = [k for k in range(array.ndim) if k != axis]
         return ops.transpose(view, self._batch.with_lane(others, axis))

@@ -17,7 +17,7 @@ from srcad.ops import LoopParts
 
 
 def _type_of(batch: Batch, value: Value) -> Type:
-    return batch.type(value.type) if batch.varies(value) else value.type
+    return batch.widened(value.type) if batch.varies(value) else value.type
 
 
 def _passed(batch: Batch, source: Value, target: Value) -> Value:

@@ -15,6 +15,7 @@ import numpy as np
 from srcad.library.tools import implements, intrinsic, static
 from srcad.library.tools.differentiation import (
     Program,
+    Pullback,
     cotangent_from_caller,
     dense_jacobian,
     frozen_axes,
@@ -234,6 +235,12 @@ def _lift_transformed(step: Step) -> Bound:
     lifting.attribute(step, "options").check("equal", made.options)
     primal = lifting.lift(lifting.attribute(step, "primal"))
     return Bound(lifting.lift_constant(ENTRY_POINTS[made.kind]), (primal, *made.options))
+
+
+@registry.lifter(Pullback)
+def _lift_pullback(step: Step) -> Any:
+    """One that was made outside is compiled already, so it is called back."""
+    return lifting.as_object(step)
 
 
 @intrinsic(markers.stop_gradient)

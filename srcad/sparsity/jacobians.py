@@ -29,11 +29,13 @@ def sparse_jacobian(program: Program, mode: str) -> Blocks:
     program.run()
     given = dict(zip(parts.decisions.params, [*outer, *map(ops.zeros_like, program.inputs)]))
     builder.clone(parts.decisions.ops, given)
-    key = [given.get(value, value) for value in parts.decisions.results]
-    shapes = tuple(tuple(ops.shape(x)) for x in program.inputs)
+    log, *key = (given.get(value, value) for value in parts.decisions.results)
+    numbers = [ops.cast(part, INT.dtype) for part in key if not part.is_array]
+    numbers += [ops.cast(n, INT.dtype) for x in program.inputs for n in ops.shape(x)]
+    numbers_and_log = ops.concatenate([ops.pack(numbers), log], 0) if numbers else log
     plan, of_columns, forward_count, of_rows, reverse_count = ops.callback(
-        Plans(parts.pattern, mode).sparsity_plan,
-        [shapes, *key],
+        Plans(parts.pattern, len(program.inputs), mode).sparsity_plan,
+        [numbers_and_log, *(part for part in key if part.is_array)],
         types=[OBJECT, _COLOURS, INT, _COLOURS, INT],
         unpacks=True,
     ).results

@@ -6,7 +6,8 @@ import dataclasses
 import functools
 import importlib
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from srcad.backends.executable import Run
 from srcad.backends.numpy import NumpyExecutable
 from srcad.ir.compilation import compiling
-from srcad.ir.nodes import Function
+from srcad.ir.nodes import Function, Value
 from srcad.sparsity.colouring import colour
 from srcad.sparsity.index_sets import IndexSets, Integers
 
@@ -85,8 +86,8 @@ def _spans(sizes: Sequence[int]) -> list[tuple[int, int]]:
 class Plans:
     """The latest plans of one Jacobian, each under its key."""
 
-    def __init__(self, pattern: Function, mode: str) -> None:
-        self._pattern, self._mode = pattern, mode
+    def __init__(self, pattern: Function, inputs: int, mode: str) -> None:
+        self._pattern, self._inputs, self._mode = pattern, inputs, mode
         self._kept: list[tuple[Any, Plan]] = []
 
     @functools.cached_property
@@ -94,23 +95,34 @@ class Plans:
         with compiling():
             return NumpyExecutable(self._pattern).load()
 
-    def sparsity_plan(self, shapes: tuple[tuple[int, ...], ...], *key: Any) -> tuple[Any, ...]:
-        """The plan, and its seeding. `shapes` are the inputs'."""
-        frozen = shapes, [(p.shape, p.tobytes()) if isinstance(p, np.ndarray) else p for p in key]
-        plan = next((plan for other, plan in self._kept if other == frozen), None)
-        if plan is None:
-            plan = self._detect(shapes, *key)
-            self._kept = [(frozen, plan), *self._kept[: _PLANS_KEPT - 1]]
+    def sparsity_plan(self, *key: Any) -> tuple[Any, ...]:
+        """The plan, and its seeding.
+
+        The key's first array holds its scalars, the inputs' extents, and then the log.
+        """
+        frozen = [(part.shape, part.tobytes()) for part in key]
+        for other, plan in self._kept:
+            if other == frozen:
+                return plan, *plan.seeding
+        plan = self._detect(iter(key[0].tolist()), iter(key[1:]))
+        self._kept = [(frozen, plan), *self._kept[: _PLANS_KEPT - 1]]
         return plan, *plan.seeding
 
-    def _detect(self, shapes: Sequence[tuple[int, ...]], log: Integers, *key: Any) -> Plan:
-        widths = [int(np.prod(shape, dtype=int)) for shape in shapes]
-        sets = IndexSets(sum(widths))
-        seeds: list[Any] = []
-        params = self._pattern.body.params[-len(shapes) :]
-        for param, shape, (first, last) in zip(params, shapes, _spans(widths)):
+    def _detect(self, numbers: Iterator[int], arrays: Iterator[Any]) -> Plan:
+        params = self._pattern.body.params
+        parts, inputs = params[2 : -self._inputs], params[-self._inputs :]
+        key = [next(arrays) if p.is_array else _as_type_of(p, next(numbers)) for p in parts]
+        shapes = [[next(numbers) for _ in x.dims] for x in inputs]
+        widths = list(map(math.prod, shapes))
+        sets, seeds = IndexSets(sum(widths)), []
+        for x, shape, (first, last) in zip(inputs, shapes, _spans(widths)):
             seed = np.arange(first + 1, last + 1, dtype=np.int64).reshape(shape)
-            seeds.append(seed if param.is_array else seed[()])
-        results = self._propagate(sets, iter(log.tolist()), *key, *seeds)
+            seeds.append(seed if x.is_array else seed[()])
+        results = self._propagate(sets, numbers, *key, *seeds)
         rows, columns = sets.pairs(np.concatenate(results, None).astype(np.int64))
         return Plan(rows, columns, [np.size(result) for result in results], widths, self._mode)
+
+
+def _as_type_of(parameter: Value, number: int) -> Any:
+    typed = np.int64(number).astype(parameter.dtype)
+    return typed.item() if parameter.is_weak else typed

@@ -110,3 +110,8 @@ def test_a_rule_whose_types_only_a_run_can_tell(backend):
     _, pullback = srcad.vjp(lambda x: double(x) * x, x, backend=backend)
     x[:] = 0
     np.testing.assert_allclose(pullback(np.ones(3))[0], 4 * X)
+
+
+def test_a_pullback_maps_over_cotangents(backend):
+    _, pullback = srcad.vjp(np.cumsum, X, backend=backend)
+    np.testing.assert_allclose(srcad.vmap(pullback, backend=backend)(np.eye(3))[0], np.tri(3))

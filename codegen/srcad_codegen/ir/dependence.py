@@ -25,6 +25,7 @@ from srcad_codegen.ir.statements import (
     While,
     walk,
 )
+from srcad_codegen.ir.tiles import keeps_to_tiles
 
 READ, WRITE = Access.READ.value, Access.WRITE.value
 
@@ -224,6 +225,9 @@ def verdict(loop: For, body: Summary | None = None) -> Parallel | None:
     reductions = {}
     for place, use in body.uses.items():
         if use.mode == READ or place is WORLD or varying_keys(use, loop.var):
+            continue
+        may_be_tiled = use.mode == WRITE and body.loops
+        if may_be_tiled and use.buffer and keeps_to_tiles(loop, use.buffer, body.defined):
             continue
         if use.mode == WRITE or use.buffer is None:
             return None

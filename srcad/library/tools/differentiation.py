@@ -1,6 +1,7 @@
 """What the transformations are made of."""
 
 from srcad.ad.directions import Program, dense_jacobian
+from srcad.calling.pullbacks import Pullback
 from srcad.frontend.batches import frozen_axes, over_members
 from srcad.frontend.transforms import cotangent_from_caller, marks_of, traced_call
 from srcad.sparsity.jacobians import sparse_jacobian
