@@ -176,7 +176,7 @@ class _Model:
 
     @classmethod
     def of(cls, output: Any) -> _Model:
-        shape, is_complex = np.shape(output), np.iscomplexobj(output)
+        shape, is_complex = _shape_and_kind(output)
         if is_device_array(output):
             return cls(shape, is_complex, None, output.copy().copy)
         if isinstance(output, np.ndarray):
@@ -184,18 +184,23 @@ class _Model:
         return cls(shape, is_complex, type(output), None)
 
     def seed(self, cotangent: Any) -> Any:
-        if cotangent is None:
-            cotangent = 0
-        elif np.shape(cotangent) != self.shape:
+        shape, is_complex = (self.shape, False) if cotangent is None else _shape_and_kind(cotangent)
+        if shape != self.shape:
             raise ValueError(
-                f"a cotangent of shape {np.shape(cotangent)} does not fit a result of shape "
-                f"{self.shape}"
+                f"a cotangent of shape {shape} does not fit a result of shape {self.shape}"
             )
-        elif not self.is_complex and np.iscomplexobj(cotangent):
+        if is_complex and not self.is_complex:
             raise ValueError("a complex cotangent does not fit a real value")
+        cotangent = 0 if cotangent is None else cotangent
         if self.allocate is None:
             assert self.scalar_class is not None
             return self.scalar_class(cotangent)
         filled = self.allocate()
         filled[...] = cotangent
         return filled
+
+
+def _shape_and_kind(value: Any) -> tuple[tuple[int, ...], bool]:
+    """Its shape, and whether it is complex."""
+    array = value if is_device_array(value) else np.asarray(value)
+    return array.shape, array.dtype.kind == "c"

@@ -77,16 +77,16 @@ def _with_scaled_column(store: Op) -> tuple[Op, int] | None:
 def _add_products_separately(store: Op) -> None:
     """The tangent of an outer product is the sum of two, and each can be stacked by itself."""
     total = store.args[1].op if store.is_a(ops.Store) and store.derived else None
-    if total is not None and total.is_a(ops.Unbroadcast):
-        total = total.args[0].op
     if total is None or ops.function_of(total) is not np.add or total.block is not store.block:
         return
-    parts = [dataclasses.replace(store, args=[store.args[0], term]) for term in total.args]
+    parts = [
+        dataclasses.replace(store, args=[store.args[0], term, *store.args[2:]])
+        for term in total.args
+    ]
     if all(map(_outer_product, parts)) and all(term.ndim == 2 for term in total.args):
         with builder.before(store):
             for term in total.args:
-                fitted = ops.sum_to(term, ops.shape(store.args[0]))
-                ops.store(store.args[0], [], fitted, add=True)
+                ops.store(store.args[0], [], term, add=True)
         remove(store)
 
 
