@@ -234,6 +234,7 @@ class Residuals:
         if fresh and all(_bulk(leaf) < _bulk(value) for leaf in fresh):
             return True
         slow = isinstance(op.primitive, ops.Elementwise) and op.primitive.is_slow
+        slow = slow or (ops.function_of(op) is np.power and not isinstance(op.args[1], Const))
         # A library call costs more than a load, unless it is over an array that is saved anyway.
         if slow and leaves and (fresh or not value.ndim):
             return False

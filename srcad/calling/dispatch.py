@@ -166,7 +166,7 @@ class Dispatcher:
         stem = getattr(args[0], "__name__", "function").strip("<>")
         name = stem if self.kind == "jit" else f"{stem}_{self.kind}"
         hints = hints or self._known_hints(args, kwargs)
-        self._short_axes.apply(hints.static, (args[1:], kwargs), target)
+        self._short_axes.apply(hints.static, args[0], (args[1:], kwargs), target)
         leading = driver.FIRST_ARGUMENT, *self._options
         with compiling():
             traced = driver.trace_call(

@@ -63,7 +63,7 @@ class PatternGenerator(Generator):
                 f"{columns}{v}[:, {j}] += np.sin({column} + {v}[:, {j} - 1] / 2)",
                 f"{rows}{columns}    {v}[{i}, {j}] += np.sin({v}[{i} - {up}, {j} - 1] + {s})",
                 f"{rows}{columns}    {v}[{i}, {j}] += {column}[:{i}] @ np.sin({other}[:{i}, {j}])",
-                f"for {i} in range(k):\n    {v}[:] = np.sin({v} * {s}) + {other}",
+                f"for {i} in range(k):\n    {v}[:] = (np.sin({v} + {s}) + {other}) / 2",
                 f"for {i} in range(k % 3):\n    {v}[{i} : {i} + n - 2] *= np.cos({other}[2:])",
                 f"{v} = np.zeros((n - 2, m - 2))\nfor {i} in range(k % 3 + 1):\n    {v} += "
                 f"{column}[{i}] * {grid}[{i} : {i} + n - 2, {i} : {i} + m - 2]",

@@ -146,3 +146,10 @@ def test_one_of_two_copies_around_a_reshape_stays():
         return np.sum(a)
 
     srcad.check(mixed, np.asfortranarray(RNG.random((6, 6))), backend="numpy")
+
+
+@pytest.mark.parametrize(("rows", "is_fixed"), [(300, True), (40, False)])
+def test_captured_data_makes_a_call_large(rows, is_fixed):
+    data = RNG.random((rows, 7))
+    g = srcad.grad(lambda w: np.sum(np.tanh(data * w)))
+    assert ("< 7;" in g.source(RNG.random(7), target="c")) == is_fixed

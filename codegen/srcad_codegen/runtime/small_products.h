@@ -13,6 +13,13 @@
 #define SR_WIDEST 16
 #endif
 
+/* Like any other matrix product, these may round a product and a sum as one. */
+#if defined(__clang__)
+#define SR_FUSED
+#else
+#define SR_FUSED __attribute__((optimize("fp-contract=fast")))
+#endif
+
 enum { SR_MOST_SMALL = 16 };
 #define SR_WRITTEN_OUT _Pragma("GCC unroll 16")
 
@@ -40,12 +47,13 @@ enum { SR_MOST_SMALL = 16 };
             rows[r] = own, turned[r] = other;                                                     \
         }                                                                                         \
         _Pragma("GCC unroll 1") for (int i = 0; i < m; i++) {                                     \
-            vector sum = {0};                                                                     \
+            vector sum = {0}, rest = {0};                                                         \
             SR_WRITTEN_OUT for (int r = 0; r < k; r++) {                                          \
                 const T *entry = (T *)a.data + parts * (i * a.row + r * a.column);                \
-                vector term = entry[0] * rows[r];                                                 \
-                sum += parts == 2 ? term + entry[1] * turned[r] : term;                           \
+                sum += entry[0] * rows[r];                                                        \
+                if (parts == 2) rest += entry[1] * turned[r];                                     \
             }                                                                                     \
+            if (parts == 2) sum += rest;                                                          \
             *(vector *)((T *)c.data + parts * i * c.row + column) = sum;                          \
             all += sum;                                                                           \
         }                                                                                         \
@@ -86,7 +94,7 @@ enum { SR_MOST_SMALL = 16 };
     }
 
 #define SR_SMALL_PRODUCT_OF(name, T, parts, m, n, k, a_is_contiguous, b_is_contiguous)            \
-    static __attribute__((noinline)) int name(sr_matrix a, sr_matrix b, sr_matrix c) {            \
+    static __attribute__((noinline)) SR_FUSED int name(sr_matrix a, sr_matrix b, sr_matrix c) {   \
         if (a_is_contiguous) a.column = 1;                                                        \
         return sr_small_product_##T(parts, m, n, k, b_is_contiguous, a, b, c);                    \
     }

@@ -6,7 +6,11 @@ coordinates. Known, it lets arrays stay on the stack and loops vectorise along t
 
 from __future__ import annotations
 
+import contextlib
+import itertools
+import types
 from collections.abc import Hashable, Iterator
+from typing import cast
 
 import numpy as np
 
@@ -33,9 +37,10 @@ class Guess:
     def __init__(self) -> None:
         self._first: dict[Hashable, list[Dims]] = {}  # for each list of dtypes and ranks
 
-    def apply(self, static: set[Path], arguments: object, target: str) -> None:
+    def apply(self, static: set[Path], function: object, arguments: object, target: str) -> None:
         static.discard(_FIXED)
-        leaves = list(_leaves(arguments, _DEEPEST))
+        given = [arguments, *_captured(function)]
+        leaves = [leaf for tree in given for leaf in _leaves(tree, _DEEPEST)]
         if target != "c" or not any(map(_is_large, leaves)):
             return
         arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
@@ -45,6 +50,16 @@ class Guess:
             static.add(_FIXED)
 
 
+def _captured(function: object) -> Iterator[object]:
+    """What the function itself names outside its arguments, which is often its data."""
+    if not isinstance(function, types.FunctionType):
+        return
+    yield from map(function.__globals__.get, function.__code__.co_names)
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # the cell is empty
+            yield cell.cell_contents
+
+
 def _is_large(leaf: object) -> bool:
     if isinstance(leaf, np.ndarray):
         return leaf.size >= _MANY_ENTRIES
@@ -52,10 +67,11 @@ def _is_large(leaf: object) -> bool:
 
 
 def _leaves(tree: object, depth: int) -> Iterator[object]:
-    if isinstance(tree, dict):
-        tree = list(dict.values(tree))
-    if not isinstance(tree, tuple | list):
+    """It goes by exact types, so that none of the user's code runs."""
+    if type(tree) in (np.ndarray, int):
         yield tree
-    elif depth >= 0 and len(tree) <= LONGEST:
-        for item in tree:
+    elif (type(tree) is dict or type(tree) is list or type(tree) is tuple) and depth >= 0:
+        for item in itertools.islice(tree.values() if type(tree) is dict else tree, LONGEST):
             yield from _leaves(item, depth - 1)
+    elif issubclass(type(tree), tuple) and depth >= 0:  # a named tuple
+        yield from _leaves(tuple(tuple.__iter__(cast(tuple[object], tree))), depth)
