@@ -153,3 +153,11 @@ def test_captured_data_makes_a_call_large(rows, is_fixed):
     data = RNG.random((rows, 7))
     g = srcad.grad(lambda w: np.sum(np.tanh(data * w)))
     assert ("< 7;" in g.source(RNG.random(7), target="c")) == is_fixed
+
+
+def test_short_axes_stay_free_where_they_would_unroll_loops():
+    def pairs(points, data):
+        return np.sum(np.array([[np.cos(a - b) for a in points] for b in points])) * data.sum()
+
+    text = srcad.grad(pairs).source(RNG.random(12), RNG.random(2000), target="c")
+    assert text.count("cos(") < 12

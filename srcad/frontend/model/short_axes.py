@@ -15,7 +15,8 @@ from typing import cast
 import numpy as np
 
 from srcad.frontend.model.signature import Path
-from srcad.ir.types import Dims, specialised_dims
+from srcad.frontend.model.trace import Restart, trace
+from srcad.ir.types import LARGEST_SPECIALISED_EXTENT, Dims, specialised_dims
 
 LONGEST = 32
 _FIXED: Path = ("short axes",)  # among the things that a program is specialised on
@@ -29,6 +30,21 @@ def dims(shape: tuple[int, ...], static: set[Path]) -> Dims:
     if _FIXED not in static:
         return specialised_dims(shape)
     return tuple(extent if 0 < extent <= LONGEST else None for extent in shape)
+
+
+def before_unrolling(count: int | None) -> None:
+    """Starts again with free axes, if one of them may be why a loop's length is known.
+
+    Unrolling such loops, which nest, would cost the first call far more than the axes gain.
+    """
+    if _FIXED not in trace.hints.static or count is None or count <= LARGEST_SPECIALISED_EXTENT:
+        return
+    extents = [
+        n for value in trace.inputs for n in value.dims if n and n > LARGEST_SPECIALISED_EXTENT
+    ]
+    if any(count <= extent + 1 for extent in extents):
+        trace.hints.static.remove(_FIXED)
+        raise Restart
 
 
 class Guess:

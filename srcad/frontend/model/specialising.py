@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from srcad import ops
 from srcad.analysis.extents import sources
-from srcad.frontend.model import flow, lifting
+from srcad.frontend.model import flow, lifting, short_axes
 from srcad.frontend.model.signature import Path
 from srcad.frontend.model.trace import LoopInfo, Purpose, Raised, Restart, refuse, trace
 from srcad.frontend.model.values import Choice, Datum, Place, Range, is_static, plain, same_tuple
@@ -58,6 +58,8 @@ def try_specialising(values: list[Value], short_loops_only: bool = False) -> Non
         paths or any((loop.count or SHORT_LOOP + 1) > SHORT_LOOP for loop in loops)
     ):
         return
+    for loop in loops:
+        short_axes.before_unrolling(loop.count)
     hints, sites = trace.hints, {loop.site for loop in loops}
     if not (paths <= hints.static and sites <= hints.unrolled):
         hints.static |= paths
@@ -106,6 +108,7 @@ def _find_causes(values: list[Value], paths: set[Path], loops: set[LoopInfo]) ->
 def unroll(loop: LoopInfo, why: str) -> NoReturn:
     if loop.site in trace.hints.unrolled:
         refuse(f"cannot compile this loop, because {why}", "Keep each variable to one type.")
+    short_axes.before_unrolling(loop.count)
     trace.hints.unrolled.add(loop.site)
     raise Restart
 
