@@ -162,7 +162,8 @@ class Merger:
             case Ref() as one, Ref() as other:
                 return self._alike(one, other)
             case Closure() as f, Closure() as g:
-                return f.function is g.function and f.node is g.node and f.is_real == g.is_real
+                is_alike = f.function is g.function and f.node is g.node and f.is_real == g.is_real
+                return is_alike and f.attributes is g.attributes
             case Bound(args=first), Bound(args=second):
                 return len(first) == len(second)
             case Thrown() as e, Thrown() as other:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import functools
+import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -37,6 +39,23 @@ from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
 
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
+
+
+@functools.lru_cache(maxsize=2048)
+def _gets_attributes(function: ast.FunctionDef, enclosing: ast.FunctionDef) -> bool:
+    """Whether the code around a nested function assigns to an attribute of a name for it."""
+    nodes, names = list(ast.walk(enclosing)), {function.name}
+    for node in nodes:
+        match node:
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as made):
+                if function_of(made) is function:
+                    names.add(name)
+    return any(
+        isinstance(node, ast.Attribute)
+        and isinstance(node.ctx, ast.Store)
+        and getattr(node.value, "id", None) in names
+        for node in nodes
+    )
 
 
 class Evaluator:
@@ -159,7 +178,9 @@ class Evaluator:
         defaults = {parameter.arg: self.evaluate(default) for parameter, default in pairs}
         self.enclosing.captured = True
         own = self.function
-        return Closure(node, own.home, own.function, own.origin, self.enclosing, defaults)
+        # Made now if it will be needed, so that it exists on every path and in every turn.
+        held = trace.new(types.SimpleNamespace, {}) if _gets_attributes(node, self.node) else None
+        return Closure(node, own.home, own.function, own.origin, self.enclosing, defaults, held)
 
     def _name_value(self, node: ast.Name) -> Any:
         return self.load(node.id)
