@@ -146,7 +146,7 @@ class _Attempt:
         self, function: Callable[..., Any], parameters: Parameters, fixing: Fixing
     ) -> None:
         self.function, self.parameters, self.fixing = function, parameters, fixing
-        self.hints = Hints()
+        self.hints = Hints(is_final=True)
         self.leaves: dict[Part, Any] = {}
         self.args, self.kwargs = parameters.call(self._leaf)
         self.captured: dict[int, Captured] = {}

@@ -17,7 +17,7 @@ from srcad.ad.forward import push_forward
 from srcad.ad.reverse import Linearization
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow
+from srcad.frontend.model import flow, specialising
 from srcad.frontend.model.registry import intrinsic
 from srcad.frontend.model.trace import Exit, Raised, trace
 from srcad.frontend.model.values import Datum, Heap, Intrinsic, Place
@@ -28,6 +28,7 @@ from srcad.ir import builder
 from srcad.ir.nodes import Op, Value, as_value
 from srcad.ir.types import is_inexact
 from srcad.ops.control import Seeds
+from srcad.runtime.support import Surprise
 
 Function = Callable[[Sequence[Value]], Sequence[Value]]
 
@@ -61,6 +62,21 @@ def solved(name: str, solve: Datum, model: Datum, problem: Datum) -> tuple[Any, 
     op = builder.emit(ops.Custom(_Rule(call)), [*inputs, *objects_in(problem)], types, [region])
     answer, notes, _ = with_values(outcome, op.results)
     return answer, map_values(_constant, notes)
+
+
+@intrinsic()
+def shortcut() -> Any:
+    """A function to call with whether a shortcut has sufficed, or None if it must not be taken.
+
+    A run in which it has not is abandoned, and the program is compiled again without it.
+    """
+    site = specialising.new_site("value")
+    if trace.hints.is_final or site in trace.hints.observed:
+        return None
+    # An error, unlike the usual callback, leaves a loop around it free to run in parallel.
+    fields = {"site": specialising.number_of(site, "value"), "value": True}
+    stop = type("Surprise", (Surprise,), fields)
+    return Intrinsic(lambda has_sufficed: ops.require(has_sufficed, stop, "a shortcut failed"))
 
 
 def _constant(value: Value) -> Value:

@@ -7,6 +7,7 @@ captured. A rule can therefore see them, and can call the function on others.
 from __future__ import annotations
 
 import dataclasses
+import warnings
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, cast
@@ -34,9 +35,11 @@ from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, as_value, free_values, operands, substitute
 from srcad.ir.primitive import Effect
 from srcad.ir.types import Array, Scalar
+from srcad.ops.shapes import TINY, is_tiny
 from srcad.passes.aliasing import protect_outer_arrays
 from srcad.passes.dead_code import remove_dead_code
 
+_SHORT = 100  # operations
 _WAY_OUT = "Have it compute its result from its arguments and what it captures, and do no more."
 
 
@@ -108,7 +111,18 @@ def _interpreted(function: Datum, examples: Sequence[Datum]) -> Block:
         block.params.append(Value(op.result.type))
         op.args = [block.params[-1]]
     _hoist_frozen_objects(block)
+    _fix_small_matrices(block)
     return block
+
+
+def _fix_small_matrices(block: Block) -> None:
+    """Compile for the shape of a small matrix among the arguments, so that its products unroll."""
+    for value in free_values(block.ops):
+        while value.op is not None and value.op.is_a(ops.Copy):
+            value = value.op.args[0]
+        step = trace.inputs.get(value)
+        if step and value.ndim == 2 and None in value.dims and max(step.example.shape) <= TINY:
+            specialising.try_specialising(ops.shape(value))
 
 
 def _hoist_frozen_objects(block: Block) -> None:
@@ -134,7 +148,8 @@ def _hoist_frozen_objects(block: Block) -> None:
 
 def _require_purity(block: Block, before: Heap) -> None:
     """A solver here calls its function more often than SciPy's does, and in another order."""
-    if any(op.effect.is_observable for op in block.walk()):
+    acting = (op for op in block.walk() if op.effect.is_observable)
+    if any(ops.callee(op) is not warnings.warn for op in acting):
         refuse("a function that a solver calls cannot print, draw or call opaque code", _WAY_OUT)
     storage = Storage.of(block)
     outer = [value for value in free_values(block.ops) if not isinstance(value.type, Scalar)]
@@ -183,6 +198,14 @@ def _closed(block: Block) -> Bound:
     block.insert(0, prologue.ops)
     block.params[:0] = params
     return Bound(Intrinsic(Program(block)), tuple(captured))
+
+
+@intrinsic()
+def is_short(staged: Bound) -> bool:
+    """Whether it is so little scalar arithmetic that a loop around its calls costs as much."""
+    operations = list(program_of(staged).block.walk())
+    results = [value for op in operations for value in op.results]
+    return len(operations) <= _SHORT and all(map(is_tiny, results))
 
 
 @intrinsic()

@@ -5,7 +5,7 @@ from sampling import Sample
 from scipy import integrate, optimize, sparse
 from scipy import interpolate as ip
 from scipy.sparse import linalg
-from scipy.spatial.transform import Rotation
+from scipy.spatial.transform import Rotation, Slerp
 
 X = np.array([0.0, 0.4, 1.1, 1.5, 2.4, 3.0])
 Y = np.exp(-X) + 0.1 * np.sin(7 * X)
@@ -81,4 +81,7 @@ SAMPLES = [
     value(lambda y: (SURFACE(AT, y[:1]), SURFACE.ev(y, y))),
     value(lambda y: (ip.RegularGridInterpolator((X,), y)(AT), ip.interpn((X,), y, AT))),
     value(rotations),
+    value(lambda y: Slerp(AT, Rotation.from_rotvec(y.reshape(2, 3)))([0.2, 0.7]).as_quat()),
+    value(lambda y: ip.splev(0.3, ip.splprep([X, y], s=0, k=2)[0])),
+    value(lambda y: sparse.kron(CHAIN * y[0], CHAIN).diagonal(6)),
 ]

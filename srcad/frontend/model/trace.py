@@ -53,6 +53,7 @@ class Hints:
     decided: set[Place] = dataclasses.field(default_factory=set)  # branches to specialise on
     observable: set[Place] = dataclasses.field(default_factory=set)  # clean-ups with effects
     unrolls_lists: bool = False  # even long ones
+    is_final: bool = False  # the program cannot be compiled again, so it must have its rare paths
     observed: dict[Place, Any] = dataclasses.field(default_factory=dict)  # seen while running
     lessons: dict[Place, str] = dataclasses.field(default_factory=dict)  # the same, to compare
     refused: dict[Position, UnsupportedError] = dataclasses.field(default_factory=dict)

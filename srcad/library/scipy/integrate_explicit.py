@@ -12,7 +12,7 @@ from srcad.library.scipy.solvers import EPSILON
 from srcad.library.tools import intrinsic
 from srcad.library.tools.ir import ops
 from srcad.library.tools.semantics import subscripts
-from srcad.library.tools.solvers import subroutine
+from srcad.library.tools.solvers import is_short, subroutine
 
 SAFETY, LEAST_FACTOR, GREATEST_FACTOR = 0.9, 0.2, 10.0
 
@@ -20,7 +20,7 @@ SAFETY, LEAST_FACTOR, GREATEST_FACTOR = 0.9, 0.2, 10.0
 class Control(NamedTuple):
     """How steps are chosen. A first step of 0 is left to the method."""
 
-    method: str
+    method: str  # "nonstiff" is LSODA, except that it gives up on a stiff problem
     rtol: Any
     atol: Any
     first_step: Any
@@ -100,7 +100,7 @@ _DOP853 = _tableau(
 
 @intrinsic()
 def tableau_of(method: str) -> Tableau:
-    return {"RK23": _RK23, "RK45": _RK45, "DOP853": _DOP853, "LSODA": _RK45}[method]
+    return {"RK23": _RK23, "RK45": _RK45, "DOP853": _DOP853}.get(method, _RK45)
 
 
 @intrinsic()
@@ -122,7 +122,11 @@ def combination(weights: Any, stages: Any, count: int | None = None) -> Any:
 
 @subroutine
 def fill_stages(slope: Any, rule: Tableau, t: Any, h: Any, y: Any, k: Any, places: Any) -> None:
-    """The stages that are not yet filled must be finite, since they are multiplied by zero."""
+    """The stages that are not yet filled must be finite, since they may be multiplied by zero."""
+    if rule.last <= 6 and is_short(slope):
+        for s in tuple(range(*places)):
+            k[s] = slope(t + rule.nodes[s] * h, y + h * combination(rule.weights[s], k) if s else y)
+        return
     nodes, weights = table(rule.nodes), table(rule.weights)
     for s in range(*places):
         k[s] = slope(t + nodes[s] * h, y + h * combination(weights[s], k, len(rule.nodes) - 1))
@@ -149,7 +153,7 @@ def _modulus(control: Control, y: Any) -> Any:
 
 
 def mean_square(control: Control, x: Any) -> Any:
-    return np.sum(x * x) / control.unknowns
+    return np.sum(x * x) * (1.0 / control.unknowns)
 
 
 def first_step(slope: Any, control: Control, progress: Progress, error_order: int) -> Any:
@@ -203,7 +207,9 @@ def _looks_stiff(rule: Tableau, k: Any, steps_left: Any) -> Any:
 def steps(slope: Any, control: Control, progress: Progress) -> Iterator[Step]:
     """It ends early if the steps get too small or, standing in for LSODA, if they look stiff."""
     rule, y = tableau_of(control.method), progress.y
-    k, first, was_rejected, suspicion = np.zeros((len(rule.nodes), len(y))), 0, False, 0
+    k, was_rejected, suspicion = np.zeros((len(rule.nodes), len(y))), False, 0
+    k[0] = slope(progress.t, y)
+    progress.evaluations += 1
     while progress.t != progress.end and suspicion < 15:
         least = least_step(progress)
         if not was_rejected:
@@ -212,8 +218,8 @@ def steps(slope: Any, control: Control, progress: Progress) -> Iterator[Step]:
             break
         t, t_next = progress.t, next_time(control, progress)
         h = t_next - t
-        fill_stages(slope, rule, t, h, y, k, (first, rule.last + 1))
-        progress.evaluations += rule.last + 1 - first
+        fill_stages(slope, rule, t, h, y, k, (1, rule.last + 1))
+        progress.evaluations += rule.last
         y_next = y + h * combination(rule.weights[rule.last], k)
         error = _error(rule, control, h, k, scale_of(control, y, y_next))
         factor = SAFETY * error ** (-1.0 / (rule.error_order + 1))
@@ -221,7 +227,7 @@ def steps(slope: Any, control: Control, progress: Progress) -> Iterator[Step]:
             progress.size = abs(h) * min(1.0 if was_rejected else GREATEST_FACTOR, factor)
             progress.t = t_next
             yield Step(control.method, t, t_next, y, y_next, k)
-            if control.method == "LSODA":
+            if control.method in ("LSODA", "nonstiff"):
                 is_stiff = _looks_stiff(rule, k, (progress.end - t_next) / h)
                 suspicion = suspicion + 1 if is_stiff else max(suspicion - 1, 0)
             y[:] = y_next
@@ -229,4 +235,4 @@ def steps(slope: Any, control: Control, progress: Progress) -> Iterator[Step]:
         else:
             progress.size = abs(h) * max(LEAST_FACTOR, factor)
             k[1:] = 0.0
-        first, was_rejected = 1, not error < 1
+        was_rejected = not error < 1

@@ -25,7 +25,7 @@ from srcad.library.scipy.solvers import (
 )
 from srcad.library.tools import intrinsic, refuse
 from srcad.library.tools.interpreter import registry
-from srcad.library.tools.solvers import solved, stage, with_known_length
+from srcad.library.tools.solvers import shortcut, solved, stage, with_known_length
 
 _METHODS = ("RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA")
 # They only make SciPy's Jacobian cheaper or more exact. The one used here is always compiled.
@@ -37,6 +37,12 @@ _ODEINT_FAILURE = "Excess work done on this call (perhaps wrong Dfun type)."
 @intrinsic()
 def _name_of(method: Any) -> Any:
     return next((name for name in _METHODS if method is getattr(integrate, name)), method)
+
+
+def _optimistic(method: str) -> Any:
+    """Most problems that are given to LSODA are not stiff, and its stiff half is slow to compile."""
+    confirm = shortcut() if method == "LSODA" else None
+    return method if confirm is None else "nonstiff", confirm
 
 
 def _fixed(value: Any) -> Any:
@@ -128,6 +134,7 @@ def solve_ivp(
     y0 = with_known_length(y0).astype(np.complex128 if is_complex else np.float64)
     rtol, atol = _tolerances(rtol, atol, len(y0), is_complex)
     sizes = _fixed(0.0 if first_step is None else first_step), _fixed(max_step)
+    method, confirm = _optimistic(method)
     control = Control(method, rtol, atol, *sizes, None, is_complex, max(len(y0), 1))
 
     def state(y: Any) -> Any:
@@ -148,6 +155,8 @@ def solve_ivp(
     functions = staged, paths.staged_jacobian(staged, method, start, y0)
     problem = Problem(*functions, start, end, y0, times, watched, control, bool(dense_output), None)
     answer, notes = solved("solve_ivp", paths.solve, paths.model, problem)
+    if confirm is not None:
+        confirm(notes.status != paths.FAILED)
     t_events = y_events = None
     if listed is not None:
         chosen = [notes.kinds == kind for kind, _ in enumerate(listed)]
@@ -297,14 +306,17 @@ def odeint(
     sizes = _fixed(abs(h0)), _fixed(np.inf if hmax == 0 else hmax)
     stops = None if tcrit is None else constant(real_vector(tcrit))
     tolerances = _tolerances(*tolerances, len(start), False)
-    control = Control("LSODA", *tolerances, *sizes, stops, False, max(len(start), 1))
+    method, confirm = _optimistic("LSODA")
+    control = Control(method, *tolerances, *sizes, stops, False, max(len(start), 1))
     staged, most = stage(slope, times[0], start), mxstep if mxstep > 0 else 1_000_000
-    functions = staged, paths.staged_jacobian(staged, "LSODA", times[0], start)
+    functions = staged, paths.staged_jacobian(staged, method, times[0], start)
     problem = Problem(*functions, times[0], times[-1], start, times, None, control, False, most)
     (_, found), notes = solved("odeint", paths.solve, paths.model, problem)
     states = np.zeros((len(times), len(start)))
     states[: len(found)] = found
-    if notes.status == paths.FAILED:
+    if confirm is not None:
+        confirm(notes.status != paths.FAILED)
+    elif notes.status == paths.FAILED:
         advice = " Run with full_output = 1 to get quantitative information."
         warnings.warn(_ODEINT_FAILURE + advice, integrate.ODEintWarning, stacklevel=2)
     if not full_output:

@@ -263,7 +263,8 @@ def _plan(problem: Problem, notes: Notes, order: int, moves: Any) -> _Plan:
     atol = np.tile(atol, 2**order)
     atol[:n] = control.atol
     rtol = np.tile(control.rtol, 2**order) if np.ndim(control.rtol) else control.rtol
-    control = Control(control.method, rtol, atol, *control[3:])
+    method = "RK45" if control.method == "nonstiff" else control.method
+    control = Control(method, rtol, atol, *control[3:])
     end, size = notes.reached, notes.first_step
     if end == problem.start:  # the ends may still move apart
         size = 1e-6 * max(abs(end), 1.0)
@@ -316,9 +317,10 @@ def _replay(
         stride = max(int(np.sqrt(switch)), 4096 // max(len(y), 1), 1)
         for k in markers.checkpointed(range(switch), stride):
             (t, h), stages = span(k), np.zeros((len(rule.nodes), len(y)))
-            places = 0, len(rule.nodes) if is_wanted(k) else rule.last
-            explicit.fill_stages(problem.slope, rule, t, h, y, stages, places)
+            explicit.fill_stages(problem.slope, rule, t, h, y, stages, (0, rule.last))
             if is_wanted(k):
+                later = rule.last, len(rule.nodes)
+                explicit.fill_stages(problem.slope, rule, t, h, y, stages, later)
                 visit(k, t, h, explicit.polynomial(rule.dense, h, y, stages))
             y = y + h * explicit.combination(rule.weights[rule.last], stages)
     if _has_stiff_steps(method):

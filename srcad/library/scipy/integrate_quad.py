@@ -13,7 +13,7 @@ from numpy.polynomial import legendre
 from scipy import integrate
 
 from srcad.library.python.numbers import constant
-from srcad.library.scipy.delegating import compiled, run, vector_in
+from srcad.library.scipy.delegating import compiled, record_in, run, vector_in
 from srcad.library.scipy.integrate_explicit import as_tuples, table
 from srcad.library.scipy.solvers import (
     EPSILON,
@@ -251,6 +251,10 @@ def _weight(name: Any, wvar: Any, a: Any, b: Any, x: Any) -> Any:
     return power * np.log(b - x) if name in ("alg-logb", "alg-log") else power
 
 
+def _report(*args: Any) -> Any:
+    return (integrate.quad(*args)[2:],)
+
+
 @solver(integrate.quad)
 def quad(
     func: Any,
@@ -267,7 +271,11 @@ def quad(
     *,
     complex_func: Any = False,
 ) -> Any:
-    refuse_options("quad", full_output=full_output)
+    if full_output:  # its report is of SciPy's intervals, and its length depends on them
+        rest = epsabs, epsrel, limit, points, weight, wvar
+        value, error = quad(func, a, b, args, 0, *rest, complex_func=complex_func)
+        plain = stage(lambda x: real_number(func(x, *as_arguments(args))), 0.0)
+        return value, error, *record_in(run(_report, compiled(plain), a, b, (), 1, *rest), 0, None)
     if weight not in (None, "cos", "sin", "alg", "alg-loga", "alg-logb", "alg-log"):
         refuse(f"cannot differentiate `quad` with the `weight` {weight!r}")
     if complex_func:

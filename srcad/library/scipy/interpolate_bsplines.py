@@ -197,6 +197,18 @@ def splrep(x: Any, y: Any, *, k: Any = 3, s: Any = 0) -> Any:
     return _fitpack_knots(x, y, k, s or 0)
 
 
+@implements(interpolate.splprep)
+def splprep(x: Any, *, u: Any = None, k: Any = 3, s: Any = None) -> Any:
+    if s is None or static(s != 0, "the smoothing"):
+        refuse("cannot differentiate a smoothing spline", "Pass `s=0`, or use `make_lsq_spline`.")
+    points = np.array(x, np.float64)
+    if u is None:
+        lengths = np.cumsum(np.linalg.norm(points[:, 1:] - points[:, :-1], axis=0))
+        u = np.concatenate(([0.0], lengths / lengths[-1]))
+    t, c, k = make_interp_spline(u, points.T, k).tck
+    return [t, [c[:, axis].copy() for axis in tuple(range(static(len(points))))], k], np.array(u)
+
+
 @implements(interpolate.splev)
 def splev(x: Any, tck: Any, der: Any = 0, ext: Any = 0) -> Any:
     t, c, k = tck.tck if isinstance(tck, interpolate.BSpline) else tck

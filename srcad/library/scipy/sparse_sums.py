@@ -1,4 +1,4 @@
-"""Sums and diagonals of a sparse matrix that the function has assembled."""
+"""Sums, diagonals and Kronecker products of a sparse matrix that the function has assembled."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from srcad.library.scipy.sparse_entries import SPARSE, real_method, triplets_of, variation
-from srcad.library.tools import method, refuse
+from srcad.library.scipy.sparse_entries import SPARSE, _noted, real_method, triplets_of, variation
+from srcad.library.scipy.standins import real_object
+from srcad.library.tools import implements, method, refuse
 
 
 @method(SPARSE, "sum")
@@ -49,3 +50,14 @@ def diagonal(matrix: Any, k: Any = 0) -> Any:
 @method(SPARSE)
 def trace(matrix: Any, offset: Any = 0) -> Any:
     return np.sum(diagonal(matrix, offset))
+
+
+@implements(scipy.sparse.kron)
+def kron(A: Any, B: Any, format: Any = None) -> Any:
+    result = real_object(scipy.sparse.kron, (A, B, format), {})
+    are_sparse = isinstance(A, SPARSE) and isinstance(B, SPARSE)
+    if not are_sparse or (variation(A) is None and variation(B) is None):
+        return result
+    (a, i, j), (b, k, m), (rows, columns) = triplets_of(A), triplets_of(B), B.shape
+    places = np.ravel(i[:, None] * rows + k), np.ravel(j[:, None] * columns + m)
+    return _noted(result, np.ravel(a[:, None] * b), *places)

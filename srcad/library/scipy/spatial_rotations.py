@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+from scipy.spatial.transform import Rotation, Slerp
 
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.sparse_entries import real_method
-from srcad.library.scipy.standins import is_stand_in, real_object
+from srcad.library.scipy.standins import Remade, is_stand_in, real_object
 from srcad.library.tools import UnsupportedError, add_rule, host, implements, method, refuse, static
 from srcad.library.tools.interpreter import registry
 
@@ -275,3 +275,26 @@ def concatenate(rotations: Any) -> Any:
     if isinstance(rotations, Rotation):
         return _Rotation(_quaternions(rotations).copy())
     return _Rotation(np.concatenate([np.atleast_2d(_quaternions(each)) for each in rotations]))
+
+
+@registry.stands_for(Slerp)
+class _Slerp(Remade):
+    def __init__(self, times: Any, q: Any) -> None:
+        self.times, self.rotations = times, _Rotation(q[:-1])
+        self.rotvecs = compose(self.rotations.inv(), _Rotation(q[1:])).as_rotvec()
+
+    def __call__(self, times: Any) -> Any:
+        at, knots = np.asarray(times, np.float64), self.times
+        if at.ndim > 1 or np.any((at < knots[0]) | (at > knots[-1])):
+            raise ValueError("Interpolation times must be a vector within the range of the times.")
+        k = np.maximum(np.searchsorted(knots, at) - 1, 0)
+        fraction = np.asarray((at - knots[k]) / (knots[k + 1] - knots[k]))
+        return compose(self.rotations[k], from_rotvec(fraction[..., None] * self.rotvecs[k]))
+
+
+@implements(Slerp)
+def slerp(times: Any, rotations: Any) -> Any:
+    knots, q = np.array(times, np.float64), _quaternions(rotations).copy()
+    if q.ndim != 2 or len(q) < 2 or knots.shape != q.shape[:1] or np.any(knots[1:] <= knots[:-1]):
+        raise ValueError("Expected at least 2 rotations, at as many strictly increasing times.")
+    return _Slerp(knots, q).remember(Slerp, knots, _Rotation(q))

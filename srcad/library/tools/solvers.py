@@ -1,10 +1,11 @@
 """What a solver needs: its function's captured values, and a rule that skips its iterations."""
 
 from srcad.backends.standalone import Standalone
-from srcad.frontend.solving import solved
+from srcad.frontend.solving import shortcut, solved
 from srcad.frontend.staging import (
     captured_by,
     capturing,
+    is_short,
     program_of,
     stage,
     stage_quietly,
