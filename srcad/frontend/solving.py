@@ -226,8 +226,8 @@ class _Rule:
         return [as_value(term) for term in flow.branch(is_used, checked, lambda: tuple(zeros))]
 
 
-def _like(like: Value, extents: Sequence[Value], term: Any) -> Value:
-    term = ops.cast(term, like.dtype, like.is_weak)
+def _like(like: Value, extents: Sequence[Value], given: Any) -> Value:
+    term = ops.cast(given, like.dtype, like.is_weak)
     if not like.is_array:
         return term
     return ops.copy(term) if term.type == like.type else ops.broadcast(term, extents)

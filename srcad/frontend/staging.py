@@ -73,7 +73,7 @@ def program_of(staged: Bound) -> Program:
 
 
 @intrinsic()
-def stage(function: Datum, *examples: Datum) -> Bound:
+def stage(function: Any, *examples: Any) -> Any:
     """`function`, for arguments of these types. It must return one number or array."""
     before = dict(trace.heap)
     block = _interpreted(function, examples)
@@ -82,7 +82,7 @@ def stage(function: Datum, *examples: Datum) -> Bound:
 
 
 @intrinsic()
-def stage_quietly(function: Datum, *examples: Datum) -> Bound:
+def stage_quietly(function: Any, *examples: Any) -> Any:
     """The same without its prints and its changes, for a function that has had its real calls."""
     before = dict(trace.heap)
     block = _interpreted(function, examples)
@@ -214,13 +214,13 @@ def captured_by(staged: Bound) -> tuple[Datum, ...]:
 
 
 @intrinsic()
-def capturing(staged: Bound, captured: Sequence[Datum]) -> Bound:
+def capturing(staged: Bound, captured: Sequence[Datum]) -> Any:
     """The same function, with other values for what it captures."""
     return Bound(staged.function, tuple(captured))
 
 
 @intrinsic()
-def with_known_length(vector: Value) -> Value:
+def with_known_length(vector: Any) -> Any:
     """`vector`. The program is compiled for its length, if the arguments' shapes decide that."""
     length = ops.dim(vector, 0)
     if not isinstance(length, Const) and not trace.loops:

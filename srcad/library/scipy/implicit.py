@@ -30,14 +30,14 @@ def implicit(name: str, x: Any, success: Any, equations: Any, functions: Any) ->
     def model(fixed: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any:
         x, success, functions = fixed
         start, residual = equations(functions, x)
-        factors = _checked_factors(
+        factors, marks = _checked_factors(
             name, stage(lambda w: residual(functions, w), start), start, success
         )
 
         def solution(problem: Any) -> Any:
             w = start
             for _ in (None,) * order:
-                w = w - elimination.newton_shift(*factors, residual(problem[2], w), False)
+                w = w - elimination.newton_shift(factors, marks, residual(problem[2], w), False)
             return (w[: len(x)],)
 
         return solution
@@ -55,31 +55,31 @@ def _checked_factors(name: str, residual: Any, w: Any, success: Any) -> Any:
     Solvers that stop at the limit of their precision report a failure, so Newton's step decides.
     """
     matrix = jacobian(residual, w)
-    factors = elimination.factors_of(matrix)
-    step = elimination.solve(*factors, residual(w), False)
+    factors, marks = elimination.factors_of(matrix)
+    step = elimination.solve(factors, marks, residual(w), False)
     # With rows and columns scaled to 1, a generic solution is as large as the condition number.
     sizes = np.abs(matrix)
     columns = np.max(sizes, axis=0, initial=0.0)
     rows = np.max(sizes / columns, axis=1, initial=0.0)
-    weakest = elimination.solve(*factors, rows * np.cos(7.0 * uneven(w.shape) ** 3), False)
+    weakest = elimination.solve(factors, marks, rows * np.cos(7.0 * uneven(w.shape) ** 3), False)
     # Near a singular point the matrix is regular, but changes entirely within the error of `w`.
     nearby = w - step + 1e-7 * np.abs(w) * np.sign(weakest)
-    drift = elimination.solve(*factors, tangent(residual, nearby, weakest), False) - weakest
+    drift = elimination.solve(factors, marks, tangent(residual, nearby, weakest), False) - weakest
     condition = _largest(weakest * columns)
     is_regular = condition < _WORST_CONDITION and not _largest(drift * columns) > 0.1 * condition
     error = _largest(step) / max(_largest(w), 1.0 if success else 1e-3)
     if not success and not (is_regular and error <= 1e-5):
-        fail_to_converge(name)
+        _fail_to_converge(name)
     if not is_regular:
         raise UnsupportedError(
             f"cannot differentiate through `{name}`: the Jacobian at its solution is singular"
         )
     if not error <= 1e-2:
-        fail_to_converge(name)
-    return factors
+        _fail_to_converge(name)
+    return factors, marks
 
 
-def fail_to_converge(name: str) -> None:
+def _fail_to_converge(name: str) -> None:
     raise UnsupportedError(f"cannot differentiate through `{name}`: it did not converge")
 
 
@@ -116,7 +116,7 @@ def _gap(values: Any, limits: Any, at_lower: Any, at_upper: Any) -> Any:
 def _optimality(fixed: Minimum, x: Any) -> Any:
     """The conditions of Karush, Kuhn and Tucker, with the active limits as equations."""
     n, start = len(x), x
-    at_lower = at_upper = below = above = None
+    at_lower = at_upper = below = above = np.zeros(0, bool)
     if fixed.constraints is not None:
         values, slope = fixed.constraints(x), gradient(fixed.objective, x)
         below, above = _near(values, fixed.limits[0]), _near(values, fixed.limits[1])

@@ -40,7 +40,7 @@ def _name_of(method: Any) -> Any:
 
 
 def _optimistic(method: str) -> Any:
-    """Most problems that are given to LSODA are not stiff, and its stiff half is slow to compile."""
+    """Most problems given to LSODA are not stiff, and its stiff half is slow to compile."""
     confirm = shortcut() if method == "LSODA" else None
     return method if confirm is None else "nonstiff", confirm
 
@@ -302,12 +302,12 @@ def odeint(
         rates[:] = given
         return rates
 
-    tolerances = [_ODEINT_TOLERANCE if each is None else each for each in (rtol, atol)]
+    relative, absolute = [_ODEINT_TOLERANCE if each is None else each for each in (rtol, atol)]
     sizes = _fixed(abs(h0)), _fixed(np.inf if hmax == 0 else hmax)
     stops = None if tcrit is None else constant(real_vector(tcrit))
-    tolerances = _tolerances(*tolerances, len(start), False)
+    relative, absolute = _tolerances(relative, absolute, len(start), False)
     method, confirm = _optimistic("LSODA")
-    control = Control(method, *tolerances, *sizes, stops, False, max(len(start), 1))
+    control = Control(method, relative, absolute, *sizes, stops, False, max(len(start), 1))
     staged, most = stage(slope, times[0], start), mxstep if mxstep > 0 else 1_000_000
     functions = staged, paths.staged_jacobian(staged, method, times[0], start)
     problem = Problem(*functions, times[0], times[-1], start, times, None, control, False, most)

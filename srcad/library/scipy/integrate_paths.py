@@ -145,7 +145,7 @@ class _Watch:
                 fractions[kind] = bisect(is_past, np.float64(0.0), abs(signs[kind]))[1]
         ends = False
         while not ends and np.min(fractions) < np.inf:
-            kind = np.argmin(fractions)
+            kind = int(np.argmin(fractions))
             x = fractions[kind]
             self.kinds.append(kind)
             self.times.append(step.t_next if x == 1 else step.t + x * h)
@@ -197,6 +197,7 @@ def solve(problem: Problem) -> Any:
             break
     if status == FINISHED and reached != problem.end:
         status = FAILED
+    answer: tuple[Any, ...]
     if wanted is not None:
         answer = wanted[:done], states[:done]
     else:

@@ -155,7 +155,7 @@ def _model(request: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any
     (fixed, size), middle = request, _point(0.0, 0.5)
     function = stage(probed(fixed.integrand, order, moves), middle)
     # The derivatives may be singular where the integrand is not, so they need not be as exact.
-    eased = _Problem(*fixed[:4], max(fixed.epsrel, 1e-10), max(fixed.limit, _MOST_INTERVALS))
+    eased = fixed._replace(epsrel=max(fixed.epsrel, 1e-10), limit=max(fixed.limit, _MOST_INTERVALS))
     # A singularity that moves with its limit has a derivative in both, but in neither alone.
     moving_ends, intervals, is_done = [moves(end) for end in fixed.ends], np.zeros((0, 4)), False
     for attempt in range(2 if any(moving_ends) else 1):
@@ -279,9 +279,9 @@ def quad(
     if weight not in (None, "cos", "sin", "alg", "alg-loga", "alg-logb", "alg-log"):
         refuse(f"cannot differentiate `quad` with the `weight` {weight!r}")
     if complex_func:
-        rest = a, b, args, 0, epsabs, epsrel, limit, points, weight, wvar
-        real, real_error = quad(lambda *given: np.real(func(*given)), *rest)
-        imaginary, error = quad(lambda *given: np.imag(func(*given)), *rest)
+        both = a, b, args, 0, epsabs, epsrel, limit, points, weight, wvar
+        real, real_error = quad(lambda *given: np.real(func(*given)), *both)
+        imaginary, error = quad(lambda *given: np.imag(func(*given)), *both)
         return real + 1j * imaginary, real_error + 1j * error
     if epsabs <= 0 and epsrel < 50 * EPSILON:
         raise ValueError("If 'epsabs'<=0, 'epsrel' must be greater than 50*(machine epsilon).")
@@ -346,10 +346,10 @@ def nquad(func: Any, ranges: Any, args: Any = None, opts: Any = None) -> Any:
     """The error that it gives is that of the outermost integral."""
 
     def over(depth: int, *outer: Any) -> Any:
-        ends = ranges[depth](*outer) if callable(ranges[depth]) else ranges[depth]
+        low, high = ranges[depth](*outer) if callable(ranges[depth]) else ranges[depth]
         options = opts[depth] if isinstance(opts, (list, tuple)) else opts or {}
         inner = func if depth == 0 else lambda *given: over(depth - 1, *given)[0]
-        return quad(inner, *ends, outer, **(options(*outer) if callable(options) else options))
+        return quad(inner, low, high, outer, **(options(*outer) if callable(options) else options))
 
     return over(len(ranges) - 1, *(args or ()))
 

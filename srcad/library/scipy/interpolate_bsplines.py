@@ -18,7 +18,7 @@ def basis(t: Any, k: int, x: Any, nu: int = 0) -> Any:
     last = np.clip(np.searchsorted(t, x, "right") - 1, k, len(t) - k - 2)
     values = [np.full(np.shape(x), 1.0 if nu <= k else 0.0)]
     for degree, _ in enumerate((None,) * k, 1):
-        raised = [0.0]
+        raised: list[Any] = [0.0]
         for r, value in enumerate(values):
             left, right = t[last - degree + 1 + r], t[last + 1 + r]
             down, up = (right - x, x - left) if degree <= k - nu else (-degree, degree)
@@ -306,5 +306,6 @@ def rect_spline(x: Any, y: Any, z: Any, *, kx: Any = 3, ky: Any = 3, s: Any = 0)
         refuse("cannot differentiate a smoothing spline", "Pass `s=0`.")
     degrees = static((kx, ky), "a spline's degrees")
     (rows, values, _), columns = samples(x, z, 0), samples(y, z, 1)[0]
-    made = _Surface(*through_grid((rows, columns), values, degrees), degrees)
+    knots, table = through_grid((rows, columns), values, degrees)
+    made = _Surface(knots, table, degrees)
     return made.remember(interpolate.RectBivariateSpline, x, y, z, kx=kx, ky=ky)

@@ -83,7 +83,7 @@ class _Pieces(Remade):
             return self.derivative(-nu)
         terms = [term / (k + 1) for k, term in enumerate(self._terms)]
         h = against(self.x[1:] - self.x[:-1], terms[0])
-        areas = sum([term * h ** (k + 1) for k, term in enumerate(terms)])
+        areas: Any = sum([term * h ** (k + 1) for k, term in enumerate(terms)])
         before = np.concatenate((np.zeros_like(areas[:1]), np.cumsum(areas[:-1], axis=0)))
         mode = False if isinstance(self.extrapolate, str) else self.extrapolate
         return self._like([before, *terms], mode).antiderivative(nu - 1)

@@ -216,7 +216,7 @@ def root_scalar(
     fprime2: Any = None,
     **options: Any,
 ) -> Any:
-    if any(np.iscomplexobj(options.get(name)) for name in ("x0", "x1")):
+    if any(np.iscomplexobj(options.get(name, 0.0)) for name in ("x0", "x1")):
         refuse("cannot differentiate `root_scalar` for a complex root")
     functions = [f, fprime or None, fprime2 or None]
     if fprime is True or fprime2 is True:

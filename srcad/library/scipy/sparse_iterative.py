@@ -230,12 +230,16 @@ def _bordered_solve(matrices: Any, value: Any, vector: Any, b: Any) -> Any:
             return np.append(A @ z[:n] - value * (M @ z[:n]) + z[n] * border, border @ z[:n])
 
         system = linalg.LinearOperator((n + 1, n + 1), product, dtype=float)
-        solve = lambda b: linalg.minres(system, b, rtol=1e-14, maxiter=20 * n)[0]  # noqa: E731
     else:
         shifted = scipy.sparse.csr_array(A) - value * scipy.sparse.csr_array(M)
         blocks = [[shifted, border[:, None]], [border[None, :], None]]
         system = scipy.sparse.bmat(blocks, "csc")
-        solve = lambda b: linalg.spsolve(system, b)  # noqa: E731
+
+    def solve(b: Any) -> Any:
+        if scipy.sparse.issparse(system):
+            return linalg.spsolve(system, b)
+        return linalg.minres(system, b, rtol=1e-14, maxiter=20 * n)[0]
+
     generic = np.append(np.cos(np.arange(n) ** 2.0), 0.0)
     answer = solve(generic)
     growth = np.linalg.norm(answer[:n]) * np.linalg.norm(system @ generic) / (generic @ generic)
@@ -290,15 +294,16 @@ def eigsh(
         values, vectors = values[places], vectors[:, places]
 
     def model(fixed: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any:
-        return lambda problem: _eigenpairs(problem[2], fixed[3], *fixed[0], order)
+        return lambda problem: _eigenpairs(problem[2], fixed[3], fixed[0], order)
 
     answer = solved("eigsh", _as_found, model, ((values, vectors), True, products, matrices))[0]
     return answer if return_eigenvectors else answer[0]
 
 
-def _eigenpairs(products: Any, matrices: Any, values: Any, vectors: Any, order: int) -> Any:
+def _eigenpairs(products: Any, matrices: Any, pairs: Any, order: int) -> Any:
     """Rayleigh's quotient is exact to a higher order than its vector, so a first derivative of the
     eigenvalues needs no solve."""
+    values, vectors = pairs
     moved_values, moved_vectors = np.zeros_like(values), np.zeros_like(vectors)
     for j in range(len(values)):
         v = vectors[:, j]
