@@ -15,6 +15,7 @@ _OPERATORS |= {"maximum": "max", "minimum": "min"}
 _LANE_FUNCTIONS = ("exp", "tanh")  # in lane_maths.h
 _MOST_INLINED = 8  # of them in one loop; more take too long to compile
 _SHORT_LOOP = 2**20
+_TINY_LOOP = 12
 
 
 def is_vector_loop(loop: For, body: Summary) -> bool:
@@ -31,6 +32,11 @@ def is_bounded(loop: For, body: Summary) -> bool:
     if count is not None:
         return count < _SHORT_LOOP
     return any(varying_keys(use, loop.var) for use in body.uses.values())
+
+
+def is_tiny(loop: For) -> bool:
+    count = (loop.stop - loop.start).constant
+    return count is not None and count <= _TINY_LOOP
 
 
 def _has_lane_form(expr: object) -> bool:
@@ -50,6 +56,12 @@ class LanePrinter(Printer):
         calls = sum(isinstance(s, Let) and _has_lane_form(s.value) for s in walk(loop.body))
         self._inlines = calls <= _MOST_INLINED
         self._blends = any(isinstance(s, Let) and self._is_call(s.value) for s in walk(loop.body))
+        if clauses and is_tiny(loop) and not self._blends and not self._nans and not calls:
+            # Adding up the lanes would take longer than the loop.
+            self.line(f"#pragma GCC unroll {_TINY_LOOP}")
+            with self.braces(self.loop_heading(loop)):
+                self.block(loop.body)
+            return
         with contextlib.ExitStack() as stack:
             if not is_bounded(loop, body):
                 loop = self._polled_strip(loop, body, stack)

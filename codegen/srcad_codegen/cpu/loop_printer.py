@@ -9,14 +9,22 @@ from collections.abc import Iterator
 import numpy as np
 
 from srcad_codegen.cpu.collapse import zeroed_run
-from srcad_codegen.cpu.lane_printer import LanePrinter, is_bounded, is_vector_loop
+from srcad_codegen.cpu.lane_printer import LanePrinter, is_bounded, is_tiny, is_vector_loop
 from srcad_codegen.cpu.work import estimate
 from srcad_codegen.ir.dependence import READ, Summary, summarise
 from srcad_codegen.ir.expressions import Buffer, Var
 from srcad_codegen.ir.operations import C_TYPES, identity
-from srcad_codegen.ir.statements import Block, For, While
+from srcad_codegen.ir.statements import Block, For, While, walk
 
 _LARGEST_INLINE_FILL = 256  # bytes
+
+
+def _is_tiny_nest(loop: For | While) -> bool:
+    """A poll would keep the compiler from running its outer loop across lanes."""
+    if isinstance(loop, While) or not is_tiny(loop) or summarise(loop.body).routines:
+        return False
+    inner = [each for each in walk(loop.body) if isinstance(each, For | While)]
+    return all(isinstance(e, For) and is_tiny(e) and not summarise(e.body).loops for e in inner)
 
 
 class LoopPrinter(LanePrinter):
@@ -63,7 +71,8 @@ class LoopPrinter(LanePrinter):
 
     def loop_body(self, loop: For | While) -> None:
         body = summarise(loop.body)
-        if isinstance(loop, While) or body.loops or not is_bounded(loop, body):
+        is_long = isinstance(loop, While) or body.loops or not is_bounded(loop, body)
+        if is_long and not _is_tiny_nest(loop):
             self.line(f"sr_spend(cx, {self._work(loop.body, body)});")
         self.block(loop.body)
 
