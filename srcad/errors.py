@@ -57,6 +57,7 @@ class UnsupportedError(SrcadError):
     """srcad refuses to give a result that might be wrong."""
 
     offers_rule = False  # whether the way out already suggests a custom derivative rule
+    others: tuple[UnsupportedError, ...] = ()  # what would be refused next
 
     def __init__(self, reason: str, way_out: str = "", position: Position | None = None) -> None:
         super().__init__(reason, way_out)
@@ -64,7 +65,8 @@ class UnsupportedError(SrcadError):
 
     def __str__(self) -> str:
         quoted = self.position.quote() if self.position else ""
-        return "\n".join(part for part in (self.reason, quoted, self.way_out) if part)
+        text = "\n".join(part for part in (self.reason, quoted, self.way_out) if part)
+        return "\n\nAlso refused: ".join([text, *map(str, self.others)])
 
 
 def locate(error: BaseException, position: Position | None) -> BaseException:

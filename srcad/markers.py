@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from srcad.calling.reloading import follow_autoreload
 from srcad.calling.transformed import published_as
 from srcad.frontend.foreign.custom_rules import lasting
 from srcad.frontend.model.registry import add_user_rule
@@ -46,6 +47,10 @@ class Checkpointed:
 
     def __init__(self, function: Any) -> None:
         self.function, self.__dict__ = function, vars(function)
+        follow_autoreload()
+
+    def _srcad_become(self, new: Checkpointed) -> None:
+        self.function, self.__dict__ = new.function, vars(new)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)

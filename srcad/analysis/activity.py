@@ -5,7 +5,8 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
-from collections.abc import Hashable, Iterable, Sequence
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Final, Literal
 
 from srcad import ops
@@ -43,7 +44,7 @@ class Activity:
         self._sources = sources if dense_seeds else []
         self._sinks, self._has_dense_seeds = sinks, dense_seeds
         self._unblocked: dict[tuple[Label, ...], set[Hashable]] = {}
-        self._refuse_opaque_code()
+        self._refuse_opaque_code(sources)
 
     def is_active(self, value: Value) -> bool:
         return _carries_derivative(value) and self._node(value) in self._active
@@ -62,6 +63,15 @@ class Activity:
     def depending_on(self, causes: Iterable[Value], candidates: Iterable[Value]) -> set[Value]:
         reached = _reach(self._forward, map(self._node, causes))
         return {v for v in candidates if _carries_derivative(v) and self._node(v) in reached}
+
+    def leading_to(
+        self, ends: Iterable[Value], candidates: Iterable[Value], walls: Iterable[Value]
+    ) -> list[Value]:
+        """The candidates that flow into `ends` by a path that passes none of `walls`."""
+        closed = set(walls)  # memory that is written is not its own node, so it stays open
+        edges = {node: out for node, out in self._backward.items() if node not in closed}
+        reached = _reach(edges, map(self._node, ends))
+        return [value for value in candidates if self._node(value) in reached]
 
     def _avoids(self, value: Value, blocked: tuple[Label, ...]) -> bool:
         if blocked not in self._unblocked:
@@ -149,7 +159,8 @@ class Activity:
                 for source, target in itertools.product(write.args, read.results):
                     self._link(source, target, read)
 
-    def _refuse_opaque_code(self) -> None:
+    def _refuse_opaque_code(self, sources: Sequence[Hashable]) -> None:
+        blockers: list[Op] = []
         inside_rule = {o for op in self._storage.start if op.is_a(ops.Custom) for o in op.walk()}
         for op in self._storage.start:
             if op.is_a(ops.Custom) and self.touches(op):
@@ -168,21 +179,74 @@ class Activity:
             ]
             escapes = op.effect is Effect.OPAQUE or _channel(op) is Channel.BITS
             if (varied and escapes) or self.touches(op):
-                raise _refusal(op, next((value for value in varied if value.name), None))
+                blockers.append(op)
+        if blockers:
+            raise self._refusal_of(blockers, sources)
+
+    def _refusal_of(self, blockers: list[Op], sources: Sequence[Hashable]) -> UnsupportedError:
+        """One refusal for all the calls that are at fault themselves."""
+        # Opaque code might write to any array that it gets, but to the user those are constants.
+        writes = self._edges_of(blockers, lambda op: op.primitive.written(op))
+        returns = self._edges_of(blockers, lambda op: op.results)
+        varied = self._reach_without(sources, writes)
+        is_needless = not self._reach_without(sources, writes | returns).isdisjoint(self._sinks)
+        culprits = {
+            op: [v for v in op.args if _carries_derivative(v) and self._node(v) in varied]
+            for op in blockers
+        }
+        refusals: dict[Hashable, UnsupportedError] = {}
+        for op in [op for op in blockers if _is_at_fault(op, culprits[op])] or blockers[:1]:
+            refusal = _refusal(op, culprits[op], is_needless)
+            where = refusal.position
+            refusals.setdefault(where and (where.file, where.line, where.start), refusal)
+        first, *others = refusals.values()
+        first.others = tuple(others)
+        return first
+
+    def _edges_of(
+        self, calls: Sequence[Op], targets: Callable[[Op], Sequence[Value]]
+    ) -> set[tuple[Hashable, Hashable]]:
+        pairs = (pair for op in calls for pair in itertools.product(op.args, targets(op)))
+        return {
+            (self._node(a), self._node(b))
+            for a, b in pairs
+            if _carries_derivative(a) and not isinstance(a, Const)
+        }
+
+    def _reach_without(
+        self, sources: Sequence[Hashable], cut: set[tuple[Hashable, Hashable]]
+    ) -> set[Hashable]:
+        edges = {a: [e for e in out if (a, e[0]) not in cut] for a, out in self._forward.items()}
+        return _reach(edges, sources)
 
 
 def _channel(op: Op) -> Channel | None:
     return op.primitive.channel if isinstance(op.primitive, ops.Callback) else None
 
 
-def _refusal(op: Op, culprit: Value | None) -> UnsupportedError:
+def _is_at_fault(op: Op, culprits: Sequence[Value]) -> bool:
+    """Checking or taking apart what another call has returned is no fault of its own."""
+    callback = op.as_a(ops.Callback)
+    if callback.refusal is None or callback.only_checks or not culprits:
+        return False
+    gets_numbers = not all(isinstance(value.type, Opaque) for value in culprits)
+    return gets_numbers or ops.callee(op) not in (None, getattr)
+
+
+def _refusal(op: Op, culprits: Sequence[Value], is_needless: bool) -> UnsupportedError:
+    """If `is_needless`, some derivative is left when the call's arguments are held constant."""
     refusal = op.as_a(ops.Callback).refusal or UnsupportedError(
         "cannot differentiate through a value whose type only the running program knows",
         "Give the function that makes it a rule with `srcad.defvjp`.",
     )
-    subject = f"`{culprit.name}`" if culprit else "A value that reaches it"
+    position = refusal.position or op.position
+    quoted = re.findall(r"\w+", position.text[position.start : position.end]) if position else []
+    names = (f"`{value.name}`" for value in culprits if value.name in quoted)
+    subject = next(names, "A value that reaches it")
     way_out = f"{subject} depends on what you are differentiating.\n{refusal.way_out}"
-    return UnsupportedError(refusal.reason, way_out, refusal.position or op.position)
+    if is_needless and refusal.offers_rule:
+        way_out += "\nIf it should count as a constant, pass it `srcad.stop_gradient(...)`."
+    return UnsupportedError(refusal.reason, way_out, position)
 
 
 def _carries_derivative(value: Value) -> bool:

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any, Self
 
-from srcad import emit
+from srcad import emit, progress
 from srcad.backends.executable import Run
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Function
@@ -48,10 +48,19 @@ class SpeculativeExecutable(abc.ABC):
 
     @compiling()
     def _load_without(self, guesses: frozenset[Hashable] = frozenset()) -> Run:
-        variant = self.without(guesses)
-        ops = variant.lowered.callbacks
+        if not guesses:
+            return self._build()
+        cause = "a guess about extents or indices failed"
+        with (
+            progress.reported(self.function.name, cause),
+            progress.stage("generating and building"),
+        ):
+            return self.without(guesses)._build()
+
+    def _build(self) -> Run:
+        ops = self.lowered.callbacks
         functions = emit.callbacks(ops).load() if ops else {}
-        return variant._link([functions[f"callback_{number}"] for number in range(len(ops))])
+        return self._link([functions[f"callback_{number}"] for number in range(len(ops))])
 
 
 def _more_careful(careful: frozenset[Hashable], guess: Guess) -> frozenset[Hashable]:

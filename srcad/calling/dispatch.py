@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
+import inspect
+import itertools
 import operator
 import sys
+import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from srcad import ops, passes, trees
+from srcad import ops, passes, progress, trees
 from srcad.backends.c import CExecutable
 from srcad.backends.cuda import CudaExecutable
 from srcad.backends.executable import Executable, Run
 from srcad.backends.numpy import NumpyExecutable
-from srcad.calling import journal
+from srcad.calling import journal, nans
+from srcad.calling.changes import Change, first_change
+from srcad.calling.tracebacks import with_users_frames
 from srcad.devices import is_device_array
 from srcad.errors import BackendError, UnsupportedError
 from srcad.frontend import driver
@@ -46,6 +52,7 @@ ENTRY_POINTS: dict[str, Callable[..., Any]] = {}  # the library's transformation
 MAX_VARIANTS = 64  # signatures kept for one function; the least recently used goes first
 _RECENT_VARIANTS = 4  # searched for captured things that change; all would make compiling quadratic
 MAX_SURPRISES = 200  # recompilations within one call
+WARNING_AFTER = 10  # compilations for one and the same reason
 _reported: set[str] = set()  # why "auto" has used NumPy since it last loaded native code
 
 
@@ -80,22 +87,32 @@ class Variant:
 class Dispatcher:
     """Compiles the library's transformation `kind`. Each call's first argument is the function."""
 
-    def __init__(self, kind: str, options: Args, backend: str, replayable: bool) -> None:
+    def __init__(
+        self, kind: str, options: Args, backend: str, replayable: bool, debugs_nans: bool = False
+    ) -> None:
         self.kind, self._options, self.backend = kind, options, backend
         self.variants: list[Variant] = []
         self._replayable = replayable
         self._volatile: set[Path] = set()
         self._short_axes = short_axes.Guess()
+        self._debugs_nans = debugs_nans
+        self._causes = collections.Counter[str]()
+        self._stops: set[Hashable] = set()
+        self._has_warned = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.run(*self.find(args, kwargs), args, kwargs, [])
+        try:
+            return self.run(*self.find(args, kwargs), args, kwargs, [])
+        except UnsupportedError as refusal:
+            with_users_frames(refusal)
+            raise
 
     def find(self, args: Args, kwargs: Kwargs) -> tuple[Variant, list[Any]]:
         found = self._lookup(args, kwargs)
         if found is None:
             with compiling():
-                found = self._lookup(args, kwargs) or self._add(
-                    args, kwargs, self._fresh_hints(args, kwargs)
+                found = self._lookup(args, kwargs) or self._compile(
+                    args, kwargs, self._fresh_hints(args, kwargs), self._change(args, kwargs)
                 )
         return found
 
@@ -151,8 +168,39 @@ class Dispatcher:
         """The program that expects what a run has just met."""
         hints = variant.hints.copy()
         hints.learn(*variant.traced.surprises[surprise.site], surprise.value)
+        place = f" at {surprise.position.label()}" if surprise.position else ""
+        change = Change(f"a type or a value that the program meets{place}")
+        # The first visit to each place is expected, and a line may hold many places.
+        is_repeat = self._visit(variant.traced.surprises[surprise.site][0])
         with compiling():
-            return self._lookup(args, kwargs, hints) or self._add(args, kwargs, hints)
+            found = self._lookup(args, kwargs, hints)
+            return found or self._compile(args, kwargs, hints, change, is_repeat)
+
+    def _visit(self, place: Hashable) -> bool:
+        """Whether a run has stopped at `place` before."""
+        is_repeat = place in self._stops
+        self._stops.add(place)
+        return is_repeat
+
+    def _change(self, args: Args, kwargs: Kwargs) -> Change | None:
+        if not self.variants:
+            return None
+        return first_change(self.variants[0].traced.signature, args, kwargs)
+
+    def _compile(
+        self, args: Args, kwargs: Kwargs, hints: Hints, change: Change | None, counts: bool = True
+    ) -> tuple[Variant, list[Any]]:
+        name = f"{self.kind}({getattr(args[0], '__name__', 'function')})"
+        if change and counts and not change.is_other_code and not self._has_warned:
+            self._causes[change.subject] += 1
+            if self._causes[change.subject] == WARNING_AFTER:
+                self._has_warned = True
+                _warn(
+                    f"srcad keeps compiling {name} again, because {change.subject} keeps "
+                    "changing. Keep it the same, or pass what changes as a number or an array."
+                )
+        with progress.reported(name, str(change or "the first call")):
+            return self._add(args, kwargs, hints)
 
     def _fresh_hints(self, args: Args, kwargs: Kwargs) -> Hints:
         """A captured number or object that has changed once becomes an input from then on."""
@@ -169,12 +217,13 @@ class Dispatcher:
         self._short_axes.apply(hints.static, args[0], (args[1:], kwargs), target)
         leading = driver.FIRST_ARGUMENT, *self._options
         with compiling():
-            traced = driver.trace_call(
-                ENTRY_POINTS[self.kind], leading, args, kwargs, name, hints, target in ops.NATIVE
-            )
-            if target == "numpy":  # native code guesses that nothing stretches, and learns from it
-                drop_needless_sums(traced.function.body)
-            passes.finish(traced.function, target)
+            with progress.stage("reading and differentiating"):
+                entry, is_native = ENTRY_POINTS[self.kind], target in ops.NATIVE
+                traced = driver.trace_call(entry, leading, args, kwargs, name, hints, is_native)
+            with progress.stage("optimising"):
+                if target == "numpy":  # native code guesses that nothing stretches, and learns
+                    drop_needless_sums(traced.function.body)
+                passes.finish(traced.function, target)
         return traced
 
     def _known_hints(self, args: Args, kwargs: Kwargs) -> Hints:
@@ -195,6 +244,8 @@ class Dispatcher:
         self, args: Args, kwargs: Kwargs, hints: Hints, target: str = ""
     ) -> tuple[Variant, list[Any]]:
         target = target or self.target_for(args, kwargs)
+        if target == "c" and self._debugs_nans:
+            target = "numpy"
         if target == "c":
             loader.prepare()
         rules_version = registry.RULES_VERSION["version"]
@@ -212,7 +263,8 @@ class Dispatcher:
         if self.backend == "auto" and target == "numpy" and (obstacle := loader.obstacle()):
             _report_fallback(obstacle)
         try:
-            run = EXECUTABLES[target](traced.function).load()
+            with progress.stage("generating and building"):
+                run = self._load(traced, target)
         except BackendError as error:
             if self.backend != "auto" or target != "c":
                 raise
@@ -237,6 +289,12 @@ class Dispatcher:
         self.variants = [variant, *usable[: MAX_VARIANTS - 1]]
         return variant, inputs
 
+    def _load(self, traced: Traced, target: str) -> Run:
+        if self._debugs_nans and target == "numpy":
+            derivatives = nans.derivatives_in(traced.result, self.kind, self._options)
+            return nans.load(traced.function, derivatives)
+        return EXECUTABLES[target](traced.function).load()
+
 
 def _has_changed(step: Step, args: Args, kwargs: Kwargs) -> bool:
     """Whether a captured thing has become another of the same type."""
@@ -255,8 +313,15 @@ def _has_changed(step: Step, args: Args, kwargs: Kwargs) -> bool:
 def _report_fallback(reason: str) -> None:
     if reason not in _reported:
         _reported.add(reason)
-        message = f"srcad is using NumPy, which is slower, because {reason}"
-        warnings.warn(message, RuntimeWarning, stacklevel=5)
+        _warn(f"srcad is using NumPy, which is slower, because {reason}")
+
+
+def _warn(message: str) -> None:
+    """Points at the nearest line outside srcad."""
+    here = inspect.currentframe()
+    packages = (frame.f_globals.get("__package__") for frame, _ in traceback.walk_stack(here))
+    own = itertools.takewhile(lambda name: str(name).partition(".")[0] == "srcad", packages)
+    warnings.warn(message, RuntimeWarning, stacklevel=1 + len(list(own)))
 
 
 def _uses_device(traced: Traced) -> bool:
@@ -314,7 +379,7 @@ def dispatcher_for(
     function: Any, kind: str, options: Args, backend: str, replayable: bool = False
 ) -> Dispatcher:
     """Closures of one definition share their programs, so `grad(lambda ...)` in a loop is cheap."""
-    return _shared(_family(function), kind, options, backend, replayable)
+    return _shared(_family(function), kind, options, backend, replayable, nans.is_wanted())
 
 
 def _family(function: Any) -> Any:
@@ -325,5 +390,5 @@ def _family(function: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _shared(family: Any, kind: str, options: Args, backend: str, replayable: bool) -> Dispatcher:
-    return Dispatcher(kind, options, backend, replayable)
+def _shared(family: Any, *settings: Any) -> Dispatcher:
+    return Dispatcher(*settings)

@@ -12,6 +12,9 @@ from typing import Any, cast
 from srcad.calling import accumulation, dispatch, explanation, first_calls, labelled
 from srcad.calling.dispatch import Args, Dispatcher, Kwargs, Variant
 from srcad.calling.native_entry import native_entry
+from srcad.calling.reloading import follow_autoreload
+from srcad.calling.tracebacks import with_users_frames
+from srcad.errors import UnsupportedError
 from srcad.frontend.model.recipes import Build, Slot, map_recipe
 from srcad.lower.sites import Miss
 
@@ -41,6 +44,7 @@ class Transformed(functools.partial[Any]):
         self.primal, self.kind, self.options, self._backend = primal, kind, options, backend
         self._dispatcher = dispatch.dispatcher_for(primal, kind, options, backend)
         self._install([])
+        follow_autoreload()
         return self
 
     def __init__(self, *args: Any) -> None:
@@ -75,7 +79,18 @@ class Transformed(functools.partial[Any]):
         accumulation.add_into(buffers, gradient)
         return value
 
+    def _srcad_become(self, new: Transformed) -> None:
+        self.__dict__ = dict(vars(new))
+        self._install([])
+
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self._compile_and_run(args, kwargs)
+        except UnsupportedError as refusal:
+            with_users_frames(refusal)
+            raise
+
+    def _compile_and_run(self, args: Args, kwargs: Kwargs) -> Any:
         if self.kind in _GRADIENTS and labelled.chooses_table(
             self.primal, self.options[0], args[1:], kwargs
         ):

@@ -77,7 +77,9 @@ def trace_call(
 
 def _without_own_frames(refusal: UnsupportedError) -> UnsupportedError:
     """Its message quotes the user's lines, and the interpreter's frames would only bury them."""
-    return UnsupportedError(refusal.reason, refusal.way_out, refusal.position)
+    plain = UnsupportedError(refusal.reason, refusal.way_out, refusal.position)
+    plain.others = refusal.others
+    return plain
 
 
 def _definition_of(function: Any) -> Position | None:

@@ -6,7 +6,10 @@ opaque object until something needs its type; a run then stops there and reports
 
 from __future__ import annotations
 
+import builtins
+import functools
 import operator
+import re
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -14,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.errors import UnsupportedError
+from srcad.errors import Position, UnsupportedError
 from srcad.frontend.foreign import effects, purity
 from srcad.frontend.foreign.trial_calls import try_call
 from srcad.frontend.model import dynamic_lists, flow, lifting, outer_changes, registry, specialising
@@ -46,10 +49,12 @@ from srcad.runtime import support
 
 Kind = tuple[Any, ...]  # as `support.describe` gives it
 _FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
-_RULE_HINT = "Give it a rule with `@srcad.defvjp({})`, or pass it `srcad.stop_gradient(...)`."
-_HANDED_OVER = Poison(
-    "cannot tell what opaque code has done to this object, of which it was given a copy",
-    "Pass it a copy or a tuple yourself.",
+_RULE_HINT = "Give it a rule with `@srcad.defvjp({})`."
+_poison = functools.lru_cache(
+    Poison
+)  # the same object on each pass over a loop, which then settles
+_WRAPPER_HINT = (
+    "Move this step into a function of its own, and give that a rule with `srcad.defvjp`."
 )
 
 
@@ -72,9 +77,18 @@ def name_of(function: Datum) -> str:
 def offering_rule(refusal: UnsupportedError, name: str) -> UnsupportedError:
     """`refusal`, with a custom rule for the function `name` among its ways out."""
     if not refusal.offers_rule:
-        hint = _RULE_HINT.format(name)
+        hint = _rule_hint(name, refusal.position)
         refusal.way_out, refusal.offers_rule = f"{refusal.way_out}\n{hint}".strip(), True
     return refusal
+
+
+def _rule_hint(name: str, position: Position | None) -> str:
+    owner, last = name.partition(".")[0], name.rpartition(".")[2]
+    if hasattr(operator, name) or hasattr(builtins, owner) or owner == "ndarray" or "<" in name:
+        return _WRAPPER_HINT  # an operator or a built-in method is no function to the user
+    quoted = position.text[position.start : position.end] if position else ""
+    written = re.match(rf"((\w+\.)*{re.escape(last)})\(", quoted)
+    return _RULE_HINT.format(written[1] if written else name)
 
 
 def holds_code(args: Sequence[Datum]) -> bool:
@@ -251,7 +265,7 @@ def call_back(
         place=site,
     )
     if effect is Effect.OPAQUE:
-        trace.heap.update(dict.fromkeys(rebuilt, _HANDED_OVER))
+        trace.heap.update(dict.fromkeys(rebuilt, _handed_over(function, refusal)))
         # It gets at these through a bound method or an object that was built for it.
         op.args += [array for array in dict.fromkeys(given) if array not in op.args]
     if trial is not None:
@@ -263,6 +277,17 @@ def call_back(
     elif site in trace.hints.observed:
         return _expected(op.result, None, given if effect is Effect.PURE else [], name_of(function))
     return op.result
+
+
+def _handed_over(function: Datum, refusal: UnsupportedError | None) -> Poison:
+    """What a list, a dict or an object is after opaque code has been given a copy of it."""
+    position = builder.cursor.position
+    call = f"`{name_of(function)}`" + (f" at {position.label()}" if position else "")
+    way_out = "If that call leaves the object as it is, pass it a copy or a tuple."
+    if refusal is None:
+        return _poison(f"cannot follow {call}, which may have changed this object", way_out)
+    reason = f"{refusal.reason}, so {call} may have changed this object unseen"
+    return _poison(reason, f"{refusal.way_out}\n{way_out}".strip())
 
 
 def _guard_callee(function: Datum) -> None:
