@@ -125,6 +125,16 @@ def fitted_curve_and_its_error(observed, bounds):
     return best[1] + np.sqrt(covariance[1, 1])
 
 
+def ill_conditioned_fit(p):
+    times = np.linspace(0.0, 1.0, 12)
+
+    def model(q):
+        return q[0] * np.exp(-q[1] * times) + q[2] * np.exp(-q[3] * times)
+
+    truth = np.array([1.0, p[0], 1.0, p[1]])
+    return optimize.least_squares(lambda q: model(q) - model(truth), 1.01 * truth, **EXACT).x[1]
+
+
 def mixture_weights(b):
     weights, miss = optimize.nnls(np.cos(np.outer(TIMES, [0.0, 0.7, 3.0])), b)
     return weights @ np.arange(1.0, 4.0) + miss
@@ -181,6 +191,7 @@ CASES = [
     Case(robust_bounded_fit, at(DECAY), rtol=1e-3, step=3e-3),
     Case(fitted_curve_and_its_error, at(DECAY, None), label="free", rtol=1e-3, step=3e-3),
     Case(fitted_curve_and_its_error, at(DECAY, (0.0, 9.0)), label="bounded", rtol=1e-3, step=3e-3),
+    Case(ill_conditioned_fit, PAIR, **LOOSE),
     Case(mixture_weights, at(DECAY)),
     Case(root_of_a_fitted_table, at(DECAY)),
     Case(root_within_a_root, PAIR, **LOOSE),

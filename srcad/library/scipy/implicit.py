@@ -63,9 +63,9 @@ def _checked_factors(name: str, residual: Any, w: Any, success: Any) -> Any:
     rows = np.max(sizes / columns, axis=1, initial=0.0)
     weakest = elimination.solve(factors, marks, rows * np.cos(7.0 * uneven(w.shape) ** 3), False)
     # Near a singular point the matrix is regular, but changes entirely within the error of `w`.
-    nearby = w - step + 1e-7 * np.abs(w) * np.sign(weakest)
-    drift = elimination.solve(factors, marks, tangent(residual, nearby, weakest), False) - weakest
     condition = _largest(weakest * columns)
+    nearby = w - step + 1e-7 * _largest(w * weakest) / _largest(weakest) ** 2 * weakest
+    drift = elimination.solve(factors, marks, tangent(residual, nearby, weakest), False) - weakest
     is_regular = condition < _WORST_CONDITION and not _largest(drift * columns) > 0.1 * condition
     error = _largest(step) / max(_largest(w), 1.0 if success else 1e-3)
     if not success and not (is_regular and error <= 1e-5):

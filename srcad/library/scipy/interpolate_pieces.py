@@ -43,8 +43,11 @@ def within(x: Any, low: Any, high: Any, extrapolate: Any, function: Any) -> Any:
 class _Pieces(Remade):
     def __init__(self, x: Any, terms: Any, extrapolate: Any, axis: int) -> None:
         """`terms` are by rising powers of the distance from an interval's start."""
-        self.x, self._terms, self.extrapolate, self.axis = x, tuple(terms), extrapolate, axis
-        self.c = np.stack(self._terms[::-1])
+        self.x, self.c, self.extrapolate, self.axis = x, np.stack(terms[::-1]), extrapolate, axis
+
+    @property
+    def _terms(self) -> Any:
+        return [self.c[k] for k in tuple(range(len(self.c)))][::-1]
 
     def _like(self, terms: Any, extrapolate: Any) -> Any:
         made = _Pieces(self.x, terms, extrapolate, self.axis)

@@ -67,15 +67,15 @@ def _quaternions(rotation: Any) -> Any:
     return rotation._quat_entries if is_stand_in(rotation) else real_method(rotation, "as_quat")
 
 
-def _locked_angles(q: Any, seq: str) -> Any:
-    return host(_scipy_angles, (q, seq), like=((*q.shape[:-1], 3), np.float64)).copy()
+def _locked_angles(q: Any, seq: str, options: Any) -> Any:
+    return host(_scipy_angles, (q, seq, options), like=((*q.shape[:-1], 3), np.float64)).copy()
 
 
-def _scipy_angles(q: Any, seq: str) -> Any:
-    return Rotation.from_quat(q).as_euler(seq)
+def _scipy_angles(q: Any, seq: str, options: Any) -> Any:
+    return Rotation.from_quat(q).as_euler(seq, **dict(options))
 
 
-def _locked_jvp(tangents: Any, angles: Any, q: Any, seq: str) -> Any:
+def _locked_jvp(tangents: Any, angles: Any, q: Any, seq: str, options: Any) -> Any:
     raise UnsupportedError("cannot differentiate Euler angles at gimbal lock")
 
 
@@ -156,7 +156,7 @@ class _Rotation:
     def magnitude(self) -> Any:
         return np.linalg.norm(self.as_rotvec(), axis=-1)
 
-    def as_euler(self, seq: Any, degrees: Any = False) -> Any:
+    def as_euler(self, seq: Any, degrees: Any = False, **options: Any) -> Any:
         """After Bernardes and Viollet (2022)."""
         if len(seq) != 3:
             raise ValueError("Expected 3 axes.")
@@ -168,7 +168,7 @@ class _Rotation:
             a, b, c, d = a - c, b + d, c + a, d - b
         middle = 2.0 * np.arctan2(np.hypot(c, d), np.hypot(a, b))
         if np.any((middle <= 1e-7) | (middle >= np.pi - 1e-7)):
-            angles = _locked_angles(self._quat_entries, seq)
+            angles = _locked_angles(self._quat_entries, seq, tuple(options.items()))
         else:
             half_sum, half_gap = np.arctan2(b, a), np.arctan2(d, c)
             turns = [half_sum - half_gap, middle, half_sum + half_gap]
@@ -229,7 +229,7 @@ def from_mrp(mrp: Any) -> Any:
 def from_euler(seq: Any, angles: Any, degrees: Any = False) -> Any:
     axes, halves = _axes(seq), 0.5 * np.atleast_1d(np.asarray(angles, np.float64))
     if halves.shape[-1] != len(axes):
-        raise ValueError("Expected last dimension of `angles` to match number of sequence axes.")
+        refuse("the last axis of `angles` must have one entry for each axis of the sequence")
     halves = np.radians(halves) if degrees else halves
     turns, q = _parts(halves, len(axes)), None
     for axis, half in zip(axes, turns if seq.islower() else turns[::-1]):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.tools import intrinsic
+from srcad.library.tools import intrinsic, refuse
 from srcad.library.tools.interpreter import callbacks, registry
 from srcad.library.tools.semantics import attributes, iteration
 from srcad.library.tools.values import is_instance
@@ -33,6 +33,8 @@ class Remade:
         return self
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("extend", "set_smoothing_factor"):
+            refuse(f"cannot follow `{name}`, which changes the spline", "Make a new one.")
         return getattr(real_object(self._maker, self._args, self._kwargs), name)
 
     def __reduce__(self) -> Any:
