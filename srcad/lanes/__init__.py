@@ -7,6 +7,7 @@ that the user has written as a loop. A loop that it cannot widen stays as it is.
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 
 from srcad import ops
 from srcad.analysis.storage import Storage
@@ -18,6 +19,8 @@ from srcad.lanes.chunks import Independent, Shape, in_chunks
 from srcad.lanes.invariants import hoist_common_work
 from srcad.ops import LoopParts
 from srcad.ops.members import Members
+
+_Option = tuple[Value, Shape | None, list[str]]  # when it applies, and the targets that it is for
 
 
 def widen_loops(block: Block, target: str | None = None) -> bool:
@@ -68,28 +71,32 @@ def _replace(block: Block, members: Independent, shapes: dict[str, Shape | None]
         users.setdefault(shape, []).append(target)
     if list(users) == [None]:
         return
-
-    def emit(options: list[Shape | None]) -> list[Value]:
-        shape, *others = options
-        if others:
-            is_ours, sides = ops.target_in(*users[shape]), []
-            for part in ([shape], others):
-                with builder.building() as side:
-                    side.results = emit(part)
-                sides.append(side)
-            return ops.branch(is_ours, sides[0], sides[1], [v.type for v in op.results]).results
-        if shape is not None:
-            return in_chunks(members, shape, planning.width_for(members, shape, users[shape]))
-        copies: dict[Value, Value] = {}
-        with builder.stamped(op.position, False):
-            builder.clone([op], copies)
-        return [copies[result] for result in op.results]
-
     with builder.building() as made, builder.stamped(op.position, True):
-        results = dict(zip(op.results, emit(list(users))))
+        options = [(ops.target_in(*targets), shape, targets) for shape, targets in users.items()]
+        if list(shapes) == ["c"] and planning.has_poor_rows(members):
+            options.insert(0, (planning.fits_in_vectors(members), planning.IN_VECTORS, ["c"]))
+        results = dict(zip(op.results, _first_that_holds(members, options)))
     assert op.block is not None
     at = op.block.ops.index(op)
     del op.block.ops[at]
     op.block.insert(at, made.ops)
     substitute(block.ops, results)
     block.results = [results.get(value, value) for value in block.results]
+
+
+def _first_that_holds(members: Independent, options: Sequence[_Option]) -> list[Value]:
+    """Emits the loop in one shape for each option. The last needs no condition."""
+    op, ((condition, shape, targets), *others) = members.loop.op, options
+    if others:
+        sides = []
+        for part in (options[:1], others):
+            with builder.building() as side:
+                side.results = _first_that_holds(members, part)
+            sides.append(side)
+        return ops.branch(condition, sides[0], sides[1], [v.type for v in op.results]).results
+    if shape is not None:
+        return in_chunks(members, shape, planning.width_for(members, shape, targets))
+    copies: dict[Value, Value] = {}
+    with builder.stamped(op.position, False):
+        builder.clone([op], copies)
+    return [copies[result] for result in op.results]

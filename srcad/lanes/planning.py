@@ -16,12 +16,14 @@ from srcad.ops.indexing import sliced_axis
 
 TARGETS = ("c", "numpy", "cuda")
 _VECTOR_LANES = 16  # a few vectors, so that one's latency hides behind the others
+IN_VECTORS = Shape(outermost=False, fixed_width=_VECTOR_LANES)
 _LOOP_WEIGHT = 16  # how much more an operation counts for each loop around it
 _LEAST_ARITHMETIC = 4  # operations for each gather in a loop, for lanes to pay
 # Entries in the largest array of a chunk: what C's caches hold, and elsewhere a bound on memory.
 _ENTRIES = {"c": 2**15, "numpy": 2**20, "cuda": 2**24}
-_ENTRIES_WITH_PRODUCTS = 2**21
+_MOST_ENTRIES = 2**21  # where wide chunks are worth more than the caches
 _ROWS_OF_A_PRODUCT = 48  # from about here on, a matrix product runs at full speed
+_SHORT_ROW = 4
 _UNKNOWN_EXTENT = 64
 _SMALL = 36  # entries
 
@@ -44,6 +46,27 @@ def shape_for(members: Independent, target: str) -> Shape | None:
     is_few = isinstance(count, Const) and count.value < _VECTOR_LANES
     fixed = int(count.value - members.loop.start.value) if is_few else _VECTOR_LANES  # type: ignore[attr-defined]
     return Shape(outermost=False, fixed_width=fixed) if fixed > 1 else None
+
+
+def has_poor_rows(members: Independent) -> bool:
+    """Whether directions work on arrays that cannot fill vectors: rows of a few entries, or gathers.
+
+    In C they then do better with their lanes side by side, as small values do, if `fits_in_vectors`.
+    """
+    if any(op.is_a(ops.Index) for op in members.users[members.loop.index]):
+        return False  # each member has data of its own, which would have to be transposed
+    work = [op for op, _ in _work(members)]
+    if _has_small_state(members) or any(op.is_a(ops.Matmul) for op in work):
+        return False
+    last_axes = [op.result.dims[-1] for op in work if op.result.ndim > 1]
+    has_short_rows = any(n is not None and 1 < n <= _SHORT_ROW for n in last_axes)
+    return has_short_rows or any(op.is_a(ops.Gather) for op in work)
+
+
+def fits_in_vectors(members: Independent) -> Value:
+    """Emits whether there are enough members for a chunk of fixed width, and memory for it."""
+    is_affordable = _Footprint(members).largest() <= _MOST_ENTRIES // _VECTOR_LANES
+    return is_affordable & (_weak(members.loop.stop) >= _VECTOR_LANES // 2)
 
 
 def _work(members: Independent) -> Iterator[tuple[Op, int]]:
@@ -122,7 +145,7 @@ def width_for(members: Independent, shape: Shape, targets: list[str]) -> Value:
         budget = ops.where(ops.target_in(target), _ENTRIES[target], budget)
     most = budget // footprint
     if any(op.is_a(ops.Matmul) and not _is_small(op.args[0]) for op, _ in _work(members)):
-        affordable = as_value(_ENTRIES_WITH_PRODUCTS) // footprint
+        affordable = as_value(_MOST_ENTRIES) // footprint
         most = _larger(most, _weak(ops.apply("minimum", affordable, _ROWS_OF_A_PRODUCT)))
     count = _larger(_weak(members.loop.stop) - members.loop.start, 1)
     most = _larger(most, 1)

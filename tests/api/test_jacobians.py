@@ -183,3 +183,35 @@ def test_sparse_needs_scipy(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(ModuleNotFoundError, match="needs SciPy"):
         srcad.jacobian(stencil, sparse=True)
+
+
+def peaks(p, t):
+    model = 0.0
+    for k in range(2):
+        height, width = p[2 * k : 2 * k + 2]
+        model = model + height * np.exp(-((t / width) ** 2))
+    return model - p[-1]
+
+
+def springs(x, ends):
+    points = x.reshape(-1, 2)
+    return np.sqrt(np.sum((points[ends] - points[1:]) ** 2, axis=1))
+
+
+def linear_layer(x, matrix):
+    return np.tanh(matrix @ x)
+
+
+@pytest.mark.parametrize(
+    ("f", "args"),
+    [
+        (peaks, (X[:4], X)),
+        (springs, (X**2, np.arange(19) // 2)),
+        (springs, (X[:6] ** 2, np.arange(2))),
+        (linear_layer, (X[:9], np.cos(np.outer(X, X[:9])))),
+    ],
+)
+def test_forward_directions_in_each_form(f, args, backend):
+    got = srcad.jacobian(f, mode="forward", backend=backend)(*args)
+    assert_allclose(got, by_jvp(f, *args), atol=1e-13)
+    assert got.flags.c_contiguous
