@@ -48,7 +48,7 @@ def _additions(holder: Any, key: Any, buffer: Any, term: Any, name: str) -> Iter
 def _check(holder: Any, buffer: Any, term: Any, name: str) -> None:
     frozen = getattr(getattr(holder, "__dataclass_params__", None), "frozen", False)
     replaceable = holder is not None and not isinstance(holder, tuple) and not frozen
-    if isinstance(buffer, float | np.floating) and replaceable and not np.ndim(term):
+    if isinstance(buffer, float | complex | np.inexact) and replaceable and not np.ndim(term):
         return
     if not (isinstance(buffer, np.ndarray) or is_device_array(buffer)):
         raise TypeError(
@@ -58,7 +58,7 @@ def _check(holder: Any, buffer: Any, term: Any, name: str) -> None:
         np.isscalar(term) and is_device_array(buffer)
     ):
         raise ValueError(f"`{name}` must be on the same device as the arguments")
-    if buffer.shape != term.shape or buffer.dtype.kind != "f":
+    if buffer.shape != term.shape or buffer.dtype.kind != term.dtype.kind:
         raise ValueError(
             f"`{name}` is {buffer.dtype}{list(buffer.shape)}, but its gradient is "
             f"{term.dtype}{list(term.shape)}"

@@ -10,7 +10,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from srcad import ops
-from srcad.analysis.storage import Storage, is_memory
+from srcad.analysis.storage import Storage, StorageClass, is_memory, root
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Function, Op, Value, free_values, operands, substitute, walk
 from srcad.ir.primitive import Effect
@@ -43,16 +43,15 @@ def cut(function: Function, pause: Op) -> Halves:
         for value in op.primitive.written(op)
     }
 
-    def is_ours(value: Value) -> bool:
-        return value.is_array and storage.find(value) in shared
-
     # The caller may change its arrays, and the results, before it pulls back.
     with builder.building(Block(body.params)) as forward, builder.stamped(None, True):
-        kept = [p for p in body.params if is_ours(p) and storage.find(p) not in opaque]
+        kept = [p for p in body.params if p.is_array and storage.find(p) in shared - opaque]
         copies = {param: _renamed(ops.copy(param, "K"), param) for param in kept}
         substitute([*earlier, pause], copies)
         builder.append(earlier)
-        forward.results = [ops.copy(value) if is_ours(value) else value for value in pause.args]
+        forward.results = _unshared(
+            pause.args, storage, shared | set(map(storage.find, [*body.params, *copies.values()]))
+        )
         received: dict[Value, Value] = {}
         for value in residuals:
             handed = copies.get(value, value)
@@ -76,7 +75,7 @@ def cut(function: Function, pause: Op) -> Halves:
 
 def repeated(function: Function, pause: Op) -> Halves:
     """The residuals are the inputs, and the reverse function runs both sweeps."""
-    body = function.body
+    body, storage = function.body, Storage.of(function.body)
     earlier, later = _around(pause)
     received = {value: _parameter(value.type, value.name) for value in body.params}
     received |= {seed: _parameter(seed.type, "cotangent") for seed in pause.results}
@@ -86,7 +85,10 @@ def repeated(function: Function, pause: Op) -> Halves:
     with builder.building(Block(body.params)) as forward:
         inputs = [ops.copy(param) for param in body.params]
         builder.append(earlier)
-        forward.results = [*pause.args, *inputs]
+        forward.results = [
+            *_unshared(pause.args, storage, set(map(storage.find, body.params))),
+            *inputs,
+        ]
     return _finished(function, forward, reverse)
 
 
@@ -100,6 +102,16 @@ def finds_memory_by_address(pause: Op) -> bool:
 
 def calls_back(pause: Op) -> bool:
     return any(op.is_a(ops.Callback) for op in walk(_around(pause)[1]))
+
+
+def _unshared(results: Sequence[Value], storage: Storage, taken: set[StorageClass]) -> list[Value]:
+    """The caller's results share memory with nothing, though their copies have been elided."""
+    own = []
+    for value in results:
+        is_shared = value.is_array and (storage.find(value) in taken or root(value) is not value)
+        own.append(ops.copy(value) if is_shared else value)
+        taken.add(storage.find(value))
+    return own
 
 
 def _around(pause: Op) -> tuple[list[Op], list[Op]]:

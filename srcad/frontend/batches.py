@@ -15,7 +15,7 @@ from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import Choice, Datum, DynamicList, is_numeric, is_static
 from srcad.frontend.numpy import arrays
 from srcad.frontend.python import attributes, calls, iteration
-from srcad.frontend.transforms import as_entry, parameter_names
+from srcad.frontend.transforms import as_entry, of_one_rank, parameter_names
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value, as_value
 from srcad.lanes.dependence import Dependence
@@ -171,7 +171,7 @@ class _Results:
         self._containers = {ref: held for ref, held in trace.heap.items() if ref not in before}
 
     def _slot(self, leaf: Datum, axis: int | None) -> Any:
-        leaf = callbacks.typed(leaf)
+        leaf = of_one_rank(callbacks.typed(leaf))
         if is_static(leaf) and not is_numeric(leaf):
             return leaf
         if not is_numeric(leaf) and not isinstance(leaf, Choice):

@@ -14,7 +14,7 @@ from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, outer_changes, structures
+from srcad.frontend.model import flow, outer_changes, specialising, structures
 from srcad.frontend.model.recipes import Build, Slot, map_recipe, values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
 from srcad.frontend.model.reifying import recipe
@@ -23,6 +23,7 @@ from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import (
     UNUSED,
     Bound,
+    Choice,
     Closure,
     Datum,
     Intrinsic,
@@ -87,7 +88,7 @@ def traced_call(
                 out, aux = flow.each_option(
                     lambda r: _split(r, has_aux, scalar), callbacks.typed(result)
                 )
-                out = structures.map_leaves(_detached, out)
+                out = structures.map_leaves(lambda leaf: _detached(of_one_rank(leaf)), out)
                 outputs = list(filter(is_output, structures.leaves(out)))
         except Raised:
             outer_changes.reach_captured_arrays(block)
@@ -115,6 +116,15 @@ def _refuse_before_running(block: Block, inputs: Sequence[Value]) -> None:
 
 def _is_tree(value: Datum) -> bool:
     return not any(isinstance(v.type, ListOf) for v in values_in(recipe(value)))
+
+
+def of_one_rank(leaf: Datum) -> Any:
+    """A sum that starts as `0.0` is a number or an array. The program is specialised on which."""
+    if not isinstance(leaf, Choice) or not all(map(is_numeric, leaf.options)):
+        return leaf
+    if len({as_value(option).ndim for option in leaf.options}) == 1:
+        return leaf
+    return leaf.options[specialising.static(leaf.tag, "the rank of the result")]
 
 
 def _detached(leaf: Datum) -> Any:

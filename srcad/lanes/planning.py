@@ -49,9 +49,9 @@ def shape_for(members: Independent, target: str) -> Shape | None:
 
 
 def has_poor_rows(members: Independent) -> bool:
-    """Whether directions work on arrays that cannot fill vectors: rows of a few entries, or gathers.
+    """Whether directions work on what cannot fill vectors: rows of a few entries, or gathers.
 
-    In C they then do better with their lanes side by side, as small values do, if `fits_in_vectors`.
+    In C they then do better with their lanes side by side, as small values do.
     """
     if any(op.is_a(ops.Index) for op in members.users[members.loop.index]):
         return False  # each member has data of its own, which would have to be transposed

@@ -173,3 +173,17 @@ def test_bad_input(call, message):
 def test_axes_must_be_integers():
     with pytest.raises(TypeError, match="only integers and None"):
         srcad.vmap(layer, (0, "rows"))
+
+
+def test_a_sum_that_starts_as_a_number(backend):
+    def series(x, terms):
+        total = 0.0
+        for k in range(terms):
+            total = total + x**k
+        return total
+
+    batched = srcad.vmap(series, (0, None), backend=backend)
+    np.testing.assert_allclose(batched(A, 3), 1 + A + A**2)
+    np.testing.assert_allclose(batched(A, 0), np.zeros(19))
+    with pytest.raises((ValueError, srcad.UnsupportedError)):
+        srcad.vmap(series, backend=backend)(A, np.arange(19))

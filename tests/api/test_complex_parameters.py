@@ -59,3 +59,11 @@ def test_a_complex_seed_does_not_fit_a_real_value():
         srcad.jvp(np.sin, (Z.real,), (Z,), backend="numpy")
     with pytest.raises(ValueError, match="complex cotangent"):
         srcad.vjp(np.sin, Z.real, backend="numpy")[1](Z)
+
+
+def test_gradients_accumulate():
+    gradient, total = srcad.grad(loss, backend="numpy"), np.ones(3, complex)
+    gradient.accumulate(total, Z)
+    np.testing.assert_allclose(total, 1 + gradient(Z))
+    with pytest.raises(ValueError, match="complex128"):
+        gradient.accumulate(np.ones(3), Z)

@@ -1,6 +1,7 @@
 """A pullback keeps what its reverse sweep reads, and sees the world as the forward sweep did."""
 
 import collections
+import itertools
 import types
 
 import numpy as np
@@ -115,3 +116,13 @@ def test_a_rule_whose_types_only_a_run_can_tell(backend):
 def test_a_pullback_maps_over_cotangents(backend):
     _, pullback = srcad.vjp(np.cumsum, X, backend=backend)
     np.testing.assert_allclose(srcad.vmap(pullback, backend=backend)(np.eye(3))[0], np.tri(3))
+
+
+def test_results_share_memory_with_nothing(backend):
+    def f(x, constant):
+        return x, x[::-1], constant[0], np.sin(constant[0]), np.sin(constant[0])
+
+    constant = np.arange(3)
+    out, _ = srcad.vjp(f, X, [constant], backend=backend)
+    for first, second in itertools.combinations([X, constant, *out], 2):
+        assert not np.shares_memory(first, second)
