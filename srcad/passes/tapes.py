@@ -55,20 +55,18 @@ class _Cut:
         self._reads: dict[Op, Value] = {}  # each reading of a tape, with the value that it gives
         for value, tape in zip(loop.collected, loop.tapes):
             readers = [op for op in users[tape] if op and op.is_a(ops.ListGet) and op.derived]
-            is_plain = (
-                _is_large(value) and storage.by_value(value) and not storage.is_written(value)
-            )
-            if is_plain and len(readers) == len(users[tape]):
+            is_plain = storage.by_value(value) and not storage.is_written(value)
+            if _is_large(value) and is_plain and len(readers) == len(users[tape]):
                 self._reads.update(dict.fromkeys(readers, value))
         self._versions: dict[Op, collections.Counter[StorageClass]] = {}
         writes: collections.Counter[StorageClass] = collections.Counter()
         for op in loop.body.ops:
             self._versions[op] = writes
-            writes = (
-                writes + collections.Counter(storage.writes(op)) if storage.writes(op) else writes
-            )
+            if storage.writes(op):
+                writes = writes + collections.Counter(storage.writes(op))
         self._first_reader: dict[Node, Op] = {}
         self._tapes: dict[Node, Value] = {(v, 0): op.args[0] for op, v in self._reads.items()}
+        self._saved: list[Node] = []
         self._made: dict[tuple[Node, Value], Value] = {}
 
     def apply(self) -> bool:
