@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import inspect
@@ -15,14 +16,14 @@ import numpy as np
 from srcad import emit, ops
 from srcad.analysis.sizes import Sizes
 from srcad.analysis.storage import root
+from srcad.calling import line_notes
 from srcad.calling.dispatch import EXECUTABLES, Args, Dispatcher, Kwargs
 from srcad.emit.objects import Objects
 from srcad.errors import Position
-from srcad.frontend.driver import Traced
 from srcad.frontend.model.recipes import Slot, map_recipe
 from srcad.frontend.model.signature import Step
 from srcad.ir.compilation import compiling
-from srcad.ir.nodes import Const, Op, Value
+from srcad.ir.nodes import Block, Const, Op, Value
 from srcad.ir.types import ListOf
 from srcad.ops import LoopParts
 from srcad.ops.shapes import Purpose
@@ -41,10 +42,27 @@ class Saved:
     per_iteration: bool
     size: int | None  # in bytes, in all; None where the data decides
 
-    def __str__(self) -> str:
+    @property
+    def summary(self) -> str:
         size = "size decided by the data" if self.size is None else f"{self.size:,} bytes"
         often = " each iteration" if self.per_iteration else ""
-        return f"{self.name}: {self.type}{often}, {size}  ({self.file}:{self.line}  {self.source})"
+        return f"{self.name}: {self.type}{often}, {size}"
+
+    def __str__(self) -> str:
+        return f"{self.summary}  ({self.file}:{self.line}  {self.source})"
+
+
+@dataclasses.dataclass(frozen=True)
+class Line:
+    """What the program does for one of the user's lines."""
+
+    file: str
+    line: int
+    source: str
+    notes: list[str]
+
+    def __str__(self) -> str:
+        return "\n    ".join([f"{self.file}:{self.line}  {self.source}", *self.notes])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,12 +71,18 @@ class Explanation:
     kernels: list[str]
     saved: list[Saved]
     host_calls: list[str]
+    lines: list[Line] = dataclasses.field(default_factory=list)
+
+    def _repr_pretty_(self, printer: Any, is_cyclic: bool) -> None:
+        printer.text(str(self))
 
     def __str__(self) -> str:
         sections = {"kernels": self.kernels, "saved": self.saved, "host calls": self.host_calls}
         lines = [f"backend: {self.backend}"]
         for title, items in sections.items():
             lines += [f"{title}:" if items else f"{title}: none", *(f"  {item}" for item in items)]  # type: ignore[attr-defined]
+        if self.lines:
+            lines += ["line by line:", *(f"  {line}" for line in self.lines)]
         return "\n".join(lines)
 
 
@@ -67,14 +91,31 @@ def explain(dispatcher: Dispatcher, args: Args, kwargs: Kwargs) -> Explanation:
     with compiling():
         traced = dispatcher.trace(args, kwargs, target)
         program = EXECUTABLES[target](traced.function)
-        return Explanation(
-            target, list(program.kernels), list(_saved(traced)), list(program.host_calls)
-        )
+        body = traced.function.body
+        sizes = Sizes(dict(zip(body.params, (step.example for step in traced.signature.inputs))))
+        saved = list(_saved(body, sizes))
+        notes = [*line_notes.loop_notes(program), *line_notes.host_call_notes(program, body, sizes)]
+        kernels = list(program.kernels)
+        lines = _lines(notes, kernels, saved)
+        return Explanation(target, kernels, saved, list(program.host_calls), lines)
 
 
-def _saved(traced: Traced) -> Iterator[Saved]:
-    body = traced.function.body
-    sizes = Sizes(dict(zip(body.params, (step.example for step in traced.signature.inputs))))
+def _lines(notes: list[line_notes.Note], kernels: list[str], saved: list[Saved]) -> list[Line]:
+    found: dict[tuple[str, int, str], list[str]] = collections.defaultdict(list)
+    for position, note in notes:
+        found[tuple(_place(position).values())].append(note)
+    for entry in saved:
+        if entry.line:
+            found[entry.file, entry.line, entry.source].append(f"saves {entry.summary}")
+    lines = []
+    for place, texts in sorted(found.items()):
+        own = [kernel for kernel in kernels if kernel in texts]
+        others = [text for text in dict.fromkeys(texts) if text not in own]
+        lines.append(Line(*place, [f"in {', '.join(own)}"] * bool(own) + others))
+    return lines
+
+
+def _saved(body: Block, sizes: Sizes) -> Iterator[Saved]:
     read = [value for op in body.walk() if op.derived and not op.is_a(ops.Dim) for value in op.args]
     for value in dict.fromkeys(
         root(value) for value in read if value.op and value.op.block is body

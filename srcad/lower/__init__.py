@@ -14,7 +14,7 @@ from srcad_codegen.ir.commands import Input, Output
 from srcad_codegen.ir.expressions import Affine, View
 from srcad_codegen.ir.statements import ArrayType, LoopProgram, Type
 
-__all__ = ["EVERYWHERE", "Lowered", "Site", "Target", "lower"]
+__all__ = ["EVERYWHERE", "Lowered", "Site", "Target", "host_call_name", "lower"]
 
 _RULE_MODULES = control, elementwise, indexing, lists, products, reductions, shapes
 
@@ -26,9 +26,12 @@ class Lowered:
     callbacks: list[Op]  # for `srcad.emit.callbacks`
 
     @property
+    def shown_callbacks(self) -> list[Op]:
+        return [op for op in self.callbacks if not op.is_a(Constant, ops.Distinct)]
+
+    @property
     def host_calls(self) -> list[str]:
-        shown = [op for op in self.callbacks if not op.is_a(Constant, ops.Distinct)]
-        return list(dict.fromkeys(map(_name, shown)))
+        return list(dict.fromkeys(map(host_call_name, self.shown_callbacks)))
 
     def explain(
         self, site: int, numbers: tuple[int, ...], cause: BaseException | None
@@ -36,7 +39,7 @@ class Lowered:
         return explain(self.sites, site, numbers, cause)
 
 
-def _name(op: Op) -> str:
+def host_call_name(op: Op) -> str:
     if not op.is_a(ops.Callback):
         return op.name
     return str(getattr(ops.callee(op), "__name__", "a callable"))

@@ -75,7 +75,7 @@ class Writer:
         shareable = value.dtype == INT and isinstance(value, Apply)
         if shareable and (known := self.facts.recall(value)):
             return known
-        self.emit(Let(var := Var(value.dtype, hint), value))
+        self.emit(Let(var := Var(value.dtype, hint, origin=self.position), value))
         if shareable:
             self.facts.remember(value, Affine.of(var), self.span)
         return Affine.of(var) if var.dtype == INT else var

@@ -164,3 +164,24 @@ def test_only_a_nan_in_the_derivative_raises(monkeypatch):
     assert srcad.grad(lambda x: (x, x * np.nan), has_aux=True)(1.0)[0] == 1
     with pytest.raises(FloatingPointError, match="this line or its derivative"):
         srcad.grad(lambda x: np.sum(np.sqrt(x) * np.sqrt(x) * np.exp(x)))(X)
+
+
+def filtered(x, t):
+    y = np.exp(-x * x)
+    h = 0.0
+    for i in range(len(x)):
+        h = np.tanh(0.5 * h + y[i])
+    for i in range(7):
+        h = h * scipy.special.struve(1.0, t[i])
+    return h
+
+
+def test_explain_goes_line_by_line():
+    report = srcad.grad(filtered, backend="c").explain(DATA, DATA)
+    first = filtered.__code__.co_firstlineno
+    notes = {line.line - first: "\n".join(line.notes) for line in report.lines}
+    assert "threaded when large and vectorised" in notes[1] and "in kernel_" in notes[1]
+    assert "neither threaded nor vectorised: a turn may use" in notes[4] and "800 bytes" in notes[4]
+    assert "calls back into Python for `struve`, 7 times" in notes[6]
+    assert all(type(name) is str for name in report.kernels + report.host_calls)
+    assert pytest.importorskip("IPython.lib.pretty").pretty(report) == str(report)

@@ -31,7 +31,7 @@ class LoopPrinter(LanePrinter):
     def __init__(self) -> None:
         super().__init__()
         self.definitions: list[str] = []  # of all that the main function refers to
-        self.kernels: list[str] = []
+        self.kernels: dict[str, Block] = {}
         self._outlined = False
 
     @contextlib.contextmanager
@@ -110,7 +110,7 @@ class LoopPrinter(LanePrinter):
                 declarations.append(f"{element} *{'restrict ' if alone else ''}{name_}")
 
         kernel = self.fresh("kernel")
-        self.kernels.append(kernel)
+        self.kernels[kernel] = block
         with self.definition(), self.braces(f"SR_KERNEL void {kernel}({', '.join(declarations)})"):
             for element, name_ in cells:
                 self.line(f"{element} {name_} = *{name_}_at;")

@@ -16,6 +16,7 @@ from srcad_codegen.ir.operations import C_TYPES
 from srcad_codegen.ir.statements import (
     Alloc,
     ArrayType,
+    Block,
     Check,
     Command,
     Handle,
@@ -38,8 +39,13 @@ _HEADERS = ("srcad.h", "elementwise.h", "lane_maths.h", "kernels.h")
 @dataclasses.dataclass(frozen=True)
 class Translation:
     source: str
-    kernels: list[str]
+    outlined: dict[str, Block]  # by the name of its kernel
     links: frozenset[str]  # keys of `compilers.ROUTINE_LIBRARIES`
+    body: Block = dataclasses.field(default_factory=list)  # as it was scheduled
+
+    @property
+    def kernels(self) -> list[str]:
+        return list(self.outlined)
 
 
 def translate(program: LoopProgram) -> Translation:
@@ -49,7 +55,7 @@ def translate(program: LoopProgram) -> Translation:
     printer.program(dataclasses.replace(program, body=body))
     headers = map(compilers.runtime_text, [*_HEADERS, *sorted(printer.headers)])
     parts = [*headers, *printer.typedefs.values(), *printer.definitions, "\n".join(printer.lines)]
-    return Translation("\n\n".join(parts) + "\n", printer.kernels, frozenset(printer.links))
+    return Translation("\n\n".join(parts) + "\n", printer.kernels, frozenset(printer.links), body)
 
 
 def type_code(type_: Type) -> str:

@@ -25,6 +25,7 @@ class Var:
     dtype: str
     hint: str = "t"
     serial: int = dataclasses.field(default_factory=lambda: next(_serials), repr=False)
+    origin: object = dataclasses.field(default=None, repr=False)  # its source, for reports
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

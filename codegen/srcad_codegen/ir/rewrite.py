@@ -100,7 +100,7 @@ class Rewriter:
     def define_var(self, var: Var) -> Var:
         if not self.clone:
             return var
-        self.values[var] = copy = Var(var.dtype, var.hint)
+        self.values[var] = copy = Var(var.dtype, var.hint, origin=var.origin)
         return copy
 
     def define_buffer(self, buffer: Buffer) -> Buffer:
