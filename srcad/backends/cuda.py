@@ -13,6 +13,7 @@ from srcad.lower import EVERYWHERE, Lowered, Site, Target, lower
 from srcad_codegen import cuda
 
 MANY_ROWS = ("rows", None)  # the guess that no parallel loop has just a few very long rows
+SMALL_LOOPS = ("loops", None)  # the guess that every sequential loop stays inside a kernel
 
 
 def require_gpu() -> None:
@@ -32,8 +33,11 @@ def require_gpu() -> None:
 
 class CudaExecutable(SpeculativeExecutable):
     def _lower(self) -> Lowered:
-        lowered = lower(self.function, self.careful, Target(delegates=left_to_cupy))
-        if self.careful != EVERYWHERE and MANY_ROWS not in self.careful:
+        guesses = set() if self.careful == EVERYWHERE else {MANY_ROWS, SMALL_LOOPS} - self.careful
+        small_loops = SMALL_LOOPS if SMALL_LOOPS in guesses else None
+        target = Target(delegates=left_to_cupy, copies_in_loops=small_loops)
+        lowered = lower(self.function, self.careful, target)
+        if MANY_ROWS in guesses:
             lowered.sites.append(Site(None, miss=MANY_ROWS))
         return lowered
 
@@ -42,10 +46,10 @@ class CudaExecutable(SpeculativeExecutable):
         callbacks = dict(enumerate(self.lowered.callbacks))
         twins = {number: text for number, op in callbacks.items() if (text := twin(op))}
         layout_only = {number for number, op in callbacks.items() if op.is_a(ops.Distinct)}
-        guesses = [site.miss for site in self.lowered.sites]
-        rows_site = guesses.index(MANY_ROWS) if MANY_ROWS in guesses else None
+        sites = {site.miss: number for number, site in enumerate(self.lowered.sites)}
+        guesses = cuda.Guesses(sites.get(MANY_ROWS), sites.get(SMALL_LOOPS))
         try:
-            return cuda.generate(self.lowered.program, twins, layout_only, rows_site)
+            return cuda.generate(self.lowered.program, twins, layout_only, guesses)
         except cuda.TooManyParameters:
             raise UnsupportedError(
                 "one loop uses more arrays and numbers than a CUDA kernel can be given",

@@ -52,7 +52,9 @@ def _in_array(lowering: Lowering, level: Level, value: Value, found: Representat
         return Tape.of(level.loop, found)
     if isinstance(found, Expr):
         found = arrays.filled(found)
-    elif not (isinstance(found, View | Formula) and value.is_array and is_small(value)):
+    elif not (isinstance(found, View | Formula) and value.is_array):
+        return None
+    elif not (is_small(value) or lowering.copies_in_loops()):
         return None  # a large array that exists already is cheaper to refer to than to copy
     slot = lowering.tapes.reserve(value, found.dtype, lowering.canonical(found.shape))
     if slot is None:

@@ -14,7 +14,7 @@ from srcad.ir.primitive import Effect, Fresh, Primitive
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.plan import MANY, Plan
-from srcad.lower.sites import TOO_LARGE, Site, refusal
+from srcad.lower.sites import TOO_LARGE, Guess, Site, refusal
 from srcad.lower.tapes import Saved, Stretch, Tape, Tapes
 from srcad.lower.writer import Writer
 from srcad_codegen.ir.commands import Callback
@@ -55,6 +55,8 @@ class Target:
     delegates: Callable[[Op], bool] = lambda op: False  # would rather leave it to a callback
     loops_over_batches: bool = False  # so that each product can fuse with the work around it
     inlines_small_products: bool = False
+    # With this guess, that copying pays, loops hold no references to arrays of any size.
+    copies_in_loops: Guess | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -223,6 +225,13 @@ class Lowering(Writer):
         if isinstance(array, View) and (not contiguous or arrays.is_contiguous(self, array)):
             return array
         return self.copy(array)
+
+    def copies_in_loops(self) -> bool:
+        """Whether a loop should copy an array of run-time size. Asking makes the guess."""
+        if self.target.copies_in_loops is None or not self.may_rerun:
+            return False
+        self.site(Site(None, miss=self.target.copies_in_loops))
+        return True
 
     def copy(self, array: Array) -> View:
         copy = self.allocate(array.dtype, array.shape)

@@ -222,13 +222,19 @@ class _LoopLowering:
             lowering.values[carried] = lowering.get(initial)
         else:
             variable = self.variables[slot] = _Variable(lowering, carried)
-            variable.assign(operand := variable.prepare(initial))
-            if isinstance(variable.home, View):
-                lowering.reassigned.add(variable.home.buffer)
-            elif isinstance(operand, View) and lowering.may_rerun and lowering.may_guess("shape"):
+            operand = variable.prepare(initial)
+            may_guess = lowering.may_rerun and lowering.may_guess("shape")
+            if isinstance(variable.home, Handle) and isinstance(operand, View) and may_guess:
                 # An array that starts empty, or as a stand-in, is going to grow.
                 shape = lowering.canonical(operand.shape)
                 variable.shape = [None if extent == ZERO else extent for extent in shape]
+                is_by_value = lowering.classes.by_value(carried)
+                if is_by_value and ZERO not in shape and lowering.copies_in_loops():
+                    storage, hint = lowering.storage_of(carried), carried.name or "a"
+                    variable.home = lowering.allocate(operand.dtype, shape, hint, storage)
+            variable.assign(operand)
+            if isinstance(variable.home, View):
+                lowering.reassigned.add(variable.home.buffer)
 
     def _level(self, inner: For, before: Block) -> Level:
         tapes = dict(zip(self.loop.collected, self.loop.tapes))

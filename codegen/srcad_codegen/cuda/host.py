@@ -339,8 +339,8 @@ class HostPrinter(Printer):
                 for buffer, size in kernel.workspace.items()
             ]
             parts.append(f"workspace={_tuple(sizes)}")
-            owners = [grid.width for grid in kernel.grids if grid.has_workspace and grid.width]
-            parts += [f"width={self.name(width)}" for width in owners]
+            owners = [grid.width for grid in kernel.grids if grid.has_workspace]
+            parts += [f"width={width and self.name(width)}" for width in owners]
         self.line(f"call.launch({', '.join(parts)})")
 
 

@@ -214,7 +214,9 @@ class _KernelPrinter(TeamPrinter):
     def grid(self, grid: Grid) -> None:
         with self.braces("") if grid.width else contextlib.nullcontext():
             if grid.width is None:
+                self.interleaved = self.kernel.workspace if grid.has_workspace else ()
                 self.shared_loop(grid.nest, "sr_thread()", "sr_threads()")
+                self.interleaved = ()
                 return
             self.start_team(self.name(grid.width), with_workspace=grid.has_workspace)
             self.in_team = True

@@ -45,6 +45,7 @@ from srcad_codegen.cuda.scatters import scatter_in_passes, scatter_target
 from srcad_codegen.ir import commands
 from srcad_codegen.ir.dependence import WORLD, Name, Summary, resource, summarise
 from srcad_codegen.ir.expressions import (
+    FALSE,
     INT,
     ONE,
     Affine,
@@ -78,9 +79,20 @@ _MOST_NAMES = 200  # in an open kernel; parameters are limited to 4 KiB
 _UNKNOWN_EXTENT = Affine((), 1 << 20)  # guessed for sizing a launch, which any guess leaves correct
 
 
+@dataclasses.dataclass(frozen=True)
+class Guesses:
+    """For each thing that a program may take for granted, the site where it fails otherwise."""
+
+    many_rows: int | None = None  # its loops have rows enough to fill the device
+    small_loops: int | None = None  # the host has no loop to run
+
+
 @dataclasses.dataclass
 class Grid:
-    """A nest that all the launch's threads share, in teams of `width` if it is not None."""
+    """A nest that all the launch's threads share, in teams of `width` if it is not None.
+
+    With no teams, each thread has a workspace, interleaved with those of the others.
+    """
 
     nest: Nest
     count: Expr  # about how many iterations it has
@@ -125,16 +137,15 @@ def is_self_contained(command: Command) -> bool:
     return type(command) is commands.Callback and numbers_only and not command.is_observable
 
 
-def plan(block: Block, rows_site: int | None) -> Plan:
-    """With `rows_site`, a loop that has too few rows for the device fails there."""
-    planner = _Planner(Placement(block, rows_in_teams=rows_site is not None), rows_site)
+def plan(block: Block, guesses: Guesses) -> Plan:
+    planner = _Planner(Placement(block, rows_in_teams=guesses.many_rows is not None), guesses)
     body = planner.host_block(lambda: planner.add_all(block))
     return Plan(body, planner.kernels, planner.fetched, planner.placement.tables)
 
 
 class _Planner:
-    def __init__(self, placement: Placement, rows_site: int | None) -> None:
-        self.placement, self.rows_site = placement, rows_site
+    def __init__(self, placement: Placement, guesses: Guesses) -> None:
+        self.placement, self.guesses = placement, guesses
         self.summary = placement.summary
         self.remote: set[Name] = {name for name in placement.remote if isinstance(name, Buffer)}
         self.kernels: list[Kernel] = []
@@ -264,9 +275,13 @@ class _Planner:
             # Sizes that only the device knows would otherwise cost a wait in every iteration.
             small = self.ask_host("is_small", "bool", self.known(work) or ONE)
             whole = routines_as_loops(statement)
-            self.host_branch(
-                small, lambda: self.in_kernel(whole), lambda: self.host_control(statement)
-            )
+            if self.guesses.small_loops is None:
+                self.host_branch(
+                    small, lambda: self.in_kernel(whole), lambda: self.host_control(statement)
+                )
+            else:
+                self.host.append(Check(small, self.guesses.small_loops))
+                self.in_kernel(whole)
 
     def rows(self, loop: For) -> None:
         """A team for each row, or else the whole device for one row after another."""
@@ -277,11 +292,11 @@ class _Planner:
             self.in_kernel(loop)
             return
         many = self.ask_host("suits_teams", "bool", count, work)
-        if self.rows_site is None:
+        if self.guesses.many_rows is None:
             whole = routines_as_loops(loop)
             self.host_branch(many, lambda: self.in_kernel(whole), lambda: self.host_control(loop))
         else:
-            self.host.append(Check(many, self.rows_site))
+            self.host.append(Check(many, self.guesses.many_rows))
             self.in_kernel(loop)
 
     def host_branch(
@@ -299,6 +314,8 @@ class _Planner:
                 lambda: self.add_all(branch.otherwise),
             )
             return
+        if self.guesses.small_loops is not None:
+            self.host.append(Check(FALSE, self.guesses.small_loops))
 
         def iteration() -> None:
             self.add_all(statement.body)
@@ -423,7 +440,7 @@ class _Planner:
 
         nest, bounds = nest_of(loop), Bounds([loop])
         extents = [self.steps(inner, bounds) for inner in team_nests(nest.body)]
-        width = self.ask_host("team_width", INT, largest(extents)) if extents or workspace else None
+        width = self.ask_host("team_width", INT, largest(extents)) if extents else None
         self.open.prologue += prologue
         count = self.steps(nest, bounds)
         self.open.grids.append(Grid(nest, count, width, bool(workspace)))

@@ -7,7 +7,7 @@ memory, the lanes share out parallel loops, and a barrier stands between accesse
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from srcad_codegen.cuda.nests import Nest, nest_of, suits_team, trips
 from srcad_codegen.cuda.packs import Element, Pack, pack_length, packs_of
@@ -53,6 +53,7 @@ class TeamPrinter(Printer):
         self.on_failure = "return;"
         self.packed: dict[Element, str] = {}
         self.offsets: dict[Buffer, str] = {}  # in the team's workspace
+        self.interleaved: Container[Buffer] = ()  # those of which every thread has its own
 
     # Barriers
 
@@ -145,6 +146,10 @@ class TeamPrinter(Printer):
     def element(self, buffer: Buffer, index: Index) -> str:
         return self.packed.get((buffer, index)) or super().element(buffer, index)
 
+    def offset(self, buffer: Buffer, index: Index) -> str:
+        offset = super().offset(buffer, index)
+        return f"({offset}) * sr_threads()" if buffer in self.interleaved else offset
+
     def alloc(self, alloc: Alloc) -> None:
         buffer = alloc.target
         assert isinstance(buffer, Buffer)
@@ -152,9 +157,10 @@ class TeamPrinter(Printer):
             super().alloc(alloc)
             return
         pointer = f"{C_TYPES[buffer.dtype]}*"
-        self.line(
-            f"{pointer} {self.name(buffer)} = ({pointer})(workspace + {self.offsets[buffer]});"
-        )
+        address = f"({pointer})(workspace + {self.offsets[buffer]})"
+        if buffer in self.interleaved:
+            address = f"({pointer})(spill + {self.offsets[buffer]} * sr_threads()) + sr_thread()"
+        self.line(f"{pointer} {self.name(buffer)} = {address};")
 
     def release(self, release: Release) -> None:
         pass
@@ -205,7 +211,7 @@ class TeamPrinter(Printer):
         """Runs the steps `first`, `first + stride`, ... of a nest."""
         outer = self.atomic
         self.atomic = outer | {buffer for buffer in nest.reductions if buffer.space == "heap"}
-        packs = {} if self.in_team else self.safe_packs(nest)
+        packs = {} if self.in_team or self.interleaved else self.safe_packs(nest)
         length = pack_length(nest) if packs else 1
         counts = [f"sr_steps({self.affine(trips(loop))}, 1)" for loop in nest.loops[:-1]]
         counts.append(f"sr_steps({self.affine(trips(nest.loops[-1]))}, {length})")

@@ -160,10 +160,12 @@ def canonical(value: Any) -> Any:
         return _numpy_module
     if value is getattr(cupy, "asnumpy", cupy.__name__):
         return np.array
-    is_ufunc = isinstance(value, getattr(cupy, "ufunc", ()))
-    if is_ufunc and value.name.startswith("cupyx_scipy_special_"):
-        special = importlib.import_module("scipy.special")
-        return getattr(special, value.name.removeprefix("cupyx_scipy_special_"), value)
+    if callable(value) and (special := sys.modules.get("cupyx.scipy.special")):
+        for name, member in vars(special).items():
+            if member is value and hasattr(
+                scipys := importlib.import_module("scipy.special"), name
+            ):
+                return getattr(scipys, name)
     for theirs, ours in (
         (cupy, np),
         *((getattr(cupy, n, None), getattr(np, n)) for n in ("linalg", "fft")),

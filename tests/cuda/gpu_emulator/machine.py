@@ -11,6 +11,7 @@ DEVICE_COUNT = 2
 # Few, so that small inputs already take several trips round a grid-stride loop.
 ATTRIBUTES = {"MultiProcessorCount": 1}
 ALIGNMENT = 512
+MEMORY_BYTES = 1 << 30
 
 
 class DeviceFault(BaseException):
@@ -69,6 +70,7 @@ class Device:
     def __init__(self, device=None):
         self.id = current.devices[-1] if device is None else int(device)
         self.attributes = ATTRIBUTES
+        self.mem_info = MEMORY_BYTES, MEMORY_BYTES  # free, and in all
 
     def __int__(self):
         return self.id

@@ -35,7 +35,7 @@ LINALG = {
 FFT = dict.fromkeys(["fft", "ifft", "rfft", "irfft"], "a n axis norm")
 FFT |= dict.fromkeys(["fft2", "ifft2", "fftn", "ifftn", "rfftn", "irfftn"], "a s axes norm")
 SPECIAL = """beta betainc betaln digamma erfcinv erfcx erfinv exp1 expi gamma gammainc gammaincc
-    gammaln i0 i0e i1 i1e j0 j1 k0 k1 log_ndtr ndtr ndtri y0 y1"""
+    gammaln i0 i0e i1 i1e j0 j1 k0 k1 log_ndtr ndtr ndtri y0 y1 expit logsumexp softmax"""
 ABSENT_UFUNCS = {"isnat", "matvec", "spacing", "vecdot", "vecmat"}
 
 _linalg_errors = ["ignore"]
@@ -126,6 +126,10 @@ def get_array_module(*args):
     return MODULES["cupy"] if any(isinstance(arg, ndarray) for arg in args) else np
 
 
+def get_default_memory_pool():
+    return types.SimpleNamespace(free_bytes=lambda: 0)
+
+
 def may_share_memory(a, b, max_work=None):
     return np.may_share_memory(a._host, b._host)
 
@@ -160,7 +164,7 @@ def _define_modules():
     top |= {name: on_device(getattr(np, name), name, launches=False) for name in VIEWS.split()}
     top |= {name: on_device(getattr(np, name), name) for name in FUNCTIONS.split()}
     own = [ndarray, ufunc, empty, empty_like, array, asarray, asnumpy, get_array_module]
-    own += [may_share_memory, kernels.RawKernel, kernels.RawModule]
+    own += [get_default_memory_pool, may_share_memory, kernels.RawKernel, kernels.RawModule]
     top |= {member.__name__: member for member in own}
     _module("cupy", top | {"is_available": lambda: True, "__version__": "0+standin"})
     for name, table in ("linalg", LINALG), ("fft", FFT):

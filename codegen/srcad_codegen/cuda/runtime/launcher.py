@@ -17,7 +17,7 @@ WARP = 32
 BLOCKS_PER_PROCESSOR = 32  # a few waves, so that the last one matters little
 SMALL_WORK = 1 << 13  # iterations that one block gets through in about the time of a launch
 SHARED_BYTES = 24 << 10  # for row temporaries; more would leave few blocks on a processor
-SCRATCH_BYTES = 256 << 20  # for partial results, or for row temporaries that do not fit there
+SCRATCH_BYTES = 256 << 20  # for partial results; a larger workspace must fit the free memory
 # With fused multiply-adds, a value might differ from itself where it is recomputed.
 OPTIONS = ("--std=c++17", "--fmad=false")
 
@@ -25,6 +25,10 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 @functools.cache
 def processors(device: int) -> int:
     return int(cupy.cuda.Device(device).attributes["MultiProcessorCount"])
+
+
+def free_bytes() -> int:
+    return int(cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes())
 
 
 def team_width(steps: int) -> int:
@@ -66,18 +70,22 @@ class Call:
         state: bool = False,
         sums: Sequence[str] = (),
         workspace: Sequence[int] = (),
-        width: int = BLOCK,
+        width: int | None = BLOCK,
     ) -> None:
-        """`workspace` lists the bytes of each temporary that a team of `width` lanes needs."""
+        """`workspace` lists the bytes of each temporary that a team of `width` lanes needs.
+
+        With no `width` each thread needs them, and they are interleaved in global memory.
+        """
         blocks = max(1, min(-(-threads // BLOCK), self.processors * BLOCKS_PER_PROCESSOR))
         shared, layout = 0, []
         if workspace:
             offsets = [0]
             for size in workspace:
                 offsets.append(offsets[-1] + -(-size // 16) * 16)
-            spill, shared = None, offsets[-1] * (BLOCK // width)
-            if shared > SHARED_BYTES:
-                blocks = max(1, min(blocks, SCRATCH_BYTES // shared))
+            spill, shared = None, offsets[-1] * (BLOCK // (width or 1))
+            if shared > SHARED_BYTES or width is None:
+                if blocks * shared > SCRATCH_BYTES:
+                    blocks = max(1, min(blocks, free_bytes() // 2 // shared))
                 spill, shared = cupy.empty(blocks * shared, np.uint8), 0
             layout = [spill, offsets[-1], *offsets[:-1]]
         if state:

@@ -29,13 +29,26 @@ def receive(value: Any, type_: Type, boxed: bool = False) -> Any:
         if not isinstance(value, cupy.ndarray):
             host = np.asarray(value, dtype)
             value = cupy.asarray(host, order="F" if host.flags.fnc and not type_[2] else "C")
-        array = cupy.asarray(value, dtype)
+        array = cupy.asarray(repacked(value) if has_uneven_strides(value) else value, dtype)
         return array.copy() if type_[2] and not array.flags.c_contiguous else array
     if boxed and dtype[0] in "fc":
         return cupy.asarray(value, dtype)
     if type(value) is int and dtype == "int64":
         return int(np.int64(value))  # refuses to wrap
     return scalar(value.get() if isinstance(value, cupy.ndarray) else value, dtype)
+
+
+def has_uneven_strides(array: Any) -> bool:
+    """Whether its items are not a whole number of items apart, as kernels take them to be."""
+    axes = zip(array.shape, array.strides)
+    return not array.flags.c_contiguous and any(n > 1 and by % array.itemsize for n, by in axes)
+
+
+def repacked(array: Any) -> Any:
+    """A copy in C order. It moves bytes, because the items may be misaligned."""
+    shape, strides = (*array.shape, array.itemsize), (*array.strides, 1)
+    packed = cupy.ndarray(shape, np.uint8, array.data, strides).copy()
+    return cupy.ndarray(array.shape, array.dtype, packed.data)
 
 
 def plain(value: Any) -> Any:
@@ -133,6 +146,11 @@ class Stage:
 
     def adopt(self, value: Any) -> Any:
         """Uploads a NumPy array that may be written, so that its owner will see the writes."""
+        if isinstance(value, cupy.ndarray) and has_uneven_strides(value):
+            raise ValueError(
+                f"cannot write to a CuPy array whose strides {value.strides} are not multiples of "
+                f"its item size, {value.itemsize}. Use a copy of it."
+            )
         if not (isinstance(value, np.ndarray) and value.size and value.flags.writeable):
             return value
         owner = value.base if isinstance(value.base, np.ndarray) else value

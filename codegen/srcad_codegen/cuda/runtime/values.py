@@ -38,7 +38,7 @@ def window(
 
 
 def multiply(c: Any, a: Any, b: Any, add: bool, sum_batches: bool) -> None:
-    """`c = a @ b` over a leading batch axis, or `+=`."""
+    """`c = a @ b` over leading batch axes, or `+=`."""
     if sum_batches:
         c = cupy.ndarray(c.shape[1:], c.dtype, c.data, c.strides[1:])
     if not (a.size and b.size):
