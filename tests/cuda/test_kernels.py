@@ -2,6 +2,7 @@
 GPU where there is one.
 """
 
+import importlib
 import math
 
 import numpy as np
@@ -290,3 +291,32 @@ def test_accumulation_on_the_device(cupy):
 def test_mixed_host_and_device_arrays_are_refused(cupy):
     with pytest.raises((srcad.SrcadError, TypeError), match="CuPy"):
         srcad.grad(chain)(cupy.zeros(5), np.zeros(5))
+
+
+def test_strides_that_are_no_multiple_of_the_item_size(cupy):
+    def loss(w, z):
+        return np.sum(w * np.abs(z[:, 0]))
+
+    a = normal(4, 3)
+    z = cupy.ndarray((4, 1), np.complex128, cupy.asarray(a).data, (24, 16))
+    gradient = srcad.grad(loss)(cupy.ones(4), z)
+    np.testing.assert_allclose(gradient.get(), np.hypot(a[:, 0], a[:, 1]))
+
+
+def test_special_functions_of_cupyx_mean_scipys(cupy):
+    special = importlib.import_module("cupyx.scipy.special")
+    logsumexp, expit = special.logsumexp, special.expit
+    x = normal(9)
+    gradient = srcad.grad(lambda x: logsumexp(x) + np.sum(expit(x)))(cupy.asarray(x))
+    expected = np.exp(x) / np.sum(np.exp(x)) + 0.25 / np.cosh(x / 2) ** 2
+    np.testing.assert_allclose(gradient.get(), expected)
+
+
+def test_a_loop_that_carries_an_array_too_large_for_one_block():
+    def diffuse(u, steps):
+        for _ in range(steps):
+            u = np.tanh(u + 0.1 * u[::-1])
+        return np.sum(u)
+
+    for size in 20, 9000:
+        agree(diffuse, normal(size), 3)

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import ensembles
 import gpu_emulator
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from device_conformance import download, upload
 from gpu_emulator import nvrtc
 
 import srcad
+import srcad_codegen.cuda
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 WORKLOADS = sorted(path.stem for path in (BENCHMARKS / "workloads").glob("[!_]*.py"))
@@ -23,6 +25,8 @@ MOST_LAUNCHES = {
     "black_scholes": 3,
     "nbody": 4,
     "lennard_jones": 4,
+    "gmm": 10,
+    "attention": 10,
 }
 
 
@@ -96,6 +100,56 @@ def test_a_sequential_scalar_loop_is_not_a_launch_per_iteration(emulated):
 
     for function in counted, until_done:
         assert len(recorded(function, np.linspace(0, 1, 200), argnums=(0,)).launches) <= 8
+
+
+def cost(record):
+    """Launches, with CuPy's but for the zeroing of the call's scalars, and waits."""
+    library_calls = [name for name in record.library_calls if name != "zeros"]
+    return len(record.launches) + len(library_calls), record.synchronisations
+
+
+@pytest.mark.parametrize("name", ["hmm", pytest.param("kalman", marks=pytest.mark.slow)])
+def test_a_loop_over_small_arrays_stays_in_one_kernel(emulated, name):
+    work = workload(name)
+    *parameters, data = work.make_args(np.random.default_rng(0), 5e-3)
+    short, long = (
+        cost(recorded(work.fn, *parameters, data[:steps], argnums=work.ARGNUMS)) for steps in (6, 9)
+    )
+    assert short == long
+    assert long[0] <= 10 and long[1] <= 2
+
+
+@pytest.mark.parametrize("spelling", ["nested_loops", "stepped_arrays", "mapped", "while_loops"])
+def test_an_ensemble_takes_a_thread_for_each_member(emulated, spelling):
+    for members, steps in (40, 0), (40, 3), (300, 12):
+        args = np.linspace(0.1, 1, members), 0.3, steps
+        record = recorded(getattr(ensembles, spelling), *args, argnums=(0, 1))
+        launches, waits = cost(record)
+        assert (launches <= 10 and waits <= 1) if spelling == "while_loops" else launches == 1
+        assert max(launch.blocks * launch.threads for launch in record.launches) >= members
+
+
+def test_tapes_that_do_not_fit_take_fewer_threads(emulated, monkeypatch):
+    monkeypatch.setattr(gpu_emulator.machine, "MEMORY_BYTES", 1)
+    text = "SCRATCH_BYTES = 256 << 20"
+    runtime = srcad_codegen.cuda._runtime_text()
+    assert text in runtime
+    smaller = runtime.replace(text, "SCRATCH_BYTES = 1")
+    monkeypatch.setattr(srcad_codegen.cuda, "_runtime_text", lambda: smaller)
+    record = recorded(
+        lambda x: ensembles.nested_loops(x, 0.3, len(x) // 30), np.linspace(0, 1, 300), argnums=(0,)
+    )
+    assert [launch.blocks for launch in record.launches] == [1]
+
+
+def test_batch_axes_are_one_product(emulated):
+    def loss(a, b):
+        return np.sum(np.tanh(a @ b))
+
+    rng = np.random.default_rng(0)
+    for batch in 2, 5:
+        a, b = rng.normal(size=(batch, 2, 9, 7)), rng.normal(size=(batch, 2, 7, 8))
+        assert recorded(loss, a, b, argnums=(0, 1)).library_calls.count("matmul") == 3
 
 
 def test_work_runs_on_the_device_and_stream_of_the_caller(emulated):

@@ -11,6 +11,7 @@ import dataclasses
 import itertools
 from collections.abc import Hashable
 
+from srcad_codegen.cuda.appends import counted_first
 from srcad_codegen.cuda.bounds import Bounds, integer
 from srcad_codegen.cuda.commands import ListClose, ListOpen
 from srcad_codegen.cuda.nests import fits_in_kernel, has_wide_loop, trips
@@ -169,8 +170,15 @@ def number_dtype(items: Handle) -> str | None:
 
 
 def _converted(loop: For | While) -> Block | None:
-    grows = any(isinstance(command, ListAppend) for command in _commands(loop.body))
-    if not (grows and loop.until):
+    commands = _commands(loop.body)
+    appends = [command for command in commands if isinstance(command, ListAppend)]
+    if isinstance(loop, For) and not all(append in loop.body for append in appends):
+        dtypes = {
+            items: dtype for items in map(list_of, commands) if (dtype := number_dtype(items))
+        }
+        if counted := counted_first(loop, dtypes):
+            return counted
+    if not (appends and loop.until):
         return _opened(loop)
 
     # Each stretch starts at `position` and is as long as all those before it, and a bit.

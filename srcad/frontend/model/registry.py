@@ -161,11 +161,9 @@ def canonical(value: Any) -> Any:
     if value is getattr(cupy, "asnumpy", cupy.__name__):
         return np.array
     if callable(value) and (special := sys.modules.get("cupyx.scipy.special")):
-        for name, member in vars(special).items():
-            if member is value and hasattr(
-                scipys := importlib.import_module("scipy.special"), name
-            ):
-                return getattr(scipys, name)
+        for name in [name for name, member in vars(special).items() if member is value]:
+            if counterpart := getattr(importlib.import_module("scipy.special"), name, None):
+                return counterpart
     for theirs, ours in (
         (cupy, np),
         *((getattr(cupy, n, None), getattr(np, n)) for n in ("linalg", "fft")),

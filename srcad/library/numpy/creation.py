@@ -73,7 +73,10 @@ def diag(v: Any, k: Any = 0) -> Any:
         return diagonal(v, k)
     if v.ndim != 1:
         raise ValueError("Input must be 1- or 2-d.")
-    size = len(v) if is_known(k, 0) else len(v) + abs(k)
+    if is_known(k, 0):
+        rows, columns = _rows_and_columns(len(v), len(v), k)
+        return np.where(rows == columns, v, np.zeros((), v.dtype))
+    size = len(v) + abs(k)
     result, start = np.zeros(size * size, v.dtype), k if k >= 0 else -k * size
     result[start : start + len(v) * (size + 1) : size + 1] = v
     return result.reshape(size, size)
