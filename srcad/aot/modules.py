@@ -159,7 +159,7 @@ class _Writer:
 
     def _c(self, interface: Interface) -> str:
         outputs = len(self.functions["c"].body.results)
-        rows = list(map(self._c_row, _with_fallback(c.CExecutable(self.functions["c"]))))
+        rows = list(map(self._c_row, _with_fallback(c.ShippedCExecutable(self.functions["c"]))))
         self.assembly.add(f"{_PROGRAMS_COMMENT}\n{table('_C_PROGRAMS', rows)}")
         lines = [
             f"_library = _load_library({library_name(self.stem)!r}, SOURCE_HASH)",
@@ -171,7 +171,7 @@ class _Writer:
             return "\n".join([*lines, f"_run = {entry}"])
         self.assembly.add(interface.tuned_input_table())
         self.assembly.add(
-            table("_TUNED_PROGRAMS", [self._c_row(c.CExecutable(self.functions[TUNED]))])
+            table("_TUNED_PROGRAMS", [self._c_row(c.ShippedCExecutable(self.functions[TUNED]))])
         )
         lines += [
             f"_run_any = {entry}",

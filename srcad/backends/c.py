@@ -11,6 +11,7 @@ from srcad.backends.executable import Run
 from srcad.backends.speculation import SpeculativeExecutable
 from srcad.errors import BackendError
 from srcad.lower import Lowered, Target, lower
+from srcad.lower.numpy_kernels import ThisProcess
 from srcad.lower.products import likely_links
 from srcad_codegen.cpu.program_printer import Translation, translate
 from srcad_codegen.toolchain import loader
@@ -30,9 +31,11 @@ def _collector_paused() -> Iterator[None]:
 
 
 class CExecutable(SpeculativeExecutable):
+    target: type[Target] = ThisProcess
+
     def _lower(self) -> Lowered:
         with _collector_paused():
-            target = Target(loops_over_batches=True, inlines_small_products=True)
+            target = self.target(loops_over_batches=True, inlines_small_products=True)
             return lower(self.function, self.careful, target)
 
     @functools.cached_property
@@ -57,3 +60,9 @@ class CExecutable(SpeculativeExecutable):
             return loader.load(self.source, callbacks, self.lowered.explain, self.translation.links)
         except CompilerError as error:
             raise BackendError(f"the C back end cannot build its code: {error}") from error
+
+
+class ShippedCExecutable(CExecutable):
+    """For a compiled module, which may meet another build of NumPy."""
+
+    target = Target

@@ -68,3 +68,33 @@ class Gemm(Routine):
 
 def gemm_library(dtype: str) -> str:
     return f"gemm_f{dtype.removeprefix('float')}"
+
+
+@dataclasses.dataclass(eq=False, kw_only=True)
+class NumpyKernel(Routine):
+    """`kernel(failed, *results, *operands)` runs a kernel of `runtime/numpy_kernels.c` on matrices.
+
+    It sets the one entry of `failed` to zero if all went well. Only the CPU has it.
+    """
+
+    name: str
+    option: int
+    outputs: int
+
+    @property
+    def library(self) -> str:
+        return "numpy_kernels"
+
+    def access(self, position: int) -> Access:
+        return Access.WRITE if position <= self.outputs else Access.READ
+
+    def work(self) -> Index:
+        rows, columns = self.views[-1].shape
+        return rows, columns, Affine.of(16) if self.name == "fourier" else rows
+
+    def in_c(self, integer: Callable[[Affine], str], strided: Callable[[View], str]) -> str:
+        failed, *views = self.views
+        planes = [f"{{{strided(view)}, {', '.join(map(integer, view.shape))}}}" for view in views]
+        parts = 2 if views[-1].dtype == "complex128" else 1
+        arguments = f"cx, (sr_plane[]){{{', '.join(planes)}}}, {parts}, {self.option}"
+        return f"*(sr_int *)(sr_place){strided(failed)}.data = sr_numpy_{self.name}({arguments});"

@@ -134,6 +134,22 @@ typedef struct {
 void sr_gemm_f32(sr_context *cx, const sr_product *product);
 void sr_gemm_f64(sr_context *cx, const sr_product *product);
 
+/* ---- LAPACK and Fourier transforms: see numpy_kernels.c. */
+
+typedef struct {
+    void *data;
+    sr_int row, column;
+} sr_place;
+
+typedef struct {
+    sr_place at;
+    sr_int rows, columns;
+} sr_plane;
+
+typedef sr_int sr_numpy_kernel(sr_context *cx, const sr_plane *planes, int parts, int option);
+sr_numpy_kernel sr_numpy_solve, sr_numpy_inverse, sr_numpy_factorise, sr_numpy_solve_factorised,
+    sr_numpy_cholesky, sr_numpy_solve_triangle, sr_numpy_eigh, sr_numpy_fourier;
+
 /* ---- The C maths library, without <math.h>. */
 
 #define SR_PURE __attribute__((const, nothrow))

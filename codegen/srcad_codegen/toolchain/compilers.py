@@ -104,6 +104,9 @@ ROUTINE_LIBRARIES = {
     f"gemm_f{bits}": RoutineLibrary("matrix products", "gemm.c", {"SR_GEMM_BITS": bits}, GEMM_FLAGS)
     for bits in (32, 64)
 }
+ROUTINE_LIBRARIES["numpy_kernels"] = RoutineLibrary(
+    "NumPy's kernels", "numpy_kernels.c", {}, ("-O2", "-fno-math-errno")
+)
 
 
 @functools.cache

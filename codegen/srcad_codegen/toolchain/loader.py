@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from srcad_codegen import forking
-from srcad_codegen.toolchain import binding, cache, compilers
+from srcad_codegen.toolchain import binding, cache, compilers, numpy_kernels
 from srcad_codegen.toolchain.compilers import Compiler, CompilerError
 
 Explain = Callable[[int, tuple[int, int, int], BaseException | None], BaseException]
@@ -67,7 +67,7 @@ _ROUTINES = {
     name: _Support(
         [library.file],
         [*library.flags, *(f"-D{macro}={value}" for macro, value in library.macros.items())],
-        binding.share_blas,
+        numpy_kernels.share if name == "numpy_kernels" else binding.share_blas,
         [_RUNTIME],
     )
     for name, library in compilers.ROUTINE_LIBRARIES.items()

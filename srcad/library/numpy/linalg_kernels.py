@@ -12,7 +12,15 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from srcad.library.numpy.products import conjugated
-from srcad.library.tools import add_rule, cupy_twin, host, is_constant, is_native, portable
+from srcad.library.tools import (
+    add_rule,
+    cupy_twin,
+    host,
+    is_constant,
+    is_native,
+    native_kernel,
+    portable,
+)
 
 LARGEST_IN_LOOPS = 32
 
@@ -137,6 +145,7 @@ def _inverse_vjp(d_x: Any, x: Any, a: Any) -> Any:
     return -(transposed(x) @ d_x @ transposed(x))
 
 
+@native_kernel("solve_triangle", "nn,nk->nk", option=True)
 @cupy_twin("triangular_solver(lower=True)")
 @portable
 def solve_lower_triangle(a: Any, b: Any) -> Any:
@@ -150,6 +159,7 @@ def solve_lower_triangle(a: Any, b: Any) -> Any:
     return np.concatenate([top, solve_lower_triangle(a[..., half:, half:], rest)], axis=-2)
 
 
+@native_kernel("solve_triangle", "nn,nk->nk", option=False)
 @cupy_twin("triangular_solver(lower=False)")
 @portable
 def solve_upper_triangle(a: Any, b: Any) -> Any:

@@ -17,8 +17,9 @@ from srcad.library.tools import add_rule, host, implements, refuse
 
 def finite(a: Any, check_finite: bool) -> Any:
     a = inexact(a)
-    if check_finite and not np.all(np.isfinite(a)):
-        raise ValueError("array must not contain infs or NaNs")
+    for part in (a.real, a.imag) if a.dtype.kind == "c" else (a,):
+        if check_finite and not np.all(np.isfinite(part)):
+            raise ValueError("array must not contain infs or NaNs")
     return a
 
 

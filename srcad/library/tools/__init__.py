@@ -22,6 +22,7 @@ from srcad.frontend.numpy import arrays
 from srcad.frontend.python import attributes, iteration
 from srcad.ir.primitive import Effect
 from srcad.ir.types import Array, Scalar
+from srcad.lower.numpy_kernels import native_kernel
 from srcad.markers import stop_gradient
 from srcad.ops.shapes import static_dims
 from srcad.runtime import portable
