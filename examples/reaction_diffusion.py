@@ -42,6 +42,7 @@ def main(cells=32, duration=10.0):
     jacobian = srcad.jacobian(change, argnums=1, sparse=True)
     began = time.perf_counter()
     first = jacobian(0.0, start, cells)
+    jacobian(np.float64(0.0), start, cells)  # after its first step, SciPy passes this type of time
     print(f"{len(start)} unknowns and {first.nnz} nonzeros")
     print(f"{'compiling, and finding the pattern':<42}{time.perf_counter() - began:7.2f} s")
 
