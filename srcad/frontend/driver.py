@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,11 +12,11 @@ from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import Position, UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import deferring, lifting, outer_changes, registry
+from srcad.frontend.model import deferring, lifting, outer_changes, registry, surveying
 from srcad.frontend.model.recipes import Build, Recipe, Slot, map_recipe
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Signature
-from srcad.frontend.model.trace import Hints, Purpose, Raised, Restart, trace
+from srcad.frontend.model.trace import Hints, LimitReached, Purpose, Raised, Restart, trace
 from srcad.frontend.model.values import Place
 from srcad.frontend.python import calls
 from srcad.frontend.syntax.source import source_of
@@ -52,27 +54,50 @@ def trace_call(
     If `bounds_integers`, one beyond 64 bits that opaque code returns is held as a float.
     """
     primal = args[0] if leading[0] is FIRST_ARGUMENT else leading[0]
+
+    def one_pass(hints: Hints) -> Traced:
+        trace.start(Signature(args, kwargs), hints, bounds_integers)
+        return _one_pass(function, leading, name)
+
     with compiling(), builder.stamped(_definition_of(primal), False):
-        for _ in range(_MAX_RESTARTS):
-            trace.start(Signature(args, kwargs), hints, bounds_integers)
-            try:
-                return _one_pass(function, leading, name)
-            except Restart:
-                continue
-            except RecursionError:
-                reason = "a container holds itself, or something is nested too deeply"
-                way_out = "Pass plain trees of containers, and write deep nesting as a loop."
-                raise UnsupportedError(reason, way_out, builder.cursor.position) from None
-            except UnsupportedError as refusal:
-                if not deferring.note(refusal):
-                    raise _without_own_frames(refusal) from refusal.__cause__
-            finally:
-                trace.finish()
-        raise UnsupportedError(
-            "the function's types did not settle",
-            "Split it into simpler functions.",
-            builder.cursor.position,
-        )
+        try:
+            return _settled(functools.partial(one_pass, hints))
+        except UnsupportedError as refusal:
+            if not isinstance(refusal, LimitReached):
+                _find_others(refusal, functools.partial(one_pass, hints.copy()))
+            raise _without_own_frames(refusal) from refusal.__cause__
+
+
+def _settled(one_pass: Callable[[], Traced]) -> Traced:
+    """Repeat the pass until it has nothing more to learn."""
+    for _ in range(_MAX_RESTARTS):
+        try:
+            return one_pass()
+        except Restart:
+            continue
+        except RecursionError:
+            reason = "a container holds itself, or something is nested too deeply"
+            way_out = "Pass plain trees of containers, and write deep nesting as a loop."
+            raise LimitReached(reason, way_out, builder.cursor.position) from None
+        except UnsupportedError as refusal:
+            if not deferring.note(refusal):
+                raise
+        finally:
+            trace.finish()
+    raise LimitReached(
+        "the function's types did not settle",
+        "Split it into simpler functions.",
+        builder.cursor.position,
+    )
+
+
+def _find_others(refusal: UnsupportedError, one_pass: Callable[[], Traced]) -> None:
+    # With statements left out anything may go wrong, and that must not hide the refusal.
+    with surveying.after(refusal) as survey, contextlib.suppress(Exception):
+        try:
+            _settled(one_pass)
+        except UnsupportedError as last:
+            survey.note(last)
 
 
 def _without_own_frames(refusal: UnsupportedError) -> UnsupportedError:

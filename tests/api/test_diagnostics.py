@@ -185,3 +185,31 @@ def test_explain_goes_line_by_line():
     assert "calls back into Python for `struve`, 7 times" in notes[6]
     assert all(type(name) is str for name in report.kernels + report.host_calls)
     assert pytest.importorskip("IPython.lib.pretty").pretty(report) == str(report)
+
+
+def checksum(n):
+    return eval("n + 1")
+
+
+def three_faults(x, n):
+    a = eval("x * 2")
+    b = a + 1
+    c = x * 3
+    checksum(n)
+    for _ in range(n):
+        names = locals()
+        c = c + names["x"]
+    with np.errstate(all="raise"):
+        c = c / x
+    return b + c
+
+
+@pytest.mark.parametrize("f", [three_faults, lambda x, n: 2 * three_faults(x, n)])
+def test_a_refusal_lists_the_independent_faults_and_no_others(f):
+    refusal = refusal_of(f, 1.0, 3)
+    assert [each.position.text.strip() for each in (refusal, *refusal.others)] == [
+        'a = eval("x * 2")',
+        "names = locals()",
+        'with np.errstate(all="raise"):',
+    ]
+    assert str(refusal).count("Also refused") == 2

@@ -152,6 +152,12 @@ def text(function: Callable[..., Any], args: Sequence[Datum]) -> Any:
 
 
 def refusal_for(function: Datum) -> UnsupportedError:
+    if function is operator.setitem or function is setattr:
+        return UnsupportedError(
+            "cannot follow a number that is stored in this kind of object",
+            "Store it in an array of floats, a list, a dict or an instance of your own class.",
+            builder.cursor.position,
+        )
     name = name_of(function)
     reason = f"cannot differentiate through `{name}`: it has no rule, and no source to follow"
     return offering_rule(UnsupportedError(reason, "", builder.cursor.position), name)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import dynamic_lists, flow, lifting, registry, specialising
+from srcad.frontend.model import dynamic_lists, flow, lifting, registry, specialising, surveying
 from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_size, trace
 from srcad.frontend.model.values import UNBOUND, UNUSED, Choice, Datum, Frame, plain
 from srcad.frontend.python import (
@@ -26,7 +26,14 @@ from srcad.frontend.python import (
     subscripts,
 )
 from srcad.frontend.python.expressions import Evaluator
-from srcad.frontend.syntax.scopes import FIRST_ITERABLE, Names, always_leaves, scope_of
+from srcad.frontend.syntax.scopes import (
+    FIRST_ITERABLE,
+    Names,
+    always_leaves,
+    assigned,
+    own_nodes,
+    scope_of,
+)
 from srcad.frontend.syntax.sizes import least_statements
 from srcad.ir import builder
 from srcad.ir.nodes import Value
@@ -116,9 +123,18 @@ class Executor(Evaluator):
         with self.at(statement):
             if handler is None:
                 refuse("this kind of statement is not supported", "Move it out of the function.")
-            handler(self, statement)
+            if self._is_cited and surveying.is_under_way():
+                self._survey(functools.partial(handler, self, statement), statement)
+            else:
+                handler(self, statement)
         if trace.exit.possible == {0} or not hasattr(statement, "body"):
             self.keep(self.scope.live_after[statement])
+
+    def _survey(self, run: Callable[[], None], statement: ast.stmt) -> None:
+        leaving = ast.Return | ast.Raise | ast.Break | ast.Continue
+        if surveying.skips(run, any(isinstance(n, leaving) for n in own_nodes([statement]))):
+            for name in assigned([statement]):
+                self.store(name, surveying.SKIPPED)
 
     def _pass(self, node: ast.stmt) -> None:
         pass
