@@ -232,7 +232,7 @@ SAMPLES = [
         dtypes=DOUBLE,
     ),
     Sample(lambda x: WIDE.multiply(x) @ x, normal(4), refused=True),
-    Sample(lambda x: scipy.sparse.linalg.splu(x[0] * SQUARE).solve(x), normal(3), refused=True),
+    Sample(lambda x: scipy.sparse.linalg.splu(x[0] * SQUARE).solve(x), normal(3), dtypes=DOUBLE),
     Sample(lambda x: assembled(x), positive(3), dtypes=DOUBLE),
     Sample(
         lambda a, b: [distance.cdist(a, b, name) for name in METRICS],

@@ -40,7 +40,7 @@ def sums_and_diagonals(y):
 
 def rotations(y):
     made = Rotation.from_quat(y[:4]), Rotation.from_mrp(y[:3]), Rotation.from_euler("xy", y[:2])
-    more = Rotation.from_matrix(np.eye(3) + y[:3] / 9), MOUNT * Rotation.from_rotvec(y[3:])
+    more = Rotation.from_matrix(np.eye(3) + y[:3] / 9), MOUNT.__mul__(Rotation.from_rotvec(y[3:]))
     return Rotation.concatenate([*made, *more, Rotation.identity()]).as_mrp(), MOUNT.apply(y[:3])
 
 

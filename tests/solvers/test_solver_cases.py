@@ -12,13 +12,13 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 CASES = run.load(sorted(Path(__file__).parent.glob("cases_*.py")))
 ALWAYS = {
     "numpy": (
-        *("range_of_a_throw", "starts_at_rest", "normalised_over_the_real_line"),
+        *("starts_at_rest", "normalised_over_the_real_line"),
         *("ridge_strength_by_validation", "fitted_rate_against_its_data", "minimum_on_a_circle"),
         *("double_root", "failure_is_noticed", "step_that_moves", "conjugate_gradient_solve"),
         *("factored_once_solved_often", "modes_with_a_mass_matrix", "degrees_of_weighted_graph"),
         *("rotated_marker", "surface_through_table"),
     ),
-    "c": ("outbreak[RK45]", "equilibrium_of_two_springs"),
+    "c": ("equilibrium_of_two_springs",),
 }
 
 
