@@ -44,12 +44,18 @@ SCALES = {
     "gmm": 32,
     "mlp": 32,
     "lennard_jones": 32,
+    "attention": 8,
     "heat2d": 64,
+    "hmm": 1,
+    "kalman": 1,
+    "pendulums": 200,
 }
 MEMORY_BOUND = ("rosenbrock", "cross_entropy", "gelu_layernorm")
+ENSEMBLES = ("pendulums",)
+SCALAR_LOOPS = ("lennard_jones", *ENSEMBLES)
 EMULATED_SCALE = 1e-4
 OURS, PEERS = "srcad", ("jax", "torch.compile", "cupy")
-LEAST_BANDWIDTH, LEAST_SPEEDUP = 0.7, 1.2
+LEAST_BANDWIDTH, LEAST_SPEEDUP, LEAST_ENSEMBLE_SPEEDUP = 0.7, 1.2, 5
 CONFORMANCE_SECONDS, SANITISER_SECONDS, TOTAL_SECONDS = 210, 30, 570
 
 
@@ -65,8 +71,15 @@ class Measurement:
     bandwidth: float = 0.0  # arguments and gradients moved once, as a share of a copy's rate
     samples: list[np.ndarray] = dataclasses.field(default_factory=list)
 
+    def shown(self, timed: bool) -> str:
+        return f"{self.seconds * 1e3:.3f}" if timed and self.status == "ok" else self.status
+
 
 Prepared = tuple[Callable[..., Any], Args, Callable[[Any], Any]]  # call, arguments, to NumPy
+
+
+def workload(name: str) -> ModuleType:
+    return load(HERE / ("everyday" if name in ENSEMBLES else "workloads") / f"{name}.py")
 
 
 def on_cupy(function: Callable[..., Any], args: Args) -> Prepared:
@@ -86,7 +99,7 @@ def unfused(work: ModuleType, args: Args) -> Callable[..., Any]:
 
     import srcad
 
-    if work.__name__.endswith("lennard_jones"):
+    if work.__name__.endswith(SCALAR_LOOPS):
         raise Skipped("a launch for every scalar operation")
     text = srcad.value_and_grad(work.fn, work.ARGNUMS).source(*args)
     namespace: dict[str, Any] = {"__name__": "adjoint"}
@@ -118,6 +131,8 @@ def on_torch(work: ModuleType, args: Args) -> Prepared:
 
     if not torch.cuda.is_available():
         raise Skipped("this PyTorch has no GPU support")
+    if not hasattr(work, "torch_twin"):
+        raise Skipped("has no PyTorch twin")
     if not getattr(work, "TORCH_COMPILE", True):
         raise Skipped("takes minutes to compile")
     torch.set_default_device("cuda")
@@ -160,7 +175,7 @@ def copy_rate(size: int) -> float:
 
 
 def measure(name: str, tool: str, emulate: bool) -> Measurement:
-    work = load(HERE / "workloads" / f"{name}.py")
+    work = workload(name)
     scale = EMULATED_SCALE if emulate else SCALES[name]
     host_args = work.make_args(np.random.default_rng(0), scale)
     try:
@@ -184,11 +199,16 @@ def run_command(command: list[str], limit: float) -> tuple[bool, str]:
     environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     with tempfile.TemporaryFile("w+") as log:
         try:
-            done = subprocess.run(command, stdout=log, stderr=log, timeout=limit, env=environment)
+            subprocess.run(
+                command, stdout=log, stderr=log, timeout=limit, env=environment, check=True
+            )
+            succeeded, ending = True, ""
+        except subprocess.CalledProcessError:
+            succeeded, ending = False, ""
         except subprocess.TimeoutExpired:
-            return False, f"no result in {limit:.0f} s"
+            succeeded, ending = False, f"\nno result in {limit:.0f} s"
         log.seek(0)
-        return done.returncode == 0, log.read().strip()
+        return succeeded, (log.read() + ending).strip()
 
 
 def measure_in_child(name: str, tool: str, flags: list[str], deadline: float) -> Measurement:
@@ -200,6 +220,7 @@ def measure_in_child(name: str, tool: str, flags: list[str], deadline: float) ->
         command = [sys.executable, __file__, *flags, "--child", name, tool, str(out)]
         succeeded, log = run_command(command, limit)
         if not succeeded:
+            print(log[-1500:], flush=True)
             return Measurement("FAILED", log.rpartition("\n")[2])
         return Measurement(**pickle.loads(out.read_bytes()))
 
@@ -225,7 +246,7 @@ def check_sanitiser(tool: str, flags: list[str]) -> tuple[bool, str]:
     program = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
     if program is None:
         return True, "skipped: compute-sanitizer is not installed"
-    cases = [f"-k{name}" for name in SANITISED]
+    cases = ["--no-pool", *(f"-k{name}" for name in SANITISED)]
     command = [program, "--tool", tool, "--error-exitcode", "1", *CONFORMANCE, *flags, *cases]
     succeeded, log = run_command(command, SANITISER_SECONDS)
     return succeeded, "no errors" if succeeded else log[-1500:]
@@ -234,10 +255,11 @@ def check_sanitiser(tool: str, flags: list[str]) -> tuple[bool, str]:
 def compare(row: dict[str, Measurement]) -> None:
     """Mark our result unless it agrees with the first peer that gave one."""
     ours = row[OURS]
-    peer = next((tool for tool in PEERS if row[tool].status == "ok"), None)
+    peer = next((tool for tool in PEERS if tool in row and row[tool].status == "ok"), None)
     if ours.status == "ok" and peer is None:
         ours.detail = "no peer gave a result to compare with"
     elif ours.status == "ok" and peer is not None:
+        ours.detail = ""
         single = any(sample.dtype == np.float32 for sample in ours.samples)
         tolerance = TOLERANCE["float32" if single else "float64"]
         if why := difference(ours.samples, row[peer].samples, tolerance):
@@ -250,11 +272,9 @@ def report(rows: dict[str, dict[str, Measurement]], timed: bool) -> list[str]:
     print(f"{'speed-up':>10}{'of copy':>10}")
     problems, notes, speedups = [], [], []
     for name, row in rows.items():
-        compare(row)
         ours, line = row[OURS], f"{name:<18}"
         for tool, result in row.items():
-            shown = timed and result.status == "ok"
-            line += f"{result.seconds * 1e3:>15.3f}" if shown else f"{result.status:>15}"
+            line += f"{result.shown(timed):>15}"
             if result.detail:
                 notes.append(f"{name}, {tool}: {result.detail}")
         peers = [row[tool].seconds for tool in PEERS if row[tool].status == "ok"]
@@ -262,8 +282,11 @@ def report(rows: dict[str, dict[str, Measurement]], timed: bool) -> list[str]:
             problems.append(f"{name} {ours.status}")
         elif timed:
             line += f"{min(peers) / ours.seconds:>9.2f}x" if peers else " " * 10
-            if peers and load(HERE / "workloads" / f"{name}.py").GROUP == "array":
+            if peers and workload(name).GROUP == "array":
                 speedups.append(min(peers) / ours.seconds)
+            has_rival = name in ENSEMBLES and row["jax"].status == "ok"
+            if has_rival and row["jax"].seconds < LEAST_ENSEMBLE_SPEEDUP * ours.seconds:
+                problems.append(f"{name} under {LEAST_ENSEMBLE_SPEEDUP}x jax.jit")
             if name in MEMORY_BOUND:
                 line += f"{ours.bandwidth:>10.0%}"
                 if ours.bandwidth < LEAST_BANDWIDTH:
@@ -311,11 +334,19 @@ def main() -> int:
     flags = ["--emulate"] if options.emulate else []
     print(f"checking on {device}", flush=True)
     checks = {"conformance": check_conformance([*flags, "-k", options.k], options.jobs)}
-    checks |= {tool: check_sanitiser(tool, flags) for tool in ("memcheck", "racecheck")}
+    print(f"{'conformance':<18}{checks['conformance'][1]}", flush=True)
+    for tool in "memcheck", "racecheck":
+        checks[tool] = check_sanitiser(tool, flags)
+        print(f"{tool:<18}{checks[tool][1]}", flush=True)
     rows: dict[str, dict[str, Measurement]] = {name: {} for name in SCALES if options.k in name}
-    for tool in OURS, "cupy", "jax", "torch.compile":  # the slowest to compile comes last
+    # Each result is checked against a peer's before any time goes to the other peers.
+    for tools in (OURS, "cupy"), ("jax",), ("torch.compile",):
         for name, row in rows.items():
-            row[tool] = measure_in_child(name, tool, flags, deadline)
+            for tool in tools:
+                row[tool] = measure_in_child(name, tool, flags, deadline)
+            compare(row)
+            shown = [f"{tool} {row[tool].shown(not options.emulate)}" for tool in row]
+            print(f"{name:<18}{', '.join(shown)}", flush=True)
 
     print(f"\n{'device':<18}{device}")
     for name, (_, text) in checks.items():

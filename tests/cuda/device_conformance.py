@@ -1,6 +1,6 @@
 """Run the conformance cases with CuPy arguments.
 
-    device_conformance.py [--emulate] [--nvrtc] [--shard I/N] [-k TEXT ...] [FILE_OR_FOLDER ...]
+    device_conformance.py [--emulate] [--nvrtc] [--no-pool] [--shard I/N] [-k TEXT ...] [PATH ...]
 
 Prints one line for each case that does not pass, then the counts. The exit status is 0 if no case
 is wrong or crashes, and at least nine in ten pass.
@@ -123,9 +123,14 @@ def main():
     parser.add_argument("paths", nargs="*", type=Path)
     parser.add_argument("--emulate", action="store_true", help="on the CPU, not on a GPU")
     parser.add_argument("--nvrtc", action="store_true", help="with --emulate: also compile")
+    parser.add_argument("--no-pool", action="store_true", help="so a sanitiser sees overruns")
     parser.add_argument("--shard", default="0/1", help="every Nth case, from the Ith")
     parser.add_argument("-k", action="append", help="only cases whose name holds this text")
     options = parser.parse_args()
+    if options.no_pool and not options.emulate:
+        import cupy
+
+        cupy.cuda.set_allocator(None)
 
     first, step = map(int, options.shard.split("/"))
     wanted = options.k or [""]

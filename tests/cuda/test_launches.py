@@ -1,5 +1,6 @@
 """How generated code uses the device: launches, waits, atomics, streams and registers."""
 
+import re
 import runpy
 import subprocess
 import sys
@@ -129,13 +130,31 @@ def test_an_ensemble_takes_a_thread_for_each_member(emulated, spelling):
         assert max(launch.blocks * launch.threads for launch in record.launches) >= members
 
 
+def set_in_launcher(monkeypatch, name, value):
+    text, count = re.subn(
+        f"^{name} = .*", f"{name} = {value}", srcad_codegen.cuda._runtime_text(), flags=re.MULTILINE
+    )
+    assert count == 1
+    monkeypatch.setattr(srcad_codegen.cuda, "_runtime_text", lambda: text)
+
+
+def test_a_large_launch_is_compiled_for_its_shapes(emulated, monkeypatch):
+    set_in_launcher(monkeypatch, "LARGE_LAUNCH", 0)
+
+    def loss(x):
+        return np.sum(np.log(np.sum(np.exp(x), axis=1)))
+
+    numbers = np.random.default_rng(0).normal(size=200).astype(np.float32)
+    for start, columns, whole in (0, 24, "true"), (0, 23, "false"), (1, 24, "false"):
+        x = numbers[start : start + 6 * columns].reshape(6, columns)
+        (source,) = recorded(loss, x, argnums=(0,)).sources
+        macros = f"#define SR_STEP unsigned\n#define SR_WHOLE {whole}\n#define SR_WIDTH(width) 4\n"
+        assert source.startswith(macros)
+
+
 def test_tapes_that_do_not_fit_take_fewer_threads(emulated, monkeypatch):
     monkeypatch.setattr(gpu_emulator.machine, "MEMORY_BYTES", 1)
-    text = "SCRATCH_BYTES = 256 << 20"
-    runtime = srcad_codegen.cuda._runtime_text()
-    assert text in runtime
-    smaller = runtime.replace(text, "SCRATCH_BYTES = 1")
-    monkeypatch.setattr(srcad_codegen.cuda, "_runtime_text", lambda: smaller)
+    set_in_launcher(monkeypatch, "SCRATCH_BYTES", 1)
     record = recorded(
         lambda x: ensembles.nested_loops(x, 0.3, len(x) // 30), np.linspace(0, 1, 300), argnums=(0,)
     )
@@ -188,5 +207,7 @@ def test_gpu_check_runs_through_the_emulator(emulated):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "NOT a GPU" in done.stdout
-    (row,) = [line.split() for line in done.stdout.splitlines() if line.startswith("rosenbrock ")]
+    rows = [line.split() for line in done.stdout.splitlines() if line.startswith("rosenbrock ")]
+    assert rows[0] == ["rosenbrock", "srcad", "ok,", "cupy", "ok"]  # as soon as it is known
+    row = rows[-1]
     assert (row[1], row[4]) == ("ok", "ok")  # srcad, and the unfused adjoint that checks it

@@ -19,7 +19,8 @@ from srcad_codegen.cuda.commands import (
 )
 from srcad_codegen.cuda.kernels import Unit
 from srcad_codegen.cuda.lists import number_dtype
-from srcad_codegen.cuda.plan import Plan, is_self_contained
+from srcad_codegen.cuda.plan import Kernel, Plan, is_self_contained
+from srcad_codegen.cuda.teams import Variant
 from srcad_codegen.ir import commands
 from srcad_codegen.ir.dependence import summarise
 from srcad_codegen.ir.expressions import (
@@ -341,7 +342,15 @@ class HostPrinter(Printer):
             parts.append(f"workspace={_tuple(sizes)}")
             owners = [grid.width for grid in kernel.grids if grid.has_workspace]
             parts += [f"width={width and self.name(width)}" for width in owners]
+        if kernel.grids:
+            parts.append(f"variant=lambda: {self.variant(kernel, entry.variant)}")
         self.line(f"call.launch({', '.join(parts)})")
+
+    def variant(self, kernel: Kernel, variant: Variant) -> str:
+        counts = map(self.extents, dict.fromkeys(variant.counts))
+        tails = (f"{self.operand(n)} % {length}" for n, length in dict.fromkeys(variant.multiples))
+        widths = (self.name(grid.width) for grid in kernel.grids if grid.width)
+        return _tuple(map(_tuple, (counts, tails, widths)))
 
 
 _SIMPLE_COMMANDS: dict[type[Command], str] = {

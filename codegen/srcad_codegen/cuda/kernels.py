@@ -8,7 +8,7 @@ import importlib.resources
 
 from srcad_codegen.cuda.nests import team_nests
 from srcad_codegen.cuda.plan import Grid, Kernel, Plan
-from srcad_codegen.cuda.teams import TeamPrinter
+from srcad_codegen.cuda.teams import TeamPrinter, Variant
 from srcad_codegen.ir.dependence import Name, resource, summarise
 from srcad_codegen.ir.expressions import Buffer, Load, Var, leaves
 from srcad_codegen.ir.operations import C_TYPES, identity
@@ -39,6 +39,7 @@ class Entry:
     arguments: list[Var | Buffer]
     sums: list[str]  # dtypes
     uses_state: bool
+    variant: Variant
 
 
 @dataclasses.dataclass
@@ -120,6 +121,7 @@ class _KernelPrinter(TeamPrinter):
             names += [var for extent in extents for var in extent.variables()]
         names += [grid.width for grid in kernel.grids if grid.width]
         arguments = [name for name in dict.fromkeys(names) if name not in kernel.remote]
+        self.arguments = arguments
         partials = {total: self.fresh("partials") for total in self.totals}
 
         parameters = ["sr_int* state", *map(self.parameter, arguments)]
@@ -137,7 +139,7 @@ class _KernelPrinter(TeamPrinter):
         state = self.may_fail or bool(
             self.imports or self.exports or (self.finishes and kernel.grids)
         )
-        return Entry(name, arguments, [total.dtype for total in partials], state)
+        return Entry(name, arguments, [total.dtype for total in partials], state, self.variant)
 
     def parameter(self, named: Var | Buffer) -> str:
         type_ = C_TYPES[named.dtype]
@@ -218,7 +220,7 @@ class _KernelPrinter(TeamPrinter):
                 self.shared_loop(grid.nest, "sr_thread()", "sr_threads()")
                 self.interleaved = ()
                 return
-            self.start_team(self.name(grid.width), with_workspace=grid.has_workspace)
+            self.start_team(f"SR_WIDTH({self.name(grid.width)})", with_workspace=grid.has_workspace)
             self.in_team = True
             self.shared_loop(grid.nest, "sr_thread() / team.width", "sr_threads() / team.width")
             self.in_team, self.unsynced = False, set()

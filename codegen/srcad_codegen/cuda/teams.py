@@ -7,6 +7,7 @@ memory, the lanes share out parallel loops, and a barrier stands between accesse
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Container, Iterator
 
 from srcad_codegen.cuda.nests import Nest, nest_of, suits_team, trips
@@ -42,6 +43,14 @@ FIRST_LANE, ANY_LANE = "written by the first lane", "written by any lane"
 _WRAPPING = ("add", "subtract", "multiply", "negative")
 
 
+@dataclasses.dataclass
+class Variant:
+    """What the host must find true to launch a kernel's leaner variants."""
+
+    counts: list[Index] = dataclasses.field(default_factory=list)  # their products fit 31 bits
+    multiples: list[tuple[Affine, int]] = dataclasses.field(default_factory=list)  # for SR_WHOLE
+
+
 class TeamPrinter(Printer):
     def __init__(self) -> None:
         super().__init__()
@@ -54,6 +63,11 @@ class TeamPrinter(Printer):
         self.packed: dict[Element, str] = {}
         self.offsets: dict[Buffer, str] = {}  # in the team's workspace
         self.interleaved: Container[Buffer] = ()  # those of which every thread has its own
+        self.arguments: Container[Var | Buffer] = ()  # what the host passes
+        self.variant = Variant()
+
+    def host_knows(self, *extents: Affine) -> bool:
+        return all(var in self.arguments for extent in extents for var in extent.variables())
 
     # Barriers
 
@@ -215,20 +229,25 @@ class TeamPrinter(Printer):
         length = pack_length(nest) if packs else 1
         counts = [f"sr_steps({self.affine(trips(loop))}, 1)" for loop in nest.loops[:-1]]
         counts.append(f"sr_steps({self.affine(trips(nest.loops[-1]))}, {length})")
+        counter = "sr_uint"
+        if self.host_knows(*(extents := tuple(map(trips, nest.loops)))):
+            counter = "sr_step"
+            self.variant.counts.append(extents)
+        counts = [f"({counter}){count}" for count in counts]
         step, total = self.fresh("step"), " * ".join(counts)
         self.lines.append("#pragma unroll 1")  # unrolled, it would cost a division and registers
-        with self.braces(f"for (sr_int {step} = {first}; {step} < {total}; {step} += {stride})"):
+        with self.braces(f"for ({counter} {step} = {first}; {step} < {total}; {step} += {stride})"):
             innermost = nest.loops[-1]
             lead = Var(innermost.var.dtype, "lead") if length > 1 else innermost.var
             for depth, loop in reversed(list(enumerate(nest.loops))):
-                position = f"(sr_uint){step} % {counts[depth]}" if depth else step
+                position = f"{step} % {counts[depth]}" if depth else step
                 var = lead if loop is innermost else loop.var
                 scale = f" * {length}" if var is not loop.var else ""
                 start = "" if loop.start == ZERO else f" + {self.operand(loop.start)}"
-                self.line(f"sr_int {self.name(var)} = {position}{scale}{start};")
+                self.line(f"sr_int {self.name(var)} = (sr_int)({position}{scale}){start};")
                 if depth:
                     rest = self.fresh("rest")
-                    self.line(f"sr_int {rest} = (sr_uint){step} / {counts[depth]};")
+                    self.line(f"{counter} {rest} = {step} / {counts[depth]};")
                     step = rest
             if length > 1:
                 self.packed_body(nest, packs, lead, length)
@@ -248,24 +267,34 @@ class TeamPrinter(Printer):
     def packed_body(self, nest: Nest, packs: dict[Element, Pack], lead: Var, length: int) -> None:
         loop, item = nest.loops[-1], self.fresh("item")
         left = self.affine(loop.stop - lead)
+        may_be_whole = loop.start == ZERO and self.host_knows(loop.stop)
+        if may_be_whole:
+            self.variant.multiples.append((loop.stop, length))
         stores = []
         items = {}
         for (buffer, index), pack in packs.items():
             name = self.fresh(buffer.hint)
             at = tuple(position.substitute({loop.var: Affine.of(lead)}) for position in index)
             address = f"&{self.element(buffer, at)}"
-            value = "{}"
+            value, whole = "{}", "false"
+            in_step = pack.certain and buffer.strides is None and index[-1] == Affine.of(loop.var)
+            if may_be_whole and in_step and self.host_knows(buffer.shape[-1]):
+                if len(index) > 1:
+                    self.variant.multiples.append((buffer.shape[-1], length))
+                whole = "SR_WHOLE"
             if pack.loaded:
-                value = f"sr_load<{length}>({address}, {self.valid_items(buffer, at, pack, left)})"
+                valid = self.valid_items(buffer, at, pack, left)
+                value = f"sr_load<{length}, {whole}>({address}, {valid})"
             self.line(f"sr_pack<{C_TYPES[buffer.dtype]}, {length}> {name} = {value};")
             items[buffer, index] = f"{name}.item[{item}]"
             if pack.stored:
-                stores.append(f"sr_store({address}, {name}, {left});")
+                stores.append(f"sr_store<{whole}>({address}, {name}, {left});")
         self.packed = items
         self.lines.append("#pragma unroll")
         with self.braces(f"for (int {item} = 0; {item} < {length}; {item}++)"):
             self.line(f"sr_int {self.name(loop.var)} = {self.name(lead)} + {item};")
-            with self.braces(f"if ({self.name(loop.var)} < {self.affine(loop.stop)})"):
+            inside = f"{self.name(loop.var)} < {self.affine(loop.stop)}"
+            with self.braces(f"if (SR_WHOLE || {inside})" if may_be_whole else f"if ({inside})"):
                 self.block(nest.body)
         self.packed = {}
         for store in stores:

@@ -1,5 +1,14 @@
 // Device helpers for every generated kernel. NVRTC has no standard headers, so there are none.
 
+// The launcher compiles a large launch's kernel again, with what it then knows in these.
+#ifndef SR_STEP
+#define SR_STEP sr_uint  // counts the steps of a loop whose length the host knows
+#define SR_WHOLE false  // arrays are aligned, and their rows hold whole packs
+#define SR_WIDTH(width) width  // of every team
+#define SR_MAY_SPILL true  // workspaces, from shared memory to global
+#endif
+typedef SR_STEP sr_step;
+
 // A team shares one iteration of a grid loop: a power of two of a warp's lanes, or the whole block.
 struct sr_team { int width, lane; unsigned mask; };
 
@@ -87,7 +96,7 @@ SR_INLINE T sr_reduce_blocks(const T* partials, T value, Combine combine) {
 // A team's own `bytes`: in `spill` if the host passed one, else in shared memory.
 SR_INLINE char* sr_workspace(sr_team team, unsigned char* spill, sr_int bytes) {
     extern __shared__ __align__(16) char sr_shared[];
-    if (spill) return (char*)spill + sr_thread() / team.width * bytes;
+    if (SR_MAY_SPILL && spill) return (char*)spill + sr_thread() / team.width * bytes;
     return sr_shared + threadIdx.x / team.width * bytes;
 }
 
@@ -123,8 +132,9 @@ template <class T, int N> struct __align__(sizeof(T) * N < 16 ? sizeof(T) * N : 
 };
 
 // Items `first` to `last` - 1 of the pack at `at`. The others are zero, and their memory is not read.
-template <int N, class T> SR_INLINE sr_pack<T, N> sr_load(const T* at, sr_int first, sr_int last) {
-    if (first <= 0 && last >= N && (size_t)at % alignof(sr_pack<T, N>) == 0)
+template <int N, bool Whole, class T>
+SR_INLINE sr_pack<T, N> sr_load(const T* at, sr_int first, sr_int last) {
+    if (Whole || (first <= 0 && last >= N && (size_t)at % alignof(sr_pack<T, N>) == 0))
         return *(const sr_pack<T, N>*)at;
     sr_pack<T, N> pack = {};
 #pragma unroll
@@ -133,8 +143,9 @@ template <int N, class T> SR_INLINE sr_pack<T, N> sr_load(const T* at, sr_int fi
     return pack;
 }
 
-template <class T, int N> SR_INLINE void sr_store(T* at, sr_pack<T, N> pack, sr_int last) {
-    if (last >= N && (size_t)at % alignof(sr_pack<T, N>) == 0) {
+template <bool Whole, class T, int N>
+SR_INLINE void sr_store(T* at, sr_pack<T, N> pack, sr_int last) {
+    if (Whole || (last >= N && (size_t)at % alignof(sr_pack<T, N>) == 0)) {
         *(sr_pack<T, N>*)at = pack;
         return;
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -18,8 +19,13 @@ BLOCKS_PER_PROCESSOR = 32  # a few waves, so that the last one matters little
 SMALL_WORK = 1 << 13  # iterations that one block gets through in about the time of a launch
 SHARED_BYTES = 24 << 10  # for row temporaries; more would leave few blocks on a processor
 SCRATCH_BYTES = 256 << 20  # for partial results; a larger workspace must fit the free memory
+LARGE_LAUNCH = 1 << 16  # threads that repay compiling a kernel for their shapes
 # With fused multiply-adds, a value might differ from itself where it is recomputed.
 OPTIONS = ("--std=c++17", "--fmad=false")
+HEADING = 'extern "C" __global__'
+
+# The extents of a kernel's nests, what its rows leave over from whole packs, and its teams' widths.
+Variant = tuple[Sequence[Sequence[int]], Sequence[int], Sequence[int]]
 
 
 @functools.cache
@@ -47,6 +53,20 @@ def suits_teams(rows: int, work: int) -> bool:
     return work <= 4 * SMALL_WORK * max(rows, 1)
 
 
+def macros(variant: Variant, arguments: tuple[Any, ...], spills: bool) -> str:
+    """What a launch has in common with others like it, as `device.cuh` takes it."""
+    nests, tails, widths = variant
+    is_short = all(math.prod(max(n, 0) for n in extents) < 1 << 31 for extents in nests)
+    addresses = [array.data.ptr for array in arguments if isinstance(array, cupy.ndarray)]
+    is_whole = not any(tails) and not any(address % 16 for address in addresses)
+    return (
+        f"#define SR_STEP {'unsigned' if is_short else 'sr_uint'}\n"
+        f"#define SR_WHOLE {'true' if is_whole else 'false'}\n"
+        f"#define SR_WIDTH(width) {widths[0] if len(set(widths)) == 1 else 'width'}\n"
+        f"#define SR_MAY_SPILL {'true' if spills else 'false'}\n"
+    )
+
+
 class Call:
     """One run of a program. `state` holds its failure and its scalars on the device."""
 
@@ -71,6 +91,7 @@ class Call:
         sums: Sequence[str] = (),
         workspace: Sequence[int] = (),
         width: int | None = BLOCK,
+        variant: Callable[[], Variant] | None = None,
     ) -> None:
         """`workspace` lists the bytes of each temporary that a team of `width` lanes needs.
 
@@ -93,8 +114,12 @@ class Call:
                 self.state = cupy.zeros(self.module.state_size, np.int64)
             self.snapshot = None
         partials = [cupy.empty(blocks, dtype) for dtype in sums]
+        if variant and threads >= LARGE_LAUNCH:
+            kernel = self.module.specialised(name, macros(variant(), arguments, not shared))
+        else:
+            kernel = self.module.kernel(name)
         arguments = (self.state, *arguments, *partials, *layout)
-        self.module.kernel(name)((blocks,), (BLOCK,), arguments, shared_mem=shared)
+        kernel((blocks,), (BLOCK,), arguments, shared_mem=shared)
 
     def read(self) -> Any:
         """Waits for the kernels so far, and raises what one of them failed with."""
@@ -178,6 +203,13 @@ class Module:
         self.program, self.state_size, self.may_fail = program, state_size, may_fail
         self.callbacks, self.explain = callbacks, explain
         self.kernel = functools.cache(cupy.RawModule(code=source, options=OPTIONS).get_function)
+        self.source, self.specialised = source, functools.cache(self._specialised)
+
+    def _specialised(self, name: str, macros: str) -> Any:
+        helpers, *kernels = self.source.split(HEADING)
+        (text,) = [text for text in kernels if f" {name}(" in text]
+        code = macros + helpers + HEADING + text
+        return cupy.RawModule(code=code, options=OPTIONS).get_function(name)
 
     @np.errstate(all="ignore")
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
