@@ -130,11 +130,11 @@ def of_one_rank(leaf: Datum) -> Any:
 def _detached(leaf: Datum) -> Any:
     """A result that the reverse sweep cannot disturb, and that shares memory with nothing."""
     leaf = callbacks.typed(leaf)
-    return (
-        ops.variable(as_value(leaf))
-        if is_inexact(leaf) or getattr(leaf, "is_array", False)
-        else leaf
-    )
+    # A pass may replace any computed number, a count too, but leaves this copy of it in place.
+    is_computed = isinstance(leaf, Value) and is_numeric(leaf) and leaf.op is not None
+    if is_computed or is_inexact(leaf) or getattr(leaf, "is_array", False):
+        return ops.variable(as_value(leaf))
+    return leaf
 
 
 def _split(result: Datum, has_aux: bool, scalar: bool) -> tuple[Any, Any]:

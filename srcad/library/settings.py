@@ -12,7 +12,7 @@ import numpy as np
 
 from srcad.library.tools import intrinsic
 from srcad.library.tools.interpreter import Step, callbacks, fail, lifting, registry, trace
-from srcad.library.tools.semantics import attributes, classes
+from srcad.library.tools.semantics import attributes, classes, exceptions
 from srcad.library.tools.values import UNBOUND, Host, Ref, is_instance
 
 
@@ -52,6 +52,10 @@ def _as_dict(settings: Any) -> Any:
 
 @intrinsic(np.seterr)
 def seterr(*args: Any, **kwargs: Any) -> Any:
+    if any(isinstance(given, str) and given == "raise" for given in (*args, *kwargs.values())):
+        if FloatingPointError in trace.handled:
+            exceptions.refuse_float_traps()
+        trace.traps_floats = True
     return _as_dict(callbacks.call_back(np.seterr, args, kwargs))
 
 

@@ -12,11 +12,14 @@ from srcad.ops import LoopParts
 from srcad.ops.ufuncs import is_length, length_like
 
 _DEPTH = 24  # of a search. One that stops leaves a plain root, whose slope at 0 is infinite.
+# Of the even functions: the coefficients of the second and fourth powers.
+_SERIES: dict[object, tuple[float, float]] = {np.cos: (-1 / 2, 1 / 24), np.cosh: (1 / 2, 1 / 24)}
 
 
 def recognise_lengths(block: Block) -> None:
     """The root of a sum of squares has slope 0 at 0, and its square is that sum again."""
-    candidates = [op for op in block.walk() if _exponent(op) is not None and not op.derived]
+    written = [op for op in block.walk() if not op.derived]
+    candidates = [op for op in written if _exponent(op) is not None or _is_even(op)]
     if not candidates:
         return
     storage = Storage.of(block)
@@ -32,6 +35,23 @@ def recognise_lengths(block: Block) -> None:
             with builder.before(op):
                 square = ops.cast(_square(op.args[0], storage), op.result.dtype, op.result.is_weak)
             op.primitive, op.args = ops.Copy(keeps_order=True), [square]
+        elif _is_even(op) and _has_kink(op.args[0], storage):
+            with builder.before(op):
+                smooth = _smooth_at_zero(op, storage)
+            op.primitive, op.args = ops.Copy(keeps_order=True), [smooth]
+
+
+def _is_even(op: Op) -> bool:
+    return ops.function_of(op) in _SERIES and op.result.dtype.kind == "f"
+
+
+def _smooth_at_zero(op: Op, storage: Storage) -> Value:
+    """An even function of a length is a series in its square, which has no kink."""
+    (length,), (second, fourth) = op.args, _SERIES[ops.function_of(op)]
+    square = _square(length, storage)
+    series = 1.0 + square * (second + fourth * square)
+    chosen = ops.where(ops.apply("equal", length, 0), series, builder.repeat(op, [length]).result)
+    return ops.cast(chosen, op.result.dtype, op.result.is_weak)
 
 
 def _exponent(op: Op) -> float | None:

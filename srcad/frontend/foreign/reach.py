@@ -56,6 +56,16 @@ class Reach:
         is_named = any((id(thing), key) in self._globals for key in keys)
         return is_named or id(getattr(thing, "__dict__", None)) in self._found
 
+    def includes_data(self) -> bool:
+        """Whether any function among them names a variable that holds something besides code."""
+        return self._is_everything or any(
+            not (callable(value) or isinstance(value, types.ModuleType))
+            or (isinstance(value, type) and not _is_closed(value))
+            for function in self._found.values()
+            if isinstance(function, types.FunctionType) and not _is_closed(function)
+            for value in (*self._globals_of(function), *_cells_of(function))
+        )
+
     def _held_by(self, thing: Any) -> list[object]:
         if isinstance(thing, types.FunctionType):
             held: list[object] = [thing.__closure__, thing.__defaults__, thing.__kwdefaults__]
@@ -85,6 +95,10 @@ class Reach:
                 elif not _is_closed(value) and not any(vars(value) is n for n in namespaces):
                     namespaces.append(vars(value))
         return held
+
+
+def _cells_of(function: types.FunctionType) -> list[object]:
+    return gc.get_referents(*function.__closure__ or ())  # an empty cell has none
 
 
 def _python_source(thing: object) -> object:

@@ -251,7 +251,12 @@ class Merger:
             merged.candidates = (merged.candidates | ref.candidates | {ref}) - {merged}
         self._memo[id(a), id(b)] = merged, a, b
         self.made.append(merged)
-        self.heap[merged] = self._contents(a, b, self._held(a, 0), self._held(b, 1))
+        held = self._held(a, 0), self._held(b, 1)
+        for ref in trace.unordered.keys() & present:
+            trace.unordered.setdefault(merged, set()).update(trace.unordered[ref])
+        if a is not b and not isinstance(like, Frame) and all(isinstance(h, dict) for h in held):
+            self._note_order(merged, *map(list, held))
+        self.heap[merged] = self._contents(a, b, *held)
         return merged
 
     def _contents(self, first: Any, second: Any, a: Any, b: Any) -> Any:
@@ -318,11 +323,14 @@ def _holds(type_: Type, number: Datum) -> bool:
         return not trace.hints.keeps_integers
     if not isinstance(type_, Scalar) or type_.dtype.kind not in "iu":
         return True
+    if type_.dtype == INT.dtype and value.dtype.kind == "b":
+        trace.promoted_integer = True
+        return not trace.hints.keeps_integers
     if type_.dtype == INT.dtype:
-        return value.dtype.kind == "b" or value.dtype.itemsize >= 4
-    if value.is_weak:  # counters and indices start as 0, and stay far from the ends of 32 bits
+        return value.dtype.itemsize >= 4
+    if value.is_weak:  # counters and indices start near 0, and stay far from the ends of 32 bits
         is_roomy = type_.dtype.kind == "i" and type_.dtype.itemsize >= 4
-        return is_roomy and isinstance(value, Const) and abs(value.value) < 2**31
+        return is_roomy and isinstance(value, Const) and abs(value.value) <= 1
     return bool(value.dtype == type_.dtype)
 
 

@@ -8,6 +8,7 @@ changes captured arrays, in which case it works on a copy of all its captured st
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import operator
 import threading
 from collections.abc import Callable
@@ -30,6 +31,7 @@ from srcad.frontend.model.values import (
     Frame,
     Heap,
     Host,
+    Iterator,
     Poison,
     Ref,
     is_dict,
@@ -40,6 +42,7 @@ from srcad.frontend.model.values import (
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value, free_values, substitute
 from srcad.ir.primitive import Effect
+from srcad.ir.types import BOOL, INT
 from srcad.runtime import support
 
 
@@ -59,9 +62,11 @@ def leave(before: Heap, block: Block) -> None:
     outer = [ref for ref in changed if ref.origin is not None]
     _guard_against_aliases(outer)
 
-    captured = [ref for ref in outer if _is_captured(ref)]
-    if _changes_captured_arrays(captured, block):
-        captured = []
+    captured, callers = _captured_among(changed, before)
+    if _changes_captured_arrays(captured, block) or _stores_arrays(callers, before):
+        captured, callers = [], []
+    for ref in callers:
+        _outlive(ref, before)
     _keep_from_opaque_code([ref for ref in outer if ref not in captured], block)
     changes = (value for ref in captured for value in _changes(ref).values())
     if not (_may_be_called_again() and all(map(_is_simple, changes))):
@@ -73,7 +78,7 @@ def leave(before: Heap, block: Block) -> None:
         ops.callback(support.itself, [None], types=[], effect=Effect.ORDERED)  # it has an effect
         trace.heap[ref] = _outliving(trace.heap[ref])
     for ref in changed:
-        if ref in captured:
+        if ref in captured or ref in callers:
             continue
         if ref in before:
             trace.heap[ref] = before[ref]
@@ -83,6 +88,53 @@ def leave(before: Heap, block: Block) -> None:
 
 def _is_captured(ref: Ref) -> bool:
     return ref.origin is not None and not ref.origin.is_argument
+
+
+def _captured_among(changed: list[Ref], before: Heap) -> tuple[list[Ref], list[Ref]]:
+    """Those that the call was not given: from outside, and made by a compiled caller."""
+    arguments: list[Datum] = []
+    for frame, _ in reversed(trace.frames):
+        if frame.closure and not lifting.is_platform(frame.closure.function):
+            break
+        arguments += frame.arguments[1:]  # a transformation takes the function first
+    else:
+        return list(filter(_is_captured, changed)), []
+    given = _within(arguments, before)
+    origins = {item.origin if isinstance(item, Ref) else item for item in given}
+
+    def is_given(ref: Ref) -> bool:
+        step = ref.origin
+        while step is not None and step not in origins:
+            step = step.parent
+        return step is not None or ref in given
+
+    others = [ref for ref in changed if not isinstance(ref, Frame) and not is_given(ref)]
+    return [ref for ref in others if ref.origin], [ref for ref in others if not ref.origin]
+
+
+def _within(roots: list[Datum], heap: Heap) -> set[Ref | Step]:
+    """The objects that data leads to. Code leads to none."""
+    found: set[Ref | Step] = set()
+    pending = list(roots)
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Choice):
+            pending += item.options
+        elif isinstance(item, tuple | dict):
+            pending += item.values() if isinstance(item, dict) else item
+        elif isinstance(item, Iterator):
+            pending.append(item.state)
+        elif isinstance(item, Ref | Step) and item not in found:
+            found.add(item)
+            pending += [heap.get(item), *item.candidates] if isinstance(item, Ref) else []
+    return found
+
+
+def _outlive(ref: Ref, before: Heap) -> None:
+    """Keep the changes to an object of the caller's, and the new objects that it holds."""
+    held = [item for item in _within([ref], trace.heap) if isinstance(item, Ref)]
+    for part in [ref, *(new for new in trace.heap if new in held and new not in before)]:
+        trace.heap[part] = _outliving(trace.heap[part], before.get(part))
 
 
 def _may_be_called_again() -> bool:
@@ -99,12 +151,22 @@ def _is_simple(value: Datum) -> bool:
     return is_static(value) or isinstance(value, Value | Step | Host)
 
 
-def _outliving(held: Any) -> Any:
+def has_plain_changes(ref: Ref) -> bool:
+    """Whether it has been given only constants and integers."""
+    new = tuple(_changes(ref).values())
+    return _is_simple(new) and all(value.type in (INT, BOOL) for value in values_in(recipe(new)))
+
+
+def _outliving(held: Any, old: Any = None) -> Any:
     """The contents of an object, in values that the clean-up of their block will not remove."""
+    if held is old:
+        return held
     if isinstance(held, dict):
-        return {key: _outliving(item) for key, item in held.items()}
+        earlier = old if isinstance(old, dict) else {}
+        return {key: _outliving(item, earlier.get(key)) for key, item in held.items()}
     if isinstance(held, tuple):
-        return same_tuple(held, map(_outliving, held))
+        items = itertools.chain(old if isinstance(old, tuple) else (), itertools.repeat(None))
+        return same_tuple(held, map(_outliving, held, items))
     if isinstance(held, Choice):
         return Choice(_outliving(held.tag), _outliving(held.options))
     if isinstance(held, Value) and held.op is not None:
@@ -126,6 +188,16 @@ def _changes_captured_arrays(captured: list[Ref], block: Block) -> bool:
         for ref in captured
         for new in _changes(ref).values()
         for value in values_in(recipe(new))
+    )
+
+
+def _stores_arrays(changed: list[Ref], before: Heap) -> bool:
+    """Whether an attribute or a key has been given an array. A list may be a log of arrays."""
+    return any(
+        isinstance(new, Value) and new.is_array and new is not old.get(key)
+        for ref in changed
+        if isinstance(held := trace.heap[ref], dict) and isinstance(old := before[ref], dict)
+        for key, new in held.items()
     )
 
 

@@ -188,6 +188,7 @@ class Trace(threading.local):
         self.rolls_lists = False  # whether a long list's items are taken to be alike
         self.unordered: dict[Ref, set[Place | None]] = {}  # dicts, and the branches that order them
         self.has_cleanups = False
+        self.traps_floats = False  # whether the function has told NumPy to raise its errors
         self.opaque_calls: set[Position | None] = set()  # on those paths
         self.open_blocks: list[Block] = []  # of the regions around the cursor
         self.attempts = 0  # how many callers have another way, should this one be refused

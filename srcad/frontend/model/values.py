@@ -59,6 +59,7 @@ class Frame(Ref):
 
     closure: Closure | None = None
     captured: bool = False
+    arguments: tuple[Any, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -112,6 +113,7 @@ class Range:
     start: Any
     stop: Any
     step: Any
+    state: Ref | None = None  # of a reversed one, which can be run over only once
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

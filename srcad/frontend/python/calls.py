@@ -271,7 +271,7 @@ def follow(function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]
     function = with_source(function)
     assert function.node is not None
     scope = scope_of(function.node)
-    frame = Frame(dict, closure=function)
+    frame = Frame(dict, closure=function, arguments=(*args, *kwargs.values()))
     trace.heap[frame] = dict.fromkeys(sorted(scope.locals), UNBOUND) | bind(function, args, kwargs)
     if scope.is_generator:
         generator = iteration.new_iterator(frame)

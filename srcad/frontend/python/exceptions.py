@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, lifting, unwinding
-from srcad.frontend.model.trace import Exit, fail, refuse, trace
+from srcad.frontend.model.trace import Exit, fail, refuse, refuse_for_good, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
@@ -86,6 +88,21 @@ def check_divisor(dividend: Datum, divisor: Datum) -> None:
         unwinding.require(ops.apply("not_equal", divisor, 0), ZeroDivisionError, "division by zero")
 
 
+def _traps_floats() -> bool:
+    setting = trace.signature.step(trace.signature.constant(np.geterr), "apply", _says_raise)
+    return bool(lifting.lift(setting)) or trace.traps_floats
+
+
+def _says_raise(settings: Callable[[], Any]) -> bool:
+    return "raise" in settings().values()
+
+
+def refuse_float_traps() -> NoReturn:
+    refuse_for_good(
+        "cannot raise on floating-point errors", "Test the result with `np.isfinite` instead."
+    )
+
+
 def run_try(scope: Executor, node: ast.Try) -> None:
     def guarded() -> None:
         _except(scope, node) if node.handlers else scope.block(node.body)
@@ -103,6 +120,9 @@ def _except(scope: Executor, node: ast.Try) -> None:
     caught = [
         _classes(scope.evaluate(h.type)) if h.type else (BaseException,) for h in node.handlers
     ]
+
+    if any(FloatingPointError in classes for classes in caught) and _traps_floats():
+        refuse_float_traps()
 
     def clause_for(error: Datum) -> ast.ExceptHandler | None:
         pairs = zip(node.handlers, caught)

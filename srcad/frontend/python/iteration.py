@@ -216,6 +216,9 @@ def iterate(value: Datum, body: Body) -> None:
     if isinstance(value, Choice):
         flow.each_option(lambda option: iterate(option, body), value)
     elif isinstance(value, range | Range):
+        if isinstance(value, Range) and value.state is not None and value.state in trace.heap:
+            lifting.contents(value.state)  # refuses a second use
+            trace.heap[value.state] = _CONSUMED
         _iterate_range(Range(value.start, value.stop, value.step), body)
     elif stepping.turns_out_an_iterator(value) or (
         stepping.is_stepped(value) and not is_instance(value)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
+from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, lifting, registry
 from srcad.frontend.model.trace import fail, refuse, trace
@@ -40,7 +41,7 @@ from srcad.frontend.numpy import arrays, identity, ufuncs
 from srcad.frontend.python import attributes, calls, iteration, namespaces
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.primitive import Effect
-from srcad.ir.types import BOOL
+from srcad.ir.types import BOOL, INT
 
 BINARY: dict[type, str] = {
     ast.Add: "add",
@@ -315,6 +316,11 @@ def _identity(a: Datum, b: Datum) -> Any:
     for flag, other in ((a, b), (b, a)):
         if isinstance(flag, Value) and flag.type == BOOL and isinstance(other, bool):
             return flag if other else negation(flag)
+        if isinstance(flag, Value) and flag.is_weak and isinstance(other, bool):
+            trace.doubt_promotion()
+    are_numbers = all(is_numeric(x) and not is_array(x) for x in (a, b))
+    if are_numbers and a is not b and not is_static((a, b)):
+        return _same_number(as_value(a), as_value(b))
     if is_object(a) or is_object(b):
         return ops.callback(
             operator.is_, [callbacks.passed(a), callbacks.passed(b)], types=[BOOL]
@@ -322,6 +328,22 @@ def _identity(a: Datum, b: Datum) -> Any:
     return a is b or (
         is_static((a, b)) and type(a) is type(b) and isinstance(a, int | str) and a == b
     )
+
+
+def _same_number(a: Value, b: Value) -> Any:
+    """Truth values and small integers exist once. Other numbers may be equal and not the same."""
+    if a.type != b.type:
+        return False
+    equal = ops.cast(ops.apply("equal", a, b), BOOL.dtype, weak=True)
+    if a.dtype.kind == "b":
+        return plain(equal)
+    message = "cannot tell whether these equal numbers are the same object: compare with `==`"
+    if a.type == INT:
+        ops.require(negation(equal) | ((a >= -5) & (a <= 256)), UnsupportedError, message)
+        return plain(equal)
+    if any(x.op and x.op.is_a(ops.Branch, ops.Loop, ops.ListGet) for x in (a, b)):
+        ops.require(negation(equal), UnsupportedError, message)
+    return False
 
 
 def _same_array(a: Value, b: Value) -> bool:

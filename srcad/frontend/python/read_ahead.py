@@ -29,8 +29,8 @@ class Inputs:
 
     def are_unchanged(self) -> bool:
         changed_outside = (ref for ref in trace.heap if ref.origin is not None)
-        return all(_is_same(_held(*place), held) for place, held in self.entries.items()) and all(
-            _is_same(trace.heap[ref], self.outside.get(ref)) for ref in changed_outside
+        return all(is_same(_held(*place), held) for place, held in self.entries.items()) and all(
+            is_same(trace.heap[ref], self.outside.get(ref)) for ref in changed_outside
         )
 
 
@@ -104,14 +104,14 @@ def _held(ref: Ref, name: str | None) -> Any:
     return contents.get(name) if name is not None and isinstance(contents, dict) else contents
 
 
-def _is_same(a: Any, b: Any) -> bool:
+def is_same(a: Any, b: Any) -> bool:
     """Merging rebuilds containers, with the very same numbers and objects in them."""
     if isinstance(a, dict) and isinstance(b, dict):
-        return list(a) == list(b) and all(map(_is_same, a.values(), b.values()))
+        return list(a) == list(b) and all(map(is_same, a.values(), b.values()))
     if isinstance(a, tuple) and isinstance(b, tuple):
-        return len(a) == len(b) and all(map(_is_same, a, b))
+        return len(a) == len(b) and all(map(is_same, a, b))
     if dataclasses.is_dataclass(a) and type(a) is type(b) and not isinstance(a, Ref | type):
-        return a is b or _is_same(vars(a), vars(b))
+        return a is b or is_same(vars(a), vars(b))
     return a is b
 
 

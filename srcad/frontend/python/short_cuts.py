@@ -14,15 +14,17 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.model import flow
 from srcad.frontend.model.values import Datum
 from srcad.ir import builder
-from srcad.ir.nodes import Value
+from srcad.ir.nodes import Const, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import is_inexact
 from srcad.ops.calls import Channel
 from srcad.runtime import portable
 
+_ROUNDING = 1e-12  # a bound on a magnitude that is this small is a test for zero
+
 
 def guard(condition: Datum) -> None:
-    """Where `condition` finds floats exactly equal, refuse if they are differentiated."""
+    """Where `condition` finds floats equal but for rounding, refuse if they are differentiated."""
     position = builder.cursor.position
     if not isinstance(condition, Value) or position is None:
         return
@@ -58,6 +60,9 @@ def _equality_behind(condition: Value) -> tuple[list[Value], bool] | None:
     if function in (np.equal, np.not_equal):
         is_test_for_nan = op.args[0] is op.args[1]
         return (floats, function is np.equal) if floats and not is_test_for_nan else None
+    if function in (np.less, np.less_equal, np.greater, np.greater_equal):
+        is_below = function in (np.less, np.less_equal)
+        return (floats, is_below) if _is_test_for_zero(*op.args) else None
     if len(op.args) > 1:
         return None
     if floats:  # the truth of a number
@@ -66,3 +71,8 @@ def _equality_behind(condition: Value) -> tuple[list[Value], bool] | None:
     if found is None or function not in (np.logical_not, np.invert):
         return found
     return found[0], not found[1]
+
+
+def _is_test_for_zero(size: Value, bound: Value) -> bool:
+    is_tiny = isinstance(bound, Const) and bound.dtype.kind == "f" and 0 <= bound.value <= _ROUNDING
+    return is_tiny and ops.function_of(size.op) in (np.absolute, np.fabs)

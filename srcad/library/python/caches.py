@@ -14,6 +14,8 @@ from srcad.library.tools.interpreter import (
     callbacks,
     flow,
     lifting,
+    outer_changes,
+    reach,
     recipe,
     registry,
     specialising,
@@ -22,7 +24,15 @@ from srcad.library.tools.interpreter import (
 )
 from srcad.library.tools.ir import Effect, is_inexact
 from srcad.library.tools.semantics import calls
-from srcad.library.tools.values import Host, Intrinsic, Wrapper, is_array, is_numeric, is_static
+from srcad.library.tools.values import (
+    Host,
+    Intrinsic,
+    Ref,
+    Wrapper,
+    is_array,
+    is_numeric,
+    is_static,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +95,7 @@ def _lift_cached(step: Step) -> Any:
             except Exception:  # the function's own error, which its source gives again
                 return calls.call(uncached, args, kwargs)
             return lifting.lift(answer)
-        if _has_pending_changes() and not behaviour.reads_the_world:
+        if not _store_pending_changes() and not behaviour.reads_the_world:
             return calls.call(uncached, args, kwargs)
         return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
 
@@ -103,6 +113,9 @@ def _lift_cached(step: Step) -> Any:
         has_floats = any(is_inexact(value.type) for value in given)
         if behaviour.reads_the_world or not (behaviour.is_pure or has_floats):
             return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
+        may_be_stale = not has_floats and _reads_variables(step.example.__wrapped__)
+        if may_be_stale and _store_pending_changes():
+            return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
         if not (behaviour.gives_number or has_floats):  # its user may have changed what it holds
             specialising.try_specialising(given, short_loops_only=bool(trace.loops))
         return calls.call(uncached, args, kwargs)
@@ -112,7 +125,24 @@ def _lift_cached(step: Step) -> Any:
 
 def _has_pending_changes() -> bool:
     """Whether the function has changed captured state, which the real function would not see."""
-    return any(ref.origin and not ref.origin.is_argument for ref in trace.heap)
+    return bool(_pending())
+
+
+def _pending() -> list[Ref]:
+    return [ref for ref in trace.heap if ref.origin and not ref.origin.is_argument]
+
+
+def _store_pending_changes() -> bool:
+    """Let the real function see them, unless a derivative may pass through one."""
+    if not all(map(outer_changes.has_plain_changes, _pending())):
+        return False
+    outer_changes.write_back(_pending())
+    return True
+
+
+def _reads_variables(function: Any) -> bool:
+    """Whether what it gave earlier may differ from what it would give now."""
+    return reach.Reach([function]).includes_data()
 
 
 @implements(functools.cache)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from srcad.library.python.iterables import FOREVER, Stepped, unused
-from srcad.library.tools import implements, intrinsic, static
-from srcad.library.tools.interpreter import F, callbacks, lifting, recipe, values_in
-from srcad.library.tools.ir import is_inexact, ops
-from srcad.library.tools.semantics import calls, iteration
-from srcad.library.tools.values import DynamicList, Items, Range, is_array, is_list
+from srcad.library.tools import implements, intrinsic, static, values
+from srcad.library.tools.interpreter import F, callbacks, lifting, recipe, refuse, trace, values_in
+from srcad.library.tools.ir import as_value, is_inexact, ops
+from srcad.library.tools.semantics import calls, iteration, read_ahead
+from srcad.library.tools.values import DynamicList, Intrinsic, Items, Range, Ref, is_array, is_list
 
 
 @implements(itertools.accumulate)
@@ -117,8 +117,34 @@ def repeat(object: Any, times: Any = FOREVER) -> Any:
 
 @implements(itertools.cycle)
 def cycle(iterable: Any) -> Any:
-    pool = _pool(iterable)
-    return _endless(lambda k: pool[k % len(pool)], FOREVER if len(pool) else 0)
+    """The first round reads each item when it is asked for, and the others repeat that."""
+    pool, first_round = _pools_of_cycle(iterable)
+
+    def item(k: int) -> Any:
+        if k < len(pool):
+            first_round(k)
+        return pool[k % len(pool)]
+
+    return _endless(item, FOREVER if len(pool) else 0)
+
+
+@intrinsic()
+def _pools_of_cycle(iterable: Any) -> tuple[Any, Any]:
+    """Its items as they are now, and what keeps one of them true to a later change."""
+    is_generator = isinstance(iterable, values.Iterator) and not isinstance(iterable.source, Items)
+    pool = read_ahead.items_of(iterable) if is_generator else calls.call(_pool, [iterable])
+    held = trace.heap.get(iterable) if isinstance(iterable, Ref) else None
+
+    def first_round(k: Any) -> None:
+        if isinstance(iterable, values.Iterator):
+            if trace.hints.stepped & {iterable.state.site}:
+                refuse("cannot use an iterator that `cycle` has been given", "Make it a list.")
+        elif is_array(iterable) and iterable.ndim == 1:
+            ops.store(pool.at(slice(None)), [as_value(k)], ops.index(iterable, [k]))
+        elif held is not None and not read_ahead.is_same(trace.heap[iterable], held):
+            refuse("cannot follow a list that changes in the first round of `cycle`", "Copy it.")
+
+    return pool, Intrinsic(first_round)
 
 
 @implements(itertools.islice)

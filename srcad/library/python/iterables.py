@@ -205,7 +205,8 @@ def reversed_(sequence: Any) -> Any:
         count = iteration.indexable(sequence).length
         last = plain((as_value(count) - 1) * sequence.step + sequence.start)
         backwards = plain(-as_value(sequence.step))
-        return Range(last, plain(as_value(sequence.start) + backwards), backwards)
+        stop = plain(as_value(sequence.start) + backwards)
+        return Range(last, stop, backwards, trace.new(object, {}))
     if (own := attributes.special(sequence, "__reversed__")) is not None:
         return calls.call(own, [])
     items = (iteration.by_position if is_instance(sequence) else iteration.indexable)(sequence)

@@ -1,11 +1,12 @@
 """The interpreter's services, for intrinsics."""
 
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks, custom_rules, effects
+from srcad.frontend.foreign import callbacks, custom_rules, effects, reach
 from srcad.frontend.model import (
     dynamic_lists,
     flow,
     lifting,
+    outer_changes,
     payloads,
     registry,
     specialising,

@@ -15,6 +15,7 @@ from srcad.frontend.python import (
     attributes,
     calls,
     classes,
+    exceptions,
     instances,
     iteration,
     local_classes,
