@@ -86,8 +86,9 @@ def _noted(result: Any, signature: Any) -> Any:
     """A result, and whether it is an integer and whether a truth."""
     if signature is None and np.ndim(result):
         refuse("can only vectorize a function that returns numbers", "Write the loop out.")
+    is_integer = isinstance(result, int)  # asking keeps it from being merged into a float
     kind = np.result_type(result).kind
-    return result, kind in "iu", kind == "b"
+    return result, is_integer or kind in "iu", kind == "b"
 
 
 def _gathered(noted: Any, dtype: Any, shape: Any) -> Any:
