@@ -40,7 +40,7 @@ class Kernel:
 
     name: str
     signature: str  # a letter for each core axis, as in "nn,nk->nk"
-    option: Callable[..., int] = lambda: 0  # from the constants that follow the arrays
+    option: Callable[..., int] = int  # from the constants that follow the arrays
     message: str = "Singular matrix"
 
 
@@ -55,11 +55,11 @@ _KERNELS: dict[Any, Kernel] = {
 _TRANSFORMS = ("fft", "ifft", "rfft", "irfft")
 
 
-def native_kernel(name: str, signature: str, option: int = 0) -> Callable[[F], F]:
+def native_kernel(name: str, signature: str, option: Callable[..., int] = int) -> Callable[[F], F]:
     """Declare that this kernel does a callback's work."""
 
     def declare(callback: F) -> F:
-        _KERNELS[callback] = Kernel(name, signature, lambda: option)
+        _KERNELS[callback] = Kernel(name, signature, option)
         return callback
 
     return declare

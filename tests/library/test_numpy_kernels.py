@@ -114,9 +114,11 @@ def test_derivatives_agree_with_the_callbacks(second_order):
             backend=backend,
         )
 
-    a, b = definite((40, 40))[::-1].copy(), sample((9, 40))
-    assert derivative("c").explain(a, b).host_calls == []
-    assert_same(derivative("c")(a, b), derivative("numpy")(a, b))
+    native, plain = derivative("c"), derivative("numpy")
+    for n in (40, 20):
+        a, b = definite((n, n))[::-1].copy(), sample((9, n))
+        assert native.explain(a, b).host_calls == []
+        assert_same(native(a, b), plain(a, b))
 
 
 @pytest.mark.slow

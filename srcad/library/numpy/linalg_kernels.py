@@ -18,8 +18,10 @@ from srcad.library.tools import (
     host,
     is_constant,
     is_native,
+    is_sequential,
     native_kernel,
     portable,
+    stop_gradient,
 )
 
 LARGEST_IN_LOOPS = 32
@@ -120,7 +122,7 @@ def _solve_in_place(a: Any, b: Any) -> None:
     _substitute(a, b, False)
 
 
-def solve(a: Any, b: Any) -> Any:
+def _solve_afresh(a: Any, b: Any) -> Any:
     if not _is_small(a):
         return host(np.linalg.solve, (a, b), like=(b.shape, b.dtype)).copy()
     x = _working_copy(b)
@@ -128,9 +130,57 @@ def solve(a: Any, b: Any) -> Any:
     return np.asarray(x, b.dtype)
 
 
-def _solve_vjp(d_x: Any, x: Any, a: Any, b: Any) -> Any:
-    d_b = solve(transposed(a), d_x)
+def _solve_afresh_vjp(d_x: Any, x: Any, a: Any, b: Any) -> Any:
+    d_b = _solve_afresh(transposed(a), d_x)
     return -(d_b @ transposed(x)), d_b
+
+
+@native_kernel("factorise", "nn->nn,n")
+@portable
+def factorised(a: Any) -> Any:
+    """NumPy keeps LU factors to itself, so pivots of zero say that the matrix is still whole."""
+    return a.copy(), np.zeros(a.shape[:-1], np.int64)
+
+
+@native_kernel("solve_factorised", "nn,n,nk->nk", bool)
+@portable
+def solve_factorised(factors: Any, pivots: Any, b: Any, flipped: bool) -> Any:
+    if pivots.any():
+        raise ValueError("only native code can use these factors")
+    return np.linalg.solve(factors.mT if flipped else factors, b)
+
+
+def _keeps_factors(a: Any) -> Any:
+    return is_sequential() and order_of(a) > LARGEST_IN_LOOPS
+
+
+def _factors(a: Any) -> Any:
+    if not _keeps_factors(a):
+        return a.copy(), np.zeros((0,) * (a.ndim - 1), np.int64)
+    return host(factorised, (a,), like=[(a.shape, a.dtype), (a.shape[:-1], np.int64)])
+
+
+def _solve_by(a: Any, b: Any, factors: Any, pivots: Any, flipped: bool) -> Any:
+    """The value comes from the factors, and the derivative goes to `a`."""
+    if not _keeps_factors(factors):
+        return _solve_afresh(transposed(factors) if flipped else factors, b)
+    return host(solve_factorised, (factors, pivots, b, flipped), like=(b.shape, b.dtype)).copy()
+
+
+def _solve_by_vjp(
+    d_x: Any, x: Any, a: Any, b: Any, factors: Any, pivots: Any, flipped: bool
+) -> Any:
+    d_b = _solve_by(a, d_x, factors, pivots, not flipped)
+    d_a = -(d_b @ transposed(x))
+    return transposed(d_a) if flipped else d_a, d_b, None, None, None
+
+
+def solve(a: Any, b: Any) -> Any:
+    """Where it can, it factorises once for the solve and all its derivatives."""
+    n = order_of(a)
+    if a.dtype.char in "fF" or (is_constant(n) and n <= LARGEST_IN_LOOPS):
+        return _solve_afresh(a, b)
+    return _solve_by(a, b, *_factors(stop_gradient(a)), False)
 
 
 def inverse(a: Any) -> Any:
@@ -145,7 +195,7 @@ def _inverse_vjp(d_x: Any, x: Any, a: Any) -> Any:
     return -(transposed(x) @ d_x @ transposed(x))
 
 
-@native_kernel("solve_triangle", "nn,nk->nk", option=True)
+@native_kernel("solve_triangle", "nn,nk->nk", lambda: True)
 @cupy_twin("triangular_solver(lower=True)")
 @portable
 def solve_lower_triangle(a: Any, b: Any) -> Any:
@@ -159,7 +209,7 @@ def solve_lower_triangle(a: Any, b: Any) -> Any:
     return np.concatenate([top, solve_lower_triangle(a[..., half:, half:], rest)], axis=-2)
 
 
-@native_kernel("solve_triangle", "nn,nk->nk", option=False)
+@native_kernel("solve_triangle", "nn,nk->nk", lambda: False)
 @cupy_twin("triangular_solver(lower=False)")
 @portable
 def solve_upper_triangle(a: Any, b: Any) -> Any:
@@ -314,7 +364,8 @@ def _log_determinant_vjp(d_out: Any, out: Any, a: Any) -> Any:
     return np.where(singular & (seed != 0), np.nan, seed * slope)
 
 
-add_rule(solve, vjp=_solve_vjp)
+add_rule(_solve_afresh, vjp=_solve_afresh_vjp)
+add_rule(_solve_by, vjp=_solve_by_vjp)
 add_rule(inverse, vjp=_inverse_vjp)
 add_rule(solve_triangular, vjp=_solve_triangular_vjp)
 add_rule(cholesky, vjp=_cholesky_vjp)
