@@ -356,7 +356,8 @@ def _gradients(part: Part, plan: Any) -> Iterator[tuple[Part, Any]]:
     if isinstance(part.declared, Container):
         if isinstance(plan, Build):
             is_tuple = issubclass(part.declared.kind, tuple)
-            plan = dict(zip(part.parts, plan.parts)) if is_tuple else plan.parts[1]
+            _, contents = plan.parts
+            plan = dict(zip(part.parts, contents)) if is_tuple else contents
         for key, inner in part.parts.items():
             yield from _gradients(inner, plan[key])
     elif plan is not None:
