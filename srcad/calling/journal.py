@@ -35,6 +35,7 @@ class Entry:
     result: Any  # with a `_Kept` or a `_View` for each array
     arrays: list[Array]  # what the call left in its array arguments
     undo: Callable[[], object] | None  # makes it as if the call had not happened, if anything can
+    tables: list[tuple[Any, Any]]  # each sparse matrix or data frame given, and a copy made after
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,8 +139,13 @@ def _once(function: Callable[..., Any], args: Any, kwargs: Any, is_opaque: bool)
     if index < len(entries) and entries[index].callee != callee:
         _rewind(entries, index, callee)
     given = (getattr(function, "__self__", None), args, kwargs)
-    arrays = list(_arrays_in(given)) if is_opaque else []
+    leaves = list(_leaves(given)) if is_opaque else []
+    arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
+    tables = [leaf for leaf in leaves if _is_table(leaf)]
     if index < len(entries):
+        for table, (original, after) in zip(tables, entries[index].tables):
+            if table is not original:  # this run has made it afresh, without the call's changes
+                vars(table).update(vars(after.copy()))
         for array, content in zip(arrays, entries[index].arrays):
             if array.flags.writeable:
                 array[...] = content
@@ -148,7 +154,8 @@ def _once(function: Callable[..., Any], args: Any, kwargs: Any, is_opaque: bool)
     call = functools.partial(function, *args, **kwargs)
     result = run.watch(call) if is_opaque and run.watch else call()
     record = _map_arrays(lambda array: _recorded(array, arrays, is_opaque), result)
-    entries.append(Entry(callee, record, [array.copy() for array in arrays], undo))
+    changed = [(table, table.copy()) for table in tables]
+    entries.append(Entry(callee, record, [array.copy() for array in arrays], undo, changed))
     return result
 
 
@@ -182,13 +189,20 @@ def _undoing(function: Any, args: Any, saves_states: bool) -> Callable[[], objec
     return None
 
 
-def _arrays_in(given: object) -> Iterator[Array]:
-    if isinstance(given, np.ndarray):
-        yield given
-    elif isinstance(given, tuple | list | dict):
+def _leaves(given: object) -> Iterator[Any]:
+    if isinstance(given, tuple | list | dict):
         for item in given.values() if isinstance(given, dict) else given:
             if item is not given:
-                yield from _arrays_in(item)
+                yield from _leaves(item)
+    if not isinstance(given, tuple | list):  # a sparse matrix may be a dict
+        yield given
+
+
+def _is_table(value: object) -> bool:
+    """Whether it is a mutable object of a kind that pure calls make, in each run anew."""
+    cls = type(value)
+    is_frame = cls.__module__.startswith("pandas") and cls.__name__ in ("DataFrame", "Series")
+    return is_frame or (cls.__module__.startswith("scipy.sparse") and hasattr(cls, "tocsr"))
 
 
 def _address(array: Array) -> int:
