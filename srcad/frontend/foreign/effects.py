@@ -22,7 +22,7 @@ import numpy as np
 
 from srcad.frontend.foreign import purity
 from srcad.frontend.model import lifting
-from srcad.frontend.model.registry import REPORTING_PACKAGES
+from srcad.frontend.model.registry import REPORTING_PACKAGES, STAND_INS
 from srcad.frontend.model.values import Bound, Closure, Datum, Host, Method, is_instance, is_object
 from srcad.frontend.python import attributes, calls
 from srcad.ir.primitive import Effect
@@ -106,7 +106,13 @@ def _by_name(
 
 
 def runs_code(args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> bool:
-    return any(isinstance(a, Closure | Bound) or is_instance(a) for a in (*args, *kwargs.values()))
+    return any(map(_has_code, (*args, *kwargs.values())))
+
+
+def _has_code(value: Datum) -> bool:
+    if is_instance(value):  # the library's stand-in for a masked array, say, is passed as one
+        return value.cls not in STAND_INS or not purity.is_data(STAND_INS[value.cls])
+    return isinstance(value, Closure | Bound)
 
 
 def _asks_for_writes(named: Mapping[str, Datum]) -> bool:

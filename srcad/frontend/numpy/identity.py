@@ -55,10 +55,32 @@ def as_passed(array: Value) -> Value:
     return array
 
 
+def stands_for_view(array: Value) -> bool:
+    """Whether it is a copy where NumPy has a view."""
+    nearby = array.op.block.walk() if array.op and array.op.block else ()
+    marks = (op for op in nearby if op.is_a(ops.Detached))
+    return array in trace.shown or any(mark.args[0] is array for mark in marks)
+
+
+def merged_from(array: Value) -> list[Value]:
+    """What the paths of a branch or a loop hand on to this result of it."""
+    flows = array.op.primitive.flows(array.op) if array.op else ()
+    return [flow.source for flow in flows if flow.target is array]
+
+
+def is_new(array: Value) -> bool:
+    """Whether NumPy has just allocated it, on every path."""
+    if array.op is None or as_passed(array) is not array or stands_for_view(array):
+        return False
+    if sources := merged_from(array):
+        return all(map(is_new, sources))
+    return array.op.is_a(ops.Copy, ops.Elementwise, ops.Pack)
+
+
 def is_contiguous(array: Value, order: str) -> bool | None:
     """Whether NumPy would have it in this order, with no gaps. None if that is not known."""
     array = as_passed(array)
-    if all(n == 1 for n in array.dims):
+    if all(n == 1 for n in array.dims) or (array.ndim == 1 and is_new(array)):
         return True
     layout = Layouts(Block()).of(array)
     if layout.order is None or not layout.is_dense:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import inspect
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, lifting, payloads, registry
 from srcad.frontend.model.trace import Raised, fail, refuse, trace
@@ -38,7 +40,8 @@ from srcad.frontend.model.values import (
     is_static,
 )
 from srcad.frontend.python import calls, classes, inherited, iteration, namespaces, subscripts
-from srcad.ir.nodes import Value
+from srcad.ir import builder
+from srcad.ir.nodes import Value, walk
 from srcad.ir.types import PYTHON_TYPES
 
 _INHERITABLE = (object, type, tuple, list, set, np.ndarray, *payloads.DICTS)
@@ -362,11 +365,37 @@ def call_method(
         return flow.each_option(lambda option: call_method(option, name, args, kwargs), receiver)
     implementation = registry.method_of(_table_class(receiver), name)
     real = Bound(Method(name), (receiver,))
+    if implementation is None and isinstance(receiver, Host) and _is_added(receiver, name):
+        result, refusal = flow.attempt(
+            lambda: _follow_added_method(receiver, name, args, kwargs), UnsupportedError
+        )
+        if refusal is None:
+            return result
     if implementation is None:
         return flow.each_option(lambda *a: callbacks.call_unknown(real, a, kwargs), *args)
     if isinstance(receiver, Ref | DynamicList | tuple | View):
         return calls.call(implementation, [receiver, *args], kwargs)
     return calls.use_implementation(implementation, real, [receiver, *args], kwargs, receivers=1)
+
+
+def _is_added(receiver: Host, name: str) -> bool:
+    """Whether it is a method that a subclass adds to a class of SciPy's."""
+    cls = class_of(receiver)
+    function = inspect.getattr_static(cls, name, None)
+    is_own = isinstance(function, types.FunctionType) and not lifting.is_platform(function)
+    return is_own and any(lifting.package_of(base) == "scipy" for base in cls.__mro__)
+
+
+def _follow_added_method(
+    receiver: Host, name: str, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+) -> Any:
+    """Refuses unless it only computes, since the object is opaque."""
+    block, start = builder.cursor.block, len(builder.cursor.block.ops)
+    method = lifting.lift(lifting.attribute(trace.signature.constant(class_of(receiver)), name))
+    result = calls.call(method, [receiver, *args], kwargs)
+    if any(op.effect.is_observable for op in walk(block.ops[start:])):
+        refuse("it may change its object")
+    return result
 
 
 def assign(owner: Datum, name: str, *value: Datum) -> None:

@@ -18,6 +18,7 @@ from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, lifting, registry
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
+    UNBOUND,
     Bound,
     Choice,
     Closure,
@@ -102,7 +103,22 @@ def binary(name: str, left: Datum, right: Datum) -> Any:
     )
 
 
+def _as_plain_float(name: str, value: Datum, other: Datum) -> Any:
+    """An instance of a subclass of `float` from outside, if it meets `other` as a float does."""
+    if not isinstance(value, Host) or not isinstance(other, Value) or not is_numeric(other):
+        return value
+    cls, stem = attributes.class_of(value), _stem(name)
+    hooks: tuple[str, ...] = (f"__{stem}__", f"__{_MIRRORED.get(stem, f'r{stem}')}__")
+    hooks += ("__float__", "__array__", "__array_ufunc__", "__array_priority__", "__array_wrap__")
+    is_plain = all(getattr(cls, hook, UNBOUND) is getattr(float, hook, UNBOUND) for hook in hooks)
+    is_wide = np.result_type(other.dtype, 1.0) in (np.float64, np.complex128)  # it is not weak
+    if issubclass(cls, float) and is_plain and is_wide:
+        return lifting.lift(trace.signature.step(value.origin, "apply", float))
+    return value
+
+
 def _binary(name: str, a: Datum, b: Datum) -> Any:
+    a, b = _as_plain_float(name, a, b), _as_plain_float(name, b, a)
     if is_numeric(a) and is_numeric(b):
         return (
             callbacks.evaluate(FUNCTIONS[name], [a, b], {})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import re
 from typing import Any
 
@@ -18,6 +19,9 @@ from srcad.library.tools.ir import as_value, builder, is_inexact, ops
 from srcad.library.tools.semantics import calls
 from srcad.library.tools.values import Host, is_numeric
 
+# A kernel's helpers are followed even on constants, since an opaque call would have it refused.
+_is_within_kernel = contextvars.ContextVar("is_within_kernel", default=False)
+
 
 @implements(numba.prange)
 def prange(*args: Any) -> Any:
@@ -26,7 +30,7 @@ def prange(*args: Any) -> Any:
 
 def _source(compiled: Any, path: str, args: Any) -> Any:
     has_floats = any(is_inexact(value.type) for value in values_in(recipe(args)))
-    if not isinstance(compiled, Host) or not has_floats:
+    if not isinstance(compiled, Host) or not (has_floats or _is_within_kernel.get()):
         refuse("this Numba function needs no derivative, or was made inside the function")
     step = compiled.origin
     step.check("is", step.example)
@@ -37,7 +41,11 @@ def _source(compiled: Any, path: str, args: Any) -> Any:
 
 def _follow(function: Any, args: Any, kwargs: Any) -> Any:
     block, start = builder.cursor.block, len(builder.cursor.block.ops)
-    result = calls.call(function, args, kwargs)
+    token = _is_within_kernel.set(True)
+    try:
+        result = calls.call(function, args, kwargs)
+    finally:
+        _is_within_kernel.reset(token)
     emitted = (inner for op in block.ops[start:] for inner in op.walk())
     if any(op.effect.is_observable and ops.callee(op) is not print for op in emitted):
         refuse(

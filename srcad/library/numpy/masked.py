@@ -150,6 +150,12 @@ class Masked:
             return getattr(self, name)
         if name in _DELEGATED and function is getattr(np, name) and _is_masked(args[0]):
             return getattr(self, name)(*args[1:], **kwargs)
+        if function in (np.dot, np.linalg.solve) and len(args) == 2 and not kwargs:
+            (a, first), (b, second) = _parts(args[0]), _parts(args[1])
+            if (first is not None and first.any()) or (second is not None and second.any()):
+                raise UnsupportedError("cannot follow linear algebra on masked entries")
+            is_plain = function is np.linalg.solve and second is None
+            return function(a, b) if is_plain else _made(function(a, b))
         return leave_to_numpy(_KIND, f"`{name}`")
 
     def filled(self, fill_value: Any = None) -> Any:

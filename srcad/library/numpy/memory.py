@@ -19,11 +19,13 @@ from srcad.library.tools import (
     refuse,
     static,
 )
-from srcad.library.tools.interpreter import lifting, trace
+from srcad.library.tools.interpreter import Restart, lifting, trace
 from srcad.library.tools.interpreter import refuse as give_up
-from srcad.library.tools.ir import Value, builder, ops
+from srcad.library.tools.ir import Value, ops
 from srcad.library.tools.semantics import identity
 from srcad.library.tools.values import is_array
+
+_SETS_FLAGS = ("read-only arrays",)
 
 
 @implements(np.ndarray)
@@ -69,15 +71,30 @@ def _is_contiguous(a: Any, order: str) -> bool:
 
 
 @intrinsic()
-def _is_writeable(a: Value) -> Any:
-    """The flag of an array from outside, or of a view of one."""
-    a = identity.as_passed(a)
-    while a.op is not None and a.op.is_a(ops.Index, ops.Transpose):
-        a = identity.as_passed(a.op.args[0])
-    is_marked = any(op.is_a(ops.Detached) for op in builder.cursor.block.walk())
-    if a not in trace.inputs or is_marked:
+def _is_writeable(a: Value) -> bool:
+    flag = None if _SETS_FLAGS in trace.hints.observed else _flag_of(a)
+    if flag is None:
         give_up("cannot tell whether this array is writeable", "Work on a copy.")
-    return lifting.lift(lifting.attribute(lifting.attribute(trace.inputs[a], "flags"), "writeable"))
+    return flag
+
+
+def _flag_of(a: Value) -> bool | None:
+    """That of an array from outside or a newly computed one, or of a view of either."""
+    a = identity.as_passed(a)
+    if a in trace.inputs:
+        flags = lifting.attribute(trace.inputs[a], "flags")
+        return bool(lifting.lift(lifting.attribute(flags, "writeable")))
+    if a.op is None or identity.stands_for_view(a):
+        return None
+    if a.op.is_a(ops.Index, ops.Transpose, ops.Reshape):
+        sources = a.op.args[:1]
+    else:
+        sources = identity.merged_from(a)
+    if not sources:
+        return identity.is_new(a) or None
+    found = set(map(_flag_of, sources))
+    may_copy = a.op.is_a(ops.Reshape) and found != {True}
+    return None if may_copy or len(found) > 1 else found.pop()
 
 
 @intrinsic()
@@ -85,14 +102,17 @@ def _forbid_writes(a: Value) -> None:
     """NumPy would raise at a later write. It is refused instead."""
     if a in trace.inputs:
         give_up("cannot change the flags of an array from outside", "Set them beforehand.")
+    if _SETS_FLAGS not in trace.hints.observed:  # a loop may have read the flag further up
+        trace.hints.observed[_SETS_FLAGS] = True
+        raise Restart
     ops.detached(ops.index(a, [None], True), a, "a read-only array")
 
 
 @method(np.ndarray)
 def setflags(a: Any, write: Any = None) -> None:
-    if write:
+    if write and not _is_writeable(a):
         refuse("cannot tell whether this array can be made writeable", "Copy it instead.")
-    if write is not None:
+    if write is not None and not write:
         _forbid_writes(a)
 
 

@@ -142,17 +142,30 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 @implements(np.unique)
 def unique(
-    ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Any = None,
 ) -> Any:
     """Of equal entries, the first stands for all."""
     ar = np.asarray(ar)
     if ar.dtype.kind not in "fc":
         refuse("integers need no derivative")
-    flat, vector = ar.reshape(-1), ((None,), np.intp)
-    like = [((None,), ar.dtype), vector, vector, vector]
-    _, first, inverse, counts = host(np.unique, (stop_gradient(flat), True, True, True), like=like)
+    items = ar.reshape(-1) if axis is None else np.moveaxis(ar, axis, 0)
+    first, inverse, counts = host(
+        _places_of_unique, (stop_gradient(items), axis is None), like=[((None,), np.intp)] * 3
+    )
+    if axis is None:
+        values, inverse = items[first], inverse.reshape(ar.shape)
+    else:
+        values = np.moveaxis(items[first], 0, axis)
     wanted = (return_index, return_inverse, return_counts)
-    extras = [
-        part for part, given in zip((first, inverse.reshape(ar.shape), counts), wanted) if given
-    ]
-    return (flat[first], *extras) if extras else flat[first]
+    extras = [part for part, given in zip((first, inverse, counts), wanted) if given]
+    return (values, *extras) if extras else values
+
+
+@portable
+def _places_of_unique(items: Any, is_flat: bool) -> Any:
+    _, first, inverse, counts = np.unique(items, True, True, True, None if is_flat else 0)
+    return first, inverse.reshape(-1), counts

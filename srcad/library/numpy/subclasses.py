@@ -93,8 +93,7 @@ class _Written:
 
     __array_priority__ = 0.0
 
-    def __new__(cls, shape: Any, dtype: Any = float, **options: Any) -> Any:
-        buffer = options.pop("buffer", None)
+    def __new__(cls, shape: Any, dtype: Any = float, buffer: Any = None, **options: Any) -> Any:
         if buffer is None:
             return viewed_as(cls, np.ndarray(shape, dtype, **options), None)
         if options or not buffer.flags.c_contiguous or buffer.dtype != np.dtype(dtype):

@@ -372,7 +372,11 @@ def pinv(a: Any, *, rtol: Any = None, check_finite: bool = True) -> Any:
 
 
 @implements(scipy.linalg.lstsq)
-def lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: bool = True) -> Any:
+def lstsq(
+    a: Any, b: Any, cond: Any = None, *, check_finite: bool = True, lapack_driver: Any = None
+) -> Any:
+    if lapack_driver not in (None, "gelsd"):
+        refuse("cannot differentiate `lstsq` with this LAPACK driver", "Use the default one.")
     a, b = finite(a, check_finite), finite(b, check_finite)
     x, misfit, rank, s = np.linalg.lstsq(a, b, np.finfo(a.dtype).eps if cond is None else cond)
     return x, misfit[0] if b.ndim == 1 and len(misfit) else misfit, int(rank), s

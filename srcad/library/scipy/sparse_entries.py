@@ -17,8 +17,8 @@ from srcad.library.python.numbers import constant
 from srcad.library.scipy.standins import real_object
 from srcad.library.tools import getter, host, implements, intrinsic, is_constant, method, portable
 from srcad.library.tools.interpreter import callbacks, trace
-from srcad.library.tools.ir import ops
-from srcad.library.tools.semantics import attributes
+from srcad.library.tools.ir import Effect, ops
+from srcad.library.tools.semantics import attributes, calls
 from srcad.library.tools.values import Bound, Method, is_object
 
 SPARSE = scipy.sparse._base._spbase
@@ -139,6 +139,24 @@ def _declare_conversion(name: str) -> None:
 
 for _name in ("tocsr", "tocsc", "tocoo"):
     _declare_conversion(_name)
+
+
+@portable
+def tidy_sparse(matrix: Any, name: str) -> None:
+    getattr(matrix, name)()
+
+
+def _declare_tidying(name: str) -> None:
+    @method(SPARSE, name, native=True)
+    def tidy(matrix: Any) -> None:
+        """It changes how the matrix is stored but no entry, so the triplets still hold."""
+        args = [callbacks.passed(calls.call(frozen, [matrix])), name]
+        # A second time does no harm, so a run that is repeated does it again.
+        ops.callback(tidy_sparse, args, types=[], effect=Effect.OPAQUE, only_checks=True)
+
+
+for _name in ("eliminate_zeros", "sum_duplicates", "sort_indices"):
+    _declare_tidying(_name)
 
 
 @getter(SPARSE, "T")
