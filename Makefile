@@ -3,7 +3,7 @@ PYTHON ?= python3
 DEV := .venv/dev/bin
 MATRIX := -m pytest -q -n auto --dist worksteal tests/test_conformance.py tests/runtime tests/library
 
-.PHONY: demo test test-all test-matrix test-newest lint fuzz sanitize bench gpu-check clean
+.PHONY: demo test test-all test-matrix test-newest test-packages lint fuzz sanitize bench gpu-check clean
 
 demo: .venv/examples/ready
 	.venv/examples/bin/python examples/digits.py
@@ -24,6 +24,9 @@ test-matrix: .venv/oldest/ready .venv/newest/ready
 
 test-newest: .venv/newest/ready
 	.venv/newest/bin/python $(MATRIX) --one-in 10
+
+test-packages: .venv/packages/ready
+	.venv/packages/bin/python tests/packages/run.py
 
 lint: .venv/dev/ready
 	$(DEV)/ruff check .
@@ -64,6 +67,11 @@ EXTRAS = $*
 .venv/%/ready: pyproject.toml
 	$(PYTHON) -m venv .venv/$*
 	.venv/$*/bin/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	touch $@
+
+.venv/packages/ready: pyproject.toml tests/packages/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable . --requirement tests/packages/requirements.txt
 	touch $@
 
 # The two ends of the supported range. micromamba supplies a Python that is not on the PATH.

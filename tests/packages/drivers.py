@@ -1,0 +1,521 @@
+"""For each package, a function that uses its main computation, and a point to differentiate at."""
+
+import numpy as np
+
+DRIVERS = {}
+REFUSED = {"anastruct", "raytracing"}
+TOO_SLOW = {"chemicals"}  # to compile, so these run only if they are named
+INTEGRATES = {"nashpy"}
+TIMES = np.linspace(0.0, 1.0, 12)
+SIGNAL = 2 + np.sin(5 * TIMES) + 0.1 * np.cos(40 * TIMES)
+
+
+def driver(make):
+    DRIVERS[make.__name__] = make
+    return make
+
+
+@driver
+def tmm():
+    from tmm import coh_tmm
+
+    def reflectance(p):
+        indices, depths = [1, p[0], p[1] + 0.1j, 1.5], [np.inf, p[2], p[3], np.inf]
+        return coh_tmm("s", indices, depths, 0.3, 550.0)["R"]
+
+    return reflectance, [1.4, 2.1, 100, 60]
+
+
+@driver
+def fluids():
+    import fluids
+
+    def pressure_drop(p):
+        reynolds = fluids.Reynolds(V=p[0], D=p[1], rho=998.0, mu=1e-3)
+        friction = fluids.friction_factor(Re=reynolds, eD=p[2] / p[1])
+        loss = fluids.K_from_f(friction, L=30.0, D=p[1]) + fluids.entrance_sharp()
+        return fluids.dP_from_K(loss, rho=998.0, V=p[0])
+
+    return pressure_drop, [2.0, 0.05, 1e-4]
+
+
+@driver
+def ht():
+    import ht
+
+    def duty(p):
+        nusselt = ht.Nu_conv_internal(Re=p[0], Pr=p[1])
+        return ht.effectiveness_NTU_method(
+            mh=p[2], mc=1.45, Cph=1860.0, Cpc=1900.0, Tci=15, Thi=130, UA=10 * nusselt
+        )["Q"]
+
+    return duty, [5e4, 3.0, 5.2]
+
+
+@driver
+def chemicals():
+    import chemicals
+
+    def vapour_fraction(p):
+        critical = [(369.8, 4.25e6, 0.152), (425.1, 3.8e6, 0.2), (469.7, 3.37e6, 0.251)]
+        ratios = [chemicals.Lee_Kesler(p[0], *constants) / p[1] for constants in critical]
+        return chemicals.flash_inner_loop([0.3, 0.3, 0.4], ratios)[0]
+
+    return vapour_fraction, [320.0, 5e5]
+
+
+@driver
+def iapws():
+    from iapws import IAPWS97
+
+    return lambda p: IAPWS97(T=p[0], P=p[1]).h, [400.0, 3.0]
+
+
+@driver
+def psychrolib():
+    import psychrolib
+
+    psychrolib.SetUnitSystem(psychrolib.SI)
+
+    def enthalpy(p):
+        ratio = psychrolib.GetHumRatioFromRelHum(p[0], p[1], p[2])
+        dew_point = psychrolib.GetTDewPointFromRelHum(p[0], p[1])
+        return psychrolib.GetMoistAirEnthalpy(p[0], ratio) / 1000 + dew_point
+
+    return enthalpy, [25.0, 0.6, 101325.0]
+
+
+@driver
+def ambiance():
+    from ambiance import Atmosphere
+
+    def drag(heights):
+        air = Atmosphere(heights)
+        return np.sum(air.density * air.speed_of_sound**2)
+
+    return drag, [1000.0, 12000.0, 25000.0]
+
+
+@driver
+def seawater():
+    import seawater
+
+    depths = np.array([10.0, 500.0, 2000.0])
+    return lambda p: np.sum(seawater.pden(p[:3], p[3:], depths)), [35, 34.8, 34.6, 18, 9, 3]
+
+
+@driver
+def thermofeel():
+    import thermofeel
+
+    def comfort(p):
+        return np.sum(thermofeel.calculate_utci(t2_k=p[:2], va=p[2:4], mrt=p[4:], ehPa=12.0))
+
+    return comfort, [295, 303, 3, 1.5, 300, 315]
+
+
+@driver
+def hydroeval():
+    import hydroeval
+
+    def skill(flows):
+        kge = hydroeval.evaluator(hydroeval.kge, flows, SIGNAL)[0, 0]
+        return kge + hydroeval.evaluator(hydroeval.nse, flows, SIGNAL, transform="log")[0]
+
+    return skill, 1.1 * SIGNAL + TIMES
+
+
+@driver
+def hydroerr():
+    import HydroErr
+
+    def skill(flows):
+        return HydroErr.kge_2012(flows, SIGNAL) + HydroErr.nse(flows, SIGNAL)
+
+    return skill, 1.1 * SIGNAL + TIMES
+
+
+@driver
+def pymap3d():
+    import pymap3d
+
+    return lambda p: pymap3d.geodetic2aer(p[0], p[1], p[2], 42.0, -82.0, 200.0)[1], [
+        42.1,
+        -81.9,
+        3e3,
+    ]
+
+
+@driver
+def geographiclib():
+    from geographiclib.geodesic import Geodesic
+
+    return lambda p: Geodesic.WGS84.Direct(p[0], p[1], p[2], p[3])["lat2"], [40.6, -73.8, 45, 1e6]
+
+
+@driver
+def utm():
+    import utm
+
+    def grid(p):
+        easting, northing, _, _ = utm.from_latlon(p[0], p[1])
+        return easting + northing
+
+    return grid, [51.2, 7.5]
+
+
+@driver
+def haversine():
+    from haversine import haversine
+
+    return lambda p: haversine((p[0], p[1]), (p[2], p[3])), [45.76, 4.84, 48.86, 2.35]
+
+
+@driver
+def navpy():
+    import navpy
+
+    def offset(p):
+        north_east_down = navpy.lla2ned(p[0], p[1], p[2], 45.0, -93.0, 250.0)
+        return np.sum(navpy.angle2dcm(p[3], 0.1, 0.2) @ north_east_down)
+
+    return offset, [45.1, -93.2, 900, 0.5]
+
+
+@driver
+def sgp4():
+    from sgp4.model import WGS72, Satrec
+
+    def position(p):
+        satellite = Satrec()
+        satellite.sgp4init(
+            WGS72, "i", 5, 18441.8, 2.8e-5, 0.0, 0.0, p[0], 5.79, p[1], 0.34, p[2], 6.1
+        )
+        return satellite.sgp4_tsince(90.0)[1][0]
+
+    return position, [0.186, 0.598, 0.0472]
+
+
+@driver
+def modern_robotics():
+    import modern_robotics
+
+    home = np.array([[-1.0, 0, 0, 0], [0, 1, 0, 6], [0, 0, -1, 2], [0, 0, 0, 1]])
+    screws = np.array([[0.0, 0, 1, 4, 0, 0], [0, 0, 0, 0, 1, 0], [0, 0, -1, -6, 0, -0.1]]).T
+
+    def reach(angles):
+        pose = modern_robotics.FKinSpace(home, screws, angles)
+        return np.sum(pose[:3, 3] ** 2) + np.sum(modern_robotics.JacobianSpace(screws, angles))
+
+    return reach, [1.2, 3.0, 2.5]
+
+
+@driver
+def transforms3d():
+    from transforms3d import euler, quaternions
+
+    def turned(p):
+        quaternion = quaternions.mat2quat(euler.euler2mat(p[0], p[1], p[2], "rzyx"))
+        return quaternions.rotate_vector([1.0, 2.0, 3.0], quaternion)[0]
+
+    return turned, [0.3, -0.5, 0.9]
+
+
+@driver
+def pytransform3d():
+    from pytransform3d import rotations, transformations
+
+    def moved(p):
+        pose = transformations.transform_from(
+            rotations.matrix_from_compact_axis_angle(p[:3]), p[3:]
+        )
+        return np.sum(transformations.exponential_coordinates_from_transform(pose) ** 2)
+
+    return moved, [0.3, -0.5, 0.9, 1, 2, 3]
+
+
+@driver
+def pyquaternion():
+    from pyquaternion import Quaternion
+
+    def turned(p):
+        halfway = Quaternion.slerp(Quaternion(axis=p[:3], angle=p[3]), Quaternion(), 0.4)
+        return halfway.rotate(np.array([1.0, 2.0, 3.0]))[0]
+
+    return turned, [0.3, -0.5, 0.9, 1.1]
+
+
+@driver
+def ahrs():
+    from ahrs.filters import Madgwick
+
+    rates = np.column_stack([SIGNAL, TIMES, -SIGNAL]) / 10
+    forces = np.column_stack([TIMES + 0.2, SIGNAL, 9 + TIMES])
+
+    def attitude(bias):
+        estimator, quaternion = Madgwick(), np.array([1.0, 0.0, 0.0, 0.0])
+        for rate, force in zip(rates, forces):
+            quaternion = estimator.updateIMU(quaternion, rate - bias, force)
+        return quaternion[1] + quaternion[3]
+
+    return attitude, [0.01, 0.02, -0.03]
+
+
+@driver
+def filterpy():
+    from filterpy.common import Q_discrete_white_noise
+    from filterpy.kalman import KalmanFilter
+
+    def likelihood(p):
+        tracker = KalmanFilter(dim_x=2, dim_z=1)
+        tracker.F, tracker.H = np.array([[1.0, 0.1], [0.0, 1.0]]), np.array([[1.0, 0.0]])
+        tracker.R *= p[0]
+        tracker.Q = Q_discrete_white_noise(dim=2, dt=0.1, var=p[1])
+        total = 0.0
+        for measured in SIGNAL:
+            tracker.predict()
+            tracker.update(measured)
+            total += tracker.log_likelihood
+        return total
+
+    return likelihood, [0.5, 2.0]
+
+
+@driver
+def pykalman():
+    from pykalman import KalmanFilter
+
+    def likelihood(p):
+        model = KalmanFilter(
+            transition_matrices=[[p[0]]],
+            transition_covariance=[[p[1]]],
+            observation_covariance=[[p[2]]],
+        )
+        return model.loglikelihood(SIGNAL)
+
+    return likelihood, [0.9, 0.3, 0.2]
+
+
+@driver
+def simdkalman():
+    import simdkalman
+
+    def misfit(p):
+        model = simdkalman.KalmanFilter(
+            np.array([[1.0, 1.0], [0.0, 1.0]]), np.diag(p[:2]), np.array([[1.0, 0.0]]), p[2]
+        )
+        return np.sum((model.smooth(SIGNAL).observations.mean - SIGNAL) ** 2)
+
+    return misfit, [0.1, 0.01, 1.0]
+
+
+@driver
+def scikit_learn():
+    from sklearn.preprocessing import StandardScaler
+
+    def skew(x):
+        return np.sum(StandardScaler().fit_transform(x.reshape(6, 2)) ** 3)
+
+    return skew, SIGNAL
+
+
+@driver
+def pwlf():
+    import pwlf
+
+    def residual(knots):
+        model = pwlf.PiecewiseLinFit(TIMES, SIGNAL)
+        return model.fit_with_breaks([0.0, knots[0], knots[1], 1.0])
+
+    return residual, [0.31, 0.77]
+
+
+@driver
+def pybaselines():
+    from pybaselines import Baseline
+
+    return lambda y: np.sum(Baseline(TIMES).modpoly(y, poly_order=2)[0] ** 2), SIGNAL
+
+
+@driver
+def similaritymeasures():
+    import similaritymeasures
+
+    measured = np.column_stack([TIMES, SIGNAL])
+
+    def distance(y):
+        curve = np.column_stack([TIMES, y])
+        warped, _ = similaritymeasures.dtw(measured, curve)
+        return warped + similaritymeasures.curve_length_measure(measured, curve)
+
+    return distance, 1.1 * SIGNAL + TIMES
+
+
+@driver
+def numpy_financial():
+    import numpy_financial as npf
+
+    return lambda p: npf.pmt(p[0], 120, p[1]) + npf.fv(p[0], 120, -p[2], 0), [0.004, 2e4, 10]
+
+
+@driver
+def colorspacious():
+    from colorspacious import deltaE
+
+    return lambda rgb: deltaE(rgb, [0.2, 0.5, 0.7]), [0.6, 0.4, 0.3]
+
+
+@driver
+def pyloudnorm():
+    import pyloudnorm
+
+    meter, phases = pyloudnorm.Meter(8000), np.arange(4000) / 8000 * 2 * np.pi
+
+    def loudness(p):
+        return meter.integrated_loudness(p[0] * np.sin(440 * phases) + p[1] * np.sin(90 * phases))
+
+    return loudness, [0.3, 0.2]
+
+
+@driver
+def geomdl():
+    from geomdl import BSpline
+
+    def height(p):
+        curve = BSpline.Curve()
+        curve.degree = 2
+        curve.ctrlpts = [[0.0, p[0]], [1.0, p[1]], [2.0, p[2]], [3.0, p[3]]]
+        curve.knotvector = [0, 0, 0, 0.5, 1, 1, 1]
+        return curve.evaluate_single(0.3)[1] ** 2
+
+    return height, [0.5, 2, -1, 1]
+
+
+@driver
+def findiff():
+    from findiff import Diff
+
+    second = Diff(0, TIMES[1]) ** 2
+    return lambda u: np.sum(second(u) ** 2), SIGNAL
+
+
+@driver
+def scikit_fem():
+    import skfem
+    from skfem.helpers import dot, grad
+
+    basis = skfem.Basis(skfem.MeshTri().refined(2), skfem.ElementTriP1())
+    load = skfem.LinearForm(lambda v, w: 1.0 * v).assemble(basis)
+    boundary = basis.get_dofs()
+
+    @skfem.BilinearForm
+    def conduction(u, v, w):
+        return w.k * dot(grad(u), grad(v))
+
+    def compliance(k):
+        stiffness = conduction.assemble(basis, k=basis.interpolate(k))
+        return load @ skfem.solve(*skfem.condense(stiffness, load, D=boundary))
+
+    return compliance, np.linspace(1, 2, basis.N)
+
+
+@driver
+def miepython():
+    import miepython
+
+    return lambda p: miepython.efficiencies(p[0] - 1j * p[1], p[2], 0.55)[0], [1.5, 0.1, 0.8]
+
+
+@driver
+def aotools():
+    from aotools import opticalpropagation
+
+    grid = np.add.outer(*[np.linspace(-1, 1, 8) ** 2] * 2)
+
+    def peak(p):
+        field = np.exp(-grid / p[0] + 1j * p[1] * grid)
+        return np.abs(opticalpropagation.angularSpectrum(field, 5e-7, 1e-3, 1e-3, p[2])[4, 4]) ** 2
+
+    return peak, [0.5, 0.8, 3.0]
+
+
+@driver
+def lmoments3():
+    from lmoments3 import distr
+
+    return lambda floods: distr.gev.lmom_fit(floods)["scale"], SIGNAL
+
+
+@driver
+def nashpy():
+    import nashpy
+
+    def share(p):
+        game = nashpy.Game(p.reshape(2, 2))
+        return game.replicator_dynamics(y0=np.array([0.3, 0.7]), timepoints=TIMES)[-1, 0]
+
+    return share, [3, 2, 4, 1]
+
+
+@driver
+def splines():
+    import splines
+
+    return lambda p: np.sum(splines.CatmullRom(p.reshape(4, 3), alpha=0.5).evaluate(1.3)), SIGNAL
+
+
+@driver
+def pyrr():
+    from pyrr import matrix44
+
+    def projected(p):
+        view = matrix44.create_look_at(p[:3], np.zeros(3), np.array([0.0, 1.0, 0.0]))
+        lens = matrix44.create_perspective_projection(p[3], 1.5, 0.1, 100.0)
+        return matrix44.apply_to_vector(matrix44.multiply(view, lens), np.array([0.3, 0.2, 0.1]))[0]
+
+    return projected, [1, 2, 3, 50]
+
+
+@driver
+def circle_fit():
+    from circle_fit import taubinSVD
+
+    def radius(r):
+        return taubinSVD(np.column_stack([r * np.cos(5 * TIMES), r * np.sin(5 * TIMES)]))[2]
+
+    return radius, SIGNAL
+
+
+@driver
+def anastruct():
+    from anastruct import SystemElements
+
+    def deflection(p):
+        frame = SystemElements(EA=15000, EI=p[0])
+        frame.add_element(location=[[0, 0], [3, 0]])
+        frame.add_support_fixed(node_id=1)
+        frame.point_load(node_id=2, Fy=p[1])
+        return frame.solve()[4]
+
+    return deflection, [5000, -10]
+
+
+@driver
+def raytracing():
+    from raytracing import Lens, MatrixGroup, Ray, Space
+
+    def height(p):
+        path = MatrixGroup([Space(d=p[0]), Lens(f=p[1]), Space(d=p[2])])
+        return path.traceThrough(Ray(y=1.0, theta=0.05)).y
+
+    return height, [10, 5, 12]
+
+
+@driver
+def empyrical():
+    import empyrical
+
+    def merit(returns):
+        return empyrical.sharpe_ratio(returns) + empyrical.max_drawdown(returns)
+
+    return merit, (SIGNAL - 2) / 50
