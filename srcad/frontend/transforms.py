@@ -97,8 +97,8 @@ def traced_call(
             outer.insert(len(outer.ops), block.ops)
             raise
         aux = structures.map_leaves(_detached, aux) if _is_tree(aux) else aux
-        outer_changes.leave(before, block)
-    block.results = list(dict.fromkeys(values_in(recipe((out, aux)))))
+        left = outer_changes.leave(before, block)
+    block.results = list(dict.fromkeys([*values_in(recipe((out, aux))), *left]))
     outer_changes.reach_captured_arrays(block)
     originals = {value: value for value in trace.inputs} | dict(zip(inputs, floats))
     outer_changes.check_writable(originals, Storage.of(block))

@@ -171,6 +171,28 @@ def test_a_handler_of_floating_point_errors_is_refused_while_numpy_raises_them()
         grad(strict)(X)
 
 
+def test_a_number_left_in_an_object_of_the_caller_has_a_derivative():
+    def outer(x):
+        memo = {}
+
+        def inner(y):
+            if "scale" not in memo:
+                memo["scale"] = np.exp(x)
+            return y * memo["scale"]
+
+        return srcad.grad(inner)(x) + srcad.grad(inner)(x)
+
+    assert grad(outer)(0.5) == pytest.approx(2 * np.exp(0.5))
+
+
+def test_a_cache_may_hold_functions_or_both_integers_and_floats():
+    scale = 4
+    weight = functools.cache(lambda k: scale * k if k % 2 else 0.5)
+    scaling = functools.cache(lambda k: lambda v: scale * k * v)
+    gradient = grad(lambda x: sum(weight(k) * x[k] + scaling(k)(x[k]) for k in range(len(x))))
+    assert gradient(X).tolist() == [0.5, 8.0, 8.5, 24.0]
+
+
 def test_a_cache_gives_what_it_holds_after_captured_state_changes():
     settings = types.SimpleNamespace(scale=2.0)
 

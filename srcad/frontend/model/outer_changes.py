@@ -8,7 +8,6 @@ changes captured arrays, in which case it works on a copy of all its captured st
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import operator
 import threading
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, reach
 from srcad.frontend.model import lifting
+from srcad.frontend.model.merging import defined_in
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS
 from srcad.frontend.model.reifying import recipe
@@ -26,8 +26,11 @@ from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
+    Bound,
     Choice,
+    Closure,
     Datum,
+    DynamicList,
     Frame,
     Heap,
     Host,
@@ -36,6 +39,7 @@ from srcad.frontend.model.values import (
     Ref,
     is_dict,
     is_list,
+    is_numeric,
     is_static,
     same_tuple,
 )
@@ -46,8 +50,9 @@ from srcad.ir.types import BOOL, INT
 from srcad.runtime import support
 
 
-def leave(before: Heap, block: Block) -> None:
-    """End a differentiated call that began with the heap `before`."""
+def leave(before: Heap, block: Block) -> list[Value]:
+    """End a differentiated call that began with the heap `before`. Gives the values that it has
+    left in a compiled caller's objects."""
     changed = [
         ref
         for ref, held in trace.heap.items()
@@ -65,8 +70,7 @@ def leave(before: Heap, block: Block) -> None:
     captured, callers = _captured_among(changed, before)
     if _changes_captured_arrays(captured, block) or _stores_arrays(callers, before):
         captured, callers = [], []
-    for ref in callers:
-        _outlive(ref, before)
+    left = _hand_over(callers, before, block)
     _keep_from_opaque_code([ref for ref in outer if ref not in captured], block)
     changes = (value for ref in captured for value in _changes(ref).values())
     if not (_may_be_called_again() and all(map(_is_simple, changes))):
@@ -76,7 +80,7 @@ def leave(before: Heap, block: Block) -> None:
     # The rest are stored at the very end. Later calls in the same program start from them.
     for ref in captured:
         ops.callback(support.itself, [None], types=[], effect=Effect.ORDERED)  # it has an effect
-        trace.heap[ref] = _outliving(trace.heap[ref])
+        trace.heap[ref] = _outliving(trace.heap[ref], _passed_through)
     for ref in changed:
         if ref in captured or ref in callers:
             continue
@@ -84,6 +88,7 @@ def leave(before: Heap, block: Block) -> None:
             trace.heap[ref] = before[ref]
         else:
             del trace.heap[ref]
+    return left
 
 
 def _is_captured(ref: Ref) -> bool:
@@ -112,8 +117,8 @@ def _captured_among(changed: list[Ref], before: Heap) -> tuple[list[Ref], list[R
     return [ref for ref in others if ref.origin], [ref for ref in others if not ref.origin]
 
 
-def _within(roots: list[Datum], heap: Heap) -> set[Ref | Step]:
-    """The objects that data leads to. Code leads to none."""
+def _within(roots: list[Datum], heap: Heap, through_code: bool = False) -> set[Ref | Step]:
+    """The objects that these lead to."""
     found: set[Ref | Step] = set()
     pending = list(roots)
     while pending:
@@ -122,6 +127,8 @@ def _within(roots: list[Datum], heap: Heap) -> set[Ref | Step]:
             pending += item.options
         elif isinstance(item, tuple | dict):
             pending += item.values() if isinstance(item, dict) else item
+        elif through_code and isinstance(item, Closure | Bound):
+            pending += [item.parent] if isinstance(item, Closure) else [item.function, item.args]
         elif isinstance(item, Iterator):
             pending.append(item.state)
         elif isinstance(item, Ref | Step) and item not in found:
@@ -130,11 +137,20 @@ def _within(roots: list[Datum], heap: Heap) -> set[Ref | Step]:
     return found
 
 
-def _outlive(ref: Ref, before: Heap) -> None:
-    """Keep the changes to an object of the caller's, and the new objects that it holds."""
-    held = [item for item in _within([ref], trace.heap) if isinstance(item, Ref)]
-    for part in [ref, *(new for new in trace.heap if new in held and new not in before)]:
-        trace.heap[part] = _outliving(trace.heap[part], before.get(part))
+def _hand_over(changed: list[Ref], before: Heap, block: Block) -> list[Value]:
+    """What the block has put in these objects, and in new ones that they hold, is a result too."""
+    made = defined_in(block)
+    copies: dict[Value, Value] = {}
+
+    def detached(value: Value) -> Value:
+        if value in made and value not in copies:
+            copies[value] = ops.variable(value) if is_numeric(value) else value
+        return copies.get(value, value)
+
+    held = _within(list(changed), trace.heap, through_code=True)
+    for ref in [ref for ref in trace.heap if ref in changed or (ref in held and ref not in before)]:
+        trace.heap[ref] = _outliving(trace.heap[ref], detached)
+    return list(copies.values())
 
 
 def _may_be_called_again() -> bool:
@@ -157,21 +173,23 @@ def has_plain_changes(ref: Ref) -> bool:
     return _is_simple(new) and all(value.type in (INT, BOOL) for value in values_in(recipe(new)))
 
 
-def _outliving(held: Any, old: Any = None) -> Any:
+def _outliving(held: Any, keep: Callable[[Value], Value]) -> Any:
     """The contents of an object, in values that the clean-up of their block will not remove."""
-    if held is old:
-        return held
     if isinstance(held, dict):
-        earlier = old if isinstance(old, dict) else {}
-        return {key: _outliving(item, earlier.get(key)) for key, item in held.items()}
+        return {key: _outliving(item, keep) for key, item in held.items()}
     if isinstance(held, tuple):
-        items = itertools.chain(old if isinstance(old, tuple) else (), itertools.repeat(None))
-        return same_tuple(held, map(_outliving, held, items))
+        return same_tuple(held, [_outliving(item, keep) for item in held])
     if isinstance(held, Choice):
-        return Choice(_outliving(held.tag), _outliving(held.options))
-    if isinstance(held, Value) and held.op is not None:
-        return ops.callback(support.itself, [held], types=[held.type], effect=Effect.ORDERED).result
-    return held
+        return Choice(keep(held.tag), _outliving(held.options, keep))
+    if isinstance(held, DynamicList):
+        return dataclasses.replace(held, columns=_outliving(held.columns, keep))
+    return keep(held) if isinstance(held, Value) else held
+
+
+def _passed_through(value: Value) -> Value:
+    if value.op is None:
+        return value
+    return ops.callback(support.itself, [value], types=[value.type], effect=Effect.ORDERED).result
 
 
 def _rebinds(before: dict[str, Datum], after: dict[str, Datum]) -> bool:

@@ -7,7 +7,7 @@ import functools
 from typing import Any
 
 from srcad.library import tools
-from srcad.library.tools import implements
+from srcad.library.tools import implements, portable
 from srcad.library.tools.interpreter import (
     Step,
     UnsupportedError,
@@ -22,7 +22,7 @@ from srcad.library.tools.interpreter import (
     trace,
     values_in,
 )
-from srcad.library.tools.ir import Effect, is_inexact
+from srcad.library.tools.ir import Effect, as_value, is_inexact
 from srcad.library.tools.semantics import calls
 from srcad.library.tools.values import (
     Host,
@@ -55,6 +55,7 @@ class _Behaviour:
     reads_the_world: bool = True  # it draws, or calls opaque code for a result
     gives_number: bool = False
     gives_array: bool = False
+    float_class: type | None = None  # of that number, which some paths may give as an integer
 
 
 def _behaviour(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Behaviour:
@@ -71,16 +72,34 @@ def _behaviour(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     reads = any(value in used or id(value) in used for op in effects for value in op.results)
     changes = any(ref.origin and held is not trace.heap.get(ref) for ref, held in path.heap.items())
     gives_number = is_numeric(path.result) and not is_array(path.result)
+    float_class = None
+    if gives_number and (number := as_value(path.result)).dtype.kind == "f":
+        float_class = float if number.is_weak else number.dtype.type
     forget()
-    return _Behaviour(
-        not (effects or changes or path.raises), reads, gives_number, is_array(path.result)
-    )
+    is_pure = not (effects or changes or path.raises)
+    return _Behaviour(is_pure, reads, gives_number, is_array(path.result), float_class)
+
+
+@portable
+def answer_as(cls: Any, cached: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return cls(cached(*args, **kwargs))
 
 
 @registry.lifter(type(functools.cache(abs)))
 def _lift_cached(step: Step) -> Any:
     uncached = lifting.lift(lifting.attribute(step, "__wrapped__"))
     behaviours: dict[_Question, _Behaviour] = {}
+
+    def ask_or_follow(behaviour: _Behaviour, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Its source gives what the cache holds, unless that reads variables, which may change."""
+        gives_data = behaviour.gives_number or behaviour.gives_array
+        may_be_stale = gives_data and reach.Reach([step.example.__wrapped__]).includes_data()
+        if not (may_be_stale and _store_pending_changes()):
+            return calls.call(uncached, args, kwargs)
+        if behaviour.float_class is None:
+            return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
+        given = behaviour.float_class, Host(step), *args
+        return callbacks.call_back(answer_as, given, kwargs, effect=Effect.ORDERED)
 
     def ask(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         question = _Question(args, tuple(kwargs.items()), repr((args, kwargs)))
@@ -95,8 +114,8 @@ def _lift_cached(step: Step) -> Any:
             except Exception:  # the function's own error, which its source gives again
                 return calls.call(uncached, args, kwargs)
             return lifting.lift(answer)
-        if not _store_pending_changes() and not behaviour.reads_the_world:
-            return calls.call(uncached, args, kwargs)
+        if _has_pending_changes() and not behaviour.reads_the_world:
+            return ask_or_follow(behaviour, args, kwargs)
         return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -113,12 +132,11 @@ def _lift_cached(step: Step) -> Any:
         has_floats = any(is_inexact(value.type) for value in given)
         if behaviour.reads_the_world or not (behaviour.is_pure or has_floats):
             return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
-        may_be_stale = not has_floats and _reads_variables(step.example.__wrapped__)
-        if may_be_stale and _store_pending_changes():
-            return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
         if not (behaviour.gives_number or has_floats):  # its user may have changed what it holds
             specialising.try_specialising(given, short_loops_only=bool(trace.loops))
-        return calls.call(uncached, args, kwargs)
+        if has_floats:
+            return calls.call(uncached, args, kwargs)
+        return ask_or_follow(behaviour, args, kwargs)
 
     return Wrapper(Intrinsic(call), (), step)
 
@@ -138,11 +156,6 @@ def _store_pending_changes() -> bool:
         return False
     outer_changes.write_back(_pending())
     return True
-
-
-def _reads_variables(function: Any) -> bool:
-    """Whether what it gave earlier may differ from what it would give now."""
-    return reach.Reach([function]).includes_data()
 
 
 @implements(functools.cache)
