@@ -16,6 +16,7 @@ from numpy.linalg import LinAlgError
 from srcad import ops
 from srcad.ir.nodes import Const, Op, Value
 from srcad.ir.primitive import Effect
+from srcad.ir.types import OBJECT
 from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.context import Lowering, Target, rule
@@ -47,6 +48,8 @@ class Kernel:
 _KERNELS: dict[Any, Kernel] = {
     np.linalg.solve: Kernel("solve", "nn,nk->nk"),
     np.linalg.inv: Kernel("inverse", "nn->nn"),
+    np.linalg.det: Kernel("determinant", "nn->"),
+    np.linalg.slogdet: Kernel("determinant", "nn->,", lambda: True),
     np.linalg.cholesky: Kernel("cholesky", "nn->nn", message="Matrix is not positive definite"),
     np.linalg.eigh: Kernel(
         "eigh", "nn->n,nn", lambda side: side == "L", "Eigenvalues did not converge"
@@ -70,7 +73,7 @@ def lower_callback(lowering: Lowering, op: Op) -> None:
     callee = ops.callee(op)
     kernel = next((kernel for known, kernel in _KERNELS.items() if known is callee), None)
     kind = next((kind for kind in _TRANSFORMS if getattr(np.fft, kind) is callee), None)
-    is_typed = bool(op.results) and all(result.is_array for result in op.results)
+    is_typed = bool(op.results) and not any(result.type == OBJECT for result in op.results)
     if not (isinstance(lowering.target, ThisProcess) and is_typed and op.effect is Effect.PURE):
         lowering.delegate(op)
     elif kernel and numpy_kernels.lapack():
@@ -164,6 +167,9 @@ def _define(
     """Has `run` fill in the results, by way of double precision."""
     views = []
     for result, shape in zip(results, shapes, strict=True):
+        if not result.is_array:
+            views.append(lowering.allocate(result.dtype.name, (ONE,)))
+            continue
         known = zip(result.dims, shape, strict=True)
         views.append(
             lowering.new(result, tuple(n if d is None else Affine.of(d) for d, n in known))
@@ -173,9 +179,11 @@ def _define(
         for view in views
     ]
     run(targets)
-    for view, target in zip(views, targets):
+    for result, view, target in zip(results, views, targets):
         if view is not target:
             arrays.assign(lowering, view, target)
+        if not result.is_array:
+            lowering.values[result] = arrays.read(lowering, view, (ZERO,))
 
 
 def _call(
@@ -198,9 +206,9 @@ def _call(
 
 
 def _plane(view: View, member: Index) -> View:
-    """The matrix at this index. A vector becomes one row."""
+    """The matrix at this index. A vector becomes one row, and a number one entry."""
     rank, outer = len(view.shape), len(member)
-    axes = [rank - 2 if rank - outer > 1 else None, rank - 1]
+    axes = [None, None, *range(outer, rank)][-2:]
     origin = (*member, *[ZERO] * (rank - outer))
     steps = [arrays.along(axis, rank) for axis in axes]
-    return arrays.window(view, (ONE, *view.shape[outer:])[-2:], origin, steps)
+    return arrays.window(view, (ONE, ONE, *view.shape[outer:])[-2:], origin, steps)

@@ -96,6 +96,22 @@ def test_transforms_of_any_length(dtype):
         compiled(x, 0)
 
 
+def determinants(a):
+    return np.linalg.det(a), *np.linalg.slogdet(a), *np.linalg.slogdet(a[0]), np.linalg.det(a[1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", "dF")
+def test_determinants(dtype):
+    compiled = srcad.jit(determinants, backend="c")
+    a = sample((9, 34, 34), dtype)
+    a[3, 5] = 0
+    assert compiled.explain(a).host_calls == []
+    for ours, theirs in zip(compiled(a), determinants(a), strict=True):
+        assert (type(ours), ours.dtype) == (type(theirs), theirs.dtype)
+        np.testing.assert_allclose(ours, theirs, rtol=1000 * np.finfo(dtype).eps)
+
+
 def responses(a, b):
     total = 0.0
     for k in range(len(b)):

@@ -94,7 +94,11 @@ class NumpyKernel(Routine):
 
     def in_c(self, integer: Callable[[Affine], str], strided: Callable[[View], str]) -> str:
         failed, *views = self.views
-        planes = [f"{{{strided(view)}, {', '.join(map(integer, view.shape))}}}" for view in views]
+        planes = []
+        for view in views:
+            # A buffer with one entry for each turn of a loop may have become a plain variable.
+            place = strided(view).replace("{", "{&") if view.buffer.is_cell else strided(view)
+            planes.append(f"{{{place}, {', '.join(map(integer, view.shape))}}}")
         parts = 2 if views[-1].dtype == "complex128" else 1
         arguments = f"cx, (sr_plane[]){{{', '.join(planes)}}}, {parts}, {self.option}"
         return f"*(sr_int *)(sr_place){strided(failed)}.data = sr_numpy_{self.name}({arguments});"

@@ -156,6 +156,33 @@ static sr_int solve_factorised(workspace *w, const sr_plane *p, int flipped) {
     return 0;
 }
 
+/* The sign and the logarithm, of which NumPy makes the determinant too. */
+static double sign_and_logarithm(workspace *w, sr_plane a, double _Complex *sign) {
+    sr_plane lu = packed(w, a);
+    sr_int *pivots = reserve(w, a.rows);
+    double total = 0;
+    *sign = a.rows && factor_in_place(w, lu, pivots) ? 0 : 1;
+    if (*sign == 0) return -__builtin_inf();
+    for (sr_int k = 0; k < a.rows; k++) {
+        double *pivot = entry(lu, k, k, w->parts);
+        double size = w->parts == 1 ? __builtin_fabs(*pivot) : hypot(pivot[0], pivot[1]);
+        if (w->parts == 2) *sign *= *(double _Complex *)pivot / size;
+        else if (*pivot < 0) *sign = -*sign;
+        if (pivots[k] != k + 1) *sign = -*sign;
+        total += log(size);
+    }
+    return total;
+}
+
+static sr_int determinant(workspace *w, const sr_plane *p, int is_split) {
+    double _Complex result;
+    double logarithm = sign_and_logarithm(w, p[1 + is_split], &result);
+    if (is_split) *entry(p[1], 0, 0, 1) = logarithm;
+    else result *= exp(logarithm);
+    memcpy(p[0].at.data, &result, w->parts * sizeof(double));
+    return 0;
+}
+
 static sr_int cholesky(workspace *w, const sr_plane *p, int unused) {
     sr_plane a = packed(w, p[1]);
     sr_int n = a.rows, info;
@@ -271,6 +298,7 @@ KERNEL(solve)
 KERNEL(inverse)
 KERNEL(factorise)
 KERNEL(solve_factorised)
+KERNEL(determinant)
 KERNEL(cholesky)
 KERNEL(solve_triangle)
 KERNEL(eigh)

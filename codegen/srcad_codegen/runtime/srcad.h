@@ -148,7 +148,8 @@ typedef struct {
 
 typedef sr_int sr_numpy_kernel(sr_context *cx, const sr_plane *planes, int parts, int option);
 sr_numpy_kernel sr_numpy_solve, sr_numpy_inverse, sr_numpy_factorise, sr_numpy_solve_factorised,
-    sr_numpy_cholesky, sr_numpy_solve_triangle, sr_numpy_eigh, sr_numpy_fourier;
+    sr_numpy_cholesky, sr_numpy_solve_triangle, sr_numpy_eigh, sr_numpy_determinant,
+    sr_numpy_fourier;
 
 /* ---- The C maths library, without <math.h>. */
 
