@@ -3,7 +3,7 @@ PYTHON ?= python3
 DEV := .venv/dev/bin
 MATRIX := -m pytest -q -n auto --dist worksteal tests/test_conformance.py tests/runtime tests/library
 
-.PHONY: demo test test-all test-matrix test-newest test-packages lint fuzz sanitize bench gpu-check clean
+.PHONY: demo test test-all test-matrix test-newest test-packages lint fuzz sanitize bench gpu-check gpu-wheels clean
 
 demo: .venv/examples/ready
 	.venv/examples/bin/python examples/digits.py
@@ -58,8 +58,16 @@ bench: .venv/bench/ready
 	.venv/bench/bin/python benchmarks/chart.py build/bench.json docs/performance.svg
 
 # Uses the CuPy, JAX and PyTorch that $(PYTHON) already has, so it needs no network.
-gpu-check:
-	PYTHONPATH=.:codegen:$$PYTHONPATH $(PYTHON) benchmarks/gpu_check.py
+gpu-check: $(if $(wildcard build/wheels),build/gpu-packages)
+	PYTHONPATH=.:codegen:$$PYTHONPATH:build/gpu-packages $(PYTHON) benchmarks/gpu_check.py $(ARGS)
+
+# What gpu-check needs besides CuPy and NumPy, to carry to a machine that has no network.
+gpu-wheels:
+	$(PYTHON) -m pip download --quiet --no-deps --dest build/wheels astor platformdirs scipy
+
+build/gpu-packages: $(wildcard build/wheels/*.whl)
+	rm -rf $@
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --target $@ $^
 
 # An environment holds the extra that it is named after, unless a line here says otherwise.
 EXTRAS = $*
