@@ -144,3 +144,17 @@ def test_the_flag_of_a_read_only_view_is_not_guessed():
 
     with pytest.raises(srcad.UnsupportedError, match="writeable"):
         srcad.grad(loss, backend="numpy")(X)
+
+
+def _hides_its_variables(node):
+    return eval("node")
+
+
+def test_a_cycle_does_not_hide_the_cause_of_a_refusal():
+    def loss(x):
+        node = [x]
+        node.append(node)
+        return _hides_its_variables(node)[0].sum()
+
+    with pytest.raises(srcad.UnsupportedError, match="eval"):
+        srcad.grad(loss, backend="numpy")(X)

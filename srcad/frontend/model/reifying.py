@@ -47,6 +47,7 @@ from srcad.runtime import portable
 def recipe(value: Datum, rebuilt: list[Ref] | None = None) -> Any:
     """`rebuilt` gathers the mutable objects of which the recipe makes only a copy."""
     plans: dict[Ref, Any] = {}  # an object that is reached twice is built once
+    begun: set[Ref] = set()
 
     def each(items: Iterable[Datum]) -> tuple[Any, ...]:
         return tuple(map(visit, items))
@@ -60,6 +61,9 @@ def recipe(value: Datum, rebuilt: list[Ref] | None = None) -> Any:
                 return lifting.as_object(part.origin)
             if rebuilt is not None:
                 rebuilt.append(part)
+            if part in begun:
+                refuse("cannot pass out a container that holds itself", "Pass a plain tree.")
+            begun.add(part)
             plans[part] = _mutable(part, each)
         return plans[part]
 
