@@ -98,7 +98,7 @@ def _lift_cached(step: Step) -> Any:
             return calls.call(uncached, args, kwargs)
         if behaviour.float_class is None:
             return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
-        given = behaviour.float_class, Host(step), *args
+        given: list[Any] = [behaviour.float_class, Host(step), *args]
         return callbacks.call_back(answer_as, given, kwargs, effect=Effect.ORDERED)
 
     def ask(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
