@@ -13,6 +13,7 @@ from srcad import trees
 from srcad.backends.executable import Run
 from srcad.calling import dispatch, halves, journal
 from srcad.calling.dispatch import Args, Dispatcher, Kwargs
+from srcad.calling.tracebacks import with_users_frames
 from srcad.devices import is_device_array
 from srcad.errors import UnsupportedError
 from srcad.frontend.driver import Traced
@@ -99,7 +100,12 @@ def linearize(
 ) -> tuple[Any, Callable[[Any], Any]]:
     sweeps = _sweeps(dispatch.dispatcher_for(f, "sweeps", (), backend), allow_complex)
     args, effects = (f, primals), journal.Entries()
-    (out, positions, outputs), kept, first = sweeps.run(*sweeps.find(args, {}), args, {}, effects)
+    try:
+        result = sweeps.run(*sweeps.find(args, {}), args, {}, effects)
+    except UnsupportedError as refusal:
+        with_users_frames(refusal)
+        raise
+    (out, positions, outputs), kept, first = result
     again = _Again(sweeps, args, effects) if first.repeats else None
     return out, Pullback(first, kept, positions, list(map(_Model.of, outputs)), again)
 

@@ -86,19 +86,29 @@ def refusal_of(f, *args):
     return caught.value
 
 
-def test_a_refusal_has_the_users_frames():
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda f: srcad.grad(f)(1.0),
+        lambda f: srcad.vjp(f, 1.0),
+        lambda f: srcad.jvp(f, (1.0,), (1.0,)),
+    ],
+)
+def test_a_refusal_has_the_users_frames(call):
     def inner(x):
         return eval("x")
 
     def outer(x):
         return inner(x) + 1
 
-    frames = traceback.extract_tb(refusal_of(outer, 1.0).__traceback__)
+    with pytest.raises(srcad.UnsupportedError) as caught:
+        call(outer)
+    frames = traceback.extract_tb(caught.value.__traceback__)
     assert [(frame.name, frame.line) for frame in frames[-2:]] == [
         ("outer", "return inner(x) + 1"),
         ("inner", 'return eval("x")'),
     ]
-    assert len(frames) <= 4
+    assert len(frames) <= 5
 
 
 def test_a_refusal_lists_each_call_that_has_no_rule():
@@ -213,3 +223,13 @@ def test_a_refusal_lists_the_independent_faults_and_no_others(f):
         'with np.errstate(all="raise"):',
     ]
     assert str(refusal).count("Also refused") == 2
+
+
+@pytest.mark.parametrize("kind", ["numpy floats", "pairs"])
+def test_a_list_of_data_longer_than_the_limit_on_unrolling(kind):
+    x = np.linspace(0.0, 1.0, 2001)
+    if kind == "pairs":
+        f, data = (lambda w, data: sum(w * a * b for a, b in data)), [(a, 1.0) for a in x.tolist()]
+    else:
+        f, data = (lambda w, data: sum(w * a for a in data)), list(x)
+    assert srcad.grad(f, backend="numpy")(1.0, data) == pytest.approx(1000.5)
