@@ -180,7 +180,8 @@ def solve(a: Any, b: Any) -> Any:
     n = order_of(a)
     if a.dtype.char in "fF" or (is_constant(n) and n <= LARGEST_IN_LOOPS):
         return _solve_afresh(a, b)
-    return _solve_by(a, b, *_factors(stop_gradient(a)), False)
+    factors, pivots = _factors(stop_gradient(a))
+    return _solve_by(a, b, factors, pivots, False)
 
 
 def inverse(a: Any) -> Any:
