@@ -3,7 +3,7 @@
 import numpy as np
 
 DRIVERS = {}
-REFUSED = {"anastruct", "raytracing"}
+REFUSED = {"anastruct", "empyrical", "raytracing"}
 TOO_SLOW = {"chemicals"}  # to compile, so these run only if they are named
 INTEGRATES = {"nashpy"}
 TIMES = np.linspace(0.0, 1.0, 12)
