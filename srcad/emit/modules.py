@@ -9,7 +9,7 @@ import linecache
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from srcad.emit.objects import Objects
+from srcad.emit.objects import Objects, is_reserved
 from srcad.emit.statements import INDENT, Line, Writer, printed
 from srcad.errors import Position
 from srcad.ir.nodes import Block, Const, Function, Op, Value
@@ -62,6 +62,8 @@ def module(function: Function, interface: Interface | None = None) -> Module:
                 objects.refer_to(value.value)
     is_legal = function.name.isidentifier() and not keyword.iskeyword(function.name)
     entry = function.name if is_legal else "function"
+    if is_reserved(entry):  # it would hide a helper or a built-in that the code may call
+        entry += "_jit"
     writer = Writer(body, objects, reserved=[entry])
     if interface is None:
         parameters = [writer.name(param) for param in body.params]

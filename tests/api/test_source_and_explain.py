@@ -159,3 +159,16 @@ shell.run_cell("@srcad.grad\\ndef f(x):\\n    return x * inner(x)\\nprint('slope
     env = {**os.environ, "IPYTHONDIR": str(tmp_path), "CC": "no-such-compiler"}
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=env)
     assert "slope 0.0" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("name", ["assembled", "range", "np"])
+def test_a_function_may_share_its_name_with_what_the_module_uses(name):
+    def f(x, n):
+        for _ in range(n):
+            x = np.sin(x)
+        return x
+
+    f.__name__ = name
+    compiled = srcad.jit(f, backend="numpy")
+    assert_allclose(compiled(X, 2), np.sin(np.sin(X)))
+    assert f"def {name}(" not in compiled.source(X, 2)
