@@ -356,7 +356,7 @@ def _gradients(part: Part, plan: Any) -> Iterator[tuple[Part, Any]]:
     if isinstance(part.declared, Container):
         if isinstance(plan, Build):
             is_tuple = issubclass(part.declared.kind, tuple)
-            _, contents = plan.parts
+            contents: Any = plan.parts[1]
             plan = dict(zip(part.parts, contents)) if is_tuple else contents
         for key, inner in part.parts.items():
             yield from _gradients(inner, plan[key])
