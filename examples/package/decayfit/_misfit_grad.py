@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 __all__ = ["BACKEND", "FORMAT_VERSION", "SOURCE_HASH", "grad", "value_and_grad"]
 
 FORMAT_VERSION = 1
-SOURCE_HASH = "9d025f876bc62c82a793d5ad94683116e482362dcd528a402eb7ee0746da3c7d"
+SOURCE_HASH = "8bb4a443e88730c738f74f4d69536f6dacc11258179b30ad248d4c2ed9750b63"
 
 
 def value_and_grad(
@@ -45,40 +45,36 @@ def grad(
 @np.errstate(all="ignore")
 def _run_numpy(terms, times, observed):
     # model.py:13  signal = np.zeros_like(times)
-    t = times.shape[0]
-    signal = np.zeros(t)
+    signal = np.zeros(times.shape[0])
     # model.py:14  for amplitude, log_rate in terms:
-    t_1 = terms.shape[0]
-    for i in range(t_1):
-        t_2 = terms[i]
-        amplitude = t_2[0]
-        log_rate = t_2[1]
+    for i in range(terms.shape[0]):
+        terms_part = terms[i]
+        amplitude = terms_part[0]
+        log_rate = terms_part[1]
         # model.py:15  signal += amplitude * np.exp(-np.exp(log_rate) * times)
         signal[...] += amplitude * np.exp(-np.exp(log_rate) * times)
     # model.py:20  return np.mean((predict(terms, times) - observed) ** 2)
-    t_2 = signal - observed
-    t_3 = t_2 ** 2
-    t_4 = t_3.shape[0]
-    t_3 = t_3.sum() / t_4
-    d_signal = unbroadcast(1.0 / np.float64(t_4) * (2 * t_2), (t,))
+    signal_difference = signal - observed
+    signal_power = signal_difference ** 2
+    signal_power_length = signal_power.shape[0]
+    value = signal_power.sum() / signal_power_length
+    d_signal = unbroadcast(1.0 / np.float64(signal_power_length) * (2 * signal_difference), times.shape)
     # model.py:14  for amplitude, log_rate in terms:
-    d_terms = np.zeros((t_1, 2))
-    for step in reversed(range(t_1)):
-        t = terms[step]
-        log_rate = t[1]
+    d_terms = np.zeros((terms.shape[0], 2))
+    for step in reversed(range(terms.shape[0])):
+        terms_part = terms[step]
+        log_rate = terms_part[1]
         # model.py:15  signal += amplitude * np.exp(-np.exp(log_rate) * times)
-        t_1 = np.exp(log_rate)
-        t_2 = np.exp(-t_1 * times)
+        exp_log_rate = np.exp(log_rate)
+        exp_log_rate_product = np.exp(-exp_log_rate * times)
+        amplitude = terms_part[0]
+        d_amplitude = (d_signal * exp_log_rate_product).sum()
+        d_log_rate = -masked_multiply(d_signal * amplitude * exp_log_rate_product, times).sum() * exp_log_rate
+        d_terms_part = d_terms[step]
         # model.py:14  for amplitude, log_rate in terms:
-        amplitude = t[0]
-        # model.py:15  signal += amplitude * np.exp(-np.exp(log_rate) * times)
-        d_amplitude = (d_signal * t_2).sum()
-        d_log_rate = -masked_multiply(d_signal * amplitude * t_2, times).sum() * t_1
-        # model.py:14  for amplitude, log_rate in terms:
-        t = d_terms[step]
-        t[1] += d_log_rate
-        t[0] += d_amplitude
-    return t_3, d_terms
+        d_terms_part[1] += d_log_rate
+        d_terms_part[0] += d_amplitude
+    return value, d_terms
 
 
 def masked_multiply(seed: Any, factor: Any) -> Any:
@@ -95,7 +91,9 @@ def unbroadcast(x: Any, shape: tuple[int, ...]) -> Any:
     """Sum `x` over the axes along which an array of `shape` was stretched."""
     if x.shape == shape:
         return x
-    return x.sum(axis=tuple(k for k, n in enumerate(shape) if n == 1), keepdims=True)
+    axes = tuple(k for k, n in enumerate(shape) if n == 1)
+    wide = np.promote_types(x.dtype, np.float64)  # rows are added one by one, which loses digits
+    return x.sum(axes, wide, keepdims=True).astype(x.dtype, copy=False)
 
 
 # Name, type and, for an array, shape.
