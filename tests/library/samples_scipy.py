@@ -75,9 +75,20 @@ def cubic_residual(x, p):
 GRID = interpolate.RegularGridInterpolator((KNOTS, KNOTS), np.cos(np.arange(25.0)).reshape(5, 5))
 
 
+def tidied(x):
+    matrix = sparse.csr_array(
+        (np.array([1.0, 0.0, 2.0, 3.0]), [2, 1, 0, 0], [0, 2, 4]), shape=(2, 3)
+    )
+    matrix.sort_indices()
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix @ x, matrix.nnz, sparse.issparse(matrix), sparse.isspmatrix(matrix)
+
+
 FORMATS = sparse.coo_array, sparse.coo_matrix, sparse.csr_matrix, sparse.csc_matrix
 
 SAMPLES = [
+    Sample(tidied, normal(3), dtypes=DOUBLE),
     Sample(
         lambda x: [make((x, ([0, 1], [1, 1]))).transpose() @ x for make in FORMATS],
         normal(2),

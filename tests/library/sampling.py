@@ -202,7 +202,7 @@ def check_derivatives(sample, dtype, layout, backend, forward=True):
 def recording():
     """Gives the set of functions, and of (class, name) members, that the compiler makes use of."""
     reached = set()
-    call, get = calls.call_without_rule, attributes._get
+    call, get, special = calls.call_without_rule, attributes._get, attributes.special
 
     def noting_call(function, args, kwargs):
         reached.add(id(calls.real_function(function)))
@@ -212,7 +212,14 @@ def recording():
         reached.update((cls, name) for cls in attributes._table_class(owner).__mro__)
         return get(owner, name)
 
+    def noting_special(owner, name):
+        found = special(owner, name)
+        if found is not None:
+            reached.update((cls, name) for cls in attributes._table_class(owner).__mro__)
+        return found
+
     with (
+        mock.patch.object(attributes, "special", noting_special),
         mock.patch.object(calls, "call_without_rule", noting_call),
         mock.patch.object(attributes, "_get", noting_get),
     ):
