@@ -162,7 +162,10 @@ class _Simplifier:
         if op is None or rows not in axes or x.dims[rows] == 1 or not op.derived:
             return None
         negates = ops.function_of(op) is np.negative
-        if not (negates or op.is_a(ops.Matmul, ops.Unbroadcast)) or op.args[0].ndim < 2:
+        if (
+            not (negates or op.is_a(ops.Matmul, ops.Unbroadcast, ops.Reshape))
+            or op.args[0].ndim < 2
+        ):
             return None
         if any(self._storage.is_written(value) for value in (x, *op.args)):
             return None
@@ -173,12 +176,31 @@ class _Simplifier:
                 return None
             row = ops.reduce("sum", a, [a.ndim - 2], keepdims=True)
             return ops.matmul(row, b, op.as_a(ops.Matmul).masked)
+        if op.is_a(ops.Reshape):
+            is_summed = set(axes) >= set(range(rows + 1)) and self._only_splits_rows(op)
+            narrow = self._summed_early(a, (0,)) if is_summed else None
+            return None if narrow is None else ops.index(narrow, [None] * rows)
         narrow = self._summed_early(a, axes)
         if narrow is None:
             return None
         if negates:
             return -narrow
         return ops.sum_to(narrow, [*others[:rows], 1, others[-1]])
+
+    def _only_splits_rows(self, reshape: Op) -> bool:
+        """Whether it turns a matrix into a stack of matrices that have its columns."""
+        matrix, *leading, _ = reshape.args
+        if matrix.ndim != 2:
+            return False
+        rows = self._factors(self._extents.key((matrix, 0)))
+        split = [factor for n in leading for factor in self._factors(self._extents.key(n))]
+        return collections.Counter(rows) == collections.Counter(split)
+
+    def _factors(self, extent: Hashable) -> list[Hashable]:
+        op = extent.op if isinstance(extent, Value) else None
+        if op is None or ops.function_of(op) is not np.multiply:
+            return [extent]
+        return [factor for arg in op.args for factor in self._factors(self._extents.key(arg))]
 
     def _simplest_extent(self, op: Op) -> Value | None:
         """Take an extent from the earliest array that has it, so that later ones can go."""
