@@ -135,7 +135,6 @@ SAMPLES = [
     Sample(
         lambda a: (np.ma.masked_less(a, 0).sum(), np.mean(np.ma.masked_less(a, 0))),
         normal(5),
-        refused=True,
     ),
     Sample(lambda a, c: (a.fill(c), a), normal(3), normal()),
     Sample(lambda a, v: after(np.copyto, a, v, where=v > 0), normal(2, 3), normal(3)),

@@ -10,16 +10,19 @@ ZEROS = np.zeros(3)
 
 
 @pytest.mark.parametrize(
-    "function",
+    "function, reason",
     [
-        lambda c: polynomial.polyval(1.5, polynomial.polysub(c, [1.0, 2.0])),
-        lambda c: polynomial.polyval(1.5, polynomial.polyint(c[:1])),
-        lambda c: np.polyval(np.polymul(c, [1.0, 2.0]), 1.5),
+        (
+            lambda c: polynomial.polyval(1.5, polynomial.polysub(c, [1.0, 2.0])),
+            "highest coefficient",
+        ),
+        (lambda c: polynomial.polyval(1.5, polynomial.polyint(c[:1])), "short cut"),
+        (lambda c: np.polyval(np.polymul(c, [1.0, 2.0]), 1.5), "highest coefficient"),
     ],
 )
-def test_dropped_coefficient_is_refused(function):
+def test_dropped_coefficient_is_refused(function, reason):
     assert srcad.jit(function, backend="numpy")(ZEROS) == function(ZEROS)
-    with pytest.raises(srcad.UnsupportedError, match="highest coefficient"):
+    with pytest.raises(srcad.UnsupportedError, match=reason):
         srcad.grad(function, backend="numpy")(ZEROS)
 
 
