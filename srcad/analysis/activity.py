@@ -163,7 +163,8 @@ class Activity:
         blockers: list[Op] = []
         inside_rule = {o for op in self._storage.start if op.is_a(ops.Custom) for o in op.walk()}
         for op in self._storage.start:
-            if op.is_a(ops.Custom) and self.touches(op):
+            # After a blocker, the hidden value may be just its result, so the blocker is the cause.
+            if op.is_a(ops.Custom) and not blockers and self.touches(op):
                 hidden = set(free_values(op.regions[0].ops)) - set(op.args)
                 if any(self.is_active(value) for value in hidden):
                     raise UnsupportedError(
