@@ -7,7 +7,8 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any, Self
 
-from srcad import emit, progress
+from srcad import emit
+from srcad.backends import progress
 from srcad.backends.executable import Run
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Function

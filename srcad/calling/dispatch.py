@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from srcad import ops, passes, progress, trees
+from srcad import ops, passes, trees
+from srcad.backends import progress
 from srcad.backends.c import CExecutable
 from srcad.backends.cuda import CudaExecutable
 from srcad.backends.executable import Executable, Run
@@ -167,11 +168,13 @@ class Dispatcher:
     ) -> tuple[Variant, list[Any]]:
         """The program that expects what a run has just met."""
         hints = variant.hints.copy()
-        hints.learn(*variant.traced.surprises[surprise.site], surprise.value)
+        stop, purpose = variant.traced.surprises[surprise.site]
+        hints.learn(stop, purpose, surprise.value)
         place = f" at {surprise.position.label()}" if surprise.position else ""
         change = Change(f"a type or a value that the program meets{place}")
-        # The first visit to each place is expected, and a line may hold many places.
-        is_repeat = self._visit(variant.traced.surprises[surprise.site][0])
+        # The first visit to each place is expected, and a line may hold many places. So are
+        # the steps by which one call finds how deep its recursion goes.
+        is_repeat = self._visit(stop) and purpose != "depth"
         with compiling():
             found = self._lookup(args, kwargs, hints)
             return found or self._compile(args, kwargs, hints, change, is_repeat)

@@ -13,7 +13,7 @@ import pytest
 import scipy.special
 
 import srcad
-from srcad import progress
+from srcad.backends import progress
 
 X = np.array([0.0, 1.0, 2.0])
 DATA = np.linspace(0.0, 1.0, 100)
