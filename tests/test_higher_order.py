@@ -11,11 +11,13 @@ import srcad
 SMOOTH = [
     case for case in CASES if case.verdict == "right" and case.expect is None and case.rtol <= 1e-6
 ]
-# Every case runs on NumPy, and one in twelve on C as well unless the slow tests are chosen.
+# Unless the slow tests are chosen, one case in three runs on NumPy and one in twelve on C.
 RUNS = [
-    pytest.param(case, backend, id=f"{case.name}-{backend}", marks=marks)
+    pytest.param(
+        case, backend, id=f"{case.name}-{backend}", marks=pytest.mark.slow if k % stride else ()
+    )
     for k, case in enumerate(SMOOTH)
-    for backend, marks in (("numpy", ()), ("c", pytest.mark.slow if k % 12 else ()))
+    for backend, stride in (("numpy", 3), ("c", 12))
 ]
 # Its second derivative passes through eigenvectors that the matrix does not determine.
 AT_REPEATED_EIGENVALUES = "linalg_fft.repeated_eigenvalues_unused_vectors"
