@@ -33,6 +33,7 @@ from srcad.library.tools.interpreter import trace
 
 _EighResult: Any = type(np.linalg.eigh(np.eye(1)))
 _EigResult: Any = type(np.linalg.eig(np.eye(1)))
+_EIG_MAY_BE_REAL = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"  # from NumPy 2.5, never
 _SVDResult: Any = type(np.linalg.svd(np.eye(1)))
 _QRResult: Any = type(np.linalg.qr(np.eye(1)))
 _TIE = 64  # values this many roundings apart, or fewer, are equal
@@ -254,7 +255,7 @@ def _are_real(verdict: Any) -> Any:
 def eig(a: Any) -> Any:
     a = square_matrices(a)
     w, v = complex_eigenpairs(a)
-    if a.dtype.kind != "c" and _are_real(np.all(w.imag == 0)):
+    if _EIG_MAY_BE_REAL and a.dtype.kind != "c" and _are_real(np.all(w.imag == 0)):
         return _EigResult(w.real.copy(), v.real.copy())
     return _EigResult(w, v)
 
@@ -262,6 +263,10 @@ def eig(a: Any) -> Any:
 @implements(np.linalg.eigvals)
 def eigvals(a: Any) -> Any:
     a = square_matrices(a)
+    return eigenvalues_real_if_possible(a) if _EIG_MAY_BE_REAL else _eig(a)[0]
+
+
+def eigenvalues_real_if_possible(a: Any) -> Any:
     w = _eig(a)[0]
     return w.real.copy() if a.dtype.kind != "c" and _are_real(np.all(w.imag == 0)) else w
 

@@ -9,6 +9,8 @@ import numpy as np
 from srcad.library.numpy.axes import upto
 from srcad.library.numpy.core import iota
 from srcad.library.numpy.inspection import inexact, strong
+from srcad.library.numpy.linalg import square_matrices
+from srcad.library.numpy.linalg_factors import eigenvalues_real_if_possible
 from srcad.library.tools import (
     UnsupportedError,
     add_rule,
@@ -144,7 +146,7 @@ def roots(p: Any) -> Any:
     kept = trimseq(terms)
     companion = np.eye(max(len(kept) - 1, 0), k=-1, dtype=kept.dtype)
     companion[:1] = -kept[1:] / kept[:1]
-    found = np.linalg.eigvals(companion)
+    found = eigenvalues_real_if_possible(square_matrices(companion))
     return np.append(found, np.zeros(len(terms) - len(kept), found.dtype))
 
 
