@@ -68,11 +68,27 @@ def native_kernel(name: str, signature: str, option: Callable[..., int] = int) -
     return declare
 
 
+def _kernel_for(op: Op) -> Kernel | None:
+    callee = ops.callee(op)
+    return next((kernel for known, kernel in _KERNELS.items() if known is callee), None)
+
+
+def _transform_for(op: Op) -> str | None:
+    callee = ops.callee(op)
+    return next((kind for kind in _TRANSFORMS if getattr(np.fft, kind) is callee), None)
+
+
+def likely_library(op: Op) -> str | None:
+    if not op.is_a(ops.Callback):
+        return None
+    if _transform_for(op):
+        return "fourier"
+    return "numpy_kernels" if _kernel_for(op) else None
+
+
 @rule(ops.Callback)
 def lower_callback(lowering: Lowering, op: Op) -> None:
-    callee = ops.callee(op)
-    kernel = next((kernel for known, kernel in _KERNELS.items() if known is callee), None)
-    kind = next((kind for kind in _TRANSFORMS if getattr(np.fft, kind) is callee), None)
+    kernel, kind = _kernel_for(op), _transform_for(op)
     is_typed = bool(op.results) and not any(result.type == OBJECT for result in op.results)
     if not (isinstance(lowering.target, ThisProcess) and is_typed and op.effect is Effect.PURE):
         lowering.delegate(op)
@@ -99,8 +115,8 @@ def _lower_lapack(lowering: Lowering, op: Op, kernel: Kernel) -> None:
     failure = Site(lowering.position, LinAlgError, kernel.message)
 
     def run(targets: Sequence[View]) -> None:
-        call = functools.partial(_call, lowering, kernel.name, option, failure, targets, sources)
-        lowering.nest(batch, call)
+        routine = functools.partial(NumpyKernel, name=kernel.name, option=option)
+        lowering.nest(batch, functools.partial(_call, lowering, routine, failure, targets, sources))
 
     _define(lowering, op.results, shapes, run)
 
@@ -125,7 +141,8 @@ def _lower_transform(lowering: Lowering, op: Op, kind: str) -> None:
 
     def transform(loop: str, targets: Sequence[View]) -> None:
         option = 3 * numpy_kernels.FOURIER_LOOPS.index(loop) + power
-        call = functools.partial(_call, lowering, "fourier", option, failure, targets, [source])
+        routine = functools.partial(NumpyKernel, name="fourier", option=option, part="fourier")
+        call = functools.partial(_call, lowering, routine, failure, targets, [source])
         lowering.nest(source.shape[:-2], call)
 
     def run(targets: Sequence[View]) -> None:
@@ -188,8 +205,7 @@ def _define(
 
 def _call(
     lowering: Lowering,
-    name: str,
-    option: int,
+    kernel: Callable[..., NumpyKernel],
     failure: Site,
     targets: Sequence[View],
     sources: Sequence[View],
@@ -198,9 +214,7 @@ def _call(
     """One call, for one member of the batch."""
     status = lowering.allocate(INT, (ONE,), "failed")
     planes = [_plane(view, member) for view in (*targets, *sources)]
-    lowering.emit(
-        NumpyKernel(operands=(status, *planes), name=name, option=option, outputs=len(targets))
-    )
+    lowering.emit(kernel(operands=(status, *planes), outputs=len(targets)))
     succeeded = lowering.let(is_zero(Affine.of(arrays.read(lowering, status, (ZERO,)))))
     lowering.emit(Check(succeeded, lowering.site(failure)))
 

@@ -12,6 +12,7 @@ from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.context import Lowering, rule
 from srcad.lower.elementwise import masked_multiply
+from srcad.lower.numpy_kernels import likely_library
 from srcad.lower.reductions import reduced
 from srcad.lower.writer import short_axes
 from srcad_codegen.ir.commands import Routine
@@ -27,7 +28,8 @@ _MISMATCH = "matmul: the contracted dimensions differ in size ({} and {})"
 def likely_links(function: Function) -> set[str]:
     """A forecast from types alone, so that the libraries can be built in the meantime."""
     products = [op for op in function.body.walk() if op.is_a(ops.Matmul) and _is_likely_gemm(op)]
-    return {gemm_library(op.args[0].dtype.name) for op in products}
+    links = {gemm_library(op.args[0].dtype.name) for op in products}
+    return links | set(filter(None, map(likely_library, function.body.walk())))
 
 
 def _is_likely_gemm(op: Op) -> bool:
@@ -63,12 +65,14 @@ def lower_matmul(lowering: Lowering, op: Op) -> None:
         return
     left, right = (_in_memory(lowering, x, value) for x, value in zip((a, b), op.args))
     target = lowering.new(op.result, (*batch, *rows, *columns))
+    masked = op.as_a(ops.Matmul).masked
     if is_small:
-        product = functools.partial(SmallProduct, masked=op.as_a(ops.Matmul).masked)
+        product = functools.partial(SmallProduct, masked=masked)
         _for_each_batch(lowering, product, len(batch), target, left, right)
-        return
-    _gemm(lowering, target, left, right)
-    if (masked := op.as_a(ops.Matmul).masked) is not None:
+    elif masked is None or lowering.target.inlines_small_products:  # the CPU's routines can mask
+        _gemm(lowering, target, left, right, masked)
+    else:
+        _gemm(lowering, target, left, right, None)
         _redo_nans(lowering, target, left, right, masked)
 
 
@@ -112,13 +116,13 @@ def _as_loops(lowering: Lowering, op: Op, a: Array, b: Array, batches: int) -> A
     return reduced(lowering, terms, [batches + layout.index("k")], "add", a.dtype, wide=not names)
 
 
-def _gemm(lowering: Lowering, c: View, a: View, b: View) -> None:
+def _gemm(lowering: Lowering, c: View, a: View, b: View, masked: int | None) -> None:
     """The runtime takes one batch axis, so any others become loops."""
     rank = len(c.shape)
     looped = max(rank - 3, 0)
     if rank > 2 and lowering.target.loops_over_batches and any(b.steps[-3]):
         looped += 1  # against one matrix, though, the whole batch is best done as one product
-    _for_each_batch(lowering, Gemm, looped, c, a, b)
+    _for_each_batch(lowering, functools.partial(Gemm, masked=masked), looped, c, a, b)
 
 
 def _for_each_batch(
@@ -140,7 +144,7 @@ def _for_each_batch(
 
 
 def _redo_nans(lowering: Lowering, c: View, a: View, b: View, masked: int) -> None:
-    """A zero in the masked operand wins over an infinity or a NaN, which gemm does not know."""
+    """A zero in the masked operand wins over an infinity or a NaN, which cuBLAS does not know."""
 
     def redo(index: Index) -> None:
         *batch, row, column = index

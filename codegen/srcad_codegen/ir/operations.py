@@ -83,7 +83,7 @@ _SPELLINGS: dict[str, dict[str, str]] = {
         "bu": "{0}",
         "i": "{0} < 0 ? -{0} : {0}",
         "f": "SR_MATH(fabs{f})({0})",
-        "c": "hypot{f}({0}.re, {0}.im)",
+        "c": "sr_modulus{f}({0}.re, {0}.im)",
     },
     "fabs": {"f": "SR_MATH(fabs{f})({0})"},
     "sign": {"iu": "({0} > 0) - ({0} < 0)", "f": "sr_sign{f}({0})"},

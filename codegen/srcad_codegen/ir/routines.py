@@ -16,9 +16,11 @@ class Gemm(Routine):
     """`gemm(c, a, b)` sets `c = a @ b`, for shapes (batch, m, n), (batch, m, k) and (batch, k, n).
 
     `c` overlaps neither operand. If its batch step is zero, it receives the sum of the products.
+    If `masked` is 0 or 1, a zero in that factor wins over an infinity or a NaN; only the CPU can.
     """
 
     accumulates: bool = False
+    masked: int | None = None
     has_loops = True
 
     @property
@@ -41,7 +43,8 @@ class Gemm(Routine):
     def in_c(self, integer: Callable[[Affine], str], strided: Callable[[View], str]) -> str:
         c, a, b = self.views
         fields = [*map(integer, (*c.shape, a.shape[2])), *map(strided, (a, b, c))]
-        product = f"{{{', '.join(fields)}, {int(self.accumulates)}}}"
+        masks = 0 if self.masked is None else self.masked + 1
+        product = f"{{{', '.join(fields)}, {int(self.accumulates)}, {masks}}}"
         return f"sr_{self.library}(cx, &(sr_product){product});"
 
     def in_cupy(self, operands: Sequence[str]) -> str:
@@ -72,7 +75,7 @@ def gemm_library(dtype: str) -> str:
 
 @dataclasses.dataclass(eq=False, kw_only=True)
 class NumpyKernel(Routine):
-    """`kernel(failed, *results, *operands)` runs a kernel of `runtime/numpy_kernels.c` on matrices.
+    """`kernel(failed, *results, *operands)` runs a kernel of the runtime on matrices.
 
     It sets the one entry of `failed` to zero if all went well. Only the CPU has it.
     """
@@ -80,17 +83,18 @@ class NumpyKernel(Routine):
     name: str
     option: int
     outputs: int
+    part: str = "numpy_kernels"  # the library that has it
 
     @property
     def library(self) -> str:
-        return "numpy_kernels"
+        return self.part
 
     def access(self, position: int) -> Access:
         return Access.WRITE if position <= self.outputs else Access.READ
 
     def work(self) -> Index:
         rows, columns = self.views[-1].shape
-        return rows, columns, Affine.of(16) if self.name == "fourier" else rows
+        return rows, columns, rows if self.part == "numpy_kernels" else Affine.of(16)
 
     def in_c(self, integer: Callable[[Affine], str], strided: Callable[[View], str]) -> str:
         failed, *views = self.views
@@ -101,4 +105,5 @@ class NumpyKernel(Routine):
             planes.append(f"{{{place}, {', '.join(map(integer, view.shape))}}}")
         parts = 2 if views[-1].dtype == "complex128" else 1
         arguments = f"cx, (sr_plane[]){{{', '.join(planes)}}}, {parts}, {self.option}"
-        return f"*(sr_int *)(sr_place){strided(failed)}.data = sr_numpy_{self.name}({arguments});"
+        status, symbol = f"*(sr_int *)(sr_place){strided(failed)}.data", f"sr_numpy_{self.name}"
+        return f"{{ sr_numpy_kernel {symbol}; {status} = {symbol}({arguments}); }}"

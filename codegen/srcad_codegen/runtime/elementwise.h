@@ -66,6 +66,18 @@ SR_INLINE sr_int sr_power_int(sr_uint base, sr_uint exponent) {
 SR_REAL_HELPERS(double, )
 SR_REAL_HELPERS(float, f)
 
+/* `hypot` to a rounding or two, with no call. Powers of two keep the squares in range. */
+SR_INLINE double sr_modulus(double a, double b) {
+    double x = SR_MATH(fabs)(a), y = SR_MATH(fabs)(b), size = x + y;
+    const double big = 4.149515568880993e180, small = 1 / big; /* 2^600 */
+    double scale = size > 1e140 ? small : size < 1e-140 ? big : 1.0;
+    double back = size > 1e140 ? big : size < 1e-140 ? small : 1.0;
+    double root = SR_MATH(sqrt)((x * scale) * (x * scale) + (y * scale) * (y * scale)) * back;
+    return (x == SR_INFINITY) | (y == SR_INFINITY) ? SR_INFINITY : root;
+}
+
+SR_INLINE float sr_modulusf(float a, float b) { return (float)sr_modulus(a, b); }
+
 #define SR_COMPLEX_HELPERS(C, T, f)                                                            \
     typedef struct { T re, im; } C;                                                            \
     SR_INLINE C C##_make(T re, T im) { C z; z.re = re; z.im = im; return z; }                  \
@@ -77,13 +89,12 @@ SR_REAL_HELPERS(float, f)
     }                                                                                          \
     SR_INLINE C C##_divide(C a, C b) { /* Smith's method, which avoids overflow */             \
         T re = SR_MATH(fabs##f)(b.re), im = SR_MATH(fabs##f)(b.im);                            \
-        if (re == 0 && im == 0) return C##_make(a.re / re, a.im / im);                         \
-        if (re >= im) {                                                                        \
-            T ratio = b.im / b.re, scale = 1 / (b.re + b.im * ratio);                          \
-            return C##_make((a.re + a.im * ratio) * scale, (a.im - a.re * ratio) * scale);     \
-        }                                                                                      \
-        T ratio = b.re / b.im, scale = 1 / (b.im + b.re * ratio);                              \
-        return C##_make((a.re * ratio + a.im) * scale, (a.im * ratio - a.re) * scale);         \
+        sr_mask is_wide = re >= im, is_zero = (re == 0) & (im == 0); /* selects vectorise */   \
+        T larger = is_wide ? b.re : b.im, smaller = is_wide ? b.im : b.re;                     \
+        T ratio = smaller / larger, scale = 1 / (is_zero ? re : larger + smaller * ratio);     \
+        T x = is_wide ? a.re + a.im * ratio : a.re * ratio + a.im;                             \
+        T y = is_wide ? a.im - a.re * ratio : a.im * ratio - a.re;                             \
+        return C##_make((is_zero ? a.re : x) * scale, (is_zero ? a.im : y) * scale);           \
     }                                                                                          \
     SR_INLINE C C##_exp(C a) {                                                                 \
         T size = exp##f(a.re);                                                                 \

@@ -9,6 +9,7 @@ typedef double real;
 #define sr_use_blas sr_use_blas_f64
 #define MASKED(operation) __builtin_ia32_##operation##upd512_mask
 #define MASKED_256(operation) __builtin_ia32_mask##operation##pd256
+#define UNORDERED __builtin_ia32_cmppd512_mask
 typedef long long lane_mask;
 #else
 typedef float real;
@@ -16,6 +17,7 @@ typedef float real;
 #define sr_use_blas sr_use_blas_f32
 #define MASKED(operation) __builtin_ia32_##operation##ups512_mask
 #define MASKED_256(operation) __builtin_ia32_mask##operation##ps256
+#define UNORDERED __builtin_ia32_cmpps512_mask
 typedef int lane_mask;
 #endif
 
@@ -102,8 +104,37 @@ SR_INLINE void store(real *target, vector lanes, sr_int count, int accumulate) {
 typedef struct {
     sr_int rows, columns, depth;
     matrix a, b, c;
-    int accumulate;
+    int accumulate, masks;
 } panel;
+
+enum { MASKS_A = 1, MASKS_B = 2 };
+
+SR_INLINE int has_nan(vector x) {
+#ifdef __AVX512F__
+    return UNORDERED(x, x, 3, -1, 4) != 0;
+#else
+    int found = 0;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) found |= x[lane] != x[lane];
+    return found;
+#endif
+}
+
+/* The same rows as a tile, where a zero in one factor wins over whatever it multiplies. */
+__attribute__((noinline)) static void multiply_masked(const panel *p, sr_int top, sr_int rows) {
+    typedef lane_mask bits __attribute__((vector_size(VECTOR_BYTES)));
+    for (sr_int i = top; i < top + rows; i++)
+        for (sr_int j = 0; j < p->columns; j += LANES) {
+            sr_int count = MIN(p->columns - j, LANES);
+            vector sum = {0};
+            for (sr_int k = 0; k < p->depth; k++) {
+                real a = *from(p->a, i, k).data;
+                vector b = load(from(p->b, k, 0).data + j, count);
+                if (p->masks == MASKS_B) sum += (vector)((bits)(a * b) & (bits)(b != 0));
+                else if (a != 0) sum += a * b;
+            }
+            store(from(p->c, i, 0).data + j, sum, count, p->accumulate);
+        }
+}
 
 /* `rows` rows from `top`, in a tile of `height` rows whose final vector has `last` lanes. */
 SR_INLINE void multiply_tile(const panel *p, sr_int top, sr_int rows, const int height,
@@ -122,6 +153,13 @@ SR_INLINE void multiply_tile(const panel *p, sr_int top, sr_int rows, const int 
             b_row[v] = load(b + v * LANES, v == vectors - 1 ? last : LANES);
         UNROLLED for (int i = 0; i < height; i++)
             UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] += a[offsets[i]] * b_row[v];
+    }
+    if (p->masks) {
+        vector all[TILE_VECTORS] = {{0}};
+        UNROLLED for (int i = 0; i < height; i++)
+            UNROLLED for (int v = 0; v < vectors; v++) all[v] += sums[i][v];
+        UNROLLED for (int v = 1; v < vectors; v++) all[0] += all[v];
+        if (SR_UNLIKELY(has_nan(all[0]))) return multiply_masked(p, top, rows);
     }
     int accumulate = p->accumulate;
     UNROLLED for (int i = 0; i < height; i++, c += c_step) {
@@ -240,14 +278,15 @@ static void multiply_row(const panel *p, real *sums) {
 
 /* Blocks of depth also keep the rounding error of a long sum small. */
 static void multiply_serially(sr_context *cx, const panel *whole, real *scratch) {
-    int as_dots = whole->columns == 1 && whole->a.column == 1 && whole->depth >= 2 * LANES;
-    int as_row = whole->rows == 1 && whole->b.column == 1 && !as_dots;
+    int is_plain = !whole->masks; /* only tiles can mask */
+    int as_dots = is_plain && whole->columns == 1 && whole->a.column == 1 && whole->depth >= 2 * LANES;
+    int as_row = is_plain && whole->rows == 1 && whole->b.column == 1 && !as_dots;
     sr_int depth = as_dots ? 16 * DEPTH : DEPTH, width = as_row ? 8 * BLOCK_COLUMNS : BLOCK_COLUMNS;
     for (sr_int j = 0; j < whole->columns; j += width) {
         for (sr_int k = 0; k < whole->depth; k += depth) {
             panel block = {whole->rows, MIN(whole->columns - j, width), MIN(whole->depth - k, depth),
                            from(whole->a, 0, k), from(whole->b, k, j), from(whole->c, 0, j),
-                           whole->accumulate || k};
+                           whole->accumulate || k, whole->masks};
             if (as_dots) multiply_dots(&block, scratch);
             else if (as_row) multiply_row(&block, scratch);
             else multiply_block(block, scratch);
@@ -293,6 +332,14 @@ static void multiply_with_blas(const panel *p) {
     else CBLAS_GEMM(int)(ARGUMENTS);
 }
 
+static int gave_nan(const panel *p) {
+    vector all = {0};
+    for (sr_int i = 0; i < p->rows; i++)
+        for (sr_int j = 0; j < p->columns; j += LANES)
+            all += load(from(p->c, i, j).data, MIN(p->columns - j, LANES));
+    return has_nan(all);
+}
+
 /* ---- Batches and threads */
 
 enum { BY_BATCH, BY_ROW, BY_COLUMN, BY_DEPTH };
@@ -305,19 +352,19 @@ typedef struct {
 } batch;
 
 static void multiply_batch(sr_context *cx, const batch *all) {
-    sr_buffer *scratch = all->with_blas ? 0 : sr_allocate(cx, SCRATCH, sizeof(real));
+    sr_buffer *scratch = sr_allocate(cx, SCRATCH, sizeof(real));
     for (sr_int index = 0; index < all->batches; index++) {
         panel p = all->first;
         p.a.data += index * all->a_batch;
         p.b.data += index * all->b_batch;
         p.c.data += index * all->c_batch;
         p.accumulate |= index && !all->c_batch;
-        if (all->with_blas) {
+        if (all->with_blas && !(p.masks && p.accumulate)) {
             sr_poll(cx, p.rows * p.columns * p.depth / LANES);
             multiply_with_blas(&p);
-        } else {
-            multiply_serially(cx, &p, (real *)scratch->data);
+            if (!p.masks || !gave_nan(&p)) continue;
         }
+        multiply_serially(cx, &p, (real *)scratch->data);
     }
     sr_release(cx, scratch);
 }
@@ -401,9 +448,11 @@ SR_INLINE int is_better_transposed(const panel *p) {
 SR_INLINE panel first_panel(const sr_product *product) {
     const sr_matrix *a = &product->a, *b = &product->b, *c = &product->c;
     panel p = {product->m, product->n, product->k, {a->data, a->row, a->column},
-               {b->data, b->row, b->column}, {c->data, c->row, c->column}, product->accumulate};
+               {b->data, b->row, b->column}, {c->data, c->row, c->column}, product->accumulate,
+               product->masks};
     if (is_better_transposed(&p))
-        p = (panel){p.columns, p.rows, p.depth, transposed(p.b), transposed(p.a), transposed(p.c), p.accumulate};
+        p = (panel){p.columns, p.rows, p.depth, transposed(p.b), transposed(p.a), transposed(p.c),
+                    p.accumulate, p.masks ? MASKS_A + MASKS_B - p.masks : 0};
     if (p.columns == 1) p.b.column = p.c.column = 1;
     return p;
 }

@@ -59,4 +59,16 @@ SR_KERNEL __attribute__((unused)) void sr_zero(sr_context *cx, void *data, sr_in
 SR_PRIVATE_HELPERS(double)
 SR_PRIVATE_HELPERS(float)
 
+/* A complex number is summed as two real ones, whose copies are padded no more than its own. */
+#define SR_PRIVATE_PAIRS(C, T)                                                                 \
+    SR_INLINE C *sr_private_##C(C *target, sr_buffer *copies, sr_int size, sr_int chunk) {     \
+        return (C *)sr_private_##T((T *)target, copies, 2 * size, chunk);                      \
+    }                                                                                          \
+    SR_INLINE void sr_add_private_##C(C *target, sr_buffer *copies, sr_int size, sr_int n) {   \
+        sr_add_private_##T((T *)target, copies, 2 * size, n);                                  \
+    }
+
+SR_PRIVATE_PAIRS(sr_c128, double)
+SR_PRIVATE_PAIRS(sr_c64, float)
+
 #endif

@@ -1,18 +1,11 @@
-/* LAPACK and Fourier transforms, by the code that NumPy has loaded. All is in double precision. */
+/* LAPACK, by the code that NumPy has loaded. All is in double precision. */
 
 #include <string.h>
 
-typedef struct {
-    int (*run)(void *context, char **data, sr_int *extents, sr_int *strides, void *auxiliary);
-    void *context, *auxiliary;
-} ufunc_loop;
-
-/* In the orders of `numpy_kernels.py`. Each routine of LAPACK is real, and then complex. */
+/* In the order of `numpy_kernels.py`. Each routine of LAPACK is real, and then complex. */
 enum { GETRF, GETRS, POTRF, EVD, TRSM, TRSV, LAPACK_ROUTINES };
-enum { FFT, IFFT, RFFT_EVEN, RFFT_ODD, IRFFT, FOURIER_LOOPS };
 
 SR_EXPORT void *sr_lapack[LAPACK_ROUTINES][2];
-SR_EXPORT ufunc_loop *sr_fourier_loops[FOURIER_LOOPS];
 SR_EXPORT struct { int (*get)(void); void (*set)(int); } sr_blas_threads;
 
 /* ---- Matrices. `parts` is 1 for real entries and 2 for complex ones. */
@@ -248,44 +241,6 @@ static sr_int eigh(workspace *w, const sr_plane *p, int lower) {
     return info;
 }
 
-/* ---- Fourier transforms of rows */
-
-typedef struct {
-    sr_plane to, from;
-    int loop;
-    double scale;
-    sr_int failed;
-} transform;
-
-static void transform_rows(sr_context *cx, void *shared, sr_int begin, sr_int end, sr_int chunk) {
-    transform *t = shared;
-    int to_parts = t->loop == IRFFT ? 1 : 2;
-    int from_parts = t->loop == RFFT_EVEN || t->loop == RFFT_ODD ? 1 : 2;
-    sr_int to = to_parts * sizeof(double), from = from_parts * sizeof(double);
-    char *data[] = {(char *)entry(t->from, begin, 0, from_parts), (char *)&t->scale,
-                    (char *)entry(t->to, begin, 0, to_parts)};
-    sr_int extents[] = {end - begin, t->from.columns, t->to.columns};
-    sr_int strides[] = {t->from.at.row * from, 0, t->to.at.row * to, t->from.at.column * from,
-                        t->to.at.column * to};
-    /* A loop that runs out of memory tells only Python, but it leaves this signalling NaN. */
-    const sr_int unwritten = 0x7ff4a5a5a5a5a5a5;
-    double *last = entry(t->to, end - 1, t->to.columns - 1, to_parts);
-    memcpy(last, &unwritten, 8);
-    ufunc_loop *loop = sr_fourier_loops[t->loop];
-    if (loop->run(loop->context, data, extents, strides, loop->auxiliary) || !memcmp(last, &unwritten, 8))
-        __atomic_store_n(&t->failed, 1, __ATOMIC_RELAXED);
-}
-
-/* `option` is three times the loop, plus twice the power of the length to divide by. */
-static sr_int fourier(workspace *w, const sr_plane *p, int option) {
-    transform t = {p[0], p[1], option / 3, 1, 0};
-    sr_int n = t.to.columns;
-    if (t.loop == RFFT_EVEN || t.loop == RFFT_ODD) n = 2 * (n - 1) + (t.loop == RFFT_ODD);
-    if (option % 3) t.scale = 1 / (option % 3 == 1 ? __builtin_sqrt(n) : n);
-    sr_parallel(w->cx, transform_rows, &t, t.to.rows, sr_chunks(w->cx, t.to.rows, 16 * n));
-    return t.failed;
-}
-
 #define KERNEL(name)                                                                     \
     sr_int sr_numpy_##name(sr_context *cx, const sr_plane *planes, int parts, int option) { \
         workspace w = {cx, parts};                                                       \
@@ -302,4 +257,3 @@ KERNEL(determinant)
 KERNEL(cholesky)
 KERNEL(solve_triangle)
 KERNEL(eigh)
-KERNEL(fourier)

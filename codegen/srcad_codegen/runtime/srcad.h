@@ -129,12 +129,13 @@ typedef struct {
     sr_int batches, m, n, k;
     sr_matrix a, b, c;
     int accumulate;
+    int masks; /* 1 or 2: a zero in a, or in b, wins over an infinity or a NaN in the other */
 } sr_product;
 
 void sr_gemm_f32(sr_context *cx, const sr_product *product);
 void sr_gemm_f64(sr_context *cx, const sr_product *product);
 
-/* ---- LAPACK and Fourier transforms: see numpy_kernels.c. */
+/* ---- The kernels of numpy_kernels.c, numpy_loops.c and fourier.c. */
 
 typedef struct {
     void *data;
@@ -147,9 +148,6 @@ typedef struct {
 } sr_plane;
 
 typedef sr_int sr_numpy_kernel(sr_context *cx, const sr_plane *planes, int parts, int option);
-sr_numpy_kernel sr_numpy_solve, sr_numpy_inverse, sr_numpy_factorise, sr_numpy_solve_factorised,
-    sr_numpy_cholesky, sr_numpy_solve_triangle, sr_numpy_eigh, sr_numpy_determinant,
-    sr_numpy_fourier;
 
 /* ---- The C maths library, without <math.h>. */
 

@@ -104,9 +104,11 @@ ROUTINE_LIBRARIES = {
     f"gemm_f{bits}": RoutineLibrary("matrix products", "gemm.c", {"SR_GEMM_BITS": bits}, GEMM_FLAGS)
     for bits in (32, 64)
 }
-ROUTINE_LIBRARIES["numpy_kernels"] = RoutineLibrary(
-    "NumPy's kernels", "numpy_kernels.c", {}, ("-O2", "-fno-math-errno")
-)
+ROUTINE_LIBRARIES |= {
+    "numpy_kernels": RoutineLibrary("LAPACK", "numpy_kernels.c", {}, ("-O2", "-fno-math-errno")),
+    "numpy_loops": RoutineLibrary("NumPy's inner loops", "numpy_loops.c", {}, ("-O1",)),
+    "fourier": RoutineLibrary("Fourier transforms", "fourier.c", {}, GEMM_FLAGS),
+}
 
 
 @functools.cache

@@ -67,7 +67,7 @@ _ROUTINES = {
     name: _Support(
         [library.file],
         [*library.flags, *(f"-D{macro}={value}" for macro, value in library.macros.items())],
-        numpy_kernels.share if name == "numpy_kernels" else binding.share_blas,
+        binding.share_blas if library.file == "gemm.c" else numpy_kernels.share,
         [_RUNTIME],
     )
     for name, library in compilers.ROUTINE_LIBRARIES.items()

@@ -67,10 +67,13 @@ def fourier_loops() -> dict[int, Any]:
 
 
 def share(library: ctypes.PyDLL) -> None:
+    """Fills in those of the tables that this library of routines has."""
     tables = {
-        "sr_lapack": lapack(),
-        "sr_blas_threads": _blas_threads(),
-        "sr_fourier_loops": list(fourier_loops()),
+        "sr_lapack": lapack,
+        "sr_blas_threads": _blas_threads,
+        "sr_fourier_loops": fourier_loops,
     }
-    for name, addresses in tables.items():
-        (ctypes.c_void_p * len(addresses)).in_dll(library, name)[:] = [*addresses]
+    for name, find in tables.items():
+        if hasattr(library, name):
+            addresses = list(find())
+            (ctypes.c_void_p * len(addresses)).in_dll(library, name)[:] = addresses

@@ -23,26 +23,28 @@ def resized(x: Any, n: Any) -> Any:
     return np.concatenate((kept, np.zeros((*x.shape[:-1], n - kept.shape[-1]), x.dtype)), axis=-1)
 
 
-def _transform(x: Any, kind: str, n: Any, norm: Any) -> Any:
+def _transform(x: Any, kind: str, n: Any, norm: Any, fits: bool) -> Any:
+    """If `x` fits, it is neither cut nor padded."""
     dtype = np.result_type(x.dtype, np.complex64)
     shape = (*x.shape[:-1], n // 2 + 1 if kind == "rfft" else n)
     like = (shape, np.finfo(dtype).dtype if kind == "irfft" else dtype)
     return host(getattr(np.fft, kind), (x, n, -1, norm), like=like)
 
 
-def _transform_vjp(d_y: Any, y: Any, x: Any, kind: str, n: Any, norm: Any) -> Any:
+def _transform_vjp(d_y: Any, y: Any, x: Any, kind: str, n: Any, norm: Any, fits: bool) -> Any:
     if kind in ("fft", "ifft"):
-        d_x = _transform(d_y, kind, n, norm)
+        d_x = _transform(d_y, kind, n, norm, True)
     else:
         k = np.arange(n // 2 + 1)
         mirrored = (k > 0) & (2 * k < n)  # these bins stand for two of the whole spectrum
         if kind == "rfft":
             halved = np.conjugate(np.where(mirrored, 0.5 * d_y, d_y))
-            d_x = _transform(halved, "irfft", n, swapped(norm))
+            d_x = _transform(halved, "irfft", n, swapped(norm), True)
         else:
-            d_x = np.conjugate(_transform(d_y, "rfft", n, swapped(norm)))
+            d_x = np.conjugate(_transform(d_y, "rfft", n, swapped(norm), True))
             d_x = np.where(mirrored, 2.0 * d_x, d_x)
-    return resized(d_x if x.dtype.kind == "c" else d_x.real, x.shape[-1]), None, None, None
+    d_x = d_x if x.dtype.kind == "c" else d_x.real
+    return d_x if fits else resized(d_x, x.shape[-1]), None, None, None, None
 
 
 add_rule(_transform, vjp=_transform_vjp)
@@ -56,9 +58,9 @@ def along(kind: str, a: Any, n: Any, axis: Any, norm: Any) -> Any:
     x = inexact(a)
     if x.dtype.char not in "fdFD":
         refuse(f"cannot differentiate a Fourier transform of {x.dtype}", "Use float32 or float64.")
-    length = x.shape[axis]
+    length, fits = x.shape[axis], n is None
     n = n if n is not None else 2 * (length - 1) if kind == "irfft" else length
-    return np.moveaxis(_transform(np.moveaxis(x, axis, -1), kind, n, norm), -1, axis)
+    return np.moveaxis(_transform(np.moveaxis(x, axis, -1), kind, n, norm, fits), -1, axis)
 
 
 def lengths_and_axes(ndim: int, s: Any, axes: Any) -> Any:
