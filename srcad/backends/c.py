@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import gc
-from collections.abc import Iterator
 
 from srcad.backends.executable import Run
 from srcad.backends.speculation import SpeculativeExecutable
 from srcad.errors import BackendError
+from srcad.ir.compilation import compiling
 from srcad.lower import Lowered, Target, lower
 from srcad.lower.numpy_kernels import ThisProcess
 from srcad.lower.products import likely_links
@@ -18,29 +16,17 @@ from srcad_codegen.toolchain import loader
 from srcad_codegen.toolchain.compilers import CompilerError
 
 
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The passes make so many objects that scanning them for cycles takes a third of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 class CExecutable(SpeculativeExecutable):
     target: type[Target] = ThisProcess
 
     def _lower(self) -> Lowered:
-        with _collector_paused():
+        with compiling():
             target = self.target(loops_over_batches=True, inlines_small_products=True)
             return lower(self.function, self.careful, target)
 
     @functools.cached_property
     def translation(self) -> Translation:
-        with _collector_paused():
+        with compiling():
             return translate(self.lowered.program)
 
     @property

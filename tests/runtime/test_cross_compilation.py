@@ -77,7 +77,7 @@ def test_the_separate_libraries_of_the_cache(target, programs, tmp_path):
     units = [
         (header + compilers.runtime_source(), compilers.RUNTIME_FLAGS),
         *((gemm, (*compilers.GEMM_FLAGS, f"-DSR_GEMM_BITS={bits}")) for bits in (32, 64)),
-        *((source, compilers.program_flags(source)) for source in programs.values()),
+        *((source, compilers.PROGRAM_FLAGS) for source in programs.values()),
     ]
     for source, flags in units:
         built = compiler.build_library(source, flags, tmp_path, native=False)

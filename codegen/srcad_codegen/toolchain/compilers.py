@@ -12,8 +12,11 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from srcad_codegen.toolchain import binding, units
 
 RUNTIME_DIRECTORY = Path(__file__).parents[1] / "runtime"
 RUNTIME_FILES = (
@@ -54,6 +57,17 @@ GCC_FLAGS = (
     "-fno-delete-null-pointer-checks",
     # With AVX-512, gcc 12.2 packs unrolled short rows into vectors wrongly. Loops still vectorise.
     "-fno-tree-slp-vectorize",
+    # A kernel is then compiled alike, whichever translation unit its callers are in.
+    "-fno-ipa-cp",
+    # These take a tenth of the time, and find little in generated code.
+    "-fno-ipa-sra",
+    "-fno-ipa-icf",
+    "-fno-ipa-vrp",
+    "-fno-gcse",
+    "-fno-schedule-insns2",
+    "-fno-tree-tail-merge",
+    "-fno-crossjumping",
+    "-fno-partial-inlining",
 )
 # Unlike other compilers, zig adds run-time checks and debugging information unless told not to.
 ZIG_COMMAND = ("cc", "-fno-sanitize=undefined", "-g0")
@@ -80,14 +94,6 @@ def runtime_text(name: str) -> str:
 def runtime_source() -> str:
     """The runtime, without `srcad.h`, which must come before it."""
     return "\n".join(runtime_text(name) for name in RUNTIME_FILES)
-
-
-def program_flags(source: str) -> tuple[str, ...]:
-    """The optimiser's time grows much faster than a function does, so long programs get less."""
-    lines = source.count("\n")
-    if lines > 25_000:
-        return (*PROGRAM_FLAGS, "-Og")
-    return (*PROGRAM_FLAGS, "-O1") if lines > 4_000 else PROGRAM_FLAGS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -232,17 +238,41 @@ class Compiler:
         return ["-shared", *(["-l:libmvec.so.1"] if self.has_libmvec else []), "-lm"]
 
     def build_library(
-        self, source: str, flags: Sequence[str], workspace: Path, native: bool
+        self,
+        source: str,
+        flags: Sequence[str],
+        workspace: Path,
+        native: bool,
+        on_start: Callable[[], None] = lambda: None,
     ) -> Path:
-        (workspace / "program.c").write_text(source, encoding="utf-8", errors="replace")
-        tuning = [*self.tuning(native), *self.vector_maths(native)]
-        files = ["program.c", "-o", "program.so"]
-        self.run([*COMMON_FLAGS, *tuning, *flags, *files, *self.linking()], workspace)
+        """`on_start` is called once the compiler is at work."""
+        options = [*COMMON_FLAGS, *self.tuning(native), *self.vector_maths(native), *flags]
+        processors = binding.thread_count()
+        parts = units.split(source, processors)
+
+        def compile_unit(number: int, output: Sequence[str]) -> None:
+            unit, name = parts[number], f"program{number or ''}.c"
+            (workspace / name).write_text(unit.source, encoding="utf-8", errors="replace")
+            self.run([*options, *unit.flags, name, *output], workspace, on_start)
+
+        linking = ["-o", "program.so", *self.linking()]
+        if len(parts) == 1:
+            compile_unit(0, linking)
+        else:
+            objects = [f"{number}.o" for number in range(len(parts))]
+            with ThreadPoolExecutor(processors) as pool:
+                list(pool.map(compile_unit, range(len(parts)), (["-c", "-o", o] for o in objects)))
+            self.run([*objects, *linking], workspace)
         if not (workspace / "program.so").exists():
             raise CompilerError(f"the C compiler {self.command[0]} made no library")
         return workspace / "program.so"
 
-    def run(self, arguments: Sequence[str], directory: Path | None = None) -> str:
+    def run(
+        self,
+        arguments: Sequence[str],
+        directory: Path | None = None,
+        on_start: Callable[[], None] = lambda: None,
+    ) -> str:
         environment = dict(os.environ)
         if directory is not None:
             environment["TMPDIR"] = str(directory)
@@ -250,22 +280,29 @@ class Compiler:
         if "asan" in environment.get("LD_PRELOAD", ""):
             del environment["LD_PRELOAD"]
         try:
-            done = subprocess.run(
+            process = subprocess.Popen(
                 [*self.command, *arguments],
                 cwd=directory,
                 env=environment,
                 stdin=subprocess.DEVNULL,
-                capture_output=True,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 encoding=sys.getfilesystemencoding(),
                 errors="replace",
             )
         except OSError as error:
             raise CompilerError(f"cannot run the C compiler {self.command[0]}: {error}") from None
-        if done.returncode:
-            message = (done.stderr or done.stdout).strip()[:4000]
-            status = f"{shlex.join(self.command)} failed with status {done.returncode}"
+        with process:
+            try:
+                on_start()
+                output, errors = process.communicate()
+            finally:
+                process.kill()  # if it is still running, as after Ctrl-C
+        if process.returncode:
+            message = (errors or output).strip()[:4000]
+            status = f"{shlex.join(self.command)} failed with status {process.returncode}"
             raise CompilerError(f"the C compiler {status}" + (f":\n{message}" if message else ""))
-        return done.stdout
+        return output
 
 
 def _stamp(path: str) -> str:

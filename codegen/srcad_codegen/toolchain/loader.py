@@ -18,10 +18,11 @@ from pathlib import Path
 from typing import Any
 
 from srcad_codegen import forking
-from srcad_codegen.toolchain import binding, cache, compilers, numpy_kernels
+from srcad_codegen.toolchain import binding, cache, compilers, numpy_kernels, units
 from srcad_codegen.toolchain.compilers import Compiler, CompilerError
 
 Explain = Callable[[int, tuple[int, int, int], BaseException | None], BaseException]
+_HEAD_START_SECONDS = 0.05
 
 
 @dataclasses.dataclass
@@ -35,6 +36,7 @@ class _Support:
     library: ctypes.PyDLL | None = None
     refusal: str | None = None  # why it was built but cannot start in this process
     _has_begun: bool = False
+    _is_under_way: threading.Event = dataclasses.field(default_factory=threading.Event)
     _lock: threading.RLock = dataclasses.field(default_factory=forking.lock)
 
     def begin(self) -> None:
@@ -42,17 +44,21 @@ class _Support:
             self._has_begun = True
             with contextlib.suppress(RuntimeError):  # no more threads: `get` will build it
                 threading.Thread(target=self._get_quietly, name="srcad build").start()
+                # Against a busy thread, each of its many system calls would wait for the GIL.
+                self._is_under_way.wait(_HEAD_START_SECONDS)
 
     def _get_quietly(self) -> None:
         # The thread that needs the library meets the same failure, and reports it.
         with contextlib.suppress(Exception):
             self.get()
+        self._is_under_way.set()
 
     def get(self) -> ctypes.PyDLL:
         with self._lock:
             if self.library is None:
                 source = "\n".join(map(compilers.runtime_text, ("srcad.h", *self.files)))
-                library = _library(source, self.flags, self.needs, ctypes.RTLD_GLOBAL)
+                mode, on_start = ctypes.RTLD_GLOBAL, self._is_under_way.set
+                library = _library(source, self.flags, self.needs, mode, on_start)
                 try:
                     self.start(library)
                 except OSError as error:
@@ -108,7 +114,7 @@ def load(
     """
     prepare(links)
     needs = [_RUNTIME, *(_ROUTINES[name] for name in sorted(links))]
-    library = _library(source, compilers.program_flags(source), needs, ctypes.RTLD_LOCAL)
+    library = _library(source, compilers.PROGRAM_FLAGS, needs, ctypes.RTLD_LOCAL)
     return binding.bind(runtime(), library, callbacks, explain)
 
 
@@ -125,12 +131,16 @@ def _compiler() -> Compiler:
 
 
 def _library(
-    source: str, flags: Sequence[str], needs: Sequence[_Support], mode: int
+    source: str,
+    flags: Sequence[str],
+    needs: Sequence[_Support],
+    mode: int,
+    on_start: Callable[[], None] = lambda: None,
 ) -> ctypes.PyDLL:
     compiler = _compiler()
 
     def build(workspace: Path) -> Path:
-        return compiler.build_library(source, flags, workspace, native=True)
+        return compiler.build_library(source, flags, workspace, True, on_start)
 
     def open_library(path: Path) -> ctypes.PyDLL:
         for support in needs:
@@ -145,4 +155,4 @@ def _library(
 @functools.cache
 def _own_version() -> str:
     """Covers the flags that are chosen only once the compiler has been run."""
-    return cache.make_key(Path(compilers.__file__).read_bytes())
+    return cache.make_key(*(Path(str(part.__file__)).read_bytes() for part in (compilers, units)))

@@ -6,12 +6,13 @@ import ast
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 
-from srcad.frontend.syntax.source import as_function, definition, parameters
+from srcad.frontend.syntax.source import as_function, definition, descendants, parameters
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 FIRST_ITERABLE = ".0"
 Names = frozenset[str]
 _DEFERRED = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.ClassDef)
+_NOT_ENTERED = (*_DEFERRED, ast.ListComp, ast.SetComp, ast.DictComp, ast.Name, ast.Constant)
 
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -20,14 +21,14 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     while pending:
         node = pending.pop()
         yield node
-        if not isinstance(node, _DEFERRED + (ast.ListComp, ast.SetComp, ast.DictComp)):
+        if not isinstance(node, _NOT_ENTERED):
             pending += ast.iter_child_nodes(node)
 
 
 def mentioned(*nodes: ast.AST | None) -> Names:
     """Every variable that these nodes may read, at any depth."""
     names: set[str] = set()
-    for node in (inner for top in nodes if top for inner in ast.walk(top)):
+    for node in descendants(*filter(None, nodes)):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
             names.add(node.id)
         elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
@@ -38,8 +39,12 @@ def mentioned(*nodes: ast.AST | None) -> Names:
 
 
 def assigned(nodes: Iterable[ast.AST]) -> Names:
+    return _bound_by(own_nodes(nodes))
+
+
+def _bound_by(nodes: Iterable[ast.AST]) -> Names:
     names: set[str | None] = set()
-    for node in own_nodes(nodes):
+    for node in nodes:
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.add(node.id)
         elif isinstance(node, ast.alias):
@@ -59,17 +64,15 @@ class Scope:
         ]
         self.globals = {name for n in nodes if isinstance(n, ast.Global) for name in n.names}
         self.nonlocals = {name for n in nodes if isinstance(n, ast.Nonlocal) for name in n.names}
-        self.locals = (assigned(node.body) | set(self.parameters)) - self.globals - self.nonlocals
+        self.locals = (_bound_by(nodes) | set(self.parameters)) - self.globals - self.nonlocals
         self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
         self.has_handlers = any(isinstance(n, ast.Try | ast.With) for n in nodes)
         # Inner functions and handlers may read these at any time.
-        later: list[ast.AST] = [
-            n for n in ast.walk(node) if isinstance(n, _DEFERRED) and n is not node
-        ]
+        everything = descendants(node)[1:]
+        later: list[ast.AST] = [n for n in everything if isinstance(n, _DEFERRED)]
         later += [n for t in nodes if isinstance(t, ast.Try) for n in (*t.handlers, *t.finalbody)]
-        self.always_live = mentioned(*later) | set(
-            self.parameters[:1] if "super" in mentioned(node) else ()
-        )
+        calls_super = any(isinstance(n, ast.Name) and n.id == "super" for n in everything)
+        self.always_live = mentioned(*later) | set(self.parameters[:1] if calls_super else ())
         self.live_after: dict[ast.AST, Names] = {}
         self.live_before: dict[ast.AST, Names] = {}
         self.live_at_head: dict[ast.AST, Names] = {}
@@ -140,7 +143,7 @@ class Scope:
 
 
 def _is_plain(target: ast.AST) -> bool:
-    return all(not isinstance(node, ast.Attribute | ast.Subscript) for node in ast.walk(target))
+    return all(not isinstance(node, ast.Attribute | ast.Subscript) for node in descendants(target))
 
 
 scope_of = functools.cache(Scope)

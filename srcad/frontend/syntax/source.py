@@ -4,18 +4,22 @@ from __future__ import annotations
 import __future__
 
 import ast
+import bisect
 import copy
 import dataclasses
 import dis
 import functools
 import inspect
 import linecache
+import os
 import types
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from srcad import errors
 from srcad.errors import Position, UnsupportedError
+from srcad_codegen import installation
 
 Definition = ast.FunctionDef | ast.Lambda
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
@@ -28,6 +32,7 @@ _INCIDENTAL = {
     "COPY_FREE_VARS",
     "NOT_TAKEN",
 }
+_OWN_FOLDER = os.path.dirname(errors.__file__) + os.sep
 _sources: dict[tuple[str, types.CodeType], Source] = {}
 
 
@@ -56,13 +61,14 @@ def source_of(function: types.FunctionType) -> Source:
 
 def _find(code: types.CodeType, namespace: dict[str, Any]) -> Source:
     file, found_text = code.co_filename, False
+    is_trusted = file.startswith(_OWN_FOLDER) and installation.is_as_imported(file)
     for _ in range(2):  # the cached text first: it may be older than the file, or newer
         lines = linecache.getlines(file, namespace) or _typed_lines(code)
         found_text |= bool(lines)
         for text in (_own_text(lines, code), "".join(lines)):
             candidates = _definitions(text).get(code.co_name, [])
             for node in sorted(candidates, key=lambda node: abs(node.lineno - code.co_firstlineno)):
-                if _compiles_to(node, code):
+                if (is_trusted and len(candidates) == 1) or _compiles_to(node, code):
                     return Source(file, lines, as_function(node))
         linecache.checkcache(file)
     name = f"`{code.co_qualname}`"
@@ -109,7 +115,7 @@ def _definitions(text: str) -> dict[str, list[Definition]]:
     except (SyntaxError, ValueError):
         return {}
     found: dict[str, list[Definition]] = {}
-    for node in reversed(list(ast.walk(tree))):  # inner classes mangle first
+    for node in reversed(descendants(tree)):  # inner classes mangle first
         if isinstance(node, ast.FunctionDef | ast.Lambda):
             found.setdefault(getattr(node, "name", "<lambda>"), []).append(node)
         elif isinstance(node, ast.ClassDef):
@@ -117,8 +123,21 @@ def _definitions(text: str) -> dict[str, list[Definition]]:
     return found
 
 
+def descendants(*roots: ast.AST) -> list[ast.AST]:
+    """What `ast.walk` gives, several times faster."""
+    found = list(roots)
+    for node in found:
+        for field in node._fields:
+            child = getattr(node, field, None)
+            if type(child) is list:
+                found += [item for item in child if isinstance(item, ast.AST)]
+            elif isinstance(child, ast.AST):
+                found.append(child)
+    return found
+
+
 def _mangle(owner: ast.ClassDef) -> None:
-    for node in ast.walk(owner):
+    for node in descendants(owner):
         field = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}.get(type(node))
         name = getattr(node, field) if field else ""
         if field and name.startswith("__") and not name.endswith("__"):
@@ -199,6 +218,6 @@ def _fingerprint(code: types.CodeType, skipped: set[int]) -> Iterator[Any]:
         elif isinstance(argument, str) and "<locals>" in argument:
             yield name  # a qualified name
         elif jumps:
-            yield name, sum(offset < argument for offset in offsets)
+            yield name, bisect.bisect_left(offsets, argument)
         else:
             yield name, argument if isinstance(argument, frozenset) else repr(argument)
