@@ -76,7 +76,7 @@ class _ForwardSweeps(Dispatcher):
         if old is None or old.gather(args, {}) is None:
             raise UnsupportedError(
                 "this pullback has to be compiled again, but what its function reads has changed",
-                "Call `vjp` once more.",
+                "Call the pullback before you change that.",
             )
         new, current = self._after(surprise, old, args, {})
         kept = {step.path: value for step, value in zip(old.traced.signature.inputs, inputs)}
