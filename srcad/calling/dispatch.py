@@ -36,7 +36,6 @@ from srcad.frontend.model.trace import Hints
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Function
 from srcad.ir.primitive import Effect
-from srcad.passes.exact_shapes import drop_needless_sums
 from srcad.runtime.cleanups import with_cleanups
 from srcad.runtime.support import Surprise
 from srcad_codegen.toolchain import loader
@@ -224,8 +223,6 @@ class Dispatcher:
                 entry, is_native = ENTRY_POINTS[self.kind], target in ops.NATIVE
                 traced = driver.trace_call(entry, leading, args, kwargs, name, hints, is_native)
             with progress.stage("optimising"):
-                if target == "numpy":  # native code guesses that nothing stretches, and learns
-                    drop_needless_sums(traced.function.body)
                 passes.finish(traced.function, target)
         return traced
 

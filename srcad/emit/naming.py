@@ -8,6 +8,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.ir.nodes import Block, Const, Op, Value
+from srcad.ir.types import INT
 from srcad.ops import LoopParts
 
 _LONGEST = 22  # characters; a longer name says less of what the value was made from
@@ -18,6 +19,7 @@ _NOUNS = {
     np.divide: "ratio",
     np.power: "power",
 }
+_SCALINGS = (np.multiply, np.divide, np.negative)
 _AXES = {1: ["length"], 2: ["rows", "columns"]}
 _CALL = re.compile(r"(?:\w+\.)*(\w+)\(")
 
@@ -48,18 +50,26 @@ class Names:
                 self._name_parts(LoopParts(op))
             for result in op.results:
                 self._stems[result] = result.name or self._stem_of(op)
-                if op.derived and any(map(self._is_cotangent, op.primitive.inputs(op))):
+                is_carried_on = any(map(self._is_cotangent, op.primitive.inputs(op)))
+                if op.derived and (is_carried_on or _shares_out(op)):
                     self._cotangents.add(result)
-                if not result.name:
+                if not result.name or self._reads_a_new_value(op):
                     self._names[result] = self._describe(op, result)
 
     def _name_parts(self, loop: LoopParts) -> None:
         for initial, carried in zip(loop.initial, loop.carried):
             if carried.name and not initial.name:
                 self._names[initial] = carried.name
+        for carried, following in zip(loop.carried, loop.following):
+            is_renewed = following.op is not None and following.name == carried.name != ""
+            if is_renewed and carried in loop.collected:
+                self._names[following] = f"new_{carried.name}"  # both are needed at once
         for value, tape in zip(loop.collected, loop.tapes):
             name = self.of(value) or "item"
             self._names[tape] = f"{name}s" if name.endswith("_tape") else f"{name}_tape"
+
+    def _reads_a_new_value(self, op: Op) -> bool:
+        return op.is_a(ops.ListGet) and self.of(op.args[0]) == f"new_{op.result.name}_tape"
 
     def _is_cotangent(self, value: Value) -> bool:
         return value in self._cotangents or value.name.startswith("d_")
@@ -87,11 +97,19 @@ def _seeds_of(op: Op) -> list[Value]:
     """The operands that are cotangents if the result is. A rule puts its seed first."""
     if op.is_a(ops.Store, ops.Scatter):
         seed = op.args[1]
-    elif op.is_a(ops.Reduce, ops.Unbroadcast) or ops.function_of(op) is np.multiply:
+    elif op.is_a(ops.Reduce, ops.Unbroadcast, ops.Broadcast) or ops.function_of(op) in _SCALINGS:
         seed = op.args[0]
     else:
         return []
     return [seed] if seed.op is not None and seed.op.derived else []
+
+
+def _shares_out(op: Op) -> bool:
+    """Whether it divides a constant by a count, as the cotangent of a mean begins."""
+    if ops.function_of(op) is not np.divide or not isinstance(op.args[0], Const):
+        return False
+    count = op.args[1].op
+    return count is not None and count.is_a(ops.Cast) and count.args[0].type == INT
 
 
 def _cotangent_name(op: Op) -> str:

@@ -28,6 +28,7 @@ with warnings.catch_warnings():
 
 Line = tuple[str, Position | None]
 INDENT = "    "
+_UPDATES = {np.add: "+=", np.subtract: "-="}
 
 
 def printed(code: str) -> list[str]:
@@ -47,8 +48,6 @@ def _tidy(statement: ast.stmt) -> None:
     match statement:
         case ast.If(ast.UnaryOp(ast.Not(), ast.UnaryOp(ast.Not(), condition))):
             statement.test = condition
-        case ast.AugAssign(op=ast.Add(), value=ast.UnaryOp(ast.USub(), term)):
-            statement.op, statement.value = ast.Sub(), term
 
 
 def comment(text: str) -> str:
@@ -164,16 +163,32 @@ class Writer:
             self._release(self._schedule.dying[op])
             return
         code, operands = self.expression(op), [self.text(arg) for arg in op.args]
+        if op.is_a(ops.Store):
+            code = self._store(op, operands)
         self._release(self._schedule.dying[op])
         if not any(self._schedule.uses[result] for result in op.results):
             self.write(code)
             return
         targets = ", ".join(self.name(result) for result in op.results)
-        in_place = ops.function_of(op) is np.add and isinstance(op.result.type, Scalar)
-        if in_place and targets == operands[0] and op.args[0].type == op.result.type:
-            self.write(f"{targets} += {operands[1]}")
+        sign = _UPDATES.get(ops.function_of(op))
+        in_place = sign and isinstance(op.result.type, Scalar) and targets == operands[0]
+        if in_place and op.args[0].type == op.result.type:
+            self.write(f"{targets} {sign} {operands[1]}")
         else:
             self.write(f"{targets}{',' if unpacks(op) else ''} = {code}", not _only_fetches(op))
+
+    def _store(self, op: Op, operands: list[str]) -> str:
+        """`x[...] += -y` reads better as `x -= y`."""
+        array, term = op.args[:2]
+        if not op.as_a(ops.Store).adds:
+            return self.expression(op)
+        target = op.primitive.python(op, operands[0], "", *operands[2:]).removesuffix(" += ")
+        if array.op is not None and array in self.names:
+            target = target.removesuffix("[...]")
+        is_negated = term in self._schedule.folded and ops.function_of(term.op) is np.negative
+        if is_negated and term.op is not None and term.dtype.kind in "fc":
+            return f"{target} -= {self.text(term.op.args[0])}"
+        return f"{target} += {operands[1]}"
 
     def _assign(self, targets: Sequence[str], sources: Sequence[str]) -> None:
         pairs = [(target, source) for target, source in zip(targets, sources) if target != source]

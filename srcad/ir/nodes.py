@@ -26,7 +26,7 @@ class Value:
     among them: values are compared and hashed by identity.
     """
 
-    __slots__ = ("type", "name", "op", "order")
+    __slots__ = ("type", "name", "op", "order", "is_specialised")
     __array_ufunc__ = None
 
     def __init__(self, type_: Type, name: str = "", op: Op | None = None) -> None:
@@ -34,6 +34,7 @@ class Value:
         self.name = name  # a hint for readable output, never code
         self.op = op
         self.order = ""  # for a function's array parameter: "C", "F", or "" for any strides
+        self.is_specialised = False  # a parameter whose free extents `specialised_dims` leaves free
 
     @property
     def dtype(self) -> DType:

@@ -28,6 +28,7 @@ from srcad.ops.elementwise import (
     MaskedMultiply,
     Where,
     apply,
+    as_count,
     cast,
     common_extent,
     function_of,

@@ -22,7 +22,7 @@ from srcad.ir.layouts import Layout, LayoutOf
 from srcad.ir.nodes import Axis, Const, Op, Value, aligned_axes, as_value, is_const
 from srcad.ir.primitive import ARITHMETIC, ForwardSweep, Fresh, ReverseSweep, Saturation
 from srcad.ir.types import BOOL, INT, PYTHON_TYPES, Array, DType, Scalar, broadcast_dims, numeric
-from srcad.ops.shapes import broadcast, copy, shape
+from srcad.ops.shapes import Dim, broadcast, copy, shape
 from srcad.ops.spelling import dtype_text
 
 Partials = Callable[..., Any]
@@ -372,6 +372,16 @@ def where(condition: Any, x: Any, y: Any) -> Value:
             return args[1] if args[0].value else args[2]
     result = Array(dtype, dims) if dims else Scalar(dtype, weak)
     return builder.emit(_computing_in(WHERE, *dtypes), args, [result]).result
+
+
+def as_count(number: Any) -> Value:
+    """`max(number, 0)`. An extent stays itself, so that it is still known to be one."""
+    value = as_value(number)
+    op = value.op
+    is_clamped = op is not None and function_of(op) is np.maximum and is_const(op.args[1], 0)
+    if is_clamped or (op is not None and op.is_a(Dim)):
+        return value
+    return apply("maximum", value, 0)
 
 
 def common_extent(a: Value, b: Value) -> Value:

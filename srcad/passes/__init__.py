@@ -13,6 +13,7 @@ from srcad.passes.contractions import find_contractions
 from srcad.passes.copies import elide_copies
 from srcad.passes.dead_code import remove_dead_code
 from srcad.passes.dense_lists import stack_lists
+from srcad.passes.exact_shapes import drop_needless_broadcasts, drop_needless_sums
 from srcad.passes.hoisting import hoist_invariants
 from srcad.passes.large_integers import float_large_integers
 from srcad.passes.lengths import recognise_lengths
@@ -23,6 +24,8 @@ from srcad.passes.shifts import stop_cancelling_shifts
 from srcad.passes.simplify import drop_markers, simplify
 from srcad.passes.tapes import shrink_tapes
 from srcad.passes.targeting import resolve_target
+from srcad.passes.tidying import tidy_arithmetic
+from srcad.passes.updates import make_updates_values
 
 Pass = Callable[[Block], None]
 
@@ -40,7 +43,7 @@ def prepare(block: Block, variables: Sequence[Value] = ()) -> None:
     """Ready a block for differentiation by `variables`. It then writes only its own memory."""
     remove_dead_code(block, keep=variables)
     protect_outer_arrays(block, variables)
-    _run(block, [settle_views, float_large_integers])
+    _run(block, [settle_views, make_updates_values, float_large_integers])
     _run(block, [stop_cancelling_shifts, recognise_lengths, stack_lists, *_RESPELLING])
     widen_loops(block)
 
@@ -48,6 +51,8 @@ def prepare(block: Block, variables: Sequence[Value] = ()) -> None:
 def finish(function: Function, target: str) -> None:
     """Leave only what the target's back end knows, and no work that nothing needs."""
     resolve_target(function.body, target)
+    if target == "numpy":  # native code guesses that nothing stretches, and learns
+        _run(function.body, [drop_needless_sums])
     cleaning: list[Pass] = [
         settle_views,
         drop_markers,
@@ -63,6 +68,8 @@ def finish(function: Function, target: str) -> None:
     if widen_loops(function.body, target):
         _run(function.body, [remove_dead_code, simplify, remove_dead_code])
     _run(function.body, tightening)
+    if target == "numpy":
+        _run(function.body, [drop_needless_broadcasts, tidy_arithmetic, remove_dead_code])
     verify(function)
 
 

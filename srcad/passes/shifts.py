@@ -14,6 +14,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from srcad import ops
+from srcad.analysis.shortest import Shortest
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, is_const, operands, substitute
 from srcad.ir.types import Array, Scalar
@@ -39,11 +40,12 @@ class _Form:
 def stop_cancelling_shifts(body: Block) -> None:
     uses = collections.Counter(body.results)
     uses.update(value for op in body.walk() for value in operands(op))
+    lengths = Shortest(body)
     for op in [op for op in body.walk() if _is_real_extreme(op)]:
         block = op.block
         assert block is not None
         later = block.ops[block.ops.index(op) + 1 :]
-        if _cancels(op.result, later, uses):
+        if _cancels(op.result, later, uses, lengths):
             with builder.after(op):
                 constant = ops.stop_gradient(op.result)
             constant.name = op.result.name
@@ -58,7 +60,9 @@ def _is_real(value: Value) -> bool:
     return isinstance(value.type, Scalar | Array) and value.dtype.kind == "f"
 
 
-def _cancels(shift: Value, later: Sequence[Op], uses: collections.Counter[Value]) -> bool:
+def _cancels(
+    shift: Value, later: Sequence[Op], uses: collections.Counter[Value], lengths: Shortest
+) -> bool:
     axes = tuple(None if n == 1 else axis for axis, n in enumerate(shift.dims))
     forms = {shift: _Form(False, axes)}
     unseen = uses[shift]  # a use in a nested region, or as a result, is never seen
@@ -70,7 +74,7 @@ def _cancels(shift: Value, later: Sequence[Op], uses: collections.Counter[Value]
         if not any(given) or op.is_a(ops.Dim):
             continue
         try:
-            form = _follow(op, given)
+            form = _follow(op, given, lengths)
         except _UnknownError:
             return False
         if form.count:
@@ -79,7 +83,7 @@ def _cancels(shift: Value, later: Sequence[Op], uses: collections.Counter[Value]
     return not unseen
 
 
-def _follow(op: Op, given: list[_Form | None]) -> _Form:
+def _follow(op: Op, given: list[_Form | None], lengths: Shortest) -> _Form:
     if op.regions or len(op.results) != 1 or not _is_real(op.result):
         raise _UnknownError
     first = next(filter(None, given))
@@ -92,6 +96,8 @@ def _follow(op: Op, given: list[_Form | None]) -> _Form:
             return _follow_sum(op, given, first)
         case ops.Index() | ops.Transpose():
             return dataclasses.replace(first, axes=_axes_of_view(op, first.axes))
+        case ops.Gather():
+            return dataclasses.replace(first, axes=_axes_of_gather(op, first.axes, lengths))
         case ops.Reduce("sum", axes, keepdims) if first.is_exponential:
             return _summed(first, axes, keepdims)
         case ops.Matmul() if first.is_exponential and given[1] is None:
@@ -167,6 +173,23 @@ def _summed(form: _Form, axes: Sequence[int], keepdims: bool) -> _Form:
         raise _UnknownError
     kept = (own for axis, own in enumerate(form.axes) if keepdims or axis not in axes)
     return dataclasses.replace(form, axes=tuple(kept))
+
+
+def _axes_of_gather(op: Op, axes: Axes, lengths: Shortest) -> Axes:
+    """`x[np.arange(n), labels]` keeps the rows in place, unless n is 1 and is then stretched."""
+    indices = op.args[1:]
+    trailing = axes[len(indices) :]
+    picked: list[int | None] = [None] * (op.result.ndim - len(trailing))
+    for own, index in zip(axes, indices):
+        if own is None:
+            continue
+        counts_up = index.op is not None and index.op.is_a(ops.Arange)
+        if not counts_up or picked[-1] is not None:
+            raise _UnknownError
+        if not lengths.is_never_one(lengths.extents.key((index, 0))):
+            raise _UnknownError
+        picked[-1] = own
+    return *picked, *trailing
 
 
 def _axes_of_view(op: Op, axes: Axes) -> Axes:

@@ -35,6 +35,44 @@ def test_names_derive_from_the_user_s_and_nothing_is_unbroadcast():
     assert not re.search(r"\bt(_\d+)?\b|unbroadcast|\.copy\(\)", text)
 
 
+def cross_entropy(scores, labels):
+    logits = 2 * scores
+    logits -= np.max(logits, axis=1, keepdims=True)
+    normaliser = np.log(np.sum(np.exp(logits), axis=1))
+    return np.mean(normaliser - logits[np.arange(len(labels)), labels])
+
+
+def watched_update(x):
+    y = 2 * x
+    head = y[:3]
+    y -= y.max()
+    return np.sum(np.exp(head))
+
+
+def wrapping_negation(x, counts):
+    total = x[0]
+    for i in range(len(counts)):
+        total = total + -counts[i]
+    return total * x[1]
+
+
+def test_a_shift_made_in_place_has_no_derivative_to_read():
+    scores, labels = RNG.normal(size=(6, 7)), RNG.integers(0, 7, 6)
+    text = srcad.grad(cross_entropy).source(scores, labels)
+    assert not re.search(r"np\.where|\.copy\(\)|\(1\.0 / |\[\.\.\.\]", text)
+    srcad.check(cross_entropy, scores, labels, backend="numpy")
+
+
+def test_the_shift_counts_where_one_label_is_stretched_or_a_view_watches():
+    srcad.check(cross_entropy, RNG.normal(size=(6, 7)), np.array([2]), backend="numpy")
+    srcad.check(watched_update, RNG.normal(size=7), backend="numpy")
+
+
+def test_an_unsigned_negation_is_not_tidied_into_a_subtraction():
+    x, counts = np.array([0.0, 1.0]), np.ones(6, np.uint8)
+    assert srcad.grad(wrapping_negation, backend="numpy")(x, counts)[1] == 6 * 255
+
+
 def test_a_slice_that_may_have_one_entry_is_still_summed():
     y = np.arange(6.0)
     gradient = srcad.grad(inner_product, backend="numpy")

@@ -214,7 +214,7 @@ def test_products_that_depend_on_earlier_turns_stay(function):
 @pytest.mark.parametrize(("function", "is_gathered"), [(recurrent, True), (matrix_changes, False)])
 def test_outer_products_are_added_at_once(function, is_gathered):
     lines = adjoint(function, 0.3 * normal(6, 6), normal(9, 6)).splitlines()
-    assert any(line.startswith("    d_matrix[...] +=") for line in lines) == is_gathered
+    assert any(line.startswith("    d_matrix +=") for line in lines) == is_gathered
 
 
 def test_products_in_native_code():

@@ -254,7 +254,7 @@ def _lift_array(step: Step, array: Any) -> Any:
     )
     step.checks[:] = [("array", ArrayCheck(type(array), type_, exact, memory_order(array)))]
     value = new_input(step, type_)
-    value.order = memory_order(array)
+    value.order, value.is_specialised = memory_order(array), True
     return value
 
 

@@ -50,7 +50,7 @@ def new_iterator(source: Items | Frame) -> Iterator:
 
 def range_length(numbers: Range) -> Any:
     span, step = as_value(numbers.stop) - numbers.start, as_value(numbers.step)
-    return plain(ops.apply("maximum", span if plain(step) == 1 else -(-span // step), 0))
+    return plain(ops.as_count(span if plain(step) == 1 else -(-span // step)))
 
 
 def items_of(value: Datum) -> Items | None:

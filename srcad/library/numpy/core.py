@@ -298,7 +298,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Value:
 @intrinsic()
 def iota(count: Any) -> Any:
     """`np.arange` of one integer."""
-    return ops.arange(ops.apply("maximum", arrays.integer(count), 0))
+    return ops.arange(ops.as_count(arrays.integer(count)))
 
 
 @implements(np.arange)
