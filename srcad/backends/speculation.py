@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
 from srcad import emit
 from srcad.backends import progress
 from srcad.backends.executable import Run
 from srcad.ir.compilation import compiling
-from srcad.ir.nodes import Function
+from srcad.ir.nodes import Function, Op
 from srcad.lower import Lowered
-from srcad.lower.sites import Guess, Miss
+from srcad.lower.sites import Guess, Miss, Site
 
 
 class SpeculativeExecutable(abc.ABC):
@@ -45,23 +45,33 @@ class SpeculativeExecutable(abc.ABC):
         return type(self)(self.function, self.careful | guesses) if guesses else self
 
     def load(self) -> Run:
-        return Retrying(self._load_without) if self.makes_guesses else self._load_without()
+        def build(guesses: frozenset[Hashable]) -> Run:
+            program = self.without(guesses)
+            return program._link(callback_functions(program.lowered.callbacks))
+
+        return speculating(self.function.name, self.lowered.sites, build)
+
+
+def callback_functions(ops: Sequence[Op]) -> list[Run]:
+    functions = emit.callbacks(ops).load() if ops else {}
+    return [functions[f"callback_{number}"] for number in range(len(ops))]
+
+
+def speculating(
+    name: str, sites: Sequence[Site], build: Callable[[frozenset[Hashable]], Run]
+) -> Run:
+    """`build(guesses)` loads the program without those. `sites` are of the one that makes all."""
 
     @compiling()
-    def _load_without(self, guesses: frozenset[Hashable] = frozenset()) -> Run:
+    def load_without(guesses: frozenset[Hashable]) -> Run:
         if not guesses:
-            return self._build()
+            return build(guesses)
         cause = "a guess about extents or indices failed"
-        with (
-            progress.reported(self.function.name, cause),
-            progress.stage("generating and building"),
-        ):
-            return self.without(guesses)._build()
+        with progress.reported(name, cause), progress.stage("generating and building"):
+            return build(guesses)
 
-    def _build(self) -> Run:
-        ops = self.lowered.callbacks
-        functions = emit.callbacks(ops).load() if ops else {}
-        return self._link([functions[f"callback_{number}"] for number in range(len(ops))])
+    makes_guesses = any(site.miss for site in sites)
+    return Retrying(load_without) if makes_guesses else load_without(frozenset())
 
 
 def _more_careful(careful: frozenset[Hashable], guess: Guess) -> frozenset[Hashable]:

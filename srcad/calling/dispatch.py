@@ -22,6 +22,7 @@ from srcad.backends.c import CExecutable
 from srcad.backends.cuda import CudaExecutable
 from srcad.backends.executable import Executable, Run
 from srcad.backends.numpy import NumpyExecutable
+from srcad.backends.remembered import RememberedProgram
 from srcad.calling import journal, nans
 from srcad.calling.changes import Change, first_change
 from srcad.calling.tracebacks import with_users_frames
@@ -86,6 +87,8 @@ class Variant:
 
 class Dispatcher:
     """Compiles the library's transformation `kind`. Each call's first argument is the function."""
+
+    defers_passes = True  # a subclass whose `trace` needs their result cannot leave them out
 
     def __init__(
         self, kind: str, options: Args, backend: str, replayable: bool, debugs_nans: bool = False
@@ -213,18 +216,22 @@ class Dispatcher:
         return Hints(volatile=self._volatile)
 
     def trace(self, args: Args, kwargs: Kwargs, target: str, hints: Hints | None = None) -> Traced:
+        traced = self._read(args, kwargs, target, hints or self._known_hints(args, kwargs))
+        self._optimise(traced.function, target)
+        return traced
+
+    def _read(self, args: Args, kwargs: Kwargs, target: str, hints: Hints) -> Traced:
         stem = getattr(args[0], "__name__", "function").strip("<>")
         name = stem if self.kind == "jit" else f"{stem}_{self.kind}"
-        hints = hints or self._known_hints(args, kwargs)
         self._short_axes.apply(hints.static, args[0], (args[1:], kwargs), target)
         leading = driver.FIRST_ARGUMENT, *self._options
-        with compiling():
-            with progress.stage("reading and differentiating"):
-                entry, is_native = ENTRY_POINTS[self.kind], target in ops.NATIVE
-                traced = driver.trace_call(entry, leading, args, kwargs, name, hints, is_native)
-            with progress.stage("optimising"):
-                passes.finish(traced.function, target)
-        return traced
+        with compiling(), progress.stage("reading and differentiating"):
+            entry, is_native = ENTRY_POINTS[self.kind], target in ops.NATIVE
+            return driver.trace_call(entry, leading, args, kwargs, name, hints, is_native)
+
+    def _optimise(self, function: Function, target: str) -> None:
+        with compiling(), progress.stage("optimising"):
+            passes.finish(function, target)
 
     def _known_hints(self, args: Args, kwargs: Kwargs) -> Hints:
         found = self._lookup(args, kwargs)
@@ -250,21 +257,18 @@ class Dispatcher:
             loader.prepare()
         rules_version = registry.RULES_VERSION["version"]
         modules = len(sys.modules)
-        traced = self.trace(args, kwargs, target, hints)
+        is_deferred = target == "c" and self.defers_passes
+        traced = (self._read if is_deferred else self.trace)(args, kwargs, target, hints)
         if _uses_device(traced) and target != "cuda":
             if self.backend != "auto":
                 raise BackendError(
                     f'backend="{target}" cannot run on CuPy arrays: use "cuda" or "auto"'
                 )
             return self._add(args, kwargs, hints, "cuda")
-        is_opaque = any(op.effect is Effect.OPAQUE for op in traced.function.body.walk())
-        may_need_journal = bool(traced.surprises) or self._replayable or is_opaque
-        is_journaled = may_need_journal and journal.route_effects(traced.function)
         if self.backend == "auto" and target == "numpy" and (obstacle := loader.obstacle()):
             _report_fallback(obstacle)
         try:
-            with progress.stage("generating and building"):
-                run = self._load(traced, target)
+            run, (is_journaled, is_opaque) = self._load(traced, target, is_deferred)
         except BackendError as error:
             if self.backend != "auto" or target != "c":
                 raise
@@ -289,11 +293,32 @@ class Dispatcher:
         self.variants = [variant, *usable[: MAX_VARIANTS - 1]]
         return variant, inputs
 
-    def _load(self, traced: Traced, target: str) -> Run:
-        if self._debugs_nans and target == "numpy":
+    def _load(
+        self, traced: Traced, target: str, is_deferred: bool
+    ) -> tuple[Run, tuple[bool, bool]]:
+        """Also says whether the program keeps a journal, and whether it calls opaque code."""
+        function, may_be_rerun = traced.function, bool(traced.surprises) or self._replayable
+
+        def finish() -> tuple[bool, bool]:
+            try:
+                if is_deferred:
+                    self._optimise(function, target)
+                is_opaque = any(op.effect is Effect.OPAQUE for op in function.body.walk())
+                return (may_be_rerun or is_opaque) and journal.route_effects(function), is_opaque
+            except BaseException:  # a cached program gets here late, and is now half rewritten
+                self.variants = [v for v in self.variants if v.traced.function is not function]
+                raise
+
+        if target == "c":
+            program = RememberedProgram(function, finish, (is_deferred, may_be_rerun))
+            facts, load = program.facts, program.load
+        elif self._debugs_nans and target == "numpy":
             derivatives = nans.derivatives_in(traced.result, self.kind, self._options)
-            return nans.load(traced.function, derivatives)
-        return EXECUTABLES[target](traced.function).load()
+            facts, load = finish(), functools.partial(nans.load, function, derivatives)
+        else:
+            facts, load = finish(), EXECUTABLES[target](function).load
+        with progress.stage("generating and building"):
+            return load(), facts
 
 
 def _has_changed(step: Step, args: Args, kwargs: Kwargs) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from srcad import trees
 from srcad.backends.executable import Run
+from srcad.backends.remembered import RememberedProgram
 from srcad.calling import dispatch, halves, journal
 from srcad.calling.dispatch import Args, Dispatcher, Kwargs
 from srcad.calling.tracebacks import with_users_frames
@@ -39,6 +40,8 @@ class _Reverse:
         with compiling():
             if self.repeats:
                 journal.route_effects(self.function)
+            if self.target == "c":
+                return RememberedProgram(self.function, lambda: None, "reverse").load()
             return dispatch.EXECUTABLES[self.target](self.function).load()
 
     def gradients(self, inputs: Sequence[Any]) -> Any:
@@ -52,6 +55,8 @@ class _Reverse:
 
 class _ForwardSweeps(Dispatcher):
     """Each program gives what its pause plans, then the residuals, and then its `_Reverse`."""
+
+    defers_passes = False
 
     def trace(self, args: Args, kwargs: Kwargs, target: str, hints: Hints | None = None) -> Traced:
         traced = super().trace(args, kwargs, target, hints)

@@ -1,7 +1,7 @@
-"""The disk cache of built libraries.
+"""The disk cache of built libraries, and of the plans that they were built from.
 
-An entry is one file: a shared library exactly as it was linked, since macOS signs it, named by its
-key and a checksum of both. It appears by an atomic rename and is checked before every load, so
+An entry is one file, named by its key and a checksum of both. A library is just as it was linked,
+since macOS signs it. An entry appears by an atomic rename and is checked before every use, so
 processes need no lock between them.
 """
 
@@ -25,7 +25,7 @@ from srcad_codegen.toolchain.compilers import CompilerError
 
 SIZE_LIMIT = 256 * 2**20
 ABANDONED_AFTER_SECONDS = 3600
-_ENTRY = re.compile(r"[0-9a-f]{40}(-[0-9a-f]{32})?\.so")  # older versions' have no checksum
+_ENTRY = re.compile(r"[0-9a-f]{40}(-[0-9a-f]{32})?\.(so|plan)")  # older ones have no checksum
 _WORKSPACE_PREFIX = "srcad-build-"
 
 
@@ -74,6 +74,29 @@ def fetch(
         raise CompilerError(f"cannot build or load native code: {error}") from error
 
 
+def read(key: str) -> bytes | None:
+    """What `write` has kept for `key`, if that is still there and sound."""
+    folder = directory()
+    with contextlib.suppress(OSError):
+        if folder is not None and (entry := _sound_entry(folder, key)):
+            with contextlib.suppress(OSError):
+                os.utime(entry)
+            return entry.read_bytes()
+    return None
+
+
+def write(key: str, data: bytes) -> None:
+    """Keep `data` if the folder allows it."""
+
+    def build(workspace: Path) -> Path:
+        (workspace / "program.plan").write_bytes(data)
+        return workspace / "program.plan"
+
+    if (folder := directory()) is not None:
+        with contextlib.suppress(OSError):
+            trim(folder, keep=_store(folder, key, build))
+
+
 def trim(folder: Path, keep: Path | None = None) -> None:
     """Remove the least recently used entries beyond the limit, and what killed builds left."""
     entries = []
@@ -97,9 +120,9 @@ def _is_private(status: os.stat_result) -> bool:
     return status.st_uid == os.getuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
-def _entry_name(key: str, library: Path) -> str:
-    checksum = hashlib.sha256(key.encode() + library.read_bytes()).hexdigest()[:32]
-    return f"{key}-{checksum}.so"
+def _entry_name(key: str, file: Path) -> str:
+    checksum = hashlib.sha256(key.encode() + file.read_bytes()).hexdigest()[:32]
+    return f"{key}-{checksum}{file.suffix}"
 
 
 def _sound_entry(folder: Path, key: str) -> Path | None:

@@ -10,6 +10,7 @@ import dataclasses
 import re
 
 _FUNCTION = re.compile(r"^(?:SR_KERNEL (void \w+\(.*\))|static void run\(.*\)) \{$", re.MULTILINE)
+_KERNEL = re.compile(r"^SR_KERNEL(?= void )", re.MULTILINE)
 _SHARED = '__attribute__((noinline, visibility("hidden")))'
 # The optimiser's time grows much faster than a function does, so those with more lines get less.
 _LEVELS = ((25_000, ("-Og",)), (4_000, ("-O1",)))
@@ -76,9 +77,10 @@ def _text(source: str, functions: list[_Function], own: set[_Function]) -> str:
         parts.append(source[done : function.start])
         done = function.end
         if function in own:
-            parts.append(re.sub("^SR_KERNEL", _SHARED, source[function.start : done], count=1))
+            parts.append(source[function.start : done])
         elif function.declaration:
-            parts.append(f"{_SHARED} {function.declaration};")
+            parts.append(f"SR_KERNEL {function.declaration};")
         else:
-            return "".join(parts)  # what follows the main function exports it
-    return "".join([*parts, source[done:]])
+            done = len(source)  # what follows the main function exports it
+            break
+    return _KERNEL.sub(_SHARED, "".join([*parts, source[done:]]))
