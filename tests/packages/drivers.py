@@ -519,3 +519,136 @@ def empyrical():
         return empyrical.sharpe_ratio(returns) + empyrical.max_drawdown(returns)
 
     return merit, (SIGNAL - 2) / 50
+
+
+@driver
+def pvlib():
+    from pvlib import irradiance, pvsystem, temperature
+
+    zenith, azimuth = 20 + 50 * TIMES, 100 + 150 * TIMES
+
+    def energy(p):
+        light = irradiance.get_total_irradiance(
+            p[0], p[1], zenith, azimuth, 300 * SIGNAL, 280 * SIGNAL, 50 * SIGNAL, albedo=p[2]
+        )["poa_global"]
+        cell = temperature.sapm_cell(light, 20.0, 2.0, -3.47, -0.0594, 3)
+        diode = pvsystem.calcparams_desoto(light, cell, 0.003, p[3], 5.1, 8e-10, 380.0, 1.06)
+        return np.sum(pvsystem.i_from_v(40.0, *diode))
+
+    return energy, [30, 170, 0.2, 2.6]
+
+
+@driver
+def pyet():
+    import pandas as pd
+    import pyet
+
+    days = pd.date_range("2020-06-01", periods=12)
+    mean, wind, sun = (pd.Series(k * SIGNAL, days) for k in (8, 1, 9))
+    humidity = pd.Series(60 + 10 * TIMES, days)
+
+    def evaporation(p):
+        daily = pyet.pm_fao56(
+            mean + p[0], wind * p[1], rs=sun, rh=humidity, elevation=20, lat=0.9, albedo=p[2]
+        )
+        return daily.sum()
+
+    return evaporation, [1.0, 1.1, 0.23]
+
+
+@driver
+def spatialmath():
+    from spatialmath import SE3
+
+    def reach(p):
+        pose = SE3.Rz(p[0]) * SE3.Tx(p[1]) * SE3.RPY(p[2:5]) * SE3(0.1, 0.2, 0.3)
+        return np.sum((pose.inv() * [1.0, 2.0, 3.0]) ** 3) + pose.rpy()[1]
+
+    return reach, [0.3, 1.2, 0.1, 0.2, 0.4]
+
+
+@driver
+def control():
+    import control
+
+    def tracking_error(p):
+        plant = control.ss([[0, 1], [-p[0], -p[1]]], [[0], [1]], [[1, 0]], 0)
+        response = control.forced_response(control.feedback(plant, p[2]), 5 * TIMES, SIGNAL)
+        return np.sum((response.outputs - 1) ** 2)
+
+    return tracking_error, [2.0, 0.7, 1.5]
+
+
+@driver
+def colour():
+    import colour
+
+    def difference(rgb):
+        lab = colour.XYZ_to_Lab(colour.sRGB_to_XYZ(rgb))
+        return colour.delta_E(lab, np.array([50.0, 20.0, -10.0]))
+
+    return difference, [0.7, 0.3, 0.2]
+
+
+@driver
+def vollib():
+    from vollib.black_scholes import black_scholes
+    from vollib.black_scholes.greeks.analytical import vega
+
+    def hedge(p):
+        terms = ("c", p[0], 90.0, p[1], p[2], p[3])
+        return black_scholes(*terms) + vega(*terms)
+
+    return hedge, [100, 0.5, 0.01, 0.2]
+
+
+@driver
+def skyfield():
+    from skyfield.api import load, wgs84
+
+    time = load.timescale().utc(2024, 3, 1, 12)
+
+    def height(p):
+        site = wgs84.latlon(p[0], p[1], elevation_m=p[2]).at(time)
+        return site.radec()[1].degrees + site.position.km[0] / 100
+
+    return height, [48.0, 11.0, 500.0]
+
+
+@driver
+def scikit_rf():
+    import skrf
+
+    medium = skrf.media.DefinedGammaZ0(skrf.Frequency(1, 3, 5, "GHz"))
+
+    def mismatch(p):
+        network = medium.inductor(p[0] * 1e-9) ** medium.shunt_capacitor(p[1] * 1e-12)
+        return np.sum((network ** medium.load(0.3)).s_mag ** 2)
+
+    return mismatch, [3.0, 1.2]
+
+
+@driver
+def ase():
+    from ase import Atoms
+    from ase.calculators.lj import LennardJones
+
+    def energy(p):
+        cluster = Atoms("Ar3", positions=p.reshape(3, 3))
+        cluster.calc = LennardJones()
+        return cluster.get_potential_energy()
+
+    return energy, [0.1, 0.1, 0.1, 1.2, 0.2, 0.1, 0.5, 1.1, 0.3]
+
+
+@driver
+def bruges():
+    from bruges import filters, reflection
+
+    def amplitude(p):
+        angles = np.arange(0.0, 30.0, 5.0)
+        reflected = reflection.zoeppritz_rpp(p[0], 1200, 2300, p[1], p[2], 2400, angles)
+        wavelet, _ = filters.ricker(0.064, 0.004, p[3])
+        return np.sum(np.convolve(reflected.real, wavelet) ** 2)
+
+    return amplitude, [2500, 2900, 1600, 25]
