@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+from collections.abc import Callable
 
 
 class SrcadError(Exception):
@@ -30,6 +31,8 @@ class Position:
     end: int = 0
     caller: Position | None = None
     handled: tuple[type[BaseException], ...] = ()  # what enclosing `try` statements would catch
+    # Raises, for one of those, what has the program compiled again so as to catch it.
+    report: Callable[[BaseException], None] | None = dataclasses.field(default=None, compare=False)
 
     def label(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
@@ -77,6 +80,11 @@ def locate(error: BaseException, position: Position | None) -> BaseException:
         error.position = error.position or position
         return error
     if isinstance(error, position.handled):
+        try:
+            if position.report is not None:
+                position.report(error)
+        except UnsupportedError as stop:
+            return locate(stop, position)
         refusal = UnsupportedError(
             f"cannot enter an `except` block at run time ({type(error).__name__}: {error})",
             "Test for the condition with `if` instead of catching the exception.",

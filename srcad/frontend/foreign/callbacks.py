@@ -122,7 +122,7 @@ def lift_result(value: object) -> Any:
 
 def passed(value: Datum, rebuilt: list[Ref] | None = None) -> Any:
     """`value` as an argument of `ops.callback`."""
-    return _realised(recipe(value, rebuilt))
+    return realised(recipe(value, rebuilt))
 
 
 def real_object(value: Datum) -> Any:
@@ -134,7 +134,7 @@ def real_object(value: Datum) -> Any:
     return calls.real_function(value)
 
 
-def _realised(plan: Recipe) -> Any:
+def realised(plan: Recipe) -> Any:
     return map_recipe(
         plan, lambda leaf: leaf, lambda function, parts: ops.callback(function, parts).result
     )
@@ -257,12 +257,12 @@ def call_back(
     trial = try_call(callee, plan, kwargs) if effects.can_probe(function, effect) else None
     if effect is Effect.PURE and trial is not None and not operands and trial.is_small:
         return lift_result(trial.result)
-    positional, named = _realised(plan)
+    positional, named = realised(plan)
     if effect is Effect.ORDERED:  # it may keep what it is given
         positional, named = map_recipe((positional, named), _snapshot, Build)
     site = specialising.new_site("type")
     op = ops.callback(
-        _realised(callee),
+        realised(callee),
         positional,
         dict(zip(kwargs, named)),
         effect=effect,

@@ -153,7 +153,7 @@ def branch(condition: Datum, then: Callable[[], Any], otherwise: Callable[[], An
     condition = plain(condition)
     if trace.hints.decided and isinstance(condition, Value) and trace.site() in trace.hints.decided:
         with trace.within("decided"):
-            condition = specialising.static(condition, "the order of a dict's keys")
+            condition = specialising.static(condition, "the side that this branch takes")
     if not isinstance(condition, Value):
         return then() if condition else otherwise()
     if len(trace.conditions) + len(trace.loops) >= MAX_REGION_DEPTH:

@@ -29,6 +29,7 @@ from srcad.frontend.model.values import (
     Datum,
     Host,
     Method,
+    OwnKey,
     Range,
     Ref,
     is_static,
@@ -144,6 +145,8 @@ def lift_constant(value: object) -> Any:
 
 def resolved(value: Datum) -> Any:
     """Containers from outside hold Steps, so that only what is read gets guarded."""
+    if isinstance(value, OwnKey):
+        return value.instance
     return lift(value) if isinstance(value, Step) else readable(value)
 
 
@@ -334,9 +337,27 @@ def initial_contents(ref: Ref) -> Any:
             held = tuple(item(step, k) for k in range(len(step.example)))
         elif ref.cls in _CONTAINERS and ref.site[0] == "outside":
             step.check("keys", tuple(step.example))
-            held = {key: item(step, key) for key in step.example}
+            held = {as_key(key): item(step, key) for key in step.example}
         trace.initial_contents[ref] = held
     return trace.initial_contents[ref]
+
+
+def as_key(real: object) -> Any:
+    """A real key, kept from running its own `__eq__` on one of the interpreter's."""
+    if not trace.hints.has_own_keys:
+        return real
+    if isinstance(real, tuple):
+        return same_tuple(real, map(as_key, real))
+    if type(real).__eq__ is object.__eq__ or not is_transparent(type(real)):
+        return real
+
+    def equals(other: object) -> bool:
+        if isinstance(other, OwnKey) and isinstance(other.instance, Ref):
+            return other.equals(real)
+        plain = other.instance if isinstance(other, OwnKey) else other
+        return real is plain or bool(real == plain)
+
+    return OwnKey(real, hash(real), equals)
 
 
 def variables_of(step: Step) -> Ref:

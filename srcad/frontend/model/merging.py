@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Collection, Hashable
 from typing import Any
@@ -24,6 +25,7 @@ from srcad.frontend.model.values import (
     Host,
     Iterator,
     Missing,
+    Place,
     Poison,
     Range,
     Ref,
@@ -38,10 +40,14 @@ from srcad.frontend.model.values import (
 from srcad.ir.nodes import Block, Const, Value, as_value
 from srcad.ir.types import INT, OBJECT, Scalar, Type, join
 
-_LOST = Poison(
-    "cannot follow this value, which a branch or a loop has chosen at run time",
-    "Use it inside the branch or the loop, or turn it into a list or an array there.",
-)
+
+@functools.lru_cache
+def _lost(branches: frozenset[Place]) -> Poison:
+    return Poison(
+        "cannot follow this value, which a branch or a loop has chosen at run time",
+        "Use it inside the branch or the loop, or turn it into a list or an array there.",
+        branches,
+    )
 
 
 @dataclasses.dataclass
@@ -141,7 +147,7 @@ class Merger:
         if isinstance(a, Value) or isinstance(b, Value) or (is_numeric(like) and not _same(a, b)):
             return self._leaves(a, b, name)
         if isinstance(like, Iterator) and like.state not in self._common:
-            return _LOST
+            return _lost(trace.decidable())
         return like
 
     def _compatible(self, a: Datum, b: Datum) -> bool:
@@ -249,6 +255,7 @@ class Merger:
             trace.merged.append(merged)
         for ref in present:
             merged.candidates = (merged.candidates | ref.candidates | {ref}) - {merged}
+            merged.branches |= ref.branches | trace.decidable()
         self._memo[id(a), id(b)] = merged, a, b
         self.made.append(merged)
         held = self._held(a, 0), self._held(b, 1)
@@ -266,7 +273,7 @@ class Merger:
         if isinstance(like, tuple):
             if UNUSED is not a and UNUSED is not b and len(a) != len(b):
                 dynamic_lists.reconcile(first, second, self.heaps, self._in_loop)
-                return self.merge(a, _LOST)
+                return self.merge(a, _lost(trace.decidable()))
             return self.merge(a, b)
         sides: list[dict[Any, Any]] = [{} if held is UNUSED else held for held in (a, b)]
         if a is not UNUSED and b is not UNUSED and first is second and not isinstance(first, Frame):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NoReturn
@@ -27,7 +28,7 @@ from srcad.frontend.model.values import (
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value
 from srcad.ir.types import Type
-from srcad.runtime.support import describe
+from srcad.runtime.support import describe, surprise
 
 MAX_STEPS = 400_000  # statements interpreted in one pass, the library's included
 MAX_CALL_DEPTH = 200
@@ -52,6 +53,7 @@ class Hints:
     stepped: set[Place] = dataclasses.field(default_factory=set)  # iterators used after a loop
     decided: set[Place] = dataclasses.field(default_factory=set)  # branches to specialise on
     observable: set[Place] = dataclasses.field(default_factory=set)  # clean-ups with effects
+    has_own_keys: bool = False  # an object with its own `__hash__` is made and used as a key
     unrolls_lists: bool = False  # even long ones
     is_final: bool = False  # the program cannot be compiled again, so it must have its rare paths
     observed: dict[Place, Any] = dataclasses.field(default_factory=dict)  # seen while running
@@ -120,6 +122,18 @@ class Handler:
     handled_outside: tuple[type[BaseException], ...]
 
 
+@dataclasses.dataclass
+class Failures:
+    """The errors of operations that the program is ready to catch. See `python/failures.py`."""
+
+    met: tuple[type[BaseException], ...] = ()
+    stop: int | None = None  # under which a run reports another
+
+    def report(self, error: BaseException) -> None:
+        if self.stop is not None and type(error) not in self.met:
+            surprise(self.stop, type(error))
+
+
 @dataclasses.dataclass(frozen=True)
 class Exit:
     """Whether control is leaving for a `break`, `continue` or `return`, each of which has a number.
@@ -179,6 +193,7 @@ class Trace(threading.local):
         self.factories: dict[Ref, Any] = {}  # of the defaultdicts that the function makes
         self.appended: set[Ref] = set()
         self.handled: tuple[type[BaseException], ...] = ()
+        self.failures = Failures()
         self.handlers: tuple[Handler, ...] = ()
         self.region: Block | None = None  # the block from which those handlers can be reached
         self.forks: list[Any] = []  # where paths have left for a handler, as `flow.Fork`
@@ -242,6 +257,16 @@ class Trace(threading.local):
             self.hints.keeps_integers = True
             raise Restart
 
+    def decidable(self) -> frozenset[Place]:
+        """The branch that is being merged, if a program could be compiled for one side of it."""
+        return frozenset() if self.loops or self.hints.is_final else frozenset([self.site()])
+
+    def decide(self, branches: frozenset[Place]) -> None:
+        """Start again, to compile only the sides of these branches that runs take."""
+        if not branches <= self.hints.decided:
+            self.hints.decided |= branches
+            raise Restart
+
     def new_exit(self) -> int:
         self.exits += 1
         return self.exits
@@ -258,16 +283,22 @@ class Trace(threading.local):
             raise Restart
         for other in self.merged:
             if ref in other.candidates or not other.candidates.isdisjoint(ref.candidates):
-                self.heap[other] = _AMBIGUOUS
-        self.heap.update(dict.fromkeys(ref.candidates, _AMBIGUOUS))
+                self.heap[other] = _ambiguous(other.branches | ref.branches)
+        if ref.candidates:
+            self.heap.update(dict.fromkeys(ref.candidates, _ambiguous(ref.branches)))
         self.heap[ref] = contents
 
 
-_AMBIGUOUS = Poison(
-    "cannot tell whether this object was changed, because a branch or a loop chose between it and "
-    "another that was changed afterwards",
-    "Change the object inside each branch, or copy it before the choice.",
-)
+@functools.lru_cache
+def _ambiguous(branches: frozenset[Place]) -> Poison:
+    return Poison(
+        "cannot tell whether this object was changed, because a branch or a loop chose between it "
+        "and another that was changed afterwards",
+        "Change the object inside each branch, or copy it before the choice.",
+        branches,
+    )
+
+
 trace = Trace()
 
 
@@ -290,5 +321,6 @@ def fail(cls: type[BaseException], *args: Datum) -> NoReturn:
 
 def readable(value: Datum) -> Any:
     if isinstance(value, Poison):
+        trace.decide(value.branches)
         refuse(value.reason, value.way_out)
     return value

@@ -37,6 +37,7 @@ class Poison:
 
     reason: str
     way_out: str
+    branches: frozenset[Place] = frozenset()  # it would not be lost, were these decided
 
 
 @dataclasses.dataclass(eq=False)
@@ -48,6 +49,7 @@ class Ref:
     origin: Step | None = None  # where to find it, if it exists outside the function
     # The objects that it may be at run time, if control flow has merged several into it.
     candidates: frozenset[Ref] = frozenset()
+    branches: frozenset[Place] = frozenset()  # those that have merged them
     factory: Any = UNBOUND  # of a defaultdict that the function makes
     is_parameter: bool = False  # a plain object that is differentiated, attribute by attribute
     copied_from: Ref | None = None  # the argument that it stands for in a differentiated call
@@ -191,6 +193,21 @@ class Thrown:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
+class OwnKey:
+    """An object with its own `__hash__`, as a real dict holds it while compiling."""
+
+    instance: Any  # a Ref, or the real object
+    hashed: int
+    equals: Callable[[Any], bool]
+
+    def __hash__(self) -> int:
+        return self.hashed
+
+    def __eq__(self, other: object) -> bool:
+        return self.equals(other)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Local:
     """One of the interpreter's values, as a member of a real class."""
 
@@ -251,6 +268,7 @@ Abstract: TypeAlias = (
     | Super
     | Thrown
     | Step
+    | OwnKey
     | Poison
 )
 Datum: TypeAlias = Static | Abstract | tuple["Datum", ...] | slice

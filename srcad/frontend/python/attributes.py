@@ -13,8 +13,8 @@ import numpy as np
 
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, lifting, payloads, registry
-from srcad.frontend.model.trace import Raised, fail, refuse, trace
+from srcad.frontend.model import flow, lifting, payloads, registry, unwinding
+from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
@@ -39,7 +39,15 @@ from srcad.frontend.model.values import (
     is_object,
     is_static,
 )
-from srcad.frontend.python import calls, classes, inherited, iteration, namespaces, subscripts
+from srcad.frontend.python import (
+    calls,
+    classes,
+    exceptions,
+    inherited,
+    iteration,
+    namespaces,
+    subscripts,
+)
 from srcad.ir import builder
 from srcad.ir.nodes import Value, walk
 from srcad.ir.types import PYTHON_TYPES
@@ -126,20 +134,23 @@ def get(owner: Datum, name: str, default: Datum = UNBOUND) -> Any:
 
 
 def _unless_missing(read: Callable[[], Any]) -> Any:
-    """UNBOUND if `read` raises AttributeError. One raised on some runs only becomes a refusal."""
-    outer, state = trace.handled, trace.exit
-    trace.handled += (AttributeError,)
-    try:
-        return read()
-    except Raised as raised:
-        if not (
-            isinstance(raised.thrown, Thrown) and issubclass(raised.thrown.cls, AttributeError)
-        ):
-            raise
+    """UNBOUND where `read` raises AttributeError."""
+    box, state = trace.new(object, {"found": UNBOUND}), trace.exit
+
+    def run() -> None:
+        found = read()
+        trace.heap[box] = {"found": found}
+
+    def is_another(error: Datum) -> bool:
+        return not issubclass(exceptions.class_of(error), AttributeError)
+
+    def handle(error: Datum, raise_again: Callable[[], None]) -> None:
+        if is_another(error):
+            raise_again()
         trace.exit = state
-        return UNBOUND
-    finally:
-        trace.handled = outer
+
+    unwinding.catching(run, is_another, handle, lambda: None, (AttributeError,))
+    return trace.heap.pop(box)["found"]
 
 
 def _get(owner: Datum, name: str) -> Any:
@@ -156,12 +167,13 @@ def _get(owner: Datum, name: str) -> Any:
         return _from_builtin_class(owner, name)
     if isinstance(owner, Thrown) and owner.state is not None:
         return _get_with_hooks(owner.state, name)
-    exists = hasattr(cls, name) or not (is_numeric(owner) or isinstance(owner, Ref | tuple))
+    is_member = classes.defines(cls, name)
+    exists = is_member or not (is_numeric(owner) or isinstance(owner, Ref | tuple))
     if exists and (compute := registry.getter_of(_table_class(owner), name)) is not None:
         return calls.call(registry.implementation_of(compute) or compute, [owner])
     if exists and registry.method_of(_table_class(owner), name) is not None:
         return Bound(Method(name), (owner,))
-    if callable(getattr(cls, name, None)):
+    if is_member and callable(getattr(cls, name, None)):
         if isinstance(owner, Value) and issubclass(cls, np.number) and name.startswith("__"):
             return Bound(inherited.member(np.ndarray, name), (owner,))
         is_modelled = cls in _INHERITABLE and not (isinstance(owner, Host) or is_object(owner))
@@ -169,7 +181,7 @@ def _get(owner: Datum, name: str) -> Any:
             return Bound(inherited.member(cls, name), (owner,))
         if not (isinstance(owner, Host) and name in getattr(owner.origin.example, "__dict__", ())):
             return Bound(Method(name), (owner,))
-    if isinstance(owner, Host) and not hasattr(cls, name) and hasattr(owner.origin.example, name):
+    if isinstance(owner, Host) and not is_member and hasattr(owner.origin.example, name):
         read = registry.method_of(cls, "any attribute")  # such as a data frame's column
         if read is not None and name not in vars(owner.origin.example):
             return calls.call(read, [owner, name])
@@ -316,7 +328,7 @@ def _from_other(owner: Datum, name: str) -> Any:
             found if found is UNBOUND or isinstance(owner, slice) else callbacks.lift_result(found)
         )
     is_unknown = isinstance(owner, Thrown) and not lifting.is_platform(owner.cls)
-    if hasattr(class_of(owner), name) or is_unknown:
+    if classes.defines(class_of(owner), name) or is_unknown:
         refuse(
             f"the attribute `{name}` of a `{class_of(owner).__name__}` is not supported",
             "Work on the values instead.",

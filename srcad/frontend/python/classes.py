@@ -112,6 +112,11 @@ def followed_order(cls: type) -> tuple[type, ...]:
     return order
 
 
+def defines(cls: type, name: str) -> bool:
+    """Unlike `hasattr`, it does not count the metaclass's members, which no instance has."""
+    return any(name in vars(base) for base in cls.__mro__)
+
+
 def find(cls: type, name: str, after: type | None = None) -> Member | None:
     """The first class that has `name`. Those before it are guarded to go on lacking it."""
     order = followed_order(cls)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import dataclasses
 import functools
+import operator
 import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -28,6 +30,7 @@ from srcad.frontend.python import (
     attributes,
     calls,
     exceptions,
+    failures,
     iteration,
     namespaces,
     operators,
@@ -81,6 +84,8 @@ class Evaluator:
             cursor.position = self.function.home.position(
                 node, self._name, self._caller, trace.handled
             )
+            if trace.handled:
+                cursor.position = dataclasses.replace(cursor.position, report=trace.failures.report)
         try:
             yield
         except faults.SIGNALS:
@@ -198,6 +203,7 @@ class Evaluator:
     def _subscript_value(self, node: ast.Subscript) -> Any:
         owner, key = self.evaluate(node.value), self.evaluate(node.slice)
         exceptions.check_index(owner, key)
+        failures.before(operator.getitem, [owner, key], {})
         return subscripts.get(owner, key)
 
     def _slice_value(self, node: ast.Slice) -> Any:
@@ -208,6 +214,7 @@ class Evaluator:
         left, right = self.evaluate(node.left), self.evaluate(node.right)
         if isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod):
             exceptions.check_divisor(left, right)
+        failures.before(operators.FUNCTIONS[name], [left, right], {})
         return operators.binary(name, left, right)
 
     def _unaryop_value(self, node: ast.UnaryOp) -> Any:
@@ -317,6 +324,7 @@ class Evaluator:
             return namespaces.view(lifting.variables_of(namespace))
         if function is super:
             return Super(*(args or (self.load("__class__"), self.load(self.scope.parameters[0]))))
+        failures.before(calls.real_function(function), args, kwargs)
         return calls.call(function, args, kwargs)
 
 

@@ -8,22 +8,24 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, lifting, merging, payloads, registry, specialising
 from srcad.frontend.model.payloads import PAYLOAD
-from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.model.trace import Restart, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Choice,
     Closure,
     Datum,
     Host,
+    OwnKey,
     Ref,
     is_dict,
     is_instance,
     is_static,
     same_tuple,
 )
-from srcad.frontend.python import attributes, classes
+from srcad.frontend.python import attributes, calls, classes, operators
 from srcad.ir.nodes import Value
 
 
@@ -139,10 +141,12 @@ def key_of(key: Datum) -> Any:
     is_outside = isinstance(key, Ref | Host) or (isinstance(key, Closure) and key.is_real)
     if is_outside and (origin := getattr(key, "origin", None)) is not None:
         origin.check("is", origin.example)
-        return origin.example
+        return lifting.as_key(origin.example)
     if isinstance(key, Closure) and key.is_real:
         return key.function
-    if is_instance(key) and not key.candidates:
+    if is_instance(key) and key.cls.__hash__ is object.__hash__ and key.candidates:
+        trace.decide(key.branches)
+    elif is_instance(key):
         return _key_of_instance(key)
     return specialising.static(key, "a dict key")
 
@@ -152,14 +156,32 @@ def _key_of_instance(key: Ref) -> Any:
     if all(member and member.owner is object for member in members):
         return key
     if not (dataclasses.is_dataclass(key.cls) and all(m and m.is_generated for m in members)):
-        refuse("cannot use an object with its own `__hash__` as a key", "Use a tuple or a name.")
+        return _own_key(key)
     real = object.__new__(key.cls)
     for name, value in fields_of(key).items():
         object.__setattr__(real, name, specialising.static(value, "a dict key"))
     return real
 
 
+def _own_key(instance: Ref) -> OwnKey:
+    if not trace.hints.has_own_keys:
+        trace.hints.has_own_keys = True
+        raise Restart
+    answers: list[tuple[object, bool]] = []  # a dict asks again each time that it is rebuilt
+
+    def ask(other: object) -> bool:
+        if not any(other is asked for asked, _ in answers):
+            same = operators.same_item(instance, shown(other))
+            answers.append((other, bool(specialising.static(same, "whether two keys are equal"))))
+        return next(answer for asked, answer in answers if asked is other)
+
+    hashed = specialising.static(callbacks.typed(calls.call(hash, [instance])), "a key's hash")
+    return OwnKey(instance, hashed, ask)
+
+
 def shown(key: Any) -> Any:
+    if isinstance(key, OwnKey):
+        return shown(key.instance)
     if isinstance(key, tuple):
         return same_tuple(key, map(shown, key))
     is_followed = isinstance(key, types.FunctionType) or lifting.is_transparent(type(key))

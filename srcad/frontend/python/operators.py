@@ -310,6 +310,7 @@ def _same_object(a: Ref, b: Ref) -> bool:
     if a.cls is b.cls is namespaces.Variables:
         return namespaces.payload(a) is namespaces.payload(b)
     if not ({a, *a.candidates}).isdisjoint({b, *b.candidates}):
+        trace.decide(a.branches | b.branches)
         refuse(
             "cannot tell whether these are the same object, because a branch or a loop chose one",
             "Keep a flag or an index that says so.",
@@ -325,10 +326,12 @@ def _identity(a: Datum, b: Datum) -> Any:
     if is_array(a) and is_array(b) and a is not b:
         return _same_array(a, b)
     if isinstance(a, Closure | Host) or isinstance(b, Closure | Host):
+        if a is None or b is None:
+            return False
         for side in (a, b):
-            if isinstance(side, Closure | Host) and side.origin is not None and None not in (a, b):
+            if isinstance(side, Closure | Host) and side.origin is not None:
                 side.origin.check("is", side.origin.example)
-        return (calls.real_function(a) or a) is (calls.real_function(b) or b)
+        return _real_or_itself(a) is _real_or_itself(b)
     for flag, other in ((a, b), (b, a)):
         if isinstance(flag, Value) and flag.type == BOOL and isinstance(other, bool):
             return flag if other else negation(flag)
@@ -344,6 +347,11 @@ def _identity(a: Datum, b: Datum) -> Any:
     return a is b or (
         is_static((a, b)) and type(a) is type(b) and isinstance(a, int | str) and a == b
     )
+
+
+def _real_or_itself(value: Datum) -> Any:
+    real = calls.real_function(value)
+    return value if real is None else real
 
 
 def _same_number(a: Value, b: Value) -> Any:

@@ -105,7 +105,7 @@ def issubclass_(cls: Any, kinds: Any) -> bool:
 
 @intrinsic(callable)
 def callable_(obj: Any) -> Any:
-    return any("__call__" in vars(base) for base in type_(obj).__mro__)
+    return flow.each_option(lambda cls: classes.defines(cls, "__call__"), type_(obj))
 
 
 @intrinsic(getattr)
@@ -121,7 +121,7 @@ def getattr_(obj: Any, name: Any, default: Any = UNBOUND) -> Any:
 def hasattr_(obj: Any, name: Any) -> Any:
     name, missing = specialising.static(name, "an attribute's name"), Intrinsic(print)
     obj = callbacks.typed(obj)
-    if hasattr(attributes.class_of(obj), name) and not attributes.is_followed(obj):
+    if classes.defines(attributes.class_of(obj), name) and not attributes.is_followed(obj):
         return True
     if is_object(obj):
         return ops.callback(hasattr, [obj, name], types=[BOOL], effect=Effect.ORDERED).result
