@@ -652,3 +652,131 @@ def bruges():
         return np.sum(np.convolve(reflected.real, wavelet) ** 2)
 
     return amplitude, [2500, 2900, 1600, 25]
+
+
+@driver
+def lightpipes():
+    from LightPipes import Begin, Forvard, GaussAperture, Intensity, Lens
+
+    def brightness(p):
+        field = GaussAperture(Begin(5e-3, 1e-6, 16), p[0] * 1e-3)
+        return Intensity(Forvard(Lens(field, p[1]), p[2]))[8, 8]
+
+    return brightness, [1.0, 2.0, 0.5]
+
+
+@driver
+def pykrige():
+    from pykrige import OrdinaryKriging
+
+    def estimate(p):
+        model = OrdinaryKriging(TIMES, np.cos(9 * TIMES), SIGNAL * p[0], "exponential", list(p[1:]))
+        values, variances = model.execute("points", [0.3, 0.6], [0.1, -0.4])
+        return np.sum(values) + np.sum(variances)
+
+    return estimate, [1.1, 0.8, 0.5, 0.05]
+
+
+@driver
+def pygam():
+    from pygam import LinearGAM, s
+
+    model = LinearGAM(s(0, n_splines=6)).fit(TIMES[:, None], SIGNAL)
+    return lambda x: np.sum(model.predict(x[:, None]) ** 2), [0.21, 0.52, 0.83]
+
+
+@driver
+def windpowerlib():
+    import pandas as pd
+    from windpowerlib import density, power_output, wind_speed
+
+    measured, speeds = pd.Series(3 * SIGNAL), pd.Series(np.arange(0.0, 26.0, 2.0))
+    curve = pd.Series(0.45 * np.exp(-(((speeds - 9) / 8) ** 2)))
+
+    def energy(p):
+        wind = wind_speed.logarithmic_profile(measured, 10, p[0], p[1])
+        air = density.barometric(pd.Series(1e5 + 100 * TIMES), 0, p[0], 280 + measured)
+        return power_output.power_coefficient_curve(wind, speeds, curve, p[2], air).sum()
+
+    return energy, [100, 0.15, 80]
+
+
+@driver
+def colossus():
+    from colossus.cosmology import cosmology
+    from colossus.halo import profile_nfw
+
+    cosmology.setCosmology("planck18", persistence="")
+
+    def lensing(p):
+        halo = profile_nfw.NFWProfile(M=p[0] * 1e14, c=p[1], z=0.3, mdef="vir")
+        return np.sum(np.log(halo.surfaceDensity(300 * SIGNAL))) + halo.circularVelocity(200.0)
+
+    return lensing, [2.0, 5.0]
+
+
+@driver
+def pythermalcomfort():
+    from pythermalcomfort.models import pmv_ppd_iso
+
+    def vote(p):
+        return pmv_ppd_iso(p[0], p[1], p[2], p[3], met=1.2, clo=0.6, round_output=False).ppd
+
+    return vote, [26, 25, 0.15, 50]
+
+
+@driver
+def ikpy():
+    from ikpy.chain import Chain
+    from ikpy.link import OriginLink, URDFLink
+
+    joints = [
+        URDFLink(f"joint{k}", [0, 0.1, 0.5], [0, 0.2, 0], axis, use_symbolic_matrix=False)
+        for k, axis in enumerate(np.eye(3))
+    ]
+    arm = Chain([OriginLink(), *joints])
+    return lambda q: np.sum(arm.forward_kinematics([0, *q])[:3, 3] ** 3), [0.3, -0.5, 0.8]
+
+
+@driver
+def quantecon():
+    from quantecon import LQ
+
+    def cost(p):
+        problem = LQ(p[0], np.eye(2), [[1.0, p[1]], [0.0, p[2]]], [[0.0], [1.0]], beta=0.95)
+        value, policy, _ = problem.stationary_values()
+        return np.trace(value) + np.sum(policy)
+
+    return cost, [0.5, 0.2, 0.9]
+
+
+@driver
+def pynite():
+    from Pynite import FEModel3D
+
+    def deflection(p):
+        model = FEModel3D()
+        model.add_node("A", 0, 0, 0)
+        model.add_node("B", 3, 0, 0)
+        model.add_material("steel", p[0], 80.0, 0.3, 1.0)
+        model.add_section("beam", 1.0, 0.2, p[1], 0.1)
+        model.add_member("M", "A", "B", "steel", "beam")
+        model.def_support("A", *[True] * 6)
+        model.add_node_load("B", "FY", p[2])
+        model.analyze_linear(sparse=False)
+        return model.nodes["B"].DY["Combo 1"]
+
+    return deflection, [200, 0.3, -5]
+
+
+@driver
+def padasip():
+    import padasip
+
+    inputs = np.column_stack([SIGNAL, TIMES, np.cos(7 * TIMES)])
+
+    def error(p):
+        learner = padasip.filters.FilterRLS(3, mu=p[0], eps=p[1], w="zeros")
+        return np.sum(learner.run(np.sin(3 * TIMES), inputs)[1] ** 2)
+
+    return error, [0.95, 0.1]
