@@ -12,7 +12,8 @@ from srcad.analysis.layout import Layouts
 from srcad.analysis.storage import Storage, root
 from srcad.errors import UnsupportedError
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Op, Value, free_values, substitute
+from srcad.ir.nodes import Block, Op, Value, free_values, substitute, walk
+from srcad.ir.primitive import Aliasing
 from srcad.ir.types import ListOf
 from srcad.ops.calls import reached_arrays
 
@@ -116,12 +117,48 @@ def _is_unsettled(op: Op) -> bool:
 
 def _check_detached(op: Op, storage: Storage) -> None:
     copy, base = op.args
-    if storage.overwritten_after(copy, op) or storage.written_while_live(copy, base):
-        raise UnsupportedError(
-            f"cannot follow a write through the view that {op.as_a(ops.Detached).what} gives",
-            "Write through indices instead, or `.copy()` the view if you need only its values.",
-            op.position,
-        )
+    refusal = UnsupportedError(
+        f"cannot follow a write through the view that {op.as_a(ops.Detached).what} gives",
+        "Write through indices instead, or `.copy()` the view if you need only its values.",
+        op.position,
+    )
+    at_risk = {
+        copy: storage.overwritten_after(copy, op),
+        base: storage.written_while_live(copy, base),
+    }
+    for array in filter(at_risk.get, at_risk):
+        writers = [w for w in storage.writers(array) if _may_follow(w, op, storage)]
+        if storage.flows(copy) or not all(_spares_or_is_opaque(w, array) for w in writers):
+            raise refusal
+        assert op.block is not None
+        later = set(walk(op.block.ops[op.block.ops.index(op) :]))
+        for call in [w for w in writers if w in later and w.is_a(ops.Callback)]:
+            _require_unchanged(array, call, f"{refusal.reason}. {refusal.way_out}")
+
+
+def _may_follow(later: Op, op: Op, storage: Storage) -> bool:
+    shared = set(storage.ancestors(later)) & set(storage.ancestors(op))
+    return storage.start[later] > storage.start[op] or any(o.is_a(ops.Loop) for o in shared)
+
+
+def _spares_or_is_opaque(writer: Op, array: Value) -> bool:
+    """Whether it is opaque code, or writes to an allocation that is plainly another."""
+    if writer.is_a(ops.Callback):
+        return True
+    roots = [root(value) for value in (array, *writer.primitive.written(writer))]
+    are_fresh = all(value.op is not None and value.op.aliasing is Aliasing.NONE for value in roots)
+    return are_fresh and roots[0] not in roots[1:]
+
+
+def _require_unchanged(array: Value, call: Op, message: str) -> None:
+    """Opaque code seldom writes to what it is given, so the run checks that it has not."""
+    with builder.before(call):
+        before = ops.copy(array)
+    with builder.after(call):
+        is_nan = ops.apply("isnan", array) & ops.apply("isnan", before)
+        same = ops.apply("equal", array, before) | is_nan
+        everywhere = ops.reduce("all", same, range(same.ndim)) if same.ndim else same
+        ops.require(everywhere, UnsupportedError, message)
 
 
 def _reshapes_in_place(op: Op, layouts: Layouts, relaid: dict[Value, Sequence[int]]) -> bool:

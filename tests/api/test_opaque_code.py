@@ -1,6 +1,7 @@
 """What code that is called, and not followed, may do beside the function's own changes."""
 
 import types
+import zlib
 
 import numpy as np
 import pytest
@@ -99,3 +100,15 @@ def test_floating_point_settings_are_saved_and_restored(backend):
     settings = np.geterr()
     assert_allclose(srcad.grad(f, backend=backend)(X), -1 / X**2)
     assert np.geterr() == settings
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+def test_opaque_code_may_read_a_stopped_array_but_not_write_to_it(backend):
+    def f(x, opaque):
+        opaque(srcad.stop_gradient(x))
+        return np.sum(x**2)
+
+    gradient, x = srcad.grad(f, backend=backend), np.array([1.0, 2.0, np.nan])
+    np.testing.assert_array_equal(gradient(x, zlib.crc32), 2 * x)
+    with pytest.raises(srcad.UnsupportedError, match="write through the view"):
+        gradient(x, eval("lambda a: a.fill(0)"))
