@@ -68,7 +68,8 @@ def check_distinct(written: Any, *others: Any) -> None:
     if any(np.shares_memory(written, other) for other in others):
         raise UnsupportedError(
             "an array that is written here shares memory with another that is read",
-            "Use a `.copy()` of one of them.",
+            "Pass in a copy of one, or take the view inside the function. In an assignment, "
+            "`.copy()` the right side.",
         )
 
 

@@ -70,7 +70,10 @@ def _python_power(base: Value, exponent: Value) -> Value:
         if not isinstance(exponent, Const) and not is_const(real, True):
             real = real | ops.apply("equal", ops.apply("floor", exponent), exponent)
         ops.require(
-            real, UnsupportedError, "a negative number to a fractional power is complex in Python"
+            real,
+            UnsupportedError,
+            "a negative number to a fractional power is complex in Python: make the base "
+            "`complex`, or `np.float64` for a NaN",
         )
     return ops.apply("power", base, exponent, python=True)
 

@@ -22,6 +22,4 @@ def check_followed(kind: str) -> None:
     """For the functions that make such an array."""
     use = trace.hints.observed.get((kind, "opaque"))
     if use is not None:
-        refuse(
-            f"cannot differentiate {kind} in a function that uses {use} of one", "Use plain arrays."
-        )
+        refuse(f"cannot differentiate {kind} here, because of {use}", "Use plain arrays.")
