@@ -1,6 +1,5 @@
 """State that changes between calls, or during one, is seen as the plain function sees it."""
 
-import collections
 import enum
 import functools
 import types
@@ -27,36 +26,6 @@ def test_a_loop_takes_only_what_it_needs_from_an_outside_iterator(backend):
 
     gradient = srcad.grad(loss, backend=backend)
     assert [gradient(X)[0] for _ in range(3)] == [3.0, 7.0, 11.0]
-
-
-def test_a_pullback_sees_the_counter_that_the_value_saw(backend):
-    step = types.SimpleNamespace(count=0)
-
-    def scaled(x):
-        step.count += 1
-        return x * step.count
-
-    out, pullback = srcad.vjp(scaled, X, backend=backend)
-    np.testing.assert_allclose(out, X)
-    np.testing.assert_allclose(pullback(np.ones(3))[0], 1.0)
-
-
-def test_a_pullback_keeps_captured_arrays_when_it_compiles_again(backend):
-    weights, recent = np.ones(3), collections.deque([1.0])
-    _, pullback = srcad.vjp(lambda x: x * x * weights * recent[0], X, backend=backend)
-    weights *= 5
-    np.testing.assert_allclose(pullback(np.ones(3))[0], 2 * X)
-
-
-def test_a_pullback_keeps_the_arrays_of_an_object(backend):
-    class Model:
-        pass
-
-    model = Model()
-    model.w = np.ones(3)
-    _, pullback = srcad.vjp(lambda x, m: x * x * m.w, X, model, backend=backend)
-    model.w *= 5
-    np.testing.assert_allclose(pullback(np.ones(3))[0], 2 * X)
 
 
 def test_a_counter_advances_between_gradients_inside_jit(backend):

@@ -34,19 +34,6 @@ def test_a_refusal_that_is_reached_quotes_its_line_and_spoils_nothing(backend):
     assert_allclose(gradient(X), 2 * X)
 
 
-def test_a_loop_takes_only_what_it_needs_from_an_outside_iterator(backend):
-    batches = iter([np.full(3, float(k)) for k in range(1, 9)])
-
-    def loss(x):
-        total = 0.0
-        for _, batch in zip(range(2), batches):
-            total += np.sum(batch * x)
-        return total
-
-    gradient = srcad.grad(loss, backend=backend)
-    assert [gradient(X)[0] for _ in range(3)] == [3.0, 7.0, 11.0]
-
-
 def test_a_failing_operation_releases_a_lock_and_runs_finally(backend):
     lock, cleaned = threading.Lock(), []
 
