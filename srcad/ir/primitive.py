@@ -101,7 +101,14 @@ class ForwardSweep(Protocol):
         """The tangent, with the type and shape of `value`; zeros if it is not active."""
 
 
-class Primitive(abc.ABC):
+class _Kind(abc.ABCMeta):
+    """The passes ask for little else than an operation's kind, and `abc` is slow to answer."""
+
+    __instancecheck__ = type.__instancecheck__
+    __subclasscheck__ = type.__subclasscheck__
+
+
+class Primitive(metaclass=_Kind):
     """A kind of operation. Each is a frozen dataclass, whose fields are its parameters.
 
     The defaults describe a pure function of its operands, of which little else is known.

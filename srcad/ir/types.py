@@ -57,6 +57,8 @@ Type = Scalar | Array | ListOf | Opaque
 
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 BOOL, INT, FLOAT, COMPLEX = (Scalar(np.dtype(kind), weak=True) for kind in PYTHON_TYPES.values())
+_OF_PYTHON_TYPE = {id(PYTHON_TYPES[t.dtype.kind]): t for t in (BOOL, INT, FLOAT, COMPLEX)}
+_NUMPY_NUMBERS = np.number, np.bool_
 OBJECT = Opaque("object")
 TABLE = Opaque("table")
 LARGEST_SPECIALISED_EXTENT = 4
@@ -86,11 +88,9 @@ def specialised_dims(shape: tuple[int, ...]) -> Dims:
 
 def scalar_type(value: object) -> Scalar | None:
     """The type of a Python or NumPy number; None for anything else."""
-    if isinstance(value, np.number | np.bool_):
+    if isinstance(value, _NUMPY_NUMBERS):
         return Scalar(value.dtype)
-    if type(value) in PYTHON_TYPES.values():
-        return Scalar(np.dtype(type(value)), weak=True)
-    return None
+    return _OF_PYTHON_TYPE.get(id(type(value)))
 
 
 def fits(type_: Type, wider: Type) -> bool:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from srcad_codegen.ir.commands import Routine
 from srcad_codegen.ir.expressions import Affine, AliasSet, Apply, Buffer, Expr, Load, Var, View
@@ -23,6 +23,7 @@ from srcad_codegen.ir.statements import (
     Statement,
     Store,
     While,
+    blocks,
     walk,
 )
 from srcad_codegen.ir.tiles import keeps_to_tiles
@@ -37,8 +38,7 @@ LISTS = AliasSet()  # stands for the contents of every list and table
 WORLD = AliasSet()  # written by effects and read by failures, which keeps the two in order
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Use:
+class Use(NamedTuple):
     """All the accesses that some statements make to one resource.
 
     `mode` is READ, WRITE, or the operation that every access combines with. A key (axis, index)
@@ -93,22 +93,19 @@ class Summary:
             self.effect = True
             self._use(WORLD, Use("effect"))
 
-    def _expr(self, expr: Expr) -> None:
-        if isinstance(expr, Var):
-            self.names[expr] = None
-        elif isinstance(expr, Affine):
-            for var, _ in expr.terms:
-                self.names[var] = None
-        elif isinstance(expr, Apply):
-            self.library_calls |= expr.op in LIBRARY_CALLS
-            self._exprs(expr.operands)
-        elif isinstance(expr, Load):
-            self._exprs(expr.index)
-            self._access(expr.buffer, enumerate(expr.index), READ)
-
     def _exprs(self, exprs: Iterable[Expr]) -> None:
         for expr in exprs:
-            self._expr(expr)
+            if type(expr) is Var:
+                self.names[expr] = None
+            elif type(expr) is Affine:
+                for var, _ in expr.terms:
+                    self.names[var] = None
+            elif type(expr) is Apply:
+                self.library_calls |= expr.op in LIBRARY_CALLS
+                self._exprs(expr.operands)
+            elif type(expr) is Load:
+                self._exprs(expr.index)
+                self._access(expr.buffer, enumerate(expr.index), READ)
 
     def _define(self, name: Name) -> None:
         self.defined.add(name)
@@ -118,9 +115,9 @@ class Summary:
     def _add(self, statement: Statement, nested: bool) -> None:
         self.size += 1
         match statement:
-            case Let(var, value):
-                self._expr(value)
-                self.defined.add(var)
+            case Let():
+                self._exprs([statement.value])
+                self.defined.add(statement.var)
             case Store(buffer, index, value, combine):
                 self._exprs((*index, value))
                 self._access(buffer, enumerate(index), combine or WRITE)
@@ -135,7 +132,7 @@ class Summary:
                 self._access(until, (), READ)
                 self._use(WORLD, Use(WRITE))  # it may never end, unless an earlier check fails
             case If(condition):
-                self._expr(condition)
+                self._exprs([condition])
             case Check(condition, _, details, explicit, unordered):
                 self.fails = True
                 self._exprs((condition, *details))
@@ -169,7 +166,7 @@ class Summary:
                 self.names[operand] = None
                 self._use(operand, Use(READ))
             else:
-                self._expr(operand)
+                self._exprs([operand])
         self.defined.update(filter(None, command.binds))
         for result in command.results:
             if isinstance(result, Handle):
@@ -194,8 +191,10 @@ class Summary:
 def summarise(block: Block) -> Summary:
     summary = Summary()
     for statement in block:
-        for part in walk([statement]):
-            summary._add(part, nested=part is not statement)
+        summary._add(statement, nested=False)
+        for inner in blocks(statement):
+            for part in walk(inner):
+                summary._add(part, nested=True)
     defined = summary.defined
     summary.names = {name: None for name in summary.names if name not in defined}
     summary.uses = {

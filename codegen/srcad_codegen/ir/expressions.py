@@ -2,6 +2,8 @@
 
 A dtype is a NumPy name such as "float64". A `Var` is assigned once; whatever changes lives in a
 `Buffer`, and a mutable scalar is a buffer with no axes, called a cell.
+
+Expressions are never changed. The commonest are not frozen only because that slows their making.
 """
 
 from __future__ import annotations
@@ -40,7 +42,7 @@ class Const:
         object.__setattr__(self, "spelling", repr(self.value))
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(unsafe_hash=True, slots=True)
 class Affine:
     """An int64 sum of multiples of variables: the form of every index, extent and loop bound."""
 
@@ -155,7 +157,7 @@ def cell(dtype: str, hint: str = "s") -> Buffer:
     return Buffer(dtype, hint=hint, space="stack")
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(unsafe_hash=True, slots=True)
 class Load:
     """One element of a buffer. The index is in range."""
 
@@ -167,7 +169,7 @@ class Load:
         return self.buffer.dtype
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(unsafe_hash=True, slots=True)
 class Apply:
     """An operation from `operations.py` that cannot fail, by its NumPy name.
 

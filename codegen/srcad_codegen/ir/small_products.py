@@ -42,8 +42,15 @@ class SmallProduct(Routine):
 
     def definition(self) -> str:
         _, a, b = self.views
-        is_contiguous = ", ".join(str(int(_has_contiguous_rows(view))) for view in (a, b))
-        return f"SR_SMALL_PRODUCT_OF({self._name}, {self._real}, {self._sizes}, {is_contiguous})"
+        constants = f"{self._sizes}, {int(_has_contiguous_rows(b))}"
+        return "\n".join(
+            [
+                f"SR_KERNEL SR_FUSED int {self._name}(sr_matrix a, sr_matrix b, sr_matrix c) {{",
+                *(["    a.column = 1;"] if _has_contiguous_rows(a) else []),
+                f"    return sr_small_product_{self._real}({constants}, a, b, c);",
+                "}",
+            ]
+        )
 
     @property
     def _real(self) -> str:

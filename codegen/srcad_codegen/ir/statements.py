@@ -214,5 +214,6 @@ def walk(block: Block) -> Iterator[Statement]:
     """Every statement in a block, at any depth, in program order."""
     for statement in block:
         yield statement
-        for inner in blocks(statement):
-            yield from walk(inner)
+        if type(statement) is not Let:  # as most are
+            for inner in blocks(statement):
+                yield from walk(inner)

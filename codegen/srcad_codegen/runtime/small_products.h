@@ -93,12 +93,6 @@ enum { SR_MOST_SMALL = 16 };
         }                                                                                         \
     }
 
-#define SR_SMALL_PRODUCT_OF(name, T, parts, m, n, k, a_is_contiguous, b_is_contiguous)            \
-    static __attribute__((noinline)) SR_FUSED int name(sr_matrix a, sr_matrix b, sr_matrix c) {   \
-        if (a_is_contiguous) a.column = 1;                                                        \
-        return sr_small_product_##T(parts, m, n, k, b_is_contiguous, a, b, c);                    \
-    }
-
 SR_SMALL_PRODUCT(double)
 SR_SMALL_PRODUCT(float)
 

@@ -1,6 +1,6 @@
 """Cuts a program into translation units, so that all processors can build it.
 
-The printer starts each kernel with `SR_KERNEL void` and the main function with `static void run`,
+The printer starts each kernel with `SR_KERNEL` and the main function with `static void run`,
 both at the margin, where only their closing braces stand too.
 """
 
@@ -9,12 +9,13 @@ from __future__ import annotations
 import dataclasses
 import re
 
-_FUNCTION = re.compile(r"^(?:SR_KERNEL (void \w+\(.*\))|static void run\(.*\)) \{$", re.MULTILINE)
-_KERNEL = re.compile(r"^SR_KERNEL(?= void )", re.MULTILINE)
+_FUNCTION = re.compile(r"^(?:SR_KERNEL ([\w ]+\(sr_.*\))|static void run\(.*\)) \{$", re.MULTILINE)
+_KERNEL = re.compile(r"^SR_KERNEL(?= [\w ]+\(sr_)", re.MULTILINE)
 _SHARED = '__attribute__((noinline, visibility("hidden")))'
 # The optimiser's time grows much faster than a function does, so those with more lines get less.
 _LEVELS = ((25_000, ("-Og",)), (4_000, ("-O1",)))
-_VECTOR_LOOP = 100  # takes as long to compile as this many lines
+# Each takes as long to compile as this many lines.
+_COSTS = {"#pragma omp simd": 100, "sr_small_product_": 200}
 _LIGHTEST_UNIT = 700  # lines; with fewer, one more run of the compiler costs more than it saves
 
 
@@ -51,7 +52,7 @@ def _function(source: str, heading: re.Match[str]) -> _Function:
     start, end = heading.start(), source.index("\n}", heading.end()) + 2
     lines = source.count("\n", start, end)
     flags = next((flags for longest, flags in _LEVELS if lines > longest), ())
-    weight = lines + _VECTOR_LOOP * source.count("#pragma omp simd", start, end)
+    weight = lines + sum(cost * source.count(text, start, end) for text, cost in _COSTS.items())
     return _Function(start, end, heading[1], weight, flags)
 
 

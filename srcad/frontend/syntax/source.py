@@ -44,10 +44,10 @@ class Source:
 
     def position(self, node: Any, function: str, caller: Position | None, handled: Any) -> Position:
         text = self.lines[node.lineno - 1].rstrip()
-        last = node.end_col_offset if node.end_lineno == node.lineno else len(text.encode())
-        start, end = (
-            len(text.encode()[:n].decode(errors="ignore")) for n in (node.col_offset, last)
-        )
+        start = node.col_offset
+        end = node.end_col_offset if node.end_lineno == node.lineno else len(text.encode())
+        if not text.isascii():  # the offsets count bytes
+            start, end = (len(text.encode()[:n].decode(errors="ignore")) for n in (start, end))
         return Position(self.file, node.lineno, function, text, start, end, caller, handled)
 
 
