@@ -77,11 +77,11 @@ class Storage:
         self._leader.update(dict.fromkeys(path, leader))
         return leader
 
-    def contents(self, container: Value) -> StorageClass:
+    def contents(self, container: StorageClass) -> StorageClass:
         """The class of the arrays or lists that a list or table holds."""
         return self.find(self._contents.setdefault(self.find(container), object()))
 
-    def writers(self, value: Value) -> list[Op]:
+    def writers(self, value: StorageClass) -> list[Op]:
         return self._writers.get(self.find(value), [])
 
     def is_written(self, value: Value) -> bool:

@@ -49,7 +49,7 @@ class NumpyExecutable:
         return run
 
     def _position_of(self, error: Exception) -> Position | None:
-        for frame, line in traceback.walk_tb(error.__traceback__):
+        for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
             if frame.f_code.co_filename == self._module.filename and line in self._module.positions:
                 return self._module.positions[line]
         return None

@@ -231,7 +231,7 @@ class Dispatcher:
 
     def _optimise(self, function: Function, target: str) -> None:
         with compiling(), progress.stage("optimising"):
-            passes.finish(function, target)
+            passes.finish(function, target, keeps_functions=not self._debugs_nans)
 
     def _known_hints(self, args: Args, kwargs: Kwargs) -> Hints:
         found = self._lookup(args, kwargs)

@@ -28,6 +28,7 @@ from srcad.ir.types import ListOf
 from srcad.ops import LoopParts
 from srcad.ops.shapes import Purpose
 from srcad.ops.spelling import tuple_text
+from srcad.passes.functions import inlined
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,7 +92,7 @@ def explain(dispatcher: Dispatcher, args: Args, kwargs: Kwargs) -> Explanation:
     with compiling():
         traced = dispatcher.trace(args, kwargs, target)
         program = EXECUTABLES[target](traced.function)
-        body = traced.function.body
+        body = inlined(traced.function.body)
         sizes = Sizes(dict(zip(body.params, (step.example for step in traced.signature.inputs))))
         saved = list(_saved(body, sizes))
         notes = [*line_notes.loop_notes(program), *line_notes.host_call_notes(program, body, sizes)]

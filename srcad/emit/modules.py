@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 import keyword
 import linecache
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from srcad.emit.objects import Objects, is_reserved
 from srcad.emit.statements import INDENT, Line, Writer, printed
 from srcad.errors import Position
 from srcad.ir.nodes import Block, Const, Function, Op, Value
+from srcad.ir.types import OBJECT
+from srcad.ops import bodies, callees
 from srcad.runtime import PORTABLE
 
 
@@ -56,7 +59,8 @@ class Interface:
 def module(function: Function, interface: Interface | None = None) -> Module:
     """The NumPy program. Without an interface, it takes flat inputs and returns a flat tuple."""
     objects, body = Objects(), function.body
-    for op in body.walk():  # learn which module names the variables must avoid
+    # Learn which module names the variables must avoid.
+    for op in (op for block in bodies(body) for op in block.walk()):
         for value in op.args:
             if isinstance(value, Const):
                 objects.refer_to(value.value)
@@ -64,7 +68,9 @@ def module(function: Function, interface: Interface | None = None) -> Module:
     entry = function.name if is_legal else "function"
     if is_reserved(entry):  # it would hide a helper or a built-in that the code may call
         entry += "_jit"
-    writer = Writer(body, objects, reserved=[entry])
+    names = _names_of(callees(body), objects, [entry, *(interface.parameters if interface else ())])
+    lines = [line for callee in names for line in _definition(callee, names, objects)]
+    writer = Writer(body, objects, [entry], names)
     if interface is None:
         parameters = [writer.name(param) for param in body.params]
     else:
@@ -75,7 +81,26 @@ def module(function: Function, interface: Interface | None = None) -> Module:
     flat = f"({''.join(f'{result}, ' for result in results)})"
     writer.finish(f"return {interface.result(results, objects) if interface else flat}")
     header = ['@np.errstate(all="ignore")', f"def {entry}({', '.join(parameters)}):"]
-    return _assemble([*((line, None) for line in header), *writer.lines], entry, objects)
+    return _assemble([*lines, *((line, None) for line in header), *writer.lines], entry, objects)
+
+
+def _names_of(functions: list[Function], objects: Objects, taken: list[str]) -> dict[Function, str]:
+    namer = Writer(Block(), objects, taken)
+    stems = {f: re.sub(r"^_+|_+(?=_|$)|[<>]", "", f.name) for f in functions}
+    return {
+        function: namer.name(Value(OBJECT), "function" if keyword.iskeyword(stem) else stem)
+        for function, stem in stems.items()
+    }
+
+
+def _definition(function: Function, names: dict[Function, str], objects: Objects) -> list[Line]:
+    body = function.body
+    writer = Writer(body, objects, (), names)
+    parameters = [writer.name(param) for param in body.params]
+    writer.block(body)
+    writer.finish(f"return {', '.join(map(writer.text, body.results))}")
+    header = f"def {names[function]}({', '.join(parameters)}):"
+    return [(header, None), *writer.lines, ("", None), ("", None)]
 
 
 def callbacks(ops: Sequence[Op]) -> Module:

@@ -137,6 +137,8 @@ def _affixes(op: Op) -> tuple[str, str]:
             return "", "filled"
         case ops.Transpose():
             return "", "T"
+        case ops.Call():
+            return "", "saved"
         case ops.Callback():
             name = getattr(ops.callee(op), "__name__", "")
             return "", name if name.isidentifier() else "result"

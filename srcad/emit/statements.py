@@ -16,7 +16,7 @@ from srcad.emit.naming import Names
 from srcad.emit.objects import Objects, is_reserved
 from srcad.emit.schedule import Schedule, unpacks
 from srcad.errors import Position
-from srcad.ir.nodes import Block, Const, Op, Value, is_const
+from srcad.ir.nodes import Block, Const, Function, Op, Value, is_const
 from srcad.ir.types import Scalar
 from srcad.ops import LoopParts
 from srcad.ops.spelling import tuple_text
@@ -55,12 +55,19 @@ def comment(text: str) -> str:
 
 
 class Writer:
-    def __init__(self, body: Block, objects: Objects, reserved: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        body: Block,
+        objects: Objects,
+        reserved: Iterable[str] = (),
+        functions: dict[Function, str] | None = None,
+    ) -> None:
+        self._functions = functions or {}
         self.lines: list[Line] = []
         self.names: dict[Value, str] = {}
         self._schedule, self._objects = Schedule(body), objects
         self._suggested = Names(body)
-        self._reserved = set(reserved)
+        self._reserved = {*reserved, *self._functions.values()}
         self._taken: set[str] = set()
         self._position: Position | None = None
         self._cited: object = None
@@ -94,6 +101,8 @@ class Writer:
 
     def expression(self, op: Op) -> str:
         texts = [self.text(arg) for arg in op.args]
+        if isinstance(op.primitive, ops.Call):
+            return f"{self._functions[op.primitive.function]}({', '.join(texts)})"
         # Beside an operand of its own type, a NumPy constant reads better as a plain number.
         typed = [a for a in op.args if not isinstance(a, Const) and not a.is_weak]
         if op.is_a(ops.Elementwise) or op.is_a(ops.Store):

@@ -6,13 +6,13 @@ import dataclasses
 from collections.abc import Hashable
 
 from srcad import ops
-from srcad.ir.nodes import Function, Op, Value
-from srcad.lower import arrays, control, elementwise, indexing, lists, products, reductions, shapes
+from srcad.ir.nodes import Function, Op
+from srcad.lower import control, elementwise, indexing, lists, products, reductions, shapes
 from srcad.lower.context import Constant, Lowering, Target
+from srcad.lower.functions import receive_input
 from srcad.lower.sites import EVERYWHERE, Site, explain
-from srcad_codegen.ir.commands import Input, Output
-from srcad_codegen.ir.expressions import Affine, View
-from srcad_codegen.ir.statements import ArrayType, LoopProgram, Type
+from srcad_codegen.ir.commands import Output
+from srcad_codegen.ir.statements import LoopProgram
 
 __all__ = ["EVERYWHERE", "Lowered", "Site", "Target", "host_call_name", "lower"]
 
@@ -50,7 +50,10 @@ def lower(
 ) -> Lowered:
     """`careful` holds the guesses, and kinds of guess, that the program must do without."""
     lowering = Lowering(function, careful, target or Target())
-    inputs = [_receive(lowering, k, param) for k, param in enumerate(function.body.params)]
+    inputs = [
+        receive_input(lowering, k, param, lowering.type_of(param, param.order == "C"), param.order)
+        for k, param in enumerate(function.body.params)
+    ]
     entry, lowering.block = lowering.block, []
     lowering.lower(function.body)
     results = function.body.results
@@ -60,25 +63,3 @@ def lower(
     body = [*entry, *lowering.prologue, *lowering.block]
     program = LoopProgram(tuple(inputs), outputs, body)
     return Lowered(program, lowering.sites, lowering.callbacks)
-
-
-def _receive(lowering: Lowering, number: int, param: Value) -> Type:
-    type_ = lowering.type_of(param, contiguous=param.order == "C")
-    command = Input(position=number)
-    lowering.receive(command, [param], [type_])
-    found = lowering.values[param]
-    if isinstance(found, Affine):
-        lowering.input_vars.update(found.variables())
-    if not isinstance(type_, ArrayType):
-        return type_
-    assert isinstance(found, View)
-    buffer = found.buffer
-    lowering.inputs.add(buffer)
-    lowering.input_vars.update(var for extent in buffer.shape for var in extent.variables())
-    if param.order == "F" and buffer.strides:
-        # Seen transposed, its last axis is the one that runs fastest, with a step of one.
-        buffer.shape = buffer.shape[::-1]
-        buffer.strides = (*buffer.strides[:0:-1], Affine.of(1))
-        axes = range(len(buffer.shape))[::-1]
-        lowering.values[param] = arrays.permuted(lowering, View.whole(buffer), axes)
-    return dataclasses.replace(type_, written=lowering.classes.is_written(param))

@@ -55,6 +55,7 @@ class Target:
     delegates: Callable[[Op], bool] = lambda op: False  # would rather leave it to a callback
     loops_over_batches: bool = False  # so that each product can fuse with the work around it
     inlines_small_products: bool = False
+    marks_widening: bool = False  # a single-precision term of a sum in double is a `widen`
     # With this guess, that copying pays, loops hold no references to arrays of any size.
     copies_in_loops: Guess | None = None
 
@@ -101,7 +102,8 @@ class Lowering(Writer):
         super().__init__(careful)
         self.plan = Plan(function)
         self.classes = self.plan.storage
-        self.target = target
+        self.target, self.careful = target, careful
+        self.callees: dict[Hashable, Lowering] = {}
         self.values: dict[Value, Representation] = {}
         self.callbacks: list[Op] = []
         self.tapes = Tapes()
@@ -122,7 +124,7 @@ class Lowering(Writer):
             self.repeats_checks = op.derived and self.is_pure
             self._store_formulas(op)
             self.may_rerun = self.may_rerun and not (self.has_effect(op) and op.is_a(ops.Loop))
-            structural = op.regions or op.is_a(ops.ListOperation)
+            structural = op.regions or op.is_a(ops.ListOperation, ops.Call)
             native = structural or all(is_native(value.type) for value in (*op.args, *op.results))
             kind = ops.Elementwise if op.is_a(ops.Elementwise) else type(op.primitive)
             if native and kind in RULES and not self.target.delegates(op):
@@ -153,7 +155,7 @@ class Lowering(Writer):
             callback=len(self.callbacks),
             site=self.site(Site(self.position)),
             types=tuple(types),
-            touches=tuple(self._storages.values()) if hidden or written else (),
+            touches=self.all_storage() if hidden or written else (),
             writes=bool(written) or op.effect is Effect.OPAQUE,
             is_observable=op.primitive.has_effect(op) or self.has_effect(op),
         )
@@ -161,6 +163,9 @@ class Lowering(Writer):
         self.receive(command, op.results, types[len(given) :])
         if op.is_view and isinstance(view := self.values[op.result], View):
             self.note_alias(view, sent[0])
+
+    def all_storage(self) -> tuple[AliasSet, ...]:
+        return tuple(self._storages.values())
 
     def note_alias(self, view: View, source: Operand) -> None:
         if isinstance(source, View):
@@ -355,9 +360,18 @@ class Lowering(Writer):
         known: Sequence[Affine | None] = (),
     ) -> None:
         """Emits a command whose results are `values`. `known` are extents of the only one."""
+        self.receive_each(command, values, types, [known] * len(values))
+
+    def receive_each(
+        self,
+        command: Command,
+        values: Sequence[Value],
+        types: Sequence[Type],
+        extents: Sequence[Sequence[Affine | None]],
+    ) -> None:
         results: list[Result] = []
         binds: list[Var | None] = []
-        for value, type_ in zip(values, types):
+        for value, type_, known in zip(values, types, extents):
             if isinstance(type_, ScalarType):
                 results.append(var := Var(type_.dtype, value.name or "t"))
                 self.values[value] = Affine.of(var) if var.dtype == INT else var

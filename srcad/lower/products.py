@@ -27,9 +27,10 @@ _MISMATCH = "matmul: the contracted dimensions differ in size ({} and {})"
 
 def likely_links(function: Function) -> set[str]:
     """A forecast from types alone, so that the libraries can be built in the meantime."""
-    products = [op for op in function.body.walk() if op.is_a(ops.Matmul) and _is_likely_gemm(op)]
+    every = [op for body in ops.bodies(function.body) for op in body.walk()]
+    products = [op for op in every if op.is_a(ops.Matmul) and _is_likely_gemm(op)]
     links = {gemm_library(op.args[0].dtype.name) for op in products}
-    return links | set(filter(None, map(likely_library, function.body.walk())))
+    return links | set(filter(None, map(likely_library, every)))
 
 
 def _is_likely_gemm(op: Op) -> bool:

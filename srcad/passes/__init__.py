@@ -14,6 +14,7 @@ from srcad.passes.copies import elide_copies
 from srcad.passes.dead_code import remove_dead_code
 from srcad.passes.dense_lists import stack_lists
 from srcad.passes.exact_shapes import drop_needless_broadcasts, drop_needless_sums
+from srcad.passes.functions import outline
 from srcad.passes.hoisting import hoist_invariants
 from srcad.passes.large_integers import float_large_integers
 from srcad.passes.lengths import recognise_lengths
@@ -48,7 +49,7 @@ def prepare(block: Block, variables: Sequence[Value] = ()) -> None:
     widen_loops(block)
 
 
-def finish(function: Function, target: str) -> None:
+def finish(function: Function, target: str, keeps_functions: bool = False) -> None:
     """Leave only what the target's back end knows, and no work that nothing needs."""
     resolve_target(function.body, target)
     if target == "numpy":  # native code guesses that nothing stretches, and learns
@@ -70,6 +71,8 @@ def finish(function: Function, target: str) -> None:
     _run(function.body, tightening)
     if target == "numpy":
         _run(function.body, [drop_needless_broadcasts, tidy_arithmetic, remove_dead_code])
+    if keeps_functions and target != "cuda" and outline(function.body):
+        _run(function.body, [elide_copies, remove_dead_code])
     verify(function)
 
 

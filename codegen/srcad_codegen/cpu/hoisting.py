@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from srcad_codegen.ir.commands import Callback
+from srcad_codegen.ir.commands import Callback, Invoke
 from srcad_codegen.ir.dependence import READ, Name, Summary, resource, summarise
 from srcad_codegen.ir.expressions import (
     Affine,
@@ -44,7 +44,7 @@ def hoist_invariants(loop: For, may_allocate: Callable[[Buffer, bool], bool]) ->
     def is_about_values(check: Check | Command) -> bool:
         """Such a check, of a square root's argument for instance, says nothing about indices."""
         if isinstance(check, Command):
-            return not isinstance(check, Callback)
+            return not isinstance(check, Callback | Invoke)
         return check.explicit and check.condition in inexact
 
     def is_invariant(expr: Expr) -> bool:

@@ -11,6 +11,7 @@ from srcad_codegen.cpu.loop_printer import LoopPrinter
 from srcad_codegen.cpu.schedule import schedule
 from srcad_codegen.cpu.short_loops import write_out_short_loops
 from srcad_codegen.ir import commands
+from srcad_codegen.ir.dependence import summarise
 from srcad_codegen.ir.expressions import ZERO, Affine, Buffer, Var, View
 from srcad_codegen.ir.operations import C_TYPES
 from srcad_codegen.ir.statements import (
@@ -19,7 +20,9 @@ from srcad_codegen.ir.statements import (
     Block,
     Check,
     Command,
+    For,
     Handle,
+    Let,
     ListType,
     LoopProgram,
     Operand,
@@ -27,13 +30,16 @@ from srcad_codegen.ir.statements import (
     Result,
     ScalarType,
     Type,
+    While,
+    walk,
 )
 from srcad_codegen.ir.verifier import run_passes
 from srcad_codegen.passes.buffers import manage_lifetimes
 from srcad_codegen.passes.optimise import fused_body
-from srcad_codegen.toolchain import compilers
+from srcad_codegen.toolchain import compilers, units
 
 _HEADERS = ("srcad.h", "elementwise.h", "lane_maths.h", "kernels.h")
+_MANY_CALLS = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +47,7 @@ class Translation:
     source: str
     outlined: dict[str, Block]  # by the name of its kernel
     links: frozenset[str]  # keys of `compilers.ROUTINE_LIBRARIES`
-    body: Block = dataclasses.field(default_factory=list)  # as it was scheduled
+    body: Block = dataclasses.field(default_factory=list)  # as scheduled, callees first
 
     @property
     def kernels(self) -> list[str]:
@@ -50,12 +56,28 @@ class Translation:
 
 def translate(program: LoopProgram) -> Translation:
     """Optimises a program for the CPU, and prints it."""
-    body = run_passes(fused_body(program), write_out_short_loops, schedule, manage_lifetimes)
+    body = _scheduled(program)
     printer = CPrinter()
     printer.program(dataclasses.replace(program, body=body))
     headers = map(compilers.runtime_text, [*_HEADERS, *sorted(printer.headers)])
     parts = [*headers, *printer.typedefs.values(), *printer.definitions, "\n".join(printer.lines)]
-    return Translation("\n\n".join(parts) + "\n", printer.kernels, frozenset(printer.links), body)
+    source, bodies = "\n\n".join(parts) + "\n", [*printer.callee_bodies, *body]
+    return Translation(source, printer.kernels, frozenset(printer.links), bodies)
+
+
+def _scheduled(program: LoopProgram) -> Block:
+    return run_passes(fused_body(program), write_out_short_loops, schedule, manage_lifetimes)
+
+
+def _only_calls(body: Block, calls: int) -> bool:
+    """Whether a function leaves all its work to others, once each of its loops is a kernel."""
+    if calls < _MANY_CALLS:
+        return False
+    loops = [each for each in walk(body) if isinstance(each, For | While)]
+    if any(isinstance(loop, While) or summarise(loop.body).commands for loop in loops):
+        return False
+    in_loops = {each for loop in loops for each in walk(loop.body)}
+    return sum(isinstance(each, Let) and each not in in_loops for each in walk(body)) < 8 * calls
 
 
 def type_code(type_: Type) -> str:
@@ -90,6 +112,14 @@ class CPrinter(LoopPrinter):
         self.typedefs: dict[str, str] = {}
         self.links: set[str] = set()
         self.headers: set[str] = set()
+        self.callee_bodies: Block = []
+        self._callees: dict[int, str] = {}  # by the ids of their programs
+        # The fields of records that hold whole arrays. Thousands of variables that live across
+        # calls would take the C compiler longer than the functions themselves.
+        self._fields: dict[Buffer, str] = {}
+        self._passed: set[Buffer] = set()
+        self._only_calls = False
+        self._is_in_callee = False  # which borrows its inputs, and hands over its outputs
 
     def program(self, program: LoopProgram) -> None:
         self.line(f"typedef {self.record(program.inputs)} inputs;")
@@ -97,9 +127,70 @@ class CPrinter(LoopPrinter):
         with self.braces("static void run(sr_context *cx, void *given, void *wanted)"):
             self.line("inputs *in = given;")
             self.line("outputs *out = wanted;")
-            self.block(program.body)
+            self.function_body(program.body)
         codes = f"{self.codes(program.inputs)}, {self.codes(program.outputs)}"
         self.line(f"SR_EXPORT const sr_program srcad_program = {{run, {codes}}};")
+
+    def function_body(self, body: Block) -> None:
+        calls = [each for each in walk(body) if isinstance(each, commands.Invoke)]
+        for command in calls:
+            self._passed.update(view.buffer for view in command.operands if isinstance(view, View))
+            self._passed.update(each for each in command.results if isinstance(each, Buffer))
+        outer, self._only_calls = self._only_calls, _only_calls(body, len(calls))
+        if self._only_calls:
+            self.line(units.ONLY_CALLS)
+        self.block(body)
+        self._only_calls = outer
+
+    def loop(self, loop: For) -> None:
+        if self._only_calls and not (self._outlined or loop.strip_end):
+            name, parameters = self._kernel([loop], summarise([loop]), [])
+            self.line(f"{name}({', '.join(['cx', *self._arguments(parameters)])});")
+        else:
+            super().loop(loop)
+
+    def owner(self, buffer: Buffer) -> str:
+        field = self._fields.get(buffer)
+        return f"{field}.owner" if field else f"{self.name(buffer)}_owner"
+
+    def callee(self, command: commands.Invoke) -> str:
+        """The name of its function, which is printed the first time."""
+        program = command.program
+        if id(program) not in self._callees:
+            name = self._callees[id(program)] = self.fresh(command.name)
+            body = _scheduled(program)
+            self.callee_bodies += body
+            parameters = [
+                f"{self.c_type(type_)} {'*' if isinstance(type_, ArrayType) else ''}in{k}"
+                for k, type_ in enumerate(program.inputs)
+            ]
+            signature = ", ".join(["sr_context *cx", f"{name}_outputs *out", *parameters])
+            self.typedefs[name] = f"typedef {self.record(program.outputs)} {name}_outputs;"
+            outer, self._is_in_callee = self._is_in_callee, True
+            with self.definition(), self.braces(f"SR_KERNEL void {name}({signature})"):
+                self._outlined = False
+                self.function_body(body)
+            self._is_in_callee = outer
+        return self._callees[id(program)]
+
+    def invoke(self, command: commands.Invoke) -> None:
+        name, results = self.callee(command), self.fresh("results")
+        self.line(f"{name}_outputs {results};")
+        arguments = [
+            f"&{self.value(operand)}" if isinstance(operand, View) else self.value(operand)
+            for operand in command.operands
+        ]
+        self.line(f"{name}({', '.join(['cx', f'&{results}', *arguments])});")
+        self.receive_all(command, results)
+
+    def output(self, command: commands.Output) -> None:
+        owners: set[object] = set()
+        for k, operand in enumerate(command.operands):
+            self.line(f"out->f{k} = {self.value(operand)};")
+            owner = operand.buffer if isinstance(operand, View) else operand
+            if self._is_in_callee and isinstance(owner, Buffer | Handle) and owner in owners:
+                self.line(f"sr_retain({_owner(f'out->f{k}', _type_of(operand))});")
+            owners.add(owner)
 
     def c_type(self, type_: Type) -> str:
         if isinstance(type_, ScalarType):
@@ -144,7 +235,7 @@ class CPrinter(LoopPrinter):
 
     def release(self, release: Release) -> None:
         target, name = release.target, self.name(release.target)
-        owner = _owner(name, target.type) if isinstance(target, Handle) else f"{name}_owner"
+        owner = _owner(name, target.type) if isinstance(target, Handle) else self.owner(target)
         self.line(f"sr_release(cx, {owner});")
 
     # Values that cross to the runtime
@@ -166,7 +257,9 @@ class CPrinter(LoopPrinter):
             return self.name(operand)
         if not isinstance(operand, View):
             return self.expr(operand)
-        fields = [f"{self.name(operand.buffer)}_owner", self.address(operand)]
+        if operand.buffer in self._fields and operand == View.whole(operand.buffer):
+            return self._fields[operand.buffer]
+        fields = [self.owner(operand.buffer), self.address(operand)]
         if operand.shape:
             layout = map(self.affine, operand.shape), self.strides(operand)
             fields += [f"{{{', '.join(numbers)}}}" for numbers in layout]
@@ -178,15 +271,25 @@ class CPrinter(LoopPrinter):
         if isinstance(result, Var):
             self.line(f"{C_TYPES[result.dtype]} {name} = {text};")
             return
-        new = self.fresh("new")
-        self.line(f"{self.c_type(type_)} {new} = {text};")
+        is_field = text.startswith(("in->", "results_"))
+        if (
+            is_field
+            and isinstance(result, Buffer)
+            and result in self._passed
+            and not result.strides
+        ):
+            new = self._fields[result] = text
+        else:
+            new = self.fresh("new")
+            self.line(f"{self.c_type(type_)} {new} = {text};")
         if borrowed:
             self.line(f"sr_retain({_owner(new, type_)});")
         if isinstance(result, Handle):
             self.line(f"sr_release(cx, {_owner(name, type_)});")
             self.line(f"{name} = {new};")
             return
-        self.line(f"sr_buffer *{name}_owner = {new}.owner;")
+        if result not in self._fields:
+            self.line(f"sr_buffer *{name}_owner = {new}.owner;")
         self.line(f"{C_TYPES[result.dtype]} *{name} = {new}.data;")
         for field in ("shape", "stride"):
             for axis in range(len(result.shape)):
@@ -208,8 +311,9 @@ class CPrinter(LoopPrinter):
             case commands.Reshape():
                 self.reshape(command)
             case commands.Output():
-                for k, operand in enumerate(command.operands):
-                    self.line(f"out->f{k} = {self.value(operand)};")
+                self.output(command)
+            case commands.Invoke():
+                self.invoke(command)
             case commands.ListChange():
                 self.change_list(command)
             case _:
@@ -220,6 +324,8 @@ class CPrinter(LoopPrinter):
         """The result of a command, and whether it is borrowed."""
         operands, type_ = list(map(self.value, command.operands)), _type_of(command.results[0])
         match command:
+            case commands.Input() if self._is_in_callee:
+                return f"{'*' if isinstance(type_, ArrayType) else ''}in{command.position}", True
             case commands.Input():
                 return f"in->f{command.position}", False
             case commands.Move():
@@ -267,7 +373,7 @@ class CPrinter(LoopPrinter):
         (source,), (result,) = command.operands, command.results
         assert isinstance(source, View) and isinstance(result, Buffer)
         name = self.name(result)
-        self.line(f"sr_buffer *{name}_owner = {self.name(source.buffer)}_owner;")
+        self.line(f"sr_buffer *{name}_owner = {self.owner(source.buffer)};")
         self.line(f"sr_retain({name}_owner);")
         self.line(f"{C_TYPES[result.dtype]} *{name} = {self.address(source)};")
 
@@ -280,6 +386,9 @@ class CPrinter(LoopPrinter):
         self.line(f"{self.record(wanted)} {results};")
         records = f"{self.codes(given)}, &{arguments}, {self.codes(wanted)}, &{results}"
         self.line(f"sr_call(cx, {command.site}, {command.callback}, {records});")
+        self.receive_all(command, results)
+
+    def receive_all(self, command: Command, record: str) -> None:
         binds = list(command.binds)
         for k, result in enumerate(command.results):
-            self.receive(result, f"{results}.f{k}", binds, borrowed=False)
+            self.receive(result, f"{record}.f{k}", binds, borrowed=False)

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from srcad_codegen.ir.expressions import Affine, AliasSet, Index, View
-from srcad_codegen.ir.statements import Access, Block, Command, Effects, Handle, Type
+from srcad_codegen.ir.statements import Access, Block, Command, Effects, Handle, LoopProgram, Type
 
 
 class Bookkeeping(Command):
@@ -65,6 +65,23 @@ class Callback(Command):
 
     def access(self, position: int) -> Access:
         return Access.WRITE if self.writes else Access.READ
+
+
+@dataclasses.dataclass(eq=False, kw_only=True)
+class Invoke(Command):
+    """`results = invoke(*arguments)` runs another program, which writes only memory of its own."""
+
+    name: str
+    program: LoopProgram
+    touches: tuple[AliasSet, ...] = ()  # memory that it reads through lists
+    checks: bool = False  # it holds one of the user's own `raise`
+
+    @property
+    def effects(self) -> Effects:
+        return Effects(Access.READ, self.touches, Access.WRITE if self.checks else Access.READ)
+
+    def access(self, position: int) -> Access:
+        return Access.READ
 
 
 class NewList(Bookkeeping):

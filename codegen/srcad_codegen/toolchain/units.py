@@ -11,6 +11,7 @@ import re
 
 _FUNCTION = re.compile(r"^(?:SR_KERNEL ([\w ]+\(sr_.*\))|static void run\(.*\)) \{$", re.MULTILINE)
 _KERNEL = re.compile(r"^SR_KERNEL(?= [\w ]+\(sr_)", re.MULTILINE)
+ONLY_CALLS = "/* Its callees do the work. */"  # in a function that is not worth optimising
 _SHARED = '__attribute__((noinline, visibility("hidden")))'
 # The optimiser's time grows much faster than a function does, so those with more lines get less.
 _LEVELS = ((25_000, ("-Og",)), (4_000, ("-O1",)))
@@ -52,6 +53,8 @@ def _function(source: str, heading: re.Match[str]) -> _Function:
     start, end = heading.start(), source.index("\n}", heading.end()) + 2
     lines = source.count("\n", start, end)
     flags = next((flags for longest, flags in _LEVELS if lines > longest), ())
+    if source.find(ONLY_CALLS, start, end) >= 0:
+        flags, lines = ("-O0",), lines // 4
     weight = lines + sum(cost * source.count(text, start, end) for text, cost in _COSTS.items())
     return _Function(start, end, heading[1], weight, flags)
 

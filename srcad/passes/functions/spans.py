@@ -1,0 +1,326 @@
+"""Finds the runs of operations that calls of one function have left, and that are alike."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+import numpy as np
+
+from srcad import ops
+from srcad.analysis.storage import Storage, StorageClass, is_memory
+from srcad.errors import Position
+from srcad.ir.nodes import Block, Const, Op, Value, definitions, free_values, operands, walk
+from srcad.ir.primitive import Aliasing
+from srcad.ir.types import ListOf, Opaque, Scalar, Type
+from srcad.ops.members import Members
+from srcad.ops.shapes import is_tiny
+from srcad.passes.copies import pinned_classes
+
+
+@dataclasses.dataclass(frozen=True)
+class Worth:
+    """When a function pays. The unit is about a millisecond of the first call."""
+
+    each: int  # the least that one span weighs
+    saved: int  # the least that all but one of them weigh together
+
+
+# Loops do not fuse across a call, and one that holds a call runs on one thread.
+OUTSIDE_LOOPS = Worth(each=30, saved=300)
+INSIDE_LOOPS = Worth(each=200, saved=3000)
+
+
+@dataclasses.dataclass(eq=False)
+class Span:
+    """Consecutive operations of one block: `prelude` may all go first, and stays in the caller."""
+
+    site: Position  # of the call
+    name: str
+    prelude: list[Op]
+    ops: list[Op]
+
+    @functools.cached_property
+    def inputs(self) -> list[Value]:
+        return free_values(self.ops)
+
+    @functools.cached_property
+    def inside(self) -> set[Op]:
+        return set(walk(self.ops))
+
+
+Group = list[Span]
+Users = dict[Value, list[Op | None]]  # None stands for the results of the whole body
+
+
+def repeated_spans(
+    body: Block, admits: Callable[[Op], bool] | None = None
+) -> Iterator[list[Group]]:
+    """The groups of like spans at each depth of calls. `body` may change between two depths.
+
+    With `admits`, only its own operations are looked at, and only those that are admitted.
+    """
+    paths = _Paths()
+    for depth in itertools.count():
+        runs = list(_runs(body, depth, paths, OUTSIDE_LOOPS, admits is None))
+        if not runs:
+            return
+        totals = collections.Counter[str]()
+        counts = collections.Counter(span.name for span, _ in runs)
+        for span, _ in runs:
+            totals[span.name] += weight(span.ops)
+        splitter = _Splitter(body, admits)
+        alike: dict[tuple[Hashable, Worth], Group] = collections.defaultdict(list)
+        for span, worth in runs:
+            if counts[span.name] > 1 and totals[span.name] >= worth.saved + worth.each:
+                for piece in splitter.pieces(span, span.ops, worth):
+                    alike[_form(piece), worth].append(piece)
+        if groups := [group for (_, worth), group in alike.items() if pays(group, worth)]:
+            yield groups
+
+
+def pays(group: Group, worth: Worth) -> bool:
+    return len(group) > 1 and (len(group) - 1) * weight(group[0].ops) >= worth.saved
+
+
+def weight(operations: Sequence[Op]) -> int:
+    return sum(map(_weight, walk(operations)))
+
+
+def _weight(op: Op) -> int:
+    if _is_free(op) or op.is_a(ops.Dim):
+        return 0
+    if op.is_a(ops.Matmul, ops.Call):
+        return 25
+    if op.is_a(ops.Loop):
+        return 8
+    if not any(value.is_array for value in (*op.args, *op.results)):
+        return 1
+    return 3 if op.is_a(ops.Elementwise) else 8
+
+
+def _is_free(op: Op) -> bool:
+    """Whether it only shows the entries of an array in another way."""
+    return op.is_view and not op.is_a(ops.Unbroadcast)
+
+
+class _Paths:
+    """The calls that lead to a position, outermost first. Each call has an object of its own."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Position, ...]] = {}
+
+    def calls(self, position: Position | None) -> tuple[Position, ...]:
+        caller = position.caller if position else None
+        if caller is None:
+            return ()
+        if id(caller) not in self._known:
+            self._known[id(caller)] = (*self.calls(caller), caller)
+        return self._known[id(caller)]
+
+
+def _runs(
+    block: Block, depth: int, paths: _Paths, worth: Worth, descends: bool
+) -> Iterator[tuple[Span, Worth]]:
+    """What each call at this depth has left, if that is not too little."""
+
+    def call_of(op: Op) -> int | None:
+        calls = paths.calls(op.position)
+        return id(calls[depth]) if depth < len(calls) else None
+
+    for call, members in itertools.groupby(block.ops, call_of):
+        run = list(members)
+        if call is not None:
+            if weight(run) >= worth.each:
+                assert run[0].position is not None
+                site, inner, *_ = (*paths.calls(run[0].position), run[0].position)[depth:]
+                yield Span(site, inner.function, [], run), worth
+            continue
+        for op in run if descends else ():
+            for region in op.regions:
+                inner_worth = INSIDE_LOOPS if op.is_a(ops.Loop) else worth
+                yield from _runs(region, depth, paths, inner_worth, descends)
+
+
+class _Splitter:
+    """Cuts a run at each operation that would break the contract of a call."""
+
+    def __init__(self, body: Block, admits: Callable[[Op], bool] | None) -> None:
+        self._body, self._admits = body, admits
+
+    @functools.cached_property
+    def _storage(self) -> Storage:
+        return Storage.of(self._body)
+
+    @functools.cached_property
+    def _pinned(self) -> set[StorageClass]:
+        return pinned_classes(self._body, self._storage)
+
+    @functools.cached_property
+    def _users(self) -> Users:
+        return users_in(self._body)
+
+    def pieces(self, whole: Span, run: list[Op], worth: Worth) -> Iterator[Span]:
+        span = Span(whole.site, whole.name, *self._without_prelude(run))
+        if weight(span.ops) < worth.each:
+            return
+        misfits = self._misfits(span)
+        if not misfits:
+            yield span
+            return
+        for is_misfit, part in itertools.groupby(run, misfits.__contains__):
+            if not is_misfit:
+                yield from self.pieces(whole, list(part), worth)
+
+    def _without_prelude(self, run: list[Op]) -> tuple[list[Op], list[Op]]:
+        """Extents of the arguments, and the choice of one layer's weights, differ by call."""
+        prelude: list[Op] = []
+        rest: list[Op] = []
+        made: set[Value] = set()
+        extents: set[Value] = set()
+        has_checked = False
+        for op in run:
+            of_extents = op.is_a(ops.Dim) or (
+                op.is_a(ops.Elementwise)
+                and all(isinstance(a, Const) or a in extents or _is_extent(a) for a in op.args)
+            )
+            may_overtake = not (has_checked and op.primitive.may_raise(op))
+            if made.isdisjoint(op.args) and may_overtake and (of_extents or self._picks(op)):
+                prelude.append(op)
+                extents.update(op.results if of_extents else ())
+                continue
+            rest.append(op)
+            made.update(op.results)
+            has_checked |= any(inner.primitive.has_effect(inner) for inner in op.walk())
+        return prelude, rest
+
+    def _picks(self, op: Op) -> bool:
+        if op.is_a(ops.ListGet):
+            return not self._storage.is_written(op.args[0])
+        return op.is_a(ops.Index) and op.is_view and isinstance(ops.key_of(op)[0], Const)
+
+    def _misfits(self, span: Span) -> set[Op]:
+        outer = {group for value in span.inputs for group, _ in self._classes(value)}
+        lists = {value for value in span.inputs if isinstance(value.type, ListOf)}
+        leaving = escaping(span, self._users)[0]
+
+        def fits(op: Op) -> bool:
+            if self._admits is not None and not self._admits(op):
+                return False
+            if not outer.isdisjoint(self._storage.writes(op)):
+                return False
+            if not all(map(self._may_leave, leaving.intersection(op.results))):
+                return False
+            read = {value for inner in op.walk() for value in operands(inner)}
+            return all(map(_may_cross, lists & read)) and all(map(_is_plain, op.walk()))
+
+        return set(itertools.filterfalse(fits, span.ops))
+
+    def _classes(self, value: Value) -> list[tuple[StorageClass, Type]]:
+        """Its own, and those of what it holds."""
+        if not is_memory(value):
+            return []
+        found = [(self._storage.find(value), value.type)]
+        while isinstance(type_ := found[-1][1], ListOf):
+            found.append((self._storage.contents(found[-1][0]), type_.element))
+        return found
+
+    def _may_leave(self, value: Value) -> bool:
+        """It is fresh, or nothing could tell it from a copy."""
+        assert value.op is not None
+        if isinstance(value.type, ListOf) and not _may_cross(value):
+            return False
+        if value.is_array and value.op.aliasing is Aliasing.NONE:
+            return True
+        groups = [group for group, _ in self._classes(value)]
+        return self._pinned.isdisjoint(groups) and not any(map(self._storage.writers, groups))
+
+
+def _is_extent(value: Value) -> bool:
+    return value.op is not None and value.op.is_a(ops.Dim)
+
+
+def _may_cross(items: Value) -> bool:
+    """A tape that leaves a function is a real list, which is too slow for a loop over numbers."""
+    maker = items.op
+    if maker is not None and isinstance(maker.primitive, ops.Call):
+        return True
+    if maker is None or not maker.is_a(ops.Loop) or items not in ops.LoopParts(maker).tapes:
+        return False
+    products = (op for op in maker.regions[0].ops if op.is_a(ops.Matmul))
+    return any(op.result.ndim > 1 and not is_tiny(op.result) for op in products)
+
+
+def _is_plain(op: Op) -> bool:
+    if op.is_a(ops.Callback, ops.Custom, ops.TargetIn, Members):
+        return False
+    if op.primitive.has_effect(op) and not op.is_a(ops.Require, ops.Call):
+        return False
+    return not any(isinstance(value.type, Opaque) for value in (*operands(op), *op.results))
+
+
+def users_in(body: Block) -> Users:
+    users: Users = collections.defaultdict(list)
+    for op in body.walk():
+        for value in operands(op):
+            users[value].append(op)
+    for value in body.results:
+        users[value].append(None)
+    return users
+
+
+def escaping(span: Span, users: Users) -> tuple[set[Value], list[Op]]:
+    """What a function must return, and the views that its caller then takes of that."""
+    needed = {
+        value for op in span.ops for value in op.results if not span.inside.issuperset(users[value])
+    }
+    views = []
+    for op in reversed(span.ops):
+        if _is_free(op) and op.results[0] in needed:
+            needed.remove(op.result)
+            needed.update(arg for arg in op.args if arg.op in span.inside)
+            views.append(op)
+    return needed, views[::-1]
+
+
+def coefficients(span: Span) -> list[tuple[Op, int]]:
+    """The constant operands that may differ between like spans, since they can be passed."""
+    return [
+        (op, k)
+        for op in walk(span.ops)
+        for k, arg in enumerate(op.args)
+        if _is_coefficient(op, arg)
+    ]
+
+
+def _is_coefficient(op: Op, arg: Value) -> bool:
+    is_float = isinstance(arg, Const) and isinstance(arg.type, Scalar) and arg.dtype.kind == "f"
+    return is_float and ops.function_of(op) in (np.add, np.subtract, np.multiply, np.divide)
+
+
+def _form(span: Span) -> Hashable:
+    """Equal for spans that do the same to their inputs and coefficients, on the same lines."""
+    numbers: dict[Value, int] = {}
+
+    def spelled(value: Value, op: Op) -> Hashable:
+        if not isinstance(value, Const):
+            return value.type, numbers.setdefault(value, len(numbers))
+        return value.type, None if _is_coefficient(op, value) else repr(value.value)
+
+    def spelled_op(op: Op) -> Hashable:
+        kind: Hashable = op.primitive
+        if isinstance(kind, ops.Literal):
+            kind = kind.array.tobytes()
+        at = op.position
+        return (
+            kind,
+            op.derived,
+            at and (at.file, at.line, at.handled),
+            tuple(spelled(value, op) for value in (*operands(op), *definitions(op))),
+            tuple((len(r.params), len(r.ops), len(r.results)) for r in op.regions),
+        )
+
+    return tuple(map(spelled_op, walk(span.ops)))
