@@ -95,9 +95,7 @@ def _function(group: Group, args: list[Value], exports: list[Export]) -> Functio
     with builder.building(Block(list(copies.values()))) as body, builder.stamped(None, False):
         builder.clone(span.ops, copies)
     made = [(copies[span.ops[number].results[slot]], axis) for number, slot, axis in exports]
-    if any(other.site != span.site for other in group):
-        for op in body.walk():
-            op.position = _without_caller(op.position, span.site)
+    _forget_caller(body, span.site)
     with builder.building(body), builder.stamped(None, True):
         body.results = [value if axis == WHOLE else ops.dim(value, axis) for value, axis in made]
     _unshare(body)
@@ -122,8 +120,14 @@ def _unshare(body: Block) -> None:
                 body.results[k].name = value.name
 
 
-def _without_caller(position: Position | None, site: Position) -> Position | None:
-    """A function that is called from several lines must not blame one of them."""
-    if position is None or position is site:
-        return None
-    return dataclasses.replace(position, caller=_without_caller(position.caller, site))
+def _forget_caller(body: Block, site: Position) -> None:
+    """A function has many callers, so its errors must not blame one of them."""
+    known: dict[int, Position | None] = {id(site): None, id(None): None}
+
+    def shortened(position: Position | None) -> Position | None:
+        if position is not None and id(position) not in known:
+            known[id(position)] = dataclasses.replace(position, caller=shortened(position.caller))
+        return known[id(position)]
+
+    for op, position in [(op, shortened(op.position)) for op in body.walk()]:
+        op.position = position

@@ -27,6 +27,7 @@ class Worth:
 
     each: int  # the least that one span weighs
     saved: int  # the least that all but one of them weigh together
+    spans: int = 2
 
 
 # Loops do not fuse across a call, and one that holds a call runs on one thread.
@@ -75,7 +76,7 @@ def repeated_spans(
         splitter = _Splitter(body, admits)
         alike: dict[tuple[Hashable, Worth], Group] = collections.defaultdict(list)
         for span, worth in runs:
-            if counts[span.name] > 1 and totals[span.name] >= worth.saved + worth.each:
+            if counts[span.name] >= worth.spans and totals[span.name] >= worth.saved + worth.each:
                 for piece in splitter.pieces(span, span.ops, worth):
                     alike[_form(piece), worth].append(piece)
         if groups := [group for (_, worth), group in alike.items() if pays(group, worth)]:
@@ -83,7 +84,7 @@ def repeated_spans(
 
 
 def pays(group: Group, worth: Worth) -> bool:
-    return len(group) > 1 and (len(group) - 1) * weight(group[0].ops) >= worth.saved
+    return len(group) >= worth.spans and (len(group) - 1) * weight(group[0].ops) >= worth.saved
 
 
 def weight(operations: Sequence[Op]) -> int:
@@ -314,6 +315,8 @@ def _form(span: Span) -> Hashable:
         kind: Hashable = op.primitive
         if isinstance(kind, ops.Literal):
             kind = kind.array.tobytes()
+        elif isinstance(kind, ops.Broadcast):
+            kind = dataclasses.replace(kind, like=None)  # only views are settled by that
         at = op.position
         return (
             kind,
