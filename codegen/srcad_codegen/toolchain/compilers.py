@@ -57,17 +57,6 @@ GCC_FLAGS = (
     "-fno-delete-null-pointer-checks",
     # With AVX-512, gcc 12.2 packs unrolled short rows into vectors wrongly. Loops still vectorise.
     "-fno-tree-slp-vectorize",
-    # A kernel is then compiled alike, whichever translation unit its callers are in.
-    "-fno-ipa-cp",
-    # These take a tenth of the time, and find little in generated code.
-    "-fno-ipa-sra",
-    "-fno-ipa-icf",
-    "-fno-ipa-vrp",
-    "-fno-gcse",
-    "-fno-schedule-insns2",
-    "-fno-tree-tail-merge",
-    "-fno-crossjumping",
-    "-fno-partial-inlining",
 )
 # Unlike other compilers, zig adds run-time checks and debugging information unless told not to.
 ZIG_COMMAND = ("cc", "-fno-sanitize=undefined", "-g0")

@@ -148,11 +148,12 @@ def _library(
         return ctypes.PyDLL(str(path), mode)
 
     machine = compilers.cpu_identity(), compilers.vector_functions(), platform.libc_ver()
-    key = cache.make_key(source, list(flags), compiler, machine, _own_version())
+    parts = units.split(source, binding.thread_count())  # what shares a unit may round differently
+    key = cache.make_key(parts, list(flags), compiler, machine, _own_version())
     return cache.fetch(key, build, open_library)
 
 
 @functools.cache
 def _own_version() -> str:
     """Covers the flags that are chosen only once the compiler has been run."""
-    return cache.make_key(*(Path(str(part.__file__)).read_bytes() for part in (compilers, units)))
+    return cache.make_key(Path(compilers.__file__).read_bytes())
