@@ -17,6 +17,7 @@ from srcad.calling.tracebacks import with_users_frames
 from srcad.errors import UnsupportedError
 from srcad.frontend.model.recipes import Build, Slot, map_recipe
 from srcad.lower.sites import Miss
+from srcad.runtime.support import Surprise
 
 _GRADIENTS = ("grad", "value_and_grad")
 _FAST_SIGNATURES = 4  # how many a call can try without running any Python
@@ -101,7 +102,7 @@ class Transformed(functools.partial[Any]):
             first_calls.check(variant, self.primal, argnums, self.has_aux, args[1:], kwargs)
             variant, inputs = self._dispatcher.find(args, kwargs)  # the function has run meanwhile
         result = self._dispatcher.run(variant, inputs, args, kwargs, [])
-        if variant.needs_no_watching and variant.target == "c" and variant not in self._fast:
+        if _can_start_over(variant) and variant.target == "c" and variant not in self._fast:
             self._install([variant, *self._fast[: _FAST_SIGNATURES - 1]])
         return result
 
@@ -128,9 +129,9 @@ class Transformed(functools.partial[Any]):
         functools.partial.__setstate__(self, state)  # type: ignore[attr-defined]
 
     def _failed(self, error: Exception, args: Args, kwargs: Kwargs) -> Any:
-        if not isinstance(error, Miss):
+        if not isinstance(error, Miss | Surprise):
             raise error
-        self._install([])  # the back end has to drop one of its guesses
+        self._install([])  # the compiler has to drop one of its guesses
         return self._call(*args, **kwargs)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
@@ -179,6 +180,12 @@ def published_as(function: Any) -> Any:
     for name in getattr(function, "__qualname__", "").split("."):
         found = getattr(found, name, None)
     return found
+
+
+def _can_start_over(variant: Variant) -> bool:
+    """Whether a run that stops to report something leaves nothing to undo or to replay."""
+    has_written = bool(variant.traced.surprises and variant.traced.written)
+    return not (variant.is_journaled or variant.calls_opaque_code or has_written)
 
 
 def _native_plan(variant: Variant) -> Any:

@@ -28,7 +28,6 @@ from srcad.ir import builder
 from srcad.ir.nodes import Op, Value, as_value
 from srcad.ir.types import is_inexact
 from srcad.ops.control import Seeds
-from srcad.runtime.support import Surprise
 
 Function = Callable[[Sequence[Value]], Sequence[Value]]
 
@@ -70,13 +69,8 @@ def shortcut() -> Any:
 
     A run in which it has not is abandoned, and the program is compiled again without it.
     """
-    site = specialising.new_site("value")
-    if trace.hints.is_final or site in trace.hints.observed:
-        return None
-    # An error, unlike the usual callback, leaves a loop around it free to run in parallel.
-    fields = {"site": specialising.number_of(site, "value"), "value": True}
-    stop = type("Surprise", (Surprise,), fields)
-    return Intrinsic(lambda has_sufficed: ops.require(has_sufficed, stop, "a shortcut failed"))
+    check = specialising.assumption()
+    return check and Intrinsic(check)
 
 
 def _constant(value: Value) -> Value:

@@ -30,7 +30,7 @@ from srcad.frontend.model.values import (
     is_instance,
     is_numeric,
 )
-from srcad.frontend.numpy import array_objects, arrays
+from srcad.frontend.numpy import array_objects, arrays, result_types
 from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value, as_value
@@ -83,7 +83,8 @@ def traced_call(
         for op, leaf in zip(block.ops, floats):
             op.result.name = leaf.name
         try:
-            result = run(with_leaves(primals, chosen, inputs, keep_others=True))
+            with trace.within(result_types.DIFFERENTIATED):
+                result = run(with_leaves(primals, chosen, inputs, keep_others=True))
             with builder.stamped(trace.last_return, builder.cursor.derived):
                 out, aux = flow.each_option(
                     lambda r: _split(r, has_aux, scalar), callbacks.typed(result)

@@ -48,6 +48,8 @@ KEYWORDS = {
 UFUNC_KEYWORDS = ("dtype", "casting", "order")
 # Their results are not a function of their arguments.
 UNDEFINED = {np.empty, np.empty_like, np.ndarray, np.errstate, np.lib.stride_tricks.as_strided}
+# SciPy's own code corrupts memory, or divides by zero, if one of their arrays is empty.
+NEVER_EMPTY = {"scipy.optimize.nnls", "scipy.signal.convolve2d", "scipy.signal.correlate2d"}
 FAULTS = ("wrong", "accepted", "crashed")
 
 
@@ -157,6 +159,7 @@ def vary_extent(call, rng):
     extents = []
     map_arrays(lambda array: extents.extend(array.shape), call.args)
     old, new = pick(rng, extents or [0]), pick(rng, (0, 1))
+    new = 1 if call.name in NEVER_EMPTY else new
 
     def change(array):
         key = tuple(slice(new if n == old else n) for n in array.shape)
@@ -235,6 +238,10 @@ def program(seed, only=""):
         return f"x{len(inputs) - 1}"
 
     parts = [*map(text, call.args), *(f"{k}={text(v)}" for k, v in call.kwargs.items())]
+    if any(key.startswith("overwrite_") for key in call.kwargs):  # what is left there is undefined
+        parts = [
+            f"{part}.copy('K')" if hasattr(inputs.get(part), "copy") else part for part in parts
+        ]
     name, method = call.name, call.name.removeprefix("numpy.")
     has_method = callable(getattr(np.ndarray, method, None)) and method != "resize"
     if has_method and isinstance(call.args[0], np.ndarray) and rng.random() < 0.3:
@@ -315,7 +322,7 @@ def verdict(function, args, backend):
     return ("wrong", seen) if seen else ("right", "")
 
 
-def run(first_seed, count, backend, only=""):
+def run(first_seed, count, backend, only="", report=lambda fault: None):
     """The counts of each verdict, and a description of each fault."""
     counts, faults = collections.Counter(), []
     with tempfile.TemporaryDirectory() as folder:
@@ -327,6 +334,7 @@ def run(first_seed, count, backend, only=""):
                 body = "; ".join(line.strip() for line in source.splitlines()[1:-1])
                 given = ", ".join(map(described, args))
                 faults.append(f"{kind} {seed}: {body} <- {given}: {seen[:200]}")
+                report(faults[-1])
     return counts, faults
 
 
@@ -341,8 +349,8 @@ def main():
     parser.add_argument("--backend", default="numpy")
     parser.add_argument("--only", default="", help="part of the names of the functions to call")
     options = parser.parse_args()
-    counts, faults = run(options.seed, options.programs, options.backend, options.only)
-    print(*faults, sep="\n")
+    report = functools.partial(print, flush=True)
+    counts, faults = run(options.seed, options.programs, options.backend, options.only, report)
     print(", ".join(f"{counts[kind]} {kind}" for kind in ("right", "raised", "refused", *FAULTS)))
     return bool(faults)
 

@@ -7,6 +7,7 @@ the value depends on; or else run the program to see the value, and check it on 
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from srcad import ops
@@ -123,6 +124,19 @@ def stop_to_report(site: Place, purpose: Purpose, value: Datum) -> None:
     ops.callback(
         support.surprise, [number_of(site, purpose), value], types=[], effect=Effect.RAISES
     )
+
+
+def assumption() -> Callable[[Datum], None] | None:
+    """A function that emits the check of a guess, or None if the guess must not be made.
+
+    A run in which the check fails is abandoned, and the program is compiled again without it.
+    """
+    site = new_site("value")
+    if trace.hints.is_final or site in trace.hints.observed:
+        return None
+    # An error, unlike the usual callback, leaves a loop around it free to run in parallel.
+    stop = type("Surprise", (support.Surprise,), {"site": number_of(site, "value"), "value": True})
+    return lambda holds: ops.require(holds, stop, "a shortcut failed")
 
 
 def new_site(purpose: Purpose) -> Place:

@@ -1,23 +1,29 @@
-"""Asks NumPy, on small stand-ins, which dtypes a call gives and which calls it rejects.
+"""Asks NumPy and SciPy, on small stand-ins, which dtypes a call gives and which calls they reject.
 
-The library is written for arrays of doubles. This keeps it from answering differently from NumPy
-for other dtypes, numbers and empty arrays, of which there are too many combinations to spell out.
+The library is written for arrays of doubles. This keeps it from answering differently from the real
+function for other dtypes, numbers and empty arrays, of which there are too many combinations to
+spell out. Where stand-ins leave a rare call in doubt, the running program asks the real function.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import functools
+import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from srcad.frontend.model import lifting
+from srcad import ops
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import flow, lifting, specialising, structures
 from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import (
     Bound,
     Datum,
+    Host,
     Method,
     Ref,
     is_array,
@@ -28,13 +34,22 @@ from srcad.frontend.model.values import (
     same_tuple,
 )
 from srcad.frontend.numpy import arrays, identity
-from srcad.ir.nodes import Const, Value, as_value
+from srcad.ir.nodes import Const, Value, as_value, is_const
+from srcad.ir.primitive import Effect
 from srcad.ir.types import PYTHON_TYPES
 
-# How the names begin of the library's modules whose functions touch nothing but their arguments.
+# How the full names begin of the library's functions that touch nothing but their arguments.
 SAFE_TO_TRY: list[str] = []
+# The same, where the real functions have so many ways of their own that every call is tried.
+ALWAYS_TRIED: list[str] = []
+RIGHT_WHEN_EMPTY: list[str] = []  # those of them that need no help with empty arrays
+NEVER_TRIED: list[Callable[..., Any]] = []  # the exceptions among them
+
+DIFFERENTIATED = "differentiated"  # is in `trace.path` while such a function is interpreted
 
 _LARGEST, _ANY_EXTENT = 16, 3  # a larger or unknown extent or count is replaced
+_ROOMY_EXTENT = 6  # enough points for a spline of any degree, and the width of a filter's section
+_NARROW = {"bool", "int8", "uint8", "int16", "uint16"}
 
 
 class _NoStandIn(Exception):
@@ -47,17 +62,30 @@ class _Trial:
 
     widened: str = ""  # the kinds of dtype that become float64
     fills_axes: bool = False  # no axis is empty
+    evens_axes: bool = False  # all have one extent
     least_rank: int = 0  # of the first argument
-    dtypes: set[str] = dataclasses.field(default_factory=set)  # those that were given
-    is_degenerate: bool = False  # an array was empty, or the first argument a number
-    is_shrunk: bool = False
+    rises: bool = False  # each array increases, where it would be constant
     reads_outside_lists: bool = False  # at the cost of a guard for each item
     for_object: Callable[..., Any] = lambda instance, stand_in: None
+    # What was given.
+    dtypes: set[str] = dataclasses.field(default_factory=set)
+    operands: list[Value] = dataclasses.field(default_factory=list)
+    starts_with_number: bool = False
+    is_shrunk: bool = False
+
+    @property
+    def has_empty(self) -> bool:
+        return any(0 in operand.dims for operand in self.operands)
+
+    @property
+    def is_usual(self) -> bool:
+        is_degenerate = self.has_empty or self.starts_with_number
+        return self.dtypes - {"int"} == {"float64"} and not is_degenerate
 
     def arguments(self, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
         given = [self._stand_in(arg) for arg in args]
         if args and is_numeric(args[0]) and not as_value(args[0]).ndim:
-            self.is_degenerate = True
+            self.starts_with_number = True
             if self.least_rank:
                 given[0] = np.full((_ANY_EXTENT,) * self.least_rank, given[0])
         return given, {key: self._stand_in(value) for key, value in kwargs.items()}
@@ -72,9 +100,12 @@ class _Trial:
             return None if self.widened else value
         if is_numeric(value):
             number = as_value(value)
+            self.operands.append(number)
             return self._number(number) if number.is_weak else self._array(number)
         if isinstance(value, Ref) and (made := self.for_object(value, self._stand_in)) is not None:
             return made
+        if isinstance(value, Host) and _is_distribution(value.origin.example):
+            return value.origin.example
         if not is_static(value):
             raise _NoStandIn
         return value
@@ -90,16 +121,25 @@ class _Trial:
         if count is not None and abs(count) <= _LARGEST:
             return count
         self.is_shrunk |= count is not None
-        return _ANY_EXTENT
+        return _ROOMY_EXTENT if self.rises else _ANY_EXTENT
 
     def _array(self, array: Value) -> Any:
         self.dtypes.add(array.dtype.name)
-        self.is_degenerate |= 0 in array.dims
-        shape = [self._bounded(n or None if self.fills_axes else n) for n in array.dims]
-        ones = np.ones(shape, np.float64 if array.dtype.kind in self.widened else array.dtype)
-        if array.ndim > 1 and ones.dtype.kind in "fc":  # so that it is not singular
-            ones += np.eye(*shape[-2:], dtype=ones.dtype)
-        return ones if array.is_array else ones[()]
+        is_replaced = [self.evens_axes or (self.fills_axes and n == 0) for n in array.dims]
+        shape = [self._bounded(None if gone else n) for n, gone in zip(array.dims, is_replaced)]
+        made = np.ones(shape, np.float64 if array.dtype.kind in self.widened else array.dtype)
+        if made.dtype.kind in "fc":
+            if self.rises and made.ndim:
+                made[...] = np.linspace(0.1, 0.9, shape[-1]) ** (1 + 1 / len(self.operands))
+            if made.ndim > 1:  # so that it is not singular
+                made += np.eye(*shape[-2:], dtype=made.dtype) * (shape[-1] if self.rises else 1)
+        elif self.rises and made.ndim:
+            made[...] = np.arange(shape[-1])  # LAPACK trusts pivots to be in range
+        return made if array.is_array else made[()]
+
+
+def _is_distribution(example: object) -> bool:
+    return type(example).__module__.startswith("scipy.stats.")
 
 
 def checked(
@@ -110,36 +150,123 @@ def checked(
     kwargs: Mapping[str, Datum],
 ) -> Any:
     """What the library's `compute` gives for the user's call of `real`, as NumPy would have it."""
-    module = getattr(implementation, "__module__", "")
-    if trace.is_in_library() or not module.startswith(tuple(SAFE_TO_TRY)):
+    name = f"{getattr(implementation, '__module__', '')}.{getattr(implementation, '__name__', '')}."
+    is_always_tried = name.startswith(tuple(ALWAYS_TRIED)) and implementation not in NEVER_TRIED
+    if trace.is_in_library() or not (is_always_tried or name.startswith(tuple(SAFE_TO_TRY))):
         return compute()
-    trial = _Trial()
+    call, trial = _Call(real, args, kwargs), _Trial(rises=is_always_tried)
     try:
         examples = trial.arguments(args, kwargs)
     except _NoStandIn:
         return compute()
+    if not is_always_tried:
+        return _as_expected(compute, call, trial, None)
+    if trial.dtypes <= {"int", *_NARROW} and not trial.dtypes.isdisjoint(_NARROW):
+        return call.leave_to_run()  # it has no derivative, and SciPy's wrap-around is its own
+    expected = _outcome(real, *examples)
+    if isinstance(expected, Exception) and _is_in_doubt(call, trial, expected):
+        call.rehearse()
+    usual = functools.partial(_as_expected, compute, call, trial, expected)
+    # A rule may run in a pullback, which cannot start over.
+    if name.startswith(tuple(RIGHT_WHEN_EMPTY)) or "rule" in trace.path:
+        return usual()
+    return _minding_empty_arrays(usual, call, trial)
+
+
+def _minding_empty_arrays(usual: Callable[[], Any], call: _Call, trial: _Trial) -> Any:
+    """Only a run knows whether an array is empty. No stand-in is, since SciPy may crash on one."""
+    extents = [n for operand in trial.operands for n in ops.shape(operand)]
+    is_filled = functools.reduce(operator.and_, (n > 0 for n in extents), as_value(True))
+    if is_const(is_filled, True) or trace.hints.is_final:
+        return usual()
+    if check := specialising.assumption():
+        check(is_filled)
+        return usual()
+    if DIFFERENTIATED not in trace.path:
+        return flow.branch(is_filled, usual, call.leave_to_run)
+    flow.branch(is_filled, lambda: None, call.rehearse)
+    return usual()
+
+
+def _as_expected(compute: Callable[[], Any], call: _Call, trial: _Trial, expected: object) -> Any:
+    """`expected` is the outcome of `trial`, or None if that has not been needed yet."""
     try:
         result = compute()
     except Raised as raised:
         if raised.thrown is not None and not trial.is_shrunk:
-            _compare_errors(raised.thrown, _outcome(real, *examples))
+            _compare_errors(raised.thrown, call, trial)
         raise
-    if real is np.where and len(args) == 3 and not is_array(result):
+    if call.real is np.where and len(call.args) == 3 and not is_array(result):
         return plain(identity.scalar_until_it_shows(as_value(result)))
-    if trial.dtypes - {"int"} == {"float64"} and not trial.is_degenerate:
-        return result
-    expected = _outcome(real, *examples)
+    if trial.is_usual:
+        return _in_dtypes(result, expected, may_refuse=False)
+    if expected is None or isinstance(expected, Exception):
+        expected = call.outcome(_Trial())
     if not isinstance(expected, Exception):
-        return _in_dtypes(result, expected)
+        return _in_dtypes(result, expected, may_refuse=True)
     # The made-up values may be at fault. They are not, if more usual arguments pass with them.
     others = [_Trial(widened="bfc"), _Trial(fills_axes=True), _Trial(least_rank=1)]
     others += [_Trial(least_rank=2)]
     if isinstance(expected, TypeError):
         others.append(_Trial(widened="biufc"))
-    for other in others:
-        if not isinstance(_outcome(real, *other.arguments(args, kwargs)), Exception):
-            refuse(f"this call is not valid for these dtypes or shapes: {expected}")
+    if any(map(call.passes, others)):
+        refuse(f"this call is not valid for these dtypes or shapes: {expected}")
     return result
+
+
+@dataclasses.dataclass(frozen=True)
+class _Call:
+    """The user's call. The receiver of a method is both bound to `real` and the first of `args`."""
+
+    real: Any
+    args: Sequence[Datum]
+    kwargs: Mapping[str, Datum]
+
+    def outcome(self, trial: _Trial) -> Any:
+        return _outcome(self.real, *trial.arguments(self.args, self.kwargs))
+
+    def passes(self, trial: _Trial) -> bool:
+        return not isinstance(self.outcome(trial), Exception)
+
+    @property
+    def passed(self) -> Sequence[Datum]:
+        return self.args[1:] if isinstance(self.real, Bound) else self.args
+
+    def leave_to_run(self) -> Any:
+        return callbacks.typed(callbacks.call_back(self.real, self.passed, self.kwargs))
+
+    def rehearse(self) -> None:
+        """Have the running program raise what the real function does, if anything."""
+        args, kwargs = self._held_constant()
+        given = [callbacks.passed(arg) for arg in args]
+        named = {k: callbacks.passed(v) for k, v in kwargs.items() if not k.startswith("overwrite")}
+        function = callbacks.passed(self.real)
+        ops.callback(function, given, named, types=[], effect=Effect.ORDERED, only_checks=True)
+
+    def _held_constant(self) -> tuple[Any, dict[str, Any]]:
+        def held(leaf: Datum) -> Any:
+            is_moving = isinstance(leaf, Value) and is_numeric(leaf) and leaf.dtype.kind in "fc"
+            return ops.stop_gradient(as_value(leaf)) if is_moving else leaf
+
+        named = {name: structures.map_leaves(held, value) for name, value in self.kwargs.items()}
+        return structures.map_leaves(held, tuple(self.passed)), named
+
+
+def _is_in_doubt(call: _Call, trial: _Trial, error: Exception) -> bool:
+    """Whether the error may be the call's own. Most often it comes of the made-up values."""
+    if call.passes(_Trial()):
+        return False
+    axis = call.kwargs.get("axis", 0)
+    if not is_numeric(axis) or (trial.starts_with_number and call.passes(_Trial(least_rank=1))):
+        return True
+    dims = [n for operand in trial.operands for n in operand.dims]
+    has_number = any(operand.is_array and not operand.ndim for operand in trial.operands)
+    if has_number or isinstance(error, TypeError):
+        return True
+    if any(operand.dtype.kind == "c" for operand in trial.operands):
+        return call.passes(_Trial(rises=True, widened="c"))
+    has_true_shapes = None not in dims and not trial.is_shrunk
+    return has_true_shapes and call.passes(_Trial(rises=True, evens_axes=True))
 
 
 def on_stand_ins(
@@ -163,19 +290,25 @@ def _outcome(real: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             return error
 
 
-def _compare_errors(thrown: Any, outcome: object) -> None:
+def _compare_errors(thrown: Any, call: _Call, trial: _Trial) -> None:
     """The library raises whatever the data. NumPy may raise something else, or nothing."""
+    outcome = call.outcome(_Trial(rises=trial.rises))
     if not isinstance(outcome, Exception):
         refuse("cannot follow this call with arguments of these kinds")
     cls = type(thrown.value) if isinstance(thrown, Const) else getattr(thrown, "cls", Exception)
-    if not isinstance(outcome, cls):
+    if not issubclass(cls, type(outcome)):
         raise Raised(Const(outcome.with_traceback(None)))
 
 
-def _in_dtypes(result: Datum, expected: object) -> Any:
+def _in_dtypes(result: Datum, expected: object, may_refuse: bool) -> Any:
     if isinstance(result, tuple) and isinstance(expected, tuple) and len(result) == len(expected):
-        return same_tuple(result, map(_in_dtypes, result, expected))
-    if not is_numeric(result) or not isinstance(expected, np.ndarray | np.generic):
+        parts = (_in_dtypes(*pair, may_refuse) for pair in zip(result, expected))
+        return same_tuple(result, parts)
+    if not is_numeric(result):
+        return result
+    if type(expected) is float and not is_array(result) and as_value(result).dtype.kind == "f":
+        return plain(ops.cast(result, np.dtype(float), weak=True))
+    if not isinstance(expected, np.ndarray | np.generic):
         return result
     value = arrays.strong(as_value(result))
     dtype: Any = expected.dtype
@@ -183,6 +316,8 @@ def _in_dtypes(result: Datum, expected: object) -> Any:
         precision = np.finfo(dtype).dtype  # whether it is complex may depend on the data
         dtype = np.result_type(precision, 1j) if value.dtype.kind == "c" else precision
     elif value.dtype != dtype:
+        if not may_refuse:
+            return result
         refuse(
             f"cannot follow this call for these dtypes, for which it gives {dtype}",
             "Convert its arguments to float64.",

@@ -82,7 +82,12 @@ result_types.SAFE_TO_TRY += [
         *(ufunc_methods, writing),
     )
 ]
-result_types.SAFE_TO_TRY += [
+result_types.ALWAYS_TRIED += [
     f"{scipy.__name__}.{part}"
-    for part in ("convolution", "fft", "linalg", "ndimage", "signal", "spatial", "special")
+    for part in (
+        *("convolution", "fft", "integrate", "interpolate", "linalg", "ndimage", "optimize"),
+        *("signal", "spatial", "special", "stats"),
+    )
 ]
+result_types.ALWAYS_TRIED.append(f"{polynomials.__name__}.poly.")
+result_types.RIGHT_WHEN_EMPTY += [f"{scipy.__name__}.special", f"{scipy.__name__}.stats.evaluate"]

@@ -66,6 +66,8 @@ def _example(value: Any) -> Any:
 
 
 def _by_type(function: Any, *args: Any, **options: Any) -> Any:
+    if function is np.common_type and any(is_list(a) or isinstance(a, tuple) for a in args):
+        refuse("`np.common_type` takes arrays, and no sequences")
     return callbacks.evaluate(function, [_example(arg) for arg in args], options)
 
 

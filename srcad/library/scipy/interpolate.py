@@ -184,6 +184,8 @@ def evaluate_grid(self: Any, xi: Any) -> Any:
     points = points.reshape(-1, rank) if points.ndim == 1 else points
     if points.shape[-1] != rank:
         raise ValueError("The requested sample points xi have the wrong dimension")
+    if points.dtype.kind == "c":
+        refuse("cannot differentiate an interpolator at complex points")
     cells, outside = [], False
     for axis, knots in enumerate(self.grid):
         x = points[..., axis]

@@ -131,7 +131,7 @@ def nnls(A: Any, b: Any, **options: Any) -> Any:
     x = vector_in(run(optimize.nnls, A, b, **options), 0, np.zeros(A.shape[1]))
     problem = Minimum(_cost(lambda x: A @ x - b, x), _limits((0.0, np.inf), x), None, None)
     x = minimum_of("nnls", problem, x, True)
-    return x, np.linalg.norm(A @ x - b)
+    return x, float(np.linalg.norm(A @ x - b))
 
 
 @intrinsic()

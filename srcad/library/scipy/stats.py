@@ -18,7 +18,7 @@ from srcad.library.scipy import stats_families, stats_multivariate, stats_regres
 from srcad.library.scipy.standins import real_object
 from srcad.library.tools import UnsupportedError, implements, intrinsic, method, refuse
 from srcad.library.tools.interpreter import callbacks, lifting
-from srcad.library.tools.semantics import attributes
+from srcad.library.tools.semantics import attributes, result_types
 from srcad.library.tools.values import Bound, Method
 
 __all__ = ["stats_multivariate", "stats_regression"]
@@ -141,6 +141,9 @@ def rvs(self: Any, *args: Any, size: Any = None, random_state: Any = None, **kwa
     if size is None and np.ndim(valid + loc):
         size = np.shape(valid + loc)
     return _standard_draw(self, *shapes, size=size, random_state=random_state) * scale + loc
+
+
+result_types.NEVER_TRIED.append(rvs)  # a trial would use up draws
 
 
 class Frozen:

@@ -84,11 +84,16 @@ def student_logpdf(self: Any, x: Any, loc: Any = None, shape: Any = 1, df: Any =
     return height - spread - power * np.log1p(squares / df)
 
 
-@method(_DIRICHLET, "logpdf")
-def dirichlet_logpdf(self: Any, x: Any, alpha: Any) -> Any:
-    x, alpha = np.asarray(x, np.float64), np.asarray(alpha, np.float64)
+def _concentrations(alpha: Any) -> Any:
+    alpha = np.asarray(np.real(alpha), np.float64)
     if alpha.ndim != 1 or np.min(alpha) <= 0:
         raise ValueError("The parameters must be a vector of numbers greater than 0")
+    return alpha
+
+
+@method(_DIRICHLET, "logpdf")
+def dirichlet_logpdf(self: Any, x: Any, alpha: Any) -> Any:
+    x, alpha = np.asarray(x, np.float64), _concentrations(alpha)
     if len(x) == len(alpha) - 1:
         x = np.concatenate((x, 1.0 - np.sum(x, axis=0, keepdims=True)))
     if len(x) != len(alpha) or np.min(x) < 0 or np.max(x) > 1 or np.any((x.T == 0) & (alpha < 1)):
@@ -131,6 +136,7 @@ def freeze_student(self: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> A
 
 @method(_DIRICHLET, "__call__")
 def freeze_dirichlet(self: Any, alpha: Any) -> Any:
+    _concentrations(alpha)
     return Frozen(self, alpha=alpha)
 
 

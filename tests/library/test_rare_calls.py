@@ -1,0 +1,44 @@
+"""Calls that only the real function can judge: empty arrays, narrow integers, odd keywords."""
+
+import numpy as np
+import pytest
+from scipy import interpolate, linalg, signal, stats
+from scipy.spatial import distance
+
+import srcad
+
+X = np.linspace(1.0, 2.0, 6)
+
+
+def test_a_program_for_filled_arrays_is_not_trusted_with_an_empty_one():
+    smooth = srcad.jit(lambda x, kernel: signal.oaconvolve(x, kernel), backend="numpy")
+    for kernel in (X, X[:0], X[:5]):
+        np.testing.assert_allclose(smooth(X, kernel), signal.oaconvolve(X, kernel))
+
+
+def test_an_array_that_a_mask_empties_gives_the_real_error():
+    def f(y, least):
+        return interpolate.splev(1.5, interpolate.splrep(X[y > least], y[y > least], k=2))
+
+    gradient = srcad.grad(f, backend="numpy")
+    assert gradient(X, 0.0).sum() == pytest.approx(1.0)
+    with pytest.raises(TypeError, match="m > k"):
+        gradient(X, 5.0)
+
+
+def test_an_empty_batch_keeps_its_derivative():
+    def f(a, b):
+        return np.sum(distance.cdist(a, b)) + np.sum(b)
+
+    gradient = srcad.grad(f, 1, backend="numpy")(np.ones((0, 2)), np.ones((5, 2)))
+    assert gradient.tolist() == [[1.0, 1.0]] * 5
+
+
+def test_narrow_integers_wrap_around_as_in_scipy():
+    a = np.array([[1, 2], [3, 1]], np.uint8)
+    np.testing.assert_allclose(srcad.jit(lambda a: linalg.coshm(a))(a), linalg.coshm(a))
+
+
+def test_shapes_that_do_not_fit_give_the_real_error():
+    with pytest.raises(ValueError, match="Dimension mismatch"):
+        srcad.jit(lambda m, c: stats.multivariate_normal(m, c), backend="numpy")(X[:2], np.eye(1))
