@@ -87,7 +87,7 @@ def _in_list(
     if home is level:
         return items
     start = lowering.extent()
-    level.before.append(commands.ListLength((start,), (items,)))
+    level.before.append(commands.ListLength((start,), (items,), is_mark=True))
     return Stretch(items, Affine.of(start))
 
 

@@ -105,8 +105,11 @@ class ListGet(Bookkeeping):
     """`item = get(list, index in range)`"""
 
 
+@dataclasses.dataclass(eq=False, kw_only=True)
 class ListLength(Bookkeeping):
     """`length = length(list)`"""
+
+    is_mark: bool = False  # it serves only to read back what the next loop appends
 
 
 class ListChange(Command):
