@@ -138,3 +138,9 @@ def _predicate(name: str) -> None:
 
 for _name in ("isfinite", "isinf", "isnan"):
     _predicate(_name)
+
+
+@implements(math.frexp)
+def frexp(x: Any) -> tuple[float, int]:
+    mantissa, exponent = np.frexp(float(x))
+    return float(mantissa), int(exponent)
