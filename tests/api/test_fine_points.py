@@ -1,6 +1,7 @@
 """Places where a model of Python is easily coarser than Python: each is right, or refused."""
 
 import collections
+import copy
 import functools
 import itertools
 import types
@@ -223,3 +224,19 @@ def test_an_even_function_of_a_length_is_curved_at_zero(length):
 def test_an_even_function_of_an_absolute_value_is_curved_at_zero():
     curvature = grad(grad(lambda x: np.cosh(2 * abs(x))))
     assert [curvature(0.0), curvature(-0.5)] == pytest.approx([4.0, 4 * np.cosh(1.0)])
+
+
+class Doubling:
+    def __init__(self, level):
+        self.level = level
+
+    def __reduce__(self):
+        return Doubling, (2 * self.level,), {"offset": 1.0}
+
+
+def test_a_copy_is_made_by_the_class_s_own_reduce():
+    def f(x):
+        twin = copy.deepcopy(Doubling(x))
+        return twin.level * (x + twin.offset)
+
+    assert srcad.grad(f, backend="numpy")(3.0) == 14

@@ -36,6 +36,8 @@ from srcad.library.tools.values import (
 )
 
 Inner = Callable[[Any], Any]
+_PROTOCOL = 4  # the one that the `copy` module asks for
+_OWN_WAY = "cannot follow this class's own way of copying", "Give it a `__copy__` method."
 
 
 def _own(value: Any, name: str) -> Any:
@@ -73,9 +75,12 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
 
 
 def _copied_instance(value: Ref, inner: Inner, note: Callable[[Ref], None]) -> Ref:
-    reduces = _defines(value, "__reduce__") and not lifting.is_platform(value.cls)
-    if reduces or _defines(value, "__reduce_ex__") or _defines(value, "__new__"):
-        refuse("cannot follow this class's own way of copying", "Give it a `__copy__` method.")
+    if _defines(value, "__reduce_ex__"):
+        return _rebuilt(calls.method(value, "__reduce_ex__", _PROTOCOL), inner, note)
+    if _defines(value, "__reduce__") and not lifting.is_platform(value.cls):
+        return _rebuilt(calls.method(value, "__reduce__"), inner, note)
+    if _defines(value, "__new__"):
+        refuse(*_OWN_WAY)
     fields, made = namespaces.fields_of(value), trace.new(value.cls, {})
     note(made)
     if payloads.PAYLOAD in fields:
@@ -89,7 +94,24 @@ def _copied_instance(value: Ref, inner: Inner, note: Callable[[Ref], None]) -> R
                 made, name, made if item is value and name == "__dict__" else inner(item)
             )
         return made
-    state = inner(trace.new(dict, fields) if getter is None else calls.call(getter, []))
+    state = trace.new(dict, fields) if getter is None else calls.call(getter, [])
+    return _with_state(made, inner(state))
+
+
+def _rebuilt(reduced: Any, inner: Inner, note: Callable[[Ref], None]) -> Ref:
+    """The object that a class's own `__reduce__` describes."""
+    if not isinstance(reduced, tuple) or any(part is not None for part in reduced[3:]):
+        refuse(*_OWN_WAY)
+    maker, args, *rest = reduced
+    made = calls.call(maker, [inner(arg) for arg in iteration.unpack(args)])
+    if not is_instance(made):
+        refuse(*_OWN_WAY)
+    note(made)
+    return _with_state(made, inner(rest[0]) if rest else None)
+
+
+def _with_state(made: Ref, state: Any) -> Ref:
+    setter = _own(made, "__setstate__")
     if setter is not None and state is not None:
         calls.call(setter, [state])
     elif state is not None:
