@@ -16,7 +16,7 @@ def _float_up(heap: Any, item: Any, hole: int, top: int) -> None:
 
 
 def _settle(heap: Any, item: Any, top: int) -> None:
-    """Put `item` in place of the one at `top`: the hole sinks to a leaf, and then the item rises."""
+    """Put `item` in place of the one at `top`: the hole sinks to a leaf, then the item rises."""
     hole = top
     while 2 * hole + 1 < len(heap):
         child = 2 * hole + 1
