@@ -55,15 +55,16 @@ def source_of(function: types.FunctionType) -> Source:
     code = function.__code__
     key = code.co_filename, code
     if key not in _sources:
-        _sources[key] = _find(code, function.__globals__)
+        _sources[key] = _find(function)
     return _sources[key]
 
 
-def _find(code: types.CodeType, namespace: dict[str, Any]) -> Source:
+def _find(function: types.FunctionType) -> Source:
+    code = function.__code__
     file, found_text = code.co_filename, False
     is_trusted = file.startswith(_OWN_FOLDER) and installation.is_as_imported(file)
     for _ in range(2):  # the cached text first: it may be older than the file, or newer
-        lines = linecache.getlines(file, namespace) or _typed_lines(code)
+        lines = linecache.getlines(file, function.__globals__) or _typed_lines(function)
         found_text |= bool(lines)
         for text in (_own_text(lines, code), "".join(lines)):
             candidates = _definitions(text).get(code.co_name, [])
@@ -88,10 +89,10 @@ def _find(code: types.CodeType, namespace: dict[str, Any]) -> Source:
     raise refusal
 
 
-def _typed_lines(code: types.CodeType) -> list[str]:
+def _typed_lines(function: types.FunctionType) -> list[str]:
     """What was typed at the prompt, which Python keeps from 3.13 on."""
     try:
-        return inspect.findsource(code)[0]
+        return inspect.findsource(function)[0]
     except OSError:
         return []
 
