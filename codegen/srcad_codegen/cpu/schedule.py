@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from srcad_codegen.cpu.collapse import collapse, zeroed_run
+from srcad_codegen.cpu.fission import in_stages
 from srcad_codegen.cpu.gather import gathers
 from srcad_codegen.cpu.hoisting import hoist_invariants, promote_accumulators
 from srcad_codegen.cpu.interchange import interchange
@@ -39,6 +40,7 @@ def schedule(block: Block) -> Block:
 class _Scheduler:
     def __init__(self, program: Block) -> None:
         self.shared = escaping(program)
+        self.widened = set()
         commands = [statement for statement in walk(program) if isinstance(statement, Command)]
         self.extents = {var for command in commands for var in command.binds if var}
 
@@ -94,7 +96,8 @@ class _Scheduler:
         after = reports + ([] if body.fails else promote_accumulators(loop, body, before))
         if any(isinstance(statement, Alloc) for statement in before):
             loop.parallel = verdict(loop)
-        whole = [*before, *(sum_in_blocks(loop) if flat else [loop]), *after]
+        main = (in_stages(loop, self.widened) or sum_in_blocks(loop)) if flat else [loop]
+        whole = [*before, *main, *after]
         runs = nonnegative(loop.stop - loop.start - 1)
         return [If(runs, whole)] if before and runs != TRUE else whole
 

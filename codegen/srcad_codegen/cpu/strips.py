@@ -58,7 +58,7 @@ def let_edge(block: Block, op: str, *operands: Expr) -> Affine:
 
 
 def in_strips(loop: For, length: Affine, body: Callable[[Affine, Affine], Block]) -> Block:
-    """Runs `body(first, last)` for each strip of a parallel loop's range."""
+    """Runs `body(first, last)` for each strip of a loop's range."""
     whole: Block = []
     each: Block = []
     strip = Var(INT, "strip")
@@ -67,4 +67,4 @@ def in_strips(loop: For, length: Affine, body: Callable[[Affine, Affine], Block]
     last = first + let_edge(each, "minimum", length, loop.stop - first)
     each += body(first, last)
     mark_parallel(each)
-    return [*whole, For(strip, ZERO, count, each, parallel=loop.parallel)]
+    return [*whole, For(strip, ZERO, count, each, loop.reverse, parallel=loop.parallel)]
