@@ -11,11 +11,10 @@ from __future__ import annotations
 import collections
 import dataclasses
 
-import numpy as np
-
 from srcad_codegen.cpu.hoisting import inexact_variables
 from srcad_codegen.cpu.lanes import flatten_branches
 from srcad_codegen.cpu.strips import in_strips, leaps, trips_of
+from srcad_codegen.cpu.vectors import LANE_DTYPES, NARROW_DTYPES
 from srcad_codegen.ir.dependence import (
     READ,
     WORLD,
@@ -26,14 +25,12 @@ from srcad_codegen.ir.dependence import (
 )
 from srcad_codegen.ir.expressions import (
     BOOL,
-    INT,
     TRUE,
     Affine,
     Apply,
     Buffer,
     Load,
     Var,
-    constant,
 )
 from srcad_codegen.ir.operations import LIBRARY_CALLS, kind
 from srcad_codegen.ir.rewrite import Rewriter
@@ -48,6 +45,7 @@ _SCRATCH = 3072  # entries that stages hand each other, which should stay in the
 _COSTS = {**dict.fromkeys(LIBRARY_CALLS, 40), "logaddexp": 80, "divide": 6, "sqrt": 10}
 _COSTS |= {"negative": 0}
 _HANDOVER = 2
+_NARROW_MAJORITY = 4
 _LEAST_GAIN = 12  # that repays a stage's own loop
 
 _SCALAR_ONLY = {"floor_divide", "remainder", "fmod"}
@@ -55,21 +53,21 @@ _SCALAR_ONLY |= {op for op, function in LIBRARY_CALLS.items() if function.endswi
 _REPEATED = {"negative", "equal", "logical_not"}  # sooner than handed over
 
 
-def in_stages(loop: For, widened: set[Buffer]) -> Block:
-    """Nothing, if an innermost loop is better as it is. `widened` masks will not be bytes."""
+def in_stages(loop: For) -> Block:
+    """What replaces an innermost loop, which may be the loop itself."""
     body = summarise(loop.body)
     if loop.until or (body.effect and body.fails) or (trips_of(loop) or _FEW_TRIPS) < _FEW_TRIPS:
-        return []
+        return [loop]
     if any(isinstance(name, Buffer) and not name.is_cell for name in body.defined):
-        return []
+        return [loop]
     statements = loop.body
     if any(map(blocks, statements)):
         statements = simplify(flatten_branches(statements, TRUE), closed=False)
     if sum(map(_cost, statements)) < _LEAST_GAIN:
-        return []
-    graph = _Graph(loop, statements, widened)
+        return [loop]
+    graph = _Graph(loop, statements)
     levels = graph.worthwhile_levels()
-    return _Stages(graph, levels).loops() if levels else []
+    return _Stages(graph, levels).loops() if levels else [loop]
 
 
 def _cost(statement: Statement) -> int:
@@ -78,17 +76,22 @@ def _cost(statement: Statement) -> int:
     return 1 if isinstance(statement, Store) and statement.combine else 0
 
 
-def _suits_lanes(dtype: str) -> bool:
-    """With bytes in a loop, a vector has so many lanes that short loops never fill one."""
-    return dtype == BOOL or (kind(dtype) != "c" and np.dtype(dtype).itemsize >= 4)
+def _is_mostly_narrow(body: Block) -> bool:
+    """A few doubles would halve the lanes for all the single-precision work beside them."""
+    costs: collections.Counter[bool] = collections.Counter()
+    for statement in body:
+        if isinstance(statement, Let) and statement.var.dtype != BOOL:
+            costs[statement.var.dtype in NARROW_DTYPES] += _cost(statement)
+    return costs[True] > _NARROW_MAJORITY * costs[False]
 
 
 class _Graph:
     """The dependences in a body. Statements are known by their positions."""
 
-    def __init__(self, loop: For, body: Block, widened: set[Buffer]) -> None:
-        self.loop, self.body, self._widened = loop, body, widened
+    def __init__(self, loop: For, body: Block) -> None:
+        self.loop, self.body = loop, body
         self._whole = summarise(body)
+        self._dtypes = NARROW_DTYPES if _is_mostly_narrow(body) else LANE_DTYPES
         self._summaries = [summarise([statement]) for statement in body]
         definers = {s.var: at for at, s in enumerate(body) if isinstance(s, Let)}
         self.inputs = [
@@ -153,18 +156,13 @@ class _Graph:
             case Let(_, Apply(op, operands, dtype)):
                 is_scalar = op in _SCALAR_ONLY or (op == "power" and kind(dtype) != "f")
                 dtypes = [dtype, *(operand.dtype for operand in operands)]
-                return not is_scalar and all(map(_suits_lanes, dtypes))
+                return not is_scalar and self._dtypes.issuperset(dtypes)
             case Let(_, Load(buffer)):
-                return self._holds_lanes(buffer)
-            case Store(buffer) if self._holds_lanes(buffer):
+                return buffer.dtype in self._dtypes
+            case Store(buffer) if buffer.dtype in self._dtypes:
                 use = self._whole.uses.get(buffer.storage or buffer)
                 return buffer.is_cell or bool(use and varying_keys(use, self.loop.var))
         return False
-
-    def _holds_lanes(self, buffer: Buffer) -> bool:
-        if buffer.dtype == BOOL:
-            return buffer.is_cell or buffer in self._widened
-        return _suits_lanes(buffer.dtype)
 
     def _is_repeated(self, at: int) -> bool:
         """Whether each stage that needs it should compute it for itself."""
@@ -269,8 +267,6 @@ class _Stages:
         self._length = _LONGEST_STRIP
         while self._length > _SHORTEST_STRIP and self._length * len(handed) > _SCRATCH:
             self._length //= 2
-        dtypes = {s.var.dtype for s in graph.body if isinstance(s, Let)}
-        self._mask = INT if "float64" in dtypes else "int32"
         self._scratch = {at: self._scratch_for(self._var(at)) for at in handed}
 
     def _var(self, at: int) -> Var:
@@ -279,8 +275,7 @@ class _Stages:
         return statement.var
 
     def _scratch_for(self, var: Var) -> Buffer:
-        dtype = self._mask if var.dtype == BOOL else var.dtype
-        return Buffer(dtype, (Affine.of(self._length),), hint=var.hint, space="stack")
+        return Buffer(var.dtype, (Affine.of(self._length),), hint=var.hint, space="stack")
 
     def loops(self) -> Block:
         def strip(first: Affine, last: Affine) -> Block:
@@ -303,11 +298,6 @@ class _Stages:
                 for source in graph.inputs[at]:
                     fetch(source)
                 body.append(graph.body[at])
-            elif self._var(at).dtype == BOOL:
-                body.append(Let(wide := Var(self._mask), Load(self._scratch[at], slot)))
-                entry = Affine.of(wide) if self._mask == INT else wide
-                is_set = Apply("not_equal", (entry, constant(0, self._mask)), BOOL)
-                body.append(Let(self._var(at), is_set))
             else:
                 body.append(Let(self._var(at), Load(self._scratch[at], slot)))
 
@@ -317,9 +307,7 @@ class _Stages:
             body.append(graph.body[at])
             present.add(at)
             if scratch := self._scratch.get(at):
-                var = self._var(at)
-                value = Apply("cast", (var,), self._mask) if var.dtype == BOOL else var
-                body.append(Store(scratch, slot, value))
+                body.append(Store(scratch, slot, self._var(at)))
         reverse = loop.reverse and level % 2 == 1
         stage = dataclasses.replace(loop, start=first, stop=last, body=body, reverse=reverse)
         return Rewriter(clone=True).loop(stage)

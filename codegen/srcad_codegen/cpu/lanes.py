@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 
 from srcad_codegen.cpu.hoisting import index_guard
 from srcad_codegen.ir.dependence import summarise
@@ -21,7 +22,7 @@ from srcad_codegen.ir.expressions import (
     cell,
     nonnegative,
 )
-from srcad_codegen.ir.operations import LIBRARY_CALLS, identity, kind
+from srcad_codegen.ir.operations import LIBRARY_CALLS, identity
 from srcad_codegen.ir.rewrite import Rewriter
 from srcad_codegen.ir.statements import (
     Alloc,
@@ -58,8 +59,8 @@ def split_boundary(loop: For) -> tuple[Block, Block]:
         for part in guard:
             if part.offset <= requirements.get(part.terms, part).offset:
                 requirements[part.terms] = part
-    if not requirements:
-        return [], []
+    if not any(part.coefficient(loop.var) for part in requirements.values()):
+        return [], []  # all the lanes go the same way
 
     setup: Block = []
 
@@ -129,6 +130,9 @@ def flatten_branches(block: Block, taken: Expr) -> Block:
                 old = identity(combine, buffer.dtype) if combine else Load(buffer, index)
                 chosen = Apply("where", (taken, value, old), buffer.dtype)
                 result.append(Store(buffer, index, chosen, combine))
+            case If(condition, body, otherwise):
+                sides = (flatten_branches(side, TRUE) for side in (body, otherwise))
+                result.append(If(condition, *sides))
             case Alloc(Buffer(is_cell=True) as buffer):
                 # A select reads the cell before anything has been stored in it.
                 result += [statement, Store(buffer, (), identity("add", buffer.dtype))]
@@ -149,7 +153,7 @@ def _is_cheap(branch: If) -> bool:
         match statement:
             case If(condition) if not index_guard(condition):
                 pass
-            case Let(_, value) if kind(value.dtype) != "c":
+            case Let(_, value):
                 calls += isinstance(value, Apply) and value.op in LIBRARY_CALLS
             case Store() | Alloc(Buffer(is_cell=True)):
                 pass
@@ -158,10 +162,11 @@ def _is_cheap(branch: If) -> bool:
     return len(statements) + 20 * calls <= _LARGEST_FLATTENED
 
 
-def sum_in_blocks(loop: For) -> Block:
+def sum_in_blocks(loop: For, arrange: Callable[[For], Block]) -> Block:
     """Sums single-precision terms in single precision, a block at a time, and the blocks in double.
 
     That is about as accurate as NumPy's pairwise sums, and spares a conversion of every term.
+    `arrange` is given the loop over the terms.
     """
     widened = {
         s.var: s.value.operands[0]
@@ -177,35 +182,22 @@ def sum_in_blocks(loop: For) -> Block:
     exact = {store.buffer for store in stores if store.value not in widened}
     parts = {store.buffer: parts[store.buffer] for store in stores if store.buffer not in exact}
     if not parts:
-        return [loop]
+        return arrange(loop)
     for store in stores:
         if store.buffer in parts and isinstance(store.value, Var):
             store.buffer, store.value = parts[store.buffer], widened[store.value]
 
     count, block, end = (Var(INT, hint) for hint in ("blocks", "block", "end"))
     start = loop.start + Affine.of(block) * _BLOCK
+    terms = simplify(loop.body, closed=False)
     inner = Parallel({parts.get(buffer, buffer): op for buffer, op in reductions.items()})
     body: Block = [Let(end, Apply("minimum", (start + _BLOCK, loop.stop), INT))]
     for part in parts.values():
         body += [Alloc(part), Store(part, (), identity("add", part.dtype))]
-    body.append(For(loop.var, start, Affine.of(end), loop.body, parallel=inner))
+    body += arrange(For(loop.var, start, Affine.of(end), terms, parallel=inner))
     for total, part in parts.items():
         body.append(Store(total, (), Apply("cast", (Load(part),), total.dtype), "add"))
     rounded_up = Apply(
         "floor_divide", (loop.stop - loop.start + _BLOCK - 1, Affine.of(_BLOCK)), INT
     )
     return [Let(count, rounded_up), For(block, ZERO, Affine.of(count), body)]
-
-
-def widen_masks(block: Block, shared: set[Buffer]) -> None:
-    """Makes temporary masks as wide as the floats beside them, as mixed loops vectorise badly."""
-    statements = list(walk(block))
-    shared = shared | {s.buffer for s in statements if isinstance(s, Store) and s.combine}
-    private = {s.target for s in statements if isinstance(s, Alloc)} - shared
-    for loop in statements:
-        if not (isinstance(loop, For) and loop.parallel):
-            continue
-        is_single = any(isinstance(s, Let) and s.var.dtype == "float32" for s in loop.body)
-        for buffer in (store.buffer for store in loop.body if isinstance(store, Store)):
-            if buffer.dtype == BOOL and buffer.shape and buffer in private:
-                buffer.dtype = "int32" if is_single else INT

@@ -9,22 +9,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from srcad_codegen.cpu.collapse import zeroed_run
-from srcad_codegen.cpu.lane_printer import LanePrinter, is_bounded, is_tiny, is_vector_loop
-from srcad_codegen.cpu.work import estimate
+from srcad_codegen.cpu.lane_printer import LanePrinter, is_bounded
+from srcad_codegen.cpu.vectors import spread_of
+from srcad_codegen.cpu.work import estimate, is_brief
 from srcad_codegen.ir.dependence import READ, Summary, summarise
 from srcad_codegen.ir.expressions import Buffer, Var
 from srcad_codegen.ir.operations import C_TYPES, identity
-from srcad_codegen.ir.statements import Block, For, While, walk
+from srcad_codegen.ir.statements import Block, For, While
 
 _LARGEST_INLINE_FILL = 256  # bytes
-
-
-def _is_tiny_nest(loop: For | While) -> bool:
-    """A poll would keep the compiler from running its outer loop across lanes."""
-    if isinstance(loop, While) or not is_tiny(loop) or summarise(loop.body).routines:
-        return False
-    inner = [each for each in walk(loop.body) if isinstance(each, For | While)]
-    return all(isinstance(e, For) and is_tiny(e) and not summarise(e.body).loops for e in inner)
 
 
 class LoopPrinter(LanePrinter):
@@ -60,8 +53,8 @@ class LoopPrinter(LanePrinter):
                 self.line(f"sr_zero(cx, {start}, {self.affine(size)});")
             return
         body = summarise(loop.body)
-        if is_vector_loop(loop, body):
-            self.lanes(loop, body)
+        if spread := spread_of(loop, body):
+            self.lanes(loop, body, spread)
         elif self._outlined or body.commands:
             super().loop(loop)
         else:
@@ -72,7 +65,7 @@ class LoopPrinter(LanePrinter):
     def loop_body(self, loop: For | While) -> None:
         body = summarise(loop.body)
         is_long = isinstance(loop, While) or body.loops or not is_bounded(loop, body)
-        if is_long and not _is_tiny_nest(loop):
+        if is_long and not is_brief(loop):
             self.line(f"sr_spend(cx, {self._work(loop.body, body)});")
         self.block(loop.body)
 

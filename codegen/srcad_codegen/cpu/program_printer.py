@@ -38,7 +38,7 @@ from srcad_codegen.passes.buffers import manage_lifetimes
 from srcad_codegen.passes.optimise import fused_body
 from srcad_codegen.toolchain import compilers, units
 
-_HEADERS = ("srcad.h", "elementwise.h", "lane_maths.h", "kernels.h")
+_HEADERS = ("srcad.h", "elementwise.h", "vectors.h", "lane_maths.h", "kernels.h")
 _MANY_CALLS = 12
 
 
@@ -60,7 +60,8 @@ def translate(program: LoopProgram) -> Translation:
     printer = CPrinter()
     printer.program(dataclasses.replace(program, body=body))
     headers = map(compilers.runtime_text, [*_HEADERS, *sorted(printer.headers)])
-    parts = [*headers, *printer.typedefs.values(), *printer.definitions, "\n".join(printer.lines)]
+    declarations = [*printer.vector_helpers.values(), *printer.typedefs.values()]
+    parts = [*headers, *declarations, *printer.definitions, "\n".join(printer.lines)]
     source, bodies = "\n\n".join(parts) + "\n", [*printer.callee_bodies, *body]
     return Translation(source, printer.kernels, frozenset(printer.links), bodies)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
-from srcad_codegen.cpu.lane_printer import is_vector_loop
+from srcad_codegen.cpu.vectors import spread_of
 from srcad_codegen.ir.commands import Callback
 from srcad_codegen.ir.dependence import summarise, verdict
 from srcad_codegen.ir.statements import Block, For, Let, While, blocks, walk
@@ -80,7 +80,7 @@ def _not_threaded(nest: tuple[Loop, ...]) -> str:
 
 def _not_vectorised(loop: Loop) -> str:
     body = summarise(loop.body)
-    if isinstance(loop, For) and is_vector_loop(loop, body):
+    if isinstance(loop, For) and spread_of(loop, body):
         return ""
     if reason := _in_order(loop):
         return reason
@@ -88,4 +88,4 @@ def _not_vectorised(loop: Loop) -> str:
         return "the loop holds other loops or matrix routines"
     if body.fails:
         return "each turn checks something that may raise, such as an index"
-    return "turns add into shared elements or complex sums, or need arrays of their own"
+    return "turns add into shared elements, branch at length, or hold small integers or own arrays"

@@ -14,17 +14,16 @@ from srcad_codegen.cpu.lanes import (
     flatten_branches,
     split_boundary,
     sum_in_blocks,
-    widen_masks,
 )
 from srcad_codegen.cpu.row_blocks import row_blocks
 from srcad_codegen.cpu.wavefront import wavefronts
+from srcad_codegen.cpu.work import is_brief
 from srcad_codegen.ir.dependence import escaping, summarise, verdict
 from srcad_codegen.ir.expressions import INT, TRUE, Affine, Buffer, Var, nonnegative
 from srcad_codegen.ir.operations import kind
 from srcad_codegen.ir.statements import Alloc, Block, Command, For, If, While, blocks, walk
 from srcad_codegen.passes.simplify import simplify
 
-_SMALL_WORK = 4096  # a loop with constant bounds and fewer operations is never threaded
 _FEW_TRIPS = 16  # too few to share out evenly
 
 
@@ -32,15 +31,12 @@ def schedule(block: Block) -> Block:
     """`block` must have its verdicts, and no `Release`."""
     scheduler = _Scheduler(block)
     block = gathers(wavefronts(collapse(interchange(row_blocks(block)))))
-    block = scheduler.block(block, depth=0, threaded=False)
-    widen_masks(block, scheduler.shared)
-    return block
+    return scheduler.block(block, depth=0, threaded=False)
 
 
 class _Scheduler:
     def __init__(self, program: Block) -> None:
         self.shared = escaping(program)
-        self.widened = set()
         commands = [statement for statement in walk(program) if isinstance(statement, Command)]
         self.extents = {var for command in commands for var in command.binds if var}
 
@@ -96,7 +92,7 @@ class _Scheduler:
         after = reports + ([] if body.fails else promote_accumulators(loop, body, before))
         if any(isinstance(statement, Alloc) for statement in before):
             loop.parallel = verdict(loop)
-        main = (in_stages(loop, self.widened) or sum_in_blocks(loop)) if flat else [loop]
+        main = sum_in_blocks(loop, in_stages) if flat else [loop]
         whole = [*before, *main, *after]
         runs = nonnegative(loop.stop - loop.start - 1)
         return [If(runs, whole)] if before and runs != TRUE else whole
@@ -106,21 +102,16 @@ def _deserves_threads(loop: For, depth: int) -> bool:
     if not loop.parallel:
         return False
     for buffer, op in loop.parallel.reductions.items():
-        summable = op == "add" and kind(buffer.dtype) == "f" and buffer.strides is None
+        summable = op == "add" and kind(buffer.dtype) in "fc" and buffer.strides is None
         if not (buffer.is_cell or summable):
             return False
     trips = (loop.stop - loop.start).constant
     if trips is not None and trips < _FEW_TRIPS and _threads_further_in(loop.body, depth + 1):
         return False
-    inner = [statement for statement in walk(loop.body) if isinstance(statement, For)]
     body = summarise(loop.body)
-    if not inner and not body.routines and depth > 1:
+    if not body.loops and not body.routines and depth > 1:
         return False  # so deep, it is all but certain to be short
-    work = body.size
-    for each in (loop, *inner):
-        count = (each.stop - each.start).constant
-        work *= _SMALL_WORK if count is None else count
-    return work >= _SMALL_WORK or body.routines
+    return not is_brief(loop)
 
 
 def _threads_further_in(block: Block, depth: int) -> bool:

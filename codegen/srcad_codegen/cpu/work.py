@@ -6,15 +6,26 @@ import collections
 import math
 
 from srcad_codegen.ir.commands import Routine
-from srcad_codegen.ir.dependence import Name
+from srcad_codegen.ir.dependence import Name, summarise
 from srcad_codegen.ir.expressions import Affine, Apply, Var
 from srcad_codegen.ir.operations import LIBRARY_CALLS
-from srcad_codegen.ir.statements import Block, For, Let, While, blocks
+from srcad_codegen.ir.statements import Block, For, Let, While, blocks, walk
 
 _UNKNOWN_TRIPS = 8
 _LIBRARY_CALL_WORK = 12
+_BRIEF_WORK = 30_000
 
 Factors = tuple[Affine, ...]
+
+
+def is_brief(loop: For | While) -> bool:
+    """Whether it is certain to do too little to share between threads, or to poll in."""
+    loops = [each for each in walk([loop]) if isinstance(each, For | While)]
+    if any(isinstance(each, While) or (each.stop - each.start).terms for each in loops):
+        return False
+    summary = summarise([loop])
+    work = estimate([loop], summary.defined)
+    return not summary.commands and work.keys() <= {()} and work.get((), 0) < _BRIEF_WORK
 
 
 def estimate(block: Block, local: set[Name]) -> dict[Factors, int]:

@@ -88,20 +88,14 @@ def _heading(statement: Statement) -> Statement:
     return statement
 
 
-def _holds(dtype: str, value: Expr) -> bool:
-    """The CPU schedule keeps private flags in integers, which are as wide as a vector's lanes."""
-    is_flag = {dtype, value.dtype} == {BOOL, "int32"} or {dtype, value.dtype} == {BOOL, "int64"}
-    return dtype == value.dtype or is_flag
-
-
 def _verify_types(statement: Statement) -> None:
     match statement:
         case Let(var, value):
             _verify_expressions([value])
-            _require(_holds(var.dtype, value), f"`{var.hint}` is given a {value.dtype}")
+            _require(var.dtype == value.dtype, f"`{var.hint}` is given a {value.dtype}")
         case Store(buffer, index, value):
             _verify_expressions([Load(buffer, index), value])
-            _require(_holds(buffer.dtype, value), f"`{buffer.hint}` is given a {value.dtype}")
+            _require(buffer.dtype == value.dtype, f"`{buffer.hint}` is given a {value.dtype}")
         case If(condition) | Check(condition):
             _verify_expressions([condition])
             _require(condition.dtype == BOOL, f"a condition is a {condition.dtype}")

@@ -1,14 +1,9 @@
-/* What the printed loops use to reduce across vector lanes and across threads. */
+/* What the printed loops use to share out work, and to reduce across threads. */
 #ifndef SRCAD_KERNELS_H
 #define SRCAD_KERNELS_H
 
-/* OpenMP's own max and min may start from a finite number. NaNs are tracked beside these. */
 #define SR_LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define SR_SMALLER(a, b) ((a) < (b) ? (a) : (b))
-#pragma omp declare reduction(sr_max : double, float : omp_out = SR_LARGER(omp_out, omp_in)) \
-    initializer(omp_priv = -SR_INFINITY)
-#pragma omp declare reduction(sr_min : double, float : omp_out = SR_SMALLER(omp_out, omp_in)) \
-    initializer(omp_priv = SR_INFINITY)
 
 #define SR_KERNEL static __attribute__((noinline))
 #define SR_POLLED_STRIP 65536

@@ -16,7 +16,7 @@ _SHARED = '__attribute__((noinline, visibility("hidden")))'
 # The optimiser's time grows much faster than a function does, so those with more lines get less.
 _LEVELS = ((25_000, ("-Og",)), (4_000, ("-O1",)))
 # Each takes as long to compile as this many lines.
-_COSTS = {"#pragma omp simd": 100, "sr_small_product_": 200}
+_COSTS = {"SR_BY_": 100, "sr_small_product_": 200}
 _LIGHTEST_UNIT = 700  # lines; with fewer, one more run of the compiler costs more than it saves
 
 

@@ -135,7 +135,7 @@ def test_functions_beside_a_row_sum_are_vectorised():
     def likelihood(w, x):
         return np.sum(np.log1p(np.exp(x @ w)))
 
-    assert "sr_lane_exp(" in native_text(likelihood, (0.1 * normal(50), normal(70, 50)))
+    assert "sr_doubles_exp(" in native_text(likelihood, (0.1 * normal(50), normal(70, 50)))
 
 
 def test_a_long_filter_is_tiled_only_where_the_signal_is_long():
