@@ -45,19 +45,14 @@ def test_scalars_keep_their_type_and_value():
         run(*values[:3])
 
 
-def test_lists_objects_and_fixed_arrays_make_the_round_trip():
-    run = identity(
-        {"sr_list *a": "[[wd", "sr_list *b": "[ad1", "void *c": "O", "float d[6]": "tf2,3"}
-    )
-    x, token, small = np.arange(3.0), object(), np.arange(6, dtype=np.float32).reshape(3, 2).T
+def test_lists_and_objects_make_the_round_trip():
+    run = identity({"sr_list *a": "[[wd", "sr_list *b": "[ad1", "void *c": "O"})
+    x, token = np.arange(3.0), object()
     count = sys.getrefcount(token)
-    nested, arrays, same, fixed = run([[1.0], [], [2.0, 3.0]], [x, x[::-1]], token, small)
+    nested, arrays, same = run([[1.0], [], [2.0, 3.0]], [x, x[::-1]], token)
     assert nested == [[1.0], [], [2.0, 3.0]]
     assert arrays[0] is x and arrays[1].tolist() == [2, 1, 0]
     assert same is token and sys.getrefcount(token) == count + 1
-    np.testing.assert_array_equal(fixed, small, strict=True)
-    with pytest.raises(ValueError, match="along axis 0"):
-        run([], [], token, small.T)
 
 
 def test_writes_reach_strided_and_unaligned_arrays():

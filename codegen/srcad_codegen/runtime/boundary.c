@@ -4,7 +4,7 @@
      X      NumPy scalar                      aX2    array of rank 2, with any strides
      wX     Python bool, int, float, complex  cX2    the same, made C-contiguous
      [T     list of T, by copy                mX2    the same, written in place
-     O      any object                        tX2,3  array of shape (2, 3), by copy
+     O      any object
 
    All of this needs the GIL. */
 
@@ -14,7 +14,6 @@ typedef struct {
     int rank;
     sr_int size;
     const char *item; /* of a list */
-    sr_int shape[NPY_MAX_RANK];
 } value_type;
 
 typedef struct {
@@ -35,14 +34,8 @@ static void start_boundary(py_object *numpy_capsule) {
         dtypes[(int)*code] = PyArray_DescrFromType(*code);
 }
 
-static const char *parse_number(const char *text, sr_int *number) {
-    for (*number = 0; *text >= '0' && *text <= '9'; text++) *number = 10 * *number + *text - '0';
-    return text + (*text == ',');
-}
-
 /* Reads one type and returns where the next starts. */
 static const char *parse_type(const char *text, value_type *type) {
-    sr_int rank;
     type->form = *text;
     type->rank = 0;
     type->size = sizeof(void *);
@@ -54,18 +47,13 @@ static const char *parse_type(const char *text, value_type *type) {
     case 'O':
         break;
     case 'a': case 'c': case 'm':
-        type->code = *text;
-        text = parse_number(text + 1, &rank);
-        type->rank = rank;
-        type->size = sizeof(any_array) + 2 * rank * sizeof(sr_int);
+        type->code = *text++;
+        while (*text >= '0' && *text <= '9') type->rank = 10 * type->rank + *text++ - '0';
+        type->size = sizeof(any_array) + 2 * type->rank * sizeof(sr_int);
         break;
-    case 'w': case 't':
+    case 'w':
         type->code = *text++;
         type->size = 1 << size_logarithm[type->code];
-        while (*text && *text != ' ') {
-            text = parse_number(text, &type->shape[type->rank]);
-            type->size *= type->shape[type->rank++];
-        }
         break;
     default:
         type->code = type->form;
@@ -121,7 +109,7 @@ static sr_buffer *hold_array(sr_context *cx, const value_type *type, py_object *
     sr_buffer *holder = new_holder(cx);
     py_object *dtype = dtypes[type->code];
     py_array *array = (py_array *)object;
-    int needs = NPY_ALIGNED | (type->form == 'c' || type->form == 't' ? NPY_CONTIGUOUS : 0);
+    int needs = NPY_ALIGNED | (type->form == 'c' ? NPY_CONTIGUOUS : 0);
     int is_plain = object->type == PyArray_Type;
     if (type->form == 'm' && is_plain && !(array->flags & NPY_WRITABLE))
         checked(cx, PyErr_Format(PyExc_ValueError, "assignment destination is read-only"));
@@ -157,17 +145,6 @@ static void import_array(sr_context *cx, const value_type *type, py_object *obje
     view->data = array->data;
 }
 
-static void import_fixed(sr_context *cx, const value_type *type, py_object *object, void *field) {
-    sr_buffer *holder = hold_array(cx, type, object);
-    py_array *array = holder->python;
-    for (int axis = 0; axis < type->rank; axis++)
-        if (array->shape[axis] != type->shape[axis])
-            checked(cx, PyErr_Format(PyExc_ValueError, "expected %lld elements along axis %d, not %lld",
-                                     type->shape[axis], axis, array->shape[axis]));
-    memcpy(field, array->data, type->size);
-    sr_release(cx, holder);
-}
-
 static void import_scalar(sr_context *cx, const value_type *type, py_object *object, void *field) {
     py_dtype *dtype = (py_dtype *)dtypes[type->code];
     if (type->code == 'd' && object->type == &PyFloat_Type) {
@@ -199,8 +176,6 @@ static sr_list *import_list(sr_context *cx, const char *item_text, py_object *ob
 static void import_value(sr_context *cx, const value_type *type, py_object *object, void *field) {
     if (is_array(type)) {
         import_array(cx, type, object, field);
-    } else if (type->form == 't') {
-        import_fixed(cx, type, object, field);
     } else if (type->form == '[') {
         *(sr_list **)field = import_list(cx, type->item, object);
     } else if (type->form == 'O') {
@@ -291,7 +266,6 @@ static py_object *export_list(const char *item_text, sr_list *list) {
 static py_object *export_value(value_type *type, void *field) {
     if (is_array(type)) return export_array(type, field);
     if (type->form == 's') return PyArray_Scalar(field, dtypes[type->code], 0);
-    if (type->form == 't') return copy_and_drop(view_memory(type, type->shape, 0, field, 0));
     if (is_reference(type)) {
         sr_buffer *reference = *(sr_buffer **)field;
         if (!reference) return new_reference(&_Py_NoneStruct);

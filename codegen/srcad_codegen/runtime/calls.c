@@ -68,7 +68,7 @@ static void close_context(sr_context *cx) {
     idle_contexts = cx;
 }
 
-static py_object *take_exception(void) {
+RARE static py_object *take_exception(void) {
     py_object *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     if (!type) return new_reference(&_Py_NoneStruct);
@@ -79,7 +79,7 @@ static py_object *take_exception(void) {
     return error;
 }
 
-static void raise_failure(sr_context *cx, py_object *explain) {
+RARE static void raise_failure(sr_context *cx, py_object *explain) {
     hold_gil(cx);
     failure reason = cx->failure;
     if (reason.kind == PYTHON_ERROR && !PyErr_ExceptionMatches(PyExc_Exception))
@@ -142,7 +142,7 @@ static py_object *invoke(py_tuple *bound, py_object *const *inputs, sr_int count
 static void free_capsule(py_object *capsule) { free(PyCapsule_GetPointer(capsule, 0)); }
 
 /* A Python function `(*inputs) -> outputs`. `callbacks` is a tuple. */
-SR_EXPORT py_object *sr_bind(const sr_program *program, py_object *callbacks, py_object *explain) {
+RARE SR_EXPORT py_object *sr_bind(const sr_program *program, py_object *callbacks, py_object *explain) {
     static py_method method = {"program", invoke, METH_FASTCALL, 0};
     program_layout *layout = malloc(sizeof *layout);
     if (!layout) return PyErr_Format(PyExc_MemoryError, "out of memory");
@@ -154,7 +154,7 @@ SR_EXPORT py_object *sr_bind(const sr_program *program, py_object *callbacks, py
 }
 
 /* Called with the GIL before anything else; a second call changes nothing. */
-SR_EXPORT void sr_start(py_object *numpy_capsule, sr_int items_offset, int threads, sr_int memory_limit) {
+RARE SR_EXPORT void sr_start(py_object *numpy_capsule, sr_int items_offset, int threads, sr_int memory_limit) {
     if (numpy_api) return;
     tuple_items_offset = items_offset;
     start_boundary(numpy_capsule);

@@ -1,4 +1,4 @@
-/* The state of one call. The runtime is one translation unit: see `toolchain.py` for its order. */
+/* The state of one call. The runtime is one translation unit: `RUNTIME_FILES` gives its order. */
 
 #include <pthread.h>
 #include <sched.h>
@@ -7,6 +7,17 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+
+/* For what runs once, or waits for the system anyway: optimising it would only delay a first call. */
+#if defined(__clang__)
+#define RARE __attribute__((noinline, optnone))
+#else
+#define RARE __attribute__((noinline, optimize("O0")))
+/* These passes take a fifth of the time, and gain nothing here. */
+#pragma GCC optimize("no-tree-dominator-opts,no-tree-pta,no-tree-loop-optimize,no-tree-reassoc")
+#pragma GCC optimize("no-tree-sink,no-tree-dse,no-tree-bit-ccp,no-dse,no-forward-propagate")
+#pragma GCC optimize("no-if-conversion,no-if-conversion2,no-move-loop-invariants")
+#endif
 
 enum { SMALL_CLASSES = 33, SIZE_CLASSES = 192 }; /* small is up to 32 KiB */
 
@@ -47,7 +58,7 @@ struct sr_context {
     sr_context *next_idle;
 };
 
-static sr_context *new_context(void) {
+RARE static sr_context *new_context(void) {
     sr_context *cx = calloc(1, sizeof *cx);
     if (cx) {
         cx->live.previous = cx->live.next = &cx->live;

@@ -37,18 +37,6 @@ void sr_list_resize(sr_context *cx, sr_list *list, sr_int length) {
     list->length = length;
 }
 
-void sr_list_extend(sr_context *cx, sr_list *list, sr_list *source, sr_int start, sr_int stop) {
-    if (stop <= start) return;
-    sr_int size = list->item_size, count = stop - start;
-    sr_list_reserve(cx, list, list->length + count);
-    char *added = list->items + list->length * size;
-    memcpy(added, source->items + start * size, count * size);
-    list->length += count;
-    for (sr_int index = 0; list->owned && index < count; index++)
-        for (sr_int word = 0; word < list->owned; word++)
-            sr_retain(((void **)(added + index * size))[word]);
-}
-
 typedef struct { void *key, *twin; } table_slot;
 
 /* Open addressing in a list whose length is a power of two. */

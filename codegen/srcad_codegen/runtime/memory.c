@@ -32,7 +32,7 @@ static const int pooling = 1;
 #endif
 
 /* Frees spare blocks, taking the classes in turn so that sizes no longer in use do not stay. */
-static void shrink_pool_locked(sr_int target) {
+RARE static void shrink_pool_locked(sr_int target) {
     while (pool.spare_bytes > target) {
         int class = pool.next_victim = (pool.next_victim + 1) % SIZE_CLASSES;
         sr_buffer *victim = pool.spare[class];
@@ -57,7 +57,7 @@ static void return_to_pool(sr_buffer *buffer) {
         pool.mapped_bytes -= size;
         free(buffer->block);
     } else {
-        shrink_pool_locked(pool.cap - size);
+        if (pool.spare_bytes > pool.cap - size) shrink_pool_locked(pool.cap - size);
         buffer->next = pool.spare[buffer->size_class];
         pool.spare[buffer->size_class] = buffer;
         pool.spare_bytes += size;
@@ -78,7 +78,7 @@ static sr_buffer *take_from_pool_locked(int class) {
     return 0;
 }
 
-static sr_buffer *map_block_locked(sr_int size, int zeroed) {
+RARE static sr_buffer *map_block_locked(sr_int size, int zeroed) {
     int class = size_class(size);
     sr_int capacity = class_size(class);
     /* Overcommitting would end in the kernel killing the process, and not in a MemoryError. */

@@ -66,8 +66,6 @@ sr_list *sr_list_new(sr_context *cx, sr_int item_size, sr_int owned, sr_int capa
 void sr_list_reserve(sr_context *cx, sr_list *list, sr_int capacity);
 /* Truncates, releasing what is dropped, or extends with zero bytes. */
 void sr_list_resize(sr_context *cx, sr_list *list, sr_int length);
-/* Appends items [start, stop) of `source`, which may be `list` itself, and retains them. */
-void sr_list_extend(sr_context *cx, sr_list *list, sr_list *source, sr_int start, sr_int stop);
 
 #define SR_ITEM(type, list, index) (((type *)(list)->items)[index])
 #define SR_PUSH(type, cx, list) (*(type *)sr_list_push(cx, list, sizeof(type)))

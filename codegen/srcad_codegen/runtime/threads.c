@@ -47,7 +47,7 @@ static void hold_gil(sr_context *cx) {
 }
 
 /* Releases the GIL, and takes it back now and then to run signal handlers. True if one raised. */
-static int let_python_run(sr_context *cx) {
+RARE static int let_python_run(sr_context *cx) {
     sr_int now = nanoseconds();
     if (cx->thread_state && now < cx->next_signal_check) return 0;
     hold_gil(cx);
@@ -67,7 +67,7 @@ void sr_pause(sr_context *cx) {
 
 /* ---- Running chunks */
 
-static void record_failure(sr_int chunk, failure reason) {
+RARE static void record_failure(sr_int chunk, failure reason) {
     if (reason.kind == INTERRUPTED) chunk = -1;
     pthread_mutex_lock(&job.lock);
     if (chunk < job.failed_chunk) {

@@ -31,7 +31,7 @@ RUNTIME_FILES = (
 )
 
 COMMON_FLAGS = ("-std=gnu11", "-fPIC", "-pipe", "-w", "-fno-strict-aliasing")
-RUNTIME_FLAGS = ("-O1", "-pthread", "-U_FORTIFY_SOURCE")
+RUNTIME_FLAGS = ("-O1", "-pthread", "-U_FORTIFY_SOURCE", "-fno-semantic-interposition")
 GEMM_FLAGS = ("-O2", "-ffp-contract=fast")
 PROGRAM_FLAGS = (
     "-O2",
