@@ -5,7 +5,10 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
+import datetime
+import fractions
 import math
+import re
 import types
 import warnings
 from collections.abc import Iterable
@@ -23,6 +26,10 @@ _LARGEST_LITERAL = 64  # entries of a result that is computed once, while compil
 _LONGEST_GUESS = 100_000
 _LARGEST_EXAMPLE = 4_000_000  # entries
 _GUESSES = (3, 2), (2, 1), (1, 0)  # an extent for each free axis, and a value for each integer
+_VALUE_CLASSES = (
+    *(re.Pattern, re.Match, fractions.Fraction),
+    *(datetime.date, datetime.datetime, datetime.timedelta),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,11 +57,12 @@ def _leaves(result: object) -> Iterable[Any]:
 
 
 def _is_literal(leaf: object) -> bool:
-    if isinstance(leaf, np.ndarray):
+    if type(leaf) is np.ndarray:
         return leaf.size <= _LARGEST_LITERAL and leaf.dtype.kind in "biufc"
     immutable = str | bytes | np.dtype | type | np.finfo | np.iinfo | slice
     is_stateless = type(leaf) is getattr(np, "__array_namespace_info__", None)
-    return scalar_type(leaf) is not None or isinstance(leaf, immutable) or is_stateless
+    is_value = leaf is None or type(leaf) in _VALUE_CLASSES or isinstance(leaf, immutable)
+    return scalar_type(leaf) is not None or is_value or is_stateless
 
 
 def try_call(callee: Recipe, arguments: Recipe, keywords: Iterable[str]) -> Trial | None:
@@ -63,7 +71,8 @@ def try_call(callee: Recipe, arguments: Recipe, keywords: Iterable[str]) -> Tria
         with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             trial = _run(callee, arguments, keywords, extent, number)
-            return None if trial.result is None else trial
+            is_certain = next(values_in((callee, arguments)), None) is None
+            return trial if trial.result is not None or is_certain else None
     return None
 
 

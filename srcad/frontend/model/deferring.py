@@ -19,6 +19,11 @@ def note(refusal: UnsupportedError) -> bool:
     hints, position = trace.hints, refusal.position
     if isinstance(refusal, LimitReached):
         return False
+    lines = [None, position, *(other.position for other in refusal.others)]
+    offered = {topic for line in lines for topic in trace.offers.get(line, ())}
+    if untried := offered - hints.observed.keys():
+        hints.observed.update(dict.fromkeys(untried, True))
+        return True
     if trace.rolls_lists:  # the loop may need each item as a constant
         hints.unrolls_lists = True
         return True
@@ -28,6 +33,17 @@ def note(refusal: UnsupportedError) -> bool:
     if position not in trace.refused_on_paths:
         hints.refused_later[position] = position in trace.opaque_calls
     return True
+
+
+def offer(topic: object, anywhere: bool = False) -> bool:
+    """There is another way to compile this line. Says whether a refusal has called for it.
+
+    That is a refusal of this line or, if the way changes what is done `anywhere`, of any.
+    """
+    trace.offers.setdefault(None if anywhere else builder.cursor.position, set()).add(
+        (topic, "offered")
+    )
+    return (topic, "offered") in trace.hints.observed
 
 
 def defer(refusal: UnsupportedError) -> bool:

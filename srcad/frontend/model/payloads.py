@@ -7,6 +7,7 @@ class may override whatever it likes. A set's payload is a dict of its members.
 from __future__ import annotations
 
 import collections
+import types
 from typing import Any
 
 PAYLOAD = ".items"
@@ -48,6 +49,12 @@ class ListPayload(list[Any]):
 
 
 LISTS = (list, ListPayload)
-DICTS = (dict, collections.OrderedDict, collections.defaultdict, DictPayload)
+DICTS = (
+    dict,
+    collections.OrderedDict,
+    collections.defaultdict,
+    DictPayload,
+    types.MappingProxyType,
+)
 # The library's class that has the members of `np.ndarray`, for its subclasses to inherit.
 FOLLOWED_BASES: dict[type, type] = {}

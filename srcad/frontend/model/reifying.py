@@ -98,6 +98,8 @@ def _mutable(value: Ref, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     parts = (value.cls, dict(zip(fields, each(fields.values()))))
     if array_objects.is_array_object(value):
         return Build(array_objects.rebuilt, (*parts, *each([array_objects.entries_of(value)])))
+    if issubclass(value.cls, float):
+        return Build(instance_of, (*parts, *each([inner])))
     if inner is None:
         return Build(instance_of, parts)
     return Build(container_of, (*parts, payloads.builtin_base(value.cls), *each([inner])))
@@ -191,13 +193,13 @@ def pick(tag: int, *options: Any) -> Any:
 
 
 @portable
-def instance_of(cls: Any, fields: dict[str, Any]) -> Any:
+def instance_of(cls: Any, fields: dict[str, Any], *number: Any) -> Any:
     native = next(
         base
         for base in cls.__mro__
         if "__new__" in vars(base) and not isinstance(vars(base)["__new__"], staticmethod)
     )
-    instance = native.__new__(cls)
+    instance = native.__new__(cls, *number)
     for name, value in fields.items():
         if hasattr(type(getattr(cls, name, None)), "__objclass__") or name == "__dict__":  # a slot
             object.__setattr__(instance, name, value)

@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, cast
 
 import numpy as np
 
@@ -35,6 +35,8 @@ MAX_CALL_DEPTH = 200
 MAX_RECURSIVE_CALLS = 3_000
 MAX_LOOP_DEPTH = 17  # Python itself compiles at most 20 nested loops
 MAX_REGION_DEPTH = 85  # and 100 levels of indentation
+
+_SHORT_LOOP = 16  # turns, which are unrolled so that a branch in them can be decided
 
 Purpose = Literal["type", "value", "depth", "reached"]  # what a run may stop to report
 RAISING = -1  # the exit of an exception that is on its way to a handler
@@ -175,6 +177,9 @@ class Trace(threading.local):
         self.sparse_entries: dict[Value, tuple[Any, Any, Any]] = {}  # values, rows and columns
         self.shown: dict[Value, Any] = {}  # what each copy shows, where NumPy has a view
         self.maybe_same: set[Value] = set()  # arrays that may be the object they were made from
+        self.unmergeable: set[Value] = set()  # objects whose derivative a merge would lose
+        self.offers: dict[Position | None, set[Place]] = {}  # see `deferring.offer`
+        self.bases: dict[Value, Value | None] = {}  # what an array is a view of, where that is sure
         self.inputs: dict[Value, Step] = {}
         self.examples: dict[Value, Any] = {}  # stand-ins for run-time objects of a known class
         self.path: list[Any] = []
@@ -259,12 +264,17 @@ class Trace(threading.local):
 
     def decidable(self) -> frozenset[Place]:
         """The branch that is being merged, if a program could be compiled for one side of it."""
-        return frozenset() if self.loops or self.hints.is_final else frozenset([self.site()])
+        if self.hints.is_final or any(
+            loop.count not in range(_SHORT_LOOP + 1) for loop in self.loops
+        ):
+            return frozenset()
+        return frozenset([("unrolled", loop.site) for loop in self.loops] or [self.site()])
 
     def decide(self, branches: frozenset[Place]) -> None:
         """Start again, to compile only the sides of these branches that runs take."""
         if not branches <= self.hints.decided:
             self.hints.decided |= branches
+            self.hints.unrolled |= {cast(Place, b[1]) for b in branches if b[0] == "unrolled"}
             raise Restart
 
     def new_exit(self) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, lifting, registry
+from srcad.frontend.model.payloads import PAYLOAD
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
     UNUSED,
@@ -38,6 +39,8 @@ from srcad.ir.types import INT, DType, join
 def operand(value: Datum) -> Value:
     """A number or an array as it is, and a sequence as a new array."""
     value = without_enum(callbacks.typed(value))
+    if is_instance(value) and issubclass(value.cls, float):
+        return strong(as_value(without_float_class(value)))
     if is_numeric(value):
         return as_value(value)
     if isinstance(value, Choice):
@@ -83,6 +86,11 @@ def promoted(value: Datum) -> Any:
 
 def without_enum(value: Datum) -> Any:
     return value.value if isinstance(value, enum.Enum) and isinstance(value, int | float) else value
+
+
+def without_float_class(value: Datum) -> Any:
+    is_own = is_instance(value) and issubclass(value.cls, float)
+    return lifting.contents(value)[PAYLOAD] if is_own and isinstance(value, Ref) else value
 
 
 def strong(value: Value) -> Value:

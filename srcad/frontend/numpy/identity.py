@@ -24,6 +24,13 @@ def as_another_object(view: Value, base: Value) -> Value:
     return another_object(base)
 
 
+def owned(array: Value, base: Value | None = None) -> Value:
+    """Note whose memory NumPy would give `array`. Library code may go another way than NumPy's."""
+    if array.is_array and not trace.is_in_library():
+        trace.bases[array] = base
+    return array
+
+
 def another_object(array: Value) -> Value:
     whole = ops.Index(((None, None, None),) * array.ndim)
     return builder.emit(whole, [array], [array.type]).result

@@ -135,7 +135,7 @@ def read(array: Value, key: Datum) -> Value:
     advanced = _advanced(array, parts)
     if advanced is None:
         view = ops.index(array, [part for part in parts if part is not ...], _has_ellipsis(key))
-        return identity.as_another_object(view, array)
+        return identity.owned(identity.as_another_object(view, array), array)
     return ops.transpose(ops.gather(advanced.view, advanced.indices), advanced.order)
 
 

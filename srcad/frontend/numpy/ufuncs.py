@@ -12,7 +12,7 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.model import flow, specialising
 from srcad.frontend.model.trace import refuse, refuse_for_good, trace
 from srcad.frontend.model.values import Datum, is_array, plain
-from srcad.frontend.numpy import arrays, stand_in_views
+from srcad.frontend.numpy import arrays, identity, stand_in_views
 from srcad.frontend.python import iteration
 from srcad.ir.nodes import Const, Value, is_const
 from srcad.ir.types import BOOL, FLOAT, INT, PYTHON_TYPES, DType
@@ -27,7 +27,7 @@ def arithmetic(name: str, args: Sequence[Value]) -> Value:
     if name == "matmul":
         return ops.matmul(*arrays.common(args))  # type: ignore[arg-type]
     if not all(arg.is_weak for arg in args):
-        return elementwise(name, args)
+        return identity.owned(elementwise(name, args))
     args = [_within_range(arg, name) for arg in args]
     needs_every_digit = name in ("floor_divide", "remainder") or name.endswith(
         ("shift", "and", "or")

@@ -432,6 +432,8 @@ def assign_plainly(owner: Datum, name: str, *value: Datum) -> None:
     member = classes.find(cls, name)
     if isinstance(owner, Thrown) and owner.state is not None:
         assign_plainly(owner.state, name, *value)
+    elif value and is_object(owner) and (own := registry.method_of(cls, "set attribute")):
+        calls.call(own, [owner, name, *value])
     elif isinstance(owner, Host) or is_object(owner):
         callbacks.call_back(setattr if value else delattr, [owner, name, *value], {})
     elif member is None and not lifting.has_dict(cls):

@@ -104,10 +104,10 @@ def _thawed(function: types.FunctionType) -> types.FunctionType:
 
 
 def followed_order(cls: type) -> tuple[type, ...]:
-    """For a subclass of arrays, the library's version of the base comes just before it."""
+    """For a subclass of arrays or floats, the library's version of the base comes before it."""
     order = cls.__mro__
     for base, followed in payloads.FOLLOWED_BASES.items():
-        if base in order[1:] and lifting.is_followed(cls):
+        if base in order[1:] and lifting.is_followed(cls) and not issubclass(cls, enum.Enum):
             order = (*order[: order.index(base)], followed, *order[order.index(base) :])
     return order
 

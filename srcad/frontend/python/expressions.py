@@ -32,8 +32,8 @@ from srcad.frontend.python import (
     exceptions,
     failures,
     iteration,
-    namespaces,
     operators,
+    reflection,
     short_cuts,
     subscripts,
 )
@@ -320,8 +320,11 @@ class Evaluator:
                 fail(TypeError, f"got multiple values for keyword argument '{min(repeated)}'")
             kwargs.update(more)
         if function is globals and not (args or kwargs):
-            namespace = trace.signature.constant(self.function.function.__globals__)
-            return namespaces.view(lifting.variables_of(namespace))
+            return reflection.globals_of(self)
+        if (function is locals or function is vars) and not (args or kwargs):
+            return reflection.locals_of(self)
+        if function is eval and 0 < len(args) < 4 and not kwargs:
+            return reflection.evaluated(self, node, args)
         if function is super:
             return Super(*(args or (self.load("__class__"), self.load(self.scope.parameters[0]))))
         failures.before(calls.real_function(function), args, kwargs)

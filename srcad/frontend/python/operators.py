@@ -181,7 +181,8 @@ def _numpy_meets_object(name: str, a: Datum, b: Datum) -> Any:
     if attributes.get(b, "__array_priority__", None) is not None:
         return NotImplemented
     is_sequence = hasattr(cls, "__len__") and hasattr(cls, "__getitem__")
-    if hasattr(cls, "__array__") or (is_sequence and not issubclass(cls, dict)):
+    is_numbers = hasattr(cls, "__array__") or issubclass(cls, float)
+    if is_numbers or (is_sequence and not issubclass(cls, dict)):
         inherits = getattr(cls, "__rmul__", None) in (tuple.__rmul__, list.__rmul__)
         repeats = inherits and not _is_numpy(a, name)
         return NotImplemented if repeats else _numerically(name, a, b)

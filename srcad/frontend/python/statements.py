@@ -357,15 +357,15 @@ class Executor(Evaluator):
 
     def _import(self, node: ast.Import) -> None:
         for alias in node.names:
-            module, top = _imported(alias.name), alias.name.partition(".")[0]
-            self.store(alias.asname or top, module if alias.asname else _imported(top))
+            module, top = imported(alias.name), alias.name.partition(".")[0]
+            self.store(alias.asname or top, module if alias.asname else imported(top))
 
     def _importfrom(self, node: ast.ImportFrom) -> None:
         package = self.function.function.__globals__.get("__package__")
-        module = _imported("." * node.level + (node.module or ""), package)
+        module = imported("." * node.level + (node.module or ""), package)
         for alias in node.names:
             if not hasattr(module, alias.name):
-                _imported(f"{module.__name__}.{alias.name}")
+                imported(f"{module.__name__}.{alias.name}")
             self.store(alias.asname or alias.name, attributes.get(module, alias.name))
 
 
@@ -442,7 +442,7 @@ def _elif_of(node: ast.If) -> ast.If | None:
     return None
 
 
-def _imported(name: str, package: str | None = None) -> Any:
+def imported(name: str, package: str | None = None) -> Any:
     try:
         return registry.canonical(importlib.import_module(name, package))
     except ImportError as error:

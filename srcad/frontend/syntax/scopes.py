@@ -73,6 +73,8 @@ class Scope:
         later += [n for t in nodes if isinstance(t, ast.Try) for n in (*t.handlers, *t.finalbody)]
         calls_super = any(isinstance(n, ast.Name) and n.id == "super" for n in everything)
         self.always_live = mentioned(*later) | set(self.parameters[:1] if calls_super else ())
+        self.reflects = any(map(_may_list_variables, nodes))
+        self.always_live |= self.locals if self.reflects else set()
         self.live_after: dict[ast.AST, Names] = {}
         self.live_before: dict[ast.AST, Names] = {}
         self.live_at_head: dict[ast.AST, Names] = {}
@@ -140,6 +142,13 @@ class Scope:
             head = wider
         self.live_at_head[node] = head
         return head | mentioned(getattr(node, "iter", None))
+
+
+def _may_list_variables(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(ast.Name("locals" | "vars"), []) | ast.Call(ast.Name("eval")):
+            return True
+    return False
 
 
 def _is_plain(target: ast.AST) -> bool:

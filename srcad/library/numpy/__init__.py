@@ -1,6 +1,6 @@
 """NumPy, and the parts of Python that every program uses. Importing a module registers it."""
 
-from srcad.library import numba, pandas, python, scipy, settings, transformations
+from srcad.library import bottleneck, numba, pandas, python, scipy, settings, transformations
 from srcad.library.numpy import (
     arranging,
     bessel,
@@ -38,6 +38,7 @@ from srcad.library.tools.semantics import result_types
 __all__ = [
     "arranging",
     "bessel",
+    "bottleneck",
     "core",
     "creation",
     "einsum",

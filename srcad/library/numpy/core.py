@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy import records
+from srcad.library.numpy import object_arrays, records
 from srcad.library.tools import UnsupportedError, getter, implements, intrinsic, method
 from srcad.library.tools.interpreter import refuse, specialising, trace
 from srcad.library.tools.ir import EVERYTHING, Const, DType, Value, as_value, is_const, ops
@@ -134,6 +134,8 @@ def array(
         if ndmin or order not in ("K", "C", None) or (copy is False and dtype is not None):
             refuse("cannot follow these options for a structured array", "Leave them out.")
         return calls.call(records.converted, [object, dtype, copy, subok])
+    if not ndmin and object_arrays.is_wanted(object, dtype):
+        return calls.call(object_arrays.converted, [object, dtype, copy])
     if subok and array_objects.is_array_object(object):
         entries = array(
             array_objects.entries_of(object), dtype, copy=copy, order=order, ndmin=ndmin
@@ -152,7 +154,7 @@ def array(
     if order != "K" and not copy and not is_new:
         result = _contiguous(result, order)
     elif (copy and not is_new) or (order != "K" and result.ndim > 1):
-        result = _laid_out(result, order)
+        result = identity.owned(_laid_out(result, order))
     missing = specialising.static(ndmin, "`ndmin`") - result.ndim
     return ops.index(result, [None] * missing, True) if missing > 0 else result
 
@@ -182,7 +184,7 @@ def copy(a: Any, order: str = "K", subok: bool = False) -> Value:
 
 @method(np.ndarray, "copy", native=True)
 def copy_method(a: Any, order: str = "C") -> Any:
-    return _laid_out(a, order or "C") if is_array(a) else a
+    return identity.owned(_laid_out(a, order or "C")) if is_array(a) else a
 
 
 @method(np.ndarray, native=True)
@@ -194,6 +196,8 @@ def astype(
     subok: bool = True,
     copy: bool = True,
 ) -> Any:
+    if is_array(x) and object_arrays.is_wanted(x, dtype):
+        return calls.call(object_arrays.converted, [x, dtype, copy])
     value, target = as_value(x), as_dtype(dtype)
     if not np.can_cast(value.dtype, target, casting):
         raise TypeError(
@@ -232,6 +236,8 @@ def full(
         if order != "C":
             refuse("cannot follow a structured array in this order", "Leave `order` out.")
         return calls.call(records.filled, [shape, fill_value, dtype])
+    if object_arrays.is_object_dtype(dtype) and object_arrays.is_followed():
+        return calls.call(object_arrays.filled, [shape, fill_value])
     value, extents = arrays.operand(fill_value), arrays.extents(shape)
     fill = ops.cast(value, as_dtype(dtype, value.dtype))
     result = ops.broadcast(fill, extents)
@@ -261,9 +267,11 @@ def full_like(
     return result
 
 
-def _filled_with(number: int, *functions: Any) -> None:
+def _filled_with(number: int, *functions: Any, is_empty: bool = False) -> None:
     def plain_form(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Any:
         _check_device(device)
+        if is_empty and object_arrays.is_object_dtype(dtype):
+            return full(shape, None, dtype, order)
         return full(shape, number, np.float64 if dtype is None else dtype, order)
 
     def like_form(
@@ -282,7 +290,8 @@ def _filled_with(number: int, *functions: Any) -> None:
     intrinsic(*functions[1::2])(like_form)
 
 
-_filled_with(0, np.zeros, np.zeros_like, np.empty, np.empty_like)
+_filled_with(0, np.zeros, np.zeros_like)
+_filled_with(0, np.empty, np.empty_like, is_empty=True)
 _filled_with(1, np.ones, np.ones_like)
 
 

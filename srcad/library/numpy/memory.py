@@ -22,7 +22,7 @@ from srcad.library.tools import (
 from srcad.library.tools.interpreter import Restart, lifting, trace
 from srcad.library.tools.interpreter import refuse as give_up
 from srcad.library.tools.ir import Value, ops
-from srcad.library.tools.semantics import identity
+from srcad.library.tools.semantics import calls, identity
 from srcad.library.tools.values import is_array
 
 _SETS_FLAGS = ("read-only arrays",)
@@ -116,6 +116,34 @@ def setflags(a: Any, write: Any = None) -> None:
         _forbid_writes(a)
 
 
+@getter(np.ndarray, "base")
+@intrinsic()
+def _base(a: Any) -> Any:
+    if not is_array(a):
+        return None
+    if a in trace.bases and (viewed := trace.bases[a]) is not None:
+        further = _base(viewed)
+        return viewed if further is None else further
+    step = trace.inputs.get(identity.as_passed(a))
+    if step is not None and step.fetch != "apply" and step.example.base is None:
+        lifting.attribute(step, "base").check("is", None)
+    elif a not in trace.bases:
+        give_up("cannot tell whose memory this array uses", "Work on a copy.")
+    return None
+
+
+@method(np.ndarray, native=True)
+def resize(a: Any, *shape: Any, refcheck: bool = True) -> None:
+    wanted = shape[0] if len(shape) == 1 else shape
+    if not (_is_contiguous(a, "C") and calls.call(_has_size_of, [a, wanted])):
+        give_up("cannot follow a `resize` that moves entries", "Use `np.resize` or `np.pad`.")
+    _assign_shape(a, wanted)
+
+
+def _has_size_of(a: Any, shape: Any) -> Any:
+    return bool(static(a.size == volume(as_tuple(shape)), "whether `resize` changes the size"))
+
+
 class Flags:
     """What `array.flags` gives."""
 
@@ -135,6 +163,8 @@ class Flags:
     def __getattr__(self, name: str) -> Any:
         if name == "w":
             return self.writeable
+        if name == "owndata":
+            return _base(self.array) is None
         if name in ("c_contiguous", "contiguous", "c"):
             return _is_contiguous(self.array, "C")
         if name in ("f_contiguous", "fortran", "f"):

@@ -43,7 +43,7 @@ def _elementwise(function: Any, operands: Any) -> Any:
     return with_derivative(result, function(*[aligned(x, result) for x in operands]))
 
 
-def _axis_number(axis: Any) -> int:
+def axis_number(axis: Any) -> int:
     return 1 if axis in (1, "columns") else 0
 
 
@@ -78,7 +78,7 @@ def _declare_flexible(name: str, function: Any, is_reflected: bool) -> None:
         result = by_pandas(call_method, (table, name, other), options)
         if not is_moving(table, other, options) or not _are_numbers((other,)):
             return result
-        axis = _axis_number(options.get("axis", "columns"))
+        axis = axis_number(options.get("axis", "columns"))
         a, b = aligned(table, result), aligned(other, result, axis)
         if (filler := options.get("fill_value")) is not None:
             a, b = np.where(np.isnan(a), filler, a), np.where(np.isnan(b), filler, b)
@@ -128,7 +128,7 @@ def _reduced(name: str, table: Any, result: Any, axis: Any, options: Any) -> Any
         return result
     values = entries(table)
     function = _reduction(name, True) if options.get("skipna", True) else _reduction(name, False)
-    along = _axis_number(axis) if rank(result) else None
+    along = axis_number(axis) if rank(result) else None
     if name in ("std", "var"):
         return with_derivative(result, function(values, along, ddof=options["ddof"]))
     carrier = function(values, along)
@@ -162,7 +162,7 @@ def _clipped(table: Any, result: Any, lower: Any, upper: Any, axis: int) -> Any:
 
 def clip(table: Any, lower: Any = None, upper: Any = None, **options: Any) -> Any:
     result = by_pandas(call_method, (table, "clip", lower, upper), options)
-    return _clipped(table, result, lower, upper, _axis_number(options.get("axis", 1)))
+    return _clipped(table, result, lower, upper, axis_number(options.get("axis", 1)))
 
 
 def _declare_choice(name: str) -> None:
@@ -172,7 +172,7 @@ def _declare_choice(name: str) -> None:
             return result
         # An entry that the condition has no label for is replaced, by `where` and `mask` alike.
         is_kept = aligned(cond, result, 0) == (1 if name == "where" else 0)
-        replacement = aligned(other, result, 1 if axis is None else _axis_number(axis))
+        replacement = aligned(other, result, 1 if axis is None else axis_number(axis))
         return with_derivative(result, np.where(is_kept, entries(table), replacement))
 
     declare(name, choose)

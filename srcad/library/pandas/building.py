@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,12 @@ from srcad.library.pandas.carriers import (
     is_moving,
     is_plain,
     is_private,
-    opaquely,
     rank,
     replace_everywhere,
+    unroll_short_loops,
     with_derivative,
 )
+from srcad.library.pandas.writing import write
 from srcad.library.tools import host, implements, method
 
 
@@ -73,10 +73,12 @@ def _assigned(table: Any, name: str, column: Any) -> Any:
 
 @method(pd.DataFrame, "__setitem__")
 def set_column(table: Any, key: Any, value: Any) -> None:
+    if is_moving(value):
+        unroll_short_loops()
     if isinstance(key, str) and is_private(table):
         replace_everywhere(table, _assigned(table, key, value))
     else:
-        opaquely(operator.setitem, table, key, value)
+        write(table, None, key, value)
 
 
 @method(pd.DataFrame)

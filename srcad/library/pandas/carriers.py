@@ -27,6 +27,8 @@ from srcad.library.tools.semantics import attributes, calls, iteration
 from srcad.library.tools.values import Bound, Method, is_list, is_numeric, is_object, same_tuple
 
 TABLES = (pd.Series, pd.DataFrame)
+_AGREEMENT = 1e-4  # which single precision meets, and no other formula would
+_DEPARTS = "cannot differentiate this pandas method with these options and entries"
 _SHORT_LOOP = 32  # a loop cannot hand a carrier from turn to turn, so one this short is unrolled
 
 
@@ -89,12 +91,20 @@ def opaquely(function: Any, *args: Any) -> Any:
 
 
 @intrinsic()
-def marked(table: Any, *carrier: Any) -> Any:
-    for loop in trace.loops if carrier else ():
+def unroll_short_loops() -> None:
+    for loop in trace.loops:
         if loop.count is not None and loop.count <= _SHORT_LOOP:
             specialising.unroll(loop, "it makes pandas tables of differentiated values")
+
+
+@intrinsic()
+def marked(table: Any, *carrier: Any) -> Any:
+    if carrier:
+        unroll_short_loops()
     result = ops.callback(labels.carrying, [table, *carrier]).result
     trace.examples[result] = trace.examples[table]
+    if carrier:
+        trace.unmergeable.add(result)
     return result
 
 
@@ -150,6 +160,19 @@ def with_derivative(result: Any, carrier: Any) -> Any:
     if rank(result):
         return marked(result, np.array(carrier))
     return _grafted(result, carrier)
+
+
+def with_checked_derivative(result: Any, carrier: Any) -> Any:
+    """The same, for a formula that pandas departs from in some cases. Those are refused."""
+    values = stop_gradient(_numbers(result) if rank(result) else result)
+    ours = stop_gradient(carrier)
+    if np.shape(values) != np.shape(ours):
+        raise UnsupportedError(_DEPARTS)
+    is_known = np.isfinite(values)
+    size = np.max(np.where(is_known, np.abs(values), 0.0), initial=0.0)
+    if np.any(is_known & ~(np.abs(values - ours) <= _AGREEMENT * (size + _AGREEMENT))):
+        raise UnsupportedError(_DEPARTS)
+    return with_derivative(result, np.where(is_known, carrier, values))
 
 
 def gathered(values: Any, source: Any, source_axis: int, target: Any, target_axis: int) -> Any:

@@ -1,4 +1,4 @@
-"""Sums and means over groups, and functions that are applied to each entry."""
+"""Statistics over groups, and functions that are applied to each entry."""
 
 from __future__ import annotations
 
@@ -20,11 +20,13 @@ from srcad.library.pandas.carriers import (
     is_moving,
     marked,
     rank,
+    with_checked_derivative,
     with_derivative,
 )
+from srcad.library.pandas.windows import statistic
 from srcad.library.tools import host, method
 
-_TOTALS = ("sum", "mean")
+_TOTALS = ("sum", "mean", "std", "var", "min", "max", "median")
 
 
 def groupby(table: Any, *args: Any, **options: Any) -> Any:
@@ -53,6 +55,10 @@ def _totals(groups: Any, name: str, result: Any, is_spread: bool) -> Any:
     if rank(table) == 2:
         values = gathered(values, table, 1, result, 1)
     ids = host(labels.group_numbers, (groups,), like=((None,), np.intp))
+    if name not in ("sum", "mean"):
+        members = host(labels.group_members, (groups,), like=((None, None), np.intp))
+        found = statistic(name, values, members, 1)
+        return with_checked_derivative(result, found[ids] if is_spread else found)
     is_there = ~np.isnan(values)
     # The last row gathers the entries that are in no group.
     sums = np.zeros((np.max(ids) + 2, *values.shape[1:]))

@@ -46,6 +46,43 @@ def group_numbers(groups: Any) -> Any:
     return numbers
 
 
+def _listed(first: Any, counts: Any) -> Any:
+    steps = np.arange(counts.max(initial=1))
+    return np.array(np.where(steps < counts[:, None], first[:, None] + steps, -1), np.intp)
+
+
+def group_members(groups: Any) -> Any:
+    """The rows of each group, padded with -1."""
+    numbers = group_numbers(groups)
+    order = np.argsort(numbers, kind="stable")[np.count_nonzero(numbers < 0) :]
+    counts = np.bincount(numbers[order])
+    return np.append(order, -1)[_listed(np.cumsum(counts) - counts, counts)]
+
+
+def window_members(table: Any, kind: str, /, *args: Any, **options: Any) -> Any:
+    """The rows of each window, padded with -1. pandas shows them on a twin that holds positions."""
+    windows = getattr(pd.Series(np.arange(len(table)), table.index), kind)(*args, **options)
+    if kind != "resample":
+        windows.min_periods = 0
+    first, last = (np.nan_to_num(np.array(end, float)) for end in (windows.min(), windows.max()))
+    counts = np.array(windows.count(), np.intp)
+    if np.any((counts > 0) & (counts != last - first + 1)):
+        raise UnsupportedError("cannot differentiate over scattered rows", "Sort the index first.")
+    return _listed(first, counts)
+
+
+def over_windows(
+    table: Any, kind: str, given: Any, named: Any, name: str, /, *args: Any, **options: Any
+) -> Any:
+    return getattr(getattr(table, kind)(*given, **named), name)(*args, **options)
+
+
+def rows_chosen(table: Any, name: str, /, *args: Any, **options: Any) -> Any:
+    """The positions of the rows that a method which sorts gives."""
+    options.pop("ignore_index", None)
+    return np.array(getattr(table.reset_index(drop=True), name)(*args, **options).index, np.intp)
+
+
 def relabelled(entries: Any, like: Any) -> Any:
     return pd.Series(entries, like.index, name=like.name, copy=True)
 
@@ -58,8 +95,26 @@ def read_through(table: Any, indexer: str, key: Any) -> Any:
     return getattr(table, indexer)[key]
 
 
-def write_through(table: Any, indexer: str, key: Any, value: Any) -> None:
-    getattr(table, indexer)[key] = value
+def write_through(table: Any, indexer: str | None, key: Any, value: Any) -> None:
+    (table if indexer is None else getattr(table, indexer))[key] = value
+
+
+def written(table: Any, indexer: str | None, key: Any, value: Any) -> Any:
+    changed = table.copy()
+    write_through(changed, indexer, key, value)
+    return changed
+
+
+def written_sources(table: Any, indexer: str | None, key: Any, value: Any) -> Any:
+    """Where each entry comes from: a flat position in `table` and then `value`, or -1."""
+    changed = written(_twin(table), indexer, key, _twin(value, table.size))
+    return _decoded(np.asarray(changed), table.size + np.size(value))
+
+
+def with_attribute(table: Any, name: str, value: Any) -> Any:
+    changed = table.copy()
+    setattr(changed, name, value)
+    return changed
 
 
 def with_column(frame: Any, name: Any, value: Any) -> Any:
@@ -74,17 +129,24 @@ def sources(select: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
     It selects from a twin that holds positions. They are in a unit so small that no filler or
     label is taken for one.
     """
-    codes = _UNIT * np.arange(1, table.size + 1).reshape(table.shape)
-    codes[table.isna().to_numpy()] = np.nan
-    if table.ndim == 1:
-        twin = pd.Series(codes, table.index, name=table.name)
-    else:
-        twin = pd.DataFrame(codes, table.index, table.columns)
-    chosen = np.asarray(select(twin, *args, **kwargs))
+    return _decoded(np.asarray(select(_twin(table), *args, **kwargs)), table.size)
+
+
+def _twin(table: Any, start: int = 0) -> Any:
+    codes = _UNIT * (start + np.arange(1, np.size(table) + 1).reshape(np.shape(table)))
+    codes = np.where(pd.isna(table), np.nan, codes)
+    if isinstance(table, pd.Series):
+        return pd.Series(codes, table.index, name=table.name)
+    if isinstance(table, pd.DataFrame):
+        return pd.DataFrame(codes, table.index, table.columns)
+    return codes[()]
+
+
+def _decoded(chosen: Any, count: int) -> Any:
     if chosen.dtype != float:
         flat = [item if isinstance(item, float) else 0.0 for item in chosen.flat]
         chosen = np.array(flat, float).reshape(chosen.shape)
-    is_code = (chosen > 0) & (chosen <= _UNIT * table.size)
+    is_code = (chosen > 0) & (chosen <= _UNIT * count)
     return np.array(np.where(is_code, chosen, 0.0) / _UNIT - 1, np.intp, order="C")[()]
 
 

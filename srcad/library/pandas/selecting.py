@@ -15,10 +15,10 @@ from srcad.library.pandas.carriers import (
     can_carry,
     entries,
     is_moving,
-    opaquely,
     rank,
     with_derivative,
 )
+from srcad.library.pandas.writing import write
 from srcad.library.tools import getter, host, intrinsic
 
 _SELECTIONS = """
@@ -61,7 +61,7 @@ class Indexer:
         return _selected(labels.read_through, self.table, (self.name, key), {})
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        opaquely(labels.write_through, self.table, self.name, key, value)
+        write(self.table, self.name, key, value)
 
 
 def _declare_indexer(cls: type, name: str) -> None:

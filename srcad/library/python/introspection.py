@@ -4,14 +4,33 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import importlib
 import inspect
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
+from srcad.library import tools
 from srcad.library.tools import getter, intrinsic, method
-from srcad.library.tools.interpreter import callbacks, dynamic_lists, lifting, refuse, trace
-from srcad.library.tools.semantics import attributes, calls, classes, local_classes, namespaces
+from srcad.library.tools.interpreter import (
+    callbacks,
+    dynamic_lists,
+    lifting,
+    refuse,
+    registry,
+    specialising,
+    trace,
+)
+from srcad.library.tools.ir import builder
+from srcad.library.tools.semantics import (
+    attributes,
+    calls,
+    classes,
+    local_classes,
+    namespaces,
+    statements,
+)
 from srcad.library.tools.values import (
     Bound,
     Closure,
@@ -110,6 +129,7 @@ def _default(of: inspect.Parameter | dataclasses.Field[Any]) -> Any:
 getter(inspect.Signature, "parameters")(_parameters)
 getter(inspect.Parameter, "default")(_default)
 getter(dataclasses.Field, "default")(_default)
+getter(dataclasses.Field, "metadata")(intrinsic()(lambda of: lifting.lift_constant(of.metadata)))
 
 
 def _bind(name: str, of: Any, /, *args: Any, **kwargs: Any) -> Ref:
@@ -134,6 +154,48 @@ for _test, _class in (
     (inspect.ismodule, types.ModuleType),
 ):
     intrinsic(_test)(_test_of(_class))
+
+
+@intrinsic(importlib.import_module)
+def import_module(name: Any, package: Any = None) -> Any:
+    return statements.imported(*specialising.static((name, package), "the name of a module"))
+
+
+@intrinsic(sys._getframe)
+def get_frame(depth: Any = 0) -> Any:
+    """The compiled function has no frames, so this one knows only its place in the source."""
+    position = builder.cursor.position
+    for _ in range(specialising.static(depth, "the depth of a frame")):
+        position = position and position.caller
+    if position is None or trace.is_in_library():
+        return callbacks.call_back(sys._getframe, [], {})
+    code = trace.new(Code, {"co_name": position.function, "co_filename": position.file})
+    with builder.stamped(position, builder.cursor.derived):
+        back = get_frame(1) if position.caller else None
+    return trace.new(Frame, {"f_code": code, "f_lineno": position.line, "_back": back})
+
+
+intrinsic(inspect.currentframe)(lambda: get_frame())
+
+
+class Code:
+    def __getattr__(self, name: str) -> Any:
+        tools.refuse(f"cannot tell `{name}` of a frame's code", "Read it from the function.")
+
+
+@registry.stands_for(types.FrameType)
+class Frame:
+    _back: Any
+
+    @property
+    def f_back(self) -> Any:
+        return get_frame() if self._back is None else self._back
+
+    def __getattr__(self, name: str) -> Any:
+        tools.refuse(f"cannot tell `{name}` of a frame", "Use `locals()` or `globals()`.")
+
+    def __reduce__(self) -> Any:
+        return sys._getframe, ()
 
 
 @intrinsic(dir)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -174,6 +175,11 @@ def merge_into_other(self: Any, other: Any) -> Any:
 def merge_into_dict(self: Any, other: Any) -> Any:
     self.update(other)
     return self
+
+
+for _name, _reading in (("keys", keys), ("values", values), ("items", items), ("copy", dict_)):
+    method(types.MappingProxyType, _name, native=True)(_reading)
+method(types.MappingProxyType)(get)
 
 
 @implements(collections._count_elements)  # type: ignore[attr-defined]

@@ -42,6 +42,7 @@ from srcad.library.tools.semantics import (
 from srcad.library.tools.values import (
     UNBOUND,
     Bound,
+    Choice,
     Closure,
     Host,
     Intrinsic,
@@ -63,7 +64,7 @@ def type_(obj: Any, bases: Any = None, members: Any = None) -> Any:
 
 @intrinsic(isinstance)
 def isinstance_(obj: Any, kinds: Any) -> Any:
-    wanted = callbacks.real_object(kinds)
+    wanted = _classes(kinds)
     if (
         is_numeric(obj)
         and not is_array(obj)
@@ -71,6 +72,14 @@ def isinstance_(obj: Any, kinds: Any) -> Any:
     ):
         trace.doubt_promotion()
     return flow.each_option(lambda option: _is_instance_of(option, wanted), callbacks.typed(obj))
+
+
+def _classes(kinds: Any) -> Any:
+    kinds = callbacks.typed(kinds)
+    if isinstance(kinds, tuple):
+        return tuple(map(_classes, kinds))
+    is_known = not (is_object(kinds) or isinstance(kinds, Choice))
+    return callbacks.real_object(kinds) if is_known else specialising.static(kinds, "a class")
 
 
 def _is_instance_of(obj: Any, wanted: Any) -> Any:
@@ -100,7 +109,7 @@ class _EmptyProtocol(typing.Protocol):
 
 @intrinsic(issubclass)
 def issubclass_(cls: Any, kinds: Any) -> bool:
-    return issubclass(cls, callbacks.real_object(kinds))
+    return issubclass(_classes(cls), _classes(kinds))
 
 
 @intrinsic(callable)

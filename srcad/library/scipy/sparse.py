@@ -8,8 +8,14 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
 
-from srcad.library.scipy import sparse_entries, sparse_iterative, sparse_lu, sparse_sums  # noqa: F401
-from srcad.library.scipy.sparse_entries import SPARSE, frozen, real_method, variation
+from srcad.library.scipy import (  # noqa: F401
+    sparse_assembly,
+    sparse_entries,
+    sparse_iterative,
+    sparse_lu,
+    sparse_sums,
+)
+from srcad.library.scipy.sparse_entries import DENSE_WAY, SPARSE, frozen, real_method, variation
 from srcad.library.tools import (
     add_rule,
     host,
@@ -17,6 +23,7 @@ from srcad.library.tools import (
     intrinsic,
     is_sequential,
     method,
+    needs_derivative,
     portable,
     refuse,
 )
@@ -110,7 +117,7 @@ def _declare_multiplication(name: str, product: Any) -> None:
             return sparse_entries.scaled(real_method(matrix, name, x), matrix, x)
         if isinstance(matrix, scipy.sparse.spmatrix):
             return product(matrix, x)
-        return real_method(matrix, name, x)
+        return matrix.multiply(x) if needs_derivative(DENSE_WAY) else real_method(matrix, name, x)
 
 
 _declare_multiplication("__mul__", matmul)

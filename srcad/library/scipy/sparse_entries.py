@@ -14,14 +14,24 @@ import scipy.sparse
 
 from srcad.library.numpy.inspection import inexact
 from srcad.library.python.numbers import constant
-from srcad.library.scipy.standins import real_object
-from srcad.library.tools import getter, host, implements, intrinsic, is_constant, method, portable
+from srcad.library.scipy.standins import is_stand_in, real_object
+from srcad.library.tools import (
+    getter,
+    host,
+    implements,
+    intrinsic,
+    is_constant,
+    method,
+    needs_derivative,
+    portable,
+)
 from srcad.library.tools.interpreter import callbacks, trace
 from srcad.library.tools.ir import Effect, ops
 from srcad.library.tools.semantics import attributes, calls
 from srcad.library.tools.values import Bound, Method, is_object
 
 SPARSE = scipy.sparse._base._spbase
+DENSE_WAY = "dense operands of sparse matrices"
 _INDICES = ((None,), np.int64)
 
 
@@ -82,12 +92,30 @@ def triplets_of(matrix: Any) -> Any:
     return _joined(fixed, (moving[0] - constant(moving[0]), moving[1], moving[2]))
 
 
+def is_inexact_matrix(matrix: Any) -> Any:
+    ndim, dtype = example(matrix)
+    return ndim == 2 and dtype.kind in "fc"
+
+
+def noted_like(copy: Any, matrix: Any) -> Any:
+    if variation(matrix) is None or example(copy)[1].kind != example(matrix)[1].kind:
+        return copy
+    return _noted(copy, *variation(matrix))
+
+
+def _keeps_floats(options: Any) -> Any:
+    return np.dtype(options.get("dtype")).kind in "fc"
+
+
 def _declare_format(kind: Any, layout: str) -> None:
     @implements(kind)
     def make(arg1: Any, *args: Any, **kwargs: Any) -> Any:
         listed = isinstance(arg1, tuple) and len(arg1) == 2 and isinstance(arg1[1], (tuple, list))
-        if listed and len(arg1[1]) == 2 and len(args) < 2 and "dtype" not in kwargs:
-            values, (rows, columns) = np.array(arg1[0]), [np.array(k) for k in arg1[1]]
+        if listed and len(arg1[1]) == 2 and len(args) < 2 and _keeps_floats(kwargs):
+            values, (rows, columns) = (
+                np.array(arg1[0], kwargs.get("dtype")),
+                [np.array(k) for k in arg1[1]],
+            )
             matrix = real_object(kind, ((values, (rows, columns)), *args), kwargs)
             return _noted(matrix, inexact(values), rows.astype(int), columns.astype(int))
         matrix = real_object(kind, (arg1, *args), kwargs)
@@ -97,11 +125,14 @@ def _declare_format(kind: Any, layout: str) -> None:
             values = np.array(inexact(arg1[0])[: len(lines)])
             indices = lines, places[: len(lines)]
             return _noted(matrix, values, *(indices if layout == "csr" else indices[::-1]))
-        return (
-            matrix
-            if variation(arg1) is None or args or kwargs
-            else _noted(matrix, *variation(arg1))
-        )
+        if isinstance(arg1, tuple) or not is_inexact_matrix(matrix):
+            return matrix
+        if isinstance(arg1, SPARSE):
+            return noted_like(matrix, arg1.tocoo() if is_stand_in(arg1) else arg1)
+        if not needs_derivative(DENSE_WAY):
+            return matrix
+        entries = np.array(arg1, example(matrix)[1], ndmin=2)  # even one that is zero may vary
+        return _noted(matrix, entries.ravel(), *np.indices(entries.shape).reshape(2, -1))
 
 
 for _format in ("coo", "csr", "csc"):
@@ -201,6 +232,8 @@ def _either_varies(left: Any, right: Any) -> Any:
 def _declare_sum(name: str, sign: int) -> None:
     @method(SPARSE, name)
     def combine(matrix: Any, other: Any) -> Any:
+        if isinstance(other, np.ndarray) and other.ndim and needs_derivative(DENSE_WAY):
+            return matrix.todense() + sign * other
         result = real_method(matrix, name, other)
         if not _either_varies(matrix, other):
             return result
@@ -247,6 +280,9 @@ def _selects_lines(key: Any) -> Any:
 def select(matrix: Any, key: Any) -> Any:
     result, moving = real_method(matrix, "__getitem__", key), variation(matrix)
     parts = key if isinstance(key, tuple) else (key, slice(None))
+    if moving is not None and not isinstance(result, SPARSE) and np.ndim(result) == 0:
+        (values, rows, columns), (m, n) = triplets_of(matrix), matrix.shape
+        return np.sum(values[(rows == parts[0] % m) & (columns == parts[1] % n)])
     if moving is None or not _selects_lines(parts):
         return result
     values, rows, columns = moving

@@ -14,7 +14,7 @@ from srcad import ops
 from srcad.backends.cupy_twins import cupy_twin
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import specialising
+from srcad.frontend.model import deferring, specialising
 from srcad.frontend.model import trace as tracing
 from srcad.frontend.model.registry import add_rule, getter, implements, intrinsic, method
 from srcad.frontend.model.values import is_array, is_static, plain
@@ -71,6 +71,15 @@ def is_sequential() -> Any:
 def is_unused(seed: Any) -> bool:
     """In a rule: whether this seed is zeros that only stand in for a derivative nothing needs."""
     return seed in tracing.trace.unused_seeds
+
+
+@intrinsic()
+def needs_derivative(topic: str) -> bool:
+    """Whether to take a way that is only worth its cost if a derivative has to pass.
+
+    It is False until differentiation has refused a line that asked about the same `topic`.
+    """
+    return deferring.offer(topic)
 
 
 @intrinsic()

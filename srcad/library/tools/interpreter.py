@@ -3,6 +3,7 @@
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, custom_rules, effects, reach
 from srcad.frontend.model import (
+    deferring,
     dynamic_lists,
     flow,
     lifting,

@@ -22,6 +22,7 @@ from srcad.frontend.python import (
     namespaces,
     operators,
     read_ahead,
+    statements,
     stepping,
     subscripts,
 )
