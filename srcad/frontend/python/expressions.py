@@ -323,8 +323,6 @@ class Evaluator:
             return reflection.globals_of(self)
         if (function is locals or function is vars) and not (args or kwargs):
             return reflection.locals_of(self)
-        if function is eval and 0 < len(args) < 4 and not kwargs:
-            return reflection.evaluated(self, node, args)
         if function is super:
             return Super(*(args or (self.load("__class__"), self.load(self.scope.parameters[0]))))
         failures.before(calls.real_function(function), args, kwargs)

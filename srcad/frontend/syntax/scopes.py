@@ -146,7 +146,7 @@ class Scope:
 
 def _may_list_variables(node: ast.AST) -> bool:
     match node:
-        case ast.Call(ast.Name("locals" | "vars"), []) | ast.Call(ast.Name("eval")):
+        case ast.Call(ast.Name("locals" | "vars"), []):
             return True
     return False
 

@@ -225,7 +225,7 @@ def _is_editable(value: Any) -> bool:
 def _for_editing(kind: Any, matrix: Any, moving: Any) -> Any:
     if not is_inexact_matrix(matrix):
         return matrix
-    entries = matrix.toarray()
+    entries = matrix.toarray().copy()
     may_vary = entries != 0
     if moving is not None:
         may_vary[moving[1], moving[2]] = True
