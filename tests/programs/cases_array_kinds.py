@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import scipy.interpolate
 import scipy.sparse
 from case import Case
 
@@ -138,6 +139,14 @@ def constant_records_go_to_numpy(p):
     return np.sort(table, order="rate")["cap"] @ p**2
 
 
+def objects_share_their_arrays(p):
+    values, hidden = 2 * p, p > 0.8
+    spline = scipy.interpolate.BSpline(np.arange(6.0), values, 1)
+    masked = np.ma.masked_array(values, hidden)
+    values[1], hidden[0] = p[0] * p[3], True
+    return spline(2.4) + masked.sum()
+
+
 FOUR = at(0.2, 0.4, 0.6, 0.9)
 CASES = [
     Case(subclass_with_helpers, FOUR),
@@ -148,6 +157,7 @@ CASES = [
     Case(divided_by_sparse_row_sums, FOUR),
     Case(sparse_sums_taken_inside, FOUR),
     Case(matrix_algebra, FOUR),
+    Case(objects_share_their_arrays, FOUR),
     Case(record_of_parameters, at(0.3, 2.0)),
     Case(particles, at(0.3, 2.0)),
     Case(constant_records_go_to_numpy, at(0.3, 2.0)),

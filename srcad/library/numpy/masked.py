@@ -250,11 +250,18 @@ def _with_mask(a: Any, mask: Any, copy: bool) -> Masked:
         leave_to_numpy(_KIND, "this shape")
     if np.ndim(mask) and np.shape(mask) != data.shape:
         raise UnsupportedError("cannot follow a mask whose shape is not that of its data")
+    if before is None and np.ndim(mask) and not copy:
+        return Masked(data, np.asarray(mask, bool))  # NumPy shares the mask too
     return _made(data, before, np.asarray(mask, bool))  # type: ignore[no-any-return]
 
 
-@implements(np.ma.MaskedArray, np.ma.array)
-def masked_array(data: Any, *, mask: Any = False, copy: bool = False) -> Masked:
+@implements(np.ma.MaskedArray)
+def masked_array(data: Any, mask: Any = False, *, copy: bool = False) -> Masked:
+    return _with_mask(data, mask, copy)
+
+
+@implements(np.ma.array)
+def array(data: Any, *, mask: Any = False, copy: bool = False) -> Masked:
     return _with_mask(data, mask, copy)
 
 

@@ -15,7 +15,16 @@ from srcad.library.scipy import interpolate_bsplines as bsplines
 from srcad.library.scipy.convolution import multilinear
 from srcad.library.scipy.interpolate_pieces import against, interval
 from srcad.library.scipy.standins import Remade, is_stand_in
-from srcad.library.tools import add_rule, host, implements, method, portable, refuse, static
+from srcad.library.tools import (
+    add_rule,
+    detach_view,
+    host,
+    implements,
+    method,
+    portable,
+    refuse,
+    static,
+)
 from srcad.library.tools.interpreter import registry
 
 
@@ -111,7 +120,7 @@ def interp1d(
     y: Any,
     kind: Any = "linear",
     axis: Any = -1,
-    *,
+    copy: Any = True,
     bounds_error: Any = None,
     fill_value: Any = np.nan,
     assume_sorted: Any = False,
@@ -124,6 +133,9 @@ def interp1d(
     raises, fill = bounds_error is None or bounds_error, None if extrapolates else fill_value
     options = {"bounds_error": bounds_error, "fill_value": fill_value}
     line = _Line(x, np.asarray(y), _DEGREES[kind], axis, raises, fill)
+    if assume_sorted and not copy:  # SciPy then keeps the arrays that it is given
+        detach_view(line.x, x, "`interp1d` without a copy")
+        detach_view(line.y, y, "`interp1d` without a copy")
     return line.remember(interpolate.interp1d, x, y, kind, axis, **options)
 
 

@@ -145,11 +145,12 @@ def _clamped(x: Any, low: Any, high: Any) -> Any:
 def bspline(t: Any, c: Any, k: Any, extrapolate: Any = True, axis: Any = 0) -> Any:
     if np.iscomplexobj(c):
         refuse("cannot differentiate a spline with complex values")
-    t, c, k = np.array(t, np.float64), np.array(c, np.float64), static(k, "a spline's degree")
+    t, c, k = np.ascontiguousarray(t, np.float64), np.asarray(c), static(k, "a spline's degree")
     axis = static(axis, "`axis`") % c.ndim
     if len(t) < 2 * k + 2 or c.shape[axis] < len(t) - k - 1 or np.any(t[1:] < t[:-1]):
         raise ValueError("Knots, coefficients and degree are inconsistent.")
-    return _BSpline(t, np.moveaxis(c, axis, 0), k, extrapolate, axis)
+    shared = np.ascontiguousarray(np.moveaxis(c, axis, 0), np.float64)  # as SciPy's may be
+    return _BSpline(t, shared, k, extrapolate, axis)
 
 
 def _conditions(end: Any) -> Any:
