@@ -219,7 +219,7 @@ def test_a_refusal_lists_the_independent_faults_and_no_others(f):
     refusal = refusal_of(f, 1.0, 3)
     assert [each.position.text.strip() for each in (refusal, *refusal.others)] == [
         'a = eval("x * 2")',
-        "names = exec("")",
+        'names = exec("")',
         'with np.errstate(all="raise"):',
     ]
     assert str(refusal).count("Also refused") == 2
