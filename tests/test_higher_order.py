@@ -23,7 +23,6 @@ RUNS = [
 AT_REPEATED_EIGENVALUES = "linalg_fft.repeated_eigenvalues_unused_vectors"
 REFUSED_IN_REVERSE_TWICE = {
     AT_REPEATED_EIGENVALUES: "does not determine them",
-    "singular_points.quaternion_of_no_rotation": "curvature of this square root",
 }
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from srcad import ops
+from srcad.ad.observers import Observer
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value
@@ -21,31 +22,37 @@ from srcad.passes.lengths import is_square
 _DEPTH = 24
 
 
-class Curvature:
+def is_product(op: Op | None) -> bool:
+    return op is not None and (ops.function_of(op) is np.multiply or op.is_a(ops.MaskedMultiply))
+
+
+def seed_and_length(op: Op) -> tuple[Value, Value] | None:
+    """What a first derivative divides, and the length that it divides by, if `op` does that."""
+    if not op.is_a(OverLength):
+        return None
+    test, product = op.args[0].op, op.args[2].op
+    if test is None or product is None or ops.function_of(test) is not np.equal:
+        return None
+    return (product.args[0], test.args[0]) if is_product(product) else None
+
+
+class Curvature(Observer):
     def __init__(self, storage: Storage, sweep: ForwardSweep) -> None:
-        self._storage, self._sweep = storage, sweep
+        super().__init__(storage, sweep)
         self._is_second_order = any(op.is_a(OverLength) for op in storage.start)
 
-    def take_limit(self, op: Op) -> None:
+    def before(self, op: Op) -> None:
         """Just ahead of a division by a length, put the limit in place of its zero."""
-        if not op.is_a(OverLength):
+        parts = seed_and_length(op)
+        if parts is None or not all(map(self.sweep.is_active, parts)):
             return
-        test, product = op.args[0].op, op.args[2].op
-        is_product = ops.function_of(product) is np.multiply or (
-            product is not None and product.is_a(ops.MaskedMultiply)
-        )
-        if test is None or product is None or ops.function_of(test) is not np.equal:
-            return
-        seed, length = product.args[0], test.args[0]
-        if not (is_product and self._sweep.is_active(seed) and self._sweep.is_active(length)):
-            return
-        speed = self._sweep.tangent(length)
-        limit = ops.where(speed > 0, 0.5 * self._sweep.tangent(seed) / speed, 0.0)
+        change, speed = map(self.sweep.tangent, parts)
+        limit = ops.where(speed > 0, 0.5 * change / speed, 0.0)
         finite = ops.where(ops.apply("isfinite", limit), limit, 0.0)
         op.args[1] = ops.stop_gradient(ops.cast(finite, op.result.dtype, op.result.is_weak))
 
-    def one_sided(self, op: Op, tangent: Value) -> Value:
-        """The tangent of a result; for a length of zero, the speed at which it grows."""
+    def revised(self, op: Op, tangent: Value) -> Value:
+        """For a length of zero, the speed at which it grows."""
         if not self._is_second_order or not is_length(op):
             return tangent
         square = self._of_tangents(op.args[0], op, _DEPTH)
@@ -57,12 +64,12 @@ class Curvature:
 
     def _of_tangents(self, total: Value, root: Op, depth: int) -> Value | None:
         """A sum of squares, with the tangent of each thing squared in its place."""
-        op, sweep, start = total.op, self._sweep, self._storage.start
+        op, sweep, start = total.op, self.sweep, self.storage.start
         if not sweep.is_active(total):
             return ops.zeros_like(total)
-        if op is None or op not in start or not depth or self._storage.is_written(total):
+        if op is None or op not in start or not depth or self.storage.is_written(total):
             return None
-        writers = [w for arg in op.args if arg.is_array for w in self._storage.writers(arg)]
+        writers = [w for arg in op.args if arg.is_array for w in self.storage.writers(arg)]
         if any(start[op] < start[writer] < start[root] for writer in writers):
             return None
         if op.is_a(ops.Loop):
@@ -95,7 +102,7 @@ class Curvature:
         step, carried = loop.following[slot].op, loop.carried[slot]
         if step is None or ops.function_of(step) is not np.add or carried not in step.args:
             return None
-        if self._sweep.is_active(loop.initial[slot]):
+        if self.sweep.is_active(loop.initial[slot]):
             return None
         running = Value(carried.type)
         with builder.building(loop.body):

@@ -6,16 +6,17 @@ Tangents mirror the memory of the values: a view of an array has the same view o
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from srcad import ops
 from srcad.ad.curvature import Curvature
+from srcad.ad.observers import Observer
 from srcad.ad.singularities import Singularities
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
-from srcad.ir.primitive import Aliasing
+from srcad.ir.primitive import Aliasing, ForwardSweep
 from srcad.ir.types import fits
 from srcad.ops import LoopParts
 
@@ -26,9 +27,10 @@ def push_forward(
     seeds: Sequence[Value],
     outputs: Sequence[Value],
     dense_seeds: bool = True,
+    observer: Callable[[Storage, ForwardSweep], Observer] = Curvature,
 ) -> list[Value]:
     """Append the block's operations and their tangents at the cursor; return those of `outputs`."""
-    sweep = _Sweep(Storage.of(block), inputs, seeds, outputs, dense_seeds)
+    sweep = _Sweep(Storage.of(block), inputs, seeds, outputs, dense_seeds, observer)
     sweep.run(block.ops)
     with builder.stamped(builder.cursor.position, True):
         return [sweep.tangent(value) for value in outputs]
@@ -42,6 +44,7 @@ class _Sweep:
         seeds: Sequence[Value],
         outputs: Sequence[Value],
         dense_seeds: bool,
+        observer: Callable[[Storage, ForwardSweep], Observer],
     ) -> None:
         self._storage = storage
         self._activity = Activity(storage, inputs, outputs, dense_seeds)
@@ -50,7 +53,7 @@ class _Sweep:
         self.is_active, self.is_masked = self._activity.is_active, self._activity.tangent_is_masked
         singularities = Singularities(storage, self._activity)
         self.settled = functools.partial(singularities.settled, forwards=True)
-        self._curvature = Curvature(storage, self)
+        self._observer = observer(storage, self)
 
     def tangent(self, value: Value) -> Value:
         return self._tangents.get(value) or ops.zeros_like(value)
@@ -58,7 +61,7 @@ class _Sweep:
     def run(self, forward: Sequence[Op]) -> None:
         for op in forward:
             with builder.stamped(op.position, True):
-                self._curvature.take_limit(op)
+                self._observer.before(op)
                 builder.append([op])
                 if op.is_a(ops.Loop):
                     self._loop(op)
@@ -66,7 +69,7 @@ class _Sweep:
                     self._branch(op)
                 elif self._activity.touches(op):
                     for result, tangent in zip(op.results, self._plain(op)):
-                        self._bind(result, self._curvature.one_sided(op, tangent), op)
+                        self._bind(result, self._observer.revised(op, tangent), op)
 
     def _plain(self, op: Op) -> Sequence[Value]:
         if op.results and op.results[0] in self._seeds:

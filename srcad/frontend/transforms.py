@@ -8,7 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops, passes
+from srcad.ad.abridged import check_dropped_zeros, restore_dropped_zeros
 from srcad.ad.forward import push_forward
+from srcad.ad.kinks import restore_curvature
+from srcad.ad.probes import Probes
 from srcad.ad.reverse import Linearization
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
@@ -74,6 +77,7 @@ def traced_call(
     has_aux: bool = False,
     scalar: bool = False,
     is_output: Callable[[Datum], bool] = is_inexact,
+    is_forwards: bool = False,
 ) -> Call:
     """`run(primals)`, as a function of the chosen leaves."""
     before, outer = dict(trace.heap), builder.cursor.block
@@ -103,7 +107,11 @@ def traced_call(
     outer_changes.reach_captured_arrays(block)
     originals = {value: value for value in trace.inputs} | dict(zip(inputs, floats))
     outer_changes.check_writable(originals, Storage.of(block))
+    restore_dropped_zeros(block)
     passes.prepare(block, inputs)
+    probes = Probes(block, inputs, floats)
+    check_dropped_zeros(probes, outputs)
+    restore_curvature(probes, outputs, specialising.assumption, with_roots=not is_forwards)
     return Call(block, inputs, outputs, out, aux)
 
 
@@ -280,7 +288,7 @@ def differentiate_forwards(function: Datum, primals: Datum, tangents: Datum) -> 
         replaced = dict(zip(moving, values))
         return calls.call(function, [replaced.get(k, primal) for k, primal in enumerate(primals)])
 
-    traced = traced_call(run, varied, marks_of(varied, is_inexact))
+    traced = traced_call(run, varied, marks_of(varied, is_inexact), is_forwards=True)
     pairs = [(value, seed) for value, seed in zip(traced.inputs, seeds) if seed is not None]
     inputs, given = [value for value, _ in pairs], [seed for _, seed in pairs]
     terms = push_forward(traced.block, inputs, given, traced.outputs)

@@ -127,7 +127,12 @@ def derivatives(
     """`f(*primals)`, its auxiliary result, and a tree like the primals for each leaf of it."""
     chosen = marks_of(primals, structures.is_float)
     call = traced_call(
-        lambda at: calls.call(f, at), primals, chosen, has_aux, is_output=structures.is_float
+        lambda at: calls.call(f, at),
+        primals,
+        chosen,
+        has_aux,
+        is_output=structures.is_float,
+        is_forwards=mode == "forward",
     )
     program = Program(call.block, call.inputs, call.outputs)
     with builder.stamped(builder.cursor.position, True):

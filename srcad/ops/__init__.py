@@ -3,12 +3,14 @@
 The functions emit an operation at the builder's cursor and return its result.
 """
 
+from srcad.ops.abridging import MarkedCopy
 from srcad.ops.calls import Callback, callback, callee
 from srcad.ops.checks import (
     NATIVE,
     Checkpoint,
     Detached,
     Distinct,
+    Marker,
     Require,
     StopGradient,
     TargetIn,

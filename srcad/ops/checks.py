@@ -24,6 +24,10 @@ class _Statement(Fresh):
         return ()
 
 
+class Marker(_Statement):
+    """Only differentiation reads it."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Require(_Statement):
     """`require(condition)` raises `error(message)` unless the condition holds."""
@@ -69,7 +73,7 @@ class Detached(_Statement):
 
 
 @dataclasses.dataclass(frozen=True)
-class Checkpoint(_Statement):
+class Checkpoint(Marker):
     """What lies between a pair of these, in one block, is run again in the reverse sweep."""
 
     label = "checkpoint"

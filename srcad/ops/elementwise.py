@@ -99,6 +99,10 @@ class Elementwise(Fresh):
             op.result.is_weak or (operator.serves_arrays and numpy_decides)
         ):
             return operator.text.format(*args)
+        is_single = op.result.dtype.char in "fF"
+        if self.spelling and is_single and isinstance(self.function, np.ufunc) and len(args) > 1:
+            # Unlike NumPy's, SciPy's ufuncs take a constant for a double.
+            args = (*args, f"dtype={dtype_text(op.result.dtype)}")
         return f"{self.spelling or f'np.{self.name}'}({', '.join(args)})"
 
     def may_raise(self, op: Op) -> bool:

@@ -183,7 +183,7 @@ class OverWrittenRoot(OverLength):
             if sweep.is_active(seed):
                 is_lost = op.args[0] & equal(seed, 0)
                 require(
-                    apply("logical_not", _anywhere(is_lost)),
+                    apply("logical_not", anywhere(is_lost)),
                     UnsupportedError,
                     "a second reverse sweep cannot find the curvature of this square root at 0. "
                     "Use `srcad.hvp` or `srcad.hessian`",
@@ -191,13 +191,19 @@ class OverWrittenRoot(OverLength):
         super().vjp(op, sweep)
 
 
-def _anywhere(condition: Value) -> Value:
+def anywhere(condition: Value) -> Value:
     return reduce("any", condition, range(condition.ndim)) if condition.ndim else condition
 
 
 @functools.cache
 def _marked(kind: type[OverLength], choice: Elementwise) -> OverLength:
     return kind(**vars(choice))
+
+
+def unchecked(op: Op) -> None:
+    """Something else has seen to the curvature at 0, so a second reverse sweep need not refuse."""
+    if op.is_a(OverWrittenRoot):
+        op.primitive = _marked(OverLength, op.as_a(Elementwise))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -24,8 +24,8 @@ def drop_markers(body: Block) -> None:
     def flatten(block: Block) -> list[Op]:
         kept: list[Op] = []
         for op in block.ops:
-            if op.is_a(ops.StopGradient):
-                op.primitive = ops.Copy(keeps_order=True)
+            if op.is_a(ops.StopGradient, ops.MarkedCopy):
+                op.primitive, op.args = ops.Copy(keeps_order=True), op.args[:1]
             if op.is_a(ops.Custom):
                 kept += flatten(op.regions[0])
                 sources = op.regions[0].results
@@ -35,7 +35,7 @@ def drop_markers(body: Block) -> None:
                 sources = []
                 for region in op.regions:
                     reset(region)
-                kept += [] if op.is_a(ops.Checkpoint) else [op]
+                kept += [] if op.is_a(ops.Marker) else [op]
             for result, source in zip(op.results, sources):
                 replacements[result] = replacements.get(source, source)
                 source.name = source.name or result.name

@@ -72,7 +72,7 @@ def test_an_exit_stack_unwinds_on_failure():
 
 def test_a_short_cut_in_numpy_is_refused_only_where_it_is_taken():
     def f(c):
-        return np.sum(polynomial.polymulx(c[:1]))
+        return np.sum(polynomial.polyint(c[:1, None]))
 
     gradient = srcad.grad(f, backend="numpy")
     assert_allclose(gradient(X), [1.0, 0.0, 0.0])

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from srcad.library.numpy import degrees
 from srcad.library.numpy.axes import upto
 from srcad.library.numpy.core import iota
+from srcad.library.numpy.degrees import trimseq
 from srcad.library.numpy.inspection import inexact, strong
 from srcad.library.numpy.linalg import square_matrices
 from srcad.library.numpy.linalg_factors import eigenvalues_real_if_possible
 from srcad.library.tools import (
-    UnsupportedError,
-    add_rule,
     implements,
     method,
     refuse,
@@ -23,7 +23,7 @@ from srcad.library.tools import (
 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
-    p, x = _coefficients(p), strong(x)
+    p, x = _whole(p), strong(x)
     total = np.zeros(np.broadcast_shapes(p.shape[1:], x.shape), np.result_type(p, x))[()]
     for coefficient in p:
         total = total * x + coefficient
@@ -36,6 +36,21 @@ def _coefficients(p: Any) -> Any:
     return np.asarray(p.coeffs if isinstance(p, np.poly1d) else p)
 
 
+def _may_be_abridged(p: Any) -> bool:
+    return degrees.may_be_abridged(_coefficients(p))
+
+
+def _whole(p: Any) -> Any:
+    """The coefficients, for a formula to which leading zeros make no difference."""
+    terms = _coefficients(p)
+    return degrees.whole(terms[::-1])[::-1] if _may_be_abridged(p) else terms
+
+
+def _lowest(terms: Any, count: Any) -> Any:
+    """The last `count` coefficients. The others are zeros."""
+    return degrees.shortened(terms[::-1], count)[::-1].copy()
+
+
 def _like(result: Any, *given: Any) -> Any:
     is_object = any(isinstance(p, (Poly1d, np.poly1d)) for p in given)
     return Poly1d(result) if is_object else result
@@ -45,9 +60,11 @@ def _like(result: Any, *given: Any) -> Any:
 def polyder(p: Any, m: Any = 1) -> Any:
     if m < 0:
         raise ValueError("Order of derivative must be positive (see polyint)")
-    terms = _coefficients(p)
+    terms = _whole(p)
     for _ in upto(m):
         terms = terms[:-1] * iota(len(terms))[:0:-1]
+    if _may_be_abridged(p):
+        terms = _lowest(terms, max(len(_coefficients(p)) - m, 0))
     return _like(terms, p)
 
 
@@ -55,73 +72,58 @@ def polyder(p: Any, m: Any = 1) -> Any:
 def polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
     if m < 0:
         raise ValueError("Order of integral must be positive (see polyder)")
-    terms, constants = _coefficients(p), np.atleast_1d(0.0 if k is None else k)
+    terms, constants = _whole(p), np.atleast_1d(0.0 if k is None else k)
     if len(constants) != 1 and len(constants) < m:
         raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
     for step in upto(m):
         constant = constants[step % len(constants)]
         terms = np.append(terms / (len(terms) - iota(len(terms))), constant)
+    if _may_be_abridged(p):
+        terms = _lowest(terms, len(_coefficients(p)) + m)
     return _like(terms, p)
 
 
-def _aligned(a1: Any, a2: Any) -> Any:
-    first, second = np.atleast_1d(_coefficients(a1), _coefficients(a2))
+def _combined(ufunc: Any, a1: Any, a2: Any) -> Any:
+    first, second = np.atleast_1d(_whole(a1), _whole(a2))
     length = max(len(first), len(second))
-    return np.pad(first, (length - len(first), 0)), np.pad(second, (length - len(second), 0))
+    terms = ufunc(
+        np.pad(first, (length - len(first), 0)), np.pad(second, (length - len(second), 0))
+    )
+    if terms.ndim == 1 and (_may_be_abridged(a1) or _may_be_abridged(a2)):
+        terms = _lowest(terms, max(_coefficients(a1).size, _coefficients(a2).size))
+    return _like(terms, a1, a2)
 
 
 @implements(np.polyadd)
 def polyadd(a1: Any, a2: Any) -> Any:
-    return _like(np.add(*_aligned(a1, a2)), a1, a2)
+    return _combined(np.add, a1, a2)
 
 
 @implements(np.polysub)
 def polysub(a1: Any, a2: Any) -> Any:
-    return _like(np.subtract(*_aligned(a1, a2)), a1, a2)
-
-
-_DEGREE_CHANGES = (
-    "cannot differentiate a polynomial whose highest coefficient is 0, because NumPy drops it. "
-    "Start from coefficients that are not exactly 0"
-)
-
-
-def _without_top_zeros(seq: Any) -> Any:
-    return seq[: np.flatnonzero(seq).max(initial=0) + 1].copy()
-
-
-def _without_top_zeros_vjp(d_out: Any, out: Any, seq: Any) -> Any:
-    if len(out) < len(seq):
-        raise UnsupportedError(_DEGREE_CHANGES)
-    return (d_out,)
-
-
-def _without_top_zeros_jvp(tangents: Any, out: Any, seq: Any) -> Any:
-    if np.any(tangents[0][len(out) :] != 0):
-        raise UnsupportedError(_DEGREE_CHANGES)
-    return tangents[0][: len(out)].copy()
-
-
-add_rule(_without_top_zeros, vjp=_without_top_zeros_vjp, jvp=_without_top_zeros_jvp)
-
-
-@implements(np.polynomial.polyutils.trimseq)
-def trimseq(seq: Any) -> Any:
-    if not isinstance(seq, np.ndarray) or seq.ndim != 1:
-        refuse("can only trim a vector of coefficients", "Pass a one-dimensional array.")
-    return seq if len(seq) <= 1 or seq[-1] != 0 else _without_top_zeros(seq)
+    return _combined(np.subtract, a1, a2)
 
 
 def _without_leading_zeros(terms: Any) -> Any:
     return trimseq(terms[::-1])[::-1] if len(terms) else np.zeros(1, terms.dtype)
 
 
+def _count(terms: Any) -> Any:
+    """How many are left without the leading zeros."""
+    return degrees.significant(terms[::-1])
+
+
 @implements(np.polymul)
 def polymul(a1: Any, a2: Any) -> Any:
-    first, second = np.atleast_1d(_coefficients(a1), _coefficients(a2))
+    first, second = np.atleast_1d(_whole(a1), _whole(a2))
     if isinstance(a1, (Poly1d, np.poly1d)) or isinstance(a2, (Poly1d, np.poly1d)):
         return Poly1d(np.convolve(first, second))
-    return np.convolve(_without_leading_zeros(first), _without_leading_zeros(second))
+    product = np.convolve(_or_zero(first), _or_zero(second))
+    return _lowest(product, _count(first) + _count(second) - 1)
+
+
+def _or_zero(terms: Any) -> Any:
+    return terms if len(terms) else np.zeros(1, terms.dtype)
 
 
 @implements(np.poly)
@@ -264,7 +266,7 @@ class Poly1d:
 
 @implements(np.poly1d)
 def poly1d(c_or_r: Any, r: bool = False) -> Any:
-    return Poly1d(np.poly(c_or_r) if r else np.atleast_1d(_coefficients(c_or_r)))
+    return Poly1d(np.poly(c_or_r) if r else np.atleast_1d(_whole(c_or_r)))
 
 
 method(np.poly1d, "__call__")(polyval)

@@ -9,9 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import polynomial
 
+from srcad.library.numpy.degrees import (
+    may_be_abridged,
+    shortened,
+    significant,
+    trimmed,
+    trimseq,
+    whole,
+)
+from srcad.library.numpy.fallbacks import check_followed, leave_to_numpy
 from srcad.library.numpy.inspection import inexact
-from srcad.library.numpy.polynomials import trimseq
 from srcad.library.tools import implements, method, refuse
+
+_KIND = "a series of `np.polynomial`"
 
 
 def _mapping(series: Any) -> Any:
@@ -70,15 +80,16 @@ class Series:
         offset, scale = _mapping(self)
         return (self.family.roots(self.coef) - offset) / scale
 
-    def convert(self) -> Series:
+    def convert(self, *args: Any, **kwargs: Any) -> Series:
         """The same polynomial, in powers of its own argument."""
-        if self.family.val is not polynomial.polynomial.polyval:
-            refuse("can only convert a power series", "Use the functions of its module on `coef`.")
-        (offset, scale), coef = _mapping(self), np.zeros_like(self.coef)
-        for term in self.coef[::-1]:
+        if args or kwargs or self.family.val is not polynomial.polynomial.polyval:
+            leave_to_numpy(_KIND, "such a conversion")
+        (offset, scale), terms = _mapping(self), whole(self.coef)
+        coef = np.zeros_like(terms)
+        for term in terms[::-1]:
             coef = offset * coef + scale * np.append(term * 0, coef[:-1])
             coef[0] += term
-        return Series(self.family, trimseq(coef), np.array([-1.0, 1.0]), np.array([-1.0, 1.0]))
+        return Series(self.family, trimmed(coef), np.array([-1.0, 1.0]), np.array([-1.0, 1.0]))
 
     def degree(self) -> Any:
         return len(self.coef) - 1
@@ -123,33 +134,82 @@ class Series:
     __radd__, __rmul__ = __add__, __mul__
 
     def __eq__(self, other: Any) -> Any:
-        refuse("cannot compare series that are made inside the function", "Compare `coef`.")
+        leave_to_numpy(_KIND, "`==`")
 
     def __getattr__(self, name: str) -> Any:
         if not hasattr(polynomial.Polynomial, name):
             raise AttributeError(f"a series has no attribute '{name}'")
-        refuse(
-            f"cannot follow `{name}` of a series that is made inside the function",
-            "Use the functions of its module on `coef`.",
-        )
+        leave_to_numpy(_KIND, f"`{name}`")
 
 
-def _checked_for_zero(c: Any) -> Any:
-    """NumPy takes a short cut for the zero polynomial, which would lose its derivative."""
-    c = np.array(inexact(c), ndmin=1)
-    if c.size == 1 and np.all(c == 0):
-        return trimseq(np.append(c, c)).reshape(c.shape)
-    return c
+def _copy_of(module: Any, **replaced: Any) -> Any:
+    """A module whose functions have the same source, and find `replaced` among their globals."""
+    made = types.ModuleType(module.__name__)
+    names = vars(made)
+    names.update(vars(module))
+    for name, member in vars(module).items():
+        if isinstance(member, types.FunctionType) and member.__module__ == module.__name__:
+            names[name] = types.FunctionType(member.__code__, names, name, member.__defaults__)
+    names.update(replaced)
+    return made
 
 
-def _guard_short_cut(function: Any) -> None:
-    source = types.FunctionType(
-        function.__code__, function.__globals__, function.__name__, function.__defaults__
+def _as_int(x: Any, desc: str) -> Any:
+    return operator.index(x)
+
+
+def _untrimmed(seq: Any) -> Any:
+    return seq
+
+
+_UTILITIES = _copy_of(polynomial.polyutils, trimseq=_untrimmed, _as_int=_as_int)
+
+
+def _trim_only_the_result(function: Any, source: Any) -> None:
+    @implements(function)
+    def arithmetic(*args: Any, **kwargs: Any) -> Any:
+        return trimmed(whole(source(*[whole(arg) for arg in args], **kwargs)))
+
+
+def _follow_without_trimming(module: Any, prefix: str) -> None:
+    """NumPy's own source, but for the zeros that it drops on the way, whose derivatives count.
+
+    It takes a short cut for a lone zero, so another zero goes on top where that would matter.
+    """
+    source = _copy_of(module, pu=_UTILITIES)
+    times_x, value, derivative, integral = (
+        getattr(source, prefix + name) for name in ("mulx", "val", "der", "int")
     )
 
-    @implements(function)
-    def guarded(c: Any, *args: Any, **options: Any) -> Any:
-        return source(_checked_for_zero(c), *args, **options)
+    def mulx(c: Any) -> Any:
+        return times_x(np.pad(_UTILITIES.as_series([c])[0], (0, 1)))[:-1]
+
+    setattr(source, f"{prefix}mulx", mulx)
+    names = [prefix + name for name in ("add", "sub", "mul", "mulx", "pow")]
+    for name in names if prefix == "poly" else [*names, f"{prefix}2poly", f"poly2{prefix}"]:
+        _trim_only_the_result(getattr(module, name), getattr(source, name))
+
+    @implements(getattr(module, f"{prefix}val"))
+    def val(x: Any, c: Any, tensor: Any = True) -> Any:
+        return value(x, whole(c), tensor)
+
+    @implements(getattr(module, f"{prefix}der"))
+    def der(c: Any, m: Any = 1, scl: Any = 1, axis: Any = 0) -> Any:
+        result = derivative(whole(c), m, scl, axis)
+        return shortened(result, max(len(c) - m, 1)) if may_be_abridged(c) else result
+
+    @implements(getattr(module, f"{prefix}int"))
+    def integrate(
+        c: Any, m: Any = 1, k: Any = (), lbnd: Any = 0, scl: Any = 1, axis: Any = 0
+    ) -> Any:
+        terms = np.array(c, ndmin=1)
+        if terms.ndim != 1:
+            return integral(c, m, k, lbnd, scl, axis)
+        if len(terms) == 0 and m:
+            raise IndexError("there are no coefficients to integrate")
+        result = integral(np.pad(np.atleast_1d(whole(c)), (0, 1)), m, k, lbnd, scl, axis)[:-1]
+        is_zero = len(terms) == 1 and terms[0] * scl == 0
+        return shortened(result, significant(result) if is_zero else len(terms) + m)
 
 
 def _family(cls: Any, module: Any, prefix: str) -> None:
@@ -158,6 +218,7 @@ def _family(cls: Any, module: Any, prefix: str) -> None:
 
     @implements(cls)
     def make(coef: Any, domain: Any = None, window: Any = None, symbol: str = "x") -> Series:
+        check_followed(_KIND)
         if symbol != "x":
             refuse("cannot follow a series with a symbol of its own", "Leave `symbol` out.")
         coef = np.array(inexact(coef), ndmin=1)
@@ -172,8 +233,7 @@ def _family(cls: Any, module: Any, prefix: str) -> None:
     def evaluate(self: Any, arg: Any) -> Any:
         return make(self.coef, self.domain, self.window)(arg)
 
-    _guard_short_cut(family.int)
-    _guard_short_cut(getattr(module, f"{prefix}mulx"))
+    _follow_without_trimming(module, prefix)
 
 
 _family(polynomial.Polynomial, polynomial.polynomial, "poly")
@@ -189,10 +249,6 @@ def polyfromroots(roots: Any) -> Any:
     if len(roots) == 0:
         return np.ones(1)
     return np.poly(np.asarray(roots) + np.float64(0))[::-1].copy()
-
-
-def _as_int(x: Any, desc: str) -> Any:
-    return operator.index(x)
 
 
 if hasattr(polynomial.polyutils, "_as_int"):  # a private helper would count as opaque

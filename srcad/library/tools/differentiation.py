@@ -1,5 +1,6 @@
 """What the transformations are made of."""
 
+from srcad.ad.abridged import DEGREE_CHANGES, scaled_operand
 from srcad.ad.directions import Program, dense_jacobian
 from srcad.calling.pullbacks import Pullback
 from srcad.frontend.batches import frozen_axes, over_members

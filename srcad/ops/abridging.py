@@ -1,0 +1,63 @@
+"""Markers for vectors that have lost the zeros at their end, as NumPy's polynomials do.
+
+Such a zero may have a derivative. `ad/abridged.py` sees to it, and no back end sees these.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from srcad.ir import builder
+from srcad.ir.nodes import Op, Value
+from srcad.ir.primitive import ForwardSweep, Fresh, ReverseSweep
+from srcad.ir.types import Array
+from srcad.ops.checks import Marker
+from srcad.ops.shapes import copy
+
+
+class MarkedCopy(Fresh):
+    """A copy of its first operand, unless differentiation makes something else of it."""
+
+    def inputs(self, op: Op) -> Sequence[Value]:
+        return op.args[:1]
+
+    def vjp(self, op: Op, sweep: ReverseSweep) -> None:
+        if (cotangent := sweep.take(op.result)) is not None:
+            sweep.add(op.args[0], cotangent)
+
+    def jvp(self, op: Op, sweep: ForwardSweep) -> Sequence[Value]:
+        return [copy(sweep.tangent(op.args[0]))]
+
+
+@dataclasses.dataclass(frozen=True)
+class Abridged(MarkedCopy):
+    """`abridged(short, whole)`: `whole` is `short` followed by zeros."""
+
+    label = "abridged"
+
+
+@dataclasses.dataclass(frozen=True)
+class Unabridged(MarkedCopy):
+    """`unabridged(x)` is read by code to which zeros at the end make no difference."""
+
+    label = "unabridged"
+
+
+@dataclasses.dataclass(frozen=True)
+class Stationary(Marker):
+    """`stationary(x)`: the derivatives of the program are right only if those of `x` are zero."""
+
+    label = "stationary"
+
+
+def abridged(short: Value, whole: Value) -> Value:
+    return builder.emit(Abridged(), [short, copy(whole)], [Array(short.dtype, (None,))]).result
+
+
+def unabridged(x: Value) -> Value:
+    return builder.emit(Unabridged(), [x], [x.type]).result
+
+
+def stationary(x: Value) -> None:
+    builder.emit(Stationary(), [x], [])

@@ -1,0 +1,64 @@
+"""Functions that are smooth, though written with `norm`, `abs` or `hypot`, where those are 0."""
+
+import numpy as np
+import pytest
+
+import srcad
+
+ZEROS, STEP = np.zeros(3), np.array([1.0, -2.0, 0.5])
+MIX = np.array([[1.0, 2.0, 0.0], [0.5, -1.0, 3.0]])
+
+
+def matern(r):
+    return (1 + r) * np.exp(-r)
+
+
+def cross_entropy(w):
+    z = MIX @ w
+    return np.log(np.sum(np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))))
+
+
+def in_a_loop(x):
+    total = 0.0
+    for k in range(len(x)):
+        total += matern(abs(x[k] - x[k - 1]))
+    return total
+
+
+SOFT = 2 * np.log(2), MIX.sum(0) / 2
+CASES = {
+    "norm": (lambda x: matern(np.linalg.norm(MIX @ x)), -MIX.T @ MIX),
+    "root": (lambda x: matern(np.sqrt(np.sum(x**2))), -np.eye(3)),
+    "abs": (lambda x: np.abs(x) @ np.abs(2 * x), 4 * np.eye(3)),
+    "hypot": (lambda x: matern(np.hypot(x[0], 2 * x[2])), -np.diag([1.0, 0.0, 4.0])),
+    "modulus": (lambda x: matern(np.abs(x[0] + 2j * x[1])), -np.diag([1.0, 4.0, 0.0])),
+    "loop": (in_a_loop, np.ones((3, 3)) - 3 * np.eye(3)),
+    "softplus": (
+        cross_entropy,
+        MIX.T @ MIX / 4 / SOFT[0] - np.outer(SOFT[1], SOFT[1]) / SOFT[0] ** 2,
+    ),
+    # It has no second derivative, so the slope of 0 holds.
+    "true_kink": (lambda x: np.exp(-np.sum(np.abs(x))), np.zeros((3, 3))),
+}
+
+
+def grad_of_grad(function, backend):
+    slope = srcad.grad(lambda x: srcad.grad(function)(x) @ STEP, backend=backend)
+    slope(STEP)  # compiles the program that meets no kink
+    return slope(ZEROS)
+
+
+def hvp(function, backend):
+    return srcad.hvp(function, backend=backend)(ZEROS, STEP)
+
+
+def hessian(function, backend):
+    return srcad.hessian(function, backend=backend)(ZEROS) @ STEP
+
+
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("c", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("mode", [grad_of_grad, hvp, pytest.param(hessian, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", CASES)
+def test_second_derivative(name, mode, backend):
+    function, expected = CASES[name]
+    np.testing.assert_allclose(mode(function, backend), expected @ STEP, atol=1e-12)
