@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -26,14 +27,16 @@ from srcad.backends.remembered import RememberedProgram
 from srcad.calling import journal, nans
 from srcad.calling.changes import Change, first_change
 from srcad.calling.tracebacks import with_users_frames
+from srcad.calling.watching import SettingsChanged, Watch
 from srcad.devices import is_device_array
-from srcad.errors import BackendError, UnsupportedError
+from srcad.errors import BackendError, SrcadError, UnsupportedError
 from srcad.frontend import driver
 from srcad.frontend.driver import Traced
-from srcad.frontend.model import registry, short_axes
+from srcad.frontend.model import outer_changes, registry, short_axes
 from srcad.frontend.model.recipes import Slot, map_recipe
 from srcad.frontend.model.signature import Path, Step, same_value
-from srcad.frontend.model.trace import Hints
+from srcad.frontend.model.trace import Hints, Purpose
+from srcad.frontend.model.values import Place
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Function
 from srcad.ir.primitive import Effect
@@ -68,7 +71,9 @@ class Variant:
     is_journaled: bool
     calls_opaque_code: bool
     rules_version: int
+    stores_changes: bool  # to outside objects
     has_finished: bool = False  # some run has reached its end
+    storing: Variant | None = None  # the same program, but it stores each change at once
 
     def __post_init__(self) -> None:
         self.gather = self.traced.signature.gatherer()
@@ -77,6 +82,10 @@ class Variant:
     @property
     def needs_no_watching(self) -> bool:
         return not (self.is_journaled or self.calls_opaque_code or self.traced.surprises)
+
+    @property
+    def may_be_repeated(self) -> bool:
+        return bool(self.traced.surprises) or self.calls_opaque_code or self.stores_changes
 
     def result(self, flat: Sequence[Any], *_: Any) -> Any:
         def leaf(part: Any) -> Any:
@@ -105,7 +114,7 @@ class Dispatcher:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            return self.run(*self.find(args, kwargs), args, kwargs, [])
+            return self.run(*self.find(args, kwargs), args, kwargs)
         except UnsupportedError as refusal:
             with_users_frames(refusal)
             raise
@@ -125,31 +134,53 @@ class Dispatcher:
         inputs: list[Any],
         args: Args,
         kwargs: Kwargs,
-        entries: journal.Entries,
-        checked: bool = True,
+        entries: journal.Entries | None = None,
     ) -> Any:
         if variant.needs_no_watching:
             return variant.result(variant.run(*inputs))
-        watch = _Watch(variant, args, kwargs) if checked else None
+        entries = journal.Entries() if entries is None else entries
+        watch = Watch(variant.traced, args, kwargs)
         for _ in range(MAX_SURPRISES):
-            to_undo = variant.traced.written if variant.traced.surprises else []
+            to_undo = variant.traced.written if variant.may_be_repeated else []
             originals = [(inputs[k], inputs[k].copy()) for k in to_undo]
-            if watch is not None:
-                watch.variant = variant
+            watch.traced = variant.traced
             try:
                 with journal.replaying(entries, watch, rewindable=not variant.has_finished):
                     flat = variant.run(*inputs)
             except Surprise as surprise:
                 last = surprise
-                for array, original in originals:
-                    array[...] = original
+                entries.take_back_stores()
+                _restore(originals)
                 variant, inputs = self._after(surprise, variant, args, kwargs)
                 continue
-            variant.has_finished = True
-            if watch is not None:
-                watch.refuse_if_stale()
+            except Exception as error:
+                is_lost = variant.stores_changes and not entries.ends_with_store
+                if is_lost and not isinstance(error, SrcadError):
+                    self._store_changes(variant, args, kwargs, entries, originals)
+                raise
+            variant.has_finished = entries.is_complete = True
+            watch.refuse_if_stale()
             return variant.result(flat)
         raise UnsupportedError(last.reason, last.way_out, last.position)
+
+    def _store_changes(
+        self, variant: Variant, args: Args, kwargs: Kwargs, entries: journal.Entries, originals: Any
+    ) -> None:
+        """An operation has failed before the program stored its changes to outside objects. Repeat
+        the run with a program that stores them as it goes."""
+        if variant.traced.has_cleanups:  # they have run, and cannot be repeated
+            return
+        entries.take_back_stores()
+        with contextlib.suppress(Exception):  # the same error, which the caller is about to raise
+            if variant.storing is None:
+                hints = dataclasses.replace(variant.hints.copy(), stores_early=True)
+                with compiling():
+                    variant.storing, _ = self._add(args, kwargs, hints, variant.target)
+                    self.variants.remove(variant.storing)
+            if (inputs := variant.storing.gather(args, kwargs)) is not None:
+                _restore(originals)
+                with journal.replaying(entries):
+                    variant.storing.run(*inputs)
 
     def _lookup(
         self, args: Args, kwargs: Kwargs, hints: Hints | None = None
@@ -170,8 +201,14 @@ class Dispatcher:
     ) -> tuple[Variant, list[Any]]:
         """The program that expects what a run has just met."""
         hints = variant.hints.copy()
-        stop, purpose = variant.traced.surprises[surprise.site]
-        hints.learn(stop, purpose, surprise.value)
+        if isinstance(surprise, SettingsChanged):
+            hints.live.update(surprise.paths)
+            stop: Place = ("live", *surprise.paths)
+            purpose: Purpose = "value"
+            seen = True
+        else:
+            (stop, purpose), seen = variant.traced.surprises[surprise.site], surprise.value
+        hints.learn(stop, purpose, seen)
         place = f" at {surprise.position.label()}" if surprise.position else ""
         change = Change(f"a type or a value that the program meets{place}")
         # The first visit to each place is expected, and a line may hold many places. So are
@@ -267,8 +304,9 @@ class Dispatcher:
             return self._add(args, kwargs, hints, "cuda")
         if self.backend == "auto" and target == "numpy" and (obstacle := loader.obstacle()):
             _report_fallback(obstacle)
+        stores = any(map(outer_changes.is_store, traced.function.body.walk()))
         try:
-            run, (is_journaled, is_opaque) = self._load(traced, target, is_deferred)
+            run, (is_journaled, is_opaque) = self._load(traced, target, is_deferred, stores)
         except BackendError as error:
             if self.backend != "auto" or target != "c":
                 raise
@@ -278,7 +316,9 @@ class Dispatcher:
             _reported.clear()
         if traced.has_cleanups:
             run = with_cleanups(run)
-        variant = Variant(traced, target, hints, run, is_journaled, is_opaque, rules_version)
+        variant = Variant(
+            traced, target, hints, run, is_journaled, is_opaque, rules_version, stores
+        )
         inputs = variant.gather(args, kwargs)
         if inputs is None and len(sys.modules) != modules:
             # Compiling has imported something, and libraries look at what has been imported.
@@ -294,10 +334,11 @@ class Dispatcher:
         return variant, inputs
 
     def _load(
-        self, traced: Traced, target: str, is_deferred: bool
+        self, traced: Traced, target: str, is_deferred: bool, stores: bool
     ) -> tuple[Run, tuple[bool, bool]]:
         """Also says whether the program keeps a journal, and whether it calls opaque code."""
-        function, may_be_rerun = traced.function, bool(traced.surprises) or self._replayable
+        function = traced.function
+        may_be_rerun = bool(traced.surprises) or self._replayable or stores
 
         def finish() -> tuple[bool, bool]:
             try:
@@ -319,6 +360,11 @@ class Dispatcher:
             facts, load = finish(), EXECUTABLES[target](function).load
         with progress.stage("generating and building"):
             return load(), facts
+
+
+def _restore(originals: list[tuple[Any, Any]]) -> None:
+    for array, original in originals:
+        array[...] = original
 
 
 def _has_changed(step: Step, args: Args, kwargs: Kwargs) -> bool:
@@ -362,42 +408,6 @@ def _uses_device(traced: Traced) -> bool:
             "`cupy.asnumpy`"
         )
     return bool(on_device)
-
-
-@dataclasses.dataclass
-class _Watch:
-    """Notices when opaque code changes what the program was given, if only for a while."""
-
-    variant: Variant
-    args: Args
-    kwargs: Kwargs
-    is_stale: bool = False
-
-    def __call__(self, call: Callable[[], Any]) -> Any:
-        # The program's own stores, such as a counter's, come between the opaque calls.
-        before = self.variant.gather(self.args, self.kwargs)
-        result = call()
-        if before is not None and not self.is_stale:
-            self.is_stale = not self._still_gives(before)
-        return result
-
-    def _still_gives(self, before: list[Any]) -> bool:
-        after = self.variant.gather(self.args, self.kwargs)
-        return after is not None and all(
-            step.fetch == "apply" or old is new or (np.isscalar(old) and same_value(old, new))
-            for step, old, new in zip(self.variant.traced.signature.inputs, before, after)
-        )
-
-    def refuse_if_stale(self) -> None:
-        """Only after the run, so that what opaque code has set for a while has been set back."""
-        if self.is_stale:
-            body = self.variant.traced.function.body
-            raise UnsupportedError(
-                "opaque code has changed a variable or an attribute that the compiled function "
-                "also reads",
-                "Have that code return the new value instead.",
-                next((op.position for op in body.walk() if op.effect is Effect.OPAQUE), None),
-            )
 
 
 def dispatcher_for(

@@ -14,18 +14,24 @@ import operator
 import random
 import threading
 import types
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from srcad import ops
+from srcad.calling import snapshots
 from srcad.errors import UnsupportedError
-from srcad.ir.nodes import Const, Function
+from srcad.frontend.foreign import live_settings
+from srcad.frontend.model.outer_changes import is_store
+from srcad.frontend.model.signature import Path
+from srcad.ir.nodes import Const, Function, Op, Value
 from srcad.ir.primitive import Effect
+from srcad.ir.types import OBJECT
 from srcad.ops.calls import Callback, Operand
 
 Array = np.ndarray[Any, Any]
-Watch = Callable[[Callable[[], Any]], Any]  # makes each opaque call
+Watch = Callable[[Callable[[], Any], "Entries"], Any]  # makes each opaque call
 _LOOKS = (len, getattr, operator.getitem, copy.deepcopy)
 
 
@@ -35,7 +41,18 @@ class Entry:
     result: Any  # with a `_Kept` or a `_View` for each array
     arrays: list[Array]  # what the call left in its array arguments
     undo: Callable[[], object] | None  # makes it as if the call had not happened, if anything can
-    tables: list[tuple[Any, Any]]  # each sparse matrix or data frame given, and a copy made after
+    objects: list[snapshots.Snapshot]  # the same, of the objects that each run makes anew
+    error: Exception | None = None
+
+    def replayed(self, arrays: list[Array], objects: Sequence[Any]) -> Any:
+        if self.error is not None:
+            raise self.error
+        for snapshot, twin in zip(self.objects, objects):
+            snapshot.copy_into(twin)
+        for array, content in zip(arrays, self.arrays):
+            if array.flags.writeable:
+                array[...] = content
+        return _map_arrays(lambda kept: kept.replayed(arrays), self.result)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +92,33 @@ class _View:
         return np.asarray(types.SimpleNamespace(base=base, __array_interface__=interface))
 
 
-Entries = list[Entry]
+class Entries(list[Entry]):
+    """The effects of one call, over all the runs that it takes."""
+
+    def __init__(self) -> None:
+        # What undoes each store to an outside object, and how many entries came before it.
+        self.stores: list[tuple[int, Callable[[], object]]] = []
+        self.settings: dict[tuple[int, Path], Any] = {}  # as they were after so many entries
+        self.is_complete = False
+
+    def copy(self) -> Entries:
+        twin = Entries()
+        twin += self
+        twin.settings, twin.is_complete = dict(self.settings), self.is_complete
+        return twin
+
+    @property
+    def ends_with_store(self) -> bool:
+        return bool(self.stores) and self.stores[-1][0] == len(self)
+
+    def take_back_stores(self) -> None:
+        while self.stores:
+            _, restore = self.stores.pop()
+            restore()
+
+    def note_earlier_setting(self, path: Path, value: Any) -> None:
+        """The last entry is the first call to have changed it."""
+        self.settings |= {(index, path): value for index in range(len(self))}
 
 
 @dataclasses.dataclass
@@ -111,52 +154,97 @@ def replaying(
 def route_effects(function: Function) -> bool:
     """Send the function's effectful calls through the journal. False if it has none."""
     effects = [op for op in function.body.walk() if op.effect.is_observable]
-    for op in effects:
-        callback = op.as_a(Callback)
-        if not callback.only_checks:
-            op.args.append(op.args[0])
-            op.args[0] = Const(_writing_call if callback.effect is Effect.OPAQUE else _call)
-            positional = (Operand(len(op.args) - 1), *callback.positional)
-            op.primitive = dataclasses.replace(callback, positional=positional)
-
+    routes = {op: _route(op) for op in effects if not op.as_a(Callback).only_checks}
+    given = set(function.body.params)
+    remade = {op: _remade(op.args, given) if op.effect is Effect.OPAQUE else [] for op in routes}
+    for op, route in routes.items():
+        callback, first = op.as_a(Callback), len(op.args)
+        op.args += [op.args[0], *remade[op]]
+        op.args[0] = Const(route)
+        callee, *objects = map(Operand, range(first, len(op.args)))
+        leading = (tuple(objects), callee) if route is _writing_call else (callee,)
+        op.primitive = dataclasses.replace(callback, positional=(*leading, *callback.positional))
     return bool(effects)
 
 
+def _route(op: Op) -> Callable[..., Any]:
+    if is_store(op):
+        return _store
+    if ops.callee(op) is live_settings.current:
+        return _read_setting
+    return _writing_call if op.effect is Effect.OPAQUE else _call
+
+
+def _remade(operands: Sequence[Value], given: Collection[Value]) -> list[Value]:
+    """The objects among these, or inside them, that a pure call may make anew in each run."""
+    found: dict[Value, None] = {}
+    for value in (v for v in operands if v.type == OBJECT and not isinstance(v, Const)):
+        maker = value.op
+        if maker is None or not maker.is_a(Callback):
+            found |= {value: None}
+        elif maker.as_a(Callback).place is None:  # it only checks, selects or wraps its operands
+            found |= dict.fromkeys(_remade(maker.args, given))
+        elif maker.effect is Effect.PURE:
+            found |= dict.fromkeys([value, *_remade(maker.args, given)])
+    return [value for value in found if value not in given]
+
+
+def _store(setter: Callable[..., Any], target: Any, *args: Any) -> None:
+    """Stores are not replayed, but taken back and made again: compiling reads what they change."""
+    entries = _running().entries
+    if not entries.is_complete:
+        entries.stores.append((len(entries), snapshots.restorer(setter, target, *args[:1])))
+        setter(target, *args)
+
+
+def _read_setting(read: Callable[..., Any], path: Path, *way: Any) -> Any:
+    run = _running()
+    if (run.index, path) not in run.entries.settings:
+        run.entries.settings[run.index, path] = read(path, *way)
+    return run.entries.settings[run.index, path]
+
+
 def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return _once(function, args, kwargs, is_opaque=False)
+    return _once(function, args, kwargs, None)
 
 
-def _writing_call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return _once(function, args, kwargs, is_opaque=True)
+def _writing_call(
+    remade: tuple[Any, ...], function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    return _once(function, args, kwargs, remade)
 
 
-def _once(function: Callable[..., Any], args: Any, kwargs: Any, is_opaque: bool) -> Any:
-    run = _current.run
-    assert run is not None
+def _running() -> _Run:
+    assert _current.run is not None
+    return _current.run
+
+
+def _once(function: Any, args: Any, kwargs: Any, remade: tuple[Any, ...] | None) -> Any:
+    """`remade` is None unless the call is opaque, and may change its arguments."""
+    run, is_opaque = _running(), remade is not None
     entries, index = run.entries, run.index
     run.index += 1
     callee = getattr(function, "__qualname__", type(function).__qualname__)
     if index < len(entries) and entries[index].callee != callee:
         _rewind(entries, index, callee)
     given = (getattr(function, "__self__", None), args, kwargs)
-    leaves = list(_leaves(given)) if is_opaque else []
-    arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
-    tables = [leaf for leaf in leaves if _is_table(leaf)]
+    arrays = list(_arrays_in(given)) if is_opaque else []
     if index < len(entries):
-        for table, (original, after) in zip(tables, entries[index].tables):
-            if table is not original:  # this run has made it afresh, without the call's changes
-                vars(table).update(vars(after.copy()))
-        for array, content in zip(arrays, entries[index].arrays):
-            if array.flags.writeable:
-                array[...] = content
-        return _map_arrays(lambda kept: kept.replayed(arrays), entries[index].result)
+        return entries[index].replayed(arrays, remade or ())
     undo = _undoing(function, args, run.is_rewindable)
-    call = functools.partial(function, *args, **kwargs)
-    result = run.watch(call) if is_opaque and run.watch else call()
-    record = _map_arrays(lambda array: _recorded(array, arrays, is_opaque), result)
-    changed = [(table, table.copy()) for table in tables]
-    entries.append(Entry(callee, record, [array.copy() for array in arrays], undo, changed))
-    return result
+
+    def call() -> Any:
+        try:
+            result = function(*args, **kwargs)
+        except Exception as error:
+            entries.append(Entry(callee, None, [], undo, [], error))
+            raise
+        record = _map_arrays(lambda array: _recorded(array, arrays, is_opaque), result)
+        objects = [snapshots.Snapshot.of(one) for one in remade or ()]
+        entries.append(Entry(callee, record, [array.copy() for array in arrays], undo, objects))
+        return result
+
+    return run.watch(call, entries) if is_opaque and run.watch else call()
 
 
 def _rewind(entries: Entries, index: int, callee: str) -> None:
@@ -189,20 +277,13 @@ def _undoing(function: Any, args: Any, saves_states: bool) -> Callable[[], objec
     return None
 
 
-def _leaves(given: object) -> Iterator[Any]:
-    if isinstance(given, tuple | list | dict):
+def _arrays_in(given: object) -> Iterator[Array]:
+    if isinstance(given, np.ndarray):
+        yield given
+    elif isinstance(given, tuple | list | dict):
         for item in given.values() if isinstance(given, dict) else given:
             if item is not given:
-                yield from _leaves(item)
-    if not isinstance(given, tuple | list):  # a sparse matrix may be a dict
-        yield given
-
-
-def _is_table(value: object) -> bool:
-    """Whether it is a mutable object of a kind that pure calls make, in each run anew."""
-    cls = type(value)
-    is_frame = cls.__module__.startswith("pandas") and cls.__name__ in ("DataFrame", "Series")
-    return is_frame or (cls.__module__.startswith("scipy.sparse") and hasattr(cls, "tocsr"))
+                yield from _arrays_in(item)
 
 
 def _address(array: Array) -> int:

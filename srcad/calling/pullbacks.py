@@ -141,7 +141,7 @@ class Pullback:
         reverse, residuals = self._state
         if self._again is None:
             return reverse.gradients([*residuals, *self._seeds(cotangent)])
-        sweeps, args, entries = self._again.sweeps, self._again.args, list(self._again.effects)
+        sweeps, args, entries = self._again.sweeps, self._again.args, self._again.effects.copy()
         while True:
             try:
                 with journal.replaying(entries):

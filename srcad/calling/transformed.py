@@ -101,7 +101,7 @@ class Transformed(functools.partial[Any]):
             argnums, *_ = self.options
             first_calls.check(variant, self.primal, argnums, self.has_aux, args[1:], kwargs)
             variant, inputs = self._dispatcher.find(args, kwargs)  # the function has run meanwhile
-        result = self._dispatcher.run(variant, inputs, args, kwargs, [])
+        result = self._dispatcher.run(variant, inputs, args, kwargs)
         if _can_start_over(variant) and variant.target == "c" and variant not in self._fast:
             self._install([variant, *self._fast[: _FAST_SIGNATURES - 1]])
         return result

@@ -12,7 +12,7 @@ import numpy as np
 
 from srcad.library.tools import intrinsic
 from srcad.library.tools.interpreter import Step, callbacks, fail, lifting, registry, trace
-from srcad.library.tools.semantics import attributes, classes, exceptions
+from srcad.library.tools.semantics import attributes, classes, exceptions, float_errors
 from srcad.library.tools.values import UNBOUND, Host, Ref, is_instance
 
 
@@ -52,10 +52,11 @@ def _as_dict(settings: Any) -> Any:
 
 @intrinsic(np.seterr)
 def seterr(*args: Any, **kwargs: Any) -> Any:
-    if any(isinstance(given, str) and given == "raise" for given in (*args, *kwargs.values())):
-        if FloatingPointError in trace.handled:
-            exceptions.refuse_float_traps()
-        trace.traps_floats = True
+    modes = dict(zip(("all", *float_errors.KINDS), args)) | kwargs
+    asks_to_raise = any(isinstance(mode, str) and mode == "raise" for mode in modes.values())
+    if asks_to_raise and FloatingPointError in trace.handled:
+        exceptions.refuse_float_traps()
+    float_errors.change(modes)
     return _as_dict(callbacks.call_back(np.seterr, args, kwargs))
 
 

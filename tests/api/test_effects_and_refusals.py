@@ -150,6 +150,7 @@ def test_refusal_quotes_line_chain_and_way_out(backend):
 
 STASH = without_source("box = []\ndef stash(x=None):\n box.append(x)\n return box[0]", "stash")
 BUMP = without_source("def bump(settings):\n settings['k'] += 1", "bump")
+GROW = without_source("def grow(settings):\n settings[len(settings)] = 1", "grow")
 SETTINGS = {"k": 1.0}
 
 
@@ -186,8 +187,8 @@ def handler_needed_at_run_time(x):
 
 
 def opaque_change_of_what_is_read(x):
-    BUMP(SETTINGS)
-    return x[0] * SETTINGS["k"]
+    GROW(SETTINGS)
+    return x[0] * len(SETTINGS)
 
 
 def opaque_change_of_a_local_dict(x):

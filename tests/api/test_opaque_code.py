@@ -61,8 +61,7 @@ def test_a_setting_that_opaque_code_changes_and_restores_is_not_read_stale():
         put(1.0)
         return total
 
-    with pytest.raises(srcad.UnsupportedError, match="opaque code has changed"):
-        srcad.grad(f, backend="numpy")(X)
+    np.testing.assert_array_equal(srcad.grad(f, backend="numpy")(X), np.full_like(X, 3.0))
     assert state.k == 1.0
 
 

@@ -28,7 +28,7 @@ import scipy.io, scipy.sparse, scipy.stats
 GAIN, TABLE, FLAG, MODE = 1.5, np.arange(1.0, 4.0), True, "a"
 OPTIONS, STACK, BIG = {"k": 2.0}, [0.5, 2.0], np.arange(6.0)
 VIEW, QUEUE, CHOSEN = BIG[::2], collections.deque([1.0]), {1}
-SETTINGS = types.SimpleNamespace(scale=1.0, calls=0)
+SETTINGS = types.SimpleNamespace(scale=1.0, calls=0, level=1.0)
 RNG, SPARSE = np.random.default_rng(0), scipy.sparse.csr_array(np.eye(3))
 KDE = scipy.stats.gaussian_kde([0.0, 1.0, 3.0])
 BATCHES = (np.full(3, float(k)) for k in range(100))
@@ -90,12 +90,21 @@ def two_batches():
     for _, batch in zip(range(2), BATCHES): total += batch
     return total
 exec("def hidden(): return GAIN + 1.0")
+exec("def set_level(level): SETTINGS.level = level")
+def hushed():
+    before = SETTINGS.level
+    set_level(0.25)
+    during = SETTINGS.level
+    set_level(before)
+    return before + during * SETTINGS.level
+@functools.lru_cache
+def by_time(t): return GAIN * t
 """
 
 # An expression for a number or a vector of three, then changes that may alter it. `v` is a number.
 READS = {
     "GAIN": ["GAIN = v", "GAIN = int(v)", "GAIN = np.full(3, v)[0]"],
-    "TABLE": ["TABLE[1] = v", "TABLE = np.full(3, v)", "TABLE = np.arange(3)", "TABLE = v"],
+    "TABLE": ["TABLE *= int(v)", "TABLE = np.full(3, v)", "TABLE = np.arange(3)", "TABLE = v"],
     "VIEW": ["BIG[2] = v", "VIEW = BIG[3:]"],
     "(2.0 if FLAG else 3.0)": ["FLAG = not FLAG", "FLAG = None", "FLAG = [v]"],
     "{'a': 1.0, 'b': 4.0}[MODE]": ["MODE = 'b'", "MODE = 'a'"],
@@ -122,6 +131,8 @@ READS = {
     "remembered()": ["GAIN = v", "remembered.cache_clear()"],
     "within()": ["SETTINGS.scale = v"],
     "counted()": ["SETTINGS.calls = 0"],
+    "hushed()": ["SETTINGS.level = v", "SETTINGS.level = int(v)"],
+    "by_time(np.floor(np.sum(VIEW)))": ["GAIN = v", "by_time.cache_clear()", "BIG[2] = v"],
     "hidden()": ["GAIN = v"],
     "two_batches()": ["next(BATCHES)"],
     "next(BATCHES)": ["next(BATCHES)"],

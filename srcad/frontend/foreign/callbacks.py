@@ -20,7 +20,15 @@ from srcad import ops
 from srcad.errors import Position, UnsupportedError
 from srcad.frontend.foreign import effects, purity
 from srcad.frontend.foreign.trial_calls import try_call
-from srcad.frontend.model import dynamic_lists, flow, lifting, outer_changes, registry, specialising
+from srcad.frontend.model import (
+    dynamic_lists,
+    flow,
+    lifting,
+    outer_changes,
+    promotion,
+    registry,
+    specialising,
+)
 from srcad.frontend.model.recipes import Build, Recipe, map_recipe, values_in
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import Raised, fail, refuse, trace
@@ -35,6 +43,7 @@ from srcad.frontend.model.values import (
     Poison,
     Ref,
     Thrown,
+    is_numeric,
     is_object,
     is_static,
     same_tuple,
@@ -45,7 +54,7 @@ from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import INT, OBJECT, Array, Scalar, Type, is_inexact
-from srcad.runtime import support
+from srcad.runtime import portable, support
 
 Kind = tuple[Any, ...]  # as `support.describe` gives it
 _FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
@@ -122,7 +131,9 @@ def lift_result(value: object) -> Any:
 
 def passed(value: Datum, rebuilt: list[Ref] | None = None) -> Any:
     """`value` as an argument of `ops.callback`."""
-    return realised(recipe(value, rebuilt))
+    plan = recipe(value, rebuilt)
+    promotion.hand_to_python(values_in(plan))
+    return realised(plan)
 
 
 def real_object(value: Datum) -> Any:
@@ -144,11 +155,20 @@ def text(function: Callable[..., Any], args: Sequence[Datum]) -> Any:
     """A pure function that gives a string."""
     if is_static(tuple(args)):
         return evaluate(function, args, {})
+    _mind_classes_in_text(function, args)
     result = ops.callback(
         function, [passed(arg) for arg in args], refusal=refusal_for(function)
     ).result
     trace.examples[result] = ""
     return result
+
+
+def _mind_classes_in_text(function: Datum, args: Sequence[Datum]) -> None:
+    """`repr` tells NumPy's numbers from Python's, and so does the text of a container."""
+    if trace.promoted and any(function is shows for shows in (repr, ascii, str, format, print)):
+        quotes_numbers = function is repr or function is ascii
+        quoted = tuple(arg for arg in args if quotes_numbers or not is_numeric(arg))
+        promotion.hand_to_python(values_in(recipe(quoted)), shows_class=True)
 
 
 def refusal_for(function: Datum) -> UnsupportedError:
@@ -253,10 +273,14 @@ def call_back(
     rebuilt: list[Ref] = []
     callee, plan = recipe(function, rebuilt), recipe((tuple(args), tuple(kwargs.values())), rebuilt)
     operands = list(values_in((callee, plan)))
+    promotion.hand_to_python(operands)
+    _mind_classes_in_text(function, args)
     given = [value for value in operands if value.is_array]
     trial = try_call(callee, plan, kwargs) if effects.can_probe(function, effect) else None
     if effect is Effect.PURE and trial is not None and not operands and trial.is_small:
         return lift_result(trial.result)
+    if effect is Effect.PURE and trial is not None and hasattr(trial.result, "__next__"):
+        effect = Effect.ORDERED  # so that a repeated run goes on with the same iterator
     positional, named = realised(plan)
     if effect is Effect.ORDERED:  # it may keep what it is given
         positional, named = map_recipe((positional, named), _snapshot, Build)
@@ -432,15 +456,31 @@ def emit_raise(raised: Raised) -> None:
         elif (message := _plain_message(thrown)) is not None:
             return ops.require(False, thrown.cls, message)
         else:
-            args = passed(thrown.args)
-            named = {key: passed(value) for key, value in thrown.kwargs.items()}
-            error = ops.callback(thrown.cls, args, named).result
+            error = exception(thrown)
         ops.callback(support.throw, [error], types=[], effect=Effect.RAISES)
+
+
+def exception(thrown: Datum) -> Any:
+    if not isinstance(thrown, Thrown):
+        return passed(thrown)
+    named = {key: passed(value) for key, value in thrown.kwargs.items()}
+    error = ops.callback(thrown.cls, passed(thrown.args), named).result
+    if thrown.cause is None:
+        return error
+    return ops.callback(caused_by, [error, exception(thrown.cause)]).result
+
+
+@portable
+def caused_by(error: BaseException, cause: BaseException) -> BaseException:
+    error.__cause__ = cause
+    return error
 
 
 def _plain_message(thrown: Thrown) -> str | None:
     """The text of an exception that every back end can raise without calling Python."""
     if thrown.kwargs or thrown.cls.__module__ not in ("builtins", "srcad", "numpy.linalg"):
+        return None
+    if thrown.cause is not None and not trace.hints.is_final:
         return None
     match thrown.args:
         case ():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from srcad import ops
 from srcad.errors import Position, UnsupportedError
-from srcad.frontend.model import specialising
+from srcad.frontend.model import promotion, specialising
 from srcad.frontend.model.trace import LimitReached, trace
 from srcad.ir import builder
 from srcad.ir.nodes import Block
@@ -17,6 +17,8 @@ from srcad.ir.nodes import Block
 def note(refusal: UnsupportedError) -> bool:
     """`refusal` has stopped a pass. Says whether another pass may get past it."""
     hints, position = trace.hints, refusal.position
+    if promotion.give_way_to(refusal):
+        return True
     if isinstance(refusal, LimitReached):
         return False
     lines = [None, position, *(other.position for other in refusal.others)]

@@ -10,7 +10,7 @@ from typing import Any
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.model import deferring, specialising, unwinding
+from srcad.frontend.model import deferring, promotion, specialising, unwinding
 from srcad.frontend.model.merging import Merger, defined_in, supply
 from srcad.frontend.model.trace import (
     MAX_LOOP_DEPTH,
@@ -335,8 +335,11 @@ def _widened_as_before(entry: Heap, site: Place) -> tuple[Heap, dict[Value, Any]
     head, starts, types = dict(entry), {}, trace.widened.get(site, {})
     for frame, key, value in _variables(entry) if types else ():
         type_ = types.get(key)
-        if isinstance(type_, Scalar) and join(value.type, type_) == type_:
+        if not isinstance(type_, Scalar) or not promotion.is_allowed(value.type, type_):
+            continue
+        if join(value.type, type_) == type_:
             phi = Value(type_, key[1])
+            promotion.note_merge(phi, [value], by_loop=True)
             head[frame], starts[phi] = {**head[frame], key[1]: phi}, value
     return head, starts
 

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from srcad.devices import is_device_array
+from srcad.frontend.foreign import live_settings
 from srcad.frontend.model import payloads, registry, short_axes
 from srcad.frontend.model.signature import ArrayCheck, Step, memory_order
 from srcad.frontend.model.trace import Restart, readable, refuse, trace
@@ -151,6 +152,8 @@ def resolved(value: Datum) -> Any:
 
 
 def lift(step: Step) -> Any:
+    if trace.hints.live and step.path in trace.hints.live:
+        return live_settings.read(step)
     if step not in trace.lifted:
         trace.lifted[step] = _lift(step, step.example)
     return trace.lifted[step]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
 from srcad import ops
-from srcad.frontend.model import dynamic_lists, lifting
+from srcad.frontend.model import dynamic_lists, lifting, promotion
 from srcad.frontend.model.signature import Step, same_value
 from srcad.frontend.model.trace import Restart, refuse, trace
 from srcad.frontend.model.values import (
@@ -30,6 +30,7 @@ from srcad.frontend.model.values import (
     Range,
     Ref,
     Thrown,
+    is_array,
     is_instance,
     is_list,
     is_numeric,
@@ -133,8 +134,11 @@ class Merger:
         if isinstance(like, Bound):
             return Bound(*parts(lambda v: (v.function, v.args)))
         if isinstance(like, Thrown):
-            args, state, *named = parts(lambda v: (v.args, v.state, *v.kwargs.values()))
-            return Thrown(like.cls, args, dict(zip(like.kwargs, named)), state)
+            args, state, cause, *named = parts(
+                lambda v: (v.args, v.state, v.cause, *v.kwargs.values())
+            )
+            kwargs = dict(zip(like.kwargs, named))
+            return dataclasses.replace(like, args=args, kwargs=kwargs, state=state, cause=cause)
         if isinstance(like, DynamicList):
             return dataclasses.replace(like, columns=tuple(parts(lambda v: v.columns)))
         if isinstance(like, Ref):
@@ -156,7 +160,8 @@ class Merger:
         if is_list(a) and is_list(b) and not (isinstance(a, Ref) and isinstance(b, Ref)):
             return dynamic_lists.reconcile(a, b, self.heaps)
         if is_numeric(a) and is_numeric(b):
-            common = join(as_value(a).type, as_value(b).type)
+            types = as_value(a).type, as_value(b).type
+            common = join(*types) if promotion.is_allowed(*types) else None
             return common is not None and _holds(common, a) and _holds(common, b)
         if is_object(a) or is_object(b):
             return all(is_object(v) or isinstance(v, str) for v in (a, b))
@@ -216,6 +221,7 @@ class Merger:
             value = a
         else:
             self.changed, value = True, Value(type_, name)
+        self.changed |= promotion.note_merge(value, (a, b), self._in_loop)
         self.phis.append(Phi(value, (a, b)))
         self.made.append(value)
         return value
@@ -226,10 +232,15 @@ class Merger:
         )
         pairs = [[option, UNUSED] for option in first]
         moved: list[int] = []
+        keeps_types = promotion.is_kept_apart(a) or promotion.is_kept_apart(b)
+
+        def fits(x: Datum, y: Datum) -> bool:
+            if keeps_types and all(is_numeric(v) and not is_array(v) for v in (x, y)):
+                return as_value(x).type == as_value(y).type
+            return self._compatible(x, y)
+
         for option in second:
-            free = (
-                k for k, (x, y) in enumerate(pairs) if y is UNUSED and self._compatible(x, option)
-            )
+            free = (k for k, (x, y) in enumerate(pairs) if y is UNUSED and fits(x, option))
             same = (k for k, (x, y) in enumerate(pairs) if y is UNUSED and x is option)
             moved.append(next(itertools.chain(same, free), len(pairs)))
             if moved[-1] == len(pairs):

@@ -7,6 +7,7 @@ changes captured arrays, in which case it works on a copy of all its captured st
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import operator
 import threading
@@ -17,13 +18,12 @@ from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, reach
-from srcad.frontend.model import lifting
-from srcad.frontend.model.merging import defined_in
+from srcad.frontend.model import flow, lifting, merging, promotion
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Step
-from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.model.trace import Exit, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
@@ -37,6 +37,7 @@ from srcad.frontend.model.values import (
     Iterator,
     Poison,
     Ref,
+    Thrown,
     is_dict,
     is_list,
     is_numeric,
@@ -44,10 +45,12 @@ from srcad.frontend.model.values import (
     same_tuple,
 )
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Value, free_values, substitute
+from srcad.ir.nodes import Block, Op, Value, free_values, substitute
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL, INT
 from srcad.runtime import support
+
+_SETTERS = setattr, object.__setattr__, operator.setitem, dict.clear, collections.OrderedDict.clear
 
 
 def leave(before: Heap, block: Block) -> list[Value]:
@@ -139,7 +142,7 @@ def _within(roots: list[Datum], heap: Heap, through_code: bool = False) -> set[R
 
 def _hand_over(changed: list[Ref], before: Heap, block: Block) -> list[Value]:
     """What the block has put in these objects, and in new ones that they hold, is a result too."""
-    made = defined_in(block)
+    made = merging.defined_in(block)
     copies: dict[Value, Value] = {}
 
     def detached(value: Value) -> Value:
@@ -234,11 +237,19 @@ def _keep_from_opaque_code(changed: list[Ref], block: Block) -> None:
     """The changes reach the real objects only at the end, so opaque code would miss them."""
     if not changed or not (opaque := reach.opaque_calls(block)):
         return
-    reached = reach.Reach(reach.examples_given_to(opaque, block))
-    targets = [(ref.origin, tuple(_changes(ref))) for ref in changed if ref.origin]
-    if any(reached.includes(step.example, keys) for step, keys in targets):
+    if are_within_reach(changed, reach.examples_given_to(opaque, block)):
         raise UnsupportedError(reach.MISSED_CHANGE, reach.WAY_OUT, opaque[0].position)
-    reach.check_on_every_call(opaque, block, targets)
+    reach.check_on_every_call(opaque, block, _targets(changed))
+
+
+def _targets(changed: list[Ref]) -> list[reach.Target]:
+    return [(ref.origin, tuple(_changes(ref))) for ref in changed if ref.origin]
+
+
+def are_within_reach(changed: list[Ref], roots: list[object]) -> bool:
+    """Whether code that starts from the real objects `roots` could see any of the changes."""
+    reached = reach.Reach(roots)
+    return any(reached.includes(step.example, keys) for step, keys in _targets(changed))
 
 
 def _guard_against_aliases(changed: list[Ref]) -> None:
@@ -276,13 +287,50 @@ def keep_before_error() -> None:
     write_back(changed)
 
 
+def store_early() -> None:
+    """An operation is going to fail, perhaps the next. Store what its error would leave behind."""
+    if not _changed_outside():
+        return
+    handlers = trace.handlers
+
+    def unwind() -> None:
+        for k in reversed(range(len(handlers))):
+            trace.handlers, trace.exit = handlers[:k], Exit()
+            handlers[k].lets_pass(Thrown(Exception, (), {}))
+        keep_before_error()
+
+    trace.hints.stores_early = False  # not again within the clean-ups
+    try:
+        path = flow.run_path(unwind, trace.heap)
+    finally:
+        trace.hints.stores_early = True
+    if not path.raises and all(is_store(op) or _leaves_no_trace(op) for op in path.block.walk()):
+        builder.append(path.block.ops)
+
+
+def _leaves_no_trace(op: Op) -> bool:
+    return not (op.effect.is_observable or op.primitive.written(op))
+
+
+def is_store(op: Op) -> bool:
+    """Whether `write_back` has emitted it."""
+    is_setter = any(ops.callee(op) is setter for setter in _SETTERS)
+    return is_setter and op.effect is Effect.ORDERED and op.as_a(ops.Callback).place is None
+
+
 def write_back(refs: list[Ref]) -> None:
     made: dict[Ref, Value] = {}
 
     def emit(function: Callable[..., Any], *args: Datum) -> None:
-        if args[-1] is not UNBOUND:
-            given = [callbacks.passed(_with_identities(arg, made)) for arg in args]
+        if args[-1] is UNBOUND:
+            return
+        promotion.store(values_in(recipe(args[-1])))
+        given = [callbacks.passed(_with_identities(arg, made)) for arg in args]
+
+        def store() -> None:
             ops.callback(function, given, types=[], effect=Effect.ORDERED)
+
+        flow.branch(_is_present(args[-1]), store, lambda: None)
 
     for ref in refs:
         assert ref.origin is not None
@@ -299,6 +347,13 @@ def write_back(refs: list[Ref]) -> None:
             setter = operator.setitem if ref.cls is dict else set_attribute
             for key, value in _changes(ref).items():
                 emit(setter, target, key, value)
+
+
+def _is_present(value: Datum) -> Any:
+    """Only some paths may have made an attribute or a key."""
+    if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
+        return flow.each_option(lambda option: option is not UNBOUND, value)
+    return True
 
 
 def _with_identities(value: Any, made: dict[Ref, Value]) -> Any:

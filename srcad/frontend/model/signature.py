@@ -92,10 +92,10 @@ class Step:
     def fetched(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         if self.parent is None:
             return {"args": args, "kwargs": kwargs, "constant": self.key}[self.fetch]
-        return _fetch(self.fetch, self.parent.fetched(args, kwargs), self.key)
+        return fetch_from(self.fetch, self.parent.fetched(args, kwargs), self.key)
 
 
-def _fetch(fetch: str, parent: Any, key: Any) -> Any:
+def fetch_from(fetch: str, parent: Any, key: Any) -> Any:
     if fetch == "apply":
         return key(parent)
     return parent[key] if fetch == "item" else getattr(parent, key)
@@ -144,7 +144,7 @@ class Signature:
     def step(self, parent: Step, fetch: Fetch, key: object) -> Step:
         """Raises whatever fetching raises."""
         if (parent, fetch, key) not in self.known:
-            step = Step(fetch, parent, key, _fetch(fetch, parent.example, key))
+            step = Step(fetch, parent, key, fetch_from(fetch, parent.example, key))
             self.known[parent, fetch, key] = step
             self.steps.append(step)
         return self.known[parent, fetch, key]

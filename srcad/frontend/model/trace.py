@@ -52,6 +52,11 @@ class Hints:
     lists: dict[Place, Any] = dataclasses.field(default_factory=dict)  # dynamic lists' layouts
     changing: set[Place] = dataclasses.field(default_factory=set)  # objects unfit for those lists
     keeps_integers: bool = False  # a variable that is an int or a float is not just made a float
+    unpromoted: set[Place] = dataclasses.field(default_factory=set)  # merges that keep types apart
+    promotes_because: Position | None = None  # they do not, since this line is refused if they do
+    live: set[Path] = dataclasses.field(default_factory=set)  # settings that opaque code changes
+    stores_early: bool = False  # changes to outside objects, since an operation is going to fail
+    keeps_variables: bool = False  # even dead ones, since they keep a weak reference alive
     stepped: set[Place] = dataclasses.field(default_factory=set)  # iterators used after a loop
     decided: set[Place] = dataclasses.field(default_factory=set)  # branches to specialise on
     observable: set[Place] = dataclasses.field(default_factory=set)  # clean-ups with effects
@@ -193,6 +198,7 @@ class Trace(threading.local):
         self.surprises: list[tuple[Place, Purpose]] = []  # where a run may stop to report
         self.learning_sites: list[Place] = []
         self.frozen: dict[Ref, frozenset[Place]] = {}  # records of dynamic lists, by their makers
+        self.promoted: dict[Value, Any] = {}  # the `Promotion` of numbers that merges have widened
         self.promoted_integer = self.rounds_integers = False
         self.entry: Any = None  # the function that a transformation is about to call
         self.factories: dict[Ref, Any] = {}  # of the defaultdicts that the function makes
@@ -208,7 +214,8 @@ class Trace(threading.local):
         self.rolls_lists = False  # whether a long list's items are taken to be alike
         self.unordered: dict[Ref, set[Place | None]] = {}  # dicts, and the branches that order them
         self.has_cleanups = False
-        self.traps_floats = False  # whether the function has told NumPy to raise its errors
+        self.float_errors: dict[str, bool] = {}  # whether the function has NumPy raise each kind
+        self.errstates: list[tuple[Datum, dict[str, Datum]]] = []  # the managers and their modes
         self.opaque_calls: set[Position | None] = set()  # on those paths
         self.open_blocks: list[Block] = []  # of the regions around the cursor
         self.attempts = 0  # how many callers have another way, should this one be refused

@@ -158,7 +158,7 @@ class Items:
     length: Any
     at: Callable[[Any], Any]
     is_static: bool = False  # `at` needs a constant, so a loop over it is unrolled
-    lists: tuple[Any, ...] = ()  # those that it reads, whose lengths it takes to be fixed
+    lists: tuple[Any, ...] = ()  # or dicts, that it reads and whose lengths it takes to be fixed
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -190,6 +190,8 @@ class Thrown:
     args: tuple[Datum, ...]
     kwargs: dict[str, Datum]
     state: Ref | None = None  # the attributes that its class's own `__init__` gave it
+    cause: Datum = None
+    identity: object = dataclasses.field(default_factory=object)  # a merge or a cause keeps it
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -222,8 +224,10 @@ class View(Items):
     entry: Callable[[Any], Any]
     is_static = True
 
-    def __init__(self, cls: type, keys: Callable[[], list[Any]], entry: Callable[[Any], Any]):
-        vars(self).update(cls=cls, keys=keys, entry=entry)
+    def __init__(
+        self, cls: type, holder: Ref, keys: Callable[[], list[Any]], entry: Callable[[Any], Any]
+    ) -> None:
+        vars(self).update(cls=cls, lists=(holder,), keys=keys, entry=entry)
 
     @property
     def length(self) -> int:

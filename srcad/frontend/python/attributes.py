@@ -165,6 +165,8 @@ def _get(owner: Datum, name: str) -> Any:
         return _from_module(owner, name)
     if isinstance(owner, type):
         return _from_builtin_class(owner, name)
+    if isinstance(owner, Thrown) and name == "__cause__":
+        return owner.cause
     if isinstance(owner, Thrown) and owner.state is not None:
         return _get_with_hooks(owner.state, name)
     is_member = classes.defines(cls, name)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
-
-import numpy as np
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, lifting, unwinding
-from srcad.frontend.model.trace import Exit, fail, refuse, refuse_for_good, trace
+from srcad.frontend.model.trace import Exit, Raised, fail, refuse, refuse_for_good, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
@@ -29,9 +29,10 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.python import attributes, calls, on_failure, operators, statements
+from srcad.frontend.python import attributes, calls, float_errors, on_failure, operators, statements
 from srcad.frontend.syntax.scopes import may_return_true
 from srcad.ir.nodes import Const, Value, as_value
+from srcad.ir.primitive import Effect
 
 if TYPE_CHECKING:
     from srcad.frontend.python.statements import Executor
@@ -45,11 +46,17 @@ class _Closed(GeneratorExit):
     """Carries an error of a generator's consumer past the generator's own handlers."""
 
 
-def raisable(error: Datum) -> Any:
-    """What `raise error` raises."""
+def raisable(error: Datum, cause: Datum = None) -> Any:
+    """What `raise error from cause` raises."""
     error = calls.call(error, []) if isinstance(error, type) else callbacks.typed(error)
     if not issubclass(class_of(error), BaseException):
         fail(TypeError, "exceptions must derive from BaseException")
+    if cause is None:
+        return error
+    if isinstance(error, Thrown):
+        return dataclasses.replace(error, cause=raisable(cause))
+    given = [callbacks.passed(error), callbacks.exception(raisable(cause))]
+    ops.callback(callbacks.caused_by, given, effect=Effect.ORDERED)
     return error
 
 
@@ -88,15 +95,6 @@ def check_divisor(dividend: Datum, divisor: Datum) -> None:
         unwinding.require(ops.apply("not_equal", divisor, 0), ZeroDivisionError, "division by zero")
 
 
-def _traps_floats() -> bool:
-    setting = trace.signature.step(trace.signature.constant(np.geterr), "apply", _says_raise)
-    return bool(lifting.lift(setting)) or trace.traps_floats
-
-
-def _says_raise(settings: Callable[[], Any]) -> bool:
-    return "raise" in settings().values()
-
-
 def refuse_float_traps() -> NoReturn:
     refuse_for_good(
         "cannot raise on floating-point errors", "Test the result with `np.isfinite` instead."
@@ -117,11 +115,12 @@ def run_try(scope: Executor, node: ast.Try) -> None:
 
 
 def _except(scope: Executor, node: ast.Try) -> None:
-    caught = [
-        _classes(scope.evaluate(h.type)) if h.type else (BaseException,) for h in node.handlers
-    ]
+    # Python evaluates what a clause names only when an error gets there, so that may fail.
+    named = [flow.attempt(functools.partial(scope.optional, h.type), Raised) for h in node.handlers]
+    caught = [(BaseException,) if kinds is None else _classes(kinds) for kinds, _ in named]
+    broken = {h for h, (_, failure) in zip(node.handlers, named) if failure is not None}
 
-    if any(FloatingPointError in classes for classes in caught) and _traps_floats():
+    if any(FloatingPointError in classes for classes in caught) and float_errors.raising():
         refuse_float_traps()
 
     def clause_for(error: Datum) -> ast.ExceptHandler | None:
@@ -131,6 +130,8 @@ def _except(scope: Executor, node: ast.Try) -> None:
     def handle(error: Datum, raise_again: Action) -> None:
         if (clause := clause_for(error)) is None:
             return raise_again()  # type: ignore[no-any-return]
+        if clause in broken:
+            scope.optional(clause.type)
         if clause.name:
             scope.store(clause.name, _as_datum(error))
         outer, trace.raise_again = trace.raise_again, raise_again
@@ -203,7 +204,7 @@ def run_with(scope: Executor, items: Sequence[ast.withitem], body: Action) -> No
     if generator is not None:
         _manage_by_generator(manager, inside)
     else:
-        with trace.within(id(item)):
+        with trace.within(id(item)), float_errors.managed_by(manager):
             flow.each_option(lambda option: _manage(item, option, inside), manager)
 
 

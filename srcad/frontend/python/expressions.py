@@ -12,17 +12,23 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import dynamic_lists, faults, flow, lifting
+import numpy as np
+
+from srcad import ops
+from srcad.frontend.foreign import callbacks, purity
+from srcad.frontend.model import dynamic_lists, faults, flow, lifting, promotion
 from srcad.frontend.model.trace import fail, readable, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
+    Bound,
     Choice,
     Closure,
     Datum,
     Frame,
+    Method,
     Ref,
     Super,
+    is_numeric,
     is_static,
     plain,
 )
@@ -31,6 +37,7 @@ from srcad.frontend.python import (
     calls,
     exceptions,
     failures,
+    float_errors,
     iteration,
     operators,
     reflection,
@@ -40,8 +47,10 @@ from srcad.frontend.python import (
 from srcad.frontend.syntax.scopes import Comprehension, function_of, generator_of, scope_of
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
+from srcad.ir.types import Scalar
 
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
+_TYPE_QUESTIONS = (type, hasattr, getattr, np.result_type, np.iscomplexobj, np.isrealobj)
 
 
 @functools.lru_cache(maxsize=2048)
@@ -198,7 +207,10 @@ class Evaluator:
         return self.closure(function_of(node))
 
     def _attribute_value(self, node: ast.Attribute) -> Any:
-        return attributes.get(self.evaluate(node.value), node.attr)
+        owner = self.evaluate(node.value)
+        if self._is_cited:
+            promotion.read_attribute(owner, node.attr)
+        return attributes.get(owner, node.attr)
 
     def _subscript_value(self, node: ast.Subscript) -> Any:
         owner, key = self.evaluate(node.value), self.evaluate(node.slice)
@@ -243,7 +255,12 @@ class Evaluator:
             result = operators.compare(node.ops[k], left, right)
             if k + 1 == len(node.ops):
                 return result
-            return flow.branch(operators.truth(result), lambda: link(right, k + 1), lambda: False)
+            failed = result
+            if isinstance(result, Value) and isinstance(result.type, Scalar):
+                failed = ops.cast(False, result.dtype, result.is_weak)
+            return flow.branch(
+                operators.truth(result), lambda: link(right, k + 1), lambda: plain(failed)
+            )
 
         return link(self.evaluate(node.left), 0)
 
@@ -316,6 +333,8 @@ class Evaluator:
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             more = {keyword.arg: value} if keyword.arg else attributes.dict_entries(value)
+            if not all(isinstance(key, str) for key in more):
+                fail(TypeError, "keywords must be strings")
             if repeated := kwargs.keys() & more.keys():
                 fail(TypeError, f"got multiple values for keyword argument '{min(repeated)}'")
             kwargs.update(more)
@@ -326,7 +345,45 @@ class Evaluator:
         if function is super:
             return Super(*(args or (self.load("__class__"), self.load(self.scope.parameters[0]))))
         failures.before(calls.real_function(function), args, kwargs)
-        return calls.call(function, args, kwargs)
+        if not self._is_cited:
+            return calls.call(function, args, kwargs)
+        result = (_call_minding_types if trace.promoted else calls.call)(function, args, kwargs)
+        _mind_float_errors(function, args, kwargs, result)
+        return result
+
+
+def _mind_float_errors(
+    function: Datum, args: list[Any], kwargs: dict[str, Any], result: Datum
+) -> None:
+    if function is np.errstate:
+        trace.errstates.append((result, kwargs))
+    if not is_numeric(result) or not float_errors.raising():
+        return
+    real = calls.real_function(function)
+    if isinstance(function, Bound) and isinstance(function.function, Method):
+        real, args = getattr(np, function.function.name, None), [*function.args, *args]
+        if real not in (np.sum, np.prod, np.mean, np.var, np.std, np.dot, np.cumsum, np.cumprod):
+            return
+    writes = "out" in kwargs or any(result is arg for arg in args)
+    if lifting.package_of(real) == "numpy" and purity.is_pure_function(real) and not writes:
+        float_errors.check(real, args, kwargs, result)
+
+
+def _call_minding_types(function: Datum, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """A call by the user's code, which may tell a promoted number from what it stands for."""
+    if any(function is question for question in _TYPE_QUESTIONS):
+        promotion.doubt(*args)
+    if hasattr(calls.real_function(function), "dispatch"):  # as `functools.singledispatch` makes
+        promotion.doubt(*args[:1])
+    if function is isinstance and len(args) == 2:
+        promotion.test_class(args[0], callbacks.real_object(args[1]))
+    if isinstance(function, np.ufunc) and len(args) == function.nin and not kwargs:
+        return promotion.computed(function, args, lambda: calls.call(function, args))
+    with promotion.doubting_errors(*(() if isinstance(function, Closure) else args)):
+        result = calls.call(function, args, kwargs)
+    if lifting.package_of(calls.real_function(function)) == "numpy" and "dtype" not in kwargs:
+        promotion.fill_array(result, [*args, *kwargs.values()])
+    return result
 
 
 _HANDLERS: dict[type[ast.AST], Callable[[Evaluator, Any], Any]] = {

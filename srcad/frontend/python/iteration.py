@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 from srcad import ops
 from srcad.errors import UnsupportedError
@@ -12,6 +12,7 @@ from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, lifting, long_lists, specialising, unwinding
 from srcad.frontend.model.trace import LoopInfo, fail, refuse, trace
 from srcad.frontend.model.values import (
+    UNBOUND,
     Choice,
     Datum,
     DynamicList,
@@ -31,7 +32,7 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.python import attributes, calls, statements, stepping
+from srcad.frontend.python import attributes, calls, namespaces, statements, stepping
 from srcad.ir import builder
 from srcad.ir.nodes import Op, as_value, walk
 
@@ -44,7 +45,7 @@ _CONSUMED = Poison(
 
 def new_iterator(source: Items | Frame) -> Iterator:
     lists = source.lists if isinstance(source, Items) else ()
-    lengths = tuple(indexable(one).length for one in lists)
+    lengths = tuple(map(_length_of, lists))
     return Iterator(source, trace.new(object, {"position": 0, "lengths": lengths}))
 
 
@@ -66,7 +67,8 @@ def items_of(value: Datum) -> Items | None:
         at = functools.partial(_entry, value)
         return Items(len(lifting.contents(value)), at, is_static=True, lists=(value,))
     if is_dict(value):
-        return items_of(tuple(attributes.dict_keys(value)))
+        keys = attributes.dict_keys(value)
+        return Items(len(keys), keys.__getitem__, is_static=True, lists=(value,))
     if isinstance(value, range):
         value = Range(value.start, value.stop, value.step)
     if isinstance(value, Range):
@@ -261,18 +263,39 @@ def _iterate_range(numbers: Range, body: Body) -> None:
 def _iterate_items(value: Datum, items: Items, body: Body) -> None:
     if isinstance(value, Ref) and value.cls is list and items.is_static:
         return _unroll(lambda: len(lifting.contents(value)), items, body)
-    info, lengths = loop_info(items.length), [indexable(one).length for one in items.lists]
+    info, lengths = loop_info(items.length), list(map(_length_of, items.lists))
+
+    keys = {one: list(lifting.contents(one)) for one in items.lists if is_dict(one)}
 
     def turn(item: Datum) -> None:
         start = len(builder.cursor.block.ops)
         body(item)
         for one, length in zip(items.lists, lengths):
             _check_same_length(one, length, builder.cursor.block.ops[start:])
+        for mapping, before in keys.items():
+            if (
+                trace.exit.possible == {0}
+                and list(lifting.contents(mapping))[: len(before)] != before
+            ):
+                refuse("a dict's keys change while a `for` runs over it", "Loop over `list(...)`.")
 
     if items.is_static or info.site in trace.hints.unrolled or info.count in (0, 1):
         _unroll(lambda: items.length, items, turn)
     else:
         flow.loop("forward", [0, items.length, 1], info, lambda index: turn(items.at(index)))
+
+
+def _is_keyed(target: Datum) -> TypeGuard[Ref]:
+    return isinstance(target, Ref) and not is_fixed_list(target)
+
+
+def _length_of(target: Datum) -> Any:
+    """Of a list, or of what has keys, of which a branch may have added or removed some."""
+    if not _is_keyed(target):
+        return indexable(target).length
+    held = lifting.contents(target)
+    unsure = [key for key, item in held.items() if isinstance(item, Choice) or item is UNBOUND]
+    return plain(sum((namespaces.has(target, key) for key in unsure), len(held) - len(unsure)))
 
 
 def _check_same_length(target: Datum, length: Datum, emitted: list[Op]) -> None:
@@ -282,8 +305,13 @@ def _check_same_length(target: Datum, length: Datum, emitted: list[Op]) -> None:
 
 
 def require_length(target: Datum, length: Datum, unless: Datum = False) -> None:
-    now = indexable(target).length
-    if now is not length:
+    now = _length_of(target)
+    if _is_keyed(target):
+        if is_dict(target):  # assigning to an outside object's attribute adds it to the heap
+            is_same = plain(ops.apply("equal", now, length) | unless)
+            message = "dictionary changed size during iteration"
+            flow.branch(is_same, lambda: None, lambda: fail(RuntimeError, message))
+    elif now is not length:
         message = "a list changed its length while a `for` ran over it: use `while` and an index"
         ops.require(ops.apply("equal", now, length) | unless, UnsupportedError, message)
 

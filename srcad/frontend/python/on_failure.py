@@ -1,6 +1,6 @@
 """Has a clean-up run even if an operation fails, where no code of the program follows.
 
-Only one that the world can observe matters, since all else is lost with the failed run.
+Only one with effects matters. `outer_changes.store_early` sees to its changes to outside objects.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, reifying
+from srcad.frontend.model import flow, outer_changes, reifying
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.trace import Raised, Restart, trace
 from srcad.frontend.model.values import Datum
@@ -52,7 +52,8 @@ class Safeguard:
             block = builder.cursor.block
             start = len(block.ops)
             result = clean_up(*args)
-            is_observable = any(op.effect.is_observable for op in walk(block.ops[start:]))
+            effects = [op for op in walk(block.ops[start:]) if op.effect.is_observable]
+            is_observable = not all(map(outer_changes.is_store, effects))
             if is_observable and self._site not in trace.hints.observable:
                 trace.hints.observable.add(self._site)
                 raise Restart

@@ -15,7 +15,7 @@ import numpy as np
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, lifting, registry
+from srcad.frontend.model import flow, lifting, promotion, registry
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
@@ -29,6 +29,7 @@ from srcad.frontend.model.values import (
     Method,
     Range,
     Ref,
+    Thrown,
     is_array,
     is_dict,
     is_instance,
@@ -39,7 +40,7 @@ from srcad.frontend.model.values import (
     plain,
 )
 from srcad.frontend.numpy import arrays, identity, ufuncs
-from srcad.frontend.python import attributes, calls, iteration, namespaces
+from srcad.frontend.python import attributes, calls, float_errors, iteration, namespaces
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL, INT
@@ -81,9 +82,11 @@ def _stem(name: str) -> str:
 
 
 def _numerically(name: str, *operands: Datum) -> Any:
-    return calls.call(
-        Intrinsic(lambda: ufuncs.arithmetic(name, [*map(arrays.operand, operands)])), []
-    )
+    compute = Intrinsic(lambda: ufuncs.arithmetic(name, [*map(arrays.operand, operands)]))
+    result = promotion.computed(FUNCTIONS[name], operands, lambda: calls.call(compute, []))
+    if promotion.is_users_arithmetic():
+        float_errors.check(FUNCTIONS[name], operands, {}, result)
+    return result
 
 
 def unary(name: str, operand: Datum) -> Any:
@@ -98,9 +101,11 @@ def unary(name: str, operand: Datum) -> Any:
 
 
 def binary(name: str, left: Datum, right: Datum) -> Any:
-    return flow.each_option(
-        lambda a, b: _binary(name, a, b), callbacks.typed(left), callbacks.typed(right)
-    )
+    def apply(a: Datum, b: Datum) -> Any:
+        with promotion.doubting_errors(a, b):
+            return _binary(name, a, b)
+
+    return flow.each_option(apply, callbacks.typed(left), callbacks.typed(right))
 
 
 def _as_plain_float(name: str, value: Datum, other: Datum) -> Any:
@@ -324,6 +329,8 @@ def _same_object(a: Ref, b: Ref) -> bool:
 def _identity(a: Datum, b: Datum) -> Any:
     if isinstance(a, Ref) and isinstance(b, Ref) and a is not b:
         return _same_object(a, b)
+    if isinstance(a, Thrown) and isinstance(b, Thrown):
+        return a.identity is b.identity
     if is_array(a) and is_array(b) and a is not b:
         return _same_array(a, b)
     if isinstance(a, Closure | Host) or isinstance(b, Closure | Host):
@@ -443,6 +450,8 @@ def in_place(name: str, left: Datum, right: Datum) -> Any:
     def update(target: Datum, value: Datum) -> Any:
         if is_array(target):
             operand = arrays.operand(value)
+            if promotion.is_users_arithmetic() and float_errors.raising():
+                _numerically(name, target, operand)  # for its error alone
             if operand.ndim > target.ndim or not ufuncs.accumulate(target, [], name, operand):
                 ufuncs.write_into(target, ufuncs.arithmetic(name, [target, operand]))
             return target
@@ -452,9 +461,11 @@ def in_place(name: str, left: Datum, right: Datum) -> Any:
         tries = [] if method is None else [lambda: calls.call(method, [value])]
         return _first_answer(tries, lambda: binary(name, target, value))
 
-    return flow.each_option(
-        lambda *a: calls.call(Intrinsic(update), a), callbacks.typed(left), right
-    )
+    def apply(target: Datum, value: Datum) -> Any:
+        with promotion.doubting_errors(target, value):
+            return calls.call(Intrinsic(update), [target, value])
+
+    return flow.each_option(apply, callbacks.typed(left), right)
 
 
 def negation(condition: Datum) -> Any:

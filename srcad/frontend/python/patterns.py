@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import dynamic_lists, flow
+from srcad.frontend.model import dynamic_lists, flow, promotion
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import Datum, Frame, is_object, plain
 from srcad.frontend.python import attributes, calls, iteration, operators, subscripts
@@ -127,6 +127,7 @@ class _Matcher:
             patterns = [*pattern.patterns, *pattern.kwd_patterns]
             return _chain([*present, lambda: self._all_fit(patterns, fields)], True)
 
+        promotion.test_class(subject, cls)
         return _chain([lambda: calls.call(isinstance, [subject, cls]), fields_fit], True)
 
 

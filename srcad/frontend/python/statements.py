@@ -12,7 +12,15 @@ from typing import Any, NoReturn
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import dynamic_lists, flow, lifting, registry, specialising, surveying
+from srcad.frontend.model import (
+    dynamic_lists,
+    flow,
+    lifting,
+    outer_changes,
+    registry,
+    specialising,
+    surveying,
+)
 from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_size, trace
 from srcad.frontend.model.values import UNBOUND, UNUSED, Choice, Datum, Frame, plain
 from srcad.frontend.python import (
@@ -123,6 +131,8 @@ class Executor(Evaluator):
         with self.at(statement):
             if handler is None:
                 refuse("this kind of statement is not supported", "Move it out of the function.")
+            if trace.hints.stores_early and self._is_cited:
+                outer_changes.store_early()
             if self._is_cited and surveying.is_under_way():
                 self._survey(functools.partial(handler, self, statement), statement)
             else:
@@ -335,9 +345,11 @@ class Executor(Evaluator):
             if trace.raise_again is None:
                 fail(RuntimeError, "No active exception to reraise")
             return trace.raise_again()
-        error = self.evaluate(node.exc)
-        self.optional(node.cause)
-        flow.each_option(lambda option: throw(exceptions.raisable(option)), error)
+        flow.each_option(
+            lambda error, cause: throw(exceptions.raisable(error, cause)),
+            self.evaluate(node.exc),
+            self.optional(node.cause),
+        )
 
     def _try(self, node: ast.Try) -> None:
         exceptions.run_try(self, node)

@@ -6,8 +6,9 @@ import dataclasses
 import functools
 from typing import Any
 
-from srcad.library import tools
-from srcad.library.tools import implements, portable
+import numpy as np
+
+from srcad.library.tools import implements, intrinsic, portable
 from srcad.library.tools.interpreter import (
     Step,
     UnsupportedError,
@@ -22,8 +23,8 @@ from srcad.library.tools.interpreter import (
     trace,
     values_in,
 )
-from srcad.library.tools.ir import Effect, as_value, is_inexact
-from srcad.library.tools.semantics import calls
+from srcad.library.tools.ir import BOOL, Effect, Value, as_value, builder, is_inexact, ops
+from srcad.library.tools.semantics import calls, namespaces
 from srcad.library.tools.values import (
     Host,
     Intrinsic,
@@ -32,6 +33,7 @@ from srcad.library.tools.values import (
     is_array,
     is_numeric,
     is_static,
+    same_tuple,
 )
 
 
@@ -90,11 +92,44 @@ def _lift_cached(step: Step) -> Any:
     uncached = lifting.lift(lifting.attribute(step, "__wrapped__"))
     behaviours: dict[_Question, _Behaviour] = {}
 
+    def reads_variables() -> bool:
+        return reach.Reach([step.example.__wrapped__]).includes_data()
+
+    def sees_changes() -> bool:
+        return not _reaches_pending_changes(step.example.__wrapped__) or _store_pending_changes()
+
+    def follow_unless_stale(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Only the source has a derivative. A stale answer has none."""
+        given = [Host(step), *map(_without_derivative, args)]
+        named = {key: _without_derivative(value) for key, value in kwargs.items()}
+        is_fresh = ops.callback(
+            is_up_to_date,
+            [callbacks.passed(arg) for arg in given],
+            {key: callbacks.passed(value) for key, value in named.items()},
+            types=[BOOL],
+            effect=Effect.ORDERED,
+        ).result
+        site = specialising.new_site("value")
+        if site not in trace.hints.observed:
+            flow.branch(is_fresh, lambda: None, lambda: specialising.report(site, "value", True))
+            return calls.call(uncached, args, kwargs)
+        refusal = UnsupportedError(
+            "the cache holds an answer that its function no longer gives",
+            "Call `cache_clear()` after changing what the function reads.",
+            builder.cursor.position,
+        )
+        return flow.branch(
+            is_fresh,
+            lambda: calls.call(uncached, args, kwargs),
+            lambda: callbacks.typed(
+                callbacks.call_back(Host(step), args, kwargs, refusal, Effect.ORDERED)
+            ),
+        )
+
     def ask_or_follow(behaviour: _Behaviour, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Its source gives what the cache holds, unless that reads variables, which may change."""
         gives_data = behaviour.gives_number or behaviour.gives_array
-        may_be_stale = gives_data and reach.Reach([step.example.__wrapped__]).includes_data()
-        if not (may_be_stale and _store_pending_changes()):
+        if not (gives_data and reads_variables() and sees_changes()):
             return calls.call(uncached, args, kwargs)
         if behaviour.float_class is None:
             return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
@@ -108,13 +143,14 @@ def _lift_cached(step: Step) -> Any:
         behaviour = behaviours[question]
         # The guards would fill the cache even on a run that does not come this way.
         is_early = bool(trace.conditions) and (behaviour.gives_number or behaviour.gives_array)
-        if behaviour.is_pure and not (is_early or _has_pending_changes()):
+        misses_changes = _reaches_pending_changes(step.example.__wrapped__)
+        if behaviour.is_pure and not (is_early or misses_changes):
             try:
                 answer = trace.signature.step(step, "apply", question)
             except Exception:  # the function's own error, which its source gives again
                 return calls.call(uncached, args, kwargs)
             return lifting.lift(answer)
-        if _has_pending_changes() and not behaviour.reads_the_world:
+        if misses_changes and not behaviour.reads_the_world:
             return ask_or_follow(behaviour, args, kwargs)
         return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
 
@@ -135,15 +171,31 @@ def _lift_cached(step: Step) -> Any:
         if not (behaviour.gives_number or has_floats):  # its user may have changed what it holds
             specialising.try_specialising(given, short_loops_only=bool(trace.loops))
         if has_floats:
+            gives_data = behaviour.gives_number or behaviour.gives_array
+            may_be_stale = behaviour.is_pure and gives_data and reads_variables()
+            if may_be_stale and not trace.hints.is_final and sees_changes():
+                return follow_unless_stale(args, kwargs)
             return calls.call(uncached, args, kwargs)
         return ask_or_follow(behaviour, args, kwargs)
 
     return Wrapper(Intrinsic(call), (), step)
 
 
-def _has_pending_changes() -> bool:
-    """Whether the function has changed captured state, which the real function would not see."""
-    return bool(_pending())
+@portable
+def is_up_to_date(cached: Any, /, *args: Any, **kwargs: Any) -> bool:
+    held, fresh = cached(*args, **kwargs), cached.__wrapped__(*args, **kwargs)
+    return np.array_equal(held, fresh, equal_nan=True)
+
+
+def _without_derivative(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return same_tuple(value, map(_without_derivative, value))
+    return ops.stop_gradient(value) if isinstance(value, Value) and is_numeric(value) else value
+
+
+def _reaches_pending_changes(function: Any) -> bool:
+    """Whether it may read captured state that has been changed, but not yet stored."""
+    return bool(_pending()) and outer_changes.are_within_reach(_pending(), [function])
 
 
 def _pending() -> list[Ref]:
@@ -158,21 +210,39 @@ def _store_pending_changes() -> bool:
     return True
 
 
-@implements(functools.cache)
-def cache(user_function: Any) -> Any:
+@intrinsic()
+def _is_key(key: Any) -> bool:
+    """Whether it can be known while compiling, as a dict's keys must be."""
+    return flow.attempt(lambda: namespaces.key_of(key), UnsupportedError)[1] is None
+
+
+def _with_cache(function: Any, maxsize: int | None, typed: bool) -> Any:
     held: dict[Any, Any] = {}
 
     def cached(*args: Any, **kwargs: Any) -> Any:
-        key = args, tuple(kwargs.items())
+        classes = [type(arg) for arg in (*args, *kwargs.values())] if typed else []
+        key = args, tuple(kwargs.items()), tuple(classes)
+        if not _is_key(key):
+            return function(*args, **kwargs)
         if key not in held:
-            held[key] = user_function(*args, **kwargs)
-        return held[key]
+            held[key] = function(*args, **kwargs)
+        if maxsize is None:
+            return held[key]
+        answer = held[key] = held.pop(key)
+        if len(held) > maxsize:
+            del held[next(iter(held))]
+        return answer
 
     return cached
 
 
+@implements(functools.cache)
+def cache(user_function: Any) -> Any:
+    return _with_cache(user_function, None, False)
+
+
 @implements(functools.lru_cache)
 def lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
-    if maxsize is not None or typed:
-        tools.refuse("cannot make a bounded cache inside the function", "Use `functools.cache`.")
-    return functools.cache
+    if callable(maxsize):
+        return _with_cache(maxsize, 128, typed)
+    return lambda user_function: _with_cache(user_function, maxsize, typed)

@@ -57,7 +57,7 @@ def fromkeys(cls: Any, iterable: Any, value: Any = None) -> Any:
 
 def _view(cls: type, mapping: Ref, entry: Callable[[Ref, Any], Any]) -> View:
     holder = namespaces.payload(mapping)
-    return View(cls, lambda: namespaces.keys(holder), functools.partial(entry, holder))
+    return View(cls, holder, lambda: namespaces.keys(holder), functools.partial(entry, holder))
 
 
 @method(dict, native=True)

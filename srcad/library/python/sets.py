@@ -135,11 +135,14 @@ def size(self: Ref) -> Any:
 @method(set, "__iter__", native=True)
 def iterate(self: Ref) -> Any:
     members = _with_real(lambda real: tuple(map(namespaces.shown, real)), [self])
-    return calls.call(_each, [members])
+    return calls.call(_each, [self, members])
 
 
-def _each(members: Any) -> Any:
-    yield from members
+def _each(self: Any, members: Any) -> Any:
+    for member in members:
+        yield member
+        if set.__len__(self) != len(members):
+            raise RuntimeError("Set changed size during iteration")
 
 
 def _ask(name: str, /, *operands: Any) -> Any:

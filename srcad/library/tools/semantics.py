@@ -16,6 +16,7 @@ from srcad.frontend.python import (
     calls,
     classes,
     exceptions,
+    float_errors,
     instances,
     iteration,
     local_classes,

@@ -1,0 +1,98 @@
+"""Saves the state of a Python object, so that a repeated run can put it back."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import operator
+import pickle
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from srcad.errors import UnsupportedError
+
+_UNCOPIED = object()
+
+
+@dataclasses.dataclass(frozen=True)
+class Snapshot:
+    """An object that opaque code was given, and a copy of it as that code left it."""
+
+    original: Any
+    state: Any
+
+    @staticmethod
+    def of(original: object) -> Snapshot:
+        try:
+            return Snapshot(original, copy.deepcopy(original))
+        except Exception:  # which matters only if a run is repeated
+            return Snapshot(original, _UNCOPIED)
+
+    def copy_into(self, twin: Any) -> None:
+        """`twin` is what a later run has in its place, which the opaque code has not seen."""
+        if twin is self.original or self.state is self.original:
+            return
+        if type(twin) is type(self.state) and _overwrite(twin, copy.deepcopy(self.state)):
+            return
+        with contextlib.suppress(Exception):
+            if self.state is not _UNCOPIED and pickle.dumps(twin) == pickle.dumps(self.state):
+                return
+        raise UnsupportedError(
+            f"cannot make again the changes that opaque code made to a `{type(twin).__name__}`",
+            "Make the object outside the function, or inside the code that changes it.",
+        )
+
+
+def _overwrite(twin: Any, state: Any) -> bool:
+    """Says whether it has given `twin` all of the state."""
+    if callable(twin) and hasattr(twin, "__self__"):
+        return True  # its receiver has a snapshot of its own
+    if isinstance(twin, tuple):
+        return all(a is b or _overwrite(a, b) or a == b for a, b in zip(twin, state))
+    has_attributes = hasattr(twin, "__dict__")
+    if has_attributes:
+        vars(twin).clear()
+        vars(twin).update(vars(state))
+    if isinstance(twin, np.ndarray):
+        if twin.flags.writeable:
+            twin[...] = state
+    elif isinstance(twin, list | bytearray):
+        twin[:] = state
+    elif isinstance(twin, dict | set):
+        twin.clear()
+        twin.update(state)
+    elif not has_attributes and hasattr(twin, "__setstate__"):
+        twin.__setstate__(state.__reduce_ex__(pickle.DEFAULT_PROTOCOL)[2])
+    else:
+        return has_attributes
+    return True
+
+
+def restorer(setter: Callable[..., Any], target: Any, key: Any = None) -> Callable[[], object]:
+    """What undoes `setter(target, key, ...)`, which stores an item or an attribute, or clears."""
+    if setter is not setattr and setter is not object.__setattr__:
+        if isinstance(key, slice):
+            return functools.partial(operator.setitem, target, key, target[key])
+        if setter is not operator.setitem:
+            return functools.partial(target.update, dict(target))
+        if key in target:
+            return functools.partial(operator.setitem, target, key, target[key])
+        return functools.partial(operator.delitem, target, key)
+    member: Any = getattr(type(target), key, None)
+    if hasattr(member, "__objclass__") and hasattr(member, "__set__"):  # a slot, or a cell's
+        with contextlib.suppress(AttributeError, ValueError):
+            return functools.partial(setter, target, key, member.__get__(target))
+    elif key in (held := _variables(target)):
+        return functools.partial(setter, target, key, held[key])
+    return functools.partial(delattr if setter is setattr else object.__delattr__, target, key)
+
+
+def _variables(target: object) -> Any:
+    """Past the hooks of the user's class."""
+    has_own_way = isinstance(target, type | threading.local)
+    return vars(target) if has_own_way else object.__getattribute__(target, "__dict__")

@@ -1,0 +1,169 @@
+"""A number whose type depends on the path behaves as the plain function's does."""
+
+import numpy as np
+import pytest
+
+import srcad
+
+POINTS = np.array([0.7, -1.3, 2.1, 0.4, 0.9]), np.array([-0.6, -1.2, -0.3, -0.8, -0.5])
+
+
+def positive_total(x):
+    total = 0
+    for value in x:
+        if value > 0:
+            total += value
+    return total
+
+
+def text_of_a_choice(x):
+    k = 1 if x[0] < 0 else 2.5
+    return x[1] * len(str(k + 1) + f"{k}")
+
+
+def text_of_a_total(x):
+    return x[1] * len(f"{positive_total(x)}")
+
+
+def class_in_a_text(x):
+    return x[1] * len(repr(max(0.0, x[0])))
+
+
+def dtype_of_a_filled_array(x):
+    filled = np.full(3, 1 if x[0] < 0 else 2.5)
+    filled[0] = 0.5
+    return x[1] * filled.sum()
+
+
+def dtype_of_a_product(x):
+    scaled = np.arange(3) * (2 if x[0] < 0 else 2.5)
+    scaled[0] = 0.5
+    return x[1] * scaled.sum()
+
+
+def digits_of_a_python_float(x):
+    return (0.1 if x[0] < 0 else np.float32(0.3)) * x[1]
+
+
+def precision_of_a_product(x):
+    k = 0.1 if x[0] < 0 else np.float64(0.3)
+    return (np.ones(2, np.float32) * k)[0] * x[1]
+
+
+def single_or_double(x):
+    k = np.float32(0.1) if x[0] < 0 else np.float64(0.3)
+    return (k / 3) * x[1]
+
+
+def division_by_a_python_zero(x):
+    return 1.0 / max(0.0, x[0])
+
+
+def caught_division(x):
+    try:
+        return 1.0 / positive_total(x)
+    except ZeroDivisionError:
+        return x[1]
+
+
+def class_of_a_number(x):
+    k = max(0.0, x[0])
+    return x[1] * (1 + (type(k) is float) + 2 * isinstance(k, np.floating))
+
+
+def inverted_flag(x):
+    flag = False if x[0] < 0 else x[1] > 0
+    return x[1] * ~flag
+
+
+def real_or_complex(x):
+    return x[1] * np.isnan(np.sqrt(-1.0 if x[0] < 0 else 1j))
+
+
+def bits_of_an_integer(x):
+    k = 3 if x[0] < 0 else 2.5
+    return x[1] * (k & 1 if x[0] < 0 else k)
+
+
+def arrays_of_either_dtype(x):
+    filled = np.full(5, 1 if x[0] < 0 else 2.5)
+    return np.stack([filled, x]).sum()
+
+
+def integer_added_in_place(x):
+    counts = np.arange(3) if x[0] < 0 else np.ones(3)
+    counts += 3 if x[0] < 0 else 2.5
+    return x[1] * counts[0]
+
+
+def method_of_an_integer(x):
+    k = 3 if x[0] < 0 else 2.5
+    return x[1] * (k.bit_length() * len([0] * k) if x[0] < 0 else k)
+
+
+def large_integer(x):
+    return x[1] * ((2**53 + 1 if x[0] < 0 else 2.5) % 2)
+
+
+def inverse_by_a_power(x):
+    return max(0.0, x[0]) ** -1
+
+
+def class_in_a_pattern(x):
+    match max(0.0, x[0]):
+        case np.float64():
+            return x[1]
+    return x[2]
+
+
+def chained_comparison(x):
+    return x[1] * (1 + np.ndim(0 < x[:1] < 1) + 2 * (type(0 < x[0] < 1) is bool))
+
+
+def outcome(function, x):
+    try:
+        return function(x)
+    except ZeroDivisionError:
+        return "division by zero"
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(text_of_a_choice, text_of_a_total, class_in_a_text, dtype_of_a_filled_array),
+        *(dtype_of_a_product, digits_of_a_python_float, precision_of_a_product, single_or_double),
+        *(division_by_a_python_zero, caught_division, class_of_a_number, inverted_flag),
+        *(real_or_complex, bits_of_an_integer, arrays_of_either_dtype, integer_added_in_place),
+        *(method_of_an_integer, large_integer, inverse_by_a_power, class_in_a_pattern),
+        chained_comparison,
+    ],
+)
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_the_type_of_each_path_shows(function):
+    compiled = srcad.jit(function, backend="numpy")
+    for x in POINTS:
+        assert outcome(compiled, x) == outcome(function, x)
+
+
+def test_a_mean_of_nothing_is_refused():
+    def mean(x):
+        total, count = 0.0, 0
+        for value in x:
+            if value > 0:
+                total, count = total + value, count + 1
+        return total / count
+
+    gradient = srcad.grad(mean, backend="numpy")
+    assert gradient(POINTS[0]).tolist() == [0.25, 0.0, 0.25, 0.25, 0.25]
+    with pytest.raises(srcad.UnsupportedError, match="return total / count"):
+        gradient(POINTS[1])
+
+
+def test_a_running_total_has_no_branch_on_its_type():
+    def root(x):
+        total = 0
+        for value in x:
+            total += value * value
+        return np.sqrt(2 * total + 1) * np.sum(x * total)
+
+    assert " if " not in srcad.jit(root).source(POINTS[0]).partition("def root")[2]

@@ -1,0 +1,137 @@
+"""Errors that no single operation shows: a resized container, a cause, a floating-point trap."""
+
+import numpy as np
+import pytest
+
+import srcad
+
+X = np.array([0.7, 1.3, 2.1, 0.4, 0.9])
+
+
+def jit(function):
+    return srcad.jit(function, backend="numpy")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [lambda d: d, lambda d: d.keys(), lambda d: (key for key, _ in d.items()), lambda d: iter(d)],
+)
+def test_a_dict_that_grows_in_a_loop(keys):
+    def f(x):
+        table = {"a": x[0], "b": x[1]}
+        for key in keys(table):
+            table[key + "'"] = x[2]
+        return table["a"]
+
+    with pytest.raises(RuntimeError, match="changed size"):
+        jit(f)(X)
+
+
+def test_a_dict_that_shrinks_on_some_paths():
+    def f(x):
+        table = {"a": x[0], "b": x[1]}
+        for key in table:
+            if x[0] < 0:
+                del table[key]
+                if x[1] < 0:
+                    break
+        return table["b"]
+
+    assert jit(f)(X) == X[1] and jit(f)(-X) == -X[1]
+    with pytest.raises(RuntimeError, match="changed size"):
+        jit(f)(X - 1)
+
+
+def test_a_set_that_grows_in_a_loop():
+    def f(x):
+        members = {0, 1}
+        for k in members:
+            members.add(k + 2)
+        return x[0]
+
+    with pytest.raises(RuntimeError, match="changed size"):
+        jit(f)(X)
+
+
+def test_the_cause_of_an_error():
+    def look_up(x):
+        try:
+            return {"a": x[0]}["b"]
+        except KeyError as error:
+            raise ValueError("no such entry") from error
+
+    def f(x):
+        try:
+            return look_up(x)
+        except ValueError as error:
+            return x[1] * isinstance(error.__cause__, KeyError)
+
+    assert jit(f)(X) == X[1]
+    with pytest.raises(ValueError) as raised:
+        jit(look_up)(X)
+    assert type(raised.value.__cause__) is KeyError
+
+
+def test_a_handler_that_names_nothing_is_harmless_until_it_is_needed():
+    def f(x):
+        try:
+            assert x[0] > 0
+        except np.NoSuchError:
+            return x[1]
+        return x[2]
+
+    assert jit(f)(X) == X[2]
+    with pytest.raises(AttributeError):
+        jit(f)(-X)
+
+
+def scaled_in_place(x):
+    y = x - 0.7
+    y /= x[0] - 0.7
+    return np.sum(y)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.sum(np.log(x - 1)),
+        lambda x: x[1] / (x[0] - 0.7),
+        lambda x: np.sum(1 / (1 + np.exp(1000 * x))),
+        lambda x: np.sum(np.exp(-1000 * x)),
+        lambda x: (1e100 * x).prod(),
+        scaled_in_place,
+    ],
+)
+def test_numpy_raises_where_it_is_told_to(function):
+    gradient = srcad.grad(function, backend="numpy")
+    gradient(X)
+    with np.errstate(all="raise"), pytest.raises(FloatingPointError):
+        gradient(X)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+def test_only_the_functions_own_errors_raise(backend):
+    def f(x):
+        with np.errstate(divide="ignore"):
+            quiet = np.exp(-1 / np.abs(x - x[0]))
+        return np.sum(np.sqrt(x)) + np.sum(srcad.stop_gradient(quiet))
+
+    gradient, x = srcad.grad(f, backend=backend), np.array([0.0, 1.0, 4.0])
+    for _ in range(3):
+        with np.errstate(divide="raise", invalid="raise"):
+            assert gradient(x).tolist() == [np.inf, 0.5, 0.25]
+            with pytest.raises(FloatingPointError):
+                gradient(-x)
+        assert np.isnan(gradient(-x)[1])
+
+
+def test_seterr_inside_the_function():
+    def f(x):
+        before = np.seterr(invalid="raise")
+        root = np.sqrt(x[0])
+        np.seterr(**before)
+        return root + np.isnan(np.sqrt(-x[1]))
+
+    assert jit(f)(X) == np.sqrt(X[0]) + 1
+    with np.errstate(), pytest.raises(FloatingPointError):
+        jit(f)(-X)

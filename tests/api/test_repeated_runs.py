@@ -1,0 +1,195 @@
+"""A call has the plain function's effects, even if it stops, fails or has its settings changed."""
+
+import contextlib
+import functools
+import re
+import types
+
+import numpy as np
+import pytest
+import scipy.sparse
+import scipy.spatial
+
+import srcad
+
+X = np.array([0.7, -1.3, 2.1, 0.4, 0.9])
+
+
+def opaque(text, **names):
+    exec(text, names)
+    return names["f"]
+
+
+def value_and_grad(function):
+    return srcad.value_and_grad(function, backend="numpy")
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+def test_a_setting_that_opaque_code_changes_for_a_while(backend):
+    state = types.SimpleNamespace(k=1.0, mode="plain")
+    put = opaque(
+        "def f(k, mode):\n log.append(k)\n state.k, state.mode = k, mode",
+        state=state,
+        log=(log := []),
+    )
+
+    def f(x):
+        total = state.k * x[0]
+        for k in range(2):
+            put(3.0 + k, "double")
+            total += state.k * x[1] * (2 if state.mode == "double" else 1)
+            put(1.0, "plain")
+        return total + state.k * x[2]
+
+    gradient = srcad.grad(f, backend=backend)
+    for _ in range(2):
+        assert gradient(X).tolist() == [1.0, 14.0, 1.0, 0.0, 0.0]
+    assert log == [3.0, 1.0, 4.0, 1.0] * 2
+
+
+def test_a_counter_that_opaque_code_advances():
+    state = types.SimpleNamespace(calls=0)
+    count = opaque("def f():\n state.calls += 1", state=state)
+
+    def f(x):
+        before = state.calls
+        count()
+        return before * x[0] + state.calls * x[1]
+
+    gradient = srcad.grad(f, backend="numpy")
+    assert [gradient(X)[:2].tolist() for _ in range(3)] == [[0, 1], [1, 2], [2, 3]]
+
+
+@pytest.mark.parametrize(
+    "make, change, read",
+    [
+        (lambda t: scipy.spatial.Delaunay(np.c_[t, t**2]), "o.tag = 3", lambda o: o.tag),
+        (lambda t: scipy.sparse.csr_array(np.diag(t)), "o.data *= 2", lambda o: o.sum()),
+        (lambda t: np.array([str(len(t)), "b"]), "o[0] = 'b'", lambda o: np.sum(o == "b")),
+        (lambda t: ("a " * 70 + str(len(t))).split(), "o.pop()", lambda o: o.count("5")),
+    ],
+)
+def test_an_opaque_change_to_what_a_pure_call_made_is_repeated(make, change, read):
+    mutate, unknown = opaque(f"def f(o):\n {change}"), opaque("def f():\n return 2.0")
+
+    def f(x, t):
+        made = make(t)
+        mutate(made)
+        return x[0] * unknown() * read(made)
+
+    t = np.arange(5.0)
+    assert value_and_grad(f)(X, t)[0] == pytest.approx(f(X, t))
+
+
+def test_an_iterator_from_a_pure_call_is_not_started_again():
+    unknown = opaque("def f():\n return 2.0")
+
+    def f(x, n):
+        words = re.finditer("[0-9]", str(n))
+        first = float(next(words).group())
+        return x[0] * first * unknown() + float(next(words).group())
+
+    assert value_and_grad(f)(X, 37)[0] == f(X, 37)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+def test_an_error_inside_an_operation_keeps_the_changes_before_it(backend, capsys):
+    state, table = types.SimpleNamespace(turns=0, scale=1.0, done=False), {}
+
+    @contextlib.contextmanager
+    def scaled():
+        old, state.scale = state.scale, 3.0
+        try:
+            yield
+        finally:
+            state.scale = old
+
+    def f(x, n):
+        print("begun")
+        table["n"] = n
+        with scaled():
+            for i in range(n):
+                state.turns += 1
+                x[i] += state.scale
+        state.done = True
+
+    x = np.zeros(5)
+    with pytest.raises(IndexError):
+        srcad.jit(f, backend=backend)(x, 9)
+    assert vars(state) == {"turns": 6, "scale": 1.0, "done": False}
+    assert (table, x.tolist(), capsys.readouterr().out) == ({"n": 9}, [3.0] * 5, "begun\n")
+
+
+def test_opaque_code_that_fails_runs_once():
+    state = types.SimpleNamespace(calls=0)
+    fail = opaque("def f():\n log.append(1)\n raise OSError", log=(log := []))
+
+    def f(x):
+        state.calls += 1
+        fail()
+        return x[0]
+
+    with pytest.raises(OSError):
+        value_and_grad(f)(X)
+    assert (state.calls, log) == (1, [1])
+
+
+def test_what_only_some_paths_store():
+    state, table = types.SimpleNamespace(), {}
+
+    def f(x):
+        if x[0] > 0:
+            state.seen = table["seen"] = 1 if x[1] < 0 else 2.5
+        return x[0]
+
+    value_and_grad(f)(-X)
+    assert (vars(state), table) == ({}, {})
+    value_and_grad(f)(X)
+    assert repr((vars(state), table)) == "({'seen': 1}, {'seen': 1})"
+
+
+def test_a_cache_that_the_function_makes():
+    def f(x):
+        calls = []
+
+        @functools.lru_cache(maxsize=2)
+        def double(k):
+            calls.append(k)
+            return 2.0 * k
+
+        total = sum(double(k) for k in (1, 2, 1, 3, 2, 3, 1))
+        return total * len(calls) + double(x[0])
+
+    value, gradient = value_and_grad(f)(X)
+    assert (value, gradient[0]) == (f(X), 2.0)
+
+
+def test_a_cache_beside_a_counter():
+    state, world = types.SimpleNamespace(calls=0), types.SimpleNamespace(gain=2.0)
+    gain = functools.cache(lambda: world.gain)
+    calls = functools.cache(lambda k: 1.0 * state.calls)
+    shared = functools.cache(lambda: types.SimpleNamespace(weight=1.0))
+    unknown = opaque("def f():\n return 1.0")
+
+    def f(x):
+        state.calls += 1
+        return x[:4] @ np.array([gain(), shared().weight, calls(0), state.calls * unknown()])
+
+    gradient = srcad.grad(f, backend="numpy")
+    assert gradient(X)[:4].tolist() == [2.0, 1.0, 1.0, 1.0]
+    world.gain, shared().weight = 5.0, 7.0
+    assert gradient(X)[:4].tolist() == [2.0, 7.0, 1.0, 2.0]
+
+
+def test_a_cache_with_a_float_that_only_a_run_knows():
+    world = types.SimpleNamespace(gain=2.0)
+    scaled = functools.cache(lambda t: world.gain * t)
+    of_constant = value_and_grad(lambda x, t: scaled(t) * x)
+    of_variable = value_and_grad(lambda t: scaled(t))
+    assert of_constant(1.0, 3.0) == (6.0, 6.0)
+    assert of_variable(4.0) == (8.0, 2.0)
+    world.gain = 5.0
+    assert [of_constant(1.0, t)[1] for t in (3.0, 1.0)] == [6.0, 5.0]
+    assert of_variable(2.0) == (10.0, 5.0)
+    with pytest.raises(srcad.UnsupportedError, match="no longer gives"):
+        of_variable(4.0)
