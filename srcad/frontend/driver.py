@@ -18,7 +18,7 @@ from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Signature
 from srcad.frontend.model.trace import Hints, LimitReached, Purpose, Raised, Restart, trace
 from srcad.frontend.model.values import Place
-from srcad.frontend.python import calls
+from srcad.frontend.python import calls, recursion
 from srcad.frontend.syntax.source import source_of
 from srcad.ir import builder
 from srcad.ir.compilation import compiling
@@ -80,7 +80,7 @@ def _settled(one_pass: Callable[[], Traced]) -> Traced:
             way_out = "Pass plain trees of containers, and write deep nesting as a loop."
             raise LimitReached(reason, way_out, builder.cursor.position) from None
         except UnsupportedError as refusal:
-            if not deferring.note(refusal):
+            if not (recursion.give_up() or deferring.note(refusal)):
                 raise
         finally:
             trace.finish()

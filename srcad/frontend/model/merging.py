@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Container, Hashable
 from typing import Any
 
 from srcad import ops
@@ -77,7 +77,7 @@ class Merger:
         self,
         heaps: tuple[Heap, Heap],
         common: Collection[Ref],
-        inner: Collection[Value],
+        inner: Container[Value],
         reusable: Collection[Datum] = (),
         in_loop: bool = False,
     ) -> None:

@@ -32,7 +32,7 @@ from srcad.runtime.support import describe, surprise
 
 MAX_STEPS = 400_000  # statements interpreted in one pass, the library's included
 MAX_CALL_DEPTH = 200
-MAX_RECURSIVE_CALLS = 3_000
+MAX_RECURSIVE_CALLS = 3_000  # that are inlined
 MAX_LOOP_DEPTH = 17  # Python itself compiles at most 20 nested loops
 MAX_REGION_DEPTH = 85  # and 100 levels of indentation
 
@@ -49,6 +49,9 @@ class Hints:
     volatile: set[Path] = dataclasses.field(default_factory=set)  # captured things that change
     static: set[Path] = dataclasses.field(default_factory=set)  # integers and shapes to specialise
     unrolled: set[Place] = dataclasses.field(default_factory=set)
+    recursive: set[Place] = dataclasses.field(default_factory=set)  # too long to inline
+    # `static` and `unrolled` as they were before the attempt to inline a recursion.
+    uninlined: dict[Place, tuple[frozenset[Any], ...]] = dataclasses.field(default_factory=dict)
     lists: dict[Place, Any] = dataclasses.field(default_factory=dict)  # dynamic lists' layouts
     changing: set[Place] = dataclasses.field(default_factory=set)  # objects unfit for those lists
     keeps_integers: bool = False  # a variable that is an int or a float is not just made a float
@@ -190,6 +193,7 @@ class Trace(threading.local):
         self.path: list[Any] = []
         self.node = 0  # the syntax being evaluated
         self.frames: list[tuple[Frame, int]] = []  # with the number of conditions around each call
+        self.running: dict[Place, object] = {}  # each function's outermost activation
         self.conditions: list[Value] = []
         self.loops: list[LoopInfo] = []
         self.after_turn: list[list[Callable[[Block], None]]] = []  # checks of each loop's body

@@ -18,14 +18,11 @@ import numpy as np
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, custom_rules, effects
-from srcad.frontend.model import faults, flow, lifting, registry, specialising
+from srcad.frontend.model import faults, flow, lifting, registry
 from srcad.frontend.model.trace import (
-    MAX_CALL_DEPTH,
-    MAX_RECURSIVE_CALLS,
     Raised,
     fail,
     refuse,
-    refuse_size,
     trace,
 )
 from srcad.frontend.model.values import (
@@ -50,6 +47,7 @@ from srcad.frontend.python import (
     instances,
     iteration,
     read_ahead,
+    recursion,
     short_cuts,
     statements,
 )
@@ -58,7 +56,6 @@ from srcad.frontend.syntax.source import source_of
 from srcad.ir import builder
 from srcad.ir.nodes import Value
 
-FIRST_RECURSION_DEPTH = 2
 CHAIN_FROM_ITERABLE = itertools.chain.from_iterable  # each lookup makes another, equal, object
 _SINGLE_DISPATCH = functools.singledispatch(print).__code__  # type: ignore[attr-defined]
 
@@ -271,48 +268,29 @@ def follow(function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]
     function = with_source(function)
     assert function.node is not None
     scope = scope_of(function.node)
-    frame = Frame(dict, closure=function, arguments=(*args, *kwargs.values()))
-    trace.heap[frame] = dict.fromkeys(sorted(scope.locals), UNBOUND) | bind(function, args, kwargs)
+
+    def new_frame(variables: dict[str, Datum]) -> Frame:
+        frame = Frame(dict, closure=function, arguments=(*args, *kwargs.values()))
+        trace.heap[frame] = dict.fromkeys(sorted(scope.locals), UNBOUND) | variables
+        return frame
+
+    def run(variables: dict[str, Datum]) -> Any:
+        frame = new_frame(variables)
+        trace.frames.append((frame, len(trace.conditions)))
+        try:
+            with trace.within(trace.node):
+                result = statements.run_function(frame)
+        finally:
+            trace.frames.pop()
+        if not frame.captured:
+            del trace.heap[frame]
+        return result
+
     if scope.is_generator:
-        generator = iteration.new_iterator(frame)
+        generator = iteration.new_iterator(new_frame(bind(function, args, kwargs)))
         is_resumed = generator.state.site in trace.hints.stepped
         return read_ahead.resumable(generator) if is_resumed else generator
-    _limit_recursion(function)
-    trace.frames.append((frame, len(trace.conditions)))
-    try:
-        with trace.within(trace.node):
-            result = statements.run_function(frame)
-    finally:
-        trace.frames.pop()
-    if not frame.captured:
-        del trace.heap[frame]
-    return result
-
-
-def _limit_recursion(function: Closure) -> None:
-    """Recursion is inlined: where the data decides its depth, as deep as runs have needed."""
-    if len(trace.frames) >= MAX_CALL_DEPTH:
-        refuse_size(
-            f"calls are nested more than {MAX_CALL_DEPTH} deep", "Write the recursion as a loop."
-        )
-    depths = [
-        depth
-        for frame, depth in trace.frames
-        if frame.closure and frame.closure.node is function.node
-    ]
-    trace.recursive_calls += bool(depths) and not lifting.is_platform(function.function)
-    if trace.recursive_calls > MAX_RECURSIVE_CALLS:
-        reason = (
-            f"the recursion makes more than {MAX_RECURSIVE_CALLS:,} calls, which are all inlined"
-        )
-        refuse_size(reason, "Write it as a loop over a table.")
-    conditional = len({*depths, len(trace.conditions)}) - 1
-    if not conditional or lifting.is_platform(function.function):
-        return
-    specialising.try_specialising(trace.conditions[depths[-1] :])
-    site = (id(function.node), "depth")
-    if conditional > trace.hints.observed.get(site, FIRST_RECURSION_DEPTH):
-        specialising.report(site, "depth", conditional)
+    return recursion.call(function, bind(function, args, kwargs), run)
 
 
 def bind(function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> dict[str, Any]:

@@ -81,7 +81,7 @@ def _arguments(group: Group) -> list[list[Value]]:
     """For each span, its inputs and then the coefficients by which the spans differ."""
     arguments = [list(span.inputs) for span in group]
     for places in zip(*map(coefficients, group)):
-        numbers = [op.args[k].value for op, k in places]  # type: ignore[attr-defined]
+        numbers = [op.args[k].value for op, k in places]
         if len(set(map(repr, numbers))) > 1:
             for args, (op, k), number in zip(arguments, places, numbers):
                 op.args[k] = Const(number)  # the old one may be an operand elsewhere too

@@ -321,7 +321,7 @@ def _form(span: Span) -> Hashable:
         return (
             kind,
             op.derived,
-            at and (at.file, at.line, at.handled),
+            (at.file, at.line, at.handled) if at else None,
             tuple(spelled(value, op) for value in (*operands(op), *definitions(op))),
             tuple((len(r.params), len(r.ops), len(r.results)) for r in op.regions),
         )
