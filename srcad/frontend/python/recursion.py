@@ -9,7 +9,7 @@ states do not settle, as over a tree of objects, it is inlined as deep as runs h
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from srcad import ops
