@@ -240,3 +240,23 @@ def test_a_copy_is_made_by_the_class_s_own_reduce():
         return twin.level * (x + twin.offset)
 
     assert srcad.grad(f, backend="numpy")(3.0) == 14
+
+
+def test_a_small_constant_matrix_stays_a_matrix():
+    def f(x):
+        return x * (np.matrix("1 2; 3 4") ** 2)[0, 1]
+
+    assert srcad.grad(f, backend="numpy")(1.0) == 10
+
+
+def test_arguments_that_change_nothing_need_no_support():
+    def f(x, weights):
+        ordered = np.partition(x, 0, -1, "introselect", order=None)
+        return ordered[0] + np.quantile(
+            x, 1.0, weights=weights, method="inverted_cdf" if weights else "linear"
+        )
+
+    gradient, x = srcad.grad(f, backend="numpy"), np.array([2.0, 1.0, 3.0])
+    assert gradient(x, None).tolist() == [0, 1, 1]
+    with pytest.raises(srcad.UnsupportedError, match="weights"):
+        gradient(x, (1, 1, 1))

@@ -33,7 +33,8 @@ A function that is not listed can still be used:
 - If it is written in Python, srcad follows its source.
 - If not, it is called as it is, as long as its result needs no derivative.
 - Otherwise it is refused by name, and `srcad.defvjp` can give it a rule. The same goes for a
-  keyword that srcad's version does not take: none is ever ignored.
+  keyword that srcad's version does not take, unless it has its default value or only steers how
+  the result is worked out, as `overwrite_a` and `workers` do.
 
 Where a derivative has a choice to make:
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks, custom_rules, effects
+from srcad.frontend.foreign import arguments, callbacks, custom_rules, effects
 from srcad.frontend.model import faults, flow, lifting, registry
 from srcad.frontend.model.trace import (
     Raised,
@@ -186,7 +186,7 @@ def use_implementation(
             implementation.function if isinstance(implementation, Intrinsic) else implementation
         )
         try:
-            _signature(target).bind(*args, **kwargs)
+            args, kwargs = arguments.fitted(target, None if receivers else real, args, kwargs)
         except TypeError as error:
             reason = f"cannot differentiate `{name}` with these arguments: {error}"
             unfit = UnsupportedError(reason, "", builder.cursor.position)
@@ -217,9 +217,6 @@ def _has_own_arithmetic(args: Sequence[Datum]) -> bool:
         np.ndarray in cls.__mro__[1:] or (alone and hasattr(cls, "__array_priority__"))
         for cls in classes
     )
-
-
-_signature = functools.lru_cache(maxsize=2048)(inspect.signature)
 
 
 def _call_intrinsic(
