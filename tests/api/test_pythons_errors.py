@@ -1,5 +1,7 @@
 """Errors that no single operation shows: a resized container, a cause, a floating-point trap."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -83,6 +85,26 @@ def test_a_handler_that_names_nothing_is_harmless_until_it_is_needed():
     assert jit(f)(X) == X[2]
     with pytest.raises(AttributeError):
         jit(f)(-X)
+
+
+class Node:
+    def __init__(self, weight, parent=None):
+        self.weight, self.parent = weight, parent and weakref.ref(parent)
+
+
+def test_a_weak_reference_works_while_its_object_is_held():
+    def held(x):
+        root = Node(x[0])
+        leaf = Node(x[1], root)
+        return sum(leaf.parent().weight * value for value in x)
+
+    def dropped(x):
+        leaf = Node(x[1], Node(x[0]))
+        return x[2] * (leaf.parent() is None)
+
+    assert jit(held)(X) == pytest.approx(held(X))
+    with pytest.raises(srcad.UnsupportedError, match="may have died"):
+        jit(dropped)(X)
 
 
 def scaled_in_place(x):

@@ -107,7 +107,7 @@ def _captured_among(changed: list[Ref], before: Heap) -> tuple[list[Ref], list[R
         arguments += frame.arguments[1:]  # a transformation takes the function first
     else:
         return list(filter(_is_captured, changed)), []
-    given = _within(arguments, before)
+    given = objects_within(arguments, before)
     origins = {item.origin if isinstance(item, Ref) else item for item in given}
 
     def is_given(ref: Ref) -> bool:
@@ -120,7 +120,7 @@ def _captured_among(changed: list[Ref], before: Heap) -> tuple[list[Ref], list[R
     return [ref for ref in others if ref.origin], [ref for ref in others if not ref.origin]
 
 
-def _within(roots: list[Datum], heap: Heap, through_code: bool = False) -> set[Ref | Step]:
+def objects_within(roots: list[Datum], heap: Heap, through_code: bool = False) -> set[Ref | Step]:
     """The objects that these lead to."""
     found: set[Ref | Step] = set()
     pending = list(roots)
@@ -150,7 +150,7 @@ def _hand_over(changed: list[Ref], before: Heap, block: Block) -> list[Value]:
             copies[value] = ops.variable(value) if is_numeric(value) else value
         return copies.get(value, value)
 
-    held = _within(list(changed), trace.heap, through_code=True)
+    held = objects_within(list(changed), trace.heap, through_code=True)
     for ref in [ref for ref in trace.heap if ref in changed or (ref in held and ref not in before)]:
         trace.heap[ref] = _outliving(trace.heap[ref], detached)
     return list(copies.values())

@@ -102,7 +102,7 @@ class Executor(Evaluator):
 
     def keep(self, live: Names) -> None:
         variables = trace.heap[self.frame]
-        if not live.issuperset(variables):
+        if not (live.issuperset(variables) or trace.hints.keeps_variables):
             trace.heap[self.frame] = {
                 k: v for k, v in variables.items() if k in live or _is_hidden(k)
             }

@@ -16,6 +16,7 @@ from srcad.library.python import (
     objects,
     sets,
     special,
+    weak_references,
 )
 
 __all__ = [
@@ -34,4 +35,5 @@ __all__ = [
     "objects",
     "sets",
     "special",
+    "weak_references",
 ]

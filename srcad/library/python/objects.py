@@ -11,7 +11,6 @@ import functools
 import operator
 import types
 import typing
-import weakref
 from typing import Any
 
 import numpy as np
@@ -225,18 +224,6 @@ def _lift_partial(step: Step) -> Any:
     named = attributes.dict_entries(keywords)
     target = Intrinsic(lambda *a, **k: calls.call(function, a, named | k)) if named else function
     return custom_rules.partial_with_rule(step, Wrapper(target, args, step))
-
-
-@implements(weakref.ref)
-def weak_reference(referent: Any) -> Any:
-    """Nothing dies while a program runs."""
-    return lambda: referent
-
-
-@registry.lifter(weakref.ref)
-def _lift_weak_reference(step: Step) -> Any:
-    referent = Intrinsic(lambda: lifting.lift(trace.signature.step(step, "apply", operator.call)))
-    return Wrapper(referent, (), step)
 
 
 @registry.method(types.SimpleNamespace, "__eq__")

@@ -1,0 +1,65 @@
+"""`weakref.ref`. A running program frees nothing, so it must not need to tell that one has died."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+import weakref
+from typing import Any
+
+from srcad.library.tools import implements, intrinsic
+from srcad.library.tools.interpreter import (
+    Restart,
+    Step,
+    flow,
+    lifting,
+    outer_changes,
+    refuse,
+    registry,
+    trace,
+)
+from srcad.library.tools.values import Frame, Intrinsic, Poison, Ref, Wrapper
+
+
+@implements(weakref.ref)
+def weak_reference(referent: Any) -> Any:
+    return lambda: _alive(referent)
+
+
+@intrinsic()
+def _alive(referent: Any) -> Any:
+    return flow.each_option(_if_still_held, referent)
+
+
+def _if_still_held(referent: Any) -> Any:
+    if not isinstance(referent, Ref) or referent.origin or _may_be_held(referent):
+        return referent
+    if not trace.hints.keeps_variables:
+        trace.hints.keeps_variables = True
+        raise Restart
+    refuse("the object of this weak reference may have died", "Keep it in a variable.")
+
+
+def _may_be_held(referent: Ref) -> bool:
+    strong = {ref: held for ref, held in trace.heap.items() if not _is_weak(ref)}
+    roots: list[Any] = [frame for frame, _ in trace.frames]
+    roots += [ref for ref in strong if ref.origin or ref in trace.frozen or _is_generator(ref)]
+    found = outer_changes.objects_within(roots, strong, through_code=True)
+    is_unsure = any(isinstance(strong.get(ref), Poison) for ref in found if isinstance(ref, Ref))
+    return is_unsure or not found.isdisjoint({referent, *referent.candidates})
+
+
+def _is_weak(ref: Ref) -> bool:
+    closure = ref.closure if isinstance(ref, Frame) else None
+    return closure is not None and closure.function is weak_reference
+
+
+def _is_generator(ref: Ref) -> bool:
+    closure = ref.closure if isinstance(ref, Frame) else None
+    return closure is not None and inspect.isgeneratorfunction(closure.function)
+
+
+@registry.lifter(weakref.ref)
+def _lift_weak_reference(step: Step) -> Any:
+    referent = Intrinsic(lambda: lifting.lift(trace.signature.step(step, "apply", operator.call)))
+    return Wrapper(referent, (), step)
