@@ -19,10 +19,8 @@ RUNS = [
     for k, case in enumerate(SMOOTH)
     for backend, stride in (("numpy", 3), ("c", 12))
 ]
-# Its second derivative passes through eigenvectors that the matrix does not determine.
-AT_REPEATED_EIGENVALUES = "linalg_fft.repeated_eigenvalues_unused_vectors"
 REFUSED_IN_REVERSE_TWICE = {
-    AT_REPEATED_EIGENVALUES: "does not determine them",
+    "linalg_fft.repeated_eigenvalues_unused_vectors": "does not determine them",
 }
 
 
@@ -71,10 +69,6 @@ def test_jvp_and_hvp(case, backend, request):
     ends = [flat(gradient(moved(point, h, v), rest)) for h in (-2e-6, -1e-6, 1e-6, 2e-6)]
     curvature = (ends[0] - 8 * ends[1] + 8 * ends[2] - ends[3]) / 12e-6
     found = flat(srcad.hvp(f, backend=backend)(point, v, rest))
-    if case.name == AT_REPEATED_EIGENVALUES:
-        assert np.isnan(found).any() or np.allclose(found, curvature, 1e-4), "finite, and wrong"
-        reason = "the eigenvectors' derivative is NaN, though the result does not depend on it"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     assert np.allclose(found, curvature, 1e-4, 1e-6 * np.abs(curvature).max(initial=1.0))
 
 

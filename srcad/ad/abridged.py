@@ -112,7 +112,7 @@ def check_dropped_zeros(probes: Probes, outputs: Sequence[Value]) -> None:
             with builder.before(op):
                 whole, length = op.args[1], ops.dim(op.args[0], 0)
                 op.args[0] = ops.index(whole, [slice(None, length)])  # with no check of its own
-                stationary(ops.index(whole, [slice(length, None)]))
+                stationary(ops.index(whole, [slice(length, None)]), DEGREE_CHANGES)
     watched = [op.args[0] for op in probes.block.walk() if op.is_a(Stationary)]
     if watched:
         probes.run(watched, _Checker)
@@ -123,5 +123,6 @@ class _Checker(Observer):
         if op.is_a(Stationary) and self.sweep.is_active(op.args[0]):
             tangent = ops.copy(self.sweep.tangent(op.args[0]))
             is_still = ops.reduce("all", ops.apply("equal", tangent, 0), [0])
-            ops.require(is_still, UnsupportedError, DEGREE_CHANGES)
-            stationary(tangent)  # for a derivative of this one
+            refusal = op.as_a(Stationary).refusal
+            ops.require(is_still, UnsupportedError, refusal)
+            stationary(tangent, refusal)  # for a derivative of this one

@@ -17,7 +17,7 @@ from srcad.ir.nodes import Op, Value
 from srcad.ir.primitive import ForwardSweep
 from srcad.ops import LoopParts
 from srcad.ops.ufuncs import OverLength, is_length
-from srcad.passes.lengths import is_square
+from srcad.passes.lengths import is_square, quadratic_form
 
 _DEPTH = 24
 
@@ -78,6 +78,10 @@ class Curvature(Observer):
             step = sweep.tangent(op.args[0])
             square = ops.matmul(step, step) if op.is_a(ops.Matmul) else step * step
             return ops.cast(square, total.dtype, total.is_weak)
+        if form := quadratic_form(op):
+            inner, place = form
+            step, matrix = sweep.tangent(op.args[place]), inner.args[place]
+            return ops.matmul(step, ops.matmul(matrix, step))
         function = ops.function_of(op)
         is_sum = isinstance(op.primitive, ops.Reduce) and op.primitive.kind == "sum"
         if function is np.add:

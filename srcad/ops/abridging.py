@@ -50,6 +50,8 @@ class Stationary(Marker):
 
     label = "stationary"
 
+    refusal: str
+
 
 def abridged(short: Value, whole: Value) -> Value:
     return builder.emit(Abridged(), [short, copy(whole)], [Array(short.dtype, (None,))]).result
@@ -59,5 +61,5 @@ def unabridged(x: Value) -> Value:
     return builder.emit(Unabridged(), [x], [x.type]).result
 
 
-def stationary(x: Value) -> None:
-    builder.emit(Stationary(), [x], [])
+def stationary(x: Value, refusal: str) -> None:
+    builder.emit(Stationary(refusal), [x], [])

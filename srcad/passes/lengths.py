@@ -17,45 +17,103 @@ _SERIES: dict[object, tuple[float, float]] = {np.cos: (-1 / 2, 1 / 24), np.cosh:
 
 
 def recognise_lengths(block: Block) -> None:
-    """The root of a sum of squares has slope 0 at 0, and its square is that sum again."""
+    """The root of a sum of squares has slope 0 at 0, and a power that undoes a root has no kink."""
     written = [op for op in block.walk() if not op.derived]
     candidates = [op for op in written if _exponent(op) is not None or _is_even(op)]
     if not candidates:
         return
     storage = Storage.of(block)
     for op in candidates:
-        exponent = _exponent(op)
-        if (
-            exponent == 0.5
-            and not is_length(op)
-            and _is_sum_of_squares(op.args[0], storage, _DEPTH)
-        ):
+        exponent, base = _exponent(op), op.args[0]
+        if exponent == 0.5 and not is_length(op) and _is_sum_of_squares(base, storage, _DEPTH):
             op.primitive = length_like(op.as_a(ops.Elementwise))
-        elif exponent == 2 and _has_kink(op.args[0], storage):
+        elif exponent == 2 and _has_kink(base, storage, any_root=False):
             with builder.before(op):
-                square = ops.cast(_square(op.args[0], storage), op.result.dtype, op.result.is_weak)
-            op.primitive, op.args = ops.Copy(keeps_order=True), [square]
-        elif _is_even(op) and _has_kink(op.args[0], storage):
+                _replace(op, _square(base, storage, any_root=False))
+        elif exponent == 2 and _has_kink(base, storage):
             with builder.before(op):
-                smooth = _smooth_at_zero(op, storage)
-            op.primitive, op.args = ops.Copy(keeps_order=True), [smooth]
+                _replace_at_zero(op, _square(base, storage))
+        elif _is_even(op) and _has_kink(base, storage):
+            with builder.before(op):
+                _replace_at_zero(op, _series(op, storage))
+        elif exponent and (radicand := _undone_root(base, exponent, storage)):
+            with builder.before(op):
+                _replace_at_zero(op, radicand)
+    for op in candidates:
+        if _exponent(op) == 0.5 and not is_length(op) and _is_quadratic_form(op, storage):
+            with builder.before(op):
+                _replace(op, _length_at_origin(op))
+
+
+def _replace(op: Op, result: Value) -> None:
+    converted = ops.cast(result, op.result.dtype, op.result.is_weak)
+    op.primitive, op.args = ops.Copy(keeps_order=True), [converted]
+
+
+def _replace_at_zero(op: Op, smooth: Value) -> None:
+    original = builder.repeat(op, op.args)
+    original.derived = True  # so that this is not done to it again
+    _replace(op, ops.where(ops.apply("equal", op.args[0], 0), smooth, original.result))
+
+
+def _undone_root(root: Value, exponent: float, storage: Storage) -> Value | None:
+    """The `x` of `cbrt(x) ** 3` and the like, whose slope at 0 would be zero times infinity."""
+    op = root.op
+    if op is None or op not in storage.start or storage.is_written(root) or exponent <= 1:
+        return None
+    if _exponent(op) == 0.5:  # that is a kink, or never 0
+        return None
+    inner = 1 / 3 if ops.function_of(op) is np.cbrt else _exponent(op)
+    if inner is None or inner * exponent != 1 or storage.overwritten_after(op.args[0], op):
+        return None
+    return op.args[0]
+
+
+def quadratic_form(op: Op | None) -> tuple[Op, int] | None:
+    """For `v @ (a @ v)` or `(v @ a) @ v`: the inner product, and the place of `v` in the outer."""
+    if op is None or not op.is_a(ops.Matmul) or op.result.ndim or op.result.dtype.kind != "f":
+        return None
+    for place in (0, 1):
+        inner = op.args[1 - place].op
+        is_product = inner is not None and inner.is_a(ops.Matmul) and inner.args[place].ndim == 2
+        if inner is not None and is_product and _are_same(inner.args[1 - place], op.args[place]):
+            return inner, place
+    return None
+
+
+def _is_quadratic_form(root: Op, storage: Storage) -> bool:
+    form = root.args[0].op
+    found = quadratic_form(form)
+    if form is None or found is None or found[0] not in storage.start:
+        return False
+    return not any(storage.overwritten_after(arg, found[0]) for arg in (*form.args, *found[0].args))
+
+
+def _length_at_origin(root: Op) -> Value:
+    """The root of a quadratic form is a length where the vector is 0, though not at other zeros."""
+    form = root.args[0].op
+    found = quadratic_form(form)
+    assert form is not None and found is not None
+    is_origin = ops.reduce("all", ops.apply("equal", form.args[found[1]], 0), [0])
+    plain, flat = builder.repeat(root, root.args), builder.repeat(root, root.args)
+    flat.primitive = length_like(root.as_a(ops.Elementwise))
+    plain.derived = True  # so that this is not done to it again
+    return ops.where(is_origin, flat.result, plain.result)
 
 
 def _is_even(op: Op) -> bool:
     return ops.function_of(op) in _SERIES and op.result.dtype.kind == "f"
 
 
-def _smooth_at_zero(op: Op, storage: Storage) -> Value:
+def _series(op: Op, storage: Storage) -> Value:
     """An even function of a length is a series in its square, which has no kink."""
     (length,), (second, fourth) = op.args, _SERIES[ops.function_of(op)]
     square = _square(length, storage)
-    series = 1.0 + square * (second + fourth * square)
-    chosen = ops.where(ops.apply("equal", length, 0), series, builder.repeat(op, [length]).result)
-    return ops.cast(chosen, op.result.dtype, op.result.is_weak)
+    return 1.0 + square * (second + fourth * square)
 
 
 def _exponent(op: Op) -> float | None:
-    """The power to which an operation raises its first operand, if that is 2 or a half."""
+    """The power to which an operation raises its first operand, if that is a constant."""
     function = ops.function_of(op)
     if function is None or op.result.dtype.kind != "f":
         return None
@@ -63,8 +121,8 @@ def _exponent(op: Op) -> float | None:
         return 2
     if function is np.sqrt:
         return 0.5
-    if function is np.power:
-        return next((power for power in (2, 0.5) if is_const(op.args[1], power)), None)
+    if function is np.power and isinstance(op.args[1], Const):
+        return float(op.args[1].value)
     return None
 
 
@@ -133,38 +191,50 @@ def _accumulates_squares(loop: LoopParts, final: Value, storage: Storage, depth:
     return all(_is_sum_of_squares(term, storage, depth) for term in terms)
 
 
-def _has_kink(value: Value, storage: Storage, depth: int = 4) -> bool:
-    """Whether it is a length or an absolute value, or a multiple of one."""
+def _has_kink(value: Value, storage: Storage, depth: int = 4, any_root: bool = True) -> bool:
+    """Whether it is a square root or an absolute value, or a multiple of one."""
     op = value.op
     if op is None or op not in storage.start or not depth or storage.is_written(value):
         return False
     if value.dtype.kind != "f" or any(storage.overwritten_after(arg, op) for arg in op.args):
         return False
     function = ops.function_of(op)
-    if is_length(op) or function in (np.absolute, np.fabs, np.hypot):
+    if is_length(op) or (any_root and _is_root(op)) or function in (np.absolute, np.fabs, np.hypot):
         return True
     if function is np.multiply:
-        return any(_has_kink(arg, storage, depth - 1) for arg in op.args)
+        return any(_has_kink(arg, storage, depth - 1, any_root) for arg in op.args)
     scales = function is np.divide or op.is_a(ops.Copy, ops.Cast)
-    return scales and _has_kink(op.args[0], storage, depth - 1)
+    return scales and _has_kink(op.args[0], storage, depth - 1, any_root)
 
 
-def _square(value: Value, storage: Storage) -> Value:
+def _square(value: Value, storage: Storage, any_root: bool = True) -> Value:
     """`value ** 2`, without the kink."""
     op = value.op
-    if op is None or not _has_kink(value, storage):
+    if op is None or not _has_kink(value, storage, any_root=any_root):
         real = ops.cast(value, np.result_type(value.dtype, 1.0), value.is_weak)
         return real * real
     function = ops.function_of(op)
     if function is np.hypot:
-        return _square(op.args[0], storage) + _square(op.args[1], storage)
+        return _square(op.args[0], storage, any_root) + _square(op.args[1], storage, any_root)
     if function in (np.absolute, np.fabs):
         (x,) = op.args
         mirrored = ops.apply("conjugate", x) if x.dtype.kind == "c" else x
         return ops.cast(x * mirrored, value.dtype, value.is_weak)
     if function is np.multiply:
-        kinked, factor = op.args if _has_kink(op.args[0], storage) else op.args[::-1]
-        return _square(kinked, storage) * factor * factor
+        kinked, factor = (
+            op.args if _has_kink(op.args[0], storage, any_root=any_root) else op.args[::-1]
+        )
+        return _square(kinked, storage, any_root) * factor * factor
     if function is np.divide:
-        return _square(op.args[0], storage) / op.args[1] / op.args[1]
-    return op.args[0] if is_length(op) else _square(op.args[0], storage)
+        return _square(op.args[0], storage, any_root) / op.args[1] / op.args[1]
+    return op.args[0] if is_length(op) or _is_root(op) else _square(op.args[0], storage, any_root)
+
+
+def _is_root(op: Op) -> bool:
+    """Whether it is a square root that may be 0, which one softened by a constant is not."""
+    if _exponent(op) != 0.5:
+        return False
+    total = op.args[0].op
+    is_sum = total is not None and ops.function_of(total) is np.add
+    terms = total.args if total is not None and is_sum else []
+    return not any(isinstance(term, Const) and 0 < term.value < 1 for term in terms)

@@ -7,6 +7,7 @@ import srcad
 
 ZEROS, STEP = np.zeros(3), np.array([1.0, -2.0, 0.5])
 MIX = np.array([[1.0, 2.0, 0.0], [0.5, -1.0, 3.0]])
+METRIC = MIX.T @ MIX + np.eye(3)
 
 
 def matern(r):
@@ -29,6 +30,7 @@ SOFT = 2 * np.log(2), MIX.sum(0) / 2
 CASES = {
     "norm": (lambda x: matern(np.linalg.norm(MIX @ x)), -MIX.T @ MIX),
     "root": (lambda x: matern(np.sqrt(np.sum(x**2))), -np.eye(3)),
+    "form": (lambda x: matern(np.sqrt(x @ METRIC @ x)), -METRIC),
     "abs": (lambda x: np.abs(x) @ np.abs(2 * x), 4 * np.eye(3)),
     "hypot": (lambda x: matern(np.hypot(x[0], 2 * x[2])), -np.diag([1.0, 0.0, 4.0])),
     "modulus": (lambda x: matern(np.abs(x[0] + 2j * x[1])), -np.diag([1.0, 4.0, 0.0])),
@@ -62,3 +64,25 @@ def hessian(function, backend):
 def test_second_derivative(name, mode, backend):
     function, expected = CASES[name]
     np.testing.assert_allclose(mode(function, backend), expected @ STEP, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "function, slope",
+    [
+        (lambda x: np.cbrt(x) ** 3, 1.0),
+        (lambda x: (x**0.25) ** 4, 1.0),
+        (lambda x: (2 * np.sqrt(x)) ** 2, 4.0),
+        (lambda x: np.cos(np.sqrt(x)), -0.5),
+    ],
+)
+def test_a_power_that_undoes_a_root_under_a_mask(function, slope):
+    def masked(x):
+        return np.sum(np.where(x >= 0, function(x), 0.0))
+
+    assert srcad.grad(masked, backend="numpy")(np.array([0.0, -1.0])).tolist() == [slope, 0.0]
+
+
+def test_a_quadratic_form_is_flat_only_at_the_origin():
+    gradient = srcad.grad(lambda v, a: np.sqrt(v @ a @ v), backend="numpy")
+    assert not gradient(np.zeros(2), np.eye(2)).any()
+    assert not np.isfinite(gradient(np.ones(2), np.diag([1.0, -1.0]))).any()

@@ -50,6 +50,7 @@ UFUNC_KEYWORDS = ("dtype", "casting", "order")
 UNDEFINED = {np.empty, np.empty_like, np.ndarray, np.errstate, np.lib.stride_tricks.as_strided}
 # SciPy's own code corrupts memory, or divides by zero, if one of their arrays is empty.
 NEVER_EMPTY = {"scipy.optimize.nnls", "scipy.signal.convolve2d", "scipy.signal.correlate2d"}
+NEVER_SHORT = {"scipy.interpolate.splev"}  # it reads past the end of too few knots
 FAULTS = ("wrong", "accepted", "crashed")
 
 
@@ -156,6 +157,8 @@ def vary_dtype(call, rng):
 
 def vary_extent(call, rng):
     """One extent becomes 0 or 1, wherever it occurs."""
+    if call.name in NEVER_SHORT:
+        return
     extents = []
     map_arrays(lambda array: extents.extend(array.shape), call.args)
     old, new = pick(rng, extents or [0]), pick(rng, (0, 1))

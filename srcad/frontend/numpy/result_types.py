@@ -261,11 +261,13 @@ def _is_in_doubt(call: _Call, trial: _Trial, error: Exception) -> bool:
         return True
     dims = [n for operand in trial.operands for n in operand.dims]
     has_number = any(operand.is_array and not operand.ndim for operand in trial.operands)
-    if has_number or isinstance(error, TypeError):
+    if has_number or isinstance(error, TypeError | IndexError):
         return True
     if any(operand.dtype.kind == "c" for operand in trial.operands):
         return call.passes(_Trial(rises=True, widened="c"))
     has_true_shapes = None not in dims and not trial.is_shrunk
+    if has_true_shapes and 1 in dims and not isinstance(error, np.linalg.LinAlgError):
+        return True
     return has_true_shapes and call.passes(_Trial(rises=True, evens_axes=True))
 
 

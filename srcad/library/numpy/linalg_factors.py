@@ -1,4 +1,4 @@
-"""`np.linalg`: eigenvalues, singular values, QR, and least squares.
+"""`np.linalg`: eigenvalues, QR, and least squares.
 
 Each rule is the textbook tangent. Where a vector has no derivative, as for a repeated eigenvalue,
 the rule gives it none, and `determined` stops anything from relying on that.
@@ -29,14 +29,20 @@ from srcad.library.tools import (
     static,
     stop_gradient,
 )
-from srcad.library.tools.interpreter import trace
+from srcad.library.tools.interpreter import specialising, trace
+from srcad.library.tools.ir import ops, stationary
+from srcad.library.tools.semantics import result_types
 
 _EighResult: Any = type(np.linalg.eigh(np.eye(1)))
 _EigResult: Any = type(np.linalg.eig(np.eye(1)))
 _EIG_MAY_BE_REAL = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"  # from NumPy 2.5, never
-_SVDResult: Any = type(np.linalg.svd(np.eye(1)))
 _QRResult: Any = type(np.linalg.qr(np.eye(1)))
 _TIE = 64  # values this many roundings apart, or fewer, are equal
+_DEFECTIVE = (
+    "cannot differentiate these eigenvalues: they coincide and share one eigenvector, as at "
+    "critical damping, so their slopes are infinite. Use traces, `det` or `expm` of the matrix "
+    "instead"
+)
 
 
 def determined(vectors: Any, arbitrary: Any, values: Any = None) -> Any:
@@ -68,26 +74,26 @@ def _diagonal(a: Any) -> Any:
     return np.diagonal(a, 0, -2, -1)
 
 
-def _rounding(values: Any) -> Any:
+def rounding_of(values: Any) -> Any:
     largest = np.max(np.abs(values), axis=-1, keepdims=True, initial=0)
     return _TIE * np.finfo(values.dtype).eps * largest
 
 
 def _gaps(values: Any) -> Any:
     gaps = values[..., None, :] - values[..., :, None]
-    return gaps, np.abs(gaps) <= _rounding(values)[..., None]
+    return gaps, np.abs(gaps) <= rounding_of(values)[..., None]
 
 
-def _repeated(values: Any) -> Any:
+def are_repeated(values: Any) -> Any:
     return np.sum(_gaps(values)[1], axis=-1) > 1
 
 
-def _over_gaps(a: Any, values: Any) -> Any:
+def over_gaps(a: Any, values: Any) -> Any:
     gaps, tied = _gaps(values)
     return a * np.where(tied, 0, 1 / np.where(tied, 1, gaps))
 
 
-def _turn(entry: Any, d_entry: Any) -> Any:
+def phase_rate(entry: Any, d_entry: Any) -> Any:
     """The rate of phase that keeps an entry of each complex vector real, as LAPACK does."""
     tiny = np.abs(entry) < np.sqrt(np.finfo(entry.dtype).eps)
     return -1j * np.where(tiny, 0, d_entry.imag / np.where(tiny, 1, entry.real))[..., None, :]
@@ -99,12 +105,12 @@ def _eigh(a: Any, lower: bool) -> Any:
 
 
 def _eigh_jvp(tangents: Any, out: Any, a: Any, lower: bool) -> Any:
-    v, w = determined(out[1], _repeated(out[0]), out[0])
+    v, w = determined(out[1], are_repeated(out[0]), out[0])
     moved = hermitian(tangents[0], lower) @ v
-    d_v = v @ _over_gaps(adjoint(v) @ moved, w)
+    d_v = v @ over_gaps(adjoint(v) @ moved, w)
     if a.dtype.kind == "c":
         row = 0 if lower else -1
-        d_v = d_v + v * _turn(v[..., row, :], d_v[..., row, :])
+        d_v = d_v + v * phase_rate(v[..., row, :], d_v[..., row, :])
     return np.sum(conjugated(v) * moved, axis=-2).real, d_v
 
 
@@ -114,10 +120,25 @@ def _is_lower(uplo: Any) -> bool:
     return bool(uplo.upper() == "L")
 
 
+@intrinsic()
+def rarely(condition: Any) -> Any:
+    """Whether a derivative needs the way round a rare case, which is compiled on demand."""
+    if result_types.DIFFERENTIATED not in trace.path or "rule" in trace.path:
+        return False
+    check = specialising.assumption()
+    if check is None:
+        return condition
+    check(ops.apply("logical_not", condition))
+    return False
+
+
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    w, v = _eigh(square_matrices(a), _is_lower(UPLO))
-    v, w = determined(v, _repeated(w), w)
+    a, lower = square_matrices(a), _is_lower(UPLO)
+    w, v = _eigh(a, lower)
+    if rarely(np.any(are_repeated(w))):
+        w = _spectrum(a, lower)[0]
+    v, w = determined(v, are_repeated(w), w)
     return _EighResult(w, v)
 
 
@@ -131,27 +152,30 @@ def _known_eigh(s: Any, w: Any, v: Any) -> Any:
     return w, v
 
 
-def _aligned(v: Any, w: Any, d_s: Any) -> Any:
-    """Among the eigenvectors of each repeated value, those along which `d_s` splits it."""
+def aligning(change: Any, w: Any) -> Any:
+    """The turn of the vectors of each repeated value that makes `change` diagonal among them."""
     tied = _gaps(w)[1]
-    if not np.any(_repeated(w)):
-        return v
-    within = np.where(tied, np.nan_to_num(stop_gradient(adjoint(v) @ d_s @ v)), 0)
+    within = np.where(tied, np.nan_to_num(stop_gradient(change)), 0)
     apart = 4 * w.shape[-1] * np.max(np.abs(within), axis=(-2, -1), keepdims=True, initial=0)
     is_diagonal = below_diagonal(within) == 0
     offsets = np.where(is_diagonal, apart * np.argmax(tied, axis=-1)[..., None], 0)
-    return v @ _eigh((within + offsets).astype(v.dtype), True)[1]
+    return _eigh((within + offsets).astype(change.dtype), True)[1]
+
+
+def _aligned(v: Any, w: Any, d_s: Any) -> Any:
+    """Among the eigenvectors of each repeated value, those along which `d_s` splits it."""
+    return v @ aligning(adjoint(v) @ d_s @ v, w) if np.any(are_repeated(w)) else v
 
 
 def _spectrum_jvp(tangents: Any, out: Any, a: Any, lower: bool) -> Any:
     d_s = hermitian(tangents[0], lower)
     w, v = _known_eigh(hermitian(a, lower), *out)
     v = _aligned(v, w, d_s)
-    return np.sum(v * (d_s @ v), axis=-2), None
+    return np.sum(conjugated(v) * (d_s @ v), axis=-2).real, None
 
 
 def _spectrum_vjp(d_out: Any, out: Any, a: Any, lower: bool) -> Any:
-    whole = _composed(hermitian(a, lower), d_out[0], *out)
+    whole = conjugated(_composed(hermitian(a, lower), d_out[0], *out))
     return np.where(below_diagonal(a) == 0, whole, triangle(2 * whole, lower)), None
 
 
@@ -162,7 +186,7 @@ def _composed(s: Any, g: Any, w: Any, v: Any) -> Any:
 
 def _turned(d_s: Any, g: Any, w: Any, v: Any) -> Any:
     """How `_composed` changes as its vectors turn, in their own basis."""
-    return _over_gaps(adjoint(v) @ d_s @ v, w) * (g[..., None, :] - g[..., :, None])
+    return over_gaps(adjoint(v) @ d_s @ v, w) * (g[..., None, :] - g[..., :, None])
 
 
 def _composed_jvp(tangents: Any, out: Any, s: Any, g: Any, w: Any, v: Any) -> Any:
@@ -171,24 +195,26 @@ def _composed_jvp(tangents: Any, out: Any, s: Any, g: Any, w: Any, v: Any) -> An
     return (v @ _turned(tangents[0], g, w, v) + v * tangents[1][..., None, :]) @ adjoint(v)
 
 
-def _composed_vjp(d_out: Any, out: Any, s: Any, g: Any, w: Any, v: Any) -> Any:
+def check_second_sweep(g: Any, w: Any) -> None:
     used = (g != 0) | ~np.any(g != 0)
-    if np.any(used & _repeated(w)):
+    if np.any(used & are_repeated(w)):
         raise UnsupportedError(
-            "a second reverse sweep needs the eigenvectors of a repeated value, and the matrix "
+            "a second reverse sweep needs the vectors of a repeated value, and the matrix "
             "does not determine them. Use `srcad.hvp` or `srcad.hessian`"
         )
+
+
+def _composed_vjp(d_out: Any, out: Any, s: Any, g: Any, w: Any, v: Any) -> Any:
+    check_second_sweep(g, w)
     w, v = _known_eigh(s, w, v)
-    d_s = v @ _turned(0.5 * (d_out + adjoint(d_out)), g, w, v) @ adjoint(v)
-    return d_s, np.sum(v * (d_out @ v), axis=-2), None, None
+    change = conjugated(0.5 * (d_out + adjoint(d_out)))
+    d_s = conjugated(v @ _turned(change, g, w, v) @ adjoint(v))
+    return d_s, np.sum(conjugated(v) * (change @ v), axis=-2).real, None, None
 
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    a, lower = square_matrices(a), _is_lower(UPLO)
-    if a.dtype.kind == "c":
-        return _eigh(a, lower)[0]
-    return _spectrum(a, lower)[0]
+    return _spectrum(square_matrices(a), _is_lower(UPLO))[0]
 
 
 @portable
@@ -207,7 +233,7 @@ def _is_defective(a: Any, w: Any, v: Any) -> Any:
     left, right = np.abs(kernels.inverse(v)), np.abs(v)
     sensitivity = np.sum(left * kernels.transposed(np.abs(a) @ right), axis=-1)
     eps = np.finfo(w.dtype).eps
-    is_near = np.abs(_gaps(w)[0]) <= _TIE * eps * sensitivity[..., None] + _rounding(w)[..., None]
+    is_near = np.abs(_gaps(w)[0]) <= _TIE * eps * sensitivity[..., None] + rounding_of(w)[..., None]
     return (np.sum(is_near, axis=-1) > 1) & ~(np.sum(left, axis=-1) < eps**-0.25)
 
 
@@ -217,18 +243,14 @@ def _unless_defective(d_w: Any, is_defective: Any) -> Any:
 
 def _unless_defective_vjp(d_out: Any, out: Any, d_w: Any, is_defective: Any) -> Any:
     if np.any(is_defective & (d_out != 0)):
-        raise UnsupportedError(
-            "cannot differentiate these eigenvalues: they coincide and share one eigenvector, as "
-            "at critical damping, so their slopes are infinite. Use traces, `det` or `expm` of the "
-            "matrix instead"
-        )
+        raise UnsupportedError(_DEFECTIVE)
     return d_out, None
 
 
 def _eig_jvp(tangents: Any, out: Any, a: Any) -> Any:
-    v, w = determined(out[1], _repeated(out[0]), out[0])
+    v, w = determined(out[1], are_repeated(out[0]), out[0])
     mixed = kernels.solve(v, tangents[0] @ v)
-    d_v = v @ _over_gaps(mixed, w)
+    d_v = v @ over_gaps(mixed, w)
     d_v = d_v - v * np.sum((np.conjugate(v) * d_v).real, axis=-2, keepdims=True)
     largest = (
         np.arange(v.shape[-1])[:, None]
@@ -236,12 +258,12 @@ def _eig_jvp(tangents: Any, out: Any, a: Any) -> Any:
     )
     entry, d_entry = np.sum(v * largest, axis=-2), np.sum(d_v * largest, axis=-2)
     is_defective = _is_defective(*stop_gradient((a, w, v)))
-    return _unless_defective(_diagonal(mixed), is_defective), d_v + v * _turn(entry, d_entry)
+    return _unless_defective(_diagonal(mixed), is_defective), d_v + v * phase_rate(entry, d_entry)
 
 
 def complex_eigenpairs(a: Any) -> Any:
     w, v = _eig(a)
-    v, w = determined(v, _repeated(w), w)
+    v, w = determined(v, are_repeated(w), w)
     return w, v
 
 
@@ -263,22 +285,47 @@ def eig(a: Any) -> Any:
 @implements(np.linalg.eigvals)
 def eigvals(a: Any) -> Any:
     a = square_matrices(a)
-    return eigenvalues_real_if_possible(a) if _EIG_MAY_BE_REAL else _eig(a)[0]
+    return eigenvalues_real_if_possible(a) if _EIG_MAY_BE_REAL else complex_eigenvalues(a)
+
+
+@intrinsic()
+def _stay_zero(entries: Any) -> None:
+    stationary(entries, _DEFECTIVE)
+
+
+def _is_jordan_triangle(a: Any) -> Any:
+    """Whether it is triangular, and some eigenvalues on its diagonal share one eigenvector."""
+    is_triangular = not np.any(triangle(a, True, True)) or not np.any(triangle(a, False, True))
+    if not rarely(is_triangular and np.any(are_repeated(_diagonal(a)))):
+        return False
+    return np.linalg.svdvals(_eig(a)[1])[-1] < np.finfo(a.dtype).eps ** 0.25
+
+
+def complex_eigenvalues(a: Any) -> Any:
+    """Those of a triangular matrix have the slopes of its diagonal while it stays triangular."""
+    if a.ndim != 2 or not _is_jordan_triangle(stop_gradient(a)):
+        return _eig(a)[0]
+    depth = below_diagonal(a)
+    is_empty = depth < 0 if np.any(triangle(a, True, True)) else depth > 0
+    _stay_zero(np.where(is_empty, a, 0).ravel())
+    numbered = np.where(depth == 0, np.arange(len(a), dtype=a.dtype), stop_gradient(a))
+    order = np.rint(_eig(numbered)[0].real).astype(int)  # in which LAPACK takes the diagonal
+    return _diagonal(a)[order].astype(np.result_type(a.dtype, np.complex64))
 
 
 def eigenvalues_real_if_possible(a: Any) -> Any:
-    w = _eig(a)[0]
+    w = complex_eigenvalues(a)
     return w.real.copy() if a.dtype.kind != "c" and _are_real(np.all(w.imag == 0)) else w
 
 
-def _completed(basis: Any, d_leading: Any) -> Any:
+def completed(basis: Any, d_leading: Any) -> Any:
     """The tangent of a whole basis, whose other columns only stay orthogonal to the first."""
     k = d_leading.shape[-1]
     d_rest = -(basis[..., :k] @ (adjoint(d_leading) @ basis[..., k:]))
     return np.concatenate((d_leading, d_rest), axis=-1)
 
 
-def _with_spare_columns(basis: Any, arbitrary: Any) -> Any:
+def with_spare_columns(basis: Any, arbitrary: Any) -> Any:
     """`determined`, for a basis with more columns than flags. A lone real one is determined."""
     spare = basis.shape[-1] - arbitrary.shape[-1]
     loose = np.any(arbitrary, axis=-1, keepdims=True) | (spare > 1) | (basis.dtype.kind == "c")
@@ -286,80 +333,21 @@ def _with_spare_columns(basis: Any, arbitrary: Any) -> Any:
     return determined(basis, np.concatenate((arbitrary, flags), axis=-1))[0]
 
 
-def _rank_bound(a: Any) -> Any:
+def rank_bound(a: Any) -> Any:
     return min(a.shape[-2], a.shape[-1])
-
-
-def _svd(a: Any, full: bool) -> Any:
-    batch, (m, n), k = a.shape[:-2], a.shape[-2:], _rank_bound(a)
-    like = [
-        ((*batch, m, m if full else k), a.dtype),
-        ((*batch, k), a.real.dtype),
-        ((*batch, n if full else k, n), a.dtype),
-    ]
-    return host(np.linalg.svd, (a, full), like=like)
-
-
-def _singular_vectors(u: Any, s: Any, vh: Any) -> Any:
-    m, n, is_complex = u.shape[-2], vh.shape[-1], u.dtype.kind == "c"
-    arbitrary, vanishing = _repeated(s) | (is_complex and m < n), s <= _rounding(s)
-    u = _with_spare_columns(u, arbitrary | (vanishing & (is_complex or m > n)))
-    v = _with_spare_columns(adjoint(vh), arbitrary | (vanishing & (is_complex or m < n)))
-    return u, v
-
-
-def _svd_jvp(tangents: Any, out: Any, a: Any, full: bool) -> Any:
-    d_a, s, k = tangents[0], out[1], _rank_bound(a)
-    whole_u, whole_v = _singular_vectors(*out)
-    u, v = (whole_u[..., :k], whole_v[..., :k]) if full else (whole_u, whole_v)
-    moved = d_a @ v
-    mixed = adjoint(u) @ moved
-    sums = s[..., None, :] + s[..., :, None]
-    flat = sums <= _rounding(s)[..., None]
-    together = _over_gaps(0.5 * (mixed + adjoint(mixed)), s)
-    apart = (mixed - adjoint(mixed)) * np.where(flat, 0, 0.5 / np.where(flat, 1, sums))
-    vanishing = s <= _rounding(s)
-    inverse = np.where(vanishing, 0, 1 / np.where(vanishing, 1, s))[..., None, :]
-    d_u = u @ (together + apart) + (moved - u @ mixed) * (inverse * (a.shape[-2] > k))
-    outside = adjoint(d_a) @ u - v @ adjoint(mixed)
-    d_v = v @ (together - apart) + outside * (inverse * (a.shape[-1] > k))
-    if a.dtype.kind == "c":
-        turn = _turn(v[..., 0, :], d_v[..., 0, :])
-        d_u, d_v = d_u + u * turn, d_v + v * turn
-    if full:
-        d_u, d_v = _completed(whole_u, d_u), _completed(whole_v, d_v)
-    return d_u, np.sum(conjugated(u) * moved, axis=-2).real, adjoint(d_v)
-
-
-@implements(np.linalg.svdvals)
-def svdvals(x: Any, /) -> Any:
-    return _svd(matrices(x), False)[1]
-
-
-@implements(np.linalg.svd)
-def svd(
-    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
-) -> Any:
-    if not static(compute_uv, "`compute_uv`"):
-        return svdvals(kernels.hermitian(square_matrices(a)) if hermitian else a)
-    if hermitian:
-        refuse("cannot differentiate singular vectors with `hermitian=True`", "Use `eigh`.")
-    u, s, vh = _svd(matrices(a), bool(static(full_matrices, "`full_matrices`")))
-    u, v = _singular_vectors(u, s, vh)
-    return _SVDResult(u, s, adjoint(v))
 
 
 def _qr(a: Any, complete: bool) -> Any:
     batch, (m, n) = a.shape[:-2], a.shape[-2:]
-    k = m if complete else _rank_bound(a)
+    k = m if complete else rank_bound(a)
     like = [((*batch, m, k), a.dtype), ((*batch, k, n), a.dtype)]
     return host(np.linalg.qr, (a, "complete" if complete else "reduced"), like=like)
 
 
 def _qr_jvp(tangents: Any, out: Any, a: Any, complete: bool) -> Any:
-    d_a, k = tangents[0], _rank_bound(a)
+    d_a, k = tangents[0], rank_bound(a)
     q, r = out[0][..., :k], out[1][..., :k, :]
-    if np.any(np.abs(_diagonal(r)) <= _rounding(_diagonal(r))):
+    if np.any(np.abs(_diagonal(r)) <= rounding_of(_diagonal(r))):
         raise UnsupportedError("cannot differentiate the QR factors of a rank-deficient matrix")
     moved = adjoint(kernels.solve_triangular(adjoint(r[..., :k]), adjoint(d_a[..., :k]), True))
     mixed = adjoint(q) @ moved
@@ -371,7 +359,7 @@ def _qr_jvp(tangents: Any, out: Any, a: Any, complete: bool) -> Any:
     if not complete:
         return d_q, d_r
     zeros = np.zeros_like(out[1][..., k:, :])
-    return _completed(out[0], d_q), np.concatenate((d_r, zeros), axis=-2)
+    return completed(out[0], d_q), np.concatenate((d_r, zeros), axis=-2)
 
 
 @implements(np.linalg.qr)
@@ -381,7 +369,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     a = matrices(a)
     q, r = _qr(a, mode == "complete")
     if mode == "complete":
-        q = _with_spare_columns(q, np.zeros((*a.shape[:-2], _rank_bound(a)), bool))
+        q = with_spare_columns(q, np.zeros((*a.shape[:-2], rank_bound(a)), bool))
     return r if mode == "r" else _QRResult(q, r)
 
 
@@ -427,7 +415,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     dtype = np.result_type(a.dtype, b.dtype)
     a = np.asarray(a, np.result_type(dtype, np.float64))
     cutoff = default_cutoff(a) if rcond is None else rcond if 0 < rcond < 1 else 2.0**-53
-    x, s = pseudo_inverse(a, cutoff) @ b, svdvals(a)
+    x, s = pseudo_inverse(a, cutoff) @ b, np.linalg.svdvals(a)
     rank = np.sum(s > cutoff * np.max(s, initial=0)).astype(np.int32)
     misfit = np.atleast_1d(np.sum(squared_modulus(b - a @ x), axis=0))
     count = len(misfit) if rank == a.shape[1] < a.shape[0] else 0
@@ -442,6 +430,5 @@ add_rule(_spectrum, vjp=_spectrum_vjp, jvp=_spectrum_jvp)
 add_rule(_composed, vjp=_composed_vjp, jvp=_composed_jvp)
 add_rule(_unless_defective, vjp=_unless_defective_vjp)
 add_rule(_eig, jvp=_eig_jvp)
-add_rule(_svd, jvp=_svd_jvp)
 add_rule(_qr, jvp=_qr_jvp)
 add_rule(pseudo_inverse, jvp=_pseudo_inverse_jvp)

@@ -127,7 +127,7 @@ def leastsq(func: Any, x0: Any, args: Any = (), Dfun: Any = None, **options: Any
 
 @solver(optimize.nnls)
 def nnls(A: Any, b: Any, **options: Any) -> Any:
-    A, b = np.asarray(A), np.asarray(b)
+    A, b = np.asarray(A).real, np.asarray(b).real  # as in SciPy
     x = vector_in(run(optimize.nnls, A, b, **options), 0, np.zeros(A.shape[1]))
     problem = Minimum(_cost(lambda x: A @ x - b, x), _limits((0.0, np.inf), x), None, None)
     x = minimum_of("nnls", problem, x, True)

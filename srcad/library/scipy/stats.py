@@ -204,7 +204,8 @@ def entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
 @implements(stats.zscore)
 def zscore(a: Any, axis: Any = 0, ddof: Any = 0) -> Any:
     centred = inexact(a) - np.mean(a, axis=axis, keepdims=True)
-    return centred / np.std(a, axis=axis, ddof=ddof, keepdims=True)
+    spread = np.std(a, axis=axis, ddof=ddof, keepdims=True)
+    return centred / (spread if centred.size > ddof * spread.size else spread * np.nan)
 
 
 @implements(stats.gmean)

@@ -10,6 +10,7 @@ from numpy.linalg import LinAlgError
 from scipy import special, stats
 
 from srcad.library.numpy import linalg_kernels as kernels
+from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.linalg import solve_with
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.standins import real_object
@@ -93,13 +94,14 @@ def _concentrations(alpha: Any) -> Any:
 
 @method(_DIRICHLET, "logpdf")
 def dirichlet_logpdf(self: Any, x: Any, alpha: Any) -> Any:
-    x, alpha = np.asarray(x, np.float64), _concentrations(alpha)
+    x, alpha = inexact(np.real(x)), _concentrations(alpha)
     if len(x) == len(alpha) - 1:
         x = np.concatenate((x, 1.0 - np.sum(x, axis=0, keepdims=True)))
     if len(x) != len(alpha) or np.min(x) < 0 or np.max(x) > 1 or np.any((x.T == 0) & (alpha < 1)):
         raise ValueError("Vector 'x' must have one entry in [0, 1] for each parameter")
     if np.any(np.abs(np.sum(x, axis=0) - 1.0) > 1e-9):
         raise ValueError("The input vector 'x' must lie within the normal simplex.")
+    x = np.asarray(x, np.float64)
     normaliser = np.sum(special.gammaln(alpha)) - special.gammaln(np.sum(alpha))
     return _squeezed(np.sum(special.xlogy(alpha - 1.0, x.T).T, axis=0) - normaliser)
 

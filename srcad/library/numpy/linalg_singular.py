@@ -1,0 +1,157 @@
+"""`np.linalg`: singular values and vectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from srcad.library.numpy import linalg_kernels as kernels
+from srcad.library.numpy.linalg import matrices, square_matrices
+from srcad.library.numpy.linalg_factors import (
+    aligning,
+    are_repeated,
+    check_second_sweep,
+    completed,
+    over_gaps,
+    phase_rate,
+    rank_bound,
+    rarely,
+    rounding_of,
+    with_spare_columns,
+)
+from srcad.library.numpy.linalg_kernels import adjoint
+from srcad.library.numpy.products import conjugated
+from srcad.library.tools import add_rule, host, implements, refuse, static, stop_gradient
+
+_SVDResult: Any = type(np.linalg.svd(np.eye(1)))
+
+
+def _svd(a: Any, full: bool) -> Any:
+    batch, (m, n), k = a.shape[:-2], a.shape[-2:], rank_bound(a)
+    like = [
+        ((*batch, m, m if full else k), a.dtype),
+        ((*batch, k), a.real.dtype),
+        ((*batch, n if full else k, n), a.dtype),
+    ]
+    return host(np.linalg.svd, (a, full), like=like)
+
+
+def _singular_vectors(u: Any, s: Any, vh: Any) -> Any:
+    m, n, is_complex = u.shape[-2], vh.shape[-1], u.dtype.kind == "c"
+    arbitrary, vanishing = are_repeated(s) | (is_complex and m < n), s <= rounding_of(s)
+    u = with_spare_columns(u, arbitrary | (vanishing & (is_complex or m > n)))
+    v = with_spare_columns(adjoint(vh), arbitrary | (vanishing & (is_complex or m < n)))
+    return u, v
+
+
+def _svd_jvp(tangents: Any, out: Any, a: Any, full: bool) -> Any:
+    d_a, s, k = tangents[0], out[1], rank_bound(a)
+    whole_u, whole_v = _singular_vectors(*out)
+    u, v = (whole_u[..., :k], whole_v[..., :k]) if full else (whole_u, whole_v)
+    moved = d_a @ v
+    mixed = adjoint(u) @ moved
+    sums = s[..., None, :] + s[..., :, None]
+    flat = sums <= rounding_of(s)[..., None]
+    together = over_gaps(0.5 * (mixed + adjoint(mixed)), s)
+    apart = (mixed - adjoint(mixed)) * np.where(flat, 0, 0.5 / np.where(flat, 1, sums))
+    vanishing = s <= rounding_of(s)
+    inverse = np.where(vanishing, 0, 1 / np.where(vanishing, 1, s))[..., None, :]
+    d_u = u @ (together + apart) + (moved - u @ mixed) * (inverse * (a.shape[-2] > k))
+    outside = adjoint(d_a) @ u - v @ adjoint(mixed)
+    d_v = v @ (together - apart) + outside * (inverse * (a.shape[-1] > k))
+    if a.dtype.kind == "c":
+        turn = phase_rate(v[..., 0, :], d_v[..., 0, :])
+        d_u, d_v = d_u + u * turn, d_v + v * turn
+    if full:
+        d_u, d_v = completed(whole_u, d_u), completed(whole_v, d_v)
+    return d_u, np.sum(conjugated(u) * moved, axis=-2).real, adjoint(d_v)
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: Any, /) -> Any:
+    a = matrices(x)
+    return _values(a, *_svd(a, False))
+
+
+@implements(np.linalg.svd)
+def svd(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    if not static(compute_uv, "`compute_uv`"):
+        return svdvals(kernels.hermitian(square_matrices(a)) if hermitian else a)
+    if hermitian:
+        refuse("cannot differentiate singular vectors with `hermitian=True`", "Use `eigh`.")
+    a = matrices(a)
+    u, s, vh = _svd(a, bool(static(full_matrices, "`full_matrices`")))
+    left, right = _singular_vectors(u, s, vh)
+    return _SVDResult(left, _values(a, u, s, vh), adjoint(right))
+
+
+def _values(a: Any, u: Any, s: Any, vh: Any) -> Any:
+    """`s`, with second derivatives that hold where its values repeat, unless they vanish."""
+    if a.dtype.kind == "c" or not rarely(np.any(are_repeated(s)) and np.all(s > rounding_of(s))):
+        return s
+    k = rank_bound(a)
+    return _tied_values(a, *stop_gradient((u[..., :k], s, vh[..., :k, :])))
+
+
+def _tied_values(a: Any, u: Any, s: Any, vh: Any) -> Any:
+    return s
+
+
+def _known_svd(a: Any, u: Any, s: Any, vh: Any) -> Any:
+    """`svd(a)`, which is at hand, with its derivative."""
+    return u, s, vh
+
+
+def _aligned(u: Any, s: Any, vh: Any, d_a: Any) -> Any:
+    """The vectors along which `d_a` splits each repeated value, the largest first."""
+    mixed = adjoint(u) @ d_a @ adjoint(vh)
+    turn = aligning(-0.5 * (mixed + adjoint(mixed)), -s)
+    return u @ turn, adjoint(turn) @ vh
+
+
+def _tied_values_jvp(tangents: Any, out: Any, a: Any, u: Any, s: Any, vh: Any) -> Any:
+    u, s, vh = _known_svd(a, u, s, vh)
+    u, vh = _aligned(u, s, vh, tangents[0])
+    return np.sum(u * (tangents[0] @ adjoint(vh)), axis=-2)
+
+
+def _tied_values_vjp(d_out: Any, out: Any, a: Any, u: Any, s: Any, vh: Any) -> Any:
+    return _composed(a, d_out, u, s, vh), None, None, None
+
+
+def _composed(a: Any, g: Any, u: Any, s: Any, vh: Any) -> Any:
+    """The matrix with the singular vectors of `a` and the values `g`."""
+    return (u * g[..., None, :]) @ vh
+
+
+def _turned(d_a: Any, g: Any, u: Any, s: Any, vh: Any) -> Any:
+    """How `_composed` changes as its vectors turn. It is its own transpose."""
+    right, left = d_a @ adjoint(vh), adjoint(u) @ d_a
+    mixed, ratios = adjoint(u) @ right, g / s
+    together = over_gaps(mixed + adjoint(mixed), s) * (g[..., None, :] - g[..., :, None])
+    means = (g[..., None, :] + g[..., :, None]) / (s[..., None, :] + s[..., :, None])
+    within = 0.5 * (together + (mixed - adjoint(mixed)) * means)
+    outside = ((right - u @ mixed) * ratios[..., None, :]) @ vh
+    return outside + u @ (within @ vh + ratios[..., None] * (left - mixed @ vh))
+
+
+def _composed_jvp(tangents: Any, out: Any, a: Any, g: Any, u: Any, s: Any, vh: Any) -> Any:
+    u, s, vh = _known_svd(a, u, s, vh)
+    u, vh = _aligned(u, s, vh, tangents[0])
+    return _turned(tangents[0], g, u, s, vh) + (u * tangents[1][..., None, :]) @ vh
+
+
+def _composed_vjp(d_out: Any, out: Any, a: Any, g: Any, u: Any, s: Any, vh: Any) -> Any:
+    check_second_sweep(g, s)
+    u, s, vh = _known_svd(a, u, s, vh)
+    d_g = np.sum(u * (d_out @ adjoint(vh)), axis=-2)
+    return _turned(d_out, g, u, s, vh), d_g, None, None, None
+
+
+add_rule(_svd, jvp=_svd_jvp)
+add_rule(_known_svd, jvp=lambda tangents, out, a, u, s, vh: _svd_jvp(tangents, out, a, False))
+add_rule(_tied_values, vjp=_tied_values_vjp, jvp=_tied_values_jvp)
+add_rule(_composed, vjp=_composed_vjp, jvp=_composed_jvp)
