@@ -13,7 +13,7 @@ from typing import Any
 from srcad.frontend.model import registry
 from srcad.frontend.model.signature import Signature, Step, same_value
 
-_HOLDS: dict[str, Callable[[Any, Any], Any]] = {
+HOLDS: dict[str, Callable[[Any, Any], Any]] = {
     "is": operator.is_,
     "same": operator.is_,
     "differs": operator.is_not,
@@ -50,7 +50,7 @@ def first_change(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, 
         try:
             found[step] = now = step.fetched(args, kwargs)
             for kind, expected in step.checks:
-                if not _HOLDS[kind](now, found[expected] if type(expected) is Step else expected):
+                if not HOLDS[kind](now, found[expected] if type(expected) is Step else expected):
                     return _described(step, kind, expected, found, args[0])
         except Exception:  # what it led to is gone
             return Change(_name(step, found, args[0]))

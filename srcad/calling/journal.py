@@ -31,7 +31,7 @@ from srcad.ir.types import OBJECT
 from srcad.ops.calls import Callback, Operand
 
 Array = np.ndarray[Any, Any]
-Watch = Callable[[Callable[[], Any], "Entries"], Any]  # makes each opaque call
+Watch = Callable[[Callable[[], Any], int | None, "Entries"], Any]  # makes each opaque call
 _LOOKS = (len, getattr, operator.getitem, copy.deepcopy)
 
 
@@ -159,10 +159,11 @@ def route_effects(function: Function) -> bool:
     remade = {op: _remade(op.args, given) if op.effect is Effect.OPAQUE else [] for op in routes}
     for op, route in routes.items():
         callback, first = op.as_a(Callback), len(op.args)
-        op.args += [op.args[0], *remade[op]]
+        extras = [Const(callback.turn), *remade[op]] if route is _writing_call else []
+        op.args += [op.args[0], *extras]
         op.args[0] = Const(route)
-        callee, *objects = map(Operand, range(first, len(op.args)))
-        leading = (tuple(objects), callee) if route is _writing_call else (callee,)
+        callee, *others = map(Operand, range(first, len(op.args)))
+        leading = (others[0], tuple(others[1:]), callee) if others else (callee,)
         op.primitive = dataclasses.replace(callback, positional=(*leading, *callback.positional))
     return bool(effects)
 
@@ -209,9 +210,9 @@ def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _writing_call(
-    remade: tuple[Any, ...], function: Callable[..., Any], /, *args: Any, **kwargs: Any
+    turn: int | None, remade: tuple[Any, ...], function: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
-    return _once(function, args, kwargs, remade)
+    return _once(function, args, kwargs, remade, turn)
 
 
 def _running() -> _Run:
@@ -219,7 +220,9 @@ def _running() -> _Run:
     return _current.run
 
 
-def _once(function: Any, args: Any, kwargs: Any, remade: tuple[Any, ...] | None) -> Any:
+def _once(
+    function: Any, args: Any, kwargs: Any, remade: tuple[Any, ...] | None, turn: int | None = None
+) -> Any:
     """`remade` is None unless the call is opaque, and may change its arguments."""
     run, is_opaque = _running(), remade is not None
     entries, index = run.entries, run.index
@@ -244,7 +247,7 @@ def _once(function: Any, args: Any, kwargs: Any, remade: tuple[Any, ...] | None)
         entries.append(Entry(callee, record, [array.copy() for array in arrays], undo, objects))
         return result
 
-    return run.watch(call, entries) if is_opaque and run.watch else call()
+    return run.watch(call, turn, entries) if is_opaque and run.watch else call()
 
 
 def _rewind(entries: Entries, index: int, callee: str) -> None:

@@ -79,10 +79,10 @@ def restorer(setter: Callable[..., Any], target: Any, key: Any = None) -> Callab
         if isinstance(key, slice):
             return functools.partial(operator.setitem, target, key, target[key])
         if setter is not operator.setitem:
-            return functools.partial(target.update, dict(target))
+            return functools.partial(_refill, target, list(target.items()))
         if key in target:
             return functools.partial(operator.setitem, target, key, target[key])
-        return functools.partial(operator.delitem, target, key)
+        return functools.partial(target.pop, key, None)
     member: Any = getattr(type(target), key, None)
     if hasattr(member, "__objclass__") and hasattr(member, "__set__"):  # a slot, or a cell's
         with contextlib.suppress(AttributeError, ValueError):
@@ -90,6 +90,12 @@ def restorer(setter: Callable[..., Any], target: Any, key: Any = None) -> Callab
     elif key in (held := _variables(target)):
         return functools.partial(setter, target, key, held[key])
     return functools.partial(delattr if setter is setattr else object.__delattr__, target, key)
+
+
+def _refill(mapping: Any, items: list[tuple[Any, Any]]) -> None:
+    mapping.clear()
+    for key, item in items:
+        mapping[key] = item
 
 
 def _variables(target: object) -> Any:

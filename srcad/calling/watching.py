@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import enum
 import weakref
 from collections.abc import Callable, Collection
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from srcad.calling import journal
+from srcad.calling.changes import HOLDS
 from srcad.errors import UnsupportedError
 from srcad.frontend.driver import Traced
 from srcad.frontend.model.signature import Gather, Path, Signature, Step, same_value
@@ -32,79 +34,113 @@ class SettingsChanged(Surprise):
 
 
 @dataclasses.dataclass
+class _Detour:
+    """Opaque code has changed something that only a guard reads, and may yet change it back."""
+
+    signature: Signature
+    inputs: dict[Step, Any]  # as they were before
+    changed: list[Step]
+    turn: int | None  # of the latest opaque call
+
+    def is_unseen_until(self, signature: Signature, turn: int | None) -> bool:
+        if signature is not self.signature or self.turn is None or turn is None:
+            return False
+        reads = (read for step in self.changed for read in step.reads)
+        return self.turn < turn and not any(self.turn < read <= turn for read in reads)
+
+
+@dataclasses.dataclass
 class Watch:
     traced: Traced
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     is_stale: bool = False
+    detour: _Detour | None = None
 
-    def __call__(self, call: Callable[[], Any], entries: journal.Entries) -> Any:
+    def __call__(self, call: Callable[[], Any], turn: int | None, entries: journal.Entries) -> Any:
         """Make an opaque call, which adds itself to `entries`."""
-        signature = self.traced.signature
+        signature, detour = self.traced.signature, self.detour
         if signature not in _gatherers:
-            _gatherers[signature] = _gatherer_without(signature, ())
+            _gatherers[signature] = _gatherer(signature)
         gather = _gatherers[signature]
-        # The program's own stores, such as a counter's, come between the opaque calls.
-        before = gather(self.args, self.kwargs)
-        result = call()
-        if before is None or self.is_stale:
+        if detour is not None:
+            self.is_stale |= not detour.is_unseen_until(signature, turn)
+            inputs = detour.inputs
+        elif (before := gather(self.args, self.kwargs)) is not None:
+            inputs = dict(zip(signature.inputs, before))
+        else:  # the program's own stores, such as a counter's, come between the opaque calls
+            return call()
+        result, self.detour = call(), None
+        after = None if self.is_stale else gather(self.args, self.kwargs)
+        if self.is_stale or (after is not None and all(map(_still_gives, inputs.items(), after))):
             return result
-        inputs = dict(zip(signature.inputs, before))
-        if self._still_gives(gather, inputs):
+        changed = self._changed(inputs)
+        settings = _settings_among(changed, inputs, signature)
+        if detour is not None or not changed or len(settings) < len(changed):
+            self.detour, self.is_stale = _Detour(signature, inputs, changed, turn), not changed
             return result
-        changed = self._changed_settings(inputs)
-        others = {step: old for step, old in inputs.items() if step not in changed}
-        if not changed or not self._still_gives(_gatherer_without(signature, changed), others):
-            self.is_stale = True
-            return result
-        for step, old in changed.items():
+        for step, old in settings.items():
             entries.note_earlier_setting(step.path, old)
         stop = SettingsChanged(_CHANGED, _WAY_OUT)
-        stop.paths = [step.path for step in changed]
+        stop.paths = [step.path for step in settings]
         raise stop
 
-    def _still_gives(self, gather: Gather, inputs: dict[Step, Any]) -> bool:
-        after = gather(self.args, self.kwargs)
-        return after is not None and all(
-            step.fetch == "apply" or _is_same(old, new)
-            for (step, old), new in zip(inputs.items(), after)
-        )
-
-    def _changed_settings(self, inputs: dict[Step, Any]) -> dict[Step, Any]:
-        """The numbers, strings, flags and classes that have changed, with what they were."""
-        steps = self.traced.signature.steps
-        parents = {step.parent for step in steps}
-        held = {step: old for step, old in inputs.items() if np.isscalar(old)}
-        for step in steps:
-            held.update((step, old) for kind, old in step.checks if kind in ("is", "equal"))
-        changed = {}
-        for step, old in held.items():
-            if step in parents or step.fetch not in ("item", "attribute") or isinstance(old, set):
-                continue
+    def _changed(self, inputs: dict[Step, Any]) -> list[Step]:
+        found: dict[Step, Any] = {}
+        changed = []
+        for step in _watched(self.traced.signature):
             try:
-                if not _is_same(old, step.fetched(self.args, self.kwargs)):
-                    changed[step] = old
-            except Exception:  # it is gone, which is no change of a value
-                continue
+                found[step] = now = step.fetched(self.args, self.kwargs)
+                holds = all(
+                    HOLDS[kind](now, found[wanted] if type(wanted) is Step else wanted)
+                    for kind, wanted in step.checks
+                )
+            except Exception:  # what it led to is gone
+                holds = False
+            if not holds or (step in inputs and not _still_gives((step, inputs[step]), now)):
+                changed.append(step)
         return changed
 
     def refuse_if_stale(self) -> None:
         """Only after the run, so that what opaque code has set for a while has been set back."""
-        if self.is_stale:
+        if self.is_stale or self.detour is not None:
             opaque = (op for op in self.traced.function.body.walk() if op.effect is Effect.OPAQUE)
             raise UnsupportedError(_CHANGED, _WAY_OUT, next((op.position for op in opaque), None))
 
 
-def _is_same(old: Any, new: Any) -> bool:
-    return old is new or (type(old) is type(new) and np.isscalar(old) and same_value(old, new))
+def _settings_among(
+    changed: list[Step], inputs: dict[Step, Any], signature: Signature
+) -> dict[Step, Any]:
+    """The numbers, strings, flags and classes, with what they were."""
+    parents = {step.parent for step in signature.steps}
+    settings = {}
+    for step in changed:
+        if step in parents or step.fetch not in ("item", "attribute"):
+            continue
+        held = [old for kind, old in step.checks if kind in ("is", "equal")]
+        for old in [inputs[step]] if step in inputs else held:
+            if old is None or np.isscalar(old) or isinstance(old, type | np.dtype | enum.Enum):
+                settings[step] = old
+    return settings
 
 
-def _gatherer_without(signature: Signature, left_out: Collection[Step]) -> Gather:
-    """NumPy's handling of errors is left out too, since a running program has its own."""
-    skipped = {*left_out, *(step for step in signature.steps if step.key is float_errors.SETTINGS)}
+def _still_gives(earlier: tuple[Step, Any], new: Any) -> bool:
+    step, old = earlier
+    if step.fetch == "apply" or old is new:
+        return True
+    return type(old) is type(new) and np.isscalar(old) and same_value(old, new)
+
+
+def _watched(signature: Signature) -> list[Step]:
+    """All but NumPy's handling of errors, since a running program has its own."""
+    skipped: set[Step | None] = set()
     for step in signature.steps:
-        if step.parent in skipped:
+        if step.key is float_errors.SETTINGS or step.parent in skipped:
             skipped.add(step)
-    rest = copy.copy(signature)
-    rest.steps = [step for step in signature.steps if step not in skipped]
-    return rest.gatherer()
+    return [step for step in signature.steps if step not in skipped]
+
+
+def _gatherer(signature: Signature) -> Gather:
+    watched = copy.copy(signature)
+    watched.steps = _watched(signature)
+    return watched.gatherer()

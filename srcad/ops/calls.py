@@ -50,6 +50,7 @@ class Callback(Primitive):
     keeps_operands: bool = False  # as a log does, from which opaque code could take them back
     only_checks: bool = False  # so it may be repeated, whatever its place among the effects
     place: tuple[Hashable, ...] | None = None  # under which a run reports the result's type
+    turn: int | None = None  # how many opaque calls come before it, if reads keep to that order
 
     def python(self, op: Op, *args: str) -> str:
         def text(part: Any) -> str:

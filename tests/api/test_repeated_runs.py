@@ -47,6 +47,68 @@ def test_a_setting_that_opaque_code_changes_for_a_while(backend):
     assert log == [3.0, 1.0, 4.0, 1.0] * 2
 
 
+def test_a_part_of_a_tuple_that_opaque_code_changes():
+    state = types.SimpleNamespace(pair=(1.0, 2.0))
+    put = opaque("def f(pair):\n state.pair = pair", state=state)
+
+    def f(x):
+        first = state.pair[0]
+        put((3.0, 4.0))
+        second = state.pair[1]
+        put((1.0, 2.0))
+        return first * second * x[0]
+
+    assert value_and_grad(f)(X)[0] == f(X)
+
+
+@pytest.mark.parametrize("reads_meanwhile", [False, True])
+def test_a_stack_that_opaque_code_restores_must_not_be_read_meanwhile(reads_meanwhile):
+    stack = [2.0]
+    push = opaque("def f():\n stack.append(3.0)", stack=stack)
+    pop = opaque("def f():\n stack.pop()", stack=stack)
+
+    def f(x):
+        total = 0.0
+        for value in x:
+            total += stack[-1] * value
+            push()
+            total += stack[-1] if reads_meanwhile else 1.0
+            pop()
+        return total * stack[-1]
+
+    if reads_meanwhile:
+        with pytest.raises(srcad.UnsupportedError, match="opaque code has changed"):
+            value_and_grad(f)(X)
+    else:
+        assert value_and_grad(f)(X)[0] == pytest.approx(f(X))
+    assert stack == [2.0]
+
+
+def test_a_logged_row_shows_its_later_changes():
+    log = []
+
+    def f(x):
+        row = {"step": 1}
+        log.append(row)
+        row["seen"] = True
+        return x[0]
+
+    value_and_grad(f)(X)
+    assert log == [{"step": 1, "seen": True}]
+
+
+def test_objects_are_handed_out_as_they_are(capsys):
+    def f(x):
+        made = types.SimpleNamespace(a=1)
+        if x[0] > 0:
+            made.b = 2
+        print(made, {"c": 3}.items())
+        return x[0]
+
+    value_and_grad(f)(-X)
+    assert capsys.readouterr().out == "namespace(a=1) dict_items([('c', 3)])\n"
+
+
 def test_a_counter_that_opaque_code_advances():
     state = types.SimpleNamespace(calls=0)
     count = opaque("def f():\n state.calls += 1", state=state)

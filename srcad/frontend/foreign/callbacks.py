@@ -7,6 +7,7 @@ opaque object until something needs its type; a run then stops there and reports
 from __future__ import annotations
 
 import builtins
+import dataclasses
 import functools
 import operator
 import re
@@ -294,7 +295,14 @@ def call_back(
         channel=effects.channel(function, args, kwargs),
         place=site,
     )
+    if function is list.append and isinstance(log := args[0], Ref) and log.origin is not None:
+        for ref in rebuilt:
+            ref.logs += (log.origin,)
     if effect is Effect.OPAQUE:
+        if not (trace.loops and trace.conditions):
+            turn = trace.signature.opaque_calls
+            op.primitive = dataclasses.replace(op.as_a(ops.Callback), turn=turn)
+        trace.signature.opaque_calls += 1
         trace.heap.update(dict.fromkeys(rebuilt, _handed_over(function, refusal)))
         # It gets at these through a bound method or an object that was built for it.
         op.args += [array for array in dict.fromkeys(given) if array not in op.args]

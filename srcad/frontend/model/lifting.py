@@ -36,6 +36,7 @@ from srcad.frontend.model.values import (
     is_static,
     same_tuple,
 )
+from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
 from srcad.ir.types import OBJECT, Array, Type, scalar_type
 
@@ -154,9 +155,14 @@ def resolved(value: Datum) -> Any:
 def lift(step: Step) -> Any:
     if trace.hints.live and step.path in trace.hints.live:
         return live_settings.read(step)
-    if step not in trace.lifted:
-        trace.lifted[step] = _lift(step, step.example)
-    return trace.lifted[step]
+    trace.signature.note_read(step)
+    if step in trace.lifted:
+        return trace.lifted[step]
+    emitted = len(builder.cursor.block.ops) if trace.hints.live else None
+    lifted = _lift(step, step.example)
+    if emitted is None or emitted == len(builder.cursor.block.ops):  # no part of it is live
+        trace.lifted[step] = lifted
+    return lifted
 
 
 def _lift(step: Step, value: Any) -> Any:
@@ -333,6 +339,7 @@ def initial_contents(ref: Ref) -> Any:
     if ref in trace.appended:
         trace.hints.static.add(step.path)  # it is no mere log after all
         raise Restart
+    trace.signature.note_read(step)
     if ref not in trace.initial_contents:
         held: Any = {}
         if ref.cls in payloads.LISTS:
@@ -436,6 +443,10 @@ def original(ref: Ref, name: Any) -> Step | None:
 
 def write(ref: Ref, held: Contents) -> None:
     """Change an object. If it is an argument's copy, no other argument may come to be the same."""
+    logs = {log.path for one in (ref, *ref.candidates) for log in one.logs}
+    if not logs <= trace.hints.static:  # each must hold the object itself, and not a copy
+        trace.hints.static |= logs
+        raise Restart
     source = ref.copied_from
     while source is not None and source.origin is None:
         source = source.copied_from

@@ -19,6 +19,7 @@ from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, reach
 from srcad.frontend.model import flow, lifting, merging, promotion
+from srcad.frontend.model.payloads import DictPayload
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS
 from srcad.frontend.model.reifying import recipe
@@ -50,7 +51,8 @@ from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL, INT
 from srcad.runtime import support
 
-_SETTERS = setattr, object.__setattr__, operator.setitem, dict.clear, collections.OrderedDict.clear
+_CLEARS = dict.clear, collections.OrderedDict.clear, DictPayload.clear
+_SETTERS = setattr, object.__setattr__, operator.setitem, *_CLEARS
 
 
 def leave(before: Heap, block: Block) -> list[Value]:
@@ -338,6 +340,8 @@ def write_back(refs: list[Ref]) -> None:
         if is_list(ref):
             emit(operator.setitem, target, slice(None), lifting.contents(ref))
         elif is_dict(ref) and ref.site[0] == "outside":
+            if ref.cls is collections.OrderedDict and None not in trace.unordered.get(ref, [None]):
+                merging.settle_order(ref)
             emit(ref.cls.clear, target)  # type: ignore[attr-defined]
             for key, value in lifting.contents(ref).items():
                 emit(operator.setitem, target, key, value)

@@ -29,6 +29,7 @@ from srcad.frontend.model.values import (
     RecordLayout,
     Ref,
     Thrown,
+    View,
     Wrapper,
     is_dict,
     is_fixed_list,
@@ -95,7 +96,13 @@ def _mutable(value: Ref, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     if fields.get("__dict__") is value:
         refuse("cannot pass out an object that is its own `__dict__`", "Pass `dict(...)` of it.")
     inner = fields.pop(payloads.PAYLOAD, None)
-    parts = (value.cls, dict(zip(fields, each(fields.values()))))
+    plans: Any = dict(zip(fields, each(fields.values())))
+    absences = {
+        name: (field.tag, tuple(option is UNBOUND for option in field.options))
+        for name, field in fields.items()
+        if isinstance(field, Choice) and any(option is UNBOUND for option in field.options)
+    }
+    parts = (value.cls, Build(present_fields, (plans, absences)) if absences else plans)
     if array_objects.is_array_object(value):
         return Build(array_objects.rebuilt, (*parts, *each([array_objects.entries_of(value)])))
     if issubclass(value.cls, float):
@@ -129,6 +136,8 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         return Build(types.MethodType, each((value.function, *value.args)))
     if isinstance(value, Thrown) and not value.kwargs:
         return Build(value.cls, each(value.args))
+    if isinstance(value, View):
+        return Build(dict_view, (value.cls.__name__, recipe(iteration.to_list(value))))
     if isinstance(value, AbstractIterator | Items):
         return recipe(iteration.to_list(value))
     refuse(
@@ -190,6 +199,19 @@ def _shape(layout: Layout) -> Any:
 @portable
 def pick(tag: int, *options: Any) -> Any:
     return options[tag]
+
+
+@portable
+def present_fields(fields: dict[str, Any], absences: dict[str, Any]) -> dict[str, Any]:
+    absent = {name for name, (tag, is_absent) in absences.items() if is_absent[tag]}
+    return {name: value for name, value in fields.items() if name not in absent}
+
+
+@portable
+def dict_view(kind: str, entries: list[Any]) -> Any:
+    if kind == "dict_values":
+        return dict(enumerate(entries)).values()
+    return dict(entries).items() if kind == "dict_items" else dict.fromkeys(entries).keys()
 
 
 @portable

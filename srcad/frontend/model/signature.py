@@ -70,6 +70,8 @@ class Step:
     example: Any  # what was fetched while compiling; dropped afterwards
     checks: list[tuple[str, Any]] = dataclasses.field(default_factory=list)
     input: int | None = None
+    # At each time that the function reads it or what it holds, how many opaque calls came before.
+    reads: set[int] = dataclasses.field(default_factory=set)
     is_captured: bool = False  # it is the function itself, though it comes among the arguments
 
     @property
@@ -130,6 +132,7 @@ class Signature:
         self.kwargs = Step("kwargs", None, None, kwargs, [("keys", tuple(kwargs))])
         self.steps = [self.args, self.kwargs]
         self.known: dict[Hashable, Step] = {}
+        self.opaque_calls = 0  # that have been interpreted so far
 
     @property
     def inputs(self) -> list[Step]:
@@ -147,7 +150,13 @@ class Signature:
             step = Step(fetch, parent, key, fetch_from(fetch, parent.example, key))
             self.known[parent, fetch, key] = step
             self.steps.append(step)
+        self.note_read(self.known[parent, fetch, key])
         return self.known[parent, fetch, key]
+
+    def note_read(self, step: Step | None) -> None:
+        while self.opaque_calls and step is not None and self.opaque_calls not in step.reads:
+            step.reads.add(self.opaque_calls)
+            step = step.parent
 
     def forget_examples(self) -> None:
         for step in self.steps:
