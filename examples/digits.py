@@ -32,9 +32,9 @@ def initial_parameters(rng, hidden=64):
 
 
 def show_adjoint(step, *args, lines=16):
-    source = step.source(*args).splitlines()
+    imports, adjoint, *helpers = step.source(*args).split("\n\n\n")
     print(f"The last {lines} lines of the generated adjoint:\n")
-    print("\n".join(source[-lines:]), end="\n\n")
+    print("\n".join(adjoint.splitlines()[-lines:]), end="\n\n")
 
 
 def main(epochs=40, batch_size=64, learning_rate=0.1, momentum=0.9):

@@ -110,6 +110,9 @@ class Objects:
 
     def preamble(self, code: str) -> str:
         """The imports and helper definitions that `code` needs."""
+        return "\n\n\n".join(self.imports_and_helpers(code))
+
+    def imports_and_helpers(self, code: str) -> list[str]:
         names, dotted = _globals_of(code)
         helpers: set[str] = set()
         while fresh := (names & PORTABLE.keys()) - helpers:
@@ -122,7 +125,7 @@ class Objects:
         imports += [f"import {module}" for module in modules]
         imports.sort(key=lambda line: (line.split()[1].startswith(("numpy", "scipy")), line))
         ordered = sorted(helpers, key=lambda name: (name != "UnsupportedError", name))
-        return "\n\n\n".join(["\n".join(imports), *(_source_of(n).rstrip() for n in ordered)])
+        return ["\n".join(imports), *(_source_of(name).rstrip() for name in ordered)]
 
 
 @functools.cache

@@ -177,6 +177,9 @@ class Writer:
         self._release(self._schedule.dying[op])
         if not any(self._schedule.uses[result] for result in op.results):
             self.write(code)
+            if not (op.primitive.has_effect(op) or op.primitive.written(op)):
+                line, position = self.lines.pop()
+                self.lines.append((f"{line}  # unused, but it may raise", position))
             return
         targets = ", ".join(self.name(result) for result in op.results)
         sign = _UPDATES.get(ops.function_of(op))

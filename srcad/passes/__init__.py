@@ -11,7 +11,7 @@ from srcad.lanes import widen_loops
 from srcad.passes.aliasing import protect_outer_arrays, settle_views
 from srcad.passes.contractions import find_contractions
 from srcad.passes.copies import elide_copies
-from srcad.passes.dead_code import remove_dead_code
+from srcad.passes.dead_code import remove_dead_code, remove_safe_reads
 from srcad.passes.dense_lists import stack_lists
 from srcad.passes.exact_shapes import drop_needless_broadcasts, drop_needless_sums
 from srcad.passes.functions import outline
@@ -70,7 +70,8 @@ def finish(function: Function, target: str, keeps_functions: bool = False) -> No
         _run(function.body, [remove_dead_code, simplify, remove_dead_code])
     _run(function.body, tightening)
     if target == "numpy":
-        _run(function.body, [drop_needless_broadcasts, tidy_arithmetic, remove_dead_code])
+        reading: list[Pass] = [drop_needless_broadcasts, tidy_arithmetic, remove_safe_reads]
+        _run(function.body, [*reading, remove_dead_code])
     if keeps_functions and target != "cuda" and outline(function.body):
         _run(function.body, [elide_copies, remove_dead_code])
     verify(function)

@@ -5,12 +5,33 @@ from __future__ import annotations
 import collections
 from collections.abc import Sequence
 
+from srcad import ops
 from srcad.analysis.storage import Storage, StorageClass, is_memory
-from srcad.ir.nodes import Block, Op, Value
+from srcad.ir.nodes import Block, Op, Value, is_const
+from srcad.passes.rewriting import remove, users_of
 
 
 def remove_dead_code(block: Block, keep: Sequence[Value] = ()) -> None:
     _Liveness(block, keep).sweep(block)
+
+
+def remove_safe_reads(block: Block) -> None:
+    """Drops an unused `x[i]` whose `i` runs over `range(len(x))`, so that it cannot raise."""
+    users = users_of(block)
+    for loop in [ops.LoopParts(op) for op in block.walk() if op.is_a(ops.Loop)]:
+        for op in users[loop.index]:
+            if op is not None and _reads_row_of_turn(op, loop) and not users[op.result]:
+                remove(op)
+
+
+def _reads_row_of_turn(op: Op, loop: ops.LoopParts) -> bool:
+    length = loop.stop.op
+    if length is None or length.primitive != ops.Dim(0) or loop.kind == "while":
+        return False
+    if not (op.is_a(ops.Index) and is_const(loop.start, 0) and is_const(loop.step, 1)):
+        return False
+    is_by_row = ops.key_of(op)[0] is loop.index and len(op.args) == 2
+    return is_by_row and op.args[0] is length.args[0]
 
 
 class _Liveness:

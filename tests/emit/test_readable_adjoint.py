@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pytest
 
 import srcad
 
@@ -93,3 +94,18 @@ def test_source_is_a_string_that_displays_as_code():
     text = srcad.grad(fit).source(np.ones(7), target="c")
     assert isinstance(text, str)
     assert text._repr_markdown_() == f"```c\n{text}\n```"
+
+
+def gated_count(x, data, weights):
+    total = 0.0
+    for k in range(len(data)):
+        total += x[0] + data[k] + weights[k]
+    return total
+
+
+def test_an_unused_read_stays_only_if_it_can_raise_and_then_says_so():
+    gradient = srcad.grad(gated_count, backend="numpy")
+    text = gradient.source(np.ones(5), np.ones(7), np.ones(7))
+    assert "weights[k]  # unused" in text and "data[k]  # unused" not in text
+    with pytest.raises(IndexError):
+        gradient(np.ones(5), np.ones(7), np.ones(6))
