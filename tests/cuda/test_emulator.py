@@ -42,6 +42,26 @@ extern "C" __global__ void wide(const double* x, double* out, long long n) {
     if (threadIdx.x + blockIdx.x == 0) *(Pair*)out = *(const Pair*)(x + n);
 }
 """
+MEETING = """
+extern "C" __global__ void NAME(const double* x, double* out, long long n) {
+    unsigned long long* arrivals = (unsigned long long*)out + 4;
+    if (threadIdx.x == 1) out[blockIdx.x] = x[blockIdx.x + 1];
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        __threadfence();
+        atomicAdd(arrivals, 1ull);
+        while (*(volatile unsigned long long*)arrivals < gridDim.x) {}
+        __threadfence(); /* after */
+    }
+    __syncthreads();
+    if (blockIdx.x == 2 && threadIdx.x == 2) out[3] = out[0] + out[1] + out[2];
+}
+"""
+MEETING_FAULTS = {
+    "no_wait": ("< gridDim.x", "< 1", "race"),
+    "no_fence_after": ("__threadfence(); /* after */", "", "race"),
+    "absent_block": ("atomicAdd", "if (blockIdx.x) atomicAdd", "deadlock"),
+}
 FAULTS = {
     "missing_barrier": ("__syncthreads(); /* partial sums */", "", "race.*shared memory"),
     "missing_fence": ("__threadfence();", "", "race.*an allocation"),
@@ -53,6 +73,8 @@ FAULTS = {
 }
 SOURCE = SMALL + TOTAL.replace("NAME", "total")
 SOURCE += "".join(TOTAL.replace("NAME", name).replace(*FAULTS[name][:2]) for name in FAULTS)
+SOURCE += MEETING.replace("NAME", "meet")
+SOURCE += "".join(MEETING.replace("NAME", n).replace(*f[:2]) for n, f in MEETING_FAULTS.items())
 
 
 @pytest.fixture
@@ -61,9 +83,9 @@ def cupy():
         yield module
 
 
-def launch(cupy, name, n=500, grid=3):
+def launch(cupy, name, n=500, grid=3, **options):
     out = cupy.zeros(5)
-    cupy.RawKernel(SOURCE, name)((grid,), (64,), (cupy.arange(500.0), out, n))
+    cupy.RawKernel(SOURCE, name, **options)((grid,), (64,), (cupy.arange(500.0), out, n))
     return out.get()
 
 
@@ -80,6 +102,15 @@ def test_planted_fault_is_caught(cupy, name):
     with pytest.raises(DeviceFault, match=FAULTS[name][2]):
         launch(cupy, name)
     assert launch(cupy, "total")[0] == np.arange(500.0).sum()
+
+
+@pytest.mark.parametrize("name", MEETING_FAULTS)
+def test_planted_fault_between_cooperating_blocks_is_caught(cupy, name):
+    with pytest.raises(DeviceFault, match=MEETING_FAULTS[name][2]):
+        launch(cupy, name, enable_cooperative_groups=True)
+    assert launch(cupy, "meet", enable_cooperative_groups=True)[3] == 6
+    with pytest.raises(DeviceFault, match="cannot run at once"):
+        launch(cupy, "meet", grid=4, enable_cooperative_groups=True)
 
 
 def test_add_that_is_not_atomic_is_a_race(cupy):

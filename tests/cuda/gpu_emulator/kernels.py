@@ -10,12 +10,13 @@ import subprocess
 import sys
 import tempfile
 import threading
+import types
 from pathlib import Path
 
 import numpy as np
 import platformdirs
 
-from . import machine
+from . import machine, nvrtc
 from .arrays import ndarray
 from .machine import DeviceFault
 
@@ -112,10 +113,15 @@ def _extent(dimensions, most, what):
 
 
 class RawKernel:
-    def __init__(self, code, name, options=()):
+    def __init__(self, code, name, options=(), *, enable_cooperative_groups=False):
         if not isinstance(options, tuple):
             raise TypeError("options must be a tuple")
-        self.code, self.name = code, name
+        self.code, self.name, self.cooperative = code, name, enable_cooperative_groups
+        self.kernel = types.SimpleNamespace(ptr=id(self))
+
+    @property
+    def local_size_bytes(self):
+        return nvrtc.compile_kernels(self.code)[self.name].stack_bytes if nvrtc.available() else 0
 
     @functools.cached_property
     def _parameters(self):
@@ -130,6 +136,9 @@ class RawKernel:
         blocks, threads = _extent(grid, 2**31 - 1, "grid"), _extent(block, 1024, "block")
         if len(args) != len(self._parameters):
             raise DeviceFault(f"{self.name} takes {len(self._parameters)} arguments: {len(args)}")
+        resident = machine.ATTRIBUTES["MultiProcessorCount"] * machine.RESIDENT_BLOCKS
+        if self.cooperative and (blocks > resident or shared_mem):
+            raise DeviceFault(f"{blocks} blocks with {shared_mem} bytes each cannot run at once")
         slots = b"".join(
             _slot(value, parameter, f"parameter {position} of {self.name}").ljust(16, b"\0")
             for position, (value, parameter) in enumerate(zip(args, self._parameters))
@@ -137,14 +146,14 @@ class RawKernel:
         device = machine.Device().id
         memory = [block for block in machine.live_memory if block.device_id == device]
         spans = np.array(sorted((block.ptr, block.size) for block in memory), np.uintp)
-        counts = (ctypes.c_longlong * 2)()
+        counts = (ctypes.c_longlong * 4)()
+        modes = self.cooperative, any(record.counts_sectors for record in machine.records)
         library = _load(self.code)
         with _one_launch_at_a_time:
             library.emulator_shared_address()  # makes this thread's copy of the shared memory
             call = library[f"call_{self.name}"]
-            fault = _runtime().emulator_launch(
-                call, slots, blocks, threads, shared_mem, spans.tobytes(), len(spans), counts
-            )
+            launch = call, slots, blocks, threads, shared_mem
+            fault = _runtime().emulator_launch(*launch, spans.tobytes(), len(spans), *modes, counts)
         if fault:
             raise DeviceFault(f"{self.name}: {fault.decode()}")
         stream = machine.get_current_stream()

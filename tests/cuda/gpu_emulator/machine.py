@@ -10,6 +10,7 @@ import numpy as np
 DEVICE_COUNT = 2
 # Few, so that small inputs already take several trips round a grid-stride loop.
 ATTRIBUTES = {"MultiProcessorCount": 1}
+RESIDENT_BLOCKS = 3  # on a processor at once
 ALIGNMENT = 512
 MEMORY_BYTES = 1 << 30
 
@@ -25,12 +26,15 @@ class Launch:
     threads: int
     device: int
     stream: object
-    atomics: int
+    atomics: int  # on global memory
     wide_accesses: int  # of 16 bytes
+    global_bytes: int  # that threads read and write, if sectors are counted
+    sectors: int  # of 32 bytes, which their warps move for that
 
 
 @dataclasses.dataclass
 class Record:
+    counts_sectors: bool = False
     launches: list = dataclasses.field(default_factory=list)
     library_calls: list = dataclasses.field(default_factory=list)  # CuPy's own device work
     sources: list = dataclasses.field(default_factory=list)  # of the kernels launched
@@ -41,9 +45,9 @@ records = []
 
 
 @contextlib.contextmanager
-def recording():
+def recording(counts_sectors=False):
     """Collect the launches, library calls and synchronisations of a block of code."""
-    records.append(Record())
+    records.append(Record(counts_sectors))
     try:
         yield records[-1]
     finally:
@@ -111,6 +115,10 @@ class Stream:
 
 Stream.null = Stream(null=True)
 current = _Current()
+
+
+def occupancyMaxActiveBlocksPerMultiprocessor(func, blockSize, dynamicSMemSize):
+    return RESIDENT_BLOCKS
 
 
 def get_current_stream():

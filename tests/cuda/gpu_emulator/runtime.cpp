@@ -4,6 +4,8 @@
 // hooks report each load and store. Two accesses to one address race unless both read, both are
 // atomic, or a barrier (or a fence followed by an atomic, between blocks) separates them. That
 // verdict does not depend on the order in which the fibers happen to run.
+//
+// Blocks run one after another. Those of a cooperative launch also give way when they poll again.
 #undef _FORTIFY_SOURCE  // the fortified longjmp refuses to change stacks
 #include <link.h>
 #include <setjmp.h>
@@ -15,18 +17,23 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include <map>
+#include <set>
+#include <tuple>
+#include <vector>
+
 namespace {
 
 constexpr int MAX_THREADS = 1024, WARP = 32;
 constexpr size_t STACK_BYTES = 1 << 20;
 
-enum State { READY, AT_BLOCK_BARRIER, AT_WARP_BARRIER, AT_SHUFFLE, DONE };
+enum State { READY, AT_BLOCK_BARRIER, AT_WARP_BARRIER, AT_SHUFFLE, POLLING, DONE };
 enum Kind { READ, WRITE, ATOMIC };
 const char* const VERBS[] = {"reads", "writes", "atomically updates"};
 
 struct Fiber {
     jmp_buf context;
-    bool started;
+    bool started, has_polled;
     State state;
     unsigned waits_on;  // a barrier's line, or a warp operation's mask
     int source_lane;
@@ -40,8 +47,18 @@ struct History { Access write, atomic[2], read[2]; };
 struct Region { uintptr_t start, size; History* history; };
 struct Release { uint64_t barrier, fence; int thread; };  // what a block has published
 
-Fiber fibers[MAX_THREADS];
-char* stacks;
+// What a block of a cooperative launch keeps while the others run.
+struct Resident {
+    bool started, done, votes;
+    uint64_t barrier_at;
+    std::vector<uint64_t> fenced, acquired;  // for each block, the last barrier it is known to pass
+    std::vector<char> shared_bytes;
+    History* shared_history;
+};
+
+std::vector<Resident> residents;  // empty unless the launch is cooperative
+Fiber all_fibers[MAX_THREADS], *fibers;  // the running block's
+char *all_stacks, *stacks;
 jmp_buf scheduler;
 char fault[512];
 
@@ -55,7 +72,13 @@ alignas(16) char dynamic_bytes[48 << 10];
 bool votes, verdict;
 int region_count;
 uintptr_t module_start, module_end;
-long long atomic_count, wide_count;
+long long atomic_count, wide_count, global_bytes, progress;
+
+// Lanes that reach one instruction for the nth time do so together, and share the sectors it moves.
+bool counts_sectors;
+void* instruction;
+std::map<std::tuple<int, int, void*>, int> visits;
+std::set<std::tuple<int, int, void*, int, uintptr_t>> sectors;
 
 [[noreturn]] void fail(const char* format, ...) {
     va_list values;
@@ -98,6 +121,7 @@ bool ordered(const Access& earlier) {
         if (earlier.thread == thread || earlier.time < barrier_at) return true;
         return earlier.thread / WARP == thread / WARP && earlier.time < self.synced_at;
     }
+    if (!residents.empty()) return earlier.time < residents[block].acquired[earlier.block];
     const Release& release = releases[earlier.block];
     bool published = earlier.time < release.barrier ||
                      (earlier.thread == release.thread && earlier.time < release.fence);
@@ -133,6 +157,15 @@ Region* find_region(uintptr_t address, size_t size) {
     return region_count && holds(regions[low]) ? &regions[low] : nullptr;
 }
 
+void note_global_access(uintptr_t address, size_t size, Kind kind) {
+    atomic_count += kind == ATOMIC;
+    if (!counts_sectors) return;
+    global_bytes += size;
+    int visit = visits[{block, thread, instruction}]++;
+    for (uintptr_t sector = address / 32; sector <= (address + size - 1) / 32; sector++)
+        sectors.insert({block, thread / WARP, instruction, visit, sector});
+}
+
 void check_access(const void* pointer, size_t size, Kind kind, size_t alignment) {
     uintptr_t address = (uintptr_t)pointer;
     if (address - (uintptr_t)(stacks + thread * STACK_BYTES) < STACK_BYTES) {
@@ -145,6 +178,7 @@ void check_access(const void* pointer, size_t size, Kind kind, size_t alignment)
         fail("out of bounds: block %d thread %d %s %zu bytes at %p, outside every allocation",
              block, thread, VERBS[kind], size, pointer);
     if (address % alignment) fail("misaligned: an access of %zu bytes at %p", size, pointer);
+    if (region != &shared && region != &dynamic_shared) note_global_access(address, size, kind);
     wide_count += alignment == 16 ? size / 16 : 0;
     // Offsets that are multiples of four come first, so most of the history is never paged in.
     size_t words = region->size / 4 + 1;
@@ -192,6 +226,7 @@ bool release_waiting() {
     int done = 0, at_barrier = 0;
     for (int i = 0; i < block_size; i++) {
         State state = fibers[i].state;
+        if (state == POLLING) return false;
         if (state == AT_SHUFFLE || state == AT_WARP_BARRIER) woke |= release_warp(i);
         done += state == DONE;
         at_barrier += state == AT_BLOCK_BARRIER && fibers[i].waits_on == fibers[0].waits_on;
@@ -199,6 +234,8 @@ bool release_waiting() {
     if (woke || done == block_size) return woke;
     if (at_barrier == block_size) {
         barrier_at = ++now;
+        progress++;
+        if (!residents.empty()) residents[block].acquired = residents[block].fenced;
         verdict = votes;
         votes = false;
         for (int i = 0; i < block_size; i++) fibers[i].state = READY;
@@ -218,7 +255,7 @@ void make_dirty(Region& region) {
     region.history = nullptr;
 }
 
-void run_block(bool backwards) {
+void start_block() {
     make_dirty(shared);
     make_dirty(dynamic_shared);
     votes = false;
@@ -226,13 +263,59 @@ void run_block(bool backwards) {
     for (int i = 0; i < block_size; i++) {
         fibers[i].state = READY;
         fibers[i].fenced_at = fibers[i].synced_at = fibers[i].acquired_at = 0;
+        fibers[i].has_polled = false;
     }
+}
+
+void run_block() {
+    bool backwards = block % 2 == 0;
     do {
         for (int i = 0; i < block_size && !*fault; i++) {
             int which = backwards ? block_size - 1 - i : i;
             if (fibers[which].state == READY) resume(which);
         }
     } while (!*fault && release_waiting());
+}
+
+// Gives the block a turn, until it polls or ends.
+void run_resident(Resident& self) {
+    fibers = all_fibers + block * block_size;
+    stacks = all_stacks + block * block_size * STACK_BYTES;
+    if (self.started) {
+        memcpy((void*)shared.start, self.shared_bytes.data(), shared.size);
+        shared.history = self.shared_history;
+        barrier_at = self.barrier_at;
+        votes = self.votes;
+    } else {
+        start_block();
+        self.fenced = self.acquired = std::vector<uint64_t>(grid_size);
+    }
+    for (int i = 0; i < block_size; i++)
+        if (fibers[i].state == POLLING) fibers[i].state = READY;
+    run_block();
+    self.started = self.done = true;
+    for (int i = 0; i < block_size; i++) self.done &= fibers[i].state == DONE;
+    self.shared_bytes.assign((char*)shared.start, (char*)shared.start + shared.size);
+    self.shared_history = shared.history;
+    shared.history = nullptr;
+    self.barrier_at = barrier_at;
+    self.votes = votes;
+}
+
+void run_cooperatively() {
+    residents.resize(grid_size);
+    for (int left = grid_size, idle_rounds = 0; left && !*fault;) {
+        long long before = progress;
+        for (block = grid_size - 1; block >= 0 && !*fault; block--) {
+            if (residents[block].done) continue;
+            run_resident(residents[block]);
+            left -= residents[block].done;
+        }
+        idle_rounds = progress == before ? idle_rounds + 1 : 0;
+        if (left && idle_rounds > 2) strcpy(fault, "deadlock: blocks poll for what never comes");
+    }
+    for (Resident& resident : residents) free(resident.shared_history);
+    residents.clear();
 }
 
 int find_module(dl_phdr_info* info, size_t, void*) {
@@ -256,10 +339,14 @@ extern "C" {
 
 // `spans` holds the start and size of each allocation, in address order. Returns the fault, or "".
 const char* emulator_launch(void (*call)(void*), void* slots, int blocks, int threads, int bytes,
-                            const uintptr_t* spans, int span_count, long long* counts) {
-    if (!stacks)
-        stacks = (char*)mmap(nullptr, MAX_THREADS * STACK_BYTES, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+                            const uintptr_t* spans, int span_count, bool cooperative,
+                            bool with_sectors, long long* counts) {
+    if (!all_stacks)
+        all_stacks = (char*)mmap(nullptr, MAX_THREADS * STACK_BYTES, PROT_READ | PROT_WRITE,
+                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    fibers = all_fibers;
+    stacks = all_stacks;
+    counts_sectors = with_sectors;
     entry = call;
     arguments = slots;
     grid_size = blocks;
@@ -267,7 +354,7 @@ const char* emulator_launch(void (*call)(void*), void* slots, int blocks, int th
     dynamic_shared.start = (uintptr_t)dynamic_bytes;
     dynamic_shared.size = bytes;
     *fault = 0;
-    atomic_count = wide_count = 0;
+    atomic_count = wide_count = global_bytes = 0;
     dl_iterate_phdr(find_module, nullptr);
     if (shared.size + bytes > sizeof dynamic_bytes) return "more than 48 KiB of shared memory";
     releases = (Release*)calloc(blocks, sizeof(Release));
@@ -276,15 +363,23 @@ const char* emulator_launch(void (*call)(void*), void* slots, int blocks, int th
     for (int i = 0; i < span_count; i++) regions[i] = {spans[2 * i], spans[2 * i + 1], nullptr};
 
     // Backwards, so that code which counts on the natural order gets a wrong result.
-    for (block = blocks - 1; block >= 0 && !*fault; block--) run_block(block % 2 == 0);
+    for (block = blocks - 1; block >= 0 && !*fault && !cooperative; block--) {
+        start_block();
+        run_block();
+    }
+    if (cooperative) run_cooperatively();
 
     if (*fault)
-        for (Fiber& fiber : fibers) fiber.started = false;
+        for (Fiber& fiber : all_fibers) fiber.started = false;
     for (int i = 0; i < span_count; i++) free(regions[i].history);
     free(regions);
     free(releases);
     counts[0] = atomic_count;
     counts[1] = wide_count;
+    counts[2] = global_bytes;
+    counts[3] = sectors.size();
+    visits.clear();
+    sectors.clear();
     return fault;
 }
 
@@ -317,11 +412,16 @@ unsigned long long emulator_exchange(unsigned mask, unsigned long long bits, int
 void emulator_fence() {
     fibers[thread].fenced_at = ++now;
     fibers[thread].fenced_barrier = barrier_at;
+    if (!fibers[thread].has_polled) return;
+    fibers[thread].has_polled = false;
+    for (int other = 0; other < grid_size; other++)
+        residents[block].fenced[other] = releases[other].barrier;
 }
 
 void emulator_atomic(void* address, size_t size) {
+    instruction = __builtin_return_address(0);
     check_access(address, size, ATOMIC, size);
-    atomic_count++;
+    progress++;
     Fiber& self = fibers[thread];
     if (!self.fenced_at) return;
     releases[block] = {self.fenced_barrier, self.fenced_at, thread};
@@ -329,13 +429,22 @@ void emulator_atomic(void* address, size_t size) {
     if (!block_acquired_at) block_acquired_at = now;
 }
 
+#define HOOK(...) { instruction = __builtin_return_address(0); check_access(at, __VA_ARGS__); }
 #define HOOKS(size)                                                                            \
-    void __tsan_read##size(void* at) { check_access(at, size, READ, size); }                   \
-    void __tsan_write##size(void* at) { check_access(at, size, WRITE, size); }
+    void __tsan_read##size(void* at) HOOK(size, READ, size)                                    \
+    void __tsan_write##size(void* at) HOOK(size, WRITE, size)
 HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
-void __tsan_read_range(void* at, size_t size) { check_access(at, size, READ, struct_alignment(size)); }
-void __tsan_write_range(void* at, size_t size) { check_access(at, size, WRITE, struct_alignment(size)); }
-void __tsan_volatile_read8(void* at) { check_access(at, 8, ATOMIC, 8); }  // may poll an atomic
+void __tsan_read_range(void* at, size_t size) HOOK(size, READ, struct_alignment(size))
+void __tsan_write_range(void* at, size_t size) HOOK(size, WRITE, struct_alignment(size))
+
+// A volatile read may poll an atomic.
+void __tsan_volatile_read8(void* at) {
+    if (fibers[thread].has_polled) wait_as(POLLING, 0);
+    fibers[thread].has_polled = !residents.empty();
+    check_access(at, 8, ATOMIC, 8);
+    atomic_count--;
+}
+
 void __tsan_init() {}
 
 }  // extern "C"

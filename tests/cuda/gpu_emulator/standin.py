@@ -174,6 +174,8 @@ def _define_modules():
     MODULES["cupy.linalg"].LinAlgError = np.linalg.LinAlgError
     names = "Device", "Stream", "MemoryPointer", "UnownedMemory", "alloc", "get_current_stream"
     _module("cupy.cuda", {name: getattr(machine, name) for name in names})
+    occupancy = machine.occupancyMaxActiveBlocksPerMultiprocessor
+    _module("cupy.cuda.driver", {occupancy.__name__: occupancy})
     _module("cupy.cuda.runtime", {"getDeviceCount": lambda: machine.DEVICE_COUNT})
     _module("cupyx", {"errstate": errstate})
     _module("cupyx.scipy", {})
