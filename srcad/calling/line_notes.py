@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from srcad import ops
 from srcad.analysis.sizes import Sizes
 from srcad.backends.c import CExecutable
+from srcad.backends.cuda import CudaExecutable
+from srcad.backends.cupy_twins import twin
 from srcad.backends.executable import Executable
 from srcad.backends.speculation import SpeculativeExecutable
 from srcad.errors import Position
@@ -52,9 +54,20 @@ def host_call_notes(program: Executable, body: Block, sizes: Sizes) -> Iterator[
     totals: dict[tuple[Position, str], list[tuple[int | None, bool]]] = {}
     for op, count, is_certain in _runs(body, sizes, 1, True):
         if op in calls and op.position:
-            totals.setdefault((op.position, host_call_name(op)), []).append((count, is_certain))
-    for (position, name), runs in totals.items():
-        yield position, f"calls back into Python for `{name}`, {_how_often(runs)}"
+            totals.setdefault((op.position, _call_text(program, op)), []).append(
+                (count, is_certain)
+            )
+    for (position, text), runs in totals.items():
+        yield position, f"{text}, {_how_often(runs)}"
+
+
+def _call_text(program: Executable, op: Op) -> str:
+    name = host_call_name(op)
+    if not isinstance(program, CudaExecutable):
+        return f"calls back into Python for `{name}`"
+    if twin(op):
+        return f"calls CuPy on the device for `{name}`"
+    return f"goes by the host, with NumPy copies of its arrays, for `{name}`"
 
 
 def _how_often(runs: list[tuple[int | None, bool]]) -> str:

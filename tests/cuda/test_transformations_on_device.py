@@ -1,5 +1,7 @@
 """Batches, Jacobians and ODE solvers give on CuPy arrays what they give on NumPy's."""
 
+import zlib
+
 import numpy as np
 import pytest
 from device_conformance import download, upload
@@ -42,3 +44,13 @@ def test_explicit_ode_method(cupy, method):
         return np.sum(solution.y[:, -1] ** 2)
 
     agree(cupy, srcad.grad, loss, np.array([0.5, 1.0, 1.5]))
+
+
+def test_explain_tells_the_host_from_cupy(cupy):
+    def loss(a):
+        spectrum = np.fft.rfft(a[0])
+        return np.sum(np.abs(spectrum)) * zlib.crc32(srcad.stop_gradient(a).tobytes())
+
+    report = str(srcad.grad(loss).explain(upload(X)))
+    assert "calls CuPy on the device for `rfft`" in report
+    assert "goes by the host, with NumPy copies of its arrays, for `crc32`" in report
