@@ -56,7 +56,7 @@ SCALAR_LOOPS = ("lennard_jones", *ENSEMBLES)
 EMULATED_SCALE = 1e-4
 OURS, PEERS = "srcad", ("jax", "torch.compile", "cupy")
 LEAST_BANDWIDTH, LEAST_SPEEDUP, LEAST_ENSEMBLE_SPEEDUP = 0.7, 1.2, 5
-CONFORMANCE_SECONDS, SANITISER_SECONDS, TOTAL_SECONDS = 210, 30, 570
+CONFORMANCE_SECONDS, AS_LARGE_SECONDS, SANITISER_SECONDS, TOTAL_SECONDS = 210, 40, 30, 570
 
 
 class Skipped(Exception):
@@ -225,10 +225,10 @@ def measure_in_child(name: str, tool: str, flags: list[str], deadline: float) ->
         return Measurement(**pickle.loads(out.read_bytes()))
 
 
-def check_conformance(flags: list[str], jobs: int) -> tuple[bool, str]:
+def check_conformance(flags: list[str], jobs: int, seconds: float) -> tuple[bool, str]:
     commands = [[*CONFORMANCE, *flags, "--shard", f"{job}/{jobs}"] for job in range(jobs)]
     with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
-        logs = [log for _, log in pool.map(run_command, commands, [CONFORMANCE_SECONDS] * jobs)]
+        logs = [log for _, log in pool.map(run_command, commands, [seconds] * jobs)]
     summary = re.compile(r"(\d+)/(\d+) pass, (\d+) refused, (\d+) wrong, (\d+) crashed")
     for log in logs:
         if problems := summary.sub("", log).strip():
@@ -246,7 +246,7 @@ def check_sanitiser(tool: str, flags: list[str]) -> tuple[bool, str]:
     program = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
     if program is None:
         return True, "skipped: compute-sanitizer is not installed"
-    cases = ["--no-pool", *(f"-k{name}" for name in SANITISED)]
+    cases = ["--no-pool", "--as-large", *(f"-k{name}" for name in SANITISED)]
     command = [program, "--tool", tool, "--error-exitcode", "1", *CONFORMANCE, *flags, *cases]
     succeeded, log = run_command(command, SANITISER_SECONDS)
     return succeeded, "no errors" if succeeded else log[-1500:]
@@ -333,8 +333,14 @@ def main() -> int:
     device = "the CPU emulator, NOT a GPU" if options.emulate else device_name()
     flags = ["--emulate"] if options.emulate else []
     print(f"checking on {device}", flush=True)
-    checks = {"conformance": check_conformance([*flags, "-k", options.k], options.jobs)}
-    print(f"{'conformance':<18}{checks['conformance'][1]}", flush=True)
+    checks = {}
+    # The cases are small, so some run again through the kernels that large arrays get.
+    for name, chosen, seconds in (
+        ("conformance", ["-k", options.k], CONFORMANCE_SECONDS),
+        ("as large arrays", ["--as-large", "-k", options.k or "foundations"], AS_LARGE_SECONDS),
+    ):
+        checks[name] = check_conformance([*flags, *chosen], options.jobs, seconds)
+        print(f"{name:<18}{checks[name][1]}", flush=True)
     for tool in "memcheck", "racecheck":
         checks[tool] = check_sanitiser(tool, flags)
         print(f"{tool:<18}{checks[tool][1]}", flush=True)

@@ -14,6 +14,8 @@ from srcad_codegen import cuda
 
 MANY_ROWS = ("rows", None)  # the guess that no parallel loop has just a few very long rows
 SMALL_LOOPS = ("loops", None)  # the guess that every sequential loop stays inside a kernel
+WHOLE_TAPES = ("tapes", None)  # the guess that the device has room for an ensemble's tapes
+GUESSES = (MANY_ROWS, SMALL_LOOPS, WHOLE_TAPES)
 
 
 def require_gpu() -> None:
@@ -33,12 +35,11 @@ def require_gpu() -> None:
 
 class CudaExecutable(SpeculativeExecutable):
     def _lower(self) -> Lowered:
-        guesses = set() if self.careful == EVERYWHERE else {MANY_ROWS, SMALL_LOOPS} - self.careful
+        guesses = set() if self.careful == EVERYWHERE else {*GUESSES} - self.careful
         small_loops = SMALL_LOOPS if SMALL_LOOPS in guesses else None
-        target = Target(delegates=left_to_cupy, copies_in_loops=small_loops)
+        target = Target(delegates=left_to_cupy, copies_in_loops=small_loops, marks_widening=True)
         lowered = lower(self.function, self.careful, target)
-        if MANY_ROWS in guesses:
-            lowered.sites.append(Site(None, miss=MANY_ROWS))
+        lowered.sites += [Site(None, miss=g) for g in (MANY_ROWS, WHOLE_TAPES) if g in guesses]
         return lowered
 
     @functools.cached_property
@@ -47,7 +48,7 @@ class CudaExecutable(SpeculativeExecutable):
         twins = {number: text for number, op in callbacks.items() if (text := twin(op))}
         layout_only = {number for number, op in callbacks.items() if op.is_a(ops.Distinct)}
         sites = {site.miss: number for number, site in enumerate(self.lowered.sites)}
-        guesses = cuda.Guesses(sites.get(MANY_ROWS), sites.get(SMALL_LOOPS))
+        guesses = cuda.Guesses(*map(sites.get, GUESSES))
         try:
             return cuda.generate(self.lowered.program, twins, layout_only, guesses)
         except cuda.TooManyParameters:

@@ -1,6 +1,7 @@
 """Run the conformance cases with CuPy arguments.
 
-    device_conformance.py [--emulate] [--nvrtc] [--no-pool] [--shard I/N] [-k TEXT ...] [PATH ...]
+    device_conformance.py [--emulate] [--nvrtc] [--no-pool] [--as-large] [--shard I/N]
+                          [-k TEXT ...] [PATH ...]
 
 Prints one line for each case that does not pass, then the counts. The exit status is 0 if no case
 is wrong or crashes, and at least nine in ten pass.
@@ -8,15 +9,19 @@ is wrong or crashes, and at least nine in ten pass.
 
 import argparse
 import collections
+import contextlib
 import copy
 import dataclasses
 import importlib.util
+import re
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 CONFORMANCE = Path(__file__).parents[1] / "conformance"
+AS_LARGE = {"SMALL_WORK": 2, "LARGE_LAUNCH": 0}
 
 
 def _import_runner():
@@ -72,6 +77,19 @@ def download(tree):
     return map_tree(lambda leaf: leaf.get() if isinstance(leaf, cupy.ndarray) else leaf, tree)
 
 
+@contextlib.contextmanager
+def launcher_with(**constants):
+    """Programs generated inside have other thresholds, so that small inputs count as large."""
+    import srcad_codegen.cuda
+
+    text = srcad_codegen.cuda._runtime_text()
+    for name, value in constants.items():
+        text, count = re.subn(f"^{name} = .*", f"{name} = {value}", text, flags=re.MULTILINE)
+        assert count == 1
+    with mock.patch.object(srcad_codegen.cuda, "_runtime_text", lambda: text):
+        yield
+
+
 def judge(case):
     """Like the runner's `judge`: ("pass" | "refused" | "WRONG" | "crashed", detail)."""
     import srcad
@@ -124,6 +142,7 @@ def main():
     parser.add_argument("--emulate", action="store_true", help="on the CPU, not on a GPU")
     parser.add_argument("--nvrtc", action="store_true", help="with --emulate: also compile")
     parser.add_argument("--no-pool", action="store_true", help="so a sanitiser sees overruns")
+    parser.add_argument("--as-large", action="store_true", help="take the paths for large arrays")
     parser.add_argument("--shard", default="0/1", help="every Nth case, from the Ith")
     parser.add_argument("-k", action="append", help="only cases whose name holds this text")
     options = parser.parse_args()
@@ -138,7 +157,8 @@ def main():
     architectures = ("sm_80", "sm_90") if options.nvrtc else ()
     counts = collections.Counter()
     for case in cases[first::step]:
-        status, detail = judge_emulated(case, architectures) if options.emulate else judge(case)
+        with launcher_with(**AS_LARGE if options.as_large else {}):
+            status, detail = judge_emulated(case, architectures) if options.emulate else judge(case)
         counts[status] += 1
         if status != "pass":
             print(f"{status:8}{case.name}: {' '.join(detail.split())[:300]}", flush=True)

@@ -146,7 +146,7 @@ def diffuse(u, rate, steps):
 
 
 @pytest.mark.parametrize("size", [300, 9000])
-def test_time_loop_in_one_block_and_as_launches(size):
+def test_time_loop_in_one_block_and_in_many(size):
     agree(diffuse, normal(size), 0.2, 3, argnums=(0, 1))
 
 

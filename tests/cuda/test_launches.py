@@ -1,23 +1,18 @@
 """How generated code uses the device: launches, waits, atomics, streams and registers."""
 
-import re
-import runpy
 import subprocess
 import sys
-from pathlib import Path
-from types import SimpleNamespace
 
 import ensembles
 import gpu_emulator
 import numpy as np
 import pytest
-from device_conformance import download, upload
+from costs import BENCHMARKS, SPELLINGS, cost, recorded, workload
+from device_conformance import launcher_with
 from gpu_emulator import nvrtc
 
 import srcad
-import srcad_codegen.cuda
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 WORKLOADS = sorted(path.stem for path in (BENCHMARKS / "workloads").glob("[!_]*.py"))
 SLOW_TO_COMPILE = {"attention"}
 MOST_LAUNCHES = {
@@ -29,23 +24,6 @@ MOST_LAUNCHES = {
     "gmm": 10,
     "attention": 10,
 }
-
-
-def workload(name):
-    return SimpleNamespace(**runpy.run_path(str(BENCHMARKS / "workloads" / f"{name}.py")))
-
-
-def recorded(function, *args, argnums=0):
-    """The record of one call, whose results must equal those of the NumPy back end."""
-    moved = upload(args)
-    with gpu_emulator.recording() as record:
-        results = srcad.value_and_grad(function, argnums)(*moved)
-    value, gradient = download(results)
-    want_value, want = srcad.value_and_grad(function, argnums, backend="numpy")(*args)
-    for ours, theirs in zip([value, *gradient], [want_value, *want], strict=True):
-        tolerance = 1e-4 if np.asarray(theirs).dtype == np.float32 else 1e-9
-        assert np.linalg.norm(np.ravel(ours - theirs)) <= tolerance * np.linalg.norm(theirs)
-    return record
 
 
 @pytest.mark.parametrize(
@@ -62,16 +40,6 @@ def test_workload(emulated, name):
         for architecture in nvrtc.ARCHITECTURES:
             usage = nvrtc.compile_kernels(source, architecture)
             assert usage and not any(kernel.spill_bytes for kernel in usage.values())
-
-
-def test_a_stencil_takes_few_launches_a_step_and_no_atomics(emulated):
-    work = workload("heat2d")
-    fields = np.random.default_rng(0).uniform(0.05, 0.2, (3, 96, 96))
-    short, long = (recorded(work.fn, *fields, steps, argnums=(0, 1)) for steps in (2, 3))
-    assert 0 < len(long.launches) - len(short.launches) <= 4
-    assert long.synchronisations == 0
-    # A block's only atomic is the one that counts it as finished.
-    assert all(launch.atomics <= launch.blocks for launch in long.launches)
 
 
 def test_elementwise_kernels_move_sixteen_bytes_and_never_wait(emulated):
@@ -103,24 +71,7 @@ def test_a_sequential_scalar_loop_is_not_a_launch_per_iteration(emulated):
         assert len(recorded(function, np.linspace(0, 1, 200), argnums=(0,)).launches) <= 8
 
 
-def cost(record):
-    """Launches, with CuPy's but for the zeroing of the call's scalars, and waits."""
-    library_calls = [name for name in record.library_calls if name != "zeros"]
-    return len(record.launches) + len(library_calls), record.synchronisations
-
-
-@pytest.mark.parametrize("name", ["hmm", pytest.param("kalman", marks=pytest.mark.slow)])
-def test_a_loop_over_small_arrays_stays_in_one_kernel(emulated, name):
-    work = workload(name)
-    *parameters, data = work.make_args(np.random.default_rng(0), 5e-3)
-    short, long = (
-        cost(recorded(work.fn, *parameters, data[:steps], argnums=work.ARGNUMS)) for steps in (6, 9)
-    )
-    assert short == long
-    assert long[0] <= 10 and long[1] <= 2
-
-
-@pytest.mark.parametrize("spelling", ["nested_loops", "stepped_arrays", "mapped", "while_loops"])
+@pytest.mark.parametrize("spelling", SPELLINGS)
 def test_an_ensemble_takes_a_thread_for_each_member(emulated, spelling):
     for members, steps in (40, 0), (40, 3), (300, 12):
         args = np.linspace(0.1, 1, members), 0.3, steps
@@ -130,17 +81,8 @@ def test_an_ensemble_takes_a_thread_for_each_member(emulated, spelling):
         assert max(launch.blocks * launch.threads for launch in record.launches) >= members
 
 
-def set_in_launcher(monkeypatch, name, value):
-    text, count = re.subn(
-        f"^{name} = .*", f"{name} = {value}", srcad_codegen.cuda._runtime_text(), flags=re.MULTILINE
-    )
-    assert count == 1
-    monkeypatch.setattr(srcad_codegen.cuda, "_runtime_text", lambda: text)
-
-
-def test_a_large_launch_is_compiled_for_its_shapes(emulated, monkeypatch):
-    set_in_launcher(monkeypatch, "LARGE_LAUNCH", 0)
-
+@launcher_with(LARGE_LAUNCH=0)
+def test_a_large_launch_is_compiled_for_its_shapes(emulated):
     def loss(x):
         return np.sum(np.log(np.sum(np.exp(x), axis=1)))
 
@@ -149,12 +91,12 @@ def test_a_large_launch_is_compiled_for_its_shapes(emulated, monkeypatch):
         x = numbers[start : start + 6 * columns].reshape(6, columns)
         (source,) = recorded(loss, x, argnums=(0,)).sources
         macros = f"#define SR_STEP unsigned\n#define SR_WHOLE {whole}\n#define SR_WIDTH(width) 4\n"
-        assert source.startswith(macros)
+        assert macros in source
 
 
+@launcher_with(SCRATCH_BYTES=1)
 def test_tapes_that_do_not_fit_take_fewer_threads(emulated, monkeypatch):
     monkeypatch.setattr(gpu_emulator.machine, "MEMORY_BYTES", 1)
-    set_in_launcher(monkeypatch, "SCRATCH_BYTES", 1)
     record = recorded(
         lambda x: ensembles.nested_loops(x, 0.3, len(x) // 30), np.linspace(0, 1, 300), argnums=(0,)
     )

@@ -6,10 +6,13 @@ import dataclasses
 import functools
 from collections.abc import Container, Mapping
 
+from srcad_codegen.cuda.arithmetic import inline_widening
+from srcad_codegen.cuda.checkpoints import with_checkpoints
 from srcad_codegen.cuda.commands import LayoutCallback, TwinCallback
 from srcad_codegen.cuda.ensembles import members_outermost
 from srcad_codegen.cuda.host import HostPrinter
 from srcad_codegen.cuda.kernels import TooManyParameters, package_text, print_kernels
+from srcad_codegen.cuda.layouts import thread_axes_last
 from srcad_codegen.cuda.lists import lists_as_arrays
 from srcad_codegen.cuda.nests import hoist_indices
 from srcad_codegen.cuda.plan import Guesses, plan
@@ -84,14 +87,17 @@ def generate(
     body = fused_body(dataclasses.replace(program, body=run_passes(program.body, stack_products)))
     if members_outermost(body):
         body = fused_body(dataclasses.replace(program, body=body))
-    body = run_passes(body, hoist_indices, lists_as_arrays, manage_lifetimes)
+    if summarise(body).effect:
+        guesses = Guesses()
+    body = run_passes(body, hoist_indices, lists_as_arrays, inline_widening, thread_axes_last)
+    body = run_passes(with_checkpoints(body, guesses.whole_tapes), manage_lifetimes)
     _choose_callbacks(body, twins, layout_only)
     for command in walk(body):
         match command:
             case Reshape((Buffer() as alias,), (View(original),)):
                 # One kernel must not fill an array and read it under its other name.
                 alias.storage = original.storage = original.storage or alias.storage or AliasSet()
-    split = plan(body, Guesses() if summarise(body).effect else guesses)
+    split = plan(body, guesses)
     unit = print_kernels(split)
     module = _MODULE.format(
         runtime=_runtime_text(),

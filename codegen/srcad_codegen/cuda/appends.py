@@ -40,35 +40,47 @@ class RunningSums(Routine):
         return "cupy.cumsum({1}.ravel(), out={0}.ravel())".format(*operands)
 
 
-def counted_first(loop: For, dtypes: dict[Handle, str]) -> Block | None:
-    """`dtypes` has every list that the loop uses. None if the iterations depend on one another."""
+def count_items(loop: For, dtypes: dict[Handle, str]) -> tuple[Buffer, Block] | None:
+    """A table of what each iteration appends to each list, from column 1, and what fills it.
+
+    `dtypes` has every list that the loop uses. None if the iterations depend on one another.
+    """
     commands = [statement for statement in walk(loop.body) if isinstance(statement, Command)]
     if loop.reverse or not all(isinstance(c, ListAppend | ListLength) for c in commands):
         return None
     members = Var(INT, "members")
     counts = Buffer(INT, (Affine.of(len(dtypes)), Affine.of(members) + 1), hint="counts")
-    ends = dataclasses.replace(counts, hint="ends")
-    lists = {
-        items: _List(items, dtype, Affine.of(row), ends)
-        for row, (items, dtype) in enumerate(dtypes.items())
-    }
-    counting, filling = _counting(loop, lists, counts), _filling(loop, lists)
-    mark_parallel([counting, filling])
-    if not all(can_share(part) and fits_in_kernel(part) for part in (counting, filling)):
+    counting = _counting(loop, list(dtypes), counts)
+    mark_parallel([counting])
+    if not (can_share(counting) and fits_in_kernel(counting)):
         return None
     original, needed = summarise([loop]), summarise([counting])
     # Counting must need neither the lengths nor the stores that it leaves out.
     left_out = original.defined | (set(original.written()) - {WORLD})
     if not left_out.isdisjoint([*needed.names, *needed.uses]):
         return None
+    return counts, [Let(members, largest([trips(loop)])), Alloc(counts), counting]
+
+
+def counted_first(loop: For, dtypes: dict[Handle, str]) -> Block | None:
+    if not (counting := count_items(loop, dtypes)):
+        return None
+    counts, before = counting
+    ends = dataclasses.replace(counts, hint="ends")
+    lists = {
+        items: _List(items, dtype, Affine.of(row), ends)
+        for row, (items, dtype) in enumerate(dtypes.items())
+    }
+    filling = _filling(loop, lists)
+    mark_parallel([filling])
+    if not (can_share(filling) and fits_in_kernel(filling)):
+        return None
     return [
-        Let(members, largest([trips(loop)])),
-        Alloc(counts),
+        *before,
         Alloc(ends),
-        counting,
         *(Store(counts, (items.row, ZERO), ZERO) for items in lists.values()),
         RunningSums(operands=(View.whole(ends), View.whole(counts))),
-        *(Let(items.added, items.before(Affine.of(members))) for items in lists.values()),
+        *(Let(items.added, items.before(counts.shape[1] - 1)) for items in lists.values()),
         *(part for items in lists.values() for part in items.opening()),
         filling,
         *(ListClose(operands=(items.handle, items.length)) for items in lists.values()),
@@ -109,7 +121,7 @@ def _replaced(block: Block, replace: Callable[[Statement], Block]) -> Block:
     return visit(Rewriter().block(block))
 
 
-def _counting(loop: For, lists: dict[Handle, _List], counts: Buffer) -> For:
+def _counting(loop: For, lists: list[Handle], counts: Buffer) -> For:
     own, member = summarise([loop]).defined, Affine.of(loop.var) - loop.start
     tallies = {handle: cell(INT, "count") for handle in lists}
 
@@ -123,8 +135,8 @@ def _counting(loop: For, lists: dict[Handle, _List], counts: Buffer) -> For:
     for tally in tallies.values():
         body += [Alloc(tally), Store(tally, (), ZERO)]
     body += _replaced(loop.body, replace)
-    for handle, tally in tallies.items():
-        body.append(Store(counts, (lists[handle].row, member + 1), Load(tally)))
+    for row, tally in enumerate(tallies.values()):
+        body.append(Store(counts, (Affine.of(row), member + 1), Load(tally)))
     return Rewriter(clone=True).loop(dataclasses.replace(loop, body=body))
 
 

@@ -10,7 +10,7 @@ from srcad_codegen.ir.expressions import Apply, Buffer, Expr, Load, Var, constan
 from srcad_codegen.ir.operations import kind
 from srcad_codegen.ir.statements import Alloc, Block, For, Let, Store, blocks
 
-_ADDITIVE = ("add", "subtract", "negative", "cast")
+_ADDITIVE = ("add", "subtract", "negative", "cast", "widen")
 
 
 def members_outermost(block: Block) -> bool:

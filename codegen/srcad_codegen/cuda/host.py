@@ -329,6 +329,8 @@ class HostPrinter(Printer):
             for grid in kernel.grids
         ]
         threads = f"max({', '.join(counts)})" if len(counts) > 1 else "".join(counts) or "1"
+        if kernel.cooperating:
+            threads = self.expr(kernel.cooperating)
         parts = [repr(entry.name), threads, _tuple(map(self.name, entry.arguments))]
         if entry.uses_state:
             parts.append("state=True")
@@ -342,7 +344,9 @@ class HostPrinter(Printer):
             parts.append(f"workspace={_tuple(sizes)}")
             owners = [grid.width for grid in kernel.grids if grid.has_workspace]
             parts += [f"width={width and self.name(width)}" for width in owners]
-        if kernel.grids:
+        if kernel.cooperating:
+            parts.append("cooperative=True")
+        if kernel.grids or kernel.cooperating:
             parts.append(f"variant=lambda: {self.variant(kernel, entry.variant)}")
         self.line(f"call.launch({', '.join(parts)})")
 

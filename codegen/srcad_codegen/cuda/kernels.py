@@ -5,18 +5,20 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import importlib.resources
+from collections.abc import Iterator
 
-from srcad_codegen.cuda.nests import team_nests
+from srcad_codegen.cuda.nests import Nest, team_nests
 from srcad_codegen.cuda.plan import Grid, Kernel, Plan
 from srcad_codegen.cuda.teams import TeamPrinter, Variant
 from srcad_codegen.ir.dependence import Name, resource, summarise
 from srcad_codegen.ir.expressions import Buffer, Load, Var, leaves
-from srcad_codegen.ir.operations import C_TYPES, identity
+from srcad_codegen.ir.operations import C_TYPES, identity, kind
 from srcad_codegen.ir.statements import Store
 
 BLOCK = 128  # threads; the launcher has the same number
 FIRST_SLOT = 5  # of the call's state, after the failure and the count of finished blocks
 MOST_PARAMETERS = 500
+_MOST_BINNED = 4  # arrays in one kernel, each of which takes shared memory
 
 _PRELUDE = f"""\
 #define SR_INLINE static __device__ __forceinline__
@@ -32,7 +34,8 @@ class TooManyParameters(Exception):
 @dataclasses.dataclass
 class Entry:
     """A kernel's parameters are the call's state, `arguments`, and then what the launcher adds:
-    an array of partial results for each of `sums`, and the workspace's address and layout.
+    an array of partial results for each of `sums`, the workspace's address and layout, and the
+    place where the blocks of a cooperative kernel meet.
     """
 
     name: str
@@ -110,6 +113,7 @@ class _KernelPrinter(TeamPrinter):
             if buffer.space == "stack"
         }
         self.offsets = {buffer: self.fresh("offset") for buffer in kernel.workspace}
+        self.spare_bins = _MOST_BINNED
         self.finishes = bool(kernel.epilogue or self.exports or self.totals)
 
     def entry(self, number: int) -> Entry:
@@ -129,11 +133,14 @@ class _KernelPrinter(TeamPrinter):
         if kernel.workspace:
             parameters += ["unsigned char* spill", "sr_int bytes"]
             parameters += [f"sr_int {offset}" for offset in self.offsets.values()]
+        if kernel.cooperating:
+            parameters.append("sr_uint* meeting")
         if len(parameters) > MOST_PARAMETERS:
             raise TooManyParameters
         outputs = [buffer.hint for buffer in buffers if resource(buffer) in self.written]
         name = f"kernel{number}_{self.fresh(outputs[0] if outputs else 'check').rpartition('_')[0]}"
-        heading = f'extern "C" __global__ void __launch_bounds__(SR_BLOCK, 1) {name}('
+        bounds = "SR_ROW_BOUNDS" if any(grid.width for grid in kernel.grids) else "SR_BLOCK, 1"
+        heading = f'extern "C" __global__ void __launch_bounds__({bounds}) {name}('
         with self.braces(heading + _wrapped(parameters) + ")"):
             self.body(partials)
         state = self.may_fail or bool(
@@ -156,7 +163,9 @@ class _KernelPrinter(TeamPrinter):
 
     def body(self, partials: dict[Buffer, str]) -> None:
         kernel = self.kernel
-        if self.may_fail:
+        if kernel.cooperating:
+            self.start_grid()
+        elif self.may_fail:
             self.line("if (sr_has_failed(state)) return;")
         shared = next(team_nests(kernel.epilogue), None) is not None
         if not (kernel.grids or shared):
@@ -171,7 +180,7 @@ class _KernelPrinter(TeamPrinter):
             self.grids(partials)
         if not self.finishes:
             return
-        if shared or kernel.workspace and not kernel.grids:
+        if not kernel.cooperating and (shared or kernel.workspace and not kernel.grids):
             self.start_team("SR_BLOCK", with_workspace=not kernel.grids)
         if kernel.grids and not shared:
             self.line("if (threadIdx.x != 0) return;")
@@ -179,9 +188,18 @@ class _KernelPrinter(TeamPrinter):
         self.block(kernel.epilogue)
         if shared and self.exports:
             self.sync()  # every lane has read the old values
-            self.line("if (threadIdx.x != 0) return;")
+            self.line("if (team.lane != 0) return;")
         for named in self.exports:
             self.line(f"{self.slot(named)} = {self.name(named)};")
+
+    def start_grid(self) -> None:
+        self.spans_grid = True
+        self.line("sr_grid team = sr_grid_of(meeting);")
+        if self.may_fail:
+            # A block that left by itself would keep the others waiting.
+            self.line("if (sr_any(team, sr_has_failed(state))) return;")
+        if self.kernel.workspace:
+            self.line("char* workspace = (char*)spill;")
 
     def start_team(self, width: str, with_workspace: bool) -> None:
         self.line(f"sr_team team = sr_team_of({width});")
@@ -196,7 +214,7 @@ class _KernelPrinter(TeamPrinter):
             self.line(f"{C_TYPES[total.dtype]} {self.name(total)} = {start};")
         self.sums = set(self.totals)
         for grid in self.kernel.grids:
-            with self.failing_apart(grid.nest, "__syncthreads_or({})"):
+            with self.in_bins(grid.nest), self.failing_apart(grid.nest, "__syncthreads_or({})"):
                 self.grid(grid)
         self.sums = set()
         for total, op in self.totals.items():
@@ -213,16 +231,34 @@ class _KernelPrinter(TeamPrinter):
             self.line(f"{C_TYPES[total.dtype]} {own} = {combined};")
             self.line(self.update(self.name(total), op, own, total.dtype))
 
+    @contextlib.contextmanager
+    def in_bins(self, nest: Nest) -> Iterator[None]:
+        """A block adds into its own copy of a scatter's target, if that turns out to be small."""
+        sizes = {}
+        for buffer, op in nest.reductions.items():
+            is_plain = buffer.space == "heap" and buffer.strides is None
+            is_sum = op == "add" and kind(buffer.dtype) != "c"
+            if is_plain and is_sum and self.host_knows(*buffer.shape) and self.spare_bins:
+                self.spare_bins -= 1
+                self.bins[buffer] = bins = self.fresh("bins")
+                sizes[buffer] = " * ".join(["(sr_int)1", *map(self.operand, buffer.shape)])
+                self.line(f"__shared__ sr_bins<{C_TYPES[buffer.dtype]}> {bins};")
+                self.line(f"bool {bins}_used = sr_open_bins({bins}, {sizes[buffer]});")
+        yield
+        for buffer, size in sizes.items():
+            bins = self.bins.pop(buffer)
+            self.line(f"if ({bins}_used) sr_empty_bins({bins}, {self.name(buffer)}, {size});")
+
     def grid(self, grid: Grid) -> None:
         with self.braces("") if grid.width else contextlib.nullcontext():
             if grid.width is None:
                 self.interleaved = self.kernel.workspace if grid.has_workspace else ()
-                self.shared_loop(grid.nest, "sr_thread()", "sr_threads()")
+                self.shared_loop(grid.nest, "sr_thread()", "sr_threads()", in_patches=True)
                 self.interleaved = ()
                 return
             self.start_team(f"SR_WIDTH({self.name(grid.width)})", with_workspace=grid.has_workspace)
             self.in_team = True
-            self.shared_loop(grid.nest, "sr_thread() / team.width", "sr_threads() / team.width")
+            self.shared_loop(grid.nest, "sr_team_number(team)", "sr_teams(team)")
             self.in_team, self.unsynced = False, set()
 
 

@@ -14,6 +14,7 @@ from collections.abc import Hashable
 from srcad_codegen.cuda.appends import counted_first
 from srcad_codegen.cuda.bounds import Bounds, integer
 from srcad_codegen.cuda.commands import ListClose, ListOpen
+from srcad_codegen.cuda.interleaving import interleaved
 from srcad_codegen.cuda.nests import fits_in_kernel, has_wide_loop, trips
 from srcad_codegen.ir.commands import (
     ListAppend,
@@ -73,6 +74,7 @@ def lists_as_arrays(block: Block) -> Block:
 
 class _Lists:
     def __init__(self, block: Block) -> None:
+        self.program = block
         self.makers: dict[Handle, list[Command]] = collections.defaultdict(list)
         self.lengths: dict[Var, Handle] = {}
         for command in _commands(block):
@@ -87,7 +89,7 @@ class _Lists:
         for statement in block:
             if isinstance(statement, For | While) and self.is_suitable(statement):
                 shadows, loop = self.without_shadows(statement)
-                if converted := _converted(loop):
+                if converted := _converted(loop, self.program):
                     result += shadows + converted
                     continue
             for inner in blocks(statement):
@@ -169,14 +171,14 @@ def number_dtype(items: Handle) -> str | None:
     return element.dtype if isinstance(element, ScalarType) else None
 
 
-def _converted(loop: For | While) -> Block | None:
+def _converted(loop: For | While, program: Block) -> Block | None:
     commands = _commands(loop.body)
     appends = [command for command in commands if isinstance(command, ListAppend)]
     if isinstance(loop, For) and not all(append in loop.body for append in appends):
         dtypes = {
             items: dtype for items in map(list_of, commands) if (dtype := number_dtype(items))
         }
-        if counted := counted_first(loop, dtypes):
+        if counted := interleaved(loop, dtypes, program) or counted_first(loop, dtypes):
             return counted
     if not (appends and loop.until):
         return _opened(loop)

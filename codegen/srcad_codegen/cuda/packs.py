@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from srcad_codegen.cuda.arithmetic import expressions
 from srcad_codegen.cuda.nests import Nest
 from srcad_codegen.ir.dependence import resource, summarise
-from srcad_codegen.ir.expressions import ONE, Buffer, Expr, Index, Load, Var, leaves
-from srcad_codegen.ir.statements import Block, Check, If, Let, Statement, Store, walk
+from srcad_codegen.ir.expressions import ONE, Buffer, Index, Load, Var, leaves
+from srcad_codegen.ir.statements import Block, Check, For, If, Store, walk
 
 _PACK_BYTES = 16
 _LARGEST_BODY = 400  # statements; the body is unrolled once for each item of a pack
@@ -28,24 +29,16 @@ class Pack:
     certain: bool = False  # some access to it is under no condition, so its index is in range
 
 
-def _accesses(block: Block, certain: bool = True) -> Iterator[tuple[Load | Store, bool]]:
+def accesses(block: Block, certain: bool = True) -> Iterator[tuple[Load | Store, bool]]:
     for statement in block:
-        for expr in _expressions(statement):
+        for expr in expressions(statement):
             yield from ((leaf, certain) for leaf in leaves(expr) if isinstance(leaf, Load))
         if isinstance(statement, Store):
             yield statement, certain
         elif isinstance(statement, If):
-            yield from _accesses(statement.body, False)
-            yield from _accesses(statement.otherwise, False)
+            yield from accesses(statement.body, False)
+            yield from accesses(statement.otherwise, False)
         certain = certain and not any(isinstance(part, Check) for part in walk([statement]))
-
-
-def _expressions(statement: Statement) -> tuple[Expr, ...]:
-    if isinstance(statement, Let | Store):
-        return (statement.value,)
-    if isinstance(statement, Check):
-        return (statement.condition, *statement.details)
-    return (statement.condition,) if isinstance(statement, If) else ()
 
 
 def _unit_axis(buffer: Buffer, index: Index, var: Var) -> int | None:
@@ -65,7 +58,7 @@ def packs_of(nest: Nest) -> dict[Element, Pack]:
     written = set(body.written())
     packs: dict[Element, Pack] = {}
     elements: dict[object, set[Element]] = {}
-    for access, certain in _accesses(nest.body):
+    for access, certain in accesses(nest.body):
         buffer, index = element = access.buffer, access.index
         elements.setdefault(resource(buffer), set()).add(element)
         axis = _unit_axis(buffer, index, var)
@@ -88,3 +81,19 @@ def pack_length(nest: Nest) -> int:
     """How many iterations of the innermost loop a thread takes at once."""
     sizes = [np.dtype(buffer.dtype).itemsize for buffer, _ in packs_of(nest)]
     return _PACK_BYTES // min((size for size in sizes if size >= 4), default=_PACK_BYTES)
+
+
+def crossing_loop(nest: Nest) -> For | None:
+    """An outer loop along which an array is contiguous that the innermost loop strides across.
+
+    A warp then takes a patch of the two loops, as a transpose needs.
+    """
+    *outer, innermost = nest.loops
+    for access, _ in accesses(nest.body):
+        buffer, index = access.buffer, access.index
+        moves = any(position.coefficient(innermost.var) for position in index)
+        if moves and buffer.space == "heap" and _unit_axis(buffer, index, innermost.var) is None:
+            for loop in outer:
+                if _unit_axis(buffer, index, loop.var) is not None:
+                    return loop
+    return None

@@ -6,7 +6,8 @@ Computing each pair twice is cheaper than partial sums in memory, because the op
 from __future__ import annotations
 
 from srcad_codegen.cuda.bounds import Bounds
-from srcad_codegen.cuda.nests import is_wide, memory_reductions
+from srcad_codegen.cuda.nests import Nest, is_wide, memory_reductions, team_nests, temporaries
+from srcad_codegen.cuda.packs import accesses
 from srcad_codegen.cuda.reductions import column_stores, sums_in_cells
 from srcad_codegen.ir.dependence import mark_parallel, summarise
 from srcad_codegen.ir.expressions import TRUE, Affine, Buffer, all_of, nonnegative
@@ -27,6 +28,21 @@ def split_pairs(rows: For) -> list[For]:
     if transposed:
         mark_parallel([rows])
     return [rows, *transposed]
+
+
+def visits_pairs(rows: Nest) -> bool:
+    """Whether every row's inner loops go through the same elements, which rows can then share."""
+    varying = summarise([rows.loops[0]]).defined
+    for nest in team_nests(rows.body):
+        columns = {loop.var for loop in nest.loops}
+        computed = summarise(nest.body).defined  # from the row or the column, for all we know
+        for access, _ in accesses(nest.body):
+            used = {var for position in access.index for var in position.variables()} & varying
+            if used & computed or (used & columns and used - columns):
+                return False
+        if summarise(nest.body).loops:
+            return False
+    return not temporaries(rows.body)
 
 
 def _remove(block: Block, unwanted: set[Statement]) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Container
 
+from srcad_codegen.cuda.arithmetic import fuse_products
 from srcad_codegen.cuda.bounds import Bounds, largest
 from srcad_codegen.cuda.commands import (
     Fetch,
@@ -33,12 +34,13 @@ from srcad_codegen.cuda.nests import (
     widest_work,
 )
 from srcad_codegen.cuda.packs import pack_length
-from srcad_codegen.cuda.pairs import split_pairs
+from srcad_codegen.cuda.pairs import split_pairs, visits_pairs
 from srcad_codegen.cuda.placement import (
     Placement,
     Where,
     boxed_results,
     is_boxed,
+    suits_whole_device,
 )
 from srcad_codegen.cuda.reductions import column_sums_in_chunks, sums_in_cells
 from srcad_codegen.cuda.scatters import scatter_in_passes, scatter_target
@@ -85,6 +87,7 @@ class Guesses:
 
     many_rows: int | None = None  # its loops have rows enough to fill the device
     small_loops: int | None = None  # the host has no loop to run
+    whole_tapes: int | None = None  # an ensemble needs no checkpoints
 
 
 @dataclasses.dataclass
@@ -94,16 +97,22 @@ class Grid:
     With no teams, each thread has a workspace, interleaved with those of the others.
     """
 
-    nest: Nest
+    loop: For
     count: Expr  # about how many iterations it has
     width: Var | None
     has_workspace: bool
+
+    @property
+    def nest(self) -> Nest:
+        return nest_of(self.loop)
 
 
 @dataclasses.dataclass
 class Kernel:
     """Every thread runs the prologue, which writes only registers. The grids do not depend on one
     another. The block that finishes last runs the epilogue.
+
+    A cooperative kernel has only an epilogue, which all its blocks run as one team.
     """
 
     prologue: Block = dataclasses.field(default_factory=list)
@@ -111,10 +120,11 @@ class Kernel:
     epilogue: Block = dataclasses.field(default_factory=list)
     workspace: dict[Buffer, Expr] = dataclasses.field(default_factory=dict)  # most elements in each
     remote: set[Name] = dataclasses.field(default_factory=set)  # scalars the host cannot pass
+    cooperating: Expr | None = None  # about how many threads have work, if it is cooperative
 
     @property
     def loops(self) -> Block:
-        return [grid.nest.loops[0] for grid in self.grids]
+        return [grid.loop for grid in self.grids]
 
     @property
     def statements(self) -> Block:
@@ -140,6 +150,7 @@ def is_self_contained(command: Command) -> bool:
 def plan(block: Block, guesses: Guesses) -> Plan:
     planner = _Planner(Placement(block, rows_in_teams=guesses.many_rows is not None), guesses)
     body = planner.host_block(lambda: planner.add_all(block))
+    fuse_products(body, [part for kernel in planner.kernels for part in kernel.statements])
     return Plan(body, planner.kernels, planner.fetched, planner.placement.tables)
 
 
@@ -275,7 +286,11 @@ class _Planner:
             # Sizes that only the device knows would otherwise cost a wait in every iteration.
             small = self.ask_host("is_small", "bool", self.known(work) or ONE)
             whole = routines_as_loops(statement)
-            if self.guesses.small_loops is None:
+            if suits_whole_device([statement]):
+                self.host_branch(
+                    small, lambda: self.in_kernel(whole), lambda: self.cooperate(statement)
+                )
+            elif self.guesses.small_loops is None:
                 self.host_branch(
                     small, lambda: self.in_kernel(whole), lambda: self.host_control(statement)
                 )
@@ -399,6 +414,15 @@ class _Planner:
             else:
                 self.add(part)
 
+    def cooperate(self, loop: Statement) -> None:
+        """One launch for a loop over large arrays, with a barrier where a kernel would end."""
+        (loop,) = sums_in_cells([loop])
+        workspace, bounds = self.workspace(loop), Bounds([loop])
+        self.launch()
+        threads = largest(self.steps(nest, bounds) for nest in team_nests([loop]))
+        self.open = Kernel(epilogue=[loop], workspace=workspace, cooperating=threads)
+        self.launch()
+
     def workspace(self, statement: Statement) -> dict[Buffer, Expr]:
         sizes = {}
         if buffers := temporaries([statement]):
@@ -441,9 +465,11 @@ class _Planner:
         nest, bounds = nest_of(loop), Bounds([loop])
         extents = [self.steps(inner, bounds) for inner in team_nests(nest.body)]
         width = self.ask_host("team_width", INT, largest(extents)) if extents else None
-        self.open.prologue += prologue
         count = self.steps(nest, bounds)
-        self.open.grids.append(Grid(nest, count, width, bool(workspace)))
+        if width and visits_pairs(nest):
+            width = self.ask_host("call.pair_width", INT, width, count)
+        self.open.prologue += prologue
+        self.open.grids.append(Grid(loop, count, width, bool(workspace)))
         self.open.workspace |= workspace
 
     def steps(self, nest: Nest, bounds: Bounds) -> Expr:

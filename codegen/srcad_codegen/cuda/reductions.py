@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+from srcad_codegen.cuda.arithmetic import operands_of
 from srcad_codegen.cuda.bounds import integer, largest, product
 from srcad_codegen.cuda.commands import Query
 from srcad_codegen.cuda.nests import Nest, is_wide, memory_reductions, trips
@@ -36,6 +37,8 @@ from srcad_codegen.ir.statements import (
     blocks,
     walk,
 )
+
+_RUN = 32  # rows that may be summed in single precision
 
 
 def _redirect(block: Block, move: Callable[[Store], Store]) -> None:
@@ -150,6 +153,20 @@ def column_sums_in_chunks(loop: For) -> Block:
     return _Chunks(kept, nest.loops[len(kept) :], nest.body, stores).statements()
 
 
+def _widened_once(block: Block, counters: list[Var]) -> Iterator[Store]:
+    """The stores of widened terms that reach no element twice in the loops around them."""
+    for statement in block:
+        match statement:
+            case Store(_, index, value) if operands_of("widen", value):
+                by_axis = [[var for var in counters if at.coefficient(var)] for at in index]
+                if all([var] in by_axis for var in counters):
+                    yield statement
+            case For(var, body=body):
+                yield from _widened_once(body, [*counters, var])
+            case If(_, body, otherwise):
+                yield from _widened_once(body + otherwise, counters)
+
+
 class _Chunks:
     def __init__(
         self, kept: list[For], rows: list[For], body: Block, stores: dict[Store, _Columns]
@@ -168,6 +185,14 @@ class _Chunks:
                 hint="partial",
             )
             for part in stores.values()
+        }
+        # These sum a run of rows in the team's own memory, and only then touch the partial results.
+        short = set(_widened_once(body, []))
+        exact = {part for store, part in stores.items() if store not in short}
+        self.runs = {
+            part: Buffer("float32", part.shape, hint="run")
+            for part in self.partials
+            if part not in exact
         }
         # Columns that lie the same way are cleared in one loop, and combined in one.
         self.groups: dict[object, list[_Columns]] = {}
@@ -192,8 +217,10 @@ class _Chunks:
     def _to_partial(self, store: Store) -> Store:
         if (part := self.stores.get(store)) is None:
             return store
-        index = (*self.own, *(store.index[axis] for axis in part.axes))
-        return Store(self.partials[part], index, store.value, store.combine)
+        columns = tuple(store.index[axis] for axis in part.axes)
+        if part in self.runs and (narrow := operands_of("widen", store.value)):
+            return Store(self.runs[part], columns, narrow[0], store.combine)
+        return Store(self.partials[part], (*self.own, *columns), store.value, store.combine)
 
     def _main(self) -> For:
         _redirect(self.body, self._to_partial)
@@ -204,13 +231,13 @@ class _Chunks:
             independent = verdict(row)
             assert independent
             shared |= independent.reductions
-        shared = {
-            buffer: op for buffer, op in shared.items() if buffer not in self.partials.values()
-        }
+        private = [*self.partials.values(), *self.runs.values()]
+        shared = {buffer: op for buffer, op in shared.items() if buffer not in private}
 
         clears = [part for group in self.groups.values() for part in self._clear(group)]
         mark_parallel(clears + self.body)
-        loop = For(self.chunk, ZERO, Affine.of(self.chunks), clears + self._rows_of_chunk())
+        body = [*map(Alloc, self.runs.values()), *clears, *self._rows_of_chunk()]
+        loop = For(self.chunk, ZERO, Affine.of(self.chunks), body)
         loop.parallel = Parallel(shared)
         for outer in reversed(self.kept):
             loop = dataclasses.replace(outer, body=[loop], parallel=Parallel(shared))
@@ -229,7 +256,34 @@ class _Chunks:
             body += [Let(loop.var, integer("add", position, loop.start)), Let(rest, quotient)]
         body.append(Let(self.rows[0].var, self.rows[0].start + rest))
         count = integer("floor_divide", self.row_count + chunks - self.chunk - 1, chunks)
-        return [Let(turns, count), For(turn, ZERO, Affine.of(turns), body + self.body)]
+        body += self.body
+        if not self.runs:
+            return [Let(turns, count), For(turn, ZERO, Affine.of(turns), body)]
+        run, runs, end = Var(INT, "run"), Var(INT, "runs"), Var(INT, "end")
+        first = Affine.of(run) * _RUN
+        flushes = [part for group in self.groups.values() for part in self._end_run(group)]
+        mark_parallel(flushes)
+        one_run = [
+            Let(end, integer("minimum", first + _RUN, Affine.of(turns))),
+            For(turn, first, Affine.of(end), body),
+            *flushes,
+        ]
+        return [
+            Let(turns, count),
+            Let(runs, integer("floor_divide", Affine.of(turns) + _RUN - 1, Affine.of(_RUN))),
+            For(run, ZERO, Affine.of(runs), one_run),
+        ]
+
+    def _end_run(self, group: list[_Columns]) -> Block:
+        columns = [Var(INT, "column") for _ in group[0].axes]
+        index = tuple(map(Affine.of, columns))
+        body: Block = []
+        for part in group:
+            if run := self.runs.get(part):
+                term = Apply("cast", (Load(run, index),), part.buffer.dtype)
+                body.append(Store(self.partials[part], (*self.own, *index), term, "add"))
+                body.append(Store(run, index, identity("add", run.dtype)))
+        return loops_over(columns, list(group[0].shape), body) if body else []
 
     def _clear(self, group: list[_Columns]) -> Block:
         columns = [Var(INT, "column") for _ in group[0].axes]
@@ -238,6 +292,8 @@ class _Chunks:
             Store(self.partials[part], index, identity(part.op, part.buffer.dtype))
             for part in group
         ]
+        runs = [self.runs[part] for part in group if part in self.runs]
+        body += [Store(run, index[len(self.own) :], identity("add", run.dtype)) for run in runs]
         return loops_over(columns, list(group[0].shape), body)
 
     def _combine(self, group: list[_Columns]) -> Block:
@@ -250,7 +306,8 @@ class _Chunks:
             total = cell(part.buffer.dtype, "total")
             starts += _start(total, part.op)
             terms.append(Store(total, (), Load(self.partials[part], index), part.op))
-            flushes.append(_flush(total, part.buffer, part.at(columns), part.op))
+            flush = _flush(total, part.buffer, part.at(columns), part.op)
+            flushes += flush.body if part.shape == part.buffer.shape else [flush]
         body = [*starts, For(self.chunk, ZERO, Affine.of(self.chunks), terms), *flushes]
         body = loops_over(columns, list(group[0].shape), body)
         for outer in reversed(self.kept):

@@ -10,14 +10,16 @@ import contextlib
 import dataclasses
 from collections.abc import Container, Iterator
 
+from srcad_codegen.cuda.arithmetic import only_adds_widened, operands_of
 from srcad_codegen.cuda.nests import Nest, nest_of, suits_team, trips
-from srcad_codegen.cuda.packs import Element, Pack, pack_length, packs_of
+from srcad_codegen.cuda.packs import Element, Pack, crossing_loop, pack_length, packs_of
 from srcad_codegen.ir.dependence import READ, WORLD, Resource, resource, summarise
 from srcad_codegen.ir.expressions import (
     ZERO,
     Affine,
     Apply,
     Buffer,
+    Expr,
     Index,
     Var,
     all_of,
@@ -41,6 +43,7 @@ from srcad_codegen.printer import Printer
 
 FIRST_LANE, ANY_LANE = "written by the first lane", "written by any lane"
 _WRAPPING = ("add", "subtract", "multiply", "negative")
+_PATCH_ROWS, _PATCH_STEPS = 8, 4  # a warp's: eight floats down a column fill a memory sector
 
 
 @dataclasses.dataclass
@@ -55,7 +58,10 @@ class TeamPrinter(Printer):
     def __init__(self) -> None:
         super().__init__()
         self.in_team = False
+        self.spans_grid = False  # the team is every thread of the launch
         self.atomic: set[Buffer] = set()
+        self.bins: dict[Buffer, str] = {}  # a block's own copies of some of those
+        self.pack_sums: dict[Buffer, str] = {}  # what a pack adds to a cell, in single precision
         self.sums: set[Buffer] = set()  # each thread combines into its own, until the kernel ends
         self.written: set[Resource] = set()  # anywhere in the kernel
         self.unsynced: set[tuple[Resource, str]] = set()
@@ -139,17 +145,45 @@ class TeamPrinter(Printer):
             if buffer in self.atomic:
                 value = f"({C_TYPES[buffer.dtype]}){self.operand(store.value)}"
                 operands = f"&{self.element(buffer, store.index)}, {value}"
-                if store.combine == "add":
+                if bins := self.bins.get(buffer):
+                    own = f"&{bins}.item[{self.offset(buffer, store.index)}]"
+                    self.line(f"if ({bins}_used) sr_atomic_add({own}, {value});")
+                    self.line(f"else sr_atomic_add({operands});")
+                elif store.combine == "add":
                     self.line(f"sr_atomic_add({operands});")
                 else:
                     assert store.combine
                     self.line(
                         f"sr_atomic({operands}, {self.combiner(store.combine, buffer.dtype)});"
                     )
+            elif buffer in self.pack_sums and (narrow := operands_of("widen", store.value)):
+                self.add(self.pack_sums[buffer], narrow[0])
+            elif operands_of("product", store.value):
+                self.add(self.element(buffer, store.index), store.value)
             else:
                 super().store(store)
 
+    def add(self, total: str, term: Expr) -> None:
+        if factors := operands_of("product", term):
+            self.line(f"{total} = {self.fused(factors, total)};")
+        else:
+            self.line(f"{total} += {self.expr(term)};")
+
+    def fused(self, factors: tuple[Expr, ...], addend: str, sign: str = "") -> str:
+        name = "fmaf" if factors[0].dtype == "float32" else "fma"
+        return f"{name}({sign}{self.operand(factors[0])}, {self.expr(factors[1])}, {addend})"
+
     def apply(self, expr: Apply) -> str:
+        if expr.op == "widen":
+            return self.cast(expr.operands[0], expr.dtype)
+        if expr.op == "product":
+            return " * ".join(map(self.operand, expr.operands))
+        if expr.op in ("add", "subtract"):
+            (left, right), sign = expr.operands, "-" if expr.op == "subtract" else ""
+            if factors := operands_of("product", left):
+                return self.fused(factors, sign + self.operand(right))
+            if factors := operands_of("product", right):
+                return self.fused(factors, self.expr(left), sign)
         template = spell(expr.op, expr.dtype)
         if template and expr.op in _WRAPPING and expr.dtype in ("int32", "int64"):
             # NVRTC has no -fwrapv, and only unsigned arithmetic is sure to wrap as NumPy's does.
@@ -206,49 +240,89 @@ class TeamPrinter(Printer):
         return f"[]({type_} a, {type_} b) {{ {self.update('a', op, 'b', dtype)} return a; }}"
 
     def team_loop(self, nest: Nest) -> None:
-        totals = [
-            (self.name(buffer) + ("" if buffer.is_cell else f"[{position}]"), buffer.dtype, op)
+        private = {
+            buffer: op
             for buffer, op in nest.reductions.items()
             if buffer.space == "stack" and buffer not in self.sums
+        }
+        # The lanes' shares of these are added in single precision, which a tree keeps accurate.
+        widened = {
+            buffer: self.name(buffer)
+            for buffer in private
+            if buffer.is_cell and only_adds_widened(nest.body, buffer)
+        }
+        totals = [
+            (self.name(buffer) + ("" if buffer.is_cell else f"[{position}]"), buffer.dtype, op)
+            for buffer, op in private.items()
+            if buffer not in widened
             for position in range(buffer.static_size or 0)
         ]
         for total, dtype, op in totals:
             self.line(f"if (team.lane != 0) {total} = {self.expr(identity(op, dtype))};")
+        for buffer in widened:
+            self.names[buffer] = self.fresh("share")
+            self.line(f"double {self.name(buffer)} = 0.0;")
         self.in_team = False
         with self.failing_apart(nest, "sr_any(team, {})"):
-            self.shared_loop(nest, "team.lane", "team.width")
+            self.shared_loop(nest, "team.lane", "team.width", in_patches=self.spans_grid)
         self.in_team = True
         for total, dtype, op in totals:
-            self.line(f"{total} = sr_reduce(team, {total}, {self.combiner(op, dtype)});")
+            self.line(f"{total} = {self.reduced(total, op, dtype)};")
+        for buffer, total in widened.items():
+            share = f"(float){self.name(buffer)}"
+            self.line(f"{total} += {self.reduced(share, 'add', 'float32')};")
+            self.names[buffer] = total
 
-    def shared_loop(self, nest: Nest, first: str, stride: str) -> None:
+    def reduced(self, value: str, op: str, dtype: str) -> str:
+        """What the team's lanes get by combining each one's `value`."""
+        if self.spans_grid:
+            value += f", ({C_TYPES[dtype]}){self.operand(identity(op, dtype))}"
+        return f"sr_reduce(team, {value}, {self.combiner(op, dtype)})"
+
+    def shared_loop(self, nest: Nest, first: str, stride: str, in_patches: bool = False) -> None:
         """Runs the steps `first`, `first + stride`, ... of a nest."""
         outer = self.atomic
         self.atomic = outer | {buffer for buffer in nest.reductions if buffer.space == "heap"}
         packs = {} if self.in_team or self.interleaved else self.safe_packs(nest)
         length = pack_length(nest) if packs else 1
-        counts = [f"sr_steps({self.affine(trips(loop))}, 1)" for loop in nest.loops[:-1]]
-        counts.append(f"sr_steps({self.affine(trips(nest.loops[-1]))}, {length})")
+        innermost = nest.loops[-1]
+        lead = Var(innermost.var.dtype, "lead") if length > 1 else innermost.var
+        patch: dict[For, int] = {}
+        if in_patches and (crossing := crossing_loop(nest)):
+            patch = {innermost: _PATCH_STEPS, crossing: _PATCH_ROWS}
+        spans = {loop: patch.get(loop, 1) for loop in nest.loops}
+        spans[innermost] *= length
         counter = "sr_uint"
-        if self.host_knows(*(extents := tuple(map(trips, nest.loops)))):
+        if self.host_knows(*map(trips, nest.loops)):
             counter = "sr_step"
-            self.variant.counts.append(extents)
-        counts = [f"({counter}){count}" for count in counts]
-        step, total = self.fresh("step"), " * ".join(counts)
+            padding = {loop: spans[loop] for loop in patch}
+            self.variant.counts.append(tuple(trips(loop) + padding.get(loop, 0) for loop in spans))
+
+        # A step's number has a digit for each loop, and last one for each side of a patch.
+        digits = [
+            (loop, f"({counter})sr_steps({self.affine(trips(loop))}, {span})", span)
+            for loop, span in spans.items()
+        ]
+        digits += [(loop, str(side), spans[loop] // side) for loop, side in reversed(patch.items())]
+        step, total = self.fresh("step"), " * ".join(count for _, count, _ in digits)
         self.lines.append("#pragma unroll 1")  # unrolled, it would cost a division and registers
         with self.braces(f"for ({counter} {step} = {first}; {step} < {total}; {step} += {stride})"):
-            innermost = nest.loops[-1]
-            lead = Var(innermost.var.dtype, "lead") if length > 1 else innermost.var
-            for depth, loop in reversed(list(enumerate(nest.loops))):
-                position = f"{step} % {counts[depth]}" if depth else step
-                var = lead if loop is innermost else loop.var
-                scale = f" * {length}" if var is not loop.var else ""
-                start = "" if loop.start == ZERO else f" + {self.operand(loop.start)}"
-                self.line(f"sr_int {self.name(var)} = (sr_int)({position}{scale}){start};")
+            if first == "team.lane":  # only loops inside another have addresses to hoist
+                step = f"sr_hidden({step})"
+            terms: dict[For, list[str]] = {loop: [] for loop in nest.loops}
+            for depth, (loop, count, scale) in reversed(list(enumerate(digits))):
+                digit = f"{step} % {count}" if depth else step
+                terms[loop].append(digit if scale == 1 else f"{digit} * {scale}")
                 if depth:
                     rest = self.fresh("rest")
-                    self.line(f"{counter} {rest} = {step} / {counts[depth]};")
+                    self.line(f"{counter} {rest} = {step} / {count};")
                     step = rest
+            for loop, parts in terms.items():
+                name = self.name(lead if loop is innermost else loop.var)
+                start = "" if loop.start == ZERO else f" + {self.operand(loop.start)}"
+                self.line(f"sr_int {name} = (sr_int)({' + '.join(parts)}){start};")
+                if loop in patch:
+                    self.line(f"if ({name} >= {self.affine(loop.stop)}) continue;")
             if length > 1:
                 self.packed_body(nest, packs, lead, length)
             else:
@@ -290,13 +364,19 @@ class TeamPrinter(Printer):
             if pack.stored:
                 stores.append(f"sr_store<{whole}>({address}, {name}, {left});")
         self.packed = items
+        for total in nest.reductions:
+            if total.is_cell and only_adds_widened(nest.body, total):
+                self.pack_sums[total] = self.fresh("sum")
+                self.line(f"float {self.pack_sums[total]} = -0.0f;")  # which adding leaves out
         self.lines.append("#pragma unroll")
         with self.braces(f"for (int {item} = 0; {item} < {length}; {item}++)"):
             self.line(f"sr_int {self.name(loop.var)} = {self.name(lead)} + {item};")
             inside = f"{self.name(loop.var)} < {self.affine(loop.stop)}"
             with self.braces(f"if (SR_WHOLE || {inside})" if may_be_whole else f"if ({inside})"):
                 self.block(nest.body)
-        self.packed = {}
+        for total, name in self.pack_sums.items():
+            self.line(f"{self.name(total)} += {name};")
+        self.packed, self.pack_sums = {}, {}
         for store in stores:
             self.line(store)
 

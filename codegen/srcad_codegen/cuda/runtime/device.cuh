@@ -7,6 +7,9 @@
 #define SR_WIDTH(width) width  // of every team
 #define SR_MAY_SPILL true  // workspaces, from shared memory to global
 #endif
+#ifndef SR_ROW_BOUNDS
+#define SR_ROW_BOUNDS SR_BLOCK, 1  // one block on a processor is enough: spill nothing
+#endif
 typedef SR_STEP sr_step;
 
 // A team shares one iteration of a grid loop: a power of two of a warp's lanes, or the whole block.
@@ -20,10 +23,26 @@ SR_INLINE sr_team sr_team_of(int width) {
 SR_INLINE sr_int sr_thread() { return (sr_int)blockIdx.x * SR_BLOCK + threadIdx.x; }
 SR_INLINE sr_int sr_threads() { return (sr_int)gridDim.x * SR_BLOCK; }
 
+// Which of its block's teams this is. What a whole block shares can stay in uniform registers.
+SR_INLINE unsigned sr_place(sr_team team) {
+    return team.width == SR_BLOCK ? 0 : threadIdx.x / team.width;
+}
+
+SR_INLINE sr_int sr_team_number(sr_team team) {
+    return (sr_int)blockIdx.x * (SR_BLOCK / team.width) + sr_place(team);
+}
+
+SR_INLINE sr_int sr_teams(sr_team team) { return (sr_int)gridDim.x * (SR_BLOCK / team.width); }
+
 // How many steps of `length` cover `count` iterations, which may be negative.
 SR_INLINE sr_int sr_steps(sr_int count, int length) {
     return count > 0 ? ((sr_uint)count + length - 1) / length : 0;
 }
+
+// The same number, hidden from the optimiser, which would otherwise keep a running address in
+// registers for every array of every loop along a row.
+SR_INLINE unsigned sr_hidden(unsigned step) { asm volatile("" : "+r"(step)); return step; }
+SR_INLINE sr_uint sr_hidden(sr_uint step) { return step; }
 
 SR_INLINE void sr_sync(sr_team team) {
     if (team.width > 32) __syncthreads();
@@ -32,9 +51,13 @@ SR_INLINE void sr_sync(sr_team team) {
 
 template <class T> union sr_words { T value; unsigned word[(sizeof(T) + 3) / 4]; };
 
-template <class T> SR_INLINE T sr_shuffle(unsigned mask, T value, int lane) {
+// The value of the lane numbered `lane`, or with `Flip` of the one whose number differs by that.
+template <bool Flip, class T> SR_INLINE T sr_shuffle(unsigned mask, T value, int lane) {
     sr_words<T> bits = {value};
-    for (int k = 0; k < (sizeof(T) + 3) / 4; k++) bits.word[k] = __shfl_sync(mask, bits.word[k], lane);
+    for (int k = 0; k < (sizeof(T) + 3) / 4; k++) {
+        unsigned word = bits.word[k];
+        bits.word[k] = Flip ? __shfl_xor_sync(mask, word, lane) : __shfl_sync(mask, word, lane);
+    }
     return bits.value;
 }
 
@@ -42,8 +65,8 @@ template <class T> SR_INLINE T sr_shuffle(unsigned mask, T value, int lane) {
 template <class T, class Combine> SR_INLINE T sr_reduce(sr_team team, T value, Combine combine) {
     int lane = threadIdx.x & 31, lanes = team.width < 32 ? team.width : 32;
     for (int flip = lanes / 2; flip; flip /= 2)
-        value = combine(value, sr_shuffle(team.mask, value, lane ^ flip));
-    if (team.width <= 32) return sr_shuffle(team.mask, value, lane & -lanes);
+        value = combine(value, sr_shuffle<true>(team.mask, value, flip));
+    if (team.width <= 32) return sr_shuffle<false>(team.mask, value, lane & -lanes);
     __shared__ __align__(16) T warps[SR_BLOCK / 32];
     if (lane == 0) warps[threadIdx.x / 32] = value;
     __syncthreads();
@@ -93,11 +116,46 @@ SR_INLINE T sr_reduce_blocks(const T* partials, T value, Combine combine) {
     return sr_reduce(sr_team_of(SR_BLOCK), value, combine);
 }
 
+// The team of a cooperative launch, whose blocks all run at once. `meeting` starts as zeros. It has
+// a count of arrivals, and from the next cache line two sets of 16 bytes for each block.
+struct sr_grid { int width, lane, set; sr_uint* meeting; sr_uint expected; };
+
+SR_INLINE sr_grid sr_grid_of(sr_uint* meeting) {
+    return {(int)sr_threads(), (int)sr_thread(), 0, meeting, 0};
+}
+
+SR_INLINE void sr_sync(sr_grid& grid) {
+    grid.expected += gridDim.x;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        __threadfence();
+        atomicAdd(grid.meeting, 1ull);
+        while (*(volatile sr_uint*)grid.meeting < grid.expected) {}
+        __threadfence();
+    }
+    __syncthreads();
+}
+
+// The sets take turns, because a block may start the next reduction while others still read this.
+template <class T, class Combine>
+SR_INLINE T sr_reduce(sr_grid& grid, T value, T start, Combine combine) {
+    T* partials = (T*)(grid.meeting + 16 + grid.set * 2 * gridDim.x);
+    grid.set = 1 - grid.set;
+    value = sr_reduce(sr_team_of(SR_BLOCK), value, combine);
+    if (threadIdx.x == 0) partials[blockIdx.x] = value;
+    sr_sync(grid);
+    return sr_reduce_blocks(partials, start, combine);
+}
+
+SR_INLINE bool sr_any(sr_grid& grid, bool flag) {
+    return sr_reduce(grid, (int)flag, 0, [](int a, int b) { return a | b; });
+}
+
 // A team's own `bytes`: in `spill` if the host passed one, else in shared memory.
 SR_INLINE char* sr_workspace(sr_team team, unsigned char* spill, sr_int bytes) {
     extern __shared__ __align__(16) char sr_shared[];
-    if (SR_MAY_SPILL && spill) return (char*)spill + sr_thread() / team.width * bytes;
-    return sr_shared + threadIdx.x / team.width * bytes;
+    if (SR_MAY_SPILL && spill) return (char*)spill + sr_team_number(team) * bytes;
+    return sr_shared + sr_place(team) * bytes;
 }
 
 SR_INLINE void sr_atomic_add(float* at, float value) { atomicAdd(at, value); }
@@ -109,6 +167,22 @@ SR_INLINE void sr_atomic_add(sr_int* at, sr_int value) {
 template <class Complex> SR_INLINE void sr_atomic_add(Complex* at, Complex value) {
     atomicAdd(&at->re, value.re);
     atomicAdd(&at->im, value.im);
+}
+
+// A block's own sums for a small array, whose few addresses all blocks would otherwise queue for.
+template <class T> struct sr_bins { T item[4096 / sizeof(T)]; };
+
+template <class T> SR_INLINE bool sr_open_bins(sr_bins<T>& bins, sr_int size) {
+    if (size > (sr_int)(sizeof bins / sizeof(T))) return false;
+    for (int k = threadIdx.x; k < size; k += SR_BLOCK) bins.item[k] = 0;
+    __syncthreads();
+    return true;
+}
+
+template <class T> SR_INLINE void sr_empty_bins(sr_bins<T>& bins, T* array, sr_int size) {
+    __syncthreads();
+    for (int k = threadIdx.x; k < size; k += SR_BLOCK)
+        if (bins.item[k] != 0) sr_atomic_add(array + k, bins.item[k]);
 }
 
 template <int Bytes> struct sr_unsigned { typedef unsigned type; };

@@ -16,11 +16,14 @@ from srcad_codegen.cuda.runtime.values import scalar
 BLOCK = 128  # threads
 WARP = 32
 BLOCKS_PER_PROCESSOR = 32  # a few waves, so that the last one matters little
+COOPERATING_BLOCKS = 8  # for each processor; more would only lengthen the barriers
+RESIDENT_THREADS = 2048  # on a processor, at most
+BUSY_THREADS = 512  # on a processor; with fewer it would be faster to take steps twice
 SMALL_WORK = 1 << 13  # iterations that one block gets through in about the time of a launch
 SHARED_BYTES = 24 << 10  # for row temporaries; more would leave few blocks on a processor
 SCRATCH_BYTES = 256 << 20  # for partial results; a larger workspace must fit the free memory
 LARGE_LAUNCH = 1 << 16  # threads that repay compiling a kernel for their shapes
-# With fused multiply-adds, a value might differ from itself where it is recomputed.
+# Kernels name their fused multiply-adds. Others might make a recomputed value differ from itself.
 OPTIONS = ("--std=c++17", "--fmad=false")
 HEADING = 'extern "C" __global__'
 
@@ -35,6 +38,12 @@ def processors(device: int) -> int:
 
 def free_bytes() -> int:
     return int(cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+
+
+def resident_blocks(kernel: Any) -> int:
+    """How many blocks of a cooperative launch to put on each processor, where all must fit."""
+    most = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(kernel.kernel.ptr, BLOCK, 0)
+    return min(int(most), COOPERATING_BLOCKS)
 
 
 def team_width(steps: int) -> int:
@@ -82,6 +91,20 @@ class Call:
         affordable = SCRATCH_BYTES // max(1, 8 * columns * arrays)
         return max(1, min((rows + 1) // 2, min(teams, affordable) // max(1, outer)))
 
+    def pair_width(self, width: int, rows: int) -> int:
+        """The narrowest team that still fills the device: a block's rows then share each load."""
+        lanes = -(-self.processors * RESIDENT_THREADS // max(1, rows))
+        if lanes > 2 * WARP:
+            return width
+        return min(width, WARP, 1 << (lanes - 1).bit_length())
+
+    def stretch(self, members: int, steps: int, step_bytes: int, state_bytes: int) -> int:
+        """How many steps an ensemble's tapes hold: all, or as many as take the least memory."""
+        whole = min(members, self.processors * BUSY_THREADS) * steps * step_bytes
+        if whole <= SCRATCH_BYTES or whole <= free_bytes() // 2:
+            return max(1, steps)
+        return max(1, math.isqrt(steps * state_bytes // step_bytes))
+
     def launch(
         self,
         name: str,
@@ -92,10 +115,12 @@ class Call:
         workspace: Sequence[int] = (),
         width: int | None = BLOCK,
         variant: Callable[[], Variant] | None = None,
+        cooperative: bool = False,
     ) -> None:
         """`workspace` lists the bytes of each temporary that a team of `width` lanes needs.
 
         With no `width` each thread needs them, and they are interleaved in global memory.
+        A cooperative launch is one team.
         """
         blocks = max(1, min(-(-threads // BLOCK), self.processors * BLOCKS_PER_PROCESSOR))
         shared, layout = 0, []
@@ -104,7 +129,9 @@ class Call:
             for size in workspace:
                 offsets.append(offsets[-1] + -(-size // 16) * 16)
             spill, shared = None, offsets[-1] * (BLOCK // (width or 1))
-            if shared > SHARED_BYTES or width is None:
+            if cooperative:
+                spill, shared = cupy.empty(shared, np.uint8), 0
+            elif shared > SHARED_BYTES or width is None:
                 if blocks * shared > SCRATCH_BYTES:
                     blocks = max(1, min(blocks, free_bytes() // 2 // shared))
                 spill, shared = cupy.empty(blocks * shared, np.uint8), 0
@@ -114,10 +141,16 @@ class Call:
                 self.state = cupy.zeros(self.module.state_size, np.int64)
             self.snapshot = None
         partials = [cupy.empty(blocks, dtype) for dtype in sums]
+        known = ""
         if variant and threads >= LARGE_LAUNCH:
-            kernel = self.module.specialised(name, macros(variant(), arguments, not shared))
+            known = macros(variant(), arguments, not shared)
+        if known or cooperative:
+            kernel = self.module.alone(name, known, cooperative)
         else:
             kernel = self.module.kernel(name)
+        if cooperative:
+            blocks = min(blocks, self.processors * resident_blocks(kernel))
+            layout.append(cupy.zeros(16 + 4 * blocks, np.uint64))  # as `sr_grid` lays it out
         arguments = (self.state, *arguments, *partials, *layout)
         kernel((blocks,), (BLOCK,), arguments, shared_mem=shared)
 
@@ -203,13 +236,19 @@ class Module:
         self.program, self.state_size, self.may_fail = program, state_size, may_fail
         self.callbacks, self.explain = callbacks, explain
         self.kernel = functools.cache(cupy.RawModule(code=source, options=OPTIONS).get_function)
-        self.source, self.specialised = source, functools.cache(self._specialised)
+        self.source, self.alone = source, functools.cache(self._alone)
 
-    def _specialised(self, name: str, macros: str) -> Any:
+    def _alone(self, name: str, macros: str, cooperative: bool) -> Any:
+        """One kernel, in a module of its own."""
         helpers, *kernels = self.source.split(HEADING)
         (text,) = [text for text in kernels if f" {name}(" in text]
         code = macros + helpers + HEADING + text
-        return cupy.RawModule(code=code, options=OPTIONS).get_function(name)
+        if macros and "SR_ROW_BOUNDS" in text:
+            # Left to itself the compiler saves registers, and more blocks then fit a processor.
+            frugal = cupy.RawKernel("#define SR_ROW_BOUNDS SR_BLOCK\n" + code, name, OPTIONS)
+            if not frugal.local_size_bytes:
+                return frugal
+        return cupy.RawKernel(code, name, OPTIONS, enable_cooperative_groups=cooperative)
 
     @np.errstate(all="ignore")
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
