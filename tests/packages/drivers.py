@@ -780,3 +780,135 @@ def padasip():
         return np.sum(learner.run(np.sin(3 * TIMES), inputs)[1] ** 2)
 
     return error, [0.95, 0.1]
+
+
+@driver
+def prysm():
+    from prysm import coordinates, geometry, polynomials, propagation
+
+    x, y = coordinates.make_xy_grid(16, diameter=2.2)
+    r, t = coordinates.cart_to_polar(x, y)
+    aperture = geometry.circle(1, r)
+
+    def peak(p):
+        error = p[0] * polynomials.zernike_nm(2, 0, r, t) + p[1] * polynomials.zernike_nm(
+            3, 1, r, t
+        )
+        wave = propagation.Wavefront.from_amp_and_phase(aperture, error, p[2], 0.14)
+        return wave.focus(100, Q=2).intensity.data.max()
+
+    return peak, [40, 25, 0.63]
+
+
+@driver
+def pastas():
+    import pandas as pd
+    import pastas
+
+    days = pd.date_range("2020-01-01", periods=60)
+    rain = pd.Series(1 + np.sin(np.arange(60.0)), days, name="rain")
+    model = pastas.Model(pd.Series(SIGNAL, days[36::2], name="head"))
+    model.add_stressmodel(pastas.StressModel(rain, pastas.Exponential(), "rain", settings="prec"))
+    return lambda p: (model.residuals(p) ** 2).sum(), [1.5, 4.1, 0.7]
+
+
+@driver
+def nelson_siegel_svensson():
+    from nelson_siegel_svensson import NelsonSiegelSvenssonCurve
+    from nelson_siegel_svensson.calibrate import errorfn_ns_ols
+
+    def misfit(p):
+        curve = NelsonSiegelSvenssonCurve(*p)
+        return np.sum(curve(10 * TIMES) ** 2) + errorfn_ns_ols(p[4], 1 + 10 * TIMES, SIGNAL)
+
+    return misfit, [2.8, -3, -4, -1.5, 1.1, 4.0]
+
+
+@driver
+def pyromat():
+    import pyromat
+
+    gas = pyromat.get("ig.N2")
+    return lambda p: np.sum(gas.h(T=p[:2]) + gas.s(T=p[:2], p=p[2])), [450, 1300, 2.5]
+
+
+@driver
+def fatpack():
+    import fatpack
+
+    def damage(stresses):
+        reversals, _ = fatpack.find_reversals_strict(stresses)
+        cycles, _ = fatpack.find_rainflow_cycles(reversals)
+        curve = fatpack.TriLinearEnduranceCurve(90.0)
+        return 1e6 * curve.find_miner_sum(np.abs(cycles[:, 1] - cycles[:, 0]))
+
+    return damage, [10, 150, 20, 95, 40, 130, -30, 70, 5, 160, -50]
+
+
+@driver
+def sdeint():
+    import sdeint
+
+    noise = 0.2 * np.sin(np.arange(22.0)).reshape(11, 2)
+
+    def spread(p):
+        drift = np.array([[-p[0], -2.0], [2.0, -1.0]])
+        path = sdeint.stratHeun(
+            lambda y, t: drift @ y, lambda y, t: p[1] * np.diag(y), p[2:], TIMES, dW=noise
+        )
+        return np.sum(path**2)
+
+    return spread, [0.5, 0.3, 3.0, 1.0]
+
+
+@driver
+def pylops():
+    import pylops
+
+    def misfit(model):
+        blur = pylops.signalprocessing.Convolve1D(12, h=np.array([0.25, 0.5, 0.25]), offset=1)
+        operator = pylops.Restriction(12, np.arange(0, 12, 2)) @ blur
+        roughness = pylops.FirstDerivative(12) @ model
+        return np.sum((operator @ model - 2) ** 2) + np.sum(roughness**2)
+
+    return misfit, SIGNAL
+
+
+@driver
+def trimesh():
+    import trimesh
+
+    faces = [[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]]
+
+    def compactness(corners):
+        mesh = trimesh.Trimesh(corners.reshape(4, 3), faces, process=False)
+        return mesh.volume / mesh.area
+
+    return compactness, [0.1, 0.1, 0.1, 1.2, 0.2, 0.1, 0.3, 1.1, 0.2, 0.2, 0.3, 1.4]
+
+
+@driver
+def pydmd():
+    from pydmd import DMD
+
+    space = np.linspace(-1, 1, 5)[:, None]
+
+    def growth(p):
+        snapshots = np.cos(space) * np.exp(-p[0] * TIMES) + space * np.exp(-p[1] * TIMES)
+        return np.sum(np.abs(DMD(svd_rank=2).fit(snapshots).eigs) ** 2)
+
+    return growth, [0.5, 3.0]
+
+
+@driver
+def scikit_fuzzy():
+    import skfuzzy
+
+    tips = np.linspace(0, 25, 26)
+
+    def tip(p):
+        low, high = skfuzzy.trimf(tips, [0, p[0], 13.5]), skfuzzy.gaussmf(tips, p[1], 3.0)
+        level = skfuzzy.interp_membership(tips, low, p[2])
+        return skfuzzy.defuzz(tips, np.fmax(np.fmin(level, high), 0.6 * low), "centroid")
+
+    return tip, [4.3, 18.0, 6.4]

@@ -8,6 +8,7 @@ Fails if a result is wrong, if an internal error escapes, or if a driver that is
 
 import argparse
 import multiprocessing
+import resource
 import sys
 import time
 import traceback
@@ -51,7 +52,8 @@ def outcome(name, backend):
     return "works", ""
 
 
-def report(name, backend):
+def report(name, backend, limit):
+    resource.setrlimit(resource.RLIMIT_CPU, (limit, limit))
     warnings.simplefilter("ignore")
     start = time.process_time()
     verdict, details = outcome(name, backend)
@@ -63,19 +65,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=[n for n in DRIVERS if n not in TOO_SLOW])
     parser.add_argument("--backend", default="numpy")
-    parser.add_argument("--limit", type=float, default=300, help="seconds for each driver")
+    parser.add_argument("--limit", type=int, default=120, help="CPU seconds for each driver")
     options = parser.parse_args()
     failed = []
     for name in options.names:
         child = multiprocessing.get_context("fork").Process(
-            target=report, args=(name, options.backend)
+            target=report, args=(name, options.backend, options.limit)
         )
         child.start()
-        child.join(options.limit)
-        if child.is_alive():
-            child.kill()
-            child.join()
-            print(f"{name}: TOO SLOW", flush=True)
+        child.join()
+        if child.exitcode < 0:
+            print(f"{name}: TOO SLOW, or ended by signal {-child.exitcode}", flush=True)
         if child.exitcode:
             failed.append(name)
     print(f"{len(options.names) - len(failed)} of {len(options.names)} as expected", *failed)

@@ -20,7 +20,7 @@ import numpy as np
 from srcad import ops
 from srcad.errors import Position, UnsupportedError
 from srcad.frontend.foreign import effects, purity
-from srcad.frontend.foreign.trial_calls import try_call
+from srcad.frontend.foreign.trial_calls import are_fixed, try_call
 from srcad.frontend.model import (
     dynamic_lists,
     flow,
@@ -278,7 +278,7 @@ def call_back(
     _mind_classes_in_text(function, args)
     given = [value for value in operands if value.is_array]
     trial = try_call(callee, plan, kwargs) if effects.can_probe(function, effect) else None
-    if effect is Effect.PURE and trial is not None and not operands and trial.is_small:
+    if effect is Effect.PURE and trial is not None and are_fixed((callee, plan)) and trial.is_small:
         return lift_result(trial.result)
     if effect is Effect.PURE and trial is not None and hasattr(trial.result, "__next__"):
         effect = Effect.ORDERED  # so that a repeated run goes on with the same iterator

@@ -71,9 +71,14 @@ def try_call(callee: Recipe, arguments: Recipe, keywords: Iterable[str]) -> Tria
         with contextlib.suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             trial = _run(callee, arguments, keywords, extent, number)
-            is_certain = next(values_in((callee, arguments)), None) is None
-            return trial if trial.result is not None or is_certain else None
+            return trial if trial.result is not None or are_fixed((callee, arguments)) else None
     return None
+
+
+def are_fixed(plan: Recipe) -> bool:
+    """Whether a trial gets the very arguments that each run would."""
+    unchanging = (types.FunctionType, *_VALUE_CLASSES)
+    return all(isinstance(v, Const) and type(v.value) in unchanging for v in values_in(plan))
 
 
 def _extents_of_objects(plan: Recipe) -> set[int]:

@@ -10,6 +10,7 @@ from srcad import ops
 from srcad.errors import Position, UnsupportedError
 from srcad.frontend.model import promotion, specialising
 from srcad.frontend.model.trace import LimitReached, trace
+from srcad.frontend.model.values import Place
 from srcad.ir import builder
 from srcad.ir.nodes import Block
 
@@ -21,15 +22,15 @@ def note(refusal: UnsupportedError) -> bool:
         return True
     if isinstance(refusal, LimitReached):
         return False
-    lines = [None, position, *(other.position for other in refusal.others)]
-    offered = {topic for line in lines for topic in trace.offers.get(line, ())}
-    if untried := offered - hints.observed.keys():
-        hints.observed.update(dict.fromkeys(untried, True))
+    can_wait = position is not None and position not in hints.refused and trace.has_paths
+    ways = [way for way, is_certain in _untried(refusal).items() if is_certain or not can_wait]
+    if ways:
+        hints.observed.update(dict.fromkeys(ways, True))
         return True
     if trace.rolls_lists:  # the loop may need each item as a constant
         hints.unrolls_lists = True
         return True
-    if position is None or position in hints.refused or not trace.has_paths:
+    if position is None or not can_wait:
         return False
     hints.refused[position] = refusal
     if position not in trace.refused_on_paths:
@@ -37,15 +38,11 @@ def note(refusal: UnsupportedError) -> bool:
     return True
 
 
-def offer(topic: object, anywhere: bool = False) -> bool:
-    """There is another way to compile this line. Says whether a refusal has called for it.
-
-    That is a refusal of this line or, if the way changes what is done `anywhere`, of any.
-    """
-    trace.offers.setdefault(None if anywhere else builder.cursor.position, set()).add(
-        (topic, "offered")
-    )
-    return (topic, "offered") in trace.hints.observed
+def _untried(refusal: UnsupportedError) -> dict[Place, bool]:
+    """The other ways that have been offered for what is refused. See `Trace.offer`."""
+    lines = [refusal.position, *(other.position for other in refusal.others), None]
+    offers = (offer for line in lines for offer in trace.offers.get(line, {}).items())
+    return {way: is_certain for way, is_certain in offers if way not in trace.hints.observed}
 
 
 def defer(refusal: UnsupportedError) -> bool:
@@ -85,4 +82,6 @@ def cut_short(block: Block) -> bool:
 
 def _emit(refusal: UnsupportedError, position: Position) -> None:
     with builder.stamped(position, builder.cursor.derived):
+        if ways := _untried(refusal):
+            return specialising.stop_to_report(next(iter(ways)), "reached", True)
         ops.require(False, UnsupportedError, f"{refusal.reason}\n{refusal.way_out}".strip())

@@ -89,7 +89,7 @@ def _layout_of(item: Datum, heap: Heap) -> Any:
         return RecordLayout(item.cls, tuple(heap[item]), fields, frozenset([item.site]))
     if isinstance(item, Choice) and all(is_numeric(v) and not is_array(v) for v in item.options):
         return functools.reduce(_joined, (as_value(option).type for option in item.options))
-    if is_numeric(item) or is_object(item):
+    if is_numeric(item) or (is_object(item) and not trace.must_stay_itself(item)):
         return as_value(item).type
     if isinstance(item, str):
         return OBJECT

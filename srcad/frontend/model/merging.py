@@ -210,7 +210,7 @@ class Merger:
         )
         if fixed and (len(present) == 1 or a is b):
             return present[0]
-        if trace.decidable() and any(is_object(v) and v in trace.unmergeable for v in present):
+        if any(map(trace.must_stay_itself, present)):
             return _lost(trace.decidable())
         types = [as_value(v).type for v in present]
         return self._phi(a, b, join(types[0], types[-1]) or OBJECT, name)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from srcad import ops
 from srcad.analysis.extents import sources
-from srcad.frontend.model import deferring, flow, lifting, short_axes
+from srcad.frontend.model import flow, lifting, short_axes
 from srcad.frontend.model.signature import Path
 from srcad.frontend.model.trace import LoopInfo, Purpose, Raised, Restart, refuse, trace
 from srcad.frontend.model.values import Choice, Datum, Place, Range, is_static, plain, same_tuple
@@ -43,7 +43,7 @@ def static(value: Datum, what: str) -> Any:
         try_specialising([value])
         if not trace.loops and not is_inexact(value.type):
             return _observed(value)
-        if value.type == OBJECT and deferring.offer(("unrolled", trace.loops[-1].site)):
+        if value.type == OBJECT and trace.offer(("unrolled", trace.loops[-1].site)):
             unroll(trace.loops[-1], f"{what} changes from turn to turn")
     refuse(
         f"{what} must be known when the function is compiled, but it depends on the data",

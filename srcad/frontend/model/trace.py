@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NoReturn, cast
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -186,7 +186,7 @@ class Trace(threading.local):
         self.shown: dict[Value, Any] = {}  # what each copy shows, where NumPy has a view
         self.maybe_same: set[Value] = set()  # arrays that may be the object they were made from
         self.unmergeable: set[Value] = set()  # objects whose derivative a merge would lose
-        self.offers: dict[Position | None, set[Place]] = {}  # see `deferring.offer`
+        self.offers: dict[Position | None, dict[Place, bool]] = {}  # and whether all runs get there
         self.bases: dict[Value, Value | None] = {}  # what an array is a view of, where that is sure
         self.inputs: dict[Value, Step] = {}
         self.examples: dict[Value, Any] = {}  # stand-ins for run-time objects of a known class
@@ -275,18 +275,36 @@ class Trace(threading.local):
 
     def decidable(self) -> frozenset[Place]:
         """The branch that is being merged, if a program could be compiled for one side of it."""
-        if self.hints.is_final or any(
-            loop.count not in range(_SHORT_LOOP + 1) for loop in self.loops
-        ):
-            return frozenset()
-        return frozenset([("unrolled", loop.site) for loop in self.loops] or [self.site()])
+        places: list[Place] = [(loop,) for loop in self.loops] or [self.site()]
+        return frozenset(() if self.hints.is_final else places)
 
     def decide(self, branches: frozenset[Place]) -> None:
-        """Start again, to compile only the sides of these branches that runs take."""
-        if not branches <= self.hints.decided:
+        """Start again, to compile only the sides of these branches that runs take.
+
+        Loops around them are unrolled first: a long one only once nothing else has helped.
+        """
+        loops = [place[0] for place in branches if isinstance(place[0], LoopInfo)]
+        is_cheap = all(loop.count in range(_SHORT_LOOP + 1) for loop in loops)
+        if not branches <= self.hints.decided and (is_cheap or self.offer(branches)):
             self.hints.decided |= branches
-            self.hints.unrolled |= {cast(Place, b[1]) for b in branches if b[0] == "unrolled"}
+            self.hints.unrolled |= {loop.site for loop in loops}
             raise Restart
+
+    def must_stay_itself(self, value: Datum) -> bool:
+        """Whether a merge or a run-time list would lose a derivative that is needed."""
+        is_noted = isinstance(value, Value) and (
+            value in self.unmergeable or value in self.sparse_entries
+        )
+        return is_noted and self.offer("objects that carry derivatives", anywhere=True)
+
+    def offer(self, topic: object, anywhere: bool = False) -> bool:
+        """There is another way to compile this line. Says whether a refusal has called for it.
+
+        That is a refusal of this line or, if the way changes what is done `anywhere`, of any.
+        """
+        line = None if anywhere else builder.cursor.position
+        self.offers.setdefault(line, {})[topic, "offered"] = not (self.conditions or self.loops)
+        return (topic, "offered") in self.hints.observed
 
     def new_exit(self) -> int:
         self.exits += 1

@@ -51,7 +51,10 @@ def operand(value: Datum) -> Value:
     if (numbers := lifting.long_list(value)) is not None:
         return ops.copy(numbers)
     if isinstance(value, DynamicList | Items):
-        return as_value(calls.call(_stacked, [value]))
+        stacked = calls.call(_stacked, [value])
+        if not is_numeric(stacked):
+            refuse("cannot use these items as a numeric array", "Pass numbers or arrays.")
+        return as_value(stacked)
     if isinstance(value, range | Range):
         return as_value(calls.call(np.arange, [value.start, value.stop, value.step]))
     if (

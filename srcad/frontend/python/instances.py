@@ -11,7 +11,7 @@ from typing import Any
 
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import deferring, dynamic_lists, flow, lifting, payloads
+from srcad.frontend.model import dynamic_lists, flow, lifting, payloads
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import Datum, Intrinsic, Local, Ref, Thrown, is_static
 from srcad.frontend.python import attributes, calls, classes, iteration, operators
@@ -33,7 +33,7 @@ def instantiate(cls: type, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -
     is_own_tuple = issubclass(cls, tuple) and (
         hasattr(cls, "_fields") or not lifting.is_platform(cls)
     )
-    is_own_float = _derives_from_float(cls) and deferring.offer(cls, anywhere=True)
+    is_own_float = _derives_from_float(cls) and trace.offer(cls, anywhere=True)
     if not (lifting.is_transparent(cls) or is_own_tuple or is_own_float):
         return callbacks.call_unknown(cls, args, kwargs)
 

@@ -18,7 +18,6 @@ from srcad.library.numpy.fallbacks import leave_to_numpy
 from srcad.library.tools import implements, intrinsic, portable, refuse, static
 from srcad.library.tools.interpreter import (
     callbacks,
-    deferring,
     lifting,
     registry,
     specialising,
@@ -38,7 +37,7 @@ class Places:
 
 
 def is_followed() -> bool:
-    return deferring.offer(_KIND, anywhere=True) and (_KIND, "opaque") not in trace.hints.observed
+    return trace.offer(_KIND, anywhere=True) and (_KIND, "opaque") not in trace.hints.observed
 
 
 def is_object_dtype(dtype: Any) -> bool:

@@ -169,20 +169,20 @@ def repeat_list(self: Any, times: Any) -> Any:
     if not hasattr(times, "__index__"):
         return NotImplemented
     if _is_placeholder(self):
-        return _repeated_placeholder(times)
+        return _repeated_placeholder(self[0], times)
     return [item for _ in range(times) for item in self]
 
 
 @intrinsic()
 def _is_placeholder(items: Any) -> bool:
-    """`[None]`, whose repetition no list of the running program could hold."""
+    """`[None]` or a list of one text, whose repetition had best stay known while compiling."""
     held = trace.heap.get(items) if isinstance(items, Ref) and not trace.loops else None
-    return isinstance(held, tuple) and len(held) == 1 and held[0] is None
+    return isinstance(held, tuple) and len(held) == 1 and isinstance(held[0], str | None)
 
 
 @intrinsic()
-def _repeated_placeholder(times: Any) -> Any:
-    return trace.new(list, (None,) * specialising.static(arrays.integer(times), "a list's length"))
+def _repeated_placeholder(item: Any, times: Any) -> Any:
+    return trace.new(list, (item,) * specialising.static(arrays.integer(times), "a list's length"))
 
 
 @method(list, "__imul__")

@@ -79,7 +79,7 @@ def needs_derivative(topic: str) -> bool:
 
     It is False until differentiation has refused a line that asked about the same `topic`.
     """
-    return deferring.offer(topic)
+    return tracing.trace.offer(topic)
 
 
 @intrinsic()

@@ -3,7 +3,6 @@
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, custom_rules, effects, reach
 from srcad.frontend.model import (
-    deferring,
     dynamic_lists,
     flow,
     lifting,
