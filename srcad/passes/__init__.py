@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from srcad.ir.nodes import Block, Function, Value, free_values
 from srcad.ir.verifier import verify
 from srcad.lanes import widen_loops
-from srcad.passes.aliasing import protect_outer_arrays, settle_views
+from srcad.passes.aliasing import pin_layouts, protect_outer_arrays, settle_views
 from srcad.passes.contractions import find_contractions
 from srcad.passes.copies import elide_copies
 from srcad.passes.dead_code import remove_dead_code, remove_safe_reads
@@ -71,9 +71,11 @@ def finish(function: Function, target: str, keeps_functions: bool = False) -> No
     _run(function.body, tightening)
     if target == "numpy":
         reading: list[Pass] = [drop_needless_broadcasts, tidy_arithmetic, remove_safe_reads]
-        _run(function.body, [*reading, remove_dead_code])
+        _run(function.body, [*reading, remove_dead_code, pin_layouts])
     if keeps_functions and target != "cuda" and outline(function.body):
         _run(function.body, [elide_copies, remove_dead_code])
+        if target == "numpy":
+            _run(function.body, [pin_layouts])
     verify(function)
 
 

@@ -96,6 +96,22 @@ def settle_views(block: Block) -> None:
         holder.ops = [op for op in holder.ops if not op.is_a(ops.Detached)]
 
 
+def pin_layouts(block: Block) -> None:
+    """NumPy lays out a result like its operands, and the passes may have replaced those.
+
+    What is reshaped in place must stay C-ordered, or the reshape would be a copy.
+    """
+    reshapes = [op for op in block.walk() if op.is_a(ops.Reshape) and op.as_a(ops.Reshape).view]
+    if not reshapes:
+        return
+    storage, layouts = Storage.of(block), Layouts(block)
+    reshaped = {storage.find(op.result) for op in reshapes}
+    made = [op for op in storage.start if op.aliasing is Aliasing.NONE and not op.regions]
+    for array in [value for op in made for value in op.results if value.is_array]:
+        if storage.find(array) in reshaped and not layouts.of(array).is_c_contiguous(array):
+            _lay_out(array, range(array.ndim), block)
+
+
 def _skip_whole_views(block: Block) -> None:
     """`x[:]` is another object than `x` only to the front end."""
     bases: dict[Value, Value] = {}

@@ -76,7 +76,7 @@ def quadratic_form(op: Op | None) -> tuple[Op, int] | None:
     for place in (0, 1):
         inner = op.args[1 - place].op
         is_product = inner is not None and inner.is_a(ops.Matmul) and inner.args[place].ndim == 2
-        if inner is not None and is_product and _are_same(inner.args[1 - place], op.args[place]):
+        if inner and is_product and _are_same(inner.args[1 - place], op.args[place], op):
             return inner, place
     return None
 
@@ -117,7 +117,7 @@ def _exponent(op: Op) -> float | None:
     function = ops.function_of(op)
     if function is None or op.result.dtype.kind != "f":
         return None
-    if function is np.square or (function is np.multiply and _are_same(*op.args)):
+    if function is np.square or (function is np.multiply and _has_like_operands(op)):
         return 2
     if function is np.sqrt:
         return 0.5
@@ -129,20 +129,24 @@ def _exponent(op: Op) -> float | None:
 def is_square(op: Op) -> bool:
     """Whether it multiplies its first operand by itself, entry by entry or as a dot product."""
     if op.is_a(ops.Matmul):
-        return op.result.ndim == 0 and op.result.dtype.kind == "f" and _are_same(*op.args)
+        return op.result.ndim == 0 and op.result.dtype.kind == "f" and _has_like_operands(op)
     return _exponent(op) == 2
 
 
-def _are_same(a: Value, b: Value, *, depth: int = 4) -> bool:
-    """Whether they are one value, or one formula that was written twice."""
+def _has_like_operands(op: Op) -> bool:
+    return _are_same(op.args[0], op.args[1], op)
+
+
+def _are_same(a: Value, b: Value, reader: Op, depth: int = 4) -> bool:
+    """Whether they are one value, or one formula that was written twice and left as it was."""
     if isinstance(a, Const) and isinstance(b, Const):
         return is_const(a, b.value)
     if a is b or a.op is None or b.op is None or not depth:
         return a is b
     is_formula = a.op.is_a(ops.Elementwise, ops.Index) and a.op.primitive == b.op.primitive
-    if not is_formula or not _nothing_written_between(a.op, b.op):
+    if not is_formula or not all(_nothing_written_between(op, reader) for op in (a.op, b.op)):
         return False
-    return all(_are_same(x, y, depth=depth - 1) for x, y in zip(a.op.args, b.op.args))
+    return all(_are_same(x, y, reader, depth - 1) for x, y in zip(a.op.args, b.op.args))
 
 
 def _nothing_written_between(first: Op, second: Op) -> bool:

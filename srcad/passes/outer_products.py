@@ -24,10 +24,10 @@ def gather_outer_products(body: Block) -> None:
     storage = None
     for op in long_loops(body):
         for inner in list(op.regions[0].ops):
-            _add_products_separately(inner)
+            _add_products_separately(inner, body)
         for store in [s for s in op.regions[0].ops if s.derived and _outer_product(s)]:
             storage = storage or Storage.of(body)
-            if _is_only_added_to(store.args[0], op, storage):
+            if _may_wait(store, op, storage):
                 _sink(LoopParts(op), store, _outer_product(store))
                 storage = None
 
@@ -40,7 +40,7 @@ def gather_written_outer_products(body: Block) -> None:
             if store.derived or not (_outer_product(store) or _scaled_outer_product(store)):
                 continue
             storage = storage or Storage.of(body)
-            if _is_only_added_to(store.args[0], op, storage) and not has_effect(op, storage):
+            if _may_wait(store, op, storage) and not has_effect(op, storage):
                 _sink(LoopParts(op), store, _with_scaled_column(store))
                 storage = None
 
@@ -74,7 +74,7 @@ def _with_scaled_column(store: Op) -> tuple[Op, int] | None:
     return product.op, 0
 
 
-def _add_products_separately(store: Op) -> None:
+def _add_products_separately(store: Op, body: Block) -> None:
     """The tangent of an outer product is the sum of two, and each can be stacked by itself."""
     total = store.args[1].op if store.is_a(ops.Store) and store.derived else None
     if total is None or ops.function_of(total) is not np.add or total.block is not store.block:
@@ -83,7 +83,9 @@ def _add_products_separately(store: Op) -> None:
         dataclasses.replace(store, args=[store.args[0], term, *store.args[2:]])
         for term in total.args
     ]
-    if all(map(_outer_product, parts)) and all(term.ndim == 2 for term in total.args):
+    if not all(map(_outer_product, parts)) or any(term.ndim != 2 for term in total.args):
+        return
+    if _is_as_made(total.result, Storage.of(body)):
         with builder.before(store):
             for term in total.args:
                 ops.store(store.args[0], [], term, add=True)
@@ -124,6 +126,17 @@ def _is_saved(value: Value, depth: int = 8) -> bool:
     if op.is_a(ops.ListGet) or (op.is_a(ops.Index) and op.args[0].ndim > value.ndim):
         return True
     return op.primitive.is_cheap(op) and any(_is_saved(arg, depth - 1) for arg in op.args)
+
+
+def _may_wait(store: Op, loop: Op, storage: Storage) -> bool:
+    return _is_as_made(store.args[1], storage) and _is_only_added_to(store.args[0], loop, storage)
+
+
+def _is_as_made(term: Value, storage: Storage) -> bool:
+    """Whether nothing writes to it, or to a whole matrix on the way from the vectors to it."""
+    sources = term.op.args if term.op else []
+    matrices = [arg for arg in sources if arg.ndim == 2 and 1 not in arg.dims]
+    return not storage.is_written(term) and all(_is_as_made(m, storage) for m in matrices)
 
 
 def _is_only_added_to(total: Value, loop: Op, storage: Storage) -> bool:
