@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 
 from srcad import ops
+from srcad.ir import types as ir
+from srcad.ir.nodes import Block as Region
 from srcad.ir.nodes import Op, Value
 from srcad.lower import arrays
 from srcad.lower.collecting import collect, is_small, may_be_dense
@@ -17,6 +19,7 @@ from srcad_codegen.ir.expressions import (
     BOOL,
     FALSE,
     ONE,
+    TRUE,
     ZERO,
     Affine,
     Buffer,
@@ -89,14 +92,44 @@ class _Variable:
             self.lowering.values[value] = self.lowering.let(Load(self.home), value.name or "t")
 
 
+def _is_float(value: Value) -> bool:
+    return isinstance(value.type, ir.Scalar) and value.dtype.kind == "f"
+
+
+def _is_constant_data(lowering: Lowering, value: Value) -> bool:
+    type_ = lowering.crossing_type(value)
+    is_array = isinstance(type_, ArrayType)
+    return isinstance(type_, ScalarType) or (is_array and not lowering.classes.is_written(value))
+
+
+def _lower_in_line(lowering: Lowering, op: Op, region: Region) -> None:
+    """The side of a branch that is known to run, so that its loops can fuse with those around."""
+    lowering.lower(region)
+    for result, value in zip(op.results, region.results):
+        type_ = lowering.crossing_type(result)
+        if isinstance(total := lowering.values.get(value), Total):
+            lowering.values[result] = total
+        elif isinstance(type_, ScalarType):
+            lowering.values[result] = lowering.scalar(value, type_.dtype)
+        else:
+            array = lowering.operand(value, type_)
+            assert isinstance(array, View)
+            lowering.values[result] = array
+
+
 @rule(ops.Branch)
 def lower_if(lowering: Lowering, op: Op) -> None:
     condition = lowering.scalar(op.args[0], BOOL)
+    if condition in (TRUE, FALSE) and all(_is_constant_data(lowering, x) for x in op.results):
+        _lower_in_line(lowering, op, op.regions[0 if condition == TRUE else 1])
+        return
     variables = [_Variable(lowering, result) for result in op.results]
     boundary = Var(BOOL).serial
     shapes: list[list[Index]] = [[] for _ in variables]
     blocks = []
     may_rerun = lowering.may_rerun
+    test = op.args[0].op
+    lowering.branches.append(test is not None and any(map(_is_float, test.args)))
     for region in op.regions:
         lowering.may_rerun = may_rerun
         with lowering.nested() as block:
@@ -109,6 +142,7 @@ def lower_if(lowering: Lowering, op: Op) -> None:
                 if isinstance(operand, View):
                     shapes[slot].append(lowering.canonical(operand.shape))
         blocks.append(block)
+    lowering.branches.pop()
     lowering.emit(If(condition, *blocks))
     for result, variable, sides in zip(op.results, variables, shapes):
         variable.shape = [

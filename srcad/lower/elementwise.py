@@ -16,7 +16,18 @@ from srcad.lower.arrays import Formula
 from srcad.lower.context import Lowering, Total, rule
 from srcad.lower.sites import TOO_LARGE
 from srcad.lower.writer import Writer
-from srcad_codegen.ir.expressions import BOOL, FALSE, INT, ONE, TRUE, Affine, Expr, Index, constant
+from srcad_codegen.ir.expressions import (
+    BOOL,
+    FALSE,
+    INT,
+    ONE,
+    TRUE,
+    ZERO,
+    Affine,
+    Expr,
+    Index,
+    constant,
+)
 from srcad_codegen.ir.operations import kind, literal_value, spell
 from srcad_codegen.ir.statements import Store
 
@@ -46,6 +57,26 @@ def _logistic(writer: Writer, x: Expr) -> Expr:
     return writer.apply("divide", _like(1, x), denominator)
 
 
+def _log_add_exp(writer: Writer, a: Expr, b: Expr) -> Expr:
+    gap = writer.apply("negative", writer.apply("absolute", writer.apply("subtract", a, b)))
+    gap = writer.apply("where", writer.test("equal", a, b), _like(0, a), gap)  # of infinities too
+    rest = writer.apply("log1p", writer.apply("exp", gap))
+    return writer.apply("add", writer.apply("maximum", a, b), rest)
+
+
+def _of_parts(test: str, combine: str) -> Callable[[Writer, Expr], Expr]:
+    """A test of a number that, for a complex one, combines the tests of its parts."""
+
+    def write(writer: Writer, x: Expr) -> Expr:
+        if kind(x.dtype) != "c":
+            return writer.test(test, x)
+        real = np.finfo(x.dtype).dtype.name
+        parts = [writer.apply(part, x, dtype=real) for part in ("real", "imag")]
+        return writer.test(combine, *(writer.test(test, part) for part in parts))
+
+    return write
+
+
 def _scaled(factor: float) -> Callable[[Writer, Expr], Expr]:
     return lambda writer, x: writer.apply("multiply", x, _like(factor, x))
 
@@ -57,6 +88,10 @@ _COMPOSITES: dict[str, tuple[str, Callable[..., Expr]]] = {
     "masked_multiply": ("iufc", masked_multiply),
     "heaviside": ("f", _heaviside),
     "expit": ("f", _logistic),
+    "logaddexp": ("f", _log_add_exp),
+    "isnan": ("biufc", _of_parts("isnan", "logical_or")),
+    "isinf": ("fc", _of_parts("isinf", "logical_or")),
+    "isfinite": ("fc", _of_parts("isfinite", "logical_and")),
     "float_power": ("f", lambda writer, x, y: writer.apply("power", x, y)),
     **dict.fromkeys(("deg2rad", "radians"), ("f", _scaled(math.pi / 180))),
     **dict.fromkeys(("rad2deg", "degrees"), ("f", _scaled(180 / math.pi))),
@@ -65,7 +100,7 @@ _COMPOSITES: dict[str, tuple[str, Callable[..., Expr]]] = {
 
 
 def _small_exponent(op: Op) -> float | None:
-    """The exponent of a power that a few products, a square root and a division can compute."""
+    """The exponent of a power that a few products, square roots and a division can compute."""
     if (
         ops.function_of(op) is not np.power
         or not isinstance(op.args[1], Const)
@@ -75,14 +110,20 @@ def _small_exponent(op: Op) -> float | None:
     exponent, base = float(op.args[1].value), op.result.dtype.kind
     if not abs(exponent) <= _LARGEST_EXPANDED_POWER or (base not in "fc" and exponent < 0):
         return None
-    return exponent if exponent % (0.5 if base == "f" else 1) == 0 else None
+    return exponent if exponent % (0.25 if base == "f" else 1) == 0 else None
 
 
 def _expanded_power(writer: Writer, base: Expr, exponent: float) -> Expr:
-    if exponent % 1 and exponent != 0.5:  # unlike sqrt, pow takes -inf as it does inf
+    if exponent % 1 and exponent != 0.5:  # unlike sqrt, pow ignores the signs of -inf and -0.0
         is_lowest = writer.test("equal", base, _like(-math.inf, base))
+        base = writer.apply("add", base, _like(0, base))
         base = writer.apply("where", is_lowest, _like(math.inf, base), base)
-    factors = [writer.apply("sqrt", base)] if exponent % 1 else []
+    factors, root, fraction = [], base, abs(exponent) % 1
+    while fraction:
+        root = writer.apply("sqrt", root)
+        is_factor, fraction = divmod(2 * fraction, 1)
+        if is_factor:
+            factors.append(root)
     remaining, square = int(abs(exponent)), base
     while remaining:
         if remaining & 1:
@@ -155,7 +196,7 @@ def _cost(op: Op) -> int:
     if exponent is None:
         return op.as_a(ops.Elementwise).cost
     if exponent % 1:
-        return 5  # a square root, and a product or two
+        return 10 if exponent % 0.5 else 5  # square roots, and a product or two
     return 9 if exponent < 0 else 1
 
 
@@ -188,6 +229,8 @@ def _compute(writer: Writer, op: Op, operands: list[Expr]) -> Expr:
 def _settle(writer: Writer, comparison: str, left: Affine, right: Affine) -> Expr | None:
     """The outcome of a comparison between integers, if it is known."""
     gap = right - left
+    if ZERO in (left, right):
+        writer.guess_not_empty(left + right)
     if writer.facts.magnitude(writer.facts.canonical(gap)) >= 2**63:
         return None
     proves = writer.facts.proves

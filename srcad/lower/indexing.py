@@ -34,10 +34,22 @@ def checked_position(writer: Writer, at: Affine, length: Affine, message: str) -
     """Where a Python index points, after checking that it is in range."""
     in_loop = any(var in writer.loop_starts for var in at.variables())
     if writer.facts.proves(at) or (in_loop and writer.guess("index", at)):
+        _guess_long_enough(writer, at, length)
         writer.require([length - at - 1], IndexError, message, at, length)
         return at
     writer.require([at + length, length - at - 1], IndexError, message, at, length)
     return _wrapped(writer, at, length)
+
+
+def _guess_long_enough(writer: Writer, at: Affine, length: Affine) -> None:
+    """A check in a branch cannot move out of its loop, and would keep that from vectorising."""
+    if writer.branches and all(writer.branches) and all(by > 0 for _, by in at.terms):
+        lasts = {
+            var: writer.loop_stops[var] - 1 for var in at.variables() if var in writer.loop_stops
+        }
+        room = writer.facts.canonical(length - at.substitute(lasts) - 1)
+        if lasts and writer.input_vars.issuperset(room.variables()):
+            writer.guess("cover", room)
 
 
 def _wrapped(writer: Writer, at: Affine, length: Affine) -> Affine:
@@ -154,7 +166,21 @@ def _check_entries(lowering: Lowering, value: Value, length: Affine, axis: int) 
     if is_range and all(len(n.terms) == 1 and not n.offset for n in (indices.shape[0], length)):
         # It usually runs over the whole axis, and then its loop can fuse with that axis's.
         lowering.guess("arange", indices.shape[0] - length, equal=True)
-    extremes = {op: lowering.new_cell(identity(op, INT), op) for op in ("minimum", "maximum")}
+    if extremes := _extremes(lowering, value, indices, length):
+        lowest, highest = extremes
+        for test, at, limit in (("less", highest, length), ("greater_equal", lowest, -length)):
+            holds = lowering.test(test, at, limit)
+            lowering.check(holds, IndexError, _OUT_OF_BOUNDS.format(axis), at, length)
+    if not lowering.classes.is_written(value):
+        lowering.facts.remember(key, ONE, lowering.span)
+
+
+def _extremes(lowering: Lowering, value: Value, indices: Array, length: Affine) -> list[Affine]:
+    """The lowest and the highest index, or nothing if all are known to be in range."""
+    names = "minimum", "maximum"
+    if known := [x for name in names if (x := lowering.facts.recall((name, value)))]:
+        return known
+    extremes = {op: lowering.new_cell(identity(op, INT), op) for op in names}
     doubtful = False
 
     def visit(index: Index) -> None:
@@ -166,13 +192,13 @@ def _check_entries(lowering: Lowering, value: Value, length: Affine, axis: int) 
                 lowering.emit(Store(extreme, (), at, op))
 
     lowering.nest(indices.shape, visit)
-    if doubtful:
-        lowest, highest = (lowering.let(Load(extreme)) for extreme in extremes.values())
-        for test, at, limit in (("less", highest, length), ("greater_equal", lowest, -length)):
-            holds = lowering.test(test, at, limit)
-            lowering.check(holds, IndexError, _OUT_OF_BOUNDS.format(axis), at, length)
+    if not doubtful:
+        return []
+    found = [Affine.of(lowering.let(Load(extreme))) for extreme in extremes.values()]
     if not lowering.classes.is_written(value):
-        lowering.facts.remember(key, ONE, lowering.span)
+        for name, extreme in zip(names, found):
+            lowering.facts.remember((name, value), extreme, lowering.span)
+    return found
 
 
 class _Picker:

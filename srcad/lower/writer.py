@@ -47,10 +47,13 @@ class Writer:
         self.input_vars: set[Var] = set()
         self.extents: set[Var] = set()
         self.loop_starts: dict[Var, Affine] = {}
+        self.loop_stops: dict[Var, Affine] = {}
+        self.branches: list[bool] = []  # for each open one, whether floats decide it
         self.may_rerun = True  # nothing has happened yet that the caller could see
         self.is_pure = False  # nor ever will
         self.repeats_checks = False  # what is checked here has been checked before
         self._careful = careful
+        self._factors: dict[Var, list[Affine]] = {}
         self._merged: dict[Affine, frozenset[Affine]] = {}
 
     def emit(self, statement: Statement) -> None:
@@ -152,6 +155,7 @@ class Writer:
                 self.assume(result, first - result)
         elif op == "multiply":
             size = sizes[0] * sizes[1]
+            self._factors[result.terms[0][0]] = operands
             if proves(first) and proves(last):
                 self.assume(result)
         self.facts.bits[result.terms[0][0]] = min(63, size.bit_length())
@@ -248,6 +252,20 @@ class Writer:
         (self.facts.unify if equal else self.facts.assume)(value, span)
         return True
 
+    def guess_not_empty(self, size: Affine) -> bool:
+        """Whether a product of the inputs' extents can be relied on to be positive."""
+        size = self.facts.canonical(size)
+        if len(size.terms) != 1 or size.offset or size.terms[0][1] < 0:
+            return False
+        (var,) = size.variables()
+        if var not in self._factors:
+            is_given = var in self.extents and var in self.input_vars
+            return is_given and self.guess("empty", Affine.of(var) - 1)
+        if not all(map(self.guess_not_empty, self._factors[var])):
+            return False
+        self.assume(size - 1)
+        return True
+
     def insist(self, kind: str, condition: Expr, at_start: bool = False) -> None:
         """Stops with a miss unless the condition holds."""
         if condition != TRUE:
@@ -289,7 +307,7 @@ class Writer:
     def loop(self, start: Affine, stop: Affine, hint: str = "i") -> Iterator[For]:
         start, stop = self.canonical((start, stop))
         var = Var(INT, hint)
-        self.loop_starts[var] = start
+        self.loop_starts[var], self.loop_stops[var] = start, stop
         self.facts.bits[var] = min(
             63, max(EXTENT_BITS, self.facts.magnitude(start).bit_length()) + 1
         )

@@ -43,6 +43,8 @@ def zeroed_run(loop: For) -> tuple[Buffer, Index, int] | None:
     if not stores or len(stores) < len(loop.body) or loop.until:
         return None
     buffer, index = stores[0].buffer, stores[0].index
+    if buffer.space == "stack" and (loop.stop - loop.start).terms:
+        return None  # too short to repay a call
     moving = [axis for axis, position in enumerate(index) if position.coefficient(loop.var)]
     if (
         buffer.strides is not None

@@ -42,8 +42,7 @@ _FEW_TRIPS = 16
 _SCRATCH = 3072  # entries that stages hand each other, which should stay in the first cache
 
 # Costs are in scalar additions.
-_COSTS = {**dict.fromkeys(LIBRARY_CALLS, 40), "logaddexp": 80, "divide": 6, "sqrt": 10}
-_COSTS |= {"negative": 0}
+_COSTS = {**dict.fromkeys(LIBRARY_CALLS, 40), "divide": 6, "sqrt": 10, "negative": 0}
 _HANDOVER = 2
 _NARROW_MAJORITY = 4
 _LEAST_GAIN = 12  # that repays a stage's own loop

@@ -38,6 +38,7 @@ def hoist_invariants(loop: For, may_allocate: Callable[[Buffer, bool], bool]) ->
     hoisted: Block = []
     kept: Block = []
     unchecked = True  # no check stays in the loop that later statements might rely on
+    only_errors = True  # or none that must fail ahead of a later one
 
     inexact = inexact_variables(loop.body)
 
@@ -64,20 +65,28 @@ def hoist_invariants(loop: For, may_allocate: Callable[[Buffer, bool], bool]) ->
             ) and all(map(is_invariant, buffer.shape)):
                 pass
             case Check(explicit=False) if (
-                unchecked and exact_range and (ends := at_both_ends(statement, loop, varying))
+                only_errors and exact_range and (ends := at_both_ends(statement, loop, varying))
             ):
                 hoisted += ends
                 continue
             case _:
                 kept.append(statement)
-                checks = (
-                    inner for inner in walk([statement]) if isinstance(inner, Check | Command)
-                )
-                unchecked = unchecked and all(map(is_about_values, checks))
+                checks = [
+                    inner
+                    for inner in walk([statement])
+                    if isinstance(inner, Check | Command) and not is_about_values(inner)
+                ]
+                unchecked = unchecked and not checks
+                only_errors = only_errors and all(map(_is_plain_error, checks))
                 continue
         hoisted.append(statement)
     loop.body = kept
     return hoisted
+
+
+def _is_plain_error(check: Check | Command) -> bool:
+    """Not the user's own `raise`, nor a guess, which reports no numbers."""
+    return isinstance(check, Check) and bool(check.details) and not check.explicit
 
 
 def inexact_variables(block: Block) -> set[Var]:

@@ -184,8 +184,10 @@ class _Jam:
 
     def _one_for_each_lane(self, name: Name) -> Buffer:
         assert not isinstance(name, Handle)
-        if name.dtype == INT and self._plan.enters_loops:  # an index would become a gather
-            raise _Irregular
+        if isinstance(name, Var) and name.dtype == INT and self._plan.enters_loops:
+            nests = summarise([s for s in self._loop.body if summarise([s]).loops])
+            if name in nests.names or name in nests.defined:  # each row would become a gather
+                raise _Irregular
         shape = name.shape if isinstance(name, Buffer) else ()
         local = summarise([self._loop]).defined
         if any(var in local for extent in shape for var in extent.variables()):

@@ -10,14 +10,23 @@ import numpy as np
 
 from srcad_codegen.cpu.collapse import zeroed_run
 from srcad_codegen.cpu.lane_printer import LanePrinter, is_bounded
+from srcad_codegen.cpu.strips import is_short
 from srcad_codegen.cpu.vectors import spread_of
 from srcad_codegen.cpu.work import estimate, is_brief
 from srcad_codegen.ir.dependence import READ, Summary, summarise
 from srcad_codegen.ir.expressions import Buffer, Var
 from srcad_codegen.ir.operations import C_TYPES, identity
-from srcad_codegen.ir.statements import Block, For, While
+from srcad_codegen.ir.statements import Block, For, While, walk
 
 _LARGEST_INLINE_FILL = 256  # bytes
+
+
+def _is_few_sweeps(loop: For | While, body: Summary) -> bool:
+    """Whether it makes a few passes over arrays, which take no longer than a poll may wait."""
+    if isinstance(loop, While) or not is_short(loop) or body.commands or body.routines:
+        return False
+    inner = [each for each in walk(loop.body) if isinstance(each, For | While)]
+    return all(isinstance(each, For) and not summarise(each.body).loops for each in inner)
 
 
 class LoopPrinter(LanePrinter):
@@ -65,7 +74,7 @@ class LoopPrinter(LanePrinter):
     def loop_body(self, loop: For | While) -> None:
         body = summarise(loop.body)
         is_long = isinstance(loop, While) or body.loops or not is_bounded(loop, body)
-        if is_long and not is_brief(loop):
+        if is_long and not (is_brief(loop) or _is_few_sweeps(loop, body)):
             self.line(f"sr_spend(cx, {self._work(loop.body, body)});")
         self.block(loop.body)
 

@@ -224,6 +224,10 @@ class CPrinter(LoopPrinter):
         if isinstance(target, Handle):
             empty = "{0}" if isinstance(target.type, ArrayType) else "0"
             self.line(f"{self.c_type(target.type)} {name} = {empty};")
+        elif target.space == "stack" and len(target.shape) == 1:
+            size = target.static_size or 1
+            start = " = {0}" if size % 16 else ""  # stray bits may be slow as numbers
+            self.line(f"{C_TYPES[target.dtype]} {name}[SR_PADDED({size})]{start};")
         elif target.space == "stack":
             super().alloc(alloc)
         else:

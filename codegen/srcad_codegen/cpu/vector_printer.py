@@ -47,7 +47,7 @@ class VectorPrinter(Printer):
     def __init__(self, outer: Printer, helpers: dict[str, str], loop: For, spread: Spread) -> None:
         self.__dict__.update(vars(outer))
         self._scalars, self._helpers, self._spread = outer, helpers, spread
-        self._counter = loop.var
+        self._loop, self._counter = loop, loop.var
         self._inlined = 0
         self.is_scattered = False  # whether the lanes of an access lie apart in memory
         self._totals: dict[object, str] = {}
@@ -111,7 +111,7 @@ class VectorPrinter(Printer):
             return self._scalars.expr(expr)
         if isinstance(expr, Load) and not expr.buffer.is_cell:
             form, place = self._access(expr.buffer, expr.index)
-            return f"{self._memory_type(expr.buffer)}_load{form}({place}, live)"
+            return f"{self._memory_type(expr.buffer)}_load{form}({place}, {self._live(expr)})"
         return super().expr(expr)
 
     def name(self, named: Var | Buffer | Handle) -> str:
@@ -195,7 +195,7 @@ class VectorPrinter(Printer):
             self._inlined += op in LIBRARY_CALLS
             is_outlined = op in LIBRARY_CALLS and self._inlined > _MOST_INLINED
             return f"{name}{'_call' if is_outlined else ''}({', '.join(operands)})"
-        is_call = op in (*LIBRARY_CALLS, "logaddexp")
+        is_call = op in LIBRARY_CALLS
         if name not in self._helpers:
             template, parameters = spell(op, dtype), "abc"[: len(operands)]
             assert template, f"no spelling for {op} on {dtype}"
@@ -241,6 +241,14 @@ class VectorPrinter(Printer):
                 return "_column", f"&{row}, {width}, {column}"
         return "_spaced", f"{start}, {step}"
 
+    def _live(self, access: Load) -> str:
+        """How many lanes to move. A whole vector on the stack is moved with its padding, since a
+        part of a register can neither stay in it nor be read back quickly."""
+        loop, buffer = self._loop, access.buffer
+        is_whole = access.index == (Affine.of(loop.var),) and buffer.shape == (loop.stop,)
+        is_padded = buffer.space == "stack" and kind(buffer.dtype) != "c"
+        return self.lanes if is_whole and is_padded and loop.start == ZERO else "live"
+
     # Statements
 
     def let(self, let: Let) -> None:
@@ -267,7 +275,8 @@ class VectorPrinter(Printer):
             self.line(f"{self.name(buffer)} = {text};")
         else:
             form, place = self._access(buffer, store.index)
-            self.line(f"{self._memory_type(buffer)}_store{form}({place}, {text}, live);")
+            live = self._live(Load(buffer, store.index))
+            self.line(f"{self._memory_type(buffer)}_store{form}({place}, {text}, {live});")
 
     # Reductions
 

@@ -78,7 +78,7 @@ _SPELLINGS: dict[str, dict[str, str]] = {
         "u": "{1} ? {0} % {1} : 0",
         "f": "sr_remainder{f}({0}, {1})",
     },
-    "fmod": {"f": "SR_MATH(fmod{f})({0}, {1})"},
+    "fmod": {"f": "sr_fmod({0}, {1})"},
     "absolute": {
         "bu": "{0}",
         "i": "{0} < 0 ? -{0} : {0}",
@@ -101,7 +101,6 @@ _SPELLINGS: dict[str, dict[str, str]] = {
     "isnan": {"biuf": "{0} != {0}"},
     "isinf": {"f": "SR_MATH(fabs{f})({0}) == SR_INFINITY"},
     "isfinite": {"f": "SR_MATH(fabs{f})({0}) < SR_INFINITY"},
-    "logaddexp": {"f": "sr_logaddexp{f}({0}, {1})"},
     "logical_and": {"b": "{0} & {1}"},
     "logical_or": {"b": "{0} | {1}"},
     "logical_xor": {"b": "{0} ^ {1}"},

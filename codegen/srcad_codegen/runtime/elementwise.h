@@ -41,26 +41,34 @@ SR_INLINE sr_int sr_power_int(sr_uint base, sr_uint exponent) {
     return (sr_int)result;
 }
 
+/* The library's is slow. A fused product is exact here, and the quotient at most one too large. */
+SR_INLINE double sr_fmod(double a, double b) {
+#if defined(__FMA__) || defined(__aarch64__)
+    double x = SR_MATH(fabs)(a), y = SR_MATH(fabs)(b), quotient = x / y;
+    if (quotient < 1e15 && y < SR_INFINITY) {
+        double rest = SR_MATH(fma)(-SR_MATH(trunc)(quotient), y, x);
+        return SR_MATH(copysign)(rest < 0 ? rest + y : rest, a);
+    }
+#endif
+    return SR_MATH(fmod)(a, b);
+}
+
 #define SR_REAL_HELPERS(T, f)                                                                  \
     SR_INLINE T sr_maximum##f(T a, T b) { return (a > b) | (a != a) ? a : b; }                 \
     SR_INLINE T sr_minimum##f(T a, T b) { return (a < b) | (a != a) ? a : b; }                 \
     SR_INLINE T sr_sign##f(T a) { return a > 0 ? (T)1 : a < 0 ? (T)-1 : a == 0 ? (T)0 : a; }   \
     SR_INLINE T sr_remainder##f(T a, T b) {                                                    \
-        T rest = SR_MATH(fmod##f)(a, b);                                                       \
+        T rest = (T)sr_fmod(a, b);                                                             \
         if (rest == 0) return SR_MATH(copysign##f)((T)0, b);                                   \
         return (rest < 0) != (b < 0) ? rest + b : rest;                                        \
     }                                                                                          \
     SR_INLINE T sr_floor_divide##f(T a, T b) {                                                 \
         if (b == 0) return a / b;                                                              \
-        T rest = SR_MATH(fmod##f)(a, b);                                                       \
+        T rest = (T)sr_fmod(a, b);                                                             \
         T quotient = (a - rest) / b - (T)(rest != 0 && (rest < 0) != (b < 0));                 \
         if (quotient == 0) return SR_MATH(copysign##f)((T)0, a / b);                           \
         T whole = SR_MATH(floor##f)(quotient);                                                 \
         return quotient - whole > (T)0.5 ? whole + 1 : whole;                                  \
-    }                                                                                          \
-    SR_INLINE T sr_logaddexp##f(T a, T b) {                                                    \
-        T gap = a == b ? (T)0 : -SR_MATH(fabs##f)(a - b); /* equal infinities have no gap */   \
-        return (a > b ? a : b) + log1p##f(exp##f(gap));                                        \
     }
 
 SR_REAL_HELPERS(double, )

@@ -34,14 +34,15 @@ SR_KERNEL __attribute__((unused)) void sr_zero(sr_context *cx, void *data, sr_in
     else if (size > 0) __builtin_memset(data, 0, size);
 }
 
-/* Private copies are padded so that no two share a cache line. */
+/* Private copies are padded so that no two share a cache line, and vectors on the stack so that
+   they can be moved whole. */
 #define SR_PADDED(size) (((size) + 15) & ~(sr_int)15)
 
 #define SR_PRIVATE_HELPERS(T)                                                                  \
     SR_INLINE T *sr_private_##T(T *target, sr_buffer *copies, sr_int size, sr_int chunk) {     \
         if (chunk == 0) return target;                                                         \
         T *own = (T *)copies->data + (chunk - 1) * SR_PADDED(size);                            \
-        return (T *)__builtin_memset(own, 0, size * sizeof(T));                                \
+        return (T *)__builtin_memset(own, 0, SR_PADDED(size) * sizeof(T));                     \
     }                                                                                          \
     SR_KERNEL __attribute__((unused)) void sr_add_private_##T(                                 \
         T *restrict target, sr_buffer *copies, sr_int size, sr_int chunks) {                   \
