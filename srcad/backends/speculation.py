@@ -66,7 +66,7 @@ def speculating(
     def load_without(guesses: frozenset[Hashable]) -> Run:
         if not guesses:
             return build(guesses)
-        cause = "a guess about extents or indices failed"
+        cause = "a guess about extents, indices or infinities failed"
         with progress.reported(name, cause), progress.stage("generating and building"):
             return build(guesses)
 

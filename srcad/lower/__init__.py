@@ -17,6 +17,7 @@ from srcad_codegen.ir.statements import LoopProgram
 __all__ = ["EVERYWHERE", "Lowered", "Site", "Target", "host_call_name", "lower"]
 
 _RULE_MODULES = control, elementwise, indexing, lists, products, reductions, shapes
+_FINITE = "finite", None
 
 
 @dataclasses.dataclass
@@ -62,4 +63,7 @@ def lower(
     lowering.emit(Output(operands=operands, types=outputs))
     body = [*entry, *lowering.prologue, *lowering.block]
     program = LoopProgram(tuple(inputs), outputs, body)
+    has_loops = any(op.is_a(ops.Loop) for op in function.body.walk())
+    if has_loops and lowering.is_pure and careful.isdisjoint([_FINITE, *EVERYWHERE]):
+        program.finite_site = lowering.site(Site(None, miss=_FINITE))
     return Lowered(program, lowering.sites, lowering.callbacks)

@@ -136,7 +136,7 @@ def gammaln(x: Real) -> Real:
     correction = inverse * (inverse * inverse).polynomial(series)
     far = (z - 0.5) * (logarithm - 1) + (0.5 * math.log(2 * math.pi) - 0.5 + correction)
     right = z.if_below(_STIRLING, near, far)
-    wave = z.if_below(1e-100, math.pi, abs(z * _sin_pi(f)))
+    wave = x.if_below(-1e-100, abs(z * _sin_pi(f)), math.pi)  # the logarithm of zero is slow
     left = z.if_below(1e-100, right, -(wave / math.pi).apply("log") - right)
     return z.if_below(math.inf, x.if_below(0, left, right), x)
 

@@ -6,16 +6,17 @@ import contextlib
 
 from srcad_codegen.cpu.strips import trips_of
 from srcad_codegen.cpu.vector_printer import VectorPrinter
+from srcad_codegen.cpu.vector_types import VectorTypes
 from srcad_codegen.cpu.vectors import Spread
 from srcad_codegen.ir.dependence import Summary, varying_keys
-from srcad_codegen.ir.expressions import INT, Affine, Var
+from srcad_codegen.ir.expressions import INT, Affine, Apply, Var
 from srcad_codegen.ir.statements import For
 from srcad_codegen.printer import Printer
 
 _SHORT_LOOP = 2**20
 _SHORTEST_SUM = 8
 _MOST_UNROLLED = 4  # vectors
-_LARGEST_UNROLLED = 16  # statements
+_LARGEST_UNROLLED, _LARGEST_COPIED = 16, 70  # statements
 
 
 def is_bounded(loop: For, body: Summary) -> bool:
@@ -31,6 +32,13 @@ class LanePrinter(Printer):
         super().__init__()
         self.vector_helpers: dict[str, str] = {}
 
+    def apply(self, expr: Apply) -> str:
+        if expr.op != "tanh":
+            return super().apply(expr)
+        # The library's takes twice as long as one lane of the runtime's.
+        vector = VectorTypes(self.vector_helpers, expr.dtype == "float32").of(expr.dtype)
+        return f"{vector}_tanh_call({vector}_all({self.expr(expr.operands[0])}))[0]"
+
     def lanes(self, loop: For, body: Summary, spread: Spread) -> None:
         assert loop.parallel
         totals, trips = loop.parallel.reductions, trips_of(loop)
@@ -42,21 +50,25 @@ class LanePrinter(Printer):
             return
         # Written out, a short loop keeps small arrays in registers.
         is_short = trips is not None and body.size <= _LARGEST_UNROLLED and not body.library_calls
-        vectors = VectorPrinter(self, self.vector_helpers, loop, spread)
+        types = VectorTypes(self.vector_helpers, spread.is_narrow)
+        vectors = VectorPrinter(self, types, loop, spread)
         for total, op in totals.items():
             vectors.begin(total, op)
         with contextlib.ExitStack() as stack:
             if not is_bounded(loop, body):
                 loop = self._polled_strip(loop, body, stack)
             turn, stop = self.name(loop.var), self.affine(loop.stop)
-            turns = f"{self.affine(loop.start)}, {stop}, {vectors.lanes}"
+            turns = f"{self.affine(loop.start)}, {stop}, {types.lanes}"
             heading = len(self.lines)
             vectors.depth = self.depth + 1
             vectors.block(loop.body)
             self.line(")")
             # Moving some of the lanes one by one takes longer than plain arithmetic does.
-            ends_singly = vectors.is_scattered and not body.library_calls
+            is_large = body.size > _LARGEST_COPIED
+            ends_singly = vectors.is_scattered and not (body.library_calls or is_large)
             macro = "SR_BY_WHOLE_VECTORS" if ends_singly else "SR_BY_VECTORS"
+            if is_large:
+                macro = "SR_BY_MASKED_VECTORS"
             self.line(f"{macro}({turn}, {turns}, {_MOST_UNROLLED if is_short else 1},")
             self.lines.insert(heading, self.lines.pop())
             if ends_singly:

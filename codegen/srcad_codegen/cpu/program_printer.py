@@ -67,7 +67,10 @@ def translate(program: LoopProgram) -> Translation:
 
 
 def _scheduled(program: LoopProgram) -> Block:
-    return run_passes(fused_body(program), write_out_short_loops, schedule, manage_lifetimes)
+    def scheduling(block: Block) -> Block:
+        return schedule(block, program.finite_site)
+
+    return run_passes(fused_body(program), write_out_short_loops, scheduling, manage_lifetimes)
 
 
 def _only_calls(body: Block, calls: int) -> bool:

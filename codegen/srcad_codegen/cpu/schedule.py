@@ -16,6 +16,7 @@ from srcad_codegen.cpu.lanes import (
     sum_in_blocks,
 )
 from srcad_codegen.cpu.row_blocks import row_blocks
+from srcad_codegen.cpu.unmasking import unmask
 from srcad_codegen.cpu.wavefront import wavefronts
 from srcad_codegen.cpu.work import is_brief
 from srcad_codegen.ir.dependence import escaping, summarise, verdict
@@ -27,15 +28,16 @@ from srcad_codegen.passes.simplify import simplify
 _FEW_TRIPS = 16  # too few to share out evenly
 
 
-def schedule(block: Block) -> Block:
+def schedule(block: Block, finite_site: int | None) -> Block:
     """`block` must have its verdicts, and no `Release`."""
-    scheduler = _Scheduler(block)
+    scheduler = _Scheduler(block, finite_site)
     block = gathers(wavefronts(collapse(interchange(row_blocks(block)))))
     return scheduler.block(block, depth=0, threaded=False)
 
 
 class _Scheduler:
-    def __init__(self, program: Block) -> None:
+    def __init__(self, program: Block, finite_site: int | None) -> None:
+        self.finite_site = finite_site
         self.shared = escaping(program)
         commands = [statement for statement in walk(program) if isinstance(statement, Command)]
         self.extents = {var for command in commands for var in command.binds if var}
@@ -92,6 +94,9 @@ class _Scheduler:
         after = reports + ([] if body.fails else promote_accumulators(loop, body, before))
         if any(isinstance(statement, Alloc) for statement in before):
             loop.parallel = verdict(loop)
+        if flat and not loop.parallel and self.finite_site is not None:
+            setup, check = unmask(loop, self.finite_site)
+            before, after = before + setup, after + check
         main = sum_in_blocks(loop, in_stages) if flat else [loop]
         whole = [*before, *main, *after]
         runs = nonnegative(loop.stop - loop.start - 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from srcad_codegen.cpu.vector_types import PARTS, VectorTypes
 from srcad_codegen.cpu.vectors import Spread
 from srcad_codegen.ir.expressions import (
     BOOL,
@@ -22,9 +23,6 @@ from srcad_codegen.ir.operations import C_TYPES, LIBRARY_CALLS, identity, kind, 
 from srcad_codegen.ir.statements import Alloc, For, Handle, Let, Store
 from srcad_codegen.printer import Printer, parenthesised
 
-_PARTS = {"complex128": "float64", "complex64": "float32"}
-_NAMES = {"float64": "doubles", "float32": "floats", "int64": "longs", "int32": "ints"}
-_NAMES |= {"complex128": "double_pairs", "complex64": "float_pairs"}
 _COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isnan"}
 _MASK_OPERATORS = {"logical_and": "&", "logical_or": "|", "logical_xor": "^", "multiply": "&"}
 _MASK_OPERATORS |= {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "add": "|"}
@@ -42,53 +40,17 @@ _WIDEST_ROW = 4  # whose columns are picked out of whole vectors
 
 
 class VectorPrinter(Printer):
-    """Writes to the lines of another printer. `helpers` collects the C that must come first."""
+    """Writes among the lines of another printer, which spells what all the lanes have in common."""
 
-    def __init__(self, outer: Printer, helpers: dict[str, str], loop: For, spread: Spread) -> None:
-        self.__dict__.update(vars(outer))
-        self._scalars, self._helpers, self._spread = outer, helpers, spread
+    def __init__(self, scalars: Printer, types: VectorTypes, loop: For, spread: Spread) -> None:
+        super().__init__()
+        self.lines, self.depth = scalars.lines, scalars.depth
+        self.names, self._counts = scalars.names, scalars._counts
+        self.is_scattered = False  # whether the lanes of some access lie apart in memory
+        self._scalars, self._types, self._spread = scalars, types, spread
         self._loop, self._counter = loop, loop.var
-        self._inlined = 0
-        self.is_scattered = False  # whether the lanes of an access lie apart in memory
         self._totals: dict[object, str] = {}
-        self.lanes = "SR_FLOATS" if spread.is_narrow else "SR_DOUBLES"
-        self._mask_dtype = "int32" if spread.is_narrow else INT
-
-    # Types
-
-    def type(self, dtype: str) -> str:
-        dtype = self._mask_dtype if dtype == BOOL else dtype
-        is_long = _PARTS.get(dtype, dtype).endswith("64")
-        name = f"sr_{'' if is_long or self._spread.is_narrow else 'half_'}{_NAMES[dtype]}"
-        if name not in self._helpers:
-            element = C_TYPES[dtype]
-            if part := _PARTS.get(dtype):
-                text = f"SR_DEFINE_PAIRS({name}, {element}, {self.type(part)}, {C_TYPES[part]})"
-            else:
-                bits = "sr_int" if is_long else "int"
-                text = f"SR_DEFINE_VECTOR({name}, {element}, {bits}, {self.lanes})"
-            if kind(dtype) == "f":
-                text += f"\nSR_DEFINE_MATHS_{element}({name})"
-            self._helpers[name] = text
-        return name
-
-    def _memory_type(self, buffer: Buffer) -> str:
-        if buffer.dtype != BOOL:
-            return self.type(buffer.dtype)
-        mask, bits = self.type(BOOL), C_TYPES[self._mask_dtype]
-        self._helpers.setdefault(f"{mask}_bytes", f"SR_DEFINE_BYTES({mask}, {bits}, {self.lanes})")
-        return f"{mask}_bytes"
-
-    def _resized(self, mask: str, dtype: str, wanted: str) -> str:
-        """A mask for lanes of one dtype, as one for lanes of another."""
-        old, new = (self._bits(each) for each in (dtype, wanted))
-        if old == new:
-            return mask
-        return f"__builtin_convertvector({mask}, {self.type(new)})"
-
-    def _bits(self, dtype: str) -> str:
-        dtype = self._mask_dtype if dtype == BOOL else _PARTS.get(dtype, dtype)
-        return INT if dtype.endswith("64") else "int32"
+        self._inlined = 0
 
     # Expressions
 
@@ -97,7 +59,7 @@ class VectorPrinter(Printer):
             return self.expr(expr)
         value = self._scalars.expr(expr)
         value = f"-({parenthesised(value)} != 0)" if expr.dtype == BOOL else value
-        return f"{self.type(expr.dtype)}_all({value})"
+        return f"{self._types.of(expr.dtype)}_all({value})"
 
     def _operands(self, operands: tuple[Expr, ...]) -> list[str]:
         """An operator takes a real number beside a vector as it is."""
@@ -111,12 +73,13 @@ class VectorPrinter(Printer):
             return self._scalars.expr(expr)
         if isinstance(expr, Load) and not expr.buffer.is_cell:
             form, place = self._access(expr.buffer, expr.index)
-            return f"{self._memory_type(expr.buffer)}_load{form}({place}, {self._live(expr)})"
+            stem = self._types.in_memory(expr.dtype)
+            return f"{stem}_load{form}({place}, {self._live(expr)})"
         return super().expr(expr)
 
     def name(self, named: Var | Buffer | Handle) -> str:
         if named is self._counter:
-            return f"({self._scalars.name(named)} + {self.type(INT)}_numbers())"
+            return f"({self._scalars.name(named)} + {self._types.of(INT)}_numbers())"
         return self._totals.get(named) or super().name(named)
 
     def apply(self, expr: Apply) -> str:
@@ -139,11 +102,11 @@ class VectorPrinter(Printer):
             return self.apply(Apply("equal" if op == "isinf" else "less", (size, limit), BOOL))
         if kind(dtype) == "c" and op == "equal":
             parts = [
-                [Apply(part, (x,), _PARTS[dtype]) for x in operands] for part in ("real", "imag")
+                [Apply(part, (x,), PARTS[dtype]) for x in operands] for part in ("real", "imag")
             ]
             both = tuple(Apply("equal", tuple(pair), BOOL) for pair in parts)
             return self.apply(Apply("logical_and", both, BOOL))
-        return self._by_lane(op, list(map(self.vector, operands)), dtype, expr.dtype)
+        return self._call(op, list(map(self.vector, operands)), dtype, expr.dtype)
 
     def _spelled(self, op: str, dtype: str, vectors: list[str], operands: tuple[Expr, ...]) -> str:
         template = spell(op, dtype)
@@ -151,7 +114,7 @@ class VectorPrinter(Printer):
         if "sr_c" not in template:
             return template.format(*self._operands(operands))
         pairs = {"float64": "complex128", "float32": "complex64"}.get(dtype, dtype)
-        template = template.replace(C_TYPES[pairs], self.type(pairs))
+        template = template.replace(C_TYPES[pairs], self._types.of(pairs))
         return template.format(*map(parenthesised, vectors))
 
     def _comparison(self, expr: Apply) -> str:
@@ -161,10 +124,10 @@ class VectorPrinter(Printer):
             template = spell(expr.op, expr.operands[0].dtype)
             assert template
             text = template.format(*self._operands(expr.operands))
-        return f"({self.type(self._bits(expr.operands[0].dtype))})({text})"
+        return f"({self._types.of(self._types.bits(expr.operands[0].dtype))})({text})"
 
     def _where(self, condition: Expr, first: Expr, second: Expr) -> str:
-        vector, zero = self.type(first.dtype), constant(0, first.dtype)
+        vector, zero = self._types.of(first.dtype), constant(0, first.dtype)
         mask = self._resized(self.vector(condition), BOOL, first.dtype)
         if first == zero:
             return f"{vector}_only(~{parenthesised(mask)}, {self.vector(second)})"
@@ -180,39 +143,28 @@ class VectorPrinter(Printer):
         if dtype == BOOL:
             return self.apply(Apply("not_equal", (value, constant(0, value.dtype)), BOOL))
         real, imaginary = value, None
-        if part := _PARTS.get(value.dtype):
+        if part := PARTS.get(value.dtype):
             real, imaginary = Apply("real", (value,), part), Apply("imag", (value,), part)
-        if part := _PARTS.get(dtype):
+        if part := PARTS.get(dtype):
             second = self.cast(imaginary, part) if imaginary else self.vector(constant(0, part))
-            return f"{self.type(dtype)}_make({self.cast(real, part)}, {second})"
-        return f"__builtin_convertvector({self.vector(real)}, {self.type(dtype)})"
+            return f"{self._types.of(dtype)}_make({self.cast(real, part)}, {second})"
+        return f"__builtin_convertvector({self.vector(real)}, {self._types.of(dtype)})"
 
-    def _by_lane(self, op: str, operands: list[str], dtype: str, result: str) -> str:
-        """Calls a function of vectors that is made from the scalar spelling."""
-        given, vector = self.type(dtype), self.type(result)
-        name = f"{given}_{op}" + ("_masks" if dtype == BOOL else "")
+    def _call(self, op: str, operands: list[str], dtype: str, result: str) -> str:
         if op in _OWN_FUNCTIONS and kind(dtype) == "f":
             self._inlined += op in LIBRARY_CALLS
             is_outlined = op in LIBRARY_CALLS and self._inlined > _MOST_INLINED
-            return f"{name}{'_call' if is_outlined else ''}({', '.join(operands)})"
-        is_call = op in LIBRARY_CALLS
-        if name not in self._helpers:
-            template, parameters = spell(op, dtype), "abc"[: len(operands)]
-            assert template, f"no spelling for {op} on {dtype}"
-            entry = {
-                "b": "-{0}[lane]",
-                "c": f"{C_TYPES[dtype]}_make({{0}}.re[lane], {{0}}.im[lane])",
-            }
-            entries = [entry.get(kind(dtype), "{0}[lane]").format(x) for x in parameters]
-            value = template.format(*map(parenthesised, entries))
-            value = f"-(({value}) != 0)" if result == BOOL else value
-            body = "SR_BY_PAIR" if kind(result) == "c" else "SR_BY_LANE"
-            heading = f"{vector} {name}({', '.join(f'{given} {x}' for x in parameters)})"
-            how = "SR_OUTLINED" if is_call else "SR_INLINE"
-            self._helpers[name] = f"{how} {heading} {{ {body}({vector}, {self.lanes}, {value}) }}"
-        if is_call:
-            operands = [f"{given}_tamed({operand}, live)" for operand in operands]
-        return f"{name}({', '.join(operands)})"
+            function = f"{self._types.of(dtype)}_{op}{'_call' if is_outlined else ''}"
+        else:
+            function = self._types.by_lane(op, len(operands), dtype, result)
+            if op in LIBRARY_CALLS:
+                operands = [f"{self._types.of(dtype)}_tamed({x}, live)" for x in operands]
+        return f"{function}({', '.join(operands)})"
+
+    def _resized(self, mask: str, dtype: str, wanted: str) -> str:
+        """A mask for lanes of one dtype, as one for lanes of another."""
+        old, new = self._types.bits(dtype), self._types.bits(wanted)
+        return mask if old == new else f"__builtin_convertvector({mask}, {self._types.of(new)})"
 
     # Memory
 
@@ -223,7 +175,7 @@ class VectorPrinter(Printer):
             x in self._spread.varying and x is not counter for at in index for x in at.variables()
         ):
             self.is_scattered = True
-            offsets = f"{self.type(INT)}_tamed({self.offset(buffer, index)}, live)"
+            offsets = f"{self._types.of(INT)}_tamed({self.offset(buffer, index)}, live)"
             return "_gathered", f"{self.name(buffer)}, {offsets}"
         start = f"&{scalars.element(buffer, index)}"
         steps = tuple(Affine.of(at.coefficient(counter)) for at in index)
@@ -247,7 +199,7 @@ class VectorPrinter(Printer):
         loop, buffer = self._loop, access.buffer
         is_whole = access.index == (Affine.of(loop.var),) and buffer.shape == (loop.stop,)
         is_padded = buffer.space == "stack" and kind(buffer.dtype) != "c"
-        return self.lanes if is_whole and is_padded and loop.start == ZERO else "live"
+        return self._types.lanes if is_whole and is_padded and loop.start == ZERO else "live"
 
     # Statements
 
@@ -256,17 +208,17 @@ class VectorPrinter(Printer):
             super().let(let)
             return
         value = self.vector(let.value)
-        self.line(f"{self.type(let.var.dtype)} {self.name(let.var)} = {value};")
+        self.line(f"{self._types.of(let.var.dtype)} {self.name(let.var)} = {value};")
 
     def alloc(self, alloc: Alloc) -> None:
         assert isinstance(alloc.target, Buffer)
-        self.line(f"{self.type(alloc.target.dtype)} {self.name(alloc.target)};")
+        self.line(f"{self._types.of(alloc.target.dtype)} {self.name(alloc.target)};")
 
     def store(self, store: Store) -> None:
         buffer, value, op = store.buffer, store.value, store.combine
         dtype = buffer.dtype
         if op and buffer in self._totals:
-            vector, rest = self.type(dtype), self.vector(identity(op, dtype))
+            vector, rest = self._types.of(dtype), self.vector(identity(op, dtype))
             term = f"{vector}_if_live({self.vector(value)}, {rest}, live)"
             self.line(f"{self.name(buffer)} = {self.combined(op, self.name(buffer), term, dtype)};")
             return
@@ -276,7 +228,7 @@ class VectorPrinter(Printer):
         else:
             form, place = self._access(buffer, store.index)
             live = self._live(Load(buffer, store.index))
-            self.line(f"{self._memory_type(buffer)}_store{form}({place}, {text}, {live});")
+            self.line(f"{self._types.in_memory(dtype)}_store{form}({place}, {text}, {live});")
 
     # Reductions
 
@@ -284,18 +236,19 @@ class VectorPrinter(Printer):
         if dtype == BOOL:
             return f"{old} {_MASK_OPERATORS[op]} {new}"
         if op in ("maximum", "minimum"):
-            return self._by_lane(op, [new, old], dtype, dtype)
+            return self._call(op, [new, old], dtype, dtype)
         if kind(dtype) == "c":
-            return f"{self.type(dtype)}_{op}({old}, {new})"
+            return f"{self._types.of(dtype)}_{op}({old}, {new})"
         return f"{old} {'+' if op == 'add' else '*'} {new}"
 
     def begin(self, total: Buffer, op: str) -> None:
         name = self._totals[total] = self.fresh("lanes")
-        self.line(f"{self.type(total.dtype)} {name} = {self.vector(identity(op, total.dtype))};")
+        start = self.vector(identity(op, total.dtype))
+        self.line(f"{self._types.of(total.dtype)} {name} = {start};")
 
     def finish(self, total: Buffer, op: str) -> None:
-        name, vector = self._totals[total], self.type(total.dtype)
+        name, vector = self._totals[total], self._types.of(total.dtype)
         step = self.combined(op, name, "other", total.dtype)
-        self.line(f"SR_ACROSS({vector}, {self.lanes}, {name}, {step})")
+        self.line(f"SR_ACROSS({vector}, {self._types.lanes}, {name}, {step})")
         first = f"{vector}_first({name})" + (" != 0" if total.dtype == BOOL else "")
         self.line(self._scalars.update(self._scalars.name(total), op, first, total.dtype))

@@ -199,6 +199,8 @@ class LoopProgram:
     inputs: tuple[Type, ...]
     outputs: tuple[Type, ...]
     body: Block
+    # If it may guess that the factors of its masked products are finite, the site for a failure.
+    finite_site: int | None = None
 
 
 def blocks(statement: Statement) -> tuple[Block, ...]:

@@ -42,6 +42,19 @@
         __VA_ARGS__                                                                                \
     }
 
+/* The same with one copy of the statements, to compile sooner, where masks are cheap. */
+#if SR_DOUBLES == 8
+#define SR_BY_MASKED_VECTORS(i, start, stop, N, UNROLLED, ...)                                     \
+    for (sr_int i = start; i < (stop); i += N) {                                                   \
+        const sr_int live = (stop) - i < N ? (stop) - i : N;                                       \
+        __VA_ARGS__                                                                                \
+    }
+#define SR_IS_WHOLE(live, N) (__builtin_constant_p(live) && live == N)
+#else
+#define SR_BY_MASKED_VECTORS SR_BY_VECTORS
+#define SR_IS_WHOLE(live, N) (live == N)
+#endif
+
 /* The body of a function that has only a scalar spelling, for the compiler to vectorise. */
 #define SR_BY_LANE(V, N, value)                                                                    \
     V result;                                                                                      \
@@ -119,7 +132,7 @@ typedef SR_VECTOR_OF(float, 16) sr_words16;
     SR_INLINE V V##_shuffle(V a, V b, V##_mask from) { return SR_SHUFFLE(V, N); }                  \
     SR_INLINE V V##_swapped(V x, B gap) { return V##_shuffle(x, x, V##_numbers() ^ gap); }         \
     SR_INLINE V V##_if_live(V x, V otherwise, sr_int live) {                                       \
-        return live == N ? x : V##_where(V##_numbers() < (B)live, x, otherwise);                   \
+        return SR_IS_WHOLE(live, N) ? x : V##_where(V##_numbers() < (B)live, x, otherwise);        \
     }                                                                                              \
     /* Idle lanes repeat the first, so that they are valid as offsets and quick as arguments. */   \
     SR_INLINE V V##_tamed(V x, sr_int live) { return V##_if_live(x, V##_all(x[0]), live); }        \
@@ -129,18 +142,19 @@ typedef SR_VECTOR_OF(float, 16) sr_words16;
         return x;                                                                                  \
     }                                                                                              \
     SR_INLINE V V##_load_spaced(const T *at, sr_int step, sr_int live) {                           \
-        return live < N ? V##_load_few(at, step, live) : (V){SR_LIST_##N(SR_SPACED)};              \
+        if (SR_UNLIKELY(live < N)) return V##_load_few(at, step, live);                            \
+        return (V){SR_LIST_##N(SR_SPACED)};                                                        \
     }                                                                                              \
     SR_INLINE void V##_store_spaced(T *at, sr_int step, V x, sr_int live) {                        \
         if (live < N) for (int k = 0; k < live; k++) at[k * step] = x[k];                          \
         else SR_PRAGMA(GCC unroll N) for (int k = 0; k < N; k++) at[k * step] = x[k];              \
     }                                                                                              \
     SR_INLINE V V##_load(const T *at, sr_int live) {                                               \
-        if (live == N) return *(V##_unaligned *)at;                                                \
+        if (SR_IS_WHOLE(live, N)) return *(V##_unaligned *)at;                                     \
         return (V)SR_LOAD_WORDS(V, (void *)at, live * sizeof(T) / 4);                              \
     }                                                                                              \
     SR_INLINE void V##_store(T *at, V x, sr_int live) {                                            \
-        if (live == N) *(V##_unaligned *)at = x;                                                   \
+        if (SR_IS_WHOLE(live, N)) *(V##_unaligned *)at = x;                                        \
         else SR_STORE_WORDS((void *)at, x, live * sizeof(T) / 4);                                  \
     }                                                                                              \
     SR_INLINE V V##_flipped(V x, sr_int live) {                                                    \
@@ -154,7 +168,7 @@ typedef SR_VECTOR_OF(float, 16) sr_words16;
     }                                                                                              \
     /* A column of rows that are up to four long. The accesses to the same rows merge. */          \
     SR_INLINE V V##_load_column(const T *at, int width, int column, sr_int live) {                 \
-        if (live < N) return V##_load_few(at + column, width, live);                               \
+        if (SR_UNLIKELY(live < N)) return V##_load_few(at + column, width, live);                  \
         const V##_unaligned *rows = (const void *)at;                                              \
         V##_mask lanes = V##_numbers(), from = lanes * width + column;                             \
         V early = V##_shuffle(rows[0], rows[1], from & (2 * N - 1));                               \

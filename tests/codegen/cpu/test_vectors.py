@@ -111,3 +111,54 @@ def test_the_work_before_a_scatter_is_vectorised():
     for got, want in zip(native(*args), plain(*args), strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-11)
     assert "sr_doubles_log1p(" in own_text(native, *args)
+
+
+def draining(y, rates, steps):
+    a, b = y
+    for _ in range(steps):
+        flow = rates[0] * np.sqrt(a) if a > 0 else 0.0
+        slope = np.where(b > 0, np.sqrt(np.abs(b)), 0.0)
+        a, b = a - 0.01 * flow * a * b, b - 0.01 * rates[1] * slope * a * b
+    return np.where(b > 0, a * b, a)
+
+
+def test_a_recurrence_gets_its_masks_back_for_an_infinite_factor():
+    native, plain = (srcad.grad(draining, (0, 1), backend=name) for name in ("c", "numpy"))
+    for y in ([1.0, 2.0], [1.0, 0.0], [1.0, 2.0]):
+        args = np.array(y), np.array([0.3, 0.4]), 50
+        for got, want in zip(native(*args), plain(*args), strict=True):
+            assert np.all(np.isfinite(got))
+            np.testing.assert_allclose(got, want, rtol=1e-12)
+    assert "factors" in own_text(native, *args)
+
+
+def one_sided(x, w):
+    total = 0.0
+    for i in range(len(x)):
+        if x[i] > 0:
+            total += np.log(x[i]) * w[i]
+    return total
+
+
+def test_an_index_in_a_branch_is_checked_only_where_it_is_used():
+    native, x = srcad.jit(one_sided, backend="c"), np.linspace(3, -1, 40)
+    assert "sr_doubles_log(" in own_text(native, x, x)
+    for w in (np.ones(40), np.ones(30)):
+        np.testing.assert_allclose(native(x, w), one_sided(x, w), rtol=1e-13)
+    with pytest.raises(IndexError):
+        native(x, np.ones(29))
+
+
+def rounding(a, b):
+    return a % b, np.fmod(a, b), a // b, np.logaddexp(a, b), a**0.25, a**-0.75, a**-1.5
+
+
+def test_short_cuts_in_arithmetic_keep_the_special_cases():
+    points = [0.0, -0.0, 0.1, -0.1, 0.3, 1.0, -7.0, 1e16, 1e-20, np.inf, -np.inf, np.nan]
+    a, b = (x.ravel() for x in np.meshgrid(points, points))
+    b = np.concatenate([b, near := RNG.normal(size=500)])
+    a = np.concatenate([a, near * RNG.integers(-999, 999, 500)])
+    with np.errstate(all="ignore"):
+        got, want = srcad.jit(rounding, backend="c")(a, b), rounding(a, b)
+    np.testing.assert_array_equal(got[:3], want[:3])
+    np.testing.assert_allclose(got[3:], want[3:], rtol=1e-15, atol=1e-15)
