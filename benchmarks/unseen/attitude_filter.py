@@ -45,7 +45,6 @@ def jax_twin():
         force = jnp.linalg.norm(accel, axis=1, keepdims=True)
         up = jnp.where(jnp.abs(force - 9.81) < 1.0, accel / force, 0.0)
 
-        @jax.checkpoint
         def step(state, sensors):
             (attitude, bias), (rate, north, up) = state, sensors
             error = jnp.cross(north, attitude[0]) + jnp.cross(up, attitude[2])
@@ -58,6 +57,7 @@ def jax_twin():
             return (attitude, bias), attitude
 
         sensors = gyro @ calibration.T, compass, up
+        step = jax.checkpoint(step, prevent_cse=False)
         _, attitudes = jax.lax.scan(step, (jnp.eye(3), initial_bias), sensors)
         return 3 - jnp.sum(tracked * attitudes) / len(gyro)
 

@@ -38,6 +38,7 @@ def jax_twin():
             field *= jax.lax.complex(jnp.cos(phase), jnp.sin(phase))
             return jnp.fft.ifft(linear * jnp.fft.fft(field)), None
 
+        step = jax.checkpoint(step, prevent_cse=False)
         field, _ = jax.lax.scan(step, jax.lax.complex(in_phase, quadrature), length=steps)
         power = field.real**2 + field.imag**2
         return jnp.mean((power / power.mean() - wanted) ** 2)

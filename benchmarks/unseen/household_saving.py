@@ -36,7 +36,7 @@ def jax_twin():
         patience, aversion = preferences
 
         def saving(cash, needed):
-            i = jnp.searchsorted(needed, cash, method="scan_unrolled").clip(1, len(assets) - 1)
+            i = jnp.searchsorted(needed, cash).clip(1, len(assets) - 1)
             low, high = (needed.at[j].get(mode="promise_in_bounds") for j in (i - 1, i))
             share = jnp.clip((cash - low) / (high - low), 0.0, 1.0)
             return assets[i - 1] + share * (assets[i] - assets[i - 1])

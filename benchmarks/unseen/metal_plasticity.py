@@ -41,7 +41,6 @@ def jax_twin():
         stiffness, resistance = 2 * shear * texture.T, 2 * shear + 2 / 3 * kinematic
 
         # Plastic strain is linear in the stress less the back stress, so only that is carried.
-        @jax.checkpoint
         def step(state, strain):
             relative, radius = state[0] + stiffness * strain[:, None], state[1]
             size = jnp.sqrt(sum(row**2 for row in relative))
@@ -50,6 +49,7 @@ def jax_twin():
             return (relative, radius + 2 / 3 * isotropic * slip), relative.mean(axis=1)
 
         start = jnp.zeros_like(stiffness), np.sqrt(2 / 3) * strength
+        step = jax.checkpoint(step, prevent_cse=False)
         _, relative = jax.lax.scan(step, start, increments)
         elastic = jnp.cumsum(increments, axis=0) * stiffness.mean(axis=1)
         return jnp.mean((elastic - 2 * shear / resistance * (elastic - relative) - measured) ** 2)

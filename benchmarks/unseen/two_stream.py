@@ -45,7 +45,6 @@ def jax_twin():
         green = np.append(0, 1j / (2 * np.pi * np.fft.rfftfreq(cells, dx)[1:]))
         poisson = np.fft.irfft(np.fft.rfft(np.eye(cells)) * green) * cells / len(position)
 
-        @jax.checkpoint
         def step(state, _):
             x, v = state
             whole = jnp.floor(x)
@@ -58,6 +57,7 @@ def jax_twin():
             v -= DT * (total.at[left].get(mode=inside) + share * rise.at[left].get(mode=inside))
             return (x + DT / dx * v, v), field
 
+        step = jax.checkpoint(step, prevent_cse=False)
         _, fields = jax.lax.scan(step, (position / dx, velocity), length=steps)
         return 0.5 * dx * jnp.sum(fields**2) / steps
 
