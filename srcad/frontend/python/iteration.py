@@ -210,6 +210,10 @@ def loop_info(count: Datum) -> LoopInfo:
     site = tuple(
         part for part in trace.site() if not (isinstance(part, tuple) and part[0] == "item")
     )
+    # Learning it afresh for each call of a helper would restart the pass once for each.
+    is_short = isinstance(count, int) and count <= specialising.SHORT_LOOP
+    if is_short and sum(other[-1] == site[-1] for other in trace.hints.unrolled) > 1:
+        trace.hints.unrolled.add(site)
     return LoopInfo(site, count if isinstance(count, int) else None)
 
 

@@ -6,6 +6,7 @@ import ast
 import contextlib
 import functools
 import importlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -39,6 +40,7 @@ from srcad.frontend.syntax.scopes import (
     Names,
     always_leaves,
     assigned,
+    is_early_exit,
     own_nodes,
     scope_of,
 )
@@ -48,6 +50,7 @@ from srcad.ir.nodes import Value
 
 RESULT = ".result"
 _LONG = 3_000  # statements after which it pays to look at how many are still to come
+_EXITS_AT_A_TIME = 8
 _MAX_FOLDED_EXITS = 30  # past this depth, code after an early exit is not nested any further
 
 
@@ -114,11 +117,24 @@ class Executor(Evaluator):
                     return flow.unless_leaving(lambda: self.block(body[k:]))  # noqa: B023
                 flow.unless_leaving(lambda: self.block([statement]))  # noqa: B023
                 continue
-            folds = isinstance(statement, ast.If) and len(trace.conditions) < _MAX_FOLDED_EXITS
-            if folds and (always_leaves(statement.body) or always_leaves(statement.orelse)):  # type: ignore[attr-defined]
-                with self.at(statement):
-                    return self._if(statement, body[k + 1 :])  # type: ignore[arg-type]
+            if is_early_exit(statement) and len(trace.conditions) < _MAX_FOLDED_EXITS:
+                return self._from_early_exit(body[k:])
             self.execute(statement)
+
+    def _from_early_exit(self, body: Sequence[ast.stmt]) -> None:
+        """What follows an exit is nested in a branch, so that its state stays static.
+
+        A table of exits is taken a few at a time, since each value that the reverse sweep needs
+        has to be handed out through every branch around it.
+        """
+        table = list(itertools.takewhile(is_early_exit, body))
+        if len(table) <= _EXITS_AT_A_TIME:
+            assert isinstance(body[0], ast.If)
+            with self.at(body[0]):
+                return self._if(body[0], body[1:])
+        for start in range(0, len(table), _EXITS_AT_A_TIME):
+            self.block(table[start : start + _EXITS_AT_A_TIME])
+        self.block(body[len(table) :])
 
     def execute(self, statement: ast.stmt) -> None:
         trace.steps += 1
@@ -228,12 +244,15 @@ class Executor(Evaluator):
             self.keep(self.scope.live_before[whole[0]] if whole else self.scope.live_after[node])
             self.block(whole)
 
-        if len(trace.conditions) >= _MAX_FOLDED_EXITS and not rest and _elif_of(node):
-            self._flat_chain(node)
+        clauses = _chain_from(node)
+        is_deep = len(trace.conditions) + len(clauses) > _MAX_FOLDED_EXITS
+        if is_deep and len(clauses) > 1:
+            self._flat_chain(clauses)
+            self.block(rest)
         else:
             flow.branch(self.test(node.test), lambda: run(node.body), lambda: run(node.orelse))
 
-    def _flat_chain(self, node: ast.If) -> None:
+    def _flat_chain(self, clauses: Sequence[ast.If]) -> None:
         """A long chain of `elif`, as one branch after another: each leaves for the chain's end."""
         done = trace.new_exit()
 
@@ -244,9 +263,6 @@ class Executor(Evaluator):
         def consider(clause: ast.If) -> None:
             flow.branch(self.test(clause.test), lambda: taken(clause), lambda: None)
 
-        clauses = [node]
-        while (following := _elif_of(clauses[-1])) is not None:
-            clauses.append(following)
         for clause in clauses:
             flow.unless_leaving(functools.partial(consider, clause))
         flow.unless_leaving(lambda: self.block(clauses[-1].orelse))
@@ -445,6 +461,13 @@ def _is_hidden(name: str) -> bool:
 
 def _leave(code: int) -> None:
     trace.exit = Exit.by(code)
+
+
+def _chain_from(node: ast.If) -> list[ast.If]:
+    clauses = [node]
+    while (following := _elif_of(clauses[-1])) is not None:
+        clauses.append(following)
+    return clauses
 
 
 def _elif_of(node: ast.If) -> ast.If | None:

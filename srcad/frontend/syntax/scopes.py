@@ -188,6 +188,10 @@ def always_leaves(body: Sequence[ast.stmt]) -> bool:
     return isinstance(last, ast.Return | ast.Break | ast.Continue)
 
 
+def is_early_exit(node: ast.stmt) -> bool:
+    return isinstance(node, ast.If) and (always_leaves(node.body) or always_leaves(node.orelse))
+
+
 def may_return_true(node: ast.FunctionDef) -> bool:
     returned = (n.value for n in own_nodes(node.body) if isinstance(n, ast.Return) and n.value)
     return any(not isinstance(value, ast.Constant) or value.value for value in returned)
