@@ -15,6 +15,7 @@ from srcad.passes.dead_code import remove_dead_code, remove_safe_reads
 from srcad.passes.dense_lists import stack_lists
 from srcad.passes.exact_shapes import drop_needless_broadcasts, drop_needless_sums
 from srcad.passes.functions import outline
+from srcad.passes.functions.extraction import unshare
 from srcad.passes.hoisting import hoist_invariants
 from srcad.passes.large_integers import float_large_integers
 from srcad.passes.lengths import recognise_lengths
@@ -54,29 +55,30 @@ def finish(function: Function, target: str, keeps_functions: bool = False) -> No
     resolve_target(function.body, target)
     if target == "numpy":  # native code guesses that nothing stretches, and learns
         _run(function.body, [drop_needless_sums])
-    cleaning: list[Pass] = [
-        settle_views,
-        drop_markers,
-        *_RESPELLING,
-        remove_dead_code,
-        float_large_integers,
-        simplify,
-        remove_dead_code,
-    ]
-    tightening: list[Pass] = [elide_copies, hoist_invariants, simplify, remove_dead_code]
-    tightening += [shrink_tapes, gather_outer_products, remove_dead_code]
+    cleaning = [settle_views, drop_markers, *_RESPELLING, remove_dead_code, float_large_integers]
     _run(function.body, cleaning)
-    if widen_loops(function.body, target):
-        _run(function.body, [remove_dead_code, simplify, remove_dead_code])
-    _run(function.body, tightening)
-    if target == "numpy":
-        reading: list[Pass] = [drop_needless_broadcasts, tidy_arithmetic, remove_safe_reads]
-        _run(function.body, [*reading, remove_dead_code, pin_layouts])
-    if keeps_functions and target != "cuda" and outline(function.body):
+    keeps_functions = keeps_functions and target != "cuda"
+    # What has no loops is optimised once. Loops wait, so that their tapes can be made fewer.
+    for callee in outline(function.body, is_early=True) if keeps_functions else ():
+        _optimise(callee.body, target)
+        unshare(callee.body)
+    _optimise(function.body, target, [drop_needless_broadcasts])
+    if keeps_functions and outline(function.body):
         _run(function.body, [elide_copies, remove_dead_code])
         if target == "numpy":
             _run(function.body, [pin_layouts])
     verify(function)
+
+
+def _optimise(body: Block, target: str, by_signature: Sequence[Pass] = ()) -> None:
+    _run(body, [simplify, remove_dead_code])
+    if widen_loops(body, target):
+        _run(body, [remove_dead_code, simplify, remove_dead_code])
+    _run(body, [elide_copies, hoist_invariants, simplify, remove_dead_code])
+    _run(body, [shrink_tapes, gather_outer_products, remove_dead_code])
+    if target == "numpy":
+        _run(body, [*by_signature, tidy_arithmetic, remove_safe_reads, remove_dead_code])
+        _run(body, [pin_layouts])
 
 
 def _run(block: Block, steps: Sequence[Pass]) -> None:

@@ -9,18 +9,19 @@ from __future__ import annotations
 
 from srcad import ops
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Op, Value
+from srcad.ir.nodes import Block, Function, Op, Value
 from srcad.passes.functions.extraction import Extraction
 from srcad.passes.functions.spans import repeated_spans
 from srcad.passes.rewriting import blocks_of, replace_uses
 
 
-def outline(body: Block) -> bool:
-    """Outer calls are tried first, and then those within each function that they have become."""
-    made = [f for groups in repeated_spans(body) for f in Extraction(body, groups).run()]
-    for function in made:
-        outline(function.body)
-    return bool(made)
+def outline(body: Block, is_early: bool = False) -> list[Function]:
+    """Outer calls are tried first, and then those within each function that they have become.
+
+    If it `is_early`, nothing has been simplified yet, and only what is free of loops is taken.
+    """
+    made = [f for groups in repeated_spans(body, is_early) for f in Extraction(body, groups).run()]
+    return [each for function in made for each in (*outline(function.body, is_early), function)]
 
 
 def inline_calls(body: Block) -> None:

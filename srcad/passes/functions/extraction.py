@@ -98,13 +98,13 @@ def _function(group: Group, args: list[Value], exports: list[Export]) -> Functio
     _forget_caller(body, span.site)
     with builder.building(body), builder.stamped(None, True):
         body.results = [value if axis == WHOLE else ops.dim(value, axis) for value, axis in made]
-    _unshare(body)
+    unshare(body)
     remove_dead_code(body)
     is_derived = all(op.derived for op in span.ops)
     return Function(f"{span.name}_adjoint" if is_derived else span.name, body)
 
 
-def _unshare(body: Block) -> None:
+def unshare(body: Block) -> None:
     """Copy what a result might otherwise share with an argument or with another result."""
     storage = Storage.of(body)
     if any(isinstance(value.type, ListOf) for value in body.results):
@@ -115,7 +115,8 @@ def _unshare(body: Block) -> None:
     with builder.building(body), builder.stamped(None, True):
         for k, value in enumerate(body.results):
             is_fresh = value.op is not None and value.op.aliasing is Aliasing.NONE
-            if value.is_array and not (is_fresh and not storage.flows(value)):
+            is_alone = not storage.flows(value) and value not in body.results[:k]
+            if value.is_array and not (is_fresh and is_alone):
                 body.results[k] = ops.copy(value, "K")
                 body.results[k].name = value.name
 

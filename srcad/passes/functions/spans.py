@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -57,33 +57,32 @@ Group = list[Span]
 Users = dict[Value, list[Op | None]]  # None stands for the results of the whole body
 
 
-def repeated_spans(
-    body: Block, admits: Callable[[Op], bool] | None = None
-) -> Iterator[list[Group]]:
-    """The groups of like spans at each depth of calls. `body` may change between two depths.
-
-    With `admits`, only its own operations are looked at, and only those that are admitted.
-    """
-    paths = _Paths()
+def repeated_spans(body: Block, is_early: bool) -> Iterator[list[Group]]:
+    """The groups of like spans at each depth of calls. `body` may change between two depths."""
+    paths, waiting = _Paths(), set[Op]()
     for depth in itertools.count():
-        runs = list(_runs(body, depth, paths, OUTSIDE_LOOPS, admits is None))
+        runs = list(_runs(body, depth, paths, OUTSIDE_LOOPS, not is_early))
         if not runs:
             return
-        totals = collections.Counter[str]()
-        counts = collections.Counter(span.name for span, _ in runs)
-        for span, _ in runs:
-            totals[span.name] += weight(span.ops)
-        splitter = _Splitter(body, admits)
-        alike: dict[tuple[Hashable, Worth], Group] = collections.defaultdict(list)
+        for span, _ in runs if is_early else ():
+            if any(op.is_a(ops.Loop) for op in span.inside):
+                waiting.update(span.inside)
+        named: dict[tuple[str, Worth], Group] = collections.defaultdict(list)
         for span, worth in runs:
-            if counts[span.name] >= worth.spans and totals[span.name] >= worth.saved + worth.each:
+            if span.ops[0] not in waiting:
+                named[span.name, worth].append(span)
+        splitter = _Splitter(body, is_early)
+        alike: dict[tuple[Hashable, Worth], Group] = collections.defaultdict(list)
+        for (_, worth), spans in named.items():
+            total = sum(weight(span.ops) for span in spans)
+            for span in spans if len(spans) >= worth.spans and total > worth.saved else ():
                 for piece in splitter.pieces(span, span.ops, worth):
                     alike[_form(piece), worth].append(piece)
-        if groups := [group for (_, worth), group in alike.items() if pays(group, worth)]:
+        if groups := [group for (_, worth), group in alike.items() if _pays(group, worth)]:
             yield groups
 
 
-def pays(group: Group, worth: Worth) -> bool:
+def _pays(group: Group, worth: Worth) -> bool:
     return len(group) >= worth.spans and (len(group) - 1) * weight(group[0].ops) >= worth.saved
 
 
@@ -124,7 +123,7 @@ class _Paths:
 
 
 def _runs(
-    block: Block, depth: int, paths: _Paths, worth: Worth, descends: bool
+    block: Block, depth: int, paths: _Paths, worth: Worth, enters_loops: bool
 ) -> Iterator[tuple[Span, Worth]]:
     """What each call at this depth has left, if that is not too little."""
 
@@ -140,17 +139,18 @@ def _runs(
                 site, inner, *_ = (*paths.calls(run[0].position), run[0].position)[depth:]
                 yield Span(site, inner.function, [], run), worth
             continue
-        for op in run if descends else ():
-            for region in op.regions:
-                inner_worth = INSIDE_LOOPS if op.is_a(ops.Loop) else worth
-                yield from _runs(region, depth, paths, inner_worth, descends)
+        for op in run:
+            is_loop = op.is_a(ops.Loop)
+            for region in op.regions if enters_loops or not is_loop else ():
+                inner_worth = INSIDE_LOOPS if is_loop else worth
+                yield from _runs(region, depth, paths, inner_worth, enters_loops)
 
 
 class _Splitter:
     """Cuts a run at each operation that would break the contract of a call."""
 
-    def __init__(self, body: Block, admits: Callable[[Op], bool] | None) -> None:
-        self._body, self._admits = body, admits
+    def __init__(self, body: Block, is_early: bool) -> None:
+        self._body, self._is_early = body, is_early
 
     @functools.cached_property
     def _storage(self) -> Storage:
@@ -182,12 +182,16 @@ class _Splitter:
         rest: list[Op] = []
         made: set[Value] = set()
         extents: set[Value] = set()
+        read = {arg for op in walk(run) if not op.is_a(ops.Dim) for arg in op.args}
         has_checked = False
         for op in run:
-            of_extents = op.is_a(ops.Dim) or (
-                op.is_a(ops.Elementwise)
-                and all(isinstance(a, Const) or a in extents or _is_extent(a) for a in op.args)
-            )
+            if self._is_early:  # an array that is only measured need not be in memory
+                of_extents = op.is_a(ops.Dim) and op.args[0] not in read
+            else:  # the first call may have worked these out for all the others
+                of_extents = op.is_a(ops.Dim) or (
+                    op.is_a(ops.Elementwise)
+                    and all(isinstance(a, Const) or a in extents or _is_extent(a) for a in op.args)
+                )
             may_overtake = not (has_checked and op.primitive.may_raise(op))
             if made.isdisjoint(op.args) and may_overtake and (of_extents or self._picks(op)):
                 prelude.append(op)
@@ -205,17 +209,17 @@ class _Splitter:
 
     def _misfits(self, span: Span) -> set[Op]:
         outer = {group for value in span.inputs for group, _ in self._classes(value)}
-        lists = {value for value in span.inputs if isinstance(value.type, ListOf)}
+        lists = set(filter(_is_list, span.inputs))
         leaving = escaping(span, self._users)[0]
 
         def fits(op: Op) -> bool:
-            if self._admits is not None and not self._admits(op):
-                return False
             if not outer.isdisjoint(self._storage.writes(op)):
                 return False
             if not all(map(self._may_leave, leaving.intersection(op.results))):
                 return False
             read = {value for inner in op.walk() for value in operands(inner)}
+            if self._is_early and (lists & read or any(map(_is_list, op.results))):
+                return False
             return all(map(_may_cross, lists & read)) and all(map(_is_plain, op.walk()))
 
         return set(itertools.filterfalse(fits, span.ops))
@@ -232,12 +236,16 @@ class _Splitter:
     def _may_leave(self, value: Value) -> bool:
         """It is fresh, or nothing could tell it from a copy."""
         assert value.op is not None
-        if isinstance(value.type, ListOf) and not _may_cross(value):
+        if _is_list(value) and not _may_cross(value):
             return False
         if value.is_array and value.op.aliasing is Aliasing.NONE:
             return True
         groups = [group for group, _ in self._classes(value)]
         return self._pinned.isdisjoint(groups) and not any(map(self._storage.writers, groups))
+
+
+def _is_list(value: Value) -> bool:
+    return isinstance(value.type, ListOf)
 
 
 def _is_extent(value: Value) -> bool:
