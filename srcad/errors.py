@@ -33,6 +33,8 @@ class Position:
     handled: tuple[type[BaseException], ...] = ()  # what enclosing `try` statements would catch
     # Raises, for one of those, what has the program compiled again so as to catch it.
     report: Callable[[BaseException], None] | None = dataclasses.field(default=None, compare=False)
+    # The loop around it in the same function, as another object in each turn that is unrolled.
+    turn: Position | None = dataclasses.field(default=None, compare=False)
 
     def label(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"

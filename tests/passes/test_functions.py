@@ -74,11 +74,20 @@ def with_heads(params, x):
     return np.sum(x**2)
 
 
+def in_the_loop(params, x):
+    for p in params:
+        h = norm(x, p["gain"]) @ p["w"]
+        x = x + np.tanh(h @ h.T) @ h @ p["w"].T / 9
+    return np.sum(x**2)
+
+
 def functions_in(source):
     return len(re.findall(r"^def (?!masked_multiply|unbroadcast)", source, re.MULTILINE))
 
 
-@pytest.mark.parametrize("f", [list_of_dicts, objects, shared_weights_in_place, with_heads])
+@pytest.mark.parametrize(
+    "f", [list_of_dicts, objects, shared_weights_in_place, with_heads, in_the_loop]
+)
 def test_layers_are_written_once(f):
     params = parameters()
     source = re.sub("#.*", "", srcad.grad(f).source(params, X))
@@ -119,7 +128,7 @@ def test_an_error_in_a_function_quotes_its_line():
 
 @pytest.fixture
 def every_call_is_kept(monkeypatch):
-    for name in ("OUTSIDE_LOOPS", "INSIDE_LOOPS"):
+    for name in ("OUTSIDE_LOOPS", "INSIDE_LOOPS", "OF_TURNS"):
         monkeypatch.setattr(spans, name, spans.Worth(each=1, saved=0, spans=1))
 
 

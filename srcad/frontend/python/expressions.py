@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
+from srcad.errors import Position
 from srcad.frontend.foreign import callbacks, purity
 from srcad.frontend.model import dynamic_lists, faults, flow, lifting, promotion
 from srcad.frontend.model.trace import fail, readable, refuse, trace
@@ -79,8 +80,9 @@ class Evaluator:
         here = builder.cursor.position
         is_call = here is not None and here.end > 0  # not the `def` line that compiling began at
         self._caller, self._name = here if is_call else None, self.node.name
+        self._turn: Position | None = None
         if here is not None and self.node.name == "<comprehension>":
-            self._caller, self._name = here.caller, here.function
+            self._caller, self._name, self._turn = here.caller, here.function, here.turn
         # Errors in the library's code, or in NumPy's, are reported at the user's call.
         self._is_cited = not lifting.is_platform(self.function.function)
         self._may_take_short_cuts = lifting.package_of(self.function.function) in ("numpy", "scipy")
@@ -91,7 +93,7 @@ class Evaluator:
         outer, trace.node = (cursor.position, trace.node), id(node)
         if self._is_cited:
             cursor.position = self.function.home.position(
-                node, self._name, self._caller, trace.handled
+                node, self._name, self._caller, trace.handled, self._turn
             )
             if trace.handled:
                 cursor.position = dataclasses.replace(cursor.position, report=trace.failures.report)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import copy
 import functools
 import importlib
 import itertools
@@ -272,13 +273,16 @@ class Executor(Evaluator):
     def _loop(self, node: ast.For | ast.While) -> Iterator[Callable[[], None]]:
         """Gives the function that runs the body once, and afterwards runs the `else` block."""
         exits = trace.new_exit(), trace.new_exit()
+        heading, outer_turn = builder.cursor.position, self._turn
 
         def turn() -> None:
             self._loops.append(exits)
+            self._turn = copy.copy(heading)
             try:
                 self.block(node.body)
             finally:
                 self._loops.pop()
+                self._turn = outer_turn
             flow.arrive(exits[1])
 
         self.keep(self.scope.live_at_head[node])

@@ -42,13 +42,17 @@ class Source:
     lines: Sequence[str]
     node: ast.FunctionDef
 
-    def position(self, node: Any, function: str, caller: Position | None, handled: Any) -> Position:
+    def position(
+        self, node: Any, function: str, caller: Position | None, handled: Any, turn: Any = None
+    ) -> Position:
         text = self.lines[node.lineno - 1].rstrip()
         start = node.col_offset
         end = node.end_col_offset if node.end_lineno == node.lineno else len(text.encode())
         if not text.isascii():  # the offsets count bytes
             start, end = (len(text.encode()[:n].decode(errors="ignore")) for n in (start, end))
-        return Position(self.file, node.lineno, function, text, start, end, caller, handled)
+        return Position(
+            self.file, node.lineno, function, text, start, end, caller, handled, turn=turn
+        )
 
 
 def source_of(function: types.FunctionType) -> Source:

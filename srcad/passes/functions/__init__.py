@@ -1,8 +1,8 @@
 """Keeps one copy of what a program repeats.
 
-The front end inlines every call, so that no analysis has to see through one. Where several calls
-have left the same operations, those become a function again. Any run of operations that meets the
-contract of `ops.Call` may be moved into one, so positions only suggest where to look.
+The front end inlines every call, so that no analysis has to see through one. Where several calls,
+or the turns of an unrolled loop, have left the same operations, those become a function. Any run of
+operations that meets the contract of `ops.Call` may be moved: positions only suggest where.
 """
 
 from __future__ import annotations

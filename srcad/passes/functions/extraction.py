@@ -123,11 +123,12 @@ def unshare(body: Block) -> None:
 
 def _forget_caller(body: Block, site: Position) -> None:
     """A function has many callers, so its errors must not blame one of them."""
-    known: dict[int, Position | None] = {id(site): None, id(None): None}
+    known: dict[int, Position | None] = dict.fromkeys(map(id, (site, site.caller, None)))
 
     def shortened(position: Position | None) -> Position | None:
         if position is not None and id(position) not in known:
-            known[id(position)] = dataclasses.replace(position, caller=shortened(position.caller))
+            caller, turn = shortened(position.caller), shortened(position.turn)
+            known[id(position)] = dataclasses.replace(position, caller=caller, turn=turn)
         return known[id(position)]
 
     for op, position in [(op, shortened(op.position)) for op in body.walk()]:

@@ -33,13 +33,15 @@ class Worth:
 # Loops do not fuse across a call, and one that holds a call runs on one thread.
 OUTSIDE_LOOPS = Worth(each=30, saved=300)
 INSIDE_LOOPS = Worth(each=200, saved=3000)
+# The turns of an unrolled loop are often terms of one formula, which gain more from fusing.
+OF_TURNS = Worth(each=100, saved=1000)
 
 
 @dataclasses.dataclass(eq=False)
 class Span:
     """Consecutive operations of one block: `prelude` may all go first, and stays in the caller."""
 
-    site: Position  # of the call
+    site: Position  # of the call, or of the loop of which it is a turn
     name: str
     prelude: list[Op]
     ops: list[Op]
@@ -58,10 +60,20 @@ Users = dict[Value, list[Op | None]]  # None stands for the results of the whole
 
 
 def repeated_spans(body: Block, is_early: bool) -> Iterator[list[Group]]:
-    """The groups of like spans at each depth of calls. `body` may change between two depths."""
-    paths, waiting = _Paths(), set[Op]()
+    """The groups of like spans at each depth of calls, and then at each depth of unrolled loops.
+
+    `body` may change between two depths.
+    """
+    yield from _by_depth(body, _Calls(), OUTSIDE_LOOPS, not is_early, is_early)
+    yield from _by_depth(body, _Turns(), OF_TURNS, False, is_early)
+
+
+def _by_depth(
+    body: Block, paths: _Calls, outer_worth: Worth, enters_loops: bool, is_early: bool
+) -> Iterator[list[Group]]:
+    waiting = set[Op]()
     for depth in itertools.count():
-        runs = list(_runs(body, depth, paths, OUTSIDE_LOOPS, not is_early))
+        runs = list(_runs(body, depth, paths, outer_worth, enters_loops))
         if not runs:
             return
         for span, _ in runs if is_early else ():
@@ -107,37 +119,57 @@ def _is_free(op: Op) -> bool:
     return op.is_view and not op.is_a(ops.Unbroadcast)
 
 
-class _Paths:
+class _Calls:
     """The calls that lead to a position, outermost first. Each call has an object of its own."""
 
     def __init__(self) -> None:
         self._known: dict[int, tuple[Position, ...]] = {}
 
-    def calls(self, position: Position | None) -> tuple[Position, ...]:
+    def sites(self, position: Position | None) -> tuple[Position, ...]:
         caller = position.caller if position else None
         if caller is None:
             return ()
         if id(caller) not in self._known:
-            self._known[id(caller)] = (*self.calls(caller), caller)
+            self._known[id(caller)] = (*self.sites(caller), caller)
         return self._known[id(caller)]
+
+    def name(self, position: Position, depth: int) -> str:
+        return (*self.sites(position), position)[depth + 1].function
+
+
+class _Turns(_Calls):
+    """Likewise, the turns of the loops around a position and around its callers."""
+
+    def sites(self, position: Position | None) -> tuple[Position, ...]:
+        while position is not None and position.turn is None:
+            position = position.caller
+        turn = position.turn if position else None
+        if turn is None:
+            return ()
+        if id(turn) not in self._known:
+            self._known[id(turn)] = (*self.sites(turn), turn)
+        return self._known[id(turn)]
+
+    def name(self, position: Position, depth: int) -> str:
+        return f"{self.sites(position)[depth].function}_turn"
 
 
 def _runs(
-    block: Block, depth: int, paths: _Paths, worth: Worth, enters_loops: bool
+    block: Block, depth: int, paths: _Calls, worth: Worth, enters_loops: bool
 ) -> Iterator[tuple[Span, Worth]]:
     """What each call at this depth has left, if that is not too little."""
 
     def call_of(op: Op) -> int | None:
-        calls = paths.calls(op.position)
+        calls = paths.sites(op.position)
         return id(calls[depth]) if depth < len(calls) else None
 
     for call, members in itertools.groupby(block.ops, call_of):
         run = list(members)
         if call is not None:
             if weight(run) >= worth.each:
-                assert run[0].position is not None
-                site, inner, *_ = (*paths.calls(run[0].position), run[0].position)[depth:]
-                yield Span(site, inner.function, [], run), worth
+                first = run[0].position
+                assert first is not None
+                yield Span(paths.sites(first)[depth], paths.name(first, depth), [], run), worth
             continue
         for op in run:
             is_loop = op.is_a(ops.Loop)
