@@ -74,12 +74,13 @@ def _settled(one_pass: Callable[[], Traced]) -> Traced:
         try:
             return one_pass()
         except Restart:
-            continue
+            trace.hints.wasted_steps += trace.steps
         except RecursionError:
             reason = "a container holds itself, or something is nested too deeply"
             way_out = "Pass plain trees of containers, and write deep nesting as a loop."
             raise LimitReached(reason, way_out, builder.cursor.position) from None
         except UnsupportedError as refusal:
+            trace.hints.wasted_steps += trace.steps
             if not (recursion.give_up() or deferring.note(refusal)):
                 raise
         finally:

@@ -2,9 +2,14 @@
 
 The first passes defer nothing, because a function that cannot be followed may still be called as a
 whole. Once a refusal has stopped the compilation, the driver notes it and starts again.
+
+In the same way, a function that is proving slow to read loses the long clauses that no run has
+entered, such as a library's fallback solvers.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 from srcad import ops
 from srcad.errors import Position, UnsupportedError
@@ -13,6 +18,10 @@ from srcad.frontend.model.trace import LimitReached, trace
 from srcad.frontend.model.values import Place
 from srcad.ir import builder
 from srcad.ir.nodes import Block
+
+_PATIENCE = 4_000  # statements in abandoned passes, which take a few seconds
+_LONG_CLAUSE = 200  # statements, below which a clause costs less than compiling again would
+_MOST_REACHED = 12  # clauses that runs may ask for, one compilation each, before all are kept
 
 
 def note(refusal: UnsupportedError) -> bool:
@@ -60,6 +69,20 @@ def defer(refusal: UnsupportedError) -> bool:
         with builder.stamped(position, builder.cursor.derived):
             specialising.stop_to_report(site, "reached", True)
     return True
+
+
+def unless_costly(clause: object, run: Callable[[], None]) -> None:
+    """Interpret a clause that only some data leads to, or stop the run that gets here."""
+    hints, start = trace.hints, trace.steps
+    if clause in hints.costly and hints.wasted_steps > _PATIENCE and not hints.is_final:
+        reached = [other for other in hints.costly if (other, "entered") in hints.observed]
+        if clause not in reached and len(reached) < _MOST_REACHED:
+            specialising.report((clause, "entered"), "reached", True)
+    try:
+        run()
+    finally:
+        if trace.steps - start > _LONG_CLAUSE:
+            hints.costly.add(clause)
 
 
 def cut_short(block: Block) -> bool:

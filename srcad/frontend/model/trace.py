@@ -71,6 +71,8 @@ class Hints:
     refused: dict[Position, UnsupportedError] = dataclasses.field(default_factory=dict)
     # Those that differentiation has refused, and whether for an opaque call.
     refused_later: dict[Position, bool] = dataclasses.field(default_factory=dict)
+    costly: set[object] = dataclasses.field(default_factory=set)  # clauses that may be left out
+    wasted_steps: int = 0  # in the passes that were abandoned
 
     def copy(self) -> Hints:
         return Hints(*(copy.copy(getattr(self, f.name)) for f in dataclasses.fields(self)))

@@ -136,7 +136,7 @@ def _except(scope: Executor, node: ast.Try) -> None:
             scope.store(clause.name, _as_datum(error))
         outer, trace.raise_again = trace.raise_again, raise_again
         try:
-            scope.block(clause.body)
+            scope.optional_block(clause.body)
         finally:
             trace.raise_again = outer
         if clause.name:

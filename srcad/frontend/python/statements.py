@@ -15,6 +15,7 @@ from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import (
+    deferring,
     dynamic_lists,
     flow,
     lifting,
@@ -137,6 +138,13 @@ class Executor(Evaluator):
             self.block(table[start : start + _EXITS_AT_A_TIME])
         self.block(body[len(table) :])
 
+    def optional_block(self, body: Sequence[ast.stmt]) -> None:
+        """A clause that a run may well not enter."""
+        if self._is_cited:
+            deferring.unless_costly(body[0], lambda: self.block(body))
+        else:
+            self.block(body)
+
     def execute(self, statement: ast.stmt) -> None:
         trace.steps += 1
         if trace.steps > MAX_STEPS or (trace.steps == _LONG and _is_bound_to_be_too_long()):
@@ -243,10 +251,14 @@ class Executor(Evaluator):
         def run(body: Sequence[ast.stmt]) -> None:
             whole = body if always_leaves(body) else [*body, *rest]
             self.keep(self.scope.live_before[whole[0]] if whole else self.scope.live_after[node])
-            self.block(whole)
+            is_optional = len(trace.conditions) > depth and len(whole) == len(body) > 0
+            if is_optional and not (body is node.orelse and len(clauses) > 1):
+                self.optional_block(whole)
+            else:
+                self.block(whole)
 
-        clauses = _chain_from(node)
-        is_deep = len(trace.conditions) + len(clauses) > _MAX_FOLDED_EXITS
+        depth, clauses = len(trace.conditions), _chain_from(node)
+        is_deep = depth + len(clauses) > _MAX_FOLDED_EXITS
         if is_deep and len(clauses) > 1:
             self._flat_chain(clauses)
             self.block(rest)
