@@ -144,10 +144,15 @@ def _check_detached(op: Op, storage: Storage) -> None:
     }
     for array in filter(at_risk.get, at_risk):
         writers = [w for w in storage.writers(array) if _may_follow(w, op, storage)]
-        if storage.flows(copy) or not all(_spares_or_is_opaque(w, array) for w in writers):
-            raise refusal
         assert op.block is not None
         later = set(walk(op.block.ops[op.block.ops.index(op) :]))
+        optional = {inner for branch in later if branch.is_a(ops.Branch) for inner in branch.walk()}
+        telling = [w for w in writers if not _spares_or_is_opaque(w, array)]
+        if storage.flows(copy) or not optional.issuperset(telling):
+            raise refusal
+        for write in telling:  # only a run that gets here is refused
+            with builder.before(write):
+                ops.require(False, UnsupportedError, f"{refusal.reason}. {refusal.way_out}")
         for call in [w for w in writers if w in later and w.is_a(ops.Callback)]:
             _require_unchanged(array, call, f"{refusal.reason}. {refusal.way_out}")
 

@@ -31,6 +31,7 @@ def draws(rng, loc, scale):
     scaled = [rng.exponential(scale), rng.rayleigh(scale[0]), rng.gamma(2.0, scale, size=3)]
     others = [rng.uniform(loc, loc + scale), rng.lognormal(loc[0], scale[1]), rng.gumbel(loc)]
     others += [rng.permutation(loc), rng.choice(scale, 2), rng.choice(5)]
+    rng.shuffle(scaled[0])
     return located, scaled, others, rng.multivariate_normal(loc, np.eye(3) + 0.5, 2)
 
 

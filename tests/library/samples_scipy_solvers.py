@@ -72,6 +72,7 @@ SAMPLES = [
     value(sums_and_diagonals),
     value(lambda y: (ip.PchipInterpolator(X, y)(AT), ip.Akima1DInterpolator(X, y)(AT))),
     value(lambda y: (ip.CubicHermiteSpline(X, y, X)(AT), ip.pchip_interpolate(X, y, AT))),
+    value(lambda y: ip.PPoly(np.stack([y[1:], y[:-1] ** 2]), X)(AT)),
     value(lambda y: ip.BSpline(*ip.make_interp_spline(X, y).tck)(AT)),
     value(lambda y: ip.make_lsq_spline(X, y, [0, 0, 1, 3, 3], 1)(AT)),
     value(lambda y: ip.splev(AT, ip.splrep(X, y, k=2))),

@@ -1,6 +1,8 @@
 """What published packages do around their numerics, restated without the packages."""
 
+import re
 import zlib
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import scipy.sparse
 import scipy.stats
 
 import srcad
+from srcad.frontend.model import deferring
 
 X = np.array([0.7, -1.3, 2.1, 0.4])
 DATA = np.array([1.0, 2.0, 0.5, 3.0])
@@ -112,9 +115,53 @@ def subclass_of_float(x):
     return np.sum(x * SPAN) + SPAN / x[0] + x[2] ** SPAN
 
 
+THIRD = Fraction(1, 3)
+
+
+def fractions_and_floats(x):
+    return THIRD * x[0] + x[1] / Fraction(2, 7) + x[2] ** THIRD + (1 - THIRD) ** float(x[3])
+
+
+def grouped_by_identity(x):
+    groups = {}
+    for function, entry in zip((np.sin, subclass_of_float, np.sin), (x[0], x[1], x[2])):
+        groups.setdefault(id(function), []).append(entry)
+    return sum(np.prod(group) for group in groups.values())
+
+
+def parsed_formula(x):
+    counts = dict(re.compile(r"([A-Z])(\d)").findall("H2O1"))
+    return x[0] ** int(counts["H"]) * x[1] ** int(counts["O"])
+
+
+def write_to_a_broadcast_that_is_not_reached(x):
+    entries, _ = np.broadcast_arrays(2 * x, 1.0)
+    if np.any(entries > 10):
+        entries[entries > 10] = np.nan
+    return np.sum(entries**2)
+
+
+class Plugin:
+    def energy(self, x):
+        return np.sum(x**3)
+
+
+Plugin.__module__ = "builtins"  # as `exec` leaves it in a namespace with no name
+PLUGIN = Plugin()
+
+
+def class_from_a_nameless_module(x):
+    return PLUGIN.energy(x)
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        fractions_and_floats,
+        grouped_by_identity,
+        parsed_formula,
+        write_to_a_broadcast_that_is_not_reached,
+        class_from_a_nameless_module,
         function_attribute_set_later_in_a_loop,
         function_attribute_set_on_one_path,
         writeable_copy,
@@ -136,6 +183,39 @@ def test_agrees_with_differences(function):
         slopes = [(function(x + h) - function(x - h)) / 2e-6 for h in 1e-6 * np.eye(4)]
         assert value == pytest.approx(function(x))
         assert gradient == pytest.approx(slopes, rel=1e-6, abs=1e-7)
+
+
+def test_a_write_to_a_broadcast_is_refused_once_it_is_reached():
+    with pytest.raises(srcad.UnsupportedError, match="write through the view"):
+        srcad.grad(write_to_a_broadcast_that_is_not_reached, backend="numpy")(10 * X)
+
+
+def test_a_costly_clause_is_compiled_when_a_run_first_enters_it(monkeypatch):
+    monkeypatch.setattr(deferring, "_PATIENCE", 0)
+    monkeypatch.setattr(deferring, "_LONG_CLAUSE", 1)
+
+    def loss(x):
+        total = x[1] ** 2
+        if x[0] < 0:
+            terms = []
+            for k in range(2):  # which takes a second pass
+                terms.append(np.tanh(x[k]))
+            total = sum(terms)
+        return total
+
+    gradient = srcad.grad(loss, backend="numpy")
+    assert gradient(X) == pytest.approx([0, 2 * X[1], 0, 0])
+    assert "tanh" not in gradient.source(X)
+    assert gradient(-X) == pytest.approx([*np.cosh(X[:2]) ** -2, 0, 0])
+
+
+def test_no_rule_is_offered_for_making_a_masked_array():
+    def loss(x):
+        return np.ma.masked_less(x, 0).cumsum()[-1]
+
+    with pytest.raises(srcad.UnsupportedError, match="cumsum") as refusal:
+        srcad.grad(loss, backend="numpy")(X)
+    assert "defvjp(np.ma" not in str(refusal.value)
 
 
 def test_the_flag_of_a_read_only_view_is_not_guessed():

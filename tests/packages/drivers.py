@@ -837,7 +837,7 @@ def fatpack():
     import fatpack
 
     def damage(stresses):
-        reversals, _ = fatpack.find_reversals_strict(stresses)
+        reversals, _ = fatpack.rainflow.find_reversals_strict(stresses)
         cycles, _ = fatpack.find_rainflow_cycles(reversals)
         curve = fatpack.TriLinearEnduranceCurve(90.0)
         return 1e6 * curve.find_miner_sum(np.abs(cycles[:, 1] - cycles[:, 0]))
@@ -912,3 +912,123 @@ def scikit_fuzzy():
         return skfuzzy.defuzz(tips, np.fmax(np.fmin(level, high), 0.6 * low), "centroid")
 
     return tip, [4.3, 18.0, 6.4]
+
+
+@driver
+def statsmodels():
+    import statsmodels.api as sm
+
+    design = sm.add_constant(np.column_stack([TIMES, SIGNAL]))
+    counts = np.array([1, 3, 2, 5, 4, 4, 2, 3, 1, 0, 2, 1])
+    logit, poisson = sm.Logit(counts > 2, design), sm.GLM(counts, design, sm.families.Poisson())
+    return lambda p: logit.loglike(p) + poisson.loglike(p), [0.2, -0.5, 0.4]
+
+
+@driver
+def thermo():
+    from thermo.eos import PR
+
+    def fugacity(p):
+        return PR(Tc=507.6, Pc=3025000.0, omega=p[2], T=p[0], P=p[1]).fugacity_l
+
+    return fugacity, [400.0, 1e6, 0.2975]
+
+
+@driver
+def magpylib():
+    import magpylib
+
+    def field(p):
+        magnet = magpylib.magnet.Cuboid(polarization=(0.1, 0.2, p[0]), dimension=p[1:4])
+        return np.sum(magnet.getB([(0.02, 0.01, 0.03), (-0.01, 0.02, 0.04)]) ** 2)
+
+    return field, [1.0, 0.01, 0.02, 0.015]
+
+
+@driver
+def gstools():
+    import gstools
+
+    def misfit(p):
+        model = gstools.Exponential(dim=2, var=p[0], len_scale=p[1], nugget=p[2])
+        return np.sum((model.variogram(1 + 10 * TIMES) - SIGNAL) ** 2)
+
+    return misfit, [2.0, 4.0, 0.3]
+
+
+@driver
+def calfem():
+    import calfem.core as fem
+
+    bars = [([0, 1.6], [0, 0], [1, 2, 5, 6]), ([0, 1.6], [1.2, 0], [3, 4, 5, 6])]
+    loads = np.array([[0, 0, 0, 0, 10, -80.0]]).T
+
+    def deflection(areas):
+        stiffness = np.zeros((6, 6))
+        for (x, y, freedoms), area in zip(bars, areas):
+            fem.assem(np.array(freedoms), stiffness, fem.bar2e(x, y, [200.0, area]))
+        return fem.solveq(stiffness, loads, np.array([1, 2, 3, 4]))[0][5, 0]
+
+    return deflection, [6.0, 10.0]
+
+
+@driver
+def pyhf():
+    import pyhf
+
+    model = pyhf.simplemodels.uncorrelated_background([12.0, 11.0], [50.0, 52.0], [3.0, 7.0])
+    data = [51, 48, *model.config.auxdata]
+    return lambda p: model.logpdf(p, data)[0], [0.8, 1.02, 0.95]
+
+
+@driver
+def impedance():
+    from impedance.models.circuits import CustomCircuit
+
+    frequencies = np.logspace(-1, 3, 6)
+
+    def magnitude(p):
+        circuit = CustomCircuit("R0-p(R1,C1)-Wo1", initial_guess=list(p))
+        return np.sum(np.abs(circuit.predict(frequencies, use_initial=True)))
+
+    return magnitude, [0.01, 0.02, 5.0, 0.05, 10.0]
+
+
+@driver
+def eqsig():
+    import eqsig
+
+    def response(accelerations):
+        record = eqsig.AccSignal(accelerations, 0.02)
+        record.generate_response_spectrum(response_times=np.array([0.2, 0.5, 1.0]))
+        return np.sum(record.s_a) + eqsig.im.calc_arias_intensity(record)[-1]
+
+    return response, SIGNAL
+
+
+@driver
+def pyorbital():
+    import datetime
+
+    from pyorbital import astronomy, orbital
+
+    time = datetime.datetime(2020, 6, 1, 10, 30)
+
+    def angles(p):
+        _, elevation = orbital.get_observer_look(p[:1], p[1:2], p[2:3], time, p[3:4], p[4:], 0.1)
+        return elevation[0] + astronomy.sun_zenith_angle(time, p[3], p[4])
+
+    return angles, [12.0, 55.0, 800.0, 16.0, 58.0]
+
+
+@driver
+def tensorly():
+    import tensorly
+    from tensorly.decomposition import parafac
+
+    def residual(entries):
+        tensor = tensorly.tensor(entries.reshape(2, 3, 2))
+        factors = parafac(tensor, rank=1, n_iter_max=5, tol=0)
+        return tensorly.norm(tensor - tensorly.cp_to_tensor(factors))
+
+    return residual, SIGNAL

@@ -72,11 +72,17 @@ def package_of(value: object) -> str:
         else value
     )
     module = getattr(asked, "__module__", None)
-    if isinstance(asked, type) and module == "numpy" and vars(np).get(asked.__name__) is not asked:
-        # A class may pose as NumPy's, but its methods show where it was written.
-        methods = (m for m in vars(asked).values() if isinstance(m, types.FunctionType))
-        return next(map(package_of, methods), "numpy")
+    cls = asked if isinstance(asked, type) else type(asked)
+    if module in ("numpy", "builtins") and cls.__module__ == module and _may_pose(cls):
+        methods = (m for m in vars(cls).values() if isinstance(m, types.FunctionType))
+        return next(map(package_of, methods), module)
     return (module if isinstance(module, str) else type(value).__module__).partition(".")[0]
+
+
+def _may_pose(cls: type) -> bool:
+    """A class may call itself NumPy's, or `exec` makes it a builtin. Its methods tell the truth."""
+    is_exported = vars(sys.modules[cls.__module__]).get(cls.__name__) is cls
+    return bool(cls.__flags__ & _HEAP_TYPE) and not is_exported
 
 
 def is_platform(value: object) -> bool:

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from srcad.library.tools import intrinsic
-from srcad.library.tools.interpreter import Restart, refuse, trace
+from srcad.library.tools import UnsupportedError, intrinsic
+from srcad.library.tools.interpreter import Restart, trace
+from srcad.library.tools.ir import builder
 
 
 @intrinsic()
@@ -22,4 +23,7 @@ def check_followed(kind: str) -> None:
     """For the functions that make such an array."""
     use = trace.hints.observed.get((kind, "opaque"))
     if use is not None:
-        refuse(f"cannot differentiate {kind} here, because of {use}", "Use plain arrays.")
+        reason = f"cannot differentiate {kind} here, because of {use}"
+        refusal = UnsupportedError(reason, "Use plain arrays.", builder.cursor.position)
+        refusal.offers_rule = True  # a rule for the function that makes it would not help
+        raise refusal

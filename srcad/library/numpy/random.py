@@ -101,6 +101,13 @@ def permutation(rng: Any, x: Any) -> Any:
     return x[_draw(rng, "permutation", len(x))]
 
 
+def shuffle(rng: Any, x: Any, *args: Any, **options: Any) -> None:
+    if type(x) is np.ndarray and _holds_floats(x) and not args and not options:
+        x[...] = permutation(rng, x)
+    else:
+        _draw(rng, "shuffle", x, *args, **options)
+
+
 def choice(rng: Any, a: Any, *args: Any, **options: Any) -> Any:
     if not _holds_floats(a) or a.ndim != 1 or len(args) > 3 or "axis" in options:
         return _draw(rng, "choice", a, *args, **options)
@@ -115,5 +122,5 @@ for _name in ("normal", "laplace", "logistic", "gumbel"):
     _declare(_name, _location_and_scale(_name))
 for _name in ("exponential", "rayleigh"):
     _declare(_name, _scale(_name))
-for _function in (uniform, lognormal, gamma, multivariate_normal, permutation, choice):
+for _function in (uniform, lognormal, gamma, multivariate_normal, permutation, shuffle, choice):
     _declare(_function.__name__, _function)

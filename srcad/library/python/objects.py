@@ -156,6 +156,12 @@ def vars_(obj: Any) -> Any:
 @intrinsic(id)
 def id_(obj: Any) -> int:
     """Any number serves, as long as it is the object's own."""
+    if isinstance(obj, Host) or (isinstance(obj, Closure) and obj.is_real):
+        if obj.origin is not None:
+            obj.origin.check("is", obj.origin.example)
+        return id(calls.real_function(obj))
+    if isinstance(obj, type | np.ufunc | types.ModuleType | None) or registry.is_known(obj):
+        return id(obj)
     if not isinstance(obj, Ref) or obj.candidates or (trace.loops and obj.origin is None):
         refuse("this value has no `id`", "Compare with `is`, or use a name or an index as the key.")
     for other in trace.outside_refs.values():

@@ -100,6 +100,20 @@ class _Pieces(Remade):
         return np.asarray(turns * area(high) + area(b, 0, mode) - area(a, 0, mode))
 
 
+@implements(interpolate.PPoly)
+def piecewise_polynomial(c: Any, x: Any, extrapolate: Any = None, axis: Any = 0) -> Any:
+    if np.iscomplexobj(c) or static(axis, "`axis`") != 0 or np.ndim(c) < 2 or np.ndim(x) != 1:
+        refuse("cannot differentiate a `PPoly` that is complex, or not along the first axis")
+    powers, knots = np.ascontiguousarray(c, np.float64), np.ascontiguousarray(x, np.float64)
+    if len(knots) < 2 or powers.shape[1] != len(knots) - 1 or not len(powers):
+        raise ValueError("number of coefficients != len(x)-1")
+    if not np.all(knots[1:] >= knots[:-1]):
+        refuse("cannot differentiate a `PPoly` whose breakpoints do not rise")
+    made = _Pieces(knots, powers, True if extrapolate is None else extrapolate, 0)
+    made.c = powers  # SciPy shares it with the caller
+    return made.remember(interpolate.PPoly, c, x, extrapolate, axis)
+
+
 @registry.stands_for(interpolate.CubicSpline)
 class _Cubic(_Pieces):
     pass
