@@ -35,7 +35,7 @@ enum { TILE_VECTORS = 2, BLAS_WORK = 1 << 12 };
 
 #define LANES (8 * VECTOR_BYTES / SR_GEMM_BITS)
 enum { TILE_ROWS = 6, SHORT_ROWS = 4, TILE_COLUMNS = TILE_VECTORS * LANES };
-enum { DEPTH = 256, BLOCK_COLUMNS = 1024 / sizeof(real), TINY = 16 };
+enum { DEPTH = 256, BLOCK_COLUMNS = 1024 / sizeof(real), TINY = 16, AHEAD = 6 };
 /* Up to this stride, reading in place is as good as packing. */
 enum { NEAR = VECTOR_BYTES == 64 ? TILE_COLUMNS : 128 / sizeof(real) };
 
@@ -202,27 +202,45 @@ __attribute__((noinline)) static matrix pack(real *target, matrix x, sr_int rows
     return (matrix){target, width, 1};
 }
 
-/* `scratch` holds a block of B, then a strip of A. */
-enum { SCRATCH = DEPTH * (BLOCK_COLUMNS + TILE_ROWS + LANES) };
+/* Cuts contiguous rows, which it reads in order, into strips of `width` that lie `gap` apart. A
+   strip may overrun its end by a vector. */
+SR_INLINE void pack_strips(real *target, sr_int gap, matrix x, sr_int rows, sr_int columns, const int width) {
+    for (sr_int i = 0; i < rows; i++, target += width, x.data += x.row) {
+        real *strip = target;
+        for (sr_int j = 0; j < columns; j += 64 / sizeof(real)) __builtin_prefetch(x.data + AHEAD * x.row + j);
+        for (sr_int j = 0; j < columns; j += width, strip += gap)
+            UNROLLED for (int k = 0; k < width; k += LANES)
+                if (j + k < columns) *(vector *)(strip + k) = load(x.data + j + k, MIN(columns - j - k, LANES));
+    }
+}
+
+/* `scratch` holds a block of B, then some strips of A. The gaps keep them apart in the cache. */
+enum { PANEL_GAP = DEPTH * TILE_COLUMNS + LANES, STRIP_GAP = DEPTH * TILE_ROWS + LANES, STRIPS = 16 };
+enum { PANELS = BLOCK_COLUMNS / TILE_COLUMNS, SCRATCH = PANELS * PANEL_GAP + STRIPS * STRIP_GAP };
 
 static void multiply_block(panel block, real *scratch) {
-    matrix packed[BLOCK_COLUMNS / TILE_COLUMNS];
+    matrix packed[PANELS];
+    real *strips = scratch + PANELS * PANEL_GAP;
     int panels = (block.columns + TILE_COLUMNS - 1) / TILE_COLUMNS;
-    int packs_b = block.b.column != 1 || (block.rows > 4 * TILE_ROWS && block.b.row > NEAR);
+    int packs_b = block.b.column == 1 && block.rows > 4 * TILE_ROWS && block.b.row > NEAR;
+    int packs_a = panels > 1 && block.a.row == 1 && block.a.column > NEAR;
+    if (packs_b) pack_strips(scratch, PANEL_GAP, block.b, block.depth, block.columns, TILE_COLUMNS);
     for (int index = 0, j = 0; index < panels; index++, j += TILE_COLUMNS) {
-        packed[index] = from(block.b, 0, j);
-        if (packs_b)
-            packed[index] = pack(scratch + j * block.depth, packed[index], block.depth,
-                                 MIN(block.columns - j, TILE_COLUMNS));
+        real *own = scratch + index * PANEL_GAP;
+        packed[index] = packs_b ? (matrix){own, TILE_COLUMNS, 1} : from(block.b, 0, j);
+        if (block.b.column != 1)
+            packed[index] = pack(own, packed[index], block.depth, MIN(block.columns - j, TILE_COLUMNS));
     }
     /* A strip of A stays in the first cache while the panels of B stream past it. */
     sr_int step = panels > 1 ? TILE_ROWS : block.rows;
-    for (sr_int i = 0; i < block.rows; i += step) {
+    for (sr_int i = 0, strip = 0; i < block.rows; i += step, strip = (strip + 1) % STRIPS) {
         panel part = block;
         part.rows = MIN(block.rows - i, step);
         part.a = from(block.a, i, 0);
-        if (panels > 1 && part.a.row == 1 && part.a.column > NEAR)
-            part.a = transposed(pack(scratch + DEPTH * BLOCK_COLUMNS, transposed(part.a), part.depth, part.rows));
+        if (packs_a && !strip)
+            pack_strips(strips, STRIP_GAP, transposed(part.a), part.depth,
+                        MIN(block.rows - i, STRIPS * TILE_ROWS), TILE_ROWS);
+        if (packs_a) part.a = (matrix){strips + strip * STRIP_GAP, 1, TILE_ROWS};
         for (int index = 0, j = 0; index < panels; index++, j += TILE_COLUMNS) {
             part.columns = MIN(block.columns - j, TILE_COLUMNS);
             part.b = packed[index];
