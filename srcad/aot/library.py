@@ -55,7 +55,8 @@ def _parts(programs: Mapping[str, Translation], source_hash: str) -> list[_Part]
     for name in sorted({name for program in programs.values() for name in program.links}):
         library = compilers.ROUTINE_LIBRARIES[name]
         macros = "".join(f"#define {macro} {value}\n" for macro, value in library.macros.items())
-        parts.append(_Part(library.title, macros + read(library.file), library.flags))
+        text = macros + "\n".join(map(read, library.files))
+        parts.append(_Part(library.title, text, library.flags))
     return parts
 
 

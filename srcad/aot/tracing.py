@@ -27,6 +27,7 @@ from srcad.ir import types
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Const, Function, Op, Value, as_value
 from srcad.library import transformations
+from srcad.passes.targeting import resolve_target
 from srcad.runtime import support
 
 TUNED = "tuned"  # an extra C function, for the tiny extents of the given arrays
@@ -203,6 +204,7 @@ class _Attempt:
             traced = driver.trace_call(
                 transformation, leading, args, kwargs, "f", self.hints, target in ops.NATIVE
             )
+            resolve_target(traced.function.body, target, is_shipped=True)
             passes.finish(traced.function, target)
         return traced
 

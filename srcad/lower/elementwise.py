@@ -14,6 +14,7 @@ from srcad.ir.nodes import Const, Op
 from srcad.lower import arrays, guards, special
 from srcad.lower.arrays import Formula
 from srcad.lower.context import Lowering, Total, rule
+from srcad.lower.numpy_kernels import lower_by_inner_loop
 from srcad.lower.sites import TOO_LARGE
 from srcad.lower.writer import Writer
 from srcad_codegen.ir.expressions import (
@@ -157,7 +158,7 @@ def lower_elementwise(lowering: Lowering, op: Op) -> None:
     guards.check_operands(lowering, op)
     dtypes = _operand_dtypes(op)
     if not _has_native_form(op, dtypes):
-        lowering.delegate(op)
+        lower_by_inner_loop(lowering, op, dtypes)
         return
     for slot, arg in enumerate(op.args):
         if isinstance(total := lowering.values.get(arg), Total):

@@ -1,4 +1,4 @@
-"""Lowers callbacks for LAPACK and Fourier transforms to routines, which need no Python.
+"""Lowers callbacks for LAPACK, transforms, sorts and ufuncs to routines, which need no Python.
 
 The callback says what is meant, and stays wherever the routine cannot be had.
 """
@@ -21,10 +21,20 @@ from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.context import Lowering, Target, rule
 from srcad.lower.sites import Site
-from srcad_codegen.ir.expressions import INT, ONE, ZERO, Affine, Expr, Index, View, is_zero
+from srcad_codegen.ir.expressions import (
+    INT,
+    ONE,
+    ZERO,
+    Affine,
+    Expr,
+    Index,
+    View,
+    is_zero,
+    nonnegative,
+)
 from srcad_codegen.ir.routines import NumpyKernel
 from srcad_codegen.ir.statements import Check, If
-from srcad_codegen.toolchain import numpy_kernels
+from srcad_codegen.toolchain import inner_loops, numpy_kernels
 
 F = TypeVar("F")
 _DOUBLE = {"float32": "float64", "complex64": "complex128"}
@@ -37,12 +47,14 @@ class ThisProcess(Target):
 
 @dataclasses.dataclass(frozen=True)
 class Kernel:
-    """A kernel of `runtime/numpy_kernels.c`, for stacks of operands of one batch shape."""
+    """A kernel of the runtime over LAPACK, for stacks of operands of one batch shape."""
 
     name: str
-    signature: str  # a letter for each core axis, as in "nn,nk->nk"
+    signature: str  # a letter for each core axis, as in "nn,nk->nk"; r is the lesser of m and n
     option: Callable[..., int] = int  # from the constants that follow the arrays
     message: str = "Singular matrix"
+    with_option: str = ""  # the signature where the option is not zero, if that is another
+    rejection: tuple[type[Exception], str] | None = None  # for operands that it does not take
 
 
 _KERNELS: dict[Any, Kernel] = {
@@ -54,18 +66,26 @@ _KERNELS: dict[Any, Kernel] = {
     np.linalg.eigh: Kernel(
         "eigh", "nn->n,nn", lambda side: side == "L", "Eigenvalues did not converge"
     ),
+    np.linalg.svd: Kernel("svd", "mn->mr,r,rn", bool, "SVD did not converge", "mn->mm,r,nn"),
+    np.linalg.qr: Kernel("qr", "mn->mr,rn", lambda mode: mode == "complete", "", "mn->mm,mn"),
 }
+_IS_STABLE: dict[tuple[str, ...], bool] = {(): False, ("quicksort",): False}
+_IS_STABLE |= {("stable",): True, ("mergesort",): True}
 _TRANSFORMS = ("fft", "ifft", "rfft", "irfft")
 
 
-def native_kernel(name: str, signature: str, option: Callable[..., int] = int) -> Callable[[F], F]:
-    """Declare that this kernel does a callback's work."""
+def native_kernel(*args: Any, **kwargs: Any) -> Callable[[F], F]:
+    """Declare that the `Kernel` with these fields does a callback's work."""
 
     def declare(callback: F) -> F:
-        _KERNELS[callback] = Kernel(name, signature, option)
+        _KERNELS[callback] = Kernel(*args, **kwargs)
         return callback
 
     return declare
+
+
+def has_lapack() -> bool:
+    return bool(numpy_kernels.lapack())
 
 
 def _kernel_for(op: Op) -> Kernel | None:
@@ -83,6 +103,8 @@ def likely_library(op: Op) -> str | None:
         return None
     if _transform_for(op):
         return "fourier"
+    if ops.callee(op) is np.argsort:
+        return "numpy_loops"
     return "numpy_kernels" if _kernel_for(op) else None
 
 
@@ -92,17 +114,22 @@ def lower_callback(lowering: Lowering, op: Op) -> None:
     is_typed = bool(op.results) and not any(result.type == OBJECT for result in op.results)
     if not (isinstance(lowering.target, ThisProcess) and is_typed and op.effect is Effect.PURE):
         lowering.delegate(op)
-    elif kernel and numpy_kernels.lapack():
+    elif kernel and has_lapack():
         _lower_lapack(lowering, op, kernel)
     elif kind and numpy_kernels.fourier_loops() and _is_plain_transform(op, kind):
         _lower_transform(lowering, op, kind)
+    elif name := _sort_name(op):
+        _lower_argsort(lowering, op, name)
     else:
         lowering.delegate(op)
 
 
 def _lower_lapack(lowering: Lowering, op: Op, kernel: Kernel) -> None:
-    given, wanted = (side.split(",") for side in kernel.signature.split("->"))
-    values, constants = op.args[1 : 1 + len(given)], op.args[1 + len(given) :]
+    count = 1 + kernel.signature.partition("->")[0].count(",")
+    values, constants = op.args[1 : 1 + count], op.args[1 + count :]
+    option = int(kernel.option(*map(_constant, constants)))
+    signature = kernel.with_option if option and kernel.with_option else kernel.signature
+    given, wanted = (side.split(",") for side in signature.split("->"))
     sources = [_in_double(lowering, value) for value in values]
     batch = sources[0].shape[: -len(given[0])]
     extents: dict[int | str, Affine] = {}
@@ -110,13 +137,17 @@ def _lower_lapack(lowering: Lowering, op: Op, kernel: Kernel) -> None:
         axes: list[int | str] = [*range(len(batch)), *core]
         for axis, extent in zip(axes, source.shape, strict=True):
             lowering.require_equal(extents.setdefault(axis, extent), extent, _MISMATCH)
+    if "r" in signature:
+        extents["r"] = lowering.integer("minimum", extents["m"], extents["n"])
     shapes = [(*batch, *(extents[axis] for axis in core)) for core in wanted]
-    option = int(kernel.option(*map(_constant, constants)))
-    failure = Site(lowering.position, LinAlgError, kernel.message)
+    failures = [Site(lowering.position, LinAlgError, kernel.message)]
+    failures += [Site(lowering.position, *kernel.rejection)] if kernel.rejection else []
 
     def run(targets: Sequence[View]) -> None:
         routine = functools.partial(NumpyKernel, name=kernel.name, option=option)
-        lowering.nest(batch, functools.partial(_call, lowering, routine, failure, targets, sources))
+        lowering.nest(
+            batch, functools.partial(_call, lowering, routine, failures, targets, sources)
+        )
 
     _define(lowering, op.results, shapes, run)
 
@@ -142,7 +173,7 @@ def _lower_transform(lowering: Lowering, op: Op, kind: str) -> None:
     def transform(loop: str, targets: Sequence[View]) -> None:
         option = 3 * numpy_kernels.FOURIER_LOOPS.index(loop) + power
         routine = functools.partial(NumpyKernel, name="fourier", option=option, part="fourier")
-        call = functools.partial(_call, lowering, routine, failure, targets, [source])
+        call = functools.partial(_call, lowering, routine, [failure], targets, [source])
         lowering.nest(source.shape[:-2], call)
 
     def run(targets: Sequence[View]) -> None:
@@ -155,6 +186,60 @@ def _lower_transform(lowering: Lowering, op: Op, kind: str) -> None:
         lowering.emit(If(lowering.let(is_zero(n - half * 2)), even, odd))
 
     _define(lowering, op.results, [(*source.shape[:-1], half + 1 if kind == "rfft" else n)], run)
+
+
+def _sort_name(op: Op) -> str | None:
+    if ops.callee(op) is not np.argsort or len(op.args) < 3:
+        return None
+    _, x, axis, *kinds = op.args
+    if not all(isinstance(value, Const) for value in (axis, *kinds)) or not x.ndim:
+        return None
+    is_stable = _IS_STABLE.get(tuple(map(_constant, kinds)))
+    is_plain = is_stable is not None and _constant(axis) in range(-x.ndim, x.ndim)
+    return inner_loops.argsort_name(x.dtype.name, bool(is_stable)) if is_plain else None
+
+
+def _lower_argsort(lowering: Lowering, op: Op, name: str) -> None:
+    x, axis = op.args[1], int(_constant(op.args[2])) % op.args[1].ndim
+    order = [*(other for other in range(x.ndim) if other != axis), axis]
+    source = lowering.memory(arrays.permuted(lowering, lowering.array(x), order))
+    is_last = axis == x.ndim - 1
+    target = (
+        lowering.new(op.result, source.shape) if is_last else lowering.allocate(INT, source.shape)
+    )
+    routine = functools.partial(NumpyKernel, name="argsort", option=name, part="numpy_loops")
+    failure = Site(lowering.position, MemoryError, "out of memory in a sort")
+    call = functools.partial(_call, lowering, routine, [failure], [target], [source])
+    lowering.nest(source.shape[:-2], call)
+    if not is_last:
+        lowering.define(op.result, arrays.permuted(lowering, target, np.argsort(order).tolist()))
+
+
+def lower_by_inner_loop(lowering: Lowering, op: Op, dtypes: Sequence[str]) -> None:
+    """An element-wise operation that C cannot spell. Python's own arithmetic is left to Python."""
+    ufunc, name = ops.function_of(op), None
+    is_numpys = isinstance(ufunc, np.ufunc) and not op.result.is_weak
+    if isinstance(lowering.target, ThisProcess) and is_numpys and op.result.dtype.kind in "fc":
+        name = inner_loops.ufunc_name(ufunc, (*dtypes, op.result.dtype.name))
+    if name is None:
+        lowering.delegate(op)
+        return
+    given = [
+        lowering.memory(_converted(lowering, lowering.array(arg), dtype))
+        if arg.ndim
+        else lowering.copy(arrays.stretched(lowering, lowering.array(arg, dtype), (ONE,)))
+        for arg, dtype in zip(op.args, dtypes, strict=True)
+    ]
+    shape = arrays.common_shape(lowering, [view.shape for view in given])
+    sources = [lowering.memory(arrays.stretched(lowering, view, shape)) for view in given]
+    dtype = op.result.dtype.name
+    target = lowering.new(op.result, shape) if op.result.ndim else lowering.allocate(dtype, shape)
+    routine = functools.partial(NumpyKernel, name="ufunc", option=name, part="numpy_loops")
+    failure = Site(lowering.position, RuntimeError, f"cannot find the loop of `{op.name}`")
+    call = functools.partial(_call, lowering, routine, [failure], [target], sources)
+    lowering.nest(shape[:-2], call)
+    if not op.result.ndim:
+        lowering.define(op.result, arrays.filled(arrays.read(lowering, target, (ZERO,))))
 
 
 def _constant(value: Value) -> Any:
@@ -206,17 +291,18 @@ def _define(
 def _call(
     lowering: Lowering,
     kernel: Callable[..., NumpyKernel],
-    failure: Site,
+    failures: Sequence[Site],
     targets: Sequence[View],
     sources: Sequence[View],
     member: Index,
 ) -> None:
-    """One call, for one member of the batch."""
+    """One call, for one member of the batch. A second failure is for a status below zero."""
     status = lowering.allocate(INT, (ONE,), "failed")
     planes = [_plane(view, member) for view in (*targets, *sources)]
     lowering.emit(kernel(operands=(status, *planes), outputs=len(targets)))
-    succeeded = lowering.let(is_zero(Affine.of(arrays.read(lowering, status, (ZERO,)))))
-    lowering.emit(Check(succeeded, lowering.site(failure)))
+    code = Affine.of(arrays.read(lowering, status, (ZERO,)))
+    for failure, test in reversed(list(zip(failures, (is_zero, nonnegative)))):
+        lowering.emit(Check(lowering.let(test(code)), lowering.site(failure)))
 
 
 def _plane(view: View, member: Index) -> View:

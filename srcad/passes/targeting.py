@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 from srcad import ops
+from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value
+from srcad.ir.primitive import Effect
+from srcad.ir.types import OBJECT
 
 
-def resolve_target(body: Block, target: str) -> None:
-    """Answer each `TargetIn`, and put the chosen region in place of each branch that it decides."""
+def resolve_target(body: Block, target: str, is_shipped: bool = False) -> None:
+    """Answer each `TargetIn`, and put the chosen region in place of each branch that it decides.
+
+    Beside the targets, "kernels" is C that runs in this process, and "steady objects" is a program
+    in which no Python object changes once it is made.
+    """
+    facts = {target}
+    if target == "c" and not is_shipped:
+        facts.add("kernels")
+    if _has_steady_objects(body):
+        facts.add("steady objects")
     known: dict[Value, Value] = {}
 
     def visit(op: Op) -> list[Op]:
@@ -17,7 +29,7 @@ def resolve_target(body: Block, target: str) -> None:
         is_decided = is_affected and all(isinstance(arg, Const) for arg in op.args)
         match op.primitive, op.args:
             case ops.TargetIn(targets), _:
-                known[op.result] = Const(target in targets)
+                known[op.result] = Const(not facts.isdisjoint(targets))
                 return []
             case ops.Require(), [Const() as holds] if holds.value:
                 return []
@@ -40,6 +52,19 @@ def resolve_target(body: Block, target: str) -> None:
         block.results = [known.get(value, value) for value in block.results]
 
     resolve(body)
+
+
+def _has_steady_objects(body: Block) -> bool:
+    """No opaque code runs, and no array changes once an object may be holding on to it."""
+    operations = list(body.walk())
+    if not any(op.primitive == ops.TargetIn(("steady objects",)) for op in operations):
+        return False
+    calls = [op for op in operations if op.is_a(ops.Callback)]
+    if any(op.effect is Effect.OPAQUE and not op.as_a(ops.Callback).only_checks for op in calls):
+        return False
+    storage = Storage.of(body)
+    makers = [op for op in calls if any(result.type == OBJECT for result in op.results)]
+    return not any(storage.overwritten_after(arg, op) for op in makers for arg in op.args)
 
 
 def _folded(op: Op) -> Const | None:

@@ -1,8 +1,11 @@
-"""LAPACK and Fourier transforms that C calls with no Python."""
+"""LAPACK, transforms, sorts and ufuncs that C calls with no Python."""
 
 import numpy as np
 import pytest
+import scipy.fft
 import scipy.linalg
+import scipy.signal
+import scipy.special
 from numpy.linalg import LinAlgError
 
 import srcad
@@ -145,3 +148,157 @@ def test_callbacks_stand_in_for_missing_kernels(monkeypatch):
     a, b = definite((40, 40)), sample((9, 40))
     assert "fft" in compiled.explain(a, b).host_calls
     assert_same(compiled(a, b), srcad.grad(responses, (0, 1), backend="numpy")(a, b))
+
+
+def assert_native(function, *cases):
+    compiled = srcad.jit(function, backend="c")
+    for args in cases:
+        assert compiled.explain(*args).host_calls == []
+        assert_same(compiled(*args), function(*args))
+    return compiled
+
+
+@pytest.mark.slow
+def test_transforms_of_smooth_lengths_and_of_rows_that_are_not_finite():
+    x = sample((3, 2, 700), "D")
+    lengths = [*range(1, 34), 45, 48, 50, 75, 96, 100, 125, 162, 256, 360, 700, 1000, 4096]
+    compiled = assert_native(transforms, *((x, n) for n in lengths))
+    x[0, 0, 3], x[1, 1, 4] = np.inf, np.nan
+    with np.errstate(all="ignore"):
+        for ours, theirs in zip(compiled(x, 16), transforms(x, 16), strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-12)
+
+
+def rectangular(a):
+    return (
+        *np.linalg.svd(a),
+        *np.linalg.svd(a, full_matrices=False),
+        *np.linalg.qr(a),
+        *np.linalg.qr(a, "complete"),
+        np.linalg.pinv(a),
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", "dDf")
+def test_rectangular_factorisations(dtype):
+    shapes = (2, 40, 7), (2, 7, 40), (9, 9, 9), (2, 0, 5), (2, 5, 0), (2, 1, 1)
+    compiled = assert_native(rectangular, *((sample(shape, dtype),) for shape in shapes))
+    with pytest.raises(LinAlgError, match="SVD did not converge"):
+        compiled(np.full((2, 9, 9), np.nan, dtype))
+
+
+def square_factors(a, b):
+    factors = scipy.linalg.lu_factor(a)
+    values, vectors = scipy.linalg.eig(a)
+    solutions = scipy.linalg.lu_solve(factors, b), np.linalg.lstsq(a[:, :-2], b)[0]
+    return values, vectors + 0j, factors[0], factors[1] + 0.0, *solutions
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", "dD")
+def test_eigenvectors_and_lu(dtype):
+    compiled, args = (
+        srcad.jit(square_factors, backend="c"),
+        (sample((12, 12), dtype), sample((12,), dtype)),
+    )
+    assert_same(compiled(*args), square_factors(*args))
+    assert set(compiled.explain(*args).host_calls) <= {"surprise"}  # if the values' dtype changes
+    with pytest.raises(LinAlgError, match="infs or NaNs"):
+        srcad.jit(lambda a: np.linalg.eigvals(a), backend="c")(np.full((5, 5), np.inf, dtype))
+
+
+def banded(bands, b, below, above):
+    return (scipy.linalg.solve_banded((below, above), bands, b),)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", "dD")
+def test_banded_solves(dtype):
+    shapes = (30, 1, 1), (30, 2, 0), (30, 3, 4), (1, 1, 1), (2, 1, 1), (30, 0, 0)
+    cases = [(sample((i + j + 1, n), dtype) + 3, sample((n, 5), dtype), i, j) for n, i, j in shapes]
+    compiled = assert_native(banded, *cases)
+    with pytest.raises(LinAlgError, match="singular"):
+        compiled(0 * cases[0][0], *cases[0][1:])
+    with pytest.raises(ValueError, match="number of lower and upper"):
+        compiled(*cases[0][:2], 2, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", "dD")
+def test_exponentials(dtype):
+    a = sample((9, 9), dtype)
+    stiff = np.diag(-(10.0 ** np.arange(-3, 6))) + np.diag(10.0 ** np.arange(-3, 5), -1)
+    lopsided = np.block([[a[:4, :4], 1e7 * a[:4, 4:]], [0 * a[4:, :4], a[4:, 4:]]])
+    cases = 0 * a, 1e-9 * a, a, 9 * a, np.triu(a), np.diag(np.diag(a)), stiff + 0 * a, lopsided
+    compiled = assert_native(lambda a: (scipy.linalg.expm(a),), *zip(cases), (np.array(cases[:5]),))
+    a[2, 3] = np.nan
+    assert np.isnan(compiled(a)[0]).all()
+
+
+def cosine_transforms(x, norm):
+    transforms = scipy.fft.dct, scipy.fft.dst
+    return [transform(x, kind, norm=norm) for transform in transforms for kind in (1, 2, 3, 4)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("norm", [None, "ortho", "forward"])
+def test_cosine_and_sine_transforms(norm):
+    assert_native(cosine_transforms, *((sample((5, n)), norm) for n in (40, 37, 2)))
+
+
+def orders(x):
+    found = np.argsort(x), np.argsort(x, 0, kind="stable"), np.argsort(x, None)
+    return [order + 0.0 for order in found]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", "dfiD")
+def test_sorts_order_ties_as_numpy_does(dtype):
+    x = np.round(3 * sample((70, 5, 300))).astype(dtype)
+    with_nans = x if dtype == "i" else np.where(x == 2, np.nan, x).astype(dtype)
+    assert_native(orders, (x,), (with_nans[:, ::-1, ::2],), (x[:0],))
+
+
+def special_functions(p, z):
+    return (
+        scipy.special.ndtri(p),
+        scipy.special.betaln(p[..., :1], p[0].astype(np.float32)),
+        scipy.special.gammainc(2, p.T),
+        scipy.special.j0(p.max()),
+        np.sqrt(z) + np.log(z[0, 0, 0]),
+    )
+
+
+@pytest.mark.slow
+def test_ufuncs_run_by_their_inner_loops():
+    p = np.random.default_rng(0).random((5, 90, 70))
+    assert_native(special_functions, (p, sample(p.shape, "D")), (p[:, ::2], p + 1j))
+
+
+def log_likelihood(a, y):
+    factor = np.linalg.cholesky(a)
+    return np.sum(np.sin(factor @ y)) + np.sum(np.log(np.diagonal(factor, 0, -2, -1)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [(45, 45), (5, 34, 34)])
+def test_cotangent_of_cholesky(shape):
+    def both_orders(a, y):
+        slope = srcad.grad(log_likelihood)
+        backwards = srcad.grad(lambda a: np.sum(slope(a, y) ** 2))(a)
+        return *srcad.jvp(lambda a: slope(a, y), (a,), (np.cos(a),)), backwards
+
+    args = definite(shape), sample(shape[-1:])
+    native, plain = (srcad.jit(both_orders, backend=backend) for backend in ("c", "numpy"))
+    assert native.explain(*args).host_calls == []
+    assert_same(native(*args), plain(*args))
+
+
+@pytest.mark.slow
+def test_recursive_filters():
+    def filtered(b, a, x):
+        return (scipy.signal.lfilter(b, a, x, axis=0),)
+
+    x, a = sample((50, 6)), np.array([2, 0.3, -0.2, 0.1, 0.05])
+    assert_native(filtered, (sample((7,)), a, x), (a[:2], a, x[:1]), (a, a[:1], x))

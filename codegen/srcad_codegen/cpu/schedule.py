@@ -22,6 +22,7 @@ from srcad_codegen.cpu.work import is_brief
 from srcad_codegen.ir.dependence import escaping, summarise, verdict
 from srcad_codegen.ir.expressions import INT, TRUE, Affine, Buffer, Var, nonnegative
 from srcad_codegen.ir.operations import kind
+from srcad_codegen.ir.routines import NumpyKernel
 from srcad_codegen.ir.statements import Alloc, Block, Command, For, If, While, blocks, walk
 from srcad_codegen.passes.simplify import simplify
 
@@ -111,12 +112,18 @@ def _deserves_threads(loop: For, depth: int) -> bool:
         if not (buffer.is_cell or summable):
             return False
     trips = (loop.stop - loop.start).constant
-    if trips is not None and trips < _FEW_TRIPS and _threads_further_in(loop.body, depth + 1):
+    is_few = trips is not None and trips < _FEW_TRIPS and not _factorises(loop.body)
+    if is_few and _threads_further_in(loop.body, depth + 1):
         return False
     body = summarise(loop.body)
     if not body.loops and not body.routines and depth > 1:
         return False  # so deep, it is all but certain to be short
     return not is_brief(loop)
+
+
+def _factorises(block: Block) -> bool:
+    """LAPACK takes one thread, and longer than the loops around it."""
+    return any(isinstance(s, NumpyKernel) and s.part == "numpy_kernels" for s in walk(block))
 
 
 def _threads_further_in(block: Block, depth: int) -> bool:

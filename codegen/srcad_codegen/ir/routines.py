@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 from collections.abc import Callable, Sequence
 
 from srcad_codegen.ir.commands import Routine
@@ -81,7 +82,7 @@ class NumpyKernel(Routine):
     """
 
     name: str
-    option: int
+    option: int | str  # a string is the name of an inner loop
     outputs: int
     part: str = "numpy_kernels"  # the library that has it
 
@@ -104,6 +105,8 @@ class NumpyKernel(Routine):
             place = strided(view).replace("{", "{&") if view.buffer.is_cell else strided(view)
             planes.append(f"{{{place}, {', '.join(map(integer, view.shape))}}}")
         parts = 2 if views[-1].dtype == "complex128" else 1
-        arguments = f"cx, (sr_plane[]){{{', '.join(planes)}}}, {parts}, {self.option}"
+        arguments = f"cx, (sr_plane[]){{{', '.join(planes)}}}, {parts}, {json.dumps(self.option)}"
         status, symbol = f"*(sr_int *)(sr_place){strided(failed)}.data", f"sr_numpy_{self.name}"
-        return f"{{ sr_numpy_kernel {symbol}; {status} = {symbol}({arguments}); }}"
+        option = "int" if isinstance(self.option, int) else "const char *"
+        declaration = f"sr_int {symbol}(sr_context *, const sr_plane *, int, {option})"
+        return f"{{ {declaration}; {status} = {symbol}({arguments}); }}"

@@ -2,8 +2,12 @@
 
 #include <string.h>
 
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
 /* In the order of `numpy_kernels.py`. Each routine of LAPACK is real, and then complex. */
-enum { GETRF, GETRS, POTRF, EVD, TRSM, TRSV, LAPACK_ROUTINES };
+enum { GETRF, GETRS, POTRF, EVD, TRSM, TRSV, GEMM, GESDD, GEQRF, ORGQR, GEEV, GBSV, GTSV, PBTRF,
+       LAPACK_ROUTINES };
 
 SR_EXPORT void *sr_lapack[LAPACK_ROUTINES][2];
 SR_EXPORT struct { int (*get)(void); void (*set)(int); } sr_blas_threads;
@@ -12,7 +16,7 @@ SR_EXPORT struct { int (*get)(void); void (*set)(int); } sr_blas_threads;
 
 enum { BLOCK = 16 };
 
-static double *entry(sr_plane x, sr_int i, sr_int j, int parts) {
+SR_INLINE double *entry(sr_plane x, sr_int i, sr_int j, int parts) {
     return (double *)x.at.data + (i * x.at.row + j * x.at.column) * parts;
 }
 
@@ -20,20 +24,30 @@ static sr_plane transposed(sr_plane x) {
     return (sr_plane){{x.at.data, x.at.column, x.at.row}, x.columns, x.rows};
 }
 
+static sr_plane part(sr_plane x, sr_int top, sr_int left, sr_int rows, sr_int columns, int parts) {
+    return (sr_plane){{entry(x, top, left, parts), x.at.row, x.at.column}, rows, columns};
+}
+
+/* It writes in order, and reads a few rows of the other order at a time. `to` gives the shape. */
 static void copy(sr_plane to, sr_plane from, int parts) {
-    for (sr_int top = 0; top < to.rows; top += BLOCK)
-        for (sr_int j = 0; j < to.columns; j++)
-            for (sr_int i = top; i < top + BLOCK && i < to.rows; i++) {
-                if (parts == 1) *entry(to, i, j, 1) = *entry(from, i, j, 1);
-                else memcpy(entry(to, i, j, 2), entry(from, i, j, 2), 2 * sizeof(double));
-            }
+    if (to.rows == 1 || (to.at.column == 1 && to.columns > 1)) to = transposed(to), from = transposed(from);
+    int is_straight = to.at.row == 1 && from.at.row == 1;
+    sr_int height = is_straight ? to.rows : BLOCK, write = to.at.row * parts, read = from.at.row * parts;
+    for (sr_int top = 0; top < to.rows; top += height)
+        for (sr_int j = 0; j < to.columns; j++) {
+            double *target = entry(to, top, j, parts), *source = entry(from, top, j, parts);
+            sr_int count = MIN(height, to.rows - top);
+            if (is_straight) memcpy(target, source, count * parts * sizeof(double));
+            else if (parts == 1) for (; count; count--, target += write, source += read) *target = *source;
+            else for (; count; count--, target += write, source += read) memcpy(target, source, 16);
+        }
 }
 
 /* What one kernel has allocated. */
 typedef struct {
     sr_context *cx;
     int parts, count;
-    sr_buffer *buffers[4];
+    sr_buffer *buffers[12];
 } workspace;
 
 static void *reserve(workspace *w, sr_int words) {
@@ -55,9 +69,18 @@ static sr_plane packed(workspace *w, sr_plane x) {
     return result;
 }
 
+static void set_identity(workspace *w, sr_plane x) {
+    for (sr_int j = 0; j < x.columns; j++)
+        for (sr_int i = 0; i < x.rows; i++) {
+            double *at = entry(x, i, j, w->parts);
+            at[w->parts - 1] = 0, at[0] = i == j;
+        }
+}
+
 /* ---- LAPACK, with 64-bit integers. Each string is followed, at the end, by its length. */
 
 #define P void *
+#define P5 P, P, P, P, P
 #define LAPACK(w, routine, ...) ((void (*)(__VA_ARGS__))sr_lapack[routine][(w)->parts - 1])
 
 static char blas_lock;
@@ -75,18 +98,22 @@ static void narrow_blas(int change) {
     __atomic_clear(&blas_lock, __ATOMIC_RELEASE);
 }
 
+/* Its threads also spin long after their work, which only a long routine makes up for. */
+enum { LEAST_THREADED = 1 << 12, LEAST_SHARED = 1 << 29 };
+
 static int is_narrow(workspace *w, sr_int work) {
-    int has_no_threads = sr_chunks(w->cx, 2, work) == 1 && sr_thread_count() > 1;
-    if (!has_no_threads) sr_rest_workers();
-    return has_no_threads && sr_blas_threads.set;
+    if (work < LEAST_THREADED || sr_thread_count() == 1) return 0;
+    int keeps_cores = sr_chunks(w->cx, 2, work) == 1 || work < LEAST_SHARED;
+    if (!keeps_cores) sr_rest_workers();
+    return keeps_cores && sr_blas_threads.set;
 }
 
-/* Nothing in `call` may abandon the program. */
-#define SHARING_CORES(w, work, call)     \
+/* Nothing in the call may abandon the program. */
+#define SHARING_CORES(w, work, ...)      \
     do {                                 \
         int narrow = is_narrow(w, work); \
         if (narrow) narrow_blas(1);      \
-        call;                            \
+        __VA_ARGS__;                     \
         if (narrow) narrow_blas(-1);     \
     } while (0)
 
@@ -96,24 +123,65 @@ static sr_int factor_in_place(workspace *w, sr_plane a, sr_int *pivots) {
     return info;
 }
 
-static sr_int substitute(workspace *w, char *how, sr_plane lu, sr_int *pivots, sr_plane x) {
-    sr_int n = lu.rows, info;
-    SHARING_CORES(w, n * n * x.columns,
-                  LAPACK(w, GETRS, P, P, P, P, P, P, P, P, P, size_t)(
-                      how, &n, &x.columns, lu.at.data, &n, pivots, x.at.data, &n, &info, 1));
-    return info;
+/* The right-hand sides of a system, which our own threads share out. */
+typedef struct {
+    workspace *w;
+    sr_plane a, x;
+    char *how, *side;
+    sr_int *pivots;
+} equations;
+
+static void solve_in_parts(sr_body *body, equations *all) {
+    workspace *w = all->w;
+    sr_int count = all->x.columns, work = all->a.rows * all->a.rows * w->parts / 8;
+    sr_int chunks = count < 32 ? 1 : sr_chunks(w->cx, count / 16, 16 * work);
+    chunks = sr_blas_threads.set ? MIN(chunks, sr_thread_count()) : 1;
+    if (chunks > 1) sr_parallel(w->cx, body, all, count, chunks);
+    else body(w->cx, all, 0, count, 0);
+}
+
+static void substitute_part(sr_context *cx, void *shared, sr_int begin, sr_int end, sr_int chunk) {
+    equations *all = shared;
+    workspace *w = &(workspace){cx, all->w->parts};
+    sr_int n = all->a.rows, count = end - begin, info;
+    SHARING_CORES(w, n * n * count, LAPACK(w, GETRS, P5, P, P, P, P, size_t)(
+        all->how, &n, &count, all->a.at.data, &n, all->pivots, entry(all->x, 0, begin, w->parts), &n, &info, 1));
+}
+
+static void substitute(workspace *w, char *how, sr_plane lu, sr_int *pivots, sr_plane x) {
+    solve_in_parts(substitute_part, &(equations){w, lu, x, how, 0, pivots});
+}
+
+/* By rows, `x` is the transpose of what BLAS sees, so the matrix goes on its right. */
+static void solve_triangle_part(sr_context *cx, void *shared, sr_int begin, sr_int end, sr_int chunk) {
+    equations *all = shared;
+    workspace *w = &(workspace){cx, all->w->parts};
+    sr_int n = all->a.rows, count = end - begin;
+    SHARING_CORES(w, n * n * count, LAPACK(w, TRSM, P5, P5, P, size_t, size_t, size_t, size_t)(
+        "R", all->side, all->how, "N", &count, &n, (double[]){1, 0}, all->a.at.data, &n,
+        entry(all->x, 0, begin, w->parts), &all->x.columns, 1, 1, 1, 1));
+}
+
+/* `c = scale * a @ b + kept * c`, in Fortran's order. `how` is "T" to transpose `b`. */
+static void multiply(workspace *w, sr_plane c, double scale, sr_plane a, sr_plane b, char *how, double kept) {
+    LAPACK(w, GEMM, P5, P5, P, P, P, size_t, size_t)(
+        "N", how, &c.rows, &c.columns, &a.columns, (double[]){scale, 0}, a.at.data, &a.at.column,
+        b.at.data, &b.at.column, (double[]){kept, 0}, c.at.data, &c.at.column, 1, 1);
 }
 
 /* `b` is in Fortran's order, and is spoilt. */
 static sr_int solve_into(workspace *w, sr_plane x, sr_plane a, sr_plane b) {
     sr_plane lu = packed(w, a);
     sr_int *pivots = reserve(w, a.rows);
-    if (factor_in_place(w, lu, pivots) || substitute(w, "N", lu, pivots, b)) return 1;
+    if (factor_in_place(w, lu, pivots)) return 1;
+    substitute(w, "N", lu, pivots, b);
     copy(x, b, w->parts);
     return 0;
 }
 
 /* ---- The kernels take their results and then their operands, and give zero unless they fail. */
+
+enum { REJECTED = -1 }; /* the operands are of the wrong kind, which is another error */
 
 static sr_int solve(workspace *w, const sr_plane *p, int unused) {
     return solve_into(w, p[0], p[1], packed(w, p[2]));
@@ -121,8 +189,7 @@ static sr_int solve(workspace *w, const sr_plane *p, int unused) {
 
 static sr_int inverse(workspace *w, const sr_plane *p, int unused) {
     sr_plane identity = scratch(w, p[1]);
-    memset(identity.at.data, 0, identity.rows * identity.rows * w->parts * sizeof(double));
-    for (sr_int k = 0; k < identity.rows; k++) *entry(identity, k, k, w->parts) = 1;
+    set_identity(w, identity);
     return solve_into(w, p[0], p[1], identity);
 }
 
@@ -144,7 +211,7 @@ static sr_int solve_factorised(workspace *w, const sr_plane *p, int flipped) {
         memcpy(&pivots[k], entry(p[2], 0, k, 1), 8);
         if (pivots[k] < 1 || pivots[k] > lu.rows) return 1;
     }
-    if (substitute(w, flipped ? "T" : "N", is_by_columns(lu) ? lu : packed(w, lu), pivots, x)) return 1;
+    substitute(w, flipped ? "T" : "N", is_by_columns(lu) ? lu : packed(w, lu), pivots, x);
     copy(p[0], x, w->parts);
     return 0;
 }
@@ -194,19 +261,14 @@ static sr_int solve_triangle(workspace *w, const sr_plane *p, int lower) {
     int is_flipped = is_by_columns(transposed(a));
     if (!is_flipped && !is_by_columns(a)) a = packed(w, a);
     char *side = lower != is_flipped ? "L" : "U";
-    /* By rows, `x` is the transpose of what BLAS sees, so the matrix goes on its right. */
     int is_direct = is_by_columns(x.columns == 1 ? x : transposed(x));
     if (!is_direct) x = transposed(scratch(w, transposed(x)));
     copy(transposed(x), transposed(p[2]), parts);
-    double one[2] = {1, 0};
     if (x.columns == 1)
         LAPACK(w, TRSV, P, P, P, P, P, P, P, P, size_t, size_t, size_t)(
             side, is_flipped ? "T" : "N", "N", &n, a.at.data, &n, x.at.data, &step, 1, 1, 1);
     else
-        SHARING_CORES(w, n * n * x.columns,
-                      LAPACK(w, TRSM, P, P, P, P, P, P, P, P, P, P, P, size_t, size_t, size_t, size_t)(
-                          "R", side, is_flipped ? "N" : "T", "N", &x.columns, &n, one, a.at.data, &n,
-                          x.at.data, &x.columns, 1, 1, 1, 1));
+        solve_in_parts(solve_triangle_part, &(equations){w, a, x, is_flipped ? "N" : "T", side});
     if (!is_direct) copy(p[0], x, parts);
     return 0;
 }
@@ -241,13 +303,15 @@ static sr_int eigh(workspace *w, const sr_plane *p, int lower) {
     return info;
 }
 
-#define KERNEL(name)                                                                     \
+#define KERNEL_IF(name, condition)                                                         \
     sr_int sr_numpy_##name(sr_context *cx, const sr_plane *planes, int parts, int option) { \
-        workspace w = {cx, parts};                                                       \
-        sr_int failed = planes->rows && planes->columns && name(&w, planes, option);     \
-        while (w.count) sr_release(cx, w.buffers[--w.count]);                            \
-        return failed;                                                                   \
+        workspace w = {cx, parts};                                                         \
+        sr_int failed = condition ? name(&w, planes, option) : 0;                          \
+        while (w.count) sr_release(cx, w.buffers[--w.count]);                              \
+        return failed;                                                                     \
     }
+#define KERNEL(name) KERNEL_IF(name, planes->rows && planes->columns)
+#define KERNEL_OF_ANY_SIZE(name) KERNEL_IF(name, 1)
 
 KERNEL(solve)
 KERNEL(inverse)

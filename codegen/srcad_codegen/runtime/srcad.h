@@ -145,8 +145,6 @@ typedef struct {
     sr_int rows, columns;
 } sr_plane;
 
-typedef sr_int sr_numpy_kernel(sr_context *cx, const sr_plane *planes, int parts, int option);
-
 /* ---- The C maths library, without <math.h>. */
 
 #define SR_PURE __attribute__((const, nothrow))

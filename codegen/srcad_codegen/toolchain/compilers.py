@@ -90,19 +90,23 @@ class RoutineLibrary:
     """A part of the runtime that is built only for the programs that ask for it."""
 
     title: str
-    file: str
+    files: tuple[str, ...]
     macros: dict[str, int]
     flags: tuple[str, ...]
 
 
 ROUTINE_LIBRARIES = {
-    f"gemm_f{bits}": RoutineLibrary("matrix products", "gemm.c", {"SR_GEMM_BITS": bits}, GEMM_FLAGS)
+    f"gemm_f{bits}": RoutineLibrary(
+        "matrix products", ("gemm.c",), {"SR_GEMM_BITS": bits}, GEMM_FLAGS
+    )
     for bits in (32, 64)
 }
 ROUTINE_LIBRARIES |= {
-    "numpy_kernels": RoutineLibrary("LAPACK", "numpy_kernels.c", {}, ("-O2", "-fno-math-errno")),
-    "numpy_loops": RoutineLibrary("NumPy's inner loops", "numpy_loops.c", {}, ("-O1",)),
-    "fourier": RoutineLibrary("Fourier transforms", "fourier.c", {}, GEMM_FLAGS),
+    "numpy_kernels": RoutineLibrary(
+        "LAPACK", ("numpy_kernels.c", "decompositions.c"), {}, ("-O1", "-fno-math-errno")
+    ),
+    "numpy_loops": RoutineLibrary("NumPy's inner loops", ("numpy_loops.c",), {}, ("-O1",)),
+    "fourier": RoutineLibrary("Fourier transforms", ("fourier.c",), {}, GEMM_FLAGS),
 }
 
 

@@ -71,9 +71,9 @@ class _Support:
 _RUNTIME = _Support(compilers.RUNTIME_FILES, compilers.RUNTIME_FLAGS, binding.start_runtime)
 _ROUTINES = {
     name: _Support(
-        [library.file],
+        library.files,
         [*library.flags, *(f"-D{macro}={value}" for macro, value in library.macros.items())],
-        binding.share_blas if library.file == "gemm.c" else numpy_kernels.share,
+        binding.share_blas if "gemm.c" in library.files else numpy_kernels.share,
         [_RUNTIME],
     )
     for name, library in compilers.ROUTINE_LIBRARIES.items()

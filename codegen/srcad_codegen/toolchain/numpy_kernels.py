@@ -1,16 +1,21 @@
-"""Finds, in the NumPy that is loaded, the code that `runtime/numpy_kernels.c` calls."""
+"""Finds, in the NumPy that is loaded, the code that the kernels of the runtime call."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from srcad_codegen.toolchain import inner_loops
+
 # Only builds with 64-bit integers say so in their names.
 _SPELLINGS = ("scipy_{}_64_", "{}_64_")
-_LAPACK = "dgetrf zgetrf dgetrs zgetrs dpotrf zpotrf dsyevd zheevd dtrsm ztrsm dtrsv ztrsv"
+_LAPACK = """dgetrf zgetrf dgetrs zgetrs dpotrf zpotrf dsyevd zheevd dtrsm ztrsm dtrsv ztrsv
+    dgemm zgemm dgesdd zgesdd dgeqrf zgeqrf dorgqr zungqr dgeev zgeev dgbsv zgbsv dgtsv zgtsv
+    dpbtrf zpbtrf"""
 _THREADS = "openblas_{}_num_threads64_"
 _FOURIER = {"fft": "DdD", "ifft": "DdD", "rfft_n_even": "ddD", "rfft_n_odd": "ddD", "irfft": "Ddd"}
 FOURIER_LOOPS = tuple(_FOURIER)
@@ -49,15 +54,13 @@ def _blas_threads() -> list[int]:
 @functools.cache
 def fourier_loops() -> dict[int, Any]:
     """The address of each loop, and the capsule that keeps it alive. Empty if one is missing."""
-    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    pointer_in = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
     loops = {}
     try:
         for name, codes in _FOURIER.items():
             ufunc = getattr(vars(np.fft)["_pocketfft_umath"], name)
             _, capsule = ufunc._resolve_dtypes_and_context(tuple(map(np.dtype, codes)))
             ufunc._get_strided_loop(capsule)
-            address = pointer_in(capsule, _CAPSULE)
+            address = inner_loops.pointer_in(capsule, _CAPSULE)
             if _Loop.from_address(address).needs_python or ufunc.signature.count("()") != 1:
                 return {}
             loops[address] = capsule
@@ -68,10 +71,11 @@ def fourier_loops() -> dict[int, Any]:
 
 def share(library: ctypes.PyDLL) -> None:
     """Fills in those of the tables that this library of routines has."""
-    tables = {
+    tables: dict[str, Callable[[], Iterable[int]]] = {
         "sr_lapack": lapack,
         "sr_blas_threads": _blas_threads,
         "sr_fourier_loops": fourier_loops,
+        "sr_find_loop": lambda: [inner_loops.FINDER],
     }
     for name, find in tables.items():
         if hasattr(library, name):

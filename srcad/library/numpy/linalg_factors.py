@@ -20,10 +20,12 @@ from srcad.library.numpy.reductions import squared_modulus
 from srcad.library.tools import (
     UnsupportedError,
     add_rule,
+    has_kernels,
     host,
     implements,
     intrinsic,
     is_unused,
+    native_kernel,
     portable,
     refuse,
     static,
@@ -217,6 +219,12 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
     return _spectrum(square_matrices(a), _is_lower(UPLO))[0]
 
 
+@native_kernel(
+    "eig",
+    "nn->n,nn",
+    message="Eigenvalues did not converge",
+    rejection=(LinAlgError, "Array must not contain infs or NaNs"),
+)
 @portable
 def complex_eig(a: Any) -> Any:
     dtype = np.result_type(a.dtype, np.complex64)
@@ -373,9 +381,23 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     return r if mode == "r" else _QRResult(q, r)
 
 
+def singular_factors(a: Any, full: bool) -> Any:
+    batch, (m, n), k = a.shape[:-2], a.shape[-2:], rank_bound(a)
+    like = [
+        ((*batch, m, m if full else k), a.dtype),
+        ((*batch, k), a.real.dtype),
+        ((*batch, n if full else k, n), a.dtype),
+    ]
+    return host(np.linalg.svd, (a, full), like=like)
+
+
 def pseudo_inverse(a: Any, cutoff: Any) -> Any:
-    shape = (*a.shape[:-2], a.shape[-1], a.shape[-2])
-    return host(np.linalg.pinv, (a, cutoff), like=(shape, a.dtype))
+    if not has_kernels():
+        shape = (*a.shape[:-2], a.shape[-1], a.shape[-2])
+        return host(np.linalg.pinv, (a, cutoff), like=(shape, a.dtype)).copy()
+    u, s, vh = singular_factors(a, False)
+    is_kept = s > np.asarray(cutoff)[..., None] * np.max(s, axis=-1, keepdims=True, initial=0)
+    return (adjoint(vh) * np.where(is_kept, 1 / s, 0)[..., None, :]) @ adjoint(u)
 
 
 def _pseudo_inverse_jvp(tangents: Any, p: Any, a: Any, cutoff: Any) -> Any:

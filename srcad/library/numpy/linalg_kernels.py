@@ -15,10 +15,10 @@ from srcad.library.numpy.products import conjugated
 from srcad.library.tools import (
     add_rule,
     cupy_twin,
+    has_kernels,
     host,
     is_constant,
     is_native,
-    is_sequential,
     native_kernel,
     portable,
     stop_gradient,
@@ -58,8 +58,11 @@ def order_of(a: Any) -> Any:
 
 
 def _is_small(a: Any) -> Any:
+    """Where a kernel needs no callback, loops gain only if their bounds are constants."""
     fits = order_of(a) <= LARGEST_IN_LOOPS
-    return (fits and is_native()) if is_constant(fits) else (is_native() and fits)
+    if is_constant(fits):
+        return fits and is_native()
+    return is_native() and not has_kernels() and fits
 
 
 def _working_copy(a: Any) -> Any:
@@ -150,19 +153,15 @@ def solve_factorised(factors: Any, pivots: Any, b: Any, flipped: bool) -> Any:
     return np.linalg.solve(factors.mT if flipped else factors, b)
 
 
-def _keeps_factors(a: Any) -> Any:
-    return is_sequential() and order_of(a) > LARGEST_IN_LOOPS
-
-
 def _factors(a: Any) -> Any:
-    if not _keeps_factors(a):
+    if not has_kernels():
         return a.copy(), np.zeros((0,) * (a.ndim - 1), np.int64)
     return host(factorised, (a,), like=[(a.shape, a.dtype), (a.shape[:-1], np.int64)])
 
 
 def _solve_by(a: Any, b: Any, factors: Any, pivots: Any, flipped: bool) -> Any:
     """The value comes from the factors, and the derivative goes to `a`."""
-    if not _keeps_factors(factors):
+    if not has_kernels():
         return _solve_afresh(transposed(factors) if flipped else factors, b)
     return host(solve_factorised, (factors, pivots, b, flipped), like=(b.shape, b.dtype)).copy()
 
@@ -261,11 +260,37 @@ def _lower_half(a: Any) -> Any:
     return np.where(below_diagonal(a) == 0, 0.5 * a.real, triangle(a, True))
 
 
+def _between_inverses(upper: Any, inner: Any) -> Any:
+    return solve_triangular(upper, adjoint(solve_triangular(upper, inner, False)), False)
+
+
 def _cholesky_vjp(d_factor: Any, factor: Any, a: Any) -> Any:
+    if a.dtype.kind == "f" and not _is_small(a) and has_kernels():
+        return _lower_half(_symmetric_cotangent(factor, d_factor))
     upper = transposed(factor)
-    inner = _lower_half(upper @ triangle(d_factor, True))
-    whole = solve_triangular(upper, adjoint(solve_triangular(upper, inner, False)), False)
+    whole = _between_inverses(upper, _lower_half(upper @ triangle(d_factor, True)))
     return _lower_half(whole + adjoint(whole))
+
+
+@native_kernel("cholesky_cotangent", "nn,nn->nn")
+@portable
+def cholesky_cotangent(factor: Any, d_factor: Any) -> Any:
+    """The cotangent of a real matrix's lower triangle, plus its transpose."""
+    inner = np.tril(factor.mT @ np.tril(d_factor))
+    half = solve_upper_triangle(factor.mT, inner + np.tril(inner, -1).mT)
+    return solve_upper_triangle(factor.mT, half.mT)
+
+
+def _symmetric_cotangent(factor: Any, d_factor: Any) -> Any:
+    return host(cholesky_cotangent, (factor, d_factor), like=(factor.shape, factor.dtype))
+
+
+def _symmetric_cotangent_jvp(tangents: Any, out: Any, factor: Any, d_factor: Any) -> Any:
+    upper, moved = transposed(factor), transposed(triangle(tangents[0], True))
+    inner = moved @ triangle(d_factor, True) + upper @ triangle(tangents[1], True)
+    half = _between_inverses(upper, _lower_half(inner))
+    half = half - solve_triangular(upper, moved @ out, False)
+    return half + transposed(half)
 
 
 def _pivots_in_place(a: Any) -> None:
@@ -370,6 +395,7 @@ add_rule(_solve_by, vjp=_solve_by_vjp)
 add_rule(inverse, vjp=_inverse_vjp)
 add_rule(solve_triangular, vjp=_solve_triangular_vjp)
 add_rule(cholesky, vjp=_cholesky_vjp)
+add_rule(_symmetric_cotangent, jvp=_symmetric_cotangent_jvp)
 add_rule(determinant, vjp=_determinant_vjp)
 add_rule(_singular_cofactors, jvp=_singular_cofactors_jvp)
 add_rule(log_determinant, vjp=_log_determinant_vjp)

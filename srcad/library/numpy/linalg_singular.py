@@ -18,23 +18,18 @@ from srcad.library.numpy.linalg_factors import (
     rank_bound,
     rarely,
     rounding_of,
+    singular_factors,
     with_spare_columns,
 )
 from srcad.library.numpy.linalg_kernels import adjoint
 from srcad.library.numpy.products import conjugated
-from srcad.library.tools import add_rule, host, implements, refuse, static, stop_gradient
+from srcad.library.tools import add_rule, implements, refuse, static, stop_gradient
 
 _SVDResult: Any = type(np.linalg.svd(np.eye(1)))
 
 
 def _svd(a: Any, full: bool) -> Any:
-    batch, (m, n), k = a.shape[:-2], a.shape[-2:], rank_bound(a)
-    like = [
-        ((*batch, m, m if full else k), a.dtype),
-        ((*batch, k), a.real.dtype),
-        ((*batch, n if full else k, n), a.dtype),
-    ]
-    return host(np.linalg.svd, (a, full), like=like)
+    return singular_factors(a, full)
 
 
 def _singular_vectors(u: Any, s: Any, vh: Any) -> Any:

@@ -9,7 +9,7 @@ import scipy.fft
 
 from srcad.library.numpy.fft import KINDS, across, along, lengths_and_axes, resized, swapped
 from srcad.library.numpy.inspection import inexact
-from srcad.library.tools import add_rule, host, implements, static
+from srcad.library.tools import add_rule, has_kernels, host, implements, static
 
 _INVERSE_TYPE = (None, 1, 3, 2, 4)
 # The terms of each sum that count once, where the rest count twice: the first, and the last.
@@ -68,7 +68,33 @@ for _name in ("fftfreq", "rfftfreq", "fftshift", "ifftshift"):
 
 
 def _trigonometric(x: Any, name: str, kind: Any, norm: Any) -> Any:
-    return host(getattr(scipy.fft, name), (x, kind, None, -1, norm), like=(x.shape, x.dtype))
+    if x.dtype.char in "fd" and norm in (None, "backward", "ortho", "forward") and has_kernels():
+        return _by_fourier(x, name, kind, norm)
+    like = x.shape, x.dtype
+    return host(getattr(scipy.fft, name), (x, kind, None, -1, norm), like=like).copy()
+
+
+def _by_fourier(x: Any, name: str, kind: Any, norm: Any) -> Any:
+    """Term j of sum k has the angle `pi * (j + a) * (k + b) / period`: part of a longer FFT."""
+    n, whole = x.shape[-1], int(name == "dst")
+    a, b = 0.5 if kind in (2, 4) else whole, 0.5 if kind in (3, 4) else whole
+    period, k = n + 2 * whole - 1 if kind == 1 else n, np.arange(n)
+    if n < 1:
+        raise ValueError("invalid number of data points (0) specified")
+    if period < 1:
+        raise RuntimeError("zero-length FFT requested")
+    weights = _multiplicities(x, name, kind).astype(np.float64)
+    scales: Any = 0.5 / period if norm == "forward" else 1.0
+    if norm == "ortho":
+        weights = np.sqrt(2 * weights)
+        scales = np.sqrt(0.25 / period * _multiplicities(k, name, _INVERSE_TYPE[kind]))
+    if b == 0.5:
+        sums = np.fft.fft(x * (weights * np.exp(-0.5j * np.pi / period * k)), 2 * period)[..., :n]
+    else:
+        sums = np.fft.rfft(x * weights, 2 * period)[..., whole : whole + n]
+    if a:
+        sums = sums * np.exp(-1j * np.pi * a / period * (k + b))
+    return (scales * (-sums.imag if whole else sums.real)).astype(x.dtype)
 
 
 def _multiplicities(x: Any, name: str, kind: Any) -> Any:

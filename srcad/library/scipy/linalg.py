@@ -30,6 +30,8 @@ from srcad.library.tools import (
     add_rule,
     host,
     implements,
+    is_sequential,
+    native_kernel,
     portable,
     refuse,
     static,
@@ -145,7 +147,15 @@ def order_from_swaps(pivots: Any) -> Any:
 
 
 def _row_order(pivots: Any) -> Any:
-    return host(order_from_swaps, (pivots,), like=(pivots.shape, np.int64))
+    if not is_sequential():
+        return host(order_from_swaps, (pivots,), like=(pivots.shape, np.int64)).copy()
+    order = np.arange(len(pivots))
+    for row in range(len(pivots)):
+        order[row], order[pivots[row]] = order[pivots[row]], order[row]
+    return order
+
+
+native_kernel("lu", "nn->nn,n", lambda overwrite_a, check_finite: 0)(scipy.linalg.lu_factor)
 
 
 def _lu(a: Any) -> Any:
@@ -207,11 +217,28 @@ def lu_solve(
     return solve_triangular(both, half, trans, True, True, check_finite=False)[np.argsort(order)]
 
 
+@native_kernel(
+    "solve_bands",
+    "dn,w,nk->nk",
+    message="singular matrix",
+    rejection=(ValueError, "invalid values for the number of lower and upper diagonals"),
+)
+@portable
+def solve_bands(bands: Any, widths: Any, b: Any) -> Any:
+    return scipy.linalg.solve_banded(widths.tolist(), bands, b, check_finite=False)
+
+
+native_kernel(
+    "cholesky_bands",
+    "dn->dn",
+    lambda overwrite_ab, lower: lower,
+    "a leading minor is not positive definite",
+)(scipy.linalg.cholesky_banded)
+
+
 def _banded(bands: Any, b: Any, below: Any, above: Any) -> Any:
-    options = {"check_finite": False}
-    return host(
-        scipy.linalg.solve_banded, ((below, above), bands, b), options, like=(b.shape, b.dtype)
-    )
+    widths = np.array([below, above]).astype(np.int64, casting="safe")
+    return host(solve_bands, (bands, widths, b), like=(b.shape, b.dtype))
 
 
 def _rows_of_bands(bands: Any, above: Any) -> Any:
@@ -250,6 +277,7 @@ def solve_banded(
 @implements(scipy.linalg.solveh_banded)
 def solveh_banded(ab: Any, b: Any, *, lower: bool = False, check_finite: bool = True) -> Any:
     half, width = matrices(finite(ab, check_finite)), len(ab) - 1
+    lower = bool(static(lower, "`lower`"))
     if half.dtype.kind == "c":
         refuse("cannot differentiate `solveh_banded` of a complex matrix", "Use `solve_banded`.")
     other = _transposed_bands(half, width if lower else 0)

@@ -12,7 +12,7 @@ from srcad.library.numpy.linalg import matrices
 from srcad.library.numpy.linalg_kernels import adjoint, transposed
 from srcad.library.numpy.products import conjugated
 from srcad.library.python.numbers import constant
-from srcad.library.tools import add_rule, host, implements, refuse
+from srcad.library.tools import add_rule, host, implements, native_kernel, refuse
 
 
 def finite(a: Any, check_finite: bool) -> Any:
@@ -30,6 +30,9 @@ def square(a: Any, check_finite: bool = False) -> Any:
     if a.shape[-1] != a.shape[-2]:
         raise ValueError("expected square matrix")
     return a
+
+
+native_kernel("exponential", "nn->nn")(scipy.linalg.expm)
 
 
 def _analytic(a: Any, name: str) -> Any:

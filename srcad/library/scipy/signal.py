@@ -11,7 +11,7 @@ from srcad.library.numpy.fft import resized
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.products import conjugated
 from srcad.library.scipy.convolution import correlate_inside, extended, window
-from srcad.library.tools import add_rule, host, implements, refuse
+from srcad.library.tools import add_rule, host, implements, is_sequential, refuse
 
 _LARGEST_DIRECT = 128  # weights; beyond that, transforms are quicker
 
@@ -123,7 +123,30 @@ def correlate2d(
 
 
 def _filter(b: Any, a: Any, x: Any) -> Any:
-    return host(signal.lfilter, (b, a, x), like=(x.shape, x.dtype))
+    is_plain = a.ndim == 1 and b.ndim == 1 and x.dtype.char in "fdFD"
+    if not (is_plain and is_sequential()):
+        return host(signal.lfilter, (b, a, x), like=(x.shape, x.dtype)).copy()
+    if len(a) == 0 or len(b) == 0 or (len(a) > 1 and a[0] == 0):
+        raise ValueError("the filter needs coefficients, and `a[0]` must not be zero")
+    y = np.zeros(x.shape, x.dtype)
+    _filter_rows(y, b / a[0], a / a[0], x)
+    return y
+
+
+def _filter_rows(y: Any, b: Any, a: Any, x: Any) -> None:
+    """The oldest terms come first, as in SciPy's delay line."""
+    if x.ndim > 1:
+        for row in range(len(x)):
+            _filter_rows(y[row], b, a, x[row])
+        return
+    for t in range(len(x)):
+        total = x.dtype.type(0)
+        for lag in range(min(t, max(len(a), len(b)) - 1), 0, -1):
+            if lag < len(b):
+                total = total + b[lag] * x[t - lag]
+            if lag < len(a):
+                total = total - a[lag] * y[t - lag]
+        y[t] = total + b[0] * x[t]
 
 
 def _lagged_products(late: Any, early: Any, count: Any) -> Any:

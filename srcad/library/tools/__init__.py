@@ -22,7 +22,7 @@ from srcad.frontend.numpy import arrays
 from srcad.frontend.python import attributes, iteration
 from srcad.ir.primitive import Effect
 from srcad.ir.types import Array, Scalar
-from srcad.lower.numpy_kernels import native_kernel
+from srcad.lower.numpy_kernels import has_lapack, native_kernel
 from srcad.markers import stop_gradient
 from srcad.ops.shapes import static_dims
 from srcad.runtime import portable
@@ -65,6 +65,12 @@ def is_native() -> Any:
 def is_sequential() -> Any:
     """Whether the target is C, where even a long loop with dependent steps beats a callback."""
     return ops.target_in("c")
+
+
+@intrinsic()
+def has_kernels() -> Any:
+    """Whether the callbacks that `native_kernel` declares will run as C, with no Python."""
+    return has_lapack() and ops.target_in("kernels")
 
 
 @intrinsic()
