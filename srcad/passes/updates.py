@@ -14,6 +14,7 @@ from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value, substitute
 from srcad.ir.primitive import Aliasing
+from srcad.ir.types import OBJECT
 from srcad.ops.indexing import EVERYTHING
 from srcad.passes.copies import pinned_classes
 from srcad.passes.rewriting import remove, users_of
@@ -76,6 +77,8 @@ def _keeps_the_type(update: Op, storage: Storage, extents: Extents) -> bool:
 
 def _view_outlives(user: Op, updates: Sequence[Op], storage: Storage, users: Users) -> bool:
     """Whether `user` makes a view that would show a later update, or that rests on the layout."""
+    if user.is_a(ops.Callback):
+        return any(result.type == OBJECT for result in user.results)  # it may hold the array
     if not user.is_view:
         return False
     if user.is_a(ops.Reshape):

@@ -13,38 +13,27 @@ from srcad.library.scipy import (  # noqa: F401
     sparse_entries,
     sparse_iterative,
     sparse_lu,
+    sparse_storage,
     sparse_sums,
 )
 from srcad.library.scipy.sparse_entries import DENSE_WAY, SPARSE, frozen, real_method, variation
+from srcad.library.scipy.sparse_storage import storage_of
 from srcad.library.tools import (
     add_rule,
     host,
     implements,
     intrinsic,
-    is_sequential,
     method,
     needs_derivative,
     portable,
     refuse,
 )
-from srcad.library.tools.semantics import attributes
-from srcad.library.tools.values import Host, is_list, is_numeric
-
-_COMPRESSED = {
-    **dict.fromkeys((scipy.sparse.csr_array, scipy.sparse.csr_matrix), "csr"),
-    **dict.fromkeys((scipy.sparse.csc_array, scipy.sparse.csc_matrix), "csc"),
-}
+from srcad.library.tools.values import is_list, is_numeric
 
 
 @intrinsic()
 def _is_dense(x: Any) -> bool:
     return is_numeric(x) or is_list(x)
-
-
-@intrinsic()
-def _compression(matrix: Any) -> Any:
-    """The format of a compressed matrix from outside the function, whose arrays can be inputs."""
-    return _COMPRESSED.get(attributes.class_of(matrix)) if isinstance(matrix, Host) else None
 
 
 def _result_dtype(matrix: Any, x: Any) -> Any:
@@ -74,40 +63,37 @@ def sparse_product(matrix: Any, x: Any, flipped: bool, dtype: Any) -> Any:
     return np.atleast_1d(product).astype(dtype, casting="safe", copy=False)
 
 
-def _product(matrix: Any, moving: Any, x: Any, flipped: bool) -> Any:
-    dtype, layout = _result_dtype(matrix, x), _compression(matrix)
-    if layout is None or not is_sequential():
-        like = ((None, *x.shape[1:]), dtype)
-        return host(sparse_product, (matrix, x, flipped, dtype), like=like).copy()
-    rows, columns = matrix.shape[::-1] if flipped else matrix.shape
-    if len(x) != columns:
-        raise ValueError("matmul: dimension mismatch")
-    starts, places, entries = matrix.indptr, matrix.indices, matrix.data
-    result = np.zeros((rows, *x.shape[1:]), dtype)
-    for line in range(len(starts) - 1):
-        for k in range(starts[line], starts[line + 1]):
-            if (layout == "csr") != flipped:
-                result[line] += entries[k] * x[places[k]]
-            else:
-                result[places[k]] += entries[k] * x[line]
-    return result
+def _product(matrix: Any, moving: Any, storage: Any, x: Any, flipped: bool) -> Any:
+    dtype = _result_dtype(matrix, x)
+    if sparse_storage.is_usable(storage, dtype):
+        return sparse_storage.product(storage, x, flipped, dtype)
+    like = ((None, *x.shape[1:]), dtype)
+    return host(sparse_product, (matrix, x, flipped, dtype), like=like).copy()
 
 
-def _product_vjp(d_y: Any, y: Any, matrix: Any, moving: Any, x: Any, flipped: bool) -> Any:
-    d_x = _product(matrix, moving, d_y, not flipped)
-    return None, _entry_slopes(moving, d_y, x, flipped), d_x, None
+def _product_vjp(
+    d_y: Any, y: Any, matrix: Any, moving: Any, storage: Any, x: Any, flipped: bool
+) -> Any:
+    d_x = _product(matrix, moving, storage, d_y, not flipped)
+    if moving is not None and sparse_storage.is_usable(storage, y.dtype):
+        # These are then the very indices that the product reads, so one pass serves both.
+        short = None, moving[1].astype(np.uint32), moving[2].astype(np.uint32)
+        slopes = _entry_slopes(short, d_y, x, flipped)
+    else:
+        slopes = _entry_slopes(moving, d_y, x, flipped)
+    return None, slopes, None, d_x, None
 
 
 @method(SPARSE, "__matmul__", "dot")
 def matmul(matrix: Any, x: Any) -> Any:
     if isinstance(x, SPARSE):
         return sparse_entries.sparse_by_sparse(matrix, x)
-    return _product(frozen(matrix), variation(matrix), _dense(x), False)
+    return _product(frozen(matrix), variation(matrix), storage_of(matrix), _dense(x), False)
 
 
 @method(SPARSE, "__rmatmul__")
 def reflected_matmul(matrix: Any, x: Any) -> Any:
-    return _product(frozen(matrix), variation(matrix), _dense(x).T, True).T
+    return _product(frozen(matrix), variation(matrix), storage_of(matrix), _dense(x).T, True).T
 
 
 def _declare_multiplication(name: str, product: Any) -> None:
@@ -126,6 +112,8 @@ _declare_multiplication("__rmul__", reflected_matmul)
 
 @portable
 def sparse_solve(matrix: Any, b: Any, flipped: bool, dtype: Any) -> Any:
+    if not getattr(matrix, "has_canonical_format", True):
+        matrix = matrix.copy()  # SciPy would reorder entries that the derivative may read
     x = scipy.sparse.linalg.spsolve(matrix.T if flipped else matrix, b)
     return x.reshape(b.shape).astype(dtype, casting="same_kind", copy=False)
 

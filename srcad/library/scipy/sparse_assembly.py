@@ -16,6 +16,7 @@ from srcad.library.scipy.sparse_entries import (
     _matches,
     _noted,
     is_inexact_matrix,
+    made,
     noted_like,
     real_method,
     triplets_of,
@@ -59,7 +60,7 @@ def _placed(result: Any, placings: Any) -> Any:
         if (moving := _varying(block)) is not None:
             more = [moving[0], moving[1] + row, moving[2] + column]
             triplets = more if triplets is None else _joined(triplets, more)
-    return result if triplets is None else _noted(result, *triplets)
+    return made(result, triplets)
 
 
 def _grid(rows: Any) -> Any:

@@ -1,12 +1,14 @@
 """Sparse matrices whose entries are differentiated.
 
-SciPy makes every matrix, and all values come from that real object. Beside one that is made from
-run-time numbers, the compiler notes triplets (values, rows, columns) that vary as it does, and
-derivatives pass through those. Any operation that keeps no such note is refused if it needs one.
+SciPy makes every matrix, and values come from that real object or from its `sparse_storage`. Beside
+one that is made from run-time numbers, the compiler notes triplets (values, rows, columns) that
+vary as it does, and derivatives pass through those. Any operation that keeps no such note is
+refused if it needs one.
 """
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,10 @@ import scipy.sparse
 
 from srcad.library.numpy.inspection import inexact
 from srcad.library.python.numbers import constant
+from srcad.library.scipy import sparse_storage
+from srcad.library.scipy.sparse_sharing import as_it_is, loan, loans_of, replaced
+from srcad.library.scipy.sparse_storage import SPARSE as SPARSE
+from srcad.library.scipy.sparse_storage import Notes, notes_on, storage_of, stored_as
 from srcad.library.scipy.standins import is_stand_in, real_object
 from srcad.library.tools import (
     getter,
@@ -26,11 +32,10 @@ from srcad.library.tools import (
     portable,
 )
 from srcad.library.tools.interpreter import callbacks, trace
-from srcad.library.tools.ir import Effect, ops
-from srcad.library.tools.semantics import attributes, calls
+from srcad.library.tools.ir import Const, Effect, Value, ops
+from srcad.library.tools.semantics import attributes, iteration
 from srcad.library.tools.values import Bound, Method, is_object
 
-SPARSE = scipy.sparse._base._spbase
 DENSE_WAY = "dense operands of sparse matrices"
 _INDICES = ((None,), np.int64)
 
@@ -41,24 +46,79 @@ def real_method(matrix: Any, name: str, *args: Any, **kwargs: Any) -> Any:
 
 
 @intrinsic()
-def _noted(matrix: Any, values: Any, rows: Any, columns: Any) -> Any:
-    matrix = callbacks.typed(matrix)
-    if issubclass(attributes.class_of(matrix), SPARSE):
-        trace.sparse_entries[matrix] = values, rows, columns
+def _skippable(result: Any, source: Any = None) -> Any:
+    """The calls that lead from `source` to `result` need not run just for what they might raise."""
+    value = result
+    while isinstance(value, Value) and value is not source and value.op is not None:
+        if not value.op.is_a(ops.Callback) or value.op.effect is not Effect.PURE:
+            break
+        value.op.derived = True
+        value = next((arg for arg in value.op.args if is_object(arg) and arg.op), None)
+    return result
+
+
+@intrinsic()
+def _from_triplets(kind: Any, values: Any, rows: Any, columns: Any, shape: Any) -> Any:
+    """Its class and dtype are known, so no run has to stop and report them."""
+    args, named = [(values, (rows, columns))], {"shape": callbacks.passed(shape)}
+    op = ops.callback(kind, args, named, refusal=callbacks.refusal_for(kind))
+    op.derived = True  # `sparse_storage` has the checks
+    trace.examples[op.result] = kind(np.eye(2, dtype=values.dtype))
+    return op.result
+
+
+@intrinsic()
+def _with_sound_example(matrix: Any) -> Any:
+    """SciPy does not check a trial's made-up indices, and a later trial could crash on them."""
+    if is_object(matrix) and not isinstance(matrix, Const):
+        tried = trace.examples[matrix]
+        if tried.format in ("csr", "csc") and tried.ndim == 2:
+            trace.examples[matrix] = type(tried)(tried.shape, dtype=tried.dtype)
     return matrix
 
 
 @intrinsic()
+def _varying(matrix: Any, moving: Any, loans: Any) -> Any:
+    matrix = callbacks.typed(matrix)
+    if issubclass(attributes.class_of(matrix), SPARSE):
+        triplets = None if moving is None else tuple(iteration.unpack(moving))
+        trace.sparse_entries[matrix] = Notes(triplets, loans=tuple(iteration.unpack(loans)))
+    return matrix
+
+
+def made(matrix: Any, moving: Any = None, storage: Any = None, loans: Any = ()) -> Any:
+    """Takes notes on a new matrix. Without a `storage`, one call lists its entries if need be."""
+    matrix = _varying(matrix, moving, loans)
+    if not isinstance(matrix, SPARSE) or example(matrix)[0] != 2:
+        return matrix
+    if storage is None:
+        dtype = np.result_type(example(matrix)[1], np.float32)
+        like = [((None,), dtype), _INDICES, _INDICES]
+        fixed = frozen(matrix)
+        shape = host(sparse_shape, (fixed,), like=[((), np.int64)] * 2)
+        values, rows, columns = host(sparse_triplets, (fixed, dtype), like=like)
+        _skippable(shape[0], fixed)
+        _skippable(values, fixed)
+        storage = sparse_storage.listed(values, rows, columns, shape)
+    return stored_as(matrix, storage)
+
+
+def _noted(matrix: Any, values: Any, rows: Any, columns: Any) -> Any:
+    return made(matrix, (values, rows, columns))
+
+
+@intrinsic()
 def variation(matrix: Any) -> Any:
-    return trace.sparse_entries.get(matrix) if is_object(matrix) else None
+    return notes_on(matrix).triplets
 
 
 @intrinsic()
 def frozen(matrix: Any) -> Any:
     """The matrix with no derivative, if its triplets stand in for that."""
-    if variation(matrix) is None:
+    if not is_object(matrix):
         return matrix
-    result = ops.stop_gradient(matrix)
+    result = as_it_is(matrix)
+    result = result if variation(matrix) is None else ops.stop_gradient(result)
     trace.examples[result] = trace.examples[matrix]
     return result
 
@@ -76,6 +136,11 @@ def sparse_triplets(matrix: Any, dtype: Any) -> Any:
     listed = matrix.tocoo()
     values = listed.data.astype(dtype, casting="safe")
     return values, listed.row.astype(np.int64), listed.col.astype(np.int64)
+
+
+@portable
+def sparse_shape(matrix: Any) -> Any:
+    return tuple(map(np.int64, matrix.shape))
 
 
 def _joined(first: Any, second: Any) -> Any:
@@ -97,14 +162,53 @@ def is_inexact_matrix(matrix: Any) -> Any:
     return ndim == 2 and dtype.kind in "fc"
 
 
-def noted_like(copy: Any, matrix: Any) -> Any:
-    if variation(matrix) is None or example(copy)[1].kind != example(matrix)[1].kind:
-        return copy
-    return _noted(copy, *variation(matrix))
+def noted_like(copy: Any, matrix: Any, may_share: bool = False) -> Any:
+    if example(copy)[1].kind != example(matrix)[1].kind:
+        return made(copy)
+    return _converted(copy, matrix, may_share)
 
 
 def _keeps_floats(options: Any) -> Any:
     return np.dtype(options.get("dtype")).kind in "fc"
+
+
+def _is_shape(shape: Any) -> Any:
+    if not isinstance(shape, (tuple, list)):
+        return shape is None
+    return len(shape) == 2 and all(isinstance(n, (int, np.integer)) for n in shape)
+
+
+def _converted(result: Any, matrix: Any, may_share: bool, storage: Any = None) -> Any:
+    """Takes notes on the same matrix in some format."""
+    moving, loans = variation(matrix), loans_of(matrix)
+    if not loans:
+        return made(result, moving, storage)
+    if may_share and _format_of(result) in (_format_of(matrix), "coo"):
+        return made(result, moving, storage, loans)
+    return made(result, moving and (moving[0].copy(), moving[1], moving[2]), storage)
+
+
+@intrinsic()
+def _format_of(matrix: Any) -> Any:
+    return trace.examples[matrix].format
+
+
+def _assembled(kind: Any, layout: str, data: Any, places: Any, args: Any, kwargs: Any) -> Any:
+    values, loans = np.asarray(data, kwargs.get("dtype")), []
+    rows, columns = np.asarray(places[0]), np.asarray(places[1])
+    if layout == "coo" and not kwargs.get("copy"):
+        loans = loan(values, True) + loan(places[0], False) + loan(places[1], False)
+    else:
+        values, rows, columns = values.copy(), rows.copy(), columns.copy()
+    moving = inexact(values), rows.astype(int), columns.astype(int)
+    shape = args[0] if args else kwargs.get("shape")
+    are_vectors = (values.ndim, rows.ndim, columns.ndim) == (1, 1, 1)
+    are_plain = values.dtype.char in "fdFDl" and rows.dtype.kind + columns.dtype.kind == "ii"
+    has_options = len(args) + len(kwargs) > int(shape is not None) + int("dtype" in kwargs)
+    if are_vectors and are_plain and not has_options and _is_shape(shape):
+        matrix = _from_triplets(kind, values, rows, columns, shape)
+        return made(matrix, moving, sparse_storage.from_triplets(*moving, shape), loans)
+    return made(real_object(kind, ((values, (rows, columns)), *args), kwargs), moving, None, loans)
 
 
 def _declare_format(kind: Any, layout: str) -> None:
@@ -112,25 +216,27 @@ def _declare_format(kind: Any, layout: str) -> None:
     def make(arg1: Any, *args: Any, **kwargs: Any) -> Any:
         listed = isinstance(arg1, tuple) and len(arg1) == 2 and isinstance(arg1[1], (tuple, list))
         if listed and len(arg1[1]) == 2 and len(args) < 2 and _keeps_floats(kwargs):
-            values, (rows, columns) = (
-                np.array(arg1[0], kwargs.get("dtype")),
-                [np.array(k) for k in arg1[1]],
-            )
-            matrix = real_object(kind, ((values, (rows, columns)), *args), kwargs)
-            return _noted(matrix, inexact(values), rows.astype(int), columns.astype(int))
-        matrix = real_object(kind, (arg1, *args), kwargs)
+            return _assembled(kind, layout, arg1[0], arg1[1], args, kwargs)
+        matrix = _with_sound_example(real_object(kind, (arg1, *args), kwargs))
         if isinstance(arg1, tuple) and len(arg1) == 3 and len(args) < 2 and "dtype" not in kwargs:
             counts = np.diff(arg1[2])
             lines, places = np.repeat(np.arange(len(counts)), counts), np.array(arg1[1], int)
-            values = np.array(inexact(arg1[0])[: len(lines)])
+            values, loans = inexact(arg1[0])[: len(lines)], []
+            if kwargs.get("copy"):
+                values = values.copy()
+            else:
+                loans = loan(arg1[0], True) + loan(arg1[1], False) + loan(arg1[2], False)
             indices = lines, places[: len(lines)]
-            return _noted(matrix, values, *(indices if layout == "csr" else indices[::-1]))
+            moving = values, *(indices if layout == "csr" else indices[::-1])
+            return made(matrix, moving, None, loans)
         if isinstance(arg1, tuple) or not is_inexact_matrix(matrix):
             return matrix
         if isinstance(arg1, SPARSE):
-            return noted_like(matrix, arg1.tocoo() if is_stand_in(arg1) else arg1)
+            return noted_like(
+                matrix, arg1.tocoo() if is_stand_in(arg1) else arg1, not kwargs.get("copy")
+            )
         if not needs_derivative(DENSE_WAY):
-            return matrix
+            return made(matrix)
         entries = np.array(arg1, example(matrix)[1], ndmin=2)  # even one that is zero may vary
         return _noted(matrix, entries.ravel(), *np.indices(entries.shape).reshape(2, -1))
 
@@ -154,7 +260,7 @@ def _declare_diagonals(maker: Any) -> None:
                 values = np.broadcast_to(np.ravel(inexact(band))[: len(steps)], steps.shape)
                 more = [values.copy(), steps - min(offset, 0), steps + max(offset, 0)]
                 triplets = more if triplets is None else _joined(triplets, more)
-        return matrix if triplets is None else _noted(matrix, *triplets)
+        return made(matrix, triplets)
 
 
 for _maker in ("diags", "diags_array"):
@@ -164,8 +270,9 @@ for _maker in ("diags", "diags_array"):
 def _declare_conversion(name: str) -> None:
     @method(SPARSE, name)
     def convert(matrix: Any) -> Any:
-        result = real_method(matrix, name)
-        return result if variation(matrix) is None else _noted(result, *variation(matrix))
+        result, storage = real_method(matrix, name), storage_of(matrix)
+        is_own = storage is not None and storage[2] and storage[0] == "coo"
+        return _converted(_skippable(result, matrix), matrix, True, storage if is_own else None)
 
 
 for _name in ("tocsr", "tocsc", "tocoo"):
@@ -181,7 +288,8 @@ def _declare_tidying(name: str) -> None:
     @method(SPARSE, name, native=True)
     def tidy(matrix: Any) -> None:
         """It changes how the matrix is stored but no entry, so the triplets still hold."""
-        args = [callbacks.passed(calls.call(frozen, [matrix])), name]
+        is_noted = variation(matrix) is not None
+        args = [callbacks.passed(ops.stop_gradient(matrix) if is_noted else matrix), name]
         # A second time does no harm, so a run that is repeated does it again.
         ops.callback(tidy_sparse, args, types=[], effect=Effect.OPAQUE, only_checks=True)
 
@@ -194,7 +302,9 @@ for _name in ("eliminate_zeros", "sum_duplicates", "sort_indices"):
 @method(SPARSE)
 def transpose(matrix: Any) -> Any:
     result, moving = real_method(matrix, "transpose"), variation(matrix)
-    return result if moving is None else _noted(result, moving[0], moving[2], moving[1])
+    moving = None if moving is None else (moving[0], moving[2], moving[1])
+    storage = sparse_storage.transposed(storage_of(matrix))
+    return made(_skippable(result, matrix), moving, storage, loans_of(matrix))
 
 
 @method(SPARSE)
@@ -208,10 +318,13 @@ def toarray(matrix: Any) -> Any:
 
 
 def scaled(result: Any, matrix: Any, factor: Any) -> Any:
+    storage = storage_of(matrix) if example(matrix)[1].char in "dD" else None
+    storage = None if storage is None else sparse_storage.times(storage, factor)
+    result = result if storage is None else _skippable(result, matrix)
     if is_constant(factor) and variation(matrix) is None:
-        return result
-    values, rows, columns = triplets_of(matrix)
-    return _noted(result, factor * values, rows, columns)
+        return made(result, None, storage)
+    values, rows, columns = variation(matrix) if is_constant(factor) else triplets_of(matrix)
+    return made(result, (factor * values, rows, columns), storage)
 
 
 @method(SPARSE, "__neg__")
@@ -222,7 +335,22 @@ def negative(matrix: Any) -> Any:
 @method(SPARSE, "__truediv__")
 def divide(matrix: Any, other: Any) -> Any:
     result = real_method(matrix, "__truediv__", other)
-    return scaled(result, matrix, np.divide(1.0, other)) if np.isscalar(other) else result
+    is_number = np.isscalar(other)
+    return scaled(result, matrix, 1.0 / other) if is_number else result
+
+
+def _declare_update(name: str, operation: Any) -> None:
+    @method(SPARSE, name)
+    def update(matrix: Any, other: Any) -> Any:
+        if not np.isscalar(other):
+            return NotImplemented
+        result = operation(matrix, other)
+        replaced(matrix)
+        return result
+
+
+_declare_update("__imul__", operator.mul)
+_declare_update("__itruediv__", operator.truediv)
 
 
 def _either_varies(left: Any, right: Any) -> Any:
@@ -236,7 +364,7 @@ def _declare_sum(name: str, sign: int) -> None:
             return matrix.todense() + sign * other
         result = real_method(matrix, name, other)
         if not _either_varies(matrix, other):
-            return result
+            return made(result)
         values, rows, columns = triplets_of(other)
         return _noted(result, *_joined(triplets_of(matrix), (sign * values, rows, columns)))
 
@@ -262,7 +390,7 @@ def _matches(left: Any, right: Any) -> Any:
 def sparse_by_sparse(left: Any, right: Any) -> Any:
     result = real_method(left, "__matmul__", right)
     if not _either_varies(left, right):
-        return result
+        return made(result)
     (a, rows, inner), (b, outer, columns) = triplets_of(left), triplets_of(right)
     p, q = _matches(inner, outer)
     return _noted(result, a[p] * b[q], rows[p], columns[q])

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from srcad.library.scipy.sparse_entries import SPARSE, _noted, real_method, triplets_of, variation
+from srcad.library.scipy.sparse_entries import (
+    SPARSE,
+    _noted,
+    made,
+    real_method,
+    triplets_of,
+    variation,
+)
 from srcad.library.scipy.standins import real_object
 from srcad.library.tools import implements, method, refuse
 
@@ -57,7 +64,7 @@ def kron(A: Any, B: Any, format: Any = None) -> Any:
     result = real_object(scipy.sparse.kron, (A, B, format), {})
     are_sparse = isinstance(A, SPARSE) and isinstance(B, SPARSE)
     if not are_sparse or (variation(A) is None and variation(B) is None):
-        return result
+        return made(result)
     (a, i, j), (b, k, m), (rows, columns) = triplets_of(A), triplets_of(B), B.shape
     places = np.ravel(i[:, None] * rows + k), np.ravel(j[:, None] * columns + m)
     return _noted(result, np.ravel(a[:, None] * b), *places)
