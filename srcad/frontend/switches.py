@@ -15,10 +15,14 @@ from srcad.frontend.python import calls
 from srcad.frontend.staging import Program, program_of
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value, as_value
-from srcad.ir.types import FLOAT
+from srcad.ir.types import INT, Array, Scalar, is_inexact
 
-_STEPS = (np.less, np.less_equal, np.greater, np.greater_equal, np.sign, np.heaviside, np.signbit)
-_ROUNDINGS = (np.floor, np.ceil, np.trunc, np.rint, np.floor_divide)
+_ROUNDINGS = (np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, np.sign, np.heaviside)
+_AT_POINTS = (np.equal, np.not_equal, np.isnan, np.isinf, np.isfinite)  # the same on both sides
+_CUT_ALONG_REALS: tuple[object, ...] = (np.log, np.log2, np.log10, np.log1p, np.sqrt, np.power)
+_CUT_ALONG_REALS += (np.arcsin, np.arccos, np.arccosh, np.arctanh)
+_CUT_ACROSS_REALS = (np.arctan, np.arcsinh)
+_SCRAMBLE = np.int64(6364136223846793005)  # odd, so that multiplying by it loses nothing
 
 
 @intrinsic()
@@ -28,21 +32,29 @@ def switches(staged: Bound, moves: Datum, order: int) -> Any:
     source = program_of(staged).block
     mapping = {param: Value(param.type) for param in source.params}
     with builder.building(Block(list(mapping.values()))) as block:
-        code = ops.zeros([1], FLOAT.dtype)
+        code = ops.zeros([1], INT.dtype)
         builder.clone(source.ops, mapping)
     count = len(staged.args)
     moving = [p for p, arg in zip(block.params, staged.args) if calls.call(moves, [arg])]
-    weight = 0.0
+    has_switch = False
     for op in _dependent(block, [*moving, *block.params[count + 1 :]]):
         with builder.after(op):
-            side = _side(op, order)
-            if side is not None:
-                weight += np.pi ** (1.0 / (1.0 + weight))
-                total = as_value(calls.call(np.sum, [ops.cast(side, FLOAT.dtype)]))
-                ops.store(code, [0], ops.index(code, [0]) + weight * total)
+            for side in _sides(op, order):
+                ops.store(code, [0], (ops.index(code, [0]) + _hashed(side)) * _SCRAMBLE)
+                has_switch = True
     with builder.building(block):
         block.results = [ops.index(code, [0])]
-    return Bound(Intrinsic(Program(block)), staged.args) if weight else None
+    return Bound(Intrinsic(Program(block)), staged.args) if has_switch else None
+
+
+def _hashed(side: Value) -> Value:
+    """Each entry has a weight of its own. In a plain sum, two that switch together may cancel."""
+    total = ops.cast(side, INT.dtype)
+    for axis in reversed(range(side.ndim)):
+        spread = (ops.arange(ops.dim(side, axis)) + (2 * axis + 1)) * _SCRAMBLE
+        weights = ops.apply("bitwise_xor", spread, ops.apply("right_shift", spread, 29))
+        total = ops.reduce("sum", total * weights, [axis])
+    return total
 
 
 @intrinsic()
@@ -58,22 +70,49 @@ def may_reject(staged: Bound) -> bool:
     return any(map(rejects, _dependent(block, block.params[len(staged.args) :])))
 
 
-def _side(op: Op, order: int) -> Value | None:
+def _sides(op: Op, order: int) -> list[Value]:
     """What tells the pieces of the operation's formula apart."""
-    if len(op.results) != 1 or not op.is_a(ops.Elementwise, ops.Cast):
-        return None
-    if all(arg.dtype.kind != "f" for arg in op.args):
-        return None
+    if op.regions or op.is_a(ops.Dim) or not any(is_inexact(arg.type) for arg in op.args):
+        return []
     function = ops.function_of(op)
-    if function in (*_STEPS, *_ROUNDINGS) or (op.is_a(ops.Cast) and op.result.dtype.kind in "iu"):
-        return op.result
+    if function in _ROUNDINGS and op.result.dtype.kind == "f":
+        return [op.result]
+    if function in _AT_POINTS:
+        return []
+    if function is not None and (side := _side_of_ufunc(function, op.args, order)):
+        return [side]
+    is_extreme = isinstance(op.primitive, ops.Reduce) and op.primitive.is_extreme
+    if order > 1 and is_extreme:
+        axes = op.as_a(ops.Reduce).axes
+        extreme = ops.reduce(op.as_a(ops.Reduce).kind, op.args[0], axes, keepdims=True)
+        return [ops.apply("equal", op.args[0], extreme)]
+    return [value for value in op.results if _is_discrete(value)]
+
+
+def _side_of_ufunc(function: object, args: Sequence[Value], order: int) -> Value | None:
+    if args[0].dtype.kind == "c":
+        return _side_of_cut(function, args[0])
     if function in (np.remainder, np.fmod):
-        return ops.apply("floor", ops.apply("divide", *op.args))
+        return ops.apply("floor", ops.apply("divide", *args))
     if function is np.copysign:
-        return op.args[1] < 0
+        return args[1] < 0
+    if function is np.arctan2 or (order > 1 and function in (np.absolute, np.fabs)):
+        return args[0] < 0
     if order > 1 and function in (np.maximum, np.minimum, np.fmax, np.fmin):
-        return op.args[0] < op.args[1]
-    return op.args[0] < 0 if order > 1 and function in (np.absolute, np.fabs) else None
+        return args[0] < args[1]
+    return None
+
+
+def _side_of_cut(function: object, z: Value) -> Value | None:
+    if function not in (*_CUT_ALONG_REALS, *_CUT_ACROSS_REALS):
+        return None
+    part = np.imag if function in _CUT_ALONG_REALS else np.real
+    return as_value(calls.call(part, [z])) < 0
+
+
+def _is_discrete(value: Value) -> bool:
+    """Such as a comparison, a position from `argmax`, or the order of a sort."""
+    return isinstance(value.type, Scalar | Array) and value.dtype.kind in "biu"
 
 
 def _outside_rules(operations: Sequence[Op]) -> Iterator[Op]:

@@ -120,6 +120,29 @@ def step_that_moves(p):
     return integrate.quad(lambda x: x if x < p[1] else p[0], 0, 2)[0]
 
 
+def looked_up_by_a_moving_break(p):
+    breaks, levels = np.array([-3.0, p[1], 5.0]), np.array([1.0, 2.0, 3.0, 7.0])
+    return integrate.quad(lambda x: levels[np.searchsorted(breaks, x)] * x, 0, 2)[0]
+
+
+def friction_between_two_bodies(p):
+    def slope(t, v):
+        return np.array([2.0, -2.0]) - 0.3 * np.sign(v[:, None] - v).sum(axis=1)
+
+    return integrate.solve_ivp(slope, (0, 1), np.array([0.0, p[1]]), **TIGHT).y[0, -1]
+
+
+def winner_sets_the_rate(p):
+    def slope(t, y):
+        return np.array([1.0, 0.2]) * (1 + 2 * np.argmax(y))
+
+    return integrate.solve_ivp(slope, (0, 2), np.array([0.0, p[1]]), **TIGHT).y[0, -1]
+
+
+def phase_that_wraps(p):
+    return integrate.quad(lambda x: x * np.log(np.exp(1j * (x + p[1]))).imag, 0, 4)[0]
+
+
 def fourier_coefficient(p):
     wave = integrate.quad(lambda x: np.exp(1j * p[1] * x), 0, 1, complex_func=True)[0]
     return integrate.quad(lambda x: x * p[1], 0, 2, weight="cos", wvar=p[0])[0] + abs(wave)
@@ -161,5 +184,9 @@ CASES = [
         )
     ),
     Case(step_that_moves, PAIR, verdict="refuse"),
+    Case(looked_up_by_a_moving_break, PAIR, verdict="refuse"),
+    Case(friction_between_two_bodies, PAIR, verdict="refuse"),
+    Case(winner_sets_the_rate, PAIR, verdict="refuse"),
+    Case(phase_that_wraps, PAIR, verdict="refuse"),
     Case(divergent, PAIR, verdict="refuse"),
 ]

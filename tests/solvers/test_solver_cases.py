@@ -16,7 +16,7 @@ ALWAYS = {
         *("ridge_strength_by_validation", "fitted_rate_against_its_data", "minimum_on_a_circle"),
         *("double_root", "failure_is_noticed", "step_that_moves", "conjugate_gradient_solve"),
         *("factored_once_solved_often", "modes_with_a_mass_matrix", "degrees_of_weighted_graph"),
-        *("rotated_marker", "surface_through_table"),
+        *("rotated_marker", "surface_through_table", "looked_up_by_a_moving_break"),
     ),
     "c": ("equilibrium_of_two_springs",),
 }
