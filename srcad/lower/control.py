@@ -12,6 +12,7 @@ from srcad.lower import arrays
 from srcad.lower.collecting import collect, is_small, may_be_dense
 from srcad.lower.context import Lowering, Total, rule
 from srcad.lower.indexing import count_of
+from srcad.lower.sites import Site
 from srcad.lower.tapes import Level
 from srcad.ops import LoopParts
 from srcad_codegen.ir import commands
@@ -23,6 +24,7 @@ from srcad_codegen.ir.expressions import (
     ZERO,
     Affine,
     Buffer,
+    Expr,
     Index,
     Load,
     Var,
@@ -35,6 +37,7 @@ from srcad_codegen.ir.statements import (
     Alloc,
     ArrayType,
     Block,
+    Check,
     For,
     Handle,
     If,
@@ -82,6 +85,19 @@ class _Variable:
             assert isinstance(self.home, Buffer) and not isinstance(operand, Handle)
             self.lowering.emit(Store(self.home, (), operand))
 
+    def copy_instead(self, value: Value, blocks: list[Block]) -> None:
+        """Defines `value` as an array of its own, which `blocks` fill in place of assigning it."""
+        home = self.lowering.new(value, tuple(filter(None, self.shape)))
+        for block in blocks:
+            for position, statement in enumerate(block):
+                if isinstance(statement, commands.Move) and statement.results[0] is self.home:
+                    (source,) = statement.operands
+                    assert isinstance(source, View)
+                    with self.lowering.nested() as copying:
+                        arrays.assign(self.lowering, home, source)
+                    block[position : position + 1] = copying
+                    break
+
     def define(self, value: Value) -> None:
         if isinstance(self.home, Handle):
             command = commands.Move(operands=(self.home,))
@@ -123,6 +139,8 @@ def lower_if(lowering: Lowering, op: Op) -> None:
     if condition in (TRUE, FALSE) and all(_is_constant_data(lowering, x) for x in op.results):
         _lower_in_line(lowering, op, op.regions[0 if condition == TRUE else 1])
         return
+    if _guesses_side(lowering, op, condition):
+        return
     variables = [_Variable(lowering, result) for result in op.results]
     boundary = Var(BOOL).serial
     shapes: list[list[Index]] = [[] for _ in variables]
@@ -143,18 +161,51 @@ def lower_if(lowering: Lowering, op: Op) -> None:
                     shapes[slot].append(lowering.canonical(operand.shape))
         blocks.append(block)
     lowering.branches.pop()
-    lowering.emit(If(condition, *blocks))
     for result, variable, sides in zip(op.results, variables, shapes):
         variable.shape = [
             a if a == b and all(var.serial < boundary for var in a.variables()) else None
             for a, b in zip(*sides)
         ]
+        is_sized = isinstance(variable.type, ArrayType) and None not in variable.shape
+        if is_sized and isinstance(variable.home, Handle) and _copies_out(lowering, [result]):
+            variable.copy_instead(result, blocks)
+    lowering.emit(If(condition, *blocks))
+    for result, variable in zip(op.results, variables):
         if result in lowering.values:
             continue
         if (origin := lowering.plan.origin(result)) is result:
             variable.define(result)
         else:
             lowering.values[result] = lowering.get(origin)
+
+
+def _copies_out(lowering: Lowering, results: list[Value]) -> bool:
+    """Whether a branch in a loop hands on copies of these, so that the loop holds no references."""
+    by_value = all(lowering.classes.by_value(result) for result in results if result.is_array)
+    return bool(lowering.tapes.levels) and by_value and lowering.copies_in_loops()
+
+
+def _guesses_side(lowering: Lowering, op: Op, condition: Expr) -> bool:
+    """Lowers only the side that has no callback, where the other would keep a loop on the host."""
+    plain = [
+        region
+        for region in op.regions
+        if not any(inner.is_a(ops.Callback) for outer in region.ops for inner in outer.walk())
+    ]
+    has_numbers = all(
+        isinstance(lowering.crossing_type(x), ScalarType | ArrayType) for x in op.results
+    )
+    if len(plain) != 1 or not has_numbers or not _copies_out(lowering, op.results):
+        return False
+    (region,) = plain
+    is_taken = condition if region is op.regions[0] else lowering.test("logical_not", condition)
+    lowering.emit(Check(is_taken, lowering.site(Site(None, miss=lowering.target.copies_in_loops))))
+    _lower_in_line(lowering, op, region)
+    for result in op.results:
+        if result.is_array and lowering.classes.is_written(result):
+            array = lowering.array(result)
+            arrays.assign(lowering, lowering.new(result, lowering.canonical(array.shape)), array)
+    return True
 
 
 @dataclasses.dataclass
