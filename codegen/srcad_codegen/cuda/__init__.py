@@ -11,11 +11,13 @@ from srcad_codegen.cuda.checkpoints import with_checkpoints
 from srcad_codegen.cuda.commands import LayoutCallback, TwinCallback
 from srcad_codegen.cuda.ensembles import members_outermost
 from srcad_codegen.cuda.host import HostPrinter
+from srcad_codegen.cuda.kernel_plans import Guesses
 from srcad_codegen.cuda.kernels import TooManyParameters, package_text, print_kernels
 from srcad_codegen.cuda.layouts import thread_axes_last
 from srcad_codegen.cuda.lists import lists_as_arrays
 from srcad_codegen.cuda.nests import hoist_indices
-from srcad_codegen.cuda.plan import Guesses, plan
+from srcad_codegen.cuda.plan import plan
+from srcad_codegen.cuda.short_items import lists_of_numbers
 from srcad_codegen.cuda.stacks import stack_products
 from srcad_codegen.ir.commands import Callback, Reshape
 from srcad_codegen.ir.dependence import summarise
@@ -85,11 +87,12 @@ def generate(
     Only a program that has no effects makes the `guesses`.
     """
     body = fused_body(dataclasses.replace(program, body=run_passes(program.body, stack_products)))
-    if members_outermost(body):
+    while members_outermost(body):
         body = fused_body(dataclasses.replace(program, body=body))
     if summarise(body).effect:
         guesses = Guesses()
-    body = run_passes(body, hoist_indices, lists_as_arrays, inline_widening, thread_axes_last)
+    body = run_passes(body, lists_of_numbers, hoist_indices, lists_as_arrays)
+    body = run_passes(body, inline_widening, thread_axes_last)
     body = run_passes(with_checkpoints(body, guesses.whole_tapes), manage_lifetimes)
     _choose_callbacks(body, twins, layout_only)
     for command in walk(body):

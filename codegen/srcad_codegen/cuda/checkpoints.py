@@ -15,7 +15,14 @@ import numpy as np
 from srcad_codegen.cuda.arithmetic import expressions
 from srcad_codegen.cuda.bounds import integer, largest, product
 from srcad_codegen.cuda.commands import Query
-from srcad_codegen.cuda.nests import can_share, fits_in_kernel, has_wide_loop, is_wide, trips
+from srcad_codegen.cuda.nests import (
+    can_share,
+    constant_indices,
+    fits_in_kernel,
+    has_wide_loop,
+    is_wide,
+    trips,
+)
 from srcad_codegen.ir.dependence import WORLD, resource, summarise
 from srcad_codegen.ir.expressions import (
     INT,
@@ -172,7 +179,7 @@ class _Sweeps:
         saves: Block = [
             Store(self.saved[buffer], (stretch, *index), Load(buffer, index))
             for buffer in self.state
-            for index in _indices(buffer)
+            for index in constant_indices(buffer.shape)
         ]
         body = saves + self.part_of(self.forward, stretch)
         return For(number, ZERO, Affine.of(self.stretches), body)
@@ -183,7 +190,7 @@ class _Sweeps:
         again += [
             Store(buffer, index, Load(self.saved[buffer], (stretch, *index)))
             for buffer in self.state
-            for index in _indices(buffer)
+            for index in constant_indices(buffer.shape)
         ]
         again += self.part_of(self.forward, stretch)
         _keep_stores(again, {*summarise(again).defined, *self.short.values()})
@@ -209,11 +216,6 @@ class _Sweeps:
             Let(end, integer("minimum", first + self.length, loop.stop)),
             For(loop.var, first, Affine.of(end), body, loop.reverse),
         ]
-
-
-def _indices(buffer: Buffer) -> list[Index]:
-    extents = [extent.offset for extent in buffer.shape]
-    return [tuple(map(Affine.of, index)) for index in itertools.product(*map(range, extents))]
 
 
 def _keep_stores(block: Block, targets: set[object]) -> None:

@@ -17,9 +17,10 @@ from srcad_codegen.cuda.commands import (
     Query,
     TwinCallback,
 )
+from srcad_codegen.cuda.kernel_plans import Kernel, Plan
 from srcad_codegen.cuda.kernels import Unit
 from srcad_codegen.cuda.lists import number_dtype
-from srcad_codegen.cuda.plan import Kernel, Plan, is_self_contained
+from srcad_codegen.cuda.plan import is_self_contained
 from srcad_codegen.cuda.teams import Variant
 from srcad_codegen.ir import commands
 from srcad_codegen.ir.dependence import summarise
@@ -353,7 +354,7 @@ class HostPrinter(Printer):
     def variant(self, kernel: Kernel, variant: Variant) -> str:
         counts = map(self.extents, dict.fromkeys(variant.counts))
         tails = (f"{self.operand(n)} % {length}" for n, length in dict.fromkeys(variant.multiples))
-        widths = (self.name(grid.width) for grid in kernel.grids if grid.width)
+        widths = map(self.name, kernel.widths)
         return _tuple(map(_tuple, (counts, tails, widths)))
 
 

@@ -7,8 +7,8 @@ import dataclasses
 import importlib.resources
 from collections.abc import Iterator
 
+from srcad_codegen.cuda.kernel_plans import Grid, Kernel, Plan
 from srcad_codegen.cuda.nests import Nest, team_nests
-from srcad_codegen.cuda.plan import Grid, Kernel, Plan
 from srcad_codegen.cuda.teams import TeamPrinter, Variant
 from srcad_codegen.ir.dependence import Name, resource, summarise
 from srcad_codegen.ir.expressions import Buffer, Load, Var, leaves
@@ -123,7 +123,7 @@ class _KernelPrinter(TeamPrinter):
         for buffer in buffers:
             extents = buffer.shape + (buffer.strides or ())
             names += [var for extent in extents for var in extent.variables()]
-        names += [grid.width for grid in kernel.grids if grid.width]
+        names += kernel.widths
         arguments = [name for name in dict.fromkeys(names) if name not in kernel.remote]
         self.arguments = arguments
         partials = {total: self.fresh("partials") for total in self.totals}
@@ -193,7 +193,7 @@ class _KernelPrinter(TeamPrinter):
             self.line(f"{self.slot(named)} = {self.name(named)};")
 
     def start_grid(self) -> None:
-        self.spans_grid = True
+        self.spans_grid, self.row_width = True, self.kernel.row_width
         self.line("sr_grid team = sr_grid_of(meeting);")
         if self.may_fail:
             # A block that left by itself would keep the others waiting.

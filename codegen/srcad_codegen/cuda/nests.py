@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+import itertools
+from collections.abc import Container, Iterator
 
 from srcad_codegen.cuda.bounds import Bounds, integer, largest
 from srcad_codegen.ir.commands import Routine
@@ -15,6 +16,7 @@ from srcad_codegen.ir.expressions import (
     Affine,
     Buffer,
     Expr,
+    Index,
     Load,
     Var,
     leaves,
@@ -39,6 +41,19 @@ _ATOMIC_DTYPES = ("int32", "int64", "float32", "float64")
 
 def trips(loop: For) -> Affine:
     return loop.stop - loop.start
+
+
+def constant_indices(shape: Index) -> list[Index]:
+    """Every index of a constant shape."""
+    ranges = [range(extent.offset) for extent in shape]
+    return [tuple(map(Affine.of, index)) for index in itertools.product(*ranges)]
+
+
+def remove_statements(block: Block, unwanted: Container[Statement]) -> None:
+    block[:] = [statement for statement in block if statement not in unwanted]
+    for statement in block:
+        for inner in blocks(statement):
+            remove_statements(inner, unwanted)
 
 
 def may_be_long(loop: For) -> bool:
@@ -80,7 +95,11 @@ def suits_team(statement: Statement) -> bool:
     """Whether a team's lanes should share this loop, and not some loop inside it."""
     if not (isinstance(statement, For) and can_share(statement)) or temporaries(statement.body):
         return False
-    return not (memory_reductions(statement) and has_wide_loop(statement.body))
+    if not (memory_reductions(statement) and has_wide_loop(statement.body)):
+        return True
+    nest = nest_of(statement)  # if it needs the same atomics anyway, the lanes may share it all
+    is_scatter = memory_reductions(nest.loops[-1]) == memory_reductions(statement)
+    return is_scatter and not has_wide_loop(nest.body)
 
 
 def temporaries(block: Block) -> list[Buffer]:

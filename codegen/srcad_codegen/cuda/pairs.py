@@ -6,13 +6,20 @@ Computing each pair twice is cheaper than partial sums in memory, because the op
 from __future__ import annotations
 
 from srcad_codegen.cuda.bounds import Bounds
-from srcad_codegen.cuda.nests import Nest, is_wide, memory_reductions, team_nests, temporaries
+from srcad_codegen.cuda.nests import (
+    Nest,
+    is_wide,
+    memory_reductions,
+    remove_statements,
+    team_nests,
+    temporaries,
+)
 from srcad_codegen.cuda.packs import accesses
 from srcad_codegen.cuda.reductions import column_stores, sums_in_cells
 from srcad_codegen.ir.dependence import mark_parallel, summarise
 from srcad_codegen.ir.expressions import TRUE, Affine, Buffer, all_of, nonnegative
 from srcad_codegen.ir.rewrite import Rewriter
-from srcad_codegen.ir.statements import Block, For, If, Let, Statement, Store, blocks, walk
+from srcad_codegen.ir.statements import For, If, Let, Statement, Store, walk
 from srcad_codegen.passes.simplify import remove_dead_code
 
 
@@ -24,7 +31,7 @@ def split_pairs(rows: For) -> list[For]:
         own: set[Statement] = {part for part in walk([inner]) if part in stores}
         if own and isinstance(inner, For) and (loop := _transposed(rows, inner, own)):
             transposed.append(loop)
-            _remove(inner.body, own)
+            remove_statements(inner.body, own)
     if transposed:
         mark_parallel([rows])
     return [rows, *transposed]
@@ -45,13 +52,6 @@ def visits_pairs(rows: Nest) -> bool:
     return not temporaries(rows.body)
 
 
-def _remove(block: Block, unwanted: set[Statement]) -> None:
-    block[:] = [statement for statement in block if statement not in unwanted]
-    for statement in block:
-        for inner in blocks(statement):
-            _remove(inner, unwanted)
-
-
 def _transposed(rows: For, inner: For, stores: set[Statement]) -> For | None:
     bounds = Bounds([rows])
     start, stop = bounds.bound(inner.start, upper=False), bounds.bound(inner.stop, upper=True)
@@ -68,7 +68,7 @@ def _transposed(rows: For, inner: For, stores: set[Statement]) -> For | None:
         for original, copy in zip(originals, walk(body))
         if isinstance(original, Store) and original not in stores and original.buffer not in local
     }
-    _remove(body, others)
+    remove_statements(body, others)
     after = TRUE if start == inner.start else nonnegative(-inner.start + inner.var)
     before = TRUE if stop == inner.stop else nonnegative(inner.stop - inner.var - 1)
     values = [part for part in rows.body[: rows.body.index(inner)] if isinstance(part, Let)]

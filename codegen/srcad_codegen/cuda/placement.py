@@ -12,12 +12,9 @@ from srcad_codegen.cuda.nests import (
     fits_in_kernel,
     has_wide_loop,
     is_wide,
-    may_be_long,
     nest_of,
-    suits_team,
     temporaries,
 )
-from srcad_codegen.cuda.reductions import column_stores
 from srcad_codegen.cuda.scatters import scatter_target
 from srcad_codegen.ir.commands import ListGet
 from srcad_codegen.ir.dependence import Name, Summary, summarise
@@ -125,28 +122,6 @@ class Placement:
                     on_device = False
             if on_device and self.tables:
                 self.tables.difference_update(self.summary(statement).names)
-
-
-def suits_whole_device(block: Block) -> bool:
-    """Whether all threads as one team would run a block as well as separate kernels would.
-
-    They would not for products, rows, column sums, or a long scalar loop, which each would repeat.
-    """
-    for statement in block:
-        if isinstance(statement, For) and suits_team(statement):
-            if has_wide_loop(nest_of(statement).body) or column_stores(statement, statement.body):
-                return False
-            continue
-        if isinstance(statement, Command) or is_wide(statement) or _is_scalar_loop(statement):
-            return False
-        if not all(map(suits_whole_device, blocks(statement))):
-            return False
-    return True
-
-
-def _is_scalar_loop(statement: Statement) -> bool:
-    is_long = isinstance(statement, While) or isinstance(statement, For) and may_be_long(statement)
-    return is_long and not has_wide_loop([statement])
 
 
 def _written_cells(summary: Summary) -> list[Buffer]:

@@ -10,7 +10,7 @@ import dataclasses
 from collections.abc import Callable, Container
 
 from srcad_codegen.cuda.arithmetic import fuse_products
-from srcad_codegen.cuda.bounds import Bounds, largest
+from srcad_codegen.cuda.bounds import Bounds, largest, product
 from srcad_codegen.cuda.commands import (
     Fetch,
     Launch,
@@ -20,6 +20,8 @@ from srcad_codegen.cuda.commands import (
     Query,
     TwinCallback,
 )
+from srcad_codegen.cuda.cooperation import for_whole_device, row_nests
+from srcad_codegen.cuda.kernel_plans import Grid, Guesses, Kernel, Plan
 from srcad_codegen.cuda.nests import (
     Nest,
     can_share,
@@ -40,7 +42,6 @@ from srcad_codegen.cuda.placement import (
     Where,
     boxed_results,
     is_boxed,
-    suits_whole_device,
 )
 from srcad_codegen.cuda.reductions import column_sums_in_chunks, sums_in_cells
 from srcad_codegen.cuda.scatters import scatter_in_passes, scatter_target
@@ -57,6 +58,7 @@ from srcad_codegen.ir.expressions import (
     Load,
     Var,
     View,
+    all_of,
     leaves,
 )
 from srcad_codegen.ir.statements import (
@@ -79,66 +81,6 @@ from srcad_codegen.ir.statements import (
 
 _MOST_NAMES = 200  # in an open kernel; parameters are limited to 4 KiB
 _UNKNOWN_EXTENT = Affine((), 1 << 20)  # guessed for sizing a launch, which any guess leaves correct
-
-
-@dataclasses.dataclass(frozen=True)
-class Guesses:
-    """For each thing that a program may take for granted, the site where it fails otherwise."""
-
-    many_rows: int | None = None  # its loops have rows enough to fill the device
-    small_loops: int | None = None  # the host has no loop to run
-    whole_tapes: int | None = None  # an ensemble needs no checkpoints
-
-
-@dataclasses.dataclass
-class Grid:
-    """A nest that all the launch's threads share, in teams of `width` if it is not None.
-
-    With no teams, each thread has a workspace, interleaved with those of the others.
-    """
-
-    loop: For
-    count: Expr  # about how many iterations it has
-    width: Var | None
-    has_workspace: bool
-
-    @property
-    def nest(self) -> Nest:
-        return nest_of(self.loop)
-
-
-@dataclasses.dataclass
-class Kernel:
-    """Every thread runs the prologue, which writes only registers. The grids do not depend on one
-    another. The block that finishes last runs the epilogue.
-
-    A cooperative kernel has only an epilogue, which all its blocks run as one team.
-    """
-
-    prologue: Block = dataclasses.field(default_factory=list)
-    grids: list[Grid] = dataclasses.field(default_factory=list)
-    epilogue: Block = dataclasses.field(default_factory=list)
-    workspace: dict[Buffer, Expr] = dataclasses.field(default_factory=dict)  # most elements in each
-    remote: set[Name] = dataclasses.field(default_factory=set)  # scalars the host cannot pass
-    cooperating: Expr | None = None  # about how many threads have work, if it is cooperative
-
-    @property
-    def loops(self) -> Block:
-        return [grid.loop for grid in self.grids]
-
-    @property
-    def statements(self) -> Block:
-        return [*self.prologue, *self.loops, *self.epilogue]
-
-
-@dataclasses.dataclass
-class Plan:
-    """`body` is for the host, and may have the commands of `cuda/commands.py`."""
-
-    body: Block
-    kernels: list[Kernel]
-    fetched: list[Name]
-    tables: set[Buffer]  # arrays in the host's memory
 
 
 def is_self_contained(command: Command) -> bool:
@@ -282,13 +224,16 @@ class _Planner:
             assert isinstance(statement, For)
             self.rows(statement)
         else:
+            assert not isinstance(statement, If)
             work = widest_work(blocks(statement)[0], Bounds([statement]))
             # Sizes that only the device knows would otherwise cost a wait in every iteration.
-            small = self.ask_host("is_small", "bool", self.known(work) or ONE)
+            small: Expr = self.ask_host("is_small", "bool", self.known(work) or ONE)
+            if isinstance(statement, For) and is_wide(statement):
+                small = self.has_many_rows([nest_of(statement)], Bounds([statement])) or small
             whole = routines_as_loops(statement)
-            if suits_whole_device([statement]):
+            if together := for_whole_device(statement):
                 self.host_branch(
-                    small, lambda: self.in_kernel(whole), lambda: self.cooperate(statement)
+                    small, lambda: self.in_kernel(whole), lambda: self.large(statement, together)
                 )
             elif self.guesses.small_loops is None:
                 self.host_branch(
@@ -300,19 +245,36 @@ class _Planner:
 
     def rows(self, loop: For) -> None:
         """A team for each row, or else the whole device for one row after another."""
-        nest, bounds = nest_of(loop), Bounds([loop])
-        count = self.known(bounds.size(map(trips, nest.loops)))
-        work = self.known(widest_work(nest.body, bounds))
-        if count is None or work is None:
-            self.in_kernel(loop)
-            return
-        many = self.ask_host("suits_teams", "bool", count, work)
-        if self.guesses.many_rows is None:
+        many = self.has_many_rows([nest_of(loop)], Bounds([loop]))
+        if many and self.guesses.many_rows is None:
             whole = routines_as_loops(loop)
             self.host_branch(many, lambda: self.in_kernel(whole), lambda: self.host_control(loop))
-        else:
+            return
+        if many and self.guesses.many_rows is not None:
             self.host.append(Check(many, self.guesses.many_rows))
-            self.in_kernel(loop)
+        self.in_kernel(loop)
+
+    def large(self, loop: For | While, together: Statement) -> None:
+        """A loop over large arrays, which is `together` if the whole device runs it at once."""
+        many = self.has_many_rows(row_nests([together]), Bounds([together]))
+        if many and self.guesses.many_rows is None:
+            self.host_branch(
+                many, lambda: self.cooperate(together), lambda: self.host_control(loop)
+            )
+            return
+        if many and self.guesses.many_rows is not None:
+            self.host.append(Check(many, self.guesses.many_rows))
+        self.cooperate(together)
+
+    def has_many_rows(self, nests: list[Nest], bounds: Bounds) -> Expr | None:
+        """Whether a team for each row suits all the nests, if the host can tell for any."""
+        answers = []
+        for nest in nests:
+            count = self.known(bounds.size(map(trips, nest.loops)))
+            work = self.known(widest_work(nest.body, bounds))
+            if count is not None and work is not None:
+                answers.append(self.ask_host("suits_teams", "bool", count, work))
+        return all_of(answers) if answers else None
 
     def host_branch(
         self, condition: Expr, body: Callable[[], None], otherwise: Callable[[], None]
@@ -416,12 +378,20 @@ class _Planner:
 
     def cooperate(self, loop: Statement) -> None:
         """One launch for a loop over large arrays, with a barrier where a kernel would end."""
-        (loop,) = sums_in_cells([loop])
         workspace, bounds = self.workspace(loop), Bounds([loop])
         self.launch()
-        threads = largest(self.steps(nest, bounds) for nest in team_nests([loop]))
-        self.open = Kernel(epilogue=[loop], workspace=workspace, cooperating=threads)
+        counts = [self.steps(nest, bounds) for nest in team_nests([loop])]
+        rows = row_nests([loop])
+        width = self.team_width([part for nest in rows for part in nest.body], bounds)
+        if width:
+            counts += [product([self.steps(nest, bounds), Affine.of(width)]) for nest in rows]
+        self.open = Kernel(epilogue=[loop], workspace=workspace, cooperating=largest(counts))
+        self.open.row_width = width
         self.launch()
+
+    def team_width(self, row: Block, bounds: Bounds) -> Var | None:
+        extents = [self.steps(inner, bounds) for inner in team_nests(row)]
+        return self.ask_host("team_width", INT, largest(extents)) if extents else None
 
     def workspace(self, statement: Statement) -> dict[Buffer, Expr]:
         sizes = {}
@@ -463,9 +433,7 @@ class _Planner:
             self.launch(keep=arriving.names)
 
         nest, bounds = nest_of(loop), Bounds([loop])
-        extents = [self.steps(inner, bounds) for inner in team_nests(nest.body)]
-        width = self.ask_host("team_width", INT, largest(extents)) if extents else None
-        count = self.steps(nest, bounds)
+        width, count = self.team_width(nest.body, bounds), self.steps(nest, bounds)
         if width and visits_pairs(nest):
             width = self.ask_host("call.pair_width", INT, width, count)
         self.open.prologue += prologue

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from srcad_codegen.cuda.arithmetic import operands_of
 from srcad_codegen.cuda.bounds import integer, largest, product
 from srcad_codegen.cuda.commands import Query
-from srcad_codegen.cuda.nests import Nest, is_wide, memory_reductions, trips
+from srcad_codegen.cuda.nests import Nest, has_wide_loop, is_wide, memory_reductions, trips
 from srcad_codegen.ir.dependence import mark_parallel, summarise, verdict
 from srcad_codegen.ir.expressions import (
     BOOL,
@@ -178,16 +178,16 @@ class _Chunks:
         self.own += (Affine.of(self.chunk),)
         kept_shape = tuple(self._named(largest([trips(loop)])) for loop in kept)
         self.row_count = self._named(product(largest([trips(loop)]) for loop in rows))
+        # A row that walks along the columns, as a member does through time, is one thread's work.
+        is_long = any(extent.terms for part in stores.values() for extent in part.shape)
+        self.by_threads = is_long and not has_wide_loop(body)
+        own_shape = (*kept_shape, Affine.of(self.chunks))
         self.partials = {
-            part: Buffer(
-                part.buffer.dtype,
-                (*kept_shape, Affine.of(self.chunks), *part.shape),
-                hint="partial",
-            )
+            part: Buffer(part.buffer.dtype, self._laid_out(own_shape, part.shape), hint="partial")
             for part in stores.values()
         }
         # These sum a run of rows in the team's own memory, and only then touch the partial results.
-        short = set(_widened_once(body, []))
+        short = set(() if self.by_threads else _widened_once(body, []))
         exact = {part for store, part in stores.items() if store not in short}
         self.runs = {
             part: Buffer("float32", part.shape, hint="run")
@@ -200,7 +200,12 @@ class _Chunks:
             self.groups.setdefault((part.axes, part.shape), []).append(part)
         widest = largest(product(part.shape) for part in self.partials)
         operands = product(kept_shape), self.row_count, widest, Affine((), len(self.partials))
-        self.before.append(Query((self.chunks,), operands, function="call.chunks"))
+        function = "call.thread_chunks" if self.by_threads else "call.chunks"
+        self.before.append(Query((self.chunks,), operands, function=function))
+
+    def _laid_out(self, own: Index, columns: Index) -> Index:
+        """The axis along which threads lie is last."""
+        return (*columns, *own) if self.by_threads else (*own, *columns)
 
     def _named(self, value: Expr) -> Affine:
         var = Var(INT, "count")
@@ -211,8 +216,17 @@ class _Chunks:
         partials = self.partials.values()
         combines = [part for group in self.groups.values() for part in self._combine(group)]
         mark_parallel(combines)
-        main = self._main()
-        return [*self.before, *map(Alloc, partials), main, *combines, *map(Release, partials)]
+        loops = [*self._clear_all(), self._main(), *combines]
+        return [*self.before, *map(Alloc, partials), *loops, *map(Release, partials)]
+
+    def _clear_all(self) -> Block:
+        block: Block = []
+        for part, partial in self.partials.items() if self.by_threads else ():
+            axes = [Var(INT, "i") for _ in partial.shape]
+            store = Store(partial, tuple(map(Affine.of, axes)), identity(part.op, partial.dtype))
+            block += loops_over(axes, list(partial.shape), [store])
+        mark_parallel(block)
+        return block
 
     def _to_partial(self, store: Store) -> Store:
         if (part := self.stores.get(store)) is None:
@@ -220,7 +234,9 @@ class _Chunks:
         columns = tuple(store.index[axis] for axis in part.axes)
         if part in self.runs and (narrow := operands_of("widen", store.value)):
             return Store(self.runs[part], columns, narrow[0], store.combine)
-        return Store(self.partials[part], (*self.own, *columns), store.value, store.combine)
+        return Store(
+            self.partials[part], self._laid_out(self.own, columns), store.value, store.combine
+        )
 
     def _main(self) -> For:
         _redirect(self.body, self._to_partial)
@@ -234,7 +250,8 @@ class _Chunks:
         private = [*self.partials.values(), *self.runs.values()]
         shared = {buffer: op for buffer, op in shared.items() if buffer not in private}
 
-        clears = [part for group in self.groups.values() for part in self._clear(group)]
+        groups = () if self.by_threads else self.groups.values()
+        clears = [part for group in groups for part in self._clear(group)]
         mark_parallel(clears + self.body)
         body = [*map(Alloc, self.runs.values()), *clears, *self._rows_of_chunk()]
         loop = For(self.chunk, ZERO, Affine.of(self.chunks), body)
@@ -298,7 +315,7 @@ class _Chunks:
 
     def _combine(self, group: list[_Columns]) -> Block:
         columns = [Var(INT, "column") for _ in group[0].axes]
-        index = (*self.own, *map(Affine.of, columns))
+        index = self._laid_out(self.own, tuple(map(Affine.of, columns)))
         starts: Block = []
         terms: Block = []
         flushes: Block = []

@@ -11,7 +11,7 @@ import dataclasses
 from collections.abc import Container, Iterator
 
 from srcad_codegen.cuda.arithmetic import only_adds_widened, operands_of
-from srcad_codegen.cuda.nests import Nest, nest_of, suits_team, trips
+from srcad_codegen.cuda.nests import Nest, nest_of, suits_team, team_nests, trips
 from srcad_codegen.cuda.packs import Element, Pack, crossing_loop, pack_length, packs_of
 from srcad_codegen.ir.dependence import READ, WORLD, Resource, resource, summarise
 from srcad_codegen.ir.expressions import (
@@ -59,6 +59,7 @@ class TeamPrinter(Printer):
         super().__init__()
         self.in_team = False
         self.spans_grid = False  # the team is every thread of the launch
+        self.row_width: Var | None = None  # of the smaller teams that then take rows
         self.atomic: set[Buffer] = set()
         self.bins: dict[Buffer, str] = {}  # a block's own copies of some of those
         self.pack_sums: dict[Buffer, str] = {}  # what a pack adds to a cell, in single precision
@@ -264,7 +265,10 @@ class TeamPrinter(Printer):
             self.line(f"double {self.name(buffer)} = 0.0;")
         self.in_team = False
         with self.failing_apart(nest, "sr_any(team, {})"):
-            self.shared_loop(nest, "team.lane", "team.width", in_patches=self.spans_grid)
+            if self.spans_grid and any(team_nests(nest.body)):
+                self.rows_in_teams(nest, set(private))
+            else:
+                self.shared_loop(nest, "team.lane", "team.width", in_patches=self.spans_grid)
         self.in_team = True
         for total, dtype, op in totals:
             self.line(f"{total} = {self.reduced(total, op, dtype)};")
@@ -272,6 +276,16 @@ class TeamPrinter(Printer):
             share = f"(float){self.name(buffer)}"
             self.line(f"{total} += {self.reduced(share, 'add', 'float32')};")
             self.names[buffer] = total
+
+    def rows_in_teams(self, nest: Nest, totals: set[Buffer]) -> None:
+        """The whole launch breaks up into teams, whose threads keep their own `totals`."""
+        assert self.row_width
+        unsynced, self.unsynced = self.unsynced, set()
+        self.spans_grid, self.in_team, self.sums = False, True, totals
+        with self.braces(""):
+            self.line(f"sr_team team = sr_team_of(SR_WIDTH({self.name(self.row_width)}));")
+            self.shared_loop(nest, "sr_team_number(team)", "sr_teams(team)")
+        self.spans_grid, self.unsynced, self.sums = True, unsynced, set()
 
     def reduced(self, value: str, op: str, dtype: str) -> str:
         """What the team's lanes get by combining each one's `value`."""

@@ -91,6 +91,14 @@ class Call:
         affordable = SCRATCH_BYTES // max(1, 8 * columns * arrays)
         return max(1, min((rows + 1) // 2, min(teams, affordable) // max(1, outer)))
 
+    def thread_chunks(self, outer: int, rows: int, columns: int, arrays: int) -> int:
+        """The same, where one thread takes each chunk."""
+        wanted = min(rows * outer, self.processors * RESIDENT_THREADS // 2)
+        each = max(1, 8 * columns * arrays)
+        if wanted * each > SCRATCH_BYTES:
+            wanted = min(wanted, free_bytes() // 4 // each)
+        return max(1, wanted // max(1, outer))
+
     def pair_width(self, width: int, rows: int) -> int:
         """The narrowest team that still fills the device: a block's rows then share each load."""
         lanes = -(-self.processors * RESIDENT_THREADS // max(1, rows))
