@@ -173,7 +173,7 @@ def test_only_a_nan_in_the_derivative_raises(monkeypatch):
     assert np.isnan(value) and slope == 1
     assert srcad.grad(lambda x: (x, x * np.nan), has_aux=True)(1.0)[0] == 1
     with pytest.raises(FloatingPointError, match="this line or its derivative"):
-        srcad.grad(lambda x: np.sum(np.sqrt(x) * np.sqrt(x) * np.exp(x)))(X)
+        srcad.grad(lambda x: np.sum(np.sqrt(x) * np.sin(np.sqrt(x))))(X)
 
 
 def filtered(x, t):

@@ -235,10 +235,8 @@ def runaway(x):
         through_a_file,
         through_opaque_state,
         through_integer_bits,
-        handler_needed_at_run_time,
         opaque_change_of_what_is_read,
         opaque_change_of_a_local_dict,
-        aliased_dict_changed,
         write_under_a_broadcast,
         raising_errstate,
         defines_a_coroutine,
@@ -248,6 +246,13 @@ def runaway(x):
 def test_refused_rather_than_wrong(backend, f):
     with pytest.raises(srcad.UnsupportedError, match=f"{__file__}:\\d+, in {f.__name__}"):
         srcad.grad(f, backend=backend)(X)
+
+
+@pytest.mark.parametrize(
+    ("f", "slope"), [(handler_needed_at_run_time, 1), (aliased_dict_changed, 2)]
+)
+def test_compiled_again_for_the_path_that_a_run_takes(backend, f, slope):
+    assert_allclose(srcad.grad(f, backend=backend)(X), [slope, 0, 0, 0, 0])
 
 
 def test_overlapping_inputs_are_refused_only_when_written(backend):

@@ -122,7 +122,7 @@ def test_a_maximum_is_skipped_only_if_it_cancels(inner):
         return np.sum(np.sin(inner(x)) * W)
 
     assert srcad.check(f, X, backend="numpy").method == "tape"
-    looks_for_winners = "==" in srcad.grad(f).source(X).rpartition("\ndef ")[2]
+    looks_for_winners = "==" in srcad.grad(f).source(X).split("\ndef ")[1]
     assert looks_for_winners == (inner in REMAINING)
 
 
