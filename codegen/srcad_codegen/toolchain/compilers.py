@@ -57,6 +57,13 @@ GCC_FLAGS = (
     "-fno-delete-null-pointer-checks",
     # With AVX-512, gcc 12.2 packs unrolled short rows into vectors wrongly. Loops still vectorise.
     "-fno-tree-slp-vectorize",
+    "-ftrack-macro-expansion=0",
+)
+# These take a fifth of gcc's time, and the benchmarks run no faster for them.
+_IDLE_GCC_PASSES = (
+    "ipa-icf ipa-sra ipa-vrp ipa-bit-cp tree-vrp tree-bit-ccp tree-slsr tree-tail-merge "
+    "code-hoisting store-merging optimize-strlen isolate-erroneous-paths-dereference gcse dse "
+    "cse-follow-jumps rerun-cse-after-loop crossjumping reorder-blocks-and-partition"
 )
 # Unlike other compilers, zig adds run-time checks and debugging information unless told not to.
 ZIG_COMMAND = ("cc", "-fno-sanitize=undefined", "-g0")
@@ -205,7 +212,9 @@ class Compiler:
         if "__linux__" in self.macros:
             flags.append("-fno-plt")
         if "__GNUC__" in self.macros and "__clang__" not in self.macros:
-            flags += GCC_FLAGS
+            flags += [*GCC_FLAGS, *(f"-fno-{name}" for name in _IDLE_GCC_PASSES.split())]
+            if "__x86_64__" in self.macros:  # these processors all reorder for themselves
+                flags.append("-fno-schedule-insns2")
         chosen = any(word.startswith(("-march=", "-mcpu=")) for word in self.command)
         if native and not chosen and "__x86_64__" in self.macros:
             flags.append("-march=native")
