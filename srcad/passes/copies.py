@@ -18,6 +18,13 @@ def pinned_classes(block: Block, storage: Storage) -> set[StorageClass]:
     return {storage.find(value) for value in pinned}
 
 
+def before_sums(value: Value) -> Value:
+    """`unbroadcast` gives the whole of its operand or fresh memory, so it is as fresh as that."""
+    while value.op is not None and value.op.is_a(ops.Unbroadcast):
+        value = value.op.args[0]
+    return value
+
+
 def elide_copies(block: Block) -> None:
     # Each kind makes facts that the other relies on stale, so they take turns.
     for is_needless in (_is_only_read, _takes_over):
@@ -58,7 +65,9 @@ def _takes_over(
     op: Op, storage: Storage, pinned: set[StorageClass], contiguous: set[StorageClass]
 ) -> bool:
     """The source is fresh memory that nothing uses again."""
-    source, maker = op.args[0], op.args[0].op
+    is_final = not (storage.is_written(op.result) or storage.flows(op.result))
+    source = before_sums(op.args[0]) if is_final else op.args[0]
+    maker = source.op
     if maker is None or maker.is_a(ops.Callback) or not storage.is_dead_after(source, op):
         return False
     # A reshape in place needs C order, which only these makers give on every back end.

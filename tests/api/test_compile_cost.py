@@ -90,6 +90,26 @@ def test_too_many_statements_are_refused_at_once(tmp_path, monkeypatch):
     assert len(statements) < 10_000  # of 786,000
 
 
+def test_like_kernels_are_printed_once_and_results_are_not_copied():
+    def layers(w1, b1, w2, b2, w3, b3, x):
+        return np.sum(np.sin(np.tanh(np.tanh(x @ w1 + b1) @ w2 + b2) @ w3 + b3))
+
+    rng = np.random.default_rng(0)
+    shapes = (20, 21), 21, (21, 22), 22, (22, 23), 23, (24, 20)
+    args = [rng.normal(size=shape) for shape in shapes]
+    native, plain = (srcad.grad(layers, (0, 2, 4), backend=name) for name in ("c", "numpy"))
+    source = native.source(*args, target="c")
+    assert source.count("#define kernel_") == 2
+    assert source.count("SR_KERNEL void kernel_") == 3
+    for got, wanted in zip(native(*args), plain(*args)):
+        np.testing.assert_allclose(got, wanted, atol=1e-12)
+
+
+def test_gradients_that_are_equal_are_still_separate_arrays(backend):
+    a, b = srcad.grad(lambda a, b: np.sum(np.sin(a + b)), (0, 1), backend=backend)(*np.ones((2, 9)))
+    assert not np.shares_memory(a, b)
+
+
 def test_reading_the_length_of_a_log_does_not_compile_on_every_call(caplog):
     history = []
 

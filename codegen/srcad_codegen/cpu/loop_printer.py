@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,6 +20,7 @@ from srcad_codegen.ir.operations import C_TYPES, identity
 from srcad_codegen.ir.statements import Block, For, While, walk
 
 _LARGEST_INLINE_FILL = 256  # bytes
+_NAME = re.compile(r"\b([a-z]+)_\d+")
 
 
 def _is_few_sweeps(loop: For | While, body: Summary) -> bool:
@@ -35,6 +37,7 @@ class LoopPrinter(LanePrinter):
         self.definitions: list[str] = []  # of all that the main function refers to
         self.kernels: dict[str, Block] = {}
         self._outlined = False
+        self._kernels_by_form: dict[str, str] = {}
 
     @contextlib.contextmanager
     def definition(self) -> Iterator[None]:
@@ -119,7 +122,21 @@ class LoopPrinter(LanePrinter):
             self.block(block)
             for _, name_ in cells:
                 self.line(f"*{name_}_at = {name_};")
+        first = self._kernels_by_form.setdefault(self._form(self.definitions[-1], kernel), kernel)
+        if first != kernel:
+            self.definitions[-1] = f"#define {kernel} {first}"
         return kernel, parameters
+
+    def _form(self, text: str, kernel: str) -> str:
+        """Equal for kernels that differ only in the names of their variables."""
+        variables = {kernel, *self.names.values()}
+        numbers: dict[str, int] = {}
+
+        def numbered(match: re.Match[str]) -> str:
+            is_local = match[0] in variables or match[1] == "lanes"
+            return f"${numbers.setdefault(match[0], len(numbers))}" if is_local else match[0]
+
+        return _NAME.sub(numbered, text)
 
     def _arguments(self, parameters: dict[Var | Buffer, bool]) -> list[str]:
         return [

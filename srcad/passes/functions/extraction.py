@@ -11,6 +11,7 @@ from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Function, Op, Value, substitute
 from srcad.ir.primitive import Aliasing
 from srcad.ir.types import ListOf
+from srcad.passes.copies import before_sums
 from srcad.passes.dead_code import remove_dead_code
 from srcad.passes.functions.spans import Group, Span, coefficients, escaping, users_in
 from srcad.passes.rewriting import replace_uses
@@ -114,8 +115,9 @@ def unshare(body: Block) -> None:
         body.insert(0, prologue.ops)
     with builder.building(body), builder.stamped(None, True):
         for k, value in enumerate(body.results):
-            is_fresh = value.op is not None and value.op.aliasing is Aliasing.NONE
-            is_alone = not storage.flows(value) and value not in body.results[:k]
+            made = before_sums(value)
+            is_fresh = made.op is not None and made.op.aliasing is Aliasing.NONE
+            is_alone = not storage.flows(made) and made not in map(before_sums, body.results[:k])
             if value.is_array and not (is_fresh and is_alone):
                 body.results[k] = ops.copy(value, "K")
                 body.results[k].name = value.name
