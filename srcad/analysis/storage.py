@@ -9,11 +9,12 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from srcad import ops
 from srcad.ir.nodes import Block, Const, Op, Value, definitions
-from srcad.ir.primitive import Aliasing, Flow, Passage
+from srcad.ir.primitive import Aliasing, Effect, Flow, Passage
 from srcad.ir.types import TABLE, Array, ListOf
 
 StorageClass = Hashable
 OUTSIDE = -1  # the time at which values from outside the analysed operations are defined
+_ESCAPED = "reachable by opaque code"
 
 
 def is_memory(value: Value) -> bool:
@@ -54,8 +55,10 @@ class Storage:
         self._writers: dict[StorageClass, list[Op]] = collections.defaultdict(list)
         self._written_within: dict[Op, set[StorageClass]] = collections.defaultdict(set)
         for op in self.start:
-            for target in op.primitive.written(op):
-                group = self.find(target)
+            targets: Sequence[StorageClass] = op.primitive.written(op)
+            if op.effect is Effect.OPAQUE and not targets:  # it may have kept an earlier operand
+                targets = [_ESCAPED]
+            for group in map(self.find, targets):
                 self._writers[group].append(op)
                 for holder in self.ancestors(op):
                     self._written_within[holder].add(group)
@@ -271,7 +274,7 @@ class Storage:
                 self._union(op.result, self.contents(op.args[0]))
             case Aliasing.ESCAPES:
                 for value in filter(is_memory, [*op.args, *op.results]):
-                    self._union(value, "reachable by opaque code")
+                    self._union(value, _ESCAPED)
 
     def _link_flows(self, op: Op, flows: Sequence[Flow], region: Block | None) -> None:
         for flow in flows:

@@ -14,15 +14,16 @@ import operator
 import random
 import threading
 import types
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from srcad import ops
-from srcad.calling import snapshots
+from srcad.calling import lending, snapshots
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import live_settings
+from srcad.frontend.foreign.borrowing import FETCHES
 from srcad.frontend.model.outer_changes import is_store
 from srcad.frontend.model.signature import Path
 from srcad.ir.nodes import Const, Function, Op, Value
@@ -43,6 +44,9 @@ class Entry:
     undo: Callable[[], object] | None  # makes it as if the call had not happened, if anything can
     objects: list[snapshots.Snapshot]  # the same, of the objects that each run makes anew
     error: Exception | None = None
+    original: Any = None  # the result itself, if an object may still hold it
+    shared: lending.Saved | None = None  # as an opaque call left them
+    retained: Mapping[int, Array] | None = None  # the array arguments that it kept, by position
 
     def replayed(self, arrays: list[Array], objects: Sequence[Any]) -> Any:
         if self.error is not None:
@@ -127,6 +131,11 @@ class _Run:
     watch: Watch | None
     is_rewindable: bool
     index: int = 0
+    shared: lending.SharedArrays = dataclasses.field(default_factory=lending.SharedArrays)
+
+    @property
+    def latest(self) -> Entry:
+        return self.entries[self.index - 1]
 
 
 class _Current(threading.local):
@@ -159,7 +168,8 @@ def route_effects(function: Function) -> bool:
     remade = {op: _remade(op.args, given) if op.effect is Effect.OPAQUE else [] for op in routes}
     for op, route in routes.items():
         callback, first = op.as_a(Callback), len(op.args)
-        extras = [Const(callback.turn), *remade[op]] if route is _writing_call else []
+        manner = Const((callback.turn, callback.lends))
+        extras = [manner, *remade[op]] if route is _writing_call else []
         op.args += [op.args[0], *extras]
         op.args[0] = Const(route)
         callee, *others = map(Operand, range(first, len(op.args)))
@@ -173,7 +183,9 @@ def _route(op: Op) -> Callable[..., Any]:
         return _store
     if ops.callee(op) is live_settings.current:
         return _read_setting
-    return _writing_call if op.effect is Effect.OPAQUE else _call
+    if op.effect is Effect.OPAQUE:
+        return _writing_call
+    return _lending_call if op.as_a(Callback).lends else _call
 
 
 def _remade(operands: Sequence[Value], given: Collection[Value]) -> list[Value]:
@@ -210,9 +222,31 @@ def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _writing_call(
-    turn: int | None, remade: tuple[Any, ...], function: Any, /, *args: Any, **kwargs: Any
+    manner: tuple[int | None, bool], remade: Any, function: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
-    return _once(function, args, kwargs, remade, turn)
+    turn, lends = manner
+    result = _once(function, args, kwargs, remade, turn)
+    return _lent(result) if lends else result
+
+
+def _lending_call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return _lent(_once(function, args, kwargs, None))
+
+
+def _lent(earlier: Any) -> Any:
+    """The very object that the latest call gave, with the contents that its arrays had then."""
+    run = _running()
+    later = [entry.shared for entry in run.entries[run.index :] if entry.shared is not None]
+    for array, content in zip(_arrays_in(run.latest.original), _arrays_in(earlier)):
+        is_followed = not later or any(array is saved for saved, _ in later[0])
+        if lending.differ(array, content) and not is_followed:
+            raise UnsupportedError(
+                "opaque code has changed an array that the function took from it earlier",
+                "Take the array after that call, or `.copy()` it.",
+            )
+        lending.refill(array, content)
+        run.shared.add(array, array)
+    return run.latest.original
 
 
 def _running() -> _Run:
@@ -233,18 +267,35 @@ def _once(
     given = (getattr(function, "__self__", None), args, kwargs)
     arrays = list(_arrays_in(given)) if is_opaque else []
     if index < len(entries):
+        for k, array in (entries[index].retained or {}).items():
+            run.shared.add(array, arrays[k])
+        run.shared.restore(entries[index].shared or ())
         return entries[index].replayed(arrays, remade or ())
     undo = _undoing(function, args, run.is_rewindable)
 
     def call() -> Any:
+        holders = list(map(lending.holders, arrays))
         try:
-            result = function(*args, **kwargs)
+            with run.shared.in_step():
+                result = function(*args, **kwargs)
         except Exception as error:
             entries.append(Entry(callee, None, [], undo, [], error))
             raise
+        counts = enumerate(zip(holders, map(lending.holders, arrays)))
+        is_log = function is list.append  # which is given copies
+        retained = {k: arrays[k] for k, (old, new) in counts if new > old and not is_log}
+        for array in retained.values():
+            run.shared.add(array, array)
         record = _map_arrays(lambda array: _recorded(array, arrays, is_opaque), result)
         objects = [snapshots.Snapshot.of(one) for one in remade or ()]
-        entries.append(Entry(callee, record, [array.copy() for array in arrays], undo, objects))
+        contents = [array.copy() for array in arrays]
+        original = result if is_opaque or any(function is f for f in FETCHES) else None
+        for array in _arrays_in(original) if run.is_rewindable else ():
+            run.shared.add(array, array)  # the next program may share it
+        shared = run.shared.saved() if is_opaque else None
+        entries.append(
+            Entry(callee, record, contents, undo, objects, None, original, shared, retained)
+        )
         return result
 
     return run.watch(call, turn, entries) if is_opaque and run.watch else call()

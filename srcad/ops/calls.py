@@ -48,6 +48,7 @@ class Callback(Primitive):
     channel: Channel | None = None
     reached: int = 0  # so many last operands are not passed: opaque code can get at them anyway
     keeps_operands: bool = False  # as a log does, from which opaque code could take them back
+    lends: bool = False  # the program works on the very arrays and lists that it returns
     only_checks: bool = False  # so it may be repeated, whatever its place among the effects
     place: tuple[Hashable, ...] | None = None  # under which a run reports the result's type
     turn: int | None = None  # how many opaque calls come before it, if reads keep to that order

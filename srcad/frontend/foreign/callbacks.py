@@ -9,17 +9,18 @@ from __future__ import annotations
 import builtins
 import dataclasses
 import functools
+import itertools
 import operator
 import re
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from srcad import ops
 from srcad.errors import Position, UnsupportedError
-from srcad.frontend.foreign import effects, purity
+from srcad.frontend.foreign import borrowing, effects, purity
 from srcad.frontend.foreign.trial_calls import are_fixed, try_call
 from srcad.frontend.model import (
     dynamic_lists,
@@ -35,6 +36,7 @@ from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import Raised, fail, refuse, trace
 from srcad.frontend.model.values import (
     Bound,
+    Choice,
     Closure,
     Datum,
     Host,
@@ -348,25 +350,47 @@ def _expected(result: Value, example: object, bases: Sequence[Value], name: str)
     site = result.op.as_a(ops.Callback).place
     assert site is not None
     kind, like = trace.hints.observed.get(site) or (support.describe(example), example)
-    leaves = _checked(result, kind, site, fresh=result.op.effect is not Effect.OPAQUE)
-    for leaf in leaves:
-        for base in bases if leaf.is_array else ():
-            ops.detached(leaf, base, f"`{name}`")
-    return _assembled(kind, like, iter(leaves))
+    fresh = result.op.effect is not Effect.OPAQUE and not borrowing.is_shared(site)
+    made, arrays = _converted(result, kind, like, site, fresh)
+    for array, base in itertools.product(arrays, bases):
+        ops.detached(array, base, f"`{name}`")
+    return made
+
+
+def _converted(value: Value, kind: Kind, like: Any, site: Place, fresh: bool) -> tuple[Any, Any]:
+    """`value` as what it is expected to be, and the arrays in that."""
+    has_lists = _has_lists(kind)
+    if has_lists and borrowing.is_kept_opaque(value, site):
+        trace.examples[value] = like
+        return value, []
+    leaves = _checked(value, kind, site, fresh)
+    arrays = [leaf for leaf in leaves if leaf.is_array]
+    borrowing.note(value, site, arrays, has_lists)
+    return _assembled(kind, like, iter(leaves)), arrays
+
+
+def _has_lists(kind: Kind) -> bool:
+    return kind[0] == "sequence" and (kind[1] == "list" or any(map(_has_lists, kind[2:])))
 
 
 def typed(value: Datum) -> Any:
     """An opaque result as the numbers, arrays and tuples that it turns out to be."""
-    if not is_object(value) or isinstance(value, Const):
-        return value
-    if value in trace.examples or value in trace.inputs:
+    if isinstance(value, Choice) and any(map(_is_untyped, value.options)):
+        return flow.each_option(typed, value)
+    if not _is_untyped(value):
         return value
     maker = _maker_of(value)
     site = (maker.place if maker else None) or specialising.new_site("type")
     if site not in trace.hints.observed:
         specialising.report(site, "type", value)
     kind, like = trace.hints.observed[site]
-    return _assembled(kind, like, iter(_checked(value, kind, site, fresh=False)))
+    return _converted(value, kind, like, site, fresh=False)[0]
+
+
+def _is_untyped(value: Datum) -> TypeGuard[Value]:
+    if not is_object(value) or isinstance(value, Const):
+        return False
+    return value not in trace.examples and value not in trace.inputs
 
 
 def _maker_of(value: Value) -> ops.Callback | None:

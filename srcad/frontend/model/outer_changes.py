@@ -17,7 +17,7 @@ from typing import Any
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks, reach
+from srcad.frontend.foreign import borrowing, callbacks, reach
 from srcad.frontend.model import flow, lifting, merging, promotion
 from srcad.frontend.model.payloads import DictPayload
 from srcad.frontend.model.recipes import values_in
@@ -389,6 +389,7 @@ def reach_captured_arrays(block: Block) -> None:
 
     That is assumed of those that the function only reads, and looked into for those that it writes.
     """
+    borrowing.check(block)
     if not (opaque := reach.opaque_calls(block)):
         return
     reachable = [

@@ -26,7 +26,7 @@ from srcad.frontend.model.values import (
     same_tuple,
 )
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Value
+from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.types import Type
 from srcad.runtime.support import describe, surprise
 
@@ -58,6 +58,7 @@ class Hints:
     unpromoted: set[Place] = dataclasses.field(default_factory=set)  # merges that keep types apart
     promotes_because: Position | None = None  # they do not, since this line is refused if they do
     live: set[Path] = dataclasses.field(default_factory=set)  # settings that opaque code changes
+    shared: set[Place] = dataclasses.field(default_factory=set)  # results that opaque code holds
     stores_early: bool = False  # changes to outside objects, since an operation is going to fail
     keeps_variables: bool = False  # even dead ones, since they keep a weak reference alive
     stepped: set[Place] = dataclasses.field(default_factory=set)  # iterators used after a loop
@@ -209,6 +210,8 @@ class Trace(threading.local):
         self.entry: Any = None  # the function that a transformation is about to call
         self.factories: dict[Ref, Any] = {}  # of the defaultdicts that the function makes
         self.appended: set[Ref] = set()
+        self.changed_sites: set[Place] = set()  # where the objects that have been changed are made
+        self.loans: dict[Op, Any] = {}  # see `foreign/borrowing.py`
         self.handled: tuple[type[BaseException], ...] = ()
         self.failures = Failures()
         self.handlers: tuple[Handler, ...] = ()
@@ -318,6 +321,7 @@ class Trace(threading.local):
         return ref
 
     def write(self, ref: Ref, contents: Contents) -> None:
+        self.changed_sites.update(one.site for one in (ref, *ref.candidates))
         for record in self.frozen.keys() & {ref, *ref.candidates}:
             self.hints.changing |= self.frozen[record]
             self.hints.lists.clear()

@@ -1,0 +1,156 @@
+"""Arrays and lists that opaque code hands over and may still hold, such as an entry of its dict.
+
+The function works on a copy, which is faster and may hold differentiated values. Where a change to
+the copy or to the original could show, the pass starts again and uses the original.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from typing import Any
+
+from srcad import ops
+from srcad.analysis.storage import Storage
+from srcad.errors import UnsupportedError
+from srcad.frontend.foreign import effects, reach
+from srcad.frontend.model import specialising
+from srcad.frontend.model.trace import Restart, trace
+from srcad.frontend.model.values import Place, is_object
+from srcad.frontend.python import attributes
+from srcad.ir.nodes import Block, Const, Op, Value
+from srcad.ir.primitive import Effect
+from srcad.ir.types import BOOL
+from srcad.runtime import support
+
+FETCHES = getattr, operator.getitem
+
+
+@dataclasses.dataclass(frozen=True)
+class Loan:
+    site: Place  # of the call that gives it
+    maker: Op
+    arrays: list[Value]
+    lists: Place | None  # where the copies of its lists are made
+
+
+def is_fetch(op: Op) -> bool:
+    """Whether it takes a part out of an object. A file makes its parts afresh."""
+    if not any(ops.callee(op) is fetch for fetch in FETCHES) or not is_object(op.args[1]):
+        return False
+    return not effects.is_store(attributes.class_of(op.args[1]))
+
+
+def is_shared(site: Place) -> bool:
+    return site in trace.hints.shared
+
+
+def is_kept_opaque(value: Value, site: Place) -> bool:
+    """Whether a result with lists in it must stay the very object, since its maker holds it too."""
+    if not is_shared(site) or value.op is None:
+        return False
+    _lend(value.op)
+    if is_fetch(value.op) or (check := specialising.assumption()) is None:
+        return True
+    roots = [arg for arg in value.op.args if is_object(arg)]
+    check(ops.callback(is_unheld, [value, roots], types=[BOOL]).result)
+    return False
+
+
+def is_unheld(result: Any, roots: list[object]) -> bool:
+    reached, pending = reach.Reach(roots), [result]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, list) and reached.includes(part):
+            return False
+        pending += part if isinstance(part, list | tuple) else ()
+    return True
+
+
+def note(value: Value, site: Place, arrays: list[Value], has_lists: bool) -> None:
+    maker = value.op
+    if maker is None or not (arrays or has_lists):
+        return
+    if not (maker.effect is Effect.OPAQUE or is_fetch(maker)):
+        return
+    if not is_shared(site):
+        trace.loans[maker] = Loan(site, maker, arrays, trace.site() if has_lists else None)
+    elif arrays:
+        _lend(maker)
+        refusal = UnsupportedError(
+            "cannot follow a differentiated value into an array that opaque code holds",
+            "Write to a `.copy()` of the array.",
+            maker.position,
+        )
+        ops.callback(
+            support.itself, [arrays], {}, [], Effect.OPAQUE, refusal=refusal, only_checks=True
+        )
+
+
+def _lend(maker: Op) -> None:
+    maker.primitive = dataclasses.replace(maker.as_a(ops.Callback), lends=True)
+
+
+def check(block: Block) -> None:
+    """Start again if the block could tell one of its copies from the original."""
+    calls = [op for op in block.walk() if op.is_a(ops.Callback)] if trace.loans else []
+    if not (loans := [trace.loans[op] for op in calls if op in trace.loans]):
+        return
+    storage = Storage.of(block)
+    if sites := {loan.site for loan in loans if _may_differ(loan, calls, storage)}:
+        trace.hints.shared |= sites
+        raise Restart
+
+
+def _may_differ(loan: Loan, calls: list[Op], storage: Storage) -> bool:
+    maker = loan.maker
+    later = [op for op in calls if storage.start[op] > storage.start[maker]]
+    is_list_changed = loan.lists in trace.changed_sites or loan.lists in trace.hints.lists
+    writers = (op for array in loan.arrays for op in storage.writers(array))
+    if not is_list_changed and all(op.is_a(ops.Callback) for op in writers):
+        first = next(filter(_may_change_objects, later), None)
+        if first is None or loan.lists is not None:
+            return first is not None
+        return _is_read_from(loan, first, storage)
+    if not is_fetch(maker):
+        return is_list_changed or any(map(_may_change_objects, later))
+    loops = {op for op in storage.ancestors(maker) if op.is_a(ops.Loop)}
+    later += [op for op in calls if not loops.isdisjoint(storage.ancestors(op))]
+    return any(_may_read(op, maker) for op in later)
+
+
+def _is_read_from(loan: Loan, call: Op, storage: Storage) -> bool:
+    """Whether one of the arrays may still be in use once `call` has run."""
+    classes = set(map(storage.find, loan.arrays))
+    around = set(storage.ancestors(call)) - set(storage.ancestors(loan.maker))
+    since = min(storage.start[op] for op in around)
+    users = (op for op, time in storage.start.items() if time >= since and op is not call)
+    is_used = any(storage.find(arg) in classes for op in users for arg in op.args if arg.is_array)
+    return is_used or any(map(storage.flows, loan.arrays))
+
+
+def _may_change_objects(call: Op) -> bool:
+    return call.effect is Effect.OPAQUE and not call.as_a(ops.Callback).only_checks
+
+
+def _may_read(call: Op, fetch: Op) -> bool:
+    """Whether `call` may look at the part that `fetch` has given."""
+    if call.as_a(ops.Callback).place is None:  # one of the compiler's own
+        return False
+    if not is_fetch(call):
+        return call.effect is Effect.OPAQUE or _source(fetch.result) in map(_source, call.args)
+    keys = [op.args[-1] for op in (call, fetch)]
+    if not all(isinstance(key, Const) for key in keys):
+        return True
+    return repr(keys[0].value) == repr(keys[1].value)  # type: ignore[attr-defined]
+
+
+def _source(value: Value) -> Value:
+    """The object of which `value` is a part."""
+    op = value.op
+    is_part = op is not None and is_object(value) and (is_fetch(op) or _is_check(op))
+    return _source(op.args[1]) if is_part and op is not None else value
+
+
+def _is_check(op: Op) -> bool:
+    return op.is_a(ops.Callback) and op.as_a(ops.Callback).only_checks

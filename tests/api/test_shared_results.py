@@ -1,0 +1,88 @@
+"""What opaque code hands over or keeps is one object, whichever side changes it."""
+
+import types
+
+import numpy as np
+import pytest
+
+import srcad
+
+X = np.array([0.7, -1.3, 2.1])
+
+
+def opaque(text):
+    names = {"np": np, "types": types, "held": []}
+    exec(text, names)
+    return types.SimpleNamespace(**names)
+
+
+CODE = """
+def make(): return types.SimpleNamespace(u=np.ones(3), sizes=[1, 2])
+def wrap(u): return types.SimpleNamespace(u=u)
+def step(state):
+    state.u += 1
+    return state.u[1]
+def history(): return held
+def fresh(): return [1.0]
+"""
+lib = opaque(CODE)
+
+
+def write_to_a_part(x):
+    state = lib.make()
+    state.u[0] = 5.0
+    state.sizes.reverse()
+    return x[state.sizes[0]] * state.u.sum()
+
+
+def part_that_changes_later(x):
+    state = lib.make()
+    u = state.u
+    return lib.step(state) * (u @ x)
+
+
+def list_that_its_giver_holds(x):
+    lib.history().clear()
+    lib.history().append(2.0)
+    return x[0] * lib.history()[0]
+
+
+def list_that_nothing_else_holds(x):
+    terms = lib.fresh()
+    terms.append(x[0])
+    return sum(terms) * x[1] * len(lib.fresh())
+
+
+def array_that_opaque_code_keeps(x):
+    u = np.ones(3)
+    state, total = lib.wrap(u), 0.0
+    for value in x:
+        total += lib.step(state) * u[0] * value
+        u[1] *= 2
+    return total
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        write_to_a_part,
+        part_that_changes_later,
+        list_that_its_giver_holds,
+        list_that_nothing_else_holds,
+        array_that_opaque_code_keeps,
+    ],
+)
+def test_the_first_call_is_right(function, backend):
+    value, gradient = srcad.value_and_grad(function, backend=backend)(X)
+    assert value == pytest.approx(function(X))
+    assert gradient == pytest.approx([function(X + step) - value for step in np.eye(3)])
+
+
+def test_a_differentiated_value_cannot_go_into_a_shared_array():
+    def f(x):
+        state = lib.make()
+        state.u[0] = x[0]
+        return state.u.sum() * x[1]
+
+    with pytest.raises(srcad.UnsupportedError, match="an array that opaque code holds"):
+        srcad.grad(f, backend="numpy")(X)
