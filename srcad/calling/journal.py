@@ -33,7 +33,7 @@ from srcad.ops.calls import Callback, Operand
 
 Array = np.ndarray[Any, Any]
 Watch = Callable[[Callable[[], Any], int | None, "Entries"], Any]  # makes each opaque call
-_LOOKS = (len, getattr, operator.getitem, copy.deepcopy)
+_LOOKS = (len, bool, str, format, copy.deepcopy, *FETCHES, operator.contains, operator.eq)
 
 
 @dataclasses.dataclass(frozen=True)

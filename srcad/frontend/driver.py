@@ -12,8 +12,8 @@ from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import Position, UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import deferring, lifting, outer_changes, registry, surveying
-from srcad.frontend.model.recipes import Build, Recipe, Slot, map_recipe
+from srcad.frontend.model import deferring, lifting, outer_changes, promotion, registry, surveying
+from srcad.frontend.model.recipes import Build, Recipe, Slot, map_recipe, values_in
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Signature
 from srcad.frontend.model.trace import Hints, LimitReached, Purpose, Raised, Restart, trace
@@ -143,6 +143,8 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
         try:
             args, kwargs = _arguments(leading)
             plan = recipe(calls.call(function, args, kwargs))
+            if not trace.hints.is_final:
+                promotion.store(values_in(plan))
             outer_changes.finish_in_place(body)
         except Raised as raised:
             callbacks.emit_raise(raised)

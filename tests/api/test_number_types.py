@@ -120,6 +120,22 @@ def chained_comparison(x):
     return x[1] * (1 + np.ndim(0 < x[:1] < 1) + 2 * (type(0 < x[0] < 1) is bool))
 
 
+def index_among_floats(x):
+    stack = []
+    for value in x:
+        if value > -0.7:
+            stack += [value, 1]
+    return x[stack.pop()] * np.sum(stack), str(stack)
+
+
+def entry_of_a_mixed_tuple(x):
+    return str((2, 0.5)[int(x[0] > 0)])
+
+
+def returned_number(x):
+    return positive_total(x), max(x[0], 0)
+
+
 def outcome(function, x):
     try:
         return function(x)
@@ -135,7 +151,7 @@ def outcome(function, x):
         *(division_by_a_python_zero, caught_division, class_of_a_number, inverted_flag),
         *(real_or_complex, bits_of_an_integer, arrays_of_either_dtype, integer_added_in_place),
         *(method_of_an_integer, large_integer, inverse_by_a_power, class_in_a_pattern),
-        chained_comparison,
+        *(chained_comparison, index_among_floats, entry_of_a_mixed_tuple),
     ],
 )
 @pytest.mark.filterwarnings("ignore:invalid value")
@@ -143,6 +159,12 @@ def test_the_type_of_each_path_shows(function):
     compiled = srcad.jit(function, backend="numpy")
     for x in POINTS:
         assert outcome(compiled, x) == outcome(function, x)
+
+
+def test_a_returned_number_keeps_its_type():
+    compiled = srcad.jit(returned_number, backend="numpy")
+    for x in POINTS:
+        assert repr(compiled(x)) == repr(returned_number(x))
 
 
 def test_a_mean_of_nothing_is_refused():

@@ -1,5 +1,10 @@
 """Errors that no single operation shows: a resized container, a cause, a floating-point trap."""
 
+import decimal
+import sys
+import traceback
+import types
+import warnings
 import weakref
 
 import numpy as np
@@ -157,3 +162,64 @@ def test_seterr_inside_the_function():
     assert jit(f)(X) == np.sqrt(X[0]) + 1
     with np.errstate(), pytest.raises(FloatingPointError):
         jit(f)(-X)
+
+
+def test_a_function_that_listens_for_warnings_gets_them():
+    def count(x):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            np.log(x)
+        return len(caught)
+
+    def strict(x):
+        with warnings.catch_warnings(action="error"):
+            return np.sqrt(x)
+
+    assert (jit(count)(X), jit(count)(-X)) == (0, 1)
+    with pytest.raises(RuntimeWarning, match="invalid value"):
+        jit(strict)(-X)
+
+
+def test_a_handler_can_ask_for_its_error():
+    def f(x):
+        try:
+            raise KeyError("gain")
+        except KeyError:
+            return sys.exc_info()[0], "KeyError: 'gain'" in traceback.format_exc()
+
+    assert jit(f)(X) == (KeyError, True)
+
+
+def test_decimal_arithmetic_is_done_in_its_context():
+    def f(x):
+        with decimal.localcontext(prec=2):
+            third = decimal.Decimal(1) / decimal.Decimal(3)
+        return x[0] * float(third)
+
+    assert jit(f)(X) == f(X)
+
+
+def test_a_clean_up_whose_time_is_unknown_is_refused():
+    state = types.SimpleNamespace(gain=1.0)
+
+    class Restorer:
+        def __del__(self):
+            state.gain = 2.0
+
+    def gains():
+        try:
+            yield 1.0
+        finally:
+            state.gain = 2.0
+
+    def by_finaliser(x):
+        Restorer()
+        return state.gain * x
+
+    def by_generator(x):
+        paused = gains()
+        return next(paused) * state.gain * x
+
+    for function, reason in [(by_finaliser, "__del__"), (by_generator, "left unfinished")]:
+        with pytest.raises(srcad.UnsupportedError, match=reason):
+            jit(function)(X)

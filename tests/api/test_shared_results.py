@@ -24,6 +24,7 @@ def step(state):
     return state.u[1]
 def history(): return held
 def fresh(): return [1.0]
+def numbers(): return {1.0, 2.0}
 """
 lib = opaque(CODE)
 
@@ -53,6 +54,13 @@ def list_that_nothing_else_holds(x):
     return sum(terms) * x[1] * len(lib.fresh())
 
 
+def truth_of_an_opaque_container(x):
+    pending, total = lib.numbers(), 0.0
+    while pending:
+        total += pending.pop() * x[0]
+    return total * lib.fresh()[0]
+
+
 def array_that_opaque_code_keeps(x):
     u = np.ones(3)
     state, total = lib.wrap(u), 0.0
@@ -69,6 +77,7 @@ def array_that_opaque_code_keeps(x):
         part_that_changes_later,
         list_that_its_giver_holds,
         list_that_nothing_else_holds,
+        truth_of_an_opaque_container,
         array_that_opaque_code_keeps,
     ],
 )

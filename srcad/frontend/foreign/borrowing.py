@@ -47,10 +47,13 @@ def is_shared(site: Place) -> bool:
 
 def is_kept_opaque(value: Value, site: Place) -> bool:
     """Whether a result with lists in it must stay the very object, since its maker holds it too."""
-    if not is_shared(site) or value.op is None:
+    if value.op is None:
+        return False
+    may_record_warnings = trace.heeds_warnings and value.op.effect is Effect.ORDERED
+    if not (is_shared(site) or may_record_warnings):
         return False
     _lend(value.op)
-    if is_fetch(value.op) or (check := specialising.assumption()) is None:
+    if may_record_warnings or is_fetch(value.op) or (check := specialising.assumption()) is None:
         return True
     roots = [arg for arg in value.op.args if is_object(arg)]
     check(ops.callback(is_unheld, [value, roots], types=[BOOL]).result)

@@ -159,9 +159,8 @@ def text(function: Callable[..., Any], args: Sequence[Datum]) -> Any:
     if is_static(tuple(args)):
         return evaluate(function, args, {})
     _mind_classes_in_text(function, args)
-    result = ops.callback(
-        function, [passed(arg) for arg in args], refusal=refusal_for(function)
-    ).result
+    given, effect = [passed(arg) for arg in args], effects.of_reading(*args)
+    result = ops.callback(function, given, effect=effect, refusal=refusal_for(function)).result
     trace.examples[result] = ""
     return result
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import csv
+import decimal
 import inspect
 import io
 import json
@@ -23,6 +24,7 @@ import numpy as np
 from srcad.frontend.foreign import purity
 from srcad.frontend.model import lifting
 from srcad.frontend.model.registry import REPORTING_PACKAGES, STAND_INS
+from srcad.frontend.model.trace import trace
 from srcad.frontend.model.values import Bound, Closure, Datum, Host, Method, is_instance, is_object
 from srcad.frontend.python import attributes, calls
 from srcad.ir.primitive import Effect
@@ -140,6 +142,17 @@ def _given(args: Sequence[Datum], named: Mapping[str, Datum]) -> Effect:
         return Effect.OPAQUE
     is_used_up = any(issubclass(cls, (*_GENERATORS, Iterator)) for cls in classes)
     return Effect.ORDERED if is_used_up else Effect.PURE
+
+
+def of_reading(*values: Datum) -> Effect:
+    """Of an operator or a test of truth, whose answer an opaque call may change."""
+    for value in values:
+        cls = attributes.class_of(value)
+        maker = value.op if is_object(value) else None
+        may_change = not (cls in _IMMUTABLE or purity.is_data(cls) or maker is None)
+        if cls is decimal.Decimal or (may_change and trace.signature.opaque_calls):
+            return Effect.ORDERED
+    return Effect.PURE
 
 
 def _is_callable(cls: type) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops
-from srcad.frontend.model import lifting, merging, specialising
+from srcad.frontend.model import flow, lifting, merging, promotion, specialising
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import Restart, refuse, trace
 from srcad.frontend.model.values import (
@@ -21,6 +21,7 @@ from srcad.frontend.model.values import (
     Heap,
     Layout,
     ListLayout,
+    NumberLayout,
     Place,
     RecordLayout,
     Ref,
@@ -68,6 +69,9 @@ def _leaf_types(layout: Layout) -> Iterator[Type]:
         yield from _leaf_types(layout.fields)
     elif isinstance(layout, ListLayout):
         yield from map(ListOf, _column_types(layout.item))
+    elif isinstance(layout, NumberLayout):
+        yield layout.wide
+        yield from (INT, *layout.narrow) if promotion.lists_keep_types() else ()
     elif isinstance(layout, _LEAVES):
         yield layout
 
@@ -87,13 +91,48 @@ def _layout_of(item: Datum, heap: Heap) -> Any:
             raise _Mixed
         fields = _layout_of(tuple(heap[item].values()), heap)
         return RecordLayout(item.cls, tuple(heap[item]), fields, frozenset([item.site]))
-    if isinstance(item, Choice) and all(is_numeric(v) and not is_array(v) for v in item.options):
-        return functools.reduce(_joined, (as_value(option).type for option in item.options))
+    if _is_number(item):
+        return number_layout(item.options if isinstance(item, Choice) else [item])
     if is_numeric(item) or (is_object(item) and not trace.must_stay_itself(item)):
         return as_value(item).type
     if isinstance(item, str):
         return OBJECT
     raise _Mixed
+
+
+def _is_number(item: Datum) -> bool:
+    options = item.options if isinstance(item, Choice) else (item,)
+    return all(is_numeric(option) and not is_array(option) for option in options)
+
+
+def number_layout(numbers: Sequence[Datum]) -> Scalar | NumberLayout:
+    return _of_kinds([type_ for number in numbers for type_ in promotion.types_of(number)])
+
+
+def _of_kinds(types: Sequence[Scalar], is_mixed: bool = False) -> Scalar | NumberLayout:
+    """Numbers of one kind share its widest type."""
+    wide = functools.reduce(_common_type, types)
+    kinds = sorted({_kind(type_) for type_ in types} - {_kind(wide)})
+    if not kinds or not (is_mixed or promotion.may_mix_in_lists()):
+        return wide
+    alike = ([type_ for type_ in types if _kind(type_) == kind] for kind in kinds)
+    return NumberLayout(wide, tuple(functools.reduce(_common_type, group) for group in alike))
+
+
+def _kind(type_: Type) -> str:
+    assert isinstance(type_, Scalar)
+    return type_.dtype.kind.replace("u", "i")
+
+
+def _types_in(layout: Scalar | NumberLayout) -> list[Scalar]:
+    return [layout] if isinstance(layout, Scalar) else [layout.wide, *layout.narrow]
+
+
+def _common_type(a: Any, b: Any) -> Any:
+    common = join(a, b) if isinstance(a, _LEAVES) and isinstance(b, _LEAVES) else None
+    if common is None:
+        raise _Mixed
+    return common
 
 
 def _joined(a: Layout, b: Layout) -> Any:
@@ -112,10 +151,10 @@ def _joined(a: Layout, b: Layout) -> Any:
         and (a.cls, a.keys) == (b.cls, b.keys)
     ):
         return RecordLayout(a.cls, a.keys, _joined(a.fields, b.fields), a.sites | b.sites)
-    common = join(a, b) if isinstance(a, _LEAVES) and isinstance(b, _LEAVES) else None
-    if common is None:
-        raise _Mixed
-    return common
+    if isinstance(a, Scalar | NumberLayout) and isinstance(b, Scalar | NumberLayout):
+        is_mixed = isinstance(a, NumberLayout) or isinstance(b, NumberLayout)
+        return _of_kinds([*_types_in(a), *_types_in(b)], is_mixed)
+    return _common_type(a, b)
 
 
 def _common_layout(lists: Sequence[Ref | DynamicList], heaps: Sequence[Heap]) -> Any:
@@ -181,25 +220,39 @@ def _unfit(target: DynamicList) -> NoReturn:
 
 
 def _cells(target: DynamicList, item: Datum) -> list[Value]:
-    item = arrays.promoted(item)
     if not make_dynamic([target], [trace.heap], item):
         _unfit(target)
 
-    def leaves(part: Datum) -> Iterator[Any]:
-        if isinstance(part, tuple):
-            for inner in part:
-                yield from leaves(inner)
+    def leaves(part: Datum, layout: Any) -> Iterator[Any]:
+        if isinstance(layout, NumberLayout) and promotion.lists_keep_types():
+            yield from flow.each_option(lambda number: _tagged(number, layout), part)
+        elif isinstance(part, tuple):
+            for pair in zip(part, layout):
+                yield from leaves(*pair)
         elif isinstance(part, DynamicList):
             yield from part.columns
         elif isinstance(part, Ref) and not is_list(part):
             trace.frozen[part] = frozenset([part.site])
-            yield from leaves(tuple(lifting.contents(part).values()))
-        elif is_static(part) or isinstance(part, Value):
-            yield part
+            yield from leaves(tuple(lifting.contents(part).values()), layout.fields)
+        elif is_static(part) or isinstance(part, Value) or _is_number(part):
+            yield arrays.promoted(part)
         else:
             _unfit(target)
 
-    return [merging.supply(*pair) for pair in zip([*leaves(item), 0], _column_types(target.layout))]
+    cells = [*leaves(item, target.layout), 0]
+    return [merging.supply(*pair) for pair in zip(cells, _column_types(target.layout))]
+
+
+def _tagged(number: Datum, layout: NumberLayout) -> tuple[Any, ...]:
+    """The number in the wide type, which of the types it has, and a cell for each narrow one."""
+    promotion.doubt(number)
+    kinds = list(map(_kind, _types_in(layout)))
+    tag = kinds.index(_kind(as_value(number).type))
+    narrow = (
+        merging.supply(number if k == tag else False, type_)
+        for k, type_ in enumerate(layout.narrow, 1)
+    )
+    return merging.supply(number, layout.wide), tag, *narrow
 
 
 def _item(layout: Layout, cells: Iterator[Value]) -> Any:
@@ -212,7 +265,29 @@ def _item(layout: Layout, cells: Iterator[Value]) -> Any:
     if isinstance(layout, ListLayout):
         columns = tuple(next(cells) for _ in _column_types(layout.item))
         return DynamicList(layout.site, layout.item, columns)
-    return next(cells)
+    cell = next(cells)
+    if isinstance(layout, NumberLayout) and promotion.lists_keep_types():
+        return Choice(next(cells), (cell, *(next(cells) for _ in layout.narrow)))
+    if isinstance(layout, NumberLayout):
+        promotion.note_item(cell, layout.narrow)
+    return cell
+
+
+def widened(target: DynamicList) -> DynamicList:
+    """A way to read the list in which its numbers have one type, as those of an array do."""
+    columns, kept = iter(target.columns), []
+
+    def wide(layout: Layout) -> Any:
+        if isinstance(layout, tuple):
+            return same_tuple(layout, map(wide, layout))
+        if isinstance(layout, ListLayout) and any(_leaf_types(layout.item)):
+            return ListLayout(layout.site, wide(layout.item))
+        own = [next(columns) for _ in _leaf_types(layout)]
+        kept.extend(own[:1] if isinstance(layout, NumberLayout) else own)
+        return layout.wide if isinstance(layout, NumberLayout) else layout
+
+    layout = wide(target.layout)
+    return DynamicList(target.site, layout, tuple(kept) or target.columns)
 
 
 def length(target: DynamicList) -> Value:

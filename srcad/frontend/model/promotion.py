@@ -28,6 +28,7 @@ Forms = dict[Type, Any]  # the types that a number may have, each with its value
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _LIBRARIES = ("numpy", "scipy", "srcad")
 _BUILTINS = "srcad.library.python"
+_LISTS: Place = ("lists",)  # stands for every merge that a list makes of its items
 _AMBIGUOUS_DIVISION = (
     "this divides by zero, which raises for Python's numbers and not for NumPy's, and the path "
     "decides which these are\nTest the divisor with `if`, or start a sum from `np.float64(0)`."
@@ -104,6 +105,37 @@ def note_merge(phi: Value, numbers: Sequence[Datum], by_loop: bool) -> bool:
     is_total = starts_narrow or any(source.is_running_total for source in sources)
     trace.promoted[phi] = Promotion(forms, _site(), sources, is_total)
     return repr(forms) != repr(before)
+
+
+def types_of(number: Datum) -> list[Scalar]:
+    """Those that it may have, the one that it is compiled in first."""
+    return [
+        type_ for type_ in (as_value(number).type, *_forms(number)) if isinstance(type_, Scalar)
+    ]
+
+
+def may_mix_in_lists() -> bool:
+    return _is_watched()
+
+
+def lists_keep_types() -> bool:
+    return _LISTS in trace.hints.unpromoted and trace.hints.promotes_because is None
+
+
+def doubt_lists() -> None:
+    """Start again, with lists that keep the type of each number."""
+    if _LISTS not in trace.hints.unpromoted:
+        trace.hints.unpromoted.add(_LISTS)
+        raise Restart
+
+
+def note_item(item: Value, narrow: Iterable[Scalar]) -> None:
+    """Note that a number from a list may stand for one of a narrower kind."""
+    trace.promoted_integer = True
+    if trace.hints.keeps_integers:
+        doubt_lists()
+    forms: Forms = dict.fromkeys((item.type, *narrow))
+    trace.promoted[item] = Promotion(forms, _LISTS, (), is_running_total=True)
 
 
 def doubt(*values: Datum) -> None:
@@ -184,7 +216,7 @@ def hand_to_python(values: Iterable[Value], shows_class: bool = False) -> None:
 
 
 def store(values: Iterable[Value]) -> None:
-    """These are about to be left in an outside object."""
+    """These are about to be returned, or left in an outside object."""
     for value in values if trace.hints.promotes_because is None else ():
         if value in trace.promoted and _has_other_dtype(value):
             _observe(value)

@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from srcad.frontend.model import lifting, payloads, registry
+from srcad.frontend.model import lifting, payloads, promotion, registry
 from srcad.frontend.model.recipes import Build
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
@@ -25,6 +25,7 @@ from srcad.frontend.model.values import (
     ListLayout,
     Local,
     Method,
+    NumberLayout,
     Range,
     RecordLayout,
     Ref,
@@ -182,8 +183,12 @@ class _FunctionMaker:
 def _shape(layout: Layout) -> Any:
     """None for a leaf, or else what holds the parts and then the parts.
 
-    A holder is "list", a tuple's class (None if plain), or a record's class and keys.
+    A holder is "list", "number", a tuple's class (None if plain), or a record's class and keys.
     """
+    if isinstance(layout, NumberLayout):
+        promotion.doubt_lists()
+        if promotion.lists_keep_types():
+            return ("number", None, None, *(None for _ in layout.narrow))
     if isinstance(layout, tuple):
         return (None if type(layout) is tuple else type(layout), *map(_shape, layout))
     if isinstance(layout, RecordLayout):
@@ -257,6 +262,9 @@ def list_of_columns(shape: Any, *columns: Any) -> list[Any]:
         if part[0] == "list":
             return list_of_columns(part[1], *[next(cells) for _ in range(width(part))])
         parts = [item(inner, cells) for inner in part[1:]]
+        if part[0] == "number":
+            tag = parts.pop(1)
+            return parts[tag]
         if not isinstance(part[0], tuple):
             return tuple.__new__(part[0] or tuple, parts)
         cls, fields = part[0][0], dict(zip(part[0][1], parts))

@@ -223,7 +223,12 @@ class Trace(threading.local):
         self.rolls_lists = False  # whether a long list's items are taken to be alike
         self.unordered: dict[Ref, set[Place | None]] = {}  # dicts, and the branches that order them
         self.has_cleanups = False
-        self.float_errors: dict[str, bool] = {}  # whether the function has NumPy raise each kind
+        self.named_generators: set[object] = set()  # which outlive a loop that leaves them
+        self.suspending: frozenset[int] = frozenset()  # the exits that leave one of those
+        self.being_handled: Datum = None  # the error, inside an `except` block
+        self.key_owners: dict[int, tuple[object, Ref]] = {}  # real keys that stand for objects
+        self.float_errors: dict[str, str] = {}  # the modes that the function has given NumPy
+        self.heeds_warnings = False  # it has asked for them to be recorded or raised
         self.errstates: list[tuple[Datum, dict[str, Datum]]] = []  # the managers and their modes
         self.opaque_calls: set[Position | None] = set()  # on those paths
         self.open_blocks: list[Block] = []  # of the regions around the cursor

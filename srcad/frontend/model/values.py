@@ -143,6 +143,14 @@ class ListLayout:
 
 
 @dataclasses.dataclass(frozen=True)
+class NumberLayout:
+    """Numbers of several kinds in a dynamic list, such as integers among floats."""
+
+    wide: Scalar  # which can stand for any of them
+    narrow: tuple[Scalar, ...]
+
+
+@dataclasses.dataclass(frozen=True)
 class RecordLayout:
     """A dict or an object in a dynamic list. The list keeps its fields, so it must not change."""
 
@@ -280,7 +288,7 @@ Datum: TypeAlias = Static | Abstract | tuple["Datum", ...] | slice
 Contents: TypeAlias = tuple[Datum, ...] | dict[Any, Datum]  # of a Ref
 Heap: TypeAlias = dict[Ref, Any]  # the Contents of each, or a Poison
 # What a dynamic list holds. A string says that it has no item yet.
-Layout: TypeAlias = Type | ListLayout | RecordLayout | tuple["Layout", ...] | str
+Layout: TypeAlias = Type | ListLayout | NumberLayout | RecordLayout | tuple["Layout", ...] | str
 
 
 def is_static(value: object) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, lifting, registry
+from srcad.frontend.model import dynamic_lists, flow, lifting, registry
 from srcad.frontend.model.payloads import PAYLOAD
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
@@ -51,7 +51,8 @@ def operand(value: Datum) -> Value:
     if (numbers := lifting.long_list(value)) is not None:
         return ops.copy(numbers)
     if isinstance(value, DynamicList | Items):
-        stacked = calls.call(_stacked, [value])
+        items = dynamic_lists.widened(value) if isinstance(value, DynamicList) else value
+        stacked = calls.call(_stacked, [items])
         if not is_numeric(stacked):
             refuse("cannot use these items as a numeric array", "Pass numbers or arrays.")
         return as_value(stacked)

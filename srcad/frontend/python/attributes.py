@@ -378,7 +378,7 @@ def call_method(
     if isinstance(receiver, Choice):
         return flow.each_option(lambda option: call_method(option, name, args, kwargs), receiver)
     implementation = registry.method_of(_table_class(receiver), name)
-    if is_object(receiver) and class_of(receiver) is list:  # the library's work on its own lists
+    if is_object(receiver) and class_of(receiver) in (list, set):  # not one of the library's
         implementation = None
     real = Bound(Method(name), (receiver,))
     if implementation is None and isinstance(receiver, Host) and _is_added(receiver, name):

@@ -20,6 +20,7 @@ from srcad.frontend.model.values import (
     Datum,
     DynamicList,
     Frame,
+    Heap,
     Iterator,
     Poison,
     Thrown,
@@ -29,7 +30,15 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.python import attributes, calls, float_errors, on_failure, operators, statements
+from srcad.frontend.python import (
+    attributes,
+    calls,
+    float_errors,
+    on_failure,
+    operators,
+    read_ahead,
+    statements,
+)
 from srcad.frontend.syntax.scopes import may_return_true
 from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.primitive import Effect
@@ -40,6 +49,10 @@ if TYPE_CHECKING:
 Action = Callable[[], Any]
 _MAKES_MANAGER = contextlib.contextmanager(lambda: iter(())).__code__
 _TRACEBACK = Poison("cannot look into a traceback", "Use the exception itself.")
+_CLEANED_UP_EARLY = Poison(
+    "cannot tell whether a generator that was left unfinished has cleaned this up yet",
+    "Make the generator in the `for` statement itself, or run it to its end.",
+)
 
 
 class _Closed(GeneratorExit):
@@ -134,11 +147,12 @@ def _except(scope: Executor, node: ast.Try) -> None:
             scope.optional(clause.type)
         if clause.name:
             scope.store(clause.name, _as_datum(error))
-        outer, trace.raise_again = trace.raise_again, raise_again
+        outer = trace.raise_again, trace.being_handled
+        trace.raise_again, trace.being_handled = raise_again, _as_datum(error)
         try:
             scope.optional_block(clause.body)
         finally:
-            trace.raise_again = outer
+            trace.raise_again, trace.being_handled = outer
         if clause.name:
             scope.store(clause.name, UNBOUND)
 
@@ -173,14 +187,29 @@ def _finally(body: Action, clean_up: Action, refused: tuple[type[BaseException],
 
 def _regardless(clean_up: Action) -> None:
     """Run `clean_up` on every path, and then go on leaving, unless it leaves by itself."""
-    state, trace.exit = trace.exit, Exit()
+    state, trace.exit, before = trace.exit, Exit(), dict(trace.heap)
     clean_up()
+    if not state.possible.isdisjoint(trace.suspending):
+        _hide_changes(before)
     own = trace.exit
     if own.possible == {0}:
         trace.exit = state
     elif 0 in own.possible:
         code = ops.where(ops.apply("equal", own.code, 0), state.code, own.code)
         trace.exit = Exit(plain(code), own.possible - {0} | state.possible)
+
+
+def _hide_changes(before: Heap) -> None:
+    """A loop may have left a generator, which Python cleans up only once it is let go of."""
+    for ref, held in trace.heap.items():
+        if ref not in before and ref.origin is None:
+            continue
+        old = before.get(ref, {})
+        if isinstance(held, dict) and isinstance(old, dict):
+            changed = [key for key in held if not read_ahead.is_same(held[key], old.get(key))]
+            trace.heap[ref] = held | dict.fromkeys(changed, _CLEANED_UP_EARLY)
+        elif not read_ahead.is_same(held, old):
+            trace.heap[ref] = _CLEANED_UP_EARLY
 
 
 def run_with(scope: Executor, items: Sequence[ast.withitem], body: Action) -> None:

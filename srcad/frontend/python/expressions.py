@@ -359,9 +359,10 @@ def _mind_float_errors(
 ) -> None:
     if function is np.errstate:
         trace.errstates.append((result, kwargs))
-    if not is_numeric(result) or not float_errors.raising():
-        return
     real = calls.real_function(function)
+    float_errors.note_filter(real, args, kwargs)
+    if not is_numeric(result) or not float_errors.watched():
+        return
     if isinstance(function, Bound) and isinstance(function.function, Method):
         real, args = getattr(np, function.function.name, None), [*function.args, *args]
         if real not in (np.sum, np.prod, np.mean, np.var, np.std, np.dot, np.cumsum, np.cumprod):

@@ -12,9 +12,9 @@ from typing import Any
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, lifting, payloads
-from srcad.frontend.model.trace import fail, refuse, trace
+from srcad.frontend.model.trace import fail, refuse, refuse_for_good, trace
 from srcad.frontend.model.values import Datum, Intrinsic, Local, Ref, Thrown, is_static
-from srcad.frontend.python import attributes, calls, classes, iteration, operators
+from srcad.frontend.python import attributes, calls, classes, iteration, operators, read_ahead
 
 _COMPARISONS = {
     "__eq__": "equal",
@@ -79,9 +79,29 @@ def construct(cls: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> A
     def finish(instance: Datum) -> Any:
         if cls in attributes.kind_of(instance).__mro__:
             _initialise(instance, args, kwargs, is_lenient=maker.owner is not object)
+            _check_finaliser(instance)
         return instance
 
     return flow.each_option(finish, made)
+
+
+def _check_finaliser(instance: Datum) -> None:
+    """`__del__` is never called, so it must change nothing that the function could read."""
+    if not hasattr(attributes.kind_of(instance), "__del__"):
+        return
+    before, logs = trace.heap, set(trace.appended)
+    path = flow.attempt(
+        lambda: flow.run_path(lambda: calls.method(instance, "__del__"), before), UnsupportedError
+    )[0]
+    for log in trace.appended - logs:
+        lifting.contents(log)  # so that it is no mere log
+    for ref, held in path.heap.items() if path else ():
+        is_other = ref is not instance and (ref in before or ref.origin is not None)
+        if is_other and not read_ahead.is_same(held, before.get(ref)):
+            refuse_for_good(
+                "cannot tell when this object's `__del__` would run, and it changes other objects",
+                "Make that change in a method that you call, or in `__exit__`.",
+            )
 
 
 def _initialise(

@@ -160,6 +160,7 @@ def _key_of_instance(key: Ref) -> Any:
     real = object.__new__(key.cls)
     for name, value in fields_of(key).items():
         object.__setattr__(real, name, specialising.static(value, "a dict key"))
+    trace.key_owners[id(real)] = real, key
     return real
 
 
@@ -184,6 +185,8 @@ def shown(key: Any) -> Any:
         return shown(key.instance)
     if isinstance(key, tuple):
         return same_tuple(key, map(shown, key))
+    if id(key) in trace.key_owners and (owner := trace.key_owners[id(key)][1]) in trace.heap:
+        return owner
     is_followed = isinstance(key, types.FunctionType) or lifting.is_transparent(type(key))
     return lifting.lift_constant(key) if is_static(key) and is_followed else key
 

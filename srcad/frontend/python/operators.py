@@ -14,7 +14,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks
+from srcad.frontend.foreign import callbacks, effects
 from srcad.frontend.model import flow, lifting, promotion, registry
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
@@ -255,7 +255,9 @@ def _by_python(name: str, *operands: Datum) -> Any:
     if attributes.class_of(operands[0]) is str and name in ("add", "remainder", "multiply"):
         return callbacks.text(FUNCTIONS[name], operands)
     if any(isinstance(v, Host) or is_object(v) for v in operands) or ufuncs.compares(name):
-        return callbacks.call_back(FUNCTIONS[name], operands, {}, effect=Effect.PURE)
+        return callbacks.call_back(
+            FUNCTIONS[name], operands, {}, None, effects.of_reading(*operands)
+        )
     kinds = " and ".join(f"'{attributes.class_of(value).__name__}'" for value in operands)
     fail(TypeError, f"unsupported operand type(s) for {_stem(name)}: {kinds}")
 
@@ -414,9 +416,8 @@ def _contains(container: Datum, item: Datum) -> Any:
     if is_array(container):
         return truth(calls.call(np.any, [binary("equal", container, item)]))
     if isinstance(container, Host | str) or is_object(container):
-        return truth(
-            callbacks.call_back(operator.contains, [container, item], {}, effect=Effect.PURE)
-        )
+        effect = effects.of_reading(container)
+        return truth(callbacks.call_back(operator.contains, [container, item], {}, effect=effect))
     is_plain = is_numeric(item) and (is_list(container) or isinstance(container, tuple))
     return calls.call(_search_numbers if is_plain else _search, [container, item])
 
@@ -450,7 +451,7 @@ def in_place(name: str, left: Datum, right: Datum) -> Any:
     def update(target: Datum, value: Datum) -> Any:
         if is_array(target):
             operand = arrays.operand(value)
-            if promotion.is_users_arithmetic() and float_errors.raising():
+            if promotion.is_users_arithmetic() and float_errors.watched():
                 _numerically(name, target, operand)  # for its error alone
             if operand.ndim > target.ndim or not ufuncs.accumulate(target, [], name, operand):
                 ufuncs.write_into(target, ufuncs.arithmetic(name, [target, operand]))
@@ -479,7 +480,8 @@ def truth(value: Datum) -> Any:
 
 def _truth(value: Datum) -> Any:
     if isinstance(value, Host) or is_object(value):
-        return ops.callback(bool, [callbacks.passed(value)], types=[BOOL]).result
+        given, effect = [callbacks.passed(value)], effects.of_reading(value)
+        return ops.callback(bool, given, types=[BOOL], effect=effect).result
     if isinstance(value, Value):
         if value.is_array:
             message = "The truth value of an array with more than one element is ambiguous"

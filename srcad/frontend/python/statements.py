@@ -23,6 +23,7 @@ from srcad.frontend.model import (
     registry,
     specialising,
     surveying,
+    values,
 )
 from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_size, trace
 from srcad.frontend.model.values import UNBOUND, UNUSED, Choice, Datum, Frame, plain
@@ -75,15 +76,19 @@ def run_generator(
         try:
             with builder.stamped(position, builder.cursor.derived):
                 consumer(item)
+            if frame in trace.named_generators:
+                trace.suspending |= trace.exit.possible - {0}
         finally:
             trace.path, trace.handled, trace.node = inside
 
     assert frame.closure is not None
+    suspending = trace.suspending
     with trace.within(trace.node):
         if scope_of(frame.closure.node).has_handlers and not receives_errors:
             exceptions.shielded(lambda shield: Executor(frame, shield).run(), consume)
         else:
             Executor(frame, consume).run()
+    trace.suspending = suspending
 
 
 def throw(error: Datum) -> NoReturn:
@@ -195,6 +200,8 @@ class Executor(Evaluator):
             self.assign(node.target, self.evaluate(node.value))
 
     def assign(self, target: ast.expr, value: Datum) -> None:
+        if self._is_cited and isinstance(value, values.Iterator):
+            trace.named_generators.add(value.source)
         match target:
             case ast.Name(name):
                 self.store(name, value)

@@ -8,7 +8,7 @@ from typing import Any
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import dynamic_lists, flow, lifting, specialising
+from srcad.frontend.model import dynamic_lists, flow, lifting, promotion, specialising
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
@@ -19,6 +19,7 @@ from srcad.frontend.model.values import (
     Host,
     Intrinsic,
     Items,
+    NumberLayout,
     Range,
     Ref,
     View,
@@ -129,12 +130,16 @@ def _item(sequence: Datum, index: Datum) -> Any:
     numbers = [
         as_value(option) for option in options if is_numeric(option) and not is_array(option)
     ]
-    if numbers and len(numbers) == len(options):
+    layout = dynamic_lists.number_layout(numbers) if 0 < len(numbers) == len(options) else None
+    if layout and not (isinstance(layout, NumberLayout) and promotion.lists_keep_types()):
         picked = ops.index(arrays.operand(tuple(options)), [index])
-        return ops.cast(picked, picked.dtype, all(number.is_weak for number in numbers))
+        picked = ops.cast(picked, picked.dtype, all(number.is_weak for number in numbers))
+        if isinstance(layout, NumberLayout):
+            promotion.note_item(picked, layout.narrow)
+        return picked
     if is_list(sequence) and all(map(is_list, options)):
         dynamic_lists.make_dynamic([sequence], [trace.heap])
-    if not all(map(is_array, options)):
+    if layout is None and not all(map(is_array, options)):
         specialising.try_specialising([index])
     return flow.each_option(
         lambda option: option, Choice(as_value(_position(index, len(options))), tuple(options))
