@@ -15,6 +15,7 @@ from srcad.ad.probes import Probes
 from srcad.ad.reverse import Linearization
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
+from srcad.analysis.sums import only_summed
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, outer_changes, specialising, structures
@@ -22,7 +23,7 @@ from srcad.frontend.model.recipes import Build, Slot, map_recipe, values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.structures import with_leaves
-from srcad.frontend.model.trace import Raised, refuse, trace
+from srcad.frontend.model.trace import Raised, Restart, refuse, trace
 from srcad.frontend.model.values import (
     UNUSED,
     Bound,
@@ -107,12 +108,24 @@ def traced_call(
     outer_changes.reach_captured_arrays(block)
     originals = {value: value for value in trace.inputs} | dict(zip(inputs, floats))
     outer_changes.check_writable(originals, Storage.of(block))
+    _learn_sums(block)
     restore_dropped_zeros(block)
     passes.prepare(block, inputs)
     probes = Probes(block, inputs, floats)
     check_dropped_zeros(probes, outputs)
     restore_curvature(probes, outputs, specialising.assumption, with_roots=not is_forwards)
     return Call(block, inputs, outputs, out, aux)
+
+
+def _learn_sums(block: Block) -> None:
+    """A later pass may follow more of the function, so a yes is checked again. A no is final."""
+    known, is_stale = trace.hints.observed, False
+    for place, is_summed in only_summed(block).items():
+        assumed = known.get(place, False)
+        known[place] = is_summed and known.get(place, True)
+        is_stale |= known[place] != assumed
+    if is_stale:
+        raise Restart
 
 
 def _refuse_before_running(block: Block, inputs: Sequence[Value]) -> None:

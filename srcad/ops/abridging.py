@@ -6,7 +6,7 @@ Such a zero may have a derivative. `ad/abridged.py` sees to it, and no back end 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value
@@ -51,6 +51,19 @@ class Stationary(Marker):
     label = "stationary"
 
     refusal: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Summands(MarkedCopy):
+    """`summands(x)` has an easier derivative if nothing but its sum is needed."""
+
+    label = "summands"
+
+    place: Hashable  # under which the front end is told so
+
+
+def summands(x: Value, place: Hashable) -> Value:
+    return builder.emit(Summands(place), [x], [x.type]).result
 
 
 def abridged(short: Value, whole: Value) -> Value:

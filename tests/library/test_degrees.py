@@ -86,3 +86,19 @@ def test_a_constant_series_has_all_its_methods():
         return x * fitted.linspace(3)[1][1] * Chebyshev([1, 2.0]).convert(kind=Polynomial).coef[1]
 
     assert srcad.grad(function, backend="numpy")(1.0) == pytest.approx(function(1.0))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda c: np.polynomial.Legendre.basis(3)(c),
+        lambda c: np.polynomial.Chebyshev(c).convert(kind=np.polynomial.Polynomial).coef,
+        lambda c: np.polynomial.Polynomial(c).convert([0, 2], np.polynomial.Legendre).coef,
+    ],
+)
+def test_series_from_class_methods_and_conversions(function):
+    c, step = np.array([0.3, -0.7, 1.1]), np.array([1.0, 2.0, -1.0])
+    value, slope = srcad.jvp(function, (c,), (step,), backend="numpy")
+    np.testing.assert_allclose(value, function(c))
+    difference = (function(c + 1e-6 * step) - function(c - 1e-6 * step)) / 2e-6
+    np.testing.assert_allclose(slope, difference, atol=1e-7)

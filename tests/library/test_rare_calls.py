@@ -42,3 +42,35 @@ def test_narrow_integers_wrap_around_as_in_scipy():
 def test_shapes_that_do_not_fit_give_the_real_error():
     with pytest.raises(ValueError, match="Dimension mismatch"):
         srcad.jit(lambda m, c: stats.multivariate_normal(m, c), backend="numpy")(X[:2], np.eye(1))
+
+
+@pytest.mark.parametrize(
+    "function, error",
+    [
+        (lambda x: np.around(x, 1.0), TypeError),
+        (lambda x: np.unstack([x, x]), AttributeError),
+        (lambda x: np.prod(x, initial=x[:1]), ValueError),
+        (lambda x: np.polyfit(x, x, 1, w=x[:0]), TypeError),
+        (lambda x: signal.sosfilt(np.ones((6, 2)).T, x), ValueError),
+    ],
+)
+def test_what_the_real_function_rejects_is_rejected(function, error):
+    with pytest.raises(error):
+        function(X)
+    with pytest.raises(error):
+        srcad.jit(function, backend="numpy")(X)
+
+
+def test_asking_the_real_function_does_not_write_twice():
+    def f(x):
+        total = np.zeros(1)
+        np.add.at(total, np.zeros(2, int), x[0])  # made-up indices are out of range here
+        return total
+
+    np.testing.assert_array_equal(srcad.jit(f, backend="numpy")(X), f(X))
+
+
+def test_a_cosine_squares_each_vector_in_its_own_dtype():
+    flags = np.arange(6) > 2
+    found = srcad.jit(lambda u, v: distance.cosine(u, v), backend="numpy")(X, flags)
+    assert found == pytest.approx(distance.cosine(X, flags))

@@ -50,3 +50,20 @@ def test_a_matrix_that_stays_triangular_may_be_defective():
 def test_a_defective_matrix_that_can_leave_its_triangle_is_refused():
     with pytest.raises(srcad.UnsupportedError, match="share one eigenvector"):
         srcad.grad(chain, 1, backend="numpy")(np.array([1.0, 2.0]), 0.0)
+
+
+def test_the_sum_of_defective_eigenvalues_is_the_trace():
+    block = np.array([[2.0, 1.0], [0.0, 2.0]])
+    total = srcad.grad(lambda a: np.sum(np.linalg.eigvals(a).real) ** 2, backend="numpy")
+    np.testing.assert_allclose(total(block), 8 * np.eye(2))
+
+
+def test_defective_eigenvalues_that_rounding_splits_serve_a_symmetric_function():
+    def poles(p):
+        return np.linalg.eigvals(np.array([[0.0, 1.0], [-p[0], -p[1]]]))
+
+    critical = np.array([2.0, np.sqrt(8.0)])
+    squares = srcad.grad(lambda p: np.sum(poles(p) ** 2).real, backend="numpy")
+    np.testing.assert_allclose(squares(critical), [-2.0, 2 * critical[1]], rtol=1e-6)
+    with pytest.raises(srcad.UnsupportedError, match="share one eigenvector"):
+        srcad.grad(lambda p: np.max(poles(p).real), backend="numpy")(critical)

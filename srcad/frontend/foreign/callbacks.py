@@ -238,6 +238,8 @@ def _is_worth_following(
     plan = recipe((tuple(args), tuple(kwargs.values())))
     if not any(is_inexact(value.type) for value in values_in(plan)):
         return False
+    if args and effects.is_class_method(real, args[0]):
+        return True  # its floats are inside the object that it makes
     effect = _effect(function, args, kwargs)
     if effect is not Effect.PURE:
         is_unlisted = effect is Effect.OPAQUE and not effects.is_pure_part(real)

@@ -186,11 +186,21 @@ def of_function(
     if owner is not None and not isinstance(owner, types.ModuleType):
         receiver = owner if isinstance(owner, type | np.ufunc) else type(owner)
         return of_method(receiver, name, args, kwargs)
+    if args and is_class_method(function, args[0]):
+        return of_method(args[0], name, args[1:], kwargs)
     if purity.is_data(type(function)):
         return _given(args, kwargs)
     if isinstance(defining := getattr(function, "__objclass__", None), type):
         return of_method(defining, name, args[1:], kwargs)
     return _given(args, kwargs) if is_pure_part(function) else Effect.OPAQUE
+
+
+def is_class_method(function: Any, owner: Datum) -> bool:
+    """Whether it is one of `owner`, a class whose instances are data."""
+    if not isinstance(owner, type) or not purity.is_data(owner):
+        return False
+    bound = getattr(owner, getattr(function, "__name__", ""), None)
+    return getattr(bound, "__func__", None) is function
 
 
 def _is_seed_class(function: object) -> bool:

@@ -63,7 +63,9 @@ class _Trial:
     widened: str = ""  # the kinds of dtype that become float64
     fills_axes: bool = False  # no axis is empty
     evens_axes: bool = False  # all have one extent
-    least_rank: int = 0  # of the first argument
+    squeezes: bool = False  # leading axes of extent 1 go
+    spread: Sequence[int] = ()  # the places in `operands` of numbers that become arrays
+    spread_rank: int = 1
     rises: bool = False  # each array increases, where it would be constant
     reads_outside_lists: bool = False  # at the cost of a guard for each item
     for_object: Callable[..., Any] = lambda instance, stand_in: None
@@ -84,10 +86,7 @@ class _Trial:
 
     def arguments(self, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
         given = [self._stand_in(arg) for arg in args]
-        if args and is_numeric(args[0]) and not as_value(args[0]).ndim:
-            self.starts_with_number = True
-            if self.least_rank:
-                given[0] = np.full((_ANY_EXTENT,) * self.least_rank, given[0])
+        self.starts_with_number = bool(args) and is_numeric(args[0]) and not as_value(args[0]).ndim
         return given, {key: self._stand_in(value) for key, value in kwargs.items()}
 
     def _stand_in(self, value: Datum) -> Any:
@@ -101,7 +100,9 @@ class _Trial:
         if is_numeric(value):
             number = as_value(value)
             self.operands.append(number)
-            return self._number(number) if number.is_weak else self._array(number)
+            made = self._number(number) if number.is_weak else self._array(number)
+            is_spread = not number.ndim and len(self.operands) - 1 in self.spread
+            return np.full((_ANY_EXTENT,) * self.spread_rank, made) if is_spread else made
         if isinstance(value, Ref) and (made := self.for_object(value, self._stand_in)) is not None:
             return made
         if isinstance(value, Host) and _is_distribution(value.origin.example):
@@ -127,6 +128,8 @@ class _Trial:
         self.dtypes.add(array.dtype.name)
         is_replaced = [self.evens_axes or (self.fills_axes and n == 0) for n in array.dims]
         shape = [self._bounded(None if gone else n) for n, gone in zip(array.dims, is_replaced)]
+        while self.squeezes and shape[:1] == [1]:
+            del shape[0]
         made = np.ones(shape, np.float64 if array.dtype.kind in self.widened else array.dtype)
         if made.dtype.kind in "fc":
             if self.rises and made.ndim:
@@ -159,14 +162,15 @@ def checked(
         examples = trial.arguments(args, kwargs)
     except _NoStandIn:
         return compute()
-    if not is_always_tried:
-        return _as_expected(compute, call, trial, None)
-    if trial.dtypes <= {"int", *_NARROW} and not trial.dtypes.isdisjoint(_NARROW):
+    is_narrow = trial.dtypes <= {"int", *_NARROW} and not trial.dtypes.isdisjoint(_NARROW)
+    if is_always_tried and is_narrow:
         return call.leave_to_run()  # it has no derivative, and SciPy's wrap-around is its own
     expected = _outcome(real, *examples)
     if isinstance(expected, Exception) and _is_in_doubt(call, trial, expected):
         call.rehearse()
     usual = functools.partial(_as_expected, compute, call, trial, expected)
+    if not is_always_tried:
+        return usual()
     # A rule may run in a pullback, which cannot start over.
     if name.startswith(tuple(RIGHT_WHEN_EMPTY)) or "rule" in trace.path:
         return usual()
@@ -189,24 +193,27 @@ def _minding_empty_arrays(usual: Callable[[], Any], call: _Call, trial: _Trial) 
 
 
 def _as_expected(compute: Callable[[], Any], call: _Call, trial: _Trial, expected: object) -> Any:
-    """`expected` is the outcome of `trial`, or None if that has not been needed yet."""
+    """`expected` is the outcome of `trial`."""
     try:
         result = compute()
     except Raised as raised:
+        if raised.thrown is not None:
+            call.rehearse()  # of two errors, it may come to the other first
         if raised.thrown is not None and not trial.is_shrunk:
-            _compare_errors(raised.thrown, call, trial)
+            _compare_errors(raised.thrown, expected)
         raise
     if call.real is np.where and len(call.args) == 3 and not is_array(result):
         return plain(identity.scalar_until_it_shows(as_value(result)))
     if trial.is_usual:
-        return _in_dtypes(result, expected, may_refuse=False)
-    if expected is None or isinstance(expected, Exception):
+        return _in_dtypes(result, expected, may_refuse=False) if trial.rises else result
+    if trial.rises and isinstance(expected, Exception):
         expected = call.outcome(_Trial())
     if not isinstance(expected, Exception):
         return _in_dtypes(result, expected, may_refuse=True)
     # The made-up values may be at fault. They are not, if more usual arguments pass with them.
-    others = [_Trial(widened="bfc"), _Trial(fills_axes=True), _Trial(least_rank=1)]
-    others += [_Trial(least_rank=2)]
+    others = [_Trial(widened="bfc"), _Trial(fills_axes=True)]
+    if trial.starts_with_number:
+        others += [_Trial(spread=[0], spread_rank=rank) for rank in (1, 2)]
     if isinstance(expected, TypeError):
         others.append(_Trial(widened="biufc"))
     if any(map(call.passes, others)):
@@ -235,40 +242,69 @@ class _Call:
     def leave_to_run(self) -> Any:
         return callbacks.typed(callbacks.call_back(self.real, self.passed, self.kwargs))
 
-    def rehearse(self) -> None:
+    def rehearse(self, may_write: bool = True) -> None:
         """Have the running program raise what the real function does, if anything."""
-        args, kwargs = self._held_constant()
-        given = [callbacks.passed(arg) for arg in args]
-        named = {k: callbacks.passed(v) for k, v in kwargs.items() if not k.startswith("overwrite")}
-        function = callbacks.passed(self.real)
-        ops.callback(function, given, named, types=[], effect=Effect.ORDERED, only_checks=True)
+        if trace.handled:  # only the library's own errors can reach a handler
+            return
+        spare = functools.partial(_held_constant, is_copied=may_write)
+        args = structures.map_leaves(spare, tuple(self.args))
+        kept = {k: v for k, v in self.kwargs.items() if not k.startswith("overwrite")}
+        named = {key: structures.map_leaves(spare, value) for key, value in kept.items()}
+        function = self.real
+        if isinstance(function, Bound):
+            function, args = Bound(function.function, args[:1]), args[1:]
+        ops.callback(
+            callbacks.passed(function),
+            [callbacks.passed(arg) for arg in args],
+            {key: callbacks.passed(value) for key, value in named.items()},
+            types=[],
+            effect=Effect.ORDERED,
+            only_checks=True,
+        )
 
-    def _held_constant(self) -> tuple[Any, dict[str, Any]]:
-        def held(leaf: Datum) -> Any:
-            is_moving = isinstance(leaf, Value) and is_numeric(leaf) and leaf.dtype.kind in "fc"
-            return ops.stop_gradient(as_value(leaf)) if is_moving else leaf
 
-        named = {name: structures.map_leaves(held, value) for name, value in self.kwargs.items()}
-        return structures.map_leaves(held, tuple(self.passed)), named
+def _held_constant(leaf: Datum, is_copied: bool) -> Any:
+    if not isinstance(leaf, Value) or not is_numeric(leaf):
+        return leaf
+    held = ops.stop_gradient(leaf) if leaf.dtype.kind in "fc" else leaf
+    return ops.copy(held, "K") if is_copied else held
 
 
 def _is_in_doubt(call: _Call, trial: _Trial, error: Exception) -> bool:
-    """Whether the error may be the call's own. Most often it comes of the made-up values."""
-    if call.passes(_Trial()):
+    """Whether the error may be the call's own. Most often it comes of the made-up values.
+
+    A false doubt costs only time, but it does so in every run.
+    """
+    if call.passes(_Trial(rises=not trial.rises)):
         return False
-    axis = call.kwargs.get("axis", 0)
-    if not is_numeric(axis) or (trial.starts_with_number and call.passes(_Trial(least_rank=1))):
+    if isinstance(error, TypeError | AttributeError):
+        return True
+    numbers = [operand for operand in trial.operands if not operand.ndim]
+    counts = [number for number in numbers if number.dtype.kind in "iu"]
+    places = [k for k, x in enumerate(trial.operands) if x in numbers and not (k and x in counts)]
+    changes: list[dict[str, Any]] = [{"squeezes": True}, {"widened": "bc"}]
+    changes += [{"spread": [place]} for place in places[:_LARGEST]]
+    changes += [{"spread": places, "spread_rank": rank} for rank in (1, 2) if places]
+    if any(call.passes(_Trial(rises=trial.rises, **change)) for change in changes):
         return True
     dims = [n for operand in trial.operands for n in operand.dims]
-    has_number = any(operand.is_array and not operand.ndim for operand in trial.operands)
-    if has_number or isinstance(error, TypeError | IndexError):
-        return True
-    if any(operand.dtype.kind == "c" for operand in trial.operands):
-        return call.passes(_Trial(rises=True, widened="c"))
     has_true_shapes = None not in dims and not trial.is_shrunk
-    if has_true_shapes and 1 in dims and not isinstance(error, np.linalg.LinAlgError):
+    if isinstance(error, IndexError) and (has_true_shapes or trial.rises):
         return True
-    return has_true_shapes and call.passes(_Trial(rises=True, evens_axes=True))
+    if any(number.is_array for number in numbers):
+        return True
+    if trial.rises and not is_numeric(call.kwargs.get("axis", 0)):
+        return True
+    if has_true_shapes and not isinstance(error, np.linalg.LinAlgError):
+        # SciPy asks too much of the values for made-up ones to settle it.
+        is_exact = not trial.rises and all(isinstance(count, Const) for count in counts)
+        if is_exact or 1 in dims:
+            return True
+    return has_true_shapes and call.passes(_Trial(rises=trial.rises, evens_axes=True))
+
+
+def rehearse(real: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> None:
+    _Call(real, args, kwargs).rehearse(may_write=False)
 
 
 def on_stand_ins(
@@ -292,9 +328,8 @@ def _outcome(real: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             return error
 
 
-def _compare_errors(thrown: Any, call: _Call, trial: _Trial) -> None:
+def _compare_errors(thrown: Any, outcome: object) -> None:
     """The library raises whatever the data. NumPy may raise something else, or nothing."""
-    outcome = call.outcome(_Trial(rises=trial.rises))
     if not isinstance(outcome, Exception):
         refuse("cannot follow this call with arguments of these kinds")
     cls = type(thrown.value) if isinstance(thrown, Const) else getattr(thrown, "cls", Exception)

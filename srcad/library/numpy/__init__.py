@@ -82,7 +82,7 @@ result_types.SAFE_TO_TRY += [
     for module in (
         *(arranging, creation, einsum, elementwise, fft, indices, joining, linalg, missing),
         *(polynomials, products, reductions, repeating, selecting, signals, sorting, statistics),
-        *(ufunc_methods, writing),
+        *(inspection, linalg_factors, linalg_singular, series, ufunc_methods, writing),
     )
 ]
 result_types.ALWAYS_TRIED += [

@@ -112,7 +112,9 @@ for _kind in KINDS:
 
 @implements(np.fft.fftfreq)
 def fftfreq(n: Any, d: Any = 1.0) -> Any:
-    k = np.arange(_count(n))
+    if _count(n) < 0:
+        raise ValueError("negative dimensions are not allowed")
+    k = np.arange(n)
     return np.where(2 * k < n, k, k - n) * (1.0 / (n * d))
 
 

@@ -66,8 +66,9 @@ def _example(value: Any) -> Any:
 
 
 def _by_type(function: Any, *args: Any, **options: Any) -> Any:
-    if function is np.common_type and any(is_list(a) or isinstance(a, tuple) for a in args):
-        refuse("`np.common_type` takes arrays, and no sequences")
+    takes_sequences = function in (np.iscomplexobj, np.isrealobj) or trace.is_in_library()
+    if not takes_sequences and any(is_list(a) or isinstance(a, tuple) for a in args):
+        refuse(f"cannot follow `np.{function.__name__}` of a sequence")
     return callbacks.evaluate(function, [_example(arg) for arg in args], options)
 
 

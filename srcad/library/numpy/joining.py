@@ -130,9 +130,10 @@ def block(arrays: Any) -> Any:
 
 @implements(np.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    is_sequence = isinstance(ary, (list, tuple))
     ary, cuts = np.asarray(ary), indices_or_sections
     axis = axis_of(axis, ary.ndim)
-    length = ary.shape[axis]
+    length = len(ary) if is_sequence else ary.shape[axis]  # as in NumPy, whatever the axis
     if np.ndim(cuts):
         edges = [0, *cuts, length]
         return [ary[along(axis, slice(*span))] for span in zip(edges[:-1], edges[1:])]

@@ -32,8 +32,9 @@ from srcad.library.tools import (
     stop_gradient,
 )
 from srcad.library.tools.interpreter import specialising, trace
-from srcad.library.tools.ir import ops, stationary
+from srcad.library.tools.ir import ops, stationary, summands
 from srcad.library.tools.semantics import result_types
+from srcad.library.tools.values import Intrinsic
 
 _EighResult: Any = type(np.linalg.eigh(np.eye(1)))
 _EigResult: Any = type(np.linalg.eig(np.eye(1)))
@@ -245,14 +246,27 @@ def _is_defective(a: Any, w: Any, v: Any) -> Any:
     return (np.sum(is_near, axis=-1) > 1) & ~(np.sum(left, axis=-1) < eps**-0.25)
 
 
-def _unless_defective(d_w: Any, is_defective: Any) -> Any:
+def _unless_defective(d_w: Any, is_defective: Any, w: Any, v: Any) -> Any:
     return np.where(is_defective, np.nan, d_w)
 
 
-def _unless_defective_vjp(d_out: Any, out: Any, d_w: Any, is_defective: Any) -> Any:
-    if np.any(is_defective & (d_out != 0)):
+def _unless_defective_vjp(d_out: Any, out: Any, d_w: Any, is_defective: Any, w: Any, v: Any) -> Any:
+    if np.any(is_defective & (d_out != 0)) and not _slopes_cancel(d_out, is_defective, w, v):
         raise UnsupportedError(_DEFECTIVE)
-    return d_out, None
+    return d_out, None, None, None
+
+
+def _slopes_cancel(d_w: Any, is_defective: Any, w: Any, v: Any) -> Any:
+    """Whether rounding has split the values far enough, and the function treats them alike.
+
+    Their huge slopes then make a difference quotient, which keeps about half of the digits.
+    """
+    eps = np.finfo(w.dtype).eps
+    if not np.max(np.abs(kernels.inverse(v))) < eps**-0.6:
+        return False
+    allowed = eps**-0.25 * np.max(np.abs(d_w)) * np.abs(_gaps(w)[0]) / np.max(np.abs(w))
+    are_alike = np.abs(_gaps(d_w)[0]) <= allowed
+    return np.all(are_alike | ~is_defective[..., None])
 
 
 def _eig_jvp(tangents: Any, out: Any, a: Any) -> Any:
@@ -265,14 +279,15 @@ def _eig_jvp(tangents: Any, out: Any, a: Any) -> Any:
         == np.argmax(np.abs(v.real) * (v.imag == 0), -2)[..., None, :]
     )
     entry, d_entry = np.sum(v * largest, axis=-2), np.sum(d_v * largest, axis=-2)
-    is_defective = _is_defective(*stop_gradient((a, w, v)))
-    return _unless_defective(_diagonal(mixed), is_defective), d_v + v * phase_rate(entry, d_entry)
+    a, still_w, still_v = stop_gradient((a, w, v))
+    d_w = _unless_defective(_diagonal(mixed), _is_defective(a, still_w, still_v), still_w, still_v)
+    return d_w, d_v + v * phase_rate(entry, d_entry)
 
 
 def complex_eigenpairs(a: Any) -> Any:
     w, v = _eig(a)
     v, w = determined(v, are_repeated(w), w)
-    return w, v
+    return _with_sound_slopes(a, w), v
 
 
 @intrinsic()
@@ -309,16 +324,36 @@ def _is_jordan_triangle(a: Any) -> Any:
     return np.linalg.svdvals(_eig(a)[1])[-1] < np.finfo(a.dtype).eps ** 0.25
 
 
-def complex_eigenvalues(a: Any) -> Any:
+@intrinsic()
+def _sum_marker() -> Any:
+    """What marks eigenvalues, and whether nothing but their sum is known to be differentiated."""
+    place = specialising.new_site("value")
+    return Intrinsic(lambda w: summands(w, place)), trace.hints.observed.get(place, False)
+
+
+def _with_sound_slopes(a: Any, w: Any) -> Any:
+    """The eigenvalues `w`, with the derivatives that they keep even where `a` is defective."""
+    mark, are_only_summed = _sum_marker()
+    if are_only_summed:
+        mean = np.mean(_diagonal(a), axis=-1, keepdims=True)
+        w = stop_gradient(w) + (mean - stop_gradient(mean))
+    elif a.ndim == 2 and _is_jordan_triangle(stop_gradient(a)):
+        w = _from_diagonal(a)
+    return mark(w)
+
+
+def _from_diagonal(a: Any) -> Any:
     """Those of a triangular matrix have the slopes of its diagonal while it stays triangular."""
-    if a.ndim != 2 or not _is_jordan_triangle(stop_gradient(a)):
-        return _eig(a)[0]
     depth = below_diagonal(a)
     is_empty = depth < 0 if np.any(triangle(a, True, True)) else depth > 0
     _stay_zero(np.where(is_empty, a, 0).ravel())
     numbered = np.where(depth == 0, np.arange(len(a), dtype=a.dtype), stop_gradient(a))
     order = np.rint(_eig(numbered)[0].real).astype(int)  # in which LAPACK takes the diagonal
     return _diagonal(a)[order].astype(np.result_type(a.dtype, np.complex64))
+
+
+def complex_eigenvalues(a: Any) -> Any:
+    return _with_sound_slopes(a, _eig(a)[0])
 
 
 def eigenvalues_real_if_possible(a: Any) -> Any:

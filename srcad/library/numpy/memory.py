@@ -71,6 +71,12 @@ def _is_contiguous(a: Any, order: str) -> bool:
 
 
 @intrinsic()
+def is_known_out_of_order(a: Any) -> bool:
+    """Whether it is an array that is sure not to be C-contiguous."""
+    return is_array(a) and identity.is_contiguous(a, "C") is False
+
+
+@intrinsic()
 def _is_writeable(a: Value) -> bool:
     flag = None if _SETS_FLAGS in trace.hints.observed else _flag_of(a)
     if flag is None:

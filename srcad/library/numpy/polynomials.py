@@ -18,6 +18,7 @@ from srcad.library.tools import (
     method,
     refuse,
     stop_gradient,
+    unexpectedly,
 )
 
 
@@ -25,6 +26,8 @@ from srcad.library.tools import (
 def polyval(p: Any, x: Any) -> Any:
     p, x = _whole(p), strong(x)
     total = np.zeros(np.broadcast_shapes(p.shape[1:], x.shape), np.result_type(p, x))[()]
+    if total.dtype != x.dtype and unexpectedly(len(p) == 0):
+        refuse("cannot follow a polynomial without coefficients")
     for coefficient in p:
         total = total * x + coefficient
     return total
@@ -176,6 +179,8 @@ def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None, cov: 
         raise TypeError("expected a vector x that is not empty, and one row of y for each entry")
     design = np.vander(x, int(deg) + 1)
     if w is not None:
+        if np.shape(w) != x.shape:
+            raise TypeError("expected one weight for each entry of x")
         design, y = (design.T * w).T, (y.T * w).T
     scale = np.sqrt((design * design).sum(0))
     cutoff = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond

@@ -25,6 +25,12 @@ def _selected(a: Any, where: Any, filler: Any) -> Any:
     return np.where(np.broadcast_to(where, a.shape), a, a.dtype.type(filler))
 
 
+def _start(initial: Any, like: Any) -> Any:
+    if np.ndim(initial):
+        raise ValueError("setting an array element with a sequence.")
+    return like.dtype.type(initial)
+
+
 @method(np.ndarray, "sum")
 @implements(np.sum)
 def sum_(
@@ -38,7 +44,7 @@ def sum_(
 ) -> Any:
     terms = _selected(np.asarray(a, dtype), where, 0)
     total = converted(reduce("sum", terms, axis, keepdims), dtype)
-    return into(out, total if initial is None else total + total.dtype.type(initial))
+    return into(out, total if initial is None else total + _start(initial, total))
 
 
 @method(np.ndarray)
@@ -54,7 +60,7 @@ def prod(
 ) -> Any:
     factors = _selected(np.asarray(a, dtype), where, 1)
     total = converted(reduce("prod", factors, axis, keepdims), dtype)
-    return into(out, total if initial is None else total * total.dtype.type(initial))
+    return into(out, total if initial is None else total * _start(initial, total))
 
 
 def _extreme(kind: str, ufunc: Any, *functions: Any) -> None:
@@ -72,8 +78,8 @@ def _extreme(kind: str, ufunc: Any, *functions: Any) -> None:
             if not is_known(where, True):
                 raise ValueError("to use a where mask, one has to specify 'initial'")
             return into(out, reduce(kind, a, axis, keepdims))
-        a = _selected(np.asarray(a), where, initial)
-        start = a.dtype.type(initial)
+        start = _start(initial, np.asarray(a))
+        a = _selected(np.asarray(a), where, start)
         if a.size == 0:
             return into(out, reduce("any", a, axis, keepdims).astype(a.dtype) + start)
         return into(out, ufunc(reduce(kind, a, axis, keepdims), start))

@@ -41,6 +41,12 @@ class Family(NamedTuple):
     mul: Any
     pow: Any
     roots: Any
+    kind: Any
+    to_powers: Any
+    times_x: Any  # it keeps zeros at the top
+
+
+_FAMILIES: list[type] = []
 
 
 class Series:
@@ -80,16 +86,21 @@ class Series:
         offset, scale = _mapping(self)
         return (self.family.roots(self.coef) - offset) / scale
 
-    def convert(self, *args: Any, **kwargs: Any) -> Series:
-        """The same polynomial, in powers of its own argument."""
-        if args or kwargs or self.family.val is not polynomial.polynomial.polyval:
+    def convert(self, domain: Any = None, kind: Any = None, window: Any = None) -> Series:
+        """By way of powers, which lose no digits if they are one of the two bases anyway."""
+        kind = self.family.kind if kind is None else kind
+        if kind not in _FAMILIES or polynomial.Polynomial not in (kind, self.family.kind):
             leave_to_numpy(_KIND, "such a conversion")
-        (offset, scale), terms = _mapping(self), whole(self.coef)
+        target = kind([0.0], domain, window)
+        (own_offset, own_scale), (new_offset, new_scale) = _mapping(self), _mapping(target)
+        scale = own_scale / new_scale
+        offset = own_offset - scale * new_offset
+        terms = whole(self.family.to_powers(self.coef))
         coef = np.zeros_like(terms)
         for term in terms[::-1]:
-            coef = offset * coef + scale * np.append(term * 0, coef[:-1])
+            coef = offset * coef + scale * target.family.times_x(coef)[:-1]
             coef[0] += term
-        return Series(self.family, trimmed(coef), np.array([-1.0, 1.0]), np.array([-1.0, 1.0]))
+        return target._with(trimmed(coef))
 
     def degree(self) -> Any:
         return len(self.coef) - 1
@@ -171,10 +182,11 @@ def _trim_only_the_result(function: Any, source: Any) -> None:
         return trimmed(whole(source(*[whole(arg) for arg in args], **kwargs)))
 
 
-def _follow_without_trimming(module: Any, prefix: str) -> None:
+def _follow_without_trimming(module: Any, prefix: str) -> Any:
     """NumPy's own source, but for the zeros that it drops on the way, whose derivatives count.
 
     It takes a short cut for a lone zero, so another zero goes on top where that would matter.
+    Gives the product with `x`, untrimmed.
     """
     source = _copy_of(module, pu=_UTILITIES)
     times_x, value, derivative, integral = (
@@ -211,9 +223,18 @@ def _follow_without_trimming(module: Any, prefix: str) -> None:
         is_zero = len(terms) == 1 and terms[0] * scl == 0
         return shortened(result, significant(result) if is_zero else len(terms) + m)
 
+    return mulx
+
 
 def _family(cls: Any, module: Any, prefix: str) -> None:
-    family = Family(*(getattr(module, prefix + name) for name in Family._fields))
+    names = ("val", "der", "int", "add", "sub", "mul", "pow", "roots")
+    family = Family(
+        **{name: getattr(module, prefix + name) for name in names},
+        kind=cls,
+        to_powers=getattr(module, f"{prefix}2poly", _untrimmed),
+        times_x=_follow_without_trimming(module, prefix),
+    )
+    _FAMILIES.append(cls)
     usual = tuple(cls.domain.tolist())
 
     @implements(cls)
@@ -232,8 +253,6 @@ def _family(cls: Any, module: Any, prefix: str) -> None:
     @method(cls, "__call__")
     def evaluate(self: Any, arg: Any) -> Any:
         return make(self.coef, self.domain, self.window)(arg)
-
-    _follow_without_trimming(module, prefix)
 
 
 _family(polynomial.Polynomial, polynomial.polynomial, "poly")

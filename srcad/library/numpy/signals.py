@@ -56,6 +56,8 @@ def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
         gaps = on_axis(diff(inexact(spacing)), 0, f.ndim)
         slopes[1:-1] = _parabola_slope((f[:-2], f[1:-1], f[2:]), gaps[:-1], gaps[1:], 1)
     else:
+        if edge_order != 1 and type(spacing) in (int, float) and spacing == 0:
+            raise ZeroDivisionError("float division by zero")
         gaps = (spacing, spacing)
         slopes[1:-1] = (f[2:] - f[:-2]) / (2.0 * spacing)
     if edge_order == 1:
@@ -185,5 +187,7 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
 
 @implements(np.correlate)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    if np.ndim(a) == 0 or np.ndim(v) == 0:
+        raise ValueError("object of too small depth for desired array")
     a, v = _vectors(a, v)
     return _convolved(a, conjugated(v)[::-1], mode, len(v) > len(a))

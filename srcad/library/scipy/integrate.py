@@ -26,6 +26,8 @@ def _samples(y: Any, x: Any, dx: Any, axis: Any) -> Any:
 
 @implements(integrate.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    if np.iscomplexobj(dx if x is None else x) and not np.iscomplexobj(y):
+        refuse("cannot follow the integral of real values along a complex path")
     return np.trapezoid(y, x, dx, axis)
 
 

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import interpolate
 
+from srcad.library.numpy import linalg_kernels as kernels
+from srcad.library.numpy.linalg import solve_with
 from srcad.library.scipy.interpolate_pieces import against, placed, samples, solve_bands, within
 from srcad.library.scipy.standins import Remade
 from srcad.library.tools import implements, method, refuse, static
@@ -181,9 +183,12 @@ def make_lsq_spline(x: Any, y: Any, t: Any, k: Any = 3, w: Any = None) -> Any:
     if np.any(x[1:] < x[:-1]) or x[0] < t[k] or x[-1] > t[-k - 1]:
         raise ValueError("Expect x to be sorted, and within the knots.")
     weights = np.ones(len(x)) if w is None else np.asarray(w, float)
+    if y.shape[:1] != x.shape or weights.shape != x.shape:
+        raise ValueError("Shapes of x, y and w are incompatible")
     design = tensor_value((t,), np.eye(len(t) - k - 1), (k,), (x,), (0,)) * weights[:, None]
     q, r = np.linalg.qr(design)
-    return _BSpline(t, np.linalg.solve(r, q.T @ (y * against(weights, y))), k, True, 0)
+    c = solve_with(kernels.solve_triangular, r, q.T @ (y * against(weights, y)), False)
+    return _BSpline(t, c, k, True, 0)
 
 
 def _fitpack_knots(x: Any, y: Any, k: Any, s: Any) -> Any:
@@ -203,6 +208,8 @@ def splprep(x: Any, *, u: Any = None, k: Any = 3, s: Any = None) -> Any:
     if s is None or static(s != 0, "the smoothing"):
         refuse("cannot differentiate a smoothing spline", "Pass `s=0`, or use `make_lsq_spline`.")
     points = np.array(x, np.float64)
+    if points.ndim != 2:
+        raise ValueError("Expect one vector for each coordinate.")
     if u is None:
         lengths = np.cumsum(np.linalg.norm(points[:, 1:] - points[:, :-1], axis=0))
         u = np.concatenate(([0.0], lengths / lengths[-1]))

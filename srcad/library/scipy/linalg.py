@@ -357,7 +357,7 @@ def eigvalsh(a: Any, b: Any = None, **options: Any) -> Any:
 
 @implements(scipy.linalg.eigvals)
 def eigvals(a: Any, *, check_finite: bool = True) -> Any:
-    return factors.complex_eigenpairs(square(a, check_finite))[0]
+    return factors.complex_eigenvalues(square(a, check_finite))
 
 
 @implements(scipy.linalg.eig)

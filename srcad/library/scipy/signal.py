@@ -9,9 +9,10 @@ from scipy import signal
 
 from srcad.library.numpy.fft import resized
 from srcad.library.numpy.inspection import inexact
+from srcad.library.numpy.memory import is_known_out_of_order
 from srcad.library.numpy.products import conjugated
 from srcad.library.scipy.convolution import correlate_inside, extended, window
-from srcad.library.tools import add_rule, host, implements, is_sequential, refuse
+from srcad.library.tools import add_rule, host, implements, is_sequential, refuse, rehearse
 
 _LARGEST_DIRECT = 128  # weights; beyond that, transforms are quicker
 
@@ -119,7 +120,10 @@ def convolve2d(
 def correlate2d(
     in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> Any:
-    return _planar(in1, conjugated(np.flip(in2)), mode, boundary, fillvalue, True)
+    result = _planar(in1, conjugated(np.flip(in2)), mode, boundary, fillvalue, True)
+    if mode == "valid" and result.dtype.kind == "c" and np.size(in2) > np.size(in1):
+        return np.conjugate(result)  # SciPy swaps the two before it conjugates one
+    return result
 
 
 def _filter(b: Any, a: Any, x: Any) -> Any:
@@ -200,6 +204,8 @@ def sosfilt(sos: Any, x: Any, axis: int = -1) -> Any:
     sections = inexact(np.atleast_2d(sos))
     if sections.ndim != 2 or sections.shape[1] != 6 or np.any(sections[:, 3] != 1):
         raise ValueError("sos array must be shape (n_sections, 6), with ones in column 3")
+    if is_known_out_of_order(sos):
+        rehearse(signal.sosfilt, (sos, x, axis))
     y = np.asarray(x, np.result_type(sections.dtype, inexact(x).dtype))
     for section in sections:
         y = lfilter(section[:3], section[3:], y, axis)

@@ -40,9 +40,12 @@ def _minkowski(u: Any, v: Any, p: Any = 2) -> Any:
     return np.linalg.norm(u - v, p, axis=-1)
 
 
+def _dot(u: Any, v: Any) -> Any:
+    return np.sum(u * v, axis=-1, dtype=np.result_type(u, v))
+
+
 def _cosine(u: Any, v: Any) -> Any:
-    lengths = np.sqrt(np.sum(u * u, axis=-1)) * np.sqrt(np.sum(v * v, axis=-1))
-    return 1.0 - np.sum(u * v, axis=-1) / lengths
+    return 1.0 - _dot(u, v) / (np.sqrt(inexact(_dot(u, u))) * np.sqrt(inexact(_dot(v, v))))
 
 
 def _correlation(u: Any, v: Any) -> Any:
@@ -96,6 +99,11 @@ def _declare(metric: str) -> None:
     def between(u: Any, v: Any, *args: Any, **options: Any) -> Any:
         if np.ndim(u) != 1 or np.ndim(v) != 1:
             raise ValueError("Input vector should be 1-D.")
+        u, v = np.asarray(u), np.asarray(v)
+        has_integers = u.dtype.kind in "biu" or v.dtype.kind in "biu"
+        if metric == "cosine" and has_integers and not args and not options:
+            found = _measure(metric, u, v, args, options)  # their squares may wrap around
+            return np.where((found < -1e-6) | (found > 2 + 1e-6), np.clip(found, 0, 2), found)[()]
         return _measure(metric, inexact(u), inexact(v), args, options)
 
 
@@ -141,4 +149,6 @@ def squareform(X: Any, *, checks: bool = True) -> Any:
 
 @implements(scipy.spatial.distance_matrix)
 def distance_matrix(x: Any, y: Any, p: Any = 2) -> Any:
+    if np.iscomplexobj(x) or np.iscomplexobj(y):
+        refuse("cannot follow the distances between complex points")
     return cdist(x, y, "minkowski", p=p)

@@ -20,7 +20,9 @@ from srcad.library.tools import (
     implements,
     intrinsic,
     refuse,
+    rehearse,
     static,
+    unexpectedly,
 )
 from srcad.library.tools.ir import PYTHON_TYPES, ops
 from srcad.library.tools.semantics import arrays, ufuncs
@@ -276,12 +278,14 @@ def logsumexp(
     a, axis = np.atleast_1d(inexact(a)), static(axis, "`axis`")
     if a.dtype.kind == "c" or np.iscomplexobj(b):
         refuse("cannot differentiate `logsumexp` of complex numbers")
+    if a.ndim > 1 and axis is None and unexpectedly(a.size == 0):
+        rehearse(special.logsumexp, (a,), {"keepdims": keepdims})  # some versions raise
+    counted = a if b is None else np.where(np.equal(b, 0), -np.inf, a)
+    top = np.max(constant(counted), axis=axis, keepdims=True, initial=-np.inf)
+    top = np.where(np.isfinite(top), top, 0.0)
     if b is None:
-        top = np.max(constant(a), axis=axis, keepdims=True, initial=-np.inf)
-        top = np.where(np.isfinite(top), top, 0.0)
         terms = np.exp(a - top)
     else:
-        top = _top(np.where(np.equal(b, 0), -np.inf, a), axis)
         unweighted = np.equal(b, 0) & ~(a - top < _LARGEST_EXPONENT)
         terms = np.multiply(b, np.exp(np.where(unweighted, -np.inf, a - top)))
     total = reduce("sum", terms, axis, keepdims)
@@ -289,7 +293,9 @@ def logsumexp(
     size = choose_where(empty, 1.0, np.abs(total) if return_sign else total)
     shift = top if keepdims else reduce("sum", top, axis)
     result = choose_where(empty, -np.inf, np.log(size) + shift)
-    return (result, np.sign(total)) if return_sign else result
+    if return_sign:  # that of an empty sum is the sign of its logarithm
+        return result, np.sign(total) - (counted.size == 0)
+    return result
 
 
 @implements(special.softmax)

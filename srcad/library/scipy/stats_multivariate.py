@@ -10,11 +10,10 @@ from numpy.linalg import LinAlgError
 from scipy import special, stats
 
 from srcad.library.numpy import linalg_kernels as kernels
-from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.linalg import solve_with
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.standins import real_object
-from srcad.library.tools import UnsupportedError, method
+from srcad.library.tools import UnsupportedError, method, refuse
 
 _NORMAL, _STUDENT = type(stats.multivariate_normal), type(stats.multivariate_t)
 _DIRICHLET, _FROZEN_NORMAL = type(stats.dirichlet), type(stats.multivariate_normal())
@@ -86,7 +85,9 @@ def student_logpdf(self: Any, x: Any, loc: Any = None, shape: Any = 1, df: Any =
 
 
 def _concentrations(alpha: Any) -> Any:
-    alpha = np.asarray(np.real(alpha), np.float64)
+    alpha = np.asarray(alpha)
+    if alpha.dtype.kind == "c":
+        refuse("cannot follow a Dirichlet distribution with complex parameters")
     if alpha.ndim != 1 or np.min(alpha) <= 0:
         raise ValueError("The parameters must be a vector of numbers greater than 0")
     return alpha
@@ -94,16 +95,17 @@ def _concentrations(alpha: Any) -> Any:
 
 @method(_DIRICHLET, "logpdf")
 def dirichlet_logpdf(self: Any, x: Any, alpha: Any) -> Any:
-    x, alpha = inexact(np.real(x)), _concentrations(alpha)
+    x, alpha = np.asarray(x), _concentrations(alpha)
+    if x.dtype.kind in "bc" or alpha.dtype.kind == "b":
+        refuse("cannot follow a Dirichlet density for these dtypes", "Pass real floats.")
     if len(x) == len(alpha) - 1:
-        x = np.concatenate((x, 1.0 - np.sum(x, axis=0, keepdims=True)))
+        x = np.concatenate((x, 1 - np.sum(x, axis=0, keepdims=True)))
     if len(x) != len(alpha) or np.min(x) < 0 or np.max(x) > 1 or np.any((x.T == 0) & (alpha < 1)):
         raise ValueError("Vector 'x' must have one entry in [0, 1] for each parameter")
     if np.any(np.abs(np.sum(x, axis=0) - 1.0) > 1e-9):
         raise ValueError("The input vector 'x' must lie within the normal simplex.")
-    x = np.asarray(x, np.float64)
     normaliser = np.sum(special.gammaln(alpha)) - special.gammaln(np.sum(alpha))
-    return _squeezed(np.sum(special.xlogy(alpha - 1.0, x.T).T, axis=0) - normaliser)
+    return _squeezed(np.sum(special.xlogy(alpha - 1, x.T).T, axis=0) - normaliser)
 
 
 def pdf(self: Any, *args: Any, **kwargs: Any) -> Any:

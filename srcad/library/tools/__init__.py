@@ -18,7 +18,7 @@ from srcad.frontend.model import deferring, specialising
 from srcad.frontend.model import trace as tracing
 from srcad.frontend.model.registry import add_rule, getter, implements, intrinsic, method
 from srcad.frontend.model.values import is_array, is_static, plain
-from srcad.frontend.numpy import arrays
+from srcad.frontend.numpy import arrays, result_types
 from srcad.frontend.python import attributes, iteration
 from srcad.ir.primitive import Effect
 from srcad.ir.types import Array, Scalar
@@ -86,6 +86,25 @@ def needs_derivative(topic: str) -> bool:
     It is False until differentiation has refused a line that asked about the same `topic`.
     """
     return tracing.trace.offer(topic)
+
+
+@intrinsic()
+def unexpectedly(condition: Any) -> Any:
+    """`condition`, for a branch that is compiled only once a run has needed it."""
+    if is_static(condition) or "rule" in tracing.trace.path:  # a pullback cannot start over
+        return condition
+    check = specialising.assumption()
+    if check is None:
+        return condition
+    check(ops.apply("logical_not", condition))
+    return False
+
+
+@intrinsic()
+def rehearse(function: Any, args: Any, kwargs: Any = None) -> None:
+    """Have the running program raise what a real, pure function does, if anything."""
+    named = {} if kwargs is None else attributes.dict_entries(kwargs)
+    result_types.rehearse(function, iteration.unpack(args), named)
 
 
 @intrinsic()
