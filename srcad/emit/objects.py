@@ -132,7 +132,8 @@ class Objects:
 def _source_of(name: str) -> str:
     if name == "UnsupportedError":
         return _STAND_IN
-    return re.sub(r"^@.*\n", "", inspect.getsource(PORTABLE[name]), flags=re.MULTILINE)
+    source = inspect.getsource(PORTABLE[name])
+    return re.sub(r"\A@.*?^(?=def |class )", "", source, flags=re.MULTILINE | re.DOTALL)
 
 
 def _globals_of(code: str) -> tuple[set[str], set[str]]:
