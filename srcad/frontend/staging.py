@@ -10,27 +10,33 @@ import dataclasses
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from srcad import ops
 from srcad.analysis.storage import Storage
-from srcad.frontend.model import specialising
+from srcad.frontend.model import lifting, outer_changes, scratch, specialising
 from srcad.frontend.model.registry import F, intrinsic
 from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import (
+    UNUSED,
     Bound,
     Datum,
     Heap,
     Host,
     Intrinsic,
+    Poison,
+    Ref,
+    is_array,
+    is_numeric,
     is_object,
     is_static,
     plain,
     same_tuple,
 )
-from srcad.frontend.python import calls
+from srcad.frontend.numpy import result_types
+from srcad.frontend.python import calls, namespaces
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, as_value, free_values, operands, substitute
 from srcad.ir.primitive import Effect
@@ -41,6 +47,11 @@ from srcad.passes.dead_code import remove_dead_code
 
 _SHORT = 100  # operations
 _WAY_OUT = "Have it compute its result from its arguments and what it captures, and do no more."
+_UNCOUNTED = Poison(
+    "cannot tell what this holds, since a function that a solver calls changes it",
+    "Use the solver's own `nfev`, or keep the record in an object from outside.",
+)
+Changes = list[tuple[Ref, Any]]  # each with the key that has changed, or None for all of it
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -73,12 +84,27 @@ def program_of(staged: Bound) -> Program:
 
 
 @intrinsic()
-def stage(function: Any, *examples: Any) -> Any:
-    """`function`, for arguments of these types. It must return one number or array."""
+def stage(function: Any, *examples: Any, copies_result: bool = False) -> Any:
+    """`function`, for arguments of these types. It must return one number or array.
+
+    `copies_result` says that SciPy would not mind getting the same array from each call.
+    """
     before = dict(trace.heap)
     block = _interpreted(function, examples)
-    _require_purity(block, before)
-    return _closed(block)
+    changes, written = _changes_since(before), _written_from_outside(block)
+    is_acting = any(map(_acts, block.walk()))
+    if not (changes or written or is_acting):
+        return _closed(block)
+    is_for_derivative = trace.owes_effects is not None and result_types.DIFFERENTIATED in trace.path
+    if not (is_for_derivative and trace.offer("a solver's effects")):
+        _refuse_effects(is_acting)
+    if changes or is_acting:
+        trace.heap = dict(before)
+        block = _without_effects(function, examples, changes)
+        written = _written_from_outside(block)
+    for array in written:
+        scratch.localise(block, array, copies_result)
+    return _closed(block, written)
 
 
 @intrinsic()
@@ -87,12 +113,65 @@ def stage_quietly(function: Any, *examples: Any) -> Any:
     before = dict(trace.heap)
     block = _interpreted(function, examples)
     trace.heap = before
+    _drop_reports(block)
+    protect_outer_arrays(block, [])
+    return _closed(block)
+
+
+def _drop_reports(block: Block) -> None:
+    """Remove the calls, such as prints, that act outside and give nothing that is used."""
     used = {*block.results, *(value for op in block.walk() for value in operands(op))}
     for op in list(block.walk()):
         if op.effect is Effect.ORDERED and used.isdisjoint(op.results) and op.block is not None:
             op.block.ops.remove(op)
-    protect_outer_arrays(block, [])
-    return _closed(block)
+
+
+def _without_effects(function: Datum, examples: Sequence[Datum], changes: Changes) -> Block:
+    """The function's result, if that owes nothing to the counters and records that it keeps.
+
+    A solver here calls it more often than SciPy's does, and in another order. So SciPy solves too,
+    for the effects alone, and what the function has changed in the program's own objects is lost.
+    """
+    before, unknown = dict(trace.heap), set()
+    for ref, key in changes:
+        old = _UNCOUNTED if key is None else namespaces.lookup(ref, key)
+        is_count = is_numeric(old) and not is_array(old)
+        stand_in = Value(as_value(old).type) if is_count else _UNCOUNTED
+        _replace(ref, key, stand_in)
+        if isinstance(stand_in, Value):
+            unknown.add(stand_in)
+    block = _interpreted(function, examples)
+    is_as_before = set(_changes_since(before)) <= set(changes)
+    outside = [ref for ref, _ in changes if ref.origin is not None]
+    if not is_as_before or not all(map(outer_changes.has_plain_changes, outside)):
+        _refuse_effects(is_acting=False)
+    if outside or any(map(_acts, block.walk())):
+        trace.owes_effects = True
+    trace.heap = before
+    for ref, key in changes:
+        if ref.origin is None:
+            _replace(ref, key, _UNCOUNTED)
+    _drop_reports(block)
+    _drop_unused_readers(block, unknown)
+    is_acting = any(map(_acts, block.walk()))
+    if is_acting or not unknown.isdisjoint(free_values(block.ops, block.results)):
+        _refuse_effects(is_acting)
+    return block
+
+
+def _replace(ref: Ref, key: Hashable | None, value: Datum) -> None:
+    trace.heap[ref] = value if key is None else {**lifting.contents(ref), key: value}
+
+
+def _drop_unused_readers(block: Block, unknown: set[Value]) -> None:
+    """Dead code stays if it may raise, as `calls % 100` may. SciPy's own solve would raise that."""
+    tainted = set(unknown)
+    for op in block.walk():
+        is_text = op.is_a(ops.Callback) and op.effect is Effect.PURE
+        if is_text or not tainted.isdisjoint(op.args):
+            tainted.update(op.results)
+            op.derived = True
+    remove_dead_code(block)
 
 
 def _interpreted(function: Datum, examples: Sequence[Datum]) -> Block:
@@ -146,31 +225,41 @@ def _hoist_frozen_objects(block: Block) -> None:
             )
 
 
-def _require_purity(block: Block, before: Heap) -> None:
-    """A solver here calls its function more often than SciPy's does, and in another order."""
-    acting = (op for op in block.walk() if op.effect.is_observable)
-    if any(ops.callee(op) is not warnings.warn for op in acting):
-        refuse("a function that a solver calls cannot print, draw or call opaque code", _WAY_OUT)
+def _acts(op: Op) -> bool:
+    return op.effect.is_observable and ops.callee(op) is not warnings.warn
+
+
+def _refuse_effects(is_acting: bool) -> NoReturn:
+    if is_acting:
+        refuse("a function that a solver calls cannot draw or call opaque code", _WAY_OUT)
+    refuse("a function that a solver calls may change only counts that it does not use", _WAY_OUT)
+
+
+def _written_from_outside(block: Block) -> list[Value]:
     storage = Storage.of(block)
-    outer = [value for value in free_values(block.ops) if not isinstance(value.type, Scalar)]
-    changes_object = any(
-        not _is_unchanged(before.get(ref), held)
-        for ref, held in trace.heap.items()
-        if ref in before or ref.origin is not None
-    )
-    if changes_object or any(not is_object(v) and storage.is_written(v) for v in outer):
-        refuse("a function that a solver calls cannot change anything outside itself", _WAY_OUT)
+    return [value for value in free_values(block.ops) if storage.is_written(value)]
+
+
+def _changes_since(before: Heap) -> Changes:
+    changes: Changes = []
+    for ref, held in trace.heap.items():
+        if ref not in before and ref.origin is None:
+            continue
+        old = before[ref] if ref in before else lifting.initial_contents(ref)
+        if isinstance(old, dict) and isinstance(held, dict) and old.keys() <= held.keys():
+            changes += [(ref, key) for key in held if held[key] is not old.get(key, UNUSED)]
+        elif not _is_unchanged(old, held):
+            changes.append((ref, None))
+    return changes
 
 
 def _is_unchanged(before: Any, after: Any) -> bool:
-    if isinstance(before, dict) and isinstance(after, dict):
-        return before.keys() == after.keys() and all(after[key] is before[key] for key in before)
     if isinstance(before, tuple) and isinstance(after, tuple):
         return len(before) == len(after) and all(a is b for a, b in zip(before, after))
     return before is after
 
 
-def _closed(block: Block) -> Bound:
+def _closed(block: Block, written: Sequence[Value] = ()) -> Bound:
     """Make parameters of the numbers that the block captures. A complex one becomes two reals."""
     remove_dead_code(block)
     outer = [
@@ -189,6 +278,8 @@ def _closed(block: Block) -> Bound:
         )
         own = [Value(part.type, value.name) for part in parts]
         captured += map(ops.copy, parts)  # the function may be called after they have changed
+        if value in written:
+            scratch.note_capture(value, captured[-1])
         params += own
         with builder.building(prologue):
             joined = own[0] + 1j * own[1] if is_complex else own[0]

@@ -18,7 +18,7 @@ from srcad.analysis.storage import Storage
 from srcad.analysis.sums import only_summed
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, outer_changes, specialising, structures
+from srcad.frontend.model import flow, outer_changes, scratch, specialising, structures
 from srcad.frontend.model.recipes import Build, Slot, map_recipe, values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
 from srcad.frontend.model.reifying import recipe
@@ -105,6 +105,7 @@ def traced_call(
         aux = structures.map_leaves(_detached, aux) if _is_tree(aux) else aux
         left = outer_changes.leave(before, block)
     block.results = list(dict.fromkeys([*values_in(recipe((out, aux))), *left]))
+    scratch.check_unread(block)
     outer_changes.reach_captured_arrays(block)
     originals = {value: value for value in trace.inputs} | dict(zip(inputs, floats))
     outer_changes.check_writable(originals, Storage.of(block))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Container, Hashable
 from typing import Any
 
 from srcad import ops
-from srcad.frontend.model import dynamic_lists, lifting, promotion
+from srcad.frontend.model import dynamic_lists, lifting, promotion, specialising
 from srcad.frontend.model.signature import Step, same_value
 from srcad.frontend.model.trace import Restart, refuse, trace
 from srcad.frontend.model.values import (
@@ -31,6 +31,7 @@ from srcad.frontend.model.values import (
     Ref,
     Thrown,
     is_array,
+    is_fixed_list,
     is_instance,
     is_list,
     is_numeric,
@@ -40,6 +41,8 @@ from srcad.frontend.model.values import (
 )
 from srcad.ir.nodes import Block, Const, Value, as_value
 from srcad.ir.types import INT, OBJECT, Scalar, Type, join
+
+_MOST_LISTS = 4  # in one variable of a loop
 
 
 @functools.lru_cache
@@ -247,6 +250,10 @@ class Merger:
                 self.changed = True
                 pairs.append([UNUSED, UNUSED])
             pairs[moved[-1]][1] = option
+        lists = [v for v in second if is_fixed_list(v) and not self._lasts(v)]
+        is_growing = self._in_loop and trace.loops and len(pairs) > len(first) > 1
+        if is_growing and len(lists) > _MOST_LISTS:
+            specialising.unroll(trace.loops[-1], "it makes lists of ever more lengths")
         tags = [v.tag if isinstance(v, Choice) else v if v is UNUSED else 0 for v in (a, b)]
         if moved == list(range(len(moved))):
             tag = self.merge(tags[0], tags[1], f"{name}_kind")

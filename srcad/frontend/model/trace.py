@@ -223,6 +223,9 @@ class Trace(threading.local):
         self.rolls_lists = False  # whether a long list's items are taken to be alike
         self.unordered: dict[Ref, set[Place | None]] = {}  # dicts, and the branches that order them
         self.has_cleanups = False
+        self.scratch: dict[Value, Any] = {}  # arrays that solvers' functions write to
+        # Inside a solver, whether its function has been staged without them.
+        self.owes_effects: bool | None = None
         self.named_generators: set[object] = set()  # which outlive a loop that leaves them
         self.suspending: frozenset[int] = frozenset()  # the exits that leave one of those
         self.being_handled: Datum = None  # the error, inside an `except` block

@@ -308,7 +308,8 @@ def odeint(
     relative, absolute = _tolerances(relative, absolute, len(start), False)
     method, confirm = _optimistic("LSODA")
     control = Control(method, relative, absolute, *sizes, stops, False, max(len(start), 1))
-    staged, most = stage(slope, times[0], start), mxstep if mxstep > 0 else 1_000_000
+    staged = stage(slope, times[0], start, copies_result=True)
+    most = mxstep if mxstep > 0 else 1_000_000
     functions = staged, paths.staged_jacobian(staged, method, times[0], start)
     problem = Problem(*functions, times[0], times[-1], start, times, None, control, False, most)
     (_, found), notes = solved("odeint", paths.solve, paths.model, problem)

@@ -11,9 +11,16 @@ from scipy import optimize
 
 from srcad.library import transformations
 from srcad.library.python.numbers import constant
-from srcad.library.tools import UnsupportedError, intrinsic, refuse
-from srcad.library.tools.interpreter import F, callbacks, differentiate_forwards, flow, registry
-from srcad.library.tools.ir import builder
+from srcad.library.tools import UnsupportedError, intrinsic, portable, refuse
+from srcad.library.tools.interpreter import (
+    F,
+    callbacks,
+    differentiate_forwards,
+    flow,
+    registry,
+    trace,
+)
+from srcad.library.tools.ir import Effect, builder, ops
 from srcad.library.tools.semantics import attributes, calls, iteration
 from srcad.library.tools.solvers import captured_by, capturing
 
@@ -32,7 +39,15 @@ def solver(target: Callable[..., Any]) -> Callable[[F], F]:
             except TypeError as error:
                 reason = f"cannot differentiate `{target.__name__}` with these arguments: {error}"
                 raise UnsupportedError(reason, "", builder.cursor.position) from None
-            return calls.call(implementation, args, kwargs)
+            outer, trace.owes_effects = trace.owes_effects, False
+            try:
+                heap = dict(trace.heap)
+                result = calls.call(implementation, args, kwargs)
+                if trace.owes_effects:
+                    _solve_for_effects(target, args, kwargs, heap)
+            finally:
+                trace.owes_effects = outer
+            return result
 
         def call(*args: Any, **kwargs: Any) -> Any:
             result, refusal = flow.attempt(lambda: compiled(args, kwargs), UnsupportedError)
@@ -50,6 +65,24 @@ def solver(target: Callable[..., Any]) -> Callable[[F], F]:
         return implementation
 
     return declare
+
+
+def _solve_for_effects(target: Any, args: Any, kwargs: Any, heap: Any) -> None:
+    """SciPy's own solve, with the objects as `heap` has them, so that it prints and counts."""
+    after, trace.heap = trace.heap, heap
+    rebuilt: list[Any] = []
+    given = callbacks.passed((tuple(args), tuple(kwargs.items())), rebuilt)
+    trace.heap = after
+    if any(ref.origin for ref in rebuilt):
+        refuse("a solver's function changes an object that has been changed before the solve")
+    bundle = ops.stop_gradient(ops.callback(tuple, [given]).result)
+    trace.examples[bundle] = ()
+    callbacks.call_back(_call_with, [target, bundle], {}, effect=Effect.OPAQUE)
+
+
+@portable
+def _call_with(function: Any, bundle: Any) -> None:
+    function(*bundle[0], **dict(bundle[1]))
 
 
 @intrinsic()

@@ -1,0 +1,84 @@
+"""A solver's function may keep scratch arrays and counts, if its result owes nothing to them."""
+
+import types
+
+import numpy as np
+import pytest
+from scipy import integrate, optimize
+
+import srcad
+
+
+def test_scratch_arrays_and_counts(backend, capsys):
+    work, state, log = np.zeros(3), types.SimpleNamespace(calls=0), []
+
+    def root(p):
+        def miss(z):
+            state.calls += 1
+            log.append(z[0])
+            if state.calls % 5 == 0:
+                print(f"{state.calls} calls")
+            work[0] = z[0] ** 3
+            work[0] += z[0]
+            return work[:1] + work[2] - p
+
+        return optimize.fsolve(miss, 0.5)[0]
+
+    root(2.0)
+    wanted = state.calls, log.copy(), capsys.readouterr().out
+    state.calls, log[:] = 0, []
+    assert srcad.value_and_grad(root, backend=backend)(2.0) == pytest.approx((1.0, 0.25))
+    assert (state.calls, log, capsys.readouterr().out) == wanted
+
+
+@pytest.mark.slow
+def test_odeint_may_be_given_the_same_array_each_time():
+    def decayed(k):
+        rates = np.empty(1)
+
+        def slope(y, t):
+            rates[0] = -k * y[0]
+            return rates
+
+        return integrate.odeint(slope, [1.0], [0.0, 1.0])[-1, 0]
+
+    assert srcad.grad(decayed, backend="numpy")(0.5) == pytest.approx(-np.exp(-0.5), rel=1e-6)
+
+
+def returned(z, p, work, state):
+    work[:] = z - p
+    return work
+
+
+def carried(z, p, work, state):
+    work[0] += 1e-3
+    return z - p * work
+
+
+def read_afterwards(z, p, work, state):
+    work[:] = z
+    return work - p
+
+
+def counted(z, p, work, state):
+    state["calls"] += 1
+    return z - p * (state["calls"] > 2)
+
+
+@pytest.mark.parametrize(
+    ("miss", "reason"),
+    [
+        (returned, "while SciPy still holds it"),
+        (carried, "what an earlier call has left"),
+        (read_afterwards, "something else reads an array"),
+        (counted, "only counts that it does not use"),
+    ],
+)
+def test_state_that_shows_is_refused(miss, reason):
+    def root(p):
+        work = np.zeros(1)
+        found = optimize.fsolve(miss, 0.5, args=(p, work, {"calls": 0}))
+        return found[0] + work[0] if miss is read_afterwards else found[0]
+
+    with pytest.raises(srcad.UnsupportedError, match=reason):
+        srcad.grad(root, backend="numpy")(0.5)
