@@ -152,7 +152,7 @@ def test_one_of_two_copies_around_a_reshape_stays():
 def test_captured_data_makes_a_call_large(rows, is_fixed):
     data = RNG.random((rows, 7))
     g = srcad.grad(lambda w: np.sum(np.tanh(data * w)))
-    assert ("< 7;" in g.source(RNG.random(7), target="c")) == is_fixed
+    assert (", 0, 7, " in g.source(RNG.random(7), target="c")) == is_fixed
 
 
 def test_short_axes_stay_free_where_they_would_unroll_loops():
