@@ -14,6 +14,7 @@ from srcad.passes.copies import elide_copies
 from srcad.passes.dead_code import remove_dead_code, remove_safe_reads
 from srcad.passes.dense_lists import stack_lists
 from srcad.passes.exact_shapes import drop_needless_broadcasts, drop_needless_sums
+from srcad.passes.first_turns import peel_first_turns
 from srcad.passes.functions import outline
 from srcad.passes.functions.extraction import unshare
 from srcad.passes.hoisting import hoist_invariants
@@ -43,6 +44,7 @@ _RESPELLING: list[Pass] = [
 
 def prepare(block: Block, variables: Sequence[Value] = ()) -> None:
     """Ready a block for differentiation by `variables`. It then writes only its own memory."""
+    peel_first_turns(block)
     remove_dead_code(block, keep=variables)
     protect_outer_arrays(block, variables)
     _run(block, [settle_views, make_updates_values, float_large_integers])
@@ -55,6 +57,7 @@ def finish(function: Function, target: str, keeps_functions: bool = False) -> No
     resolve_target(function.body, target)
     if target == "numpy":  # native code guesses that nothing stretches, and learns
         _run(function.body, [drop_needless_sums])
+    _run(function.body, [peel_first_turns])
     cleaning = [settle_views, drop_markers, *_RESPELLING, remove_dead_code, float_large_integers]
     _run(function.body, cleaning)
     keeps_functions = keeps_functions and target != "cuda"

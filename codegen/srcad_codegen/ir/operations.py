@@ -161,7 +161,7 @@ def literal_value(expr: Expr) -> bool | int | float | complex | None:
 
 
 _EXACT = {*_COMPARISONS, "add", "subtract", "multiply", "divide", "negative", "sqrt", "absolute"}
-_EXACT |= {"maximum", "minimum", "floor_divide", "remainder", "logical_not"}
+_EXACT |= {"maximum", "minimum", "floor_divide", "remainder", "logical_not", "bitwise_and"}
 _SMALL = 2**31  # larger factors are left to machine arithmetic, which wraps as NumPy's does
 
 
