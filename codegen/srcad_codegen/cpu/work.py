@@ -7,12 +7,13 @@ import math
 
 from srcad_codegen.ir.commands import Routine
 from srcad_codegen.ir.dependence import Name, summarise
-from srcad_codegen.ir.expressions import Affine, Apply, Var
+from srcad_codegen.ir.expressions import INT, Affine, Apply, Var
 from srcad_codegen.ir.operations import LIBRARY_CALLS
-from srcad_codegen.ir.statements import Block, For, Let, While, blocks, walk
+from srcad_codegen.ir.statements import Block, For, Let, Statement, Store, While, blocks, walk
 
 _UNKNOWN_TRIPS = 8
 _LIBRARY_CALL_WORK = 12
+_VECTOR_WORK = 1 / 3  # for each lane; loads and stores keep it from being less
 _BRIEF_WORK = 30_000
 
 Factors = tuple[Affine, ...]
@@ -56,9 +57,9 @@ class _Estimator:
             return (*factors, count), scale / divisor
         return factors, scale * count.offset / divisor
 
-    def add(self, block: Block, factors: Factors, scale: float) -> None:
+    def add(self, block: Block, factors: Factors, scale: float, each: float = 1) -> None:
         for statement in block:
-            self.terms[factors] += scale
+            self.terms[factors] += scale * each
             inner = factors, scale
             match statement:
                 case For(var, start, stop, strip_end=end):
@@ -81,4 +82,15 @@ class _Estimator:
                 case Let(_, Apply(op)) if op in LIBRARY_CALLS:
                     self.terms[factors] += scale * _LIBRARY_CALL_WORK
             for nested in blocks(statement):
-                self.add(nested, *inner)
+                self.add(nested, *inner, _VECTOR_WORK if _is_plain_sweep(statement) else 1)
+
+
+def _is_plain_sweep(loop: Statement) -> bool:
+    """Whether it runs on vectors, and looks up nothing."""
+    if not isinstance(loop, For) or not loop.parallel:
+        return False
+    if not all(buffer.is_cell for buffer in loop.parallel.reductions):
+        return False
+    return all(
+        isinstance(s, Store) or (isinstance(s, Let) and s.var.dtype != INT) for s in loop.body
+    )
