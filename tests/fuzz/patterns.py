@@ -73,6 +73,7 @@ class PatternGenerator(Generator):
 
     def steps(self, scope, v):
         vector, s = self.view(scope, (N,)), self.expression(scope, (), 1)
+        grid, row = self.view(scope, (N, M)), self.view(scope, (M,))
         gap, each = self.between(scope, "    "), f"for {v}_i in range(k):\n    "
         return self.pick(
             [
@@ -80,5 +81,9 @@ class PatternGenerator(Generator):
                 f"{gap}\n    {v}[1:-1] += 0.1 * ({v}_d * {v}_e + {v}_d * ({v}[:-2] + {s}))",
                 f"{v} = [np.array([{s}, {vector}[0]])]\n{each}{v}.append(np.sin({v}[-1]) * {s})\n"
                 f"{gap}\n{v} = np.array({v})",
+                f"{v} = {self.pick(['0', s])}\nfor {v}_i in range({self.pick(['k', '5'])}):\n"
+                f"    {v} {self.pick(['+=', f'= 0.5 * {v} +'])} np.sin({vector} * {v}_i)\n{gap}",
+                f"{v} = 1.0 * {row}\n{each}for {v}_j in range(n):\n"
+                f"        {v} += np.sin({self.pick([f'{v}[0]', s])}) / n * {grid}[{v}_j]\n{gap}",
             ]
         )

@@ -65,6 +65,10 @@ def zeroed_run(loop: For) -> tuple[Buffer, Index, int] | None:
     return buffer, first, len(stores)
 
 
+def collapses(loop: For) -> bool:
+    return bool(_collapsed(loop, {}))
+
+
 def _collapsed(outer: For, equal: dict[Var, Expr]) -> Block:
     setup, inner = outer.body[:-1], outer.body[-1] if outer.body else None
     if not (isinstance(inner, For) and outer.parallel and inner.parallel):

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import dataclasses
 
+from srcad_codegen.cpu.collapse import collapses
 from srcad_codegen.cpu.hoisting import at_both_ends
 from srcad_codegen.cpu.strips import accesses, in_strips, is_short, leaps, let_edge, trips_of
 from srcad_codegen.ir.dependence import WORLD, Name, summarise
@@ -38,6 +39,7 @@ from srcad_codegen.ir.statements import (
 
 _WIDE, _MIDDLING, _NARROW = 256, 32, 8  # iterations; each needs a copy of what the body allocates
 _LONGEST_POOR_LOOP = 12  # such a loop fills too few lanes to be worth vectorising itself
+_SHORTEST_PICKED_ROW = 6
 _LARGEST_ON_STACK = 1024  # elements
 
 
@@ -78,7 +80,8 @@ def plan_for(loop: For) -> Plan | None:
         walks_columns = is_contiguous and any(any_leaps(inner.var, inner) for inner in innermost)
         if walks_columns or _are_recurrences(innermost):
             return Plan(_WIDE if is_contiguous and not arrays else _NARROW)
-        if all(map(is_short, nested)) and _fill_few_lanes(innermost):
+        is_poor = all(map(is_short, nested)) and _fill_few_lanes(innermost)
+        if is_poor and not (any(map(collapses, [loop, *nested])) or _picks_rows(loop, innermost)):
             return Plan(_MIDDLING)
     beside = [statement for statement in loop.body if not summarise([statement]).loops]
     are_small = all(array.space == "stack" for array in arrays)
@@ -96,6 +99,18 @@ def _fill_few_lanes(innermost: list[For]) -> bool:
     """A plain sweep over short rows is left for `collapse`, so one of them must carry a sum."""
     are_poor = all((trips_of(inner) or 0) <= _LONGEST_POOR_LOOP for inner in innermost)
     return are_poor and any(not inner.parallel or inner.parallel.reductions for inner in innermost)
+
+
+def _picks_rows(loop: For, innermost: list[For]) -> bool:
+    """Whether it looks up rows that fill most of a vector. Each entry would become a gather."""
+    computed = {statement.var for statement in walk(loop.body) if isinstance(statement, Let)}
+    return any(
+        access.index[-1].coefficient(inner.var) and not computed.isdisjoint(at.variables())
+        for inner in innermost
+        if inner.parallel and (trips_of(inner) or 0) >= _SHORTEST_PICKED_ROW
+        for access in accesses(inner.body)
+        for at in access.index[:-1]
+    )
 
 
 class _Jam:

@@ -16,6 +16,7 @@ from srcad_codegen.cpu.lanes import (
     sum_in_blocks,
 )
 from srcad_codegen.cpu.row_blocks import row_blocks
+from srcad_codegen.cpu.row_groups import gains_from_groups, in_groups
 from srcad_codegen.cpu.unmasking import unmask
 from srcad_codegen.cpu.wavefront import wavefronts
 from srcad_codegen.cpu.work import is_brief
@@ -32,7 +33,12 @@ _FEW_TRIPS = 16  # too few to share out evenly
 def schedule(block: Block, finite_site: int | None) -> Block:
     """`block` must have its verdicts, and no `Release`."""
     scheduler = _Scheduler(block, finite_site)
-    block = gathers(wavefronts(collapse(interchange(row_blocks(block)))))
+    block = interchange(row_blocks(block))
+    # Chosen now, since a collapsed loop's indices run past their rows and would mislead fusion.
+    repeated = (s for top in walk(block) if isinstance(top, For | While) for s in walk(top.body))
+    nests = {statement for statement in repeated if isinstance(statement, For)}
+    scheduler.grouped = {loop.var for loop in nests if gains_from_groups(loop)}
+    block = gathers(wavefronts(collapse(block)))
     return scheduler.block(block, depth=0, threaded=False)
 
 
@@ -40,6 +46,7 @@ class _Scheduler:
     def __init__(self, program: Block, finite_site: int | None) -> None:
         self.finite_site = finite_site
         self.shared = escaping(program)
+        self.grouped: set[Var] = set()  # the variables of loops that take several rows at a time
         commands = [statement for statement in walk(program) if isinstance(statement, Command)]
         self.extents = {var for command in commands for var in command.binds if var}
 
@@ -74,6 +81,10 @@ class _Scheduler:
 
     def loop(self, loop: For, depth: int, threaded: bool) -> Block:
         loop.reverse = loop.reverse and not loop.parallel
+        if loop.var in self.grouped:
+            self.grouped.remove(loop.var)
+            if groups := in_groups(loop):
+                return self.block(groups, depth, threaded=True)
         flat = not any(
             isinstance(statement, For | While | Command) for statement in walk(loop.body)
         )

@@ -163,3 +163,16 @@ def test_narrow_products_go_by_blocks_of_rows_up_to_what_needs_all_rows(function
     text = native_text(function, (*weights, normal(500, 7)), (*weights, normal(240, 7)))
     assert ("sr_times(n_1, 20)" in text) == (function is centred_layers)
     assert "sr_times(240, " in text
+
+
+def test_repeated_products_with_vectors_take_rows_in_groups():
+    def controlled(a, x):
+        x = x.copy()
+        for _ in range(7):
+            x = np.tanh(a @ x) @ a / 9
+            for i in range(1, len(a)):  # each row needs the one before
+                x += 0.01 * x[i] * a[i]
+        return np.sum(x**2)
+
+    sizes = [(38, 41), (3, 35), (40, 40)]
+    assert "group" in native_text(controlled, *[(normal(n, m), normal(m)) for n, m in sizes])
