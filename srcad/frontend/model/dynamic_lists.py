@@ -40,6 +40,12 @@ from srcad.ir.types import INT, OBJECT, Array, ListOf, Opaque, Scalar, Type, joi
 EMPTY = "no item yet"
 _LEAVES = Scalar, Array, Opaque
 
+UNLIKE_ITEMS = (
+    "a list whose length depends on the data must hold numbers, arrays of one rank, or "
+    "containers of those, and all of one kind"
+)
+ONE_KIND = "Keep a separate list for each kind of item."
+
 
 class _Mixed(Exception):
     """The items share no layout."""
@@ -204,19 +210,15 @@ def reconcile(
     if make_dynamic([a, b], heaps):
         return True
     if loop is not None:
-        specialising.unroll(loop, "it grows a list of unlike things")
+        specialising.unroll(loop, "it grows a list of unlike things", ONE_KIND)
     return False
 
 
 def _unfit(target: DynamicList) -> NoReturn:
     if trace.loops:
         del trace.hints.lists[target.site]
-        specialising.unroll(trace.loops[-1], "it grows a list of unlike things")
-    refuse(
-        "a list whose length depends on the data must hold numbers, arrays of one rank, or "
-        "containers of those",
-        "Keep a separate list for each kind of item.",
-    )
+        specialising.unroll(trace.loops[-1], "it grows a list of unlike things", ONE_KIND)
+    refuse(UNLIKE_ITEMS, ONE_KIND)
 
 
 def _cells(target: DynamicList, item: Datum) -> list[Value]:

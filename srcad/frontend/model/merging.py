@@ -54,6 +54,11 @@ def _lost(branches: frozenset[Place]) -> Poison:
     )
 
 
+@functools.lru_cache
+def _of_unlike_items(branches: frozenset[Place]) -> Poison:
+    return Poison(dynamic_lists.UNLIKE_ITEMS, dynamic_lists.ONE_KIND, branches)
+
+
 @dataclasses.dataclass
 class Phi:
     value: Value
@@ -293,7 +298,7 @@ class Merger:
         if isinstance(like, tuple):
             if UNUSED is not a and UNUSED is not b and len(a) != len(b):
                 dynamic_lists.reconcile(first, second, self.heaps, self._in_loop)
-                return self.merge(a, _lost(trace.decidable()))
+                return self.merge(a, _of_unlike_items(trace.decidable()))
             return self.merge(a, b)
         sides: list[dict[Any, Any]] = [{} if held is UNUSED else held for held in (a, b)]
         if a is not UNUSED and b is not UNUSED and first is second and not isinstance(first, Frame):

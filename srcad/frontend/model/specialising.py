@@ -24,12 +24,15 @@ from srcad.runtime import support
 SHORT_LOOP = 16  # a loop of known length up to this is unrolled as soon as that helps
 MAX_UNROLLED = 2_000
 
+_FROM_CONSTANTS = "Compute it from constants, integer arguments or shapes."
+_ONE_TYPE = "Keep each variable to one type, and collect what grows in a list."
 
-def static(value: Datum, what: str) -> Any:
+
+def static(value: Datum, what: str, way_out: str = _FROM_CONSTANTS) -> Any:
     """`value` as a plain Python object. `what` names its role, for the refusal."""
     value = plain(value)
     if isinstance(value, tuple):
-        return same_tuple(value, [static(item, what) for item in value])
+        return same_tuple(value, [static(item, what, way_out) for item in value])
     if isinstance(value, Range | slice):
         parts = static((value.start, value.stop, value.step), what)
         return range(*parts) if isinstance(value, Range) else slice(*parts)
@@ -46,8 +49,7 @@ def static(value: Datum, what: str) -> Any:
         if value.type == OBJECT and trace.offer(("unrolled", trace.loops[-1].site)):
             unroll(trace.loops[-1], f"{what} changes from turn to turn")
     refuse(
-        f"{what} must be known when the function is compiled, but it depends on the data",
-        "Compute it from constants, integer arguments or shapes.",
+        f"{what} must be known when the function is compiled, but it depends on the data", way_out
     )
 
 
@@ -108,12 +110,32 @@ def _find_causes(values: list[Value], paths: set[Path], loops: set[LoopInfo]) ->
     return True
 
 
-def unroll(loop: LoopInfo, why: str) -> NoReturn:
+def unroll(loop: LoopInfo, why: str, way_out: str = _ONE_TYPE) -> NoReturn:
     if loop.site in trace.hints.unrolled:
-        refuse(f"cannot compile this loop, because {why}", "Keep each variable to one type.")
+        refuse(f"cannot compile this loop, because {why}", way_out)
     short_axes.before_unrolling(loop.count)
     trace.hints.unrolled.add(loop.site)
+    trace.hints.why_unrolled[loop.site] = why, way_out
     raise Restart
+
+
+def of_unrolled_loop(value: Datum, loop: LoopInfo) -> Any:
+    """`static`, for what decides how many turns an unrolled loop takes."""
+    subject, way_out = _why_unrolled(loop, _FROM_CONSTANTS)
+    return static(value, f"{subject}, so the number of its turns", way_out)
+
+
+def limit_unrolling(count: int, loop: LoopInfo) -> None:
+    if count > MAX_UNROLLED:
+        in_array = "Keep the items in an array, so that the loop can stay a loop."
+        subject, way_out = _why_unrolled(loop, in_array)
+        refuse(f"{subject}, and it takes more than {MAX_UNROLLED:,} turns", way_out)
+
+
+def _why_unrolled(loop: LoopInfo, way_out: str) -> tuple[str, str]:
+    why, way_out = trace.hints.why_unrolled.get(loop.site, ("", way_out))
+    because = f" ({why})" if why else ""
+    return f"this loop has to be unrolled{because}", way_out
 
 
 def report(site: Place, purpose: Purpose, value: Datum) -> NoReturn:

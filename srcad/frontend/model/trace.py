@@ -49,6 +49,7 @@ class Hints:
     volatile: set[Path] = dataclasses.field(default_factory=set)  # captured things that change
     static: set[Path] = dataclasses.field(default_factory=set)  # integers and shapes to specialise
     unrolled: set[Place] = dataclasses.field(default_factory=set)
+    why_unrolled: dict[Place, tuple[str, str]] = dataclasses.field(default_factory=dict)
     recursive: set[Place] = dataclasses.field(default_factory=set)  # too long to inline
     # `static` and `unrolled` as they were before the attempt to inline a recursion.
     uninlined: dict[Place, tuple[frozenset[Any], ...]] = dataclasses.field(default_factory=dict)
@@ -291,7 +292,7 @@ class Trace(threading.local):
         places: list[Place] = [(loop,) for loop in self.loops] or [self.site()]
         return frozenset(() if self.hints.is_final else places)
 
-    def decide(self, branches: frozenset[Place]) -> None:
+    def decide(self, branches: frozenset[Place], lost: Poison | None = None) -> None:
         """Start again, to compile only the sides of these branches that runs take.
 
         Loops around them are unrolled first: a long one only once nothing else has helped.
@@ -301,6 +302,8 @@ class Trace(threading.local):
         if not branches <= self.hints.decided and (is_cheap or self.offer(branches)):
             self.hints.decided |= branches
             self.hints.unrolled |= {loop.site for loop in loops}
+            if lost is not None:
+                self.hints.why_unrolled |= {one.site: (lost.reason, lost.way_out) for one in loops}
             raise Restart
 
     def must_stay_itself(self, value: Datum) -> bool:
@@ -374,6 +377,6 @@ def fail(cls: type[BaseException], *args: Datum) -> NoReturn:
 
 def readable(value: Datum) -> Any:
     if isinstance(value, Poison):
-        trace.decide(value.branches)
+        trace.decide(value.branches, value)
         refuse(value.reason, value.way_out)
     return value

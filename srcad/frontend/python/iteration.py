@@ -189,21 +189,16 @@ def unpack(value: Datum, what: str = "the number of items here") -> list[Any]:
     items = items_of(value) if not isinstance(value, Choice) else None
     if items is None:
         items = indexable(value)
-    for k in range(_unrolled_count(items.length, what)):
+    count = specialising.static(items.length, what)
+    if count > specialising.MAX_UNROLLED:
+        refuse(
+            f"this takes {count:,} items apart, and the limit is {specialising.MAX_UNROLLED:,}",
+            "Keep the items in an array.",
+        )
+    for k in range(count):
         with trace.within(("item", k)):
             found.append(items.at(k))
     return found
-
-
-def _unrolled_count(length: Datum, what: str) -> int:
-    count: int = specialising.static(length, what)
-    if count > specialising.MAX_UNROLLED:
-        refuse(
-            f"this would have to be unrolled {count} times, and the limit is "
-            f"{specialising.MAX_UNROLLED}",
-            "Keep the items in an array, so that the loop can stay a loop.",
-        )
-    return count
 
 
 def loop_info(count: Datum) -> LoopInfo:
@@ -321,11 +316,12 @@ def require_length(target: Datum, length: Datum, unless: Datum = False) -> None:
 
 
 def _unroll(length: Callable[[], Any], items: Items, body: Body) -> None:
-    what = "the number of turns of this loop, which has to be unrolled,"
+    info = loop_info(None)
     k, count, last = 0, 0, None
     while 0 in trace.exit.possible:
         if (current := length()) is not last:
-            count, last = _unrolled_count(current, what), current
+            count, last = specialising.of_unrolled_loop(current, info), current
+            specialising.limit_unrolling(count, info)
         if k >= count:
             break
         with trace.within(("item", k)):

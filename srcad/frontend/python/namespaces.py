@@ -148,7 +148,8 @@ def key_of(key: Datum) -> Any:
         trace.decide(key.branches)
     elif is_instance(key):
         return _key_of_instance(key)
-    return specialising.static(key, "a dict key")
+    way_out = "Compute it from constants or integer arguments, or let it index an array."
+    return specialising.static(key, "a dict key", way_out)
 
 
 def _key_of_instance(key: Ref) -> Any:

@@ -338,19 +338,17 @@ class Executor(Evaluator):
                 if plain(condition) is not False:
                     flow.loop("while", [0, condition, 1], info, body)
                 return
-            for k in range(specialising.MAX_UNROLLED + 1):
+            for k in itertools.count():
+                specialising.limit_unrolling(k, info)
                 with trace.within(("item", k)):
                     going = (
                         trace.exit.possible == {0}
-                        or specialising.static(trace.exit.code, _TURNS) == 0
+                        or specialising.of_unrolled_loop(trace.exit.code, info) == 0
                     )
-                    if not going or not specialising.static(condition, _TURNS):
+                    if not going or not specialising.of_unrolled_loop(condition, info):
                         return
                     trace.exit = Exit()
                     condition = body(k)
-            refuse(
-                "this loop has to be unrolled, and runs too long", "Keep each variable to one type."
-            )
 
     def _test_afresh(self, test: ast.expr) -> Any:
         trace.exit = Exit()
@@ -467,7 +465,6 @@ _HANDLERS: dict[type[ast.AST], Callable[[Executor, Any], Any]] = {
     ast.Import: Executor._import,
     ast.ImportFrom: Executor._importfrom,
 }
-_TURNS = "the number of turns of this loop, which has to be unrolled,"
 
 
 def _is_bound_to_be_too_long() -> bool:
