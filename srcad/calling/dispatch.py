@@ -141,6 +141,8 @@ class Dispatcher:
         entries = journal.Entries() if entries is None else entries
         watch = Watch(variant.traced, args, kwargs)
         for _ in range(MAX_SURPRISES):
+            if variant.calls_opaque_code and not entries.is_complete:
+                entries.inputs.start(inputs)
             to_undo = variant.traced.written if variant.may_be_repeated else []
             originals = [(inputs[k], inputs[k].copy()) for k in to_undo]
             watch.traced = variant.traced

@@ -30,9 +30,12 @@ from srcad.ir.nodes import Const, Function, Op, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import OBJECT
 from srcad.ops.calls import Callback, Operand
+from srcad.runtime import support
 
 Array = np.ndarray[Any, Any]
 Watch = Callable[[Callable[[], Any], int | None, "Entries"], Any]  # makes each opaque call
+# A call's `turn`, whether it `lends`, and whether its result becomes the program's own values.
+Manner = tuple[int | None, bool, bool]
 _LOOKS = (len, bool, str, format, copy.deepcopy, *FETCHES, operator.contains, operator.eq)
 
 
@@ -46,6 +49,7 @@ class Entry:
     error: Exception | None = None
     original: Any = None  # the result itself, if an object may still hold it
     shared: lending.Saved | None = None  # as an opaque call left them
+    inputs: lending.Saved = ()  # those of the program that it changed
     retained: Mapping[int, Array] | None = None  # the array arguments that it kept, by position
 
     def replayed(self, arrays: list[Array], objects: Sequence[Any]) -> Any:
@@ -103,6 +107,7 @@ class Entries(list[Entry]):
         # What undoes each store to an outside object, and how many entries came before it.
         self.stores: list[tuple[int, Callable[[], object]]] = []
         self.settings: dict[tuple[int, Path], Any] = {}  # as they were after so many entries
+        self.inputs = lending.InputHistory()
         self.is_complete = False
 
     def copy(self) -> Entries:
@@ -162,18 +167,24 @@ def replaying(
 
 def route_effects(function: Function) -> bool:
     """Send the function's effectful calls through the journal. False if it has none."""
-    effects = [op for op in function.body.walk() if op.effect.is_observable]
+    operations = list(function.body.walk())
+    effects = [op for op in operations if op.effect.is_observable]
     routes = {op: _route(op) for op in effects if not op.as_a(Callback).only_checks}
+    checks = (op for op in operations if ops.callee(op) is support.expect)
+    converted = {op.args[1].op for op in checks if getattr(op.args[2], "value", ()) != ("object",)}
     given = set(function.body.params)
-    remade = {op: _remade(op.args, given) if op.effect is Effect.OPAQUE else [] for op in routes}
+    opaque = [op for op in routes if op.effect is Effect.OPAQUE]
+    remade = {op: _remade(op.args, given) + _held_by_operands(op) for op in opaque}
     for op, route in routes.items():
         callback, first = op.as_a(Callback), len(op.args)
-        manner = Const((callback.turn, callback.lends))
-        extras = [manner, *remade[op]] if route is _writing_call else []
-        op.args += [op.args[0], *extras]
+        op.args.append(op.args[0])
+        leading: tuple[Any, ...] = (Operand(first),)
+        if route in (_writing_call, _fetching_call):
+            manner = Const((callback.turn, callback.lends, op in converted))
+            op.args += [manner, *remade.get(op, ())]
+            others = tuple(map(Operand, range(first + 2, len(op.args))))
+            leading = (Operand(first + 1), others, *leading)
         op.args[0] = Const(route)
-        callee, *others = map(Operand, range(first, len(op.args)))
-        leading = (others[0], tuple(others[1:]), callee) if others else (callee,)
         op.primitive = dataclasses.replace(callback, positional=(*leading, *callback.positional))
     return bool(effects)
 
@@ -185,7 +196,25 @@ def _route(op: Op) -> Callable[..., Any]:
         return _read_setting
     if op.effect is Effect.OPAQUE:
         return _writing_call
-    return _lending_call if op.as_a(Callback).lends else _call
+    is_fetch = any(ops.callee(op) is fetch for fetch in FETCHES)
+    return _fetching_call if is_fetch or op.as_a(Callback).lends else _call
+
+
+def _held_by_operands(call: Op) -> list[Value]:
+    """The arrays that it gets inside a function or another object that was built for it."""
+    callback = call.as_a(Callback)
+    passed = 1 + _count_operands((callback.positional, dict(callback.named)))
+    return call.args[passed : len(call.args) - callback.reached]
+
+
+def _count_operands(part: Any) -> int:
+    if isinstance(part, slice):
+        part = part.start, part.stop, part.step
+    if isinstance(part, dict):
+        part = [*part, *part.values()]
+    return (
+        sum(map(_count_operands, part)) if isinstance(part, tuple | list) else type(part) is Operand
+    )
 
 
 def _remade(operands: Sequence[Value], given: Collection[Value]) -> list[Value]:
@@ -221,16 +250,20 @@ def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return _once(function, args, kwargs, None)
 
 
-def _writing_call(
-    manner: tuple[int | None, bool], remade: Any, function: Any, /, *args: Any, **kwargs: Any
-) -> Any:
-    turn, lends = manner
-    result = _once(function, args, kwargs, remade, turn)
-    return _lent(result) if lends else result
+def _writing_call(manner: Manner, remade: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _handed_over(_once(function, args, kwargs, remade, turn=manner[0]), manner)
 
 
-def _lending_call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return _lent(_once(function, args, kwargs, None))
+def _fetching_call(manner: Manner, _: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _handed_over(_once(function, args, kwargs, None), manner)
+
+
+def _handed_over(result: Any, manner: Manner) -> Any:
+    """A list that the program only passes on must stay the one that opaque code has changed."""
+    _, lends, is_converted = manner
+    if lends:
+        return _lent(result)
+    return _running().latest.original if type(result) is list and not is_converted else result
 
 
 def _lent(earlier: Any) -> Any:
@@ -264,12 +297,14 @@ def _once(
     callee = getattr(function, "__qualname__", type(function).__qualname__)
     if index < len(entries) and entries[index].callee != callee:
         _rewind(entries, index, callee)
-    given = (getattr(function, "__self__", None), args, kwargs)
+    held = [one for one in remade or () if isinstance(one, np.ndarray)]
+    given = (getattr(function, "__self__", None), args, kwargs, held)
     arrays = list(_arrays_in(given)) if is_opaque else []
     if index < len(entries):
         for k, array in (entries[index].retained or {}).items():
             run.shared.add(array, arrays[k])
         run.shared.restore(entries[index].shared or ())
+        entries.inputs.replay(entries[index].inputs)
         return entries[index].replayed(arrays, remade or ())
     undo = _undoing(function, args, run.is_rewindable)
 
@@ -289,12 +324,14 @@ def _once(
         record = _map_arrays(lambda array: _recorded(array, arrays, is_opaque), result)
         objects = [snapshots.Snapshot.of(one) for one in remade or ()]
         contents = [array.copy() for array in arrays]
-        original = result if is_opaque or any(function is f for f in FETCHES) else None
+        may_be_held = is_opaque or type(result) is list or any(function is f for f in FETCHES)
+        original = result if may_be_held else None
         for array in _arrays_in(original) if run.is_rewindable else ():
             run.shared.add(array, array)  # the next program may share it
         shared = run.shared.saved() if is_opaque else None
+        inputs = entries.inputs.changes(run.is_rewindable) if is_opaque else ()
         entries.append(
-            Entry(callee, record, contents, undo, objects, None, original, shared, retained)
+            Entry(callee, record, contents, undo, objects, None, original, shared, inputs, retained)
         )
         return result
 

@@ -5,14 +5,19 @@ from __future__ import annotations
 import collections
 import contextlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from srcad.errors import UnsupportedError
+
 Array = np.ndarray[Any, Any]
 Saved = Sequence[tuple[Array, Array]]  # arrays, each with a copy
 _MOST = 8  # only the latest are followed, since each opaque call saves them all
+# Bytes of a call's inputs that are compared in all, after its opaque calls. A program that has
+# finished once is seldom repeated.
+_FIRST_BUDGET, _LATER_BUDGET = 2**28, 2**20
 
 
 def holders(array: Array) -> int:
@@ -58,3 +63,45 @@ class SharedArrays:
             for theirs, ours in self._pairs:
                 if theirs is array:
                     refill(ours, content)
+
+
+class InputHistory:
+    """What opaque code has done to a call's arrays, so that a repeated run can go through it."""
+
+    def __init__(self) -> None:
+        self._initial: dict[int, tuple[Array, Array]] = {}
+        self._latest: dict[int, Array] = {}
+        self._compared = 0
+        self._has_gaps = False
+
+    def start(self, inputs: Iterable[object]) -> None:
+        """Before each run. It finds the arrays as the first run did."""
+        for key, (array, content) in self._initial.items():
+            if self._has_gaps and differ(array, self._latest[key]):
+                raise UnsupportedError(
+                    "opaque code changes an array that the function reads, and does so too often "
+                    "for the call to be repeated",
+                    "Have that code return a new array.",
+                )
+            refill(array, content)
+        for one in inputs:
+            if isinstance(one, np.ndarray) and one.flags.writeable and id(one) not in self._initial:
+                self._initial[id(one)] = one, one.copy("K")
+        self._latest = {key: content for key, (_, content) in self._initial.items()}
+
+    def changes(self, is_first: bool) -> Saved:
+        """Those since the last opaque call."""
+        self._compared += sum(content.nbytes for content in self._latest.values())
+        self._has_gaps |= self._compared > (_FIRST_BUDGET if is_first else _LATER_BUDGET)
+        if self._has_gaps:
+            return ()
+        arrays = (array for array, _ in self._initial.values())
+        saved = [(a, a.copy("K")) for a in arrays if differ(a, self._latest[id(a)])]
+        self._latest |= {id(array): content for array, content in saved}
+        return saved
+
+    def replay(self, saved: Saved) -> None:
+        for array, content in saved:
+            if id(array) in self._initial:
+                refill(array, content)
+                self._latest[id(array)] = content

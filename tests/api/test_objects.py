@@ -181,3 +181,16 @@ def test_a_parameter_that_is_also_reached_another_way_is_refused():
     layer.forward = layer.loss
     with pytest.raises(srcad.UnsupportedError, match="another way"):
         grad(lambda one: one.forward(X))(layer)
+
+
+def test_objects_in_a_growing_list_keep_their_identity():
+    class Body:
+        def __init__(self, mass):
+            self.mass = mass
+
+    def others(x):
+        bodies = [Body(mass) for mass in x if mass > 0]
+        return sum(body.mass for body in bodies if body is not bodies[0])
+
+    gradient = srcad.grad(others, backend="numpy")(np.array([-1.0, 2.0, 3.0]))
+    assert gradient.tolist() == [0.0, 0.0, 1.0]

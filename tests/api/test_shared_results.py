@@ -24,6 +24,9 @@ def step(state):
     return state.u[1]
 def history(): return held
 def fresh(): return [1.0]
+def double(terms): terms[0] *= 2
+def first(terms): return terms[0]
+def call(function): return function()
 def numbers(): return {1.0, 2.0}
 """
 lib = opaque(CODE)
@@ -61,6 +64,22 @@ def truth_of_an_opaque_container(x):
     return total * lib.fresh()[0]
 
 
+def list_that_is_only_passed_on(x):
+    terms = lib.fresh()
+    lib.double(terms)
+    return x[0] * lib.first([2.0]) * lib.first(terms)
+
+
+def closure_that_opaque_code_calls(x):
+    u = np.ones(3)
+
+    def put():
+        u[0] = 4.0
+        return 2.0
+
+    return lib.call(put) * (u @ x)
+
+
 def array_that_opaque_code_keeps(x):
     u = np.ones(3)
     state, total = lib.wrap(u), 0.0
@@ -78,6 +97,8 @@ def array_that_opaque_code_keeps(x):
         list_that_its_giver_holds,
         list_that_nothing_else_holds,
         truth_of_an_opaque_container,
+        list_that_is_only_passed_on,
+        closure_that_opaque_code_calls,
         array_that_opaque_code_keeps,
     ],
 )
@@ -85,6 +106,19 @@ def test_the_first_call_is_right(function, backend):
     value, gradient = srcad.value_and_grad(function, backend=backend)(X)
     assert value == pytest.approx(function(X))
     assert gradient == pytest.approx([function(X + step) - value for step in np.eye(3)])
+
+
+def test_a_captured_array_that_opaque_code_changes(backend):
+    state = lib.make()
+    u = state.u
+
+    def f(x):
+        before = u @ x
+        return before * lib.step(state) + u @ x
+
+    value, gradient = srcad.value_and_grad(f, backend=backend)(X)
+    assert (value, u.tolist()) == (pytest.approx(4 * X.sum()), [2.0] * 3)
+    assert gradient.tolist() == [4.0] * 3
 
 
 def test_a_differentiated_value_cannot_go_into_a_shared_array():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import contextvars
 import csv
@@ -34,6 +35,7 @@ _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _SEEDERS = (np.random.default_rng, np.random.Generator, np.random.RandomState, random.Random)
 _CLOCKS = (time.time, time.perf_counter, time.monotonic, time.process_time)
 _IMMUTABLE = (str, bytes, int, float, complex, bool, tuple, frozenset, range, slice)
+_CONTAINERS = (list, dict, set, bytearray, collections.deque)
 _DRAWING_METHODS = frozenset(("rvs", "resample", "sample", "random"))  # of distributions
 
 # These act on the world, but change none of the function's arrays and objects.
@@ -141,7 +143,8 @@ def _given(args: Sequence[Datum], named: Mapping[str, Datum]) -> Effect:
     if any(map(_is_callable, classes)):
         return Effect.OPAQUE
     is_used_up = any(issubclass(cls, (*_GENERATORS, Iterator)) for cls in classes)
-    return Effect.ORDERED if is_used_up else Effect.PURE
+    may_change = trace.signature.opaque_calls and any(cls in _CONTAINERS for cls in classes)
+    return Effect.ORDERED if is_used_up or may_change else Effect.PURE
 
 
 def of_reading(*values: Datum) -> Effect:

@@ -296,6 +296,16 @@ def length(target: DynamicList) -> Value:
     return ops.list_len(target.columns[0])
 
 
+def is_same(a: DynamicList, b: DynamicList) -> bool:
+    """The library asks only so as to copy a list that is to extend itself."""
+    makers = [one.columns[0].op for one in (a, b)]
+    if a.columns[0] is b.columns[0] or trace.is_in_library():
+        return a.columns[0] is b.columns[0]
+    if a.layout == b.layout and not all(op and op.is_a(ops.ListNew) for op in makers):
+        refuse("cannot tell whether these are the same list", "Compare their positions instead.")
+    return False
+
+
 def append(target: DynamicList, item: Datum) -> None:
     for column, cell in zip(target.columns, _cells(target, item)):
         ops.list_append(column, cell)

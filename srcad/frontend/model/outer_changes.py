@@ -415,11 +415,10 @@ def reach_captured_arrays(block: Block) -> None:
 
 
 def _is_passed_plainly(step: Step) -> bool:
-    while step.parent is not None:
-        if step.parent in trace.passed_whole:
-            return False
-        step = step.parent
-    return step.is_argument
+    holder = step.parent
+    while holder is not None and holder not in trace.passed_whole:
+        holder = holder.parent
+    return holder is None and step.is_argument
 
 
 def check_writable(originals: dict[Value, Value], storage: Storage) -> None:

@@ -264,7 +264,8 @@ def computed(function: Callable[..., Any], args: Sequence[Datum], emit: Callable
             _add(forms, type_, outcome if all(known is not None for _, known in case) else None)
             may_raise |= function in _DIVISIONS and type_.weak and not case[1][1]
     if may_raise and not all(operand.is_weak for operand in operands):
-        if not (is_total or trace.loops) or unwinding.can_catch(ZeroDivisionError):
+        are_items = all(source.site == _LISTS for source in sources)
+        if are_items or not (is_total or trace.loops) or unwinding.can_catch(ZeroDivisionError):
             doubt(*args)
         ops.require(ops.apply("not_equal", operands[1], 0), UnsupportedError, _AMBIGUOUS_DIVISION)
     result = emit()

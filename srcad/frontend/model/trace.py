@@ -331,12 +331,16 @@ class Trace(threading.local):
         self.heap[ref] = contents
         return ref
 
+    def keep_whole(self, record: Ref) -> NoReturn:
+        """Start again, without taking objects like this one apart for a dynamic list."""
+        self.hints.changing |= self.frozen[record]
+        self.hints.lists.clear()
+        raise Restart
+
     def write(self, ref: Ref, contents: Contents) -> None:
         self.changed_sites.update(one.site for one in (ref, *ref.candidates))
         for record in self.frozen.keys() & {ref, *ref.candidates}:
-            self.hints.changing |= self.frozen[record]
-            self.hints.lists.clear()
-            raise Restart
+            self.keep_whole(record)
         for other in self.merged:
             if ref in other.candidates or not other.candidates.isdisjoint(ref.candidates):
                 self.heap[other] = _ambiguous(other.branches | ref.branches)

@@ -15,7 +15,7 @@ import numpy as np
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, effects
-from srcad.frontend.model import flow, lifting, promotion, registry
+from srcad.frontend.model import dynamic_lists, flow, lifting, promotion, registry
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
@@ -23,6 +23,7 @@ from srcad.frontend.model.values import (
     Choice,
     Closure,
     Datum,
+    DynamicList,
     Host,
     Intrinsic,
     Items,
@@ -317,6 +318,8 @@ def _ordered(name: str, left: Sequence[Datum], right: Sequence[Datum]) -> Any:
 def _same_object(a: Ref, b: Ref) -> bool:
     if a.cls is b.cls is namespaces.Variables:
         return namespaces.payload(a) is namespaces.payload(b)
+    if a in trace.frozen and b in trace.frozen and a.cls is b.cls:
+        trace.keep_whole(a)
     if not ({a, *a.candidates}).isdisjoint({b, *b.candidates}):
         trace.decide(a.branches | b.branches)
         refuse(
@@ -331,6 +334,8 @@ def _same_object(a: Ref, b: Ref) -> bool:
 def _identity(a: Datum, b: Datum) -> Any:
     if isinstance(a, Ref) and isinstance(b, Ref) and a is not b:
         return _same_object(a, b)
+    if isinstance(a, DynamicList) and isinstance(b, DynamicList):
+        return dynamic_lists.is_same(a, b)
     if isinstance(a, Thrown) and isinstance(b, Thrown):
         return a.identity is b.identity
     if is_array(a) and is_array(b) and a is not b:
