@@ -11,6 +11,7 @@ from srcad.ir.nodes import Op, Value
 from srcad.lower import arrays
 from srcad.lower.collecting import collect, is_small, may_be_dense
 from srcad.lower.context import Lowering, Total, rule
+from srcad.lower.counting import counted_ahead
 from srcad.lower.indexing import count_of
 from srcad.lower.sites import Site
 from srcad.lower.tapes import Level
@@ -243,6 +244,10 @@ class _LoopLowering:
     def __init__(self, lowering: Lowering, loop: LoopParts) -> None:
         self.lowering, self.loop = lowering, loop
         self.range = _range(lowering, loop)
+        self.count = counted_ahead(lowering, loop)
+        if self.count:
+            self.range = _Range(lowering.index(loop.start), self.count)
+        self.is_counted = loop.is_counted or self.count is not None
         self.variables: dict[int, _Variable] = {}
         self.totals: dict[int, Total] = {}
         self.position = lowering.position
@@ -252,11 +257,11 @@ class _LoopLowering:
         for slot in range(len(loop.initial)):
             self._enter(slot)
         before = lowering.block
-        if loop.is_counted:
+        if self.is_counted:
             with lowering.loop(self.range.start, self.range.stop, loop.index.name or "i") as inner:
                 inner.reverse = loop.kind == "reversed"
                 self._iteration(self._level(inner, before))
-            lowering.values[loop.end] = lowering.index(loop.stop)
+            lowering.values[loop.end] = self.count or lowering.index(loop.stop)
         else:
             self._run_with_exit()
         for slot, final in enumerate(loop.final):
@@ -326,7 +331,7 @@ class _LoopLowering:
         dense = {
             value: tape
             for value, tape in tapes.items()
-            if self.loop.is_counted and may_be_dense(self.lowering, value, tape)
+            if self.is_counted and may_be_dense(self.lowering, value, tape)
         }
         return Level(inner, before, tapes, dense, self.lowering.extents)
 

@@ -36,6 +36,14 @@ def with_controls(x, controls, steps):
     return np.sum(x * x)
 
 
+def until_the_end(x, gains, steps):
+    time, dt = 0.0, 0.1
+    while time < 0.1 * steps and time < 7.0:
+        x = x + dt * gains[0] * np.sin(x)
+        time += dt
+    return np.sum(x * x)
+
+
 def with_vector_states(x, gains, steps):
     total = 0.0
     for start in x:
@@ -49,7 +57,7 @@ def with_vector_states(x, gains, steps):
 
 
 @pytest.mark.parametrize(
-    "ensemble", [with_running_cost, with_substeps, with_controls, with_vector_states]
+    "ensemble", [with_running_cost, with_substeps, with_controls, until_the_end, with_vector_states]
 )
 @launcher_with(SMALL_WORK=16)
 def test_a_member_takes_its_steps_in_one_thread(emulated, ensemble):

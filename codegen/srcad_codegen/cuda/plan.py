@@ -29,6 +29,7 @@ from srcad_codegen.cuda.nests import (
     has_wide_loop,
     is_wide,
     nest_of,
+    remove_statements,
     routines_as_loops,
     team_nests,
     temporaries,
@@ -37,12 +38,7 @@ from srcad_codegen.cuda.nests import (
 )
 from srcad_codegen.cuda.packs import pack_length
 from srcad_codegen.cuda.pairs import split_pairs, visits_pairs
-from srcad_codegen.cuda.placement import (
-    Placement,
-    Where,
-    boxed_results,
-    is_boxed,
-)
+from srcad_codegen.cuda.placement import Placement, Where, boxed_results, is_boxed
 from srcad_codegen.cuda.reductions import column_sums_in_chunks, sums_in_cells
 from srcad_codegen.cuda.scatters import scatter_in_passes, scatter_target
 from srcad_codegen.ir import commands
@@ -103,6 +99,7 @@ class _Planner:
         self.remote: set[Name] = {name for name in placement.remote if isinstance(name, Buffer)}
         self.kernels: list[Kernel] = []
         self.fetched: list[Name] = []
+        self.formulas: dict[Var, Let] = {}  # of the device's integers that the host can work out
         self.host: Block = []
         self.open = Kernel()  # its epilogue is scalar glue that may yet open the next kernel
         self.releases: list[Release] = []
@@ -146,7 +143,15 @@ class _Planner:
             expr = var
         for leaf in dict.fromkeys(leaves(expr)):
             name = leaf.buffer if isinstance(leaf, Load) else leaf
-            if name in self.remote:
+            if isinstance(name, Var) and name in self.remote and name in self.formulas:
+                # What it comes from may be here already, or be needed again.
+                let = self.formulas[name]
+                self.on_host(let.value)
+                for glue in self.open.prologue, self.open.epilogue:
+                    remove_statements(glue, [let])
+                self.host.append(Let(name, let.value))
+                self.remote.remove(name)
+            elif name in self.remote:
                 self.launch()
                 self.host.append(Fetch(operands=(leaf,)))
                 self.fetched.append(name)
@@ -173,6 +178,10 @@ class _Planner:
         match statement:
             case Let(var, value) if self.needs_device(value):
                 self.remote.add(var)
+                reads_memory = any(isinstance(leaf, Load) for leaf in leaves(value))
+                are_indices = all(leaf.dtype == INT for leaf in (var, *leaves(value)))
+                if are_indices and not reads_memory and self.placement.host_can_compute(value):
+                    self.formulas[var] = statement
                 self.glue(statement)
             case Store(buffer, index) if self.needs_device(Load(buffer, index)):
                 self.glue(statement)
@@ -246,25 +255,23 @@ class _Planner:
     def rows(self, loop: For) -> None:
         """A team for each row, or else the whole device for one row after another."""
         many = self.has_many_rows([nest_of(loop)], Bounds([loop]))
-        if many and self.guesses.many_rows is None:
-            whole = routines_as_loops(loop)
-            self.host_branch(many, lambda: self.in_kernel(whole), lambda: self.host_control(loop))
-            return
-        if many and self.guesses.many_rows is not None:
-            self.host.append(Check(many, self.guesses.many_rows))
-        self.in_kernel(loop)
+        self.unless_few_rows(many, loop, lambda: self.in_kernel(routines_as_loops(loop)))
 
     def large(self, loop: For | While, together: Statement) -> None:
         """A loop over large arrays, which is `together` if the whole device runs it at once."""
         many = self.has_many_rows(row_nests([together]), Bounds([together]))
-        if many and self.guesses.many_rows is None:
-            self.host_branch(
-                many, lambda: self.cooperate(together), lambda: self.host_control(loop)
-            )
-            return
-        if many and self.guesses.many_rows is not None:
+        self.unless_few_rows(many, loop, lambda: self.cooperate(together))
+
+    def unless_few_rows(
+        self, many: Expr | None, loop: For | While, in_teams: Callable[[], None]
+    ) -> None:
+        if many is None:
+            in_teams()
+        elif self.guesses.many_rows is None:
+            self.host_branch(many, in_teams, lambda: self.host_control(loop))
+        else:
             self.host.append(Check(many, self.guesses.many_rows))
-        self.cooperate(together)
+            in_teams()
 
     def has_many_rows(self, nests: list[Nest], bounds: Bounds) -> Expr | None:
         """Whether a team for each row suits all the nests, if the host can tell for any."""
