@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
+import numpy as np
+
 from srcad import ops
 from srcad.ir.nodes import Function, Op, Value
 from srcad.ir.types import LARGEST_SPECIALISED_EXTENT
@@ -29,20 +31,17 @@ def likely_links(function: Function) -> set[str]:
     """A forecast from types alone, so that the libraries can be built in the meantime."""
     every = [op for body in ops.bodies(function.body) for op in body.walk()]
     products = [op for op in every if op.is_a(ops.Matmul) and _is_likely_gemm(op)]
-    links = {gemm_library(op.args[0].dtype.name) for op in products}
+    links = {gemm_library(np.finfo(op.args[0].dtype).dtype.name) for op in products}
     return links | set(filter(None, map(likely_library, every)))
 
 
 def _is_likely_gemm(op: Op) -> bool:
     a, b = op.args
     extents = (*a.dims[-2:], b.dims[-1])
-    is_real = a.dtype.name in ("float32", "float64")
     sizes = [LONGEST_SMALL_AXIS + 1 if extent is None else extent for extent in extents]
-    is_large = (
-        max(sizes) > LONGEST_SMALL_AXIS
-        and sum(size > LARGEST_SPECIALISED_EXTENT for size in sizes) > 1
-    )
-    return is_real and min(a.ndim, b.ndim) > 1 and 1 not in extents and is_large
+    long = sum(size > LARGEST_SPECIALISED_EXTENT for size in sizes)
+    is_large = max(sizes) > LONGEST_SMALL_AXIS and long > (2 if a.dtype.kind == "c" else 1)
+    return a.dtype.char in "fdFD" and min(a.ndim, b.ndim) > 1 and 1 not in extents and is_large
 
 
 @rule(ops.Matmul)
@@ -52,14 +51,16 @@ def lower_matmul(lowering: Lowering, op: Op) -> None:
     lowering.require_equal(a.shape[-1], b.shape[-1 - has_columns], _MISMATCH)
     batch = arrays.common_shape(lowering, [a.shape[:-2], b.shape[:-2]])
     rows, columns = a.shape[-2:-1], b.shape[-1:] if has_columns else ()
-    a = arrays.stretched(lowering, a, (*batch, *rows, a.shape[-1]))
-    b = arrays.stretched(lowering, b, (*batch, a.shape[-1], *columns))
     extents = lowering.canonical((*rows, a.shape[-1], *columns))
     long = sum(not short_axes([extent]) for extent in extents)
     is_matrix_product = has_rows and has_columns and ONE not in extents
-    is_small = lowering.target.inlines_small_products and all(
-        0 < (extent.constant or 0) <= LONGEST_SMALL_AXIS for extent in extents
-    )
+    is_cpu = lowering.target.inlines_small_products
+    is_small = is_cpu and all(0 < (n.constant or 0) <= LONGEST_SMALL_AXIS for n in extents)
+    if kind(a.dtype) == "c" and long == 3 and is_cpu and not is_small:
+        lowering.define(op.result, _by_real_products(lowering, op, a, b, batch))
+        return
+    a = arrays.stretched(lowering, a, (*batch, *rows, a.shape[-1]))
+    b = arrays.stretched(lowering, b, (*batch, a.shape[-1], *columns))
     has_routine = kind(a.dtype) in ("fc" if is_small else "f")
     if not is_matrix_product or long < (1 if is_small else 2) or not has_routine:
         lowering.define(op.result, _as_loops(lowering, op, a, b, len(batch)))
@@ -70,11 +71,43 @@ def lower_matmul(lowering: Lowering, op: Op) -> None:
     if is_small:
         product = functools.partial(SmallProduct, masked=masked)
         _for_each_batch(lowering, product, len(batch), target, left, right)
-    elif masked is None or lowering.target.inlines_small_products:  # the CPU's routines can mask
+    elif masked is None or is_cpu:  # its routines can mask
         _gemm(lowering, target, left, right, masked)
     else:
         _gemm(lowering, target, left, right, None)
         _redo_nans(lowering, target, left, right, masked)
+
+
+def _by_real_products(lowering: Lowering, op: Op, a: Array, b: Array, batch: Index) -> Array:
+    """A complex product, as four products of the real and imaginary parts."""
+    real, (rows, depth), columns = np.finfo(a.dtype).dtype.name, a.shape[-2:], b.shape[-1]
+
+    def stored(side: int, *steps: str) -> View:
+        array, core = ((a, (rows, depth)), (b, (depth, columns)))[side]
+
+        def evaluate(index: Index) -> Expr:
+            entry = arrays.read(lowering, array, index)
+            for step in steps:
+                entry = lowering.apply(step, entry, dtype=real)
+            return entry
+
+        part = _in_memory(lowering, Formula(real, array.shape, evaluate, [array]), op.args[side])
+        return lowering.memory(arrays.stretched(lowering, part, (*batch, *core)))
+
+    a_real, a_imag, a_negated = stored(0, "real"), stored(0, "imag"), stored(0, "imag", "negative")
+    b_real, b_imag = stored(1, "real"), stored(1, "imag")
+    parts = [lowering.allocate(real, (*batch, rows, columns)) for _ in range(2)]
+    masked = op.as_a(ops.Matmul).masked
+    _gemm(lowering, parts[0], a_real, b_real, masked)
+    _gemm(lowering, parts[0], a_negated, b_imag, masked, accumulates=True)
+    _gemm(lowering, parts[1], a_real, b_imag, masked)
+    _gemm(lowering, parts[1], a_imag, b_real, masked, accumulates=True)
+
+    def entry(index: Index) -> Expr:
+        both = [arrays.read(lowering, part, index) for part in parts]
+        return lowering.apply("complex", *both, dtype=a.dtype)
+
+    return Formula(a.dtype, parts[0].shape, entry, parts)
 
 
 def _in_memory(lowering: Lowering, array: Array, value: Value) -> View:
@@ -117,13 +150,16 @@ def _as_loops(lowering: Lowering, op: Op, a: Array, b: Array, batches: int) -> A
     return reduced(lowering, terms, [batches + layout.index("k")], "add", a.dtype, wide=not names)
 
 
-def _gemm(lowering: Lowering, c: View, a: View, b: View, masked: int | None) -> None:
+def _gemm(
+    lowering: Lowering, c: View, a: View, b: View, masked: int | None, accumulates: bool = False
+) -> None:
     """The runtime takes one batch axis, so any others become loops."""
     rank = len(c.shape)
     looped = max(rank - 3, 0)
     if rank > 2 and lowering.target.loops_over_batches and any(b.steps[-3]):
         looped += 1  # against one matrix, though, the whole batch is best done as one product
-    _for_each_batch(lowering, functools.partial(Gemm, masked=masked), looped, c, a, b)
+    product = functools.partial(Gemm, masked=masked, accumulates=accumulates)
+    _for_each_batch(lowering, product, looped, c, a, b)
 
 
 def _for_each_batch(
