@@ -2,7 +2,7 @@
 
 typedef double _Complex number;
 
-static number get(workspace *w, sr_plane x, sr_int i, sr_int j) {
+SR_INLINE number get(workspace *w, sr_plane x, sr_int i, sr_int j) {
     double *at = entry(x, i, j, w->parts);
     return w->parts == 2 ? *(number *)at : *at;
 }
@@ -189,13 +189,15 @@ static sr_int cholesky_cotangent(workspace *w, const sr_plane *p, int unused) {
 number cexp(number), csinh(number);
 double ldexp(double, int);
 
-static double size_of(number x) { return __imag__ x ? hypot(__real__ x, __imag__ x) : __builtin_fabs(__real__ x); }
+SR_INLINE double size_of(number x) { return __imag__ x ? hypot(__real__ x, __imag__ x) : __builtin_fabs(__real__ x); }
 
+/* Of a matrix in Fortran's order. For complex entries it is a close bound. */
 static double norm(workspace *w, sr_plane a) {
     double largest = 0;
     for (sr_int j = 0; j < a.columns; j++) {
         double total = 0;
-        for (sr_int i = 0; i < a.rows; i++) total += size_of(get(w, a, i, j));
+        const double *column = entry(a, 0, j, w->parts);
+        for (sr_int i = 0; i < a.rows * w->parts; i++) total += __builtin_fabs(column[i]);
         if (!(total <= largest)) largest = total == total ? total : __builtin_inf();
     }
     return largest;

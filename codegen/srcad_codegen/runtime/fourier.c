@@ -255,6 +255,7 @@ static const plan *plan_for(int loop, sr_int length) {
 /* ---- Rows */
 
 enum { BLOCK_ENTRIES = 512 }; /* short rows go through the passes together */
+enum { NEIGHBOURS = 4, AHEAD = 8 }; /* so many rows of a transposed matrix share a line of the cache */
 
 /* Between the spectrum of a real row and that of its pairs, for all entries but the first. */
 static void join_halves(const plan *p, pair *to, const pair *from, double scale) {
@@ -274,9 +275,18 @@ static rows packed(const transform *t, sr_int top, sr_int count, sr_int length, 
     if (x.at.column == 1 && x.columns >= length && x.at.row * parts % 2 == 0)
         return (rows){(pair *)entry(x, top, 0, parts), x.at.row * parts / 2};
     sr_int kept = MIN(x.columns, length);
+    sr_int done = parts == 2 && x.at.row == 1 ? count / NEIGHBOURS * NEIGHBOURS : 0;
+    for (sr_int i = 0; i < done; i += NEIGHBOURS) {
+        pair *to = room.data + i * room.step, *from = (pair *)entry(x, top + i, 0, 2);
+        for (sr_int j = 0; j < kept; j++, from += x.at.column) {
+            __builtin_prefetch(from + AHEAD * x.at.column + NEIGHBOURS - 1);
+            UNROLLED for (int k = 0; k < NEIGHBOURS; k++) to[k * room.step + j] = from[k];
+        }
+    }
     for (sr_int i = 0; i < count; i++) {
         double *to = (double *)(room.data + i * room.step), *from = entry(x, top + i, 0, parts);
-        if (x.at.column == 1) memcpy(to, from, kept * parts * sizeof(double));
+        if (i < done) {}
+        else if (x.at.column == 1) memcpy(to, from, kept * parts * sizeof(double));
         else if (parts == 1) for (sr_int j = 0; j < kept; j++) to[j] = from[j * x.at.column];
         else UNROLLED for (sr_int j = 0; j < kept; j++) ((pair *)to)[j] = ((pair *)from)[j * x.at.column];
         if (kept < length) memset(to + kept * parts, 0, (length - kept) * parts * sizeof(double));
@@ -325,7 +335,9 @@ static void transform_block(transform *t, sr_int top, sr_int count, rows room[2]
 
 static void transform_by_plan(sr_context *cx, void *shared, sr_int begin, sr_int end, sr_int chunk) {
     transform *t = shared;
-    sr_int step = (t->plan->n + 4) & ~3, block = MIN(1 + BLOCK_ENTRIES / step, end - begin);
+    sr_int step = (t->plan->n + 4) & ~3, block = 1 + BLOCK_ENTRIES / step;
+    if (t->from.at.column != 1) block = (block + NEIGHBOURS - 1) / NEIGHBOURS * NEIGHBOURS;
+    block = MIN(block, end - begin);
     sr_buffer *memory = sr_allocate(cx, 2 * block * step, sizeof(pair));
     rows room[] = {{(pair *)memory->data, step}, {(pair *)memory->data + block * step, step}};
     for (sr_int top = begin; top < end; top += block)

@@ -102,8 +102,8 @@ static void narrow_blas(int change) {
 enum { LEAST_THREADED = 1 << 12, LEAST_SHARED = 1 << 29 };
 
 static int is_narrow(workspace *w, sr_int work) {
-    if (work < LEAST_THREADED || sr_thread_count() == 1) return 0;
-    int keeps_cores = sr_chunks(w->cx, 2, work) == 1 || work < LEAST_SHARED;
+    if (work < LEAST_THREADED && w->parts == 1) return 0; /* complex routines lack thresholds */
+    int keeps_cores = work < LEAST_SHARED || (sr_thread_count() > 1 && sr_chunks(w->cx, 2, work) == 1);
     if (!keeps_cores) sr_rest_workers();
     return keeps_cores && sr_blas_threads.set;
 }
@@ -144,7 +144,8 @@ static void substitute_part(sr_context *cx, void *shared, sr_int begin, sr_int e
     equations *all = shared;
     workspace *w = &(workspace){cx, all->w->parts};
     sr_int n = all->a.rows, count = end - begin, info;
-    SHARING_CORES(w, n * n * count, LAPACK(w, GETRS, P5, P, P, P, P, size_t)(
+    sr_int work = n * n * count + (count > 1) * LEAST_THREADED; /* it shares out even two columns */
+    SHARING_CORES(w, work, LAPACK(w, GETRS, P5, P, P, P, P, size_t)(
         all->how, &n, &count, all->a.at.data, &n, all->pivots, entry(all->x, 0, begin, w->parts), &n, &info, 1));
 }
 
