@@ -6,6 +6,7 @@ the function are differentiable in their data too.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,19 +14,33 @@ from scipy import interpolate
 
 from srcad.library.scipy import interpolate_bsplines as bsplines
 from srcad.library.scipy.convolution import multilinear
-from srcad.library.scipy.interpolate_pieces import against, interval
+from srcad.library.scipy.interpolate_pieces import against, interval, within
 from srcad.library.scipy.standins import Remade, is_stand_in
 from srcad.library.tools import (
     add_rule,
     detach_view,
     host,
     implements,
+    intrinsic,
+    is_constant,
+    is_sequential,
     method,
     portable,
     refuse,
     static,
 )
 from srcad.library.tools.interpreter import registry
+from srcad.library.tools.semantics import attributes
+from srcad.library.tools.values import Host
+
+_PLAIN = (
+    interpolate.PPoly,
+    interpolate.CubicSpline,
+    interpolate.CubicHermiteSpline,
+    interpolate.PchipInterpolator,
+    interpolate.Akima1DInterpolator,
+    interpolate.BSpline,
+)
 
 
 @portable
@@ -38,8 +53,43 @@ def spline_value(spline: Any, x: Any, nu: int) -> Any:
     return value
 
 
+@intrinsic()
+def _is_plain(spline: Any) -> bool:
+    """Whether it is SciPy's own, and from outside the function, so that its arrays are inputs."""
+    return isinstance(spline, Host) and attributes.class_of(spline) in _PLAIN
+
+
+def _piecewise_value(spline: Any, x: Any, nu: int) -> Any:
+    knots, c = spline.x, spline.c
+    rises, degree = knots[0] <= knots[-1], static(len(c) - 1, "a spline's degree")
+
+    def value(at: Any) -> Any:
+        k = interval(knots, at, "right") if rises else interval(-knots, -at, "right")
+        total = np.zeros_like(c[0][k]) + against(np.where(at == at, 0.0, np.nan), c[0][k])
+        for power in tuple(range(degree, nu - 1, -1)):
+            own = math.perm(power, nu) * c[degree - power][k]
+            total = total + own if power == degree else total * against(at - knots[k], own) + own
+        return total
+
+    low, high = min(knots[0], knots[-1]), max(knots[0], knots[-1])
+    return within(x, low, high, spline.extrapolate, value)
+
+
+def _b_spline_value(spline: Any, x: Any, nu: int) -> Any:
+    t, c, k = spline.t, spline.c, static(spline.k, "a spline's degree")
+
+    def value(at: Any) -> Any:
+        return bsplines.tensor_value((t,), c, (k,), (at,), (nu,))
+
+    return within(x, t[k], t[-k - 1], spline.extrapolate, value)
+
+
 def _spline(spline: Any, x: Any, nu: Any) -> Any:
-    return host(spline_value, (spline, x, nu))
+    is_plain = _is_plain(spline) and is_constant(nu) and nu >= 0 and spline.c.dtype == np.float64
+    if is_plain and is_sequential():
+        value = _piecewise_value if isinstance(spline, interpolate.PPoly) else _b_spline_value
+        return np.array(value(spline, x, nu))
+    return host(spline_value, (spline, x, nu)).copy()
 
 
 def _spline_jvp(tangents: Any, y: Any, spline: Any, x: Any, nu: Any) -> Any:
