@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ import numpy as np
 from srcad import ops
 from srcad.frontend.model import lifting, specialising
 from srcad.frontend.model.signature import Step
-from srcad.frontend.model.trace import trace
+from srcad.frontend.model.trace import Restart, trace
 from srcad.frontend.model.values import Datum, Items, Ref, is_fixed_list, plain, same_tuple
-from srcad.ir.nodes import Value
+from srcad.ir.nodes import Op, Value, walk
+
+_LONG_TABLE = 16
 
 
 def items_of(value: Datum) -> Items | None:
@@ -23,6 +26,24 @@ def items_of(value: Datum) -> Items | None:
     items = _repeated(value) if value in trace.heap else _rows(value)
     trace.rolls_lists |= items is not None
     return items
+
+
+def mind_unrolled_turn(target: Datum, turn: Sequence[Op]) -> None:
+    """A shorter list of tuples counts as long if a turn makes arrays of a size that is not known.
+
+    Copies of such a turn run no faster than a loop, and take far longer to compile.
+    """
+    step = target.origin if is_fixed_list(target) else None
+    if step is None or trace.hints.is_final or ("long table", step.path) in trace.hints.observed:
+        return
+    rows = step.example
+    is_table = _LONG_TABLE < len(rows) <= lifting.LONG_LIST and isinstance(rows[0], tuple)
+    if not is_table or not all(type(x) in (int, float) for x in rows[0]):
+        return
+    made = [value for op in walk(turn) if not op.is_view for value in op.results]
+    if any(value.is_array and None in value.dims for value in made):
+        trace.hints.observed["long table", step.path] = True
+        raise Restart
 
 
 def _number(column: Value, k: Datum, weak: bool) -> Value:
@@ -51,9 +72,10 @@ class Column:
     width: int | None  # None for a list of bare numbers
     field: int
     number_class: type
+    longest_unrolled: int = lifting.LONG_LIST
 
     def __call__(self, rows: list[Any]) -> Any:
-        if len(rows) <= lifting.LONG_LIST or set(map(type, rows)) != {self.row_class}:
+        if len(rows) <= self.longest_unrolled or set(map(type, rows)) != {self.row_class}:
             raise TypeError("not a long list of like things")
         if self.width is not None and set(map(len, rows)) != {self.width}:
             raise TypeError("the rows differ in length")
@@ -72,7 +94,8 @@ def _rows(target: Ref) -> Items | None:
     fields, width = (first, len(first)) if isinstance(first, tuple) else ((first,), None)
     if not fields or not all(type(x) in (int, float) or isinstance(x, np.number) for x in fields):
         return None
-    columns = [Column(type(first), width, k, type(x)) for k, x in enumerate(fields)]
+    limit = _LONG_TABLE if ("long table", step.path) in trace.hints.observed else lifting.LONG_LIST
+    columns = [Column(type(first), width, k, type(x), limit) for k, x in enumerate(fields)]
     if (arrays := _lifted(step, columns)) is None:
         return None
 

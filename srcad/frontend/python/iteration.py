@@ -260,6 +260,8 @@ def _iterate_range(numbers: Range, body: Body) -> None:
 
 
 def _iterate_items(value: Datum, items: Items, body: Body) -> None:
+    if items.is_static:
+        body = functools.partial(_unrolled_turn, items, body)
     if isinstance(value, Ref) and value.cls is list and items.is_static:
         return _unroll(lambda: len(lifting.contents(value)), items, body)
     info, lengths = loop_info(items.length), list(map(_length_of, items.lists))
@@ -282,6 +284,13 @@ def _iterate_items(value: Datum, items: Items, body: Body) -> None:
         _unroll(lambda: items.length, items, turn)
     else:
         flow.loop("forward", [0, items.length, 1], info, lambda index: turn(items.at(index)))
+
+
+def _unrolled_turn(items: Items, body: Body, item: Datum) -> None:
+    start = len(builder.cursor.block.ops)
+    body(item)
+    for one in items.lists:
+        long_lists.mind_unrolled_turn(one, builder.cursor.block.ops[start:])
 
 
 def _is_keyed(target: Datum) -> TypeGuard[Ref]:
