@@ -105,6 +105,8 @@ def likely_library(op: Op) -> str | None:
         return "fourier"
     if ops.callee(op) is np.argsort:
         return "numpy_loops"
+    if _is_search(op):
+        return "search"
     return "numpy_kernels" if _kernel_for(op) else None
 
 
@@ -118,6 +120,8 @@ def lower_callback(lowering: Lowering, op: Op) -> None:
         _lower_lapack(lowering, op, kernel)
     elif kind and numpy_kernels.fourier_loops() and _is_plain_transform(op, kind):
         _lower_transform(lowering, op, kind)
+    elif _is_search(op):
+        _lower_search(lowering, op)
     elif name := _sort_name(op):
         _lower_argsort(lowering, op, name)
     else:
@@ -186,6 +190,22 @@ def _lower_transform(lowering: Lowering, op: Op, kind: str) -> None:
         lowering.emit(If(lowering.let(is_zero(n - half * 2)), even, odd))
 
     _define(lowering, op.results, [(*source.shape[:-1], half + 1 if kind == "rfft" else n)], run)
+
+
+def _is_search(op: Op) -> bool:
+    """Whether it looks up a vector of doubles in another."""
+    if ops.callee(op) is not np.searchsorted or len(op.args) != 4:
+        return False
+    _, *vectors, side = op.args
+    is_known = isinstance(side, Const) and side.value in ("left", "right")
+    return is_known and all(v.is_array and v.ndim == 1 and v.dtype == np.float64 for v in vectors)
+
+
+def _lower_search(lowering: Lowering, op: Op) -> None:
+    sources = [lowering.memory(lowering.array(vector)) for vector in op.args[1:3]]
+    is_right = int(_constant(op.args[3]) == "right")
+    routine = functools.partial(NumpyKernel, name="search", option=is_right, part="search")
+    _call(lowering, routine, [], [lowering.new(op.result, sources[1].shape)], sources, ())
 
 
 def _sort_name(op: Op) -> str | None:

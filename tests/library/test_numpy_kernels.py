@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.interpolate
 import scipy.linalg
 import scipy.signal
 import scipy.special
@@ -302,3 +303,49 @@ def test_recursive_filters():
 
     x, a = sample((50, 6)), np.array([2, 0.3, -0.2, 0.1, 0.05])
     assert_native(filtered, (sample((7,)), a, x), (a[:2], a, x[:1]), (a, a[:1], x))
+
+
+def places(table, values):
+    return [np.searchsorted(table, values, side) + 0.0 for side in ("left", "right")]
+
+
+def test_searches_in_even_and_uneven_tables():
+    even = np.linspace(-2, 2, 41)
+    odd = np.array([-np.inf, *np.sort(np.round(sample((30,)), 1)), np.inf, np.nan, np.nan])
+    values = np.concatenate([2 * sample((9001,)), even, odd])
+    tables = even, odd, even[:0], even[:1], even[:7], odd[1:-3], np.zeros(20)
+    assert_native(places, *((table, values) for table in tables))
+
+
+def test_a_large_complex_product():
+    def misfit(a, b):
+        return np.sum(np.abs((a + 1j * a.T**2).conj().T @ np.exp(1j * b)) ** 3)
+
+    args = sample((40, 40)), sample((2, 40, 50))
+    native, plain = (srcad.grad(misfit, (0, 1), backend=backend) for backend in ("c", "numpy"))
+    assert "sr_gemm_f64" in native.source(*args, target="c")
+    assert_same(native(*args), plain(*args))
+
+
+KNOTS = np.linspace(0, 3, 9) ** 2
+SAMPLES = np.cos(np.outer(KNOTS, [2 * np.pi / 9, 4 * np.pi / 9]))
+SPLINES = [
+    scipy.interpolate.CubicSpline(KNOTS, SAMPLES, bc_type="periodic"),
+    scipy.interpolate.PchipInterpolator(KNOTS, SAMPLES[:, 0], extrapolate=False),
+    scipy.interpolate.PPoly(sample((3, 8)), KNOTS[::-1]),
+    scipy.interpolate.make_interp_spline(KNOTS, SAMPLES),
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spline", SPLINES)
+def test_splines_from_outside(spline):
+    def with_slopes(x):
+        return *srcad.jvp(spline, (x,), (np.ones_like(x),)), spline(x[3], 2), spline(x, 4)
+
+    x, compiled = np.array([*KNOTS, -1, 0.3, 4.1, 10, np.nan]), srcad.jit(with_slopes, backend="c")
+    assert compiled.explain(x).host_calls == []
+    expected = spline(x), spline(x, 1), spline(x[3], 2), spline(x[:-1], 4)
+    *found, highest = compiled(x)
+    for ours, theirs in zip([*found, highest[:-1]], expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-12)

@@ -113,6 +113,7 @@ ROUTINE_LIBRARIES |= {
         "LAPACK", ("numpy_kernels.c", "decompositions.c"), {}, ("-O1", "-fno-math-errno")
     ),
     "numpy_loops": RoutineLibrary("NumPy's inner loops", ("numpy_loops.c",), {}, ("-O1",)),
+    "search": RoutineLibrary("searches", ("search.c",), {}, ("-O2",)),
     "fourier": RoutineLibrary("Fourier transforms", ("fourier.c",), {}, GEMM_FLAGS),
 }
 

@@ -124,12 +124,33 @@ def interp(
         xp = np.concatenate([xp[-1:] - abs(period), xp, xp[:1] + abs(period)])
         return interp(x, xp, np.concatenate([fp[-1:], fp, fp[:1]]))
     upper = np.minimum(np.maximum(np.searchsorted(xp, x, "right"), 1), len(xp) - 1)
-    x0, x1, f0, f1 = xp[upper - 1], xp[upper], fp[upper - 1], fp[upper]
+    is_below, is_above = x < xp[0], x > xp[-1]
+    line = _on_line(x, xp[upper - 1], xp[upper], fp[upper - 1], fp[upper], is_below, is_above)
+    line = line if right is None else np.where(is_above, number(right), line)
+    return line if left is None else np.where(is_below, number(left), line)
+
+
+def _on_line(x: Any, x0: Any, x1: Any, f0: Any, f1: Any, is_below: Any, is_above: Any) -> Any:
     line = (f1 - f0) / (x1 - x0) * (x - x0) + f0
     fallback = np.where(x == x1, f1, np.where(x == x0, f0, f0 + f1))  # no gap, or infinite values
     inside = np.where(np.isnan(line) & (x == x), fallback, line)
-    inside = np.where(x > xp[-1], fp[-1] if right is None else number(right), inside)
-    return np.where(x < xp[0], fp[0] if left is None else number(left), inside)
+    return np.where(is_below, f0, np.where(is_above, f1, inside))
+
+
+def _on_line_vjp(
+    d_out: Any, out: Any, x: Any, x0: Any, x1: Any, f0: Any, f1: Any, is_below: Any, is_above: Any
+) -> Any:
+    """It takes far less than to reverse each of the special cases."""
+    is_flat = is_below | is_above | (x0 == x1)
+    gap = np.where(is_flat, 1.0, x1 - x0)
+    share = np.where(is_flat, np.where(is_below, 0.0, 1.0), np.where(is_flat, 0.0, x - x0) / gap)
+    is_level = is_flat | np.isinf(f0) | np.isinf(f1)
+    d_x = (d_out * (np.where(is_level, 0.0, f1 - f0) / gap)).real
+    d_f1 = d_out * share
+    return d_x, d_x * (share - 1.0), -d_x * share, d_out - d_f1, d_f1, None, None
+
+
+add_rule(_on_line, vjp=_on_line_vjp)
 
 
 def _sliding_products(a: Any, v: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from srcad.library.numpy.axes import flat_or_along
 from srcad.library.numpy.inspection import strong
 from srcad.library.tools import (
+    has_kernels,
     host,
     implements,
     is_sequential,
@@ -117,7 +118,12 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
         return host(np.searchsorted, (a, v, side), like=(v.shape, np.intp)).copy()
     if not v.ndim:
         return _bisect(a, v, side)
-    values, places = v.reshape(-1), np.zeros(v.size, np.intp)
+    values = v.reshape(-1)
+    if np.result_type(a, v).char in "fd" and has_kernels():
+        vectors = np.asarray(a, np.float64), np.asarray(values, np.float64)
+        found = host(np.searchsorted, (*vectors, side), like=(values.shape, np.intp))
+        return found.reshape(v.shape).copy()
+    places = np.zeros(v.size, np.intp)
     if a.dtype.kind == "f" and len(a) > _SHORT_SEARCH:
         density = (len(a) - 1) / (a[-1] - a[0])
         for i in range(len(values)):
