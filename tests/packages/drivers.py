@@ -1032,3 +1032,129 @@ def tensorly():
         return tensorly.norm(tensor - tensorly.cp_to_tensor(factors))
 
     return residual, SIGNAL
+
+
+@driver
+def lmfit():
+    from lmfit.models import LinearModel, VoigtModel
+
+    model = VoigtModel() + LinearModel()
+
+    def misfit(p):
+        named = dict(zip(("amplitude", "center", "sigma", "gamma", "slope", "intercept"), p))
+        return np.sum((model.eval(x=TIMES, **named) - SIGNAL) ** 2)
+
+    return misfit, [1.0, 0.3, 0.2, 0.1, -0.5, 1.5]
+
+
+@driver
+def hcipy():
+    import hcipy
+
+    grid = hcipy.make_pupil_grid(16)
+    aperture = hcipy.make_circular_aperture(1)(grid)
+    modes = hcipy.make_zernike_basis(3, 1, grid, starting_mode=4)
+    propagate = hcipy.FraunhoferPropagator(grid, hcipy.make_focal_grid(2, 3))
+
+    def peak(p):
+        wave = hcipy.Wavefront(aperture * np.exp(1j * modes.linear_combination(p)))
+        return propagate(wave).intensity.max()
+
+    return peak, [0.3, -0.2, 0.1]
+
+
+@driver
+def anaflow():
+    import anaflow
+
+    def drawdown(p):
+        heads = anaflow.theis([10.0, 100.0], [1.0, 2.0, 5.0], p[0], p[1], rate=-1e-4)
+        return np.sum(heads**2)
+
+    return drawdown, [1e-4, 2e-4]
+
+
+@driver
+def scikit_image():
+    from skimage import color, filters, metrics
+
+    picture = 0.5 + 0.4 * np.sin(np.arange(192.0)).reshape(8, 8, 3)
+
+    def similarity(gains):
+        grey = filters.gaussian(color.rgb2gray(picture * gains), sigma=1.0)
+        return metrics.structural_similarity(grey, picture[..., 0], data_range=1.0)
+
+    return similarity, [0.9, 0.7, 1.05]
+
+
+@driver
+def rowan():
+    import rowan
+
+    def height(p):
+        start, end = rowan.from_euler(*p[:3]), rowan.from_axis_angle([0.0, 0.6, 0.8], p[3])
+        return rowan.rotate(rowan.interpolate.slerp(start, end, 0.3), [1.0, 2.0, 3.0])[0, 2]
+
+    return height, [0.3, -0.4, 0.8, 1.1]
+
+
+@driver
+def salib():
+    from SALib.analyze import rbd_fast
+    from SALib.sample import latin
+    from SALib.test_functions import Ishigami
+
+    problem = {"num_vars": 3, "names": ["a", "b", "c"], "bounds": [[-np.pi, np.pi]] * 3}
+    samples = latin.sample(problem, 64, seed=1)
+
+    def first_order(p):
+        outputs = Ishigami.evaluate(samples, p[0], p[1])
+        return rbd_fast.analyze(problem, samples, outputs, M=4, num_resamples=2, seed=1)["S1"][0]
+
+    return first_order, [7.0, 0.1]
+
+
+@driver
+def pysolar():
+    import datetime
+
+    from pysolar import radiation, solar
+
+    time = datetime.datetime(2020, 6, 1, 15, 30, tzinfo=datetime.timezone.utc)
+
+    def irradiance(p):
+        return radiation.get_radiation_direct(time, solar.get_altitude(p[0], p[1], time))
+
+    return irradiance, [42.2, -71.4]
+
+
+@driver
+def pystoi():
+    from pystoi import stoi
+
+    speech, noise = np.random.default_rng(0).normal(size=(2, 6000))
+    return lambda p: stoi(speech, speech + p[0] * noise + p[1] * speech**2, 10000), [0.8, 0.2]
+
+
+@driver
+def pedon():
+    import pedon
+
+    heads = np.logspace(0, 3, 6)
+
+    def retention(p):
+        soil = pedon.Genuchten(k_s=p[0], theta_r=0.05, theta_s=p[1], alpha=p[2], n=p[3])
+        return np.sum(soil.theta(heads) + soil.k(heads))
+
+    return retention, [10.0, 0.43, 0.036, 1.56]
+
+
+@driver
+def rockphypy():
+    from rockphypy import GM, Fluid
+
+    def velocity(p):
+        bulk, shear = GM.softsand(37.0, 44.0, p[0], 0.4, 8.6, p[1], 0.5)
+        return Fluid.vels(bulk, shear, 37.0, 2.65, p[2], 1.0, p[0])[0]
+
+    return velocity, [0.25, 20.0, 2.2]

@@ -1,6 +1,7 @@
 """SciPy. Each module is named after the subpackage that it registers, once that is first met."""
 
 import importlib
+import pkgutil
 import sys
 
 import numpy as np
@@ -17,7 +18,9 @@ _loaded: set[str] = set()
 def load(part: str) -> None:
     if part not in _loaded:
         _loaded.add(part)
-        importlib.import_module(f".{part}", __name__)
+        for module in pkgutil.iter_modules(__path__):
+            if module.name == part or module.name.startswith(f"{part}_"):
+                importlib.import_module(f".{module.name}", __name__)
 
 
 def _load_for(value: object) -> None:

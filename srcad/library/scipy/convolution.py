@@ -40,11 +40,11 @@ def extended(x: Any, margins: Any, mode: str, fill: Any = 0.0) -> Any:
     for axis, margin in enumerate(margins):
         if not (is_known(margin[0], 0) and is_known(margin[1], 0)):
             n = x.shape[axis]
-            x = np.take(x, _folded(np.arange(-margin[0], n + margin[1]), n, mode), axis)
+            x = np.take(x, folded(np.arange(-margin[0], n + margin[1]), n, mode), axis)
     return x
 
 
-def _folded(places: Any, n: Any, mode: str) -> Any:
+def folded(places: Any, n: Any, mode: str) -> Any:
     if mode == "nearest":
         return np.clip(places, 0, n - 1)
     if mode in ("wrap", "grid-wrap"):

@@ -37,16 +37,16 @@ _TAIL = (Saturation.TAIL,)
 _ODD_FACTORIALS = [float(math.prod(range(1, 2 * k + 2, 2))) for k in range(14)]
 
 
-def _declare(name: str, partials: Partials | None = None, **facts: Any) -> None:
+def declare(name: str, partials: Partials | None = None, **facts: Any) -> None:
     library_call(getattr(special, name), partials, spelling=f"scipy.special.{name}", **facts)
 
 
-def _on_demand(partial: Callable[[], Value]) -> Callable[[Value, bool], Value | None]:
+def on_demand(partial: Callable[[], Value]) -> Callable[[Value, bool], Value | None]:
     """A partial that is emitted only for an operand that is differentiated."""
     return lambda seed, masked: ops.elementwise.scale(seed, partial(), masked)
 
 
-def _fixed(name: str, parameter: str) -> Callable[[Value, bool], NoReturn]:
+def fixed(name: str, parameter: str) -> Callable[[Value, bool], NoReturn]:
     """The partial for a parameter in which SciPy offers no derivative."""
 
     def refuse(seed: Value, masked: bool) -> NoReturn:
@@ -72,7 +72,7 @@ def _spence_partial(x: Value, out: Value) -> Value:
 
 def _real(name: str, x: Value) -> Value:
     if x.dtype.kind == "c":
-        _fixed(name, "complex argument")(x, False)
+        fixed(name, "complex argument")(x, False)
     return x
 
 
@@ -91,17 +91,17 @@ def _erfcx_partial(x: Value, out: Value) -> Value:
     return _TWO_OVER_ROOT_PI * _with_gaussian_tail(x, near, -1.0)
 
 
-_declare("erf", lambda x, out: _TWO_OVER_ROOT_PI * exp(-(x * x)), saturates=_TAIL)
-_declare("erfc", lambda x, out: -_TWO_OVER_ROOT_PI * exp(-(x * x)), saturates=_TAIL)
-_declare("erfi", lambda x, out: _TWO_OVER_ROOT_PI * exp(x * x))
-_declare("erfcx", _erfcx_partial)
-_declare("wofz", lambda x, out: 1j * _TWO_OVER_ROOT_PI - 2.0 * x * out)
-_declare("dawsn", lambda x, out: _with_gaussian_tail(x, 1.0 - 2.0 * x * out, 1.0))
-_declare("erfinv", lambda x, out: exp(out * out) / _TWO_OVER_ROOT_PI)
-_declare("erfcinv", lambda x, out: -exp(out * out) / _TWO_OVER_ROOT_PI)
-_declare("ndtri", lambda x, out: _ROOT_TWO_PI * exp(0.5 * out * out))
-_declare("ndtri_exp", lambda x, out: _ROOT_TWO_PI * exp(x + 0.5 * out * out))
-_declare("expit", lambda x, out: out * apply("expit", -x))
+declare("erf", lambda x, out: _TWO_OVER_ROOT_PI * exp(-(x * x)), saturates=_TAIL)
+declare("erfc", lambda x, out: -_TWO_OVER_ROOT_PI * exp(-(x * x)), saturates=_TAIL)
+declare("erfi", lambda x, out: _TWO_OVER_ROOT_PI * exp(x * x))
+declare("erfcx", _erfcx_partial)
+declare("wofz", lambda x, out: 1j * _TWO_OVER_ROOT_PI - 2.0 * x * out)
+declare("dawsn", lambda x, out: _with_gaussian_tail(x, 1.0 - 2.0 * x * out, 1.0))
+declare("erfinv", lambda x, out: exp(out * out) / _TWO_OVER_ROOT_PI)
+declare("erfcinv", lambda x, out: -exp(out * out) / _TWO_OVER_ROOT_PI)
+declare("ndtri", lambda x, out: _ROOT_TWO_PI * exp(0.5 * out * out))
+declare("ndtri_exp", lambda x, out: _ROOT_TWO_PI * exp(x + 0.5 * out * out))
+declare("expit", lambda x, out: out * apply("expit", -x))
 
 
 def _log_ndtr_partial(x: Value, out: Value) -> Value:
@@ -111,19 +111,19 @@ def _log_ndtr_partial(x: Value, out: Value) -> Value:
     return where(left, tail, body) / _ROOT_TWO_PI
 
 
-_declare("log_ndtr", _log_ndtr_partial)
+declare("log_ndtr", _log_ndtr_partial)
 
-_declare("gamma", lambda x, out: out * _psi(x))
-_declare("gammaln", lambda x, out: _psi(x), is_logarithm=True)
-_declare("loggamma", lambda x, out: _psi(x), is_logarithm=True)
-_declare("gammasgn")
-_declare("psi", lambda x, out: trigamma(_real("digamma", x)))
-_declare("beta", lambda a, b, out: (-out * digamma_step(a, b), -out * digamma_step(b, a)))
-_declare("betaln", lambda a, b, out: (-digamma_step(a, b), -digamma_step(b, a)), is_logarithm=True)
+declare("gamma", lambda x, out: out * _psi(x))
+declare("gammaln", lambda x, out: _psi(x), is_logarithm=True)
+declare("loggamma", lambda x, out: _psi(x), is_logarithm=True)
+declare("gammasgn")
+declare("psi", lambda x, out: trigamma(_real("digamma", x)))
+declare("beta", lambda a, b, out: (-out * digamma_step(a, b), -out * digamma_step(b, a)))
+declare("betaln", lambda a, b, out: (-digamma_step(a, b), -digamma_step(b, a)), is_logarithm=True)
 HURWITZ_ZETA = special._ufuncs._zeta
 library_call(
     HURWITZ_ZETA,
-    lambda s, q, out: (_fixed("zeta", "exponent"), -s * apply("_zeta", s + 1.0, q)),
+    lambda s, q, out: (fixed("zeta", "exponent"), -s * apply("_zeta", s + 1.0, q)),
     spelling="scipy.special.zeta",
 )
 
@@ -136,7 +136,7 @@ def _rgamma_partial(x: Value, out: Value) -> Value:
     return where(left, apply("gamma", where(left, z, 1.0)) * wave, -out * _psi(z))
 
 
-_declare("rgamma", _rgamma_partial)
+declare("rgamma", _rgamma_partial)
 
 
 def _binom_partials(n: Value, k: Value, out: Value) -> Any:
@@ -148,8 +148,8 @@ def _binom_partials(n: Value, k: Value, out: Value) -> Any:
     return out * (_psi(n + 1.0) - rest) + turning, out * (rest - _psi(k + 1.0)) - turning
 
 
-_declare("binom", _binom_partials)
-_declare("poch", lambda z, m, out: (out * digamma_step(z, m), out * _psi(z + m)))
+declare("binom", _binom_partials)
+declare("poch", lambda z, m, out: (out * digamma_step(z, m), out * _psi(z + m)))
 
 
 def _power_log(exponent: Value, x: Value) -> Value:
@@ -180,7 +180,7 @@ def _distribution(
     """An integral of `density` and its inverse. `slopes` are the lower integral's, by shape."""
 
     def by_shapes(factor: Any, *args: Value) -> Any:
-        return [_on_demand(lambda f=f: factor * f(*args)) for f in slopes]  # type: ignore[misc]
+        return [on_demand(lambda f=f: factor * f(*args)) for f in slopes]  # type: ignore[misc]
 
     def forward(*args: Value) -> Any:
         return *by_shapes(sense, *args[:-1]), sense * density(*args[:-1])
@@ -191,8 +191,8 @@ def _distribution(
         return *by_shapes(-stretch, *shapes, out), sense * stretch
 
     saturates = (*[None for _ in slopes], Saturation.BOUND)
-    _declare(name, forward, is_steep=True, saturates=saturates)
-    _declare(inverse, backward)
+    declare(name, forward, is_steep=True, saturates=saturates)
+    declare(inverse, backward)
 
 
 _BY_GAMMA_SHAPE = [parameters.gamma_shape_slope]
@@ -204,19 +204,19 @@ _distribution("betaincc", "betainccinv", _beta_density, _BY_BETA_SHAPES, -1.0)
 _distribution("stdtr", "stdtrit", _student_density, [parameters.student_shape_slope], 1.0)
 
 
-def _neighbours(name: str, order: Any, x: Value, sense: float) -> Value:
+def neighbours(name: str, order: Any, x: Value, sense: float) -> Value:
     return 0.5 * (apply(name, order - 1.0, x) + sense * apply(name, order + 1.0, x))
 
 
 def _bessel(name: str, slope: Formula, by_order: Formula) -> None:
     def partials(v: Value, x: Value, out: Value) -> Any:
-        return _on_demand(lambda: by_order(v, _real(name, x))), slope(v, x, out)
+        return on_demand(lambda: by_order(v, _real(name, x))), slope(v, x, out)
 
-    _declare(name, partials, is_steep=True)
+    declare(name, partials, is_steep=True)
 
 
 def _cylinder(name: str, by_order: Formula) -> None:
-    _bessel(name, lambda v, x, out: _neighbours(name, v, x, -1.0), by_order)
+    _bessel(name, lambda v, x, out: neighbours(name, v, x, -1.0), by_order)
 
 
 def _with_scaled_tail(v: Any, x: Value, out: Value, sense: float, near: Value) -> Value:
@@ -234,12 +234,12 @@ def _with_scaled_tail(v: Any, x: Value, out: Value, sense: float, near: Value) -
 
 
 def _ive_slope(v: Any, x: Value, out: Value) -> Value:
-    near = _neighbours("ive", v, x, 1.0) - sign(_real("ive", x)) * out
+    near = neighbours("ive", v, x, 1.0) - sign(_real("ive", x)) * out
     return _with_scaled_tail(v, x, out, -1.0, near)
 
 
 def _kve_slope(v: Value, x: Value, out: Value) -> Value:
-    return _with_scaled_tail(v, x, out, 1.0, out - _neighbours("kve", v, x, 1.0))
+    return _with_scaled_tail(v, x, out, 1.0, out - neighbours("kve", v, x, 1.0))
 
 
 def _i1_slope(x: Value, out: Value, even: str, scale: Any) -> Value:
@@ -257,48 +257,48 @@ def _i1e_slope(x: Value, out: Value) -> Value:
 _cylinder("jv", parameters.j_order_slope)
 _cylinder("yv", parameters.y_order_slope)
 for _name in ("hankel1", "hankel2"):  # their argument is always made complex
-    _declare(_name, lambda v, x, out, f=_name: (_fixed(f, "order"), _neighbours(f, v, x, -1.0)))
+    declare(_name, lambda v, x, out, f=_name: (fixed(f, "order"), neighbours(f, v, x, -1.0)))
 _i_by_order, _k_by_order = parameters.i_order_slope, parameters.k_order_slope
-_bessel("iv", lambda v, x, _: _neighbours("iv", v, x, 1.0), lambda v, x: _i_by_order(v, x, False))
-_bessel("kv", lambda v, x, _: -_neighbours("kv", v, x, 1.0), lambda v, x: _k_by_order(v, x, False))
+_bessel("iv", lambda v, x, _: neighbours("iv", v, x, 1.0), lambda v, x: _i_by_order(v, x, False))
+_bessel("kv", lambda v, x, _: -neighbours("kv", v, x, 1.0), lambda v, x: _k_by_order(v, x, False))
 _bessel("ive", _ive_slope, lambda v, x: _i_by_order(v, x, True))
 _bessel("kve", _kve_slope, lambda v, x: _k_by_order(v, x, True))
-_declare("j0", lambda x, out: -apply("j1", x))
-_declare("j1", lambda x, out: _neighbours("jv", 1.0, x, -1.0))
-_declare("y0", lambda x, out: -apply("y1", x))
-_declare("y1", lambda x, out: apply("y0", x) - out / x)
-_declare("i0", lambda x, out: apply("i1", x))
-_declare("i1", lambda x, out: _i1_slope(x, out, "i0", 1.0))
-_declare("i0e", lambda x, out: _with_scaled_tail(0, x, out, -1.0, apply("i1e", x) - sign(x) * out))
-_declare("i1e", _i1e_slope)
-_declare("k0", lambda x, out: -apply("k1", x))
-_declare("k1", lambda x, out: -apply("k0", x) - out / x)
-_declare("k0e", lambda x, out: _with_scaled_tail(0, x, out, 1.0, out - apply("k1e", x)))
-_declare("k1e", lambda x, out: _with_scaled_tail(1, x, out, 1.0, out - apply("k0e", x) - out / x))
+declare("j0", lambda x, out: -apply("j1", x))
+declare("j1", lambda x, out: neighbours("jv", 1.0, x, -1.0))
+declare("y0", lambda x, out: -apply("y1", x))
+declare("y1", lambda x, out: apply("y0", x) - out / x)
+declare("i0", lambda x, out: apply("i1", x))
+declare("i1", lambda x, out: _i1_slope(x, out, "i0", 1.0))
+declare("i0e", lambda x, out: _with_scaled_tail(0, x, out, -1.0, apply("i1e", x) - sign(x) * out))
+declare("i1e", _i1e_slope)
+declare("k0", lambda x, out: -apply("k1", x))
+declare("k1", lambda x, out: -apply("k0", x) - out / x)
+declare("k0e", lambda x, out: _with_scaled_tail(0, x, out, 1.0, out - apply("k1e", x)))
+declare("k1e", lambda x, out: _with_scaled_tail(1, x, out, 1.0, out - apply("k0e", x) - out / x))
 
-_declare("exp1", lambda x, out: -exp(-x) / x)
+declare("exp1", lambda x, out: -exp(-x) / x)
 
 
 def _expn_partials(n: Value, x: Value, out: Value) -> Any:
     lower = cast(apply("expn", apply("maximum", n - 1, 0), x), out.dtype)
-    return _fixed("expn", "order"), -where(n >= 1, lower, (out + exp(-x)) / x)
+    return fixed("expn", "order"), -where(n >= 1, lower, (out + exp(-x)) / x)
 
 
-_declare("expn", _expn_partials)
-_declare("expi", lambda x, out: exp(x) / x)
-_declare("spence", _spence_partial)
-_declare("wrightomega", lambda x, out: out / (1.0 + out))
-_declare(
+declare("expn", _expn_partials)
+declare("expi", lambda x, out: exp(x) / x)
+declare("spence", _spence_partial)
+declare("wrightomega", lambda x, out: out / (1.0 + out))
+declare(
     "hyp1f1",
     lambda a, b, x, out: (
-        *[_fixed("hyp1f1", "parameters")] * 2,
+        *[fixed("hyp1f1", "parameters")] * 2,
         a / b * apply("hyp1f1", a + 1.0, b + 1.0, x),
     ),
 )
-_declare(
+declare(
     "hyp2f1",
     lambda a, b, c, x, out: (
-        *[_fixed("hyp2f1", "parameters")] * 3,
+        *[fixed("hyp2f1", "parameters")] * 3,
         a * b / c * apply("hyp2f1", a + 1.0, b + 1.0, c + 1.0, x),
     ),
 )
@@ -310,7 +310,7 @@ def _series_slope(name: str, factor: float, *parameters: float) -> None:
     def partial(x: Value, out: Value) -> Value:
         return factor * cast(apply(f"hyp{len(parameters) - 1}f1", *parameters, x), out.dtype)
 
-    _declare(name, partial)
+    declare(name, partial)
 
 
 _series_slope("ellipk", math.pi / 8, 1.5, 1.5, 2.0)
