@@ -1,12 +1,13 @@
-"""Images, signals and scattered points, read between and among their samples."""
+"""Images, signals, scattered points and samples: resampled, filtered and summarised."""
 
 import numpy as np
 from sampling import Sample, normal, positive
-from scipy import interpolate, ndimage, signal, spatial
+from scipy import interpolate, ndimage, signal, spatial, stats
 
 DOUBLE = ("f8",)
 POINTS = np.array([[0, 0], [1, 0], [0, 1], [1, 1.1], [0.4, 0.6], [0.7, 0.2]])
 SURFACE, TREE = interpolate.LinearNDInterpolator(POINTS, np.arange(6.0)), spatial.KDTree(POINTS)
+SECTIONS, CLOUD = signal.butter(3, 0.3, output="sos"), stats.gaussian_kde(POINTS.T)
 
 
 def extremes(x):
@@ -37,7 +38,26 @@ def neighbours(x):
     return made, TREE.query(x)[0]
 
 
+def spectra(x):
+    cross = signal.csd(x[:6], x[6:], 2.0, nperseg=3, nfft=4, detrend="linear", scaling="spectrum")
+    return cross, signal.welch(x, nperseg=5), signal.sosfilt(SECTIONS, x, zi=x[:4].reshape(2, 2))
+
+
+def summaries(x):
+    robust = stats.iqr(x, scale="normal"), stats.median_abs_deviation(x), stats.trim_mean(x, 0.3)
+    circular = stats.circmean(x, 2.0, -1.0), stats.circstd(x, 9.0, axis=1)
+    return robust, circular, stats.moment(x, 3), stats.variation(2 + x, ddof=1)
+
+
+def densities(x):
+    made = stats.gaussian_kde(x, "silverman")(POINTS.T), stats.gaussian_kde(x[0], 0.5).logpdf(0.2)
+    return made, CLOUD(x), CLOUD.evaluate(x[:, 0]), CLOUD.pdf(x), CLOUD.logpdf(x)
+
+
 SAMPLES = [
+    Sample(spectra, normal(12), dtypes=DOUBLE),
+    Sample(summaries, normal(4, 3), dtypes=DOUBLE),
+    Sample(densities, normal(2, 4), dtypes=DOUBLE),
     Sample(extremes, normal(3, 4)),
     Sample(ranks, normal(3, 4)),
     Sample(motions, normal(3, 4), dtypes=DOUBLE),

@@ -116,6 +116,7 @@ SAMPLES = [
         dtypes=DOUBLE,
     ),
     Sample(lambda x: each("airy fresnel sici", x), positive(3)),
+    Sample(lambda x: each("spherical_in spherical_kn", 1, 1 + x, True), positive(3), dtypes=DOUBLE),
     Sample(
         lambda x: each("spherical_jn spherical_yn", np.arange(3), 1 + x), positive(3), dtypes=DOUBLE
     ),

@@ -1,5 +1,6 @@
 """What published packages do around their numerics, restated without the packages."""
 
+import datetime
 import re
 import zlib
 from fractions import Fraction
@@ -7,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.signal
 import scipy.sparse
 import scipy.stats
 
@@ -141,6 +143,33 @@ def write_to_a_broadcast_that_is_not_reached(x):
     return np.sum(entries**2)
 
 
+def slice_with_a_chosen_end(x):
+    y = x * x
+    y[1 : -1 if x[0] > 0 else None] *= 2
+    return np.sum(y[..., : None if x[0] > 0 else 2])
+
+
+NOON = datetime.datetime(2020, 6, 1, 12)
+
+
+def fields_of_a_time(x):
+    return x[0] ** NOON.utctimetuple().tm_mon
+
+
+def private_helpers_of_scipy(x):
+    spectrum = scipy.signal.stft(np.tile(x, 2), nperseg=4)[2]
+    return np.sum(np.abs(spectrum) ** 2) + scipy.linalg.solve_circulant(x, DATA)[0]
+
+
+def blas_and_lapack(x):
+    blas, lapack = scipy.linalg.blas, scipy.linalg.lapack
+    a, product = x.reshape(2, 2), np.eye(2)
+    blas.dgemm(2.0, a, a, 3.0, product.T, trans_b=1, overwrite_c=True)
+    factor, info = lapack.dpotrf(product, lower=1)
+    solved = lapack.dpotrs(factor, x[:2], lower=1)[0], lapack.dtrtrs(factor, x[2:], 1, 1)[0]
+    return blas.ddot(*solved) + info + blas.dnrm2(blas.zgemm(1j, a, a + 1j, trans_b=2).real[0])
+
+
 class Plugin:
     def energy(self, x):
         return np.sum(x**3)
@@ -160,6 +189,10 @@ def class_from_a_nameless_module(x):
         fractions_and_floats,
         grouped_by_identity,
         parsed_formula,
+        blas_and_lapack,
+        slice_with_a_chosen_end,
+        fields_of_a_time,
+        private_helpers_of_scipy,
         write_to_a_broadcast_that_is_not_reached,
         class_from_a_nameless_module,
         function_attribute_set_later_in_a_loop,

@@ -1120,7 +1120,7 @@ def pysolar():
 
     from pysolar import radiation, solar
 
-    time = datetime.datetime(2020, 6, 1, 15, 30, tzinfo=datetime.timezone.utc)
+    time = datetime.datetime(2020, 6, 1, 15, 30, tzinfo=datetime.UTC)
 
     def irradiance(p):
         return radiation.get_radiation_direct(time, solar.get_altitude(p[0], p[1], time))

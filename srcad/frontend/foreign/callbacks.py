@@ -196,13 +196,14 @@ def call_unknown(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Da
 
     if (answer := _answer_from_types(real, args, kwargs)) is not None:
         return answer
-    if _is_worth_following(function, args, kwargs):
+    is_helper = effects.is_pure_part(real) and not purity.is_pure_function(real)
+    # One opaque helper would stop its caller from being followed.
+    if (is_helper and trace.offer("helpers")) or _is_worth_following(function, args, kwargs):
         with effects.following(real):
             result, followed = calls.follow_foreign(real, args, kwargs)
         if followed:
             return result
     gets_arrays = any(v.is_array for v in values_in(recipe((tuple(args), tuple(kwargs.values())))))
-    is_helper = effects.is_pure_part(real) and not purity.is_pure_function(real)
     may_fill = gets_arrays and is_helper and not isinstance(real, type)
     return call_back(function, args, kwargs, effect=Effect.OPAQUE if may_fill else None)
 

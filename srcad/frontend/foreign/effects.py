@@ -121,7 +121,7 @@ def _has_code(value: Datum) -> bool:
 
 def _asks_for_writes(named: Mapping[str, Datum]) -> bool:
     return (
-        any(named.get(key) is not None for key in ("out", "output"))
+        any(not isinstance(named.get(key), str | None) for key in ("out", "output"))
         or any(named.get(key, False) is not False for key in _OVERWRITING_KEYWORDS)
         or named.get("copy") is False
     )

@@ -94,7 +94,7 @@ def _without_arrays(value: object) -> object:
     """Only the containers and opaque objects of a result are needed to rebuild its like."""
     if isinstance(value, list):
         return [_without_arrays(item) for item in value]
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) and not hasattr(value, "n_fields"):
         items = map(_without_arrays, value)
         return same_tuple(value, items) if hasattr(value, "_fields") else tuple(items)
     return None if isinstance(value, np.ndarray) and value.dtype.kind in "biufc" else value

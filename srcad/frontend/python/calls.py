@@ -186,7 +186,8 @@ def use_implementation(
             implementation.function if isinstance(implementation, Intrinsic) else implementation
         )
         try:
-            args, kwargs = arguments.fitted(target, None if receivers else real, args, kwargs)
+            theirs = None if receivers else real_function(real)
+            args, kwargs = arguments.fitted(target, theirs, args, kwargs)
         except TypeError as error:
             reason = f"cannot differentiate `{name}` with these arguments: {error}"
             unfit = UnsupportedError(reason, "", builder.cursor.position)

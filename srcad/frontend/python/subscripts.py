@@ -49,9 +49,18 @@ def _each(action: Callable[..., Any], *values: Datum) -> Any:
 
 
 def _each_key(action: Callable[[Any, Any], Any], owner: Datum, key: Datum) -> Any:
-    if type(key) is tuple:
-        return _each(lambda option, *parts: action(option, parts), callbacks.typed(owner), *key)
-    return _each(action, callbacks.typed(owner), key)
+    parts = key if type(key) is tuple else (key,)
+    ends = [(p.start, p.stop, p.step) if isinstance(p, slice) else (p,) for p in parts]
+
+    def run(option: Datum, *chosen: Datum) -> Any:
+        given = iter(chosen)
+        made = tuple(
+            slice(next(given), next(given), next(given)) if isinstance(p, slice) else next(given)
+            for p in parts
+        )
+        return action(option, made if type(key) is tuple else made[0])
+
+    return _each(run, callbacks.typed(owner), *(end for part in ends for end in part))
 
 
 def get(owner: Datum, key: Datum) -> Any:

@@ -194,11 +194,11 @@ def join_columns(self: Any, key: Any) -> Any:
 
 @method(type(np.ogrid), "__getitem__")
 def open_grid(self: Any, key: Any) -> Any:
-    return ix_(*_promoted(key)) if isinstance(key, tuple) else _expanded(key)
+    return _expanded(key) if isinstance(key, slice) else ix_(*_promoted(tuple(key)))
 
 
 @method(type(np.mgrid), "__getitem__")
 def dense_grid(self: Any, key: Any) -> Any:
-    if not isinstance(key, tuple):
+    if isinstance(key, slice):
         return _expanded(key)
-    return np.array(np.meshgrid(*_promoted(key), indexing="ij"))
+    return np.array(np.meshgrid(*_promoted(tuple(key)), indexing="ij"))

@@ -179,7 +179,9 @@ def pad(
 
 
 @implements(np.lib.stride_tricks.sliding_window_view)
-def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
+def sliding_window_view(
+    x: Any, window_shape: Any, axis: Any = None, *, writeable: bool = False
+) -> Any:
     windows = base = np.asarray(x)
     axes = upto(base.ndim) if axis is None else as_tuple(axis)
     for width, chosen in zip(as_tuple(window_shape), axes, strict=True):

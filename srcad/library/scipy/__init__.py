@@ -30,6 +30,8 @@ def _load_for(value: object) -> None:
     if isinstance(value, np.ufunc):
         if getattr(sys.modules.get("scipy.special"), value.__name__, None) is value:
             load("special")
+    elif type(value).__name__ == "fortran" and "scipy.linalg" in sys.modules:  # f2py's routines
+        load("linalg")
     elif module[0] == "scipy" and len(module) > 1 and module[1] in PARTS:
         load(module[1])
 

@@ -200,16 +200,24 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
 
 
 @implements(signal.sosfilt)
-def sosfilt(sos: Any, x: Any, axis: int = -1) -> Any:
+def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     sections = inexact(np.atleast_2d(sos))
     if sections.ndim != 2 or sections.shape[1] != 6 or np.any(sections[:, 3] != 1):
         raise ValueError("sos array must be shape (n_sections, 6), with ones in column 3")
     if is_known_out_of_order(sos):
         rehearse(signal.sosfilt, (sos, x, axis))
     y = np.asarray(x, np.result_type(sections.dtype, inexact(x).dtype))
-    for section in sections:
-        y = lfilter(section[:3], section[3:], y, axis)
-    return y
+    if zi is None:
+        for section in sections:
+            y = lfilter(section[:3], section[3:], y, axis)
+        return y
+    states = np.array(zi, np.result_type(y.dtype, inexact(zi).dtype))
+    if len(states) != len(sections):
+        raise ValueError("Invalid zi shape")
+    y = np.asarray(y, states.dtype)
+    for k, section in enumerate(sections):
+        y, states[k] = lfilter(section[:3], section[3:], y, axis, states[k])
+    return y, states
 
 
 @implements(signal.hilbert)

@@ -19,6 +19,7 @@ from srcad.library.tools import (
     host,
     implements,
     intrinsic,
+    needs_derivative,
     refuse,
     rehearse,
     static,
@@ -244,9 +245,14 @@ def _spherical(z: Any, n: Any, name: str) -> Any:
     return host(getattr(special, name), (n, z), like=(z.shape, z.dtype))
 
 
-def _spherical_jvp(tangents: Any, out: Any, z: Any, n: Any, name: str) -> Any:
+def _spherical_slope(z: Any, n: Any, name: str) -> Any:
     lower, higher = _spherical(z, np.maximum(n - 1, 0), name), _spherical(z, n + 1, name)
-    return tangents[0] * (n * lower - (n + 1) * higher) / (2 * n + 1)
+    below, above = {"spherical_in": (1, 1), "spherical_kn": (-1, -1)}.get(name, (1, -1))
+    return (below * n * lower + above * (n + 1) * higher) / (2 * n + 1)
+
+
+def _spherical_jvp(tangents: Any, out: Any, z: Any, n: Any, name: str) -> Any:
+    return tangents[0] * _spherical_slope(z, n, name)
 
 
 add_rule(_spherical, jvp=_spherical_jvp)
@@ -254,15 +260,16 @@ add_rule(_spherical, jvp=_spherical_jvp)
 
 def _declare_spherical(name: str) -> None:
     @implements(getattr(special, name))
-    def evaluate(n: Any, z: Any) -> Any:
-        if np.result_type(n).kind not in "iu" or np.result_type(z, 1.0).char not in "dD":
+    def evaluate(n: Any, z: Any, derivative: bool = False) -> Any:
+        is_double = np.result_type(n).kind in "iu" and np.result_type(z, 1.0).char in "dD"
+        if not is_double or (derivative and not needs_derivative("slopes of spherical functions")):
             refuse("cannot differentiate this function except in double precision")
         order, points = np.broadcast_arrays(n, inexact(z))
-        return _spherical(points[()], order, name)
+        return (_spherical_slope if derivative else _spherical)(points[()], order, name)
 
 
-_declare_spherical("spherical_jn")
-_declare_spherical("spherical_yn")
+for _kind in "jyik":
+    _declare_spherical(f"spherical_{_kind}n")
 
 
 def _top(a: Any, axis: Any) -> Any:
