@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from srcad.library.scipy.convolution import correlate_inside, extended, multilinear
+from srcad.library.scipy.convolution import correlate_inside, extended
 from srcad.library.tools import implements, is_constant, refuse, static
 
 
@@ -153,29 +153,3 @@ def _declare_edges(function: Any, smoothing: Any) -> None:
 
 _declare_edges(ndimage.sobel, (1.0, 2.0, 1.0))
 _declare_edges(ndimage.prewitt, (1.0, 1.0, 1.0))
-
-
-@implements(ndimage.map_coordinates)
-def map_coordinates(
-    input: Any,
-    coordinates: Any,
-    output: Any = None,
-    order: int = 3,
-    mode: Any = "constant",
-    cval: Any = 0.0,
-) -> Any:
-    x, places = _image(input, output, mode), np.asarray(coordinates, np.float64)
-    if not is_constant(order) or order != 1 or mode not in ("constant", "nearest"):
-        refuse("cannot differentiate `map_coordinates` unless `order=1`, constant or nearest")
-    if len(places) != x.ndim:
-        raise RuntimeError("invalid shape for coordinate array")
-    cells, outside = [], False
-    for axis, n in enumerate(x.shape):
-        outside = outside | (places[axis] < 0) | (places[axis] > n - 1)
-        place = np.where(
-            places[axis] < 0, 0.0, np.where(places[axis] > n - 1, n - 1.0, places[axis])
-        )
-        low = np.clip(np.floor(place).astype(int), 0, max(n - 2, 0))
-        cells.append((low, np.minimum(low + 1, n - 1), place - low))
-    values = multilinear(x, cells)
-    return (np.where(outside, cval, values) if mode == "constant" else values).astype(x.dtype)
