@@ -99,8 +99,8 @@ def test_like_kernels_are_printed_once_and_results_are_not_copied():
     args = [rng.normal(size=shape) for shape in shapes]
     native, plain = (srcad.grad(layers, (0, 2, 4), backend=name) for name in ("c", "numpy"))
     source = native.source(*args, target="c")
-    assert source.count("#define kernel_") == 2
-    assert source.count("SR_KERNEL void kernel_") == 3
+    assert source.count("sr_parallel(cx, kernel_") == 5
+    assert source.count("SR_KERNEL void kernel_") == source.count("static void kernel_") == 3
     for got, wanted in zip(native(*args), plain(*args)):
         np.testing.assert_allclose(got, wanted, atol=1e-12)
 

@@ -37,7 +37,8 @@ class LoopPrinter(LanePrinter):
         self.definitions: list[str] = []  # of all that the main function refers to
         self.kernels: dict[str, Block] = {}
         self._outlined = False
-        self._kernels_by_form: dict[str, str] = {}
+        self._first_of_form: dict[tuple[str | None, str], str] = {}
+        self._originals: dict[str, str] = {}  # the kernel whose code each one shares
 
     @contextlib.contextmanager
     def definition(self) -> Iterator[None]:
@@ -122,13 +123,11 @@ class LoopPrinter(LanePrinter):
             self.block(block)
             for _, name_ in cells:
                 self.line(f"*{name_}_at = {name_};")
-        first = self._kernels_by_form.setdefault(self._form(self.definitions[-1], kernel), kernel)
-        if first != kernel:
-            self.definitions[-1] = f"#define {kernel} {first}"
+        self._originals[kernel] = self._share(kernel, None, "")
         return kernel, parameters
 
-    def _form(self, text: str, kernel: str) -> str:
-        """Equal for kernels that differ only in the names of their variables."""
+    def _share(self, kernel: str, callee: str | None, *suffixes: str) -> str:
+        """Replaces the last definition with an earlier one, if only variables' names differ."""
         variables = {kernel, *self.names.values()}
         numbers: dict[str, int] = {}
 
@@ -136,7 +135,11 @@ class LoopPrinter(LanePrinter):
             is_local = match[0] in variables or match[1] == "lanes"
             return f"${numbers.setdefault(match[0], len(numbers))}" if is_local else match[0]
 
-        return _NAME.sub(numbered, text)
+        form = callee, _NAME.sub(numbered, self.definitions[-1])
+        first = self._first_of_form.setdefault(form, kernel)
+        if first != kernel:
+            self.definitions[-1] = "\n".join(f"#define {kernel}{s} {first}{s}" for s in suffixes)
+        return first
 
     def _arguments(self, parameters: dict[Var | Buffer, bool]) -> list[str]:
         return [
@@ -151,6 +154,7 @@ class LoopPrinter(LanePrinter):
         kernel, parameters = self._kernel(loop.body, body, [loop.var, loop.strip_end])
         reductions = {b: op for b, op in loop.parallel.reductions.items() if b in parameters}
         self._task(kernel, parameters, reductions)
+        self._share(kernel, self._originals[kernel], "_shared", "_task")
 
         start, count = self.affine(loop.start), self.affine(loop.stop - loop.start)
         one_iteration = For(

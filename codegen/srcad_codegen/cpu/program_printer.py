@@ -39,7 +39,7 @@ from srcad_codegen.passes.optimise import fused_body
 from srcad_codegen.toolchain import compilers, units
 
 _HEADERS = ("srcad.h", "elementwise.h", "vectors.h", "lane_maths.h", "kernels.h")
-_MANY_CALLS = 12
+_MANY_CALLS, _MANY_KERNELS = 12, 40
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +71,12 @@ def _scheduled(program: LoopProgram) -> Block:
         return schedule(block, program.finite_site)
 
     return run_passes(fused_body(program), write_out_short_loops, scheduling, manage_lifetimes)
+
+
+def _launches(body: Block) -> int:
+    """The loops that are kernels, if there are so many that optimising their calls is slow."""
+    count = sum(isinstance(each, For) and each.strip_end is not None for each in body)
+    return count if count >= _MANY_KERNELS else 0
 
 
 def _only_calls(body: Block, calls: int) -> bool:
@@ -140,7 +146,7 @@ class CPrinter(LoopPrinter):
         for command in calls:
             self._passed.update(view.buffer for view in command.operands if isinstance(view, View))
             self._passed.update(each for each in command.results if isinstance(each, Buffer))
-        outer, self._only_calls = self._only_calls, _only_calls(body, len(calls))
+        outer, self._only_calls = self._only_calls, _only_calls(body, len(calls) + _launches(body))
         if self._only_calls:
             self.line(units.ONLY_CALLS)
         self.block(body)
