@@ -109,6 +109,18 @@ def test_a_few_small_calls_are_inlined():
     assert functions_in(srcad.grad(list_of_dicts).source(parameters(2), X)) == 1
 
 
+def test_the_terms_of_a_formula_are_inlined_so_that_they_fuse():
+    def peak(x, p):
+        z = (x - p["centre"]) / p["width"]
+        return p["height"] * (0.3 / (1 + z * z) + 0.7 * np.exp(-0.5 * z * z))
+
+    def spectrum(peaks, x):
+        return np.sum(sum(peak(x, p) for p in peaks) ** 2)
+
+    peaks = [{"centre": 0.1 * k, "width": 0.3, "height": 1.0} for k in range(DEPTH)]
+    assert functions_in(srcad.grad(spectrum).source(peaks, X)) == 1
+
+
 def test_an_error_in_a_function_quotes_its_line():
     def checked(x, p):
         y = layer(x, p)
@@ -128,7 +140,7 @@ def test_an_error_in_a_function_quotes_its_line():
 
 @pytest.fixture
 def every_call_is_kept(monkeypatch):
-    for name in ("OUTSIDE_LOOPS", "INSIDE_LOOPS", "OF_TURNS"):
+    for name in ("OUTSIDE_LOOPS", "INSIDE_LOOPS"):
         monkeypatch.setattr(spans, name, spans.Worth(each=1, saved=0, spans=1))
 
 

@@ -28,13 +28,12 @@ class Worth:
     each: int  # the least that one span weighs
     saved: int  # the least that all but one of them weigh together
     spans: int = 2
+    saved_if_fusable: int = 0  # such terms of a formula run several times faster in one loop
 
 
 # Loops do not fuse across a call, and one that holds a call runs on one thread.
-OUTSIDE_LOOPS = Worth(each=30, saved=300)
+OUTSIDE_LOOPS = Worth(each=30, saved=300, saved_if_fusable=2000)
 INSIDE_LOOPS = Worth(each=200, saved=3000)
-# The turns of an unrolled loop are often terms of one formula, which gain more from fusing.
-OF_TURNS = Worth(each=100, saved=1000)
 
 
 @dataclasses.dataclass(eq=False)
@@ -64,16 +63,16 @@ def repeated_spans(body: Block, is_early: bool) -> Iterator[list[Group]]:
 
     `body` may change between two depths.
     """
-    yield from _by_depth(body, _Calls(), OUTSIDE_LOOPS, not is_early, is_early)
-    yield from _by_depth(body, _Turns(), OF_TURNS, False, is_early)
+    yield from _by_depth(body, _Calls(), not is_early, is_early)
+    yield from _by_depth(body, _Turns(), False, is_early)
 
 
 def _by_depth(
-    body: Block, paths: _Calls, outer_worth: Worth, enters_loops: bool, is_early: bool
+    body: Block, paths: _Calls, enters_loops: bool, is_early: bool
 ) -> Iterator[list[Group]]:
     waiting = set[Op]()
     for depth in itertools.count():
-        runs = list(_runs(body, depth, paths, outer_worth, enters_loops))
+        runs = list(_runs(body, depth, paths, OUTSIDE_LOOPS, enters_loops))
         if not runs:
             return
         for span, _ in runs if is_early else ():
@@ -95,7 +94,13 @@ def _by_depth(
 
 
 def _pays(group: Group, worth: Worth) -> bool:
-    return len(group) >= worth.spans and (len(group) - 1) * weight(group[0].ops) >= worth.saved
+    least = max(worth.saved, worth.saved_if_fusable if _is_fusable(group[0]) else 0)
+    return len(group) >= worth.spans and (len(group) - 1) * weight(group[0].ops) >= least
+
+
+def _is_fusable(span: Span) -> bool:
+    has_arrays = any(value.is_array for op in span.inside for value in op.results)
+    return has_arrays and not any(op.is_a(ops.Matmul, ops.Loop, ops.Call) for op in span.inside)
 
 
 def weight(operations: Sequence[Op]) -> int:
