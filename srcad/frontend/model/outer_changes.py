@@ -17,7 +17,7 @@ from typing import Any
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import borrowing, callbacks, reach
+from srcad.frontend.foreign import borrowing, callbacks, logs, reach
 from srcad.frontend.model import flow, lifting, merging, promotion
 from srcad.frontend.model.payloads import DictPayload
 from srcad.frontend.model.recipes import values_in
@@ -48,7 +48,7 @@ from srcad.frontend.model.values import (
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value, free_values, substitute
 from srcad.ir.primitive import Effect
-from srcad.ir.types import BOOL, INT
+from srcad.ir.types import BOOL, INT, Scalar
 from srcad.runtime import support
 
 _CLEARS = dict.clear, collections.OrderedDict.clear, DictPayload.clear
@@ -172,10 +172,13 @@ def _is_simple(value: Datum) -> bool:
     return is_static(value) or isinstance(value, Value | Step | Host)
 
 
-def has_plain_changes(ref: Ref) -> bool:
+def has_plain_changes(ref: Ref, floats_too: bool = False) -> bool:
     """Whether it has been given only constants and integers."""
     new = tuple(_changes(ref).values())
-    return _is_simple(new) and all(value.type in (INT, BOOL) for value in values_in(recipe(new)))
+    return _is_simple(new) and all(
+        value.type in (INT, BOOL) or (floats_too and isinstance(value.type, Scalar))
+        for value in values_in(recipe(new))
+    )
 
 
 def _outliving(held: Any, keep: Callable[[Value], Value]) -> Any:
@@ -390,6 +393,7 @@ def reach_captured_arrays(block: Block) -> None:
     That is assumed of those that the function only reads, and looked into for those that it writes.
     """
     borrowing.check(block)
+    logs.follow_writes(block)
     if not (opaque := reach.opaque_calls(block)):
         return
     reachable = [

@@ -211,6 +211,7 @@ class Trace(threading.local):
         self.entry: Any = None  # the function that a transformation is about to call
         self.factories: dict[Ref, Any] = {}  # of the defaultdicts that the function makes
         self.appended: set[Ref] = set()
+        self.log_entries: set[Op] = set()  # the calls that append to those
         self.changed_sites: set[Place] = set()  # where the objects that have been changed are made
         self.loans: dict[Op, Any] = {}  # see `foreign/borrowing.py`
         self.handled: tuple[type[BaseException], ...] = ()

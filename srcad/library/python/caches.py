@@ -36,6 +36,9 @@ from srcad.library.tools.values import (
     same_tuple,
 )
 
+_STALE = "the cache holds an answer that its function no longer gives"
+_CLEAR_IT = "Call `cache_clear()` after changing what the function reads."
+
 
 @dataclasses.dataclass(frozen=True)
 class _Question:
@@ -98,26 +101,31 @@ def _lift_cached(step: Step) -> Any:
     def sees_changes() -> bool:
         return not _reaches_pending_changes(step.example.__wrapped__) or _store_pending_changes()
 
-    def follow_unless_stale(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Only the source has a derivative. A stale answer has none."""
+    def freshness(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Value:
         given = [Host(step), *map(_without_derivative, args)]
         named = {key: _without_derivative(value) for key, value in kwargs.items()}
-        is_fresh = ops.callback(
+        return ops.callback(
             is_up_to_date,
             [callbacks.passed(arg) for arg in given],
             {key: callbacks.passed(value) for key, value in named.items()},
             types=[BOOL],
             effect=Effect.ORDERED,
         ).result
+
+    def follow_after_changes(behaviour: _Behaviour, args: Any, kwargs: dict[str, Any]) -> Any:
+        """It reads floats that the call has stored, so even a stale answer may have a slope."""
+        if behaviour.is_pure and _store_pending_changes(floats_too=True):
+            ops.require(freshness(args, kwargs), UnsupportedError, f"{_STALE}\n{_CLEAR_IT}")
+        return calls.call(uncached, args, kwargs)
+
+    def follow_unless_stale(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Only the source has a derivative. A stale answer has none."""
+        is_fresh = freshness(args, kwargs)
         site = specialising.new_site("value")
         if site not in trace.hints.observed:
             flow.branch(is_fresh, lambda: None, lambda: specialising.report(site, "value", True))
             return calls.call(uncached, args, kwargs)
-        refusal = UnsupportedError(
-            "the cache holds an answer that its function no longer gives",
-            "Call `cache_clear()` after changing what the function reads.",
-            builder.cursor.position,
-        )
+        refusal = UnsupportedError(_STALE, _CLEAR_IT, builder.cursor.position)
         return flow.branch(
             is_fresh,
             lambda: calls.call(uncached, args, kwargs),
@@ -129,8 +137,10 @@ def _lift_cached(step: Step) -> Any:
     def ask_or_follow(behaviour: _Behaviour, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Its source gives what the cache holds, unless that reads variables, which may change."""
         gives_data = behaviour.gives_number or behaviour.gives_array
-        if not (gives_data and reads_variables() and sees_changes()):
+        if not (gives_data and reads_variables()):
             return calls.call(uncached, args, kwargs)
+        if not sees_changes():
+            return follow_after_changes(behaviour, args, kwargs)
         if behaviour.float_class is None:
             return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
         given: list[Any] = [behaviour.float_class, Host(step), *args]
@@ -173,8 +183,10 @@ def _lift_cached(step: Step) -> Any:
         if has_floats:
             gives_data = behaviour.gives_number or behaviour.gives_array
             may_be_stale = behaviour.is_pure and gives_data and reads_variables()
-            if may_be_stale and not trace.hints.is_final and sees_changes():
-                return follow_unless_stale(args, kwargs)
+            if may_be_stale and not trace.hints.is_final:
+                if sees_changes():
+                    return follow_unless_stale(args, kwargs)
+                return follow_after_changes(behaviour, args, kwargs)
             return calls.call(uncached, args, kwargs)
         return ask_or_follow(behaviour, args, kwargs)
 
@@ -202,9 +214,9 @@ def _pending() -> list[Ref]:
     return [ref for ref in trace.heap if ref.origin and not ref.origin.is_argument]
 
 
-def _store_pending_changes() -> bool:
-    """Let the real function see them, unless a derivative may pass through one."""
-    if not all(map(outer_changes.has_plain_changes, _pending())):
+def _store_pending_changes(floats_too: bool = False) -> bool:
+    """Let the real function see them. No derivative passes that way."""
+    if not all(outer_changes.has_plain_changes(ref, floats_too) for ref in _pending()):
         return False
     outer_changes.write_back(_pending())
     return True

@@ -49,6 +49,7 @@ def append(self: Any, item: Any) -> None:
         trace.appended.add(self)
         kept = callbacks.call_back(list.append, [self, item], {}, effect=Effect.ORDERED)
         kept.op.primitive = dataclasses.replace(kept.op.primitive, keeps_operands=True)
+        trace.log_entries.add(kept.op)
     else:
         lifting.write(self, (*lifting.contents(self), item))
 
