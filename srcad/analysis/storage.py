@@ -33,10 +33,13 @@ class Storage:
 
     Values from outside the sequence are taken not to alias one another unless they are views of
     one root: the `distinct` operation checks that at run time wherever one is written. `escaping`
-    are the values that are still used after the sequence.
+    are the values that are still used after the sequence. If `is_wary`, opaque code may write to
+    the arrays that it has seen even in a call that is given none.
     """
 
-    def __init__(self, operations: Sequence[Op], escaping: Sequence[Value] = ()) -> None:
+    def __init__(
+        self, operations: Sequence[Op], escaping: Sequence[Value] = (), is_wary: bool = True
+    ) -> None:
         self.ops = list(operations)
         self.start: dict[Op, int] = {}  # times in program order; regions lie within their op's span
         self.end: dict[Op, int] = {}
@@ -56,7 +59,7 @@ class Storage:
         self._written_within: dict[Op, set[StorageClass]] = collections.defaultdict(set)
         for op in self.start:
             targets: Sequence[StorageClass] = op.primitive.written(op)
-            if op.effect is Effect.OPAQUE and not targets:  # it may have kept an earlier operand
+            if op.effect is Effect.OPAQUE and is_wary and not targets:
                 targets = [_ESCAPED]
             for group in map(self.find, targets):
                 self._writers[group].append(op)

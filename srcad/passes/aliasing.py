@@ -76,7 +76,7 @@ def settle_views(block: Block) -> None:
     open_ops = [op for op in block.walk() if op.is_a(ops.Detached) or _is_unsettled(op)]
     if not open_ops:
         return
-    storage, layouts = Storage.of(block), Layouts(block)
+    storage, layouts = Storage(block.ops, block.results, is_wary=False), Layouts(block)
     relaid: dict[Value, Sequence[int]] = {}
     copied = []
     for op in open_ops:

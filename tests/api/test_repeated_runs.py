@@ -255,3 +255,16 @@ def test_a_cache_with_a_float_that_only_a_run_knows():
     assert of_variable(2.0) == (10.0, 5.0)
     with pytest.raises(srcad.UnsupportedError, match="no longer gives"):
         of_variable(4.0)
+
+
+def test_a_cached_answer_from_before_a_stored_float_is_refused():
+    model = types.SimpleNamespace(level=1.0)
+    scaled = functools.cache(lambda k: model.level * k)
+
+    def f(x):
+        model.level = x[0]
+        return scaled(2)
+
+    assert value_and_grad(f)(X)[1][0] == 2.0
+    with pytest.raises(srcad.UnsupportedError, match="no longer gives"):
+        value_and_grad(f)(-X)

@@ -121,6 +121,28 @@ def test_a_captured_array_that_opaque_code_changes(backend):
     assert gradient.tolist() == [4.0] * 3
 
 
+def test_a_reshape_of_a_result_outlasts_an_unrelated_call():
+    def f(x):
+        weights = lib.call(lambda: np.arange(6.0)).reshape(3, 2).T.ravel()
+        return lib.fresh()[0] * (weights[:3] @ x)
+
+    assert srcad.grad(f, backend="numpy")(X).tolist() == [0.0, 2.0, 4.0]
+
+
+def test_a_log_that_opaque_code_cannot_reach_follows_later_writes():
+    log = []
+
+    def f(x):
+        u = x * lib.fresh()[0]
+        for _ in x:
+            log.append(u)
+            u *= 2
+        return u.sum()
+
+    assert srcad.grad(f, backend="numpy")(X).tolist() == [8.0] * 3
+    assert np.array_equal(log, [8 * X] * 3)
+
+
 def test_a_differentiated_value_cannot_go_into_a_shared_array():
     def f(x):
         state = lib.make()

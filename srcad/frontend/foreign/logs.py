@@ -1,5 +1,4 @@
-"""An array in a list from outside that the function only appends to. The list is given a copy,
-which has to follow the writes that come later."""
+"""Lists from outside that the function only appends to."""
 
 from __future__ import annotations
 
@@ -8,6 +7,7 @@ from typing import Any
 
 from srcad import ops
 from srcad.analysis.storage import Storage, root
+from srcad.frontend.foreign import reach
 from srcad.frontend.model.trace import trace
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
@@ -15,8 +15,27 @@ from srcad.ir.primitive import Effect
 from srcad.runtime import portable
 
 
+def within_reach(opaque: list[Op], block: Block) -> list[Op]:
+    """The appends whose items could come back through these opaque calls.
+
+    That is assumed of all until it causes a refusal, since the search is repeated on every call.
+    """
+    calls = (op for op in block.walk() if op.is_a(ops.Callback))
+    appends = [op for op in calls if op.as_a(ops.Callback).keeps_operands]
+    if not appends or not trace.offer("private logs", anywhere=True):
+        return appends
+    reached = reach.Reach(reach.examples_given_to(opaque, block))
+    private = {
+        log: step for step, log in trace.passed_whole.items() if not reached.includes(step.example)
+    }
+    logs = dict.fromkeys(private[op.args[1]] for op in appends if op.args[1] in private)
+    reach.check_on_every_call(opaque, block, [(step, ()) for step in logs])
+    return [op for op in appends if op.args[1] not in private]
+
+
 def follow_writes(block: Block) -> None:
-    """Each such copy is made once, and brought up to date where its array goes out of scope."""
+    """A log is given a copy of an array. If that is written later, one copy serves each append,
+    and is brought up to date where the array goes out of scope."""
     appends = [op for op in block.walk() if op in trace.log_entries] if trace.log_entries else []
     if not appends:
         return

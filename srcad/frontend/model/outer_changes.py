@@ -406,16 +406,10 @@ def reach_captured_arrays(block: Block) -> None:
         private = [array for array in written if not reached.includes(trace.inputs[array].example)]
         reach.check_on_every_call(opaque, block, [(trace.inputs[array], ()) for array in private])
         reachable = [array for array in reachable if array not in private]
-    for op in block.walk():
-        callback = op.primitive
-        # What goes into a log could come back through opaque code.
-        if isinstance(callback, ops.Callback) and (
-            callback.keeps_operands or callback.effect is Effect.OPAQUE
-        ):
-            op.args = [*op.args[: len(op.args) - callback.reached], *reachable]
-            op.primitive = dataclasses.replace(
-                callback, effect=Effect.OPAQUE, reached=len(reachable)
-            )
+    for op in dict.fromkeys([*opaque, *logs.within_reach(opaque, block)]):
+        callback = op.as_a(ops.Callback)
+        op.args = [*op.args[: len(op.args) - callback.reached], *reachable]
+        op.primitive = dataclasses.replace(callback, effect=Effect.OPAQUE, reached=len(reachable))
 
 
 def _is_passed_plainly(step: Step) -> bool:

@@ -164,6 +164,8 @@ def id_(obj: Any) -> int:
         return id(obj)
     if not isinstance(obj, Ref) or obj.candidates or (trace.loops and obj.origin is None):
         refuse("this value has no `id`", "Compare with `is`, or use a name or an index as the key.")
+    if obj in trace.frozen:
+        trace.keep_whole(obj)
     for other in trace.outside_refs.values():
         if other is not obj and other.cls is obj.cls:
             lifting.guard_distinct(obj, other)
