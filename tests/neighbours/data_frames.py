@@ -85,6 +85,41 @@ def an_operation_with_no_rule(p):
     return (p[0] * SITES["count"]).rolling(2).mean().sum()
 
 
+def groups_see_later_columns(p):
+    frame = SITES.assign(level=p[0] * SITES["count"])
+    groups = frame.groupby("kind")
+    frame["level"] = frame["level"] - p[1] * groups["level"].transform("mean")
+    frame["square"] = frame["level"] ** 2
+    return groups["level"].max().sum() + groups["square"].mean().prod()
+
+
+def periods_of_unsorted_times(p):
+    series = pd.Series(p, pd.to_datetime(["2020-01-05", "2020-01-01", "2020-01-02"]))
+    return (series.groupby(pd.Grouper(freq="3D")).sum() ** 2).sum()
+
+
+def labels_become_entries(p):
+    curve = pd.Series(p**2, index=p).reset_index()
+    frame = pd.DataFrame({"key": p[[0, 1, 0]], "level": p})
+    return curve.prod().sum() + frame.groupby("key", as_index=False).sum().prod().sum()
+
+
+def bounds_in_reverse(p):
+    return (pd.Series(p**2).clip(p[1], p[2]) ** 2).sum()
+
+
+def mapped_to_a_mask(p):
+    series = pd.Series(p)
+    return series[series.map(lambda level: "high" if level > 0.5 else "low") == "high"].prod()
+
+
+def shared_memory(p):
+    buffer = 2.0 * p
+    series = pd.Series(buffer, copy=False)
+    buffer *= p
+    return series.sum()
+
+
 def at(*rest):
     return lambda r: (np.array([0.7, 1.3, 0.4]), *rest)
 
@@ -101,6 +136,12 @@ CASES = [
     Case(limits_and_choices, at()),
     Case(summed_in_a_loop, at()),
     Case(groups_and_mappings, at()),
+    Case(groups_see_later_columns, at()),
+    Case(periods_of_unsorted_times, at()),
+    Case(labels_become_entries, at()),
+    Case(bounds_in_reverse, at()),
+    Case(mapped_to_a_mask, at()),
+    Case(shared_memory, at(), verdict="right-or-refuse"),
     Case(constants_use_all_of_pandas, at(2.0)),
     Case(an_operation_with_no_rule, at(), verdict="right-or-refuse"),
 ]

@@ -24,7 +24,7 @@ from srcad.library.pandas.carriers import (
     with_derivative,
 )
 from srcad.library.pandas.labels import call_method
-from srcad.library.tools import intrinsic, method
+from srcad.library.tools import detach_view, intrinsic, method
 
 
 def declare(name: str, function: Any) -> None:
@@ -78,7 +78,7 @@ def _declare_flexible(name: str, function: Any, is_reflected: bool) -> None:
         result = by_pandas(call_method, (table, name, other), options)
         if not is_moving(table, other, options) or not _are_numbers((other,)):
             return result
-        axis = axis_number(options.get("axis", "columns"))
+        axis = 1 if options.get("axis") is None else axis_number(options["axis"])
         a, b = aligned(table, result), aligned(other, result, axis)
         if (filler := options.get("fill_value")) is not None:
             a, b = np.where(np.isnan(a), filler, a), np.where(np.isnan(b), filler, b)
@@ -153,6 +153,9 @@ def _clipped(table: Any, result: Any, lower: Any, upper: Any, axis: int) -> Any:
     if not (is_moving(table, lower, upper) and rank(result) and _are_numbers(bounds)):
         return result
     values = entries(table)
+    if len(bounds) == 2 and not any(rank(bound) or np.ndim(bound) for bound in bounds):
+        is_reversed = lower > upper  # pandas then swaps them
+        lower, upper = np.where(is_reversed, upper, lower), np.where(is_reversed, lower, upper)
     for bound, limit in ((lower, np.maximum), (upper, np.minimum)):
         if bound is not None:
             edge = aligned(bound, result, axis)
@@ -196,7 +199,10 @@ def to_numpy(table: Any, *args: Any, **options: Any) -> Any:
     result = by_pandas(call_method, (table, "to_numpy", *args), options)
     if not (is_moving(table) and can_carry(result)) or "na_value" in options or len(args) > 2:
         return result
-    return with_derivative(result, entries(table))
+    values = with_derivative(result, entries(table))
+    if rank(table) == 1 and not args and not options:
+        detach_view(values[None], values, "the array of a Series")
+    return values
 
 
 # These see only the entries of a table, in order.

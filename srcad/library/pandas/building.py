@@ -9,6 +9,7 @@ import pandas as pd
 
 from srcad.library.pandas import labels
 from srcad.library.pandas.carriers import (
+    COPIES_ON_WRITE,
     aligned,
     by_pandas,
     entries,
@@ -16,6 +17,8 @@ from srcad.library.pandas.carriers import (
     is_moving,
     is_plain,
     is_private,
+    labelled_by,
+    noted,
     rank,
     replace_everywhere,
     unroll_short_loops,
@@ -29,9 +32,20 @@ def _filled(table: Any, x: Any, axis: int) -> Any:
     return with_derivative(table, np.zeros(table.shape) + aligned(x, table, axis))
 
 
+def _built(cls: Any, data: Any, args: Any, options: Any) -> Any:
+    result = by_pandas(cls, (data, *args), options)
+    if not is_moving(data):
+        return result
+    result = labelled_by(result, args[0] if args else options.get("index"))
+    copies = options.get("copy")
+    if isinstance(data, np.ndarray) and not (COPIES_ON_WRITE if copies is None else copies):
+        return noted(labels.sharing, result, data)
+    return result
+
+
 @implements(pd.Series)
 def series(data: Any = None, *args: Any, **options: Any) -> Any:
-    result = by_pandas(pd.Series, (data, *args), options)
+    result = _built(pd.Series, data, args, options)
     if not is_moving(data):
         return result
     if isinstance(data, dict) and not args and "index" not in options:
@@ -41,7 +55,7 @@ def series(data: Any = None, *args: Any, **options: Any) -> Any:
 
 @implements(pd.DataFrame)
 def frame(data: Any = None, *args: Any, **options: Any) -> Any:
-    result = by_pandas(pd.DataFrame, (data, *args), options)
+    result = _built(pd.DataFrame, data, args, options)
     if not is_moving(data):
         return result
     if not isinstance(data, dict):
@@ -94,6 +108,7 @@ def concat(objs: Any, **options: Any) -> Any:
     result = by_pandas(pd.concat, (objs,), options)
     if not (isinstance(objs, (list, tuple)) and is_moving(objs)):
         return result
+    result = labelled_by(result, options.get("keys"))
     if options.get("axis", 0) in (1, "columns"):
         parts = [gathered(entries(part), part, 0, result, 0) for part in objs]
         return with_derivative(result, np.column_stack(parts))

@@ -7,10 +7,12 @@ of pandas, which is refused if a derivative has to pass through.
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
 from srcad.library.pandas import labels
 from srcad.library.tools import UnsupportedError, host, intrinsic, operand, stop_gradient
@@ -27,6 +29,8 @@ from srcad.library.tools.semantics import attributes, calls, iteration
 from srcad.library.tools.values import Bound, Method, is_list, is_numeric, is_object, same_tuple
 
 TABLES = (pd.Series, pd.DataFrame)
+# Before pandas 3, a write may show through other tables and arrays.
+COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 _AGREEMENT = 1e-4  # which single precision meets, and no other formula would
 _DEPARTS = "cannot differentiate this pandas method with these options and entries"
 _SHORT_LOOP = 32  # a loop cannot hand a carrier from turn to turn, so one this short is unrolled
@@ -41,8 +45,13 @@ def rank(x: Any) -> int:
     return 1 if issubclass(cls, pd.Series) else 0
 
 
-def _is_marked(x: Any) -> bool:
-    return is_object(x) and x.op is not None and ops.callee(x.op) is labels.carrying
+def _is_marked(x: Any, mark: Any = labels.carrying) -> bool:
+    return is_object(x) and x.op is not None and ops.callee(x.op) is mark
+
+
+@intrinsic()
+def is_made_by(mark: Any, x: Any) -> bool:
+    return _is_marked(x) and _is_marked(x.op.args[1], calls.real_function(mark))
 
 
 @intrinsic()
@@ -105,7 +114,50 @@ def marked(table: Any, *carrier: Any) -> Any:
     trace.examples[result] = trace.examples[table]
     if carrier:
         trace.unmergeable.add(result)
+    if carrier and _is_marked(table, labels.sharing):
+        ops.detached(carrier[0], table.op.args[2], "a table that is made with no copy")
     return result
+
+
+@intrinsic()
+def noted(mark: Any, table: Any, array: Any) -> Any:
+    result = ops.callback(calls.real_function(mark), [table, array]).result
+    trace.examples[result] = trace.examples[table]
+    return result
+
+
+def labelled_by(table: Any, keys: Any) -> Any:
+    """`table`, with a note of the labels in `keys` that could need a derivative."""
+    if rank(keys) == 1 and is_moving(keys) or is_plain(keys) and is_float(operand(keys)):
+        return noted(labels.labelled, table, np.array(entries(keys)).ravel())
+    if isinstance(keys, list) and not is_plain(keys) and is_moving(keys):
+        for key in keys:
+            table = labelled_by(table, key)
+    return table
+
+
+@intrinsic()
+def _noted_labels(table: Any) -> tuple[Value, ...]:
+    """Those of every table that this one has been made from."""
+    found, seen, waiting = [], {table}, [table]
+    while waiting:
+        value = waiting.pop()
+        if _is_marked(value, labels.labelled):
+            found.append(value.op.args[2])
+        is_call = value.op is not None and value.op.is_a(ops.Callback)
+        for source in value.op.args if is_call else ():
+            if is_object(source) and source not in seen:
+                seen.add(source)
+                waiting.append(source)
+    return tuple(found)
+
+
+def with_labels(carrier: Any, table: Any, is_label: Any) -> Any:
+    """Where labels have become entries of `table`, each follows the number that it was made of."""
+    for floats in _noted_labels(table):
+        places = host(labels.matches, (table, floats), like=((None, None), np.intp))
+        carrier = np.where(is_label & (places >= 0), np.append(floats, np.nan)[places], carrier)
+    return carrier
 
 
 @intrinsic()
@@ -200,7 +252,7 @@ def aligned(x: Any, table: Any, axis: int = 1) -> Any:
 def is_private(table: Any) -> bool:
     """Whether only the interpreter's own variables hold it, so that another can take its place."""
     block = builder.cursor.block
-    if not _is_marked(table) or table.op not in block.ops:
+    if not _is_marked(table) or table.op not in block.ops or is_made_by(labels.sharing, table):
         return False
     for outer in block.ops[block.ops.index(table.op) :]:
         for op in outer.walk():
@@ -218,11 +270,36 @@ def _only_shows(op: Any) -> bool:
 
 @intrinsic()
 def replace_everywhere(old: Value, new: Value) -> None:
-    """What is a change in place to pandas is a new table here."""
+    """What is a change in place to pandas is a new table here. Its groups see the change too."""
+    kind = SeriesGroupBy if rank(old) == 1 else DataFrameGroupBy
+    groupings: dict[Value, Any] = {}
 
+    def holds_old(value: Value) -> bool:
+        if value is old or not (value.op and value.op.is_a(ops.Callback) and value.op.args[1:]):
+            return value is old
+        is_other = value in trace.examples and attributes.class_of(value) is not kind
+        return not is_other and is_object(value) and holds_old(value.op.args[1])
+
+    def successor(value: Value) -> Any:
+        if value is not old and value in trace.examples and holds_old(value):
+            groupings[value] = None
+        return new if value is old else value
+
+    _replace_values(successor)
+    if groupings:
+        renewed = {groups: calls.call(_regrouped, [new, groups]) for groups in groupings}
+        _replace_values(lambda value: renewed.get(value, value))
+
+
+def _regrouped(table: Any, groups: Any) -> Any:
+    again = by_pandas(labels.regrouped, (table, groups))
+    return marked(again, entries(table)) if is_moving(table) else again
+
+
+def _replace_values(successor: Callable[[Value], Any]) -> None:
     def replaced(held: Any) -> Any:
-        if held is old:
-            return new
+        if isinstance(held, Value):
+            return successor(held)
         if isinstance(held, dict):
             items = {key: replaced(item) for key, item in held.items()}
             return held if all(items[key] is held[key] for key in held) else items

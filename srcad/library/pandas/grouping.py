@@ -17,21 +17,33 @@ from srcad.library.pandas.carriers import (
     entries,
     gathered,
     holds_numbers,
+    is_float,
+    is_made_by,
     is_moving,
+    labelled_by,
     marked,
     rank,
     with_checked_derivative,
     with_derivative,
+    with_labels,
 )
 from srcad.library.pandas.windows import statistic
-from srcad.library.tools import host, method
+from srcad.library.tools import host, method, refuse
 
 _TOTALS = ("sum", "mean", "std", "var", "min", "max", "median")
 
 
 def groupby(table: Any, *args: Any, **options: Any) -> Any:
     groups = by_pandas(labels.call_method, (table, "groupby", *args), options)
-    return marked(groups, entries(table)) if is_moving(table) else groups
+    if not is_moving(table):
+        return groups
+    # Groups by periods of time keep a sorted copy of the table.
+    values = gathered(entries(table), table, 0, by_pandas(getattr, (groups, "obj")), 0)
+    keys = args[0] if args else options.get("by")
+    if rank(table) == 2:
+        places = host(labels.key_columns, (groups, table), like=((None,), np.intp))
+        groups = labelled_by(groups, values[:, places])
+    return marked(labelled_by(groups, keys), values)
 
 
 def _grouped_table(groups: Any) -> Any:
@@ -48,6 +60,8 @@ def columns(groups: Any, key: Any) -> Any:
 
 
 def _totals(groups: Any, name: str, result: Any, is_spread: bool) -> Any:
+    if is_made_by(labels.regrouped, groups) and isinstance(groups, DataFrameGroupBy):
+        refuse("cannot tell which columns pandas sees in groups of a table that has changed since")
     table = _grouped_table(groups)
     values = entries(table)
     if rank(result) != rank(table):
@@ -55,10 +69,21 @@ def _totals(groups: Any, name: str, result: Any, is_spread: bool) -> Any:
     if rank(table) == 2:
         values = gathered(values, table, 1, result, 1)
     ids = host(labels.group_numbers, (groups,), like=((None,), np.intp))
-    if name not in ("sum", "mean"):
+    if name in ("sum", "mean"):
+        found = _sums_or_means(name, values, ids)
+    else:
         members = host(labels.group_members, (groups,), like=((None, None), np.intp))
         found = statistic(name, values, members, 1)
-        return with_checked_derivative(result, found[ids] if is_spread else found)
+    if is_spread:
+        padded = np.concatenate([found, np.full((1, *found.shape[1:]), np.nan)])
+        found = gathered(padded[ids], table, 0, result, 0)
+    elif rank(result) == 2:
+        is_key = host(labels.shown_keys, (groups, result), like=((None,), bool))
+        found = with_labels(found, result, is_key)
+    return (with_derivative if name in ("sum", "mean") else with_checked_derivative)(result, found)
+
+
+def _sums_or_means(name: str, values: Any, ids: Any) -> Any:
     is_there = ~np.isnan(values)
     # The last row gathers the entries that are in no group.
     sums = np.zeros((np.max(ids) + 2, *values.shape[1:]))
@@ -66,7 +91,7 @@ def _totals(groups: Any, name: str, result: Any, is_spread: bool) -> Any:
     np.add.at(sums, ids, np.where(is_there, values, 0.0))
     np.add.at(counts, ids, is_there * 1.0)
     totals = sums / np.maximum(counts, 1.0) if name == "mean" else sums
-    return with_derivative(result, totals[ids] if is_spread else totals[:-1])
+    return totals[:-1]
 
 
 def _declare_total(cls: type, name: str) -> None:
@@ -89,7 +114,8 @@ def _declare_mapping(name: str) -> None:
         if not (is_simple and is_moving(series, func) and holds_numbers(series)):
             return by_pandas(labels.call_method, (series, name, func, *args), options)
         results = np.array([func(entry.item()) for entry in entries(series)])
-        return with_derivative(by_pandas(labels.relabelled, (results, series)), results)
+        table = by_pandas(labels.relabelled, (results, series))
+        return with_derivative(table, results) if is_float(results) else table
 
 
 declare("groupby", groupby)

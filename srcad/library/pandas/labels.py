@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,38 @@ def places(source: Any, source_axis: int, target: Any, target_axis: int) -> Any:
 
 
 def columns_named(frame: Any, name: Any) -> Any:
-    return np.array([label == name for label in frame.columns], bool)
+    return np.array([label == name for label in frame.columns.get_level_values(0)], bool)
+
+
+def matches(table: Any, candidates: Any) -> Any:
+    """For each entry, the position of an equal one among `candidates`, or -1."""
+    positions = {number: k for k, number in enumerate(candidates.tolist())}
+    entries = numbers(table)
+    found = [positions.get(number, -1) for number in entries.ravel().tolist()]
+    return np.array(found, np.intp).reshape(entries.shape)
+
+
+def key_columns(groups: Any, frame: Any) -> Any:
+    """The positions of the columns that `groups` are formed by."""
+    keys = groups.keys if isinstance(groups.keys, list) else [groups.keys]
+    names = [key.key if isinstance(key, pd.Grouper) else key for key in keys]
+    names = [name for name in names if pd.api.types.is_hashable(name)]
+    return np.array([k for k, label in enumerate(frame.columns) if label in names], np.intp)
+
+
+def shown_keys(groups: Any, totals: Any) -> Any:
+    """Which columns of `totals` hold the keys, as they do with `as_index=False`."""
+    count = 0 if groups.as_index else groups.size().shape[1] - 1
+    return np.arange(totals.shape[1]) < count
+
+
+def regrouped(table: Any, groups: Any) -> Any:
+    """The same groups, of what their table has become."""
+    if not table.index.equals(groups.obj.index):
+        raise UnsupportedError("the rows of this table have changed since it was grouped")
+    again = copy.copy(groups)
+    again.obj, again._cache = table, {}
+    return again
 
 
 def group_numbers(groups: Any) -> Any:
@@ -80,7 +112,9 @@ def over_windows(
 def rows_chosen(table: Any, name: str, /, *args: Any, **options: Any) -> Any:
     """The positions of the rows that a method which sorts gives."""
     options.pop("ignore_index", None)
-    return np.array(getattr(table.reset_index(drop=True), name)(*args, **options).index, np.intp)
+    levels = [table.index.get_level_values(k) for k in range(table.index.nlevels)]
+    numbered = table.set_axis(pd.MultiIndex.from_arrays([*levels, np.arange(len(table))]))
+    return np.array(getattr(numbered, name)(*args, **options).index.get_level_values(-1), np.intp)
 
 
 def relabelled(entries: Any, like: Any) -> Any:
@@ -152,4 +186,14 @@ def _decoded(chosen: Any, count: int) -> Any:
 
 def carrying(table: Any, entries: Any = None) -> Any:
     """Marks a new table in the program, with the array that carries its derivative."""
+    return table
+
+
+def labelled(table: Any, floats: Any) -> Any:
+    """Marks a table that may have some of these numbers among its labels."""
+    return table
+
+
+def sharing(table: Any, array: Any) -> Any:
+    """Marks a table that pandas would keep in the memory of `array`."""
     return table

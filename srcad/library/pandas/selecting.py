@@ -17,6 +17,7 @@ from srcad.library.pandas.carriers import (
     is_moving,
     rank,
     with_derivative,
+    with_labels,
 )
 from srcad.library.pandas.writing import write
 from srcad.library.tools import getter, host, intrinsic
@@ -34,7 +35,10 @@ def _selected(select: Any, table: Any, args: Any, kwargs: Any) -> Any:
     shape = (None,) * (rank(result) or np.ndim(result))
     sources = host(labels.sources, (select, table, *args), kwargs, like=(shape, np.intp))
     padded = np.append(entries(table), np.nan)
-    return with_derivative(result, padded[sources])
+    carrier = padded[sources]
+    if select is labels.call_method and args[0] == "reset_index" and rank(result) == 2:
+        carrier = with_labels(carrier, result, sources < 0)
+    return with_derivative(result, carrier)
 
 
 def _declare_selection(name: str) -> None:

@@ -118,7 +118,7 @@ def item(series: Any) -> Any:
 
 
 def aggregate(table: Any, func: Any = None, *args: Any, **options: Any) -> Any:
-    if isinstance(func, str) and is_moving(table):
+    if isinstance(func, str) and func != "size" and is_moving(table):
         return getattr(table, func)(*args, **options)
     return by_pandas(labels.call_method, (table, "agg", func, *args), options)
 

@@ -10,11 +10,13 @@ import pandas as pd
 from srcad.library.pandas import labels
 from srcad.library.pandas.arithmetic import declare
 from srcad.library.pandas.carriers import (
+    COPIES_ON_WRITE,
     by_pandas,
     entries,
     is_moving,
     is_plain,
     is_private,
+    labelled_by,
     opaquely,
     rank,
     replace_everywhere,
@@ -23,12 +25,9 @@ from srcad.library.pandas.carriers import (
 )
 from srcad.library.tools import host, method
 
-# Before pandas 3, a write may show through other tables and arrays.
-_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
-
 
 def write(table: Any, indexer: str | None, key: Any, value: Any) -> None:
-    has_rule = _COPIES_ON_WRITE and is_moving(table, value) and (rank(value) or is_plain(value))
+    has_rule = COPIES_ON_WRITE and is_moving(table, value) and (rank(value) or is_plain(value))
     if has_rule:
         unroll_short_loops()
     if not (has_rule and is_private(table)):
@@ -50,7 +49,7 @@ def set_attribute(table: Any, name: str, value: Any) -> None:
     is_label = name == "index" or name == ("name", "columns")[rank(table) - 1]
     if is_label and is_moving(table) and is_private(table):
         relabelled = by_pandas(labels.with_attribute, (table, name, value))
-        replace_everywhere(table, with_derivative(relabelled, entries(table)))
+        replace_everywhere(table, with_derivative(labelled_by(relabelled, value), entries(table)))
     else:
         opaquely(setattr, table, name, value)
 
