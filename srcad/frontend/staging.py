@@ -300,6 +300,15 @@ def is_short(staged: Bound) -> bool:
 
 
 @intrinsic()
+def writes_argument(staged: Bound) -> bool:
+    """Whether the original wrote into its last argument. The staged function gets a copy."""
+    block = program_of(staged).block
+    storage = Storage.of(block)
+    copies = [op.result for op in block.ops if op.is_a(ops.Copy) and op.args[0] is block.params[-1]]
+    return any(map(storage.is_written, copies))
+
+
+@intrinsic()
 def captured_by(staged: Bound) -> tuple[Datum, ...]:
     return staged.args
 

@@ -18,6 +18,7 @@ from srcad.ir.nodes import Block, Op, Value, as_value
 from srcad.ir.types import INT, Array, Scalar, is_inexact
 
 _ROUNDINGS = (np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, np.sign, np.heaviside)
+_MODULI = (np.absolute, np.fabs)
 _AT_POINTS = (np.equal, np.not_equal, np.isnan, np.isinf, np.isfinite)  # the same on both sides
 _CUT_ALONG_REALS: tuple[object, ...] = (np.log, np.log2, np.log10, np.log1p, np.sqrt, np.power)
 _CUT_ALONG_REALS += (np.arcsin, np.arccos, np.arccosh, np.arctanh)
@@ -36,10 +37,13 @@ def switches(staged: Bound, moves: Datum, order: int) -> Any:
         builder.clone(source.ops, mapping)
     count = len(staged.args)
     moving = [p for p, arg in zip(block.params, staged.args) if calls.call(moves, [arg])]
+    divisors = {op.args[1] for op in block.walk() if ops.function_of(op) is np.divide}
     has_switch = False
     for op in _dependent(block, [*moving, *block.params[count + 1 :]]):
         with builder.after(op):
-            for side in _sides(op, order):
+            # A kink in a divisor may be a jump in the quotient, as in `v / abs(v)`.
+            is_divisor = ops.function_of(op) in _MODULI and op.result in divisors
+            for side in _sides(op, 2 if is_divisor else order):
                 ops.store(code, [0], (ops.index(code, [0]) + _hashed(side)) * _SCRAMBLE)
                 has_switch = True
     with builder.building(block):
@@ -96,7 +100,7 @@ def _side_of_ufunc(function: object, args: Sequence[Value], order: int) -> Value
         return ops.apply("floor", ops.apply("divide", *args))
     if function is np.copysign:
         return args[1] < 0
-    if function is np.arctan2 or (order > 1 and function in (np.absolute, np.fabs)):
+    if function is np.arctan2 or (order > 1 and function in _MODULI):
         return args[0] < 0
     if order > 1 and function in (np.maximum, np.minimum, np.fmax, np.fmin):
         return args[0] < args[1]

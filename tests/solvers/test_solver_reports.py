@@ -77,3 +77,42 @@ def test_a_batch_of_solves_calls_no_python():
     slopes, k = srcad.vmap(srcad.grad(last), backend="c"), np.array([1.0, 4.0, 9.0])
     np.testing.assert_allclose(slopes(k), -np.sin(2 * k**0.5) / k**0.5, atol=1e-7)
     assert slopes.explain(k).host_calls == []
+
+
+def test_a_state_that_the_right_hand_side_clips_in_place_is_refused():
+    def level(end):
+        def draining(t, y):
+            y[y < 0] = 0.0
+            return -1.0 - y
+
+        return integrate.solve_ivp(draining, (0, end), [1.0]).y[0, -1]
+
+    compiled = srcad.jit(level, backend="numpy")
+    assert compiled(0.5) == pytest.approx(level(0.5))
+    with pytest.raises(srcad.UnsupportedError, match="in place"):
+        compiled(3.0)
+
+
+def test_a_minimum_in_a_shallow_kink_is_refused():
+    def shrunk(target):
+        return optimize.minimize_scalar(lambda z: (z - target) ** 2 + 0.004 * abs(z)).x
+
+    gradient = srcad.grad(shrunk, backend="numpy")
+    assert gradient(0.5) == pytest.approx(1.0)
+    with pytest.raises(srcad.UnsupportedError, match="kink"):
+        gradient(0.001)
+
+
+def test_a_sign_that_is_written_as_a_quotient_is_a_jump():
+    def area(place):
+        return integrate.quad(lambda t: (t - place) / abs(t - place), 0.0, 2.1)[0]
+
+    with pytest.raises(srcad.UnsupportedError, match="jump"):
+        srcad.grad(area, backend="numpy")(0.7)
+
+
+def test_an_objective_too_faint_for_scipy_stays_at_the_start():
+    def found(target):
+        return optimize.minimize(lambda z: 1e-8 * (z[0] - target) ** 2, [0.0]).x[0]
+
+    assert srcad.jit(found, backend="numpy")(0.7) == found(0.7) == 0.0

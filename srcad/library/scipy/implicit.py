@@ -11,7 +11,7 @@ from srcad.library.python.numbers import constant
 from srcad.library.scipy import elimination
 from srcad.library.scipy.solvers import jacobian, tangent, uneven
 from srcad.library.tools import UnsupportedError
-from srcad.library.tools.solvers import solved, stage
+from srcad.library.tools.solvers import solved, stage, switches
 
 _WORST_CONDITION = 1e13
 
@@ -30,9 +30,9 @@ def implicit(name: str, x: Any, success: Any, equations: Any, functions: Any) ->
     def model(fixed: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any:
         x, success, functions = fixed
         start, residual = equations(functions, x)
-        factors, marks = _checked_factors(
-            name, stage(lambda w: residual(functions, w), start), start, success
-        )
+        staged = stage(lambda w: residual(functions, w), start)
+        factors, marks = _checked_factors(name, staged, start, success)
+        _require_smooth(name, staged, start, factors, marks)
 
         def solution(problem: Any) -> Any:
             w = start
@@ -77,6 +77,19 @@ def _checked_factors(name: str, residual: Any, w: Any, success: Any) -> Any:
     if not error <= 1e-2:
         _fail_to_converge(name)
     return factors, marks
+
+
+def _require_smooth(name: str, residual: Any, w: Any, factors: Any, marks: Any) -> None:
+    """At a jump, or a minimum in a kink, Newton's step changes sides and gets no nearer."""
+    sides = switches(stage(lambda _, at: residual(at), 0.0, w), lambda _: False, 1)
+    if sides is not None:
+        step = elimination.solve(factors, marks, residual(w), False)
+        if _largest(step) > 1e-7 * _largest(w) and sides(0.0, w) != sides(0.0, w - step):
+            second = elimination.solve(factors, marks, residual(w - step), False)
+            if _largest(second) > max(0.5 * _largest(step), 1e-12):
+                raise UnsupportedError(
+                    f"cannot differentiate through `{name}`: its solution lies at a jump or a kink"
+                )
 
 
 def _fail_to_converge(name: str) -> None:

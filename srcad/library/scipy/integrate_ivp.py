@@ -23,9 +23,9 @@ from srcad.library.scipy.solvers import (
     refuse_options,
     solver,
 )
-from srcad.library.tools import intrinsic, refuse
+from srcad.library.tools import UnsupportedError, intrinsic, refuse
 from srcad.library.tools.interpreter import registry
-from srcad.library.tools.solvers import shortcut, solved, stage, with_known_length
+from srcad.library.tools.solvers import shortcut, solved, stage, with_known_length, writes_argument
 
 _METHODS = ("RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA")
 # They only make SciPy's Jacobian cheaper or more exact. The one used here is always compiled.
@@ -157,6 +157,8 @@ def solve_ivp(
     answer, notes = solved("solve_ivp", paths.solve, paths.model, problem)
     if confirm is not None:
         confirm(notes.status != paths.FAILED)
+    if method not in ("LSODA", "nonstiff") and writes_argument(staged):
+        _require_kept_states(slope, answer[0], answer[1], control)
     t_events = y_events = None
     if listed is not None:
         chosen = [notes.kinds == kind for kind, _ in enumerate(listed)]
@@ -175,6 +177,18 @@ def solve_ivp(
         njev=notes.counts[1],
         nlu=notes.counts[2],
     )
+
+
+def _require_kept_states(slope: Any, times: Any, states: Any, control: Control) -> None:
+    """SciPy hands the function its own state, and goes on from whatever is left there."""
+    for t, state in zip(constant(times), constant(states)):
+        left = state.copy()
+        slope(t, left)
+        if np.any(np.abs(left - state) > 10.0 * (control.atol + control.rtol * np.abs(state))):
+            raise UnsupportedError(
+                "cannot follow a right-hand side that changes the state of `solve_ivp` in place",
+                "Have it work on a copy.",
+            )
 
 
 def _message(status: Any) -> str:

@@ -86,8 +86,14 @@ def least_squares(
     def call(function: Any, x: Any) -> Any:
         return function(x, *args, **(kwargs or {}))
 
+    def misses(x: Any) -> Any:
+        values = call(fun, x)
+        if np.ndim(values) > 1:
+            raise ValueError("`fun` must return at most 1-d array_like.")
+        return real_vector(values)
+
     start, loss = _start(x0), options.get("loss", "linear")
-    residual, limits = stage(lambda x: real_vector(call(fun, x)), start), _limits(bounds, start)
+    residual, limits = stage(misses, start), _limits(bounds, start)
     cost = _cost(residual, start, loss, options.get("f_scale", 1.0))
 
     def search() -> Any:
@@ -107,7 +113,7 @@ def least_squares(
         x, success, report = vector_in(found, "x", start), flag_in(found, "success"), lambda: found
     x = minimum_of("least_squares", Minimum(cost, limits, None, None), x, success)
     fields = {"jac": lambda: jacobian(residual, x)} if loss == "linear" else {}
-    return Found(report, x, x=x, success=success, cost=cost(x), fun=residual(x), **fields)
+    return Found(report, x, x=x.copy(), success=success, cost=cost(x), fun=residual(x), **fields)
 
 
 @solver(optimize.leastsq)

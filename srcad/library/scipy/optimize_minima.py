@@ -163,7 +163,7 @@ def minimize(
         x, success, report = vector_in(found, "x", start), flag_in(found, "success"), lambda: found
     x = minimum_of("minimize", problem, x, success)
     fields = {} if name == "trust-constr" else {"jac": lambda: gradient(objective, x)}
-    return Found(report, x, x=x, fun=objective(x), success=success, **fields)
+    return Found(report, x, x=x.copy(), fun=objective(x), success=success, **fields)
 
 
 def _in_one_variable(name: str, objective: Any, bounds: Any, x: Any, success: Any) -> Any:

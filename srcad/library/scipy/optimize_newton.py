@@ -18,6 +18,11 @@ def _length(x: Any) -> Any:
     return np.sqrt(np.sum(x * x))
 
 
+def _is_flat_by_scale(slope: Any, step: Any, x: Any, tolerance: float) -> Any:
+    """Whether SciPy, whose `gtol` is absolute, may stop here though the minimum is far."""
+    return np.all(np.abs(slope) <= tolerance) and _length(step) > 1e-3 * _length(x)
+
+
 @subroutine
 def _newton(residual: Any, slopes: Any, x: Any) -> Any:
     """Newton's method, in place. Says whether every step contracted, up to convergence.
@@ -77,6 +82,8 @@ def _gauss_newton(residual: Any, slopes: Any, x: Any) -> Any:
         elimination.solve_in_place(normal, marks, step)
         if not _length(step) <= allowed:
             return False
+        if previous == np.inf and _is_flat_by_scale(slope, step, x, 1e-8):
+            return False
         x -= step
         hoped = np.sum(step * slope)
         if _length(step) <= 1e-11 * _length(x):
@@ -119,6 +126,8 @@ def _damped_newton(objective: Any, slopes: Any, curvatures: Any, x: Any) -> Any:
         step[:] = slope
         elimination.factor(matrix, marks)
         elimination.solve_in_place(matrix, marks, step)
+        if count == 0 and _is_flat_by_scale(slope, step, x, 1e-5):
+            return False
         hoped = np.sum(step * slope)
         if _length(step) <= 1e-9 * _length(x):
             x -= step

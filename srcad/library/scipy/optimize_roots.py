@@ -83,7 +83,7 @@ def fsolve(
         x, status = vector_in(found, 0, start), integer_in(found, 2)
     x = root_of("fsolve", residual, x, status == 1)
     report = Found(lambda: record_in(search(True), 1, None), x, fvec=lambda: residual(x))
-    return x, report, status, _CONVERGED if is_done else run(_message, search(True))
+    return x.copy(), report, status, _CONVERGED if is_done else run(_message, search(True))
 
 
 def _message(found: Any) -> Any:

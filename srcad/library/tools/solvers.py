@@ -11,6 +11,7 @@ from srcad.frontend.staging import (
     stage_quietly,
     subroutine,
     with_known_length,
+    writes_argument,
 )
 from srcad.frontend.switches import may_reject, switches
 from srcad.frontend.transforms import parameter_names
