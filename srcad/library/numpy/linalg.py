@@ -75,7 +75,7 @@ def slogdet(a: Any) -> Any:
 @implements(np.linalg.cholesky)
 def cholesky(a: Any, /, *, upper: bool = False) -> Any:
     a = square_matrices(a)
-    return adjoint(kernels.cholesky(adjoint(a))) if upper else kernels.cholesky(a)
+    return adjoint(kernels.cholesky(adjoint(a))).copy() if upper else kernels.cholesky(a)
 
 
 @implements(np.linalg.tensorsolve)

@@ -20,7 +20,7 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
     rows = merged_last(arr, (axis,))
     rows = rows if rows.ndim == 2 else rows.reshape(volume(others), arr.shape[axis])
-    results = np.array([np.array(func1d(row, *args, **kwargs)) for row in rows])
+    results = _gathered([_noted(func1d(row, *args, **kwargs), True) for row in rows], None)
     added = upto(results.ndim - 1)
     results = results.reshape(others + results.shape[1:])
     return np.moveaxis(results, [len(others) + k for k in added], [axis + k for k in added])
@@ -82,27 +82,28 @@ def _core_ranks(signature: str | None, count: int) -> tuple[int, ...]:
     return tuple(len(re.findall(r"\w+", group)) for group in groups)
 
 
-def _noted(result: Any, signature: Any) -> Any:
+def _noted(result: Any, allows_arrays: bool) -> Any:
     """A result, and whether it is an integer and whether a truth."""
-    if signature is None and np.ndim(result):
+    if not allows_arrays and np.ndim(result):
         refuse("can only vectorize a function that returns numbers", "Write the loop out.")
     is_integer = isinstance(result, int)  # asking keeps it from being merged into a float
+    result = np.array(result) if np.ndim(result) else result  # the function may use it again
     kind = np.result_type(result).kind
     return result, is_integer or kind in "iu", kind == "b"
 
 
-def _gathered(noted: Any, dtype: Any, shape: Any) -> Any:
+def _gathered(noted: Any, dtype: Any) -> Any:
     """NumPy gives all the results the dtype of the first."""
     results = np.array([result for result, _, _ in noted], dtype)
     if dtype is None and results.dtype.kind == "f" and noted[0][1]:
         results = np.trunc(results)
     if dtype is None and results.dtype.kind != "b" and noted[0][2]:
         results = (results != 0).astype(results.dtype)
-    return results.reshape(shape + results.shape[1:])
+    return results
 
 
 def _mapped(
-    function: Any, otypes: Any, excluded: Any, signature: Any, args: Any, kwargs: Any
+    function: Any, otypes: Any, excluded: Any, signature: Any, cache: Any, args: Any, kwargs: Any
 ) -> Any:
     """Calls `function` once for each entry of the broadcast arguments."""
     given = dict(enumerate(args)) | kwargs
@@ -125,21 +126,26 @@ def _mapped(
         }
         result = function(*[values[k] for k in upto(len(args))], **{k: values[k] for k in kwargs})
         parts = result if isinstance(result, tuple) else (result,)
-        return tuple([_noted(part, signature) for part in parts])
+        return tuple([_noted(part, signature is not None) for part in parts])
 
-    rows = [entry(i) for i in range(volume(shape))]
+    # NumPy makes one more call to learn the dtype, which shows if the function counts or draws.
+    trials = int(otypes is None and signature is None and not cache)
+    rows = [entry(max(i - trials, 0)) for i in range(trials + volume(shape))]
     outputs = [
-        _gathered([row[k] for row in rows], otypes and otypes[k], shape)
+        _gathered([row[k] for row in rows], otypes and otypes[k])[trials:]
         for k in upto(len(otypes or rows[0]))
     ]
+    outputs = [results.reshape(shape + results.shape[1:]) for results in outputs]
     return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
 
 @implements(np.vectorize)
 def vectorize(pyfunc: Any, otypes: Any = None, *, excluded: Any = (), signature: Any = None) -> Any:
-    return lambda *args, **kwargs: _mapped(pyfunc, otypes, excluded, signature, args, kwargs)
+    return lambda *args, **kwargs: _mapped(pyfunc, otypes, excluded, signature, False, args, kwargs)
 
 
 @method(np.vectorize, "__call__")
 def call_vectorized(self: Any, *args: Any, **kwargs: Any) -> Any:
-    return _mapped(self.pyfunc, self.otypes, self.excluded, self.signature, args, kwargs)
+    return _mapped(
+        self.pyfunc, self.otypes, self.excluded, self.signature, self.cache, args, kwargs
+    )

@@ -24,6 +24,11 @@ from srcad.library.tools import (
 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
+    if isinstance(x, (Poly1d, np.poly1d)):
+        composed = Poly1d(np.zeros(1, int))
+        for coefficient in _whole(p):
+            composed = composed * x + coefficient
+        return composed
     p, x = _whole(p), strong(x)
     total = np.zeros(np.broadcast_shapes(p.shape[1:], x.shape), np.result_type(p, x))[()]
     if total.dtype != x.dtype and unexpectedly(len(p) == 0):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.axes import axes_of, axis_of, other_axes, picked, upto, volume
+from srcad.library.numpy.axes import axes_of, other_axes, picked, upto, volume
 from srcad.library.numpy.core import into
 from srcad.library.tools import implements, method, static
 
@@ -122,7 +122,7 @@ def cross(
         return z
     u, v = [*u, 0], [*v, 0]
     parts = [u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], z]
-    return np.stack(parts, axis_of(axisc, z.ndim + 1))
+    return np.moveaxis(np.stack(parts, -1), -1, axisc)
 
 
 @method(np.ndarray)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy.axes import along, axes_of, axis_of, on_axis, resized, upto
+from srcad.library.numpy.core import choose_where
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.products import conjugated
 from srcad.library.tools import add_rule, host, implements, is_native, refuse, static
@@ -49,7 +50,7 @@ def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
     """`np.gradient` along the first axis."""
     if len(f) <= edge_order:
         raise ValueError("Shape of array too small to calculate a numerical gradient")
-    slopes = np.zeros(f.shape, f.dtype)
+    slopes = np.zeros_like(f)
     if np.ndim(spacing):
         if np.shape(spacing) != f.shape[:1]:
             raise ValueError("distances must be scalars, or match the length of the dimension")
@@ -124,7 +125,8 @@ def interp(
         xp = np.concatenate([xp[-1:] - abs(period), xp, xp[:1] + abs(period)])
         return interp(x, xp, np.concatenate([fp[-1:], fp, fp[:1]]))
     upper = np.minimum(np.maximum(np.searchsorted(xp, x, "right"), 1), len(xp) - 1)
-    is_below, is_above = x < xp[0], x > xp[-1]
+    is_above = x > xp[-1]  # NumPy asks this first, which shows if `xp` falls
+    is_below, upper = (x < xp[0]) & ~is_above, choose_where(is_above, len(xp) - 1, upper)
     line = _on_line(x, xp[upper - 1], xp[upper], fp[upper - 1], fp[upper], is_below, is_above)
     line = line if right is None else np.where(is_above, number(right), line)
     return line if left is None else np.where(is_below, number(left), line)

@@ -177,6 +177,8 @@ def cov(
         weighted, freedom = centred, x.shape[1] - ddof
     else:
         reliability: Any = 1.0 if aweights is None else np.asarray(aweights, float)
+        if fweights is not None and np.any(np.round(fweights) != np.asarray(fweights)):
+            raise TypeError("fweights must be integer")
         weights: Any = reliability * (1.0 if fweights is None else np.asarray(fweights, float))
         if np.any(weights < 0):
             raise ValueError("weights cannot be negative")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.axes import axes_of, axis_of, key_with, merged_last
+from srcad.library.numpy.axes import axes_of, axis_of, key_with, merged_last, resized
 from srcad.library.numpy.core import add_at, into, iota, is_known
 from srcad.library.numpy.indices import unravelled
 from srcad.library.tools import intrinsic, method, operand, refuse, static, stop_gradient
@@ -103,7 +103,7 @@ def accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: An
     axis = axis_of(axis, a.ndim)
     if ufunc is np.add or ufunc is np.multiply:
         return (np.cumsum if ufunc is np.add else np.cumprod)(a, axis, dtype, out)
-    result = _for_stepping(ufunc, a).copy()
+    result = _for_stepping(ufunc, a).copy("K")
     rows = result.swapaxes(0, axis)
     for k in range(1, len(rows)):
         rows[k] = ufunc(rows[k - 1], rows[k])
@@ -119,7 +119,8 @@ def reduceat(
     if np.any((starts < 0) | (starts >= len(rows))):
         raise IndexError("an index is out of bounds in reduceat")
     stops = np.maximum(np.append(starts[1:], len(rows)), starts + 1)
-    result = np.zeros((len(starts), *rows.shape[1:]), a.dtype)
+    shape = resized(a.shape, axis_of(axis, a.ndim), len(starts))
+    result = np.zeros(shape, a.dtype).swapaxes(0, axis)
     for k in range(len(starts)):
         result[k] = ufunc.reduce(rows[starts[k] : stops[k]])
     return into(out, result.swapaxes(0, axis).astype(a.dtype if dtype is None else dtype))

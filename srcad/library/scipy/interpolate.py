@@ -114,8 +114,11 @@ for _kind in (
     method(_kind, "__call__")(evaluate_spline)
 
 
-def _linear(knots: Any, values: Any, x: Any) -> Any:
+def _linear(knots: Any, values: Any, x: Any, extrapolates: bool) -> Any:
     """`values` has its samples along the last axis."""
+    are_wide = knots.dtype in (np.float64, np.intp) and values.dtype in (np.float64, np.intp)
+    if are_wide and values.ndim == 1 and not extrapolates:
+        return np.asarray(np.interp(x, knots, values))  # as SciPy does, which shows at a knot
     k = interval(knots, x, "left")
     slope = (values[..., k + 1] - values[..., k]) / (knots[k + 1] - knots[k])
     return np.asarray(slope * (x - knots[k]) + values[..., k])
@@ -139,7 +142,7 @@ def evaluate_interp1d(self: Any, x: Any) -> Any:
         refuse("cannot differentiate `interp1d` unless it is linear, along the last axis")
     fill = None if self._extrapolate else self.fill_value
     x = np.asarray(x)
-    return _filled(_linear(self.x, self.y, x), self.x, x, self.bounds_error, fill)
+    return _filled(_linear(self.x, self.y, x, fill is None), self.x, x, self.bounds_error, fill)
 
 
 _DEGREES = {"linear": 1, "slinear": 1, "quadratic": 2, "cubic": 3, 1: 1, 2: 2, 3: 3}
@@ -158,7 +161,10 @@ class _Line(Remade):
 
     def __call__(self, x: Any) -> Any:
         x, samples = np.asarray(x), np.moveaxis(self.y, self._axis, -1)
-        values = _linear(self.x, samples, x) if self._curve is None else self._curve(x)
+        if self._curve is None:
+            values = _linear(self.x, samples, x, self._fill is None)
+        else:
+            values = self._curve(x)
         values = _filled(values, self.x, x, self._raises, self._fill)
         places = tuple(range(x.ndim))
         return np.moveaxis(values, [k - x.ndim for k in places], [k + self._axis for k in places])
@@ -230,7 +236,17 @@ def interpn(
     bounds_error: Any = True,
     fill_value: Any = np.nan,
 ) -> Any:
-    return grid_interpolator(points, values, method, bounds_error, fill_value)(xi)
+    return grid_interpolator(points, values, method, bounds_error, fill_value)(
+        _points(xi, len(points))
+    )
+
+
+def _points(xi: Any, rank: int) -> Any:
+    """The coordinates go along the last axis. Only a tuple of numbers gives a lone point."""
+    if isinstance(xi, tuple) and len(xi) > 1:
+        return np.stack(np.broadcast_arrays(*xi), -1)
+    points = np.asarray(xi[0] if isinstance(xi, tuple) else xi)
+    return points.reshape(-1, rank) if points.ndim == 1 else points
 
 
 _GRID_DEGREES = {"linear": 1, "slinear": 1, "cubic": 3, "quintic": 5}
@@ -242,8 +258,7 @@ def evaluate_grid(self: Any, xi: Any) -> Any:
     rank = len(self.grid)
     if self.method not in _GRID_DEGREES or self.values.ndim != rank:
         refuse(_GRID_REFUSAL)
-    points = np.stack(np.broadcast_arrays(*xi), -1) if isinstance(xi, tuple) else np.asarray(xi)
-    points = points.reshape(-1, rank) if points.ndim == 1 else points
+    points = _points(xi, rank)
     if points.shape[-1] != rank:
         raise ValueError("The requested sample points xi have the wrong dimension")
     if points.dtype.kind == "c":
@@ -253,7 +268,7 @@ def evaluate_grid(self: Any, xi: Any) -> Any:
         x = points[..., axis]
         k, outside = interval(knots, x, "right"), outside | (x < knots[0]) | (x > knots[-1])
         cells.append((k, k + 1, (x - knots[k]) / (knots[k + 1] - knots[k])))
-    if self.bounds_error and np.any(outside):
+    if self.bounds_error and (np.any(outside) or np.any(np.isnan(points))):
         raise ValueError("One of the requested xi is out of bounds")
     if _GRID_DEGREES[self.method] == 1:
         values = multilinear(self.values, cells)
@@ -265,4 +280,7 @@ def evaluate_grid(self: Any, xi: Any) -> Any:
             knots, table = self._spline.t, self._spline.c
         at = [points[..., axis] for axis, _ in enumerate(degrees)]
         values = bsplines.tensor_value(knots, table, degrees, at, (0,) * rank)
-    return values if self.fill_value is None else np.where(outside, self.fill_value, values)
+    if self.fill_value is not None:
+        is_known = ~np.any(np.isnan(points), axis=-1)
+        values = np.where(outside & is_known, self.fill_value, values)
+    return np.asarray(values)

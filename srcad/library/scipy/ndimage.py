@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from srcad.library.scipy.convolution import correlate_inside, extended
-from srcad.library.tools import implements, is_constant, refuse, static
+from srcad.library.scipy.convolution import correlate_inside, extended, window
+from srcad.library.tools import implements, is_constant, refuse, static, stop_gradient
 
 
 def _image(x: Any, output: Any, mode: Any) -> Any:
@@ -18,7 +18,23 @@ def _image(x: Any, output: Any, mode: Any) -> Any:
     return x
 
 
-def _filtered(x: Any, weights: Any, mode: str, cval: Any, is_convolution: bool) -> Any:
+def _over_footprint(x: Any, weights: Any) -> Any:
+    """SciPy leaves out the weights that are next to zero, so no NaN gets through those."""
+    is_used = np.abs(weights) > np.finfo(np.float64).eps
+    weights = weights - stop_gradient(np.where(is_used, 0.0, weights))
+    if np.all(is_used) or np.all(np.isfinite(x)):
+        return correlate_inside(x, weights)
+    total = correlate_inside(np.where(np.isfinite(x), x, 0), weights)
+    gaps = stop_gradient(np.where(np.isfinite(x), 0, x))
+    for offsets in np.ndindex(weights.shape):
+        if is_used[offsets]:
+            total += stop_gradient(weights[offsets]) * window(gaps, offsets, total.shape)
+    return total
+
+
+def _filtered(
+    x: Any, weights: Any, mode: str, cval: Any, is_convolution: bool, summed: Any = correlate_inside
+) -> Any:
     if np.iscomplexobj(weights):
         refuse("cannot differentiate this filter with complex weights")
     if weights.ndim != x.ndim or weights.size == 0:
@@ -29,7 +45,7 @@ def _filtered(x: Any, weights: Any, mode: str, cval: Any, is_convolution: bool) 
         ((k - 1) // 2, k // 2) if is_convolution else (k // 2, (k - 1) // 2) for k in weights.shape
     ]
     weights = np.asarray(np.flip(weights) if is_convolution else weights, np.float64)
-    return np.asarray(correlate_inside(extended(x, margins, mode, cval), weights), x.dtype)
+    return np.asarray(summed(extended(x, margins, mode, cval), weights), x.dtype)
 
 
 def _along(x: Any, weights: Any, axis: Any, mode: str, cval: Any, is_convolution: bool) -> Any:
@@ -43,9 +59,8 @@ def _declare(name: str) -> None:
     def whole(
         input: Any, weights: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0
     ) -> Any:
-        return _filtered(
-            _image(input, output, mode), np.asarray(weights), mode, cval, name == "convolve"
-        )
+        x = _image(input, output, mode)
+        return _filtered(x, np.asarray(weights), mode, cval, name == "convolve", _over_footprint)
 
     @implements(getattr(ndimage, f"{name}1d"))
     def one_axis(
@@ -120,16 +135,22 @@ def uniform_filter1d(
     mode: Any = "reflect",
     cval: Any = 0.0,
 ) -> Any:
-    return _along(_image(input, output, mode), np.ones(size) / size, axis, mode, cval, False)
+    means = _along(_image(input, output, mode), np.ones(size) / size, axis, mode, cval, False)
+    if np.all(np.isfinite(means)):
+        return means
+    # SciPy keeps a running sum, which never recovers from a NaN or an infinity.
+    is_spoilt = np.cumsum(~np.isfinite(means), axis) > 0
+    return np.where(is_spoilt & np.isfinite(means), np.nan, means)
 
 
 @implements(ndimage.uniform_filter)
 def uniform_filter(
     input: Any, size: Any = 3, output: Any = None, mode: Any = "reflect", cval: Any = 0.0
 ) -> Any:
-    x = _image(input, output, mode)
+    x = _image(input, output, mode).copy()
     for axis, extent in enumerate(_per_axis(size, x.ndim)):
-        x = uniform_filter1d(x, max(extent, 1), axis, None, mode, cval)
+        if extent > 1:
+            x = uniform_filter1d(x, extent, axis, None, mode, cval)
     return x
 
 

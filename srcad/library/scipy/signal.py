@@ -68,6 +68,11 @@ def _by_transforms(x: Any, kernel: Any, shape: Any, starts: Any) -> Any:
     return window(back(product, sizes, axes), starts, shape).copy()
 
 
+def _is_dear(weights: Any, count: Any) -> Any:
+    """Up to about here SciPy sums vectors directly, which keeps tiny tails and contains a NaN."""
+    return weights * count > 5e6 + 25.0 * (weights + count) * np.log(weights + count)
+
+
 @implements(signal.convolve)
 def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
     x, kernel = _pair(in1, in2, mode)
@@ -75,7 +80,8 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> An
         raise ValueError("Acceptable method flags are 'auto', 'direct', or 'fft'.")
     _check_nested(x, kernel, mode)
     shape, starts = _extents(x, kernel, mode)
-    if method == "fft" or (method == "auto" and kernel.size > _LARGEST_DIRECT):
+    is_long = kernel.size > _LARGEST_DIRECT and (x.ndim > 1 or _is_dear(kernel.size, shape[0]))
+    if method == "fft" or (method == "auto" and is_long):
         dtype = np.result_type(x.dtype, kernel.dtype)
         return _by_transforms(np.asarray(x, dtype), np.asarray(kernel, dtype), shape, starts)
     return _directly(x, kernel, shape, starts, "constant")

@@ -45,7 +45,8 @@ def _dot(u: Any, v: Any) -> Any:
 
 
 def _cosine(u: Any, v: Any) -> Any:
-    return 1.0 - _dot(u, v) / (np.sqrt(inexact(_dot(u, u))) * np.sqrt(inexact(_dot(v, v))))
+    gap = 1.0 - _dot(u, v) / (np.sqrt(inexact(_dot(u, u))) * np.sqrt(inexact(_dot(v, v))))
+    return np.clip(gap, 0.0, 2.0)  # rounding may carry it past an end, where it has no slope
 
 
 def _correlation(u: Any, v: Any) -> Any:

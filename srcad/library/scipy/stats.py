@@ -54,11 +54,19 @@ def _parameters(family: Any, args: Any, kwargs: Any) -> Any:
     return shapes, _double(given["loc"]), scale, (scale > 0) & family.is_valid(*shapes)
 
 
+def _log_of_share(share: Any, rest: Any) -> Any:
+    """Near 1, only the rest has the digits."""
+    return choose_where(share < 0.5, np.log(share), np.log1p(-rest))
+
+
 def _formula(family: Any, name: str) -> Any:
     if hasattr(family, name):
         return getattr(family, name)
     if name in ("pdf", "pmf"):
         return lambda *args: np.exp(_formula(family, f"log{name}")(*args))
+    if name in ("logcdf", "logsf") and hasattr(family, "sf") and not family.is_discrete:
+        own, other = (family.cdf, family.sf) if name == "logcdf" else (family.sf, family.cdf)
+        return lambda *args: _log_of_share(own(*args), other(*args))
     if name in ("logcdf", "logsf"):
         return lambda *args: np.log(_formula(family, name[3:])(*args))
     if name == "std":
@@ -133,7 +141,10 @@ def _standard_draw(distribution: Any, *args: Any, **kwargs: Any) -> Any:
 
 @method(stats.rv_continuous)
 def rvs(self: Any, *args: Any, size: Any = None, random_state: Any = None, **kwargs: Any) -> Any:
-    shapes, loc, scale, valid = _parameters(_family_of(self), args, kwargs)
+    family = _family_of(self)
+    if len(args) == len(family.shapes) + 3 and size is None:
+        args, size = args[:-1], args[-1]
+    shapes, loc, scale, valid = _parameters(family, args, kwargs)
     if isinstance(self, type(stats.vonmises)):
         refuse("cannot differentiate draws that wrap around a circle")
     if not np.all(valid):

@@ -128,14 +128,19 @@ class Frozen:
         return getattr(real_object(self._distribution, (), self._parameters), name)
 
 
+def _kept(spread: Any) -> Any:
+    """SciPy factors it at once, and so misses later writes."""
+    return np.array(spread) if isinstance(spread, (np.ndarray, list)) else spread
+
+
 @method(_NORMAL, "__call__")
 def freeze_normal(self: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Any:
-    return Frozen(self, mean=mean, cov=cov, allow_singular=allow_singular)
+    return Frozen(self, mean=mean, cov=_kept(cov), allow_singular=allow_singular)
 
 
 @method(_STUDENT, "__call__")
 def freeze_student(self: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
-    return Frozen(self, loc=loc, shape=shape, df=df)
+    return Frozen(self, loc=loc, shape=_kept(shape), df=df)
 
 
 @method(_DIRICHLET, "__call__")

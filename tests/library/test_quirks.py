@@ -1,0 +1,114 @@
+"""Where NumPy and SciPy depart from the plain formula, the library departs with them."""
+
+import numpy as np
+import pytest
+from scipy import interpolate, ndimage, signal, stats
+from scipy.spatial import distance
+
+import srcad
+
+X = np.array([0.3, -0.9, 0.55, 1.4, -0.7, 1.1])
+GRID = np.linspace(0.0, 1.0, 6)
+CROSS = np.array([[0.0, 1.0, 0.0], [1.0, -4.0, 1.0], [0.0, 1.0, 0.0]])
+GAP = np.where(np.arange(6) == 2, np.nan, 1.0)
+WIDE = np.linspace(-12.0, 12.0, 200)
+
+
+def falling_table(x):
+    return np.interp(GRID * 0.9, GRID[::-1], x)
+
+
+def knots_beside_a_gap(x):
+    return interpolate.interp1d(GRID, x * GAP)(GRID)
+
+
+def lone_point_on_a_grid(x):
+    return interpolate.RegularGridInterpolator((GRID[:2], GRID[:3]), x.reshape(2, 3))((0.1, 0.3))
+
+
+def stencil_beside_a_gap(x):
+    return ndimage.convolve(np.outer(x, x) + np.diag(GAP), CROSS)
+
+
+def running_mean_over_a_gap(x):
+    return ndimage.uniform_filter1d(x * GAP, 3)
+
+
+def tails_of_a_convolution(x):
+    return signal.convolve(np.exp(-(WIDE**2) * x[3]), np.exp(-(WIDE**2)), "same")
+
+
+def logarithms_of_shares_near_one(x):
+    return stats.expon.logcdf(50.0 + x) + stats.chi2.logsf(1e-6 * (2.0 + x), 8)
+
+
+def covariance_changed_after_freezing(x):
+    covariance = np.diag(x[:2] ** 2)
+    frozen = stats.multivariate_normal(x[2:4], covariance)
+    covariance *= 2.0
+    return frozen.logpdf(x[4:])
+
+
+def size_by_position(x):
+    return stats.norm.rvs(x[0], 2.0, 5, random_state=1)
+
+
+def parallel_vectors(x):
+    return distance.cdist(np.outer(GRID + 1, x), np.outer(GRID + 3, x), "cosine") >= 0
+
+
+def vectorize_calls_once_more(x):
+    calls = []
+
+    def counted(entry):
+        calls.append(entry)
+        return entry * len(calls)
+
+    return np.vectorize(counted)(x)
+
+
+def first_row_gives_integers(x):
+    return np.apply_along_axis(lambda row: 0 if row[0] < 0.5 else 5 * row[1], 1, x.reshape(3, 2))
+
+
+def composed_polynomials(x):
+    return np.poly1d(x[:3])(np.poly1d(x[3:5]))(GRID)
+
+
+def writes_through_ravel(x):
+    rows = x.reshape(2, 3)
+    results = np.gradient(rows, axis=1), np.add.reduceat(rows, [0, 2], 1)
+    for result in results:
+        result.ravel()[1] = 7.0
+    return np.hstack(results)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        falling_table,
+        knots_beside_a_gap,
+        lone_point_on_a_grid,
+        stencil_beside_a_gap,
+        running_mean_over_a_gap,
+        tails_of_a_convolution,
+        logarithms_of_shares_near_one,
+        covariance_changed_after_freezing,
+        size_by_position,
+        parallel_vectors,
+        vectorize_calls_once_more,
+        first_row_gives_integers,
+        composed_polynomials,
+        writes_through_ravel,
+    ],
+)
+def test_the_value_is_that_of_the_plain_function(function):
+    ours, theirs = srcad.jit(function, backend="numpy")(X), function(X)
+    assert np.shape(ours) == np.shape(theirs)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+
+
+def test_weights_of_zero_have_derivatives():
+    image = np.outer(X, GRID)
+    gradient = srcad.grad(lambda w: ndimage.correlate(image, w)[2, 2], backend="numpy")(CROSS)
+    np.testing.assert_allclose(gradient, image[1:4, 1:4])
