@@ -13,7 +13,7 @@ from srcad.ops.abridging import Summands
 from srcad.ops.ufuncs import ImaginaryPart
 
 
-def only_summed(block: Block) -> dict[Hashable, bool]:
+def only_summed(block: Block) -> dict[tuple[Hashable, ...], bool]:
     """For the place of each marker, whether that is so."""
     markers = [op for op in block.walk() if op.is_a(Summands)]
     if not markers:

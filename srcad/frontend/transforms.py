@@ -41,6 +41,7 @@ from srcad.ir.nodes import Block, Value, as_value
 from srcad.ir.types import FLOAT, ListOf
 from srcad.ops.pause import Pause
 from srcad.ops.shapes import Purpose
+from srcad.passes.seams import join_seams
 
 
 @dataclasses.dataclass
@@ -112,6 +113,7 @@ def traced_call(
     _learn_sums(block)
     restore_dropped_zeros(block)
     passes.prepare(block, inputs)
+    join_seams(block, for_curvature=is_forwards and result_types.DIFFERENTIATED in trace.path)
     probes = Probes(block, inputs, floats)
     check_dropped_zeros(probes, outputs)
     restore_curvature(probes, outputs, specialising.assumption, with_roots=not is_forwards)

@@ -59,10 +59,10 @@ class Summands(MarkedCopy):
 
     label = "summands"
 
-    place: Hashable  # under which the front end is told so
+    place: tuple[Hashable, ...]  # under which the front end is told so
 
 
-def summands(x: Value, place: Hashable) -> Value:
+def summands(x: Value, place: tuple[Hashable, ...]) -> Value:
     return builder.emit(Summands(place), [x], [x.type]).result
 
 

@@ -40,9 +40,26 @@ def judge(replay: Replay, gradient: Sequence[Any], rtol: float | None) -> Report
             return _judge_by_tape(replay, claims, rtol)
         except TapeError as error:
             reason = str(error)
+        except CheckError as error:
+            return _judge_on_kink(replay, claims, rtol, error)
         _require_repeatable(replay)
         tolerance = _default_tolerance(_epsilon(replay)) if rtol is None else rtol
         return Report("differences", _judge_by_differences(replay, claims, tolerance), reason)
+
+
+def _judge_on_kink(
+    replay: Replay, claims: Sequence[Any], rtol: float | None, objection: CheckError
+) -> Report:
+    """The tape gives a kink its conventional slope even where the whole formula is smooth."""
+    kinks: list[str] = []
+    epsilon = replay.trace(replay.point, kinks).epsilon
+    if not kinks:
+        raise objection
+    try:
+        error = _judge_by_differences(replay, claims, rtol or _default_tolerance(epsilon))
+    except CheckError:
+        raise objection from None
+    return Report("differences", error, f"the point lies on {kinks[0].splitlines()[0]}")
 
 
 def judge_value(replay: Replay, claim: float, gradient: Sequence[Any], rtol: float | None) -> None:

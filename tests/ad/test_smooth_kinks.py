@@ -86,3 +86,39 @@ def test_a_quadratic_form_is_flat_only_at_the_origin():
     gradient = srcad.grad(lambda v, a: np.sqrt(v @ a @ v), backend="numpy")
     assert not gradient(np.zeros(2), np.eye(2)).any()
     assert not np.isfinite(gradient(np.ones(2), np.diag([1.0, -1.0]))).any()
+
+
+def sigmoid(x):
+    return np.where(x >= 0, 1, np.exp(-np.abs(x))) / (1 + np.exp(-np.abs(x)))
+
+
+def test_check_believes_differences_where_the_tape_meets_a_seam():
+    assert srcad.check(lambda x: np.sum(sigmoid(x)), ZEROS, backend="numpy").method == "differences"
+
+
+def test_a_gradient_of_a_tangent_through_abs():
+    def slope(x):
+        return srcad.jvp(lambda x: np.sum(matern(np.abs(x))), (x,), (STEP,))[1]
+
+    np.testing.assert_allclose(srcad.grad(slope, backend="numpy")(ZEROS), -STEP)
+
+
+@pytest.mark.parametrize(
+    "function, slopes",
+    [
+        (lambda x, k: k * np.sign(x) * np.log1p(np.abs(x)), (3.0, 0.0)),
+        (lambda x, k: (np.sqrt(np.abs(x) + 1) - 1) * np.sign(x), (0.5, 0.0)),
+        (lambda x, k: np.copysign(np.log1p(np.abs(x)), x), (1.0, 0.0)),
+        (lambda x, k: np.where(x > 0, k, -k) * np.tanh(abs(x)), (3.0, 0.0)),
+        (lambda x, k: sigmoid(k * x) - 0.5, (0.75, 0.0)),
+        # These have a jump or a kink for some `k`, so the conventions hold.
+        (lambda x, k: np.sign(x) * (k - 3 + 2 * abs(x)), (0.0, 0.0)),
+        (lambda x, k: np.where(x > 0, k, 1) * abs(x), (0.0, 0.0)),
+        (lambda x, k: np.sign(x) * np.maximum(np.abs(x) - k, 0), (0.0, 0.0)),
+    ],
+)
+def test_a_formula_pieced_together_at_zero(function, slopes):
+    both = srcad.value_and_grad(lambda x, k: np.sum(function(x, k)), (0, 1), backend="numpy")
+    value, (by_x, by_k) = both(ZEROS, 3.0)
+    assert (value, by_x[0], by_k) == (0.0, *slopes)
+    assert both(STEP, 0.7)[0] == np.sum(function(STEP, 0.7))

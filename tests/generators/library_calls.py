@@ -162,7 +162,8 @@ def vary_extent(call, rng):
     extents = []
     map_arrays(lambda array: extents.extend(array.shape), call.args)
     old, new = pick(rng, extents or [0]), pick(rng, (0, 1))
-    new = 1 if call.name in NEVER_EMPTY else new
+    # For an empty signal, `lfilter` returns memory that it has not filled as the final state.
+    new = 1 if call.name in NEVER_EMPTY or "zi" in call.kwargs else new
 
     def change(array):
         key = tuple(slice(new if n == old else n) for n in array.shape)

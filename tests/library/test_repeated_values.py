@@ -67,3 +67,11 @@ def test_defective_eigenvalues_that_rounding_splits_serve_a_symmetric_function()
     np.testing.assert_allclose(squares(critical), [-2.0, 2 * critical[1]], rtol=1e-6)
     with pytest.raises(srcad.UnsupportedError, match="share one eigenvector"):
         srcad.grad(lambda p: np.max(poles(p).real), backend="numpy")(critical)
+
+
+def test_a_gradient_of_a_tangent_is_refused_at_a_repeated_value():
+    def slope(a):
+        return srcad.jvp(lambda a: np.sum(np.linalg.eigvalsh(a) ** 3), (a,), (np.ones((2, 2)),))[1]
+
+    with pytest.raises(srcad.UnsupportedError, match="second reverse sweep"):
+        srcad.grad(slope, backend="numpy")(np.eye(2))

@@ -189,7 +189,7 @@ def of_function(
     if owner is not None and not isinstance(owner, types.ModuleType):
         receiver = owner if isinstance(owner, type | np.ufunc) else type(owner)
         return of_method(receiver, name, args, kwargs)
-    if args and is_class_method(function, args[0]):
+    if args and isinstance(args[0], type) and is_class_method(function, args[0]):
         return of_method(args[0], name, args[1:], kwargs)
     if purity.is_data(type(function)):
         return _given(args, kwargs)

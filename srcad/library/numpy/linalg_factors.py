@@ -170,10 +170,21 @@ def _aligned(v: Any, w: Any, d_s: Any) -> Any:
     return v @ aligning(adjoint(v) @ d_s @ v, w) if np.any(are_repeated(w)) else v
 
 
+def only_forwards_at_ties(vectors: Any, w: Any) -> Any:
+    """A reverse sweep over a tangent would not know how that has turned the vectors."""
+    return vectors
+
+
+def _only_forwards_vjp(d_out: Any, out: Any, vectors: Any, w: Any) -> Any:
+    if np.any(d_out != 0):
+        check_second_sweep(np.sum(np.abs(d_out), axis=-2), w)
+    return d_out, None
+
+
 def _spectrum_jvp(tangents: Any, out: Any, a: Any, lower: bool) -> Any:
     d_s = hermitian(tangents[0], lower)
     w, v = _known_eigh(hermitian(a, lower), *out)
-    v = _aligned(v, w, d_s)
+    v = _aligned(only_forwards_at_ties(v, w), w, d_s)
     return np.sum(conjugated(v) * (d_s @ v), axis=-2).real, None
 
 
@@ -483,6 +494,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
 add_rule(determined, vjp=_determined_vjp, jvp=_determined_jvp)
 add_rule(_eigh, jvp=_eigh_jvp)
 add_rule(_known_eigh, jvp=lambda tangents, out, s, w, v: _eigh_jvp(tangents, out, s, True))
+add_rule(only_forwards_at_ties, vjp=_only_forwards_vjp, jvp=lambda tangents, *_: tangents[0])
 add_rule(_spectrum, vjp=_spectrum_vjp, jvp=_spectrum_jvp)
 add_rule(_composed, vjp=_composed_vjp, jvp=_composed_jvp)
 add_rule(_unless_defective, vjp=_unless_defective_vjp)

@@ -13,6 +13,7 @@ from srcad.library.numpy.linalg_factors import (
     are_repeated,
     check_second_sweep,
     completed,
+    only_forwards_at_ties,
     over_gaps,
     phase_rate,
     rank_bound,
@@ -109,7 +110,7 @@ def _aligned(u: Any, s: Any, vh: Any, d_a: Any) -> Any:
 
 def _tied_values_jvp(tangents: Any, out: Any, a: Any, u: Any, s: Any, vh: Any) -> Any:
     u, s, vh = _known_svd(a, u, s, vh)
-    u, vh = _aligned(u, s, vh, tangents[0])
+    u, vh = _aligned(only_forwards_at_ties(u, s), s, vh, tangents[0])
     return np.sum(u * (tangents[0] @ adjoint(vh)), axis=-2)
 
 

@@ -91,7 +91,7 @@ class Series:
         kind = self.family.kind if kind is None else kind
         if kind not in _FAMILIES or polynomial.Polynomial not in (kind, self.family.kind):
             leave_to_numpy(_KIND, "such a conversion")
-        target = kind([0.0], domain, window)
+        target: Series = kind([0.0], domain, window)
         (own_offset, own_scale), (new_offset, new_scale) = _mapping(self), _mapping(target)
         scale = own_scale / new_scale
         offset = own_offset - scale * new_offset
