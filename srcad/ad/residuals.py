@@ -276,8 +276,18 @@ class Residuals:
         allocates = op.result.is_array and op.aliasing is not Aliasing.TAKES_ITEM
         if allocates and (storage.is_written(op.result) or storage.passes_through_list(op.result)):
             return False
+        if self._is_steady_entry(op) and storage.find(op.args[0]) in self._undone:
+            return True
         unchanged = not any(storage.overwritten_after(arg, op) for arg in op.args)
         return op.primitive.is_cheap(op) and unchanged and not self._may_decide_otherwise(op)
+
+    def _is_steady_entry(self, op: Op | None) -> bool:
+        """Whether it reads one entry of an array that the innermost loop around it leaves alone."""
+        if op is None or not op.is_a(ops.Index) or op.result.is_array:
+            return False
+        storage = self._storage
+        loop = next((holder for holder in storage.ancestors(op) if holder.is_a(ops.Loop)), None)
+        return loop is not None and storage.find(op.args[0]) not in storage.writes(loop)
 
     def _may_decide_otherwise(self, op: Op) -> bool:
         """Whether it is a comparison or the like, of numbers that may round differently next time.
@@ -318,13 +328,19 @@ class Residuals:
             looped = any(holder.is_a(ops.Loop) for holder in storage.ancestors(op))
             if not reads or not looped or ops.function_of(op) in (np.add, np.subtract, np.negative):
                 continue
-            for array in op.args:
-                if not array.is_array or not storage.overwritten_after(array, op):
+            is_scaling = ops.function_of(op) is np.multiply and any(
+                isinstance(arg, Const) for arg in op.args
+            )
+            for arg in op.args:
+                entry = arg.op if arg.op in storage.start and not is_scaling else None
+                reader = entry if entry and self._is_steady_entry(entry) else op
+                array = arg if reader is op else reader.args[0]
+                if not array.is_array or not storage.overwritten_after(array, reader):
                     continue
                 simple = storage.is_local(array) and storage.by_value(array)
                 alone = not storage.flows(array)
                 writes_less = all(
-                    _rank(write) < array.ndim or order(write, _rank(write)) < order(op, array.ndim)
+                    _rank(write) < arg.ndim or order(write, _rank(write)) < order(reader, arg.ndim)
                     for write in storage.writers(array)
                 )
                 if simple and alone and writes_less:

@@ -266,11 +266,22 @@ def _check_python_int(writer: Writer, name: str, operands: list[Expr]) -> None:
         largest = 2**63 if sizes[1] > 63 else max(sizes[0] ** sizes[1], sizes[0] << sizes[1])
     else:
         largest = sizes[0] * sizes[1] if name == "multiply" else sum(sizes)
-    if largest >= 2**63:
+    if largest >= 2**63 and not _guess_small_factors(writer, name, operands):
         left, right = (writer.cast(operand, "float64") for operand in operands)
         if name == "left_shift":
             name, right = "multiply", writer.apply("exp2", right)
         _check_fits(writer, writer.apply(name, left, right))
+
+
+def _guess_small_factors(writer: Writer, name: str, operands: list[Expr]) -> bool:
+    """For a product or power of loop counters. Unlike its size, theirs is checked only once."""
+    factors = list(map(Affine.of, operands))
+    count = factors.pop().constant if name == "power" else 2
+    counts_turns = all(var in writer.loop_starts for x in factors for var in x.variables())
+    if name not in ("multiply", "power") or count not in (2, 3) or not counts_turns:
+        return False
+    limit = Affine.of(2 ** (62 // count))
+    return all(writer.guess("factor", limit - x * sign) for x in factors for sign in (1, -1))
 
 
 def _magnitude(writer: Writer, value: Affine) -> int:

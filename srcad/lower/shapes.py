@@ -31,6 +31,9 @@ def lower_dim(lowering: Lowering, op: Op) -> None:
 @rule(ops.Broadcast)
 def lower_broadcast(lowering: Lowering, op: Op) -> None:
     shape = _new_shape(lowering, op)
+    if op.as_a(ops.Broadcast).is_blank:
+        lowering.new(op.result, shape)
+        return
     lowering.define(op.result, arrays.stretched(lowering, lowering.array(op.args[0]), shape, True))
 
 

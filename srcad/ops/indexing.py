@@ -226,7 +226,7 @@ class Scatter(Write):
         shadow = sweep.buffer(target)
         cotangent = gather(shadow, indices) if sweep.is_active(value) else None
         if not self.adds:
-            if cotangent is not None:
+            if cotangent is not None and mask_of(indices) is None:
                 cotangent = where(_last_writers(shadow, indices, cotangent), cotangent, 0.0)
             scatter(shadow, indices, target.dtype.type(0))
         if cotangent is not None:
@@ -259,6 +259,20 @@ def positions(mask: Value) -> list[Value]:
         return [index(found, [axis]) for axis in range(mask.ndim)]
 
 
+def mask_of(indices: Sequence[Value]) -> Value | None:
+    """The mask, if these are all its positions in order, and numbers. None then repeats."""
+    rows = [index.op for index in indices if index.ndim]
+    source = rows[0].args[0].op if rows and rows[0] and rows[0].is_a(Index) else None
+    if source is None or not source.is_a(Positions) or source.args[0].ndim != len(rows):
+        return None
+    for axis, row in enumerate(rows):
+        if not (row and row.is_a(Index) and row.args[0].op is source):
+            return None
+        if not is_const(key_of(row)[0], axis) or key_of(row)[1:] != [EVERYTHING]:
+            return None
+    return source.args[0]
+
+
 def _last_writers(target: Value, indices: Sequence[Value], gathered: Value) -> Value:
     """True for each write of a scatter that no later one replaces."""
     trailing = target.ndim - len(indices)
@@ -267,7 +281,8 @@ def _last_writers(target: Value, indices: Sequence[Value], gathered: Value) -> V
     for extent in extents:
         count = count * extent
     tickets = reshape(arange(count), extents)
-    owners = broadcast(INT.dtype.type(0), [dim(target, axis) for axis in range(len(indices))])
+    lengths = [dim(target, axis) for axis in range(len(indices))]
+    owners = broadcast(INT.dtype.type(0), lengths, is_blank=True)
     scatter(owners, indices, tickets)
     wins = apply("equal", gather(owners, indices), tickets)
     return index(wins, [*[EVERYTHING] * wins.ndim, *[None] * trailing])

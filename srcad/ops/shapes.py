@@ -61,10 +61,13 @@ class Broadcast(Fresh, Linear):
     reads_by_entry = True
 
     like: Value | None = None  # the array whose layout NumPy's result would follow
+    is_blank: bool = False  # no entry is read before it is written, so it need not be filled
 
     def python(self, op: Op, *args: str) -> str:
         source, extents = op.args[0], tuple_text(args[1:]) if len(args) != 2 else args[1]
         dtype = "" if source.dtype == np.float64 else f", {dtype_text(source.dtype)}"
+        if self.is_blank:
+            return f"np.empty({extents}{dtype})"
         if isinstance(source, Const) and source.value == 0 and not np.signbit(source.value.real):
             return f"np.zeros({extents}{dtype})"
         return f"np.full({extents}, {args[0]}{dtype})"
@@ -255,12 +258,12 @@ def shape(x: Value) -> list[Value]:
     return [dim(x, axis) for axis in range(x.ndim)]
 
 
-def broadcast(x: Any, extents: Sequence[Any]) -> Value:
+def broadcast(x: Any, extents: Sequence[Any], is_blank: bool = False) -> Value:
     source, sizes = as_value(x), [as_value(n) for n in extents]
     if source.ndim > len(sizes):
         raise ValueError("cannot broadcast an array to a shape with fewer dimensions")
     result = Array(source.dtype, static_dims(sizes))
-    return builder.emit(Broadcast(), [source, *sizes], [result]).result
+    return builder.emit(Broadcast(is_blank=is_blank), [source, *sizes], [result]).result
 
 
 def zeros(extents: Sequence[Any], dtype: DType) -> Value:

@@ -3,7 +3,7 @@
 `a[m] = f(a[m], b[m])` becomes `a[...] = where(m, f(a, b), a)`, and `f(a[m]).sum()` becomes
 `where(m, f(a), 0).sum()`. That is sound if `f` works entry by entry and cannot raise on a value,
 and if nothing else sees the selected arrays. The entries that `where` discards have no derivative,
-whatever `f` makes of them.
+whatever `f` makes of them. Where that does not apply, `a[m] += b` is still one scatter that adds.
 """
 
 from __future__ import annotations
@@ -15,12 +15,12 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from srcad import ops
-from srcad.analysis.storage import Storage, StorageClass
+from srcad.analysis.storage import Storage, StorageClass, root
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value
 from srcad.ir.types import INT, Array, broadcast_dims
-from srcad.ops.indexing import EVERYTHING
-from srcad.passes.rewriting import blocks_of, replace_uses, users_of
+from srcad.ops.indexing import EVERYTHING, mask_of
+from srcad.passes.rewriting import blocks_of, remove, replace_uses, users_of
 
 
 def select_through_masks(body: Block) -> None:
@@ -31,6 +31,32 @@ def select_through_masks(body: Block) -> None:
         for selection in _Finder(block, storage).selections():
             if selection.is_closed(users):
                 selection.rewrite(block)
+    updates = [op for op in body.walk() if op.is_a(ops.Scatter) and mask_of(_indices(op))]
+    if updates:
+        storage, users = Storage.of(body), users_of(body)
+        for op in updates:
+            _add_in_place(op, storage, users)
+
+
+def _add_in_place(scatter: Op, storage: Storage, users: dict[Value, list[Op | None]]) -> None:
+    """`part = a[m]; part += b; a[m] = part`, if nothing else sees `part` or changes the rest."""
+    array, part, *indices = scatter.args
+    gather, block = part.op, scatter.block
+    assert block is not None
+    if scatter.as_a(ops.Scatter).adds or not (gather and gather.is_a(ops.Gather)):
+        return
+    mask = mask_of(indices)
+    if gather.block is not block or gather.args[0] is not array:
+        return
+    if mask_of(_indices(gather)) is not mask or _basic_key(gather) != _basic_key(scatter):
+        return
+    match [op for op in users[part] if op is not scatter and not (op and op.is_a(ops.Dim))]:
+        case [Op(ops.Store(adds=True), [target, term]) as update] if target is part is not term:
+            first, last = block.ops.index(gather), block.ops.index(scatter)
+            writers = [op for op in block.ops[first:last] if storage.writes(op)]
+            if writers == [update] and all(key == EVERYTHING for key in ops.key_of(update)):
+                scatter.primitive, scatter.args[1] = ops.Scatter(adds=True), term
+                remove(update)
 
 
 def _positions_of(op: Op) -> Op | None:
@@ -65,8 +91,8 @@ class _Selection:
     members: set[Value]
 
     def is_closed(self, users: dict[Value, list[Op | None]]) -> bool:
-        has_views = any(op.is_view for op in self.steps)
-        if has_views and any(op.is_a(ops.Store) for op in self.steps):
+        viewed = {root(op.result) for op in self.steps if op.is_view}
+        if any(op.is_a(ops.Store) and root(op.args[0]) in viewed for op in self.steps):
             return False
         return all(user in self.steps for value in self.members for user in users[value])
 

@@ -57,6 +57,8 @@ GCC_FLAGS = (
     "-fno-delete-null-pointer-checks",
     # With AVX-512, gcc 12.2 packs unrolled short rows into vectors wrongly. Loops still vectorise.
     "-fno-tree-slp-vectorize",
+    # A recurrence along an array then keeps its last entry in a register.
+    "-fpredictive-commoning",
     "-ftrack-macro-expansion=0",
 )
 # These take a fifth of gcc's time, and the benchmarks run no faster for them.
