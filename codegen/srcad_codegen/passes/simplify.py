@@ -103,10 +103,18 @@ class _Simplifier(Rewriter):
         element = self.access(expr.buffer, expr.index)
         place = resource(element[0])
         value = self.memory.get(place, {}).get(element)
-        if value is None:
-            self.unread.pop(place, None)
-            value = self.let(Load(*element), var)
-            self.remember(place, self.memory.get(place, {}), element, value)
+        if value is not None:
+            return value
+        unread = self.unread.get(place, {})
+        earlier = unread.get(element)
+        self.unread[place] = {at: store for at, store in unread.items() if _disjoint(at, element)}
+        if earlier and earlier.combine:  # the sum is made here, and need not be read back
+            self.dropped.add(earlier)
+            value = self.combine(earlier.combine, self.let(Load(*element), None), earlier.value)
+            self.write(element, value, None)
+            return value
+        value = self.let(Load(*element), var)
+        self.remember(place, self.memory.get(place, {}), element, value)
         return value
 
     def bind(self, value: Expr, var: Var | None = None) -> Expr:
@@ -210,8 +218,11 @@ class _Simplifier(Rewriter):
             self.equalities[solution[0]] = solution[1]
 
     def store(self, store: Store) -> None:
-        value, combine = self.atom(store.value), store.combine
-        buffer, index = element = self.access(store.buffer, store.index)
+        value = self.atom(store.value)
+        self.write(self.access(store.buffer, store.index), value, store.combine)
+
+    def write(self, element: Element, value: Expr, combine: str | None) -> None:
+        buffer, index = element
         place = resource(buffer)
         contents, unread = self.memory.get(place, {}), self.unread.get(place, {})
         earlier = unread.get(element)
