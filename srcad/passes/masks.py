@@ -27,15 +27,15 @@ def select_through_masks(body: Block) -> None:
     if not any(op.is_a(ops.Positions) for op in body.walk()):
         return
     storage, users = Storage.of(body), users_of(body)
+    updates = [op for op in body.walk() if op.is_a(ops.Scatter) and mask_of(_indices(op))]
+    for op in updates:
+        _add_in_place(op, storage, users)
+    if updates:
+        storage, users = Storage.of(body), users_of(body)
     for block in blocks_of(body):
         for selection in _Finder(block, storage).selections():
             if selection.is_closed(users):
                 selection.rewrite(block)
-    updates = [op for op in body.walk() if op.is_a(ops.Scatter) and mask_of(_indices(op))]
-    if updates:
-        storage, users = Storage.of(body), users_of(body)
-        for op in updates:
-            _add_in_place(op, storage, users)
 
 
 def _add_in_place(scatter: Op, storage: Storage, users: dict[Value, list[Op | None]]) -> None:
@@ -120,8 +120,8 @@ class _Selection:
             case ops.Scatter(adds):
                 key = _basic_key(op)
                 old = ops.index(args[0], key)
-                new = old + args[1] if adds else args[1]
-                ops.store(args[0], key, ops.where(_aligned(mask, old), new, old))
+                kept = _neutral(old) if adds else old
+                ops.store(args[0], key, ops.where(_aligned(mask, old), args[1], kept), add=adds)
             case ops.Store(adds):
                 whole[op.args[0]] = args[0] + args[1] if adds else args[1]
             case ops.Index():
@@ -138,6 +138,12 @@ class _Selection:
                 dims = broadcast_dims(*(arg.dims for arg in args))
                 return builder.emit(op.primitive, args, [Array(op.result.dtype, dims)]).result
         return None
+
+
+def _neutral(like: Value) -> Value:
+    """Adding it changes nothing, not even the sign of a zero."""
+    zero = like.dtype.type(0)
+    return Const(-zero if like.dtype.kind in "fc" else zero)
 
 
 def _aligned(mask: Value, array: Value) -> Value:

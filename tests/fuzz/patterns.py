@@ -29,6 +29,7 @@ class PatternGenerator(Generator):
                 f"{v}_t = np.sqrt({q}[{v}_m]) * {s}\n{gap}\n{v}[{v}_m] = {v}_t + {v}[{v}_m]",
                 f"{v}[{v}_m] *= np.cos({r}[{v}_m])\n{gap}\n{v}[~{v}_m] += {s}",
                 f"{v}_t = {r}[{q} > 0.1]\n{gap}\n{v}_t *= {s}\n{v} = np.sum({v}_t**2) + len({v}_t)",
+                f"{v}[{v}_m] -= np.cumsum({r}[{v}_m]) / 99\n{gap}\n{v}[{v}_m] += {r}[{v}_m]",
                 f"{v}[{v} < 0] = np.log(1 - {v}[{v} < 0])",
                 f"{v}_t = {r}[{v}_m]\n{v}[{v}_m] = {v}_t[::-1]",
             ]
@@ -67,6 +68,12 @@ class PatternGenerator(Generator):
                 f"for {i} in range(k % 3):\n    {v}[{i} : {i} + n - 2] *= np.cos({other}[2:])",
                 f"{v} = np.zeros((n - 2, m - 2))\nfor {i} in range(k % 3 + 1):\n    {v} += "
                 f"{column}[{i}] * {grid}[{i} : {i} + n - 2, {i} : {i} + m - 2]",
+                f"{rows}{v}_t = 0.0\n    for {j} in range(m):\n"
+                f"        {v}_t += np.sin({v}[{i} - 1, {j}] * {v}[{up}, {j}]) / m\n"
+                f"    {v}[{i}, {up}] = {v}_t",
+                f"{v} = np.sin({column}[:, None] * np.arange(6))\nfor {i} in range(k + 1):\n"
+                f"    {v} += np.sin({v} * {s}) / (1 + np.sum({v}**2, axis=1, keepdims=True))\n"
+                f"    {v}[{self.pick([':', f'{column} > 0'])}, {i}] *= np.cos({column}[0])",
                 f"{v} = np.exp(-np.sum(({v}[:40, None] - {other}[:90]) ** 2, axis=-1))",
             ]
         )

@@ -273,3 +273,15 @@ def test_dots_raise_only_if_there_are_any():
     assert srcad.grad(all_dots, backend="numpy")(normal(7, 6), normal(0, 5)).sum() == 0
     with pytest.raises(ValueError, match="matmul"):
         srcad.grad(all_dots, backend="numpy")(normal(7, 6), normal(8, 5))
+
+
+def test_an_update_of_picked_rows_is_one_scatter():
+    def rows(x, y):
+        z = x.copy()
+        z[x[:, 0] > 0] -= np.cumsum(z[x[:, 0] > 0], axis=0) * y[0]
+        z[[0, 1, 0]] += y[:3]  # the last of two writes wins
+        return np.sum(z**3)
+
+    text = adjoint(rows, normal(7, 5), normal(7, 5))
+    assert text.count("np.empty(") == 1
+    assert_native_agrees(rows, normal(7, 5), normal(7, 5))

@@ -161,3 +161,22 @@ def test_short_axes_stay_free_where_they_would_unroll_loops():
 
     text = srcad.grad(pairs).source(RNG.random(12), RNG.random(2000), target="c")
     assert text.count("cos(") < 12
+
+
+def intervals(weight, scale):
+    n = len(weight)
+    z = np.ones((n + 1, n + 1))
+    for span in range(2, n + 1):
+        for i in range(n - span + 1):
+            total = z[i, i + span - 1]
+            for k in range(i, i + span - 1):
+                total += z[i, k] * weight[k, i + span - 1] * z[k + 1, i + span - 1]
+            z[i, i + span] = scale * total
+            z[i, i] *= 0.9  # which later turns read
+    return np.log(z[0, n])
+
+
+def test_a_table_is_restored_where_its_reads_outnumber_its_writes():
+    args = RNG.random((6, 6)), 0.7
+    srcad.check(intervals, *args, argnums=(0, 1), backend="numpy")
+    assert "old_z" in srcad.grad(intervals, (0, 1), backend="numpy").source(*args)

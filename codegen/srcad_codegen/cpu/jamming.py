@@ -38,7 +38,7 @@ from srcad_codegen.ir.statements import (
 )
 
 _WIDE, _MIDDLING, _NARROW = 256, 32, 8  # iterations; each needs a copy of what the body allocates
-_LONGEST_POOR_LOOP = 12  # such a loop fills too few lanes to be worth vectorising itself
+LONGEST_POOR_LOOP = 12  # such a loop fills too few lanes to be worth vectorising itself
 _SHORTEST_PICKED_ROW = 6
 _LARGEST_ON_STACK = 1024  # elements
 
@@ -81,7 +81,7 @@ def plan_for(loop: For) -> Plan | None:
         if walks_columns or _are_recurrences(innermost):
             return Plan(_WIDE if is_contiguous and not arrays else _NARROW)
         is_poor = all(map(is_short, nested)) and _fill_few_lanes(innermost)
-        if is_poor and not (any(map(collapses, [loop, *nested])) or _picks_rows(loop, innermost)):
+        if is_poor and not (any(map(collapses, [loop, *nested])) or picks_rows(loop, innermost)):
             return Plan(_MIDDLING)
     beside = [statement for statement in loop.body if not summarise([statement]).loops]
     are_small = all(array.space == "stack" for array in arrays)
@@ -97,11 +97,11 @@ def _are_recurrences(innermost: list[For]) -> bool:
 
 def _fill_few_lanes(innermost: list[For]) -> bool:
     """A plain sweep over short rows is left for `collapse`, so one of them must carry a sum."""
-    are_poor = all((trips_of(inner) or 0) <= _LONGEST_POOR_LOOP for inner in innermost)
+    are_poor = all((trips_of(inner) or 0) <= LONGEST_POOR_LOOP for inner in innermost)
     return are_poor and any(not inner.parallel or inner.parallel.reductions for inner in innermost)
 
 
-def _picks_rows(loop: For, innermost: list[For]) -> bool:
+def picks_rows(loop: For, innermost: list[For]) -> bool:
     """Whether it looks up rows that fill most of a vector. Each entry would become a gather."""
     computed = {statement.var for statement in walk(loop.body) if isinstance(statement, Let)}
     return any(

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 
+from srcad_codegen.cpu.layouts import Layouts, better_layouts, short_rows, with_last, worth_a_copy
 from srcad_codegen.cpu.strips import accesses
 from srcad_codegen.ir.dependence import READ, WRITE, mark_parallel, resource, summarise
-from srcad_codegen.ir.expressions import INT, Affine, Buffer, Index, Load, Var
+from srcad_codegen.ir.expressions import INT, Affine, Buffer, Load, Var
 from srcad_codegen.ir.operations import identity
-from srcad_codegen.ir.rewrite import Relocation, Rewriter, loops_over
-from srcad_codegen.ir.statements import Alloc, Block, For, Let, Store, blocks, walk
+from srcad_codegen.ir.rewrite import Rewriter, loops_over
+from srcad_codegen.ir.statements import Alloc, Block, For, Let, Statement, Store, blocks, walk
 from srcad_codegen.passes.buffers import place_buffers
 from srcad_codegen.passes.simplify import simplify
 
@@ -21,13 +22,36 @@ _LARGEST_BODY = 600  # statements, once written out
 def write_out_short_loops(block: Block) -> Block:
     """`block` must have its verdicts."""
     chosen = _over_registers(block)
-    size = summarise(block).size
     block = _transposed(block, chosen)
+    if layouts := better_layouts(block):
+        _lay_out(block, layouts, chosen)
+    block = [part for statement in block for part in _on_best_layout(statement, chosen)]
     if chosen:
         block = place_buffers(simplify(place_buffers(_unrolled(block, chosen))))
-    if chosen or summarise(block).size != size:
         mark_parallel(block)
     return block
+
+
+def _lay_out(block: Block, layouts: Layouts, chosen: set[For]) -> None:
+    """Reorders axes, and adds to `chosen` the short loops that then go across rows."""
+    for loop in walk(block):
+        rows = short_rows(loop) if isinstance(loop, For) else []
+        are_flat = all(_is_flat_and_short(row, _MOST_COORDINATES) for row in rows)
+        size = sum((_trips(row) or 0) * len(row.body) for row in rows)
+        is_affected = any(access.buffer in layouts for access in accesses([*rows]))
+        if are_flat and is_affected and size <= _LARGEST_BODY:
+            chosen.update(rows)
+    for statement in walk(block):
+        if isinstance(statement, Alloc) and isinstance(old := statement.target, Buffer):
+            statement.target = layouts[old][0] if old in layouts else old
+    _relocate(block, Rewriter(relocations={old: move for old, (_, move) in layouts.items()}))
+    mark_parallel(block)
+
+
+def _on_best_layout(statement: Statement, chosen: set[For]) -> Block:
+    if isinstance(statement, For) and (layouts := worth_a_copy(statement)):
+        return _on_copies(statement, layouts, chosen)
+    return [statement]
 
 
 def _trips(loop: For) -> int | None:
@@ -89,7 +113,7 @@ def _transposed(block: Block, chosen: set[For]) -> Block:
     result: Block = []
     for statement in block:
         if isinstance(statement, For) and (points := _points(statement, chosen)):
-            result += _on_columns(statement, points)
+            result += _on_copies(statement, {rows: with_last(rows, 0) for rows in points}, chosen)
             continue
         for inner in blocks(statement):
             inner[:] = _transposed(inner, chosen)
@@ -131,24 +155,22 @@ def _points(outer: For, chosen: set[For]) -> list[Buffer]:
     return list(points)
 
 
-def _on_columns(outer: For, points: list[Buffer]) -> Block:
+def _on_copies(outer: For, layouts: Layouts, chosen: set[For]) -> Block:
+    """Runs a loop on copies of some arrays, in other layouts."""
     uses = summarise([outer]).uses
     before: Block = []
     after: Block = []
-    relocations: dict[Buffer, Relocation] = {}
-    for rows in points:
-        columns = Buffer(rows.dtype, rows.shape[::-1], hint=rows.hint)
-        mode = uses[resource(rows)].mode
+    for array, (copy, move) in layouts.items():
+        mode = uses[resource(array)].mode
         combine = None if mode in (READ, WRITE) else mode  # a loop around may share the sum out
-        i, j = Var(INT, "i"), Var(INT, "j")
-        by_row, by_column = (Affine.of(i), Affine.of(j)), (Affine.of(j), Affine.of(i))
-        start = identity(combine, rows.dtype) if combine else Load(rows, by_row)
-        before += [Alloc(columns), *_copy(Store(columns, by_column, start), [j, i], columns.shape)]
+        index = tuple(Affine.of(Var(INT, "i")) for _ in array.shape)
+        moved = Load(*move(index))
+        start = identity(combine, array.dtype) if combine else Load(array, index)
+        before += [Alloc(copy), *_copy(Store(copy, moved.index, start))]
         if mode != READ:
-            finish = Store(rows, by_row, Load(columns, by_column), combine)
-            after += _copy(finish, [i, j], rows.shape)
-        relocations[rows] = _swapped_into(columns)
-    _relocate(outer.body, Rewriter(relocations=relocations))
+            after += _copy(Store(array, index, moved, combine))
+    _lay_out([outer], layouts, chosen)
+    mark_parallel([*before, *after])
     return [*before, outer, *after]
 
 
@@ -161,11 +183,9 @@ def _relocate(block: Block, rewriter: Rewriter) -> None:
             block[position] = rewriter.statement(statement)
 
 
-def _swapped_into(columns: Buffer) -> Relocation:
-    return lambda index: (columns, index[::-1])
-
-
-def _copy(store: Store, variables: list[Var], extents: Index) -> Block:
+def _copy(store: Store) -> Block:
+    """Runs a store for each entry of its buffer. Each part of its index is a variable."""
     entry = Var(store.buffer.dtype)
     body: Block = [Let(entry, store.value), dataclasses.replace(store, value=entry)]
-    return Rewriter(clone=True).block(loops_over(variables, list(extents), body))
+    variables = [var for at in store.index for var in at.variables()]
+    return Rewriter(clone=True).block(loops_over(variables, list(store.buffer.shape), body))

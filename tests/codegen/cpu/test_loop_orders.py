@@ -176,3 +176,18 @@ def test_repeated_products_with_vectors_take_rows_in_groups():
 
     sizes = [(38, 41), (3, 35), (40, 40)]
     assert "group" in native_text(controlled, *[(normal(n, m), normal(m)) for n, m in sizes])
+
+
+def test_arrays_with_short_rows_are_laid_out_for_the_lanes():
+    def yielding(texture, strength, strains):
+        stress, total = np.zeros((len(texture), 6)), 0.0
+        for strain in strains:
+            stress += texture[:, :6] * strain[0]
+            size = np.sqrt(np.sum(stress**2, axis=1))
+            yields = size > strength
+            stress[yields] -= 0.5 * stress[yields] / size[yields, None]
+            total += np.sum(stress[:, 1] * stress[::-1, 4])
+        return total
+
+    lists = [(normal(n, 6), 2 + normal(n), normal(40, 1)) for n in (203, 37)]
+    assert "sr_times(6, n_1)" in native_text(yielding, *lists)
