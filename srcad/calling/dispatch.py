@@ -151,6 +151,7 @@ class Dispatcher:
                     flat = variant.run(*inputs)
             except Surprise as surprise:
                 last = surprise
+                entries.forget_trapped_error()
                 entries.take_back_stores()
                 _restore(originals)
                 variant, inputs = self._after(surprise, variant, args, kwargs)

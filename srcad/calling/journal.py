@@ -26,6 +26,7 @@ from srcad.frontend.foreign import live_settings
 from srcad.frontend.foreign.borrowing import FETCHES
 from srcad.frontend.model.outer_changes import is_store
 from srcad.frontend.model.signature import Path
+from srcad.frontend.python import float_errors
 from srcad.ir.nodes import Const, Function, Op, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import OBJECT
@@ -124,6 +125,15 @@ class Entries(list[Entry]):
         while self.stores:
             _, restore = self.stores.pop()
             restore()
+
+    def forget_trapped_error(self) -> None:
+        """The next program asks first whether that operation fails, and then passes over it."""
+        if (
+            self
+            and self[-1].error is not None
+            and self[-1].callee == float_errors.trapping.__name__
+        ):
+            self.pop()
 
     def note_earlier_setting(self, path: Path, value: Any) -> None:
         """The last entry is the first call to have changed it."""

@@ -223,3 +223,35 @@ def test_a_clean_up_whose_time_is_unknown_is_refused():
     for function, reason in [(by_finaliser, "__del__"), (by_generator, "left unfinished")]:
         with pytest.raises(srcad.UnsupportedError, match=reason):
             jit(function)(X)
+
+
+def by_a_method(x):
+    try:
+        return x[x > 2].max()
+    except ValueError:
+        return x[0]
+
+
+def by_a_write(x):
+    kept = np.zeros(2)
+    try:
+        kept[:] = x[x > 1]
+    except Exception:
+        kept += x[0]
+    return kept.sum()
+
+
+def by_a_warning(x):
+    with warnings.catch_warnings(action="error"):
+        try:
+            return np.log(x[2] - 2)
+        except RuntimeWarning:
+            return x[0]
+
+
+@pytest.mark.parametrize("function", [by_a_method, by_a_write, by_a_warning])
+def test_an_error_from_inside_an_operation_is_caught(function, backend):
+    compiled = srcad.value_and_grad(function, backend=backend)
+    for x in (X, X / 3, X):
+        assert compiled(x)[0] == pytest.approx(function(x))
+    assert compiled(X / 3)[1][0] >= 1

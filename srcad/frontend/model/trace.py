@@ -140,12 +140,12 @@ class Handler:
 class Failures:
     """The errors of operations that the program is ready to catch. See `python/failures.py`."""
 
-    met: tuple[type[BaseException], ...] = ()
+    met: tuple[tuple[type[Exception], object], ...] = ()  # each with where it was raised
     stop: int | None = None  # under which a run reports another
 
-    def report(self, error: BaseException) -> None:
-        if self.stop is not None and type(error) not in self.met:
-            surprise(self.stop, type(error))
+    def report(self, span: object, error: BaseException) -> None:
+        if self.stop is not None and (type(error), span) not in self.met:
+            surprise(self.stop, (type(error), span))
 
 
 @dataclasses.dataclass(frozen=True)

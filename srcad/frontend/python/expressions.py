@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
-import dataclasses
 import functools
 import operator
 import types
@@ -96,7 +95,7 @@ class Evaluator:
                 node, self._name, self._caller, trace.handled, self._turn
             )
             if trace.handled:
-                cursor.position = dataclasses.replace(cursor.position, report=trace.failures.report)
+                cursor.position = failures.reporting(cursor.position)
         try:
             yield
         except faults.SIGNALS:
@@ -346,7 +345,7 @@ class Evaluator:
             return reflection.locals_of(self)
         if function is super:
             return Super(*(args or (self.load("__class__"), self.load(self.scope.parameters[0]))))
-        failures.before(calls.real_function(function), args, kwargs)
+        failures.before_call(function, args, kwargs)
         if not self._is_cited:
             return calls.call(function, args, kwargs)
         result = (_call_minding_types if trace.promoted else calls.call)(function, args, kwargs)

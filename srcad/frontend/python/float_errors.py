@@ -19,7 +19,7 @@ from srcad import ops
 from srcad.frontend.model import flow, lifting
 from srcad.frontend.model.trace import trace
 from srcad.frontend.model.values import Datum, is_numeric, is_static
-from srcad.frontend.python import calls
+from srcad.frontend.python import calls, failures
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.primitive import Effect
 from srcad.runtime import portable
@@ -109,9 +109,10 @@ def check(
         return
 
     def repeat() -> None:
-        modes = {kind: "warn" if kind in _warning() else "raise" for kind in sorted(kinds)}
+        modes = tuple((kind, "warn" if kind in _warning() else "raise") for kind in sorted(kinds))
         positional = [modes, function, *map(_constant, args)]
         named = {key: _constant(value) for key, value in kwargs.items()}
+        failures.before(trapping, positional, named)
         ops.callback(trapping, positional, named, [], Effect.ORDERED if _warning() else Effect.PURE)
 
     value = as_value(result)
@@ -134,5 +135,5 @@ def _constant(value: Datum) -> Any:
 
 @portable
 def trapping(modes: Any, function: Any, /, *args: Any, **kwargs: Any) -> None:
-    with np.errstate(**modes):
+    with np.errstate(**dict(modes)):
         function(*args, **kwargs)

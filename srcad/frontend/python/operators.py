@@ -74,6 +74,7 @@ FUNCTIONS = {
     if primitive.operator is not None and primitive.operator.serves_arrays
 }
 FUNCTIONS["matmul"] = operator.matmul
+IN_PLACE = {name: vars(operator).get(f"i{f.__name__.rstrip('_')}") for name, f in FUNCTIONS.items()}
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 

@@ -8,6 +8,7 @@ import copy
 import functools
 import importlib
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -23,6 +24,7 @@ from srcad.frontend.model import (
     registry,
     specialising,
     surveying,
+    unwinding,
     values,
 )
 from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_size, trace
@@ -32,6 +34,7 @@ from srcad.frontend.python import (
     calls,
     class_bodies,
     exceptions,
+    failures,
     iteration,
     operators,
     patterns,
@@ -208,7 +211,9 @@ class Executor(Evaluator):
             case ast.Attribute(owner, name):
                 attributes.assign(self.evaluate(owner), name, value)
             case ast.Subscript(owner, key):
-                subscripts.assign(self.evaluate(owner), self.evaluate(key), value)
+                given = self.evaluate(owner), self.evaluate(key), value
+                failures.before(operator.setitem, given, {})
+                subscripts.assign(*given)
             case ast.Tuple(targets) | ast.List(targets):
                 star = next((k for k, t in enumerate(targets) if isinstance(t, ast.Starred)), None)
                 items = flow.each_option(lambda v: _destructured(v, len(targets), star), value)
@@ -227,8 +232,9 @@ class Executor(Evaluator):
                 owner, target.attr, operators.in_place(name, old, self.evaluate(node.value))
             )
         else:
-            old = self.load(target.id)
-            self.store(target.id, operators.in_place(name, old, self.evaluate(node.value)))
+            old, value = self.load(target.id), self.evaluate(node.value)
+            failures.before(operators.IN_PLACE.get(name), [old, value], {})
+            self.store(target.id, operators.in_place(name, old, value))
 
     def _delete(self, node: ast.Delete) -> None:
         for target in node.targets:
@@ -509,7 +515,7 @@ def _destructured(value: Datum, count: int, star: int | None) -> tuple[Any, ...]
         items = iteration.indexable(callbacks.typed(value))
         if isinstance(items.length, Value):
             message = f"wrong number of values to unpack (expected {count})"
-            ops.require(ops.apply("equal", items.length, count), ValueError, message)
+            unwinding.require(ops.apply("equal", items.length, count), ValueError, message)
         if isinstance(items.length, Value) or items.length == count:
             return tuple(items.at(k) for k in range(count))
         fail(ValueError, f"wrong number of values to unpack (expected {count}, got {items.length})")
