@@ -31,6 +31,7 @@ from srcad.frontend.model.values import (
     Closure,
     Datum,
     Intrinsic,
+    Thrown,
     is_instance,
     is_numeric,
 )
@@ -97,7 +98,8 @@ def traced_call(
                 )
                 out = structures.map_leaves(lambda leaf: _detached(of_one_rank(leaf)), out)
                 outputs = list(filter(is_output, structures.leaves(out)))
-        except Raised:
+        except Raised as raised:
+            raised.thrown = _kept(raised.thrown, block)
             outer_changes.reach_captured_arrays(block)
             passes.prepare(block, inputs)
             _refuse_before_running(block, inputs)
@@ -118,6 +120,18 @@ def traced_call(
     check_dropped_zeros(probes, outputs)
     restore_curvature(probes, outputs, specialising.assumption, with_roots=not is_forwards)
     return Call(block, inputs, outputs, out, aux)
+
+
+def _kept(thrown: Datum, block: Block) -> Any:
+    """What an error is made of must outlive the passes, since it is raised after the block."""
+    if isinstance(thrown, Thrown):
+        args = tuple(_kept(arg, block) for arg in thrown.args)
+        kwargs = {key: _kept(value, block) for key, value in thrown.kwargs.items()}
+        cause = _kept(thrown.cause, block)
+        return dataclasses.replace(thrown, args=args, kwargs=kwargs, cause=cause)
+    kept = _detached(thrown) if is_numeric(thrown) and isinstance(thrown, Value) else thrown
+    block.results += values_in(recipe(kept))
+    return kept
 
 
 def _learn_sums(block: Block) -> None:

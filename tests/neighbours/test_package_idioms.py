@@ -251,6 +251,17 @@ def test_no_rule_is_offered_for_making_a_masked_array():
     assert "defvjp(np.ma" not in str(refusal.value)
 
 
+def test_a_certain_error_keeps_the_message_that_the_data_shapes():
+    def loss(x):
+        message = f"bad {x[0]}"
+        if x[1] < 0:
+            message += "!"
+        raise ValueError(message, 2 * x[0])
+
+    with pytest.raises(ValueError, match=r"bad 0.7!.*1.4"):
+        srcad.grad(loss, backend="numpy")(X)
+
+
 def test_the_flag_of_a_read_only_view_is_not_guessed():
     def loss(x):
         return x[0] * np.diagonal(np.outer(x, x)).flags.writeable

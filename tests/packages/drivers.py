@@ -1158,3 +1158,129 @@ def rockphypy():
         return Fluid.vels(bulk, shear, 37.0, 2.65, p[2], 1.0, p[0])[0]
 
     return velocity, [0.25, 20.0, 2.2]
+
+
+@driver
+def metpy():
+    from metpy import calc
+    from metpy.units import units
+
+    def theta(p):
+        pressure, temperature = units.Quantity(p[0], "hPa"), units.Quantity(p[1], "K")
+        dew_point = units.Quantity(p[2], "K")
+        return calc.equivalent_potential_temperature(pressure, temperature, dew_point).magnitude
+
+    return theta, [850.0, 293.0, 288.0]
+
+
+@driver
+def pymoo():
+    from pymoo.problems import get_problem
+
+    problem = get_problem("welded_beam")
+
+    def penalised(design):
+        objectives, constraints = problem.evaluate(design)
+        return objectives[0] + np.sum(constraints**2)
+
+    return penalised, [0.5, 3.0, 8.0, 0.6]
+
+
+@driver
+def openap():
+    from openap import FuelFlow
+
+    aircraft = FuelFlow("A320")
+    return lambda p: aircraft.enroute(mass=p[0], tas=p[1], alt=p[2], vs=p[3]), [6e4, 400, 3e4, 200]
+
+
+@driver
+def neurodsp():
+    from neurodsp.filt import filter_signal
+    from neurodsp.spectral import compute_spectrum
+
+    times, noise = np.arange(200) / 100, np.random.default_rng(0).normal(size=200)
+
+    def alpha_power(p):
+        trace = p[0] * np.sin(2 * np.pi * p[1] * times) + noise
+        alpha = filter_signal(trace, 100, "bandpass", (8, 12), remove_edges=False)
+        return np.sum(compute_spectrum(alpha, 100)[1][8:13])
+
+    return alpha_power, [1.5, 10.3]
+
+
+@driver
+def chempy():
+    from chempy import ReactionSystem
+    from chempy.kinetics.arrhenius import arrhenius_equation
+
+    system = ReactionSystem.from_string("2 NO + O2 -> 2 NO2; 'k1'\n2 NO2 -> N2O4; 'k2'")
+
+    def rate(p):
+        amounts = {"NO": p[0], "O2": p[1], "NO2": p[2], "N2O4": 0.1}
+        return system.rates({**amounts, "k1": arrhenius_equation(1e3, 2e4, p[3]), "k2": 0.5})["NO2"]
+
+    return rate, [1.0, 2.0, 0.5, 300.0]
+
+
+@driver
+def kinpy():
+    import kinpy
+
+    joints = "".join(
+        f'<link name="{k + 1}"/><joint name="j{k}" type="revolute"><parent link="{k}"/>'
+        f'<child link="{k + 1}"/><origin xyz="0.5 0 0.1"/><axis xyz="{axis}"/></joint>'
+        for k, axis in enumerate(("0 0 1", "0 1 0", "1 0 0"))
+    )
+    arm = kinpy.build_serial_chain_from_urdf(
+        f'<robot name="a"><link name="0"/>{joints}</robot>', "3"
+    )
+    return lambda angles: np.sum(arm.forward_kinematics(angles).pos), [0.3, -0.5, 0.8]
+
+
+@driver
+def empymod():
+    import empymod
+
+    def field(resistivity):
+        receivers = [[500.0, 1000.0], [0.0, 0.0], 200.0]
+        response = empymod.dipole([0, 0, 100], receivers, [0, 300], resistivity, 1.0, verb=0)
+        return 1e10 * np.sum(np.abs(response))
+
+    return field, [1e3, 0.3, 2.0]
+
+
+@driver
+def properscoring():
+    from properscoring import crps_ensemble, crps_gaussian
+
+    def score(p):
+        ensemble = p[0] + p[1] * np.outer(1 + TIMES, [-1.0, -0.2, 0.4, 1.3])
+        return np.mean(crps_ensemble(SIGNAL, ensemble) + crps_gaussian(SIGNAL, p[0], p[1]))
+
+    return score, [2.1, 0.6]
+
+
+@driver
+def pycba():
+    import pycba
+
+    def reaction(p):
+        loads = [[1, 1, p[2], 0, 0], [2, 1, 20, 0, 0]]
+        beam = pycba.BeamAnalysis([p[0], 7.0], [p[1], 3e4], [-1, 0, -1, 0, -1, 0], loads)
+        beam.analyze(npts=10)
+        return beam.beam_results.R[1]
+
+    return reaction, [7.5, 2e4, 15.0]
+
+
+@driver
+def pyelli():
+    import elli
+
+    def psi(p):
+        film = elli.Layer(elli.Cauchy(p[0], p[1]).get_mat(), p[2])
+        sample = elli.Structure(elli.AIR, [film], elli.ConstantRefractiveIndex(3.9).get_mat())
+        return np.sum(sample.evaluate(np.linspace(400, 800, 5), 70).psi)
+
+    return psi, [1.45, 36.0, 120.0]

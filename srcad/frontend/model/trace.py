@@ -73,6 +73,7 @@ class Hints:
     refused: dict[Position, UnsupportedError] = dataclasses.field(default_factory=dict)
     # Those that differentiation has refused, and whether for an opaque call.
     refused_later: dict[Position, bool] = dataclasses.field(default_factory=dict)
+    ways_taken: set[tuple[object, Position]] = dataclasses.field(default_factory=set)
     costly: set[object] = dataclasses.field(default_factory=set)  # clauses that may be left out
     wasted_steps: int = 0  # in the passes that were abandoned
 
@@ -321,7 +322,12 @@ class Trace(threading.local):
         """
         line = None if anywhere else builder.cursor.position
         self.offers.setdefault(line, {})[topic, "offered"] = not (self.conditions or self.loops)
-        return (topic, "offered") in self.hints.observed
+        hints, is_taken = self.hints, (topic, "offered") in self.hints.observed
+        if is_taken and line is not None and (topic, line) not in hints.ways_taken:
+            hints.ways_taken.add((topic, line))
+            if hints.refused_later.pop(line, None) is not None:  # that was of the other way
+                del hints.refused[line]
+        return is_taken
 
     def new_exit(self) -> int:
         self.exits += 1
