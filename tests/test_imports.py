@@ -12,6 +12,7 @@ from srcad.ir.primitive import Fresh, Primitive
 from srcad.lower.context import RULES
 from srcad.ops.members import Members
 from srcad.ops.pause import Pause
+from srcad.passes.functions import stack_machine
 
 ROOT = Path(__file__).parent.parent
 PROJECTS = {"srcad": ROOT, "srcad_codegen": ROOT / "codegen"}
@@ -188,8 +189,10 @@ def descendants(kind):
 
 def can_run(kind):
     removed_by_passes = ops.Checkpoint, ops.Custom, ops.Detached, ops.StopGradient, ops.TargetIn
-    removed_by_passes += Members, Pause
-    return kind in removed_by_passes or kind in RULES or kind.python is not Primitive.python
+    removed_by_passes += Members, Pause, ops.Marker, ops.MarkedCopy
+    if issubclass(kind, removed_by_passes) or kind.__module__ == stack_machine.__name__:
+        return True
+    return kind in RULES or kind.python is not Primitive.python
 
 
 def test_every_primitive_can_run():
