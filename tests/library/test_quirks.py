@@ -71,6 +71,12 @@ def first_row_gives_integers(x):
     return np.apply_along_axis(lambda row: 0 if row[0] < 0.5 else 5 * row[1], 1, x.reshape(3, 2))
 
 
+def changed_interpolants(x):
+    line, spline = interpolate.interp1d(GRID, x), interpolate.make_interp_spline(GRID, x)
+    line.bounds_error, spline.c = False, 2.0 * spline.c
+    return line(2.0 * GRID) + interpolate.splev(GRID / 2, spline)
+
+
 def composed_polynomials(x):
     return np.poly1d(x[:3])(np.poly1d(x[3:5]))(GRID)
 
@@ -98,6 +104,7 @@ def writes_through_ravel(x):
         parallel_vectors,
         vectorize_calls_once_more,
         first_row_gives_integers,
+        changed_interpolants,
         composed_polynomials,
         writes_through_ravel,
     ],
@@ -112,3 +119,27 @@ def test_weights_of_zero_have_derivatives():
     image = np.outer(X, GRID)
     gradient = srcad.grad(lambda w: ndimage.correlate(image, w)[2, 2], backend="numpy")(CROSS)
     np.testing.assert_allclose(gradient, image[1:4, 1:4])
+
+
+def new_fill_value(x):
+    line = interpolate.interp1d(GRID, x, bounds_error=False)
+    line.fill_value = 2.0
+    return line(3.0) * x[0]
+
+
+def new_bandwidth(x):
+    density = stats.gaussian_kde(GRID)
+    density.set_bandwidth(0.2)
+    return density(x).sum()
+
+
+def roots_of_a_lowered_spline(x):
+    spline = interpolate.CubicSpline(GRID, GRID**2)
+    spline.c[-1] -= 0.3
+    return spline.roots(extrapolate=False)[0] * spline(x[0])
+
+
+@pytest.mark.parametrize("function", [new_fill_value, new_bandwidth, roots_of_a_lowered_spline])
+def test_a_change_that_a_stand_in_would_miss_is_refused(function):
+    with pytest.raises(srcad.UnsupportedError):
+        srcad.grad(function, backend="numpy")(X)

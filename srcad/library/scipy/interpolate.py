@@ -150,10 +150,12 @@ _DEGREES = {"linear": 1, "slinear": 1, "quadratic": 2, "cubic": 3, 1: 1, 2: 2, 3
 
 @registry.stands_for(interpolate.interp1d)
 class _Line(Remade):
+    _assignable = ("bounds_error",)
+
     def __init__(self, x: Any, y: Any, degree: int, axis: int, raises: Any, fill: Any) -> None:
         order = np.argsort(x, kind="stable")
         self.x, self.y = np.asarray(x)[order], np.take(y, order, axis)
-        self._axis, self._raises, self._fill = axis % self.y.ndim, raises, fill
+        self._axis, self.bounds_error, self._fill = axis % self.y.ndim, raises, fill
         self._curve = None
         if degree > 1:
             samples = np.moveaxis(self.y, axis, -1)
@@ -165,7 +167,7 @@ class _Line(Remade):
             values = _linear(self.x, samples, x, self._fill is None)
         else:
             values = self._curve(x)
-        values = _filled(values, self.x, x, self._raises, self._fill)
+        values = _filled(values, self.x, x, self.bounds_error, self._fill)
         places = tuple(range(x.ndim))
         return np.moveaxis(values, [k - x.ndim for k in places], [k + self._axis for k in places])
 
@@ -186,7 +188,8 @@ def interp1d(
         refuse("cannot differentiate `interp1d` unless it is linear, quadratic or cubic")
     if np.ndim(x) != 1 or len(x) != np.shape(y)[axis]:
         raise ValueError("x and y arrays must be equal in length along interpolation axis.")
-    raises, fill = bounds_error is None or bounds_error, None if extrapolates else fill_value
+    raises = not extrapolates if bounds_error is None else bounds_error
+    fill = None if extrapolates else fill_value
     options = {"bounds_error": bounds_error, "fill_value": fill_value}
     line = _Line(x, np.asarray(y), _DEGREES[kind], axis, raises, fill)
     if assume_sorted and not copy:  # SciPy then keeps the arrays that it is given
@@ -197,6 +200,8 @@ def interp1d(
 
 @registry.stands_for(interpolate.RegularGridInterpolator)
 class _Grid(Remade):
+    _assignable = ("values", "method", "bounds_error", "fill_value")
+
     def __init__(self, points: Any, values: Any, method: str, raises: Any, fill: Any) -> None:
         self.method, self.bounds_error, self.fill_value = method, raises, fill
         self.values, grid = np.asarray(values, np.result_type(np.asarray(values), 1.0)), []

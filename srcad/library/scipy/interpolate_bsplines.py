@@ -91,10 +91,15 @@ def through_grid(grid: Any, values: Any, degrees: Any) -> Any:
 
 @registry.stands_for(interpolate.BSpline)
 class _BSpline(Remade):
+    _assignable, _watched = ("t", "c", "extrapolate"), ("c",)
+
     def __init__(self, t: Any, c: Any, k: int, extrapolate: Any, axis: int) -> None:
         self.t, self.c, self.k, self.extrapolate, self.axis = t, c, k, extrapolate, axis
-        self.tck = t, c, k
         self.remember(interpolate.BSpline.construct_fast, t, c, k, extrapolate, axis)
+
+    @property
+    def tck(self) -> Any:
+        return self.t, self.c, self.k
 
     def __call__(self, x: Any, nu: Any = 0, extrapolate: Any = None) -> Any:
         t, k, nu = self.t, self.k, static(nu, "the order of a derivative")
@@ -238,6 +243,8 @@ def splev(x: Any, tck: Any, der: Any = 0, ext: Any = 0) -> Any:
 
 @registry.stands_for(interpolate.InterpolatedUnivariateSpline)
 class _Univariate(Remade):
+    _assignable = ("ext",)
+
     def __init__(self, tck: Any, ext: Any) -> None:
         self._tck, self.ext = tck, _extension(ext)
 

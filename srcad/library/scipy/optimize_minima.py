@@ -31,6 +31,8 @@ _CONSTRAINED = ("slsqp", "trust-constr", "cobyla", "cobyqa")
 
 @registry.stands_for(optimize.Bounds)
 class _Bounds(Remade):
+    _assignable = ("A", "lb", "ub")
+
     def __init__(self, lb: Any, ub: Any) -> None:
         self.lb, self.ub = np.broadcast_arrays(np.atleast_1d(lb), np.atleast_1d(ub))
 
@@ -44,6 +46,8 @@ class _LinearConstraint(_Bounds):
 
 @registry.stands_for(optimize.NonlinearConstraint)
 class _NonlinearConstraint(Remade):
+    _assignable = ("fun", "lb", "ub", "jac")
+
     def __init__(self, fun: Any, lb: Any, ub: Any, jac: Any) -> None:
         self.fun, self.lb, self.ub, self.jac = fun, lb, ub, jac
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.tools import intrinsic, refuse
+from srcad.library.tools import UnsupportedError, intrinsic, refuse
 from srcad.library.tools.interpreter import callbacks, registry
 from srcad.library.tools.semantics import attributes, iteration
 from srcad.library.tools.values import is_instance
+
+_CHANGED = "cannot follow this use of one of SciPy's objects after it has been changed"
 
 
 @intrinsic()
@@ -25,20 +27,45 @@ def is_stand_in(value: Any) -> bool:
 
 
 class Remade:
-    """A stand-in that leaves to SciPy's own object whatever it lacks itself."""
+    """A stand-in that leaves to SciPy's own object whatever it lacks itself.
+
+    That object is made afresh from the first arguments, so it knows of no later change.
+    """
+
+    _assignable: tuple[str, ...] = ()  # the attributes whose change the stand-in itself obeys
+    _watched: tuple[str, ...] = ()  # arrays of its own that may be written to
+    _maker = None
+    _is_changed = False
 
     def remember(self, maker: Any, *args: Any, **kwargs: Any) -> Any:
         self._maker, self._kwargs = maker, kwargs
         self._args = tuple([arg.copy() if type(arg) is np.ndarray else arg for arg in args])
+        self._originals = tuple([getattr(self, name).copy() for name in self._watched])
         return self
 
+    def _recipe(self) -> Any:
+        if self._is_changed:
+            refuse(_CHANGED, "Make a new one.")
+        for name, original in zip(self._watched, self._originals):
+            if not np.array_equal(getattr(self, name), original, equal_nan=True):
+                raise UnsupportedError(_CHANGED, "Make a new one.")
+        return self._maker, self._args, self._kwargs
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_") and self._maker is not None:
+            if name in self._assignable:
+                self._is_changed = True
+            elif hasattr(real_object(self._maker, self._args, self._kwargs), name):
+                refuse(f"cannot follow an assignment to `{name}` here", "Make a new object.")
+        object.__setattr__(self, name, value)
+
     def __getattr__(self, name: str) -> Any:
-        if name in ("extend", "set_smoothing_factor"):
-            refuse(f"cannot follow `{name}`, which changes the spline", "Make a new one.")
-        return getattr(real_object(self._maker, self._args, self._kwargs), name)
+        if name in ("extend", "set_smoothing_factor", "set_bandwidth", "_compute_covariance"):
+            refuse(f"cannot follow `{name}`, which changes the object", "Make a new one.")
+        return getattr(real_object(*self._recipe()), name)
 
     def __reduce__(self) -> Any:
-        return _made, (self._maker, self._args, self._kwargs)
+        return _made, self._recipe()
 
 
 def _made(maker: Any, args: Any, kwargs: Any) -> Any:

@@ -166,6 +166,11 @@ class Frozen:
     def rvs(self, size: Any = None, random_state: Any = None) -> Any:
         return self.dist.rvs(*self.args, **self.kwds, size=size, random_state=random_state)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "random_state":
+            refuse("cannot follow a generator that a distribution keeps", "Pass it to `rvs`.")
+        object.__setattr__(self, name, value)
+
     def __getattr__(self, name: str) -> Any:
         if name not in _DELEGATED:
             return getattr(real_object(self.dist, self.args, self.kwds), name)
