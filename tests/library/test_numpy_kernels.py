@@ -349,3 +349,33 @@ def test_splines_from_outside(spline):
     *found, highest = compiled(x)
     for ours, theirs in zip([*found, highest[:-1]], expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype, side", [("d", "L"), ("D", "U"), ("D", "L")])
+def test_eigenvalues_of_small_matrices(dtype, side):
+    def values_and_slopes(a):
+        def energy(a):
+            return np.sum(np.linalg.eigvalsh(a, side) ** 3)
+
+        return np.linalg.eigvalsh(a, side), srcad.grad(energy)(a)
+
+    native, plain = (srcad.jit(values_and_slopes, backend=backend) for backend in ("c", "numpy"))
+    for n in (5, 6, 11, 24, 25):
+        a, grades = sample((n, n), dtype), 10.0 ** -np.arange(n)
+        graded = a * np.outer(grades, grades)
+        blocks, bands = a * (abs(a) > 1.5), np.triu(np.tril(a, 1), -1)
+        cases = (
+            a,
+            0 * a,
+            1 + 0 * a,
+            np.eye(n) + 1e-20 * a,
+            graded,
+            graded[::-1, ::-1],
+            blocks,
+            bands,
+        )
+        stack = np.array([*cases, 1e-90 * a, np.eye(n)[::-1]])
+        for ours, theirs in zip(native(stack), plain(stack), strict=True):
+            for one, other in zip(ours, theirs, strict=True):
+                np.testing.assert_allclose(one, other, rtol=0, atol=1e-13 * np.max(np.abs(other)))

@@ -112,7 +112,10 @@ ROUTINE_LIBRARIES = {
 }
 ROUTINE_LIBRARIES |= {
     "numpy_kernels": RoutineLibrary(
-        "LAPACK", ("numpy_kernels.c", "decompositions.c"), {}, ("-O1", "-fno-math-errno")
+        "LAPACK",
+        ("numpy_kernels.c", "decompositions.c", "spectra.c"),
+        {},
+        ("-O1", "-fno-math-errno"),
     ),
     "numpy_loops": RoutineLibrary("NumPy's inner loops", ("numpy_loops.c",), {}, ("-O1",)),
     "search": RoutineLibrary("searches", ("search.c",), {}, ("-O2",)),

@@ -64,6 +64,7 @@ def _loop(name: str) -> _KnownLoop:
     module, function, *dtypes = name.split()
     if np.__version__.partition(".")[0] != "2" or len(dtypes) > _MOST_DTYPES:
         return _KnownLoop()  # another version may arrange its tables otherwise
+    addresses: tuple[int | None, int | None]
     if function in _SORTS:
         table = ctypes.cast(pointer_in(vars(np)["_core"].multiarray._ARRAY_API, None), _POINTERS)
         functions_of = ctypes.PYFUNCTYPE(_POINTERS, ctypes.py_object)(table[_ARRAY_FUNCTIONS])

@@ -71,7 +71,7 @@ def fourier_loops() -> dict[int, Any]:
 
 def share(library: ctypes.PyDLL) -> None:
     """Fills in those of the tables that this library of routines has."""
-    tables: dict[str, Callable[[], Iterable[int]]] = {
+    tables: dict[str, Callable[[], Iterable[Any]]] = {
         "sr_lapack": lapack,
         "sr_blas_threads": _blas_threads,
         "sr_fourier_loops": fourier_loops,

@@ -145,9 +145,18 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
     return _EighResult(w, v)
 
 
+@native_kernel("spectrum", "nn->n,nn", bool, "Eigenvalues did not converge")
+@portable
+def eigh_with_any_signs(a: Any, lower: bool) -> Any:
+    return np.linalg.eigh(a, "L" if lower else "U")
+
+
 def _spectrum(a: Any, lower: bool) -> Any:
     """Eigenvalues, and vectors that only its rules use. Those hold where values repeat too."""
-    return _eigh(a, lower)
+    if not has_kernels():
+        return _eigh(a, lower)
+    like = [(a.shape[:-1], a.real.dtype), (a.shape, a.dtype)]
+    return host(eigh_with_any_signs, (a, lower), like=like)
 
 
 def _known_eigh(s: Any, w: Any, v: Any) -> Any:
