@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from srcad.emit.naming import name_across_calls
 from srcad.emit.objects import Objects, is_reserved
 from srcad.emit.statements import INDENT, Line, Writer, printed
 from srcad.errors import Position
@@ -68,6 +69,7 @@ def module(function: Function, interface: Interface | None = None) -> Module:
     entry = function.name if is_legal else "function"
     if is_reserved(entry):  # it would hide a helper or a built-in that the code may call
         entry += "_jit"
+    name_across_calls(body)
     names = _names_of(callees(body), objects, [entry, *(interface.parameters if interface else ())])
     lines = [line for callee in names for line in _definition(callee, names, objects)]
     writer = Writer(body, objects, [entry], names)

@@ -9,7 +9,7 @@ import numpy as np
 from srcad import ops
 from srcad.ir.nodes import Block, Const, Op, Value
 from srcad.ir.types import INT
-from srcad.ops import LoopParts
+from srcad.ops import LoopParts, calls_in
 
 _LONGEST = 22  # characters; a longer name says less of what the value was made from
 _NOUNS = {
@@ -24,8 +24,29 @@ _AXES = {1: ["length"], 2: ["rows", "columns"]}
 _CALL = re.compile(r"(?:\w+\.)*(\w+)\(")
 
 
+def name_across_calls(body: Block) -> None:
+    """What a function returns keeps its name in the caller, and in the next that is given it."""
+    for function, calls in calls_in(body).items():
+        for param, arg in zip(function.body.params, calls[0].args):
+            param.name = param.name or _name_through_views(arg)
+        names = Names(function.body, is_entry=False)
+        for k, result in enumerate(function.body.results):
+            name = names.of(result)
+            if result.op is not None:
+                result.name = name
+            for call in calls:
+                call.results[k].name = call.results[k].name or name
+
+
+def _name_through_views(value: Value) -> str:
+    maker = value.op
+    if value.name or maker is None or not maker.is_a(ops.Transpose, ops.Dim):
+        return value.name
+    return "_".join(filter(None, (_name_through_views(maker.args[0]), _affixes(maker)[1])))
+
+
 class Names:
-    def __init__(self, body: Block) -> None:
+    def __init__(self, body: Block, is_entry: bool = True) -> None:
         self._stems: dict[Value, str] = {}  # the user's variable that each value comes from
         self._names: dict[Value, str] = {}
         self._cotangents: set[Value] = set()
@@ -35,7 +56,7 @@ class Names:
             ):
                 self._cotangents.update(_seeds_of(op))
         self._visit(body)
-        for result in body.results:
+        for result in body.results if is_entry else ():
             if result.op is not None and not (result.name or result.op.derived):
                 self._names[result] = "value"
 

@@ -36,7 +36,7 @@ from srcad.ops.elementwise import (
     function_of,
     where,
 )
-from srcad.ops.functions import Call, bodies, call, call_of, callees
+from srcad.ops.functions import Call, bodies, call, call_of, callees, calls_in
 from srcad.ops.indexing import (
     Gather,
     Index,

@@ -66,3 +66,12 @@ def callees(body: Block) -> list[Function]:
 
 def bodies(body: Block) -> list[Block]:
     return [*(function.body for function in callees(body)), body]
+
+
+def calls_in(body: Block) -> dict[Function, list[Op]]:
+    """The calls of each function that `body` leads to, callees first."""
+    calls: dict[Function, list[Op]] = {function: [] for function in callees(body)}
+    for op in (op for each in bodies(body) for op in each.walk()) if calls else ():
+        if isinstance(op.primitive, Call):
+            calls[op.primitive.function].append(op)
+    return calls

@@ -17,6 +17,7 @@ from srcad.passes.exact_shapes import drop_needless_broadcasts, drop_needless_su
 from srcad.passes.first_turns import peel_first_turns
 from srcad.passes.functions import outline
 from srcad.passes.functions.extraction import unshare
+from srcad.passes.functions.signatures import trim_parameters, trim_results
 from srcad.passes.hoisting import hoist_invariants
 from srcad.passes.large_integers import float_large_integers
 from srcad.passes.lengths import recognise_lengths
@@ -65,7 +66,9 @@ def finish(function: Function, target: str, keeps_functions: bool = False) -> No
     for callee in outline(function.body, is_early=True) if keeps_functions else ():
         _optimise(callee.body, target)
         unshare(callee.body)
+    trim_results(function.body)
     _optimise(function.body, target, [drop_needless_broadcasts])
+    trim_parameters(function.body)
     if keeps_functions and outline(function.body):
         _run(function.body, [elide_copies, remove_dead_code])
         if target == "numpy":

@@ -10,6 +10,7 @@ import pytest
 import srcad
 from srcad.frontend import driver
 from srcad.frontend.python.statements import Executor
+from srcad_codegen.toolchain import units
 
 
 def function_from(path, text):
@@ -103,6 +104,18 @@ def test_like_kernels_are_printed_once_and_results_are_not_copied():
     assert source.count("SR_KERNEL void kernel_") == source.count("static void kernel_") == 3
     for got, wanted in zip(native(*args), plain(*args)):
         np.testing.assert_allclose(got, wanted, atol=1e-12)
+
+
+def test_the_code_that_launches_many_kernels_is_not_optimised():
+    def decay(params):
+        return sum(np.sum(w**2) for w in params)
+
+    params = [np.full(20, 1.0 + k) for k in range(45)]
+    g = srcad.grad(decay, backend="c")
+    source = g.source(params, target="c")
+    assert source.count("SR_KERNEL void kernel_") == 1
+    assert {unit.flags for unit in units.split(source, processors=1)} == {("-O0",), ()}
+    np.testing.assert_array_equal(g(params), 2 * np.array(params))
 
 
 def test_gradients_that_are_equal_are_still_separate_arrays(backend):

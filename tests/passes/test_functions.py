@@ -105,6 +105,12 @@ def test_layers_are_functions_in_c(f):
         np.testing.assert_allclose(got["w"], wanted["w"], rtol=1e-7, atol=1e-9)
 
 
+def test_a_function_returns_each_value_once_and_by_name():
+    source = srcad.grad(objects).source(parameters(), X)
+    returned = re.search(r"^def call\(.*?^    return (.*?)$", source, re.MULTILINE | re.DOTALL)[1]
+    assert "centred" in returned and "shape" not in returned and "value" not in returned
+
+
 def test_a_few_small_calls_are_inlined():
     assert functions_in(srcad.grad(list_of_dicts).source(parameters(2), X)) == 1
 
