@@ -27,6 +27,13 @@ def labels_are_aligned_and_gaps_skipped(p):
     return (both**2).mean() + np.sum(np.maximum(both, p[2] * OTHER))
 
 
+def frames_of_rows(p):
+    records = pd.DataFrame([{"name": "a", "size": v, "area": v * v} for v in p])
+    pairs = pd.DataFrame([("u", p[0]), ("v", p[1] ** 3)], columns=["name", "size"])
+    by_size = records.set_index("size").reset_index()
+    return (by_size["size"] * by_size["area"]).sum() + pairs.set_index("name").loc["v", "size"]
+
+
 def columns_as_attributes(p):
     return np.std(np.exp(-p[0] * TABLE.sun) * TABLE.heat) + (p[1] * TABLE.seen).values[1] ** 2
 
@@ -128,6 +135,7 @@ CASES = [
     Case(series_times_parameter, at()),
     Case(frame_times_weights, at()),
     Case(labels_are_aligned_and_gaps_skipped, at()),
+    Case(frames_of_rows, at()),
     Case(columns_as_attributes, at()),
     Case(masks_and_indexers, at()),
     Case(shifted_and_accumulated, at()),

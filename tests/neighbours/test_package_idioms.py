@@ -1,12 +1,15 @@
 """What published packages do around their numerics, restated without the packages."""
 
+import bisect
 import datetime
+import heapq
 import re
 import zlib
 from fractions import Fraction
 
 import numpy as np
 import pytest
+import scipy.interpolate
 import scipy.linalg
 import scipy.signal
 import scipy.sparse
@@ -170,6 +173,26 @@ def blas_and_lapack(x):
     return blas.ddot(*solved) + info + blas.dnrm2(blas.zgemm(1j, a, a + 1j, trans_b=2).real[0])
 
 
+def kept_in_order(x):
+    ordered = []
+    for entry in x:
+        bisect.insort(ordered, entry)
+    return ordered[1] * next(heapq.merge(ordered[2:], [3 * x[3], 5.0]))
+
+
+def missing_entry(x):
+    return np.nansum(np.array([x[0], None, x[1]], dtype=float) ** 2) + x[2].is_integer()
+
+
+CURVE = scipy.interpolate.interp1d([-2, 0, 1, 3], [DATA, DATA**2], "cubic")
+
+
+def tabulated(x):
+    stairs = scipy.interpolate.interp1d(DATA, x, "previous")([0.7, 2.5])
+    (length,) = scipy.linalg.get_blas_funcs(("nrm2",), (x,))
+    return CURVE(x)[1] @ DATA + length(stairs)
+
+
 class Plugin:
     def energy(self, x):
         return np.sum(x**3)
@@ -189,6 +212,9 @@ def class_from_a_nameless_module(x):
         fractions_and_floats,
         grouped_by_identity,
         parsed_formula,
+        kept_in_order,
+        missing_entry,
+        tabulated,
         blas_and_lapack,
         slice_with_a_chosen_end,
         fields_of_a_time,

@@ -320,8 +320,8 @@ class Trace(threading.local):
 
         That is a refusal of this line or, if the way changes what is done `anywhere`, of any.
         """
-        line = None if anywhere else builder.cursor.position
-        self.offers.setdefault(line, {})[topic, "offered"] = not (self.conditions or self.loops)
+        line, is_certain = builder.cursor.position, not (self.conditions or self.loops)
+        self.offers.setdefault(None if anywhere else line, {})[topic, "offered"] = is_certain
         hints, is_taken = self.hints, (topic, "offered") in self.hints.observed
         if is_taken and line is not None and (topic, line) not in hints.ways_taken:
             hints.ways_taken.add((topic, line))

@@ -22,7 +22,7 @@ from srcad.library.tools.semantics import (
     stand_in_views,
     ufuncs,
 )
-from srcad.library.tools.values import is_array, is_list, is_numeric, is_static, plain
+from srcad.library.tools.values import Ref, is_array, is_list, is_numeric, is_static, plain
 
 _COPY_MODES = {"ALWAYS": True, "IF_NEEDED": None, "NEVER": False}
 
@@ -141,6 +141,8 @@ def array(
             array_objects.entries_of(object), dtype, copy=copy, order=order, ndmin=ndmin
         )
         return calls.method(object, "_kept_by_array", entries)
+    if dtype is not None and _holds_none(object) and as_dtype(dtype, np.dtype(int)).kind == "f":
+        object = tuple(np.nan if item is None else item for item in iteration.unpack(object))
     source = arrays.array(object)
     result = arrays.converted(source, as_dtype(dtype, source.dtype))
     is_built = is_list(object) or isinstance(object, tuple | range)
@@ -157,6 +159,11 @@ def array(
         result = identity.owned(_laid_out(result, order))
     missing = specialising.static(ndmin, "`ndmin`") - result.ndim
     return ops.index(result, [None] * missing, True) if missing > 0 else result
+
+
+def _holds_none(items: Any) -> bool:
+    held = trace.heap.get(items) if isinstance(items, Ref) else items
+    return type(held) is tuple and any(item is None for item in held)
 
 
 def _check_device(device: Any) -> None:

@@ -14,6 +14,8 @@ from srcad.library.pandas.carriers import (
     by_pandas,
     entries,
     gathered,
+    holds_numbers,
+    is_float,
     is_moving,
     is_plain,
     is_private,
@@ -25,7 +27,7 @@ from srcad.library.pandas.carriers import (
     with_derivative,
 )
 from srcad.library.pandas.writing import write
-from srcad.library.tools import host, implements, method
+from srcad.library.tools import host, implements, method, needs_derivative
 
 
 def _filled(table: Any, x: Any, axis: int) -> Any:
@@ -58,14 +60,35 @@ def frame(data: Any = None, *args: Any, **options: Any) -> Any:
     result = _built(pd.DataFrame, data, args, options)
     if not is_moving(data):
         return result
+    carrier = np.zeros(result.shape)
+    if isinstance(data, (list, tuple)) and needs_derivative("a frame of rows"):
+        return _from_rows(result, data, carrier)
     if not isinstance(data, dict):
         is_array = isinstance(data, np.ndarray)
         return _filled(result, data, 0) if rank(data) or is_array else result
-    carrier = np.zeros(result.shape)
     for name, column in data.items():
         if rank(column) or is_plain(column):
             carrier = _with_column(carrier, result, name, column)
         elif is_moving(column):
+            return result
+    return with_derivative(result, carrier)
+
+
+def _from_rows(result: Any, rows: Any, carrier: Any) -> Any:
+    """Each row is a dict, a sequence or a number. What is not a float has no derivative."""
+    for k, row in enumerate(rows):
+        if isinstance(row, dict):
+            for name, cell in row.items():
+                if is_float(cell) and np.isscalar(cell):
+                    is_named = host(labels.columns_named, (result, name), like=((None,), bool))
+                    carrier[k] = np.where(is_named, cell, carrier[k])
+                elif is_moving(cell):
+                    return result
+        elif isinstance(row, (list, tuple)) and all(map(np.isscalar, row)):
+            carrier[k, : len(row)] = [cell if is_float(cell) else 0.0 for cell in row]
+        elif is_plain(row):
+            carrier[k] = row
+        else:
             return result
     return with_derivative(result, carrier)
 
@@ -101,6 +124,17 @@ def assign(table: Any, /, **columns: Any) -> Any:
     for name, column in columns.items():
         result = _assigned(result, name, column(result) if callable(column) else column)
     return result
+
+
+@method(pd.DataFrame)
+def set_index(table: Any, *args: Any, **options: Any) -> Any:
+    result = by_pandas(labels.call_method, (table, "set_index", *args), options)
+    is_simple = len(args) == 1 and isinstance(args[0], str) and not options
+    if not (is_simple and needs_derivative("a column as the index") and is_moving(table)):
+        return result
+    if holds_numbers(table[args[0]]):
+        result = labelled_by(result, table[args[0]])
+    return with_derivative(result, entries(table.drop(columns=args[0])))
 
 
 @implements(pd.concat)

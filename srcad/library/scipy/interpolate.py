@@ -10,6 +10,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy.interpolate
 from scipy import interpolate
 
 from srcad.library.scipy import interpolate_bsplines as bsplines
@@ -17,6 +18,7 @@ from srcad.library.scipy.convolution import multilinear
 from srcad.library.scipy.interpolate_pieces import against, interval, within
 from srcad.library.scipy.standins import Remade, is_stand_in
 from srcad.library.tools import (
+    UnsupportedError,
     add_rule,
     detach_view,
     host,
@@ -25,9 +27,11 @@ from srcad.library.tools import (
     is_constant,
     is_sequential,
     method,
+    needs_derivative,
     portable,
     refuse,
     static,
+    stop_gradient,
 )
 from srcad.library.tools.interpreter import registry
 from srcad.library.tools.semantics import attributes
@@ -136,13 +140,40 @@ def _filled(result: Any, knots: Any, x: Any, raises: Any, fill: Any) -> Any:
     return np.where(x < knots[0], below, np.where(x > knots[-1], above, result))
 
 
+_CURVED = "interp1d of another kind"
+_STEPS = ("nearest", "nearest-up", "previous", "next")
+
+
 @method(interpolate.interp1d, "__call__")
 def evaluate_interp1d(self: Any, x: Any) -> Any:
-    if self._kind != "linear" or self.axis != self.y.ndim - 1:
-        refuse("cannot differentiate `interp1d` unless it is linear, along the last axis")
+    if self._kind != "linear" and not needs_derivative(_CURVED):
+        refuse("cannot differentiate this kind of `interp1d`")
+    if self._kind in _STEPS:
+        return host(_called, (self, stop_gradient(np.asarray(x))))
+    if self.axis != self.y.ndim - 1:
+        refuse("cannot differentiate `interp1d` unless it is along the last axis")
     fill = None if self._extrapolate else self.fill_value
     x = np.asarray(x)
-    return _filled(_linear(self.x, self.y, x, fill is None), self.x, x, self.bounds_error, fill)
+    if self._kind == "linear":
+        values = _linear(self.x, self.y, x, fill is None)
+    elif np.any(np.isnan(self.x)):
+        raise UnsupportedError("cannot differentiate `interp1d` between points that are NaN")
+    else:
+        values = np.moveaxis(self._spline(x), -1, 0).reshape((*self.y.shape[:-1], *x.shape))
+    return _filled(values, self.x, x, self.bounds_error, fill)
+
+
+@portable
+def _called(function: Any, x: Any) -> Any:
+    return function(x)
+
+
+@portable
+def step_places(knots: Any, kind: str, x: Any) -> Any:
+    """The sample that a staircase takes at each point, or -1 where it gives NaN."""
+    ramp = np.arange(len(knots), dtype=float)
+    places = scipy.interpolate.interp1d(knots, ramp, kind, fill_value="extrapolate")(x)
+    return np.where(np.isnan(places), -1, places).astype(np.intp)
 
 
 _DEGREES = {"linear": 1, "slinear": 1, "quadratic": 2, "cubic": 3, 1: 1, 2: 2, 3: 3}
@@ -152,18 +183,21 @@ _DEGREES = {"linear": 1, "slinear": 1, "quadratic": 2, "cubic": 3, 1: 1, 2: 2, 3
 class _Line(Remade):
     _assignable = ("bounds_error",)
 
-    def __init__(self, x: Any, y: Any, degree: int, axis: int, raises: Any, fill: Any) -> None:
+    def __init__(self, x: Any, y: Any, kind: Any, axis: int, raises: Any, fill: Any) -> None:
         order = np.argsort(x, kind="stable")
         self.x, self.y = np.asarray(x)[order], np.take(y, order, axis)
         self._axis, self.bounds_error, self._fill = axis % self.y.ndim, raises, fill
-        self._curve = None
+        self._curve, self._kind, degree = None, kind, _DEGREES.get(kind, 0)
         if degree > 1:
             samples = np.moveaxis(self.y, axis, -1)
             self._curve = bsplines.make_interp_spline(self.x, samples, degree, axis=-1)
 
     def __call__(self, x: Any) -> Any:
         x, samples = np.asarray(x), np.moveaxis(self.y, self._axis, -1)
-        if self._curve is None:
+        if self._kind in _STEPS:
+            steps = host(step_places, (self.x, self._kind, x), like=(x.shape, np.intp))
+            values = np.where(steps < 0, np.nan, samples[..., steps])
+        elif self._curve is None:
             values = _linear(self.x, samples, x, self._fill is None)
         else:
             values = self._curve(x)
@@ -184,14 +218,15 @@ def interp1d(
     assume_sorted: Any = False,
 ) -> Any:
     extrapolates, axis = isinstance(fill_value, str), static(axis, "`axis`")
-    if kind not in _DEGREES or (extrapolates and (fill_value != "extrapolate" or bounds_error)):
-        refuse("cannot differentiate `interp1d` unless it is linear, quadratic or cubic")
+    is_known = kind in _DEGREES or (kind in _STEPS and needs_derivative(_CURVED))
+    if not is_known or (extrapolates and (fill_value != "extrapolate" or bounds_error)):
+        refuse("cannot differentiate this kind of `interp1d`")
     if np.ndim(x) != 1 or len(x) != np.shape(y)[axis]:
         raise ValueError("x and y arrays must be equal in length along interpolation axis.")
     raises = not extrapolates if bounds_error is None else bounds_error
     fill = None if extrapolates else fill_value
     options = {"bounds_error": bounds_error, "fill_value": fill_value}
-    line = _Line(x, np.asarray(y), _DEGREES[kind], axis, raises, fill)
+    line = _Line(x, np.asarray(y), kind, axis, raises, fill)
     if assume_sorted and not copy:  # SciPy then keeps the arrays that it is given
         detach_view(line.x, x, "`interp1d` without a copy")
         detach_view(line.y, y, "`interp1d` without a copy")

@@ -19,7 +19,8 @@ from srcad.library.tools import (
     portable,
     static,
 )
-from srcad.library.tools.semantics import attributes
+from srcad.library.tools.interpreter import callbacks, trace
+from srcad.library.tools.semantics import arrays, attributes, iteration
 
 
 @intrinsic()
@@ -116,3 +117,17 @@ def trtrs(dtype: Any, a: Any, b: Any, lower: Any = 0, trans: Any = 0) -> Any:
     if np.any(np.diagonal(a) == 0):
         raise UnsupportedError("cannot differentiate `trtrs` of a singular matrix")
     return np.asfortranarray(scipy.linalg.solve_triangular(a, b, trans, bool(lower))), 0
+
+
+def _declare_lookup(lookup: Any) -> None:
+    @intrinsic(lookup)
+    def routines(*args: Any, **options: Any) -> Any:
+        """The choice rests on the arrays' dtypes. Their order picks only between C and Fortran."""
+        if not trace.offer("looking up routines", anywhere=True) or len(args) != 2:
+            return callbacks.call_back(lookup, args, options)
+        samples = [np.empty(0, arrays.operand(a).dtype) for a in iteration.unpack(args[1])]
+        return callbacks.evaluate(lookup, [static(args[0]), samples], options)
+
+
+_declare_lookup(blas.get_blas_funcs)
+_declare_lookup(lapack.get_lapack_funcs)

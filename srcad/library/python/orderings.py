@@ -1,0 +1,74 @@
+"""What keeps items in order. Each is followed only where a derivative needs it."""
+
+from __future__ import annotations
+
+import bisect
+import heapq
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from srcad.library.tools import intrinsic
+from srcad.library.tools.interpreter import F, callbacks, trace
+from srcad.library.tools.semantics import calls
+from srcad.library.tools.values import is_array, is_list
+
+
+def _when_refused(real: Any, sequences: slice) -> Callable[[F], F]:
+    """The arguments in `sequences` must be finite, since they are read to their ends at once."""
+
+    def declare(function: F) -> F:
+        @intrinsic(real)
+        def choose(*args: Any, **kwargs: Any) -> Any:
+            is_finite = all(is_array(a) or is_list(a) or type(a) is tuple for a in args[sequences])
+            if trace.offer("orderings", anywhere=True) and is_finite:
+                return calls.call(function, args, kwargs)
+            return callbacks.call_unknown(real, args, kwargs)
+
+        return function
+
+    return declare
+
+
+def _declare_insertion(real: Any, goes_last: bool) -> None:
+    @_when_refused(real, slice(1))
+    def insort(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> None:
+        if lo < 0:
+            raise ValueError("lo must be non-negative")
+        own, end = x if key is None else key(x), len(a) if hi is None else hi
+        while lo < end:
+            middle = (lo + end) // 2
+            other = a[middle] if key is None else key(a[middle])
+            if own < other if goes_last else not other < own:
+                end = middle
+            else:
+                lo = middle + 1
+        a.insert(lo, x)
+
+
+_declare_insertion(bisect.insort_right, True)
+_declare_insertion(bisect.insort_left, False)
+
+
+def _merged(first: Any, second: Any, key: Any, reverse: bool) -> Any:
+    result, i, j = [], 0, 0
+    while i < len(first) and j < len(second):
+        a, b = (first[i], second[j]) if key is None else (key(first[i]), key(second[j]))
+        if a < b if reverse else b < a:
+            result.append(second[j])
+            j += 1
+        else:
+            result.append(first[i])
+            i += 1
+    for k in range(i, len(first)):
+        result.append(first[k])
+    for k in range(j, len(second)):
+        result.append(second[k])
+    return result
+
+
+@_when_refused(heapq.merge, slice(None))
+def merge(*iterables: Any, key: Any = None, reverse: bool = False) -> Iterator[Any]:
+    result = iterables[0] if iterables else ()
+    for other in iterables[1:]:
+        result = _merged(result, other, key, reverse)
+    yield from result
