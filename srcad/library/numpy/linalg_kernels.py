@@ -25,6 +25,7 @@ from srcad.library.tools import (
 )
 
 LARGEST_IN_LOOPS = 32
+_LARGEST_AFRESH = 16  # beyond it, keeping the factors of one matrix beats eliminating twice
 
 
 def transposed(a: Any) -> Any:
@@ -170,14 +171,16 @@ def _solve_by_vjp(
     d_x: Any, x: Any, a: Any, b: Any, factors: Any, pivots: Any, flipped: bool
 ) -> Any:
     d_b = _solve_by(a, d_x, factors, pivots, not flipped)
-    d_a = -(d_b @ transposed(x))
+    is_vector = is_constant(x.shape[-1]) and x.shape[-1] == 1
+    d_a = (-d_b) * transposed(x) if is_vector else -(d_b @ transposed(x))
     return transposed(d_a) if flipped else d_a, d_b, None, None, None
 
 
 def solve(a: Any, b: Any) -> Any:
     """Where it can, it factorises once for the solve and all its derivatives."""
     n = order_of(a)
-    if a.dtype.char in "fF" or (is_constant(n) and n <= LARGEST_IN_LOOPS):
+    limit = _LARGEST_AFRESH if a.ndim == 2 else LARGEST_IN_LOOPS
+    if a.dtype.char in "fF" or (is_constant(n) and n <= limit):
         return _solve_afresh(a, b)
     factors, pivots = _factors(stop_gradient(a))
     return _solve_by(a, b, factors, pivots, False)
