@@ -19,6 +19,7 @@ from srcad.passes.functions import outline
 from srcad.passes.functions.extraction import unshare
 from srcad.passes.functions.signatures import trim_parameters, trim_results
 from srcad.passes.hoisting import hoist_invariants
+from srcad.passes.invariants import hoist_costly_arrays
 from srcad.passes.large_integers import float_large_integers
 from srcad.passes.lengths import recognise_lengths
 from srcad.passes.looped_products import gather_dots, gather_vector_products
@@ -40,6 +41,7 @@ _RESPELLING: list[Pass] = [
     gather_dots,
     gather_vector_products,
     gather_written_outer_products,
+    hoist_costly_arrays,
 ]
 
 
