@@ -17,9 +17,10 @@ from srcad.lower.plan import MANY, Plan
 from srcad.lower.sites import TOO_LARGE, Guess, Site, refusal
 from srcad.lower.tapes import Saved, Stretch, Tape, Tapes
 from srcad.lower.writer import Writer
-from srcad_codegen.ir.commands import Callback
+from srcad_codegen.ir.commands import Callback, ListGet, Move, Shadow
 from srcad_codegen.ir.expressions import (
     INT,
+    ONE,
     Affine,
     AliasSet,
     Buffer,
@@ -382,6 +383,18 @@ class Lowering(Writer):
                 results.append(handle := self.new_handle(type_, value.name))
                 self.values[value] = handle
         self.emit(dataclasses.replace(command, results=tuple(results), binds=tuple(binds)))
+        for value, result in zip(values, results):
+            is_own = isinstance(command, ListGet | Move | Shadow)
+            if is_own and isinstance(result, Buffer) and result.strides:
+                self._guess_close_entries(value, result)
+
+    def _guess_close_entries(self, value: Value, buffer: Buffer) -> None:
+        """An array from a list or a loop is contiguous along its rows, unless some view is not."""
+        assert buffer.strides
+        *others, last = buffer.strides
+        may_be_close = buffer.shape[-1] != ONE and not self.plan.may_be_spaced(value)
+        if may_be_close and self.guess("stride", last - 1, equal=True):
+            buffer.strides = (*others, ONE)
 
     def _received_buffer(
         self,

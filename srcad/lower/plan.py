@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 
 import numpy as np
 
 from srcad import ops
-from srcad.analysis.storage import Storage, root
+from srcad.analysis.storage import Storage, StorageClass, root
 from srcad.ir.nodes import Block, Const, Function, Op, Value, definitions
 from srcad.ir.types import INT, ListOf, Scalar
 from srcad.ops import LoopParts
@@ -42,6 +43,7 @@ class Plan:
         self.last_use: dict[Value, int] = collections.defaultdict(int)
         self._loop_depth: dict[Value | Op, int] = {}
         self._block: dict[Op, Block] = {}
+        self._inputs = set(function.body.params)
         self._origins: dict[Value, Value] = {}
         self._scan(function.body, None, 0)
         for op in self.storage.start:  # in program order, which keeps the recursion shallow
@@ -89,6 +91,22 @@ class Plan:
             self.reads[value] += 1
         else:
             self.in_memory.add(value)
+
+    def may_be_spaced(self, array: Value) -> bool:
+        """Whether it is likely to be a view that skips entries along its last axis."""
+        return self.storage.find(array) in self._spaced
+
+    @functools.cached_property
+    def _spaced(self) -> set[StorageClass]:
+        handed = [
+            value
+            for value, uses in self.uses.items()
+            if value.is_array
+            and any(use.op and (use.op.regions or use.op.is_a(ops.ListOperation)) for use in uses)
+        ]
+        doubtful = [value for value in handed if not _has_close_entries(value)]
+        inputs = [value for value in self.uses if value in self._inputs and value.order != "C"]
+        return {self.storage.find(value) for value in (*doubtful, *inputs)}
 
     def is_read_only(self, items: Value, measured: bool = True) -> bool:
         """Whether a tape is only ever indexed, so that it need not be a real list.
@@ -206,6 +224,16 @@ def _combination(op: Op, slot: int) -> str | None:
         if not is_count:
             return None
     return _ACCUMULATIONS[function]
+
+
+def _has_close_entries(array: Value) -> bool:
+    while (op := array.op) is not None and op.is_view:
+        last = ops.key_of(op)[-1:] if op.is_a(ops.Index) else []
+        takes_rows = any(isinstance(part, slice) and part.step is None for part in last)
+        if not (takes_rows or op.is_a(ops.Reshape, ops.Unbroadcast)):
+            return False
+        array = op.args[0]
+    return op is None or not op.is_a(ops.Callback)
 
 
 def _long(value: Value) -> int:
