@@ -155,6 +155,8 @@ typedef SR_VECTOR_OF(float, 16) sr_words16;
     }                                                                                              \
     SR_INLINE void V##_store(T *at, V x, sr_int live) {                                            \
         if (SR_IS_WHOLE(live, N)) *(V##_unaligned *)at = x;                                        \
+        /* A masked store would hold up the load of the next row. */                               \
+        else if (__builtin_constant_p(live)) __builtin_memcpy(at, &x, live * sizeof(T));           \
         else SR_STORE_WORDS((void *)at, x, live * sizeof(T) / 4);                                  \
     }                                                                                              \
     SR_INLINE V V##_flipped(V x, sr_int live) {                                                    \
