@@ -20,6 +20,7 @@ from srcad_codegen.ir.dependence import (
     WORLD,
     WRITE,
     Resource,
+    Use,
     summarise,
     varying_keys,
 )
@@ -34,7 +35,18 @@ from srcad_codegen.ir.expressions import (
 )
 from srcad_codegen.ir.operations import LIBRARY_CALLS, kind
 from srcad_codegen.ir.rewrite import Rewriter
-from srcad_codegen.ir.statements import Alloc, Block, Check, For, Let, Statement, Store, blocks
+from srcad_codegen.ir.statements import (
+    Alloc,
+    Block,
+    Check,
+    For,
+    Let,
+    Parallel,
+    Statement,
+    Store,
+    blocks,
+    walk,
+)
 from srcad_codegen.passes.simplify import simplify
 
 _LONGEST_STRIP, _SHORTEST_STRIP = 128, 32
@@ -122,11 +134,16 @@ class _Graph:
             use = self._whole.uses.get(place)
             if place is WORLD or (use and use.mode != WRITE):
                 continue
-            if use and varying_keys(use, self.loop.var):  # each turn keeps to its own part
+            if use and self._keeps_to_its_part(use):
                 for earlier, later in zip(members, members[1:]):
                     self._after[later].add(earlier)
             else:
                 self._tie(members)
+
+    def _keeps_to_its_part(self, use: Use) -> bool:
+        """Whether no two turns write the same entry, nor one what another reads."""
+        is_known = self.loop.parallel is not None and use.mode == WRITE
+        return is_known or bool(varying_keys(use, self.loop.var))
 
     def _order_checks(self) -> None:
         """The checks keep their order, and no array is touched ahead of one that may cover it."""
@@ -160,7 +177,7 @@ class _Graph:
                 return buffer.dtype in self._dtypes
             case Store(buffer) if buffer.dtype in self._dtypes:
                 use = self._whole.uses.get(buffer.storage or buffer)
-                return buffer.is_cell or bool(use and varying_keys(use, self.loop.var))
+                return buffer.is_cell or bool(use and self._keeps_to_its_part(use))
         return False
 
     def _is_repeated(self, at: int) -> bool:
@@ -281,7 +298,15 @@ class _Stages:
             stages = [self._stage(level, first, last) for level in sorted(self._members)]
             return [*map(Alloc, self._scratch.values()), *stages]
 
-        return in_strips(self._graph.loop, Affine.of(self._length), strip)
+        strips = in_strips(self._graph.loop, Affine.of(self._length), strip)
+        if whole := self._graph.loop.parallel:  # which may rest on more than a stage shows
+            for stage in walk(strips):
+                if isinstance(stage, For) and not stage.parallel:
+                    names = summarise(stage.body).names
+                    stage.parallel = Parallel(
+                        {x: op for x, op in whole.reductions.items() if x in names}
+                    )
+        return strips
 
     def _stage(self, level: int, first: Affine, last: Affine) -> For:
         graph, loop = self._graph, self._graph.loop

@@ -8,7 +8,16 @@ from __future__ import annotations
 
 import dataclasses
 
-from srcad_codegen.ir.dependence import mark_parallel, summarise, varying_keys
+from srcad_codegen.ir.dependence import (
+    WRITE,
+    Summary,
+    mark_parallel,
+    resource,
+    summarise,
+    uses_by_row,
+    varying_keys,
+    verdict,
+)
 from srcad_codegen.ir.expressions import Buffer, Expr, Load, Var, nonnegative
 from srcad_codegen.ir.rewrite import Rewriter
 from srcad_codegen.ir.statements import Alloc, Block, For, If, Let, Store, blocks, walk
@@ -24,15 +33,14 @@ def gathers(block: Block) -> Block:
     return result
 
 
-def _distributed(loop: For) -> Block:
-    if not loop.parallel or all(buffer.is_cell for buffer in loop.parallel.reductions):
-        return []
-    reductions, body = loop.parallel.reductions, summarise(loop.body)
-    if body.loops or body.routines:
+def _overlapping_sums(loop: For) -> list[Store]:
+    """The stores that keep a loop from vectorising, if they are all of that kind."""
+    body = summarise(loop.body)
+    if body.loops or body.routines or body.commands or body.effect or loop.until:
         return []
     sums = []
     for store in walk(loop.body):
-        if isinstance(store, Store) and store.buffer in reductions:
+        if isinstance(store, Store) and store.combine and _overlaps(store, loop, body):
             variables = [var for position in store.index for var in position.variables()]
             if not body.defined.isdisjoint(variables):
                 return []  # a true scatter
@@ -43,7 +51,25 @@ def _distributed(loop: For) -> Block:
     sums = [store for store in sums if store.buffer in overlapping]
     if not sums or not set(loop.body).issuperset(sums):
         return []
+    rest = dataclasses.replace(loop, body=[s for s in loop.body if s not in sums])
+    return sums if verdict(rest) else []
 
+
+def _overlaps(store: Store, loop: For, body: Summary) -> bool:
+    """Whether the loop only adds to the store's array, or to its row, and turns share entries."""
+    use = body.uses.get(resource(store.buffer))
+    if use is None or use.buffer is not store.buffer:
+        return False
+    if use.mode == WRITE:
+        rows = uses_by_row(loop, store.buffer, body)
+        use = next((rows[key] for key in enumerate(store.index) if key in rows), use)
+    return use.mode == store.combine and not varying_keys(use, loop.var)
+
+
+def _distributed(loop: For) -> Block:
+    sums = _overlapping_sums(loop)
+    if not sums:
+        return []
     slot = (-loop.start + loop.var,)
     terms: dict[Expr, Buffer] = {}
     adding: Block = []

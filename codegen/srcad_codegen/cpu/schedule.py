@@ -38,7 +38,7 @@ def schedule(block: Block, finite_site: int | None) -> Block:
     repeated = (s for top in walk(block) if isinstance(top, For | While) for s in walk(top.body))
     nests = {statement for statement in repeated if isinstance(statement, For)}
     scheduler.grouped = {loop.var for loop in nests if gains_from_groups(loop)}
-    block = gathers(wavefronts(collapse(block)))
+    block = wavefronts(gathers(collapse(block)))
     return scheduler.block(block, depth=0, threaded=False)
 
 

@@ -51,20 +51,18 @@ def _skewed(outer: For) -> Block:
     varying = summarise([outer]).defined
     if not varying.isdisjoint(inner.start.variables() + inner.stop.variables()):
         return []
-    if not all(isinstance(statement, Let) or _is_linear(statement) for statement in setup):
+    computed = varying - {outer.var, inner.var}
+    if not all(isinstance(s, Let) or _is_linear(s, computed) for s in setup):
         return []
     if not set(cell.written()).isdisjoint(summarise(setup).uses):
         return []
     statements = [*setup, *inner.body]
-    checks = [statement for statement in statements if _is_linear(statement)]
+    checks = [statement for statement in statements if _is_linear(statement, computed)]
     body = [statement for statement in statements if statement not in checks]
-    checked = summarise(checks).names.keys() - {outer.var, inner.var}
-    # A cell's inputs are done before it in any order, so its `math` errors are the true ones.
+    # A cell's inputs are done before it in any order, so its errors are true ones.
     inexact = inexact_variables(body)
     others = [s for s in walk(body) if isinstance(s, Check) and not s.unordered]
-    if not all(check.explicit and check.condition in inexact for check in others):
-        return []
-    if cell.effect or not varying.isdisjoint(checked):
+    if cell.effect or any(check.explicit and check.condition not in inexact for check in others):
         return []
     lag = _least_lag(outer, inner, body)
     if lag is None:
@@ -84,11 +82,12 @@ def _skewed(outer: For) -> Block:
     return [*result, *_bands(outer, inner, body, lag)]
 
 
-def _is_linear(statement: object) -> bool:
+def _is_linear(statement: object, computed: set[Name]) -> bool:
     """Whether it is a check that holds throughout a rectangle if it holds at the corners."""
     if not isinstance(statement, Check) or statement.explicit:
         return False
-    return all(compared_with_zero(part) for part in conjuncts(statement.condition))
+    is_linear = all(compared_with_zero(part) for part in conjuncts(statement.condition))
+    return is_linear and computed.isdisjoint(summarise([statement]).names)
 
 
 def _least_lag(outer: For, inner: For, body: Block) -> int | None:

@@ -6,7 +6,18 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from srcad_codegen.ir.commands import Routine
-from srcad_codegen.ir.expressions import Affine, AliasSet, Apply, Buffer, Expr, Load, Var, View
+from srcad_codegen.ir.expressions import (
+    Affine,
+    AliasSet,
+    Apply,
+    Buffer,
+    Expr,
+    Index,
+    Load,
+    Var,
+    View,
+    leaves,
+)
 from srcad_codegen.ir.operations import LIBRARY_CALLS
 from srcad_codegen.ir.statements import (
     Access,
@@ -228,10 +239,42 @@ def verdict(loop: For, body: Summary | None = None) -> Parallel | None:
         may_be_tiled = use.mode == WRITE and body.loops
         if may_be_tiled and use.buffer and keeps_to_tiles(loop, use.buffer, body.defined):
             continue
+        if use.mode == WRITE and not body.loops and _keeps_to_its_rows(loop, use, body):
+            continue
         if use.mode == WRITE or use.buffer is None:
             return None
         reductions[use.buffer] = use.mode
     return Parallel(reductions)
+
+
+def _keeps_to_its_rows(loop: For, use: Use, body: Summary) -> bool:
+    """As `u[t + 1, i] = u[t, i - 1] + u[t, i + 1]` does, in a loop over `i`."""
+    rows = uses_by_row(loop, use.buffer, body) if use.buffer and not body.routines else {}
+    return bool(rows) and all(x.mode == READ or varying_keys(x, loop.var) for x in rows.values())
+
+
+def uses_by_row(loop: For, buffer: Buffer, body: Summary) -> dict[Key, Use]:
+    """How a loop with no commands uses each of some fixed rows, if it touches only those."""
+    found: list[tuple[Index, str]] = []
+    for statement in walk(loop.body):
+        if isinstance(statement, Store) and statement.buffer is buffer:
+            found.append((statement.index, statement.combine or WRITE))
+        if isinstance(statement, Let | Store | If | Check):
+            read = statement.value if isinstance(statement, Let | Store) else statement.condition
+            loads = (x for x in leaves(read) if isinstance(x, Load) and x.buffer is buffer)
+            found += [(load.index, READ) for load in loads]
+    changing = {loop.var, *body.defined}
+    for axis in range(len(buffer.shape)):
+        positions = {index[axis] for index, _ in found}
+        is_fixed = all(changing.isdisjoint(at.variables()) for at in positions)
+        if is_fixed and len(positions) > 1 and len({at.terms for at in positions}) == 1:
+            rows: dict[Key, Use] = {}
+            for index, mode in found:
+                use = _without(Use(mode, buffer, frozenset(enumerate(index))), body.defined)
+                row = axis, index[axis]
+                rows[row] = rows[row].join(use) if row in rows else use
+            return rows
+    return {}
 
 
 def mark_parallel(block: Block) -> None:

@@ -191,3 +191,43 @@ def test_arrays_with_short_rows_are_laid_out_for_the_lanes():
 
     lists = [(normal(n, 6), 2 + normal(n), normal(40, 1)) for n in (203, 37)]
     assert "sr_times(6, n_1)" in native_text(yielding, *lists)
+
+
+def test_a_sweep_from_one_row_into_the_next_runs_on_vectors():
+    def history(start, rate):
+        u = np.zeros((9, len(start)))
+        u[0] = start
+        for t in range(8):
+            for i in range(1, len(start) - 1):
+                u[t + 1, i] = u[t, i] + rate[i] * np.tanh(u[t, i - 1] - u[t, i + 1])
+        return np.sum(u**2)
+
+    text = native_text(history, (normal(43), normal(43)), (normal(3), normal(3)))
+    assert "sr_doubles_tanh(" in text and "terms" in text
+
+
+def test_a_table_that_looks_up_its_scores_goes_by_diagonals():
+    def alignment(scores, first, second):
+        best = np.zeros((len(first) + 1, len(second) + 1))
+        for i in range(len(first)):
+            for j in range(len(second)):
+                paired = best[i, j] + scores[first[i], second[j]]
+                best[i + 1, j + 1] = np.logaddexp(paired, best[i, j + 1] + 0.1 * best[i + 1, j])
+        return best[-1, -1]
+
+    native, plain = (srcad.grad(alignment, backend=name) for name in ("c", "numpy"))
+    args = normal(5, 5), RNG.integers(-5, 5, 19), RNG.integers(5, size=13)
+    np.testing.assert_allclose(native(*args), plain(*args), rtol=1e-10)
+    assert "diagonal" in native.source(*args, target="c")
+    with pytest.raises(IndexError):
+        native(args[0], args[1], args[2] + 1)
+
+
+def test_the_items_of_a_list_may_turn_out_to_skip_entries():
+    def recurrence(x, y):
+        terms = [x, np.cos(x)]
+        for k in range(len(y)):
+            terms.append(y[k] * x * terms[-1] - terms[k // 2])
+        return np.sum(terms[-1] ** 2)
+
+    native_text(recurrence, (normal(21), normal(6)), (normal(42)[::-2], normal(6)))
