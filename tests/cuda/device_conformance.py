@@ -21,6 +21,7 @@ from unittest import mock
 import numpy as np
 
 CONFORMANCE = Path(__file__).parents[1] / "conformance"
+LIBRARIES = ("builtins", "numpy", "scipy", "pandas", "cupy", "gpu_emulator")
 AS_LARGE = {"SMALL_WORK": 2, "LARGE_LAUNCH": 0}
 
 
@@ -46,7 +47,19 @@ def map_tree(convert, tree):
         for field in dataclasses.fields(tree):
             object.__setattr__(tree, field.name, map_tree(convert, getattr(tree, field.name)))
         return tree
+    if _is_users_holder(tree):
+        tree = copy.copy(tree)
+        vars(tree).update(map_tree(convert, vars(tree)))
+        return tree
     return convert(tree)
+
+
+def _is_users_holder(value):
+    """Whether it is an object of a case's own class, with an array among its attributes."""
+    is_own = type(value).__module__.partition(".")[0] not in LIBRARIES
+    return is_own and any(
+        type(item) is np.ndarray for item in getattr(value, "__dict__", {}).values()
+    )
 
 
 def upload(tree):

@@ -139,3 +139,26 @@ def test_a_loop_over_a_batch_of_products_does_not_launch_for_each(emulated):
 
     few, many = (cost(recorded(loss, RNG.random((n, 22, 21)) / 9)) for n in (6, 8))
     assert few == many
+
+
+def with_feedback(x, gains):
+    drift, total = 0.0, 0.0
+    for _ in range(len(x) // 8):
+        x = x + 0.1 * np.sin(x + drift)
+        drift += gains[0] * np.mean(x)
+        total += gains[1] / np.sum(x)
+    return drift + total
+
+
+def sometimes_by_cupy(x, gains):
+    for _ in range(len(x) // 8):
+        y = 0.3 * scipy.special.i0(x) if x[0] > 0.9 else x + gains[0]
+        y *= 1.1
+        x = np.sin(y) + 0.2
+    return np.sum(x * x)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("function", [with_feedback, sometimes_by_cupy])
+def test_steps_that_only_look_alike_stay_right(emulated, function):
+    recorded(function, np.linspace(0.8, 0.1, 40), np.array([0.5, 0.7]), argnums=(0, 1))
