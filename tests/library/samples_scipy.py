@@ -242,7 +242,7 @@ SAMPLES = [
         normal(3),
         dtypes=DOUBLE,
     ),
-    Sample(lambda x: WIDE.multiply(x) @ x, normal(4), refused=True),
+    Sample(lambda x: WIDE.multiply(x) @ x, normal(4)),
     Sample(lambda x: scipy.sparse.linalg.splu(x[0] * SQUARE).solve(x), normal(3), dtypes=DOUBLE),
     Sample(lambda x: assembled(x), positive(3), dtypes=DOUBLE),
     Sample(
