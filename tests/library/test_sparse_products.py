@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse.linalg
 from scipy import sparse
 
 import srcad
@@ -130,3 +131,20 @@ def test_a_write_to_shared_entries_is_differentiated():
 
     slopes = srcad.grad(squared_afterwards, backend="numpy")(X)
     np.testing.assert_allclose(slopes[:2], 2 * X[:2] + 1)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_a_matrix_is_factorised_once_for_all_its_solves(layout, monkeypatch):
+    def stepped(x, steps):
+        matrix = sparse.diags([3 + x, x[1:] ** 2], [0, 1], format=layout)
+        for _ in range(steps):
+            x = np.sin(scipy.sparse.linalg.spsolve(matrix, x))
+        return np.sum(x)
+
+    differences = [(stepped(X + h, 3) - stepped(X - h, 3)) / 2e-6 for h in 1e-6 * np.eye(7)]
+    slopes = srcad.grad(stepped, backend="numpy")
+    np.testing.assert_allclose(slopes(X, 3), differences, atol=1e-8)
+    calls, splu = [], scipy.sparse.linalg.splu
+    monkeypatch.setattr(scipy.sparse.linalg, "splu", lambda a: calls.append(a) or splu(a))
+    slopes(X, 3)
+    assert len(calls) == 1

@@ -118,14 +118,36 @@ def sparse_solve(matrix: Any, b: Any, flipped: bool, dtype: Any) -> Any:
     return x.reshape(b.shape).astype(dtype, casting="same_kind", copy=False)
 
 
-def _solve(matrix: Any, moving: Any, b: Any, flipped: bool) -> Any:
+@portable
+def sparse_solve_again(matrix: Any, b: Any, flipped: bool, dtype: Any, memo: Any) -> Any:
+    """Keeps the factors in `memo`, beside the arrays of the matrix that they are for."""
+    is_plain = (
+        matrix.format in ("csr", "csc") and matrix.dtype == dtype and np.dtype(dtype).char in "dD"
+    )
+    if not (is_plain and matrix.shape == (len(b), len(b)) and b.size):
+        return sparse_solve(matrix, b, flipped, dtype)
+    by_columns = matrix if matrix.format == "csc" else matrix.T
+    parts = matrix.data, matrix.indices, matrix.indptr
+    if not (memo and all(map(np.array_equal, parts, memo["parts"]))):
+        try:
+            factors = scipy.sparse.linalg.splu(by_columns.copy())
+        except RuntimeError:  # it is singular, which `spsolve` has its own way to say
+            return sparse_solve(matrix, b, flipped, dtype)
+        memo.update(factors=factors, parts=[part.copy() for part in parts])
+    how = "T" if flipped == (matrix.format == "csc") else "N"
+    return np.ascontiguousarray(memo["factors"].solve(b.astype(dtype), how))
+
+
+def _solve(matrix: Any, moving: Any, memo: Any, b: Any, flipped: bool) -> Any:
     dtype = _result_dtype(matrix, b)
-    return host(sparse_solve, (matrix, b, flipped, dtype), like=(b.shape, dtype))
+    if memo is None:
+        return host(sparse_solve, (matrix, b, flipped, dtype), like=(b.shape, dtype))
+    return host(sparse_solve_again, (matrix, b, flipped, dtype, memo), like=(b.shape, dtype))
 
 
-def _solve_vjp(d_x: Any, x: Any, matrix: Any, moving: Any, b: Any, flipped: bool) -> Any:
-    d_b = _solve(matrix, moving, d_x, not flipped)
-    return None, _entry_slopes(moving, -d_b, x, flipped), d_b, None
+def _solve_vjp(d_x: Any, x: Any, matrix: Any, moving: Any, memo: Any, b: Any, flipped: bool) -> Any:
+    d_b = _solve(matrix, moving, memo, d_x, not flipped)
+    return None, _entry_slopes(moving, -d_b, x, flipped), None, d_b, None
 
 
 @implements(scipy.sparse.linalg.spsolve)
@@ -134,7 +156,7 @@ def spsolve(A: Any, b: Any) -> Any:
     if _is_dense(A) or _result_dtype(A, b).kind not in "fc":
         refuse("`spsolve` needs a sparse matrix of floats", "Use `np.linalg.solve`.")
     b = b[:, 0] if b.ndim == 2 and b.shape[1] == 1 else b
-    return _solve(frozen(A), variation(A), b, False)
+    return _solve(frozen(A), variation(A), sparse_entries.memo_of(A), b, False)
 
 
 add_rule(_product, vjp=_product_vjp)

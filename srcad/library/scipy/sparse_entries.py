@@ -82,8 +82,28 @@ def _varying(matrix: Any, moving: Any, loans: Any) -> Any:
     matrix = callbacks.typed(matrix)
     if issubclass(attributes.class_of(matrix), SPARSE):
         triplets = None if moving is None else tuple(iteration.unpack(moving))
-        trace.sparse_entries[matrix] = Notes(triplets, loans=tuple(iteration.unpack(loans)))
+        loans = tuple(iteration.unpack(loans))
+        trace.sparse_entries[matrix] = Notes(triplets, None, loans, _memo(matrix))
     return matrix
+
+
+@portable
+def new_sparse_memo(matrix: Any) -> Any:
+    return {}
+
+
+def _memo(matrix: Any) -> Any:
+    """A loop that saved the factors of each turn could run out of memory."""
+    if trace.loops:
+        return None
+    op = ops.callback(new_sparse_memo, [ops.stop_gradient(matrix)])
+    op.derived = True
+    return op.result
+
+
+@intrinsic()
+def memo_of(matrix: Any) -> Any:
+    return notes_on(matrix).memo
 
 
 def made(matrix: Any, moving: Any = None, storage: Any = None, loans: Any = ()) -> Any:

@@ -32,6 +32,7 @@ class Notes(NamedTuple):
     triplets: Any = None
     storage: Any = None
     loans: Any = ()  # see `sparse_sharing`
+    memo: Any = None  # a dict at run time, in which solves leave its factors
     replaced_at: Any = None
 
 
