@@ -20,7 +20,8 @@ import numpy as np
 
 from srcad import ops
 from srcad.errors import Position, UnsupportedError
-from srcad.frontend.foreign import borrowing, effects, purity
+from srcad.frontend.foreign import borrowing, effects, kinds, purity
+from srcad.frontend.foreign.kinds import Kind
 from srcad.frontend.foreign.trial_calls import are_fixed, try_call
 from srcad.frontend.model import (
     dynamic_lists,
@@ -56,10 +57,9 @@ from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
 from srcad.ir.primitive import Effect
-from srcad.ir.types import INT, OBJECT, Array, Scalar, Type, is_inexact
+from srcad.ir.types import INT, Array, is_inexact
 from srcad.runtime import portable, support
 
-Kind = tuple[Any, ...]  # as `support.describe` gives it
 _FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
 _RULE_HINT = "Give it a rule with `@srcad.defvjp({})`."
 _poison = functools.lru_cache(
@@ -361,7 +361,7 @@ def _expected(result: Value, example: object, bases: Sequence[Value], name: str)
 
 def _converted(value: Value, kind: Kind, like: Any, site: Place, fresh: bool) -> tuple[Any, Any]:
     """`value` as what it is expected to be, and the arrays in that."""
-    has_lists = _has_lists(kind)
+    has_lists = kinds.has_lists(kind)
     if has_lists and borrowing.is_kept_opaque(value, site):
         trace.examples[value] = like
         return value, []
@@ -369,10 +369,6 @@ def _converted(value: Value, kind: Kind, like: Any, site: Place, fresh: bool) ->
     arrays = [leaf for leaf in leaves if leaf.is_array]
     borrowing.note(value, site, arrays, has_lists)
     return _assembled(kind, like, iter(leaves)), arrays
-
-
-def _has_lists(kind: Kind) -> bool:
-    return kind[0] == "sequence" and (kind[1] == "list" or any(map(_has_lists, kind[2:])))
 
 
 def typed(value: Datum) -> Any:
@@ -401,9 +397,9 @@ def _maker_of(value: Value) -> ops.Callback | None:
 
 
 def _checked(value: Value, kind: Kind, site: Place, fresh: bool) -> list[Value]:
-    kind = _representable(kind)
+    kind = kinds.representable(kind)
     args = [value, Const(kind), specialising.number_of(site, "type"), fresh]
-    maker, types_ = _maker_of(value), list(_types(kind))
+    maker, types_ = _maker_of(value), list(kinds.leaf_types(kind))
     # The arrays may be ones that opaque code still holds.
     is_shared = not fresh and any(isinstance(type_, Array) for type_ in types_)
     return ops.callback(
@@ -415,32 +411,6 @@ def _checked(value: Value, kind: Kind, site: Place, fresh: bool) -> list[Value]:
         only_checks=True,
         refusal=maker.refusal if maker else None,
     ).results
-
-
-def _representable(kind: Kind) -> Kind:
-    """Native code holds an integer beyond 64 bits, such as a factorial, as a float."""
-    match kind:
-        case "sequence", name, *parts:
-            return "sequence", name, *map(_representable, parts)
-    if kind != ("huge", "int") or not trace.bounds_integers:
-        return kind
-    trace.rounds_integers = True
-    return "huge", "float"
-
-
-def _types(kind: Kind) -> Iterator[Type]:
-    match kind:
-        case "sequence", _, *parts:
-            for part in parts:
-                yield from _types(part)
-        case "array" | "matrix", name, rank:
-            yield Array(np.dtype(name), (None,) * rank)
-        case "scalar", name:
-            yield Scalar(np.dtype(name))
-        case "number" | "huge", name:
-            yield Scalar(np.dtype(name), weak=True)
-        case _:
-            yield OBJECT
 
 
 def _assembled(kind: Kind, like: Any, leaves: Iterator[Value]) -> Any:

@@ -34,7 +34,7 @@ from srcad.frontend.model.values import (
 )
 from srcad.frontend.python import attributes, calls, namespaces, statements, stepping
 from srcad.ir import builder
-from srcad.ir.nodes import Op, as_value, walk
+from srcad.ir.nodes import Op, Value, as_value, walk
 
 Body = Callable[[Any], None]
 _CONSUMED = Poison(
@@ -336,3 +336,22 @@ def _unroll(length: Callable[[], Any], items: Items, body: Body) -> None:
         with trace.within(("item", k)):
             flow.unless_leaving(lambda: body(items.at(k)))  # noqa: B023
         k += 1
+
+
+def destructured(value: Datum, count: int, star: int | None) -> tuple[Any, ...]:
+    """The items for `count` targets, of which the one at `star` is starred."""
+    if star is None and not isinstance(value, tuple | Choice):
+        items = indexable(callbacks.typed(value))
+        if isinstance(items.length, Value):
+            message = f"wrong number of values to unpack (expected {count})"
+            unwinding.require(ops.apply("equal", items.length, count), ValueError, message)
+        if isinstance(items.length, Value) or items.length == count:
+            return tuple(items.at(k) for k in range(count))
+        fail(ValueError, f"wrong number of values to unpack (expected {count}, got {items.length})")
+    found = unpack(value)
+    if len(found) < count - 1 if star is not None else len(found) != count:
+        fail(ValueError, f"wrong number of values to unpack (expected {count}, got {len(found)})")
+    if star is None:
+        return tuple(found)
+    end = len(found) - (count - star - 1)
+    return (*found[:star], dynamic_lists.new_list(found[star:end]), *found[end:])

@@ -14,21 +14,18 @@ from typing import Any, NoReturn
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import (
     deferring,
-    dynamic_lists,
     flow,
     lifting,
     outer_changes,
     registry,
     specialising,
     surveying,
-    unwinding,
     values,
 )
 from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_size, trace
-from srcad.frontend.model.values import UNBOUND, UNUSED, Choice, Datum, Frame, plain
+from srcad.frontend.model.values import UNBOUND, UNUSED, Datum, Frame, plain
 from srcad.frontend.python import (
     attributes,
     calls,
@@ -46,13 +43,13 @@ from srcad.frontend.syntax.scopes import (
     Names,
     always_leaves,
     assigned,
+    elif_of,
     is_early_exit,
     own_nodes,
     scope_of,
 )
 from srcad.frontend.syntax.sizes import least_statements
 from srcad.ir import builder
-from srcad.ir.nodes import Value
 
 RESULT = ".result"
 _LONG = 3_000  # statements after which it pays to look at how many are still to come
@@ -216,7 +213,9 @@ class Executor(Evaluator):
                 subscripts.assign(*given)
             case ast.Tuple(targets) | ast.List(targets):
                 star = next((k for k, t in enumerate(targets) if isinstance(t, ast.Starred)), None)
-                items = flow.each_option(lambda v: _destructured(v, len(targets), star), value)
+                items = flow.each_option(
+                    lambda v: iteration.destructured(v, len(targets), star), value
+                )
                 for inner, item in zip(targets, items):
                     self.assign(inner.value if isinstance(inner, ast.Starred) else inner, item)
 
@@ -491,16 +490,9 @@ def _leave(code: int) -> None:
 
 def _chain_from(node: ast.If) -> list[ast.If]:
     clauses = [node]
-    while (following := _elif_of(clauses[-1])) is not None:
+    while (following := elif_of(clauses[-1])) is not None:
         clauses.append(following)
     return clauses
-
-
-def _elif_of(node: ast.If) -> ast.If | None:
-    match node.orelse:
-        case [ast.If() as following]:
-            return following
-    return None
 
 
 def imported(name: str, package: str | None = None) -> Any:
@@ -508,21 +500,3 @@ def imported(name: str, package: str | None = None) -> Any:
         return registry.canonical(importlib.import_module(name, package))
     except ImportError as error:
         fail(type(error), str(error))
-
-
-def _destructured(value: Datum, count: int, star: int | None) -> tuple[Any, ...]:
-    if star is None and not isinstance(value, tuple | Choice):
-        items = iteration.indexable(callbacks.typed(value))
-        if isinstance(items.length, Value):
-            message = f"wrong number of values to unpack (expected {count})"
-            unwinding.require(ops.apply("equal", items.length, count), ValueError, message)
-        if isinstance(items.length, Value) or items.length == count:
-            return tuple(items.at(k) for k in range(count))
-        fail(ValueError, f"wrong number of values to unpack (expected {count}, got {items.length})")
-    found = iteration.unpack(value)
-    if len(found) < count - 1 if star is not None else len(found) != count:
-        fail(ValueError, f"wrong number of values to unpack (expected {count}, got {len(found)})")
-    if star is None:
-        return tuple(found)
-    end = len(found) - (count - star - 1)
-    return (*found[:star], dynamic_lists.new_list(found[star:end]), *found[end:])

@@ -195,3 +195,10 @@ def is_early_exit(node: ast.stmt) -> bool:
 def may_return_true(node: ast.FunctionDef) -> bool:
     returned = (n.value for n in own_nodes(node.body) if isinstance(n, ast.Return) and n.value)
     return any(not isinstance(value, ast.Constant) or value.value for value in returned)
+
+
+def elif_of(node: ast.If) -> ast.If | None:
+    match node.orelse:
+        case [ast.If() as following]:
+            return following
+    return None
