@@ -38,6 +38,10 @@ from srcad_codegen.toolchain import inner_loops, numpy_kernels
 
 F = TypeVar("F")
 _DOUBLE = {"float32": "float64", "complex64": "complex128"}
+_FAMILIES = {"eigh": "spectra", "spectrum": "spectra", "exponential": "exponential"}
+_FAMILIES |= dict.fromkeys(
+    ("svd", "qr", "eig", "lu", "solve_bands", "cholesky_bands"), "decompositions"
+)
 _MISMATCH = "the operands differ in a dimension ({} and {})"
 
 
@@ -55,6 +59,10 @@ class Kernel:
     message: str = "Singular matrix"
     with_option: str = ""  # the signature where the option is not zero, if that is another
     rejection: tuple[type[Exception], str] | None = None  # for operands that it does not take
+
+    @property
+    def library(self) -> str:
+        return f"lapack_{_FAMILIES.get(self.name, 'systems')}"
 
 
 _KERNELS: dict[Any, Kernel] = {
@@ -107,7 +115,8 @@ def likely_library(op: Op) -> str | None:
         return "numpy_loops"
     if _is_search(op):
         return "search"
-    return "numpy_kernels" if _kernel_for(op) else None
+    kernel = _kernel_for(op)
+    return kernel.library if kernel else None
 
 
 @rule(ops.Callback)
@@ -148,7 +157,9 @@ def _lower_lapack(lowering: Lowering, op: Op, kernel: Kernel) -> None:
     failures += [Site(lowering.position, *kernel.rejection)] if kernel.rejection else []
 
     def run(targets: Sequence[View]) -> None:
-        routine = functools.partial(NumpyKernel, name=kernel.name, option=option)
+        routine = functools.partial(
+            NumpyKernel, name=kernel.name, option=option, part=kernel.library
+        )
         lowering.nest(
             batch, functools.partial(_call, lowering, routine, failures, targets, sources)
         )

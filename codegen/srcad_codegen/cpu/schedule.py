@@ -134,7 +134,7 @@ def _deserves_threads(loop: For, depth: int) -> bool:
 
 def _factorises(block: Block) -> bool:
     """LAPACK takes one thread, and longer than the loops around it."""
-    return any(isinstance(s, NumpyKernel) and s.part == "numpy_kernels" for s in walk(block))
+    return any(isinstance(s, NumpyKernel) and s.factorises for s in walk(block))
 
 
 def _threads_further_in(block: Block, depth: int) -> bool:

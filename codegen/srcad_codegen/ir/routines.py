@@ -84,7 +84,11 @@ class NumpyKernel(Routine):
     name: str
     option: int | str  # a string is the name of an inner loop
     outputs: int
-    part: str = "numpy_kernels"  # the library that has it
+    part: str  # the library that has it
+
+    @property
+    def factorises(self) -> bool:
+        return self.part.startswith("lapack")
 
     @property
     def library(self) -> str:
@@ -95,7 +99,7 @@ class NumpyKernel(Routine):
 
     def work(self) -> Index:
         rows, columns = self.views[-1].shape
-        return rows, columns, rows if self.part == "numpy_kernels" else Affine.of(16)
+        return rows, columns, rows if self.factorises else Affine.of(16)
 
     def in_c(self, integer: Callable[[Affine], str], strided: Callable[[View], str]) -> str:
         failed, *views = self.views

@@ -133,7 +133,7 @@ typedef struct {
 void sr_gemm_f32(sr_context *cx, const sr_product *product);
 void sr_gemm_f64(sr_context *cx, const sr_product *product);
 
-/* ---- The kernels of numpy_kernels.c, numpy_loops.c and fourier.c. */
+/* ---- The kernels of lapack/, search.c, numpy_loops.c and fourier.c. */
 
 typedef struct {
     void *data;

@@ -111,12 +111,15 @@ ROUTINE_LIBRARIES = {
     for bits in (32, 64)
 }
 ROUTINE_LIBRARIES |= {
-    "numpy_kernels": RoutineLibrary(
-        "LAPACK",
-        ("numpy_kernels.c", "decompositions.c", "spectra.c"),
+    f"lapack_{family}": RoutineLibrary(
+        f"LAPACK: {family}",
+        ("lapack/tools.h", f"lapack/{family}.c"),
         {},
         ("-O1", "-fno-math-errno"),
-    ),
+    )
+    for family in ("systems", "spectra", "decompositions", "exponential")
+}
+ROUTINE_LIBRARIES |= {
     "numpy_loops": RoutineLibrary("NumPy's inner loops", ("numpy_loops.c",), {}, ("-O1",)),
     "search": RoutineLibrary("searches", ("search.c",), {}, ("-O2",)),
     "fourier": RoutineLibrary("Fourier transforms", ("fourier.c",), {}, GEMM_FLAGS),

@@ -80,4 +80,7 @@ def share(library: ctypes.PyDLL) -> None:
     for name, find in tables.items():
         if hasattr(library, name):
             addresses = list(find())
-            (ctypes.c_void_p * len(addresses)).in_dll(library, name)[:] = addresses
+            # Of a table that several libraries have, all may use the one that was loaded first.
+            for holder in (library, ctypes.PyDLL(None)):
+                if hasattr(holder, name):
+                    (ctypes.c_void_p * len(addresses)).in_dll(holder, name)[:] = addresses

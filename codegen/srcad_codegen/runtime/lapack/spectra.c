@@ -1,5 +1,37 @@
-/* Eigenvalues of small Hermitian matrices, where LAPACK spends most of its time on calls. The
-   vectors serve only derivatives, so their signs need not be LAPACK's. It follows decompositions.c. */
+/* Eigenvalues of Hermitian matrices. */
+
+/* `sizes` are those of the three work arrays. Sizes of -1 ask what they should be. */
+static sr_int diagonalise(workspace *w, char *side, sr_plane a, double *values, void *work[3],
+                          sr_int sizes[3]) {
+    sr_int n = a.rows, info;
+    if (w->parts == 1)
+        LAPACK(w, EVD, P, P, P, P, P, P, P, P, P, P, P, size_t, size_t)(
+            "V", side, &n, a.at.data, &n, values, work[0], sizes, work[2], sizes + 2, &info, 1, 1);
+    else
+        LAPACK(w, EVD, P, P, P, P, P, P, P, P, P, P, P, P, P, size_t, size_t)(
+            "V", side, &n, a.at.data, &n, values, work[0], sizes, work[1], sizes + 1, work[2],
+            sizes + 2, &info, 1, 1);
+    return info;
+}
+
+static sr_int eigh(workspace *w, const sr_plane *p, int lower) {
+    sr_plane a = packed(w, p[2]);
+    sr_int n = a.rows, integers, info;
+    char *side = lower ? "L" : "U";
+    double *values = reserve(w, n), entries[2], reals = 0;
+    if (diagonalise(w, side, a, values, (void *[]){entries, &reals, &integers}, (sr_int[]){-1, -1, -1}))
+        return 1;
+    sr_int sizes[3] = {entries[0], reals, integers}, first = sizes[0] * w->parts;
+    double *room = reserve(w, first + sizes[1] + sizes[2]);
+    void *work[3] = {room, room + first, room + first + sizes[1]};
+    SHARING_CORES(w, 8 * n * n * n, info = diagonalise(w, side, a, values, work, sizes));
+    copy(p[0], (sr_plane){{values, 0, 1}, 1, n}, 1);
+    copy(p[1], a, w->parts);
+    return info;
+}
+
+/* ---- Small matrices, on which LAPACK spends most of its time in calls. The vectors serve only
+   derivatives, so their signs need not be LAPACK's. */
 
 enum { SMALL_ORDER = 24, MOST_SWEEPS = 60 };
 
@@ -131,4 +163,5 @@ static sr_int spectrum(workspace *w, const sr_plane *p, int lower) {
     return is_left ? eigh(w, p, lower) : 0;
 }
 
+KERNEL(eigh)
 KERNEL(spectrum)

@@ -1,4 +1,6 @@
-/* LAPACK, by the code that NumPy has loaded. All is in double precision. */
+/* Tools for kernels over the LAPACK that NumPy has loaded. All is in double precision.
+
+   Each family of kernels is built apart, after this file. They share its weak symbols. */
 
 #include <string.h>
 
@@ -9,8 +11,10 @@
 enum { GETRF, GETRS, POTRF, EVD, TRSM, TRSV, GEMM, GESDD, GEQRF, ORGQR, GEEV, GBSV, GTSV, PBTRF,
        LAPACK_ROUTINES };
 
-SR_EXPORT void *sr_lapack[LAPACK_ROUTINES][2];
-SR_EXPORT struct { int (*get)(void); void (*set)(int); } sr_blas_threads;
+#define SHARED SR_EXPORT __attribute__((weak))
+
+SHARED void *sr_lapack[LAPACK_ROUTINES][2];
+SHARED struct { int (*get)(void); void (*set)(int); } sr_blas_threads;
 
 /* ---- Matrices. `parts` is 1 for real entries and 2 for complex ones. */
 
@@ -83,19 +87,19 @@ static void set_identity(workspace *w, sr_plane x) {
 #define P5 P, P, P, P, P
 #define LAPACK(w, routine, ...) ((void (*)(__VA_ARGS__))sr_lapack[routine][(w)->parts - 1])
 
-static char blas_lock;
-static int narrow_callers, usual_threads;
+SHARED char sr_blas_lock;
+SHARED int sr_narrow_callers, sr_usual_threads;
 
 /* BLAS keeps to one thread while ours are busy, or the two pools would fight for the cores. */
 static void narrow_blas(int change) {
-    while (__atomic_test_and_set(&blas_lock, __ATOMIC_ACQUIRE)) {}
-    if (!narrow_callers) {
-        usual_threads = sr_blas_threads.get();
+    while (__atomic_test_and_set(&sr_blas_lock, __ATOMIC_ACQUIRE)) {}
+    if (!sr_narrow_callers) {
+        sr_usual_threads = sr_blas_threads.get();
         sr_blas_threads.set(1);
     }
-    narrow_callers += change;
-    if (!narrow_callers) sr_blas_threads.set(usual_threads);
-    __atomic_clear(&blas_lock, __ATOMIC_RELEASE);
+    sr_narrow_callers += change;
+    if (!sr_narrow_callers) sr_blas_threads.set(sr_usual_threads);
+    __atomic_clear(&sr_blas_lock, __ATOMIC_RELEASE);
 }
 
 /* Its threads also spin long after their work, which only a long routine makes up for. */
@@ -180,129 +184,39 @@ static sr_int solve_into(workspace *w, sr_plane x, sr_plane a, sr_plane b) {
     return 0;
 }
 
+typedef double _Complex number;
+
+SR_INLINE number get(workspace *w, sr_plane x, sr_int i, sr_int j) {
+    double *at = entry(x, i, j, w->parts);
+    return w->parts == 2 ? *(number *)at : *at;
+}
+
+static void set(workspace *w, sr_plane x, sr_int i, sr_int j, number value) {
+    memcpy(entry(x, i, j, w->parts), &value, w->parts * sizeof(double));
+}
+
+/* Times zero, the entries of a packed matrix add up to NaN unless all are finite. */
+static int is_finite(workspace *w, sr_plane x) {
+    double *data = x.at.data, total = 0;
+    for (sr_int k = 0; k < x.rows * x.columns * w->parts; k++) total += 0 * data[k];
+    return total == 0;
+}
+
+/* Makes a call, which uses `work`, `size` and `info`, to ask for the size and then in earnest. */
+#define WITH_WORK(w, cost, ...)                     \
+    do {                                            \
+        double wanted[2] = {1}, *work = wanted;     \
+        sr_int size = -1;                           \
+        __VA_ARGS__;                                \
+        if (info) return 1;                         \
+        size = MAX((sr_int)wanted[0], 1);           \
+        work = reserve(w, size * (w)->parts);       \
+        SHARING_CORES(w, cost, __VA_ARGS__);        \
+    } while (0)
+
 /* ---- The kernels take their results and then their operands, and give zero unless they fail. */
 
 enum { REJECTED = -1 }; /* the operands are of the wrong kind, which is another error */
-
-static sr_int solve(workspace *w, const sr_plane *p, int unused) {
-    return solve_into(w, p[0], p[1], packed(w, p[2]));
-}
-
-static sr_int inverse(workspace *w, const sr_plane *p, int unused) {
-    sr_plane identity = scratch(w, p[1]);
-    set_identity(w, identity);
-    return solve_into(w, p[0], p[1], identity);
-}
-
-/* The factors are stored transposed, which is Fortran's order. */
-static sr_int factorise(workspace *w, const sr_plane *p, int unused) {
-    sr_plane wanted = transposed(p[0]), lu = is_by_columns(wanted) ? wanted : scratch(w, wanted);
-    sr_plane pivots = {{reserve(w, lu.rows), 0, 1}, 1, lu.rows};
-    copy(lu, p[2], w->parts);
-    sr_int info = factor_in_place(w, lu, pivots.at.data);
-    if (!is_by_columns(wanted)) copy(wanted, lu, w->parts);
-    for (sr_int k = 0; k < lu.rows; k++) memcpy(entry(p[1], 0, k, 1), entry(pivots, 0, k, 1), 8);
-    return info;
-}
-
-static sr_int solve_factorised(workspace *w, const sr_plane *p, int flipped) {
-    sr_plane lu = transposed(p[1]), x = packed(w, p[3]);
-    sr_int *pivots = reserve(w, lu.rows);
-    for (sr_int k = 0; k < lu.rows; k++) {
-        memcpy(&pivots[k], entry(p[2], 0, k, 1), 8);
-        if (pivots[k] < 1 || pivots[k] > lu.rows) return 1;
-    }
-    substitute(w, flipped ? "T" : "N", is_by_columns(lu) ? lu : packed(w, lu), pivots, x);
-    copy(p[0], x, w->parts);
-    return 0;
-}
-
-/* The sign and the logarithm, of which NumPy makes the determinant too. */
-static double sign_and_logarithm(workspace *w, sr_plane a, double _Complex *sign) {
-    sr_plane lu = packed(w, a);
-    sr_int *pivots = reserve(w, a.rows);
-    double total = 0;
-    *sign = a.rows && factor_in_place(w, lu, pivots) ? 0 : 1;
-    if (*sign == 0) return -__builtin_inf();
-    for (sr_int k = 0; k < a.rows; k++) {
-        double *pivot = entry(lu, k, k, w->parts);
-        double size = w->parts == 1 ? __builtin_fabs(*pivot) : hypot(pivot[0], pivot[1]);
-        if (w->parts == 2) *sign *= *(double _Complex *)pivot / size;
-        else if (*pivot < 0) *sign = -*sign;
-        if (pivots[k] != k + 1) *sign = -*sign;
-        total += log(size);
-    }
-    return total;
-}
-
-static sr_int determinant(workspace *w, const sr_plane *p, int is_split) {
-    double _Complex result;
-    double logarithm = sign_and_logarithm(w, p[1 + is_split], &result);
-    if (is_split) *entry(p[1], 0, 0, 1) = logarithm;
-    else result *= exp(logarithm);
-    memcpy(p[0].at.data, &result, w->parts * sizeof(double));
-    return 0;
-}
-
-static sr_int cholesky(workspace *w, const sr_plane *p, int unused) {
-    sr_plane a = packed(w, p[1]);
-    sr_int n = a.rows, info;
-    SHARING_CORES(w, n * n * n, LAPACK(w, POTRF, P, P, P, P, P, size_t)("L", &n, a.at.data, &n, &info, 1));
-    for (sr_int j = 0; j < n; j++) memset(entry(a, 0, j, w->parts), 0, j * w->parts * sizeof(double));
-    copy(p[0], a, w->parts);
-    return info;
-}
-
-static sr_int solve_triangle(workspace *w, const sr_plane *p, int lower) {
-    sr_plane a = p[1], x = p[0];
-    int parts = w->parts;
-    sr_int n = a.rows, step = 1;
-    for (sr_int k = 0; k < n; k++)
-        if (entry(a, k, k, parts)[0] == 0 && entry(a, k, k, parts)[parts - 1] == 0) return 1;
-    int is_flipped = is_by_columns(transposed(a));
-    if (!is_flipped && !is_by_columns(a)) a = packed(w, a);
-    char *side = lower != is_flipped ? "L" : "U";
-    int is_direct = is_by_columns(x.columns == 1 ? x : transposed(x));
-    if (!is_direct) x = transposed(scratch(w, transposed(x)));
-    copy(transposed(x), transposed(p[2]), parts);
-    if (x.columns == 1)
-        LAPACK(w, TRSV, P, P, P, P, P, P, P, P, size_t, size_t, size_t)(
-            side, is_flipped ? "T" : "N", "N", &n, a.at.data, &n, x.at.data, &step, 1, 1, 1);
-    else
-        solve_in_parts(solve_triangle_part, &(equations){w, a, x, is_flipped ? "N" : "T", side});
-    if (!is_direct) copy(p[0], x, parts);
-    return 0;
-}
-
-/* `sizes` are those of the three work arrays. Sizes of -1 ask what they should be. */
-static sr_int diagonalise(workspace *w, char *side, sr_plane a, double *values, void *work[3],
-                          sr_int sizes[3]) {
-    sr_int n = a.rows, info;
-    if (w->parts == 1)
-        LAPACK(w, EVD, P, P, P, P, P, P, P, P, P, P, P, size_t, size_t)(
-            "V", side, &n, a.at.data, &n, values, work[0], sizes, work[2], sizes + 2, &info, 1, 1);
-    else
-        LAPACK(w, EVD, P, P, P, P, P, P, P, P, P, P, P, P, P, size_t, size_t)(
-            "V", side, &n, a.at.data, &n, values, work[0], sizes, work[1], sizes + 1, work[2],
-            sizes + 2, &info, 1, 1);
-    return info;
-}
-
-static sr_int eigh(workspace *w, const sr_plane *p, int lower) {
-    sr_plane a = packed(w, p[2]);
-    sr_int n = a.rows, integers, info;
-    char *side = lower ? "L" : "U";
-    double *values = reserve(w, n), entries[2], reals = 0;
-    if (diagonalise(w, side, a, values, (void *[]){entries, &reals, &integers}, (sr_int[]){-1, -1, -1}))
-        return 1;
-    sr_int sizes[3] = {entries[0], reals, integers}, first = sizes[0] * w->parts;
-    double *room = reserve(w, first + sizes[1] + sizes[2]);
-    void *work[3] = {room, room + first, room + first + sizes[1]};
-    SHARING_CORES(w, 8 * n * n * n, info = diagonalise(w, side, a, values, work, sizes));
-    copy(p[0], (sr_plane){{values, 0, 1}, 1, n}, 1);
-    copy(p[1], a, w->parts);
-    return info;
-}
 
 #define KERNEL_IF(name, condition)                                                         \
     sr_int sr_numpy_##name(sr_context *cx, const sr_plane *planes, int parts, int option) { \
@@ -313,12 +227,3 @@ static sr_int eigh(workspace *w, const sr_plane *p, int lower) {
     }
 #define KERNEL(name) KERNEL_IF(name, planes->rows && planes->columns)
 #define KERNEL_OF_ANY_SIZE(name) KERNEL_IF(name, 1)
-
-KERNEL(solve)
-KERNEL(inverse)
-KERNEL(factorise)
-KERNEL(solve_factorised)
-KERNEL(determinant)
-KERNEL(cholesky)
-KERNEL(solve_triangle)
-KERNEL(eigh)
