@@ -42,6 +42,10 @@ def logarithms_of_shares_near_one(x):
     return stats.expon.logcdf(50.0 + x) + stats.chi2.logsf(1e-6 * (2.0 + x), 8)
 
 
+def ends_of_the_support(x):
+    return stats.t.ppf([0, 1], x[3]), stats.genpareto.isf([0, 1], x[1])
+
+
 def covariance_changed_after_freezing(x):
     covariance = np.diag(x[:2] ** 2)
     frozen = stats.multivariate_normal(x[2:4], covariance)
@@ -77,6 +81,10 @@ def changed_interpolants(x):
     return line(2.0 * GRID) + interpolate.splev(GRID / 2, spline)
 
 
+def objects_times_a_list(x):
+    return (np.array([x[0], x[1]], object) * [1, 2]).sum()
+
+
 def composed_polynomials(x):
     return np.poly1d(x[:3])(np.poly1d(x[3:5]))(GRID)
 
@@ -99,12 +107,14 @@ def writes_through_ravel(x):
         running_mean_over_a_gap,
         tails_of_a_convolution,
         logarithms_of_shares_near_one,
+        ends_of_the_support,
         covariance_changed_after_freezing,
         size_by_position,
         parallel_vectors,
         vectorize_calls_once_more,
         first_row_gives_integers,
         changed_interpolants,
+        objects_times_a_list,
         composed_polynomials,
         writes_through_ravel,
     ],

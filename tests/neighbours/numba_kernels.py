@@ -57,8 +57,22 @@ def generalised(p):
     return np.sum(out**2) + last @ p
 
 
+@numba.njit
+def brightness(gain, pixels):
+    return gain * (pixels[0] + pixels[1])
+
+
+def dim_pixels(p):
+    return brightness(p[0], np.array([20, 10], np.uint8))
+
+
+def bright_pixels(p):
+    return brightness(p[0], np.array([200, 100], np.uint8))
+
+
 def at(r):
     return (np.array([0.4, 2.0]),)
 
 
-CASES = [Case(f, at) for f in (njit_kernel, harmonics, vectorized, generalised)]
+CASES = [Case(f, at) for f in (njit_kernel, harmonics, vectorized, generalised, dim_pixels)]
+CASES.append(Case(bright_pixels, at, verdict="right-or-refuse"))

@@ -159,7 +159,8 @@ def _ask(receiver: Datum, special: str, other: Datum, name: str) -> Any:
             _ask(receiver, "__eq__", other, name),
         )
     is_inherited = isinstance(method, Bound) and isinstance(method.function, Method)
-    if method is None or (is_inherited and _is_sequence(receiver) and _is_numpy(other, name)):
+    is_numpy = _is_numpy(other, name) or attributes.class_of(other) is np.ndarray  # even if opaque
+    if method is None or (is_inherited and _is_sequence(receiver) and is_numpy):
         return NotImplemented
     return calls.call(method, [other])
 

@@ -13,7 +13,7 @@ from numba.np.numpy_support import as_dtype
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 
-from srcad.library.tools import implements, method
+from srcad.library.tools import UnsupportedError, implements, method
 from srcad.library.tools.interpreter import lifting, recipe, refuse, values_in
 from srcad.library.tools.ir import as_value, builder, is_inexact, ops
 from srcad.library.tools.semantics import calls
@@ -21,6 +21,7 @@ from srcad.library.tools.values import Host, is_numeric
 
 # A kernel's helpers are followed even on constants, since an opaque call would have it refused.
 _is_within_kernel = contextvars.ContextVar("is_within_kernel", default=False)
+_MAY_WRAP = (np.add, np.subtract, np.multiply, np.power, np.square, np.left_shift, np.negative)
 
 
 @implements(numba.prange)
@@ -46,14 +47,27 @@ def _follow(function: Any, args: Any, kwargs: Any) -> Any:
         result = calls.call(function, args, kwargs)
     finally:
         _is_within_kernel.reset(token)
-    emitted = (inner for op in block.ops[start:] for inner in op.walk())
+    emitted = [inner for op in block.ops[start:] for inner in op.walk()]
     if any(op.effect.is_observable and ops.callee(op) is not print for op in emitted):
         refuse(
             "cannot follow a Numba function that draws from Numba's own generator, or that calls "
             "code with no source",
             "Draw outside it, and pass the numbers in.",
         )
+    for op in emitted:
+        if ops.function_of(op) in _MAY_WRAP and not op.result.ndim:
+            _require_no_wrap(op)
     return result
+
+
+def _require_no_wrap(op: Any) -> None:
+    """Numba works on single booleans and short integers in 64 bits, where NumPy keeps the dtype."""
+    if op.result.dtype.kind in "biu" and op.result.dtype.itemsize < 4:
+        with builder.after(op):
+            *operands, narrow = (ops.cast(x, np.dtype(np.int64)) for x in (*op.args, op.result))
+            wide = ops.apply(ops.function_of(op).__name__, *operands)
+            reason = "cannot follow Numba where it widens short integers: convert them with `int`"
+            ops.require(ops.apply("equal", wide, narrow), UnsupportedError, reason)
 
 
 def _as_declared(value: Any, declared: Any) -> Any:

@@ -93,6 +93,13 @@ def _at_point(family: Any, name: str, x: Any, shapes: Any, loc: Any, scale: Any)
     return choose_where(below, _OUTSIDE[name][0], choose_where(above, _OUTSIDE[name][1], value))
 
 
+def _quantile(family: Any, name: str, q: Any, shapes: Any) -> Any:
+    """0 and 1 give the ends of the support, where a formula may fail."""
+    value, (low, high) = _formula(family, name)(q, *shapes), family.support(*shapes)
+    end = choose_where((q == 0) == (name == "ppf"), low, high)
+    return choose_where(((q == 0) | (q == 1)) & ~np.isfinite(value), end, value)
+
+
 def _evaluate(family: Any, name: str, args: Any, kwargs: Any) -> Any:
     if name in _SUMMARIES:
         shapes, loc, scale, valid = _parameters(family, args, kwargs)
@@ -112,7 +119,7 @@ def _evaluate(family: Any, name: str, args: Any, kwargs: Any) -> Any:
     shapes, loc, scale, valid = _parameters(family, args[1:], kwargs)
     if name in ("ppf", "isf"):
         q = _double(args[0])
-        value, valid = loc + scale * _formula(family, name)(q, *shapes), valid & (q >= 0) & (q <= 1)
+        value, valid = loc + scale * _quantile(family, name, q, shapes), valid & (q >= 0) & (q <= 1)
     else:
         value = _at_point(family, name, args[0], shapes, loc, scale)
     return choose_where(valid, value, np.nan)

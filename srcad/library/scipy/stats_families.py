@@ -226,7 +226,9 @@ _family(
         a > -np.inf, choose_where(b < np.inf, b, a + 1), np.minimum(b, 0)
     ),
     logpdf=lambda z, a, b: _normal(z) - _log_normal_mass(a, b),
-    cdf=lambda z, a, b: np.exp(_log_normal_mass(a, z) - _log_normal_mass(a, b)),
+    cdf=lambda z, a, b: choose_where(
+        np.isnan(z), np.nan, np.exp(_log_normal_mass(a, z) - _log_normal_mass(a, b))
+    ),
 )
 _family(
     "expon",
@@ -403,4 +405,5 @@ _family(
     pmf=lambda k, p: p * _mass(0.0, (1.0 - p, p, k - 1.0)),
     cdf=lambda k, p: -np.expm1(k * np.log1p(-p)),
     sf=lambda k, p: np.exp(k * np.log1p(-p)),
+    logsf=lambda k, p: k * np.log1p(-p),
 )
