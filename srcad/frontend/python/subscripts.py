@@ -34,7 +34,15 @@ from srcad.frontend.model.values import (
     plain,
 )
 from srcad.frontend.numpy import arrays, identity, indexing, ufuncs
-from srcad.frontend.python import attributes, calls, classes, iteration, namespaces, operators
+from srcad.frontend.python import (
+    attributes,
+    calls,
+    classes,
+    failures,
+    iteration,
+    namespaces,
+    operators,
+)
 from srcad.ir import builder
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.primitive import Effect
@@ -230,6 +238,8 @@ def update(owner: Datum, key: Datum, name: str, evaluate: Callable[[], Any]) -> 
     load = load if load and load.args[0] is owner and block.ops[-1:] == [load] else None
     before = len(block.ops)
     value = evaluate()
+    if is_array(old):
+        failures.before(operators.IN_PLACE.get(name), [old, value], {})
     if load is not None and is_array(old):
         operators.in_place(name, old, value)  # a view: assigning it back would change nothing
         return
