@@ -19,7 +19,7 @@ from srcad_codegen.ir.statements import Block, For, Store, blocks
 from srcad_codegen.passes.fusion import fuse
 from srcad_codegen.passes.simplify import simplify
 
-_ROWS = 4
+_ROWS, _FEWEST_ROWS = 4, 8
 _LARGEST_SWEEP, _LARGEST_BODY = 12, 36  # statements
 
 
@@ -31,7 +31,9 @@ def gains_from_groups(loop: For) -> bool:
     body = summarise(loop.body)
     if body.size > _LARGEST_BODY or body.commands or body.routines or body.effect:
         return False
-    if (trips_of(loop) or _ROWS) < _ROWS or not all(isinstance(s, For) for s in sweeps):
+    if (trips_of(loop) or _FEWEST_ROWS) < _FEWEST_ROWS or not all(
+        isinstance(s, For) for s in sweeps
+    ):
         return False
     long = [sweep for sweep in sweeps if isinstance(sweep, For) and not is_short(sweep)]
     return bool(long) and all(_adds_products(sweep, {loop.var, *body.defined}) for sweep in long)
