@@ -11,7 +11,15 @@ from srcad.library.numpy.core import add_at, into
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.products import conjugated
 from srcad.library.numpy.selecting import as_indices
-from srcad.library.tools import UnsupportedError, implements, operand, refuse, static
+from srcad.library.tools import (
+    UnsupportedError,
+    implements,
+    operand,
+    refuse,
+    rehearse,
+    static,
+    unexpectedly,
+)
 
 
 @implements(np.average)
@@ -115,6 +123,8 @@ def _quantile_function(function: Any, whole: int, skips_nan: bool) -> None:
         method: str = "linear",
         keepdims: Any = False,
     ) -> Any:
+        if isinstance(axis, tuple) and unexpectedly(np.size(a) == 0):
+            rehearse(function, (a, q, axis))
         level = q if whole == 1 else operand(q) / whole
         return into(out, _quantiles(a, level, axis, method, keepdims, skips_nan))
 
@@ -136,6 +146,8 @@ def _median_function(function: Any, skips_nan: bool) -> None:
     ) -> Any:
         a = inexact(a)
         axes = axes_of(axis, a.ndim)
+        if isinstance(axis, tuple) and unexpectedly(a.size == 0):
+            rehearse(function, (a, axis))
         rows = np.sort(merged_last(a, axes))
         if rows.shape[-1] == 0:
             rows = np.full((*rows.shape[:-1], 1), np.nan, a.dtype)
@@ -270,6 +282,8 @@ def histogramdd(
     axes = upto(len(columns))
     if not np.isscalar(bins) and len(bins) != len(axes):
         raise ValueError("The dimension of bins must be equal to the dimension of the sample x.")
+    if weights is not None and np.shape(weights) != columns.shape[1:]:
+        raise ValueError("The weights and list don't have the same length.")
     binned = [
         _binned(
             columns[k], bins if np.isscalar(bins) else bins[k], None if range is None else range[k]

@@ -205,6 +205,8 @@ def lu(
 def lu_solve(
     lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
+    if np.ndim(lu_and_piv[1]) != 1:
+        refuse("cannot follow `lu_solve` unless the pivots are a vector")
     both, b, order = lu_and_piv[0], finite(b, check_finite), _row_order(np.asarray(lu_and_piv[1]))
     if both.ndim != 2 or b.ndim > 2:
         refuse("cannot differentiate `lu_solve` of a stack of systems")

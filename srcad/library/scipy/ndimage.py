@@ -15,6 +15,8 @@ def _image(x: Any, output: Any, mode: Any) -> Any:
     x = np.asarray(x)
     if x.dtype.char not in "fd" or output is not None or not isinstance(mode, str):
         refuse("cannot differentiate this filter except on floats, in one mode, with no `output`")
+    if x.ndim == 0:
+        refuse("cannot follow a filter of a single number", "Pass an array.")
     return x
 
 

@@ -81,7 +81,8 @@ _METRICS: dict[str, Any] = {
 
 
 def _measure(metric: Any, u: Any, v: Any, args: Any, options: Any) -> Any:
-    if not isinstance(metric, str) or metric not in _METRICS or u.dtype.kind == "c":
+    is_complex = any(np.iscomplexobj(part) for part in (u, v, *args, *options.values()))
+    if not isinstance(metric, str) or metric not in _METRICS or is_complex:
         refuse("cannot differentiate this metric", "Write its formula out.")
     formula, needed, optional = _METRICS[metric]
     names = (*needed, *optional)

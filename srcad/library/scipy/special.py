@@ -199,6 +199,8 @@ def multigammaln(a: Any, d: Any) -> Any:
         raise ValueError("d should be a positive integer (dimension)")
     if np.any(a <= 0.5 * (d - 1)):
         raise ValueError("condition a > 0.5 * (d-1) not met")
+    if not isinstance(d, (int, np.integer)):
+        refuse("cannot follow `multigammaln` with a dimension that is not an integer")
     halves = (0.5 * np.arange(d)).astype(inexact(a).dtype)
     terms = reduce("sum", special.gammaln(a[..., None] - halves), -1)
     return d * (d - 1) * 0.25 * np.log(np.pi) + terms
