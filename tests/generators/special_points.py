@@ -247,7 +247,8 @@ def derivatives(rule, operand, point):
         for _ in range(2):
             values = [(mp.re(b) - mp.re(a)) / step for a, b in zip(values, values[1:])]
             noise /= step
-            is_smooth = abs(values[0] - values[-1]) <= 1e-10 * abs(values[0]) + 1e-18
+            # The ends alone would agree around the infinite slope of an odd root.
+            is_smooth = max(values) - min(values) <= 1e-10 * abs(values[0]) + 1e-18
             middle = (values[0] + values[-1]) / 2
             if not is_smooth or abs(middle) > 1e290:
                 break
