@@ -242,7 +242,8 @@ class _Splitter:
     def _picks(self, op: Op) -> bool:
         if op.is_a(ops.ListGet):
             return not self._storage.is_written(op.args[0])
-        return op.is_a(ops.Index) and op.is_view and isinstance(ops.key_of(op)[0], Const)
+        key = ops.key_of(op) if op.is_a(ops.Index) and op.is_view else []
+        return bool(key) and isinstance(key[0], Const)
 
     def _misfits(self, span: Span) -> set[Op]:
         outer = {group for value in span.inputs for group, _ in self._classes(value)}
