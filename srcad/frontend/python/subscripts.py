@@ -60,7 +60,7 @@ def _each_key(action: Callable[[Any, Any], Any], owner: Datum, key: Datum) -> An
     parts = key if type(key) is tuple else (key,)
     ends = [(p.start, p.stop, p.step) if isinstance(p, slice) else (p,) for p in parts]
 
-    def run(option: Datum, *chosen: Datum) -> Any:
+    def run(option: Datum, *chosen: Any) -> Any:  # as `Datum`, mypy tries every triple
         given = iter(chosen)
         made = tuple(
             slice(next(given), next(given), next(given)) if isinstance(p, slice) else next(given)
