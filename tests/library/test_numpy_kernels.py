@@ -303,6 +303,7 @@ def test_recursive_filters():
 
     x, a = sample((50, 6)), np.array([2, 0.3, -0.2, 0.1, 0.05])
     assert_native(filtered, (sample((7,)), a, x), (a[:2], a, x[:1]), (a, a[:1], x))
+    assert_native(filtered, (a[:2], a[:4], x), (a[:4], a[:3], x))
 
 
 def places(table, values):

@@ -12,8 +12,17 @@ from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.memory import is_known_out_of_order
 from srcad.library.numpy.products import conjugated
 from srcad.library.scipy.convolution import correlate_inside, extended, window
-from srcad.library.tools import add_rule, host, implements, is_sequential, refuse, rehearse
+from srcad.library.tools import (
+    add_rule,
+    host,
+    implements,
+    is_constant,
+    is_sequential,
+    refuse,
+    rehearse,
+)
 
+_LONGEST_DELAY_LINE = 17
 _LARGEST_DIRECT = 128  # weights; beyond that, transforms are quicker
 
 
@@ -149,6 +158,12 @@ def _filter_rows(y: Any, b: Any, a: Any, x: Any) -> None:
         for row in range(len(x)):
             _filter_rows(y[row], b, a, x[row])
         return
+    if is_constant((len(a), len(b))) and len(a) > 1 and max(len(a), len(b)) <= _LONGEST_DELAY_LINE:
+        return _filter_with_delays(y, b, a, x)
+    if len(a) == 1:
+        for lag in range(min(len(b), len(x)) - 1, -1, -1):
+            y[lag:] += b[lag] * x[: len(x) - lag]
+        return
     for t in range(len(x)):
         total = x.dtype.type(0)
         for lag in range(min(t, max(len(a), len(b)) - 1), 0, -1):
@@ -157,6 +172,17 @@ def _filter_rows(y: Any, b: Any, a: Any, x: Any) -> None:
             if lag < len(a):
                 total = total - a[lag] * y[t - lag]
         y[t] = total + b[0] * x[t]
+
+
+def _filter_with_delays(y: Any, b: Any, a: Any, x: Any) -> None:
+    """The delay line is a tuple, and so stays in registers."""
+    zero, lags = x.dtype.type(0), tuple(range(1, max(len(a), len(b))))
+    pairs = [(b[k] if k < len(b) else zero, a[k] if k < len(a) else zero) for k in lags]
+    delays = (zero,) * len(lags)
+    for t in range(len(x)):
+        y[t] = out = delays[0] + b[0] * x[t]
+        later = (*delays[1:], zero)
+        delays = tuple([held + x[t] * p - out * q for held, (p, q) in zip(later, pairs)])
 
 
 def _lagged_products(late: Any, early: Any, count: Any) -> Any:
