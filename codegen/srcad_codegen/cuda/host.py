@@ -315,9 +315,11 @@ class HostPrinter(Printer):
             for value, var in zip(values, binds):
                 if var is not None:
                     self.line(f"{self.name(var)} = {value}")
-            if result.strides and any(not stride.terms for stride in result.strides):
+            # Any other array has a constant stride only by a guess, which is yet to be checked.
+            strides_given = result.strides if isinstance(command, commands.Input) else None
+            if strides_given and any(not stride.terms for stride in strides_given):
                 # The program sees this array in another order than the one it came in.
-                strides = self.extents(tuple(stride * size for stride in result.strides))
+                strides = self.extents(tuple(stride * size for stride in strides_given))
                 layout = f"{self.extents(result.shape)}, {name}.dtype, {name}.data, {strides}"
                 self.line(f"{name} = cupy.ndarray({layout})")
 
