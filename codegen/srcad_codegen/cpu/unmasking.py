@@ -37,7 +37,7 @@ def unmask(loop: For, site: int) -> tuple[Block, Block]:
             if isinstance(statement, Let) and statement in products:
                 statement.value, factor = products[statement]
                 factors += [factor] if factor in local else []
-        block += _added(total, factors)
+        block += _added(total, [*factors])
 
     rewrite(loop.body)
     loop.body = simplify(loop.body, closed=False)

@@ -98,7 +98,7 @@ def _mutable(value: Ref, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         refuse("cannot pass out an object that is its own `__dict__`", "Pass `dict(...)` of it.")
     inner = fields.pop(payloads.PAYLOAD, None)
     plans: Any = dict(zip(fields, each(fields.values())))
-    absences = {
+    absences: Any = {
         name: (field.tag, tuple(option is UNBOUND for option in field.options))
         for name, field in fields.items()
         if isinstance(field, Choice) and any(option is UNBOUND for option in field.options)

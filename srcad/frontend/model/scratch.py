@@ -67,7 +67,7 @@ def localise(block: Block, array: Value, may_be_returned: bool) -> None:
         )
     with builder.building() as prologue:
         own = ops.copy(array, "K")
-        whole = _Marks(*(ops.zeros(ops.shape(array), _BOOL) for _ in range(2)))
+        whole = _Marks(ops.zeros(ops.shape(array), _BOOL), ops.zeros(ops.shape(array), _BOOL))
     marks = {array: whole}
     for op in users:
         with builder.before(op):
@@ -116,7 +116,8 @@ def _mark(op: Op, marks: dict[Value, _Marks]) -> None:
 
 
 def _part(marks: _Marks, key: Sequence[object]) -> _Marks:
-    return _Marks(*(ops.index(m, key, keep_array=True) for m in (marks.written, marks.inherited)))
+    written = ops.index(marks.written, key, keep_array=True)
+    return _Marks(written, ops.index(marks.inherited, key, keep_array=True))
 
 
 def _read(marks: _Marks) -> None:

@@ -110,7 +110,7 @@ def check(
 
     def repeat() -> None:
         modes = tuple((kind, "warn" if kind in _warning() else "raise") for kind in sorted(kinds))
-        positional = [modes, function, *map(_constant, args)]
+        positional: list[Any] = [modes, function, *map(_constant, args)]
         named = {key: _constant(value) for key, value in kwargs.items()}
         failures.before(trapping, positional, named)
         ops.callback(trapping, positional, named, [], Effect.ORDERED if _warning() else Effect.PURE)

@@ -144,12 +144,16 @@ def key_of(key: Datum) -> Any:
         return lifting.as_key(origin.example)
     if isinstance(key, Closure) and key.is_real:
         return key.function
-    if is_instance(key) and key.cls.__hash__ is object.__hash__ and key.candidates:
+    if is_instance(key) and _hashes_by_identity(key.cls) and key.candidates:
         trace.decide(key.branches)
     elif is_instance(key):
         return _key_of_instance(key)
     way_out = "Compute it from constants or integer arguments, or let it index an array."
     return specialising.static(key, "a dict key", way_out)
+
+
+def _hashes_by_identity(cls: Any) -> bool:
+    return cls.__hash__ is object.__hash__
 
 
 def _key_of_instance(key: Ref) -> Any:

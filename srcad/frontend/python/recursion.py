@@ -160,7 +160,7 @@ class _Recursion:
         self._function, self._variables, self._loop = function, variables, LoopInfo(site, None)
         self._common = dict(trace.heap)
         around = [each._inner for each in trace.running.values() if isinstance(each, _Recursion)]
-        self._inner = _Inner((variables, self._common, function), around)
+        self._inner: _Inner = _Inner((variables, self._common, function), around)
         self._entry = _State(tuple(variables.values()), self._common)
         self._exit: _State | None = None  # until some path has returned
         self._reentry = stack_machine.Reentry()

@@ -28,7 +28,7 @@ def _codes_within(code: types.CodeType) -> Iterator[types.CodeType]:
 
 def _variable_names(scope: Evaluator) -> list[str]:
     node = scope.node
-    line = min(part.lineno for part in (node, *node.decorator_list))
+    line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
     codes = _codes_within(scope.function.function.__code__)
     found = [code for code in codes if (code.co_name, code.co_firstlineno) == (node.name, line)]
     if len(found) != 1 or not scope.scope.reflects or scope.enclosing is not scope.frame:

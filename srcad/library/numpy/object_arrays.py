@@ -96,7 +96,8 @@ def _gathered(source: Any) -> Any:
 def _made(items: Any, shape: Any) -> Any:
     held = tuple(items if isinstance(items, list) else iteration.unpack(items))
     places = Places(np.arange(len(held)).reshape(shape))
-    return trace.new(Objects, {"_items": trace.new(list, held), "_places": places})
+    fields: dict[str, Any] = {"_items": trace.new(list, held), "_places": places}
+    return trace.new(Objects, fields)
 
 
 @intrinsic()
@@ -305,7 +306,12 @@ def _unfollowed(self: Any, *args: Any) -> Any:
     return leave_to_numpy(_KIND, "this operator")
 
 
-_UFUNCS = {np.add: "add", np.subtract: "sub", np.multiply: "mul", np.divide: "truediv"}
+_UFUNCS: dict[Any, str] = {
+    np.add: "add",
+    np.subtract: "sub",
+    np.multiply: "mul",
+    np.divide: "truediv",
+}
 _UFUNCS |= {np.power: "pow", np.negative: "neg", np.absolute: "abs"}
 _OPERATORS = {ufunc: getattr(operator, stem) for ufunc, stem in _UFUNCS.items()}
 _REARRANGING = (np.ravel, np.reshape, np.transpose, np.squeeze, np.atleast_1d, np.flip, np.roll)

@@ -156,7 +156,8 @@ def with_labels(carrier: Any, table: Any, is_label: Any) -> Any:
     """Where labels have become entries of `table`, each follows the number that it was made of."""
     for floats in _noted_labels(table):
         places = host(labels.matches, (table, floats), like=((None, None), np.intp))
-        carrier = np.where(is_label & (places >= 0), np.append(floats, np.nan)[places], carrier)
+        known: Any = floats
+        carrier = np.where(is_label & (places >= 0), np.append(known, np.nan)[places], carrier)
     return carrier
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.linalg
@@ -22,6 +23,8 @@ from srcad.library.tools import (
 from srcad.library.tools.interpreter import callbacks, trace
 from srcad.library.tools.semantics import arrays, attributes, iteration
 
+_Formula = TypeVar("_Formula")
+
 
 @intrinsic()
 def _fits(formula: Any, args: Any, options: Any) -> bool:
@@ -32,10 +35,10 @@ def _fits(formula: Any, args: Any, options: Any) -> bool:
     return True
 
 
-def _routine(*reals: Any) -> Any:
+def _routine(*reals: Any) -> Callable[[_Formula], _Formula]:
     """The formula gets the routine's dtype first. Any call that it cannot take stays opaque."""
 
-    def declare(formula: Any) -> Any:
+    def declare(formula: _Formula) -> _Formula:
         for real in reals:
             _declare(real, np.dtype(complex if " z" in real.__name__ else float), formula)
         return formula
@@ -125,7 +128,7 @@ def _declare_lookup(lookup: Any) -> None:
         """The choice rests on the arrays' dtypes. Their order picks only between C and Fortran."""
         if not trace.offer("looking up routines", anywhere=True) or len(args) != 2:
             return callbacks.call_back(lookup, args, options)
-        samples = [np.empty(0, arrays.operand(a).dtype) for a in iteration.unpack(args[1])]
+        samples: Any = [np.empty(0, arrays.operand(a).dtype) for a in iteration.unpack(args[1])]
         return callbacks.evaluate(lookup, [static(args[0]), samples], options)
 
 

@@ -17,9 +17,10 @@ def _carlson(x: Any, y: Any, z: Any, like: Value) -> Value:
 declare("elliprd", lambda x, y, z, out: (fixed("elliprd", "arguments"),) * 3)
 declare(
     "elliprf",
-    lambda x, y, z, out: tuple(
-        on_demand(lambda order=order: _carlson(*order, out) / -6.0)  # type: ignore[misc]
-        for order in ((y, z, x), (z, x, y), (x, y, z))
+    lambda x, y, z, out: (
+        on_demand(lambda: _carlson(y, z, x, out) / -6.0),
+        on_demand(lambda: _carlson(z, x, y, out) / -6.0),
+        on_demand(lambda: _carlson(x, y, z, out) / -6.0),
     ),
 )
 declare("ellipkm1", lambda p, out: _carlson(0.0, 1.0, p, out) / -6.0)
@@ -31,7 +32,8 @@ def _by_parameter(phi: Value, m: Value, out: Value, is_first_kind: bool) -> Valu
     def up_to(sine: Any, cosine: Any, m: Value) -> Value:
         rest = 1.0 - m * sine * sine
         y, z = (1.0, rest) if is_first_kind else (rest, 1.0)
-        return sine**3 * _carlson(cosine * cosine, y, z, out) / (6.0 if is_first_kind else -6.0)
+        slope: Value = sine**3 * _carlson(cosine * cosine, y, z, out)
+        return slope / (6.0 if is_first_kind else -6.0)
 
     turns = apply("rint", phi / math.pi)
     angle = phi - math.pi * turns

@@ -357,7 +357,7 @@ def _form(span: Span) -> Hashable:
             return value.type, numbers.setdefault(value, len(numbers))
         return value.type, None if _is_coefficient(op, value) else repr(value.value)
 
-    def spelled_op(op: Op) -> Hashable:
+    def spelled_op(op: Op) -> tuple[object, ...]:
         kind: Hashable = op.primitive
         if isinstance(kind, ops.Literal):
             kind = kind.array.tobytes()
