@@ -1,6 +1,7 @@
 """Objects over several calls: guards, changes that take effect, and objects as parameters."""
 
 import collections
+import copy
 import enum
 import functools
 import types
@@ -194,3 +195,20 @@ def test_objects_in_a_growing_list_keep_their_identity():
 
     gradient = srcad.grad(others, backend="numpy")(np.array([-1.0, 2.0, 3.0]))
     assert gradient.tolist() == [0.0, 0.0, 1.0]
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_container_is_filled_by_its_own_methods(duplicate):
+    class Halving(list):
+        def append(self, value):
+            super().append(value / 2)
+
+    class Doubling(dict):
+        def __setitem__(self, key, value):
+            super().__setitem__(key, 2 * value)
+
+    def f(x):
+        return duplicate(Halving([x[0]]))[0] + duplicate(Doubling(a=x[1]))["a"]
+
+    value, gradient = srcad.value_and_grad(f, backend="numpy")(X)
+    assert (value, gradient.tolist()) == (f(X), [0.5, 2.0, 0.0])

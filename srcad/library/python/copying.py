@@ -18,7 +18,14 @@ from srcad.library.tools.interpreter import (
     trace,
 )
 from srcad.library.tools.ir import Effect, ops
-from srcad.library.tools.semantics import attributes, calls, classes, iteration, namespaces
+from srcad.library.tools.semantics import (
+    attributes,
+    calls,
+    classes,
+    instances,
+    iteration,
+    namespaces,
+)
 from srcad.library.tools.values import (
     Bound,
     Closure,
@@ -81,21 +88,48 @@ def _copied_instance(value: Ref, inner: Inner, note: Callable[[Ref], None]) -> R
         return _rebuilt(calls.method(value, "__reduce__"), inner, note)
     if _defines(value, "__new__"):
         refuse(*_OWN_WAY)
-    fields, made = namespaces.fields_of(value), trace.new(value.cls, {})
+    fields, fill = namespaces.fields_of(value), _own_filling(value)
+    made: Ref = trace.new(value.cls, {}) if fill is None else instances.allocate(value.cls)
     note(made)
-    if payloads.PAYLOAD in fields:
+    if (payload := fields.pop(payloads.PAYLOAD, None)) is not None and fill is None:
         with trace.within("payload"):
-            items = _copied(fields.pop(payloads.PAYLOAD), inner, lambda made: None)
+            items = _copied(payload, inner, lambda made: None)
         namespaces.store(made, payloads.PAYLOAD, items)
+    _copy_state(value, made, fields, inner)
+    if fill is not None:
+        calls.call(fill, [made, value, Intrinsic(inner)])
+    return made
+
+
+def _own_filling(value: Ref) -> Callable[..., None] | None:
+    """Python fills the copy of a container through its methods, which a subclass may override."""
+    if issubclass(value.cls, list) and any(_defines(value, n) for n in ("append", "__iter__")):
+        return _fill_list
+    if issubclass(value.cls, dict) and any(_defines(value, n) for n in ("__setitem__", "items")):
+        return _fill_dict
+    return None
+
+
+def _fill_list(made: Any, original: Any, inner: Any) -> None:
+    for item in original:
+        made.append(inner(item))
+
+
+def _fill_dict(made: Any, original: Any, inner: Any) -> None:
+    for key, item in original.items():
+        made[key] = inner(item)
+
+
+def _copy_state(value: Ref, made: Ref, fields: dict[str, Any], inner: Inner) -> None:
     getter, setter = _own(value, "__getstate__"), _own(made, "__setstate__")
     if getter is None and setter is None:
         for name, item in fields.items():
             namespaces.store(
                 made, name, made if item is value and name == "__dict__" else inner(item)
             )
-        return made
+        return
     state = trace.new(dict, fields) if getter is None else calls.call(getter, [])
-    return _with_state(made, inner(state))
+    _with_state(made, inner(state))
 
 
 def _rebuilt(reduced: Any, inner: Inner, note: Callable[[Ref], None]) -> Ref:
