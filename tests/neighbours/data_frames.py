@@ -34,6 +34,10 @@ def frames_of_rows(p):
     return (by_size["size"] * by_size["area"]).sum() + pairs.set_index("name").loc["v", "size"]
 
 
+def limits_of_time(p):
+    return p[0] * (min(pd.Timestamp.max, pd.Timestamp("2020-03-01")).month + p[1])
+
+
 def columns_as_attributes(p):
     return np.std(np.exp(-p[0] * TABLE.sun) * TABLE.heat) + (p[1] * TABLE.seen).values[1] ** 2
 
@@ -136,6 +140,7 @@ CASES = [
     Case(frame_times_weights, at()),
     Case(labels_are_aligned_and_gaps_skipped, at()),
     Case(frames_of_rows, at()),
+    Case(limits_of_time, at()),
     Case(columns_as_attributes, at()),
     Case(masks_and_indexers, at()),
     Case(shifted_and_accumulated, at()),

@@ -436,6 +436,11 @@ def attribute_of_object(owner: Value, name: str) -> Any:
     return call_back(getattr, [owner, name], {}, effect=Effect.PURE if pure else Effect.ORDERED)
 
 
+def attribute_of_class(cls: type, name: str) -> Any:
+    """What a compiled descriptor gives, such as `pd.Timestamp.min`."""
+    return typed(call_back(getattr, [cls, name], {}, effect=Effect.PURE))
+
+
 def items_of_object(iterable: Datum) -> Items:
     if effects.is_progress_bar(attributes.class_of(iterable)):
         refuse(

@@ -187,7 +187,9 @@ def bind(member: Member, receiver: Any, cls: type) -> Any:
     if getter is None or is_instance(value):
         return _bind_value(value, receiver, cls)
     if on_class:
-        return value
+        if callable(raw) or lifting.is_platform(member.kind):
+            return value
+        return callbacks.attribute_of_class(cls, member.name)
     if not callable(raw):
         refuse(
             f"cannot follow the descriptor `{member.name}`", "Use a property or a plain attribute."
