@@ -15,9 +15,13 @@ import traceback
 import warnings
 
 import numpy as np
-from drivers import DRIVERS, INTEGRATES, REFUSED, TOO_SLOW
+from drivers import DRIVERS
 
 import srcad
+
+REFUSED = {"ase", "hcipy", "impedance", "kinpy", "metpy", "pythermalcomfort", "trimesh"}
+TOO_SLOW = {"anastruct", "empymod", "pastas", "scikit_rf"}  # so these run only if they are named
+INTEGRATES = {"nashpy"}
 
 
 def differences(function, x, step):
