@@ -1,4 +1,4 @@
-"""`np.linalg`: eigenvalues, QR, and least squares.
+"""`np.linalg`: eigenvalues and QR.
 
 Each rule is the textbook tangent. Where a vector has no derivative, as for a repeated eigenvalue,
 the rule gives it none, and `determined` stops anything from relying on that.
@@ -12,11 +12,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from srcad.library.numpy import linalg_kernels as kernels
-from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.linalg import matrices, square_matrices
 from srcad.library.numpy.linalg_kernels import adjoint, below_diagonal, hermitian, triangle
 from srcad.library.numpy.products import conjugated
-from srcad.library.numpy.reductions import squared_modulus
 from srcad.library.tools import (
     UnsupportedError,
     add_rule,
@@ -436,70 +434,6 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     return r if mode == "r" else _QRResult(q, r)
 
 
-def singular_factors(a: Any, full: bool) -> Any:
-    batch, (m, n), k = a.shape[:-2], a.shape[-2:], rank_bound(a)
-    like = [
-        ((*batch, m, m if full else k), a.dtype),
-        ((*batch, k), a.real.dtype),
-        ((*batch, n if full else k, n), a.dtype),
-    ]
-    return host(np.linalg.svd, (a, full), like=like)
-
-
-def pseudo_inverse(a: Any, cutoff: Any) -> Any:
-    if not has_kernels():
-        shape = (*a.shape[:-2], a.shape[-1], a.shape[-2])
-        return host(np.linalg.pinv, (a, cutoff), like=(shape, a.dtype)).copy()
-    u, s, vh = singular_factors(a, False)
-    is_kept = s > np.asarray(cutoff)[..., None] * np.max(s, axis=-1, keepdims=True, initial=0)
-    return (adjoint(vh) * np.where(is_kept, 1 / s, 0)[..., None, :]) @ adjoint(u)
-
-
-def _pseudo_inverse_jvp(tangents: Any, p: Any, a: Any, cutoff: Any) -> Any:
-    """It holds among matrices of one rank, so nothing but rounding may have been cut off."""
-    dropped = np.max(np.abs(a - a @ (p @ a)), initial=0)
-    if dropped > 8 * np.sqrt(np.finfo(a.dtype).eps) * np.max(np.abs(a), initial=0):
-        raise UnsupportedError("cannot differentiate a pseudo-inverse that is truncated by `rcond`")
-    d_a, d_adjoint = tangents[0], adjoint(tangents[0])
-    left = (p @ adjoint(p)) @ (d_adjoint - (d_adjoint @ a) @ p)
-    right = (d_adjoint - (p @ a) @ d_adjoint) @ adjoint(p)
-    return left + (right - p @ d_a) @ p
-
-
-def default_cutoff(a: Any) -> Any:
-    return max(a.shape[-2], a.shape[-1]) * np.finfo(a.dtype).eps
-
-
-@implements(np.linalg.pinv)
-def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...) -> Any:
-    if np.asarray(a).dtype.kind not in "fc" and np.size(a) == 0:  # NumPy keeps their dtype
-        raise UnsupportedError("cannot follow the pseudo-inverse of an empty matrix of integers")
-    a = kernels.hermitian(square_matrices(a)) if hermitian else matrices(a)
-    if rcond is not None and rtol is not ...:
-        raise ValueError("`rtol` and `rcond` can't be both set.")
-    if rcond is None:
-        rcond = 1e-15 if rtol is ... else default_cutoff(a) if rtol is None else rtol
-    return pseudo_inverse(a, rcond)
-
-
-@implements(np.linalg.lstsq)
-def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
-    a, b = matrices(a), inexact(b)
-    if a.ndim != 2 or b.ndim not in (1, 2):
-        raise LinAlgError("Array must be two-dimensional")
-    if len(a) != len(b):
-        raise LinAlgError("Incompatible dimensions")
-    dtype = np.result_type(a.dtype, b.dtype)
-    a = np.asarray(a, np.result_type(dtype, np.float64))
-    cutoff = default_cutoff(a) if rcond is None else rcond if 0 < rcond < 1 else 2.0**-53
-    x, s = pseudo_inverse(a, cutoff) @ b, np.linalg.svdvals(a)
-    rank = np.sum(s > cutoff * np.max(s, initial=0)).astype(np.int32)
-    misfit = np.atleast_1d(np.sum(squared_modulus(b - a @ x), axis=0))
-    count = len(misfit) if rank == a.shape[1] < a.shape[0] else 0
-    real = np.finfo(dtype).dtype
-    return x.astype(dtype), misfit[:count].astype(real), rank, s.astype(real)
-
-
 add_rule(determined, vjp=_determined_vjp, jvp=_determined_jvp)
 add_rule(_eigh, jvp=_eigh_jvp)
 add_rule(_known_eigh, jvp=lambda tangents, out, s, w, v: _eigh_jvp(tangents, out, s, True))
@@ -509,4 +443,3 @@ add_rule(_composed, vjp=_composed_vjp, jvp=_composed_jvp)
 add_rule(_unless_defective, vjp=_unless_defective_vjp)
 add_rule(_eig, jvp=_eig_jvp)
 add_rule(_qr, jvp=_qr_jvp)
-add_rule(pseudo_inverse, jvp=_pseudo_inverse_jvp)

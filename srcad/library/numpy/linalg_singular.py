@@ -1,12 +1,14 @@
-"""`np.linalg`: singular values and vectors."""
+"""`np.linalg`: singular values and vectors, and least squares."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from srcad.library.numpy import linalg_kernels as kernels
+from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.linalg import matrices, square_matrices
 from srcad.library.numpy.linalg_factors import (
     aligning,
@@ -19,18 +21,33 @@ from srcad.library.numpy.linalg_factors import (
     rank_bound,
     rarely,
     rounding_of,
-    singular_factors,
     with_spare_columns,
 )
 from srcad.library.numpy.linalg_kernels import adjoint
 from srcad.library.numpy.products import conjugated
-from srcad.library.tools import add_rule, implements, refuse, static, stop_gradient
+from srcad.library.numpy.reductions import squared_modulus
+from srcad.library.tools import (
+    UnsupportedError,
+    add_rule,
+    has_kernels,
+    host,
+    implements,
+    refuse,
+    static,
+    stop_gradient,
+)
 
 _SVDResult: Any = type(np.linalg.svd(np.eye(1)))
 
 
 def _svd(a: Any, full: bool) -> Any:
-    return singular_factors(a, full)
+    batch, (m, n), k = a.shape[:-2], a.shape[-2:], rank_bound(a)
+    like = [
+        ((*batch, m, m if full else k), a.dtype),
+        ((*batch, k), a.real.dtype),
+        ((*batch, n if full else k, n), a.dtype),
+    ]
+    return host(np.linalg.svd, (a, full), like=like)
 
 
 def _singular_vectors(u: Any, s: Any, vh: Any) -> Any:
@@ -147,7 +164,62 @@ def _composed_vjp(d_out: Any, out: Any, a: Any, g: Any, u: Any, s: Any, vh: Any)
     return _turned(d_out, g, u, s, vh), d_g, None, None, None
 
 
+def pseudo_inverse(a: Any, cutoff: Any) -> Any:
+    if not has_kernels():
+        shape = (*a.shape[:-2], a.shape[-1], a.shape[-2])
+        return host(np.linalg.pinv, (a, cutoff), like=(shape, a.dtype)).copy()
+    u, s, vh = _svd(a, False)
+    is_kept = s > np.asarray(cutoff)[..., None] * np.max(s, axis=-1, keepdims=True, initial=0)
+    return (adjoint(vh) * np.where(is_kept, 1 / s, 0)[..., None, :]) @ adjoint(u)
+
+
+def _pseudo_inverse_jvp(tangents: Any, p: Any, a: Any, cutoff: Any) -> Any:
+    """It holds among matrices of one rank, so nothing but rounding may have been cut off."""
+    dropped = np.max(np.abs(a - a @ (p @ a)), initial=0)
+    if dropped > 8 * np.sqrt(np.finfo(a.dtype).eps) * np.max(np.abs(a), initial=0):
+        raise UnsupportedError("cannot differentiate a pseudo-inverse that is truncated by `rcond`")
+    d_a, d_adjoint = tangents[0], adjoint(tangents[0])
+    left = (p @ adjoint(p)) @ (d_adjoint - (d_adjoint @ a) @ p)
+    right = (d_adjoint - (p @ a) @ d_adjoint) @ adjoint(p)
+    return left + (right - p @ d_a) @ p
+
+
+def default_cutoff(a: Any) -> Any:
+    return max(a.shape[-2], a.shape[-1]) * np.finfo(a.dtype).eps
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...) -> Any:
+    if np.asarray(a).dtype.kind not in "fc" and np.size(a) == 0:  # NumPy keeps their dtype
+        raise UnsupportedError("cannot follow the pseudo-inverse of an empty matrix of integers")
+    a = kernels.hermitian(square_matrices(a)) if hermitian else matrices(a)
+    if rcond is not None and rtol is not ...:
+        raise ValueError("`rtol` and `rcond` can't be both set.")
+    if rcond is None:
+        rcond = 1e-15 if rtol is ... else default_cutoff(a) if rtol is None else rtol
+    return pseudo_inverse(a, rcond)
+
+
+@implements(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    a, b = matrices(a), inexact(b)
+    if a.ndim != 2 or b.ndim not in (1, 2):
+        raise LinAlgError("Array must be two-dimensional")
+    if len(a) != len(b):
+        raise LinAlgError("Incompatible dimensions")
+    dtype = np.result_type(a.dtype, b.dtype)
+    a = np.asarray(a, np.result_type(dtype, np.float64))
+    cutoff = default_cutoff(a) if rcond is None else rcond if 0 < rcond < 1 else 2.0**-53
+    x, s = pseudo_inverse(a, cutoff) @ b, np.linalg.svdvals(a)
+    rank = np.sum(s > cutoff * np.max(s, initial=0)).astype(np.int32)
+    misfit = np.atleast_1d(np.sum(squared_modulus(b - a @ x), axis=0))
+    count = len(misfit) if rank == a.shape[1] < a.shape[0] else 0
+    real = np.finfo(dtype).dtype
+    return x.astype(dtype), misfit[:count].astype(real), rank, s.astype(real)
+
+
 add_rule(_svd, jvp=_svd_jvp)
 add_rule(_known_svd, jvp=lambda tangents, out, a, u, s, vh: _svd_jvp(tangents, out, a, False))
 add_rule(_tied_values, vjp=_tied_values_vjp, jvp=_tied_values_jvp)
 add_rule(_composed, vjp=_composed_vjp, jvp=_composed_jvp)
+add_rule(pseudo_inverse, jvp=_pseudo_inverse_jvp)
