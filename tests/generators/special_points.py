@@ -249,10 +249,10 @@ def derivatives(rule, operand, point):
             noise /= step
             # The ends alone would agree around the infinite slope of an odd root.
             is_smooth = max(values) - min(values) <= 1e-10 * abs(values[0]) + 1e-18
-            middle = (values[0] + values[-1]) / 2
+            middle = (values[1] + values[-2]) / 2
             if not is_smooth or abs(middle) > 1e290:
                 break
-            found.append((float(middle), float(noise + abs(values[0] - values[-1]))))
+            found.append((float(middle), float(noise + max(values) - min(values))))
     return *found, *[None] * (2 - len(found))
 
 
