@@ -18,7 +18,7 @@ from srcad.analysis.storage import Storage
 from srcad.analysis.sums import only_summed
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, outer_changes, scratch, specialising, structures
+from srcad.frontend.model import deferring, flow, outer_changes, scratch, specialising, structures
 from srcad.frontend.model.recipes import Build, Slot, map_recipe, values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
 from srcad.frontend.model.reifying import recipe
@@ -92,7 +92,10 @@ def traced_call(
         try:
             with trace.within(result_types.DIFFERENTIATED):
                 result = run(with_leaves(primals, chosen, inputs, keep_others=True))
-            with builder.stamped(trace.last_return, builder.cursor.derived):
+            with (
+                builder.stamped(trace.last_return, builder.cursor.derived),
+                deferring.once_reached(),
+            ):
                 out, aux = flow.each_option(
                     lambda r: _split(r, has_aux, scalar), callbacks.typed(result)
                 )

@@ -268,6 +268,19 @@ def test_a_costly_clause_is_compiled_when_a_run_first_enters_it(monkeypatch):
     assert gradient(-X) == pytest.approx([*np.cosh(X[:2]) ** -2, 0, 0])
 
 
+def test_a_clause_that_is_left_out_causes_no_refusal(monkeypatch):
+    monkeypatch.setattr(deferring, "_PATIENCE", 0)
+    monkeypatch.setattr(deferring, "_LONG_CLAUSE", 1)
+
+    def loss(x):
+        total = None
+        if x[0] > 0:
+            total = sum([x[k] ** 2 for k in range(2)])
+        return total
+
+    assert srcad.grad(loss, backend="numpy")(X) == pytest.approx([*2 * X[:2], 0, 0])
+
+
 def test_no_rule_is_offered_for_making_a_masked_array():
     def loss(x):
         return np.ma.masked_less(x, 0).cumsum()[-1]

@@ -9,7 +9,8 @@ entered, such as a library's fallback solvers.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 from srcad import ops
 from srcad.errors import Position, UnsupportedError
@@ -40,10 +41,21 @@ def note(refusal: UnsupportedError) -> bool:
         hints.unrolls_lists = True
         return True
     if position is None or not can_wait:
-        return False
+        return _keeps_every_clause()
     hints.refused[position] = refusal
     if position not in trace.refused_on_paths:
         hints.refused_later[position] = position in trace.opaque_calls
+    return True
+
+
+def _keeps_every_clause() -> bool:
+    """With clauses left out, what is refused may lie on paths that no run takes."""
+    hints = trace.hints
+    if not trace.leaves_out_clauses:
+        return False
+    hints.keeps_clauses = True
+    hints.refused.clear()
+    hints.refused_later.clear()
     return True
 
 
@@ -74,15 +86,29 @@ def defer(refusal: UnsupportedError) -> bool:
 def unless_costly(clause: object, run: Callable[[], None]) -> None:
     """Interpret a clause that only some data leads to, or stop the run that gets here."""
     hints, start = trace.hints, trace.steps
-    if clause in hints.costly and hints.wasted_steps > _PATIENCE and not hints.is_final:
+    is_slow = hints.wasted_steps > _PATIENCE and not (hints.is_final or hints.keeps_clauses)
+    if is_slow and clause in hints.costly:
         reached = [other for other in hints.costly if (other, "entered") in hints.observed]
         if clause not in reached and len(reached) < _MOST_REACHED:
+            trace.leaves_out_clauses = True
             specialising.report((clause, "entered"), "reached", True)
     try:
         run()
     finally:
         if trace.steps - start > _LONG_CLAUSE:
             hints.costly.add(clause)
+
+
+@contextlib.contextmanager
+def once_reached() -> Iterator[None]:
+    """With clauses left out, a run may stop in one of them before it meets a refusal here."""
+    site = (trace.site(), "refused")
+    try:
+        yield
+    except UnsupportedError:
+        if trace.leaves_out_clauses and site not in trace.hints.observed:
+            specialising.report(site, "reached", True)
+        raise
 
 
 def cut_short(block: Block) -> bool:

@@ -75,6 +75,7 @@ class Hints:
     refused_later: dict[Position, bool] = dataclasses.field(default_factory=dict)
     ways_taken: set[tuple[object, Position]] = dataclasses.field(default_factory=set)
     costly: set[object] = dataclasses.field(default_factory=set)  # clauses that may be left out
+    keeps_clauses: bool = False  # even those, since a refusal has followed from leaving them out
     wasted_steps: int = 0  # in the passes that were abandoned
 
     def copy(self) -> Hints:
@@ -221,6 +222,7 @@ class Trace(threading.local):
         self.region: Block | None = None  # the block from which those handlers can be reached
         self.forks: list[Any] = []  # where paths have left for a handler, as `flow.Fork`
         self.raise_again: Callable[[], None] | None = None  # what a bare `raise` does
+        self.leaves_out_clauses = False
         self.has_paths = False  # whether the data decides any branch or loop
         self.refused_on_paths: set[Position] = set()
         self.rolls_lists = False  # whether a long list's items are taken to be alike
