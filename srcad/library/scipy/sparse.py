@@ -152,7 +152,7 @@ def _solve_vjp(d_x: Any, x: Any, matrix: Any, moving: Any, memo: Any, b: Any, fl
 
 @implements(scipy.sparse.linalg.spsolve)
 def spsolve(A: Any, b: Any) -> Any:
-    b = _dense(b)
+    A, b = sparse_entries.settled(A), _dense(b)
     if _is_dense(A) or _result_dtype(A, b).kind not in "fc":
         refuse("`spsolve` needs a sparse matrix of floats", "Use `np.linalg.solve`.")
     b = b[:, 0] if b.ndim == 2 and b.shape[1] == 1 else b

@@ -19,9 +19,11 @@ from srcad.library.scipy.sparse_entries import (
     made,
     noted_like,
     real_method,
+    settled,
     triplets_of,
     variation,
 )
+from srcad.library.scipy.sparse_sharing import loan
 from srcad.library.scipy.standins import real_object
 from srcad.library.tools import (
     UnsupportedError,
@@ -50,7 +52,7 @@ def _real(block: Any) -> Any:
     """Blocks that are being edited, as SciPy's own."""
     if isinstance(block, (list, tuple)):
         return [_real(one) for one in block]
-    return block._real() if _is_editable(block) else block
+    return settled(block)
 
 
 def _placed(result: Any, placings: Any) -> Any:
@@ -60,6 +62,10 @@ def _placed(result: Any, placings: Any) -> Any:
         if (moving := _varying(block)) is not None:
             more = [moving[0], moving[1] + row, moving[2] + column]
             triplets = more if triplets is None else _joined(triplets, more)
+    for block, _, _ in placings if triplets is not None else ():
+        if isinstance(block, SPARSE) and variation(block) is None:
+            # It adds no entry, but is refused if it has a derivative that no triplets hold.
+            triplets = _joined(triplets, [part[:0] for part in triplets_of(block)])
     return made(result, triplets)
 
 
@@ -122,7 +128,8 @@ def spdiags(data: Any, diags: Any, m: Any = None, n: Any = None, format: Any = N
     columns = np.indices(bands.shape)[1]
     rows = columns - np.atleast_1d(diags)[:, None]
     is_inside = (rows >= 0) & (rows < height) & (columns < width)
-    return _noted(result, bands[is_inside], rows[is_inside], columns[is_inside])
+    moving = bands[is_inside], rows[is_inside], columns[is_inside]
+    return made(result, moving, None, loan(data, False))
 
 
 def _declare_copy(name: str) -> None:
@@ -145,6 +152,7 @@ def todense(matrix: Any) -> Any:
 
 @method(SPARSE)
 def multiply(matrix: Any, other: Any) -> Any:
+    other = settled(other)
     result = real_method(matrix, "multiply", other)
     if not needs_derivative(DENSE_WAY):
         return result
@@ -189,7 +197,26 @@ class Editable:
     def __getattr__(self, name: str) -> Any:
         if name in ("data", "rows", "resize", "setdiag", "update", "pop", "clear", "setdefault"):
             refuse(f"cannot follow `{name}` of this sparse matrix", "Assign to its entries.")
+        if name == f"to{self._kind.__name__[:3]}":
+            return lambda copy=False: self.copy() if copy else self
         return getattr(self._real(), name)
+
+    def _updated(self, total: Any) -> Any:
+        """`+=` changes a `lil` matrix in place, and replaces a `dok` one."""
+        if not self._kind.__name__.startswith("lil"):
+            return total
+        moving = _varying(total)
+        self._entries[...] = total.toarray() if isinstance(total, SPARSE) else np.asarray(total)
+        self._may_vary[...] = self._entries != 0
+        if moving is not None:
+            self._may_vary[moving[1], moving[2]] = True
+        return self
+
+    def __iadd__(self, other: Any) -> Any:
+        return self._updated(self._real() + _real(other))
+
+    def __isub__(self, other: Any) -> Any:
+        return self._updated(self._real() - _real(other))
 
     def __reduce__(self) -> Any:
         return self._kind, (self._entries,)
@@ -216,11 +243,6 @@ _EDITABLE: dict[type, type] = {}
 @intrinsic()
 def _editable(kind: type) -> type:
     return _EDITABLE[kind]
-
-
-@intrinsic()
-def _is_editable(value: Any) -> bool:
-    return getattr(value, "cls", None) in _EDITABLE.values()
 
 
 def _for_editing(kind: Any, matrix: Any, moving: Any) -> Any:

@@ -167,6 +167,16 @@ def _joined(first: Any, second: Any) -> Any:
     return [np.concatenate(pair) for pair in zip(first, second)]
 
 
+def settled(matrix: Any) -> Any:
+    """SciPy's own matrix, for one that is being edited."""
+    return matrix._real() if is_stand_in(matrix) and isinstance(matrix, SPARSE) else matrix
+
+
+def _change(values: Any) -> Any:
+    """Zero, with the derivatives of `values`."""
+    return np.where(np.isfinite(values), values - constant(values), 0)
+
+
 def triplets_of(matrix: Any) -> Any:
     """Triplets that add up to the matrix, in value and in every derivative."""
     dtype, moving = np.result_type(example(matrix)[1], np.float32), variation(matrix)
@@ -174,7 +184,7 @@ def triplets_of(matrix: Any) -> Any:
     fixed = host(sparse_triplets, (frozen(matrix), dtype), like=like)
     if moving is None:
         return fixed
-    return _joined(fixed, (moving[0] - constant(moving[0]), moving[1], moving[2]))
+    return _joined(fixed, (_change(moving[0]), moving[1], moving[2]))
 
 
 def is_inexact_matrix(matrix: Any) -> Any:
@@ -333,7 +343,7 @@ def toarray(matrix: Any) -> Any:
     if moving is None or dense.dtype.kind not in "fc":
         return dense
     change = np.zeros_like(dense)
-    np.add.at(change, (moving[1], moving[2]), moving[0] - constant(moving[0]))
+    np.add.at(change, (moving[1], moving[2]), _change(moving[0]))
     return dense + change
 
 
@@ -382,6 +392,7 @@ def _declare_sum(name: str, sign: int) -> None:
     def combine(matrix: Any, other: Any) -> Any:
         if isinstance(other, np.ndarray) and other.ndim and needs_derivative(DENSE_WAY):
             return matrix.todense() + sign * other
+        other = settled(other)
         result = real_method(matrix, name, other)
         if not _either_varies(matrix, other):
             return made(result)
@@ -408,6 +419,7 @@ def _matches(left: Any, right: Any) -> Any:
 
 
 def sparse_by_sparse(left: Any, right: Any) -> Any:
+    right = settled(right)
     result = real_method(left, "__matmul__", right)
     if not _either_varies(left, right):
         return made(result)
@@ -416,11 +428,13 @@ def sparse_by_sparse(left: Any, right: Any) -> Any:
     return _noted(result, a[p] * b[q], rows[p], columns[q])
 
 
-def _selects_lines(key: Any) -> Any:
+def _selects_lines(key: Any, result: Any) -> Any:
     """Whether a key picks whole rows and columns, as slices, one vector or `np.ix_` do."""
     ranks = [-1 if isinstance(part, slice) else np.ndim(part) for part in key]
     if ranks == [2, 2]:
         return all(is_constant(n) and n == 1 for n in (np.shape(key[0])[1], np.shape(key[1])[0]))
+    if ranks in ([0, -1], [-1, 0]):
+        return example(result)[0] == 2
     return ranks in ([-1, -1], [-1, 1], [1, -1])
 
 
@@ -431,7 +445,7 @@ def select(matrix: Any, key: Any) -> Any:
     if moving is not None and not isinstance(result, SPARSE) and np.ndim(result) == 0:
         (values, rows, columns), (m, n) = triplets_of(matrix), matrix.shape
         return np.sum(values[(rows == parts[0] % m) & (columns == parts[1] % n)])
-    if moving is None or not _selects_lines(parts):
+    if moving is None or not _selects_lines(parts, result):
         return result
     values, rows, columns = moving
     kept, rows = _matches(rows, np.arange(matrix.shape[0])[parts[0]].ravel())

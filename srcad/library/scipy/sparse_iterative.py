@@ -12,7 +12,7 @@ from scipy.sparse import linalg
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.delegating import compiled, integer_in, run, vector_in
 from srcad.library.scipy.solvers import real_vector, refuse_options, solver
-from srcad.library.scipy.sparse_entries import SPARSE, frozen
+from srcad.library.scipy.sparse_entries import SPARSE, frozen, settled
 from srcad.library.scipy.standins import is_stand_in
 from srcad.library.tools import UnsupportedError, add_rule, host, implements, refuse
 from srcad.library.tools.interpreter import linearize, registry
@@ -71,6 +71,12 @@ class _Operator:
     def __neg__(self) -> Any:
         return self * -1.0
 
+    def __truediv__(self, x: Any) -> Any:
+        return self * (1.0 / x)
+
+    def __pow__(self, p: Any) -> Any:
+        refuse("cannot follow a power of a `LinearOperator`", "Write it as a product.")
+
     def __add__(self, x: Any) -> Any:
         return _Operator(
             self.shape, lambda v: self @ v + x @ v, lambda v: self.H @ v + x.H @ v, None
@@ -116,7 +122,7 @@ def _product(A: Any, like: Any) -> Any:
 
 def _for_scipy(A: Any, like: Any) -> Any:
     if isinstance(A, SPARSE):
-        return frozen(A)
+        return frozen(settled(A))
     if type(A) is np.ndarray:
         return constant(A)
     if not is_stand_in(A):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import linalg
 
-from srcad.library.scipy.sparse_entries import SPARSE, example, frozen, variation
+from srcad.library.scipy.sparse_entries import SPARSE, example, frozen, settled, variation
 from srcad.library.scipy.standins import real_object
 from srcad.library.tools import add_rule, host, implements, method, portable, refuse
 from srcad.library.tools.interpreter import registry
@@ -73,6 +73,7 @@ def _itself(factors: Any) -> Any:
 
 @implements(linalg.splu)
 def splu(A: Any, *args: Any, **kwargs: Any) -> Any:
+    A = settled(A)
     if not isinstance(A, SPARSE) or example(A)[1].char not in "dD":
         refuse("cannot differentiate `splu` except for a sparse matrix of doubles")
     return _Factors(A, args, kwargs)

@@ -12,6 +12,7 @@ from srcad.library.scipy.sparse_entries import (
     _noted,
     made,
     real_method,
+    settled,
     triplets_of,
     variation,
 )
@@ -61,6 +62,7 @@ def trace(matrix: Any, offset: Any = 0) -> Any:
 
 @implements(scipy.sparse.kron)
 def kron(A: Any, B: Any, format: Any = None) -> Any:
+    A, B = settled(A), settled(B)
     result = real_object(scipy.sparse.kron, (A, B, format), {})
     are_sparse = isinstance(A, SPARSE) and isinstance(B, SPARSE)
     if not are_sparse or (variation(A) is None and variation(B) is None):
