@@ -62,6 +62,7 @@ class Broadcast(Fresh, Linear):
 
     like: Value | None = None  # the array whose layout NumPy's result would follow
     is_blank: bool = False  # no entry is read before it is written, so it need not be filled
+    only_fortran: bool = False  # it follows `like` into Fortran order, but into no other
 
     def python(self, op: Op, *args: str) -> str:
         source, extents = op.args[0], tuple_text(args[1:]) if len(args) != 2 else args[1]
@@ -82,6 +83,10 @@ class Broadcast(Fresh, Linear):
         return [op.args[1 + axis]]
 
     def layout(self, op: Op, of: LayoutOf) -> Layout:
+        if self.like is not None and self.only_fortran:
+            fortran = Layout(tuple(range(op.result.ndim))[::-1], True)
+            follows = of(self.like) == fortran and not fortran.is_ascending(self.like)
+            return fortran if follows else layouts.c_order(op.result.ndim)
         return layouts.following(op.result, [] if self.like is None else [self.like], of)
 
     def is_well_typed(self, op: Op) -> bool:

@@ -97,6 +97,25 @@ def writes_through_ravel(x):
     return np.hstack(results)
 
 
+def imaginary_parts_that_are_not_finite(x):
+    z, w = x + 0j, x + 0j
+    z.imag = np.where(x > 1, np.inf, GAP)
+    w.imag[:2] = -np.inf
+    return z.real, z.imag, w.real, w.imag
+
+
+def copies_of_a_field(x):
+    table = np.zeros(6, [("mass", float), ("charge", float)])
+    table["mass"] = x
+    for copy in (np.ascontiguousarray(table["mass"]), table["mass"][1:].ravel()):
+        copy *= 2.0
+    return table["mass"]
+
+
+def row_beside_columns(x):
+    return np.cov(x[:3, None], x[None, 3:], rowvar=False)
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -117,12 +136,44 @@ def writes_through_ravel(x):
         objects_times_a_list,
         composed_polynomials,
         writes_through_ravel,
+        imaginary_parts_that_are_not_finite,
+        copies_of_a_field,
+        row_beside_columns,
     ],
 )
 def test_the_value_is_that_of_the_plain_function(function):
     ours, theirs = srcad.jit(function, backend="numpy")(X), function(X)
     assert np.shape(ours) == np.shape(theirs)
     np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: np.pad(a, 1),
+        lambda a: np.insert(a, 1, 0.5, 0),
+        lambda a: np.delete(a, 1, 0),
+        lambda a: np.piecewise(a, [a > 0], [1.0, np.sin]),
+        lambda a: np.vectorize(abs)(a),
+    ],
+)
+def test_ravel_copies_a_result_that_keeps_fortran_order(function):
+    def written(x):
+        result = function(x.reshape(2, 3).T)
+        result.ravel()[1] = 7.0
+        return np.sum(result**2)
+
+    assert srcad.jit(written, backend="numpy")(X) == pytest.approx(written(X))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: np.cumsum(x[:1], out=np.zeros(4)), lambda x: np.dot(x, x, out=np.zeros(2))],
+)
+def test_only_ufuncs_broadcast_to_their_output(function):
+    for version in (function, srcad.jit(function, backend="numpy")):
+        with pytest.raises(ValueError):
+            version(X)
 
 
 def test_weights_of_zero_have_derivatives():

@@ -84,9 +84,20 @@ def is_new(array: Value) -> bool:
     return array.op.is_a(ops.Copy, ops.Elementwise, ops.Pack)
 
 
+def has_gaps_in_numpy(array: Value) -> bool:
+    """Whether it is a field of a structured array, or a slice of one."""
+    if array.dims[:1] == (1,):
+        return False
+    op = array.op
+    is_slice = op and op.is_a(ops.Index) and op.is_view and op.args[0].ndim == array.ndim
+    return array in trace.gapped or bool(op and is_slice and has_gaps_in_numpy(op.args[0]))
+
+
 def is_contiguous(array: Value, order: str) -> bool | None:
     """Whether NumPy would have it in this order, with no gaps. None if that is not known."""
     array = as_passed(array)
+    if has_gaps_in_numpy(array):
+        return False
     if all(n == 1 for n in array.dims) or (array.ndim == 1 and is_new(array)):
         return True
     layout = Layouts(Block()).of(array)

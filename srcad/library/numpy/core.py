@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy import object_arrays, records
+from srcad.library.numpy.results import from_parts
 from srcad.library.tools import UnsupportedError, getter, implements, intrinsic, method
 from srcad.library.tools.interpreter import refuse, specialising, trace
 from srcad.library.tools.ir import EVERYTHING, Const, DType, Value, as_value, is_const, ops
@@ -71,7 +72,7 @@ def _part(z: Value, name: str) -> Value:
 def _shown_part(z: Value, name: str) -> Value:
     def write(entries: Value) -> None:
         parts = {other: _part(z, other) for other in ("real", "imag")} | {name: entries}
-        indexing.write(z, ..., parts["real"] + 1j * parts["imag"])
+        indexing.write(z, ..., from_parts(parts["real"], parts["imag"]))
 
     if not z.ndim:
         return _part(z, name)
@@ -269,8 +270,9 @@ def full_like(
         as_dtype(dtype, like.dtype),
         "C" if order == "K" else order,
     )
-    if order == "K" and shape is None and result.op and result.op.is_a(ops.Broadcast):
-        result.op.primitive = ops.Broadcast(like)
+    follows = order == "K" and like.ndim == result.ndim > 1
+    if follows and result.op and result.op.is_a(ops.Broadcast):
+        result.op.primitive = ops.Broadcast(like, only_fortran=shape is not None)
     return result
 
 
@@ -430,6 +432,7 @@ def ravel(a: Any, order: str = "C") -> Value:
     """Unlike `reshape(-1)`, it copies a vector with gaps."""
     x = arrays.array(a)
     source = _reversed_axes(x) if _flat_order(order, x) == "F" else x
+    source = ops.copy(source, "C") if identity.has_gaps_in_numpy(x) else source
     return ops.reshape(source, [arrays.size(x)], view=None, ravels=True)
 
 

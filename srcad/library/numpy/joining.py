@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy.axes import along, axis_of, counted, resized
-from srcad.library.numpy.core import has_fixed_length, into, join
+from srcad.library.numpy.core import has_fixed_length, join
+from srcad.library.numpy.results import exactly_into
 from srcad.library.tools import implements
 
 
@@ -47,7 +48,7 @@ def concatenate(
     arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
 ) -> Any:
     result = _joined(arrays, 0, _flattened) if axis is None else _joined(arrays, axis, np.asarray)
-    return into(out, _cast(result, dtype, casting))
+    return exactly_into(out, _cast(result, dtype, casting))
 
 
 @implements(np.stack)
@@ -61,7 +62,7 @@ def stack(
     else:
         result = np.moveaxis(np.array(arrays), 0, axis)
         result = result.copy() if axis_of(axis, result.ndim) else result
-    return into(out, _cast(result, dtype, casting))
+    return exactly_into(out, _cast(result, dtype, casting))
 
 
 @implements(np.vstack)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy.axes import as_tuple, axis_of, merged_last, resized, upto, volume
+from srcad.library.numpy.results import laid_out_like
 from srcad.library.tools import implements, intrinsic, method, refuse
 
 
@@ -68,7 +69,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> An
             result[chosen] = piece
         elif chosen.any():
             result[chosen] = piece(values[chosen], *args, **kw)
-    return result.reshape(x.shape)
+    return laid_out_like(result.reshape(x.shape), x)
 
 
 @intrinsic()
@@ -136,6 +137,8 @@ def _mapped(
         for k in upto(len(otypes or rows[0]))
     ]
     outputs = [results.reshape(shape + results.shape[1:]) for results in outputs]
+    for name in names if signature is None else ():
+        outputs = [laid_out_like(results, given[name]) for results in outputs]
     return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
 

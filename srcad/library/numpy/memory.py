@@ -8,6 +8,7 @@ import numpy as np
 
 from srcad.library.numpy.axes import as_tuple, on_axis, upto, volume
 from srcad.library.numpy.core import iota, reshape
+from srcad.library.numpy.results import complex_of
 from srcad.library.numpy.subclasses import is_array_class, viewed_as
 from srcad.library.tools import (
     UnsupportedError,
@@ -59,7 +60,7 @@ def view(a: Any, dtype: Any = None, type: Any = None) -> Any:
         refuse("cannot differentiate the bits of a number", "Use `astype`, `real` and `imag`.")
     if a.shape[-1] % 2:
         raise ValueError("the last axis must hold a whole number of complex numbers")
-    return detach_view(a[..., ::2] + 1j * a[..., 1::2], a, "`view`")
+    return detach_view(complex_of(a[..., ::2], a[..., 1::2]), a, "`view`")
 
 
 @intrinsic()
@@ -261,7 +262,7 @@ def set_attribute(a: Any, name: str, value: Any) -> None:
         a[...] = value
     elif not _is_own_part(value, a, name):
         real, imag = (value, a.imag) if name == "real" else (a.real, value)
-        a[...] = np.real(real) + 1j * np.real(imag)
+        a[...] = complex_of(np.real(real), np.real(imag))
 
 
 @method(np.ndarray, "__array__")

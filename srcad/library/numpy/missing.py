@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.core import into, is_known
+from srcad.library.numpy.core import is_known
 from srcad.library.numpy.reductions import root
+from srcad.library.numpy.results import exactly_into
 from srcad.library.tools import implements
 
 
@@ -46,7 +47,7 @@ def _extremes(filler: float, function: Any, plain: Any, finder: Any, plain_finde
         found = plain(_filled(a, filler), axis, None, keepdims, initial, where)
         if initial is None and a.dtype.kind == "f":
             found = np.where(np.isnan(a).all(axis, keepdims=keepdims), np.nan, found)
-        return into(out, found)
+        return exactly_into(out, found)
 
     @implements(finder)
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
@@ -87,11 +88,11 @@ def nanvar(
     a = np.asarray(a)
     present = _present(a, where)
     spread = np.var(a, axis, dtype, None, ddof, keepdims, where=present)
-    return into(out, np.where(present.sum(axis, keepdims=keepdims) > ddof, spread, np.nan))
+    return exactly_into(out, np.where(present.sum(axis, keepdims=keepdims) > ddof, spread, np.nan))
 
 
 @implements(np.nanstd)
 def nanstd(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **options: Any
 ) -> Any:
-    return into(out, root(np.nanvar(a, axis, dtype, None, *args, **options)))
+    return exactly_into(out, root(np.nanvar(a, axis, dtype, None, *args, **options)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from srcad.library.numpy.axes import axes_of, other_axes, picked, upto, volume
 from srcad.library.numpy.core import into
+from srcad.library.numpy.results import exactly_into
 from srcad.library.tools import implements, method, static
 
 
@@ -21,7 +22,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     if not a.ndim or not b.ndim:
         return into(out, a * b)
-    return into(out, a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2)))
+    return exactly_into(out, a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2)))
 
 
 @implements(np.vdot)

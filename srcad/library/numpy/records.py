@@ -8,7 +8,7 @@ import numpy as np
 
 from srcad.library.numpy.fallbacks import check_followed, leave_to_numpy
 from srcad.library.tools import implements, intrinsic, portable, refuse, static
-from srcad.library.tools.interpreter import callbacks, registry, specialising
+from srcad.library.tools.interpreter import callbacks, registry, specialising, trace
 from srcad.library.tools.semantics import attributes, iteration
 
 _KIND = "a structured array"
@@ -38,6 +38,12 @@ def _fields(dtype: Any) -> tuple[tuple[str, Any, tuple[int, ...]], ...]:
 @intrinsic()
 def _packed_dtype(names: Any, columns: Any) -> Any:
     return np.dtype([(name, column.dtype) for name, column in zip(names, columns, strict=True)])
+
+
+@intrinsic()
+def _beside_others(column: Any) -> Any:
+    trace.gapped.add(column)
+    return column
 
 
 @intrinsic()
@@ -112,7 +118,8 @@ class Records:
     def _column(self, name: str) -> Any:
         for (field, _, _), column in zip(_fields(self.dtype), self._columns):
             if field == name:
-                return column
+                has_gaps = len(self._columns) > 1 and self.ndim > 0
+                return _beside_others(column) if has_gaps else column
         raise ValueError(f"no field of name {name}")
 
     def _with(self, columns: Any) -> Any:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy.axes import axes_of, flat_or_along, picked, resized, volume
-from srcad.library.numpy.core import accumulate, into, is_known, reduce
+from srcad.library.numpy.core import accumulate, is_known, reduce
 from srcad.library.numpy.inspection import inexact
+from srcad.library.numpy.results import exactly_into
 from srcad.library.tools import implements, intrinsic, method
 from srcad.library.tools.ir import length
 from srcad.library.tools.semantics import arrays
@@ -44,7 +45,7 @@ def sum_(
 ) -> Any:
     terms = _selected(np.asarray(a, dtype), where, 0)
     total = converted(reduce("sum", terms, axis, keepdims), dtype)
-    return into(out, total if initial is None else total + _start(initial, total))
+    return exactly_into(out, total if initial is None else total + _start(initial, total))
 
 
 @method(np.ndarray)
@@ -60,7 +61,7 @@ def prod(
 ) -> Any:
     factors = _selected(np.asarray(a, dtype), where, 1)
     total = converted(reduce("prod", factors, axis, keepdims), dtype)
-    return into(out, total if initial is None else total * _start(initial, total))
+    return exactly_into(out, total if initial is None else total * _start(initial, total))
 
 
 def _extreme(kind: str, ufunc: Any, *functions: Any) -> None:
@@ -77,12 +78,12 @@ def _extreme(kind: str, ufunc: Any, *functions: Any) -> None:
         if initial is None:
             if not is_known(where, True):
                 raise ValueError("to use a where mask, one has to specify 'initial'")
-            return into(out, reduce(kind, a, axis, keepdims))
+            return exactly_into(out, reduce(kind, a, axis, keepdims))
         start = _start(initial, np.asarray(a))
         a = _selected(np.asarray(a), where, start)
         if a.size == 0:
-            return into(out, reduce("any", a, axis, keepdims).astype(a.dtype) + start)
-        return into(out, ufunc(reduce(kind, a, axis, keepdims), start))
+            return exactly_into(out, reduce("any", a, axis, keepdims).astype(a.dtype) + start)
+        return exactly_into(out, ufunc(reduce(kind, a, axis, keepdims), start))
 
 
 _extreme("max", np.maximum, np.max, np.amax)
@@ -96,7 +97,7 @@ def _logical(kind: str, neutral: bool) -> None:
         a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
     ) -> Any:
         truths = _selected(np.asarray(a, bool), where, neutral)
-        return into(out, reduce(kind, truths, axis, keepdims))
+        return exactly_into(out, reduce(kind, truths, axis, keepdims))
 
 
 _logical("any", False)
@@ -109,7 +110,9 @@ def _position(kind: str) -> None:
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
         values, chosen = flat_or_along(a, axis)
         found = reduce(kind, values, chosen, keepdims)
-        return into(out, found.reshape((1,) * np.ndim(a)) if keepdims and axis is None else found)
+        return exactly_into(
+            out, found.reshape((1,) * np.ndim(a)) if keepdims and axis is None else found
+        )
 
 
 _position("argmax")
@@ -123,7 +126,7 @@ def _running(kind: str, neutral: int) -> None:
         a, axis = flat_or_along(a, axis)
         if dtype is None and a.dtype.kind in "biu":
             dtype = np.uint64 if a.dtype.kind == "u" else np.int64
-        return into(out, accumulate(kind, converted(a, dtype), axis))
+        return exactly_into(out, accumulate(kind, converted(a, dtype), axis))
 
     def cumulative(
         x: Any,
@@ -140,7 +143,7 @@ def _running(kind: str, neutral: int) -> None:
         if include_initial:
             start = np.full(resized(x.shape, axis, 1), neutral, result.dtype)
             result = np.concatenate([start, result], axis)
-        return into(out, result)
+        return exactly_into(out, result)
 
     if hasattr(np, f"cumulative_{kind}"):  # NumPy 2.1
         implements(getattr(np, f"cumulative_{kind}"))(cumulative)
@@ -157,7 +160,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 
 @implements(np.ptp)
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-    return into(out, reduce("max", a, axis, keepdims) - reduce("min", a, axis, keepdims))
+    return exactly_into(out, reduce("max", a, axis, keepdims) - reduce("min", a, axis, keepdims))
 
 
 def _count(a: Any, axis: Any, keepdims: Any, where: Any) -> Any:
@@ -180,7 +183,7 @@ def mean(
     a = inexact(a) if dtype is None else np.asarray(a, dtype)
     wide = a.astype(np.float32) if a.dtype == np.float16 else a
     total = reduce("sum", _selected(wide, where, 0), axis, keepdims)
-    return into(out, converted(total / _count(a, axis, keepdims, where), a.dtype))
+    return exactly_into(out, converted(total / _count(a, axis, keepdims, where), a.dtype))
 
 
 def squared_modulus(z: Any) -> Any:
@@ -210,7 +213,7 @@ def var(
     freedom = _count(a, axis, keepdims, where)
     if correction is not None or not is_known(ddof, 0):
         freedom = np.maximum(freedom - (ddof if correction is None else correction), 0)
-    return into(out, converted(total / freedom, total.dtype))
+    return exactly_into(out, converted(total / freedom, total.dtype))
 
 
 @intrinsic()
@@ -223,7 +226,7 @@ def root(square: Any) -> Any:
 def std(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **options: Any
 ) -> Any:
-    return into(out, root(np.var(a, axis, dtype, None, *args, **options)))
+    return exactly_into(out, root(np.var(a, axis, dtype, None, *args, **options)))
 
 
 def _spread_method(function: Any, name: str) -> None:

@@ -156,7 +156,7 @@ def pad(
     for before, after in widths:
         if min(before, after) < 0:
             raise ValueError("index can't contain negative values")
-    result = np.zeros([n + sum(pair) for n, pair in zip(a.shape, widths)], a.dtype)
+    result = np.zeros_like(a, shape=[n + sum(pair) for n, pair in zip(a.shape, widths)])
     inner = tuple([slice(pair[0], pair[0] + n) for n, pair in zip(a.shape, widths)])
     result[inner] = a
     given = end_values if constant_values is None else constant_values

@@ -9,6 +9,7 @@ import numpy as np
 from srcad.library.numpy.axes import along, flat_or_along, on_axis, resized, upto
 from srcad.library.numpy.core import choose_where, into, iota
 from srcad.library.numpy.inspection import strong
+from srcad.library.numpy.results import exactly_into, laid_out_like
 from srcad.library.tools import implements, method, operand, refuse
 
 
@@ -66,7 +67,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     a, axis = flat_or_along(a, axis)
     indices = bounded(as_indices(indices), a.shape[axis], mode)
     taken = a[along(axis, indices)]
-    return into(out, taken if np.ndim(indices) else taken.copy())
+    return exactly_into(out, taken if np.ndim(indices) else taken.copy())
 
 
 def key_along(shape: Any, indices: Any, axis: int) -> Any:
@@ -129,7 +130,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     arr, axis = flat_or_along(arr, axis)
     kept = np.ones(arr.shape[axis], bool)
     kept[list(obj) if isinstance(obj, tuple) else obj] = False
-    return take(arr, np.flatnonzero(kept), axis)
+    return laid_out_like(take(arr, np.flatnonzero(kept), axis), arr)
 
 
 @implements(np.insert)
@@ -150,7 +151,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     else:
         places = places.reshape(-1)
         targets = places + np.argsort(np.argsort(places, kind="stable"))
-    result = np.zeros(resized(arr.shape, axis, length + len(targets)), arr.dtype)
+    result = np.zeros_like(arr, shape=resized(arr.shape, axis, length + len(targets)))
     is_old = np.ones(length + len(targets), bool)
     is_old[targets] = False
     result[along(axis, targets)] = values

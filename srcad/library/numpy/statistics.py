@@ -160,12 +160,16 @@ def _median_function(function: Any, skips_nan: bool) -> None:
 _median_function(np.median, False)
 _median_function(np.nanmedian, True)
 
+_COV_KEEPS_LONE_ROWS = np.cov([[0.0, 1.0]], rowvar=False, bias=True).ndim == 0
 
-def _variables(m: Any, rowvar: bool, dtype: Any) -> Any:
+
+def _variables(m: Any, rowvar: bool, dtype: Any, is_second: bool) -> Any:
+    """A single row stays one variable, though from NumPy 2.2 only as the second argument."""
     if np.ndim(m) > 2:
         raise ValueError("the observations have more than 2 dimensions")
     rows = np.array(m, dtype, copy=None, ndmin=2)
-    return rows if rowvar or np.ndim(m) < 2 else rows.T
+    keeps_lone_row = is_second or np.ndim(m) < 2 or _COV_KEEPS_LONE_ROWS
+    return rows if rowvar or (keeps_lone_row and is_one(len(rows))) else rows.T
 
 
 @implements(np.cov)
@@ -182,7 +186,7 @@ def cov(
 ) -> Any:
     given = [np.asarray(part) for part in (m, y) if part is not None]
     dtype = np.result_type(*given, np.float64) if dtype is None else dtype
-    x = np.concatenate([_variables(part, rowvar, dtype) for part in given])
+    x = np.concatenate([_variables(part, rowvar, dtype, k > 0) for k, part in enumerate(given)])
     ddof = (0 if bias else 1) if ddof is None else ddof
     if fweights is None and aweights is None:
         centred = x - x.mean(1, keepdims=True)
