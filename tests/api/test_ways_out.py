@@ -28,18 +28,18 @@ def advice(words):
     return register
 
 
-def struve(x):
-    return scipy.special.struve(0, x)
+def wright(x):
+    return scipy.special.wright_bessel(0.5, 1.0, x)
 
 
-@srcad.defvjp(struve)
-def struve_rule(g, out, x):
-    return g * scipy.special.struve(-1, x)
+@srcad.defvjp(wright)
+def wright_rule(g, out, x):
+    return g * scipy.special.wright_bessel(0.5, 1.5, x)
 
 
 @advice("srcad.defvjp")
-def radiation_impedance(x, advised):
-    return np.sum(struve(x) if advised else scipy.special.struve(0, x))
+def fractional_diffusion(x, advised):
+    return np.sum(wright(x) if advised else scipy.special.wright_bessel(0.5, 1.0, x))
 
 
 @advice("stop_gradient")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import inspect
-import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -45,6 +44,7 @@ from srcad.frontend.python import (
     exceptions,
     inherited,
     iteration,
+    modules,
     namespaces,
     subscripts,
 )
@@ -162,7 +162,7 @@ def _get(owner: Datum, name: str) -> Any:
     if name == "__class__":
         return cls
     if isinstance(owner, types.ModuleType):
-        return _from_module(owner, name)
+        return modules.member(owner, name)
     if isinstance(owner, type):
         return _from_builtin_class(owner, name)
     if isinstance(owner, Thrown) and name == "__cause__":
@@ -351,24 +351,6 @@ def _from_function(function: Closure, name: str) -> Any:
     if name not in ("__name__", "__qualname__"):
         refuse(f"cannot read `{name}` of a nested function", "Define it at the top level.")
     return function.node.name
-
-
-def _from_module(module: types.ModuleType, name: str) -> Any:
-    if lifting.is_platform(module) and module.__name__.partition(".")[0] in (
-        "numpy",
-        "scipy",
-        "math",
-        "srcad",
-        "cupy",
-    ):
-        found = getattr(module, name, UNBOUND)
-        if found is UNBOUND and module is np and name in ("get_array_module", "asnumpy"):
-            found = getattr(sys.modules.get("cupy"), name, UNBOUND)  # `cupy` is read as `np`
-        return found if found is UNBOUND else lifting.lift_constant(registry.canonical(found))
-    found = stored(module, name)
-    if found is UNBOUND and hasattr(module, name):  # a lazy module's `__getattr__`
-        return lifting.lift(lifting.attribute(trace.signature.constant(module), name))
-    return found
 
 
 def call_method(

@@ -13,24 +13,20 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, effects
-from srcad.frontend.model import dynamic_lists, flow, lifting, promotion, registry
+from srcad.frontend.model import flow, lifting, promotion, registry
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
     Choice,
-    Closure,
     Datum,
-    DynamicList,
     Host,
     Intrinsic,
     Items,
     Method,
     Range,
     Ref,
-    Thrown,
     is_array,
     is_dict,
     is_instance,
@@ -40,11 +36,11 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.numpy import arrays, identity, ufuncs
-from srcad.frontend.python import attributes, calls, float_errors, iteration, namespaces
+from srcad.frontend.numpy import arrays, ufuncs
+from srcad.frontend.python import attributes, calls, float_errors, iteration, namespaces, sameness
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.primitive import Effect
-from srcad.ir.types import BOOL, INT
+from srcad.ir.types import BOOL
 
 BINARY: dict[type, str] = {
     ast.Add: "add",
@@ -283,10 +279,12 @@ def _equality(a: Datum, b: Datum) -> Any:
         return len(first) == len(second) and _all_equal(list(zip(first, second)))
     if isinstance(a, Bound) and isinstance(b, Bound):
         pairs = zip((a.function, *a.args), (b.function, *b.args))
-        return len(a.args) == len(b.args) and all(x == y or _identity(x, y) for x, y in pairs)
+        return len(a.args) == len(b.args) and all(
+            x == y or sameness.are_identical(x, y) for x, y in pairs
+        )
     if attributes.class_of(a) is attributes.class_of(b) and isinstance(a, range | Range | slice):
         return truth(callbacks.call_back(operator.eq, [a, b], {}, effect=Effect.PURE))
-    return _identity(a, b)
+    return sameness.are_identical(a, b)
 
 
 def same_item(a: Datum, b: Datum) -> Any:
@@ -317,93 +315,11 @@ def _ordered(name: str, left: Sequence[Datum], right: Sequence[Datum]) -> Any:
     )
 
 
-def _same_object(a: Ref, b: Ref) -> bool:
-    if a.cls is b.cls is namespaces.Variables:
-        return namespaces.payload(a) is namespaces.payload(b)
-    if a in trace.frozen and b in trace.frozen and a.cls is b.cls:
-        trace.keep_whole(a)
-    if not ({a, *a.candidates}).isdisjoint({b, *b.candidates}):
-        trace.decide(a.branches | b.branches)
-        refuse(
-            "cannot tell whether these are the same object, because a branch or a loop chose one",
-            "Keep a flag or an index that says so.",
-        )
-    if a.cls is b.cls:
-        lifting.guard_distinct(a, b)
-    return False
-
-
-def _identity(a: Datum, b: Datum) -> Any:
-    if isinstance(a, Ref) and isinstance(b, Ref) and a is not b:
-        return _same_object(a, b)
-    if isinstance(a, DynamicList) and isinstance(b, DynamicList):
-        return dynamic_lists.is_same(a, b)
-    if isinstance(a, Thrown) and isinstance(b, Thrown):
-        return a.identity is b.identity
-    if is_array(a) and is_array(b) and a is not b:
-        return _same_array(a, b)
-    if isinstance(a, Closure | Host) or isinstance(b, Closure | Host):
-        if a is None or b is None:
-            return False
-        for side in (a, b):
-            if isinstance(side, Closure | Host) and side.origin is not None:
-                side.origin.check("is", side.origin.example)
-        return _real_or_itself(a) is _real_or_itself(b)
-    for flag, other in ((a, b), (b, a)):
-        if isinstance(flag, Value) and flag.type == BOOL and isinstance(other, bool):
-            return flag if other else negation(flag)
-        if isinstance(flag, Value) and flag.is_weak and isinstance(other, bool):
-            trace.doubt_promotion()
-    are_numbers = all(is_numeric(x) and not is_array(x) for x in (a, b))
-    if are_numbers and a is not b and not is_static((a, b)):
-        return _same_number(as_value(a), as_value(b))
-    if is_object(a) or is_object(b):
-        return ops.callback(
-            operator.is_, [callbacks.passed(a), callbacks.passed(b)], types=[BOOL]
-        ).result
-    return a is b or (
-        is_static((a, b)) and type(a) is type(b) and isinstance(a, int | str) and a == b
-    )
-
-
-def _real_or_itself(value: Datum) -> Any:
-    real = calls.real_function(value)
-    return value if real is None else real
-
-
-def _same_number(a: Value, b: Value) -> Any:
-    """Truth values and small integers exist once. Other numbers may be equal and not the same."""
-    if a.type != b.type:
-        return False
-    equal = ops.cast(ops.apply("equal", a, b), BOOL.dtype, weak=True)
-    if a.dtype.kind == "b":
-        return plain(equal)
-    message = "cannot tell whether these equal numbers are the same object: compare with `==`"
-    if a.type == INT:
-        ops.require(negation(equal) | ((a >= -5) & (a <= 256)), UnsupportedError, message)
-        return plain(equal)
-    if any(x.op and x.op.is_a(ops.Branch, ops.Loop, ops.ListGet) for x in (a, b)):
-        ops.require(negation(equal), UnsupportedError, message)
-    return False
-
-
-def _same_array(a: Value, b: Value) -> bool:
-    """Whether two different values are one array object."""
-    a, b = identity.as_passed(a), identity.as_passed(b)
-    if a in trace.inputs and b in trace.inputs:
-        first, second = sorted((trace.inputs[a], trace.inputs[b]), key=trace.signature.steps.index)
-        same = first.example is second.example
-        second.check("same" if same else "differs", first)
-        return same
-    chosen = identity.may_be_another(a) or identity.may_be_another(b)
-    if chosen and a.dtype == b.dtype and a.ndim == b.ndim:
-        refuse("cannot tell whether these are the same array object", "Keep a flag that says so.")
-    return False
-
-
 def compare(op: ast.cmpop, left: Datum, right: Datum) -> Any:
     if isinstance(op, ast.Is | ast.IsNot):
-        result = flow.each_option(_identity, callbacks.typed(left), callbacks.typed(right))
+        result = flow.each_option(
+            sameness.are_identical, callbacks.typed(left), callbacks.typed(right)
+        )
     elif isinstance(op, ast.In | ast.NotIn):
         result = flow.each_option(_contains, callbacks.typed(right), left)
     else:

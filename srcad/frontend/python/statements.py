@@ -6,7 +6,6 @@ import ast
 import contextlib
 import copy
 import functools
-import importlib
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +18,6 @@ from srcad.frontend.model import (
     flow,
     lifting,
     outer_changes,
-    registry,
     specialising,
     surveying,
     values,
@@ -33,6 +31,7 @@ from srcad.frontend.python import (
     exceptions,
     failures,
     iteration,
+    modules,
     operators,
     patterns,
     subscripts,
@@ -411,15 +410,15 @@ class Executor(Evaluator):
 
     def _import(self, node: ast.Import) -> None:
         for alias in node.names:
-            module, top = imported(alias.name), alias.name.partition(".")[0]
-            self.store(alias.asname or top, module if alias.asname else imported(top))
+            module, top = modules.imported(alias.name), alias.name.partition(".")[0]
+            self.store(alias.asname or top, module if alias.asname else modules.imported(top))
 
     def _importfrom(self, node: ast.ImportFrom) -> None:
         package = self.function.function.__globals__.get("__package__")
-        module = imported("." * node.level + (node.module or ""), package)
+        module = modules.imported("." * node.level + (node.module or ""), package)
         for alias in node.names:
             if not hasattr(module, alias.name):
-                imported(f"{module.__name__}.{alias.name}")
+                modules.imported(f"{module.__name__}.{alias.name}")
             self.store(alias.asname or alias.name, attributes.get(module, alias.name))
 
 
@@ -493,10 +492,3 @@ def _chain_from(node: ast.If) -> list[ast.If]:
     while (following := elif_of(clauses[-1])) is not None:
         clauses.append(following)
     return clauses
-
-
-def imported(name: str, package: str | None = None) -> Any:
-    try:
-        return registry.canonical(importlib.import_module(name, package))
-    except ImportError as error:
-        fail(type(error), str(error))

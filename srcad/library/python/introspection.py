@@ -28,8 +28,8 @@ from srcad.library.tools.semantics import (
     calls,
     classes,
     local_classes,
+    modules,
     namespaces,
-    statements,
 )
 from srcad.library.tools.values import (
     Bound,
@@ -158,7 +158,7 @@ for _test, _class in (
 
 @intrinsic(importlib.import_module)
 def import_module(name: Any, package: Any = None) -> Any:
-    return statements.imported(*specialising.static((name, package), "the name of a module"))
+    return modules.imported(*specialising.static((name, package), "the name of a module"))
 
 
 @intrinsic(sys._getframe)

@@ -20,10 +20,10 @@ from srcad.frontend.python import (
     instances,
     iteration,
     local_classes,
+    modules,
     namespaces,
     operators,
     read_ahead,
-    statements,
     stepping,
     subscripts,
 )

@@ -1,0 +1,113 @@
+"""The `is` operator."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from srcad import ops
+from srcad.errors import UnsupportedError
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import dynamic_lists, lifting
+from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.model.values import (
+    Closure,
+    Datum,
+    DynamicList,
+    Host,
+    Ref,
+    Thrown,
+    is_array,
+    is_numeric,
+    is_object,
+    is_static,
+    plain,
+)
+from srcad.frontend.numpy import identity
+from srcad.frontend.python import calls, namespaces, operators
+from srcad.ir.nodes import Value, as_value
+from srcad.ir.types import BOOL, INT
+
+
+def are_identical(a: Datum, b: Datum) -> Any:
+    if isinstance(a, Ref) and isinstance(b, Ref) and a is not b:
+        return _same_object(a, b)
+    if isinstance(a, DynamicList) and isinstance(b, DynamicList):
+        return dynamic_lists.is_same(a, b)
+    if isinstance(a, Thrown) and isinstance(b, Thrown):
+        return a.identity is b.identity
+    if is_array(a) and is_array(b) and a is not b:
+        return _same_array(a, b)
+    if isinstance(a, Closure | Host) or isinstance(b, Closure | Host):
+        if a is None or b is None:
+            return False
+        for side in (a, b):
+            if isinstance(side, Closure | Host) and side.origin is not None:
+                side.origin.check("is", side.origin.example)
+        return _real_or_itself(a) is _real_or_itself(b)
+    for flag, other in ((a, b), (b, a)):
+        if isinstance(flag, Value) and flag.type == BOOL and isinstance(other, bool):
+            return flag if other else operators.negation(flag)
+        if isinstance(flag, Value) and flag.is_weak and isinstance(other, bool):
+            trace.doubt_promotion()
+    are_numbers = all(is_numeric(x) and not is_array(x) for x in (a, b))
+    if are_numbers and a is not b and not is_static((a, b)):
+        return _same_number(as_value(a), as_value(b))
+    if is_object(a) or is_object(b):
+        return ops.callback(
+            operator.is_, [callbacks.passed(a), callbacks.passed(b)], types=[BOOL]
+        ).result
+    return a is b or (
+        is_static((a, b)) and type(a) is type(b) and isinstance(a, int | str) and a == b
+    )
+
+
+def _same_object(a: Ref, b: Ref) -> bool:
+    if a.cls is b.cls is namespaces.Variables:
+        return namespaces.payload(a) is namespaces.payload(b)
+    if a in trace.frozen and b in trace.frozen and a.cls is b.cls:
+        trace.keep_whole(a)
+    if not ({a, *a.candidates}).isdisjoint({b, *b.candidates}):
+        trace.decide(a.branches | b.branches)
+        refuse(
+            "cannot tell whether these are the same object, because a branch or a loop chose one",
+            "Keep a flag or an index that says so.",
+        )
+    if a.cls is b.cls:
+        lifting.guard_distinct(a, b)
+    return False
+
+
+def _real_or_itself(value: Datum) -> Any:
+    real = calls.real_function(value)
+    return value if real is None else real
+
+
+def _same_number(a: Value, b: Value) -> Any:
+    """Truth values and small integers exist once. Other numbers may be equal and not the same."""
+    if a.type != b.type:
+        return False
+    equal = ops.cast(ops.apply("equal", a, b), BOOL.dtype, weak=True)
+    if a.dtype.kind == "b":
+        return plain(equal)
+    message = "cannot tell whether these equal numbers are the same object: compare with `==`"
+    if a.type == INT:
+        ops.require(operators.negation(equal) | ((a >= -5) & (a <= 256)), UnsupportedError, message)
+        return plain(equal)
+    if any(x.op and x.op.is_a(ops.Branch, ops.Loop, ops.ListGet) for x in (a, b)):
+        ops.require(operators.negation(equal), UnsupportedError, message)
+    return False
+
+
+def _same_array(a: Value, b: Value) -> bool:
+    """Whether two different values are one array object."""
+    a, b = identity.as_passed(a), identity.as_passed(b)
+    if a in trace.inputs and b in trace.inputs:
+        first, second = sorted((trace.inputs[a], trace.inputs[b]), key=trace.signature.steps.index)
+        same = first.example is second.example
+        second.check("same" if same else "differs", first)
+        return same
+    chosen = identity.may_be_another(a) or identity.may_be_another(b)
+    if chosen and a.dtype == b.dtype and a.ndim == b.ndim:
+        refuse("cannot tell whether these are the same array object", "Keep a flag that says so.")
+    return False
