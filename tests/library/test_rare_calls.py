@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import interpolate, linalg, signal, stats
+from scipy import fft, interpolate, linalg, signal, stats
 from scipy.spatial import distance
 
 import srcad
@@ -74,3 +74,14 @@ def test_a_cosine_squares_each_vector_in_its_own_dtype():
     flags = np.arange(6) > 2
     found = srcad.jit(lambda u, v: distance.cosine(u, v), backend="numpy")(X, flags)
     assert found == pytest.approx(distance.cosine(X, flags))
+
+
+@pytest.mark.parametrize(
+    "function, shape",
+    [(lambda x: np.nanpercentile(x, 40), (0, 4)), (lambda x: fft.irfft2(x), (3, 1))],
+)
+@pytest.mark.filterwarnings("ignore:Mean of empty slice")
+def test_an_axis_that_is_too_short_for_the_usual_way(function, shape):
+    compiled = srcad.jit(function, backend="numpy")
+    for x in (X.reshape(3, 2), np.ones(shape)):
+        np.testing.assert_allclose(compiled(x), function(x), atol=1e-15)

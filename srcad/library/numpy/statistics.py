@@ -96,6 +96,10 @@ def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: Any, skips_nan:
         method = "lower"
     axes = axes_of(axis, a.ndim)
     rows = np.sort(merged_last(a, axes))
+    if skips_nan and rows.shape[-1] == 0:
+        if a.dtype.kind != "f":  # NumPy's NaN then changes the dtype
+            raise UnsupportedError("cannot follow the quantiles of an empty array")
+        rows = np.full((*rows.shape[:-1], 1), np.nan, a.dtype)
     count = (rows == rows).sum(-1) if skips_nan else rows.shape[-1]
     levels = np.asarray(q, np.float64)[(..., *(None,) * (rows.ndim - 1))]
     last = np.maximum(count - 1, 0)

@@ -9,11 +9,28 @@ import scipy.fft
 
 from srcad.library.numpy.fft import KINDS, across, along, lengths_and_axes, resized, swapped
 from srcad.library.numpy.inspection import inexact
-from srcad.library.tools import add_rule, has_kernels, host, implements, static
+from srcad.library.tools import (
+    add_rule,
+    has_kernels,
+    host,
+    implements,
+    refuse,
+    static,
+    unexpectedly,
+)
 
 _INVERSE_TYPE = (None, 1, 3, 2, 4)
 # The terms of each sum that count once, where the rest count twice: the first, and the last.
 _SINGLE_TERMS = {("dct", 1): (True, True), ("dct", 3): (True, False), ("dst", 3): (False, True)}
+
+
+def _across(kind: str, x: Any, s: Any, axes: Any, norm: Any) -> Any:
+    if kind in ("irfft", "hfft") and s is None and np.ndim(x):
+        chosen = static(axes, "`axes`")
+        last = (-1, *chosen)[-1] if isinstance(chosen, tuple) else chosen
+        if unexpectedly(np.shape(x)[-1 if last is None else last] == 1):  # NumPy's raises
+            refuse("cannot follow this transform of a single frequency", "Pass `s`.")
+    return across(kind, x, s, axes, norm)
 
 
 def _declare_fourier(kind: str) -> None:
@@ -39,7 +56,7 @@ def _declare_fourier(kind: str) -> None:
         overwrite_x: Any = False,
         workers: Any = None,
     ) -> Any:
-        return across(kind, x, s, axes, norm)
+        return _across(kind, x, s, axes, norm)
 
     @implements(getattr(scipy.fft, f"{kind}n"))
     def any_axes(
@@ -50,7 +67,7 @@ def _declare_fourier(kind: str) -> None:
         overwrite_x: Any = False,
         workers: Any = None,
     ) -> Any:
-        return across(kind, x, s, axes, norm)
+        return _across(kind, x, s, axes, norm)
 
 
 for _kind in KINDS:
