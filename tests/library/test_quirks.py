@@ -112,6 +112,10 @@ def copies_of_a_field(x):
     return table["mass"]
 
 
+def slopes_across_a_gap(x):
+    return np.gradient(x * GAP, np.arange(6.0))
+
+
 def row_beside_columns(x):
     return np.cov(x[:3, None], x[None, 3:], rowvar=False)
 
@@ -138,6 +142,7 @@ def row_beside_columns(x):
         writes_through_ravel,
         imaginary_parts_that_are_not_finite,
         copies_of_a_field,
+        slopes_across_a_gap,
         row_beside_columns,
     ],
 )

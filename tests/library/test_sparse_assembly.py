@@ -29,6 +29,11 @@ def row_as_a_block(x):
     return np.sum((sparse.vstack([matrix(x), matrix(x)[0], sparse.eye(3)]) @ V) ** 2)
 
 
+def dense_border(x):
+    bordered = sparse.bmat([[matrix(x), x[:3, None]], [x[None, 3:], None]], "csc")
+    return np.sum(spsolve(bordered, np.ones(4)) ** 2)
+
+
 def edited_operands(x):
     return spsolve(edited(x), V) @ ((matrix(x) + edited(x)) @ V)
 
@@ -46,13 +51,21 @@ def infinite_entry(x):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "function", [row_as_a_block, edited_operands, edited_by_other_names, infinite_entry]
+    "function",
+    [row_as_a_block, dense_border, edited_operands, edited_by_other_names, infinite_entry],
 )
 def test_it_agrees_with_differences(function):
     value, slopes = srcad.value_and_grad(function, backend="numpy")(X)
     differences = [(function(X + h) - function(X - h)) / 2e-6 for h in 1e-6 * np.eye(len(X))]
     np.testing.assert_allclose(value, function(X), rtol=1e-12)
     np.testing.assert_allclose(slopes, differences, rtol=1e-6, atol=1e-6)
+
+
+def test_a_repeated_link_is_true_only_once():
+    def neighbours(x):
+        return sparse.coo_array((x > 0, (ROWS, ROWS // 2))).tocsr() @ x[:2]
+
+    np.testing.assert_allclose(srcad.jit(neighbours, backend="c")(X), neighbours(X))
 
 
 def block_with_no_rule(x):

@@ -55,7 +55,9 @@ def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
         if np.shape(spacing) != f.shape[:1]:
             raise ValueError("distances must be scalars, or match the length of the dimension")
         gaps = on_axis(diff(inexact(spacing)), 0, f.ndim)
-        slopes[1:-1] = _parabola_slope((f[:-2], f[1:-1], f[2:]), gaps[:-1], gaps[1:], 1)
+        is_unread = np.all(gaps == gaps[0]) & ~np.isfinite(f[1:-1])  # on an even grid
+        middle = np.where(is_unread, 0, f[1:-1])
+        slopes[1:-1] = _parabola_slope((f[:-2], middle, f[2:]), gaps[:-1], gaps[1:], 1)
     else:
         if edge_order != 1 and type(spacing) in (int, float) and spacing == 0:
             raise ZeroDivisionError("float division by zero")

@@ -15,6 +15,7 @@ from srcad.library.scipy.sparse_entries import (
     _joined,
     _matches,
     _noted,
+    example,
     is_inexact_matrix,
     made,
     noted_like,
@@ -29,6 +30,7 @@ from srcad.library.tools import (
     UnsupportedError,
     implements,
     intrinsic,
+    is_constant,
     method,
     needs_derivative,
     refuse,
@@ -45,7 +47,7 @@ def _varying(block: Any) -> Any:
 
 
 def _shape(block: Any) -> Any:
-    return block.shape if isinstance(block, SPARSE) else np.atleast_2d(block).shape
+    return (1, *block.shape)[-2:] if isinstance(block, SPARSE) else np.atleast_2d(block).shape
 
 
 def _real(block: Any) -> Any:
@@ -57,16 +59,25 @@ def _real(block: Any) -> Any:
 
 def _placed(result: Any, placings: Any) -> Any:
     """`placings` has each block, with the row and the column at which it starts."""
-    triplets = None
-    for block, row, column in placings:
-        if (moving := _varying(block)) is not None:
+    movings, triplets = [_varying(block) for block, _, _ in placings], None
+    if all(moving is None for moving in movings):
+        return made(result)
+    for moving, (block, row, column) in zip(movings, placings):
+        moving = _beside_varying(block) if moving is None else moving
+        if moving is not None:
             more = [moving[0], moving[1] + row, moving[2] + column]
             triplets = more if triplets is None else _joined(triplets, more)
-    for block, _, _ in placings if triplets is not None else ():
-        if isinstance(block, SPARSE) and variation(block) is None:
-            # It adds no entry, but is refused if it has a derivative that no triplets hold.
-            triplets = _joined(triplets, [part[:0] for part in triplets_of(block)])
     return made(result, triplets)
+
+
+def _beside_varying(block: Any) -> Any:
+    """Once a matrix has triplets, no derivative passes any other way, so each block needs some."""
+    if isinstance(block, SPARSE):  # these are empty, but refused if the block has a derivative
+        return [part[:0] for part in triplets_of(block)] if example(block)[1].kind in "fc" else None
+    if is_constant(block):
+        return None
+    entries = inexact(np.atleast_2d(block))
+    return entries.flatten(), *np.indices(entries.shape).reshape(2, -1)
 
 
 def _grid(rows: Any) -> Any:
@@ -205,10 +216,12 @@ class Editable:
         """`+=` changes a `lil` matrix in place, and replaces a `dok` one."""
         if not self._kind.__name__.startswith("lil"):
             return total
-        moving = _varying(total)
-        self._entries[...] = total.toarray() if isinstance(total, SPARSE) else np.asarray(total)
+        if not isinstance(total, SPARSE):
+            self[:, :] = total
+            return self
+        self._entries[...] = total.toarray()
         self._may_vary[...] = self._entries != 0
-        if moving is not None:
+        if (moving := variation(total)) is not None:
             self._may_vary[moving[1], moving[2]] = True
         return self
 

@@ -302,6 +302,7 @@ def _declare_conversion(name: str) -> None:
     def convert(matrix: Any) -> Any:
         result, storage = real_method(matrix, name), storage_of(matrix)
         is_own = storage is not None and storage[2] and storage[0] == "coo"
+        is_own = is_own and example(matrix)[1].char in "fdFDil"  # repeated truths do not add up
         return _converted(_skippable(result, matrix), matrix, True, storage if is_own else None)
 
 
