@@ -180,6 +180,10 @@ def kept_in_order(x):
     return ordered[1] * next(heapq.merge(ordered[2:], [3 * x[3], 5.0]))
 
 
+def ragged_settings(x):
+    return x[0] * len(np.asarray([[1.0, 2.0], 3.0], dtype=object))
+
+
 def missing_entry(x):
     return np.nansum(np.array([x[0], None, x[1]], dtype=float) ** 2) + x[2].is_integer()
 
@@ -213,6 +217,7 @@ def class_from_a_nameless_module(x):
         grouped_by_identity,
         parsed_formula,
         kept_in_order,
+        ragged_settings,
         missing_entry,
         tabulated,
         blas_and_lapack,

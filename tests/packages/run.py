@@ -20,7 +20,7 @@ from drivers import DRIVERS
 import srcad
 
 REFUSED = {"ase", "hcipy", "impedance", "kinpy", "metpy", "pythermalcomfort", "trimesh"}
-TOO_SLOW = {"anastruct", "empymod", "pastas", "scikit_rf"}  # so these run only if they are named
+TOO_SLOW = {"anastruct", "empymod", "scikit_rf"}  # so these run only if they are named
 INTEGRATES = {"nashpy"}
 
 

@@ -142,6 +142,8 @@ def array(
             array_objects.entries_of(object), dtype, copy=copy, order=order, ndmin=ndmin
         )
         return calls.method(object, "_kept_by_array", entries)
+    if object_arrays.is_object_dtype(dtype):  # whose items need not have one shape
+        refuse("cannot follow this array of objects", "Use a list, or an array of numbers.")
     if dtype is not None and _holds_none(object) and as_dtype(dtype, np.dtype(int)).kind == "f":
         object = tuple(np.nan if item is None else item for item in iteration.unpack(object))
     source = arrays.array(object)
