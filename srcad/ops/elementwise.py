@@ -102,6 +102,8 @@ class Elementwise(Fresh):
         is_single = op.result.dtype.char in "fF"
         if self.spelling and is_single and isinstance(self.function, np.ufunc) and len(args) > 1:
             # Unlike NumPy's, SciPy's ufuncs take a constant for a double.
+            if not self.spelling.endswith(f".{self.function.__name__}"):  # a wrapper has no `dtype`
+                return f"{dtype_text(op.result.dtype)}({self.spelling}({', '.join(args)}))"
             args = (*args, f"dtype={dtype_text(op.result.dtype)}")
         return f"{self.spelling or f'np.{self.name}'}({', '.join(args)})"
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import fft, interpolate, linalg, signal, stats
+from scipy import fft, interpolate, linalg, signal, special, stats
 from scipy.spatial import distance
 
 import srcad
@@ -85,3 +85,9 @@ def test_an_axis_that_is_too_short_for_the_usual_way(function, shape):
     compiled = srcad.jit(function, backend="numpy")
     for x in (X.reshape(3, 2), np.ones(shape)):
         np.testing.assert_allclose(compiled(x), function(x), atol=1e-15)
+
+
+def test_zeta_of_singles_with_a_constant_order():
+    q = X.astype(np.float32)
+    found = srcad.jit(lambda q: special.zeta(3.0, q), backend="numpy")(q)
+    np.testing.assert_allclose(found, special.zeta(3.0, q), rtol=1e-5, strict=True)

@@ -133,13 +133,21 @@ def _kept(spread: Any) -> Any:
     return np.array(spread) if isinstance(spread, (np.ndarray, list)) else spread
 
 
+def _check_sizes(mean: Any, spread: Any) -> None:
+    is_sized = mean is not None and isinstance(spread, np.ndarray) and spread.ndim > 0
+    if is_sized and np.size(mean) != len(spread):
+        raise ValueError("Dimension mismatch between the mean and the covariance")
+
+
 @method(_NORMAL, "__call__")
 def freeze_normal(self: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Any:
+    _check_sizes(mean, cov)
     return Frozen(self, mean=mean, cov=_kept(cov), allow_singular=allow_singular)
 
 
 @method(_STUDENT, "__call__")
 def freeze_student(self: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
+    _check_sizes(loc, shape)
     return Frozen(self, loc=loc, shape=_kept(shape), df=df)
 
 
