@@ -355,7 +355,7 @@ def is_known(value: Any, number: Any) -> bool:
 
 @intrinsic(np.transpose)
 def transpose(a: Any, axes: Any = None) -> Value:
-    x = arrays.operand(a)
+    x = arrays.strong(arrays.operand(a))
     if axes is None:
         return identity.as_another_object(_reversed_axes(x), x)
     order = specialising.static(tuple(iteration.unpack(axes)), "the order of the axes")

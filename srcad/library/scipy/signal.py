@@ -236,9 +236,13 @@ def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     sections = inexact(np.atleast_2d(sos))
     if sections.ndim != 2 or sections.shape[1] != 6 or np.any(sections[:, 3] != 1):
         raise ValueError("sos array must be shape (n_sections, 6), with ones in column 3")
-    if is_known_out_of_order(sos):
-        rehearse(signal.sosfilt, (sos, x, axis))
     y = np.asarray(x, np.result_type(sections.dtype, inexact(x).dtype))
+    if all(np.asarray(part).dtype.kind in "biu" for part in (sos, x, 0 if zi is None else zi)):
+        refuse("cannot follow sections of integers on a signal of integers", "Pass floats.")
+    if is_known_out_of_order(sos):
+        if sos.dtype == np.result_type(y, y if zi is None else np.asarray(zi)):
+            raise ValueError("ndarray is not C-contiguous")
+        rehearse(signal.sosfilt, (sos, x, axis, zi))  # a conversion may put it in order
     if zi is None:
         for section in sections:
             y = lfilter(section[:3], section[3:], y, axis)
