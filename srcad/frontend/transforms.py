@@ -112,6 +112,7 @@ def traced_call(
         left = outer_changes.leave(before, block)
     block.results = list(dict.fromkeys([*values_in(recipe((out, aux))), *left]))
     scratch.check_unread(block)
+    outer_changes.check_sparse_unwritten(block)
     outer_changes.reach_captured_arrays(block)
     originals = {value: value for value in trace.inputs} | dict(zip(inputs, floats))
     outer_changes.check_writable(originals, Storage.of(block))

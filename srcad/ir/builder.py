@@ -19,7 +19,7 @@ class Cursor(threading.local):
     block: Block
     position: Position | None = None
     derived = False
-    depth = 0  # how many blocks are under construction
+    open_blocks: tuple[Block, ...] = ()  # those under construction
 
 
 cursor = Cursor()
@@ -30,11 +30,11 @@ def building(block: Block | None = None) -> Iterator[Block]:
     """Emit into `block`, or into a new one."""
     outer = getattr(cursor, "block", None)
     cursor.block = block or Block()
-    cursor.depth += 1
+    cursor.open_blocks += (cursor.block,)
     try:
         yield cursor.block
     finally:
-        cursor.depth -= 1
+        cursor.open_blocks = cursor.open_blocks[:-1]
         cursor.block = outer  # type: ignore[assignment]
 
 

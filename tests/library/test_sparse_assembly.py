@@ -15,6 +15,18 @@ def matrix(x):
     return sparse.csr_matrix((x, (ROWS, COLUMNS)), shape=(3, 3))
 
 
+OUTSIDE = matrix(X)
+
+
+def scaled_on_either_side(x):
+    scaled = OUTSIDE.copy()
+    if x[0] < 0:
+        scaled *= 2.0
+    else:
+        scaled *= 3.0
+    return np.sum(scaled @ x[:3])
+
+
 def edited(x):
     lists = matrix(x).tolil()
     lists[0, 2] = x[0] * x[1]
@@ -52,7 +64,14 @@ def infinite_entry(x):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "function",
-    [row_as_a_block, dense_border, edited_operands, edited_by_other_names, infinite_entry],
+    [
+        scaled_on_either_side,
+        row_as_a_block,
+        dense_border,
+        edited_operands,
+        edited_by_other_names,
+        infinite_entry,
+    ],
 )
 def test_it_agrees_with_differences(function):
     value, slopes = srcad.value_and_grad(function, backend="numpy")(X)
@@ -68,6 +87,16 @@ def test_a_repeated_link_is_true_only_once():
     np.testing.assert_allclose(srcad.jit(neighbours, backend="c")(X), neighbours(X))
 
 
+def test_jit_scales_the_callers_matrix():
+    def doubled(given):
+        given *= 2.0
+        return given @ V
+
+    given = matrix(X)
+    np.testing.assert_allclose(srcad.jit(doubled, backend="numpy")(given), 2 * OUTSIDE @ V)
+    np.testing.assert_allclose(given.toarray(), 2 * OUTSIDE.toarray())
+
+
 def block_with_no_rule(x):
     return np.sum(sparse.vstack([matrix(x), matrix(x).power(2)]) @ V)
 
@@ -79,7 +108,29 @@ def bands_changed_later(x):
     return np.sum(banded @ V)
 
 
-@pytest.mark.parametrize("function", [block_with_no_rule, bands_changed_later])
+def scaled_in_a_branch(x):
+    scaled = alias = matrix(x)
+    if x[0] > 0:
+        scaled *= 2.0
+    return np.sum(alias @ V)
+
+
+def scaled_in_a_loop(x):
+    scaled = alias = sparse.csr_matrix(OUTSIDE)
+    for _ in range(20 * len(x)):
+        scaled *= 1.01
+    return np.sum(alias @ x[:3])
+
+
+def refilled(x):
+    OUTSIDE.data[:] = x
+    return np.sum(OUTSIDE @ x[:3])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [block_with_no_rule, bands_changed_later, scaled_in_a_branch, scaled_in_a_loop, refilled],
+)
 def test_a_derivative_that_would_be_lost_is_refused(function):
     with pytest.raises(srcad.UnsupportedError):
         srcad.grad(function, backend="numpy")(X)

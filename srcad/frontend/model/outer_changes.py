@@ -387,6 +387,25 @@ def _with_identities(value: Any, made: dict[Ref, Value]) -> Any:
     return made[value]
 
 
+def check_sparse_unwritten(block: Block) -> None:
+    """A derivative writes to a copy of an outside array, which a sparse matrix would not hold."""
+    held = [array for array, step in trace.inputs.items() if _is_of_sparse_matrix(step)]
+    storage = Storage.of(block) if held else None
+    for array in held:
+        for op in storage.writers(array) if storage and array.is_array else ():
+            if not op.is_a(ops.Callback):
+                raise UnsupportedError(
+                    "cannot differentiate after a write to a sparse matrix from outside",
+                    "Make a new matrix from the changed entries.",
+                    op.position,
+                )
+
+
+def _is_of_sparse_matrix(step: Step) -> bool:
+    holder = type(step.parent.example if step.parent else None)
+    return holder.__module__.startswith("scipy.sparse.")
+
+
 def reach_captured_arrays(block: Block) -> None:
     """Opaque code may get at any array that the function did not receive directly.
 

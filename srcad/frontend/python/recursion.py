@@ -285,7 +285,7 @@ class _Recursion:
 
 def _surroundings() -> tuple[object, ...]:
     """Two calls with equal ones have only branches and loops between them."""
-    others = builder.cursor.depth - len(trace.conditions) - len(trace.loops)
+    others = len(builder.cursor.open_blocks) - len(trace.conditions) - len(trace.loops)
     return others, trace.handled, *(handler.box for handler in flow.handlers_in_reach())
 
 

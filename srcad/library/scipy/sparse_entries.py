@@ -17,7 +17,7 @@ import scipy.sparse
 from srcad.library.numpy.inspection import inexact
 from srcad.library.python.numbers import constant
 from srcad.library.scipy import sparse_storage
-from srcad.library.scipy.sparse_sharing import as_it_is, loan, loans_of, replaced
+from srcad.library.scipy.sparse_sharing import as_it_is, is_the_callers, loan, loans_of, replaced
 from srcad.library.scipy.sparse_storage import SPARSE as SPARSE
 from srcad.library.scipy.sparse_storage import Notes, notes_on, storage_of, stored_as
 from srcad.library.scipy.standins import is_stand_in, real_object
@@ -375,8 +375,11 @@ def _declare_update(name: str, operation: Any) -> None:
     def update(matrix: Any, other: Any) -> Any:
         if not np.isscalar(other):
             return NotImplemented
+        if is_the_callers(matrix):
+            real_method(matrix, name, other)
+            return matrix
         result = operation(matrix, other)
-        replaced(matrix)
+        replaced(matrix, result)
         return result
 
 

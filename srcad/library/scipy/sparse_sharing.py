@@ -14,7 +14,8 @@ from srcad.library.scipy.sparse_storage import SPARSE, notes_on, objects_stay_as
 from srcad.library.tools import UnsupportedError, intrinsic, method, portable
 from srcad.library.tools.interpreter import callbacks, trace
 from srcad.library.tools.ir import Effect, Value, builder, ops
-from srcad.library.tools.values import is_array, is_object
+from srcad.library.tools.semantics import result_types
+from srcad.library.tools.values import Host, is_array
 
 _ARRAYS = ("data", "indices", "indptr", "row", "col", "offsets")
 
@@ -72,9 +73,17 @@ def assign(matrix: Any, name: str, value: Any) -> None:
 
 
 @intrinsic()
-def replaced(matrix: Any) -> None:
+def replaced(matrix: Any, result: Any) -> None:
     """A new matrix takes the place of one that SciPy changes, which its other names would miss."""
-    if is_object(matrix) and matrix.op and matrix.op.block is builder.cursor.block:
-        trace.sparse_entries[matrix] = notes_on(matrix)._replace(
-            replaced_at=builder.cursor.position
-        )
+    if matrix in trace.loop_of and matrix.op is None:  # the loop hands the new one on under it
+        return
+    if isinstance(matrix, Host) and (trace.loops or trace.conditions):  # a merge keeps it as it is
+        return
+    notes, replacement = notes_on(matrix), (result.op, tuple(trace.after_turn))
+    trace.sparse_entries[matrix] = notes._replace(replacements=(*notes.replacements, replacement))
+
+
+@intrinsic()
+def is_the_callers(matrix: Any) -> bool:
+    """Whether a change must reach the caller. A function that is differentiated has a copy."""
+    return isinstance(matrix, Host) and result_types.DIFFERENTIATED not in trace.path

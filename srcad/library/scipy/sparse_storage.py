@@ -14,7 +14,7 @@ import scipy.sparse
 from srcad.library.python.numbers import constant
 from srcad.library.tools import UnsupportedError, intrinsic, is_sequential
 from srcad.library.tools.interpreter import trace
-from srcad.library.tools.ir import ops
+from srcad.library.tools.ir import builder, ops
 from srcad.library.tools.semantics import attributes
 from srcad.library.tools.values import Host, is_object
 
@@ -33,15 +33,24 @@ class Notes(NamedTuple):
     storage: Any = None
     loans: Any = ()  # see `sparse_sharing`
     memo: Any = None  # a dict at run time, in which solves leave its factors
-    replaced_at: Any = None
+    replacements: Any = ()  # what has made a matrix to take its place, and in which loops
 
 
 def notes_on(matrix: Any) -> Notes:
-    notes: Notes = trace.sparse_entries.get(matrix, Notes()) if is_object(matrix) else Notes()
-    if notes.replaced_at is not None:
-        change = f"the change to this sparse matrix at {notes.replaced_at.label()}"
-        ops.require(False, UnsupportedError, f"cannot follow {change}. Write `A = A * k` there")
+    has_notes = is_object(matrix) or isinstance(matrix, Host)
+    notes: Notes = trace.sparse_entries.get(matrix, Notes()) if has_notes else Notes()
+    for op, turns in notes.replacements:
+        if _comes_after(op, turns):
+            change = f"the change to this sparse matrix at {op.position.label()}"
+            ops.require(False, UnsupportedError, f"cannot follow {change}. Write `A = A * k` there")
     return notes
+
+
+def _comes_after(op: Any, turns: Any) -> bool:
+    """The other side of a branch does not. A loop keeps only the operations of its last try."""
+    if list(map(id, turns)) != list(map(id, trace.after_turn[: len(turns)])):
+        return True
+    return any(op in block.walk() for block in builder.cursor.open_blocks)
 
 
 @intrinsic()
