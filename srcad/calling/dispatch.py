@@ -26,6 +26,7 @@ from srcad.backends.numpy import NumpyExecutable
 from srcad.backends.remembered import RememberedProgram
 from srcad.calling import journal, nans
 from srcad.calling.changes import Change, first_change
+from srcad.calling.late_calls import CalledTooLate
 from srcad.calling.tracebacks import with_users_frames
 from srcad.calling.watching import SettingsChanged, Watch
 from srcad.devices import is_device_array
@@ -35,7 +36,7 @@ from srcad.frontend.driver import Traced
 from srcad.frontend.model import outer_changes, registry, short_axes
 from srcad.frontend.model.recipes import Slot, map_recipe
 from srcad.frontend.model.signature import Path, Step, same_value
-from srcad.frontend.model.trace import Hints, Purpose
+from srcad.frontend.model.trace import Effort, Hints, Purpose
 from srcad.frontend.model.values import Place
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Function
@@ -140,6 +141,7 @@ class Dispatcher:
             return variant.result(variant.run(*inputs))
         entries = journal.Entries() if entries is None else entries
         watch = Watch(variant.traced, args, kwargs)
+        abandoned: list[Function] = []
         for _ in range(MAX_SURPRISES):
             if variant.calls_opaque_code and not entries.is_complete:
                 entries.inputs.start(inputs)
@@ -150,12 +152,14 @@ class Dispatcher:
                 with journal.replaying(entries, watch, rewindable=not variant.has_finished):
                     flat = variant.run(*inputs)
             except Surprise as surprise:
-                last = surprise
+                last, abandoned = surprise, [variant.traced.function]
                 entries.forget_trapped_error()
                 entries.take_back_stores()
                 _restore(originals)
                 variant, inputs = self._after(surprise, variant, args, kwargs)
                 continue
+            except CalledTooLate as refusal:
+                raise refusal.explained([*abandoned, variant.traced.function]) from None
             except Exception as error:
                 is_lost = variant.stores_changes and not entries.ends_with_store
                 if is_lost and not isinstance(error, SrcadError):
@@ -204,6 +208,9 @@ class Dispatcher:
     ) -> tuple[Variant, list[Any]]:
         """The program that expects what a run has just met."""
         hints = variant.hints.copy()
+        if variant.has_finished:
+            hints.effort = Effort()
+        hints.effort.cause = surprise.position
         if isinstance(surprise, SettingsChanged):
             hints.live.update(surprise.paths)
             stop: Place = ("live", *surprise.paths)

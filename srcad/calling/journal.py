@@ -21,6 +21,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.calling import lending, snapshots
+from srcad.calling.late_calls import CalledTooLate
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import live_settings
 from srcad.frontend.foreign.borrowing import FETCHES
@@ -352,11 +353,7 @@ def _rewind(entries: Entries, index: int, callee: str) -> None:
     """The program calls as a whole a function that an abandoned one had followed into."""
     for entry in entries[index:]:
         if entry.undo is None:
-            raise UnsupportedError(
-                f"`{callee}` can only run as plain Python, which came to light after its call of "
-                f"`{entry.callee}` had taken effect",
-                f"Call `{callee}` outside the function, and pass its result in.",
-            )
+            raise CalledTooLate(callee, entry.callee)
     while len(entries) > index:
         undo = entries.pop().undo
         assert undo is not None

@@ -16,7 +16,7 @@ from srcad.frontend.model import deferring, lifting, outer_changes, promotion, r
 from srcad.frontend.model.recipes import Build, Recipe, Slot, map_recipe, values_in
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Signature
-from srcad.frontend.model.trace import Hints, LimitReached, Purpose, Raised, Restart, trace
+from srcad.frontend.model.trace import Effort, Hints, LimitReached, Purpose, Raised, Restart, trace
 from srcad.frontend.model.values import Place
 from srcad.frontend.python import calls, recursion
 from srcad.frontend.syntax.source import source_of
@@ -26,6 +26,8 @@ from srcad.ir.nodes import Block, Function, Value
 
 FIRST_ARGUMENT = object()
 _MAX_RESTARTS = 1_000
+# A function is refused once it has taken both this many passes, and this many statements in them.
+MANY_PASSES, MANY_STEPS = 40, 150_000
 
 
 @dataclasses.dataclass
@@ -57,6 +59,7 @@ def trace_call(
 
     def one_pass(hints: Hints) -> Traced:
         trace.start(Signature(args, kwargs), hints, bounds_integers)
+        _limit(hints.effort)
         return _one_pass(function, leading, name)
 
     with compiling(), builder.stamped(_definition_of(primal), False):
@@ -73,23 +76,37 @@ def _settled(one_pass: Callable[[], Traced]) -> Traced:
     for _ in range(_MAX_RESTARTS):
         try:
             return one_pass()
-        except Restart:
+        except Restart as restart:
+            trace.hints.effort.cause = restart.position
             trace.hints.wasted_steps += trace.steps
         except RecursionError:
             reason = "a container holds itself, or something is nested too deeply"
             way_out = "Pass plain trees of containers, and write deep nesting as a loop."
             raise LimitReached(reason, way_out, builder.cursor.position) from None
         except UnsupportedError as refusal:
+            trace.hints.effort.cause = refusal.position
             trace.hints.wasted_steps += trace.steps
             if not (recursion.give_up() or deferring.note(refusal)):
                 raise
         finally:
+            trace.hints.effort.passes += 1
+            trace.hints.effort.steps += trace.steps
             trace.finish()
     raise LimitReached(
         "the function's types did not settle",
         "Split it into simpler functions.",
         builder.cursor.position,
     )
+
+
+def _limit(effort: Effort) -> None:
+    if effort.passes >= MANY_PASSES and effort.steps >= MANY_STEPS:
+        raise LimitReached(
+            f"the function has been read {effort.passes} times, and lines like this one keep "
+            "calling for another reading: the data decides a type, a key or a list's length there",
+            "Build its objects outside the function, and pass them in.",
+            effort.cause or builder.cursor.position,
+        )
 
 
 def _find_others(refusal: UnsupportedError, one_pass: Callable[[], Traced]) -> None:

@@ -11,6 +11,7 @@ import scipy.sparse
 import scipy.spatial
 
 import srcad
+from srcad.frontend import driver
 
 X = np.array([0.7, -1.3, 2.1, 0.4, 0.9])
 
@@ -268,3 +269,55 @@ def test_a_cached_answer_from_before_a_stored_float_is_refused():
     assert value_and_grad(f)(X)[1][0] == 2.0
     with pytest.raises(srcad.UnsupportedError, match="no longer gives"):
         value_and_grad(f)(-X)
+
+
+def test_a_function_that_proves_too_late_to_be_opaque_is_refused_at_its_line():
+    table = {"a": 2.0, "b": 3.0}
+    names = opaque("def f(n):\n return ['a', 'b'][:n]")
+
+    def weight(n):
+        found = list(names(n))
+        assert eval("True")
+        return table[found[0]]
+
+    def f(x):
+        return weight(2) * x[0]
+
+    with pytest.raises(srcad.UnsupportedError, match="can only run as plain Python") as caught:
+        value_and_grad(f)(X)
+    assert "`eval`" in caught.value.reason
+    assert caught.value.position.function == "weight"
+
+
+@pytest.mark.parametrize("view", ["keys", "values", "items"])
+def test_views_of_a_dict_that_opaque_code_has_made(view):
+    made = opaque("def f():\n return {3: 5, 2: 4}")
+
+    def f(x):
+        entries = made()
+        assert list(entries)  # from here on its class is known
+        return np.sum(sorted(getattr(entries, view)())[0]) * x[0]
+
+    assert value_and_grad(f)(X)[1][0] == {"keys": 2.0, "values": 4.0, "items": 6.0}[view]
+
+
+def test_one_report_of_a_key_serves_all_its_uses(monkeypatch):
+    monkeypatch.setattr(driver, "MANY_PASSES", 4)
+    monkeypatch.setattr(driver, "MANY_STEPS", 0)
+    table = {0: 2.0, 1: 3.0}
+
+    def one_key(x):
+        k = int(x[0] > 0)
+        return ({k: x[1]}[k] + {k: x[2]}[k] + {k: x[3]}[k]) * table[k]
+
+    def many_keys(x):
+        a, b, c, d, e = int(x[0]), int(x[1]), int(x[2]), int(x[3]), int(x[4])
+        return sum({a: x[0], b: x[1], c: x[2], d: x[3], e: x[4]}.values())
+
+    compiled = value_and_grad(one_key)
+    assert compiled(X)[1].tolist() == [0.0, 3.0, 3.0, 3.0, 0.0]
+    monkeypatch.setattr(driver, "MANY_PASSES", 40)
+    assert compiled(-X)[1].tolist() == [0.0, 2.0, 2.0, 2.0, 0.0]
+    monkeypatch.setattr(driver, "MANY_PASSES", 4)
+    with pytest.raises(srcad.UnsupportedError, match=r"(?s)has been read 4 times.*a: x\[0\]"):
+        value_and_grad(many_keys)(X)

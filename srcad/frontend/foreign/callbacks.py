@@ -379,9 +379,7 @@ def typed(value: Datum) -> Any:
         return value
     maker = _maker_of(value)
     site = (maker.place if maker else None) or specialising.new_site("type")
-    if site not in trace.hints.observed:
-        specialising.report(site, "type", value)
-    kind, like = trace.hints.observed[site]
+    kind, like = specialising.expectation(site, "type", value)
     return _converted(value, kind, like, site, fresh=False)[0]
 
 

@@ -335,7 +335,16 @@ def contents(ref: Ref) -> Any:
     return initial_contents(ref)
 
 
+def require_followed(holder: Ref | Value) -> None:
+    if isinstance(holder, Value):
+        refuse(
+            "cannot follow the contents of a container that opaque code has made",
+            "Make it outside the function, and pass it in.",
+        )
+
+
 def initial_contents(ref: Ref) -> Any:
+    require_followed(ref)
     step = ref.origin
     if step is None:
         refuse(

@@ -176,11 +176,18 @@ def number_of(site: Place, purpose: Purpose) -> int:
     return trace.surprises.index((site, purpose))
 
 
+def expectation(site: Place, purpose: Purpose, value: Value) -> Any:
+    """What a run has reported of `value`, here or at an earlier use. The caller must check it."""
+    if site in trace.hints.observed:
+        trace.last_seen[value, purpose] = trace.hints.observed[site]
+    elif (value, purpose) not in trace.last_seen or trace.hints.is_final:
+        report(site, purpose, value)
+    return trace.last_seen[value, purpose]
+
+
 def _observed(value: Value) -> Any:
     site = new_site("value")
-    if site not in trace.hints.observed:
-        report(site, "value", value)
-    expected = trace.hints.observed[site]
+    expected = expectation(site, "value", value)
     if value.type == OBJECT:
         same = ops.callback(operator.eq, [value, expected], types=[BOOL]).result
     else:

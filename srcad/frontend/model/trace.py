@@ -43,6 +43,15 @@ RAISING = -1  # the exit of an exception that is on its way to a handler
 
 
 @dataclasses.dataclass
+class Effort:
+    """The passes that have been made since a run last came to its end."""
+
+    passes: int = 0
+    steps: int = 0
+    cause: Position | None = None  # the line that called for the latest
+
+
+@dataclasses.dataclass
 class Hints:
     """What earlier passes, and earlier runs, have found out. Each new fact restarts the pass."""
 
@@ -77,6 +86,7 @@ class Hints:
     costly: set[object] = dataclasses.field(default_factory=set)  # clauses that may be left out
     keeps_clauses: bool = False  # even those, since a refusal has followed from leaving them out
     wasted_steps: int = 0  # in the passes that were abandoned
+    effort: Effort = dataclasses.field(default_factory=Effort)
 
     def copy(self) -> Hints:
         return Hints(*(copy.copy(getattr(self, f.name)) for f in dataclasses.fields(self)))
@@ -104,6 +114,9 @@ def _without_arrays(value: object) -> object:
 
 class Restart(Exception):
     """The hints have changed."""
+
+    def __init__(self) -> None:
+        self.position = builder.cursor.position
 
 
 class FinalRefusal(UnsupportedError):
@@ -197,6 +210,7 @@ class Trace(threading.local):
         self.bases: dict[Value, Value | None] = {}  # what an array is a view of, where that is sure
         self.inputs: dict[Value, Step] = {}
         self.examples: dict[Value, Any] = {}  # stand-ins for run-time objects of a known class
+        self.last_seen: dict[tuple[Value, Purpose], Any] = {}  # what runs have reported of these
         self.path: list[Any] = []
         self.node = 0  # the syntax being evaluated
         self.frames: list[tuple[Frame, int]] = []  # with the number of conditions around each call

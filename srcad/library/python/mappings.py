@@ -57,6 +57,7 @@ def fromkeys(cls: Any, iterable: Any, value: Any = None) -> Any:
 
 def _view(cls: type, mapping: Ref, entry: Callable[[Ref, Any], Any]) -> View:
     holder = namespaces.payload(mapping)
+    lifting.require_followed(holder)  # here, where the real method can still be called instead
     return View(cls, holder, lambda: namespaces.keys(holder), functools.partial(entry, holder))
 
 
