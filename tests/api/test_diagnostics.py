@@ -113,28 +113,28 @@ def test_a_refusal_has_the_users_frames(call):
 
 def test_a_refusal_lists_each_call_that_has_no_rule():
     def loss(x):
-        a = scipy.special.struve(1.0, x)
+        a = scipy.special.pro_cv(0, 1, x)
         b = scipy.special.kelvin(x * 2)[0].real
-        return np.sum(a + b + scipy.special.struve(1.0, X))
+        return np.sum(a + b + scipy.special.pro_cv(0, 1, X))
 
     message = str(refusal_of(loss, X))
     assert (
-        message.count("cannot differentiate") == 2 and "struve" in message and "kelvin" in message
+        message.count("cannot differentiate") == 2 and "pro_cv" in message and "kelvin" in message
     )
 
 
 def test_stop_gradient_is_offered_only_if_a_derivative_is_left():
-    whole = refusal_of(lambda x: scipy.special.struve(1.0, x), 1.0).way_out
-    part = refusal_of(lambda x: x * scipy.special.struve(1.0, x), 1.0).way_out
+    whole = refusal_of(lambda x: scipy.special.pro_cv(0, 1, x), 1.0).way_out
+    part = refusal_of(lambda x: x * scipy.special.pro_cv(0, 1, x), 1.0).way_out
     assert "stop_gradient" in part and "stop_gradient" not in whole
-    assert "defvjp(scipy.special.struve)" in whole
+    assert "defvjp(scipy.special.pro_cv)" in whole
 
 
 def test_a_refusal_names_only_a_variable_that_it_quotes():
     def loss(x):
         q = x * 2
         pair = q, q
-        return scipy.special.struve(1.0, pair[0])
+        return scipy.special.pro_cv(0, 1, pair[0])
 
     assert "`q`" not in str(refusal_of(loss, 1.0))
 
@@ -182,7 +182,7 @@ def filtered(x, t):
     for i in range(len(x)):
         h = np.tanh(0.5 * h + y[i])
     for i in range(7):
-        h = h * scipy.special.struve(1.0, t[i])
+        h = h * scipy.special.pro_cv(0, 1, t[i])
     return h
 
 
@@ -192,7 +192,7 @@ def test_explain_goes_line_by_line():
     notes = {line.line - first: "\n".join(line.notes) for line in report.lines}
     assert "threaded when large and vectorised" in notes[1] and "in kernel_" in notes[1]
     assert "neither threaded nor vectorised: a turn may use" in notes[4] and "800 bytes" in notes[4]
-    assert "calls back into Python for `struve`, 7 times" in notes[6]
+    assert "calls back into Python for `pro_cv`, 7 times" in notes[6]
     assert all(type(name) is str for name in report.kernels + report.host_calls)
     assert pytest.importorskip("IPython.lib.pretty").pretty(report) == str(report)
 

@@ -46,7 +46,10 @@ def coupled(rates, starts, out):
 
 
 def has_lanes(transformed, *args):
-    return re.search(r"double \w+\[16\];", transformed.source(*args, target="c")) is not None
+    return (
+        re.search(r"double \w+\[SR_PADDED\(16\)\];", transformed.source(*args, target="c"))
+        is not None
+    )
 
 
 def test_a_gradient_with_branches_and_small_arrays():

@@ -75,7 +75,8 @@ def registered():
     targets = [*registry.implemented(), *ops.UFUNCS]
     entries = {id(target): names[id(target)] for target in targets if id(target) in names}
     for cls, name in registry.members():
-        if cls.__module__.startswith(("numpy", "scipy")):
+        is_hook = not name.isidentifier()  # such as "any attribute"
+        if cls.__module__.startswith(("numpy", "scipy")) and not is_hook:
             module, owner = names.get(id(cls)) or names.get(("instance", cls)) or ("", "")
             if name == "__getitem__" and id(cls) not in names and owner:
                 entries[cls, name] = module, f"{owner}[...]"

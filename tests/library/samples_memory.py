@@ -31,7 +31,19 @@ def records(a):
     return table.u * table.v
 
 
+def resized_in_place(a):
+    own = a * 2
+    own.resize(2, 3)
+    return own, a.copy().base is None
+
+
+def through_objects(a):
+    return np.frompyfunc(lambda entry: entry * entry, 1, 1)(a).astype(float)
+
+
 SAMPLES = [
+    Sample(resized_in_place, normal(6)),
+    Sample(through_objects, normal(3), dtypes=("f8",)),
     Sample(records, normal(3)),
     Sample(lambda a: (np.matrix(a) * np.bmat([[np.asmatrix(a).T]])).A, normal(2, 3)),
     Sample(lambda a: np.sin.__call__(a), normal(3)),

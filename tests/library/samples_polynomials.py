@@ -20,6 +20,23 @@ def raising_the_degree(module, prefix):
     return Sample(lambda c: (integral(c), times_x(c)), normal(3), dtypes=DOUBLE, name=prefix)
 
 
+def combining(module, prefix):
+    names = "add", "sub", "mul", "pow", "der", "val"
+    add, subtract, multiply, power, derivative, value = (getattr(module, prefix + n) for n in names)
+    return Sample(
+        lambda a, b: value(0.3, derivative(subtract(add(power(a, 2), b), multiply(a, b)))),
+        normal(2),
+        normal(2),
+        dtypes=DOUBLE,
+        name=f"{prefix} arithmetic",
+    )
+
+
+def through_powers(module, prefix):
+    to_powers, back = getattr(module, f"{prefix}2poly"), getattr(module, f"poly2{prefix}")
+    return Sample(lambda c: back(2 * to_powers(c)), normal(3), dtypes=DOUBLE, name=f"{prefix}2poly")
+
+
 def arithmetic(a, b):
     p, q = polynomial.Polynomial(a), polynomial.Polynomial(b)
     return (1 - p * q + 2.0 * -p / 3).coef, len(q), (q**2)(0.3)
@@ -32,6 +49,8 @@ def broadcast(a, b):
 
 SAMPLES = [
     *(raising_the_degree(*family) for family in FAMILIES),
+    *(combining(*family) for family in FAMILIES),
+    *(through_powers(*family) for family in FAMILIES[1:]),
     Sample(arithmetic, normal(3), normal(2), dtypes=DOUBLE),
     Sample(lambda c: polynomial.polyutils.trimseq(c), normal(3)),
     Sample(lambda c: np.roots(np.array([1.0, -6.0, 11.0, -6.0]) + 0.01 * c), normal(4)),

@@ -87,7 +87,14 @@ def tidied(x):
 
 FORMATS = sparse.coo_array, sparse.coo_matrix, sparse.csr_matrix, sparse.csc_matrix
 
+
+def looked_up(a):
+    (length,), (factor,) = la.get_blas_funcs(("nrm2",), (a,)), la.get_lapack_funcs(("potrf",), (a,))
+    return length(a[0]), factor(a @ a.T + np.eye(2))[0]
+
+
 SAMPLES = [
+    Sample(looked_up, normal(2, 2), dtypes=DOUBLE),
     Sample(tidied, normal(3), dtypes=DOUBLE),
     Sample(
         lambda x: [make((x, ([0, 1], [1, 1]))).transpose() @ x for make in FORMATS],

@@ -196,7 +196,18 @@ def _follow_without_trimming(module: Any, prefix: str) -> Any:
     def mulx(c: Any) -> Any:
         return times_x(np.pad(_UTILITIES.as_series([c])[0], (0, 1)))[:-1]
 
+    def from_powers(pol: Any) -> Any:
+        terms = np.array(inexact(pol), ndmin=1)
+        if terms.ndim != 1 or len(terms) == 0:
+            raise ValueError("Coefficient array is not 1-d, or is empty")
+        result = terms[-1:].copy()
+        for k in range(len(terms) - 2, -1, -1):
+            result = mulx(result).copy()
+            result[0] += terms[k]
+        return result
+
     setattr(source, f"{prefix}mulx", mulx)
+    setattr(source, f"poly2{prefix}", from_powers)
     names = [prefix + name for name in ("add", "sub", "mul", "mulx", "pow")]
     for name in names if prefix == "poly" else [*names, f"{prefix}2poly", f"poly2{prefix}"]:
         _trim_only_the_result(getattr(module, name), getattr(source, name))
