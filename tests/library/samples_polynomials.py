@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy import polynomial
+from numpy.polynomial import legendre
 from sampling import Sample, normal, positive
 
 DOUBLE = ("f8",)
@@ -51,6 +52,7 @@ SAMPLES = [
     *(raising_the_degree(*family) for family in FAMILIES),
     *(combining(*family) for family in FAMILIES),
     *(through_powers(*family) for family in FAMILIES[1:]),
+    Sample(lambda x: legendre.legval(x, legendre.legder([1, 2, 3])), normal(3), dtypes=DOUBLE),
     Sample(arithmetic, normal(3), normal(2), dtypes=DOUBLE),
     Sample(lambda c: polynomial.polyutils.trimseq(c), normal(3)),
     Sample(lambda c: np.roots(np.array([1.0, -6.0, 11.0, -6.0]) + 0.01 * c), normal(4)),

@@ -6,6 +6,7 @@ import functools
 import re
 import sys
 from pathlib import Path
+from types import FunctionType
 
 import numpy as np
 
@@ -30,6 +31,8 @@ def _members(module: str) -> dict[int, object]:
 def is_pure_function(function: object) -> bool:
     if isinstance(function, np.ufunc):  # one from `np.frompyfunc` runs the user's code
         return any("O" not in types for types in function.types) or not function.types
+    if isinstance(function, FunctionType):  # the library's copy of a function is as pure as that
+        function = vars(function).get("srcad_original", function)
     return any(id(function) in _members(module) for module in _sections() if module in sys.modules)
 
 

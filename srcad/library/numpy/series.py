@@ -161,6 +161,7 @@ def _copy_of(module: Any, **replaced: Any) -> Any:
     for name, member in vars(module).items():
         if isinstance(member, types.FunctionType) and member.__module__ == module.__name__:
             names[name] = types.FunctionType(member.__code__, names, name, member.__defaults__)
+            names[name].srcad_original = member
     names.update(replaced)
     return made
 
