@@ -27,7 +27,7 @@ from srcad.ir.nodes import Block, Function, Value
 FIRST_ARGUMENT = object()
 _MAX_RESTARTS = 1_000
 # A function is refused once it has taken both this many passes, and this many statements in them.
-MANY_PASSES, MANY_STEPS = 40, 150_000
+MANY_PASSES, MANY_STEPS = 25, 120_000
 
 
 @dataclasses.dataclass
@@ -77,14 +77,16 @@ def _settled(one_pass: Callable[[], Traced]) -> Traced:
         try:
             return one_pass()
         except Restart as restart:
-            trace.hints.effort.cause = restart.position
+            trace.hints.effort.blame(restart.position)
             trace.hints.wasted_steps += trace.steps
         except RecursionError:
             reason = "a container holds itself, or something is nested too deeply"
             way_out = "Pass plain trees of containers, and write deep nesting as a loop."
             raise LimitReached(reason, way_out, builder.cursor.position) from None
         except UnsupportedError as refusal:
-            trace.hints.effort.cause = refusal.position
+            if _is_spent(trace.hints.effort):
+                raise
+            trace.hints.effort.blame(refusal.position, refusal.reason)
             trace.hints.wasted_steps += trace.steps
             if not (recursion.give_up() or deferring.note(refusal)):
                 raise
@@ -99,12 +101,17 @@ def _settled(one_pass: Callable[[], Traced]) -> Traced:
     )
 
 
+def _is_spent(effort: Effort) -> bool:
+    return effort.passes >= MANY_PASSES and effort.steps >= MANY_STEPS
+
+
 def _limit(effort: Effort) -> None:
-    if effort.passes >= MANY_PASSES and effort.steps >= MANY_STEPS:
+    if _is_spent(effort):
+        why = effort.refused or "the data decides a type, a key or a list's length there"
         raise LimitReached(
             f"the function has been read {effort.passes} times, and lines like this one keep "
-            "calling for another reading: the data decides a type, a key or a list's length there",
-            "Build its objects outside the function, and pass them in.",
+            f"calling for another reading: {why}",
+            "Call the part that computes directly, and do its checks and set-up outside.",
             effort.cause or builder.cursor.position,
         )
 

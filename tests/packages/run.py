@@ -19,8 +19,7 @@ from drivers import DRIVERS
 
 import srcad
 
-REFUSED = {"ase", "hcipy", "impedance", "kinpy", "metpy", "pythermalcomfort", "trimesh"}
-TOO_SLOW = {"anastruct", "empymod", "scikit_rf"}  # so these run only if they are named
+REFUSED = {"ase", "empymod", "hcipy", "impedance", "kinpy", "metpy", "pythermalcomfort", "trimesh"}
 INTEGRATES = {"nashpy"}
 
 
@@ -67,9 +66,9 @@ def report(name, backend, limit):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=[n for n in DRIVERS if n not in TOO_SLOW])
+    parser.add_argument("names", nargs="*", default=list(DRIVERS))
     parser.add_argument("--backend", default="numpy")
-    parser.add_argument("--limit", type=int, default=120, help="CPU seconds for each driver")
+    parser.add_argument("--limit", type=int, default=240, help="CPU seconds for each driver")
     options = parser.parse_args()
     failed = []
     for name in options.names:

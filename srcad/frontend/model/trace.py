@@ -49,6 +49,10 @@ class Effort:
     passes: int = 0
     steps: int = 0
     cause: Position | None = None  # the line that called for the latest
+    refused: str = ""  # and why, if it was refused
+
+    def blame(self, cause: Position | None, refused: str = "") -> None:
+        self.cause, self.refused = cause, refused
 
 
 @dataclasses.dataclass
