@@ -380,3 +380,16 @@ def test_eigenvalues_of_small_matrices(dtype, side):
         for ours, theirs in zip(native(stack), plain(stack), strict=True):
             for one, other in zip(ours, theirs, strict=True):
                 np.testing.assert_allclose(one, other, rtol=0, atol=1e-13 * np.max(np.abs(other)))
+
+
+def test_a_dense_array_with_a_narrow_band():
+    def systems(a, b):
+        return np.linalg.solve(a, b), np.linalg.solve(a.T, b), *np.linalg.slogdet(a)
+
+    compiled, b = srcad.jit(systems, backend="c"), sample((90,))
+    a = np.triu(np.tril(sample((90, 90)), 3), -5)  # most turns must swap rows
+    for ours, theirs in zip(compiled(a, b), systems(a, b), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-7)
+    a[:, 40] = 0.0
+    with pytest.raises(LinAlgError):
+        compiled(a, b)

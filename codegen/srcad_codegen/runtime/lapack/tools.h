@@ -121,8 +121,58 @@ static int is_narrow(workspace *w, sr_int work) {
         if (narrow) narrow_blas(-1);     \
     } while (0)
 
+/* Meshes and grids give dense arrays whose entries all lie near the diagonal. */
+typedef struct { sr_int below, above; } band;
+enum { LEAST_BANDED = 64, ROWS_PER_DIAGONAL = 10 };
+
+/* Whether the band is narrow, and finite: a dense elimination would spread a NaN beyond it. */
+static int has_narrow_band(sr_plane a, band *found) {
+    sr_int n = a.rows, below = 0, above = 0;
+    for (sr_int j = 0; j < n; j++) {
+        double *column = entry(a, 0, j, 1);
+        sr_int first = 0, last = n - 1;
+        while (first < j && column[first] == 0) first++;
+        while (last > j && column[last] == 0) last--;
+        above = MAX(above, j - first), below = MAX(below, last - j);
+        if ((above + below) * ROWS_PER_DIAGONAL > n) return 0;
+        for (sr_int i = first; i <= last; i++)
+            if (!__builtin_isfinite(column[i])) return 0;
+    }
+    *found = (band){below, above};
+    return 1;
+}
+
+/* The factors and pivots that GETRF gives, without its work on zeros. */
+static sr_int factor_band(sr_plane a, band width, sr_int *pivots) {
+    sr_int n = a.rows, info = 0, reach = 0;
+    for (sr_int k = 0; k < n; k++) {
+        double *column = entry(a, 0, k, 1);
+        sr_int last = MIN(k + width.below, n - 1), best = k;
+        for (sr_int i = k + 1; i <= last; i++)
+            if (__builtin_fabs(column[i]) > __builtin_fabs(column[best])) best = i;
+        pivots[k] = best + 1;
+        if (column[best] == 0) {
+            if (!info) info = k + 1;
+            continue;
+        }
+        reach = MAX(reach, MIN(best + width.above, n - 1));
+        for (sr_int j = 0; best != k && j <= reach; j++) {
+            double *other = entry(a, 0, j, 1), held = other[k];
+            other[k] = other[best], other[best] = held;
+        }
+        for (sr_int i = k + 1; i <= last; i++) column[i] /= column[k];
+        for (sr_int j = k + 1; j <= reach; j++) {
+            double *other = entry(a, 0, j, 1), factor = other[k];
+            for (sr_int i = k + 1; i <= last; i++) other[i] -= column[i] * factor;
+        }
+    }
+    return info;
+}
+
 static sr_int factor_in_place(workspace *w, sr_plane a, sr_int *pivots) {
     sr_int n = a.rows, info;
+    band width;
+    if (w->parts == 1 && n >= LEAST_BANDED && has_narrow_band(a, &width)) return factor_band(a, width, pivots);
     SHARING_CORES(w, n * n * n, LAPACK(w, GETRF, P, P, P, P, P, P)(&n, &n, a.at.data, &n, pivots, &info));
     return info;
 }
