@@ -112,7 +112,7 @@ SAMPLES = [
         positive(2, 6),
         dtypes=DOUBLE,
     ),
-    Sample(lambda x: ndimage.maximum_filter(x, 2), normal(3, 4), refused=True),
+    Sample(lambda x: ndimage.maximum_filter(x, 2), normal(3, 4)),
     Sample(
         lambda x: [
             f(x)
