@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 __all__ = ["BACKEND", "FORMAT_VERSION", "SOURCE_HASH", "grad", "value_and_grad"]
 
 FORMAT_VERSION = 1
-SOURCE_HASH = "8bb4a443e88730c738f74f4d69536f6dacc11258179b30ad248d4c2ed9750b63"
+SOURCE_HASH = "29609cefde2775cea311c8385f4ca96d3919029e490c577914d3573a00851275"
 
 
 def value_and_grad(
@@ -52,7 +52,7 @@ def _run_numpy(terms, times, observed):
         amplitude = terms_part[0]
         log_rate = terms_part[1]
         # model.py:15  signal += amplitude * np.exp(-np.exp(log_rate) * times)
-        signal[...] += amplitude * np.exp(-np.exp(log_rate) * times)
+        signal += amplitude * np.exp(-np.exp(log_rate) * times)
     # model.py:20  return np.mean((predict(terms, times) - observed) ** 2)
     signal_difference = signal - observed
     signal_power = signal_difference ** 2
@@ -66,10 +66,10 @@ def _run_numpy(terms, times, observed):
         log_rate = terms_part[1]
         # model.py:15  signal += amplitude * np.exp(-np.exp(log_rate) * times)
         exp_log_rate = np.exp(log_rate)
-        exp_log_rate_product = np.exp(-exp_log_rate * times)
+        exp_negative_log_rate = np.exp(-(exp_log_rate * times))
         amplitude = terms_part[0]
-        d_amplitude = (d_signal * exp_log_rate_product).sum()
-        d_log_rate = -masked_multiply(d_signal * amplitude * exp_log_rate_product, times).sum() * exp_log_rate
+        d_amplitude = (d_signal * exp_negative_log_rate).sum()
+        d_log_rate = -(masked_multiply(d_signal * amplitude * exp_negative_log_rate, times).sum() * exp_log_rate)
         d_terms_part = d_terms[step]
         # model.py:14  for amplitude, log_rate in terms:
         d_terms_part[1] += d_log_rate
