@@ -210,7 +210,6 @@ class Dispatcher:
         hints = variant.hints.copy()
         if variant.has_finished:
             hints.effort = Effort()
-        hints.effort.blame(surprise.position)
         if isinstance(surprise, SettingsChanged):
             hints.live.update(surprise.paths)
             stop: Place = ("live", *surprise.paths)

@@ -26,8 +26,8 @@ from srcad.ir.nodes import Block, Function, Value
 
 FIRST_ARGUMENT = object()
 _MAX_RESTARTS = 1_000
-# A function is refused once it has taken both this many passes, and this many statements in them.
-MANY_PASSES, MANY_STEPS = 25, 120_000
+# The search for a way past refusals ends after both this many of them, and this many statements.
+MANY_REFUSALS, MANY_STEPS = 12, 120_000
 
 
 @dataclasses.dataclass
@@ -59,7 +59,6 @@ def trace_call(
 
     def one_pass(hints: Hints) -> Traced:
         trace.start(Signature(args, kwargs), hints, bounds_integers)
-        _limit(hints.effort)
         return _one_pass(function, leading, name)
 
     with compiling(), builder.stamped(_definition_of(primal), False):
@@ -76,22 +75,18 @@ def _settled(one_pass: Callable[[], Traced]) -> Traced:
     for _ in range(_MAX_RESTARTS):
         try:
             return one_pass()
-        except Restart as restart:
-            trace.hints.effort.blame(restart.position)
+        except Restart:
             trace.hints.wasted_steps += trace.steps
         except RecursionError:
             reason = "a container holds itself, or something is nested too deeply"
             way_out = "Pass plain trees of containers, and write deep nesting as a loop."
             raise LimitReached(reason, way_out, builder.cursor.position) from None
         except UnsupportedError as refusal:
-            if _is_spent(trace.hints.effort):
-                raise
-            trace.hints.effort.blame(refusal.position, refusal.reason)
+            _count(refusal, trace.hints.effort)
             trace.hints.wasted_steps += trace.steps
             if not (recursion.give_up() or deferring.note(refusal)):
                 raise
         finally:
-            trace.hints.effort.passes += 1
             trace.hints.effort.steps += trace.steps
             trace.finish()
     raise LimitReached(
@@ -101,19 +96,10 @@ def _settled(one_pass: Callable[[], Traced]) -> Traced:
     )
 
 
-def _is_spent(effort: Effort) -> bool:
-    return effort.passes >= MANY_PASSES and effort.steps >= MANY_STEPS
-
-
-def _limit(effort: Effort) -> None:
-    if _is_spent(effort):
-        why = effort.refused or "the data decides a type, a key or a list's length there"
-        raise LimitReached(
-            f"the function has been read {effort.passes} times, and lines like this one keep "
-            f"calling for another reading: {why}",
-            "Call the part that computes directly, and do its checks and set-up outside.",
-            effort.cause or builder.cursor.position,
-        )
+def _count(refusal: UnsupportedError, effort: Effort) -> None:
+    effort.refusals += 1
+    if effort.refusals >= MANY_REFUSALS and effort.steps >= MANY_STEPS:
+        raise LimitReached(refusal.reason, refusal.way_out, refusal.position) from None
 
 
 def _find_others(refusal: UnsupportedError, one_pass: Callable[[], Traced]) -> None:

@@ -301,23 +301,33 @@ def test_views_of_a_dict_that_opaque_code_has_made(view):
     assert value_and_grad(f)(X)[1][0] == {"keys": 2.0, "values": 4.0, "items": 6.0}[view]
 
 
-def test_one_report_of_a_key_serves_all_its_uses(monkeypatch):
-    monkeypatch.setattr(driver, "MANY_PASSES", 4)
-    monkeypatch.setattr(driver, "MANY_STEPS", 0)
+def test_a_key_that_the_data_decides_may_be_used_often():
     table = {0: 2.0, 1: 3.0}
 
     def one_key(x):
         k = int(x[0] > 0)
         return ({k: x[1]}[k] + {k: x[2]}[k] + {k: x[3]}[k]) * table[k]
 
-    def many_keys(x):
-        a, b, c, d, e = int(x[0]), int(x[1]), int(x[2]), int(x[3]), int(x[4])
-        return sum({a: x[0], b: x[1], c: x[2], d: x[3], e: x[4]}.values())
-
     compiled = value_and_grad(one_key)
     assert compiled(X)[1].tolist() == [0.0, 3.0, 3.0, 3.0, 0.0]
-    monkeypatch.setattr(driver, "MANY_PASSES", 40)
     assert compiled(-X)[1].tolist() == [0.0, 2.0, 2.0, 2.0, 0.0]
-    monkeypatch.setattr(driver, "MANY_PASSES", 4)
-    with pytest.raises(srcad.UnsupportedError, match=r"(?s)has been read 4 times.*a: x\[0\]"):
-        value_and_grad(many_keys)(X)
+
+
+def test_only_refusals_count_towards_the_limit_on_readings(monkeypatch):
+    def many_keys(x):
+        a, b, c, d = int(x[0]), int(x[1]), int(x[2]), int(x[3])
+        return sum({a: x[0], b: x[1], c: x[2], d: x[3]}.values())
+
+    def refused_on_paths_not_taken(x):
+        if x[0] > 5:
+            return eval("x[0]")
+        if x[1] > 5:
+            return eval("x[1]")
+        return x[2]
+
+    assert value_and_grad(refused_on_paths_not_taken)(X)[0] == X[2]
+    monkeypatch.setattr(driver, "MANY_REFUSALS", 1)
+    monkeypatch.setattr(driver, "MANY_STEPS", 0)
+    assert value_and_grad(many_keys)(X)[1].tolist() == [0.0, 1.0, 1.0, 1.0, 0.0]
+    with pytest.raises(srcad.UnsupportedError, match="eval"):
+        srcad.grad(refused_on_paths_not_taken, backend="numpy")(X)

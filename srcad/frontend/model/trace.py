@@ -44,15 +44,10 @@ RAISING = -1  # the exit of an exception that is on its way to a handler
 
 @dataclasses.dataclass
 class Effort:
-    """The passes that have been made since a run last came to its end."""
+    """What the passes have met since a run last came to its end."""
 
-    passes: int = 0
+    refusals: int = 0
     steps: int = 0
-    cause: Position | None = None  # the line that called for the latest
-    refused: str = ""  # and why, if it was refused
-
-    def blame(self, cause: Position | None, refused: str = "") -> None:
-        self.cause, self.refused = cause, refused
 
 
 @dataclasses.dataclass
@@ -118,9 +113,6 @@ def _without_arrays(value: object) -> object:
 
 class Restart(Exception):
     """The hints have changed."""
-
-    def __init__(self) -> None:
-        self.position = builder.cursor.position
 
 
 class FinalRefusal(UnsupportedError):
