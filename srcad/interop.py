@@ -109,24 +109,25 @@ def _is_numeric(leaf: Any) -> bool:
 
 def to_torch(f: Function) -> Function:
     """`f` as a function of tensors, which `backward` and `torch.autograd.grad` go through."""
-    return functools.wraps(f, updated=())(functools.partial(_call_from_torch, _Adaptor(f)))
+    return functools.wraps(f, updated=())(functools.partial(_call_from_torch, _Adaptor(f), None))
 
 
-def _call_from_torch(adaptor: _Adaptor, /, *args: Any, **kwargs: Any) -> Any:
+def _call_from_torch(adaptor: _Adaptor, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """If `adaptor` is a derivative, `first` is the pullback of the run that it repeats."""
     torch = importlib.import_module("torch")
     is_recording = torch.is_grad_enabled()
     call = _Call(adaptor, args, kwargs, torch.Tensor, lambda x: is_recording and x.requires_grad)
     tensors, call.tensors = call.tensors, []  # the graph keeps `call`, and must not keep them
     is_needed = is_recording and any(tensor.requires_grad for tensor in tensors)
-    results = _torch_operation().apply(_TorchState(call, is_needed), *tensors)
+    results = _torch_operation().apply(_TorchState(call, is_needed, first), *tensors)
     return call.outputs.replaced(results)
 
 
 class _TorchState:
     pullback: Function
 
-    def __init__(self, call: _Call, needs_pullback: bool) -> None:
-        self.call, self.needs_pullback = call, needs_pullback
+    def __init__(self, call: _Call, needs_pullback: bool, first: Function | None) -> None:
+        self.call, self.needs_pullback, self.first = call, needs_pullback, first
 
 
 @functools.cache
@@ -147,6 +148,9 @@ def _torch_operation() -> Any:
             arrays = call.split(out)
         else:
             arrays = call.evaluate(on_host(tensors))
+        if state.first:
+            active, constant, _ = call.host_arguments(on_host(tensors))
+            _require_same(arrays, state.first(constant[1] if active[1] is None else active[1]))
         device = tensors[0].device if tensors else None
         return tuple(torch.as_tensor(array.copy(), device=device) for array in arrays)
 
@@ -159,7 +163,8 @@ def _torch_operation() -> Any:
         call, tensors = context.state.call, context.saved_tensors
         if torch.is_grad_enabled():  # the gradient is to be differentiated in its turn
             d_out = call.outputs.replaced(d_results)
-            d_arguments = _call_from_torch(call.adaptor.derivative, call.arguments(tensors), d_out)
+            adaptor, first = call.adaptor.derivative, context.state.pullback
+            d_arguments = _call_from_torch(adaptor, first, call.arguments(tensors), d_out)
         else:
             d_arguments = context.state.pullback(call.outputs.replaced(on_host(d_results)))
         entries = zip(call.gradients(d_arguments), tensors, context.needs_input_grad[1:])
@@ -168,6 +173,18 @@ def _torch_operation() -> Any:
     steps: list[Function] = [forward, setup_context, backward]
     methods = {step.__name__: staticmethod(step) for step in steps}
     return type("Srcad", (torch.autograd.Function,), methods)
+
+
+def _require_same(gradients: Sequence[Any], first: Any) -> None:
+    for again, expected in zip(gradients, filter(_is_numeric, flatten(first)[0])):
+        scale = np.abs(expected).max(initial=0, where=np.isfinite(expected))
+        tolerance = np.sqrt(np.finfo(again.dtype).eps) * max(scale, 1)
+        if not np.allclose(again, expected, rtol=0, atol=tolerance, equal_nan=True):
+            raise UnsupportedError(
+                "a gradient that PyTorch can differentiate needs a second run of the function, "
+                "and that run has another gradient",
+                "Draw random numbers outside it, and pass all that changes as arguments.",
+            )
 
 
 def to_jax(f: Function) -> Function:

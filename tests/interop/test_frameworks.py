@@ -147,3 +147,17 @@ def test_complex_values_cross_into_jax(jax):
     expected = jax.vjp(lambda z, scale: jax.numpy.exp(z * scale) * z.conj(), z, scale)[1](z**2)
     for got, want in zip(jax.vjp(to_jax(twisted), z, scale)[1](z**2), expected):
         assert_allclose(got, want)
+
+
+def test_torch_func_goes_through_it(torch):
+    gradient = torch.func.grad(to_torch(weighted))(torch.tensor(X), 0.4)
+    assert_allclose(gradient, srcad.grad(weighted)(X, 0.4))
+
+
+def test_torch_refuses_a_graph_over_fresh_draws(torch):
+    def dropout(x):
+        return np.sum(x**2 * np.random.uniform(size=x.shape))
+
+    x = torch.tensor(X, requires_grad=True)
+    with pytest.raises(srcad.UnsupportedError, match="second run"):
+        torch.autograd.grad(to_torch(dropout)(x), x, create_graph=True)
