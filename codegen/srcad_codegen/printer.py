@@ -117,7 +117,7 @@ class Printer:
         return f"{int(value)}{'ULL' if dtype == 'uint64' else ''}"
 
     def apply(self, expr: Apply) -> str:
-        if expr.op == "cast":
+        if expr.op in ("cast", "widen"):
             return self.cast(expr.operands[0], expr.dtype)
         for op, sign in (("greater_equal", ">="), ("equal", "==")):
             if difference := compared_with_zero(expr, op):

@@ -37,7 +37,7 @@ class CudaExecutable(SpeculativeExecutable):
     def _lower(self) -> Lowered:
         guesses = set() if self.careful == EVERYWHERE else {*GUESSES} - self.careful
         small_loops = SMALL_LOOPS if SMALL_LOOPS in guesses else None
-        target = Target(delegates=left_to_cupy, copies_in_loops=small_loops, marks_widening=True)
+        target = Target(delegates=left_to_cupy, copies_in_loops=small_loops)
         lowered = lower(self.function, self.careful, target)
         lowered.sites += [Site(None, miss=g) for g in (MANY_ROWS, WHOLE_TAPES) if g in guesses]
         return lowered

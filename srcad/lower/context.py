@@ -56,7 +56,6 @@ class Target:
     delegates: Callable[[Op], bool] = lambda op: False  # would rather leave it to a callback
     loops_over_batches: bool = False  # so that each product can fuse with the work around it
     inlines_small_products: bool = False
-    marks_widening: bool = False  # a single-precision term of a sum in double is a `widen`
     # With this guess, that copying pays, loops hold no references to arrays of any size.
     copies_in_loops: Guess | None = None
 
@@ -169,10 +168,14 @@ class Lowering(Writer):
         return tuple(self._storages.values())
 
     def note_alias(self, view: View, source: Operand) -> None:
-        if isinstance(source, View):
-            view.buffer.storage = source.buffer.storage
-            if source.buffer in self.reassigned:
-                self.reassigned.add(view.buffer)
+        if not isinstance(source, View):
+            return
+        if source.buffer in self.reassigned:
+            self.reassigned.add(view.buffer)
+            if source.buffer.storage is None:  # the next turn's value is written over it
+                source.buffer.storage = AliasSet()
+                self._class_of[source.buffer.storage] = None
+        view.buffer.storage = source.buffer.storage
 
     # Reading values
 

@@ -220,11 +220,31 @@ def _compute(writer: Writer, op: Op, operands: list[Expr]) -> Expr:
     if op.name in _COMPOSITES:
         return _COMPOSITES[op.name][1](writer, *operands)
     if dtype == INT and op.name in _INDEX_OPERATIONS:
-        return writer.integer(op.name, *operands)
+        if is_python_int:
+            return writer.integer(op.name, *operands)
+        return _wrapping(writer, op, operands)
     compares_indices = op.as_a(ops.Elementwise).compares and operands[0].dtype == INT
     if compares_indices and (settled := _settle(writer, op.name, *map(Affine.of, operands))):
         return settled
+    if compares_indices and op.name == "greater_equal" and not op.result.is_weak:
+        # `a - b >= 0` would be taken for a guard on indices, and printed as `a >= b`.
+        return writer.test("less_equal", *operands[::-1])
     return writer.apply(op.name, *operands, dtype=dtype)
+
+
+def _wrapping(writer: Writer, op: Op, operands: list[Expr]) -> Expr:
+    """NumPy's integers wrap around, and then nothing follows from what they were made of."""
+    if op.name == "multiply" and math.prod(_size(writer, x) for x in operands) > 2**63:
+        return writer.apply(op.name, *operands)
+    if op.name in ("maximum", "minimum", "floor_divide", "remainder"):
+        operands = [writer.opaque(x) if _size(writer, x) > 2**63 else x for x in operands]
+    return writer.integer(op.name, *operands)
+
+
+def _size(writer: Writer, number: Expr) -> int:
+    """A bound that leaves out a small offset: nothing counts to within that of the limit."""
+    value = writer.facts.canonical(Affine.of(number))
+    return writer.facts.magnitude(Affine(value.terms) if value.terms else value)
 
 
 def _settle(writer: Writer, comparison: str, left: Affine, right: Affine) -> Expr | None:

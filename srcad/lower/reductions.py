@@ -48,7 +48,7 @@ def reduced(
         def add(index: Index) -> None:
             where = at | dict(zip(inner, index))
             entry = arrays.read(lowering, array, tuple(where[axis] for axis in range(len(shape))))
-            if lowering.target.marks_widening and entry.dtype == dtype == "float32" != running:
+            if entry.dtype == dtype == "float32" != running:
                 entry = lowering.apply("widen", entry, dtype=running)
             lowering.emit(Store(accumulator, (), lowering.cast(entry, running), combine))
 

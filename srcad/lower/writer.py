@@ -83,6 +83,11 @@ class Writer:
             self.facts.remember(value, Affine.of(var), self.span)
         return Affine.of(var) if var.dtype == INT else var
 
+    def opaque(self, value: Expr) -> Affine:
+        """The same integer, of which nothing is known."""
+        self.emit(Let(var := Var(INT, origin=self.position), value))
+        return Affine.of(var)
+
     def apply(self, op: str, *operands: Expr, dtype: str | None = None) -> Expr:
         """The result has the last operand's dtype unless another is given."""
         known = [self.facts.canonical(x) if isinstance(x, Affine) else x for x in operands]

@@ -50,7 +50,7 @@ def prepare(block: Block, variables: Sequence[Value] = ()) -> None:
     peel_first_turns(block)
     remove_dead_code(block, keep=variables)
     protect_outer_arrays(block, variables)
-    _run(block, [settle_views, make_updates_values, float_large_integers])
+    _run(block, [settle_views, make_updates_values])
     _run(block, [stop_cancelling_shifts, recognise_lengths, stack_lists, *_RESPELLING])
     widen_loops(block)
 
@@ -61,8 +61,9 @@ def finish(function: Function, target: str, keeps_functions: bool = False) -> No
     if target == "numpy":  # native code guesses that nothing stretches, and learns
         _run(function.body, [drop_needless_sums])
     _run(function.body, [peel_first_turns])
-    cleaning = [settle_views, drop_markers, *_RESPELLING, remove_dead_code, float_large_integers]
-    _run(function.body, cleaning)
+    _run(function.body, [settle_views, drop_markers, *_RESPELLING, remove_dead_code])
+    if target != "numpy":  # which has Python's own integers
+        _run(function.body, [float_large_integers])
     keeps_functions = keeps_functions and target != "cuda"
     # What has no loops is optimised once. Loops wait, so that their tapes can be made fewer.
     for callee in outline(function.body, is_early=True) if keeps_functions else ():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from srcad import ops
@@ -10,6 +12,8 @@ from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, is_const
 from srcad.ops import LoopParts
 from srcad.ops.ufuncs import is_length, length_like
+
+Scaling = Callable[[Value], Value]
 
 _DEPTH = 24  # of a search. One that stops leaves a plain root, whose slope at 0 is infinite.
 # Of the even functions: the coefficients of the second and fourth powers.
@@ -211,27 +215,39 @@ def _has_kink(value: Value, storage: Storage, depth: int = 4, any_root: bool = T
     return scales and _has_kink(op.args[0], storage, depth - 1, any_root)
 
 
-def _square(value: Value, storage: Storage, any_root: bool = True) -> Value:
-    """`value ** 2`, without the kink."""
+def _square(
+    value: Value, storage: Storage, any_root: bool = True, scaled: Scaling = lambda x: x
+) -> Value:
+    """`scaled(value) ** 2`, without the kink. Scaling first keeps the square in range."""
     op = value.op
     if op is None or not _has_kink(value, storage, any_root=any_root):
-        real = ops.cast(value, np.result_type(value.dtype, 1.0), value.is_weak)
+        real = scaled(ops.cast(value, np.result_type(value.dtype, 1.0), value.is_weak))
         return real * real
+
+    def of(operand: Value, scaling: Scaling = scaled) -> Value:
+        return _square(operand, storage, any_root, scaling)
+
+    def promoted(x: Value) -> Value:
+        """As this operation would have it, since Python's numbers scale by other rules."""
+        return scaled(ops.cast(x, np.result_type(x.dtype, value.dtype), value.is_weak))
+
     function = ops.function_of(op)
     if function is np.hypot:
-        return _square(op.args[0], storage, any_root) + _square(op.args[1], storage, any_root)
+        return of(op.args[0], promoted) + of(op.args[1], promoted)
     if function in (np.absolute, np.fabs):
-        (x,) = op.args
+        x = promoted(op.args[0])
         mirrored = ops.apply("conjugate", x) if x.dtype.kind == "c" else x
-        return ops.cast(x * mirrored, value.dtype, value.is_weak)
+        return ops.cast(x * mirrored, np.finfo(x.dtype).dtype, x.is_weak)
     if function is np.multiply:
         kinked, factor = (
             op.args if _has_kink(op.args[0], storage, any_root=any_root) else op.args[::-1]
         )
-        return _square(kinked, storage, any_root) * factor * factor
+        return of(kinked, lambda x: scaled(x * factor))
     if function is np.divide:
-        return _square(op.args[0], storage, any_root) / op.args[1] / op.args[1]
-    return op.args[0] if is_length(op) or _is_root(op) else _square(op.args[0], storage, any_root)
+        return of(op.args[0], lambda x: scaled(x / op.args[1]))
+    if is_length(op) or _is_root(op):
+        return scaled(promoted(op.args[0]))
+    return of(op.args[0], promoted)
 
 
 def _is_root(op: Op) -> bool:

@@ -62,10 +62,9 @@ def _add_in_place(scatter: Op, storage: Storage, users: dict[Value, list[Op | No
 def _positions_of(op: Op) -> Op | None:
     """The `positions` of the mask through which a gather or a scatter goes, if it has just that."""
     indices = _indices(op)
-    rows = [index.op for index in indices if index.ndim]
-    sources = {row.args[0].op if row and row.is_a(ops.Index) else None for row in rows}
-    source = sources.pop() if len(sources) == 1 else None
-    if source is None or not source.is_a(ops.Positions) or source.block is not op.block:
+    row = next((index.op for index in indices if index.ndim), None)
+    source = row.args[0].op if row and mask_of(indices) else None
+    if source is None or source.block is not op.block:
         return None
     # Where whole rows of unknown length are picked, those left out may be nearly all the work.
     return None if None in op.args[0].dims[len(indices) :] else source

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from srcad_codegen.ir.commands import Callback, Invoke
 from srcad_codegen.ir.dependence import READ, Name, Summary, resource, summarise
 from srcad_codegen.ir.expressions import (
-    Affine,
     Buffer,
     Expr,
     Index,
@@ -15,18 +14,12 @@ from srcad_codegen.ir.expressions import (
     Var,
     cell,
     compared_with_zero,
-    conjuncts,
+    index_guard,
     leaves,
 )
 from srcad_codegen.ir.operations import identity, kind
 from srcad_codegen.ir.rewrite import Rewriter
 from srcad_codegen.ir.statements import Alloc, Block, Check, Command, For, If, Let, Store, walk
-
-
-def index_guard(condition: Expr) -> list[Affine] | None:
-    """The quantities that a guard on indices requires to be at least zero."""
-    parts = [compared_with_zero(part) for part in conjuncts(condition)]
-    return None if None in parts else [part for part in parts if part]
 
 
 def hoist_invariants(loop: For, may_allocate: Callable[[Buffer, bool], bool]) -> Block:

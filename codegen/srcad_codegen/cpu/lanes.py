@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
-from srcad_codegen.cpu.hoisting import index_guard
 from srcad_codegen.ir.dependence import summarise
 from srcad_codegen.ir.expressions import (
     BOOL,
@@ -20,6 +19,7 @@ from srcad_codegen.ir.expressions import (
     Var,
     all_of,
     cell,
+    index_guard,
     nonnegative,
 )
 from srcad_codegen.ir.operations import LIBRARY_CALLS, identity
@@ -171,8 +171,7 @@ def sum_in_blocks(loop: For, arrange: Callable[[For], Block]) -> Block:
     widened = {
         s.var: s.value.operands[0]
         for s in loop.body
-        if isinstance(s, Let) and isinstance(s.value, Apply) and s.value.op == "cast"
-        if (s.value.operands[0].dtype, s.value.dtype) == ("float32", "float64")
+        if isinstance(s, Let) and isinstance(s.value, Apply) and s.value.op == "widen"
     }
     reductions = loop.parallel.reductions if loop.parallel else {}
     parts = {

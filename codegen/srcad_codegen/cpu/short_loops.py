@@ -6,7 +6,7 @@ import dataclasses
 
 from srcad_codegen.cpu.layouts import Layouts, better_layouts, short_rows, with_last, worth_a_copy
 from srcad_codegen.cpu.strips import accesses
-from srcad_codegen.ir.dependence import READ, WRITE, mark_parallel, resource, summarise
+from srcad_codegen.ir.dependence import READ, WRITE, mark_parallel, resource, summarise, verdict
 from srcad_codegen.ir.expressions import INT, Affine, Buffer, Load, Var
 from srcad_codegen.ir.operations import identity
 from srcad_codegen.ir.rewrite import Rewriter, loops_over
@@ -117,6 +117,9 @@ def _transposed(block: Block, chosen: set[For]) -> Block:
             continue
         for inner in blocks(statement):
             inner[:] = _transposed(inner, chosen)
+        if isinstance(statement, For) and statement.parallel:
+            # A turn that kept to its own column may now copy the whole table.
+            statement.parallel = verdict(statement)
         result.append(statement)
     return result
 

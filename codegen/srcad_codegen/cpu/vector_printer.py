@@ -84,7 +84,7 @@ class VectorPrinter(Printer):
 
     def apply(self, expr: Apply) -> str:
         op, operands, dtype = expr.op, expr.operands, expr.operands[-1].dtype
-        if op == "cast":
+        if op in ("cast", "widen"):
             return self.cast(operands[0], expr.dtype)
         if op == "where":
             return self._where(*operands)

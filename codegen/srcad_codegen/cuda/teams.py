@@ -175,8 +175,6 @@ class TeamPrinter(Printer):
         return f"{name}({sign}{self.operand(factors[0])}, {self.expr(factors[1])}, {addend})"
 
     def apply(self, expr: Apply) -> str:
-        if expr.op == "widen":
-            return self.cast(expr.operands[0], expr.dtype)
         if expr.op == "product":
             return " * ".join(map(self.operand, expr.operands))
         if expr.op in ("add", "subtract"):

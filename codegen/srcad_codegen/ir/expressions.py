@@ -173,7 +173,8 @@ class Load:
 class Apply:
     """An operation from `operations.py` that cannot fail, by its NumPy name.
 
-    Operands share one dtype, except those of "cast" and the condition of "where".
+    Operands share one dtype, except those of "cast" and the condition of "where". A "widen" is
+    the cast of a term of a single-precision sum, which runs in double only to stay accurate.
     """
 
     op: str
@@ -260,6 +261,12 @@ def compared_with_zero(condition: Expr, op: str = "greater_equal") -> Affine | N
         left = condition.operands[0]
         return left if isinstance(left, Affine) else None
     return None
+
+
+def index_guard(condition: Expr) -> list[Affine] | None:
+    """The quantities that a guard on indices requires to be at least zero."""
+    parts = [compared_with_zero(part) for part in conjuncts(condition)]
+    return None if None in parts else [part for part in parts if part]
 
 
 def leaves(expr: Expr) -> Iterator[Var | Load]:

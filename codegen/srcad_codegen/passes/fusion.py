@@ -32,6 +32,7 @@ from srcad_codegen.ir.expressions import (
     Index,
     Var,
     all_of,
+    index_guard,
     nonnegative,
 )
 from srcad_codegen.ir.rewrite import Relocation, Rewriter
@@ -323,7 +324,7 @@ def _guarded(guard: Expr, body: Block) -> Block:
     match body:
         case [For(until=None) as loop]:
             return [dataclasses.replace(loop, body=_guarded(guard, loop.body))]
-        case [If(condition, inner, [])] if not summarise([If(condition, [])]).uses:
+        case [If(condition, inner, [])] if index_guard(condition):
             return [If(all_of([guard, condition]), inner)]
     return [If(guard, body)]
 
