@@ -15,12 +15,12 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from srcad import ops
+from srcad.ad.self_pairs import SelfPairs, keeps_zero, moved_like
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
-from srcad.ir import builder
-from srcad.ir.nodes import Const, Op, Value
+from srcad.ir.nodes import Const, Op, Value, is_const
 from srcad.ir.primitive import Saturation
-from srcad.ir.types import BOOL, INT, Array, Scalar
+from srcad.ir.types import INT
 
 Condition = Value | None  # None where it is not known to hold anywhere
 _DEPTH = 12  # of a search; longer formulas are rare, and each step may add a test to the program
@@ -30,17 +30,20 @@ class Singularities:
     def __init__(self, storage: Storage, activity: Activity) -> None:
         self._storage, self._activity = storage, activity
         self._known: dict[tuple[Callable[..., Condition], Value], Condition] = {}
+        self._self_pairs = SelfPairs(storage, activity)
 
     def settled(self, op: Op, operand: int, term: Value, forwards: bool) -> Value:
         """The term for one operand of an element-wise operation, zero where it is flat."""
         if op not in self._storage.start:
             return term
         self._known.clear()
-        conditions = [self._stuck(op, operand), self._flattened_later(op, forwards)]
+        conditions = [self._stuck(op, operand, forwards), self._flattened_later(op, forwards)]
         if forwards:
             conditions += [self._flattens(op, operand), self._scales_infinity(op, operand)]
         elif op.is_a(ops.MaskedMultiply) and operand == 0:
             conditions.append(ops.apply("equal", op.args[0], 0))  # it stays discarded
+        elif self._is_doubly_exponential(op):
+            conditions.append(ops.apply("isinf", op.result) & ops.apply("isnan", term))
         flat = _any(conditions)
         if flat is None:
             return term
@@ -48,16 +51,30 @@ class Singularities:
         is_lost = flat & ops.apply("logical_not", ops.apply("isfinite", term), python=False)
         return ops.where(is_lost, 0.0, term)
 
-    def _stuck(self, op: Op, operand: int) -> Condition:
+    def _stuck(self, op: Op, operand: int, forwards: bool) -> Condition:
         """The slope is infinite, but the operand is held in place by constant data."""
         primitive = op.as_a(ops.Elementwise)
-        if primitive.is_logarithm and not any(self._is_saturated(op.result, s) for s in Saturation):
-            return None  # the result is infinite too
+        if primitive.is_logarithm and not self._may_become_finite(op.result, forwards):
+            return None
         if not (primitive.is_steep or primitive.is_logarithm):
             return None
         if primitive.function is np.power and (operand == 1 or _is_at_least_one(op.args[1])):
             return None
-        return self._ask(self._fixed, op.args[operand], _DEPTH)
+        arg = op.args[operand]
+        fixed = self._ask(self._fixed, arg, _DEPTH)
+        is_pole = primitive.function is np.power and _is_negative(op.args[1])
+        return fixed if is_pole else _any([fixed, self._self_pairs.vanishing(arg)])
+
+    def _may_become_finite(self, logarithm: Value, forwards: bool) -> bool:
+        """A reverse sweep brings a masked zero from afar. A tangent must be stopped at once."""
+        is_near = any(self._is_saturated(logarithm, saturation) for saturation in Saturation)
+        return is_near or (forwards and logarithm in self._logarithms_before_exponents)
+
+    def _is_doubly_exponential(self, op: Op) -> bool:
+        """As in `exp(-exp(x))` and `tanh(exp(x))`, which are flat where the inner one overflows."""
+        is_exponential = op.as_a(ops.Elementwise).outgrown_by is Saturation.DENOMINATOR
+        levels = (Saturation.EXPONENT, Saturation.TAIL, Saturation.BOUND)
+        return is_exponential and any(self._is_saturated(op.result, level) for level in levels)
 
     def _flattened_later(self, op: Op, forwards: bool) -> Condition:
         """The result is infinite, though not at a pole, and all that uses it levels off."""
@@ -70,16 +87,17 @@ class Singularities:
         for saturation in (Saturation.TAIL, Saturation.BOUND):
             is_near = forwards and op.result in self._leading_to[saturation]
             if is_near or self._is_saturated(op.result, saturation):
-                return self._ask(self._infinite, op.result, _DEPTH)
+                causes = [self._ask(self._infinite, op.result, _DEPTH), self._endless(op.result)]
+                return _any(causes)
         return None
 
     def _flattens(self, op: Op, operand: int) -> Condition:
         """This operation levels off faster than its operand grows."""
         arg, saturation = op.args[operand], op.primitive.saturation(operand)
-        if saturation is Saturation.DENOMINATOR:
+        if saturation in (Saturation.DENOMINATOR, Saturation.BOUND):
             cause = self._endless(arg)
             return None if cause is None else cause & ops.apply("isinf", arg)
-        if saturation in (None, Saturation.BOUND):
+        if saturation is None:
             return None
         if saturation is Saturation.EXPONENT and arg in self._after_logarithms:
             return None  # `exp(log(x))` is not flat at 0
@@ -96,8 +114,8 @@ class Singularities:
         return ops.apply("isinf", other)
 
     @functools.cached_property
-    def _after_logarithms(self) -> set[Value]:
-        logarithms = [
+    def _logarithms(self) -> list[Value]:
+        return [
             result
             for op in self._storage.start
             if op.is_a(ops.Custom)
@@ -105,8 +123,21 @@ class Singularities:
             for result in op.results
             if self._activity.is_active(result)
         ]
+
+    @functools.cached_property
+    def _after_logarithms(self) -> set[Value]:
         operands = [arg for op in self._storage.start for arg in op.args]
-        return self._activity.depending_on(logarithms, operands)
+        return self._activity.depending_on(self._logarithms, operands)
+
+    @functools.cached_property
+    def _logarithms_before_exponents(self) -> set[Value]:
+        exponents = [
+            arg
+            for op in self._storage.start
+            for operand, arg in enumerate(op.args)
+            if op.primitive.saturation(operand) is Saturation.EXPONENT
+        ]
+        return set(self._activity.leading_to(exponents, self._logarithms, []))
 
     def _is_saturated(self, value: Value, saturation: Saturation) -> bool:
         is_near = value in self._leading_to[saturation]
@@ -150,13 +181,13 @@ class Singularities:
     def _across_entries(
         self, question: Callable[[Op, int], Condition], op: Op, depth: int
     ) -> Condition:
-        """The answer for a view, a sum, or a product with a matrix of data."""
+        """The answer for a view, a selection, a sum, or a product with a matrix of data."""
         adds_up = question in (self._zero, self._fixed)
         if op.is_a(ops.Matmul):
             return self._empty_lines(op) if adds_up else None
         primitive = op.primitive
         is_sum = isinstance(primitive, ops.Reduce | ops.Cumulative) and primitive.kind == "sum"
-        if not (op.is_view or (is_sum and adds_up)):
+        if not (op.is_view or op.is_a(ops.Index, ops.Gather) or (is_sum and adds_up)):
             return None
         whole = op.args[0]
         if whole.op is None or whole.op.block is not op.block:
@@ -170,23 +201,22 @@ class Singularities:
         if isinstance(primitive, ops.Cumulative):
             others = ops.cast(ops.apply("logical_not", inner), INT.dtype)
             return ops.apply("equal", ops.cumulative("sum", others, primitive.axis), 0)
-        if not op.is_a(ops.Index, ops.Transpose, ops.Reshape):
-            return None
-        mask = Array(BOOL.dtype, op.result.dims) if op.result.is_array else Scalar(BOOL.dtype)
-        return builder.emit(primitive, [inner, *op.args[1:]], [mask]).result
+        return moved_like(op, inner)
 
     def _empty_lines(self, op: Op) -> Condition:
-        """Where a matrix of data times a vector is zero, because a row of the data is."""
+        """Where a product with a matrix of data is zero, because a line of the data is."""
         a, b = op.args
-        if not self._is_data(a) or a.ndim < 2 or b.ndim != 1:
-            return None
-        return ops.reduce("all", ops.apply("equal", a, 0), [a.ndim - 1])
+        if self._is_data(a) and a.ndim > 1:
+            return ops.reduce("all", ops.apply("equal", a, 0), [a.ndim - 1], b.ndim > 1)
+        if self._is_data(b) and b.ndim > 1:
+            return ops.reduce("all", ops.apply("equal", b, 0), [b.ndim - 2], a.ndim > 1)
+        return None
 
     def _is_data(self, value: Value) -> bool:
         return not isinstance(value, Const) and not self._activity.is_active(value)
 
     def _is_zero(self, value: Value, depth: int) -> Condition:
-        if self._is_data(value):
+        if self._is_data(value) or is_const(value, 0):
             return ops.apply("equal", value, 0)
         return self._ask(self._zero, value, depth)
 
@@ -201,7 +231,11 @@ class Singularities:
             base = self._is_zero(op.args[0], depth)
             is_real = op.args[1].dtype.kind != "c"
             return base & (op.args[1] > 0) if base is not None and is_real else None
-        if function is np.divide or _keeps_zero(function):
+        if op.is_a(ops.Where):  # a zero that is chosen outright discards the term by itself
+            sides = [self._ask(self._zero, arg, depth) for arg in op.args[1:]]
+            known = [False if side is None else side for side in sides]
+            return ops.where(op.args[0], *known) if any(sides) else None
+        if function is np.divide or keeps_zero(function):
             return self._is_zero(op.args[0], depth)
         return None
 
@@ -228,6 +262,8 @@ class Singularities:
         is_measured = self._is_data(divisor) and not divisor.is_weak and divisor.dtype.kind == "f"
         if function is np.divide and is_measured:
             causes.append(ops.apply("equal", divisor, 0))
+        elif function is np.divide:
+            causes.append(self._ask(self._zero, divisor, depth))
         return _any(causes)
 
     def _overflowed(self, op: Op, depth: int) -> Condition:
@@ -269,11 +305,8 @@ def _is_at_least_one(exponent: Value) -> bool:
     return isinstance(exponent, Const) and exponent.dtype.kind != "c" and exponent.value >= 1
 
 
-def _keeps_zero(function: object) -> bool:
-    if not isinstance(function, np.ufunc) or function.nin != 1:
-        return False
-    with np.errstate(all="ignore"):
-        return bool(function(0.0) == 0)
+def _is_negative(exponent: Value) -> bool:
+    return isinstance(exponent, Const) and exponent.dtype.kind != "c" and exponent.value < 0
 
 
 def _any(conditions: Iterable[Condition]) -> Condition:

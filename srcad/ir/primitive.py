@@ -65,7 +65,7 @@ class Saturation(enum.Enum):
     EXPONENT = enum.auto()
     DENOMINATOR = enum.auto()
     TAIL = enum.auto()  # of a normal distribution, which outruns even a logarithm
-    BOUND = enum.auto()  # of `arctan` and the like: flat only at an infinity of the data
+    BOUND = enum.auto()  # of `arctan` and the like: flat at an overflow or the data's infinity
 
 
 class ReverseSweep(Protocol):

@@ -266,7 +266,14 @@ def power_partials(x: Value, y: Value, out: Value) -> Any:
     return y * _like(x, out) ** where(equal(y, 0) & equal(x, 0), 1.0, y - 1), by_exponent
 
 
-library_call(np.power, power_partials, operator=_POWER, outgrown_by=EXPONENT, is_steep=True)
+library_call(
+    np.power,
+    power_partials,
+    operator=_POWER,
+    saturates=(None, EXPONENT),
+    outgrown_by=EXPONENT,
+    is_steep=True,
+)
 register(np.float_power, power_partials, is_steep=True)
 
 
