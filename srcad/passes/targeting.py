@@ -8,19 +8,23 @@ from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import OBJECT
+from srcad.ops.pause import Pause
 
 
 def resolve_target(body: Block, target: str, is_shipped: bool = False) -> None:
     """Answer each `TargetIn`, and put the chosen region in place of each branch that it decides.
 
     Beside the targets, "kernels" is C that runs in this process, and "steady objects" is a program
-    in which no Python object changes once it is made.
+    in which no Python object changes once it is made. "Steady inputs" adds that the caller cannot
+    change one either, as it could before it calls a pullback.
     """
     facts = {target}
     if target == "c" and not is_shipped:
         facts.add("kernels")
     if _has_steady_objects(body):
         facts.add("steady objects")
+        if not any(op.is_a(Pause) for op in body.ops):
+            facts.add("steady inputs")
     known: dict[Value, Value] = {}
 
     def visit(op: Op) -> list[Op]:
@@ -57,7 +61,8 @@ def resolve_target(body: Block, target: str, is_shipped: bool = False) -> None:
 def _has_steady_objects(body: Block) -> bool:
     """No opaque code runs, and no array changes once an object may be holding on to it."""
     operations = list(body.walk())
-    if not any(op.primitive == ops.TargetIn(("steady objects",)) for op in operations):
+    questions = ops.TargetIn(("steady objects",)), ops.TargetIn(("steady inputs",))
+    if not any(op.primitive in questions for op in operations):
         return False
     calls = [op for op in operations if op.is_a(ops.Callback)]
     if any(op.effect is Effect.OPAQUE and not op.as_a(ops.Callback).only_checks for op in calls):

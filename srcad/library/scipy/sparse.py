@@ -16,7 +16,7 @@ from srcad.library.scipy import (  # noqa: F401
     sparse_storage,
     sparse_sums,
 )
-from srcad.library.scipy.sparse_entries import DENSE_WAY, SPARSE, frozen, real_method, variation
+from srcad.library.scipy.sparse_entries import DENSE_WAY, SPARSE, kept, real_method, variation
 from srcad.library.scipy.sparse_storage import storage_of
 from srcad.library.tools import (
     add_rule,
@@ -88,12 +88,12 @@ def _product_vjp(
 def matmul(matrix: Any, x: Any) -> Any:
     if isinstance(x, SPARSE):
         return sparse_entries.sparse_by_sparse(matrix, x)
-    return _product(frozen(matrix), variation(matrix), storage_of(matrix), _dense(x), False)
+    return _product(kept(matrix), variation(matrix), storage_of(matrix), _dense(x), False)
 
 
 @method(SPARSE, "__rmatmul__")
 def reflected_matmul(matrix: Any, x: Any) -> Any:
-    return _product(frozen(matrix), variation(matrix), storage_of(matrix), _dense(x).T, True).T
+    return _product(kept(matrix), variation(matrix), storage_of(matrix), _dense(x).T, True).T
 
 
 def _declare_multiplication(name: str, product: Any) -> None:
@@ -156,7 +156,7 @@ def spsolve(A: Any, b: Any) -> Any:
     if _is_dense(A) or _result_dtype(A, b).kind not in "fc":
         refuse("`spsolve` needs a sparse matrix of floats", "Use `np.linalg.solve`.")
     b = b[:, 0] if b.ndim == 2 and b.shape[1] == 1 else b
-    return _solve(frozen(A), variation(A), sparse_entries.memo_of(A), b, False)
+    return _solve(kept(A), variation(A), sparse_entries.memo_of(A), b, False)
 
 
 add_rule(_product, vjp=_product_vjp)

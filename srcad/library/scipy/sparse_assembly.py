@@ -16,6 +16,7 @@ from srcad.library.scipy.sparse_entries import (
     _matches,
     _noted,
     example,
+    format_of,
     is_inexact_matrix,
     made,
     noted_like,
@@ -146,7 +147,9 @@ def spdiags(data: Any, diags: Any, m: Any = None, n: Any = None, format: Any = N
 def _declare_copy(name: str) -> None:
     @method(SPARSE, name)
     def duplicate(matrix: Any, *args: Any, **options: Any) -> Any:
-        return noted_like(real_method(matrix, name, *args, **options), matrix)
+        result = real_method(matrix, name, *args, **options)
+        is_copied = name == "copy" or options.get("copy", name == "astype")
+        return noted_like(result, matrix, not is_copied and format_of(result) == format_of(matrix))
 
 
 for _name in ("copy", "astype", "asformat", "todia", "tobsr"):

@@ -16,8 +16,8 @@ import scipy.sparse
 
 from srcad.library.numpy.inspection import inexact
 from srcad.library.python.numbers import constant
-from srcad.library.scipy import sparse_storage
-from srcad.library.scipy.sparse_sharing import as_it_is, is_the_callers, loan, loans_of, replaced
+from srcad.library.scipy import sparse_sharing, sparse_storage
+from srcad.library.scipy.sparse_sharing import is_the_callers, loan, loans_of, replaced, sharing
 from srcad.library.scipy.sparse_storage import SPARSE as SPARSE
 from srcad.library.scipy.sparse_storage import Notes, notes_on, storage_of, stored_as
 from srcad.library.scipy.standins import is_stand_in, real_object
@@ -137,9 +137,25 @@ def frozen(matrix: Any) -> Any:
     """The matrix with no derivative, if its triplets stand in for that."""
     if not is_object(matrix):
         return matrix
-    result = as_it_is(matrix)
+    result = sparse_sharing.as_it_is(matrix) if loans_of(matrix) else matrix
+    return _without_derivative(result, matrix)
+
+
+@intrinsic()
+def kept(matrix: Any) -> Any:
+    """`frozen`, for a matrix that the reverse sweep reads too."""
+    if not sparse_sharing.may_be_read_later(matrix):
+        return frozen(matrix)
+    return _without_derivative(sparse_sharing.as_it_is(matrix), matrix)
+
+
+def _without_derivative(result: Value, matrix: Any) -> Value:
     result = result if variation(matrix) is None else ops.stop_gradient(result)
-    trace.examples[result] = trace.examples[matrix]
+    if is_object(matrix):
+        trace.examples[result] = trace.examples[matrix]
+    else:
+        attributes.get(matrix, "dtype")  # a guard, since the example tells it from here on
+        trace.examples[result] = matrix.origin.example
     return result
 
 
@@ -153,6 +169,12 @@ def example(matrix: Any) -> Any:
 
 @portable
 def sparse_triplets(matrix: Any, dtype: Any) -> Any:
+    if matrix.format == "dia":  # a product reads its stored zeros, which `tocoo` would drop
+        columns = np.indices(matrix.data.shape, np.int64)[1]
+        rows = columns - matrix.offsets[:, None]
+        is_inside = (rows >= 0) & (rows < matrix.shape[0]) & (columns < matrix.shape[1])
+        values = matrix.data[is_inside].astype(dtype, casting="safe")
+        return values, rows[is_inside], columns[is_inside]
     listed = matrix.tocoo()
     values = listed.data.astype(dtype, casting="safe")
     return values, listed.row.astype(np.int64), listed.col.astype(np.int64)
@@ -211,16 +233,16 @@ def _is_shape(shape: Any) -> Any:
 def _converted(result: Any, matrix: Any, may_share: bool, storage: Any = None) -> Any:
     """Takes notes on the same matrix in some format."""
     moving, loans = variation(matrix), loans_of(matrix)
+    if may_share and example(result)[1] == example(matrix)[1]:
+        return sharing(made(result, moving, storage, loans), matrix)
     if not loans:
         return made(result, moving, storage)
-    if may_share and _format_of(result) in (_format_of(matrix), "coo"):
-        return made(result, moving, storage, loans)
     return made(result, moving and (moving[0].copy(), moving[1], moving[2]), storage)
 
 
 @intrinsic()
-def _format_of(matrix: Any) -> Any:
-    return trace.examples[matrix].format
+def format_of(matrix: Any) -> Any:
+    return (trace.examples[matrix] if is_object(matrix) else matrix.origin.example).format
 
 
 def _assembled(kind: Any, layout: str, data: Any, places: Any, args: Any, kwargs: Any) -> Any:
@@ -256,14 +278,17 @@ def _declare_format(kind: Any, layout: str) -> None:
                 values = values.copy()
             else:
                 loans = loan(arg1[0], True) + loan(arg1[1], False) + loan(arg1[2], False)
+                matrix = sparse_sharing.unshared_if_unsorted(matrix)
             indices = lines, places[: len(lines)]
             moving = values, *(indices if layout == "csr" else indices[::-1])
             return made(matrix, moving, None, loans)
         if isinstance(arg1, tuple) or not is_inexact_matrix(matrix):
             return matrix
         if isinstance(arg1, SPARSE):
+            source = arg1.tocoo() if is_stand_in(arg1) else arg1
+            holders = ("coo", "csr", "csc") if layout == "coo" else (layout,)
             return noted_like(
-                matrix, arg1.tocoo() if is_stand_in(arg1) else arg1, not kwargs.get("copy")
+                matrix, source, format_of(source) in holders and not kwargs.get("copy")
             )
         if not needs_derivative(DENSE_WAY):
             return made(matrix)
@@ -303,16 +328,13 @@ def _declare_conversion(name: str) -> None:
         result, storage = real_method(matrix, name), storage_of(matrix)
         is_own = storage is not None and storage[2] and storage[0] == "coo"
         is_own = is_own and example(matrix)[1].char in "fdFDil"  # repeated truths do not add up
-        return _converted(_skippable(result, matrix), matrix, True, storage if is_own else None)
+        is_own = is_own and format_of(matrix) != "dia"  # its stored zeros are dropped
+        result, is_itself = _skippable(result, matrix), name == f"to{format_of(matrix)}"
+        return _converted(result, matrix, is_itself, storage if is_own else None)
 
 
 for _name in ("tocsr", "tocsc", "tocoo"):
     _declare_conversion(_name)
-
-
-@portable
-def tidy_sparse(matrix: Any, name: str) -> None:
-    getattr(matrix, name)()
 
 
 def _declare_tidying(name: str) -> None:
@@ -320,9 +342,12 @@ def _declare_tidying(name: str) -> None:
     def tidy(matrix: Any) -> None:
         """It changes how the matrix is stored but no entry, so the triplets still hold."""
         is_noted = variation(matrix) is not None
-        args = [callbacks.passed(ops.stop_gradient(matrix) if is_noted else matrix), name]
+        held = callbacks.passed(ops.stop_gradient(matrix) if is_noted else matrix)
+        args = [held, name, bool(loans_of(matrix))]
         # A second time does no harm, so a run that is repeated does it again.
-        ops.callback(tidy_sparse, args, types=[], effect=Effect.OPAQUE, only_checks=True)
+        ops.callback(
+            sparse_sharing.tidy_sparse, args, types=[], effect=Effect.OPAQUE, only_checks=True
+        )
 
 
 for _name in ("eliminate_zeros", "sum_duplicates", "sort_indices"):
@@ -335,7 +360,8 @@ def transpose(matrix: Any) -> Any:
     result, moving = real_method(matrix, "transpose"), variation(matrix)
     moving = None if moving is None else (moving[0], moving[2], moving[1])
     storage = sparse_storage.transposed(storage_of(matrix))
-    return made(_skippable(result, matrix), moving, storage, loans_of(matrix))
+    result = made(_skippable(result, matrix), moving, storage, loans_of(matrix))
+    return result if format_of(matrix) in ("dia", "lil", "dok") else sharing(result, matrix)
 
 
 @method(SPARSE)
@@ -378,6 +404,10 @@ def _declare_update(name: str, operation: Any) -> None:
         if is_the_callers(matrix):
             real_method(matrix, name, other)
             return matrix
+        for array, _, is_followed in loans_of(matrix):
+            if is_followed and array.dtype.kind in "fc":
+                array *= other if operation is operator.mul else 1.0 / other
+                return matrix
         result = operation(matrix, other)
         replaced(matrix, result)
         return result

@@ -12,7 +12,7 @@ from scipy.sparse import linalg
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.delegating import compiled, integer_in, run, vector_in
 from srcad.library.scipy.solvers import real_vector, refuse_options, solver
-from srcad.library.scipy.sparse_entries import SPARSE, frozen, settled
+from srcad.library.scipy.sparse_entries import SPARSE, kept, settled
 from srcad.library.scipy.standins import is_stand_in
 from srcad.library.tools import UnsupportedError, add_rule, host, implements, refuse
 from srcad.library.tools.interpreter import linearize, registry
@@ -105,7 +105,10 @@ class _Operator:
 def operator(
     shape: Any, matvec: Any, rmatvec: Any = None, matmat: Any = None, dtype: Any = None
 ) -> Any:
-    return _Operator(shape, matvec, rmatvec, dtype)
+    made = _Operator(shape, matvec, rmatvec, dtype)
+    if dtype is None:  # SciPy learns it from this call, which may have effects
+        made.matvec(np.zeros(shape[1]))
+    return made
 
 
 @implements(linalg.aslinearoperator)
@@ -122,7 +125,7 @@ def _product(A: Any, like: Any) -> Any:
 
 def _for_scipy(A: Any, like: Any) -> Any:
     if isinstance(A, SPARSE):
-        return frozen(settled(A))
+        return kept(settled(A))
     if type(A) is np.ndarray:
         return constant(A)
     if not is_stand_in(A):

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.scipy.sparse_storage import SPARSE, notes_on, objects_stay_as_made
-from srcad.library.tools import UnsupportedError, intrinsic, method, portable
-from srcad.library.tools.interpreter import callbacks, trace
-from srcad.library.tools.ir import Effect, Value, builder, ops
+from srcad.library.scipy.sparse_storage import SPARSE, Notes, notes_on, objects_stay_as_made
+from srcad.library.tools import UnsupportedError, getter, intrinsic, method, portable
+from srcad.library.tools.interpreter import callbacks, lifting, specialising, trace
+from srcad.library.tools.ir import Const, Effect, Value, builder, ops
 from srcad.library.tools.semantics import result_types
-from srcad.library.tools.values import Host, is_array
+from srcad.library.tools.values import Host, is_array, is_object
 
 _ARRAYS = ("data", "indices", "indptr", "row", "col", "offsets")
 
@@ -30,11 +30,18 @@ def loans_of(matrix: Any) -> Any:
 
 
 @portable
-def sparse_as_it_is(matrix: Any, is_steady: bool, loans: Any) -> Any:
+def sparse_arrays(matrix: Any) -> Any:
+    held = matrix.tocsr() if matrix.format in ("lil", "dok") else matrix
+    arrays = [part for part in vars(held).values() if isinstance(part, np.ndarray)]
+    return [*arrays, *getattr(held, "coords", ())]
+
+
+@portable
+def sparse_as_it_is(matrix: Any, is_steady: bool, loans: Any, kept: Any) -> Any:
+    """A copy. The last one, which is `kept`, serves again until the matrix changes."""
     if is_steady:
         return matrix
-    held = [part for part in vars(matrix).values() if isinstance(part, np.ndarray)]
-    held += getattr(matrix, "coords", ())
+    held = sparse_arrays(matrix)
     for array, original, is_followed in loans:
         is_held = any(np.may_share_memory(array, part) for part in held)
         if is_held != is_followed and not np.array_equal(array, original, equal_nan=True):
@@ -42,17 +49,66 @@ def sparse_as_it_is(matrix: Any, is_steady: bool, loans: Any) -> Any:
                 "cannot follow a write to an array that a sparse matrix was made from. "
                 "Make the matrix after the write, or from a copy"
             )
-    return matrix.copy()
+    last = kept.get("copy")
+    is_alike = type(last) is type(matrix) and last.shape == matrix.shape
+    is_alike = is_alike and last.dtype == matrix.dtype
+    if not (is_alike and all(map(np.array_equal, sparse_arrays(last), held))):
+        last = kept["copy"] = matrix.copy()
+    return last
 
 
-def as_it_is(matrix: Value) -> Value:
-    """The matrix, safe from later writes, which the reverse sweep would otherwise see."""
-    loans = notes_on(matrix).loans
-    if not loans:
-        return matrix
-    op = ops.callback(sparse_as_it_is, [matrix, objects_stay_as_made(), loans])
+sparse_as_it_is.is_snapshot = True  # type: ignore[attr-defined]
+
+
+def as_it_is(matrix: Any) -> Value:
+    """The matrix, safe from later changes, which the reverse sweep would otherwise see."""
+    is_steady = ops.target_in("steady inputs" if isinstance(matrix, Host) else "steady objects")
+    given = [callbacks.passed(matrix), is_steady, notes_on(matrix).loans, Const({})]
+    op = ops.callback(sparse_as_it_is, given)
     op.derived = True
     return op.result
+
+
+def may_be_read_later(matrix: Any) -> bool:
+    is_matrix = isinstance(matrix, Host) or is_object(matrix)
+    return is_matrix and (result_types.DIFFERENTIATED in trace.path or bool(loans_of(matrix)))
+
+
+@portable
+def sparse_unshared(matrix: Any, is_steady: bool) -> Any:
+    return matrix.copy() if is_steady and not matrix.has_canonical_format else matrix
+
+
+@intrinsic()
+def unshared_if_unsorted(matrix: Any) -> Any:
+    """Many of SciPy's calls sort a matrix in place, and with it an array that a sweep may read."""
+    result = ops.callback(
+        sparse_unshared, [matrix, objects_stay_as_made()], refusal=matrix.op.primitive.refusal
+    ).result
+    trace.examples[result] = trace.examples[matrix]
+    return result
+
+
+@portable
+def tidy_sparse(matrix: Any, name: str, has_loans: bool) -> None:
+    """The arrays that it was made from stay as they are, since a sweep may read them."""
+    tidied = matrix.copy() if has_loans else matrix
+    getattr(tidied, name)()
+    if has_loans and not all(map(np.array_equal, sparse_arrays(tidied), sparse_arrays(matrix))):
+        vars(matrix).update(vars(tidied))
+
+
+@intrinsic()
+def sharing(result: Any, matrix: Any) -> Any:
+    """Notes that `result` holds the entries of `matrix`."""
+    if is_object(result) or isinstance(result, Host):
+        trace.sparse_entries[result] = notes_on(result)._replace(owner=_owner(matrix))
+    return result
+
+
+def _owner(matrix: Any) -> Any:
+    owner = notes_on(matrix).owner
+    return matrix if owner is None else owner
 
 
 @method(SPARSE, "any attribute", native=True)
@@ -62,6 +118,15 @@ def attribute(matrix: Any, name: str) -> Any:
     if name in _ARRAYS and is_array(found):
         ops.detached(found, ops.copy(found), f"`.{name}` of a sparse matrix")
     return found
+
+
+@getter(SPARSE, "data")
+@intrinsic()
+def entries(matrix: Any) -> Any:
+    if not (isinstance(matrix, Host) and hasattr(matrix.origin.example, "data")):
+        return attribute(matrix, "data")
+    notes_on(matrix)  # it may have been replaced
+    return lifting.lift(lifting.attribute(matrix.origin, "data"))
 
 
 @method(SPARSE, "set attribute", native=True)
@@ -77,10 +142,14 @@ def replaced(matrix: Any, result: Any) -> None:
     """A new matrix takes the place of one that SciPy changes, which its other names would miss."""
     if matrix in trace.loop_of and matrix.op is None:  # the loop hands the new one on under it
         return
-    if isinstance(matrix, Host) and (trace.loops or trace.conditions):  # a merge keeps it as it is
-        return
-    notes, replacement = notes_on(matrix), (result.op, tuple(trace.after_turn))
-    trace.sparse_entries[matrix] = notes._replace(replacements=(*notes.replacements, replacement))
+    if isinstance(matrix, Host) and trace.conditions and (check := specialising.assumption()):
+        return check(False)  # its other names are right as long as no run comes here
+    owner = _owner(matrix)
+    sharers = [one for one, notes in trace.sparse_entries.items() if notes.owner is owner]
+    for one in (owner, *sharers):
+        notes = trace.sparse_entries.get(one, Notes())
+        replacements = *notes.replacements, (one, result.op, tuple(trace.after_turn))
+        trace.sparse_entries[one] = notes._replace(replacements=replacements)
 
 
 @intrinsic()

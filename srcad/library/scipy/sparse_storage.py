@@ -16,7 +16,7 @@ from srcad.library.tools import UnsupportedError, intrinsic, is_sequential
 from srcad.library.tools.interpreter import trace
 from srcad.library.tools.ir import builder, ops
 from srcad.library.tools.semantics import attributes
-from srcad.library.tools.values import Host, is_object
+from srcad.library.tools.values import Choice, Host, is_object
 
 SPARSE = scipy.sparse._base._spbase
 _LAYOUTS = {
@@ -33,17 +33,30 @@ class Notes(NamedTuple):
     storage: Any = None
     loans: Any = ()  # see `sparse_sharing`
     memo: Any = None  # a dict at run time, in which solves leave its factors
-    replacements: Any = ()  # what has made a matrix to take its place, and in which loops
+    replacements: Any = ()  # the matrix, what has made one to take its place, and in which loops
+    owner: Any = None  # another matrix, whose entries this one holds
+
+    def check_use(self) -> None:
+        for matrix, op, turns in self.replacements:
+            if _comes_after(op, turns) and not _is_left_by_merge(matrix):
+                change = f"the change to this sparse matrix at {op.position.label()}"
+                reason = f"cannot follow {change}. Write `A = A * k` there"
+                ops.require(False, UnsupportedError, reason)
 
 
 def notes_on(matrix: Any) -> Notes:
     has_notes = is_object(matrix) or isinstance(matrix, Host)
     notes: Notes = trace.sparse_entries.get(matrix, Notes()) if has_notes else Notes()
-    for op, turns in notes.replacements:
-        if _comes_after(op, turns):
-            change = f"the change to this sparse matrix at {op.position.label()}"
-            ops.require(False, UnsupportedError, f"cannot follow {change}. Write `A = A * k` there")
+    notes.check_use()
     return notes
+
+
+def _is_left_by_merge(matrix: Any) -> bool:
+    """Whether this may be the path on which a variable still holds the matrix from outside."""
+    variables = (v for held in trace.heap.values() if type(held) is dict for v in held.values())
+    choices = (v for v in variables if isinstance(v, Choice))
+    is_option = any(option is matrix for choice in choices for option in choice.options)
+    return is_option and bool(trace.conditions or trace.loops)
 
 
 def _comes_after(op: Any, turns: Any) -> bool:
