@@ -187,7 +187,7 @@ def test_other_compilers_and_processors(compiler, dtype, setup):
 def test_the_runtime_builds_for_arm(tmp_path, monkeypatch):
     monkeypatch.setenv("CC", "aarch64-linux-gnu-gcc")
     compiler = compilers.Compiler.find()
-    parts = ("srcad.h", *compilers.RUNTIME_FILES, "gemm.c")
+    parts = ("srcad.h", *compilers.RUNTIME_FILES, *compilers.GEMM_FILES)
     (tmp_path / "all.c").write_text("\n".join(map(compilers.runtime_text, parts)))
     flags = [*compilers.COMMON_FLAGS, *compiler.tuning(True), *compiler.vector_maths(True)]
     compiler.run([*flags, "-O1", "-DSR_GEMM_BITS=64", "all.c", *compiler.linking()], tmp_path)

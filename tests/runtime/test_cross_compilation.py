@@ -73,7 +73,7 @@ def test_a_compiled_module(target, programs):
 
 def test_the_separate_libraries_of_the_cache(target, programs, tmp_path):
     compiler, header = compilers.Compiler.find(), compilers.runtime_text("srcad.h")
-    gemm = header + compilers.runtime_text("gemm.c")
+    gemm = header + "".join(map(compilers.runtime_text, compilers.GEMM_FILES))
     units = [
         (header + compilers.runtime_source(), compilers.RUNTIME_FLAGS),
         *((gemm, (*compilers.GEMM_FLAGS, f"-DSR_GEMM_BITS={bits}")) for bits in (32, 64)),

@@ -29,6 +29,7 @@ RUNTIME_FILES = (
     "calls.c",
     "entry.c",
 )
+GEMM_FILES = ("gemm_tiles.c", "gemm_blas.c", "gemm.c")
 
 COMMON_FLAGS = ("-std=gnu11", "-fPIC", "-pipe", "-w", "-fno-strict-aliasing")
 RUNTIME_FLAGS = ("-O1", "-pthread", "-U_FORTIFY_SOURCE", "-fno-semantic-interposition")
@@ -106,7 +107,7 @@ class RoutineLibrary:
 
 ROUTINE_LIBRARIES = {
     f"gemm_f{bits}": RoutineLibrary(
-        "matrix products", ("gemm.c",), {"SR_GEMM_BITS": bits}, GEMM_FLAGS
+        "matrix products", GEMM_FILES, {"SR_GEMM_BITS": bits}, GEMM_FLAGS
     )
     for bits in (32, 64)
 }

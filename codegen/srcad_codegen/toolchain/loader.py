@@ -73,7 +73,7 @@ _ROUTINES = {
     name: _Support(
         library.files,
         [*library.flags, *(f"-D{macro}={value}" for macro, value in library.macros.items())],
-        binding.share_blas if "gemm.c" in library.files else numpy_kernels.share,
+        binding.share_blas if "gemm_blas.c" in library.files else numpy_kernels.share,
         [_RUNTIME],
     )
     for name, library in compilers.ROUTINE_LIBRARIES.items()
