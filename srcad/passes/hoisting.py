@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from srcad import ops
+from srcad.analysis.invariance import independent
 from srcad.ir.nodes import Block, Op
 from srcad.ir.types import Scalar
 
@@ -18,15 +19,9 @@ def hoist_invariants(block: Block) -> None:
 
 
 def _take_invariants(body: Block) -> list[Op]:
-    varying = set(body.params)
-    kept, taken = [], []
-    for op in body.ops:
-        if varying.isdisjoint(op.args) and _is_bookkeeping(op):
-            taken.append(op)
-        else:
-            kept.append(op)
-            varying.update(op.results)
-    body.ops = kept
+    taken = independent(body, body.params, _is_bookkeeping)
+    leaving = set(taken)
+    body.ops = [op for op in body.ops if op not in leaving]
     return taken
 
 

@@ -7,6 +7,7 @@ differentiation, so its cotangent is summed over the turns, and then goes back t
 from __future__ import annotations
 
 from srcad import ops
+from srcad.analysis.invariance import changes_any, could_be_noticed, independent, inputs_of
 from srcad.analysis.storage import Storage, is_memory
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, free_values, is_const
@@ -25,7 +26,7 @@ def hoist_costly_arrays(body: Block) -> None:
             continue
         storage = storage or Storage.of(body)
         moved = _with_costly_results(_invariants(loop, storage))
-        if moved and not _could_be_noticed(op, storage):
+        if moved and not could_be_noticed(op, storage, counts_checks=False):
             _move_ahead(loop, moved)
             storage = None
 
@@ -40,38 +41,26 @@ def _is_costly(op: Op) -> bool:
     )
 
 
-def _could_be_noticed(loop: Op, storage: Storage) -> bool:
-    """Whether the loop does something outside, which an earlier error would prevent."""
-    return any(
-        op.effect.is_observable or not all(map(storage.is_local, op.primitive.written(op)))
-        for op in loop.walk()
-    )
-
-
 def _invariants(loop: LoopParts, storage: Storage | None) -> list[Op]:
     """Without a `storage`, it is a quick guess that overlooks writes."""
-    varying, found = set(loop.body.params), []
-    for op in loop.body.ops:
-        inputs = free_values([op]) if op.regions else op.args
-        is_fixed = varying.isdisjoint(inputs) and _is_plain(op, inputs)
-        if is_fixed and (storage is None or _keeps_to_itself(op, inputs, loop, storage)):
-            found.append(op)
-        else:
-            varying.update(op.results)
-    return found
+
+    def may_move(op: Op) -> bool:
+        return _is_plain(op) and (storage is None or _keeps_to_itself(op, loop, storage))
+
+    return independent(loop.body, loop.body.params, may_move)
 
 
-def _is_plain(op: Op, inputs: list[Value]) -> bool:
-    values = [value for value in (*inputs, *op.results) if not isinstance(value, Const)]
+def _is_plain(op: Op) -> bool:
+    values = [value for value in (*inputs_of(op), *op.results) if not isinstance(value, Const)]
     are_numbers = all(isinstance(value.type, Array | Scalar) for value in values)
     return are_numbers and not op.is_a(ops.Marker)
 
 
-def _keeps_to_itself(op: Op, inputs: list[Value], loop: LoopParts, storage: Storage) -> bool:
+def _keeps_to_itself(op: Op, loop: LoopParts, storage: Storage) -> bool:
     """The loop changes nothing that it reads, and nothing changes or keeps what it makes."""
     if op.is_a(ops.Dim):
         return True
-    if any(is_memory(v) and storage.find(v) in storage.writes(loop.op) for v in inputs):
+    if changes_any(loop.op, inputs_of(op), storage):
         return False
     inside = set(op.walk())
     handed_on = {storage.find(value) for value in loop.following if is_memory(value)}

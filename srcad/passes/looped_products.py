@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from srcad import ops
-from srcad.analysis.storage import Storage, is_memory
+from srcad.analysis.invariance import changes_any, could_be_noticed, independent, needed_for
+from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, definitions, is_const
 from srcad.ir.types import INT
@@ -62,7 +63,9 @@ def _hoist(loop: LoopParts, product: Op, storage: Storage) -> bool:
     assert side is not None
     matrix, vector = product.args[side], product.args[1 - side]
     for_matrix, for_vector = (_recipe(value, loop, storage) for value in (matrix, vector))
-    if for_matrix is None or for_vector is None or has_effect(loop.op, storage):
+    if for_matrix is None or for_vector is None:
+        return False
+    if could_be_noticed(loop.op, storage, counts_checks=True):
         return False
     if not all(op.is_a(ops.Transpose) for op in for_matrix):  # the rest may fail, even for no turns
         return False
@@ -96,31 +99,17 @@ def _hoist(loop: LoopParts, product: Op, storage: Storage) -> bool:
     return True
 
 
-def has_effect(loop: Op, storage: Storage) -> bool:
-    return any(
-        op.primitive.has_effect(op) or not all(map(storage.is_local, op.primitive.written(op)))
-        for op in loop.walk()
-    )
-
-
 def _recipe(value: Value, loop: LoopParts, storage: Storage) -> list[Op] | None:
     """The operations of the body that make `value`, if they could run before the loop."""
-    needed: set[Op] = set()
-    pending = [value]
-    while pending:
-        value = pending.pop()
-        if value in loop.carried or (
-            is_memory(value) and storage.find(value) in storage.writes(loop.op)
-        ):
-            return None
-        op = value.op
-        if op is None or op.block is not loop.body or op in needed:
-            continue
-        if op.regions or op.is_a(ops.Callback, ops.ListOperation, ops.Shadow):
-            return None
-        needed.add(op)
-        pending += op.args
-    return [op for op in loop.body.ops if op in needed]
+
+    def may_move(op: Op) -> bool:
+        is_plain = not (op.regions or op.is_a(ops.Callback, ops.ListOperation, ops.Shadow))
+        return is_plain and not changes_any(loop.op, op.args, storage)
+
+    if value in loop.carried or changes_any(loop.op, [value], storage):
+        return None
+    recipe = needed_for([value], loop.body.ops)
+    return recipe if independent(Block(ops=recipe), loop.carried, may_move) == recipe else None
 
 
 # Dots of each row of one matrix with each row of another
@@ -157,9 +146,9 @@ def _hoist_dot(
 ) -> bool:
     outer, inner = loops
     inside = {value for op in outer.op.walk() for value in definitions(op)}
-    if has_effect(outer.op, storage) or any(
-        table in inside or storage.find(table) in storage.writes(outer.op) for table in tables
-    ):
+    if not inside.isdisjoint(tables) or changes_any(outer.op, tables, storage):
+        return False
+    if could_be_noticed(outer.op, storage, counts_checks=True):
         return False
     with builder.before(outer.op), builder.stamped(dot.position, False):
         (rows, length), (columns, other) = map(ops.shape, tables)

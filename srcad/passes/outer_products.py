@@ -7,12 +7,13 @@ import dataclasses
 import numpy as np
 
 from srcad import ops
+from srcad.analysis.invariance import could_be_noticed
 from srcad.analysis.storage import Storage, is_memory
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value, definitions, operands
 from srcad.ops import LoopParts
 from srcad.ops.indexing import EVERYTHING
-from srcad.passes.looped_products import has_effect, is_large_matrix, long_loops
+from srcad.passes.looped_products import is_large_matrix, long_loops
 from srcad.passes.rewriting import remove, turn_of, turns_of
 
 
@@ -40,7 +41,9 @@ def gather_written_outer_products(body: Block) -> None:
             if store.derived or not (_outer_product(store) or _scaled_outer_product(store)):
                 continue
             storage = storage or Storage.of(body)
-            if _may_wait(store, op, storage) and not has_effect(op, storage):
+            if could_be_noticed(op, storage, counts_checks=True):
+                break
+            if _may_wait(store, op, storage):
                 _sink(LoopParts(op), store, _with_scaled_column(store))
                 storage = None
 
