@@ -97,12 +97,20 @@ class Activity:
         writers = self._storage.writers(value) if value.is_array else ()
         return any(op.primitive.overwrites(op) for op in writers)
 
+    def _is_part_of_class(self, value: Value) -> bool:
+        """A view of written memory shares its node, so no edge says what the view leaves out."""
+        op = value.op
+        if op is None or not op.is_view or not self._storage.is_written(value):
+            return False
+        return op.primitive.discards(op) or self._is_part_of_class(op.args[0])
+
     def _link(self, source: Value, target: Value, op: Op, label: Label = None) -> None:
         if isinstance(source, Const) or not all(map(_carries_derivative, (source, target))):
             return
         a, b = self._node(source), self._node(target)
         self._forward[a].append((b, DISCARDS if op.primitive.mixes_in_constants(op) else None))
-        self._backward[b].append((a, DISCARDS if self._is_overwritten(target) else label))
+        may_drop = self._is_overwritten(target) or self._is_part_of_class(source)
+        self._backward[b].append((a, DISCARDS if may_drop else label))
 
     def _hold(self, container: Value, item: Value, op: Op) -> None:
         """A container and mutable memory in it are active together."""

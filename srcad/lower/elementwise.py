@@ -183,6 +183,8 @@ def lower_elementwise(lowering: Lowering, op: Op) -> None:
             for arg, number, dtype in zip(op.args, numbers, dtypes)
         ]
         result = _compute(lowering, op, operands)
+        if op.as_a(ops.Elementwise).compares and {x.type for x in op.args} == {ir.INT, ir.FLOAT}:
+            return _compared_exactly(lowering, op, operands, result)
         if ops.function_of(op) is np.power and op.result.type == ir.FLOAT and not op.derived:
             guards.check_overflow(lowering, operands[0], operands[1], result)
         return result
@@ -230,6 +232,21 @@ def _compute(writer: Writer, op: Op, operands: list[Expr]) -> Expr:
         # `a - b >= 0` would be taken for a guard on indices, and printed as `a >= b`.
         return writer.test("less_equal", *operands[::-1])
     return writer.apply(op.name, *operands, dtype=dtype)
+
+
+def _compared_exactly(lowering: Lowering, op: Op, rounded: list[Expr], outcome: Expr) -> Expr:
+    """Python compares an integer with a float as it is, which shows where it rounds to a tie."""
+    side = int(op.args[1].type == ir.INT)
+    known = literal_value(rounded[1 - side])
+    if not op.result.is_weak or isinstance(op.args[side], Const) or (known and abs(known) < 2**53):
+        return outcome
+    integer = lowering.index(op.args[side])
+    if known == 0 or _magnitude(lowering, integer) <= 2**53:
+        return outcome
+    fits = lowering.test("less", rounded[side], _like(2.0**63, rounded[side]))
+    is_tie = lowering.test("logical_and", fits, lowering.test("equal", *rounded))
+    exact = [integer, lowering.cast(rounded[1 - side], INT)][:: -1 if side else 1]
+    return lowering.apply("where", is_tie, lowering.test(op.name, *exact), outcome)
 
 
 def _wrapping(writer: Writer, op: Op, operands: list[Expr]) -> Expr:

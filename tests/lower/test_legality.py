@@ -19,6 +19,16 @@ def test_a_sum_that_is_asked_for_in_double_runs_in_double():
     assert_like_numpy(totals, (normal(5000).astype(np.float32) + 1000,))
 
 
+def test_a_product_keeps_its_order():
+    def products(x):
+        product = 1.0
+        for factor in x:
+            product *= factor
+        return product, np.prod(x)
+
+    assert_like_numpy(products, (np.tile([1e10, 1e-10], 500),))
+
+
 def test_threads_do_not_share_a_table_that_each_copies_whole():
     def by_columns(x, steps):
         a = np.zeros((len(x), 16)) + x
@@ -55,6 +65,24 @@ def test_nothing_is_inferred_about_integers_that_wrap():
         return h * 4 // 2, np.maximum(square, 0), np.minimum(h * 8, h * 8 + 2**30), h - other >= 0
 
     assert_like_numpy(hashed, (np.arange(1, 40) * (2**58 + 12345),))
+
+
+def test_a_python_integer_is_compared_with_a_float_exactly():
+    def ordered(x, n):
+        return n == x, n > x, x <= n, x != n, n < x
+
+    assert_like_numpy(ordered, *((2.0**60, 2**60 + k) for k in (0, 1, -1)), (2.5, 2))
+
+
+def test_a_slice_of_a_sum_discards_the_nans_beside_it():
+    def partial(x, data):
+        total = np.zeros(len(x))
+        for row in data:
+            total += row * x
+        return total[1:].sum()
+
+    slopes = srcad.grad(partial, backend="numpy")(np.ones(3), np.array([[np.nan, 1, 2], [3, 4, 5]]))
+    assert slopes.tolist() == [0, 5, 7]
 
 
 def wallis(x, n):

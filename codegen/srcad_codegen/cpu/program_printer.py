@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from srcad_codegen.cpu.loop_printer import LoopPrinter
+from srcad_codegen.cpu.products import keep_products_in_order
 from srcad_codegen.cpu.schedule import schedule
 from srcad_codegen.cpu.short_loops import write_out_short_loops
 from srcad_codegen.ir import commands
@@ -70,6 +71,7 @@ def _scheduled(program: LoopProgram) -> Block:
     def scheduling(block: Block) -> Block:
         return schedule(block, program.finite_site)
 
+    keep_products_in_order(program.body)
     return run_passes(fused_body(program), write_out_short_loops, scheduling, manage_lifetimes)
 
 

@@ -105,8 +105,8 @@ SR_INLINE float sr_modulusf(float a, float b) { return (float)sr_modulus(a, b); 
         return C##_make((is_zero ? a.re : x) * scale, (is_zero ? a.im : y) * scale);           \
     }                                                                                          \
     SR_INLINE C C##_exp(C a) {                                                                 \
-        T size = exp##f(a.re);                                                                 \
-        return C##_make(size * cos##f(a.im), a.im == 0 ? a.im : size * sin##f(a.im));          \
+        T size = exp##f(a.re), angle = a.re == -SR_INFINITY ? 0 : a.im;                        \
+        return C##_make(size * cos##f(angle), angle == 0 ? angle : size * sin##f(angle));      \
     }
 
 SR_COMPLEX_HELPERS(sr_c128, double, )
