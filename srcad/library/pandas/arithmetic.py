@@ -152,14 +152,16 @@ def _clipped(table: Any, result: Any, lower: Any, upper: Any, axis: int) -> Any:
     bounds = [bound for bound in (lower, upper) if bound is not None]
     if not (is_moving(table, lower, upper) and rank(result) and _are_numbers(bounds)):
         return result
-    values = entries(table)
+    values = given = entries(table)
     if len(bounds) == 2 and not any(rank(bound) or np.ndim(bound) for bound in bounds):
         is_reversed = lower > upper  # pandas then swaps them
         lower, upper = np.where(is_reversed, upper, lower), np.where(is_reversed, lower, upper)
     for bound, limit in ((lower, np.maximum), (upper, np.minimum)):
         if bound is not None:
             edge = aligned(bound, result, axis)
-            values = np.where(np.isnan(edge), values, limit(values, edge))
+            # Where bounds cross, pandas holds the upper one against the entry as it was given.
+            is_passed_over = (given <= edge) & (values > edge) & (limit is np.minimum)
+            values = np.where(np.isnan(edge) | is_passed_over, values, limit(values, edge))
     return with_derivative(result, values)
 
 

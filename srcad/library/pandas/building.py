@@ -100,7 +100,7 @@ def _with_column(carrier: Any, table: Any, name: Any, column: Any) -> Any:
 
 def _assigned(table: Any, name: str, column: Any) -> Any:
     result = by_pandas(labels.with_column, (table, name, column))
-    is_numbers = rank(column) == 1 or is_plain(column)
+    is_numbers = rank(column) == 1 or (is_plain(column) and np.ndim(column) <= 1)
     if not is_moving(table, column) or not (is_numbers or isinstance(column, str)):
         return result
     return with_derivative(

@@ -20,6 +20,7 @@ from srcad.library.pandas.carriers import (
     is_float,
     is_made_by,
     is_moving,
+    is_plain,
     labelled_by,
     marked,
     rank,
@@ -59,7 +60,7 @@ def columns(groups: Any, key: Any) -> Any:
     return marked(chosen, entries(table[key] if isinstance(chosen, SeriesGroupBy) else table))
 
 
-def _totals(groups: Any, name: str, result: Any, is_spread: bool) -> Any:
+def _totals(groups: Any, name: str, result: Any, is_spread: bool, ddof: Any = 1) -> Any:
     if is_made_by(labels.regrouped, groups) and isinstance(groups, DataFrameGroupBy):
         refuse("cannot tell which columns pandas sees in groups of a table that has changed since")
     table = _grouped_table(groups)
@@ -73,7 +74,7 @@ def _totals(groups: Any, name: str, result: Any, is_spread: bool) -> Any:
         found = _sums_or_means(name, values, ids)
     else:
         members = host(labels.group_members, (groups,), like=((None, None), np.intp))
-        found = statistic(name, values, members, 1)
+        found = statistic(name, values, members, ddof)
     if is_spread:
         padded = np.concatenate([found, np.full((1, *found.shape[1:]), np.nan)])
         found = gathered(padded[ids], table, 0, result, 0)
@@ -98,7 +99,8 @@ def _declare_total(cls: type, name: str) -> None:
     @method(cls, name)
     def total(groups: Any, *args: Any, **options: Any) -> Any:
         result = by_pandas(labels.call_method, (groups, name, *args), options)
-        return _totals(groups, name, result, False) if is_moving(groups) else result
+        ddof = args[0] if args else options.get("ddof", 1)
+        return _totals(groups, name, result, False, ddof) if is_moving(groups) else result
 
 
 def transform(groups: Any, func: Any) -> Any:
@@ -114,6 +116,8 @@ def _declare_mapping(name: str) -> None:
         if not (is_simple and is_moving(series, func) and holds_numbers(series)):
             return by_pandas(labels.call_method, (series, name, func, *args), options)
         results = np.array([func(entry.item()) for entry in entries(series)])
+        if is_plain(results) and results.ndim != 1:
+            refuse(f"cannot differentiate `{name}` with a function that gives several numbers")
         table = by_pandas(labels.relabelled, (results, series))
         return with_derivative(table, results) if is_float(results) else table
 

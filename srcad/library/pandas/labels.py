@@ -27,7 +27,8 @@ def places(source: Any, source_axis: int, target: Any, target_axis: int) -> Any:
     ours, theirs = source.axes[source_axis], target.axes[target_axis]
     if ours.equals(theirs):
         return np.arange(len(ours), dtype=np.intp)
-    if not ours.is_unique or ours.nlevels != theirs.nlevels:
+    is_alike = ours.nlevels == theirs.nlevels and (ours.nlevels == 1 or ours.names == theirs.names)
+    if not ours.is_unique or not is_alike:
         raise UnsupportedError(
             "cannot differentiate through the alignment of repeated labels, or of unlike levels",
             "Give both sides the same index first.",
@@ -36,7 +37,8 @@ def places(source: Any, source_axis: int, target: Any, target_axis: int) -> Any:
 
 
 def columns_named(frame: Any, name: Any) -> Any:
-    return np.array([label == name for label in frame.columns.get_level_values(0)], bool)
+    whole = frame.columns if isinstance(name, tuple) else frame.columns.get_level_values(0)
+    return np.array([label == name for label in whole], bool)
 
 
 def matches(table: Any, candidates: Any) -> Any:
@@ -141,7 +143,7 @@ def written(table: Any, indexer: str | None, key: Any, value: Any) -> Any:
 
 def written_sources(table: Any, indexer: str | None, key: Any, value: Any) -> Any:
     """Where each entry comes from: a flat position in `table` and then `value`, or -1."""
-    changed = written(_twin(table), indexer, key, _twin(value, table.size))
+    changed = written(_twin(table), indexer, _computed(key, table), _twin(value, table.size))
     return _decoded(np.asarray(changed), table.size + np.size(value))
 
 
@@ -163,7 +165,16 @@ def sources(select: Any, table: Any, /, *args: Any, **kwargs: Any) -> Any:
     It selects from a twin that holds positions. They are in a unit so small that no filler or
     label is taken for one.
     """
+    if select is not call_method:
+        args = (*args[:-1], _computed(args[-1], table))
     return _decoded(np.asarray(select(_twin(table), *args, **kwargs)), table.size)
+
+
+def _computed(key: Any, table: Any) -> Any:
+    """A key that is a function is to see the table, and not its twin."""
+    if type(key) is tuple:
+        return tuple(_computed(part, table) for part in key)
+    return key(table) if callable(key) else key
 
 
 def _twin(table: Any, start: int = 0) -> Any:

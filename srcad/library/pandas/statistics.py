@@ -44,6 +44,8 @@ def _running(ufunc: Any) -> Any:
 
 
 def _change(table: Any, periods: Any = 1, *args: Any, **options: Any) -> Any:
+    if args or any(name != "fill_method" for name in options):
+        return None
     return entries(table / table.shift(periods)) - 1.0
 
 

@@ -1,0 +1,43 @@
+"""Where the array that carries a table's derivative could part from what pandas computes."""
+
+import numpy as np
+import pytest
+
+import srcad
+
+pd = pytest.importorskip("pandas")
+X = np.array([1.4, 0.55, -0.9, 0.3])
+LEVELS = pd.MultiIndex.from_product([["a", "b"], [1, 2]], names=["u", "v"])
+
+RIGHT = {
+    "columns named by tuples": lambda x: pd.DataFrame({("a", 1): x, ("a", 2): 2 * x}),
+    "a function as the key": lambda x: pd.Series(x).iloc[np.argsort],
+    "small groups": lambda x: 1e9 * pd.Series(1e-9 * x).groupby([0, 0, 1, 1]).std(ddof=0),
+    "crossed bounds": lambda x: pd.Series([1.0, 2.0, 3.0, 5.0]).clip(x + 2, x[::-1] + 1),
+}
+REFUSED = {
+    "swapped levels": lambda x: pd.Series(x, LEVELS) * pd.Series(X, LEVELS).swaplevel(),
+    "a row for each entry": lambda x: pd.Series(x).apply(lambda v: pd.Series([v, v * v])),
+    "changes along rows": lambda x: pd.DataFrame(1 + 1e-9 * x.reshape(2, 2)).pct_change(axis=1),
+}
+
+
+def weighed(make):
+    def total(x):
+        entries = make(x).to_numpy().ravel()
+        return np.nansum(entries * np.arange(1, entries.size + 1))
+
+    return total
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_gradient(name):
+    f = weighed(RIGHT[name])
+    expected = [(f(X + step) - f(X - step)) / 2e-6 for step in 1e-6 * np.eye(4)]
+    np.testing.assert_allclose(srcad.grad(f, backend="numpy")(X), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refusal(name):
+    with pytest.raises(srcad.UnsupportedError):
+        srcad.grad(weighed(REFUSED[name]), backend="numpy")(X)
