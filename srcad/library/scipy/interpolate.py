@@ -16,7 +16,7 @@ from scipy import interpolate
 from srcad.library.scipy import interpolate_bsplines as bsplines
 from srcad.library.scipy.convolution import multilinear
 from srcad.library.scipy.interpolate_pieces import against, interval, within
-from srcad.library.scipy.standins import Remade, is_stand_in
+from srcad.library.scipy.standins import Remade, is_stand_in, real_object
 from srcad.library.tools import (
     UnsupportedError,
     add_rule,
@@ -48,10 +48,11 @@ _PLAIN = (
 
 
 @portable
-def spline_value(spline: Any, x: Any, nu: int) -> Any:
+def spline_value(spline: Any, x: Any, nu: int, asked: int) -> Any:
+    """`asked` is the order in the user's call, of which this may be a derivative."""
     degree = spline._eval_args[2] if hasattr(spline, "_eval_args") else nu
-    value = spline(x, nu) if nu <= degree else np.zeros(np.shape(x))
-    if nu and getattr(spline, "ext", 0) == 3:  # constant beyond its ends
+    value = spline(x, nu) if nu <= max(degree, asked) else np.zeros(np.shape(x))
+    if nu and not asked and getattr(spline, "ext", 0) == 3:  # constant beyond its ends
         knots = spline.get_knots()
         value = np.where((x < knots[0]) | (x > knots[-1]), 0.0, value)
     return value
@@ -88,16 +89,16 @@ def _b_spline_value(spline: Any, x: Any, nu: int) -> Any:
     return within(x, t[k], t[-k - 1], spline.extrapolate, value)
 
 
-def _spline(spline: Any, x: Any, nu: Any) -> Any:
+def _spline(spline: Any, x: Any, nu: Any, asked: Any) -> Any:
     is_plain = _is_plain(spline) and is_constant(nu) and nu >= 0 and spline.c.dtype == np.float64
     if is_plain and is_sequential():
         value = _piecewise_value if isinstance(spline, interpolate.PPoly) else _b_spline_value
         return np.array(value(spline, x, nu))
-    return host(spline_value, (spline, x, nu)).copy()
+    return host(spline_value, (spline, x, nu, asked)).copy()
 
 
-def _spline_jvp(tangents: Any, y: Any, spline: Any, x: Any, nu: Any) -> Any:
-    return _spline(spline, x, nu + 1) * against(tangents[1], y)
+def _spline_jvp(tangents: Any, y: Any, spline: Any, x: Any, nu: Any, asked: Any) -> Any:
+    return _spline(spline, x, nu + 1, asked) * against(tangents[1], y)
 
 
 add_rule(_spline, jvp=_spline_jvp)
@@ -106,7 +107,7 @@ add_rule(_spline, jvp=_spline_jvp)
 def evaluate_spline(spline: Any, x: Any, nu: int = 0) -> Any:
     if getattr(spline, "axis", 0) != 0:
         refuse("cannot differentiate a spline along any axis but the first")
-    return _spline(spline, np.asarray(x, np.float64), nu)
+    return _spline(spline, np.asarray(x, np.float64), nu, nu)
 
 
 for _kind in (
@@ -140,6 +141,11 @@ def _filled(result: Any, knots: Any, x: Any, raises: Any, fill: Any) -> Any:
     return np.where(x < knots[0], below, np.where(x > knots[-1], above, result))
 
 
+def _spoilt(values: Any, samples: Any) -> Any:
+    """A NaN among the samples of one curve makes `interp1d` give NaN for all."""
+    return np.where(np.any(np.isnan(samples)), np.nan, values)
+
+
 _CURVED = "interp1d of another kind"
 _STEPS = ("nearest", "nearest-up", "previous", "next")
 
@@ -160,6 +166,7 @@ def evaluate_interp1d(self: Any, x: Any) -> Any:
         raise UnsupportedError("cannot differentiate `interp1d` between points that are NaN")
     else:
         values = np.moveaxis(self._spline(x), -1, 0).reshape((*self.y.shape[:-1], *x.shape))
+        values = _spoilt(values, self.y) if self._spline.k > 1 else values
     return _filled(values, self.x, x, self.bounds_error, fill)
 
 
@@ -184,13 +191,14 @@ class _Line(Remade):
     _assignable = ("bounds_error",)
 
     def __init__(self, x: Any, y: Any, kind: Any, axis: int, raises: Any, fill: Any) -> None:
-        order = np.argsort(x, kind="stable")
-        self.x, self.y = np.asarray(x)[order], np.take(y, order, axis)
+        self.x, self.y = x, y
         self._axis, self.bounds_error, self._fill = axis % self.y.ndim, raises, fill
         self._curve, self._kind, degree = None, kind, _DEGREES.get(kind, 0)
         if degree > 1:
             samples = np.moveaxis(self.y, axis, -1)
-            self._curve = bsplines.make_interp_spline(self.x, samples, degree, axis=-1)
+            self._curve = bsplines.make_interp_spline(
+                x, samples, degree, axis=-1, check_finite=False
+            )
 
     def __call__(self, x: Any) -> Any:
         x, samples = np.asarray(x), np.moveaxis(self.y, self._axis, -1)
@@ -200,7 +208,7 @@ class _Line(Remade):
         elif self._curve is None:
             values = _linear(self.x, samples, x, self._fill is None)
         else:
-            values = self._curve(x)
+            values = _spoilt(self._curve(x), self.y)
         values = _filled(values, self.x, x, self.bounds_error, self._fill)
         places = tuple(range(x.ndim))
         return np.moveaxis(values, [k - x.ndim for k in places], [k + self._axis for k in places])
@@ -225,8 +233,15 @@ def interp1d(
         raise ValueError("x and y arrays must be equal in length along interpolation axis.")
     raises = not extrapolates if bounds_error is None else bounds_error
     fill = None if extrapolates else fill_value
-    options = {"bounds_error": bounds_error, "fill_value": fill_value}
-    line = _Line(x, np.asarray(y), kind, axis, raises, fill)
+    options = {
+        "bounds_error": bounds_error,
+        "fill_value": fill_value,
+        "assume_sorted": assume_sorted,
+    }
+    order = np.arange(len(x)) if assume_sorted else np.argsort(x, kind="stable")
+    line = _Line(
+        np.asarray(x)[order], np.take(np.asarray(y), order, axis), kind, axis, raises, fill
+    )
     if assume_sorted and not copy:  # SciPy then keeps the arrays that it is given
         detach_view(line.x, x, "`interp1d` without a copy")
         detach_view(line.y, y, "`interp1d` without a copy")
@@ -249,7 +264,9 @@ class _Grid(Remade):
             grid.append(knots)
         self.grid = tuple(grid)
 
-    def __call__(self, xi: Any) -> Any:
+    def __call__(self, xi: Any, method: Any = None, **nu: Any) -> Any:
+        if nu or method not in (None, self.method):
+            return real_object(*self._recipe())(xi, method, **nu)
         return evaluate_grid(self, xi)
 
 
@@ -307,7 +324,8 @@ def evaluate_grid(self: Any, xi: Any) -> Any:
     for axis, knots in enumerate(self.grid):
         x = points[..., axis]
         k, outside = interval(knots, x, "right"), outside | (x < knots[0]) | (x > knots[-1])
-        cells.append((k, k + 1, (x - knots[k]) / (knots[k + 1] - knots[k])))
+        width = knots[k + 1] - knots[k] + (0.0 if len(knots) > 1 else np.inf)
+        cells.append((k, k + 1, (x - knots[k]) / width))
     if self.bounds_error and (np.any(outside) or np.any(np.isnan(points))):
         raise ValueError("One of the requested xi is out of bounds")
     if _GRID_DEGREES[self.method] == 1:

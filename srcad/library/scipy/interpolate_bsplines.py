@@ -19,12 +19,14 @@ def basis(t: Any, k: int, x: Any, nu: int = 0) -> Any:
     """The first of the k + 1 B-splines that are not zero at `x`, and their `nu`th derivatives."""
     last = np.clip(np.searchsorted(t, x, "right") - 1, k, len(t) - k - 2)
     values = [np.full(np.shape(x), 1.0 if nu <= k else 0.0)]
+    if nu >= k:  # `x` then enters no product
+        values = [np.where(np.isnan(x), np.nan, values[0])]
     for degree, _ in enumerate((None,) * k, 1):
         raised: list[Any] = [0.0]
         for r, value in enumerate(values):
             left, right = t[last - degree + 1 + r], t[last + 1 + r]
             down, up = (right - x, x - left) if degree <= k - nu else (-degree, degree)
-            share = value / (right - left)
+            share = value / np.where(right > left, right - left, np.inf)
             raised[r:] = raised[r] + share * down, share * up
         values = raised
     return last - k, values
@@ -81,10 +83,17 @@ def _through(t: Any, k: int, x: Any, y: Any, first_end: Any = (), last_end: Any 
     return solve_bands(k, bands, np.concatenate([group[2] for group in groups]))
 
 
+def _as_in_fitpack(t: Any, k: int, x: Any, y: Any) -> Any:
+    """A NaN spreads to all of a curve's coefficients, and to the earlier ones of straight lines."""
+    if k > 1:
+        return _through(t, k, x, y)
+    return np.where(np.cumsum(np.isnan(y)[::-1], axis=0)[::-1] > 0, np.nan, y)
+
+
 def through_grid(grid: Any, values: Any, degrees: Any) -> Any:
     knots = [_not_a_knot(x, k) for x, k in zip(grid, degrees)]
     for axis, k in enumerate(degrees):
-        solved = _through(knots[axis], k, grid[axis], np.moveaxis(values, axis, 0))
+        solved = _as_in_fitpack(knots[axis], k, grid[axis], np.moveaxis(values, axis, 0))
         values = np.moveaxis(solved, 0, axis)
     return knots, values
 
@@ -169,13 +178,21 @@ def _conditions(end: Any) -> Any:
 
 @implements(interpolate.make_interp_spline)
 def make_interp_spline(
-    x: Any, y: Any, k: Any = 3, t: Any = None, bc_type: Any = None, axis: Any = 0
+    x: Any,
+    y: Any,
+    k: Any = 3,
+    t: Any = None,
+    bc_type: Any = None,
+    axis: Any = 0,
+    check_finite: Any = True,
 ) -> Any:
-    (x, y, axis), k = samples(x, y, axis), static(k, "a spline's degree")
+    (x, y, axis), k = samples(x, y, axis, check_finite), static(k, "a spline's degree")
     if k < 1:
         refuse("cannot differentiate `make_interp_spline` of degree 0")
     is_one_for_both = bc_type is None or isinstance(bc_type, str)
     first, last = map(_conditions, (bc_type, bc_type) if is_one_for_both else bc_type)
+    if t is None and k == 1 and not (first or last):
+        return _BSpline(_not_a_knot(x, k), y.copy(), k, True, axis)
     if t is None:
         t = _with_ends(x, x[1:-1], k) if first or last else _not_a_knot(x, k)
     t = np.array(t, np.float64)
@@ -199,8 +216,11 @@ def make_lsq_spline(x: Any, y: Any, t: Any, k: Any = 3, w: Any = None) -> Any:
 def _fitpack_knots(x: Any, y: Any, k: Any, s: Any) -> Any:
     if s is None or static(s != 0, "the smoothing") or np.ndim(y) != 1:
         refuse("cannot differentiate a smoothing spline", "Pass `s=0`, or use `make_lsq_spline`.")
-    t, c, k = make_interp_spline(x, y, k).tck
-    return t, np.concatenate((c, np.zeros(k + 1))), k
+    (x, y, _), k = samples(x, y, 0, check_finite=False), static(k, "a spline's degree")
+    if not 1 <= k <= 5:
+        refuse("the degree of this spline must be between 1 and 5")
+    t = _not_a_knot(x, k)
+    return t, np.concatenate((_as_in_fitpack(t, k, x, y), np.zeros(k + 1))), k
 
 
 @implements(interpolate.splrep)
@@ -320,7 +340,7 @@ def rect_spline(x: Any, y: Any, z: Any, *, kx: Any = 3, ky: Any = 3, s: Any = 0)
     if static(s != 0, "the smoothing") or np.ndim(z) != 2:
         refuse("cannot differentiate a smoothing spline", "Pass `s=0`.")
     degrees = static((kx, ky), "a spline's degrees")
-    (rows, values, _), columns = samples(x, z, 0), samples(y, z, 1)[0]
+    (rows, values, _), columns = samples(x, z, 0, False), samples(y, z, 1, False)[0]
     knots, table = through_grid((rows, columns), values, degrees)
     made = _Surface(knots, table, degrees)
     return made.remember(interpolate.RectBivariateSpline, x, y, z, kx=kx, ky=ky)

@@ -71,7 +71,10 @@ class _Pieces(Remade):
             for power, term in list(enumerate(self._terms))[nu:][::-1]:
                 own = math.perm(power, nu) * term[k]
                 total = own if total is None else total * against(at - self.x[k], own) + own
-            return np.zeros_like(self._terms[0][k]) if total is None else total
+            if nu < len(self._terms) - 1:
+                return total
+            level = np.zeros_like(self._terms[0][k]) if total is None else total
+            return np.where(against(np.isnan(at), level), np.nan, level)
 
         mode = self.extrapolate if extrapolate is None else extrapolate
         return placed(within(x, self.x[0], self.x[-1], mode, value), x, self.axis)
@@ -136,7 +139,7 @@ class _Akima(_Pieces):
     pass
 
 
-def samples(x: Any, y: Any, axis: Any) -> Any:
+def samples(x: Any, y: Any, axis: Any, check_finite: Any = True) -> Any:
     """The checked points, the values with their samples first, and the axis that those were on."""
     if np.iscomplexobj(y):
         refuse("cannot differentiate a spline with complex values")
@@ -144,7 +147,7 @@ def samples(x: Any, y: Any, axis: Any) -> Any:
     axis = static(axis, "`axis`") % y.ndim
     if x.ndim != 1 or len(x) < 2 or len(x) != y.shape[axis] or not np.all(x[1:] > x[:-1]):
         raise ValueError("`x` must be a strictly increasing sequence, as long as `y`.")
-    if not np.all(np.isfinite(y)):
+    if check_finite and not np.all(np.isfinite(y)):
         raise ValueError("`y` must contain only finite values.")
     return x, np.moveaxis(y, axis, 0), axis
 
@@ -191,7 +194,8 @@ def _spline_slopes(x: Any, y: Any, first: Any, last: Any) -> Any:
 
 def solve_bands(width: int, bands: Any, right: Any) -> Any:
     columns = right.reshape(len(right), -1) if right.ndim > 2 else right
-    return scipy.linalg.solve_banded((width, width), bands, columns).reshape(right.shape)
+    solution = scipy.linalg.solve_banded((width, width), bands, columns, check_finite=False)
+    return solution.reshape(right.shape)
 
 
 def _periodic_slopes(x: Any, y: Any) -> Any:

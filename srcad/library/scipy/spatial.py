@@ -10,11 +10,14 @@ from scipy.spatial import distance
 
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.linalg import root
+from srcad.library.python.numbers import constant
 from srcad.library.scipy import spatial_rotations  # noqa: F401
 from srcad.library.tools import implements, refuse
 
 
 def _weighted(terms: Any, w: Any) -> Any:
+    if w is not None and np.any(np.asarray(w) < 0):
+        raise ValueError("Input weights should be all non-negative")
     return np.sum(terms if w is None else np.multiply(w, terms), axis=-1)
 
 
@@ -46,7 +49,8 @@ def _dot(u: Any, v: Any) -> Any:
 
 def _cosine(u: Any, v: Any) -> Any:
     gap = 1.0 - _dot(u, v) / (np.sqrt(inexact(_dot(u, u))) * np.sqrt(inexact(_dot(v, v))))
-    return np.clip(gap, 0.0, 2.0)  # rounding may carry it past an end, where it has no slope
+    # Rounding may carry it past an end, where it still has its curvature.
+    return gap + constant(np.clip(gap, 0.0, 2.0) - gap)
 
 
 def _correlation(u: Any, v: Any) -> Any:
@@ -119,19 +123,25 @@ def _points(x: Any) -> Any:
     return np.asarray(x, np.float64)
 
 
+def _between_rows(metric: Any, u: Any, v: Any, options: Any) -> Any:
+    if metric == "chebyshev" and not options:  # SciPy's loop passes over NaN
+        return np.max(np.where(np.isnan(u - v), 0.0, np.abs(u - v)), axis=-1)
+    return _measure(metric, u, v, (), options)
+
+
 @implements(distance.cdist)
 def cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Any:
     a, b = _points(XA), _points(XB)
     if a.shape[1] != b.shape[1]:
         raise ValueError("XA and XB must have the same number of columns")
-    return _measure(metric, a[:, None, :], b[None, :, :], (), options)
+    return _between_rows(metric, a[:, None, :], b[None, :, :], options)
 
 
 @implements(distance.pdist)
 def pdist(X: Any, metric: Any = "euclidean", **options: Any) -> Any:
     points = _points(X)
     first, second = np.triu_indices(len(points), 1)
-    return _measure(metric, points[first], points[second], (), options)
+    return _between_rows(metric, points[first], points[second], options)
 
 
 @implements(distance.squareform)
