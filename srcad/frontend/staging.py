@@ -118,6 +118,15 @@ def stage_quietly(function: Any, *examples: Any) -> Any:
     return _closed(block)
 
 
+@intrinsic()
+def keeps_records(function: Any, *examples: Any) -> bool:
+    """Whether a call changes an object or an array that outlives it."""
+    before = dict(trace.heap)
+    block = _interpreted(function, examples)
+    changes, trace.heap = _changes_since(before), before
+    return bool(changes or _written_from_outside(block))
+
+
 def _drop_reports(block: Block) -> None:
     """Remove the calls, such as prints, that act outside and give nothing that is used."""
     used = {*block.results, *(value for op in block.walk() for value in operands(op))}

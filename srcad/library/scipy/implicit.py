@@ -23,16 +23,25 @@ def _found(problem: Any) -> Any:
 def implicit(name: str, x: Any, success: Any, equations: Any, functions: Any) -> Any:
     """The vector `x`, with the derivatives of a solution.
 
-    `equations(functions, x)` gives all the unknowns, of which `x` is the start, and their residual
-    as a function of `functions` and of them. `success` is the verdict of whatever found `x`.
+    `equations(functions, x)` gives all the unknowns, of which `x` is the start, their residual as a
+    function of `functions` and of them, and None or a test of whether those equations still apply
+    after a step. `success` is the verdict of whatever found `x`.
     """
 
     def model(fixed: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any:
         x, success, functions = fixed
-        start, residual = equations(functions, x)
+        start, residual, apply_after = equations(functions, x)
         staged = stage(lambda w: residual(functions, w), start)
         factors, marks = _checked_factors(name, staged, start, success)
         _require_smooth(name, staged, start, factors, marks)
+        if apply_after is not None:
+            step = -elimination.solve(factors, marks, staged(start), False)
+            if not apply_after(step):
+                raise UnsupportedError(
+                    f"cannot differentiate through `{name}`: its solution is too rough to tell "
+                    "which bounds and constraints are active",
+                    "Lower its tolerances, or scale the unknowns to about 1.",
+                )
 
         def solution(problem: Any) -> Any:
             w = start
@@ -97,12 +106,35 @@ def _fail_to_converge(name: str) -> None:
 
 
 def _as_given(function: Any, x: Any) -> Any:
-    return x, lambda function, w: function(w)
+    return x, lambda function, w: function(w), None
 
 
 def root_of(name: str, function: Any, x: Any, success: Any) -> Any:
     """`function` is staged."""
     return implicit(name, x, success, _as_given, function)
+
+
+def trial_point(name: str, function: Any, x: Any) -> Any:
+    """A vector of one entry that an iteration tries. At a root, it has the root's derivatives.
+
+    `function` is staged. What the original keeps of its last call moves with the root.
+    """
+
+    def model(fixed: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any:
+        x, function = fixed
+        slope = tangent(function, x, np.ones(1))[0]
+        is_root = abs(function(x)[0]) < 1e-2 * abs(slope) * max(abs(x[0]), 1e-3)
+
+        def solution(problem: Any) -> Any:
+            w = x
+            for _ in (None,) * order:
+                miss = problem[1](w)
+                w = np.where(is_root, w - (miss - constant(miss)) / slope, x)
+            return (w,)
+
+        return solution
+
+    return solved(name, _found, model, (constant(x), function))[0][0]
 
 
 class Minimum(NamedTuple):
@@ -146,16 +178,17 @@ def _optimality(fixed: Minimum, x: Any) -> Any:
         at_lower = ((x - lower) * curvature < slope) | (lower == upper)
         at_upper = (upper - x) * curvature < -slope
 
-    def residual(problem: Minimum, w: Any) -> Any:
-        x, multipliers = w[:n], w[n:]
-
+    def force(problem: Minimum, w: Any) -> Any:
         def lagrangian(at: Any) -> Any:
             if problem.constraints is None:
                 return problem.objective(at)
-            pulls = np.where(below | above, multipliers * problem.constraints(at), 0.0)
+            pulls = np.where(below | above, w[n:] * problem.constraints(at), 0.0)
             return problem.objective(at) - np.sum(pulls)
 
-        slope = gradient(lagrangian, x)
+        return gradient(lagrangian, w[:n])
+
+    def residual(problem: Minimum, w: Any) -> Any:
+        x, multipliers, slope = w[:n], w[n:], force(problem, w)
         if problem.bounds is not None:
             slope = np.where(
                 at_lower | at_upper, _gap(x, problem.bounds, at_lower, at_upper), slope
@@ -165,7 +198,40 @@ def _optimality(fixed: Minimum, x: Any) -> Any:
         gaps = _gap(problem.constraints(x), problem.limits, below, above)
         return np.concatenate((slope, np.where(below | above, gaps, multipliers)))
 
-    return start, residual
+    def apply_after(step: Any) -> Any:
+        # The last point, a little aside, shows how large rounding may be.
+        points = np.stack((start, start + step, start * (1.0 + 1e-6 * uneven(start.shape))))
+        forces = np.zeros((3, n))
+        for k in range(3):
+            forces[k] = force(fixed, points[k])
+        holds = True
+        if fixed.bounds is not None:
+            holds = _keeps_sides(points[:, :n], forces, fixed.bounds, at_lower, at_upper)
+        if fixed.constraints is not None:
+            values, pulls = np.zeros((3, len(below))), points[:, n:].copy()
+            for k in range(3):
+                values[k] = fixed.constraints(points[k, :n])
+            strengths = np.max(np.abs(normals), axis=0) + 1e-300
+            pulls[2] += _largest(forces[2] - forces[0]) / strengths
+            holds = holds and _keeps_sides(values, pulls, fixed.limits, below, above)
+        return holds
+
+    is_free = fixed.bounds is None and fixed.constraints is None
+    return start, residual, None if is_free else apply_after
+
+
+def _keeps_sides(values: Any, pulls: Any, limits: Any, at_lower: Any, at_upper: Any) -> Any:
+    """Whether, after a step, each free value is within its limits and each active limit pushes.
+
+    Both arrays have three rows: before the step, after it, and a little aside from the first.
+    """
+    slack, give = [
+        1e-2 * (np.abs(rows[1] - rows[0]) + _largest(rows[2] - rows[0])) for rows in (values, pulls)
+    ]
+    is_outside = (values[1] < limits[0] - slack) | (values[1] > limits[1] + slack)
+    is_pulled = (at_lower & (pulls[1] < -give)) | (at_upper & (pulls[1] > give))
+    is_inequality = limits[0] != limits[1]
+    return not np.any(np.where(at_lower | at_upper, is_pulled & is_inequality, is_outside))
 
 
 def minimum_of(name: str, problem: Minimum, x: Any, success: Any) -> Any:

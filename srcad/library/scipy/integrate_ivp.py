@@ -163,7 +163,7 @@ def solve_ivp(
     if listed is not None:
         chosen = [notes.kinds == kind for kind, _ in enumerate(listed)]
         t_events = [answer[2][mask] for mask in chosen]
-        y_events = [state(answer[3][mask]) for mask in chosen]
+        y_events = [state(answer[3][mask]) if np.any(mask) else np.zeros(0) for mask in chosen]
     return Result(
         message=_message(notes.status),
         success=notes.status >= 0,

@@ -13,6 +13,7 @@ import numpy as np
 
 from srcad.library.python.numbers import constant
 from srcad.library.scipy import integrate_explicit as explicit
+from srcad.library.scipy import integrate_pulses as pulses
 from srcad.library.scipy import integrate_radau as radau
 from srcad.library.scipy.integrate_explicit import Control, Progress, Step
 from srcad.library.scipy.solvers import (
@@ -29,6 +30,7 @@ from srcad.library.tools.public import markers
 from srcad.library.tools.solvers import stage, subroutine, switches
 
 FAILED, FINISHED, STOPPED = -1, 0, 1
+_AS_IN_SCIPY = ("RK23", "RK45", "DOP853")  # the methods that take SciPy's own steps
 
 
 class Events(NamedTuple):
@@ -53,6 +55,8 @@ class Problem(NamedTuple):
 class Notes(NamedTuple):
     status: Any
     reached: Any
+    last_state: Any
+    step_ends: Any
     first_step: Any
     counts: Any  # of evaluations, Jacobians and factorings
     kinds: Any  # which event each occurrence is of
@@ -172,7 +176,12 @@ def solve(problem: Problem) -> Any:
     while wanted is not None and done < len(wanted) and wanted[done] == problem.start:
         states[done] = problem.y0
         done += 1
+    sides, y = None, problem.y0.copy()
+    if control.method not in _AS_IN_SCIPY:
+        sides = pulses.switches_in_time(problem.slope, problem.start, problem.y0)
     for step in _steps(problem.slope, problem, control, progress):
+        if sides is not None:
+            pulses.stop_in_pulse(sides, progress, step.y_next)
         reached, y, h = step.t_next, step.y_next.copy(), step.t_next - step.t
         is_due = wanted is not None and done < len(wanted) and sign * wanted[done] <= sign * reached
         signs = None if watch is None else watch.crossings(step)
@@ -189,8 +198,8 @@ def solve(problem: Problem) -> Any:
             ):
                 states[done] = evaluate(piece, (wanted[done] - step.t) / h)
                 done, idle = done + 1, 0
+        step_ends.append(reached)
         if wanted is None:
-            step_ends.append(reached)
             step_states.append(y)
         idle += 1
         if status == STOPPED or (problem.most_steps is not None and idle > problem.most_steps):
@@ -212,7 +221,8 @@ def solve(problem: Problem) -> Any:
     if problem.keeps_pieces:
         kept = _piece_arrays(pieces, problem)
     counts = progress.evaluations, progress.jacobians, progress.factorings
-    return answer, Notes(status, reached, first_step, counts, kinds, kept), status != FAILED
+    notes = Notes(status, reached, y, _stacked(step_ends), first_step, counts, kinds, kept)
+    return answer, notes, status != FAILED
 
 
 def _padded(piece: Any, terms: int) -> Any:
@@ -274,8 +284,11 @@ def _plan(problem: Problem, notes: Notes, order: int, moves: Any) -> _Plan:
     grid, stages, sides = [problem.start], [], switches(problem.slope, moves, order)
     if sides is not None:
         lower = stage(probed(problem.slope, order - 1, moves), problem.start, y[: len(y) // 2])
+    passed, largest = 0, np.abs(problem.y0)
     for step in _steps(slope, problem, control, progress):
         grid.append(step.t_next)
+        passed = pulses.keep_pace(notes.step_ends, passed, progress)
+        largest[:] = np.maximum(largest, np.abs(step.y_next[:n]))
         if sides is not None:
             _check_step(sides, lower, n, step)
         if step.method == "Radau":
@@ -284,9 +297,21 @@ def _plan(problem: Problem, notes: Notes, order: int, moves: Any) -> _Plan:
         raise UnsupportedError(
             "cannot differentiate this solution: integrating its sensitivities did not converge"
         )
+    if end == notes.reached:
+        _require_same_path(problem.control, progress.y[:n], notes.last_state, largest)
     return _Plan(
         _stacked(grid), _stacked(stages, 3, n) if _has_stiff_steps(control.method) else None
     )
+
+
+def _require_same_path(control: Control, ours: Any, theirs: Any, largest: Any) -> None:
+    """After chaos, or a pulse that the value has missed, the sensitivities are another path's."""
+    allowed = (0.25 + 10.0 * control.rtol) * largest + 1000.0 * control.atol
+    if np.any(np.abs(ours - theirs) > allowed + 1e-6 * np.max(largest, initial=0.0)):
+        raise UnsupportedError(
+            "cannot differentiate this solution: with other steps, it ends somewhere else",
+            "Lower `rtol` and `atol`, or set `max_step`.",
+        )
 
 
 def _offsets(grid: Any, times: Any) -> Any:
@@ -336,16 +361,16 @@ def _replay(
 
 def model_at(fixed: Problem, notes: Notes, order: int, moves: Any, times: Any, events: Any) -> Any:
     """A function of a problem and of the `times`, which gives the states there, and then the times
-    and states of the occurrences that are now at the times `events`."""
+    and states of the occurrences, which `events` gives as they are now."""
     plan = _plan(fixed, notes, order, moves)
     n, offsets = len(fixed.y0), _offsets(plan.grid, times)
-    event_offsets = offsets if events is None else _offsets(plan.grid, events)
+    event_offsets = offsets if events is None else _offsets(plan.grid, events[0])
 
     def is_wanted(k: Any) -> Any:
         return offsets[k] < offsets[k + 1] or event_offsets[k] < event_offsets[k + 1]
 
     def states_at(problem: Problem, at: Any) -> Any:
-        states, count = np.zeros((len(times), n)), 0 if events is None else len(events)
+        states, count = np.zeros((len(times), n)), 0 if events is None else len(events[0])
         spans, pieces = np.zeros((count, 2)), np.zeros((count, _terms(fixed.control.method), n))
 
         def visit(k: Any, t: Any, h: Any, piece: Any) -> None:
@@ -363,7 +388,7 @@ def model_at(fixed: Problem, notes: Notes, order: int, moves: Any, times: Any, e
                 problem,
                 fixed,
                 notes.kinds[j],
-                events[j],
+                (events[0][j], events[1][j]),
                 (spans[j, 0], spans[j, 1], pieces[j]),
                 order,
             )
@@ -372,18 +397,25 @@ def model_at(fixed: Problem, notes: Notes, order: int, moves: Any, times: Any, e
     return states_at
 
 
-def _occurrence(problem: Problem, fixed: Problem, kind: Any, t: Any, piece: Any, order: int) -> Any:
+def _occurrence(
+    problem: Problem, fixed: Problem, kind: Any, at: Any, piece: Any, order: int
+) -> Any:
     """The time of an event is an implicit function."""
 
     def miss(of: Problem, start: Any, h: Any, polynomial: Any, time: Any) -> Any:
         return of.events.values(time, evaluate(polynomial, (time - start) / h))[kind]
 
-    start, h, polynomial = piece
+    (t, state), (start, h, polynomial) = at, piece
     frozen = constant(start), constant(h), constant(polynomial)
     steepness = tangent(lambda time: miss(fixed, *frozen, time), t, 1.0)
     if not 0 < abs(steepness) < np.inf:
         raise UnsupportedError(
             "cannot differentiate the time of an event whose function has no slope at its zero"
+        )
+    delay = abs(fixed.events.values(t, state)[kind] / steepness)
+    if delay > 1e-3 * abs(frozen[1]) + 1e-6 * abs(t - fixed.start):
+        raise UnsupportedError(
+            "cannot differentiate the time of an event whose function jumps across zero"
         )
     for _ in (None,) * order:
         value = miss(problem, start, h, polynomial, t)
@@ -392,7 +424,7 @@ def _occurrence(problem: Problem, fixed: Problem, kind: Any, t: Any, piece: Any,
 
 
 def model(fixed: Problem, answer: Any, notes: Notes, order: int, moves: Any) -> Any:
-    found, events = answer[0], None if fixed.events is None else answer[2]
+    found, events = answer[0], None if fixed.events is None else answer[2:]
     states_at = model_at(fixed, notes, order, moves, found, events)
 
     def replay(problem: Problem) -> Any:

@@ -65,6 +65,12 @@ def _given_jacobian(jac: Any, call: Any, x: Any) -> Any:
     return compiled(stage(lambda x: np.array(call(jac, x), np.float64, ndmin=2), x))
 
 
+def _is_usual(method: Any, jac: Any) -> bool:
+    """If not, SciPy has its say."""
+    is_known = callable(jac) or jac in ("2-point", "3-point", "cs")
+    return is_known and method in ("trf", "dogbox", "lm")
+
+
 @solver(optimize.least_squares)
 def least_squares(
     fun: Any,
@@ -102,7 +108,7 @@ def least_squares(
         return run(optimize.least_squares, *given, **options)
 
     x, success = start, False
-    if limits is None and all(name in _TOLERANCES for name in options):
+    if limits is None and _is_usual(method, jac) and all(name in _TOLERANCES for name in options):
         x, success = nearby_fit(residual, start)
         report = search
         if not success:
@@ -199,12 +205,20 @@ def curve_fit(
     is_finite = np.all(np.isfinite(ydata)) and (not is_numeric or np.all(np.isfinite(xdata)))
     if check_finite is not False and not is_finite:
         raise ValueError("array must not contain infs or NaNs")
-    residual = stage(lambda p: real_vector(whiten(f(xdata, *p) - ydata)), start)
+
+    def misses(p: Any) -> Any:
+        values = whiten(f(xdata, *p) - ydata)
+        if np.ndim(values) > 1:
+            refuse("cannot differentiate `curve_fit` for data with several axes", "Ravel them.")
+        return real_vector(values)
+
+    residual = stage(misses, start)
     limits, loss = _limits(bounds, start), options.get("loss", "linear")
     x, is_done, n = start, False, len(start)
     is_plain = all(
         name in _TOLERANCES or (name == "maxfev" and options[name] >= 200 * n) for name in options
     )
+    is_plain = is_plain and _is_usual(method or "lm", "2-point" if jac is None else jac)
     if limits is None and is_plain and ydata.size > n:
         x, is_done = nearby_fit(residual, start)
     if is_done:

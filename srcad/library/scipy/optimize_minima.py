@@ -13,18 +13,22 @@ from srcad.library.scipy.implicit import Minimum, gradient, minimum_of
 from srcad.library.scipy.optimize_newton import convex_minimum
 from srcad.library.scipy.solvers import (
     as_arguments,
+    frozen,
     part_of,
     real_number,
     real_vector,
     refuse_options,
     solver,
+    tangent,
+    uneven,
 )
 from srcad.library.scipy.standins import Remade
 from srcad.library.tools import refuse
 from srcad.library.tools.interpreter import registry
 from srcad.library.tools.solvers import may_reject, stage, with_known_length
 
-_UNBOUNDED = ("cg", "bfgs", "newton-cg", "dogleg", "trust-ncg", "trust-exact", "trust-krylov")
+_TRUST_REGIONS = ("dogleg", "trust-exact", "trust-ncg", "trust-krylov")
+_UNBOUNDED = ("cg", "bfgs", "newton-cg", *_TRUST_REGIONS)
 _TOLERANCES = ("gtol", "ftol", "xtol")
 _CONSTRAINED = ("slsqp", "trust-constr", "cobyla", "cobyqa")
 
@@ -157,8 +161,12 @@ def minimize(
         problem = Minimum(objective, problem.bounds, values, sides)
     x, success, report = start, False, search
     is_plain = limits is None and not parts and all(key in _TOLERANCES for key in options or {})
-    if is_plain and name in (None, "l-bfgs-b", *_UNBOUNDED) and not may_reject(objective):
+    is_plain = is_plain and name in (None, "l-bfgs-b", *_UNBOUNDED)
+    is_plain = is_plain and _has_derivatives_for(name, jac, hess, hessp)
+    is_compiled = False
+    if is_plain and not may_reject(objective):
         x, success = convex_minimum(objective, start)
+        is_compiled = success
         if not success:
             found = search()
             x, success = vector_in(found, "x", start), flag_in(found, "success")
@@ -167,7 +175,28 @@ def minimize(
         x, success, report = vector_in(found, "x", start), flag_in(found, "success"), lambda: found
     x = minimum_of("minimize", problem, x, success)
     fields = {} if name == "trust-constr" else {"jac": lambda: gradient(objective, x)}
-    return Found(report, x, x=x.copy(), fun=objective(x), success=success, **fields)
+
+    def verdict() -> Any:
+        if is_compiled and _is_coarse(frozen(objective), constant(x)):
+            return flag_in(search(), "success")
+        return success
+
+    return Found(report, x, x=x.copy(), fun=objective(x), success=verdict, **fields)
+
+
+def _has_derivatives_for(method: Any, jac: Any, hess: Any, hessp: Any) -> bool:
+    """If not, SciPy has its say."""
+    if method not in _TRUST_REGIONS:
+        return method != "newton-cg" or callable(jac)
+    takes_products = method in ("trust-ncg", "trust-krylov")
+    return callable(jac) and (callable(hess) or (takes_products and callable(hessp)))
+
+
+def _is_coarse(objective: Any, x: Any) -> Any:
+    """Whether SciPy may report a loss of precision here. It wants slopes below 1e-5, and its own
+    are off by about 1e-8 times the value and the curvature."""
+    curvature = tangent(lambda at: gradient(objective, at), x, uneven(x.shape))
+    return abs(objective(x)) + np.max(np.abs(curvature), initial=0.0) > 100.0
 
 
 def _in_one_variable(name: str, objective: Any, bounds: Any, x: Any, success: Any) -> Any:
@@ -204,4 +233,4 @@ def fminbound(
     func: Any, x1: Any, x2: Any, args: Any = (), xtol: Any = 1e-5, maxfun: Any = 500
 ) -> Any:
     options = {"xatol": xtol, "maxiter": maxfun}
-    return minimize_scalar(func, None, (x1, x2), args, "bounded", None, options).x
+    return minimize_scalar(func, None, (x1, x2), tuple(args), "bounded", None, options).x

@@ -17,7 +17,7 @@ from srcad.library.scipy.delegating import (
     run,
     vector_in,
 )
-from srcad.library.scipy.implicit import root_of
+from srcad.library.scipy.implicit import Minimum, minimum_of, root_of
 from srcad.library.scipy.optimize_newton import nearby_root
 from srcad.library.scipy.solvers import (
     as_arguments,
@@ -28,12 +28,12 @@ from srcad.library.scipy.solvers import (
     solver,
 )
 from srcad.library.tools import refuse
-from srcad.library.tools.solvers import stage, with_known_length
+from srcad.library.tools.solvers import stage, stage_quietly, with_known_length
 
 _CONVERGED = "The solution converged."
 
 
-def _system(function: Any, jac: Any, x0: Any, args: Any) -> Any:
+def _system(function: Any, jac: Any, x0: Any, args: Any, is_square: bool = True) -> Any:
     """The start, the staged residual, and a maker of the Jacobian that SciPy is to call."""
     start, rest = constant(real_vector(with_known_length(np.ravel(x0)))), as_arguments(args)
     if jac is True:
@@ -41,6 +41,8 @@ def _system(function: Any, jac: Any, x0: Any, args: Any) -> Any:
 
     def residual(x: Any) -> Any:
         miss = real_vector(function(x, *rest))
+        if not is_square:
+            return miss
         if len(miss) != len(x):
             raise TypeError("There is a mismatch between the input and output shape of 'func'.")
         return np.broadcast_to(miss, x.shape)
@@ -105,7 +107,7 @@ def root(
     is_minpack = method.lower() in ("hybr", "lm")
     shape = (np.size(x0),) if is_minpack else np.shape(x0)
     shaped = fun if is_minpack else lambda x, *rest: fun(x.reshape(shape), *rest)
-    start, residual, given_jacobian = _system(shaped, jac, x0, args)
+    start, residual, given_jacobian = _system(shaped, jac, x0, args, method.lower() != "lm")
 
     def search() -> Any:
         given = compiled(residual), start, (), method, given_jacobian(), tol, None, options
@@ -122,7 +124,12 @@ def root(
         return Found(search, x, x=x, success=success, status=status, fun=residual(x))
     found = search()
     success = flag_in(found, "success")
-    x = root_of("root", residual, vector_in(found, "x", start), success)
+    x = vector_in(found, "x", start)
+    if method.lower() == "lm" and len(residual(x)) != len(x):
+        squares = stage(lambda x: np.sum(residual(x) ** 2), x)
+        x = minimum_of("root", Minimum(squares, None, None, None), x, success)
+    else:
+        x = root_of("root", residual, x, success)
     return Found(lambda: found, x, x=x.reshape(shape), success=success, fun=residual(x))
 
 
@@ -132,7 +139,8 @@ def fixed_point(
 ) -> Any:
     if method not in ("del2", "iteration"):
         refuse(f"`fixed_point` has no method {method!r}")
-    shape = np.shape(func(np.asarray(x0) * 1.0, *args) + np.asarray(x0))
+    guess = np.asarray(x0) * 1.0
+    shape = np.shape(stage_quietly(lambda x: func(x, *args) + x, guess)(guess))
     x = constant(real_vector(np.broadcast_to(x0, shape)))
 
     def image(x: Any) -> Any:

@@ -9,7 +9,7 @@ from scipy import optimize
 
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.delegating import Found, compiled, flag_in, run, vector_in
-from srcad.library.scipy.implicit import root_of
+from srcad.library.scipy.implicit import root_of, trial_point
 from srcad.library.scipy.solvers import (
     EPSILON,
     as_arguments,
@@ -19,17 +19,27 @@ from srcad.library.scipy.solvers import (
     solver,
 )
 from srcad.library.tools import refuse
-from srcad.library.tools.solvers import stage, stage_quietly
+from srcad.library.tools.solvers import keeps_records, stage, stage_quietly
 
 
 def _with_arguments(function: Any, args: Any) -> Any:
     return lambda x: float(real_number(function(x, *as_arguments(args))))
 
 
+def _equation(residual: Any) -> Any:
+    return stage_quietly(lambda x: np.array([residual(float(x[0]))]), np.zeros(1))
+
+
 def _differentiable(name: str, residual: Any, root: Any, success: Any) -> Any:
-    x = np.array([root], np.float64)
-    equation = stage_quietly(lambda x: np.array([residual(float(x[0]))]), x)
-    return root_of(name, equation, x, success)[0]
+    return root_of(name, _equation(residual), np.array([root], np.float64), success)[0]
+
+
+def _for_trials(name: str, residual: Any, function: Any) -> Any:
+    """`function`, for an iteration to call. What it stores moves with the root of `residual`."""
+    if not keeps_records(lambda x: np.float64(function(float(x))), np.float64(0.0)):
+        return function
+    equation = _equation(residual)
+    return lambda x: function(float(trial_point(name, equation, np.array([x]))[0]))
 
 
 def _compiled(function: Any, args: Any) -> Any:
@@ -58,7 +68,7 @@ def _declare_bracketing(method: Any) -> None:
         residual, is_full = _with_arguments(f, args), options.pop("full_output", False)
         ends = constant(float(a)), constant(float(b))
         if name == "brentq" and not is_full and len(rest) < 4 and "disp" not in options:
-            root = _checked_brent(residual, *ends, *rest, **options)
+            root = _checked_brent(_for_trials(name, residual, residual), *ends, *rest, **options)
             return float(_differentiable(name, residual, root, True))
         found = run(_with_report, method, _compiled(f, args), *ends, (), *rest, **options)
         root, report = _by_scipy(name, residual, found)
@@ -173,6 +183,7 @@ def newton(
         refuse("cannot differentiate `newton` for a complex root", "Use `fsolve` on its two parts.")
     if tol <= 0 or maxiter < 1:
         raise ValueError("tol and maxiter must be positive")
+    args = tuple(args)
     if np.ndim(x0):
         return _many_roots(np.asarray(x0), (func, fprime, fprime2), args, tol, maxiter, options)
     residual, start = _with_arguments(func, args), constant(float(real_number(x0)))
@@ -184,10 +195,12 @@ def newton(
         )
         root, report = _by_scipy("newton", residual, found)
         return (np.float64(root), report) if is_full else np.float64(root)
+    value = _for_trials("newton", residual, residual)
     if fprime is None:
-        root = _secant(residual, start, tol, maxiter)
+        root = _secant(value, start, tol, maxiter)
     else:
-        root = _newton(residual, _with_arguments(fprime, args), start, tol, maxiter)
+        slope = _for_trials("newton", residual, _with_arguments(fprime, args))
+        root = _newton(value, slope, start, tol, maxiter)
     return _differentiable("newton", residual, root, True)
 
 

@@ -224,7 +224,9 @@ def require_no_jump(sides: Any, values: Any, start: Any, end: Any) -> None:
     if first != sides(end):
         before, after = bisect(lambda x: sides(x) != first, start, end)
         margin = 16.0 * (after - before)  # at the very place, a quotient may be 0 / 0
-        before, after = max(before - margin, start), min(after + margin, end)
+        earlier, later = max(before - margin, start), min(after + margin, end)
+        if sides(earlier) != sides(later):  # rounding may put both on one side
+            before, after = earlier, later
         seen = [values(x) for x in np.array([start, before, after, end])]
         least = 1e-2 * np.abs(seen[3] - seen[0]) + 1e-11 * np.abs(seen[1])
         if np.any(np.abs(seen[2] - seen[1]) > least):

@@ -6,6 +6,7 @@ from srcad.frontend.staging import (
     captured_by,
     capturing,
     is_short,
+    keeps_records,
     program_of,
     stage,
     stage_quietly,
