@@ -143,9 +143,101 @@ def outcome(function, x):
         return "division by zero"
 
 
+def identity_of_a_flag(x):
+    done = False
+    if x[0] > 0:
+        done = x[1] > 5
+    return x[2] if done is False else x[3]
+
+
+def dtype_of_a_packed_choice(x):
+    a = 1 if x[0] < 0 else 0.5
+    arr = np.array([a, 2])
+    arr[0] = 2.5
+    return arr.sum() * x[1]
+
+
+def dtype_of_a_packed_comprehension(x):
+    arr = np.array([max(0, v - 5) for v in x])
+    out = np.zeros_like(arr)
+    out[0] = 2.5
+    return out.sum() * x[1]
+
+
+def huge_integer_in_a_list(x):
+    items = []
+    for v in x:
+        items.append(2**53 + 1 if v > 0 else 0.5)
+    return x[0] * (items[0] % 2)
+
+
+def huge_integer_in_a_tuple(x):
+    t = (2**53 + 1, 0.5)
+    return x[0] * (t[int(x[0] > 0)] % 2)
+
+
+def huge_integer_in_a_variable(x):
+    n = int(x[0] * 3) + 2**53 + 1 if x[0] < 0 else 0.5
+    return x[0] * (n % 2)
+
+
+def scaled_tenth(n, v):
+    return 0.1 if n == 0 else scaled_tenth(n - 1, v) * v
+
+
+def maximum_of_packed_integers(x):
+    i = np.max([1 if x[0] < 0 else 0.5, 0])
+    return x[i] if x[0] < 0 else x[3] * i
+
+
+def dtype_of_packed_rows(x):
+    rows = []
+    for v in x:
+        if v > -0.7:
+            rows.append([1, v if v > 5 else 0])
+    m = np.asarray(rows)
+    m[0, 0] = 0.5
+    return m.sum() * x[1]
+
+
+def dtype_of_packed_flags(x):
+    m = np.array([True if x[0] < 0 else 2, False])
+    return (m + m).sum() * x[0]
+
+
+def dtype_of_a_packed_total(x):
+    s = 0
+    for v in x:
+        if v > 5:
+            s += v
+    m = np.array([s, 1])
+    m[0] = 0.5
+    return m.sum() * x[0]
+
+
+def dtype_of_a_list_operand(x):
+    m = np.arange(2) + [1 if x[0] < 0 else 0.5, 0]
+    m[0] = 0.5
+    return m.sum() * x[0]
+
+
+def dtype_of_packed_reals(x):
+    m = np.array([1.0 if x[0] < 0 else 1j, x[1]])
+    return x[0] * np.iscomplexobj(m)
+
+
+def single_precision_in_a_recursion(x):
+    return x[0] * scaled_tenth(int(x[0] > 0) * 50, np.float32(1.01))
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        *(identity_of_a_flag, dtype_of_a_packed_choice, dtype_of_a_packed_comprehension),
+        *(huge_integer_in_a_list, huge_integer_in_a_tuple, huge_integer_in_a_variable),
+        *(maximum_of_packed_integers, dtype_of_packed_rows, dtype_of_packed_flags),
+        *(dtype_of_a_packed_total, dtype_of_a_list_operand, dtype_of_packed_reals),
+        single_precision_in_a_recursion,
         *(text_of_a_choice, text_of_a_total, class_in_a_text, dtype_of_a_filled_array),
         *(dtype_of_a_product, digits_of_a_python_float, precision_of_a_product, single_or_double),
         *(division_by_a_python_zero, caught_division, class_of_a_number, inverted_flag),

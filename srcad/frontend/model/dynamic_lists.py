@@ -237,12 +237,21 @@ def _cells(target: DynamicList, item: Datum) -> list[Value]:
             trace.frozen[part] = frozenset([part.site])
             yield from leaves(tuple(lifting.contents(part).values()), layout.fields)
         elif is_static(part) or isinstance(part, Value) or _is_number(part):
+            if isinstance(layout, NumberLayout):
+                mind_digits(layout, part)
             yield arrays.promoted(part)
         else:
             _unfit(target)
 
     cells = [*leaves(item, target.layout), 0]
     return [merging.supply(*pair) for pair in zip(cells, _column_types(target.layout))]
+
+
+def mind_digits(layout: NumberLayout, number: Datum) -> None:
+    """`number` is about to be kept in the wide type."""
+    options = number.options if isinstance(number, Choice) else (number,)
+    if _kind(layout.wide) in "fc" and any(map(promotion.may_be_rounded, options)):
+        promotion.doubt_lists()
 
 
 def _tagged(number: Datum, layout: NumberLayout) -> tuple[Any, ...]:

@@ -296,7 +296,15 @@ def long_list(ref: Datum) -> Value | None:
         step = trace.signature.step(ref.origin, "apply", as_number_array)
     except (TypeError, ValueError, OverflowError):
         return None
+    if ref in trace.appended:
+        initial_contents(ref)  # so that it is no mere log
+    note_reading(ref)
     return lift(step)  # type: ignore[no-any-return]
+
+
+def note_reading(long: Ref) -> None:
+    """A later turn of the same loop would miss what has been appended to it as a log."""
+    trace.read_in_loops.update((long, loop) for loop in trace.loops)
 
 
 def new_input(step: Step, type_: Type) -> Value:

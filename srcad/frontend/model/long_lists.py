@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,8 @@ _LONG_TABLE = 16
 
 def items_of(value: Datum) -> Items | None:
     if (numbers := lifting.long_list(value)) is not None:
-        return Items(ops.dim(numbers, 0), lambda k: _number(numbers, k, weak=True))
+        assert isinstance(value, Ref)
+        return _until_changed(value, ops.dim(numbers, 0), lambda k: _number(numbers, k, weak=True))
     if not is_fixed_list(value) or trace.hints.unrolls_lists:
         return None
     items = _repeated(value) if value in trace.heap else _rows(value)
@@ -100,13 +101,21 @@ def _rows(target: Ref) -> Items | None:
         return None
 
     def at(k: Datum) -> Any:
-        if target in trace.heap:  # the loop has changed the list
-            k = specialising.static(k, "a position in this list")
-            return lifting.resolved(lifting.contents(target)[k])
         row = [_number(a, k, c.number_class in (int, float)) for a, c in zip(arrays, columns)]
         return row[0] if width is None else same_tuple(first, row)
 
-    return Items(plain(ops.dim(arrays[0], 0)), at, lists=(target,))
+    lifting.note_reading(target)
+    return _until_changed(target, plain(ops.dim(arrays[0], 0)), at)
+
+
+def _until_changed(target: Ref, length: Datum, original: Callable[[Datum], Any]) -> Items:
+    def at(k: Datum) -> Any:
+        if target not in trace.heap:
+            return original(k)
+        position = specialising.static(k, "a position in this list")
+        return lifting.resolved(lifting.contents(target)[position])
+
+    return Items(length, at, lists=(target,))
 
 
 def _lifted(step: Step, columns: list[Column]) -> list[Value] | None:

@@ -22,10 +22,11 @@ from srcad.frontend.model import flow, specialising, unwinding
 from srcad.frontend.model.trace import Raised, Restart, trace
 from srcad.frontend.model.values import Choice, Datum, Place, is_array, is_numeric, plain
 from srcad.ir.nodes import Const, Value, as_value
-from srcad.ir.types import PYTHON_TYPES, Scalar, Type, scalar_type
+from srcad.ir.types import FLOAT, PYTHON_TYPES, Scalar, Type, scalar_type
 
 Forms = dict[Type, Any]  # the types that a number may have, each with its value if that is fixed
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+_EXACT = (operator.floordiv, operator.mod, operator.sub, operator.eq, operator.ne)
 _LIBRARIES = ("numpy", "scipy", "srcad")
 _BUILTINS = "srcad.library.python"
 _LISTS: Place = ("lists",)  # stands for every merge that a list makes of its items
@@ -102,6 +103,7 @@ def note_merge(phi: Value, numbers: Sequence[Datum], by_loop: bool) -> bool:
         return False
     before, sources = _forms(phi), _of(numbers)
     starts_narrow = by_loop and is_numeric(numbers[0]) and as_value(numbers[0]).type != phi.type
+    starts_narrow &= not trace.loops or trace.loops[-1].site[-1] != "recursion"
     is_total = starts_narrow or any(source.is_running_total for source in sources)
     trace.promoted[phi] = Promotion(forms, _site(), sources, is_total)
     return repr(forms) != repr(before)
@@ -150,6 +152,33 @@ def doubt(*values: Datum) -> None:
     if not sites <= trace.hints.unpromoted:
         trace.hints.unpromoted |= sites
         raise Restart
+
+
+def may_be_rounded(number: Datum) -> bool:
+    """Whether it may be an integer that no float holds. A check makes sure that it is not."""
+    value = as_value(number)
+    integers = [known for type_, known in _forms(value).items() if _is_long_integer(type_)]
+    if all(known is not None for known in integers):
+        return any(int(float(known)) != known for known in integers)
+    if trace.hints.is_final or "rule" in trace.path:
+        return False
+    if (check := specialising.assumption()) is None:
+        return True
+    size = ops.apply("absolute", ops.cast(value, FLOAT.dtype, weak=True))
+    check(ops.apply("logical_not", (size >= 2.0**53) & (size <= 2.0**64)))
+    return False
+
+
+def _is_long_integer(type_: Type) -> bool:
+    return isinstance(type_, Scalar) and type_.dtype.kind in "iu" and type_.dtype.itemsize == 8
+
+
+def mind_digits(*numbers: Datum) -> None:
+    """Their last digits are about to matter, and a merge may have made floats of huge integers."""
+    for number in numbers:
+        is_merged = any(promotion.site != _LISTS for promotion in _of([number]))
+        if is_merged and as_value(number).dtype.kind == "f" and may_be_rounded(number):
+            doubt(number)
 
 
 def test_class(value: Datum, wanted: Any) -> None:
@@ -248,6 +277,8 @@ def computed(function: Callable[..., Any], args: Sequence[Datum], emit: Callable
         return emit()
     operands = [as_value(arg) for arg in args]
     is_total = any(source.is_running_total for source in sources)
+    if function in _EXACT and all(any(map(_is_long_integer, _forms(v))) for v in operands):
+        mind_digits(*operands)
     wide = _outcome(function, [(operand.type, None) for operand in operands])
     forms: Forms = {}
     may_raise = False

@@ -39,7 +39,7 @@ from srcad.frontend.model.values import (
 )
 from srcad.frontend.model.values import Iterator as AbstractIterator
 from srcad.frontend.numpy import array_objects
-from srcad.frontend.python import attributes, calls, expressions, iteration, namespaces
+from srcad.frontend.python import attributes, calls, expressions, iteration, namespaces, read_ahead
 from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.frontend.syntax.source import compile_nested
 from srcad.ir.nodes import Value
@@ -141,7 +141,9 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         return Build(value.cls, each(value.args))
     if isinstance(value, View):
         return Build(dict_view, (value.cls.__name__, recipe(iteration.to_list(value))))
-    if isinstance(value, AbstractIterator | Items):
+    if isinstance(value, AbstractIterator):
+        return Build(iter, (recipe(read_ahead.handed_over(value)),))
+    if isinstance(value, Items):
         return recipe(iteration.to_list(value))
     refuse(
         "cannot pass this value out of the compiled function", "Pass numbers, arrays or containers."

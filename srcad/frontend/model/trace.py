@@ -71,6 +71,7 @@ class Hints:
     stores_early: bool = False  # changes to outside objects, since an operation is going to fail
     keeps_variables: bool = False  # even dead ones, since they keep a weak reference alive
     stepped: set[Place] = dataclasses.field(default_factory=set)  # iterators used after a loop
+    stopped: set[object] = dataclasses.field(default_factory=set)  # code that StopIteration leaves
     decided: set[Place] = dataclasses.field(default_factory=set)  # branches to specialise on
     observable: set[Place] = dataclasses.field(default_factory=set)  # clean-ups with effects
     has_own_keys: bool = False  # an object with its own `__hash__` is made and used as a key
@@ -224,6 +225,7 @@ class Trace(threading.local):
         self.entry: Any = None  # the function that a transformation is about to call
         self.factories: dict[Ref, Any] = {}  # of the defaultdicts that the function makes
         self.appended: set[Ref] = set()
+        self.read_in_loops: set[tuple[Ref, LoopInfo]] = set()  # long lists, as arrays
         self.log_entries: set[Op] = set()  # the calls that append to those
         self.changed_sites: set[Place] = set()  # where the objects that have been changed are made
         self.loans: dict[Op, Any] = {}  # see `foreign/borrowing.py`
@@ -238,11 +240,15 @@ class Trace(threading.local):
         self.refused_on_paths: set[Position] = set()
         self.rolls_lists = False  # whether a long list's items are taken to be alike
         self.unordered: dict[Ref, set[Place | None]] = {}  # dicts, and the branches that order them
+        self.set_histories: dict[Ref, list[Any]] = {}  # see `library/python/set_orders.py`
         self.has_cleanups = False
         self.scratch: dict[Value, Any] = {}  # arrays that solvers' functions write to
         # Inside a solver, whether its function has been staged without them.
         self.owes_effects: bool | None = None
         self.named_generators: set[object] = set()  # which outlive a loop that leaves them
+        self.eager_generators: set[object] = set()  # which stand for comprehensions
+        # The one whose own code is running, and how many classes were handled when it began.
+        self.generator: tuple[object, int] | None = None
         self.suspending: frozenset[int] = frozenset()  # the exits that leave one of those
         self.being_handled: Datum = None  # the error, inside an `except` block
         self.key_owners: dict[int, tuple[object, Ref]] = {}  # real keys that stand for objects

@@ -176,6 +176,7 @@ class Iterator:
 
     source: Items | Frame
     state: Ref
+    kind: type  # its class
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

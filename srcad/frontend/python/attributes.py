@@ -60,7 +60,6 @@ _CLASSES: dict[type, type] = {
     Bound: types.MethodType,
     Intrinsic: types.BuiltinFunctionType,
     Range: range,
-    Iterator: types.GeneratorType,
 }
 
 
@@ -76,7 +75,7 @@ def class_of(value: Datum) -> type:
         if value.is_array:
             return np.ndarray
         return PYTHON_TYPES[value.dtype.kind] if value.is_weak else value.dtype.type
-    return _CLASSES.get(type(value), type(value))
+    return value.kind if isinstance(value, Iterator) else _CLASSES.get(type(value), type(value))
 
 
 def kind_of(value: Datum) -> type:
@@ -170,6 +169,8 @@ def _get(owner: Datum, name: str) -> Any:
     if isinstance(owner, Thrown) and owner.state is not None:
         return _get_with_hooks(owner.state, name)
     is_member = classes.defines(cls, name)
+    if isinstance(owner, Iterator) and is_member and (own := registry.method_of(Iterator, name)):
+        return Bound(own, (owner,))
     exists = is_member or not (is_numeric(owner) or isinstance(owner, Ref | tuple))
     if exists and (compute := registry.getter_of(_table_class(owner), name)) is not None:
         return calls.call(registry.implementation_of(compute) or compute, [owner])

@@ -34,6 +34,7 @@ from srcad.frontend.model.values import (
     Frame,
     Host,
     Intrinsic,
+    Iterator,
     Method,
     is_instance,
     is_numeric,
@@ -44,6 +45,7 @@ from srcad.frontend.model.values import (
 from srcad.frontend.numpy import overrides, result_types, ufuncs
 from srcad.frontend.python import (
     attributes,
+    classes,
     instances,
     iteration,
     read_ahead,
@@ -81,6 +83,19 @@ def method(receiver: Datum, name: str, *args: Datum) -> Any:
     return call(attributes.get(receiver, name), args)
 
 
+def special_method(receiver: Datum, name: str, complaint: str) -> Any:
+    """A method that the language calls, which only an object's class can give it."""
+    if not is_instance(receiver):
+        found = attributes.get(receiver, name, None)
+    elif (member := classes.find(receiver.cls, name)) and member.raw is not None:
+        found = classes.bind(member, receiver, receiver.cls)
+    else:
+        found = None
+    if found is None:
+        fail(TypeError, f"'{attributes.class_of(receiver).__name__}' object {complaint}")
+    return found
+
+
 def real_function(function: Datum) -> Any:
     """The object that the running program would call, where it exists already."""
     if isinstance(function, Closure):
@@ -104,7 +119,8 @@ def call_without_rule(function: Datum, args: Sequence[Datum], kwargs: Mapping[st
         )
         return call(chosen, args, kwargs)
     if any(real is maker for maker in (enumerate, zip, reversed)):  # no branch can hand these on
-        return _call_intrinsic(registry.implementation_of(real), args, kwargs)
+        made = _call_intrinsic(registry.implementation_of(real), args, kwargs)
+        return _as_instance_of(real, made)
     known = registry.implementation_of(real) is not None or isinstance(real, np.ufunc)
     followed = isinstance(function, Closure) and not (function.is_real and _is_foreign(real))
     if known or not (followed or is_instance(function) or isinstance(function, type)):
@@ -113,7 +129,14 @@ def call_without_rule(function: Datum, args: Sequence[Datum], kwargs: Mapping[st
         return _follow_or_call_back(function, args, kwargs)
     if isinstance(function, type):
         return instances.instantiate(function, args, kwargs)
-    return method_call(function, "__call__", args, kwargs)
+    return call(special_method(function, "__call__", "is not callable"), args, kwargs)
+
+
+def _as_instance_of(maker: object, made: Datum) -> Any:
+    """The library's generators stand for classes, such as `map`."""
+    if isinstance(maker, type) and isinstance(made, Iterator):
+        return dataclasses.replace(made, kind=maker)
+    return made
 
 
 def method_call(
@@ -161,8 +184,16 @@ def _call_known(
     if implementation is None and isinstance(real, np.ufunc) and real in ops.UFUNCS:
         implementation = Intrinsic(functools.partial(ufuncs.call_ufunc, real))
     if implementation is None:
+        if lifting.package_of(real) in ("numpy", "scipy", "statistics"):  # tried more than once
+            args = [_listed(arg, k) for k, arg in enumerate(args)]
+            kwargs = {name: _listed(arg, name) for name, arg in kwargs.items()}
         return callbacks.call_unknown(function, args, kwargs)
-    return use_implementation(implementation, function, args, kwargs)
+    return _as_instance_of(real, use_implementation(implementation, function, args, kwargs))
+
+
+def _listed(argument: Datum, label: object) -> Any:
+    with trace.within(("argument", label)):
+        return read_ahead.handed_over(argument) if isinstance(argument, Iterator) else argument
 
 
 def use_implementation(
@@ -287,7 +318,9 @@ def follow(function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]
     if scope.is_generator:
         generator = iteration.new_iterator(new_frame(bind(function, args, kwargs)))
         is_resumed = generator.state.site in trace.hints.stepped
-        return read_ahead.resumable(generator) if is_resumed else generator
+        if is_resumed:
+            return dataclasses.replace(read_ahead.resumable(generator), kind=generator.kind)
+        return generator
     return recursion.call(function, bind(function, args, kwargs), run)
 
 

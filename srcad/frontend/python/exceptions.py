@@ -34,10 +34,10 @@ from srcad.frontend.python import (
     attributes,
     calls,
     float_errors,
+    generators,
     on_failure,
     operators,
     read_ahead,
-    statements,
 )
 from srcad.frontend.syntax.scopes import may_return_true
 from srcad.ir.nodes import Const, Value, as_value
@@ -55,8 +55,9 @@ _CLEANED_UP_EARLY = Poison(
 )
 
 
-class _Closed(GeneratorExit):
-    """Carries an error of a generator's consumer past the generator's own handlers."""
+def throw(error: Datum) -> NoReturn:
+    generators.mind_error(class_of(error))
+    raise Raised(error)
 
 
 def raisable(error: Datum, cause: Datum = None) -> Any:
@@ -238,10 +239,8 @@ def run_with(scope: Executor, items: Sequence[ast.withitem], body: Action) -> No
 
 
 def _manage(item: ast.withitem, manager: Datum, inside: Callable[[Datum], None]) -> None:
-    enter, leave = (attributes.get(manager, name, None) for name in ("__enter__", "__exit__"))
-    if enter is None or leave is None:
-        name = attributes.class_of(manager).__name__
-        fail(TypeError, f"'{name}' object does not support the context manager protocol")
+    complaint = "does not support the context manager protocol"
+    enter, leave = (calls.special_method(manager, n, complaint) for n in ("__enter__", "__exit__"))
     with trace.within("enter"):
         entered = calls.call(enter, [])
     safeguard = on_failure.Safeguard(item, lambda: leave, is_exit=True)
@@ -306,28 +305,7 @@ def _manage_by_generator(generator: Datum, inside: Callable[[Datum], None]) -> N
         trace.heap[progress] = {"yields": 1, "exit": trace.exit.code}
         trace.exit = Exit()
 
-    statements.run_generator(generator.source, in_place_of_yield, receives_errors=True)
+    generators.run(generator.source, in_place_of_yield, receives_errors=True)
     yields, code = map(plain, trace.heap.pop(progress).values())
     ops.require(ops.apply("equal", yields, 1), RuntimeError, "generator didn't yield")
     trace.exit = Exit(code, frozenset(exits)) if isinstance(code, Value) else Exit.by(code)
-
-
-def shielded(
-    run: Callable[[Callable[[Datum], None]], None], consume: Callable[[Any], None]
-) -> None:
-    """`run(consume)` for a generator, which sees an error of its consumer's as being closed."""
-
-    def close(error: Datum, raise_again: Action) -> None:
-        fail(_Closed, error)
-
-    def consume_or_close(item: Datum) -> None:
-        unwinding.catching(lambda: consume(item), lambda error: True, close, lambda: None)
-
-    def reopen(error: Datum, raise_again: Action) -> None:
-        if isinstance(error, Thrown) and error.cls is _Closed:
-            flow.each_option(statements.throw, error.args[0])
-        raise_again()
-
-    unwinding.catching(
-        lambda: run(consume_or_close), lambda e: class_of(e) is not _Closed, reopen, lambda: None
-    )

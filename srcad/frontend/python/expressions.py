@@ -40,6 +40,7 @@ from srcad.frontend.python import (
     float_errors,
     iteration,
     operators,
+    packing,
     reflection,
     short_cuts,
     subscripts,
@@ -186,6 +187,13 @@ class Evaluator:
         owner, key = self._owner(name)
         trace.write(owner, {**readable(trace.heap.get(owner, {})), key: value})
 
+    def unbind(self, name: str) -> None:
+        owner, key = self._owner(name)
+        held = readable(trace.heap.get(owner, {})).get(key)
+        if any(one is UNBOUND for one in (held.options if isinstance(held, Choice) else [held])):
+            self.load(name)  # raises
+        self.store(name, UNBOUND)
+
     def closure(self, node: ast.FunctionDef) -> Closure:
         positional = [*node.args.posonlyargs, *node.args.args]
         pairs = [*zip(positional[len(positional) - len(node.args.defaults) :], node.args.defaults)]
@@ -286,7 +294,8 @@ class Evaluator:
         return dynamic_lists.new_list(self._sequence(node.elts))
 
     def _set_value(self, node: ast.Set) -> Any:
-        return calls.call(set, [tuple(self._sequence(node.elts))])
+        items = tuple(self._sequence(node.elts))
+        return calls.call(set, [reflection.folded_set(self, node, items) or items])
 
     def _dict_value(self, node: ast.Dict) -> Any:
         entries: dict[Any, Any] = {}
@@ -303,14 +312,19 @@ class Evaluator:
             self.closure(generator_of(node)), [self.evaluate(node.generators[0].iter)]
         )
 
+    def _comprehended(self, node: Comprehension) -> Any:
+        generator = self._generatorexp_value(node)
+        trace.eager_generators.add(generator.source)
+        return generator
+
     def _listcomp_value(self, node: ast.ListComp) -> Any:
-        return iteration.to_list(self._generatorexp_value(node))
+        return iteration.to_list(self._comprehended(node))
 
     def _setcomp_value(self, node: ast.SetComp) -> Any:
-        return calls.call(set, [self._generatorexp_value(node)])
+        return calls.call(set, [self._comprehended(node)])
 
     def _dictcomp_value(self, node: ast.DictComp) -> Any:
-        return calls.call(dict, [self._generatorexp_value(node)])
+        return calls.call(dict, [self._comprehended(node)])
 
     def _joinedstr_value(self, node: ast.JoinedStr) -> Any:
         parts = tuple(self.evaluate(part) for part in node.values)
@@ -348,7 +362,7 @@ class Evaluator:
         failures.before_call(function, args, kwargs)
         if not self._is_cited:
             return calls.call(function, args, kwargs)
-        result = (_call_minding_types if trace.promoted else calls.call)(function, args, kwargs)
+        result = _call_minding_lists(function, args, kwargs)
         _mind_float_errors(function, args, kwargs, result)
         return result
 
@@ -371,12 +385,22 @@ def _mind_float_errors(
         float_errors.check(real, args, kwargs, result)
 
 
+def _call_minding_lists(function: Datum, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def run(given: list[Any]) -> Any:
+        return (_call_minding_types if trace.promoted else calls.call)(function, given, kwargs)
+
+    is_numpys = lifting.package_of(calls.real_function(function)) == "numpy"
+    return packing.call(run, args) if is_numpys and "dtype" not in kwargs else run(args)
+
+
 def _call_minding_types(function: Datum, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """A call by the user's code, which may tell a promoted number from what it stands for."""
     if any(function is question for question in _TYPE_QUESTIONS):
         promotion.doubt(*args)
     if hasattr(calls.real_function(function), "dispatch"):  # as `functools.singledispatch` makes
         promotion.doubt(*args[:1])
+    if function is int and args:
+        promotion.mind_digits(args[0])
     if function is isinstance and len(args) == 2:
         promotion.test_class(args[0], callbacks.real_object(args[1]))
     if isinstance(function, np.ufunc) and len(args) == function.nin and not kwargs:

@@ -143,6 +143,7 @@ def generated(member: classes.Member) -> Intrinsic:
     action: Any = {
         "__new__": _new_named_tuple,
         "__init__": _initialise_dataclass,
+        "__hash__": _hash_fields,
         "__setattr__": _change_frozen,
         "__delattr__": _change_frozen,
     }.get(member.name, _call_really)
@@ -151,6 +152,15 @@ def generated(member: classes.Member) -> Intrinsic:
 
 def _call_really(member: classes.Member, /, *args: Datum) -> Any:
     return callbacks.call_back(member.raw, args, {})
+
+
+def _hash_fields(member: classes.Member, instance: Ref) -> Any:
+    fields = dataclasses.fields(member.owner)
+    names = [
+        field.name for field in fields if (field.compare if field.hash is None else field.hash)
+    ]
+    values = tuple(attributes.get(instance, name) for name in names)
+    return hash(values) if is_static(values) else _call_really(member, instance)
 
 
 def _arguments(function: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:

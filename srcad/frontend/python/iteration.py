@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import types
 from collections.abc import Callable
 from typing import Any, TypeGuard
 
@@ -32,11 +33,12 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.python import attributes, calls, namespaces, statements, stepping
+from srcad.frontend.python import attributes, calls, generators, namespaces, stepping
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value, as_value, walk
 
 Body = Callable[[Any], None]
+RESIZED = "a list changed its length while a `for` ran over it: use `while` and an index"
 _CONSUMED = Poison(
     "cannot resume an iterator that a loop has already used",
     "Make the iterator again, or turn it into a list first.",
@@ -46,7 +48,8 @@ _CONSUMED = Poison(
 def new_iterator(source: Items | Frame) -> Iterator:
     lists = source.lists if isinstance(source, Items) else ()
     lengths = tuple(map(_length_of, lists))
-    return Iterator(source, trace.new(object, {"position": 0, "lengths": lengths}))
+    kind = type(iter([])) if isinstance(source, Items) else types.GeneratorType
+    return Iterator(source, trace.new(object, {"position": 0, "lengths": lengths}), kind)
 
 
 def range_length(numbers: Range) -> Any:
@@ -106,7 +109,7 @@ def _items_of_instance(value: Ref) -> Items | None:
 
 
 def by_position(sequence: Datum) -> Items:
-    length = calls.method(sequence, "__len__")
+    length = calls.call(len, [sequence])
     return Items(length, lambda k: calls.method(sequence, "__getitem__", k))
 
 
@@ -230,7 +233,7 @@ def iterate(value: Datum, body: Body) -> None:
     elif isinstance(value, Iterator):
         _consume(value)
         assert isinstance(value.source, Frame)
-        statements.run_generator(value.source, body)
+        generators.run(value.source, body)
     else:
         iterator = iterator_of(value)
         iterate(stepping.as_generator(iterator) if is_instance(iterator) else iterator, body)
@@ -241,7 +244,7 @@ def iterator_of(value: Datum) -> Any:
     if isinstance(value, Iterator) or (stepping.is_stepped(value) and not is_instance(value)):
         return value
     if is_instance(value) and hasattr(value.cls, "__iter__"):
-        return calls.method(value, "__iter__")
+        return calls.call(calls.special_method(value, "__iter__", "is not iterable"), [])
     if is_instance(value):
         items = items_of(value)
         return calls.call(stepping.by_index, [value]) if items is None else new_iterator(items)
@@ -320,8 +323,7 @@ def require_length(target: Datum, length: Datum, unless: Datum = False) -> None:
             message = "dictionary changed size during iteration"
             flow.branch(is_same, lambda: None, lambda: fail(RuntimeError, message))
     elif now is not length:
-        message = "a list changed its length while a `for` ran over it: use `while` and an index"
-        ops.require(ops.apply("equal", now, length) | unless, UnsupportedError, message)
+        ops.require(ops.apply("equal", now, length) | unless, UnsupportedError, RESIZED)
 
 
 def _unroll(length: Callable[[], Any], items: Items, body: Body) -> None:

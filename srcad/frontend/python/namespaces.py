@@ -140,6 +140,11 @@ def key_of(key: Datum) -> Any:
         raise TypeError(f"unhashable type: '{attributes.class_of(key).__name__}'")
     is_outside = isinstance(key, Ref | Host) or (isinstance(key, Closure) and key.is_real)
     if is_outside and (origin := getattr(key, "origin", None)) is not None:
+        if is_instance(key) and not _hashes_by_identity(key.cls):
+            if key in trace.heap:
+                return _own_key(key)
+            hashed = trace.signature.step(origin, "apply", hash)
+            hashed.check("equal", hashed.example)
         origin.check("is", origin.example)
         return lifting.as_key(origin.example)
     if isinstance(key, Closure) and key.is_real:
@@ -160,7 +165,8 @@ def _key_of_instance(key: Ref) -> Any:
     members = [classes.find(key.cls, name) for name in ("__hash__", "__eq__")]
     if all(member and member.owner is object for member in members):
         return key
-    if not (dataclasses.is_dataclass(key.cls) and all(m and m.is_generated for m in members)):
+    is_frozen = dataclasses.is_dataclass(key.cls) and key.cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
+    if not (is_frozen and all(member and member.is_generated for member in members)):
         return _own_key(key)
     real = object.__new__(key.cls)
     for name, value in fields_of(key).items():

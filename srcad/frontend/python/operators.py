@@ -37,7 +37,16 @@ from srcad.frontend.model.values import (
     plain,
 )
 from srcad.frontend.numpy import arrays, ufuncs
-from srcad.frontend.python import attributes, calls, float_errors, iteration, namespaces, sameness
+from srcad.frontend.python import (
+    attributes,
+    calls,
+    classes,
+    float_errors,
+    iteration,
+    namespaces,
+    packing,
+    sameness,
+)
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL
@@ -204,7 +213,7 @@ def _without_methods(name: str, a: Datum, b: Datum) -> Any:
         if is_numeric(a) and is_numeric(b):
             return _numerically(name, a, b)
     if (_is_sequence(a) and _is_numpy(b, name)) or (_is_sequence(b) and _is_numpy(a, name)):
-        return _numerically(name, a, b)
+        return packing.call(lambda operands: _numerically(name, *operands), [a, b])
     if name in ("equal", "not_equal") and not (is_array(a) or is_array(b)):
         if any(isinstance(one, Host) or is_object(one) for one in (a, b)):
             return callbacks.call_back(FUNCTIONS[name], [a, b], {}, effect=Effect.PURE)
@@ -411,9 +420,20 @@ def _truth(value: Datum) -> Any:
             ops.require(ops.apply("equal", arrays.size(value), 1), ValueError, message)
             value = ops.index(value, [0] * value.ndim)
         return value if value.dtype.kind == "b" else plain(ops.apply("not_equal", value, 0))
-    for name in ("__bool__", "__len__"):
-        if (method := attributes.special(value, name)) is not None:
-            return truth(calls.call(method, []))
+    if (method := attributes.special(value, "__bool__")) is not None:
+        answer = callbacks.typed(calls.call(method, []))
+        member = classes.find(value.cls, "__bool__") if is_instance(value) else None
+        is_own = member is not None and not lifting.is_platform(member.owner)
+        return flow.each_option(_as_bool if is_own else truth, answer)
+    if (method := attributes.special(value, "__len__")) is not None:
+        return truth(calls.call(method, []))
     if is_list(value) or is_dict(value) or isinstance(value, Range | Items):
         return truth(calls.call(len, [value]))
     return bool(value)
+
+
+def _as_bool(answer: Datum) -> Any:
+    promotion.doubt(answer)
+    if (cls := attributes.class_of(answer)) is not bool:
+        fail(TypeError, f"__bool__ should return bool, returned {cls.__name__}")
+    return truth(answer)

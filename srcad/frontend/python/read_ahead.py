@@ -11,12 +11,17 @@ from typing import Any, NoReturn
 
 from srcad import ops
 from srcad.frontend.model.trace import Raised, refuse, trace
-from srcad.frontend.model.values import Bound, Choice, Closure, Datum, Frame, Items, Ref
+from srcad.frontend.model.values import Bound, Choice, Closure, Datum, Frame, Items, Poison, Ref
 from srcad.frontend.model.values import Iterator as AbstractIterator
 from srcad.frontend.python import iteration
 from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, free_values, walk
+
+_HANDED_OVER = Poison(
+    "cannot tell how much of this iterator is left, since code that is not followed was given it",
+    "Make it a list.",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,9 +88,25 @@ def resumable(generator: AbstractIterator) -> AbstractIterator:
     return iteration.new_iterator(items)
 
 
+def handed_over(iterator: AbstractIterator) -> Any:
+    """A list of all its items, for code that takes as many as it likes."""
+    block = builder.cursor.block
+    start = len(block.ops)
+    items = iteration.to_list(iterator)
+    if any(op.is_a(ops.Loop) and _is_endless(op) for op in walk(block.ops[start:])):
+        refuse("cannot hand an endless iterator to code that is not followed", "Use `islice`.")
+    trace.heap[iterator.state] = _HANDED_OVER
+    return items
+
+
 def _may_be_endless(op: Op) -> bool:
     loop = ops.LoopParts(op)
     return loop.kind == "while" or (isinstance(loop.stop, Const) and loop.stop.value > 2**60)
+
+
+def _is_endless(op: Op) -> bool:
+    goes_on = op.regions[0].results[0]
+    return _may_be_endless(op) and isinstance(goes_on, Const) and bool(goes_on.value)
 
 
 def _refuse() -> NoReturn:

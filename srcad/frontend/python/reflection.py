@@ -1,7 +1,8 @@
-"""`globals()` and `locals()`."""
+"""What only a function's real code tells: `globals()`, `locals()` and its constants."""
 
 from __future__ import annotations
 
+import ast
 import sys
 import types
 from collections.abc import Iterator
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from srcad.frontend.model import lifting
 from srcad.frontend.model.trace import refuse, trace
-from srcad.frontend.model.values import UNBOUND, Ref
+from srcad.frontend.model.values import UNBOUND, Datum, Ref, is_static
 from srcad.frontend.python import namespaces
+from srcad.frontend.syntax.scopes import mentioned
 
 if TYPE_CHECKING:
     from srcad.frontend.python.expressions import Evaluator
@@ -56,3 +58,13 @@ def locals_of(scope: Evaluator) -> Any:
     merged = lifting.contents(snapshot) | held
     lifting.write(snapshot, {name: one for name, one in merged.items() if one is not UNBOUND})
     return snapshot
+
+
+def folded_set(scope: Evaluator, node: ast.Set, items: tuple[Datum, ...]) -> Any:
+    """The constant from which Python makes a set of literals, and which decides their order."""
+    if len(items) < 3 or mentioned(node) or not is_static(items):
+        return None
+    codes = _codes_within(scope.function.function.__code__)
+    stored = (one for code in codes for one in code.co_consts if isinstance(one, frozenset))
+    texts = set(map(repr, items))
+    return next((one for one in stored if set(map(repr, one)) == texts), None)

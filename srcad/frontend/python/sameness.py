@@ -8,7 +8,7 @@ from typing import Any
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import dynamic_lists, lifting
+from srcad.frontend.model import dynamic_lists, lifting, promotion
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
     Closure,
@@ -52,6 +52,7 @@ def are_identical(a: Datum, b: Datum) -> Any:
             trace.doubt_promotion()
     are_numbers = all(is_numeric(x) and not is_array(x) for x in (a, b))
     if are_numbers and a is not b and not is_static((a, b)):
+        promotion.doubt(a, b)
         return _same_number(as_value(a), as_value(b))
     if is_object(a) or is_object(b):
         return ops.callback(

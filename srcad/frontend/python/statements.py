@@ -9,7 +9,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from srcad import ops
 from srcad.errors import UnsupportedError
@@ -23,13 +23,14 @@ from srcad.frontend.model import (
     values,
 )
 from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_size, trace
-from srcad.frontend.model.values import UNBOUND, UNUSED, Datum, Frame, plain
+from srcad.frontend.model.values import UNUSED, Datum, Frame, plain
 from srcad.frontend.python import (
     attributes,
     calls,
     class_bodies,
     exceptions,
     failures,
+    generators,
     iteration,
     modules,
     operators,
@@ -45,7 +46,6 @@ from srcad.frontend.syntax.scopes import (
     elif_of,
     is_early_exit,
     own_nodes,
-    scope_of,
 )
 from srcad.frontend.syntax.sizes import least_statements
 from srcad.ir import builder
@@ -60,38 +60,6 @@ def run_function(frame: Frame) -> Any:
     executor = Executor(frame)
     executor.run()
     return trace.heap[frame].get(RESULT, UNUSED)
-
-
-def run_generator(
-    frame: Frame, consumer: Callable[[Any], None], receives_errors: bool = False
-) -> None:
-    """Run a generator's body with each `yield` replaced by the loop body that consumes it."""
-    position, handled = builder.cursor.position, trace.handled
-
-    def consume(item: Datum) -> None:
-        inside = trace.path, trace.handled, trace.node
-        trace.path = [*trace.path, "consumer"]
-        trace.handled = trace.handled if receives_errors else handled
-        try:
-            with builder.stamped(position, builder.cursor.derived):
-                consumer(item)
-            if frame in trace.named_generators:
-                trace.suspending |= trace.exit.possible - {0}
-        finally:
-            trace.path, trace.handled, trace.node = inside
-
-    assert frame.closure is not None
-    suspending = trace.suspending
-    with trace.within(trace.node):
-        if scope_of(frame.closure.node).has_handlers and not receives_errors:
-            exceptions.shielded(lambda shield: Executor(frame, shield).run(), consume)
-        else:
-            Executor(frame, consume).run()
-    trace.suspending = suspending
-
-
-def throw(error: Datum) -> NoReturn:
-    raise Raised(error)
 
 
 class Executor(Evaluator):
@@ -237,7 +205,7 @@ class Executor(Evaluator):
     def _delete(self, node: ast.Delete) -> None:
         for target in node.targets:
             if isinstance(target, ast.Name):
-                self.store(target.id, UNBOUND)
+                self.unbind(target.id)
             elif isinstance(target, ast.Subscript):
                 subscripts.delete(self.evaluate(target.value), self.evaluate(target.slice))
             elif isinstance(target, ast.Attribute):
@@ -385,9 +353,10 @@ class Executor(Evaluator):
         if node.exc is None:
             if trace.raise_again is None:
                 fail(RuntimeError, "No active exception to reraise")
+            generators.mind_error(exceptions.class_of(trace.being_handled))
             return trace.raise_again()
         flow.each_option(
-            lambda error, cause: throw(exceptions.raisable(error, cause)),
+            lambda error, cause: exceptions.throw(exceptions.raisable(error, cause)),
             self.evaluate(node.exc),
             self.optional(node.cause),
         )

@@ -20,11 +20,12 @@ from srcad.frontend.model.values import (
     Iterator,
     Poison,
     Range,
+    Thrown,
     is_instance,
     is_object,
     plain,
 )
-from srcad.frontend.python import attributes, calls, iteration
+from srcad.frontend.python import attributes, calls, exceptions, iteration
 from srcad.ir.nodes import as_value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL
@@ -102,7 +103,7 @@ def as_generator(iterator: Datum) -> Any:
 
 
 def next_or_stop(iterator: Datum) -> Any:
-    return step(iterator, lambda: fail(StopIteration))
+    return step(iterator, lambda: exceptions.throw(Thrown(StopIteration, (), {})))
 
 
 def _until_stopped(iterator: Any, take: Any) -> abc.Iterator[Any]:

@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, lifting, promotion, specialising
@@ -152,6 +154,8 @@ def _item(sequence: Datum, index: Datum) -> Any:
         picked = ops.index(arrays.operand(tuple(options)), [index])
         picked = ops.cast(picked, picked.dtype, all(number.is_weak for number in numbers))
         if isinstance(layout, NumberLayout):
+            for number in numbers:
+                dynamic_lists.mind_digits(layout, number)
             promotion.note_item(picked, layout.narrow)
         return picked
     if is_list(sequence) and all(map(is_list, options)):
@@ -176,6 +180,11 @@ def _sliced(sequence: Datum, part: slice) -> Any:
         ]
         return dynamic_lists.new_list(chosen) if is_list(sequence) else tuple(chosen)
     positions = ops.index(ops.arange(items.length), indexing.basic_key([part]))
+    if isinstance(sequence, range | Range):
+        first = calls.call(np.sum, [ops.index(positions, indexing.basic_key([slice(1)]))])
+        start = items.at(arrays.integer(first))
+        step = as_value(sequence.step) * (1 if part.step is None else arrays.integer(part.step))
+        return Range(start, plain(start + step * ops.dim(positions, 0)), plain(step))
     chosen_items = Items(
         plain(ops.dim(positions, 0)), lambda k: items.at(arrays.integer(ops.index(positions, [k])))
     )
@@ -205,7 +214,7 @@ def _assign(owner: Datum, key: Datum, value: Datum) -> None:
 
 
 def delete(owner: Datum, key: Datum) -> None:
-    calls.method(owner, "__delitem__", key)
+    calls.call(calls.special_method(owner, "__delitem__", "doesn't support item deletion"), [key])
 
 
 def _assign_in_list(owner: Ref | DynamicList, key: Datum, value: Datum) -> None:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from srcad.library.python.iterables import FOREVER, Stepped, unused
-from srcad.library.tools import implements, intrinsic, static, values
+from srcad.library.tools import UnsupportedError, implements, intrinsic, static, values
 from srcad.library.tools.interpreter import F, callbacks, lifting, recipe, refuse, trace, values_in
-from srcad.library.tools.ir import as_value, is_inexact, ops
+from srcad.library.tools.ir import Value, as_value, is_inexact, ops
 from srcad.library.tools.semantics import calls, iteration, read_ahead
 from srcad.library.tools.values import DynamicList, Intrinsic, Items, Range, Ref, is_array, is_list
 
@@ -61,6 +63,8 @@ def _nested(pools: Any, chosen: Any) -> Iterator[Any]:
 
 
 def _ordered(pool: Any, count: int, first: Any, gap: int, chosen: Any) -> Iterator[Any]:
+    if count < 0:
+        raise ValueError("r must be non-negative")
     if count:
         for k in range(first, len(pool)):
             yield from _ordered(pool, count - 1, k + gap, gap, (*chosen, pool[k]))
@@ -112,7 +116,7 @@ class _RunningCount(Stepped):
 
 @implements(itertools.repeat)
 def repeat(object: Any, times: Any = FOREVER) -> Any:
-    return _endless(lambda k: object, times)
+    return _endless(lambda k: object, max(operator.index(times), 0))
 
 
 @implements(itertools.cycle)
@@ -150,7 +154,9 @@ def _pools_of_cycle(iterable: Any) -> tuple[Any, Any]:
 @implements(itertools.islice)
 def islice(iterable: Any, *bounds: Any) -> Iterator[Any]:
     part = slice(*bounds)
-    start, step = part.start or 0, part.step or 1
+    start, step = part.start or 0, 1 if part.step is None else part.step
+    if start < 0 or step < 1 or (part.stop is not None and part.stop < 0):
+        raise ValueError("islice() needs bounds that are not negative, and a positive step")
     if part.stop is None or part.stop > 0 or start > 0:
         for k, item in enumerate(iterable):
             if k >= start and (k - start) % step == 0 and (part.stop is None or k < part.stop):
@@ -216,8 +222,28 @@ def _for_floats(real: Any) -> Callable[[F], F]:
 
 @_for_floats(itertools.tee)
 def tee(iterable: Any, n: int = 2, /) -> Any:
-    pool = _pool(iterable)
+    pool = _unchanging_pool(iterable)
     return tuple([iter(pool) for _ in tuple(range(static(n)))])
+
+
+@intrinsic()
+def _unchanging_pool(iterable: Any) -> Any:
+    """`tee` reads an item when the first of its iterators asks, and so would see a change."""
+    pool, changed = calls.call(_pool, [iterable]), "cannot follow a change to what `tee` was given"
+    held = trace.heap.get(iterable) if isinstance(iterable, Ref) else None
+
+    def at(k: Any) -> Any:
+        item = pool.at(k)
+        if isinstance(iterable, Ref):
+            if not read_ahead.is_same(trace.heap.get(iterable), held):
+                refuse(changed, "Give it a copy.")
+        elif isinstance(item, Value) and not item.ndim and not isinstance(iterable, tuple):
+            now = iteration.indexable(iterable).at(k)
+            is_same = ops.apply("equal", item, now) | ops.apply("not_equal", item, item)
+            ops.require(is_same, UnsupportedError, changed)
+        return item
+
+    return dataclasses.replace(pool, at=at)
 
 
 @_for_floats(itertools.zip_longest)

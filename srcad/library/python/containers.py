@@ -6,6 +6,7 @@ import collections
 import collections.abc
 import dataclasses
 import heapq
+import operator
 from typing import Any
 
 from srcad.library import tools
@@ -56,6 +57,8 @@ def append(self: Any, item: Any) -> None:
 
 def _is_log(items: Ref) -> bool:
     """An outside list that is only appended to is never read, so its growth recompiles nothing."""
+    if any((items, loop) in trace.read_in_loops for loop in trace.loops):
+        return False
     unread = items.cls is list and items not in trace.heap and items not in trace.initial_contents
     return items.origin is not None and unread and items.origin.path not in trace.hints.static
 
@@ -132,9 +135,11 @@ def sort(self: Any, *, key: Any = None, reverse: bool = False) -> None:
 
 @method(tuple)
 @method(list)
-def index(self: Any, value: Any) -> Any:
+def index(self: Any, value: Any, start: Any = 0, stop: Any = None) -> Any:
+    first = start + len(self) if start < 0 else start
+    end = stop + len(self) if stop is not None and stop < 0 else stop
     for k, item in enumerate(self):
-        if same_item(item, value):
+        if (first <= 0 or k >= first) and (end is None or k < end) and same_item(item, value):
             return k
     raise ValueError("the value is not in the sequence")
 
@@ -254,6 +259,8 @@ class Deque:
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, maxlen: Any) -> None:
+        if maxlen is not None and maxlen < 0:
+            raise ValueError("maxlen must be non-negative")
         self._items: list[Any] = []
         self.maxlen = maxlen
 
@@ -274,6 +281,11 @@ class Deque:
     def extendleft(self, iterable: Any) -> None:
         for item in list(iterable):
             self.appendleft(item)
+
+    def insert(self, index: Any, item: Any) -> None:
+        if self.maxlen is not None and len(self._items) >= self.maxlen:
+            raise IndexError("deque already at its maximum size")
+        self._items.insert(index, item)
 
     def pop(self) -> Any:
         return self._items.pop()
@@ -301,13 +313,13 @@ class Deque:
         return iter(self._items)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._items[index]
+        return self._items[operator.index(index)]
 
     def __setitem__(self, index: Any, item: Any) -> None:
-        self._items[index] = item
+        self._items[operator.index(index)] = item
 
     def __delitem__(self, index: Any) -> None:
-        del self._items[index]
+        del self._items[operator.index(index)]
 
     def __eq__(self, other: Any) -> Any:
         return (
@@ -322,6 +334,15 @@ class Deque:
         if not isinstance(other, collections.deque):
             return NotImplemented
         return self.copy().__iadd__(other)
+
+    def __mul__(self, times: Any) -> Any:
+        return collections.deque(self._items * times, self.maxlen)
+
+    __rmul__ = __mul__
+
+    def __imul__(self, times: Any) -> Any:
+        self._items = list(self * times)
+        return self
 
     def __getattr__(self, name: str) -> Any:
         if name in ("clear", "count", "index", "remove", "reverse"):

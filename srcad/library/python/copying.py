@@ -25,9 +25,11 @@ from srcad.library.tools.semantics import (
     instances,
     iteration,
     namespaces,
+    sameness,
 )
 from srcad.library.tools.values import (
     Bound,
+    Choice,
     Closure,
     DynamicList,
     Host,
@@ -168,6 +170,13 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
     originals: list[Any] = []  # kept alive, so that their ids stay their own
 
     def visit(value: Any) -> Any:
+        if isinstance(value, Choice) and any(isinstance(one, Ref) for one in value.options):
+            # Whichever it is may also be reached in another way, and must be copied once.
+            return Choice(value.tag, tuple(map(visit, value.options)))
+        if is_array(value) and value in trace.inputs:
+            alike = (a for a in originals if is_array(a) and a in trace.inputs)
+            same = (a for a in alike if a.type == value.type and sameness.are_identical(a, value))
+            value = next(same, value)
         if not (isinstance(value, Ref | Host | DynamicList) or is_array(value)):
             return flow.each_option(lambda option: one(option, lambda made: None), value)
         if id(value) not in lifting.contents(copies):

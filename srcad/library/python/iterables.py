@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.tools import implements, intrinsic, portable
+from srcad.library.tools import UnsupportedError, implements, intrinsic, method, portable
 from srcad.library.tools import values as abstract
 from srcad.library.tools.interpreter import (
     callbacks,
+    refuse,
     specialising,
     trace,
 )
@@ -30,13 +31,14 @@ from srcad.library.tools.values import (
 
 NOTHING = ...  # an argument that was not given
 FOREVER = 2**62
+_CLOSED = abstract.Poison("cannot follow a generator that has been closed", "Make another.")
 
 
 @intrinsic(len)
 def len_(obj: Any) -> Any:
     obj = callbacks.typed(obj)
     if is_instance(obj) or (isinstance(obj, tuple) and attributes.special(obj, "__len__")):
-        return calls.method(obj, "__len__")
+        return arrays.integer(calls.call(calls.special_method(obj, "__len__", "has no len()"), []))
     if isinstance(obj, Host) or is_object(obj):
         return ops.callback(len, [callbacks.passed(obj)], types=[INT], effect=Effect.ORDERED).result
     if (
@@ -209,11 +211,20 @@ def reversed_(sequence: Any) -> Any:
         return Range(last, stop, backwards, trace.new(object, {}))
     if (own := attributes.special(sequence, "__reversed__")) is not None:
         return calls.call(own, [])
+    cls = attributes.class_of(sequence)
+    lacks_positions = is_instance(sequence) and not hasattr(cls, "__getitem__")
+    if lacks_positions or isinstance(sequence, abstract.Iterator | frozenset):
+        raise TypeError(f"'{cls.__name__}' object is not reversible")
     items = (iteration.by_position if is_instance(sequence) else iteration.indexable)(sequence)
-    flipped = Items(
-        items.length, lambda k: items.at(plain(as_value(items.length) - 1 - k)), items.is_static
-    )
-    return iteration.new_iterator(flipped)
+
+    def at(k: Any) -> Any:
+        position = as_value(items.length) - 1 - k
+        if abstract.is_list(sequence):
+            is_inside = position < iteration.indexable(sequence).length
+            ops.require(is_inside, UnsupportedError, iteration.RESIZED)
+        return items.at(plain(position))
+
+    return iteration.new_iterator(Items(items.length, at, items.is_static))
 
 
 @intrinsic(iter)
@@ -244,7 +255,8 @@ class _Calls(Stepped):
 @intrinsic(next)
 def next_(iterator: Any, default: Any = NOTHING) -> Any:
     if is_instance(iterator):
-        return calls.call(_next_of_object, [iterator, default])
+        advance = calls.special_method(iterator, "__next__", "is not an iterator")
+        return calls.call(_next_of_object, [advance, default])
     if _is_generator(iterator):
         return calls.call(_first, [iterator, default])
     if (isinstance(iterator, Host) or is_object(iterator)) and not trace.handled:
@@ -255,11 +267,28 @@ def next_(iterator: Any, default: Any = NOTHING) -> Any:
     return stepping.step(iterator, lambda: default)
 
 
-def _next_of_object(iterator: Any, default: Any) -> Any:
+method(abstract.Iterator, "__next__", native=True)(next_)
+method(abstract.Iterator, "__iter__", native=True)(iter_)
+
+
+@method(abstract.Iterator, native=True)
+def send(self: Any, value: Any) -> Any:
+    """A generator that reads the value of its `yield` is refused, so none is kept."""
+    if value is not None:
+        refuse("cannot send a value to a generator", "Write a class with a method.")
+    return next_(self)
+
+
+@method(abstract.Iterator, native=True)
+def close(self: Any) -> None:
+    trace.heap[self.state] = _CLOSED
+
+
+def _next_of_object(advance: Any, default: Any) -> Any:
     if default is NOTHING:
-        return iterator.__next__()
+        return advance()
     try:
-        return iterator.__next__()
+        return advance()
     except StopIteration:
         return default
 
@@ -315,6 +344,8 @@ def all_(iterable: Any) -> bool:
 
 def _extreme(sign: int, args: Any, key: Any, default: Any) -> Any:
     """The first item that no later one beats."""
+    if len(args) > 1 and default is not NOTHING:
+        raise TypeError("Cannot specify a default for max() or min() with multiple arguments")
     best, score, found = unused(), unused(), False
     for item in args[0] if len(args) == 1 else args:
         rank = item if key is None else key(item)

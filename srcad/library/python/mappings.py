@@ -21,9 +21,8 @@ def _entries(source: Any, named: dict[str, Any]) -> dict[Any, Any]:
     source = callbacks.typed(source)
     if hasattr(attributes.class_of(source), "keys"):
         return attributes.dict_entries(source) | named
-    pairs = (
-        iteration.unpack(pair) for pair in iteration.unpack(source, "the number of a dict's keys")
-    )
+    items = iteration.unpack(source, "the number of a dict's keys")
+    pairs = (iteration.destructured(item, 2, None) for item in items)
     return {namespaces.key_of(key): value for key, value in pairs} | named
 
 
@@ -140,7 +139,11 @@ def move_to_end(self: Ref, key: Any, last: bool = True) -> None:
     if stored not in namespaces.keys(self):
         fail(KeyError, key)
     moved = {stored: held.pop(stored)}
-    lifting.write(self, held | moved if calls.call(bool, [last]) else moved | held)
+    flow.branch(
+        calls.call(bool, [last]),
+        lambda: lifting.write(self, held | moved),
+        lambda: lifting.write(self, moved | held),
+    )
 
 
 @method(dict, "clear", native=True)

@@ -36,10 +36,20 @@ from srcad.library.tools.ir import (
 from srcad.library.tools.semantics import arrays, attributes, calls, operators, subscripts
 from srcad.library.tools.values import Host, is_instance, is_numeric, is_object, is_static
 
+_CONVERSIONS = {
+    int: ("__int__", "__index__", "__trunc__"),
+    float: ("__float__", "__index__"),
+    complex: ("__complex__", "__float__", "__index__"),
+}
 
-def _number(value: Any, type_: Scalar, special: str, fallback: Any) -> Any:
+
+def _number(value: Any, type_: Scalar, fallback: Any) -> Any:
     if is_instance(value):
-        return calls.method(value, special)
+        methods = (attributes.special(value, name) for name in _CONVERSIONS[fallback])
+        if (own := next(filter(None, methods), None)) is None:
+            name = attributes.class_of(value).__name__
+            raise TypeError(f"{fallback.__name__}() argument must be a number, not '{name}'")
+        return flow.each_option(lambda one: _number(one, type_, fallback), calls.call(own, []))
     value = callbacks.typed(value)
     if value is None:
         raise TypeError(f"{fallback.__name__}() argument must be a number, not 'NoneType'")
@@ -66,19 +76,46 @@ def _number(value: Any, type_: Scalar, special: str, fallback: Any) -> Any:
 
 @intrinsic(float)
 def float_(x: Any = 0.0) -> Any:
-    return flow.each_option(lambda value: _number(value, FLOAT, "__float__", float), x)
+    return flow.each_option(lambda value: _number(value, FLOAT, float), x)
 
 
 @intrinsic(int)
 def int_(x: Any = 0, *base: Any) -> Any:
     if base:
         return callbacks.call_back(int, [x, *base], {})
-    return flow.each_option(lambda value: _number(value, INT, "__int__", int), x)
+    return flow.each_option(lambda value: _number(value, INT, int), x)
+
+
+class FromParts(Elementwise):
+    """`complex(a, b)`. Unlike `a + 1j * b`, it keeps an infinite `b` and the sign of a zero."""
+
+    def resolve(self, args: Any) -> Any:
+        return FLOAT.dtype, FLOAT.dtype, COMPLEX.dtype
+
+    def python(self, op: Any, *args: str) -> str:
+        parts = ", ".join(args)
+        if not op.result.ndim:
+            return f"np.complex128(complex({parts}))"
+        pairs = f"np.ascontiguousarray(np.stack(np.broadcast_arrays({parts}), -1))"
+        return f"{pairs}.view(np.complex128)[..., 0]"
+
+
+def _from_parts(real: Any, imag: Any) -> Any:
+    return np.complex128(complex(real, imag))
+
+
+declare(FromParts("complex", _from_parts, lambda real, imag, out: (1, 1j), is_quick=True))
 
 
 @intrinsic(complex)
-def complex_(real: Any = 0.0, imag: Any = 0.0) -> Any:
-    parts = [_number(part, COMPLEX, "__complex__", complex) for part in (real, imag)]
+def complex_(real: Any = 0.0, imag: Any = None) -> Any:
+    if imag is None:
+        return _number(real, COMPLEX, complex)
+    given = [callbacks.typed(part) for part in (real, imag)]
+    if all(is_numeric(part) and as_value(part).dtype.kind != "c" for part in given):
+        made = ops.apply("complex", *map(float_, given))
+        return ops.cast(made, COMPLEX.dtype, weak=True)
+    parts = [_number(part, COMPLEX, complex) for part in given]
     return operators.binary("add", parts[0], operators.binary("multiply", 1j, parts[1]))
 
 
@@ -287,7 +324,8 @@ _rounding(math.trunc, np.trunc)
 @implements(math.modf)
 def modf(x: Any) -> Any:
     whole = float(np.trunc(x))
-    return float(x) - whole, whole
+    fraction = 0.0 if math.isinf(x) else float(x) - whole
+    return (-(0.0 - fraction) if x < 0 else fraction), whole  # a zero has the sign of `x`
 
 
 def _lost_in_sum(x: Any, y: Any) -> Any:
@@ -298,11 +336,16 @@ def _lost_in_sum(x: Any, y: Any) -> Any:
 @implements(math.fsum)
 def fsum(seq: Any) -> Any:
     """Neumaier's compensated sum, which matches the exact one to within a rounding."""
-    total, lost = 0.0, 0.0
+    total, lost, has_nan, has_infinity = 0.0, 0.0, False, False
     for item in seq:
         x = float(item)
         lost += constant(_lost_in_sum(total, x))
         total += x
+        has_nan, has_infinity = has_nan | math.isnan(x), has_infinity | math.isinf(x)
+    if not (math.isfinite(total) or has_nan or has_infinity):
+        raise OverflowError("intermediate overflow in fsum")
+    if math.isnan(total) and not has_nan:
+        raise ValueError("-inf + inf in fsum")
     return total + lost if math.isfinite(lost) else total
 
 
@@ -356,6 +399,9 @@ def prod(iterable: Any, *, start: Any = 1) -> Any:
 
 @implements(math.isclose)
 def isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    a, b = float(a), float(b)
     near = abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol)
     return bool(a == b or (near and math.isfinite(a) and math.isfinite(b)))
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import collections
 import contextlib
-import copy
 import dataclasses
 import functools
 import operator
@@ -34,7 +33,6 @@ from srcad.library.tools.semantics import (
     calls,
     classes,
     custom_rules,
-    instances,
     local_classes,
     operators,
 )
@@ -269,7 +267,11 @@ def _wrapping(wrapper: Any, wrapped: Any) -> Any:
         return wrapper
     names = ("__name__", "__qualname__") if isinstance(wrapped, Closure) else ()
     copied = {name: attributes.get(wrapped, name) for name in names}
-    held = trace.new(types.SimpleNamespace, {"__wrapped__": wrapped, **copied})
+    for holder in (wrapper, wrapped):
+        if isinstance(holder, Closure) and (holder.is_real or holder.attributes is not None):
+            own = attributes.dict_entries(attributes.get(holder, "__dict__"))
+            copied |= {name: one for name, one in own.items() if not name.startswith("_srcad")}
+    held = trace.new(types.SimpleNamespace, {**copied, "__wrapped__": wrapped})
     return dataclasses.replace(wrapper, attributes=held)
 
 
@@ -290,64 +292,6 @@ def attrgetter(name: str, *more: str) -> Any:
 @implements(operator.methodcaller)
 def methodcaller(name: str, /, *args: Any, **kwargs: Any) -> Any:
     return lambda obj: getattr(obj, name)(*args, **kwargs)
-
-
-@intrinsic(dataclasses.replace)
-def replace(obj: Ref, /, **changes: Any) -> Any:
-    kept = {
-        f.name: attributes.get(obj, f.name)
-        for f in dataclasses.fields(obj.cls)
-        if f.init and f.name not in changes
-    }
-    return instances.instantiate(obj.cls, [], kept | changes)
-
-
-@intrinsic(dataclasses.fields)
-def fields(class_or_instance: Any) -> Any:
-    return dataclasses.fields(getattr(class_or_instance, "cls", class_or_instance))
-
-
-@intrinsic(dataclasses.is_dataclass)
-def is_dataclass(obj: Any) -> bool:
-    return dataclasses.is_dataclass(obj if isinstance(obj, type) else attributes.class_of(obj))
-
-
-@implements(dataclasses.asdict)
-def asdict(obj: Any) -> Any:
-    return _unpacked(obj, dict)
-
-
-@implements(dataclasses.astuple)
-def astuple(obj: Any) -> Any:
-    return _unpacked(obj, lambda pairs: tuple([value for _, value in pairs]))
-
-
-def _unpacked(obj: Any, factory: Any) -> Any:
-    if dataclasses.is_dataclass(obj) and not isinstance(obj, type):
-        names = [field.name for field in dataclasses.fields(obj)]
-        return factory([(name, _unpacked(getattr(obj, name), factory)) for name in names])
-    if isinstance(obj, (list, tuple)):
-        items = [_unpacked(item, factory) for item in obj]
-        return type(obj)(*items) if hasattr(obj, "_fields") else type(obj)(items)
-    if isinstance(obj, dict):
-        return type(obj)([(key, _unpacked(item, factory)) for key, item in obj.items()])
-    return copy.deepcopy(obj)
-
-
-@intrinsic(dataclasses.dataclass)
-def dataclass(cls: Any = None, /, **options: Any) -> Any:
-    if cls is None:
-        return Intrinsic(functools.partial(dataclass, **options))
-    if cls.__module__ != lifting.LOCAL_MODULE:
-        refuse(
-            "cannot make a dataclass of a class from outside", "Decorate it where it is defined."
-        )
-    return dataclasses.dataclass(cls, **options)
-
-
-@intrinsic(dataclasses.field)
-def field(**options: Any) -> Any:
-    return dataclasses.field(**{key: local_classes.as_member(one) for key, one in options.items()})
 
 
 @implements(abc.abstractmethod)
@@ -375,8 +319,19 @@ class Property:
             raise AttributeError("property has no setter")
         self.fset(instance, value)
 
+    def __delete__(self, instance: Any) -> None:
+        if self.fdel is None:
+            raise AttributeError("property has no deleter")
+        self.fdel(instance)
+
+    def getter(self, fget: Any) -> Any:
+        return property(fget, self.fset, self.fdel)
+
     def setter(self, fset: Any) -> Any:
         return property(self.fget, fset, self.fdel)
+
+    def deleter(self, fdel: Any) -> Any:
+        return property(self.fget, self.fset, fdel)
 
 
 @implements(staticmethod)
@@ -395,6 +350,11 @@ class Decorated:
 
     def __get__(self, instance: Any, owner: Any) -> Any:
         return types.MethodType(self.__func__, owner) if self.takes_class else self.__func__
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.takes_class:
+            raise TypeError("'classmethod' object is not callable")
+        return self.__func__(*args, **kwargs)
 
 
 @intrinsic(types.MethodType)

@@ -7,7 +7,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from srcad.library.python import set_orders
 from srcad.library.python.mappings import ITEMS, KEYS
+from srcad.library.python.set_orders import History
 from srcad.library.tools import intrinsic, method
 from srcad.library.tools.interpreter import callbacks, flow, lifting, payloads, specialising
 from srcad.library.tools.ir import as_value
@@ -41,54 +43,86 @@ def _is_set(value: Any) -> bool:
     return is_instance(value) and issubclass(value.cls, set)
 
 
-def _with_real(action: Callable[..., Any], values: Sequence[Any], done: Sequence[Any] = ()) -> Any:
-    """`action` on the real sets and members, on a path for each way that the data can fill them."""
+def _with_histories(
+    action: Callable[..., Any],
+    values: Sequence[Any],
+    changes: bool = False,
+    done: Sequence[History] = (),
+) -> Any:
+    """`action` on how to make the real sets and members, on a path for each way that the data can
+    fill them. It `changes` the first at most."""
     if not values:
         return action(*done)
     first, rest = callbacks.typed(values[0]), values[1:]
+
+    def going_on(history: History) -> Any:
+        return _with_histories(action, rest, False, [*done, history])
+
     if isinstance(first, Choice):
-        return flow.each_option(lambda one: _with_real(action, [one, *rest], done), first)
+        return flow.each_option(
+            lambda one: _with_histories(action, [one, *rest], changes, done), first
+        )
     if _is_set(first) and isinstance(lifting.contents(first).get(payloads.PAYLOAD), Choice):
-        return namespaces.on_each_payload(first, lambda: _with_real(action, values, done))
+        return namespaces.on_each_payload(
+            first, lambda: _with_histories(action, values, changes, done)
+        )
     if _is_set(first):
-        held = lifting.contents(namespaces.payload(first))
+        holder = namespaces.payload(first)
+        held = lifting.contents(holder)
 
         def present(*marks: Any) -> Any:
-            members = {key for key, mark in zip(held, marks) if mark is not UNBOUND}
-            return _with_real(action, rest, [*done, members])
+            members = [key for key, mark in zip(held, marks) if mark is not UNBOUND]
+            return going_on(set_orders.of_payload(holder, members, not changes))
 
         return flow.each_option(present, *held.values())
     if isinstance(first, frozenset):
-        return _with_real(action, rest, [*done, first])
-    members = [namespaces.key_of(item) for item in iteration.unpack(first, "a set's size")]
-    is_view = isinstance(first, View) and first.cls in (KEYS, ITEMS)
-    return _with_real(action, rest, [*done, dict.fromkeys(members).keys() if is_view else members])
+        return going_on(set_orders.of_constant(first))
+    members: Any = [namespaces.key_of(item) for item in iteration.unpack(first, "a set's size")]
+    if isinstance(first, View) and first.cls in (KEYS, ITEMS):
+        members = dict.fromkeys(members).keys()
+    elif attributes.class_of(first) is dict:
+        members = dict.fromkeys(members)
+    return going_on(set_orders.of_constant(members))
 
 
-def _fill(target: Ref, members: Any) -> Ref:
+def _fill(target: Ref, members: set[Any], history: History) -> Ref:
     lifting.write(namespaces.payload(target), dict.fromkeys(members))
+    set_orders.note(namespaces.payload(target), members, history)
     return target
 
 
-def _lifted(result: Any) -> Any:
-    if isinstance(result, frozenset):
-        return frozenset(specialising.static(tuple(result), "a frozen set's member"))
-    return _fill(instances.allocate(set), result) if isinstance(result, set) else result
+def _computed(function: Callable[..., Any], *operands: Any) -> Any:
+    """What a function that changes no set gives for the real ones."""
+
+    def compute(*histories: History) -> Any:
+        history = set_orders.after(function, histories)
+        result = history.make()
+        if isinstance(result, frozenset) and not is_static(tuple(result)):
+            return frozenset(specialising.static(tuple(result), "a frozen set's member"))
+        if isinstance(result, set):
+            return _fill(instances.allocate(set), result, history)
+        return result
+
+    return _with_histories(compute, operands)
 
 
 @intrinsic(set)
 def set_(iterable: Any = ()) -> Any:
-    return _with_real(lambda members: _lifted(set(members)), [iterable])
+    return _computed(set, iterable)
 
 
 @intrinsic(frozenset)
 def frozen_set(iterable: Any = ()) -> Any:
-    return _with_real(lambda members: _lifted(frozenset(members)), [iterable])
+    return _computed(frozenset, iterable)
 
 
 @method(set, "__init__", native=True)
 def initialise(self: Ref, iterable: Any = ()) -> None:
-    _with_real(lambda members: _fill(self, members), [iterable])
+    def refill(source: History) -> None:
+        history = set_orders.after(set, [source])
+        _fill(self, history.make(), history)
+
+    _with_histories(refill, [iterable])
 
 
 @method(set, native=True)
@@ -100,7 +134,15 @@ def add(self: Ref, item: Any) -> None:
 @method(set, native=True)
 def discard(self: Ref, item: Any) -> None:
     holder = namespaces.payload(self)
-    flow.each_option(lambda one: namespaces.remove(holder, namespaces.key_of(one)), item)
+
+    def remove_one(one: Any) -> None:
+        key, held = namespaces.key_of(one), lifting.contents(holder)
+        if key in held and not any(isinstance(mark, Choice) for mark in held.values()):
+            _change("difference_update", self, (one,))  # the gap that it leaves shows later
+        else:
+            namespaces.remove(holder, key)
+
+    flow.each_option(remove_one, item)
 
 
 @method(set)
@@ -134,7 +176,7 @@ def size(self: Ref) -> Any:
 
 @method(set, "__iter__", native=True)
 def iterate(self: Ref) -> Any:
-    members = _with_real(lambda real: tuple(map(namespaces.shown, real)), [self])
+    members = _computed(lambda real: tuple(map(namespaces.shown, real)), self)
     return calls.call(_each, [self, members])
 
 
@@ -146,18 +188,23 @@ def _each(self: Any, members: Any) -> Any:
 
 
 def _ask(name: str, /, *operands: Any) -> Any:
-    return _with_real(lambda real, *others: _lifted(getattr(real, name)(*others)), operands)
+    return _computed(lambda real, *others: getattr(real, name)(*others), *operands)
 
 
 def _change(name: str, self: Ref, /, *others: Any) -> Any:
-    def change(real: set[Any], *more: Any) -> Any:
+    def changed(real: set[Any], *more: Any) -> set[Any]:
+        getattr(real, name)(*more)
+        return real
+
+    def change(*histories: History) -> Any:
+        real, *more = (history.make() for history in histories)
         result = getattr(real, name)(*more)
-        _fill(self, real)
+        _fill(self, real, set_orders.after(changed, histories))
         return self if result is real else namespaces.shown(result)
 
     if name.startswith("__") and not _is_set_like(others[0], views=False):
         return NotImplemented
-    return _with_real(change, [self, *others])
+    return _with_histories(change, [self, *others], changes=True)
 
 
 def _is_set_like(value: Any, views: bool = True) -> bool:
@@ -172,7 +219,7 @@ def _operate(name: str, is_reflected: bool, self: Any, other: Any) -> Any:
         return NotImplemented
     function = getattr(operator, f"__{name}__")
     operands = [other, self] if is_reflected else [self, other]
-    return _with_real(lambda a, b: _lifted(function(a, b)), operands)
+    return _computed(function, *operands)
 
 
 def _register() -> None:

@@ -24,6 +24,7 @@ from srcad.frontend.python import (
     namespaces,
     operators,
     read_ahead,
+    sameness,
     stepping,
     subscripts,
 )
