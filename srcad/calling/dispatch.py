@@ -41,7 +41,7 @@ from srcad.frontend.model.values import Place
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Function
 from srcad.ir.primitive import Effect
-from srcad.runtime.cleanups import with_cleanups
+from srcad.runtime import cleanups
 from srcad.runtime.support import Surprise
 from srcad_codegen.toolchain import loader
 
@@ -164,6 +164,7 @@ class Dispatcher:
                 is_lost = variant.stores_changes and not entries.ends_with_store
                 if is_lost and not isinstance(error, SrcadError):
                     self._store_changes(variant, args, kwargs, entries, originals)
+                cleanups.finish(error)
                 raise
             variant.has_finished = entries.is_complete = True
             watch.refuse_if_stale()
@@ -175,8 +176,6 @@ class Dispatcher:
     ) -> None:
         """An operation has failed before the program stored its changes to outside objects. Repeat
         the run with a program that stores them as it goes."""
-        if variant.traced.has_cleanups:  # they have run, and cannot be repeated
-            return
         entries.take_back_stores()
         with contextlib.suppress(Exception):  # the same error, which the caller is about to raise
             if variant.storing is None:
@@ -324,7 +323,7 @@ class Dispatcher:
         if target == "c":
             _reported.clear()
         if traced.has_cleanups:
-            run = with_cleanups(run)
+            run = cleanups.with_cleanups(run, postpones=stores)
         variant = Variant(
             traced, target, hints, run, is_journaled, is_opaque, rules_version, stores
         )

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from srcad.errors import UnsupportedError
+from srcad.errors import SrcadError, UnsupportedError
 from srcad.runtime.support import Surprise
 
 Cleanup = tuple[Callable[..., Any], bool]  # and whether it is an `__exit__`
@@ -14,6 +14,7 @@ Cleanup = tuple[Callable[..., Any], bool]  # and whether it is an `__exit__`
 
 class _Running(threading.local):
     pending: list[Cleanup] | None = None
+    postponed: list[Cleanup] | None = None
 
 
 _running = _Running()
@@ -29,7 +30,9 @@ def pop() -> None:
         _running.pending.pop()
 
 
-def with_cleanups(run: Callable[..., Any]) -> Callable[..., Any]:
+def with_cleanups(run: Callable[..., Any], postpones: bool) -> Callable[..., Any]:
+    """A program that `postpones` them has changes to store first. Its caller calls `finish`."""
+
     def guarded(*inputs: Any) -> Any:
         pending: list[Cleanup] = []
         outer, _running.pending = _running.pending, pending
@@ -38,12 +41,21 @@ def with_cleanups(run: Callable[..., Any]) -> Callable[..., Any]:
         except Surprise:  # the run is repeated, and gets to the same place
             raise
         except BaseException as error:
-            _unwind(pending, error)
+            if postpones and isinstance(error, Exception) and not isinstance(error, SrcadError):
+                _running.postponed = pending
+            else:
+                _unwind(pending, error)
             raise
         finally:
             _running.pending = outer
 
     return guarded
+
+
+def finish(error: Exception) -> None:
+    """Run those of the program that failed last."""
+    pending, _running.postponed = _running.postponed, None
+    _unwind(pending or [], error)
 
 
 def _unwind(pending: list[Cleanup], error: BaseException) -> None:

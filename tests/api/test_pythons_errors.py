@@ -255,3 +255,44 @@ def test_an_error_from_inside_an_operation_is_caught(function, backend):
     for x in (X, X / 3, X):
         assert compiled(x)[0] == pytest.approx(function(x))
     assert compiled(X / 3)[1][0] >= 1
+
+
+class Tally:
+    def __init__(self):
+        self.depth, self.steps, self.exits = 0, 0, 0
+
+    def __enter__(self):
+        self.depth += 1
+
+    def __exit__(self, *details):
+        print("left", self.depth, self.steps)
+        self.depth -= 1
+        self.exits += 1
+
+
+@pytest.mark.parametrize("transform", [srcad.jit, srcad.grad])
+def test_an_operation_fails_under_clean_ups_with_effects(transform, backend, capsys):
+    def outcome(wrap):
+        tally, table = Tally(), {"calls": 0, "ends": 0}
+
+        def f(x, count):
+            table["calls"] += 1
+            total = 0.0
+            try:
+                with tally:
+                    for k in range(count):
+                        tally.steps += 1
+                        total += x[k]
+            finally:
+                table["ends"] += 1
+                print("end", table["calls"])
+            return total
+
+        function = wrap(f)
+        for _ in range(2):
+            function(X, 3)
+            with pytest.raises(IndexError):
+                function(X, 9)
+        return vars(tally), table, capsys.readouterr().out
+
+    assert outcome(lambda f: transform(f, backend=backend)) == outcome(lambda f: f)

@@ -1,6 +1,7 @@
 """Has a clean-up run even if an operation fails, where no code of the program follows.
 
-Only one with effects matters. `outer_changes.store_early` sees to its changes to outside objects.
+Only one with effects matters. `outer_changes.store_early` sees to what the others change in
+outside objects, and stores those objects for this one to work on.
 """
 
 from __future__ import annotations
@@ -36,6 +37,7 @@ class Safeguard:
 
     def __init__(self, node: ast.AST, function: Callable[[], Datum], is_exit: bool) -> None:
         self._site, self._is_pushed = (node, "clean-up"), False
+        self._stores_early = trace.hints.stores_early
         self.refused: tuple[type[BaseException], ...] = ()
         if self._site in trace.hints.observable:
             errors = UnsupportedError, Raised
@@ -47,6 +49,8 @@ class Safeguard:
         """`clean_up`, for the paths on which the program itself runs it."""
 
         def run(*args: Datum) -> Any:
+            if self._is_pushed and self._stores_early and not trace.hints.stores_early:
+                return None  # `store_early` asks what it would change, but it will run for real
             if self._is_pushed:
                 _emit(cleanups.pop)
             block = builder.cursor.block
@@ -65,7 +69,12 @@ class Safeguard:
 def _push(function: Datum, is_exit: bool) -> bool:
     if function is None or any(value.is_array for value in values_in(reifying.recipe(function))):
         return False  # the program's arrays do not outlast its failure
-    _emit(cleanups.push, callbacks.passed(function), is_exit)
+    outside = [ref for ref in trace.heap if ref.origin is not None]
+    stored = {ref: trace.heap.pop(ref) for ref in outside if trace.hints.stores_early}
+    try:  # so that it gets these objects themselves
+        _emit(cleanups.push, callbacks.passed(function), is_exit)
+    finally:
+        trace.heap |= stored
     trace.has_cleanups = True
     return True
 
