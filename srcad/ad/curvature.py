@@ -16,7 +16,7 @@ from srcad.ir import builder
 from srcad.ir.nodes import Op, Value
 from srcad.ir.primitive import ForwardSweep
 from srcad.ops import LoopParts
-from srcad.ops.ufuncs import OverLength, is_length
+from srcad.ops.ufuncs import OverLength, is_length, is_levelled, length_like
 from srcad.passes.lengths import is_square, quadratic_form
 
 _DEPTH = 24
@@ -37,6 +37,8 @@ def seed_and_length(op: Op) -> tuple[Value, Value] | None:
 
 
 class Curvature(Observer):
+    is_probe = False  # a probe leaves the program as it is
+
     def __init__(self, storage: Storage, sweep: ForwardSweep) -> None:
         super().__init__(storage, sweep)
         self._is_second_order = any(op.is_a(OverLength) for op in storage.start)
@@ -53,14 +55,29 @@ class Curvature(Observer):
 
     def revised(self, op: Op, tangent: Value) -> Value:
         """For a length of zero, the speed at which it grows."""
-        if not self._is_second_order or not is_length(op):
+        if not is_length(op) or not (self._is_second_order or is_levelled(op)):
             return tangent
-        square = self._of_tangents(op.args[0], op, _DEPTH)
-        if square is None:
-            return tangent
-        speed = ops.stop_gradient(ops.cast(ops.apply("sqrt", square), tangent.dtype))
+        with builder.before(op), builder.stamped(op.position, True):
+            square = self._of_tangents(op.args[0], op, _DEPTH)
+            if square is None:
+                return tangent
+            speed = ops.stop_gradient(ops.cast(ops.apply("sqrt", square), tangent.dtype))
+        if is_levelled(op) and not self.is_probe:
+            self._project(op, speed)
         chosen = ops.where(ops.apply("equal", op.result, 0), speed, tangent)
         return ops.cast(chosen, tangent.dtype, tangent.is_weak)
+
+    def _project(self, op: Op, speed: Value) -> None:
+        """At zero the length becomes the distance along the tangent, whose slope is not lost."""
+        square, root = op.args[0], op.as_a(ops.Elementwise)
+        with builder.before(op), builder.stamped(op.position, True):
+            original = builder.repeat(op, op.args)
+            original.primitive = length_like(root, is_written=False)
+            moves = (speed > 0) & ops.apply("isfinite", speed)
+            along = self.sweep.tangent(square) * ops.where(moves, 0.5 / speed, 0.0)
+            chosen = ops.where(moves & ops.apply("equal", square, 0), along, original.result)
+            result = ops.cast(chosen, op.result.dtype, op.result.is_weak)
+        op.primitive, op.args = ops.Copy(keeps_order=True), [result]
 
     def _of_tangents(self, total: Value, root: Op, depth: int) -> Value | None:
         """A sum of squares, with the tangent of each thing squared in its place."""

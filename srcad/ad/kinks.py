@@ -129,6 +129,8 @@ def _put_in_limit(term: _Term) -> None:
 class _Rates(Curvature):
     """A probe in which every kink has the tangent of the side that it moves to."""
 
+    is_probe = True
+
     def __init__(self, storage: Storage, sweep: ForwardSweep, terms: dict[Op, _Term]) -> None:
         super().__init__(storage, sweep)
         self._terms = terms

@@ -18,6 +18,7 @@ from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Op, Value, as_value
 from srcad.ir.types import Array, Scalar
+from srcad.ops.ufuncs import keeps_zero
 
 _DEPTH = 12  # of a search
 _MOVES = (ops.Index, ops.Transpose, ops.Reshape, ops.Gather)
@@ -29,13 +30,6 @@ def moved_like(op: Op, whole: Value) -> Value | None:
         return None
     result = Array(whole.dtype, op.result.dims) if op.result.is_array else Scalar(whole.dtype)
     return builder.emit(op.primitive, [whole, *op.args[1:]], [result]).result
-
-
-def keeps_zero(function: object) -> bool:
-    if not isinstance(function, np.ufunc) or function.nin != 1:
-        return False
-    with np.errstate(all="ignore"):
-        return bool(function(0.0) == 0)
 
 
 class SelfPairs:

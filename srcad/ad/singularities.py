@@ -15,12 +15,13 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from srcad import ops
-from srcad.ad.self_pairs import SelfPairs, keeps_zero, moved_like
+from srcad.ad.self_pairs import SelfPairs, moved_like
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.ir.nodes import Const, Op, Value, is_const
 from srcad.ir.primitive import Saturation
 from srcad.ir.types import INT
+from srcad.ops.ufuncs import keeps_zero
 
 Condition = Value | None  # None where it is not known to hold anywhere
 _DEPTH = 12  # of a search; longer formulas are rare, and each step may add a test to the program

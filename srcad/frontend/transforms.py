@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops, passes
-from srcad.ad.abridged import check_dropped_zeros, restore_dropped_zeros
+from srcad.ad.abridged import check_dropped_zeros, count_orders, restore_dropped_zeros
 from srcad.ad.forward import push_forward
 from srcad.ad.kinks import restore_curvature
 from srcad.ad.probes import Probes
@@ -119,8 +119,9 @@ def traced_call(
     _learn_sums(block)
     restore_dropped_zeros(block)
     passes.prepare(block, inputs)
-    join_seams(block, for_curvature=is_forwards and result_types.DIFFERENTIATED in trace.path)
+    join_seams(block, result_types.DIFFERENTIATED in trace.path, is_forwards)
     probes = Probes(block, inputs, floats)
+    count_orders(probes, outputs)
     check_dropped_zeros(probes, outputs)
     restore_curvature(probes, outputs, specialising.assumption, with_roots=not is_forwards)
     return Call(block, inputs, outputs, out, aux)

@@ -69,6 +69,13 @@ def equal(x: Any, y: Any) -> Value:
     return apply("equal", x, y)
 
 
+def keeps_zero(function: object) -> bool:
+    if not isinstance(function, np.ufunc) or function.nin != 1:
+        return False
+    with np.errstate(all="ignore"):
+        return bool(function(0.0) == 0)
+
+
 def _like(x: Value, other: Value) -> Value:
     """`x` in the precision of `other`."""
     return cast(x, other.dtype)
@@ -209,6 +216,7 @@ def unchecked(op: Op) -> None:
 @dataclasses.dataclass(frozen=True)
 class _LengthPartials:
     is_written: bool  # by the user, as a root of a sum of squares
+    is_levelled: bool = False  # all that is computed from it has slope 0 where it is 0
 
     def __call__(self, square: Value, *rest: Value) -> Any:
         *exponent, out = rest
@@ -227,6 +235,16 @@ class _LengthPartials:
 def length_like(root: Elementwise, is_written: bool = True) -> Elementwise:
     """The same square root, for a sum of squares: like `abs`, it has slope 0 at 0."""
     return dataclasses.replace(root, partials=_LengthPartials(is_written), is_steep=False)
+
+
+@functools.cache
+def levelled(root: Elementwise) -> Elementwise:
+    return dataclasses.replace(root, partials=_LengthPartials(is_written=False, is_levelled=True))
+
+
+def is_levelled(op: Op) -> bool:
+    partials = op.primitive.partials if isinstance(op.primitive, Elementwise) else None
+    return isinstance(partials, _LengthPartials) and partials.is_levelled
 
 
 def is_length(op: Op) -> bool:
@@ -287,6 +305,22 @@ def arctan2_partials(y: Value, x: Value, out: Value) -> Any:
 def hypot_partials(x: Value, y: Value, out: Value) -> Any:
     radius = where(equal(out, 0), 1.0, out)
     return x / radius, y / radius
+
+
+def _steady_hypot_partials(x: Value, y: Value, out: Value) -> Any:
+    """The factor is 1, but near an axis its slope takes the place of terms that would cancel."""
+    cosine, sine = hypot_partials(x, y, out)
+    total = cosine * cosine + sine * sine
+    factor = where(total > 0.5, 1.5 - 0.5 * total, 1.0)
+    return tuple(
+        lambda seed, masked, slope=slope: scale(seed * factor, slope, masked)
+        for slope in (cosine, sine)
+    )
+
+
+@functools.cache
+def with_steady_curvature(hypot: Elementwise) -> Elementwise:
+    return dataclasses.replace(hypot, partials=_steady_hypot_partials)
 
 
 def _log_add_partials(exponential: str) -> Partials:

@@ -1,5 +1,7 @@
 """Functions that are smooth, though written with `norm`, `abs` or `hypot`, where those are 0."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ import srcad
 ZEROS, STEP = np.zeros(3), np.array([1.0, -2.0, 0.5])
 MIX = np.array([[1.0, 2.0, 0.0], [0.5, -1.0, 3.0]])
 METRIC = MIX.T @ MIX + np.eye(3)
+HALVES = [0.5, 0.5, 0]
 
 
 def matern(r):
@@ -122,3 +125,47 @@ def test_a_formula_pieced_together_at_zero(function, slopes):
     value, (by_x, by_k) = both(ZEROS, 3.0)
     assert (value, by_x[0], by_k) == (0.0, *slopes)
     assert both(STEP, 0.7)[0] == np.sum(function(STEP, 0.7))
+
+
+def by_entry(function):
+    return lambda x: function(x[0]) + function(x[1]) + function(x[2])
+
+
+@pytest.mark.parametrize(
+    "function, slopes",
+    [
+        (by_entry(lambda t: max(0, t) + min(0, math.expm1(t))), [1, 1, 1]),
+        (by_entry(lambda t: 2 * max(t, 0) - 2 * max(-t, 0)), [2, 2, 2]),
+        (lambda x: np.sum(np.where(x > 0, x, 0) + np.where(x < 0, np.sin(x), 0)), [1, 1, 1]),
+        (lambda x: np.sum(x * (x >= 0) + (x <= 0) * np.tanh(x)), [1, 1, 1]),
+        (lambda x: max(x[0], x[1]) + np.log1p(np.exp(min(x[0], x[1]) - max(x[0], x[1]))), HALVES),
+        # These have a kink, so each piece keeps its convention.
+        (by_entry(lambda t: max(0, t) + 0.1 * min(0, t)), [0, 0, 0]),
+        (by_entry(lambda t: max(t, 0) + 3 * min(t, 0)), [4, 4, 4]),
+    ],
+)
+def test_choices_that_meet_smoothly(function, slopes):
+    both = srcad.value_and_grad(function, backend="numpy")
+    np.testing.assert_allclose(both(ZEROS)[1], slopes)
+    assert [both(x)[0] for x in (ZEROS, STEP)] == [function(ZEROS), function(STEP)]
+
+
+def test_curvature_of_extremes_that_meet_smoothly():
+    def both_parts(x):
+        return np.sum(np.maximum(x, 0) ** 2 + np.minimum(x, 0) ** 2)
+
+    np.testing.assert_allclose(hvp(both_parts, "numpy"), 2 * STEP)
+
+
+@pytest.mark.parametrize("name", ["norm", "root", "hypot", "true_kink"])
+def test_a_gradient_of_a_tangent_through_a_length(name):
+    function, expected = CASES[name]
+    slope = srcad.value_and_grad(lambda x: srcad.jvp(function, (x,), (STEP,))[1], backend="numpy")
+    value, found = slope(ZEROS)
+    assert value == 0
+    np.testing.assert_allclose(found, expected @ STEP, atol=1e-12)
+
+
+def test_curvature_of_hypot_near_an_axis():
+    found = srcad.hessian(lambda p: np.hypot(p[0], p[1]), backend="numpy")(np.array([1e-4, 1e-12]))
+    np.testing.assert_allclose(found, [[1e-12, -1e-4], [-1e-4, 1e4]], rtol=1e-12)

@@ -30,7 +30,7 @@ from srcad.library.tools import (
     stop_gradient,
 )
 from srcad.library.tools.interpreter import specialising, trace
-from srcad.library.tools.ir import ops, stationary, summands
+from srcad.library.tools.ir import SECOND_SWEEP, ops, stationary, summands, tied
 from srcad.library.tools.semantics import result_types
 from srcad.library.tools.values import Intrinsic
 
@@ -39,6 +39,11 @@ _EigResult: Any = type(np.linalg.eig(np.eye(1)))
 _EIG_MAY_BE_REAL = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"  # from NumPy 2.5, never
 _QRResult: Any = type(np.linalg.qr(np.eye(1)))
 _TIE = 64  # values this many roundings apart, or fewer, are equal
+UNDETERMINED = (
+    "cannot differentiate these eigenvectors, singular vectors or basis vectors: the matrix does "
+    "not determine them, as happens when a value is repeated. Use only the values, or give the "
+    "function around the factorisation a rule with `srcad.defvjp`"
+)
 _DEFECTIVE = (
     "cannot differentiate these eigenvalues: they coincide and share one eigenvector, as at "
     "critical damping, so their slopes are infinite. Use traces, `det` or `expm` of the matrix "
@@ -59,11 +64,7 @@ def _determined_vjp(d_out: Any, out: Any, vectors: Any, arbitrary: Any, values: 
     if values is not None:  # `v * f(w)` relies on `v` even where `f(w)` is 0
         used = used | (d_values != 0) | ~np.any(used)
     if np.any(used & arbitrary):
-        raise UnsupportedError(
-            "cannot differentiate these eigenvectors, singular vectors or basis vectors: the "
-            "matrix does not determine them, as happens when a value is repeated. Use only the "
-            "values, or give the function around the factorisation a rule with `srcad.defvjp`"
-        )
+        raise UnsupportedError(UNDETERMINED)
     return d_vectors, None, d_values
 
 
@@ -90,8 +91,8 @@ def are_repeated(values: Any) -> Any:
 
 
 def over_gaps(a: Any, values: Any) -> Any:
-    gaps, tied = _gaps(values)
-    return a * np.where(tied, 0, 1 / np.where(tied, 1, gaps))
+    gaps, is_tied = _gaps(values)
+    return a * np.where(is_tied, 0, 1 / np.where(is_tied, 1, gaps))
 
 
 def phase_rate(entry: Any, d_entry: Any) -> Any:
@@ -133,6 +134,22 @@ def rarely(condition: Any) -> Any:
     return False
 
 
+@intrinsic()
+def is_nested() -> bool:
+    """Whether this may be differentiated twice."""
+    return list(trace.path).count(result_types.DIFFERENTIATED) > 1
+
+
+@intrinsic()
+def _tied(values: Any, flags: Any) -> Any:
+    return tied(values, flags)
+
+
+def watched(values: Any, arbitrary: Any = False) -> Any:
+    """`values`, so that a second reverse sweep stops at those whose vectors are arbitrary."""
+    return _tied(values, are_repeated(values) | arbitrary) if is_nested() else values
+
+
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
     a, lower = square_matrices(a), _is_lower(UPLO)
@@ -140,7 +157,7 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
     if rarely(np.any(are_repeated(w))):
         w = _spectrum(a, lower)[0]
     v, w = determined(v, are_repeated(w), w)
-    return _EighResult(w, v)
+    return _EighResult(watched(w), v)
 
 
 @native_kernel("spectrum", "nn->n,nn", bool, "Eigenvalues did not converge")
@@ -164,11 +181,11 @@ def _known_eigh(s: Any, w: Any, v: Any) -> Any:
 
 def aligning(change: Any, w: Any) -> Any:
     """The turn of the vectors of each repeated value that makes `change` diagonal among them."""
-    tied = _gaps(w)[1]
-    within = np.where(tied, np.nan_to_num(stop_gradient(change)), 0)
+    is_tied = _gaps(w)[1]
+    within = np.where(is_tied, np.nan_to_num(stop_gradient(change)), 0)
     apart = 4 * w.shape[-1] * np.max(np.abs(within), axis=(-2, -1), keepdims=True, initial=0)
     is_diagonal = below_diagonal(within) == 0
-    offsets = np.where(is_diagonal, apart * np.argmax(tied, axis=-1)[..., None], 0)
+    offsets = np.where(is_diagonal, apart * np.argmax(is_tied, axis=-1)[..., None], 0)
     return _eigh((within + offsets).astype(change.dtype), True)[1]
 
 
@@ -188,11 +205,28 @@ def _only_forwards_vjp(d_out: Any, out: Any, vectors: Any, w: Any) -> Any:
     return d_out, None
 
 
+def if_split_alike(rates: Any, along: Any, w: Any, is_zero: Any) -> Any:
+    """`rates` of `w`, for a second forward sweep, which must split a repeated value as the first.
+
+    Then `w` moves as `along` does, which holds the first sweep's vectors still.
+    """
+    return rates
+
+
+def _split_alike_jvp(tangents: Any, out: Any, rates: Any, along: Any, w: Any, is_zero: Any) -> Any:
+    d_rates, d_along, d_w, _ = tangents
+    is_split = np.any(_gaps(w)[1] & ~_gaps(rates)[1], axis=-1) | is_zero
+    noise = rounding_of(d_w) * np.finfo(w.dtype).eps ** -0.5
+    return np.where(is_split & (np.abs(d_along - d_w) > noise), np.nan, d_rates)
+
+
 def _spectrum_jvp(tangents: Any, out: Any, a: Any, lower: bool) -> Any:
     d_s = hermitian(tangents[0], lower)
     w, v = _known_eigh(hermitian(a, lower), *out)
     v = _aligned(only_forwards_at_ties(v, w), w, d_s)
-    return np.sum(conjugated(v) * (d_s @ v), axis=-2).real, None
+    rates, still = np.sum(conjugated(v) * (d_s @ v), axis=-2).real, stop_gradient(v)
+    along = np.sum(conjugated(still) * (hermitian(a, lower) @ still), axis=-2).real
+    return if_split_alike(rates, along, out[0], False), None
 
 
 def _spectrum_vjp(d_out: Any, out: Any, a: Any, lower: bool) -> Any:
@@ -219,10 +253,7 @@ def _composed_jvp(tangents: Any, out: Any, s: Any, g: Any, w: Any, v: Any) -> An
 def check_second_sweep(g: Any, w: Any) -> None:
     used = (g != 0) | ~np.any(g != 0)
     if np.any(used & are_repeated(w)):
-        raise UnsupportedError(
-            "a second reverse sweep needs the vectors of a repeated value, and the matrix "
-            "does not determine them. Use `srcad.hvp` or `srcad.hessian`"
-        )
+        raise UnsupportedError(SECOND_SWEEP)
 
 
 def _composed_vjp(d_out: Any, out: Any, s: Any, g: Any, w: Any, v: Any) -> Any:
@@ -235,7 +266,7 @@ def _composed_vjp(d_out: Any, out: Any, s: Any, g: Any, w: Any, v: Any) -> Any:
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    return _spectrum(square_matrices(a), _is_lower(UPLO))[0]
+    return watched(_spectrum(square_matrices(a), _is_lower(UPLO))[0])
 
 
 @native_kernel(
@@ -357,6 +388,8 @@ def _with_sound_slopes(a: Any, w: Any) -> Any:
         w = stop_gradient(w) + (mean - stop_gradient(mean))
     elif a.ndim == 2 and _is_jordan_triangle(stop_gradient(a)):
         w = _from_diagonal(a)
+    else:
+        w = watched(w)
     return mark(w)
 
 
@@ -438,6 +471,7 @@ add_rule(determined, vjp=_determined_vjp, jvp=_determined_jvp)
 add_rule(_eigh, jvp=_eigh_jvp)
 add_rule(_known_eigh, jvp=lambda tangents, out, s, w, v: _eigh_jvp(tangents, out, s, True))
 add_rule(only_forwards_at_ties, vjp=_only_forwards_vjp, jvp=lambda tangents, *_: tangents[0])
+add_rule(if_split_alike, vjp=lambda d_out, *_: (d_out, None, None, None), jvp=_split_alike_jvp)
 add_rule(_spectrum, vjp=_spectrum_vjp, jvp=_spectrum_jvp)
 add_rule(_composed, vjp=_composed_vjp, jvp=_composed_jvp)
 add_rule(_unless_defective, vjp=_unless_defective_vjp)

@@ -11,16 +11,20 @@ from srcad.library.numpy import linalg_kernels as kernels
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.linalg import matrices, square_matrices
 from srcad.library.numpy.linalg_factors import (
+    UNDETERMINED,
     aligning,
     are_repeated,
     check_second_sweep,
     completed,
+    if_split_alike,
+    is_nested,
     only_forwards_at_ties,
     over_gaps,
     phase_rate,
     rank_bound,
     rarely,
     rounding_of,
+    watched,
     with_spare_columns,
 )
 from srcad.library.numpy.linalg_kernels import adjoint
@@ -32,6 +36,7 @@ from srcad.library.tools import (
     has_kernels,
     host,
     implements,
+    is_unused,
     refuse,
     static,
     stop_gradient,
@@ -98,15 +103,35 @@ def svd(
     a = matrices(a)
     u, s, vh = _svd(a, bool(static(full_matrices, "`full_matrices`")))
     left, right = _singular_vectors(u, s, vh)
-    return _SVDResult(left, _values(a, u, s, vh), adjoint(right))
+    # Where only rounding keeps a value from 0, `f(s)` is not 0 either, and the vectors tell.
+    arbitrary = np.where(s <= rounding_of(s), (s == 0) & _lack_vectors(a, s), are_repeated(s))
+    return _SVDResult(*_together(left, _values(a, u, s, vh), adjoint(right), arbitrary))
+
+
+def _lack_vectors(a: Any, s: Any) -> Any:
+    has_spare = a.shape[-2] != a.shape[-1] or a.dtype.kind == "c"
+    return are_repeated(s) | (has_spare & (s <= rounding_of(s)))
+
+
+def _together(u: Any, s: Any, vh: Any, arbitrary: Any) -> Any:
+    """`(u * f(s)) @ vh` relies on the vectors even where `f(s)` is 0."""
+    return u, s, vh
+
+
+def _together_vjp(d_out: Any, out: Any, u: Any, s: Any, vh: Any, arbitrary: Any) -> Any:
+    d_u, d_s, d_vh = d_out
+    if not (is_unused(d_u) and is_unused(d_vh)) and np.any(arbitrary & (d_s != 0)):
+        raise UnsupportedError(UNDETERMINED)
+    return None if is_unused(d_u) else d_u, d_s, None if is_unused(d_vh) else d_vh, None
 
 
 def _values(a: Any, u: Any, s: Any, vh: Any) -> Any:
-    """`s`, with second derivatives that hold where its values repeat, unless they vanish."""
-    if a.dtype.kind == "c" or not rarely(np.any(are_repeated(s)) and np.all(s > rounding_of(s))):
-        return s
-    k = rank_bound(a)
-    return _tied_values(a, *stop_gradient((u[..., :k], s, vh[..., :k, :])))
+    """`s`, with second derivatives that hold where its values repeat or vanish."""
+    is_covered = is_nested() or np.all(s > rounding_of(s))
+    if a.dtype.kind != "c" and rarely(np.any(_lack_vectors(a, s)) and is_covered):
+        k = rank_bound(a)
+        s = _tied_values(a, *stop_gradient((u[..., :k], s, vh[..., :k, :])))
+    return watched(s, _lack_vectors(a, s))
 
 
 def _tied_values(a: Any, u: Any, s: Any, vh: Any) -> Any:
@@ -125,10 +150,29 @@ def _aligned(u: Any, s: Any, vh: Any, d_a: Any) -> Any:
     return u @ turn, adjoint(turn) @ vh
 
 
+def _leaving_zero(d_a: Any, u: Any, s: Any, vh: Any) -> Any:
+    """Which values are 0 and lack vectors, and the factors with which `d_a` makes them grow."""
+    is_zero = (s <= rounding_of(s)) & _lack_vectors(d_a, s)
+    kept_u, kept_vh = u * ~is_zero[..., None, :], vh * ~is_zero[..., None]
+    rest = d_a - kept_u @ (adjoint(kept_u) @ d_a)
+    rest = rest - (rest @ adjoint(kept_vh)) @ kept_vh
+    left, speeds, right = _svd(np.nan_to_num(stop_gradient(rest)), False)
+    places = np.arange(s.shape[-1])
+    shift = (places[:, None] == places - np.sum(~is_zero, axis=-1)[..., None, None]).astype(s.dtype)
+    speeds = np.sum(speeds[..., None] * shift, axis=-2)
+    return is_zero, left @ shift, speeds, adjoint(shift) @ right
+
+
 def _tied_values_jvp(tangents: Any, out: Any, a: Any, u: Any, s: Any, vh: Any) -> Any:
     u, s, vh = _known_svd(a, u, s, vh)
     u, vh = _aligned(only_forwards_at_ties(u, s), s, vh, tangents[0])
-    return np.sum(u * (tangents[0] @ adjoint(vh)), axis=-2)
+    rates = np.sum(u * (tangents[0] @ adjoint(vh)), axis=-2)
+    along = np.sum(stop_gradient(u) * (a @ adjoint(stop_gradient(vh))), axis=-2)
+    is_zero = np.zeros(s.shape, bool)
+    if np.any(s <= rounding_of(s)):
+        is_zero, _, speeds, _ = _leaving_zero(tangents[0], u, s, vh)
+        rates = rates + stop_gradient(np.where(is_zero, speeds - rates, 0))
+    return if_split_alike(rates, along, out, is_zero)
 
 
 def _tied_values_vjp(d_out: Any, out: Any, a: Any, u: Any, s: Any, vh: Any) -> Any:
@@ -140,12 +184,21 @@ def _composed(a: Any, g: Any, u: Any, s: Any, vh: Any) -> Any:
     return (u * g[..., None, :]) @ vh
 
 
+def _over_values(top: Any, bottom: Any, g: Any, s: Any) -> Any:
+    """`top / bottom`, made of `g` and `s`. A slope at a value of 0 means a kink."""
+    vanishes = bottom <= rounding_of(s)
+    noise = np.sqrt(np.finfo(s.dtype).eps) * np.max(np.abs(g), axis=-1, keepdims=True, initial=0)
+    at_zero = np.where(np.abs(top) <= noise, 0, np.nan).astype(s.dtype)
+    return np.where(vanishes, at_zero, top / np.where(vanishes, 1, bottom))
+
+
 def _turned(d_a: Any, g: Any, u: Any, s: Any, vh: Any) -> Any:
     """How `_composed` changes as its vectors turn. It is its own transpose."""
     right, left = d_a @ adjoint(vh), adjoint(u) @ d_a
-    mixed, ratios = adjoint(u) @ right, g / s
+    mixed, ratios = adjoint(u) @ right, _over_values(g, s, g, s)
     together = over_gaps(mixed + adjoint(mixed), s) * (g[..., None, :] - g[..., :, None])
-    means = (g[..., None, :] + g[..., :, None]) / (s[..., None, :] + s[..., :, None])
+    sums = g[..., None, :] + g[..., :, None], s[..., None, :] + s[..., :, None]
+    means = _over_values(*sums, g[..., None, :], s[..., None, :])
     within = 0.5 * (together + (mixed - adjoint(mixed)) * means)
     outside = ((right - u @ mixed) * ratios[..., None, :]) @ vh
     return outside + u @ (within @ vh + ratios[..., None] * (left - mixed @ vh))
@@ -154,7 +207,11 @@ def _turned(d_a: Any, g: Any, u: Any, s: Any, vh: Any) -> Any:
 def _composed_jvp(tangents: Any, out: Any, a: Any, g: Any, u: Any, s: Any, vh: Any) -> Any:
     u, s, vh = _known_svd(a, u, s, vh)
     u, vh = _aligned(u, s, vh, tangents[0])
-    return _turned(tangents[0], g, u, s, vh) + (u * tangents[1][..., None, :]) @ vh
+    turned = _turned(tangents[0], g, u, s, vh)
+    if np.any(s <= rounding_of(s)):
+        is_zero, left, _, right = _leaving_zero(tangents[0], u, s, vh)
+        u, vh = np.where(is_zero[..., None, :], left, u), np.where(is_zero[..., None], right, vh)
+    return turned + (u * tangents[1][..., None, :]) @ vh
 
 
 def _composed_vjp(d_out: Any, out: Any, a: Any, g: Any, u: Any, s: Any, vh: Any) -> Any:
@@ -220,6 +277,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
 
 add_rule(_svd, jvp=_svd_jvp)
 add_rule(_known_svd, jvp=lambda tangents, out, a, u, s, vh: _svd_jvp(tangents, out, a, False))
+add_rule(_together, vjp=_together_vjp, jvp=lambda tangents, *_: tangents[:3])
 add_rule(_tied_values, vjp=_tied_values_vjp, jvp=_tied_values_jvp)
 add_rule(_composed, vjp=_composed_vjp, jvp=_composed_jvp)
 add_rule(pseudo_inverse, jvp=_pseudo_inverse_jvp)
