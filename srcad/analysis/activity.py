@@ -173,7 +173,8 @@ class Activity:
         for op in self._storage.start:
             # After a blocker, the hidden value may be just its result, so the blocker is the cause.
             if op.is_a(ops.Custom) and not blockers and self.touches(op):
-                hidden = set(free_values(op.regions[0].ops)) - set(op.args)
+                covered = op.args[: len(op.args) - op.as_a(ops.Custom).captured]
+                hidden = set(free_values(op.regions[0].ops)) - set(covered)
                 if any(self.is_active(value) for value in hidden):
                     raise UnsupportedError(
                         "a function with a custom rule reads a differentiated value that is not "

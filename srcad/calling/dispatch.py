@@ -33,6 +33,7 @@ from srcad.devices import is_device_array
 from srcad.errors import BackendError, SrcadError, UnsupportedError
 from srcad.frontend import driver
 from srcad.frontend.driver import Traced
+from srcad.frontend.foreign import reach
 from srcad.frontend.model import outer_changes, registry, short_axes
 from srcad.frontend.model.recipes import Slot, map_recipe
 from srcad.frontend.model.signature import Path, Step, same_value
@@ -40,7 +41,6 @@ from srcad.frontend.model.trace import Effort, Hints, Purpose
 from srcad.frontend.model.values import Place
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Function
-from srcad.ir.primitive import Effect
 from srcad.runtime import cleanups
 from srcad.runtime.support import Surprise
 from srcad_codegen.toolchain import loader
@@ -352,7 +352,7 @@ class Dispatcher:
             try:
                 if is_deferred:
                     self._optimise(function, target)
-                is_opaque = any(op.effect is Effect.OPAQUE for op in function.body.walk())
+                is_opaque = any(map(reach.is_watched, function.body.walk()))
                 return (may_be_rerun or is_opaque) and journal.route_effects(function), is_opaque
             except BaseException:  # a cached program gets here late, and is now half rewritten
                 self.variants = [v for v in self.variants if v.traced.function is not function]

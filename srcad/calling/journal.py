@@ -14,7 +14,8 @@ import operator
 import random
 import threading
 import types
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from srcad import ops
 from srcad.calling import lending, snapshots
 from srcad.calling.late_calls import CalledTooLate
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import live_settings
+from srcad.frontend.foreign import live_settings, reach
 from srcad.frontend.foreign.borrowing import FETCHES
 from srcad.frontend.model.outer_changes import is_store
 from srcad.frontend.model.signature import Path
@@ -109,13 +110,15 @@ class Entries(list[Entry]):
         # What undoes each store to an outside object, and how many entries came before it.
         self.stores: list[tuple[int, Callable[[], object]]] = []
         self.settings: dict[tuple[int, Path], Any] = {}  # as they were after so many entries
+        self.looks: dict[Hashable, Any] = {}  # what pure calls saw between those entries
         self.inputs = lending.InputHistory()
         self.is_complete = False
 
     def copy(self) -> Entries:
         twin = Entries()
         twin += self
-        twin.settings, twin.is_complete = dict(self.settings), self.is_complete
+        twin.settings, twin.looks = dict(self.settings), dict(self.looks)
+        twin.is_complete = self.is_complete
         return twin
 
     @property
@@ -147,6 +150,7 @@ class _Run:
     watch: Watch | None
     is_rewindable: bool
     index: int = 0
+    looks: Counter[Hashable] = dataclasses.field(default_factory=Counter)
     shared: lending.SharedArrays = dataclasses.field(default_factory=lending.SharedArrays)
 
     @property
@@ -184,7 +188,7 @@ def route_effects(function: Function) -> bool:
     checks = (op for op in operations if ops.callee(op) is support.expect)
     converted = {op.args[1].op for op in checks if getattr(op.args[2], "value", ()) != ("object",)}
     given = set(function.body.params)
-    opaque = [op for op in routes if op.effect is Effect.OPAQUE]
+    opaque = list(filter(reach.is_watched, routes))
     remade = {op: _remade(op.args, given) + _held_by_operands(op) for op in opaque}
     for op, route in routes.items():
         callback, first = op.as_a(Callback), len(op.args)
@@ -195,6 +199,9 @@ def route_effects(function: Function) -> bool:
             op.args += [manner, *remade.get(op, ())]
             others = tuple(map(Operand, range(first + 2, len(op.args))))
             leading = (Operand(first + 1), others, *leading)
+        if route is _look:
+            op.args.append(Const(callback.place))
+            leading = (Operand(first + 1), *leading)
         op.args[0] = Const(route)
         op.primitive = dataclasses.replace(callback, positional=(*leading, *callback.positional))
     return bool(effects)
@@ -205,9 +212,11 @@ def _route(op: Op) -> Callable[..., Any]:
         return _store
     if ops.callee(op) is live_settings.current:
         return _read_setting
-    if op.effect is Effect.OPAQUE:
+    if reach.is_watched(op):
         return _writing_call
-    is_fetch = any(ops.callee(op) is fetch for fetch in FETCHES)
+    if op.as_a(Callback).only_looks:
+        return _look
+    is_fetch = any(ops.callee(op) is fetch for fetch in (*FETCHES, list))
     return _fetching_call if is_fetch or op.as_a(Callback).lends else _call
 
 
@@ -257,6 +266,23 @@ def _read_setting(read: Callable[..., Any], path: Path, *way: Any) -> Any:
     return run.entries.settings[run.index, path]
 
 
+def _look(place: Hashable, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """It is no entry, since a program that had yet to reach the opaque code made it freely."""
+    run = _running()
+    run.looks[run.index, place] += 1
+    key = run.index, place, run.looks[run.index, place]
+    if key not in run.entries.looks:
+        run.entries.looks[key] = _with_own_arrays(function(*args, **kwargs))
+    return _with_own_arrays(run.entries.looks[key])
+
+
+def _with_own_arrays(result: Any) -> Any:
+    """An array of objects, or a list without arrays, stays the one that opaque code may change."""
+    if not any(array.dtype.kind in "biufc" for array in _arrays_in(result)):
+        return result
+    return _map_arrays(lambda array: array.copy("K"), result)
+
+
 def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return _once(function, args, kwargs, None)
 
@@ -282,6 +308,8 @@ def _lent(earlier: Any) -> Any:
     run = _running()
     later = [entry.shared for entry in run.entries[run.index :] if entry.shared is not None]
     for array, content in zip(_arrays_in(run.latest.original), _arrays_in(earlier)):
+        if run.latest.shared is None and run.shared.holds(array):
+            continue  # this run has it already, and an abandoned one may have written to a copy
         is_followed = not later or any(array is saved for saved, _ in later[0])
         if lending.differ(array, content) and not is_followed:
             raise UnsupportedError(
@@ -290,7 +318,7 @@ def _lent(earlier: Any) -> Any:
             )
         lending.refill(array, content)
         run.shared.add(array, array)
-    return run.latest.original
+    return run.shared.ours(run.latest.original)
 
 
 def _running() -> _Run:

@@ -41,8 +41,14 @@ class SharedArrays:
         self._pairs: collections.deque[tuple[Array, Array]] = collections.deque(maxlen=_MOST)
 
     def add(self, theirs: Array, ours: Array) -> None:
-        if not any(theirs is known for known, _ in self._pairs):
+        if not self.holds(theirs):
             self._pairs.append((theirs, ours))
+
+    def ours(self, theirs: Any) -> Any:
+        return next((ours for known, ours in self._pairs if known is theirs), theirs)
+
+    def holds(self, theirs: Array) -> bool:
+        return any(theirs is known for known, _ in self._pairs)
 
     @contextlib.contextmanager
     def in_step(self) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -18,10 +19,13 @@ from srcad.calling.tracebacks import with_users_frames
 from srcad.devices import is_device_array
 from srcad.errors import UnsupportedError
 from srcad.frontend.driver import Traced
+from srcad.frontend.foreign import purity
 from srcad.frontend.model.recipes import Slot, map_recipe
 from srcad.frontend.model.trace import Hints
 from srcad.ir.compilation import compiling
-from srcad.ir.nodes import Function
+from srcad.ir.nodes import Const, Function, Value
+from srcad.ir.types import OBJECT
+from srcad.ops.calls import Callback
 from srcad.ops.pause import Pause
 from srcad.runtime.support import Surprise
 
@@ -34,6 +38,7 @@ class _Reverse:
     plan: Any  # the recipe of the gradients
     target: str
     repeats: bool
+    objects: list[Any]  # its first inputs, which the caller may change before it pulls back
 
     @functools.cached_property
     def run(self) -> Run:
@@ -69,7 +74,9 @@ class _ForwardSweeps(Dispatcher):
         with compiling():
             parts = (halves.repeated if repeats else halves.cut)(traced.function, pause)
         residuals = tuple(map(Slot, range(len(pause.args), len(parts.forward.body.results))))
-        reverse = _Reverse(parts.reverse, traced.result, target, repeats)
+        reverse = _Reverse(
+            parts.reverse, traced.result, target, repeats, _take_objects(parts.reverse)
+        )
         result = pause.as_a(Pause).plan, residuals, reverse
         return dataclasses.replace(traced, function=parts.forward, result=result)
 
@@ -89,6 +96,20 @@ class _ForwardSweeps(Dispatcher):
         learnt = _reverse_of(new.traced)
         assert learnt is not None and learnt.repeats
         return learnt, [kept.get(step.path, now) for step, now in zip(steps, current)]
+
+
+def _take_objects(function: Function) -> list[Any]:
+    """Make parameters of the sparse matrices, splines and the like that it holds as constants."""
+    found: dict[int, tuple[Any, Value]] = {}
+    for op in (op for op in function.body.walk() if op.is_a(Callback)):
+        for k, arg in enumerate(op.args):
+            if isinstance(arg, Const) and _is_data(type(arg.value)):
+                op.args[k] = found.setdefault(id(arg.value), (arg.value, Value(OBJECT)))[1]
+    function.body.params[:0] = [parameter for _, parameter in found.values()]
+    return [thing for thing, _ in found.values()]
+
+
+_is_data = functools.lru_cache(purity.is_data)
 
 
 def _reverse_of(traced: Traced) -> _Reverse | None:
@@ -134,22 +155,27 @@ class Pullback:
         models: list[_Model],
         again: _Again | None,
     ) -> None:
-        self._state = reverse, list(map(_in_c_order, residuals))
+        self._state = reverse, list(map(_preserved, residuals))
+        self._objects = {id(thing): _preserved(thing) for thing in reverse.objects}
         self._positions, self._models, self._again = positions, models, again
 
     def __call__(self, cotangent: Any) -> Any:
         reverse, residuals = self._state
         if self._again is None:
-            return reverse.gradients([*residuals, *self._seeds(cotangent)])
+            return self._gradients(reverse, residuals, cotangent)
         sweeps, args, entries = self._again.sweeps, self._again.args, self._again.effects.copy()
         while True:
             try:
                 with journal.replaying(entries):
-                    return reverse.gradients([*residuals, *self._seeds(cotangent)])
+                    return self._gradients(reverse, residuals, cotangent)
             except Surprise as surprise:
                 reverse, inputs = sweeps.after_learning(surprise, reverse, residuals, args)
-                residuals = list(map(_in_c_order, inputs))
+                residuals = list(map(_preserved, inputs))
                 self._state = reverse, residuals
+
+    def _gradients(self, reverse: _Reverse, residuals: list[Any], cotangent: Any) -> Any:
+        objects = [self._objects.get(id(thing), thing) for thing in reverse.objects]
+        return reverse.gradients([*objects, *residuals, *self._seeds(cotangent)])
 
     def _seeds(self, cotangent: Any) -> list[Any]:
         given: list[Any] = [None] * len(self._models)
@@ -157,8 +183,16 @@ class Pullback:
         return [model.seed(seed) for model, seed in zip(self._models, given)]
 
 
-def _in_c_order(value: Any) -> Any:
-    return np.asarray(value, order="C") if isinstance(value, np.ndarray) else value
+def _preserved(value: Any) -> Any:
+    """A residual as the reverse half takes it. An array is the pullback's own already."""
+    if isinstance(value, np.ndarray):
+        return np.asarray(value, order="C")
+    if not _is_data(type(value)):
+        return value
+    try:
+        return copy.deepcopy(value)
+    except TypeError:  # a factorisation cannot be copied, nor changed
+        return value
 
 
 def _collect(positions: Any, cotangent: Any, given: list[Any]) -> None:

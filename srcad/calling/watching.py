@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from srcad import ops
 from srcad.calling import journal
 from srcad.calling.changes import HOLDS
 from srcad.errors import UnsupportedError
 from srcad.frontend.driver import Traced
+from srcad.frontend.foreign import reach
+from srcad.frontend.model import outer_changes
 from srcad.frontend.model.signature import Gather, Path, Signature, Step, same_value
 from srcad.frontend.python import float_errors
-from srcad.ir.primitive import Effect
 from srcad.runtime.support import Surprise
 
 _CHANGED = (
@@ -47,6 +49,14 @@ class _Detour:
             return False
         reads = (read for step in self.changed for read in step.reads)
         return self.turn < turn and not any(self.turn < read <= turn for read in reads)
+
+    def is_unseen_from_now_on(self, traced: Traced) -> bool:
+        """Only outside loops do the turns tell all that follows. A store could undo the change."""
+        body = traced.function.body
+        looped = (op for top in body.walk() if top.is_a(ops.Loop) for op in top.walk())
+        if any(map(reach.is_watched, looped)) or any(map(outer_changes.is_store, body.walk())):
+            return False
+        return self.is_unseen_until(traced.signature, traced.signature.opaque_calls)
 
 
 @dataclasses.dataclass
@@ -103,8 +113,8 @@ class Watch:
 
     def refuse_if_stale(self) -> None:
         """Only after the run, so that what opaque code has set for a while has been set back."""
-        if self.is_stale or self.detour is not None:
-            opaque = (op for op in self.traced.function.body.walk() if op.effect is Effect.OPAQUE)
+        if self.is_stale or (self.detour and not self.detour.is_unseen_from_now_on(self.traced)):
+            opaque = filter(reach.is_watched, self.traced.function.body.walk())
             raise UnsupportedError(_CHANGED, _WAY_OUT, next((op.position for op in opaque), None))
 
 

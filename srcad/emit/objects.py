@@ -97,7 +97,8 @@ class Objects:
                 return f"{home}.{name}"
         owner = getattr(value, "__self__", None)
         if owner is not None and not isinstance(owner, types.ModuleType):
-            return f"({self.spell(owner)}).{name}" if getattr(owner, name, None) == value else None
+            is_own = getattr(owner, name, None) == value
+            return f"({self.refer_to(owner)}).{name}" if is_own else None
         return None
 
     def _external(self, value: Any) -> str:

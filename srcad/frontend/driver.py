@@ -11,7 +11,7 @@ from typing import Any
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import Position, UnsupportedError
-from srcad.frontend.foreign import callbacks
+from srcad.frontend.foreign import callbacks, captured_arrays
 from srcad.frontend.model import deferring, lifting, outer_changes, promotion, registry, surveying
 from srcad.frontend.model.recipes import Build, Recipe, Slot, map_recipe, values_in
 from srcad.frontend.model.reifying import recipe
@@ -161,7 +161,7 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
             plan = None
     result = map_recipe(plan, slot, Build)
     body.results = list(slots)
-    outer_changes.reach_captured_arrays(body)
+    captured_arrays.expose(body)
     written = _guard_written_inputs(body)
     return Traced(
         Function(name, body),

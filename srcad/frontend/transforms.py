@@ -17,7 +17,7 @@ from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.analysis.sums import only_summed
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks
+from srcad.frontend.foreign import callbacks, captured_arrays
 from srcad.frontend.model import deferring, flow, outer_changes, scratch, specialising, structures
 from srcad.frontend.model.recipes import Build, Slot, map_recipe, values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
@@ -103,7 +103,7 @@ def traced_call(
                 outputs = list(filter(is_output, structures.leaves(out)))
         except Raised as raised:
             raised.thrown = _kept(raised.thrown, block)
-            outer_changes.reach_captured_arrays(block)
+            captured_arrays.expose(block)
             passes.prepare(block, inputs)
             _refuse_before_running(block, inputs)
             outer.insert(len(outer.ops), block.ops)
@@ -113,7 +113,7 @@ def traced_call(
     block.results = list(dict.fromkeys([*values_in(recipe((out, aux))), *left]))
     scratch.check_unread(block)
     outer_changes.check_sparse_unwritten(block)
-    outer_changes.reach_captured_arrays(block)
+    captured_arrays.expose(block)
     originals = {value: value for value in trace.inputs} | dict(zip(inputs, floats))
     outer_changes.check_writable(originals, Storage.of(block))
     _learn_sums(block)
@@ -265,7 +265,7 @@ def linearize(
     chosen = _differentiated(primals, allow_complex)
     traced = traced_call(lambda at: calls.call(function, at), primals, chosen, has_aux, scalar)
     if reusable:
-        outer_changes.isolate(traced.block)
+        captured_arrays.isolate(traced.block)
     linear = Linearization(traced.block, traced.inputs, traced.outputs, reusable)
     shown = structures.map_leaves(_detached, traced.out) if reusable else traced.out
 

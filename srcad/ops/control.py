@@ -67,6 +67,7 @@ class Custom(_Alternatives):
     label = "custom"
 
     rule: Derivative | None
+    captured: int = 0  # so many last operands are read by the rule, which has no terms for them
 
     def needed(self, op: Op) -> Sequence[Value]:
         return [*op.args, *op.results]  # its rule may read any of them

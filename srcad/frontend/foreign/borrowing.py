@@ -21,9 +21,16 @@ from srcad.frontend.python import attributes
 from srcad.ir.nodes import Block, Const, Op, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL
-from srcad.runtime import support
+from srcad.runtime import portable, support
 
-FETCHES = getattr, operator.getitem
+
+@portable
+def cached_answer(cached: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return cached(*args, **kwargs)
+
+
+FETCHES = getattr, operator.getitem, cached_answer
+_TWIN = "may be the same as another part"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +49,10 @@ def is_fetch(op: Op) -> bool:
 
 
 def is_shared(site: Place) -> bool:
-    return site in trace.hints.shared
+    if site in trace.hints.shared:
+        return True
+    # Two parts are seldom one object, so that is not worth a refusal.
+    return (site, _TWIN) in trace.hints.shared and not trace.offer(_TWIN, anywhere=True)
 
 
 def is_kept_opaque(value: Value, site: Place) -> bool:
@@ -61,11 +71,13 @@ def is_kept_opaque(value: Value, site: Place) -> bool:
 
 
 def is_unheld(result: Any, roots: list[object]) -> bool:
-    reached, pending = reach.Reach(roots), [result]
+    """Whether nothing else leads to its lists, and none of them is in it twice."""
+    reached, pending, seen = reach.Reach(roots), [result], set()
     while pending:
         part = pending.pop()
-        if isinstance(part, list) and reached.includes(part):
+        if isinstance(part, list) and (id(part) in seen or reached.includes(part)):
             return False
+        seen.add(id(part))
         pending += part if isinstance(part, list | tuple) else ()
     return True
 
@@ -91,7 +103,7 @@ def note(value: Value, site: Place, arrays: list[Value], has_lists: bool) -> Non
 
 
 def _lend(maker: Op) -> None:
-    maker.primitive = dataclasses.replace(maker.as_a(ops.Callback), lends=True)
+    maker.primitive = dataclasses.replace(maker.as_a(ops.Callback), lends=True, only_checks=False)
 
 
 def check(block: Block) -> None:
@@ -100,26 +112,42 @@ def check(block: Block) -> None:
     if not (loans := [trace.loans[op] for op in calls if op in trace.loans]):
         return
     storage = Storage.of(block)
-    if sites := {loan.site for loan in loans if _may_differ(loan, calls, storage)}:
+    sites = {loan.site for loan in loans if _may_differ(loan, calls, storage)}
+    for changed in (loan for loan in loans if _is_changed(loan, storage)):
+        alike = [loan for loan in loans if _may_be_one(loan, changed)]
+        sites |= {(loan.site, _TWIN) for loan in alike if len(alike) > 1}
+    if not sites <= trace.hints.shared:
         trace.hints.shared |= sites
         raise Restart
+
+
+def _may_be_one(a: Loan, b: Loan) -> bool:
+    have_lists = a.lists is not None and b.lists is not None
+    return have_lists or any(x.type == y.type for x in a.arrays for y in b.arrays)
 
 
 def _may_differ(loan: Loan, calls: list[Op], storage: Storage) -> bool:
     maker = loan.maker
     later = [op for op in calls if storage.start[op] > storage.start[maker]]
-    is_list_changed = loan.lists in trace.changed_sites or loan.lists in trace.hints.lists
-    writers = (op for array in loan.arrays for op in storage.writers(array))
-    if not is_list_changed and all(op.is_a(ops.Callback) for op in writers):
+    if not _is_changed(loan, storage):
         first = next(filter(_may_change_objects, later), None)
         if first is None or loan.lists is not None:
             return first is not None
         return _is_read_from(loan, first, storage)
     if not is_fetch(maker):
-        return is_list_changed or any(map(_may_change_objects, later))
+        return _is_list_changed(loan) or any(map(_may_change_objects, later))
     loops = {op for op in storage.ancestors(maker) if op.is_a(ops.Loop)}
     later += [op for op in calls if not loops.isdisjoint(storage.ancestors(op))]
     return any(_may_read(op, maker) for op in later)
+
+
+def _is_list_changed(loan: Loan) -> bool:
+    return loan.lists in trace.changed_sites or loan.lists in trace.hints.lists
+
+
+def _is_changed(loan: Loan, storage: Storage) -> bool:
+    writers = (op for array in loan.arrays for op in storage.writers(array))
+    return _is_list_changed(loan) or not all(op.is_a(ops.Callback) for op in writers)
 
 
 def _is_read_from(loan: Loan, call: Op, storage: Storage) -> bool:

@@ -7,7 +7,6 @@ opaque object until something needs its type; a run then stops there and reports
 from __future__ import annotations
 
 import builtins
-import dataclasses
 import functools
 import itertools
 import operator
@@ -20,7 +19,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.errors import Position, UnsupportedError
-from srcad.frontend.foreign import borrowing, effects, kinds, purity
+from srcad.frontend.foreign import borrowing, effects, kept_functions, kinds, purity, showing
 from srcad.frontend.foreign.kinds import Kind
 from srcad.frontend.foreign.trial_calls import are_fixed, try_call
 from srcad.frontend.model import (
@@ -286,9 +285,9 @@ def call_back(
         return lift_result(trial.result)
     if effect is Effect.PURE and trial is not None and hasattr(trial.result, "__next__"):
         effect = Effect.ORDERED  # so that a repeated run goes on with the same iterator
-    positional, named = realised(plan)
     if effect is Effect.ORDERED:  # it may keep what it is given
-        positional, named = map_recipe((positional, named), _snapshot, Build)
+        plan = map_recipe(plan, _snapshot, Build)
+    positional, named = realised(plan)
     site = specialising.new_site("type")
     op = ops.callback(
         realised(callee),
@@ -302,11 +301,11 @@ def call_back(
     if function is list.append and isinstance(log := args[0], Ref) and log.origin is not None:
         for ref in rebuilt:
             ref.logs += (log.origin,)
+    elif effect is not Effect.OPAQUE:
+        showing.before_reading(op, function, args)
     if effect is Effect.OPAQUE:
-        if not (trace.loops and trace.conditions):
-            turn = trace.signature.opaque_calls
-            op.primitive = dataclasses.replace(op.as_a(ops.Callback), turn=turn)
-        trace.signature.opaque_calls += 1
+        showing.count_turn(op)
+        kept_functions.check_before(op, [function, *args, *kwargs.values()])
         trace.heap.update(dict.fromkeys(rebuilt, _handed_over(function, refusal)))
         # It gets at these through a bound method or an object that was built for it.
         op.args += [array for array in dict.fromkeys(given) if array not in op.args]
@@ -448,6 +447,7 @@ def items_of_object(iterable: Datum) -> Items:
     if known is not None and (entries := calls.call(known, [iterable])) is not None:
         return iteration.indexable(entries)
     items = ops.callback(list, [passed(iterable)], effect=Effect.ORDERED).result
+    showing.before_iterating(items)
     length = ops.callback(len, [items], types=[INT]).result
     return Items(length, lambda k: typed(ops.callback(operator.getitem, [items, k]).result))
 

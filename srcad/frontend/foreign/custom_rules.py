@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
 import functools
 import itertools
@@ -11,10 +12,9 @@ from typing import Any
 
 from srcad import ops
 from srcad.ad.rules import Rule
-from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import lifting, registry, structures
+from srcad.frontend.foreign import callbacks, rule_bodies
+from srcad.frontend.model import flow, lifting, registry, structures
 from srcad.frontend.model.registry import CustomRule
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import Exit, Raised, readable, refuse, trace
@@ -22,23 +22,22 @@ from srcad.frontend.model.values import (
     Bound,
     Closure,
     Datum,
-    Heap,
     Intrinsic,
     Place,
     is_list,
     is_numeric,
     plain,
 )
-from srcad.frontend.numpy import arrays
+from srcad.frontend.numpy import arrays, result_types
 from srcad.frontend.python import calls, iteration
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Op, Value, as_value
-from srcad.ir.primitive import Effect
+from srcad.ir.nodes import Op, Value, as_value, free_values, substitute
 from srcad.ir.types import is_inexact
 from srcad.ops.control import Seeds
-from srcad.passes.aliasing import settle_views
 
 _METHODS: dict[int, dict[int, types.MethodType]] = {}  # with rules, by function and by receiver
+# A rule may call its own function, so the trial of one starts no other.
+_is_trying = contextvars.ContextVar("is_trying", default=False)
 
 
 def add_local_rule(function: Closure, **direction: Any) -> None:
@@ -139,7 +138,7 @@ def _call_as_whole(
 ) -> Any:
     arguments = structures.map_leaves(callbacks.typed, tuple(args))
     inputs = [as_value(leaf) for leaf in structures.leaves(arguments) if is_numeric(leaf)]
-    failure, outputs = None, []
+    failure, outputs, before = None, [], dict(trace.heap)
     with builder.building() as primal:
         try:
             result = _primal(function, arguments, kwargs)
@@ -148,20 +147,28 @@ def _call_as_whole(
         except Raised as raised:
             failure = raised
     name = callbacks.name_of(rule.function())
-    storage = _make_pure(primal, name)
+    is_users = _is_users(rule.vjp or rule.jvp)
+    left = rule_bodies.Leftovers(primal, before, result if failure is None else None, name)
+    storage = rule_bodies.make_pure(primal, name)
     if failure is not None:
         builder.emit(ops.Custom(None), inputs, [], [primal])
         raise failure
-    site = trace.site()
-    direction = _Directions(rule, arguments, kwargs, result, site, dict(trace.heap))
+    direction = _Directions(rule, arguments, kwargs, result, trace.site(), left)
     derivative = Rule(rule.vjp and direction.pull_back, rule.jvp and direction.push_forward)
     op = builder.emit(ops.Custom(derivative), inputs, [v.type for v in primal.results], [primal])
+    if is_users:
+        direction.capture(op)
+    left.take_from(op)
     # The library passes only arrays of its own through a rule, so no write can tell the copy.
-    if not lifting.is_platform(rule.vjp or rule.jvp):
+    if is_users:
         for (copy, output), given in itertools.product(zip(op.results, outputs), inputs):
             if output.is_array and given.is_array and storage.find(given) == storage.find(output):
                 ops.detached(copy, given, f"`{name}`, which has a custom rule,")
     return _with_values(result, op.results)
+
+
+def _is_users(rule: object) -> bool:
+    return not lifting.is_platform(rule.function if isinstance(rule, Closure) else rule)
 
 
 def _primal(function: Datum, arguments: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
@@ -181,23 +188,6 @@ def _by_position(
     return ordered, rest
 
 
-def _make_pure(primal: Block, name: str) -> Storage:
-    """A function with a rule may only compute its result, so opaque code in it gets copies."""
-    for op in list(primal.walk()):
-        if op.effect is Effect.OPAQUE:
-            op.primitive = dataclasses.replace(op.as_a(ops.Callback), effect=Effect.ORDERED)
-            with builder.before(op):
-                op.args = [ops.copy(arg, "K") for arg in op.args]
-
-    settle_views(primal)
-    storage = Storage.of(primal)
-    for op in storage.start:
-        if not all(map(storage.is_local, op.primitive.written(op))):
-            reason = f"`{name}` has a custom rule, but writes to an array that it did not make"
-            raise UnsupportedError(reason, "Make it return a new array.", op.position)
-    return storage
-
-
 class _Directions:
     """Interprets a rule when differentiation reaches its call, which may be much later."""
 
@@ -208,10 +198,34 @@ class _Directions:
         kwargs: Mapping[str, Datum],
         result: Datum,
         site: Place,
-        heap: Heap,
+        left: rule_bodies.Leftovers,
     ) -> None:
         self._rule, self._arguments, self._kwargs, self._result = rule, arguments, kwargs, result
-        self._site, self._heap = site, heap
+        self._site, self._heap, self._left = site, dict(trace.heap), left
+        self._captured: list[Value] = []
+
+    def capture(self, op: Op) -> None:
+        """Make operands of the rule's free variables, so that it gets them as they are now."""
+        if result_types.DIFFERENTIATED not in trace.path or _is_trying.get():
+            return
+        directions = {self.pull_back: self._rule.vjp, self.push_forward: self._rule.jvp}
+        learnt, token = len(trace.learning_sites), _is_trying.set(True)
+        try:
+            with builder.building() as block:
+                for direction in filter(directions.get, directions):
+                    seeds: Seeds = [None] * max(len(op.args), len(op.results))
+                    terms, _ = flow.attempt(
+                        functools.partial(direction, op, seeds), UnsupportedError
+                    )
+                    block.results += filter(None, terms or ())
+        finally:
+            _is_trying.reset(token)
+            del trace.learning_sites[learnt:]
+        read = filter(is_numeric, free_values(block.ops, block.results))
+        own = {*op.args, *op.results}
+        self._captured = [value for value in read if value not in own]
+        op.args += self._captured
+        op.primitive = dataclasses.replace(op.as_a(ops.Custom), captured=len(self._captured))
 
     def pull_back(self, op: Op, seeds: Seeds) -> Seeds:
         def run(arguments: tuple[Datum, ...], result: Datum) -> Any:
@@ -230,7 +244,7 @@ class _Directions:
                 )
             return self._matched(self._rule.vjp, arguments, terms)
 
-        return self._interpret(op, run)
+        return self._interpret(op, run, len(op.args))
 
     def push_forward(self, op: Op, seeds: Seeds) -> Seeds:
         def run(arguments: tuple[Datum, ...], result: Datum) -> Any:
@@ -239,20 +253,31 @@ class _Directions:
             )
             return self._matched(self._rule.jvp, result, tangent)
 
-        return self._interpret(op, run)
+        return self._interpret(op, run, len(op.results))
 
-    def _interpret(self, op: Op, run: Callable[[Any, Any], Seeds]) -> Seeds:
+    def _interpret(self, op: Op, run: Callable[[Any, Any], Seeds], count: int) -> Seeds:
         outer = trace.heap, trace.path, trace.exit
         trace.heap, trace.path, trace.exit = {**self._heap}, [*self._site, "rule"], Exit()
+        try:
+            with builder.building() as block:
+                terms = self._terms(op, run)
+        finally:
+            trace.heap, trace.path, trace.exit = outer
+        captured = dict(zip(reversed(self._captured), reversed(op.args)))
+        substitute(block.ops, captured)
+        builder.append(block.ops)
+        terms = [None if term is None else captured.get(term, term) for term in terms]
+        return terms + [None] * (count - len(terms))
+
+    def _terms(self, op: Op, run: Callable[[Any, Any], Seeds]) -> Seeds:
+        self._left.take_from(op)
         try:
             return run(
                 _with_values(self._arguments, op.args), _with_values(self._result, op.results)
             )
         except Raised as raised:  # it can only be raised if the program gets this far
             callbacks.emit_raise(raised)
-            return [None] * max(len(op.args), len(op.results))
-        finally:
-            trace.heap, trace.path, trace.exit = outer
+            return []
 
     def _call(
         self,

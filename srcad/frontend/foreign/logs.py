@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import types
+from collections.abc import Iterator
 from typing import Any
 
 from srcad import ops
-from srcad.analysis.storage import Storage, root
+from srcad.analysis.storage import Storage, is_memory, root
 from srcad.frontend.foreign import reach
+from srcad.frontend.model import reifying
 from srcad.frontend.model.trace import trace
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
@@ -34,60 +36,78 @@ def within_reach(opaque: list[Op], block: Block) -> list[Op]:
 
 
 def follow_writes(block: Block) -> None:
-    """A log is given a copy of an array. If that is written later, one copy serves each append,
-    and is brought up to date where the array goes out of scope."""
+    """A log is given a copy of an array or a list. If that is written later, one copy serves each
+    append, and is brought up to date where the original goes out of scope."""
     appends = [op for op in block.walk() if op in trace.log_entries] if trace.log_entries else []
     if not appends:
         return
     trace.log_entries.difference_update(appends)
     storage = Storage.of(block)
     twins: dict[Value, Value] = {}
-    for op in appends:
-        for k, copy in enumerate(op.args):
-            array = copy.op.args[0] if copy.op is not None and copy.op.is_a(ops.Copy) else None
-            if array is None or not _is_written_later(array, op, storage):
-                continue
-            if array not in twins:
-                twins[array] = _twin_of(array, block, storage)
-            with builder.before(op):
-                op.args[k] = _refreshed(twins[array], array)
+    for op, k, copying in [found for append in appends for found in _copies_for(append)]:
+        original = copying.args[-1]
+        if not any(_is_written_later(arg, op, storage) for arg in copying.args):
+            continue
+        if original not in twins:
+            twins[original] = _twin_of(copying, block, storage)
+        with builder.before(op):
+            op.args[k] = _refreshed(twins[original], copying)
 
 
-def _is_written_later(array: Value, append: Op, storage: Storage) -> bool:
-    if not array.is_array or (array.op is None and array not in trace.inputs):
+def _copies_for(op: Op) -> Iterator[tuple[Op, int, Op]]:
+    """The operations that copy something for `op`, each with its user and its place there."""
+    for k, maker in enumerate(arg.op for arg in op.args):
+        if maker is None:
+            continue
+        if maker.is_a(ops.Copy) or ops.callee(maker) is reifying.list_of_columns:
+            yield op, k, maker
+        elif maker.is_a(ops.Callback) and maker.as_a(ops.Callback).place is None:
+            yield from _copies_for(maker)  # it builds an object around them
+
+
+def _is_written_later(memory: Value, reader: Op, storage: Storage) -> bool:
+    if not is_memory(memory) or (memory.op is None and memory not in trace.inputs):
         return False
-    since = storage.start.get(array.op, 0) if array.op else 0
-    around = (op for op in storage.ancestors(append) if storage.start[op] > since)
+    since = storage.start.get(memory.op, 0) if memory.op else 0
+    around = (op for op in storage.ancestors(reader) if storage.start[op] > since)
     loops = {op for op in around if op.is_a(ops.Loop)}
     return any(
-        storage.start[write] > storage.start[append] or loops & set(storage.ancestors(write))
-        for write in storage.writers(array)
-        if write.is_a(ops.Store, ops.Scatter) and root(write.args[0]) is root(array)
+        storage.start[write] > storage.start[reader] or loops & set(storage.ancestors(write))
+        for write in storage.writers(memory)
+        if write.is_a(ops.Store, ops.Scatter, ops.ListOperation)
+        and root(write.args[0]) is root(memory)
     )
 
 
-def _twin_of(array: Value, block: Block, storage: Storage) -> Value:
-    maker = array.op if array.op in storage.start else None
+def _twin_of(copying: Op, block: Block, storage: Storage) -> Value:
+    makers = [arg.op for arg in copying.args if arg.op is not None and arg.op in storage.start]
+    maker = max(makers, key=storage.start.__getitem__, default=None)
     home = maker.block if maker and maker.block else block
     with builder.building() as making:
-        box = ops.callback(boxed, [array], effect=Effect.ORDERED).result
+        box = ops.callback(boxed, [_again(copying)], effect=Effect.ORDERED).result
     home.insert(home.ops.index(maker) + 1 if maker else 0, making.ops)
     with builder.building(home):
-        _refreshed(box, array)
+        _refreshed(box, copying)
     return box
 
 
-def _refreshed(box: Value, array: Value) -> Value:
-    ops.callback(refresh, [box, array], types=[], effect=Effect.ORDERED)
-    return ops.callback(getattr, [box, "array"]).result
+def _again(copying: Op) -> Value:
+    return (
+        copying.args[0] if copying.is_a(ops.Copy) else builder.repeat(copying, copying.args).result
+    )
+
+
+def _refreshed(box: Value, copying: Op) -> Value:
+    ops.callback(refresh, [box, _again(copying)], types=[], effect=Effect.ORDERED)
+    return ops.callback(getattr, [box, "held"]).result
 
 
 @portable
-def boxed(array: Any) -> Any:
-    """In a box, the array is the same one if the run is repeated."""
-    return types.SimpleNamespace(array=array.copy())
+def boxed(original: Any) -> Any:
+    """In a box, the copy is the same one if the run is repeated."""
+    return types.SimpleNamespace(held=original.copy())
 
 
 @portable
-def refresh(box: Any, array: Any) -> None:
-    box.array[...] = array
+def refresh(box: Any, original: Any) -> None:
+    box.held[slice(None) if isinstance(original, list) else ...] = original

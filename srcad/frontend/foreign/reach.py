@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import types
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,7 @@ _MOST_OBJECTS = 200_000  # a longer search gives up, and takes everything to be 
 _REFLECTION = frozenset(("globals", "eval", "exec", "_getframe", "currentframe", "__import__"))
 _LEAVES = (str, bytes, int, float, complex, types.NoneType, np.generic, types.CodeType)
 
+T = TypeVar("T")
 Target = tuple[Step, tuple[Hashable, ...]]  # an object, and the keys under which it is changed
 
 
@@ -49,12 +50,24 @@ class Reach:
                 self._is_everything |= len(self._found) > _MOST_OBJECTS
 
     def includes(self, thing: object, keys: Sequence[Hashable] = ()) -> bool:
-        if self._is_everything or id(thing) in self._found:
+        return self._is_everything or self.surely_includes(thing, keys)
+
+    def surely_includes(self, thing: object, keys: Sequence[Hashable] = ()) -> bool:
+        if id(thing) in self._found:
             return True
         if isinstance(thing, np.ndarray):
             return any(np.may_share_memory(thing, array) for array in self._arrays)
         is_named = any((id(thing), key) in self._globals for key in keys)
         return is_named or id(getattr(thing, "__dict__", None)) in self._found
+
+    def found(self, cls: type[T]) -> list[T]:
+        return [thing for thing in self._found.values() if type(thing) is cls]
+
+    def has_state(self) -> bool:
+        """Whether it leads to a variable or an object that the function could read too."""
+        classes = set(map(type, self._found.values()))
+        has_users_objects = types.SimpleNamespace in classes or not all(map(_is_closed, classes))
+        return has_users_objects or self.includes_data()
 
     def includes_data(self) -> bool:
         """Whether any function among them names a variable that holds something besides code."""
@@ -97,6 +110,16 @@ class Reach:
         return held
 
 
+def is_state(thing: object) -> bool:
+    """Whether it is an object that may change, as opposed to a constant or code."""
+    code = type, types.ModuleType, types.FunctionType, np.ufunc, type(np.sum), type(str.split)
+    if isinstance(thing, tuple):
+        return any(map(is_state, thing))
+    if isinstance(thing, types.BuiltinFunctionType):
+        return is_state(thing.__self__)
+    return not isinstance(thing, (*_LEAVES, *code, np.dtype))
+
+
 def _cells_of(function: types.FunctionType) -> list[object]:
     return gc.get_referents(*function.__closure__ or ())  # an empty cell has none
 
@@ -126,8 +149,18 @@ def opaque_calls(block: Block) -> list[Op]:
     return [op for op in block.walk() if op.effect is Effect.OPAQUE]
 
 
+def is_watched(op: Op) -> bool:
+    """Whether it may change objects."""
+    is_confined = op.is_a(ops.Callback) and op.as_a(ops.Callback).is_watched
+    return is_confined or op.effect is Effect.OPAQUE
+
+
 def _objects_given_to(calls: Sequence[Op], block: Block) -> list[Value]:
-    """The objects from outside that the calls' operands are, or were made from."""
+    return list(filter(_is_from_outside, objects_behind(calls, block)))
+
+
+def objects_behind(calls: Sequence[Op], block: Block) -> list[Value]:
+    """The objects that the calls' operands are, or were made from."""
     pending = [arg for op in calls for arg in op.args]
     seen: dict[Value, None] = {}
     while pending:
@@ -141,7 +174,7 @@ def _objects_given_to(calls: Sequence[Op], block: Block) -> list[Value]:
             for op in block.walk():
                 pending += [] if op.is_a(ops.Callback) and not op.results else op.args
                 pending += [result for region in op.regions for result in region.results]
-    return [value for value in seen if _is_from_outside(value)]
+    return list(seen)
 
 
 def _is_from_outside(value: Value) -> bool:

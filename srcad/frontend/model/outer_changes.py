@@ -9,15 +9,17 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import gc
 import operator
 import threading
+import types
 from collections.abc import Callable
 from typing import Any
 
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import borrowing, callbacks, logs, reach
+from srcad.frontend.foreign import callbacks, lazy_values, reach
 from srcad.frontend.model import flow, lifting, merging, promotion
 from srcad.frontend.model.payloads import DictPayload
 from srcad.frontend.model.recipes import values_in
@@ -46,7 +48,7 @@ from srcad.frontend.model.values import (
     same_tuple,
 )
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Op, Value, free_values, substitute
+from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL, INT, Scalar
 from srcad.runtime import support
@@ -74,10 +76,11 @@ def leave(before: Heap, block: Block) -> list[Value]:
 
     captured, callers = _captured_among(changed, before)
     if _changes_captured_arrays(captured, block) or _stores_arrays(callers, before):
-        captured, callers = [], []
+        untouched = [ref for ref in captured if ref not in before]
+        captured, callers = lazy_values.keep_only_those(untouched, block), []
     left = _hand_over(callers, before, block)
     _keep_from_opaque_code([ref for ref in outer if ref not in captured], block)
-    changes = (value for ref in captured for value in _changes(ref).values())
+    changes = (value for ref in captured for value in changes_of(ref).values())
     if not (_may_be_called_again() and all(map(_is_simple, changes))):
         _keep_from_opaque_code(captured, block)
         write_back(captured)
@@ -96,7 +99,7 @@ def leave(before: Heap, block: Block) -> list[Value]:
     return left
 
 
-def _is_captured(ref: Ref) -> bool:
+def is_captured(ref: Ref) -> bool:
     return ref.origin is not None and not ref.origin.is_argument
 
 
@@ -108,7 +111,7 @@ def _captured_among(changed: list[Ref], before: Heap) -> tuple[list[Ref], list[R
             break
         arguments += frame.arguments[1:]  # a transformation takes the function first
     else:
-        return list(filter(_is_captured, changed)), []
+        return list(filter(is_captured, changed)), []
     given = objects_within(arguments, before)
     origins = {item.origin if isinstance(item, Ref) else item for item in given}
 
@@ -152,10 +155,15 @@ def _hand_over(changed: list[Ref], before: Heap, block: Block) -> list[Value]:
             copies[value] = ops.variable(value) if is_numeric(value) else value
         return copies.get(value, value)
 
+    replace_values(changed, before, detached)
+    return list(copies.values())
+
+
+def replace_values(changed: list[Ref], before: Heap, replace: Callable[[Value], Value]) -> None:
+    """In these objects, and in those that they hold which are newer than the heap `before`."""
     held = objects_within(list(changed), trace.heap, through_code=True)
     for ref in [ref for ref in trace.heap if ref in changed or (ref in held and ref not in before)]:
-        trace.heap[ref] = _outliving(trace.heap[ref], detached)
-    return list(copies.values())
+        trace.heap[ref] = _outliving(trace.heap[ref], replace)
 
 
 def _may_be_called_again() -> bool:
@@ -174,7 +182,7 @@ def _is_simple(value: Datum) -> bool:
 
 def has_plain_changes(ref: Ref, floats_too: bool = False) -> bool:
     """Whether it has been given only constants and integers."""
-    new = tuple(_changes(ref).values())
+    new = tuple(changes_of(ref).values())
     return _is_simple(new) and all(
         value.type in (INT, BOOL) or (floats_too and isinstance(value.type, Scalar))
         for value in values_in(recipe(new))
@@ -207,12 +215,12 @@ def _rebinds(before: dict[str, Datum], after: dict[str, Datum]) -> bool:
 def _changes_captured_arrays(captured: list[Ref], block: Block) -> bool:
     if not captured:
         return False
-    if any(not trace.inputs[array].is_argument for array in _written_inputs(block)):
+    if any(not trace.inputs[array].is_argument for array in written_inputs(block)):
         return True
     return any(
         value.is_array
         for ref in captured
-        for new in _changes(ref).values()
+        for new in changes_of(ref).values()
         for value in values_in(recipe(new))
     )
 
@@ -227,12 +235,12 @@ def _stores_arrays(changed: list[Ref], before: Heap) -> bool:
     )
 
 
-def _written_inputs(block: Block) -> list[Value]:
+def written_inputs(block: Block) -> list[Value]:
     storage = Storage.of(block)
     return [array for array in trace.inputs if storage.is_written(array)]
 
 
-def _changes(ref: Ref) -> dict[Any, Any]:
+def changes_of(ref: Ref) -> dict[Any, Any]:
     held = lifting.contents(ref)
     entries = dict(enumerate(held)) if isinstance(held, tuple) else held
     return {key: value for key, value in entries.items() if not isinstance(value, Step)}
@@ -248,7 +256,7 @@ def _keep_from_opaque_code(changed: list[Ref], block: Block) -> None:
 
 
 def _targets(changed: list[Ref]) -> list[reach.Target]:
-    return [(ref.origin, tuple(_changes(ref))) for ref in changed if ref.origin]
+    return [(ref.origin, tuple(changes_of(ref))) for ref in changed if ref.origin]
 
 
 def are_within_reach(changed: list[Ref], roots: list[object]) -> bool:
@@ -259,13 +267,25 @@ def are_within_reach(changed: list[Ref], roots: list[object]) -> bool:
 
 def _guard_against_aliases(changed: list[Ref]) -> None:
     steps = trace.signature.steps
-    for ref in changed:
+    appended = [ref for ref in trace.outside_refs.values() if ref in trace.appended]
+    for ref in (*changed, *appended):
         for other in trace.outside_refs.values():
+            if other.cls is types.MappingProxyType and _shows(other, ref):
+                refuse(
+                    "cannot follow a read-only view of a dict that the function changes",
+                    "Read the dict itself.",
+                )
             if other is not ref and other.cls is ref.cls:
                 origins = [r.origin for r in (ref, other) if r.origin and r.site[0] == "outside"]
                 if len(origins) == 2:
                     earlier, later = sorted(origins, key=steps.index)
                     later.check("differs", earlier)
+
+
+def _shows(proxy: Ref, ref: Ref) -> bool:
+    if proxy.origin is None or ref.origin is None or proxy not in trace.initial_contents:
+        return False
+    return any(shown is ref.origin.example for shown in gc.get_referents(proxy.origin.example))
 
 
 def finish_in_place(block: Block) -> None:
@@ -280,13 +300,17 @@ def _changed_outside() -> list[Ref]:
     return [ref for ref in trace.heap if ref.origin is not None]
 
 
+def is_in_place() -> bool:
+    """Whether `jit` is the only transformation around the code that is being interpreted."""
+    entries = {frame.closure.function for frame, _ in trace.frames if frame.closure}
+    return {entry.__name__ for entry in entries & TRANSFORMATIONS} == {"jit"}
+
+
 def keep_before_error() -> None:
     """An exception is about to end the call. What has been changed so far stays changed."""
-    entries = {frame.closure.function for frame, _ in trace.frames if frame.closure}
-    is_in_place = {entry.__name__ for entry in entries & TRANSFORMATIONS} == {"jit"}
     changed = [ref for ref in _changed_outside() if not isinstance(trace.heap[ref], Poison)]
-    if not is_in_place:
-        changed = [ref for ref in changed if _is_captured(ref)]
+    if not is_in_place():
+        changed = [ref for ref in changed if is_captured(ref)]
         if _changes_captured_arrays(changed, trace.body):
             return
     write_back(changed)
@@ -345,15 +369,22 @@ def write_back(refs: list[Ref]) -> None:
         elif is_dict(ref) and ref.site[0] == "outside":
             if ref.cls is collections.OrderedDict and None not in trace.unordered.get(ref, [None]):
                 merging.settle_order(ref)
+            entries = {key: _settled(value) for key, value in lifting.contents(ref).items()}
             emit(ref.cls.clear, target)  # type: ignore[attr-defined]
-            for key, value in lifting.contents(ref).items():
+            for key, value in entries.items():
                 emit(operator.setitem, target, key, value)
         else:
             has_own_way = isinstance(ref.origin.example, type | threading.local)
             set_attribute = setattr if has_own_way else object.__setattr__
             setter = operator.setitem if ref.cls is dict else set_attribute
-            for key, value in _changes(ref).items():
+            for key, value in changes_of(ref).items():
                 emit(setter, target, key, value)
+
+
+def _settled(value: Datum) -> Any:
+    """A live setting has to be read before its dict is cleared."""
+    is_live = isinstance(value, Step) and value.path in trace.hints.live
+    return lifting.resolved(value) if is_live else value
 
 
 def _is_present(value: Datum) -> Any:
@@ -406,38 +437,6 @@ def _is_of_sparse_matrix(step: Step) -> bool:
     return holder.__module__.startswith("scipy.sparse.")
 
 
-def reach_captured_arrays(block: Block) -> None:
-    """Opaque code may get at any array that the function did not receive directly.
-
-    That is assumed of those that the function only reads, and looked into for those that it writes.
-    """
-    borrowing.check(block)
-    logs.follow_writes(block)
-    if not (opaque := reach.opaque_calls(block)):
-        return
-    reachable = [
-        value
-        for value, step in trace.inputs.items()
-        if value.is_array and not _is_passed_plainly(step)
-    ]
-    if written := [array for array in _written_inputs(block) if array in reachable]:
-        reached = reach.Reach(reach.examples_given_to(opaque, block))
-        private = [array for array in written if not reached.includes(trace.inputs[array].example)]
-        reach.check_on_every_call(opaque, block, [(trace.inputs[array], ()) for array in private])
-        reachable = [array for array in reachable if array not in private]
-    for op in dict.fromkeys([*opaque, *logs.within_reach(opaque, block)]):
-        callback = op.as_a(ops.Callback)
-        op.args = [*op.args[: len(op.args) - callback.reached], *reachable]
-        op.primitive = dataclasses.replace(callback, effect=Effect.OPAQUE, reached=len(reachable))
-
-
-def _is_passed_plainly(step: Step) -> bool:
-    holder = step.parent
-    while holder is not None and holder not in trace.passed_whole:
-        holder = holder.parent
-    return holder is None and step.is_argument
-
-
 def check_writable(originals: dict[Value, Value], storage: Storage) -> None:
     """Writes to the keys stand for writes to the values, so they raise if those are read-only."""
     for array, original in originals.items():
@@ -456,11 +455,3 @@ def check_writable(originals: dict[Value, Value], storage: Storage) -> None:
         for op in stores:
             with builder.before(op), builder.stamped(op.position, False):
                 ops.require(False, ValueError, "assignment destination is read-only")
-
-
-def isolate(block: Block) -> None:
-    """Give a block copies of the outer arrays, which may change before its pullback is called."""
-    with builder.building() as prologue:
-        copies = {value: ops.copy(value, "K") for value in free_values(block.ops) if value.is_array}
-    substitute(block.ops, copies)
-    block.insert(0, prologue.ops)

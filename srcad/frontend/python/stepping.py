@@ -9,7 +9,7 @@ from typing import Any
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks
+from srcad.frontend.foreign import callbacks, showing
 from srcad.frontend.model import flow, lifting, specialising
 from srcad.frontend.model.trace import Restart, fail, refuse, trace
 from srcad.frontend.model.values import (
@@ -79,6 +79,7 @@ def step(iterator: Datum, exhausted: Callable[[], Any]) -> Any:
     if isinstance(iterator, Host) or is_object(iterator):
         args = [callbacks.passed(iterator), NotImplemented]
         item = ops.callback(next, args, effect=Effect.ORDERED).result
+        showing.before_iterating(item)
         ended = ops.callback(operator.is_, [item, NotImplemented], types=[BOOL]).result
         return flow.branch(ended, exhausted, lambda: callbacks.typed(item))
     if not isinstance(iterator, Iterator) or not isinstance(items := iterator.source, Items):

@@ -10,10 +10,14 @@ import numpy as np
 
 from srcad.library.tools import implements, intrinsic, portable
 from srcad.library.tools.interpreter import (
+    Restart,
     Step,
     UnsupportedError,
+    behaviours,
+    borrowing,
     callbacks,
     flow,
+    kept_functions,
     lifting,
     outer_changes,
     reach,
@@ -23,9 +27,10 @@ from srcad.library.tools.interpreter import (
     trace,
     values_in,
 )
-from srcad.library.tools.ir import BOOL, Effect, Value, as_value, builder, is_inexact, ops
-from srcad.library.tools.semantics import calls, namespaces
+from srcad.library.tools.ir import BOOL, Effect, Value, builder, is_inexact, ops
+from srcad.library.tools.semantics import attributes, calls, namespaces
 from srcad.library.tools.values import (
+    Closure,
     Host,
     Intrinsic,
     Ref,
@@ -36,6 +41,8 @@ from srcad.library.tools.values import (
     same_tuple,
 )
 
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
 _STALE = "the cache holds an answer that its function no longer gives"
 _CLEAR_IT = "Call `cache_clear()` after changing what the function reads."
 
@@ -52,162 +59,198 @@ class _Question:
         return cached(*self.args, **dict(self.kwargs))
 
 
-@dataclasses.dataclass(frozen=True)
-class _Behaviour:
-    """What a function does when the cache misses."""
-
-    is_pure: bool = False
-    reads_the_world: bool = True  # it draws, or calls opaque code for a result
-    gives_number: bool = False
-    gives_array: bool = False
-    float_class: type | None = None  # of that number, which some paths may give as an integer
-
-
-def _behaviour(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Behaviour:
-    forget = trace.remember()
-    path, refusal = flow.attempt(
-        lambda: flow.run_path(lambda: calls.call(function, args, kwargs), trace.heap),
-        UnsupportedError,
-    )
-    if refusal is not None:
-        return _Behaviour()
-    emitted = list(path.block.walk())
-    used = {arg for op in emitted for arg in op.args} | {id(path.result)}
-    effects = [op for op in emitted if op.effect.is_observable]
-    reads = any(value in used or id(value) in used for op in effects for value in op.results)
-    changes = any(ref.origin and held is not trace.heap.get(ref) for ref, held in path.heap.items())
-    gives_number = is_numeric(path.result) and not is_array(path.result)
-    float_class = None
-    if gives_number and (number := as_value(path.result)).dtype.kind == "f":
-        float_class = float if number.is_weak else number.dtype.type
-    forget()
-    is_pure = not (effects or changes or path.raises)
-    return _Behaviour(is_pure, reads, gives_number, is_array(path.result), float_class)
-
-
 @portable
 def answer_as(cls: Any, cached: Any, /, *args: Any, **kwargs: Any) -> Any:
     return cls(cached(*args, **kwargs))
 
 
-@registry.lifter(type(functools.cache(abs)))
-def _lift_cached(step: Step) -> Any:
-    uncached = lifting.lift(lifting.attribute(step, "__wrapped__"))
-    behaviours: dict[_Question, _Behaviour] = {}
+class _OutsideCache:
+    """The real cache answers where it can. Only the function's source has a derivative."""
 
-    def reads_variables() -> bool:
-        return reach.Reach([step.example.__wrapped__]).includes_data()
+    def __init__(self, step: Step) -> None:
+        self._step, self._source = step, step.example.__wrapped__
+        self._uncached = lifting.lift(lifting.attribute(step, "__wrapped__"))
+        self._behaviours: dict[_Question, behaviours.Behaviour] = {}
 
-    def sees_changes() -> bool:
-        return not _reaches_pending_changes(step.example.__wrapped__) or _store_pending_changes()
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if is_static((args, tuple(kwargs.values()))):
+            return self._of_constants(args, kwargs)
+        given = list(values_in(recipe((args, tuple(kwargs.values())))))
+        if any(map(is_array, (*args, *kwargs.values()))):
+            raise TypeError("unhashable type: 'numpy.ndarray'")
+        if _is_running(self._uncached):
+            return self._follow(args, kwargs)
+        behaviour = behaviours.of(self._uncached, args, kwargs)
+        has_floats = any(is_inexact(value.type) for value in given)
+        if behaviour.reads_the_world or not (behaviour.is_pure or has_floats):
+            return self._ask(behaviour, args, kwargs)
+        if not (behaviour.gives_number or has_floats):  # its user may have changed what it holds
+            specialising.try_specialising(given, short_loops_only=bool(trace.loops))
+        return self._ask_or_follow(behaviour, args, kwargs)
 
-    def freshness(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Value:
-        given = [Host(step), *map(_without_derivative, args)]
-        named = {key: _without_derivative(value) for key, value in kwargs.items()}
-        return ops.callback(
-            is_up_to_date,
-            [callbacks.passed(arg) for arg in given],
-            {key: callbacks.passed(value) for key, value in named.items()},
-            types=[BOOL],
-            effect=Effect.ORDERED,
-        ).result
+    def _of_constants(self, args: Args, kwargs: Kwargs) -> Any:
+        question = _Question(args, tuple(kwargs.items()), repr((args, kwargs)))
+        if question not in self._behaviours:
+            self._behaviours[question] = behaviours.of(self._uncached, args, kwargs)
+        behaviour = self._behaviours[question]
+        # The guards would fill the cache even on a run that does not come this way.
+        is_early = bool(trace.conditions) and (behaviour.gives_number or behaviour.gives_array)
+        misses_changes = self._misses_changes(args)
+        if behaviour.is_pure and not (is_early or misses_changes):
+            try:
+                answer = trace.signature.step(self._step, "apply", question)
+            except Exception:  # the function's own error, which its source gives again
+                return self._follow(args, kwargs)
+            return lifting.lift(answer)
+        if misses_changes and not behaviour.reads_the_world:
+            return self._ask_or_follow(behaviour, args, kwargs)
+        return self._ask(behaviour, args, kwargs)
 
-    def follow_after_changes(behaviour: _Behaviour, args: Any, kwargs: dict[str, Any]) -> Any:
-        """It reads floats that the call has stored, so even a stale answer may have a slope."""
-        if behaviour.is_pure and _store_pending_changes(floats_too=True):
-            ops.require(freshness(args, kwargs), UnsupportedError, f"{_STALE}\n{_CLEAR_IT}")
-        return calls.call(uncached, args, kwargs)
+    def _ask_or_follow(self, behaviour: behaviours.Behaviour, args: Args, kwargs: Kwargs) -> Any:
+        objects = [arg for arg in (*args, *kwargs.values()) if isinstance(arg, Ref)]
+        reads_variables = bool(objects) or reach.Reach([self._source]).includes_data()
+        is_timeless = behaviour.is_pure and behaviour.gives_numbers and not reads_variables
+        # No real cache has seen an object that the function has made.
+        if is_timeless or trace.hints.is_final or any(ref.origin is None for ref in objects):
+            return self._follow(args, kwargs)
+        reads_new_floats = self._misses_changes(args) and not _store_pending_changes()
+        if reads_new_floats and not _store_pending_changes(floats_too=True):
+            return self._follow(args, kwargs)
+        if not behaviour.is_pure:
+            return self._follow_quietly(behaviour, args, kwargs)
+        topic = "the source of a cached function", self._step.path
+        if behaviour.gives_data and not (reads_new_floats or trace.offer(topic, anywhere=True)):
+            return _repeatable(self._ask(behaviour, args, kwargs))
+        is_fresh = _repeatable(self._report(is_up_to_date, [], args, kwargs))
+        if reads_new_floats:  # so even a stale answer may have a slope
+            ops.require(is_fresh, UnsupportedError, f"{_STALE}\n{_CLEAR_IT}")
+            return self._follow(args, kwargs)
+        return self._follow_if(is_fresh, args, kwargs)
 
-    def follow_unless_stale(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Only the source has a derivative. A stale answer has none."""
-        is_fresh = freshness(args, kwargs)
+    def _follow(self, args: Args, kwargs: Kwargs) -> Any:
+        return calls.call(self._uncached, args, kwargs)
+
+    def _follow_if(self, is_fresh: Value, args: Args, kwargs: Kwargs) -> Any:
+        """A stale answer has no derivative."""
         site = specialising.new_site("value")
         if site not in trace.hints.observed:
             flow.branch(is_fresh, lambda: None, lambda: specialising.report(site, "value", True))
-            return calls.call(uncached, args, kwargs)
+            return self._follow(args, kwargs)
         refusal = UnsupportedError(_STALE, _CLEAR_IT, builder.cursor.position)
+        given = [Host(self._step), *map(_real, args)]
         return flow.branch(
             is_fresh,
-            lambda: calls.call(uncached, args, kwargs),
+            lambda: self._follow(args, kwargs),
             lambda: callbacks.typed(
-                callbacks.call_back(Host(step), args, kwargs, refusal, Effect.ORDERED)
+                callbacks.call_back(borrowing.cached_answer, given, kwargs, refusal, Effect.ORDERED)
             ),
         )
 
-    def ask_or_follow(behaviour: _Behaviour, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Its source gives what the cache holds, unless that reads variables, which may change."""
-        gives_data = behaviour.gives_number or behaviour.gives_array
-        if not (gives_data and reads_variables()):
-            return calls.call(uncached, args, kwargs)
-        if not sees_changes():
-            return follow_after_changes(behaviour, args, kwargs)
-        if behaviour.float_class is None:
-            return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
-        given: list[Any] = [behaviour.float_class, Host(step), *args]
-        return callbacks.call_back(answer_as, given, kwargs, effect=Effect.ORDERED)
+    def _follow_quietly(self, behaviour: behaviours.Behaviour, args: Args, kwargs: Kwargs) -> Any:
+        """The real function has the effects, if the cache misses."""
+        result = behaviours.without_effects(self._uncached, args, kwargs)
+        is_fresh = self._report(gives_the_same, [result], args, kwargs)
+        behaviours.read_afresh(behaviour.changed)
+        ops.require(is_fresh, UnsupportedError, f"{_STALE}\n{_CLEAR_IT}")
+        return result
 
-    def ask(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        question = _Question(args, tuple(kwargs.items()), repr((args, kwargs)))
-        if question not in behaviours:
-            behaviours[question] = _behaviour(uncached, args, kwargs)
-        behaviour = behaviours[question]
-        # The guards would fill the cache even on a run that does not come this way.
-        is_early = bool(trace.conditions) and (behaviour.gives_number or behaviour.gives_array)
-        misses_changes = _reaches_pending_changes(step.example.__wrapped__)
-        if behaviour.is_pure and not (is_early or misses_changes):
-            try:
-                answer = trace.signature.step(step, "apply", question)
-            except Exception:  # the function's own error, which its source gives again
-                return calls.call(uncached, args, kwargs)
-            return lifting.lift(answer)
-        if misses_changes and not behaviour.reads_the_world:
-            return ask_or_follow(behaviour, args, kwargs)
-        return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
+    def _ask(self, behaviour: behaviours.Behaviour, args: Args, kwargs: Kwargs) -> Any:
+        given: list[Any] = [Host(self._step), *map(_real, args)]
+        function: Any = borrowing.cached_answer
+        if behaviour.float_class is not None and not behaviour.reads_the_world:
+            function, given = answer_as, [behaviour.float_class, *given]
+        refusal = callbacks.refusal_for(Host(self._step))
+        answer = callbacks.call_back(function, given, kwargs, refusal, Effect.ORDERED)
+        behaviours.read_afresh(behaviour.changed)
+        return answer
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if is_static((args, tuple(kwargs.values()))):
-            return ask(args, kwargs)
-        given = list(values_in(recipe((args, tuple(kwargs.values())))))
-        if any(value.is_array for value in given):
-            raise TypeError("unhashable type: 'numpy.ndarray'")
-        if trace.frames and any(
-            f.closure and f.closure.function is step.example.__wrapped__ for f, _ in trace.frames
-        ):
-            return calls.call(uncached, args, kwargs)
-        behaviour = _behaviour(uncached, args, kwargs)
-        has_floats = any(is_inexact(value.type) for value in given)
-        if behaviour.reads_the_world or not (behaviour.is_pure or has_floats):
-            return callbacks.call_back(Host(step), args, kwargs, effect=Effect.ORDERED)
-        if not (behaviour.gives_number or has_floats):  # its user may have changed what it holds
-            specialising.try_specialising(given, short_loops_only=bool(trace.loops))
-        if has_floats:
-            gives_data = behaviour.gives_number or behaviour.gives_array
-            may_be_stale = behaviour.is_pure and gives_data and reads_variables()
-            if may_be_stale and not trace.hints.is_final:
-                if sees_changes():
-                    return follow_unless_stale(args, kwargs)
-                return follow_after_changes(behaviour, args, kwargs)
-            return calls.call(uncached, args, kwargs)
-        return ask_or_follow(behaviour, args, kwargs)
+    def _report(self, test: Any, leading: list[Any], args: Args, kwargs: Kwargs) -> Value:
+        given = [*leading, Host(self._step), *(_without_derivative(_real(arg)) for arg in args)]
+        named = {key: callbacks.passed(_without_derivative(v)) for key, v in kwargs.items()}
+        passed = list(map(callbacks.passed, given))
+        return ops.callback(test, passed, named, [BOOL], Effect.ORDERED).result
 
-    return Wrapper(Intrinsic(call), (), step)
+    def _misses_changes(self, args: Args) -> bool:
+        """Whether it may read captured state that has been changed, but not yet stored."""
+        roots = [arg.origin.example for arg in args if isinstance(arg, Ref) and arg.origin]
+        changed = _pending()
+        return bool(changed) and outer_changes.are_within_reach(changed, [self._source, *roots])
+
+
+@registry.lifter(type(functools.cache(abs)))
+def _lift_cached(step: Step) -> Any:
+    return Wrapper(Intrinsic(_OutsideCache(step)), (), step)
+
+
+def _repeatable(answer: Any) -> Any:
+    """A repeated run asks the cache again, so the next program is free to ask otherwise."""
+    asks = borrowing.cached_answer, answer_as, is_up_to_date
+    latest = reversed(builder.cursor.block.ops)
+    call = next(op for op in latest if any(ops.callee(op) is ask for ask in asks))
+    callback = call.as_a(ops.Callback)
+    call.primitive = dataclasses.replace(callback, only_checks=not callback.lends)
+    return answer
+
+
+def _is_running(function: Any) -> bool:
+    if not isinstance(function, Closure):
+        return False
+    running = (frame.closure for frame, _ in trace.frames if frame.closure)
+    if function.is_real:
+        return any(one.is_real and one.function is function.function for one in running)
+    return any(one.node is function.node for one in running)
+
+
+def _real(arg: Any) -> Any:
+    """An object from outside is a key as itself, and not as a changed copy."""
+    is_stored = isinstance(arg, Ref) and arg.origin is not None and not arg.origin.is_argument
+    return Host(arg.origin) if is_stored else arg
 
 
 @portable
 def is_up_to_date(cached: Any, /, *args: Any, **kwargs: Any) -> bool:
-    held, fresh = cached(*args, **kwargs), cached.__wrapped__(*args, **kwargs)
-    return np.array_equal(held, fresh, equal_nan=True)
+    return are_alike(cached(*args, **kwargs), cached.__wrapped__(*args, **kwargs), 0.0, set())
+
+
+@portable
+def gives_the_same(computed: Any, cached: Any, /, *args: Any, **kwargs: Any) -> bool:
+    """Compiled code may round differently."""
+    misses = cached.cache_info().misses
+    held = cached(*args, **kwargs)
+    return cached.cache_info().misses > misses or are_alike(held, computed, 1e-6, set())
+
+
+@portable
+def are_alike(held: Any, fresh: Any, tolerance: float, seen: set[int]) -> bool:
+    """Whether `held` has all the numbers and strings of `fresh`."""
+    if held is fresh or id(held) in seen:
+        return True
+    if isinstance(fresh, np.ndarray | np.number | float | complex):
+        a, b = np.asarray(held), np.asarray(fresh)
+        if a.shape != b.shape or a.dtype.kind not in "biufc" or b.dtype.kind not in "biufc":
+            return a.shape == b.shape and a.dtype.kind == b.dtype.kind
+        margin = tolerance * np.max(np.abs(b), initial=0.0, where=np.isfinite(b))
+        return np.allclose(a, b, 0.0, margin, equal_nan=True)
+    if isinstance(fresh, int | str | set | None):
+        return bool(np.all(held == fresh))
+    if type(held) is not type(fresh):
+        return False
+    seen.add(id(held))
+    if isinstance(fresh, tuple | list):
+        pairs = zip(held, fresh)
+        return len(held) == len(fresh) and all(are_alike(*p, tolerance, seen) for p in pairs)
+    if isinstance(fresh, dict):
+        is_whole = held.keys() == fresh.keys()
+        return is_whole and all(are_alike(held[k], fresh[k], tolerance, seen) for k in fresh)
+    names = [*getattr(fresh, "__dict__", ()), *getattr(fresh, "__slots__", ())]
+    parts = ((getattr(held, name, None), getattr(fresh, name, None)) for name in names)
+    return all(b is None or are_alike(a, b, tolerance, seen) for a, b in parts)
 
 
 def _without_derivative(value: Any) -> Any:
     if isinstance(value, tuple):
         return same_tuple(value, map(_without_derivative, value))
     return ops.stop_gradient(value) if isinstance(value, Value) and is_numeric(value) else value
-
-
-def _reaches_pending_changes(function: Any) -> bool:
-    """Whether it may read captured state that has been changed, but not yet stored."""
-    return bool(_pending()) and outer_changes.are_within_reach(_pending(), [function])
 
 
 def _pending() -> list[Ref]:
@@ -228,14 +271,65 @@ def _is_key(key: Any) -> bool:
     return flow.attempt(lambda: namespaces.key_of(key), UnsupportedError)[1] is None
 
 
+@intrinsic()
+def _history_test(function: Any) -> Any:
+    """Makes the test of whether an earlier call of `function` can matter to the next."""
+    site = (*trace.site(), "its variables are rebound")
+    variables: kept_functions.Variables = {}
+
+    def has_history(args: Args, kwargs: Any) -> tuple[bool, bool]:
+        """Also says whether calling it again would give another answer."""
+        if _is_running(function):
+            return False, False
+        if kept_functions.are_rebound(variables) and site not in trace.hints.observed:
+            trace.hints.observed[site] = True
+            raise Restart
+        if isinstance(function, Closure) and not function.is_real:
+            variables.update(kept_functions.variables_of(function))
+        behaviour = behaviours.of(function, args, attributes.dict_entries(kwargs))
+        matters = site in trace.hints.observed or not behaviour.is_pure
+        matters = matters and behaviour.gives_data and all(map(is_numeric, args))
+        return matters and not trace.offer(site, anywhere=True), behaviour.reads_the_world
+
+    return Intrinsic(has_history)
+
+
+@intrinsic()
+def _confirmed(held: Any, function: Any, args: Args, kwargs: Any) -> Any:
+    """Equal keys may have different derivatives, so the answer is computed again."""
+    result = behaviours.without_effects(function, args, attributes.dict_entries(kwargs))
+    given = [callbacks.passed(held), callbacks.passed(result), 1e-6, ops.callback(set, []).result]
+    is_fresh = ops.callback(are_alike, given, types=[BOOL]).result
+    ops.require(is_fresh, UnsupportedError, f"{_STALE}\nPass what changes as an argument.")
+    return result
+
+
 def _with_cache(function: Any, maxsize: int | None, typed: bool) -> Any:
     held: dict[Any, Any] = {}
+    met: list[Any] = []  # the keys that only a run knows, with their answers
+    has_history = _history_test(function)
+
+    def by_search(args: Args, kwargs: Kwargs) -> Any:
+        matters, is_unrepeatable = has_history(args, kwargs)
+        if not matters:
+            return function(*args, **kwargs)
+        key = (*args, *kwargs.values())
+        for k in range(len(met)):
+            if met[k][0] == key:
+                met.append(met.pop(k))
+                answer = met[-1][1]
+                return answer if is_unrepeatable else _confirmed(answer, function, args, kwargs)
+        answer = function(*args, **kwargs)
+        met.append((key, answer))
+        if maxsize is not None and len(met) > maxsize:
+            met.pop(0)
+        return answer
 
     def cached(*args: Any, **kwargs: Any) -> Any:
         classes = [type(arg) for arg in (*args, *kwargs.values())] if typed else []
         key = args, tuple(kwargs.items()), tuple(classes)
         if not _is_key(key):
-            return function(*args, **kwargs)
+            return by_search(args, kwargs)
         if key not in held:
             held[key] = function(*args, **kwargs)
         if maxsize is None:

@@ -63,3 +63,10 @@ def _is_generator(ref: Ref) -> bool:
 def _lift_weak_reference(step: Step) -> Any:
     referent = Intrinsic(lambda: lifting.lift(trace.signature.step(step, "apply", operator.call)))
     return Wrapper(referent, (), step)
+
+
+@registry.lifter(weakref.ProxyType)
+@registry.lifter(weakref.CallableProxyType)
+def _lift_proxy(step: Step) -> Any:
+    """A proxy does not give up its object, but a method that it fetches does."""
+    return lifting.lift(lifting.attribute(lifting.attribute(step, "__reduce_ex__"), "__self__"))

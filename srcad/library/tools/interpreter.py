@@ -1,7 +1,15 @@
 """The interpreter's services, for intrinsics."""
 
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks, custom_rules, effects, reach
+from srcad.frontend.foreign import (
+    behaviours,
+    borrowing,
+    callbacks,
+    custom_rules,
+    effects,
+    kept_functions,
+    reach,
+)
 from srcad.frontend.model import (
     dynamic_lists,
     flow,

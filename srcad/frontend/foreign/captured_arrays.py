@@ -1,0 +1,77 @@
+"""Arrays from outside, which opaque code may change behind the program's back."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from srcad import ops
+from srcad.analysis.storage import Storage
+from srcad.frontend.foreign import borrowing, logs, reach, showing
+from srcad.frontend.model import outer_changes
+from srcad.frontend.model.signature import Step
+from srcad.frontend.model.trace import trace
+from srcad.ir import builder
+from srcad.ir.nodes import Block, free_values, substitute
+from srcad.ir.primitive import Effect
+from srcad.ops.calls import reached_arrays
+
+
+def expose(block: Block) -> None:
+    """Opaque code may get at any array that the function did not receive directly.
+
+    That is assumed of those that the function only reads, and looked into for those that it writes.
+    """
+    borrowing.check(block)
+    logs.follow_writes(block)
+    if changers := list(filter(reach.is_watched, block.walk())):
+        showing.record_looks(changers, block)
+    opaque = reach.opaque_calls(block)
+    if all(op.as_a(ops.Callback).only_checks for op in opaque):
+        return
+    reachable = [
+        value
+        for value, step in trace.inputs.items()
+        if value.is_array and not _is_passed_plainly(step)
+    ]
+    reached = reach.Reach(reach.examples_given_to(opaque, block))
+    changed, storage = outer_changes.written_inputs(block), Storage.of(block)
+    reachable += [
+        value
+        for value, step in trace.inputs.items()
+        if value.is_array and value not in reachable and reached.surely_includes(step.example)
+        if all(op.is_a(ops.Callback) for op in storage.writers(value))
+    ]
+    if written := [array for array in changed if array in reachable]:
+        private = [array for array in written if not reached.includes(trace.inputs[array].example)]
+        reach.check_on_every_call(opaque, block, [(trace.inputs[array], ()) for array in private])
+        reachable = [array for array in reachable if array not in private]
+    for op in dict.fromkeys([*opaque, *logs.within_reach(opaque, block)]):
+        callback = op.as_a(ops.Callback)
+        op.args = [*op.args[: len(op.args) - callback.reached], *reachable]
+        op.primitive = dataclasses.replace(callback, effect=Effect.OPAQUE, reached=len(reachable))
+
+
+def _is_passed_plainly(step: Step) -> bool:
+    holder = step.parent
+    while holder is not None and holder not in trace.passed_whole:
+        holder = holder.parent
+    return holder is None and step.is_argument
+
+
+def isolate(block: Block) -> None:
+    """Give a block copies of the outer arrays, which may change before its pullback is called."""
+    with builder.building() as prologue:
+        copies = {value: ops.copy(value, "K") for value in free_values(block.ops) if value.is_array}
+    opaque = [op for op in reach.opaque_calls(block) if reached_arrays(op)]
+    kept = {op: reached_arrays(op) for op in opaque}
+    reached = reach.Reach(reach.examples_given_to(opaque, block))
+    substitute(block.ops, copies)
+    block.insert(0, prologue.ops)
+    for op, arrays in kept.items():  # opaque code changes the originals
+        shared = [a for a in arrays if a in trace.inputs]
+        shared = [a for a in shared if reached.surely_includes(trace.inputs[a].example)]
+        first = len(op.args) - len(arrays)
+        op.args[first:] = [a if a in shared else copies.get(a, a) for a in arrays]
+        with builder.after(op):
+            for array in shared:
+                ops.store(copies[array], [], array)

@@ -1,0 +1,66 @@
+"""What a function draws or loads once, and keeps in a captured object for its later calls."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from srcad import ops
+from srcad.analysis.storage import Storage, is_memory
+from srcad.frontend.model import lifting
+from srcad.frontend.model.signature import Step
+from srcad.frontend.model.trace import trace
+from srcad.frontend.model.values import Ref, is_array
+from srcad.ir.nodes import Block, Const, Op, Value, operands
+from srcad.ops.shapes import Purpose
+
+
+def keep_only_those(changed: list[Ref], block: Block) -> list[Ref]:
+    """Take back all other changes to these objects. Gives the objects that are still changed."""
+    storage, kept = Storage.of(block), []
+    for ref in changed:
+        held = trace.heap[ref]
+        if not isinstance(held, dict):
+            continue
+        filled = {
+            key: value
+            for key, value in held.items()
+            if is_array(value) and _was_found_empty(ref, key) and _is_drawn(value, storage)
+        }
+        if filled:
+            trace.heap[ref] = {**lifting.initial_contents(ref), **filled}
+            kept.append(ref)
+    return kept
+
+
+def _was_found_empty(ref: Ref, key: Any) -> bool:
+    namespace = lifting.namespace_of(ref) or ref.origin
+    if namespace is None or not isinstance(namespace.example, dict):
+        return False
+    if key not in namespace.example:
+        return any(check == ("lacks", key) or check[0] == "keys" for check in namespace.checks)
+    step: Step | None = trace.signature.known.get((namespace, "item", key))
+    return step in trace.lifted and namespace.example[key] is None
+
+
+def _is_argument(op: Op) -> bool:
+    return op.is_a(ops.Copy) and op.as_a(ops.Copy).purpose is Purpose.ARGUMENT
+
+
+def _is_drawn(array: Value, storage: Storage) -> bool:
+    """Whether it comes from an effect, and from nothing that may be differentiated."""
+    pending, seen, has_effect = [array], set(), False
+    while pending:
+        value = pending.pop()
+        if value in seen or isinstance(value, Const) or value in trace.inputs:
+            continue
+        seen.add(value)
+        maker = value.op
+        if maker is None:  # a loop's own, and its loop has been met already
+            continue
+        if maker not in storage.start or _is_argument(maker):
+            return False
+        writers = storage.writers(value) if is_memory(value) else []
+        for op in (maker, *writers, *storage.ancestors(storage.parent[maker])):
+            has_effect |= op.effect.is_observable
+            pending += [] if op.is_a(ops.Dim) else [v for o in op.walk() for v in operands(o)]
+    return has_effect
