@@ -65,6 +65,14 @@ def _log_add_exp(writer: Writer, a: Expr, b: Expr) -> Expr:
     return writer.apply("add", writer.apply("maximum", a, b), rest)
 
 
+def _cube_root(writer: Writer, x: Expr) -> Expr:
+    """The library's may fall just short for a perfect cube, which `int` would then show."""
+    root = writer.apply("cbrt", x)
+    whole = writer.apply("rint", root)
+    cube = writer.apply("multiply", writer.apply("multiply", whole, whole), whole)
+    return writer.apply("where", writer.test("equal", cube, x), whole, root)
+
+
 def _of_parts(test: str, combine: str) -> Callable[[Writer, Expr], Expr]:
     """A test of a number that, for a complex one, combines the tests of its parts."""
 
@@ -88,6 +96,7 @@ _COMPOSITES: dict[str, tuple[str, Callable[..., Expr]]] = {
     "reciprocal": ("fc", lambda writer, x: writer.apply("divide", _like(1, x), x)),
     "masked_multiply": ("iufc", masked_multiply),
     "heaviside": ("f", _heaviside),
+    "cbrt": ("f", _cube_root),
     "expit": ("f", _logistic),
     "logaddexp": ("f", _log_add_exp),
     "isnan": ("biufc", _of_parts("isnan", "logical_or")),

@@ -10,7 +10,18 @@ from srcad.lower import arrays
 from srcad.lower.arrays import Array, Formula
 from srcad.lower.context import Lowering, rule
 from srcad.lower.writer import short_axes
-from srcad_codegen.ir.expressions import INT, ONE, ZERO, Affine, Expr, Index, Load, View, is_zero
+from srcad_codegen.ir.expressions import (
+    INT,
+    ONE,
+    ZERO,
+    Affine,
+    Expr,
+    Index,
+    Load,
+    View,
+    constant,
+    is_zero,
+)
 from srcad_codegen.ir.operations import identity
 from srcad_codegen.ir.statements import Store
 
@@ -129,11 +140,12 @@ def lower_cumulative(lowering: Lowering, op: Op) -> None:
     array, axis = lowering.array(op.args[0]), op.as_a(ops.Cumulative).axis
     combine, shape = _COMBINES[op.as_a(ops.Cumulative).kind], array.shape
     target = lowering.new(op.result, shape)
+    # Only this zero leaves the sign of a first entry of -0.0 as it is.
+    start = constant(-0.0, array.dtype) if combine == "add" else identity(combine, array.dtype)
 
     def scan(before: Index) -> None:
         running = lowering.allocate(array.dtype, shape[axis + 1 :], "running")
-        start = arrays.filled(identity(combine, array.dtype), running.shape)
-        arrays.assign(lowering, running, start)
+        arrays.assign(lowering, running, arrays.filled(start, running.shape))
         with lowering.loop(ZERO, shape[axis]) as loop:
 
             def step(after: Index) -> None:

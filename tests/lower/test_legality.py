@@ -85,6 +85,13 @@ def test_a_slice_of_a_sum_discards_the_nans_beside_it():
     assert slopes.tolist() == [0, 5, 7]
 
 
+def test_exact_results_stay_exact():
+    def exact(cubes, zeros):
+        return np.cbrt(cubes).astype(int), np.signbit(np.cumsum(zeros))
+
+    assert_like_numpy(exact, (np.arange(40.0) ** 3, -np.zeros(9)))
+
+
 def wallis(x, n):
     odd = even = 1
     for k in range(1, n):
