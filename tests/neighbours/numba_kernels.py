@@ -74,5 +74,5 @@ def at(r):
     return (np.array([0.4, 2.0]),)
 
 
-CASES = [Case(f, at) for f in (njit_kernel, harmonics, vectorized, generalised, dim_pixels)]
-CASES.append(Case(bright_pixels, at, verdict="right-or-refuse"))
+CASES = [Case(f, at) for f in (njit_kernel, harmonics, vectorized, generalised)]
+CASES += [Case(f, at) for f in (dim_pixels, bright_pixels)]

@@ -242,6 +242,8 @@ class Trace(threading.local):
         self.unordered: dict[Ref, set[Place | None]] = {}  # dicts, and the branches that order them
         self.set_histories: dict[Ref, list[Any]] = {}  # see `library/python/set_orders.py`
         self.has_cleanups = False
+        # In source that another compiler runs, its operators. There, `math` raises nothing.
+        self.dialect: Any = None
         self.scratch: dict[Value, Any] = {}  # arrays that solvers' functions write to
         # Inside a solver, whether its function has been staged without them.
         self.owes_effects: bool | None = None

@@ -132,6 +132,9 @@ def _as_plain_float(name: str, value: Datum, other: Datum) -> Any:
 def _binary(name: str, a: Datum, b: Datum) -> Any:
     a, b = _as_plain_float(name, a, b), _as_plain_float(name, b, a)
     if is_numeric(a) and is_numeric(b):
+        is_foreign = trace.dialect is not None and not trace.is_in_library()
+        if is_foreign and (result := trace.dialect(name, a, b)) is not NotImplemented:
+            return result
         return (
             callbacks.evaluate(FUNCTIONS[name], [a, b], {})
             if is_static((a, b))

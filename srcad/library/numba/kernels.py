@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-import contextvars
+import contextlib
+import functools
+import inspect
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numba
@@ -13,14 +16,13 @@ from numba.np.numpy_support import as_dtype
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 
+from srcad.library.numba import arithmetic, machine_code
 from srcad.library.tools import UnsupportedError, implements, method
-from srcad.library.tools.interpreter import lifting, recipe, refuse, values_in
-from srcad.library.tools.ir import as_value, builder, is_inexact, ops
+from srcad.library.tools.interpreter import lifting, recipe, refuse, trace, values_in
+from srcad.library.tools.ir import BOOL, COMPLEX, FLOAT, INT, as_value, builder, is_inexact, ops
 from srcad.library.tools.semantics import calls
-from srcad.library.tools.values import Host, is_numeric
+from srcad.library.tools.values import Host, Intrinsic, is_array, is_numeric, plain, same_tuple
 
-# A kernel's helpers are followed even on constants, since an opaque call would have it refused.
-_is_within_kernel = contextvars.ContextVar("is_within_kernel", default=False)
 _MAY_WRAP = (np.add, np.subtract, np.multiply, np.power, np.square, np.left_shift, np.negative)
 
 
@@ -29,24 +31,54 @@ def prange(*args: Any) -> Any:
     return range(*args)
 
 
-def _source(compiled: Any, path: str, args: Any) -> Any:
-    has_floats = any(is_inexact(value.type) for value in values_in(recipe(args)))
-    if not isinstance(compiled, Host) or not (has_floats or _is_within_kernel.get()):
-        refuse("this Numba function needs no derivative, or was made inside the function")
-    step = compiled.origin
-    step.check("is", step.example)
-    for name in path.split("."):
-        step = lifting.attribute(step, name)
-    return lifting.lift(step)
+def _kernel_call(follow: Any) -> Any:
+    """A `__call__` made of `follow(real, source, *args)`, which may assume Numba's arithmetic."""
+
+    def call(compiled: Any, /, *args: Any, **kwargs: Any) -> Any:
+        has_floats = any(is_inexact(v.type) for v in values_in(recipe((args, *kwargs.values()))))
+        # A kernel's helpers are followed even on constants: an opaque call would have it refused.
+        is_helper = trace.dialect is not None
+        if not isinstance(compiled, Host) or not (has_floats or is_helper):
+            refuse("this Numba function needs no derivative, or was made inside the function")
+        real, dispatcher = compiled.origin.example, machine_code.dispatcher_of(compiled.origin)
+        if dispatcher.example.locals:
+            refuse("cannot follow a Numba function that declares `locals`", "Convert them in it.")
+        source = lifting.lift(lifting.attribute(dispatcher, "py_func"))
+
+        def result() -> Any:
+            with _within_kernel(_dialect(real)):
+                found = follow(real, source, *args, **kwargs)
+            is_boxed = isinstance(real, Dispatcher) and not is_helper and _dialect(real)
+            return _as_returned(found) if is_boxed else found
+
+        if is_helper or not machine_code.may_differ(compiled.origin, set()):
+            return result()
+        named = calls.call(dict, [], kwargs)
+        return calls.call(machine_code.compared, [compiled, Intrinsic(result), args, named])
+
+    return call
 
 
-def _follow(function: Any, args: Any, kwargs: Any) -> Any:
+def _dialect(real: Any) -> Any:
+    if not isinstance(real, Dispatcher):
+        return functools.partial(arithmetic.binary, False)
+    options = real.targetoptions
+    if options.get("forceobj"):
+        return None
+    raises = options.get("error_model", "python") == "python" and not options.get("parallel")
+    return functools.partial(arithmetic.binary, raises)
+
+
+@contextlib.contextmanager
+def _within_kernel(dialect: Any) -> Iterator[None]:
     block, start = builder.cursor.block, len(builder.cursor.block.ops)
-    token = _is_within_kernel.set(True)
+    outer, trace.dialect = trace.dialect, dialect
     try:
-        result = calls.call(function, args, kwargs)
+        yield
     finally:
-        _is_within_kernel.reset(token)
+        trace.dialect = outer
+    if outer is not None:  # the caller's checks cover it
+        return
     emitted = [inner for op in block.ops[start:] for inner in op.walk()]
     if any(op.effect.is_observable and ops.callee(op) is not print for op in emitted):
         refuse(
@@ -57,11 +89,10 @@ def _follow(function: Any, args: Any, kwargs: Any) -> Any:
     for op in emitted:
         if ops.function_of(op) in _MAY_WRAP and not op.result.ndim:
             _require_no_wrap(op)
-    return result
 
 
 def _require_no_wrap(op: Any) -> None:
-    """Numba works on single booleans and short integers in 64 bits, where NumPy keeps the dtype."""
+    """In a call such as `sum`, too, Numba works on booleans and short integers in 64 bits."""
     if op.result.dtype.kind in "biu" and op.result.dtype.itemsize < 4:
         with builder.after(op):
             *operands, narrow = (ops.cast(x, np.dtype(np.int64)) for x in (*op.args, op.result))
@@ -71,27 +102,68 @@ def _require_no_wrap(op: Any) -> None:
 
 
 def _as_declared(value: Any, declared: Any) -> Any:
-    if is_numeric(value) and isinstance(declared, numba.types.Number):
-        return ops.cast(as_value(value), as_dtype(declared), weak=declared == numba.float64)
+    if isinstance(value, tuple) and isinstance(declared, numba.types.BaseTuple):
+        return same_tuple(value, list(map(_as_declared, value, declared.types)))
+    if is_numeric(value) and isinstance(declared, numba.types.Number | numba.types.Boolean):
+        return ops.cast(as_value(value), as_dtype(declared))
     return value
 
 
 def _as_machine_number(value: Any) -> Any:
-    """Numba has no weak scalars: a Python float is a float64, also beside a float32 array."""
+    """Numba has no weak scalars: a Python float is a float64, also beside a float32 array.
+
+    A constant integer must not be taken for a literal, whose arithmetic is Python's.
+    """
     is_weak = is_numeric(value) and as_value(value).is_weak and as_value(value).dtype.kind == "f"
-    return ops.cast(as_value(value), as_value(value).dtype) if is_weak else value
+    if is_weak or type(value) is int:
+        return plain(ops.cast(as_value(value), as_value(value).dtype))
+    return value
+
+
+def _as_returned(value: Any) -> Any:
+    """Numba hands a number to Python as one of Python's own."""
+    if isinstance(value, tuple):
+        return same_tuple(value, list(map(_as_returned, value)))
+    if not is_numeric(value) or is_array(value) or as_value(value).dtype == np.uint64:
+        return value
+    widest = {"b": BOOL, "f": FLOAT, "c": COMPLEX}.get(as_value(value).dtype.kind, INT)
+    return plain(ops.cast(as_value(value), widest.dtype, weak=True))
+
+
+def _declared_signature(real: Any, args: Any) -> Any:
+    """The one that Numba picks, if the function has declared some."""
+    signatures = real.nopython_signatures
+    if real._can_compile or not signatures:
+        return None
+    if all(map(is_numeric, args)):
+        for layout in "CF":
+            types = tuple(arithmetic.numba_type(as_value(arg), layout) for arg in args)
+            if found := arithmetic.typing_context().resolve_overload(real, signatures, types, {}):
+                return found
+    if len(signatures) > 1 or not all(map(_has_declared_dtype, args, signatures[0].args)):
+        refuse("cannot tell which of this Numba function's signatures fits", "Convert them first.")
+    return signatures[0]
+
+
+def _has_declared_dtype(value: Any, declared: Any) -> bool:
+    is_both = is_array(value) and isinstance(declared, numba.types.Array)
+    return not is_both or (value.dtype, value.ndim) == (as_dtype(declared.dtype), declared.ndim)
 
 
 @method(Dispatcher, "__call__", native=True)
-def call_jitted(compiled: Any, /, *args: Any, **kwargs: Any) -> Any:
-    source = _source(compiled, "py_func", (args, tuple(kwargs.values())))
-    real = compiled.origin.example
-    if real._can_compile or len(real.nopython_signatures) != 1 or kwargs:
-        return _follow(source, [_as_machine_number(arg) for arg in args], kwargs)
-    (declared,) = real.nopython_signatures
-    given = [_as_machine_number(_as_declared(*pair)) for pair in zip(args, declared.args)]
-    result = _follow(source, [*given, *args[len(given) :]], {})
-    return _as_declared(result, declared.return_type)
+@_kernel_call
+def call_jitted(real: Any, source: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if trace.dialect is None:
+        return calls.call(source, args, kwargs)
+    bound = inspect.signature(real.py_func).bind(*args, **kwargs)
+    given, named = list(bound.args), bound.kwargs
+    if declared := _declared_signature(real, given):
+        given[: len(declared.args)] = map(_as_declared, given, declared.args)
+    named = {name: _as_machine_number(value) for name, value in named.items()}
+    result = calls.call(source, [_as_machine_number(arg) for arg in given], named)
+    if declared:
+        result = _as_declared(result, declared.return_type)
+    return result
 
 
 def _declared_dtypes(real: Any, arrays: Any, outputs: int) -> Any:
@@ -99,14 +171,13 @@ def _declared_dtypes(real: Any, arrays: Any, outputs: int) -> Any:
 
 
 @method(DUFunc, "__call__", native=True)
-def call_vectorized(compiled: Any, /, *args: Any) -> Any:
-    source = _source(compiled, "_dispatcher.py_func", args)
-    real = compiled.origin.example
-    if len(args) != real.nin:
-        refuse("cannot follow a `@vectorize` function that is given its output", "Assign it.")
+@_kernel_call
+def call_vectorized(real: Any, source: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if len(args) != real.nin or kwargs:
+        refuse("cannot follow a `@vectorize` function that is given options", "Assign it.")
     arrays = tuple(calls.call(np.asarray, [arg]) for arg in args)
     dtypes = _declared_dtypes(real, arrays, 1) if real._frozen else None
-    return _follow(_each_entry, [source, arrays, dtypes], {})
+    return calls.call(_each_entry, [source, arrays, dtypes])
 
 
 def _each_entry(kernel: Any, arrays: Any, dtypes: Any) -> Any:
@@ -119,9 +190,11 @@ def _each_entry(kernel: Any, arrays: Any, dtypes: Any) -> Any:
 
 
 @method(GUFunc, "__call__", native=True)
-def call_generalised(compiled: Any, /, *args: Any) -> Any:
-    source = _source(compiled, "gufunc_builder.py_func", args)
-    definition = compiled.origin.example.gufunc_builder
+@_kernel_call
+def call_generalised(real: Any, source: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs:
+        refuse("cannot follow a `@guvectorize` function that is given options", "Leave them out.")
+    definition = real.gufunc_builder
     inputs, outputs = (
         tuple(tuple(re.findall(r"\w+", axes)) for axes in re.findall(r"\((.*?)\)", side))
         for side in definition.signature.partition("->")[::2]
@@ -129,13 +202,13 @@ def call_generalised(compiled: Any, /, *args: Any) -> Any:
     arrays = tuple(calls.call(np.asarray, [arg]) for arg in args)
     if len(args) == len(inputs) + len(outputs):
         dtypes = tuple(array.dtype for array in arrays)
-    elif len(args) == len(inputs) and not compiled.origin.example.is_dynamic:
-        dtypes = _declared_dtypes(compiled.origin.example, arrays, len(outputs))
+    elif len(args) == len(inputs) and not real.is_dynamic:
+        dtypes = _declared_dtypes(real, arrays, len(outputs))
     else:
         refuse("cannot follow this call of a `@guvectorize` function", "Pass all its outputs.")
     declared = definition._sigs[0].args if definition._sigs else [None] * len(inputs)
     boxed = tuple(isinstance(kind, numba.types.Array) for kind in declared)
-    return _follow(_each_core, [source, arrays, inputs, outputs, dtypes, boxed], {})
+    return calls.call(_each_core, [source, arrays, inputs, outputs, dtypes, boxed])
 
 
 def _each_core(kernel: Any, arrays: Any, inputs: Any, outputs: Any, dtypes: Any, boxed: Any) -> Any:

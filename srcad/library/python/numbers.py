@@ -20,7 +20,7 @@ from srcad.library.tools import (
     method,
     refuse,
 )
-from srcad.library.tools.interpreter import callbacks, flow, unwinding
+from srcad.library.tools.interpreter import callbacks, flow, trace, unwinding
 from srcad.library.tools.ir import (
     COMPLEX,
     FLOAT,
@@ -185,17 +185,18 @@ def math_function(function: Any, name: str, domain: Any = None, overflows: bool 
     """`function` is the ufunc `name` on floats, but raises where that gives NaN or infinity."""
 
     def apply(*args: Any) -> Any:
-        if is_static(args):
+        raises = trace.dialect is None
+        if is_static(args) and raises:
             return callbacks.evaluate(function, args, {})
         floats = [float_(arg) for arg in args]
-        if domain is not None:
+        if domain is not None and raises:
             unwinding.require(
                 ops.apply("logical_not", domain(*map(as_value, floats))),
                 ValueError,
                 "math domain error",
             )
         result = ops.apply(name, *floats, python=False)
-        if overflows:
+        if overflows and raises:
             finite = functools.reduce(operator.and_, (ops.apply("isfinite", x) for x in floats))
             unwinding.require(
                 ops.apply("logical_not", ops.apply("isinf", result) & finite),
