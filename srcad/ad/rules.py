@@ -85,6 +85,8 @@ def _let_zeros_win(block: Block, seeds: Seeds) -> None:
 def _mask(op: Op, side: int) -> None:
     if op.is_a(ops.Matmul):
         op.primitive = ops.Matmul(side)
+    if op.is_a(ops.Custom):
+        _mask_solve(op, op.args[side])
     function = ops.function_of(op)
     if not (function is np.multiply or (function is np.divide and side == 0)):
         return
@@ -96,6 +98,19 @@ def _mask(op: Op, side: int) -> None:
         product = ops.apply("masked_multiply", ops.cast(seed, op.result.dtype), factor)
         product = ops.cast(product, op.result.dtype, op.result.is_weak)
     op.primitive, op.args = ops.Copy(keeps_order=True), [product]
+
+
+def _mask_solve(op: Op, seed: Value) -> None:
+    """A matrix of zeros gives zeros, even if the one that it is solved with holds a NaN."""
+    if len(op.results) != 1 or not seed.is_array or not 2 <= seed.ndim == op.result.ndim:
+        return
+    with builder.before(op):
+        copies: dict[Value, Value] = {}
+        builder.clone([op], copies)
+        solved = copies[op.result]
+        is_unused = ops.reduce("all", ops.apply("equal", seed, 0), range(seed.ndim)[-2:], True)
+        kept = ops.where(is_unused & ops.apply("isnan", solved), 0.0, solved)
+    op.primitive, op.args, op.regions = ops.Copy(keeps_order=True), [kept], []
 
 
 def _transposed(

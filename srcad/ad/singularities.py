@@ -63,8 +63,10 @@ class Singularities:
             return None
         arg = op.args[operand]
         fixed = self._ask(self._fixed, arg, _DEPTH)
-        is_pole = primitive.function is np.power and _is_negative(op.args[1])
-        return fixed if is_pole else _any([fixed, self._self_pairs.vanishing(arg)])
+        if primitive.saturation(op, operand) is Saturation.DENOMINATOR:
+            return fixed
+        tiny = self._ask(self._underflowed, arg, _DEPTH) if primitive.is_steep else None
+        return _any([fixed, tiny, self._self_pairs.vanishing(arg)])
 
     def _may_become_finite(self, logarithm: Value, forwards: bool) -> bool:
         """A reverse sweep brings a masked zero from afar. A tangent must be stopped at once."""
@@ -94,7 +96,7 @@ class Singularities:
 
     def _flattens(self, op: Op, operand: int) -> Condition:
         """This operation levels off faster than its operand grows."""
-        arg, saturation = op.args[operand], op.primitive.saturation(operand)
+        arg, saturation = op.args[operand], op.primitive.saturation(op, operand)
         if saturation in (Saturation.DENOMINATOR, Saturation.BOUND):
             cause = self._endless(arg)
             return None if cause is None else cause & ops.apply("isinf", arg)
@@ -136,7 +138,7 @@ class Singularities:
             arg
             for op in self._storage.start
             for operand, arg in enumerate(op.args)
-            if op.primitive.saturation(operand) is Saturation.EXPONENT
+            if op.primitive.saturation(op, operand) is Saturation.EXPONENT
         ]
         return set(self._activity.leading_to(exponents, self._logarithms, []))
 
@@ -156,7 +158,7 @@ class Singularities:
                 if is_logarithm and saturation is Saturation.DENOMINATOR:
                     continue  # too rare to be worth a test in every formula of that shape
                 for operand, arg in enumerate(op.args):
-                    if op.result in values or op.primitive.saturation(operand) is saturation:
+                    if op.result in values or op.primitive.saturation(op, operand) is saturation:
                         values.add(arg)
         return found
 
@@ -286,6 +288,19 @@ class Singularities:
             causes.append(_all([ops.apply("isinf", op.result), *finite]))
         return _any(causes)
 
+    def _underflowed(self, op: Op, depth: int) -> Condition:
+        """Where an exponential among its factors is zero."""
+        function = ops.function_of(op)
+        if function in (np.multiply, np.divide):
+            factors = op.args[:1] if function is np.divide else op.args
+            return _any(self._ask(self._underflowed, arg, depth) for arg in factors)
+        if function not in (np.exp, np.exp2):
+            return None
+        is_zero = ops.apply("equal", op.result, 0)
+        if op.args[0] in self._after_logarithms:  # `exp(log(x))` is not flat at 0
+            return is_zero & ops.apply("isfinite", op.args[0])
+        return is_zero
+
     def _infinite(self, op: Op, depth: int) -> Condition:
         """Where constant data makes the result infinite."""
         if op.as_a(ops.Elementwise).is_logarithm:
@@ -304,10 +319,6 @@ class Singularities:
 
 def _is_at_least_one(exponent: Value) -> bool:
     return isinstance(exponent, Const) and exponent.dtype.kind != "c" and exponent.value >= 1
-
-
-def _is_negative(exponent: Value) -> bool:
-    return isinstance(exponent, Const) and exponent.dtype.kind != "c" and exponent.value < 0
 
 
 def _any(conditions: Iterable[Condition]) -> Condition:

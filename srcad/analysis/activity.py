@@ -142,7 +142,7 @@ class Activity:
     def _scan_plain(self, op: Op, branch: Op | None) -> None:
         primitive = op.primitive
         for operand, source in enumerate(primitive.inputs(op)):
-            label: Label = primitive.saturation(operand)
+            label: Label = primitive.saturation(op, operand)
             if primitive.discards(op) or self._branch_of.get(source) is not branch:
                 label = DISCARDS
             for target in [*op.results, *primitive.written(op)]:

@@ -203,7 +203,7 @@ class Primitive(metaclass=_Kind):
         """Whether entries of the result may owe nothing to a given operand."""
         return self.pads
 
-    def saturation(self, operand: int) -> Saturation | None:
+    def saturation(self, op: Op, operand: int) -> Saturation | None:
         return None
 
     def vjp(self, op: Op, sweep: ReverseSweep) -> None:

@@ -146,7 +146,10 @@ class Elementwise(Fresh):
     def mixes_in_constants(self, op: Op) -> bool:
         return self.chooses
 
-    def saturation(self, operand: int) -> Saturation | None:
+    def saturation(self, op: Op, operand: int) -> Saturation | None:
+        exponent = op.args[1] if self.function is np.power and operand == 0 else None
+        if isinstance(exponent, Const) and exponent.dtype.kind != "c" and exponent.value < 0:
+            return Saturation.DENOMINATOR
         return self.saturates[operand] if self.saturates else None
 
     def times_partials(self, op: Op, seeds: Sequence[Value | None], masked: Sequence[bool]) -> Any:

@@ -69,7 +69,8 @@ class Matmul(Fresh):
             if sweep.is_active(operand):
                 factors = list(op.args)
                 factors[side] = sweep.tangent(operand)
-                masked = side if sweep.is_masked(operand) else self.masked
+                is_free = self.masked is None and sweep.is_masked(operand)
+                masked = side if is_free else self.masked
                 terms.append(matmul(factors[0], factors[1], masked))
         return [sum(terms[1:], terms[0])]
 

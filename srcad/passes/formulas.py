@@ -64,9 +64,9 @@ class Choice:
 
 
 def choice_of(op: Op) -> Choice | None:
-    """For `where(x > 0, a, b)`, `a * (x > 0)`, and a branch that only picks, as `max` does."""
+    """For `where(x > 0, a, b)`, `a * (x > 0)`, and a branch between formulas, as in `max`."""
     is_product = ops.function_of(op) is np.multiply
-    only_picks = op.is_a(ops.Branch) and not any(region.ops for region in op.regions)
+    only_picks = op.is_a(ops.Branch) and _is_harmless(op)
     if not (is_product or only_picks or op.is_a(ops.Where)) or len(op.results) != 1:
         return None
     operand = 1 if is_product and op.args[1].dtype.kind == "b" else 0
@@ -80,6 +80,13 @@ def choice_of(op: Op) -> Choice | None:
     is_float = isinstance(op.result.type, Array | Scalar) and op.result.dtype.kind == "f"
     is_whole = not (only_picks and op.result.is_array)
     return Choice(test, operand, (a, b)) if is_float and is_whole else None
+
+
+def _is_harmless(op: Op) -> bool:
+    """Whether all of it may run on the path that skips it too."""
+    if op.is_a(ops.Branch):
+        return all(_is_harmless(inner) for region in op.regions for inner in region.ops)
+    return op.is_a(ops.Elementwise, ops.Copy) and not op.primitive.may_raise(op)
 
 
 Reader = tuple[Op | None, Value | None]  # and the result to which it hands the value, if it does

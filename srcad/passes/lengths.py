@@ -18,6 +18,18 @@ Scaling = Callable[[Value], Value]
 _DEPTH = 24  # of a search. One that stops leaves a plain root, whose slope at 0 is infinite.
 # Of the even functions: the coefficients of the second and fourth powers.
 _SERIES: dict[object, tuple[float, float]] = {np.cos: (-1 / 2, 1 / 24), np.cosh: (1 / 2, 1 / 24)}
+# Of the odd functions with slope 1 at 0: the coefficient of the third power.
+_CUBIC: dict[object, float] = {
+    np.sin: -1 / 6,
+    np.sinh: 1 / 6,
+    np.tan: 1 / 3,
+    np.tanh: -1 / 3,
+    np.arcsin: 1 / 6,
+    np.arcsinh: -1 / 6,
+    np.arctan: -1 / 3,
+    np.arctanh: 1 / 3,
+}
+_ANGLES: dict[object, float] = {np.arccos: -1.0, np.arccosh: 1.0}  # with the side of 1 they need
 
 
 def recognise_lengths(block: Block) -> None:
@@ -67,6 +79,8 @@ def _undone_root(root: Value, exponent: float, storage: Storage) -> Value | None
         return None
     if _exponent(op) == 0.5:  # that is a kink, or never 0
         return None
+    if ops.function_of(op) in _CUBIC:
+        return _undone_root(op.args[0], exponent, storage)
     inner = 1 / 3 if ops.function_of(op) is np.cbrt else _exponent(op)
     if inner is None or inner * exponent != 1 or storage.overwritten_after(op.args[0], op):
         return None
@@ -209,6 +223,11 @@ def _has_kink(value: Value, storage: Storage, depth: int = 4, any_root: bool = T
     function = ops.function_of(op)
     if is_length(op) or (any_root and _is_root(op)) or function in (np.absolute, np.fabs, np.hypot):
         return True
+    if any_root and function in _ANGLES:
+        return True
+    if any_root and function in _CUBIC:  # the curvature through a length is found anyway
+        inner = op.args[0]
+        return _has_kink(inner, storage, depth) and not _has_kink(inner, storage, depth, False)
     if function is np.multiply:
         return any(_has_kink(arg, storage, depth - 1, any_root) for arg in op.args)
     scales = function is np.divide or op.is_a(ops.Copy, ops.Cast)
@@ -232,6 +251,9 @@ def _square(
         return scaled(ops.cast(x, np.result_type(x.dtype, value.dtype), value.is_weak))
 
     function = ops.function_of(op)
+    if function in _ANGLES or function in _CUBIC:
+        square = ops.where(ops.apply("equal", value, 0), _small_square(op, storage), value * value)
+        return scaled(promoted(square))
     if function is np.hypot:
         return of(op.args[0], promoted) + of(op.args[1], promoted)
     if function in (np.absolute, np.fabs):
@@ -248,6 +270,30 @@ def _square(
     if is_length(op) or _is_root(op):
         return scaled(promoted(op.args[0]))
     return of(op.args[0], promoted)
+
+
+def _small_square(op: Op, storage: Storage) -> Value:
+    """The series of the square of a small angle."""
+    function = ops.function_of(op)
+    if function in _CUBIC:
+        square = _square(op.args[0], storage)
+        return square * (1.0 + 2 * _CUBIC[function] * square)
+    gap = _unclipped(op.args[0], storage) - 1.0
+    return _ANGLES[function] * gap * (2.0 - gap / 3.0)
+
+
+def _unclipped(cosine: Value, storage: Storage) -> Value:
+    """A cosine is clipped against rounding alone, so at exactly 1 it keeps its whole slope."""
+    op = cosine.op
+    if op is None or op not in storage.start or storage.is_written(cosine):
+        return cosine
+    moving = [arg for arg in op.args if not isinstance(arg, Const)]
+    if ops.function_of(op) not in (np.maximum, np.minimum) or len(moving) != 1:
+        return cosine
+    if storage.overwritten_after(moving[0], op):
+        return cosine
+    inner = _unclipped(moving[0], storage)
+    return ops.where(ops.apply("equal", inner, cosine), inner, cosine)
 
 
 def _is_root(op: Op) -> bool:

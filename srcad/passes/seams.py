@@ -137,6 +137,9 @@ def _choose_side(op: Op, sign: float) -> bool:
     if outcome == ordering(0, 0):
         return False
     with builder.before(op):
+        for region in op.regions:  # both sides are needed ahead of the test
+            builder.append(region.ops)
+            region.ops = []
         is_tie = ops.apply("equal", *choice.test.args) & ops.apply("equal", *choice.sides)
         given = op.args[choice.operand]
         op.args[choice.operand] = ops.cast(

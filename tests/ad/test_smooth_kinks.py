@@ -42,6 +42,9 @@ CASES = {
         cross_entropy,
         MIX.T @ MIX / 4 / SOFT[0] - np.outer(SOFT[1], SOFT[1]) / SOFT[0] ** 2,
     ),
+    "angle": (lambda x: np.arccos(np.clip(np.cos(x @ STEP), -1, 1)) ** 2, 2 * np.outer(STEP, STEP)),
+    "hyperbolic": (lambda x: np.arccosh(1 + x @ x) ** 2, 4 * np.eye(3)),
+    "arc": (lambda x: np.arcsin(np.sqrt(1 - np.cos(x[0]))) ** 2, np.diag([1.0, 0.0, 0.0])),
     # It has no second derivative, so the slope of 0 holds.
     "true_kink": (lambda x: np.exp(-np.sum(np.abs(x))), np.zeros((3, 3))),
 }
@@ -73,6 +76,8 @@ def test_second_derivative(name, mode, backend):
     "function, slope",
     [
         (lambda x: np.cbrt(x) ** 3, 1.0),
+        (lambda x: np.sin(np.cbrt(x)) ** 3, 1.0),
+        (lambda x: np.tanh(np.sqrt(x)) ** 2, 1.0),
         (lambda x: (x**0.25) ** 4, 1.0),
         (lambda x: (2 * np.sqrt(x)) ** 2, 4.0),
         (lambda x: np.cos(np.sqrt(x)), -0.5),
@@ -127,6 +132,15 @@ def test_a_formula_pieced_together_at_zero(function, slopes):
     assert both(STEP, 0.7)[0] == np.sum(function(STEP, 0.7))
 
 
+def by_cases(t):
+    total = 1.0
+    if t > 0:
+        total += t
+    elif t < 0:
+        total += np.expm1(t)
+    return total
+
+
 def by_entry(function):
     return lambda x: function(x[0]) + function(x[1]) + function(x[2])
 
@@ -136,6 +150,7 @@ def by_entry(function):
     [
         (by_entry(lambda t: max(0, t) + min(0, math.expm1(t))), [1, 1, 1]),
         (by_entry(lambda t: 2 * max(t, 0) - 2 * max(-t, 0)), [2, 2, 2]),
+        (by_entry(by_cases), [1, 1, 1]),
         (lambda x: np.sum(np.where(x > 0, x, 0) + np.where(x < 0, np.sin(x), 0)), [1, 1, 1]),
         (lambda x: np.sum(x * (x >= 0) + (x <= 0) * np.tanh(x)), [1, 1, 1]),
         (lambda x: max(x[0], x[1]) + np.log1p(np.exp(min(x[0], x[1]) - max(x[0], x[1]))), HALVES),
