@@ -242,6 +242,8 @@ class Literal(Fresh):
         dtype = dtype_text(self.array.dtype)
         if self.array.size == 0:
             return f"np.zeros({self.array.shape}, {dtype})"
+        if self.array.dtype.kind == "c" and not np.isfinite(self.array).all():
+            return f"np.array({self.array.astype(str).tolist()}, {dtype})"
         text = repr(self.array.tolist()).replace("inf", "np.inf").replace("nan", "np.nan")
         return f"np.array({text}, {dtype})"
 

@@ -48,9 +48,6 @@ KEYWORDS = {
 UFUNC_KEYWORDS = ("dtype", "casting", "order")
 # Their results are not a function of their arguments.
 UNDEFINED = {np.empty, np.empty_like, np.ndarray, np.errstate, np.lib.stride_tricks.as_strided}
-# SciPy's own code corrupts memory, or divides by zero, if one of their arrays is empty.
-NEVER_EMPTY = {"scipy.optimize.nnls", "scipy.signal.convolve2d", "scipy.signal.correlate2d"}
-NEVER_SHORT = {"scipy.interpolate.splev"}  # it reads past the end of too few knots
 FAULTS = ("wrong", "accepted", "crashed")
 
 
@@ -157,13 +154,9 @@ def vary_dtype(call, rng):
 
 def vary_extent(call, rng):
     """One extent becomes 0 or 1, wherever it occurs."""
-    if call.name in NEVER_SHORT:
-        return
     extents = []
     map_arrays(lambda array: extents.extend(array.shape), call.args)
     old, new = pick(rng, extents or [0]), pick(rng, (0, 1))
-    # For an empty signal, `lfilter` returns memory that it has not filled as the final state.
-    new = 1 if call.name in NEVER_EMPTY or "zi" in call.kwargs else new
 
     def change(array):
         key = tuple(slice(new if n == old else n) for n in array.shape)
@@ -211,6 +204,25 @@ def vary_keyword(call, rng):
 VARIATIONS = (vary_dtype, vary_dtype, vary_extent, vary_kind, vary_number, vary_keyword)
 
 
+def is_undefined(call):
+    """Whether SciPy's own code would crash, or use memory that is not its own or not filled."""
+    match call.name.removeprefix("scipy."), call.args:
+        case "optimize.nnls", [matrix, *_]:
+            return np.size(matrix) == 0
+        case "signal.convolve2d" | "signal.correlate2d", [image, _, "full", "wrap" | "symm", *_]:
+            return np.size(image) == 0
+        case "signal.lfilter", [_, _, samples, *_] if "zi" in call.kwargs:
+            axis = call.kwargs.get("axis", -1)
+            return outcome(np.size, [samples, axis])[0] == 0
+        case "interpolate.splev", [_, [knots, coefficients, degree], *_]:
+            rows = coefficients if isinstance(coefficients, list) else [coefficients]
+            needed = np.size(knots) - degree - 1
+            return needed <= degree or any(np.ndim(row) and len(row) < needed for row in rows)
+        case "ndimage.map_coordinates" | "ndimage.affine_transform", [image, *_]:
+            return np.size(image) == 0 and call.kwargs.get("mode", "constant") != "constant"
+    return False
+
+
 def resolved(name):
     first, *others = name.split(".")
     return functools.reduce(getattr, others, sys.modules[first])
@@ -225,7 +237,9 @@ def program(seed, only=""):
     call = copy.deepcopy(pick(rng, seeds()[chosen]))
     with warnings.catch_warnings(action="ignore"):
         for _ in range(rng.integers(1, 3)):
-            pick(rng, VARIATIONS)(call, rng)
+            varied = copy.deepcopy(call)
+            pick(rng, VARIATIONS)(varied, rng)
+            call = call if is_undefined(varied) else varied
     inputs = {}
 
     def text(value):

@@ -25,6 +25,7 @@ from srcad.frontend.model.values import (
     Range,
     Ref,
     is_array,
+    is_fixed_list,
     is_instance,
     is_list,
     is_numeric,
@@ -120,13 +121,36 @@ def common(values: Sequence[Value]) -> list[Value]:
     return [ops.cast(value, dtype) for value in values]
 
 
-def _packed(items: Sequence[Datum]) -> Value:
+def as_entries(value: Datum, dtype: DType) -> Value:
+    """`value` for an array of `dtype` to hold. Arrays are cast, but a number must fit."""
+    if isinstance(value, tuple) or (is_fixed_list(value) and value.origin is None):
+        return _packed(iteration.unpack(value), dtype)
+    source = operand(value)
+    # NumPy converts its own scalars as it does Python's, but only for signed integers.
+    is_checked = source.is_weak or (not source.is_array and dtype.kind == "i")
+    if is_checked and source.dtype != dtype and not trace.is_in_library():
+        if source.is_weak and source.dtype.kind == "c" and dtype.kind in "fiu":
+            raise TypeError("cannot convert a complex number to a real one")
+        if dtype.kind in "iu" and dtype != np.uint64 and source.dtype.kind in "fiu":
+            source = ops.cast(source, INT.dtype, weak=True)
+    return converted(source, dtype)
+
+
+def as_array_of(value: Datum, dtype: DType) -> Value:
+    """The same, except that a lone NumPy scalar counts as an array."""
+    is_numpys = is_numeric(value) and not as_value(value).is_weak
+    return converted(as_value(value), dtype) if is_numpys else as_entries(value, dtype)
+
+
+def _packed(items: Sequence[Datum], dtype: DType | None = None) -> Value:
     constants = _constants(items)
     if constants is not None:
-        result = np.array(constants)
+        result = np.array(constants, dtype)
         if result.dtype.kind in "biufc":
             return ops.literal(result)
-    return ops.pack(common([operand(item) for item in items]))
+    if dtype is None:
+        return ops.pack(common([operand(item) for item in items]))
+    return ops.pack([ops.cast(as_entries(item, dtype), dtype) for item in items])
 
 
 def _constants(items: Sequence[Datum]) -> list[Any] | None:

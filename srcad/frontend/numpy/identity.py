@@ -84,8 +84,14 @@ def is_new(array: Value) -> bool:
     return array.op.is_a(ops.Copy, ops.Elementwise, ops.Pack)
 
 
+def with_gaps(array: Value) -> Value:
+    """Note that it is dense only in the IR. NumPy's skips or repeats entries of its memory."""
+    trace.gapped.add(array)
+    return array
+
+
 def has_gaps_in_numpy(array: Value) -> bool:
-    """Whether it is a field of a structured array, or a slice of one."""
+    """Whether `with_gaps` has noted it, or an array that it is a slice of."""
     if array.dims[:1] == (1,):
         return False
     op = array.op

@@ -11,7 +11,7 @@ import numpy as np
 from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model.trace import refuse, trace
-from srcad.frontend.model.values import Datum, is_list, is_numeric, plain
+from srcad.frontend.model.values import Datum, is_array, is_list, is_numeric, plain
 from srcad.frontend.numpy import arrays, identity, overlaps, stand_in_views
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.types import INT
@@ -122,6 +122,10 @@ def _has_ellipsis(key: Datum) -> bool:
     return any(part is ... for part in (key if isinstance(key, tuple) else [key]))
 
 
+def _has_array(key: Datum) -> bool:
+    return any(map(is_array, key if isinstance(key, tuple) else [key]))
+
+
 def _without_lone_truth(array: Value, key: Datum) -> tuple[Value, Datum]:
     """A single boolean is a mask for a new axis of length 1."""
     if is_numeric(key) and not as_value(key).ndim and as_value(key).dtype.kind == "b":
@@ -135,6 +139,8 @@ def read(array: Value, key: Datum) -> Value:
     advanced = _advanced(array, parts)
     if advanced is None:
         view = ops.index(array, [part for part in parts if part is not ...], _has_ellipsis(key))
+        if view.is_array and _has_array(key) and not trace.is_in_library():
+            return ops.copy(view)  # it is advanced indexing, though the array has no axes
         return identity.owned(identity.as_another_object(view, array), array)
     return ops.transpose(ops.gather(advanced.view, advanced.indices), advanced.order)
 
@@ -146,10 +152,8 @@ def write(array: Value, key: Datum, value: Datum, add: bool = False) -> None:
 
 
 def _write(array: Value, key: Datum, value: Datum, add: bool) -> None:
-    source = arrays.operand(value)
-    if source.dtype.kind == "c" and array.dtype.kind != "c" and source.is_weak:
-        raise TypeError("cannot assign a complex number to a real array")
-    source = ops.cast(source, array.dtype)
+    convert = arrays.as_array_of if _has_array(key) else arrays.as_entries
+    source = ops.cast(convert(value, array.dtype), array.dtype)
     if (
         not add
         and not source.ndim

@@ -204,6 +204,8 @@ def _as_expected(compute: Callable[[], Any], call: _Call, trial: _Trial, expecte
         raise
     if call.real is np.where and len(call.args) == 3 and not is_array(result):
         return plain(identity.scalar_until_it_shows(as_value(result)))
+    if not trial.rises:
+        result = _as_scalar_or_array(result, expected)
     if trial.is_usual:
         return _in_dtypes(result, expected, may_refuse=False) if trial.rises else result
     if trial.rises and isinstance(expected, Exception):
@@ -335,6 +337,16 @@ def _compare_errors(thrown: Any, outcome: object) -> None:
     cls = type(thrown.value) if isinstance(thrown, Const) else getattr(thrown, "cls", Exception)
     if not issubclass(cls, type(outcome)):
         raise Raised(Const(outcome.with_traceback(None)))
+
+
+def _as_scalar_or_array(result: Datum, expected: object) -> Any:
+    """Of the two things that have no axes, only the array can be changed in place."""
+    if not isinstance(result, Value) or not is_numeric(result) or result.ndim:
+        return result
+    if isinstance(expected, np.generic) and result.is_array:
+        return ops.cast(result, result.dtype)
+    is_wanted = isinstance(expected, np.ndarray) and not expected.ndim
+    return arrays.array(result) if is_wanted else result
 
 
 def _in_dtypes(result: Datum, expected: object, may_refuse: bool) -> Any:

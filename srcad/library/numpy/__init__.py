@@ -11,6 +11,7 @@ from srcad.library.numpy import (
     fft,
     indices,
     inspection,
+    interpolation,
     iterating,
     joining,
     linalg,
@@ -47,6 +48,7 @@ __all__ = [
     "fft",
     "indices",
     "inspection",
+    "interpolation",
     "iterating",
     "joining",
     "linalg",
@@ -82,7 +84,8 @@ result_types.SAFE_TO_TRY += [
     for module in (
         *(arranging, creation, einsum, elementwise, fft, indices, joining, linalg, missing),
         *(polynomials, products, reductions, repeating, selecting, signals, sorting, statistics),
-        *(inspection, linalg_factors, linalg_singular, series, ufunc_methods, writing),
+        *(inspection, interpolation, linalg_factors, linalg_singular, series),
+        *(bessel, ufunc_methods, writing),
     )
 ]
 result_types.ALWAYS_TRIED += [

@@ -77,7 +77,8 @@ def _shown_part(z: Value, name: str) -> Value:
     if not z.ndim:
         return _part(z, name)
     shown = stand_in_views.Shown(z, f"`{name}`", lambda: _part(z, name), write)
-    return stand_in_views.declare(_part(z, name), shown)
+    part = stand_in_views.declare(_part(z, name), shown)
+    return part if trace.is_in_library() else identity.with_gaps(part)
 
 
 def _order(order: Any, x: Value | None = None, default: str = "K") -> str:
@@ -146,13 +147,14 @@ def array(
         refuse("cannot follow this array of objects", "Use a list, or an array of numbers.")
     if dtype is not None and _holds_none(object) and as_dtype(dtype, np.dtype(int)).kind == "f":
         object = tuple(np.nan if item is None else item for item in iteration.unpack(object))
-    source = arrays.array(object)
-    result = arrays.converted(source, as_dtype(dtype, source.dtype))
     is_built = is_list(object) or isinstance(object, tuple | range)
-    is_new = result is not source or is_built or (is_numeric(object) and not is_array(object))
+    is_made = is_built or (is_numeric(object) and not is_array(object))
+    source = arrays.array(
+        arrays.as_array_of(object, as_dtype(dtype)) if is_made and dtype is not None else object
+    )
+    result = arrays.converted(source, as_dtype(dtype, source.dtype))
+    is_new = result is not source or is_made
     copy = specialising.static(copy, "`copy`")
-    if isinstance(copy, np._CopyMode):
-        copy = None if copy is np._CopyMode.IF_NEEDED else bool(copy)
     order = "K" if order == "A" and not copy else _order(order, source)
     if copy is False and (is_new or order != "K" and not identity.is_contiguous(source, order)):
         refuse("`copy=False` may not be possible here", "Use `copy=None`.")
@@ -227,10 +229,8 @@ def astype_function(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = N
 
 
 def _scalar_type(cls: Any, value: Any = 0) -> Value:
-    source = arrays.operand(value)
-    return (
-        arrays.converted(source, np.dtype(cls)) if source.ndim else ops.cast(source, np.dtype(cls))
-    )
+    entries = arrays.as_array_of(value, np.dtype(cls))
+    return entries if entries.ndim else ops.cast(entries, np.dtype(cls))
 
 
 for _cls in {np.dtype(code).type for code in "?bhilqBHILQefdgFDG"}:
@@ -312,7 +312,9 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Value:
     result = ops.broadcast(arrays.strong(source), arrays.extents(shape))
     if source.is_array:
         ops.detached(result, source, "`np.broadcast_to`")
-    return result
+    pairs = zip(result.dims[::-1], [*source.dims[::-1], *[1] * result.ndim])
+    repeats = any(before == 1 and after != 1 for after, before in pairs)
+    return identity.with_gaps(result) if repeats and not trace.is_in_library() else result
 
 
 @intrinsic()
@@ -336,7 +338,10 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         return result if dtype is None else result.astype(dtype)
     number = np.dtype(natural if dtype is None else dtype).type
     first, second = number(start), number(start + step)  # NumPy goes on from these two
-    return first + iota(int(np.ceil((stop - start) / step))).astype(number) * (second - first)
+    count = np.ceil((stop - start) / step)
+    if not np.isfinite(count):
+        raise ValueError("arange: cannot compute length")
+    return first + iota(int(count)).astype(number) * (second - first)
 
 
 @intrinsic()
@@ -376,6 +381,7 @@ def reshape(
     a: Any, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: Any = None
 ) -> Value:
     x, wanted = arrays.array(a), arrays.extents(newshape if shape is None else shape)
+    wanted = [Const(-1) if isinstance(n, Const) and n.value < 0 else n for n in wanted]
     order = _order(order, x, "C")
     if order == "F":
         return transpose(reshape(transpose(x), tuple(wanted[::-1]), copy=copy))

@@ -9,7 +9,7 @@ import numpy as np
 
 from srcad.library.numpy.axes import axis_of, on_axis, upto
 from srcad.library.numpy.core import iota, is_known
-from srcad.library.tools import detach_view, implements, method, operand
+from srcad.library.tools import detach_view, implements, method, operand, with_gaps
 
 
 def _rows_and_columns(rows: Any, columns: Any, k: Any) -> Any:
@@ -63,7 +63,7 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     rows = columns = iota(count)
     if not is_known(offset, 0):
         rows, columns = rows + max(-offset, 0), columns + max(offset, 0)
-    return detach_view(matrices[..., rows, columns], a, "`np.diagonal`")
+    return detach_view(with_gaps(matrices[..., rows, columns]), a, "`np.diagonal`")
 
 
 @implements(np.diag)

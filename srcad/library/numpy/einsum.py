@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy.core import as_dtype, asarray, into
-from srcad.library.tools import intrinsic
+from srcad.library.tools import UnsupportedError, intrinsic
 from srcad.library.tools.interpreter import flow, refuse, specialising
 from srcad.library.tools.ir import EVERYTHING, Const, Value, ops
 from srcad.library.tools.semantics import arrays, indexing, iteration, stand_in_views
@@ -98,6 +98,16 @@ def _require_equal(first: Value, second: Value) -> None:
     ops.require(ops.apply("equal", first, second), ValueError, message)
 
 
+def _refuse_stretching(first: Value, second: Value) -> None:
+    """NumPy broadcasts an extent of 1, which here only a run has found."""
+    ops.require(
+        ops.apply("equal", first, second)
+        | ops.apply("not_equal", ops.apply("minimum", first, second), 1),
+        UnsupportedError,
+        "`np.einsum` would broadcast an axis whose length is 1 by chance: use `np.broadcast_to`",
+    )
+
+
 def _diagonal(term: _Term) -> _Term:
     """The same term with no label repeated."""
     label = next((c for c in term.labels if term.labels.count(c) > 1), None)
@@ -141,6 +151,7 @@ def _contracted(a: _Term, b: _Term, needed: Collection[str]) -> _Term:
 
     def by_matmul() -> _Term:
         for label in inner:
+            _refuse_stretching(a.extent(label), b.extent(label))
             _require_equal(a.extent(label), b.extent(label))
         product = ops.matmul(a.merged(batch, rows, inner), b.merged(batch, inner, columns))
         if len(rows) != 1 or len(columns) != 1:

@@ -9,6 +9,7 @@ import numpy as np
 
 from srcad.library.numpy.core import into
 from srcad.library.numpy.inspection import strong
+from srcad.library.numpy.results import complex_of
 from srcad.library.tools import add_rule, host, implements, method, operand, static, stop_gradient
 
 
@@ -17,7 +18,7 @@ from srcad.library.tools import add_rule, host, implements, method, operand, sta
 def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     a, digits = strong(a), static(decimals, "the number of decimals")
     if a.dtype.kind == "c":
-        return into(out, round_(a.real, digits) + 1j * round_(a.imag, digits))
+        return into(out, complex_of(round_(a.real, digits), round_(a.imag, digits)))
     if a.dtype.kind in "iu" and digits >= 0:
         return into(out, a.copy())
     if digits < 0:
@@ -79,7 +80,7 @@ def nan_to_num(
     value = strong(x)
     if value.dtype.kind == "c":
         parts = [nan_to_num(part, True, nan, posinf, neginf) for part in (value.real, value.imag)]
-        result = parts[0] + 1j * parts[1]
+        result = complex_of(*parts)
     elif value.dtype.kind == "f":
         number, largest = value.dtype.type, np.finfo(value.dtype).max
         result = np.where(np.isnan(value), number(nan), value)

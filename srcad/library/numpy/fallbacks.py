@@ -10,6 +10,13 @@ from typing import Any
 from srcad.library.tools import UnsupportedError, intrinsic
 from srcad.library.tools.interpreter import Restart, trace
 from srcad.library.tools.ir import builder
+from srcad.library.tools.values import Ref
+
+
+@intrinsic()
+def is_made_of(value: Any, *classes: Any) -> bool:
+    """Whether it is one of these stand-ins. `isinstance` sees the classes that they stand for."""
+    return isinstance(value, Ref) and issubclass(value.cls, classes)
 
 
 @intrinsic()

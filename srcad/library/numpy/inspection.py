@@ -9,7 +9,7 @@ import numpy as np
 
 from srcad.library.numpy.axes import as_tuple, axes_of, picked, upto, volume
 from srcad.library.tools import getter, implements, intrinsic, operand, refuse
-from srcad.library.tools.interpreter import callbacks, specialising, trace
+from srcad.library.tools.interpreter import callbacks, registry, specialising, trace
 from srcad.library.tools.ir import PYTHON_TYPES, as_value, ops
 from srcad.library.tools.semantics import arrays, attributes, identity
 from srcad.library.tools.values import is_list, is_numeric, plain
@@ -132,6 +132,7 @@ def isreal(x: Any) -> Any:
     return operand(x).imag == 0
 
 
+@registry.stands_for(np.broadcast)
 class Broadcast:
     """What `np.broadcast` makes, for its shape or for one pass over its entries."""
 
@@ -141,10 +142,16 @@ class Broadcast:
         self.ndim = self.nd = len(self.shape)
         self._arrays: Any = arrays
 
-    def __iter__(self) -> Any:
+    def _unread(self) -> Any:
         if self._arrays is None:
             refuse("cannot follow a second pass over `np.broadcast`", "Make it again.")
-        arrays, self._arrays = self._arrays, None
+        return self._arrays
+
+    def __reduce__(self) -> Any:
+        return np.broadcast, self._unread()
+
+    def __iter__(self) -> Any:
+        arrays, self._arrays = self._unread(), None
         return zip(*[np.broadcast_to(a, self.shape).flat for a in arrays])
 
     def __getattr__(self, name: str) -> Any:

@@ -9,10 +9,12 @@ import numpy as np
 from srcad.library.numpy.axes import volume
 from srcad.library.numpy.indices import unravelled
 from srcad.library.tools import implements, refuse, static
+from srcad.library.tools.interpreter import registry
 
 _WAY_OUT = "Loop over `np.ndindex` instead."
 
 
+@registry.stands_for(np.nditer)
 class Walk:
     """What `np.nditer` makes. As there, each item is an array of no axes."""
 
@@ -50,6 +52,9 @@ class Walk:
             items = tuple([self[k] for k, _ in enumerate(self.operands)])
             yield items if len(items) > 1 else items[0]
         self.iterindex = self.itersize
+
+    def __reduce__(self) -> Any:
+        refuse("cannot pass on what `np.nditer` has made", _WAY_OUT)
 
     def __enter__(self) -> Walk:
         return self

@@ -9,7 +9,8 @@ import numpy as np
 
 from srcad.library.numpy.axes import as_tuple, axis_of, merged_last, resized, upto, volume
 from srcad.library.numpy.results import laid_out_like
-from srcad.library.tools import implements, intrinsic, method, refuse
+from srcad.library.tools import UnsupportedError, implements, intrinsic, method, refuse
+from srcad.library.tools.interpreter import registry
 
 
 @implements(np.apply_along_axis)
@@ -57,81 +58,125 @@ def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
 @implements(np.piecewise)
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
     x = np.asarray(x)
-    if np.isscalar(condlist) or isinstance(condlist, np.ndarray) and condlist.ndim == x.ndim:
+    if np.isscalar(condlist) or (x.ndim and not isinstance(condlist[0], (list, np.ndarray))):
         condlist = [condlist]
     conditions = [np.asarray(condition, bool) for condition in condlist]
     if len(funclist) == len(conditions) + 1:
         conditions.append(np.asarray(~np.any(conditions, axis=0)))
-    result, values = np.zeros(x.size, x.dtype), x.reshape(-1)
+    result = np.zeros_like(x)
     for condition, piece in zip(conditions, funclist, strict=True):
-        chosen = condition.reshape(-1)
         if not callable(piece):
-            result[chosen] = piece
-        elif chosen.any():
-            result[chosen] = piece(values[chosen], *args, **kw)
-    return laid_out_like(result.reshape(x.shape), x)
+            result[condition] = piece
+        elif (values := x[condition]).size:
+            result[condition] = piece(values, *args, **kw)
+    return result
 
 
 @intrinsic()
-def _core_ranks(signature: str | None, count: int) -> tuple[int, ...]:
-    """How many axes of each argument a call gets."""
+def _core_axes(signature: str | None, count: int) -> tuple[tuple[str, ...], ...]:
+    """The names of the axes of each argument that a call gets."""
     if signature is None:
-        return (0,) * count
+        return ((),) * count
     groups = re.findall(r"\((.*?)\)", signature.partition("->")[0])
     if len(groups) != count:
         raise TypeError(f"wrong number of positional arguments: expected {len(groups)}")
-    return tuple(len(re.findall(r"\w+", group)) for group in groups)
+    return tuple(tuple(re.findall(r"\w+", group)) for group in groups)
 
 
 def _noted(result: Any, allows_arrays: bool) -> Any:
-    """A result, and whether it is an integer and whether a truth."""
+    """A result, and whether it is an integer, whether a truth, and whether complex."""
     if not allows_arrays and np.ndim(result):
         refuse("can only vectorize a function that returns numbers", "Write the loop out.")
     is_integer = isinstance(result, int)  # asking keeps it from being merged into a float
+    is_complex = isinstance(result, complex)
     result = np.array(result) if np.ndim(result) else result  # the function may use it again
     kind = np.result_type(result).kind
-    return result, is_integer or kind in "iu", kind == "b"
+    return result, is_integer or kind in "iu", kind == "b", is_complex or kind == "c"
 
 
 def _gathered(noted: Any, dtype: Any) -> Any:
     """NumPy gives all the results the dtype of the first."""
-    results = np.array([result for result, _, _ in noted], dtype)
-    if dtype is None and results.dtype.kind == "f" and noted[0][1]:
-        results = np.trunc(results)
-    if dtype is None and results.dtype.kind != "b" and noted[0][2]:
+    results = np.array([note[0] for note in noted], dtype)
+    if dtype is not None:
+        return results
+    _, is_integer, is_truth, is_complex = noted[0]
+    if results.dtype.kind == "c" and not is_complex and np.any(results.imag != 0):
+        raise UnsupportedError("the first result is real, so the complex ones do not fit its dtype")
+    if results.dtype.kind != "b" and is_truth:
         results = (results != 0).astype(results.dtype)
+    if results.dtype.kind == "f" and is_integer:
+        results = np.trunc(results)
     return results
 
 
-def _mapped(
-    function: Any, otypes: Any, excluded: Any, signature: Any, cache: Any, args: Any, kwargs: Any
-) -> Any:
-    """Calls `function` once for each entry of the broadcast arguments."""
-    given = dict(enumerate(args)) | kwargs
-    names = [name for name in given if name not in excluded]
-    ranks = dict(zip(names, _core_ranks(signature, len(names))))
-    cuts = {name: np.ndim(given[name]) - ranks[name] for name in names}
-    shape = np.broadcast_shapes(*[np.shape(given[name])[: cuts[name]] for name in names])
-    columns = {}
-    for name in names:
-        if cuts[name] < 0:
+def _is_passed_whole(value: Any) -> bool:
+    """Whether NumPy takes it for one object, and not for numbers."""
+    return value is None or isinstance(value, (str, dict)) or callable(value)
+
+
+def _columns(given: Any, core_axes: Any) -> Any:
+    """The shape that the calls fill, and each mapped argument with a row for each call."""
+    cuts = {name: np.ndim(given[name]) - len(axes) for name, axes in core_axes.items()}
+    shape = np.broadcast_shapes(*[np.shape(given[name])[:cut] for name, cut in cuts.items()])
+    columns, extents = {}, {}  # type: ignore[var-annotated]
+    for name, cut in cuts.items():
+        if cut < 0:
             raise ValueError("an argument does not have enough dimensions for the signature")
-        core = np.shape(given[name])[cuts[name] :]
+        core = np.shape(given[name])[cut:]
+        for axis, extent in zip(core_axes[name], core):
+            if extents.setdefault(axis, extent) != extent:
+                raise ValueError(f"inconsistent size for core dimension {axis!r}")
         columns[name] = np.full(shape + core, given[name]).reshape(volume(shape), *core)
+    return shape, columns
+
+
+@registry.stands_for(np.vectorize)
+class Vectorized:
+    def __init__(self, pyfunc: Any, otypes: Any, excluded: Any, signature: Any) -> None:
+        self.pyfunc, self.otypes, self.excluded = pyfunc, otypes, excluded
+        self.signature, self.cache = signature, False
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("__name__", "__qualname__"):
+            raise AttributeError(f"'vectorize' object has no attribute '{name}'")
+        return getattr(self.pyfunc, name)
+
+    def __reduce__(self) -> Any:
+        return np.vectorize, (self.pyfunc, self.otypes, None, self.excluded, False, self.signature)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _mapped(self, args, kwargs)
+
+
+def _mapped(vectorized: Any, args: Any, kwargs: Any) -> Any:
+    """Calls the function once for each entry of the broadcast arguments."""
+    otypes, signature = vectorized.otypes, vectorized.signature
+    given = dict(enumerate(args)) | kwargs
+    names = [name for name in given if name not in vectorized.excluded]
+    if not names and signature is None:
+        return vectorized.pyfunc(*args, **kwargs)
+    if signature is None:
+        names = [name for name in names if not _is_passed_whole(given[name])]
+    shape, columns = _columns(given, dict(zip(names, _core_axes(signature, len(names)))))
     if otypes is None and volume(shape) == 0:
         raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
 
-    def entry(i: Any) -> Any:
+    def entry(i: Any, as_items: bool) -> Any:
         values = given | {
-            name: columns[name][i] if signature else columns[name][i].item() for name in names
+            name: columns[name][i].item() if as_items else columns[name][i] for name in names
         }
-        result = function(*[values[k] for k in upto(len(args))], **{k: values[k] for k in kwargs})
+        result = vectorized.pyfunc(
+            *[values[k] for k in upto(len(args))], **{k: values[k] for k in kwargs}
+        )
         parts = result if isinstance(result, tuple) else (result,)
         return tuple([_noted(part, signature is not None) for part in parts])
 
     # NumPy makes one more call to learn the dtype, which shows if the function counts or draws.
-    trials = int(otypes is None and signature is None and not cache)
-    rows = [entry(max(i - trials, 0)) for i in range(trials + volume(shape))]
+    # That call gets NumPy's scalars, which shows if they are narrower than Python's numbers.
+    trials = int(otypes is None and signature is None and not vectorized.cache)
+    if trials and any(column.dtype.char not in "?lqdD" for column in columns.values()):
+        otypes, trials = [np.result_type(note[0]) for note in entry(0, False)], 0
+    rows = [entry(max(i - trials, 0), signature is None) for i in range(trials + volume(shape))]
     outputs = [
         _gathered([row[k] for row in rows], otypes and otypes[k])[trials:]
         for k in upto(len(otypes or rows[0]))
@@ -143,12 +188,15 @@ def _mapped(
 
 
 @implements(np.vectorize)
-def vectorize(pyfunc: Any, otypes: Any = None, *, excluded: Any = (), signature: Any = None) -> Any:
-    return lambda *args, **kwargs: _mapped(pyfunc, otypes, excluded, signature, False, args, kwargs)
+def vectorize(
+    pyfunc: Any = None, otypes: Any = None, *, excluded: Any = None, signature: Any = None
+) -> Any:
+    excluded = () if excluded is None else excluded
+    if pyfunc is None:
+        return lambda decorated: Vectorized(decorated, otypes, excluded, signature)
+    return Vectorized(pyfunc, otypes, excluded, signature)
 
 
 @method(np.vectorize, "__call__")
-def call_vectorized(self: Any, *args: Any, **kwargs: Any) -> Any:
-    return _mapped(
-        self.pyfunc, self.otypes, self.excluded, self.signature, self.cache, args, kwargs
-    )
+def call_vectorized(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _mapped(self, args, kwargs)

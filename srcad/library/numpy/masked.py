@@ -78,6 +78,8 @@ def _operator(function: Any, is_reflected: bool) -> Any:
         data, mask = _parts(result)
         if function is np.power and np.any(~np.isfinite(data) & ~mask):
             raise UnsupportedError("cannot follow a power of a masked array that is not finite")
+        if is_reflected and isinstance(other, np.generic) and function is not np.divide:
+            return result  # NumPy's scalars call the ufunc, which computes the masked entries too
         if function is np.divide:
             mask = mask | ~np.isfinite(data) | (np.abs(a) * np.finfo(float).tiny >= np.abs(b))
         return Masked(np.where(mask, a.astype(data.dtype), data), mask)

@@ -316,7 +316,10 @@ _UFUNCS |= {np.power: "pow", np.negative: "neg", np.absolute: "abs"}
 _OPERATORS = {ufunc: getattr(operator, stem) for ufunc, stem in _UFUNCS.items()}
 _REARRANGING = (np.ravel, np.reshape, np.transpose, np.squeeze, np.atleast_1d, np.flip, np.roll)
 _JOINING = (np.concatenate, np.stack, np.vstack, np.hstack)
-_OTHERS = "eq ne lt le gt ge bool float matmul rmatmul mod floordiv".split()
+_OTHERS = (
+    "eq ne lt le gt ge bool int float complex pos invert matmul mod floordiv and or xor".split()
+)
+_OTHERS += "rmatmul rmod rfloordiv rand ror rxor".split()
 _MEMBERS = {name: one for stem in _UFUNCS.values() for name, one in _operator(stem).items()}
 Objects: Any = type("Objects", (_Written,), _MEMBERS | {f"__{s}__": _unfollowed for s in _OTHERS})
 registry.STAND_INS[Objects] = np.ndarray

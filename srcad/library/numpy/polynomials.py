@@ -10,6 +10,7 @@ from srcad.library.numpy import degrees
 from srcad.library.numpy.axes import upto
 from srcad.library.numpy.core import iota
 from srcad.library.numpy.degrees import trimseq
+from srcad.library.numpy.fallbacks import check_followed, is_made_of, leave_to_numpy
 from srcad.library.numpy.inspection import inexact, strong
 from srcad.library.numpy.linalg import square_matrices
 from srcad.library.numpy.linalg_factors import eigenvalues_real_if_possible
@@ -20,11 +21,14 @@ from srcad.library.tools import (
     stop_gradient,
     unexpectedly,
 )
+from srcad.library.tools.interpreter import registry
+
+_KIND = "a `poly1d`"
 
 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
-    if isinstance(x, (Poly1d, np.poly1d)):
+    if isinstance(x, np.poly1d):
         composed = Poly1d(np.zeros(1, int))
         for coefficient in _whole(p):
             composed = composed * x + coefficient
@@ -39,7 +43,7 @@ def polyval(p: Any, x: Any) -> Any:
 
 
 def _coefficients(p: Any) -> Any:
-    if isinstance(p, Poly1d):
+    if is_made_of(p, Poly1d):
         return p.terms
     return np.asarray(p.coeffs if isinstance(p, np.poly1d) else p)
 
@@ -60,8 +64,8 @@ def _lowest(terms: Any, count: Any) -> Any:
 
 
 def _like(result: Any, *given: Any) -> Any:
-    is_object = any(isinstance(p, (Poly1d, np.poly1d)) for p in given)
-    return Poly1d(result) if is_object else result
+    is_object = any(isinstance(p, np.poly1d) for p in given)
+    return Poly1d(_or_zero(result)) if is_object else result
 
 
 @implements(np.polyder)
@@ -124,7 +128,7 @@ def _count(terms: Any) -> Any:
 @implements(np.polymul)
 def polymul(a1: Any, a2: Any) -> Any:
     first, second = np.atleast_1d(_whole(a1), _whole(a2))
-    if isinstance(a1, (Poly1d, np.poly1d)) or isinstance(a2, (Poly1d, np.poly1d)):
+    if isinstance(a1, np.poly1d) or isinstance(a2, np.poly1d):
         return Poly1d(np.convolve(first, second))
     product = np.convolve(_or_zero(first), _or_zero(second))
     return _lowest(product, _count(first) + _count(second) - 1)
@@ -162,7 +166,8 @@ def roots(p: Any) -> Any:
 
 @implements(np.polydiv)
 def polydiv(u: Any, v: Any) -> Any:
-    rest, divisor = np.atleast_1d(_coefficients(u)) + 0.0, np.atleast_1d(_coefficients(v)) + 0.0
+    rest = np.atleast_1d(_coefficients(u)) + 0.0
+    divisor = np.atleast_1d(v.coeffs if isinstance(v, np.poly1d) else v) + 0.0
     rest = rest.astype(np.result_type(rest, divisor))
     steps = len(rest) - len(divisor) + 1
     quotient = np.zeros(max(steps, 1), rest.dtype)
@@ -203,6 +208,7 @@ def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = None, cov: 
     return solution / scale, spread
 
 
+@registry.stands_for(np.poly1d)
 class Poly1d:
     """What `np.poly1d` makes inside a function. It keeps its leading zeros."""
 
@@ -221,7 +227,25 @@ class Poly1d:
             return np.roots(self.terms)
         if not hasattr(np.poly1d, name):
             raise AttributeError(f"'poly1d' object has no attribute '{name}'")
-        refuse(f"the attribute `{name}` of a `poly1d` is not supported", "Use its coefficients.")
+        return leave_to_numpy(_KIND, f"`{name}`")
+
+    def __reduce__(self) -> Any:
+        return np.poly1d, (self.terms,)
+
+    def __eq__(self, other: Any) -> Any:
+        if not isinstance(other, np.poly1d):
+            return NotImplemented
+        return self.coeffs.shape == other.coeffs.shape and np.all(self.coeffs == other.coeffs)
+
+    def __pos__(self) -> Any:
+        return self
+
+    def __setitem__(self, power: Any, value: Any) -> None:
+        if power < 0:
+            raise ValueError("Does not support negative powers.")
+        if power >= len(self.terms):
+            self.terms = np.pad(self.terms, (power + 1 - len(self.terms), 0))
+        self.terms[-1 - power] = value
 
     def __array__(self) -> Any:
         return self.coeffs
@@ -257,11 +281,14 @@ class Poly1d:
         return Poly1d(-self.terms)
 
     def __truediv__(self, other: Any) -> Any:
-        if not np.isscalar(other):
-            refuse("can only divide a `poly1d` by a number")
-        return Poly1d(self.terms / other)
+        return Poly1d(self.terms / other) if np.isscalar(other) else polydiv(self, poly1d(other))
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return Poly1d(other / self.coeffs) if np.isscalar(other) else polydiv(other, self)
 
     def __pow__(self, power: Any) -> Any:
+        if not np.isscalar(power) or int(power) != power or power < 0:
+            raise ValueError("Power to non-negative integers only.")
         product = Poly1d(np.ones(1, int))
         for _ in upto(power):
             product = product * self
@@ -276,7 +303,11 @@ class Poly1d:
 
 @implements(np.poly1d)
 def poly1d(c_or_r: Any, r: bool = False) -> Any:
-    return Poly1d(np.poly(c_or_r) if r else np.atleast_1d(_whole(c_or_r)))
+    check_followed(_KIND)
+    terms = np.poly(c_or_r) if r else np.atleast_1d(_whole(c_or_r))
+    if terms.ndim > 1:
+        raise ValueError("Polynomial must be 1d only.")
+    return Poly1d(_or_zero(terms) if unexpectedly(len(terms) == 0) else terms)
 
 
 method(np.poly1d, "__call__")(polyval)

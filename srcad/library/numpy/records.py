@@ -6,18 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.fallbacks import check_followed, leave_to_numpy
-from srcad.library.tools import implements, intrinsic, portable, refuse, static
-from srcad.library.tools.interpreter import callbacks, registry, specialising, trace
+from srcad.library.numpy.fallbacks import check_followed, is_made_of, leave_to_numpy
+from srcad.library.tools import implements, intrinsic, portable, refuse, static, with_gaps
+from srcad.library.tools.interpreter import callbacks, registry, specialising
 from srcad.library.tools.semantics import attributes, iteration
 
 _KIND = "a structured array"
-
-
-@intrinsic()
-def _is_records(value: Any, *classes: Any) -> bool:
-    """`isinstance` sees the classes of NumPy's that these stand for."""
-    return getattr(value, "cls", None) in classes
 
 
 def is_structured(dtype: Any) -> bool:
@@ -38,12 +32,6 @@ def _fields(dtype: Any) -> tuple[tuple[str, Any, tuple[int, ...]], ...]:
 @intrinsic()
 def _packed_dtype(names: Any, columns: Any) -> Any:
     return np.dtype([(name, column.dtype) for name, column in zip(names, columns, strict=True)])
-
-
-@intrinsic()
-def _beside_others(column: Any) -> Any:
-    trace.gapped.add(column)
-    return column
 
 
 @intrinsic()
@@ -70,7 +58,7 @@ def filled(shape: Any, value: Any, dtype: Any) -> Any:
 
 def converted(source: Any, dtype: Any, copy: Any, subok: Any = False) -> Any:
     """`np.array` with a structured dtype, or of structured data."""
-    if _is_records(source, *ARRAYS) and (dtype is None or _dtype(dtype) == source.dtype):
+    if is_made_of(source, *ARRAYS) and (dtype is None or _dtype(dtype) == source.dtype):
         source = source if subok or type(source) is np.ndarray else source.view(np.ndarray)
         return source.copy() if copy else source
     if not isinstance(source, (list, tuple)):
@@ -119,7 +107,7 @@ class Records:
         for (field, _, _), column in zip(_fields(self.dtype), self._columns):
             if field == name:
                 has_gaps = len(self._columns) > 1 and self.ndim > 0
-                return _beside_others(column) if has_gaps else column
+                return with_gaps(column) if has_gaps else column
         raise ValueError(f"no field of name {name}")
 
     def _with(self, columns: Any) -> Any:
@@ -149,12 +137,13 @@ class Records:
             return
         if isinstance(value, list):
             value = converted(value, self.dtype, None)
-        if _is_records(value, *ARRAYS, Record, NamedRecord):
+        if is_made_of(value, *ARRAYS, Record, NamedRecord):
             value = value._columns
         elif isinstance(value, (np.void, np.ndarray)) and value.dtype.names is not None:
             value = tuple([value[name] for name in value.dtype.names])
-        elif not isinstance(value, tuple):
-            value = (value,) * len(self._columns)
+        elif not isinstance(value, tuple):  # each entry fills a whole record
+            added = [(None,) * len(axes) for _, _, axes in _fields(self.dtype)]
+            value = [value[(..., *axes)] if np.ndim(value) else value for axes in added]
         for column, part, entry in zip(self._columns, self._keys(key), value, strict=True):
             column[part] = entry
 
@@ -203,6 +192,9 @@ class Records:
     def __ne__(self, other: Any) -> Any:
         return ~(self == other)
 
+    def __bool__(self) -> Any:
+        leave_to_numpy(_KIND, "a test of its truth")
+
 
 class Record:
     """One entry of a structured array. As in NumPy, it is a view."""
@@ -239,7 +231,7 @@ class Record:
     def __eq__(self, other: Any) -> Any:
         leave_to_numpy(_KIND, "a comparison of records")
 
-    __getattr__ = Records.__getattr__
+    __getattr__, __bool__ = Records.__getattr__, Records.__bool__
 
 
 class _FieldsAsAttributes:
@@ -266,7 +258,8 @@ class RecordArray(_FieldsAsAttributes, Records):
 
 
 class NamedRecord(_FieldsAsAttributes, Record):
-    pass
+    def copy(self) -> Any:
+        return NamedRecord(self.dtype, tuple([column.copy() for column in self._columns]))
 
 
 @implements(np.recarray)

@@ -20,6 +20,11 @@ def converted(a: Any, dtype: Any) -> Any:
     return a if dtype is None else a.astype(dtype, copy=False)
 
 
+def _working_dtype(a: Any, dtype: Any, out: Any) -> Any:
+    """Without a `dtype`, the output takes part in the promotion."""
+    return np.result_type(np.asarray(a), out) if dtype is None and out is not None else dtype
+
+
 def _selected(a: Any, where: Any, filler: Any) -> Any:
     if is_known(where, True):
         return a
@@ -43,6 +48,7 @@ def sum_(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
+    dtype = _working_dtype(a, dtype, out)
     terms = _selected(np.asarray(a, dtype), where, 0)
     total = converted(reduce("sum", terms, axis, keepdims), dtype)
     return exactly_into(out, total if initial is None else total + _start(initial, total))
@@ -59,6 +65,7 @@ def prod(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
+    dtype = _working_dtype(a, dtype, out)
     factors = _selected(np.asarray(a, dtype), where, 1)
     total = converted(reduce("prod", factors, axis, keepdims), dtype)
     return exactly_into(out, total if initial is None else total * _start(initial, total))
@@ -124,6 +131,7 @@ def _running(kind: str, neutral: int) -> None:
     @implements(getattr(np, f"cum{kind}"))
     def running(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
         a, axis = flat_or_along(a, axis)
+        dtype = _working_dtype(a, dtype, out)
         if dtype is None and a.dtype.kind in "biu":
             dtype = np.uint64 if a.dtype.kind == "u" else np.int64
         return exactly_into(out, accumulate(kind, converted(a, dtype), axis))

@@ -18,7 +18,15 @@ from srcad.library.numpy.axes import (
 )
 from srcad.library.numpy.core import iota, is_known
 from srcad.library.numpy.selecting import as_indices
-from srcad.library.tools import detach_view, host, implements, is_sequential, method, refuse
+from srcad.library.tools import (
+    detach_view,
+    host,
+    implements,
+    is_sequential,
+    method,
+    refuse,
+    with_gaps,
+)
 
 
 @implements(np.tile)
@@ -190,4 +198,4 @@ def sliding_window_view(
             raise ValueError("window shape cannot be negative, or larger than input array shape")
         positions = on_axis(iota(windows.shape[k] - width + 1), 0, 2) + iota(width)
         windows = np.moveaxis(windows[along(k, positions)], k + 1, -1)
-    return detach_view(windows, base, "`sliding_window_view`")
+    return detach_view(with_gaps(windows), base, "`sliding_window_view`")

@@ -38,9 +38,20 @@ def clip(
 @method(np.ndarray, "clip")
 def clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
     a = strong(a)
+    if a.dtype.kind in "iu" and a.dtype != np.int64:
+        min, max = _within_reach(min, max, np.iinfo(a.dtype))
     if min is None:
         return into(out, np.positive(a) if max is None else np.minimum(a, max))
     return into(out, np.maximum(a, min) if max is None else np.minimum(np.maximum(a, min), max))
+
+
+def _within_reach(low: Any, high: Any, limits: Any) -> Any:
+    """A Python integer that no entry could pass need not fit the dtype."""
+    if type(low) is int:
+        low = max(low, limits.min)
+    if type(high) is int and limits.max < 2**63:
+        high = min(high, limits.max)
+    return low, high
 
 
 def as_indices(indices: Any) -> Any:
@@ -129,6 +140,8 @@ def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     arr, axis = flat_or_along(arr, axis)
     kept = np.ones(arr.shape[axis], bool)
+    if not isinstance(obj, slice) and np.asarray(obj).dtype == bool and np.shape(obj) != kept.shape:
+        raise ValueError("a boolean `obj` must be a vector with the length of the axis")
     kept[list(obj) if isinstance(obj, tuple) else obj] = False
     return laid_out_like(take(arr, np.flatnonzero(kept), axis), arr)
 

@@ -17,9 +17,10 @@ from srcad.library.numpy.degrees import (
     trimseq,
     whole,
 )
-from srcad.library.numpy.fallbacks import check_followed, leave_to_numpy
+from srcad.library.numpy.fallbacks import check_followed, is_made_of, leave_to_numpy
 from srcad.library.numpy.inspection import inexact
-from srcad.library.tools import implements, method, refuse
+from srcad.library.tools import implements, intrinsic, method, refuse
+from srcad.library.tools.interpreter import registry
 
 _KIND = "a series of `np.polynomial`"
 
@@ -46,7 +47,16 @@ class Family(NamedTuple):
     times_x: Any  # it keeps zeros at the top
 
 
-_FAMILIES: list[type] = []
+_STAND_INS: dict[type, Any] = {}  # for each of NumPy's classes, a subclass of `Series`
+
+
+@intrinsic()
+def _stand_in_for(kind: Any) -> Any:
+    return _STAND_INS.get(kind)
+
+
+def _series(family: Family, coef: Any, domain: Any, window: Any) -> Series:
+    return _stand_in_for(family.kind)(family, coef, domain, window)  # type: ignore[no-any-return]
 
 
 class Series:
@@ -58,19 +68,24 @@ class Series:
         self.family, self.coef, self.domain, self.window = family, coef, domain, window
 
     def _with(self, coef: Any) -> Series:
-        return Series(self.family, coef, self.domain, self.window)
+        return _series(self.family, coef, self.domain.copy(), self.window.copy())
 
     def _coefficients(self, other: Any) -> Any:
         if not hasattr(other, "domain"):
             return other
-        val = other.family.val if isinstance(other, Series) else other._val
+        val = other.family.val if is_made_of(other, Series) else other._val
         if val is not self.family.val:
             raise TypeError("Polynomial types differ")
         if np.any(self.domain != other.domain) or np.any(self.window != other.window):
             raise TypeError("Domains or windows differ")
         return other.coef
 
+    def __reduce__(self) -> Any:
+        return self.family.kind, (self.coef, self.domain, self.window)
+
     def __call__(self, arg: Any) -> Any:
+        if hasattr(arg, "domain"):
+            leave_to_numpy(_KIND, "a composition")
         offset, scale = _mapping(self)
         return self.family.val(offset + scale * np.asarray(arg), self.coef)
 
@@ -89,7 +104,7 @@ class Series:
     def convert(self, domain: Any = None, kind: Any = None, window: Any = None) -> Series:
         """By way of powers, which lose no digits if they are one of the two bases anyway."""
         kind = self.family.kind if kind is None else kind
-        if kind not in _FAMILIES or polynomial.Polynomial not in (kind, self.family.kind):
+        if _stand_in_for(kind) is None or polynomial.Polynomial not in (kind, self.family.kind):
             leave_to_numpy(_KIND, "such a conversion")
         target: Series = kind([0.0], domain, window)
         (own_offset, own_scale), (new_offset, new_scale) = _mapping(self), _mapping(target)
@@ -109,13 +124,16 @@ class Series:
         return _mapping(self)
 
     def copy(self) -> Series:
-        return Series(self.family, self.coef.copy(), self.domain.copy(), self.window.copy())
+        return self._with(self.coef.copy())
 
     def __len__(self) -> Any:
         return len(self.coef)
 
     def __iter__(self) -> Any:
         return iter(self.coef)
+
+    def __pos__(self) -> Series:
+        return self
 
     def __neg__(self) -> Series:
         return self._with(-self.coef)
@@ -145,7 +163,9 @@ class Series:
     __radd__, __rmul__ = __add__, __mul__
 
     def __eq__(self, other: Any) -> Any:
-        leave_to_numpy(_KIND, "`==`")
+        leave_to_numpy(_KIND, "this operator")
+
+    __floordiv__ = __mod__ = __divmod__ = __rfloordiv__ = __rmod__ = __rdivmod__ = __eq__
 
     def __getattr__(self, name: str) -> Any:
         if not hasattr(polynomial.Polynomial, name):
@@ -246,7 +266,7 @@ def _family(cls: Any, module: Any, prefix: str) -> None:
         to_powers=getattr(module, f"{prefix}2poly", _untrimmed),
         times_x=_follow_without_trimming(module, prefix),
     )
-    _FAMILIES.append(cls)
+    _STAND_INS[cls] = registry.stands_for(cls)(type(cls.__name__, (Series,), {}))
     usual = tuple(cls.domain.tolist())
 
     @implements(cls)
@@ -260,7 +280,9 @@ def _family(cls: Any, module: Any, prefix: str) -> None:
         limits = [
             np.array(inexact(usual if given is None else given)) for given in (domain, window)
         ]
-        return Series(family, coef, *limits)
+        if limits[0].shape != (2,) or limits[1].shape != (2,):
+            raise ValueError("The domain or the window has the wrong number of elements.")
+        return _series(family, coef, *limits)
 
     @method(cls, "__call__")
     def evaluate(self: Any, arg: Any) -> Any:

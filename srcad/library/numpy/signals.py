@@ -1,4 +1,4 @@
-"""Functions of sampled data: differences, integrals, interpolation and convolution."""
+"""Functions of sampled data: differences, integrals and convolution."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy.axes import along, axes_of, axis_of, on_axis, resized, upto
-from srcad.library.numpy.core import choose_where
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.products import conjugated
-from srcad.library.tools import add_rule, host, implements, is_native, refuse, static
+from srcad.library.tools import add_rule, host, implements, is_native, refuse, static, unexpectedly
 
 
 @implements(np.diff)
@@ -109,54 +108,6 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.
     return result
 
 
-@implements(np.interp)
-def interp(
-    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
-) -> Any:
-    x, xp = np.float64(x), np.float64(xp)
-    number = np.complex128 if np.iscomplexobj(fp) else np.float64
-    fp = number(fp)
-    if xp.ndim != 1 or fp.shape != xp.shape or len(xp) == 0:
-        raise ValueError("xp and fp must be vectors of the same length, and not empty")
-    if period is not None:
-        if period == 0:
-            raise ValueError("period must be a non-zero value")
-        x, xp = x % abs(period), xp % abs(period)
-        order = np.argsort(xp)
-        xp, fp = xp[order], fp[order]
-        xp = np.concatenate([xp[-1:] - abs(period), xp, xp[:1] + abs(period)])
-        return interp(x, xp, np.concatenate([fp[-1:], fp, fp[:1]]))
-    upper = np.minimum(np.maximum(np.searchsorted(xp, x, "right"), 1), len(xp) - 1)
-    is_above = x > xp[-1]  # NumPy asks this first, which shows if `xp` falls
-    is_below, upper = (x < xp[0]) & ~is_above, choose_where(is_above, len(xp) - 1, upper)
-    line = _on_line(x, xp[upper - 1], xp[upper], fp[upper - 1], fp[upper], is_below, is_above)
-    line = line if right is None else np.where(is_above, number(right), line)
-    return line if left is None else np.where(is_below, number(left), line)
-
-
-def _on_line(x: Any, x0: Any, x1: Any, f0: Any, f1: Any, is_below: Any, is_above: Any) -> Any:
-    line = (f1 - f0) / (x1 - x0) * (x - x0) + f0
-    fallback = np.where(x == x1, f1, np.where(x == x0, f0, f0 + f1))  # no gap, or infinite values
-    inside = np.where(np.isnan(line) & (x == x), fallback, line)
-    return np.where(is_below, f0, np.where(is_above, f1, inside))
-
-
-def _on_line_vjp(
-    d_out: Any, out: Any, x: Any, x0: Any, x1: Any, f0: Any, f1: Any, is_below: Any, is_above: Any
-) -> Any:
-    """It takes far less than to reverse each of the special cases."""
-    is_flat = is_below | is_above | (x0 == x1)
-    gap = np.where(is_flat, 1.0, x1 - x0)
-    share = np.where(is_flat, np.where(is_below, 0.0, 1.0), np.where(is_flat, 0.0, x - x0) / gap)
-    is_level = is_flat | np.isinf(f0) | np.isinf(f1)
-    d_x = (d_out * (np.where(is_level, 0.0, f1 - f0) / gap)).real
-    d_f1 = d_out * share
-    return d_x, d_x * (share - 1.0), -d_x * share, d_out - d_f1, d_f1, None, None
-
-
-add_rule(_on_line, vjp=_on_line_vjp)
-
-
 def _sliding_products(a: Any, v: Any) -> Any:
     """`a[i : i + len(v)] @ v` wherever it fits, for vectors of one dtype."""
     count = len(a) - len(v) + 1
@@ -198,10 +149,16 @@ def _convolved(a: Any, v: Any, mode: str, leans_right: Any) -> Any:
     if len(v) > len(a):
         a, v = v, a
     overhang = len(v) - 1
-    if mode != "valid":
-        after = overhang if mode == "full" else (overhang + int(leans_right)) // 2
-        a = np.pad(a, (overhang if mode == "full" else overhang - after, after))
-    return _sliding_products(a, v[::-1])
+    if mode == "valid":
+        return _sliding_products(a, v[::-1])
+    after = overhang if mode == "full" else (overhang + int(leans_right)) // 2
+    before = overhang if mode == "full" else overhang - after
+    if a.dtype.kind in "fc" and unexpectedly(not np.isfinite(v).all()):  # no zero may meet it
+        full = np.zeros(len(a) + overhang, a.dtype)
+        for k in range(len(v)):
+            full[k : k + len(a)] += a * v[k]
+        return full[overhang - before : len(a) + after].copy()
+    return _sliding_products(np.pad(a, (before, after)), v[::-1])
 
 
 @implements(np.convolve)

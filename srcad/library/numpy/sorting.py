@@ -139,9 +139,9 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     if np.iscomplexobj(x):
         raise TypeError("x may not be complex")
     bins, side = np.asarray(bins), "left" if right else "right"
-    if np.all(bins[:-1] <= bins[1:]):
+    if not np.any(bins[:-1] > bins[1:]):  # NaN may stand anywhere
         return searchsorted(bins, x, side)
-    if not np.all(bins[:-1] >= bins[1:]):
+    if np.any(bins[:-1] < bins[1:]):
         raise ValueError("bins must be monotonically increasing or decreasing")
     return len(bins) - searchsorted(bins[::-1], x, side)
 

@@ -156,7 +156,8 @@ def _median_function(function: Any, skips_nan: bool) -> None:
         if rows.shape[-1] == 0:
             rows = np.full((*rows.shape[:-1], 1), np.nan, a.dtype)
         count = (rows == rows).sum(-1) if skips_nan else np.intp(rows.shape[-1])
-        middle = (_ranked(rows, (count - 1) // 2) + _ranked(rows, count // 2)) / 2
+        lower, upper = _ranked(rows, (count - 1) // 2), _ranked(rows, count // 2)
+        middle = lower / 2 + upper / 2  # their sum could overflow
         middle = middle if skips_nan else np.where(np.isnan(rows[..., -1]), np.nan, middle)
         return into(out, middle[key_with(None, axes, a.ndim)] if keepdims else middle)
 

@@ -10,7 +10,8 @@ from srcad.library.numpy.axes import axis_of
 from srcad.library.numpy.core import iota, is_known
 from srcad.library.numpy.indices import unravelled
 from srcad.library.numpy.selecting import as_indices, bounded, key_along
-from srcad.library.tools import getter, implements, method, operand, refuse
+from srcad.library.tools import getter, implements, method, operand, portable, refuse
+from srcad.library.tools.interpreter import registry
 
 
 @method(np.ndarray)
@@ -86,17 +87,41 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     return None
 
 
+@portable
+def real_flat(base: Any) -> Any:
+    return base.flat
+
+
+def _comparison(ufunc: Any) -> Any:
+    return lambda self, other: ufunc(self.base.ravel(), other)
+
+
+@registry.stands_for(np.flatiter)
 class FlatIterator:
     """What `array.flat` gives."""
 
     def __init__(self, base: Any) -> None:
-        self.base = base
+        self.base, self._is_begun = base, False
 
     def __len__(self) -> Any:
         return self.base.size
 
     def __iter__(self) -> Any:
-        return (self[i] for i in range(len(self)))
+        self._check_not_begun()
+        self._is_begun = True
+        return (self._read(i) for i in range(len(self)))
+
+    def _check_not_begun(self) -> None:
+        if self._is_begun:
+            refuse("cannot follow a second pass over one `flat`", "Take `.flat` again.")
+
+    def __reduce__(self) -> Any:
+        self._check_not_begun()
+        return real_flat, (self.base,)
+
+    __eq__, __ne__ = _comparison(np.equal), _comparison(np.not_equal)
+    __lt__, __le__ = _comparison(np.less), _comparison(np.less_equal)
+    __gt__, __ge__ = _comparison(np.greater), _comparison(np.greater_equal)
 
     def __array__(self) -> Any:
         return self.base.ravel()
@@ -113,11 +138,16 @@ class FlatIterator:
             return operand(key)
         return iota(len(self))[key]
 
-    def __getitem__(self, key: Any) -> Any:
+    def _read(self, key: Any) -> Any:
         base = np.atleast_1d(self.base)
         return base[unravelled(self._positions(key), base.shape)]
 
+    def __getitem__(self, key: Any) -> Any:
+        self._is_begun = False  # NumPy rewinds it
+        return self._read(key)
+
     def __setitem__(self, key: Any, values: Any) -> None:
+        self._is_begun = False
         base, positions = np.atleast_1d(self.base), self._positions(key)
         if np.ndim(positions):
             _write_in_turn(base, positions.reshape(-1), values)
