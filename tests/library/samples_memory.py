@@ -45,6 +45,7 @@ SAMPLES = [
     Sample(resized_in_place, normal(6)),
     Sample(through_objects, normal(3), dtypes=("f8",)),
     Sample(records, normal(3)),
+    Sample(lambda a: a + np.shares_memory(a, 2 * a) + np.may_share_memory(a, a[1:]), normal(3)),
     Sample(lambda a: (np.matrix(a) * np.bmat([[np.asmatrix(a).T]])).A, normal(2, 3)),
     Sample(lambda a: np.sin.__call__(a), normal(3)),
     Sample(assigned, normal(2, 3), dtypes=("f8",)),

@@ -62,11 +62,26 @@ def as_passed(array: Value) -> Value:
     return array
 
 
+def _detached_from(array: Value) -> Value | None:
+    if array in trace.shown:
+        return trace.shown[array].base  # type: ignore[no-any-return]
+    nearby = array.op.block.walk() if array.op and array.op.block else ()
+    return next(
+        (op.args[1] for op in nearby if op.is_a(ops.Detached) and op.args[0] is array), None
+    )
+
+
 def stands_for_view(array: Value) -> bool:
     """Whether it is a copy where NumPy has a view."""
-    nearby = array.op.block.walk() if array.op and array.op.block else ()
-    marks = (op for op in nearby if op.is_a(ops.Detached))
-    return array in trace.shown or any(mark.args[0] is array for mark in marks)
+    return _detached_from(array) is not None
+
+
+def views_behind(array: Value) -> list[Value]:
+    """`array`, the array that NumPy may have it show, and so on."""
+    base = _detached_from(array)
+    if base is None and array.op and array.op.is_a(ops.Index, ops.Transpose, ops.Reshape):
+        base = array.op.args[0]
+    return [array] if base is None else [array, *views_behind(base)]
 
 
 def merged_from(array: Value) -> list[Value]:

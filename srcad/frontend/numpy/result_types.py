@@ -216,7 +216,7 @@ def _as_expected(compute: Callable[[], Any], call: _Call, trial: _Trial, expecte
     others = [_Trial(widened="bfc"), _Trial(fills_axes=True)]
     if trial.starts_with_number:
         others += [_Trial(spread=[0], spread_rank=rank) for rank in (1, 2)]
-    if isinstance(expected, TypeError):
+    if isinstance(expected, TypeError | NotImplementedError):
         others.append(_Trial(widened="biufc"))
     if any(map(call.passes, others)):
         refuse(f"this call is not valid for these dtypes or shapes: {expected}")

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.core import choose_where
 from srcad.library.tools import add_rule, implements, unexpectedly
 
 _LONGEST_SCAN, _NEARBY = 4, 8  # the constants of NumPy's search
@@ -15,6 +14,10 @@ _LONGEST_SCAN, _NEARBY = 4, 8  # the constants of NumPy's search
 def _count_reached(x: Any, xp: Any, guess: Any) -> Any:
     """How many of `xp` are at most `x`. The steps are NumPy's, which shows if `xp` is unsorted."""
     low, high = 0, len(xp)
+    if x > xp[-1]:
+        return high
+    if x < xp[0]:
+        return low
     if high <= _LONGEST_SCAN:
         low = 1
         while low < high and x >= xp[low]:
@@ -51,11 +54,7 @@ def _counts_reached(x: Any, xp: Any) -> Any:
         return np.searchsorted(xp, x, "right")
     points, counts, count = x.reshape(-1), np.zeros(x.size, np.intp), 1
     for i in range(len(points)):  # each search starts where the last one ended
-        if points[i] > xp[-1]:
-            count = len(xp)
-        elif points[i] < xp[0]:
-            count = 0
-        elif points[i] == points[i]:
+        if points[i] == points[i]:
             count = _count_reached(points[i], xp, count - 1)
         counts[i] = count
     return counts.reshape(x.shape)
@@ -81,7 +80,6 @@ def interp(
     upper = np.minimum(np.maximum(_counts_reached(x, xp), 1), len(xp) - 1)
     is_above = x > xp[-1]  # NumPy asks this first, which shows if `xp` falls
     is_below = (x < xp[0]) & ~is_above
-    upper = choose_where(is_above, len(xp) - 1, choose_where(is_below, min(1, len(xp) - 1), upper))
     takes_last = is_above | (len(xp) == 1)  # a lone value serves even for NaN
     line = _on_line(x, xp[upper - 1], xp[upper], fp[upper - 1], fp[upper], is_below, takes_last)
     line = line if right is None else np.where(is_above, number(right), line)

@@ -20,7 +20,7 @@ from srcad.library.tools import (
     refuse,
     static,
 )
-from srcad.library.tools.interpreter import Restart, lifting, trace
+from srcad.library.tools.interpreter import Restart, lifting, refuse_for_good, trace
 from srcad.library.tools.interpreter import refuse as give_up
 from srcad.library.tools.ir import Value, ops
 from srcad.library.tools.semantics import calls, identity
@@ -217,6 +217,20 @@ def as_strided(x: Any, shape: Any = None, strides: Any = None, *, writeable: boo
             raise UnsupportedError("a stride must be a whole number of entries, and not negative")
         offsets = offsets + on_axis(iota(shape[k]), k, len(shape)) * (steps[k] // x.itemsize)
     return detach_view(x.ravel("K")[offsets], x, "`as_strided`")
+
+
+@intrinsic(np.shares_memory, np.may_share_memory)
+def _share_memory(a: Any, b: Any, max_work: Any = None) -> bool:
+    """The running program may have dropped a copy, or have one where NumPy has a view."""
+    if is_array(a) and is_array(b):
+        first, second = identity.views_behind(a), identity.views_behind(b)
+        owners = first[-1], second[-1]
+        is_settled = not any(map(identity.may_be_another, owners))
+        if owners[0] is not owners[1] and is_settled and any(map(identity.is_new, owners)):
+            return False
+        if owners[0] is owners[1] and any(map(identity.stands_for_view, first + second)):
+            refuse_for_good("cannot tell whether these views overlap", "Work on a copy.")
+    give_up("only the running program knows whether these arrays overlap")
 
 
 @implements(np.require)

@@ -1,0 +1,146 @@
+"""Corners of NumPy's own behaviour. Each program must do what the plain function does."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy import polynomial
+
+import srcad
+
+X = np.array([0.31, -0.93, 0.57, 1.43, -0.71, 1.13])
+WAVY = np.sin(0.3 * np.arange(60.0)) + np.linspace(-2.0, 2.0, 60)
+
+
+def written(array, key, value):
+    array[key] = value
+    return array
+
+
+def as_complex(x):
+    return x[:3] + 1j * x[3:]
+
+
+def contiguous_real_part(x):
+    z = as_complex(x)
+    np.ascontiguousarray(z.real)[0] = 5.0
+    return z
+
+
+def row_at_an_array_of_no_axes(x):
+    table = x.reshape(2, 3).copy()
+    table[np.array(1)][0] = 5.0
+    return table
+
+
+def added_in_place(number):
+    alias = number
+    number += 1.0
+    return alias
+
+
+def new_coefficient(x):
+    p = np.poly1d(x[:3].copy())
+    p[4] = x[5]
+    return (+p)(0.4)
+
+
+def records_filled_entry_by_entry(x):
+    table = np.zeros(2, [("a", "f8", 2), ("b", "f8")])
+    table[:] = x[:2]
+    return table["a"]
+
+
+def bytes_of(x):
+    return (x * x * 60).astype(np.uint8)
+
+
+VALUES = {
+    "unsorted table": lambda x: np.interp(0.9 * x, WAVY, np.cos(np.arange(60.0)) * x[1]),
+    "unsorted short table": lambda x: np.interp(0.9 * x, x[:4], x[2:]),
+    "point in an unsorted table": lambda x: np.interp(x[0], WAVY[::3], WAVY[:20]),
+    "endless table": lambda x: np.interp(x, [-np.inf, 0.0, 1.0, np.inf], x[:4]),
+    "gap in a table": lambda x: np.interp(x, [-1.0, 0.0, np.nan, 2.0], x[:4]),
+    "gap in a kernel": lambda x: np.correlate(x, [np.nan, 1.0], "full"),
+    "class of a poly1d": lambda x: x * isinstance(np.poly1d(x), np.poly1d),
+    "class of a series": lambda x: x * isinstance(polynomial.Legendre(x), polynomial.Legendre),
+    "equal polynomials": lambda x: x * (np.poly1d(x) == np.poly1d(x)),
+    "divisor with a leading zero": lambda x: (np.poly1d(x) / np.poly1d([0.0, 1.0, 2.0]))[0](0.3),
+    "new coefficient": new_coefficient,
+    "compared flat": lambda x: x * (x.flat == x[0]),
+    "vectorised singles": lambda x: np.vectorize(lambda t: 2 * t)(x.astype(np.float32)),
+    "vectorised with a function": lambda x: np.vectorize(lambda t, g: g(t))(x, math.sin),
+    "pieces by rows": lambda x: np.piecewise(x.reshape(2, 3), [x[:2] > 0], [1.0, np.sin]),
+    "contiguous real part": contiguous_real_part,
+    "contiguous diagonal": lambda x: written(np.ravel(np.diag(np.outer(x, x))), 0, 5.0),
+    "row at an array of no axes": row_at_an_array_of_no_axes,
+    "squeezed scalar": lambda x: added_in_place(np.squeeze(x[0])),
+    "full contraction": lambda x: added_in_place(np.tensordot(x, x, 1)),
+    "bounds beyond the dtype": lambda x: np.clip(bytes_of(x), -1, 300),
+    "sum into a wider output": lambda x: np.sum(bytes_of(x) > 0, out=np.zeros(())),
+    "product into a wider output": lambda x: np.cumprod(np.full(3, 2**40), out=np.zeros(3)),
+    "median of large halves": lambda x: np.median((x[:5] + 40000).astype(np.float16)),
+    "infinite complex constant": lambda x: np.array([complex(1, math.inf)]).imag + x,
+    "any negative extent": lambda x: x.reshape(-2, 3),
+    "memory of a copy": lambda x: x * np.shares_memory(x, x.copy()),
+    "records filled entry by entry": records_filled_entry_by_entry,
+    "scalar times masked": lambda x: np.asarray(x[0] * np.ma.masked_less(x, 0)),
+}
+
+
+def total(result):
+    return np.sum(np.nan_to_num(np.real(result) * 1.0, posinf=0.0) ** 2)
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_value_is_numpys(name):
+    ours, theirs = srcad.jit(VALUES[name], backend="numpy")(X), VALUES[name](X)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-12, strict=True)
+
+
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("c", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", [name for name in VALUES if "table" in name or "kernel" in name])
+def test_derivative_is_that_of_numpys_value(name, backend):
+    function = VALUES[name]
+
+    def loss(x):
+        return total(function(x))
+
+    differences = [(loss(X + step) - loss(X - step)) / 2e-6 for step in 1e-6 * np.eye(len(X))]
+    np.testing.assert_allclose(srcad.grad(loss, backend=backend)(X), differences, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "function, error",
+    [
+        (lambda x: written(np.zeros(2, int), 0, x[0] * np.nan), ValueError),
+        (lambda x: written(bytes_of(x), np.s_[:2], [300, len(x)]), OverflowError),
+        (lambda x: np.array([-1, 2], np.uint8) * x[0], OverflowError),
+        (lambda x: np.array([1j * float(x[0])], float), TypeError),
+        (lambda x: np.delete(x, [True, False]), ValueError),
+        (lambda x: np.poly1d(x) ** -1, ValueError),
+        (lambda x: np.vectorize(np.outer, signature="(n),(n)->(n,n)")(x, x[:2]), ValueError),
+    ],
+)
+def test_error_is_numpys(function, error):
+    for version in (function, srcad.jit(function, backend="numpy")):
+        with pytest.raises(error):
+            version(X)
+
+
+def second_pass(x):
+    entries = x.flat
+    return sum(entries) + sum(entries)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        second_pass,
+        lambda x: np.shares_memory(x, np.broadcast_to(x, (2, 6))),
+        lambda x: np.einsum("ij,jk", x[x > 1.2][None], np.outer(x, x)),
+    ],
+)
+def test_what_would_differ_is_refused(function):
+    with pytest.raises(srcad.UnsupportedError):
+        srcad.jit(function, backend="numpy")(X)
