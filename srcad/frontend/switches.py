@@ -15,11 +15,11 @@ from srcad.frontend.python import calls
 from srcad.frontend.staging import Program, program_of
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value, as_value
-from srcad.ir.types import INT, Array, Scalar, is_inexact
+from srcad.ir.types import FLOAT, INT, Array, Scalar, is_inexact
 
 _ROUNDINGS = (np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, np.sign, np.heaviside)
 _MODULI = (np.absolute, np.fabs)
-_AT_POINTS = (np.equal, np.not_equal, np.isnan, np.isinf, np.isfinite)  # the same on both sides
+_AT_POINTS = (np.equal, np.not_equal, np.isinf, np.isfinite)  # the same on both sides
 _CUT_ALONG_REALS: tuple[object, ...] = (np.log, np.log2, np.log10, np.log1p, np.sqrt, np.power)
 _CUT_ALONG_REALS += (np.arcsin, np.arccos, np.arccosh, np.arctanh)
 _CUT_ACROSS_REALS = (np.arctan, np.arcsinh)
@@ -76,6 +76,9 @@ def may_reject(staged: Bound) -> bool:
 
 def _sides(op: Op, order: int) -> list[Value]:
     """What tells the pieces of the operation's formula apart."""
+    if op.is_a(ops.Callback):  # it has no rule, so floats that it gives count as steps too
+        steps = [value for value in op.results if _is_real(value)]
+        return [*map(_scattered, steps), *filter(_is_discrete, op.results)]
     if op.regions or op.is_a(ops.Dim) or not any(is_inexact(arg.type) for arg in op.args):
         return []
     function = ops.function_of(op)
@@ -98,6 +101,8 @@ def _side_of_ufunc(function: object, args: Sequence[Value], order: int) -> Value
         return _side_of_cut(function, args[0])
     if function in (np.remainder, np.fmod):
         return ops.apply("floor", ops.apply("divide", *args))
+    if function is np.arctan and args[0].op and ops.function_of(args[0].op) is np.divide:
+        return args[0].op.args[1] < 0  # it jumps where the quotient has a pole
     if function is np.copysign:
         return args[1] < 0
     if function is np.arctan2 or (order > 1 and function in _MODULI):
@@ -112,6 +117,16 @@ def _side_of_cut(function: object, z: Value) -> Value | None:
         return None
     part = np.imag if function in _CUT_ALONG_REALS else np.real
     return as_value(calls.call(part, [z])) < 0
+
+
+def _is_real(value: Value) -> bool:
+    return isinstance(value.type, Scalar | Array) and value.dtype.kind == "f"
+
+
+def _scattered(value: Value) -> Value:
+    """Whole numbers that differ where these floats do, however near or large those are."""
+    finite = ops.where(ops.apply("isfinite", value), ops.cast(value, FLOAT.dtype), 1.0)
+    return ops.apply("sin", finite) * 2.0**60
 
 
 def _is_discrete(value: Value) -> bool:

@@ -41,3 +41,8 @@ def test_gradient(name):
 def test_refusal(name):
     with pytest.raises(srcad.UnsupportedError):
         srcad.grad(weighed(REFUSED[name]), backend="numpy")(X)
+
+
+def test_a_squared_spread_curves_where_it_is_zero():
+    hessian = srcad.hessian(lambda x: pd.Series(x).std() ** 2, backend="numpy")(np.ones(2))
+    np.testing.assert_allclose(hessian, [[1.0, -1.0], [-1.0, 1.0]])

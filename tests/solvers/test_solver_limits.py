@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import integrate, optimize
+from scipy import integrate, interpolate, optimize
 
 import srcad
 
@@ -46,6 +46,23 @@ def event_that_never_occurs(p):
     return run.y_events[0].ndim * run.y[0, -1]
 
 
+def stopped_before_the_first_time(p):
+    def full(t, y):
+        return y[0] - 0.1
+
+    full.terminal = True
+    run = integrate.solve_ivp(lambda t, y: p[:1], (0, 1), [0.0], t_eval=[0.5], events=full)
+    return np.ndim(run.y) * p[0]
+
+
+def made_positive_in_place(p):
+    def miss(x):
+        x[0] = abs(x[0])
+        return x * x - p[0]
+
+    return optimize.fsolve(miss, [-1.0])[0] + optimize.leastsq(miss, [-1.0])[0][0]
+
+
 def on_a_bound(p):
     found = optimize.minimize(lambda x: np.sum((x - p) ** 2), [0.0, 0.0], bounds=[(0, 0.8)] * 2)
     return found.x @ p
@@ -60,7 +77,10 @@ def on_a_bound(p):
             pytest.param(f, marks=slow)
             for f in (written_by_newton, more_equations_than_unknowns, event_that_never_occurs)
         ),
-        pytest.param(on_a_bound, marks=slow),
+        *(
+            pytest.param(f, marks=slow)
+            for f in (on_a_bound, stopped_before_the_first_time, made_positive_in_place)
+        ),
     ],
 )
 def test_value_and_gradient(f):
@@ -117,6 +137,28 @@ def chaos(p):
 def test_refusal(f, reason):
     with pytest.raises(srcad.UnsupportedError, match=reason):
         srcad.grad(f, backend="numpy")(P)
+
+
+STAIRS = interpolate.interp1d([-5.0, 0.0, 5.0], [0.1, 0.2, 0.3], "previous")
+PIECES = interpolate.PPoly(np.array([[0.0, 1.0]]), [-5.0, 0.0, 5.0])
+JUMPS = {
+    "a table of steps": lambda t: STAIRS(t),
+    "a broken polynomial": lambda t: PIECES(t),
+    "rounding to digits": lambda t: round(0.1 * t + 0.05, 1),
+    "the arctangent of a pole": lambda t: np.arctan(1 / t),
+    "the edge of a domain": lambda t: np.nan_to_num(1 + 0 * np.sqrt(t)),
+}
+
+
+@pytest.mark.parametrize(
+    "name", ["a table of steps", *(pytest.param(name, marks=slow) for name in list(JUMPS)[1:])]
+)
+def test_a_jump_that_no_comparison_shows_is_refused(name):
+    def area(place):
+        return integrate.quad(lambda t: JUMPS[name](t - place), 0.0, 1.1)[0]
+
+    with pytest.raises(srcad.UnsupportedError, match="jump|did not converge"):
+        srcad.grad(area, backend="numpy")(0.7)
 
 
 def dosed(t, y, dose, start):

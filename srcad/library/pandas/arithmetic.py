@@ -130,7 +130,10 @@ def _reduced(name: str, table: Any, result: Any, axis: Any, options: Any) -> Any
     function = _reduction(name, True) if options.get("skipna", True) else _reduction(name, False)
     along = axis_number(axis) if rank(result) else None
     if name in ("std", "var"):
-        return with_derivative(result, function(values, along, ddof=options["ddof"]))
+        carrier = function(values, along, ddof=options["ddof"])
+        # Left as it is, a root of 0 keeps the curvature of its square.
+        is_bare = name == "std" and not rank(result) and values.dtype == np.float64
+        return carrier if is_bare else with_derivative(result, carrier)
     carrier = function(values, along)
     if name in ("cumsum", "cumprod"):
         carrier = np.where(np.isnan(values), np.nan, carrier)

@@ -23,7 +23,7 @@ from srcad.library.scipy.solvers import (
     refuse_options,
     solver,
 )
-from srcad.library.tools import UnsupportedError, intrinsic, refuse
+from srcad.library.tools import UnsupportedError, intrinsic, refuse, unexpectedly
 from srcad.library.tools.interpreter import registry
 from srcad.library.tools.solvers import shortcut, solved, stage, with_known_length, writes_argument
 
@@ -164,12 +164,15 @@ def solve_ivp(
         chosen = [notes.kinds == kind for kind, _ in enumerate(listed)]
         t_events = [answer[2][mask] for mask in chosen]
         y_events = [state(answer[3][mask]) if np.any(mask) else np.zeros(0) for mask in chosen]
+    t, y = answer[0], state(answer[1]).T
+    if times is not None and watched is not None and unexpectedly(len(t) == 0):
+        t, y = [], []  # an event has ended the run before the first of the times
     return Result(
         message=_message(notes.status),
         success=notes.status >= 0,
         status=notes.status,
-        t=answer[0],
-        y=state(answer[1]).T,
+        t=t,
+        y=y,
         sol=_DenseOutput(problem, notes, answer) if dense_output else None,
         t_events=t_events,
         y_events=y_events,

@@ -33,7 +33,7 @@ from srcad.library.tools import (
     static,
     stop_gradient,
 )
-from srcad.library.tools.interpreter import registry
+from srcad.library.tools.interpreter import registry, trace
 from srcad.library.tools.semantics import attributes
 from srcad.library.tools.values import Host
 
@@ -107,7 +107,27 @@ add_rule(_spline, jvp=_spline_jvp)
 def evaluate_spline(spline: Any, x: Any, nu: int = 0) -> Any:
     if getattr(spline, "axis", 0) != 0:
         refuse("cannot differentiate a spline along any axis but the first")
-    return _spline(spline, np.asarray(x, np.float64), nu, nu)
+    values = _spline(spline, np.asarray(x, np.float64), nu, nu)
+    if _is_in_solver() and (breaks := _rough_breaks(spline, nu)) is not None:
+        # The solver looks for jumps and kinks where an index changes, but not inside a rule.
+        values = np.where(against(np.searchsorted(breaks, x) >= 0, values), values, np.nan)
+    return values
+
+
+@intrinsic()
+def _is_in_solver() -> bool:
+    return trace.owes_effects is not None
+
+
+def _rough_breaks(spline: Any, nu: Any) -> Any:
+    """Its knots, or None if this derivative of it has a slope all along."""
+    if isinstance(spline, interpolate.UnivariateSpline):
+        t, _, k = spline._eval_args
+        return None if static(k - nu >= 2 and spline.ext in (0, 2)) else t
+    if isinstance(spline, interpolate.BSpline):
+        return None if static(spline.k - nu >= 2) else spline.t
+    is_smooth = isinstance(spline, interpolate.CubicHermiteSpline) and static(nu == 0)
+    return None if is_smooth else np.sort(spline.x)
 
 
 for _kind in (

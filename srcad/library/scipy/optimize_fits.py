@@ -17,8 +17,10 @@ from srcad.library.scipy.solvers import (
     as_arguments,
     frozen,
     jacobian,
+    left_by,
     real_vector,
     refuse_options,
+    require_kept,
     solver,
 )
 from srcad.library.tools import intrinsic, refuse
@@ -131,10 +133,13 @@ def leastsq(func: Any, x0: Any, args: Any = (), Dfun: Any = None, **options: Any
 
     start = _start(x0)
     residual = stage(lambda x: real_vector(call(func, x)), start)
+    start = left_by(lambda x: call(func, x), residual, start)
     slopes = _given_jacobian(Dfun, call, start)
     found = run(optimize.leastsq, compiled(residual), start, (), slopes, **options)
     status, problem = integer_in(found, 1), Minimum(_cost(residual, start), None, None, None)
-    return minimum_of("leastsq", problem, vector_in(found, 0, start), 1 <= status <= 4), status
+    x = vector_in(found, 0, start)
+    require_kept(lambda x: call(func, x), residual, x)
+    return minimum_of("leastsq", problem, x, 1 <= status <= 4), status
 
 
 @solver(optimize.nnls)

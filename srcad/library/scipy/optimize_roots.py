@@ -22,9 +22,11 @@ from srcad.library.scipy.optimize_newton import nearby_root
 from srcad.library.scipy.solvers import (
     as_arguments,
     frozen,
+    left_by,
     part_of,
     real_vector,
     refuse_options,
+    require_kept,
     solver,
 )
 from srcad.library.tools import refuse
@@ -34,7 +36,8 @@ _CONVERGED = "The solution converged."
 
 
 def _system(function: Any, jac: Any, x0: Any, args: Any, is_square: bool = True) -> Any:
-    """The start, the staged residual, and a maker of the Jacobian that SciPy is to call."""
+    """The start, the staged residual, a maker of the Jacobian that SciPy is to call, and a check
+    of the solution."""
     start, rest = constant(real_vector(with_known_length(np.ravel(x0)))), as_arguments(args)
     if jac is True:
         function, jac = part_of(function, 0), part_of(function, 1)
@@ -52,7 +55,9 @@ def _system(function: Any, jac: Any, x0: Any, args: Any, is_square: bool = True)
             return None
         return compiled(stage(lambda x: np.array(jac(x, *rest), np.float64, ndmin=2), start))
 
-    return start, stage(residual, start), given_jacobian
+    staged = stage(residual, start)
+    start = left_by(residual, staged, start)
+    return start, staged, given_jacobian, lambda x: require_kept(residual, staged, x)
 
 
 @solver(optimize.fsolve)
@@ -67,7 +72,7 @@ def fsolve(
     maxfev: Any = 0,
     **options: Any,
 ) -> Any:
-    start, residual, given_jacobian = _system(func, fprime, x0, args)
+    start, residual, given_jacobian, check = _system(func, fprime, x0, args)
 
     def search(is_full: bool) -> Any:
         given = compiled(residual), start, (), given_jacobian(), is_full, col_deriv, xtol, maxfev
@@ -79,10 +84,12 @@ def fsolve(
     if not full_output:
         if not is_done:
             x = vector_in(search(False), None, start)
+        check(x)
         return root_of("fsolve", residual, x, is_done)
     if not is_done:
         found = search(True)
         x, status = vector_in(found, 0, start), integer_in(found, 2)
+    check(x)
     x = root_of("fsolve", residual, x, status == 1)
     report = Found(lambda: record_in(search(True), 1, None), x, fvec=lambda: residual(x))
     return x.copy(), report, status, _CONVERGED if is_done else run(_message, search(True))
@@ -107,7 +114,7 @@ def root(
     is_minpack = method.lower() in ("hybr", "lm")
     shape = (np.size(x0),) if is_minpack else np.shape(x0)
     shaped = fun if is_minpack else lambda x, *rest: fun(x.reshape(shape), *rest)
-    start, residual, given_jacobian = _system(shaped, jac, x0, args, method.lower() != "lm")
+    start, residual, given_jacobian, check = _system(shaped, jac, x0, args, method.lower() != "lm")
 
     def search() -> Any:
         given = compiled(residual), start, (), method, given_jacobian(), tol, None, options
@@ -120,11 +127,13 @@ def root(
             found = search()
             x, success = vector_in(found, "x", start), flag_in(found, "success")
             status = integer_in(found, "status")
+        check(x)
         x = root_of("root", residual, x, success)
         return Found(search, x, x=x, success=success, status=status, fun=residual(x))
     found = search()
     success = flag_in(found, "success")
     x = vector_in(found, "x", start)
+    check(x)
     if method.lower() == "lm" and len(residual(x)) != len(x):
         squares = stage(lambda x: np.sum(residual(x) ** 2), x)
         x = minimum_of("root", Minimum(squares, None, None, None), x, success)

@@ -22,7 +22,7 @@ from srcad.library.tools.interpreter import (
 )
 from srcad.library.tools.ir import Effect, builder, ops
 from srcad.library.tools.semantics import attributes, calls, iteration
-from srcad.library.tools.solvers import captured_by, capturing
+from srcad.library.tools.solvers import captured_by, capturing, stage_quietly, writes_argument
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -135,6 +135,26 @@ def as_arguments(args: Any) -> Any:
 def part_of(function: Any, place: int) -> Any:
     """One of the results of a function that gives its derivatives too."""
     return lambda *args: function(*args)[place]
+
+
+def left_by(function: Any, staged: Any, x: Any) -> Any:
+    """What the original of `staged` leaves in its argument. MINPACK goes on from there."""
+    if not writes_argument(staged):
+        return x
+
+    def call(given: Any) -> Any:
+        function(given)
+        return given
+
+    return constant(stage_quietly(call, x)(x))
+
+
+def require_kept(function: Any, staged: Any, x: Any) -> None:
+    if writes_argument(staged) and np.any(left_by(function, staged, x) != x):
+        raise UnsupportedError(
+            "cannot follow a function that changes a solver's unknowns in place at the solution",
+            "Have it work on a copy.",
+        )
 
 
 def real_vector(values: Any) -> Any:
