@@ -120,6 +120,9 @@ def expect(value: Any, kind: tuple[Any, ...], site: int, fresh: bool) -> tuple[A
     """The leaves of `value`, which must be of the given kind."""
     tag, *details = kind
     if type(value) is int and tag == "huge":
+        if details != ["int"] and value.bit_length() > 1023:
+            message = "this integer outgrows the floats in which native code holds it"
+            raise UnsupportedError(message, "Work with its logarithm, as `math.lgamma` does.")
         return (value if details == ["int"] else float(value),)
     if describe(value) != kind:
         surprise(site, value)

@@ -52,34 +52,6 @@ def compare(function, backend):
         np.testing.assert_allclose(gradient, np.array(rises) / 2e-6, rtol=1e-5, atol=1e-6)
 
 
-def pytest_generate_tests(metafunc):
-    if "function" in metafunc.fixturenames:
-        metafunc.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
-
-
-def test_program(function):
-    compare(function, "numpy")
-
-
-def test_complex_numbers_keep_their_parts(backend):
-    compare(complex_on_the_cut, backend)
-    compare(complex_with_an_infinite_part, backend)
-    batched = srcad.vmap(lambda v: complex(v, -math.inf), backend=backend)
-    assert batched(X).tolist() == [complex(v, -math.inf) for v in X]
-
-
-def test_an_endless_iterator_is_not_handed_over():
-    with pytest.raises(srcad.UnsupportedError, match="endless"):
-        srcad.jit(lambda x: (print(itertools.count()), x)[1], backend="numpy")(X)
-
-
-def test_a_key_that_changes_between_calls():
-    compiled = srcad.jit(lambda x: x * TABLE[KEY], backend="numpy")
-    assert afresh(compiled, X)[0] == 2 * X[0]
-    KEY.a = 2
-    assert compiled(X)[0] == 5 * X[0]
-
-
 class Position:
     def __index__(self):
         return 2
@@ -473,3 +445,27 @@ def length_in_a_small_dtype(x):
             return np.int8(100)
 
     return x[0] * (len(B()) * 2)
+
+
+@pytest.mark.parametrize("function", PROGRAMS)
+def test_program(function):
+    compare(function, "numpy")
+
+
+def test_complex_numbers_keep_their_parts(backend):
+    compare(complex_on_the_cut, backend)
+    compare(complex_with_an_infinite_part, backend)
+    batched = srcad.vmap(lambda v: complex(v, -math.inf), backend=backend)
+    assert batched(X).tolist() == [complex(v, -math.inf) for v in X]
+
+
+def test_an_endless_iterator_is_not_handed_over():
+    with pytest.raises(srcad.UnsupportedError, match="endless"):
+        srcad.jit(lambda x: (print(itertools.count()), x)[1], backend="numpy")(X)
+
+
+def test_a_key_that_changes_between_calls():
+    compiled = srcad.jit(lambda x: x * TABLE[KEY], backend="numpy")
+    assert afresh(compiled, X)[0] == 2 * X[0]
+    KEY.a = 2
+    assert compiled(X)[0] == 5 * X[0]

@@ -470,8 +470,7 @@ def emit_raise(raised: Raised) -> None:
 def exception(thrown: Datum) -> Any:
     if not isinstance(thrown, Thrown):
         return passed(thrown)
-    named = {key: passed(value) for key, value in thrown.kwargs.items()}
-    error = ops.callback(thrown.cls, passed(thrown.args), named).result
+    error = passed(thrown)
     if thrown.cause is None:
         return error
     return ops.callback(caused_by, [error, exception(thrown.cause)]).result

@@ -118,6 +118,8 @@ def number_layout(numbers: Sequence[Datum]) -> Scalar | NumberLayout:
 def _of_kinds(types: Sequence[Scalar], is_mixed: bool = False) -> Scalar | NumberLayout:
     """Numbers of one kind share its widest type."""
     wide = functools.reduce(_common_type, types)
+    if _wraps_soon(wide) and INT in types and (is_mixed or promotion.may_mix_in_lists()):
+        wide = INT
     kinds = sorted({_kind(type_) for type_ in types} - {_kind(wide)})
     if not kinds or not (is_mixed or promotion.may_mix_in_lists()):
         return wide
@@ -127,7 +129,12 @@ def _of_kinds(types: Sequence[Scalar], is_mixed: bool = False) -> Scalar | Numbe
 
 def _kind(type_: Type) -> str:
     assert isinstance(type_, Scalar)
-    return type_.dtype.kind.replace("u", "i")
+    return type_.dtype.name if _wraps_soon(type_) else type_.dtype.kind.replace("u", "i")
+
+
+def _wraps_soon(type_: Scalar) -> bool:
+    """No other integer can stand for one of these, nor the other way round."""
+    return type_.dtype.kind in "iu" and type_.dtype.itemsize < 4
 
 
 def _types_in(layout: Scalar | NumberLayout) -> list[Scalar]:
@@ -250,7 +257,9 @@ def _cells(target: DynamicList, item: Datum) -> list[Value]:
 def mind_digits(layout: NumberLayout, number: Datum) -> None:
     """`number` is about to be kept in the wide type."""
     options = number.options if isinstance(number, Choice) else (number,)
-    if _kind(layout.wide) in "fc" and any(map(promotion.may_be_rounded, options)):
+    if any(map(_wraps_soon, layout.narrow)):
+        promotion.doubt_lists()
+    if layout.wide.dtype.kind in "fc" and any(map(promotion.may_be_rounded, options)):
         promotion.doubt_lists()
 
 

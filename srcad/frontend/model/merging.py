@@ -146,7 +146,8 @@ class Merger:
                 lambda v: (v.args, v.state, v.cause, *v.kwargs.values())
             )
             kwargs = dict(zip(like.kwargs, named))
-            return dataclasses.replace(like, args=args, kwargs=kwargs, state=state, cause=cause)
+            identities = like.identities | (like if b is UNUSED else b).identities
+            return Thrown(like.cls, args, kwargs, state, cause, identities)
         if isinstance(like, DynamicList):
             return dataclasses.replace(like, columns=tuple(parts(lambda v: v.columns)))
         if isinstance(like, Ref):
@@ -313,7 +314,7 @@ class Merger:
         return a if a is b and all(merged[key] is a[key] for key in a) else merged
 
     def _note_order(self, ref: Ref, first: list[Any], second: list[Any]) -> None:
-        if not issubclass(ref.cls, dict) or first == second:
+        if first == second or (not issubclass(ref.cls, dict) and (trace.loops or ref.origin)):
             return
         if not trace.loops:
             trace.unordered.setdefault(ref, set()).add(trace.site())

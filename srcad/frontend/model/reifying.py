@@ -137,8 +137,13 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         return Build(getattr, (*each(value.args), value.function.name))
     if isinstance(value, Bound) and len(value.args) == 1 and isinstance(value.function, Closure):
         return Build(types.MethodType, each((value.function, *value.args)))
-    if isinstance(value, Thrown) and not value.kwargs:
-        return Build(value.cls, each(value.args))
+    if isinstance(value, Thrown):
+        is_changed = value.state is not None and value.cls in trace.changed_errors
+        fields = attributes.fields_of(value.state) if value.state and is_changed else {}
+        if not (value.kwargs or fields):
+            return Build(value.cls, each(value.args))
+        named, changed = (dict(zip(held, each(held.values()))) for held in (value.kwargs, fields))
+        return Build(error_of, (value.cls, each(value.args), named, changed))
     if isinstance(value, View):
         return Build(dict_view, (value.cls.__name__, recipe(iteration.to_list(value))))
     if isinstance(value, AbstractIterator):
@@ -248,6 +253,14 @@ def container_of(cls: Any, fields: dict[str, Any], base: Any, items: Any) -> Any
     else:
         base.__init__(container, items)
     return container
+
+
+@portable
+def error_of(cls: Any, args: Any, kwargs: dict[str, Any], fields: dict[str, Any]) -> Any:
+    error = cls(*args, **kwargs)
+    for name, value in fields.items():
+        object.__setattr__(error, name, value)
+    return error
 
 
 @portable

@@ -253,6 +253,7 @@ class Trace(threading.local):
         self.generator: tuple[object, int] | None = None
         self.suspending: frozenset[int] = frozenset()  # the exits that leave one of those
         self.being_handled: Datum = None  # the error, inside an `except` block
+        self.changed_errors: set[type] = set()  # classes of those that a handler has assigned to
         self.key_owners: dict[int, tuple[object, Ref]] = {}  # real keys that stand for objects
         self.float_errors: dict[str, str] = {}  # the modes that the function has given NumPy
         self.heeds_warnings = False  # it has asked for them to be recorded or raised

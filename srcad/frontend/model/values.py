@@ -201,7 +201,8 @@ class Thrown:
     kwargs: dict[str, Datum]
     state: Ref | None = None  # the attributes that its class's own `__init__` gave it
     cause: Datum = None
-    identity: object = dataclasses.field(default_factory=object)  # a merge or a cause keeps it
+    # A cause keeps it. A merge of several errors has all of theirs.
+    identities: frozenset[object] = dataclasses.field(default_factory=lambda: frozenset([object()]))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -186,6 +186,8 @@ def unused() -> Any:
 
 def integer(value: Datum) -> Any:
     """An index or an extent, as a Python int or a weak integer value."""
+    if is_instance(value) and (own := attributes.special(value, "__index__")) is not None:
+        value = calls.call(own, [])
     number = without_enum(callbacks.typed(value))
     if isinstance(number, Choice):
         return flow.each_option(integer, number)
@@ -198,6 +200,7 @@ def integer(value: Datum) -> Any:
 
 def extents(shape: Datum) -> list[Value]:
     single = is_numeric(shape) and not as_value(shape).ndim
+    single |= is_instance(shape) and not hasattr(shape.cls, "__getitem__")
     return [
         as_value(integer(n)) for n in ([shape] if single else iteration.unpack(shape, "a rank"))
     ]

@@ -418,6 +418,7 @@ def assign_plainly(owner: Datum, name: str, *value: Datum) -> None:
     cls = kind_of(owner)
     member = classes.find(cls, name)
     if isinstance(owner, Thrown) and owner.state is not None:
+        trace.changed_errors.add(owner.cls)
         assign_plainly(owner.state, name, *value)
     elif value and is_object(owner) and (own := registry.method_of(cls, "set attribute")):
         calls.call(own, [owner, name, *value])

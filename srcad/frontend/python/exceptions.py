@@ -6,6 +6,7 @@ import ast
 import contextlib
 import dataclasses
 import functools
+from collections import abc
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -148,12 +149,8 @@ def _except(scope: Executor, node: ast.Try) -> None:
             scope.optional(clause.type)
         if clause.name:
             scope.store(clause.name, _as_datum(error))
-        outer = trace.raise_again, trace.being_handled
-        trace.raise_again, trace.being_handled = raise_again, _as_datum(error)
-        try:
+        with _handling(error, raise_again):
             scope.optional_block(clause.body)
-        finally:
-            trace.raise_again, trace.being_handled = outer
         if clause.name:
             scope.store(clause.name, UNBOUND)
 
@@ -166,6 +163,18 @@ def _except(scope: Executor, node: ast.Try) -> None:
     )
 
 
+@contextlib.contextmanager
+def _handling(error: Datum, raise_again: Action | None = None) -> abc.Iterator[None]:
+    """Inside, a bare `raise` and `sys.exception` refer to `error`."""
+    outer = trace.raise_again, trace.being_handled
+    trace.raise_again = raise_again or functools.partial(throw, error)
+    trace.being_handled = _as_datum(error)
+    try:
+        yield
+    finally:
+        trace.raise_again, trace.being_handled = outer
+
+
 def _classes(caught: Datum) -> tuple[type[BaseException], ...]:
     if isinstance(caught, tuple):
         return tuple(cls for part in caught for cls in _classes(part))
@@ -176,11 +185,13 @@ def _classes(caught: Datum) -> tuple[type[BaseException], ...]:
 
 def _finally(body: Action, clean_up: Action, refused: tuple[type[BaseException], ...]) -> None:
     def lets_pass(error: Datum) -> bool:
-        clean_up()
+        with _handling(error):
+            clean_up()
         return trace.exit.possible == {0}
 
     def handle(error: Datum, raise_again: Action) -> None:
-        clean_up()
+        with _handling(error, raise_again):
+            clean_up()
         flow.unless_leaving(raise_again)
 
     unwinding.catching(body, lets_pass, handle, lambda: _regardless(clean_up), refused)
@@ -248,7 +259,7 @@ def _manage(item: ast.withitem, manager: Datum, inside: Callable[[Datum], None])
     @safeguard.around
     def swallows(error: Datum) -> Any:
         traceback = _TRACEBACK if _is_followed(leave) else None
-        with trace.within("error"):
+        with trace.within("error"), _handling(error):
             verdict = calls.call(leave, [class_of(error), _as_datum(error), traceback])
             return plain(operators.truth(callbacks.typed(verdict)))
 

@@ -381,7 +381,8 @@ def _mind_float_errors(
         if real not in (np.sum, np.prod, np.mean, np.var, np.std, np.dot, np.cumsum, np.cumprod):
             return
     writes = "out" in kwargs or any(result is arg for arg in args)
-    if lifting.package_of(real) == "numpy" and purity.is_pure_function(real) and not writes:
+    is_numerical = lifting.package_of(real) in ("numpy", "scipy")
+    if is_numerical and purity.is_pure_function(real) and not writes:
         float_errors.check(real, args, kwargs, result)
 
 

@@ -26,6 +26,8 @@ _COMPARISONS = {
 
 
 def instantiate(cls: type, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
+    if cls is OSError and len(args) > 1 and is_static(args[0]):
+        cls = type(OSError(args[0], ""))  # the number chooses a subclass
     if issubclass(cls, BaseException):
         return Thrown(cls, tuple(args), dict(kwargs), _state_of_error(cls, args, kwargs))
     if issubclass(cls, enum.Enum) and is_static(tuple(args)):

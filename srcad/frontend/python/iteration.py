@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import types
 from collections.abc import Callable
 from typing import Any, TypeGuard
@@ -75,6 +76,7 @@ def items_of(value: Datum) -> Items | None:
     if isinstance(value, range):
         value = Range(value.start, value.stop, value.step)
     if isinstance(value, Range):
+        _use_up(value)
         return Items(range_length(value), lambda k: plain(as_value(k) * value.step + value.start))
     if is_array(value) and value.ndim:
         return Items(plain(ops.dim(value, 0)), lambda k: ops.index(value, [k]))
@@ -91,6 +93,14 @@ def items_of(value: Datum) -> Items | None:
     if isinstance(value, Host) or is_object(value):
         return callbacks.items_of_object(value)
     refuse(f"cannot iterate over a `{attributes.class_of(value).__name__}`", "Loop over a list.")
+
+
+def _use_up(numbers: range | Range) -> None:
+    """A reversed range is only made an iterator if it is used more than once."""
+    if isinstance(numbers, Range) and (state := numbers.state) in trace.heap and state is not None:
+        if trace.heap[state] is _CONSUMED:
+            stepping.start_stepping(state)
+        trace.heap[state] = _CONSUMED
 
 
 def _entry(items: Ref, k: int) -> Any:
@@ -220,9 +230,7 @@ def iterate(value: Datum, body: Body) -> None:
     if isinstance(value, Choice):
         flow.each_option(lambda option: iterate(option, body), value)
     elif isinstance(value, range | Range):
-        if isinstance(value, Range) and value.state is not None and value.state in trace.heap:
-            lifting.contents(value.state)  # refuses a second use
-            trace.heap[value.state] = _CONSUMED
+        _use_up(value)
         _iterate_range(Range(value.start, value.stop, value.step), body)
     elif stepping.turns_out_an_iterator(value) or (
         stepping.is_stepped(value) and not is_instance(value)
@@ -342,6 +350,8 @@ def _unroll(length: Callable[[], Any], items: Items, body: Body) -> None:
 
 def destructured(value: Datum, count: int, star: int | None) -> tuple[Any, ...]:
     """The items for `count` targets, of which the one at `star` is starred."""
+    if star is None and stepping.is_stepped(value):
+        value = calls.call(itertools.islice, [value, count + 1])  # it may be endless
     if star is None and not isinstance(value, tuple | Choice):
         items = indexable(callbacks.typed(value))
         if isinstance(items.length, Value):

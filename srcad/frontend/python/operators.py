@@ -8,13 +8,14 @@ import enum
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks, effects
-from srcad.frontend.model import flow, lifting, promotion, registry
+from srcad.frontend.model import flow, lifting, promotion, registry, unwinding
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
@@ -265,7 +266,9 @@ def _by_python(name: str, *operands: Datum) -> Any:
         return callbacks.evaluate(FUNCTIONS[name], operands, {})
     if attributes.class_of(operands[0]) is str and name in ("add", "remainder", "multiply"):
         return callbacks.text(FUNCTIONS[name], operands)
-    if any(isinstance(v, Host) or is_object(v) for v in operands) or ufuncs.compares(name):
+    makes_objects = any(map(is_array, operands)) and any(isinstance(v, Fraction) for v in operands)
+    is_opaque = any(isinstance(v, Host) or is_object(v) for v in operands)
+    if is_opaque or makes_objects or ufuncs.compares(name):
         return callbacks.call_back(
             FUNCTIONS[name], operands, {}, None, effects.of_reading(*operands)
         )
@@ -420,7 +423,7 @@ def _truth(value: Datum) -> Any:
     if isinstance(value, Value):
         if value.is_array:
             message = "The truth value of an array with more than one element is ambiguous"
-            ops.require(ops.apply("equal", arrays.size(value), 1), ValueError, message)
+            unwinding.require(ops.apply("equal", arrays.size(value), 1), ValueError, message)
             value = ops.index(value, [0] * value.ndim)
         return value if value.dtype.kind == "b" else plain(ops.apply("not_equal", value, 0))
     if (method := attributes.special(value, "__bool__")) is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import operator
 from typing import Any
 
@@ -11,6 +12,7 @@ from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, lifting, promotion
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
+    Choice,
     Closure,
     Datum,
     DynamicList,
@@ -28,6 +30,11 @@ from srcad.frontend.python import calls, namespaces, operators
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.types import BOOL, INT
 
+_CHOSEN = (
+    "cannot tell whether these are the same object, because a branch or a loop chose one",
+    "Keep a flag or an index that says so.",
+)
+
 
 def are_identical(a: Datum, b: Datum) -> Any:
     if isinstance(a, Ref) and isinstance(b, Ref) and a is not b:
@@ -35,12 +42,19 @@ def are_identical(a: Datum, b: Datum) -> Any:
     if isinstance(a, DynamicList) and isinstance(b, DynamicList):
         return dynamic_lists.is_same(a, b)
     if isinstance(a, Thrown) and isinstance(b, Thrown):
-        return a.identity is b.identity
+        is_shared = not a.identities.isdisjoint(b.identities)
+        if is_shared and a.identities != b.identities:
+            refuse(*_CHOSEN)
+        return is_shared
+    if type(a) is type(b) and isinstance(a, tuple) and isinstance(b, tuple) and a is not b:
+        return _same_tuple(a, b)
     if is_array(a) and is_array(b) and a is not b:
         return _same_array(a, b)
     if isinstance(a, Closure | Host) or isinstance(b, Closure | Host):
         if a is None or b is None:
             return False
+        if isinstance(a, Closure) and isinstance(b, Closure) and a.node is b.node:
+            are_identical(a.parent, b.parent)  # refuses if a branch has chosen between them
         for side in (a, b):
             if isinstance(side, Closure | Host) and side.origin is not None:
                 side.origin.check("is", side.origin.example)
@@ -70,13 +84,31 @@ def _same_object(a: Ref, b: Ref) -> bool:
         trace.keep_whole(a)
     if not ({a, *a.candidates}).isdisjoint({b, *b.candidates}):
         trace.decide(a.branches | b.branches)
-        refuse(
-            "cannot tell whether these are the same object, because a branch or a loop chose one",
-            "Keep a flag or an index that says so.",
-        )
+        refuse(*_CHOSEN)
     if a.cls is b.cls:
         lifting.guard_distinct(a, b)
     return False
+
+
+def _same_tuple(a: tuple[Datum, ...], b: tuple[Datum, ...]) -> bool:
+    """A merge makes a new tuple, which may stand for the other one if it has the same items."""
+    pairs = [(x, y) for x, y in zip(tuple.__iter__(a), tuple.__iter__(b)) if x is not y]
+    if tuple.__len__(a) != tuple.__len__(b) or not any(_is_merged(x) for p in pairs for x in p):
+        return False
+    may_be_same = as_value(True)
+    for x, y in pairs:
+        are_numbers = all(is_numeric(one) and not is_array(one) for one in (x, y))
+        same = ops.apply("equal", x, y) if are_numbers else operators.compare(ast.Is(), x, y)
+        may_be_same = may_be_same & same
+    ops.require(operators.negation(may_be_same), UnsupportedError, "\n".join(_CHOSEN))
+    return False
+
+
+def _is_merged(value: Datum) -> bool:
+    if isinstance(value, Value):
+        is_carried = value.op is None and value in trace.loop_of
+        return is_carried or bool(value.op and value.op.is_a(ops.Branch, ops.Loop, ops.ListGet))
+    return isinstance(value, Choice) or (isinstance(value, Ref) and bool(value.candidates))
 
 
 def _real_or_itself(value: Datum) -> Any:
@@ -95,7 +127,7 @@ def _same_number(a: Value, b: Value) -> Any:
     if a.type == INT:
         ops.require(operators.negation(equal) | ((a >= -5) & (a <= 256)), UnsupportedError, message)
         return plain(equal)
-    if any(x.op and x.op.is_a(ops.Branch, ops.Loop, ops.ListGet) for x in (a, b)):
+    if _is_merged(a) or _is_merged(b):
         ops.require(operators.negation(equal), UnsupportedError, message)
     return False
 

@@ -11,7 +11,7 @@ from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, showing
 from srcad.frontend.model import flow, lifting, specialising
-from srcad.frontend.model.trace import Restart, fail, refuse, trace
+from srcad.frontend.model.trace import Restart, fail, trace
 from srcad.frontend.model.values import (
     Datum,
     Host,
@@ -20,6 +20,7 @@ from srcad.frontend.model.values import (
     Iterator,
     Poison,
     Range,
+    Ref,
     Thrown,
     is_instance,
     is_object,
@@ -60,13 +61,17 @@ def is_iterator(value: object) -> bool:
     return hasattr(value, "__next__")
 
 
+def start_stepping(state: Ref) -> None:
+    if state.site not in trace.hints.stepped:
+        trace.hints.stepped.add(state.site)
+        raise Restart
+
+
 def position_in(iterator: Iterator) -> Any:
     """How many items it has given. One that is used again after a loop has to be stepped."""
     state = iterator.state
-    is_lost = isinstance(trace.heap.get(state), Poison)
-    if is_lost and state.site not in trace.hints.stepped:
-        trace.hints.stepped.add(state.site)
-        raise Restart
+    if isinstance(trace.heap.get(state), Poison):
+        start_stepping(state)
     held = lifting.contents(state)
     if isinstance(iterator.source, Items):
         for target, length in zip(iterator.source.lists, held["lengths"]):
@@ -83,8 +88,8 @@ def step(iterator: Datum, exhausted: Callable[[], Any]) -> Any:
         ended = ops.callback(operator.is_, [item, NotImplemented], types=[BOOL]).result
         return flow.branch(ended, exhausted, lambda: callbacks.typed(item))
     if not isinstance(iterator, Iterator) or not isinstance(items := iterator.source, Items):
-        if isinstance(iterator, range | Range):
-            refuse("cannot step through a reversed range", "Wrap it in `iter`.")
+        if isinstance(iterator, Range) and iterator.state is not None:
+            start_stepping(iterator.state)
         fail(TypeError, f"'{attributes.class_of(iterator).__name__}' object is not an iterator")
     position = position_in(iterator)
     if items.is_static:

@@ -29,6 +29,7 @@ from srcad.frontend.model.values import (
     is_array,
     is_dict,
     is_fixed_list,
+    is_instance,
     is_list,
     is_numeric,
     is_object,
@@ -68,7 +69,9 @@ def _each_key(action: Callable[[Any, Any], Any], owner: Datum, key: Datum) -> An
             slice(next(given), next(given), next(given)) if isinstance(p, slice) else next(given)
             for p in parts
         )
-        return action(option, made if type(key) is tuple else made[0])
+        whole = made if type(key) is tuple else made[0]
+        is_sequence = is_array(option) or is_list(option) or type(option) is tuple
+        return action(option, _with_integers(whole) if is_sequence else whole)
 
     return _each(run, callbacks.typed(owner), *(end for part in ends for end in part))
 
@@ -96,7 +99,7 @@ def _get(owner: Datum, key: Datum) -> Any:
         is_list(owner) or isinstance(owner, tuple | range | Range | Items)
     ):
         raise TypeError(f"'{attributes.class_of(owner).__name__}' object is not subscriptable")
-    return _sliced(owner, key) if isinstance(key, slice) else _item(owner, _integer(key))
+    return _sliced(owner, key) if isinstance(key, slice) else _item(owner, arrays.integer(key))
 
 
 def _specialised_class(cls: Any, key: Datum) -> Any:
@@ -107,9 +110,14 @@ def _specialised_class(cls: Any, key: Datum) -> Any:
     return Wrapper(cls, (), trace.signature.constant(cls[callbacks.real_object(key)]))
 
 
-def _integer(key: Datum) -> Any:
-    own = attributes.special(key, "__index__")
-    return arrays.integer(key if own is None else calls.call(own, []))
+def _with_integers(key: Datum) -> Any:
+    """A sequence's key, with each object that has `__index__` as that integer."""
+    if isinstance(key, slice):
+        return slice(*map(_with_integers, (key.start, key.stop, key.step)))
+    if type(key) is tuple:
+        return tuple(map(_with_integers, key))
+    is_position = is_instance(key) and not issubclass(key.cls, np.ndarray)
+    return arrays.integer(key) if is_position and hasattr(key.cls, "__index__") else key
 
 
 def entry(mapping: Ref, key: Datum, missing: Datum = None) -> Any:

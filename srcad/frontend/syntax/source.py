@@ -32,6 +32,7 @@ _INCIDENTAL = {
     "COPY_FREE_VARS",
     "NOT_TAKEN",
 }
+_NAME_FIELDS = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
 _OWN_FOLDER = os.path.dirname(errors.__file__) + os.sep
 _sources: dict[tuple[str, types.CodeType], Source] = {}
 
@@ -142,11 +143,15 @@ def descendants(*roots: ast.AST) -> list[ast.AST]:
 
 
 def _mangle(owner: ast.ClassDef) -> None:
-    for node in descendants(owner):
-        field = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}.get(type(node))
-        name = getattr(node, field) if field else ""
-        if field and name.startswith("__") and not name.endswith("__"):
-            setattr(node, field, f"_{owner.name.lstrip('_')}{name}")
+    def mangled(name: str) -> str:
+        is_private = name.startswith("__") and not name.endswith("__")
+        return f"_{owner.name.lstrip('_')}{name}" if is_private else name
+
+    for node in descendants(*owner.body):
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            node.names = list(map(mangled, node.names))
+        elif (field := _NAME_FIELDS.get(type(node))) is not None:
+            setattr(node, field, mangled(getattr(node, field)))
 
 
 def as_function(node: Definition) -> ast.FunctionDef:

@@ -46,7 +46,8 @@ def _pool(iterable: Any) -> Any:
         iterable = ops.copy(iterable)
     elif is_list(iterable) and lifting.long_list(iterable) is None:
         iterable = calls.method(iterable, "copy")
-    return iterable if isinstance(iterable, range | Range) else iteration.indexable(iterable)
+    is_reusable = isinstance(iterable, range | Range) and getattr(iterable, "state", None) is None
+    return iterable if is_reusable else iteration.indexable(iterable)
 
 
 @implements(itertools.product)

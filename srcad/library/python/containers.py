@@ -85,6 +85,7 @@ def pop(self: Any, index: Any = -1) -> Any:
         for k in sorted(range(len(self))[index], reverse=True):
             self.pop(k)
         return None
+    index = operator.index(index)
     item = self[index]
     for k in _positions(index + len(self) if index < 0 else index, len(self) - 1):
         self[k] = self[k + 1]
@@ -100,6 +101,7 @@ def _positions(*bounds: Any) -> Any:
 
 @method(list)
 def insert(self: Any, index: Any, item: Any) -> None:
+    index = operator.index(index)
     at = min(max(index + len(self) if index < 0 else index, 0), len(self))
     self.append(item)
     for k in _positions(len(self) - 1, at, -1):

@@ -15,6 +15,7 @@ from srcad.library.tools.interpreter import (
     refuse,
     specialising,
     trace,
+    unwinding,
 )
 from srcad.library.tools.ir import INT, Array, Effect, as_value, ops, static_dims
 from srcad.library.tools.semantics import arrays, attributes, calls, iteration, read_ahead, stepping
@@ -43,6 +44,7 @@ def len_(obj: Any) -> Any:
         return ops.callback(len, [callbacks.passed(obj)], types=[INT], effect=Effect.ORDERED).result
     if (
         isinstance(obj, abstract.Iterator)
+        or (isinstance(obj, Range) and obj.state is not None)
         or (is_numeric(obj) and not as_value(obj).ndim)
         or obj is None
     ):
@@ -56,7 +58,7 @@ def range_(*args: Any) -> Any:
     if is_static(tuple(bounds)) or not 0 < len(bounds) < 4:
         return range(*bounds)
     start, stop, step = [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]
-    ops.require(ops.apply("not_equal", step, 0), ValueError, "range() arg 3 must not be zero")
+    unwinding.require(ops.apply("not_equal", step, 0), ValueError, "range() step must not be zero")
     return Range(start, stop, step)
 
 
@@ -105,7 +107,7 @@ def zip_(*iterables: Any, strict: bool = False) -> Any:
     iterables = _for_each(_opened, iterables)
     generators = [k for k, iterable in enumerate(iterables) if _is_generator(iterable)]
     if not generators and not any(map(stepping.is_stepped, iterables)):
-        return iteration.new_iterator(_side_by_side(iterables, strict=strict)) if iterables else ()
+        return _zip_by_position(iterables, strict) if iterables else iter_(())
     first = generators[0] if generators else 0
     iterables = _for_each(lambda it: it if it is iterables[first] else _ahead(it), iterables, "run")
     before, driver, after = iterables[:first], iterables[first], iterables[first + 1 :]
@@ -175,13 +177,28 @@ def _require_no_more(iterator: Any) -> None:
         raise ValueError("zip() arguments differ in length")
 
 
-def _side_by_side(iterables: Any, label: str = "", strict: bool = False) -> Items:
+def _zip_by_position(iterables: Any, strict: bool) -> Any:
+    sources = _for_each(iteration.indexable, iterables, ("", "items"))
+    rows, agree = _side_by_side(sources), as_value(True)
+    for other in sources[1:] if strict else ():
+        agree = agree & ops.apply("equal", sources[0].length, other.length)
+    if plain(agree) is False or (plain(agree) is not True and unwinding.can_catch(ValueError)):
+        with trace.within("strict"):
+            return calls.call(_checked_at_the_end, [rows, plain(agree)])
+    ops.require(agree, ValueError, "zip() arguments differ in length")
+    return iteration.new_iterator(rows)
+
+
+def _checked_at_the_end(rows: Any, agree: Any) -> Iterator[Any]:
+    yield from rows
+    if not agree:
+        raise ValueError("zip() arguments differ in length")
+
+
+def _side_by_side(iterables: Any, label: str = "") -> Items:
     sources = _for_each(iteration.indexable, iterables, (label, "items"))
     length = as_value(sources[0].length if sources else FOREVER)
     for other in sources[1:]:
-        if strict:
-            same = ops.apply("equal", length, other.length)
-            ops.require(same, ValueError, "zip() arguments differ in length")
         length = ops.apply("minimum", length, other.length)
     unrolled = any(source.is_static for source in sources)
     lists = tuple(one for source in sources for one in source.lists)
@@ -208,6 +225,8 @@ def reversed_(sequence: Any) -> Any:
         last = plain((as_value(count) - 1) * sequence.step + sequence.start)
         backwards = plain(-as_value(sequence.step))
         stop = plain(as_value(sequence.start) + backwards)
+        if trace.site() in trace.hints.stepped:
+            return iteration.new_iterator(iteration.indexable(Range(last, stop, backwards)))
         return Range(last, stop, backwards, trace.new(object, {}))
     if (own := attributes.special(sequence, "__reversed__")) is not None:
         return calls.call(own, [])

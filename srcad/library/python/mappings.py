@@ -85,7 +85,10 @@ def has_key(self: View, key: Any) -> Any:
 @method(dict, "copy", "__copy__", native=True)
 def copy_dict(self: Ref) -> Ref:
     if is_dict(self) and self.cls is not payloads.DictPayload:
-        return namespaces.new_like(self, dict(lifting.contents(self)))
+        made = namespaces.new_like(self, dict(lifting.contents(self)))
+        if self in trace.unordered:
+            trace.unordered[made] = set(trace.unordered[self])
+        return made
     return dict_(self)
 
 

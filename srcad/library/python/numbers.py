@@ -188,6 +188,9 @@ def math_function(function: Any, name: str, domain: Any = None, overflows: bool 
         raises = trace.dialect is None
         if is_static(args) and raises:
             return callbacks.evaluate(function, args, {})
+        if name in ("log", "log2", "log10") and _may_outgrow_floats(args[0]):
+            unwinding.require(args[0] > 0, ValueError, "math domain error")
+            return ops.callback(getattr(math, name), args, types=[FLOAT]).result
         floats = [float_(arg) for arg in args]
         if domain is not None and raises:
             unwinding.require(
@@ -206,6 +209,13 @@ def math_function(function: Any, name: str, domain: Any = None, overflows: bool 
         return ops.cast(result, result.dtype, weak=True)
 
     intrinsic(function)(apply)
+
+
+def _may_outgrow_floats(number: Any) -> bool:
+    """Whether it may be a huge integer, such as a factorial."""
+    if trace.bounds_integers or not isinstance(number, Value) or number.type != INT:
+        return False
+    return number.op is None or not number.op.is_a(ops.Dim, ops.Cast)
 
 
 def _is_infinite(x: Value) -> Value:
