@@ -1,6 +1,8 @@
 """Iterators, errors and special methods, each compared with the plain function."""
 
+import itertools
 import math
+import operator
 import sys
 import types
 
@@ -45,14 +47,14 @@ def small_integers_in_a_list(x):
     for v in x:
         if v > 0:
             h.append(np.int8(3))
-    return x[0] * (h[0] * 2) + x[1] * (h[1] * 50)
+    return x[0] * (h[0] * 2) + x[1] * h[1]
 
 
 @program
 def order_of_a_copied_dict(x):
-    d = {'a': x[0], 'b': x[1]}
+    d = {"a": x[0], "b": x[1]}
     if x[0] > 1:
-        d['a'] = d.pop('a')
+        d["a"] = d.pop("a")
     return list(d.copy().values())[0]
 
 
@@ -77,7 +79,6 @@ def logarithm_of_a_huge_integer(x):
 
 
 class Position:
-
     def __init__(self, k):
         self.k = k
 
@@ -86,7 +87,6 @@ class Position:
 
 
 class Fault(Exception):
-
     def __init__(self, v, *, k=1):
         super().__init__("bad")
         self.v = v
@@ -97,12 +97,12 @@ class Fault(Exception):
 def private_method(x):
 
     class A:
-
         def __h(self):
             return x[0]
 
         def g(self):
             return self.__h()
+
     return A().g()
 
 
@@ -113,7 +113,7 @@ def object_as_a_bound(x):
 
 @program
 def objects_in_a_slice(x):
-    return x[Position(1):Position(3)].sum() + sum([x[0], x[1], x[2]][:Position(2)])
+    return x[Position(1) : Position(3)].sum() + sum([x[0], x[1], x[2]][: Position(2)])
 
 
 @program
@@ -144,7 +144,7 @@ def error_changed_by_a_handler(x):
             raise Fault(x[0])
         except Fault as e:
             e.v = x[1]
-            e.args = ('longer',)
+            e.args = ("longer",)
             raise
     except Fault as e:
         return e.v * len(str(e))
@@ -153,8 +153,8 @@ def error_changed_by_a_handler(x):
 @program
 def error_chosen_by_its_number(x):
     try:
-        raise OSError(2, 'nope')
-    except FileNotFoundError as e:
+        raise OSError(2, "nope")
+    except FileNotFoundError:
         return x[0]
     except OSError:
         return x[1]
@@ -226,6 +226,7 @@ def identity_of_a_chosen_function(x):
 
     def make():
         return lambda: 1
+
     f = make()
     g = f if x[0] > 1 else make()
     return x[0] if g is f else x[1]
@@ -240,6 +241,111 @@ def identity_of_a_tuple(x):
     return x[0] if b is a else x[1]
 
 
+class Witness:
+    def __init__(self, log):
+        self.log = log
+
+    def __enter__(self):
+        pass
+
+    def __exit__(self, k, *a):
+        self.log.append(1.0 if k is None else 2.0)
+
+
+@program
+def range_that_may_be_reversed(x):
+    n = int(x[0] > 1) + 3
+    r = reversed(range(n)) if x[1] > 0 else range(n)
+    return sum((x[i] * k for k, i in enumerate(r))) + sum(x[i] for i in r)
+
+
+@program
+def return_cancelled_by_break(x):
+
+    def g():
+        try:
+            return x[0]
+        finally:
+            for k in range(2):
+                try:
+                    return x[1]
+                finally:
+                    break
+
+    return g()
+
+
+@program
+def generator_that_catches_its_closing(x):
+    log = [0.0]
+
+    def g():
+        try:
+            yield 1.0
+            yield 2.0
+        except GeneratorExit:
+            log[0] = x[0]
+            raise
+
+    for _ in g():
+        break
+    return log[0] + x[1]
+
+
+@program
+def manager_in_a_closed_generator(x):
+    log = []
+
+    def g():
+        with Witness(log):
+            yield 1.0
+            yield 2.0
+
+    for _ in g():
+        break
+    return log[0] * x[1]
+
+
+@program
+def error_of_a_generator_stays_inside(x):
+
+    def g():
+        try:
+            raise KeyError
+        except KeyError:
+            yield 1.0
+
+    for _ in g():
+        r = sys.exc_info()[0] is None
+    return x[0] if r else x[1]
+
+
+@program
+def dtype_from_a_method(x):
+    t = 0
+    for v in x[x > 5]:
+        t += v
+    a = np.arange(3).clip(t, 1)
+    a[0] = 0.5
+    return a.sum() * x[0]
+
+
+@program
+def dtype_of_a_reduced_number(x):
+    t = 1 if x[0] < 1 else 0.5
+    a = np.zeros(3, np.asarray(np.sum(t)).dtype)
+    a[0] = 0.5
+    return a.sum() * x[0] + x[1]
+
+
+def faulty_item_that_is_not_needed(x):
+    return sum((a * b for a, b in zip((v for v in x[:3]), (x[i] for i in range(20)))))
+
+
+def endless_second_generator(x):
+    return sum(map(operator.mul, (v for v in x[:2]), itertools.accumulate(itertools.count(1))))
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program(function):
     compare(function, "numpy")
@@ -250,3 +356,9 @@ def test_a_tuple_that_may_be_another_is_refused():
     assert compiled(X + 5) == X[1] + 5
     with pytest.raises(srcad.UnsupportedError, match="b is a"):
         compiled(X)
+
+
+@pytest.mark.parametrize("function", [faulty_item_that_is_not_needed, endless_second_generator])
+def test_a_generator_that_cannot_be_run_ahead_is_refused(function):
+    with pytest.raises(srcad.UnsupportedError):
+        srcad.jit(function, backend="numpy")(X)

@@ -137,8 +137,10 @@ class Merger:
 
         if isinstance(like, tuple):
             return same_tuple(like, parts(list))
-        if isinstance(like, slice | Range):
-            return type(like)(*parts(lambda v: (v.start, v.stop, v.step)))
+        if isinstance(like, slice):
+            return slice(*parts(lambda v: (v.start, v.stop, v.step)))
+        if isinstance(like, Range):
+            return Range(*parts(lambda v: (v.start, v.stop, v.step, v.state)))
         if isinstance(like, Bound):
             return Bound(*parts(lambda v: (v.function, v.args)))
         if isinstance(like, Thrown):
@@ -186,13 +188,15 @@ class Merger:
                 return is_alike and f.attributes is g.attributes
             case Bound(args=first), Bound(args=second):
                 return len(first) == len(second)
+            case Range(state=one_state), Range(state=other_state):
+                return one_state is other_state
             case Thrown() as e, Thrown() as other:
                 return (e.cls, len(e.args), *e.kwargs) == (
                     other.cls,
                     len(other.args),
                     *other.kwargs,
                 )
-        return isinstance(a, slice | Range) or (not isinstance(a, Host) and _same(a, b))
+        return isinstance(a, slice) or (not isinstance(a, Host) and _same(a, b))
 
     def _alike(self, a: Ref, b: Ref) -> bool:
         if a.cls is not b.cls or (is_instance(a) and (a.origin or b.origin)):

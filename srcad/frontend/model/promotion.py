@@ -257,9 +257,11 @@ def _has_other_dtype(value: Value) -> bool:
     return len({dtype.kind for dtype in dtypes} if promotion.is_running_total else dtypes) > 1
 
 
-def fill_array(result: Datum, args: Sequence[Datum]) -> None:
+def fill_array(result: Datum, args: Sequence[Datum], numbers_too: bool) -> None:
     """A function of NumPy's has made `result`, whose dtype may be that of a promoted argument."""
-    if not (is_array(result) and _of(args) and _is_watched()):
+    if not (isinstance(result, Value) and is_numeric(result) and _of(args) and _is_watched()):
+        return
+    if not (result.is_array or numbers_too):
         return
     if not result.ndim and any(promotion.is_running_total for promotion in _of(args)):
         return

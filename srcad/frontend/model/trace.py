@@ -72,6 +72,7 @@ class Hints:
     keeps_variables: bool = False  # even dead ones, since they keep a weak reference alive
     stepped: set[Place] = dataclasses.field(default_factory=set)  # iterators used after a loop
     stopped: set[object] = dataclasses.field(default_factory=set)  # code that StopIteration leaves
+    closed: set[object] = dataclasses.field(default_factory=set)  # that GeneratorExit enters
     decided: set[Place] = dataclasses.field(default_factory=set)  # branches to specialise on
     observable: set[Place] = dataclasses.field(default_factory=set)  # clean-ups with effects
     has_own_keys: bool = False  # an object with its own `__hash__` is made and used as a key

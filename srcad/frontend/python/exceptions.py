@@ -40,7 +40,7 @@ from srcad.frontend.python import (
     operators,
     read_ahead,
 )
-from srcad.frontend.syntax.scopes import may_return_true
+from srcad.frontend.syntax.scopes import may_return_true, mentioned, scope_of
 from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.primitive import Effect
 
@@ -124,7 +124,8 @@ def run_try(scope: Executor, node: ast.Try) -> None:
         safeguard = on_failure.Safeguard(
             node, lambda: on_failure.final_block(scope, node), is_exit=False
         )
-        _finally(guarded, safeguard.around(lambda: scope.block(node.finalbody)), safeguard.refused)
+        clean_up = safeguard.around(lambda: scope.final_block(node.finalbody))
+        _finally(guarded, clean_up, safeguard.refused)
     else:
         guarded()
 
@@ -154,8 +155,13 @@ def _except(scope: Executor, node: ast.Try) -> None:
         if clause.name:
             scope.store(clause.name, UNBOUND)
 
+    def body() -> None:
+        scope.block(node.body)
+        if issubclass(GeneratorExit, sum(caught, ())):
+            generators.mind_closing(scope)
+
     unwinding.catching(
-        lambda: scope.block(node.body),
+        body,
         lambda error: clause_for(error) is None,
         handle,
         lambda: flow.unless_leaving(lambda: scope.block(node.orelse)) if node.orelse else None,
@@ -244,12 +250,15 @@ def run_with(scope: Executor, items: Sequence[ast.withitem], body: Action) -> No
             manager = scope.evaluate(expression)
     if generator is not None:
         _manage_by_generator(manager, inside)
+        generators.mind_closing(scope)
     else:
         with trace.within(id(item)), float_errors.managed_by(manager):
-            flow.each_option(lambda option: _manage(item, option, inside), manager)
+            flow.each_option(lambda option: _manage(scope, item, option, inside), manager)
 
 
-def _manage(item: ast.withitem, manager: Datum, inside: Callable[[Datum], None]) -> None:
+def _manage(
+    scope: Executor, item: ast.withitem, manager: Datum, inside: Callable[[Datum], None]
+) -> None:
     complaint = "does not support the context manager protocol"
     enter, leave = (calls.special_method(manager, n, complaint) for n in ("__enter__", "__exit__"))
     with trace.within("enter"):
@@ -268,8 +277,13 @@ def _manage(item: ast.withitem, manager: Datum, inside: Callable[[Datum], None])
         with trace.within("exit"):
             calls.call(leave, [None, None, None])
 
+    def body() -> None:
+        inside(entered)
+        if _looks_at_the_error(leave):
+            generators.mind_closing(scope)
+
     unwinding.catching(
-        lambda: inside(entered),
+        body,
         lambda error: is_static(verdict := swallows(error)) and not verdict,
         lambda error, raise_again: flow.branch(swallows(error), lambda: None, raise_again),
         lambda: _regardless(leave_normally),
@@ -279,6 +293,13 @@ def _manage(item: ast.withitem, manager: Datum, inside: Callable[[Datum], None])
 
 def _is_followed(method: Datum) -> bool:
     return isinstance(method, Bound) and isinstance(method.function, Closure)
+
+
+def _looks_at_the_error(leave: Datum) -> bool:
+    if not (isinstance(leave, Bound) and isinstance(leave.function, Closure)):
+        return False
+    node = calls.with_source(leave.function).node
+    return node is not None and not mentioned(*node.body).isdisjoint(scope_of(node).parameters[1:])
 
 
 def _may_swallow(leave: Datum) -> bool:

@@ -28,6 +28,7 @@ from srcad.frontend.model.values import (
     Method,
     Ref,
     Super,
+    is_array,
     is_numeric,
     is_static,
     plain,
@@ -408,8 +409,13 @@ def _call_minding_types(function: Datum, args: list[Any], kwargs: dict[str, Any]
         return promotion.computed(function, args, lambda: calls.call(function, args))
     with promotion.doubting_errors(*(() if isinstance(function, Closure) else args)):
         result = calls.call(function, args, kwargs)
-    if lifting.package_of(calls.real_function(function)) == "numpy" and "dtype" not in kwargs:
-        promotion.fill_array(result, [*args, *kwargs.values()])
+    if "dtype" in kwargs:
+        return result
+    if lifting.package_of(calls.real_function(function)) == "numpy":
+        promotion.fill_array(result, [*args, *kwargs.values()], not isinstance(function, type))
+    match function:
+        case Bound(Method(), (receiver,)) if is_array(receiver):
+            promotion.fill_array(result, [receiver, *args, *kwargs.values()], numbers_too=False)
     return result
 
 

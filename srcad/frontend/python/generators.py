@@ -6,12 +6,15 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from srcad import ops
+from srcad.errors import UnsupportedError
 from srcad.frontend.model import flow, lifting, unwinding
-from srcad.frontend.model.trace import Raised, Restart, fail, trace
-from srcad.frontend.model.values import Datum, Frame, Thrown
+from srcad.frontend.model.trace import Exit, Raised, Restart, fail, trace
+from srcad.frontend.model.values import Datum, Frame, Thrown, plain
 from srcad.frontend.python import exceptions, statements
 from srcad.frontend.syntax.scopes import scope_of
 from srcad.ir import builder
+from srcad.ir.nodes import Value
 
 Consumer = Callable[[Any], None]
 
@@ -22,9 +25,12 @@ class _Closed(GeneratorExit):
 
 def run(frame: Frame, consumer: Consumer, receives_errors: bool = False) -> None:
     position, handled, around = builder.cursor.position, trace.handled, trace.generator
+    error = trace.being_handled, trace.raise_again
 
     def consume(item: Datum) -> None:
         inside = trace.path, trace.handled, trace.node, trace.generator
+        own_error = trace.being_handled, trace.raise_again
+        trace.being_handled, trace.raise_again = error
         trace.path, trace.generator = [*trace.path, "consumer"], around
         trace.handled = trace.handled if receives_errors else handled
         try:
@@ -34,19 +40,22 @@ def run(frame: Frame, consumer: Consumer, receives_errors: bool = False) -> None
                 trace.suspending |= trace.exit.possible - {0}
         finally:
             trace.path, trace.handled, trace.node, trace.generator = inside
+            trace.being_handled, trace.raise_again = own_error
 
     assert frame.closure is not None
     node, suspending = frame.closure.node, trace.suspending
+    may_stop = node in trace.hints.stopped
     if not (receives_errors or frame in trace.eager_generators):
         trace.generator = node, len(handled)
     try:
         with trace.within(trace.node):
-            if node in trace.hints.stopped:
-                _shielded(functools.partial(_run_until_stopped, frame), consume)
-            elif scope_of(node).has_handlers and not receives_errors:
-                _shielded(functools.partial(_run_body, frame), consume)
+            body = functools.partial(_run_until_stopped if may_stop else _run_body, frame)
+            if node in trace.hints.closed and frame not in trace.named_generators:
+                _closing(functools.partial(_shielded, body), consume)
+            elif may_stop or (scope_of(node).has_handlers and not receives_errors):
+                _shielded(body, consume)
             else:
-                _run_body(frame, consume)
+                body(consume)
     finally:
         trace.generator = around
     trace.suspending = suspending
@@ -59,6 +68,40 @@ def mind_error(cls: type) -> None:
         if node not in trace.hints.stopped and not issubclass(cls, trace.handled[outer:]):
             trace.hints.stopped.add(node)
             raise Restart
+
+
+def mind_closing(scope: statements.Executor) -> None:
+    """Its code would notice a GeneratorExit here. Other generators just leave with their loops."""
+    is_left = scope.is_being_closed() and scope.frame not in trace.named_generators
+    if is_left and scope.node not in trace.hints.closed:
+        trace.hints.closed.add(scope.node)
+        raise Restart
+
+
+def _closing(body: Callable[[Consumer], None], consume: Consumer) -> None:
+    """`body(consume)` for a generator that gets a GeneratorExit where its consumer leaves."""
+    waiting, exits = trace.new(object, {"exit": 0}), {0}
+
+    def is_open() -> Value:
+        return ops.apply("equal", trace.heap[waiting]["exit"], 0)
+
+    def consume_or_close(item: Datum) -> None:
+        ops.require(is_open(), UnsupportedError, "this generator goes on after it has been closed")
+        consume(item)
+        exits.update(trace.exit.possible)
+        trace.heap[waiting], trace.exit = {"exit": trace.exit.code}, Exit()
+        flow.branch(is_open(), lambda: None, lambda: fail(GeneratorExit))
+
+    def is_another(error: Datum) -> bool:
+        return exceptions.class_of(error) is not GeneratorExit
+
+    def handle(error: Datum, raise_again: Callable[[], None]) -> None:
+        if is_another(error):
+            raise_again()
+
+    unwinding.catching(lambda: body(consume_or_close), is_another, handle, lambda: None)
+    code = plain(trace.heap.pop(waiting)["exit"])
+    trace.exit = Exit(code, frozenset(exits)) if isinstance(code, Value) else Exit.by(code)
 
 
 def _run_body(frame: Frame, consume: Consumer) -> None:

@@ -42,8 +42,10 @@ class Inputs:
 def items_of(generator: AbstractIterator) -> Items:
     block, depth = builder.cursor.block, len(trace.open_blocks)
     start, before = len(block.ops), _inputs_of(generator)
-    items = iteration.indexable(generator)
+    items = _all_items(generator)
     emitted = block.ops[start:]
+    if any(op.is_a(ops.Loop) and _is_endless(op) for op in walk(emitted)):
+        refuse("cannot pause an endless generator", "Put it first in `zip`, or use `islice`.")
     acts = (op.is_a(ops.Store, ops.Scatter) or op.effect.is_observable for op in walk(emitted))
     if any(acts) or not before.are_unchanged():
         _refuse()
@@ -68,19 +70,27 @@ def items_of(generator: AbstractIterator) -> Items:
     return dataclasses.replace(items, at=at)
 
 
-def resumable(generator: AbstractIterator) -> AbstractIterator:
-    """A generator that is used more than once, as an iterator over all that it will yield."""
-    block, outer = builder.cursor.block, (trace.handled, trace.handlers)
-    start = len(block.ops)
+def _all_items(generator: AbstractIterator) -> Items:
+    outer = trace.handled, trace.handlers
     trace.handled, trace.handlers = (Exception,), ()  # it may never be asked for a faulty item
+    here = builder.cursor.position
+    position = None if here is None else dataclasses.replace(here, handled=trace.handled)
     try:
-        items = items_of(generator)
+        with builder.stamped(position, builder.cursor.derived):
+            return iteration.indexable(generator)
     except Raised as raised:
         if raised.is_emitted:
             raise
         _refuse()
     finally:
         trace.handled, trace.handlers = outer
+
+
+def resumable(generator: AbstractIterator) -> AbstractIterator:
+    """A generator that is used more than once, as an iterator over all that it will yield."""
+    block = builder.cursor.block
+    start = len(block.ops)
+    items = items_of(generator)
     if any(op.is_a(ops.Loop) and _may_be_endless(op) for op in walk(block.ops[start:])):
         refuse(
             "cannot resume a generator that may be endless", "Loop over it once, or use a class."

@@ -77,6 +77,17 @@ class Executor(Evaluator):
     def _set_result(self, value: Datum) -> None:
         trace.heap[self.frame] = {**trace.heap[self.frame], RESULT: value}
 
+    def final_block(self, body: Sequence[ast.stmt]) -> None:
+        """A `return` in it may be cancelled, and then leaves the earlier result standing."""
+        earlier = trace.heap[self.frame].get(RESULT, UNUSED)
+        self.block(body)
+        if earlier is not UNUSED and any(isinstance(n, ast.Return) for n in own_nodes(body)):
+            flow.unless_leaving(lambda: self._set_result(earlier))
+
+    def is_being_closed(self) -> bool:
+        """Whether this is a generator whose consumer may be leaving its loop."""
+        return any(0 < code < self._returning for code in trace.exit.possible)
+
     def keep(self, live: Names) -> None:
         variables = trace.heap[self.frame]
         if not (live.issuperset(variables) or trace.hints.keeps_variables):
