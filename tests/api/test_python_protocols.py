@@ -266,11 +266,11 @@ def return_cancelled_by_break(x):
         try:
             return x[0]
         finally:
-            for k in range(2):
+            for _ in range(2):
                 try:
-                    return x[1]
+                    return x[1]  # noqa: B012
                 finally:
-                    break
+                    break  # noqa: B012
 
     return g()
 

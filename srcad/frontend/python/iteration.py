@@ -150,6 +150,8 @@ def _ends_at_its_length(items: Items) -> bool:
 def _remaining(iterator: Iterator) -> Items:
     source, position = iterator.source, _consume(iterator)
     assert isinstance(source, Items)
+    if source.is_static:
+        position = specialising.static(position, "the position in this iterator")
     if plain(position) == 0:
         return source
     left = plain(as_value(source.length) - position)

@@ -29,24 +29,33 @@ def _when_refused(real: Any, sequences: slice) -> Callable[[F], F]:
     return declare
 
 
-def _declare_insertion(real: Any, goes_last: bool) -> None:
-    @_when_refused(real, slice(1))
-    def insort(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> None:
+def _declare_search(real_search: Any, real_insertion: Any, goes_last: bool) -> None:
+    def search(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> int:
         if lo < 0:
             raise ValueError("lo must be non-negative")
-        own, end = x if key is None else key(x), len(a) if hi is None else hi
+        end = len(a) if hi is None or hi == -1 else hi
         while lo < end:
             middle = (lo + end) // 2
             other = a[middle] if key is None else key(a[middle])
-            if own < other if goes_last else not other < own:
+            if x < other if goes_last else not other < x:
                 end = middle
             else:
                 lo = middle + 1
-        a.insert(lo, x)
+        return int(lo)
+
+    @intrinsic(real_search)
+    def choose(*args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("key") is not None:
+            return calls.call(search, args, kwargs)
+        return callbacks.call_unknown(real_search, args, kwargs)
+
+    @_when_refused(real_insertion, slice(1))
+    def insort(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> None:
+        a.insert(search(a, x if key is None else key(x), lo, hi, key=key), x)
 
 
-_declare_insertion(bisect.insort_right, True)
-_declare_insertion(bisect.insort_left, False)
+_declare_search(bisect.bisect_right, bisect.insort_right, True)
+_declare_search(bisect.bisect_left, bisect.insort_left, False)
 
 
 def _merged(first: Any, second: Any, key: Any, reverse: bool) -> Any:
