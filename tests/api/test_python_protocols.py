@@ -1,5 +1,6 @@
 """Iterators, errors and special methods, each compared with the plain function."""
 
+import bisect
 import itertools
 import math
 import operator
@@ -344,6 +345,19 @@ def faulty_item_that_is_not_needed(x):
 
 def endless_second_generator(x):
     return sum(map(operator.mul, (v for v in x[:2]), itertools.accumulate(itertools.count(1))))
+
+
+@program
+def bisection_with_a_key(x):
+    ordered = sorted(x.tolist())
+    return ordered[bisect.bisect(ordered, 0.5, key=lambda v: v * 2)]
+
+
+@program
+def rest_of_a_fixed_list(x):
+    numbers = iter([x[1], x[2], x[3]])
+    first = next(numbers) if x[0] > 1 else 0.0
+    return first + 2 * sum(numbers)
 
 
 @pytest.mark.parametrize("function", PROGRAMS)

@@ -7,8 +7,8 @@ import heapq
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from srcad.library.tools import intrinsic
-from srcad.library.tools.interpreter import F, callbacks, trace
+from srcad.library.tools import UnsupportedError, intrinsic
+from srcad.library.tools.interpreter import F, callbacks, flow, trace
 from srcad.library.tools.semantics import calls
 from srcad.library.tools.values import is_array, is_list
 
@@ -46,7 +46,11 @@ def _declare_search(real_search: Any, real_insertion: Any, goes_last: bool) -> N
     @intrinsic(real_search)
     def choose(*args: Any, **kwargs: Any) -> Any:
         if kwargs.get("key") is not None:
-            return calls.call(search, args, kwargs)
+            found, refusal = flow.attempt(
+                lambda: calls.call(search, args, kwargs), UnsupportedError
+            )
+            if refusal is None:
+                return found
         return callbacks.call_unknown(real_search, args, kwargs)
 
     @_when_refused(real_insertion, slice(1))
