@@ -52,6 +52,8 @@ def _overwrite(twin: Any, state: Any) -> bool:
     """Says whether it has given `twin` all of the state."""
     if callable(twin) and hasattr(twin, "__self__"):
         return True  # its receiver has a snapshot of its own
+    if isinstance(twin, np.generic):
+        return False
     if isinstance(twin, tuple):
         return all(a is b or _overwrite(a, b) or a == b for a, b in zip(twin, state))
     has_attributes = hasattr(twin, "__dict__")

@@ -111,6 +111,8 @@ def describe(value: Any) -> tuple[Any, ...]:
         return "number", type(value).__name__
     if isinstance(value, tuple) and hasattr(value, "n_fields"):  # which only C code can make again
         return ("object",)
+    if isinstance(value, tuple) and getattr(value, "__dict__", None):  # its items are not all of it
+        return ("object",)
     if isinstance(value, tuple) or (type(value) is list and len(value) <= 64):
         return "sequence", type(value).__name__, *map(describe, value)
     return ("none",) if value is None else ("object",)

@@ -24,7 +24,15 @@ _INVERSE_TYPE = (None, 1, 3, 2, 4)
 _SINGLE_TERMS = {("dct", 1): (True, True), ("dct", 3): (True, False), ("dst", 3): (False, True)}
 
 
+def _check_unique(x: Any, axes: Any) -> None:
+    chosen = static(axes, "`axes`")
+    places = [axis % np.ndim(x) for axis in chosen] if type(chosen) is tuple and np.ndim(x) else []
+    if len(set(places)) < len(places):
+        raise ValueError("all axes must be unique")
+
+
 def _across(kind: str, x: Any, s: Any, axes: Any, norm: Any) -> Any:
+    _check_unique(x, axes)
     if kind in ("irfft", "hfft") and s is None and np.ndim(x):
         chosen = static(axes, "`axes`")
         last = (-1, *chosen)[-1] if isinstance(chosen, tuple) else chosen
@@ -144,6 +152,7 @@ def _declare_trigonometric(name: str) -> None:
 
     @implements(getattr(scipy.fft, f"{name}n"))
     def any_axes(x: Any, type: int = 2, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
+        _check_unique(x, axes)
         for n, axis in lengths_and_axes(np.ndim(x), s, axes):
             x = one_axis(x, type, n if n is None or n != -1 else np.shape(x)[axis], axis, norm)
         return x

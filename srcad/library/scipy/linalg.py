@@ -24,7 +24,7 @@ from srcad.library.numpy.linalg_kernels import (
 )
 from srcad.library.python.numbers import constant
 from srcad.library.scipy import linalg_functions, linalg_structured
-from srcad.library.scipy.linalg_functions import finite, square
+from srcad.library.scipy.linalg_functions import finite, scaled_length, square
 from srcad.library.tools import (
     UnsupportedError,
     add_rule,
@@ -54,7 +54,7 @@ def solve(
     a, b = square(a, check_finite), finite(b, check_finite)
     if assume_a in ("pos", "positive definite"):
         factor = kernels.cholesky(hermitian(a.T if transposed else a, lower != transposed))
-        return cho_solve((factor, True), b, check_finite=False)
+        return solve_with(_solve_twice, factor, b)
     if assume_a in ("her", "hermitian"):
         a = hermitian(a, lower)
     elif assume_a in ("sym", "symmetric"):
@@ -130,8 +130,15 @@ def cho_solve(
     c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
     factor = square(c_and_lower[0], check_finite)
+    _require_regular(factor)
     lower = factor if c_and_lower[1] else adjoint(factor)
     return solve_with(_solve_twice, lower, finite(b, check_finite))
+
+
+def _require_regular(factor: Any) -> None:
+    """SciPy raises nothing here, and which entries are then not finite is up to its BLAS."""
+    if np.any(np.diagonal(factor, 0, -2, -1) == 0):
+        raise UnsupportedError("cannot compile a solve with the factors of a singular matrix")
 
 
 def _solve_twice(lower: Any, b: Any) -> Any:
@@ -212,6 +219,7 @@ def lu_solve(
         refuse("cannot differentiate `lu_solve` of a stack of systems")
     if len(b) != len(both):
         raise ValueError("Shapes of lu and b are incompatible")
+    _require_regular(both)
     if trans == 0:
         half = solve_triangular(both, b[order], 0, True, True, check_finite=False)
         return solve_triangular(both, half, check_finite=False)
@@ -316,7 +324,7 @@ def eigh(
     if eigvals_only and b is None and subset_by_index is None:
         return np.linalg.eigvalsh(square(a, check_finite), "L" if static(lower) else "U")
     w, v = _eigenpairs(a, b, bool(static(lower)), check_finite)
-    if subset_by_index is not None:
+    if subset_by_index is not None and w.size:
         first, last = subset_by_index
         if not 0 <= first <= last < w.shape[-1]:
             raise ValueError("Requested eigenvalue indices are not valid.")
@@ -416,7 +424,10 @@ def lstsq(
 def norm(
     a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Any:
-    return np.linalg.norm(finite(a, check_finite), ord, axis, keepdims)
+    a = finite(a, check_finite)
+    if a.ndim == 1 and axis is None and not keepdims and (ord is None or ord == 2):
+        return scaled_length(a)
+    return np.linalg.norm(a, ord, axis, keepdims)
 
 
 add_rule(_lu, jvp=_lu_jvp)

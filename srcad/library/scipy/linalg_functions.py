@@ -12,7 +12,7 @@ from srcad.library.numpy.linalg import matrices
 from srcad.library.numpy.linalg_kernels import adjoint, transposed
 from srcad.library.numpy.products import conjugated
 from srcad.library.python.numbers import constant
-from srcad.library.tools import add_rule, host, implements, native_kernel, refuse
+from srcad.library.tools import add_rule, host, implements, native_kernel, refuse, unexpectedly
 
 
 def finite(a: Any, check_finite: bool) -> Any:
@@ -30,6 +30,17 @@ def square(a: Any, check_finite: bool = False) -> Any:
     if a.shape[-1] != a.shape[-2]:
         raise ValueError("expected square matrix")
     return a
+
+
+def scaled_length(x: Any) -> Any:
+    """As BLAS finds it, even if the squares of the entries overflow or underflow."""
+    length, limits = np.linalg.norm(x), np.finfo(x.dtype)
+    is_small = length < np.sqrt(limits.tiny / limits.eps)
+    if unexpectedly(length == np.inf or (is_small and np.any(x != 0))):
+        scale = np.max(np.abs(constant(x)))
+        if scale < np.inf:
+            return np.linalg.norm(x / scale) * scale
+    return length
 
 
 native_kernel("exponential", "nn->nn")(scipy.linalg.expm)

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import blas, lapack
 
+from srcad.library.scipy.linalg_functions import scaled_length
 from srcad.library.scipy.standins import real_object
 from srcad.library.tools import (
     UnsupportedError,
@@ -92,7 +93,7 @@ def dot(dtype: Any, x: Any, y: Any) -> Any:
 
 @_routine(blas.dnrm2)
 def nrm2(dtype: Any, x: Any) -> Any:
-    return float(np.linalg.norm(np.asarray(x, dtype).ravel()))
+    return float(scaled_length(np.asarray(x, dtype).ravel()))
 
 
 @portable
@@ -105,13 +106,14 @@ def potrf(dtype: Any, a: Any, lower: Any = 0) -> Any:
     a = np.asarray(a, dtype)
     if not host(is_definite, (a, lower), like=((), np.bool_)):
         raise UnsupportedError("cannot differentiate `potrf` unless it is positive definite")
-    return np.asfortranarray(scipy.linalg.cholesky(a, lower=bool(lower))), 0
+    return np.asfortranarray(scipy.linalg.cholesky(a, bool(lower), check_finite=False)), 0
 
 
 @_routine(lapack.dpotrs)
 def potrs(dtype: Any, c: Any, b: Any, lower: Any = 0) -> Any:
     factor = np.asarray(c, dtype), bool(lower)
-    return np.asfortranarray(scipy.linalg.cho_solve(factor, np.asarray(b, dtype))), 0
+    x = scipy.linalg.cho_solve(factor, np.asarray(b, dtype), check_finite=False)
+    return np.asfortranarray(x), 0
 
 
 @_routine(lapack.dtrtrs)
@@ -119,7 +121,8 @@ def trtrs(dtype: Any, a: Any, b: Any, lower: Any = 0, trans: Any = 0) -> Any:
     a, b = np.asarray(a, dtype), np.asarray(b, dtype)
     if np.any(np.diagonal(a) == 0):
         raise UnsupportedError("cannot differentiate `trtrs` of a singular matrix")
-    return np.asfortranarray(scipy.linalg.solve_triangular(a, b, trans, bool(lower))), 0
+    x = scipy.linalg.solve_triangular(a, b, trans, bool(lower), check_finite=False)
+    return np.asfortranarray(x), 0
 
 
 def _declare_lookup(lookup: Any) -> None:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+from numpy.linalg import LinAlgError
 
-from srcad.library.tools import implements, refuse
+from srcad.library.python.numbers import constant
+from srcad.library.tools import host, implements, portable, refuse
 
 
 def _vector(x: Any) -> Any:
@@ -37,10 +39,22 @@ def circulant(c: Any) -> Any:
     return column[np.arange(len(column))[:, None] - np.arange(len(column))]
 
 
+@portable
+def has_singular_minor(column: Any, row: Any) -> Any:
+    """Levinson's recursion fails on one, though the whole matrix may be regular."""
+    try:
+        scipy.linalg.solve_toeplitz((column, row), column, check_finite=False)
+    except np.linalg.LinAlgError:
+        return np.True_
+    return np.False_
+
+
 @implements(scipy.linalg.solve_toeplitz)
 def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Any:
     matrix = toeplitz(*c_or_cr) if isinstance(c_or_cr, tuple) else toeplitz(c_or_cr)
     matrix = matrix.astype(np.result_type(matrix, np.float64))
+    if host(has_singular_minor, (constant(matrix[:, 0]), constant(matrix[0])), like=((), np.bool_)):
+        raise LinAlgError("Singular principal minor")
     return scipy.linalg.solve(matrix, b, check_finite=check_finite)
 
 

@@ -11,11 +11,11 @@ from srcad.library.scipy.convolution import correlate_inside, extended, window
 from srcad.library.tools import implements, is_constant, refuse, static, stop_gradient
 
 
-def _image(x: Any, output: Any, mode: Any) -> Any:
+def _image(x: Any, output: Any, mode: Any, least_rank: int = 1) -> Any:
     x = np.asarray(x)
     if x.dtype.char not in "fd" or output is not None or not isinstance(mode, str):
         refuse("cannot differentiate this filter except on floats, in one mode, with no `output`")
-    if x.ndim == 0:
+    if x.ndim < least_rank:
         refuse("cannot follow a filter of a single number", "Pass an array.")
     return x
 
@@ -23,6 +23,7 @@ def _image(x: Any, output: Any, mode: Any) -> Any:
 def _over_footprint(x: Any, weights: Any) -> Any:
     """SciPy leaves out the weights that are next to zero, so no NaN gets through those."""
     is_used = np.abs(weights) > np.finfo(np.float64).eps
+    weights = np.where(np.isnan(weights), 0.0, weights)
     weights = weights - stop_gradient(np.where(is_used, 0.0, weights))
     if np.all(is_used) or np.all(np.isfinite(x)):
         return correlate_inside(x, weights)
@@ -102,6 +103,8 @@ def gaussian_filter1d(
     if not is_constant(order) or order not in (0, 1, 2):
         refuse("cannot differentiate a Gaussian filter of this `order`")
     reach = int(truncate * float(sigma) + 0.5) if radius is None else radius
+    if not isinstance(reach, (int, np.integer)) or reach < 0:
+        raise ValueError("Radius must be a nonnegative integer.")
     slopes = np.arange(-reach, reach + 1) / (sigma * sigma)
     weights = np.exp(-0.5 * slopes * np.arange(-reach, reach + 1))
     weights = (
@@ -120,7 +123,7 @@ def gaussian_filter(
     cval: Any = 0.0,
     truncate: Any = 4.0,
 ) -> Any:
-    x = _image(input, output, mode).copy()
+    x = _image(input, output, mode, 0).copy()
     sigmas, orders = _per_axis(sigma, x.ndim), _per_axis(static(order, "`order`"), x.ndim)
     for axis in range(x.ndim):
         if sigmas[axis] > 1e-15:
@@ -149,7 +152,7 @@ def uniform_filter1d(
 def uniform_filter(
     input: Any, size: Any = 3, output: Any = None, mode: Any = "reflect", cval: Any = 0.0
 ) -> Any:
-    x = _image(input, output, mode).copy()
+    x = _image(input, output, mode, 0).copy()
     for axis, extent in enumerate(_per_axis(size, x.ndim)):
         if extent > 1:
             x = uniform_filter1d(x, extent, axis, None, mode, cval)

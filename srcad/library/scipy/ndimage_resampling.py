@@ -48,7 +48,11 @@ def _resampled(x: Any, coordinates: Any, order: int, mode: str, cval: Any) -> An
         place = np.where(at >= 0, np.where(at > n - 1, n - 1.0, at), 0.0)
         low = np.clip(np.floor(place).astype(int), 0, max(n - 2, 0))
         places.append(place)
-        cells.append((low, np.minimum(low + 1, n - 1), place - low))
+        high = np.minimum(low + 1, n - 1)
+        if mode == "nearest":  # beyond an edge, SciPy reads that pixel alone
+            cells.append((np.where(at >= n - 1, high, low), np.where(at < 0, low, high), at % 1))
+        else:
+            cells.append((low, high, place - low))
     values = multilinear(x, cells) if order == 1 else _cubic(_spline_coefficients(x), places)
     return (np.where(outside, cval, values) if mode == "constant" else values).astype(x.dtype)
 

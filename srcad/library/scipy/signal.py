@@ -20,6 +20,7 @@ from srcad.library.tools import (
     is_sequential,
     refuse,
     rehearse,
+    unexpectedly,
 )
 
 _LONGEST_DELAY_LINE = 17
@@ -90,9 +91,14 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> An
     _check_nested(x, kernel, mode)
     shape, starts = _extents(x, kernel, mode)
     is_long = kernel.size > _LARGEST_DIRECT and (x.ndim > 1 or _is_dear(kernel.size, shape[0]))
+    dtype = np.result_type(x.dtype, kernel.dtype)
     if method == "fft" or (method == "auto" and is_long):
-        dtype = np.result_type(x.dtype, kernel.dtype)
         return _by_transforms(np.asarray(x, dtype), np.asarray(kernel, dtype), shape, starts)
+    is_numpys = x.ndim == 1 and (mode != "same" or len(x) >= len(kernel))
+    if is_numpys and unexpectedly(not np.all(np.isfinite(kernel))):  # it must meet no padding
+        if not np.all(np.isfinite(x)):
+            return host(signal.convolve, (x, kernel, mode, "direct"), like=((None,), dtype)).copy()
+        return _directly(kernel, x, shape, starts, "constant")
     return _directly(x, kernel, shape, starts, "constant")
 
 

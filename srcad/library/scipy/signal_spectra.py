@@ -11,7 +11,7 @@ from srcad.library.tools import host, implements, needs_derivative, refuse
 
 
 def _detrended(segments: Any, kind: Any) -> Any:
-    if kind is False:
+    if not kind:
         return segments
     centred = segments - np.mean(segments, -1, keepdims=True)
     if kind == "constant":

@@ -115,7 +115,8 @@ def rel_entr(x: Any, y: Any) -> Any:
 
 @_composed(special.kl_div)
 def kl_div(x: Any, y: Any) -> Any:
-    return rel_entr(x, y) - x + y
+    entropy = rel_entr(x, y)
+    return choose_where((entropy == np.inf) & ((x < 0) | (y <= 0)), np.inf, entropy - x + y)
 
 
 @_composed(special.huber)
@@ -127,7 +128,11 @@ def huber(delta: Any, r: Any) -> Any:
 @_composed(special.pseudo_huber)
 def pseudo_huber(delta: Any, r: Any) -> Any:
     length = np.hypot(delta, r) + delta
-    return choose_where(delta < 0, np.inf, delta * r * r / choose_where(length == 0, 1.0, length))
+    loss = delta * r * r / choose_where(length == 0, 1.0, length)
+    loss = choose_where(
+        np.isinf(r) & (delta < np.inf), choose_where(delta > 0, np.inf, delta), loss
+    )
+    return choose_where(delta < 0, np.inf, loss)
 
 
 def _box_cox(logarithm: Any, power: Any) -> Any:
@@ -149,10 +154,10 @@ def boxcox1p(x: Any, power: Any) -> Any:
 
 def log_growth(y: Any, power: Any) -> Any:
     """`log1p(power * y) / power`, which is smooth where `power` is 0."""
-    product = power * y
+    product = power * choose_where((power == 0) & np.isinf(y), 0.0, y)
     small = np.abs(product) < 1e-4
     series = 1.0 - product * (1 / 2 - product * (1 / 3 - product / 4))
-    return y * choose_where(small, series, np.log1p(product) / choose_where(small, 1.0, product))
+    return choose_where(small, y * series, np.log1p(product) / choose_where(small, 1.0, power))
 
 
 _composed(special.inv_boxcox)(lambda y, power: np.exp(log_growth(y, power)))
@@ -163,12 +168,15 @@ _composed(special.exp2)(lambda x: np.exp2(x))
 _composed(special.exp10)(lambda x: 10.0**x)
 _composed(special.cbrt)(lambda x: np.cbrt(x))
 _composed(special.cosm1)(lambda x: -2.0 * np.sin(0.5 * x) ** 2)
-_composed(special.sindg)(lambda x: np.sin(np.radians(x)))
-_composed(special.cosdg)(lambda x: np.cos(np.radians(x)))
 _composed(special.yn)(lambda n, x: special.yv(np.trunc(n), x))
 _composed(special.kn)(lambda n, x: special.kv(np.trunc(n), x))
 _composed(special.chdtr)(lambda v, x: special.gammainc(0.5 * v, 0.5 * x))
-_composed(special.chdtrc)(lambda v, x: special.gammaincc(0.5 * v, 0.5 * np.maximum(x, 0)))
+_CHDTRC_CLIPS = bool(special.chdtrc(1.0, -1.0) == 1)  # later releases give NaN
+
+
+@_composed(special.chdtrc)
+def chdtrc(v: Any, x: Any) -> Any:
+    return special.gammaincc(0.5 * v, 0.5 * (np.maximum(x, 0) if _CHDTRC_CLIPS else x))
 
 
 @_composed(special.voigt_profile)
@@ -187,9 +195,9 @@ def zeta(x: Any, q: Any) -> Any:
 
 @implements(special.polygamma)
 def polygamma(n: Any, x: Any) -> Any:
-    order = np.maximum(n, 1)
+    order = np.where(np.equal(n, 0), 1, n)[()]
     higher = (-1.0) ** (order + 1) * special.gamma(order + 1.0) * zeta(order + 1, x)
-    return np.where(n == 0, special.psi(x), higher)
+    return np.where(np.equal(n, 0), special.psi(x), higher)
 
 
 @implements(special.multigammaln)

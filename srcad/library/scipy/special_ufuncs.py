@@ -276,6 +276,9 @@ declare("k1", lambda x, out: -apply("k0", x) - out / x)
 declare("k0e", lambda x, out: _with_scaled_tail(0, x, out, 1.0, out - apply("k1e", x)))
 declare("k1e", lambda x, out: _with_scaled_tail(1, x, out, 1.0, out - apply("k0e", x) - out / x))
 
+declare("sindg", lambda x, out: math.radians(1.0) * apply("cosdg", x))
+declare("cosdg", lambda x, out: -math.radians(1.0) * apply("sindg", x))
+
 declare("exp1", lambda x, out: -exp(-x) / x)
 
 

@@ -65,8 +65,8 @@ class Remade:
         return getattr(real_object(*self._recipe()), name)
 
     def __reduce__(self) -> Any:
-        return _made, self._recipe()
+        return made_from, self._recipe()
 
 
-def _made(maker: Any, args: Any, kwargs: Any) -> Any:
+def made_from(maker: Any, args: Any, kwargs: Any) -> Any:
     return maker(*args, **kwargs)

@@ -15,9 +15,9 @@ from scipy import special, stats
 from srcad.library.numpy.core import choose_where
 from srcad.library.numpy.inspection import inexact
 from srcad.library.scipy import stats_families, stats_multivariate, stats_regression
-from srcad.library.scipy.standins import real_object
+from srcad.library.scipy.standins import made_from, real_object
 from srcad.library.tools import UnsupportedError, implements, intrinsic, method, refuse
-from srcad.library.tools.interpreter import callbacks, lifting
+from srcad.library.tools.interpreter import callbacks, lifting, registry
 from srcad.library.tools.semantics import attributes, result_types
 from srcad.library.tools.values import Bound, Method
 
@@ -79,6 +79,7 @@ def _at_point(family: Any, name: str, x: Any, shapes: Any, loc: Any, scale: Any)
     low, high = family.support(*shapes)
     if name.endswith(("pdf", "pmf")):
         below, above = (z <= low, z >= high) if family.is_open else (z < low, z > high)
+        above = above & family.is_open(z, *shapes) if callable(family.is_open) else above
         below = below | (np.floor(z) < z) if family.is_discrete else below
     else:
         below, above = z < low if family.is_discrete else z <= low, z >= high
@@ -122,6 +123,9 @@ def _evaluate(family: Any, name: str, args: Any, kwargs: Any) -> Any:
         value, valid = loc + scale * _quantile(family, name, q, shapes), valid & (q >= 0) & (q <= 1)
     else:
         value = _at_point(family, name, args[0], shapes, loc, scale)
+        if family.is_discrete and name == "logcdf":  # SciPy's is 0 there, whatever the parameters
+            is_above = _double(args[0]) - loc >= family.support(*shapes)[1]
+            value, valid = choose_where(is_above, 0.0, value), valid | is_above
     return choose_where(valid, value, np.nan)
 
 
@@ -170,6 +174,9 @@ class Frozen:
     def __init__(self, dist: Any, *args: Any, **kwds: Any) -> None:
         self.dist, self.args, self.kwds = dist, args, kwds
 
+    def __reduce__(self) -> Any:
+        return made_from, (self.dist, self.args, self.kwds)
+
     def rvs(self, size: Any = None, random_state: Any = None) -> Any:
         return self.dist.rvs(*self.args, **self.kwds, size=size, random_state=random_state)
 
@@ -184,6 +191,16 @@ class Frozen:
         return functools.partial(_unfrozen, self, name)
 
 
+@registry.stands_for(type(stats.norm()))
+class _FrozenContinuous(Frozen):
+    pass
+
+
+@registry.stands_for(type(stats.poisson(1.0)))
+class _FrozenDiscrete(Frozen):
+    pass
+
+
 def _unfrozen(frozen: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     return getattr(frozen.dist, name)(*args, *frozen.args, **kwargs, **frozen.kwds)
 
@@ -195,8 +212,8 @@ def _declare_frozen(name: str) -> None:
 
 
 def freeze(distribution: Any, *args: Any, **kwds: Any) -> Any:
-    _family_of(distribution)
-    return Frozen(distribution, *args, **kwds)
+    kind = _FrozenDiscrete if _family_of(distribution).is_discrete else _FrozenContinuous
+    return kind(distribution, *args, **kwds)
 
 
 _DELEGATED = (*_OUTSIDE, *_SUMMARIES, "ppf", "isf")
@@ -224,10 +241,16 @@ def entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
     return total if base is None else total / float(np.log(base))
 
 
+def _is_rounding(spread: Any, mean: Any) -> Any:
+    """SciPy takes a sample with so little spread to be constant."""
+    return spread <= np.abs(np.finfo(spread.dtype).eps * mean)
+
+
 @implements(stats.zscore)
 def zscore(a: Any, axis: Any = 0, ddof: Any = 0) -> Any:
-    centred = inexact(a) - np.mean(a, axis=axis, keepdims=True)
-    spread = np.std(a, axis=axis, ddof=ddof, keepdims=True)
+    mean = np.mean(a, axis=axis, keepdims=True)
+    centred, spread = inexact(a) - mean, np.std(a, axis=axis, ddof=ddof, keepdims=True)
+    spread = np.where(_is_rounding(spread, mean), np.nan, spread)
     return centred / (spread if centred.size > ddof * spread.size else spread * np.nan)
 
 
@@ -254,7 +277,11 @@ def sem(a: Any, axis: Any = 0, ddof: Any = 1) -> Any:
 
 def _standard_moment(a: Any, order: int, axis: Any) -> Any:
     centred = inexact(a) - np.mean(a, axis=axis, keepdims=True)
-    return np.mean(centred**order, axis=axis) / np.mean(centred**2, axis=axis) ** (order / 2)
+    variance = np.mean(centred**2, axis=axis)
+    is_constant = _is_rounding(np.sqrt(variance), np.mean(a, axis=axis))
+    return np.mean(centred**order, axis=axis) / choose_where(is_constant, np.nan, variance) ** (
+        order / 2
+    )
 
 
 @implements(stats.skew)

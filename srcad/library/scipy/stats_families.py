@@ -17,6 +17,7 @@ from srcad.library.scipy.special import log_growth
 
 FAMILIES: dict[type, Any] = {}
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2.0 * math.pi)
+_LOG_OF_LEAST = -1075 * math.log(2.0)
 
 
 def _all_positive(*shapes: Any) -> Any:
@@ -83,6 +84,28 @@ def _student(z: Any, df: Any) -> Any:
     )
 
 
+def _cauchy(z: Any) -> Any:
+    is_far = np.abs(z) > 1e150  # where the square would overflow
+    size = choose_where(is_far, np.abs(z), z * z)
+    return choose_where(is_far, -2.0, -1.0) * np.log1p(size) - math.log(math.pi)
+
+
+def _as_scipys_log(formula: Any, far_out: Any) -> Any:
+    """Where SciPy has no formula for a logarithm, what it takes that of underflows."""
+
+    def underflowing(*args: Any) -> Any:
+        value = formula(*args)
+        return choose_where(value < _LOG_OF_LEAST, -np.inf, value)
+
+    with np.errstate(all="ignore"):
+        return underflowing if far_out() == -np.inf else formula
+
+
+def _times(factor: Any, x: Any) -> Any:
+    """A factor of 0 gives 0 at infinity too."""
+    return factor * choose_where((factor == 0) & np.isinf(x), 0.0, x)
+
+
 def _laplace_cdf(z: Any) -> Any:
     tail = 0.5 * np.exp(choose_where(z > 0, -z, z))
     return choose_where(z > 0, 1.0 - tail, tail)
@@ -126,8 +149,21 @@ def _log_normal_mass(a: Any, b: Any) -> Any:
     return upper + np.log1p(-np.exp(choose_where(low == -np.inf, -np.inf, lower - upper)))
 
 
+def _truncated_share(z: Any, a: Any, b: Any) -> Any:
+    return choose_where(np.isnan(z), np.nan, _log_normal_mass(a, z) - _log_normal_mass(a, b))
+
+
 def _log_choose(n: Any, k: Any) -> Any:
     return special.gammaln(n + 1.0) - special.gammaln(k + 1.0) - special.gammaln(n - k + 1.0)
+
+
+def _beta_share(a: Any, b: Any, part: Any, rest: Any) -> Any:
+    """`betainc` at `part / (part + rest)`. Near 1, only the rest has the digits."""
+    is_near_one, whole = rest < 1e-4 * part, part + rest
+    above = special.betainc(b, a, choose_where(is_near_one, rest / whole, 0.0))
+    return choose_where(
+        is_near_one & (above < 0.5), 1.0 - above, special.betainc(a, b, part / whole)
+    )
 
 
 def _pole(c: Any) -> Any:
@@ -164,12 +200,12 @@ _family(
 )
 _family(
     "cauchy",
-    logpdf=lambda z: -np.log1p(z * z) - math.log(math.pi),
+    logpdf=_cauchy,
     **_symmetric(lambda z: np.arctan2(1.0, -z) / math.pi, _cauchy_quantile),
 )
 _family(
     "laplace",
-    logpdf=lambda z: -np.abs(z) - math.log(2.0),
+    logpdf=_as_scipys_log(lambda z: -np.abs(z) - math.log(2.0), lambda: stats.laplace.logpdf(1e3)),
     **_symmetric(_laplace_cdf, lambda q: choose_where(q > 0.5, -np.log(2 - 2 * q), np.log(2 * q))),
 )
 _family(
@@ -184,7 +220,7 @@ _family("gumbel_l", logpdf=lambda z: z - np.exp(z), **_by_hazard(np.exp, np.log)
 _family(
     "skewnorm",
     is_valid=np.isfinite,
-    logpdf=lambda z, a: math.log(2.0) + _normal(z) + special.log_ndtr(a * z),
+    logpdf=lambda z, a: math.log(2.0) + _normal(z) + special.log_ndtr(_times(a, z)),
 )
 _family(
     "gennorm",
@@ -226,9 +262,8 @@ _family(
         a > -np.inf, choose_where(b < np.inf, b, a + 1), np.minimum(b, 0)
     ),
     logpdf=lambda z, a, b: _normal(z) - _log_normal_mass(a, b),
-    cdf=lambda z, a, b: choose_where(
-        np.isnan(z), np.nan, np.exp(_log_normal_mass(a, z) - _log_normal_mass(a, b))
-    ),
+    logcdf=_truncated_share,
+    cdf=lambda z, a, b: np.exp(_truncated_share(z, a, b)),
 )
 _family(
     "expon",
@@ -256,8 +291,11 @@ _family(
 _family(
     "pareto",
     (1.0, np.inf),
-    logpdf=lambda z, b: np.log(b) - (b + 1.0) * np.log(z),
-    **_by_hazard(lambda z, b: b * np.log(z), lambda h, b: np.exp(h / b)),
+    logpdf=_as_scipys_log(
+        lambda z, b: np.log(b) - (b + 1.0) * np.log(z), lambda: stats.pareto.logpdf(9, 1e3)
+    ),
+    **_by_hazard(lambda z, b: b * np.log(z), lambda h, b: np.exp(h / b))
+    | {"logsf": _as_scipys_log(lambda z, b: -b * np.log(z), lambda: stats.pareto.logsf(9, 1e3))},
 )
 _family(
     "lomax",
@@ -319,24 +357,24 @@ _family(
         + special.xlogy(0.5 * m - 1.0, z)
         - special.betaln(0.5 * m, 0.5 * n)
     ),
-    cdf=lambda z, m, n: special.betainc(0.5 * m, 0.5 * n, m * z / (n + m * z)),
-    sf=lambda z, m, n: special.betainc(0.5 * n, 0.5 * m, n / (n + m * z)),
+    cdf=lambda z, m, n: _beta_share(0.5 * m, 0.5 * n, m * z, n),
+    sf=lambda z, m, n: _beta_share(0.5 * n, 0.5 * m, n, m * z),
 )
 _family(
     "genpareto",
     lambda c: (0.0, choose_where(c < 0, _pole(-c), np.inf)),
     is_valid=np.isfinite,
     inside=lambda c: 0.0,
-    logpdf=lambda z, c: -(c + 1.0) * log_growth(z, c),
+    logpdf=lambda z, c: -_times(c + 1.0, log_growth(z, c)),
     **_by_hazard(log_growth, lambda h, c: h * special.exprel(c * h)),
 )
 _family(
     "genextreme",
     lambda c: (choose_where(c < 0, _pole(c), -np.inf), choose_where(c > 0, _pole(c), np.inf)),
     is_valid=np.isfinite,
-    is_open=True,
+    is_open=lambda z, c: (c != 1) | (z != 1),
     inside=lambda c: 0.0,
-    logpdf=lambda z, c: (c - 1.0) * log_growth(z, -c) - np.exp(-log_growth(z, -c)),
+    logpdf=lambda z, c: _times(c - 1.0, log_growth(z, -c)) - np.exp(-log_growth(z, -c)),
     logcdf=lambda z, c: -np.exp(-log_growth(z, -c)),
     cdf=lambda z, c: np.exp(-np.exp(-log_growth(z, -c))),
 )

@@ -12,8 +12,9 @@ from scipy import special, stats
 from srcad.library.numpy import linalg_kernels as kernels
 from srcad.library.numpy.linalg import solve_with
 from srcad.library.python.numbers import constant
-from srcad.library.scipy.standins import real_object
+from srcad.library.scipy.standins import made_from, real_object
 from srcad.library.tools import UnsupportedError, method, refuse
+from srcad.library.tools.interpreter import registry
 
 _NORMAL, _STUDENT = type(stats.multivariate_normal), type(stats.multivariate_t)
 _DIRICHLET, _FROZEN_NORMAL = type(stats.dirichlet), type(stats.multivariate_normal())
@@ -32,18 +33,22 @@ def _matrix(spread: Any, dimension: Any) -> Any:
     return spread if spread.ndim == 2 else spread * np.eye(dimension)
 
 
-def _factor(matrix: Any, allow_singular: Any) -> Any:
-    """The Cholesky factor, with SciPy's errors unless the matrix is safely positive definite."""
+def _is_singular(matrix: Any, allow_singular: Any) -> Any:
+    """With SciPy's errors, unless the matrix is safely positive definite."""
     if not np.all(np.isfinite(matrix)):
         raise ValueError("array must not contain infs or NaNs")
     values = np.linalg.eigvalsh(constant(matrix))
     bound = _SINGULAR * np.max(np.abs(values))
     if values[0] < -bound:
         raise ValueError("The input matrix must be symmetric positive semidefinite.")
-    if values[0] <= bound and allow_singular:
-        raise UnsupportedError("cannot compile a normal density whose covariance is singular")
-    if values[0] <= bound:
+    if values[0] <= bound and not allow_singular:
         raise LinAlgError("The input matrix must be symmetric positive definite.")
+    return values[0] <= bound
+
+
+def _factor(matrix: Any, allow_singular: Any) -> Any:
+    if _is_singular(matrix, allow_singular):
+        raise UnsupportedError("cannot compile a density whose covariance is singular")
     return kernels.cholesky(matrix)
 
 
@@ -73,11 +78,12 @@ def normal_logpdf(
 
 @method(_STUDENT, "logpdf")
 def student_logpdf(self: Any, x: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
+    df = 1 if df is None else df
     if not df > 0:
         raise ValueError("'df' must be greater than zero.")
     if df == np.inf:
         return normal_logpdf(self, x, loc, shape)
-    squares, half_log_det, dimension = _whitened(x, loc, shape, False)
+    squares, half_log_det, dimension = _whitened(x, loc, shape, True)
     power = 0.5 * (df + dimension)
     height = special.gammaln(power) - special.gammaln(0.5 * df)
     spread = half_log_det + 0.5 * dimension * np.log(df * math.pi)
@@ -127,34 +133,53 @@ class Frozen:
     def __getattr__(self, name: str) -> Any:
         return getattr(real_object(self._distribution, (), self._parameters), name)
 
-
-def _kept(spread: Any) -> Any:
-    """SciPy factors it at once, and so misses later writes."""
-    return np.array(spread) if isinstance(spread, (np.ndarray, list)) else spread
+    def __reduce__(self) -> Any:
+        return made_from, (self._distribution, (), self._parameters)
 
 
-def _check_sizes(mean: Any, spread: Any) -> None:
-    is_sized = mean is not None and isinstance(spread, np.ndarray) and spread.ndim > 0
-    if is_sized and np.size(mean) != len(spread):
-        raise ValueError("Dimension mismatch between the mean and the covariance")
+@registry.stands_for(_FROZEN_NORMAL)
+class _FrozenNormal(Frozen):
+    pass
+
+
+@registry.stands_for(type(stats.multivariate_t()))
+class _FrozenStudent(Frozen):
+    pass
+
+
+@registry.stands_for(type(stats.dirichlet([1.0])))
+class _FrozenDirichlet(Frozen):
+    pass
+
+
+def _kept(mean: Any, spread: Any, allow_singular: Any) -> Any:
+    """SciPy factors it at once: it raises its errors then, and misses later writes."""
+    if not isinstance(spread, (np.ndarray, np.number, list, tuple, float)):
+        return spread
+    kept = np.array(spread, np.float64)
+    implied = len(kept) if kept.ndim == 2 else 1
+    dimension = implied if mean is None else np.size(mean)
+    _is_singular(_matrix(kept, dimension), allow_singular)
+    return kept
 
 
 @method(_NORMAL, "__call__")
 def freeze_normal(self: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Any:
-    _check_sizes(mean, cov)
-    return Frozen(self, mean=mean, cov=_kept(cov), allow_singular=allow_singular)
+    kept = _kept(mean, cov, allow_singular)
+    return _FrozenNormal(self, mean=mean, cov=kept, allow_singular=allow_singular)
 
 
 @method(_STUDENT, "__call__")
 def freeze_student(self: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
-    _check_sizes(loc, shape)
-    return Frozen(self, loc=loc, shape=_kept(shape), df=df)
+    if df is not None and not df > 0:
+        raise ValueError("'df' must be greater than zero.")
+    return _FrozenStudent(self, loc=loc, shape=_kept(loc, shape, False), df=df)
 
 
 @method(_DIRICHLET, "__call__")
 def freeze_dirichlet(self: Any, alpha: Any) -> Any:
     _concentrations(alpha)
-    return Frozen(self, alpha=alpha)
+    return _FrozenDirichlet(self, alpha=alpha)
 
 
 @method(_FROZEN_NORMAL, "logpdf")

@@ -9,8 +9,9 @@ from scipy import special, stats
 
 from srcad.library.numpy.core import choose_where
 from srcad.library.numpy.inspection import inexact
-from srcad.library.scipy.standins import real_object
+from srcad.library.scipy.standins import made_from, real_object
 from srcad.library.tools import implements, refuse
+from srcad.library.tools.interpreter import registry
 
 
 class Result:
@@ -33,6 +34,29 @@ class Result:
 
     def __getitem__(self, key: Any) -> Any:
         return self._values[key]
+
+    def __add__(self, other: Any) -> Any:
+        return self._values + other
+
+    def __radd__(self, other: Any) -> Any:
+        return other + self._values
+
+    def __eq__(self, other: Any) -> Any:
+        return self._values == (tuple(other) if isinstance(other, Result) else other)
+
+    def __reduce__(self) -> Any:
+        return made_from, self._call
+
+
+@registry.stands_for(type(stats.pearsonr([0.0, 1.0], [0.0, 1.0])))
+class _Correlation(Result):
+    pass
+
+
+@registry.stands_for(type(stats.linregress([0.0, 1.0], [0.0, 1.0])))
+class _Line(Result):
+    def _asdict(self) -> Any:
+        return dict(self._named)
 
 
 def _p_value(r: Any, count: Any, alternative: str) -> Any:
@@ -70,8 +94,8 @@ def pearsonr(x: Any, y: Any, *, alternative: str = "two-sided", axis: Any = 0) -
     r = _within_unit(np.sum(_unit_deviations(a, axis) * _unit_deviations(b, axis), axis=axis))
     r = choose_where(count == 2, np.rint(r), r)
     p = choose_where(count == 2, 1 + 0 * r, _p_value(r, count, alternative)).astype(r.dtype)
-    call = stats.pearsonr, (x, y), {"alternative": alternative, "axis": axis}
-    return Result(call, {"statistic": r, "pvalue": p}, correlation=r)
+    call = stats.pearsonr, (np.array(x), np.array(y)), {"alternative": alternative, "axis": axis}
+    return _Correlation(call, {"statistic": r, "pvalue": p}, correlation=r)
 
 
 @implements(stats.linregress)
@@ -97,5 +121,5 @@ def linregress(x: Any, y: Any, alternative: str = "two-sided") -> Any:
         "pvalue": choose_where(is_exact, 1.0 * (yy == 0), _p_value(r, count, alternative)),
         "stderr": error,
     }
-    call = stats.linregress, (x, y, alternative), {}  # type: ignore[var-annotated]
-    return Result(call, fields, intercept_stderr=error * np.sqrt(xx + np.mean(a) ** 2))
+    call = stats.linregress, (a.copy(), b.copy()), {"alternative": alternative}
+    return _Line(call, fields, intercept_stderr=error * np.sqrt(xx + np.mean(a) ** 2))

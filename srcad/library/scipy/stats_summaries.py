@@ -9,7 +9,14 @@ import numpy as np
 from scipy import special, stats
 
 from srcad.library.scipy.standins import Remade, real_object
-from srcad.library.tools import implements, is_constant, method, needs_derivative, refuse
+from srcad.library.tools import (
+    UnsupportedError,
+    implements,
+    is_constant,
+    method,
+    needs_derivative,
+    refuse,
+)
 from srcad.library.tools.interpreter import registry
 
 _TOPIC = "summaries"
@@ -61,6 +68,10 @@ def trim_mean(a: Any, proportiontocut: Any, axis: Any = 0) -> Any:
     cut = int(proportiontocut * len(x))
     if cut > len(x) - cut:
         raise ValueError("Proportion too big.")
+    if cut < 0:
+        raise UnsupportedError(
+            "cannot differentiate a trimmed mean that cuts off less than nothing"
+        )
     if np.any(np.isnan(x)):
         refuse("cannot differentiate a trimmed mean of NaNs")
     return np.mean(np.sort(x, 0)[cut : len(x) - cut], 0)
