@@ -46,6 +46,7 @@ SMOOTH = {
     "line as a dict": lambda x: stats.linregress(x[:3], x[3:])._asdict()["intercept_stderr"],
     "NaN weight": lambda x: ndimage.correlate(x, np.array([1.0, np.nan, 2.0])).sum(),
     "NaN in a kernel": lambda x: np.nansum(signal.convolve(x[:2], x + GAP)),
+    "fixed point": lambda x: special.voigt_profile(np.array([0.3]), x[3], x[5]).sum(),
     "filtered number": lambda x: ndimage.uniform_filter(x[0]) + ndimage.gaussian_filter(x[1], 1.0),
 }
 VALUES = {
@@ -74,6 +75,7 @@ VALUES = {
         stats.ttest_1samp(x, 0.0).df,
         *stats.ttest_1samp(x, 0.0),
     ],
+    "order in memory": lambda x: linalg.cholesky(np.eye(2) + x[0]).strides,
     "interval": fitted_before_a_write,
 }
 ERRORS = {

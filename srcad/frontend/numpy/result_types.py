@@ -19,7 +19,7 @@ import numpy as np
 from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, lifting, specialising, structures
-from srcad.frontend.model.trace import Raised, refuse, trace
+from srcad.frontend.model.trace import Raised, Restart, refuse, trace
 from srcad.frontend.model.values import (
     Bound,
     Datum,
@@ -49,6 +49,7 @@ DIFFERENTIATED = "differentiated"  # is in `trace.path` while such a function is
 
 _LARGEST, _ANY_EXTENT = 16, 3  # a larger or unknown extent or count is replaced
 _ROOMY_EXTENT = 6  # enough points for a spline of any degree, and the width of a filter's section
+_ORDER_SHOWS = ("the order of SciPy's results",)
 _NARROW = {"bool", "int8", "uint8", "int16", "uint16"}
 
 
@@ -155,7 +156,8 @@ def checked(
     """What the library's `compute` gives for the user's call of `real`, as NumPy would have it."""
     name = f"{getattr(implementation, '__module__', '')}.{getattr(implementation, '__name__', '')}."
     is_always_tried = name.startswith(tuple(ALWAYS_TRIED)) and implementation not in NEVER_TRIED
-    if trace.is_in_library() or not (is_always_tried or name.startswith(tuple(SAFE_TO_TRY))):
+    is_inner = trace.is_in_library() or real is implementation
+    if is_inner or not (is_always_tried or name.startswith(tuple(SAFE_TO_TRY))):
         return compute()
     call, trial = _Call(real, args, kwargs), _Trial(rises=is_always_tried)
     try:
@@ -204,8 +206,7 @@ def _as_expected(compute: Callable[[], Any], call: _Call, trial: _Trial, expecte
         raise
     if call.real is np.where and len(call.args) == 3 and not is_array(result):
         return plain(identity.scalar_until_it_shows(as_value(result)))
-    if not trial.rises:
-        result = _as_scalar_or_array(result, expected)
+    result = (_in_order if trial.rises else _as_scalar_or_array)(result, expected)
     if trial.is_usual:
         return _in_dtypes(result, expected, may_refuse=False) if trial.rises else result
     if trial.rises and isinstance(expected, Exception):
@@ -347,6 +348,24 @@ def _as_scalar_or_array(result: Datum, expected: object) -> Any:
         return ops.cast(result, result.dtype)
     is_wanted = isinstance(expected, np.ndarray) and not expected.ndim
     return arrays.array(result) if is_wanted else result
+
+
+def _in_order(result: Datum, expected: object) -> Any:
+    """LAPACK's matrices are in Fortran's order. That costs a copy, so it waits until it shows."""
+    if isinstance(result, tuple) and isinstance(expected, tuple) and len(result) == len(expected):
+        return same_tuple(result, map(_in_order, result, expected))
+    if not (is_array(result) and isinstance(expected, np.ndarray) and np.isfortran(expected)):
+        return result
+    if result.ndim != 2 or not trace.hints.observed.setdefault(_ORDER_SHOWS, False):
+        return result
+    return ops.transpose(ops.copy(ops.transpose(result, (1, 0))), (1, 0))
+
+
+def show_order() -> None:
+    """The function is about to ask for the order of an array in memory."""
+    if trace.hints.observed.get(_ORDER_SHOWS) is False:
+        trace.hints.observed[_ORDER_SHOWS] = True
+        raise Restart
 
 
 def _in_dtypes(result: Datum, expected: object, may_refuse: bool) -> Any:

@@ -23,7 +23,7 @@ from srcad.library.tools import (
 from srcad.library.tools.interpreter import Restart, lifting, refuse_for_good, trace
 from srcad.library.tools.interpreter import refuse as give_up
 from srcad.library.tools.ir import Value, ops
-from srcad.library.tools.semantics import calls, identity
+from srcad.library.tools.semantics import calls, identity, result_types
 from srcad.library.tools.values import is_array
 
 _SETS_FLAGS = ("read-only arrays",)
@@ -65,6 +65,7 @@ def view(a: Any, dtype: Any = None, type: Any = None) -> Any:
 
 @intrinsic()
 def _is_contiguous(a: Any, order: str) -> bool:
+    result_types.show_order()
     answer = identity.is_contiguous(a, order)
     if answer is None:
         give_up("cannot tell the order of this array in memory", "Use `np.ascontiguousarray`.")

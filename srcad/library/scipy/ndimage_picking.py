@@ -38,6 +38,8 @@ def declare_picking(function: Any, positional: int) -> None:
         x, is_needed = np.asarray(input), needs_derivative("a filter that picks")
         if not is_needed or x.dtype.char not in "fd" or output is not None or args[positional:]:
             refuse("cannot differentiate this filter except on floats, with no `output`")
+        if not x.ndim:
+            refuse("cannot differentiate a filter of a single number", "Pass an array.")
         entries = np.append(x.ravel(), x.dtype.type(cval))
         if np.any(np.isnan(entries)):
             raise UnsupportedError("cannot differentiate a filter that orders NaNs")
