@@ -69,7 +69,15 @@ def _find_terms(probes: Probes, outputs: Sequence[Value], with_roots: bool) -> l
     activity = probes.activity(outputs)
     kinks = [op.result for op in probes.block.walk() if is_length(op) or _is_size(op)]
     bent = activity.depending_on(kinks, [term.seed for term in terms])
-    return [term for term in terms if term.seed in bent and activity.is_active(term.op.result)]
+    active = [term for term in terms if activity.is_active(term.op.result)]
+    if not any(term.seed in bent for term in active):
+        return []
+    return [term for term in active if term.seed in bent or _is_radial(term.op)]
+
+
+def _is_radial(op: Op) -> bool:
+    """Whether its slope is the operand over a radius, which at 0 is the operand itself."""
+    return not op.is_a(OverLength) and ops.function_of(op.args[1].op) is np.divide
 
 
 def _is_size(op: Op) -> bool:
@@ -119,7 +127,9 @@ def _put_in_limit(term: _Term) -> None:
         unchecked(op)
         return
     seed, slope = op.args
-    if ops.function_of(slope.op) is np.sign:  # the other slopes are their numerators already
+    if _is_radial(op):
+        seed = ops.where(ops.apply("equal", term.size, 0), 0.0, seed)
+    else:
         slope = ops.where(is_smooth, term.size, slope)
     product = ops.apply(op.name, ops.where(is_smooth, limit, seed), slope)
     product = ops.cast(product, op.result.dtype, op.result.is_weak)

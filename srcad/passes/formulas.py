@@ -82,6 +82,12 @@ def choice_of(op: Op) -> Choice | None:
     return Choice(test, operand, (a, b)) if is_float and is_whole else None
 
 
+def _is_entrywise(op: Op) -> bool:
+    """`np.where` of numbers ends in a broadcast to no axes."""
+    is_wrapping = op.is_a(ops.Broadcast) and not op.result.ndim
+    return is_wrapping or op.is_a(ops.Elementwise, ops.Copy)
+
+
 def _is_harmless(op: Op) -> bool:
     """Whether all of it may run on the path that skips it too."""
     if op.is_a(ops.Branch):
@@ -98,7 +104,7 @@ def _readers(block: Block) -> dict[Value, list[Reader]]:
         found[result].append((None, None))
     for op in block.walk():
         for arg in op.args:
-            found[arg].append((op, op.result if op.is_a(ops.Elementwise, ops.Copy) else None))
+            found[arg].append((op, op.result if _is_entrywise(op) else None))
         for region in op.regions:
             for k, result in enumerate(region.results):
                 found[result].append((None, op.results[k] if op.is_a(ops.Branch) else None))
@@ -228,7 +234,7 @@ class _Formula:
         if op.is_a(ops.Branch):
             place = op.results.index(value)
             return [op.args[0], *(region.results[place] for region in op.regions)]
-        return list(op.args) if op.is_a(ops.Elementwise, ops.Copy) else []
+        return list(op.args) if _is_entrywise(op) else []
 
     def _applied(self, op: Op, entries: list[Any]) -> Any:
         function = np.where if op.is_a(ops.Branch, ops.Where) else ops.function_of(op)
@@ -238,7 +244,7 @@ class _Formula:
             self._note_kink(op, [a - b + 0 * _POINTS])
         if op not in self._kinks:
             self._tests += [self._ties[arg] for arg in op.args if arg in self._ties]
-        is_conversion = op.is_a(ops.Copy, ops.Cast) and op.args[0].dtype.kind != "c"
+        is_conversion = op.is_a(ops.Copy, ops.Cast, ops.Broadcast) and op.args[0].dtype.kind != "c"
         if is_conversion and op.result.dtype.kind in ("f", op.args[0].dtype.kind):
             return entries[0] + 0j if op.result.dtype.kind == "f" else entries[0]
         if function is np.where:

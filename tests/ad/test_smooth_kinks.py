@@ -36,6 +36,7 @@ CASES = {
     "form": (lambda x: matern(np.sqrt(x @ METRIC @ x)), -METRIC),
     "abs": (lambda x: np.abs(x) @ np.abs(2 * x), 4 * np.eye(3)),
     "hypot": (lambda x: matern(np.hypot(x[0], 2 * x[2])), -np.diag([1.0, 0.0, 4.0])),
+    "two_hypots": (lambda x: np.exp(-np.hypot(*x[:2])) + np.hypot(*x[:2]), np.diag([1.0, 1, 0])),
     "modulus": (lambda x: matern(np.abs(x[0] + 2j * x[1])), -np.diag([1.0, 4.0, 0.0])),
     "loop": (in_a_loop, np.ones((3, 3)) - 3 * np.eye(3)),
     "softplus": (
@@ -150,6 +151,7 @@ def by_entry(function):
     [
         (by_entry(lambda t: max(0, t) + min(0, math.expm1(t))), [1, 1, 1]),
         (by_entry(lambda t: 2 * max(t, 0) - 2 * max(-t, 0)), [2, 2, 2]),
+        (by_entry(lambda t: np.where(t > 0, t, 0) + min(0, t)), [1, 1, 1]),
         (by_entry(by_cases), [1, 1, 1]),
         (lambda x: np.sum(np.where(x > 0, x, 0) + np.where(x < 0, np.sin(x), 0)), [1, 1, 1]),
         (lambda x: np.sum(x * (x >= 0) + (x <= 0) * np.tanh(x)), [1, 1, 1]),

@@ -67,3 +67,8 @@ def test_a_second_tangent_must_split_a_tie_as_the_first_does():
     lower = np.tril(STEP)
     assert second(STEP) == pytest.approx(2 * np.sum((lower + np.tril(STEP, -1).T) ** 2))
     assert np.isnan(second(STEP.T))
+
+
+def test_an_empty_matrix_has_an_empty_gradient():
+    gradient = srcad.grad(lambda a: np.sum(np.linalg.eig(a)[1].real), backend="numpy")
+    assert gradient(np.zeros((0, 0))).shape == (0, 0)

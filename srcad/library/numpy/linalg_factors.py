@@ -323,10 +323,9 @@ def _eig_jvp(tangents: Any, out: Any, a: Any) -> Any:
     mixed = kernels.solve(v, tangents[0] @ v)
     d_v = v @ over_gaps(mixed, w)
     d_v = d_v - v * np.sum((np.conjugate(v) * d_v).real, axis=-2, keepdims=True)
-    largest = (
-        np.arange(v.shape[-1])[:, None]
-        == np.argmax(np.abs(v.real) * (v.imag == 0), -2)[..., None, :]
-    )
+    sizes = np.abs(v.real) * (v.imag == 0)
+    is_largest = sizes == np.max(sizes, axis=-2, keepdims=True, initial=0)
+    largest = is_largest & (np.cumsum(is_largest, axis=-2) == 1)
     entry, d_entry = np.sum(v * largest, axis=-2), np.sum(d_v * largest, axis=-2)
     a, still_w, still_v = stop_gradient((a, w, v))
     d_w = _unless_defective(_diagonal(mixed), _is_defective(a, still_w, still_v), still_w, still_v)
