@@ -67,6 +67,9 @@ def _let_zeros_win(block: Block, seeds: Seeds) -> None:
     seeded = {seed for seed in seeds if seed is not None and not isinstance(seed, Const)}
 
     def visit(op: Op) -> None:
+        if op.is_a(ops.Loop):
+            loop = ops.LoopParts(op)
+            seeded.update(c for first, c in zip(loop.initial, loop.carried) if first in seeded)
         for region in () if op.is_a(ops.Custom) else op.regions:  # those are kernels, kept fast
             for inner in list(region.ops):
                 visit(inner)

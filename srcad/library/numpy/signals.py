@@ -124,7 +124,11 @@ def _sliding_products(a: Any, v: Any) -> Any:
 
 
 def _sliding_products_vjp(d_out: Any, out: Any, a: Any, v: Any) -> Any:
-    return _sliding_products(np.pad(d_out, len(v) - 1), v[::-1]), _sliding_products(a, d_out)
+    padded, d_v = np.pad(d_out, len(v) - 1), _sliding_products(a, d_out)
+    if np.any(np.isnan(d_v)):  # a gap in the data may reach only results that are discarded
+        uses = _sliding_products((padded != 0).astype(a.dtype), np.ones(len(v), a.dtype))
+        d_v = _sliding_products(np.where((uses == 0) & ~np.isfinite(a), 0, a), d_out)
+    return _sliding_products(padded, v[::-1]), d_v
 
 
 def _sliding_products_jvp(tangents: Any, out: Any, a: Any, v: Any) -> Any:
