@@ -83,6 +83,10 @@ VALUES = {
     "infinite complex constant": lambda x: np.array([complex(1, math.inf)]).imag + x,
     "any negative extent": lambda x: x.reshape(-2, 3),
     "memory of a copy": lambda x: x * np.shares_memory(x, x.copy()),
+    "array of no rows": lambda x: np.array([r for r in x.reshape(2, 3) if r[0] > 5.0]).shape,
+    "integers filled with NaN": lambda x: written(np.full(2, np.nan, int), np.s_[:], 3),
+    "product with one": lambda x: x + written(np.einsum("i,->i", x, 1.0), 0, 5.0),
+    "roll along no axis": lambda x: x + written(np.roll(x, 1, ()), 0, 5.0),
     "records filled entry by entry": records_filled_entry_by_entry,
     "scalar times masked": lambda x: np.asarray(x[0] * np.ma.masked_less(x, 0)),
 }

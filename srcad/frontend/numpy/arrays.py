@@ -24,6 +24,7 @@ from srcad.frontend.model.values import (
     Items,
     Range,
     Ref,
+    View,
     is_array,
     is_fixed_list,
     is_instance,
@@ -51,7 +52,7 @@ def operand(value: Datum) -> Value:
         return as_value(merged)
     if (numbers := lifting.long_list(value)) is not None:
         return ops.copy(numbers)
-    if isinstance(value, DynamicList | Items):
+    if isinstance(value, DynamicList | Items) and not isinstance(value, View):
         items = dynamic_lists.widened(value) if isinstance(value, DynamicList) else value
         stacked = calls.call(_stacked, [items])
         if not is_numeric(stacked):
@@ -182,6 +183,12 @@ def _stacked(items: Any) -> Any:
 def unused() -> Any:
     """For the subset: a placeholder on a path where the variable is never read."""
     return UNUSED
+
+
+def is_index_object(value: Datum) -> bool:
+    return (
+        is_instance(value) and hasattr(value.cls, "__index__") and not hasattr(value.cls, "shape")
+    )
 
 
 def integer(value: Datum) -> Any:

@@ -72,7 +72,7 @@ def _part(part: Datum) -> Any:
         return basic_key([part])[0]
     if isinstance(part, str):
         raise IndexError(_INVALID)
-    index = arrays.operand(part)
+    index = arrays.operand(arrays.integer(part) if arrays.is_index_object(part) else part)
     if (is_list(part) or isinstance(part, tuple)) and index.dims == (0,):
         index = ops.cast(index, INT.dtype)
     if index.dtype.kind not in "biu":

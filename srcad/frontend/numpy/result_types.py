@@ -296,6 +296,8 @@ def _is_in_doubt(call: _Call, trial: _Trial, error: Exception) -> bool:
         return True
     if any(number.is_array for number in numbers):
         return True
+    if trial.rises and trial.operands and trial.operands[0].dtype.kind == "c":
+        return True  # much of SciPy is for real numbers only
     if trial.rises and not is_numeric(call.kwargs.get("axis", 0)):
         return True
     if has_true_shapes and not isinstance(error, np.linalg.LinAlgError):

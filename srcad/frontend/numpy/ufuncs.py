@@ -161,6 +161,9 @@ def call_ufunc(
     operands = [arrays.operand(arg) for arg in args]
     if dtype is not None or casting != "same_kind":
         operands = _for_loop(ufunc, operands, specialising.static(dtype, "a dtype"), casting)
+    if ufunc is np.power and where is not True and operands[1].dtype.kind == "i":
+        is_used = ops.cast(arrays.operand(where), BOOL.dtype)  # the other exponents may be negative
+        operands[1] = ops.where(is_used, operands[1], 0) if operands[1].is_array else operands[1]
     result = elementwise(ops.UFUNCS[ufunc].name, operands)
     if isinstance(out, tuple):
         (out,) = iteration.unpack(out)
@@ -171,10 +174,10 @@ def call_ufunc(
         if is_array(out):
             _check_casting(result.dtype, out.dtype, casting)
             result = ops.cast(result, out.dtype)
-        kept = result.dtype.type(0) if out is None else out
+        kept = result.dtype.type(0) if out is None or out is ... else out
         result = ops.where(ops.cast(mask, BOOL.dtype), result, kept)
-    if out is None:
-        return result
+    if out is None or out is ...:
+        return result if out is None else arrays.array(result)
     if not is_array(out):
         raise TypeError("return arrays must be of ArrayType")
     write_into(out, result, casting)

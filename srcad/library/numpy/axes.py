@@ -17,6 +17,8 @@ from srcad.library.tools.values import is_numeric, is_static, plain
 @intrinsic()
 def as_tuple(value: Any) -> tuple[Any, ...]:
     """The items of a sequence, or a number on its own."""
+    if arrays.is_index_object(value):
+        return (arrays.integer(value),)
     if is_numeric(value) and not as_value(value).ndim:
         return (value,)
     return tuple(iteration.unpack(value, "the number of axes"))

@@ -10,8 +10,8 @@ import numpy as np
 
 from srcad.library.numpy import object_arrays, records
 from srcad.library.numpy.results import from_parts
-from srcad.library.tools import UnsupportedError, getter, implements, intrinsic, method
-from srcad.library.tools.interpreter import refuse, specialising, trace
+from srcad.library.tools import UnsupportedError, getter, intrinsic, method
+from srcad.library.tools.interpreter import flow, refuse, specialising, trace
 from srcad.library.tools.ir import EVERYTHING, Const, DType, Value, as_value, is_const, ops
 from srcad.library.tools.semantics import (
     array_objects,
@@ -23,7 +23,17 @@ from srcad.library.tools.semantics import (
     stand_in_views,
     ufuncs,
 )
-from srcad.library.tools.values import Ref, is_array, is_list, is_numeric, is_static, plain
+from srcad.library.tools.values import (
+    DynamicList,
+    Items,
+    Range,
+    Ref,
+    is_array,
+    is_list,
+    is_numeric,
+    is_static,
+    plain,
+)
 
 _COPY_MODES = {"ALWAYS": True, "IF_NEEDED": None, "NEVER": False}
 
@@ -39,9 +49,28 @@ def _attribute(name: str, compute: Any) -> None:
     getter(np.ndarray, name)(intrinsic()(lambda x: compute(as_value(x))))
 
 
-_attribute("shape", lambda x: tuple(map(plain, ops.shape(x))))
-_attribute("ndim", lambda x: x.ndim)
-_attribute("dtype", lambda x: x.dtype)
+def _form(name: str, compute: Any) -> None:
+    """Of no items NumPy makes a vector of doubles, whatever they would have been."""
+
+    def read(x: Value) -> Any:
+        if x not in trace.dtypes_if_empty or trace.is_in_library():
+            return compute(x)
+        is_alike = x.dtype == trace.dtypes_if_empty[x] if name == "dtype" else x.ndim == 1
+        if is_alike or trace.hints.is_final or "rule" in trace.path:
+            return compute(x)
+        is_filled = ops.dim(x, 0) > 0
+        if (check := specialising.assumption()) is not None:
+            check(is_filled)
+            return compute(x)
+        empty = np.zeros(0, trace.dtypes_if_empty[x])
+        return flow.branch(is_filled, lambda: compute(x), lambda: getattr(empty, name))
+
+    _attribute(name, read)
+
+
+_form("shape", lambda x: tuple(map(plain, ops.shape(x))))
+_form("ndim", lambda x: x.ndim)
+_form("dtype", lambda x: x.dtype)
 _attribute("size", arrays.size)
 _attribute("device", lambda x: "cpu")
 _attribute("itemsize", lambda x: x.dtype.itemsize)
@@ -81,7 +110,7 @@ def _shown_part(z: Value, name: str) -> Value:
     return part if trace.is_in_library() else identity.with_gaps(part)
 
 
-def _order(order: Any, x: Value | None = None, default: str = "K") -> str:
+def order_of(order: Any, x: Value | None = None, default: str = "K") -> str:
     """ "C", "F" or "K". NumPy's "A" is settled by the array `x`."""
     letter = default if order is None else str(specialising.static(order, "`order`")).upper()
     if letter not in ("C", "F") and (letter not in ("K", "A") or x is None):
@@ -96,9 +125,9 @@ def _order(order: Any, x: Value | None = None, default: str = "K") -> str:
     return "F" if is_fortran else "C"
 
 
-def _laid_out(x: Value, order: Any) -> Value:
+def laid_out(x: Value, order: Any) -> Value:
     """A copy in the given memory order."""
-    order = _order(order, x)
+    order = order_of(order, x)
     if order == "F":
         return _reversed_axes(ops.copy(_reversed_axes(x)))
     return ops.copy(x, order)
@@ -112,7 +141,7 @@ def _contiguous(x: Value, order: str) -> Value:
     """`x` if it is in this order already, and otherwise a copy."""
     is_contiguous = identity.is_contiguous(x, order)
     if is_contiguous is not None:
-        return x if is_contiguous else _laid_out(x, order)
+        return x if is_contiguous else laid_out(x, order)
     source = x if order == "C" else _reversed_axes(x)
     flat = ravel(source)
     result = flat if x.ndim == 1 else ops.reshape(flat, ops.shape(source), view=None)
@@ -155,14 +184,16 @@ def array(
     result = arrays.converted(source, as_dtype(dtype, source.dtype))
     is_new = result is not source or is_made
     copy = specialising.static(copy, "`copy`")
-    order = "K" if order == "A" and not copy else _order(order, source)
+    order = "K" if order == "A" and not copy else order_of(order, source)
     if copy is False and (is_new or order != "K" and not identity.is_contiguous(source, order)):
         refuse("`copy=False` may not be possible here", "Use `copy=None`.")
     if order != "K" and not copy and not is_new:
         result = _contiguous(result, order)
     elif (copy and not is_new) or (order != "K" and result.ndim > 1):
-        result = identity.owned(_laid_out(result, order))
+        result = identity.owned(laid_out(result, order))
     missing = specialising.static(ndmin, "`ndmin`") - result.ndim
+    if isinstance(object, DynamicList | Items | Range | range) and not ndmin:
+        trace.dtypes_if_empty[result] = as_dtype(dtype)
     return ops.index(result, [None] * missing, True) if missing > 0 else result
 
 
@@ -171,7 +202,7 @@ def _holds_none(items: Any) -> bool:
     return type(held) is tuple and any(item is None for item in held)
 
 
-def _check_device(device: Any) -> None:
+def check_device(device: Any) -> None:
     if device not in (None, "cpu"):
         raise ValueError(f'Device not understood. Only "cpu" is allowed, but received: {device}')
 
@@ -180,7 +211,7 @@ def _check_device(device: Any) -> None:
 def asarray(
     a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None
 ) -> Any:
-    _check_device(device)
+    check_device(device)
     return array(a, dtype, copy=copy, order=order)
 
 
@@ -191,12 +222,12 @@ def asanyarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None
 
 @intrinsic(np.copy)
 def copy(a: Any, order: str = "K", subok: bool = False) -> Value:
-    return _laid_out(arrays.array(a), order)
+    return laid_out(arrays.array(a), order)
 
 
 @method(np.ndarray, "copy", native=True)
 def copy_method(a: Any, order: str = "C") -> Any:
-    return identity.owned(_laid_out(a, order or "C")) if is_array(a) else a
+    return identity.owned(laid_out(a, order or "C")) if is_array(a) else a
 
 
 @method(np.ndarray, native=True)
@@ -222,7 +253,7 @@ def astype(
 
 @intrinsic(np.astype)
 def astype_function(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
-    _check_device(device)
+    check_device(device)
     if not is_numeric(x) or as_value(x).is_weak:
         refuse("`np.astype` takes only NumPy's arrays and scalars", "Use `np.asarray`.")
     return astype(x, dtype, copy=copy)
@@ -235,75 +266,6 @@ def _scalar_type(cls: Any, value: Any = 0) -> Value:
 
 for _cls in {np.dtype(code).type for code in "?bhilqBHILQefdgFDG"}:
     intrinsic(_cls)(functools.partial(_scalar_type, _cls))
-
-
-@intrinsic(np.full)
-def full(
-    shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None
-) -> Any:
-    _check_device(device)
-    if records.is_structured(dtype):
-        if order != "C":
-            refuse("cannot follow a structured array in this order", "Leave `order` out.")
-        return calls.call(records.filled, [shape, fill_value, dtype])
-    if object_arrays.is_object_dtype(dtype) and object_arrays.is_followed():
-        return calls.call(object_arrays.filled, [shape, fill_value])
-    value, extents = arrays.operand(fill_value), arrays.extents(shape)
-    fill = ops.cast(value, as_dtype(dtype, value.dtype))
-    result = ops.broadcast(fill, extents)
-    is_fortran = _order(order, default="C") == "F"
-    return _laid_out(result, "F") if is_fortran and result.ndim > 1 else result
-
-
-@intrinsic(np.full_like)
-def full_like(
-    a: Any,
-    fill_value: Any,
-    dtype: Any = None,
-    order: str = "K",
-    subok: bool = True,
-    shape: Any = None,
-) -> Any:
-    like = arrays.operand(a)
-    order = _order(order, like)
-    result = full(
-        tuple(ops.shape(like)) if shape is None else shape,
-        fill_value,
-        as_dtype(dtype, like.dtype),
-        "C" if order == "K" else order,
-    )
-    follows = order == "K" and like.ndim == result.ndim > 1
-    if follows and result.op and result.op.is_a(ops.Broadcast):
-        result.op.primitive = ops.Broadcast(like, only_fortran=shape is not None)
-    return result
-
-
-def _filled_with(number: int, *functions: Any, is_empty: bool = False) -> None:
-    def plain_form(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Any:
-        _check_device(device)
-        if is_empty and object_arrays.is_object_dtype(dtype):
-            return full(shape, None, dtype, order)
-        return full(shape, number, np.float64 if dtype is None else dtype, order)
-
-    def like_form(
-        a: Any,
-        dtype: Any = None,
-        order: str = "K",
-        subok: bool = True,
-        shape: Any = None,
-        *,
-        device: Any = None,
-    ) -> Any:
-        _check_device(device)
-        return full_like(a, number, dtype, order, subok, shape)
-
-    intrinsic(*functions[::2])(plain_form)
-    intrinsic(*functions[1::2])(like_form)
-
-
-_filled_with(0, np.zeros, np.zeros_like)
-_filled_with(0, np.empty, np.empty_like, is_empty=True)
-_filled_with(1, np.ones, np.ones_like)
 
 
 @intrinsic(np.broadcast_to)
@@ -321,35 +283,6 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Value:
 def iota(count: Any) -> Any:
     """`np.arange` of one integer."""
     return ops.arange(ops.as_count(arrays.integer(count)))
-
-
-@implements(np.arange)
-def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
-    if stop is None or start is None:
-        start, stop = 0, start if stop is None else stop
-    step = 1 if step is None else step
-    natural = _range_dtype(start, stop, step)
-    if step == 0:
-        raise ZeroDivisionError("division by zero")
-    if natural.kind == "i":
-        result = iota(len(range(int(start), int(stop), int(step))))
-        if not (is_known(start, 0) and is_known(step, 1)):
-            result = int(start) + int(step) * result
-        return result if dtype is None else result.astype(dtype)
-    number = np.dtype(natural if dtype is None else dtype).type
-    first, second = number(start), number(start + step)  # NumPy goes on from these two
-    count = np.ceil((stop - start) / step)
-    if not np.isfinite(count):
-        raise ValueError("arange: cannot compute length")
-    return first + iota(int(count)).astype(number) * (second - first)
-
-
-@intrinsic()
-def _range_dtype(*bounds: Any) -> DType:
-    values = [arrays.operand(bound) for bound in bounds]
-    if any(value.ndim or value.dtype.kind == "c" for value in values):
-        refuse("cannot follow `np.arange` between these bounds", "Give it real numbers.")
-    return np.result_type(np.intp, *(value.dtype for value in values))
 
 
 @intrinsic()
@@ -382,7 +315,7 @@ def reshape(
 ) -> Value:
     x, wanted = arrays.array(a), arrays.extents(newshape if shape is None else shape)
     wanted = [Const(-1) if isinstance(n, Const) and n.value < 0 else n for n in wanted]
-    order = _order(order, x, "C")
+    order = order_of(order, x, "C")
     if order == "F":
         return transpose(reshape(transpose(x), tuple(wanted[::-1]), copy=copy))
     if order != "C":
@@ -445,7 +378,7 @@ def ravel(a: Any, order: str = "C") -> Value:
 
 
 def _flat_order(order: Any, x: Value) -> str:
-    letter = _order(order, x, "C")
+    letter = order_of(order, x, "C")
     if letter != "K":
         return letter
     for candidate in "CF":
@@ -458,13 +391,13 @@ def _flat_order(order: Any, x: Value) -> str:
 def flatten(a: Any, order: str = "C") -> Value:
     x = arrays.array(a)
     order = _flat_order(order, x)
-    return ravel(_laid_out(x, order), order)
+    return ravel(laid_out(x, order), order)
 
 
 @intrinsic()
-def join(parts: Any, axis: Any) -> Any:
+def join(axis: Any, *parts: Any) -> Any:
     """`np.concatenate` of a fixed number of arrays."""
-    values = [arrays.operand(part) for part in iteration.unpack(parts)]
+    values = [arrays.operand(part) for part in parts]
     if not values or not values[0].ndim:
         raise ValueError("need at least one array, of at least one dimension, to concatenate")
     return ops.concatenate(

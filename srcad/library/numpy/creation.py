@@ -9,7 +9,39 @@ import numpy as np
 
 from srcad.library.numpy.axes import axis_of, on_axis, upto
 from srcad.library.numpy.core import iota, is_known
-from srcad.library.tools import detach_view, implements, method, operand, with_gaps
+from srcad.library.tools import detach_view, implements, intrinsic, method, operand, with_gaps
+from srcad.library.tools.interpreter import refuse
+from srcad.library.tools.ir import DType
+from srcad.library.tools.semantics import arrays
+
+
+@implements(np.arange)
+def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
+    if stop is None or start is None:
+        start, stop = 0, start if stop is None else stop
+    step = 1 if step is None else step
+    natural = _range_dtype(start, stop, step)
+    if step == 0:
+        raise ZeroDivisionError("division by zero")
+    if natural.kind == "i":
+        result = iota(len(range(int(start), int(stop), int(step))))
+        if not (is_known(start, 0) and is_known(step, 1)):
+            result = int(start) + int(step) * result
+        return result if dtype is None else result.astype(dtype)
+    number = np.dtype(natural if dtype is None else dtype).type
+    first, second = number(start), number(start + step)  # NumPy goes on from these two
+    count = np.ceil((stop - start) / step)
+    if not np.isfinite(count):
+        raise ValueError("arange: cannot compute length")
+    return first + iota(int(count)).astype(number) * (second - first)
+
+
+@intrinsic()
+def _range_dtype(*bounds: Any) -> DType:
+    values = [arrays.operand(bound) for bound in bounds]
+    if any(value.ndim or value.dtype.kind == "c" for value in values):
+        refuse("cannot follow `np.arange` between these bounds", "Give it real numbers.")
+    return np.result_type(np.intp, *(value.dtype for value in values))
 
 
 def _rows_and_columns(rows: Any, columns: Any, k: Any) -> Any:

@@ -208,6 +208,8 @@ def einsum(
         terms[first] = _contracted(terms[first], terms[second], _needed(terms, pair, output))
         del terms[second]
     result = terms[0].arranged(output)
+    if len(values) > 1 and any(isinstance(value, Const) for value in values):
+        result = ops.copy(result, "K")  # a product with 1 is the other operand itself
     if order != "K" and result.ndim > 1:
         if len(values) == 1 or order == "A":
             refuse("cannot follow this `order` in `np.einsum`", "Leave it out.")

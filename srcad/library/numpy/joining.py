@@ -15,7 +15,7 @@ from srcad.library.tools import implements
 def _joined(parts: Any, axis: Any, prepare: Any) -> Any:
     """Concatenate `prepare(part)` for each part."""
     if has_fixed_length(parts):
-        return join([prepare(part) for part in parts], axis)
+        return join(axis, *[prepare(part) for part in parts])
     if len(parts) == 0:
         raise ValueError("need at least one array to concatenate")
     first = prepare(parts[0])
@@ -58,7 +58,7 @@ def stack(
     if len(arrays) == 0:
         raise ValueError("need at least one array to stack")
     if has_fixed_length(arrays) and axis_of(axis, np.ndim(arrays[0]) + 1):
-        result = join([np.expand_dims(part, axis) for part in arrays], axis)
+        result = join(axis, *[np.expand_dims(part, axis) for part in arrays])
     else:
         result = np.moveaxis(np.array(arrays), 0, axis)
         result = result.copy() if axis_of(axis, result.ndim) else result

@@ -83,11 +83,12 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = np.asarray(a)
     if axis is None and a.ndim != 1:
         return roll(a.reshape(-1), shift, 0).reshape(a.shape)
-    for steps, chosen in _paired(shift, 0 if axis is None else axis):
+    moves = _paired(shift, 0 if axis is None else axis)
+    for steps, chosen in moves:
         k = axis_of(chosen, a.ndim)
         cut = -int(steps) % max(a.shape[k], 1)
         a = np.concatenate([a[along(k, slice(cut, None))], a[along(k, slice(cut))]], k)
-    return a
+    return a if moves else a.copy("K")
 
 
 def _per_side(values: Any, rank: int) -> Any:

@@ -38,7 +38,8 @@ def _for_stepping(ufunc: Any, a: Any) -> Any:
 def _log_sum_exp(a: Any, axis: Any, keepdims: Any) -> Any:
     top = stop_gradient(a.max(axis, keepdims=True, initial=-np.inf))
     shift = np.where(np.isfinite(top), top, 0)
-    total = np.log(np.exp(a - shift).sum(axis, keepdims=True)) + shift
+    mass = np.exp(a - shift).sum(axis, keepdims=True)
+    total = np.where(mass == 0, -np.inf, np.log(np.where(mass == 0, 1, mass)) + shift)
     return total if keepdims else total.squeeze(axes_of(axis, a.ndim))[()]
 
 
