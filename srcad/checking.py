@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from srcad.api import grad, hvp, jvp, value_and_grad
-from srcad.calling.first_calls import unchecked
+from srcad.calling.first_calls import Uncheckable, unchecked
 from srcad.devices import is_device_array, on_host
 from srcad.tape import verdict
 from srcad.tape.replay import Replay, is_float
@@ -44,6 +44,11 @@ def check(
         with unchecked():
             value, gradient = compiled(*args, **kwargs)
             slopes = _on_host(gradient)
+            if len(slopes) != len(replay.point) or not all(map(is_float, slopes)):
+                raise Uncheckable(
+                    "cannot check a gradient in a complex number or a plain object",
+                    "Check a function that makes it from real numbers.",
+                )
             verdict.judge_value(replay, float(on_host(value)), slopes, rtol)
             report = verdict.judge(replay, slopes, rtol)
             if report.method == "tape" and (doubt := verdict.doubt(replay, slopes, rtol)):

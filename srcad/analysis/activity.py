@@ -161,7 +161,8 @@ class Activity:
         storage = self._storage
         writes = [op for op in storage.start if _channel(op) is Channel.FILE]
         reads = [*writes, *(op for op in storage.start if op.effect is Effect.OPAQUE)]
-        for write, read in itertools.product(writes, reads):
+        logs = [op for op in storage.start if _channel(op) is Channel.LOG]
+        for write, read in (*itertools.product(writes, reads), *itertools.product(logs, logs)):
             loops = {op for op in storage.ancestors(write) if op.is_a(ops.Loop)}
             if storage.start[read] > storage.start[write] or loops & set(storage.ancestors(read)):
                 for source, target in itertools.product(write.args, read.results):

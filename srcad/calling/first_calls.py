@@ -7,6 +7,7 @@ import contextvars
 import functools
 import inspect
 import os
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,12 +15,17 @@ from typing import Any
 import numpy as np
 
 from srcad.calling.dispatch import Args, Kwargs, Variant
+from srcad.errors import UnsupportedError
 from srcad.trees import flatten
 
 # Gives `check`, which lives above this package and is loaded at its first use.
 CHECKERS: list[Callable[[], Any]] = []
 _checked: weakref.WeakSet[Variant] = weakref.WeakSet()
 _is_checking = contextvars.ContextVar("is_checking", default=False)
+
+
+class Uncheckable(UnsupportedError):
+    """The gradient is of a kind that the tape does not have."""
 
 
 @contextlib.contextmanager
@@ -42,9 +48,11 @@ def check(
 ) -> None:
     (checker,) = CHECKERS
     function = _without_aux(f) if has_aux else f
-    checker()(
-        function, *args, argnums=_past_self(f, argnums, args), kwargs=kwargs, backend=variant.target
-    )
+    chosen = _past_self(f, argnums, args)
+    try:
+        checker()(function, *args, argnums=chosen, kwargs=kwargs, backend=variant.target)
+    except Uncheckable as refusal:
+        warnings.warn(f"SRCAD_CHECK: {refusal.reason}", RuntimeWarning, stacklevel=4)
     _checked.add(variant)
 
 

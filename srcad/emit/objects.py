@@ -33,6 +33,10 @@ def is_reserved(name: str) -> bool:
     return taken or hasattr(builtins, name) or name in ("scipy", "itertools", "cupy")
 
 
+def _is_registered(logger: logging.Logger) -> bool:
+    return logger is logging.root or logging.root.manager.loggerDict.get(logger.name) is logger
+
+
 class Objects:
     def __init__(self) -> None:
         self.externals: dict[str, Any] = {}  # what has no spelling, by the name given to it
@@ -77,7 +81,7 @@ class Objects:
         return "".join(["\n\n# Captured data\n", *self._packed]) if self._packed else ""
 
     def _named(self, value: Any) -> str | None:
-        if isinstance(value, logging.Logger):
+        if isinstance(value, logging.Logger) and _is_registered(value):
             self.modules.add("logging")
             return f"logging.getLogger({'' if value.parent is None else repr(value.name)})"
         name = getattr(value, "__name__", None)

@@ -229,7 +229,8 @@ def _looped(
 
     flow.loop("forward", [0, count, 1], info, body)
     results, op = tries[-1], builder.cursor.block.ops[-1]
-    if results is None:
+    kept = set(op.walk())  # a refusal that waits for a run may have cut the body short
+    if results is None or any(value.op not in kept for value in results.values):
         ops.require(False, ValueError, "`vmap` needs a member to learn the results' types from")
         raise Raised()
     op.primitive = Members("forward")

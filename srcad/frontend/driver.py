@@ -11,7 +11,7 @@ from typing import Any
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import Position, UnsupportedError
-from srcad.frontend.foreign import callbacks, captured_arrays
+from srcad.frontend.foreign import captured_arrays, raising
 from srcad.frontend.model import deferring, lifting, outer_changes, promotion, registry, surveying
 from srcad.frontend.model.recipes import Build, Recipe, Slot, map_recipe, values_in
 from srcad.frontend.model.reifying import recipe
@@ -157,7 +157,7 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
                 promotion.store(values_in(plan))
             outer_changes.finish_in_place(body)
         except Raised as raised:
-            callbacks.emit_raise(raised)
+            raising.emit_raise(raised)
             plan = None
     result = map_recipe(plan, slot, Build)
     body.results = list(slots)

@@ -16,7 +16,7 @@ from srcad import ops, passes
 from srcad.ad.forward import push_forward
 from srcad.ad.reverse import Linearization
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks
+from srcad.frontend.foreign import raising
 from srcad.frontend.model import flow, specialising
 from srcad.frontend.model.registry import intrinsic
 from srcad.frontend.model.trace import Exit, Raised, trace
@@ -175,7 +175,7 @@ class _Rule:
                 try:
                     terms = rule._emit(operands, zeros)
                 except Raised as raised:
-                    callbacks.emit_raise(raised)
+                    raising.emit_raise(raised)
                     terms = zeros
                 region.results = list(map(_like, likes, extents, terms))
         finally:

@@ -101,6 +101,8 @@ def traced_call(
                 )
                 out = structures.map_leaves(lambda leaf: _detached(of_one_rank(leaf)), out)
                 outputs = list(filter(is_output, structures.leaves(out)))
+            aux = structures.map_leaves(_detached, aux) if _is_tree(aux) else aux
+            left = outer_changes.leave(before, block)
         except Raised as raised:
             raised.thrown = _kept(raised.thrown, block)
             captured_arrays.expose(block)
@@ -108,8 +110,6 @@ def traced_call(
             _refuse_before_running(block, inputs)
             outer.insert(len(outer.ops), block.ops)
             raise
-        aux = structures.map_leaves(_detached, aux) if _is_tree(aux) else aux
-        left = outer_changes.leave(before, block)
     block.results = list(dict.fromkeys([*values_in(recipe((out, aux))), *left]))
     scratch.check_unread(block)
     outer_changes.check_sparse_unwritten(block)

@@ -27,19 +27,22 @@ from srcad.library.tools.differentiation import (
 from srcad.library.tools.interpreter import (
     Step,
     callbacks,
+    custom_rules,
     differentiate_forwards,
     enter,
     lifting,
     linearize,
+    outer_changes,
     registry,
     select,
     specialising,
     structures,
+    trace,
 )
-from srcad.library.tools.ir import Value, builder, ops
+from srcad.library.tools.ir import Value, builder, is_inexact, ops
 from srcad.library.tools.public import ENTRY_POINTS, Transformed, api, markers
-from srcad.library.tools.semantics import calls, iteration
-from srcad.library.tools.values import Bound, is_numeric
+from srcad.library.tools.semantics import attributes, calls, iteration
+from srcad.library.tools.values import Bound, Ref, Wrapper, is_instance, is_numeric, is_object
 
 
 def jit(f: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -239,7 +242,8 @@ def _lift_transformed(step: Step) -> Bound:
     lifting.attribute(step, "kind").check("equal", made.kind)
     lifting.attribute(step, "options").check("equal", made.options)
     primal = lifting.lift(lifting.attribute(step, "primal"))
-    return Bound(lifting.lift_constant(ENTRY_POINTS[made.kind]), (primal, *made.options))
+    entry = lifting.lift_constant(ENTRY_POINTS[made.kind])
+    return custom_rules.with_rule(step, Wrapper(entry, (primal, *made.options), step))
 
 
 @registry.lifter(Pullback)
@@ -250,8 +254,26 @@ def _lift_pullback(step: Step) -> Any:
 
 @intrinsic(markers.stop_gradient)
 def stop_gradient(x: Any) -> Any:
+    copies: dict[Ref, Any] = {}
+
+    def of_object(original: Ref) -> Any:
+        """A plain object is a leaf elsewhere, but its attributes may hold derivatives too."""
+        if original not in copies and _holds_floats(original):
+            copies[original] = made = trace.new(original.cls, {})
+            trace.heap[made] = {
+                name: structures.map_leaves(stopped, field)
+                for name, field in attributes.fields_of(original).items()
+            }
+        return copies.get(original, original)
+
     def stopped(leaf: Any) -> Any:
         leaf = callbacks.typed(leaf)
+        if is_instance(leaf) and leaf in trace.heap:
+            return of_object(leaf)
+        if is_object(leaf) and leaf in trace.examples:  # such as a sparse matrix
+            frozen = ops.stop_gradient(leaf)
+            trace.examples[frozen] = trace.examples[leaf]
+            return frozen
         if not (isinstance(leaf, Value) and is_numeric(leaf) and leaf.dtype.kind in "fc"):
             return leaf
         result = ops.stop_gradient(leaf)
@@ -260,6 +282,18 @@ def stop_gradient(x: Any) -> Any:
         return result
 
     return structures.map_leaves(stopped, x)
+
+
+def _holds_floats(holder: Ref) -> bool:
+    refs = outer_changes.objects_within([holder], trace.heap)
+    pending = [trace.heap[ref] for ref in refs if isinstance(ref, Ref) and ref in trace.heap]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Value) and is_inexact(part.type):
+            return True
+        if isinstance(part, dict | tuple):
+            pending += part.values() if isinstance(part, dict) else part
+    return False
 
 
 @intrinsic(markers.begin_checkpoint)

@@ -29,6 +29,7 @@ class Channel(enum.Enum):
 
     BITS = enum.auto()
     FILE = enum.auto()
+    LOG = enum.auto()  # a list from outside, which is appended to and read by other calls
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

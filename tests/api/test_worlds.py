@@ -3,6 +3,8 @@ copy gives the plain one's values and slopes, and leaves its world as that does.
 
 import array
 import functools
+import logging
+import random
 import types
 import weakref
 from collections.abc import Callable
@@ -428,6 +430,120 @@ def own_cache_with_a_stale_answer():
     return World(f)
 
 
+@right
+def rule_over_an_output_that_opaque_code_keeps():
+    attach = opaque("f = lambda out: State(out=out)", State=State)
+    fill = opaque("def f(kernel, t):\n kernel.out[:] = t * t")
+
+    def square(t):
+        out = np.zeros(3)
+        fill(attach(out), t)
+        return out
+
+    with_rule(square, lambda t: 2 * t)
+    return World(lambda x: np.sum(square(x)))
+
+
+@right
+def generator_that_shuffles_a_captured_array():
+    data, generator = np.arange(12.0).reshape(4, 3), np.random.default_rng(0)
+    epochs = (generator.shuffle(data) for _ in range(100))
+
+    def f(x):
+        total = 0.0
+        for _ in zip(range(2), epochs):
+            total += data[0] @ x**2
+        return total
+
+    return World(f)
+
+
+@right
+def cache_and_caller_count_in_one_dict():
+    counts = {"calls": 0, "misses": 0}
+
+    @functools.cache
+    def square(t):
+        counts["misses"] += 1
+        return t * t
+
+    def f(x):
+        counts["calls"] += 1
+        return square(x[0]) + square(x[0])
+
+    return World(f, state=counts)
+
+
+@right
+def cache_inside_a_batch():
+    state = State(gain=2.0)
+    scaled = functools.cache(lambda t: state.gain * t * t)
+    return World(lambda x: np.sum(srcad.vmap(scaled, backend="numpy")(x)))
+
+
+@right
+def draw_into_an_array_given_by_position():
+    generator = np.random.default_rng(0)
+
+    def f(x):
+        noise = np.zeros(3)
+        generator.standard_normal(None, np.float64, noise)
+        return noise @ x
+
+    return World(f)
+
+
+@refused("drawn from a list")
+def change_to_a_drawn_object():
+    def f(x):
+        agents = [State(gain=1.0), State(gain=2.0)]
+        random.choice(agents).gain = 5.0
+        return agents[0].gain * x[0] + agents[1].gain * x[1]
+
+    return World(f)
+
+
+@refused("Random.choice")
+def draw_from_a_log():
+    log = []
+
+    def f(x):
+        log.append(x[0])
+        return random.choice(log) * x[1]
+
+    return World(f)
+
+
+@right
+def attribute_that_a_reporting_call_changes():
+    logger = logging.Logger("own")
+
+    def f(x):
+        logger.setLevel(logger.level + 1)
+        return logger.level * x[0]
+
+    return World(f)
+
+
+@right
+def bases_and_dispatch_that_change():
+    first, second = (type("Base", (), {"gain": gain}) for gain in (1.0, 2.0))
+    model, scale = type("Model", (first,), {})(), functools.singledispatch(lambda key: 1.0)
+    scale.register(str, lambda key: 2.0)
+    changes = [
+        lambda: setattr(type(model), "__bases__", (second,)),
+        lambda: scale.register(str, lambda key: 3.0),
+        lambda: None,
+    ]
+    return World(lambda x: model.gain * scale("a") * x[0], lambda: changes.pop(0)())
+
+
+@right
+def primal_of_a_transformed_function():
+    slope = srcad.grad(lambda t: np.sum(t**3), backend="numpy")
+    return World(lambda x: slope.primal(x) + slope(x)[0])
+
+
 def by_gradient(world, x, backend):
     value, gradient = srcad.value_and_grad(world.f, backend=backend)(x)
     state = repr(world.state)
@@ -482,3 +598,40 @@ def test_a_log_that_becomes_a_list_that_is_read():
 
     gradient = srcad.grad(f, backend="numpy")
     assert [gradient(X, log)[0] for log in ([], gains)] == [1.0, 5.0]
+
+
+class Square:
+    def __call__(self, t):
+        return t * t
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        Square,
+        lambda: functools.cache(lambda t: t * t),
+        lambda: srcad.jit(lambda t: t * t, backend="numpy"),
+    ],
+)
+def test_a_rule_for_one_callable_object(make):
+    plain, ruled = make(), with_rule(make(), lambda t: 7.0)
+    slope = srcad.grad(lambda t, function: function(t), backend="numpy")
+    assert [slope(1.0, function) for function in (plain, ruled, plain)] == [2.0, 7.0, 2.0]
+
+
+def test_stop_gradient_of_a_plain_object():
+    def f(x):
+        return srcad.stop_gradient(State(inner=State(gain=x[0]))).inner.gain * x[1]
+
+    assert srcad.grad(f, backend="numpy")(X).tolist() == [0.0, X[0], 0.0]
+
+
+def test_a_gradient_that_cannot_be_checked(monkeypatch):
+    def f(z):
+        return (z * np.conj(z)).real
+
+    with pytest.raises(srcad.UnsupportedError, match="cannot check"):
+        srcad.check(f, 3 + 4j, backend="numpy")
+    monkeypatch.setenv("SRCAD_CHECK", "1")
+    with pytest.warns(RuntimeWarning, match="cannot check"):
+        assert srcad.grad(f, backend="numpy")(3 + 4j) == 6 + 8j

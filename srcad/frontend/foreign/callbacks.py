@@ -19,21 +19,28 @@ import numpy as np
 
 from srcad import ops
 from srcad.errors import Position, UnsupportedError
-from srcad.frontend.foreign import borrowing, effects, kept_functions, kinds, purity, showing
+from srcad.frontend.foreign import (
+    borrowing,
+    drawn_items,
+    effects,
+    kept_functions,
+    kinds,
+    purity,
+    showing,
+)
 from srcad.frontend.foreign.kinds import Kind
 from srcad.frontend.foreign.trial_calls import are_fixed, try_call
 from srcad.frontend.model import (
     dynamic_lists,
     flow,
     lifting,
-    outer_changes,
     promotion,
     registry,
     specialising,
 )
 from srcad.frontend.model.recipes import Build, Recipe, map_recipe, values_in
 from srcad.frontend.model.reifying import recipe
-from srcad.frontend.model.trace import Raised, fail, refuse, trace
+from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     Bound,
     Choice,
@@ -45,7 +52,6 @@ from srcad.frontend.model.values import (
     Place,
     Poison,
     Ref,
-    Thrown,
     is_numeric,
     is_object,
     is_static,
@@ -57,7 +63,7 @@ from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import INT, Array, is_inexact
-from srcad.runtime import portable, support
+from srcad.runtime import support
 
 _FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
 _RULE_HINT = "Give it a rule with `@srcad.defvjp({})`."
@@ -303,6 +309,7 @@ def call_back(
             ref.logs += (log.origin,)
     elif effect is not Effect.OPAQUE:
         showing.before_reading(op, function, args)
+    drawn_items.check(op, function, args, rebuilt)
     if effect is Effect.OPAQUE:
         showing.count_turn(op)
         kept_functions.check_before(op, [function, *args, *kwargs.values()])
@@ -450,47 +457,3 @@ def items_of_object(iterable: Datum) -> Items:
     showing.before_iterating(items)
     length = ops.callback(len, [items], types=[INT]).result
     return Items(length, lambda k: typed(ops.callback(operator.getitem, [items, k]).result))
-
-
-def emit_raise(raised: Raised) -> None:
-    thrown = raised.thrown
-    if thrown is None:
-        return
-    with builder.stamped(raised.position, builder.cursor.derived):
-        outer_changes.keep_before_error()
-        if not isinstance(thrown, Thrown):
-            error = passed(thrown)
-        elif (message := _plain_message(thrown)) is not None:
-            return ops.require(False, thrown.cls, message)
-        else:
-            error = exception(thrown)
-        ops.callback(support.throw, [error], types=[], effect=Effect.RAISES)
-
-
-def exception(thrown: Datum) -> Any:
-    if not isinstance(thrown, Thrown):
-        return passed(thrown)
-    error = passed(thrown)
-    if thrown.cause is None:
-        return error
-    return ops.callback(caused_by, [error, exception(thrown.cause)]).result
-
-
-@portable
-def caused_by(error: BaseException, cause: BaseException) -> BaseException:
-    error.__cause__ = cause
-    return error
-
-
-def _plain_message(thrown: Thrown) -> str | None:
-    """The text of an exception that every back end can raise without calling Python."""
-    if thrown.kwargs or thrown.cls.__module__ not in ("builtins", "srcad", "numpy.linalg"):
-        return None
-    if thrown.cause is not None and not trace.hints.is_final:
-        return None
-    match thrown.args:
-        case ():
-            return ""
-        case (str(message),):
-            return message
-    return None

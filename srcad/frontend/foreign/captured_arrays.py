@@ -11,7 +11,7 @@ from srcad.frontend.model import outer_changes
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import trace
 from srcad.ir import builder
-from srcad.ir.nodes import Block, free_values, substitute
+from srcad.ir.nodes import Block, Op, free_values, substitute
 from srcad.ir.primitive import Effect
 from srcad.ops.calls import reached_arrays
 
@@ -23,8 +23,12 @@ def expose(block: Block) -> None:
     """
     borrowing.check(block)
     logs.follow_writes(block)
+    logs.link_to_readers(block)
     if changers := list(filter(reach.is_watched, block.walk())):
         showing.record_looks(changers, block)
+    for op in (op for op in changers if any(ops.callee(op) is f for f in (next, list))):
+        if _reaches_inputs(op, block):  # a generator may refill or shuffle them
+            op.primitive = dataclasses.replace(op.as_a(ops.Callback), effect=Effect.OPAQUE)
     opaque = reach.opaque_calls(block)
     if all(op.as_a(ops.Callback).only_checks for op in opaque):
         return
@@ -49,6 +53,12 @@ def expose(block: Block) -> None:
         callback = op.as_a(ops.Callback)
         op.args = [*op.args[: len(op.args) - callback.reached], *reachable]
         op.primitive = dataclasses.replace(callback, effect=Effect.OPAQUE, reached=len(reachable))
+
+
+def _reaches_inputs(call: Op, block: Block) -> bool:
+    reached = reach.Reach(reach.examples_given_to([call], block))
+    arrays = (step.example for value, step in trace.inputs.items() if value.is_array)
+    return any(map(reached.surely_includes, arrays))
 
 
 def _is_passed_plainly(step: Step) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 from srcad import ops
 from srcad.ad.rules import Rule
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks, rule_bodies
+from srcad.frontend.foreign import callbacks, raising, rule_bodies
 from srcad.frontend.model import flow, lifting, registry, structures
 from srcad.frontend.model.registry import CustomRule
 from srcad.frontend.model.signature import Step
@@ -24,6 +24,7 @@ from srcad.frontend.model.values import (
     Datum,
     Intrinsic,
     Place,
+    Wrapper,
     is_list,
     is_numeric,
     plain,
@@ -64,8 +65,7 @@ def rule_for(function: Datum) -> CustomRule | None:
             lifting.attribute(origin, "__self__").check("is", real.__self__)
             lifting.attribute(origin, "__func__").check("is", real.__func__)
         return _rules_of_methods(real.__func__).get(id(real.__self__))
-    code = getattr(real, "__code__", real)
-    if origin is not None and (registry.has_rule_for_code(code) or _rules_of_methods(real)):
+    if origin is not None and (_is_akin_to_ruled(real) or _rules_of_methods(real)):
         origin.check("is", real)  # another closure of the same code may have another rule
     if _rules_of_methods(real):
         return registry.rule_of(real) or CustomRule(lambda: real)  # the receiver decides
@@ -87,17 +87,26 @@ def _rules_of_methods(function: object) -> dict[int, CustomRule]:
     return {key: rule for key, rule in rules.items() if rule is not None}
 
 
-def partial_with_rule(step: Step, lifted: Datum) -> Datum:
-    """A `functools.partial`, lifted into its parts, with the rule that it may have as a whole."""
-    ruled = (
-        rule.function() for reference in registry.RULES.copy().values() if (rule := reference())
-    )
-    if any(isinstance(other, functools.partial) for other in ruled):
+def with_rule(step: Step, lifted: Wrapper) -> Wrapper:
+    """A partial or the like, lifted into its parts, with the rule that it may have as a whole."""
+    if _has_rule_for_class(type(step.example)):
         step.check("is", step.example)
     rule = registry.rule_of(step.example)
     if rule is None:
         return lifted
-    return Intrinsic(lambda *args, **kwargs: _call_as_whole(lifted, rule, args, kwargs))
+    whole = Intrinsic(lambda *args, **kwargs: _call_as_whole(lifted, rule, args, kwargs))
+    return Wrapper(whole, (), step)
+
+
+def _is_akin_to_ruled(real: object) -> bool:
+    code = getattr(real, "__code__", None)
+    return registry.has_rule_for_code(code) if code else _has_rule_for_class(type(real))
+
+
+def _has_rule_for_class(cls: type) -> bool:
+    """Whether some instance of it has a rule."""
+    rules = (reference() for reference in registry.RULES.copy().values())
+    return any(type(rule.function()) is cls for rule in rules if rule)
 
 
 def _is_differentiable(leaf: Datum) -> bool:
@@ -276,7 +285,7 @@ class _Directions:
                 _with_values(self._arguments, op.args), _with_values(self._result, op.results)
             )
         except Raised as raised:  # it can only be raised if the program gets this far
-            callbacks.emit_raise(raised)
+            raising.emit_raise(raised)
             return []
 
     def _call(

@@ -26,7 +26,16 @@ from srcad.frontend.foreign import purity
 from srcad.frontend.model import lifting
 from srcad.frontend.model.registry import REPORTING_PACKAGES, STAND_INS
 from srcad.frontend.model.trace import trace
-from srcad.frontend.model.values import Bound, Closure, Datum, Host, Method, is_instance, is_object
+from srcad.frontend.model.values import (
+    Bound,
+    Closure,
+    Datum,
+    Host,
+    Method,
+    is_array,
+    is_instance,
+    is_object,
+)
 from srcad.frontend.python import attributes, calls
 from srcad.ir.primitive import Effect
 from srcad.ops.calls import Channel
@@ -62,6 +71,8 @@ _DRAWING_AND_SAVING_PACKAGES = frozenset(
     "matplotlib mpl_toolkits seaborn plotly imageio h5py tensorboardX wandb mlflow".split()
 )
 _FILLS_ITS_ARGUMENT = frozenset(("shuffle", "readinto", "read_direct"))
+_DRAWS_OF_ITEMS = "choice", "choices", "sample", "permutation", "permuted"
+_DRAWS_INTO_ARRAY = "random", "standard_normal", "standard_exponential", "standard_gamma"
 
 _is_within_pure_source = contextvars.ContextVar("is_within_pure_source", default=False)
 
@@ -97,6 +108,17 @@ def _is_file_function(function: object) -> bool:
 def is_store(cls: type) -> bool:
     """Whether an instance is a file, a figure or the like, which keeps what it is shown."""
     return issubclass(cls, _FILE_CLASSES) or lifting.package_of(cls) in _DRAWING_AND_SAVING_PACKAGES
+
+
+def changes_unwatched(cls: type) -> bool:
+    """Whether calls that are not opaque change an instance: a file, a logger, a generator."""
+    is_reporter = lifting.package_of(cls) in REPORTING_PACKAGES
+    return is_store(cls) or is_reporter or issubclass(cls, np.random.BitGenerator)
+
+
+def draws_items(function: Datum) -> bool:
+    owner, name = _owner_and_name(function)
+    return issubclass(owner, _GENERATORS) and name in _DRAWS_OF_ITEMS
 
 
 def _by_name(
@@ -164,6 +186,7 @@ def _is_callable(cls: type) -> bool:
 
 def _observing(name: str, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Effect:
     writes = name in _FILLS_ITS_ARGUMENT or kwargs.get("out") is not None
+    writes |= name in _DRAWS_INTO_ARRAY and any(map(is_array, args[2:]))
     takes_function = any(isinstance(arg, Closure | Bound) for arg in (*args, *kwargs.values()))
     return Effect.OPAQUE if writes or takes_function else Effect.ORDERED
 

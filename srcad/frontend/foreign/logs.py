@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -9,11 +10,13 @@ from typing import Any
 from srcad import ops
 from srcad.analysis.storage import Storage, is_memory, root
 from srcad.frontend.foreign import reach
+from srcad.frontend.foreign.trial_calls import object_example
 from srcad.frontend.model import reifying
 from srcad.frontend.model.trace import trace
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.primitive import Effect
+from srcad.ops.calls import Channel
 from srcad.runtime import portable
 
 
@@ -33,6 +36,19 @@ def within_reach(opaque: list[Op], block: Block) -> list[Op]:
     logs = dict.fromkeys(private[op.args[1]] for op in appends if op.args[1] in private)
     reach.check_on_every_call(opaque, block, [(step, ()) for step in logs])
     return [op for op in appends if op.args[1] not in private]
+
+
+def link_to_readers(block: Block) -> None:
+    """A call that is given the real log, as `random.choice` is, may give back what was appended."""
+    calls = [op for op in block.walk() if op.is_a(ops.Callback)]
+    appends = [op for op in calls if op.as_a(ops.Callback).keeps_operands]
+    readers = (op for op in calls if op.as_a(ops.Callback).place and op not in appends)
+    for reader in (op for op in readers if appends and op.effect is not Effect.OPAQUE):
+        reached = reach.Reach(reach.examples_given_to([reader], block))
+        read = [op for op in appends if reached.surely_includes(object_example(op.args[1]))]
+        for op in [reader, *read] if read else ():
+            callback = op.as_a(ops.Callback)
+            op.primitive = dataclasses.replace(callback, channel=callback.channel or Channel.LOG)
 
 
 def follow_writes(block: Block) -> None:

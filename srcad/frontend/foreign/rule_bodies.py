@@ -13,7 +13,7 @@ from srcad.frontend.model import merging, outer_changes
 from srcad.frontend.model.trace import trace
 from srcad.frontend.model.values import Datum, Heap
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Const, Op, Value, substitute
+from srcad.ir.nodes import Block, Const, Op, Value, free_values, operands, substitute
 from srcad.ir.primitive import Effect
 from srcad.ir.types import is_inexact
 from srcad.passes.aliasing import settle_views
@@ -68,18 +68,17 @@ class Leftovers:
 
 def make_pure(primal: Block, name: str) -> Storage:
     """Opaque code in it gets copies, and what that writes to them stays inside the body."""
-    opaque = reach.opaque_calls(primal)
-    for op in opaque:
-        op.primitive = dataclasses.replace(op.as_a(ops.Callback), effect=Effect.ORDERED)
-        if ops.callee(op) is support.expect:  # the array may be one that the next call refills
-            op.args[-1] = Const(True)
+    opaque, storage = reach.opaque_calls(primal), Storage.of(primal)
     calls = [op for op in opaque if not op.as_a(ops.Callback).only_checks]
+    given = [(array, op) for op in calls for array in op.args if array.is_array]
+    if any(_is_used_after(array, op, primal, storage) for array, op in given):
+        _work_on_copies([array for array, _ in given], primal, storage)
+    else:
+        for op in opaque:
+            _confine(op, primal)
     for op in calls:
-        reached = reach.Reach(reach.examples_given_to([op], primal))
-        op.primitive = dataclasses.replace(op.as_a(ops.Callback), is_watched=reached.has_state())
-        _give_copies(op, primal)
         with builder.before(op):
-            op.args += showing.show_changes(reached)
+            op.args += showing.show_changes(reach.Reach(reach.examples_given_to([op], primal)))
 
     settle_views(primal)
     storage = Storage.of(primal)
@@ -90,40 +89,31 @@ def make_pure(primal: Block, name: str) -> Storage:
     return storage
 
 
-def _give_copies(call: Op, primal: Block) -> None:
-    for array in dict.fromkeys(arg for arg in call.args if arg.is_array):
-        storage = Storage.of(primal)
-        is_read_again = _is_read_after(array, call, primal, storage)
-        with builder.before(call):
-            given = ops.callback(own_copy, [array]).result
-        call.args = [given if arg is array else arg for arg in call.args]
-        if not is_read_again:
-            continue
-        with builder.after(call):
-            left = ops.callback(own_copy, [given], types=[array.type], effect=Effect.ORDERED).result
-            ops.store(array, [], left)
-        if not storage.is_local(array):
-            _work_on_copy(root(array), primal, storage)
+def _confine(call: Op, primal: Block) -> None:
+    """Nothing reads what it may write, so the rest of the program need not mind its arrays."""
+    callback = call.as_a(ops.Callback)
+    reached = reach.Reach(reach.examples_given_to([call], primal))
+    is_watched = reached.has_state() and not callback.only_checks
+    call.primitive = dataclasses.replace(callback, effect=Effect.ORDERED, is_watched=is_watched)
+    if ops.callee(call) is support.expect:  # the array may be one that the next call refills
+        call.args[-1] = Const(True)
+    with builder.before(call):
+        call.args = [ops.copy(arg, "K") for arg in call.args]
 
 
-def _is_read_after(array: Value, call: Op, primal: Block, storage: Storage) -> bool:
+def _is_used_after(array: Value, call: Op, primal: Block, storage: Storage) -> bool:
     loops = [op for op in storage.ancestors(call) if op.is_a(ops.Loop)]
     since = storage.start[loops[-1] if loops else call]
     later = (op for op, time in storage.start.items() if time > since and not op.is_a(ops.Dim))
-    used = [*primal.results, *(arg for op in later for arg in op.args)]
-    return any(v.is_array and storage.find(v) == storage.find(array) for v in used)
+    used = [*primal.results, *(arg for op in later for arg in operands(op))]
+    return storage.flows(array) or any(root(value) is root(array) for value in used)
 
 
-def _work_on_copy(array: Value, primal: Block, storage: Storage) -> None:
-    outer = [
-        arg
-        for op in storage.start
-        for arg in op.args
-        if arg.is_array and arg.op not in storage.start and storage.find(arg) == storage.find(array)
-    ]
-    inner = {param for op in storage.start for region in op.regions for param in region.params}
+def _work_on_copies(arrays: list[Value], primal: Block, storage: Storage) -> None:
+    classes = set(map(storage.find, arrays))
+    outer = [v for v in free_values(primal.ops) if v.is_array and storage.find(v) in classes]
     with builder.building() as prologue:
-        copies = {v: ops.copy(v, "K") for v in dict.fromkeys(outer) if v not in inner}
+        copies = {array: ops.copy(array, "K") for array in outer}
     substitute(primal.ops, copies)
     primal.insert(0, prologue.ops)
 

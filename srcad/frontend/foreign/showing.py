@@ -5,14 +5,15 @@ from __future__ import annotations
 import dataclasses
 import types
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from srcad import ops
-from srcad.frontend.foreign import reach
-from srcad.frontend.model import outer_changes
+from srcad.frontend.foreign import callbacks, effects, reach
+from srcad.frontend.model import lifting, outer_changes
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import refuse, trace
-from srcad.frontend.model.values import Datum, Poison, Ref
+from srcad.frontend.model.values import Datum, Host, Poison, Ref
 from srcad.frontend.python import attributes
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
@@ -65,6 +66,18 @@ def before_reading(call: Op, function: Datum, args: Sequence[Datum]) -> None:
         else:  # a report is not worth a refusal
             outer_changes.write_back(list(filter(_can_be_stored, changed)))
     call.primitive = dataclasses.replace(call.as_a(ops.Callback), effect=Effect.ORDERED)
+
+
+def attribute_of_host(owner: Host, name: str) -> Any:
+    """The guards read it before the run, unless the run may have changed it."""
+    real = owner.origin.example
+    is_live = effects.changes_unwatched(type(real))
+    is_live = is_live and isinstance(getattr(real, name), int | float | dict)
+    if not is_live and pending() and isinstance(getattr(type(real), name, None), property):
+        is_live = bool(_within(reach.Reach([real])))
+    if is_live:
+        return callbacks.call_back(getattr, [owner, name], {}, effect=Effect.ORDERED)
+    return lifting.lift(lifting.attribute(owner.origin, name))
 
 
 def count_turn(call: Op) -> None:

@@ -363,15 +363,20 @@ def write_back(refs: list[Ref]) -> None:
 
     for ref in refs:
         assert ref.origin is not None
+        is_first = ref.origin not in trace.passed_whole
         target = lifting.as_object(ref.origin)
         if is_list(ref):
             emit(operator.setitem, target, slice(None), lifting.contents(ref))
+        elif is_dict(ref) and ref.site[0] == "outside" and _can_be_updated(ref, is_first):
+            initial = lifting.initial_contents(ref)
+            for key, value in lifting.contents(ref).items():
+                if key not in initial or value is not initial[key]:
+                    emit(operator.setitem, target, key, value)
         elif is_dict(ref) and ref.site[0] == "outside":
             if ref.cls is collections.OrderedDict and None not in trace.unordered.get(ref, [None]):
                 merging.settle_order(ref)
-            entries = {key: _settled(value) for key, value in lifting.contents(ref).items()}
             emit(ref.cls.clear, target)  # type: ignore[attr-defined]
-            for key, value in entries.items():
+            for key, value in lifting.contents(ref).items():
                 emit(operator.setitem, target, key, value)
         else:
             has_own_way = isinstance(ref.origin.example, type | threading.local)
@@ -381,15 +386,25 @@ def write_back(refs: list[Ref]) -> None:
                 emit(setter, target, key, value)
 
 
-def _settled(value: Datum) -> Any:
-    """A live setting has to be read before its dict is cleared."""
-    is_live = isinstance(value, Step) and value.path in trace.hints.live
-    return lifting.resolved(value) if is_live else value
+def _can_be_updated(mapping: Ref, is_first: bool) -> bool:
+    """Whether it need not be cleared, which another thread could see. Live entries must not be."""
+    entries, initial = lifting.contents(mapping), list(lifting.initial_contents(mapping))
+    has_grown = list(entries)[: len(initial)] == initial and mapping not in trace.unordered
+    has_grown = has_grown and all(_is_present_for_sure(entries[key]) for key in initial)
+    is_live = any(isinstance(v, Step) and v.path in trace.hints.live for v in entries.values())
+    if is_live and not has_grown:
+        refuse(reach.MISSED_CHANGE, reach.WAY_OUT)
+    return has_grown and (is_first or is_live)
+
+
+def _is_present_for_sure(value: Datum) -> bool:
+    options = value.options if isinstance(value, Choice) else (value,)
+    return not any(option is UNBOUND for option in options)
 
 
 def _is_present(value: Datum) -> Any:
     """Only some paths may have made an attribute or a key."""
-    if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
+    if not _is_present_for_sure(value):
         return flow.each_option(lambda option: option is not UNBOUND, value)
     return True
 

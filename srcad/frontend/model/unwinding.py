@@ -12,7 +12,7 @@ from typing import Any
 
 from srcad import ops
 from srcad.errors import Position
-from srcad.frontend.foreign import callbacks
+from srcad.frontend.foreign import raising
 from srcad.frontend.model import flow
 from srcad.frontend.model.trace import MAX_REGION_DEPTH, RAISING, Exit, Handler, Raised, fail, trace
 from srcad.frontend.model.values import UNUSED, Datum
@@ -70,8 +70,8 @@ def catching(
     if certain is not None or state.possible == {RAISING}:
         flow.each_option(handle_one, certain.thrown if certain else error)
     elif RAISING in state.possible:
-        raising = ops.apply("equal", state.code, RAISING)
-        flow.branch(raising, lambda: flow.each_option(handle_one, error), going_on)
+        is_raising = ops.apply("equal", state.code, RAISING)
+        flow.branch(is_raising, lambda: flow.each_option(handle_one, error), going_on)
     else:
         otherwise()
 
@@ -99,7 +99,7 @@ def end_path(raised: Raised) -> bool:
         if caught is not None:  # a clean-up stops to report something, and must do so for real
             return _stops_in(clean_up, handlers)
         raised.position = _caught_by(raised.position, handlers[0].handled_outside)
-    callbacks.emit_raise(raised)
+    raising.emit_raise(raised)
     return True
 
 

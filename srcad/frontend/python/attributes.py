@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks
+from srcad.frontend.foreign import callbacks, showing
 from srcad.frontend.model import flow, lifting, payloads, registry, unwinding
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
@@ -320,7 +320,7 @@ def _from_other(owner: Datum, name: str) -> Any:
         return own[name] if name in own else _from_function(owner.function, name)
     if isinstance(owner, Host):
         if hasattr(owner.origin.example, name):
-            return lifting.lift(lifting.attribute(owner.origin, name))
+            return showing.attribute_of_host(owner, name)
         lifting.guard_absence(owner.origin, name)
         return UNBOUND
     if is_object(owner):

@@ -113,7 +113,10 @@ def call_without_rule(function: Datum, args: Sequence[Datum], kwargs: Mapping[st
         return call(registry.implementation_of(effects.wraps_iterable), [function, *args], kwargs)
     origin = function.origin if isinstance(function, Closure) else None
     if args and origin and getattr(real, "__code__", None) is _SINGLE_DISPATCH:
-        lifting.attribute(origin, "registry").check("length", len(real.registry))
+        table = lifting.attribute(origin, "registry")
+        table.check("length", len(real.registry))
+        for cls, registered in real.registry.items():
+            lifting.item(table, cls).check("is", registered)
         chosen = flow.each_option(
             lambda x: lifting.lift_constant(real.dispatch(attributes.class_of(x))), args[0]
         )

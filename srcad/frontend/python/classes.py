@@ -120,6 +120,9 @@ def defines(cls: type, name: str) -> bool:
 def find(cls: type, name: str, after: type | None = None) -> Member | None:
     """The first class that has `name`. Those before it are guarded to go on lacking it."""
     order = followed_order(cls)
+    is_users = not (lifting.is_platform(cls) or cls.__module__ == lifting.LOCAL_MODULE)
+    if is_users and cls.__base__ is not object:  # so `__bases__` can be assigned
+        lifting.attribute(trace.signature.constant(cls), "__mro__").check("is", cls.__mro__)
     for base in order[order.index(after) + 1 :] if after else order:
         if not lifting.is_platform(base):
             variables = trace.namespaces.get(id(base))

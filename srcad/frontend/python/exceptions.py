@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from srcad import ops
-from srcad.frontend.foreign import callbacks
+from srcad.frontend.foreign import callbacks, raising
 from srcad.frontend.model import dynamic_lists, flow, lifting, unwinding
 from srcad.frontend.model.trace import Exit, Raised, fail, refuse, refuse_for_good, trace
 from srcad.frontend.model.values import (
@@ -70,8 +70,8 @@ def raisable(error: Datum, cause: Datum = None) -> Any:
         return error
     if isinstance(error, Thrown):
         return dataclasses.replace(error, cause=raisable(cause))
-    given = [callbacks.passed(error), callbacks.exception(raisable(cause))]
-    ops.callback(callbacks.caused_by, given, effect=Effect.ORDERED)
+    given = [callbacks.passed(error), raising.exception(raisable(cause))]
+    ops.callback(raising.caused_by, given, effect=Effect.ORDERED)
     return error
 
 

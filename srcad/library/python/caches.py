@@ -16,6 +16,7 @@ from srcad.library.tools.interpreter import (
     behaviours,
     borrowing,
     callbacks,
+    custom_rules,
     flow,
     kept_functions,
     lifting,
@@ -121,6 +122,8 @@ class _OutsideCache:
         topic = "the source of a cached function", self._step.path
         if behaviour.gives_data and not (reads_new_floats or trace.offer(topic, anywhere=True)):
             return _repeatable(self._ask(behaviour, args, kwargs))
+        if not reads_variables and trace.offer((*topic, "alone"), anywhere=True):
+            return self._follow(args, kwargs)  # as in a solver's function, which has no effects
         is_fresh = _repeatable(self._report(is_up_to_date, [], args, kwargs))
         if reads_new_floats:  # so even a stale answer may have a slope
             ops.require(is_fresh, UnsupportedError, f"{_STALE}\n{_CLEAR_IT}")
@@ -179,7 +182,7 @@ class _OutsideCache:
 
 @registry.lifter(type(functools.cache(abs)))
 def _lift_cached(step: Step) -> Any:
-    return Wrapper(Intrinsic(_OutsideCache(step)), (), step)
+    return custom_rules.with_rule(step, Wrapper(Intrinsic(_OutsideCache(step)), (), step))
 
 
 def _repeatable(answer: Any) -> Any:

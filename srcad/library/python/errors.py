@@ -8,7 +8,7 @@ import traceback
 from typing import Any
 
 from srcad.library.tools import intrinsic, portable
-from srcad.library.tools.interpreter import callbacks, trace
+from srcad.library.tools.interpreter import callbacks, raising, trace
 from srcad.library.tools.ir import Effect
 from srcad.library.tools.semantics import exceptions
 
@@ -37,7 +37,7 @@ def while_handling(error: Any, function: Any, /, *args: Any, **kwargs: Any) -> A
 
 def _report(function: Any, *args: Any, **kwargs: Any) -> Any:
     if trace.being_handled is not None:
-        function, args = while_handling, (callbacks.exception(trace.being_handled), function, *args)
+        function, args = while_handling, (raising.exception(trace.being_handled), function, *args)
     return callbacks.call_back(function, args, kwargs, effect=Effect.ORDERED)
 
 

@@ -96,6 +96,10 @@ def _is_instance_of(obj: Any, wanted: Any) -> Any:
         public = sorted(names - set(dir(_EmptyProtocol)) - {"__annotations__"})
         if declared:
             return calls.call(all, [tuple(calls.call(hasattr, [obj, name]) for name in public)])
+    is_users = isinstance(wanted, abc.ABCMeta) and not lifting.is_platform(wanted)
+    if is_users and not issubclass(cls, wanted):  # it may yet be registered
+        known = trace.signature.constant(cls)
+        trace.signature.step(known, "apply", wanted.__subclasscheck__).check("is", False)
     return issubclass(cls, wanted)
 
 
@@ -229,7 +233,7 @@ def _lift_partial(step: Step) -> Any:
     )
     named = attributes.dict_entries(keywords)
     target = Intrinsic(lambda *a, **k: calls.call(function, a, named | k)) if named else function
-    return custom_rules.partial_with_rule(step, Wrapper(target, args, step))
+    return custom_rules.with_rule(step, Wrapper(target, args, step))
 
 
 @registry.method(types.SimpleNamespace, "__eq__")

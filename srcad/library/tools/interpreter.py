@@ -8,6 +8,7 @@ from srcad.frontend.foreign import (
     custom_rules,
     effects,
     kept_functions,
+    raising,
     reach,
 )
 from srcad.frontend.model import (

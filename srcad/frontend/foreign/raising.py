@@ -1,0 +1,58 @@
+"""The errors that end a program, as the real exceptions that it raises."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from srcad import ops
+from srcad.frontend.foreign import callbacks
+from srcad.frontend.model import outer_changes
+from srcad.frontend.model.trace import Raised, trace
+from srcad.frontend.model.values import Datum, Thrown
+from srcad.ir import builder
+from srcad.ir.primitive import Effect
+from srcad.runtime import portable, support
+
+
+def emit_raise(raised: Raised) -> None:
+    thrown = raised.thrown
+    if thrown is None:
+        return
+    with builder.stamped(raised.position, builder.cursor.derived):
+        outer_changes.keep_before_error()
+        if not isinstance(thrown, Thrown):
+            error = callbacks.passed(thrown)
+        elif (message := _plain_message(thrown)) is not None:
+            return ops.require(False, thrown.cls, message)
+        else:
+            error = exception(thrown)
+        ops.callback(support.throw, [error], types=[], effect=Effect.RAISES)
+
+
+def exception(thrown: Datum) -> Any:
+    if not isinstance(thrown, Thrown):
+        return callbacks.passed(thrown)
+    error = callbacks.passed(thrown)
+    if thrown.cause is None:
+        return error
+    return ops.callback(caused_by, [error, exception(thrown.cause)]).result
+
+
+@portable
+def caused_by(error: BaseException, cause: BaseException) -> BaseException:
+    error.__cause__ = cause
+    return error
+
+
+def _plain_message(thrown: Thrown) -> str | None:
+    """The text of an exception that every back end can raise without calling Python."""
+    if thrown.kwargs or thrown.cls.__module__ not in ("builtins", "srcad", "numpy.linalg"):
+        return None
+    if thrown.cause is not None and not trace.hints.is_final:
+        return None
+    match thrown.args:
+        case ():
+            return ""
+        case (str(message),):
+            return message
+    return None
