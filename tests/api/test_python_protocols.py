@@ -1,6 +1,7 @@
 """Iterators, errors and special methods, each compared with the plain function."""
 
 import bisect
+import inspect
 import itertools
 import math
 import operator
@@ -360,6 +361,33 @@ def rest_of_a_fixed_list(x):
     return first + 2 * sum(numbers)
 
 
+class Threes(tuple):
+    def __iter__(self):
+        return iter([3.0])
+
+
+@program
+def tuple_with_its_own_iterator(x):
+    t = Threes((x[0], x[1]))
+    return sum(t) * t[0] + len([*t]) + len(list(t))
+
+
+@program
+def search_that_ends_before_an_array(x):
+    return x[0] * (1 in [1, x]) + x[1]
+
+
+@program
+def set_among_frozen_sets(x):
+    return x[0] * ({1} in {frozenset({1})}) + x[1]
+
+
+@program
+def question_about_a_generator(x):
+    g = (v for v in x)
+    return sum(list(g)) if inspect.isgenerator(g) else 0.0
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program(function):
     compare(function, "numpy")
@@ -376,3 +404,10 @@ def test_a_tuple_that_may_be_another_is_refused():
 def test_a_generator_that_cannot_be_run_ahead_is_refused(function):
     with pytest.raises(srcad.UnsupportedError):
         srcad.jit(function, backend="numpy")(X)
+
+
+def test_a_nan_that_may_be_the_same_object_is_refused():
+    compiled = srcad.jit(lambda x: (np.nan if x[0] < 0 else x[1]) in [np.nan], backend="numpy")
+    assert compiled(X) is False
+    with pytest.raises(srcad.UnsupportedError, match="NaN"):
+        compiled(-X)

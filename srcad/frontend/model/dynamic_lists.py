@@ -85,6 +85,8 @@ def _leaf_types(layout: Layout) -> Iterator[Type]:
 def _layout_of(item: Datum, heap: Heap) -> Any:
     item = lifting.lift(item) if isinstance(item, Step) else item
     if isinstance(item, tuple):
+        if type(item).__iter__ is not tuple.__iter__:
+            raise _Mixed
         return same_tuple(item, [_layout_of(part, heap) for part in item])
     if is_list(item):
         if isinstance(item, Ref) and item.origin is not None:

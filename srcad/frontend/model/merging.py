@@ -37,6 +37,7 @@ from srcad.frontend.model.values import (
     is_numeric,
     is_object,
     is_static,
+    items_in,
     same_tuple,
 )
 from srcad.ir.nodes import Block, Const, Value, as_value
@@ -136,7 +137,7 @@ class Merger:
             return [self.merge(x, y, name) for x, y in zip(*sides)]
 
         if isinstance(like, tuple):
-            return same_tuple(like, parts(list))
+            return same_tuple(like, parts(items_in))
         if isinstance(like, slice):
             return slice(*parts(lambda v: (v.start, v.stop, v.step)))
         if isinstance(like, Range):
@@ -180,7 +181,7 @@ class Merger:
             return False
         match a, b:
             case tuple(first), tuple(second):
-                return len(first) == len(second)
+                return len(items_in(first)) == len(items_in(second))
             case Ref() as one, Ref() as other:
                 return self._alike(one, other)
             case Closure() as f, Closure() as g:

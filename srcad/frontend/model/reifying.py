@@ -36,6 +36,7 @@ from srcad.frontend.model.values import (
     is_fixed_list,
     is_instance,
     is_static,
+    items_in,
 )
 from srcad.frontend.model.values import Iterator as AbstractIterator
 from srcad.frontend.numpy import array_objects
@@ -119,7 +120,8 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     if isinstance(value, Value) or is_static(value):
         return None if value is UNUSED or value is UNBOUND else value
     if isinstance(value, tuple):
-        return each(value) if type(value) is tuple else Build(tuple_of, (type(value), each(value)))
+        items = each(items_in(value))
+        return items if type(value) is tuple else Build(tuple_of, (type(value), items))
     if isinstance(value, slice | Range):
         return Build(
             slice if isinstance(value, slice) else range,

@@ -344,6 +344,11 @@ def plain(value: Datum) -> Any:
     return value.value if isinstance(value, Const) else value
 
 
+def items_in(held: tuple[Any, ...]) -> tuple[Any, ...]:
+    """What a tuple holds, whatever methods its class overrides."""
+    return held if type(held) is tuple else tuple(tuple.__iter__(held))
+
+
 def same_tuple(like: tuple[object, ...], items: Iterable[object]) -> tuple[Any, ...]:
     cls, parts = type(like), tuple(items)
     if cls is tuple:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from srcad import ops
-from srcad.errors import UnsupportedError
 from srcad.frontend.model import flow, lifting, unwinding
 from srcad.frontend.model.trace import Exit, Raised, Restart, fail, trace
 from srcad.frontend.model.values import Datum, Frame, Thrown, plain
@@ -80,13 +79,16 @@ def mind_closing(scope: statements.Executor) -> None:
 
 def _closing(body: Callable[[Consumer], None], consume: Consumer) -> None:
     """`body(consume)` for a generator that gets a GeneratorExit where its consumer leaves."""
-    waiting, exits = trace.new(object, {"exit": 0}), {0}
+    waiting, exits, abandoned = trace.new(object, {"exit": 0}), {0}, trace.new_exit()
 
     def is_open() -> Value:
         return ops.apply("equal", trace.heap[waiting]["exit"], 0)
 
+    def abandon() -> None:
+        """Python does no more with one that yields again."""
+        trace.exit = Exit.by(abandoned)
+
     def consume_or_close(item: Datum) -> None:
-        ops.require(is_open(), UnsupportedError, "this generator goes on after it has been closed")
         consume(item)
         exits.update(trace.exit.possible)
         trace.heap[waiting], trace.exit = {"exit": trace.exit.code}, Exit()
@@ -99,7 +101,10 @@ def _closing(body: Callable[[Consumer], None], consume: Consumer) -> None:
         if is_another(error):
             raise_again()
 
-    unwinding.catching(lambda: body(consume_or_close), is_another, handle, lambda: None)
+    def on_yield(item: Datum) -> None:
+        flow.branch(is_open(), lambda: consume_or_close(item), abandon)
+
+    unwinding.catching(lambda: body(on_yield), is_another, handle, lambda: None)
     code = plain(trace.heap.pop(waiting)["exit"])
     trace.exit = Exit(code, frozenset(exits)) if isinstance(code, Value) else Exit.by(code)
 

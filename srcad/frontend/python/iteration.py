@@ -85,6 +85,8 @@ def items_of(value: Datum) -> Items | None:
         return _remaining(value) if is_whole else None
     if is_numeric(value) or value is None:
         fail(TypeError, f"'{attributes.class_of(value).__name__}' object is not iterable")
+    if _iterates_its_own_way(value):
+        return None
     if isinstance(value, tuple) or (is_static(value) and hasattr(value, "__iter__")):
         fixed = tuple(value)
         return Items(len(fixed), lambda k: fixed[k], True)
@@ -93,6 +95,11 @@ def items_of(value: Datum) -> Items | None:
     if isinstance(value, Host) or is_object(value):
         return callbacks.items_of_object(value)
     refuse(f"cannot iterate over a `{attributes.class_of(value).__name__}`", "Loop over a list.")
+
+
+def _iterates_its_own_way(value: Datum) -> bool:
+    is_overridden = isinstance(value, tuple) and type(value).__iter__ is not tuple.__iter__
+    return is_overridden and attributes.is_followed(value)
 
 
 def _use_up(numbers: range | Range) -> None:
@@ -196,7 +203,7 @@ def unpack(value: Datum, what: str = "the number of items here") -> list[Any]:
     """All the items, of which there must be a fixed number."""
     if isinstance(value, Choice) and any(option is None for option in value.options):
         value = flow.each_option(lambda o: items_of(o) if o is None else o, value)  # None raises
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) and not _iterates_its_own_way(value):
         return list(value)
     if isinstance(value, Ref) and value.cls is list:
         return [lifting.resolved(item) for item in lifting.contents(value)]
@@ -253,7 +260,7 @@ def iterator_of(value: Datum) -> Any:
     """What `iter` gives."""
     if isinstance(value, Iterator) or (stepping.is_stepped(value) and not is_instance(value)):
         return value
-    if is_instance(value) and hasattr(value.cls, "__iter__"):
+    if _iterates_its_own_way(value) or (is_instance(value) and hasattr(value.cls, "__iter__")):
         return calls.call(calls.special_method(value, "__iter__", "is not iterable"), [])
     if is_instance(value):
         items = items_of(value)

@@ -6,6 +6,7 @@ import ast
 import collections
 import enum
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -306,6 +307,9 @@ def same_item(a: Datum, b: Datum) -> Any:
     """How containers compare their items: an object equals itself, whatever its `==` says."""
     if a is b and not isinstance(a, Choice):
         return True
+    for constant, other in ((a, b), (b, a)):
+        if isinstance(constant, float) and math.isnan(constant):
+            sameness.refuse_if_it_may_be_that_nan(other)
     return truth(binary("equal", a, b))
 
 
@@ -357,6 +361,9 @@ def _contains(container: Datum, item: Datum) -> Any:
         effect = effects.of_reading(container)
         return truth(callbacks.call_back(operator.contains, [container, item], {}, effect=effect))
     is_plain = is_numeric(item) and (is_list(container) or isinstance(container, tuple))
+    held = trace.heap.get(container) if isinstance(container, Ref) else container
+    if isinstance(held, tuple) and any(is_array(one) or is_instance(one) for one in held):
+        is_plain = False  # comparing those may raise, or run the user's code
     return calls.call(_search_numbers if is_plain else _search, [container, item])
 
 

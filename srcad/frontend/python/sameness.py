@@ -104,6 +104,13 @@ def _same_tuple(a: tuple[Datum, ...], b: tuple[Datum, ...]) -> bool:
     return False
 
 
+def refuse_if_it_may_be_that_nan(number: Datum) -> None:
+    """A container finds a NaN only if it is the very same object."""
+    if isinstance(number, Value) and _is_merged(number) and is_numeric(number) and not number.ndim:
+        message = "cannot tell whether these NaNs are the same object: use `math.isnan`"
+        ops.require(ops.apply("equal", number, number), UnsupportedError, message)
+
+
 def _is_merged(value: Datum) -> bool:
     if isinstance(value, Value):
         is_carried = value.op is None and value in trace.loop_of

@@ -34,6 +34,7 @@ from srcad.frontend.model.values import (
     is_numeric,
     is_object,
     is_static,
+    items_in,
     plain,
 )
 from srcad.frontend.numpy import arrays, identity, indexing, ufuncs
@@ -99,6 +100,7 @@ def _get(owner: Datum, key: Datum) -> Any:
         is_list(owner) or isinstance(owner, tuple | range | Range | Items)
     ):
         raise TypeError(f"'{attributes.class_of(owner).__name__}' object is not subscriptable")
+    owner = items_in(owner) if isinstance(owner, tuple) else owner
     return _sliced(owner, key) if isinstance(key, slice) else _item(owner, arrays.integer(key))
 
 

@@ -41,6 +41,7 @@ from srcad.library.tools.values import (
     is_instance,
     is_list,
     is_object,
+    items_in,
     same_tuple,
 )
 
@@ -63,7 +64,7 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
     if is_array(value):
         return ops.copy(value, "K")
     if isinstance(value, tuple):
-        return same_tuple(value, map(inner, value))
+        return same_tuple(value, map(inner, items_in(value)))
     if type(value) is Bound and isinstance(value.function, Closure):
         return Bound(value.function, tuple(map(inner, value.args)))
     if isinstance(value, DynamicList):

@@ -150,6 +150,7 @@ def _test_of(cls: type) -> Callable[[Any], Any]:
 for _test, _class in (
     (inspect.isclass, type),
     (inspect.isfunction, types.FunctionType),
+    (inspect.isgenerator, types.GeneratorType),
     (inspect.ismethod, types.MethodType),
     (inspect.ismodule, types.ModuleType),
 ):

@@ -49,7 +49,7 @@ def len_(obj: Any) -> Any:
         or obj is None
     ):
         raise TypeError(f"object of type '{attributes.class_of(obj).__name__}' has no len()")
-    return len(obj) if is_static(obj) else iteration.indexable(obj).length
+    return len(obj) if is_static(obj) or isinstance(obj, tuple) else iteration.indexable(obj).length
 
 
 @intrinsic(range)

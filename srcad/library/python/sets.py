@@ -160,6 +160,8 @@ def contains(self: Ref, item: Any) -> Any:
 
 
 def _with_member(holder: Ref, item: Any) -> Any:
+    if _is_set(item):
+        item = frozen_set(item)
     if not (is_numeric(item) and not is_static(item)):
         return namespaces.has(holder, namespaces.key_of(item))
     found: Any = False  # a number that only the running program knows is compared with each member

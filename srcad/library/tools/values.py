@@ -27,6 +27,7 @@ from srcad.frontend.model.values import (
     is_numeric,
     is_object,
     is_static,
+    items_in,
     plain,
     same_tuple,
 )
