@@ -388,6 +388,12 @@ def question_about_a_generator(x):
     return sum(list(g)) if inspect.isgenerator(g) else 0.0
 
 
+@program
+def answers_of_containers_add_up(x):
+    found = (x[0] in x) + (x[0] in [x[0] * 1, 2]) + ([x[1]] == [x[1] * 1]) + (x[2] in (x[2] * 1,))
+    return x[0] * found
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program(function):
     compare(function, "numpy")

@@ -122,6 +122,8 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     if isinstance(value, tuple):
         items = each(items_in(value))
         return items if type(value) is tuple else Build(tuple_of, (type(value), items))
+    if isinstance(value, Range) and value.state is not None:
+        return Build(iter, each([dataclasses.replace(value, state=None)]))
     if isinstance(value, slice | Range):
         return Build(
             slice if isinstance(value, slice) else range,

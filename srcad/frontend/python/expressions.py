@@ -40,6 +40,7 @@ from srcad.frontend.python import (
     failures,
     float_errors,
     iteration,
+    namespaces,
     operators,
     packing,
     reflection,
@@ -193,6 +194,8 @@ class Evaluator:
         held = readable(trace.heap.get(owner, {})).get(key)
         if any(one is UNBOUND for one in (held.options if isinstance(held, Choice) else [held])):
             self.load(name)  # raises
+        if not isinstance(owner, Frame):
+            return namespaces.remove(owner, key)
         self.store(name, UNBOUND)
 
     def closure(self, node: ast.FunctionDef) -> Closure:

@@ -223,7 +223,7 @@ def _without_methods(name: str, a: Datum, b: Datum) -> Any:
         if any(isinstance(one, Host) or is_object(one) for one in (a, b)):
             return callbacks.call_back(FUNCTIONS[name], [a, b], {}, effect=Effect.PURE)
         same = _equality(a, b)
-        return same if name == "equal" else negation(same)
+        return _python_bool(same) if name == "equal" else negation(same)
     if ufuncs.compares(name) and _are_like_sequences(a, b) and not is_static((a, b)):
         return _ordered(name, iteration.unpack(a), iteration.unpack(b))
     return _by_python(name, a, b)
@@ -343,7 +343,7 @@ def compare(op: ast.cmpop, left: Datum, right: Datum) -> Any:
         result = flow.each_option(_contains, callbacks.typed(right), left)
     else:
         return binary(BINARY[type(op)], left, right)
-    return negation(result) if isinstance(op, ast.IsNot | ast.NotIn) else result
+    return negation(result) if isinstance(op, ast.IsNot | ast.NotIn) else _python_bool(result)
 
 
 def _contains(container: Datum, item: Datum) -> Any:
@@ -412,6 +412,11 @@ def in_place(name: str, left: Datum, right: Datum) -> Any:
             return calls.call(Intrinsic(update), [target, value])
 
     return flow.each_option(apply, callbacks.typed(left), right)
+
+
+def _python_bool(condition: Datum) -> Any:
+    """Unlike NumPy's, these add up."""
+    return plain(ops.cast(truth(condition), BOOL.dtype, weak=True))
 
 
 def negation(condition: Datum) -> Any:
