@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import integrate
 
 import srcad
 
@@ -13,6 +14,7 @@ RIGHT = {
     "columns named by tuples": lambda x: pd.DataFrame({("a", 1): x, ("a", 2): 2 * x}),
     "a function as the key": lambda x: pd.Series(x).iloc[np.argsort],
     "small groups": lambda x: 1e9 * pd.Series(1e-9 * x).groupby([0, 0, 1, 1]).std(ddof=0),
+    "an integral": lambda x: pd.Series(integrate.cumulative_trapezoid(pd.Series(x), X)),
     "crossed bounds": lambda x: pd.Series([1.0, 2.0, 3.0, 5.0]).clip(x + 2, x[::-1] + 1),
 }
 REFUSED = {

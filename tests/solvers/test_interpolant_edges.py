@@ -23,7 +23,26 @@ def on_a_grid(y, method):
     return interpolate.RegularGridInterpolator((T,), y)(AT[1:4], method=method)
 
 
+def after_a_write(make):
+    def value(y):
+        samples = y.copy()
+        curve = make(samples)
+        samples *= 2.0
+        return curve(AT[1:4])
+
+    return value
+
+
+def grid_of(knots, method):
+    return lambda y: interpolate.RegularGridInterpolator((knots,), y, method)
+
+
+OUTER_GRID = interpolate.RegularGridInterpolator((T,), Y, "slinear")
 CASES = {
+    "lines share their samples": after_a_write(lambda y: interpolate.make_interp_spline(T, y, 1)),
+    "a falling grid shares them": after_a_write(grid_of(T[::-1], "linear")),
+    "a grid's spline does not": after_a_write(grid_of(T, "slinear")),
+    "a grid's spline from outside": lambda y: OUTER_GRID(y + 1.0),
     "nan in a curve": lambda y: interpolate.InterpolatedUnivariateSpline(T, y + GAP)(AT),
     "nan in lines": lambda y: interpolate.splev(AT, interpolate.splrep(T, y + GAP, k=1)),
     "nan in one row": lambda y: interpolate.interp1d(T, np.stack([y + GAP, y]), "cubic")(AT[1:4]),

@@ -104,6 +104,25 @@ def test_an_invalid_call_raises(f):
         srcad.jit(f, backend="numpy")(P)
 
 
+def count_read_after_a_change(p):
+    target = p.copy()
+    options = {"x0": np.zeros(2), "jac": lambda x: np.sinh(x - target)}
+    found = optimize.minimize(lambda x: np.sum(np.cosh(x - target)), **options)
+    target *= 30.0
+    return found.nit
+
+
+def slopes_of_another_function(p):
+    options = {"x0": [0.0], "jac": lambda x: 2 * (x - p[0]), "method": "L-BFGS-B"}
+    return optimize.minimize(lambda x: (x[0] - p[0]) ** 2 + x[0] ** 2, **options).x[0]
+
+
+@slow
+@pytest.mark.parametrize("f", [count_read_after_a_change, slopes_of_another_function])
+def test_what_only_scipy_knows(f):
+    assert srcad.jit(f, backend="numpy")(P) == pytest.approx(f(P))
+
+
 def short_of_its_constraint(p):
     limit = optimize.LinearConstraint([[1.0]], -np.inf, 0.0)
     options = {"method": "trust-constr", "constraints": limit}

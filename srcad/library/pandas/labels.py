@@ -191,7 +191,7 @@ def _decoded(chosen: Any, count: int) -> Any:
     if chosen.dtype != float:
         flat = [item if isinstance(item, float) else 0.0 for item in chosen.flat]
         chosen = np.array(flat, float).reshape(chosen.shape)
-    is_code = (chosen > 0) & (chosen <= _UNIT * count)
+    is_code = (chosen >= _UNIT) & (chosen <= _UNIT * count)
     return np.array(np.where(is_code, chosen, 0.0) / _UNIT - 1, np.intp, order="C")[()]
 
 

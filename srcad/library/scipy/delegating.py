@@ -44,8 +44,11 @@ def _compiled(function: Bound, in_c: Any) -> Any:
 
 
 def compiled(function: Any) -> Any:
-    """A staged function as an object that a callback can call. No derivative passes through it."""
-    return _compiled(function, is_sequential())
+    """A staged function as an object that a callback can call. No derivative passes through it.
+
+    An option that is no function stays as it is.
+    """
+    return _compiled(function, is_sequential()) if callable(function) else function
 
 
 @intrinsic()

@@ -13,12 +13,12 @@ from srcad.library.tools import implements, refuse
 
 def _samples(y: Any, x: Any, dx: Any, axis: Any) -> Any:
     """The samples and the steps between them, along the last axis."""
-    y = np.moveaxis(y, axis, -1)
+    y = np.moveaxis(np.asarray(y), axis, -1)
     if x is None:
         if np.ndim(dx):
             refuse("cannot differentiate this rule for an array `dx`", "Pass the points as `x`.")
         return y, np.full(max(y.shape[-1] - 1, 0), dx, np.result_type(y.dtype, dx, 1.0))
-    x = np.asarray(x) if np.ndim(x) == 1 else np.moveaxis(x, axis, -1)
+    x = np.asarray(x) if np.ndim(x) == 1 else np.moveaxis(np.asarray(x), axis, -1)
     if x.shape[-1] != y.shape[-1]:
         raise ValueError("If given, length of x along axis must be the same as y.")
     return y, x[..., 1:] - x[..., :-1]

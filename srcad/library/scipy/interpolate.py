@@ -278,11 +278,13 @@ class _Grid(Remade):
         for axis, given in enumerate(points):
             knots = np.array(given, np.float64)
             if knots[0] > knots[-1]:
-                knots, self.values = knots[::-1].copy(), np.flip(self.values, axis).copy()
+                knots, self.values = knots[::-1].copy(), np.flip(self.values, axis)
             if len(knots) != self.values.shape[axis] or not np.all(knots[1:] > knots[:-1]):
                 raise ValueError("The points must be strictly monotonic, and match the values.")
             grid.append(knots)
         self.grid = tuple(grid)
+        # SciPy makes a spline at once, so only the plain method sees later changes to the values.
+        self._fitted = self.values if method == "linear" else self.values.copy()
 
     def __call__(self, xi: Any, method: Any = None, **nu: Any) -> Any:
         if nu or method not in (None, self.method):
@@ -348,12 +350,14 @@ def evaluate_grid(self: Any, xi: Any) -> Any:
         cells.append((k, k + 1, (x - knots[k]) / width))
     if self.bounds_error and (np.any(outside) or np.any(np.isnan(points))):
         raise ValueError("One of the requested xi is out of bounds")
-    if _GRID_DEGREES[self.method] == 1:
+    if self.method == "linear":
         values = multilinear(self.values, cells)
+    elif self.method == "slinear":
+        values = multilinear(self._fitted if is_stand_in(self) else self._spline.c, cells)
     else:
         degrees = (_GRID_DEGREES[self.method],) * rank
         if is_stand_in(self):
-            knots, table = bsplines.through_grid(self.grid, self.values, degrees)
+            knots, table = bsplines.through_grid(self.grid, self._fitted, degrees)
         else:
             knots, table = self._spline.t, self._spline.c
         at = [points[..., axis] for axis, _ in enumerate(degrees)]

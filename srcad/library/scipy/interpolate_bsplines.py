@@ -186,13 +186,15 @@ def make_interp_spline(
     axis: Any = 0,
     check_finite: Any = True,
 ) -> Any:
-    (x, y, axis), k = samples(x, y, axis, check_finite), static(k, "a spline's degree")
+    given = np.asarray(y)
+    (x, y, axis), k = samples(x, given, axis, check_finite), static(k, "a spline's degree")
     if k < 1:
         refuse("cannot differentiate `make_interp_spline` of degree 0")
     is_one_for_both = bc_type is None or isinstance(bc_type, str)
     first, last = map(_conditions, (bc_type, bc_type) if is_one_for_both else bc_type)
     if t is None and k == 1 and not (first or last):
-        return _BSpline(_not_a_knot(x, k), y.copy(), k, True, axis)
+        shared = np.ascontiguousarray(np.moveaxis(given, axis, 0), np.float64)  # as in SciPy
+        return _BSpline(_not_a_knot(x, k), shared, k, True, axis)
     if t is None:
         t = _with_ends(x, x[1:-1], k) if first or last else _not_a_knot(x, k)
     t = np.array(t, np.float64)

@@ -64,7 +64,7 @@ def _start(x0: Any) -> Any:
 def _given_jacobian(jac: Any, call: Any, x: Any) -> Any:
     if not callable(jac):
         return jac
-    return compiled(stage(lambda x: np.array(call(jac, x), np.float64, ndmin=2), x))
+    return stage(lambda x: np.array(call(jac, x), np.float64, ndmin=2), x)
 
 
 def _is_usual(method: Any, jac: Any) -> bool:
@@ -103,10 +103,10 @@ def least_squares(
     start, loss = _start(x0), options.get("loss", "linear")
     residual, limits = stage(misses, start), _limits(bounds, start)
     cost = _cost(residual, start, loss, options.get("f_scale", 1.0))
+    slopes = _given_jacobian("3-point" if jac == "cs" else jac, call, start)
 
     def search() -> Any:
-        slopes = _given_jacobian("3-point" if jac == "cs" else jac, call, start)
-        given = compiled(residual), start, slopes, limits or (-np.inf, np.inf), method
+        given = compiled(residual), start, compiled(slopes), limits or (-np.inf, np.inf), method
         return run(optimize.least_squares, *given, **options)
 
     x, success = start, False
@@ -135,7 +135,7 @@ def leastsq(func: Any, x0: Any, args: Any = (), Dfun: Any = None, **options: Any
     residual = stage(lambda x: real_vector(call(func, x)), start)
     start = left_by(lambda x: call(func, x), residual, start)
     slopes = _given_jacobian(Dfun, call, start)
-    found = run(optimize.leastsq, compiled(residual), start, (), slopes, **options)
+    found = run(optimize.leastsq, compiled(residual), start, (), compiled(slopes), **options)
     status, problem = integer_in(found, 1), Minimum(_cost(residual, start), None, None, None)
     x = vector_in(found, 0, start)
     require_kept(lambda x: call(func, x), residual, x)
@@ -233,7 +233,7 @@ def curve_fit(
         options.update(
             absolute_sigma=absolute_sigma, bounds=limits or (-np.inf, np.inf), method=method
         )
-        found = run(_fit, compiled(residual), ydata.size, start, slopes, **options)
+        found = run(_fit, compiled(residual), ydata.size, start, compiled(slopes), **options)
         x, covariance = (
             vector_in(found, 0, start),
             vector_in(found, 1, np.zeros(n * n)).reshape(n, n),

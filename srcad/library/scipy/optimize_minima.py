@@ -88,11 +88,11 @@ def _limits(bounds: Any, x: Any) -> Any:
     return spread(lower, x), spread(upper, x)
 
 
-def _callable(function: Any, rest: Any, *examples: Any) -> Any:
-    """An option that may be a function, as SciPy is to have it."""
+def _staged(function: Any, rest: Any, *examples: Any) -> Any:
+    """An option that may be a function."""
     if not callable(function):
         return function
-    return compiled(stage(lambda *given: np.array(function(*given, *rest), np.float64), *examples))
+    return stage(lambda *given: np.array(function(*given, *rest), np.float64), *examples)
 
 
 def _constraint(given: Any, x: Any) -> Any:
@@ -102,13 +102,13 @@ def _constraint(given: Any, x: Any) -> Any:
         values = stage(lambda x: real_vector(given["fun"](x, *rest)), x)
         form = {"type": given["type"], "fun": compiled(values)}
         if given.get("jac") is not None:
-            form["jac"] = _callable(given["jac"], rest, x)
+            form["jac"] = compiled(_staged(given["jac"], rest, x))
         limits = 0.0, 0.0 if given["type"].lower() == "eq" else np.inf
     elif isinstance(given, optimize.LinearConstraint):
         values, limits, form = stage(lambda x: given.A @ x, x), (given.lb, given.ub), given
     else:
         values, limits = stage(lambda x: real_vector(given.fun(x)), x), (given.lb, given.ub)
-        slopes = _callable(given.jac, (), x)
+        slopes = compiled(_staged(given.jac, (), x))
         form = run(optimize.NonlinearConstraint, compiled(values), *limits, slopes)
     like = values(x)
     return values, spread(limits[0], like), spread(limits[1], like), form
@@ -141,15 +141,20 @@ def minimize(
     limits = None if bounds is None else _limits(bounds, start)
     listed = constraints if isinstance(constraints, (list, tuple)) else [constraints]
     parts = [_constraint(each, start) for each in listed if each is not None]
+    # Staged at once, since a field that is read later must not see what they capture change.
+    slopes = (
+        _staged(jac, rest, start),
+        _staged(hess, rest, start),
+        _staged(hessp, rest, start, start),
+    )
 
     def search() -> Any:
-        slopes = _callable(jac, rest, start), _callable(hess, rest, start)
         box = (
             bounds
             if limits is None or isinstance(bounds, optimize.Bounds)
             else run(optimize.Bounds, *limits)
         )
-        given = method, *slopes, _callable(hessp, rest, start, start), box, [p[3] for p in parts]
+        given = method, *map(compiled, slopes), box, [p[3] for p in parts]
         return run(optimize.minimize, compiled(objective), start, (), *given, tol, None, options)
 
     # SciPy warns of the bounds and constraints that a method ignores.
@@ -166,6 +171,9 @@ def minimize(
     is_compiled = False
     if is_plain and not may_reject(objective):
         x, success = convex_minimum(objective, start)
+        if callable(jac):  # SciPy goes by this, even if it is not the function's gradient
+            slope = np.max(np.abs(slopes[0](x)), initial=0.0)
+            success = success and bool(slope <= 1e-5 * (1.0 + abs(objective(x))))
         is_compiled = success
         if not success:
             found = search()

@@ -36,8 +36,7 @@ _CONVERGED = "The solution converged."
 
 
 def _system(function: Any, jac: Any, x0: Any, args: Any, is_square: bool = True) -> Any:
-    """The start, the staged residual, a maker of the Jacobian that SciPy is to call, and a check
-    of the solution."""
+    """The start, the staged residual, the staged Jacobian or None, and a check of the solution."""
     start, rest = constant(real_vector(with_known_length(np.ravel(x0)))), as_arguments(args)
     if jac is True:
         function, jac = part_of(function, 0), part_of(function, 1)
@@ -50,14 +49,11 @@ def _system(function: Any, jac: Any, x0: Any, args: Any, is_square: bool = True)
             raise TypeError("There is a mismatch between the input and output shape of 'func'.")
         return np.broadcast_to(miss, x.shape)
 
-    def given_jacobian() -> Any:
-        if not callable(jac):
-            return None
-        return compiled(stage(lambda x: np.array(jac(x, *rest), np.float64, ndmin=2), start))
-
-    staged = stage(residual, start)
+    staged, slopes = stage(residual, start), None
+    if callable(jac):
+        slopes = stage(lambda x: np.array(jac(x, *rest), np.float64, ndmin=2), start)
     start = left_by(residual, staged, start)
-    return start, staged, given_jacobian, lambda x: require_kept(residual, staged, x)
+    return start, staged, slopes, lambda x: require_kept(residual, staged, x)
 
 
 @solver(optimize.fsolve)
@@ -72,10 +68,10 @@ def fsolve(
     maxfev: Any = 0,
     **options: Any,
 ) -> Any:
-    start, residual, given_jacobian, check = _system(func, fprime, x0, args)
+    start, residual, slopes, check = _system(func, fprime, x0, args)
 
     def search(is_full: bool) -> Any:
-        given = compiled(residual), start, (), given_jacobian(), is_full, col_deriv, xtol, maxfev
+        given = compiled(residual), start, (), compiled(slopes), is_full, col_deriv, xtol, maxfev
         return run(optimize.fsolve, *given, **options)
 
     x, is_done, status = start, False, 1
@@ -114,10 +110,10 @@ def root(
     is_minpack = method.lower() in ("hybr", "lm")
     shape = (np.size(x0),) if is_minpack else np.shape(x0)
     shaped = fun if is_minpack else lambda x, *rest: fun(x.reshape(shape), *rest)
-    start, residual, given_jacobian, check = _system(shaped, jac, x0, args, method.lower() != "lm")
+    start, residual, slopes, check = _system(shaped, jac, x0, args, method.lower() != "lm")
 
     def search() -> Any:
-        given = compiled(residual), start, (), method, given_jacobian(), tol, None, options
+        given = compiled(residual), start, (), method, compiled(slopes), tol, None, options
         return run(optimize.root, *given)
 
     x, success, status = start, False, 1

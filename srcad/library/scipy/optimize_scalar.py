@@ -42,11 +42,11 @@ def _for_trials(name: str, residual: Any, function: Any) -> Any:
     return lambda x: function(float(trial_point(name, equation, np.array([x]))[0]))
 
 
-def _compiled(function: Any, args: Any) -> Any:
+def _staged(function: Any, args: Any) -> Any:
     if function is None:
         return None
     residual = _with_arguments(function, args)
-    return compiled(stage(lambda x: np.float64(residual(float(x))), np.float64(0.0)))
+    return stage(lambda x: np.float64(residual(float(x))), np.float64(0.0))
 
 
 def _by_scipy(name: str, residual: Any, found: Any) -> Any:
@@ -70,7 +70,7 @@ def _declare_bracketing(method: Any) -> None:
         if name == "brentq" and not is_full and len(rest) < 4 and "disp" not in options:
             root = _checked_brent(_for_trials(name, residual, residual), *ends, *rest, **options)
             return float(_differentiable(name, residual, root, True))
-        found = run(_with_report, method, _compiled(f, args), *ends, (), *rest, **options)
+        found = run(_with_report, method, compiled(_staged(f, args)), *ends, (), *rest, **options)
         root, report = _by_scipy(name, residual, found)
         return (root, report) if is_full else root
 
@@ -189,7 +189,7 @@ def newton(
     residual, start = _with_arguments(func, args), constant(float(real_number(x0)))
     if fprime2 is not None or options:
         is_full = options.pop("full_output", False)
-        f, slope, bend = [_compiled(each, args) for each in (func, fprime, fprime2)]
+        f, slope, bend = [compiled(_staged(each, args)) for each in (func, fprime, fprime2)]
         found = run(
             _with_report, optimize.newton, f, start, slope, (), tol, maxiter, bend, **options
         )
@@ -236,9 +236,10 @@ def root_scalar(
         orders = (0, 1, 2) if fprime2 is True else (0, 1)
         functions[: len(orders)] = [part_of(f, order) for order in orders]
     residual = _with_arguments(functions[0], args)
+    staged = [_staged(each, args) for each in functions]
 
     def search() -> Any:
-        value, slope, bend = [_compiled(each, args) for each in functions]
+        value, slope, bend = map(compiled, staged)
         return run(optimize.root_scalar, value, (), method, bracket, slope, bend, **options)
 
     if (
@@ -246,10 +247,9 @@ def root_scalar(
         and method in (None, "brentq")
         and all(n in ("xtol", "rtol") for n in options)
     ):
-        quiet = stage(lambda x: np.float64(residual(float(x))), np.float64(0.0))
         ends = constant(float(bracket[0])), constant(float(bracket[1]))
         tolerances = {name: value for name, value in options.items() if value is not None}
-        root = _checked_brent(lambda x: float(quiet(x)), *ends, **tolerances)
+        root = _checked_brent(lambda x: float(staged[0](x)), *ends, **tolerances)
         root = float(_differentiable("root_scalar", residual, root, True))
         return Found(search, root, root=root, converged=True, flag="converged")
     return _by_scipy("root_scalar", residual, search())[1]
