@@ -157,6 +157,7 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
                 promotion.store(values_in(plan))
             outer_changes.finish_in_place(body)
         except Raised as raised:
+            trace.frames = raised.frames  # their transformations decide which changes are kept
             raising.emit_raise(raised)
             plan = None
     result = map_recipe(plan, slot, Build)

@@ -296,3 +296,15 @@ def test_an_operation_fails_under_clean_ups_with_effects(transform, backend, cap
         return vars(tally), table, capsys.readouterr().out
 
     assert outcome(lambda f: transform(f, backend=backend)) == outcome(lambda f: f)
+
+
+def test_a_certain_error_keeps_the_changes_to_an_argument():
+    def f(x, state):
+        state.steps += 1
+        raise KeyError("always")
+
+    for transform, steps in ((srcad.jit, 1), (srcad.grad, 0)):
+        state = types.SimpleNamespace(steps=0)
+        with pytest.raises(KeyError):
+            transform(f, backend="numpy")(X, state)
+        assert state.steps == steps

@@ -130,6 +130,7 @@ class Raised(Exception):
 
     def __init__(self, thrown: Datum = None) -> None:
         self.thrown, self.position = thrown, builder.cursor.position
+        self.frames = list(trace.frames)
 
     @property
     def is_emitted(self) -> bool:
