@@ -74,10 +74,7 @@ def test_jvp_and_hvp(case, backend, request):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", SMOOTH, ids=lambda case: case.name)
-def test_reverse_over_reverse(case, backend, request):
-    if case.name == "exactness.nan_discarded_column_of_solve":
-        reason = "a second reverse sweep does not keep a NaN in a matrix product discarded"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+def test_reverse_over_reverse(case, backend):
     f, point, rest = restricted(case)
     v = direction(point)
     if case.name in REFUSED_IN_REVERSE_TWICE:

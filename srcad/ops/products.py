@@ -10,7 +10,7 @@ from srcad.ir.layouts import Layout, LayoutOf
 from srcad.ir.nodes import Axis, Op, Value, aligned_axes
 from srcad.ir.primitive import ForwardSweep, Fresh, ReverseSweep
 from srcad.ir.types import broadcast_dims, numeric
-from srcad.ops.elementwise import apply
+from srcad.ops.elementwise import apply, where
 from srcad.ops.indexing import EVERYTHING, index
 from srcad.ops.shapes import is_tiny, is_unrolled, transpose
 
@@ -54,6 +54,9 @@ class Matmul(Fresh):
     def is_well_typed(self, op: Op) -> bool:
         return all(arg.ndim > 0 for arg in op.args)
 
+    def discards(self, op: Op) -> bool:
+        return self.masked is not None
+
     def vjp(self, op: Op, sweep: ReverseSweep) -> None:
         cotangent = sweep.take(op.result)
         if cotangent is None:
@@ -61,7 +64,11 @@ class Matmul(Fresh):
         masked = sweep.is_masked(op.result)
         for side, operand in enumerate(op.args):
             if sweep.is_active(operand):
-                sweep.add(operand, _transposed(op, side, cotangent, masked))
+                term = _transposed(op, side, cotangent, masked)
+                if side == self.masked:  # what it has discarded stays discarded
+                    is_finite = apply("isfinite", term)
+                    term = where(apply("not_equal", operand, 0) | is_finite, term, 0.0)
+                sweep.add(operand, term)
 
     def jvp(self, op: Op, sweep: ForwardSweep) -> Sequence[Value]:
         terms = []

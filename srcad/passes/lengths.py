@@ -287,8 +287,13 @@ def _unclipped(cosine: Value, storage: Storage) -> Value:
     op = cosine.op
     if op is None or op not in storage.start or storage.is_written(cosine):
         return cosine
-    moving = [arg for arg in op.args if not isinstance(arg, Const)]
-    if ops.function_of(op) not in (np.maximum, np.minimum) or len(moving) != 1:
+    if op.is_a(ops.Branch) and not any(region.ops for region in op.regions):  # Python's `min`
+        sides = [region.results[op.results.index(cosine)] for region in op.regions]
+    else:
+        is_clip = op.is_a(ops.Cast) or ops.function_of(op) in (np.maximum, np.minimum)
+        sides = list(op.args) if is_clip else []
+    moving = [side for side in sides if not isinstance(side, Const)]
+    if len(moving) != 1 or moving[0].dtype != cosine.dtype:
         return cosine
     if storage.overwritten_after(moving[0], op):
         return cosine

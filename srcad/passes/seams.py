@@ -98,7 +98,7 @@ def _variable(operand: Value, through_functions: bool) -> tuple[Value, Value]:
     """What to vary so that `operand` passes through zero, and its value there."""
     op = operand.op
     moving = [arg for arg in op.args if not isinstance(arg, Const)] if op else []
-    if op is None or op.is_a(ops.ListOperation) or not moving or moving[0].dtype.kind != "f":
+    if op is None or not op.is_a(ops.Elementwise) or not moving or moving[0].dtype.kind != "f":
         return operand, Const(0.0)
     if is_real(op, np.subtract) and op.args[0] in moving:
         return op.args[0], op.args[1]

@@ -44,6 +44,7 @@ CASES = {
         MIX.T @ MIX / 4 / SOFT[0] - np.outer(SOFT[1], SOFT[1]) / SOFT[0] ** 2,
     ),
     "angle": (lambda x: np.arccos(np.clip(np.cos(x @ STEP), -1, 1)) ** 2, 2 * np.outer(STEP, STEP)),
+    "clamped": (lambda x: math.acos(max(-1, min(1, math.cos(x[0])))) ** 2, np.diag([2.0, 0, 0])),
     "hyperbolic": (lambda x: np.arccosh(1 + x @ x) ** 2, 4 * np.eye(3)),
     "arc": (lambda x: np.arcsin(np.sqrt(1 - np.cos(x[0]))) ** 2, np.diag([1.0, 0.0, 0.0])),
     # It has no second derivative, so the slope of 0 holds.
