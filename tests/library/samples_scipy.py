@@ -344,6 +344,12 @@ SAMPLES = [
         normal(5),
         dtypes=DOUBLE,
     ),
+    Sample(
+        lambda b, a: (signal.lfilter_zi(b, a), signal.lfiltic(b, a, b[:1], a)),
+        normal(4),
+        positive(3),
+        dtypes=DOUBLE,
+    ),
     Sample(lambda x: (signal.hilbert(x), signal.hilbert(x, 5, 0)), normal(3, 4)),
     Sample(
         lambda x, k: [ndimage.convolve(x, k, mode=mode, cval=0.5) for mode in EDGES],

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy import fft, linalg, ndimage, signal, special, stats
+from scipy import fft, linalg, ndimage, signal, sparse, special, stats
+from scipy.sparse.linalg import spsolve
 
 import srcad
 
@@ -35,7 +36,32 @@ def fitted_before_a_write(x):
     return correlation.confidence_interval()[0]
 
 
+def overwritten(x):
+    square, spectrum, b = np.eye(2) + x[0], x + 0j, x[:2].copy()
+    by_columns, by_rows = np.asfortranarray(square), square.copy()
+    linalg.cho_factor(by_columns, overwrite_a=True)
+    linalg.cholesky(by_rows, overwrite_a=True)
+    linalg.lu_solve(linalg.lu_factor(square), b, 0, True)
+    fft.fft(spectrum, overwrite_x=True)
+    return by_columns[0] @ by_rows[1] + b[0] + spectrum[1].imag
+
+
+def discarded_solution(x):
+    return np.nansum(spsolve(sparse.diags([1.0, 0.0, 2.0]).tocsr(), x[:3])) + x[0]
+
+
+def counted_entries(x):
+    keyed = sparse.dok_matrix((3, 3))
+    keyed[0, 1], keyed[2, 2] = x[0], x[1]
+    return np.sum(keyed @ x[:3]) * len(keyed)
+
+
 SMOOTH = {
+    "overwritten": overwritten,
+    "discarded solution": discarded_solution,
+    "counted entries": counted_entries,
+    "filtered both ways": lambda x: signal.filtfilt([0.5, x[1]], [1, x[0]], np.tile(x, 2))[0],
+    "one axis": lambda x: fft.rfftn(x.reshape(2, 3), axes=1).imag.sum(),
     "large norm": lambda x: linalg.norm(x * 1e200) / 1e200,
     "small norm": lambda x: linalg.blas.dnrm2(x * 1e-200) * 1e200,
     "listed orders": lambda x: special.polygamma([0, 1, 2], x[:3] ** 2).sum(),

@@ -156,6 +156,11 @@ _OVERWRITING_KEYWORDS = (
 )
 
 
+def asks_to_overwrite(function: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> bool:
+    named = _by_name(function, args, kwargs)
+    return any(named.get(key) is True for key in _OVERWRITING_KEYWORDS)
+
+
 def _given(args: Sequence[Datum], named: Mapping[str, Datum]) -> Effect:
     """The effect of a pure function on these arguments."""
     if _asks_for_writes(named) or runs_code(args, named):

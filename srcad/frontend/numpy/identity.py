@@ -139,9 +139,13 @@ def replace(array: Value, reshaped: Value) -> None:
     merged = [value for value in (array, *held) if may_be_another(value)]
     if any(value is array or _may_be(value, array) for value in merged):
         refuse("cannot tell which variables hold the array whose shape changes", "Use `reshape`.")
+    rebind(array, reshaped)
+
+
+def rebind(array: Value, other: Value) -> None:
     for ref, contents in list(trace.heap.items()):
         if any(value is array for value in _leaves(contents)):
-            trace.write(ref, _replaced(contents, array, reshaped))
+            trace.write(ref, _replaced(contents, array, other))
 
 
 def may_be_another(value: object) -> bool:

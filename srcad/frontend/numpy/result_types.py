@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.frontend.foreign import callbacks
+from srcad.frontend.foreign import callbacks, effects
 from srcad.frontend.model import flow, lifting, specialising, structures
 from srcad.frontend.model.trace import Raised, Restart, refuse, trace
 from srcad.frontend.model.values import (
@@ -33,7 +33,7 @@ from srcad.frontend.model.values import (
     plain,
     same_tuple,
 )
-from srcad.frontend.numpy import arrays, identity
+from srcad.frontend.numpy import arrays, identity, indexing
 from srcad.ir.nodes import Const, Value, as_value, is_const
 from srcad.ir.primitive import Effect
 from srcad.ir.types import PYTHON_TYPES
@@ -173,10 +173,55 @@ def checked(
     usual = functools.partial(_as_expected, compute, call, trial, expected)
     if not is_always_tried:
         return usual()
+    if effects.asks_to_overwrite(real, args, kwargs):
+        usual = functools.partial(_in_place, usual, call)
     # A rule may run in a pullback, which cannot start over.
     if name.startswith(tuple(RIGHT_WHEN_EMPTY)) or "rule" in trace.path:
         return usual()
     return _minding_empty_arrays(usual, call, trial)
+
+
+def _in_place(usual: Callable[[], Any], call: _Call) -> Any:
+    """Leave the result in the argument that SciPy would use for it, which depends on its order."""
+    show_order()
+    result = usual()
+    args, kwargs = _Trial(evens_axes=True).arguments(call.args, call.kwargs)
+    targets = []
+    for k, arg in enumerate(call.args):
+        if is_array(arg) and arg.dtype.kind in "fc":
+            args[k] += np.linspace(0, 0.1, args[k].size).reshape(args[k].shape) ** 2  # regular
+            if identity.is_contiguous(arg, "F"):
+                args[k] = np.asfortranarray(args[k])
+            elif not identity.is_contiguous(arg, "C"):
+                continue
+            targets.append((arg, args[k]))
+    outcome = _outcome(call.real, args, kwargs)
+
+    def placed(part: Datum, made: object) -> Any:
+        for target, stand_in in targets:
+            is_alike = is_array(part) and (part.ndim, part.dtype) == (target.ndim, target.dtype)
+            if is_alike and isinstance(made, np.ndarray) and _is_same_memory(made, stand_in):
+                return _overwritten(target, as_value(part))
+        return part
+
+    if isinstance(result, tuple) and isinstance(outcome, tuple) and len(result) == len(outcome):
+        return same_tuple(result, map(placed, result, outcome))
+    return placed(result, outcome)
+
+
+def _overwritten(target: Value, result: Value) -> Value:
+    source = target
+    while source.op is not None and source.op.is_a(ops.Index, ops.Transpose):
+        source = source.op.args[0]
+    if source.op is not None and source.op.is_a(ops.Reshape):  # which may not allow a write
+        identity.rebind(target, result)
+        return result
+    indexing.write(target, Ellipsis, result)
+    return target
+
+
+def _is_same_memory(a: Any, b: Any) -> bool:
+    return bool((a.ctypes.data, a.shape, a.strides) == (b.ctypes.data, b.shape, b.strides))
 
 
 def _minding_empty_arrays(usual: Callable[[], Any], call: _Call, trial: _Trial) -> Any:

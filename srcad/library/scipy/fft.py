@@ -24,6 +24,10 @@ _INVERSE_TYPE = (None, 1, 3, 2, 4)
 _SINGLE_TERMS = {("dct", 1): (True, True), ("dct", 3): (True, False), ("dst", 3): (False, True)}
 
 
+def _listed(numbers: Any) -> Any:
+    return (numbers,) if isinstance(numbers, (int, np.integer)) else numbers
+
+
 def _check_unique(x: Any, axes: Any) -> None:
     chosen = static(axes, "`axes`")
     places = [axis % np.ndim(x) for axis in chosen] if type(chosen) is tuple and np.ndim(x) else []
@@ -38,11 +42,11 @@ def _across(kind: str, x: Any, s: Any, axes: Any, norm: Any) -> Any:
         last = (-1, *chosen)[-1] if isinstance(chosen, tuple) else chosen
         if unexpectedly(np.shape(x)[-1 if last is None else last] == 1):  # NumPy's raises
             refuse("cannot follow this transform of a single frequency", "Pass `s`.")
-    return across(kind, x, s, axes, norm)
+    return across(kind, x, _listed(s), _listed(axes), norm)
 
 
 def _declare_fourier(kind: str) -> None:
-    """`overwrite_x` and `workers` change only how SciPy gets its result."""
+    """The front end sees to `overwrite_x`, and `workers` changes no result."""
 
     @implements(getattr(scipy.fft, kind))
     def one_axis(
@@ -153,7 +157,7 @@ def _declare_trigonometric(name: str) -> None:
     @implements(getattr(scipy.fft, f"{name}n"))
     def any_axes(x: Any, type: int = 2, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
         _check_unique(x, axes)
-        for n, axis in lengths_and_axes(np.ndim(x), s, axes):
+        for n, axis in lengths_and_axes(np.ndim(x), _listed(s), _listed(axes)):
             x = one_axis(x, type, n if n is None or n != -1 else np.shape(x)[axis], axis, norm)
         return x
 

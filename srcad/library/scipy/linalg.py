@@ -1,6 +1,6 @@
 """`scipy.linalg`: solves and factorisations.
 
-The `overwrite_*` keywords only permit SciPy to spoil an argument, so leaving it intact is right.
+The `overwrite_*` keywords are ignored here. The front end puts a result where SciPy would.
 """
 
 from __future__ import annotations

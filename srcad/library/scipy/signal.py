@@ -13,11 +13,13 @@ from srcad.library.numpy.memory import is_known_out_of_order
 from srcad.library.numpy.products import conjugated
 from srcad.library.scipy.convolution import correlate_inside, extended, window
 from srcad.library.tools import (
+    UnsupportedError,
     add_rule,
     host,
     implements,
     is_constant,
     is_sequential,
+    needs_derivative,
     refuse,
     rehearse,
     unexpectedly,
@@ -96,9 +98,10 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> An
         return _by_transforms(np.asarray(x, dtype), np.asarray(kernel, dtype), shape, starts)
     is_numpys = x.ndim == 1 and (mode != "same" or len(x) >= len(kernel))
     if is_numpys and unexpectedly(not np.all(np.isfinite(kernel))):  # it must meet no padding
-        if not np.all(np.isfinite(x)):
-            return host(signal.convolve, (x, kernel, mode, "direct"), like=((None,), dtype)).copy()
-        return _directly(kernel, x, shape, starts, "constant")
+        full = np.zeros(len(x) + len(kernel) - 1, dtype)
+        for lag in range(len(kernel)):
+            full[lag : lag + len(x)] += kernel[lag] * x
+        return window(full, starts, shape).copy()
     return _directly(x, kernel, shape, starts, "constant")
 
 
@@ -235,6 +238,33 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
             resized(b, count + 1)[lag] * x - resized(a, count + 1)[lag] * y
         ) / a[0]
     return np.moveaxis(y, -1, axis), np.moveaxis(spill[..., n:], -1, axis)
+
+
+@implements(signal.lfilter_zi)
+def lfilter_zi(b: Any, a: Any) -> Any:
+    """Here and in `lfiltic`, SciPy's own source takes a short cut where `a[0]` is 1."""
+    b, a = inexact(np.atleast_1d(b)), inexact(np.atleast_1d(a))
+    if not needs_derivative("steady states") or a.ndim != 1 or b.ndim != 1:
+        refuse("cannot differentiate `lfilter_zi` except for two vectors")
+    count = max(len(a), len(b))
+    if count < 2 or a[0] == 0 or np.sum(a) == 0:
+        raise UnsupportedError("cannot differentiate the steady state of this filter")
+    terms = resized(b, count) - np.sum(b) / np.sum(a) * resized(a, count)
+    return np.cumsum(terms[:0:-1])[::-1] / a[0]
+
+
+@implements(signal.lfiltic)
+def lfiltic(b: Any, a: Any, y: Any, x: Any = None) -> Any:
+    b, a, y, x = [inexact(np.atleast_1d(part)) for part in (b, a, y, 0.0 if x is None else x)]
+    if not needs_derivative("steady states") or any(part.ndim != 1 for part in (b, a, y, x)):
+        refuse("cannot differentiate `lfiltic` except for vectors")
+    if a[0] == 0:
+        raise ValueError("First `a` filter coefficient must be non-zero.")
+    state = np.zeros(max(len(a), len(b)) - 1, np.result_type(b, a, y, x))
+    for weights, past in ((b, x), (-a, y)):
+        for lag in range(min(len(past), len(weights) - 1)):
+            state[: len(weights) - 1 - lag] += weights[lag + 1 :] * past[lag]
+    return state / a[0]
 
 
 @implements(signal.sosfilt)

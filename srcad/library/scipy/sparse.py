@@ -147,6 +147,8 @@ def _solve(matrix: Any, moving: Any, memo: Any, b: Any, flipped: bool) -> Any:
 
 def _solve_vjp(d_x: Any, x: Any, matrix: Any, moving: Any, memo: Any, b: Any, flipped: bool) -> Any:
     d_b = _solve(matrix, moving, memo, d_x, not flipped)
+    if np.any(np.isnan(d_b[:1])):  # the matrix is singular, but the solution may be discarded
+        d_b = np.where(np.all(d_x == 0, 0), 0, d_b)
     return None, _entry_slopes(moving, -d_b, x, flipped), None, d_b, None
 
 
