@@ -57,6 +57,28 @@ def test_value(f):
     assert srcad.jit(lambda x: f(x), backend="numpy")(X) == pytest.approx(f(X), rel=1e-14)
 
 
+def test_a_variable_has_one_type():
+    @numba.njit
+    def last_large(x):
+        found = 0
+        for entry in x:
+            if entry > 1:
+                found = entry
+        return found
+
+    assert srcad.jit(lambda x: isinstance(last_large(x), float), backend="numpy")(X)
+
+
+def test_a_generalised_function_that_changes_its_input_is_refused():
+    @numba.guvectorize(["f8[:], f8[:]"], "(n)->(n)")
+    def cleared(x, out):
+        x[0] = 0.0
+        out[:] = x
+
+    with pytest.raises(srcad.UnsupportedError, match="changes an input"):
+        srcad.grad(lambda x: cleared(2.0 * x).sum(), backend="numpy")(X)
+
+
 def test_a_division_by_zero_raises():
     ratio = numba.njit(lambda a, b: a / b)
     with pytest.raises(ZeroDivisionError):

@@ -18,10 +18,18 @@ from numba.np.ufunc.gufunc import GUFunc
 
 from srcad.library.numba import arithmetic, machine_code
 from srcad.library.tools import UnsupportedError, implements, method
-from srcad.library.tools.interpreter import lifting, recipe, refuse, trace, values_in
+from srcad.library.tools.interpreter import flow, lifting, recipe, refuse, trace, values_in
 from srcad.library.tools.ir import BOOL, COMPLEX, FLOAT, INT, as_value, builder, is_inexact, ops
 from srcad.library.tools.semantics import calls
-from srcad.library.tools.values import Host, Intrinsic, is_array, is_numeric, plain, same_tuple
+from srcad.library.tools.values import (
+    Choice,
+    Host,
+    Intrinsic,
+    is_array,
+    is_numeric,
+    plain,
+    same_tuple,
+)
 
 _MAY_WRAP = (np.add, np.subtract, np.multiply, np.power, np.square, np.left_shift, np.negative)
 
@@ -124,6 +132,9 @@ def _as_returned(value: Any) -> Any:
     """Numba hands a number to Python as one of Python's own."""
     if isinstance(value, tuple):
         return same_tuple(value, list(map(_as_returned, value)))
+    if isinstance(value, Choice) and all(map(is_numeric, value.options)):  # Numba unifies them
+        dtype = np.result_type(*(as_value(option).dtype for option in value.options))
+        return flow.each_option(lambda one: _as_returned(ops.cast(as_value(one), dtype)), value)
     if not is_numeric(value) or is_array(value) or as_value(value).dtype == np.uint64:
         return value
     widest = {"b": BOOL, "f": FLOAT, "c": COMPLEX}.get(as_value(value).dtype.kind, INT)
@@ -232,8 +243,12 @@ def _each_core(kernel: Any, arrays: Any, inputs: Any, outputs: Any, dtypes: Any,
             whole[...] = arrays[k]
         is_scalar = not core and k < len(inputs) and not boxed[k]
         rows.append(whole.reshape((count,) if is_scalar else (count, *(core or (1,)))).copy())
+    given = [row.copy() for row in rows[: len(inputs)]]
     for i in range(count):
         kernel(*[row[i] for row in rows])
+    for before, after in zip(given, rows):
+        if not np.array_equal(before, after, equal_nan=True):
+            raise UnsupportedError("cannot follow a `@guvectorize` function that changes an input")
     results = []
     for k in range(len(inputs), len(cores)):
         result = rows[k].reshape(batch + cores[k])
