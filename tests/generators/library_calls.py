@@ -214,6 +214,8 @@ def is_undefined(call):
         case "signal.lfilter", [_, _, samples, *_] if "zi" in call.kwargs:
             axis = call.kwargs.get("axis", -1)
             return outcome(np.size, [samples, axis])[0] == 0
+        case "linalg.lu_solve", [[factors, pivots], *_] if np.ndim(factors):
+            return np.any(np.real(pivots) >= np.shape(factors)[-1])
         case "interpolate.splev", [_, [knots, coefficients, degree], *_]:
             rows = coefficients if isinstance(coefficients, list) else [coefficients]
             needed = np.size(knots) - degree - 1

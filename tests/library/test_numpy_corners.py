@@ -8,6 +8,8 @@ from numpy import polynomial
 
 import srcad
 
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
 X = np.array([0.31, -0.93, 0.57, 1.43, -0.71, 1.13])
 WAVY = np.sin(0.3 * np.arange(60.0)) + np.linspace(-2.0, 2.0, 60)
 
@@ -87,6 +89,9 @@ VALUES = {
     "integers filled with NaN": lambda x: written(np.full(2, np.nan, int), np.s_[:], 3),
     "product with one": lambda x: x + written(np.einsum("i,->i", x, 1.0), 0, 5.0),
     "roll along no axis": lambda x: x + written(np.roll(x, 1, ()), 0, 5.0),
+    "slopes beside an infinity": lambda x: np.gradient(written(x.copy(), 2, np.inf), WAVY[:6]),
+    "squared truths": lambda x: (x > 0) ** 2,
+    "rows from an iterator": lambda x: np.fromiter(x.reshape(2, 3), (float, 3)),
     "records filled entry by entry": records_filled_entry_by_entry,
     "scalar times masked": lambda x: np.asarray(x[0] * np.ma.masked_less(x, 0)),
 }
@@ -132,6 +137,16 @@ def test_error_is_numpys(function, error):
             version(X)
 
 
+def test_a_python_integer_must_fit_in_native_code_too():
+    def function(x):
+        return bytes_of(x) - 50 * len(x)
+
+    compiled = srcad.jit(function, backend="c")
+    np.testing.assert_array_equal(compiled(X[:5]), function(X[:5]))
+    with pytest.raises(OverflowError):
+        compiled(X)
+
+
 def second_pass(x):
     entries = x.flat
     return sum(entries) + sum(entries)
@@ -141,6 +156,7 @@ def second_pass(x):
     "function",
     [
         second_pass,
+        lambda x: np.lib.stride_tricks.as_strided(x[:3], (3, 3), (8, 8)),
         lambda x: np.shares_memory(x, np.broadcast_to(x, (2, 6))),
         lambda x: np.einsum("ij,jk", x[x > 1.2][None], np.outer(x, x)),
     ],

@@ -134,7 +134,19 @@ def as_entries(value: Datum, dtype: DType) -> Value:
             raise TypeError("cannot convert a complex number to a real one")
         if dtype.kind in "iu" and dtype != np.uint64 and source.dtype.kind in "fiu":
             source = ops.cast(source, INT.dtype, weak=True)
+            require_fit(source, dtype)
     return converted(source, dtype)
+
+
+def require_fit(number: Value, dtype: DType) -> None:
+    """A Python integer does not wrap around when NumPy converts it."""
+    if number.type != INT or isinstance(number, Const) or dtype.kind not in "iu":
+        return
+    limits = np.iinfo(dtype.name)
+    fits = number >= limits.min if dtype != INT.dtype else as_value(True)
+    if dtype.itemsize < INT.dtype.itemsize:
+        fits = fits & (number <= limits.max)
+    ops.require(fits, OverflowError, f"Python integer out of bounds for {dtype}")
 
 
 def as_array_of(value: Datum, dtype: DType) -> Value:

@@ -26,6 +26,8 @@ def arithmetic(name: str, args: Sequence[Value]) -> Value:
     """What a Python operator does."""
     if name == "matmul":
         return ops.matmul(*arrays.common(args))  # type: ignore[arg-type]
+    if name == "power" and args[0].is_array and args[0].dtype == BOOL.dtype and _is_two(args[1]):
+        name, args = "square", args[:1]  # NumPy's short cut, which gives another dtype
     if not all(arg.is_weak for arg in args):
         return identity.owned(elementwise(name, args))
     args = [_within_range(arg, name) for arg in args]
@@ -37,6 +39,10 @@ def arithmetic(name: str, args: Sequence[Value]) -> Value:
     if name == "power":
         return _python_power(*args)
     return ops.apply(name, *args, python=True)
+
+
+def _is_two(number: Value) -> bool:
+    return number.type == INT and is_const(number, 2)
 
 
 def _within_range(number: Value, name: str) -> Value:
@@ -90,6 +96,9 @@ def elementwise(name: str, args: Sequence[Value]) -> Value:
             else a
             for a in args
         ]
+    if kinds <= set("biu") and not compares(name) and not trace.is_in_library():
+        for arg, dtype in zip(args, ops.ELEMENTWISE[name].resolve(args)):
+            arrays.require_fit(arg, dtype)
     return ops.apply(name, *args, python=False)
 
 

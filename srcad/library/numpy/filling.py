@@ -30,6 +30,7 @@ def full(
     if isinstance(value, Const) and value.dtype.kind == "f" and target.kind in "iu":
         with np.errstate(invalid="ignore"):  # here even NaN is cast
             value = Const(np.array(value.value).astype(target)[()])
+    arrays.require_fit(value, target)
     fill = ops.cast(arrays.strong(value) if value.dtype.kind == "f" else value, target)
     result = ops.broadcast(fill, extents)
     is_fortran = order_of(order, default="C") == "F"

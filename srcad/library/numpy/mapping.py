@@ -52,6 +52,8 @@ def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
                 break
     if len(items) < count:
         raise ValueError("iterator too short")
+    if np.dtype(dtype).shape:  # each item fills a row
+        return np.full((len(items), *np.dtype(dtype).shape), items, np.dtype(dtype).base)
     return np.array(items, dtype)
 
 

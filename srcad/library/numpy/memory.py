@@ -217,6 +217,8 @@ def as_strided(x: Any, shape: Any = None, strides: Any = None, *, writeable: boo
         if steps[k] < 0 or steps[k] % x.itemsize:
             raise UnsupportedError("a stride must be a whole number of entries, and not negative")
         offsets = offsets + on_axis(iota(shape[k]), k, len(shape)) * (steps[k] // x.itemsize)
+    if np.max(offsets, initial=-1) >= x.size:
+        raise UnsupportedError("the strides reach beyond this array: pass the one that it shows")
     return detach_view(x.ravel("K")[offsets], x, "`as_strided`")
 
 

@@ -190,7 +190,7 @@ def mean(
 ) -> Any:
     a = inexact(a) if dtype is None else np.asarray(a, dtype)
     wide = a.astype(np.float32) if a.dtype == np.float16 else a
-    total = reduce("sum", _selected(wide, where, 0), axis, keepdims)
+    total = converted(reduce("sum", _selected(wide, where, 0), axis, keepdims), wide.dtype)
     return exactly_into(out, converted(total / _count(a, axis, keepdims, where), a.dtype))
 
 

@@ -40,9 +40,14 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
 
 def _parabola_slope(f: Any, first: Any, second: Any, at: int) -> Any:
     """The slope at one of three points, given their values and the two gaps between them."""
-    before, after = (f[1] - f[0]) / first, (f[2] - f[1]) / second
-    bend = (after - before) / (first + second)
-    return (before - bend * first, before + bend * first, after + bend * second)[at]
+    span = first + second
+    a, b, c = (
+        (-(first + span), span, -first),
+        (-second, second - first, first),
+        (second, -span, second + span),
+    )[at]
+    # Each value has a weight of its own, as in NumPy, which shows if it is infinite.
+    return a / (first * span) * f[0] + b / (first * second) * f[1] + c / (second * span) * f[2]
 
 
 def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
@@ -60,7 +65,7 @@ def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
     else:
         if edge_order != 1 and type(spacing) in (int, float) and spacing == 0:
             raise ZeroDivisionError("float division by zero")
-        gaps = (spacing, spacing)
+        gaps = (spacing * 1.0, spacing * 1.0)
         slopes[1:-1] = (f[2:] - f[:-2]) / (2.0 * spacing)
     if edge_order == 1:
         slopes[0], slopes[-1] = (f[1] - f[0]) / gaps[0], (f[-1] - f[-2]) / gaps[-1]
