@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
+import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Final, Literal
@@ -36,6 +37,7 @@ class Activity:
         self._forward: Edges = collections.defaultdict(list)
         self._backward: Edges = collections.defaultdict(list)
         self._branch_of: dict[Value, Op | None] = {}
+        self._last_whole_reads = self._find_whole_reads(outputs)
         self._scan(storage.ops, None)
         self._link_through_files()
         sources, sinks = ([self._node(v) for v in values] for values in (inputs, outputs))
@@ -100,9 +102,28 @@ class Activity:
     def _is_part_of_class(self, value: Value) -> bool:
         """A view of written memory shares its node, so no edge says what the view leaves out."""
         op = value.op
-        if op is None or not op.is_view or not self._storage.is_written(value):
+        if op is None or not self._storage.is_written(value):
             return False
-        return op.primitive.discards(op) or self._is_part_of_class(op.args[0])
+        if op.is_a(ops.Branch):
+            sides = (region.results[op.results.index(value)] for region in op.regions)
+            return any(map(self._is_part_of_class, sides))
+        return op.is_view and (op.primitive.discards(op) or self._is_part_of_class(op.args[0]))
+
+    def _find_whole_reads(self, outputs: Sequence[Value]) -> dict[Hashable, float]:
+        """When each class that is written is last read with nothing left out."""
+        reads: list[tuple[Value, float]] = [
+            (value, time)
+            for op, time in self._storage.start.items()
+            if not (op.regions or op.is_view or op.primitive.discards(op))
+            for value in op.primitive.inputs(op)
+            if value not in op.primitive.written(op)
+        ]
+        reads += [(value, math.inf) for value in outputs]
+        return {
+            self._node(value): time
+            for value, time in reads
+            if self._storage.is_written(value) and not self._is_part_of_class(value)
+        }
 
     def _link(self, source: Value, target: Value, op: Op, label: Label = None) -> None:
         if isinstance(source, Const) or not all(map(_carries_derivative, (source, target))):
@@ -145,8 +166,12 @@ class Activity:
             label: Label = primitive.saturation(op, operand)
             if primitive.discards(op) or self._branch_of.get(source) is not branch:
                 label = DISCARDS
-            for target in [*op.results, *primitive.written(op)]:
+            for target in op.results:
                 self._link(source, target, op, label)
+            for target in primitive.written(op):
+                last_read = self._last_whole_reads.get(self._node(target), -1)
+                may_go_unread = target.is_array and last_read < self._storage.start[op]
+                self._link(source, target, op, label or (ENDS if may_go_unread else None))
         if op.aliasing is Aliasing.TAKES_ITEM:
             self._hold(op.args[0], op.result, op)
         elif op.aliasing is Aliasing.KEEPS_ITEM:

@@ -74,15 +74,34 @@ def test_a_python_integer_is_compared_with_a_float_exactly():
     assert_like_numpy(ordered, *((2.0**60, 2**60 + k) for k in (0, 1, -1)), (2.5, 2))
 
 
-def test_a_slice_of_a_sum_discards_the_nans_beside_it():
-    def partial(x, data):
-        total = np.zeros(len(x))
-        for row in data:
-            total += row * x
-        return total[1:].sum()
+def sliced(total, x, data):
+    whole = total.sum()
+    for row in data:
+        total += row * x
+    return whole + total[1:].sum()
 
-    slopes = srcad.grad(partial, backend="numpy")(np.ones(3), np.array([[np.nan, 1, 2], [3, 4, 5]]))
-    assert slopes.tolist() == [0, 5, 7]
+
+def chosen(total, x, data):
+    for row in data:
+        total += row * x
+    return (total[1:] if x[0] > 0 else total[2:]).sum()
+
+
+def read_before(total, x, data):
+    result = 0.0
+    for row in data:
+        result += total.sum()
+        total += row * x
+    return result
+
+
+@pytest.mark.parametrize(
+    ("function", "slopes"), [(sliced, [1, 7, 9]), (chosen, [0, 6, 8]), (read_before, [5, 6, 7])]
+)
+def test_what_is_added_but_never_read_has_no_slope(function, slopes):
+    data = np.array([[3, 4, 5], [np.nan, 1, 2]])
+    gradient = srcad.grad(lambda x: function(x * 1, x, data), backend="numpy")(np.ones(3))
+    assert gradient.tolist() == slopes
 
 
 def test_exact_results_stay_exact():
