@@ -33,6 +33,13 @@ def written_by_newton(p):
     return out[1]
 
 
+LOGARITHM = eval("lambda x: __import__('math').log(x)")  # so that it has no source
+
+
+def opaque_and_undefined_at_zero(p):
+    return p[0] * optimize.brentq(lambda x: LOGARITHM(x) - 0.3, 0.1, 9.0)
+
+
 def newton_with_a_list(p):
     return optimize.newton(lambda x, a, b=2.0: x**3 + a * x - b, 1.0, args=[p[0], p[1]])
 
@@ -73,6 +80,7 @@ def on_a_bound(p):
     [
         kept_by_brent,
         newton_with_a_list,
+        opaque_and_undefined_at_zero,
         *(
             pytest.param(f, marks=slow)
             for f in (written_by_newton, more_equations_than_unknowns, event_that_never_occurs)

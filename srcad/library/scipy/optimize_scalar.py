@@ -26,19 +26,20 @@ def _with_arguments(function: Any, args: Any) -> Any:
     return lambda x: float(real_number(function(x, *as_arguments(args))))
 
 
-def _equation(residual: Any) -> Any:
-    return stage_quietly(lambda x: np.array([residual(float(x[0]))]), np.zeros(1))
+def _equation(residual: Any, at: Any) -> Any:
+    """A run may stop at the point `at` to learn a type, so the function must accept it."""
+    return stage_quietly(lambda x: np.array([residual(float(x[0]))]), np.array([at], np.float64))
 
 
 def _differentiable(name: str, residual: Any, root: Any, success: Any) -> Any:
-    return root_of(name, _equation(residual), np.array([root], np.float64), success)[0]
+    return root_of(name, _equation(residual, root), np.array([root], np.float64), success)[0]
 
 
-def _for_trials(name: str, residual: Any, function: Any) -> Any:
+def _for_trials(name: str, residual: Any, function: Any, start: Any) -> Any:
     """`function`, for an iteration to call. What it stores moves with the root of `residual`."""
-    if not keeps_records(lambda x: np.float64(function(float(x))), np.float64(0.0)):
+    if not keeps_records(lambda x: np.float64(function(float(x))), np.float64(start)):
         return function
-    equation = _equation(residual)
+    equation = _equation(residual, start)
     return lambda x: function(float(trial_point(name, equation, np.array([x]))[0]))
 
 
@@ -68,7 +69,8 @@ def _declare_bracketing(method: Any) -> None:
         residual, is_full = _with_arguments(f, args), options.pop("full_output", False)
         ends = constant(float(a)), constant(float(b))
         if name == "brentq" and not is_full and len(rest) < 4 and "disp" not in options:
-            root = _checked_brent(_for_trials(name, residual, residual), *ends, *rest, **options)
+            value = _for_trials(name, residual, residual, ends[0])
+            root = _checked_brent(value, *ends, *rest, **options)
             return float(_differentiable(name, residual, root, True))
         found = run(_with_report, method, compiled(_staged(f, args)), *ends, (), *rest, **options)
         root, report = _by_scipy(name, residual, found)
@@ -195,11 +197,11 @@ def newton(
         )
         root, report = _by_scipy("newton", residual, found)
         return (np.float64(root), report) if is_full else np.float64(root)
-    value = _for_trials("newton", residual, residual)
+    value = _for_trials("newton", residual, residual, start)
     if fprime is None:
         root = _secant(value, start, tol, maxiter)
     else:
-        slope = _for_trials("newton", residual, _with_arguments(fprime, args))
+        slope = _for_trials("newton", residual, _with_arguments(fprime, args), start)
         root = _newton(value, slope, start, tol, maxiter)
     return _differentiable("newton", residual, root, True)
 
