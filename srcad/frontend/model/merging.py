@@ -10,6 +10,7 @@ from typing import Any
 
 from srcad import ops
 from srcad.frontend.model import dynamic_lists, lifting, promotion, specialising
+from srcad.frontend.model.payloads import DictPayload
 from srcad.frontend.model.signature import Step, same_value
 from srcad.frontend.model.trace import Restart, refuse, trace
 from srcad.frontend.model.values import (
@@ -30,6 +31,7 @@ from srcad.frontend.model.values import (
     Range,
     Ref,
     Thrown,
+    Wrapper,
     is_array,
     is_fixed_list,
     is_instance,
@@ -39,6 +41,7 @@ from srcad.frontend.model.values import (
     is_static,
     items_in,
     same_tuple,
+    values_held,
 )
 from srcad.ir.nodes import Block, Const, Value, as_value
 from srcad.ir.types import INT, OBJECT, Scalar, Type, join
@@ -118,7 +121,9 @@ class Merger:
             self.changed |= not isinstance(a, Poison)
             return a if isinstance(a, Poison) else b
         a, b = (lifting.lift(v) if isinstance(v, Step) else v for v in (a, b))
-        if not any(isinstance(v, Value | Ref) for v in (a, b)) or is_static(a) or is_static(b):
+        is_lone_object = {type(a), type(b)} in ({Ref, Missing}, {Frame, Missing})
+        is_unshared = not any(isinstance(v, Value | Ref) for v in (a, b))
+        if (is_unshared or is_static(a) or is_static(b)) and not is_lone_object:
             merged = self._merge(a, b, name)
             return a if a is b and _is_rebuilt(merged, a) else merged
         key = id(a), id(b)  # two variables that hold one array or object go on doing so
@@ -136,6 +141,10 @@ class Merger:
             sides = [[UNUSED] * len(select(like)) if v is UNUSED else select(v) for v in (a, b)]
             return [self.merge(x, y, name) for x, y in zip(*sides)]
 
+        if self._has_inner_members(like.cls if isinstance(like, Ref) else like):
+            return _lost(trace.decidable())
+        if isinstance(like, Wrapper):
+            return like
         if isinstance(like, tuple):
             return same_tuple(like, parts(items_in))
         if isinstance(like, slice):
@@ -156,15 +165,21 @@ class Merger:
         if isinstance(like, Ref):
             return self._refs(a, b)
         if isinstance(like, Closure) and like.parent is not None:
-            parent, *defaults = parts(lambda v: (v.parent, *v.defaults.values()))
-            return dataclasses.replace(
-                like, parent=parent, defaults=dict(zip(like.defaults or (), defaults))
-            )
+            parent, held, *values = parts(lambda v: (v.parent, v.attributes, *v.defaults.values()))
+            defaults = dict(zip(like.defaults or (), values))
+            return dataclasses.replace(like, parent=parent, defaults=defaults, attributes=held)
         if isinstance(a, Value) or isinstance(b, Value) or (is_numeric(like) and not _same(a, b)):
             return self._leaves(a, b, name)
         if isinstance(like, Iterator) and like.state not in self._common:
             return _lost(trace.decidable())
         return like
+
+    def _has_inner_members(self, cls: Datum) -> bool:
+        """Whether it is a class that holds numbers which go out of scope."""
+        if not isinstance(cls, type) or cls.__module__ != lifting.LOCAL_MODULE:
+            return False
+        members = tuple(member for base in cls.__mro__ for member in vars(base).values())
+        return any(value in self._inner for value in values_held(members))
 
     def _compatible(self, a: Datum, b: Datum) -> bool:
         if a is UNUSED or b is UNUSED or a is b:
@@ -186,7 +201,12 @@ class Merger:
                 return self._alike(one, other)
             case Closure() as f, Closure() as g:
                 is_alike = f.function is g.function and f.node is g.node and f.is_real == g.is_real
-                return is_alike and f.attributes is g.attributes
+                is_alike = is_alike and f.attributes is g.attributes
+                return is_alike and self._compatible(f.parent, g.parent)
+            case Wrapper(origin=one_origin), Wrapper(origin=other_origin):
+                return one_origin is other_origin
+            case range() | frozenset() as one_run, range() | frozenset() as other_run:
+                return repr(one_run) == repr(other_run) and one_run == other_run
             case Bound(args=first), Bound(args=second):
                 return len(first) == len(second)
             case Range(state=one_state), Range(state=other_state):
@@ -204,9 +224,15 @@ class Merger:
             return False
         if self._lasts(a) and self._lasts(b):
             return False  # each keeps its identity, as one option of a choice
+        if (a.factory is None) != (b.factory is None):
+            return False
+        if isinstance(a, Frame) and isinstance(b, Frame):
+            return self._compatible(a.closure, b.closure)
         first, second = self._held(a, 0), self._held(b, 1)
         if isinstance(first, tuple) and isinstance(second, tuple) and len(first) != len(second):
             return self._in_loop and dynamic_lists.reconcile(a, b, self.heaps)
+        if a.cls is DictPayload and isinstance(first, dict) and isinstance(second, dict):
+            return first.keys() != second.keys() or list(first) == list(second)  # a set's order
         return not isinstance(first, dict) or a.cls is not dict or list(first) == list(second)
 
     def _lasts(self, ref: Ref) -> bool:
@@ -289,6 +315,10 @@ class Merger:
             merged.branches |= ref.branches | trace.decidable()
         self._memo[id(a), id(b)] = merged, a, b
         self.made.append(merged)
+        if isinstance(merged, Frame):  # it leads to the frames around it
+            merged.closure = self.merge(*(getattr(ref, "closure", UNUSED) for ref in (a, b)))
+        if all(ref.factory is not UNBOUND for ref in present):
+            merged.factory = self.merge(*(getattr(ref, "factory", UNUSED) for ref in (a, b)))
         held = self._held(a, 0), self._held(b, 1)
         for ref in trace.unordered.keys() & present:
             trace.unordered.setdefault(merged, set()).update(trace.unordered[ref])
@@ -299,6 +329,8 @@ class Merger:
 
     def _contents(self, first: Any, second: Any, a: Any, b: Any) -> Any:
         like = b if a is UNUSED else a
+        if like is UNUSED:
+            return _lost(trace.decidable())
         if isinstance(a, Poison) or isinstance(b, Poison):
             return self.merge(a, b)
         if isinstance(like, tuple):

@@ -359,3 +359,17 @@ def same_tuple(like: tuple[object, ...], items: Iterable[object]) -> tuple[Any, 
     if cls.__dictoffset__:
         vars(made).update(vars(like))
     return made
+
+
+def values_held(held: object) -> Iterable[Value]:
+    if isinstance(held, Value):
+        yield held
+    elif isinstance(held, dict):
+        yield from values_held(tuple(held.values()))
+    elif isinstance(held, tuple):
+        for item in tuple.__iter__(held):
+            yield from values_held(item)
+    elif isinstance(held, slice):
+        yield from values_held((held.start, held.stop, held.step))
+    elif isinstance(held, Choice | DynamicList | Range | Bound | Closure | Thrown | Local):
+        yield from values_held(vars(held))

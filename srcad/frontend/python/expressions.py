@@ -73,6 +73,13 @@ def _gets_attributes(function: ast.FunctionDef, enclosing: ast.FunctionDef) -> b
     )
 
 
+def _variables_in(owner: Ref) -> Any:
+    """Of a module or a cell, only those that have been assigned."""
+    if isinstance(owner, Frame):
+        return lifting.contents(owner)
+    return readable(trace.heap.get(owner, {}))
+
+
 class Evaluator:
     def __init__(self, frame: Frame) -> None:
         assert frame.closure is not None and frame.closure.node is not None
@@ -153,7 +160,7 @@ class Evaluator:
 
     def load(self, name: str) -> Any:
         owner, key = self._owner(name)
-        variables = readable(trace.heap.get(owner, {}))
+        variables = _variables_in(owner)
         if key in variables or isinstance(owner, Frame):
             value = lifting.resolved(variables.get(key, UNBOUND))
         elif owner.cls is dict and not self._is_cited:
@@ -187,11 +194,11 @@ class Evaluator:
         ):
             value.name = name
         owner, key = self._owner(name)
-        trace.write(owner, {**readable(trace.heap.get(owner, {})), key: value})
+        trace.write(owner, {**_variables_in(owner), key: value})
 
     def unbind(self, name: str) -> None:
         owner, key = self._owner(name)
-        held = readable(trace.heap.get(owner, {})).get(key)
+        held = _variables_in(owner).get(key)
         if any(one is UNBOUND for one in (held.options if isinstance(held, Choice) else [held])):
             self.load(name)  # raises
         if not isinstance(owner, Frame):

@@ -13,7 +13,7 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, lifting, payloads
 from srcad.frontend.model.trace import fail, refuse, refuse_for_good, trace
-from srcad.frontend.model.values import Datum, Intrinsic, Local, Ref, Thrown, is_static
+from srcad.frontend.model.values import Datum, Intrinsic, Local, Ref, Thrown, is_numeric, is_static
 from srcad.frontend.python import attributes, calls, classes, iteration, operators, read_ahead
 
 _COMPARISONS = {
@@ -113,7 +113,9 @@ def _initialise(
     initialiser = classes.find(cls, "__init__")
     assert initialiser is not None
     if initialiser.owner is not object:
-        calls.call(classes.bind(initialiser, instance, cls), args, kwargs)
+        result = calls.call(classes.bind(initialiser, instance, cls), args, kwargs)
+        if is_numeric(result) or isinstance(result, Ref | tuple | str):
+            fail(TypeError, "__init__() should return None")
     elif (args or kwargs) and not is_lenient:
         fail(TypeError, f"{cls.__name__}() takes no arguments")
 

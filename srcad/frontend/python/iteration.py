@@ -29,12 +29,13 @@ from srcad.frontend.model.values import (
     is_dict,
     is_fixed_list,
     is_instance,
+    is_list,
     is_numeric,
     is_object,
     is_static,
     plain,
 )
-from srcad.frontend.python import attributes, calls, generators, namespaces, stepping
+from srcad.frontend.python import attributes, calls, generators, namespaces, stepping, subscripts
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value, as_value, walk
 
@@ -127,7 +128,7 @@ def _items_of_instance(value: Ref) -> Items | None:
 
 def by_position(sequence: Datum) -> Items:
     length = calls.call(len, [sequence])
-    return Items(length, lambda k: calls.method(sequence, "__getitem__", k))
+    return Items(length, functools.partial(subscripts.get, sequence))
 
 
 def _ends_at_its_length(items: Items) -> bool:
@@ -261,7 +262,10 @@ def iterator_of(value: Datum) -> Any:
     if isinstance(value, Iterator) or (stepping.is_stepped(value) and not is_instance(value)):
         return value
     if _iterates_its_own_way(value) or (is_instance(value) and hasattr(value.cls, "__iter__")):
-        return calls.call(calls.special_method(value, "__iter__", "is not iterable"), [])
+        made = calls.call(calls.special_method(value, "__iter__", "is not iterable"), [])
+        if is_list(made) or is_array(made) or isinstance(made, tuple | range):
+            fail(TypeError, f"iter() returned a '{attributes.class_of(made).__name__}'")
+        return made
     if is_instance(value):
         items = items_of(value)
         return calls.call(stepping.by_index, [value]) if items is None else new_iterator(items)

@@ -207,9 +207,7 @@ def default_factory(mapping: Ref) -> Any:
         return None
     if mapping.origin is not None:
         return lifting.lift(lifting.attribute(mapping.origin, "default_factory"))
-    if mapping.factory is UNBOUND or any(
-        other.factory is not mapping.factory for other in mapping.candidates
-    ):
+    if mapping.factory is UNBOUND or any(other.factory is UNBOUND for other in mapping.candidates):
         refuse("cannot tell which factory this `defaultdict` has", "Use `setdefault`.")
     return mapping.factory
 

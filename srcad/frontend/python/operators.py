@@ -305,7 +305,9 @@ def _equality(a: Datum, b: Datum) -> Any:
 
 def same_item(a: Datum, b: Datum) -> Any:
     """How containers compare their items: an object equals itself, whatever its `==` says."""
-    if a is b and not isinstance(a, Choice):
+    if any(isinstance(one, Choice) for one in (a, b)):
+        return flow.each_option(same_item, a, b)
+    if a is b:
         return True
     for constant, other in ((a, b), (b, a)):
         if isinstance(constant, float) and math.isnan(constant):

@@ -26,18 +26,15 @@ from srcad.frontend.model.trace import (
 )
 from srcad.frontend.model.values import (
     UNUSED,
-    Bound,
     Choice,
     Closure,
     Datum,
-    DynamicList,
     Heap,
     Place,
-    Range,
     Ref,
-    Thrown,
     is_list,
     is_numeric,
+    values_held,
 )
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, free_values
@@ -149,7 +146,7 @@ class _Inner:
     """The values that belong to one activation: all but those that the outermost call had."""
 
     def __init__(self, state: object, around: list[_Inner]) -> None:
-        self._outer: set[Value] = set(_values_in(state)).union(*(each._outer for each in around))
+        self._outer: set[Value] = set(values_held(state)).union(*(each._outer for each in around))
 
     def __contains__(self, value: object) -> bool:
         return not (isinstance(value, Const) or value in self._outer or value in trace.inputs)
@@ -303,17 +300,3 @@ def _choices(value: Datum) -> Iterator[Choice]:
 
 def _is_simple(value: Datum) -> bool:
     return is_numeric(value) or value is None or isinstance(value, str)
-
-
-def _values_in(held: object) -> Iterator[Value]:
-    if isinstance(held, Value):
-        yield held
-    elif isinstance(held, dict):
-        yield from _values_in(tuple(held.values()))
-    elif isinstance(held, tuple):
-        for item in tuple.__iter__(held):
-            yield from _values_in(item)
-    elif isinstance(held, slice):
-        yield from _values_in((held.start, held.stop, held.step))
-    elif isinstance(held, Choice | DynamicList | Range | Bound | Closure | Thrown):
-        yield from _values_in(vars(held))

@@ -176,6 +176,9 @@ for _name, _function in operators.FUNCTIONS.items():
 
 intrinsic(operator.getitem)(lambda a, b: subscripts.get(a, b))
 intrinsic(operator.setitem)(lambda a, b, c: subscripts.assign(a, b, c))
+intrinsic(operator.delitem)(lambda a, b: subscripts.delete(a, b))
+intrinsic(operator.is_)(lambda a, b: operators.compare(ast.Is(), a, b))
+intrinsic(operator.is_not)(lambda a, b: operators.compare(ast.IsNot(), a, b))
 intrinsic(operator.index)(lambda a: arrays.integer(a))
 intrinsic(operator.not_)(lambda a: operators.negation(operators.truth(a)))
 intrinsic(operator.contains)(lambda a, b: operators.compare(ast.In(), b, a))
