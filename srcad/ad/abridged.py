@@ -19,7 +19,7 @@ from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value, is_const
 from srcad.ir.types import Array
 from srcad.ops import LoopParts
-from srcad.ops.abridging import Abridged, Stationary, Tied, Unabridged, stationary
+from srcad.ops.abridging import Abridged, Stationary, Unabridged, stationary
 
 DEGREE_CHANGES = (
     "cannot differentiate this use of a polynomial whose highest coefficient is 0, because NumPy "
@@ -116,15 +116,6 @@ def check_dropped_zeros(probes: Probes, outputs: Sequence[Value]) -> None:
     watched = [op.args[0] for op in probes.block.walk() if op.is_a(Stationary)]
     if watched:
         probes.run(watched, _Checker)
-
-
-def count_orders(probes: Probes, outputs: Sequence[Value]) -> None:
-    """Tells each marker of tied values that one more differentiation passes through it."""
-    markers = [op for op in probes.block.walk() if op.is_a(Tied)]
-    activity = probes.activity(outputs) if markers else None
-    for op in markers:
-        if activity is not None and activity.is_active(op.result):
-            op.primitive = Tied(op.as_a(Tied).order + 1)
 
 
 class _Checker(Observer):

@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops, passes
-from srcad.ad.abridged import check_dropped_zeros, count_orders, restore_dropped_zeros
+from srcad.ad.abridged import check_dropped_zeros, restore_dropped_zeros
 from srcad.ad.forward import push_forward
 from srcad.ad.kinks import restore_curvature
 from srcad.ad.probes import Probes
 from srcad.ad.reverse import Linearization
+from srcad.ad.spectra import guard_spectra
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.analysis.sums import only_summed
@@ -121,7 +122,7 @@ def traced_call(
     passes.prepare(block, inputs)
     join_seams(block, result_types.DIFFERENTIATED in trace.path, is_forwards)
     probes = Probes(block, inputs, floats)
-    count_orders(probes, outputs)
+    guard_spectra(probes, outputs, is_forwards)
     check_dropped_zeros(probes, outputs)
     restore_curvature(probes, outputs, specialising.assumption, with_roots=not is_forwards)
     return Call(block, inputs, outputs, out, aux)

@@ -8,20 +8,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Hashable, Sequence
 
-from srcad.errors import UnsupportedError
 from srcad.ir import builder
-from srcad.ir.nodes import Axis, Op, Value
+from srcad.ir.nodes import Op, Value
 from srcad.ir.primitive import ForwardSweep, Fresh, ReverseSweep
 from srcad.ir.types import Array
-from srcad.ops.checks import Marker, require
-from srcad.ops.elementwise import apply
+from srcad.ops.checks import Marker
 from srcad.ops.shapes import copy
-from srcad.ops.ufuncs import anywhere
-
-SECOND_SWEEP = (
-    "a second reverse sweep needs the vectors of a repeated value, and the matrix does not "
-    "determine them. Use `srcad.hvp` or `srcad.hessian`"
-)
 
 
 class MarkedCopy(Fresh):
@@ -68,33 +60,6 @@ class Summands(MarkedCopy):
     label = "summands"
 
     place: tuple[Hashable, ...]  # under which the front end is told so
-
-
-@dataclasses.dataclass(frozen=True)
-class Tied(MarkedCopy):
-    """`tied(values, flags)`: the flagged eigenvalues or singular values have arbitrary vectors.
-
-    A second reverse sweep needs those vectors even where the first found a slope of 0.
-    """
-
-    label = "tied"
-
-    order: int = 0  # how many differentiations have passed through it
-
-    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
-        return [(op.args[0], axis)]
-
-    def vjp(self, op: Op, sweep: ReverseSweep) -> None:
-        if (cotangent := sweep.take(op.result)) is None:
-            return
-        if self.order > 1:
-            is_needed = anywhere(op.args[1] & apply("not_equal", cotangent, 0))
-            require(apply("logical_not", is_needed), UnsupportedError, SECOND_SWEEP)
-        sweep.add(op.args[0], cotangent)
-
-
-def tied(values: Value, flags: Value) -> Value:
-    return builder.emit(Tied(), [values, flags], [values.type]).result
 
 
 def summands(x: Value, place: tuple[Hashable, ...]) -> Value:

@@ -72,3 +72,37 @@ def test_a_second_tangent_must_split_a_tie_as_the_first_does():
 def test_an_empty_matrix_has_an_empty_gradient():
     gradient = srcad.grad(lambda a: np.sum(np.linalg.eig(a)[1].real), backend="numpy")
     assert gradient(np.zeros((0, 0))).shape == (0, 0)
+
+
+def test_curvature_at_complex_singular_values_of_zero():
+    product = srcad.hvp(lambda a: squares(a * (1 + 2j)), backend="numpy")
+    np.testing.assert_allclose(product(FLAT, STEP), 10 * STEP, atol=1e-12)
+
+
+CRITICAL = np.array([[0.0, 1.0], [-1.0, -2.0]])
+
+
+def test_a_slope_of_zero_does_not_hide_defective_eigenvalues():
+    def misplacement(a):
+        return sum((pole + 1) ** 2 for pole in np.linalg.eigvals(a)).real
+
+    with pytest.raises(srcad.UnsupportedError, match="share one eigenvector"):
+        srcad.grad(misplacement, backend="numpy")(CRITICAL)
+
+
+def test_defective_eigenvalues_may_be_discarded():
+    def instability(a):
+        return np.maximum(np.max(np.linalg.eigvals(a).real), 0.0) + a[0, 0]
+
+    assert srcad.grad(instability, backend="numpy")(CRITICAL).tolist() == [[1, 0], [0, 0]]
+
+
+def test_parallel_eigenvectors_are_refused():
+    with pytest.raises(srcad.UnsupportedError, match="share one eigenvector"):
+        srcad.jvp(np.linalg.eigvals, (np.eye(3, k=1),), (STEP,), backend="numpy")
+
+
+def test_no_false_curvature_beside_a_block_that_rounding_splits():
+    a = STEP @ np.array([[1.0, 1, 0], [0, 1, 0], [0, 0, 3]]) @ np.linalg.inv(STEP)
+    product = srcad.hvp(lambda a: np.max(np.linalg.eigvals(a).real), backend="numpy")
+    assert np.isnan(product(a, STEP)).all()

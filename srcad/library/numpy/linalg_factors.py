@@ -30,7 +30,7 @@ from srcad.library.tools import (
     stop_gradient,
 )
 from srcad.library.tools.interpreter import specialising, trace
-from srcad.library.tools.ir import SECOND_SWEEP, ops, stationary, summands, tied
+from srcad.library.tools.ir import SECOND_SWEEP, ops, stationary, steep, summands, tied
 from srcad.library.tools.semantics import result_types
 from srcad.library.tools.values import Intrinsic
 
@@ -286,13 +286,20 @@ def _eig(a: Any) -> Any:
     return host(complex_eig, (a,), like=[(a.shape[:-1], dtype), (a.shape, dtype)])
 
 
+def _invertible(v: Any) -> Any:
+    """Vectors that are exactly parallel become NaN, where solving with them would raise."""
+    is_singular = kernels.log_determinant(stop_gradient(v))[0] == 0
+    return np.where(np.asarray(is_singular)[..., None, None], np.nan, v)
+
+
 def _is_defective(a: Any, w: Any, v: Any) -> Any:
     """The values that rounding cannot tell from another whose vector is all but the same."""
     left, right = np.abs(kernels.inverse(v)), np.abs(v)
     sensitivity = np.sum(left * kernels.transposed(np.abs(a) @ right), axis=-1)
     eps = np.finfo(w.dtype).eps
     is_near = np.abs(_gaps(w)[0]) <= _TIE * eps * sensitivity[..., None] + rounding_of(w)[..., None]
-    return (np.sum(is_near, axis=-1) > 1) & ~(np.sum(left, axis=-1) < eps**-0.25)
+    is_crowded = (np.sum(is_near, axis=-1) > 1) | np.isnan(sensitivity)
+    return is_crowded & ~(np.sum(left, axis=-1) < eps**-0.25)
 
 
 def _unless_defective(d_w: Any, is_defective: Any, w: Any, v: Any) -> Any:
@@ -319,7 +326,10 @@ def _slopes_cancel(d_w: Any, is_defective: Any, w: Any, v: Any) -> Any:
 
 
 def _eig_jvp(tangents: Any, out: Any, a: Any) -> Any:
-    v, w = determined(out[1], are_repeated(out[0]), out[0])
+    w, v = out[0], _invertible(out[1])
+    a, still_w, still_v = stop_gradient((a, w, v))
+    is_defective = _is_defective(a, still_w, still_v)
+    v, w = determined(v, are_repeated(w) | is_defective, w)
     mixed = kernels.solve(v, tangents[0] @ v)
     d_v = v @ over_gaps(mixed, w)
     d_v = d_v - v * np.sum((np.conjugate(v) * d_v).real, axis=-2, keepdims=True)
@@ -327,15 +337,14 @@ def _eig_jvp(tangents: Any, out: Any, a: Any) -> Any:
     is_largest = sizes == np.max(sizes, axis=-2, keepdims=True, initial=0)
     largest = is_largest & (np.cumsum(is_largest, axis=-2) == 1)
     entry, d_entry = np.sum(v * largest, axis=-2), np.sum(d_v * largest, axis=-2)
-    a, still_w, still_v = stop_gradient((a, w, v))
-    d_w = _unless_defective(_diagonal(mixed), _is_defective(a, still_w, still_v), still_w, still_v)
+    d_w = _unless_defective(_diagonal(mixed), is_defective, still_w, still_v)
     return d_w, d_v + v * phase_rate(entry, d_entry)
 
 
 def complex_eigenpairs(a: Any) -> Any:
     w, v = _eig(a)
     v, w = determined(v, are_repeated(w), w)
-    return _with_sound_slopes(a, w), v
+    return _with_sound_slopes(a, w, v), v
 
 
 @intrinsic()
@@ -364,6 +373,11 @@ def _stay_zero(entries: Any) -> None:
     stationary(entries, _DEFECTIVE)
 
 
+@intrinsic()
+def _steep(values: Any, flags: Any) -> Any:
+    return steep(values, flags, _DEFECTIVE)
+
+
 def _is_jordan_triangle(a: Any) -> Any:
     """Whether it is triangular, and some eigenvalues on its diagonal share one eigenvector."""
     is_triangular = not np.any(triangle(a, True, True)) or not np.any(triangle(a, False, True))
@@ -379,7 +393,7 @@ def _sum_marker() -> Any:
     return Intrinsic(lambda w: summands(w, place)), trace.hints.observed.get(place, False)
 
 
-def _with_sound_slopes(a: Any, w: Any) -> Any:
+def _with_sound_slopes(a: Any, w: Any, v: Any) -> Any:
     """The eigenvalues `w`, with the derivatives that they keep even where `a` is defective."""
     mark, are_only_summed = _sum_marker()
     if are_only_summed:
@@ -387,8 +401,10 @@ def _with_sound_slopes(a: Any, w: Any) -> Any:
         w = stop_gradient(w) + (mean - stop_gradient(mean))
     elif a.ndim == 2 and _is_jordan_triangle(stop_gradient(a)):
         w = _from_diagonal(a)
-    else:
-        w = watched(w)
+    elif rarely(np.any(are_repeated(w))):
+        a, still_w, v = stop_gradient((a, w, v))
+        is_steep = are_repeated(still_w) & _is_defective(a, still_w, _invertible(v))
+        w = _steep(watched(w), is_steep)
     return mark(w)
 
 
@@ -403,7 +419,7 @@ def _from_diagonal(a: Any) -> Any:
 
 
 def complex_eigenvalues(a: Any) -> Any:
-    return _with_sound_slopes(a, _eig(a)[0])
+    return _with_sound_slopes(a, *_eig(a))
 
 
 def eigenvalues_real_if_possible(a: Any) -> Any:

@@ -131,6 +131,11 @@ def _values(a: Any, u: Any, s: Any, vh: Any) -> Any:
     if a.dtype.kind != "c" and rarely(np.any(_lack_vectors(a, s)) and is_covered):
         k = rank_bound(a)
         s = _tied_values(a, *stop_gradient((u[..., :k], s, vh[..., :k, :])))
+    elif a.dtype.kind == "c" and is_nested() and rarely(np.any(_lack_vectors(a, s))):
+        halves = np.concatenate((a.real, -a.imag), -1), np.concatenate((a.imag, a.real), -1)
+        doubled = svdvals(np.concatenate(halves, -2))  # the real form has each value twice
+        means = 0.5 * (doubled[..., ::2] + doubled[..., 1::2])
+        s = stop_gradient(s) + (means - stop_gradient(means))
     return watched(s, _lack_vectors(a, s))
 
 
