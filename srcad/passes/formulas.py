@@ -47,6 +47,10 @@ def key_of(value: Value, storage: Storage, depth: int = 3) -> Hashable:
     op = value.op
     if isinstance(value, Const):
         return repr(value.value)
+    if op is not None and op.is_a(ops.Cast) and not value.is_array:
+        is_same = op.args[0].dtype == value.dtype and not op.args[0].is_array
+        if is_same:  # between Python's float and NumPy's
+            return key_of(op.args[0], storage, depth)
     if op is None or op not in storage.start or not op.is_a(*_REPEATABLE):
         return value
     if not depth or any(map(storage.is_written, [value, *op.args])):
@@ -163,7 +167,8 @@ class _Formula:
         while pending := [op for op in self._kinks if op not in done]:
             done.update(pending)
             found = [end for op in pending for end in self._ends(op.result)]
-            ends += [self._entries(end) for end in found]  # which may meet more kinks
+            entries = [self._entries(end) for end in found]  # which may meet more kinks
+            ends += [each for end, each in zip(found, entries) if not self._writes_one_side(end)]
         has_sign = any(is_real(op, *SIGNS) for op in done)
         is_pieced = has_sign or bool(self._tests) or any(map(choice_of, done))
         if not done or not (is_pieced or for_curvature) or (has_sign and self._has_other_choices):
@@ -174,6 +179,15 @@ class _Formula:
             if all(np.all(test[_AT] == test[side]) for test in self._tests):
                 return {op: [_sign(gap[side]) for gap in gaps] for op, gaps in self._kinks.items()}
         raise _Unsuitable
+
+    def _writes_one_side(self, end: Value) -> bool:
+        """As `y[x >= 0] = f(x[x >= 0])` does. Its piece has no other side to agree with."""
+        op = end.op
+        if op is None or not op.is_a(ops.Where) or not op.args[2].is_array:
+            return False
+        mask = self._entries(op.args[0])
+        is_sided = np.ndim(mask) == 2 and np.all(mask[_RIGHT] != mask[_LEFT])
+        return bool(is_sided) and self._storage.is_written(op.args[2])
 
     def is_level_in(self, lengths: Sequence[Value]) -> bool:
         if any(map(self._storage.is_written, lengths)):

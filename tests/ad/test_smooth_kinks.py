@@ -143,6 +143,13 @@ def by_cases(t):
     return total
 
 
+def sigmoid_by_masks(x):
+    small, result, is_high = np.exp(-np.abs(x)), np.empty_like(x), x >= 0
+    result[is_high] = 1 / (1 + small[is_high])
+    result[~is_high] = small[~is_high] / (1 + small[~is_high])
+    return np.sum(result)
+
+
 def by_entry(function):
     return lambda x: function(x[0]) + function(x[1]) + function(x[2])
 
@@ -153,6 +160,8 @@ def by_entry(function):
         (by_entry(lambda t: max(0, t) + min(0, math.expm1(t))), [1, 1, 1]),
         (by_entry(lambda t: 2 * max(t, 0) - 2 * max(-t, 0)), [2, 2, 2]),
         (by_entry(lambda t: np.where(t > 0, t, 0) + min(0, t)), [1, 1, 1]),
+        (by_entry(lambda t: math.copysign(math.log1p(abs(t)), t)), [1, 1, 1]),
+        (sigmoid_by_masks, [0.25, 0.25, 0.25]),
         (by_entry(by_cases), [1, 1, 1]),
         (lambda x: np.sum(np.where(x > 0, x, 0) + np.where(x < 0, np.sin(x), 0)), [1, 1, 1]),
         (lambda x: np.sum(x * (x >= 0) + (x <= 0) * np.tanh(x)), [1, 1, 1]),
