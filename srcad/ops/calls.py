@@ -52,7 +52,7 @@ class Callback(Primitive):
     lends: bool = False  # the program works on the very arrays and lists that it returns
     only_checks: bool = False  # so it may be repeated, whatever its place among the effects
     only_looks: bool = False  # it is ordered only because opaque code may change what it reads
-    is_watched: bool = False  # opaque code that is kept from the arrays, but may change objects
+    is_watched: bool = False  # it is shown the program's changes, and may change objects itself
     place: tuple[Hashable, ...] | None = None  # under which a run reports the result's type
     turn: int | None = None  # how many opaque calls come before it, if reads keep to that order
 

@@ -544,6 +544,42 @@ def primal_of_a_transformed_function():
     return World(lambda x: slope.primal(x) + slope(x)[0])
 
 
+@right
+def scratch_state_that_called_code_does_not_name():
+    class Model:
+        def __init__(self):
+            self.calls, self.last, self.scratch, self.rows = 0, None, np.zeros(3), np.eye(3)
+            self.double = scipy.sparse.linalg.LinearOperator((3, 3), self.apply, dtype=float)
+            self.stream = (row for _ in range(100) for row in self.rows)
+
+        def apply(self, v):
+            return 2 * v
+
+        def loss(self, x):
+            self.calls, self.last = self.calls + 1, x * x
+            total = np.sum(halved(self.last) * (self.double @ np.ones(3)))
+            for _, row in zip(range(2), self.stream):
+                self.scratch[:] = row * x
+                total += self.scratch @ self.rows[0]
+            return total
+
+    model = Model()
+    halved = with_rule(opaque("f = lambda u: u / model.apply(1)", model=model), lambda t: 0.5)
+    return World(model.loss)
+
+
+@refused("writes to a captured array")
+def rule_over_opaque_code_that_reads_a_written_array():
+    gains = np.ones(3)
+    scaled = with_rule(opaque("f = lambda t: gains[0] * t", gains=gains), lambda t: 5.0)
+
+    def f(x):
+        gains[0] = 5.0
+        return scaled(x[0])
+
+    return World(f)
+
+
 def by_gradient(world, x, backend):
     value, gradient = srcad.value_and_grad(world.f, backend=backend)(x)
     state = repr(world.state)

@@ -29,6 +29,7 @@ class Behaviour:
     gives_data: bool = False  # those, arrays, constants and opaque objects
     float_class: type | None = None  # of one number, which some paths may give as an integer
     changed: frozenset[Path] = frozenset()  # the numbers outside that it changes
+    changes_more: bool = False  # than those, and a log
 
 
 def of(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Behaviour:
@@ -59,6 +60,7 @@ def of(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> B
         gives_data=all(_is_value(leaf) or is_static(leaf) for leaf in leaves),
         float_class=float_class,
         changed=numbers,
+        changes_more=not all(_changes_only_numbers(ref, path.heap) for ref in changed),
     )
     forget()
     return behaviour
@@ -91,6 +93,14 @@ def _numbers(ref: Ref, after: Heap) -> list[Step]:
     keys = [k for k, new in held.items() if not isinstance(old, dict) or old.get(k) is not new]
     steps = [_place(ref, key) for key in keys if is_numeric(held[key])]
     return [step for step in steps if step is not None and is_numeric(step.example)]
+
+
+def _changes_only_numbers(ref: Ref, after: Heap) -> bool:
+    held, old = after[ref], trace.heap.get(ref)
+    if not isinstance(held, dict):
+        return False
+    keys = [k for k, new in held.items() if not isinstance(old, dict) or old.get(k) is not new]
+    return len(_numbers(ref, after)) == sum(not isinstance(held[key], Step) for key in keys)
 
 
 def _place(ref: Ref, key: Any) -> Step | None:

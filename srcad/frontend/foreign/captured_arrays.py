@@ -26,9 +26,8 @@ def expose(block: Block) -> None:
     logs.link_to_readers(block)
     if changers := list(filter(reach.is_watched, block.walk())):
         showing.record_looks(changers, block)
-    for op in (op for op in changers if any(ops.callee(op) is f for f in (next, list))):
-        if _reaches_inputs(op, block):  # a generator may refill or shuffle them
-            op.primitive = dataclasses.replace(op.as_a(ops.Callback), effect=Effect.OPAQUE)
+    for op in (op for op in changers if op.as_a(ops.Callback).is_watched):
+        _expose_named(op, block)
     opaque = reach.opaque_calls(block)
     if all(op.as_a(ops.Callback).only_checks for op in opaque):
         return
@@ -55,10 +54,18 @@ def expose(block: Block) -> None:
         op.primitive = dataclasses.replace(callback, effect=Effect.OPAQUE, reached=len(reachable))
 
 
-def _reaches_inputs(call: Op, block: Block) -> bool:
-    reached = reach.Reach(reach.examples_given_to([call], block))
-    arrays = (step.example for value, step in trace.inputs.items() if value.is_array)
-    return any(map(reached.surely_includes, arrays))
+def _expose_named(call: Op, block: Block) -> None:
+    """A generator may refill what it reaches. Code under a rule may read what has been written."""
+    callback = call.as_a(ops.Callback)
+    reached = reach.NamedReach(reach.examples_given_to([call], block))
+    inputs = [(value, step) for value, step in trace.inputs.items() if value.is_array]
+    arrays = [value for value, step in inputs if reached.surely_includes(step.example)]
+    if arrays and not any(ops.callee(call) is taker for taker in (next, list)):
+        storage = Storage.of(block)
+        arrays = [a for a in arrays if not all(op.is_a(ops.Callback) for op in storage.writers(a))]
+    if arrays:
+        call.args = [*call.args[: len(call.args) - callback.reached], *arrays]
+        call.primitive = dataclasses.replace(callback, effect=Effect.OPAQUE, reached=len(arrays))
 
 
 def _is_passed_plainly(step: Step) -> bool:
@@ -72,7 +79,7 @@ def isolate(block: Block) -> None:
     """Give a block copies of the outer arrays, which may change before its pullback is called."""
     with builder.building() as prologue:
         copies = {value: ops.copy(value, "K") for value in free_values(block.ops) if value.is_array}
-    opaque = [op for op in reach.opaque_calls(block) if reached_arrays(op)]
+    opaque = [op for op in block.walk() if reached_arrays(op)]
     kept = {op: reached_arrays(op) for op in opaque}
     reached = reach.Reach(reach.examples_given_to(opaque, block))
     substitute(block.ops, copies)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import types
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -27,6 +28,8 @@ MISSED_CHANGE = (
 WAY_OUT = "Make the change outside the function, or to an object that the function creates."
 _MOST_OBJECTS = 200_000  # a longer search gives up, and takes everything to be reachable
 _REFLECTION = frozenset(("globals", "eval", "exec", "_getframe", "currentframe", "__import__"))
+_BY_STRING = frozenset(("getattr", "vars", "__dict__"))
+_HAVE_MORE_THAN_ATTRIBUTES = dict, list, set, np.ndarray, functools.partial
 _LEAVES = (str, bytes, int, float, complex, types.NoneType, np.generic, types.CodeType)
 
 T = TypeVar("T")
@@ -41,7 +44,9 @@ class Reach:
         self._globals: set[tuple[int, Hashable]] = set()  # the names that code mentions
         self._arrays: list[np.ndarray[Any, Any]] = []
         self._is_everything = False
-        pending = list(roots)
+        self._search(list(roots))
+
+    def _search(self, pending: list[object]) -> None:
         while pending and not self._is_everything:
             thing = pending.pop()
             if type(thing) not in _LEAVES and id(thing) not in self._found:
@@ -110,6 +115,34 @@ class Reach:
         return held
 
 
+class NamedReach(Reach):
+    """The same for Python code, which gets at an attribute only by naming it."""
+
+    def __init__(self, roots: Iterable[object], names: Iterable[str] = ()) -> None:
+        self._names = set(names)
+        self._unnamed: list[tuple[object, object]] = []  # attributes, and their values
+        super().__init__(roots)
+        while named := [value for name, value in self._unnamed if self.names(name)]:
+            self._unnamed = [(name, v) for name, v in self._unnamed if not self.names(name)]
+            self._search(named)
+
+    def names(self, name: object) -> bool:
+        is_special = str(name).startswith("__") and name != "__init__"
+        return is_special or name in self._names or not self._names.isdisjoint(_BY_STRING)
+
+    def _held_by(self, thing: Any) -> list[object]:
+        if isinstance(thing, types.FunctionType) and not _is_closed(thing):
+            self._names.update(_names_in(thing.__code__))
+        cls = thing if isinstance(thing, type) else type(thing)
+        is_plain = lifting.has_dict(cls) and not issubclass(cls, _HAVE_MORE_THAN_ATTRIBUTES)
+        if not (is_plain and lifting.is_transparent(cls)):
+            return super()._held_by(thing)
+        is_class = thing is cls
+        attributes = vars(cls) if is_class else object.__getattribute__(thing, "__dict__")
+        self._unnamed += attributes.items()
+        return list(cls.__bases__) if is_class else [cls]
+
+
 def is_state(thing: object) -> bool:
     """Whether it is an object that may change, as opposed to a constant or code."""
     code = type, types.ModuleType, types.FunctionType, np.ufunc, type(np.sum), type(str.split)
@@ -146,7 +179,9 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
 
 
 def opaque_calls(block: Block) -> list[Op]:
-    return [op for op in block.walk() if op.effect is Effect.OPAQUE]
+    """Those that are not shown the program's changes as it makes them."""
+    opaque = (op for op in block.walk() if op.effect is Effect.OPAQUE)
+    return [op for op in opaque if not op.as_a(ops.Callback).is_watched]
 
 
 def is_watched(op: Op) -> bool:

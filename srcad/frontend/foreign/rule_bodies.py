@@ -73,12 +73,13 @@ def make_pure(primal: Block, name: str) -> Storage:
     given = [(array, op) for op in calls for array in op.args if array.is_array]
     if any(_is_used_after(array, op, primal, storage) for array, op in given):
         _work_on_copies([array for array, _ in given], primal, storage)
+        for op in calls:
+            op.primitive = dataclasses.replace(op.as_a(ops.Callback), is_watched=True)
     else:
         for op in opaque:
             _confine(op, primal)
     for op in calls:
-        with builder.before(op):
-            op.args += showing.show_changes(reach.Reach(reach.examples_given_to([op], primal)))
+        showing.show_changes(op, primal)
 
     settle_views(primal)
     storage = Storage.of(primal)

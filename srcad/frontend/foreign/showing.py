@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,8 +12,7 @@ from srcad.frontend.model import lifting, outer_changes
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import refuse, trace
-from srcad.frontend.model.values import Datum, Host, Poison, Ref
-from srcad.frontend.python import attributes
+from srcad.frontend.model.values import Datum, Host, Poison, Ref, is_dict, is_list
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.primitive import Effect
@@ -26,46 +24,59 @@ def pending() -> list[Ref]:
     return [ref for ref, held in trace.heap.items() if ref.origin and not isinstance(held, Poison)]
 
 
-def show_changes(reached: reach.Reach, name: str | None = None) -> list[Value]:
-    """Store what code could see, or only attribute `name`. Gives the floats among it, which that
-    code must not be differentiated through."""
-    changed = _within(reached, name)
-    if not all(map(_can_be_stored, changed)):
+def show_changes(call: Op, block: Block, names: Sequence[str] = ()) -> None:
+    """Store what `call` could see. It gets the floats among that as operands, so that it is not
+    differentiated through them."""
+    if not pending():
+        return
+    reached = reach.NamedReach(reach.examples_given_to([call], block), names)
+    seen = _seen_by(reached)
+    if not all(_can_be_stored(ref, new) for ref, new in seen.items()):
         refuse(reach.MISSED_CHANGE, reach.WAY_OUT)
-    outer_changes.write_back(changed)
-    new = tuple(value for ref in changed for value in outer_changes.changes_of(ref).values())
-    return [value for value in values_in(recipe(new)) if is_inexact(value.type)]
+    with builder.before(call):
+        outer_changes.write_back(list(seen), reached.names)
+    call.args += [v for v in values_in(recipe(tuple(seen.values()))) if is_inexact(v.type)]
+    if seen and call.effect is Effect.PURE:
+        call.primitive = dataclasses.replace(call.as_a(ops.Callback), effect=Effect.ORDERED)
 
 
-def _within(reached: reach.Reach, name: str | None = None) -> list[Ref]:
+def _within(reached: reach.Reach) -> list[Ref]:
     return [
         ref
         for ref in pending()
         if ref.origin
-        and reached.surely_includes(ref.origin.example, keys := [*outer_changes.changes_of(ref)])
-        and (name is None or name in keys)
+        and reached.surely_includes(ref.origin.example, [*outer_changes.changes_of(ref)])
     ]
 
 
-def _can_be_stored(ref: Ref) -> bool:
+def _seen_by(reached: reach.NamedReach) -> dict[Ref, tuple[Datum, ...]]:
+    """The changed objects, each with the new values that are within reach."""
+    seen = {}
+    for ref in _within(reached):
+        changes = outer_changes.changes_of(ref).items()
+        if is_list(ref) or (is_dict(ref) and ref.site[0] == "outside"):
+            seen[ref] = tuple(value for _, value in changes)
+        elif new := tuple(value for name, value in changes if reached.names(name)):
+            seen[ref] = new
+    return seen
+
+
+def _can_be_stored(ref: Ref, new: tuple[Datum, ...]) -> bool:
     is_real = outer_changes.is_in_place() or outer_changes.is_captured(ref)
-    return is_real and outer_changes.has_plain_changes(ref, floats_too=True)
+    return is_real and outer_changes.are_plain(new, floats_too=True)
 
 
 def before_reading(call: Op, function: Datum, args: Sequence[Datum]) -> None:
     """A call that changes nothing may still look at a changed object, by way of those it gets."""
-    if not pending() or not (roots := reach.examples_given_to([call], Block())):
-        return
-    reached = reach.Reach(roots)
-    name = _stored_attribute(*args[:2]) if function is getattr else None
-    if not (changed := _within(reached, name)):
-        return
-    with builder.before(call):
-        if call.effect is Effect.PURE or function is getattr:
-            call.args += show_changes(reached, name)
-        else:  # a report is not worth a refusal
-            outer_changes.write_back(list(filter(_can_be_stored, changed)))
-    call.primitive = dataclasses.replace(call.as_a(ops.Callback), effect=Effect.ORDERED)
+    if function is getattr:
+        show_changes(call, Block(), [name for name in args[1:2] if isinstance(name, str)])
+    elif call.effect is Effect.PURE:
+        show_changes(call, Block())
+    elif pending():  # a report is not worth a refusal
+        changed = _within(reach.Reach(reach.examples_given_to([call], Block())))
+        new = {ref: tuple(outer_changes.changes_of(ref).values()) for ref in changed}
+        with builder.before(call):
+            outer_changes.write_back([ref for ref in changed if _can_be_stored(ref, new[ref])])
 
 
 def attribute_of_host(owner: Host, name: str) -> Any:
@@ -74,7 +85,7 @@ def attribute_of_host(owner: Host, name: str) -> Any:
     is_live = effects.changes_unwatched(type(real))
     is_live = is_live and isinstance(getattr(real, name), int | float | dict)
     if not is_live and pending() and isinstance(getattr(type(real), name, None), property):
-        is_live = bool(_within(reach.Reach([real])))
+        is_live = bool(_seen_by(reach.NamedReach([real], [name])))
     if is_live:
         return callbacks.call_back(getattr, [owner, name], {}, effect=Effect.ORDERED)
     return lifting.lift(lifting.attribute(owner.origin, name))
@@ -92,22 +103,18 @@ def before_iterating(taken: Value) -> None:
     """A generator from outside runs the user's code, which may read and change what it reaches."""
     call = taken.op
     assert call is not None
-    before_reading(call, next, ())
     sources = reach.examples_given_to([call], Block())
-    runs_code = any(isinstance(source, Iterator) for source in sources)
-    if runs_code and reach.Reach(sources).has_state():
-        call.primitive = dataclasses.replace(call.as_a(ops.Callback), is_watched=True)
-        count_turn(call)
+    if not any(isinstance(source, Iterator) for source in sources):
+        return before_reading(call, list, ())
+    show_changes(call, Block())
+    if reach.Reach(sources).has_state():
+        watch(call)
 
 
-def _stored_attribute(owner: Datum, name: Datum) -> str | None:
-    """`name`, unless code computes that attribute."""
-    cls = attributes.class_of(owner)
-    if not isinstance(name, str) or hasattr(cls, "__getattr__"):
-        return None
-    member = getattr(cls, name, None)
-    is_plain = isinstance(member, types.FunctionType | types.MemberDescriptorType)
-    return name if is_plain or not hasattr(member, "__get__") else None
+def watch(call: Op) -> None:
+    """Have the run notice what it changes, as for an opaque call."""
+    call.primitive = dataclasses.replace(call.as_a(ops.Callback), is_watched=True)
+    count_turn(call)
 
 
 def record_looks(opaque: Sequence[Op], block: Block) -> None:

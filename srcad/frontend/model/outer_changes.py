@@ -182,7 +182,10 @@ def _is_simple(value: Datum) -> bool:
 
 def has_plain_changes(ref: Ref, floats_too: bool = False) -> bool:
     """Whether it has been given only constants and integers."""
-    new = tuple(changes_of(ref).values())
+    return are_plain(tuple(changes_of(ref).values()), floats_too)
+
+
+def are_plain(new: tuple[Datum, ...], floats_too: bool) -> bool:
     return _is_simple(new) and all(
         value.type in (INT, BOOL) or (floats_too and isinstance(value.type, Scalar))
         for value in values_in(recipe(new))
@@ -248,7 +251,8 @@ def changes_of(ref: Ref) -> dict[Any, Any]:
 
 def _keep_from_opaque_code(changed: list[Ref], block: Block) -> None:
     """The changes reach the real objects only at the end, so opaque code would miss them."""
-    if not changed or not (opaque := reach.opaque_calls(block)):
+    opaque = [op for op in reach.opaque_calls(block) if not op.as_a(ops.Callback).only_checks]
+    if not changed or not opaque:
         return
     if are_within_reach(changed, reach.examples_given_to(opaque, block)):
         raise UnsupportedError(reach.MISSED_CHANGE, reach.WAY_OUT, opaque[0].position)
@@ -347,7 +351,8 @@ def is_store(op: Op) -> bool:
     return is_setter and op.effect is Effect.ORDERED and op.as_a(ops.Callback).place is None
 
 
-def write_back(refs: list[Ref]) -> None:
+def write_back(refs: list[Ref], is_wanted: Callable[[Any], bool] = lambda name: True) -> None:
+    """Store the containers, and the wanted attributes of the other objects."""
     made: dict[Ref, Value] = {}
 
     def emit(function: Callable[..., Any], *args: Datum) -> None:
@@ -383,7 +388,8 @@ def write_back(refs: list[Ref]) -> None:
             set_attribute = setattr if has_own_way else object.__setattr__
             setter = operator.setitem if ref.cls is dict else set_attribute
             for key, value in changes_of(ref).items():
-                emit(setter, target, key, value)
+                if is_wanted(key):
+                    emit(setter, target, key, value)
 
 
 def _can_be_updated(mapping: Ref, is_first: bool) -> bool:

@@ -111,8 +111,9 @@ class _OutsideCache:
         objects = [arg for arg in (*args, *kwargs.values()) if isinstance(arg, Ref)]
         reads_variables = bool(objects) or reach.Reach([self._source]).includes_data()
         is_timeless = behaviour.is_pure and behaviour.gives_numbers and not reads_variables
-        # No real cache has seen an object that the function has made.
-        if is_timeless or trace.hints.is_final or any(ref.origin is None for ref in objects):
+        # No real cache has seen an object that the function has made, and a solver has no effects.
+        is_unasked = trace.owes_effects is not None or any(ref.origin is None for ref in objects)
+        if is_timeless or is_unasked or behaviour.changes_more or trace.hints.is_final:
             return self._follow(args, kwargs)
         reads_new_floats = self._misses_changes(args) and not _store_pending_changes()
         if reads_new_floats and not _store_pending_changes(floats_too=True):
@@ -122,8 +123,6 @@ class _OutsideCache:
         topic = "the source of a cached function", self._step.path
         if behaviour.gives_data and not (reads_new_floats or trace.offer(topic, anywhere=True)):
             return _repeatable(self._ask(behaviour, args, kwargs))
-        if not reads_variables and trace.offer((*topic, "alone"), anywhere=True):
-            return self._follow(args, kwargs)  # as in a solver's function, which has no effects
         is_fresh = _repeatable(self._report(is_up_to_date, [], args, kwargs))
         if reads_new_floats:  # so even a stale answer may have a slope
             ops.require(is_fresh, UnsupportedError, f"{_STALE}\n{_CLEAR_IT}")
