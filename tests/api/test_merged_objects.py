@@ -134,6 +134,12 @@ def ranges_that_are_equal(x):
     return x[1] * r.start + x[0]
 
 
+@program
+def keywords_that_a_branch_chooses(x):
+    options = {"b": x[1]} if x[0] > 1 else {}
+    return (lambda a, b=2.0: a * b)(x[0], **options)
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program(function):
     compare(function, "numpy")

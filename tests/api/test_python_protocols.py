@@ -394,6 +394,19 @@ def answers_of_containers_add_up(x):
     return x[0] * found
 
 
+@program
+def iterators_are_made_at_once(x):
+    class Holder:
+        def __iter__(self):
+            return iter(self.items)
+
+    holder = Holder()
+    holder.items = [x[0]]
+    lazy = (v for v in holder), map(abs, holder), filter(None, holder)
+    holder.items = [x[1]]
+    return sum(map(sum, lazy))
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program(function):
     compare(function, "numpy")

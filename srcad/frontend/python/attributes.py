@@ -12,8 +12,8 @@ import numpy as np
 
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, showing
-from srcad.frontend.model import flow, lifting, payloads, registry, unwinding
-from srcad.frontend.model.trace import fail, refuse, trace
+from srcad.frontend.model import flow, lifting, payloads, registry, specialising, unwinding
+from srcad.frontend.model.trace import fail, readable, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
@@ -486,6 +486,8 @@ def dict_keys(mapping: Ref) -> list[Any]:
 
 def dict_entries(mapping: Datum) -> dict[Any, Any]:
     """What `dict(mapping)` would hold."""
+    if isinstance(mapping, Choice):
+        mapping = readable(mapping.options[specialising.static(mapping.tag, "a dict's keys")])
     if is_dict(mapping):
         return namespaces.entries(mapping)
     cls = class_of(mapping)

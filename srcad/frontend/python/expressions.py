@@ -319,9 +319,11 @@ class Evaluator:
         return trace.new(dict, entries)
 
     def _generatorexp_value(self, node: Comprehension) -> Any:
-        return calls.call(
-            self.closure(generator_of(node)), [self.evaluate(node.generators[0].iter)]
-        )
+        first = self.evaluate(node.generators[0].iter)
+        if isinstance(node, ast.GeneratorExp):
+            with trace.within("opened"):
+                first = iteration.opened(first)
+        return calls.call(self.closure(generator_of(node)), [first])
 
     def _comprehended(self, node: Comprehension) -> Any:
         generator = self._generatorexp_value(node)

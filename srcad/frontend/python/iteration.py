@@ -257,6 +257,15 @@ def iterate(value: Datum, body: Body) -> None:
         iterate(stepping.as_generator(iterator) if is_instance(iterator) else iterator, body)
 
 
+def opened(value: Datum) -> Any:
+    """For what asks for an iterator at once and reads it later, as `map` does."""
+    if is_instance(value) and not lifting.is_platform(value.cls):
+        return iterator_of(value)
+    if value is None or is_numeric(value):
+        items_of(value)  # raises unless it is an array
+    return value
+
+
 def iterator_of(value: Datum) -> Any:
     """What `iter` gives."""
     if isinstance(value, Iterator) or (stepping.is_stepped(value) and not is_instance(value)):

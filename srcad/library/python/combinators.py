@@ -44,7 +44,11 @@ def _pool(iterable: Any) -> Any:
     """An iterable's present items by position, to be run over many times."""
     if is_array(iterable) and iterable.ndim == 1:  # the rows of any other array are views
         iterable = ops.copy(iterable)
-    elif is_list(iterable) and lifting.long_list(iterable) is None:
+    elif (numbers := lifting.long_list(iterable)) is not None:
+        return Items(
+            ops.dim(numbers, 0), lambda k: ops.cast(ops.index(numbers, [k]), numbers.dtype, True)
+        )
+    elif is_list(iterable):
         iterable = calls.method(iterable, "copy")
     is_reusable = isinstance(iterable, range | Range) and getattr(iterable, "state", None) is None
     return iterable if is_reusable else iteration.indexable(iterable)

@@ -320,8 +320,12 @@ def _first(iterator: Any, default: Any) -> Any:
     return default
 
 
-@implements(map)
-def map_(function: Any, iterable: Any, *others: Any) -> Iterator[Any]:
+@intrinsic(map)
+def map_(function: Any, iterable: Any, *others: Any) -> Any:
+    return calls.call(_mapped, [function, *_for_each(iteration.opened, (iterable, *others))])
+
+
+def _mapped(function: Any, iterable: Any, *others: Any) -> Iterator[Any]:
     if others:
         for items in zip(iterable, *others):
             yield function(*items)
@@ -330,8 +334,12 @@ def map_(function: Any, iterable: Any, *others: Any) -> Iterator[Any]:
             yield function(item)
 
 
-@implements(filter)
-def filter_(function: Any, iterable: Any) -> Iterator[Any]:
+@intrinsic(filter)
+def filter_(function: Any, iterable: Any) -> Any:
+    return calls.call(_filtered, [function, *_for_each(iteration.opened, [iterable])])
+
+
+def _filtered(function: Any, iterable: Any) -> Iterator[Any]:
     for item in iterable:
         if item if function is None else function(item):
             yield item
