@@ -44,6 +44,9 @@ class Segment:
             return False
         if any(op.effect is Effect.OPAQUE and op.primitive.written(op) for op in inside):
             return False
+        is_changeable = any(op.effect is Effect.OPAQUE for op in self._storage.start)
+        if is_changeable and any(map(ops.is_snapshot, inside)):
+            return False
         later = {v for op in self._storage.start if op not in inside for v in operands(op)}
         leaving = [value for value in self.made if value in later or value in outputs]
         for value in [*self.outer, *leaving]:

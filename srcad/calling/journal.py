@@ -24,7 +24,7 @@ from srcad import ops
 from srcad.calling import lending, snapshots
 from srcad.calling.late_calls import CalledTooLate
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import live_settings, reach
+from srcad.frontend.foreign import live_settings, purity, reach
 from srcad.frontend.foreign.borrowing import FETCHES
 from srcad.frontend.model.outer_changes import is_store
 from srcad.frontend.model.signature import Path
@@ -200,8 +200,9 @@ def route_effects(function: Function) -> bool:
             others = tuple(map(Operand, range(first + 2, len(op.args))))
             leading = (Operand(first + 1), others, *leading)
         if route is _look:
-            op.args.append(Const(callback.place))
-            leading = (Operand(first + 1), *leading)
+            is_changed = any(value.op is op for values in remade.values() for value in values)
+            op.args += [Const(callback.place), Const(is_changed)]
+            leading = (Operand(first + 1), Operand(first + 2), *leading)
         op.args[0] = Const(route)
         op.primitive = dataclasses.replace(callback, positional=(*leading, *callback.positional))
     return bool(effects)
@@ -246,9 +247,14 @@ def _remade(operands: Sequence[Value], given: Collection[Value]) -> list[Value]:
             found |= {value: None}
         elif maker.as_a(Callback).place is None:  # it only checks, selects or wraps its operands
             found |= dict.fromkeys(_remade(maker.args, given))
-        elif maker.effect is Effect.PURE:
+        elif maker.effect is Effect.PURE or _makes_anew(maker):
             found |= dict.fromkeys([value, *_remade(maker.args, given)])
     return [value for value in found if value not in given]
+
+
+def _makes_anew(call: Op) -> bool:
+    is_fetch = any(ops.callee(call) is fetch for fetch in FETCHES)
+    return call.as_a(Callback).only_looks and not is_fetch
 
 
 def _store(setter: Callable[..., Any], target: Any, *args: Any) -> None:
@@ -266,14 +272,23 @@ def _read_setting(read: Callable[..., Any], path: Path, *way: Any) -> Any:
     return run.entries.settings[run.index, path]
 
 
-def _look(place: Hashable, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """It is no entry, since a program that had yet to reach the opaque code made it freely."""
+def _look(place: Hashable, is_changed: bool, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """It is no entry, since a program that had yet to reach the opaque code made it freely.
+
+    A result that `is_changed` by opaque code comes to a later run as it was at first.
+    """
     run = _running()
     run.looks[run.index, place] += 1
     key = run.index, place, run.looks[run.index, place]
     if key not in run.entries.looks:
-        run.entries.looks[key] = _with_own_arrays(function(*args, **kwargs))
-    return _with_own_arrays(run.entries.looks[key])
+        result = function(*args, **kwargs)
+        is_new = not any(result is one for one in (*args, getattr(function, "__self__", None)))
+        if is_changed and is_new and purity.is_data(type(result)):
+            run.entries.looks[key] = snapshots.Snapshot.of(result)
+            return result
+        run.entries.looks[key] = _with_own_arrays(result)
+    found = run.entries.looks[key]
+    return found.as_it_was() if isinstance(found, snapshots.Snapshot) else _with_own_arrays(found)
 
 
 def _with_own_arrays(result: Any) -> Any:

@@ -33,6 +33,9 @@ class Snapshot:
         except Exception:  # which matters only if a run is repeated
             return Snapshot(original, _UNCOPIED)
 
+    def as_it_was(self) -> Any:
+        return self.original if self.state is _UNCOPIED else copy.deepcopy(self.state)
+
     def copy_into(self, twin: Any) -> None:
         """`twin` is what a later run has in its place, which the opaque code has not seen."""
         if twin is self.original or self.state is self.original:

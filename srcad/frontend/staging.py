@@ -217,8 +217,7 @@ def _hoist_frozen_objects(block: Block) -> None:
     """A rule remembers the objects that it was called with, so copies must share them."""
     outer = set(free_values(block.ops))
     for op in list(block.walk()):
-        is_snapshot = getattr(ops.callee(op), "is_snapshot", False)
-        if not (is_snapshot or (op.is_a(ops.StopGradient) and is_object(op.result))):
+        if not (ops.is_snapshot(op) or (op.is_a(ops.StopGradient) and is_object(op.result))):
             continue
         questions = [arg.op for arg in op.args if arg.op and arg.op.is_a(ops.TargetIn)]
         if all(arg in outer or isinstance(arg, Const) or arg.op in questions for arg in op.args):

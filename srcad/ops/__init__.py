@@ -4,7 +4,7 @@ The functions emit an operation at the builder's cursor and return its result.
 """
 
 from srcad.ops.abridging import MarkedCopy
-from srcad.ops.calls import Callback, callback, callee
+from srcad.ops.calls import Callback, callback, callee, is_snapshot
 from srcad.ops.checks import (
     NATIVE,
     Checkpoint,

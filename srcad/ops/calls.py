@@ -134,6 +134,11 @@ def callee(op: Op) -> Any:
     return None
 
 
+def is_snapshot(op: Op) -> bool:
+    """Whether it copies an object that opaque code may change, so that its time matters."""
+    return getattr(callee(op), "is_snapshot", False)
+
+
 def reached_arrays(op: Op) -> list[Value]:
     if not isinstance(op.primitive, Callback):
         return []

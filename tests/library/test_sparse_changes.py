@@ -55,6 +55,20 @@ def changed_after_solvers(x):
     return np.sum(path.y[:, -1] ** 2)
 
 
+def entries_scaled(x):
+    made = OUTSIDE.tocsc()
+    flipped = made.T
+    made.data *= 2
+    return np.sum(np.sin(made @ x[:3]) * (flipped @ x[3:])) * (V @ x[:3])
+
+
+def changed_after_a_checkpoint(x):
+    made = OUTSIDE.tocsc()
+    y, factors = srcad.checkpoint(lambda v: np.sin(made @ v))(x[:3]), linalg.splu(made)
+    made.setdiag(1.0)
+    return np.sum(factors.U @ y)
+
+
 def unsorted(x):
     return sparse.csc_array((np.exp(x / 9), np.array([1, 0, 2, 1, 2, 0]), np.array([0, 2, 4, 6])))
 
@@ -112,6 +126,7 @@ def operator_that_counts(x):
     [
         *(doubled_by_opaque_code, new_diagonal_in_each_turn, changed_between_solves),
         *(changed_after_solvers, sorted_on_request, sorted_by_scipy, zeros_eliminated),
+        *(entries_scaled, changed_after_a_checkpoint),
         *(scaled_with_its_array, scaled_on_another_path, scaled_in_a_loop, operator_that_counts),
     ],
 )
@@ -132,6 +147,18 @@ def test_a_pullback_reads_the_matrix_as_it_was(apply, backend):
     _, pull_back = srcad.vjp(lambda v: apply(given, v), V, backend=backend)
     given.data *= 2
     np.testing.assert_allclose(pull_back(V)[0], expected)
+
+
+def test_scaling_keeps_the_dtype():
+    def scaled(dtype, factor):
+        made = OUTSIDE.astype(dtype)
+        made *= factor
+        return made.toarray()
+
+    compiled = srcad.jit(scaled, backend="numpy")
+    assert compiled(np.float32, np.float64(0.1)).dtype == np.float32
+    with pytest.raises(TypeError):
+        compiled(np.int64, 0.5)
 
 
 def through_a_transpose(x):

@@ -28,6 +28,8 @@ from srcad.library.tools import (
     portable,
     refuse,
 )
+from srcad.library.tools.interpreter import lifting
+from srcad.library.tools.semantics import attributes
 from srcad.library.tools.values import is_list, is_numeric
 
 
@@ -63,6 +65,19 @@ def sparse_product(matrix: Any, x: Any, flipped: bool, dtype: Any) -> Any:
     return np.atleast_1d(product).astype(dtype, casting="safe", copy=False)
 
 
+@intrinsic()
+def _has_own_products(matrix: Any) -> bool:
+    bases = attributes.class_of(matrix).__mro__
+    names = (name for cls in bases if not lifting.is_platform(cls) for name in vars(cls))
+    return any("mul" in name or name == "dot" for name in names)
+
+
+def _product_with(matrix: Any, x: Any, flipped: bool) -> Any:
+    if _has_own_products(matrix):
+        refuse("cannot differentiate a product that a subclass of sparse matrices defines")
+    return _product(kept(matrix), variation(matrix), storage_of(matrix), x, flipped)
+
+
 def _product(matrix: Any, moving: Any, storage: Any, x: Any, flipped: bool) -> Any:
     dtype = _result_dtype(matrix, x)
     if sparse_storage.is_usable(storage, dtype):
@@ -88,12 +103,12 @@ def _product_vjp(
 def matmul(matrix: Any, x: Any) -> Any:
     if isinstance(x, SPARSE):
         return sparse_entries.sparse_by_sparse(matrix, x)
-    return _product(kept(matrix), variation(matrix), storage_of(matrix), _dense(x), False)
+    return _product_with(matrix, _dense(x), False)
 
 
 @method(SPARSE, "__rmatmul__")
 def reflected_matmul(matrix: Any, x: Any) -> Any:
-    return _product(kept(matrix), variation(matrix), storage_of(matrix), _dense(x).T, True).T
+    return _product_with(matrix, _dense(x).T, True).T
 
 
 def _declare_multiplication(name: str, product: Any) -> None:

@@ -408,7 +408,11 @@ def _declare_update(name: str, operation: Any) -> None:
             if is_followed and array.dtype.kind in "fc":
                 array *= other if operation is operator.mul else 1.0 / other
                 return matrix
-        result = operation(matrix, other)
+        result, dtype = operation(matrix, other), example(matrix)[1]
+        if example(result)[1] != dtype and format_of(matrix) not in ("lil", "dok"):
+            nothing = np.zeros(0, dtype)
+            nothing *= operation(1, other)  # raises unless the product fits
+            result = result.astype(dtype)
         replaced(matrix, result)
         return result
 

@@ -61,7 +61,8 @@ class _Factors:
         return _checked_solve(self._factors, self._moving, b, trans)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(real_object(linalg.splu, *self._given), name)
+        is_fixed = self._moving is None
+        return getattr(self._factors if is_fixed else real_object(linalg.splu, *self._given), name)
 
     def __reduce__(self) -> Any:
         return _itself, (self._factors,)

@@ -13,7 +13,7 @@ import numpy as np
 from srcad.library.scipy.sparse_storage import SPARSE, Notes, notes_on, objects_stay_as_made
 from srcad.library.tools import UnsupportedError, getter, intrinsic, method, portable
 from srcad.library.tools.interpreter import callbacks, lifting, specialising, trace
-from srcad.library.tools.ir import Const, Effect, Value, builder, ops
+from srcad.library.tools.ir import Array, Const, Effect, Value, builder, ops
 from srcad.library.tools.semantics import result_types
 from srcad.library.tools.values import Host, is_array, is_object
 
@@ -111,10 +111,38 @@ def _owner(matrix: Any) -> Any:
     return matrix if owner is None else owner
 
 
+@portable
+def sparse_entries_of(matrix: Any) -> Any:
+    return matrix.data.copy()
+
+
+def _copied_entries(matrix: Any, like: Any) -> Value:
+    """A write to the very array would count as one to all that opaque code can reach."""
+    types, refusal = [Array(like.dtype, (None,) * like.ndim)], callbacks.refusal_for(getattr)
+    return ops.callback(
+        sparse_entries_of, [callbacks.passed(matrix)], {}, types, refusal=refusal
+    ).result
+
+
+@portable
+def refill_sparse(matrix: Any, entries: Any) -> None:
+    matrix.data[...] = entries
+
+
+def _is_copy_from(matrix: Any, value: Any) -> bool:
+    maker = value.op if is_array(value) else None
+    return maker is not None and ops.callee(maker) is sparse_entries_of and maker.args[1] is matrix
+
+
 @method(SPARSE, "any attribute", native=True)
 def attribute(matrix: Any, name: str) -> Any:
     """An array comes as a copy, so a write to it would be lost."""
-    found = callbacks.call_back(getattr, [matrix, name], {}, effect=Effect.PURE)
+    like = getattr(trace.examples.get(matrix), "data", None) if name == "data" else None
+    has_numbers = isinstance(like, np.ndarray) and like.dtype.kind in "fc"
+    if has_numbers and trace.offer(("entries as a copy", builder.cursor.position)):
+        found = _copied_entries(matrix, like)
+    else:
+        found = callbacks.call_back(getattr, [matrix, name], {}, effect=Effect.PURE)
     if name in _ARRAYS and is_array(found):
         ops.detached(found, ops.copy(found), f"`.{name}` of a sparse matrix")
     return found
@@ -134,7 +162,11 @@ def assign(matrix: Any, name: str, value: Any) -> None:
     """`matrix.data *= 2` hands the copy back."""
     block = builder.cursor.block
     block.ops[:] = [op for op in block.ops if not (op.is_a(ops.Detached) and op.args[0] is value)]
-    callbacks.call_back(setattr, [matrix, name, value], {})
+    if name == "data" and _is_copy_from(matrix, value):
+        refusal = callbacks.refusal_for(setattr)
+        callbacks.call_back(refill_sparse, [matrix, ops.copy(value)], {}, refusal)
+    else:
+        callbacks.call_back(setattr, [matrix, name, value], {})
 
 
 @intrinsic()

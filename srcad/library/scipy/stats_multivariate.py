@@ -133,6 +133,11 @@ class Frozen:
     def __getattr__(self, name: str) -> Any:
         return getattr(real_object(self._distribution, (), self._parameters), name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("mean", "loc", "shape", "df", "alpha", "cov_object", "random_state"):
+            refuse(f"cannot follow an assignment to `{name}` here", "Make a new distribution.")
+        object.__setattr__(self, name, value)
+
     def __reduce__(self) -> Any:
         return made_from, (self._distribution, (), self._parameters)
 
