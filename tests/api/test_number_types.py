@@ -230,9 +230,18 @@ def single_precision_in_a_recursion(x):
     return x[0] * scaled_tenth(int(x[0] > 0) * 50, np.float32(1.01))
 
 
+def text_beside_a_list_of_packed_rows(x):
+    rows = []
+    for v in x:
+        if v < 2:
+            rows.append(np.array([max(0, v), 1]))
+    return np.sum(np.array(rows) * 0.5) * len(str(1 if x[0] < 0 else 2.5))
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        text_beside_a_list_of_packed_rows,
         *(identity_of_a_flag, dtype_of_a_packed_choice, dtype_of_a_packed_comprehension),
         *(huge_integer_in_a_list, huge_integer_in_a_tuple, huge_integer_in_a_variable),
         *(maximum_of_packed_integers, dtype_of_packed_rows, dtype_of_packed_flags),

@@ -214,11 +214,16 @@ def doubting_errors(*values: Datum) -> Iterator[None]:
 def give_way_to(refusal: UnsupportedError) -> bool:
     """Whether to try again with every merge promoting, since a choice may be what is refused."""
     hints = trace.hints
+    if trace.packs_narrowly and refusal.position not in (None, *hints.refused):
+        hints.packs_wide_because = refusal.position  # which gives up less
+        return True
     if hints.promotes_because == refusal.position and hints.promotes_because is not None:
-        hints.promotes_because = None  # it is refused either way
+        hints.promotes_because = hints.packs_wide_because = None  # it is refused either way
         return False
     is_new = refusal.position is not None and refusal.position not in hints.refused
     if not hints.unpromoted or hints.promotes_because is not None or not is_new:
+        if hints.packs_wide_because == refusal.position:
+            hints.packs_wide_because = None
         return False
     hints.promotes_because = refusal.position
     return True

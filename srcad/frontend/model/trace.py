@@ -66,6 +66,7 @@ class Hints:
     keeps_integers: bool = False  # a variable that is an int or a float is not just made a float
     unpromoted: set[Place] = dataclasses.field(default_factory=set)  # merges that keep types apart
     promotes_because: Position | None = None  # they do not, since this line is refused if they do
+    packs_wide_because: Position | None = None  # the same, only for arrays made of such numbers
     live: set[Path] = dataclasses.field(default_factory=set)  # settings that opaque code changes
     shared: set[Place] = dataclasses.field(default_factory=set)  # results that opaque code holds
     stores_early: bool = False  # changes to outside objects, since an operation is going to fail
@@ -224,7 +225,7 @@ class Trace(threading.local):
         self.learning_sites: list[Place] = []
         self.frozen: dict[Ref, frozenset[Place]] = {}  # records of dynamic lists, by their makers
         self.promoted: dict[Value, Any] = {}  # the `Promotion` of numbers that merges have widened
-        self.promoted_integer = self.rounds_integers = False
+        self.promoted_integer = self.rounds_integers = self.packs_narrowly = False
         self.entry: Any = None  # the function that a transformation is about to call
         self.factories: dict[Ref, Any] = {}  # of the defaultdicts that the function makes
         self.appended: set[Ref] = set()

@@ -36,6 +36,8 @@ Entry = tuple[Datum, list[DType]]  # a number, an array or a list of them, and i
 
 def call(action: Callable[[list[Datum]], Any], args: Sequence[Datum], first: int = 0) -> Any:
     """`action(args)`, in which NumPy makes arrays of the lists among them."""
+    if trace.hints.packs_wide_because is not None:
+        return action(list(args))
     for k, arg in enumerate(args[first:], first):
         if (isinstance(arg, tuple) or is_list(arg)) and promotion.may_mix_in_lists():
             before, after = args[:k], args[k + 1 :]
@@ -61,6 +63,8 @@ def _with_dtype(action: Callable[[Datum], Any], items: Datum, others: Sequence[D
     promotion.doubt(*(part for number in numbers for part in _options(number)))
     if any(isinstance(number, DynamicList) for number in numbers):
         promotion.doubt_lists()
+
+    trace.packs_narrowly = True
 
     def from_rank(rank: int) -> Any:
         fitting = [dtype for _, dtypes in entries for dtype in dtypes if _rank(dtype) <= rank]
