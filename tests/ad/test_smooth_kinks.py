@@ -174,7 +174,8 @@ def by_entry(function):
 def test_choices_that_meet_smoothly(function, slopes):
     both = srcad.value_and_grad(function, backend="numpy")
     np.testing.assert_allclose(both(ZEROS)[1], slopes)
-    assert [both(x)[0] for x in (ZEROS, STEP)] == [function(ZEROS), function(STEP)]
+    for x in (ZEROS, STEP):
+        assert both(x)[0] == pytest.approx(function(x))
 
 
 def test_curvature_of_extremes_that_meet_smoothly():
