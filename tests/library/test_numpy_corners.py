@@ -11,6 +11,7 @@ import srcad
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 X = np.array([0.31, -0.93, 0.57, 1.43, -0.71, 1.13])
+OUTSIDE = polynomial.Legendre([1.0, 2.0])
 WAVY = np.sin(0.3 * np.arange(60.0)) + np.linspace(-2.0, 2.0, 60)
 
 
@@ -92,6 +93,8 @@ VALUES = {
     "slopes beside an infinity": lambda x: np.gradient(written(x.copy(), 2, np.inf), WAVY[:6]),
     "squared truths": lambda x: (x > 0) ** 2,
     "rows from an iterator": lambda x: np.fromiter(x.reshape(2, 3), (float, 3)),
+    "series from outside": lambda x: (polynomial.Legendre(x) + OUTSIDE)(0.3),
+    "walk along a diagonal": lambda x: sum(np.nditer(np.diag(np.outer(x, x)))),
     "records filled entry by entry": records_filled_entry_by_entry,
     "scalar times masked": lambda x: np.asarray(x[0] * np.ma.masked_less(x, 0)),
 }

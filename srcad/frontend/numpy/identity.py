@@ -116,9 +116,12 @@ def has_gaps_in_numpy(array: Value) -> bool:
 
 def is_contiguous(array: Value, order: str) -> bool | None:
     """Whether NumPy would have it in this order, with no gaps. None if that is not known."""
+    return False if has_gaps_in_numpy(as_passed(array)) else is_in_order(array, order)
+
+
+def is_in_order(array: Value, order: str) -> bool | None:
+    """The same, apart from the gaps that `with_gaps` has noted."""
     array = as_passed(array)
-    if has_gaps_in_numpy(array):
-        return False
     if all(n == 1 for n in array.dims) or (array.ndim == 1 and is_new(array)):
         return True
     layout = Layouts(Block()).of(array)

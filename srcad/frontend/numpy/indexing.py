@@ -123,7 +123,7 @@ def _has_ellipsis(key: Datum) -> bool:
 
 
 def _has_array(key: Datum) -> bool:
-    return any(map(is_array, key if isinstance(key, tuple) else [key]))
+    return any(is_array(p) or is_list(p) for p in (key if isinstance(key, tuple) else [key]))
 
 
 def _without_lone_truth(array: Value, key: Datum) -> tuple[Value, Datum]:

@@ -382,7 +382,7 @@ def _flat_order(order: Any, x: Value) -> str:
     if letter != "K":
         return letter
     for candidate in "CF":
-        if x.ndim < 2 or identity.is_contiguous(x, candidate):
+        if x.ndim < 2 or identity.is_in_order(x, candidate):
             return candidate
     refuse("cannot tell the order of this array in memory", "Use the order 'C' or 'F'.")
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from srcad.library.numpy.axes import volume
 from srcad.library.numpy.indices import unravelled
-from srcad.library.tools import implements, refuse, static
+from srcad.library.tools import implements, intrinsic, refuse, static
 from srcad.library.tools.interpreter import registry
+from srcad.library.tools.semantics import identity
 
 _WAY_OUT = "Loop over `np.ndindex` instead."
 
@@ -66,6 +67,11 @@ class Walk:
         refuse(f"the attribute `{name}` of `np.nditer` is not supported", _WAY_OUT)
 
 
+@intrinsic()
+def _is_in_c_order(operand: Any) -> bool:
+    return bool(identity.is_in_order(operand, "C"))
+
+
 @implements(np.nditer)
 def nditer(op: Any, flags: Any = (), op_flags: Any = None, *, order: str = "K") -> Walk:
     """Without buffers, `op_flags` only say what may be written."""
@@ -78,7 +84,7 @@ def nditer(op: Any, flags: Any = (), op_flags: Any = None, *, order: str = "K") 
                 refuse(f"cannot follow `np.nditer` with the flag {flag!r}", _WAY_OUT)
     operands = tuple([np.asarray(a) for a in (op if isinstance(op, (list, tuple)) else (op,))])
     for operand in operands:
-        if order != "C" and (order != "K" or not operand.flags.c_contiguous):
+        if order != "C" and (order != "K" or not _is_in_c_order(operand)):
             refuse("cannot follow `np.nditer` in this order", "Give it `order='C'`.")
     shape = np.broadcast_shapes(*[operand.shape for operand in operands])
     if volume(shape) == 0:

@@ -17,7 +17,7 @@ from srcad.library.numpy.degrees import (
     trimseq,
     whole,
 )
-from srcad.library.numpy.fallbacks import check_followed, is_made_of, leave_to_numpy
+from srcad.library.numpy.fallbacks import check_followed, leave_to_numpy
 from srcad.library.numpy.inspection import inexact
 from srcad.library.tools import implements, intrinsic, method, refuse
 from srcad.library.tools.interpreter import registry
@@ -73,8 +73,7 @@ class Series:
     def _coefficients(self, other: Any) -> Any:
         if not hasattr(other, "domain"):
             return other
-        val = other.family.val if is_made_of(other, Series) else other._val
-        if val is not self.family.val:
+        if not isinstance(other, self.family.kind):
             raise TypeError("Polynomial types differ")
         if np.any(self.domain != other.domain) or np.any(self.window != other.window):
             raise TypeError("Domains or windows differ")
