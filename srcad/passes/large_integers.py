@@ -88,11 +88,11 @@ def _read_only_as_floats(
 def _read_exactly(op: Op) -> list[Value]:
     if _is_product(op):
         return op.args[1:] if ops.function_of(op) is np.power else []
-    if op.is_a(ops.Cast) or ops.function_of(op) in _READS_AS_FLOAT:
+    if op.is_a(ops.Cast):
         return [] if is_inexact(op.result.type) else op.args
     if _compares_with_small(op):
         return []
-    if op.is_a(ops.Elementwise) and op.derived:
+    if ops.function_of(op) in _READS_AS_FLOAT or (op.is_a(ops.Elementwise) and op.derived):
         dtypes = op.as_a(ops.Elementwise).dtypes
         return [arg for arg, dtype in zip(op.args, dtypes) if dtype.kind not in "fc"]
     if op.is_a(ops.Loop):
@@ -159,6 +159,8 @@ def _convert(block: Block, every: list[Op], values: set[Value]) -> None:
             with builder.before(op):
                 with builder.stamped(op.position, True):  # it raises no OverflowError
                     product = ops.apply(op.name, *map(as_float, op.args), python=True)
+                with builder.stamped(op.position, False):  # or the sum would be simplified away
+                    product = ops.apply("add", product, 0.0, python=True)  # 0 has no sign
                 if not op.derived:
                     ops.require(ops.apply("isfinite", product), UnsupportedError, _TOO_LARGE)
             replacements[op.result] = product
@@ -167,5 +169,10 @@ def _convert(block: Block, every: list[Op], values: set[Value]) -> None:
             with builder.before(op):
                 test = ops.apply(op.name, *map(as_float, op.args), python=op.result.is_weak)
             replacements[op.result] = test
+            remove(op)
+        elif op.is_a(ops.Cast) and op.args[0] in values:  # it would go by way of an integer
+            number = replacements.get(op.args[0], op.args[0])
+            with builder.before(op):
+                replacements[op.result] = ops.cast(number, op.result.dtype, op.result.is_weak)
             remove(op)
     replace_uses(block, replacements)

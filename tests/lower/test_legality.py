@@ -140,6 +140,21 @@ def test_large_integers_are_saved_as_floats():
     assert_gradient_like_numpy(series, (normal(9), 40))
 
 
+def test_large_integers_are_converted_and_compared_as_floats():
+    def binomials(x, n):
+        below = above = zero = 1
+        total = 0.0
+        for k in range(1, n):
+            below, above, zero = below * k, above * (n - k), -zero * (k - 1)
+            if below > 10**6:
+                total += x * above / below * 1e-20
+            total += x * (math.log(below) + float(above) / np.float64(below) * 1e-20)
+            total += x * math.atan2(zero * 1.0, -1.0)
+        return total
+
+    assert_gradient_like_numpy(binomials, (0.4, 80))
+
+
 def test_a_length_is_scaled_before_it_is_squared():
     def misfit(x, scale):
         return np.sum((np.abs(x) / scale) ** 2 + (np.hypot(x, x) / scale) ** 2)
