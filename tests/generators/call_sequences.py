@@ -24,13 +24,15 @@ WORLD = """
 import collections, contextlib, dataclasses, enum, functools, types
 import numpy as np
 import scipy.io, scipy.sparse, scipy.stats
+import srcad
 
 GAIN, TABLE, FLAG, MODE = 1.5, np.arange(1.0, 4.0), True, "a"
 OPTIONS, STACK, BIG = {"k": 2.0}, [0.5, 2.0], np.arange(6.0)
 VIEW, QUEUE, CHOSEN = BIG[::2], collections.deque([1.0]), {1}
-SETTINGS = types.SimpleNamespace(scale=1.0, calls=0, level=1.0)
+SETTINGS = types.SimpleNamespace(scale=1.0, calls=0, level=1.0, noise=None)
 RNG, SPARSE = np.random.default_rng(0), scipy.sparse.csr_array(np.eye(3))
 KDE = scipy.stats.gaussian_kde([0.0, 1.0, 3.0])
+NOISE, WIDENED = np.random.default_rng(1), scipy.stats.gaussian_kde([0.0, 2.0, 3.0])
 BATCHES = (np.full(3, float(k)) for k in range(100))
 PATH = __file__ + str(id(STACK)) + ".mtx"
 
@@ -99,6 +101,21 @@ def hushed():
     return before + during * SETTINGS.level
 @functools.lru_cache
 def by_time(t): return GAIN * t
+@functools.lru_cache
+def kernel(width): return np.full(3, width)
+exec("def fill(t, out): out[:] = GAIN * t")
+def filled(t):
+    out = np.zeros(3)
+    fill(t, out)
+    return out
+srcad.defvjp(filled)(lambda d_out, out, t: (GAIN * np.sum(d_out),))
+def lazy_noise():
+    if SETTINGS.noise is None: SETTINGS.noise = NOISE.normal(size=3)
+    return SETTINGS.noise
+def widened():
+    before = WIDENED(1.0)[0]
+    WIDENED.set_bandwidth(2.0)
+    return before
 """
 
 # An expression for a number or a vector of three, then changes that may alter it. `v` is a number.
@@ -133,6 +150,10 @@ READS = {
     "counted()": ["SETTINGS.calls = 0"],
     "hushed()": ["SETTINGS.level = v", "SETTINGS.level = int(v)"],
     "by_time(np.floor(np.sum(VIEW)))": ["GAIN = v", "by_time.cache_clear()", "BIG[2] = v"],
+    "kernel(BIG[1])": ["kernel(BIG[1])[0] = v", "kernel.cache_clear()", "BIG[1] = v"],
+    "filled(BIG[1])": ["GAIN = v", "BIG[1] = v"],
+    "lazy_noise()": ["SETTINGS.noise = None", "NOISE.random()"],
+    "widened()": ["WIDENED.set_bandwidth(v)"],
     "hidden()": ["GAIN = v"],
     "two_batches()": ["next(BATCHES)"],
     "next(BATCHES)": ["next(BATCHES)"],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from typing import Any
 
 from srcad import ops
@@ -9,7 +10,7 @@ from srcad.analysis.storage import Storage, is_memory
 from srcad.frontend.model import lifting
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import trace
-from srcad.frontend.model.values import Ref, is_array
+from srcad.frontend.model.values import Choice, Datum, Ref, is_static
 from srcad.ir.nodes import Block, Const, Op, Value, operands
 from srcad.ops.shapes import Purpose
 
@@ -24,7 +25,7 @@ def keep_only_those(changed: list[Ref], block: Block) -> list[Ref]:
         filled = {
             key: value
             for key, value in held.items()
-            if is_array(value) and _was_found_empty(ref, key) and _is_drawn(value, storage)
+            if _was_found_empty(ref, key) and _is_drawn(value, storage)
         }
         if filled:
             trace.heap[ref] = {**lifting.initial_contents(ref), **filled}
@@ -46,21 +47,27 @@ def _is_argument(op: Op) -> bool:
     return op.is_a(ops.Copy) and op.as_a(ops.Copy).purpose is Purpose.ARGUMENT
 
 
-def _is_drawn(array: Value, storage: Storage) -> bool:
+def _is_drawn(held: Datum, storage: Storage) -> bool:
     """Whether it comes from an effect, and from nothing that may be differentiated."""
-    pending, seen, has_effect = [array], set(), False
+    options = held.options if isinstance(held, Choice) else (held,)
+    pending = [option for option in options if isinstance(option, Value)]
+    if not all(isinstance(option, Value | Step) or is_static(option) for option in options):
+        return False
+    feeds = collections.defaultdict(list)
+    for flow in (flow for op in storage.start for flow in op.primitive.flows(op)):
+        feeds[flow.target].append(flow.source)
+    seen, has_effect = set(), False
     while pending:
         value = pending.pop()
         if value in seen or isinstance(value, Const) or value in trace.inputs:
             continue
         seen.add(value)
+        pending += feeds[value]
         maker = value.op
-        if maker is None:  # a loop's own, and its loop has been met already
-            continue
-        if maker not in storage.start or _is_argument(maker):
+        if maker is not None and (maker not in storage.start or _is_argument(maker)):
             return False
         writers = storage.writers(value) if is_memory(value) else []
-        for op in (maker, *writers, *storage.ancestors(storage.parent[maker])):
-            has_effect |= op.effect.is_observable
+        for op in [*writers, maker] if maker and not feeds[value] else writers:
+            has_effect |= any(inner.effect.is_observable for inner in op.walk())
             pending += [] if op.is_a(ops.Dim) else [v for o in op.walk() for v in operands(o)]
     return has_effect
