@@ -13,6 +13,7 @@ from srcad.ad.checkpoints import drop_effects
 from srcad.ad.entries import taken_apart
 from srcad.ad.forward import push_forward
 from srcad.ad.reverse import Linearization
+from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, as_value, operands
@@ -38,6 +39,8 @@ class Program:
         if not effects:
             return True
         storage = Storage.of(self.block)
+        # The copy would take for a constant what an effect makes of a differentiated value.
+        Activity(storage, self.inputs, self.outputs, False)  # so this refuses that
         used = {value for op in storage.start for value in operands(op)} | set(self.outputs)
 
         def is_harmless(op: Op) -> bool:

@@ -265,8 +265,9 @@ def noise_that_is_drawn_once():
     def f(x):
         if state.noise is None:
             state.noise = generator.normal(size=3)
-        if "noise" not in table:
-            table["noise"] = generator.normal(size=3)
+        for _ in x:
+            if "noise" not in table:
+                table["noise"] = generator.normal(size=3)
         return (state.noise + table["noise"]) @ x
 
     return World(f, state=(state, table))
@@ -671,3 +672,12 @@ def test_a_gradient_that_cannot_be_checked(monkeypatch):
     monkeypatch.setenv("SRCAD_CHECK", "1")
     with pytest.warns(RuntimeWarning, match="cannot check"):
         assert srcad.grad(f, backend="numpy")(3 + 4j) == 6 + 8j
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_forward_jacobian_through_calls_with_effects(sparse):
+    doubled = functools.cache(lambda t: t * np.full(3, 2.0))
+    jacobian = functools.partial(srcad.jacobian, mode="forward", sparse=sparse, backend="numpy")
+    assert jacobian(lambda x: doubled(x[0]))(X).sum() == 6.0
+    with pytest.raises(srcad.UnsupportedError, match="triangular"):
+        jacobian(lambda x: x + random.triangular(x[0], 5.0))(X)
