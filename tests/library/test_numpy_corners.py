@@ -131,6 +131,7 @@ def test_derivative_is_that_of_numpys_value(name, backend):
         (lambda x: np.array([1j * float(x[0])], float), TypeError),
         (lambda x: np.delete(x, [True, False]), ValueError),
         (lambda x: np.poly1d(x) ** -1, ValueError),
+        (lambda x: np.polydiv(x[x > 5.0], x), IndexError),
         (lambda x: np.vectorize(np.outer, signature="(n),(n)->(n,n)")(x, x[:2]), ValueError),
     ],
 )

@@ -168,6 +168,8 @@ def roots(p: Any) -> Any:
 def polydiv(u: Any, v: Any) -> Any:
     rest = np.atleast_1d(_coefficients(u)) + 0.0
     divisor = np.atleast_1d(v.coeffs if isinstance(v, np.poly1d) else v) + 0.0
+    if len(rest) == 0 or len(divisor) == 0:
+        raise IndexError("a polynomial has no coefficients")
     rest = rest.astype(np.result_type(rest, divisor))
     steps = len(rest) - len(divisor) + 1
     quotient = np.zeros(max(steps, 1), rest.dtype)
