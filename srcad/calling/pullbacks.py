@@ -109,7 +109,7 @@ def _take_objects(function: Function) -> list[Any]:
     return [thing for thing, _ in found.values()]
 
 
-_is_data = functools.lru_cache(purity.is_data)
+_is_data: Callable[[type], bool] = functools.lru_cache(purity.is_data)
 
 
 def _reverse_of(traced: Traced) -> _Reverse | None:

@@ -77,6 +77,7 @@ def choice_of(op: Op) -> Choice | None:
     test = op.args[operand].op
     if test is None or not is_real(test, *ORDERINGS):
         return None
+    b: Value
     if is_product:
         a, b = op.args[1 - operand], Const(0.0)
     else:

@@ -316,9 +316,13 @@ class Merger:
         self._memo[id(a), id(b)] = merged, a, b
         self.made.append(merged)
         if isinstance(merged, Frame):  # it leads to the frames around it
-            merged.closure = self.merge(*(getattr(ref, "closure", UNUSED) for ref in (a, b)))
+            merged.closure = self.merge(
+                getattr(a, "closure", UNUSED), getattr(b, "closure", UNUSED)
+            )
         if all(ref.factory is not UNBOUND for ref in present):
-            merged.factory = self.merge(*(getattr(ref, "factory", UNUSED) for ref in (a, b)))
+            merged.factory = self.merge(
+                getattr(a, "factory", UNUSED), getattr(b, "factory", UNUSED)
+            )
         held = self._held(a, 0), self._held(b, 1)
         for ref in trace.unordered.keys() & present:
             trace.unordered.setdefault(merged, set()).update(trace.unordered[ref])

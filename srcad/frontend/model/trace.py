@@ -201,7 +201,7 @@ class Trace(threading.local):
         self.initial_contents: dict[Ref, Any] = {}  # of the outside containers that were read
         self.passed_whole: dict[Step, Value] = {}  # outside objects that callbacks receive
         self.unused_seeds: dict[Value | None, None] = {}  # zeros for derivatives that nothing needs
-        self.sparse_entries: dict[Value, Any] = {}  # the library's notes on sparse matrices
+        self.sparse_entries: dict[Any, Any] = {}  # the library's notes on sparse matrices
         self.shown: dict[Value, Any] = {}  # what each copy shows, where NumPy has a view
         self.maybe_same: set[Value] = set()  # arrays that may be the object they were made from
         self.gapped: set[Value] = set()  # arrays of their own, where NumPy has a view with gaps

@@ -50,7 +50,7 @@ _CONSUMED = Poison(
 def new_iterator(source: Items | Frame) -> Iterator:
     lists = source.lists if isinstance(source, Items) else ()
     lengths = tuple(map(_length_of, lists))
-    kind = type(iter([])) if isinstance(source, Items) else types.GeneratorType
+    kind: type = type(iter([])) if isinstance(source, Items) else types.GeneratorType
     return Iterator(source, trace.new(object, {"position": 0, "lengths": lengths}), kind)
 
 

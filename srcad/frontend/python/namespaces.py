@@ -168,7 +168,7 @@ def _key_of_instance(key: Ref) -> Any:
     is_frozen = dataclasses.is_dataclass(key.cls) and key.cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
     if not (is_frozen and all(member and member.is_generated for member in members)):
         return _own_key(key)
-    real = object.__new__(key.cls)
+    real: object = object.__new__(key.cls)
     for name, value in fields_of(key).items():
         object.__setattr__(real, name, specialising.static(value, "a dict key"))
     trace.key_owners[id(real)] = real, key

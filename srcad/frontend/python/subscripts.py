@@ -118,8 +118,9 @@ def _with_integers(key: Datum) -> Any:
         return slice(*map(_with_integers, (key.start, key.stop, key.step)))
     if type(key) is tuple:
         return tuple(map(_with_integers, key))
-    is_position = is_instance(key) and not issubclass(key.cls, np.ndarray)
-    return arrays.integer(key) if is_position and hasattr(key.cls, "__index__") else key
+    if is_instance(key) and hasattr(key.cls, "__index__") and not issubclass(key.cls, np.ndarray):
+        return arrays.integer(key)
+    return key
 
 
 def entry(mapping: Ref, key: Datum, missing: Datum = None) -> Any:

@@ -65,7 +65,9 @@ def _result_dtype(name: str, a: Value, b: Value) -> np.dtype[Any] | None:
     signature = typing_context().resolve_function_type(operators.FUNCTIONS[name], types, {})
     if signature is None:
         return None
-    return np.dtype(as_dtype(getattr(signature.return_type, "dtype", signature.return_type)))
+    result = signature.return_type
+    dtype: np.dtype[Any] = as_dtype(getattr(result, "dtype", result))
+    return dtype
 
 
 def _whole_power(base: Value, exponent: Value) -> Value:

@@ -92,7 +92,7 @@ def _guard(step: Step) -> None:
     step.check("equal" if isinstance(step.example, float | int | tuple) else "is", step.example)
 
 
-def _has_arrays(value: object) -> bool:
+def _has_arrays(value: Any) -> bool:
     """Numba's records hold the array itself, and not the entries that it had."""
     return any(map(_has_arrays, value)) if isinstance(value, tuple) else np.ndim(value) > 0
 

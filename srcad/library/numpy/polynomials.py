@@ -289,7 +289,8 @@ class Poly1d:
         return Poly1d(other / self.coeffs) if np.isscalar(other) else polydiv(other, self)
 
     def __pow__(self, power: Any) -> Any:
-        if not np.isscalar(power) or int(power) != power or power < 0:
+        is_scalar = np.isscalar(power)
+        if not is_scalar or int(power) != power or power < 0:
             raise ValueError("Power to non-negative integers only.")
         product = Poly1d(np.ones(1, int))
         for _ in upto(power):

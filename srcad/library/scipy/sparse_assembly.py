@@ -248,7 +248,7 @@ def _refuse_in_place(self: Any, other: Any) -> Any:
     refuse("cannot follow this change in place of a sparse matrix", "Assign the result instead.")
 
 
-_OPERATORS = {"__imul__": _refuse_in_place, "__itruediv__": _refuse_in_place}
+_OPERATORS: dict[str, Any] = {"__imul__": _refuse_in_place, "__itruediv__": _refuse_in_place}
 _OPERATORS |= {"__array_ufunc__": None, "__len__": _operator(len, False)}
 _OPERATORS |= {"__bool__": _operator(bool, False), "__iter__": _operator(iter, False)}
 for _stem in ("neg", "abs", "pow", "eq", "ne", "lt", "le", "gt", "ge", "contains"):

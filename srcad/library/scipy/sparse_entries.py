@@ -399,7 +399,8 @@ def divide(matrix: Any, other: Any) -> Any:
 def _declare_update(name: str, operation: Any) -> None:
     @method(SPARSE, name)
     def update(matrix: Any, other: Any) -> Any:
-        if not np.isscalar(other):
+        is_scalar = np.isscalar(other)
+        if not is_scalar:
             return NotImplemented
         if is_the_callers(matrix):
             real_method(matrix, name, other)
