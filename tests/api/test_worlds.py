@@ -681,3 +681,9 @@ def test_a_forward_jacobian_through_calls_with_effects(sparse):
     assert jacobian(lambda x: doubled(x[0]))(X).sum() == 6.0
     with pytest.raises(srcad.UnsupportedError, match="triangular"):
         jacobian(lambda x: x + random.triangular(x[0], 5.0))(X)
+
+
+def test_the_members_of_a_batch_share_what_is_drawn_once():
+    world = noise_that_is_drawn_once()
+    first, second = srcad.vmap(srcad.grad(world.f), backend="numpy")(np.array([X, -X]))
+    assert first.tolist() == second.tolist() == [world.f(unit) for unit in np.eye(3)]

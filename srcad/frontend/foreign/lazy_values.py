@@ -10,17 +10,17 @@ from srcad.analysis.storage import Storage, is_memory
 from srcad.frontend.model import lifting
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import trace
-from srcad.frontend.model.values import Choice, Datum, Ref, is_static
+from srcad.frontend.model.values import Choice, Datum, Heap, Ref, is_static
 from srcad.ir.nodes import Block, Const, Op, Value, operands
 from srcad.ops.shapes import Purpose
 
 
-def keep_only_those(changed: list[Ref], block: Block) -> list[Ref]:
+def keep_only_those(changed: list[Ref], before: Heap, block: Block) -> list[Ref]:
     """Take back all other changes to these objects. Gives the objects that are still changed."""
     storage, kept = Storage.of(block), []
     for ref in changed:
         held = trace.heap[ref]
-        if not isinstance(held, dict):
+        if not isinstance(held, dict) or not isinstance(before.get(ref, {}), dict):
             continue
         filled = {
             key: value
@@ -28,7 +28,7 @@ def keep_only_those(changed: list[Ref], block: Block) -> list[Ref]:
             if _was_found_empty(ref, key) and _is_drawn(value, storage)
         }
         if filled:
-            trace.heap[ref] = {**lifting.initial_contents(ref), **filled}
+            trace.heap[ref] = {**(before.get(ref) or lifting.initial_contents(ref)), **filled}
             kept.append(ref)
     return kept
 

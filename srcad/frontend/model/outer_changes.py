@@ -76,8 +76,7 @@ def leave(before: Heap, block: Block) -> list[Value]:
 
     captured, callers = _captured_among(changed, before)
     if _changes_captured_arrays(captured, block) or _stores_arrays(callers, before):
-        untouched = [ref for ref in captured if ref not in before]
-        captured, callers = lazy_values.keep_only_those(untouched, block), []
+        captured, callers = lazy_values.keep_only_those(captured, before, block), []
     left = _hand_over(callers, before, block)
     _keep_from_opaque_code([ref for ref in outer if ref not in captured], block)
     changes = (value for ref in captured for value in changes_of(ref).values())
