@@ -196,6 +196,7 @@ def _lift(step: Step, value: Any) -> Any:
         return _lift_tuple(step, value)
     if cls is set:
         step.check("equal", set(value))
+        trace.signature.guard_classes_of_keys(step)
     if isinstance(value, types.FunctionType):
         attribute(step, "__code__").check("is", value.__code__)
         attribute(step, "__globals__").check("is", value.__globals__)
@@ -370,6 +371,7 @@ def initial_contents(ref: Ref) -> Any:
             held = tuple(item(step, k) for k in range(len(step.example)))
         elif ref.cls in _CONTAINERS and ref.site[0] == "outside":
             step.check("keys", tuple(step.example))
+            trace.signature.guard_classes_of_keys(step)
             held = {as_key(key): item(step, key) for key in step.example}
         trace.initial_contents[ref] = held
     return trace.initial_contents[ref]

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from srcad.ir.types import Array, specialised_dims
+from srcad.ir.types import Array, scalar_type, specialised_dims
 
 Path = tuple[Hashable, ...]
 Fetch = Literal["args", "kwargs", "constant", "item", "attribute", "apply"]
@@ -103,6 +103,10 @@ def fetch_from(fetch: str, parent: Any, key: Any) -> Any:
     return parent[key] if fetch == "item" else getattr(parent, key)
 
 
+def _classes_in(keys: Any) -> tuple[type, ...]:
+    return tuple(map(type, keys))
+
+
 def memory_order(array: Any) -> str:
     return "C" if array.flags.c_contiguous else "F" if array.flags.f_contiguous else ""
 
@@ -152,6 +156,12 @@ class Signature:
             self.steps.append(step)
         self.note_read(self.known[parent, fetch, key])
         return self.known[parent, fetch, key]
+
+    def guard_classes_of_keys(self, step: Step) -> None:
+        """Those of a dict or a set, since 1, 1.0 and True are equal."""
+        if any(map(scalar_type, step.example)):
+            classes = self.step(step, "apply", _classes_in)
+            classes.check("keys", classes.example)
 
     def note_read(self, step: Step | None) -> None:
         while self.opaque_calls and step is not None and self.opaque_calls not in step.reads:
