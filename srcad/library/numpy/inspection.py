@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -101,7 +102,7 @@ def _common_extent(first: Any, second: Any) -> Any:
 def broadcast_shapes(*args: Any) -> Any:
     common: tuple[Any, ...] = ()
     for arg in args:
-        extents = as_tuple(arg)
+        extents = tuple([operator.index(extent) for extent in as_tuple(arg)])
         longer, shorter = (common, extents) if len(common) >= len(extents) else (extents, common)
         extra = len(longer) - len(shorter)
         shared = [_common_extent(longer[extra + k], shorter[k]) for k in upto(len(shorter))]

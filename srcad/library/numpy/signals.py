@@ -52,6 +52,8 @@ def _parabola_slope(f: Any, first: Any, second: Any, at: int) -> Any:
 
 def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
     """`np.gradient` along the first axis."""
+    if np.ndim(spacing) == 1 and len(spacing) == len(f) < 2:
+        raise IndexError("there is no distance between fewer than two coordinates")
     if len(f) <= edge_order:
         raise ValueError("Shape of array too small to calculate a numerical gradient")
     slopes = np.zeros_like(f)
