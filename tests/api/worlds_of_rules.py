@@ -226,3 +226,24 @@ def rule_over_opaque_code_that_reads_a_written_array():
         return scaled(x[0])
 
     return World(f)
+
+
+def spoiling_its_argument():
+    return with_rule(opaque("def f(t):\n t *= 2\n return np.sum(t)"), lambda t: np.full(3, 2.0))
+
+
+@right
+def rule_over_code_that_spoils_a_dead_argument():
+    doubled_sum = spoiling_its_argument()
+    return World(lambda x: doubled_sum(x * x) + x[0])
+
+
+@refused("has written to an array")
+def rule_over_code_that_spoils_a_live_argument():
+    doubled_sum = spoiling_its_argument()
+
+    def f(x):
+        y = x * x
+        return doubled_sum(y) + np.sum(y)
+
+    return World(f)

@@ -6,7 +6,7 @@ import dataclasses
 
 from srcad import ops
 from srcad.analysis.storage import Storage
-from srcad.frontend.foreign import borrowing, logs, reach, showing
+from srcad.frontend.foreign import borrowing, logs, reach, rule_bodies, showing
 from srcad.frontend.model import outer_changes
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import trace
@@ -22,6 +22,7 @@ def expose(block: Block) -> None:
     That is assumed of those that the function only reads, and looked into for those that it writes.
     """
     borrowing.check(block)
+    rule_bodies.drop_needless_checks(block)
     logs.follow_writes(block)
     logs.link_to_readers(block)
     if changers := list(filter(reach.is_watched, block.walk())):

@@ -99,7 +99,60 @@ def _confine(call: Op, primal: Block) -> None:
     if ops.callee(call) is support.expect:  # the array may be one that the next call refills
         call.args[-1] = Const(True)
     with builder.before(call):
-        call.args = [ops.copy(arg, "K") for arg in call.args]
+        originals, call.args = call.args, [ops.copy(arg, "K") for arg in call.args]
+    outer = set(free_values(primal.ops))
+    with builder.after(call):
+        for original, copy in zip(originals, call.args):
+            if original.is_array and (original in outer or root(original) in outer):
+                _check_intact(copy, original)
+
+
+def _check_intact(copy: Value, original: Value) -> None:
+    ops.callback(
+        require_intact, [copy, original], types=[], effect=Effect.ORDERED, only_checks=True
+    )
+
+
+def drop_needless_checks(block: Block) -> None:
+    """Opaque code may spoil an argument that nothing reads afterwards, or use it for scratch."""
+    checks = [op for op in block.walk() if ops.callee(op) is require_intact]
+    storage = Storage.of(block) if checks else None
+    for check in checks:
+        assert storage is not None and check.block is not None
+        is_needed = _is_read_outside_rules(check.args[2], check, block, storage)
+        # A run that stops may be repeated by a program that reads on. Its journal needs the write.
+        if is_needed or any(ops.callee(op) is support.surprise for op in storage.start):
+            for call in (op for op in check.block.ops if check.args[1] in op.args):
+                if call.is_a(ops.Callback) and call.as_a(ops.Callback).place is not None:
+                    call.primitive = dataclasses.replace(call.as_a(ops.Callback), is_watched=True)
+        if not is_needed:
+            check.block.ops.remove(check)
+
+
+def _is_read_outside_rules(array: Value, check: Op, block: Block, storage: Storage) -> bool:
+    base = root(array)
+    made = storage.start.get(base.op, 0) if base.op else 0
+    around = (op for op in storage.ancestors(check) if op.is_a(ops.Loop))
+    since = min(storage.start[op] for op in (check, *around) if storage.start[op] > made)
+    if base.op is None and base not in trace.inputs:  # each turn of a loop has its own
+        since = storage.start[check]
+    readers = (
+        op
+        for op, time in storage.start.items()
+        if time > since and not (op.is_view or op.is_a(ops.Dim) or op.regions)
+        if not any(holder.is_a(ops.Custom) for holder in storage.ancestors(op))
+    )
+    used = [*block.results, *(arg for op in readers for arg in op.args)]
+    return any(root(value) is base for value in used)
+
+
+@portable
+def require_intact(copy: Any, original: Any) -> None:
+    if copy.tobytes() != original.tobytes():
+        raise UnsupportedError(
+            "a function with a custom rule has written to an array that it did not make",
+            "Give the opaque code a `.copy()`.",
+        )
 
 
 def _is_used_after(array: Value, call: Op, primal: Block, storage: Storage) -> bool:
@@ -117,6 +170,9 @@ def _work_on_copies(arrays: list[Value], primal: Block, storage: Storage) -> Non
         copies = {array: ops.copy(array, "K") for array in outer}
     substitute(primal.ops, copies)
     primal.insert(0, prologue.ops)
+    with builder.building(primal):
+        for array, copy in copies.items():
+            _check_intact(copy, array)
 
 
 @portable
