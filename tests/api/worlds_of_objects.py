@@ -122,9 +122,10 @@ def view_of_a_changed_dict():
 
 @right
 def noise_that_is_drawn_once():
-    generator, state, table = np.random.default_rng(0), State(noise=None), {}
+    generator, state, table = np.random.default_rng(0), State(noise=None, calls=0), {}
 
     def f(x):
+        state.calls += 1
         if state.noise is None:
             state.noise = generator.normal(size=3)
         for _ in x:

@@ -17,20 +17,20 @@ from srcad.ops.shapes import Purpose
 
 def keep_only_those(changed: list[Ref], before: Heap, block: Block) -> list[Ref]:
     """Take back all other changes to these objects. Gives the objects that are still changed."""
-    storage, kept = Storage.of(block), []
+    kept = []
     for ref in changed:
         held = trace.heap[ref]
         if not isinstance(held, dict) or not isinstance(before.get(ref, {}), dict):
             continue
-        filled = {
-            key: value
-            for key, value in held.items()
-            if _was_found_empty(ref, key) and _is_drawn(value, storage)
-        }
+        filled = {key: value for key, value in held.items() if is_one(ref, key, value, block)}
         if filled:
             trace.heap[ref] = {**(before.get(ref) or lifting.initial_contents(ref)), **filled}
             kept.append(ref)
     return kept
+
+
+def is_one(ref: Ref, key: Any, value: Datum, block: Block) -> bool:
+    return _was_found_empty(ref, key) and _is_drawn(value, Storage.of(block))
 
 
 def _was_found_empty(ref: Ref, key: Any) -> bool:

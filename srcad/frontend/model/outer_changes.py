@@ -220,9 +220,9 @@ def _changes_captured_arrays(captured: list[Ref], block: Block) -> bool:
     if any(not trace.inputs[array].is_argument for array in written_inputs(block)):
         return True
     return any(
-        value.is_array
+        value.is_array and not lazy_values.is_one(ref, key, new, block)
         for ref in captured
-        for new in changes_of(ref).values()
+        for key, new in changes_of(ref).items()
         for value in values_in(recipe(new))
     )
 
