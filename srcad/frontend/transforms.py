@@ -106,6 +106,7 @@ def traced_call(
             left = outer_changes.leave(before, block)
         except Raised as raised:
             raised.thrown = _kept(raised.thrown, block)
+            raised.context = _kept_if_possible(raised.context, block)
             captured_arrays.expose(block)
             passes.prepare(block, inputs)
             _refuse_before_running(block, inputs)
@@ -138,6 +139,12 @@ def _kept(thrown: Datum, block: Block) -> Any:
     kept = _detached(thrown) if is_numeric(thrown) and isinstance(thrown, Value) else thrown
     block.results += values_in(recipe(kept))
     return kept
+
+
+def _kept_if_possible(context: Datum, block: Block) -> Any:
+    if not isinstance(context, Thrown):
+        return None
+    return flow.attempt(lambda: _kept(context, block), UnsupportedError)[0]
 
 
 def _learn_sums(block: Block) -> None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from srcad import ops
+from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import outer_changes
+from srcad.frontend.model import flow, outer_changes
 from srcad.frontend.model.trace import Raised, trace
 from srcad.frontend.model.values import Datum, Thrown
 from srcad.ir import builder
@@ -22,11 +23,29 @@ def emit_raise(raised: Raised) -> None:
         outer_changes.keep_before_error()
         if not isinstance(thrown, Thrown):
             error = callbacks.passed(thrown)
+        elif (context := _context_of(raised, thrown)) is not None:
+            error = ops.callback(amid, [exception(thrown), context, raised.hides_context]).result
         elif (message := _plain_message(thrown)) is not None:
             return ops.require(False, thrown.cls, message)
         else:
             error = exception(thrown)
         ops.callback(support.throw, [error], types=[], effect=Effect.RAISES)
+
+
+def _context_of(raised: Raised, thrown: Thrown) -> Any:
+    """The error that was being handled, if it can be made."""
+    context = raised.context
+    if not isinstance(context, Thrown) or trace.hints.is_final:
+        return None
+    if not context.identities.isdisjoint(thrown.identities):
+        return None
+    return flow.attempt(lambda: exception(context), UnsupportedError)[0]
+
+
+@portable
+def amid(error: BaseException, context: BaseException, is_hidden: bool) -> BaseException:
+    error.__context__, error.__suppress_context__ = context, is_hidden
+    return error
 
 
 def exception(thrown: Datum) -> Any:

@@ -10,12 +10,15 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
+
 from srcad import ops
 from srcad.frontend.model import flow, lifting, merging, promotion, specialising
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import Restart, refuse, trace
 from srcad.frontend.model.values import (
     Choice,
+    ChoiceLayout,
     Datum,
     DynamicList,
     Heap,
@@ -34,7 +37,7 @@ from srcad.frontend.model.values import (
     same_tuple,
 )
 from srcad.frontend.numpy import arrays
-from srcad.ir.nodes import Value, as_value
+from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.types import INT, OBJECT, Array, ListOf, Opaque, Scalar, Type, join
 
 EMPTY = "no item yet"
@@ -78,6 +81,8 @@ def _leaf_types(layout: Layout) -> Iterator[Type]:
     elif isinstance(layout, NumberLayout):
         yield layout.wide
         yield from (INT, *layout.narrow) if promotion.lists_keep_types() else ()
+    elif isinstance(layout, ChoiceLayout):
+        yield from (layout.options[0], INT, *layout.options[1:])
     elif isinstance(layout, _LEAVES):
         yield layout
 
@@ -101,6 +106,8 @@ def _layout_of(item: Datum, heap: Heap) -> Any:
         return RecordLayout(item.cls, tuple(heap[item]), fields, frozenset([item.site]))
     if _is_number(item):
         return number_layout(item.options if isinstance(item, Choice) else [item])
+    if isinstance(item, Choice) and trace.packs_narrowly and all(map(is_array, item.options)):
+        return _of_dtypes([as_value(option).type for option in item.options])
     if is_numeric(item) or (is_object(item) and not trace.must_stay_itself(item)):
         return as_value(item).type
     if isinstance(item, str):
@@ -129,8 +136,18 @@ def _of_kinds(types: Sequence[Scalar], is_mixed: bool = False) -> Scalar | Numbe
     return NumberLayout(wide, tuple(functools.reduce(_common_type, group) for group in alike))
 
 
+def _of_dtypes(types: Sequence[Any]) -> ChoiceLayout:
+    if not all(isinstance(type_, Array) for type_ in types):
+        raise _Mixed
+    names = sorted({type_.dtype.name for type_ in types})
+    alike = ([type_ for type_ in types if type_.dtype.name == name] for name in names)
+    return ChoiceLayout(tuple(functools.reduce(_common_type, group) for group in alike))
+
+
 def _kind(type_: Type) -> str:
     assert isinstance(type_, Scalar)
+    if type_.dtype.kind == "f":  # they round differently, and only Python's raise
+        return "float" if type_.weak else type_.dtype.name
     return type_.dtype.name if _wraps_soon(type_) else type_.dtype.kind.replace("u", "i")
 
 
@@ -169,6 +186,8 @@ def _joined(a: Layout, b: Layout) -> Any:
     if isinstance(a, Scalar | NumberLayout) and isinstance(b, Scalar | NumberLayout):
         is_mixed = isinstance(a, NumberLayout) or isinstance(b, NumberLayout)
         return _of_kinds([*_types_in(a), *_types_in(b)], is_mixed)
+    if isinstance(a, ChoiceLayout) or isinstance(b, ChoiceLayout):
+        return _of_dtypes([*getattr(a, "options", [a]), *getattr(b, "options", [b])])
     return _common_type(a, b)
 
 
@@ -237,6 +256,8 @@ def _cells(target: DynamicList, item: Datum) -> list[Value]:
     def leaves(part: Datum, layout: Any) -> Iterator[Any]:
         if isinstance(layout, NumberLayout) and promotion.lists_keep_types():
             yield from flow.each_option(lambda number: _tagged(number, layout), part)
+        elif isinstance(layout, ChoiceLayout):
+            yield from flow.each_option(lambda array: _tagged_array(array, layout), part)
         elif isinstance(part, tuple):
             for pair in zip(part, layout):
                 yield from leaves(*pair)
@@ -261,8 +282,20 @@ def mind_digits(layout: NumberLayout, number: Datum) -> None:
     options = number.options if isinstance(number, Choice) else (number,)
     if any(map(_wraps_soon, layout.narrow)):
         promotion.doubt_lists()
+    if any(_rounds_differently(option, layout.wide) for option in options):
+        promotion.doubt_lists()
     if layout.wide.dtype.kind in "fc" and any(map(promotion.may_be_rounded, options)):
         promotion.doubt_lists()
+
+
+def _rounds_differently(number: Datum, wide: Scalar) -> bool:
+    """Whether it is a float of another precision, and no constant that both hold, as 0.0 is."""
+    value = as_value(number)
+    if isinstance(value, Const) and value.is_weak and value.dtype.kind == wide.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return repr(float(wide.dtype.type(value.value))) != repr(value.value)
+    dtypes = {type_.dtype for type_ in promotion.types_of(value) if type_.dtype.kind == "f"}
+    return wide.dtype.kind == "f" and bool(dtypes - {wide.dtype})
 
 
 def _tagged(number: Datum, layout: NumberLayout) -> tuple[Any, ...]:
@@ -277,6 +310,15 @@ def _tagged(number: Datum, layout: NumberLayout) -> tuple[Any, ...]:
     return merging.supply(number, layout.wide), tag, *narrow
 
 
+def _tagged_array(array: Value, layout: ChoiceLayout) -> tuple[Any, ...]:
+    tag = [option.dtype for option in layout.options].index(array.dtype)
+    first, *others = (
+        array if k == tag else ops.zeros([n or 0 for n in option.dims], option.dtype)
+        for k, option in enumerate(layout.options)
+    )
+    return first, tag, *others
+
+
 def _item(layout: Layout, cells: Iterator[Value]) -> Any:
     if isinstance(layout, tuple):
         return same_tuple(layout, [_item(part, cells) for part in layout])
@@ -288,6 +330,8 @@ def _item(layout: Layout, cells: Iterator[Value]) -> Any:
         columns = tuple(next(cells) for _ in _column_types(layout.item))
         return DynamicList(layout.site, layout.item, columns)
     cell = next(cells)
+    if isinstance(layout, ChoiceLayout):
+        return Choice(next(cells), (cell, *(next(cells) for _ in layout.options[1:])))
     if isinstance(layout, NumberLayout) and promotion.lists_keep_types():
         return Choice(next(cells), (cell, *(next(cells) for _ in layout.narrow)))
     if isinstance(layout, NumberLayout):

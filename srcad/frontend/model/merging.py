@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -359,6 +360,9 @@ class Merger:
             return
         if not trace.loops:
             trace.unordered.setdefault(ref, set()).add(trace.site())
+            wanted = dict.fromkeys(second)
+            if [key for key in dict.fromkeys([*first, *second]) if key in wanted] != second:
+                trace.reordered.add(ref)
         elif any(x != y for x, y in zip(first, second)):
             self.changed |= ref not in trace.unordered
             trace.unordered.setdefault(ref, set()).add(None)
@@ -372,6 +376,16 @@ def settle_order(mapping: Ref) -> None:
     if sites:
         trace.hints.decided |= {site for site in sites if site is not None}
         raise Restart
+
+
+def settle_order_if_possible(mapping: Ref) -> None:
+    """For a dict that is only stored. Its order is worth a refusal if `==` can tell it."""
+    sites = trace.unordered.get(mapping, {None})
+    is_possible = mapping in trace.reordered and not sites <= trace.hints.decided
+    if None not in sites and (
+        mapping.cls is collections.OrderedDict or (is_possible and not trace.hints.is_final)
+    ):
+        settle_order(mapping)
 
 
 def _is_rebuilt(new: object, old: object) -> bool:

@@ -377,8 +377,7 @@ def write_back(refs: list[Ref], is_wanted: Callable[[Any], bool] = lambda name: 
                 if key not in initial or value is not initial[key]:
                     emit(operator.setitem, target, key, value)
         elif is_dict(ref) and ref.site[0] == "outside":
-            if ref.cls is collections.OrderedDict and None not in trace.unordered.get(ref, [None]):
-                merging.settle_order(ref)
+            merging.settle_order_if_possible(ref)
             emit(ref.cls.clear, target)  # type: ignore[attr-defined]
             for key, value in lifting.contents(ref).items():
                 emit(operator.setitem, target, key, value)

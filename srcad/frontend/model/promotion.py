@@ -131,27 +131,31 @@ def doubt_lists() -> None:
         raise Restart
 
 
-def note_item(item: Value, narrow: Iterable[Scalar]) -> None:
+def note_item(item: Value, narrow: Sequence[Scalar]) -> None:
     """Note that a number from a list may stand for one of a narrower kind."""
-    trace.promoted_integer = True
-    if trace.hints.keeps_integers:
-        doubt_lists()
+    if any(type_.dtype.kind != "f" for type_ in narrow):
+        trace.promoted_integer = True
+        if trace.hints.keeps_integers:
+            doubt_lists()
     forms: Forms = dict.fromkeys((item.type, *narrow))
     trace.promoted[item] = Promotion(forms, _LISTS, (), is_running_total=True)
 
 
 def doubt(*values: Datum) -> None:
     """Start again, with the types of these numbers kept apart."""
+    if not (sites := _sites_behind(values)) <= trace.hints.unpromoted:
+        trace.hints.unpromoted |= sites
+        raise Restart
+
+
+def _sites_behind(values: Iterable[Datum]) -> set[Place]:
     pending, found = list(_of(values)), set()
     while pending:
         promotion = pending.pop()
         if promotion not in found:
             found.add(promotion)
             pending += promotion.sources
-    sites = {promotion.site for promotion in found}
-    if not sites <= trace.hints.unpromoted:
-        trace.hints.unpromoted |= sites
-        raise Restart
+    return {promotion.site for promotion in found}
 
 
 def may_be_rounded(number: Datum) -> bool:
@@ -216,6 +220,7 @@ def give_way_to(refusal: UnsupportedError) -> bool:
     hints = trace.hints
     if trace.packs_narrowly and refusal.position not in (None, *hints.refused):
         hints.packs_wide_because = refusal.position  # which gives up less
+        hints.lists.clear()  # they may be laid out for arrays of several dtypes
         return True
     if hints.promotes_because == refusal.position and hints.promotes_because is not None:
         hints.promotes_because = hints.packs_wide_because = None  # it is refused either way
@@ -302,15 +307,26 @@ def computed(function: Callable[..., Any], args: Sequence[Datum], emit: Callable
             _add(forms, type_, outcome if all(known is not None for _, known in case) else None)
             may_raise |= function in _DIVISIONS and type_.weak and not case[1][1]
     if may_raise and not all(operand.is_weak for operand in operands):
-        are_items = all(source.site == _LISTS for source in sources)
-        if are_items or not (is_total or trace.loops) or unwinding.can_catch(ZeroDivisionError):
-            doubt(*args)
-        ops.require(ops.apply("not_equal", operands[1], 0), UnsupportedError, _AMBIGUOUS_DIVISION)
+        _check_divisor(operands, is_total)
     result = emit()
     is_new = isinstance(result, Value) and result.op is not None and result not in operands
     if is_new and result.type in forms and len(forms) > 1:
         trace.promoted[result] = Promotion(forms | {result.type: None}, _site(), sources, is_total)
     return result
+
+
+def _check_divisor(operands: Sequence[Value], is_total: bool) -> None:
+    """The path decides whether a division by zero raises."""
+    is_nonzero = ops.apply("not_equal", operands[1], 0)
+    if _LISTS in _sites_behind(operands):
+        # Lists that keep the type of each number are slow, so that waits for a zero.
+        check = None if "rule" in trace.path else specialising.assumption()
+        if check is not None:
+            return check(is_nonzero)
+        doubt(*operands)
+    if not (is_total or trace.loops) or unwinding.can_catch(ZeroDivisionError):
+        doubt(*operands)
+    ops.require(is_nonzero, UnsupportedError, _AMBIGUOUS_DIVISION)
 
 
 def _sample(type_: Any) -> Any:

@@ -16,6 +16,7 @@ from srcad.frontend.model.values import (
     UNUSED,
     Bound,
     Choice,
+    ChoiceLayout,
     Closure,
     Datum,
     DynamicList,
@@ -198,8 +199,11 @@ def _shape(layout: Layout) -> Any:
 
     A holder is "list", "number", a tuple's class (None if plain), or a record's class and keys.
     """
+    if isinstance(layout, ChoiceLayout):
+        return ("number", None, *(None for _ in layout.options))
     if isinstance(layout, NumberLayout):
-        promotion.doubt_lists()
+        if any(type_.dtype != layout.wide.dtype for type_ in layout.narrow):
+            promotion.doubt_lists()
         if promotion.lists_keep_types():
             return ("number", None, None, *(None for _ in layout.narrow))
     if isinstance(layout, tuple):

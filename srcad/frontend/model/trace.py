@@ -129,8 +129,9 @@ class LimitReached(FinalRefusal):
 class Raised(Exception):
     """The interpreted code raises here. With no `thrown`, the IR already does so."""
 
-    def __init__(self, thrown: Datum = None) -> None:
+    def __init__(self, thrown: Datum = None, hides_context: bool = False) -> None:
         self.thrown, self.position = thrown, builder.cursor.position
+        self.context, self.hides_context = trace.being_handled, hides_context
         self.frames = list(trace.frames)
 
     @property
@@ -244,6 +245,7 @@ class Trace(threading.local):
         self.refused_on_paths: set[Position] = set()
         self.rolls_lists = False  # whether a long list's items are taken to be alike
         self.unordered: dict[Ref, set[Place | None]] = {}  # dicts, and the branches that order them
+        self.reordered: set[Ref] = set()  # those for which no one order of keys serves all paths
         self.set_histories: dict[Ref, list[Any]] = {}  # see `library/python/set_orders.py`
         self.has_cleanups = False
         # In source that another compiler runs, its operators. There, `math` raises nothing.

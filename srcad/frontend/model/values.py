@@ -18,7 +18,7 @@ import numpy as np
 from srcad.frontend.model.payloads import DICTS, LISTS
 from srcad.frontend.model.signature import Step
 from srcad.ir.nodes import Const, Value
-from srcad.ir.types import OBJECT, Scalar, Type, scalar_type
+from srcad.ir.types import OBJECT, Array, Scalar, Type, scalar_type
 
 Place = tuple[Hashable, ...]  # in the program, by the calls and unrolled turns that reach it
 
@@ -151,6 +151,13 @@ class NumberLayout:
 
 
 @dataclasses.dataclass(frozen=True)
+class ChoiceLayout:
+    """Arrays in a dynamic list whose dtype the path decides. The tag is in the second column."""
+
+    options: tuple[Array, ...]
+
+
+@dataclasses.dataclass(frozen=True)
 class RecordLayout:
     """A dict or an object in a dynamic list. The list keeps its fields, so it must not change."""
 
@@ -168,6 +175,13 @@ class Items:
     at: Callable[[Any], Any]
     is_static: bool = False  # `at` needs a constant, so a loop over it is unrolled
     lists: tuple[Any, ...] = ()  # or dicts, that it reads and whose lengths it takes to be fixed
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Changes:
+    """Among `Items.lists`, for a deque: how often it has been changed counts as its length."""
+
+    count: Callable[[], Any]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -290,7 +304,9 @@ Datum: TypeAlias = Static | Abstract | tuple["Datum", ...] | slice
 Contents: TypeAlias = tuple[Datum, ...] | dict[Any, Datum]  # of a Ref
 Heap: TypeAlias = dict[Ref, Any]  # the Contents of each, or a Poison
 # What a dynamic list holds. A string says that it has no item yet.
-Layout: TypeAlias = Type | ListLayout | NumberLayout | RecordLayout | tuple["Layout", ...] | str
+Layout: TypeAlias = (
+    Type | ListLayout | NumberLayout | ChoiceLayout | RecordLayout | tuple["Layout", ...] | str
+)
 
 
 def is_static(value: object) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from srcad import ops
 from srcad.analysis.layout import Layouts
 from srcad.frontend.model.trace import Restart, refuse, trace
-from srcad.frontend.model.values import Bound, Choice, DynamicList, is_array, same_tuple
+from srcad.frontend.model.values import Bound, Choice, Datum, DynamicList, is_array, same_tuple
 from srcad.ir import builder
 from srcad.ir.layouts import Layout
 from srcad.ir.nodes import Block, Value
@@ -145,7 +145,7 @@ def replace(array: Value, reshaped: Value) -> None:
     rebind(array, reshaped)
 
 
-def rebind(array: Value, other: Value) -> None:
+def rebind(array: Datum, other: Datum) -> None:
     for ref, contents in list(trace.heap.items()):
         if any(value is array for value in _leaves(contents)):
             trace.write(ref, _replaced(contents, array, other))
@@ -189,7 +189,7 @@ def _leaves(held: object) -> Iterator[Any]:
         yield held
 
 
-def _replaced(held: Any, old: Value, new: Value) -> Any:
+def _replaced(held: Any, old: Datum, new: Datum) -> Any:
     if isinstance(held, dict):
         return {key: _replaced(item, old, new) for key, item in held.items()}
     if not any(value is old for value in _leaves(held)):

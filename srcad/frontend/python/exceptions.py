@@ -17,6 +17,7 @@ from srcad.frontend.model.trace import Exit, Raised, fail, refuse, refuse_for_go
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
+    Choice,
     Closure,
     Datum,
     DynamicList,
@@ -31,6 +32,7 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
+from srcad.frontend.numpy import identity
 from srcad.frontend.python import (
     attributes,
     calls,
@@ -56,9 +58,9 @@ _CLEANED_UP_EARLY = Poison(
 )
 
 
-def throw(error: Datum) -> NoReturn:
+def throw(error: Datum, hides_context: bool = False) -> NoReturn:
     generators.mind_error(class_of(error))
-    raise Raised(error)
+    raise Raised(error, hides_context)
 
 
 def raisable(error: Datum, cause: Datum = None) -> Any:
@@ -69,7 +71,11 @@ def raisable(error: Datum, cause: Datum = None) -> Any:
     if cause is None:
         return error
     if isinstance(error, Thrown):
-        return dataclasses.replace(error, cause=raisable(cause))
+        caused = dataclasses.replace(error, cause=raisable(cause))
+        identity.rebind(error, caused)
+        if trace.being_handled is error:
+            trace.being_handled = caused
+        return caused
     given = [callbacks.passed(error), raising.exception(raisable(cause))]
     ops.callback(raising.caused_by, given, effect=Effect.ORDERED)
     return error
@@ -106,7 +112,9 @@ def check_index(owner: Datum, key: Datum) -> None:
 def check_divisor(dividend: Datum, divisor: Datum) -> None:
     if not trace.handled or not _is_expected(ZeroDivisionError):
         return
-    if all(is_numeric(x) and as_value(x).is_weak for x in (dividend, divisor)):
+    if isinstance(dividend, Choice) or isinstance(divisor, Choice):
+        flow.each_option(check_divisor, dividend, divisor)
+    elif all(is_numeric(x) and as_value(x).is_weak for x in (dividend, divisor)):
         unwinding.require(ops.apply("not_equal", divisor, 0), ZeroDivisionError, "division by zero")
 
 

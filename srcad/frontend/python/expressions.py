@@ -36,6 +36,7 @@ from srcad.frontend.model.values import (
 from srcad.frontend.python import (
     attributes,
     calls,
+    copies,
     exceptions,
     failures,
     float_errors,
@@ -346,10 +347,9 @@ class Evaluator:
     def _formattedvalue_value(self, node: ast.FormattedValue) -> Any:
         value = self.evaluate(node.value)
         if node.conversion in _CONVERSIONS:
-            value = callbacks.text(_CONVERSIONS[node.conversion], [value])
-        return callbacks.text(
-            format, [value, self.evaluate(node.format_spec) if node.format_spec else ""]
-        )
+            value = copies.text(_CONVERSIONS[node.conversion], value)
+        specification = self.evaluate(node.format_spec) if node.format_spec else ""
+        return copies.text(format, value, specification)
 
     def _call_value(self, node: ast.Call) -> Any:
         return self.call(self.evaluate(node.func), node)
@@ -372,6 +372,8 @@ class Evaluator:
             return reflection.locals_of(self)
         if function is super:
             return Super(*(args or (self.load("__class__"), self.load(self.scope.parameters[0]))))
+        if function is print or function is format:
+            args = copies.as_shown(function, args)
         failures.before_call(function, args, kwargs)
         if not self._is_cited:
             return calls.call(function, args, kwargs)

@@ -15,6 +15,7 @@ from srcad.frontend.model import dynamic_lists, flow, lifting, long_lists, speci
 from srcad.frontend.model.trace import LoopInfo, fail, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
+    Changes,
     Choice,
     Datum,
     DynamicList,
@@ -330,8 +331,10 @@ def _is_keyed(target: Datum) -> TypeGuard[Ref]:
     return isinstance(target, Ref) and not is_fixed_list(target)
 
 
-def _length_of(target: Datum) -> Any:
+def _length_of(target: Datum | Changes) -> Any:
     """Of a list, or of what has keys, of which a branch may have added or removed some."""
+    if isinstance(target, Changes):
+        return target.count()
     if not _is_keyed(target):
         return indexable(target).length
     held = lifting.contents(target)
@@ -345,9 +348,13 @@ def _check_same_length(target: Datum, length: Datum, emitted: list[Op]) -> None:
         require_length(target, length, unless=ops.apply("not_equal", trace.exit.code, 0))
 
 
-def require_length(target: Datum, length: Datum, unless: Datum = False) -> None:
+def require_length(target: Datum | Changes, length: Datum, unless: Datum = False) -> None:
     now = _length_of(target)
-    if _is_keyed(target):
+    if isinstance(target, Changes):
+        if now is not length:
+            is_same = plain(ops.apply("equal", now, length) | unless)
+            unwinding.require(is_same, RuntimeError, "deque mutated during iteration")
+    elif _is_keyed(target):
         if is_dict(target):  # assigning to an outside object's attribute adds it to the heap
             is_same = plain(ops.apply("equal", now, length) | unless)
             message = "dictionary changed size during iteration"

@@ -17,6 +17,7 @@ from srcad.frontend.model import flow, promotion, registry, specialising
 from srcad.frontend.model.trace import trace
 from srcad.frontend.model.values import (
     Choice,
+    ChoiceLayout,
     Datum,
     DynamicList,
     ListLayout,
@@ -55,10 +56,11 @@ def _with_dtype(action: Callable[[Datum], Any], items: Datum, others: Sequence[D
         return action(items)
     least = max(min(map(_rank, dtypes)) for _, dtypes in entries)
     most = max(max(map(_rank, dtypes)) for _, dtypes in entries)
+    numbers = [number for number, _ in entries]
+    has_choices = any(isinstance(n, DynamicList) and _has_choice(n.layout) for n in numbers)
     if least == most or any(_states_dtype(other, most) for other in others):
         return action(items)
-    numbers = [number for number, _ in entries]
-    if _is_assumed_wide(numbers, most):
+    if not has_choices and _is_assumed_wide(numbers, most):
         return action(items)
     promotion.doubt(*(part for number in numbers for part in _options(number)))
     if any(isinstance(number, DynamicList) for number in numbers):
@@ -68,6 +70,8 @@ def _with_dtype(action: Callable[[Datum], Any], items: Datum, others: Sequence[D
 
     def from_rank(rank: int) -> Any:
         fitting = [dtype for _, dtypes in entries for dtype in dtypes if _rank(dtype) <= rank]
+        if rank == most and has_choices:
+            return action(calls.call(_converted, [items, np.result_type(*fitting)]))
         if rank == most:
             return action(items)
         if max(map(_rank, fitting)) < rank:
@@ -120,10 +124,19 @@ def _dtypes_in(layout: Any) -> Iterator[list[DType]]:
             yield from _dtypes_in(part)
     elif isinstance(layout, ListLayout):
         yield from _dtypes_in(layout.item)
+    elif isinstance(layout, ChoiceLayout):
+        yield [option.dtype for option in layout.options]
     elif isinstance(layout, NumberLayout):
         yield [type_.dtype for type_ in (layout.wide, *layout.narrow)]
     else:
         yield [layout.dtype] if isinstance(layout, Scalar | Array) else []
+
+
+def _has_choice(layout: Any) -> bool:
+    if isinstance(layout, ListLayout):
+        return _has_choice(layout.item)
+    is_nested = isinstance(layout, tuple) and any(map(_has_choice, layout))
+    return is_nested or isinstance(layout, ChoiceLayout)
 
 
 def _is_assumed_wide(numbers: Sequence[Datum], most: int) -> bool:

@@ -27,7 +27,7 @@ from srcad.frontend.model.values import (
 )
 from srcad.frontend.numpy import identity
 from srcad.frontend.python import calls, namespaces, operators
-from srcad.ir.nodes import Value, as_value
+from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.types import BOOL, INT
 
 _CHOSEN = (
@@ -137,6 +137,35 @@ def _same_number(a: Value, b: Value) -> Any:
     if _is_merged(a) or _is_merged(b):
         ops.require(operators.negation(equal), UnsupportedError, message)
     return False
+
+
+def may_be_one_array(a: Value, b: Value) -> Any:
+    """Whether branches have made these one object: False, or a value that says so."""
+    if _origins(a).isdisjoint(_origins(b)):
+        return False
+    numbers: dict[Value, Value] = {}
+
+    def number(array: Value) -> Value:
+        """Names the object, by a further result of each branch that hands it on."""
+        op = array.op
+        if array not in numbers and op is not None and op.is_a(ops.Branch):
+            for region in op.regions:
+                region.results.append(number(region.results[op.results.index(array)]))
+            numbers[array] = Value(INT)
+            numbers[array].op = op
+            op.results.append(numbers[array])
+        return numbers.setdefault(array, Const(len(numbers)))
+
+    return ops.apply("equal", number(a), number(b))
+
+
+def _origins(array: Value) -> set[Value]:
+    found, pending = set(), [array]
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            pending += identity.merged_from(value) if value.op and value.op.is_a(ops.Branch) else []
+    return found
 
 
 def _same_array(a: Value, b: Value) -> bool:

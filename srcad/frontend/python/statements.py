@@ -366,8 +366,9 @@ class Executor(Evaluator):
                 fail(RuntimeError, "No active exception to reraise")
             generators.mind_error(exceptions.class_of(trace.being_handled))
             return trace.raise_again()
+        has_from = node.cause is not None
         flow.each_option(
-            lambda error, cause: exceptions.throw(exceptions.raisable(error, cause)),
+            lambda error, cause: exceptions.throw(exceptions.raisable(error, cause), has_from),
             self.evaluate(node.exc),
             self.optional(node.cause),
         )

@@ -20,8 +20,8 @@ from srcad.library.tools.interpreter import (
     trace,
 )
 from srcad.library.tools.ir import Effect
-from srcad.library.tools.semantics import arrays, calls, instances, iteration, operators
-from srcad.library.tools.values import DynamicList, Ref, is_instance, is_static, same_tuple
+from srcad.library.tools.semantics import arrays, calls, instances, iteration, operators, subscripts
+from srcad.library.tools.values import Changes, DynamicList, Ref, is_instance, is_static, same_tuple
 
 same_item = operators.same_item
 
@@ -254,6 +254,13 @@ def deque(iterable: Any = (), maxlen: Any = None) -> Deque:
     return made
 
 
+@intrinsic()
+def _watched_iterator(items: Any, changes: Any) -> Any:
+    source = iteration.indexable(items)
+    counter = Changes(lambda: subscripts.get(changes, 0))
+    return iteration.new_iterator(dataclasses.replace(source, lists=(counter,)))
+
+
 @registry.stands_for(collections.deque)
 class Deque:
     """A `collections.deque` kept in a list, so that its left end is slow if it is long."""
@@ -264,15 +271,20 @@ class Deque:
         if maxlen is not None and maxlen < 0:
             raise ValueError("maxlen must be non-negative")
         self._items: list[Any] = []
+        self._changes = [0]  # in a list, since an object in a growing list cannot be assigned to
         self.maxlen = maxlen
 
+    def _to_change(self) -> Any:
+        self._changes[0] += 1
+        return self._items
+
     def append(self, item: Any) -> None:
-        self._items.append(item)
+        self._to_change().append(item)
         if self.maxlen is not None and len(self._items) > self.maxlen:
             self._items.pop(0)
 
     def appendleft(self, item: Any) -> None:
-        self._items.insert(0, item)
+        self._to_change().insert(0, item)
         if self.maxlen is not None and len(self._items) > self.maxlen:
             self._items.pop()
 
@@ -287,18 +299,18 @@ class Deque:
     def insert(self, index: Any, item: Any) -> None:
         if self.maxlen is not None and len(self._items) >= self.maxlen:
             raise IndexError("deque already at its maximum size")
-        self._items.insert(index, item)
+        self._to_change().insert(index, item)
 
     def pop(self) -> Any:
-        return self._items.pop()
+        return self._to_change().pop()
 
     def popleft(self) -> Any:
-        return self._items.pop(0)
+        return self._to_change().pop(0)
 
     def rotate(self, n: Any = 1) -> None:
-        if self._items:
+        if len(self._items) > 1:
             cut = -n % len(self._items)
-            _refill(self._items, self._items[cut:] + self._items[:cut])
+            _refill(self._to_change(), self._items[cut:] + self._items[:cut])
 
     def copy(self) -> Any:
         return collections.deque(self._items, self.maxlen)
@@ -312,7 +324,7 @@ class Deque:
         return len(self._items)
 
     def __iter__(self) -> Any:
-        return iter(self._items)
+        return _watched_iterator(self._items, self._changes)
 
     def __getitem__(self, index: Any) -> Any:
         return self._items[operator.index(index)]
@@ -321,7 +333,7 @@ class Deque:
         self._items[operator.index(index)] = item
 
     def __delitem__(self, index: Any) -> None:
-        del self._items[operator.index(index)]
+        del self._to_change()[operator.index(index)]
 
     def __eq__(self, other: Any) -> Any:
         return (
@@ -343,12 +355,16 @@ class Deque:
     __rmul__ = __mul__
 
     def __imul__(self, times: Any) -> Any:
-        self._items = list(self * times)
+        repeated = list(self * times)
+        self._to_change().clear()
+        self._items.extend(repeated)
         return self
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("clear", "count", "index", "remove", "reverse"):
+        if name in ("clear", "remove", "reverse"):
+            return lambda *args: getattr(self._to_change(), name)(*args)
+        if name in ("count", "index"):
             return getattr(self._items, name)
-        if hasattr(collections.deque, name):
+        if hasattr(collections.deque, name) and name != "__dict__":
             tools.refuse(f"`deque.{name}` is not supported", "Use a list.")
         raise AttributeError(f"'collections.deque' object has no attribute '{name}'")

@@ -156,6 +156,10 @@ def _with_state(made: Ref, state: Any) -> Ref:
     return made
 
 
+def _either(condition: Any, first: Any, second: Any) -> Any:
+    return flow.branch(condition, lambda: first, lambda: second)
+
+
 @intrinsic(copy.copy)
 def shallow_copy(x: Any) -> Any:
     x = callbacks.typed(x)
@@ -184,8 +188,16 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
             originals.append(value)
             with trace.within(len(originals)):
                 note = functools.partial(namespaces.store, copies, id(value))
-                note(one(value, note))
+                note(array_once(value) if is_array(value) else one(value, note))
         return lifting.contents(copies)[id(value)]
+
+    def array_once(array: Any) -> Any:
+        """A branch may have made it one of the arrays that have been copied already."""
+        made = ops.copy(array, "K")
+        for earlier in filter(is_array, originals[:-1]):
+            if (is_same := sameness.may_be_one_array(earlier, array)) is not False:
+                made = _either(is_same, lifting.contents(copies)[id(earlier)], made)
+        return made
 
     def one(value: Any, note: Callable[[Ref], None]) -> Any:
         if isinstance(value, Host) or is_object(value):

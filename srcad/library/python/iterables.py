@@ -18,7 +18,15 @@ from srcad.library.tools.interpreter import (
     unwinding,
 )
 from srcad.library.tools.ir import INT, Array, Effect, as_value, ops, static_dims
-from srcad.library.tools.semantics import arrays, attributes, calls, iteration, read_ahead, stepping
+from srcad.library.tools.semantics import (
+    arrays,
+    attributes,
+    calls,
+    copies,
+    iteration,
+    read_ahead,
+    stepping,
+)
 from srcad.library.tools.values import (
     Host,
     Items,
@@ -182,11 +190,17 @@ def _zip_by_position(iterables: Any, strict: bool) -> Any:
     rows, agree = _side_by_side(sources), as_value(True)
     for other in sources[1:] if strict else ():
         agree = agree & ops.apply("equal", sources[0].length, other.length)
-    if plain(agree) is False or (plain(agree) is not True and unwinding.can_catch(ValueError)):
-        with trace.within("strict"):
-            return calls.call(_checked_at_the_end, [rows, plain(agree)])
-    ops.require(agree, ValueError, "zip() arguments differ in length")
-    return iteration.new_iterator(rows)
+    if plain(agree) is True:
+        return iteration.new_iterator(rows)
+    if plain(agree) is not False and not unwinding.can_catch(ValueError):
+        if trace.hints.is_final or "rule" in trace.path:
+            ops.require(agree, ValueError, "zip() arguments differ in length")
+            return iteration.new_iterator(rows)
+        if (check := specialising.assumption()) is not None:
+            check(agree)
+            return iteration.new_iterator(rows)
+    with trace.within("strict"):
+        return calls.call(_checked_at_the_end, [rows, plain(agree)])
 
 
 def _checked_at_the_end(rows: Any, agree: Any) -> Iterator[Any]:
@@ -432,7 +446,10 @@ def _sorting_order(keys: Any, reverse: Any) -> Any:
         return tuple(stable_order(fixed, reverse).tolist())
     count = as_value(iteration.indexable(keys).length)
     like = Array(np.dtype(int), static_dims([count]))
-    return ops.callback(stable_order, [callbacks.passed(keys), reverse], types=[like]).result
+    call = ops.callback(stable_order, [callbacks.passed(keys), reverse], types=[like])
+    if isinstance(keys, abstract.Ref):
+        copies.mind_comparisons(call, iteration.unpack(keys))
+    return call.result
 
 
 @portable

@@ -15,6 +15,7 @@ from srcad.frontend.python import (
     attributes,
     calls,
     classes,
+    copies,
     exceptions,
     float_errors,
     instances,

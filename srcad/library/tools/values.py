@@ -4,6 +4,7 @@ from srcad.frontend.model.payloads import FOLLOWED_BASES
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
+    Changes,
     Choice,
     Closure,
     DynamicList,

@@ -1,0 +1,224 @@
+"""What a copy or a growing list could lose: identities, number types and changes."""
+
+import copy
+import functools
+import io
+from collections import deque
+
+import numpy as np
+import pytest
+
+import srcad
+
+X = np.array([0.31, -0.9, 0.55, 1.4, -0.7, 1.1])
+PROGRAMS = []
+COMPARISONS = 0
+
+
+def program(function):
+    PROGRAMS.append(function)
+    return function
+
+
+class Counted:
+    def __init__(self):
+        self.count = 0
+
+    def __format__(self, specification):
+        self.count += 1
+        return specification
+
+    def __repr__(self):
+        self.count += 10
+        return "counted"
+
+    def __lt__(self, other):
+        self.count += 1
+        return False
+
+
+class Candidate:
+    def __init__(self, size):
+        self.size = size
+
+    @functools.cached_property
+    def fitness(self):
+        return -self.size
+
+    def __lt__(self, other):
+        return self.fitness < other.fitness
+
+
+class Tallied:
+    def __lt__(self, other):
+        global COMPARISONS
+        COMPARISONS += 1
+        return False
+
+
+class Closer:
+    def __init__(self, file):
+        self.file = file
+
+    def __del__(self):
+        self.file.close()
+
+    def __repr__(self):
+        return "closer"
+
+
+@program
+def deep_copy_of_a_chosen_array(x):
+    a, b = x[:2].copy(), x[2:4].copy()
+    chosen = a if x[0] > 1 else b if x[1] < 0 else a + b
+    copies = copy.deepcopy([a, chosen, b])
+    copies[1][0] = x[5]
+    return copies[0][0] + 2 * copies[2][0] + 4 * chosen[0]
+
+
+@program
+def text_that_counts(x):
+    counted = Counted()
+    text = f"{counted:ab}{counted!r}" + format(counted, "c")
+    print(counted)
+    return x[0] * counted.count + len(text)
+
+
+@program
+def sorting_fills_caches(x):
+    best = sorted([Candidate(1), Candidate(3), Candidate(2)])[0]
+    return x[0] * best.fitness
+
+
+@program
+def sorting_counts_in_a_global(x):
+    before = COMPARISONS
+    sorted([Tallied(), Tallied(), Tallied()])
+    return x[0] * (COMPARISONS - before)
+
+
+@program
+def text_finalises_no_copy(x):
+    closer = Closer(io.StringIO())
+    print(closer, f"{closer}")
+    return x[0] * (1 + closer.file.closed)
+
+
+@program
+def floats_of_two_precisions(x):
+    items = [np.float32(0.1) if v > 0 else 0.1 for v in x]
+    return items[1] * x[0] + items[0] * x[1]
+
+
+@program
+def pythons_zero_among_numpys_floats(x):
+    items = [0.0, *x[:1]]
+    for v in x:
+        if v > 0:
+            items.append(v * 0)
+    with np.errstate(divide="ignore"):
+        total = x[0] * np.isinf(1.0 / items[2])
+    try:
+        return 1.0 / items[0]
+    except ZeroDivisionError:
+        return total + x[1]
+
+
+@program
+def arrays_of_two_dtypes(x):
+    rows = []
+    for v in x:
+        if v < 1.2:
+            rows.append(np.array([max(0, v), 1]))
+    rows[1][0] = 0.5
+    return np.sum(np.array(rows) ** 2) * x[0]
+
+
+@program
+def strict_zip_that_is_left_early(x):
+    for a, b in zip(x[x > 0], x, strict=True):
+        if b < 0:
+            return a
+    return x[0]
+
+
+@program
+def full_deque_changed_in_its_loop(x):
+    window = deque([x[0], x[1]], 2)
+    try:
+        for v in window:
+            if v > 1:
+                window.append(v)
+    except RuntimeError:
+        return x[5]
+    return sum(window) + hasattr(window, "__dict__")
+
+
+@program
+def cause_seen_through_the_name(x):
+    error = ValueError()
+    try:
+        raise error from KeyError()
+    except ValueError:
+        return x[0] if error.__cause__ is None else x[1]
+
+
+@pytest.mark.parametrize("function", PROGRAMS)
+def test_same_as_the_plain_function(function):
+    compiled = srcad.value_and_grad(function, backend="numpy")
+    for x in (X, X[::-1] * 1.07):
+        value, gradient = compiled(x)
+        rises = [function(x + h) - function(x - h) for h in 1e-6 * np.eye(len(x))]
+        assert value == pytest.approx(function(x), rel=1e-12)
+        np.testing.assert_allclose(gradient, np.array(rises) / 2e-6, atol=1e-6)
+
+
+def test_a_count_of_comparisons_is_refused_where_it_is_read():
+    def count(x, reads):
+        first = Counted()
+        sorted([first, Counted()])
+        return x[0] * (first.count if reads else 1)
+
+    assert srcad.grad(count, backend="numpy")(X, False)[0] == 1
+    with pytest.raises(srcad.UnsupportedError, match="how often a sort"):
+        srcad.grad(count, backend="numpy")(X, True)
+
+
+def test_strict_zip_raises_at_the_end():
+    def total(x, y):
+        return sum(a * b for a, b in zip(x, y, strict=True))
+
+    gradient = srcad.grad(total, backend="numpy")
+    np.testing.assert_array_equal(gradient(X, X), X)
+    with pytest.raises(ValueError, match="zip"):
+        gradient(X, X[1:])
+
+
+@pytest.mark.parametrize("transform", [srcad.jit, srcad.grad])
+@pytest.mark.parametrize("hides", [False, True])
+def test_an_error_keeps_its_context(transform, hides):
+    def look_up(x, hides):
+        try:
+            raise KeyError(x[0] * 2)
+        except KeyError:
+            if hides:
+                raise ValueError("missing") from None
+            raise ValueError("missing")  # noqa: B904
+
+    with pytest.raises(ValueError, match="missing") as caught:
+        transform(look_up, backend="numpy")(X, hides)
+    assert caught.value.__context__.args == (X[0] * 2,)
+    assert caught.value.__suppress_context__ == hides
+
+
+def test_a_stored_dict_has_the_order_of_its_path():
+    def fill(table, x):
+        if x[0] > 0:
+            table["p"], table["q"] = 1, 2
+        else:
+            table["q"], table["p"] = 1, 2
+
+    compiled = srcad.jit(fill, backend="numpy")
+    for x, order in (X, "pq"), (-X, "qp"):
+        compiled(table := {}, x)
+        assert "".join(table) == order
