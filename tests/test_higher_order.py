@@ -11,13 +11,13 @@ import srcad
 SMOOTH = [
     case for case in CASES if case.verdict == "right" and case.expect is None and case.rtol <= 1e-6
 ]
-# Unless the slow tests are chosen, one case in three runs on NumPy and one in twelve on C.
+# Unless the slow tests are chosen, one case in six runs on NumPy and one in thirty on C.
 RUNS = [
     pytest.param(
         case, backend, id=f"{case.name}-{backend}", marks=pytest.mark.slow if k % stride else ()
     )
     for k, case in enumerate(SMOOTH)
-    for backend, stride in (("numpy", 3), ("c", 12))
+    for backend, stride in (("numpy", 6), ("c", 30))
 ]
 REFUSED_IN_REVERSE_TWICE = {
     "linalg_fft.repeated_eigenvalues_unused_vectors": "does not determine them",

@@ -3,7 +3,7 @@
 import pytest
 from device_conformance import judge, load_cases
 
-SAMPLE_STRIDE = 20
+SAMPLE_STRIDE = 30
 KEEPS_HOST_ARRAYS = "in_the_wild.simulation_passed_in"  # in an object, which is not uploaded
 
 

@@ -46,18 +46,18 @@ def reached_by(sample):
 
 @each(SAMPLES)
 def test_sample(sample):
-    first, *others = sample.dtypes
     # Most of the library is compiled like any other code, so one mode tells for the other.
     has_rule = not reached_by(sample).isdisjoint(registry.RULES)
-    sampling.check_derivatives(sample, first, "C", "numpy", has_rule or sample.name in UFUNCS)
-    for dtype in others[:1]:
-        sampling.check_values(sample, dtype, "strided", "numpy")
+    forward = has_rule or sample.name in UFUNCS
+    sampling.check_derivatives(sample, sample.dtypes[0], "C", "numpy", forward)
 
 
 @each(share_in_turn())
 def test_share_in_c(sample):
     sampling.check_values(sample, sample.dtypes[0], "C", "c")
     sampling.check_derivatives(sample, sample.dtypes[0], "C", "c", False)
+    for dtype in sample.dtypes[1:]:
+        sampling.check_values(sample, dtype, "strided", "numpy")
 
 
 @pytest.mark.slow
