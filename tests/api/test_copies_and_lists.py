@@ -49,6 +49,18 @@ class Candidate:
         return self.fitness < other.fitness
 
 
+class Model:
+    def __init__(self, weights):
+        self.weights = weights
+
+    @functools.cached_property
+    def size(self):
+        return np.linalg.norm(self.weights)
+
+    def __repr__(self):
+        return f"Model({self.size:.3f}, {self.weights.tolist()})"
+
+
 class Tallied:
     def __lt__(self, other):
         global COMPARISONS
@@ -82,6 +94,14 @@ def text_that_counts(x):
     text = f"{counted:ab}{counted!r}" + format(counted, "c")
     print(counted)
     return x[0] * counted.count + len(text)
+
+
+@program
+def text_fills_a_cache(x):
+    model = Model(x * 2)
+    print(model)
+    model.weights = x * 3
+    return model.size
 
 
 @program
@@ -182,6 +202,20 @@ def test_a_count_of_comparisons_is_refused_where_it_is_read():
     assert srcad.grad(count, backend="numpy")(X, False)[0] == 1
     with pytest.raises(srcad.UnsupportedError, match="how often a sort"):
         srcad.grad(count, backend="numpy")(X, True)
+
+
+def test_a_power_of_pythons_zero_in_a_list_raises():
+    def energy(x, first):
+        radii = [0.0]
+        for v in x:
+            if v > 0:
+                radii.append(v)
+        return sum(r**-2 for r in radii[first:])
+
+    compiled = srcad.value_and_grad(energy, backend="numpy")
+    assert compiled(X, 1)[0] == pytest.approx(energy(X, 1))
+    with pytest.raises(ZeroDivisionError):
+        compiled(X, 0)
 
 
 def test_strict_zip_raises_at_the_end():

@@ -293,7 +293,7 @@ def computed(function: Callable[..., Any], args: Sequence[Datum], emit: Callable
         mind_digits(*operands)
     wide = _outcome(function, [(operand.type, None) for operand in operands])
     forms: Forms = {}
-    may_raise = False
+    may_be_pythons = may_raise = False
     for case in itertools.product(*(_forms(operand).items() for operand in operands)):
         outcome = _outcome(function, case)
         is_odd_power = function is operator.pow and _may_leave_the_reals(case)
@@ -306,6 +306,9 @@ def computed(function: Callable[..., Any], args: Sequence[Datum], emit: Callable
         if (type_ := scalar_type(outcome)) is not None:
             _add(forms, type_, outcome if all(known is not None for _, known in case) else None)
             may_raise |= function in _DIVISIONS and type_.weak and not case[1][1]
+            may_be_pythons |= type_.weak
+    if function is operator.pow and may_be_pythons and not all(v.is_weak for v in operands):
+        _check_power(*operands)
     if may_raise and not all(operand.is_weak for operand in operands):
         _check_divisor(operands, is_total)
     result = emit()
@@ -319,14 +322,33 @@ def _check_divisor(operands: Sequence[Value], is_total: bool) -> None:
     """The path decides whether a division by zero raises."""
     is_nonzero = ops.apply("not_equal", operands[1], 0)
     if _LISTS in _sites_behind(operands):
-        # Lists that keep the type of each number are slow, so that waits for a zero.
-        check = None if "rule" in trace.path else specialising.assumption()
-        if check is not None:
-            return check(is_nonzero)
-        doubt(*operands)
-    if not (is_total or trace.loops) or unwinding.can_catch(ZeroDivisionError):
+        return _doubt_unless(is_nonzero, operands)
+    is_cheap = lists_keep_types() or not (is_total or trace.loops)
+    if is_cheap or unwinding.can_catch(ZeroDivisionError):
         doubt(*operands)
     ops.require(is_nonzero, UnsupportedError, _AMBIGUOUS_DIVISION)
+
+
+def _check_power(base: Value, exponent: Value) -> None:
+    """Where NumPy's is not finite, Python's raises or is complex."""
+    if "c" in (base.dtype.kind, exponent.dtype.kind) or _LISTS not in _sites_behind([base]):
+        return
+    if isinstance(exponent, Const) and exponent.value >= 0 and exponent.value % 1 == 0:
+        return
+    is_whole = exponent.dtype.kind != "f" or ops.apply(
+        "equal", ops.apply("floor", exponent), exponent
+    )
+    is_real = ops.apply("logical_not", base < 0) | is_whole
+    _doubt_unless(is_real & (ops.apply("not_equal", base, 0) | (exponent >= 0)), [base, exponent])
+
+
+def _doubt_unless(holds: Value, numbers: Sequence[Value]) -> None:
+    """Lists that keep the type of each number are slow, so they wait for a run that needs them."""
+    check = None if "rule" in trace.path else specialising.assumption()
+    if check is None:
+        doubt(*numbers)
+    else:
+        check(holds)
 
 
 def _sample(type_: Any) -> Any:

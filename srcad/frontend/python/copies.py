@@ -34,13 +34,15 @@ class _Undo(Exception):
 
 
 def _heaps_after(*actions: Callable[[], Any]) -> list[Heap]:
-    """The heap after each action, as far as they can be followed. They leave no trace."""
+    """The heap after each action, or after as much as can be followed. They leave no trace."""
     heaps: list[Heap] = []
 
     def run() -> None:
         for action in actions:
-            action()
-            heaps.append(dict(trace.heap))
+            try:
+                action()
+            finally:
+                heaps.append(dict(trace.heap))
 
     def rehearse() -> None:
         with contextlib.suppress(UnsupportedError, Restart, Raised):
