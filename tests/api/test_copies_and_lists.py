@@ -1,4 +1,4 @@
-"""What a copy or a growing list could lose: identities, number types and changes."""
+"""What a copy, a guard or a growing list could lose: identities, number types and changes."""
 
 import copy
 import functools
@@ -243,6 +243,25 @@ def test_an_error_keeps_its_context(transform, hides):
         transform(look_up, backend="numpy")(X, hides)
     assert caught.value.__context__.args == (X[0] * 2,)
     assert caught.value.__suppress_context__ == hides
+
+
+@pytest.mark.parametrize(
+    "first, second",
+    [
+        ({(1, 2): 0}, {(1.0, 2): 0}),
+        ({0.0: 0}, {-0.0: 0}),
+        (frozenset([1, 2]), frozenset([1.0, 2.0])),
+        (frozenset([0, 8]), frozenset([8, 0])),
+        (set([0, 8]), set([8, 0])),  # noqa: C405
+    ],
+)
+def test_equal_keys_that_differ_compile_again(first, second, backend):
+    def doubled(keys):
+        return [key * 2 for key in keys]
+
+    compiled = srcad.jit(doubled, backend=backend)
+    for keys in (first, second):
+        assert repr(compiled(keys)) == repr(doubled(keys))
 
 
 def test_a_stored_dict_has_the_order_of_its_path():

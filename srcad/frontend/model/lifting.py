@@ -187,6 +187,9 @@ def _lift(step: Step, value: Any) -> Any:
         attribute(step, "step").check("equal", value.step)
         is_free = cls is range and not is_static((start, stop))
         return Range(start, stop, value.step) if is_free else cls(start, stop, value.step)
+    if cls is set or isinstance(value, frozenset):
+        step.check("keys", tuple(value))  # equal sets may differ in order
+        trace.signature.guard_classes_of_keys(step)
     if number is not None or isinstance(value, str | bytes | np.dtype | range | frozenset | slice):
         step.check("equal", value)
         return value
@@ -194,9 +197,6 @@ def _lift(step: Step, value: Any) -> Any:
         return _lift_array(step, value)
     if isinstance(value, tuple):
         return _lift_tuple(step, value)
-    if cls is set:
-        step.check("equal", set(value))
-        trace.signature.guard_classes_of_keys(step)
     if isinstance(value, types.FunctionType):
         attribute(step, "__code__").check("is", value.__code__)
         attribute(step, "__globals__").check("is", value.__globals__)

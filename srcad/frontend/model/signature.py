@@ -8,6 +8,7 @@ and gathers its flat inputs. An exception while fetching is a mismatch like any 
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Hashable
 from typing import Any, Literal
 
@@ -107,6 +108,17 @@ def _classes_in(keys: Any) -> tuple[type, ...]:
     return tuple(map(type, keys))
 
 
+def _forms_in(keys: Any) -> tuple[object, ...]:
+    """The classes, the signs of zeros, and the same for what tuples hold."""
+    signs = [math.copysign(1, key) for key in keys if isinstance(key, float) and key == 0]
+    parts = [part for key in keys if isinstance(key, tuple) for part in key]
+    return (*map(type, keys), *signs, *(_forms_in(parts) if parts else ()))
+
+
+def _holds_numbers(key: object) -> bool:
+    return any(map(_holds_numbers, key)) if isinstance(key, tuple) else bool(scalar_type(key))
+
+
 def memory_order(array: Any) -> str:
     return "C" if array.flags.c_contiguous else "F" if array.flags.f_contiguous else ""
 
@@ -159,8 +171,9 @@ class Signature:
 
     def guard_classes_of_keys(self, step: Step) -> None:
         """Those of a dict or a set, since 1, 1.0 and True are equal."""
-        if any(map(scalar_type, step.example)):
-            classes = self.step(step, "apply", _classes_in)
+        if any(map(_holds_numbers, step.example)):
+            is_simple = len(_forms_in(step.example)) == len(step.example)
+            classes = self.step(step, "apply", _classes_in if is_simple else _forms_in)
             classes.check("keys", classes.example)
 
     def note_read(self, step: Step | None) -> None:

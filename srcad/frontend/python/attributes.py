@@ -283,8 +283,7 @@ def stored(owner: Datum, name: str) -> Any:
     if isinstance(owner, tuple):
         return lifting.resolved(getattr(owner, "__dict__", {}).get(name, UNBOUND))
     if name == "__dict__":
-        has_dict = lifting.has_dict(class_of(owner))
-        return namespaces.view(variables(owner)) if has_dict else UNBOUND
+        return namespaces.view(variables(owner)) if lifting.has_dict(class_of(owner)) else UNBOUND
     return namespaces.lookup(variables(owner), name)
 
 
