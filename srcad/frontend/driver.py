@@ -17,7 +17,7 @@ from srcad.frontend.model.recipes import Build, Recipe, Slot, map_recipe, values
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Signature
 from srcad.frontend.model.trace import Effort, Hints, LimitReached, Purpose, Raised, Restart, trace
-from srcad.frontend.model.values import Place
+from srcad.frontend.model.values import Place, Ref
 from srcad.frontend.python import calls, recursion
 from srcad.frontend.syntax.source import source_of
 from srcad.ir import builder
@@ -152,10 +152,13 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
     with builder.building(body):
         try:
             args, kwargs = _arguments(leading)
-            plan = recipe(calls.call(function, args, kwargs))
+            rebuilt: list[Ref] = []
+            plan = recipe(returned := calls.call(function, args, kwargs), rebuilt)
             if not trace.hints.is_final:
                 promotion.store(values_in(plan))
-            outer_changes.finish_in_place(body)
+            stored = outer_changes.finish_in_place(body)
+            if not stored.keys().isdisjoint(rebuilt) and not trace.hints.is_final:
+                plan = recipe(returned, made=stored)
         except Raised as raised:
             trace.frames = raised.frames  # their transformations decide which changes are kept
             raising.emit_raise(raised)

@@ -155,6 +155,19 @@ def arrays_of_two_dtypes(x):
 
 
 @program
+def numpys_truth_among_integers(x):
+    flag = x[2] > 0 if x[0] < 1 else 1
+    return x[1] * (flag + flag) + ~flag * x[3]
+
+
+@program
+def selection_of_numbers_is_an_array(x):
+    first = second = np.where(x[0] > 1, x[1], x[2])
+    first += 1
+    return second * x[3]
+
+
+@program
 def strict_zip_that_is_left_early(x):
     for a, b in zip(x[x > 0], x, strict=True):
         if b < 0:
@@ -262,6 +275,18 @@ def test_equal_keys_that_differ_compile_again(first, second, backend):
     compiled = srcad.jit(doubled, backend=backend)
     for keys in (first, second):
         assert repr(compiled(keys)) == repr(doubled(keys))
+
+
+def test_what_is_returned_and_stored_is_one_object(backend):
+    def run(state, x):
+        state["history"] = history = [x * 2]
+        return x[0], history
+
+    compiled = srcad.jit(run, backend=backend)
+    for x in (X, -X):
+        _, history = compiled(state := {}, x)
+        assert history is state["history"]
+        np.testing.assert_array_equal(history, [x * 2])
 
 
 def test_a_stored_dict_has_the_order_of_its_path():

@@ -291,12 +291,12 @@ def _shows(proxy: Ref, ref: Ref) -> bool:
     return any(shown is ref.origin.example for shown in gc.get_referents(proxy.origin.example))
 
 
-def finish_in_place(block: Block) -> None:
-    """End a call whose changes all take effect."""
+def finish_in_place(block: Block) -> dict[Ref, Value]:
+    """End a call whose changes all take effect. Gives the new objects that it has stored."""
     changed = _changed_outside()
     _guard_against_aliases(changed)
     _keep_from_opaque_code(changed, block)
-    write_back(changed)
+    return write_back(changed)
 
 
 def _changed_outside() -> list[Ref]:
@@ -350,7 +350,9 @@ def is_store(op: Op) -> bool:
     return is_setter and op.effect is Effect.ORDERED and op.as_a(ops.Callback).place is None
 
 
-def write_back(refs: list[Ref], is_wanted: Callable[[Any], bool] = lambda name: True) -> None:
+def write_back(
+    refs: list[Ref], is_wanted: Callable[[Any], bool] = lambda name: True
+) -> dict[Ref, Value]:
     """Store the containers, and the wanted attributes of the other objects."""
     made: dict[Ref, Value] = {}
 
@@ -388,6 +390,7 @@ def write_back(refs: list[Ref], is_wanted: Callable[[Any], bool] = lambda name: 
             for key, value in changes_of(ref).items():
                 if is_wanted(key):
                     emit(setter, target, key, value)
+    return made
 
 
 def _can_be_updated(mapping: Ref, is_first: bool) -> bool:

@@ -375,6 +375,8 @@ def _is_unlike(outcome: Any, wide: Any, is_total: bool) -> bool:
     if outcome is None or wide is None:
         return outcome is not wide
     ours, theirs = np.asarray(outcome).dtype, np.asarray(wide).dtype
+    if ours.kind == "b" != theirs.kind and np.any(outcome != wide):  # NumPy's True + True is True
+        return True
     if np.ndim(wide):
         return bool(ours.kind != theirs.kind if is_total else ours != theirs)
     return ours.kind != theirs.kind and theirs.kind in ("b" if is_total else "bc")

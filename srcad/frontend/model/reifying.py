@@ -48,9 +48,12 @@ from srcad.ir.nodes import Value
 from srcad.runtime import portable
 
 
-def recipe(value: Datum, rebuilt: list[Ref] | None = None) -> Any:
-    """`rebuilt` gathers the mutable objects of which the recipe makes only a copy."""
-    plans: dict[Ref, Any] = {}  # an object that is reached twice is built once
+def recipe(
+    value: Datum, rebuilt: list[Ref] | None = None, made: dict[Ref, Value] | None = None
+) -> Any:
+    """`rebuilt` gathers the mutable objects of which the recipe makes only a copy. Those in `made`
+    exist already."""
+    plans: dict[Ref, Any] = dict(made or {})  # an object that is reached twice is built once
     begun: set[Ref] = set()
 
     def each(items: Iterable[Datum]) -> tuple[Any, ...]:

@@ -53,6 +53,14 @@ def insist_on_array(value: object) -> None:
         raise Restart
 
 
+def mind_update(value: object) -> None:
+    """An augmented assignment to an array of no axes shows in all that hold it."""
+    if isinstance(value, Value) and not value.is_array and value.op is not None:
+        held = (leaf for contents in trace.heap.values() for leaf in _leaves(contents))
+        if ops.function_of(value.op) is np.where and sum(leaf is value for leaf in held) > 1:
+            insist_on_array(value)
+
+
 def as_passed(array: Value) -> Value:
     """The caller's own array, for the copy that a differentiated function gets."""
     op = array.op
