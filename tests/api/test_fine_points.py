@@ -121,11 +121,6 @@ def cycle_over_a_shared_iterator(x):
     return next(itertools.cycle(items)) + next(items, 0.0)
 
 
-def reversed_range_used_twice(x):
-    order = reversed(range(len(x)))
-    return sum(x[i] for i in order) + sum(x[i] for i in order)
-
-
 def identity_of_floats(x):
     items = [float(x[0]), float(x[1])]
     best = max(items)
@@ -141,7 +136,6 @@ def numerator_of_zeros(x):
     [
         (cycle_over_a_changing_list, "first round"),
         (cycle_over_a_shared_iterator, "`cycle` has been given"),
-        (reversed_range_used_twice, "cannot resume"),
         (identity_of_floats, "same object"),
         (numerator_of_zeros, "short cut"),
     ],
@@ -149,6 +143,14 @@ def numerator_of_zeros(x):
 def test_what_cannot_be_told_is_refused(function, reason):
     with pytest.raises(srcad.UnsupportedError, match=reason):
         grad(function)(X)
+
+
+def test_a_reversed_range_runs_once():
+    def twice(x):
+        order = reversed(range(len(x)))
+        return sum(x[i] for i in order) + sum(x[i] for i in order)
+
+    np.testing.assert_array_equal(grad(twice)(X), np.ones_like(X))
 
 
 def test_a_handler_of_floating_point_errors_is_refused_while_numpy_raises_them():
