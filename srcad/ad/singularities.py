@@ -75,13 +75,16 @@ class Singularities:
 
     def _is_doubly_exponential(self, op: Op) -> bool:
         """As in `exp(-exp(x))` and `tanh(exp(x))`, which are flat where the inner one overflows."""
-        is_exponential = op.as_a(ops.Elementwise).outgrown_by is Saturation.DENOMINATOR
         levels = (Saturation.EXPONENT, Saturation.TAIL, Saturation.BOUND)
-        return is_exponential and any(self._is_saturated(op.result, level) for level in levels)
+        return _is_exponential(op) and any(self._is_saturated(op.result, one) for one in levels)
 
     def _flattened_later(self, op: Op, forwards: bool) -> Condition:
         """The result is infinite, though not at a pole, and all that uses it levels off."""
-        if op.as_a(ops.Elementwise).outgrown_by is not Saturation.EXPONENT:
+        primitive = op.as_a(ops.Elementwise)
+        if primitive.overflows_above is not None:
+            is_divisor = self._is_saturated(op.result, Saturation.DENOMINATOR)
+            return self._overflowed(op, _DEPTH) if is_divisor else None
+        if primitive.outgrown_by is not Saturation.EXPONENT:
             return None
         if self._is_saturated(op.result, Saturation.DENOMINATOR):
             return self._endless(op.result)
@@ -190,6 +193,8 @@ class Singularities:
             return self._empty_lines(op) if adds_up else None
         primitive = op.primitive
         is_sum = isinstance(primitive, ops.Reduce | ops.Cumulative) and primitive.kind == "sum"
+        if is_sum and question == self._overflowed and _is_exponential(op.args[0].op):
+            return ops.apply("isinf", op.result)
         if not (op.is_view or op.is_a(ops.Index, ops.Gather) or (is_sum and adds_up)):
             return None
         whole = op.args[0]
@@ -228,6 +233,10 @@ class Singularities:
         function = ops.function_of(op)
         if function is np.multiply:
             return _any(self._is_zero(arg, depth) for arg in op.args)
+        has_offset = any(isinstance(arg, Const) and arg.value != 0 for arg in op.args)
+        if function is np.log or (function in (np.add, np.subtract) and has_offset):
+            fixed = self._inherits_fixed(op, depth)  # as in `1 - exp(-k * t)`
+            return None if fixed is None else fixed & ops.apply("equal", op.result, 0)
         if function in (np.add, np.subtract):
             return _all([self._is_zero(arg, depth) for arg in op.args])
         if function is np.power:
@@ -244,9 +253,11 @@ class Singularities:
 
     def _fixed(self, op: Op, depth: int) -> Condition:
         """Where the result owes nothing to what is differentiated."""
+        return _any([self._zero(op, depth), self._inherits_fixed(op, depth)])
+
+    def _inherits_fixed(self, op: Op, depth: int) -> Condition:
         moving = [arg for arg in op.args if self._activity.is_active(arg)]
-        inherited = _all([self._ask(self._fixed, arg, depth) for arg in moving])
-        return _any([self._zero(op, depth), inherited])
+        return _all([self._ask(self._fixed, arg, depth) for arg in moving])
 
     def _endless(self, value: Value) -> Condition:
         """Where a value is infinite for another reason than a pole."""
@@ -271,8 +282,11 @@ class Singularities:
 
     def _overflowed(self, op: Op, depth: int) -> Condition:
         """Where an exponential on the way to the result is infinite."""
-        if op.as_a(ops.Elementwise).outgrown_by is Saturation.DENOMINATOR:
+        if _is_exponential(op):
             return ops.apply("isinf", op.result)
+        if (bound := op.as_a(ops.Elementwise).overflows_above) is not None:
+            is_real = op.result.dtype.kind == "f"
+            return ops.apply("isinf", op.result) & (op.args[0] > bound) if is_real else None
         if ops.function_of(op) is np.power and not isinstance(op.args[1], Const):
             is_pole = ops.apply("equal", op.args[0], 0)
             return ops.apply("isinf", op.result) & ops.apply("logical_not", is_pole, python=False)
@@ -315,6 +329,12 @@ class Singularities:
             else self._ask(self._infinite, arg, depth)
             for arg in (op.args[:1] if function is np.divide else op.args)
         )
+
+
+def _is_exponential(op: Op | None) -> bool:
+    if op is None or not op.is_a(ops.Elementwise):
+        return False
+    return op.as_a(ops.Elementwise).outgrown_by is Saturation.DENOMINATOR
 
 
 def _is_at_least_one(exponent: Value) -> bool:

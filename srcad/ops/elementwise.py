@@ -67,6 +67,7 @@ class Elementwise(Fresh):
     # The saturation whose zero slope beats this operation's infinite one. `1 / (1 + exp(800))` and
     # `exp(-inf / t)` are flat. `1 / (1 / x)` and `exp(log(x))` at 0 are not, and stay NaN.
     outgrown_by: Saturation | None = None
+    overflows_above: float | None = None  # for one with poles: infinite results past it are none
     is_steep: bool = False  # a slope may be infinite or undefined where the result is finite
     is_logarithm: bool = False  # it grows so slowly at a pole that `exp` does not flatten that
     dtypes: tuple[DType, ...] = ()

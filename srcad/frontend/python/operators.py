@@ -163,6 +163,8 @@ def _candidates(name: str, a: Datum, b: Datum) -> list[Callable[[], Any]]:
 
 def _ask(receiver: Datum, special: str, other: Datum, name: str) -> Any:
     method = attributes.special(receiver, special)
+    if method is None and (base := _inherited_comparison(receiver, special)) is not None:
+        return _compare_as(base, receiver, special, other)
     if method is None and special == "__ne__":
         return flow.each_option(
             lambda same: same if same is NotImplemented else negation(truth(same)),
@@ -173,6 +175,23 @@ def _ask(receiver: Datum, special: str, other: Datum, name: str) -> Any:
     if method is None or (is_inherited and _is_sequence(receiver) and is_numpy):
         return NotImplemented
     return calls.call(method, [other])
+
+
+def _inherited_comparison(receiver: Datum, special: str) -> type | None:
+    """The base that answers for a subclass of `tuple` or `str`, ahead of any reflected method."""
+    if special.strip("_") not in _MIRRORED or type(receiver) in (tuple, str):
+        return None
+    own = getattr(type(receiver), special)
+    return next((base for base in (tuple, str) if own is getattr(base, special)), None)
+
+
+def _compare_as(base: type, receiver: Any, special: str, other: Any) -> Any:
+    if not isinstance(other, base):
+        return NotImplemented
+    if base is str:
+        return getattr(str, special)(receiver, other)
+    name = next(name for name in BINARY.values() if special == f"__{_stem(name)}__")
+    return binary(name, tuple(tuple.__iter__(receiver)), tuple(tuple.__iter__(other)))
 
 
 def _first_answer(tries: Sequence[Callable[[], Any]], otherwise: Callable[[], Any]) -> Any:
@@ -403,6 +422,8 @@ def in_place(name: str, left: Datum, right: Datum) -> Any:
             if operand.ndim > target.ndim or not ufuncs.accumulate(target, [], name, operand):
                 ufuncs.write_into(target, ufuncs.arithmetic(name, [target, operand]))
             return target
+        if name == "add" and attributes.class_of(target) is collections.deque:
+            target = calls.call(list, [target]) if _is_numpy(value, name) else target
         if is_list(target) and name == "add" and _is_numpy(value, name):
             return binary(name, target, value)  # the array's `__radd__` comes before `extend`
         method = attributes.special(target, f"__i{_stem(name)}__")

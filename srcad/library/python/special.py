@@ -63,13 +63,13 @@ def trigamma(x: Value) -> Value:
     return ops.where(reflected, math.pi**2 / (wave * wave) - result, result)
 
 
-def _is_pole(x: Value) -> Value:
+def is_pole(x: Value) -> Value:
     return (x <= 0) & ops.apply("equal", ops.apply("floor", x), x)
 
 
 for _name, _partial, _undefined in (
-    ("lgamma", lambda x, out: digamma(x), lambda x: _is_pole(x) & ops.apply("isfinite", x)),
-    ("gamma", lambda x, out: out * digamma(x), _is_pole),
+    ("lgamma", lambda x, out: digamma(x), lambda x: is_pole(x) & ops.apply("isfinite", x)),
+    ("gamma", lambda x, out: out * digamma(x), is_pole),
 ):
     _function = getattr(math, _name)
     declare(

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from scipy import special
 
-from srcad.library.python.special import digamma, digamma_step, polynomial, trigamma
+from srcad.library.python.special import digamma, digamma_step, is_pole, polynomial, trigamma
 from srcad.library.scipy import special_parameters as parameters
 from srcad.library.tools import UnsupportedError
 from srcad.library.tools.ir import (
@@ -34,6 +34,7 @@ from srcad.library.tools.ir import (
 _TWO_OVER_ROOT_PI = 2.0 / math.sqrt(math.pi)
 _ROOT_TWO_PI = math.sqrt(2.0 * math.pi)
 _TAIL = (Saturation.TAIL,)
+_EXPONENTIAL = {"outgrown_by": Saturation.DENOMINATOR}
 _ODD_FACTORIALS = [float(math.prod(range(1, 2 * k + 2, 2))) for k in range(14)]
 
 
@@ -93,8 +94,8 @@ def _erfcx_partial(x: Value, out: Value) -> Value:
 
 declare("erf", lambda x, out: _TWO_OVER_ROOT_PI * exp(-(x * x)), saturates=_TAIL)
 declare("erfc", lambda x, out: -_TWO_OVER_ROOT_PI * exp(-(x * x)), saturates=_TAIL)
-declare("erfi", lambda x, out: _TWO_OVER_ROOT_PI * exp(x * x))
-declare("erfcx", _erfcx_partial)
+declare("erfi", lambda x, out: _TWO_OVER_ROOT_PI * exp(x * x), **_EXPONENTIAL)
+declare("erfcx", _erfcx_partial, **_EXPONENTIAL)
 declare("wofz", lambda x, out: 1j * _TWO_OVER_ROOT_PI - 2.0 * x * out)
 declare("dawsn", lambda x, out: _with_gaussian_tail(x, 1.0 - 2.0 * x * out, 1.0))
 declare("erfinv", lambda x, out: exp(out * out) / _TWO_OVER_ROOT_PI)
@@ -113,7 +114,7 @@ def _log_ndtr_partial(x: Value, out: Value) -> Value:
 
 declare("log_ndtr", _log_ndtr_partial)
 
-declare("gamma", lambda x, out: out * _psi(x))
+declare("gamma", lambda x, out: out * _psi(x), overflows_above=1.0)
 declare("gammaln", lambda x, out: _psi(x), is_logarithm=True)
 declare("loggamma", lambda x, out: _psi(x), is_logarithm=True)
 declare("gammasgn")
@@ -139,31 +140,52 @@ def _rgamma_partial(x: Value, out: Value) -> Value:
 declare("rgamma", _rgamma_partial)
 
 
+def _binom_end(n: Value, part: Value) -> tuple[Value, Value]:
+    """`digamma(part + 1)` without its poles, and their product with the zeros of `binom`."""
+    is_past = (part < -0.5) & (n > -1)
+    size = apply("beta", where(is_past, n + 1.0, 1.0), where(is_past, -part, 1.0))
+    turning = where(is_past, size * cos(math.pi * (part + 1.0)), 0.0)
+    return _psi(where(is_past, -part, part + 1.0)), turning
+
+
 def _binom_partials(n: Value, k: Value, out: Value) -> Any:
-    """Past the top, by reflection: the poles of digamma meet the zeros of `out` there."""
-    is_past = (n - k < -0.5) & (n > -1)
-    rest = _psi(where(is_past, k - n, n - k + 1.0))
-    size = apply("beta", where(is_past, n + 1.0, 1.0), where(is_past, k - n, 1.0))
-    turning = where(is_past, size * cos(math.pi * (n - k + 1.0)), 0.0)
-    return out * (_psi(n + 1.0) - rest) + turning, out * (rest - _psi(k + 1.0)) - turning
+    (top, at_top), (bottom, at_bottom) = _binom_end(n, n - k), _binom_end(n, k)
+    return out * (_psi(n + 1.0) - top) + at_top, out * (top - bottom) - at_top + at_bottom
+
+
+def _poch_partials(z: Value, m: Value, out: Value) -> Any:
+    """At a pole of `gamma(z)`, by reflection. The poles cancel if `z + m` is one too."""
+    end, reflects = z + m, is_pole(z)
+    cancels = reflects & is_pole(end)
+    vanishes = reflects & apply("logical_not", cancels)
+    start = where(reflects, 1.0 - z, z)
+    step = digamma_step(start, where(reflects, where(cancels, 1.0 - end, end) - start, m))
+    size = apply("gamma", where(vanishes, end, 1.0)) * apply("gamma", where(vanishes, start, 1.0))
+    return out * step + where(vanishes, size * cos(math.pi * z), 0.0), out * _psi(end)
 
 
 declare("binom", _binom_partials)
-declare("poch", lambda z, m, out: (out * digamma_step(z, m), out * _psi(z + m)))
+declare("poch", _poch_partials)
 
 
-def _power_log(exponent: Value, x: Value) -> Value:
-    return exponent * log(where(equal(exponent, 0) & equal(x, 0), 1.0, x))
+def _times_powers(rest: Value, *powers: tuple[Value, Value]) -> Value:
+    """`exp(rest)` times each `base ** exponent`. A base of 0 has no logarithm to differentiate."""
+    factor: Any = 1.0
+    for base, exponent in powers:
+        is_zero = equal(base, 0)
+        rest = rest + exponent * log(where(is_zero, 1.0, base))
+        factor = factor * where(is_zero, base, 1.0) ** exponent
+    return apply("multiply", exp(rest), factor)
 
 
 def _gamma_density(a: Value, x: Value) -> Value:
     is_end = equal(x, math.inf)
     x = where(is_end, 1.0, x)
-    return where(is_end, 0.0, exp(_power_log(a - 1.0, x) - x - apply("gammaln", a)))
+    return where(is_end, 0.0, _times_powers(-x - apply("gammaln", a), (x, a - 1.0)))
 
 
 def _beta_density(a: Value, b: Value, x: Value) -> Value:
-    return exp(_power_log(a - 1.0, x) + _power_log(b - 1.0, 1.0 - x) - apply("betaln", a, b))
+    return _times_powers(-apply("betaln", a, b), (x, a - 1.0), (1.0 - x, b - 1.0))
 
 
 def _student_density(df: Value, t: Value) -> Value:
@@ -267,8 +289,8 @@ declare("j0", lambda x, out: -apply("j1", x))
 declare("j1", lambda x, out: neighbours("jv", 1.0, x, -1.0))
 declare("y0", lambda x, out: -apply("y1", x))
 declare("y1", lambda x, out: apply("y0", x) - out / x)
-declare("i0", lambda x, out: apply("i1", x))
-declare("i1", lambda x, out: _i1_slope(x, out, "i0", 1.0))
+declare("i0", lambda x, out: apply("i1", x), **_EXPONENTIAL)
+declare("i1", lambda x, out: _i1_slope(x, out, "i0", 1.0), **_EXPONENTIAL)
 declare("i0e", lambda x, out: _with_scaled_tail(0, x, out, -1.0, apply("i1e", x) - sign(x) * out))
 declare("i1e", _i1e_slope)
 declare("k0", lambda x, out: -apply("k1", x))

@@ -111,6 +111,10 @@ def _laplace_cdf(z: Any) -> Any:
     return choose_where(z > 0, 1.0 - tail, tail)
 
 
+def _cauchy_cdf(z: Any) -> Any:
+    return choose_where(np.isinf(z), z > 0, np.arctan2(1.0, -z) / math.pi)
+
+
 def _cauchy_quantile(q: Any) -> Any:
     """In the tails, from the distance to the nearer end, which keeps its digits."""
     tail = choose_where(q < 0.5, -1.0, 1.0) / np.tan(math.pi * choose_where(q < 0.5, q, 1.0 - q))
@@ -201,7 +205,7 @@ _family(
 _family(
     "cauchy",
     logpdf=_cauchy,
-    **_symmetric(lambda z: np.arctan2(1.0, -z) / math.pi, _cauchy_quantile),
+    **_symmetric(_cauchy_cdf, _cauchy_quantile),
 )
 _family(
     "laplace",
@@ -441,7 +445,7 @@ _family(
     is_valid=lambda p: (p > 0) & (p <= 1),
     logpmf=lambda k, p: special.xlog1py(k - 1.0, -p) + np.log(p),
     pmf=lambda k, p: p * _mass(0.0, (1.0 - p, p, k - 1.0)),
-    cdf=lambda k, p: -np.expm1(k * np.log1p(-p)),
-    sf=lambda k, p: np.exp(k * np.log1p(-p)),
+    cdf=lambda k, p: choose_where(p == 1, 1.0 - (1.0 - p) ** k, -np.expm1(k * np.log1p(-p))),
+    sf=lambda k, p: choose_where(p == 1, (1.0 - p) ** k, np.exp(k * np.log1p(-p))),
     logsf=lambda k, p: k * np.log1p(-p),
 )
