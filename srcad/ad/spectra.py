@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 
 from srcad import ops
@@ -12,8 +14,13 @@ from srcad.ad.probes import Probes
 from srcad.errors import UnsupportedError
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
-from srcad.ops.spectra import Steep, Tied
+from srcad.ops.spectra import Degenerate, Steep, Tied
 from srcad.ops.ufuncs import anywhere
+
+_NO_TANGENT = (
+    "cannot find this tangent: eigenvalues or singular values coincide here, and the matrix does "
+    "not determine the vectors that it needs. Use traces, `det` or `expm` of the matrix instead"
+)
 
 
 def guard_spectra(probes: Probes, outputs: Sequence[Value], is_forwards: bool) -> None:
@@ -28,6 +35,23 @@ def guard_spectra(probes: Probes, outputs: Sequence[Value], is_forwards: bool) -
     steep = [op for op in active if op.is_a(Steep)]
     if steep and not is_forwards:
         _refuse_if_used(probes.block, steep, outputs)
+
+
+def first_degeneracy(block: Block) -> Op | None:
+    return next((op for op in block.walk() if op.is_a(Degenerate)), None)
+
+
+def require_some_tangent(cause: Op, outputs: Sequence[Value], tangents: Sequence[Value]) -> None:
+    """A NaN marks each entry that has no tangent. If that is all of them, say why instead."""
+    if not outputs:
+        return
+    with builder.stamped(cause.position, True):
+        lost = [ops.apply("isnan", tangent) for tangent in tangents]
+        some_lost = functools.reduce(operator.or_, map(anywhere, lost))
+        excuses = [ops.apply("logical_not", flags, python=False) for flags in lost]
+        excuses += [ops.apply("isnan", output) for output in outputs]
+        is_excused = functools.reduce(operator.or_, map(anywhere, excuses))
+        ops.require(is_excused | ops.apply("logical_not", some_lost), UnsupportedError, _NO_TANGENT)
 
 
 def _refuse_if_used(block: Block, markers: Sequence[Op], outputs: Sequence[Value]) -> None:

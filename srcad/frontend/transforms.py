@@ -13,7 +13,7 @@ from srcad.ad.forward import push_forward
 from srcad.ad.kinks import restore_curvature
 from srcad.ad.probes import Probes
 from srcad.ad.reverse import Linearization
-from srcad.ad.spectra import guard_spectra
+from srcad.ad.spectra import first_degeneracy, guard_spectra, require_some_tangent
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.analysis.sums import only_summed
@@ -334,7 +334,10 @@ def differentiate_forwards(function: Datum, primals: Datum, tangents: Datum) -> 
     traced = traced_call(run, varied, marks_of(varied, is_inexact), is_forwards=True)
     pairs = [(value, seed) for value, seed in zip(traced.inputs, seeds) if seed is not None]
     inputs, given = [value for value, _ in pairs], [seed for _, seed in pairs]
+    degeneracy = first_degeneracy(traced.block)
     terms = push_forward(traced.block, inputs, given, traced.outputs)
+    if degeneracy is not None:
+        require_some_tangent(degeneracy, traced.outputs, terms)
     with builder.stamped(None, True):
         results = [_fresh_like(term, like) for term, like in zip(terms, traced.outputs)]
     return traced.out, with_leaves(traced.out, marks_of(traced.out, is_inexact), results)

@@ -53,6 +53,20 @@ class Steep(_Flagged):
     refusal: str
 
 
+@dataclasses.dataclass(frozen=True)
+class Degenerate(MarkedCopy):
+    """`degenerate(values)`: a run has found that some of them coincide."""
+
+    label = "degenerate"
+
+    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
+        return [(op.args[0], axis)]
+
+
+def degenerate(values: Value) -> Value:
+    return builder.emit(Degenerate(), [values], [values.type]).result
+
+
 def steep(values: Value, flags: Value, refusal: str) -> Value:
     return builder.emit(Steep(refusal), [values, flags], [values.type]).result
 

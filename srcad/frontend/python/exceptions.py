@@ -42,7 +42,7 @@ from srcad.frontend.python import (
     operators,
     read_ahead,
 )
-from srcad.frontend.syntax.scopes import may_return_true, mentioned, scope_of
+from srcad.frontend.syntax.scopes import has_raise, may_return_true, mentioned, scope_of
 from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.primitive import Effect
 
@@ -311,9 +311,10 @@ def _looks_at_the_error(leave: Datum) -> bool:
 
 
 def _may_swallow(leave: Datum) -> bool:
+    """One that raises another error swallows the first too."""
     if isinstance(leave, Bound) and isinstance(leave.function, Closure):
         node = calls.with_source(leave.function).node
-        return node is None or may_return_true(node)
+        return node is None or may_return_true(node) or has_raise(node)
     return False  # an opaque one is asked when the error comes
 
 

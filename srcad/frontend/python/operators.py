@@ -163,6 +163,8 @@ def _candidates(name: str, a: Datum, b: Datum) -> list[Callable[[], Any]]:
 
 def _ask(receiver: Datum, special: str, other: Datum, name: str) -> Any:
     method = attributes.special(receiver, special)
+    if _is_flag_operator(receiver, special) and is_static(other):
+        return callbacks.evaluate(getattr(receiver, special), [other], {})
     if method is None and (base := _inherited_comparison(receiver, special)) is not None:
         return _compare_as(base, receiver, special, other)
     if method is None and special == "__ne__":
@@ -175,6 +177,12 @@ def _ask(receiver: Datum, special: str, other: Datum, name: str) -> Any:
     if method is None or (is_inherited and _is_sequence(receiver) and is_numpy):
         return NotImplemented
     return calls.call(method, [other])
+
+
+def _is_flag_operator(receiver: Datum, special: str) -> bool:
+    if not isinstance(receiver, enum.Flag) or special not in vars(enum.Flag):
+        return False
+    return getattr(type(receiver), special) is vars(enum.Flag)[special]
 
 
 def _inherited_comparison(receiver: Datum, special: str) -> type | None:

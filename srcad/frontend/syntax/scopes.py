@@ -192,6 +192,10 @@ def is_early_exit(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and (always_leaves(node.body) or always_leaves(node.orelse))
 
 
+def has_raise(node: ast.FunctionDef) -> bool:
+    return any(isinstance(inner, ast.Raise) for inner in own_nodes(node.body))
+
+
 def may_return_true(node: ast.FunctionDef) -> bool:
     returned = (n.value for n in own_nodes(node.body) if isinstance(n, ast.Return) and n.value)
     return any(not isinstance(value, ast.Constant) or value.value for value in returned)

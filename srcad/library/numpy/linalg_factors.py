@@ -155,7 +155,7 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
     a, lower = square_matrices(a), _is_lower(UPLO)
     w, v = _eigh(a, lower)
     if rarely(np.any(are_repeated(w))):
-        w = _spectrum(a, lower)[0]
+        w = kernels.coinciding(_spectrum(a, lower)[0])
     v, w = determined(v, are_repeated(w), w)
     return _EighResult(watched(w), v)
 
@@ -404,7 +404,7 @@ def _with_sound_slopes(a: Any, w: Any, v: Any) -> Any:
     elif rarely(np.any(are_repeated(w))):
         a, still_w, v = stop_gradient((a, w, v))
         is_steep = are_repeated(still_w) & _is_defective(a, still_w, _invertible(v))
-        w = _steep(watched(w), is_steep)
+        w = _steep(watched(kernels.coinciding(w)), is_steep)
     return mark(w)
 
 

@@ -17,12 +17,14 @@ from srcad.library.tools import (
     cupy_twin,
     has_kernels,
     host,
+    intrinsic,
     is_constant,
     is_native,
     native_kernel,
     portable,
     stop_gradient,
 )
+from srcad.library.tools.ir import degenerate
 
 LARGEST_IN_LOOPS = 32
 _LARGEST_AFRESH = 16  # beyond it, keeping the factors of one matrix beats eliminating twice
@@ -30,6 +32,12 @@ _LARGEST_AFRESH = 16  # beyond it, keeping the factors of one matrix beats elimi
 
 def transposed(a: Any) -> Any:
     return np.transpose(a, (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2))
+
+
+@intrinsic()
+def coinciding(values: Any) -> Any:
+    """Marks eigenvalues or singular values among which a run has found a tie."""
+    return degenerate(values)
 
 
 def adjoint(a: Any) -> Any:

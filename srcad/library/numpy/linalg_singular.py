@@ -27,7 +27,7 @@ from srcad.library.numpy.linalg_factors import (
     watched,
     with_spare_columns,
 )
-from srcad.library.numpy.linalg_kernels import adjoint
+from srcad.library.numpy.linalg_kernels import adjoint, coinciding
 from srcad.library.numpy.products import conjugated
 from srcad.library.numpy.reductions import squared_modulus
 from srcad.library.tools import (
@@ -130,7 +130,7 @@ def _values(a: Any, u: Any, s: Any, vh: Any) -> Any:
     is_covered = is_nested() or np.all(s > rounding_of(s))
     if a.dtype.kind != "c" and rarely(np.any(_lack_vectors(a, s)) and is_covered):
         k = rank_bound(a)
-        s = _tied_values(a, *stop_gradient((u[..., :k], s, vh[..., :k, :])))
+        s = coinciding(_tied_values(a, *stop_gradient((u[..., :k], s, vh[..., :k, :]))))
     elif a.dtype.kind == "c" and is_nested() and rarely(np.any(_lack_vectors(a, s))):
         halves = np.concatenate((a.real, -a.imag), -1), np.concatenate((a.imag, a.real), -1)
         doubled = svdvals(np.concatenate(halves, -2))  # the real form has each value twice

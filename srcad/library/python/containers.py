@@ -239,7 +239,16 @@ def each_item(self: Any) -> Any:
 
 @implements(heapq.nlargest)
 def nlargest(n: Any, iterable: Any, key: Any = None) -> Any:
-    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+    items = list(iterable)
+    if tools.is_constant(n) and n == 1 and _are_objects(items):  # `max` asks `>`, and a sort `<`
+        return [max(items, key=key)]
+    return sorted(items, key=key, reverse=True)[: max(n, 0)]
+
+
+@intrinsic()
+def _are_objects(items: Any) -> bool:
+    held = trace.heap.get(items)
+    return isinstance(held, tuple) and any(is_instance(v) or isinstance(v, tuple) for v in held)
 
 
 @implements(heapq.nsmallest)

@@ -1,0 +1,107 @@
+"""Operators that a class inherits from a built-in one, each compared with the plain function."""
+
+import collections
+import enum
+import heapq
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import srcad
+
+X = np.array([0.3, -0.9, 0.55, 1.4])
+
+
+class BySecond(NamedTuple):
+    a: float
+    b: float
+
+    def __lt__(self, other):
+        return self.b < other.b
+
+    def __eq__(self, other):
+        return self.b == other.b
+
+
+class Caseless(str):
+    def __eq__(self, other):
+        return self.lower() == other.lower()
+
+    __hash__ = str.__hash__
+
+
+class Mode(enum.IntFlag):
+    A = 1
+    B = 4
+
+
+class Translating:
+    def __enter__(self):
+        pass
+
+    def __exit__(self, kind, error, traceback):
+        if kind:
+            raise KeyError(2) from error
+
+
+NORM = Caseless("L2")
+
+
+def greater_is_the_tuples(x):
+    return max(BySecond(x[0], x[3]), BySecond(x[2], x[1])).b
+
+
+def the_largest_is_found_by_max(x):
+    return heapq.nlargest(1, [BySecond(v, -v) for v in (x[0], x[1], x[2])])[0].a
+
+
+def unequal_is_the_tuples(x):
+    return x[0] if BySecond(x[0], 1.0) != BySecond(x[1], 1.0) else x[1]
+
+
+def unequal_is_the_strings(x):
+    return x[0] if NORM != "l2" else x[1]
+
+
+def flags_combine(x):
+    mode = Mode.A
+    if x[0] > 0:
+        mode |= Mode.B
+    return x[1] * mode
+
+
+def an_array_is_added_to_a_deque(x):
+    recent = collections.deque([x[0], x[1]])
+    recent += x[2:]
+    return len(recent) * recent[0]
+
+
+def exit_raises_another_error(x):
+    try:
+        with Translating():
+            return math.sqrt(x[0])
+    except KeyError as error:
+        return x[error.args[0]]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        greater_is_the_tuples,
+        the_largest_is_found_by_max,
+        unequal_is_the_tuples,
+        unequal_is_the_strings,
+        flags_combine,
+        an_array_is_added_to_a_deque,
+        exit_raises_another_error,
+    ],
+)
+def test_it_is_as_in_python(function):
+    compiled = srcad.value_and_grad(function, backend="numpy")
+    for x in (X, -X):
+        value, gradient = compiled(x)
+        rises = [function(x + h) - function(x - h) for h in 1e-6 * np.eye(len(x))]
+        assert value == pytest.approx(function(x))
+        assert gradient == pytest.approx(np.array(rises) / 2e-6, abs=1e-6)
