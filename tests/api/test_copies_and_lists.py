@@ -30,7 +30,7 @@ class Counted:
 
     def __repr__(self):
         self.count += 10
-        return "counted"
+        return "compté"
 
     def __lt__(self, other):
         self.count += 1
@@ -91,9 +91,16 @@ def deep_copy_of_a_chosen_array(x):
 @program
 def text_that_counts(x):
     counted = Counted()
-    text = f"{counted:ab}{counted!r}" + format(counted, "c")
+    text = f"{counted:ab}{counted!r}" + format(counted, "c") + ascii(counted)
     print(counted)
     return x[0] * counted.count + len(text)
+
+
+@program
+def formatting_leaves_an_object_readable(x):
+    candidate = Candidate(x[0])
+    print(format(candidate), ascii(candidate), str([candidate]), repr(candidate))
+    return candidate.size
 
 
 @program

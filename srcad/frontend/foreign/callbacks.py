@@ -58,7 +58,7 @@ from srcad.frontend.model.values import (
     same_tuple,
 )
 from srcad.frontend.numpy import overrides
-from srcad.frontend.python import attributes, calls, iteration
+from srcad.frontend.python import attributes, calls, copies, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
 from srcad.ir.primitive import Effect
@@ -195,6 +195,8 @@ def call_unknown(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Da
     real = calls.real_function(function)
     if any(real is hider for hider in (eval, exec, locals, globals, breakpoint)):
         refuse(f"cannot see what `{real.__name__}` reads and writes", "Write the code out.")
+    if not kwargs and copies.asks_for_text(real, args):
+        return copies.text(real, *args)
     if lifting.package_of(real) not in _FOLLOWED or isinstance(function, Bound):
         return call_back(function, args, kwargs)
     args = [typed(arg) for arg in args]

@@ -9,19 +9,21 @@ from typing import Any
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks, showing
+from srcad.frontend.foreign import callbacks, effects, showing
 from srcad.frontend.model import flow, lifting
 from srcad.frontend.model.trace import Raised, Restart, trace
 from srcad.frontend.model.values import Choice, Datum, Heap, Poison, Ref, is_instance, items_in
 from srcad.frontend.python import calls, classes, operators, read_ahead
 from srcad.ir.nodes import Op
 from srcad.ir.primitive import Effect
+from srcad.runtime import portable
 
 # Python takes the first of these that a class has.
 _METHODS: dict[Any, tuple[str, ...]] = {
     format: ("__format__", "__str__", "__repr__"),
     str: ("__str__", "__repr__"),
     repr: ("__repr__",),
+    ascii: ("__repr__",),
 }
 _COMPARED = Poison(
     "cannot tell how often a sort has called `__lt__`, which changes this",
@@ -73,8 +75,8 @@ def _own_method(instance: Ref, names: Sequence[str]) -> str | None:
 
 
 def _own_text(function: Any, value: Datum, specification: Datum = "") -> Any:
-    """What `format`, `str` or `repr` gives, where a copy would not do for `value`. Or else None."""
-    if function not in _METHODS or not is_instance(value) or lifting.is_platform(value.cls):
+    """The text from its own method, where a copy would not do for `value`. Or else None."""
+    if not is_instance(value) or lifting.is_platform(value.cls):
         return None
     name = _own_method(value, _METHODS[function])
     if name is None or (name != "__format__" and specification != ""):
@@ -90,16 +92,27 @@ def _own_text(function: Any, value: Datum, specification: Datum = "") -> Any:
     return None
 
 
+def asks_for_text(function: object, args: Sequence[Datum]) -> bool:
+    """Whether this call only turns an object into text, as an f-string would."""
+    fits = len(args) == 1 or (len(args) == 2 and function is format)
+    is_text = any(function is shows for shows in _METHODS)
+    return is_text and fits and is_instance(args[0]) and effects.runs_code(args, {})
+
+
 def text(function: Any, value: Datum, *specification: Datum) -> Any:
     own = _own_text(function, value, *specification)
-    return callbacks.text(function, [value, *specification]) if own is None else own
+    if own is None:
+        return callbacks.text(function, [value, *specification])
+    return callbacks.text(_escaped, [own]) if function is ascii else own
 
 
-def as_shown(function: Any, args: list[Datum]) -> list[Datum]:
-    """The arguments of `print` or `format`, with their text for those that must not be copied."""
-    if function is format:
-        own = _own_text(format, *args) if len(args) in (1, 2) else None
-        return args if own is None else [own]
+@portable
+def _escaped(text: str) -> str:
+    return text.encode("ascii", "backslashreplace").decode()
+
+
+def as_printed(args: list[Datum]) -> list[Datum]:
+    """The arguments of `print`, with their text for those that must not be copied."""
     texts = []
     for k, arg in enumerate(args):
         with trace.within(k):

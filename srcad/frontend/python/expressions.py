@@ -372,8 +372,8 @@ class Evaluator:
             return reflection.locals_of(self)
         if function is super:
             return Super(*(args or (self.load("__class__"), self.load(self.scope.parameters[0]))))
-        if function is print or function is format:
-            args = copies.as_shown(function, args)
+        if function is print:
+            args = copies.as_printed(args)
         failures.before_call(function, args, kwargs)
         if not self._is_cited:
             return calls.call(function, args, kwargs)

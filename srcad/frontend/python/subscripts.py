@@ -249,6 +249,7 @@ def _assign_in_list(owner: Ref | DynamicList, key: Datum, value: Datum) -> None:
 def update(owner: Datum, key: Datum, name: str, evaluate: Callable[[], Any]) -> None:
     """`owner[key] op= evaluate()`, in Python's order of evaluation."""
     old = get(owner, key)
+    identity.mind_update(old)
     block = builder.cursor.block
     load = (
         old.op
