@@ -45,7 +45,8 @@ def items_of(generator: AbstractIterator) -> Items:
     items = _all_items(generator)
     emitted = block.ops[start:]
     if any(op.is_a(ops.Loop) and _is_endless(op) for op in walk(emitted)):
-        refuse("cannot pause an endless generator", "Put it first in `zip`, or use `islice`.")
+        way_out = "Put it first in `zip`, use `islice`, or write a class with `__next__`."
+        refuse("cannot pause an endless generator", way_out)
     acts = (op.is_a(ops.Store, ops.Scatter) or op.effect.is_observable for op in walk(emitted))
     if any(acts) or not before.are_unchanged():
         _refuse()
