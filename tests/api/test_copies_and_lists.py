@@ -175,6 +175,11 @@ def selection_of_numbers_is_an_array(x):
 
 
 @program
+def class_of_a_selection_of_numbers(x):
+    return x[0] * isinstance(np.where(x[0] > 1, x[1], x[2]), np.ndarray)
+
+
+@program
 def strict_zip_that_is_left_early(x):
     for a, b in zip(x[x > 0], x, strict=True):
         if b < 0:

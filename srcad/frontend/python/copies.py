@@ -96,7 +96,7 @@ def asks_for_text(function: object, args: Sequence[Datum]) -> bool:
     """Whether this call only turns an object into text, as an f-string would."""
     fits = len(args) == 1 or (len(args) == 2 and function is format)
     is_text = any(function is shows for shows in _METHODS)
-    return is_text and fits and is_instance(args[0]) and effects.runs_code(args, {})
+    return is_text and fits and effects.runs_code(args[:1], {})
 
 
 def text(function: Any, value: Datum, *specification: Datum) -> Any:

@@ -33,6 +33,7 @@ from srcad.library.tools.semantics import (
     calls,
     classes,
     custom_rules,
+    identity,
     local_classes,
     operators,
 )
@@ -62,12 +63,12 @@ def type_(obj: Any, bases: Any = None, members: Any = None) -> Any:
 @intrinsic(isinstance)
 def isinstance_(obj: Any, kinds: Any) -> Any:
     wanted = _classes(kinds)
-    if (
-        is_numeric(obj)
-        and not is_array(obj)
-        and issubclass(int, wanted) != issubclass(float, wanted)
-    ):
-        trace.doubt_promotion()
+    if is_numeric(obj) and not is_array(obj):
+        if issubclass(int, wanted) != issubclass(float, wanted):
+            trace.doubt_promotion()
+        differs = issubclass(np.ndarray, wanted) != issubclass(attributes.class_of(obj), wanted)
+        if differs and not trace.is_in_library():
+            identity.insist_on_array(obj)
     return flow.each_option(lambda option: _is_instance_of(option, wanted), callbacks.typed(obj))
 
 
