@@ -18,9 +18,10 @@ from srcad import ops
 from srcad.ad.self_pairs import SelfPairs, moved_like
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
-from srcad.ir.nodes import Const, Op, Value, is_const
+from srcad.ir import builder
+from srcad.ir.nodes import Const, Op, Value, as_value, is_const
 from srcad.ir.primitive import Saturation
-from srcad.ir.types import INT
+from srcad.ir.types import BOOL, INT, Array
 from srcad.ops.ufuncs import keeps_zero
 
 Condition = Value | None  # None where it is not known to hold anywhere
@@ -88,7 +89,7 @@ class Singularities:
             return None
         if self._is_saturated(op.result, Saturation.DENOMINATOR):
             return self._endless(op.result)
-        if any(isinstance(arg, Const) for arg in op.args):
+        if any(isinstance(arg, Const) and not _is_infinity(arg) for arg in op.args):
             return None
         for saturation in (Saturation.TAIL, Saturation.BOUND):
             is_near = forwards and op.result in self._leading_to[saturation]
@@ -191,10 +192,14 @@ class Singularities:
         adds_up = question in (self._zero, self._fixed)
         if op.is_a(ops.Matmul):
             return self._empty_lines(op) if adds_up else None
+        if op.is_a(ops.Pack, ops.Concatenate):
+            return self._joined(question, op, depth) if adds_up else None
         primitive = op.primitive
         is_sum = isinstance(primitive, ops.Reduce | ops.Cumulative) and primitive.kind == "sum"
         if is_sum and question == self._overflowed and _is_exponential(op.args[0].op):
             return ops.apply("isinf", op.result)
+        if op.is_a(ops.Broadcast):
+            return self._ask(question, op.args[0], depth)
         if not (op.is_view or op.is_a(ops.Index, ops.Gather) or (is_sum and adds_up)):
             return None
         whole = op.args[0]
@@ -210,6 +215,20 @@ class Singularities:
             others = ops.cast(ops.apply("logical_not", inner), INT.dtype)
             return ops.apply("equal", ops.cumulative("sum", others, primitive.axis), 0)
         return moved_like(op, inner)
+
+    def _joined(self, question: Callable[[Op, int], Condition], op: Op, depth: int) -> Condition:
+        """Parts that are data discard their terms anyway, so nothing is claimed of them."""
+        if any(arg.op is not None and arg.op.block is not op.block for arg in op.args):
+            return None
+        answers = [self._ask(question, arg, depth) for arg in op.args]
+        if all(answer is None for answer in answers):
+            return None
+        parts = [as_value(False) if answer is None else answer for answer in answers]
+        parts = [
+            ops.broadcast(part, ops.shape(arg)) if arg.ndim else ops.cast(part, BOOL.dtype)
+            for part, arg in zip(parts, op.args)
+        ]
+        return builder.emit(op.primitive, parts, [Array(BOOL.dtype, op.result.dims)]).result
 
     def _empty_lines(self, op: Op) -> Condition:
         """Where a product with a matrix of data is zero, because a line of the data is."""
@@ -237,7 +256,7 @@ class Singularities:
         if function is np.log or (function in (np.add, np.subtract) and has_offset):
             fixed = self._inherits_fixed(op, depth)  # as in `1 - exp(-k * t)`
             return None if fixed is None else fixed & ops.apply("equal", op.result, 0)
-        if function in (np.add, np.subtract):
+        if function in (np.add, np.subtract, np.hypot):
             return _all([self._is_zero(arg, depth) for arg in op.args])
         if function is np.power:
             base = self._is_zero(op.args[0], depth)
@@ -253,7 +272,9 @@ class Singularities:
 
     def _fixed(self, op: Op, depth: int) -> Condition:
         """Where the result owes nothing to what is differentiated."""
-        return _any([self._zero(op, depth), self._inherits_fixed(op, depth)])
+        is_power_of_data = ops.function_of(op) is np.power and self._is_data(op.args[0])
+        of_one = ops.apply("equal", op.args[0], 1) if is_power_of_data else None
+        return _any([self._zero(op, depth), self._inherits_fixed(op, depth), of_one])
 
     def _inherits_fixed(self, op: Op, depth: int) -> Condition:
         moving = [arg for arg in op.args if self._activity.is_active(arg)]
@@ -286,7 +307,7 @@ class Singularities:
             return ops.apply("isinf", op.result)
         if (bound := op.as_a(ops.Elementwise).overflows_above) is not None:
             is_real = op.result.dtype.kind == "f"
-            return ops.apply("isinf", op.result) & (op.args[0] > bound) if is_real else None
+            return ops.apply("isinf", op.result) & (op.args[-1] > bound) if is_real else None
         if ops.function_of(op) is np.power and not isinstance(op.args[1], Const):
             is_pole = ops.apply("equal", op.args[0], 0)
             return ops.apply("isinf", op.result) & ops.apply("logical_not", is_pole, python=False)
@@ -322,6 +343,8 @@ class Singularities:
         function = ops.function_of(op)
         if function not in (np.add, np.subtract, np.multiply, np.negative, np.divide):
             return None
+        if any(map(_is_infinity, op.args)):
+            return ops.apply("isinf", op.result)
         # Infinities are looked for where the edges of bins come in, and not in every factor.
         return _any(
             ops.apply("isinf", arg)
@@ -329,6 +352,10 @@ class Singularities:
             else self._ask(self._infinite, arg, depth)
             for arg in (op.args[:1] if function is np.divide else op.args)
         )
+
+
+def _is_infinity(value: Value) -> bool:
+    return isinstance(value, Const) and value.dtype.kind == "f" and bool(np.isinf(value.value))
 
 
 def _is_exponential(op: Op | None) -> bool:

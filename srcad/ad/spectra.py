@@ -43,7 +43,7 @@ def first_degeneracy(block: Block) -> Op | None:
 
 def require_some_tangent(cause: Op, outputs: Sequence[Value], tangents: Sequence[Value]) -> None:
     """A NaN marks each entry that has no tangent. If that is all of them, say why instead."""
-    if not outputs:
+    if not tangents:
         return
     with builder.stamped(cause.position, True):
         lost = [ops.apply("isnan", tangent) for tangent in tangents]

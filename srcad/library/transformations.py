@@ -18,9 +18,11 @@ from srcad.library.tools.differentiation import (
     Pullback,
     cotangent_from_caller,
     dense_jacobian,
+    first_degeneracy,
     frozen_axes,
     marks_of,
     over_members,
+    require_some_tangent,
     sparse_jacobian,
     traced_call,
 )
@@ -137,9 +139,14 @@ def derivatives(
         is_output=structures.is_float,
         is_forwards=mode == "forward",
     )
-    program = Program(call.block, call.inputs, call.outputs)
+    program, degeneracy = (
+        Program(call.block, call.inputs, call.outputs),
+        first_degeneracy(call.block),
+    )
     with builder.stamped(builder.cursor.position, True):
         blocks = (sparse_jacobian if sparse else dense_jacobian)(program, mode)
+    if degeneracy is not None and not sparse:
+        require_some_tangent(degeneracy, call.outputs, [block for row in blocks for block in row])
     rows = [structures.with_leaves(primals, chosen, row) for row in blocks]
     per_output = rows if several else [row[0] for row in rows]
     marks = marks_of(call.out, structures.is_float)

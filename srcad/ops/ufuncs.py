@@ -140,7 +140,11 @@ library_call(np.log1p, lambda x, out: 1.0 / (1.0 + x), is_logarithm=True)
 library_call(np.sin, lambda x, out: cos(x))
 library_call(np.cos, lambda x, out: -sin(x))
 library_call(np.tan, lambda x, out: 1.0 + out * out)
-library_call(np.arctan, lambda x, out: 1.0 / (1.0 + x * x), saturates=(Saturation.BOUND,))
+library_call(
+    np.arctan,
+    lambda x, out: where(apply("isinf", x), 0.0, 1.0 / (1.0 + x * x)),  # flat to every order
+    saturates=(Saturation.BOUND,),
+)
 library_call(np.sinh, lambda x, out: cosh(x), outgrown_by=DENOMINATOR)
 library_call(np.cosh, lambda x, out: sinh(x), outgrown_by=DENOMINATOR)
 library_call(np.tanh, lambda x, out: 1.0 - out * out, saturates=(Saturation.BOUND,))

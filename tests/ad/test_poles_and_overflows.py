@@ -1,5 +1,7 @@
 """Finite derivatives whose formulas pass through a pole, an overflow or a zero of the data."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -22,6 +24,14 @@ CASES = {
     "rare_defects": (lambda p: stats.binom.sf(1, 5, p), 0.0, 0, 20),
     "certain_success": (lambda p: stats.geom.cdf(1, p), 1.0, 1, 0),
     "open_bins": (lambda s: np.sum(stats.cauchy.cdf(EDGES, 0.0, s)), 2.0, 0, 0),
+    "open_arctan": (lambda s: np.sum(np.arctan((EDGES - s) / s)[::2]), 2.0, 0, 0),
+    "open_erf": (lambda s: math.erf((math.inf - s) / s), 2.0, 0, 0),
+    "open_logcdf": (lambda s: np.sum(stats.norm.logcdf(EDGES[1:], 0.0, s)), 2.0, 0, 0),
+    "over_iv": (lambda x: 1 / special.iv(1, x), 800.0, 0, 0),
+    "stacked": (lambda s: np.sum(np.sqrt(np.stack([s * TIMES[:2]] * 2))), 1.0, 1, -0.5),
+    "tiled": (lambda s: np.sum(np.sqrt(np.tile(s * TIMES[:2], 2))), 1.0, 1, -0.5),
+    "radius": (lambda s: np.sum(np.sqrt(np.hypot(s * TIMES[:2], 0 * TIMES[:2]))), 1.0, 0.5, -0.25),
+    "saturated": (lambda s: np.sum(np.sqrt(1 - TIMES[1:2] ** s)), 2.0, 0, 0),
     "spread_from_time_zero": (
         lambda s: np.sum(np.sqrt(s * (1 - np.exp(-(s / s) * TIMES)))),
         1.0,
@@ -42,6 +52,23 @@ def test_both_modes_and_the_curvature(name):
 def test_a_pole_of_gamma_is_no_overflow():
     slope = srcad.grad(lambda x: 1 / special.gamma(x), backend="numpy")(0.0)
     assert np.isnan(slope) or slope == pytest.approx(1.0)
+
+
+def test_the_far_wing_of_a_line_keeps_its_digits():
+    slope = srcad.grad(lambda x: np.log(special.voigt_profile(x, 1.0, 1.0)), backend="numpy")
+    assert slope(1e6) == pytest.approx(-2e-6, rel=1e-9)
+
+
+def test_trimmed_zeros_must_not_move():
+    slopes = srcad.grad(lambda c: np.polyval(np.trim_zeros(c, "f"), 2.0), backend="numpy")
+    assert slopes(np.ones(2)).tolist() == [2.0, 1.0]
+    with pytest.raises(srcad.UnsupportedError, match="trims zeros"):
+        slopes(np.arange(2.0))
+
+
+def test_a_hessian_that_is_lost_throughout_is_refused():
+    with pytest.raises(srcad.UnsupportedError, match="coincide"):
+        srcad.hessian(lambda a: np.sum(np.linalg.eigvals(a) ** 3).real, backend="numpy")(np.eye(2))
 
 
 def logarithm(a):

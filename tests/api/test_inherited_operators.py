@@ -1,6 +1,7 @@
 """Operators that a class inherits from a built-in one, each compared with the plain function."""
 
 import collections
+import copy
 import enum
 import heapq
 import math
@@ -46,6 +47,22 @@ class Translating:
             raise KeyError(2) from error
 
 
+class Hiding(list):
+    def __iter__(self):
+        return iter([])
+
+
+class Summed:
+    def __init__(self, x):
+        self.x = x
+
+    def __array__(self, dtype=None, copy=None):
+        return self.x
+
+    def sum(self, axis, out):
+        return self.x[0]
+
+
 NORM = Caseless("L2")
 
 
@@ -86,6 +103,32 @@ def exit_raises_another_error(x):
         return x[error.args[0]]
 
 
+def finally_drops_the_error(x):
+    try:
+        return math.log(x[0])
+    finally:
+        return x[1]  # noqa: B012, SIM107
+
+
+def lists_join_what_they_hold(x):
+    return sum([x[0]] + Hiding([x[1]]))
+
+
+def numpy_asks_the_object(x):
+    return np.sum(Summed(x))
+
+
+def a_tuple_is_its_own_copy(x):
+    pair = x[0], x[1]
+    return x[0] if tuple(pair) is pair and copy.copy(pair) is pair else x[1]
+
+
+def where_makes_an_array(x):
+    chosen = other = np.where(x[0] > 0, x[1], x[2])
+    chosen += 1
+    return other * x[3]
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -96,6 +139,11 @@ def exit_raises_another_error(x):
         flags_combine,
         an_array_is_added_to_a_deque,
         exit_raises_another_error,
+        finally_drops_the_error,
+        lists_join_what_they_hold,
+        numpy_asks_the_object,
+        a_tuple_is_its_own_copy,
+        where_makes_an_array,
     ],
 )
 def test_it_is_as_in_python(function):

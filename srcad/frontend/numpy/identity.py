@@ -61,6 +61,14 @@ def mind_update(value: object) -> None:
             insist_on_array(value)
 
 
+def insist_if_shared(value: object) -> None:
+    """`+=` changes an array of no axes in place, which shows only through another name."""
+    if isinstance(value, Value) and not value.is_array and ops.function_of(value.op) is np.where:
+        held = (leaf for contents in trace.heap.values() for leaf in _leaves(contents))
+        if not trace.is_in_library() and sum(leaf is value for leaf in held) > 1:
+            insist_on_array(value)
+
+
 def as_passed(array: Value) -> Value:
     """The caller's own array, for the copy that a differentiated function gets."""
     op = array.op

@@ -20,12 +20,17 @@ from srcad.frontend.model.values import (
     Method,
     Ref,
     is_fixed_list,
+    is_instance,
     is_object,
 )
 from srcad.frontend.numpy import array_objects
-from srcad.frontend.python import attributes, calls
+from srcad.frontend.python import attributes, calls, classes
 
-_DISPATCHER = type(np.sum)
+_DISPATCHER: Any = type(np.sum)
+_DEFERRING = (
+    *(np.sum, np.prod, np.max, np.min, np.any, np.all, np.mean, np.std, np.var),
+    *(np.cumsum, np.cumprod, np.argmax, np.argmin, np.clip, np.round, np.transpose, np.squeeze),
+)
 
 
 def overridden(function: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
@@ -49,10 +54,20 @@ def overridden(function: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]
             given = [takers[0], function, (), tuple(args), trace.new(dict, dict(kwargs))]
             return calls.call(attributes.get(inherited, "__array_function__"), given)
         if takers:
-            classes = tuple(attributes.class_of(taker) for taker in takers)
-            given = [function, classes, tuple(args), trace.new(dict, dict(kwargs))]
+            kinds = tuple(attributes.class_of(taker) for taker in takers)
+            given = [function, kinds, tuple(args), trace.new(dict, dict(kwargs))]
             return _first_answer(takers, "__array_function__", given, {})
+        if args and _has_own_version(args[0], function):
+            return calls.follow(lifting.lift_constant(function._implementation), args, kwargs)
     return UNBOUND
+
+
+def _has_own_version(first: Datum, function: Any) -> bool:
+    """Whether NumPy hands the call to a method of the user's object."""
+    if not is_instance(first) or function not in _DEFERRING:
+        return False
+    member = classes.find(first.cls, function.__name__)
+    return member is not None and not lifting.is_platform(member.owner)
 
 
 def by_library(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:

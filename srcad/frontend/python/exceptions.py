@@ -42,7 +42,7 @@ from srcad.frontend.python import (
     operators,
     read_ahead,
 )
-from srcad.frontend.syntax.scopes import has_raise, may_return_true, mentioned, scope_of
+from srcad.frontend.syntax.scopes import has_raise, may_leave, may_return_true, mentioned, scope_of
 from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.primitive import Effect
 
@@ -133,7 +133,9 @@ def run_try(scope: Executor, node: ast.Try) -> None:
             node, lambda: on_failure.final_block(scope, node), is_exit=False
         )
         clean_up = safeguard.around(lambda: scope.final_block(node.finalbody))
-        _finally(guarded, clean_up, safeguard.refused)
+        _finally(
+            guarded, clean_up, (Exception,) if may_leave(node.finalbody) else safeguard.refused
+        )
     else:
         guarded()
 

@@ -38,7 +38,7 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.numpy import arrays, ufuncs
+from srcad.frontend.numpy import arrays, identity, ufuncs
 from srcad.frontend.python import (
     attributes,
     calls,
@@ -439,6 +439,7 @@ def in_place(name: str, left: Datum, right: Datum) -> Any:
         return _first_answer(tries, lambda: binary(name, target, value))
 
     def apply(target: Datum, value: Datum) -> Any:
+        identity.insist_if_shared(target)
         with promotion.doubting_errors(target, value):
             return calls.call(Intrinsic(update), [target, value])
 

@@ -192,6 +192,12 @@ def is_early_exit(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and (always_leaves(node.body) or always_leaves(node.orelse))
 
 
+def may_leave(statements: list[ast.stmt]) -> bool:
+    """Whether they may end otherwise than by running out. A `finally` then drops its error."""
+    ways_out = ast.Return, ast.Raise, ast.Break, ast.Continue
+    return any(isinstance(inner, ways_out) for inner in own_nodes(statements))
+
+
 def has_raise(node: ast.FunctionDef) -> bool:
     return any(isinstance(inner, ast.Raise) for inner in own_nodes(node.body))
 

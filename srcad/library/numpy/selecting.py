@@ -10,7 +10,8 @@ from srcad.library.numpy.axes import along, flat_or_along, on_axis, resized, upt
 from srcad.library.numpy.core import choose_where, into, iota
 from srcad.library.numpy.inspection import strong
 from srcad.library.numpy.results import exactly_into, laid_out_like
-from srcad.library.tools import implements, method, operand, refuse
+from srcad.library.tools import implements, intrinsic, method, operand, refuse
+from srcad.library.tools.ir import stationary
 
 
 @implements(np.where)
@@ -176,8 +177,15 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 def trim_zeros(filt: Any, trim: str = "fb") -> Any:
     if not isinstance(filt, np.ndarray) or filt.ndim != 1:
         refuse("can only trim the zeros of a vector", "Pass a one-dimensional array.")
-    filled = np.flatnonzero(filt)
-    if len(filled) == 0:
-        return filt[:0]
-    start = filled[0] if "f" in trim.lower() else 0
-    return filt[start : filled[-1] + 1] if "b" in trim.lower() else filt[start:]
+    filled, start, stop = np.flatnonzero(filt), 0, 0
+    if len(filled) > 0:
+        start = int(filled[0]) if "f" in trim.lower() else 0
+        stop = int(filled[-1]) + 1 if "b" in trim.lower() else len(filt)
+    if filt.dtype.kind in "fc":
+        _stay_zero(np.concatenate((filt[:start], filt[stop:])))
+    return filt[start:stop]
+
+
+@intrinsic()
+def _stay_zero(trimmed: Any) -> None:
+    stationary(trimmed, "this trims zeros that depend on what is differentiated, and their slopes")

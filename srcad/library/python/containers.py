@@ -20,7 +20,15 @@ from srcad.library.tools.interpreter import (
     trace,
 )
 from srcad.library.tools.ir import Effect
-from srcad.library.tools.semantics import arrays, calls, instances, iteration, operators, subscripts
+from srcad.library.tools.semantics import (
+    arrays,
+    calls,
+    instances,
+    iteration,
+    namespaces,
+    operators,
+    subscripts,
+)
 from srcad.library.tools.values import Changes, DynamicList, Ref, is_instance, is_static, same_tuple
 
 same_item = operators.same_item
@@ -33,6 +41,8 @@ def list_(iterable: Any = ()) -> Any:
 
 @intrinsic(tuple)
 def tuple_(iterable: Any = ()) -> Any:
+    if type(iterable) is tuple:
+        return iterable
     return tuple(iteration.unpack(callbacks.typed(iterable), "the length of a tuple"))
 
 
@@ -157,12 +167,18 @@ def remove(self: Any, value: Any) -> None:
     self.pop(self.index(value))
 
 
+@intrinsic()
+def _own_items(items: Any) -> Any:
+    """Those that a list holds, whatever its subclass's `__iter__` says."""
+    return namespaces.payload(items)
+
+
 @method(list, "__add__")
 def add_lists(self: Any, other: Any) -> Any:
     if not isinstance(other, list):
         return NotImplemented
     joined = list(self)
-    joined.extend(other)
+    joined.extend(_own_items(other))
     return joined
 
 

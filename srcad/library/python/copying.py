@@ -165,6 +165,8 @@ def shallow_copy(x: Any) -> Any:
     x = callbacks.typed(x)
     if isinstance(x, Host) or is_object(x):
         return callbacks.call_back(copy.copy, [x], {}, effect=Effect.ORDERED)
+    if type(x) is tuple:
+        return x
     own = _own(x, "__copy__")
     return _copied(x, lambda item: item, lambda made: None) if own is None else calls.call(own, [])
 

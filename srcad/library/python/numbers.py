@@ -27,6 +27,7 @@ from srcad.library.tools.ir import (
     INT,
     LIBRARY_CALL,
     Elementwise,
+    Saturation,
     Scalar,
     Value,
     as_value,
@@ -293,6 +294,7 @@ def _float_function(name: str, partial: Any) -> None:
             partial,
             f"math.{name}",
             cost=LIBRARY_CALL,
+            saturates=(Saturation.TAIL,),
         )
     )
     math_function(function, f"math_{name}")

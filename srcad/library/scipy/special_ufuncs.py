@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
 from scipy import special
 
 from srcad.library.python.special import digamma, digamma_step, is_pole, polynomial, trigamma
@@ -92,11 +93,20 @@ def _erfcx_partial(x: Value, out: Value) -> Value:
     return _TWO_OVER_ROOT_PI * _with_gaussian_tail(x, near, -1.0)
 
 
+def _wofz_partial(z: Value, out: Value) -> Value:
+    """Far out in the upper half plane, where the formula cancels, by the series of `dawsn`."""
+    is_far = (apply("absolute", z) > 30) & (ops.cast(-1j * z, np.finfo(z.dtype).dtype) >= 0)
+    inverse = 1.0 / where(is_far, z, 1.0)
+    w = 0.5 * inverse * inverse
+    far = -1j * _TWO_OVER_ROOT_PI * w * polynomial(w, _ODD_FACTORIALS[:8])
+    return where(is_far, far, 1j * _TWO_OVER_ROOT_PI - 2.0 * z * out)
+
+
 declare("erf", lambda x, out: _TWO_OVER_ROOT_PI * exp(-(x * x)), saturates=_TAIL)
 declare("erfc", lambda x, out: -_TWO_OVER_ROOT_PI * exp(-(x * x)), saturates=_TAIL)
 declare("erfi", lambda x, out: _TWO_OVER_ROOT_PI * exp(x * x), **_EXPONENTIAL)
 declare("erfcx", _erfcx_partial, **_EXPONENTIAL)
-declare("wofz", lambda x, out: 1j * _TWO_OVER_ROOT_PI - 2.0 * x * out)
+declare("wofz", _wofz_partial)
 declare("dawsn", lambda x, out: _with_gaussian_tail(x, 1.0 - 2.0 * x * out, 1.0))
 declare("erfinv", lambda x, out: exp(out * out) / _TWO_OVER_ROOT_PI)
 declare("erfcinv", lambda x, out: -exp(out * out) / _TWO_OVER_ROOT_PI)
@@ -234,7 +244,7 @@ def _bessel(name: str, slope: Formula, by_order: Formula) -> None:
     def partials(v: Value, x: Value, out: Value) -> Any:
         return on_demand(lambda: by_order(v, _real(name, x))), slope(v, x, out)
 
-    declare(name, partials, is_steep=True)
+    declare(name, partials, is_steep=True, overflows_above=1.0 if name == "iv" else None)
 
 
 def _cylinder(name: str, by_order: Formula) -> None:

@@ -89,6 +89,8 @@ def _at_point(family: Any, name: str, x: Any, shapes: Any, loc: Any, scale: Any)
     else:
         value = formula(choose_where(below | above, family.inside(*shapes), z), *shapes)
     value = value / scale if name == "pdf" else value - np.log(scale) if name == "logpdf" else value
+    if family.is_unbounded and name in ("logcdf", "logsf"):
+        return choose_where(z == (np.inf if name == "logcdf" else -np.inf), 0.0, value)
     if family.is_unbounded:
         return value
     return choose_where(below, _OUTSIDE[name][0], choose_where(above, _OUTSIDE[name][1], value))
