@@ -299,6 +299,9 @@ class Singularities:
             causes.append(ops.apply("equal", divisor, 0))
         elif function is np.divide:
             causes.append(self._ask(self._zero, divisor, depth))
+        elif function is np.power and not isinstance(divisor, Const):  # as in `(t / s) ** -k`
+            base = self._is_zero(op.args[0], depth)
+            causes.append(None if base is None else base & ops.apply("isinf", op.result))
         return _any(causes)
 
     def _overflowed(self, op: Op, depth: int) -> Condition:
@@ -324,11 +327,15 @@ class Singularities:
         return _any(causes)
 
     def _underflowed(self, op: Op, depth: int) -> Condition:
-        """Where an exponential among its factors is zero."""
+        """Where an exponential among its factors is zero, or one that it divides by is infinite."""
         function = ops.function_of(op)
         if function in (np.multiply, np.divide):
             factors = op.args[:1] if function is np.divide else op.args
-            return _any(self._ask(self._underflowed, arg, depth) for arg in factors)
+            causes = [self._ask(self._underflowed, arg, depth) for arg in factors]
+            huge = self._ask(self._overflowed, op.args[1], depth) if function is np.divide else None
+            if huge is not None:
+                causes.append(huge & ops.apply("equal", op.result, 0))
+            return _any(causes)
         if function not in (np.exp, np.exp2):
             return None
         is_zero = ops.apply("equal", op.result, 0)

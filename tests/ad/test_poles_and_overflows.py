@@ -32,6 +32,8 @@ CASES = {
     "tiled": (lambda s: np.sum(np.sqrt(np.tile(s * TIMES[:2], 2))), 1.0, 1, -0.5),
     "radius": (lambda s: np.sum(np.sqrt(np.hypot(s * TIMES[:2], 0 * TIMES[:2]))), 1.0, 0.5, -0.25),
     "saturated": (lambda s: np.sum(np.sqrt(1 - TIMES[1:2] ** s)), 2.0, 0, 0),
+    "root_of_sech": (lambda x: np.sqrt(1 / np.cosh(x)), 900.0, 0, 0),
+    "log_logistic": (lambda k: np.sum(1 / (1 + (TIMES[:1] / k) ** -k)), 2.0, 0, 0),
     "spread_from_time_zero": (
         lambda s: np.sum(np.sqrt(s * (1 - np.exp(-(s / s) * TIMES)))),
         1.0,

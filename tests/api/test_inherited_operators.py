@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import dataclasses
 import enum
 import heapq
 import math
@@ -129,6 +130,26 @@ def where_makes_an_array(x):
     return other * x[3]
 
 
+def a_list_times_an_array_is_new(x):
+    weights = kept = [1.0, 2.0]
+    weights *= x[:2]
+    return weights[0] * kept[1]
+
+
+def the_variables_are_updated_in_place(x):
+    held = Summed(x)
+    held.__dict__ |= {"y": x[1]}
+    return held.x[0] * held.y
+
+
+def a_local_field_has_metadata(x):
+    @dataclasses.dataclass
+    class Scaled:
+        a: float = dataclasses.field(metadata={"scale": 3.0})
+
+    return Scaled(x[0]).a * dataclasses.fields(Scaled)[0].metadata["scale"]
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -144,6 +165,9 @@ def where_makes_an_array(x):
         numpy_asks_the_object,
         a_tuple_is_its_own_copy,
         where_makes_an_array,
+        a_list_times_an_array_is_new,
+        the_variables_are_updated_in_place,
+        a_local_field_has_metadata,
     ],
 )
 def test_it_is_as_in_python(function):

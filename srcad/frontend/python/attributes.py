@@ -468,8 +468,7 @@ def _change_nature(instance: Ref, name: str, value: Any) -> None:
             "Make a new object instead.",
         )
     if name == "__dict__":
-        kept = {k: v for k, v in lifting.contents(instance).items() if k == payloads.PAYLOAD}
-        lifting.write(instance, {**kept, name: value})
+        namespaces.replace_variables(instance, value)
     elif isinstance(value, type) and lifting.is_transparent(value):
         instance.cls = value
     else:

@@ -38,6 +38,13 @@ def view(holder: Ref) -> Ref:
     return trace.new(Variables, {PAYLOAD: holder})
 
 
+def replace_variables(instance: Ref, variables: Datum) -> None:
+    """`instance.__dict__ = variables`. After a `|=`, they are the ones that it has."""
+    if payload(variables) is not instance:
+        kept = {k: v for k, v in lifting.contents(instance).items() if k == PAYLOAD}
+        lifting.write(instance, {**kept, "__dict__": variables})
+
+
 def payload(value: Datum) -> Any:
     """The plain container inside a set, or inside a subclass of `dict` or `list`."""
     if is_instance(value) and payloads.builtin_base(value.cls):

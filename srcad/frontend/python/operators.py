@@ -432,8 +432,8 @@ def in_place(name: str, left: Datum, right: Datum) -> Any:
             return target
         if name == "add" and attributes.class_of(target) is collections.deque:
             target = calls.call(list, [target]) if _is_numpy(value, name) else target
-        if is_list(target) and name == "add" and _is_numpy(value, name):
-            return binary(name, target, value)  # the array's `__radd__` comes before `extend`
+        if is_list(target) and name in ("add", "multiply") and _is_numpy(value, name):
+            return binary(name, target, value)  # the array's reflected method comes first
         method = attributes.special(target, f"__i{_stem(name)}__")
         tries = [] if method is None else [lambda: calls.call(method, [value])]
         return _first_answer(tries, lambda: binary(name, target, value))

@@ -13,7 +13,7 @@ from typing import Any
 from srcad.library.tools import implements, intrinsic
 from srcad.library.tools.interpreter import lifting, refuse
 from srcad.library.tools.semantics import attributes, instances, local_classes
-from srcad.library.tools.values import Intrinsic
+from srcad.library.tools.values import Intrinsic, is_static
 
 _BAD_REPLACEMENT = ValueError if sys.version_info < (3, 13) else TypeError
 
@@ -92,4 +92,9 @@ def dataclass(cls: Any = None, /, **options: Any) -> Any:
 
 @intrinsic(dataclasses.field)
 def field(**options: Any) -> Any:
-    return dataclasses.field(**{key: local_classes.as_member(one) for key, one in options.items()})
+    members = {key: local_classes.as_member(one) for key, one in options.items()}
+    if options.get("metadata") is not None:
+        members["metadata"] = attributes.dict_entries(options["metadata"])
+        if not is_static(tuple(members["metadata"].values())):
+            refuse("a field's metadata must be constants here", "Define the class outside.")
+    return dataclasses.field(**members)
