@@ -1,8 +1,10 @@
-"""What a function draws or loads once, and keeps in a captured object for its later calls."""
+"""What a function draws, loads or caches once, and keeps in a captured object for later."""
 
 from __future__ import annotations
 
 import collections
+import functools
+import inspect
 from typing import Any
 
 from srcad import ops
@@ -30,7 +32,14 @@ def keep_only_those(changed: list[Ref], before: Heap, block: Block) -> list[Ref]
 
 
 def is_one(ref: Ref, key: Any, value: Datum, block: Block) -> bool:
-    return _was_found_empty(ref, key) and _is_drawn(value, Storage.of(block))
+    if not _was_found_empty(ref, key):
+        return False
+    return _is_made_once(value, Storage.of(block), _is_cached_property(ref, key))
+
+
+def _is_cached_property(ref: Ref, key: Any) -> bool:
+    member = inspect.getattr_static(ref.cls, key, None) if isinstance(key, str) else None
+    return isinstance(member, functools.cached_property)
 
 
 def _was_found_empty(ref: Ref, key: Any) -> bool:
@@ -47,8 +56,8 @@ def _is_argument(op: Op) -> bool:
     return op.is_a(ops.Copy) and op.as_a(ops.Copy).purpose is Purpose.ARGUMENT
 
 
-def _is_drawn(held: Datum, storage: Storage) -> bool:
-    """Whether it comes from an effect, and from nothing that may be differentiated."""
+def _is_made_once(held: Datum, storage: Storage, is_cached: bool) -> bool:
+    """Whether it is cached or comes from an effect, and from nothing that may be differentiated."""
     options = held.options if isinstance(held, Choice) else (held,)
     pending = [option for option in options if isinstance(option, Value)]
     if not all(isinstance(option, Value | Step) or is_static(option) for option in options):
@@ -70,4 +79,4 @@ def _is_drawn(held: Datum, storage: Storage) -> bool:
         for op in [*writers, maker] if maker and not feeds[value] else writers:
             has_effect |= any(inner.effect.is_observable for inner in op.walk())
             pending += [] if op.is_a(ops.Dim) else [v for o in op.walk() for v in operands(o)]
-    return has_effect
+    return has_effect or is_cached

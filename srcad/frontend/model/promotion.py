@@ -30,6 +30,7 @@ _EXACT = (operator.floordiv, operator.mod, operator.sub, operator.eq, operator.n
 _LIBRARIES = ("numpy", "scipy", "srcad")
 _BUILTINS = "srcad.library.python"
 _LISTS: Place = ("lists",)  # stands for every merge that a list makes of its items
+_ARRAYS: Place = ("arrays",)  # and for every array whose dtype or rank the data decides
 _AMBIGUOUS_DIVISION = (
     "this divides by zero, which raises for Python's numbers and not for NumPy's, and the path "
     "decides which these are\nTest the divisor with `if`, or start a sum from `np.float64(0)`."
@@ -122,6 +123,21 @@ def may_mix_in_lists() -> bool:
 
 def lists_keep_types() -> bool:
     return _LISTS in trace.hints.unpromoted and trace.hints.promotes_because is None
+
+
+def needs_arrays_apart(differs: Any) -> bool:
+    """Whether to make a choice of two arrays, where a rare condition changes the dtype or rank.
+
+    That waits for a run that needs one. It is not done in a loop, which it could unroll.
+    """
+    is_ruled_out = trace.loops or trace.hints.promotes_because or trace.hints.is_final
+    if is_ruled_out or "rule" in trace.path or plain(differs) is False:
+        return False
+    if _ARRAYS not in trace.hints.unpromoted and (check := specialising.assumption()) is not None:
+        check(ops.apply("logical_not", differs))
+        return False
+    trace.hints.unpromoted.add(_ARRAYS)
+    return True
 
 
 def doubt_lists() -> None:

@@ -162,8 +162,12 @@ def _packed(items: Sequence[Datum], dtype: DType | None = None) -> Value:
         if result.dtype.kind in "biufc":
             return ops.literal(result)
     if dtype is None:
-        return ops.pack(common([operand(item) for item in items]))
+        return ops.pack(common([operand(_unsigned_if_huge(item)) for item in items]))
     return ops.pack([ops.cast(as_entries(item, dtype), dtype) for item in items])
+
+
+def _unsigned_if_huge(item: Datum) -> Any:
+    return np.uint64(item) if type(item) is int and 2**63 <= item < 2**64 else item
 
 
 def _constants(items: Sequence[Datum]) -> list[Any] | None:

@@ -1,25 +1,69 @@
-"""The one case where NumPy's assignment does not act as if its right side were copied first.
+"""The cases where NumPy's assignment does not act as if its right side were copied first.
 
 Between overlapping vectors whose strides differ but point the same way, as in `a[::2] = a[:4]`,
 NumPy copies entry by entry: backwards if the source starts first, and otherwise forwards. Where
 that could read an entry that it has already replaced, the program checks that the two are apart.
+Through a mask, NumPy always copies forwards.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from srcad import ops
+from srcad.errors import UnsupportedError
 from srcad.frontend.model import flow
+from srcad.frontend.numpy import identity
+from srcad.frontend.python import calls
 from srcad.ir.nodes import Const, Value, as_value
 
 
+def _behind_aliases(array: Value) -> Value:
+    """The array of which it is a whole view, such as `x[:]`."""
+    op = array.op
+    if op is None or not op.is_a(ops.Index) or op.args[0].ndim != array.ndim:
+        return array
+    is_whole = all(isinstance(part, slice) and part == slice(None) for part in ops.key_of(op))
+    return _behind_aliases(op.args[0]) if is_whole else array
+
+
+def _key_within(array: Value, source: Value) -> list[Any] | None:
+    """The key that takes the vector `source` from `array`."""
+    op = _behind_aliases(source).op
+    if source.ndim != 1 or op is None or not op.is_a(ops.Index):
+        return None
+    return ops.key_of(op) if _behind_aliases(op.args[0]) is _behind_aliases(array) else None
+
+
+def check_masked_assignment(array: Value, mask: Value, source: Value) -> None:
+    key = _key_within(array, source)
+    if key is not None and array.ndim == 1:
+        places = ops.index(ops.arange(ops.dim(array, 0)), key)
+        is_dense = identity.is_contiguous(array, "C") is not False
+        calls.call(_check_forward_copy, [mask, places, is_dense])
+
+
+def _check_forward_copy(mask: Any, read: Any, is_dense: bool) -> None:
+    """In the subset. Between dense vectors, each run of marked entries moves as a whole."""
+    written = np.flatnonzero(mask)
+    if len(read) == len(written) > 1:
+        turn = (np.cumsum(mask) - 1)[read]  # in which each entry is written, if it is
+        turns_ago = np.arange(len(read)) - turn
+        is_in_run = (written - read == turns_ago) & (read[1] - read[0] == 1) & is_dense
+        if np.any(mask[read] & (turns_ago > 0) & (read[turn] != read) & ~is_in_run):
+            raise UnsupportedError(
+                "this assignment reads entries that it has replaced. `.copy()` the right side"
+            )
+
+
 def check_assignment(array: Value, key: list[Any], source: Value) -> None:
-    op = source.op
-    if source.ndim != 1 or op is None or not op.is_a(ops.Index) or op.args[0] is not array:
+    source_key = _key_within(array, source)
+    if source_key is None:
         return
     padded = [*key, *[slice(None)] * (array.ndim - sum(part is not None for part in key))]
-    written, read = _line(array, padded), _line(array, ops.key_of(op))
+    written, read = _line(array, padded), _line(array, source_key)
     if written is None or read is None or written[0] == read[0] or written[0][1] * read[0][1] < 0:
         return
     (written_stride, written_start), (read_stride, read_start) = written, read

@@ -11,7 +11,7 @@ import numpy as np
 from srcad.library.numpy import object_arrays, records
 from srcad.library.numpy.results import from_parts
 from srcad.library.tools import UnsupportedError, getter, intrinsic, method
-from srcad.library.tools.interpreter import flow, refuse, specialising, trace
+from srcad.library.tools.interpreter import flow, promotion, refuse, specialising, trace
 from srcad.library.tools.ir import EVERYTHING, Const, DType, Value, as_value, is_const, ops
 from srcad.library.tools.semantics import (
     array_objects,
@@ -194,7 +194,18 @@ def array(
     missing = specialising.static(ndmin, "`ndmin`") - result.ndim
     if isinstance(object, DynamicList | Items | Range | range) and not ndmin:
         trace.dtypes_if_empty[result] = as_dtype(dtype)
+        return _vector_if_empty(result)
     return ops.index(result, [None] * missing, True) if missing > 0 else result
+
+
+def _vector_if_empty(rows: Value) -> Any:
+    if rows.ndim == 1 or trace.is_in_library():
+        return rows
+    is_empty = ops.apply("equal", ops.dim(rows, 0), 0)
+    if not promotion.needs_arrays_apart(is_empty):
+        return rows
+    empty = np.zeros(0, trace.dtypes_if_empty[rows])
+    return flow.branch(is_empty, lambda: ops.literal(empty), lambda: rows)
 
 
 def _holds_none(items: Any) -> bool:

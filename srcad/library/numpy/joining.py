@@ -8,6 +8,7 @@ import numpy as np
 
 from srcad.library.numpy.axes import along, axis_of, counted, resized
 from srcad.library.numpy.core import has_fixed_length, join
+from srcad.library.numpy.memory import is_known_out_of_order
 from srcad.library.numpy.results import exactly_into
 from srcad.library.tools import implements
 
@@ -57,7 +58,8 @@ def stack(
 ) -> Any:
     if len(arrays) == 0:
         raise ValueError("need at least one array to stack")
-    if has_fixed_length(arrays) and axis_of(axis, np.ndim(arrays[0]) + 1):
+    is_transposed = np.ndim(arrays[0]) > 1 and is_known_out_of_order(arrays[0])
+    if has_fixed_length(arrays) and (axis_of(axis, np.ndim(arrays[0]) + 1) or is_transposed):
         result = join(axis, *[np.expand_dims(part, axis) for part in arrays])
     else:
         result = np.moveaxis(np.array(arrays), 0, axis)

@@ -9,8 +9,15 @@ import numpy as np
 
 from srcad.library.numpy.axes import as_tuple, axis_of, merged_last, resized, upto, volume
 from srcad.library.numpy.results import laid_out_like
-from srcad.library.tools import UnsupportedError, implements, intrinsic, method, refuse
-from srcad.library.tools.interpreter import registry
+from srcad.library.tools import (
+    UnsupportedError,
+    implements,
+    intrinsic,
+    method,
+    refuse,
+    unexpectedly,
+)
+from srcad.library.tools.interpreter import promotion, registry
 
 
 @implements(np.apply_along_axis)
@@ -22,7 +29,15 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
     rows = merged_last(arr, (axis,))
     rows = rows if rows.ndim == 2 else rows.reshape(volume(others), arr.shape[axis])
-    results = _gathered([_noted(func1d(row, *args, **kwargs), True) for row in rows], None)
+    noted = [_noted(func1d(row, *args, **kwargs), True) for row in rows]
+    shape = np.shape(noted[0][0])
+    if shape and unexpectedly(any(note[0].shape != shape for note in noted)):
+        noted = [(np.full(shape, note[0]), *note[1:]) for note in noted]
+    return _as_first(_spliced(_gathered(noted, None), others, axis), noted[0])
+
+
+def _spliced(results: Any, others: Any, axis: int) -> Any:
+    """The axes of each result take the place of `axis` among the others."""
     added = upto(results.ndim - 1)
     results = results.reshape(others + results.shape[1:])
     return np.moveaxis(results, [len(others) + k for k in added], [axis + k for k in added])
@@ -89,15 +104,18 @@ def _noted(result: Any, allows_arrays: bool) -> Any:
     """A result, and whether it is an integer, whether a truth, and whether complex."""
     if not allows_arrays and np.ndim(result):
         refuse("can only vectorize a function that returns numbers", "Write the loop out.")
-    is_integer = isinstance(result, int)  # asking keeps it from being merged into a float
-    is_complex = isinstance(result, complex)
-    result = np.array(result) if np.ndim(result) else result  # the function may use it again
-    kind = np.result_type(result).kind
-    return result, is_integer or kind in "iu", kind == "b", is_complex or kind == "c"
+    if isinstance(result, np.ndarray) or np.ndim(result):
+        result = np.array(result)  # the function may use it again
+        kind = result.dtype.kind
+        return result if result.ndim else result[()], kind in "iu", kind == "b", kind == "c"
+    # Asking for its class keeps it from being merged into a wider one.
+    is_integer = isinstance(result, (int, np.integer))
+    is_truth = isinstance(result, (bool, np.bool_))
+    return result, is_integer, is_truth, isinstance(result, (complex, np.complexfloating))
 
 
 def _gathered(noted: Any, dtype: Any) -> Any:
-    """NumPy gives all the results the dtype of the first."""
+    """The results in a dtype that holds them all, but rounded to that of the first."""
     results = np.array([note[0] for note in noted], dtype)
     if dtype is not None:
         return results
@@ -108,6 +126,22 @@ def _gathered(noted: Any, dtype: Any) -> Any:
         results = (results != 0).astype(results.dtype)
     if results.dtype.kind == "f" and is_integer:
         results = np.trunc(results)
+    return results
+
+
+_needs_arrays_apart: Any = intrinsic()(promotion.needs_arrays_apart)
+
+
+def _as_first(results: Any, first: Any) -> Any:
+    """NumPy gives all the results the dtype of the first, which the data may decide."""
+    _, is_integer, is_truth, is_complex = first
+    kind = results.dtype.kind
+    if kind != "b" and _needs_arrays_apart(is_truth) and is_truth:
+        return results.astype(bool)
+    if kind in "fc" and _needs_arrays_apart(is_integer) and is_integer:
+        return results.real.astype(int)
+    if kind == "c" and _needs_arrays_apart(not is_complex) and not is_complex:
+        return results.real.copy("K")
     return results
 
 
@@ -186,6 +220,8 @@ def _mapped(vectorized: Any, args: Any, kwargs: Any) -> Any:
     outputs = [results.reshape(shape + results.shape[1:]) for results in outputs]
     for name in names if signature is None else ():
         outputs = [laid_out_like(results, given[name]) for results in outputs]
+    if otypes is None:
+        outputs = [_as_first(results, rows[0][k]) for k, results in enumerate(outputs)]
     return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
 

@@ -15,6 +15,7 @@ from srcad.library.numpy.inspection import inexact, strong
 from srcad.library.numpy.linalg import square_matrices
 from srcad.library.numpy.linalg_factors import eigenvalues_real_if_possible
 from srcad.library.tools import (
+    detach_view,
     implements,
     method,
     refuse,
@@ -222,7 +223,9 @@ class Poly1d:
 
     def __getattr__(self, name: str) -> Any:
         if name in ("coeffs", "coefficients", "coef", "c"):
-            return _without_leading_zeros(self.terms)
+            kept = _without_leading_zeros(self.terms)
+            is_copy = unexpectedly(len(kept) < len(self.terms))
+            return detach_view(kept, self.terms, f"`.{name}` of {_KIND}") if is_copy else kept
         if name in ("order", "o"):
             return len(_without_leading_zeros(self.terms)) - 1
         if name in ("roots", "r"):

@@ -32,6 +32,8 @@ from srcad.library.tools import (
 @implements(np.tile)
 def tile(A: Any, reps: Any) -> Any:
     counts = as_tuple(reps)
+    if all(is_known(count, 1) for count in counts):  # only then does it keep its order in memory
+        return np.array(A, ndmin=len(counts))
     a = np.array(A, copy=None, ndmin=len(counts))
     pairs = list(zip((1,) * (a.ndim - len(counts)) + counts, a.shape))
     copies = np.full(sum(pairs, ()), a[(None, slice(None)) * a.ndim])
@@ -148,7 +150,7 @@ def pad(
     pad_width: Any,
     mode: Any = "constant",
     *,
-    constant_values: Any = None,
+    constant_values: Any = ...,
     end_values: Any = None,
     reflect_type: Any = None,
 ) -> Any:
@@ -157,7 +159,7 @@ def pad(
         raise ValueError("unsupported keyword arguments for this mode")
     if isinstance(pad_width, dict):
         refuse("cannot take the widths of padding from a dict", "Give a pair for each axis.")
-    if (constant_values is not None and mode != "constant") or (
+    if (constant_values is not ... and mode != "constant") or (
         end_values is not None and mode != "linear_ramp"
     ):
         raise ValueError("unsupported keyword arguments for this mode")
@@ -168,7 +170,11 @@ def pad(
     result = np.zeros_like(a, shape=[n + sum(pair) for n, pair in zip(a.shape, widths)])
     inner = tuple([slice(pair[0], pair[0] + n) for n, pair in zip(a.shape, widths)])
     result[inner] = a
-    given = end_values if constant_values is None else constant_values
+    if constant_values is None:
+        if a.dtype.kind != "f":
+            refuse("cannot pad this array with `None`", "Give a number.")
+        constant_values = np.nan
+    given = end_values if constant_values is ... else constant_values
     if mode == "empty" or (mode == "constant" and (given is None or is_known(given, 0))):
         return result
     values = _per_side(0 if given is None else given, a.ndim)

@@ -79,7 +79,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
     a, axis = flat_or_along(a, axis)
     indices = bounded(as_indices(indices), a.shape[axis], mode)
     taken = a[along(axis, indices)]
-    return exactly_into(out, taken if np.ndim(indices) else taken.copy())
+    return exactly_into(out, taken if np.ndim(indices) and a.ndim == 1 else taken.copy())
 
 
 def key_along(shape: Any, indices: Any, axis: int) -> Any:
@@ -125,7 +125,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
         if np.result_type(condition).kind != "b":
             raise TypeError("invalid entry in condlist: should be boolean ndarray")
         result = np.where(condition, choice, result)
-    return result
+    return result.copy() if result.ndim > 1 else result  # in C order
 
 
 @method(np.ndarray)

@@ -8,6 +8,8 @@ import numpy as np
 
 from srcad.library.numpy.axes import flat_or_along
 from srcad.library.numpy.inspection import strong
+from srcad.library.numpy.memory import is_known_out_of_order
+from srcad.library.numpy.results import laid_out_like
 from srcad.library.tools import (
     has_kernels,
     host,
@@ -47,7 +49,12 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> 
 @implements(np.sort)
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     a, axis = flat_or_along(a, axis)
-    return np.take_along_axis(a, argsort(a, axis, kind, stable=stable), axis)
+    return _rearranged(a, argsort(a, axis, kind, stable=stable), axis)
+
+
+def _rearranged(a: Any, order: Any, axis: int) -> Any:
+    result = np.take_along_axis(a, order, axis)
+    return laid_out_like(result, a) if a.ndim > 1 and is_known_out_of_order(a) else result
 
 
 @method(np.ndarray, "sort")
@@ -66,7 +73,7 @@ def partition_order(a: Any, kth: Any, axis: int) -> Any:
 def partition(a: Any, kth: Any, axis: Any = -1) -> Any:
     a, axis = flat_or_along(a, axis)
     order = host(partition_order, (a, kth, axis), like=(a.shape, np.intp))
-    return np.take_along_axis(a, order, axis)
+    return _rearranged(a, order, axis)
 
 
 @method(np.ndarray, "partition")

@@ -276,6 +276,8 @@ def histogram(
     totals = np.zeros(len(edges) + 1, weights.dtype)
     add_at(totals, cells, weights)
     inside = totals[1:-1]
+    if np.ndim(bins) and totals.dtype.kind == "f":  # NumPy takes differences of a running sum
+        inside = np.where(np.cumsum(~np.isfinite(totals[:-2])) > 0, np.nan, inside)
     return (inside / np.diff(edges).astype(float) / inside.sum() if density else inside), edges
 
 

@@ -144,7 +144,11 @@ def attribute(matrix: Any, name: str) -> Any:
     else:
         found = callbacks.call_back(getattr, [matrix, name], {}, effect=Effect.PURE)
     if name in _ARRAYS and is_array(found):
-        ops.detached(found, ops.copy(found), f"`.{name}` of a sparse matrix")
+        base = ops.copy(found)
+        ops.detached(found, base, f"`.{name}` of a sparse matrix")
+        if name == "data" and not trace.is_in_library():
+            notes = trace.sparse_entries.get(matrix, Notes())
+            trace.sparse_entries[matrix] = notes._replace(shown=(*notes.shown, base))
     return found
 
 
@@ -182,6 +186,9 @@ def replaced(matrix: Any, result: Any) -> None:
         notes = trace.sparse_entries.get(one, Notes())
         replacements = *notes.replacements, (one, result.op, tuple(trace.after_turn))
         trace.sparse_entries[one] = notes._replace(replacements=replacements)
+        for base in notes.shown:
+            if any(base.op in block.ops for block in builder.cursor.open_blocks):
+                ops.store(base, [], ops.cast(0, base.dtype))  # so its copy is out of date
 
 
 @intrinsic()

@@ -35,6 +35,7 @@ class Notes(NamedTuple):
     memo: Any = None  # a dict at run time, in which solves leave its factors
     replacements: Any = ()  # the matrix, what has made one to take its place, and in which loops
     owner: Any = None  # another matrix, whose entries this one holds
+    shown: Any = ()  # arrays that stand for its entries, behind the copies that `.data` has given
 
     def check_use(self) -> None:
         for matrix, op, turns in self.replacements:

@@ -110,7 +110,13 @@ def _declare(metric: str) -> None:
         if metric == "cosine" and has_integers and not args and not options:
             found = _measure(metric, u, v, args, options)  # their squares may wrap around
             return np.where((found < -1e-6) | (found > 2 + 1e-6), np.clip(found, 0, 2), found)[()]
-        return _measure(metric, inexact(u), inexact(v), args, options)
+        found = _measure(metric, inexact(u), inexact(v), args, options)
+        if metric == "seuclidean" and np.any(np.less_equal(args[0] if args else options["V"], 0)):
+            raise ValueError("the variances must be positive")
+        is_norm = metric in ("euclidean", "seuclidean", "minkowski")
+        if is_norm and not np.isfinite(found) and not np.all(np.isfinite(u - v)):
+            raise ValueError("array must not contain infs or NaNs")
+        return found
 
 
 for _metric in _METRICS:

@@ -339,6 +339,9 @@ def _orthogonal(ufunc: Any, first: Any, following: Any) -> None:
             raise UnsupportedError("cannot differentiate a polynomial of negative degree")
         x = inexact(x)[()]
         current, upcoming = x * 0 + 1, first(x)
+        if n == 0 and ufunc is not special.eval_chebyt and ufunc is not special.eval_chebyu:
+            is_one = np.isinf(x) | (ufunc is special.eval_legendre)  # SciPy has a short cut
+            return np.where(is_one, 1, current)[()]
         for k in range(1, int(n) + 1):
             current, upcoming = upcoming, following(k, x, upcoming, current)
         return current

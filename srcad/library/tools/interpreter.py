@@ -17,6 +17,7 @@ from srcad.frontend.model import (
     lifting,
     outer_changes,
     payloads,
+    promotion,
     registry,
     specialising,
     structures,

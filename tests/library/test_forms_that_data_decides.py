@@ -1,0 +1,138 @@
+"""Dtypes, ranks, orders in memory and overlaps in which NumPy has a way of its own."""
+
+import functools
+
+import numpy as np
+import pytest
+import scipy.sparse
+import scipy.special
+from scipy.spatial import distance
+
+import srcad
+
+X = np.array([0.31, -0.9, 0.55, 1.4, -0.7, 1.1])
+BAND = scipy.sparse.csr_array(np.eye(6) + np.eye(6, k=1))
+
+
+def weighed(a):
+    return np.sum(np.ravel(a) * np.arange(1, np.size(a) + 1))
+
+
+def vectorized_to_integers(x):
+    y = np.vectorize(lambda t: 0 if t > 0 else t)(3 * x)
+    y[0] = 1.5
+    return weighed(y * x)
+
+
+def results_that_broadcast(x):
+    return weighed(np.apply_along_axis(lambda r: r if r[0] > 0 else r[:1], 1, x.reshape(3, 2)))
+
+
+def no_rows(x):
+    return np.sum(x[0] + np.array([r for r in x.reshape(3, 2) if r[0] > 5]).sum(axis=0))
+
+
+def orders_in_memory(x):
+    F = x.reshape(3, 2).T
+    made = np.sort(F, 0), np.tile(F, (1, 1)), np.take(F, [2, 0], 1), np.select([F > 0], [F], 2.0)
+    return sum(weighed(a.ravel("K")) for a in made)
+
+
+def harmless_overlaps(x):
+    v = x.copy()
+    v[np.arange(6) > 1] = v[:4]
+    v[np.arange(6) % 2 == 0] = v[1::2]
+    return weighed(v)
+
+
+def entries_read_before_a_change(x):
+    A = BAND.copy()
+    A /= 2 * A.data.max()
+    return weighed(A @ x)
+
+
+def odd_values(x):
+    counts = np.histogram(X, [-2, 0, 0.5, 2], weights=np.where(X < 0, np.nan, X))[0]
+    nans = np.isnan(counts).sum() + np.isnan(np.pad(x, 1, constant_values=None)).sum()
+    return x.sum() * (nans + scipy.special.eval_legendre(0, np.inf * X[0]))
+
+
+def huge_item(x):
+    return x.sum() * np.array([len(x), 2**63])[0]
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        vectorized_to_integers,
+        results_that_broadcast,
+        no_rows,
+        orders_in_memory,
+        harmless_overlaps,
+        entries_read_before_a_change,
+        odd_values,
+        huge_item,
+    ],
+)
+def test_agrees_with_the_plain_function(program):
+    value, gradient = srcad.value_and_grad(program, backend="numpy")(X)
+    slopes = [(program(X + step) - program(X - step)) / 2e-6 for step in 1e-6 * np.eye(len(X))]
+    assert value == pytest.approx(program(X))
+    np.testing.assert_allclose(gradient, slopes, atol=1e-6)
+
+
+def reversed_through_a_mask(x):
+    x[x > -5] = x[::-1]
+    return weighed(x)
+
+
+def spread_through_an_alias(x):
+    x[:][::2] = x[:3]
+    return weighed(x)
+
+
+def entries_read_after_a_change(x):
+    A = BAND.copy()
+    entries = A.data
+    A *= 2
+    return entries[:6] @ x
+
+
+def write_to_trimmed_coefficients(x):
+    p = np.poly1d([0.0, 1, 2])
+    p.c[:] *= 2
+    return p(x).sum()
+
+
+@pytest.mark.parametrize(
+    ("program", "error"),
+    [
+        (reversed_through_a_mask, srcad.UnsupportedError),
+        (spread_through_an_alias, srcad.UnsupportedError),
+        (entries_read_after_a_change, srcad.UnsupportedError),
+        (write_to_trimmed_coefficients, srcad.UnsupportedError),
+        (lambda x: np.array([r for r in x.reshape(3, 2) if r[0] > 5])[:, 0].sum(), IndexError),
+        (lambda x: distance.seuclidean(x[:3], x[3:], [1.0, 0, 2]), ValueError),
+        (lambda x: distance.euclidean(x[:3], x[3:] * np.nan), ValueError),
+    ],
+)
+def test_gives_no_answer(program, error):
+    with pytest.raises(error):
+        srcad.grad(program, backend="numpy")(X)
+
+
+def test_a_cached_array_goes_stale_as_in_python():
+    class Model:
+        gain = 2.0
+
+        @functools.cached_property
+        def weights(self):
+            return self.gain * np.ones(6)
+
+    model = Model()
+    gradient = srcad.grad(lambda x: model.weights @ x, backend="numpy")
+    assert gradient(X)[0] == 2
+    model.gain = 5.0
+    assert gradient(X)[0] == 2
+    del model.weights
+    assert gradient(X)[0] == 5
