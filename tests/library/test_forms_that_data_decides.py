@@ -42,6 +42,8 @@ def harmless_overlaps(x):
     v = x.copy()
     v[np.arange(6) > 1] = v[:4]
     v[np.arange(6) % 2 == 0] = v[1::2]
+    v[:5][:3] = v[::2]
+    v[1:][::2] = v[2:][:3]
     return weighed(v)
 
 
@@ -91,6 +93,11 @@ def spread_through_an_alias(x):
     return weighed(x)
 
 
+def spread_through_a_slice(x):
+    x[:5][::2] = x[:3]
+    return weighed(x)
+
+
 def entries_read_after_a_change(x):
     A = BAND.copy()
     entries = A.data
@@ -109,6 +116,7 @@ def write_to_trimmed_coefficients(x):
     [
         (reversed_through_a_mask, srcad.UnsupportedError),
         (spread_through_an_alias, srcad.UnsupportedError),
+        (spread_through_a_slice, srcad.UnsupportedError),
         (entries_read_after_a_change, srcad.UnsupportedError),
         (write_to_trimmed_coefficients, srcad.UnsupportedError),
         (lambda x: np.array([r for r in x.reshape(3, 2) if r[0] > 5])[:, 0].sum(), IndexError),

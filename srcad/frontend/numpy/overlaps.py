@@ -8,6 +8,7 @@ Through a mask, NumPy always copies forwards.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from srcad.frontend.model import flow
 from srcad.frontend.numpy import identity
 from srcad.frontend.python import calls
 from srcad.ir.nodes import Const, Value, as_value
+
+_REREADS = "this assignment reads entries that it has replaced. `.copy()` the right side"
 
 
 def _behind_aliases(array: Value) -> Value:
@@ -53,15 +56,14 @@ def _check_forward_copy(mask: Any, read: Any, is_dense: bool) -> None:
         turns_ago = np.arange(len(read)) - turn
         is_in_run = (written - read == turns_ago) & (read[1] - read[0] == 1) & is_dense
         if np.any(mask[read] & (turns_ago > 0) & (read[turn] != read) & ~is_in_run):
-            raise UnsupportedError(
-                "this assignment reads entries that it has replaced. `.copy()` the right side"
-            )
+            raise UnsupportedError(_REREADS)
 
 
 def check_assignment(array: Value, key: list[Any], source: Value) -> None:
     source_key = _key_within(array, source)
-    if source_key is None:
-        return
+    is_direct = source.op is not None and source.op.is_a(ops.Index) and source.op.args[0] is array
+    if source_key is None or (array.ndim == 1 and not is_direct):
+        return _check_nested_slices(array, key, source)
     padded = [*key, *[slice(None)] * (array.ndim - sum(part is not None for part in key))]
     written, read = _line(array, padded), _line(array, source_key)
     if written is None or read is None or written[0] == read[0] or written[0][1] * read[0][1] < 0:
@@ -81,6 +83,68 @@ def check_assignment(array: Value, key: list[Any], source: Value) -> None:
     else:
         return
     flow.branch(risky, lambda: ops.distinct(ops.index(array, padded), [source]), lambda: None)
+
+
+def _check_nested_slices(array: Value, key: list[Any], source: Value) -> None:
+    """The same for slices of slices of one vector, as in `a[:6][::2] = a[:3]`."""
+    if array.ndim != 1 or source.ndim != 1 or len(key) > 1:
+        return
+    written, read = (
+        _slices_behind(array, key or [slice(None)]),
+        _slices_behind(source, [slice(None)]),
+    )
+    if not (written and read and written[-1][0] is read[-1][0]):
+        return
+    written_step, read_step = (math.prod(s for _, _, s in chain) for chain in (written, read))
+    if written_step == read_step or written_step * read_step < 0:
+        return
+    risky = as_value(True)
+    if all(step > 0 for _, _, step in (*written, *read)):
+        backwards = _first_place(read) < _first_place(written)
+        risky = ops.apply("not_equal", backwards, written_step > read_step)
+
+    def check() -> None:
+        calls.call(_check_strided_copy, [_places(written), _places(read)])
+
+    flow.branch(risky, check, lambda: None)
+
+
+def _places(slices: list[tuple[Value, slice, int]]) -> Value:
+    places = ops.arange(ops.dim(slices[-1][0], 0))
+    for _, part, _ in reversed(slices):
+        places = ops.index(places, [part])
+    return places
+
+
+def _check_strided_copy(written: Any, read: Any) -> None:
+    """In the subset."""
+    count = len(written)
+    if len(read) == count > 1:
+        is_backwards = (read.min() < written.min()) == (written[0] < written[1])
+        order = np.arange(count)[::-1] if is_backwards else np.arange(count)
+        changed_in = np.full(max(written.max(), read.max()) + 1, count)
+        changed_in[written] = np.where(written == read, count, order)
+        if np.any(changed_in[read] < order):
+            raise UnsupportedError(_REREADS)
+
+
+def _slices_behind(vector: Value, key: list[Any]) -> list[tuple[Value, slice, int]]:
+    """Each vector that is sliced on the way to `vector[key]`, with its slice and the known step."""
+    if vector.ndim != 1 or len(key) != 1 or not isinstance(part := key[0], slice):
+        return []
+    step, op = as_value(1 if part.step is None else part.step), vector.op
+    if not isinstance(step, Const):
+        return []
+    earlier = _slices_behind(op.args[0], ops.key_of(op)) if op and op.is_a(ops.Index) else []
+    return [(vector, part, step.value), *earlier]
+
+
+def _first_place(slices: list[tuple[Value, slice, int]]) -> Value:
+    place = as_value(0)
+    for vector, part, step in slices:
+        start = as_value(part.start or 0)
+        place = ops.where(start < 0, start + ops.dim(vector, 0), start) + place * step
+    return place
 
 
 def _line(array: Value, key: list[Any]) -> tuple[tuple[int, int], list[Value]] | None:

@@ -100,6 +100,9 @@ def _core_axes(signature: str | None, count: int) -> tuple[tuple[str, ...], ...]
     return tuple(tuple(re.findall(r"\w+", group)) for group in groups)
 
 
+_keep_apart_by: Any = intrinsic()(promotion.test_class)
+
+
 def _noted(result: Any, allows_arrays: bool) -> Any:
     """A result, and whether it is an integer, whether a truth, and whether complex."""
     if not allows_arrays and np.ndim(result):
@@ -108,7 +111,8 @@ def _noted(result: Any, allows_arrays: bool) -> Any:
         result = np.array(result)  # the function may use it again
         kind = result.dtype.kind
         return result if result.ndim else result[()], kind in "iu", kind == "b", kind == "c"
-    # Asking for its class keeps it from being merged into a wider one.
+    _keep_apart_by(result, (complex, np.complexfloating))
+    # Asking whether it is an integer keeps it from being merged into a float.
     is_integer = isinstance(result, (int, np.integer))
     is_truth = isinstance(result, (bool, np.bool_))
     return result, is_integer, is_truth, isinstance(result, (complex, np.complexfloating))
