@@ -191,6 +191,8 @@ class Singularities:
         """The answer for a view, a selection, a sum, or a product with a matrix of data."""
         adds_up = question in (self._zero, self._fixed)
         if op.is_a(ops.Matmul):
+            if question == self._overflowed and any(_is_exponential(arg.op) for arg in op.args):
+                return ops.apply("isinf", op.result)
             return self._empty_lines(op) if adds_up else None
         if op.is_a(ops.Pack, ops.Concatenate):
             return self._joined(question, op, depth) if adds_up else None

@@ -17,6 +17,7 @@ CASES = {
     "over_i0": (lambda x: 1 / special.i0(x), 800.0, 0, 0),
     "over_erfi": (lambda x: 1 / (1 + special.erfi(x)), 30.0, 0, 0),
     "over_a_sum": (lambda x: 1 / (1 + np.sum(np.exp(x * TIMES))), 800.0, 0, 0),
+    "over_a_dot": (lambda x: 1 / (1 + np.exp(x * TIMES) @ (1 + TIMES)), 800.0, 0, 0),
     "poch_at_a_zero": (lambda x: special.poch(x, 3), 0.0, 2, 6),
     "poch_between_poles": (lambda x: special.poch(x, 2), -3.0, -5, 2),
     "binom_below_zero": (lambda k: special.binom(1.0, k), -1.0, 0.5, 1.5),
