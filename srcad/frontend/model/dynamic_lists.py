@@ -82,7 +82,9 @@ def _leaf_types(layout: Layout) -> Iterator[Type]:
         yield layout.wide
         yield from (INT, *layout.narrow) if promotion.lists_keep_types() else ()
     elif isinstance(layout, ChoiceLayout):
-        yield from (layout.options[0], INT, *layout.options[1:])
+        yield layout.options[0]
+        yield INT
+        yield from layout.options[1:]
     elif isinstance(layout, _LEAVES):
         yield layout
 

@@ -194,7 +194,7 @@ def _inherited_comparison(receiver: Datum, special: str) -> type | None:
 
 
 def _compare_as(base: type, receiver: Any, special: str, other: Any) -> Any:
-    if not isinstance(other, base):
+    if not issubclass(type(other), base):
         return NotImplemented
     if base is str:
         return getattr(str, special)(receiver, other)
