@@ -56,7 +56,8 @@ _MODELLED: tuple[object, ...] = (
 )
 _MIXINS = (
     *(collections.Counter, collections.ChainMap, collections.UserDict, collections.UserList),
-    *(*argparse.Namespace.__mro__[:-1], contextlib.AbstractContextManager, inspect.BoundArguments),
+    *(*argparse.Namespace.__mro__[:-1], inspect.BoundArguments),
+    *(contextlib.AbstractContextManager, contextlib.ContextDecorator),
 )
 _HELPER_PACKAGES = ("collections", "numbers", "argparse", "contextlib", "inspect")
 LOCAL_MODULE = "<the compiled function>"  # of the classes that it defines

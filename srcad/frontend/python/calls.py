@@ -46,6 +46,7 @@ from srcad.frontend.numpy import overrides, result_types, ufuncs
 from srcad.frontend.python import (
     attributes,
     classes,
+    generator_managers,
     instances,
     iteration,
     read_ahead,
@@ -121,6 +122,8 @@ def call_without_rule(function: Datum, args: Sequence[Datum], kwargs: Mapping[st
             lambda x: lifting.lift_constant(real.dispatch(attributes.class_of(x))), args[0]
         )
         return call(chosen, args, kwargs)
+    if isinstance(function, Closure) and generator_managers.is_decorated(function):
+        return generator_managers.call_decorated(function, args, kwargs)
     if any(real is maker for maker in (enumerate, zip, reversed)):  # no branch can hand these on
         made = _call_intrinsic(registry.implementation_of(real), args, kwargs)
         return _as_instance_of(real, made)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks, raising
-from srcad.frontend.model import dynamic_lists, flow, lifting, unwinding
+from srcad.frontend.model import dynamic_lists, flow, unwinding
 from srcad.frontend.model.trace import Exit, Raised, fail, refuse, refuse_for_good, trace
 from srcad.frontend.model.values import (
     UNBOUND,
@@ -37,6 +37,7 @@ from srcad.frontend.python import (
     attributes,
     calls,
     float_errors,
+    generator_managers,
     generators,
     on_failure,
     operators,
@@ -50,7 +51,6 @@ if TYPE_CHECKING:
     from srcad.frontend.python.statements import Executor
 
 Action = Callable[[], Any]
-_MAKES_MANAGER = contextlib.contextmanager(lambda: iter(())).__code__
 _TRACEBACK = Poison("cannot look into a traceback", "Use the exception itself.")
 _CLEANED_UP_EARLY = Poison(
     "cannot tell whether a generator that was left unfinished has cleaned this up yet",
@@ -254,7 +254,7 @@ def run_with(scope: Executor, items: Sequence[ast.withitem], body: Action) -> No
     with scope.at(expression):
         if isinstance(expression, ast.Call):
             function = scope.evaluate(expression.func)
-            generator = _generator_function(function)
+            generator = generator_managers.generator_function(function)
             manager = scope.call(generator or function, expression)
         else:
             manager = scope.evaluate(expression)
@@ -318,20 +318,6 @@ def _may_swallow(leave: Datum) -> bool:
         node = calls.with_source(leave.function).node
         return node is None or may_return_true(node) or has_raise(node)
     return False  # an opaque one is asked when the error comes
-
-
-def _generator_function(function: Datum) -> Any:
-    """What `contextlib.contextmanager` made `function` from, if it did and that is the user's."""
-    if isinstance(function, Bound):
-        inner = _generator_function(function.function)
-        return None if inner is None else Bound(inner, function.args)
-    if not isinstance(function, Closure) or not function.is_real or function.origin is None:
-        return None
-    if function.function.__code__ is not _MAKES_MANAGER:
-        return None
-    cell = lifting.item(lifting.attribute(function.origin, "__closure__"), 0)
-    step = lifting.attribute(cell, "cell_contents")
-    return lifting.lift(step) if calls.is_followed_generator(step.example) else None
 
 
 def _manage_by_generator(generator: Datum, inside: Callable[[Datum], None]) -> None:

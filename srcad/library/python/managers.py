@@ -5,7 +5,10 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from srcad.library.tools import implements
+from srcad.library.tools import implements, intrinsic
+from srcad.library.tools.semantics import generator_managers
+
+intrinsic(contextlib.contextmanager)(generator_managers.contextmanager)
 
 
 class Suppress:

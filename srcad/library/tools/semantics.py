@@ -18,6 +18,7 @@ from srcad.frontend.python import (
     copies,
     exceptions,
     float_errors,
+    generator_managers,
     instances,
     iteration,
     local_classes,
