@@ -1,5 +1,7 @@
 """A number whose type depends on the path behaves as the plain function's does."""
 
+import operator
+
 import numpy as np
 import pytest
 
@@ -290,3 +292,22 @@ def test_a_running_total_has_no_branch_on_its_type():
         return np.sqrt(2 * total + 1) * np.sum(x * total)
 
     assert " if " not in srcad.jit(root).source(POINTS[0]).partition("def root")[2]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda items: np.asarray(items, dtype=None),
+        lambda items: np.array(object=items),
+        lambda items: np.r_[0, items],
+        lambda items: np.arange(5).dot(items),
+        lambda items: np.maximum.accumulate(items),
+        lambda items: np.arange(5)[items],
+        lambda items: operator.iadd(np.arange(5), items),
+    ],
+)
+def test_every_way_to_pass_a_list_keeps_its_integers(use):
+    def f(x):
+        return use([max(3, value) for value in x])
+
+    assert repr(srcad.jit(f, backend="numpy")(POINTS[0])) == repr(f(POINTS[0]))

@@ -447,6 +447,33 @@ def length_in_a_small_dtype(x):
     return x[0] * (len(B()) * 2)
 
 
+@program
+def ends_of_sliced_ranges(x):
+    r = range(1, 3 * len(x), 2)
+    parts = r[1:-1:2], r[40:], r[::-1], r[3:1], r[-2:-40:-3], r[40:2:-1]
+    return x[0] * sum(p.start + 3 * p.stop + 7 * p.step + 11 * len(p) for p in parts)
+
+
+@program
+def member_of_a_local_class_changed_on_some_paths(x):
+    class Decay:
+        rate = x[0]
+
+    total = 0.0
+    for v in x:
+        total += Decay().rate * v
+        Decay.rate = 0.5 * Decay.rate
+    return total
+
+
+@program
+def rank_that_grows_in_a_loop(x):
+    y = x[:1]
+    for k in range(2):
+        y = np.stack([y, y * x[k]])
+    return np.sum(y**2) * y.ndim
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program(function):
     compare(function, "numpy")
@@ -469,3 +496,19 @@ def test_a_key_that_changes_between_calls():
     assert afresh(compiled, X)[0] == 2 * X[0]
     KEY.a = 2
     assert compiled(X)[0] == 5 * X[0]
+
+
+class Rejected(Exception):
+    def __init__(self, value):
+        self.value = value
+
+
+def test_the_context_of_an_error_is_not_missing():
+    def f(x):
+        try:
+            raise Rejected(x)
+        except Rejected as error:
+            return error.value * (error.__context__ is None)
+
+    with pytest.raises(srcad.UnsupportedError, match="__context__"):
+        srcad.grad(f, backend="numpy")(1.0)

@@ -29,6 +29,7 @@ from srcad.frontend.model.values import (
     Contents,
     Datum,
     Host,
+    Local,
     Method,
     OwnKey,
     Range,
@@ -160,6 +161,8 @@ def resolved(value: Datum) -> Any:
 
 
 def lift(step: Step) -> Any:
+    if type(step.example) is Local:  # a member of a class that the function defines
+        return resolved(step.example.value)
     if trace.hints.live and step.path in trace.hints.live:
         return live_settings.read(step)
     trace.signature.note_read(step)

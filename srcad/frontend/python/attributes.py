@@ -53,6 +53,7 @@ from srcad.ir.nodes import Value, walk
 from srcad.ir.types import PYTHON_TYPES
 
 _INHERITABLE = (object, type, tuple, list, set, np.ndarray, *payloads.DICTS)
+_OF_RAISING = ("__context__", "__suppress_context__", "__traceback__")
 _CLASSES: dict[type, type] = {
     DynamicList: list,
     Items: tuple,
@@ -166,7 +167,7 @@ def _get(owner: Datum, name: str) -> Any:
         return _from_builtin_class(owner, name)
     if isinstance(owner, Thrown) and name == "__cause__":
         return owner.cause
-    if isinstance(owner, Thrown) and owner.state is not None:
+    if isinstance(owner, Thrown) and owner.state is not None and name not in _OF_RAISING:
         return _get_with_hooks(owner.state, name)
     is_member = classes.defines(cls, name)
     if isinstance(owner, Iterator) and is_member and (own := registry.method_of(Iterator, name)):

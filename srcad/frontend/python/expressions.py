@@ -403,10 +403,18 @@ def _mind_float_errors(
 
 def _call_minding_lists(function: Datum, args: list[Any], kwargs: dict[str, Any]) -> Any:
     def run(given: list[Any]) -> Any:
-        return (_call_minding_types if trace.promoted else calls.call)(function, given, kwargs)
+        call = _call_minding_types if trace.promoted else calls.call
+        return call(function, given[: len(args)], dict(zip(kwargs, given[len(args) :])))
 
     is_numpys = lifting.package_of(calls.real_function(function)) == "numpy"
-    return packing.call(run, args) if is_numpys and "dtype" not in kwargs else run(args)
+    operands = [*args, *kwargs.values()]
+    match function:
+        case Bound(Method("dot"), (receiver,)) if is_array(receiver):
+            is_numpys = receiver.dtype.kind in "biu"
+        case Bound(Method(), (np.ufunc(),)):
+            is_numpys = True
+    is_inferred = is_numpys and kwargs.get("dtype") is None
+    return packing.call(run, operands) if is_inferred else run(operands)
 
 
 def _call_minding_types(function: Datum, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -423,7 +431,7 @@ def _call_minding_types(function: Datum, args: list[Any], kwargs: dict[str, Any]
         return promotion.computed(function, args, lambda: calls.call(function, args))
     with promotion.doubting_errors(*(() if isinstance(function, Closure) else args)):
         result = calls.call(function, args, kwargs)
-    if "dtype" in kwargs:
+    if kwargs.get("dtype") is not None:
         return result
     if lifting.package_of(calls.real_function(function)) == "numpy":
         promotion.fill_array(result, [*args, *kwargs.values()], not isinstance(function, type))

@@ -438,10 +438,15 @@ def in_place(name: str, left: Datum, right: Datum) -> Any:
         tries = [] if method is None else [lambda: calls.call(method, [value])]
         return _first_answer(tries, lambda: binary(name, target, value))
 
+    def run(operands: list[Datum]) -> Any:
+        return calls.call(Intrinsic(update), operands)
+
     def apply(target: Datum, value: Datum) -> Any:
         identity.insist_if_shared(target)
         with promotion.doubting_errors(target, value):
-            return calls.call(Intrinsic(update), [target, value])
+            if is_array(target) and target.dtype.kind in "biu":
+                return packing.call(run, [target, value])
+            return run([target, value])
 
     return flow.each_option(apply, callbacks.typed(left), right)
 

@@ -46,10 +46,12 @@ from srcad.frontend.python import (
     iteration,
     namespaces,
     operators,
+    packing,
 )
 from srcad.ir import builder
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.primitive import Effect
+from srcad.ir.types import INT
 
 
 def dict_key(key: Datum) -> Any:
@@ -71,6 +73,8 @@ def _each_key(action: Callable[[Any, Any], Any], owner: Datum, key: Datum) -> An
             for p in parts
         )
         whole = made if type(key) is tuple else made[0]
+        if is_array(option) and is_list(whole):
+            return packing.call(lambda given: _each(action, option, *given), [whole])
         is_sequence = is_array(option) or is_list(option) or type(option) is tuple
         return action(option, _with_integers(whole) if is_sequence else whole)
 
@@ -87,6 +91,8 @@ def _get(owner: Datum, key: Datum) -> Any:
     if is_dict(owner):
         return entry(owner, key)
     if (method := attributes.special(owner, "__getitem__")) is not None:
+        if attributes.class_of(owner) in (type(np.r_), type(np.c_)):
+            return packing.call(lambda given: calls.call(method, given), [key])
         return calls.call(method, [key])
     if isinstance(owner, Host) or is_object(owner):
         return callbacks.call_back(operator.getitem, [owner, key], {}, effect=Effect.ORDERED)
@@ -190,16 +196,31 @@ def _sliced(sequence: Datum, part: slice) -> Any:
             items.at(k) for k in range(items.length)[specialising.static(part, "a slice of a list")]
         ]
         return dynamic_lists.new_list(chosen) if is_list(sequence) else tuple(chosen)
-    positions = ops.index(ops.arange(items.length), indexing.basic_key([part]))
     if isinstance(sequence, range | Range):
-        first = calls.call(np.sum, [ops.index(positions, indexing.basic_key([slice(1)]))])
-        start = items.at(arrays.integer(first))
-        step = as_value(sequence.step) * (1 if part.step is None else arrays.integer(part.step))
-        return Range(start, plain(start + step * ops.dim(positions, 0)), plain(step))
+        start, stop, step = (k * sequence.step for k in _indices(part, as_value(items.length)))
+        return Range(plain(start + sequence.start), plain(stop + sequence.start), plain(step))
+    positions = ops.index(ops.arange(items.length), indexing.basic_key([part]))
     chosen_items = Items(
         plain(ops.dim(positions, 0)), lambda k: items.at(arrays.integer(ops.index(positions, [k])))
     )
     return iteration.to_list(chosen_items) if is_list(sequence) else chosen_items
+
+
+def _indices(part: slice, length: Value) -> tuple[Value, Value, Value]:
+    """`part.indices(length)`."""
+    step = as_value(1 if part.step is None else arrays.integer(part.step))
+    ops.require(ops.apply("not_equal", step, 0), ValueError, "slice step cannot be zero")
+    shift = ops.cast(step < 0, INT.dtype, weak=True)
+
+    def place(end: Datum, default: Value) -> Value:
+        if end is None:
+            return default
+        k = as_value(arrays.integer(end))
+        k = ops.apply("maximum", ops.where(k < 0, k + length, k), 0 - shift)
+        return ops.cast(ops.apply("minimum", k, length - shift), INT.dtype, weak=True)
+
+    first, last = shift * (length - 1), length - shift * (length + 1)
+    return place(part.start, first), place(part.stop, last), step
 
 
 def assign(owner: Datum, key: Datum, value: Datum) -> None:

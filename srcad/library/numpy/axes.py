@@ -27,6 +27,7 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
 @intrinsic()
 def axis_of(axis: Any, rank: int) -> int:
     """A valid axis, counted from the first."""
+    rank = specialising.static(rank, "a rank")
     return arrays.axis_index(specialising.static(arrays.integer(axis), "an axis"), rank)
 
 
