@@ -183,6 +183,8 @@ class Primitive(metaclass=_Kind):
 
     def layout(self, op: Op, of: Callable[[Value], Layout]) -> Layout:
         """The order in memory that NumPy would give the result."""
+        if len(op.results) != 1:
+            return UNKNOWN
         is_fresh_vector = op.result.ndim < 2 and self.aliasing(op) is Aliasing.NONE
         return c_order(op.result.ndim) if is_fresh_vector else UNKNOWN
 

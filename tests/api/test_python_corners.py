@@ -474,6 +474,22 @@ def rank_that_grows_in_a_loop(x):
     return np.sum(y**2) * y.ndim
 
 
+@program
+def stack_of_matrices_from_a_loop_and_a_branch(x):
+    a = b = np.outer(x[:3], x[3:5])
+    for v in x:
+        a = a * np.cos(v)
+    if x[0] > 1:
+        a, b = b * b, a + 1
+    return np.sum(np.stack([a, b]) ** 2)
+
+
+@program
+def axis_from_a_rank_that_a_branch_decides(x):
+    y = np.outer(x, x) if x[0] < 1 else x
+    return np.sum(np.expand_dims(y, y.ndim) ** 2)
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program(function):
     compare(function, "numpy")

@@ -36,7 +36,7 @@ from srcad.frontend.model.values import (
 from srcad.frontend.numpy import arrays, identity, indexing
 from srcad.ir.nodes import Const, Value, as_value, is_const
 from srcad.ir.primitive import Effect
-from srcad.ir.types import PYTHON_TYPES
+from srcad.ir.types import INT, PYTHON_TYPES
 
 # How the full names begin of the library's functions that touch nothing but their arguments.
 SAFE_TO_TRY: list[str] = []
@@ -79,6 +79,11 @@ class _Trial:
     @property
     def has_empty(self) -> bool:
         return any(0 in operand.dims for operand in self.operands)
+
+    @property
+    def has_chosen_integer(self) -> bool:
+        """A branch gives it, as it may an axis, so that its stand-in says nothing of errors."""
+        return any(v.type == INT and v.op and v.op.is_a(ops.Branch) for v in self.operands)
 
     @property
     def is_usual(self) -> bool:
@@ -249,7 +254,7 @@ def _as_expected(compute: Callable[[], Any], call: _Call, trial: _Trial, expecte
     except Raised as raised:
         if raised.thrown is not None:
             call.rehearse()  # of two errors, it may come to the other first
-        if raised.thrown is not None and not trial.is_shrunk:
+        if raised.thrown is not None and not (trial.is_shrunk or trial.has_chosen_integer):
             _compare_errors(raised.thrown, expected)
         raise
     if call.real is np.where and len(call.args) == 3 and not is_array(result):
