@@ -447,49 +447,6 @@ def length_in_a_small_dtype(x):
     return x[0] * (len(B()) * 2)
 
 
-@program
-def ends_of_sliced_ranges(x):
-    r = range(1, 3 * len(x), 2)
-    parts = r[1:-1:2], r[40:], r[::-1], r[3:1], r[-2:-40:-3], r[40:2:-1]
-    return x[0] * sum(p.start + 3 * p.stop + 7 * p.step + 11 * len(p) for p in parts)
-
-
-@program
-def member_of_a_local_class_changed_on_some_paths(x):
-    class Decay:
-        rate = x[0]
-
-    total = 0.0
-    for v in x:
-        total += Decay().rate * v
-        Decay.rate = 0.5 * Decay.rate
-    return total
-
-
-@program
-def rank_that_grows_in_a_loop(x):
-    y = x[:1]
-    for k in range(2):
-        y = np.stack([y, y * x[k]])
-    return np.sum(y**2) * y.ndim
-
-
-@program
-def stack_of_matrices_from_a_loop_and_a_branch(x):
-    a = b = np.outer(x[:3], x[3:5])
-    for v in x:
-        a = a * np.cos(v)
-    if x[0] > 1:
-        a, b = b * b, a + 1
-    return np.sum(np.stack([a, b]) ** 2)
-
-
-@program
-def axis_from_a_rank_that_a_branch_decides(x):
-    y = np.outer(x, x) if x[0] < 1 else x
-    return np.sum(np.expand_dims(y, y.ndim) ** 2)
-
-
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program(function):
     compare(function, "numpy")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from srcad.frontend.numpy import result_types
 from srcad.library.numpy import object_arrays, records
 from srcad.library.numpy.results import from_parts
 from srcad.library.tools import UnsupportedError, getter, intrinsic, method
@@ -117,6 +118,7 @@ def order_of(order: Any, x: Value | None = None, default: str = "K") -> str:
         raise ValueError(f"the order {order!r} is not one of those that are allowed here")
     if letter != "A" or x is None:
         return letter
+    result_types.show_order()
     if x.ndim < 2 or identity.is_contiguous(x, "C"):
         return "C"
     is_fortran = identity.is_contiguous(x, "F")
@@ -392,6 +394,7 @@ def _flat_order(order: Any, x: Value) -> str:
     letter = order_of(order, x, "C")
     if letter != "K":
         return letter
+    result_types.show_order()
     for candidate in "CF":
         if x.ndim < 2 or identity.is_in_order(x, candidate):
             return candidate

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from srcad.frontend.numpy import result_types
 from srcad.library.numpy.axes import volume
 from srcad.library.numpy.indices import unravelled
 from srcad.library.tools import implements, intrinsic, refuse, static
@@ -69,6 +70,7 @@ class Walk:
 
 @intrinsic()
 def _is_in_c_order(operand: Any) -> bool:
+    result_types.show_order()
     return bool(identity.is_in_order(operand, "C"))
 
 
