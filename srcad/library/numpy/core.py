@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from srcad.frontend.numpy import result_types
 from srcad.library.numpy import object_arrays, records
 from srcad.library.numpy.results import from_parts
 from srcad.library.tools import UnsupportedError, getter, intrinsic, method
@@ -21,6 +20,7 @@ from srcad.library.tools.semantics import (
     identity,
     indexing,
     iteration,
+    result_types,
     stand_in_views,
     ufuncs,
 )

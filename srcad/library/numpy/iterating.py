@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from srcad.frontend.numpy import result_types
 from srcad.library.numpy.axes import volume
 from srcad.library.numpy.indices import unravelled
 from srcad.library.tools import implements, intrinsic, refuse, static
 from srcad.library.tools.interpreter import registry
-from srcad.library.tools.semantics import identity
+from srcad.library.tools.semantics import identity, result_types
 
 _WAY_OUT = "Loop over `np.ndindex` instead."
 
