@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.sparse
 
 import srcad
 
@@ -56,6 +57,14 @@ def axis_from_a_rank_that_a_branch_decides(x):
     return np.sum(np.expand_dims(y, y.ndim) ** 2)
 
 
+def sparse_entries_that_start_as_none(x):
+    entries = None
+    for v in x:
+        entries = x * v if entries is None else entries * np.cos(v)
+    rows = np.arange(len(x))
+    return np.sum(scipy.sparse.csr_array((entries, (rows, rows % 2))).toarray() ** 2)
+
+
 @pytest.mark.parametrize("order", "KA")
 def test_scipys_order_shows_in_a_flat_matrix(order):
     def f(x):
@@ -71,6 +80,7 @@ def test_scipys_order_shows_in_a_flat_matrix(order):
         ends_of_sliced_ranges,
         member_of_a_local_class_changed_in_a_loop,
         rank_that_grows_in_a_loop,
+        sparse_entries_that_start_as_none,
         stack_of_matrices_from_a_loop_and_a_branch,
         axis_from_a_rank_that_a_branch_decides,
     ],

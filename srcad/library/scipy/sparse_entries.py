@@ -60,6 +60,8 @@ def _skippable(result: Any, source: Any = None) -> Any:
 @intrinsic()
 def _from_triplets(kind: Any, values: Any, rows: Any, columns: Any, shape: Any) -> Any:
     """Its class and dtype are known, so no run has to stop and report them."""
+    if is_object(values):  # as on a path where a variable is still None
+        raise ValueError("scipy.sparse does not support dtype object")
     args, named = [(values, (rows, columns))], {"shape": callbacks.passed(shape)}
     op = ops.callback(kind, args, named, refusal=callbacks.refusal_for(kind))
     op.derived = True  # `sparse_storage` has the checks
