@@ -64,7 +64,8 @@ def test_vectors_of_a_repeated_eigenvalue_are_refused(scale):
     with pytest.raises(srcad.UnsupportedError, match="repeated"):
         grad(matrix_logarithm_entry)(scale * np.eye(3))
     tangent = np.ones((3, 3))
-    assert np.isnan(srcad.jvp(matrix_logarithm_entry, (np.eye(3),), (tangent,), backend="numpy")[1])
+    with pytest.raises(srcad.UnsupportedError, match="coincide"):
+        srcad.jvp(matrix_logarithm_entry, (np.eye(3),), (tangent,), backend="numpy")
 
 
 def test_a_simple_eigenvector_beside_repeated_ones():

@@ -27,6 +27,7 @@ from srcad.frontend.model.values import (
     Wrapper,
     is_list,
     is_numeric,
+    is_object,
     plain,
 )
 from srcad.frontend.numpy import arrays, result_types
@@ -167,6 +168,7 @@ def _call_as_whole(
     op = builder.emit(ops.Custom(derivative), inputs, [v.type for v in primal.results], [primal])
     if is_users:
         direction.capture(op)
+    direction.hold(op, [leaf for leaf in structures.leaves(arguments) if is_object(leaf)])
     left.take_from(op)
     # The library passes only arrays of its own through a rule, so no write can tell the copy.
     if is_users:
@@ -231,9 +233,14 @@ class _Directions:
             _is_trying.reset(token)
             del trace.learning_sites[learnt:]
         read = filter(is_numeric, free_values(block.ops, block.results))
+        self.hold(op, list(read))
+
+    def hold(self, op: Op, values: Sequence[Value]) -> None:
+        """As operands they follow the call, if a reverse sweep takes them from a tape."""
         own = {*op.args, *op.results}
-        self._captured = [value for value in read if value not in own]
-        op.args += self._captured
+        further = [value for value in dict.fromkeys(values) if value not in own]
+        self._captured += further
+        op.args += further
         op.primitive = dataclasses.replace(op.as_a(ops.Custom), captured=len(self._captured))
 
     def pull_back(self, op: Op, seeds: Seeds) -> Seeds:
