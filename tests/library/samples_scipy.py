@@ -394,6 +394,7 @@ SAMPLES = [
         normal(3, 4),
     ),
     Sample(lambda x: [spline(x) for spline in SPLINES], normal(4), dtypes=DOUBLE),
+    Sample(lambda x: [spline(x) for spline in SPLINES[::2]], normal(4), dtypes=DOUBLE),  # native
     Sample(
         lambda y: interpolate.interp1d(KNOTS, y, bounds_error=False, fill_value=(1, 2))(BETWEEN),
         normal(2, 5),

@@ -167,7 +167,8 @@ SAMPLES = [
     Sample(
         lambda x, p: each("boxcox boxcox1p inv_boxcox inv_boxcox1p", x, p), positive(3), normal(3)
     ),
-    Sample(lambda x: each("log1p expm1 exp2 exp10 cbrt cosm1 sindg cosdg", x), positive(3)),
+    Sample(lambda x: each("log1p expm1 exp2 exp10 cbrt cosm1", x), positive(3)),
+    Sample(lambda x: each("sindg cosdg", x), positive(3)),
     Sample(
         lambda x, w: special.voigt_profile(x, w[0], w[1]), normal(3), positive(2), dtypes=DOUBLE
     ),
