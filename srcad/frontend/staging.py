@@ -15,6 +15,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 from srcad import ops
+from srcad.analysis.invariance import independent
 from srcad.analysis.storage import Storage
 from srcad.frontend.model import lifting, outer_changes, scratch, specialising
 from srcad.frontend.model.registry import F, intrinsic
@@ -114,8 +115,27 @@ def stage_quietly(function: Any, *examples: Any) -> Any:
     block = _interpreted(function, examples)
     trace.heap = before
     _drop_reports(block)
+    if any(map(_acts, block.walk())) and result_types.DIFFERENTIATED in trace.path:
+        _drop_unused_readers(block, set())
+        _drop_reports(block)
+        _hoist_opaque_constants(block)
     protect_outer_arrays(block, [])
     return _closed(block)
+
+
+def _hoist_opaque_constants(block: Block) -> None:
+    """Opaque code that never sees the unknown is asked once. A draw would differ each time."""
+    storage = Storage.of(block)
+
+    def can_move(op: Op) -> bool:
+        if op.is_a(ops.Callback):
+            return op.effect in (Effect.PURE, Effect.OPAQUE)
+        is_steady = not any(map(storage.is_written, op.args))
+        return is_steady and not (op.regions or op.primitive.written(op))
+
+    moved = independent(block, block.params, can_move)
+    block.ops = [op for op in block.ops if op not in moved]
+    builder.append(moved)
 
 
 @intrinsic()

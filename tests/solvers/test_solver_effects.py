@@ -82,3 +82,17 @@ def test_state_that_shows_is_refused(miss, reason):
 
     with pytest.raises(srcad.UnsupportedError, match=reason):
         srcad.grad(root, backend="numpy")(0.5)
+
+
+@pytest.mark.parametrize("count", [1, 6])
+def test_a_scalar_equation_may_ask_opaque_code_for_a_constant(count):
+    twice = eval("lambda k: 2.0 * k")
+
+    def root(rate, k):
+        return optimize.brentq(lambda t: t**3 - rate * twice(k + 1.0), 0, 5, xtol=1e-14)
+
+    def total(rate, count):
+        return sum(root(rate, k) for k in range(count))
+
+    value, slope = srcad.value_and_grad(total, backend="numpy")(1.4, count)
+    assert (value, slope) == pytest.approx((total(1.4, count), total(1.4, count) / (3 * 1.4)))
