@@ -14,7 +14,7 @@ from srcad.ad.probes import Probes
 from srcad.errors import UnsupportedError
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
-from srcad.ops.spectra import Degenerate, Steep, Tied
+from srcad.ops.spectra import Degenerate, Sloping, Steep, Tied
 from srcad.ops.ufuncs import anywhere
 
 _NO_TANGENT = (
@@ -24,7 +24,7 @@ _NO_TANGENT = (
 
 
 def guard_spectra(probes: Probes, outputs: Sequence[Value], is_forwards: bool) -> None:
-    markers = [op for op in probes.block.walk() if op.is_a(Tied, Steep)]
+    markers = [op for op in probes.block.walk() if op.is_a(Tied, Steep, Sloping)]
     if not markers:
         return
     activity = probes.activity(outputs)
@@ -32,9 +32,15 @@ def guard_spectra(probes: Probes, outputs: Sequence[Value], is_forwards: bool) -
     for op in active:
         if op.is_a(Tied):
             op.primitive = Tied(op.as_a(Tied).order + 1)
+    if is_forwards:
+        return
     steep = [op for op in active if op.is_a(Steep)]
-    if steep and not is_forwards:
-        _refuse_if_used(probes.block, steep, outputs)
+    if values := [op for op in steep if not op.as_a(Steep).needs_slope]:
+        _refuse_if(probes.block, [_is_used(probes.block, values, outputs)], values[0])
+    vectors = [op for op in steep if op.as_a(Steep).needs_slope]
+    if vectors and (sloping := [op for op in active if op.is_a(Sloping)]):
+        causes = [_is_used(probes.block, markers, outputs) for markers in (vectors, sloping)]
+        _refuse_if(probes.block, causes, vectors[0])
 
 
 def first_degeneracy(block: Block) -> Op | None:
@@ -54,16 +60,26 @@ def require_some_tangent(cause: Op, outputs: Sequence[Value], tangents: Sequence
         ops.require(is_excused | ops.apply("logical_not", some_lost), UnsupportedError, _NO_TANGENT)
 
 
-def _refuse_if_used(block: Block, markers: Sequence[Op], outputs: Sequence[Value]) -> None:
+def _is_used(block: Block, markers: Sequence[Op], outputs: Sequence[Value]) -> Value:
     """A reverse sweep cannot tell a slope of 0 from a value that is discarded, but a NaN can."""
-    seeds = []
+    inputs, first, seeds = [op.result for op in markers], markers[0], []
     for op in markers:
         with builder.before(op), builder.stamped(op.position, True):
-            seeds.append(ops.cast(ops.where(op.args[1], math.nan, 0.0), op.result.dtype))
-    inputs, first = [op.result for op in markers], markers[0]
+            seed = ops.where(op.args[1], math.nan, 0.0) if op.is_a(Steep) else op.args[1]
+            seeds.append(ops.cast(seed, op.result.dtype))
     with builder.building() as probed, builder.stamped(first.position, True):
-        for tangent in push_forward(block, inputs, seeds, outputs, False, Observer):
-            is_unused = ops.apply("logical_not", anywhere(ops.apply("isnan", tangent)))
-            ops.require(is_unused, UnsupportedError, first.as_a(Steep).refusal)
+        tangents = push_forward(block, inputs, seeds, outputs, False, Observer)
+        if first.is_a(Steep):
+            reached = [ops.apply("isnan", tangent) for tangent in tangents]
+        else:
+            reached = [ops.apply("not_equal", tangent, 0) for tangent in tangents]
+        is_used: Value = functools.reduce(operator.or_, map(anywhere, reached))
     block.ops = []
     block.insert(0, probed.ops)
+    return is_used
+
+
+def _refuse_if(block: Block, causes: Sequence[Value], marker: Op) -> None:
+    with builder.building(block), builder.stamped(marker.position, True):
+        is_safe = ops.apply("logical_not", functools.reduce(operator.and_, causes))
+        ops.require(is_safe, UnsupportedError, marker.as_a(Steep).refusal)

@@ -51,6 +51,14 @@ class Steep(_Flagged):
     label = "steep"
 
     refusal: str
+    needs_slope: bool = False  # they are vectors, which matter only if some `Sloping` value does
+
+
+@dataclasses.dataclass(frozen=True)
+class Sloping(_Flagged):
+    """`sloping(values, weights)`: the values of arbitrary vectors have weights that are not 0."""
+
+    label = "sloping"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,8 +75,12 @@ def degenerate(values: Value) -> Value:
     return builder.emit(Degenerate(), [values], [values.type]).result
 
 
-def steep(values: Value, flags: Value, refusal: str) -> Value:
-    return builder.emit(Steep(refusal), [values, flags], [values.type]).result
+def steep(values: Value, flags: Value, refusal: str, needs_slope: bool = False) -> Value:
+    return builder.emit(Steep(refusal, needs_slope), [values, flags], [values.type]).result
+
+
+def sloping(values: Value, weights: Value) -> Value:
+    return builder.emit(Sloping(), [values, weights], [values.type]).result
 
 
 def tied(values: Value, flags: Value) -> Value:

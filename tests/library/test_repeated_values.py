@@ -75,3 +75,13 @@ def test_a_gradient_of_a_tangent_is_refused_at_a_repeated_value():
 
     with pytest.raises(srcad.UnsupportedError, match="second reverse sweep"):
         srcad.grad(slope, backend="numpy")(np.eye(2))
+
+
+def test_a_simple_singular_vector_beside_the_sum_of_repeated_values():
+    def f(a):
+        u, s, _ = np.linalg.svd(a)
+        return u[0, 0] * u[1, 0] + s.sum()
+
+    expected = np.eye(3) + np.array([[0, 1, 0], [2, 0, 0], [0, 0, 0]]) / 3
+    gradient = srcad.grad(f, backend="numpy")(np.diag([2.0, 1.0, 1.0]))
+    np.testing.assert_allclose(gradient, expected, atol=1e-14)

@@ -36,11 +36,12 @@ from srcad.library.tools import (
     has_kernels,
     host,
     implements,
-    is_unused,
+    intrinsic,
     refuse,
     static,
     stop_gradient,
 )
+from srcad.library.tools.ir import sloping, steep
 
 _SVDResult: Any = type(np.linalg.svd(np.eye(1)))
 
@@ -105,7 +106,11 @@ def svd(
     left, right = _singular_vectors(u, s, vh)
     # Where only rounding keeps a value from 0, `f(s)` is not 0 either, and the vectors tell.
     arbitrary = np.where(s <= rounding_of(s), (s == 0) & _lack_vectors(a, s), are_repeated(s))
-    return _SVDResult(*_together(left, _values(a, u, s, vh), adjoint(right), arbitrary))
+    values = _values(a, u, s, vh)
+    if rarely(np.any(arbitrary)):
+        left, right = _guarded(left, arbitrary), _guarded(right, arbitrary)
+        values = _sloping(values, arbitrary * np.sqrt(np.arange(s.size) + np.pi).reshape(s.shape))
+    return _SVDResult(left, values, adjoint(right))
 
 
 def _lack_vectors(a: Any, s: Any) -> Any:
@@ -113,16 +118,21 @@ def _lack_vectors(a: Any, s: Any) -> Any:
     return are_repeated(s) | (has_spare & (s <= rounding_of(s)))
 
 
-def _together(u: Any, s: Any, vh: Any, arbitrary: Any) -> Any:
+@intrinsic()
+def _relied_on(vectors: Any, flags: Any) -> Any:
     """`(u * f(s)) @ vh` relies on the vectors even where `f(s)` is 0."""
-    return u, s, vh
+    return steep(vectors, flags, UNDETERMINED, needs_slope=True)
 
 
-def _together_vjp(d_out: Any, out: Any, u: Any, s: Any, vh: Any, arbitrary: Any) -> Any:
-    d_u, d_s, d_vh = d_out
-    if not (is_unused(d_u) and is_unused(d_vh)) and np.any(arbitrary & (d_s != 0)):
-        raise UnsupportedError(UNDETERMINED)
-    return None if is_unused(d_u) else d_u, d_s, None if is_unused(d_vh) else d_vh, None
+@intrinsic()
+def _sloping(values: Any, weights: Any) -> Any:
+    return sloping(values, weights)
+
+
+def _guarded(vectors: Any, arbitrary: Any) -> Any:
+    flags = np.zeros(vectors.shape, bool)
+    flags[..., : arbitrary.shape[-1]] = arbitrary[..., None, :]
+    return _relied_on(vectors, flags)
 
 
 def _values(a: Any, u: Any, s: Any, vh: Any) -> Any:
@@ -282,7 +292,6 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
 
 add_rule(_svd, jvp=_svd_jvp)
 add_rule(_known_svd, jvp=lambda tangents, out, a, u, s, vh: _svd_jvp(tangents, out, a, False))
-add_rule(_together, vjp=_together_vjp, jvp=lambda tangents, *_: tangents[:3])
 add_rule(_tied_values, vjp=_tied_values_vjp, jvp=_tied_values_jvp)
 add_rule(_composed, vjp=_composed_vjp, jvp=_composed_jvp)
 add_rule(pseudo_inverse, jvp=_pseudo_inverse_jvp)

@@ -9,5 +9,5 @@ from srcad.ops.abridging import Abridged, abridged, stationary, summands, unabri
 from srcad.ops.elementwise import LIBRARY_CALL, Elementwise, Partials, apply, cast, declare, where
 from srcad.ops.indexing import EVERYTHING
 from srcad.ops.shapes import static_dims
-from srcad.ops.spectra import SECOND_SWEEP, degenerate, steep, tied
+from srcad.ops.spectra import SECOND_SWEEP, degenerate, sloping, steep, tied
 from srcad.ops.ufuncs import cos, equal, exp, length, library_call, log, sign, sin, sqrt
