@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 __all__ = ["BACKEND", "FORMAT_VERSION", "SOURCE_HASH", "grad", "value_and_grad"]
 
 FORMAT_VERSION = 1
-SOURCE_HASH = "29609cefde2775cea311c8385f4ca96d3919029e490c577914d3573a00851275"
+SOURCE_HASH = "c926b10b5f3506cd2351d0817aeddc8d2fe79f0106fe4c564ae55870b2c2646d"
 
 
 def value_and_grad(
@@ -69,7 +69,8 @@ def _run_numpy(terms, times, observed):
         exp_negative_log_rate = np.exp(-(exp_log_rate * times))
         amplitude = terms_part[0]
         d_amplitude = (d_signal * exp_negative_log_rate).sum()
-        d_log_rate = -(masked_multiply(d_signal * amplitude * exp_negative_log_rate, times).sum() * exp_log_rate)
+        d_exp_arg = -(masked_multiply(d_signal * amplitude * exp_negative_log_rate, times).sum() * exp_log_rate)
+        d_log_rate = np.float64(0.0) if np.isinf(exp_log_rate) & np.isnan(d_exp_arg) & np.logical_not(np.isfinite(d_exp_arg)) else d_exp_arg
         d_terms_part = d_terms[step]
         # model.py:14  for amplitude, log_rate in terms:
         d_terms_part[1] += d_log_rate
