@@ -7,3 +7,8 @@ def test_random_programs_agree_with_the_plain_function():
     results = list(python_programs.run(range(16), "numpy"))
     assert [result for result in results if result[1] in python_programs.FAULTS] == []
     assert sum(verdict == "right" for _, verdict, _, _ in results) >= 10
+
+
+def test_a_handler_behind_a_decided_branch_and_methods_of_two_kinds_of_list():
+    results = python_programs.run([8180733, 8260365], "numpy")
+    assert [verdict for _, verdict, _, _ in results] == ["right", "right"]

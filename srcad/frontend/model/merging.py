@@ -208,8 +208,9 @@ class Merger:
                 return one_origin is other_origin
             case range() | frozenset() as one_run, range() | frozenset() as other_run:
                 return repr(one_run) == repr(other_run) and one_run == other_run
-            case Bound(args=first), Bound(args=second):
-                return len(first) == len(second)
+            case Bound(one_function, first), Bound(other_function, second):
+                # Two methods, each chosen apart from its object, would meet the other's object.
+                return len(first) == len(second) and self._compatible(one_function, other_function)
             case Range(state=one_state), Range(state=other_state):
                 return one_state is other_state
             case Thrown() as e, Thrown() as other:

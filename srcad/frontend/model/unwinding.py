@@ -63,15 +63,14 @@ def catching(
         raise Raised()
     error, state = trace.heap.pop(box)["error"], trace.exit
 
-    def going_on() -> None:
-        trace.exit = state.without(RAISING)
-        otherwise()
-
+    # The error has arrived. A check on the way to its handler must not pass it on to the next.
     if certain is not None or state.possible == {RAISING}:
+        trace.exit = Exit()
         flow.each_option(handle_one, certain.thrown if certain else error)
     elif RAISING in state.possible:
+        trace.exit = state.without(RAISING)
         is_raising = ops.apply("equal", state.code, RAISING)
-        flow.branch(is_raising, lambda: flow.each_option(handle_one, error), going_on)
+        flow.branch(is_raising, lambda: flow.each_option(handle_one, error), otherwise)
     else:
         otherwise()
 
