@@ -216,6 +216,8 @@ def is_undefined(call):
             return outcome(np.size, [samples, axis])[0] == 0
         case "linalg.lu_solve", [[factors, pivots], *_] if np.ndim(factors):
             return np.any(np.real(pivots) >= np.shape(factors)[-1])
+        case "linalg.solve_sylvester", [a, b, q]:
+            return 0 in (np.size(a), np.size(b)) and np.size(q) > 0
         case "interpolate.splev", [_, [knots, coefficients, degree], *_]:
             rows = coefficients if isinstance(coefficients, list) else [coefficients]
             needed = np.size(knots) - degree - 1

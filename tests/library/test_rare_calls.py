@@ -91,3 +91,14 @@ def test_zeta_of_singles_with_a_constant_order():
     q = X.astype(np.float32)
     found = srcad.jit(lambda q: special.zeta(3.0, q), backend="numpy")(q)
     np.testing.assert_allclose(found, special.zeta(3.0, q), rtol=1e-5, strict=True)
+
+
+def test_odd_sizes_axes_and_weights():
+    def jit(function):
+        return srcad.jit(function, backend="numpy")
+
+    assert [part.size for part in jit(lambda n: np.triu_indices(n, 1))(-1)] == [0, 0]
+    found = jit(lambda x: np.logaddexp.accumulate(x, axis=(0,)))(X)
+    np.testing.assert_allclose(found, np.logaddexp.accumulate(X))
+    with pytest.raises(RuntimeError, match="incompatible numbers"):
+        jit(lambda x, counts: np.cov(x, fweights=counts))(X, np.array([2]))

@@ -129,7 +129,8 @@ def _triangle_indices(by_size: Any, by_array: Any, triangle: Any) -> None:
     def of_size(n: Any, k: Any = 0, m: Any = None) -> Any:
         if is_constant((n, k, m)) and n * (n if m is None else m) <= 64:
             return host(by_size, (n, k, m))  # computed while compiling
-        return nonzero(triangle(np.ones((n, n if m is None else m), bool), k))
+        shape = max(n, 0), max(n if m is None else m, 0)
+        return nonzero(triangle(np.ones(shape, bool), k))
 
     @implements(by_array)
     def of_array(arr: Any, k: Any = 0) -> Any:

@@ -200,6 +200,9 @@ def cov(
         reliability: Any = 1.0 if aweights is None else np.asarray(aweights, float)
         if fweights is not None and np.any(np.round(fweights) != np.asarray(fweights)):
             raise TypeError("fweights must be integer")
+        for given_weights in (fweights, aweights):
+            if given_weights is not None and np.shape(given_weights) != x.shape[1:]:
+                raise RuntimeError("incompatible numbers of samples and weights")
         weights: Any = reliability * (1.0 if fweights is None else np.asarray(fweights, float))
         if np.any(weights < 0):
             raise ValueError("weights cannot be negative")

@@ -101,7 +101,7 @@ def reduce(
 @method(np.ufunc)
 def accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
     a = np.asarray(array, dtype)
-    axis = axis_of(axis, a.ndim)
+    axis = axis_of(axis[0] if isinstance(axis, tuple) and len(axis) == 1 else axis, a.ndim)
     if ufunc is np.add or ufunc is np.multiply:
         return (np.cumsum if ufunc is np.add else np.cumprod)(a, axis, dtype, out)
     result = _for_stepping(ufunc, a).copy("K")

@@ -10,7 +10,7 @@ from scipy import special, stats
 from srcad.library.numpy.core import choose_where
 from srcad.library.numpy.inspection import inexact
 from srcad.library.scipy.standins import made_from, real_object
-from srcad.library.tools import implements, refuse
+from srcad.library.tools import UnsupportedError, implements, refuse
 from srcad.library.tools.interpreter import registry
 
 
@@ -104,6 +104,8 @@ def linregress(x: Any, y: Any, alternative: str = "two-sided") -> Any:
     if a.ndim != 1 or b.ndim != 1 or a.dtype != np.float64 or b.dtype != np.float64:
         refuse("cannot differentiate `linregress` except for two vectors in double precision")
     count = len(a)
+    if count != len(b) and 1 in (count, len(b)):
+        raise UnsupportedError("cannot follow `linregress` of vectors that it must broadcast")
     if count != len(b):
         raise ValueError("Array shapes are incompatible for broadcasting.")
     if count > 1 and np.max(a) == np.min(a):
