@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NoReturn
 
 from srcad.ir.nodes import Block, Const, Function, Op, Value
 from srcad.ir.primitive import Flow, Passage
@@ -21,31 +22,35 @@ def verify(function: Function, outer: Sequence[Value] = ()) -> None:
     """
     seen: set[Value] = set()
 
-    def require(holds: bool, what: str, op: Op | None) -> None:
-        if not holds:
-            raise VerificationError(f"{what} in {op or function.name}\n{dump(function)}")
+    def fail(what: str, op: Op | None) -> NoReturn:
+        raise VerificationError(f"{what} in {op or function.name}\n{dump(function)}")
 
     def define(values: list[Value], scope: set[Value], op: Op | None) -> None:
-        require(seen.isdisjoint(values), "a value is defined twice", op)
+        if not seen.isdisjoint(values):
+            fail("a value is defined twice", op)
         seen.update(values)
         scope.update(values)
 
     def use(values: list[Value], scope: set[Value], op: Op | None) -> None:
         for value in values:
-            require(isinstance(value, Const) or value in scope, f"{value} is out of scope", op)
+            if value not in scope and not isinstance(value, Const):
+                fail(f"{value} is out of scope", op)
 
     def check(block: Block, scope: set[Value], owner: Op | None) -> None:
         define(block.params, scope, owner)
         for op in block.ops:
-            require(op.block is block, "the parent link is stale", op)
-            require(all(result.op is op for result in op.results), "a result is disowned", op)
+            if op.block is not block:
+                fail("the parent link is stale", op)
+            if any(result.op is not op for result in op.results):
+                fail("a result is disowned", op)
             use(op.args, scope, op)
             for region in op.regions:
                 check(region, scope, op)
-            require(op.primitive.is_well_typed(op), "the operands do not fit", op)
+            if not op.primitive.is_well_typed(op):
+                fail("the operands do not fit", op)
             for flow in op.primitive.flows(op):
-                require(_fits(flow), f"{flow.source} flows into {flow.target}", op)
-
+                if not _fits(flow):
+                    fail(f"{flow.source} flows into {flow.target}", op)
             define(op.results, scope, op)
         use(block.results, scope, owner)
         scope.difference_update(block.params, (r for op in block.ops for r in op.results))
