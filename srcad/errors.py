@@ -39,6 +39,11 @@ class Position:
     def label(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
 
+    def trail(self) -> str:
+        """Stands for the chain of calls. That of a line inside this call begins with it."""
+        outer = self.caller.trail() if self.caller else ""
+        return f"{outer}{self.line}:{self.start}-{self.end}/"
+
     def quote(self) -> str:
         """File, line, callers and source, with the span underlined."""
         heading = f"  {self.file}:{self.line}, in {self.function}"

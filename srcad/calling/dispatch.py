@@ -156,7 +156,7 @@ class Dispatcher:
                 entries.forget_trapped_error()
                 entries.take_back_stores()
                 _restore(originals)
-                variant, inputs = self._after(surprise, variant, args, kwargs)
+                variant, inputs = self._after(surprise, variant, args, kwargs, entries)
                 continue
             except CalledTooLate as refusal:
                 raise refusal.explained([*abandoned, variant.traced.function]) from None
@@ -203,10 +203,16 @@ class Dispatcher:
         return None
 
     def _after(
-        self, surprise: Surprise, variant: Variant, args: Args, kwargs: Kwargs
+        self,
+        surprise: Surprise,
+        variant: Variant,
+        args: Args,
+        kwargs: Kwargs,
+        made: Sequence[journal.Entry] = (),
     ) -> tuple[Variant, list[Any]]:
         """The program that expects what a run has just met."""
         hints = variant.hints.copy()
+        hints.called |= {entry.trail for entry in made}
         if variant.has_finished:
             hints.effort = Effort()
         if isinstance(surprise, SettingsChanged):

@@ -45,6 +45,7 @@ _LOOKS = (len, bool, str, format, copy.deepcopy, *FETCHES, operator.contains, op
 @dataclasses.dataclass(frozen=True)
 class Entry:
     callee: str
+    trail: str  # of its position
     result: Any  # with a `_Kept` or a `_View` for each array
     arrays: list[Array]  # what the call left in its array arguments
     undo: Callable[[], object] | None  # makes it as if the call had not happened, if anything can
@@ -54,6 +55,11 @@ class Entry:
     shared: lending.Saved | None = None  # as an opaque call left them
     inputs: lending.Saved = ()  # those of the program that it changed
     retained: Mapping[int, Array] | None = None  # the array arguments that it kept, by position
+
+    def is_call_of(self, callee: str, trail: str) -> bool:
+        """A wrapper may have the name of what it calls, but it is called from further out."""
+        is_nested = self.trail.startswith(trail) or trail.startswith(self.trail)
+        return callee == self.callee and (trail == self.trail or not is_nested)
 
     def replayed(self, arrays: list[Array], objects: Sequence[Any]) -> Any:
         if self.error is not None:
@@ -203,6 +209,9 @@ def route_effects(function: Function) -> bool:
             is_changed = any(value.op is op for values in remade.values() for value in values)
             op.args += [Const(callback.place), Const(is_changed)]
             leading = (Operand(first + 1), Operand(first + 2), *leading)
+        if route in (_call, _writing_call, _fetching_call):
+            leading = (Operand(len(op.args)), *leading)
+            op.args.append(Const(op.position.trail() if op.position else "?"))
         op.args[0] = Const(route)
         op.primitive = dataclasses.replace(callback, positional=(*leading, *callback.positional))
     return bool(effects)
@@ -298,16 +307,20 @@ def _with_own_arrays(result: Any) -> Any:
     return _map_arrays(lambda array: array.copy("K"), result)
 
 
-def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return _once(function, args, kwargs, None)
+def _call(trail: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return _once(trail, function, args, kwargs, None)
 
 
-def _writing_call(manner: Manner, remade: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return _handed_over(_once(function, args, kwargs, remade, turn=manner[0]), manner)
+def _writing_call(
+    trail: str, manner: Manner, remade: Any, function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    return _handed_over(_once(trail, function, args, kwargs, remade, turn=manner[0]), manner)
 
 
-def _fetching_call(manner: Manner, _: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return _handed_over(_once(function, args, kwargs, None), manner)
+def _fetching_call(
+    trail: str, manner: Manner, _: Any, function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    return _handed_over(_once(trail, function, args, kwargs, None), manner)
 
 
 def _handed_over(result: Any, manner: Manner) -> Any:
@@ -342,14 +355,19 @@ def _running() -> _Run:
 
 
 def _once(
-    function: Any, args: Any, kwargs: Any, remade: tuple[Any, ...] | None, turn: int | None = None
+    trail: str,
+    function: Any,
+    args: Any,
+    kwargs: Any,
+    remade: tuple[Any, ...] | None,
+    turn: int | None = None,
 ) -> Any:
     """`remade` is None unless the call is opaque, and may change its arguments."""
     run, is_opaque = _running(), remade is not None
     entries, index = run.entries, run.index
     run.index += 1
     callee = getattr(function, "__qualname__", type(function).__qualname__)
-    if index < len(entries) and entries[index].callee != callee:
+    if index < len(entries) and not entries[index].is_call_of(callee, trail):
         _rewind(entries, index, callee)
     held = [one for one in remade or () if isinstance(one, np.ndarray)]
     given = (getattr(function, "__self__", None), args, kwargs, held)
@@ -368,7 +386,7 @@ def _once(
             with run.shared.in_step():
                 result = function(*args, **kwargs)
         except Exception as error:
-            entries.append(Entry(callee, None, [], undo, [], error))
+            entries.append(Entry(callee, trail, None, [], undo, [], error))
             raise
         counts = enumerate(zip(holders, map(lending.holders, arrays)))
         is_log = function is list.append  # which is given copies
@@ -384,9 +402,8 @@ def _once(
             run.shared.add(array, array)  # the next program may share it
         shared = run.shared.saved() if is_opaque else None
         inputs = entries.inputs.changes(run.is_rewindable) if is_opaque else ()
-        entries.append(
-            Entry(callee, record, contents, undo, objects, None, original, shared, inputs, retained)
-        )
+        sharing = original, shared, inputs, retained
+        entries.append(Entry(callee, trail, record, contents, undo, objects, None, *sharing))
         return result
 
     return run.watch(call, turn, entries) if is_opaque and run.watch else call()

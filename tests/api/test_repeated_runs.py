@@ -289,6 +289,35 @@ def test_a_function_that_proves_too_late_to_be_opaque_is_refused_at_its_line():
     assert caught.value.position.function == "weight"
 
 
+def test_a_function_is_not_given_the_answer_of_its_namesake():
+    def tripled(depth):
+        if depth == 0:
+            return eval("1.0")
+        inner = 3 * tripled(depth - 1)  # noqa: F841
+        return eval("inner")
+
+    with pytest.raises(srcad.UnsupportedError, match="can only run as plain Python"):
+        value_and_grad(lambda x: tripled(2) * x[0])(X)
+
+
+def test_a_call_that_has_run_whole_is_not_followed_as_well(capsys):
+    @contextlib.contextmanager
+    def announced():
+        print("in")
+        yield
+
+    @announced()
+    def doubled(a):
+        return 2 * a
+
+    def f(x):
+        factor = doubled(3.0)
+        return doubled(factor * x[0])
+
+    assert value_and_grad(f)(X)[1][0] == 12.0
+    assert capsys.readouterr().out.split() == ["in", "in"]
+
+
 @pytest.mark.parametrize("view", ["keys", "values", "items"])
 def test_views_of_a_dict_that_opaque_code_has_made(view):
     made = opaque("def f():\n return {3: 5, 2: 4}")

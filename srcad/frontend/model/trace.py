@@ -85,6 +85,7 @@ class Hints:
     # Those that differentiation has refused, and whether for an opaque call.
     refused_later: dict[Position, bool] = dataclasses.field(default_factory=dict)
     ways_taken: set[tuple[object, Position]] = dataclasses.field(default_factory=set)
+    called: set[str] = dataclasses.field(default_factory=set)  # trails of the calls made so far
     costly: set[object] = dataclasses.field(default_factory=set)  # clauses that may be left out
     keeps_clauses: bool = False  # even those, since a refusal has followed from leaving them out
     wasted_steps: int = 0  # in the passes that were abandoned
@@ -356,6 +357,12 @@ class Trace(threading.local):
             if hints.refused_later.pop(line, None) is not None:  # that was of the other way
                 del hints.refused[line]
         return is_taken
+
+    def offer_to_follow(self, topic: object) -> bool:
+        """The same for code that is otherwise called whole, unless that has had its effects."""
+        line = builder.cursor.position
+        has_run = line is not None and line.trail() in self.hints.called
+        return not has_run and self.offer(topic, anywhere=True)
 
     def new_exit(self) -> int:
         self.exits += 1

@@ -123,7 +123,7 @@ def call_without_rule(function: Datum, args: Sequence[Datum], kwargs: Mapping[st
         )
         return call(chosen, args, kwargs)
     if isinstance(function, Closure) and generator_managers.is_decorated(function):
-        return generator_managers.call_decorated(function, args, kwargs)
+        return _follow_or_call_back(generator_managers.follow_decorated, function, args, kwargs)
     if any(real is maker for maker in (enumerate, zip, reversed)):  # no branch can hand these on
         made = _call_intrinsic(registry.implementation_of(real), args, kwargs)
         return _as_instance_of(real, made)
@@ -132,7 +132,10 @@ def call_without_rule(function: Datum, args: Sequence[Datum], kwargs: Mapping[st
     if known or not (followed or is_instance(function) or isinstance(function, type)):
         return _per_option(lambda a, k: _call_known(function, real, a, k), args, kwargs)
     if isinstance(function, Closure):
-        return _follow_or_call_back(function, args, kwargs)
+        is_entry = function is trace.entry
+        if not function.is_real or lifting.is_platform(function.function) or is_entry:
+            return follow(function, args, kwargs)
+        return _follow_or_call_back(follow, function, args, kwargs)
     if isinstance(function, type):
         return instances.instantiate(function, args, kwargs)
     return call(special_method(function, "__call__", "is not callable"), args, kwargs)
@@ -267,12 +270,10 @@ def _call_intrinsic(
 
 
 def _follow_or_call_back(
-    function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]
+    way: Callable[..., Any], function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]
 ) -> Any:
-    """What cannot be followed can still be called, as long as it needs no derivative."""
-    if not function.is_real or lifting.is_platform(function.function) or function is trace.entry:
-        return follow(function, args, kwargs)
-    result, refusal = flow.attempt(lambda: follow(function, args, kwargs), UnsupportedError)
+    """What cannot be followed this `way` can still be called, as long as it needs no derivative."""
+    result, refusal = flow.attempt(lambda: way(function, args, kwargs), UnsupportedError)
     if refusal is None:
         return result
     assert isinstance(refusal, UnsupportedError)

@@ -7,9 +7,8 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, lifting, registry
+from srcad.frontend.model import lifting, registry
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import trace
 from srcad.frontend.model.values import Bound, Closure, Datum
@@ -75,24 +74,16 @@ def is_decorated(function: Closure) -> bool:
         is_followed = calls.is_followed_generator(getattr(manager, "func", None))
     else:
         is_followed = lifting.is_transparent(type(manager))
-    return is_followed and trace.offer(function.origin.path, anywhere=True)
+    return is_followed and trace.offer_to_follow(function.origin.path)
 
 
-def call_decorated(function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
+def follow_decorated(function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
     assert function.origin is not None
     manager, inner = _captured(function.origin, "self"), _captured(function.origin, "func")
-
-    def follow() -> Any:
-        if type(manager.example) is not _REAL_MANAGER:
-            return calls.call(_within, [lifting.lift(manager), lifting.lift(inner), *args], kwargs)
-        parts = [lifting.attribute(manager, name) for name in ("func", "args", "kwds")]
-        return calls.call(_within_generator, [*map(lifting.lift, [*parts, inner]), *args], kwargs)
-
-    result, refusal = flow.attempt(follow, UnsupportedError)
-    if refusal is None:
-        return result
-    assert isinstance(refusal, UnsupportedError)
-    return callbacks.call_back(function, args, kwargs, refusal)
+    if type(manager.example) is not _REAL_MANAGER:
+        return calls.call(_within, [lifting.lift(manager), lifting.lift(inner), *args], kwargs)
+    parts = [lifting.attribute(manager, name) for name in ("func", "args", "kwds")]
+    return calls.call(_within_generator, [*map(lifting.lift, [*parts, inner]), *args], kwargs)
 
 
 def _within(manager: Any, inner: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -35,7 +35,7 @@ def instantiate(cls: type, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -
     is_own_tuple = issubclass(cls, tuple) and (
         hasattr(cls, "_fields") or not lifting.is_platform(cls)
     )
-    is_own_float = _derives_from_float(cls) and trace.offer(cls, anywhere=True)
+    is_own_float = _derives_from_float(cls) and trace.offer_to_follow(cls)
     if not (lifting.is_transparent(cls) or is_own_tuple or is_own_float):
         if any(isinstance(member, Local) for base in cls.__mro__ for member in vars(base).values()):
             refuse("cannot derive from this class inside the function", "Define the class outside.")

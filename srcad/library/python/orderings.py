@@ -20,7 +20,7 @@ def _when_refused(real: Any, sequences: slice) -> Callable[[F], F]:
         @intrinsic(real)
         def choose(*args: Any, **kwargs: Any) -> Any:
             is_finite = all(is_array(a) or is_list(a) or type(a) is tuple for a in args[sequences])
-            if trace.offer("orderings", anywhere=True) and is_finite:
+            if trace.offer_to_follow("orderings") and is_finite:
                 return calls.call(function, args, kwargs)
             return callbacks.call_unknown(real, args, kwargs)
 
