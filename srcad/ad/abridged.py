@@ -1,39 +1,67 @@
 """Derivatives of the zeros that NumPy drops from the top of a polynomial.
 
 Code to which those zeros make no difference, such as `polyval`, gets them back. Any other code has
-the right derivative only if they cannot move, and a probe checks that.
+the right derivative only if what it would read of them cannot move, and a probe checks that.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-
-import numpy as np
 
 from srcad import ops
 from srcad.ad.observers import Observer
 from srcad.ad.probes import Probes
+from srcad.analysis.dropped_zeros import Demand, Readers, scaled_operand
 from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Op, Value, is_const
+from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.types import Array
 from srcad.ops import LoopParts
-from srcad.ops.abridging import Abridged, Stationary, Unabridged, stationary
+from srcad.ops.abridging import Abridged, Stationary, Trimmed, Unabridged, stationary
 
 DEGREE_CHANGES = (
     "cannot differentiate this use of a polynomial whose highest coefficient is 0, because NumPy "
     "drops that. Evaluate the polynomial, or start from coefficients that are not exactly 0"
 )
+_TRIMS = "this trims zeros that depend on what is differentiated, and their slopes"
 
 
 def restore_dropped_zeros(block: Block) -> None:
+    _watch_trimmed(block)
     readers = [op for op in block.walk() if op.is_a(Unabridged)]
     if not readers:
         return
     wholes = _Wholes(block)
     for op in readers:
         op.primitive, op.args = ops.Copy(keeps_order=False), [wholes.of(op.args[0]) or op.args[0]]
+
+
+def _watch_trimmed(block: Block) -> None:
+    """This comes before the passes, which let the readers of a view read its base."""
+    markers = [op for op in block.walk() if op.is_a(Trimmed)]
+    if not markers:
+        return
+    readers = Readers(block)
+    for op in markers:
+        kept, before, after = op.args
+        with builder.before(op):
+            backwards = ops.index(before, [slice(None, None, -1)])
+            _watch(backwards, kept, readers.demand(kept, at_start=True), _TRIMS)
+            _watch(after, kept, readers.demand(kept), _TRIMS)
+        op.block.ops.remove(op)
+
+
+def _watch(dropped: Value, kept: Value, demand: Demand, refusal: str) -> None:
+    """The first of the `dropped` entries was next to those that are `kept`."""
+    if demand.reach == math.inf:
+        return stationary(dropped, refusal)
+    if demand.reach:
+        count = ops.apply("maximum", int(demand.reach) - ops.dim(kept, 0), 0)
+        stationary(ops.index(dropped, [slice(None, count)]), refusal)
+    if demand.needs_squares:
+        stationary(dropped * dropped, refusal)
 
 
 class _Wholes:
@@ -90,29 +118,16 @@ class _Wholes:
         return final if x.op else carried
 
 
-def scaled_operand(op: Op) -> int | None:
-    """The vector that an operation copies, reverses or scales, so that its zeros stay zeros."""
-    if op.is_a(ops.Copy, ops.Cast, Unabridged):
-        return 0
-    if op.is_a(ops.Index):
-        part, *others = ops.key_of(op)
-        is_whole = isinstance(part, slice) and part.start is None and part.stop is None
-        return 0 if is_whole and not others and is_const(part.step, -1) else None
-    vectors = [k for k, arg in enumerate(op.args) if arg.ndim]
-    function = ops.function_of(op)
-    is_linear = function in (np.multiply, np.negative) or (function is np.divide and vectors == [0])
-    return vectors[0] if is_linear and len(vectors) == 1 else None
-
-
 def check_dropped_zeros(probes: Probes, outputs: Sequence[Value]) -> None:
     abridged = [op for op in probes.block.walk() if op.is_a(Abridged)]
-    activity = probes.activity(outputs) if abridged else None
-    for op in abridged:
-        if activity is not None and activity.is_active(op.result):
+    if abridged:
+        activity, readers = probes.activity(outputs), Readers(probes.block)
+        for op in (op for op in abridged if activity.is_active(op.result)):
             with builder.before(op):
                 whole, length = op.args[1], ops.dim(op.args[0], 0)
                 op.args[0] = ops.index(whole, [slice(None, length)])  # with no check of its own
-                stationary(ops.index(whole, [slice(length, None)]), DEGREE_CHANGES)
+                dropped = ops.index(whole, [slice(length, None)])
+                _watch(dropped, op.args[0], readers.demand(op.result), DEGREE_CHANGES)
     watched = [op.args[0] for op in probes.block.walk() if op.is_a(Stationary)]
     if watched:
         probes.run(watched, _Checker)
@@ -122,7 +137,7 @@ class _Checker(Observer):
     def before(self, op: Op) -> None:
         if op.is_a(Stationary) and self.sweep.is_active(op.args[0]):
             tangent = ops.copy(self.sweep.tangent(op.args[0]))
-            is_still = ops.reduce("all", ops.apply("equal", tangent, 0), [0])
+            is_still = ops.reduce("all", ops.apply("equal", tangent, 0), range(tangent.ndim))
             refusal = op.as_a(Stationary).refusal
             ops.require(is_still, UnsupportedError, refusal)
             stationary(tangent, refusal)  # for a derivative of this one

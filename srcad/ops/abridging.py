@@ -54,6 +54,13 @@ class Stationary(Marker):
 
 
 @dataclasses.dataclass(frozen=True)
+class Trimmed(Marker):
+    """`trimmed(kept, before, after)`: the vector has lost these zeros at its start and its end."""
+
+    label = "trimmed"
+
+
+@dataclasses.dataclass(frozen=True)
 class Summands(MarkedCopy):
     """`summands(x)` has an easier derivative if nothing but its sum is needed."""
 
@@ -72,6 +79,10 @@ def abridged(short: Value, whole: Value) -> Value:
 
 def unabridged(x: Value) -> Value:
     return builder.emit(Unabridged(), [x], [x.type]).result
+
+
+def trimmed(kept: Value, before: Value, after: Value) -> None:
+    builder.emit(Trimmed(), [kept, before, after], [])
 
 
 def stationary(x: Value, refusal: str) -> None:

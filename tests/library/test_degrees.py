@@ -31,6 +31,16 @@ SMOOTH = {
     "objects": lambda c: np.polyval((np.poly1d(c) * np.poly1d([1.0, 2.0])).coeffs, 1.5),
     "loop": product_in_a_loop,
     "constant_zero": lambda c: np.sum(np.cos(polynomial.polymul(c * MASK + MASK, [1.0, 2.0, 0.0]))),
+    "trimmed": lambda c: polynomial.polyval(1.5, polynomial.polytrim(c + MASK)),
+    "still_slope": lambda c: np.sum(polynomial.polyline(c[0], np.maximum(c[1] - 1, 0))),
+}
+UNNOTICED = {
+    "squares": lambda c: np.sum(np.trim_zeros(c + MASK) ** 2),
+    "norm": lambda c: np.linalg.norm(2 * np.trim_zeros((c + MASK)[::-1])),
+    "largest": lambda c: np.max(np.abs(np.trim_zeros(c + [1, 2, 0]))),
+    "first": lambda c: np.trim_zeros(c + MASK)[1],
+    "lowest": lambda c: np.sum(polynomial.polymul(c + MASK, c + MASK)[:2]),
+    "last": lambda c: np.polymul(c + 1 - MASK, c + 1)[-1],
 }
 SLOW = {
     "legendre": lambda c: legendre.legval(0.3, legendre.legmul(c, c + MASK)),
@@ -46,10 +56,10 @@ def differences(function, x):
 
 
 @pytest.mark.parametrize(
-    "name", [*SMOOTH, *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)]
+    "name", [*SMOOTH, *UNNOTICED, *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)]
 )
 def test_a_fit_can_start_from_zeros(name):
-    function = (SMOOTH | SLOW)[name]
+    function = (SMOOTH | UNNOTICED | SLOW)[name]
     value, gradient = srcad.value_and_grad(function, backend="numpy")(ZEROS)
     assert value == pytest.approx(function(ZEROS))
     np.testing.assert_allclose(gradient, differences(function, ZEROS), atol=1e-7)
@@ -64,7 +74,20 @@ def test_second_derivatives_at_zeros(name, backend):
     np.testing.assert_allclose(hessian, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("function", [lambda c: np.sum(polynomial.polyadd(c, [1.0])), written_to])
+def read_if_there(c):
+    p = polynomial.polyadd(c, [1.0])
+    return p[0] + (p[1] if len(p) > 1 else 0.0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda c: np.sum(polynomial.polyadd(c, [1.0])),
+        lambda c: np.sum(polynomial.polyadd(c, [1.0])[:2]),
+        written_to,
+        read_if_there,
+    ],
+)
 def test_other_uses_of_a_dropped_coefficient_are_refused(function):
     assert srcad.jit(function, backend="numpy")(ZEROS) == function(ZEROS)
     with pytest.raises(srcad.UnsupportedError, match="highest coefficient"):
@@ -78,6 +101,11 @@ def test_a_coefficient_that_moves_only_in_second_order():
     assert srcad.grad(function, backend="numpy")(ZEROS).tolist() == [0.0] * 3
     with pytest.raises(srcad.UnsupportedError, match="highest coefficient"):
         srcad.hvp(function, backend="numpy")(ZEROS, np.ones(3))
+
+
+def test_a_trimmed_square_has_curvature_that_must_not_be_lost():
+    with pytest.raises(srcad.UnsupportedError, match="trims zeros"):
+        srcad.hvp(UNNOTICED["squares"], backend="numpy")(ZEROS, np.ones(3))
 
 
 def test_a_constant_series_has_all_its_methods():

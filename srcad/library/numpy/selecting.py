@@ -11,7 +11,7 @@ from srcad.library.numpy.core import choose_where, into, iota
 from srcad.library.numpy.inspection import strong
 from srcad.library.numpy.results import exactly_into, laid_out_like
 from srcad.library.tools import implements, intrinsic, method, operand, refuse
-from srcad.library.tools.ir import stationary
+from srcad.library.tools.ir import trimmed
 
 
 @implements(np.where)
@@ -177,15 +177,16 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 def trim_zeros(filt: Any, trim: str = "fb") -> Any:
     if not isinstance(filt, np.ndarray) or filt.ndim != 1:
         refuse("can only trim the zeros of a vector", "Pass a one-dimensional array.")
+    if trim.lower() not in ("f", "b", "fb", "bf"):
+        refuse(f"cannot follow `trim={trim!r}`", "Give 'f', 'b' or 'fb'.")
     filled, start, stop = np.flatnonzero(filt), 0, 0
     if len(filled) > 0:
         start = int(filled[0]) if "f" in trim.lower() else 0
         stop = int(filled[-1]) + 1 if "b" in trim.lower() else len(filt)
+    kept = filt[start:stop]
     if filt.dtype.kind in "fc":
-        _stay_zero(np.concatenate((filt[:start], filt[stop:])))
-    return filt[start:stop]
+        _trimmed(kept, filt[:start], filt[stop:])
+    return kept
 
 
-@intrinsic()
-def _stay_zero(trimmed: Any) -> None:
-    stationary(trimmed, "this trims zeros that depend on what is differentiated, and their slopes")
+_trimmed: Any = intrinsic()(trimmed)

@@ -296,6 +296,18 @@ _family(polynomial.Hermite, polynomial.hermite, "herm")
 _family(polynomial.HermiteE, polynomial.hermite_e, "herme")
 
 
+@implements(polynomial.polyutils.trimcoef)
+def trimcoef(c: Any, tol: Any = 0) -> Any:
+    if tol < 0:
+        raise ValueError("tol must be non-negative")
+    (terms,) = _UTILITIES.as_series([whole(c)])
+    is_large = np.abs(terms) > tol
+    count = significant(is_large)
+    if tol > 0 or np.any(np.isnan(terms)):  # what is dropped then stays so nearby
+        return terms[:count].copy() if np.any(is_large) else terms[:1] * 0
+    return shortened(terms, count)
+
+
 @implements(polynomial.polynomial.polyfromroots)
 def polyfromroots(roots: Any) -> Any:
     if len(roots) == 0:
