@@ -8,7 +8,9 @@ MATRIX := -m pytest -q -n auto --dist worksteal tests/test_conformance.py tests/
 demo: .venv/examples/ready
 	.venv/examples/bin/python examples/digits.py
 
+# Many tests start a Python, and with PYTHONDONTWRITEBYTECODE each would compile srcad again.
 test: .venv/dev/ready
+	$(DEV)/python -m compileall -q srcad codegen
 	$(DEV)/python -m pytest -q -n auto --dist worksteal
 
 test-all: .venv/all/ready

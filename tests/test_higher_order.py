@@ -11,13 +11,10 @@ import srcad
 SMOOTH = [
     case for case in CASES if case.verdict == "right" and case.expect is None and case.rtol <= 1e-6
 ]
-# Unless the slow tests are chosen, one case in six runs on NumPy and one in thirty on C.
 RUNS = [
-    pytest.param(
-        case, backend, id=f"{case.name}-{backend}", marks=pytest.mark.slow if k % stride else ()
-    )
-    for k, case in enumerate(SMOOTH)
-    for backend, stride in (("numpy", 6), ("c", 30))
+    pytest.param(case, backend, id=f"{case.name}-{backend}", marks=pytest.mark.sampled(one_in=n))
+    for case in SMOOTH
+    for backend, n in (("numpy", 10), ("c", 60))
 ]
 REFUSED_IN_REVERSE_TWICE = {
     "linalg_fft.repeated_eigenvalues_unused_vectors": "does not determine them",

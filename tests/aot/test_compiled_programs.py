@@ -28,6 +28,7 @@ def notation(value):
     return type(value).__name__
 
 
+@pytest.mark.sampled(one_in=4)
 @pytest.mark.parametrize("target", ["numpy", pytest.param("c", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("case", programs.CASES, ids=lambda case: case.fn.__name__)
 def test_a_program_stands_alone(case, target, tmp_path):

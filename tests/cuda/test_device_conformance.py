@@ -3,14 +3,13 @@
 import pytest
 from device_conformance import judge, load_cases
 
-SAMPLE_STRIDE = 30
 KEEPS_HOST_ARRAYS = "in_the_wild.simulation_passed_in"  # in an object, which is not uploaded
 
 
 def parameters():
-    for number, case in enumerate(load_cases()):
-        sampled = case.name.startswith("foundations") or number % SAMPLE_STRIDE == 0
-        yield pytest.param(case, id=case.name, marks=() if sampled else pytest.mark.slow)
+    for case in load_cases():
+        marks = () if case.name.startswith("foundations") else pytest.mark.sampled(one_in=40)
+        yield pytest.param(case, id=case.name, marks=marks)
 
 
 @pytest.mark.parametrize("case", list(parameters()))

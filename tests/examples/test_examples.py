@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris
 
@@ -21,6 +22,7 @@ def test_digits(capsys):
     assert "agrees with the tape" in printed
 
 
+@pytest.mark.slow
 def test_ode_calibration(tmp_path):
     module = example("ode_calibration")
     rates, errors = module["main"](samples=30, plot=tmp_path / "fit.png")

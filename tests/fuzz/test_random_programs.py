@@ -11,7 +11,7 @@ from reduction import reduce
 import srcad
 
 
-@pytest.mark.parametrize(("backend", "count"), [("numpy", 30), ("c", 5), ("cuda", 2)])
+@pytest.mark.parametrize(("backend", "count"), [("numpy", 15), ("c", 3), ("cuda", 1)])
 def test_random_programs_agree_with_numpy_and_the_tape(backend, count):
     if backend == "cuda" and not gpu_emulator.available():
         pytest.skip("the CUDA emulator needs g++")

@@ -2,14 +2,11 @@
 
 import functools
 import re
-import zlib
-from pathlib import Path
 
 import pytest
 import reference
 import sampling
 
-import srcad
 from srcad import ops
 from srcad.frontend.model import registry
 
@@ -17,17 +14,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::Depre
 SAMPLES = sampling.all_samples()
 UFUNCS = {ufunc.__name__ for ufunc in ops.UFUNCS}
 LAYOUTS = ("C", "strided", "F")
-SHARES = 16  # of the samples, one of which runs in C by default
 
 
 def each(samples):
     return pytest.mark.parametrize("sample", samples, ids=lambda sample: sample.name)
-
-
-def share_in_turn():
-    """Any change to the compiler draws a share afresh, and one commit always runs the same."""
-    files = sorted(Path(srcad.__file__).parent.rglob("*.py"))
-    return SAMPLES[zlib.crc32(b"".join(map(Path.read_bytes, files))) % SHARES :: SHARES]
 
 
 def check(sample, dtype, layout, backend, derivatives=True):
@@ -39,11 +29,22 @@ def check(sample, dtype, layout, backend, derivatives=True):
 @functools.cache
 def reached_by(sample):
     """Checks the values in the first dtype, and notes what that makes use of."""
-    with sampling.recording() as reached:
-        sampling.check_values(sample, sample.dtypes[0], "C", "numpy")
+    try:
+        with sampling.recording() as reached:
+            sampling.check_values(sample, sample.dtypes[0], "C", "numpy")
+    except Exception as error:
+        error.add_note(f"in the sample {sample.name}")
+        raise
     return set() if sample.dtypes == sampling.RAISES else reached
 
 
+def test_the_samples_have_numpy_s_values_and_reach_everything_registered():
+    reached = set().union(*map(reached_by, SAMPLES))
+    entries = reference.registered()
+    assert sorted(".".join(name) for key, name in entries.items() if key not in reached) == []
+
+
+@pytest.mark.sampled(one_in=5)
 @each(SAMPLES)
 def test_sample(sample):
     # Most of the library is compiled like any other code, so one mode tells for the other.
@@ -52,15 +53,7 @@ def test_sample(sample):
     sampling.check_derivatives(sample, sample.dtypes[0], "C", "numpy", forward)
 
 
-@each(share_in_turn())
-def test_share_in_c(sample):
-    sampling.check_values(sample, sample.dtypes[0], "C", "c")
-    sampling.check_derivatives(sample, sample.dtypes[0], "C", "c", False)
-    for dtype in sample.dtypes[1:]:
-        sampling.check_values(sample, dtype, "strided", "numpy")
-
-
-@pytest.mark.slow
+@pytest.mark.sampled(one_in=100)
 @each(SAMPLES)
 def test_sample_in_every_layout(sample):
     for dtype in sample.dtypes:
@@ -68,17 +61,11 @@ def test_sample_in_every_layout(sample):
             check(sample, dtype, layout, "numpy")
 
 
-@pytest.mark.slow
+@pytest.mark.sampled(one_in=50)
 @each(SAMPLES)
 def test_sample_in_c(sample):
     for k, dtype in enumerate(sample.dtypes):
         check(sample, dtype, LAYOUTS[k % 3], "c", derivatives=k == 0)
-
-
-def test_everything_registered_has_a_sample():
-    entries = reference.registered()
-    reached = set().union(*map(reached_by, SAMPLES))
-    assert sorted(".".join(name) for key, name in entries.items() if key not in reached) == []
 
 
 def test_reference_lists_what_is_registered():

@@ -14,6 +14,7 @@ from srcad.tape.replay import Replay
 from srcad.tape.verdict import judge
 
 CASES = conformance.load([Path(conformance.__file__).parent / "cases"])
+SHARES = 4
 
 
 @pytest.fixture(scope="module")
@@ -49,9 +50,12 @@ def test_the_tape_follows_most_cases_and_raises_no_false_alarm(references):
     assert methods["tape"] >= 0.85 * methods.total()
 
 
-def test_a_gradient_that_is_wrong_by_a_thousandth_is_caught(references):
+@pytest.mark.parametrize(
+    "share", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in range(1, SHARES))]
+)
+def test_a_gradient_that_is_wrong_by_a_thousandth_is_caught(references, share):
     missed = []
-    for case, replay, gradient in references:
+    for case, replay, gradient in references[share::SHARES]:
         if case.expect is None:
             try:
                 judge(replay, [1.001 * np.asarray(leaf) for leaf in gradient], None)
