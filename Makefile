@@ -2,8 +2,11 @@
 PYTHON ?= python3
 DEV := .venv/dev/bin
 MATRIX := -m pytest -q -n auto --dist worksteal tests/test_conformance.py tests/runtime tests/library
+GENERATORS := call_sequences python_programs special_points library_calls
+SEED ?= 0
 
-.PHONY: demo test test-all test-matrix test-newest test-packages lint fuzz sanitize bench gpu-check gpu-wheels clean
+.PHONY: demo test test-all test-matrix test-newest test-packages lint sanitize bench gpu-check gpu-wheels clean
+.PHONY: fuzz fuzz-generators fuzz-gradients fuzz-batches fuzz-compilers
 
 demo: .venv/examples/ready
 	.venv/examples/bin/python examples/digits.py
@@ -35,20 +38,28 @@ lint: .venv/dev/ready
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
 
-fuzz: .venv/dev/ready
-	$(DEV)/python tests/fuzz/sweep.py --programs 5000 --backend numpy
-	$(DEV)/python tests/fuzz/sweep.py --programs 1000 --backend c
-	$(DEV)/python tests/fuzz/batches.py --programs 2000 --backend numpy
-	$(DEV)/python tests/fuzz/batches.py --programs 300 --backend c
-	$(DEV)/python tests/generators/python_programs.py --programs 5000 --backend numpy
-	$(DEV)/python tests/generators/python_programs.py --programs 500 --seed 5000 --backend c
-	$(DEV)/python tests/fuzz/sweep.py --programs 1000 --backend numpy --first 100000 --modes jvp hvp
+# The parts are independent, so `make -j2 fuzz SEED=7000000` runs fresh programs on two cores.
+fuzz: fuzz-generators fuzz-gradients fuzz-batches fuzz-compilers
+
+fuzz-generators: $(GENERATORS:%=generate-numpy-%) $(GENERATORS:%=generate-c-%)
+
+generate-numpy-%: .venv/dev/ready
+	$(DEV)/python tests/generators/$*.py --programs 4500 --seed $(SEED) --backend numpy
+
+generate-c-%: .venv/dev/ready
+	$(DEV)/python tests/generators/$*.py --programs 500 --seed $$(($(SEED) + 5000)) --backend c
+
+fuzz-gradients: .venv/dev/ready
+	$(DEV)/python tests/fuzz/sweep.py --programs 5000 --first $(SEED) --backend numpy
+	$(DEV)/python tests/fuzz/sweep.py --programs 1000 --first $(SEED) --backend c
+	$(DEV)/python tests/fuzz/sweep.py --programs 1000 --first $$(($(SEED) + 100000)) --modes jvp hvp
+
+fuzz-batches: .venv/dev/ready
+	$(DEV)/python tests/fuzz/batches.py --programs 2000 --first $(SEED) --backend numpy
+	$(DEV)/python tests/fuzz/batches.py --programs 300 --first $(SEED) --backend c
+
+fuzz-compilers: .venv/dev/ready
 	$(DEV)/python tests/fuzz/compilers.py --programs 150
-	$(DEV)/python tests/generators/special_points.py --programs 5000 --backend numpy
-	$(DEV)/python tests/generators/call_sequences.py --programs 5000 --backend numpy
-	$(DEV)/python tests/generators/call_sequences.py --programs 500 --backend c
-	$(DEV)/python tests/generators/library_calls.py --programs 5000 --backend numpy
-	$(DEV)/python tests/generators/library_calls.py --programs 500 --backend c
 
 sanitize: .venv/dev/ready
 	$(DEV)/python tests/runtime/sanitize.py
