@@ -190,7 +190,7 @@ def _require_same(gradients: Sequence[Any], first: Any) -> None:
 def to_jax(f: Function) -> Function:
     """`f` as a JAX function with a reverse-mode rule, which also works under `jit` and `vmap`.
 
-    `f` must be pure, and the shapes of its results must follow from those of its arguments.
+    Where JAX traces it, `f` must be pure, and its arguments' shapes must decide its results'.
     """
     return functools.wraps(f, updated=())(functools.partial(_call_from_jax, _Adaptor(f), None))
 
@@ -200,14 +200,21 @@ def _call_from_jax(adaptor: _Adaptor, example: Any, /, *args: Any, **kwargs: Any
     jax = importlib.import_module("jax")
     call = _Call(adaptor, args, kwargs, jax.Array, lambda x: x.dtype.kind in "fc")
 
-    def evaluate(*arrays: Any) -> list[Any]:
-        results = call.evaluate([np.asarray(array) for array in arrays])
-        return [result.astype(jax.dtypes.canonicalize_dtype(result.dtype)) for result in results]
+    kept_pullback: Function | None = None
+
+    def are_known(values: Sequence[Any]) -> bool:
+        return not any(isinstance(value, jax.core.Tracer) for value in values)
+
+    def on_host(values: Sequence[Any]) -> list[Any]:
+        return [np.asarray(jax.numpy.asarray(value)) for value in values]
+
+    def from_host(arrays: Sequence[Any]) -> list[Any]:
+        return [None if array is None else jax.numpy.array(array) for array in arrays]
 
     def operation(*values: Any) -> Any:
+        if are_known(values):
+            return from_host(call.evaluate(on_host(values)))
         tensors = [jax.numpy.asarray(value) for value in values]
-        if not any(isinstance(tensor, jax.core.Tracer) for tensor in tensors):
-            return [jax.numpy.asarray(result) for result in evaluate(*tensors)]
         results = _probe(call, tensors) if example is None else call.split(example)
         shapes = [
             jax.ShapeDtypeStruct(r.shape, jax.dtypes.canonicalize_dtype(r.dtype)) for r in results
@@ -219,20 +226,34 @@ def _call_from_jax(adaptor: _Adaptor, example: Any, /, *args: Any, **kwargs: Any
 
         return jax.pure_callback(callback, shapes, *tensors, vmap_method="sequential")
 
+    def forward(*values: Any) -> Any:
+        nonlocal kept_pullback
+        if not are_known(values):
+            return differentiable(*values), values
+        out, kept_pullback = adaptor.linearize(*call.host_arguments(on_host(values)))
+        return from_host(call.split(out)), values
+
     def backward(values: Any, d_results: Any) -> Any:
-        tensors = [jax.numpy.asarray(value) for value in values]
         # JAX's cotangents and gradients are the conjugates of srcad's.
         seeds = [jax.numpy.conj(d) if jax.typeof(d).dtype.kind in "fc" else None for d in d_results]
-        d_out = call.outputs.replaced(seeds)
+        if kept_pullback is not None and are_known([*values, *seeds]):
+            d_out = call.outputs.replaced([d if d is None else np.asarray(d) for d in seeds])
+            gradients = from_host(call.gradients(kept_pullback(d_out)))
+        else:
+            gradients = by_running_again(values, call.outputs.replaced(seeds))
+        return tuple(d if d is None else jax.numpy.conj(d) for d in gradients)
+
+    def by_running_again(values: Any, d_out: Any) -> list[Any]:
+        tensors = [jax.numpy.asarray(value) for value in values]
         leaves, rebuild = flatten(call.arguments([np.empty(x.shape, x.dtype) for x in tensors])[:1])
         mirror = rebuild(
             x if _is_numeric(x) and np.asarray(x).dtype.kind in "fc" else None for x in leaves
         )
         d_arguments = _call_from_jax(adaptor.derivative, mirror, call.arguments(tensors), d_out)
-        return tuple(d if d is None else jax.numpy.conj(d) for d in call.gradients(d_arguments))
+        return call.gradients(d_arguments)
 
     differentiable = jax.custom_vjp(operation)
-    differentiable.defvjp(lambda *tensors: (differentiable(*tensors), tensors), backward)
+    differentiable.defvjp(forward, backward)
     tensors, call.tensors = call.tensors, []
     results = differentiable(*tensors)
     return call.outputs.replaced(results)

@@ -161,3 +161,13 @@ def test_torch_refuses_a_graph_over_fresh_draws(torch):
     x = torch.tensor(X, requires_grad=True)
     with pytest.raises(srcad.UnsupportedError, match="second run"):
         torch.autograd.grad(to_torch(dropout)(x), x, create_graph=True)
+
+
+def test_a_jax_gradient_belongs_to_the_draw_that_gave_the_value(jax):
+    rng = np.random.default_rng(0)
+    noisy = to_jax(lambda x: rng.normal(size=3) @ x)
+    x = jax.numpy.array([1.0, 2.0, 3.0])
+    value, gradient = jax.value_and_grad(noisy)(x)
+    draw = np.random.default_rng(0).normal(size=3)
+    np.testing.assert_allclose(gradient, draw, rtol=1e-6)
+    np.testing.assert_allclose(value, draw @ x, rtol=1e-6)
