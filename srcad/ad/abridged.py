@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from srcad import ops
 from srcad.ad.observers import Observer
 from srcad.ad.probes import Probes
@@ -137,7 +139,16 @@ class _Checker(Observer):
     def before(self, op: Op) -> None:
         if op.is_a(Stationary) and self.sweep.is_active(op.args[0]):
             tangent = ops.copy(self.sweep.tangent(op.args[0]))
-            is_still = ops.reduce("all", ops.apply("equal", tangent, 0), range(tangent.ndim))
-            refusal = op.as_a(Stationary).refusal
-            ops.require(is_still, UnsupportedError, refusal)
-            stationary(tangent, refusal)  # for a derivative of this one
+            marker = op.as_a(Stationary)
+            moves = _is_complex(tangent) if marker.only_imaginary else tangent
+            is_still = ops.apply("equal", moves, 0)
+            all_are = ops.reduce("all", is_still, range(tangent.ndim)) if tangent.ndim else is_still
+            ops.require(all_are, UnsupportedError, marker.refusal)
+            stationary(tangent, marker.refusal, marker.only_imaginary)  # for a higher derivative
+
+
+def _is_complex(z: Value) -> Value:
+    """By more than rounding, which the other entries may have caused."""
+    sizes, eps = ops.apply("absolute", z), float(np.finfo(z.dtype).eps)
+    total = ops.reduce("sum", sizes, range(z.ndim)) if z.ndim else sizes
+    return ops.apply("absolute", ops.apply("imag", z)) > 1e3 * eps * (1 + total)

@@ -51,6 +51,7 @@ class Stationary(Marker):
     label = "stationary"
 
     refusal: str
+    only_imaginary: bool  # their imaginary parts must be, but for rounding
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,5 +86,5 @@ def trimmed(kept: Value, before: Value, after: Value) -> None:
     builder.emit(Trimmed(), [kept, before, after], [])
 
 
-def stationary(x: Value, refusal: str) -> None:
-    builder.emit(Stationary(refusal), [x], [])
+def stationary(x: Value, refusal: str, only_imaginary: bool = False) -> None:
+    builder.emit(Stationary(refusal, only_imaginary), [x], [])

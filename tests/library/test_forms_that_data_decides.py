@@ -59,6 +59,32 @@ def odd_values(x):
     return x.sum() * (nans + scipy.special.eval_legendre(0, np.inf * X[0]))
 
 
+def forms_that_change_in_a_loop(x):
+    total = 0.0
+    for k in range(len(x)):
+        total += vectorized_to_integers(x * (-1) ** k) + no_rows(x + 2 * k)
+    return total
+
+
+def harmless_overlap_of_rows(x):
+    A = x.reshape(2, 3).copy()
+    A[np.array([[0, 1, 1], [1, 1, 0]], bool)] = A.ravel()[:4]
+    return weighed(A)
+
+
+def zero_times_infinity(x):
+    return weighed(np.nan_to_num(np.dot(0.0, x + np.inf), nan=1.0) * x)
+
+
+def rounding_in_imaginary_parts(x):
+    return weighed(np.real_if_close(np.fft.ifft(np.fft.fft(x) ** 2)))
+
+
+def flat_and_trace_of_a_matrix(x):
+    M = x.reshape(2, 3).view(np.matrix)
+    return (M.flat[:2] * M.flat[2:4].T * M.trace())[0, 0] * M.flat.copy().ndim
+
+
 def huge_item(x):
     return x.sum() * np.array([len(x), 2**63])[0]
 
@@ -73,9 +99,15 @@ def huge_item(x):
         harmless_overlaps,
         entries_read_before_a_change,
         odd_values,
+        forms_that_change_in_a_loop,
+        harmless_overlap_of_rows,
+        zero_times_infinity,
+        rounding_in_imaginary_parts,
+        flat_and_trace_of_a_matrix,
         huge_item,
     ],
 )
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 def test_agrees_with_the_plain_function(program):
     value, gradient = srcad.value_and_grad(program, backend="numpy")(X)
     slopes = [(program(X + step) - program(X - step)) / 2e-6 for step in 1e-6 * np.eye(len(X))]
@@ -85,6 +117,29 @@ def test_agrees_with_the_plain_function(program):
 
 def reversed_through_a_mask(x):
     x[x > -5] = x[::-1]
+    return weighed(x)
+
+
+def row_through_a_mask(x):
+    A = x.reshape(2, 3)
+    A[np.array([[0, 1, 0], [1, 0, 1]], bool)] = A[0]
+    return weighed(A)
+
+
+def chosen_alias_through_a_mask(x):
+    source = x if x[0] > 0 else 2 * x
+    x[np.arange(6) % 2 == 1] = source[:3]
+    return weighed(x)
+
+
+def write_through_a_reading_iterator(x):
+    for entry in np.nditer(x):
+        entry *= 2
+    return weighed(x)
+
+
+def write_to_no_imaginary_part(x):
+    x.imag[0] = 1
     return weighed(x)
 
 
@@ -115,6 +170,11 @@ def write_to_trimmed_coefficients(x):
     ("program", "error"),
     [
         (reversed_through_a_mask, srcad.UnsupportedError),
+        (row_through_a_mask, srcad.UnsupportedError),
+        (chosen_alias_through_a_mask, srcad.UnsupportedError),
+        (lambda x: np.real_if_close(1 + 1j * (x - X)).imag.sum(), srcad.UnsupportedError),
+        (write_through_a_reading_iterator, ValueError),
+        (write_to_no_imaginary_part, ValueError),
         (spread_through_an_alias, srcad.UnsupportedError),
         (spread_through_a_slice, srcad.UnsupportedError),
         (entries_read_after_a_change, srcad.UnsupportedError),

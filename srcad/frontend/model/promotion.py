@@ -31,6 +31,10 @@ _LIBRARIES = ("numpy", "scipy", "srcad")
 _BUILTINS = "srcad.library.python"
 _LISTS: Place = ("lists",)  # stands for every merge that a list makes of its items
 _ARRAYS: Place = ("arrays",)  # and for every array whose dtype or rank the data decides
+_UNUSUAL_ARRAY = (
+    "cannot follow this array, whose dtype or rank the data decides\n"
+    "Give `otypes`, make every result a float, or `reshape` a list of rows that may be empty."
+)
 _AMBIGUOUS_DIVISION = (
     "this divides by zero, which raises for Python's numbers and not for NumPy's, and the path "
     "decides which these are\nTest the divisor with `if`, or start a sum from `np.float64(0)`."
@@ -128,13 +132,17 @@ def lists_keep_types() -> bool:
 def needs_arrays_apart(differs: Any) -> bool:
     """Whether to make a choice of two arrays, where a rare condition changes the dtype or rank.
 
-    That waits for a run that needs one. It is not done in a loop, which it could unroll.
+    That waits for a run that needs one. If a choice cannot be followed, such a run is refused.
     """
-    is_ruled_out = trace.loops or trace.hints.promotes_because or trace.hints.is_final
-    if is_ruled_out or "rule" in trace.path or plain(differs) is False:
+    if plain(differs) is False:
         return False
-    if _ARRAYS not in trace.hints.unpromoted and (check := specialising.assumption()) is not None:
-        check(ops.apply("logical_not", differs))
+    is_usual = ops.apply("logical_not", differs)
+    if trace.hints.promotes_because:
+        ops.require(is_usual, UnsupportedError, _UNUSUAL_ARRAY)
+        return False
+    can_wait = _ARRAYS not in trace.hints.unpromoted and "rule" not in trace.path
+    if can_wait and (check := specialising.assumption()) is not None:
+        check(is_usual)
         return False
     trace.hints.unpromoted.add(_ARRAYS)
     return True

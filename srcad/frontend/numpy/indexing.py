@@ -170,8 +170,10 @@ def _write(array: Value, key: Datum, value: Datum, add: bool) -> None:
         basic = [plain(part) for part in parts if part is not ...]
         overlaps.check_assignment(array, basic, source)
         return ops.store(array, basic, source, add)
-    if not add and _is_mask(key):
-        overlaps.check_masked_assignment(array, key, source)
+    only = key[0] if isinstance(key, tuple) and len(key) == 1 else key
+    only = _part(only) if is_list(only) else only
+    if not add and _is_mask(only):
+        overlaps.check_masked_assignment(array, only, source)
     missing = len(advanced.order) - source.ndim
     if source.ndim and missing >= 0 and advanced.order != sorted(advanced.order):
         source = ops.transpose(

@@ -16,9 +16,13 @@ import numpy as np
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.model import flow
-from srcad.frontend.numpy import identity
+from srcad.frontend.model.trace import trace
+from srcad.frontend.model.values import is_array
+from srcad.frontend.numpy import arrays, identity
 from srcad.frontend.python import calls
+from srcad.ir import builder
 from srcad.ir.nodes import Const, Value, as_value
+from srcad.ir.types import Array
 
 _REREADS = "this assignment reads entries that it has replaced. `.copy()` the right side"
 
@@ -41,22 +45,72 @@ def _key_within(array: Value, source: Value) -> list[Any] | None:
 
 
 def check_masked_assignment(array: Value, mask: Value, source: Value) -> None:
-    key = _key_within(array, source)
-    if key is not None and array.ndim == 1:
-        places = ops.index(ops.arange(ops.dim(array, 0)), key)
-        is_dense = identity.is_contiguous(array, "C") is not False
-        calls.call(_check_forward_copy, [mask, places, is_dense])
+    if mask.ndim != array.ndim or source.ndim != 1:  # NumPy copies the source first
+        return
+    written, read = _views_down_to_root(array), _views_down_to_root(source)
+    root = next((view for view in written if view in read), None)
+    if root is not None:
+        places = ops.reshape(ops.arange(arrays.size(root)), ops.shape(root), view=False)
+        written_at, read_at = (_alike(places, v[: v.index(root)]) for v in (written, read))
+        is_dense = identity.is_contiguous(root, "C") is not False
+        calls.call(_check_forward_copy, [written_at, mask, read_at, is_dense])
+    elif not _origins(array).isdisjoint(_origins(source)) or _may_come_round(read[-1]):
+        ops.distinct(array, [source])
 
 
-def _check_forward_copy(mask: Any, read: Any, is_dense: bool) -> None:
+def _views_down_to_root(array: Value) -> list[Value]:
+    op = array.op
+    if op is None or not op.is_a(ops.Index, ops.Transpose, ops.Reshape) or not op.is_view:
+        return [array]
+    is_copy = op.is_a(ops.Reshape) and op.args[0].ndim > 1
+    if is_copy and identity.is_contiguous(op.args[0], "C") is False:
+        return [array]
+    return [array, *_views_down_to_root(op.args[0])]
+
+
+def _alike(places: Value, views: list[Value]) -> Value:
+    """The view of `places` that the first of `views` is of their root."""
+    for view in reversed(views):
+        assert view.op is not None
+        type_ = Array(places.dtype, view.dims)
+        places = builder.emit(view.op.primitive, [places, *view.op.args[1:]], [type_]).result
+    return places
+
+
+def _origins(array: Value) -> set[Value]:
+    """The arrays whose memory control flow may have handed on to it."""
+    found: set[Value] = set()
+    pending = [array]
+    while pending:
+        root = _views_down_to_root(pending.pop())[-1]
+        if root not in found:
+            found.add(root)
+            pending += identity.merged_from(root)
+            pending += filter(is_array, trace.loop_of[root][1][:1] if root in trace.loop_of else ())
+    return found
+
+
+def _may_come_round(source: Value) -> bool:
+    """Whether an earlier turn of a loop, which is still to be read, may have left a view here."""
+    return source in trace.loop_of and not trace.hints.is_final
+
+
+def _check_forward_copy(places: Any, mask: Any, read: Any, is_dense: bool) -> None:
     """In the subset. Between dense vectors, each run of marked entries moves as a whole."""
-    written = np.flatnonzero(mask)
-    if len(read) == len(written) > 1:
-        turn = (np.cumsum(mask) - 1)[read]  # in which each entry is written, if it is
-        turns_ago = np.arange(len(read)) - turn
+    written = places[mask]
+    count = len(written)
+    if len(read) == count > 1:
+        turns_ago = np.arange(count) - _turns_of_change(written, read, np.arange(count))
         is_in_run = (written - read == turns_ago) & (read[1] - read[0] == 1) & is_dense
-        if np.any(mask[read] & (turns_ago > 0) & (read[turn] != read) & ~is_in_run):
+        if np.any((turns_ago > 0) & ~is_in_run):
             raise UnsupportedError(_REREADS)
+
+
+def _turns_of_change(written: Any, read: Any, order: Any) -> Any:
+    """In the subset. The turn that changes each entry that is read, or one past the last."""
+    changed_in = np.full(max(written.max(), read.max()) + 1, len(order))
+    changed_in[written] = np.where(written == read, len(order), order)
+    return changed_in[read]
 
 
 def check_assignment(array: Value, key: list[Any], source: Value) -> None:
@@ -122,9 +176,7 @@ def _check_strided_copy(written: Any, read: Any) -> None:
     if len(read) == count > 1:
         is_backwards = (read.min() < written.min()) == (written[0] < written[1])
         order = np.arange(count)[::-1] if is_backwards else np.arange(count)
-        changed_in = np.full(max(written.max(), read.max()) + 1, count)
-        changed_in[written] = np.where(written == read, count, order)
-        if np.any(changed_in[read] < order):
+        if np.any(_turns_of_change(written, read, order) < order):
             raise UnsupportedError(_REREADS)
 
 

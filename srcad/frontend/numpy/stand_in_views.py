@@ -29,6 +29,16 @@ def declare(copy: Value, shown: Shown) -> Value:
     return copy
 
 
+def read_only(array: Value, base: Value) -> Value:
+    """Make a write to this array object, or to a view of it, raise as in NumPy."""
+
+    def write(entries: Value) -> None:
+        raise ValueError("assignment destination is read-only")
+
+    trace.shown[array] = Shown(base, "a read-only array", lambda: array, write)
+    return array
+
+
 def writing(target: Value, write: Callable[[Value], None]) -> None:
     """Call `write` on `target`, or on what stands for it."""
     views: list[Op] = []

@@ -86,7 +86,12 @@ def real(val: Any) -> Value:
 @intrinsic(np.imag)
 def imag(val: Any) -> Value:
     z = arrays.operand(val)
-    return _shown_part(z, "imag") if z.dtype.kind == "c" else ops.zeros_like(z)
+    if z.dtype.kind == "c":
+        return _shown_part(z, "imag")
+    zeros = ops.zeros_like(z)
+    if not zeros.is_array or trace.is_in_library():
+        return zeros
+    return stand_in_views.read_only(identity.another_object(zeros), zeros)
 
 
 _attribute("real", real)
@@ -201,7 +206,8 @@ def array(
 
 
 def _vector_if_empty(rows: Value) -> Any:
-    if rows.ndim == 1 or trace.is_in_library():
+    # A choice would slow every run of a program that cannot wait until one needs it.
+    if rows.ndim == 1 or trace.is_in_library() or trace.hints.is_final:
         return rows
     is_empty = ops.apply("equal", ops.dim(rows, 0), 0)
     if not promotion.needs_arrays_apart(is_empty):

@@ -10,7 +10,18 @@ import numpy as np
 from srcad.library.numpy.core import into
 from srcad.library.numpy.inspection import strong
 from srcad.library.numpy.results import complex_of
-from srcad.library.tools import add_rule, host, implements, method, operand, static, stop_gradient
+from srcad.library.tools import (
+    add_rule,
+    detach_view,
+    host,
+    implements,
+    intrinsic,
+    method,
+    operand,
+    static,
+    stop_gradient,
+)
+from srcad.library.tools.ir import stationary
 
 
 @method(np.ndarray, "round")
@@ -107,7 +118,15 @@ def real_if_close(a: Any, tol: Any = 100) -> Any:
     if a.dtype.kind != "c":
         return a
     limit = np.finfo(a.dtype).eps * tol if tol > 1 else tol
-    return a.real if static(np.all(np.abs(a.imag) < limit), "the dtype of the result") else a
+    if not static(np.all(np.abs(a.imag) < limit), "the dtype of the result"):
+        return a
+    _stay_real(a)
+    return a.real if a.ndim else detach_view(np.asarray(a.real), a, "`np.real_if_close`")
+
+
+@intrinsic()
+def _stay_real(a: Any) -> None:
+    stationary(a, "this drops an imaginary part whose derivative is not 0", only_imaginary=True)
 
 
 @implements(np.isclose)

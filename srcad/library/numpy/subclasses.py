@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy import subclass_trials
+from srcad.library.numpy.writing import FlatIterator
 from srcad.library.tools import intrinsic, refuse
 from srcad.library.tools.interpreter import lifting, registry
 from srcad.library.tools.interpreter import refuse as give_up
@@ -186,6 +187,21 @@ def is_array_class(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, np.ndarray)
 
 
+@registry.stands_for(np.flatiter)
+class _Flat(FlatIterator):
+    """The arrays that it gives are of the subclass."""
+
+    def __init__(self, flat: Any, parent: Any) -> None:
+        super().__init__(flat.entries)
+        self.base = parent
+
+    def __getitem__(self, key: Any) -> Any:
+        return _like(super().__getitem__(entries(key)), self.base)
+
+    def copy(self) -> Any:
+        return _like(super().copy(), self.base)
+
+
 def _owned(result: Any, owners: Any) -> Any:
     if isinstance(owners, tuple):
         parts = [_owned(part, owner) for part, owner in zip(result, owners, strict=True)]
@@ -229,6 +245,11 @@ def _reduced(result: Any, parent: Any) -> Any:
     if _overrides(parent, "__array_ufunc__"):
         refuse("cannot follow this method of a class with its own `__array_ufunc__`")
     return parent.__array_wrap__(np.asarray(result), None, not result.ndim)
+
+
+def _reduced_to_number(result: Any, parent: Any) -> Any:
+    wrapped = _reduced(result, parent)
+    return wrapped if wrapped.ndim else np.asarray(wrapped)[()]
 
 
 def _reduction(ufunc: Any) -> Any:
@@ -287,12 +308,14 @@ _PLAIN |= {"index": operator.index, "contains": operator.contains}
 _METHODS = (
     (_unwrapped, "fill item nonzero partition put searchsorted setflags sort tolist"),
     (_itself_or_like, "astype conj conjugate"),
-    (_reduced, "mean std var trace"),
+    (_reduced, "mean std var"),
+    (_reduced_to_number, "trace"),
     (_like, "argmax argmin argsort choose clip compress copy cumprod cumsum diagonal dot flatten"),
     (_like, "ravel repeat reshape round squeeze swapaxes take transpose"),
 )
 _ATTRIBUTES = (
-    (_unwrapped, "dtype flags flat itemsize nbytes ndim size strides"),
+    (_unwrapped, "dtype flags itemsize nbytes ndim size strides"),
+    (_Flat, "flat"),
     (_itself_or_like, "real"),
     (_like, "T mT imag"),
 )

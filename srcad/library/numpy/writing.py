@@ -93,7 +93,7 @@ def real_flat(base: Any) -> Any:
 
 
 def _comparison(ufunc: Any) -> Any:
-    return lambda self, other: ufunc(self.base.ravel(), other)
+    return lambda self, other: ufunc(self.entries.ravel(), other)
 
 
 @registry.stands_for(np.flatiter)
@@ -101,10 +101,10 @@ class FlatIterator:
     """What `array.flat` gives."""
 
     def __init__(self, base: Any) -> None:
-        self.base, self._is_begun = base, False
+        self.base, self.entries, self._is_begun = base, base, False
 
     def __len__(self) -> Any:
-        return self.base.size
+        return self.entries.size
 
     def __iter__(self) -> Any:
         self._check_not_begun()
@@ -124,10 +124,10 @@ class FlatIterator:
     __gt__, __ge__ = _comparison(np.greater), _comparison(np.greater_equal)
 
     def __array__(self) -> Any:
-        return self.base.ravel()
+        return self.entries.ravel()
 
     def copy(self) -> Any:
-        return self.base.flatten()
+        return self.entries.flatten()
 
     def __getattr__(self, name: str) -> Any:
         refuse(f"the attribute `{name}` of `flat` is not supported", "Use `ravel`.")
@@ -139,7 +139,7 @@ class FlatIterator:
         return iota(len(self))[key]
 
     def _read(self, key: Any) -> Any:
-        base = np.atleast_1d(self.base)
+        base = np.atleast_1d(self.entries)
         return base[unravelled(self._positions(key), base.shape)]
 
     def __getitem__(self, key: Any) -> Any:
@@ -148,7 +148,7 @@ class FlatIterator:
 
     def __setitem__(self, key: Any, values: Any) -> None:
         self._is_begun = False
-        base, positions = np.atleast_1d(self.base), self._positions(key)
+        base, positions = np.atleast_1d(self.entries), self._positions(key)
         if np.ndim(positions):
             _write_in_turn(base, positions.reshape(-1), values)
         else:
