@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import fft, interpolate, linalg, signal, special, stats
+from scipy import fft, interpolate, linalg, ndimage, signal, special, stats
 from scipy.spatial import distance
 
 import srcad
@@ -52,6 +52,10 @@ def test_shapes_that_do_not_fit_give_the_real_error():
         (lambda x: np.prod(x, initial=x[:1]), ValueError),
         (lambda x: np.polyfit(x, x, 1, w=x[:0]), TypeError),
         (lambda x: signal.sosfilt(np.ones((6, 2)).T, x), ValueError),
+        (lambda x: ndimage.uniform_filter1d(x, -1), RuntimeError),
+        (lambda x: ndimage.uniform_filter1d(x, len(x) - 7), RuntimeError),
+        (lambda x: distance.cosine(x[:3] * np.ones(3), [2.0]), ValueError),
+        (lambda x: np.histogram([1, 2, 3, 4, 5, 6], [0, 3, 7], weights=x > 1), TypeError),
     ],
 )
 def test_what_the_real_function_rejects_is_rejected(function, error):
@@ -59,6 +63,23 @@ def test_what_the_real_function_rejects_is_rejected(function, error):
         function(X)
     with pytest.raises(error):
         srcad.jit(function, backend="numpy")(X)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, zero: np.maximum.reduceat(x, [0], axis=(zero,)),
+        lambda x, zero: np.linalg.norm(x, 2, 0.0),
+        lambda x, zero: special.multigammaln(x, 0),
+        lambda x, zero: np.linspace(0, x, 0, retstep=True)[1],
+        lambda x, zero: np.corrcoef((1j * x)[None][:zero]),
+        lambda x, zero: linalg.lstsq(np.eye(6, 2) > zero, x.astype(np.float32))[1],
+        lambda x, zero: np.isnan(stats.skew(x + 2j * x**2)),
+    ],
+)
+def test_a_rare_call_has_the_real_form(function):
+    found = srcad.jit(function, backend="numpy")(X, 0)
+    np.testing.assert_allclose(found, function(X, 0), rtol=1e-5, strict=True)
 
 
 def test_asking_the_real_function_does_not_write_twice():

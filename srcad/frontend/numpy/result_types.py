@@ -22,6 +22,7 @@ from srcad.frontend.model import flow, lifting, specialising, structures
 from srcad.frontend.model.trace import Raised, Restart, refuse, trace
 from srcad.frontend.model.values import (
     Bound,
+    Choice,
     Datum,
     Host,
     Method,
@@ -43,6 +44,7 @@ SAFE_TO_TRY: list[str] = []
 # The same, where the real functions have so many ways of their own that every call is tried.
 ALWAYS_TRIED: list[str] = []
 RIGHT_WHEN_EMPTY: list[str] = []  # those of them that need no help with empty arrays
+RARELY_EMPTY: list[str] = []  # of the others, those that do need it
 NEVER_TRIED: list[Callable[..., Any]] = []  # the exceptions among them
 
 DIFFERENTIATED = "differentiated"  # is in `trace.path` while such a function is interpreted
@@ -67,12 +69,16 @@ class _Trial:
     squeezes: bool = False  # leading axes of extent 1 go
     spread: Sequence[int] = ()  # the places in `operands` of numbers that become arrays
     spread_rank: int = 1
+    count: int = 1  # stands for each integer that only a run knows
+    extent: int | None = None  # and this for each such extent
+    resets_counts: bool = False  # constant integers below 1 become 1
     rises: bool = False  # each array increases, where it would be constant
     reads_outside_lists: bool = False  # at the cost of a guard for each item
     for_object: Callable[..., Any] = lambda instance, stand_in: None
     # What was given.
     dtypes: set[str] = dataclasses.field(default_factory=set)
     operands: list[Value] = dataclasses.field(default_factory=list)
+    lengths: list[int] = dataclasses.field(default_factory=list)  # of the lists
     starts_with_number: bool = False
     is_shrunk: bool = False
 
@@ -81,9 +87,13 @@ class _Trial:
         return any(0 in operand.dims for operand in self.operands)
 
     @property
-    def has_chosen_integer(self) -> bool:
-        """A branch gives it, as it may an axis, so that its stand-in says nothing of errors."""
-        return any(v.type == INT and v.op and v.op.is_a(ops.Branch) for v in self.operands)
+    def unknown_integers(self) -> list[Value]:
+        return [v for v in self.operands if v.type == INT and not isinstance(v, Const)]
+
+    @property
+    def is_faithful(self) -> bool:
+        """Whether the integers are the call's own, as they must be where one is an axis."""
+        return not (self.is_shrunk or self.unknown_integers)
 
     @property
     def is_usual(self) -> bool:
@@ -99,6 +109,7 @@ class _Trial:
         if isinstance(value, tuple):
             return tuple(map(self._stand_in, value))
         if is_fixed_list(value) and (value.origin is None or self.reads_outside_lists):
+            self.lengths.append(len(lifting.contents(value)))
             return [self._stand_in(lifting.resolved(item)) for item in lifting.contents(value)]
         if isinstance(value, type | np.dtype):
             self.dtypes.add("named")
@@ -121,13 +132,17 @@ class _Trial:
         kind = number.dtype.kind
         self.dtypes.add("int" if kind in "bi" else number.dtype.name)
         if not isinstance(number, Const):
-            return PYTHON_TYPES[kind](1)
+            return self.count if kind == "i" else PYTHON_TYPES[kind](1)
+        if kind == "i" and self.resets_counts and number.value < 1:
+            return 1
         return self._bounded(number.value) if kind == "i" else number.value
 
     def _bounded(self, count: int | None) -> int:
         if count is not None and abs(count) <= _LARGEST:
             return count
         self.is_shrunk |= count is not None
+        if self.extent is not None:
+            return self.extent
         return _ROOMY_EXTENT if self.rises else _ANY_EXTENT
 
     def _array(self, array: Value) -> Any:
@@ -179,14 +194,26 @@ def checked(
     if isinstance(expected, Exception) and _is_in_doubt(call, trial, expected):
         call.rehearse()
     usual = functools.partial(_as_expected, compute, call, trial, expected)
-    if not is_always_tried:
+    if not (is_always_tried or name.startswith(tuple(RARELY_EMPTY))):
         return usual()
     if effects.asks_to_overwrite(real, args, kwargs):
         usual = functools.partial(_in_place, usual, call)
     # A rule may run in a pullback, which cannot start over.
-    if name.startswith(tuple(RIGHT_WHEN_EMPTY)) or "rule" in trace.path:
+    if "rule" in trace.path:
         return usual()
-    return _minding_empty_arrays(usual, call, trial)
+    sizes = [n for operand in trial.operands for n in ops.shape(operand)]
+    sizes = [] if name.startswith(tuple(RIGHT_WHEN_EMPTY)) else sizes
+    conditions = [n > 0 for n in sizes] + _limits_of_counts(call, trial, expected)
+    return _minding_rare_cases(usual, call, conditions)
+
+
+def _limits_of_counts(call: _Call, trial: _Trial, expected: object) -> list[Value]:
+    """Conditions that keep the integers that only a run knows from values that are rejected."""
+    if trial.unknown_integers and not isinstance(expected, Exception):
+        for count in (0, -1):
+            if not call.passes(_Trial(rises=trial.rises, count=count)):
+                return [integer > count for integer in trial.unknown_integers]
+    return []
 
 
 def _in_place(usual: Callable[[], Any], call: _Call) -> Any:
@@ -232,18 +259,17 @@ def _is_same_memory(a: Any, b: Any) -> bool:
     return bool((a.ctypes.data, a.shape, a.strides) == (b.ctypes.data, b.shape, b.strides))
 
 
-def _minding_empty_arrays(usual: Callable[[], Any], call: _Call, trial: _Trial) -> Any:
+def _minding_rare_cases(usual: Callable[[], Any], call: _Call, conditions: list[Value]) -> Any:
     """Only a run knows whether an array is empty. No stand-in is, since SciPy may crash on one."""
-    extents = [n for operand in trial.operands for n in ops.shape(operand)]
-    is_filled = functools.reduce(operator.and_, (n > 0 for n in extents), as_value(True))
-    if is_const(is_filled, True) or trace.hints.is_final:
+    is_usual = functools.reduce(operator.and_, conditions, as_value(True))
+    if is_const(is_usual, True) or trace.hints.is_final:
         return usual()
     if check := specialising.assumption():
-        check(is_filled)
+        check(is_usual)
         return usual()
     if DIFFERENTIATED not in trace.path:
-        return flow.branch(is_filled, usual, call.leave_to_run)
-    flow.branch(is_filled, lambda: None, call.rehearse)
+        return flow.branch(is_usual, usual, call.leave_to_run)
+    flow.branch(is_usual, lambda: None, call.rehearse)
     return usual()
 
 
@@ -253,10 +279,14 @@ def _as_expected(compute: Callable[[], Any], call: _Call, trial: _Trial, expecte
         result = compute()
     except Raised as raised:
         if raised.thrown is not None:
+            specialising.try_specialising([v for v in trial.unknown_integers if v in trace.inputs])
             call.rehearse()  # of two errors, it may come to the other first
-        if raised.thrown is not None and not (trial.is_shrunk or trial.has_chosen_integer):
-            _compare_errors(raised.thrown, expected)
+            is_chosen = any(v.op and v.op.is_a(ops.Branch) for v in trial.unknown_integers)
+            if not (trial.is_shrunk or is_chosen):  # an axis's stand-in says nothing of errors
+                _compare_errors(raised.thrown, expected)
         raise
+    if trial.is_faithful and _has_more_axes(result, expected):
+        refuse("cannot follow this call, whose result has fewer axes than usual")
     if call.real is np.where and len(call.args) == 3 and not is_array(result):
         return plain(identity.scalar_until_it_shows(as_value(result)))
     result = (_in_order if trial.rises else _as_scalar_or_array)(result, expected)
@@ -339,11 +369,15 @@ def _is_in_doubt(call: _Call, trial: _Trial, error: Exception) -> bool:
     counts = [number for number in numbers if number.dtype.kind in "iu"]
     places = [k for k, x in enumerate(trial.operands) if x in numbers and not (k and x in counts)]
     changes: list[dict[str, Any]] = [{"squeezes": True}, {"widened": "bc"}]
+    changes += [{"resets_counts": True}] if counts else []
     changes += [{"spread": [place]} for place in places[:_LARGEST]]
     changes += [{"spread": places, "spread_rank": rank} for rank in (1, 2) if places]
     if any(call.passes(_Trial(rises=trial.rises, **change)) for change in changes):
         return True
-    dims = [n for operand in trial.operands for n in operand.dims]
+    dims = [*(n for operand in trial.operands for n in operand.dims), *trial.lengths]
+    for length in {n for n in trial.lengths if None in dims and n <= _LARGEST}:
+        if isinstance(call.outcome(_Trial(rises=trial.rises, extent=length)), TypeError):
+            return True  # it was hidden by an array that did not fit a list
     has_true_shapes = None not in dims and not trial.is_shrunk
     if isinstance(error, IndexError) and (has_true_shapes or trial.rises):
         return True
@@ -395,6 +429,13 @@ def _compare_errors(thrown: Any, outcome: object) -> None:
         raise Raised(Const(outcome.with_traceback(None)))
 
 
+def _has_more_axes(result: Datum, expected: object) -> bool:
+    if isinstance(result, tuple) and isinstance(expected, tuple):
+        return any(map(_has_more_axes, result, expected))
+    is_data = isinstance(expected, np.ndarray | np.generic | float)
+    return is_array(result) and is_data and result.ndim > np.ndim(expected)
+
+
 def _as_scalar_or_array(result: Datum, expected: object) -> Any:
     """Of the two things that have no axes, only the array can be changed in place."""
     if not isinstance(result, Value) or not is_numeric(result) or result.ndim:
@@ -427,6 +468,8 @@ def _in_dtypes(result: Datum, expected: object, may_refuse: bool) -> Any:
     if isinstance(result, tuple) and isinstance(expected, tuple) and len(result) == len(expected):
         parts = (_in_dtypes(*pair, may_refuse) for pair in zip(result, expected))
         return same_tuple(result, parts)
+    if isinstance(result, Choice) and all(map(is_numeric, result.options)):
+        return flow.each_option(lambda option: _in_dtypes(option, expected, False), result)
     if not is_numeric(result):
         return result
     if type(expected) is float and not is_array(result) and as_value(result).dtype.kind == "f":

@@ -98,4 +98,8 @@ result_types.ALWAYS_TRIED += [
     )
 ]
 result_types.ALWAYS_TRIED.append(f"{polynomials.__name__}.poly.")
+result_types.RARELY_EMPTY += [
+    *(f"{statistics.__name__}.{name}" for name in ("cov.", "corrcoef.", "histogram")),
+    *(f"{polynomials.__name__}.{name}." for name in ("polyfit", "polydiv", "roots")),
+]
 result_types.RIGHT_WHEN_EMPTY += [f"{scipy.__name__}.special", f"{scipy.__name__}.stats.evaluate"]

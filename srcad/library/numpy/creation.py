@@ -9,7 +9,15 @@ import numpy as np
 
 from srcad.library.numpy.axes import axis_of, on_axis, upto
 from srcad.library.numpy.core import iota, is_known
-from srcad.library.tools import detach_view, implements, intrinsic, method, operand, with_gaps
+from srcad.library.tools import (
+    UnsupportedError,
+    detach_view,
+    implements,
+    intrinsic,
+    method,
+    operand,
+    with_gaps,
+)
 from srcad.library.tools.interpreter import refuse
 from srcad.library.tools.ir import DType
 from srcad.library.tools.semantics import arrays
@@ -143,6 +151,8 @@ def linspace(
     result = np.moveaxis(result, 0, axis_of(axis, result.ndim))
     if dtype is not None:
         result = (np.floor(result) if np.dtype(dtype).kind in "iu" else result).astype(dtype)
+    if retstep and step.ndim and intervals < 1:  # NumPy gives one NaN for all the steps
+        raise UnsupportedError("cannot follow `retstep` between arrays where there is no step")
     return (result, np.where(intervals > 0, step, np.nan)) if retstep else result
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.tools import add_rule, implements, unexpectedly
+from srcad.library.tools import add_rule, implements, refuse, unexpectedly
 
 _LONGEST_SCAN, _NEARBY = 4, 8  # the constants of NumPy's search
 
@@ -66,6 +66,8 @@ def interp(
 ) -> Any:
     x, xp = np.float64(x), np.float64(xp)
     number = np.complex128 if np.iscomplexobj(fp) else np.float64
+    if isinstance(left, np.complex64) or isinstance(right, np.complex64):
+        refuse("NumPy may drop the imaginary part of this `left` or `right`", "Pass a `complex`.")
     fp = number(fp)
     if xp.ndim != 1 or fp.shape != xp.shape or len(xp) == 0:
         raise ValueError("xp and fp must be vectors of the same length, and not empty")

@@ -11,7 +11,7 @@ from srcad.library.numpy import linalg_kernels as kernels
 from srcad.library.numpy.linalg import solve_with
 from srcad.library.scipy.interpolate_pieces import against, placed, samples, solve_bands, within
 from srcad.library.scipy.standins import Remade
-from srcad.library.tools import implements, method, refuse, static
+from srcad.library.tools import UnsupportedError, implements, method, refuse, static
 from srcad.library.tools.interpreter import registry
 
 
@@ -211,6 +211,8 @@ def make_lsq_spline(x: Any, y: Any, t: Any, k: Any = 3, w: Any = None) -> Any:
         raise ValueError("Shapes of x, y and w are incompatible")
     design = tensor_value((t,), np.eye(len(t) - k - 1), (k,), (x,), (0,)) * weights[:, None]
     q, r = np.linalg.qr(design)
+    if len(r) == r.shape[1] and np.any(np.diagonal(r) == 0):
+        raise UnsupportedError("the points do not determine this spline: give it fewer knots")
     c = solve_with(kernels.solve_triangular, r, q.T @ (y * against(weights, y)), False)
     return _BSpline(t, c, k, True, 0)
 

@@ -209,6 +209,8 @@ def multigammaln(a: Any, d: Any) -> Any:
         raise ValueError("condition a > 0.5 * (d-1) not met")
     if not isinstance(d, (int, np.integer)):
         refuse("cannot follow `multigammaln` with a dimension that is not an integer")
+    if d < 1:
+        raise UnsupportedError("cannot follow `multigammaln` in no dimensions")
     halves = (0.5 * np.arange(d)).astype(inexact(a).dtype)
     terms = reduce("sum", special.gammaln(a[..., None] - halves), -1)
     return d * (d - 1) * 0.25 * np.log(np.pi) + terms

@@ -281,6 +281,8 @@ def _standard_moment(a: Any, order: int, axis: Any) -> Any:
     centred = inexact(a) - np.mean(a, axis=axis, keepdims=True)
     variance = np.mean(centred**2, axis=axis)
     is_constant = _is_rounding(np.sqrt(variance), np.mean(a, axis=axis))
+    if variance.dtype.kind == "c":  # SciPy orders complex numbers by their real parts
+        is_constant = is_constant | (variance.real < 0)
     return np.mean(centred**order, axis=axis) / choose_where(is_constant, np.nan, variance) ** (
         order / 2
     )
