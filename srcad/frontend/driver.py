@@ -12,7 +12,15 @@ from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import Position, UnsupportedError
 from srcad.frontend.foreign import captured_arrays, raising
-from srcad.frontend.model import deferring, lifting, outer_changes, promotion, registry, surveying
+from srcad.frontend.model import (
+    deferring,
+    lasting_changes,
+    lifting,
+    outer_changes,
+    promotion,
+    registry,
+    surveying,
+)
 from srcad.frontend.model.recipes import Build, Recipe, Slot, map_recipe, values_in
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Signature
@@ -163,6 +171,7 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
             trace.frames = raised.frames  # their transformations decide which changes are kept
             raising.emit_raise(raised)
             plan = None
+    lasting_changes.start_again_if_stale()
     result = map_recipe(plan, slot, Build)
     body.results = list(slots)
     captured_arrays.expose(body)

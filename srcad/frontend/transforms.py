@@ -19,7 +19,15 @@ from srcad.analysis.storage import Storage
 from srcad.analysis.sums import only_summed
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, captured_arrays
-from srcad.frontend.model import deferring, flow, outer_changes, scratch, specialising, structures
+from srcad.frontend.model import (
+    deferring,
+    flow,
+    lasting_changes,
+    outer_changes,
+    scratch,
+    specialising,
+    structures,
+)
 from srcad.frontend.model.recipes import Build, Slot, map_recipe, values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
 from srcad.frontend.model.reifying import recipe
@@ -103,7 +111,7 @@ def traced_call(
                 out = structures.map_leaves(lambda leaf: _detached(of_one_rank(leaf)), out)
                 outputs = list(filter(is_output, structures.leaves(out)))
             aux = structures.map_leaves(_detached, aux) if _is_tree(aux) else aux
-            left = outer_changes.leave(before, block)
+            left = lasting_changes.leave(before, block)
         except Raised as raised:
             raised.thrown = _kept(raised.thrown, block)
             raised.context = _kept_if_possible(raised.context, block)

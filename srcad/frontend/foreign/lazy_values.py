@@ -32,7 +32,7 @@ def keep_only_those(changed: list[Ref], before: Heap, block: Block) -> list[Ref]
 
 
 def is_one(ref: Ref, key: Any, value: Datum, block: Block) -> bool:
-    if not _was_found_empty(ref, key):
+    if not was_found_empty(ref, key):
         return False
     return _is_made_once(value, Storage.of(block), _is_cached_property(ref, key))
 
@@ -42,7 +42,7 @@ def _is_cached_property(ref: Ref, key: Any) -> bool:
     return isinstance(member, functools.cached_property)
 
 
-def _was_found_empty(ref: Ref, key: Any) -> bool:
+def was_found_empty(ref: Ref, key: Any) -> bool:
     namespace = lifting.namespace_of(ref) or ref.origin
     if namespace is None or not isinstance(namespace.example, dict):
         return False

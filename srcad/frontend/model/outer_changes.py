@@ -34,7 +34,6 @@ from srcad.frontend.model.values import (
     Closure,
     Datum,
     DynamicList,
-    Frame,
     Heap,
     Host,
     Iterator,
@@ -43,7 +42,6 @@ from srcad.frontend.model.values import (
     Thrown,
     is_dict,
     is_list,
-    is_numeric,
     is_static,
     same_tuple,
 )
@@ -57,71 +55,8 @@ _CLEARS = dict.clear, collections.OrderedDict.clear, DictPayload.clear
 _SETTERS = setattr, object.__setattr__, operator.setitem, *_CLEARS
 
 
-def leave(before: Heap, block: Block) -> list[Value]:
-    """End a differentiated call that began with the heap `before`. Gives the values that it has
-    left in a compiled caller's objects."""
-    changed = [
-        ref
-        for ref, held in trace.heap.items()
-        if held is not before.get(ref) and (ref in before or ref.origin)
-    ]
-    for ref in changed:
-        if isinstance(ref, Frame) and _rebinds(before[ref], trace.heap[ref]):
-            refuse(
-                "a function that is being differentiated rebinds a variable of its caller's",
-                "Return the new value instead.",
-            )
-    outer = [ref for ref in changed if ref.origin is not None]
-    _guard_against_aliases(outer)
-
-    captured, callers = _captured_among(changed, before)
-    if _changes_captured_arrays(captured, block) or _stores_arrays(callers, before):
-        captured, callers = lazy_values.keep_only_those(captured, before, block), []
-    left = _hand_over(callers, before, block)
-    _keep_from_opaque_code([ref for ref in outer if ref not in captured], block)
-    changes = (value for ref in captured for value in changes_of(ref).values())
-    if not (_may_be_called_again() and all(map(_is_simple, changes))):
-        _keep_from_opaque_code(captured, block)
-        write_back(captured)
-        captured = []
-    # The rest are stored at the very end. Later calls in the same program start from them.
-    for ref in captured:
-        ops.callback(support.itself, [None], types=[], effect=Effect.ORDERED)  # it has an effect
-        trace.heap[ref] = _outliving(trace.heap[ref], _passed_through)
-    for ref in changed:
-        if ref in captured or ref in callers:
-            continue
-        if ref in before:
-            trace.heap[ref] = before[ref]
-        else:
-            del trace.heap[ref]
-    return left
-
-
 def is_captured(ref: Ref) -> bool:
     return ref.origin is not None and not ref.origin.is_argument
-
-
-def _captured_among(changed: list[Ref], before: Heap) -> tuple[list[Ref], list[Ref]]:
-    """Those that the call was not given: from outside, and made by a compiled caller."""
-    arguments: list[Datum] = []
-    for frame, _ in reversed(trace.frames):
-        if frame.closure and not lifting.is_platform(frame.closure.function):
-            break
-        arguments += frame.arguments[1:]  # a transformation takes the function first
-    else:
-        return list(filter(is_captured, changed)), []
-    given = objects_within(arguments, before)
-    origins = {item.origin if isinstance(item, Ref) else item for item in given}
-
-    def is_given(ref: Ref) -> bool:
-        step = ref.origin
-        while step is not None and step not in origins:
-            step = step.parent
-        return step is not None or ref in given
-
-    others = [ref for ref in changed if not isinstance(ref, Frame) and not is_given(ref)]
-    return [ref for ref in others if ref.origin], [ref for ref in others if not ref.origin]
 
 
 def objects_within(roots: list[Datum], heap: Heap, through_code: bool = False) -> set[Ref | Step]:
@@ -144,31 +79,11 @@ def objects_within(roots: list[Datum], heap: Heap, through_code: bool = False) -
     return found
 
 
-def _hand_over(changed: list[Ref], before: Heap, block: Block) -> list[Value]:
-    """What the block has put in these objects, and in new ones that they hold, is a result too."""
-    made = merging.defined_in(block)
-    copies: dict[Value, Value] = {}
-
-    def detached(value: Value) -> Value:
-        if value in made and value not in copies:
-            copies[value] = ops.variable(value) if is_numeric(value) else value
-        return copies.get(value, value)
-
-    replace_values(changed, before, detached)
-    return list(copies.values())
-
-
 def replace_values(changed: list[Ref], before: Heap, replace: Callable[[Value], Value]) -> None:
     """In these objects, and in those that they hold which are newer than the heap `before`."""
     held = objects_within(list(changed), trace.heap, through_code=True)
     for ref in [ref for ref in trace.heap if ref in changed or (ref in held and ref not in before)]:
         trace.heap[ref] = _outliving(trace.heap[ref], replace)
-
-
-def _may_be_called_again() -> bool:
-    """Whether the differentiated call is one of several that the program may make."""
-    callers = (frame.closure.function for frame, _ in trace.frames if frame.closure)
-    return bool(trace.loops) or not all(map(lifting.is_platform, callers))
 
 
 def _is_simple(value: Datum) -> bool:
@@ -204,17 +119,7 @@ def _outliving(held: Any, keep: Callable[[Value], Value]) -> Any:
     return keep(held) if isinstance(held, Value) else held
 
 
-def _passed_through(value: Value) -> Value:
-    if value.op is None:
-        return value
-    return ops.callback(support.itself, [value], types=[value.type], effect=Effect.ORDERED).result
-
-
-def _rebinds(before: dict[str, Datum], after: dict[str, Datum]) -> bool:
-    return any(name in before and value is not before[name] for name, value in after.items())
-
-
-def _changes_captured_arrays(captured: list[Ref], block: Block) -> bool:
+def changes_captured_arrays(captured: list[Ref], block: Block) -> bool:
     if not captured:
         return False
     if any(not trace.inputs[array].is_argument for array in written_inputs(block)):
@@ -224,16 +129,6 @@ def _changes_captured_arrays(captured: list[Ref], block: Block) -> bool:
         for ref in captured
         for key, new in changes_of(ref).items()
         for value in values_in(recipe(new))
-    )
-
-
-def _stores_arrays(changed: list[Ref], before: Heap) -> bool:
-    """Whether an attribute or a key has been given an array. A list may be a log of arrays."""
-    return any(
-        isinstance(new, Value) and new.is_array and new is not old.get(key)
-        for ref in changed
-        if isinstance(held := trace.heap[ref], dict) and isinstance(old := before[ref], dict)
-        for key, new in held.items()
     )
 
 
@@ -248,7 +143,7 @@ def changes_of(ref: Ref) -> dict[Any, Any]:
     return {key: value for key, value in entries.items() if not isinstance(value, Step)}
 
 
-def _keep_from_opaque_code(changed: list[Ref], block: Block) -> None:
+def keep_from_opaque_code(changed: list[Ref], block: Block) -> None:
     """The changes reach the real objects only at the end, so opaque code would miss them."""
     opaque = [op for op in reach.opaque_calls(block) if not op.as_a(ops.Callback).only_checks]
     if not changed or not opaque:
@@ -268,7 +163,7 @@ def are_within_reach(changed: list[Ref], roots: list[object]) -> bool:
     return any(reached.includes(step.example, keys) for step, keys in _targets(changed))
 
 
-def _guard_against_aliases(changed: list[Ref]) -> None:
+def guard_against_aliases(changed: list[Ref]) -> None:
     steps = trace.signature.steps
     appended = [ref for ref in trace.outside_refs.values() if ref in trace.appended]
     for ref in (*changed, *appended):
@@ -294,8 +189,8 @@ def _shows(proxy: Ref, ref: Ref) -> bool:
 def finish_in_place(block: Block) -> dict[Ref, Value]:
     """End a call whose changes all take effect. Gives the new objects that it has stored."""
     changed = _changed_outside()
-    _guard_against_aliases(changed)
-    _keep_from_opaque_code(changed, block)
+    guard_against_aliases(changed)
+    keep_from_opaque_code(changed, block)
     return write_back(changed)
 
 
@@ -305,8 +200,12 @@ def _changed_outside() -> list[Ref]:
 
 def is_in_place() -> bool:
     """Whether `jit` is the only transformation around the code that is being interpreted."""
+    return transformations() == {"jit"}
+
+
+def transformations() -> set[str]:
     entries = {frame.closure.function for frame, _ in trace.frames if frame.closure}
-    return {entry.__name__ for entry in entries & TRANSFORMATIONS} == {"jit"}
+    return {entry.__name__ for entry in entries & TRANSFORMATIONS}
 
 
 def keep_before_error() -> None:
@@ -314,7 +213,7 @@ def keep_before_error() -> None:
     changed = [ref for ref in _changed_outside() if not isinstance(trace.heap[ref], Poison)]
     if not is_in_place():
         changed = [ref for ref in changed if is_captured(ref)]
-        if _changes_captured_arrays(changed, trace.body):
+        if changes_captured_arrays(changed, trace.body):
             return
     write_back(changed)
 

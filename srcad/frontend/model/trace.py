@@ -69,6 +69,7 @@ class Hints:
     packs_wide_because: Position | None = None  # the same, only for arrays made of such numbers
     live: set[Path] = dataclasses.field(default_factory=set)  # settings that opaque code changes
     shared: set[Place] = dataclasses.field(default_factory=set)  # results that opaque code holds
+    read_later: set[Place] = dataclasses.field(default_factory=set)  # after a gradient's changes
     stores_early: bool = False  # changes to outside objects, since an operation is going to fail
     keeps_variables: bool = False  # even dead ones, since they keep a weak reference alive
     stepped: set[Place] = dataclasses.field(default_factory=set)  # iterators used after a loop
@@ -231,6 +232,7 @@ class Trace(threading.local):
         self.entry: Any = None  # the function that a transformation is about to call
         self.factories: dict[Ref, Any] = {}  # of the defaultdicts that the function makes
         self.appended: set[Ref] = set()
+        self.forgotten: list[tuple[Ref, tuple[Any, ...]]] = []  # entries that are stored already
         self.read_in_loops: set[tuple[Ref, LoopInfo]] = set()  # long lists, as arrays
         self.log_entries: set[Op] = set()  # the calls that append to those
         self.changed_sites: set[Place] = set()  # where the objects that have been changed are made
