@@ -133,6 +133,8 @@ class Storage:
             for user in self._users[family.pop()]:
                 if user is None or user.regions or user.aliasing is Aliasing.KEEPS_ITEM:
                     return True  # it escapes, so it may be used at any later time
+                if user.is_a(ops.Dim):
+                    continue
                 if user.is_view:
                     family.append(user.result)
                 around = [op for op in self.ancestors(user) if self.start[op] > self.start[since]]

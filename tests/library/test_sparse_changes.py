@@ -1,5 +1,7 @@
 """A derivative reads a sparse matrix as it was at each use, whatever changes it afterwards."""
 
+import copy
+
 import numpy as np
 import pytest
 from scipy import integrate, sparse
@@ -115,6 +117,27 @@ def scaled_in_a_loop(x):
     return total
 
 
+def scaled_under_another_name(x):
+    made = matrix(x)
+    scale(made)
+    return np.sum(np.sin(made @ V))
+
+
+def scaled_beside_what_it_spares(x):
+    made = matrix(X)
+    entries, flipped, sizes = made.data, made.T, abs(made)
+    made *= x[0]
+    return len(entries) * flipped.nnz * np.sum(np.sin(made @ V + sizes @ x[:3]))
+
+
+def scaled_with_its_bands(x):
+    bands = np.ones((1, 3))
+    made = sparse.spdiags(bands, [0], 3, 3)
+    made *= x[0]
+    made /= 7
+    return np.sum(np.sin(made @ V + bands))
+
+
 def operator_that_counts(x):
     calls = []
     operator = linalg.LinearOperator((3, 3), lambda v: calls.append(1) or x[:3] * v)
@@ -126,7 +149,8 @@ def operator_that_counts(x):
     [
         *(doubled_by_opaque_code, new_diagonal_in_each_turn, changed_between_solves),
         *(changed_after_solvers, sorted_on_request, sorted_by_scipy, zeros_eliminated),
-        *(entries_scaled, changed_after_a_checkpoint),
+        *(entries_scaled, changed_after_a_checkpoint, scaled_under_another_name),
+        *(scaled_beside_what_it_spares, scaled_with_its_bands),
         *(scaled_with_its_array, scaled_on_another_path, scaled_in_a_loop, operator_that_counts),
     ],
 )
@@ -189,9 +213,33 @@ def read_as_an_array(x):
     return OUTSIDE.data @ x
 
 
+def through_what_shares(share):
+    def function(x):
+        made = matrix(X)
+        other = share(made, x)
+        made *= 2
+        return np.sum(other @ x[:3])
+
+    return function
+
+
+FLIPPED = OUTSIDE.T
+
+
+def through_another_from_outside(x):
+    scale(OUTSIDE)
+    return np.sum(FLIPPED @ x[:3])
+
+
 @pytest.mark.parametrize(
     "function",
-    [through_a_transpose, through_a_conversion, in_a_branch, read_by_a_method, read_as_an_array],
+    [
+        *(through_a_transpose, through_a_conversion, in_a_branch, read_by_a_method),
+        *(read_as_an_array, through_another_from_outside),
+        through_what_shares(lambda made, x: made.real),
+        through_what_shares(lambda made, x: copy.copy(made)),
+        through_what_shares(lambda made, x: made if x[0] > 0 else abs(made)),
+    ],
 )
 def test_scaling_that_another_name_would_miss_is_refused(function):
     with pytest.raises(srcad.UnsupportedError, match="change to this sparse matrix"):

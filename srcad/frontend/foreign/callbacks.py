@@ -385,6 +385,7 @@ def typed(value: Datum) -> Any:
         return flow.each_option(typed, value)
     if not _is_untyped(value):
         return value
+    recipe(value)  # which refuses a matrix that has been replaced
     maker = _maker_of(value)
     site = (maker.place if maker else None) or specialising.new_site("type")
     kind, like = specialising.expectation(site, "type", value)

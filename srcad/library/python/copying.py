@@ -15,6 +15,7 @@ from srcad.library.tools.interpreter import (
     lifting,
     payloads,
     refuse,
+    registry,
     trace,
 )
 from srcad.library.tools.ir import Effect, ops
@@ -164,6 +165,8 @@ def _either(condition: Any, first: Any, second: Any) -> Any:
 def shallow_copy(x: Any) -> Any:
     x = callbacks.typed(x)
     if isinstance(x, Host) or is_object(x):
+        if known := registry.method_of(attributes.class_of(x), "__copy__"):
+            return calls.call(known, [x])
         return callbacks.call_back(copy.copy, [x], {}, effect=Effect.ORDERED)
     if type(x) is tuple:
         return x

@@ -17,7 +17,7 @@ import scipy.sparse
 from srcad.library.numpy.inspection import inexact
 from srcad.library.python.numbers import constant
 from srcad.library.scipy import sparse_sharing, sparse_storage
-from srcad.library.scipy.sparse_sharing import is_the_callers, loan, loans_of, replaced, sharing
+from srcad.library.scipy.sparse_sharing import loan, loans_of, replaced, sharing
 from srcad.library.scipy.sparse_storage import SPARSE as SPARSE
 from srcad.library.scipy.sparse_storage import Notes, notes_on, storage_of, stored_as
 from srcad.library.scipy.standins import is_stand_in, real_object
@@ -401,21 +401,25 @@ def divide(matrix: Any, other: Any) -> Any:
 def _declare_update(name: str, operation: Any) -> None:
     @method(SPARSE, name)
     def update(matrix: Any, other: Any) -> Any:
-        is_scalar = np.isscalar(other)
-        if not is_scalar:
+        if not np.isscalar(other):
             return NotImplemented
-        if is_the_callers(matrix):
+        if sparse_sharing.is_the_callers(matrix):
             real_method(matrix, name, other)
             return matrix
-        for array, _, is_followed in loans_of(matrix):
-            if is_followed and array.dtype.kind in "fc":
-                array *= other if operation is operator.mul else 1.0 / other
-                return matrix
+        factor = other if operation is operator.mul else 1.0 / other
+        followed = [one[0] for one in loans_of(matrix) if one[2] and one[0].dtype.kind in "fc"]
+        if followed and format_of(matrix) != "dia":
+            followed[0][...] *= factor
+            sparse_sharing.outdate_entries(matrix)
+            return matrix
         result, dtype = operation(matrix, other), example(matrix)[1]
         if example(result)[1] != dtype and format_of(matrix) not in ("lil", "dok"):
             nothing = np.zeros(0, dtype)
             nothing *= operation(1, other)  # raises unless the product fits
             result = result.astype(dtype)
+        if (array := followed[0] if followed else sparse_sharing.held_array(matrix)) is not None:
+            array *= factor
+            result = made(result, variation(result), None, loan(array, True))
         replaced(matrix, result)
         return result
 

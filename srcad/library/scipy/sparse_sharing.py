@@ -6,18 +6,30 @@ time when it was made, and whether its triplets see writes to that array.
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from srcad.library.scipy.sparse_storage import SPARSE, Notes, notes_on, objects_stay_as_made
+from srcad.library.scipy.sparse_storage import (
+    SPARSE,
+    Notes,
+    Replacement,
+    notes_on,
+    objects_stay_as_made,
+    sparse_are_apart,
+    whole,
+)
 from srcad.library.tools import UnsupportedError, getter, intrinsic, method, portable
-from srcad.library.tools.interpreter import callbacks, lifting, specialising, trace
-from srcad.library.tools.ir import Array, Const, Effect, Value, builder, ops
-from srcad.library.tools.semantics import result_types
+from srcad.library.tools.interpreter import Restart, callbacks, lifting, specialising, trace
+from srcad.library.tools.ir import BOOL, Array, Const, Effect, Value, builder, ops
+from srcad.library.tools.semantics import identity, result_types
 from srcad.library.tools.values import Host, is_array, is_object
 
 _ARRAYS = ("data", "indices", "indptr", "row", "col", "offsets")
+_STRUCTURE = ("shape", "ndim", "nnz", "size", "dtype", "format", *_ARRAYS[1:])
+_REPLACES_OUTSIDE = ("a matrix from outside is replaced",)
 
 
 def loan(array: Any, is_followed: bool) -> Any:
@@ -107,8 +119,37 @@ def sharing(result: Any, matrix: Any) -> Any:
 
 
 def _owner(matrix: Any) -> Any:
-    owner = notes_on(matrix).owner
-    return matrix if owner is None else owner
+    """The matrix whose entries it holds. Where the library has no notes, one that it may hold."""
+    if matrix in trace.sparse_entries:
+        owner = trace.sparse_entries[matrix].owner
+        return matrix if owner is None else owner
+    source = next((one for one in _sources(matrix) if _is_sparse(one)), None)
+    return matrix if source is None else _owner(source)
+
+
+def _sources(value: Any) -> Iterator[Any]:
+    """The objects and arrays from which calls into Python have made it, the nearest first."""
+    if value in trace.loop_of and value.op is None:
+        given = [trace.loop_of[value][1][0]]
+    else:
+        is_made = is_object(value) and value.op is not None and value.op.is_a(ops.Callback)
+        given = value.op.args if is_made else []
+    for one in given:
+        yield _as_host(one)
+    for one in filter(is_object, given):
+        yield from () if _is_sparse(one) else _sources(one)
+
+
+def _as_host(value: Any) -> Any:
+    steps = (step for step, whole in trace.passed_whole.items() if whole is value)
+    step = next((step for step in steps if isinstance(step.example, SPARSE)), None)
+    return value if step is None else lifting.lift(step)
+
+
+def _is_sparse(value: Any) -> bool:
+    if isinstance(value, Host):
+        return isinstance(value.origin.example, SPARSE)
+    return is_object(value) and isinstance(trace.examples.get(value), SPARSE)
 
 
 @portable
@@ -137,6 +178,9 @@ def _is_copy_from(matrix: Any, value: Any) -> bool:
 @method(SPARSE, "any attribute", native=True)
 def attribute(matrix: Any, name: str) -> Any:
     """An array comes as a copy, so a write to it would be lost."""
+    if name in _STRUCTURE and _notes(matrix).replacements:  # no scaling has changed these
+        example, matrix = trace.examples[matrix], whole(matrix)
+        trace.examples[matrix] = example
     like = getattr(trace.examples.get(matrix), "data", None) if name == "data" else None
     has_numbers = isinstance(like, np.ndarray) and like.dtype.kind in "fc"
     if has_numbers and trace.offer(("entries as a copy", builder.cursor.position)):
@@ -147,9 +191,20 @@ def attribute(matrix: Any, name: str) -> Any:
         base = ops.copy(found)
         ops.detached(found, base, f"`.{name}` of a sparse matrix")
         if name == "data" and not trace.is_in_library():
-            notes = trace.sparse_entries.get(matrix, Notes())
-            trace.sparse_entries[matrix] = notes._replace(shown=(*notes.shown, base))
+            _note_shown(matrix, base)
     return found
+
+
+def _note_shown(matrix: Any, base: Value) -> None:
+    notes = _notes(matrix)
+    trace.sparse_entries[matrix] = notes._replace(shown=(*notes.shown, base))
+
+
+def _notes(matrix: Any) -> Notes:
+    owner = _owner(matrix)
+    unknown = Notes(owner=None if owner is matrix else owner, is_unknown=True)
+    notes: Notes = trace.sparse_entries.get(matrix, unknown)
+    return notes
 
 
 @getter(SPARSE, "data")
@@ -158,7 +213,21 @@ def entries(matrix: Any) -> Any:
     if not (isinstance(matrix, Host) and hasattr(matrix.origin.example, "data")):
         return attribute(matrix, "data")
     notes_on(matrix)  # it may have been replaced
-    return lifting.lift(lifting.attribute(matrix.origin, "data"))
+    found = lifting.lift(lifting.attribute(matrix.origin, "data"))
+    if trace.is_in_library() or not is_array(found):
+        return found
+    if not trace.hints.observed.setdefault(_REPLACES_OUTSIDE, False):
+        return found
+    found, base = ops.copy(found), ops.copy(found)
+    ops.detached(found, base, "`.data` of a sparse matrix")
+    _note_shown(matrix, base)
+    return found
+
+
+@method(SPARSE, "__copy__", native=True)
+def shallow_copy(matrix: Any) -> Any:
+    """A run that is repeated makes it again, so that it shares the entries of that run."""
+    return callbacks.call_back(copy.copy, [matrix], {}, effect=Effect.PURE)
 
 
 @method(SPARSE, "set attribute", native=True)
@@ -173,25 +242,75 @@ def assign(matrix: Any, name: str, value: Any) -> None:
         callbacks.call_back(setattr, [matrix, name, value], {})
 
 
+def _matrices(matrix: Any) -> list[Any]:
+    """All that there are so far, and the objects whose class no run has told yet."""
+    known = dict.fromkeys((matrix, _owner(matrix), *trace.sparse_entries, *trace.examples))
+    ops_so_far = (op for block in builder.cursor.open_blocks for op in block.ops)
+    makers = [op for op in ops_so_far if op.regions or op.effect is Effect.OPAQUE]
+    objects = [one for op in makers for one in op.results if is_object(one)]
+    return [*filter(_is_sparse, known), *(one for one in objects if one not in trace.examples)]
+
+
+def _sharers(matrix: Any) -> list[Any]:
+    """The matrices that are likely to hold the same entries, itself among them."""
+    return [one for one in _matrices(matrix) if _owner(one) is _owner(matrix)]
+
+
+def _holds(matrix: Any, array: Value) -> bool:
+    """It is taken not to, until a run shows that it does."""
+    are_apart = ops.callback(sparse_are_apart, [whole(matrix), array], types=[BOOL]).result
+    if check := specialising.assumption():
+        check(are_apart)
+        return False
+    reason = "cannot tell whether this sparse matrix holds the array that it was made from"
+    ops.require(ops.apply("logical_not", are_apart), UnsupportedError, reason)
+    return True
+
+
 @intrinsic()
-def replaced(matrix: Any, result: Any) -> None:
-    """A new matrix takes the place of one that SciPy changes, which its other names would miss."""
-    if matrix in trace.loop_of and matrix.op is None:  # the loop hands the new one on under it
-        return
-    if isinstance(matrix, Host) and trace.conditions and (check := specialising.assumption()):
-        return check(False)  # its other names are right as long as no run comes here
+def held_array(matrix: Any) -> Value | None:
+    """The array that it was made from and keeps its entries in, if there is one."""
     owner = _owner(matrix)
-    sharers = [one for one, notes in trace.sparse_entries.items() if notes.owner is owner]
-    for one in (owner, *sharers):
-        notes = trace.sparse_entries.get(one, Notes())
-        replacements = *notes.replacements, (one, result.op, tuple(trace.after_turn))
-        trace.sparse_entries[one] = notes._replace(replacements=replacements)
-        for base in notes.shown:
-            if any(base.op in block.ops for block in builder.cursor.open_blocks):
-                ops.store(base, [], ops.cast(0, base.dtype))  # so its copy is out of date
+    notes = _notes(owner)
+    given = _sources(owner) if notes.is_unknown else (array for array, _, _ in notes.loans)
+    floats = [one for one in given if is_array(one) and one.dtype.kind in "fc"]
+    return next((array for array in floats if _holds(matrix, array)), None)
 
 
 @intrinsic()
 def is_the_callers(matrix: Any) -> bool:
     """Whether a change must reach the caller. A function that is differentiated has a copy."""
-    return isinstance(matrix, Host) and result_types.DIFFERENTIATED not in trace.path
+    return isinstance(_owner(matrix), Host) and result_types.DIFFERENTIATED not in trace.path
+
+
+@intrinsic()
+def replaced(matrix: Any, result: Any) -> None:
+    """A new matrix takes the place of one that SciPy changes, which its other names would miss.
+
+    Writing the entries would not do: a run that is repeated gets objects back from the journal.
+    """
+    if matrix in trace.loop_of and matrix.op is None:  # the loop hands the new one on under it
+        return
+    if isinstance(matrix, Host) and trace.conditions and (check := specialising.assumption()):
+        return check(False)  # its other names are right as long as no run comes here
+    if isinstance(_owner(matrix), Host) and trace.hints.observed.get(_REPLACES_OUTSIDE) is False:
+        trace.hints.observed[_REPLACES_OUTSIDE] = True
+        raise Restart
+    sharers = _sharers(matrix)
+    for one in _matrices(matrix):
+        if one is not result:
+            notes = _notes(one)
+            replacement = Replacement(one, matrix, result.op, (*trace.after_turn,), one in sharers)
+            replacements = *notes.replacements, replacement
+            trace.sparse_entries[one] = notes._replace(replacements=replacements)
+    outdate_entries(matrix)
+    if is_object(matrix) and matrix.op is not None and matrix.op.block is builder.cursor.block:
+        identity.rebind(matrix, result)
+
+
+@intrinsic()
+def outdate_entries(matrix: Any) -> None:
+    """The copies that `.data` has given must not be read again."""
+    for base in (base for one in _sharers(matrix) for base in _notes(one).shown):
+        if any(base.op in block.ops for block in builder.cursor.open_blocks):
+            ops.store(base, [], ops.cast(0, base.dtype))

@@ -12,9 +12,9 @@ import numpy as np
 import scipy.sparse
 
 from srcad.library.python.numbers import constant
-from srcad.library.tools import UnsupportedError, intrinsic, is_sequential
-from srcad.library.tools.interpreter import trace
-from srcad.library.tools.ir import builder, ops
+from srcad.library.tools import UnsupportedError, intrinsic, is_sequential, portable
+from srcad.library.tools.interpreter import lifting, trace
+from srcad.library.tools.ir import BOOL, builder, ops
 from srcad.library.tools.semantics import attributes
 from srcad.library.tools.values import Choice, Host, is_object
 
@@ -26,6 +26,52 @@ _LAYOUTS = {
 }
 
 
+class Replacement(NamedTuple):
+    """A new matrix has taken the place of one that SciPy would have scaled."""
+
+    reader: Any  # the matrix that this is a note on
+    scaled: Any
+    maker: Any  # the operation that makes the new one
+    turns: Any  # of the loops around that
+    is_sharer: bool  # as far as the compiler can tell. Where it can, it asks the run
+
+    @property
+    def reason(self) -> str:
+        change = f"the change to this sparse matrix at {self.maker.position.label()}"
+        return f"cannot follow {change}. Write `A = A * k` there"
+
+    def require_apart(self, reader: Any) -> None:
+        pair = [whole(reader), whole(self.scaled)]
+        are_apart = ops.callback(sparse_are_apart, pair, types=[BOOL]).result
+        ops.require(are_apart, UnsupportedError, self.reason)
+
+    def check_use(self) -> None:
+        is_emitted = any(self.maker in block.walk() for block in builder.cursor.open_blocks)
+        # The other side of a branch comes no later. A loop keeps only its last try's operations.
+        is_in_loop = list(map(id, self.turns)) != list(map(id, trace.after_turn[: len(self.turns)]))
+        if not (is_emitted or is_in_loop) or _is_left_by_merge(self.reader):
+            return
+        if is_emitted and self.reader is not self.scaled:
+            with builder.after(self.maker):
+                self.require_apart(self.reader)
+        elif self.is_sharer:
+            ops.require(False, UnsupportedError, self.reason)
+
+
+def whole(matrix: Any) -> Any:
+    is_outside = isinstance(matrix, Host)
+    return lifting.as_object(matrix.origin) if is_outside else ops.stop_gradient(matrix)
+
+
+@portable
+def sparse_are_apart(first: Any, second: Any) -> bool:
+    entries = [
+        one if type(one) is np.ndarray else getattr(one, "data", 0) for one in (first, second)
+    ]
+    are_arrays = all(isinstance(one, np.ndarray) for one in entries)
+    return first is not second and not (are_arrays and np.may_share_memory(*entries))
+
+
 class Notes(NamedTuple):
     """What the compiler knows of a matrix that the function makes."""
 
@@ -33,22 +79,25 @@ class Notes(NamedTuple):
     storage: Any = None
     loans: Any = ()  # see `sparse_sharing`
     memo: Any = None  # a dict at run time, in which solves leave its factors
-    replacements: Any = ()  # the matrix, what has made one to take its place, and in which loops
+    replacements: tuple[Replacement, ...] = ()
     owner: Any = None  # another matrix, whose entries this one holds
     shown: Any = ()  # arrays that stand for its entries, behind the copies that `.data` has given
+    is_unknown: bool = False  # the library has not made it, so its `owner` is only a guess
 
     def check_use(self) -> None:
-        for matrix, op, turns in self.replacements:
-            if _comes_after(op, turns) and not _is_left_by_merge(matrix):
-                change = f"the change to this sparse matrix at {op.position.label()}"
-                reason = f"cannot follow {change}. Write `A = A * k` there"
-                ops.require(False, UnsupportedError, reason)
+        for replacement in self.replacements:
+            replacement.check_use()
 
 
 def notes_on(matrix: Any) -> Notes:
     has_notes = is_object(matrix) or isinstance(matrix, Host)
     notes: Notes = trace.sparse_entries.get(matrix, Notes()) if has_notes else Notes()
     notes.check_use()
+    if isinstance(matrix, Host):  # two from outside may hold the same entries
+        for other, its in trace.sparse_entries.items():
+            own = [one for one in its.replacements if one.is_sharer]
+            if own and isinstance(other, Host) and other is not matrix:
+                own[0]._replace(scaled=other).require_apart(matrix)
     return notes
 
 
@@ -58,13 +107,6 @@ def _is_left_by_merge(matrix: Any) -> bool:
     choices = (v for v in variables if isinstance(v, Choice))
     is_option = any(option is matrix for choice in choices for option in choice.options)
     return is_option and bool(trace.conditions or trace.loops)
-
-
-def _comes_after(op: Any, turns: Any) -> bool:
-    """The other side of a branch does not. A loop keeps only the operations of its last try."""
-    if list(map(id, turns)) != list(map(id, trace.after_turn[: len(turns)])):
-        return True
-    return any(op in block.walk() for block in builder.cursor.open_blocks)
 
 
 @intrinsic()
