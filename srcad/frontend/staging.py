@@ -15,9 +15,10 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 from srcad import ops
-from srcad.analysis.invariance import independent
 from srcad.analysis.storage import Storage
-from srcad.frontend.model import lifting, outer_changes, scratch, specialising
+from srcad.errors import UnsupportedError
+from srcad.frontend.foreign import draws
+from srcad.frontend.model import flow, lifting, outer_changes, scratch, specialising
 from srcad.frontend.model.registry import F, intrinsic
 from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import (
@@ -115,43 +116,74 @@ def stage_quietly(function: Any, *examples: Any) -> Any:
     block = _interpreted(function, examples)
     trace.heap = before
     _drop_reports(block)
-    if any(map(_acts, block.walk())) and result_types.DIFFERENTIATED in trace.path:
-        _drop_unused_readers(block, set())
-        _drop_reports(block)
-        _hoist_opaque_constants(block)
     protect_outer_arrays(block, [])
     return _closed(block)
 
 
-def _hoist_opaque_constants(block: Block) -> None:
-    """Opaque code that never sees the unknown is asked once. A draw would differ each time."""
-    storage = Storage.of(block)
+@intrinsic()
+def in_one_place(function: Any) -> Intrinsic:
+    """All calls of the result share what runs have taught, so none is made only to learn a type."""
+    path, node = list(trace.path), trace.node
 
-    def can_move(op: Op) -> bool:
-        if op.is_a(ops.Callback):
-            return op.effect in (Effect.PURE, Effect.OPAQUE)
-        is_steady = not any(map(storage.is_written, op.args))
-        return is_steady and not (op.regions or op.primitive.written(op))
+    def call(*args: Datum) -> Any:
+        outer, count = (trace.path, trace.node), len(trace.learning_sites)
+        trace.path, trace.node = list(path), node
+        try:
+            return calls.call(function, args)
+        finally:
+            trace.path, trace.node = outer
+            del trace.learning_sites[count:]
 
-    moved = independent(block, block.params, can_move)
-    block.ops = [op for op in block.ops if op not in moved]
-    builder.append(moved)
+    return Intrinsic(call)
+
+
+@intrinsic()
+def is_derived_in_line(function: Any, *examples: Any) -> bool:
+    """Whether a derivative needs more than a staged copy: draws, opaque code, or new objects."""
+    if result_types.DIFFERENTIATED not in trace.path:
+        return False
+    before = dict(trace.heap)
+    block, refusal = flow.attempt(lambda: _interpreted(function, examples), UnsupportedError)
+    trace.heap = before
+    if refusal is not None:
+        return True
+    _drop_reports(block)
+    return any(map(_acts, block.walk()))
+
+
+@intrinsic()
+def called_again(function: Any, argument: Any) -> Value:
+    """One call beyond SciPy's. It prints and changes nothing, and its draws are put back."""
+    before = dict(trace.heap)
+    block = _block_of(function, [argument])
+    trace.heap = before
+    _drop_reports(block, spared=draws.moves_generator)
+    protect_outer_arrays(block, [])
+    constants = [arg for op in block.walk() for arg in op.args if isinstance(arg, Const)]
+    outer = [ops.stop_gradient(value) for value in free_values(block.ops) if is_object(value)]
+    given = [[*outer, *(one for one in constants if draws.is_generator(one.value))]]
+    states = ops.callback(draws.generator_states, given, effect=Effect.ORDERED).result
+    substitute(block.ops, {block.params[0]: as_value(argument)})
+    builder.append(block.ops)
+    ops.callback(draws.restore_generators, [states], types=[], effect=Effect.ORDERED)
+    return block.results[0]
 
 
 @intrinsic()
 def keeps_records(function: Any, *examples: Any) -> bool:
     """Whether a call changes an object or an array that outlives it."""
     before = dict(trace.heap)
-    block = _interpreted(function, examples)
+    block = _block_of(function, examples)
     changes, trace.heap = _changes_since(before), before
     return bool(changes or _written_from_outside(block))
 
 
-def _drop_reports(block: Block) -> None:
+def _drop_reports(block: Block, spared: Callable[[Op], bool] = lambda op: False) -> None:
     """Remove the calls, such as prints, that act outside and give nothing that is used."""
     used = {*block.results, *(value for op in block.walk() for value in operands(op))}
     for op in list(block.walk()):
-        if op.effect is Effect.ORDERED and used.isdisjoint(op.results) and op.block is not None:
+        is_report = op.effect is Effect.ORDERED and used.isdisjoint(op.results)
+        if is_report and not spared(op) and op.block is not None:
             op.block.ops.remove(op)
 
 
@@ -204,6 +236,13 @@ def _drop_unused_readers(block: Block, unknown: set[Value]) -> None:
 
 
 def _interpreted(function: Datum, examples: Sequence[Datum]) -> Block:
+    block = _block_of(function, examples)
+    _hoist_frozen_objects(block)
+    _fix_small_matrices(block)
+    return block
+
+
+def _block_of(function: Datum, examples: Sequence[Datum]) -> Block:
     with builder.building() as block:
         arguments = [ops.variable(as_value(example)) for example in examples]
         try:
@@ -218,8 +257,6 @@ def _interpreted(function: Datum, examples: Sequence[Datum]) -> Block:
     for op in block.ops[: len(arguments)]:
         block.params.append(Value(op.result.type))
         op.args = [block.params[-1]]
-    _hoist_frozen_objects(block)
-    _fix_small_matrices(block)
     return block
 
 

@@ -96,3 +96,33 @@ def test_a_scalar_equation_may_ask_opaque_code_for_a_constant(count):
 
     value, slope = srcad.value_and_grad(total, backend="numpy")(1.4, count)
     assert (value, slope) == pytest.approx((total(1.4, count), total(1.4, count) / (3 * 1.4)))
+
+
+def test_a_scalar_equation_may_draw_the_same_numbers_in_each_call():
+    def mean_growth(seed, scale):
+        np.random.seed(seed)
+        return np.mean(np.exp(scale * np.random.randn(20)))
+
+    def root(scale):
+        return optimize.brentq(lambda t: np.exp(t) * mean_growth(1, scale) - 2, -5, 5, xtol=1e-14)
+
+    expected = srcad.hessian(lambda scale: -np.log(mean_growth(1, scale)), backend="numpy")(0.4)
+    assert srcad.hessian(root, backend="numpy")(0.4) == pytest.approx(expected)
+
+
+def test_the_derivative_of_a_root_uses_up_no_draws():
+    def root(p, rng):
+        return optimize.newton(lambda t: t**3 - p + 0.0 * rng.normal(), 1.0, tol=1e-14)
+
+    ours, theirs = np.random.default_rng(0), np.random.default_rng(0)
+    value, slope = srcad.value_and_grad(root, backend="numpy")(8.0, ours)
+    assert (value, slope) == pytest.approx((root(8.0, theirs), 1 / 12))
+    assert ours.normal() == theirs.normal()
+
+
+def test_a_root_of_noise_has_no_derivative():
+    def root(p, rng):
+        return optimize.brentq(lambda t: t - p + rng.normal(), -50, 50)
+
+    with pytest.raises(srcad.UnsupportedError, match="did not converge"):
+        srcad.grad(root, backend="numpy")(1.0, np.random.default_rng(0))

@@ -10,8 +10,9 @@ from srcad.library import transformations
 from srcad.library.python.numbers import constant
 from srcad.library.scipy import elimination
 from srcad.library.scipy.solvers import jacobian, tangent, uneven
-from srcad.library.tools import UnsupportedError
-from srcad.library.tools.solvers import solved, stage, switches
+from srcad.library.tools import UnsupportedError, refuse
+from srcad.library.tools.interpreter import differentiate_forwards
+from srcad.library.tools.solvers import called_again, solved, stage, switches
 
 _WORST_CONDITION = 1e13
 
@@ -114,6 +115,29 @@ def root_of(name: str, function: Any, x: Any, success: Any) -> Any:
     return implicit(name, x, success, _as_given, function)
 
 
+def root_in_line(name: str, function: Any, x: Any) -> Any:
+    """The root of a function of one number that cannot be staged, which is called twice more.
+
+    Each of Newton's steps stays where it is, and makes one more order of derivatives exact.
+    """
+
+    def model(fixed: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any:
+        if order > 2:
+            refuse(f"cannot differentiate `{name}` of this function more than twice")
+        return lambda problem: (problem[0],)
+
+    x, one = np.float64(x), np.float64(1.0)
+    miss, slope = differentiate_forwards(lambda at: called_again(function, at), (x,), (one,))
+    slope = constant(slope)
+    is_root = np.isfinite(slope) and abs(miss) < 1e-4 * abs(slope) * max(abs(x), 1.0)
+    inverse = 1.0 / slope if is_root else one
+    x = x - np.where(is_root, miss - constant(miss), 0.0) * inverse
+    miss = called_again(function, x)
+    x = x - np.where(is_root, miss - constant(miss), 0.0) * inverse
+    checked = solved(name, lambda given: ((given[0],), (), given[1]), model, (x, is_root))
+    return checked[0][0]
+
+
 def trial_point(name: str, function: Any, x: Any) -> Any:
     """A vector of one entry that an iteration tries. At a root, it has the root's derivatives.
 
@@ -122,7 +146,7 @@ def trial_point(name: str, function: Any, x: Any) -> Any:
 
     def model(fixed: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any:
         x, function = fixed
-        slope = tangent(function, x, np.ones(1))[0]
+        slope = tangent(stage(function, x), x, np.ones(1))[0]
         is_root = abs(function(x)[0]) < 1e-2 * abs(slope) * max(abs(x[0]), 1e-3)
 
         def solution(problem: Any) -> Any:

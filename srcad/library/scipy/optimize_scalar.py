@@ -9,7 +9,7 @@ from scipy import optimize
 
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.delegating import Found, compiled, flag_in, run, vector_in
-from srcad.library.scipy.implicit import root_of, trial_point
+from srcad.library.scipy.implicit import root_in_line, root_of, trial_point
 from srcad.library.scipy.solvers import (
     EPSILON,
     as_arguments,
@@ -18,12 +18,20 @@ from srcad.library.scipy.solvers import (
     real_vector,
     solver,
 )
-from srcad.library.tools import refuse
-from srcad.library.tools.solvers import keeps_records, stage, stage_quietly
+from srcad.library.tools import UnsupportedError, intrinsic, refuse
+from srcad.library.tools.interpreter import flow
+from srcad.library.tools.semantics import calls
+from srcad.library.tools.solvers import (
+    in_one_place,
+    is_derived_in_line,
+    keeps_records,
+    stage,
+    stage_quietly,
+)
 
 
 def _with_arguments(function: Any, args: Any) -> Any:
-    return lambda x: float(real_number(function(x, *as_arguments(args))))
+    return in_one_place(lambda x: float(real_number(function(x, *as_arguments(args)))))
 
 
 def _equation(residual: Any, at: Any) -> Any:
@@ -31,8 +39,23 @@ def _equation(residual: Any, at: Any) -> Any:
     return stage_quietly(lambda x: np.array([residual(float(x[0]))]), np.array([at], np.float64))
 
 
+@intrinsic()
+def _unless_refused(first: Any, second: Any) -> Any:
+    result, refusal = flow.attempt(lambda: calls.call(first, []), UnsupportedError)
+    return result if refusal is None else calls.call(second, [])
+
+
 def _differentiable(name: str, residual: Any, root: Any, success: Any) -> Any:
-    return root_of(name, _equation(residual, root), np.array([root], np.float64), success)[0]
+    def function(x: Any) -> Any:
+        return np.float64(residual(float(x)))
+
+    def by_rule() -> Any:
+        """It refuses what cannot be staged only if the root needs a derivative."""
+        return root_of(name, _equation(residual, root), np.array([root], np.float64), success)[0]
+
+    if is_derived_in_line(function, np.float64(root)):
+        return _unless_refused(lambda: root_in_line(name, function, root), by_rule)
+    return by_rule()
 
 
 def _for_trials(name: str, residual: Any, function: Any, start: Any) -> Any:

@@ -3,8 +3,11 @@
 from srcad.backends.standalone import Standalone
 from srcad.frontend.solving import shortcut, solved
 from srcad.frontend.staging import (
+    called_again,
     captured_by,
     capturing,
+    in_one_place,
+    is_derived_in_line,
     is_short,
     keeps_records,
     program_of,
