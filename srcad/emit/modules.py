@@ -18,6 +18,7 @@ from srcad.ir.nodes import Block, Const, Function, Op, Value
 from srcad.ir.types import OBJECT
 from srcad.ops import bodies, callees
 from srcad.runtime import PORTABLE
+from srcad.runtime.originals import UNPATCHED
 
 
 @dataclasses.dataclass
@@ -45,6 +46,9 @@ class Module:
         """What the text defines, with srcad's own helpers in place of their copies."""
         namespace = self.execute()
         namespace.update({key: value for key, value in PORTABLE.items() if key in namespace})
+        for name in ("np", "math"):
+            if name in namespace:
+                namespace[name] = UNPATCHED[namespace[name]]
         return namespace
 
 

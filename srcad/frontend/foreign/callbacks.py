@@ -46,9 +46,11 @@ from srcad.frontend.model.values import (
     Choice,
     Closure,
     Datum,
+    DynamicList,
     Host,
     Items,
     Method,
+    NumberLayout,
     Place,
     Poison,
     Ref,
@@ -172,10 +174,15 @@ def text(function: Callable[..., Any], args: Sequence[Datum]) -> Any:
 
 def _mind_classes_in_text(function: Datum, args: Sequence[Datum]) -> None:
     """`repr` tells NumPy's numbers from Python's, and so does the text of a container."""
-    if trace.promoted and any(function is shows for shows in (repr, ascii, str, format, print)):
+    if not any(function is shows for shows in (repr, ascii, str, format, print)):
+        return
+    if trace.promoted:
         quotes_numbers = function is repr or function is ascii
         quoted = tuple(arg for arg in args if quotes_numbers or not is_numeric(arg))
         promotion.hand_to_python(values_in(recipe(quoted)), shows_class=True)
+    for items in (arg for arg in args if isinstance(arg, DynamicList)):
+        if any(isinstance(leaf, NumberLayout) for leaf in dynamic_lists.leaves_of(items.layout)):
+            promotion.doubt_lists()
 
 
 def refusal_for(function: Datum) -> UnsupportedError:

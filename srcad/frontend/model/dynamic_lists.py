@@ -89,6 +89,17 @@ def _leaf_types(layout: Layout) -> Iterator[Type]:
         yield layout
 
 
+def leaves_of(layout: Layout) -> Iterator[Layout]:
+    """What the tuples and the lists of an item hold, at any depth."""
+    if isinstance(layout, tuple):
+        for part in layout:
+            yield from leaves_of(part)
+    elif isinstance(layout, ListLayout):
+        yield from leaves_of(layout.item)
+    else:
+        yield layout
+
+
 def _layout_of(item: Datum, heap: Heap) -> Any:
     item = lifting.lift(item) if isinstance(item, Step) else item
     if isinstance(item, tuple):
@@ -129,10 +140,10 @@ def number_layout(numbers: Sequence[Datum]) -> Scalar | NumberLayout:
 def _of_kinds(types: Sequence[Scalar], is_mixed: bool = False) -> Scalar | NumberLayout:
     """Numbers of one kind share its widest type."""
     wide = functools.reduce(_common_type, types)
-    if _wraps_soon(wide) and INT in types and (is_mixed or promotion.may_mix_in_lists()):
+    if _wraps_soon(wide) and INT in types and (is_mixed or promotion.is_users_arithmetic()):
         wide = INT
     kinds = sorted({_kind(type_) for type_ in types} - {_kind(wide)})
-    if not kinds or not (is_mixed or promotion.may_mix_in_lists()):
+    if not kinds or not (is_mixed or promotion.is_users_arithmetic()):
         return wide
     alike = ([type_ for type_ in types if _kind(type_) == kind] for kind in kinds)
     return NumberLayout(wide, tuple(functools.reduce(_common_type, group) for group in alike))

@@ -2,7 +2,8 @@
 
 A merge gives such a number the wider type, which keeps its code free of branches, and notes what
 else it may be. Arithmetic hands the note on. Where the difference could show, the pass starts
-again, and those merges keep the types apart as a choice.
+again, and those merges keep the types apart as a choice. If a choice is refused, so are the runs in
+which the number may be of the narrow type.
 """
 
 from __future__ import annotations
@@ -39,6 +40,10 @@ _AMBIGUOUS_DIVISION = (
     "this divides by zero, which raises for Python's numbers and not for NumPy's, and the path "
     "decides which these are\nTest the divisor with `if`, or start a sum from `np.float64(0)`."
 )
+_AMBIGUOUS_TYPE = (
+    "the path decides the type of a number here, and the types cannot be kept apart\n"
+    "Convert it with `float(...)` where it is chosen."
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -52,10 +57,6 @@ class Promotion:
 
 def _site() -> Place:
     return tuple(part for part in trace.site() if not isinstance(part, tuple))
-
-
-def _is_watched() -> bool:
-    return trace.hints.promotes_because is None and is_users_arithmetic()
 
 
 def is_users_arithmetic() -> bool:
@@ -82,23 +83,27 @@ def _add(forms: Forms, type_: Type, known: Any) -> None:
     forms[type_] = known if type_ not in forms or forms[type_] == known else None
 
 
+def _keeps_some_apart() -> bool:
+    return bool(trace.hints.unpromoted) and trace.hints.promotes_because is None
+
+
 def is_allowed(a: Type, b: Type) -> bool:
     """Whether the merge at hand may give numbers of these types a common one."""
-    if a == b or not trace.hints.unpromoted or not isinstance(a, Scalar):
+    if a == b or not _keeps_some_apart() or not isinstance(a, Scalar):
         return True
-    return not _is_watched() or _site() not in trace.hints.unpromoted
+    return not is_users_arithmetic() or _site() not in trace.hints.unpromoted
 
 
 def is_kept_apart(value: Datum) -> bool:
     """Whether it is a choice that an earlier merge has made in place of a promotion."""
-    if not isinstance(value, Choice) or not trace.hints.unpromoted:
+    if not isinstance(value, Choice) or not _keeps_some_apart():
         return False
     return sum(is_numeric(option) and not is_array(option) for option in value.options) > 1
 
 
 def note_merge(phi: Value, numbers: Sequence[Datum], by_loop: bool) -> bool:
     """Note that `phi` is one of `numbers`. Says whether that is more than was known of it."""
-    if not isinstance(phi.type, Scalar) or not _is_watched():
+    if not isinstance(phi.type, Scalar) or not is_users_arithmetic():
         return False
     forms: Forms = {phi.type: None}
     for number in filter(is_numeric, numbers):
@@ -121,8 +126,8 @@ def types_of(number: Datum) -> list[Scalar]:
     ]
 
 
-def may_mix_in_lists() -> bool:
-    return _is_watched()
+def is_running_total(number: Datum) -> bool:
+    return any(promotion.is_running_total for promotion in _of([number]))
 
 
 def lists_keep_types() -> bool:
@@ -150,7 +155,9 @@ def needs_arrays_apart(differs: Any) -> bool:
 
 def doubt_lists() -> None:
     """Start again, with lists that keep the type of each number."""
-    if _LISTS not in trace.hints.unpromoted:
+    if trace.hints.promotes_because is not None:
+        require_wide(False)
+    elif _LISTS not in trace.hints.unpromoted:
         trace.hints.unpromoted.add(_LISTS)
         raise Restart
 
@@ -162,14 +169,37 @@ def note_item(item: Value, narrow: Sequence[Scalar]) -> None:
         if trace.hints.keeps_integers:
             doubt_lists()
     forms: Forms = dict.fromkeys((item.type, *narrow))
-    trace.promoted[item] = Promotion(forms, _LISTS, (), is_running_total=True)
+    trace.promoted[item] = Promotion(forms, _LISTS, (), is_running_total=False)
 
 
 def doubt(*values: Datum) -> None:
     """Start again, with the types of these numbers kept apart."""
-    if not (sites := _sites_behind(values)) <= trace.hints.unpromoted:
+    if trace.hints.promotes_because is not None:
+        for value in (as_value(value) for value in values if _of([value])):
+            for type_, known in _forms(value).items():
+                require_wide(type_ == value.type or _cannot_be(value, type_, known))
+    elif not (sites := _sites_behind(values)) <= trace.hints.unpromoted:
         trace.hints.unpromoted |= sites
         raise Restart
+
+
+def require_wide(holds: Any) -> None:
+    ops.require(holds, UnsupportedError, _AMBIGUOUS_TYPE)
+
+
+def _cannot_be(value: Value, narrow: Any, known: Any) -> Any:
+    if known is not None:
+        return ops.apply("not_equal", value, known)
+    return narrow.dtype.kind != value.dtype.kind and needs_its_kind(value)
+
+
+def needs_its_kind(number: Value) -> Value:
+    """Whether no number of a narrower kind is equal to it."""
+    if number.dtype.kind == "c":
+        return ops.apply("not_equal", ops.apply("imag", number), 0.0)
+    if number.dtype.kind == "f":
+        return ops.apply("not_equal", ops.apply("floor", number), number)
+    return (number < 0) | (number > 1)
 
 
 def _sites_behind(values: Iterable[Datum]) -> set[Place]:
@@ -273,14 +303,14 @@ def _observe(value: Value) -> None:
 
 def hand_to_python(values: Iterable[Value], shows_class: bool = False) -> None:
     """Python code is about to get these. NumPy's numbers pass for Python's of the same dtype."""
-    for value in values if trace.promoted and _is_watched() else ():
+    for value in values if trace.promoted and is_users_arithmetic() else ():
         if value in trace.promoted and (shows_class or _has_other_dtype(value)):
             _observe(value)
 
 
 def store(values: Iterable[Value]) -> None:
     """These are about to be returned, or left in an outside object."""
-    for value in values if trace.hints.promotes_because is None else ():
+    for value in values:
         if value in trace.promoted and _has_other_dtype(value):
             _observe(value)
 
@@ -293,7 +323,7 @@ def _has_other_dtype(value: Value) -> bool:
 
 def fill_array(result: Datum, args: Sequence[Datum], numbers_too: bool) -> None:
     """A function of NumPy's has made `result`, whose dtype may be that of a promoted argument."""
-    if not (isinstance(result, Value) and is_numeric(result) and _of(args) and _is_watched()):
+    if not (isinstance(result, Value) and is_numeric(result) and _of(args) and is_users_arithmetic()):
         return
     if not (result.is_array or numbers_too):
         return
@@ -309,7 +339,7 @@ def fill_array(result: Datum, args: Sequence[Datum], numbers_too: bool) -> None:
 def computed(function: Callable[..., Any], args: Sequence[Datum], emit: Callable[[], Any]) -> Any:
     """`emit()`, which applies the operator or ufunc `function` to `args` in their wide types."""
     sources = _of(args) if trace.promoted else ()
-    if not sources or not all(map(is_numeric, args)) or not _is_watched():
+    if not sources or not all(map(is_numeric, args)) or not is_users_arithmetic():
         return emit()
     operands = [as_value(arg) for arg in args]
     is_total = any(source.is_running_total for source in sources)
@@ -348,7 +378,8 @@ def _check_divisor(operands: Sequence[Value], is_total: bool) -> None:
     if _LISTS in _sites_behind(operands):
         return _doubt_unless(is_nonzero, operands)
     is_cheap = lists_keep_types() or not (is_total or trace.loops)
-    if is_cheap or unwinding.can_catch(ZeroDivisionError):
+    is_wanted = is_cheap or unwinding.can_catch(ZeroDivisionError)
+    if is_wanted and trace.hints.promotes_because is None:
         doubt(*operands)
     ops.require(is_nonzero, UnsupportedError, _AMBIGUOUS_DIVISION)
 

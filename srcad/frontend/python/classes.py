@@ -221,9 +221,21 @@ def _bind_value(value: Datum, receiver: Any, cls: type) -> Any:
     return calls.call(getter, [None if receiver is NO_INSTANCE else receiver, cls])
 
 
+def _guard_generated(member: Member) -> None:
+    if lifting.is_platform(member.owner) or member.owner.__module__ == lifting.LOCAL_MODULE:
+        return
+    step = lifting.item(_members(member.owner), member.name)
+    step.check("is", member.raw)
+    if member.name in ("__init__", "__new__"):
+        function = lifting.attribute(step, "__func__") if member.name == "__new__" else step
+        defaults = lifting.attribute(function, "__defaults__")
+        defaults.check("is", defaults.example)
+
+
 def _bind_native(member: Member, receiver: Any, cls: type) -> Any:
     raw, name = member.raw, member.name
     if member.is_generated:
+        _guard_generated(member)
         function = instances.generated(member)
     elif isinstance(raw, enum.property) and name in ("name", "value"):
         return UNBOUND if receiver is NO_INSTANCE else attributes.stored(receiver, f"_{name}_")

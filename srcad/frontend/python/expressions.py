@@ -406,8 +406,9 @@ def _call_minding_lists(function: Datum, args: list[Any], kwargs: dict[str, Any]
         call = _call_minding_types if trace.promoted else calls.call
         return call(function, given[: len(args)], dict(zip(kwargs, given[len(args) :])))
 
-    is_numpys = lifting.package_of(calls.real_function(function)) == "numpy"
-    operands = [*args, *kwargs.values()]
+    package, operands = lifting.package_of(calls.real_function(function)), [*args, *kwargs.values()]
+    # A solver hands a tuple to the user's function as it is.
+    is_numpys = package == "numpy" or (package == "scipy" and not callbacks.holds_code(operands))
     match function:
         case Bound(Method("dot"), (receiver,)) if is_array(receiver):
             is_numpys = receiver.dtype.kind in "biu"

@@ -73,9 +73,7 @@ def construct(cls: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> A
     """`type.__call__`."""
     maker = classes.find(cls, "__new__")
     assert maker is not None
-    if maker.is_generated:
-        made = calls.call(generated(maker), [cls, *args], kwargs)
-    elif maker.is_builtin:
+    if maker.is_builtin and not maker.is_generated:
         made = allocate(cls, args)
     else:
         made = calls.call(classes.bind(maker, classes.NO_INSTANCE, cls), [cls, *args], kwargs)

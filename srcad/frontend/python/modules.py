@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import importlib.util
 import sys
 import types
 from typing import Any
@@ -13,20 +14,40 @@ from srcad.frontend.model import lifting, registry
 from srcad.frontend.model.trace import fail, trace
 from srcad.frontend.model.values import UNBOUND
 from srcad.frontend.python import attributes
+from srcad.runtime.originals import UNPATCHED
 
-_UNCHANGING = ("numpy", "scipy", "math", "srcad", "cupy")  # so their members need no guards
+_LIBRARIES = ("numpy", "scipy", "math", "srcad", "cupy")  # to which no function assigns
 
 
 def imported(name: str, package: str | None = None) -> Any:
     try:
-        return registry.canonical(importlib.import_module(name, package))
+        module = importlib.import_module(name, package)
     except ImportError as error:
+        _guard_member(sys.modules, error.name)
         fail(type(error), str(error))
+    _guard_member(sys.modules, importlib.util.resolve_name(name, package))
+    return registry.canonical(module)
+
+
+def _guard_member(namespace: dict[str, Any], name: str | None) -> None:
+    """A test may patch what the user's code names. The library's uses are not worth the time."""
+    if trace.is_in_library():
+        return
+    step = trace.signature.constant(namespace)
+    if name in namespace:
+        lifting.item(step, name).check("is", namespace[name])
+    else:
+        step.check("lacks", name)
 
 
 def member(module: types.ModuleType, name: str) -> Any:
-    if lifting.is_platform(module) and module.__name__.partition(".")[0] in _UNCHANGING:
+    package = module.__name__.partition(".")[0]
+    if lifting.is_platform(module) and package in _LIBRARIES:
         found = getattr(module, name, UNBOUND)
+        if trace.is_in_library() and module in UNPATCHED and callable(found):
+            found = getattr(UNPATCHED[module], name, found)
+        elif package != "srcad":
+            _guard_member(vars(module), name)
         if found is UNBOUND and module is np and name in ("get_array_module", "asnumpy"):
             found = getattr(sys.modules.get("cupy"), name, UNBOUND)  # `cupy` is read as `np`
         return found if found is UNBOUND else lifting.lift_constant(registry.canonical(found))

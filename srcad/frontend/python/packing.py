@@ -1,11 +1,12 @@
 """Gives NumPy a list of numbers in the dtype that the path decides, as for `[max(0, v), 1]`.
 
 Such a list is taken in its widest type for as long as some number in it is not whole. Once a run
-finds otherwise, the types are kept apart, and the call has a branch for each kind of dtype.
+finds otherwise, the types are kept apart, and the call has a branch for each dtype.
 """
 
 from __future__ import annotations
 
+import collections
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,34 +14,34 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.frontend.model import flow, promotion, registry, specialising
+from srcad.frontend.model import dynamic_lists, flow, promotion, registry, specialising
+from srcad.frontend.model.payloads import PAYLOAD
 from srcad.frontend.model.trace import trace
 from srcad.frontend.model.values import (
     Choice,
     ChoiceLayout,
     Datum,
     DynamicList,
-    ListLayout,
     NumberLayout,
     is_array,
     is_fixed_list,
+    is_instance,
     is_list,
     is_numeric,
 )
-from srcad.frontend.python import calls, operators
+from srcad.frontend.python import attributes, calls
 from srcad.ir.nodes import as_value
 from srcad.ir.types import Array, DType, Scalar
 
 _RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}  # a kind can hold those of a lower rank
+_FIELDS = {list: PAYLOAD, collections.deque: "_items", collections.UserList: "data"}
 Entry = tuple[Datum, list[DType]]  # a number, an array or a list of them, and its possible dtypes
 
 
 def call(action: Callable[[list[Datum]], Any], args: Sequence[Datum], first: int = 0) -> Any:
     """`action(args)`, in which NumPy makes arrays of the lists among them."""
-    if trace.hints.packs_wide_because is not None:
-        return action(list(args))
     for k, arg in enumerate(args[first:], first):
-        if (isinstance(arg, tuple) or is_list(arg)) and promotion.may_mix_in_lists():
+        if (isinstance(arg, tuple) or is_list(_unwrapped(arg))) and promotion.is_users_arithmetic():
             before, after = args[:k], args[k + 1 :]
             return _with_dtype(
                 lambda items: call(action, [*before, items, *after], k + 1),  # noqa: B023
@@ -50,6 +51,19 @@ def call(action: Callable[[list[Datum]], Any], args: Sequence[Datum], first: int
     return action(list(args))
 
 
+def concatenation(action: Callable[[Datum], Any], key: Datum) -> Any:
+    """`action(key)` for `np.r_`, whose slices and directives stay as they are."""
+    parts = key if isinstance(key, tuple) else (key,)
+    slices = [part for part in parts if isinstance(part, slice)]
+    promotion.doubt(*(end for part in slices for end in (part.start, part.stop, part.step)))
+
+    def rejoined(given: list[Any]) -> Any:
+        packed = iter(given[0])
+        return action(tuple(p if isinstance(p, slice | str) else next(packed) for p in parts))
+
+    return call(rejoined, [tuple(part for part in parts if not isinstance(part, slice | str))])
+
+
 def _with_dtype(action: Callable[[Datum], Any], items: Datum, others: Sequence[Datum]) -> Any:
     entries = list(_entries(items))
     if not entries or not all(dtypes for _, dtypes in entries):
@@ -57,45 +71,50 @@ def _with_dtype(action: Callable[[Datum], Any], items: Datum, others: Sequence[D
     least = max(min(map(_rank, dtypes)) for _, dtypes in entries)
     most = max(max(map(_rank, dtypes)) for _, dtypes in entries)
     numbers = [number for number, _ in entries]
-    has_choices = any(isinstance(n, DynamicList) and _has_choice(n.layout) for n in numbers)
-    if least == most or any(_states_dtype(other, most) for other in others):
+    if any(isinstance(other, type | np.dtype) for other in others):
         return action(items)
-    if not has_choices and _is_assumed_wide(numbers, most):
+    precision_varies = _precision_varies(entries, most)
+    is_stated = any(is_array(other) and _rank(other.dtype) >= most for other in others)
+    if not precision_varies and (least == most or is_stated or _is_assumed_wide(numbers, most)):
+        return action(items)
+    if trace.hints.packs_wide_because or trace.hints.promotes_because:
+        promotion.require_wide(not precision_varies and _any_is_wide(numbers, most))
         return action(items)
     promotion.doubt(*(part for number in numbers for part in _options(number)))
     if any(isinstance(number, DynamicList) for number in numbers):
         promotion.doubt_lists()
-
     trace.packs_narrowly = True
 
-    def from_rank(rank: int) -> Any:
-        fitting = [dtype for _, dtypes in entries for dtype in dtypes if _rank(dtype) <= rank]
-        if rank == most and has_choices:
-            return action(calls.call(_converted, [items, np.result_type(*fitting)]))
-        if rank == most:
-            return action(items)
-        if max(map(_rank, fitting)) < rank:
-            return from_rank(rank + 1)
-        with trace.within(("rank", rank)):
-            fits = operators.truth(calls.call(_all_fit, [items, rank]))
+    def converted(dtype: Any) -> Any:
+        with trace.within(dtype.name):
+            return action(calls.call(_converted, [items, dtype]))
 
-        def narrowly() -> Any:
-            with trace.within(("narrow", rank)):
-                return action(calls.call(_converted, [items, np.result_type(*fitting)]))
+    with trace.within("dtype"):
+        dtypes = calls.call(_dtype_of, [items])
+    return flow.each_option(converted, dtypes)
 
-        return flow.branch(fits, narrowly, lambda: from_rank(rank + 1))
 
-    return from_rank(least)
+def _precision_varies(entries: Sequence[Entry], most: int) -> bool:
+    """Whether the widest kind can come in several dtypes. A sum has that of its terms."""
+    possible: set[DType] = {np.dtype(bool)}
+    for number, dtypes in entries:
+        own = dtypes[:1] if promotion.is_running_total(number) else dtypes
+        own = [*own, np.result_type(*own)] if isinstance(number, DynamicList) else own
+        possible = {np.result_type(earlier, dtype) for earlier in possible for dtype in own}
+    return sum(_rank(dtype) == most for dtype in possible) > 1
 
 
 def _rank(dtype: DType) -> int:
     return _RANKS[dtype.kind]
 
 
-def _states_dtype(other: Datum, most: int) -> bool:
-    if is_numeric(other):
-        return is_array(other) and _rank(other.dtype) >= most
-    return isinstance(other, type | np.dtype)
+def _unwrapped(value: Datum) -> Any:
+    """The list inside a deque or the like, if the function has made that."""
+    held = trace.heap.get(value) if is_instance(value) else None
+    for cls, field in _FIELDS.items():
+        if isinstance(held, dict) and issubclass(attributes.class_of(value), cls):
+            return held.get(field, value)
+    return value
 
 
 def _options(value: Datum) -> Sequence[Datum]:
@@ -104,12 +123,13 @@ def _options(value: Datum) -> Sequence[Datum]:
 
 def _entries(value: Datum) -> Iterator[Entry]:
     """What is no number has no dtypes."""
+    value = _unwrapped(value)
     held = trace.heap.get(value) if is_fixed_list(value) and value.origin is None else value
     if isinstance(held, tuple):
         for item in tuple.__iter__(held):
             yield from _entries(item)
     elif isinstance(value, DynamicList):
-        yield from ((value, dtypes) for dtypes in _dtypes_in(value.layout))
+        yield from ((value, dtypes) for dtypes in map(_dtypes_of, _leaves(value)))
     elif is_array(value):
         yield value, [value.dtype]
     elif all(is_numeric(option) and not is_array(option) for option in _options(value)):
@@ -118,37 +138,32 @@ def _entries(value: Datum) -> Iterator[Entry]:
         yield value, []
 
 
-def _dtypes_in(layout: Any) -> Iterator[list[DType]]:
-    if isinstance(layout, tuple):
-        for part in layout:
-            yield from _dtypes_in(part)
-    elif isinstance(layout, ListLayout):
-        yield from _dtypes_in(layout.item)
-    elif isinstance(layout, ChoiceLayout):
-        yield [option.dtype for option in layout.options]
-    elif isinstance(layout, NumberLayout):
-        yield [type_.dtype for type_ in (layout.wide, *layout.narrow)]
-    else:
-        yield [layout.dtype] if isinstance(layout, Scalar | Array) else []
+def _leaves(value: Datum) -> list[Any]:
+    return list(dynamic_lists.leaves_of(value.layout)) if isinstance(value, DynamicList) else []
 
 
-def _has_choice(layout: Any) -> bool:
-    if isinstance(layout, ListLayout):
-        return _has_choice(layout.item)
-    is_nested = isinstance(layout, tuple) and any(map(_has_choice, layout))
-    return is_nested or isinstance(layout, ChoiceLayout)
+def _dtypes_of(leaf: Any) -> list[DType]:
+    if isinstance(leaf, ChoiceLayout):
+        return [option.dtype for option in leaf.options]
+    if isinstance(leaf, NumberLayout):
+        return [type_.dtype for type_ in (leaf.wide, *leaf.narrow)]
+    return [leaf.dtype] if isinstance(leaf, Scalar | Array) else []
 
 
 def _is_assumed_wide(numbers: Sequence[Datum], most: int) -> bool:
     """Emit the check that some number needs the widest kind, unless a run has failed it."""
-    is_apart = any(isinstance(number, Choice) for number in numbers)
+    parts = [*numbers, *(leaf for number in numbers for leaf in _leaves(number))]
+    is_apart = any(isinstance(part, Choice | ChoiceLayout) for part in parts)
     check = None if is_apart or "rule" in trace.path else specialising.assumption()
-    if check is None:
-        return False
+    if check is not None:
+        check(_any_is_wide(numbers, most))
+    return check is not None
+
+
+def _any_is_wide(numbers: Sequence[Datum], most: int) -> Any:
     with trace.within("assumed"):
         found = [calls.call(_has_wide, [number, most]) for number in dict.fromkeys(numbers)]
-    check(functools.reduce(functools.partial(ops.apply, "logical_or"), found))
-    return True
+    return functools.reduce(functools.partial(ops.apply, "logical_or"), found)
 
 
 @registry.intrinsic()
@@ -159,17 +174,11 @@ def _is_single(value: Datum) -> bool:
 @registry.intrinsic()
 def _is_wide(number: Any, most: int) -> Any:
     value = as_value(number)
-    if value.is_array or _rank(value.dtype) < most:
-        return False
-    if most == _RANKS["c"]:
-        return ops.apply("not_equal", ops.apply("imag", value), 0.0)
-    if most == _RANKS["i"]:
-        return (value < 0) | (value > 1)
-    return ops.apply("not_equal", ops.apply("floor", value), value)
+    return _rank(value.dtype) >= most and (value.is_array or promotion.needs_its_kind(value))
 
 
 def _has_wide(items: Any, most: int) -> Any:
-    """In the subset, as are the two below."""
+    """In the subset, as are the next two."""
     if _is_single(items):
         return _is_wide(items, most)
     for item in items:
@@ -178,13 +187,15 @@ def _has_wide(items: Any, most: int) -> Any:
     return len(items) == 0
 
 
-def _all_fit(items: Any, rank: int) -> Any:
+def _dtype_of(items: Any) -> Any:
     if _is_single(items):
-        return _fits(items, rank)
-    fit = len(items) > 0  # an empty list makes floats
+        return _own_dtype(items)
+    if len(items) == 0:
+        return np.dtype(float)
+    dtype = _dtype_of(items[0])
     for item in items:
-        fit = fit & _all_fit(item, rank)
-    return fit
+        dtype = np.promote_types(dtype, _dtype_of(item))
+    return dtype
 
 
 def _converted(items: Any, dtype: Any) -> Any:
@@ -195,8 +206,8 @@ def _converted(items: Any, dtype: Any) -> Any:
 
 
 @registry.intrinsic()
-def _fits(number: Any, rank: int) -> bool:
-    return _rank(as_value(number).dtype) <= rank
+def _own_dtype(number: Any) -> DType:
+    return as_value(number).dtype
 
 
 @registry.intrinsic()

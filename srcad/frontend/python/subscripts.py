@@ -92,7 +92,7 @@ def _get(owner: Datum, key: Datum) -> Any:
         return entry(owner, key)
     if (method := attributes.special(owner, "__getitem__")) is not None:
         if attributes.class_of(owner) in (type(np.r_), type(np.c_)):
-            return packing.call(lambda given: calls.call(method, given), [key])
+            return packing.concatenation(lambda whole: calls.call(method, [whole]), key)
         return calls.call(method, [key])
     if isinstance(owner, Host) or is_object(owner):
         return callbacks.call_back(operator.getitem, [owner, key], {}, effect=Effect.ORDERED)
