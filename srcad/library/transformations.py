@@ -43,7 +43,7 @@ from srcad.library.tools.interpreter import (
 )
 from srcad.library.tools.ir import Value, builder, is_inexact, ops
 from srcad.library.tools.public import ENTRY_POINTS, Transformed, api, markers
-from srcad.library.tools.semantics import attributes, calls, iteration
+from srcad.library.tools.semantics import calls, iteration, namespaces
 from srcad.library.tools.values import Bound, Ref, Wrapper, is_instance, is_numeric, is_object
 
 
@@ -269,7 +269,7 @@ def stop_gradient(x: Any) -> Any:
             copies[original] = made = trace.new(original.cls, {})
             trace.heap[made] = {
                 name: structures.map_leaves(stopped, field)
-                for name, field in attributes.fields_of(original).items()
+                for name, field in namespaces.fields_of(original).items()
             }
         return copies.get(original, original)
 

@@ -311,3 +311,16 @@ def test_every_way_to_pass_a_list_keeps_its_integers(use):
         return use([max(3, value) for value in x])
 
     assert repr(srcad.jit(f, backend="numpy")(POINTS[0])) == repr(f(POINTS[0]))
+
+
+def test_only_the_narrow_path_is_refused_where_types_cannot_be_kept_apart():
+    def f(x):
+        start = 1 if x[0] < 0 else 2.5
+        rows = [np.full(2, start) for _ in range(3000)]
+        rows[7][0] = 0.5
+        return rows[7][0] * x[1]
+
+    compiled = srcad.jit(f, backend="numpy")
+    assert compiled(POINTS[0]) == f(POINTS[0])
+    with pytest.raises(srcad.UnsupportedError, match="cannot be kept apart"):
+        compiled(POINTS[1])

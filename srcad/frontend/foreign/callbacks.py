@@ -166,7 +166,9 @@ def text(function: Callable[..., Any], args: Sequence[Datum]) -> Any:
     if is_static(tuple(args)):
         return evaluate(function, args, {})
     _mind_classes_in_text(function, args)
-    given, effect = [passed(arg) for arg in args], effects.of_reading(*args)
+    rebuilt: list[Ref] = []
+    given, effect = [passed(arg, rebuilt) for arg in args], effects.of_reading(*args)
+    copies.mind_methods(rebuilt)
     result = ops.callback(function, given, effect=effect, refusal=refusal_for(function)).result
     trace.examples[result] = ""
     return result
@@ -294,6 +296,8 @@ def call_back(
     operands = list(values_in((callee, plan)))
     promotion.hand_to_python(operands)
     _mind_classes_in_text(function, args)
+    if effect is Effect.PURE and effects.may_run_methods(rebuilt, operands):
+        effect = Effect.ORDERED
     given = [value for value in operands if value.is_array]
     trial = try_call(callee, plan, kwargs) if effects.can_probe(function, effect) else None
     if effect is Effect.PURE and trial is not None and are_fixed((callee, plan)) and trial.is_small:
@@ -315,9 +319,11 @@ def call_back(
     )
     if function is list.append and isinstance(log := args[0], Ref) and log.origin is not None:
         for ref in rebuilt:
-            ref.logs += (log.origin,)
+            ref.keepers += (log.origin.path,)
     elif effect is not Effect.OPAQUE:
         showing.before_reading(op, function, args)
+    if function is not list.append:
+        copies.mind_methods(rebuilt, may_be_shown=effect is not Effect.OPAQUE)
     drawn_items.check(op, function, args, rebuilt)
     if effect is Effect.OPAQUE:
         showing.count_turn(op)

@@ -6,10 +6,11 @@ import dataclasses
 
 from srcad import ops
 from srcad.analysis.storage import Storage
-from srcad.frontend.foreign import borrowing, logs, reach, rule_bodies, showing
+from srcad.frontend.foreign import borrowing, cached_answers, logs, reach, rule_bodies, showing
 from srcad.frontend.model import outer_changes
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import trace
+from srcad.frontend.python import sameness
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, free_values, substitute
 from srcad.ir.primitive import Effect
@@ -21,10 +22,13 @@ def expose(block: Block) -> None:
 
     That is assumed of those that the function only reads, and looked into for those that it writes.
     """
+    sameness.settle_arrays(block)
+    cached_answers.check(block)
     borrowing.check(block)
     rule_bodies.drop_needless_checks(block)
     logs.follow_writes(block)
     logs.link_to_readers(block)
+    logs.link_to_recorders(block)
     if changers := list(filter(reach.is_watched, block.walk())):
         showing.record_looks(changers, block)
     for op in (op for op in changers if op.as_a(ops.Callback).is_watched):

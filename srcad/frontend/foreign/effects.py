@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 
 from srcad.frontend.foreign import purity
+from srcad.frontend.foreign.trial_calls import object_example
 from srcad.frontend.model import lifting
 from srcad.frontend.model.registry import REPORTING_PACKAGES, STAND_INS
 from srcad.frontend.model.trace import trace
@@ -32,11 +33,13 @@ from srcad.frontend.model.values import (
     Datum,
     Host,
     Method,
+    Ref,
     is_array,
     is_instance,
     is_object,
 )
 from srcad.frontend.python import attributes, calls
+from srcad.ir.nodes import Value
 from srcad.ir.primitive import Effect
 from srcad.ops.calls import Channel
 
@@ -139,6 +142,15 @@ def _has_code(value: Datum) -> bool:
     if is_instance(value):  # the library's stand-in for a masked array, say, is passed as one
         return value.cls not in STAND_INS or not purity.is_data(STAND_INS[value.cls])
     return isinstance(value, Closure | Bound)
+
+
+def may_run_methods(copies: Sequence[Ref], operands: Sequence[Value]) -> bool:
+    """Whether NumPy could reach objects of the user's, in a list or in an array of objects."""
+    classes = {ref.cls for ref in copies}
+    for example in (object_example(value) for value in operands if is_object(value)):
+        if isinstance(example, np.ndarray) and example.dtype == object:
+            classes.update(map(type, np.asarray(example).flat))
+    return not all(map(lifting.is_platform, classes))
 
 
 def _asks_for_writes(named: Mapping[str, Datum]) -> bool:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import io
+import operator
 import types
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,13 +15,18 @@ from srcad import ops
 from srcad.analysis.storage import Storage, is_memory, root
 from srcad.frontend.foreign import reach
 from srcad.frontend.foreign.trial_calls import object_example
-from srcad.frontend.model import reifying
-from srcad.frontend.model.trace import trace
+from srcad.frontend.model import lifting, reifying
+from srcad.frontend.model.companions import Companions, Names
+from srcad.frontend.model.registry import REPORTING_PACKAGES
+from srcad.frontend.model.trace import refuse, trace
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.primitive import Effect
+from srcad.ir.types import OBJECT, is_inexact
 from srcad.ops.calls import Channel
 from srcad.runtime import portable
+
+_REDIRECTIONS = contextlib.redirect_stdout, contextlib.redirect_stderr
 
 
 def within_reach(opaque: list[Op], block: Block) -> list[Op]:
@@ -46,9 +55,35 @@ def link_to_readers(block: Block) -> None:
     for reader in (op for op in readers if appends and op.effect is not Effect.OPAQUE):
         reached = reach.Reach(reach.examples_given_to([reader], block))
         read = [op for op in appends if reached.surely_includes(object_example(op.args[1]))]
-        for op in [reader, *read] if read else ():
-            callback = op.as_a(ops.Callback)
-            op.primitive = dataclasses.replace(callback, channel=callback.channel or Channel.LOG)
+        _link([reader, *read] if read else [])
+
+
+def link_to_recorders(block: Block) -> None:
+    """A number that is printed, logged or warned of may be caught, and parsed again."""
+    calls = [op for op in block.walk() if op.is_a(ops.Callback)]
+    reports = [op for op in calls if _is_report(ops.callee(op))]
+    is_redirected = any(ops.callee(op) is one for op in calls for one in _REDIRECTIONS)
+    for op in (op for op in calls if reports and any(is_inexact(v.type) for v in op.results)):
+        sources = reach.objects_behind([op], block)
+        if any(_may_hold_reports(source, is_redirected) for source in sources):
+            _link([op, *reports])
+
+
+def _is_report(function: object) -> bool:
+    return function is print or lifting.package_of(function) in REPORTING_PACKAGES - {"time"}
+
+
+def _may_hold_reports(value: Value, is_redirected: bool) -> bool:
+    if value.op is None or not value.op.is_a(ops.Callback):
+        return isinstance(object_example(value), io.StringIO)
+    reads_file = value.op.as_a(ops.Callback).channel is Channel.FILE
+    return ops.callee(value.op) is warnings.catch_warnings or (is_redirected and reads_file)
+
+
+def _link(calls: list[Op]) -> None:
+    for op in calls:
+        callback = op.as_a(ops.Callback)
+        op.primitive = dataclasses.replace(callback, channel=callback.channel or Channel.LOG)
 
 
 def follow_writes(block: Block) -> None:
@@ -58,16 +93,43 @@ def follow_writes(block: Block) -> None:
     if not appends:
         return
     trace.log_entries.difference_update(appends)
-    storage = Storage.of(block)
+    storage, names = Storage.of(block), Names(block)
     twins: dict[Value, Value] = {}
+    boxes, handed_on = Companions(names, OBJECT, _box_of), dict[Value, None]()
     for op, k, copying in [found for append in appends for found in _copies_for(append)]:
         original = copying.args[-1]
-        if not any(_is_written_later(arg, op, storage) for arg in copying.args):
+        if not any(_is_written_later(arg, op, storage, names) for arg in copying.args):
+            continue
+        if len(aliases := names.of(root(original))) > 1:
+            handed_on |= dict.fromkeys(aliases)
+            box = boxes.of(root(original))
+            with builder.before(op), builder.stamped(op.position, False):
+                op.args[k] = _view_of(_refreshed(box, root(original)), original)
             continue
         if original not in twins:
             twins[original] = _twin_of(copying, block, storage)
         with builder.before(op):
-            op.args[k] = _refreshed(twins[original], copying)
+            op.args[k] = _refreshed(twins[original], _again(copying))
+    for array in handed_on:
+        box = boxes.of(array)
+        with builder.building(names.scope(array)):
+            _refreshed(box, array)
+
+
+def _box_of(original: Value) -> Value:
+    return ops.callback(boxed, [original], effect=Effect.ORDERED).result
+
+
+def _view_of(held: Value, view: Value) -> Value:
+    """What `view` is to its root."""
+    op = view.op
+    if op is None or not op.is_view:
+        return held
+    if not op.is_a(ops.Index):
+        refuse("cannot follow later writes to this view in a log", "Append a `.copy()`.")
+    return ops.callback(
+        operator.getitem, [_view_of(held, op.args[0]), tuple(ops.key_of(op))]
+    ).result
 
 
 def _copies_for(op: Op) -> Iterator[tuple[Op, int, Op]]:
@@ -81,17 +143,25 @@ def _copies_for(op: Op) -> Iterator[tuple[Op, int, Op]]:
             yield from _copies_for(maker)  # it builds an object around them
 
 
-def _is_written_later(memory: Value, reader: Op, storage: Storage) -> bool:
-    if not is_memory(memory) or (memory.op is None and memory not in trace.inputs):
+def _is_written_later(memory: Value, reader: Op, storage: Storage, names: Names) -> bool:
+    is_foreign = memory.op is None and memory not in trace.inputs and memory not in names.mergers
+    if not is_memory(memory) or is_foreign:
         return False
-    since = storage.start.get(memory.op, 0) if memory.op else 0
-    around = (op for op in storage.ancestors(reader) if storage.start[op] > since)
-    loops = {op for op in around if op.is_a(ops.Loop)}
+
+    def follows(write: Op, name: Value) -> bool:
+        """A name for a new array has a new one in each turn of the loops around it."""
+        is_new = name.op is not None and name not in names.mergers
+        since = storage.start.get(name.op, 0) if name.op and is_new else 0
+        around = (op for op in storage.ancestors(reader) if storage.start[op] > since)
+        loops = {op for op in around if op.is_a(ops.Loop)}
+        is_after = storage.start[write] > storage.start[reader] > since
+        return is_after or not loops.isdisjoint(storage.ancestors(write))
+
+    aliases = {root(name) for name in names.of(root(memory))}
     return any(
-        storage.start[write] > storage.start[reader] or loops & set(storage.ancestors(write))
+        follows(write, root(write.args[0]))
         for write in storage.writers(memory)
-        if write.is_a(ops.Store, ops.Scatter, ops.ListOperation)
-        and root(write.args[0]) is root(memory)
+        if write.is_a(ops.Store, ops.Scatter, ops.ListOperation) and root(write.args[0]) in aliases
     )
 
 
@@ -100,10 +170,10 @@ def _twin_of(copying: Op, block: Block, storage: Storage) -> Value:
     maker = max(makers, key=storage.start.__getitem__, default=None)
     home = maker.block if maker and maker.block else block
     with builder.building() as making:
-        box = ops.callback(boxed, [_again(copying)], effect=Effect.ORDERED).result
+        box = _box_of(_again(copying))
     home.insert(home.ops.index(maker) + 1 if maker else 0, making.ops)
     with builder.building(home):
-        _refreshed(box, copying)
+        _refreshed(box, _again(copying))
     return box
 
 
@@ -113,8 +183,8 @@ def _again(copying: Op) -> Value:
     )
 
 
-def _refreshed(box: Value, copying: Op) -> Value:
-    ops.callback(refresh, [box, _again(copying)], types=[], effect=Effect.ORDERED)
+def _refreshed(box: Value, original: Value) -> Value:
+    ops.callback(refresh, [box, original], types=[], effect=Effect.ORDERED)
     return ops.callback(getattr, [box, "held"]).result
 
 

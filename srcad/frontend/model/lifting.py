@@ -472,9 +472,9 @@ def original(ref: Ref, name: Any) -> Step | None:
 
 def write(ref: Ref, held: Contents) -> None:
     """Change an object. If it is an argument's copy, no other argument may come to be the same."""
-    logs = {log.path for one in (ref, *ref.candidates) for log in one.logs}
-    if not logs <= trace.hints.static:  # each must hold the object itself, and not a copy
-        trace.hints.static |= logs
+    keepers = {keeper for one in (ref, *ref.candidates) for keeper in one.keepers}
+    if not keepers <= trace.hints.static:  # each must hold the object itself, and not a copy
+        trace.hints.static |= keepers
         raise Restart
     source = ref.copied_from
     while source is not None and source.origin is None:

@@ -285,6 +285,9 @@ def give_way_to(refusal: UnsupportedError) -> bool:
             hints.packs_wide_because = None
         return False
     hints.promotes_because = refusal.position
+    for site, (why, _) in hints.why_unrolled.items():
+        if why in refusal.reason and not hints.decided:  # a choice may have unrolled the loop
+            hints.unrolled.discard(site)
     return True
 
 
@@ -323,7 +326,9 @@ def _has_other_dtype(value: Value) -> bool:
 
 def fill_array(result: Datum, args: Sequence[Datum], numbers_too: bool) -> None:
     """A function of NumPy's has made `result`, whose dtype may be that of a promoted argument."""
-    if not (isinstance(result, Value) and is_numeric(result) and _of(args) and is_users_arithmetic()):
+    if not (
+        isinstance(result, Value) and is_numeric(result) and _of(args) and is_users_arithmetic()
+    ):
         return
     if not (result.is_array or numbers_too):
         return

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from srcad.frontend.model import lifting, payloads, promotion, registry
+from srcad.frontend.model import lifting, merging, payloads, promotion, registry, set_orders
 from srcad.frontend.model.recipes import Build
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
@@ -98,7 +99,8 @@ def _mutable(value: Ref, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     if value.cls in registry.STAND_INS:
         maker, args = calls.method(value, "__reduce__")
         return Build(calls.real_function(maker), each(args))
-    fields = attributes.fields_of(value)
+    merging.settle_order_if_possible(value)
+    fields = namespaces.fields_of(value)
     if fields.get("__dict__") is value:
         refuse("cannot pass out an object that is its own `__dict__`", "Pass `dict(...)` of it.")
     inner = fields.pop(payloads.PAYLOAD, None)
@@ -115,6 +117,11 @@ def _mutable(value: Ref, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         return Build(instance_of, (*parts, *each([inner])))
     if inner is None:
         return Build(instance_of, parts)
+    if value.cls is set and not trace.hints.is_final:
+        members = tuple(namespaces.keys(inner))
+        if is_static(members) and not any(id(member) in trace.key_owners for member in members):
+            history = set_orders.of_payload(inner, members, is_only_read=False)
+            return Build(functools.partial(set_orders.remade, history, members), ())
     return Build(container_of, (*parts, payloads.builtin_base(value.cls), *each([inner])))
 
 
@@ -147,13 +154,15 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         return Build(types.MethodType, each((value.function, *value.args)))
     if isinstance(value, Thrown):
         is_changed = value.state is not None and value.cls in trace.changed_errors
-        fields = attributes.fields_of(value.state) if value.state and is_changed else {}
+        fields = namespaces.fields_of(value.state) if value.state and is_changed else {}
         if not (value.kwargs or fields):
             return Build(value.cls, each(value.args))
         named, changed = (dict(zip(held, each(held.values()))) for held in (value.kwargs, fields))
         return Build(error_of, (value.cls, each(value.args), named, changed))
     if isinstance(value, View):
-        return Build(dict_view, (value.cls.__name__, recipe(iteration.to_list(value))))
+        family, _, kind = value.cls.__name__.partition("_")
+        cls = collections.OrderedDict if family == "odict" else dict
+        return Build(dict_view, (cls, kind, recipe(iteration.to_list(value))))
     if isinstance(value, AbstractIterator):
         return Build(iter, (recipe(read_ahead.handed_over(value)),))
     if isinstance(value, Items):
@@ -233,10 +242,10 @@ def present_fields(fields: dict[str, Any], absences: dict[str, Any]) -> dict[str
 
 
 @portable
-def dict_view(kind: str, entries: list[Any]) -> Any:
-    if kind == "dict_values":
-        return dict(enumerate(entries)).values()
-    return dict(entries).items() if kind == "dict_items" else dict.fromkeys(entries).keys()
+def dict_view(cls: Any, kind: str, entries: list[Any]) -> Any:
+    if kind == "values":
+        return cls(enumerate(entries)).values()
+    return cls(entries).items() if kind == "items" else cls.fromkeys(entries).keys()
 
 
 @portable

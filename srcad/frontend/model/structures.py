@@ -40,11 +40,11 @@ def children(tree: Datum) -> dict[Any, Any] | None:
     if array_objects.is_array_object(tree):
         return {PAYLOAD: array_objects.entries_of(tree)}
     if is_instance(tree) and tree.is_parameter:
-        return attributes.fields_of(tree)
+        return namespaces.fields_of(tree)
     if _has_items(tree):
         return children(namespaces.payload(tree))
     if is_instance(tree) and dataclasses.is_dataclass(tree.cls):
-        held = attributes.fields_of(tree)
+        held = namespaces.fields_of(tree)
         names = [field.name for field in dataclasses.fields(tree.cls)]
         return {name: held[name] if name in held else attributes.get(tree, name) for name in names}
     return None
@@ -60,7 +60,7 @@ def as_parameter(value: Datum) -> Any:
     """A plain object as a tree of its attributes. Anything else stays as it is."""
     if not is_instance(value) or children(value) is not None or issubclass(value.cls, set):
         return value
-    made = trace.new(value.cls, attributes.fields_of(value))
+    made = trace.new(value.cls, namespaces.fields_of(value))
     made.is_parameter, made.copied_from = True, value
     return made
 
@@ -114,7 +114,7 @@ def _like(tree: Any, items: dict[Any, Any]) -> Any:
     else:
         if _has_items(tree):
             items = {PAYLOAD: _like(namespaces.payload(tree), items)}
-        fields = attributes.fields_of(tree)
+        fields = namespaces.fields_of(tree)
         made = trace.new(tree.cls, {} if attributes.variables(tree) is not tree else fields)
         made.is_parameter = tree.is_parameter
         shared = {} if attributes.variables(tree) is tree else {"__dict__": made}

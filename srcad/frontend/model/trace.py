@@ -249,7 +249,7 @@ class Trace(threading.local):
         self.rolls_lists = False  # whether a long list's items are taken to be alike
         self.unordered: dict[Ref, set[Place | None]] = {}  # dicts, and the branches that order them
         self.reordered: set[Ref] = set()  # those for which no one order of keys serves all paths
-        self.set_histories: dict[Ref, list[Any]] = {}  # see `library/python/set_orders.py`
+        self.set_histories: dict[Ref, list[Any]] = {}  # see `set_orders.py`
         self.has_cleanups = False
         # In source that another compiler runs, its operators. There, `math` raises nothing.
         self.dialect: Any = None

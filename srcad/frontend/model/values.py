@@ -52,7 +52,7 @@ class Ref:
     branches: frozenset[Place] = frozenset()  # those that have merged them
     factory: Any = UNBOUND  # of a defaultdict that the function makes
     is_parameter: bool = False  # a plain object that is differentiated, attribute by attribute
-    logs: tuple[Step, ...] = ()  # the outside lists to which a copy of it has been appended
+    keepers: tuple[Place, ...] = ()  # logs and caches, which would miss a change to it
     copied_from: Ref | None = None  # the argument that it stands for in a differentiated call
 
 

@@ -43,6 +43,7 @@ from srcad.frontend.python import (
     classes,
     exceptions,
     inherited,
+    instances,
     iteration,
     modules,
     namespaces,
@@ -458,6 +459,7 @@ def _is_own_constant(owner: Datum) -> bool:
 
 def set_own(owner: Datum, name: str, value: Datum) -> None:
     namespaces.store(variables(owner), name, value)
+    instances.check_finaliser(owner)
 
 
 def _change_nature(instance: Ref, name: str, value: Any) -> None:
@@ -474,10 +476,6 @@ def _change_nature(instance: Ref, name: str, value: Any) -> None:
         instance.cls = value
     else:
         refuse("cannot give an object this class", "Make a new object instead.")
-
-
-def fields_of(instance: Ref) -> dict[str, Any]:
-    return namespaces.fields_of(instance)
 
 
 def dict_keys(mapping: Ref) -> list[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from srcad.frontend.foreign import callbacks, effects, showing
 from srcad.frontend.model import flow, lifting
 from srcad.frontend.model.trace import Raised, Restart, trace
 from srcad.frontend.model.values import Choice, Datum, Heap, Poison, Ref, is_instance, items_in
-from srcad.frontend.python import calls, classes, operators, read_ahead
+from srcad.frontend.python import calls, classes, instances, operators, read_ahead
 from srcad.ir.nodes import Op
 from srcad.ir.primitive import Effect
 from srcad.runtime import portable
@@ -28,6 +29,10 @@ _METHODS: dict[Any, tuple[str, ...]] = {
 _COMPARED = Poison(
     "cannot tell how often a sort has called `__lt__`, which changes this",
     "Sort with a `key` that gives numbers.",
+)
+_SHOWN = Poison(
+    "cannot tell whether `__repr__` has changed this, since it may have been called on a copy",
+    "Call `repr` on the object itself.",
 )
 
 
@@ -120,6 +125,29 @@ def as_printed(args: list[Datum]) -> list[Datum]:
     return [arg if own is None else own for arg, own in zip(args, texts)]
 
 
+def mind_methods(copied: Sequence[Ref], may_be_shown: bool = True) -> None:
+    """Copies are finalised, and what their texts change is lost, though a cache can fill again."""
+    for instance in copied:
+        if not is_instance(instance) or lifting.is_platform(instance.cls):
+            continue
+        instances.check_finaliser(instance, is_copied=True)
+        if not may_be_shown or _own_method(instance, ["__repr__"]) is None:
+            continue
+        for after in _heaps_after(functools.partial(calls.method, instance, "__repr__")):
+            for ref in (ref for ref in _changed(trace.heap, after) if ref.origin is None):
+                _lose(ref, trace.heap[ref], after[ref], _SHOWN)
+
+
+def _lose(ref: Ref, before: Any, after: Any, lost: Poison) -> None:
+    """What differs between the two, unless it was empty."""
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        trace.heap[ref] = lost
+        return
+    filled = (name for name in after if before.get(name) is not None)
+    if names := [name for name in filled if not read_ahead.is_same(after[name], before[name])]:
+        trace.write(ref, {**lifting.contents(ref), **dict.fromkeys(names, lost)})
+
+
 def _instances_in(key: Datum) -> Iterator[Ref]:
     if isinstance(key, tuple | Choice):
         for part in key.options if isinstance(key, Choice) else items_in(key):
@@ -130,7 +158,7 @@ def _instances_in(key: Datum) -> Iterator[Ref]:
 
 def mind_comparisons(sort: Op, keys: Sequence[Datum]) -> None:
     """Lose track of what each comparison changes anew, as it would a count but not a cache."""
-    instances = list(_instances_in(tuple(keys))) if len(keys) > 1 else []
+    objects = list(_instances_in(tuple(keys))) if len(keys) > 1 else []
 
     def changed_anew(some: Sequence[Ref]) -> list[tuple[Ref, Any, Any]]:
         def compare() -> None:
@@ -141,13 +169,10 @@ def mind_comparisons(sort: Op, keys: Sequence[Datum]) -> None:
         refs = _changed(*heaps) if len(heaps) > 1 else []
         return [(ref, heaps[0].get(ref), heaps[1][ref]) for ref in refs]
 
-    changes = changed_anew(instances) if instances and changed_anew(instances[:1]) else []
+    changes = changed_anew(objects) if objects and changed_anew(objects[:1]) else []
     for ref, once, twice in changes:
-        if ref.origin is None and isinstance(twice, dict):
-            names = [name for name in twice if not read_ahead.is_same(twice[name], once.get(name))]
-            trace.write(ref, {**lifting.contents(ref), **dict.fromkeys(names, _COMPARED)})
-        elif ref.origin is None:
-            trace.heap[ref] = _COMPARED
+        if ref.origin is None:
+            _lose(ref, once, twice, _COMPARED)
     place = (*trace.site(), "changes outside objects")
     if any(ref.origin for ref, _, _ in changes):
         trace.hints.observed[place] = True  # a later pass may be unable to follow that far

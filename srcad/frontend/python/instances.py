@@ -9,12 +9,23 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, lifting, payloads
 from srcad.frontend.model.trace import fail, refuse, refuse_for_good, trace
-from srcad.frontend.model.values import Datum, Intrinsic, Local, Ref, Thrown, is_numeric, is_static
+from srcad.frontend.model.values import (
+    Datum,
+    Intrinsic,
+    Local,
+    Ref,
+    Thrown,
+    is_numeric,
+    is_static,
+    plain,
+)
 from srcad.frontend.python import attributes, calls, classes, iteration, operators, read_ahead
+from srcad.ir.nodes import Op
 
 _COMPARISONS = {
     "__eq__": "equal",
@@ -81,29 +92,43 @@ def construct(cls: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> A
     def finish(instance: Datum) -> Any:
         if cls in attributes.kind_of(instance).__mro__:
             _initialise(instance, args, kwargs, is_lenient=maker.owner is not object)
-            _check_finaliser(instance)
+            check_finaliser(instance)
         return instance
 
     return flow.each_option(finish, made)
 
 
-def _check_finaliser(instance: Datum) -> None:
-    """`__del__` is never called, so it must change nothing that the function could read."""
-    if not hasattr(attributes.kind_of(instance), "__del__"):
+def check_finaliser(instance: Datum, is_copied: bool = False) -> None:
+    """`__del__` is called only on copies, so it must do nothing that could be noticed."""
+    is_own = isinstance(instance, Ref | tuple) and getattr(instance, "origin", None) is None
+    is_finalised = is_own and hasattr(attributes.kind_of(instance), "__del__")
+    if not is_finalised or "finaliser" in trace.path:
         return
     before, logs = trace.heap, set(trace.appended)
-    path = flow.attempt(
-        lambda: flow.run_path(lambda: calls.method(instance, "__del__"), before), UnsupportedError
-    )[0]
+    run = functools.partial(calls.method, instance, "__del__")
+    with trace.within("finaliser"):
+        path = flow.attempt(lambda: flow.run_path(run, before), UnsupportedError)[0]
     for log in trace.appended - logs:
         lifting.contents(log)  # so that it is no mere log
-    for ref, held in path.heap.items() if path else ():
-        is_other = ref is not instance and (ref in before or ref.origin is not None)
-        if is_other and not read_ahead.is_same(held, before.get(ref)):
-            refuse_for_good(
-                "cannot tell when this object's `__del__` would run, and it changes other objects",
-                "Make that change in a method that you call, or in `__exit__`.",
-            )
+    heap = path.heap if path else {}
+    others = (ref for ref in heap if ref is not instance and (ref in before or ref.origin))
+    changes_others = not all(read_ahead.is_same(heap[ref], before.get(ref)) for ref in others)
+    effects = [op for op in path.block.walk() if op.effect.is_observable] if path else []
+    is_idle = not effects if is_copied else all(map(_closes_own_file, effects))
+    if path is None or changes_others or not is_idle:
+        refuse_for_good(
+            "cannot tell when this object's `__del__` would run, and it has effects",
+            "Clean up in a method that you call, or in `__exit__`.",
+        )
+
+
+def _closes_own_file(call: Op) -> bool:
+    """Python closes that anyway, once the program lets go of it."""
+    lookup = call.args[0].op
+    if lookup is None or ops.callee(lookup) is not getattr:
+        return False
+    file, name = lookup.args[1:3]
+    return plain(name) == "close" and file.op is not None
 
 
 def _initialise(

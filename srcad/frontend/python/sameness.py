@@ -10,6 +10,7 @@ from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, lifting, promotion
+from srcad.frontend.model.companions import Companions, Names
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
     Choice,
@@ -27,7 +28,8 @@ from srcad.frontend.model.values import (
 )
 from srcad.frontend.numpy import identity
 from srcad.frontend.python import calls, namespaces, operators
-from srcad.ir.nodes import Const, Value, as_value
+from srcad.ir import builder
+from srcad.ir.nodes import Block, Const, Value, as_value, substitute
 from srcad.ir.types import BOOL, INT
 
 _CHOSEN = (
@@ -140,32 +142,43 @@ def _same_number(a: Value, b: Value) -> Any:
 
 
 def may_be_one_array(a: Value, b: Value) -> Any:
-    """Whether branches have made these one object: False, or a value that says so."""
-    if _origins(a).isdisjoint(_origins(b)):
+    """Whether control flow has made these one object: False, or a value that says so."""
+    is_chosen = identity.may_be_another(a) or identity.may_be_another(b)
+    if not is_chosen or (a.dtype, a.ndim) != (b.dtype, b.ndim):
         return False
-    numbers: dict[Value, Value] = {}
-
-    def number(array: Value) -> Value:
-        """Names the object, by a further result of each branch that hands it on."""
-        op = array.op
-        if array not in numbers and op is not None and op.is_a(ops.Branch):
-            for region in op.regions:
-                region.results.append(number(region.results[op.results.index(array)]))
-            numbers[array] = Value(INT)
-            numbers[array].op = op
-            op.results.append(numbers[array])
-        return numbers.setdefault(array, Const(len(numbers)))
-
-    return ops.apply("equal", number(a), number(b))
+    return ops.callback(_are_one_array, [a, b], types=[BOOL]).result
 
 
-def _origins(array: Value) -> set[Value]:
-    found, pending = set(), [array]
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            pending += identity.merged_from(value) if value.op and value.op.is_a(ops.Branch) else []
-    return found
+def _are_one_array(a: object, b: object) -> bool:
+    """Holds the place of the answer until the loops around it are finished."""
+    return a is b
+
+
+def settle_arrays(block: Block) -> None:
+    """Number the arrays as they are made, and compare the numbers."""
+    questions = [op for op in block.walk() if ops.callee(op) is _are_one_array]
+    if not questions:
+        return
+    with builder.building() as prologue:
+        made = ops.list_new(INT)
+
+    def next_number(array: Value) -> Value:
+        ops.list_append(made, Const(0))
+        return ops.list_len(made)
+
+    names = Names(block)
+    numbers, answers = Companions(names, INT, next_number), {}
+    for op in questions:
+        a, b = op.args[1:]
+        answers[op.result] = as_value(False)
+        if not set(names.origins(a)).isdisjoint(names.origins(b)):
+            pair = numbers.of(a), numbers.of(b)
+            with builder.before(op):
+                answers[op.result] = ops.apply("equal", *pair)
+        assert op.block is not None
+        op.block.ops.remove(op)
+    block.insert(0, prologue.ops)
+    substitute(block.ops, answers)
 
 
 def _same_array(a: Value, b: Value) -> bool:

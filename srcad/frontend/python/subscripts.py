@@ -11,7 +11,7 @@ import numpy as np
 from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, lifting, promotion, specialising
-from srcad.frontend.model.trace import fail, refuse, trace
+from srcad.frontend.model.trace import fail, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
@@ -252,10 +252,8 @@ def delete(owner: Datum, key: Datum) -> None:
 def _assign_in_list(owner: Ref | DynamicList, key: Datum, value: Datum) -> None:
     if isinstance(owner, DynamicList):
         if isinstance(key, slice):
-            refuse(
-                "cannot assign to a slice of a list whose length depends on the data",
-                "Use an array.",
-            )
+            calls.call(_replace_slice, [owner, key, value])
+            return None
         return dynamic_lists.put(owner, arrays.integer(key), value)
     if isinstance(key, Value):
         specialising.try_specialising([key], short_loops_only=True)
@@ -265,6 +263,22 @@ def _assign_in_list(owner: Ref | DynamicList, key: Datum, value: Datum) -> None:
         iteration.unpack(value) if isinstance(key, slice) else value
     )
     lifting.write(owner, tuple(items))
+
+
+def _replace_slice(items: Any, part: Any, given: Any) -> None:
+    """In the subset."""
+    new, places = list(given), range(len(items))[part]
+    if places.step == 1:
+        tail = items[max(places.start, places.stop) :]
+        for _ in range(len(items) - places.start):
+            items.pop()
+        items.extend(new)
+        items.extend(tail)
+    elif len(new) == len(places):
+        for k, item in zip(places, new):
+            items[k] = item
+    else:
+        raise ValueError("attempt to assign a sequence of another size to an extended slice")
 
 
 def update(owner: Datum, key: Datum, name: str, evaluate: Callable[[], Any]) -> None:

@@ -1,10 +1,12 @@
 """Python's builtins and the standard library. Importing a module registers it."""
 
 from srcad.library.python import (
+    averages,
     caches,
     combinators,
     containers,
     copying,
+    dispatching,
     errors,
     float_objects,
     heaps,
@@ -24,10 +26,12 @@ from srcad.library.python import (
 )
 
 __all__ = [
+    "averages",
     "caches",
     "combinators",
     "containers",
     "copying",
+    "dispatching",
     "errors",
     "float_objects",
     "heaps",

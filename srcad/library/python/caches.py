@@ -15,6 +15,7 @@ from srcad.library.tools.interpreter import (
     UnsupportedError,
     behaviours,
     borrowing,
+    cached_answers,
     callbacks,
     custom_rules,
     flow,
@@ -46,6 +47,7 @@ Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 _STALE = "the cache holds an answer that its function no longer gives"
 _CLEAR_IT = "Call `cache_clear()` after changing what the function reads."
+_CHANGED = "the function has changed this answer, which a cache holds: change a copy"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,6 +120,9 @@ class _OutsideCache:
         reads_new_floats = self._misses_changes(args) and not _store_pending_changes()
         if reads_new_floats and not _store_pending_changes(floats_too=True):
             return self._follow(args, kwargs)
+        if behaviour.is_pure and cached_answers.are_changed(_name_of(self._uncached)):
+            ops.require(self._report(is_new_to, [], args, kwargs), UnsupportedError, _CHANGED)
+            return self._follow(args, kwargs)
         if not behaviour.is_pure:
             return self._follow_quietly(behaviour, args, kwargs)
         topic = "the source of a cached function", self._step.path
@@ -130,7 +135,7 @@ class _OutsideCache:
         return self._follow_if(is_fresh, args, kwargs)
 
     def _follow(self, args: Args, kwargs: Kwargs) -> Any:
-        return calls.call(self._uncached, args, kwargs)
+        return _watched_call(self._uncached, *args, **kwargs)
 
     def _follow_if(self, is_fresh: Value, args: Args, kwargs: Kwargs) -> Any:
         """A stale answer has no derivative."""
@@ -194,6 +199,20 @@ def _repeatable(answer: Any) -> Any:
     return answer
 
 
+def _name_of(function: Any) -> tuple[Any, ...]:
+    return "cache", id(calls.real_function(function) or getattr(function, "node", None))
+
+
+@intrinsic()
+def _watched_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return cached_answers.watch(_name_of(function), lambda: calls.call(function, args, kwargs))
+
+
+@intrinsic()
+def _has_answers_changed(function: Any, args: Args) -> bool:
+    return cached_answers.are_changed(_name_of(function)) and all(map(is_numeric, args))
+
+
 def _is_running(function: Any) -> bool:
     if not isinstance(function, Closure):
         return False
@@ -212,6 +231,13 @@ def _real(arg: Any) -> Any:
 @portable
 def is_up_to_date(cached: Any, /, *args: Any, **kwargs: Any) -> bool:
     return are_alike(cached(*args, **kwargs), cached.__wrapped__(*args, **kwargs), 0.0, set())
+
+
+@portable
+def is_new_to(cached: Any, /, *args: Any, **kwargs: Any) -> bool:
+    misses = cached.cache_info().misses
+    cached(*args, **kwargs)
+    return bool(cached.cache_info().misses > misses)
 
 
 @portable
@@ -309,13 +335,18 @@ def _confirmed(held: Any, function: Any, args: Args, kwargs: Any) -> Any:
 def _with_cache(function: Any, maxsize: int | None, typed: bool) -> Any:
     held: dict[Any, Any] = {}
     met: list[Any] = []  # the keys that only a run knows, with their answers
+    asked: list[Any] = []
     has_history = _history_test(function)
 
     def by_search(args: Args, kwargs: Kwargs) -> Any:
         matters, is_unrepeatable = has_history(args, kwargs)
-        if not matters:
-            return function(*args, **kwargs)
         key = (*args, *kwargs.values())
+        if _has_answers_changed(function, key):
+            if key in asked:
+                raise UnsupportedError(_CHANGED)
+            asked.append(key)
+        if not matters:
+            return _watched_call(function, *args, **kwargs)
         for k in range(len(met)):
             if met[k][0] == key:
                 met.append(met.pop(k))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+from srcad.library.python.second_choices import if_refused
 from srcad.library.tools import implements, intrinsic
+from srcad.library.tools.interpreter import registry
 from srcad.library.tools.semantics import generator_managers
 
 intrinsic(contextlib.contextmanager)(generator_managers.contextmanager)
@@ -25,3 +27,55 @@ class Suppress:
 @implements(contextlib.suppress)
 def suppress(*exceptions: Any) -> Suppress:
     return Suppress(exceptions)
+
+
+@if_refused(contextlib.ExitStack, anywhere=True)
+def exit_stack() -> ExitStack:
+    return ExitStack([])
+
+
+@registry.stands_for(contextlib.ExitStack)
+class ExitStack:
+    def __init__(self, exits: list[Any]) -> None:
+        self._exits = exits
+
+    def enter_context(self, cm: Any) -> Any:
+        entered = cm.__enter__()
+        self._exits.append(cm.__exit__)
+        return entered
+
+    def push(self, exit: Any) -> Any:
+        self._exits.append(getattr(exit, "__exit__", exit))
+        return exit
+
+    def callback(self, callback: Any, /, *args: Any, **kwds: Any) -> Any:
+        def leave(*details: Any) -> None:
+            callback(*args, **kwds)
+
+        self._exits.append(leave)
+        return callback
+
+    def pop_all(self) -> ExitStack:
+        exits, self._exits = self._exits, []
+        return ExitStack(exits)
+
+    def close(self) -> None:
+        self.__exit__(None, None, None)
+
+    def __enter__(self) -> ExitStack:
+        return self
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
+        if not self._exits:
+            return False
+        leave = self._exits.pop()
+        try:
+            answer = leave(kind, error, None)
+        except Exception as new:
+            if self.__exit__(type(new), new, None):
+                return True
+            raise
+        if kind is not None and answer:
+            self.close()
+            return True
+        return self.__exit__(kind, error, None)

@@ -15,6 +15,7 @@ from srcad.library.tools.values import Ref, View, is_dict
 
 NOTHING = ...  # an argument that was not given
 KEYS, VALUES, ITEMS = type({}.keys()), type({}.values()), type({}.items())  # type: ignore[var-annotated]
+_ORDERED_VIEWS = {cls: cls.__subclasses__()[0] for cls in (KEYS, VALUES, ITEMS)}
 
 
 def _entries(source: Any, named: dict[str, Any]) -> dict[Any, Any]:
@@ -57,6 +58,7 @@ def fromkeys(cls: Any, iterable: Any, value: Any = None) -> Any:
 def _view(cls: type, mapping: Ref, entry: Callable[[Ref, Any], Any]) -> View:
     holder = namespaces.payload(mapping)
     lifting.require_followed(holder)  # here, where the real method can still be called instead
+    cls = _ORDERED_VIEWS[cls] if holder.cls is collections.OrderedDict else cls
     return View(cls, holder, lambda: namespaces.keys(holder), functools.partial(entry, holder))
 
 

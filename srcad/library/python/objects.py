@@ -57,6 +57,8 @@ from srcad.library.tools.values import (
 def type_(obj: Any, bases: Any = None, members: Any = None) -> Any:
     if bases is not None:
         return local_classes.define(obj, bases, attributes.dict_entries(members), {})
+    if not trace.is_in_library():
+        identity.insist_on_array(obj)
     return flow.each_option(attributes.class_of, callbacks.typed(obj))
 
 
@@ -122,7 +124,8 @@ def callable_(obj: Any) -> Any:
 @intrinsic(getattr)
 def getattr_(obj: Any, name: Any, default: Any = UNBOUND) -> Any:
     name = specialising.static(name, "an attribute's name")
-    if is_object(obj := callbacks.typed(obj)) and default is not UNBOUND:
+    obj = callbacks.typed(obj)
+    if default is not UNBOUND and (is_object(obj) or _is_stand_in(obj)):
         present = hasattr_(obj, name)
         return flow.branch(present, lambda: attributes.get(obj, name), lambda: default)
     return attributes.get(obj, name, default)
@@ -132,11 +135,27 @@ def getattr_(obj: Any, name: Any, default: Any = UNBOUND) -> Any:
 def hasattr_(obj: Any, name: Any) -> Any:
     name, missing = specialising.static(name, "an attribute's name"), Intrinsic(print)
     obj = callbacks.typed(obj)
-    if classes.defines(attributes.class_of(obj), name) and not attributes.is_followed(obj):
+    if isinstance(obj, Choice):
+        return flow.each_option(hasattr_, obj, name)
+    cls = attributes.class_of(obj)
+    if not trace.is_in_library() and hasattr(np.ndarray, name) != hasattr(cls, name):
+        identity.insist_on_array(obj)
+    if classes.defines(cls, name) and (_is_stand_in(obj) or not attributes.is_followed(obj)):
         return True
     if is_object(obj):
         return ops.callback(hasattr, [obj, name], types=[BOOL], effect=Effect.ORDERED).result
+    if _is_stand_in(obj) and not lifting.has_dict(cls):
+        return False
+    can_be_made = _is_stand_in(obj) and obj.cls.__reduce__ is not object.__reduce__
+    if can_be_made and not (name in lifting.contents(obj) or hasattr(obj.cls, name)):
+        return ops.callback(hasattr, [callbacks.passed(obj), name], types=[BOOL]).result
     return flow.each_option(lambda found: found is not missing, attributes.get(obj, name, missing))
+
+
+def _is_stand_in(obj: Any) -> bool:
+    """Whether the user's code takes it for a real object, all of whose attributes are stored."""
+    real = registry.STAND_INS.get(obj.cls) if isinstance(obj, Ref) else None
+    return not (real in (None, dict) or hasattr(real, "__getattr__") or trace.is_in_library())
 
 
 @intrinsic(setattr)

@@ -7,11 +7,17 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from srcad.library.python import set_orders
 from srcad.library.python.mappings import ITEMS, KEYS
-from srcad.library.python.set_orders import History
 from srcad.library.tools import intrinsic, method
-from srcad.library.tools.interpreter import callbacks, flow, lifting, payloads, specialising
+from srcad.library.tools.interpreter import (
+    History,
+    callbacks,
+    flow,
+    lifting,
+    payloads,
+    set_orders,
+    specialising,
+)
 from srcad.library.tools.ir import as_value
 from srcad.library.tools.semantics import (
     attributes,
@@ -78,7 +84,7 @@ def _with_histories(
     if isinstance(first, frozenset):
         return going_on(set_orders.of_constant(first))
     members: Any = [namespaces.key_of(item) for item in iteration.unpack(first, "a set's size")]
-    if isinstance(first, View) and first.cls in (KEYS, ITEMS):
+    if isinstance(first, View) and issubclass(first.cls, (KEYS, ITEMS)):
         members = dict.fromkeys(members).keys()
     elif attributes.class_of(first) is dict:
         members = dict.fromkeys(members)

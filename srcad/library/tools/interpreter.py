@@ -4,6 +4,7 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import (
     behaviours,
     borrowing,
+    cached_answers,
     callbacks,
     custom_rules,
     effects,
@@ -19,6 +20,7 @@ from srcad.frontend.model import (
     payloads,
     promotion,
     registry,
+    set_orders,
     specialising,
     structures,
     unwinding,
@@ -26,6 +28,7 @@ from srcad.frontend.model import (
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.registry import F
 from srcad.frontend.model.reifying import recipe
+from srcad.frontend.model.set_orders import History
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import Restart, fail, refuse, refuse_for_good, trace
 from srcad.frontend.transforms import (

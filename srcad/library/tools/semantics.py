@@ -17,6 +17,7 @@ from srcad.frontend.python import (
     classes,
     copies,
     exceptions,
+    expressions,
     float_errors,
     generator_managers,
     instances,

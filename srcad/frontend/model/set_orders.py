@@ -9,8 +9,9 @@ import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from srcad.library.tools.interpreter import lifting, trace
-from srcad.library.tools.values import Ref
+from srcad.frontend.model import lifting
+from srcad.frontend.model.trace import trace
+from srcad.frontend.model.values import Ref
 
 _MOST_STEPS = 300  # to make one set; after that it is made from its members alone
 
@@ -56,6 +57,12 @@ def of_payload(payload: Ref, members: Sequence[Any], is_only_read: bool) -> Hist
         return real
 
     return of_payload(payload, members, False) if is_only_read else after(changed, [history])
+
+
+def remade(history: History, members: Collection[Any]) -> set[Any]:
+    """For a set that leaves the function. An outside set in its history may have changed since."""
+    made: set[Any] = history.make()
+    return made if made == set(members) else set(members)
 
 
 def _noted(payload: Ref, is_only_read: bool) -> list[tuple[frozenset[Any], History]]:

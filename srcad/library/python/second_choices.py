@@ -1,0 +1,28 @@
+"""Versions that serve only where the real function would be refused, since that one is exact."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from srcad.library.tools import intrinsic
+from srcad.library.tools.interpreter import F, callbacks, trace
+from srcad.library.tools.semantics import calls, read_ahead
+from srcad.library.tools.values import Iterator
+
+
+def if_refused(real: Any, anywhere: bool = False) -> Callable[[F], F]:
+    """The refusal is that of the call itself or, if `anywhere`, of any use of its result."""
+
+    def declare(function: F) -> F:
+        @intrinsic(real)
+        def choose(*args: Any, **kwargs: Any) -> Any:
+            if trace.offer(real, anywhere):
+                return calls.call(function, args, kwargs)
+            if args and isinstance(args[0], Iterator):  # the call is tried more than once
+                args = (read_ahead.handed_over(args[0]), *args[1:])
+            return callbacks.call_unknown(real, args, kwargs)
+
+        return function
+
+    return declare
