@@ -205,8 +205,10 @@ VARIATIONS = (vary_dtype, vary_dtype, vary_extent, vary_kind, vary_number, vary_
 
 
 def is_undefined(call):
-    """Whether SciPy's own code would crash, or use memory that is not its own or not filled."""
+    """Whether the real code would crash, or use memory that is not its own or not filled."""
     match call.name.removeprefix("scipy."), call.args:
+        case "numpy.fft.irfft" | "numpy.fft.hfft", [spectrum, _, *_]:
+            return np.size(spectrum) == 0
         case "optimize.nnls", [matrix, *_]:
             return np.size(matrix) == 0
         case "signal.convolve2d" | "signal.correlate2d", [image, _, "full", "wrap" | "symm", *_]:

@@ -85,6 +85,25 @@ def flat_and_trace_of_a_matrix(x):
     return (M.flat[:2] * M.flat[2:4].T * M.trace())[0, 0] * M.flat.copy().ndim
 
 
+def rows_assigned_in_turn(x):
+    A, B = x.reshape(2, 3).copy(), np.outer(x, x)
+    for _ in range(len(x)):
+        A[:] = A[0] - 0.1 * A[1], A[0]
+    B[:] = [row for row in B[::-1]]
+    return weighed(A) + weighed(B)
+
+
+def functions_that_reread(x):
+    v, B = x.copy(), np.outer(x[:3], x[3:])
+    np.concatenate([v[1:], v[:1]], out=v)
+    np.place(v, [0, 1, 0, 1, 1, 0], v[:3])
+    np.put(v, [1, 2], v[:2])
+    v.flat[4:] = v[3:5]
+    np.fill_diagonal(B, B[::-1, 0])
+    np.stack([B[2], B[1] * 2, B[0]], out=B)
+    return weighed(v) + weighed(B)
+
+
 def huge_item(x):
     return x.sum() * np.array([len(x), 2**63])[0]
 
@@ -104,6 +123,8 @@ def huge_item(x):
         zero_times_infinity,
         rounding_in_imaginary_parts,
         flat_and_trace_of_a_matrix,
+        rows_assigned_in_turn,
+        functions_that_reread,
         huge_item,
     ],
 )

@@ -13,6 +13,7 @@ from srcad.frontend.foreign import callbacks
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import Datum, is_array, is_list, is_numeric, plain
 from srcad.frontend.numpy import arrays, identity, overlaps, stand_in_views
+from srcad.frontend.python import calls
 from srcad.ir.nodes import Value, as_value
 from srcad.ir.types import INT
 from srcad.ops.indexing import EVERYTHING
@@ -168,6 +169,11 @@ def _write(array: Value, key: Datum, value: Datum, add: bool) -> None:
     advanced = _advanced(array, parts)
     if advanced is None:
         basic = [plain(part) for part in parts if part is not ...]
+        if not add and overlaps.has_items_to_reread(array, value, source.ndim):
+            view = ops.index(array, basic, True)
+            if view.ndim == source.ndim:
+                calls.call(overlaps.assign_in_turn, [view, value, source])
+                return None
         overlaps.check_assignment(array, basic, source)
         return ops.store(array, basic, source, add)
     only = key[0] if isinstance(key, tuple) and len(key) == 1 else key

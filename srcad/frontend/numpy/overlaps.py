@@ -3,7 +3,7 @@
 Between overlapping vectors whose strides differ but point the same way, as in `a[::2] = a[:4]`,
 NumPy copies entry by entry: backwards if the source starts first, and otherwise forwards. Where
 that could read an entry that it has already replaced, the program checks that the two are apart.
-Through a mask, NumPy always copies forwards.
+Through a mask, NumPy always copies forwards. The arrays of a list are assigned one after another.
 """
 
 from __future__ import annotations
@@ -17,9 +17,9 @@ from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.model import flow
 from srcad.frontend.model.trace import trace
-from srcad.frontend.model.values import is_array
+from srcad.frontend.model.values import Datum, DynamicList, is_array, is_fixed_list
 from srcad.frontend.numpy import arrays, identity
-from srcad.frontend.python import calls
+from srcad.frontend.python import calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.types import Array
@@ -54,7 +54,7 @@ def check_masked_assignment(array: Value, mask: Value, source: Value) -> None:
         written_at, read_at = (_alike(places, v[: v.index(root)]) for v in (written, read))
         is_dense = identity.is_contiguous(root, "C") is not False
         calls.call(_check_forward_copy, [written_at, mask, read_at, is_dense])
-    elif not _origins(array).isdisjoint(_origins(source)) or _may_come_round(read[-1]):
+    elif may_share(array, source) or _may_come_round(read[-1]):
         ops.distinct(array, [source])
 
 
@@ -75,6 +75,33 @@ def _alike(places: Value, views: list[Value]) -> Value:
         type_ = Array(places.dtype, view.dims)
         places = builder.emit(view.op.primitive, [places, *view.op.args[1:]], [type_]).result
     return places
+
+
+def may_share(array: Datum, other: Datum) -> bool:
+    """Whether `other`, or an array among its items, may be a view of the same memory."""
+    if isinstance(other, tuple) or (is_fixed_list(other) and other.origin is None):
+        return any(may_share(array, item) for item in iteration.unpack(other))
+    return is_array(array) and is_array(other) and not _origins(array).isdisjoint(_origins(other))
+
+
+def has_items_to_reread(array: Value, items: Datum, rank: int) -> bool:
+    """Whether assigning a sequence with this many axes to `array` may change its later items."""
+    if isinstance(items, DynamicList):
+        return rank > 1
+    if not isinstance(items, tuple) and not (is_fixed_list(items) and items.origin is None):
+        return False
+    parts = iteration.unpack(items)
+    is_nested = bool(parts) and has_items_to_reread(array, parts[0], rank - 1)
+    return is_nested or may_share(array, tuple(parts[1:]))
+
+
+def assign_in_turn(view: Any, items: Any, whole: Any) -> None:
+    """In the subset. Only a sequence that has to be broadcast is made into an array first."""
+    if whole.shape != view.shape:
+        view[...] = whole
+    else:
+        for k, item in enumerate(items):
+            view[k, ...] = item
 
 
 def _origins(array: Value) -> set[Value]:

@@ -37,7 +37,7 @@ from srcad.frontend.model.values import (
 from srcad.frontend.numpy import arrays, identity, indexing
 from srcad.ir.nodes import Const, Value, as_value, is_const
 from srcad.ir.primitive import Effect
-from srcad.ir.types import INT, PYTHON_TYPES
+from srcad.ir.types import PYTHON_TYPES
 
 # How the full names begin of the library's functions that touch nothing but their arguments.
 SAFE_TO_TRY: list[str] = []
@@ -88,7 +88,8 @@ class _Trial:
 
     @property
     def unknown_integers(self) -> list[Value]:
-        return [v for v in self.operands if v.type == INT and not isinstance(v, Const)]
+        numbers = [v for v in self.operands if not v.is_array and not isinstance(v, Const)]
+        return [number for number in numbers if number.dtype.kind == "i"]
 
     @property
     def is_faithful(self) -> bool:
@@ -159,6 +160,8 @@ class _Trial:
                 made += np.eye(*shape[-2:], dtype=made.dtype) * (shape[-1] if self.rises else 1)
         elif self.rises and made.ndim:
             made[...] = np.arange(shape[-1])  # LAPACK trusts pivots to be in range
+        elif made.dtype.kind == "i" and not array.is_array:
+            made[...] = self.count
         return made if array.is_array else made[()]
 
 
@@ -372,6 +375,7 @@ def _is_in_doubt(call: _Call, trial: _Trial, error: Exception) -> bool:
     changes += [{"resets_counts": True}] if counts else []
     changes += [{"spread": [place]} for place in places[:_LARGEST]]
     changes += [{"spread": places, "spread_rank": rank} for rank in (1, 2) if places]
+    changes.append({"spread": range(len(trial.operands)), "spread_rank": 2})
     if any(call.passes(_Trial(rises=trial.rises, **change)) for change in changes):
         return True
     dims = [*(n for operand in trial.operands for n in operand.dims), *trial.lengths]

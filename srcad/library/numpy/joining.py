@@ -10,7 +10,7 @@ from srcad.library.numpy.axes import along, axis_of, counted, resized
 from srcad.library.numpy.core import has_fixed_length, join
 from srcad.library.numpy.memory import is_known_out_of_order
 from srcad.library.numpy.results import exactly_into
-from srcad.library.tools import implements
+from srcad.library.tools import implements, may_share
 
 
 def _joined(parts: Any, axis: Any, prepare: Any) -> Any:
@@ -49,7 +49,16 @@ def concatenate(
     arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
 ) -> Any:
     result = _joined(arrays, 0, _flattened) if axis is None else _joined(arrays, axis, np.asarray)
-    return exactly_into(out, _cast(result, dtype, casting))
+    result = _cast(result, dtype, casting)
+    if out is None or not has_fixed_length(arrays) or not may_share(out, arrays[1:]):
+        return exactly_into(out, result)
+    exactly_into(np.empty_like(out), result)  # for its errors
+    start, k = 0, axis_of(axis or 0, out.ndim)
+    for part in arrays:  # each is read when the earlier ones have been written
+        piece = _flattened(part) if axis is None else np.asarray(part)
+        out[along(k, slice(start, start + piece.shape[k]))] = piece
+        start += piece.shape[k]
+    return out
 
 
 @implements(np.stack)
@@ -58,6 +67,9 @@ def stack(
 ) -> Any:
     if len(arrays) == 0:
         raise ValueError("need at least one array to stack")
+    if out is not None and may_share(out, arrays):
+        parts = [np.expand_dims(part, axis) for part in arrays]
+        return concatenate(parts, axis, out, dtype=dtype, casting=casting)
     is_transposed = np.ndim(arrays[0]) > 1 and is_known_out_of_order(arrays[0])
     if has_fixed_length(arrays) and (axis_of(axis, np.ndim(arrays[0]) + 1) or is_transposed):
         result = join(axis, *[np.expand_dims(part, axis) for part in arrays])

@@ -43,6 +43,8 @@ def clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> An
         min, max = _within_reach(min, max, np.iinfo(a.dtype))
     if min is None:
         return into(out, np.positive(a) if max is None else np.minimum(a, max))
+    if max is not None and not np.ndim(min) and not np.ndim(max):  # a zero then keeps its sign
+        return into(out, np.minimum(max, np.maximum(min, a)))
     return into(out, np.maximum(a, min) if max is None else np.minimum(np.maximum(a, min), max))
 
 

@@ -10,7 +10,7 @@ from srcad.library.numpy.axes import axis_of
 from srcad.library.numpy.core import iota, is_known
 from srcad.library.numpy.indices import unravelled
 from srcad.library.numpy.selecting import as_indices, bounded, key_along
-from srcad.library.tools import getter, implements, method, operand, portable, refuse
+from srcad.library.tools import getter, implements, may_share, method, operand, portable, refuse
 from srcad.library.tools.interpreter import registry
 
 
@@ -34,6 +34,9 @@ def _write_in_turn(a: Any, positions: Any, values: Any) -> None:
     """Write at a vector of flat positions, starting the values again when they run out."""
     if not np.ndim(values):
         a[unravelled(positions, a.shape)] = values
+    elif may_share(a, values) and isinstance(values, np.ndarray):  # NumPy re-reads what it wrote
+        for k in range(len(positions) if values.size else 0):
+            a[unravelled(positions[k], a.shape)] = values[unravelled(k % values.size, values.shape)]
     elif np.size(values):
         a[unravelled(positions, a.shape)] = np.take(values, iota(len(positions)), mode="wrap")
 
@@ -43,7 +46,11 @@ def _write_in_turn(a: Any, positions: Any, values: Any) -> None:
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     if a.size == 0 and np.size(ind):
         raise IndexError("cannot replace elements of an empty array")
-    _write_in_turn(a, bounded(np.reshape(as_indices(ind), -1), a.size, mode), v)
+    _write_in_turn(
+        a,
+        bounded(np.reshape(as_indices(ind), -1), a.size, mode),
+        np.copy(v) if may_share(a, v) else v,
+    )
 
 
 def _marked(a: Any, mask: Any) -> Any:
@@ -57,7 +64,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
     positions = _marked(arr, mask)
     if len(positions) and not np.size(vals):
         raise ValueError("Cannot insert from an empty array!")
-    _write_in_turn(arr, positions, vals)
+    _write_in_turn(arr, positions, np.ravel(vals) if may_share(arr, vals) else vals)
 
 
 @implements(np.putmask)
@@ -80,7 +87,9 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     if a.ndim == 2 and wrap:
         return _write_in_turn(a, np.arange(0, a.size, a.shape[1] + 1), val)
     steps = (iota(min(a.shape)),) * 2 if a.ndim == 2 else np.diag_indices_from(a)
-    if not np.ndim(val):
+    if may_share(a, val):
+        _write_in_turn(a, np.ravel_multi_index(steps, a.shape), val)
+    elif not np.ndim(val):
         a[steps] = val
     elif np.size(val):
         a[steps] = np.take(val, steps[0], mode="wrap")
