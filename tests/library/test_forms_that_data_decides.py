@@ -89,7 +89,7 @@ def rows_assigned_in_turn(x):
     A, B = x.reshape(2, 3).copy(), np.outer(x, x)
     for _ in range(len(x)):
         A[:] = A[0] - 0.1 * A[1], A[0]
-    B[:] = [row for row in B[::-1]]
+    B[:] = [B[-1 - k] for k in range(len(B))]
     return weighed(A) + weighed(B)
 
 
@@ -153,6 +153,12 @@ def chosen_alias_through_a_mask(x):
     return weighed(x)
 
 
+def mask_that_overwrites_itself(x):
+    mask = x > 1
+    mask[1:][mask[:-1]] = True
+    return x @ mask
+
+
 def write_through_a_reading_iterator(x):
     for entry in np.nditer(x):
         entry *= 2
@@ -192,6 +198,7 @@ def write_to_trimmed_coefficients(x):
     [
         (reversed_through_a_mask, srcad.UnsupportedError),
         (row_through_a_mask, srcad.UnsupportedError),
+        (mask_that_overwrites_itself, srcad.UnsupportedError),
         (chosen_alias_through_a_mask, srcad.UnsupportedError),
         (lambda x: np.real_if_close(1 + 1j * (x - X)).imag.sum(), srcad.UnsupportedError),
         (write_through_a_reading_iterator, ValueError),

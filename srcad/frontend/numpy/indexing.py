@@ -155,6 +155,10 @@ def write(array: Value, key: Datum, value: Datum, add: bool = False) -> None:
 def _write(array: Value, key: Datum, value: Datum, add: bool) -> None:
     convert = arrays.as_array_of if _has_array(key) else arrays.as_entries
     source = ops.cast(convert(value, array.dtype), array.dtype)
+    only = key[0] if isinstance(key, tuple) and len(key) == 1 else key
+    only = _part(only) if is_list(only) and source.ndim else only
+    if not add and _is_mask(only):
+        overlaps.check_masked_assignment(array, only, source)
     if (
         not add
         and not source.ndim
@@ -169,17 +173,14 @@ def _write(array: Value, key: Datum, value: Datum, add: bool) -> None:
     advanced = _advanced(array, parts)
     if advanced is None:
         basic = [plain(part) for part in parts if part is not ...]
-        if not add and overlaps.has_items_to_reread(array, value, source.ndim):
-            view = ops.index(array, basic, True)
-            if view.ndim == source.ndim:
-                calls.call(overlaps.assign_in_turn, [view, value, source])
-                return None
+        rank = array.ndim + sum(p is None for p in parts) - sum(isinstance(p, Value) for p in parts)
+        if source.ndim > rank and (is_list(value) or isinstance(value, tuple)):
+            raise ValueError("setting an array element with a sequence.")
+        if not add and source.ndim == rank and overlaps.has_items_to_reread(array, value, rank):
+            calls.call(overlaps.assign_in_turn, [ops.index(array, basic, True), value, source])
+            return None
         overlaps.check_assignment(array, basic, source)
         return ops.store(array, basic, source, add)
-    only = key[0] if isinstance(key, tuple) and len(key) == 1 else key
-    only = _part(only) if is_list(only) else only
-    if not add and _is_mask(only):
-        overlaps.check_masked_assignment(array, only, source)
     missing = len(advanced.order) - source.ndim
     if source.ndim and missing >= 0 and advanced.order != sorted(advanced.order):
         source = ops.transpose(

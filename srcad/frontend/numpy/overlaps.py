@@ -8,6 +8,7 @@ Through a mask, NumPy always copies forwards. The arrays of a list are assigned 
 
 from __future__ import annotations
 
+import collections
 import math
 from typing import Any
 
@@ -19,7 +20,7 @@ from srcad.frontend.model import flow
 from srcad.frontend.model.trace import trace
 from srcad.frontend.model.values import Datum, DynamicList, is_array, is_fixed_list
 from srcad.frontend.numpy import arrays, identity
-from srcad.frontend.python import calls, iteration
+from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.types import Array
@@ -45,17 +46,25 @@ def _key_within(array: Value, source: Value) -> list[Any] | None:
 
 
 def check_masked_assignment(array: Value, mask: Value, source: Value) -> None:
-    if mask.ndim != array.ndim or source.ndim != 1:  # NumPy copies the source first
+    if mask.ndim != array.ndim:  # NumPy reads both first
         return
-    written, read = _views_down_to_root(array), _views_down_to_root(source)
+    if mask is not array and array.dtype == mask.dtype:
+        _check_places(_check_mask_unchanged, array, mask, mask)
+    if source.ndim == 1:
+        _check_places(_check_forward_copy, array, mask, source)
+
+
+def _check_places(check: Any, array: Value, mask: Value, other: Value) -> None:
+    """Call `check` with the places of `array` and of `other` in the memory that they share."""
+    written, read = _views_down_to_root(array), _views_down_to_root(other)
     root = next((view for view in written if view in read), None)
     if root is not None:
         places = ops.reshape(ops.arange(arrays.size(root)), ops.shape(root), view=False)
         written_at, read_at = (_alike(places, v[: v.index(root)]) for v in (written, read))
         is_dense = identity.is_contiguous(root, "C") is not False
-        calls.call(_check_forward_copy, [written_at, mask, read_at, is_dense])
-    elif may_share(array, source) or _may_come_round(read[-1]):
-        ops.distinct(array, [source])
+        calls.call(check, [written_at, mask, read_at, is_dense])
+    elif may_share(array, other) or _may_come_round(read[-1]):
+        ops.distinct(array, [other])
 
 
 def _views_down_to_root(array: Value) -> list[Value]:
@@ -86,7 +95,9 @@ def may_share(array: Datum, other: Datum) -> bool:
 
 def has_items_to_reread(array: Value, items: Datum, rank: int) -> bool:
     """Whether assigning a sequence with this many axes to `array` may change its later items."""
-    if isinstance(items, DynamicList):
+    if not rank or is_array(items):
+        return False
+    if isinstance(items, DynamicList) or attributes.class_of(items) is collections.deque:
         return rank > 1
     if not isinstance(items, tuple) and not (is_fixed_list(items) and items.origin is None):
         return False
@@ -109,9 +120,11 @@ def _origins(array: Value) -> set[Value]:
     found: set[Value] = set()
     pending = [array]
     while pending:
-        root = _views_down_to_root(pending.pop())[-1]
+        *_, root = views = _views_down_to_root(pending.pop())
         if root not in found:
             found.add(root)
+            if any(view in trace.gapped or view in trace.shown for view in views):
+                pending.append(identity.views_behind(views[0])[-1])
             pending += identity.merged_from(root)
             pending += filter(is_array, trace.loop_of[root][1][:1] if root in trace.loop_of else ())
     return found
@@ -131,6 +144,15 @@ def _check_forward_copy(places: Any, mask: Any, read: Any, is_dense: bool) -> No
         is_in_run = (written - read == turns_ago) & (read[1] - read[0] == 1) & is_dense
         if np.any((turns_ago > 0) & ~is_in_run):
             raise UnsupportedError(_REREADS)
+
+
+def _check_mask_unchanged(places: Any, mask: Any, read: Any, is_dense: bool) -> None:
+    """In the subset. NumPy reads the mask as it goes."""
+    turns = np.arange(mask.size).reshape(mask.shape)
+    changed_in = np.full(max(places.max(initial=0), read.max(initial=0)) + 1, mask.size)
+    changed_in[places[mask]] = turns[mask]
+    if np.any(changed_in[read] < turns):
+        raise UnsupportedError("this assignment changes its own mask. `.copy()` the mask")
 
 
 def _turns_of_change(written: Any, read: Any, order: Any) -> Any:

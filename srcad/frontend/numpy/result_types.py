@@ -366,7 +366,7 @@ def _is_in_doubt(call: _Call, trial: _Trial, error: Exception) -> bool:
     """
     if call.passes(_Trial(rises=not trial.rises)):
         return False
-    if isinstance(error, TypeError | AttributeError):
+    if isinstance(error, TypeError | AttributeError | NotImplementedError):
         return True
     numbers = [operand for operand in trial.operands if not operand.ndim]
     counts = [number for number in numbers if number.dtype.kind in "iu"]

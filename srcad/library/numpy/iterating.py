@@ -8,10 +8,10 @@ import numpy as np
 
 from srcad.library.numpy.axes import volume
 from srcad.library.numpy.indices import unravelled
-from srcad.library.tools import implements, intrinsic, refuse, static
+from srcad.library.tools import implements, intrinsic, read_only, refuse, static
 from srcad.library.tools.interpreter import refuse as give_up
 from srcad.library.tools.interpreter import registry
-from srcad.library.tools.semantics import identity, result_types, stand_in_views
+from srcad.library.tools.semantics import identity, result_types
 
 _WAY_OUT = "Loop over `np.ndindex` instead."
 
@@ -45,7 +45,7 @@ class Walk:
         operand = self.operands[k]
         index = self.multi_index[len(self.shape) - operand.ndim :]
         item = operand[(*[min(i, n - 1) for i, n in zip(index, operand.shape)], ...)]
-        return item if self._writes[k] else _read_only(item, operand)
+        return item if self._writes[k] else read_only(item, operand)
 
     def __setitem__(self, k: Any, value: Any) -> None:
         if not self._writes[static(k, "the number of an operand")]:
@@ -76,11 +76,6 @@ class Walk:
 def _is_in_c_order(operand: Any) -> bool:
     result_types.show_order()
     return bool(identity.is_in_order(operand, "C"))
-
-
-@intrinsic()
-def _read_only(item: Any, operand: Any) -> Any:
-    return stand_in_views.read_only(identity.another_object(item), operand)
 
 
 @implements(np.nditer)

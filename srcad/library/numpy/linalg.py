@@ -106,7 +106,7 @@ def matrix_power(a: Any, n: Any) -> Any:
     if not isinstance(n, (int, np.integer)):
         raise TypeError("exponent must be an integer")
     n = int(static(n, "the exponent") if a.dtype.kind not in "fc" else n)
-    if is_constant(n) and n == 1:
+    if n == 1:
         return a
     square, remaining = inv(a) if n < 0 else a, abs(n)
     if is_constant(n) and n:
@@ -151,7 +151,8 @@ def root(total: Any, power: Any = 2) -> Any:
     if is_constant(power) and power == 2:
         return square_root(total)
     zero = total == 0
-    return choose_where(zero, 0, choose_where(zero, 1, total) ** (1.0 / power))
+    at_zero = np.inf if power < 0 else 0.0
+    return choose_where(zero, at_zero, choose_where(zero, 1, total) ** (1.0 / power))
 
 
 def _largest(x: Any, axis: Any, keepdims: Any) -> Any:

@@ -14,6 +14,7 @@ from srcad.library.tools import (
     implements,
     intrinsic,
     method,
+    read_only,
     refuse,
     unexpectedly,
 )
@@ -202,14 +203,13 @@ def _mapped(vectorized: Any, args: Any, kwargs: Any) -> Any:
         raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
 
     def entry(i: Any, as_items: bool) -> Any:
-        values = given | {
-            name: columns[name][i].item() if as_items else columns[name][i] for name in names
-        }
+        parts = {name: read_only(columns[name][i], columns[name]) for name in names}
+        values = given | {name: parts[name].item() if as_items else parts[name] for name in names}
         result = vectorized.pyfunc(
             *[values[k] for k in upto(len(args))], **{k: values[k] for k in kwargs}
         )
-        parts = result if isinstance(result, tuple) else (result,)
-        return tuple([_noted(part, signature is not None) for part in parts])
+        results = result if isinstance(result, tuple) else (result,)
+        return tuple([_noted(part, signature is not None) for part in results])
 
     # NumPy makes one more call to learn the dtype, which shows if the function counts or draws.
     # That call gets NumPy's scalars, which shows if they are narrower than Python's numbers.

@@ -276,7 +276,7 @@ def set_attribute(a: Any, name: str, value: Any) -> None:
     elif a.dtype.kind != "c":
         if name == "imag":
             raise TypeError("array does not have imaginary part to set")
-        a[...] = value
+        a[...] = np.asarray(value)
     elif not _is_own_part(value, a, name):
         real, imag = (value, a.imag) if name == "real" else (a.real, value)
         a[...] = complex_of(np.real(real), np.real(imag))

@@ -46,11 +46,8 @@ def _write_in_turn(a: Any, positions: Any, values: Any) -> None:
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     if a.size == 0 and np.size(ind):
         raise IndexError("cannot replace elements of an empty array")
-    _write_in_turn(
-        a,
-        bounded(np.reshape(as_indices(ind), -1), a.size, mode),
-        np.copy(v) if may_share(a, v) else v,
-    )
+    values = np.copy(v) if may_share(a, v) else v
+    _write_in_turn(a, bounded(np.reshape(as_indices(ind), -1), a.size, mode), values)
 
 
 def _marked(a: Any, mask: Any) -> Any:

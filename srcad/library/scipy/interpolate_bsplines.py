@@ -11,7 +11,7 @@ from srcad.library.numpy import linalg_kernels as kernels
 from srcad.library.numpy.linalg import solve_with
 from srcad.library.scipy.interpolate_pieces import against, placed, samples, solve_bands, within
 from srcad.library.scipy.standins import Remade
-from srcad.library.tools import UnsupportedError, implements, method, refuse, static
+from srcad.library.tools import UnsupportedError, implements, method, refuse, rehearse, static
 from srcad.library.tools.interpreter import registry
 
 
@@ -205,6 +205,7 @@ def make_interp_spline(
 def make_lsq_spline(x: Any, y: Any, t: Any, k: Any = 3, w: Any = None) -> Any:
     x, y, t, k = np.asarray(x, float), np.asarray(y, float), np.array(t, float), static(k)
     if np.any(x[1:] < x[:-1]) or x[0] < t[k] or x[-1] > t[-k - 1]:
+        rehearse(interpolate.make_lsq_spline, (x, y, t, k))  # which may raise something else
         raise ValueError("Expect x to be sorted, and within the knots.")
     weights = np.ones(len(x)) if w is None else np.asarray(w, float)
     if y.shape[:1] != x.shape or weights.shape != x.shape:

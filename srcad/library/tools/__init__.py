@@ -18,7 +18,7 @@ from srcad.frontend.model import deferring, specialising
 from srcad.frontend.model import trace as tracing
 from srcad.frontend.model.registry import add_rule, getter, implements, intrinsic, method
 from srcad.frontend.model.values import is_array, is_static, plain
-from srcad.frontend.numpy import arrays, identity, overlaps, result_types
+from srcad.frontend.numpy import arrays, identity, overlaps, result_types, stand_in_views
 from srcad.frontend.python import attributes, iteration
 from srcad.ir.primitive import Effect
 from srcad.ir.types import Array, Scalar
@@ -152,6 +152,14 @@ def detach_view(copy: Any, base: Any, what: str) -> Any:
     if is_array(copy) and is_array(base):
         ops.detached(copy, base, what)
     return plain(copy)
+
+
+@intrinsic()
+def read_only(view: Any, base: Any) -> Any:
+    """Another object for `view`, which shows entries of `base`. A write to it raises."""
+    if not is_array(view):
+        return view
+    return stand_in_views.read_only(identity.another_object(view), base)
 
 
 may_share: Any = intrinsic()(overlaps.may_share)
