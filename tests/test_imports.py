@@ -51,7 +51,7 @@ def imported(node, module, source):
             parents = module.split(".")[: -statement.level] if statement.level else []
             base = ".".join(filter(None, [*parents, statement.module]))
             for member in (f"{base}.{alias.name}" for alias in statement.names):
-                is_part = base in PROJECTS and (member in source or f"{member}.__init__" in source)
+                is_part = base in PROJECTS and any(f"{m}.".startswith(f"{member}.") for m in source)
                 found.append(member if is_part else base)
     return list(filter(is_ours, found))
 
