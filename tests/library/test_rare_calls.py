@@ -70,6 +70,8 @@ def test_what_the_real_function_rejects_is_rejected(function, error):
     [
         lambda x, zero: np.maximum.reduceat(x, [0], axis=(zero,)),
         lambda x, zero: np.linalg.norm(x, 2, 0.0),
+        lambda x, zero: np.linalg.norm(x[:0], zero - 1),
+        lambda x, zero: np.arange(np.uint8(5), np.uint8(zero)),
         lambda x, zero: special.multigammaln(x, 0),
         lambda x, zero: np.linspace(0, x, 0, retstep=True)[1],
         lambda x, zero: np.corrcoef((1j * x)[None][:zero]),
@@ -77,9 +79,15 @@ def test_what_the_real_function_rejects_is_rejected(function, error):
         lambda x, zero: np.isnan(stats.skew(x + 2j * x**2)),
     ],
 )
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_rare_call_has_the_real_form(function):
     found = srcad.jit(function, backend="numpy")(X, 0)
     np.testing.assert_allclose(found, function(X, 0), rtol=1e-5, strict=True)
+
+
+def test_an_error_that_only_the_library_has_is_a_refusal():
+    with pytest.raises(srcad.UnsupportedError, match="these kinds"):
+        srcad.jit(lambda x: np.cumsum(x, out=np.zeros(6, int)), backend="numpy")(X)
 
 
 def test_asking_the_real_function_does_not_write_twice():

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
+from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, effects
 from srcad.frontend.model import flow, lifting, specialising, structures
 from srcad.frontend.model.trace import Raised, Restart, refuse, trace
@@ -52,6 +53,7 @@ DIFFERENTIATED = "differentiated"  # is in `trace.path` while such a function is
 _LARGEST, _ANY_EXTENT = 16, 3  # a larger or unknown extent or count is replaced
 _ROOMY_EXTENT = 6  # enough points for a spline of any degree, and the width of a filter's section
 _ORDER_SHOWS = ("the order of SciPy's results",)
+_ODD_ARGUMENTS = "cannot follow this call with arguments of these kinds"
 _NARROW = {"bool", "int8", "uint8", "int16", "uint16"}
 
 
@@ -284,6 +286,8 @@ def _as_expected(compute: Callable[[], Any], call: _Call, trial: _Trial, expecte
         if raised.thrown is not None:
             specialising.try_specialising([v for v in trial.unknown_integers if v in trace.inputs])
             call.rehearse()  # of two errors, it may come to the other first
+            if not trace.handled:  # the real function has raised nothing, if a run gets here
+                ops.require(False, UnsupportedError, _ODD_ARGUMENTS)
             is_chosen = any(v.op and v.op.is_a(ops.Branch) for v in trial.unknown_integers)
             if not (trial.is_shrunk or is_chosen):  # an axis's stand-in says nothing of errors
                 _compare_errors(raised.thrown, expected)
@@ -427,7 +431,7 @@ def _outcome(real: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
 def _compare_errors(thrown: Any, outcome: object) -> None:
     """The library raises whatever the data. NumPy may raise something else, or nothing."""
     if not isinstance(outcome, Exception):
-        refuse("cannot follow this call with arguments of these kinds")
+        refuse(_ODD_ARGUMENTS)
     cls = type(thrown.value) if isinstance(thrown, Const) else getattr(thrown, "cls", Exception)
     if not issubclass(cls, type(outcome)):
         raise Raised(Const(outcome.with_traceback(None)))

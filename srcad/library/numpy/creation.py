@@ -32,6 +32,8 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     if step == 0:
         raise ZeroDivisionError("division by zero")
     if natural.kind == "i":
+        if np.result_type(start, stop).char in "bBhHiI":  # their difference wraps around
+            stop = int(start) + int(stop - start)
         result = iota(len(range(int(start), int(stop), int(step))))
         if not (is_known(start, 0) and is_known(step, 1)):
             result = int(start) + int(step) * result
