@@ -8,7 +8,6 @@ program knows what aliases what, the buffer is looked up by address in a shadow 
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Hashable
 
 from srcad import ops
@@ -53,7 +52,7 @@ class Cotangents:
     def __init__(self, storage: Storage, activity: Activity, extents: Extents) -> None:
         self._storage, self._extents = storage, extents
         self.is_active, self.is_masked = activity.is_active, activity.cotangent_is_masked
-        self.settled = functools.partial(Singularities(storage, activity).settled, forwards=False)
+        self.settled = Singularities(storage, activity).settled
         self.state: dict[Value, Cotangent] = {}
         self.changed: list[Value] = []
         self._tables: dict[Hashable, Value] = {}

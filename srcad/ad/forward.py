@@ -5,7 +5,6 @@ Tangents mirror the memory of the values: a view of an array has the same view o
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 
 from srcad import ops
@@ -30,13 +29,13 @@ def push_forward(
     observer: Callable[[Storage, ForwardSweep], Observer] = Curvature,
 ) -> list[Value]:
     """Append the block's operations and their tangents at the cursor; return those of `outputs`."""
-    sweep = _Sweep(Storage.of(block), inputs, seeds, outputs, dense_seeds, observer)
+    sweep = Sweep(Storage.of(block), inputs, seeds, outputs, dense_seeds, observer)
     sweep.run(block.ops)
     with builder.stamped(builder.cursor.position, True):
         return [sweep.tangent(value) for value in outputs]
 
 
-class _Sweep:
+class Sweep:
     def __init__(
         self,
         storage: Storage,
@@ -52,7 +51,7 @@ class _Sweep:
         self._tangents: dict[Value, Value] = {}
         self.is_active, self.is_masked = self._activity.is_active, self._activity.tangent_is_masked
         singularities = Singularities(storage, self._activity)
-        self.settled = functools.partial(singularities.settled, forwards=True)
+        self.settled = singularities.settled
         self._observer = observer(storage, self)
 
     def tangent(self, value: Value) -> Value:
@@ -61,17 +60,20 @@ class _Sweep:
     def run(self, forward: Sequence[Op]) -> None:
         for op in forward:
             with builder.stamped(op.position, True):
-                self._observer.before(op)
+                self.before(op)
                 builder.append([op])
                 if op.is_a(ops.Loop):
                     self._loop(op)
                 elif op.is_a(ops.Branch):
                     self._branch(op)
                 elif self._activity.touches(op):
-                    for result, tangent in zip(op.results, self._plain(op)):
+                    for result, tangent in zip(op.results, self.plain(op)):
                         self._bind(result, self._observer.revised(op, tangent), op)
 
-    def _plain(self, op: Op) -> Sequence[Value]:
+    def before(self, op: Op) -> None:
+        self._observer.before(op)
+
+    def plain(self, op: Op) -> Sequence[Value]:
         if op.results and op.results[0] in self._seeds:
             return [self._seeds[op.result]]
         reads_active = any(map(self.is_active, op.primitive.inputs(op)))

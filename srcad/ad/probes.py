@@ -38,14 +38,14 @@ class Probes:
     ) -> None:
         """Add the tangents of `watched` to the block. Opposite numbers give opposite directions."""
         with builder.stamped(builder.cursor.position, True):
-            seeds = [_irregular(like, k, direction) for k, like in enumerate(self.originals)]
+            seeds = [irregular(like, k, direction) for k, like in enumerate(self.originals)]
         with builder.building() as probed:
             push_forward(self.block, self.inputs, seeds, watched, observer=observer)
         self.block.ops = []
         self.block.insert(0, probed.ops)
 
 
-def _irregular(like: Value, number: int, direction: int) -> Value:
+def irregular(like: Value, number: int, direction: int) -> Value:
     """Entries that no combination with simple weights cancels."""
     phase = ops.cast(1.0 + 0.618 * number + 0.377 * abs(direction), like.dtype)
     for axis in range(like.ndim):

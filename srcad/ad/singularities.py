@@ -8,7 +8,9 @@ nothing is claimed, and the NaN stays.
 
 from __future__ import annotations
 
+import collections
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 
@@ -19,10 +21,11 @@ from srcad.ad.self_pairs import SelfPairs, moved_like
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
-from srcad.ir.nodes import Const, Op, Value, as_value, is_const
+from srcad.ir.nodes import Const, Op, Value, as_value, is_const, operands
 from srcad.ir.primitive import Saturation
 from srcad.ir.types import BOOL, INT, Array
-from srcad.ops.ufuncs import keeps_zero
+from srcad.ops.checks import Moving
+from srcad.ops.ufuncs import is_not, keeps_zero
 
 Condition = Value | None  # None where it is not known to hold anywhere
 _DEPTH = 12  # of a search; longer formulas are rare, and each step may add a test to the program
@@ -34,12 +37,21 @@ class Singularities:
         self._known: dict[tuple[Callable[..., Condition], Value], Condition] = {}
         self._self_pairs = SelfPairs(storage, activity)
 
-    def settled(self, op: Op, operand: int, term: Value, forwards: bool) -> Value:
-        """The term for one operand of an element-wise operation, zero where it is flat."""
+    def settled(self, op: Op, operand: int, term: Value, seed: Value | None = None) -> Value:
+        """The term for one operand of an element-wise operation, zero where it is flat.
+
+        A reverse sweep gives the `seed` that it has made the term from.
+        """
         if op not in self._storage.start:
             return term
         self._known.clear()
+        forwards = seed is None
         conditions = [self._stuck(op, operand, forwards), self._flattened_later(op, forwards)]
+        if self._moving and not _has_constant_slopes(op):
+            conditions.append(self._is_still(op, seed))
+            primitive = op.as_a(ops.Elementwise)
+            if seed is not None and (primitive.is_steep or primitive.is_logarithm):
+                term = self._with_lost_slopes(op, operand, term, seed)
         if forwards:
             conditions += [self._flattens(op, operand), self._scales_infinity(op, operand)]
         elif op.is_a(ops.MaskedMultiply) and operand == 0:
@@ -50,8 +62,58 @@ class Singularities:
         if flat is None:
             return term
         # A finite term is kept, because its own derivative need not be zero.
-        is_lost = flat & ops.apply("logical_not", ops.apply("isfinite", term), python=False)
+        is_lost = flat & is_not(ops.apply("isfinite", term))
         return ops.where(is_lost, 0.0, term)
+
+    @functools.cached_property
+    def _moving(self) -> dict[Value, Value]:
+        """The entries that `ad/stillness.py` has found to move, if it has been asked."""
+        return {op.args[0]: op.args[1] for op in self._storage.start if op.is_a(Moving)}
+
+    def _is_still(self, op: Op, seed: Value | None) -> Condition:
+        """An infinity that reaches an output, as from `log(exp(-800))`, keeps its NaN."""
+        still = is_not(self._moving[op.result]) if op.result in self._moving else None
+        is_flat = _all([still, ops.apply("isfinite", op.result)])
+        if seed is None:
+            return is_flat
+        is_slow = op.as_a(ops.Elementwise).is_slow
+        is_idle = _any([still, self._is_unused(op.result, _DEPTH) if is_slow else None])
+        is_flat = _all([is_flat, ops.apply("isfinite", seed)])
+        return _any([is_flat, _all([is_idle, ops.apply("equal", seed, 0)])])
+
+    def _with_lost_slopes(self, op: Op, operand: int, term: Value, seed: Value) -> Value:
+        """The slope of 0 in `log(exp(800))` must not pass for one that flattens the overflow."""
+        are_infinite = ops.apply("isinf", op.result) & ops.apply("isinf", op.args[operand])
+        vanishes = ops.apply("equal", term, 0) & ops.apply("not_equal", seed, 0)
+        return ops.where(are_infinite & vanishes, math.nan, term)
+
+    def _is_unused(self, value: Value, depth: int) -> Condition:
+        """Where all that is made from a value is still, as `w * sqrt(x)` is for a weight of 0."""
+        if depth <= 0 or self._storage.is_written(value):
+            return None
+        answers: list[Condition] = []
+        for user in self._users[value]:
+            is_beside = value.op is not None and user.block is value.op.block
+            if not is_beside or not user.is_a(ops.Elementwise):
+                return None
+            later = self._is_unused(user.result, depth // len(self._users[value]) - 1)
+            if (is_idle := _any([self._is_still(user, None), later])) is None:
+                return None
+            uses = ops.cast(is_not(is_idle), INT.dtype)
+            if uses.ndim:
+                uses = ops.sum_to(ops.broadcast(uses, ops.shape(user.result)), ops.shape(value))
+            answers.append(ops.apply("equal", uses, 0))
+        return _all(answers)
+
+    @functools.cached_property
+    def _users(self) -> dict[Value, list[Op]]:
+        """The operations through which a derivative leaves each value."""
+        users = collections.defaultdict(list)
+        for op in self._storage.start:
+            if op.regions or self._activity.touches(op):
+                for value in dict.fromkeys(operands(op)):
+                    users[value].append(op)
+        return users
 
     def _stuck(self, op: Op, operand: int, forwards: bool) -> Condition:
         """The slope is infinite, but the operand is held in place by constant data."""
@@ -133,8 +195,8 @@ class Singularities:
 
     @functools.cached_property
     def _after_logarithms(self) -> set[Value]:
-        operands = [arg for op in self._storage.start for arg in op.args]
-        return self._activity.depending_on(self._logarithms, operands)
+        given = [arg for op in self._storage.start for arg in op.args]
+        return self._activity.depending_on(self._logarithms, given)
 
     @functools.cached_property
     def _logarithms_before_exponents(self) -> set[Value]:
@@ -214,7 +276,7 @@ class Singularities:
         if isinstance(primitive, ops.Reduce):
             return ops.reduce("all", inner, primitive.axes, primitive.keepdims)
         if isinstance(primitive, ops.Cumulative):
-            others = ops.cast(ops.apply("logical_not", inner), INT.dtype)
+            others = ops.cast(is_not(inner), INT.dtype)
             return ops.apply("equal", ops.cumulative("sum", others, primitive.axis), 0)
         return moved_like(op, inner)
 
@@ -293,8 +355,8 @@ class Singularities:
         function = ops.function_of(op)
         if function not in (np.add, np.subtract, np.multiply, np.divide, np.power, np.square):
             return None
-        operands = op.args[:1] if function is np.divide else op.args
-        causes = [self._ask(self._over_zero, arg, depth) for arg in operands]
+        parts = op.args[:1] if function is np.divide else op.args
+        causes = [self._ask(self._over_zero, arg, depth) for arg in parts]
         divisor = op.args[-1]
         is_measured = self._is_data(divisor) and not divisor.is_weak and divisor.dtype.kind == "f"
         if function is np.divide and is_measured:
@@ -315,10 +377,10 @@ class Singularities:
             return ops.apply("isinf", op.result) & (op.args[-1] > bound) if is_real else None
         if ops.function_of(op) is np.power and not isinstance(op.args[1], Const):
             is_pole = ops.apply("equal", op.args[0], 0)
-            return ops.apply("isinf", op.result) & ops.apply("logical_not", is_pole, python=False)
+            return ops.apply("isinf", op.result) & is_not(is_pole)
         function = ops.function_of(op)
-        operands = op.args[:1] if function is np.divide else op.args
-        causes = [self._ask(self._overflowed, arg, depth) for arg in operands]
+        parts = op.args[:1] if function is np.divide else op.args
+        causes = [self._ask(self._overflowed, arg, depth) for arg in parts]
         is_product = function in (np.multiply, np.square) or (
             function is np.power and _is_at_least_one(op.args[1])
         )
@@ -361,6 +423,16 @@ class Singularities:
             else self._ask(self._infinite, arg, depth)
             for arg in (op.args[:1] if function is np.divide else op.args)
         )
+
+
+def _has_constant_slopes(op: Op) -> bool:
+    function = ops.function_of(op)
+    is_scaling = function is np.multiply and any(
+        isinstance(arg, Const) and not _is_infinity(arg) for arg in op.args
+    )
+    return (
+        is_scaling or op.is_a(ops.Where, ops.Cast) or function in (np.add, np.subtract, np.negative)
+    )
 
 
 def _is_infinity(value: Value) -> bool:

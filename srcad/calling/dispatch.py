@@ -37,7 +37,7 @@ from srcad.frontend.foreign import reach
 from srcad.frontend.model import outer_changes, registry, short_axes
 from srcad.frontend.model.recipes import Slot, map_recipe
 from srcad.frontend.model.signature import Path, Step, same_value
-from srcad.frontend.model.trace import Effort, Hints, Purpose
+from srcad.frontend.model.trace import CAREFUL, Effort, Hints, Purpose
 from srcad.frontend.model.values import Place
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Function
@@ -57,8 +57,13 @@ ENTRY_POINTS: dict[str, Callable[..., Any]] = {}  # the library's transformation
 MAX_VARIANTS = 64  # signatures kept for one function; the least recently used goes first
 _RECENT_VARIANTS = 4  # searched for captured things that change; all would make compiling quadratic
 MAX_SURPRISES = 200  # recompilations within one call
+SECOND_TRIES = 3
 WARNING_AFTER = 10  # compilations for one and the same reason
 _reported: set[str] = set()  # why "auto" has used NumPy since it last loaded native code
+
+
+class _NaNsFound(Surprise):
+    """The results hold NaNs, for which a more careful program may find slopes of zero."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -73,6 +78,7 @@ class Variant:
     calls_opaque_code: bool
     rules_version: int
     stores_changes: bool  # to outside objects
+    second_tries: int  # how often a more careful program may yet fail to mend its NaNs
     has_finished: bool = False  # some run has reached its end
     storing: Variant | None = None  # the same program, but it stores each change at once
 
@@ -99,6 +105,7 @@ class Dispatcher:
     """Compiles the library's transformation `kind`. Each call's first argument is the function."""
 
     defers_passes = True  # a subclass whose `trace` needs their result cannot leave them out
+    mends_nans = True
 
     def __init__(
         self, kind: str, options: Args, backend: str, replayable: bool, debugs_nans: bool = False
@@ -137,9 +144,47 @@ class Dispatcher:
         kwargs: Kwargs,
         entries: journal.Entries | None = None,
     ) -> Any:
-        if variant.needs_no_watching:
-            return variant.result(variant.run(*inputs))
-        entries = journal.Entries() if entries is None else entries
+        if entries is None and not variant.needs_no_watching:
+            entries = journal.Entries()
+        variant, flat = self._finish(variant, inputs, args, kwargs, entries)
+        if variant.second_tries and (lost := nans.count(flat)):
+            entries = journal.Entries() if entries is None else entries
+            return self._with_care(variant, inputs, args, kwargs, entries, lost)
+        return variant.result(flat)
+
+    def _with_care(
+        self,
+        plain: Variant,
+        inputs: list[Any],
+        args: Args,
+        kwargs: Kwargs,
+        entries: journal.Entries,
+        lost: int,
+    ) -> Any:
+        """Run a call again by the program that takes care. If that has fewer NaNs, it stays."""
+        entries.start_over()
+        try:
+            careful = self._after(_NaNsFound("a NaN"), plain, args, kwargs, entries)
+            variant, flat = self._finish(*careful, args, kwargs, entries)
+        except Exception:  # its nudges may have left the domain of a solver, and the NaNs stand
+            entries.start_over()
+            variant, flat = self._finish(plain, inputs, args, kwargs, entries)
+        if nans.count(flat) >= lost:
+            plain.second_tries -= 1
+            self._prefer(plain)
+        return variant.result(flat)
+
+    def _finish(
+        self,
+        variant: Variant,
+        inputs: list[Any],
+        args: Args,
+        kwargs: Kwargs,
+        entries: journal.Entries | None,
+    ) -> tuple[Variant, Sequence[Any]]:
+        """The program that got to the end, and its flat results."""
+        if entries is None or variant.needs_no_watching:
+            return variant, variant.run(*inputs)
         watch = Watch(variant.traced, args, kwargs)
         abandoned: list[Function] = []
         for _ in range(MAX_SURPRISES):
@@ -168,7 +213,7 @@ class Dispatcher:
                 raise
             variant.has_finished = entries.is_complete = True
             watch.refuse_if_stale()
-            return variant.result(flat)
+            return variant, flat
         raise UnsupportedError(last.reason, last.way_out, last.position)
 
     def _store_changes(
@@ -196,11 +241,13 @@ class Dispatcher:
                 continue
             inputs = variant.gather(args, kwargs)
             if inputs is not None:
-                if variant is not self.variants[0]:
-                    others = [other for other in self.variants if other is not variant]
-                    self.variants = [variant, *others]
+                self._prefer(variant)
                 return variant, inputs
         return None
+
+    def _prefer(self, variant: Variant) -> None:
+        if variant is not self.variants[0]:
+            self.variants = [variant, *(other for other in self.variants if other is not variant)]
 
     def _after(
         self,
@@ -220,6 +267,8 @@ class Dispatcher:
             stop: Place = ("live", *surprise.paths)
             purpose: Purpose = "value"
             seen = True
+        elif isinstance(surprise, _NaNsFound):
+            stop, purpose, seen = CAREFUL, "value", True
         else:
             (stop, purpose), seen = variant.traced.surprises[surprise.site], surprise.value
         hints.learn(stop, purpose, seen)
@@ -319,8 +368,13 @@ class Dispatcher:
         if self.backend == "auto" and target == "numpy" and (obstacle := loader.obstacle()):
             _report_fallback(obstacle)
         stores = any(map(outer_changes.is_store, traced.function.body.walk()))
+        has_effects = any(op.effect.is_observable for op in traced.function.body.walk())
+        is_mendable = self.mends_nans and target != "cuda" and not traced.written
+        is_mendable &= hints.is_singular and CAREFUL not in hints.observed
         try:
-            run, (is_journaled, is_opaque) = self._load(traced, target, is_deferred, stores)
+            # Only a NaN that is likely to be false is worth the cost of a journal.
+            repeats = stores or (is_mendable and hints.has_roots and has_effects)
+            run, (is_journaled, is_opaque) = self._load(traced, target, is_deferred, repeats)
         except BackendError as error:
             if self.backend != "auto" or target != "c":
                 raise
@@ -330,8 +384,9 @@ class Dispatcher:
             _reported.clear()
         if traced.has_cleanups:
             run = cleanups.with_cleanups(run, postpones=stores)
+        tries = SECOND_TRIES if is_mendable and (is_journaled or not has_effects) else 0
         variant = Variant(
-            traced, target, hints, run, is_journaled, is_opaque, rules_version, stores
+            traced, target, hints, run, is_journaled, is_opaque, rules_version, stores, tries
         )
         inputs = variant.gather(args, kwargs)
         if inputs is None and len(sys.modules) != modules:
@@ -348,11 +403,11 @@ class Dispatcher:
         return variant, inputs
 
     def _load(
-        self, traced: Traced, target: str, is_deferred: bool, stores: bool
+        self, traced: Traced, target: str, is_deferred: bool, repeats: bool
     ) -> tuple[Run, tuple[bool, bool]]:
         """Also says whether the program keeps a journal, and whether it calls opaque code."""
         function = traced.function
-        may_be_rerun = bool(traced.surprises) or self._replayable or stores
+        may_be_rerun = bool(traced.surprises) or self._replayable or repeats
 
         def finish() -> tuple[bool, bool]:
             try:

@@ -136,6 +136,11 @@ class Entries(list[Entry]):
             _, restore = self.stores.pop()
             restore()
 
+    def start_over(self) -> None:
+        """A run that has finished is abandoned after all."""
+        self.take_back_stores()
+        self.is_complete = False
+
     def forget_trapped_error(self) -> None:
         """The next program asks first whether that operation fails, and then passes over it."""
         if (

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextvars
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,21 @@ from srcad.ir.types import Array, Scalar, is_inexact
 
 _VALUE_FIRST = ("value_and_grad", "value_and_jacobian", "jvp")
 _NO_DERIVATIVES = ("jit", "vmap", "sweeps")
+_NUMBERS = (float, complex, np.inexact)
 _seen = contextvars.ContextVar[dict[int, None]]("seen")  # the watched values' numbers, in order
 
 
 def is_wanted() -> bool:
     return os.environ.get("SRCAD_DEBUG_NANS", "") not in ("", "0")
+
+
+def count(results: Sequence[Any]) -> int:
+    entries = (value.data if _is_sparse(value) else value for value in results)
+    return sum(int(np.count_nonzero(np.isnan(value))) for value in entries if _has_nan(value))
+
+
+def _is_sparse(value: Any) -> bool:
+    return type(value).__name__ == "csr_array"
 
 
 def derivatives_in(result: Any, kind: str, options: tuple[Any, ...]) -> list[int]:
@@ -111,5 +122,6 @@ def _note(number: int, value: Any) -> None:
 
 
 def _has_nan(value: Any) -> bool:
-    is_number = isinstance(value, float | complex | np.inexact | np.ndarray)
-    return is_number and np.asarray(value).dtype.kind in "fc" and bool(np.isnan(value).any())
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "fc" and np.count_nonzero(np.isnan(value)) > 0
+    return isinstance(value, _NUMBERS) and bool(value != value)

@@ -24,6 +24,7 @@ def native_entry(
     results: Any,
     on_mismatch: Callable[..., Any],
     on_failure: Callable[[Exception, tuple[Any, ...], dict[str, Any]], Any],
+    rejects_nans: bool = False,
 ) -> Callable[..., Any] | None:
     """A fast way to call `run`, which a back end has loaded, or None if it is not native code.
 
@@ -44,7 +45,7 @@ def native_entry(
             _add_check(table, slots[step], kind, expected, slots)
     for position, step in enumerate(signature.inputs):
         table.add(Guard.INPUT, slots[step], operand=position)
-    return table.entry(loader.runtime(), program, results, on_mismatch, on_failure)
+    return table.entry(loader.runtime(), program, results, on_mismatch, on_failure, rejects_nans)
 
 
 def _add_check(

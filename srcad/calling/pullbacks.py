@@ -61,7 +61,7 @@ class _Reverse:
 class _ForwardSweeps(Dispatcher):
     """Each program gives what its pause plans, then the residuals, and then its `_Reverse`."""
 
-    defers_passes = False
+    defers_passes = mends_nans = False
 
     def trace(self, args: Args, kwargs: Kwargs, target: str, hints: Hints | None = None) -> Traced:
         traced = super().trace(args, kwargs, target, hints)

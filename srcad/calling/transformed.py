@@ -101,9 +101,13 @@ class Transformed(functools.partial[Any]):
             argnums, *_ = self.options
             first_calls.check(variant, self.primal, argnums, self.has_aux, args[1:], kwargs)
             variant, inputs = self._dispatcher.find(args, kwargs)  # the function has run meanwhile
+        tries = variant.second_tries
         result = self._dispatcher.run(variant, inputs, args, kwargs)
-        if _can_start_over(variant) and variant.target == "c" and variant not in self._fast:
-            self._install([variant, *self._fast[: _FAST_SIGNATURES - 1]])
+        is_stale = variant not in self._fast or variant.second_tries != tries
+        is_preferred = variant in self._dispatcher.variants[:1]
+        if is_stale and is_preferred and variant.target == "c" and _can_start_over(variant):
+            others = [other for other in self._fast if other is not variant]
+            self._install([variant, *others[: _FAST_SIGNATURES - 1]])
         return result
 
     def _of_tables(self, args: Args, kwargs: Kwargs) -> Any:
@@ -122,7 +126,10 @@ class Transformed(functools.partial[Any]):
         target: Callable[..., Any] = self._call
         for variant in reversed(variants):
             signature, plan = variant.traced.signature, _native_plan(variant)
-            target = native_entry(signature, variant.run, plan, target, self._failed) or target
+            entry = native_entry(
+                signature, variant.run, plan, target, self._failed, variant.second_tries > 0
+            )
+            target = entry or target
         self._fast = variants
         # A partial's target is read-only, except through the method that unpickles it.
         state = target, (self.primal,), None, vars(self)

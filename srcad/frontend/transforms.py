@@ -14,6 +14,7 @@ from srcad.ad.kinks import restore_curvature
 from srcad.ad.probes import Probes
 from srcad.ad.reverse import Linearization
 from srcad.ad.spectra import first_degeneracy, guard_spectra, require_some_tangent
+from srcad.ad.stillness import forget_stillness, is_root, is_singular, mark_stillness
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.analysis.sums import only_summed
@@ -32,7 +33,7 @@ from srcad.frontend.model.recipes import Build, Slot, map_recipe, values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.structures import with_leaves
-from srcad.frontend.model.trace import Raised, Restart, refuse, trace
+from srcad.frontend.model.trace import CAREFUL, Raised, Restart, refuse, trace
 from srcad.frontend.model.values import (
     UNUSED,
     Bound,
@@ -51,7 +52,10 @@ from srcad.ir.nodes import Block, Value, as_value
 from srcad.ir.types import FLOAT, ListOf
 from srcad.ops.pause import Pause
 from srcad.ops.shapes import Purpose
+from srcad.ops.ufuncs import anywhere, is_not
 from srcad.passes.seams import join_seams
+
+_MOST_WITH_CARE = 5_000  # operations; more would take minutes to compile for the sake of a NaN
 
 
 @dataclasses.dataclass
@@ -90,6 +94,7 @@ def traced_call(
     scalar: bool = False,
     is_output: Callable[[Datum], bool] = is_inexact,
     is_forwards: bool = False,
+    is_handed_over: bool = False,
 ) -> Call:
     """`run(primals)`, as a function of the chosen leaves."""
     before, outer = dict(trace.heap), builder.cursor.block
@@ -126,6 +131,7 @@ def traced_call(
     captured_arrays.expose(block)
     originals = {value: value for value in trace.inputs} | dict(zip(inputs, floats))
     outer_changes.check_writable(originals, Storage.of(block))
+    forget_stillness(block)
     _learn_sums(block)
     restore_dropped_zeros(block)
     passes.prepare(block, inputs)
@@ -134,7 +140,29 @@ def traced_call(
     guard_spectra(probes, outputs, is_forwards)
     check_dropped_zeros(probes, outputs)
     restore_curvature(probes, outputs, specialising.assumption, with_roots=not is_forwards)
+    _attend_to_stillness(probes, outputs, is_handed_over)
     return Call(block, inputs, outputs, out, aux)
+
+
+def _attend_to_stillness(probes: Probes, outputs: Sequence[Value], is_handed_over: bool) -> None:
+    """A call that gives a NaN is run again with care. A pullback's would come too late for that."""
+    operations = list(probes.block.walk())
+    is_careful = CAREFUL in trace.hints.observed
+    if len(operations) > _MOST_WITH_CARE and not is_careful:
+        return
+    singular = list(filter(is_singular, operations))
+    roots = list(filter(is_root, singular))
+    trace.hints.is_singular |= bool(singular)
+    trace.hints.has_roots |= bool(roots)
+    if is_handed_over and roots:
+        check = specialising.assumption()
+        is_careful = check is None
+        if check is not None:
+            for op in roots:
+                with builder.before(op), builder.stamped(op.position, True):
+                    check(is_not(anywhere(ops.apply("equal", op.args[0], 0))))
+    if singular and is_careful:
+        mark_stillness(probes, outputs)
 
 
 def _kept(thrown: Datum, block: Block) -> Any:
@@ -275,11 +303,19 @@ def linearize(
     scalar: bool = False,
     reusable: bool = False,
     allow_complex: bool = False,
+    is_handed_over: bool = False,
 ) -> tuple[Any, Any, Any]:
     """`function(*primals)`, its auxiliary result, and the pullback to the tuple `primals`."""
     primals = tuple(iteration.unpack(primals))
     chosen = _differentiated(primals, allow_complex)
-    traced = traced_call(lambda at: calls.call(function, at), primals, chosen, has_aux, scalar)
+    traced = traced_call(
+        lambda at: calls.call(function, at),
+        primals,
+        chosen,
+        has_aux,
+        scalar,
+        is_handed_over=is_handed_over,
+    )
     if reusable:
         captured_arrays.isolate(traced.block)
     linear = Linearization(traced.block, traced.inputs, traced.outputs, reusable)

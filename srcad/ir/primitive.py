@@ -76,7 +76,7 @@ class ReverseSweep(Protocol):
     def is_masked(self, value: Value, saturation: Saturation | None = None) -> bool:
         """Whether every use of this value may discard entries of it, or flatten them so."""
 
-    def settled(self, op: Op, operand: int, term: Value) -> Value:
+    def settled(self, op: Op, operand: int, term: Value, seed: Value) -> Value:
         """An element-wise rule's term, with zero for the NaNs that stand for no slope."""
 
     def take(self, value: Value) -> Value | None:

@@ -19,8 +19,14 @@ class Dependence:
     list, and memory that the operations write, count as one variable for each storage class.
     """
 
-    def __init__(self, operations: Sequence[Op], storage: Storage, sources: Iterable[Value]):
-        self._storage = storage
+    def __init__(
+        self,
+        operations: Sequence[Op],
+        storage: Storage,
+        sources: Iterable[Value],
+        follows_control: bool = True,
+    ):
+        self._storage, self._follows_control = storage, follows_control
         self.written = {group for op in operations for group in storage.writes(op)}
         self._edges: dict[Hashable, list[Hashable]] = collections.defaultdict(list)
         for op in walk(operations):
@@ -70,16 +76,17 @@ class Dependence:
             self._link([source], [target])
             if passage is Passage.COLLECTS:
                 self._hold(target, source)
+        deciding = controls(op) if self._follows_control else []
         if op.is_a(ops.Loop):
             loop = LoopParts(op)
             for carried, final in zip(loop.carried, loop.final):
                 self._link([carried], [final])
                 self._link([final], [carried])
             self._link([loop.start, loop.step], [loop.index])
-            self._link(controls(op), [loop.end, *loop.carried])
+            self._link(deciding, [loop.end, *loop.carried])
         elif op.is_a(ops.Branch):
-            self._link(controls(op), op.results)
-        for control in controls(op):
+            self._link(deciding, op.results)
+        for control in deciding:
             self._edges[control] += [("class", group) for group in self._storage.writes(op)]
 
 

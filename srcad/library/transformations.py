@@ -85,7 +85,9 @@ def vjp(f: Any, *primals: Any, allow_complex: bool = False, backend: str = "auto
 
 def sweeps(f: Any, allow_complex: bool, primals: Any) -> Any:
     """`vjp` for a caller in Python, who gets the value before giving the cotangent."""
-    out, _, pull_back = linearize(enter(f), primals, reusable=True, allow_complex=allow_complex)
+    out, _, pull_back = linearize(
+        enter(f), primals, reusable=True, allow_complex=allow_complex, is_handed_over=True
+    )
     return pull_back(cotangent_from_caller(out))
 
 

@@ -82,6 +82,13 @@ class Checkpoint(Marker):
 
 
 @dataclasses.dataclass(frozen=True)
+class Moving(Marker):
+    """`moving(x, flags)`: the other entries of `x` are the same for all inputs near these."""
+
+    label = "moving"
+
+
+@dataclasses.dataclass(frozen=True)
 class StopGradient(Fresh):
     """A copy with no derivative."""
 

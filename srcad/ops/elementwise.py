@@ -173,7 +173,7 @@ class Elementwise(Fresh):
         terms = self.times_partials(op, seeds, [masked] * len(seeds))
         for operand, (arg, term) in enumerate(zip(op.args, terms)):
             if term is not None:
-                sweep.add(arg, sweep.settled(op, operand, term))
+                sweep.add(arg, sweep.settled(op, operand, term, cotangent))
 
     def jvp(self, op: Op, sweep: ForwardSweep) -> Sequence[Value]:
         seeds = [sweep.tangent(arg) if sweep.is_active(arg) else None for arg in op.args]

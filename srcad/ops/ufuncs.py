@@ -69,6 +69,10 @@ def equal(x: Any, y: Any) -> Value:
     return apply("equal", x, y)
 
 
+def is_not(flags: Value) -> Value:
+    return apply("logical_not", flags, python=False)
+
+
 def keeps_zero(function: object) -> bool:
     if not isinstance(function, np.ufunc) or function.nin != 1:
         return False

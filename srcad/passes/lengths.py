@@ -303,9 +303,11 @@ def _unclipped(cosine: Value, storage: Storage) -> Value:
 
 def _is_root(op: Op) -> bool:
     """Whether it is a square root that may be 0, which one softened by a constant is not."""
-    if _exponent(op) != 0.5:
-        return False
-    total = op.args[0].op
+    return _exponent(op) == 0.5 and not is_softened(op.args[0])
+
+
+def is_softened(radicand: Value) -> bool:
+    total = radicand.op
     is_sum = total is not None and ops.function_of(total) is np.add
     terms = total.args if total is not None and is_sum else []
-    return not any(isinstance(term, Const) and 0 < term.value < 1 for term in terms)
+    return any(isinstance(term, Const) and 0 < term.value.real < 1 for term in terms)

@@ -10,7 +10,7 @@ enum {
 };
 
 typedef struct { sr_int operation, slot, operand; } instruction;
-typedef struct { sr_int slots, inputs; instruction instructions[]; } entry_code;
+typedef struct { sr_int slots, inputs, rejects_nans; instruction instructions[]; } entry_code;
 typedef struct { sr_int flag_mask, flags, rank, extents[]; } array_pattern;
 
 static int fits_array(py_array *array, py_tuple *expected) {
@@ -107,6 +107,38 @@ static py_object *nest(py_object *plan, py_tuple *results, py_object **slots) {
     return (py_object *)nested;
 }
 
+enum { NPY_FLOAT = 11, NPY_DOUBLE = 12, LONGEST_SEARCH = 1024 /* more would show in the time of a call */ };
+
+static int holds_nan(py_object *result) {
+    static py_dtype *singles, *doubles;
+    if (!doubles) {
+        singles = (py_dtype *)PyArray_DescrFromType(NPY_FLOAT);
+        doubles = (py_dtype *)PyArray_DescrFromType(NPY_DOUBLE);
+    }
+    py_object *type = result->type;
+    const void *data = &((py_number *)result)->real;
+    sr_int size = 1;
+    if (type == PyArray_Type) {
+        py_array *array = (py_array *)result;
+        for (int axis = 0; axis < array->rank; axis++) size *= array->shape[axis];
+        if (size > LONGEST_SEARCH || !(array->flags & (NPY_CONTIGUOUS | NPY_FORTRAN))) return 0;
+        type = ((py_dtype *)array->dtype)->scalar_type;
+        data = array->data;
+    }
+    int found = 0;
+    if (type == doubles->scalar_type || type == &PyFloat_Type)
+        for (sr_int k = 0; k < size; k++) found |= __builtin_isnan(((const double *)data)[k]);
+    if (type == singles->scalar_type)
+        for (sr_int k = 0; k < size; k++) found |= __builtin_isnan(((const float *)data)[k]);
+    return found;
+}
+
+static int is_rejected(const entry_code *code, py_tuple *results) {
+    for (sr_int index = 0; code->rejects_nans && index < results->length; index++)
+        if (holds_nan(items_of(results)[index])) return 1;
+    return 0;
+}
+
 static py_object *enter(py_tuple *entry, py_object *args, py_object *kwargs) {
     py_object **parts = items_of(entry);
     const entry_code *code = (entry_code *)PyBytes_AsString(parts[ENTRY_CODE]);
@@ -119,7 +151,8 @@ static py_object *enter(py_tuple *entry, py_object *args, py_object *kwargs) {
     if (gather_inputs(code, (py_tuple *)parts[ENTRY_OBJECTS], slots, &filled, inputs)) {
         py_object *results = invoke((py_tuple *)parts[ENTRY_PROGRAM], inputs, code->inputs);
         if (results) {
-            nested = nest(parts[ENTRY_RESULTS], (py_tuple *)results, slots);
+            nested = is_rejected(code, (py_tuple *)results) ? PyObject_Call(parts[ENTRY_MISMATCH], args, kwargs)
+                                                            : nest(parts[ENTRY_RESULTS], (py_tuple *)results, slots);
             Py_DecRef(results);
         } else if (PyErr_ExceptionMatches(PyExc_Exception)) {
             py_object *error = take_exception();

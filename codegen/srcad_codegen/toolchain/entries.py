@@ -81,13 +81,15 @@ class GuardTable:
         results: Any,
         on_mismatch: Callable[..., Any],
         on_failure: Callable[[Exception, tuple[Any, ...], dict[str, Any]], Any],
+        rejects_nans: bool = False,
     ) -> Callable[..., Any]:
         """A function that runs `program` for calls that pass the checks.
 
         `results` plans what it returns: None, the index of an output, a tuple of plans, or a
-        function of `(outputs, args, kwargs)`.
+        function of `(outputs, args, kwargs)`. If it `rejects_nans`, a call that leaves one in a
+        small output counts as a mismatch.
         """
-        code = _words([self._slots, self._inputs, *self._code])
+        code = _words([self._slots, self._inputs, rejects_nans, *self._code])
         objects = tuple(self._objects)
         parts: Any = code, objects, program.__self__, results, on_mismatch, on_failure, {}
         make = runtime.sr_entry

@@ -86,6 +86,8 @@ class Hints:
     # Those that differentiation has refused, and whether for an opaque call.
     refused_later: dict[Position, bool] = dataclasses.field(default_factory=dict)
     ways_taken: set[tuple[object, Position]] = dataclasses.field(default_factory=set)
+    is_singular: bool = False  # a NaN in a derivative may stand for a slope of zero
+    has_roots: bool = False  # as it often does then
     called: set[str] = dataclasses.field(default_factory=set)  # trails of the calls made so far
     costly: set[object] = dataclasses.field(default_factory=set)  # clauses that may be left out
     keeps_clauses: bool = False  # even those, since a refusal has followed from leaving them out
@@ -114,6 +116,9 @@ def _without_arrays(value: object) -> object:
         items = map(_without_arrays, value)
         return same_tuple(value, items) if hasattr(value, "_fields") else tuple(items)
     return None if isinstance(value, np.ndarray) and value.dtype.kind in "biufc" else value
+
+
+CAREFUL: Place = ("careful",)  # observed once a run has given a NaN
 
 
 class Restart(Exception):

@@ -1,0 +1,108 @@
+"""Zeros and infinities that constant data holds in place, however far they travel."""
+
+import numpy as np
+import pytest
+from test_special_points import TIMES, curvature, differences
+
+import srcad
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+P = np.array([1.3, 0.7])
+
+
+def draining_tank(p, times=TIMES):
+    height = 0.0
+    for t in times:
+        height += 0.1 * (p[0] * t - p[1] * np.sqrt(height))
+    return height
+
+
+def written(p):
+    u = np.zeros(len(TIMES))
+    u[1:] = p[0] * TIMES[1:]
+    return np.sum(np.exp(-(u ** p[1])))
+
+
+def listed(p):
+    depths = []
+    for t in TIMES:
+        depths.append(p[0] * t + p[1] * t * t)
+    return np.sum(np.sqrt(np.cumsum(np.concatenate([[0.0], np.array(depths)]))))
+
+
+def masked_by_a_product(p):
+    excess = p[0] * TIMES - p[1]
+    return np.sum(np.sqrt(excess * (excess > 0)))
+
+
+def gamma_kernel(p):
+    return np.sum(np.exp(p[0] * np.log(TIMES) - TIMES / p[1]))
+
+
+def filtered(p):
+    return np.sum(np.sqrt(np.convolve(TIMES, p)))
+
+
+@pytest.mark.parametrize(
+    "f", [draining_tank, written, listed, masked_by_a_product, gamma_kernel, filtered]
+)
+def test_both_modes_are_right(f):
+    slopes = differences(f, P)
+    np.testing.assert_allclose(srcad.grad(f, backend="numpy")(P), slopes, 1e-6)
+    _, tangent = srcad.jvp(f, (P,), (P,), backend="numpy")
+    np.testing.assert_allclose(tangent, slopes @ P, 1e-6)
+
+
+@pytest.mark.parametrize("f", [draining_tank, written])
+def test_second_order_and_pullbacks_are_right(f):
+    np.testing.assert_allclose(srcad.hvp(f, backend="numpy")(P, P), curvature(f, P) @ P, 1e-5)
+    _, pull_back = srcad.vjp(f, P, backend="numpy")
+    np.testing.assert_allclose(pull_back(1.0)[0], differences(f, P), 1e-6)
+
+
+def test_a_weight_of_zero_discards_an_infinite_slope():
+    gradient = srcad.grad(lambda x: np.sum(TIMES * (1 + np.sqrt(x))), backend="numpy")
+    np.testing.assert_allclose(gradient(TIMES.copy()), np.sqrt(TIMES) / 2)
+
+
+def filling_tank(p, times):
+    height = p[0] * times[0]
+    for t in times:
+        height += p[1] * t - 0.1 * np.sqrt(height)
+    return height
+
+
+def test_a_zero_may_first_come_in_a_later_native_call():
+    gradient = srcad.grad(filling_tank, backend="c")
+    for times in (TIMES + 1, TIMES + 1, TIMES, TIMES):
+        expected = differences(lambda p: filling_tank(p, times), P)  # noqa: B023
+        np.testing.assert_allclose(gradient(P, times), expected, 1e-6, 1e-10)
+
+
+def test_effects_happen_once(capsys):
+    calls = [0]
+
+    def noisy(p, rng):
+        calls[0] += 1
+        print("called")
+        return draining_tank(p) * rng.normal()
+
+    ours, theirs = np.random.default_rng(0), np.random.default_rng(0)
+    got = srcad.grad(noisy, backend="numpy")(P, ours)
+    np.testing.assert_allclose(got, differences(draining_tank, P) * theirs.normal(), 1e-6)
+    assert (calls, capsys.readouterr().out, ours.normal()) == ([1], "called\n", theirs.normal())
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.cbrt(x) * np.cbrt(x) * np.cbrt(x),
+        lambda x: np.cbrt(x * x * x),
+        lambda x: np.sign(x) * np.exp(np.log(np.abs(x))),
+        lambda x: np.log(1 + np.exp(x + 800)),
+        lambda x: np.log(np.exp(x - 800)),
+    ],
+)
+def test_a_slope_of_one_is_not_taken_for_zero(f):
+    slopes = srcad.grad(f, backend="numpy")(0.0), srcad.jvp(f, (0.0,), (1.0,), backend="numpy")[1]
+    assert all(not np.isfinite(slope) or slope == 1 for slope in slopes)
