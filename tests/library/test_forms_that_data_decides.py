@@ -104,6 +104,12 @@ def functions_that_reread(x):
     return weighed(v) + weighed(B)
 
 
+def repeated_indices_in_fortran_order(x):
+    v = np.zeros(3)
+    v[np.array([[0, 1], [1, 2]]).T] = x[:4].reshape(2, 2).T
+    return weighed(v)
+
+
 def huge_item(x):
     return x.sum() * np.array([len(x), 2**63])[0]
 
@@ -125,6 +131,7 @@ def huge_item(x):
         flat_and_trace_of_a_matrix,
         rows_assigned_in_turn,
         functions_that_reread,
+        repeated_indices_in_fortran_order,
         huge_item,
     ],
 )
@@ -175,6 +182,12 @@ def spread_through_an_alias(x):
     return weighed(x)
 
 
+def row_into_a_transposed_row(x):
+    A = np.outer(x, x)
+    A.T[2] = A[1]
+    return weighed(A)
+
+
 def spread_through_a_slice(x):
     x[:5][::2] = x[:3]
     return weighed(x)
@@ -204,6 +217,7 @@ def write_to_trimmed_coefficients(x):
         (write_through_a_reading_iterator, ValueError),
         (write_to_no_imaginary_part, ValueError),
         (spread_through_an_alias, srcad.UnsupportedError),
+        (row_into_a_transposed_row, srcad.UnsupportedError),
         (spread_through_a_slice, srcad.UnsupportedError),
         (entries_read_after_a_change, srcad.UnsupportedError),
         (write_to_trimmed_coefficients, srcad.UnsupportedError),

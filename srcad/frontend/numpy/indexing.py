@@ -188,4 +188,19 @@ def _write(array: Value, key: Datum, value: Datum, add: bool) -> None:
         )
     elif missing < 0 and advanced.order != sorted(advanced.order):
         refuse("the right side has more axes than the indexed array", "Drop its leading axes.")
-    ops.scatter(advanced.view, advanced.indices, source, add)
+    indices = advanced.indices
+    if not add and _runs_in_fortran_order([source, *indices], len(advanced.order)):
+        source, *indices = (_transposed(x) for x in (source, *indices))
+    ops.scatter(advanced.view, indices, source, add)
+
+
+def _transposed(x: Value) -> Value:
+    return ops.transpose(x, range(x.ndim)[::-1]) if x.ndim else x
+
+
+def _runs_in_fortran_order(operands: Sequence[Value], rank: int) -> bool:
+    """NumPy follows their order in memory, which decides who wins where an index repeats."""
+    whole = [operand for operand in operands if operand.ndim]
+    if rank < 2 or not operands[0].ndim or any(x.ndim != rank or 1 in x.dims for x in whole):
+        return False
+    return all(identity.is_in_order(operand, "F") for operand in whole)

@@ -9,8 +9,8 @@ Through a mask, NumPy always copies forwards. The arrays of a list are assigned 
 from __future__ import annotations
 
 import collections
-import math
-from typing import Any
+import itertools
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.types import Array
+from srcad.ops.indexing import sliced_axis
 
 _REREADS = "this assignment reads entries that it has replaced. `.copy()` the right side"
 
@@ -50,19 +51,21 @@ def check_masked_assignment(array: Value, mask: Value, source: Value) -> None:
         return
     if mask is not array and array.dtype == mask.dtype:
         _check_places(_check_mask_unchanged, array, mask, mask)
+    if source.ndim > 1:
+        raise TypeError("an assignment through a mask requires a 0 or 1-dimensional input")
     if source.ndim == 1:
-        _check_places(_check_forward_copy, array, mask, source)
+        _check_places(_check_forward_copy, array, source, mask)
 
 
-def _check_places(check: Any, array: Value, mask: Value, other: Value) -> None:
+def _check_places(check: Any, array: Value, other: Value, *args: Value) -> None:
     """Call `check` with the places of `array` and of `other` in the memory that they share."""
     written, read = _views_down_to_root(array), _views_down_to_root(other)
     root = next((view for view in written if view in read), None)
     if root is not None:
         places = ops.reshape(ops.arange(arrays.size(root)), ops.shape(root), view=False)
         written_at, read_at = (_alike(places, v[: v.index(root)]) for v in (written, read))
-        is_dense = identity.is_contiguous(root, "C") is not False
-        calls.call(check, [written_at, mask, read_at, is_dense])
+        is_in_c_order = identity.is_contiguous(root, "C") is not False
+        calls.call(check, [written_at, read_at, is_in_c_order, *args])
     elif may_share(array, other) or _may_come_round(read[-1]):
         ops.distinct(array, [other])
 
@@ -125,9 +128,15 @@ def _origins(array: Value) -> set[Value]:
             found.add(root)
             if any(view in trace.gapped or view in trace.shown for view in views):
                 pending.append(identity.views_behind(views[0])[-1])
-            pending += identity.merged_from(root)
-            pending += filter(is_array, trace.loop_of[root][1][:1] if root in trace.loop_of else ())
+            pending += _handed_on(root)
     return found
+
+
+def _handed_on(array: Value) -> list[Value]:
+    """What control flow may make it. Inside a loop, only the first turn is known."""
+    start = trace.loop_of[array][1][:1] if array in trace.loop_of else ()
+    sources = (*identity.merged_from(array), *start)
+    return [source for source in sources if is_array(source) and source.ndim == array.ndim]
 
 
 def _may_come_round(source: Value) -> bool:
@@ -135,18 +144,20 @@ def _may_come_round(source: Value) -> bool:
     return source in trace.loop_of and not trace.hints.is_final
 
 
-def _check_forward_copy(places: Any, mask: Any, read: Any, is_dense: bool) -> None:
+def _check_forward_copy(places: Any, read: Any, is_dense: bool, mask: Any) -> None:
     """In the subset. Between dense vectors, each run of marked entries moves as a whole."""
     written = places[mask]
     count = len(written)
     if len(read) == count > 1:
-        turns_ago = np.arange(count) - _turns_of_change(written, read, np.arange(count))
+        changed_in = np.full(max(written.max(), read.max()) + 1, count)
+        changed_in[written] = np.where(written == read, count, np.arange(count))
+        turns_ago = np.arange(count) - changed_in[read]
         is_in_run = (written - read == turns_ago) & (read[1] - read[0] == 1) & is_dense
         if np.any((turns_ago > 0) & ~is_in_run):
             raise UnsupportedError(_REREADS)
 
 
-def _check_mask_unchanged(places: Any, mask: Any, read: Any, is_dense: bool) -> None:
+def _check_mask_unchanged(places: Any, read: Any, is_dense: bool, mask: Any) -> None:
     """In the subset. NumPy reads the mask as it goes."""
     turns = np.arange(mask.size).reshape(mask.shape)
     changed_in = np.full(max(places.max(initial=0), read.max(initial=0)) + 1, mask.size)
@@ -155,21 +166,16 @@ def _check_mask_unchanged(places: Any, mask: Any, read: Any, is_dense: bool) -> 
         raise UnsupportedError("this assignment changes its own mask. `.copy()` the mask")
 
 
-def _turns_of_change(written: Any, read: Any, order: Any) -> Any:
-    """In the subset. The turn that changes each entry that is read, or one past the last."""
-    changed_in = np.full(max(written.max(), read.max()) + 1, len(order))
-    changed_in[written] = np.where(written == read, len(order), order)
-    return changed_in[read]
-
-
 def check_assignment(array: Value, key: list[Any], source: Value) -> None:
     source_key = _key_within(array, source)
     is_direct = source.op is not None and source.op.is_a(ops.Index) and source.op.args[0] is array
     if source_key is None or (array.ndim == 1 and not is_direct):
-        return _check_nested_slices(array, key, source)
+        return _check_any_views(array, key, source)
     padded = [*key, *[slice(None)] * (array.ndim - sum(part is not None for part in key))]
     written, read = _line(array, padded), _line(array, source_key)
-    if written is None or read is None or written[0] == read[0] or written[0][1] * read[0][1] < 0:
+    if written is None or read is None:
+        return _check_any_views(array, key, source)
+    if written[0] == read[0] or written[0][1] * read[0][1] < 0:
         return
     (written_stride, written_start), (read_stride, read_start) = written, read
     if written_stride[0] == read_stride[0]:
@@ -184,68 +190,84 @@ def check_assignment(array: Value, key: list[Any], source: Value) -> None:
             ops.apply("not_equal", along_row, along_column) & (along_row > 0) & (along_column > 0)
         )
     else:
-        return
+        return _check_any_views(array, key, source)
     flow.branch(risky, lambda: ops.distinct(ops.index(array, padded), [source]), lambda: None)
 
 
-def _check_nested_slices(array: Value, key: list[Any], source: Value) -> None:
-    """The same for slices of slices of one vector, as in `a[:6][::2] = a[:3]`."""
-    if array.ndim != 1 or source.ndim != 1 or len(key) > 1:
+def _check_any_views(array: Value, key: list[Any], source: Value) -> None:
+    """The same for views of views, as in `a[:6][::2] = a[:3]`, and for what control flow picks."""
+    if source.ndim != 1 or not may_share(array, source):
         return
-    written, read = (
-        _slices_behind(array, key or [slice(None)]),
-        _slices_behind(source, [slice(None)]),
-    )
-    if not (written and read and written[-1][0] is read[-1][0]):
+    target = ops.index(array, key, True)
+    if target.ndim != 1:
         return
-    written_step, read_step = (math.prod(s for _, _, s in chain) for chain in (written, read))
-    if written_step == read_step or written_step * read_step < 0:
-        return
-    risky = as_value(True)
-    if all(step > 0 for _, _, step in (*written, *read)):
-        backwards = _first_place(read) < _first_place(written)
-        risky = ops.apply("not_equal", backwards, written_step > read_step)
-
-    def check() -> None:
-        calls.call(_check_strided_copy, [_places(written), _places(read)])
-
-    flow.branch(risky, check, lambda: None)
+    pairs = itertools.product(_strides(target), _strides(source))
+    if not all(written.is_safe_with(read) for written, read in pairs):
+        _check_places(_check_strided_copy, target, source)
 
 
-def _places(slices: list[tuple[Value, slice, int]]) -> Value:
-    places = ops.arange(ops.dim(slices[-1][0], 0))
-    for _, part, _ in reversed(slices):
-        places = ops.index(places, [part])
-    return places
+class _Stride(NamedTuple):
+    """How a vector runs through an array. An axis of None is not known."""
+
+    root: Value
+    axis: int | None
+    step: int
+    factors: tuple[Value, ...]  # of the step, which only a run knows
+
+    def is_safe_with(self, other: _Stride) -> bool:
+        if self.root is not other.root:
+            return True
+        if self.axis is None or (self.axis, self.factors) != (other.axis, other.factors):
+            return False
+        return self.step == other.step or self.step * other.step < 0
 
 
-def _check_strided_copy(written: Any, read: Any) -> None:
-    """In the subset."""
+def _strides(vector: Value) -> set[_Stride]:
+    found, seen, pending = set(), set(), [_Stride(vector, 0, 1, ())]
+    while pending:
+        stride = pending.pop()
+        if stride in seen:
+            continue
+        seen.add(stride)
+        if len(_views_down_to_root(stride.root)) > 1:
+            pending.append(_in_base(stride))
+        elif sources := _handed_on(stride.root):
+            pending += [stride._replace(root=source) for source in sources]
+        else:
+            found.add(stride)
+    return found
+
+
+def _in_base(stride: _Stride) -> _Stride:
+    view, axis, step, factors = stride
+    op = view.op
+    assert op is not None
+    base = op.args[0]
+    if axis is None or op.is_a(ops.Reshape):
+        return _Stride(base, base.ndim - 1 if axis == view.ndim - 1 else None, step, factors)
+    if op.is_a(ops.Transpose):
+        return _Stride(base, op.as_a(ops.Transpose).axes[axis], step, factors)
+    if [part for part in ops.key_of(op) if not isinstance(part, Value)][axis] is None:
+        return _Stride(base, None, step, factors)
+    axis, part = sliced_axis(op, axis)
+    own = as_value(1 if part.step is None else part.step)
+    if isinstance(own, Const):
+        return _Stride(base, axis, step * own.value, factors)
+    return _Stride(base, axis, step, (*factors, own))
+
+
+def _check_strided_copy(written: Any, read: Any, is_in_c_order: Any) -> None:
+    """In the subset. In another order, the places do not tell which way NumPy copies."""
     count = len(written)
-    if len(read) == count > 1:
+    if len(read) == count > 1 and (written[1] - written[0]) * (read[1] - read[0]) > 0:
+        turns, rest = np.divmod(read - written[0], written[1] - written[0])
+        is_written = (rest == 0) & (turns >= 0) & (turns < count)
+        turns = np.where(is_written, turns, np.arange(count))
+        turns_ago = np.where(read[turns] == read, 0, np.arange(count) - turns)
         is_backwards = (read.min() < written.min()) == (written[0] < written[1])
-        order = np.arange(count)[::-1] if is_backwards else np.arange(count)
-        if np.any(_turns_of_change(written, read, order) < order):
+        rereads = turns_ago < 0 if is_backwards else turns_ago > 0
+        if np.any(rereads if is_in_c_order else turns_ago != 0):
             raise UnsupportedError(_REREADS)
-
-
-def _slices_behind(vector: Value, key: list[Any]) -> list[tuple[Value, slice, int]]:
-    """Each vector that is sliced on the way to `vector[key]`, with its slice and the known step."""
-    if vector.ndim != 1 or len(key) != 1 or not isinstance(part := key[0], slice):
-        return []
-    step, op = as_value(1 if part.step is None else part.step), vector.op
-    if not isinstance(step, Const):
-        return []
-    earlier = _slices_behind(op.args[0], ops.key_of(op)) if op and op.is_a(ops.Index) else []
-    return [(vector, part, step.value), *earlier]
-
-
-def _first_place(slices: list[tuple[Value, slice, int]]) -> Value:
-    place = as_value(0)
-    for vector, part, step in slices:
-        start = as_value(part.start or 0)
-        place = ops.where(start < 0, start + ops.dim(vector, 0), start) + place * step
-    return place
 
 
 def _line(array: Value, key: list[Any]) -> tuple[tuple[int, int], list[Value]] | None:

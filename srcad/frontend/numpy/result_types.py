@@ -383,7 +383,7 @@ def _is_in_doubt(call: _Call, trial: _Trial, error: Exception) -> bool:
     if any(call.passes(_Trial(rises=trial.rises, **change)) for change in changes):
         return True
     dims = [*(n for operand in trial.operands for n in operand.dims), *trial.lengths]
-    for length in {n for n in trial.lengths if None in dims and n <= _LARGEST}:
+    for length in {n for n in trial.lengths if None in dims and 1 < n <= _LARGEST}:
         if isinstance(call.outcome(_Trial(rises=trial.rises, extent=length)), TypeError):
             return True  # it was hidden by an array that did not fit a list
     has_true_shapes = None not in dims and not trial.is_shrunk

@@ -136,7 +136,11 @@ class Records:
             self._column(key)[...] = value
             return
         if isinstance(value, list):
-            value = converted(value, self.dtype, None)
+            rows, value = value, converted(value, self.dtype, None)
+            if isinstance(key, slice) and self.ndim == 1 and len(rows) == len(self[key]):
+                for k, row in enumerate(rows):  # each is read when the earlier ones are written
+                    self[key][k] = row
+                return
         if is_made_of(value, *ARRAYS, Record, NamedRecord):
             value = value._columns
         elif isinstance(value, (np.void, np.ndarray)) and value.dtype.names is not None:
