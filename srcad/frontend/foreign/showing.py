@@ -8,7 +8,7 @@ from typing import Any
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks, effects, reach
-from srcad.frontend.model import lifting, outer_changes
+from srcad.frontend.model import lifting, outer_changes, registry
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import refuse, trace
@@ -89,6 +89,16 @@ def attribute_of_host(owner: Host, name: str) -> Any:
     if is_live:
         return callbacks.call_back(getattr, [owner, name], {}, effect=Effect.ORDERED)
     return lifting.lift(lifting.attribute(owner.origin, name))
+
+
+def is_patched(owner: Host, name: str) -> bool:
+    """Whether the object itself has been given a method, in place of the library's version."""
+    real = owner.origin.example
+    if registry.method_of(type(real), name) is None or not hasattr(real, "__dict__"):
+        return False
+    if name not in vars(real):
+        lifting.attribute(owner.origin, "__dict__").check("lacks", name)
+    return name in vars(real) and lifting.package_of(vars(real)[name]) != "scipy"
 
 
 def count_turn(call: Op) -> None:

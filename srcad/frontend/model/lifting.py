@@ -195,7 +195,7 @@ def _lift(step: Step, value: Any) -> Any:
         step.check("keys", tuple(value))  # equal sets may differ in order
         trace.signature.guard_classes_of_keys(step)
     if number is not None or isinstance(value, str | bytes | np.dtype | range | frozenset | slice):
-        step.check("equal", value)
+        step.check("is" if getattr(value, "__dict__", None) else "equal", value)
         return value
     if isinstance(value, np.ndarray) or is_device_array(value):
         return _lift_array(step, value)

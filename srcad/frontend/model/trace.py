@@ -265,6 +265,7 @@ class Trace(threading.local):
         self.eager_generators: set[object] = set()  # which stand for comprehensions
         # The one whose own code is running, and how many classes were handled when it began.
         self.generator: tuple[object, int] | None = None
+        self.generator_result: Poison | None = None  # once one that returns a value has run
         self.suspending: frozenset[int] = frozenset()  # the exits that leave one of those
         self.being_handled: Datum = None  # the error, inside an `except` block
         self.changed_errors: set[type] = set()  # classes of those that a handler has assigned to

@@ -81,6 +81,13 @@ class Closure:
     def is_real(self) -> bool:
         return self.parent is None
 
+    @property
+    def qualified_name(self) -> str:
+        around = self.parent.closure if self.parent else None
+        if around is None or self.node is None:
+            return self.function.__code__.co_qualname
+        return f"{around.qualified_name}.<locals>.{self.node.name}"
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Host:
@@ -239,6 +246,7 @@ class Local:
     """One of the interpreter's values, as a member of a real class."""
 
     value: Datum
+    __isabstractmethod__: bool = False
 
 
 class View(Items):

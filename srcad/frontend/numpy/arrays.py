@@ -33,7 +33,7 @@ from srcad.frontend.model.values import (
     is_object,
     plain,
 )
-from srcad.frontend.python import attributes, calls, iteration
+from srcad.frontend.python import attributes, calls, classes, iteration
 from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.types import INT, DType, join
 
@@ -62,13 +62,13 @@ def operand(value: Datum) -> Value:
         return as_value(calls.call(np.arange, [value.start, value.stop, value.step]))
     if (
         is_instance(value)
-        and hasattr(value.cls, "__getitem__")
-        and not hasattr(value.cls, "__array__")
+        and classes.has(value.cls, "__getitem__")
+        and not classes.has(value.cls, "__array__")
     ):
         return operand(iteration.indexable(value))
     if isinstance(value, tuple) or is_list(value):
         return _packed(iteration.unpack(value))
-    if is_instance(value) and hasattr(value.cls, "__array__"):
+    if is_instance(value) and classes.has(value.cls, "__array__"):
         return operand(calls.method(value, "__array__"))
     if isinstance(value, Host) or is_object(value):
         converted = callbacks.typed(callbacks.call_back(np.asarray, [value], {}))
@@ -203,7 +203,9 @@ def unused() -> Any:
 
 def is_index_object(value: Datum) -> bool:
     return (
-        is_instance(value) and hasattr(value.cls, "__index__") and not hasattr(value.cls, "shape")
+        is_instance(value)
+        and classes.has(value.cls, "__index__")
+        and not hasattr(value.cls, "shape")
     )
 
 

@@ -54,6 +54,7 @@ from srcad.ir.nodes import Value, walk
 from srcad.ir.types import PYTHON_TYPES
 
 _INHERITABLE = (object, type, tuple, list, set, np.ndarray, *payloads.DICTS)
+_MAY_BE_NONE = ("__array", "__copy__", "__deepcopy__", "__hash__")
 _OF_RAISING = ("__context__", "__suppress_context__", "__traceback__")
 _CLASSES: dict[type, type] = {
     DynamicList: list,
@@ -77,6 +78,8 @@ def class_of(value: Datum) -> type:
         if value.is_array:
             return np.ndarray
         return PYTHON_TYPES[value.dtype.kind] if value.is_weak else value.dtype.type
+    if isinstance(value, Range) and value.state is not None:
+        return type(reversed(range(0)))
     return value.kind if isinstance(value, Iterator) else _CLASSES.get(type(value), type(value))
 
 
@@ -99,8 +102,10 @@ def special(value: Datum, name: str) -> Any:
     if is_followed(value):
         cls = kind_of(value)
         member = classes.find(cls, name)
-        if member is None or member.raw is None:
+        if member is None or (member.raw is None and name.startswith(_MAY_BE_NONE)):
             return None
+        if member.raw is None:
+            return Intrinsic(lambda *args: fail(TypeError, f"`{name}` is set to None"))
         if not member.is_builtin or (is_instance(value) and payloads.builtin_base(member.owner)):
             return classes.bind(member, value, cls)
     known = registry.method_of(class_of(value), name) is not None
@@ -173,6 +178,8 @@ def _get(owner: Datum, name: str) -> Any:
     is_member = classes.defines(cls, name)
     if isinstance(owner, Iterator) and is_member and (own := registry.method_of(Iterator, name)):
         return Bound(own, (owner,))
+    if isinstance(owner, Host) and is_member and showing.is_patched(owner, name):
+        return _from_other(owner, name)
     exists = is_member or not (is_numeric(owner) or isinstance(owner, Ref | tuple))
     if exists and (compute := registry.getter_of(_table_class(owner), name)) is not None:
         return calls.call(registry.implementation_of(compute) or compute, [owner])
@@ -310,7 +317,7 @@ def _from_builtin_class(cls: type, name: str) -> Any:
 
 def _from_other(owner: Datum, name: str) -> Any:
     if isinstance(owner, Thrown) and name == "value" and issubclass(owner.cls, StopIteration):
-        return owner.args[0] if owner.args else None
+        return owner.args[0] if owner.args else readable(trace.generator_result)
     if isinstance(owner, Range | Thrown) and name in ("start", "stop", "step", "args"):
         return getattr(owner, name, UNBOUND)
     if isinstance(owner, Closure):
@@ -327,11 +334,10 @@ def _from_other(owner: Datum, name: str) -> Any:
         return UNBOUND
     if is_object(owner):
         return callbacks.attribute_of_object(owner, name)
-    if is_static(owner) or isinstance(owner, slice):
-        found = getattr(owner, name, UNBOUND)
-        return (
-            found if found is UNBOUND or isinstance(owner, slice) else callbacks.lift_result(found)
-        )
+    if isinstance(owner, slice):
+        return getattr(owner, name, UNBOUND)
+    if is_static(owner):
+        return classes.attribute_of_constant(owner, name)
     is_unknown = isinstance(owner, Thrown) and not lifting.is_platform(owner.cls)
     if classes.defines(class_of(owner), name) or is_unknown:
         refuse(
@@ -353,7 +359,7 @@ def _from_function(function: Closure, name: str) -> Any:
         return found
     if name not in ("__name__", "__qualname__"):
         refuse(f"cannot read `{name}` of a nested function", "Define it at the top level.")
-    return function.node.name
+    return function.node.name if name == "__name__" else function.qualified_name
 
 
 def call_method(
@@ -476,10 +482,6 @@ def _change_nature(instance: Ref, name: str, value: Any) -> None:
         instance.cls = value
     else:
         refuse("cannot give an object this class", "Make a new object instead.")
-
-
-def dict_keys(mapping: Ref) -> list[Any]:
-    return [namespaces.shown(key) for key in namespaces.keys(mapping)]
 
 
 def dict_entries(mapping: Datum) -> dict[Any, Any]:

@@ -114,14 +114,8 @@ def call_without_rule(function: Datum, args: Sequence[Datum], kwargs: Mapping[st
         return call(registry.implementation_of(effects.wraps_iterable), [function, *args], kwargs)
     origin = function.origin if isinstance(function, Closure) else None
     if args and origin and getattr(real, "__code__", None) is _SINGLE_DISPATCH:
-        table = lifting.attribute(origin, "registry")
-        table.check("length", len(real.registry))
-        for cls, registered in real.registry.items():
-            lifting.item(table, cls).check("is", registered)
-        chosen = flow.each_option(
-            lambda x: lifting.lift_constant(real.dispatch(attributes.class_of(x))), args[0]
-        )
-        return call(chosen, args, kwargs)
+        assert isinstance(function, Closure)
+        return call(classes.dispatched(function, args[0]), args, kwargs)
     if isinstance(function, Closure) and generator_managers.is_decorated(function):
         return _follow_or_call_back(generator_managers.follow_decorated, function, args, kwargs)
     if any(real is maker for maker in (enumerate, zip, reversed)):  # no branch can hand these on
@@ -378,7 +372,8 @@ def default_of(function: Closure, name: str, positional: Sequence[str]) -> Any:
                 return lifting.lift_constant(getattr(real, field)[key])
             return lifting.lift(lifting.item(lifting.attribute(origin, field), key))
         except (LookupError, TypeError):
-            pass
+            if origin is not None:
+                lifting.attribute(origin, field).check("is", getattr(real, field))
     title = function.node.name if function.node else real.__name__
     fail(TypeError, f"{title}() missing required argument: '{name}'")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import dataclasses
 import enum
 import functools
@@ -70,7 +71,7 @@ class Member:
         """The member as it stands, or that attribute of it."""
         if isinstance(self.raw, Local):
             return lifting.resolved(self.raw.value)
-        if lifting.is_platform(self.owner) or self.owner.__module__ == lifting.LOCAL_MODULE:
+        if not is_users(self.owner):
             return _followed(getattr(self.raw, part) if part else self.raw)
         step = lifting.item(_members(self.owner), self.name)
         value = lifting.lift(lifting.attribute(step, part) if part else step)
@@ -117,12 +118,36 @@ def defines(cls: type, name: str) -> bool:
     return any(name in vars(base) for base in cls.__mro__)
 
 
+def has(cls: type, name: str) -> bool:
+    """The same, with a guard on the answer."""
+    return find(cls, name) is not None
+
+
+def is_users(cls: type) -> bool:
+    """Whether it may change between calls."""
+    return not (lifting.is_platform(cls) or cls.__module__ == lifting.LOCAL_MODULE)
+
+
+def _guard_bases(cls: type) -> None:
+    if is_users(cls) and cls.__base__ is not object:  # so `__bases__` can be assigned
+        lifting.attribute(trace.signature.constant(cls), "__mro__").check("is", cls.__mro__)
+
+
+def derives_from(cls: type, wanted: Any) -> bool:
+    """`issubclass`, with a guard on the answer."""
+    answer = issubclass(cls, wanted)
+    _guard_bases(cls)
+    for base in wanted if isinstance(wanted, tuple) else (wanted,):
+        if isinstance(base, abc.ABCMeta) and not answer and (is_users(cls) or is_users(base)):
+            known = trace.signature.constant(cls)  # it may yet be registered
+            trace.signature.step(known, "apply", base.__subclasscheck__).check("is", False)
+    return answer
+
+
 def find(cls: type, name: str, after: type | None = None) -> Member | None:
     """The first class that has `name`. Those before it are guarded to go on lacking it."""
     order = followed_order(cls)
-    is_users = not (lifting.is_platform(cls) or cls.__module__ == lifting.LOCAL_MODULE)
-    if is_users and cls.__base__ is not object:  # so `__bases__` can be assigned
-        lifting.attribute(trace.signature.constant(cls), "__mro__").check("is", cls.__mro__)
+    _guard_bases(cls)
     for base in order[order.index(after) + 1 :] if after else order:
         if not lifting.is_platform(base):
             variables = trace.namespaces.get(id(base))
@@ -200,16 +225,21 @@ def bind(member: Member, receiver: Any, cls: type) -> Any:
     return Bound(value, (receiver,))
 
 
-def _dispatch_method(chooser: Closure, receiver: Datum, /, *args: Datum, **kwargs: Datum) -> Any:
-    real: Any = chooser.function
+def dispatched(chooser: Closure, first: Datum) -> Any:
+    """The version that a function under `functools.singledispatch` has for `first`."""
     assert chooser.origin is not None
-    lifting.attribute(chooser.origin, "registry").check("length", len(real.registry))
+    dispatch = lifting.attribute(chooser.origin, "dispatch")
+    dispatch.check("is", dispatch.example)
 
-    def run(first: Datum) -> Any:
-        chosen = lifting.lift_constant(real.dispatch(attributes.class_of(first)))
-        return calls.call(chosen, [receiver, first, *args[1:]], kwargs)
+    def choose(option: Datum) -> Any:
+        cls = trace.signature.constant(attributes.class_of(option))
+        return lifting.lift(trace.signature.step(cls, "apply", dispatch.example))
 
-    return flow.each_option(run, callbacks.typed(args[0]))
+    return flow.each_option(choose, first)
+
+
+def _dispatch_method(chooser: Closure, receiver: Datum, /, *args: Datum, **kwargs: Datum) -> Any:
+    return calls.call(dispatched(chooser, callbacks.typed(args[0])), [receiver, *args], kwargs)
 
 
 def _bind_value(value: Datum, receiver: Any, cls: type) -> Any:
@@ -222,7 +252,7 @@ def _bind_value(value: Datum, receiver: Any, cls: type) -> Any:
 
 
 def _guard_generated(member: Member) -> None:
-    if lifting.is_platform(member.owner) or member.owner.__module__ == lifting.LOCAL_MODULE:
+    if not is_users(member.owner):
         return
     step = lifting.item(_members(member.owner), member.name)
     step.check("is", member.raw)
@@ -230,6 +260,16 @@ def _guard_generated(member: Member) -> None:
         function = lifting.attribute(step, "__func__") if member.name == "__new__" else step
         defaults = lifting.attribute(function, "__defaults__")
         defaults.check("is", defaults.example)
+
+
+def attribute_of_constant(owner: Any, name: str) -> Any:
+    """A class of the user's may change, and so may an instance of their subclass of `str`."""
+    found = getattr(owner, name, UNBOUND)
+    if found is UNBOUND:
+        return found
+    if is_users(owner if isinstance(owner, type) else type(owner)):
+        return lifting.lift(lifting.attribute(trace.signature.constant(owner), name))
+    return callbacks.lift_result(found)
 
 
 def _bind_native(member: Member, receiver: Any, cls: type) -> Any:
@@ -241,8 +281,7 @@ def _bind_native(member: Member, receiver: Any, cls: type) -> Any:
         return UNBOUND if receiver is NO_INSTANCE else attributes.stored(receiver, f"_{name}_")
     elif member.is_stored and receiver is not NO_INSTANCE:
         if is_static(receiver) and name != "__dict__":
-            found = getattr(receiver, name, UNBOUND)
-            return found if found is UNBOUND else callbacks.lift_result(found)
+            return attribute_of_constant(receiver, name)
         return attributes.stored(receiver, name)
     elif isinstance(raw, classmethod | types.ClassMethodDescriptorType):
         return Bound(inherited.member(member.owner, name), (cls,))

@@ -53,6 +53,7 @@ from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
 from srcad.ir.types import Scalar
 
+_BUILTINS = frozenset(vars(builtins))  # a program may add others
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 _TYPE_QUESTIONS = (type, hasattr, getattr, np.result_type, np.iscomplexobj, np.isrealobj)
 
@@ -169,8 +170,10 @@ class Evaluator:
             value = lifting.lift_constant(namespace.get(name, getattr(builtins, name, UNBOUND)))
         elif (step := lifting.original(owner, key)) is not None:
             value = lifting.lift(step)
-        else:
+        elif name in _BUILTINS:
             value = lifting.lift_constant(getattr(builtins, name, UNBOUND))
+        else:
+            value = attributes.stored(builtins, name)
 
         def bound(option: Datum) -> Any:
             if option is UNBOUND and isinstance(owner, Frame):

@@ -9,13 +9,14 @@ from typing import Any
 from srcad import ops
 from srcad.frontend.model import flow, lifting, unwinding
 from srcad.frontend.model.trace import Exit, Raised, Restart, fail, trace
-from srcad.frontend.model.values import Datum, Frame, Thrown, plain
+from srcad.frontend.model.values import Datum, Frame, Poison, Thrown, plain
 from srcad.frontend.python import exceptions, statements
-from srcad.frontend.syntax.scopes import scope_of
+from srcad.frontend.syntax.scopes import returns_value, scope_of
 from srcad.ir import builder
 from srcad.ir.nodes import Value
 
 Consumer = Callable[[Any], None]
+_RETURNED = Poison("cannot follow what a generator returns", "Yield it, or keep it in an object.")
 
 
 class _Closed(GeneratorExit):
@@ -43,6 +44,8 @@ def run(frame: Frame, consumer: Consumer, receives_errors: bool = False) -> None
 
     assert frame.closure is not None
     node, suspending = frame.closure.node, trace.suspending
+    if node is not None and returns_value(node):
+        trace.generator_result = _RETURNED
     may_stop = node in trace.hints.stopped
     if not (receives_errors or frame in trace.eager_generators):
         trace.generator = node, len(handled)

@@ -36,7 +36,15 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.python import attributes, calls, generators, namespaces, stepping, subscripts
+from srcad.frontend.python import (
+    attributes,
+    calls,
+    classes,
+    generators,
+    namespaces,
+    stepping,
+    subscripts,
+)
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value, as_value, walk
 
@@ -73,7 +81,7 @@ def items_of(value: Datum) -> Items | None:
         at = functools.partial(_entry, value)
         return Items(len(lifting.contents(value)), at, is_static=True, lists=(value,))
     if is_dict(value):
-        keys = attributes.dict_keys(value)
+        keys = [namespaces.shown(key) for key in namespaces.keys(value)]
         return Items(len(keys), keys.__getitem__, is_static=True, lists=(value,))
     if isinstance(value, range):
         value = Range(value.start, value.stop, value.step)
@@ -90,7 +98,7 @@ def items_of(value: Datum) -> Items | None:
     if _iterates_its_own_way(value):
         return None
     if isinstance(value, tuple) or (is_static(value) and hasattr(value, "__iter__")):
-        fixed = tuple(value)
+        fixed = tuple(map(namespaces.shown, value) if isinstance(value, frozenset) else value)
         return Items(len(fixed), lambda k: fixed[k], True)
     if is_instance(value):
         return _items_of_instance(value)
@@ -117,14 +125,14 @@ def _entry(items: Ref, k: int) -> Any:
 
 
 def _items_of_instance(value: Ref) -> Items | None:
-    if hasattr(value.cls, "__iter__"):
+    if classes.has(value.cls, "__iter__"):
         return None
-    if not hasattr(value.cls, "__getitem__"):
+    if not classes.has(value.cls, "__getitem__"):
         fail(TypeError, f"'{value.cls.__name__}' object is not iterable")
-    if not hasattr(value.cls, "__len__"):
+    if not classes.has(value.cls, "__len__"):
         return None
     items = by_position(value)
-    return items if _ends_at_its_length(items) else None
+    return items if ends_at_its_length(items) else None
 
 
 def by_position(sequence: Datum) -> Items:
@@ -132,7 +140,7 @@ def by_position(sequence: Datum) -> Items:
     return Items(length, functools.partial(subscripts.get, sequence))
 
 
-def _ends_at_its_length(items: Items) -> bool:
+def ends_at_its_length(items: Items) -> bool:
     """Python's loop ignores `__len__`, and ends at the first IndexError."""
 
     def look_past_the_end() -> None:
@@ -271,7 +279,7 @@ def iterator_of(value: Datum) -> Any:
     """What `iter` gives."""
     if isinstance(value, Iterator) or (stepping.is_stepped(value) and not is_instance(value)):
         return value
-    if _iterates_its_own_way(value) or (is_instance(value) and hasattr(value.cls, "__iter__")):
+    if _iterates_its_own_way(value) or (is_instance(value) and classes.has(value.cls, "__iter__")):
         made = calls.call(calls.special_method(value, "__iter__", "is not iterable"), [])
         if is_list(made) or is_array(made) or isinstance(made, tuple | range):
             fail(TypeError, f"iter() returned a '{attributes.class_of(made).__name__}'")

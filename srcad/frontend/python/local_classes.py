@@ -12,14 +12,16 @@ from typing import Any
 
 from srcad.frontend.model import lifting
 from srcad.frontend.model.trace import refuse
-from srcad.frontend.model.values import Datum, Local, is_instance, is_static
+from srcad.frontend.model.values import Closure, Datum, Local, is_instance, is_static
 from srcad.frontend.python import attributes, calls, classes
 
 _KNOWN_METACLASSES = (type, abc.ABCMeta, enum.EnumType)
 
 
 def as_member(value: Datum) -> Any:
-    return value if is_static(value) else Local(value)
+    has_marks = isinstance(value, Closure) and value.attributes is not None
+    is_abstract = has_marks and attributes.get(value, "__isabstractmethod__", False) is True
+    return value if is_static(value) else Local(value, is_abstract)
 
 
 def define(

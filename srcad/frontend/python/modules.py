@@ -52,6 +52,8 @@ def member(module: types.ModuleType, name: str) -> Any:
             found = getattr(sys.modules.get("cupy"), name, UNBOUND)  # `cupy` is read as `np`
         return found if found is UNBOUND else lifting.lift_constant(registry.canonical(found))
     found = attributes.stored(module, name)
+    if found is UNBOUND:
+        _guard_member(vars(module), "__getattr__")
     if found is UNBOUND and hasattr(module, name):  # a lazy module's `__getattr__`
         return lifting.lift(lifting.attribute(trace.signature.constant(module), name))
     return found

@@ -225,8 +225,8 @@ def _numpy_meets_object(name: str, a: Datum, b: Datum) -> Any:
         return calls.call(override, [getattr(np, name), "__call__", a, b])
     if attributes.get(b, "__array_priority__", None) is not None:
         return NotImplemented
-    is_sequence = hasattr(cls, "__len__") and hasattr(cls, "__getitem__")
-    is_numbers = hasattr(cls, "__array__") or issubclass(cls, float)
+    is_sequence = classes.has(cls, "__len__") and classes.has(cls, "__getitem__")
+    is_numbers = classes.has(cls, "__array__") or issubclass(cls, float)
     if is_numbers or (is_sequence and not issubclass(cls, dict)):
         inherits = getattr(cls, "__rmul__", None) in (tuple.__rmul__, list.__rmul__)
         repeats = inherits and not _is_numpy(a, name)
@@ -244,10 +244,12 @@ def _without_methods(name: str, a: Datum, b: Datum) -> Any:
         a, b = arrays.without_enum(a), arrays.without_enum(b)
         if is_numeric(a) and is_numeric(b):
             return _numerically(name, a, b)
+    if all(is_numeric(arrays.without_float_class(one)) for one in (a, b)):
+        return _numerically(name, a, b)
     if (_is_sequence(a) and _is_numpy(b, name)) or (_is_sequence(b) and _is_numpy(a, name)):
         return packing.call(lambda operands: _numerically(name, *operands), [a, b])
     if name in ("equal", "not_equal") and not (is_array(a) or is_array(b)):
-        if any(isinstance(one, Host) or is_object(one) for one in (a, b)):
+        if any(isinstance(one, Host | Fraction) or is_object(one) for one in (a, b)):
             return callbacks.call_back(FUNCTIONS[name], [a, b], {}, effect=Effect.PURE)
         same = _equality(a, b)
         return _python_bool(same) if name == "equal" else negation(same)
@@ -480,9 +482,8 @@ def _truth(value: Datum) -> Any:
         member = classes.find(value.cls, "__bool__") if is_instance(value) else None
         is_own = member is not None and not lifting.is_platform(member.owner)
         return flow.each_option(_as_bool if is_own else truth, answer)
-    if (method := attributes.special(value, "__len__")) is not None:
-        return truth(calls.call(method, []))
-    if is_list(value) or is_dict(value) or isinstance(value, Range | Items):
+    is_sized = is_list(value) or is_dict(value) or isinstance(value, Items)
+    if is_sized or attributes.class_of(value) is range or attributes.special(value, "__len__"):
         return truth(calls.call(len, [value]))
     return bool(value)
 

@@ -12,7 +12,7 @@ from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, promotion
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import Datum, Frame, is_object, plain
-from srcad.frontend.python import attributes, calls, iteration, operators, subscripts
+from srcad.frontend.python import attributes, calls, iteration, operators
 
 if TYPE_CHECKING:
     from srcad.frontend.python.expressions import Evaluator
@@ -106,7 +106,8 @@ class _Matcher:
                 entries = attributes.dict_entries(calls.call(dict, [subject]))
                 rest = {key: value for key, value in entries.items() if key not in keys}
                 self._bind(pattern.rest, trace.new(dict, rest))
-            return self._all_fit(pattern.patterns, [subscripts.get(subject, key) for key in keys])
+            found = [calls.method(subject, "get", key, None) for key in keys]
+            return self._all_fit(pattern.patterns, found)
 
         present = [functools.partial(operators.compare, ast.In(), key, subject) for key in keys]
         return _chain([*present, values_fit], True)

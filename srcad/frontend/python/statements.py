@@ -8,6 +8,7 @@ import copy
 import functools
 import itertools
 import operator
+import typing
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -419,14 +420,22 @@ class ClassBody(Executor):
         """Every variable becomes a member."""
 
     def load(self, name: str) -> Any:
-        return super().load(name) if name in trace.heap[self.frame] else self._around.load(name)
+        if name in trace.heap[self.frame]:
+            return super().load(name)
+        if name in self.scope.locals and self._around.is_enclosed(name):
+            refuse(f"a class that assigns to `{name}` skips the function's", "Use another name.")
+        return self._around.load(name)
 
     def execute(self, statement: ast.stmt) -> None:
         super().execute(statement)
         if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name):
-            evaluate = functools.partial(self.evaluate, statement.annotation)
+            evaluate = functools.partial(self._annotation, statement.annotation)
             annotation, _ = flow.attempt(evaluate, (Raised, UnsupportedError))
             self.annotations[statement.target.id] = annotation
+
+    def _annotation(self, node: ast.expr) -> Any:
+        head = self.evaluate(node.value) if isinstance(node, ast.Subscript) else None
+        return head if calls.real_function(head) is typing.ClassVar else self.evaluate(node)
 
 
 _HANDLERS: dict[type[ast.AST], Callable[[Executor, Any], Any]] = {

@@ -73,6 +73,8 @@ def _each_key(action: Callable[[Any, Any], Any], owner: Datum, key: Datum) -> An
             for p in parts
         )
         whole = made if type(key) is tuple else made[0]
+        for part in made if is_array(option) else ():
+            promotion.test_class(part, bool | np.bool_)  # a flag is a mask
         if is_array(option) and is_list(whole):
             return packing.call(lambda given: _each(action, option, *given), [whole])
         is_sequence = is_array(option) or is_list(option) or type(option) is tuple
@@ -102,8 +104,9 @@ def _get(owner: Datum, key: Datum) -> Any:
         return callbacks.evaluate(operator.getitem, [owner, key], {})
     if isinstance(owner, str):
         return owner[specialising.static(key, "an index into a string")]
+    is_range = attributes.class_of(owner) is range
     if isinstance(owner, View) or not (
-        is_list(owner) or isinstance(owner, tuple | range | Range | Items)
+        is_list(owner) or is_range or isinstance(owner, tuple | Items)
     ):
         raise TypeError(f"'{attributes.class_of(owner).__name__}' object is not subscriptable")
     owner = items_in(owner) if isinstance(owner, tuple) else owner
@@ -124,7 +127,11 @@ def _with_integers(key: Datum) -> Any:
         return slice(*map(_with_integers, (key.start, key.stop, key.step)))
     if type(key) is tuple:
         return tuple(map(_with_integers, key))
-    if is_instance(key) and hasattr(key.cls, "__index__") and not issubclass(key.cls, np.ndarray):
+    if (
+        is_instance(key)
+        and classes.has(key.cls, "__index__")
+        and not issubclass(key.cls, np.ndarray)
+    ):
         return arrays.integer(key)
     return key
 

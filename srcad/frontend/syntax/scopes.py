@@ -202,6 +202,11 @@ def has_raise(node: ast.FunctionDef) -> bool:
     return any(isinstance(inner, ast.Raise) for inner in own_nodes(node.body))
 
 
+@functools.cache
+def returns_value(node: ast.FunctionDef) -> bool:
+    return any(isinstance(inner, ast.Return) and inner.value for inner in own_nodes(node.body))
+
+
 def may_return_true(node: ast.FunctionDef) -> bool:
     returned = (n.value for n in own_nodes(node.body) if isinstance(n, ast.Return) and n.value)
     return any(not isinstance(value, ast.Constant) or value.value for value in returned)

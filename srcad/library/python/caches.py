@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.tools import implements, intrinsic, portable
+from srcad.library.tools import implements, intrinsic, portable, refuse
 from srcad.library.tools.interpreter import (
     Restart,
     Step,
@@ -360,7 +360,8 @@ def _with_cache(function: Any, maxsize: int | None, typed: bool) -> Any:
 
     def cached(*args: Any, **kwargs: Any) -> Any:
         classes = [type(arg) for arg in (*args, *kwargs.values())] if typed else []
-        key = args, tuple(kwargs.items()), tuple(classes)
+        is_lone_integer = len(args) == 1 and not kwargs and type(args[0]) is int  # unlike its float
+        key = args, tuple(kwargs.items()), tuple(classes), is_lone_integer
         if not _is_key(key):
             return by_search(args, kwargs)
         if key not in held:
@@ -372,7 +373,15 @@ def _with_cache(function: Any, maxsize: int | None, typed: bool) -> Any:
             del held[next(iter(held))]
         return answer
 
-    return cached
+    def cache_clear() -> None:
+        for kept in (held, met, asked):
+            kept.clear()
+
+    def cache_info() -> None:
+        refuse("cannot count the calls of a cache that the function defines", "Define it outside.")
+
+    cached.cache_clear, cached.cache_info = cache_clear, cache_info  # type: ignore[attr-defined]
+    return functools.wraps(function)(cached)
 
 
 @implements(functools.cache)

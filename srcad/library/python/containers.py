@@ -27,6 +27,7 @@ from srcad.library.tools.semantics import (
     iteration,
     namespaces,
     operators,
+    stepping,
     subscripts,
 )
 from srcad.library.tools.values import Changes, DynamicList, Ref, is_instance, is_static, same_tuple
@@ -142,7 +143,14 @@ def reverse(self: Any) -> None:
 
 @method(list)
 def sort(self: Any, *, key: Any = None, reverse: bool = False) -> None:
-    _refill(self, sorted(self, key=key, reverse=reverse))
+    if key is None:
+        return _refill(self, sorted(self, reverse=reverse))
+    items = self.copy()
+    self.clear()  # as `key` sees it
+    try:
+        _refill(items, sorted(items, key=key, reverse=reverse))
+    finally:
+        self.extend(items)
 
 
 @method(tuple)
@@ -248,21 +256,31 @@ def new_tuple(cls: type, iterable: Any = ()) -> Any:
 
 @implements(collections.abc.Sequence.__iter__)
 def each_item(self: Any) -> Any:
-    """The original runs until an IndexError, which for a sequence comes at its length."""
+    """The original runs until an IndexError, which as a rule comes at its length."""
+    if not _ends_at_its_length(self):
+        yield from stepping.by_index(self)
+        return
     for k in _positions(len(self)):
         yield self[k]
+
+
+@intrinsic()
+def _ends_at_its_length(sequence: Any) -> bool:
+    return iteration.ends_at_its_length(iteration.by_position(sequence))
 
 
 @implements(heapq.nlargest)
 def nlargest(n: Any, iterable: Any, key: Any = None) -> Any:
     items = list(iterable)
-    if tools.is_constant(n) and n == 1 and _are_objects(items):  # `max` asks `>`, and a sort `<`
-        return [max(items, key=key)]
+    if tools.is_constant(n) and n == 1 and _are_objects(items) and items:
+        return [max(items, key=key)]  # which asks `>`, where a sort asks `<`
     return sorted(items, key=key, reverse=True)[: max(n, 0)]
 
 
 @intrinsic()
 def _are_objects(items: Any) -> bool:
+    if isinstance(items, DynamicList):
+        return len(items.columns) > 1
     held = trace.heap.get(items)
     return isinstance(held, tuple) and any(is_instance(v) or isinstance(v, tuple) for v in held)
 
@@ -297,7 +315,11 @@ class Deque:
             raise ValueError("maxlen must be non-negative")
         self._items: list[Any] = []
         self._changes = [0]  # in a list, since an object in a growing list cannot be assigned to
-        self.maxlen = maxlen
+        self._maxlen = maxlen
+
+    @property
+    def maxlen(self) -> Any:
+        return self._maxlen
 
     def _to_change(self) -> Any:
         self._changes[0] += 1

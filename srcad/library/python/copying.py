@@ -37,11 +37,13 @@ from srcad.library.tools.values import (
     Intrinsic,
     Iterator,
     Ref,
+    Thrown,
     is_array,
     is_dict,
     is_instance,
     is_list,
     is_object,
+    is_static,
     items_in,
     same_tuple,
 )
@@ -56,8 +58,8 @@ def _own(value: Any, name: str) -> Any:
 
 
 def _defines(value: Ref, name: str) -> bool:
-    order = classes.followed_order(value.cls)
-    return any(name in vars(base) and lifting.is_followed(base) for base in order)
+    member = classes.find(value.cls, name)
+    return member is not None and not member.is_builtin
 
 
 def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
@@ -72,6 +74,10 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
         return iteration.to_list(calls.call(map, [Intrinsic(inner), value]))
     if is_list(value):
         return dynamic_lists.new_list([inner(item) for item in iteration.unpack(value)])
+    if isinstance(value, Thrown):
+        if value.state is not None:
+            refuse(*_OWN_WAY)
+        return Thrown(value.cls, inner(value.args), value.kwargs)
     if isinstance(value, Iterator):
         refuse("cannot copy an iterator", "Turn it into a list first.")
     if not isinstance(value, Ref):
@@ -80,9 +86,15 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
         entries = attributes.dict_entries(value)
         made = namespaces.new_like(value, {}) if is_dict(value) else trace.new(dict, {})
         note(made)
-        trace.heap[made] = {key: inner(item) for key, item in entries.items()}
+        trace.heap[made] = {_copied_key(key, inner): inner(item) for key, item in entries.items()}
         return made
     return _copied_instance(value, inner, note)
+
+
+def _copied_key(key: Any, inner: Inner) -> Any:
+    shown = namespaces.shown(key)
+    made = shown if is_static(shown) else inner(shown)
+    return key if made is shown else namespaces.key_of(made)
 
 
 def _copied_instance(value: Ref, inner: Inner, note: Callable[[Ref], None]) -> Ref:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,7 @@ from srcad.library.tools import UnsupportedError, implements, intrinsic, method,
 from srcad.library.tools import values as abstract
 from srcad.library.tools.interpreter import (
     callbacks,
+    lifting,
     refuse,
     specialising,
     trace,
@@ -38,7 +40,12 @@ from srcad.library.tools.values import (
     plain,
 )
 
-NOTHING = ...  # an argument that was not given
+
+class _Absence(enum.Enum):
+    NOTHING = enum.auto()
+
+
+NOTHING = _Absence.NOTHING  # an argument that was not given
 FOREVER = 2**62
 _CLOSED = abstract.Poison("cannot follow a generator that has been closed", "Make another.")
 
@@ -47,7 +54,10 @@ _CLOSED = abstract.Poison("cannot follow a generator that has been closed", "Mak
 def len_(obj: Any) -> Any:
     obj = callbacks.typed(obj)
     if is_instance(obj) or (isinstance(obj, tuple) and attributes.special(obj, "__len__")):
-        return arrays.integer(calls.call(calls.special_method(obj, "__len__", "has no len()"), []))
+        count = arrays.integer(calls.call(calls.special_method(obj, "__len__", "has no len()"), []))
+        if not lifting.is_platform(attributes.kind_of(obj)):
+            unwinding.require(as_value(count) >= 0, ValueError, "__len__() should return >= 0")
+        return count
     if isinstance(obj, Host) or is_object(obj):
         return ops.callback(len, [callbacks.passed(obj)], types=[INT], effect=Effect.ORDERED).result
     if (

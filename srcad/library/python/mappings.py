@@ -8,12 +8,12 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from srcad.library.python.iterables import NOTHING
 from srcad.library.tools import getter, implements, intrinsic, method
 from srcad.library.tools.interpreter import callbacks, fail, flow, lifting, payloads, trace
 from srcad.library.tools.semantics import attributes, calls, iteration, namespaces
 from srcad.library.tools.values import Ref, View, is_dict
 
-NOTHING = ...  # an argument that was not given
 KEYS, VALUES, ITEMS = type({}.keys()), type({}.values()), type({}.items())  # type: ignore[var-annotated]
 _ORDERED_VIEWS = {cls: cls.__subclasses__()[0] for cls in (KEYS, VALUES, ITEMS)}
 
@@ -130,7 +130,12 @@ def pop_key(self: Any, key: Any, default: Any = NOTHING) -> Any:
     return value
 
 
-@method(dict)
+@method(dict, "popitem")
+def pop_last_item(self: Any) -> Any:
+    return popitem(self)
+
+
+@method(collections.OrderedDict)
 def popitem(self: Any, last: bool = True) -> Any:
     if not self:
         raise KeyError("popitem(): dictionary is empty")

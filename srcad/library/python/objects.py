@@ -7,7 +7,6 @@ import collections
 import contextlib
 import dataclasses
 import functools
-import operator
 import types
 import typing
 from typing import Any
@@ -99,11 +98,7 @@ def _is_instance_of(obj: Any, wanted: Any) -> Any:
         public = sorted(names - set(dir(_EmptyProtocol)) - {"__annotations__"})
         if declared:
             return calls.call(all, [tuple(calls.call(hasattr, [obj, name]) for name in public)])
-    is_users = isinstance(wanted, abc.ABCMeta) and not lifting.is_platform(wanted)
-    if is_users and not issubclass(cls, wanted):  # it may yet be registered
-        known = trace.signature.constant(cls)
-        trace.signature.step(known, "apply", wanted.__subclasscheck__).check("is", False)
-    return issubclass(cls, wanted)
+    return classes.derives_from(cls, wanted)
 
 
 @typing.runtime_checkable
@@ -113,12 +108,12 @@ class _EmptyProtocol(typing.Protocol):
 
 @intrinsic(issubclass)
 def issubclass_(cls: Any, kinds: Any) -> bool:
-    return issubclass(_classes(cls), _classes(kinds))
+    return classes.derives_from(_classes(cls), _classes(kinds))
 
 
 @intrinsic(callable)
 def callable_(obj: Any) -> Any:
-    return flow.each_option(lambda cls: classes.defines(cls, "__call__"), type_(obj))
+    return flow.each_option(lambda cls: classes.has(cls, "__call__"), type_(obj))
 
 
 @intrinsic(getattr)
@@ -225,7 +220,14 @@ def cast(typ: Any, val: Any) -> Any:
 
 @implements(functools.partial)
 def partial(func: Any, /, *args: Any, **keywords: Any) -> Any:
+    if _is_own_partial(func):
+        return Partial(func.func, func.args + args, func.keywords | keywords)
     return Partial(func, args, keywords)
+
+
+@intrinsic()
+def _is_own_partial(func: Any) -> bool:
+    return attributes.kind_of(func) is Partial
 
 
 @registry.stands_for(functools.partial)
@@ -299,27 +301,9 @@ def _wrapping(wrapper: Any, wrapped: Any) -> Any:
     return dataclasses.replace(wrapper, attributes=held)
 
 
-@implements(operator.itemgetter)
-def itemgetter(key: Any, *more: Any) -> Any:
-    return lambda obj: tuple([obj[k] for k in (key, *more)]) if more else obj[key]
-
-
-@implements(operator.attrgetter)
-def attrgetter(name: str, *more: str) -> Any:
-    def get(obj: Any) -> Any:
-        found = [functools.reduce(getattr, path.split("."), obj) for path in (name, *more)]
-        return tuple(found) if more else found[0]
-
-    return get
-
-
-@implements(operator.methodcaller)
-def methodcaller(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return lambda obj: getattr(obj, name)(*args, **kwargs)
-
-
 @implements(abc.abstractmethod)
 def abstractmethod(funcobj: Any) -> Any:
+    funcobj.__isabstractmethod__ = True
     return funcobj
 
 

@@ -4,29 +4,20 @@ from __future__ import annotations
 
 import bisect
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from srcad.library.python.second_choices import only_if
 from srcad.library.tools import UnsupportedError, intrinsic
-from srcad.library.tools.interpreter import F, callbacks, flow, trace
+from srcad.library.tools.interpreter import callbacks, flow, trace
 from srcad.library.tools.semantics import calls
 from srcad.library.tools.values import is_array, is_list
 
 
-def _when_refused(real: Any, sequences: slice) -> Callable[[F], F]:
-    """The arguments in `sequences` must be finite, since they are read to their ends at once."""
-
-    def declare(function: F) -> F:
-        @intrinsic(real)
-        def choose(*args: Any, **kwargs: Any) -> Any:
-            is_finite = all(is_array(a) or is_list(a) or type(a) is tuple for a in args[sequences])
-            if trace.offer_to_follow("orderings") and is_finite:
-                return calls.call(function, args, kwargs)
-            return callbacks.call_unknown(real, args, kwargs)
-
-        return function
-
-    return declare
+def _is_wanted(sequences: tuple[Any, ...]) -> bool:
+    """They must be finite, since they are read to their ends at once."""
+    is_finite = all(is_array(one) or is_list(one) or type(one) is tuple for one in sequences)
+    return trace.offer_to_follow("orderings") and is_finite
 
 
 def _declare_search(real_search: Any, real_insertion: Any, goes_last: bool) -> None:
@@ -53,7 +44,7 @@ def _declare_search(real_search: Any, real_insertion: Any, goes_last: bool) -> N
                 return found
         return callbacks.call_unknown(real_search, args, kwargs)
 
-    @_when_refused(real_insertion, slice(1))
+    @only_if(real_insertion, lambda args: _is_wanted(args[:1]))
     def insort(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> None:
         a.insert(search(a, x if key is None else key(x), lo, hi, key=key), x)
 
@@ -79,7 +70,7 @@ def _merged(first: Any, second: Any, key: Any, reverse: bool) -> Any:
     return result
 
 
-@_when_refused(heapq.merge, slice(None))
+@only_if(heapq.merge, _is_wanted)
 def merge(*iterables: Any, key: Any = None, reverse: bool = False) -> Iterator[Any]:
     result = iterables[0] if iterables else ()
     for other in iterables[1:]:

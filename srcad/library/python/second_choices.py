@@ -12,12 +12,15 @@ from srcad.library.tools.values import Iterator
 
 
 def if_refused(real: Any, anywhere: bool = False) -> Callable[[F], F]:
-    """The refusal is that of the call itself or, if `anywhere`, of any use of its result."""
+    """The refusal is that of the call itself or, if `anywhere`, of any line."""
+    return only_if(real, lambda args: trace.offer(real, anywhere))
 
+
+def only_if(real: Any, is_wanted: Callable[[tuple[Any, ...]], bool]) -> Callable[[F], F]:
     def declare(function: F) -> F:
         @intrinsic(real)
         def choose(*args: Any, **kwargs: Any) -> Any:
-            if trace.offer(real, anywhere):
+            if is_wanted(args):
                 return calls.call(function, args, kwargs)
             if args and isinstance(args[0], Iterator):  # the call is tried more than once
                 args = (read_ahead.handed_over(args[0]), *args[1:])

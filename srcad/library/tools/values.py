@@ -18,6 +18,7 @@ from srcad.frontend.model.values import (
     Poison,
     Range,
     Ref,
+    Thrown,
     View,
     Wrapper,
     is_array,

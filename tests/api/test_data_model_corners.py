@@ -1,0 +1,181 @@
+"""Corners of Python's data model, and classes that change between calls."""
+
+import abc
+import collections
+import collections.abc
+import copy
+import dataclasses
+import fractions
+import functools
+import operator
+import types
+import typing
+
+import pytest
+import scipy.stats
+from test_handed_on_values import X, compare
+
+import srcad
+
+PROGRAMS = []
+
+
+def program(function):
+    PROGRAMS.append(function)
+    return function
+
+
+class Node:
+    def __init__(self, value):
+        self.value, self.edges = value, {}
+
+
+class Length(float):
+    pass
+
+
+class Doubling(dict):
+    def __getitem__(self, key):
+        return 2 * super().__getitem__(key)
+
+
+@program
+def deep_copy_of_a_graph(x):
+    a, b = Node(x[0]), Node(x[1])
+    a.edges[b], b.edges[a] = x[2], x[3]
+    twin = copy.deepcopy(a)
+    a.value = b.value = 0.0
+    return sum(node.value * weight + node.edges[twin] for node, weight in twin.edges.items())
+
+
+@program
+def local_cache(x):
+    state = types.SimpleNamespace(gain=1.0)
+
+    @functools.cache
+    def scaled(key):
+        return state.gain * x[0] * len(str(key))
+
+    before = scaled(1) + scaled(1.0)
+    state.gain = 2.0
+    scaled.cache_clear()
+    return before + scaled(1) * len(scaled.__qualname__)
+
+
+@program
+def members_of_a_local_class(x):
+    @dataclasses.dataclass
+    class Row:
+        gain: typing.ClassVar[float] = 3.0
+        value: float = 1.0
+        first = operator.itemgetter(0)
+
+    return Row(x[0]).value * Row(x[1]).gain + Row().first(x)
+
+
+@program
+def what_raises(x):
+    class Abstract(abc.ABC):
+        @abc.abstractmethod
+        def run(self): ...
+
+    class Odd:
+        __contains__ = None
+
+        def __len__(self):
+            return -1
+
+    total = 0.0
+    for action in (
+        Abstract,
+        lambda: 1 in Odd(),
+        lambda: bool(Odd()),
+        lambda: reversed(range(2))[0],
+    ):
+        try:
+            action()
+        except (TypeError, ValueError):
+            total += x[0]
+    return total
+
+
+@program
+def numbers_of_other_classes(x):
+    return Length(x[0]) * x[1] + x[2] * (fractions.Fraction(1, 2) == 0.5 + 0 * x[0])
+
+
+@program
+def mapping_pattern_asks_get(x):
+    match Doubling(a=x[0]):
+        case {"a": value}:
+            return value * x[1]
+
+
+@program
+def flag_or_index(x):
+    return (x[True if x[0] > 1 else 1] ** 2).sum()
+
+
+@program
+def key_sees_an_empty_list(x):
+    items = [x[0], x[1], x[2]]
+    items.sort(key=lambda value: -value if items else value)
+    return items[0] + functools.reduce(lambda a, b: 2 * b if a is ... else a * b, x, ...)
+
+
+@pytest.mark.parametrize("function", PROGRAMS)
+def test_program(function):
+    compare(function)
+
+
+def test_what_a_generator_returns_is_refused():
+    def f(x):
+        def steps():
+            yield x[0]
+            return x[1]
+
+        running = steps()
+        next(running)
+        try:
+            return next(running)
+        except StopIteration as end:
+            return end.value or x[2]
+
+    with pytest.raises(srcad.UnsupportedError, match="what a generator returns"):
+        srcad.grad(f, backend="numpy")(X)
+
+
+def given(name, value):
+    return lambda world: setattr(type(world.item), name, value)
+
+
+@pytest.mark.parametrize(
+    "read, change",
+    [
+        (lambda w: sum(w.item), given("__iter__", lambda self: iter([7.0]))),
+        (lambda w: callable(w.item), given("__call__", print)),
+        (lambda w: copy.copy(w.item)[0], given("__copy__", lambda self: [5.0])),
+        (lambda w: len(type(w.item).__name__), given("__name__", "Renamed")),
+        (
+            lambda w: isinstance(w.item, collections.abc.Sequence),
+            lambda w: collections.abc.Sequence.register(type(w.item)),
+        ),
+        (lambda w: w.size(w.item), lambda w: w.Base.register(type(w.item))),
+        (lambda w: sum(n.value for n in w.nodes), lambda w: setattr(*w.nodes, "value", 3.0)),
+        (lambda w: w.normal.pdf(0.5), lambda w: setattr(w.normal, "pdf", lambda v: v)),
+    ],
+)
+def test_a_change_between_calls_is_noticed(read, change):
+    class Item:
+        def __getitem__(self, k):
+            return [1.0, 2.0][k]
+
+    world = types.SimpleNamespace(item=Item(), nodes=frozenset([Node(1.0)]))
+    world.Base, world.normal = abc.ABCMeta("Base", (), {}), copy.copy(scipy.stats.norm)
+    world.size = functools.singledispatch(lambda value: 1.0)
+    world.size.register(world.Base, lambda value: 2.0)
+    gradient = srcad.grad(lambda t: t * read(world), backend="numpy")
+    before = gradient(1.0)
+    change(world)
+    assert gradient(1.0) == pytest.approx(float(read(world)))
+    assert before != gradient(1.0)
