@@ -35,8 +35,16 @@ def shorter_list(state, x):
     return state.items.pop() * x[0]
 
 
+def counter_beside_a_lazy_draw(state, x):
+    if state.weights is None:
+        state.weights = np.random.default_rng(0).normal(size=2)
+    state.count += 1
+    return state.count * state.weights[0] * x[0]
+
+
 def fresh_state():
-    return SimpleNamespace(inner=SimpleNamespace(k=1), items=[1.0, 2.0, 5.0], count=0, text="a")
+    inner = SimpleNamespace(k=1)
+    return SimpleNamespace(inner=inner, items=[1.0, 2.0, 5.0], count=0, text="a", weights=None)
 
 
 def in_a_loop(step):
@@ -56,14 +64,16 @@ def as_a_batch(step):
 
 @pytest.mark.parametrize("repeated", [in_a_loop, one_after_another, as_a_batch])
 @pytest.mark.parametrize(
-    "loss", [new_object, new_list, counter_beside_a_record, longer_text, shorter_list]
+    "loss",
+    [new_object, new_list, longer_text, shorter_list]
+    + [counter_beside_a_record, counter_beside_a_lazy_draw],
 )
 def test_each_gradient_sees_the_changes_before_it(loss, repeated):
     rows, ours, plain = np.array([X, 2 * X, -X]), fresh_state(), fresh_state()
     gradients = repeated(srcad.grad(lambda x: loss(ours, x)))(rows)
     slopes = [loss(plain, x) / x[0] for x in rows]
     np.testing.assert_allclose(np.array(gradients)[:, 0], slopes)
-    assert ours == plain
+    np.testing.assert_equal(vars(ours), vars(plain))
 
 
 @pytest.mark.parametrize("wrap", [lambda v: v, lambda v: [v], lambda v: SimpleNamespace(loss=v)])
@@ -85,3 +95,20 @@ def test_opaque_code_between_gradients_sees_what_they_store(wrap):
 
     srcad.jit(fit, backend="numpy")(np.zeros(3))
     assert seen == [wrap(0.0), wrap(1.0), wrap(2.0)]
+
+
+def test_an_array_that_the_caller_stores_does_not_stop_a_counter():
+    model = SimpleNamespace(weights=None, calls=0)
+
+    def loss(x):
+        model.calls += 1
+        return model.calls * model.weights @ x
+
+    def fit(x):
+        for _ in range(len(x)):
+            model.weights = np.sign(x)
+            x = x + srcad.grad(loss)(x)
+        return x
+
+    np.testing.assert_allclose(srcad.jit(fit, backend="numpy")(X), X + 6 * np.sign(X))
+    assert model.calls == 3

@@ -43,7 +43,9 @@ def leave(before: Heap, block: Block) -> list[Value]:
     outer_changes.guard_against_aliases(outer)
 
     captured, callers = _captured_among(changed, before)
-    if outer_changes.changes_captured_arrays(captured, block) or _stores_arrays(callers, before):
+    if outer_changes.changes_captured_arrays(captured, before, block) or _stores_arrays(
+        callers, before
+    ):
         captured, callers = lazy_values.keep_only_those(captured, before, block), []
     left = _hand_over(callers, before, block)
     outer_changes.keep_from_opaque_code([ref for ref in outer if ref not in captured], block)

@@ -119,15 +119,17 @@ def _outliving(held: Any, keep: Callable[[Value], Value]) -> Any:
     return keep(held) if isinstance(held, Value) else held
 
 
-def changes_captured_arrays(captured: list[Ref], block: Block) -> bool:
+def changes_captured_arrays(captured: list[Ref], before: Heap, block: Block) -> bool:
+    """Whether the block, which began with the heap `before`, writes to one or stores one."""
     if not captured:
         return False
     if any(not trace.inputs[array].is_argument for array in written_inputs(block)):
         return True
     return any(
-        value.is_array and not lazy_values.is_one(ref, key, new, block)
+        value.is_array and not lazy_values.is_one(ref, key, new, before, block)
         for ref in captured
         for key, new in changes_of(ref).items()
+        if new is not lazy_values.earlier(ref, key, before)
         for value in values_in(recipe(new))
     )
 
@@ -213,7 +215,7 @@ def keep_before_error() -> None:
     changed = [ref for ref in _changed_outside() if not isinstance(trace.heap[ref], Poison)]
     if not is_in_place():
         changed = [ref for ref in changed if is_captured(ref)]
-        if changes_captured_arrays(changed, trace.body):
+        if changes_captured_arrays(changed, {}, trace.body):
             return
     write_back(changed)
 
