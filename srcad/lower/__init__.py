@@ -6,13 +6,14 @@ import dataclasses
 from collections.abc import Hashable
 
 from srcad import ops
-from srcad.ir.nodes import Function, Op
+from srcad.ir.nodes import Function, Op, Value
 from srcad.lower import control, elementwise, indexing, lists, products, reductions, shapes
 from srcad.lower.context import Constant, Lowering, Target
 from srcad.lower.functions import receive_input
 from srcad.lower.sites import EVERYWHERE, Site, explain
 from srcad_codegen.ir.commands import Output
-from srcad_codegen.ir.statements import LoopProgram
+from srcad_codegen.ir.statements import ArrayType, LoopProgram, Type
+from srcad_codegen.passes.signed_zeros import mark_signed_zeros
 
 __all__ = ["EVERYWHERE", "Lowered", "Site", "Target", "host_call_name", "lower"]
 
@@ -46,6 +47,13 @@ def host_call_name(op: Op) -> str:
     return str(getattr(ops.callee(op), "__name__", "a callable"))
 
 
+def _result_type(lowering: Lowering, result: Value) -> Type:
+    type_ = lowering.type_of(result)
+    if isinstance(type_, ArrayType) and result.op is not None and result.op.is_view:
+        return dataclasses.replace(type_, is_new_view=True)
+    return type_
+
+
 def lower(
     function: Function, careful: frozenset[Hashable] = frozenset(), target: Target | None = None
 ) -> Lowered:
@@ -59,9 +67,10 @@ def lower(
     lowering.lower(function.body)
     results = function.body.results
     operands = tuple(map(lowering.operand, results))
-    outputs = tuple(map(lowering.type_of, results))
+    outputs = tuple(_result_type(lowering, result) for result in results)
     lowering.emit(Output(operands=operands, types=outputs))
     body = [*entry, *lowering.prologue, *lowering.block]
+    mark_signed_zeros(body)
     program = LoopProgram(tuple(inputs), outputs, body)
     has_loops = any(op.is_a(ops.Loop) for op in function.body.walk())
     if has_loops and lowering.is_pure and careful.isdisjoint([_FINITE, *EVERYWHERE]):

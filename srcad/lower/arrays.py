@@ -147,12 +147,14 @@ def is_contiguous(writer: Writer, view: View) -> bool:
     )
 
 
-def common_shape(writer: Writer, shapes: Sequence[Index]) -> Index:
+def common_shape(
+    writer: Writer, shapes: Sequence[Index], error: type[Exception] = ValueError
+) -> Index:
     rank = max(map(len, shapes), default=0)
     result = [ONE] * rank
     for shape in shapes:
         for axis, extent in enumerate(shape, rank - len(shape)):
-            result[axis] = writer.common_extent(result[axis], extent)
+            result[axis] = writer.common_extent(result[axis], extent, error)
     return writer.canonical(result)
 
 

@@ -48,6 +48,12 @@ def masked_multiply(writer: Writer, seed: Expr, factor: Expr) -> Expr:
     return writer.apply("where", writer.test("equal", seed, zero), zero, product)
 
 
+def _reciprocal(writer: Writer, x: Expr) -> Expr:
+    if kind(x.dtype) == "c":  # whose zeros differ in sign from those of a quotient
+        return writer.apply("reciprocal", x)
+    return writer.apply("divide", _like(1, x), x)
+
+
 def _heaviside(writer: Writer, x: Expr, at_zero: Expr) -> Expr:
     step = writer.apply("maximum", writer.apply("sign", x), _like(0, x))
     return writer.apply("where", writer.test("equal", x, _like(0, x)), at_zero, step)
@@ -93,7 +99,7 @@ def _scaled(factor: float) -> Callable[[Writer, Expr], Expr]:
 # Operations made of others, with the kinds of operand for which that is right.
 _COMPOSITES: dict[str, tuple[str, Callable[..., Expr]]] = {
     "square": ("iufc", lambda writer, x: writer.apply("multiply", x, x)),
-    "reciprocal": ("fc", lambda writer, x: writer.apply("divide", _like(1, x), x)),
+    "reciprocal": ("fc", _reciprocal),
     "masked_multiply": ("iufc", masked_multiply),
     "heaviside": ("f", _heaviside),
     "cbrt": ("f", _cube_root),
@@ -144,6 +150,24 @@ def _expanded_power(writer: Writer, base: Expr, exponent: float) -> Expr:
     for factor in factors:
         result = writer.apply("multiply", result, factor)
     return writer.apply("divide", _like(1, base), result) if exponent < 0 else result
+
+
+def _complex_power(writer: Writer, op: Op, base: Expr, exponent: int) -> Expr:
+    """By the steps of NumPy and Python, which decide the side of a branch cut that it lies on."""
+    if op.result.is_array and exponent in (-1, 2):
+        return _reciprocal(writer, base) if exponent < 0 else writer.apply("multiply", base, base)
+    one, square = _like(1, base), base
+    power = None if exponent in (1, 2, 3) and not op.result.is_weak else one
+    for bit in range(abs(exponent).bit_length()):
+        square = writer.apply("multiply", square, square) if bit else square
+        if abs(exponent) >> bit & 1:
+            power = writer.apply("multiply", power, square) if power else square
+    assert power is not None
+    power = writer.apply("divide", one, power) if exponent < 0 else power
+    if op.result.is_weak or not exponent:
+        return power
+    at_zero = constant(0 if exponent > 0 else complex(math.nan, math.nan), base.dtype)
+    return writer.apply("where", writer.test("equal", base, _like(0, base)), at_zero, power)
 
 
 def _operand_dtypes(op: Op) -> list[str]:
@@ -227,6 +251,8 @@ def _compute(writer: Writer, op: Op, operands: list[Expr]) -> Expr:
     if op.is_a(ops.Cast):
         return writer.cast(operands[0], dtype)
     if (exponent := _small_exponent(op)) is not None:
+        if kind(dtype) == "c" and not op.derived:
+            return _complex_power(writer, op, operands[0], int(exponent))
         return _expanded_power(writer, operands[0], exponent)
     if op.name in _COMPOSITES:
         return _COMPOSITES[op.name][1](writer, *operands)

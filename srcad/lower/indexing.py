@@ -22,6 +22,7 @@ from srcad_codegen.ir.expressions import (
     Index,
     Load,
     View,
+    is_zero,
     nonnegative,
 )
 from srcad_codegen.ir.operations import identity
@@ -155,8 +156,13 @@ def lower_store(lowering: Lowering, op: Op) -> None:
     arrays.assign(lowering, target, value, "add" if op.as_a(ops.Store).adds else None)
 
 
-def _check_entries(lowering: Lowering, value: Value, length: Affine, axis: int) -> None:
-    """Checks a whole index array at once, so that the loops that use it need no checks."""
+def _check_entries(
+    lowering: Lowering, value: Value, length: Affine, axis: int, leading: Index
+) -> None:
+    """Checks a whole index array at once, so that the loops that use it need no checks.
+
+    NumPy does not look at one that is stretched to no entries.
+    """
     indices = lowering.array(value, INT)
     key = "checked", value, lowering.facts.canonical(length)
     if lowering.facts.recall(key):
@@ -166,12 +172,17 @@ def _check_entries(lowering: Lowering, value: Value, length: Affine, axis: int) 
     if is_range and all(len(n.terms) == 1 and not n.offset for n in (indices.shape[0], length)):
         # It usually runs over the whole axis, and then its loop can fuse with that axis's.
         lowering.guess("arange", indices.shape[0] - length, equal=True)
+    own = lowering.canonical(indices.shape)
+    stretches = [n for n in lowering.canonical(leading) if own and n not in own]
+    may_be_empty = [n for n in stretches if not lowering.facts.proves(n - 1)]
     if extremes := _extremes(lowering, value, indices, length):
         lowest, highest = extremes
         for test, at, limit in (("less", highest, length), ("greater_equal", lowest, -length)):
             holds = lowering.test(test, at, limit)
+            for extent in may_be_empty:
+                holds = lowering.test("logical_or", holds, lowering.let(is_zero(extent)))
             lowering.check(holds, IndexError, _OUT_OF_BOUNDS.format(axis), at, length)
-    if not lowering.classes.is_written(value):
+    if not (may_be_empty or lowering.classes.is_written(value)):
         lowering.facts.remember(key, ONE, lowering.span)
 
 
@@ -206,10 +217,10 @@ class _Picker:
 
     def __init__(self, lowering: Lowering, array: Array, values: Sequence[Value]) -> None:
         self.lowering, self.lengths = lowering, array.shape
-        for axis, value in enumerate(values):
-            _check_entries(lowering, value, array.shape[axis], axis)
         given = [lowering.array(value, INT) for value in values]
-        self.leading = arrays.common_shape(lowering, [each.shape for each in given])
+        self.leading = arrays.common_shape(lowering, [each.shape for each in given], IndexError)
+        for axis, value in enumerate(values):
+            _check_entries(lowering, value, array.shape[axis], axis, self.leading)
         self.indices = [arrays.stretched(lowering, each, self.leading) for each in given]
         self.shape = self.leading + array.shape[len(values) :]
 

@@ -48,6 +48,7 @@ _ROOT_HIGH, _ROOT_LOW = 1.4616321449683622, 9.549995429965697e-17
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _STIRLING = 9  # from here on, series in those numbers are good to a rounding
 _HANKEL = 20  # and from here on, the asymptotic series of a Bessel function
+_TINY_FOR_GAMMA, _HUGE_FOR_GAMMA = 2.0**-1024, 2.556348e305  # beyond, SciPy's `gammaln` overflows
 
 
 def _binary(name: str, reflected: bool = False) -> Callable[[Real, Real | float], Real]:
@@ -112,7 +113,8 @@ def log_ndtr(x: Real) -> Real:
     tail = scaled * exponent.apply("exp")
     rest = 1 - tail
     logarithm = x.if_below(0, scaled, rest).apply("log")
-    return logarithm + x.if_below(0, exponent, (1 - rest - tail) / rest)  # what `rest` rounded off
+    lost = (1 - rest - tail) / rest  # what `rest` rounded off
+    return -abs(logarithm + x.if_below(0, exponent, lost))
 
 
 def _sin_pi(f: Real) -> Real:
@@ -138,7 +140,8 @@ def gammaln(x: Real) -> Real:
     right = z.if_below(_STIRLING, near, far)
     wave = x.if_below(-1e-100, abs(z * _sin_pi(f)), math.pi)  # the logarithm of zero is slow
     left = z.if_below(1e-100, right, -(wave / math.pi).apply("log") - right)
-    return z.if_below(math.inf, x.if_below(0, left, right), x)
+    value = x.if_below(0, left, x.if_below(_HUGE_FOR_GAMMA, right, math.inf))
+    return z.if_below(math.inf, z.if_below(_TINY_FOR_GAMMA, math.inf, value), x)
 
 
 def digamma(x: Real) -> Real:
@@ -170,7 +173,7 @@ def _scaled_bessel(x: Real, order: int) -> Real:
     far = inverse.polynomial(falling) * inverse.apply("sqrt") * (2 * math.pi) ** -0.5
     if order == 0:
         return z.if_below(_HANKEL, near, far)
-    return z.if_below(_HANKEL, 0.5 * x * near, far.apply("copysign", x))
+    return z.if_below(_HANKEL, (0.5 * x + 0.0) * near, far.apply("copysign", x))
 
 
 def _in_double(formula: Callable[[Real], Real]) -> Callable[[Writer, Expr], Expr]:

@@ -280,7 +280,7 @@ class Writer:
 
     # Broadcasting
 
-    def common_extent(self, a: Affine, b: Affine) -> Affine:
+    def common_extent(self, a: Affine, b: Affine, error: type[Exception]) -> Affine:
         a, b = self.canonical((a, b))
         if b == ONE or a == ONE:
             return a if b == ONE else b
@@ -295,16 +295,18 @@ class Writer:
         if b.constant is not None:
             a, b = b, a
         result = a if a.constant is not None else self.integer("where", is_zero(a - 1), b, a)
-        self.require_stretches(b, result, (a, b))
+        self.require_stretches(b, result, (a, b), error)
         self.facts.remember(merged, result, self.span)
         if result.terms:
             self._merged[result] = merged
         return result
 
-    def require_stretches(self, own: Affine, wanted: Affine, shown: Index) -> None:
+    def require_stretches(
+        self, own: Affine, wanted: Affine, shown: Index, error: type[Exception] = ValueError
+    ) -> None:
         fits = fold(Apply("logical_or", (is_zero(own - wanted), is_zero(own - 1)), BOOL))
         message = "operands could not be broadcast together: extents {} and {}"
-        self.check(fits, ValueError, message, *shown)
+        self.check(fits, error, message, *shown)
 
     # Loops
 

@@ -99,6 +99,8 @@ def type_code(type_: Type) -> str:
             return ("w" if weak else "") + np.dtype(dtype).char
         case ArrayType(dtype, rank, written=True):
             return f"m{np.dtype(dtype).char}{rank}"
+        case ArrayType(dtype, rank, is_new_view=True):
+            return f"v{np.dtype(dtype).char}{rank}"
         case ArrayType(dtype, rank, contiguous):
             return f"{'c' if contiguous else 'a'}{np.dtype(dtype).char}{rank}"
         case ListType(element):

@@ -20,7 +20,7 @@ from srcad_codegen.ir.expressions import (
     constant,
 )
 from srcad_codegen.ir.operations import C_TYPES, LIBRARY_CALLS, identity, kind, spell
-from srcad_codegen.ir.statements import Alloc, For, Handle, Let, Store
+from srcad_codegen.ir.statements import Alloc, For, Handle, Let, Store, walk
 from srcad_codegen.printer import Printer, parenthesised
 
 _COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "isnan"}
@@ -168,7 +168,7 @@ class VectorPrinter(Printer):
 
     # Memory
 
-    def _access(self, buffer: Buffer, index: Index) -> tuple[str, str]:
+    def _access(self, buffer: Buffer, index: Index, by_rows: bool = True) -> tuple[str, str]:
         """Which helpers reach an element in every lane, and their first arguments."""
         scalars, counter = self._scalars, self._counter
         if any(
@@ -185,7 +185,7 @@ class VectorPrinter(Printer):
         if step == "-1" and kind(buffer.dtype) in "fi":
             return "_backwards", start
         self.is_scattered = True
-        if kind(buffer.dtype) in "fi":
+        if by_rows and kind(buffer.dtype) in "fi":
             width, column = buffer.shape[-1].constant or 0, index[-1].constant
             is_down = buffer.strides is None and steps == (*[ZERO] * (len(steps) - 2), ONE, ZERO)
             if is_down and 1 < width <= _WIDEST_ROW and column is not None:
@@ -226,9 +226,14 @@ class VectorPrinter(Printer):
         if buffer.is_cell:
             self.line(f"{self.name(buffer)} = {text};")
         else:
-            form, place = self._access(buffer, store.index)
+            form, place = self._access(buffer, store.index, self._owns_rows(store))
             live = self._live(Load(buffer, store.index))
             self.line(f"{self._types.in_memory(dtype)}_store{form}({place}, {text}, {live});")
+
+    def _owns_rows(self, store: Store) -> bool:
+        """Whether no other turn, which another thread may run, writes to the row of this store."""
+        stores = (other for other in walk(self._loop.body) if isinstance(other, Store))
+        return all(x.index[:-1] == store.index[:-1] for x in stores if x.buffer is store.buffer)
 
     # Reductions
 

@@ -36,6 +36,7 @@ class Const:
 
     value: bool | int | float | complex = dataclasses.field(compare=False)
     dtype: str
+    is_signed: bool = dataclasses.field(default=False, compare=False)  # see `signed_zeros.py`
     spelling: str = dataclasses.field(init=False, repr=False)  # tells -0.0 from 0.0; NaN is NaN
 
     def __post_init__(self) -> None:

@@ -66,6 +66,7 @@ _SPELLINGS: dict[str, dict[str, str]] = {
     "subtract": {"iuf": "{0} - {1}", "c": "{c}_subtract({0}, {1})"},
     "multiply": {"iuf": "{0} * {1}", "b": "{0} & {1}", "c": "{c}_multiply({0}, {1})"},
     "divide": {"f": "{0} / {1}", "c": "{c}_divide({0}, {1})"},
+    "reciprocal": {"c": "{c}_reciprocal({0})"},
     "negative": {"iuf": "-{0}", "c": "{c}_make(-{0}.re, -{0}.im)"},
     "positive": {"iufc": "{0}"},
     "floor_divide": {

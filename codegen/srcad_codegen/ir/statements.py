@@ -25,6 +25,7 @@ class ArrayType:
     rank: int
     contiguous: bool = False  # copied into C order, if need be, when it comes from Python
     written: bool = False  # an input that the program changes in place
+    is_new_view: bool = False  # a result that is an object of its own, whatever memory it shares
 
 
 @dataclasses.dataclass(frozen=True)

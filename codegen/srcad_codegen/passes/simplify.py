@@ -13,6 +13,7 @@ from srcad_codegen.ir.expressions import (
     Affine,
     Apply,
     Buffer,
+    Const,
     Expr,
     Index,
     Load,
@@ -228,7 +229,7 @@ class _Simplifier(Rewriter):
         earlier = unread.get(element)
         if combine and element in contents:
             value, combine = self.combine(combine, contents[element], value), None
-        elif combine and earlier and earlier.combine == combine:
+        elif combine and earlier and earlier.combine == combine != "multiply":  # it might overflow
             value = self.combine(combine, earlier.value, value)
         elif combine:
             earlier = None
@@ -251,7 +252,7 @@ class _Simplifier(Rewriter):
             } | {element: result}
 
     def combine(self, op: str, old: Expr, new: Expr) -> Expr:
-        if old == identity(op, old.dtype):
+        if old == identity(op, old.dtype) and not (isinstance(old, Const) and old.is_signed):
             return new
         return self.bind(fold(Apply(op, (old, new), old.dtype)))
 

@@ -4,7 +4,7 @@
      X      NumPy scalar                      aX2    array of rank 2, with any strides
      wX     Python bool, int, float, complex  cX2    the same, made C-contiguous
      [T     list of T, by copy                mX2    the same, written in place
-     O      any object
+     O      any object                        vX2    the same, handed out as a new object
 
    All of this needs the GIL. */
 
@@ -46,7 +46,7 @@ static const char *parse_type(const char *text, value_type *type) {
         break;
     case 'O':
         break;
-    case 'a': case 'c': case 'm':
+    case 'a': case 'c': case 'm': case 'v':
         type->code = *text++;
         while (*text >= '0' && *text <= '9') type->rank = 10 * type->rank + *text++ - '0';
         type->size = sizeof(any_array) + 2 * type->rank * sizeof(sr_int);
@@ -66,7 +66,7 @@ static const char *parse_type(const char *text, value_type *type) {
 static sr_int field_size(const value_type *type) { return (type->size + 7) & -8; }
 
 static int is_array(const value_type *type) {
-    return type->form == 'a' || type->form == 'c' || type->form == 'm';
+    return type->form == 'a' || type->form == 'c' || type->form == 'm' || type->form == 'v';
 }
 
 static int is_reference(const value_type *type) {
@@ -214,12 +214,14 @@ static py_object *copy_and_drop(py_object *array) {
     return copy;
 }
 
-static int is_same_view(const value_type *type, any_array *view, sr_int *strides, py_array *array) {
+static int is_same_array(const value_type *type, any_array *view, py_array *array) {
+    if (type->form == 'v' || array->head.type != PyArray_Type) return 0;
+    sr_int size = 1 << size_logarithm[type->code], *strides = view->extents + type->rank;
     if (array->data != view->data || array->rank != type->rank || array->dtype != dtypes[type->code])
         return 0;
     for (int axis = 0; axis < type->rank; axis++)
         if (array->shape[axis] != view->extents[axis] ||
-            (array->shape[axis] > 1 && array->strides[axis] != strides[axis]))
+            (array->shape[axis] > 1 && array->strides[axis] != strides[axis] * size))
             return 0;
     return 1;
 }
@@ -233,7 +235,7 @@ static py_object *export_array(const value_type *type, any_array *view) {
     int flags = NPY_WRITABLE;
     if (owner->kind != PLAIN) {
         py_array *original = owner->python;
-        if (is_same_view(type, view, strides, original)) return new_reference(&original->head);
+        if (is_same_array(type, view, original)) return new_reference(&original->head);
         flags &= original->flags;
     } else if (!owner->python && !(owner->python = PyCapsule_New(owner, 0, free_exported))) {
         return 0;
@@ -278,10 +280,20 @@ static py_object *export_value(value_type *type, void *field) {
     return PyComplex_FromDoubles(((double *)field)[0], ((double *)field)[1]);
 }
 
+/* The earlier item that a branch or a loop has made the same array as this one, if any. */
+static py_object *exported_before(const value_type *type, any_array *view, py_object **items, sr_int count) {
+    if (!view->owner || view->owner->kind != PLAIN || !view->owner->python) return 0;
+    for (sr_int k = 0; k < count; k++)
+        if (is_same_array(type, view, (py_array *)items[k])) return new_reference(items[k]);
+    return 0;
+}
+
 /* Fills consecutive items of a new tuple. */
 static void export_record(sr_context *cx, const char *types, char *record, py_object **items) {
-    for (value_type type; *types; record += field_size(&type)) {
+    sr_int count = 0;
+    for (value_type type; *types; record += field_size(&type), count++) {
         types = parse_type(types, &type);
-        *items++ = checked(cx, export_value(&type, record));
+        py_object *twin = is_array(&type) ? exported_before(&type, (any_array *)record, items, count) : 0;
+        items[count] = twin ? twin : checked(cx, export_value(&type, record));
     }
 }

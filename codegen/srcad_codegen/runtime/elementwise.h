@@ -104,9 +104,18 @@ SR_INLINE float sr_modulusf(float a, float b) { return (float)sr_modulus(a, b); 
         T y = is_wide ? a.im - a.re * ratio : a.im * ratio - a.re;                             \
         return C##_make((is_zero ? a.re : x) * scale, (is_zero ? a.im : y) * scale);           \
     }                                                                                          \
-    SR_INLINE C C##_exp(C a) {                                                                 \
-        T size = exp##f(a.re), angle = a.re == -SR_INFINITY ? 0 : a.im;                        \
-        return C##_make(size * cos##f(angle), angle == 0 ? angle : size * sin##f(angle));      \
+    SR_INLINE C C##_reciprocal(C a) {                                                          \
+        sr_mask is_wide = SR_MATH(fabs##f)(a.im) <= SR_MATH(fabs##f)(a.re);                    \
+        T larger = is_wide ? a.re : a.im, smaller = is_wide ? a.im : a.re;                     \
+        T ratio = smaller / larger, scale = 1 / (larger + smaller * ratio);                    \
+        return C##_make(is_wide ? scale : ratio * scale, is_wide ? -ratio * scale : -scale);   \
+    }                                                                                          \
+    SR_INLINE C C##_exp(C a) { /* in two factors, where the parts may fit and the size not */  \
+        sr_mask is_huge = a.re > (sizeof(T) == 4 ? 88 : 709);                                  \
+        T size = exp##f(is_huge ? a.re / 2 : a.re), rest = is_huge ? size : 1;                 \
+        T angle = (a.re == -SR_INFINITY) & (a.im - a.im != 0) ? 0 : a.im;                      \
+        T im = angle == 0 ? angle : size * sin##f(angle) * rest;                               \
+        return C##_make(size * cos##f(angle) * rest, im);                                      \
     }
 
 SR_COMPLEX_HELPERS(sr_c128, double, )

@@ -257,15 +257,21 @@ static const plan *plan_for(int loop, sr_int length) {
 enum { BLOCK_ENTRIES = 512 }; /* short rows go through the passes together */
 enum { NEIGHBOURS = 4, AHEAD = 8 }; /* so many rows of a transposed matrix share a line of the cache */
 
-/* Between the spectrum of a real row and that of its pairs, for all entries but the first. */
-static void join_halves(const plan *p, pair *to, const pair *from, double scale) {
+/* Between the spectrum of a real row and that of its pairs, for all entries but the first.
+   Gives zero, or NaN if an entry is so huge that NumPy, which scales last, might overflow. */
+static double join_halves(const plan *p, pair *to, const pair *from, double scale) {
+    vector squares = {0};
     for (sr_int next = 1; next < p->n; next += LANES) {
         sr_int k = MIN(next, p->n - LANES);
         vector own = *(vector *)(from + k), other = *(vector *)(from + p->n - k - (LANES - 1));
         other = SHUFFLED(other, REVERSE) * repeated(1, -1);
         vector odd = times(turned(own - other, p->sign), *(vector *)(p->halving + k));
         *(vector *)(to + k) = (own + other + odd) * scale;
+        squares += own * own;
     }
+    double total = 0;
+    UNROLLED for (int k = 0; k < 2 * LANES; k++) total += squares[k];
+    return total * 0;
 }
 
 /* The rows from `top`, each contiguous and cut or padded to `length`. `room` is used if need be. */
@@ -308,8 +314,9 @@ static void transform_block(transform *t, sr_int top, sr_int count, rows room[2]
     if (t->loop == IRFFT) {
         for (sr_int i = 0; i < count; i++) {
             pair *from = x.data + i * x.step, *to = room[1].data + i * room[1].step;
-            to[0] = (pair){from[0][0] + from[n][0], from[0][0] - from[n][0]} * t->scale;
-            join_halves(p, to, from, t->scale);
+            double first = from[0][0], last = from[n][0];
+            double doubt = join_halves(p, to, from, t->scale) + (first * first + last * last) * 0;
+            to[0] = (pair){first + last - doubt, first - last} * t->scale;
         }
         x = room[1];
     }

@@ -1,6 +1,6 @@
 /* `np.searchsorted` for doubles. Values go in groups, whose steps overlap and never branch. */
 
-enum { GROUP = 8, RETRY = 16, VALUE_WORK = 12 };
+enum { GROUP = 8, RETRY = 16, VALUE_WORK = 12, ENTRIES_PER_VALUE = 32 };
 
 typedef struct {
     sr_plane places, table, values;
@@ -64,8 +64,36 @@ static void search_part(sr_context *cx, void *shared, sr_int begin, sr_int end, 
     else search_on_side(&s, begin, end, 0);
 }
 
+/* NumPy's own steps, in which each search starts from the last. Only an unsorted table shows them. */
+static void search_in_turn(const search *s) {
+    const double *entries = s->table.at.data, *values = s->values.at.data;
+    sr_int low = 0, high = s->table.columns;
+    double last = *values;
+    for (sr_int k = 0; k < s->values.columns; k++) {
+        double value = values[k * s->values.at.column];
+        if (is_before(last, value, s->is_right)) high = s->table.columns;
+        else low = 0, high += high < s->table.columns;
+        while (low < high) {
+            sr_int middle = (low + high) / 2;
+            if (is_before(entries[middle * s->table.at.column], value, s->is_right)) low = middle + 1;
+            else high = middle;
+        }
+        ((sr_int *)s->places.at.data)[k * s->places.at.column] = low;
+        last = value;
+    }
+}
+
+static int is_sorted(sr_plane table) {
+    const double *entry = table.at.data;
+    for (sr_int k = 1; k < table.columns; k++, entry += table.at.column)
+        if (!(*entry <= entry[table.at.column])) return 0;
+    return 1;
+}
+
 sr_int sr_numpy_search(sr_context *cx, const sr_plane *p, int unused, int is_right) {
     search s = {p[0], p[1], p[2], is_right};
-    sr_parallel(cx, search_part, &s, p->columns, sr_chunks(cx, p->columns, VALUE_WORK));
+    if (!p->columns) return 0;
+    if (s.table.columns > ENTRIES_PER_VALUE * p->columns || !is_sorted(s.table)) search_in_turn(&s);
+    else sr_parallel(cx, search_part, &s, p->columns, sr_chunks(cx, p->columns, VALUE_WORK));
     return 0;
 }

@@ -28,6 +28,7 @@ from srcad.library.tools import (
     refuse,
     static,
     stop_gradient,
+    unexpectedly,
 )
 from srcad.library.tools.interpreter import specialising, trace
 from srcad.library.tools.ir import SECOND_SWEEP, ops, stationary, steep, summands, tied
@@ -266,7 +267,12 @@ def _composed_vjp(d_out: Any, out: Any, s: Any, g: Any, w: Any, v: Any) -> Any:
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    return watched(_spectrum(square_matrices(a), _is_lower(UPLO))[0])
+    a, lower = square_matrices(a), _is_lower(UPLO)
+    w = _spectrum(a, lower)[0]
+    if unexpectedly(np.any(np.isnan(w))):  # LAPACK meets a NaN otherwise if it needs no vectors
+        own = host(np.linalg.eigvalsh, (stop_gradient(a), UPLO), like=(w.shape, w.dtype))
+        w = np.where(np.any(np.isnan(w), -1, keepdims=True) & ~np.isnan(own), own, w)
+    return watched(w)
 
 
 @native_kernel(

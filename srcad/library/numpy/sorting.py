@@ -19,6 +19,7 @@ from srcad.library.tools import (
     portable,
     refuse,
     stop_gradient,
+    unexpectedly,
 )
 
 _SHORT = 64  # up to here, comparing every pair in C takes less time than a call of NumPy
@@ -130,6 +131,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
         vectors = np.asarray(a, np.float64), np.asarray(values, np.float64)
         found = host(np.searchsorted, (*vectors, side), like=(values.shape, np.intp))
         return found.reshape(v.shape).copy()
+    if unexpectedly(not np.all(a[:-1] <= a[1:])):  # each search then depends on the last
+        return host(np.searchsorted, (a, v, side), like=(v.shape, np.intp)).copy()
     places = np.zeros(v.size, np.intp)
     if a.dtype.kind == "f" and len(a) > _SHORT_SEARCH:
         density = (len(a) - 1) / (a[-1] - a[0])

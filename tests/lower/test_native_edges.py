@@ -1,0 +1,120 @@
+"""Signed zeros, overflows and ill-formed operands, on the C back end beside plain NumPy."""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.special
+
+import srcad
+
+RNG = np.random.default_rng(0)
+
+
+def assert_like_numpy(function, *argument_lists):
+    compiled = srcad.jit(function, backend="c")
+    for arguments in argument_lists:
+        with np.errstate(all="ignore"):
+            wanted = function(*arguments)
+        for got, want in zip(compiled(*arguments), wanted, strict=True):
+            for part in (np.real, np.imag):
+                np.testing.assert_allclose(part(got), part(want), rtol=1e-12, strict=True)
+
+
+def test_a_sum_of_negative_zeros_is_positive_wherever_that_shows():
+    def shown(normal, direction, row):
+        total, kept = 0.0, []
+        for k in range(2):
+            total += normal[k] * direction[k]
+        field = np.zeros(len(row))
+        field += row
+        for k in range(len(row)):
+            kept.append((normal * row[k]).sum())
+        return (
+            np.arctan2(normal @ direction, -1.0),
+            np.copysign(2.0, -total),
+            np.arctan(1 / np.sin(field)),
+            np.sqrt(np.conj(1j * kept[-1] - 4)),
+            np.signbit(kept[1]),
+        )
+
+    normal, direction = np.array([0.0, -1.0]), np.array([-1.0, 0.0])
+    assert_like_numpy(shown, (normal, direction, -np.zeros(9)))
+    assert_like_numpy(shown, (np.array([0.0, 1.0]), -np.abs(direction), -np.zeros(9)))
+
+
+def test_powers_of_complex_numbers_stay_on_their_side_of_the_cut():
+    def angles(z):
+        return [np.angle(-power) for power in (z**-2, z**-1, z**1, z**3, z**4, np.reciprocal(z))]
+
+    parts = [0.0, -0.0, 1.0, -2.0]
+    assert_like_numpy(angles, (np.array([complex(*z) for z in itertools.product(parts, parts)]),))
+
+
+def test_functions_overflow_where_numpys_and_scipys_do():
+    def large(z, x, spectrum):
+        signal = np.fft.irfft(spectrum)
+        return np.exp(z), scipy.special.gammaln(x), np.isfinite(signal)
+
+    spectrum = np.zeros(17, complex)
+    spectrum[[1, 3]] = 1e308, 1e308j
+    z, x = np.array([710 + 1.5j, 710 + 1e-200j, 3j]), np.array([1e-320, 2.557e305, 2.556e305])
+    assert_like_numpy(large, (z, x, spectrum))
+
+
+def test_factors_are_not_multiplied_together_first():
+    def product(up, down):
+        total = 1e-300
+        for k in range(len(up)):
+            total = total * up[k] * up[k] * down[k] * down[k]
+        return (total,)
+
+    assert_like_numpy(product, (np.full(6, 1e200), np.full(6, 1e-200)))
+
+
+def test_an_unsorted_table_is_searched_as_numpy_searches_it():
+    def places(table, values):
+        whole = (10 * table).astype(int), (10 * values).astype(int)
+        return (
+            table.searchsorted(values),
+            table.searchsorted(values, "right"),
+            np.searchsorted(*whole),
+        )
+
+    sizes = [(40, 50), (900, 6), (5, 20)]
+    assert_like_numpy(places, *((RNG.random(n), RNG.random(m).round(1)) for n, m in sizes))
+
+
+def test_index_arrays_are_checked_as_numpy_checks_them():
+    def picked(a, rows, columns, count, other):
+        return (a[rows[:count], columns[:other]],)
+
+    given = np.eye(6), np.arange(6), np.full(6, 7)
+    assert_like_numpy(picked, (*given, 0, 1))
+    for counts in [(2, 1), (2, 2), (0, 2)]:
+        with pytest.raises(IndexError):
+            srcad.jit(picked, backend="c")(*given, *counts)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+def test_eigenvalues_of_a_nan_do_not_converge(backend):
+    def values(a):
+        return np.linalg.eigvalsh(a)
+
+    a = np.array([[1.0, 2, 3], [2, 1, 4], [3, 4, np.nan]])
+    for function in (values, srcad.jit(values, backend=backend)):
+        with pytest.raises(np.linalg.LinAlgError):
+            function(a)
+
+
+def test_results_are_one_object_only_if_they_were():
+    def results(x, sign):
+        doubled = 2 * x
+        return x, doubled, doubled if sign > 0 else 3 * x, doubled[:], x[:]
+
+    x, compiled = np.ones(6), srcad.jit(results, backend="c")
+    for sign in (1.0, -1.0):
+        got, want = (
+            [a is b for a, b in itertools.combinations(f(x, sign), 2)] for f in (compiled, results)
+        )
+        assert got == want
