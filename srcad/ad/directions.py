@@ -64,7 +64,8 @@ class Program:
     def linearize(self) -> PullBack:
         """Emit it, and return what emits a reverse sweep. That may be called many times."""
         self.block.results = list(dict.fromkeys([*self.block.results, *self.outputs]))
-        return Linearization(self.block, self.inputs, self.outputs, True, False).pull_back
+        is_scalar = len(self.outputs) == 1 and not self.outputs[0].ndim  # so no seed is zero
+        return Linearization(self.block, self.inputs, self.outputs, True, is_scalar).pull_back
 
     def push(self, seeds: Sequence[Value | None]) -> list[Value]:
         """Emit it with its tangents. A seed of None is a constant input."""

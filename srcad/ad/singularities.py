@@ -10,13 +10,13 @@ from __future__ import annotations
 
 import collections
 import functools
-import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from srcad import ops
+from srcad.ad.false_zeros import FalseZeros, of_overflows
 from srcad.ad.self_pairs import SelfPairs, moved_like
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
@@ -36,6 +36,7 @@ class Singularities:
         self._storage, self._activity = storage, activity
         self._known: dict[tuple[Callable[..., Condition], Value], Condition] = {}
         self._self_pairs = SelfPairs(storage, activity)
+        self._false_zeros = FalseZeros(storage, activity)
 
     def settled(self, op: Op, operand: int, term: Value, seed: Value | None = None) -> Value:
         """The term for one operand of an element-wise operation, zero where it is flat.
@@ -49,9 +50,9 @@ class Singularities:
         conditions = [self._stuck(op, operand, forwards), self._flattened_later(op, forwards)]
         if self._moving and not _has_constant_slopes(op):
             conditions.append(self._is_still(op, seed))
-            primitive = op.as_a(ops.Elementwise)
-            if seed is not None and (primitive.is_steep or primitive.is_logarithm):
-                term = self._with_lost_slopes(op, operand, term, seed)
+        if seed is not None:
+            term = self._false_zeros.of_logarithms(op, term, seed)
+            term = of_overflows(op, operand, term, seed) if self._moving else term
         if forwards:
             conditions += [self._flattens(op, operand), self._scales_infinity(op, operand)]
         elif op.is_a(ops.MaskedMultiply) and operand == 0:
@@ -80,12 +81,6 @@ class Singularities:
         is_idle = _any([still, self._is_unused(op.result, _DEPTH) if is_slow else None])
         is_flat = _all([is_flat, ops.apply("isfinite", seed)])
         return _any([is_flat, _all([is_idle, ops.apply("equal", seed, 0)])])
-
-    def _with_lost_slopes(self, op: Op, operand: int, term: Value, seed: Value) -> Value:
-        """The slope of 0 in `log(exp(800))` must not pass for one that flattens the overflow."""
-        are_infinite = ops.apply("isinf", op.result) & ops.apply("isinf", op.args[operand])
-        vanishes = ops.apply("equal", term, 0) & ops.apply("not_equal", seed, 0)
-        return ops.where(are_infinite & vanishes, math.nan, term)
 
     def _is_unused(self, value: Value, depth: int) -> Condition:
         """Where all that is made from a value is still, as `w * sqrt(x)` is for a weight of 0."""
@@ -371,7 +366,12 @@ class Singularities:
     def _overflowed(self, op: Op, depth: int) -> Condition:
         """Where an exponential on the way to the result is infinite."""
         if _is_exponential(op):
-            return ops.apply("isinf", op.result)
+            is_infinite, x = ops.apply("isinf", op.result), op.args[0]
+            if x not in self._after_logarithms:
+                return is_infinite
+            # `1 / (1 + exp(-log(x)))` is not flat at 0
+            causes = [ops.apply("isfinite", x), self._ask(self._infinite, x, depth)]
+            return _all([is_infinite, _any(causes)])
         if (bound := op.as_a(ops.Elementwise).overflows_above) is not None:
             is_real = op.result.dtype.kind == "f"
             return ops.apply("isinf", op.result) & (op.args[-1] > bound) if is_real else None

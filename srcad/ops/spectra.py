@@ -19,13 +19,13 @@ SECOND_SWEEP = (
 )
 
 
-class _Flagged(MarkedCopy):
+class _MarkedValues(MarkedCopy):
     def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
         return [(op.args[0], axis)]
 
 
 @dataclasses.dataclass(frozen=True)
-class Tied(_Flagged):
+class Tied(_MarkedValues):
     """`tied(values, flags)`: the flagged eigenvalues or singular values have arbitrary vectors.
 
     A second reverse sweep needs those vectors even where the first found a slope of 0.
@@ -45,7 +45,7 @@ class Tied(_Flagged):
 
 
 @dataclasses.dataclass(frozen=True)
-class Steep(_Flagged):
+class Steep(_MarkedValues):
     """`steep(values, flags)`: the flagged ones have infinite slopes, which a zero cannot cancel."""
 
     label = "steep"
@@ -55,20 +55,17 @@ class Steep(_Flagged):
 
 
 @dataclasses.dataclass(frozen=True)
-class Sloping(_Flagged):
+class Sloping(_MarkedValues):
     """`sloping(values, weights)`: the values of arbitrary vectors have weights that are not 0."""
 
     label = "sloping"
 
 
 @dataclasses.dataclass(frozen=True)
-class Degenerate(MarkedCopy):
+class Degenerate(_MarkedValues):
     """`degenerate(values)`: a run has found that some of them coincide."""
 
     label = "degenerate"
-
-    def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
-        return [(op.args[0], axis)]
 
 
 def degenerate(values: Value) -> Value:

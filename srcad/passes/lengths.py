@@ -230,7 +230,9 @@ def _has_kink(value: Value, storage: Storage, depth: int = 4, any_root: bool = T
         return _has_kink(inner, storage, depth) and not _has_kink(inner, storage, depth, False)
     if function is np.multiply:
         return any(_has_kink(arg, storage, depth - 1, any_root) for arg in op.args)
-    scales = function is np.divide or op.is_a(ops.Copy, ops.Cast)
+    source = op.args[0].op if op.is_a(ops.Index) else None
+    is_picked = source is not None and source.block is op.block  # not again in each turn of a loop
+    scales = function is np.divide or op.is_a(ops.Copy, ops.Cast) or is_picked
     return scales and _has_kink(op.args[0], storage, depth - 1, any_root)
 
 
@@ -269,6 +271,9 @@ def _square(
         return of(op.args[0], lambda x: scaled(x / op.args[1]))
     if is_length(op) or _is_root(op):
         return scaled(promoted(op.args[0]))
+    if op.is_a(ops.Index):
+        squares = ops.cast(of(op.args[0], lambda x: x), value.dtype)
+        return scaled(promoted(builder.repeat(op, [squares, *op.args[1:]]).result))
     return of(op.args[0], promoted)
 
 

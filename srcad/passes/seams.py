@@ -37,6 +37,7 @@ _LONGEST_LENGTH = 10  # operations deep, which is enough for `np.std`
 
 def join_seams(block: Block, is_nested: bool, is_forwards: bool) -> None:
     """If the derivative `is_nested` in another, formulas whose first one is right count too."""
+    _join_thresholds(block)
     _join_kinks(block, is_nested, is_forwards)
     if is_nested and is_forwards:
         _level_lengths(block)
@@ -70,6 +71,41 @@ def _join_kinks(block: Block, is_nested: bool, is_forwards: bool) -> None:
         if any(changes):
             formulas = Formulas(block)
             storage = formulas.storage
+
+
+def _join_thresholds(block: Block) -> None:
+    """`sign(x) * maximum(abs(x) - level, 0)` is `x` itself where the data gives a level of 0."""
+    products = [op for op in block.walk() if is_real(op, np.multiply) and not op.derived]
+    found = [(op, parts) for op in products if (parts := _threshold(op))]
+    if not found:
+        return
+    storage = Storage.of(block)
+    for op, (x, sign, size, level) in found:
+        is_one = key_of(x, storage) == key_of(size.args[0], storage)
+        changes = any(
+            storage.overwritten_after(v, at) for v, at in ((x, sign), (x, size), (level, size))
+        )
+        if is_one and not changes and not any(map(storage.is_written, op.args)):
+            with builder.before(op):
+                original = builder.repeat(op, op.args)
+                original.derived = True  # so that this is not done to it again
+                is_origin = ops.apply("equal", x, 0) & ops.apply("equal", level, 0)
+                _replace(op, ops.where(is_origin, x, original.result))
+
+
+def _threshold(product: Op) -> tuple[Value, Op, Op, Value] | None:
+    """What a soft threshold shrinks, the operations for its sign and its size, and the level."""
+    for sign, excess in itertools.permutations(arg.op for arg in product.args):
+        if not (
+            sign and excess and is_real(sign, np.sign) and is_real(excess, np.maximum, np.fmax)
+        ):
+            continue
+        for gap, floor in itertools.permutations(excess.args):
+            if is_const(floor, 0) and gap.op and is_real(gap.op, np.subtract):
+                size, level = gap.op.args[0].op, gap.op.args[1]
+                if size and is_real(size, *SIZES) and not isinstance(level, Const):
+                    return sign.args[0], sign, size, level
+    return None
 
 
 def _is_kink(op: Op) -> bool:

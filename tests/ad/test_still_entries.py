@@ -106,3 +106,38 @@ def test_effects_happen_once(capsys):
 def test_a_slope_of_one_is_not_taken_for_zero(f):
     slopes = srcad.grad(f, backend="numpy")(0.0), srcad.jvp(f, (0.0,), (1.0,), backend="numpy")[1]
     assert all(not np.isfinite(slope) or slope == 1 for slope in slopes)
+
+
+def by_logarithms(a):
+    sign, logarithm = np.linalg.slogdet(np.diag(a))
+    return sign * np.exp(logarithm)
+
+
+def of_rows(a):
+    return np.exp(np.sum(np.log(np.stack([a, a + 1])), axis=1))[0]
+
+
+@pytest.mark.parametrize("f", [by_logarithms, of_rows, lambda a: 1 / (1 + np.exp(-np.log(a[0])))])
+def test_a_logarithm_that_is_undone_gives_no_false_zero(f):
+    a, direction = np.array([0.0, 1.0]), np.array([1.0, 0.0])
+    slopes = [
+        srcad.grad(f, backend="numpy")(a)[0],
+        srcad.jacobian(f, backend="numpy")(a)[0],
+        srcad.jvp(f, (a,), (direction,), backend="numpy")[1],
+    ]
+    assert all(np.isnan(slope) or slope == 1 for slope in slopes)
+
+
+def test_a_soft_threshold_of_zero_has_slope_one():
+    def shrunk(x, levels):
+        return np.sum(np.sign(x) * np.maximum(np.abs(x) - levels, 0))
+
+    by_x, by_level = srcad.grad(shrunk, (0, 1), backend="numpy")(np.zeros(2), TIMES[:2])
+    assert (by_x.tolist(), by_level.tolist()) == ([1, 0], [0, 0])
+
+
+def test_the_square_of_a_root_that_is_picked_has_its_curvature():
+    def spread(x):
+        return np.sqrt(np.cumsum(x * x))[-1] ** 2
+
+    assert srcad.hvp(spread, backend="numpy")(np.zeros(2), P).tolist() == (2 * P).tolist()

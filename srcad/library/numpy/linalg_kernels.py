@@ -20,6 +20,7 @@ from srcad.library.tools import (
     intrinsic,
     is_constant,
     is_native,
+    is_unused,
     native_kernel,
     portable,
     stop_gradient,
@@ -393,12 +394,13 @@ def log_determinant(a: Any) -> Any:
 
 
 def _log_determinant_vjp(d_out: Any, out: Any, a: Any) -> Any:
+    if a.dtype.kind != "c" and is_unused(d_out[1]):
+        return None
     seed = d_out[1] - 1j * (1j * d_out[0] * out[0]).real if a.dtype.kind == "c" else d_out[1]
     # A singular matrix has a logarithm of -inf and no error, so its slope must not raise either.
     singular = np.asarray(out[0] == 0)[..., None, None]
     slope = transposed(inverse(np.where(singular, below_diagonal(a) == 0, a)))
-    seed = np.asarray(seed)[..., None, None]
-    return np.where(singular & (seed != 0), np.nan, seed * slope)
+    return np.asarray(seed)[..., None, None] * np.where(singular, np.nan, slope)
 
 
 add_rule(_solve_afresh, vjp=_solve_afresh_vjp)
