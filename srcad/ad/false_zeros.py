@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -29,30 +28,30 @@ class FalseZeros:
     def of_logarithms(self, op: Op, term: Value, seed: Value) -> Value:
         """The `exp` of `exp(sum(log(x)))` sends a zero back from 0, which no mask may trust."""
         if ops.function_of(op) in (np.exp, np.exp2, np.expm1) and op.result.dtype.kind == "f":
-            for logarithm in dict.fromkeys(self._masked_logarithms(op.args[0], op, _DEPTH)):
+            for logarithm in self._masked_logarithms(op.args[0], op, _DEPTH):
                 self._undone[logarithm].append((op.args[0], seed))
         for exponent, later in self._undone.get(op, ()):
-            is_used = ops.apply("isinf", exponent) & ops.apply("not_equal", later, 0)
+            is_used = ops.apply("equal", exponent, -math.inf) & ops.apply("not_equal", later, 0)
             term = ops.where(anywhere(is_used) & ops.apply("isinf", op.result), math.nan, term)
         return term
 
-    def _masked_logarithms(self, value: Value, exponential: Op, depth: int) -> Iterator[Op]:
-        """Those that the value is made from, with no constant or index in place of an entry."""
+    def _masked_logarithms(self, value: Value, exponential: Op, depth: int) -> set[Op]:
+        """Those in which the value is linear, and of which it discards nothing."""
         op = value.op
         if op is None or op.block is not exponential.block or op.regions or not depth:
-            return
+            return set()
         if not self._activity.is_active(value) or self._storage.is_written(value):
-            return
-        primitive = op.primitive
-        if isinstance(primitive, ops.Elementwise) and primitive.is_slow:
-            if primitive.is_logarithm and self._activity.cotangent_is_masked(value):
-                yield op
-            return
+            return set()
+        primitive, function = op.primitive, ops.function_of(op)
+        if isinstance(primitive, ops.Elementwise) and (primitive.is_slow or function is np.square):
+            is_found = primitive.is_logarithm and self._activity.cotangent_is_masked(value)
+            return {op} if is_found else set()
         is_whole_view = isinstance(primitive, View) and primitive.shows_every_entry(op)
-        is_either = op.is_a(ops.Where) and all(map(self._activity.is_active, op.args[1:]))
-        if is_whole_view or is_either or not primitive.discards(op):
-            for arg in dict.fromkeys(primitive.inputs(op)):
-                yield from self._masked_logarithms(arg, exponential, depth - 1)
+        if function is np.power or (primitive.discards(op) and not is_whole_view):
+            return set()
+        found = [self._masked_logarithms(x, exponential, depth - 1) for x in primitive.inputs(op)]
+        is_product = function is np.multiply or op.is_a(ops.Matmul)
+        return set() if is_product and all(found) else set().union(*found)
 
 
 def of_overflows(op: Op, operand: int, term: Value, seed: Value) -> Value:
