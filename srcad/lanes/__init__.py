@@ -10,6 +10,7 @@ import contextlib
 from collections.abc import Sequence
 
 from srcad import ops
+from srcad.analysis.invariance import could_be_noticed
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, substitute
@@ -41,6 +42,8 @@ def widen_loops(block: Block, target: str | None = None) -> bool:
     for op in (op for op in ensembles if op not in widened):
         with contextlib.suppress(Unbatchable):
             assert storage is not None
+            if could_be_noticed(op, storage, counts_checks=False):
+                continue  # an error would undo the writes of the members before it
             members = Independent(op, storage)
             if planning.is_ensemble(members) and planning.gains_from_lanes(members, not target):
                 shapes = dict.fromkeys(targets) | {"c": planning.shape_for(members, "c")}

@@ -12,6 +12,7 @@ from srcad.lower import arrays
 from srcad.lower.collecting import collect, is_small, may_be_dense
 from srcad.lower.context import Lowering, Total, rule
 from srcad.lower.counting import counted_ahead
+from srcad.lower.elementwise import magnitude
 from srcad.lower.indexing import count_of
 from srcad.lower.sites import Site
 from srcad.lower.tapes import Level
@@ -20,6 +21,7 @@ from srcad_codegen.ir import commands
 from srcad_codegen.ir.expressions import (
     BOOL,
     FALSE,
+    INT,
     ONE,
     TRUE,
     ZERO,
@@ -31,6 +33,7 @@ from srcad_codegen.ir.expressions import (
     Var,
     View,
     cell,
+    constant,
     is_zero,
     nonnegative,
 )
@@ -48,6 +51,8 @@ from srcad_codegen.ir.statements import (
     Store,
     While,
 )
+
+_VAST = 2**61
 
 
 class _Variable:
@@ -223,6 +228,10 @@ def _range(lowering: Lowering, loop: LoopParts) -> _Range:
     if loop.kind == "while":
         return _Range(ZERO, ZERO)
     start, stop, step = lowering.shape((loop.start, loop.stop, loop.step))
+    if step == ONE and loop.is_counted:
+        return _Range(start, stop)
+    if any(_is_vast(lowering, bound) for bound in (start, stop, step)):
+        return _Range(ZERO, _vast_count(lowering, start, stop, step), start, step)
     if step == ONE:
         return _Range(start, stop)
     if step.terms:
@@ -233,6 +242,26 @@ def _range(lowering: Lowering, loop: LoopParts) -> _Range:
             lowering, stop - start if step.offset > 0 else start - stop, abs(step.offset)
         )
     return _Range(ZERO, count, start, step)
+
+
+def _is_vast(lowering: Lowering, bound: Affine) -> bool:
+    """Whether a constant or an argument, such as `sys.maxsize`, may overflow a loop's count."""
+    given = Affine(tuple(term for term in bound.terms if term[0] in lowering.input_vars))
+    return magnitude(lowering, given + bound.offset) >= _VAST
+
+
+def _vast_count(lowering: Lowering, start: Affine, stop: Affine, step: Affine) -> Affine:
+    """Without a sign, the distance between any two bounds fits."""
+    rises = lowering.test("greater", step, ZERO)
+    low, high, stride = (
+        lowering.apply("where", rises, *pair)
+        for pair in ((start, stop), (stop, start), (step, -step))
+    )
+    gap = lowering.apply("subtract", lowering.apply("subtract", high, low), ONE)
+    later = lowering.apply("floor_divide", *(lowering.cast(n, "uint64") for n in (gap, stride)))
+    later = lowering.apply("minimum", later, constant(_VAST, "uint64"))  # no run gets that far
+    count = Affine.of(lowering.cast(later, INT)) + 1
+    return Affine.of(lowering.apply("where", lowering.test("less", low, high), count, ZERO))
 
 
 @rule(ops.Loop)

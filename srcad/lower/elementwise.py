@@ -218,13 +218,32 @@ def lower_elementwise(lowering: Lowering, op: Op) -> None:
         result = _compute(lowering, op, operands)
         if op.as_a(ops.Elementwise).compares and {x.type for x in op.args} == {ir.INT, ir.FLOAT}:
             return _compared_exactly(lowering, op, operands, result)
-        if ops.function_of(op) is np.power and op.result.type == ir.FLOAT and not op.derived:
-            guards.check_overflow(lowering, operands[0], operands[1], result)
+        if _raises_on_overflow(op):
+            _check_overflow(lowering, operands, result)
         return result
 
     cost = _cost(op)
     formula = Formula(op.result.dtype.name, shape, evaluate, list(given.values()), cost)
     lowering.define(op.result, formula)
+
+
+def _raises_on_overflow(op: Op) -> bool:
+    """Among Python's numbers, a power does, and the size of a complex number."""
+    if op.derived or not op.result.is_weak or op.result.dtype.kind not in "fc":
+        return False
+    function = ops.function_of(op)
+    return function is np.power or (function is np.absolute and op.args[0].dtype.kind == "c")
+
+
+def _check_overflow(writer: Writer, operands: list[Expr], result: Expr) -> None:
+    overflows = _of_parts("isinf", "logical_or")(writer, result)
+    for operand in operands:
+        known = literal_value(operand)
+        if known is None or not np.isfinite(known):
+            is_finite = _of_parts("isfinite", "logical_and")(writer, operand)
+            overflows = writer.test("logical_and", overflows, is_finite)
+    fits = writer.test("logical_not", overflows)
+    guards.guard(writer, fits, OverflowError, "Numerical result out of range")
 
 
 def _cost(op: Op) -> int:
@@ -261,7 +280,10 @@ def _compute(writer: Writer, op: Op, operands: list[Expr]) -> Expr:
             return writer.integer(op.name, *operands)
         return _wrapping(writer, op, operands)
     compares_indices = op.as_a(ops.Elementwise).compares and operands[0].dtype == INT
-    if compares_indices and (settled := _settle(writer, op.name, *map(Affine.of, operands))):
+    may_settle = compares_indices and not any(
+        _may_have_wrapped(writer, x) for x, arg in zip(operands, op.args) if not arg.is_weak
+    )
+    if may_settle and (settled := _settle(writer, op.name, *map(Affine.of, operands))):
         return settled
     if compares_indices and op.name == "greater_equal" and not op.result.is_weak:
         # `a - b >= 0` would be taken for a guard on indices, and printed as `a >= b`.
@@ -276,7 +298,7 @@ def _compared_exactly(lowering: Lowering, op: Op, rounded: list[Expr], outcome: 
     if not op.result.is_weak or isinstance(op.args[side], Const) or (known and abs(known) < 2**53):
         return outcome
     integer = lowering.index(op.args[side])
-    if known == 0 or _magnitude(lowering, integer) <= 2**53:
+    if known == 0 or magnitude(lowering, integer) <= 2**53:
         return outcome
     fits = lowering.test("less", rounded[side], _like(2.0**63, rounded[side]))
     is_tie = lowering.test("logical_and", fits, lowering.test("equal", *rounded))
@@ -288,9 +310,15 @@ def _wrapping(writer: Writer, op: Op, operands: list[Expr]) -> Expr:
     """NumPy's integers wrap around, and then nothing follows from what they were made of."""
     if op.name == "multiply" and math.prod(_size(writer, x) for x in operands) > 2**63:
         return writer.apply(op.name, *operands)
-    if op.name in ("maximum", "minimum", "floor_divide", "remainder"):
+    if op.name in ("maximum", "minimum"):
+        operands = [writer.opaque(x) if _may_have_wrapped(writer, x) else x for x in operands]
+    if op.name in ("floor_divide", "remainder"):
         operands = [writer.opaque(x) if _size(writer, x) > 2**63 else x for x in operands]
     return writer.integer(op.name, *operands)
+
+
+def _may_have_wrapped(writer: Writer, number: Expr) -> bool:
+    return writer.facts.magnitude(writer.facts.canonical(Affine.of(number))) > 2**63
 
 
 def _size(writer: Writer, number: Expr) -> int:
@@ -333,7 +361,7 @@ def _check_python_int(writer: Writer, name: str, operands: list[Expr]) -> None:
         return
     if name not in ("add", "subtract", "multiply", "power", "left_shift"):
         return
-    sizes = [_magnitude(writer, Affine.of(operand)) for operand in operands]
+    sizes = [magnitude(writer, Affine.of(operand)) for operand in operands]
     if name in ("power", "left_shift"):
         largest = 2**63 if sizes[1] > 63 else max(sizes[0] ** sizes[1], sizes[0] << sizes[1])
     else:
@@ -356,7 +384,7 @@ def _guess_small_factors(writer: Writer, name: str, operands: list[Expr]) -> boo
     return all(writer.guess("factor", limit - x * sign) for x in factors for sign in (1, -1))
 
 
-def _magnitude(writer: Writer, value: Affine) -> int:
+def magnitude(writer: Writer, value: Affine) -> int:
     for var in value.variables():
         if var in writer.input_vars and var not in writer.facts.bits:
             bound = Affine((), 2**40 - 1)

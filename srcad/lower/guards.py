@@ -24,7 +24,7 @@ def check_operands(lowering: Lowering, op: Op) -> None:
         return
     if function in _DIVISIONS and op.result.is_weak:
         divisor = lowering.scalar(op.args[1], op.args[1].dtype.name)
-        _guard(lowering, _is_nonzero(lowering, divisor), ZeroDivisionError, "division by zero")
+        guard(lowering, _is_nonzero(lowering, divisor), ZeroDivisionError, "division by zero")
     elif function is np.power and not _is_natural_constant(op):
         if op.result.dtype.kind == "i":
             _check_integer_exponents(lowering, op)
@@ -32,18 +32,7 @@ def check_operands(lowering: Lowering, op: Op) -> None:
             base, exponent = (lowering.scalar(arg, arg.dtype.name) for arg in op.args)
             is_natural = _is_natural(lowering, exponent)
             defined = lowering.test("logical_or", _is_nonzero(lowering, base), is_natural)
-            _guard(lowering, defined, ZeroDivisionError, "0.0 cannot be raised to a negative power")
-
-
-def check_overflow(writer: Writer, base: Expr, exponent: Expr, power: Expr) -> None:
-    """Between Python's floats, a power of finite numbers must be finite."""
-    overflows = writer.test("isinf", power)
-    for operand in (base, exponent):
-        known = literal_value(operand)
-        if known is None or not np.isfinite(known):
-            overflows = writer.test("logical_and", overflows, writer.test("isfinite", operand))
-    fits = writer.test("logical_not", overflows)
-    _guard(writer, fits, OverflowError, "Numerical result out of range")
+            guard(lowering, defined, ZeroDivisionError, "0.0 cannot be raised to a negative power")
 
 
 def _is_natural_constant(op: Op) -> bool:
@@ -59,7 +48,7 @@ def _check_integer_exponents(lowering: Lowering, op: Op) -> None:
         return
     if not exponent.ndim:
         number = lowering.scalar(exponent, exponent.dtype.name)
-        _guard(lowering, _is_natural(lowering, number), ValueError, message)
+        guard(lowering, _is_natural(lowering, number), ValueError, message)
         return
     exponents = lowering.array(exponent)
 
@@ -84,7 +73,7 @@ def _is_nonzero(writer: Writer, number: Expr) -> Expr:
     return writer.test("not_equal", number, constant(0, number.dtype))
 
 
-def _guard(writer: Writer, condition: Expr, error: type[BaseException], message: str) -> None:
+def guard(writer: Writer, condition: Expr, error: type[BaseException], message: str) -> None:
     if literal_value(condition) is not True:
         site = writer.site(Site(writer.position, error, message))
         writer.emit(Check(condition, site, explicit=True))

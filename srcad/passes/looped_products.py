@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from srcad import ops
 from srcad.analysis.invariance import changes_any, could_be_noticed, independent, needed_for
 from srcad.analysis.storage import Storage
@@ -24,7 +26,7 @@ def long_loops(body: Block) -> list[Op]:
 
 def _may_be_long(loop: LoopParts) -> bool:
     known = [int(bound.value) for bound in loop.bounds if isinstance(bound, Const)]
-    return len(known) < 3 or is_long([len(range(*known))])
+    return len(known) < 3 or is_long([len(range(*known)[: sys.maxsize])])
 
 
 def is_large_matrix(value: Value) -> bool:

@@ -1,6 +1,7 @@
 """Signed zeros, overflows and ill-formed operands, on the C back end beside plain NumPy."""
 
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -118,3 +119,53 @@ def test_results_are_one_object_only_if_they_were():
             [a is b for a, b in itertools.combinations(f(x, sign), 2)] for f in (compiled, results)
         )
         assert got == want
+
+
+def test_numpys_largest_integer_wraps_in_comparisons():
+    def relaxed(distances):
+        far = distances[0]
+        return far + 1 > far, far + 1 > 0, min(far + 1, far), np.maximum(distances + 1, distances)
+
+    assert_like_numpy(relaxed, (np.full(6, sys.maxsize),), (np.arange(6),))
+
+
+def test_ranges_may_span_more_than_64_bits_hold():
+    def visited(x, start, stop, step):
+        total = 0.0
+        for i in range(-3, sys.maxsize):
+            if i == len(x):
+                break
+            total += x[i]
+        for _ in range(start, stop, step):
+            total += 1
+            if total > 100:
+                break
+        return (total,)
+
+    bounds = [(1, 9, 3), (0, sys.maxsize, 2), (2**62, -(2**62), -(2**61)), (2**62, -(2**62), 2)]
+    assert_like_numpy(visited, *((np.ones(6), *given) for given in bounds))
+
+
+@pytest.mark.parametrize("z, root", [(1e200 + 0j, 1j), (1j, 1.5e308 + 1.5e308j)])
+def test_pythons_complex_numbers_raise_on_overflow(z, root):
+    def sizes(z, root):
+        return z**2, abs(root)
+
+    for function in (sizes, srcad.jit(sizes, backend="c")):
+        with pytest.raises(OverflowError):
+            function(z, root)
+
+
+def test_an_error_in_an_ensemble_keeps_the_results_before_it():
+    def escapes(starts, out):
+        for i in range(len(starts)):
+            z = starts[i]
+            while z * z < 4:
+                z = 1.1 * z * z + 0.01 * z + 0.3
+            out[i] = z
+
+    starts, got, want = RNG.random(20), np.zeros(11), np.zeros(11)
+    for function, out in ((escapes, want), (srcad.jit(escapes, backend="c"), got)):
+        with pytest.raises(IndexError):
+            function(starts, out)
+    np.testing.assert_allclose(got, want)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import sys
 import types
 from collections.abc import Callable
 from typing import Any, TypeGuard
@@ -292,7 +293,7 @@ def iterator_of(value: Datum) -> Any:
 
 def _iterate_range(numbers: Range, body: Body) -> None:
     bounds = numbers.start, numbers.stop, numbers.step
-    info = loop_info(len(range(*bounds)) if is_static(bounds) else None)
+    info = loop_info(len(range(*bounds)[: sys.maxsize]) if is_static(bounds) else None)
     if info.site in trace.hints.unrolled or info.count in (0, 1):
         items = items_of(numbers)
         assert items is not None
