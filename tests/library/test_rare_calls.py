@@ -70,6 +70,8 @@ def test_what_the_real_function_rejects_is_rejected(function, error):
     [
         lambda x, zero: np.maximum.reduceat(x, [0], axis=(zero,)),
         lambda x, zero: np.linalg.norm(x, 2, 0.0),
+        lambda x, zero: np.nanmax([x[0] * np.nan], initial=zero),
+        lambda x, zero: ndimage.gaussian_filter(x, x[0], 0.0),
         lambda x, zero: np.linalg.norm(x[:0], zero - 1),
         lambda x, zero: np.arange(np.uint8(5), np.uint8(zero)),
         lambda x, zero: special.multigammaln(x, 0),

@@ -43,10 +43,11 @@ def _extremes(filler: float, function: Any, plain: Any, finder: Any, plain_finde
         initial: Any = None,
         where: Any = True,
     ) -> Any:
+        starts_at_initial = initial is not None and isinstance(a, np.ndarray)  # as in NumPy
         a = np.asarray(a)
         found = plain(_filled(a, filler), axis, None, keepdims, initial, where)
-        if initial is None and a.dtype.kind == "f":
-            found = np.where(np.isnan(a).all(axis, keepdims=keepdims), np.nan, found)
+        if not starts_at_initial and a.dtype.kind == "f":
+            found = np.where(np.isnan(a).all(axis, keepdims=keepdims, where=where), np.nan, found)
         return exactly_into(out, found)
 
     @implements(finder)

@@ -107,9 +107,8 @@ def gaussian_filter1d(
         raise ValueError("Radius must be a nonnegative integer.")
     slopes = np.arange(-reach, reach + 1) / (sigma * sigma)
     weights = np.exp(-0.5 * slopes * np.arange(-reach, reach + 1))
-    weights = (
-        weights / np.sum(weights) * (1.0, slopes, slopes * slopes - 1 / (sigma * sigma))[order]
-    )
+    factors = 1.0, slopes, slopes * slopes - 1 / (sigma * sigma)
+    weights = weights / np.sum(weights) * factors[int(order)]
     return _along(_image(input, output, mode), weights, axis, mode, cval, False)
 
 
