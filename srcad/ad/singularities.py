@@ -89,7 +89,9 @@ class Singularities:
         answers: list[Condition] = []
         for user in self._users[value]:
             is_beside = value.op is not None and user.block is value.op.block
-            if not is_beside or not user.is_a(ops.Elementwise):
+            if not (is_beside and user.is_a(ops.Elementwise)) or self._storage.is_written(
+                user.result
+            ):
                 return None
             later = self._is_unused(user.result, depth // len(self._users[value]) - 1)
             if (is_idle := _any([self._is_still(user, None), later])) is None:

@@ -65,6 +65,15 @@ def test_a_weight_of_zero_discards_an_infinite_slope():
     np.testing.assert_allclose(gradient(TIMES.copy()), np.sqrt(TIMES) / 2)
 
 
+def test_a_product_with_a_root_may_be_written_to():
+    def f(p):
+        depths = np.sqrt(np.cumsum(np.append(0.0, p[0] * TIMES[1:]))) * TIMES
+        depths[-1] += p[1]
+        return np.sum(depths)
+
+    np.testing.assert_allclose(srcad.grad(f, backend="numpy")(P), differences(f, P), 1e-6)
+
+
 def filling_tank(p, times):
     height = p[0] * times[0]
     for t in times:
