@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import fractions
 import functools
+import itertools
 import operator
 import types
 import typing
@@ -112,6 +113,30 @@ def mapping_pattern_asks_get(x):
 
 
 @program
+def itertools_opens_at_once(x):
+    class Source:
+        gain = 1.0
+
+        def __iter__(self):
+            return iter([self.gain * x[0], x[1]])
+
+    source = Source()
+    sums, head = itertools.accumulate(source), itertools.islice(source, 1)
+    source.gain = 3.0
+    return sum(sums) * sum(head)
+
+
+class Empty(Exception):
+    def __len__(self):
+        return 0
+
+
+@program
+def methods_of_an_error(x):
+    return x[0] if Empty() else x[1]
+
+
+@program
 def flag_or_index(x):
     return (x[True if x[0] > 1 else 1] ** 2).sum()
 
@@ -142,6 +167,18 @@ def test_what_a_generator_returns_is_refused():
             return end.value or x[2]
 
     with pytest.raises(srcad.UnsupportedError, match="what a generator returns"):
+        srcad.grad(f, backend="numpy")(X)
+
+
+def test_assigned_defaults_are_refused():
+    def f(x):
+        def scaled(gain=1.0):
+            return gain * x[0]
+
+        scaled.__defaults__ = (2.0,)
+        return scaled()
+
+    with pytest.raises(srcad.UnsupportedError, match="defaults"):
         srcad.grad(f, backend="numpy")(X)
 
 

@@ -47,6 +47,7 @@ from srcad.frontend.python import (
     iteration,
     modules,
     namespaces,
+    reflection,
     subscripts,
 )
 from srcad.ir import builder
@@ -99,6 +100,8 @@ def special(value: Datum, name: str) -> Any:
     """The bound special method that its class or the library gives `value`, or else None."""
     if is_numeric(value):
         return None
+    if isinstance(value, Thrown) and value.state is not None:
+        return special(value.state, name)
     if is_followed(value):
         cls = kind_of(value)
         member = classes.find(cls, name)
@@ -321,12 +324,12 @@ def _from_other(owner: Datum, name: str) -> Any:
     if isinstance(owner, Range | Thrown) and name in ("start", "stop", "step", "args"):
         return getattr(owner, name, UNBOUND)
     if isinstance(owner, Closure):
-        return _from_function(owner, name)
+        return reflection.attribute_of(owner, name)
     if isinstance(owner, Wrapper):
         return _from_other(Host(owner.origin), name)
     if isinstance(owner, Bound) and isinstance(owner.function, Closure) and len(owner.args) == 1:
         own = {"__self__": owner.args[0], "__func__": owner.function}
-        return own[name] if name in own else _from_function(owner.function, name)
+        return own[name] if name in own else reflection.attribute_of(owner.function, name)
     if isinstance(owner, Host):
         if hasattr(owner.origin.example, name):
             return showing.attribute_of_host(owner, name)
@@ -345,21 +348,6 @@ def _from_other(owner: Datum, name: str) -> Any:
             "Work on the values instead.",
         )
     return UNBOUND
-
-
-def _from_function(function: Closure, name: str) -> Any:
-    if name == "__dict__" or function.is_real:
-        if function.is_real and name == "__globals__":
-            namespace = trace.signature.constant(function.function.__globals__)
-            return namespaces.view(lifting.variables_of(namespace))
-        return stored(function, name)
-    found = UNBOUND if function.attributes is None else stored(function, name)
-    assert function.node is not None
-    if found is not UNBOUND or not hasattr(lifting.lift, name):
-        return found
-    if name not in ("__name__", "__qualname__"):
-        refuse(f"cannot read `{name}` of a nested function", "Define it at the top level.")
-    return function.node.name if name == "__name__" else function.qualified_name
 
 
 def call_method(
@@ -432,7 +420,7 @@ def assign_plainly(owner: Datum, name: str, *value: Datum) -> None:
         calls.call(own, [owner, name, *value])
     elif isinstance(owner, Host) or is_object(owner):
         callbacks.call_back(setattr if value else delattr, [owner, name, *value], {})
-    elif member is None and not lifting.has_dict(cls):
+    elif member is None and not lifting.has_dict(cls if trace.is_in_library() else class_of(owner)):
         fail(AttributeError, f"'{class_of(owner).__name__}' object has no attribute '{name}'")
     elif is_numeric(owner) and value:
         calls.call(registry.method_of(np.ndarray, "__setattr__"), [owner, name, *value])

@@ -51,6 +51,7 @@ from srcad.frontend.python import (
     iteration,
     read_ahead,
     recursion,
+    reflection,
     short_cuts,
     statements,
 )
@@ -361,6 +362,7 @@ def bind(function: Closure, args: Sequence[Datum], kwargs: Mapping[str, Datum]) 
 
 def default_of(function: Closure, name: str, positional: Sequence[str]) -> Any:
     real, origin = function.function, function.origin
+    reflection.require_own_defaults(function)
     if function.defaults is not None:
         if name in function.defaults:
             return function.defaults[name]

@@ -7,6 +7,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import sys
 import types
 from typing import Any
 
@@ -28,6 +29,7 @@ from srcad.frontend.model.values import (
 from srcad.frontend.python import attributes, calls, inherited, instances, namespaces
 
 NO_INSTANCE = object()  # the receiver of a member that is read from its class
+_CHAINS_DESCRIPTORS = sys.version_info < (3, 13)
 _STORED = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
@@ -183,6 +185,8 @@ def bind(member: Member, receiver: Any, cls: type) -> Any:
     getter = getattr(member.kind, "__get__", None)
     if getter is staticmethod.__get__:
         return member.lifted("__func__")
+    if getter is classmethod.__get__ and type(raw.__func__) is property and _CHAINS_DESCRIPTORS:
+        return calls.call(attributes.get(member.lifted("__func__"), "fget"), [cls])
     if getter is classmethod.__get__:
         return Bound(member.lifted("__func__"), (cls,))
     if getter is property.__get__ and not on_class:
@@ -264,6 +268,9 @@ def _guard_generated(member: Member) -> None:
 
 def attribute_of_constant(owner: Any, name: str) -> Any:
     """A class of the user's may change, and so may an instance of their subclass of `str`."""
+    variables = trace.namespaces.get(id(owner))
+    if variables in trace.heap and name in lifting.contents(variables):
+        return namespaces.lookup(variables, name)
     found = getattr(owner, name, UNBOUND)
     if found is UNBOUND:
         return found

@@ -1,4 +1,4 @@
-"""What only a function's real code tells: `globals()`, `locals()` and its constants."""
+"""What only a function's real code tells: `globals()`, `locals()`, its constants and its name."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from srcad.frontend.model import lifting
 from srcad.frontend.model.trace import refuse, trace
-from srcad.frontend.model.values import UNBOUND, Datum, Ref, is_static
-from srcad.frontend.python import namespaces
+from srcad.frontend.model.values import UNBOUND, Closure, Datum, Ref, is_static
+from srcad.frontend.python import attributes, namespaces
 from srcad.frontend.syntax.scopes import mentioned
 
 if TYPE_CHECKING:
@@ -68,3 +68,27 @@ def folded_set(scope: Evaluator, node: ast.Set, items: tuple[Datum, ...]) -> Any
     stored = (one for code in codes for one in code.co_consts if isinstance(one, frozenset))
     texts = set(map(repr, items))
     return next((one for one in stored if set(map(repr, one)) == texts), None)
+
+
+def attribute_of(function: Closure, name: str) -> Any:
+    if name == "__dict__" or function.is_real:
+        if function.is_real and name == "__globals__":
+            namespace = trace.signature.constant(function.function.__globals__)
+            return namespaces.view(lifting.variables_of(namespace))
+        return attributes.stored(function, name)
+    found = UNBOUND if function.attributes is None else attributes.stored(function, name)
+    assert function.node is not None
+    if found is not UNBOUND or not hasattr(lifting.lift, name):
+        return found
+    if name not in ("__name__", "__qualname__"):
+        refuse(f"cannot read `{name}` of a nested function", "Define it at the top level.")
+    return function.node.name if name == "__name__" else function.qualified_name
+
+
+def require_own_defaults(function: Closure) -> None:
+    holder = (
+        trace.namespaces.get(id(function.function)) if function.is_real else function.attributes
+    )
+    held = trace.heap.get(holder) if holder else None
+    if isinstance(held, dict) and not held.keys().isdisjoint(("__defaults__", "__kwdefaults__")):
+        refuse("cannot follow defaults that have been assigned", "Use `functools.partial`.")

@@ -20,7 +20,24 @@ from srcad.library.tools.values import DynamicList, Intrinsic, Items, Range, Ref
 _EXPIRED = values.Poison("`groupby` has moved past this group", "Make it a list in the loop.")
 
 
-@implements(itertools.accumulate)
+def _opening(real: Any, *places: int) -> Callable[[F], F]:
+    """A generator that stands for `real`, which asks these arguments for iterators at once."""
+
+    def declare(function: F) -> F:
+        @intrinsic(real)
+        def start(*args: Any, **kwargs: Any) -> Any:
+            given = list(args)
+            for k in (k for k in places if k < len(args)):
+                with trace.within(("opened", k)):
+                    given[k] = iteration.opened(args[k])
+            return calls.call(function, given, kwargs)
+
+        return function
+
+    return declare
+
+
+@_opening(itertools.accumulate, 0)
 def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
     started = initial is not None
     total = initial if started else unused()
@@ -71,9 +88,13 @@ def _nested(pools: Any, chosen: Any) -> Iterator[Any]:
         yield chosen
 
 
-def _ordered(pool: Any, count: int, first: Any, gap: int, chosen: Any) -> Iterator[Any]:
-    if count < 0:
+def _size(r: Any) -> Any:
+    if r < 0:
         raise ValueError("r must be non-negative")
+    return static(r)
+
+
+def _ordered(pool: Any, count: int, first: Any, gap: int, chosen: Any) -> Iterator[Any]:
     if count:
         for k in range(first, len(pool)):
             yield from _ordered(pool, count - 1, k + gap, gap, (*chosen, pool[k]))
@@ -83,15 +104,15 @@ def _ordered(pool: Any, count: int, first: Any, gap: int, chosen: Any) -> Iterat
 
 @implements(itertools.combinations)
 def combinations(iterable: Any, r: int) -> Any:
-    return _ordered(_pool(iterable), static(r), 0, 1, ())
+    return _ordered(_pool(iterable), _size(r), 0, 1, ())
 
 
 @implements(itertools.combinations_with_replacement)
 def combinations_with_replacement(iterable: Any, r: int) -> Any:
-    return _ordered(_pool(iterable), static(r), 0, 0, ())
+    return _ordered(_pool(iterable), _size(r), 0, 0, ())
 
 
-@implements(itertools.pairwise)
+@_opening(itertools.pairwise, 0)
 def pairwise(iterable: Any) -> Iterator[Any]:
     previous, started = unused(), False
     for item in iterable:
@@ -160,27 +181,31 @@ def _pools_of_cycle(iterable: Any) -> tuple[Any, Any]:
     return pool, Intrinsic(first_round)
 
 
-@implements(itertools.islice)
-def islice(iterable: Any, *bounds: Any) -> Iterator[Any]:
-    part = slice(*bounds)
+@_opening(itertools.islice, 0)
+def islice(iterable: Any, *bounds: Any) -> Any:
+    part = slice(*tuple([end if end is None else operator.index(end) for end in bounds]))
     start, step = part.start or 0, 1 if part.step is None else part.step
     if start < 0 or step < 1 or (part.stop is not None and part.stop < 0):
         raise ValueError("islice() needs bounds that are not negative, and a positive step")
-    if part.stop is None or part.stop > 0 or start > 0:
+    return _slice_of(iterable, start, part.stop, step)
+
+
+def _slice_of(iterable: Any, start: Any, stop: Any, step: Any) -> Iterator[Any]:
+    if stop is None or stop > 0 or start > 0:
         for k, item in enumerate(iterable):
-            if k >= start and (k - start) % step == 0 and (part.stop is None or k < part.stop):
+            if k >= start and (k - start) % step == 0 and (stop is None or k < stop):
                 yield item
-            if part.stop is not None and k + 1 >= max(start, part.stop):
+            if stop is not None and k + 1 >= max(start, stop):
                 break
 
 
-@implements(itertools.starmap)
+@_opening(itertools.starmap, 1)
 def starmap(function: Any, iterable: Any) -> Iterator[Any]:
     for items in iterable:
         yield function(*items)
 
 
-@implements(itertools.takewhile)
+@_opening(itertools.takewhile, 1)
 def takewhile(predicate: Any, iterable: Any) -> Iterator[Any]:
     for item in iterable:
         if not predicate(item):
@@ -188,7 +213,7 @@ def takewhile(predicate: Any, iterable: Any) -> Iterator[Any]:
         yield item
 
 
-@implements(itertools.dropwhile)
+@_opening(itertools.dropwhile, 1)
 def dropwhile(predicate: Any, iterable: Any) -> Iterator[Any]:
     dropping = True
     for item in iterable:
@@ -197,14 +222,14 @@ def dropwhile(predicate: Any, iterable: Any) -> Iterator[Any]:
             yield item
 
 
-@implements(itertools.filterfalse)
+@_opening(itertools.filterfalse, 1)
 def filterfalse(function: Any, iterable: Any) -> Iterator[Any]:
     for item in iterable:
         if not (item if function is None else function(item)):
             yield item
 
 
-@implements(itertools.compress)
+@_opening(itertools.compress, 0, 1)
 def compress(data: Any, selectors: Any) -> Iterator[Any]:
     for item, selected in zip(data, selectors):
         if selected:
@@ -301,7 +326,7 @@ def _row(sequences: Any, k: Any, fill: Any) -> Any:
 @_for_floats(itertools.permutations)
 def permutations(iterable: Any, r: Any = None) -> Any:
     pool = _pool(iterable)
-    return _arranged(pool, static(len(pool) if r is None else r), (), ())
+    return _arranged(pool, _size(len(pool) if r is None else r), (), ())
 
 
 def _arranged(pool: Any, count: int, taken: Any, chosen: Any) -> Iterator[Any]:

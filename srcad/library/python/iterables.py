@@ -53,7 +53,8 @@ _CLOSED = abstract.Poison("cannot follow a generator that has been closed", "Mak
 @intrinsic(len)
 def len_(obj: Any) -> Any:
     obj = callbacks.typed(obj)
-    if is_instance(obj) or (isinstance(obj, tuple) and attributes.special(obj, "__len__")):
+    may_have_own = isinstance(obj, tuple | abstract.Thrown)
+    if is_instance(obj) or (may_have_own and attributes.special(obj, "__len__")):
         count = arrays.integer(calls.call(calls.special_method(obj, "__len__", "has no len()"), []))
         if not lifting.is_platform(attributes.kind_of(obj)):
             unwinding.require(as_value(count) >= 0, ValueError, "__len__() should return >= 0")
