@@ -52,7 +52,8 @@ class Cotangents:
     def __init__(self, storage: Storage, activity: Activity, extents: Extents) -> None:
         self._storage, self._extents = storage, extents
         self.is_active, self.is_masked = activity.is_active, activity.cotangent_is_masked
-        self.settled = Singularities(storage, activity).settled
+        self.singularities = Singularities(storage, activity)
+        self.settled = self.singularities.settled
         self.state: dict[Value, Cotangent] = {}
         self.changed: list[Value] = []
         self._tables: dict[Hashable, Value] = {}

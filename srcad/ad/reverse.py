@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 
 from srcad import ops
 from srcad.ad.checkpoints import Segment
@@ -17,7 +18,7 @@ from srcad.ir.nodes import Block, Const, Op, Value, free_values, operands, subst
 from srcad.ir.primitive import Aliasing
 from srcad.ir.types import INT, Scalar, Type
 from srcad.ops import LoopParts, control
-from srcad.ops.control import LoopKind
+from srcad.ops.control import LoopKind, Seeds
 
 
 class Linearization:
@@ -128,13 +129,17 @@ class _Sweep:
     def custom(self, op: Op) -> None:
         seeds = [self.cotangents.take(result) for result in op.results]
         rule = op.as_a(ops.Custom).rule
-        if rule is not None and any(seeds):
-            wanted = [self.activity.is_active(arg) for arg in op.args]
-            seeded = [result for result, seed in zip(op.results, seeds) if seed is not None]
-            masked = any(map(self.activity.is_selected_from, seeded))
-            for arg, term in zip(op.args, rule.pull_back(op, seeds, wanted, masked)):
-                if term is not None:
-                    self.cotangents.add(arg, term)
+        if rule is None or not any(seeds):
+            return
+        wanted = [self.activity.is_active(arg) for arg in op.args]
+        seeded = {result: seed for result, seed in zip(op.results, seeds) if seed is not None}
+        masked = any(map(self.activity.is_selected_from, seeded))
+        may_mask = None if masked else self.cotangents.singularities.has_only_exact_zeros(seeded)
+        pull_back = functools.partial(rule.pull_back, op, seeds, wanted)
+        terms = pull_back(masked) if may_mask is None else _as_decided(may_mask, pull_back)
+        for arg, term in zip(op.args, terms):
+            if term is not None:
+                self.cotangents.add(arg, term)
 
     def tracked(self, value: Value) -> bool:
         return self.activity.is_active(value) and not self.cotangents.is_looked_up(value)
@@ -247,6 +252,19 @@ class _Sweep:
             for value, term in zip(active, inner.pull_back(list(seeds.values()))):
                 cotangents.adopt(value, Cotangent(term))
         del pending[segment.begin :]
+
+
+def _as_decided(condition: Value, terms_if: Callable[[bool], Seeds]) -> Seeds:
+    """`terms_if(condition)`, for a condition that only the running program knows."""
+    sides = []
+    for outcome in (True, False):
+        with builder.building() as side:
+            terms = terms_if(outcome)
+            side.results = [term for term in terms if term is not None]
+        sides.append(side)
+    types = [term.type for term in side.results]
+    results = iter(ops.branch(condition, sides[0], sides[1], types).results)
+    return [None if term is None else next(results) for term in terms]
 
 
 def _cotangent_type(value: Value) -> Type:

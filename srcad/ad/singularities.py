@@ -25,7 +25,7 @@ from srcad.ir.nodes import Const, Op, Value, as_value, is_const, operands
 from srcad.ir.primitive import Saturation
 from srcad.ir.types import BOOL, INT, Array
 from srcad.ops.checks import Moving
-from srcad.ops.ufuncs import is_not, keeps_zero
+from srcad.ops.ufuncs import anywhere, is_not, keeps_zero
 
 Condition = Value | None  # None where it is not known to hold anywhere
 _DEPTH = 12  # of a search; longer formulas are rare, and each step may add a test to the program
@@ -70,6 +70,15 @@ class Singularities:
     def _moving(self) -> dict[Value, Value]:
         """The entries that `ad/stillness.py` has found to move, if it has been asked."""
         return {op.args[0]: op.args[1] for op in self._storage.start if op.is_a(Moving)}
+
+    def has_only_exact_zeros(self, seeds: dict[Value, Value]) -> Condition:
+        """Whether these results' seeds vanish only at still entries, so that they may be masked."""
+        if not all(result in self._moving for result in seeds):
+            return None
+        doubtful = [
+            self._moving[value] & ops.apply("equal", seed, 0) for value, seed in seeds.items()
+        ]
+        return _all([is_not(anywhere(flags)) for flags in doubtful])
 
     def _is_still(self, op: Op, seed: Value | None) -> Condition:
         """An infinity that reaches an output, as from `log(exp(-800))`, keeps its NaN."""

@@ -153,6 +153,8 @@ class _Motion(Sweep):
 
         def motion(result: Value) -> Value:
             changes = [ops.apply("not_equal", run[result], result) for run in runs]
+            if changes:
+                builder.emit(Moving(), [result, _any(changes)], [])
             return _motion(_any(changes or [_ALWAYS]), result)
 
         return [motion(v) if self.is_active(v) else v for v in op.results]

@@ -39,12 +39,16 @@ def gamma_kernel(p):
     return np.sum(np.exp(p[0] * np.log(TIMES) - TIMES / p[1]))
 
 
+def volumes(p):
+    return np.sum(np.exp(np.linalg.slogdet(TIMES[:, None, None] * np.diag(p))[1]))
+
+
 def filtered(p):
     return np.sum(np.sqrt(np.convolve(TIMES, p)))
 
 
 @pytest.mark.parametrize(
-    "f", [draining_tank, written, listed, masked_by_a_product, gamma_kernel, filtered]
+    "f", [draining_tank, written, listed, masked_by_a_product, gamma_kernel, volumes, filtered]
 )
 def test_both_modes_are_right(f):
     slopes = differences(f, P)
