@@ -31,14 +31,16 @@ def widths():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=int, default=150, help="for each compiler and width")
-    count = parser.parse_args().programs
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    chosen = parser.parse_args()
+    count, first = chosen.programs, chosen.first
     failures = []
     for k, (compiler, flags) in enumerate(itertools.product(("gcc", "clang"), widths())):
         command = f"{compiler} {flags}"
         print(command, flush=True)
         for sweep in (
-            [HERE / "sweep.py", "--first", str(10 * k * count), "--modes", "grad", "hvp"],
-            [HERE.parent / "generators" / "special_points.py", "--seed", str(k)],
+            [HERE / "sweep.py", "--first", str(first + 10 * k * count), "--modes", "grad", "hvp"],
+            [HERE.parent / "generators" / "special_points.py", "--seed", str(first + k)],
         ):
             options = ["--programs", str(count), "--backend", "c"]
             done = subprocess.run(
