@@ -10,7 +10,7 @@ from srcad.lower import arrays
 from srcad.lower.context import Lowering
 from srcad.lower.sites import Site
 from srcad.lower.writer import Writer
-from srcad_codegen.ir.expressions import TRUE, Affine, Expr, Index, constant
+from srcad_codegen.ir.expressions import TRUE, Affine, Expr, Index, constant, is_zero
 from srcad_codegen.ir.operations import kind, literal_value
 from srcad_codegen.ir.statements import Check
 
@@ -25,6 +25,9 @@ def check_operands(lowering: Lowering, op: Op) -> None:
     if function in _DIVISIONS and op.result.is_weak:
         divisor = lowering.scalar(op.args[1], op.args[1].dtype.name)
         guard(lowering, _is_nonzero(lowering, divisor), ZeroDivisionError, "division by zero")
+    elif function in (np.left_shift, np.right_shift) and op.result.is_weak:
+        count = lowering.index(op.args[1])
+        guard(lowering, _is_natural(lowering, count), ValueError, "negative shift count")
     elif function is np.power and not _is_natural_constant(op):
         if op.result.dtype.kind == "i":
             _check_integer_exponents(lowering, op)
@@ -46,15 +49,24 @@ def _check_integer_exponents(lowering: Lowering, op: Op) -> None:
     exponent = op.args[1]
     if exponent.dtype.kind != "i":
         return
+    bases = lowering.array(op.args[0]).shape
+
+    def is_allowed(number: Expr) -> Expr:
+        holds = _is_natural(lowering, number)
+        for extent in bases:  # NumPy looks at no exponent if there is no base
+            if not lowering.facts.proves(extent - 1):
+                holds = lowering.test("logical_or", holds, lowering.let(is_zero(extent)))
+        return holds
+
     if not exponent.ndim:
         number = lowering.scalar(exponent, exponent.dtype.name)
-        guard(lowering, _is_natural(lowering, number), ValueError, message)
+        guard(lowering, is_allowed(number), ValueError, message)
         return
     exponents = lowering.array(exponent)
 
     def check(index: Index) -> None:
         entry = arrays.read(lowering, exponents, index)
-        lowering.check(_is_natural(lowering, entry), ValueError, message)
+        lowering.check(is_allowed(entry), ValueError, message)
 
     lowering.nest(exponents.shape, check)
 

@@ -13,6 +13,7 @@ from srcad.analysis.storage import Storage, StorageClass, root
 from srcad.ir.nodes import Block, Const, Function, Op, Value, definitions
 from srcad.ir.types import INT, ListOf, Scalar
 from srcad.ops import LoopParts
+from srcad_codegen.ir.operations import C_TYPES
 
 MANY = 1000  # reads of each element, when a loop or a broadcast repeats them
 
@@ -215,7 +216,7 @@ def _combination(op: Op, slot: int) -> str | None:
     if function not in _ACCUMULATIONS or (function is np.subtract and slot):
         return None
     total, term = op.args[slot], op.args[1 - slot]
-    if op.result.type != total.type:
+    if op.result.type != total.type or not all(arg.dtype.name in C_TYPES for arg in op.args):
         return None
     if total.type == INT:  # a count cannot outgrow 64 bits, but another Python integer might
         is_count = (

@@ -19,10 +19,9 @@ from srcad_codegen.ir.expressions import (
     Index,
     Load,
     View,
-    constant,
     is_zero,
 )
-from srcad_codegen.ir.operations import identity
+from srcad_codegen.ir.operations import identity, neutral
 from srcad_codegen.ir.statements import Store
 
 _COMBINES = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
@@ -140,8 +139,7 @@ def lower_cumulative(lowering: Lowering, op: Op) -> None:
     array, axis = lowering.array(op.args[0]), op.as_a(ops.Cumulative).axis
     combine, shape = _COMBINES[op.as_a(ops.Cumulative).kind], array.shape
     target = lowering.new(op.result, shape)
-    # Only this zero leaves the sign of a first entry of -0.0 as it is.
-    start = constant(-0.0, array.dtype) if combine == "add" else identity(combine, array.dtype)
+    start = neutral(combine, array.dtype)
 
     def scan(before: Index) -> None:
         running = lowering.allocate(array.dtype, shape[axis + 1 :], "running")

@@ -169,3 +169,33 @@ def test_an_error_in_an_ensemble_keeps_the_results_before_it():
         with pytest.raises(IndexError):
             function(starts, out)
     np.testing.assert_allclose(got, want)
+
+
+def test_negative_zeros_survive_sums_that_start_from_one():
+    def signs(zeros):
+        total = zeros[0]
+        for k in range(len(zeros)):
+            total += zeros[k]
+        return np.signbit(total), np.angle(np.cumsum(np.conj(zeros - 1 + 0j)))
+
+    assert_like_numpy(signs, (-np.zeros(11),), (-np.zeros(200_003),))
+
+
+def test_a_running_total_may_hold_numbers_that_c_lacks():
+    def totals(halves):
+        narrow, wide = np.float16(0), np.float64(0)
+        for k in range(len(halves)):
+            narrow, wide = narrow + halves[k], wide + halves[k]
+        return narrow, wide
+
+    assert_like_numpy(totals, (RNG.random(6).astype(np.float16),))
+
+
+def test_negative_counts_raise_only_where_python_and_numpy_do():
+    def powers(bases, count, exponent, shift):
+        return bases[:count] ** exponent, count >> shift
+
+    assert_like_numpy(powers, (np.arange(6), 0, -1, 1))
+    for arguments in [(2, -1, 1), (2, 1, -1)]:
+        with pytest.raises(ValueError, match="negative"):
+            srcad.jit(powers, backend="c")(np.arange(6), *arguments)

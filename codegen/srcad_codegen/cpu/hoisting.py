@@ -17,7 +17,7 @@ from srcad_codegen.ir.expressions import (
     index_guard,
     leaves,
 )
-from srcad_codegen.ir.operations import identity, kind
+from srcad_codegen.ir.operations import kind, neutral
 from srcad_codegen.ir.rewrite import Rewriter
 from srcad_codegen.ir.statements import Alloc, Block, Check, Command, For, If, Let, Store, walk
 
@@ -126,7 +126,7 @@ def promote_accumulators(loop: For, body: Summary, before: Block) -> Block:
                 continue
             if (buffer, index) not in cells:
                 total = cells[buffer, index] = cell(buffer.dtype, "total")
-                before.extend([Alloc(total), Store(total, (), identity(op, buffer.dtype))])
+                before.extend([Alloc(total), Store(total, (), neutral(op, buffer.dtype))])
                 after.append(Store(buffer, index, Load(total), op))
             block[position] = Store(cells[buffer, index], (), statement.value, op)
 

@@ -16,7 +16,7 @@ from srcad_codegen.cpu.vectors import spread_of
 from srcad_codegen.cpu.work import estimate, is_brief
 from srcad_codegen.ir.dependence import READ, Summary, summarise
 from srcad_codegen.ir.expressions import Buffer, Var
-from srcad_codegen.ir.operations import C_TYPES, identity
+from srcad_codegen.ir.operations import C_TYPES, neutral
 from srcad_codegen.ir.statements import Block, For, While, walk
 
 _LARGEST_INLINE_FILL = 256  # bytes
@@ -223,7 +223,7 @@ class LoopPrinter(LanePrinter):
                     self.line(f"{declared}{field} = (({kernel}_shared *)shared)->{field};")
                 for buffer, op in reductions.items():
                     name_, element = self.name(buffer), C_TYPES[buffer.dtype]
-                    own = self.expr(identity(op, buffer.dtype))
+                    own = self.expr(neutral(op, buffer.dtype))
                     if not buffer.is_cell:
                         where = f"{self._partials(buffer)}, {self.size(buffer)}, chunk"
                         own = f"sr_private_{element}({name_}, {where})"

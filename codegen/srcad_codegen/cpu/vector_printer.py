@@ -19,7 +19,7 @@ from srcad_codegen.ir.expressions import (
     compared_with_zero,
     constant,
 )
-from srcad_codegen.ir.operations import C_TYPES, LIBRARY_CALLS, identity, kind, spell
+from srcad_codegen.ir.operations import C_TYPES, LIBRARY_CALLS, kind, neutral, spell
 from srcad_codegen.ir.statements import Alloc, For, Handle, Let, Store, walk
 from srcad_codegen.printer import Printer, parenthesised
 
@@ -218,7 +218,7 @@ class VectorPrinter(Printer):
         buffer, value, op = store.buffer, store.value, store.combine
         dtype = buffer.dtype
         if op and buffer in self._totals:
-            vector, rest = self._types.of(dtype), self.vector(identity(op, dtype))
+            vector, rest = self._types.of(dtype), self.vector(neutral(op, dtype))
             term = f"{vector}_if_live({self.vector(value)}, {rest}, live)"
             self.line(f"{self.name(buffer)} = {self.combined(op, self.name(buffer), term, dtype)};")
             return
@@ -248,7 +248,7 @@ class VectorPrinter(Printer):
 
     def begin(self, total: Buffer, op: str) -> None:
         name = self._totals[total] = self.fresh("lanes")
-        start = self.vector(identity(op, total.dtype))
+        start = self.vector(neutral(op, total.dtype))
         self.line(f"{self._types.of(total.dtype)} {name} = {start};")
 
     def finish(self, total: Buffer, op: str) -> None:

@@ -155,6 +155,13 @@ def identity(op: str, dtype: str) -> Const | Affine:
     return constant(-math.inf if op == "maximum" else math.inf, dtype)
 
 
+def neutral(op: str, dtype: str) -> Const | Affine:
+    """What a partial result starts from. For a sum that is -0.0, which keeps the sign of a zero."""
+    if op == "add" and kind(dtype) in "fc":
+        return constant(complex(-0.0, -0.0), dtype)
+    return identity(op, dtype)
+
+
 def literal_value(expr: Expr) -> bool | int | float | complex | None:
     if isinstance(expr, Affine):
         return expr.constant
