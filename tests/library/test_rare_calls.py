@@ -52,6 +52,7 @@ def test_shapes_that_do_not_fit_give_the_real_error():
         (lambda x: np.prod(x, initial=x[:1]), ValueError),
         (lambda x: np.polyfit(x, x, 1, w=x[:0]), TypeError),
         (lambda x: signal.sosfilt(np.ones((6, 2)).T, x), ValueError),
+        (lambda x: np.histogram2d(x[None], x[None]), ValueError),
         (lambda x: ndimage.uniform_filter1d(x, -1), RuntimeError),
         (lambda x: ndimage.uniform_filter1d(x, len(x) - 7), RuntimeError),
         (lambda x: distance.cosine(x[:3] * np.ones(3), [2.0]), ValueError),

@@ -193,8 +193,8 @@ def checked(
     if is_always_tried and is_narrow:
         return call.leave_to_run()  # it has no derivative, and SciPy's wrap-around is its own
     axis = examples[1].get("axis")
-    if isinstance(axis, tuple) and not axis and ".scipy.stats" in name:
-        refuse("SciPy's statistics do not take `axis=()` as NumPy does", "Name the axes.")
+    if isinstance(axis, tuple) and not axis and (".scipy.stats" in name or "logsumexp" in name):
+        refuse("SciPy does not take `axis=()` as NumPy does", "Name the axes.")
     expected = _outcome(real, *examples)
     if isinstance(expected, Exception) and _is_in_doubt(call, trial, expected):
         call.rehearse()

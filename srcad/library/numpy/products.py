@@ -62,13 +62,20 @@ def vecdot(x1: Any, x2: Any, out: Any = None, *, axis: Any = -1) -> Any:
     return into(out, terms.sum(-1, terms.dtype))
 
 
+def _check_ranks(matrices: Any, vectors: Any) -> None:
+    if matrices.ndim < 2 or vectors.ndim < 1:
+        raise ValueError("an input operand does not have enough dimensions")
+
+
 def matvec(x1: Any, x2: Any, out: Any = None) -> Any:
     a, b = np.asarray(x1), np.asarray(x2)
+    _check_ranks(a, b)
     return into(out, a @ b if b.ndim == 1 else (a @ b[..., None])[..., 0])
 
 
 def vecmat(x1: Any, x2: Any, out: Any = None) -> Any:
     a, b = conjugated(np.asarray(x1)), np.asarray(x2)
+    _check_ranks(b, a)
     return into(out, a @ b if a.ndim == 1 else (a[..., None, :] @ b)[..., 0, :])
 
 

@@ -292,6 +292,8 @@ def histogramdd(
         raise TypeError("the sample must be an array or a sequence")
     columns = sample.T if isinstance(sample, np.ndarray) and sample.ndim == 2 else sample
     columns = inexact(np.atleast_2d(columns))
+    if columns.ndim > 2:
+        raise ValueError("the sample has more than two dimensions")
     columns = columns if range is None else columns.astype(np.float64, copy=False)
     axes = upto(len(columns))
     if not np.isscalar(bins) and len(bins) != len(axes):

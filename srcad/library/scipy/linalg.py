@@ -30,6 +30,7 @@ from srcad.library.tools import (
     add_rule,
     host,
     implements,
+    is_constant,
     is_sequential,
     native_kernel,
     portable,
@@ -94,6 +95,8 @@ def inv(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
 @implements(scipy.linalg.det)
 def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     a = square(a, check_finite)
+    if a.ndim > 2 and is_constant(a.shape[-1]) and a.shape[-1] == 1 and a.dtype.char in "dD":
+        return a[..., 0, 0]  # a view, as in SciPy
     return kernels.determinant(a).astype(np.result_type(a.dtype, np.float64))
 
 
