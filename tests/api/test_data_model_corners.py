@@ -50,6 +50,16 @@ def deep_copy_of_a_graph(x):
 
 
 @program
+def deep_copy_of_a_choice(x):
+    items, array = [x[0]], x * 2
+    either = (items, 1) if x[0] < 1 else None
+    maybe, new = (array, x * 3) if x[0] < 1 else (None, None)
+    either, maybe, new, items, array = copy.deepcopy((either, maybe, new, items, array))
+    items[0], array[1] = 5.0, 7.0
+    return either[0][0] * maybe[1] * new[2] if either else array[2]
+
+
+@program
 def local_cache(x):
     state = types.SimpleNamespace(gain=1.0)
 
@@ -168,6 +178,17 @@ def test_what_a_generator_returns_is_refused():
 
     with pytest.raises(srcad.UnsupportedError, match="what a generator returns"):
         srcad.grad(f, backend="numpy")(X)
+
+
+def test_an_equal_key_may_be_another_object():
+    @dataclasses.dataclass(frozen=True)
+    class Species:
+        name: str
+        mass: float = dataclasses.field(compare=False)
+
+    gradient = srcad.grad(lambda t, mix: t * sum(s.mass for s in mix), backend="numpy")
+    for container in (dict.fromkeys, frozenset):
+        assert [gradient(1.0, container([Species("a", mass)])) for mass in (1, 2)] == [1, 2]
 
 
 def test_assigned_defaults_are_refused():

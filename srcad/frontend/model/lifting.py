@@ -186,7 +186,7 @@ def _lift(step: Step, value: Any) -> Any:
         fits = cls is not int or -(2**63) <= value < 2**63
         if varies and fits and step.path not in trace.hints.static:
             return new_input(step, number)
-    if step.is_argument and isinstance(value, slice | range):
+    if isinstance(value, slice | range):
         start, stop = (lift(attribute(step, name)) for name in ("start", "stop"))
         attribute(step, "step").check("equal", value.step)
         is_free = cls is range and not is_static((start, stop))
@@ -194,7 +194,7 @@ def _lift(step: Step, value: Any) -> Any:
     if cls is set or isinstance(value, frozenset):
         step.check("keys", tuple(value))  # equal sets may differ in order
         trace.signature.guard_classes_of_keys(step)
-    if number is not None or isinstance(value, str | bytes | np.dtype | range | frozenset | slice):
+    if number is not None or isinstance(value, str | bytes | np.dtype | frozenset):
         step.check("is" if getattr(value, "__dict__", None) else "equal", value)
         return value
     if isinstance(value, np.ndarray) or is_device_array(value):

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import sys
+import types
 from collections.abc import Callable, Hashable
 from typing import Any, Literal
 
@@ -112,11 +114,24 @@ def _forms_in(keys: Any) -> tuple[object, ...]:
     """The classes, the signs of zeros, and the same for what tuples hold."""
     signs = [math.copysign(1, key) for key in keys if isinstance(key, float) and key == 0]
     parts = [part for key in keys if isinstance(key, tuple) for part in key]
-    return (*map(type, keys), *signs, *(_forms_in(parts) if parts else ()))
+    objects = [id(key) for key in keys if _may_differ_from_equals(key)]
+    return (*map(type, keys), *signs, *objects, *(_forms_in(parts) if parts else ()))
 
 
-def _holds_numbers(key: object) -> bool:
-    return any(map(_holds_numbers, key)) if isinstance(key, tuple) else bool(scalar_type(key))
+def _may_differ_from_equals(key: Any) -> bool:
+    """Whether it is an object whose `==` may leave some of its attributes out."""
+    equals = type(key).__eq__
+    if not isinstance(equals, types.FunctionType):
+        return False
+    if dataclasses.is_dataclass(key) and equals.__code__.co_filename == "<string>":
+        return not all(field.compare for field in dataclasses.fields(key))
+    return str(equals.__module__).partition(".")[0] not in sys.stdlib_module_names
+
+
+def _is_ambiguous(key: object) -> bool:
+    if isinstance(key, tuple):
+        return any(map(_is_ambiguous, key))
+    return bool(scalar_type(key)) or _may_differ_from_equals(key)
 
 
 def memory_order(array: Any) -> str:
@@ -170,8 +185,8 @@ class Signature:
         return self.known[parent, fetch, key]
 
     def guard_classes_of_keys(self, step: Step) -> None:
-        """Those of a dict or a set, since 1, 1.0 and True are equal."""
-        if any(map(_holds_numbers, step.example)):
+        """Those of a dict or a set, since 1, 1.0 and True are equal, as unlike objects may be."""
+        if any(map(_is_ambiguous, step.example)):
             is_simple = len(_forms_in(step.example)) == len(step.example)
             classes = self.step(step, "apply", _classes_in if is_simple else _forms_in)
             classes.check("keys", classes.example)

@@ -264,6 +264,8 @@ def _guard_generated(member: Member) -> None:
         function = lifting.attribute(step, "__func__") if member.name == "__new__" else step
         defaults = lifting.attribute(function, "__defaults__")
         defaults.check("is", defaults.example)
+        for name, default in (function.example.__kwdefaults__ or {}).items():
+            lifting.item(lifting.attribute(function, "__kwdefaults__"), name).check("is", default)
 
 
 def attribute_of_constant(owner: Any, name: str) -> Any:

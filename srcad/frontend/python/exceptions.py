@@ -63,15 +63,15 @@ def throw(error: Datum, hides_context: bool = False) -> NoReturn:
     raise Raised(error, hides_context)
 
 
-def raisable(error: Datum, cause: Datum = None) -> Any:
+def raisable(error: Datum, cause: Datum = UNBOUND) -> Any:
     """What `raise error from cause` raises."""
     error = calls.call(error, []) if isinstance(error, type) else callbacks.typed(error)
     if not issubclass(class_of(error), BaseException):
         fail(TypeError, "exceptions must derive from BaseException")
-    if cause is None:
+    if cause is UNBOUND or (cause is None and getattr(error, "cause", None) is None):
         return error
     if isinstance(error, Thrown):
-        caused = dataclasses.replace(error, cause=raisable(cause))
+        caused = dataclasses.replace(error, cause=None if cause is None else raisable(cause))
         identity.rebind(error, caused)
         if trace.being_handled is error:
             trace.being_handled = caused

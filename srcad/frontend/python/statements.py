@@ -375,7 +375,7 @@ class Executor(Evaluator):
         flow.each_option(
             lambda error, cause: exceptions.throw(exceptions.raisable(error, cause), has_from),
             self.evaluate(node.exc),
-            self.optional(node.cause),
+            self.evaluate(node.cause) if node.cause else values.UNBOUND,
         )
 
     def _try(self, node: ast.Try) -> None:

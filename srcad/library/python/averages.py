@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from typing import Any
 
 import numpy as np
 
-from srcad.library.python.second_choices import if_refused
+from srcad.library.python.second_choices import if_differentiated
 
 
-@if_refused(statistics.mean)
+@if_differentiated(statistics.mean)
 def mean(data: Any) -> Any:
-    """Measured from the first item, so that equal items give that very one."""
+    """A second pass makes up for the roundings, so that equal items give that very one."""
     items = list(data)
     if not items:
         raise statistics.StatisticsError("mean requires at least one data point")
-    return items[0] + sum(item - items[0] for item in items) / len(items)
+    rough = sum(items) / len(items)
+    if not math.isfinite(rough):
+        return rough
+    return rough + sum(item - rough for item in items) / len(items)
 
 
 def _deviations(data: Any, centre: Any, least: int) -> Any:
@@ -37,21 +41,21 @@ def _spread(data: Any, centre: Any, ddof: int) -> Any:
     return float(np.linalg.norm(deviations) / np.sqrt(len(deviations) - ddof))
 
 
-@if_refused(statistics.variance)
+@if_differentiated(statistics.variance)
 def variance(data: Any, xbar: Any = None) -> Any:
     return _variance(data, xbar, 1)
 
 
-@if_refused(statistics.pvariance)
+@if_differentiated(statistics.pvariance)
 def pvariance(data: Any, mu: Any = None) -> Any:
     return _variance(data, mu, 0)
 
 
-@if_refused(statistics.stdev)
+@if_differentiated(statistics.stdev)
 def stdev(data: Any, xbar: Any = None) -> Any:
     return _spread(data, xbar, 1)
 
 
-@if_refused(statistics.pstdev)
+@if_differentiated(statistics.pstdev)
 def pstdev(data: Any, mu: Any = None) -> Any:
     return _spread(data, mu, 0)

@@ -10,7 +10,7 @@ from typing import Any
 
 from srcad.library.python.containers import same_item
 from srcad.library.python.iterables import FOREVER, Stepped, unused
-from srcad.library.python.second_choices import if_refused
+from srcad.library.python.second_choices import if_differentiated
 from srcad.library.tools import UnsupportedError, implements, intrinsic, static, values
 from srcad.library.tools.interpreter import F, callbacks, lifting, recipe, refuse, trace, values_in
 from srcad.library.tools.ir import Value, as_value, is_inexact, ops
@@ -236,7 +236,7 @@ def compress(data: Any, selectors: Any) -> Iterator[Any]:
             yield item
 
 
-@if_refused(itertools.groupby)
+@if_differentiated(itertools.groupby)
 def groupby(iterable: Any, key: Any = None) -> Iterator[Any]:
     for label, run in _read_ahead(_runs(iterable, key)):
         group = iter(run)

@@ -74,6 +74,8 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
         return iteration.to_list(calls.call(map, [Intrinsic(inner), value]))
     if is_list(value):
         return dynamic_lists.new_list([inner(item) for item in iteration.unpack(value)])
+    if isinstance(value, frozenset) and any(_copied_key(key, inner) is not key for key in value):
+        refuse("cannot copy the objects in a frozen set", "Use a set.")
     if isinstance(value, Thrown):
         if value.state is not None:
             refuse(*_OWN_WAY)
@@ -169,6 +171,10 @@ def _with_state(made: Ref, state: Any) -> Ref:
     return made
 
 
+def _may_be_shared(value: Any) -> bool:
+    return isinstance(value, Ref | tuple) or is_array(value)
+
+
 def _either(condition: Any, first: Any, second: Any) -> Any:
     return flow.branch(condition, lambda: first, lambda: second)
 
@@ -192,7 +198,7 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
     originals: list[Any] = []  # kept alive, so that their ids stay their own
 
     def visit(value: Any) -> Any:
-        if isinstance(value, Choice) and any(isinstance(one, Ref) for one in value.options):
+        if isinstance(value, Choice) and any(map(_may_be_shared, value.options)):
             # Whichever it is may also be reached in another way, and must be copied once.
             return Choice(value.tag, tuple(map(visit, value.options)))
         if is_array(value) and value in trace.inputs:

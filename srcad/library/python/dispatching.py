@@ -13,7 +13,7 @@ from srcad.library.tools.semantics import calls, expressions
 from srcad.library.tools.values import Closure
 
 
-@if_refused(functools.singledispatch, anywhere=True)
+@if_refused(functools.singledispatch)
 def singledispatch(func: Any) -> Any:
     kinds, versions = [object], [func]
 

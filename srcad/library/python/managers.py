@@ -29,7 +29,7 @@ def suppress(*exceptions: Any) -> Suppress:
     return Suppress(exceptions)
 
 
-@if_refused(contextlib.ExitStack, anywhere=True)
+@if_refused(contextlib.ExitStack)
 def exit_stack() -> ExitStack:
     return ExitStack([])
 

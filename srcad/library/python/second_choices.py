@@ -6,14 +6,26 @@ from collections.abc import Callable
 from typing import Any
 
 from srcad.library.tools import intrinsic
-from srcad.library.tools.interpreter import F, callbacks, trace
+from srcad.library.tools.interpreter import F, callbacks, recipe, trace, values_in
+from srcad.library.tools.ir import is_inexact
 from srcad.library.tools.semantics import calls, read_ahead
 from srcad.library.tools.values import Iterator
 
 
-def if_refused(real: Any, anywhere: bool = False) -> Callable[[F], F]:
-    """The refusal is that of the call itself or, if `anywhere`, of any line."""
-    return only_if(real, lambda args: trace.offer(real, anywhere))
+def if_refused(real: Any) -> Callable[[F], F]:
+    """For a maker of objects, any use of which may be what is refused."""
+    return only_if(real, lambda args: trace.offer(real, anywhere=True))
+
+
+def if_differentiated(real: Any) -> Callable[[F], F]:
+    """For a function of an iterable."""
+    return only_if(real, lambda args: trace.offer(real) and _may_hold_floats(args[:1]))
+
+
+def _may_hold_floats(args: tuple[Any, ...]) -> bool:
+    if not args or isinstance(args[0], Iterator):
+        return True
+    return any(is_inexact(value.type) for value in values_in(recipe(args)))
 
 
 def only_if(real: Any, is_wanted: Callable[[tuple[Any, ...]], bool]) -> Callable[[F], F]:
