@@ -86,7 +86,8 @@ class Singularities:
         is_flat = _all([still, ops.apply("isfinite", op.result)])
         if seed is None:
             return is_flat
-        is_slow = op.as_a(ops.Elementwise).is_slow
+        primitive = op.as_a(ops.Elementwise)
+        is_slow = primitive.is_slow or primitive.is_steep
         is_idle = _any([still, self._is_unused(op.result, _DEPTH) if is_slow else None])
         is_flat = _all([is_flat, ops.apply("isfinite", seed)])
         return _any([is_flat, _all([is_idle, ops.apply("equal", seed, 0)])])

@@ -3,12 +3,15 @@
 Constant data holds `a * t` at 0 where `t` is 0, and an overflow holds `exp(x)` at infinity. No
 slope applies to such an entry, however steep. A forward sweep follows these entries through writes,
 lists and loops, with their *motion* in place of a tangent: zero where they are still, and otherwise
-positive. Being dear, this is only for a program whose plain form has given a NaN.
+a positive number that only copies of the entry share, so that `x - x.min()` is still at the
+minimum. Being dear, this is only for a program whose plain form has given a NaN.
 """
 
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,7 +22,7 @@ from srcad.ad.observers import Observer
 from srcad.ad.probes import Probes, irregular
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Const, Op, Value, is_const
+from srcad.ir.nodes import Block, Const, Op, Value, as_value, is_const, operands
 from srcad.ir.types import INT, Array, Scalar, is_inexact
 from srcad.lanes.dependence import Dependence
 from srcad.ops.checks import Moving
@@ -37,10 +40,11 @@ def is_singular(op: Op) -> bool:
         return False
     if primitive.function is np.divide:
         return not isinstance(op.args[1], Const)
-    if primitive.function is np.power and isinstance(op.args[1], Const):
-        exponent = op.args[1].value
-        return exponent.real < 0 or exponent.real % 1 != 0
-    return primitive.is_slow and primitive.function not in (np.sin, np.cos)
+    if _is_fixed_power(op):
+        assert isinstance(op.args[1], Const)
+        exponent: float = op.args[1].value.real
+        return exponent < 0 or exponent % 1 != 0
+    return (primitive.is_slow or primitive.is_steep) and primitive.function not in (np.sin, np.cos)
 
 
 def is_root(op: Op) -> bool:
@@ -58,31 +62,28 @@ def forget_stillness(block: Block) -> None:
 
 def mark_stillness(probes: Probes, outputs: Sequence[Value]) -> None:
     """Follow each element-wise operation with a marker of the entries that move."""
-    with builder.stamped(builder.cursor.position, True):
-        seeds = [_motion(_ALWAYS, like) for like in probes.originals]
     with builder.building() as marked:
-        _Motion(Storage.of(probes.block), probes.inputs, seeds, outputs).run(probes.block.ops)
+        _Motion(Storage.of(probes.block), probes.inputs, outputs).run(probes.block.ops)
     probes.block.ops = []
     probes.block.insert(0, marked.ops)
 
 
 class _Motion(Sweep):
-    def __init__(
-        self,
-        storage: Storage,
-        inputs: Sequence[Value],
-        seeds: Sequence[Value],
-        outputs: Sequence[Value],
-    ) -> None:
-        super().__init__(storage, inputs, seeds, outputs, True, Observer)
+    def __init__(self, storage: Storage, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
+        super().__init__(storage, inputs, [], outputs, True, Observer)
         # What has no derivative, such as `sign(x)`, may still jump with the inputs.
         self._varies = Dependence(storage.ops, storage, inputs, follows_control=False).varies
         self._moving: dict[Value, Value] = dict.fromkeys(inputs, _ALWAYS)
+        self._sources = itertools.count(1)
+        # Only an entry that is copied can meet itself, so formulas need nothing but conditions.
+        self._copied = {
+            value for op in storage.start if not op.is_a(ops.Elementwise) for value in operands(op)
+        }
 
     def tangent(self, value: Value) -> Value:
         if value in self._tangents or not isinstance(value.type, Scalar | Array):
             return super().tangent(value)
-        return _motion(self._moves(value), value)
+        return self._motion(self._moves(value), value)
 
     def _moves(self, value: Value, depth: int = _DEPTH) -> Value:
         """A condition that broadcasts to the value's shape."""
@@ -102,8 +103,23 @@ class _Motion(Sweep):
             return self._entry_by_entry(op, depth - 1)
         return _ALWAYS
 
-    def _always_moves(self, value: Value) -> bool:
-        return self._moving.get(value) is _ALWAYS and not self._storage.is_written(value)
+    def _motion(self, moves: Value, like: Value) -> Value:
+        """Numbers that no other value, entry or turn of a loop has."""
+        if is_const(moves, False):
+            return ops.zeros_like(like)
+        phase = as_value(math.sqrt(2) * next(self._sources))
+        around = self._storage.ancestors(like.op if like.op in self._storage.start else None)
+        for depth, loop in enumerate(
+            op for op in around if op.is_a(ops.Loop) and op is not like.op
+        ):
+            phase = phase + math.pi ** -(depth + 1) * ops.LoopParts(loop).index
+        extents = ops.shape(like) if like.is_array else []
+        if extents:
+            phase = phase + ops.reshape(ops.arange(math.prod(extents, start=as_value(1))), extents)
+        motion = ops.cast(
+            ops.where(moves, 2.0 + ops.apply("sin", phase), 0.0), like.dtype, like.is_weak
+        )
+        return ops.broadcast(motion, extents) if like.is_array else motion
 
     def before(self, op: Op) -> None:
         if op.is_a(ops.Elementwise) and self.is_active(op.result):
@@ -111,12 +127,10 @@ class _Motion(Sweep):
 
     def plain(self, op: Op) -> Sequence[Value]:
         primitive = op.primitive
-        if op.results and op.results[0] in self._seeds:
-            return super().plain(op)
         reads, is_container = primitive.inputs(op), op.is_a(ops.ListNew, ops.NewTable)
         if op.is_a(ops.Custom):
             return self._through_rule(op)
-        if op.is_a(ops.Elementwise):
+        if op.results and op.results[0] in self._moving:  # an input, or an element-wise result
             moves = self._moving[op.result]
             if not is_const(moves, True):
                 builder.emit(Moving(), [op.result, moves], [])
@@ -124,15 +138,17 @@ class _Motion(Sweep):
             moves = self._accumulated(op.args[0], primitive)
         elif op.is_a(ops.Matmul):
             moves = self._contracted(*op.args)
-        elif op.is_a(ops.Copy) or (op.is_a(ops.Index) and self._always_moves(op.args[0])):
-            moves = self._moves(op.args[0])
         elif not is_container and not any(map(self.is_active, reads)):
             moves = _any([anywhere(self._moves(value)) for value in reads or op.args])
-        else:
-            return primitive.jvp(op, self)  # it only moves entries, or picks among them
+        else:  # it only copies entries, or picks among them
+            is_sure = op.is_a(ops.Copy, ops.Index) and self._moving.get(op.args[0]) is _ALWAYS
+            if is_sure and not self._storage.is_written(op.args[0]):
+                self._moving[op.result] = _ALWAYS
+            return primitive.jvp(op, self)
         self._moving.update(dict.fromkeys(op.results, moves))
-        is_needed = any(map(self._storage.is_written, op.results))
-        return [_motion(moves, v) if self.is_active(v) else v for v in op.results if is_needed]
+        if self._copied.isdisjoint(op.results):
+            return []
+        return [self._motion(moves, v) if self.is_active(v) else v for v in op.results]
 
     def _through_rule(self, op: Op) -> list[Value]:
         """A rule does not say what stays as it is, so its function is run on nudged operands."""
@@ -155,7 +171,7 @@ class _Motion(Sweep):
             changes = [ops.apply("not_equal", run[result], result) for run in runs]
             if changes:
                 builder.emit(Moving(), [result, _any(changes)], [])
-            return _motion(_any(changes or [_ALWAYS]), result)
+            return self._motion(_any(changes or [_ALWAYS]), result)
 
         return [motion(v) if self.is_active(v) else v for v in op.results]
 
@@ -169,6 +185,10 @@ class _Motion(Sweep):
         moving = [self._moves(arg, depth) for arg in op.args]
         moves, x = _any(moving), op.args[0]
         is_product = function in (np.multiply, np.divide) or op.is_a(ops.MaskedMultiply)
+        if function in (np.subtract, np.divide) and all(arg in self._tangents for arg in op.args):
+            motions = map(self.tangent, op.args)
+            are_same = ops.apply("equal", *motions) & ops.apply("equal", *op.args)
+            moves = _all([moves, is_not(are_same)])
         if is_product or function in (np.add, np.subtract):
             return _all([moves, *(_lets_move(*pair, is_product) for pair in zip(op.args, moving))])
         if (
@@ -249,11 +269,6 @@ def _nudged(x: Value, moves: Value, number: int, sign: int) -> Value:
     step = float(np.finfo(x.dtype).eps) ** 0.25 * (1.0 + ops.apply("absolute", finite))
     near = ops.cast(ops.where(moves, finite + step * direction, x), x.dtype, x.is_weak)
     return ops.broadcast(near, ops.shape(x)) if x.is_array else near
-
-
-def _motion(moves: Value, like: Value) -> Value:
-    motion = ops.cast(moves, like.dtype, like.is_weak)
-    return ops.broadcast(motion, ops.shape(like)) if like.is_array else motion
 
 
 def _any(conditions: Sequence[Value]) -> Value:

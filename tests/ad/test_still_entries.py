@@ -43,12 +43,35 @@ def volumes(p):
     return np.sum(np.exp(np.linalg.slogdet(TIMES[:, None, None] * np.diag(p))[1]))
 
 
+def rescaled(p):
+    x = np.cumsum(p[0] * TIMES + 1) ** 2
+    return np.sum((x - x.min()) ** p[1])
+
+
+def pairs(p):
+    x, total = p[0] * TIMES, 0.0
+    for i in range(len(x)):
+        total += np.sum(np.abs(x - x[i]) ** p[1])
+    return total
+
+
 def filtered(p):
     return np.sum(np.sqrt(np.convolve(TIMES, p)))
 
 
 @pytest.mark.parametrize(
-    "f", [draining_tank, written, listed, masked_by_a_product, gamma_kernel, volumes, filtered]
+    "f",
+    [
+        draining_tank,
+        written,
+        listed,
+        masked_by_a_product,
+        gamma_kernel,
+        volumes,
+        rescaled,
+        pairs,
+        filtered,
+    ],
 )
 def test_both_modes_are_right(f):
     slopes = differences(f, P)
@@ -119,6 +142,15 @@ def test_effects_happen_once(capsys):
 def test_a_slope_of_one_is_not_taken_for_zero(f):
     slopes = srcad.grad(f, backend="numpy")(0.0), srcad.jvp(f, (0.0,), (1.0,), backend="numpy")[1]
     assert all(not np.isfinite(slope) or slope == 1 for slope in slopes)
+
+
+def test_equal_entries_of_different_turns_can_part():
+    def f(x):
+        sines = [np.sin(entry) for entry in x]
+        return np.sum(np.cbrt(np.array(sines) - sines[0]))
+
+    slopes = srcad.grad(f, backend="numpy")(np.append(0.0, TIMES))
+    assert np.isfinite(slopes).tolist() == [False, False, True, True, True, True]
 
 
 def by_logarithms(a):
