@@ -155,3 +155,20 @@ def test_scipys_calls_raise_where_numpy_is_told_to():
     shares = srcad.jit(lambda x: special.softmax(x), backend="numpy")
     with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
         shares(X - np.inf)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda z, far: stats.weibull_min.ppf(z, far[0]),
+        lambda z, far: stats.weibull_min.pdf(z, far[0]),
+        lambda z, far: stats.pareto.pdf(z, far[0]) + stats.lomax.pdf(1 - z, far[0]),
+        lambda z, far: stats.chi2.logpdf(z, far[0]),
+        lambda z, far: stats.gamma.entropy(1e12 + z),
+        lambda z, far: special.boxcox(2 + z, far[0]),
+        lambda z, far: special.voigt_profile(far, 1 + z[:2], 0.5),
+    ],
+)
+def test_infinite_and_huge_parameters(function):
+    args = np.array([0.0, 0.3, 1.0]), np.array([np.inf, -np.inf])
+    np.testing.assert_allclose(srcad.jit(function, backend="numpy")(*args), function(*args))

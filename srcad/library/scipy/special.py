@@ -132,11 +132,12 @@ def pseudo_huber(delta: Any, r: Any) -> Any:
     loss = choose_where(
         np.isinf(r) & (delta < np.inf), choose_where(delta > 0, np.inf, delta), loss
     )
+    loss = choose_where(np.isnan(loss) & ((delta == 0) | (r == 0)), 0.0, loss)
     return choose_where(delta < 0, np.inf, loss)
 
 
 def _box_cox(logarithm: Any, power: Any) -> Any:
-    finite = np.isfinite(logarithm)
+    finite = np.isfinite(logarithm) & np.isfinite(power)
     safe = choose_where(finite, logarithm, 0.0)
     at_the_ends = choose_where(power == 0, logarithm, np.expm1(constant(power * logarithm)) / power)
     return choose_where(finite, safe * special.exprel(power * safe), at_the_ends)
@@ -160,6 +161,11 @@ def log_growth(y: Any, power: Any) -> Any:
     return choose_where(small, y * series, np.log1p(product) / choose_where(small, 1.0, power))
 
 
+def _whole_order(n: Any) -> Any:
+    """SciPy casts it to C's `int`."""
+    return np.trunc(np.clip(n, -(2.0**31), 2.0**31))
+
+
 _composed(special.inv_boxcox)(lambda y, power: np.exp(log_growth(y, power)))
 _composed(special.inv_boxcox1p)(lambda y, power: np.expm1(log_growth(y, power)))
 _composed(special.log1p)(lambda x: np.log1p(x))
@@ -168,8 +174,8 @@ _composed(special.exp2)(lambda x: np.exp2(x))
 _composed(special.exp10)(lambda x: 10.0**x)
 _composed(special.cbrt)(lambda x: np.cbrt(x))
 _composed(special.cosm1)(lambda x: -2.0 * np.sin(0.5 * x) ** 2)
-_composed(special.yn)(lambda n, x: special.yv(np.trunc(n), x))
-_composed(special.kn)(lambda n, x: special.kv(np.trunc(n), x))
+_composed(special.yn)(lambda n, x: special.yv(_whole_order(n), x))
+_composed(special.kn)(lambda n, x: special.kv(_whole_order(n), x))
 _composed(special.chdtr)(lambda v, x: special.gammainc(0.5 * v, 0.5 * x))
 _CHDTRC_CLIPS = bool(special.chdtrc(1.0, -1.0) == 1)  # later releases give NaN
 
@@ -181,9 +187,12 @@ def chdtrc(v: Any, x: Any) -> Any:
 
 @_composed(special.voigt_profile)
 def voigt_profile(x: Any, sigma: Any, gamma: Any) -> Any:
+    is_far = (np.isinf(x) | (gamma == np.inf)) & np.isfinite(sigma) & (gamma >= 0) & (x == x)
+    x, gamma = choose_where(is_far, 1.0, x), choose_where(is_far, 1.0, gamma)
     width = choose_where(sigma == 0, 1.0, sigma) * math.sqrt(2.0)
     blurred = special.wofz((x + 1j * gamma) / width).real / (width * math.sqrt(math.pi))
-    return choose_where(sigma == 0, gamma / math.pi / (x * x + gamma * gamma), blurred)
+    profile = choose_where(sigma == 0, gamma / math.pi / (x * x + gamma * gamma), blurred)
+    return choose_where(is_far, 0.0, profile)
 
 
 @implements(special.zeta)

@@ -100,7 +100,7 @@ def _quantile(family: Any, name: str, q: Any, shapes: Any) -> Any:
     """0 and 1 give the ends of the support, where a formula may fail."""
     value, (low, high) = _formula(family, name)(q, *shapes), family.support(*shapes)
     end = choose_where((q == 0) == (name == "ppf"), low, high)
-    return choose_where(((q == 0) | (q == 1)) & ~np.isfinite(value), end, value)
+    return choose_where(((q == 0) | (q == 1)) & (value != end), end, value)
 
 
 def _evaluate(family: Any, name: str, args: Any, kwargs: Any) -> Any:

@@ -76,6 +76,13 @@ def _gamma(z: Any, a: Any) -> Any:
     return special.xlogy(a - 1.0, z) - z - special.gammaln(a)
 
 
+def _gamma_entropy(a: Any) -> Any:
+    """By its series where the terms of the formula cancel."""
+    r = 1.0 / a
+    series = _LOG_ROOT_TWO_PI + 0.5 + 0.5 * np.log(a) - r * (1 / 3 + r * (1 / 12 + r / 90))
+    return choose_where(a < 1e3, a + special.gammaln(a) + (1.0 - a) * special.psi(a), series)
+
+
 def _student(z: Any, df: Any) -> Any:
     nu = choose_where(df == np.inf, 1.0, df)
     normaliser = special.betaln(0.5 * nu, 0.5) + 0.5 * np.log(nu)
@@ -165,9 +172,17 @@ def _beta_share(a: Any, b: Any, part: Any, rest: Any) -> Any:
     """`betainc` at `part / (part + rest)`. Near 1, only the rest has the digits."""
     is_near_one, whole = rest < 1e-4 * part, part + rest
     above = special.betainc(b, a, choose_where(is_near_one, rest / whole, 0.0))
-    return choose_where(
-        is_near_one & (above < 0.5), 1.0 - above, special.betainc(a, b, part / whole)
-    )
+    share = special.betainc(a, b, part / whole)
+    return choose_where(is_near_one & (above < 0.5), 1.0 - above, share) + 0.0 * (a + b)
+
+
+def _beta(z: Any, a: Any, b: Any) -> Any:
+    return special.xlogy(a - 1.0, z) + special.xlog1py(b - 1.0, -z) - special.betaln(a, b)
+
+
+def _beta_density(z: Any, a: Any, b: Any) -> Any:
+    is_pole = ((z == 0) & (a < 1)) | ((z == 1) & (b < 1))
+    return choose_where(is_pole, np.inf, np.exp(_beta(z, a, b)))
 
 
 def _pole(c: Any) -> Any:
@@ -249,9 +264,8 @@ _family(
 _family(
     "beta",
     (0.0, 1.0),
-    logpdf=lambda z, a, b: (
-        special.xlogy(a - 1.0, z) + special.xlog1py(b - 1.0, -z) - special.betaln(a, b)
-    ),
+    logpdf=_beta,
+    pdf=_beta_density,
     cdf=lambda z, a, b: special.betainc(a, b, z),
     sf=lambda z, a, b: special.betaincc(a, b, z),
     ppf=lambda q, a, b: special.betaincinv(a, b, q),
@@ -282,6 +296,7 @@ _family(
     "weibull_min",
     _POSITIVE,
     logpdf=lambda z, c: np.log(c) + special.xlogy(c - 1.0, z) - z**c,
+    pdf=lambda z, c: c * z ** (c - 1.0) * np.exp(-(z**c)),
     **_by_hazard(lambda z, c: z**c, lambda h, c: h ** (1.0 / c)),
     mean=lambda c: special.gamma(1.0 + 1.0 / c),
 )
@@ -296,8 +311,9 @@ _family(
     "pareto",
     (1.0, np.inf),
     logpdf=_as_scipys_log(
-        lambda z, b: np.log(b) - (b + 1.0) * np.log(z), lambda: stats.pareto.logpdf(9, 1e3)
+        lambda z, b: np.log(b) - _times(np.log(z), b + 1.0), lambda: stats.pareto.logpdf(9, 1e3)
     ),
+    pdf=lambda z, b: b * z ** (-b - 1.0),
     **_by_hazard(lambda z, b: b * np.log(z), lambda h, b: np.exp(h / b))
     | {"logsf": _as_scipys_log(lambda z, b: -b * np.log(z), lambda: stats.pareto.logsf(9, 1e3))},
 )
@@ -305,6 +321,7 @@ _family(
     "lomax",
     _POSITIVE,
     logpdf=lambda z, c: np.log(c) - (c + 1.0) * np.log1p(z),
+    pdf=lambda z, c: c * (1.0 + z) ** (-c - 1.0),
     **_by_hazard(lambda z, c: c * np.log1p(z), lambda h, c: np.expm1(h / c)),
 )
 _family(
@@ -316,12 +333,14 @@ _family(
     ppf=lambda q, a: special.gammaincinv(a, q),
     mean=lambda a: a,
     var=lambda a: a,
-    entropy=lambda a: a + special.gammaln(a) + (1.0 - a) * special.psi(a),
+    entropy=_gamma_entropy,
 )
 _family(
     "chi2",
     _POSITIVE,
-    logpdf=lambda z, df: _gamma(0.5 * z, 0.5 * df) - math.log(2.0),
+    logpdf=lambda z, df: (
+        special.xlogy(0.5 * df - 1.0, z) - special.gammaln(0.5 * df) - 0.5 * (z + math.log(2) * df)
+    ),
     cdf=lambda z, df: special.chdtr(df, z),
     sf=lambda z, df: special.chdtrc(df, z),
     ppf=lambda q, df: 2.0 * special.gammaincinv(0.5 * df, q),
@@ -394,6 +413,7 @@ _family(
     _POSITIVE,
     logpdf=lambda z: math.log(2.0 / math.pi) - np.log1p(z * z),
     cdf=lambda z: 2.0 / math.pi * np.arctan(z),
+    sf=lambda z: 2.0 / math.pi * np.arctan2(1.0, z),
 )
 _family(
     "poisson",
@@ -418,8 +438,8 @@ _family(
     inside=lambda n, p: 0.0,
     logpmf=lambda k, n, p: _log_choose(n, k) + special.xlogy(k, p) + special.xlog1py(n - k, -p),
     pmf=lambda k, n, p: _mass(_log_choose(n, k), (p, None, k), (1.0 - p, p, n - k)),
-    cdf=lambda k, n, p: special.betaincc(k + 1.0, n - k, p),
-    sf=lambda k, n, p: special.betainc(k + 1.0, n - k, p),
+    cdf=lambda k, n, p: special.betaincc(k + 1.0, n - k, p) + 0.0 * n,  # NaN for an infinite `n`
+    sf=lambda k, n, p: special.betainc(k + 1.0, n - k, p) + 0.0 * n,
 )
 _family(
     "betabinom",
@@ -436,8 +456,8 @@ _family(
     is_valid=lambda n, p: (n > 0) & (p > 0) & (p <= 1),
     logpmf=lambda k, n, p: _log_choose(n + k - 1.0, k) + n * np.log(p) + special.xlog1py(k, -p),
     pmf=lambda k, n, p: _mass(_log_choose(n + k - 1.0, k) + n * np.log(p), (1.0 - p, p, k)),
-    cdf=lambda k, n, p: special.betainc(n, k + 1.0, p),
-    sf=lambda k, n, p: special.betaincc(n, k + 1.0, p),
+    cdf=lambda k, n, p: special.betainc(n, k + 1.0, p) + 0.0 * n,
+    sf=lambda k, n, p: special.betaincc(n, k + 1.0, p) + 0.0 * n,
 )
 _family(
     "geom",
