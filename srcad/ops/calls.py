@@ -139,6 +139,13 @@ def is_snapshot(op: Op) -> bool:
     return getattr(callee(op), "is_snapshot", False)
 
 
+def sees_order(op: Op) -> bool:
+    """Whether it calls code that can tell how its arrays lie in memory."""
+    if callee(op) is getattr and isinstance(name := op.args[-1], Const):
+        return bool(name.value == "tobytes")
+    return op.is_a(Callback) and op.effect is Effect.OPAQUE
+
+
 def reached_arrays(op: Op) -> list[Value]:
     if not isinstance(op.primitive, Callback):
         return []

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from srcad.ir import builder
+from srcad.ir.layouts import UNKNOWN, Layout, LayoutOf, following
 from srcad.ir.nodes import Axis, Const, Op, Value, as_value
 from srcad.ir.primitive import Fresh
 from srcad.ir.types import BOOL
@@ -99,6 +100,9 @@ class StopGradient(Fresh):
 
     def extent_sources(self, op: Op, axis: int) -> list[Axis | Value]:
         return [(op.args[0], axis)]
+
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        return following(op.result, op.args, of) if op.result.is_array else UNKNOWN
 
 
 def require(condition: Any, error: type[BaseException], message: str) -> None:

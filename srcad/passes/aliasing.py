@@ -15,7 +15,7 @@ from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value, free_values, substitute, walk
 from srcad.ir.primitive import Aliasing
 from srcad.ir.types import ListOf
-from srcad.ops.calls import reached_arrays
+from srcad.ops.calls import reached_arrays, sees_order
 
 
 def protect_outer_arrays(block: Block, variables: Sequence[Value]) -> None:
@@ -74,10 +74,17 @@ def settle_views(block: Block) -> None:
     """Decide each reshape as NumPy would, wherever a write could tell a view from a copy."""
     _skip_whole_views(block)
     open_ops = [op for op in block.walk() if op.is_a(ops.Detached) or _is_unsettled(op)]
-    if not open_ops:
+    shown = [
+        root(arg) for op in filter(sees_order, block.walk()) for arg in op.args if arg.is_array
+    ]
+    if not (open_ops or shown):
         return
     storage, layouts = Storage(block.ops, block.results, is_wary=False), Layouts(block)
     relaid: dict[Value, Sequence[int]] = {}
+    for array in shown:
+        is_fresh = array.op is not None and array.op.aliasing is Aliasing.NONE
+        if is_fresh and not layouts.is_c_order(array) and (order := layouts.order(array)):
+            relaid[array] = order
     copied = []
     for op in open_ops:
         if op.is_a(ops.Detached):

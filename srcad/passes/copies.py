@@ -7,13 +7,14 @@ from collections.abc import Callable
 from srcad import ops
 from srcad.analysis.storage import Storage, StorageClass, root
 from srcad.ir.nodes import Block, Op, Value, substitute
+from srcad.ops.calls import sees_order
 
 
 def pinned_classes(block: Block, storage: Storage) -> set[StorageClass]:
     """Memory whose identity shows: it is returned, handed to code that may keep it, or is a key."""
     pinned = list(block.results)
     for op in storage.start:
-        if op.is_a(ops.Shadow) or op.effect.is_observable:
+        if op.is_a(ops.Shadow) or op.effect.is_observable or sees_order(op):
             pinned += op.args
     return {storage.find(value) for value in pinned}
 

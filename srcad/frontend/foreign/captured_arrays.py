@@ -10,6 +10,7 @@ from srcad.frontend.foreign import borrowing, cached_answers, logs, reach, rule_
 from srcad.frontend.model import outer_changes
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import trace
+from srcad.frontend.numpy import result_types
 from srcad.frontend.python import sameness
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, free_values, substitute
@@ -22,6 +23,7 @@ def expose(block: Block) -> None:
 
     That is assumed of those that the function only reads, and looked into for those that it writes.
     """
+    result_types.show_order_if_it_matters(block)
     sameness.settle_arrays(block)
     cached_answers.check(block)
     borrowing.check(block)

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
+from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, effects
 from srcad.frontend.model import flow, lifting, specialising, structures
@@ -36,9 +37,10 @@ from srcad.frontend.model.values import (
     same_tuple,
 )
 from srcad.frontend.numpy import arrays, identity, indexing
-from srcad.ir.nodes import Const, Value, as_value, is_const
+from srcad.ir.nodes import Block, Const, Value, as_value, is_const
 from srcad.ir.primitive import Effect
 from srcad.ir.types import PYTHON_TYPES
+from srcad.ops.calls import sees_order
 
 # How the full names begin of the library's functions that touch nothing but their arguments.
 SAFE_TO_TRY: list[str] = []
@@ -230,9 +232,9 @@ def _in_place(usual: Callable[[], Any], call: _Call) -> Any:
     for k, arg in enumerate(call.args):
         if is_array(arg) and arg.dtype.kind in "fc":
             args[k] += np.linspace(0, 0.1, args[k].size).reshape(args[k].shape) ** 2  # regular
-            if identity.is_contiguous(arg, "F"):
+            if _is_always_contiguous(arg, "F"):
                 args[k] = np.asfortranarray(args[k])
-            elif not identity.is_contiguous(arg, "C"):
+            elif not _is_always_contiguous(arg, "C"):
                 continue
             targets.append((arg, args[k]))
     outcome = _outcome(call.real, args, kwargs)
@@ -247,6 +249,15 @@ def _in_place(usual: Callable[[], Any], call: _Call) -> Any:
     if isinstance(result, tuple) and isinstance(outcome, tuple) and len(result) == len(outcome):
         return same_tuple(result, map(placed, result, outcome))
     return placed(result, outcome)
+
+
+def _is_always_contiguous(array: Value, order: str) -> bool:
+    """A loop is taken to hand on an array like the one that it starts from."""
+    is_carried = array in trace.loop_of
+    sources = trace.loop_of[array][1][:1] if is_carried else identity.merged_from(array)
+    if not sources:
+        return bool(identity.is_contiguous(array, order))
+    return all(_is_always_contiguous(source, order) for source in sources)
 
 
 def _overwritten(target: Value, result: Value) -> Value:
@@ -470,6 +481,18 @@ def show_order() -> None:
     if trace.hints.observed.get(_ORDER_SHOWS) is False:
         trace.hints.observed[_ORDER_SHOWS] = True
         raise Restart
+
+
+def show_order_if_it_matters(block: Block) -> None:
+    """Opaque code sees the order of a matrix, and a write tells whether a reshape is a view."""
+    if trace.hints.observed.get(_ORDER_SHOWS) is not False:
+        return
+    storage = Storage.of(block)
+    for op in storage.start:
+        is_open = op.is_a(ops.Reshape) and op.as_a(ops.Reshape).view is None
+        is_shown = sees_order(op) or (is_open and storage.is_written(op.result))
+        if is_shown and any(arg.is_array and arg.ndim > 1 for arg in op.args):
+            show_order()
 
 
 def _in_dtypes(result: Datum, expected: object, may_refuse: bool) -> Any:
