@@ -48,6 +48,10 @@ class Objects:
         return self._external(value) if isinstance(value, list) else self.spell(value)
 
     def spell(self, value: Any) -> str:
+        if isinstance(value, np.longdouble):  # no Python number holds it
+            return f"np.longdouble({np.format_float_scientific(value)!r})"
+        if isinstance(value, np.clongdouble):
+            return f"np.array({self.spell([value.real, value.imag])}).view(np.clongdouble)[0]"
         if isinstance(value, np.number | np.bool_):
             return f"{dtype_text(value.dtype)}({self.spell(value.item())})"
         if type(value) is float and not math.isfinite(value):

@@ -34,6 +34,7 @@ from srcad_codegen.ir.statements import Store
 
 _LARGEST_EXPANDED_POWER = 16
 _LIMIT = 9.223372036854e18  # just short of 2**63
+_LOWEST = Affine.of(-(2**63))
 _INDEX_OPERATIONS = {"add", "subtract", "multiply", "negative", "maximum", "minimum"}
 _INDEX_OPERATIONS |= {"floor_divide", "remainder", "where"}
 
@@ -359,6 +360,8 @@ def _check_python_int(writer: Writer, name: str, operands: list[Expr]) -> None:
         if kind(value.dtype) == "f" or value.dtype == "uint64":
             _check_fits(writer, writer.cast(value, "float64"))
         return
+    if name in ("negative", "absolute", "floor_divide"):
+        _check_sign_change(writer, operands)
     if name not in ("add", "subtract", "multiply", "power", "left_shift"):
         return
     sizes = [magnitude(writer, Affine.of(operand)) for operand in operands]
@@ -371,6 +374,17 @@ def _check_python_int(writer: Writer, name: str, operands: list[Expr]) -> None:
         if name == "left_shift":
             name, right = "multiply", writer.apply("exp2", right)
         _check_fits(writer, writer.apply(name, left, right))
+
+
+def _check_sign_change(writer: Writer, operands: list[Expr]) -> None:
+    """The lowest integer has no opposite. No checked arithmetic gives it, but a caller may."""
+    value = Affine.of(operands[0])
+    divisor = Affine.of(operands[1]) if len(operands) > 1 else -ONE
+    if writer.input_vars.isdisjoint(value.variables()) or writer.facts.proves(divisor):
+        return
+    if magnitude(writer, value) >= 2**63:
+        fits = [writer.test("not_equal", *x) for x in ((value, _LOWEST), (divisor, -ONE))]
+        writer.check(writer.test("logical_or", *fits), UnsupportedError, TOO_LARGE)
 
 
 def _guess_small_factors(writer: Writer, name: str, operands: list[Expr]) -> bool:

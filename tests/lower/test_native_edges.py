@@ -199,3 +199,21 @@ def test_negative_counts_raise_only_where_python_and_numpy_do():
     for arguments in [(2, -1, 1), (2, 1, -1)]:
         with pytest.raises(ValueError, match="negative"):
             srcad.jit(powers, backend="c")(np.arange(6), *arguments)
+
+
+def test_the_lowest_python_integer_is_refused_rather_than_wrapped():
+    def opposite(n):
+        return (-n,)
+
+    assert_like_numpy(opposite, (sys.maxsize,))
+    with pytest.raises(srcad.UnsupportedError, match="64 bits"):
+        srcad.jit(opposite, backend="c")(-(2**63))
+
+
+def test_constants_in_extended_precision_keep_their_digits():
+    def scaled(x):
+        third = np.longdouble(1) / 3
+        return x * third, x * (third * 1j)
+
+    x = np.ones(6, np.longdouble)
+    np.testing.assert_array_equal(srcad.jit(scaled, backend="c")(x), scaled(x), strict=True)
