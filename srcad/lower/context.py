@@ -124,7 +124,7 @@ class Lowering(Writer):
             self.repeats_checks = op.derived and self.is_pure
             self._store_formulas(op)
             self.may_rerun = self.may_rerun and not (self.has_effect(op) and op.is_a(ops.Loop))
-            structural = op.regions or op.is_a(ops.ListOperation, ops.Call)
+            structural = op.regions or op.is_a(ops.ListOperation, ops.Shadow, ops.Call)
             native = structural or all(is_native(value.type) for value in (*op.args, *op.results))
             kind = ops.Elementwise if op.is_a(ops.Elementwise) else type(op.primitive)
             if native and kind in RULES and not self.target.delegates(op):

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from srcad import ops
+from srcad.errors import UnsupportedError
 from srcad.ir import types as ir
 from srcad.ir.nodes import Op, Value
 from srcad.lower import arrays
-from srcad.lower.context import Lowering, Representation, rule
+from srcad.lower.context import Lowering, Representation, is_native, rule
+from srcad.lower.guards import guard
 from srcad.lower.indexing import checked_position
 from srcad.lower.sites import Site
 from srcad.lower.tapes import Saved, Stretch, Tape
 from srcad_codegen.ir import commands
-from srcad_codegen.ir.expressions import BOOL, TRUE, ZERO, Affine, View
+from srcad_codegen.ir.expressions import BOOL, FALSE, TRUE, ZERO, Affine, View
 from srcad_codegen.ir.statements import (
     ArrayType,
     Check,
@@ -23,6 +25,10 @@ from srcad_codegen.ir.statements import (
 )
 
 _OUT_OF_RANGE = "list index {} is out of range for length {}"
+_NO_SHADOW = (
+    "native code cannot differentiate writes to {} arrays that a list or a branch lets share memory"
+    '\nUse `float32` or `float64`, or pass `backend="numpy"`.'
+)
 
 
 def _element_type(items: Handle) -> Type:
@@ -117,6 +123,10 @@ def _get(lowering: Lowering, items: Representation, at: Affine, result: Value) -
 
 @rule(ops.Shadow)
 def lower_shadow(lowering: Lowering, op: Op) -> None:
+    if not is_native(op.args[1].type):  # Python holds it, where the table cannot see its memory
+        guard(lowering, FALSE, UnsupportedError, _NO_SHADOW.format(op.args[1].dtype))
+        lowering.delegate(op)  # which no run reaches
+        return
     table, original = lowering.handle(op.args[0]), lowering.operand(op.args[1], as_it_is=True)
     command = commands.Shadow(operands=(table, original))
     if isinstance(original, Handle):

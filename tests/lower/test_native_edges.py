@@ -217,3 +217,14 @@ def test_constants_in_extended_precision_keep_their_digits():
 
     x = np.ones(6, np.longdouble)
     np.testing.assert_array_equal(srcad.jit(scaled, backend="c")(x), scaled(x), strict=True)
+
+
+def test_aliases_among_arrays_that_c_lacks_are_refused():
+    def aliased(x):
+        first, second = x.astype(np.float16), x.astype(np.float16)
+        chosen = first if x[0] > 0 else second
+        chosen[1] *= x[2]
+        return float(first.sum() + second[1])
+
+    with pytest.raises(srcad.UnsupportedError, match="float16 arrays"):
+        srcad.grad(aliased, backend="c")(np.ones(6))
