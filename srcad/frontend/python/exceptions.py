@@ -133,9 +133,9 @@ def run_try(scope: Executor, node: ast.Try) -> None:
             node, lambda: on_failure.final_block(scope, node), is_exit=False
         )
         clean_up = safeguard.around(lambda: scope.final_block(node.finalbody))
-        _finally(
-            guarded, clean_up, (Exception,) if may_leave(node.finalbody) else safeguard.refused
-        )
+        refused = (Exception,) if may_leave(node.finalbody) else safeguard.refused
+        with safeguard.even_if_unreached(clean_up):
+            _finally(guarded, clean_up, refused)
     else:
         guarded()
 
@@ -292,13 +292,14 @@ def _manage(
         if _looks_at_the_error(leave):
             generators.mind_closing(scope)
 
-    unwinding.catching(
-        body,
-        lambda error: is_static(verdict := swallows(error)) and not verdict,
-        lambda error, raise_again: flow.branch(swallows(error), lambda: None, raise_again),
-        lambda: _regardless(leave_normally),
-        (Exception,) if _may_swallow(leave) else safeguard.refused,
-    )
+    with safeguard.even_if_unreached(leave_normally):
+        unwinding.catching(
+            body,
+            lambda error: is_static(verdict := swallows(error)) and not verdict,
+            lambda error, raise_again: flow.branch(swallows(error), lambda: None, raise_again),
+            lambda: _regardless(leave_normally),
+            (Exception,) if _may_swallow(leave) else safeguard.refused,
+        )
 
 
 def _is_followed(method: Datum) -> bool:

@@ -7,8 +7,9 @@ outside objects, and stores those objects for this one to work on.
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from srcad import ops
@@ -16,12 +17,12 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, outer_changes, reifying
 from srcad.frontend.model.recipes import values_in
-from srcad.frontend.model.trace import Raised, Restart, trace
+from srcad.frontend.model.trace import Exit, Raised, Restart, trace
 from srcad.frontend.model.values import Datum
 from srcad.frontend.syntax.scopes import assigned, mentioned, own_nodes
 from srcad.frontend.syntax.source import definition, parameters
 from srcad.ir import builder
-from srcad.ir.nodes import walk
+from srcad.ir.nodes import Block, Op, walk
 from srcad.ir.primitive import Effect
 from srcad.runtime import cleanups
 
@@ -37,6 +38,7 @@ class Safeguard:
 
     def __init__(self, node: ast.AST, function: Callable[[], Datum], is_exit: bool) -> None:
         self._site, self._is_pushed = (node, "clean-up"), False
+        self._is_seen = False
         self._stores_early = trace.hints.stores_early
         self.refused: tuple[type[BaseException], ...] = ()
         if self._site in trace.hints.observable:
@@ -56,14 +58,39 @@ class Safeguard:
             block = builder.cursor.block
             start = len(block.ops)
             result = clean_up(*args)
-            effects = [op for op in walk(block.ops[start:]) if op.effect.is_observable]
-            is_observable = not all(map(outer_changes.is_store, effects))
-            if is_observable and self._site not in trace.hints.observable:
-                trace.hints.observable.add(self._site)
-                raise Restart
+            self._is_seen = True
+            self._mind_effects(walk(block.ops[start:]))
             return result
 
         return run
+
+    @contextlib.contextmanager
+    def even_if_unreached(self, clean_up: Callable[[], Any]) -> Iterator[None]:
+        """A program that ends inside, to learn something, may fail before it has learnt it."""
+        try:
+            yield
+        except Raised:
+            if not self._is_seen and self._site not in trace.hints.observable:
+                self._mind_effects(_tried(clean_up))
+            raise
+
+    def _mind_effects(self, operations: Iterable[Op]) -> None:
+        effects = [op for op in operations if op.effect.is_observable]
+        is_observable = not all(map(outer_changes.is_store, effects))
+        if is_observable and self._site not in trace.hints.observable:
+            trace.hints.observable.add(self._site)
+            raise Restart
+
+
+def _tried(clean_up: Callable[[], Any]) -> list[Op]:
+    """What it does, as far as that can be told before the body has run to its end."""
+    block, forget, state = Block(), trace.remember(), trace.exit
+    trace.exit = Exit()
+    with contextlib.suppress(UnsupportedError):
+        flow.run_path(clean_up, trace.heap, block)
+    trace.exit = state
+    forget()
+    return list(block.walk())
 
 
 def _push(function: Datum, is_exit: bool) -> bool:
