@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import dataclasses
 import functools
 import inspect
@@ -28,6 +27,7 @@ from srcad.calling import journal, nans
 from srcad.calling.changes import Change, first_change
 from srcad.calling.late_calls import CalledTooLate
 from srcad.calling.tracebacks import with_users_frames
+from srcad.calling.variants import Variant
 from srcad.calling.watching import SettingsChanged, Watch
 from srcad.devices import is_device_array
 from srcad.errors import BackendError, SrcadError, UnsupportedError
@@ -35,7 +35,6 @@ from srcad.frontend import driver
 from srcad.frontend.driver import Traced
 from srcad.frontend.foreign import reach
 from srcad.frontend.model import outer_changes, registry, short_axes
-from srcad.frontend.model.recipes import Slot, map_recipe
 from srcad.frontend.model.signature import Path, Step, same_value
 from srcad.frontend.model.trace import CAREFUL, Effort, Hints, Purpose
 from srcad.frontend.model.values import Place
@@ -64,41 +63,6 @@ _reported: set[str] = set()  # why "auto" has used NumPy since it last loaded na
 
 class _NaNsFound(Surprise):
     """The results hold NaNs, for which a more careful program may find slopes of zero."""
-
-
-@dataclasses.dataclass(eq=False)
-class Variant:
-    """One compiled program, and the calls that it fits."""
-
-    traced: Traced
-    target: str
-    hints: Hints
-    run: Run
-    is_journaled: bool
-    calls_opaque_code: bool
-    rules_version: int
-    stores_changes: bool  # to outside objects
-    second_tries: int  # how often a more careful program may yet fail to mend its NaNs
-    has_finished: bool = False  # some run has reached its end
-    storing: Variant | None = None  # the same program, but it stores each change at once
-
-    def __post_init__(self) -> None:
-        self.gather = self.traced.signature.gatherer()
-        self.traced.signature.forget_examples()
-
-    @property
-    def needs_no_watching(self) -> bool:
-        return not (self.is_journaled or self.calls_opaque_code or self.traced.surprises)
-
-    @property
-    def may_be_repeated(self) -> bool:
-        return bool(self.traced.surprises) or self.calls_opaque_code or self.stores_changes
-
-    def result(self, flat: Sequence[Any], *_: Any) -> Any:
-        def leaf(part: Any) -> Any:
-            return flat[part.index] if isinstance(part, Slot) else part
-
-        return map_recipe(self.traced.result, leaf, lambda function, parts: function(*parts))
 
 
 class Dispatcher:
@@ -208,30 +172,38 @@ class Dispatcher:
             except Exception as error:
                 is_lost = variant.stores_changes and not entries.ends_with_store
                 if is_lost and not isinstance(error, SrcadError):
-                    self._store_changes(variant, args, kwargs, entries, originals)
+                    entries.take_back_stores()
+                    _restore(originals)
+                    is_lost = not self._stores_before(error, variant, args, kwargs, entries)
                 cleanups.finish(error)
+                if is_lost and not isinstance(error, SrcadError):
+                    reason = f"cannot keep the changes made before this error: {error}"
+                    way_out = "Test for the condition with `if`, and raise the error yourself."
+                    raise UnsupportedError(reason, way_out) from error
                 raise
             variant.has_finished = entries.is_complete = True
             watch.refuse_if_stale()
             return variant, flat
         raise UnsupportedError(last.reason, last.way_out, last.position)
 
-    def _store_changes(
-        self, variant: Variant, args: Args, kwargs: Kwargs, entries: journal.Entries, originals: Any
-    ) -> None:
+    def _stores_before(
+        self, error: Exception, variant: Variant, args: Args, kwargs: Kwargs, made: journal.Entries
+    ) -> bool:
         """An operation has failed before the program stored its changes to outside objects. Repeat
-        the run with a program that stores them as it goes."""
-        entries.take_back_stores()
-        with contextlib.suppress(Exception):  # the same error, which the caller is about to raise
-            if variant.storing is None:
+        the run with a program that stores them as it goes, and say whether that has worked."""
+        cleanups.note_stores(True)
+        try:
+            inputs = variant.storing.gather(args, kwargs) if variant.storing else None
+            if variant.storing is None or inputs is None:
                 hints = dataclasses.replace(variant.hints.copy(), stores_early=True)
                 with compiling():
-                    variant.storing, _ = self._add(args, kwargs, hints, variant.target)
+                    variant.storing, inputs = self._add(args, kwargs, hints, variant.target)
                     self.variants.remove(variant.storing)
-            if (inputs := variant.storing.gather(args, kwargs)) is not None:
-                _restore(originals)
-                with journal.replaying(entries):
-                    variant.storing.run(*inputs)
+            with journal.replaying(made):
+                variant.storing.run(*inputs)
+        except Exception as again:
+            return type(again) is type(error) and cleanups.has_stored()
+        return False
 
     def _lookup(
         self, args: Args, kwargs: Kwargs, hints: Hints | None = None
@@ -278,8 +250,11 @@ class Dispatcher:
         # the steps by which one call finds how deep its recursion goes.
         is_repeat = self._visit(stop) and purpose != "depth"
         with compiling():
-            found = self._lookup(args, kwargs, hints)
-            return found or self._compile(args, kwargs, hints, change, is_repeat)
+            if found := self._lookup(args, kwargs, hints):
+                return found
+            # The program that has stopped may not have got as far as reading what has changed.
+            hints.volatile |= self._fresh_hints(args, kwargs).volatile
+            return self._compile(args, kwargs, hints, change, is_repeat)
 
     def _visit(self, place: Hashable) -> bool:
         """Whether a run has stopped at `place` before."""
@@ -368,6 +343,7 @@ class Dispatcher:
         if self.backend == "auto" and target == "numpy" and (obstacle := loader.obstacle()):
             _report_fallback(obstacle)
         stores = any(map(outer_changes.is_store, traced.function.body.walk()))
+        stores |= traced.changes_outside and bool(traced.surprises)
         has_effects = any(op.effect.is_observable for op in traced.function.body.walk())
         is_mendable = self.mends_nans and target != "cuda" and not traced.written
         is_mendable &= hints.is_singular and CAREFUL not in hints.observed

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from srcad.calling.dispatch import Args, Kwargs, Variant
+from srcad.calling.dispatch import Args, Kwargs
+from srcad.calling.variants import Variant
 from srcad.errors import UnsupportedError
 from srcad.trees import flatten
 

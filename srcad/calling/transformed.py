@@ -10,10 +10,11 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from srcad.calling import accumulation, dispatch, explanation, first_calls, labelled
-from srcad.calling.dispatch import Args, Dispatcher, Kwargs, Variant
+from srcad.calling.dispatch import Args, Dispatcher, Kwargs
 from srcad.calling.native_entry import native_entry
 from srcad.calling.reloading import follow_autoreload
 from srcad.calling.tracebacks import with_users_frames
+from srcad.calling.variants import Variant
 from srcad.errors import UnsupportedError
 from srcad.frontend.model.recipes import Build, Slot, map_recipe
 from srcad.lower.sites import Miss

@@ -46,6 +46,7 @@ class Traced:
     surprises: list[tuple[Place, Purpose]]
     written: list[int]  # the inputs that the program changes
     has_cleanups: bool = False  # which `runtime.cleanups` must run if the program fails
+    changes_outside: bool = False  # even if it stops before it has stored anything
 
 
 def trace_call(
@@ -183,6 +184,7 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
         trace.surprises,
         written,
         has_cleanups=trace.has_cleanups,
+        changes_outside=outer_changes.has_made_any(),
     )
 
 

@@ -15,6 +15,7 @@ Cleanup = tuple[Callable[..., Any], bool]  # and whether it is an `__exit__`
 class _Running(threading.local):
     pending: list[Cleanup] | None = None
     postponed: list[Cleanup] | None = None
+    has_stored = True
 
 
 _running = _Running()
@@ -28,6 +29,15 @@ def push(function: Callable[..., Any], is_exit: bool) -> None:
 def pop() -> None:
     if _running.pending:
         _running.pending.pop()
+
+
+def note_stores(are_complete: bool) -> None:
+    """Whether the outside objects hold what an error in the next statement would leave."""
+    _running.has_stored = are_complete
+
+
+def has_stored() -> bool:
+    return _running.has_stored
 
 
 def with_cleanups(run: Callable[..., Any], postpones: bool) -> Callable[..., Any]:

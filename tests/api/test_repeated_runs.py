@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+import threading
 import types
 
 import numpy as np
@@ -287,6 +288,65 @@ def test_a_function_that_proves_too_late_to_be_opaque_is_refused_at_its_line():
         value_and_grad(f)(X)
     assert "`eval`" in caught.value.reason
     assert caught.value.position.function == "weight"
+
+
+FAIL = opaque("def f():\n raise RuntimeError")
+
+
+def test_a_lock_is_released_if_the_first_call_fails():
+    lock = threading.Lock()
+
+    def f(x):
+        with lock:
+            return x[0] * FAIL()
+
+    with pytest.raises(RuntimeError):
+        value_and_grad(f)(X)
+    assert not lock.locked()
+
+
+def test_a_first_call_that_fails_keeps_its_changes():
+    state = types.SimpleNamespace(calls=0, weights=None)
+
+    def f(x):
+        state.calls += 1
+        if state.weights is None:
+            state.weights = np.random.default_rng(0).normal(size=2)
+        return x[0] * FAIL()
+
+    for calls in (1, 2):
+        with pytest.raises(RuntimeError):
+            value_and_grad(f)(X)
+        assert state.calls == calls and state.weights is not None
+
+
+def test_an_error_inside_checkpoints_keeps_the_changes_before_it():
+    state = types.SimpleNamespace(steps=0)
+
+    def f(x):
+        for k in srcad.checkpointed(range(9)):
+            state.steps += 1
+            x = x * x[k]
+        return x[0]
+
+    with pytest.raises(IndexError):
+        value_and_grad(f)(X)
+    assert state.steps == len(X) + 1
+
+
+def test_changes_that_an_error_would_lose_are_refused():
+    state, buffer = types.SimpleNamespace(calls=0), np.ones(2)
+
+    def f(x, k):
+        state.calls += 1
+        try:
+            return x[k]
+        finally:
+            state.calls += 1
+            buffer[0] = 0.0
+
+    with pytest.raises(srcad.UnsupportedError, match="cannot keep the changes"):
+        srcad.jit(f, backend="numpy")(X, 7)
 
 
 def test_a_function_is_not_given_the_answer_of_its_namesake():

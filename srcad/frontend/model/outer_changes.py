@@ -49,7 +49,7 @@ from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL, INT, Scalar
-from srcad.runtime import support
+from srcad.runtime import cleanups, support
 
 _CLEARS = dict.clear, collections.OrderedDict.clear, DictPayload.clear
 _SETTERS = setattr, object.__setattr__, operator.setitem, *_CLEARS
@@ -200,6 +200,12 @@ def _changed_outside() -> list[Ref]:
     return [ref for ref in trace.heap if ref.origin is not None]
 
 
+def has_made_any() -> bool:
+    """Whether some path has changed an outside object."""
+    outside = *trace.outside_refs.values(), *trace.namespaces.values(), *trace.initial_contents
+    return any(ref.site in trace.changed_sites for ref in outside)
+
+
 def is_in_place() -> bool:
     """Whether `jit` is the only transformation around the code that is being interpreted."""
     return transformations() == {"jit"}
@@ -215,9 +221,18 @@ def keep_before_error() -> None:
     changed = [ref for ref in _changed_outside() if not isinstance(trace.heap[ref], Poison)]
     if not is_in_place():
         changed = [ref for ref in changed if is_captured(ref)]
-        if changes_captured_arrays(changed, {}, trace.body):
+        if any(map(_replaces_an_array, changed)):
             return
     write_back(changed)
+
+
+def _replaces_an_array(ref: Ref) -> bool:
+    """Whether it has been given an array, other than where it was found to hold nothing."""
+    return any(
+        value.is_array and not lazy_values.was_found_empty(ref, key)
+        for key, new in changes_of(ref).items()
+        for value in values_in(recipe(new))
+    )
 
 
 def store_early() -> None:
@@ -237,8 +252,11 @@ def store_early() -> None:
         path = flow.run_path(unwind, trace.heap)
     finally:
         trace.hints.stores_early = True
-    if not path.raises and all(is_store(op) or _leaves_no_trace(op) for op in path.block.walk()):
-        builder.append(path.block.ops)
+    is_harmless = all(is_store(op) or _leaves_no_trace(op) for op in path.block.walk())
+    is_stored = is_harmless and not path.raises
+    if is_stored:
+        builder.append([op for op in path.block.ops if not op.is_a(ops.Checkpoint)])
+    ops.callback(cleanups.note_stores, [is_stored], None, [], Effect.ORDERED, only_checks=True)
 
 
 def _leaves_no_trace(op: Op) -> bool:
