@@ -57,7 +57,7 @@ class FalseZeros:
 def of_overflows(op: Op, operand: int, term: Value, seed: Value) -> Value:
     """The slope of 0 in `log(exp(800))` is not one that flattens the overflow."""
     primitive = op.as_a(ops.Elementwise)
-    if not (primitive.is_steep or primitive.is_logarithm):
+    if not (primitive.is_steep or primitive.is_slow) or primitive.chooses:
         return term
     are_infinite = ops.apply("isinf", op.result) & ops.apply("isinf", op.args[operand])
     vanishes = ops.apply("equal", term, 0) & ops.apply("not_equal", seed, 0)

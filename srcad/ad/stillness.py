@@ -77,7 +77,10 @@ class _Motion(Sweep):
         self._sources = itertools.count(1)
         # Only an entry that is copied can meet itself, so formulas need nothing but conditions.
         self._copied = {
-            value for op in storage.start if not op.is_a(ops.Elementwise) for value in operands(op)
+            value
+            for op in storage.start
+            if _picks(op) or not op.is_a(ops.Elementwise)
+            for value in operands(op)
         }
 
     def tangent(self, value: Value) -> Value:
@@ -146,6 +149,9 @@ class _Motion(Sweep):
                 self._moving[op.result] = _ALWAYS
             return primitive.jvp(op, self)
         self._moving.update(dict.fromkeys(op.results, moves))
+        if _picks(op):
+            (picked,), fresh = primitive.jvp(op, self), self._motion(moves, op.result)
+            return [ops.where(moves & ops.apply("not_equal", picked, 0), picked, fresh)]
         if self._copied.isdisjoint(op.results):
             return []
         return [self._motion(moves, v) if self.is_active(v) else v for v in op.results]
@@ -234,6 +240,10 @@ class _Motion(Sweep):
 
         sides = [k for k, x in enumerate((a, b)) if not is_const(moves[x], False)]
         return _any([ops.matmul(counts(a, k == 0), counts(b, k == 1)) > 0 for k in sides])
+
+
+def _picks(op: Op) -> bool:
+    return ops.function_of(op) in (np.where, np.maximum, np.minimum)
 
 
 def _is_fixed_power(op: Op) -> bool:

@@ -288,7 +288,7 @@ class Dispatcher:
             for step in variant.traced.signature.steps:
                 if not step.is_argument and _has_changed(step, args, kwargs):
                     self._volatile.add(step.path)
-        return Hints(volatile=self._volatile)
+        return Hints(volatile=self._volatile, observed={CAREFUL: True} if self._debugs_nans else {})
 
     def trace(self, args: Args, kwargs: Kwargs, target: str, hints: Hints | None = None) -> Traced:
         traced = self._read(args, kwargs, target, hints or self._known_hints(args, kwargs))

@@ -45,7 +45,7 @@ def volumes(p):
 
 def rescaled(p):
     x = np.cumsum(p[0] * TIMES + 1) ** 2
-    return np.sum((x - x.min()) ** p[1])
+    return np.sum((x - x.min()) ** p[1] + np.sqrt(np.maximum(x, x[2]) - x))
 
 
 def pairs(p):
@@ -115,6 +115,11 @@ def test_a_zero_may_first_come_in_a_later_native_call():
         np.testing.assert_allclose(gradient(P, times), expected, 1e-6, 1e-10)
 
 
+def test_a_nan_that_would_be_mended_is_not_reported(monkeypatch):
+    monkeypatch.setenv("SRCAD_DEBUG_NANS", "1")
+    np.testing.assert_allclose(srcad.grad(written)(P), differences(written, P), 1e-6)
+
+
 def test_effects_happen_once(capsys):
     calls = [0]
 
@@ -137,6 +142,7 @@ def test_effects_happen_once(capsys):
         lambda x: np.sign(x) * np.exp(np.log(np.abs(x))),
         lambda x: np.log(1 + np.exp(x + 800)),
         lambda x: np.log(np.exp(x - 800)),
+        lambda x: np.arcsinh(np.sinh(x + 800)),
     ],
 )
 def test_a_slope_of_one_is_not_taken_for_zero(f):
