@@ -130,12 +130,12 @@ def scaled_beside_what_it_spares(x):
     return len(entries) * flipped.nnz * np.sum(np.sin(made @ V + sizes @ x[:3]))
 
 
-def scaled_with_its_bands(x):
+def scaled_beside_its_bands(x):
     bands = np.ones((1, 3))
     made = sparse.spdiags(bands, [0], 3, 3)
     made *= x[0]
     made /= 7
-    return np.sum(np.sin(made @ V + bands))
+    return np.sum(np.sin(made @ V))
 
 
 def operator_that_counts(x):
@@ -150,7 +150,7 @@ def operator_that_counts(x):
         *(doubled_by_opaque_code, new_diagonal_in_each_turn, changed_between_solves),
         *(changed_after_solvers, sorted_on_request, sorted_by_scipy, zeros_eliminated),
         *(entries_scaled, changed_after_a_checkpoint, scaled_under_another_name),
-        *(scaled_beside_what_it_spares, scaled_with_its_bands),
+        *(scaled_beside_what_it_spares, scaled_beside_its_bands),
         *(scaled_with_its_array, scaled_on_another_path, scaled_in_a_loop, operator_that_counts),
     ],
 )
@@ -243,6 +243,18 @@ def through_another_from_outside(x):
 )
 def test_scaling_that_another_name_would_miss_is_refused(function):
     with pytest.raises(srcad.UnsupportedError, match="change to this sparse matrix"):
+        srcad.grad(function, backend="numpy")(X)
+
+
+def test_the_array_that_a_scaled_matrix_holds_is_not_read_again():
+    def function(x):
+        bands = np.ones((1, 3))
+        made = sparse.spdiags(bands, [0], 3, 3)
+        for _ in range(10 * len(x)):
+            made *= 1.01
+        return np.sum(made @ x[:3] + bands)
+
+    with pytest.raises(srcad.UnsupportedError, match="a sparse matrix"):
         srcad.grad(function, backend="numpy")(X)
 
 

@@ -406,20 +406,16 @@ def _declare_update(name: str, operation: Any) -> None:
         if sparse_sharing.is_the_callers(matrix):
             real_method(matrix, name, other)
             return matrix
-        factor = other if operation is operator.mul else 1.0 / other
-        followed = [one[0] for one in loans_of(matrix) if one[2] and one[0].dtype.kind in "fc"]
-        if followed and format_of(matrix) != "dia":
-            followed[0][...] *= factor
-            sparse_sharing.outdate_entries(matrix)
-            return matrix
+        for array, _, is_followed in loans_of(matrix):
+            if is_followed and array.dtype.kind in "fc":
+                array *= other if operation is operator.mul else 1.0 / other
+                sparse_sharing.outdate_entries(matrix)
+                return matrix
         result, dtype = operation(matrix, other), example(matrix)[1]
         if example(result)[1] != dtype and format_of(matrix) not in ("lil", "dok"):
             nothing = np.zeros(0, dtype)
             nothing *= operation(1, other)  # raises unless the product fits
             result = result.astype(dtype)
-        if (array := followed[0] if followed else sparse_sharing.held_array(matrix)) is not None:
-            array *= factor
-            result = made(result, variation(result), None, loan(array, True))
         replaced(matrix, result)
         return result
 

@@ -131,9 +131,10 @@ def _sources(value: Any) -> Iterator[Any]:
     """The objects and arrays from which calls into Python have made it, the nearest first."""
     if value in trace.loop_of and value.op is None:
         given = [trace.loop_of[value][1][0]]
+    elif is_object(value) and value.op is not None:
+        given = value.op.args if value.op.is_a(ops.Callback) else identity.merged_from(value)[::-1]
     else:
-        is_made = is_object(value) and value.op is not None and value.op.is_a(ops.Callback)
-        given = value.op.args if is_made else []
+        given = []
     for one in given:
         yield _as_host(one)
     for one in filter(is_object, given):
@@ -256,25 +257,23 @@ def _sharers(matrix: Any) -> list[Any]:
     return [one for one in _matrices(matrix) if _owner(one) is _owner(matrix)]
 
 
-def _holds(matrix: Any, array: Value) -> bool:
-    """It is taken not to, until a run shows that it does."""
-    are_apart = ops.callback(sparse_are_apart, [whole(matrix), array], types=[BOOL]).result
-    if check := specialising.assumption():
-        check(are_apart)
-        return False
-    reason = "cannot tell whether this sparse matrix holds the array that it was made from"
-    ops.require(ops.apply("logical_not", are_apart), UnsupportedError, reason)
-    return True
-
-
-@intrinsic()
-def held_array(matrix: Any) -> Value | None:
-    """The array that it was made from and keeps its entries in, if there is one."""
-    owner = _owner(matrix)
+def _outdate_held_arrays(owner: Any) -> None:
+    """One that it was made from must not be read again, once a run has shown that it is held."""
     notes = _notes(owner)
     given = _sources(owner) if notes.is_unknown else (array for array, _, _ in notes.loans)
-    floats = [one for one in given if is_array(one) and one.dtype.kind in "fc"]
-    return next((array for array in floats if _holds(matrix, array)), None)
+    for array in [one for one in given if is_array(one) and one.dtype.kind in "fc"]:
+        with builder.after(owner.op):
+            are_apart = ops.callback(sparse_are_apart, [whole(owner), array], types=[BOOL]).result
+            if check := specialising.assumption():
+                check(are_apart)
+                continue
+            if array.op is None:
+                reason = "cannot scale a sparse matrix in place that holds an array from outside"
+                ops.require(are_apart, UnsupportedError, f"{reason}. Write `A = A * k`")
+                continue
+            base = ops.copy(array)
+            ops.detached(array, base, "a sparse matrix")
+        ops.store(base, [], ops.cast(0, base.dtype))
 
 
 @intrinsic()
@@ -289,8 +288,10 @@ def replaced(matrix: Any, result: Any) -> None:
 
     Writing the entries would not do: a run that is repeated gets objects back from the journal.
     """
+    if is_object(owner := _owner(matrix)) and owner.op is not None:
+        _outdate_held_arrays(owner)
     if matrix in trace.loop_of and matrix.op is None:  # the loop hands the new one on under it
-        return
+        return outdate_entries(matrix)
     if isinstance(matrix, Host) and trace.conditions and (check := specialising.assumption()):
         return check(False)  # its other names are right as long as no run comes here
     if isinstance(_owner(matrix), Host) and trace.hints.observed.get(_REPLACES_OUTSIDE) is False:
