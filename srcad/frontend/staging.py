@@ -170,6 +170,15 @@ def called_again(function: Any, argument: Any) -> Value:
 
 
 @intrinsic()
+def read_by(function: Any, *examples: Any) -> tuple[Value, ...]:
+    """The real numbers and arrays that it captures."""
+    before = dict(trace.heap)
+    block, trace.heap = _block_of(function, examples), before
+    outer = [value for value in free_values(block.ops) if value not in block.params]
+    return tuple(ops.copy(v) for v in outer if is_numeric(v) and v.dtype.kind == "f")
+
+
+@intrinsic()
 def keeps_records(function: Any, *examples: Any) -> bool:
     """Whether a call changes an object or an array that outlives it."""
     before = dict(trace.heap)

@@ -120,9 +120,16 @@ def test_the_derivative_of_a_root_uses_up_no_draws():
     assert ours.normal() == theirs.normal()
 
 
-def test_a_root_of_noise_has_no_derivative():
+@pytest.mark.parametrize(
+    "miss",
+    [
+        lambda t, p, rng: t - p + rng.normal(),
+        lambda t, p, rng: t + (1e-5 if t > 5e-6 * p else -1e-5) + 0.0 * rng.normal(),
+    ],
+)
+def test_a_root_of_noise_or_at_a_jump_has_no_derivative(miss):
     def root(p, rng):
-        return optimize.brentq(lambda t: t - p + rng.normal(), -50, 50)
+        return optimize.brentq(miss, -50, 50, args=(p, rng))
 
     with pytest.raises(srcad.UnsupportedError, match="did not converge"):
         srcad.grad(root, backend="numpy")(1.0, np.random.default_rng(0))

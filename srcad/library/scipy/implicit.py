@@ -12,7 +12,7 @@ from srcad.library.scipy import elimination
 from srcad.library.scipy.solvers import jacobian, tangent, uneven
 from srcad.library.tools import UnsupportedError, refuse
 from srcad.library.tools.interpreter import differentiate_forwards
-from srcad.library.tools.solvers import called_again, solved, stage, switches
+from srcad.library.tools.solvers import called_again, read_by, solved, stage, switches
 
 _WORST_CONDITION = 1e13
 
@@ -116,7 +116,7 @@ def root_of(name: str, function: Any, x: Any, success: Any) -> Any:
 
 
 def root_in_line(name: str, function: Any, x: Any) -> Any:
-    """The root of a function of one number that cannot be staged, which is called twice more.
+    """The root of a function of one number that cannot be staged, which is called again.
 
     Each of Newton's steps stays where it is, and makes one more order of derivatives exact.
     """
@@ -131,11 +131,14 @@ def root_in_line(name: str, function: Any, x: Any) -> Any:
     slope = constant(slope)
     is_root = np.isfinite(slope) and abs(miss) < 1e-4 * abs(slope) * max(abs(x), 1.0)
     inverse = 1.0 / slope if is_root else one
+    step = constant(miss) * inverse
+    if is_root and abs(step) > max(1e-7 * abs(x), 1e-11):  # at a jump, a step gets no nearer
+        is_root = abs(called_again(function, x - step)) < 0.5 * abs(miss)
     x = x - np.where(is_root, miss - constant(miss), 0.0) * inverse
     miss = called_again(function, x)
     x = x - np.where(is_root, miss - constant(miss), 0.0) * inverse
-    checked = solved(name, lambda given: ((given[0],), (), given[1]), model, (x, is_root))
-    return checked[0][0]
+    problem = x, is_root, read_by(function, x)  # which may move a jump, and leave no slope
+    return solved(name, lambda given: ((given[0],), (), given[1]), model, problem)[0][0]
 
 
 def trial_point(name: str, function: Any, x: Any) -> Any:
