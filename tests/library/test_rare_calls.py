@@ -93,6 +93,17 @@ def test_an_error_that_only_the_library_has_is_a_refusal():
         srcad.jit(lambda x: np.cumsum(x, out=np.zeros(6, int)), backend="numpy")(X)
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.2.0", reason="needs `axis`")
+def test_a_view_is_noticed_though_the_trial_gives_an_empty_one():
+    def f(counts, axis):
+        kept = np.trim_zeros(counts, axis=axis)
+        counts[...] = 3
+        return kept
+
+    with pytest.raises(srcad.UnsupportedError, match="view"):
+        srcad.jit(f, backend="numpy")(np.arange(6), -1)
+
+
 def test_asking_the_real_function_does_not_write_twice():
     def f(x):
         total = np.zeros(1)

@@ -111,7 +111,9 @@ def _run(
         [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
         for leaves in (given, _leaves(result))
     )
-    return Trial(result, any(np.may_share_memory(a, b) for a in inputs for b in outputs))
+    # An empty view shares no memory, but other data would fill it.
+    shares = (b.base is a or np.may_share_memory(a, b) for a in inputs for b in outputs)
+    return Trial(result, any(shares))
 
 
 def _example(leaf: object, extent: int, number: int) -> Any:
