@@ -162,10 +162,13 @@ def called_again(function: Any, argument: Any) -> Value:
     constants = [arg for op in block.walk() for arg in op.args if isinstance(arg, Const)]
     outer = [ops.stop_gradient(value) for value in free_values(block.ops) if is_object(value)]
     given = [[*outer, *(one for one in constants if draws.is_generator(one.value))]]
-    states = ops.callback(draws.generator_states, given, effect=Effect.ORDERED).result
+    may_draw = any(map(_acts, block.walk()))
+    if may_draw:
+        states = ops.callback(draws.generator_states, given, effect=Effect.ORDERED).result
     substitute(block.ops, {block.params[0]: as_value(argument)})
     builder.append(block.ops)
-    ops.callback(draws.restore_generators, [states], types=[], effect=Effect.ORDERED)
+    if may_draw:
+        ops.callback(draws.restore_generators, [states], types=[], effect=Effect.ORDERED)
     return block.results[0]
 
 

@@ -40,6 +40,16 @@ def opaque_and_undefined_at_zero(p):
     return p[0] * optimize.brentq(lambda x: LOGARITHM(x) - 0.3, 0.1, 9.0)
 
 
+def kept_beside_opaque_code(p):
+    kept = np.zeros(1)
+
+    def miss(x):
+        kept[0] = x * p[1]
+        return x**3 + x * LOGARITHM(3.0) - p[0]
+
+    return optimize.brentq(miss, -5, 5, xtol=1e-14) + kept[0]
+
+
 def newton_with_a_list(p):
     return optimize.newton(lambda x, a, b=2.0: x**3 + a * x - b, 1.0, args=[p[0], p[1]])
 
@@ -79,6 +89,7 @@ def on_a_bound(p):
     "f",
     [
         kept_by_brent,
+        kept_beside_opaque_code,
         newton_with_a_list,
         opaque_and_undefined_at_zero,
         *(

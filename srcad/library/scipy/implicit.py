@@ -149,13 +149,15 @@ def trial_point(name: str, function: Any, x: Any) -> Any:
 
     def model(fixed: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any:
         x, function = fixed
-        slope = tangent(stage(function, x), x, np.ones(1))[0]
-        is_root = abs(function(x)[0]) < 1e-2 * abs(slope) * max(abs(x[0]), 1e-3)
+        miss, slope = differentiate_forwards(
+            lambda at: called_again(function, at)[0], (x,), (np.ones(1),)
+        )
+        is_root = abs(miss) < 1e-2 * abs(slope) * max(abs(x[0]), 1e-3)
 
         def solution(problem: Any) -> Any:
             w = x
             for _ in (None,) * order:
-                miss = problem[1](w)
+                miss = called_again(problem[1], w)
                 w = np.where(is_root, w - (miss - constant(miss)) / slope, x)
             return (w,)
 
