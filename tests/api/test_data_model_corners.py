@@ -220,6 +220,10 @@ def given(name, value):
         ),
         (lambda w: w.size(w.item), lambda w: w.Base.register(type(w.item))),
         (lambda w: sum(n.value for n in w.nodes), lambda w: setattr(*w.nodes, "value", 3.0)),
+        (
+            lambda w: sum(key.pdf(0.5) for key in w.mixture),
+            lambda w: setattr(*w.mixture, "args", (1.0, 2.0)),
+        ),
         (lambda w: w.normal.pdf(0.5), lambda w: setattr(w.normal, "pdf", lambda v: v)),
     ],
 )
@@ -230,6 +234,7 @@ def test_a_change_between_calls_is_noticed(read, change):
 
     world = types.SimpleNamespace(item=Item(), nodes=frozenset([Node(1.0)]))
     world.Base, world.normal = abc.ABCMeta("Base", (), {}), copy.copy(scipy.stats.norm)
+    world.mixture = {scipy.stats.norm(0.0, 1.0): 1.0}
     world.size = functools.singledispatch(lambda value: 1.0)
     world.size.register(world.Base, lambda value: 2.0)
     gradient = srcad.grad(lambda t: t * read(world), backend="numpy")

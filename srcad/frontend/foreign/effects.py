@@ -307,7 +307,7 @@ def stand_in_for_result(function: Callable[..., Any]) -> Any:
         return np.random.default_rng(0) if function is np.random.Generator else function(0)
     if isinstance(function, type) and lifting.package_of(function) in REPORTING_PACKAGES:
         return type(function.__name__, (_Reporter,), {"__module__": function.__module__})()
-    if getattr(function, "__name__", "") == "getLogger":
+    if function is contextlib.ExitStack or getattr(function, "__name__", "") == "getLogger":
         return function()
     return None
 

@@ -11,7 +11,7 @@ import dataclasses
 import math
 import sys
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -113,25 +113,35 @@ def _classes_in(keys: Any) -> tuple[type, ...]:
 def _forms_in(keys: Any) -> tuple[object, ...]:
     """The classes, the signs of zeros, and the same for what tuples hold."""
     signs = [math.copysign(1, key) for key in keys if isinstance(key, float) and key == 0]
-    parts = [part for key in keys if isinstance(key, tuple) for part in key]
+    parts = [part for key in keys for part in _parts_of(key)]
     objects = [id(key) for key in keys if _may_differ_from_equals(key)]
     return (*map(type, keys), *signs, *objects, *(_forms_in(parts) if parts else ()))
 
 
+def _has_generated_equality(key: object) -> bool:
+    code = getattr(type(key).__eq__, "__code__", None)
+    return dataclasses.is_dataclass(key) and code is not None and code.co_filename == "<string>"
+
+
+def _parts_of(key: Any) -> Iterable[object]:
+    if _has_generated_equality(key):
+        return [getattr(key, field.name) for field in dataclasses.fields(key) if field.compare]
+    return key if isinstance(key, tuple | frozenset) else ()
+
+
 def _may_differ_from_equals(key: Any) -> bool:
     """Whether it is an object whose `==` may leave some of its attributes out."""
+    if _has_generated_equality(key):
+        held = max(len(dataclasses.fields(key)), len(getattr(key, "__dict__", ())))
+        return held > len(list(_parts_of(key)))
     equals = type(key).__eq__
-    if not isinstance(equals, types.FunctionType):
-        return False
-    if dataclasses.is_dataclass(key) and equals.__code__.co_filename == "<string>":
-        return not all(field.compare for field in dataclasses.fields(key))
-    return str(equals.__module__).partition(".")[0] not in sys.stdlib_module_names
+    is_own = isinstance(equals, types.FunctionType)
+    return is_own and str(equals.__module__).partition(".")[0] not in sys.stdlib_module_names
 
 
 def _is_ambiguous(key: object) -> bool:
-    if isinstance(key, tuple):
-        return any(map(_is_ambiguous, key))
-    return bool(scalar_type(key)) or _may_differ_from_equals(key)
+    is_special = bool(scalar_type(key)) or hasattr(type(key), "_fields")
+    return is_special or _may_differ_from_equals(key) or any(map(_is_ambiguous, _parts_of(key)))
 
 
 def memory_order(array: Any) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from srcad.frontend.model import lifting, registry
+from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import fail, trace
 from srcad.frontend.model.values import UNBOUND
 from srcad.frontend.python import attributes
@@ -29,15 +30,21 @@ def imported(name: str, package: str | None = None) -> Any:
     return registry.canonical(module)
 
 
-def _guard_member(namespace: dict[str, Any], name: str | None) -> None:
-    """A test may patch what the user's code names. The library's uses are not worth the time."""
+def _guard_member(namespace: dict[str, Any], name: str | None) -> Step | None:
+    """A test may patch what the user's code names. The library's uses are not worth the time.
+
+    Gives the step instead, if opaque code makes the change while the program runs.
+    """
     if trace.is_in_library():
-        return
+        return None
     step = trace.signature.constant(namespace)
-    if name in namespace:
-        lifting.item(step, name).check("is", namespace[name])
-    else:
+    if name not in namespace:
         step.check("lacks", name)
+    elif (entry := lifting.item(step, name)).path in trace.hints.live:
+        return entry
+    else:
+        entry.check("is", namespace[name])
+    return None
 
 
 def member(module: types.ModuleType, name: str) -> Any:
@@ -46,8 +53,8 @@ def member(module: types.ModuleType, name: str) -> Any:
         found = getattr(module, name, UNBOUND)
         if trace.is_in_library() and module in UNPATCHED and callable(found):
             found = getattr(UNPATCHED[module], name, found)
-        elif package != "srcad":
-            _guard_member(vars(module), name)
+        elif package != "srcad" and (step := _guard_member(vars(module), name)) is not None:
+            return lifting.lift(step)
         if found is UNBOUND and module is np and name in ("get_array_module", "asnumpy"):
             found = getattr(sys.modules.get("cupy"), name, UNBOUND)  # `cupy` is read as `np`
         return found if found is UNBOUND else lifting.lift_constant(registry.canonical(found))

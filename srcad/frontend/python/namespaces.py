@@ -205,8 +205,8 @@ def shown(key: Any) -> Any:
         return same_tuple(key, map(shown, key))
     if id(key) in trace.key_owners and (owner := trace.key_owners[id(key)][1]) in trace.heap:
         return owner
-    is_followed = isinstance(key, types.FunctionType) or lifting.is_transparent(type(key))
-    return lifting.lift_constant(key) if is_static(key) and is_followed else key
+    may_change = _hashes_by_identity(type(key)) or lifting.is_transparent(type(key))
+    return lifting.lift_constant(key) if is_static(key) and may_change else key
 
 
 def default_factory(mapping: Ref) -> Any:

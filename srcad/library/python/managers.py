@@ -6,7 +6,7 @@ import contextlib
 from typing import Any
 
 from srcad.library.python.second_choices import if_refused
-from srcad.library.tools import implements, intrinsic
+from srcad.library.tools import implements, intrinsic, method, refuse
 from srcad.library.tools.interpreter import registry
 from srcad.library.tools.semantics import generator_managers
 
@@ -32,6 +32,14 @@ def suppress(*exceptions: Any) -> Suppress:
 @if_refused(contextlib.ExitStack)
 def exit_stack() -> ExitStack:
     return ExitStack([])
+
+
+@method(contextlib.ExitStack, "__enter__")
+def enter_real_stack(self: Any) -> Any:
+    """No run is needed to learn what it gives, so none has effects before a refusal."""
+    if type(self) is not contextlib.ExitStack:
+        refuse("cannot follow a subclass of `ExitStack`", "Use a plain one.")
+    return self
 
 
 @registry.stands_for(contextlib.ExitStack)
