@@ -182,7 +182,7 @@ class Dispatcher:
                     raise UnsupportedError(reason, way_out) from error
                 raise
             variant.has_finished = entries.is_complete = True
-            watch.refuse_if_stale()
+            watch.refuse_if_stale(entries)
             return variant, flat
         raise UnsupportedError(last.reason, last.way_out, last.position)
 

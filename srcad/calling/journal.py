@@ -117,6 +117,7 @@ class Entries(list[Entry]):
         self.stores: list[tuple[int, Callable[[], object]]] = []
         self.settings: dict[tuple[int, Path], Any] = {}  # as they were after so many entries
         self.looks: dict[Hashable, Any] = {}  # what pure calls saw between those entries
+        self.parts = lending.CopiedParts()
         self.inputs = lending.InputHistory()
         self.is_complete = False
 
@@ -212,7 +213,7 @@ def route_effects(function: Function) -> bool:
             leading = (Operand(first + 1), others, *leading)
         if route is _look:
             is_changed = any(value.op is op for values in remade.values() for value in values)
-            op.args += [Const(callback.place), Const(is_changed)]
+            op.args += [Const(callback.place), Const((is_changed, callback.lends))]
             leading = (Operand(first + 1), Operand(first + 2), *leading)
         if route in (_call, _writing_call, _fetching_call):
             leading = (Operand(len(op.args)), *leading)
@@ -286,12 +287,14 @@ def _read_setting(read: Callable[..., Any], path: Path, *way: Any) -> Any:
     return run.entries.settings[run.index, path]
 
 
-def _look(place: Hashable, is_changed: bool, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _look(
+    place: Hashable, manner: tuple[bool, bool], function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
     """It is no entry, since a program that had yet to reach the opaque code made it freely.
 
     A result that `is_changed` by opaque code comes to a later run as it was at first.
     """
-    run = _running()
+    run, (is_changed, lends) = _running(), manner
     run.looks[run.index, place] += 1
     key = run.index, place, run.looks[run.index, place]
     if key not in run.entries.looks:
@@ -302,7 +305,12 @@ def _look(place: Hashable, is_changed: bool, function: Any, /, *args: Any, **kwa
             return result
         run.entries.looks[key] = _with_own_arrays(result)
     found = run.entries.looks[key]
-    return found.as_it_was() if isinstance(found, snapshots.Snapshot) else _with_own_arrays(found)
+    if isinstance(found, snapshots.Snapshot):
+        return found.as_it_was()
+    copied = _with_own_arrays(found)
+    if copied is not found and isinstance(found, np.ndarray) and function is getattr:
+        run.entries.parts.note(key, found, [getattr(*args), copied], lends)
+    return copied
 
 
 def _with_own_arrays(result: Any) -> Any:
@@ -345,10 +353,7 @@ def _lent(earlier: Any) -> Any:
             continue  # this run has it already, and an abandoned one may have written to a copy
         is_followed = not later or any(array is saved for saved, _ in later[0])
         if lending.differ(array, content) and not is_followed:
-            raise UnsupportedError(
-                "opaque code has changed an array that the function took from it earlier",
-                "Take the array after that call, or `.copy()` it.",
-            )
+            raise lending.changed_meanwhile()
         lending.refill(array, content)
         run.shared.add(array, array)
     return run.shared.ours(run.latest.original)

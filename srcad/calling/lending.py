@@ -5,12 +5,12 @@ from __future__ import annotations
 import collections
 import contextlib
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from srcad.errors import UnsupportedError
+from srcad.errors import Position, UnsupportedError
 
 Array = np.ndarray[Any, Any]
 Saved = Sequence[tuple[Array, Array]]  # arrays, each with a copy
@@ -69,6 +69,31 @@ class SharedArrays:
             for theirs, ours in self._pairs:
                 if theirs is array:
                     refill(ours, content)
+
+
+class CopiedParts:
+    """Arrays of an object that each run makes anew. The program has copies, which may go stale."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[Hashable, list[Array]] = collections.defaultdict(list)
+        self._in_use: dict[Hashable, Array] = {}  # with what they held when they were taken
+
+    def note(self, key: Hashable, content: Array, arrays: list[Array], could_show: bool) -> None:
+        self._arrays[key] += arrays
+        if could_show:
+            self._in_use[key] = content
+
+    def have_changed(self) -> bool:
+        in_use = self._in_use.items()
+        return any(differ(array, content) for key, content in in_use for array in self._arrays[key])
+
+
+def changed_meanwhile(position: Position | None = None) -> UnsupportedError:
+    return UnsupportedError(
+        "opaque code has changed an array that the function took from it earlier",
+        "Take the array after that call, or `.copy()` it.",
+        position,
+    )
 
 
 class InputHistory:

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.calling import journal
+from srcad.calling import journal, lending
 from srcad.calling.changes import HOLDS
-from srcad.errors import UnsupportedError
+from srcad.errors import Position, UnsupportedError
 from srcad.frontend.driver import Traced
 from srcad.frontend.foreign import reach
 from srcad.frontend.model import outer_changes
@@ -111,11 +111,16 @@ class Watch:
                 changed.append(step)
         return changed
 
-    def refuse_if_stale(self) -> None:
+    def refuse_if_stale(self, entries: journal.Entries) -> None:
         """Only after the run, so that what opaque code has set for a while has been set back."""
         if self.is_stale or (self.detour and not self.detour.is_unseen_from_now_on(self.traced)):
-            opaque = filter(reach.is_watched, self.traced.function.body.walk())
-            raise UnsupportedError(_CHANGED, _WAY_OUT, next((op.position for op in opaque), None))
+            raise UnsupportedError(_CHANGED, _WAY_OUT, self._first_opaque_call())
+        if entries.parts.have_changed():
+            raise lending.changed_meanwhile(self._first_opaque_call())
+
+    def _first_opaque_call(self) -> Position | None:
+        opaque = filter(reach.is_watched, self.traced.function.body.walk())
+        return next((op.position for op in opaque), None)
 
 
 def _settings_among(

@@ -349,6 +349,20 @@ def test_changes_that_an_error_would_lose_are_refused():
         srcad.jit(f, backend="numpy")(X, 7)
 
 
+def test_entries_that_opaque_code_changes_are_not_read_stale():
+    double, count = opaque("def f(A):\n A.data *= 2"), opaque("def f(A):\n return A.nnz")
+
+    def f(x, action):
+        matrix = scipy.sparse.eye_array(4).tocsr()
+        entries = matrix.data
+        action(matrix)
+        return entries[0] * x[0]
+
+    assert value_and_grad(f)(X, count)[0] == X[0]
+    with pytest.raises(srcad.UnsupportedError, match="took from it earlier"):
+        value_and_grad(f)(X, double)
+
+
 def test_a_function_is_not_given_the_answer_of_its_namesake():
     def tripled(depth):
         if depth == 0:
