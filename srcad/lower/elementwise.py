@@ -164,6 +164,9 @@ def _complex_power(writer: Writer, op: Op, base: Expr, exponent: int) -> Expr:
         if abs(exponent) >> bit & 1:
             power = writer.apply("multiply", power, square) if power else square
     assert power is not None
+    if exponent < 0 and op.result.is_weak:  # it may have underflowed
+        is_nonzero = writer.test("not_equal", power, _like(0, base))
+        guards.guard(writer, is_nonzero, ZeroDivisionError, "0.0 to a negative or complex power")
     power = writer.apply("divide", one, power) if exponent < 0 else power
     if op.result.is_weak or not exponent:
         return power

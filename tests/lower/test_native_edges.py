@@ -156,6 +156,15 @@ def test_pythons_complex_numbers_raise_on_overflow(z, root):
             function(z, root)
 
 
+def test_a_complex_power_that_underflows_cannot_be_inverted():
+    def inverse_square(z):
+        return z**-2
+
+    for function in (inverse_square, srcad.jit(inverse_square, backend="c")):
+        with pytest.raises(ZeroDivisionError):
+            function(1e-200 + 0j)
+
+
 def test_an_error_in_an_ensemble_keeps_the_results_before_it():
     def escapes(starts, out):
         for i in range(len(starts)):
