@@ -20,26 +20,22 @@ from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, effects
-from srcad.frontend.model import flow, lifting, specialising, structures
+from srcad.frontend.model import flow, specialising, structures
 from srcad.frontend.model.trace import Raised, Restart, refuse, trace
 from srcad.frontend.model.values import (
     Bound,
     Choice,
     Datum,
-    Host,
     Method,
-    Ref,
     is_array,
-    is_fixed_list,
     is_numeric,
-    is_static,
     plain,
     same_tuple,
 )
 from srcad.frontend.numpy import arrays, identity, indexing
+from srcad.frontend.numpy.stand_ins import LARGEST, NoStandIn, Trial
 from srcad.ir.nodes import Block, Const, Value, as_value, is_const
 from srcad.ir.primitive import Effect
-from srcad.ir.types import PYTHON_TYPES
 from srcad.ops.calls import sees_order
 
 # How the full names begin of the library's functions that touch nothing but their arguments.
@@ -52,125 +48,9 @@ NEVER_TRIED: list[Callable[..., Any]] = []  # the exceptions among them
 
 DIFFERENTIATED = "differentiated"  # is in `trace.path` while such a function is interpreted
 
-_LARGEST, _ANY_EXTENT = 16, 3  # a larger or unknown extent or count is replaced
-_ROOMY_EXTENT = 6  # enough points for a spline of any degree, and the width of a filter's section
 _ORDER_SHOWS = ("the order of SciPy's results",)
 _ODD_ARGUMENTS = "cannot follow this call with arguments of these kinds"
 _NARROW = {"bool", "int8", "uint8", "int16", "uint16"}
-
-
-class _NoStandIn(Exception):
-    pass
-
-
-@dataclasses.dataclass
-class _Trial:
-    """A call on made-up arguments, which may be made more usual than the given ones."""
-
-    widened: str = ""  # the kinds of dtype that become float64
-    fills_axes: bool = False  # no axis is empty
-    evens_axes: bool = False  # all have one extent
-    squeezes: bool = False  # leading axes of extent 1 go
-    spread: Sequence[int] = ()  # the places in `operands` of numbers that become arrays
-    spread_rank: int = 1
-    count: int = 1  # stands for each integer that only a run knows
-    extent: int | None = None  # and this for each such extent
-    resets_counts: bool = False  # constant integers below 1 become 1
-    rises: bool = False  # each array increases, where it would be constant
-    reads_outside_lists: bool = False  # at the cost of a guard for each item
-    for_object: Callable[..., Any] = lambda instance, stand_in: None
-    # What was given.
-    dtypes: set[str] = dataclasses.field(default_factory=set)
-    operands: list[Value] = dataclasses.field(default_factory=list)
-    lengths: list[int] = dataclasses.field(default_factory=list)  # of the lists
-    starts_with_number: bool = False
-    is_shrunk: bool = False
-
-    @property
-    def has_empty(self) -> bool:
-        return any(0 in operand.dims for operand in self.operands)
-
-    @property
-    def unknown_integers(self) -> list[Value]:
-        numbers = [v for v in self.operands if not v.is_array and not isinstance(v, Const)]
-        return [number for number in numbers if number.dtype.kind == "i"]
-
-    @property
-    def is_faithful(self) -> bool:
-        """Whether the integers are the call's own, as they must be where one is an axis."""
-        return not (self.is_shrunk or self.unknown_integers)
-
-    @property
-    def is_usual(self) -> bool:
-        is_degenerate = self.has_empty or self.starts_with_number
-        return self.dtypes - {"int"} == {"float64"} and not is_degenerate
-
-    def arguments(self, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
-        given = [self._stand_in(arg) for arg in args]
-        self.starts_with_number = bool(args) and is_numeric(args[0]) and not as_value(args[0]).ndim
-        return given, {key: self._stand_in(value) for key, value in kwargs.items()}
-
-    def _stand_in(self, value: Datum) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(self._stand_in, value))
-        if is_fixed_list(value) and (value.origin is None or self.reads_outside_lists):
-            self.lengths.append(len(lifting.contents(value)))
-            return [self._stand_in(lifting.resolved(item)) for item in lifting.contents(value)]
-        if isinstance(value, type | np.dtype):
-            self.dtypes.add("named")
-            return None if self.widened else value
-        if is_numeric(value):
-            number = as_value(value)
-            self.operands.append(number)
-            made = self._number(number) if number.is_weak else self._array(number)
-            is_spread = not number.ndim and len(self.operands) - 1 in self.spread
-            return np.full((_ANY_EXTENT,) * self.spread_rank, made) if is_spread else made
-        if isinstance(value, Ref) and (made := self.for_object(value, self._stand_in)) is not None:
-            return made
-        if isinstance(value, Host) and _is_distribution(value.origin.example):
-            return value.origin.example
-        if not is_static(value):
-            raise _NoStandIn
-        return value
-
-    def _number(self, number: Value) -> Any:
-        kind = number.dtype.kind
-        self.dtypes.add("int" if kind in "bi" else number.dtype.name)
-        if not isinstance(number, Const):
-            return self.count if kind == "i" else PYTHON_TYPES[kind](1)
-        if kind == "i" and self.resets_counts and number.value < 1:
-            return 1
-        return self._bounded(number.value) if kind == "i" else number.value
-
-    def _bounded(self, count: int | None) -> int:
-        if count is not None and abs(count) <= _LARGEST:
-            return count
-        self.is_shrunk |= count is not None
-        if self.extent is not None:
-            return self.extent
-        return _ROOMY_EXTENT if self.rises else _ANY_EXTENT
-
-    def _array(self, array: Value) -> Any:
-        self.dtypes.add(array.dtype.name)
-        is_replaced = [self.evens_axes or (self.fills_axes and n == 0) for n in array.dims]
-        shape = [self._bounded(None if gone else n) for n, gone in zip(array.dims, is_replaced)]
-        while self.squeezes and shape[:1] == [1]:
-            del shape[0]
-        made = np.ones(shape, np.float64 if array.dtype.kind in self.widened else array.dtype)
-        if made.dtype.kind in "fc":
-            if self.rises and made.ndim:
-                made[...] = np.linspace(0.1, 0.9, shape[-1]) ** (1 + 1 / len(self.operands))
-            if made.ndim > 1:  # so that it is not singular
-                made += np.eye(*shape[-2:], dtype=made.dtype) * (shape[-1] if self.rises else 1)
-        elif self.rises and made.ndim:
-            made[...] = np.arange(shape[-1])  # LAPACK trusts pivots to be in range
-        elif made.dtype.kind == "i" and not array.is_array:
-            made[...] = self.count
-        return made if array.is_array else made[()]
-
-
-def _is_distribution(example: object) -> bool:
-    return type(example).__module__.startswith("scipy.stats.")
 
 
 def checked(
@@ -186,10 +66,10 @@ def checked(
     is_inner = trace.is_in_library() or real is implementation
     if is_inner or not (is_always_tried or name.startswith(tuple(SAFE_TO_TRY))):
         return compute()
-    call, trial = _Call(real, args, kwargs), _Trial(rises=is_always_tried)
+    call, trial = _Call(real, args, kwargs), Trial(rises=is_always_tried)
     try:
         examples = trial.arguments(args, kwargs)
-    except _NoStandIn:
+    except NoStandIn:
         return compute()
     is_narrow = trial.dtypes <= {"int", *_NARROW} and not trial.dtypes.isdisjoint(_NARROW)
     if is_always_tried and is_narrow:
@@ -214,11 +94,11 @@ def checked(
     return _minding_rare_cases(usual, call, conditions)
 
 
-def _limits_of_counts(call: _Call, trial: _Trial, expected: object) -> list[Value]:
+def _limits_of_counts(call: _Call, trial: Trial, expected: object) -> list[Value]:
     """Conditions that keep the integers that only a run knows from values that are rejected."""
     if trial.unknown_integers and not isinstance(expected, Exception):
         for count in (0, -1):
-            if not call.passes(_Trial(rises=trial.rises, count=count)):
+            if not call.passes(Trial(rises=trial.rises, count=count)):
                 return [integer > count for integer in trial.unknown_integers]
     return []
 
@@ -227,7 +107,7 @@ def _in_place(usual: Callable[[], Any], call: _Call) -> Any:
     """Leave the result in the argument that SciPy would use for it, which depends on its order."""
     show_order()
     result = usual()
-    args, kwargs = _Trial(evens_axes=True).arguments(call.args, call.kwargs)
+    args, kwargs = Trial(evens_axes=True).arguments(call.args, call.kwargs)
     targets = []
     for k, arg in enumerate(call.args):
         if is_array(arg) and arg.dtype.kind in "fc":
@@ -289,7 +169,7 @@ def _minding_rare_cases(usual: Callable[[], Any], call: _Call, conditions: list[
     return usual()
 
 
-def _as_expected(compute: Callable[[], Any], call: _Call, trial: _Trial, expected: object) -> Any:
+def _as_expected(compute: Callable[[], Any], call: _Call, trial: Trial, expected: object) -> Any:
     """`expected` is the outcome of `trial`."""
     try:
         result = compute()
@@ -311,15 +191,15 @@ def _as_expected(compute: Callable[[], Any], call: _Call, trial: _Trial, expecte
     if trial.is_usual:
         return _in_dtypes(result, expected, may_refuse=False) if trial.rises else result
     if trial.rises and isinstance(expected, Exception):
-        expected = call.outcome(_Trial())
+        expected = call.outcome(Trial())
     if not isinstance(expected, Exception):
         return _in_dtypes(result, expected, may_refuse=True)
     # The made-up values may be at fault. They are not, if more usual arguments pass with them.
-    others = [_Trial(widened="bfc"), _Trial(fills_axes=True)]
+    others = [Trial(widened="bfc"), Trial(fills_axes=True)]
     if trial.starts_with_number:
-        others += [_Trial(spread=[0], spread_rank=rank) for rank in (1, 2)]
+        others += [Trial(spread=[0], spread_rank=rank) for rank in (1, 2)]
     if isinstance(expected, TypeError | NotImplementedError):
-        others.append(_Trial(widened="biufc"))
+        others.append(Trial(widened="biufc"))
     if any(map(call.passes, others)):
         refuse(f"this call is not valid for these dtypes or shapes: {expected}")
     return result
@@ -333,10 +213,10 @@ class _Call:
     args: Sequence[Datum]
     kwargs: Mapping[str, Datum]
 
-    def outcome(self, trial: _Trial) -> Any:
+    def outcome(self, trial: Trial) -> Any:
         return _outcome(self.real, *trial.arguments(self.args, self.kwargs))
 
-    def passes(self, trial: _Trial) -> bool:
+    def passes(self, trial: Trial) -> bool:
         return not isinstance(self.outcome(trial), Exception)
 
     @property
@@ -374,12 +254,12 @@ def _held_constant(leaf: Datum, is_copied: bool) -> Any:
     return ops.copy(held, "K") if is_copied else held
 
 
-def _is_in_doubt(call: _Call, trial: _Trial, error: Exception) -> bool:
+def _is_in_doubt(call: _Call, trial: Trial, error: Exception) -> bool:
     """Whether the error may be the call's own. Most often it comes of the made-up values.
 
     A false doubt costs only time, but it does so in every run.
     """
-    if call.passes(_Trial(rises=not trial.rises)):
+    if call.passes(Trial(rises=not trial.rises)):
         return False
     if isinstance(error, TypeError | AttributeError | NotImplementedError):
         return True
@@ -388,14 +268,14 @@ def _is_in_doubt(call: _Call, trial: _Trial, error: Exception) -> bool:
     places = [k for k, x in enumerate(trial.operands) if x in numbers and not (k and x in counts)]
     changes: list[dict[str, Any]] = [{"squeezes": True}, {"widened": "bc"}]
     changes += [{"resets_counts": True}] if counts else []
-    changes += [{"spread": [place]} for place in places[:_LARGEST]]
+    changes += [{"spread": [place]} for place in places[:LARGEST]]
     changes += [{"spread": places, "spread_rank": rank} for rank in (1, 2) if places]
     changes.append({"spread": range(len(trial.operands)), "spread_rank": 2})
-    if any(call.passes(_Trial(rises=trial.rises, **change)) for change in changes):
+    if any(call.passes(Trial(rises=trial.rises, **change)) for change in changes):
         return True
     dims = [*(n for operand in trial.operands for n in operand.dims), *trial.lengths]
-    for length in {n for n in trial.lengths if None in dims and 1 < n <= _LARGEST}:
-        if isinstance(call.outcome(_Trial(rises=trial.rises, extent=length)), TypeError):
+    for length in {n for n in trial.lengths if None in dims and 1 < n <= LARGEST}:
+        if isinstance(call.outcome(Trial(rises=trial.rises, extent=length)), TypeError):
             return True  # it was hidden by an array that did not fit a list
     has_true_shapes = None not in dims and not trial.is_shrunk
     if isinstance(error, IndexError) and (has_true_shapes or trial.rises):
@@ -411,7 +291,7 @@ def _is_in_doubt(call: _Call, trial: _Trial, error: Exception) -> bool:
         is_exact = not trial.rises and all(isinstance(count, Const) for count in counts)
         if is_exact or 1 in dims:
             return True
-    return has_true_shapes and call.passes(_Trial(rises=trial.rises, evens_axes=True))
+    return has_true_shapes and call.passes(Trial(rises=trial.rises, evens_axes=True))
 
 
 def rehearse(real: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> None:
@@ -423,8 +303,8 @@ def on_stand_ins(
 ) -> Any:
     """The result or the exception. `for_object` makes the stand-ins of objects, or gives None."""
     try:
-        examples = _Trial(reads_outside_lists=True, for_object=for_object).arguments(args, kwargs)
-    except _NoStandIn as error:
+        examples = Trial(reads_outside_lists=True, for_object=for_object).arguments(args, kwargs)
+    except NoStandIn as error:
         return error
     return _outcome(real, *examples)
 
