@@ -168,3 +168,12 @@ def second_pass(x):
 def test_what_would_differ_is_refused(function):
     with pytest.raises(srcad.UnsupportedError):
         srcad.jit(function, backend="numpy")(X)
+
+
+def test_where_of_numbers_is_an_array_even_if_its_condition_is_constant():
+    def f(x):
+        chosen = alias = np.where(False, 1.0, x[0])
+        alias += x[1]
+        return chosen * (3.0 if isinstance(chosen, np.ndarray) else 1.0)
+
+    np.testing.assert_allclose(srcad.grad(f, backend="numpy")(np.ones(2)), [3.0, 3.0])

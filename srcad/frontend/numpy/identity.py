@@ -13,7 +13,7 @@ from srcad.frontend.model.trace import Restart, refuse, trace
 from srcad.frontend.model.values import Bound, Choice, Datum, DynamicList, is_array, same_tuple
 from srcad.ir import builder
 from srcad.ir.layouts import Layout
-from srcad.ir.nodes import Block, Value
+from srcad.ir.nodes import Block, Const, Value
 from srcad.ops.shapes import Purpose
 
 
@@ -41,7 +41,11 @@ _WANTS_ARRAYS = ("arrays of no axes",)
 
 def scalar_until_it_shows(number: Value) -> Value:
     """For what `np.where` makes of numbers. A scalar is faster, and few programs can tell."""
-    return ops.broadcast(number, []) if _WANTS_ARRAYS in trace.hints.observed else number
+    if _WANTS_ARRAYS in trace.hints.observed:
+        return ops.broadcast(number, [])
+    if isinstance(number, Const) or ops.function_of(number.op) is np.where:
+        return number
+    return ops.where(ops.variable(Const(True)), number, number)  # by which it is recognised
 
 
 def insist_on_array(value: object) -> None:
@@ -51,14 +55,6 @@ def insist_on_array(value: object) -> None:
     if value.op is not None and ops.function_of(value.op) is np.where:
         trace.hints.observed[_WANTS_ARRAYS] = True
         raise Restart
-
-
-def mind_update(value: object) -> None:
-    """An augmented assignment to an array of no axes shows in all that hold it."""
-    if isinstance(value, Value) and not value.is_array and value.op is not None:
-        held = (leaf for contents in trace.heap.values() for leaf in _leaves(contents))
-        if ops.function_of(value.op) is np.where and sum(leaf is value for leaf in held) > 1:
-            insist_on_array(value)
 
 
 def insist_if_shared(value: object) -> None:

@@ -25,7 +25,6 @@ from srcad.frontend.model import (
 )
 from srcad.frontend.model.trace import MAX_STEPS, Exit, Raised, fail, refuse, refuse_size, trace
 from srcad.frontend.model.values import UNUSED, Datum, Frame, plain
-from srcad.frontend.numpy import identity
 from srcad.frontend.python import (
     attributes,
     calls,
@@ -207,14 +206,11 @@ class Executor(Evaluator):
         elif isinstance(target, ast.Attribute):
             owner = self.evaluate(target.value)
             old = attributes.get(owner, target.attr)
-            identity.mind_update(old)
             attributes.assign(
                 owner, target.attr, operators.in_place(name, old, self.evaluate(node.value))
             )
         else:
             old, value = self.load(target.id), self.evaluate(node.value)
-            if self._is_cited:
-                identity.mind_update(old)
             failures.before(operators.IN_PLACE.get(name), [old, value], {})
             self.store(target.id, operators.in_place(name, old, value))
 

@@ -291,7 +291,6 @@ def _replace_slice(items: Any, part: Any, given: Any) -> None:
 def update(owner: Datum, key: Datum, name: str, evaluate: Callable[[], Any]) -> None:
     """`owner[key] op= evaluate()`, in Python's order of evaluation."""
     old = get(owner, key)
-    identity.mind_update(old)
     block = builder.cursor.block
     load = (
         old.op
