@@ -52,6 +52,7 @@ def _watch_trimmed(block: Block) -> None:
             backwards = ops.index(before, [slice(None, None, -1)])
             _watch(backwards, kept, readers.demand(kept, at_start=True), _TRIMS)
             _watch(after, kept, readers.demand(kept), _TRIMS)
+        assert op.block is not None
         op.block.ops.remove(op)
 
 

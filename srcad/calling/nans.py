@@ -123,5 +123,5 @@ def _note(number: int, value: Any) -> None:
 
 def _has_nan(value: Any) -> bool:
     if isinstance(value, np.ndarray):
-        return value.dtype.kind in "fc" and np.count_nonzero(np.isnan(value)) > 0
+        return value.dtype.kind in "fc" and bool(np.count_nonzero(np.isnan(value)))
     return isinstance(value, _NUMBERS) and bool(value != value)

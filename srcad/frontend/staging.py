@@ -152,7 +152,7 @@ def is_derived_in_line(function: Any, *examples: Any) -> bool:
 
 
 @intrinsic()
-def called_again(function: Any, argument: Any) -> Value:
+def called_again(function: Any, argument: Any) -> Any:
     """One call beyond SciPy's. It prints and changes nothing, and its draws are put back."""
     before = dict(trace.heap)
     block = _block_of(function, [argument])

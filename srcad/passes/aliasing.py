@@ -97,8 +97,8 @@ def settle_views(block: Block) -> None:
                 copied.append(op)
     for op in copied:
         _copy_operand(op)
-    for array, order in relaid.items():
-        _lay_out(array, order, block)
+    for array, axes in relaid.items():
+        _lay_out(array, axes, block)
     for holder in {op.block for op in open_ops if op.is_a(ops.Detached) and op.block}:
         holder.ops = [op for op in holder.ops if not op.is_a(ops.Detached)]
 

@@ -33,7 +33,8 @@ def generator_states(objects: list[Any]) -> list[tuple[Any, Any]]:
     """Of the global generators, and of those that the objects are or are bound to."""
     owners = [getattr(one, "__self__", one) for one in (random.random, np.random.rand, *objects)]
     found = [getattr(one, "bit_generator", one) for one in owners]
-    states = [(one, one.getstate()) for one in found if type(one) is random.Random]
+    states: list[tuple[Any, Any]] = []
+    states += [(one, one.getstate()) for one in found if type(one) is random.Random]
     states += [(one, one.state) for one in found if isinstance(one, np.random.BitGenerator)]
     legacy = [one for one in found if isinstance(one, np.random.RandomState)]
     return states + [(one, one.get_state(legacy=False)) for one in legacy]

@@ -331,8 +331,9 @@ def _compare_errors(thrown: Any, outcome: object) -> None:
 def _has_more_axes(result: Datum, expected: object) -> bool:
     if isinstance(result, tuple) and isinstance(expected, tuple):
         return any(map(_has_more_axes, result, expected))
-    is_data = isinstance(expected, np.ndarray | np.generic | float)
-    return is_array(result) and is_data and result.ndim > np.ndim(expected)
+    if not isinstance(expected, np.ndarray | np.generic | float):
+        return False
+    return is_array(result) and result.ndim > np.ndim(expected)
 
 
 def _as_scalar_or_array(result: Datum, expected: object) -> Any:

@@ -330,8 +330,8 @@ def _members() -> dict[str, Any]:
     members |= {name: _reduction(ufunc) for name, ufunc in _REDUCTIONS.items()}
     for wrap, names in _METHODS:
         members |= {name: _method(name, wrap) for name in names.split()}
-    for wrap, names in _ATTRIBUTES:
-        members |= {name: _attribute(name, wrap) for name in names.split()}
+    for convert, names in _ATTRIBUTES:
+        members |= {name: _attribute(name, convert) for name in names.split()}
     members |= {name: member for name, member in vars(_Written).items() if name != "__dict__"}
     public = [name for name in vars(np.ndarray) if not name.startswith("_")]
     return {name: _unsupported(name) for name in public} | members

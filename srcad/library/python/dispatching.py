@@ -40,10 +40,10 @@ def singledispatch(func: Any) -> Any:
 
 @intrinsic()
 def _best_fit(cls: type, kinds: tuple[Any, ...]) -> int:
-    real = functools.singledispatch(lambda: 0)
+    real = functools.singledispatch(lambda _: 0)
     for k, kind in enumerate(kinds):
-        real.register(callbacks.real_object(kind), lambda k=k: k)
-    return real.dispatch(cls)()
+        real.register(callbacks.real_object(kind), lambda _, k=k: k)
+    return real.dispatch(cls)(None)
 
 
 @intrinsic()

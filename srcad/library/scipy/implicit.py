@@ -149,9 +149,8 @@ def trial_point(name: str, function: Any, x: Any) -> Any:
 
     def model(fixed: Any, answer: Any, notes: Any, order: int, moves: Any) -> Any:
         x, function = fixed
-        miss, slope = differentiate_forwards(
-            lambda at: called_again(function, at)[0], (x,), (np.ones(1),)
-        )
+        one: Any = np.ones(1)
+        miss, slope = differentiate_forwards(lambda at: called_again(function, at)[0], (x,), (one,))
         is_root = abs(miss) < 1e-2 * abs(slope) * max(abs(x[0]), 1e-3)
 
         def solution(problem: Any) -> Any:

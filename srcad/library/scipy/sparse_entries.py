@@ -401,7 +401,8 @@ def divide(matrix: Any, other: Any) -> Any:
 def _declare_update(name: str, operation: Any) -> None:
     @method(SPARSE, name)
     def update(matrix: Any, other: Any) -> Any:
-        if not np.isscalar(other):
+        is_number = np.isscalar(other)
+        if not is_number:
             return NotImplemented
         if sparse_sharing.is_the_callers(matrix):
             real_method(matrix, name, other)

@@ -65,7 +65,7 @@ def whole(matrix: Any) -> Any:
 
 @portable
 def sparse_are_apart(first: Any, second: Any) -> bool:
-    entries = [
+    entries: list[Any] = [
         one if type(one) is np.ndarray else getattr(one, "data", 0) for one in (first, second)
     ]
     are_arrays = all(isinstance(one, np.ndarray) for one in entries)
