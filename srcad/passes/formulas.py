@@ -263,7 +263,7 @@ class _Formula:
         if is_conversion and op.result.dtype.kind in ("f", op.args[0].dtype.kind):
             return entries[0] + 0j if op.result.dtype.kind == "f" else entries[0]
         if function is np.where:
-            self._has_other_choices = True
+            self._has_other_choices |= np.ndim(entries[0]) < 2  # or its test has been noted
             return np.where(*entries)
         if not isinstance(function, np.ufunc) or any(a.dtype.kind == "c" for a in op.args):
             raise _Unsuitable
@@ -280,7 +280,7 @@ class _Formula:
         except TypeError:
             result = _continued(function, entries)
         if result.dtype.kind == "b" and function in (*ORDERINGS, np.equal, np.not_equal):
-            self._has_other_choices = True
+            self._has_other_choices |= not _is_settled(entries[0] + 0 * _POINTS - entries[1])
             if not np.all(result[:_FAR_RIGHT] == result[_AT]):
                 self._ties[op.result] = result
         return result
@@ -293,7 +293,12 @@ class _Formula:
         if all(np.all(gap[_AT] == 0) and np.all(gap[_RIGHT].imag != 0) for gap in gaps):
             self._kinks[op] = gaps
         else:
-            self._has_other_choices = True
+            self._has_other_choices |= not all(map(_is_settled, gaps))
+
+
+def _is_settled(gap: Any) -> bool:
+    """Whether constants alone keep it from zero, as in `minimum(abs(x), 5)`."""
+    return bool(np.all(gap[_AT] == gap[_AT, 0]) and np.all(gap[_AT] != 0))
 
 
 def _first_order(entries: Any) -> Any:

@@ -11,6 +11,7 @@ from __future__ import annotations
 import collections
 import itertools
 import math
+import operator
 from collections.abc import Hashable
 
 import numpy as np
@@ -38,6 +39,7 @@ _LONGEST_LENGTH = 10  # operations deep, which is enough for `np.std`
 def join_seams(block: Block, is_nested: bool, is_forwards: bool) -> None:
     """If the derivative `is_nested` in another, formulas whose first one is right count too."""
     _join_thresholds(block)
+    _join_limiters(block)
     _join_kinks(block, is_nested, is_forwards)
     if is_nested and is_forwards:
         _level_lengths(block)
@@ -106,6 +108,49 @@ def _threshold(product: Op) -> tuple[Value, Op, Op, Value] | None:
                 if size and is_real(size, *SIZES) and not isinstance(level, Const):
                     return sign.args[0], sign, size, level
     return None
+
+
+def _join_limiters(block: Block) -> None:
+    """`sign(x) * minimum(abs(x), level)` is `x` itself around 0, if the data's level is above."""
+    signed = [op for op in block.walk() if is_real(op, np.multiply, np.copysign) and not op.derived]
+    found = [(op, parts) for op in signed if (parts := _limiter(op))]
+    storage = Storage.of(block) if found else None
+    for op, (x, size, level) in found:
+        assert storage is not None
+        is_one = key_of(x, storage) == key_of(size.args[0], storage)
+        changes = any(storage.overwritten_after(v, size) for v in (x, level))
+        if is_one and not changes and not any(map(storage.is_written, [size.result, *op.args])):
+            with builder.before(op):
+                original = builder.repeat(op, op.args)
+                original.derived = True  # so that this is not done to it again
+                _replace(op, ops.where(ops.apply("equal", x, 0) & (level > 0), x, original.result))
+
+
+def _limiter(op: Op) -> tuple[Value, Op, Value] | None:
+    """What is limited, the operation for its size, and the level."""
+    if is_real(op, np.copysign):
+        pairs = [(op.args[1], op.args[0])]
+    else:
+        orders = itertools.permutations(op.args)
+        pairs = [(a.op.args[0], b) for a, b in orders if a.op and is_real(a.op, np.sign)]
+    for x, least in pairs:
+        for size, level in itertools.permutations(_least_of(least), 2):
+            if size.op and is_real(size.op, *SIZES):
+                return x, size.op, level
+    return None
+
+
+def _least_of(value: Value) -> tuple[Value, ...]:
+    """The operands of `np.minimum` or of Python's `min`, if one of them made this."""
+    op = value.op
+    if op is not None and is_real(op, np.minimum, np.fmin):
+        return tuple(op.args)
+    choice = choice_of(op) if op else None
+    if choice is None:
+        return ()
+    is_less = is_real(choice.test, np.less, np.less_equal)
+    compared = tuple(choice.test.args if is_less else choice.test.args[::-1])
+    return compared if all(map(operator.is_, compared, choice.sides)) else ()
 
 
 def _is_kink(op: Op) -> bool:

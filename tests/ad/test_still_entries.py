@@ -187,6 +187,19 @@ def test_a_soft_threshold_of_zero_has_slope_one():
     assert (by_x.tolist(), by_level.tolist()) == ([1, 0], [0, 0])
 
 
+@pytest.mark.parametrize(
+    "limited",
+    [
+        lambda v, top: np.sign(v) * np.minimum(np.abs(v), top),
+        lambda v, top: np.copysign(min(abs(v), top), v),
+        lambda v, top: np.sign(v) * np.tanh(np.clip(np.abs(v), 0, 5.0)),
+    ],
+)
+def test_a_limiter_has_slope_one_at_zero(limited):
+    slopes = srcad.grad(limited, (0, 1), backend="numpy")
+    assert slopes(0.0, 2.0) == (1, 0)
+
+
 def test_the_square_of_a_root_that_is_picked_has_its_curvature():
     def spread(x):
         return np.sqrt(np.cumsum(x * x))[-1] ** 2
