@@ -11,6 +11,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from srcad import ops
 from srcad.analysis.storage import Storage, is_memory, root
 from srcad.frontend.foreign import reach
@@ -100,11 +102,15 @@ def follow_writes(block: Block) -> None:
         original = copying.args[-1]
         if not any(_is_written_later(arg, op, storage, names) for arg in copying.args):
             continue
-        if len(aliases := names.of(root(original))) > 1:
+        is_new_view = original is not root(original) and (
+            names.scope(original) is not names.scope(root(original))
+        )
+        if len(aliases := names.of(root(original))) > 1 or is_new_view:
             handed_on |= dict.fromkeys(aliases)
             box = boxes.of(root(original))
             with builder.before(op), builder.stamped(op.position, False):
-                op.args[k] = _view_of(_refreshed(box, root(original)), original)
+                op.args[k] = _view_of(ops.callback(getattr, [box, "held"]).result, original)
+                ops.callback(refresh, [op.args[k], original], types=[], effect=Effect.ORDERED)
             continue
         if original not in twins:
             twins[original] = _twin_of(copying, block, storage)
@@ -125,6 +131,11 @@ def _view_of(held: Value, view: Value) -> Value:
     op = view.op
     if op is None or not op.is_view:
         return held
+    if op.is_a(ops.Transpose):
+        axes = op.as_a(ops.Transpose).axes
+        return ops.callback(np.transpose, [_view_of(held, op.args[0]), axes]).result
+    if op.is_a(ops.Reshape) and op.args[0] is root(view):
+        return ops.callback(np.reshape, [held, tuple(op.args[1:])]).result
     if not op.is_a(ops.Index):
         refuse("cannot follow later writes to this view in a log", "Append a `.copy()`.")
     return ops.callback(
@@ -184,8 +195,9 @@ def _again(copying: Op) -> Value:
 
 
 def _refreshed(box: Value, original: Value) -> Value:
-    ops.callback(refresh, [box, original], types=[], effect=Effect.ORDERED)
-    return ops.callback(getattr, [box, "held"]).result
+    held = ops.callback(getattr, [box, "held"]).result
+    ops.callback(refresh, [held, original], types=[], effect=Effect.ORDERED)
+    return held
 
 
 @portable
@@ -195,5 +207,5 @@ def boxed(original: Any) -> Any:
 
 
 @portable
-def refresh(box: Any, original: Any) -> None:
-    box.held[slice(None) if isinstance(original, list) else ...] = original
+def refresh(held: Any, original: Any) -> None:
+    held[slice(None) if isinstance(original, list) else ...] = original

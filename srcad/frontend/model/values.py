@@ -186,9 +186,11 @@ class Items:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Changes:
-    """Among `Items.lists`, for a deque: how often it has been changed counts as its length."""
+    """Among `Items.lists`: a number that must stay as it is while `owner` is read."""
 
+    owner: Datum
     count: Callable[[], Any]
+    complaint: str | None = None  # of Python's RuntimeError. Without one, a change is refused.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

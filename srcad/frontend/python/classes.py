@@ -24,6 +24,7 @@ from srcad.frontend.model.values import (
     Intrinsic,
     Local,
     is_instance,
+    is_object,
     is_static,
 )
 from srcad.frontend.python import attributes, calls, inherited, instances, namespaces
@@ -249,6 +250,10 @@ def _dispatch_method(chooser: Closure, receiver: Datum, /, *args: Datum, **kwarg
 def _bind_value(value: Datum, receiver: Any, cls: type) -> Any:
     if isinstance(value, Closure):
         return value if receiver is NO_INSTANCE else Bound(value, (receiver,))
+    if is_object(value) and receiver is not NO_INSTANCE:
+        value = callbacks.typed(value)
+        if hasattr(attributes.class_of(value), "__get__"):
+            refuse("cannot follow this descriptor", "Define the class outside the function.")
     getter = attributes.special(value, "__get__") if is_instance(value) else None
     if getter is None:
         return value

@@ -359,7 +359,10 @@ class Evaluator:
 
     def call(self, function: Datum, node: ast.Call) -> Any:
         """Call `function` with the arguments of `node`."""
-        args = self._sequence(node.args)
+        # Python unpacks a lone `*args` only once it has the keywords.
+        lone = node.args[0] if len(node.args) == 1 and node.keywords else None
+        packed = self.evaluate(lone.value) if isinstance(lone, ast.Starred) else None
+        args = [] if isinstance(lone, ast.Starred) else self._sequence(node.args)
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
@@ -369,6 +372,9 @@ class Evaluator:
             if repeated := kwargs.keys() & more.keys():
                 fail(TypeError, f"got multiple values for keyword argument '{min(repeated)}'")
             kwargs.update(more)
+        if isinstance(lone, ast.Starred):
+            with self.at(lone):
+                args = iteration.unpack(callbacks.typed(packed))
         if function is globals and not (args or kwargs):
             return reflection.globals_of(self)
         if (function is locals or function is vars) and not (args or kwargs):

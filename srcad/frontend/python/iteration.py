@@ -137,8 +137,8 @@ def _items_of_instance(value: Ref) -> Items | None:
 
 
 def by_position(sequence: Datum) -> Items:
-    length = calls.call(len, [sequence])
-    return Items(length, functools.partial(subscripts.get, sequence))
+    length = Changes(sequence, lambda: calls.call(len, [sequence]))
+    return Items(length.count(), functools.partial(subscripts.get, sequence), lists=(length,))
 
 
 def ends_at_its_length(items: Items) -> bool:
@@ -359,10 +359,10 @@ def _check_same_length(target: Datum, length: Datum, emitted: list[Op]) -> None:
 
 def require_length(target: Datum | Changes, length: Datum, unless: Datum = False) -> None:
     now = _length_of(target)
-    if isinstance(target, Changes):
+    if isinstance(target, Changes) and target.complaint:
         if now is not length:
             is_same = plain(ops.apply("equal", now, length) | unless)
-            unwinding.require(is_same, RuntimeError, "deque mutated during iteration")
+            unwinding.require(is_same, RuntimeError, target.complaint)
     elif _is_keyed(target):
         if is_dict(target):  # assigning to an outside object's attribute adds it to the heap
             is_same = plain(ops.apply("equal", now, length) | unless)

@@ -6,21 +6,39 @@ Only one generator can drive a loop, so `zip` does this to any others. So does `
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops
+from srcad.analysis.storage import Storage, StorageClass, is_memory, root
 from srcad.frontend.model.trace import Raised, refuse, trace
-from srcad.frontend.model.values import Bound, Choice, Closure, Datum, Frame, Items, Poison, Ref
+from srcad.frontend.model.values import (
+    Bound,
+    Changes,
+    Choice,
+    Closure,
+    Datum,
+    Frame,
+    Items,
+    Local,
+    Poison,
+    Ref,
+)
 from srcad.frontend.model.values import Iterator as AbstractIterator
 from srcad.frontend.python import iteration
 from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, free_values, walk
+from srcad.ir.primitive import Aliasing
+from srcad.ir.types import ListOf
 
 _HANDED_OVER = Poison(
     "cannot tell how much of this iterator is left, since code that is not followed was given it",
     "Make it a list.",
+)
+_SHARED = Poison(
+    "cannot share an iterator with a generator that is paused",
+    "Take the items from one of them, or make it a list.",
 )
 
 
@@ -29,7 +47,7 @@ class Inputs:
     """What a generator that was run early has read."""
 
     entries: dict[tuple[Ref, str | None], Any]  # a variable or, with no name, a whole object
-    arrays: set[Value]
+    progress: dict[Ref, Any]  # of the iterators that it can reach
     outside: dict[Ref, Any]
 
     def are_unchanged(self) -> bool:
@@ -48,9 +66,11 @@ def items_of(generator: AbstractIterator) -> Items:
         way_out = "Put it first in `zip`, use `islice`, or write a class with `__next__`."
         refuse("cannot pause an endless generator", way_out)
     acts = (op.is_a(ops.Store, ops.Scatter) or op.effect.is_observable for op in walk(emitted))
-    if any(acts) or not before.are_unchanged():
+    if any(acts) or _changes_its_inputs(emitted, emitted) or not before.are_unchanged():
         _refuse()
-    before.arrays.update(_base(value) for value in free_values(emitted) if value.is_array)
+    for state, held in before.progress.items():
+        if state is not generator.state and not is_same(trace.heap.get(state), held):
+            trace.heap[state] = _SHARED
 
     def at(k: Datum) -> Any:
         if not before.are_unchanged():
@@ -64,11 +84,46 @@ def items_of(generator: AbstractIterator) -> Items:
         return items.at(k)
 
     def check_writes(turn: Block) -> None:
-        written = (value for op in turn.walk() for value in op.primitive.written(op))
-        if not before.arrays.isdisjoint(map(_base, written)):
+        if _changes_its_inputs(emitted, turn.ops):
             _refuse()
 
     return dataclasses.replace(items, at=at)
+
+
+def _changes_its_inputs(generator: Sequence[Op], others: Sequence[Op]) -> bool:
+    """Whether the `others` may write to an array or a list from outside the generator."""
+    inputs = {root(value) for value in free_values(generator) if is_memory(value)}
+    written = {root(value) for op in walk(others) for value in op.primitive.written(op)}
+    if not inputs.isdisjoint(written):
+        return True
+    if not (inputs and written and any(map(_may_have_aliases, inputs | written))):
+        return False
+    so_far = [op for block in builder.cursor.open_blocks for op in block.ops]
+    storage = Storage(list(dict.fromkeys([*so_far, *others])))
+    reached = {group for value in inputs for group in _classes_within(value, storage)}
+    # An array that it only hands on is the same one, whenever that happens.
+    readers = (op for op in walk(generator) if not (op.is_view or op.regions or op.is_a(ops.Dim)))
+    read = {
+        storage.find(value)
+        for op in readers
+        for value in op.args
+        if is_memory(value) and op.aliasing is not Aliasing.KEEPS_ITEM
+    }
+    return not (read & reached).isdisjoint(map(storage.find, written))
+
+
+def _may_have_aliases(memory: Value) -> bool:
+    maker = memory.op
+    is_chosen = maker is not None and (bool(maker.regions) or maker.is_a(ops.ListOperation))
+    return is_chosen or isinstance(memory.type, ListOf)
+
+
+def _classes_within(memory: Value, storage: Storage) -> Iterator[StorageClass]:
+    group, type_ = storage.find(memory), memory.type
+    yield group
+    while isinstance(type_, ListOf):
+        group, type_ = storage.contents(group), type_.element
+        yield group
 
 
 def _all_items(generator: AbstractIterator) -> Items:
@@ -127,10 +182,6 @@ def _refuse() -> NoReturn:
     )
 
 
-def _base(array: Value) -> Value:
-    return _base(array.op.args[0]) if array.op is not None and array.op.is_view else array
-
-
 def _held(ref: Ref, name: str | None) -> Any:
     contents = trace.heap.get(ref)
     return contents.get(name) if name is not None and isinstance(contents, dict) else contents
@@ -149,27 +200,43 @@ def is_same(a: Any, b: Any) -> bool:
 
 def _inputs_of(generator: AbstractIterator) -> Inputs:
     entries: dict[tuple[Ref, str | None], Any] = {}
-    pending: list[Datum] = [generator]
+    progress: dict[Ref, Any] = {}
+    pending: list[Any] = [generator]
+    seen: dict[int, object] = {}  # which keeps them alive, so that their ids stay their own
     while pending:
-        for place in _places(pending.pop(), pending):
+        if id(value := pending.pop()) in seen:
+            continue
+        seen[id(value)] = value
+        if isinstance(value, AbstractIterator):
+            progress[value.state] = trace.heap.get(value.state)
+        for place in _places(value, pending):
             if place not in entries:
                 entries[place] = held = _held(*place)
                 pending.append(tuple(held.values()) if isinstance(held, dict) else held)
-    return Inputs(entries, set(), {r: held for r, held in trace.heap.items() if r.origin})
+    return Inputs(entries, progress, {r: held for r, held in trace.heap.items() if r.origin})
 
 
-def _places(value: Datum, pending: list[Datum]) -> Iterator[tuple[Ref, str | None]]:
+def _places(value: object, pending: list[Any]) -> Iterator[tuple[Ref, str | None]]:
     """The mutable places that `value` leads to directly. Its other parts join `pending`."""
     match value:
         case AbstractIterator(source=Frame() as frame):
             pending += [frame.closure, *trace.heap[frame].values()]
+        case AbstractIterator(source=Items(lists=lists)) | Items(lists=lists):
+            pending += lists
+        case Changes(owner=owner) | Local(value=owner):
+            pending.append(owner)
+        case type():
+            members = (member for base in value.__mro__ for member in vars(base).values())
+            pending += [member for member in members if isinstance(member, Local)]
         case Closure(node=node, parent=parent) if node is not None:
+            pending += [value.attributes, *(value.defaults or {}).values()]
             while parent is not None and parent.closure is not None:
                 yield from (
                     (parent, name) for name in mentioned(*node.body) - scope_of(node).locals
                 )
                 parent = parent.closure.parent
         case Ref():
+            pending.append(value.cls)
             yield value, None
         case tuple(parts) | Choice(options=parts):
             pending += parts

@@ -260,8 +260,11 @@ def each_item(self: Any) -> Any:
     if not _ends_at_its_length(self):
         yield from stepping.by_index(self)
         return
-    for k in _positions(len(self)):
+    count = len(self)
+    for k in _positions(count):
         yield self[k]
+        if len(self) != count:
+            raise tools.UnsupportedError(iteration.RESIZED)
 
 
 @intrinsic()
@@ -300,7 +303,7 @@ def deque(iterable: Any = (), maxlen: Any = None) -> Deque:
 @intrinsic()
 def _watched_iterator(items: Any, changes: Any) -> Any:
     source = iteration.indexable(items)
-    counter = Changes(lambda: subscripts.get(changes, 0))
+    counter = Changes(items, lambda: subscripts.get(changes, 0), "deque mutated during iteration")
     return iteration.new_iterator(dataclasses.replace(source, lists=(counter,)))
 
 

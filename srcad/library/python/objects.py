@@ -314,7 +314,7 @@ def property_(fget: Any = None, fset: Any = None, fdel: Any = None, doc: Any = N
 
 @registry.stands_for(property)
 class Property:
-    """One that the function itself makes, as are the two below."""
+    """One that the function itself makes, as are the three below."""
 
     def __init__(self, fget: Any, fset: Any, fdel: Any) -> None:
         self.fget, self.fset, self.fdel = fget, fset, fdel
@@ -340,6 +340,25 @@ class Property:
 
     def deleter(self, fdel: Any) -> Any:
         return property(self.fget, self.fset, fdel)
+
+
+@implements(functools.cached_property)
+def cached_property(func: Any) -> Any:
+    return CachedProperty(func)
+
+
+class CachedProperty:
+    def __init__(self, func: Any) -> None:
+        self.func = func
+
+    def __set_name__(self, owner: Any, name: str) -> None:
+        self.attrname = name
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        value = instance.__dict__[self.attrname] = self.func(instance)
+        return value
 
 
 @implements(staticmethod)
