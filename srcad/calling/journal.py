@@ -27,6 +27,7 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import live_settings, purity, reach
 from srcad.frontend.foreign.borrowing import FETCHES
 from srcad.frontend.model.outer_changes import is_store
+from srcad.frontend.model.reifying import list_of_columns
 from srcad.frontend.model.signature import Path
 from srcad.frontend.python import float_errors
 from srcad.ir.nodes import Const, Function, Op, Value
@@ -258,7 +259,7 @@ def _remade(operands: Sequence[Value], given: Collection[Value]) -> list[Value]:
     found: dict[Value, None] = {}
     for value in (v for v in operands if v.type == OBJECT and not isinstance(v, Const)):
         maker = value.op
-        if maker is None or not maker.is_a(Callback):
+        if maker is None or not maker.is_a(Callback) or ops.callee(maker) is list_of_columns:
             found |= {value: None}
         elif maker.as_a(Callback).place is None:  # it only checks, selects or wraps its operands
             found |= dict.fromkeys(_remade(maker.args, given))
@@ -309,7 +310,7 @@ def _look(
         return found.as_it_was()
     copied = _with_own_arrays(found)
     if copied is not found and isinstance(found, np.ndarray) and function is getattr:
-        run.entries.parts.note(key, found, [getattr(*args), copied], lends)
+        run.entries.parts.note(key, found, copied, args, lends)
     return copied
 
 
@@ -327,6 +328,8 @@ def _call(trail: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
 def _writing_call(
     trail: str, manner: Manner, remade: Any, function: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
+    if function is setattr:
+        args = (*args[:2], _running().entries.parts.handed_back(*args))
     return _handed_over(_once(trail, function, args, kwargs, remade, turn=manner[0]), manner)
 
 

@@ -77,11 +77,28 @@ class CopiedParts:
     def __init__(self) -> None:
         self._arrays: dict[Hashable, list[Array]] = collections.defaultdict(list)
         self._in_use: dict[Hashable, Array] = {}  # with what they held when they were taken
+        self._keys: dict[tuple[int, str], Hashable] = {}  # the latest, by owner and name
 
-    def note(self, key: Hashable, content: Array, arrays: list[Array], could_show: bool) -> None:
-        self._arrays[key] += arrays
-        if could_show:
-            self._in_use[key] = content
+    def note(self, key: Hashable, content: Array, copied: Array, way: Any, may_show: bool) -> None:
+        """`way` is the owner, and the name of the attribute."""
+        self._arrays[key] += [getattr(*way), copied]
+        if may_show:
+            self._in_use[key], self._keys[id(way[0]), way[1]] = content, key
+
+    def handed_back(self, owner: object, name: str, value: Any) -> Any:
+        """What to assign. `owner.name *= 2` has changed the copy, and means the original."""
+        key = self._keys.pop((id(owner), name), None)
+        if key is None or not isinstance(value, np.ndarray):
+            return value
+        *_, original, copied = self._arrays[key]
+        content = self._in_use[key]
+        is_the_copy = np.may_share_memory(value, copied) or differ(copied, content)
+        is_alike = (value.shape, value.dtype) == (copied.shape, copied.dtype)
+        if differ(original, content) or not (is_the_copy and is_alike) or differ(copied, value):
+            return value
+        refill(original, copied)
+        self._arrays[key], self._in_use[key] = [copied], copied.copy()
+        return original
 
     def have_changed(self) -> bool:
         in_use = self._in_use.items()

@@ -17,7 +17,7 @@ import numpy as np
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import draws
+from srcad.frontend.foreign import draws, live_settings
 from srcad.frontend.model import flow, lifting, outer_changes, scratch, specialising
 from srcad.frontend.model.registry import F, intrinsic
 from srcad.frontend.model.trace import Raised, refuse, trace
@@ -92,7 +92,7 @@ def stage(function: Any, *examples: Any, copies_result: bool = False) -> Any:
     `copies_result` says that SciPy would not mind getting the same array from each call.
     """
     before = dict(trace.heap)
-    block = _interpreted(function, examples)
+    block = _unless_it_stops_after_acting(function, examples)
     changes, written = _changes_since(before), _written_from_outside(block)
     is_acting = any(map(_acts, block.walk()))
     if not (changes or written or is_acting):
@@ -107,6 +107,20 @@ def stage(function: Any, *examples: Any, copies_result: bool = False) -> Any:
     for array in written:
         scratch.localise(block, array, copies_result)
     return _closed(block, written)
+
+
+def _unless_it_stops_after_acting(function: Datum, examples: Sequence[Datum]) -> Block:
+    """A run that stopped there to learn a type would have made a call that SciPy does not make."""
+    emitted, start = builder.cursor.block.ops, len(builder.cursor.block.ops)
+    try:
+        return _interpreted(function, examples)
+    except Raised:
+        made = [op for outer in emitted[start:] for op in outer.walk()]
+        used = {value for op in made for value in op.args}
+        acting = (op for op in made if _acts(op) and ops.callee(op) is not live_settings.current)
+        if any(not used.isdisjoint(op.results) for op in acting):
+            _refuse_effects(is_acting=True)
+        raise
 
 
 @intrinsic()
@@ -188,6 +202,14 @@ def keeps_records(function: Any, *examples: Any) -> bool:
     block = _block_of(function, examples)
     changes, trace.heap = _changes_since(before), before
     return bool(changes or _written_from_outside(block))
+
+
+@intrinsic()
+def rank_of_result(function: Any, example: Any) -> int:
+    before = dict(trace.heap)
+    as_array = Intrinsic(lambda x: calls.call(np.asarray, [calls.call(function, [x])]))
+    block, trace.heap = _block_of(as_array, [example]), before
+    return block.results[0].ndim
 
 
 def _drop_reports(block: Block, spared: Callable[[Op], bool] = lambda op: False) -> None:

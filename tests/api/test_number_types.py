@@ -270,7 +270,7 @@ def test_a_returned_number_keeps_its_type():
         assert repr(compiled(x)) == repr(returned_number(x))
 
 
-def test_a_mean_of_nothing_is_refused():
+def test_a_mean_of_nothing_raises():
     def mean(x):
         total, count = 0.0, 0
         for value in x:
@@ -280,7 +280,7 @@ def test_a_mean_of_nothing_is_refused():
 
     gradient = srcad.grad(mean, backend="numpy")
     assert gradient(POINTS[0]).tolist() == [0.25, 0.0, 0.25, 0.25, 0.25]
-    with pytest.raises(srcad.UnsupportedError, match="return total / count"):
+    with pytest.raises(ZeroDivisionError, match="return total / count"):
         gradient(POINTS[1])
 
 

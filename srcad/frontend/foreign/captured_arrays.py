@@ -6,7 +6,15 @@ import dataclasses
 
 from srcad import ops
 from srcad.analysis.storage import Storage
-from srcad.frontend.foreign import borrowing, cached_answers, logs, reach, rule_bodies, showing
+from srcad.frontend.foreign import (
+    borrowing,
+    cached_answers,
+    handed_lists,
+    logs,
+    reach,
+    rule_bodies,
+    showing,
+)
 from srcad.frontend.model import outer_changes
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import trace
@@ -27,6 +35,7 @@ def expose(block: Block) -> None:
     sameness.settle_arrays(block)
     cached_answers.check(block)
     borrowing.check(block)
+    handed_lists.check(block)
     rule_bodies.drop_needless_checks(block)
     logs.follow_writes(block)
     logs.link_to_readers(block)

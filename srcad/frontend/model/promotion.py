@@ -384,8 +384,11 @@ def _check_divisor(operands: Sequence[Value], is_total: bool) -> None:
         return _doubt_unless(is_nonzero, operands)
     is_cheap = lists_keep_types() or not (is_total or trace.loops)
     is_wanted = is_cheap or unwinding.can_catch(ZeroDivisionError)
-    if is_wanted and trace.hints.promotes_because is None:
+    may_wait = "rule" not in trace.path and not trace.hints.is_final
+    if trace.hints.promotes_because is None and is_wanted:
         doubt(*operands)
+    elif trace.hints.promotes_because is None and may_wait:
+        return _doubt_unless(is_nonzero, operands)
     ops.require(is_nonzero, UnsupportedError, _AMBIGUOUS_DIVISION)
 
 
@@ -403,7 +406,7 @@ def _check_power(base: Value, exponent: Value) -> None:
 
 
 def _doubt_unless(holds: Value, numbers: Sequence[Value]) -> None:
-    """Lists that keep the type of each number are slow, so they wait for a run that needs them."""
+    """Lists and loops that keep each number's type are slow, so they wait for a run in need."""
     check = None if "rule" in trace.path else specialising.assumption()
     if check is None:
         doubt(*numbers)

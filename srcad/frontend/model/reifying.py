@@ -128,6 +128,8 @@ def _mutable(value: Ref, each: Callable[[Any], tuple[Any, ...]]) -> Any:
 def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     if isinstance(value, Value | Host) and value in trace.sparse_entries:
         trace.sparse_entries[value].check_use()
+    for matrix, notes in trace.sparse_entries.items() if isinstance(value, Host) else ():
+        notes.check_use_of(value, matrix)
     if isinstance(value, Value) or is_static(value):
         return None if value is UNUSED or value is UNBOUND else value
     if isinstance(value, tuple):

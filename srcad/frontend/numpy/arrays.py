@@ -18,6 +18,7 @@ from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
     UNUSED,
     Choice,
+    ChoiceLayout,
     Datum,
     DynamicList,
     Host,
@@ -237,3 +238,60 @@ def size(value: Value) -> Value:
 
 def axis_index(axis: int, rank: int) -> int:
     return int(np.lib.array_utils.normalize_axis_index(axis, rank))
+
+
+def in_one_dtype(value: Datum) -> Any:
+    """A list of arrays of two dtypes, as NumPy joins them: in the wider, unless none has that."""
+    with trace.within("one dtype"):
+        if isinstance(value, DynamicList) and isinstance(value.layout, ChoiceLayout):
+            return _columns_in_one_dtype(value, value.layout)
+        is_own = is_fixed_list(value) and value.origin is None
+        items = iteration.unpack(value) if is_own or type(value) is tuple else []
+        return _items_in_one_dtype(items) or value
+
+
+def _wider_of_two(dtypes: set[DType]) -> DType | None:
+    return (
+        np.result_type(*dtypes) if len(dtypes) == 2 and np.result_type(*dtypes) in dtypes else None
+    )
+
+
+def _items_in_one_dtype(items: Sequence[Datum]) -> Any:
+    if not any(isinstance(item, Choice) for item in items):
+        return None
+    options: Any = [item.options if isinstance(item, Choice) else (item,) for item in items]
+    if not all(is_array(one) for some in options for one in some):
+        return None
+    dtype = _wider_of_two({one.dtype for some in options for one in some})
+    narrow = [[one for one in some if one.dtype != dtype] for some in options]
+    if dtype is None or any(len(some) > 1 for some in narrow):
+        return None
+    widened = tuple(flow.each_option(lambda one: converted(one, dtype), item) for item in items)
+    if not all(narrow):
+        return widened
+    are_wide = [flow.each_option(lambda one: one.dtype == dtype, item) for item in items]
+    is_wide = functools.reduce(functools.partial(ops.apply, "logical_or"), are_wide)
+    return _either(is_wide, tuple(some[0] for some in narrow), widened)
+
+
+def _columns_in_one_dtype(items: DynamicList, layout: ChoiceLayout) -> Any:
+    dtypes = [option.dtype for option in layout.options]
+    if (dtype := _wider_of_two(set(dtypes))) is None:
+        return items
+    first, tags, second = items.columns
+    wide = dtypes.index(dtype)
+    narrow = DynamicList(items.site, layout.options[1 - wide], (first if wide else second,))
+    is_wide = calls.call(_has_tag, [DynamicList(items.site, INT, (tags,)), wide])
+    return _either(is_wide, narrow, calls.call(_each_as, [items, dtype]))
+
+
+def _either(is_wide: Datum, narrow: Datum, wide: Datum) -> Choice:
+    return Choice(ops.cast(is_wide, INT.dtype, weak=True), (narrow, wide))
+
+
+def _has_tag(tags: Any, tag: int) -> Any:
+    return len(tags) == 0 or np.any(np.array(tags) == tag)
+
+
+def _each_as(items: Any, dtype: Any) -> Any:
+    return [item.astype(dtype) for item in items]

@@ -42,7 +42,7 @@ from srcad.frontend.model.values import (
     is_static,
     plain,
 )
-from srcad.frontend.numpy import overrides, result_types, ufuncs
+from srcad.frontend.numpy import arrays, overrides, result_types, ufuncs
 from srcad.frontend.python import (
     attributes,
     classes,
@@ -62,6 +62,10 @@ from srcad.ir.nodes import Value
 
 CHAIN_FROM_ITERABLE = itertools.chain.from_iterable  # each lookup makes another, equal, object
 _SINGLE_DISPATCH = functools.singledispatch(print).__code__  # type: ignore[attr-defined]
+
+# Each takes a list of arrays as one array.
+_JOINING = {f"np.{name}" for name in "array asarray concatenate stack vstack hstack".split()}
+_JOINING |= {f"np.{name}" for name in "column_stack sum mean".split()}
 
 
 def call(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum] | None = None) -> Any:
@@ -215,6 +219,8 @@ def use_implementation(
     if numerical:
         args = [callbacks.typed(arg) for arg in args]
         kwargs = {key: callbacks.typed(value) for key, value in kwargs.items()}
+    if name in _JOINING and args:
+        args = [arrays.in_one_dtype(args[0]), *args[1:]]
 
     def run(args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
         target = (

@@ -114,7 +114,10 @@ def binary(name: str, left: Datum, right: Datum) -> Any:
         with promotion.doubting_errors(a, b):
             return _binary(name, a, b)
 
-    return flow.each_option(apply, callbacks.typed(left), callbacks.typed(right))
+    left, right = callbacks.typed(left), callbacks.typed(right)
+    if is_array(left) or is_array(right):
+        left, right = arrays.in_one_dtype(left), arrays.in_one_dtype(right)
+    return flow.each_option(apply, left, right)
 
 
 def _as_plain_float(name: str, value: Datum, other: Datum) -> Any:

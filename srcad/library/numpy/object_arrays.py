@@ -1,6 +1,6 @@
 """Arrays of objects: a list of the items, and where each is, which is known while compiling.
 
-NumPy keeps such an array itself, until a derivative is found to need one.
+NumPy keeps most such arrays itself, until a derivative is found to need one.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import functools
 import gc
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from srcad.library.tools.interpreter import (
     specialising,
     trace,
 )
-from srcad.library.tools.semantics import attributes, calls, iteration, overrides
+from srcad.library.tools.semantics import attributes, calls, iteration, overrides, result_types
 from srcad.library.tools.values import is_array, is_list, is_static
 
 _KIND = "an array of objects"
@@ -36,8 +37,13 @@ class Places:
     array: Any
 
 
-def is_followed() -> bool:
-    return trace.offer(_KIND, anywhere=True) and (_KIND, "opaque") not in trace.hints.observed
+def is_followed(classes: Sequence[type] = ()) -> bool:
+    """Items with operators are followed first: a run that let NumPy call those cannot be undone."""
+    has_operators = any(hasattr(cls, name) for cls in classes for name in _MEMBERS)
+    is_wanted = trace.offer(_KIND, anywhere=True)
+    if has_operators and not is_wanted and result_types.DIFFERENTIATED in trace.path:
+        is_wanted = not trace.offer((_KIND, "left to NumPy"), anywhere=True)
+    return is_wanted and (_KIND, "opaque") not in trace.hints.observed
 
 
 def is_object_dtype(dtype: Any) -> bool:
@@ -48,10 +54,10 @@ def is_wanted(source: Any, dtype: Any) -> bool:
     """Whether `np.array(source, dtype)` is a matter for this module."""
     if _is_objects(source):
         return True
-    if dtype is not None:
-        return is_object_dtype(dtype) and is_followed()
-    classes = [ref.cls for ref in overrides.objects_among([source])]
-    return any(_is_single(cls) for cls in classes) and is_followed()
+    if dtype is not None and not is_object_dtype(dtype):
+        return False
+    classes = [ref.cls for ref in overrides.objects_among([source]) if _is_single(ref.cls)]
+    return (dtype is not None or bool(classes)) and is_followed(classes)
 
 
 def _is_single(cls: type) -> bool:

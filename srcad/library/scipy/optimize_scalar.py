@@ -25,6 +25,7 @@ from srcad.library.tools.solvers import (
     in_one_place,
     is_derived_in_line,
     keeps_records,
+    rank_of_result,
     stage,
     stage_quietly,
 )
@@ -66,6 +67,22 @@ def _for_trials(name: str, residual: Any, function: Any, start: Any) -> Any:
     return lambda x: function(float(trial_point(name, equation, np.array([x]))[0]))
 
 
+def _bound(function: Any, args: Any) -> Any:
+    return None if function is None else in_one_place(lambda x: function(x, *as_arguments(args)))
+
+
+def _shaped(root: Any, function: Any, slope: Any) -> Any:
+    """Steps from a starting point broadcast it with values that are arrays of one entry."""
+    functions = [function] if slope is None else [function, slope]
+    rank = max([rank_of_result(each, np.float64(root)) for each in functions])
+    if rank == 0:
+        return root
+    shaped = np.full((1,) * rank, root)
+    if max([rank_of_result(each, shaped) for each in functions]) > rank:
+        refuse("cannot follow an estimate that gains an axis with each step", "Return a number.")
+    return shaped
+
+
 def _staged(function: Any, args: Any) -> Any:
     if function is None:
         return None
@@ -73,11 +90,12 @@ def _staged(function: Any, args: Any) -> Any:
     return stage(lambda x: np.float64(residual(float(x))), np.float64(0.0))
 
 
-def _by_scipy(name: str, residual: Any, found: Any) -> Any:
+def _by_scipy(name: str, residual: Any, found: Any, *stepped_by: Any) -> Any:
     """The root in a `RootResults`, and that with its derivatives."""
     converged = flag_in(found, "converged")
     root = _differentiable(name, residual, vector_in(found, "root", np.zeros(1))[0], converged)
-    return float(root), Found(lambda: found, root, root=float(root), converged=converged)
+    shown = _shaped(float(root), *stepped_by) if stepped_by else float(root)
+    return shown, Found(lambda: found, root, root=shown, converged=converged)
 
 
 def _with_report(method: Any, *args: Any, **options: Any) -> Any:
@@ -211,22 +229,24 @@ def newton(
     args = tuple(args)
     if np.ndim(x0):
         return _many_roots(np.asarray(x0), (func, fprime, fprime2), args, tol, maxiter, options)
-    residual, start = _with_arguments(func, args), constant(float(real_number(x0)))
+    func, fprime, fprime2 = [_bound(each, args) for each in (func, fprime, fprime2)]
+    residual, start = _with_arguments(func, ()), constant(float(real_number(x0)))
     if fprime2 is not None or options:
         is_full = options.pop("full_output", False)
-        f, slope, bend = [compiled(_staged(each, args)) for each in (func, fprime, fprime2)]
+        f, slope, bend = [compiled(_staged(each, ())) for each in (func, fprime, fprime2)]
         found = run(
             _with_report, optimize.newton, f, start, slope, (), tol, maxiter, bend, **options
         )
-        root, report = _by_scipy("newton", residual, found)
-        return (np.float64(root), report) if is_full else np.float64(root)
+        root, report = _by_scipy("newton", residual, found, func, fprime)
+        root = np.float64(root)
+        return (root, report) if is_full else root
     value = _for_trials("newton", residual, residual, start)
     if fprime is None:
         root = _secant(value, start, tol, maxiter)
     else:
-        slope = _for_trials("newton", residual, _with_arguments(fprime, args), start)
+        slope = _for_trials("newton", residual, _with_arguments(fprime, ()), start)
         root = _newton(value, slope, start, tol, maxiter)
-    return _differentiable("newton", residual, root, True)
+    return _shaped(_differentiable("newton", residual, root, True), func, fprime)
 
 
 def _many_roots(x0: Any, functions: Any, args: Any, tol: Any, maxiter: Any, options: Any) -> Any:
@@ -260,8 +280,9 @@ def root_scalar(
     if fprime is True or fprime2 is True:
         orders = (0, 1, 2) if fprime2 is True else (0, 1)
         functions[: len(orders)] = [part_of(f, order) for order in orders]
-    residual = _with_arguments(functions[0], args)
-    staged = [_staged(each, args) for each in functions]
+    functions = [_bound(each, args) for each in functions]
+    residual = _with_arguments(functions[0], ())
+    staged = [_staged(each, ()) for each in functions]
 
     def search() -> Any:
         value, slope, bend = map(compiled, staged)
@@ -277,4 +298,5 @@ def root_scalar(
         root = _checked_brent(lambda x: float(staged[0](x)), *ends, **tolerances)
         root = float(_differentiable("root_scalar", residual, root, True))
         return Found(search, root, root=root, converged=True, flag="converged")
-    return _by_scipy("root_scalar", residual, search())[1]
+    takes_steps = method in ("secant", "newton", "halley") or (method is None and bracket is None)
+    return _by_scipy("root_scalar", residual, search(), *(functions[:2] if takes_steps else ()))[1]

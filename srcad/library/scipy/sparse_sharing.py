@@ -22,7 +22,7 @@ from srcad.library.scipy.sparse_storage import (
     whole,
 )
 from srcad.library.tools import UnsupportedError, getter, intrinsic, method, portable
-from srcad.library.tools.interpreter import Restart, callbacks, lifting, specialising, trace
+from srcad.library.tools.interpreter import Restart, callbacks, lifting, reach, specialising, trace
 from srcad.library.tools.ir import BOOL, Array, Const, Effect, Value, builder, ops
 from srcad.library.tools.semantics import identity, result_types
 from srcad.library.tools.values import Host, is_array, is_object
@@ -276,6 +276,24 @@ def _outdate_held_arrays(owner: Any) -> None:
         ops.store(base, [], ops.cast(0, base.dtype))
 
 
+def _require_not_kept(matrix: Any) -> None:
+    """Opaque code that has been given the matrix must not hold it still."""
+    blocks = builder.cursor.open_blocks
+    calls = filter(reach.is_watched, (op for block in blocks for op in block.walk()))
+    for call in [op for op in calls if matrix in op.args[1:]]:
+        others = [one for one in call.args if is_object(one) and one is not matrix]
+        roots = [one for one in others if one.op is None or one.op.block in blocks]
+        is_kept = ops.callback(_leads_to, [roots, matrix], types=[BOOL]).result
+        reason = "cannot scale a sparse matrix in place that opaque code has kept"
+        ops.require(
+            ops.apply("logical_not", is_kept), UnsupportedError, f"{reason}. Write `A = A * k`"
+        )
+
+
+def _leads_to(roots: list[object], matrix: Any) -> bool:
+    return reach.Reach(roots).surely_includes(matrix)
+
+
 @intrinsic()
 def is_the_callers(matrix: Any) -> bool:
     """Whether a change must reach the caller. A function that is differentiated has a copy."""
@@ -290,6 +308,8 @@ def replaced(matrix: Any, result: Any) -> None:
     """
     if is_object(owner := _owner(matrix)) and owner.op is not None:
         _outdate_held_arrays(owner)
+    if is_object(matrix):
+        _require_not_kept(matrix)
     if matrix in trace.loop_of and matrix.op is None:  # the loop hands the new one on under it
         return outdate_entries(matrix)
     if isinstance(matrix, Host) and trace.conditions and (check := specialising.assumption()):
@@ -299,7 +319,8 @@ def replaced(matrix: Any, result: Any) -> None:
         raise Restart
     sharers = _sharers(matrix)
     for one in _matrices(matrix):
-        if one is not result:
+        is_for_a_sweep = is_object(one) and one.op is not None and ops.is_snapshot(one.op)
+        if one is not result and not is_for_a_sweep:
             notes = _notes(one)
             replacement = Replacement(one, matrix, result.op, (*trace.after_turn,), one in sharers)
             replacements = *notes.replacements, replacement

@@ -88,16 +88,20 @@ class Notes(NamedTuple):
         for replacement in self.replacements:
             replacement.check_use()
 
+    def check_use_of(self, outsider: Host, matrix: Any) -> None:
+        """Two from outside may hold the same entries. These notes are on `matrix`."""
+        own = [one for one in self.replacements if one.is_sharer]
+        is_other = isinstance(matrix, Host) and matrix is not outsider
+        if own and is_other and isinstance(outsider.origin.example, SPARSE):
+            own[0]._replace(scaled=matrix).require_apart(outsider)
+
 
 def notes_on(matrix: Any) -> Notes:
     has_notes = is_object(matrix) or isinstance(matrix, Host)
     notes: Notes = trace.sparse_entries.get(matrix, Notes()) if has_notes else Notes()
     notes.check_use()
-    if isinstance(matrix, Host):  # two from outside may hold the same entries
-        for other, its in trace.sparse_entries.items():
-            own = [one for one in its.replacements if one.is_sharer]
-            if own and isinstance(other, Host) and other is not matrix:
-                own[0]._replace(scaled=other).require_apart(matrix)
+    for other, its in trace.sparse_entries.items() if isinstance(matrix, Host) else ():
+        its.check_use_of(matrix, other)
     return notes
 
 

@@ -11,6 +11,7 @@ from srcad.frontend.staging import (
     is_short,
     keeps_records,
     program_of,
+    rank_of_result,
     read_by,
     stage,
     stage_quietly,
