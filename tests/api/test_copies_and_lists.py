@@ -7,6 +7,7 @@ from collections import deque
 
 import numpy as np
 import pytest
+from differences import differences
 
 import srcad
 
@@ -213,9 +214,9 @@ def test_same_as_the_plain_function(function):
     compiled = srcad.value_and_grad(function, backend="numpy")
     for x in (X, X[::-1] * 1.07):
         value, gradient = compiled(x)
-        rises = [function(x + h) - function(x - h) for h in 1e-6 * np.eye(len(x))]
+        slopes = differences(function, x)
         assert value == pytest.approx(function(x), rel=1e-12)
-        np.testing.assert_allclose(gradient, np.array(rises) / 2e-6, atol=1e-6)
+        np.testing.assert_allclose(gradient, slopes, atol=1e-6)
 
 
 def test_a_count_of_comparisons_is_refused_where_it_is_read():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse
+from differences import differences
 
 import srcad
 
@@ -14,9 +15,9 @@ def compare(function):
     compiled = srcad.value_and_grad(function, backend="numpy")
     for x in (X, X[::-1] * 1.07):
         value, gradient = compiled(x)
-        rises = [function(x + h) - function(x - h) for h in 1e-6 * np.eye(len(x))]
+        slopes = differences(function, x)
         assert value == pytest.approx(function(x), rel=1e-12)
-        np.testing.assert_allclose(gradient, np.array(rises) / 2e-6, rtol=1e-5, atol=1e-6)
+        np.testing.assert_allclose(gradient, slopes, rtol=1e-5, atol=1e-6)
 
 
 def ends_of_sliced_ranges(x):

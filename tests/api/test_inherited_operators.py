@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from differences import differences
 
 import srcad
 
@@ -174,6 +175,6 @@ def test_it_is_as_in_python(function):
     compiled = srcad.value_and_grad(function, backend="numpy")
     for x in (X, -X):
         value, gradient = compiled(x)
-        rises = [function(x + h) - function(x - h) for h in 1e-6 * np.eye(len(x))]
+        slopes = differences(function, x)
         assert value == pytest.approx(function(x))
-        assert gradient == pytest.approx(np.array(rises) / 2e-6, abs=1e-6)
+        assert gradient == pytest.approx(slopes, abs=1e-6)

@@ -1,6 +1,7 @@
 """Loops over tables of tuples, which stay loops where copies of a turn would gain nothing."""
 
 import numpy as np
+from differences import differences
 
 import srcad
 
@@ -25,6 +26,6 @@ def test_turns_over_arrays_are_not_copied():
     x = np.linspace(0.2, 1, 9)
     for function in (pruned, with_a_function_for_each_row):
         slopes = srcad.grad(function, backend="numpy")
-        differences = [(function(x + h) - function(x - h)) / 2e-6 for h in 1e-6 * np.eye(9)]
-        np.testing.assert_allclose(slopes(x), differences, atol=1e-7)
+        estimate = differences(function, x)
+        np.testing.assert_allclose(slopes(x), estimate, atol=1e-7)
     assert srcad.grad(pruned).source(x).count("np.tanh") < 5

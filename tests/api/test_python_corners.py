@@ -13,6 +13,7 @@ from dataclasses import InitVar, dataclass, field
 
 import numpy as np
 import pytest
+from differences import differences
 
 import srcad
 
@@ -47,9 +48,9 @@ def compare(function, backend):
     compiled = srcad.value_and_grad(function, backend=backend)
     for x in (X, X[::-1] * 1.07):
         value, gradient = afresh(compiled, x)
-        rises = [afresh(function, x + h) - afresh(function, x - h) for h in 1e-6 * np.eye(len(x))]
+        slopes = differences(lambda at: afresh(function, at), x)
         assert value == pytest.approx(afresh(function, x), rel=1e-12)
-        np.testing.assert_allclose(gradient, np.array(rises) / 2e-6, rtol=1e-5, atol=1e-6)
+        np.testing.assert_allclose(gradient, slopes, rtol=1e-5, atol=1e-6)
 
 
 class Position:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import scipy.special
+from differences import differences
 from scipy.spatial import distance
 
 import srcad
@@ -138,7 +139,7 @@ def huge_item(x):
 @pytest.mark.filterwarnings("ignore:the matrix subclass")
 def test_agrees_with_the_plain_function(program):
     value, gradient = srcad.value_and_grad(program, backend="numpy")(X)
-    slopes = [(program(X + step) - program(X - step)) / 2e-6 for step in 1e-6 * np.eye(len(X))]
+    slopes = differences(program, X)
     assert value == pytest.approx(program(X))
     np.testing.assert_allclose(gradient, slopes, atol=1e-6)
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from differences import differences
 from numpy import polynomial
 
 import srcad
@@ -118,8 +119,8 @@ def test_derivative_is_that_of_numpys_value(name, backend):
     def loss(x):
         return total(function(x))
 
-    differences = [(loss(X + step) - loss(X - step)) / 2e-6 for step in 1e-6 * np.eye(len(X))]
-    np.testing.assert_allclose(srcad.grad(loss, backend=backend)(X), differences, atol=1e-6)
+    estimate = differences(loss, X)
+    np.testing.assert_allclose(srcad.grad(loss, backend=backend)(X), estimate, atol=1e-6)
 
 
 @pytest.mark.parametrize(

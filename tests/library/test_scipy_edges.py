@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from differences import differences
 from scipy import fft, linalg, ndimage, signal, sparse, special, stats
 from scipy.sparse.linalg import spsolve
 
@@ -116,9 +117,9 @@ ERRORS = {
 @pytest.mark.parametrize("function", SMOOTH.values(), ids=SMOOTH)
 def test_slopes(function):
     value, slopes = srcad.value_and_grad(function, backend="numpy")(X)
-    differences = [(function(X + h) - function(X - h)) / 2e-6 for h in 1e-6 * np.eye(len(X))]
+    estimate = differences(function, X)
     np.testing.assert_allclose(value, function(X), rtol=1e-12)
-    np.testing.assert_allclose(slopes, differences, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(slopes, estimate, rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("function", VALUES.values(), ids=VALUES)

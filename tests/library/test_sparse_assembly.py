@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from differences import differences
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
@@ -75,9 +76,9 @@ def infinite_entry(x):
 )
 def test_it_agrees_with_differences(function):
     value, slopes = srcad.value_and_grad(function, backend="numpy")(X)
-    differences = [(function(X + h) - function(X - h)) / 2e-6 for h in 1e-6 * np.eye(len(X))]
+    estimate = differences(function, X)
     np.testing.assert_allclose(value, function(X), rtol=1e-12)
-    np.testing.assert_allclose(slopes, differences, rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(slopes, estimate, rtol=1e-6, atol=1e-6)
 
 
 def test_a_repeated_link_is_true_only_once():

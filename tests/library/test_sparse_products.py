@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse.linalg
+from differences import differences
 from scipy import sparse
 
 import srcad
@@ -91,9 +92,9 @@ def scaled_between(x):
 
 
 def test_each_product_sees_the_entries_as_they_then_are():
-    differences = [(scaled_between(X + h) - scaled_between(X - h)) / 2e-6 for h in 1e-6 * np.eye(7)]
+    estimate = differences(scaled_between, X)
     slopes = srcad.grad(scaled_between, backend="numpy")(X)
-    np.testing.assert_allclose(slopes, differences, atol=1e-8)
+    np.testing.assert_allclose(slopes, estimate, atol=1e-8)
 
 
 def moves_an_index(x):
@@ -141,9 +142,9 @@ def test_a_matrix_is_factorised_once_for_all_its_solves(layout, monkeypatch):
             x = np.sin(scipy.sparse.linalg.spsolve(matrix, x))
         return np.sum(x)
 
-    differences = [(stepped(X + h, 3) - stepped(X - h, 3)) / 2e-6 for h in 1e-6 * np.eye(7)]
+    estimate = differences(lambda x: stepped(x, 3), X)
     slopes = srcad.grad(stepped, backend="numpy")
-    np.testing.assert_allclose(slopes(X, 3), differences, atol=1e-8)
+    np.testing.assert_allclose(slopes(X, 3), estimate, atol=1e-8)
     calls, splu = [], scipy.sparse.linalg.splu
     monkeypatch.setattr(scipy.sparse.linalg, "splu", lambda a: calls.append(a) or splu(a))
     slopes(X, 3)

@@ -14,6 +14,7 @@ import scipy.linalg
 import scipy.signal
 import scipy.sparse
 import scipy.stats
+from differences import differences
 
 import srcad
 from srcad.frontend.model import deferring
@@ -244,7 +245,7 @@ def test_agrees_with_differences(function):
     compiled = srcad.value_and_grad(function, backend="numpy")
     for x in (X, X * [-1, 1, 1, 1]):
         value, gradient = compiled(x)
-        slopes = [(function(x + h) - function(x - h)) / 2e-6 for h in 1e-6 * np.eye(4)]
+        slopes = differences(function, x)
         assert value == pytest.approx(function(x))
         assert gradient == pytest.approx(slopes, rel=1e-6, abs=1e-7)
 

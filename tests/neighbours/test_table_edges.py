@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from differences import differences
 from scipy import integrate
 
 import srcad
@@ -35,7 +36,7 @@ def weighed(make):
 @pytest.mark.parametrize("name", RIGHT)
 def test_gradient(name):
     f = weighed(RIGHT[name])
-    expected = [(f(X + step) - f(X - step)) / 2e-6 for step in 1e-6 * np.eye(4)]
+    expected = differences(f, X)
     np.testing.assert_allclose(srcad.grad(f, backend="numpy")(X), expected, atol=1e-6)
 
 

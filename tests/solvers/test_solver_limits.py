@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from differences import differences
 from scipy import integrate, interpolate, optimize
 
 import srcad
@@ -105,7 +106,7 @@ def on_a_bound(p):
 def test_value_and_gradient(f):
     value, gradient = srcad.value_and_grad(f, backend="numpy")(P)
     assert value == pytest.approx(f(P), rel=1e-6)
-    expected = [(f(P + step) - f(P - step)) / 2e-3 for step in 1e-3 * np.eye(2)]
+    expected = differences(f, P, 1e-3)
     np.testing.assert_allclose(gradient, expected, atol=1e-4)
 
 
