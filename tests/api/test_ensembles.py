@@ -67,6 +67,12 @@ def test_members_with_their_own_trip_counts(f, is_independent):
     compiled, got, expected = srcad.jit(f, backend="c"), np.ones(37), np.ones(37)
     assert compiled(RATES, STARTS, got) == pytest.approx(f(RATES, STARTS, expected))
     np.testing.assert_allclose(got, expected)
-    assert has_lanes(compiled, RATES, STARTS, got) == is_independent
+    on_its_own = srcad.jit(
+        lambda rates, starts: f(rates, starts, np.ones(len(starts))), backend="c"
+    )
+    assert on_its_own(RATES, STARTS) == pytest.approx(f(RATES, STARTS, np.ones(37)))
+    assert has_lanes(on_its_own, RATES, STARTS) == is_independent
+    short = np.ones(20)  # the caller's array keeps what the members before the error wrote
     with pytest.raises(IndexError):
-        compiled(RATES, STARTS, np.ones(20))
+        compiled(RATES, STARTS, short)
+    np.testing.assert_allclose(short, expected[:20])

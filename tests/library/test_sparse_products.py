@@ -116,10 +116,15 @@ def scales_under_another_name(x):
     return np.sum(matrix @ X)
 
 
-@pytest.mark.parametrize("function", [moves_an_index, writes_to_data, scales_under_another_name])
+@pytest.mark.parametrize("function", [moves_an_index, writes_to_data])
 def test_changes_that_would_be_missed_are_refused(function):
     with pytest.raises(srcad.UnsupportedError, match="sparse matrix"):
         srcad.grad(function, backend="numpy")(X)
+
+
+def test_scaling_shows_under_another_name():
+    gradient = srcad.grad(scales_under_another_name, backend="numpy")(X)
+    np.testing.assert_allclose(gradient, differences(scales_under_another_name, X), atol=1e-8)
 
 
 def test_a_write_to_shared_entries_is_differentiated():

@@ -420,7 +420,7 @@ def assign_plainly(owner: Datum, name: str, *value: Datum) -> None:
         calls.call(own, [owner, name, *value])
     elif isinstance(owner, Host) or is_object(owner):
         callbacks.call_back(setattr if value else delattr, [owner, name, *value], {})
-    elif member is None and not lifting.has_dict(cls if trace.is_in_library() else class_of(owner)):
+    elif member is None and not _has_room_for(owner, name):
         fail(AttributeError, f"'{class_of(owner).__name__}' object has no attribute '{name}'")
     elif is_numeric(owner) and value:
         calls.call(registry.method_of(np.ndarray, "__setattr__"), [owner, name, *value])
@@ -444,6 +444,12 @@ def assign_plainly(owner: Datum, name: str, *value: Datum) -> None:
             namespaces.has(holder, name), lambda: None, lambda: fail(AttributeError, missing)
         )
         namespaces.remove(holder, name)
+
+
+def _has_room_for(owner: Datum, name: str) -> bool:
+    """One of the library's stand-ins has a dict, where the class that it stands for may not."""
+    is_held = isinstance(owner, Ref) and is_instance(owner) and name in lifting.contents(owner)
+    return lifting.has_dict(kind_of(owner) if is_held or trace.is_in_library() else class_of(owner))
 
 
 def _is_own_constant(owner: Datum) -> bool:
