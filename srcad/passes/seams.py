@@ -11,7 +11,6 @@ from __future__ import annotations
 import collections
 import itertools
 import math
-import operator
 from collections.abc import Hashable
 
 import numpy as np
@@ -19,7 +18,7 @@ import numpy as np
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Const, Op, Value, is_const
+from srcad.ir.nodes import Block, Const, Op, Value, free_values, is_const
 from srcad.ops.ufuncs import is_length, keeps_zero, length, levelled, with_steady_curvature
 from srcad.passes.formulas import (
     EXTREMES,
@@ -39,8 +38,8 @@ _LONGEST_LENGTH = 10  # operations deep, which is enough for `np.std`
 def join_seams(block: Block, is_nested: bool, is_forwards: bool) -> None:
     """If the derivative `is_nested` in another, formulas whose first one is right count too."""
     _join_thresholds(block)
-    _join_limiters(block)
     _join_kinks(block, is_nested, is_forwards)
+    _join_signed_sizes(block)
     if is_nested and is_forwards:
         _level_lengths(block)
     for op in block.walk() if is_nested else ():
@@ -110,47 +109,65 @@ def _threshold(product: Op) -> tuple[Value, Op, Op, Value] | None:
     return None
 
 
-def _join_limiters(block: Block) -> None:
-    """`sign(x) * minimum(abs(x), level)` is `x` itself around 0, if the data's level is above."""
-    signed = [op for op in block.walk() if is_real(op, np.multiply, np.copysign) and not op.derived]
-    found = [(op, parts) for op in signed if (parts := _limiter(op))]
-    storage = Storage.of(block) if found else None
-    for op, (x, size, level) in found:
+def _join_signed_sizes(block: Block) -> None:
+    """`sign(x) * minimum(abs(x), level)` is smooth at 0 if the size's function is 0 there.
+
+    The data decides that, so no trial can tell. Where it is 0, the right side is taken.
+    """
+    products = [op for op in block.walk() if is_real(op, np.multiply, np.copysign)]
+    signed = [(op, found) for op in products if not op.derived and (found := _signed(op))]
+    storage = Storage.of(block) if signed else None
+    for op, (x, place) in signed:
         assert storage is not None
-        is_one = key_of(x, storage) == key_of(size.args[0], storage)
-        changes = any(storage.overwritten_after(v, size) for v in (x, level))
-        if is_one and not changes and not any(map(storage.is_written, [size.result, *op.args])):
-            with builder.before(op):
-                original = builder.repeat(op, op.args)
-                original.derived = True  # so that this is not done to it again
-                _replace(op, ops.where(ops.apply("equal", x, 0) & (level > 0), x, original.result))
+        steps: dict[Op, None] = {}
+        if _threshold(op) or not _is_of_size(op.args[place], x, storage, steps, _LONGEST_LENGTH):
+            continue
+        if not any(map(_chooses, steps)):
+            continue
+        with builder.before(op):
+            is_zero, copies = ops.apply("equal", x, 0), {}
+            for step in steps:
+                if is_real(step, *SIZES):
+                    copies[step.result] = ops.where(is_zero, x, step.result)
+                else:
+                    builder.clone([step], copies)
+            size = copies[op.args[place]]
+            original = builder.repeat(op, op.args)
+            original.derived = True  # so that this is not done to it again
+            _replace(op, ops.where(is_zero & ops.apply("equal", size, 0), size, original.result))
+        storage = Storage.of(block)
 
 
-def _limiter(op: Op) -> tuple[Value, Op, Value] | None:
-    """What is limited, the operation for its size, and the level."""
+def _signed(op: Op) -> tuple[Value, int] | None:
+    """Whose sign the operation gives, and to which of its operands."""
     if is_real(op, np.copysign):
-        pairs = [(op.args[1], op.args[0])]
-    else:
-        orders = itertools.permutations(op.args)
-        pairs = [(a.op.args[0], b) for a, b in orders if a.op and is_real(a.op, np.sign)]
-    for x, least in pairs:
-        for size, level in itertools.permutations(_least_of(least), 2):
-            if size.op and is_real(size.op, *SIZES):
-                return x, size.op, level
-    return None
+        return op.args[1], 0
+    signs = [(k, arg.op) for k, arg in enumerate(op.args) if arg.op and is_real(arg.op, np.sign)]
+    return (signs[0][1].args[0], 1 - signs[0][0]) if signs else None
 
 
-def _least_of(value: Value) -> tuple[Value, ...]:
-    """The operands of `np.minimum` or of Python's `min`, if one of them made this."""
+def _is_of_size(
+    value: Value, x: Value, storage: Storage, steps: dict[Op, None], depth: int
+) -> bool:
+    """Whether it is computed from `abs(x)` entry by entry. Those `steps` are added in order."""
     op = value.op
-    if op is not None and is_real(op, np.minimum, np.fmin):
-        return tuple(op.args)
-    choice = choice_of(op) if op else None
-    if choice is None:
-        return ()
-    is_less = is_real(choice.test, np.less, np.less_equal)
-    compared = tuple(choice.test.args if is_less else choice.test.args[::-1])
-    return compared if all(map(operator.is_, compared, choice.sides)) else ()
+    if op is None or op in steps or not depth or op not in storage.start:
+        return op in steps
+    is_entrywise = op.is_a(ops.Elementwise, ops.Copy) or choice_of(op) is not None
+    given = list(free_values([op])) if is_entrywise else []
+    if not given or any(storage.overwritten_after(v, op) for v in (value, x, *given)):
+        return False
+    if is_real(op, *SIZES):
+        found = [key_of(op.args[0], storage) == key_of(x, storage)]
+    else:
+        found = [_is_of_size(v, x, storage, steps, depth - 1) for v in given]
+    if any(found):
+        steps[op] = None
+    return any(found)
+
+
+def _chooses(op: Op) -> bool:
+    return is_real(op, *EXTREMES) or op.is_a(ops.Where, ops.Branch)
 
 
 def _is_kink(op: Op) -> bool:
