@@ -74,9 +74,55 @@ def appends_as_it_goes(x):
     return next(entries) * next(entries) * len(seen)
 
 
+def list_read_backwards(x):
+    values = [x[0], x[1], x[2]]
+    squares = (v * v for v in reversed(values))
+    first = next(squares)
+    values[1] = x[3]
+    return first + next(squares)
+
+
+def halvings(x):
+    for _ in x:
+        x = x / 2
+        yield x
+
+
+def write_to_its_state(x):
+    states = halvings(x)
+    next(states)[0] = 0.0
+    return np.sum(next(states))
+
+
+def changes_what_it_has_yielded(x):
+    def states():
+        state = {"t": x[0]}
+        for _ in range(3):
+            state["t"] *= x[1]
+            yield state
+
+    return sum(w * state["t"] for w, state in zip(map(np.cos, x), states()))
+
+
+def alias_in_a_later_turn(x):
+    read, written = x * 1, x * 2
+    entries = (v for v in read)
+    total = next(entries)
+    for k in range(len(x) - 1):
+        written += 1
+        total += next(entries)
+        if k == 2:
+            written = read
+    return total
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        list_read_backwards,
+        write_to_its_state,
+        changes_what_it_has_yielded,
+        alias_in_a_later_turn,
         shares_an_iterator,
         list_of_free_length,
         array_in_a_list,
@@ -122,6 +168,60 @@ def test_a_sequence_that_grows_under_its_loop_is_refused(cls):
         compiled(X, 9.0)
 
 
+def test_a_list_that_grows_beside_a_generator_is_refused():
+    def total(x):
+        values = [x[0]]
+        for v, w in zip(map(np.sin, x), values):
+            values.append(v + w)
+        return values[-1]
+
+    with pytest.raises(srcad.UnsupportedError, match="changed its length"):
+        srcad.grad(total, backend="numpy")(X)
+
+
+def made_afresh_in_each_turn(x):
+    u, total = x * 1, 0.0
+    for v in x:
+        states = halvings(u)
+        total += next(states) @ next(states)
+        u *= v
+    return total
+
+
+def special_methods_added_later(x):
+    class Counter:
+        def __iter__(self):
+            return self
+
+    def advance(self):
+        self.count += 1
+        return x[self.count]
+
+    Counter.__next__, Counter.__getattr__ = advance, lambda self, name: 0
+    counter = Counter()
+    return sum(v * w for v, w in zip(counter, [1.0, 2.0])) * counter.count
+
+
+def wraps_as_a_statement(x):
+    def first():
+        pass
+
+    def second():
+        pass
+
+    first.gain, second.gain = x[0], x[1]
+    functools.wraps(first)(second)
+    return second.gain
+
+
+def powers_of_either_sign(x):
+    total = 0.0
+    for k in range(-2, len(x) - 6):
+        power = 2**k
+        total += x[power] if k >= 0 else power * x[0]
+    return total + x[1] * isinstance(3 ** -(4 - len(x)), int)
+
+
 def writes_to_what_is_yielded(x):
     table, total = np.outer(x, x), 0.0
     for v, row, fresh in zip((v for v in x), (row for row in table), (x * v for v in x)):
@@ -153,7 +253,15 @@ def cached_property_of_a_local_class(x):
 
 @pytest.mark.parametrize(
     "function",
-    [writes_to_what_is_yielded, star_argument_after_keywords, cached_property_of_a_local_class],
+    [
+        made_afresh_in_each_turn,
+        special_methods_added_later,
+        wraps_as_a_statement,
+        powers_of_either_sign,
+        writes_to_what_is_yielded,
+        star_argument_after_keywords,
+        cached_property_of_a_local_class,
+    ],
 )
 def test_program(function):
     compare(function)
@@ -170,3 +278,8 @@ def test_a_log_of_views_sees_the_writes_of_later_turns(part):
     run(X, expected := [])
     srcad.jit(run, backend="numpy")(X, log := [])
     np.testing.assert_allclose(log, expected)
+
+
+def test_a_log_keeps_the_callers_own_array():
+    srcad.jit(lambda x, log: log.append(x), backend="numpy")(x := X.copy(), log := [])
+    assert np.shares_memory(log[0], x)

@@ -34,6 +34,7 @@ from srcad.frontend.model import (
     dynamic_lists,
     flow,
     lifting,
+    outer_changes,
     promotion,
     registry,
     specialising,
@@ -305,7 +306,7 @@ def call_back(
     if effect is Effect.PURE and trial is not None and hasattr(trial.result, "__next__"):
         effect = Effect.ORDERED  # so that a repeated run goes on with the same iterator
     if effect is Effect.ORDERED:  # it may keep what it is given
-        plan = map_recipe(plan, _snapshot, Build)
+        plan = map_recipe(plan, _for_a_log if function is list.append else _snapshot, Build)
     positional, named = realised(plan)
     site = specialising.new_site("type")
     op = ops.callback(
@@ -365,6 +366,12 @@ def _guard_callee(function: Datum) -> None:
 
 def _snapshot(leaf: Recipe) -> Any:
     return ops.copy(leaf) if isinstance(leaf, Value) and leaf.is_array else leaf
+
+
+def _for_a_log(leaf: Recipe) -> Any:
+    """Under `jit`, the caller's own array is the one to keep."""
+    is_callers = isinstance(leaf, Value) and leaf in trace.inputs and outer_changes.is_in_place()
+    return leaf if is_callers else _snapshot(leaf)
 
 
 def _expected(result: Value, example: object, bases: Sequence[Value], name: str) -> Any:

@@ -287,11 +287,12 @@ def loop(
         trace.loop_of[index] = info, tuple(bounds)
         trace.loop_of.update({phi: (info, (start,)) for phi, start in starts.items()})
         trace.loops.append(info)
-        trace.after_turn.append([])
+        checks: list[Callable[[Block], None]] = []
+        trace.after_turn.append(checks)
         try:
             turn = functools.partial(body, index)
             path = run_path(turn, head, Block([index]), is_certain=bool(info.count))
-            for check in trace.after_turn[-1]:
+            for check in checks:
                 check(path.block)
             if path.raises:
                 first = {phi: supply(start, phi.type) for phi, start in starts.items()}
@@ -309,6 +310,8 @@ def loop(
         starts = {phi.value: _start_of(phi.sources[0], starts) for phi in merger.phis}
         if not merger.changed:
             _emit_loop(kind, bounds, info, path, merger, starts)
+            for check in checks:  # again, now that it shows what a turn hands on to the next
+                check(Block(ops=builder.cursor.block.ops[-1:]))
             trace.widened[site] = {
                 key: value.type for _, key, value in _variables(head) if value in starts
             }

@@ -9,9 +9,9 @@ import numpy as np
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.model import flow, specialising
+from srcad.frontend.model import flow, promotion, specialising
 from srcad.frontend.model.trace import refuse, refuse_for_good, trace
-from srcad.frontend.model.values import Datum, is_array, plain
+from srcad.frontend.model.values import Datum, is_array
 from srcad.frontend.numpy import arrays, identity, stand_in_views
 from srcad.frontend.python import iteration
 from srcad.ir.nodes import Const, Value, is_const
@@ -53,17 +53,15 @@ def _within_range(number: Value, name: str) -> Value:
     return number
 
 
-def _python_power(base: Value, exponent: Value) -> Value:
+def _python_power(base: Value, exponent: Value) -> Any:
     """The type of `a ** b` depends on the signs of the numbers."""
     if base.dtype.kind in "bi" and exponent.dtype.kind in "bi":
         site = (*trace.site(), "negative exponent")
         negated = ops.function_of(exponent.op) is np.negative
-        if (
-            negated
-            or plain(exponent < 0 if isinstance(exponent, Const) else False)
-            or site in trace.hints.observed
-        ):
-            base = ops.cast(base, FLOAT.dtype, weak=True)
+        if isinstance(exponent, Const):
+            base = ops.cast(base, FLOAT.dtype, weak=True) if exponent.value < 0 else base
+        elif negated or site in trace.hints.observed:
+            return _power_of_either_sign(base, exponent)
         else:
             flow.branch(
                 exponent < 0, lambda: specialising.report(site, "value", True), lambda: None
@@ -82,6 +80,22 @@ def _python_power(base: Value, exponent: Value) -> Value:
             "`complex`, or `np.float64` for a NaN",
         )
     return ops.apply("power", base, exponent, python=True)
+
+
+def _power_of_either_sign(base: Value, exponent: Value) -> Any:
+    """A float, which stands for an integer where the exponent is not negative."""
+
+    def power(number: Value) -> Value:
+        return ops.apply("power", number, exponent, python=True)
+
+    real = ops.cast(base, FLOAT.dtype, weak=True)
+    shows = trace.hints.keeps_integers or not promotion.is_allowed(INT, FLOAT)
+    if shows and promotion.is_users_arithmetic():
+        return flow.branch(exponent < 0, lambda: power(real), lambda: power(base))
+    result = power(real)
+    if result.op is not None:
+        trace.promoted_integer |= promotion.note_merge(result, [Value(INT)], by_loop=False)
+    return result
 
 
 def elementwise(name: str, args: Sequence[Value]) -> Value:

@@ -45,6 +45,7 @@ from srcad.frontend.python import (
     inherited,
     instances,
     iteration,
+    local_classes,
     modules,
     namespaces,
     reflection,
@@ -458,6 +459,8 @@ def _is_own_constant(owner: Datum) -> bool:
 
 
 def set_own(owner: Datum, name: str, value: Datum) -> None:
+    if isinstance(owner, type) and name.startswith("__") and not is_static(value):
+        local_classes.add_special_method(owner, name, value)
     namespaces.store(variables(owner), name, value)
     instances.check_finaliser(owner)
 

@@ -64,6 +64,17 @@ def new_iterator(source: Items | Frame) -> Iterator:
     return Iterator(source, trace.new(object, {"position": 0, "lengths": lengths}), kind)
 
 
+def length_check(items: Items) -> Callable[[], None]:
+    """What emits a check that its lists are as long as they are now."""
+    lengths = list(map(_length_of, items.lists))
+
+    def check() -> None:
+        for target, length in zip(items.lists, lengths):
+            require_length(target, length)
+
+    return check
+
+
 def range_length(numbers: Range) -> Any:
     span, step = as_value(numbers.stop) - numbers.start, as_value(numbers.step)
     return plain(ops.as_count(span if plain(step) == 1 else -(-span // step)))
@@ -199,11 +210,12 @@ def indexable(value: Datum) -> Items:
     return items
 
 
-def to_list(value: Datum) -> Any:
+def to_list(value: Datum, note: Body = lambda item: None) -> Any:
     with trace.within((trace.node, "list")):
         made = dynamic_lists.new_list(())
 
     def add(item: Datum) -> None:
+        note(item)
         calls.method(made, "append", item)
 
     iterate(items_of(value) if is_object(value) or isinstance(value, Host) else value, add)

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from srcad.frontend.model import lifting
-from srcad.frontend.model.trace import refuse
+from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import Closure, Datum, Local, is_instance, is_static
 from srcad.frontend.python import attributes, calls, classes
 
@@ -50,6 +50,14 @@ def define(
         if is_instance(value) and (naming := attributes.special(value, "__set_name__")):
             calls.call(naming, [made, key])
     return made
+
+
+def add_special_method(cls: type, name: str, method: Datum) -> None:
+    """Which protocols an object follows is asked of its real class."""
+    if cls.__module__ == lifting.LOCAL_MODULE and not (trace.conditions or trace.loops):
+        setattr(cls, name, as_member(method))
+    elif not hasattr(cls, name):
+        refuse(f"cannot add `{name}` to a class here", "Define it in the `class` statement.")
 
 
 def _base(base: Datum) -> Any:

@@ -6,7 +6,7 @@ Only one generator can drive a loop, so `zip` does this to any others. So does `
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops
@@ -18,9 +18,11 @@ from srcad.frontend.model.values import (
     Choice,
     Closure,
     Datum,
+    DynamicList,
     Frame,
     Items,
     Local,
+    OwnKey,
     Poison,
     Ref,
 )
@@ -48,6 +50,7 @@ class Inputs:
 
     entries: dict[tuple[Ref, str | None], Any]  # a variable or, with no name, a whole object
     progress: dict[Ref, Any]  # of the iterators that it can reach
+    memory: set[Value]
     outside: dict[Ref, Any]
 
     def are_unchanged(self) -> bool:
@@ -57,20 +60,42 @@ class Inputs:
         )
 
 
+class _State:
+    """What a generator yields and goes on using, so that neither side may change it."""
+
+    def __init__(self, generator: AbstractIterator) -> None:
+        self.entries: dict[tuple[Ref, str | None], Any] = {}
+        self.memory: set[Value] = set()
+        self._earlier = set(trace.heap) - {generator.source}
+
+    def note(self, item: Datum) -> None:
+        yielded = _inputs_of(item)
+        if not (yielded.entries or yielded.memory):
+            return
+        frames = (ref for ref in trace.heap if isinstance(ref, Frame) and ref not in self._earlier)
+        held = (trace.heap[frame] for frame in frames)
+        kept = _inputs_of(tuple(v for one in held if isinstance(one, dict) for v in one.values()))
+        self.memory |= yielded.memory & kept.memory
+        for place in yielded.entries.keys() & kept.entries.keys():
+            self.entries.setdefault(place, yielded.entries[place])
+
+
 def items_of(generator: AbstractIterator) -> Items:
     block, depth = builder.cursor.block, len(trace.open_blocks)
     start, before = len(block.ops), _inputs_of(generator)
-    items = _all_items(generator)
+    loops, state = len(trace.after_turn), _State(generator)
+    items = _all_items(generator, state.note)
     emitted = block.ops[start:]
+    before.entries.update({at: held for at, held in state.entries.items() if at[0] in trace.heap})
     if any(op.is_a(ops.Loop) and _is_endless(op) for op in walk(emitted)):
         way_out = "Put it first in `zip`, use `islice`, or write a class with `__next__`."
         refuse("cannot pause an endless generator", way_out)
     acts = (op.is_a(ops.Store, ops.Scatter) or op.effect.is_observable for op in walk(emitted))
-    if any(acts) or _changes_its_inputs(emitted, emitted) or not before.are_unchanged():
+    if any(acts) or _changes(emitted, emitted, state.memory) or not before.are_unchanged():
         _refuse()
-    for state, held in before.progress.items():
-        if state is not generator.state and not is_same(trace.heap.get(state), held):
-            trace.heap[state] = _SHARED
+    for other, held in before.progress.items():
+        if other is not generator.state and not is_same(trace.heap.get(other), held):
+            trace.heap[other] = _SHARED
 
     def at(k: Datum) -> Any:
         if not before.are_unchanged():
@@ -79,20 +104,20 @@ def items_of(generator: AbstractIterator) -> Items:
             op for region in trace.open_blocks[depth:] for op in region.ops if region is not block
         ]
         check_writes(Block(ops=[*block.ops[start + len(emitted) :], *inner]))
-        if trace.loops:
-            trace.after_turn[-1].append(check_writes)
+        if len(trace.after_turn) > loops:  # a later turn will resume it
+            trace.after_turn[loops].append(check_writes)
         return items.at(k)
 
     def check_writes(turn: Block) -> None:
-        if _changes_its_inputs(emitted, turn.ops):
+        if _changes(emitted, turn.ops, state.memory):
             _refuse()
 
     return dataclasses.replace(items, at=at)
 
 
-def _changes_its_inputs(generator: Sequence[Op], others: Sequence[Op]) -> bool:
-    """Whether the `others` may write to an array or a list from outside the generator."""
-    inputs = {root(value) for value in free_values(generator) if is_memory(value)}
+def _changes(generator: Sequence[Op], others: Sequence[Op], state: set[Value]) -> bool:
+    """Whether the `others` may write to memory from outside the generator, or to its `state`."""
+    inputs = state | {root(value) for value in free_values(generator) if is_memory(value)}
     written = {root(value) for op in walk(others) for value in op.primitive.written(op)}
     if not inputs.isdisjoint(written):
         return True
@@ -115,7 +140,7 @@ def _changes_its_inputs(generator: Sequence[Op], others: Sequence[Op]) -> bool:
 def _may_have_aliases(memory: Value) -> bool:
     maker = memory.op
     is_chosen = maker is not None and (bool(maker.regions) or maker.is_a(ops.ListOperation))
-    return is_chosen or isinstance(memory.type, ListOf)
+    return is_chosen or memory in trace.loop_of or isinstance(memory.type, ListOf)
 
 
 def _classes_within(memory: Value, storage: Storage) -> Iterator[StorageClass]:
@@ -126,14 +151,14 @@ def _classes_within(memory: Value, storage: Storage) -> Iterator[StorageClass]:
         yield group
 
 
-def _all_items(generator: AbstractIterator) -> Items:
+def _all_items(generator: AbstractIterator, note: Callable[[Datum], None]) -> Items:
     outer = trace.handled, trace.handlers
     trace.handled, trace.handlers = (Exception,), ()  # it may never be asked for a faulty item
     here = builder.cursor.position
     position = None if here is None else dataclasses.replace(here, handled=trace.handled)
     try:
         with builder.stamped(position, builder.cursor.derived):
-            return iteration.indexable(generator)
+            return iteration.indexable(iteration.to_list(generator, note))
     except Raised as raised:
         if raised.is_emitted:
             raise
@@ -198,10 +223,10 @@ def is_same(a: Any, b: Any) -> bool:
     return a is b
 
 
-def _inputs_of(generator: AbstractIterator) -> Inputs:
+def _inputs_of(reader: Datum) -> Inputs:
     entries: dict[tuple[Ref, str | None], Any] = {}
     progress: dict[Ref, Any] = {}
-    pending: list[Any] = [generator]
+    pending: list[Any] = [reader]
     seen: dict[int, object] = {}  # which keeps them alive, so that their ids stay their own
     while pending:
         if id(value := pending.pop()) in seen:
@@ -212,8 +237,10 @@ def _inputs_of(generator: AbstractIterator) -> Inputs:
         for place in _places(value, pending):
             if place not in entries:
                 entries[place] = held = _held(*place)
-                pending.append(tuple(held.values()) if isinstance(held, dict) else held)
-    return Inputs(entries, progress, {r: held for r, held in trace.heap.items() if r.origin})
+                pending.append((*held, *held.values()) if isinstance(held, dict) else held)
+    memory = {root(v) for v in seen.values() if isinstance(v, Value) and is_memory(v)}
+    outside = {ref: held for ref, held in trace.heap.items() if ref.origin}
+    return Inputs(entries, progress, memory, outside)
 
 
 def _places(value: object, pending: list[Any]) -> Iterator[tuple[Ref, str | None]]:
@@ -223,7 +250,7 @@ def _places(value: object, pending: list[Any]) -> Iterator[tuple[Ref, str | None
             pending += [frame.closure, *trace.heap[frame].values()]
         case AbstractIterator(source=Items(lists=lists)) | Items(lists=lists):
             pending += lists
-        case Changes(owner=owner) | Local(value=owner):
+        case Changes(owner=owner) | Local(value=owner) | OwnKey(instance=owner):
             pending.append(owner)
         case type():
             members = (member for base in value.__mro__ for member in vars(base).values())
@@ -238,7 +265,7 @@ def _places(value: object, pending: list[Any]) -> Iterator[tuple[Ref, str | None
         case Ref():
             pending.append(value.cls)
             yield value, None
-        case tuple(parts) | Choice(options=parts):
+        case tuple(parts) | Choice(options=parts) | DynamicList(columns=parts):
             pending += parts
         case Bound(function, args):
             pending += [function, *args]

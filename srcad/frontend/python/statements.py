@@ -163,6 +163,7 @@ class Executor(Evaluator):
             assert self._consumer is not None
             value = self.optional(node.value.value)
             if isinstance(node.value, ast.Yield):
+                self.keep(self.scope.live_after[node])  # so as to show what it goes on using
                 self._consumer(value)
             else:
                 iteration.iterate(value, self._consumer)

@@ -135,7 +135,8 @@ def zip_(*iterables: Any, strict: bool = False) -> Any:
         after = _for_each(iteration.iterator_of, after, "after")
         return calls.call(_zip_in_steps, [before, driver, after, strict])
     heads, tails = _side_by_side(before), _side_by_side(after, "after")
-    return calls.call(_zip_with_generator, [heads, driver, tails])
+    checks = [abstract.Intrinsic(iteration.length_check(rows)) for rows in (heads, tails)]
+    return calls.call(_zip_with_generator, [heads, driver, tails, *checks])
 
 
 def _for_each(action: Any, iterables: Any, label: Any = "") -> tuple[Any, ...]:
@@ -230,17 +231,23 @@ def _side_by_side(iterables: Any, label: str = "") -> Items:
     return Items(plain(length), lambda k: tuple(s.at(k) for s in sources), unrolled, lists)
 
 
-def _zip_with_generator(before: Any, generator: Any, after: Any) -> Iterator[Any]:
+def _zip_with_generator(
+    before: Any, generator: Any, after: Any, check_before: Any, check_after: Any
+) -> Iterator[Any]:
     """The generator drives the loop, and runs exactly as far as Python would run it."""
     k = 0
     if len(before):
         for item in generator:
             if k >= len(after):
+                check_after()
                 break
             yield (*before[k], item, *after[k])
             k += 1
             if k >= len(before):
+                check_before()
                 break
+    else:
+        check_before()
 
 
 @intrinsic(reversed)
@@ -268,7 +275,8 @@ def reversed_(sequence: Any) -> Any:
             ops.require(is_inside, UnsupportedError, iteration.RESIZED)
         return items.at(plain(position))
 
-    return iteration.new_iterator(Items(items.length, at, items.is_static))
+    read = abstract.Changes(sequence, lambda: 0)  # whose length may change
+    return iteration.new_iterator(Items(items.length, at, items.is_static, (read,)))
 
 
 @intrinsic(iter)

@@ -298,7 +298,9 @@ def _wrapping(wrapper: Any, wrapped: Any) -> Any:
             own = attributes.dict_entries(attributes.get(holder, "__dict__"))
             copied |= {name: one for name, one in own.items() if not name.startswith("_srcad")}
     held = trace.new(types.SimpleNamespace, {**copied, "__wrapped__": wrapped})
-    return dataclasses.replace(wrapper, attributes=held)
+    updated = dataclasses.replace(wrapper, attributes=held)
+    identity.rebind(wrapper, updated)
+    return updated
 
 
 @implements(abc.abstractmethod)
