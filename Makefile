@@ -6,7 +6,7 @@ GENERATORS := call_sequences python_programs special_points library_calls
 SEED ?= 0
 
 .PHONY: demo test test-all test-matrix test-newest test-packages lint sanitize bench gpu-check gpu-wheels clean
-.PHONY: fuzz fuzz-generators fuzz-gradients fuzz-batches fuzz-compilers
+.PHONY: fuzz fuzz-generators fuzz-effects fuzz-gradients fuzz-batches fuzz-compilers
 
 demo: .venv/examples/ready
 	.venv/examples/bin/python examples/digits.py
@@ -39,7 +39,7 @@ lint: .venv/dev/ready
 	$(DEV)/mypy
 
 # The parts are independent, so `make -j2 fuzz SEED=7000000` runs fresh programs on two cores.
-fuzz: fuzz-generators fuzz-gradients fuzz-batches fuzz-compilers
+fuzz: fuzz-generators fuzz-effects fuzz-gradients fuzz-batches fuzz-compilers
 
 fuzz-generators: $(GENERATORS:%=generate-numpy-%) $(GENERATORS:%=generate-c-%)
 
@@ -48,6 +48,10 @@ generate-numpy-%: .venv/dev/ready
 
 generate-c-%: .venv/dev/ready
 	$(DEV)/python tests/generators/$*.py --programs 500 --seed $$(($(SEED) + 5000)) --backend c
+
+fuzz-effects: .venv/dev/ready
+	$(DEV)/python tests/generators/nested_effects.py --programs 1000 --seed $(SEED) --backend numpy
+	$(DEV)/python tests/generators/nested_effects.py --programs 50 --seed $$(($(SEED) + 5000)) --backend c
 
 fuzz-gradients: .venv/dev/ready
 	$(DEV)/python tests/fuzz/sweep.py --programs 5000 --first $(SEED) --backend numpy

@@ -23,6 +23,7 @@ from srcad.ad.probes import Probes, irregular
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, as_value, is_const, operands
+from srcad.ir.primitive import Effect
 from srcad.ir.types import INT, Array, Scalar, is_inexact
 from srcad.lanes.dependence import Dependence
 from srcad.ops.checks import Moving
@@ -68,11 +69,20 @@ def mark_stillness(probes: Probes, outputs: Sequence[Value]) -> None:
     probes.block.insert(0, marked.ops)
 
 
+class _Variation(Dependence):
+    def _scan(self, op: Op) -> None:
+        """No derivative enters opaque code, so the arrays that it can reach hold constant data."""
+        if op.is_a(ops.Callback) and op.effect is Effect.OPAQUE:
+            self._link(op.args, op.results)
+        else:
+            super()._scan(op)
+
+
 class _Motion(Sweep):
     def __init__(self, storage: Storage, inputs: Sequence[Value], outputs: Sequence[Value]) -> None:
         super().__init__(storage, inputs, [], outputs, True, Observer)
         # What has no derivative, such as `sign(x)`, may still jump with the inputs.
-        self._varies = Dependence(storage.ops, storage, inputs, follows_control=False).varies
+        self._varies = _Variation(storage.ops, storage, inputs, follows_control=False).varies
         self._moving: dict[Value, Value] = dict.fromkeys(inputs, _ALWAYS)
         self._sources = itertools.count(1)
         # Only an entry that is copied can meet itself, so formulas need nothing but conditions.

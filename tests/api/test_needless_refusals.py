@@ -15,6 +15,7 @@ exec(
     """
 KEPT = []
 def double(v): return 2.0 * v
+def call(function): return function(1.0)
 def keep(matrix): KEPT[:] = [matrix]
 def kept_sum(): return float(KEPT[0].sum())
 def smallest(items):
@@ -23,6 +24,7 @@ def smallest(items):
 """,
     vars(opaque),
 )
+MASK, STATE = np.array([1.0, 0.0, 2.0]), types.SimpleNamespace(calls=0)
 PROGRAMS, REFUSED = [], []
 
 
@@ -39,6 +41,21 @@ def refused(reason):
 def solvers_of_opaque_constants(x):
     area = integrate.quad(opaque.double, 0, 1)[0]
     return area * x[0] + optimize.fsolve(lambda y: opaque.double(y) - 1, [1.0])[0] * x[1]
+
+
+@program
+def counter_beside_a_function_that_is_handed_out(x):
+    STATE.calls += 1
+    return opaque.call(lambda t: 2 * np.sin(t)) * x[0]
+
+
+@program
+def root_of_masked_data_beside_opaque_code(x):
+    squares = np.zeros(3)
+    for k in range(3):
+        squares[k] = (2 + np.sin(x[k])) * MASK[k]
+    opaque.double(srcad.stop_gradient(x[0]))
+    return np.sqrt(squares).sum()
 
 
 @program
@@ -149,3 +166,12 @@ def test_operators_in_an_array_of_objects_run_once():
 
     assert srcad.grad(product, backend="numpy")(X)[1] == 2
     assert state.products == 4
+
+
+def test_a_function_that_is_handed_out_sees_no_stale_counter():
+    def counted(x):
+        STATE.calls += 1
+        return opaque.call(lambda t: t * STATE.calls) * x[0]
+
+    with pytest.raises(srcad.UnsupportedError, match="would not see the change"):
+        srcad.grad(counted, backend="numpy")(X)

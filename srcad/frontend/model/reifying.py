@@ -190,19 +190,21 @@ def _function(closure: Closure, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     code = compile_nested(closure.node, names, closure.home.file)
     cells = each(around.load(name) for name in code.co_freevars)
     defaults = dict(zip(closure.defaults or (), each((closure.defaults or {}).values())))
-    return Build(_FunctionMaker(code, closure.function.__globals__), (cells, defaults))
+    blanks = tuple(types.CellType() for _ in cells)
+    template = types.FunctionType(code, closure.function.__globals__, None, None, blanks)
+    return Build(_FunctionMaker(template), (cells, defaults))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _FunctionMaker:
-    code: types.CodeType
-    namespace: dict[str, Any]
+    template: types.FunctionType  # as a function, it leads only to the globals that it names
 
     def __call__(self, cells: Sequence[object], defaults: dict[str, object]) -> Any:
-        positional = self.code.co_varnames[: self.code.co_argcount]
+        code, namespace = self.template.__code__, self.template.__globals__
+        positional = code.co_varnames[: code.co_argcount]
         by_position = tuple(defaults[name] for name in positional if name in defaults)
         made = types.FunctionType(
-            self.code, self.namespace, None, by_position, tuple(map(types.CellType, cells))
+            code, namespace, None, by_position, tuple(map(types.CellType, cells))
         )
         made.__kwdefaults__ = defaults
         return made
