@@ -175,3 +175,14 @@ def test_a_function_that_is_handed_out_sees_no_stale_counter():
 
     with pytest.raises(srcad.UnsupportedError, match="would not see the change"):
         srcad.grad(counted, backend="numpy")(X)
+
+
+def test_a_pop_lasts_beside_a_solver_of_opaque_code():
+    stack = [k / 7 for k in range(400)]
+
+    def popping(x):
+        gain = stack.pop() if x[0] > 0 else 1.0
+        return gain * x[0] * optimize.brentq(lambda t: t**3 + t - opaque.double(0.3), -2, 2)
+
+    srcad.grad(popping, backend="numpy")(X)
+    assert len(stack) == 399

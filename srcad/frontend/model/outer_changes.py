@@ -123,7 +123,11 @@ def changes_captured_arrays(captured: list[Ref], before: Heap, block: Block) -> 
     """Whether the block, which began with the heap `before`, writes to one or stores one."""
     if not captured:
         return False
-    if any(not trace.inputs[array].is_argument for array in written_inputs(block)):
+    storage = Storage.of(block)
+    arrays = [array for array, step in trace.inputs.items() if not step.is_argument]
+    writers = (op for array in arrays if storage.is_written(array) for op in storage.writers(array))
+    # Opaque code counts as a writer of all that it may reach, and works on no copy.
+    if not all(op.is_a(ops.Callback) and reach.is_watched(op) for op in writers):
         return True
     return any(
         value.is_array and not lazy_values.is_one(ref, key, new, before, block)
