@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks, raising
-from srcad.frontend.model import dynamic_lists, flow, unwinding
+from srcad.frontend.model import flow, unwinding
 from srcad.frontend.model.trace import Exit, Raised, fail, refuse, refuse_for_good, trace
 from srcad.frontend.model.values import (
     UNBOUND,
@@ -20,7 +20,6 @@ from srcad.frontend.model.values import (
     Choice,
     Closure,
     Datum,
-    DynamicList,
     Frame,
     Heap,
     Iterator,
@@ -28,6 +27,7 @@ from srcad.frontend.model.values import (
     Thrown,
     is_array,
     is_integer,
+    is_list,
     is_numeric,
     is_static,
     plain,
@@ -99,8 +99,10 @@ def check_index(owner: Datum, key: Datum) -> None:
     """Raise here what indexing would raise while running, so that a handler can catch it."""
     if not trace.handled or not _is_expected(IndexError):
         return
-    if isinstance(owner, DynamicList) or is_array(owner):
-        shape = ops.shape(owner) if isinstance(owner, Value) else [dynamic_lists.length(owner)]
+    if isinstance(owner, Choice):
+        flow.each_option(lambda option: check_index(option, key), owner)
+    elif is_list(owner) or is_array(owner) or type(owner) is tuple:
+        shape = ops.shape(owner) if isinstance(owner, Value) else [calls.call(len, [owner])]
         for index, extent in zip(key if isinstance(key, tuple) else (key,), shape):
             if is_integer(index) and not isinstance(index, bool):
                 at = as_value(index)
