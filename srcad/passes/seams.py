@@ -9,6 +9,7 @@ keeps its convention.
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import math
 from collections.abc import Hashable
@@ -32,6 +33,7 @@ from srcad.passes.formulas import (
 )
 
 _SCALINGS = (np.negative, np.multiply)
+_MOST_FACTORS = 3
 _LONGEST_LENGTH = 10  # operations deep, which is enough for `np.std`
 
 
@@ -117,12 +119,12 @@ def _join_signed_sizes(block: Block) -> None:
     products = [op for op in block.walk() if is_real(op, np.multiply, np.copysign)]
     signed = [(op, found) for op in products if not op.derived and (found := _signed(op))]
     storage = Storage.of(block) if signed else None
-    for op, (x, place) in signed:
+    for op, (x, factors, place) in signed:
         assert storage is not None
         steps: dict[Op, None] = {}
         if _threshold(op) or not _is_of_size(op.args[place], x, storage, steps, _LONGEST_LENGTH):
             continue
-        if not any(map(_chooses, steps)):
+        if not any(map(_chooses, steps)) or any(map(storage.is_written, factors)):
             continue
         with builder.before(op):
             is_zero, copies = ops.apply("equal", x, 0), {}
@@ -134,16 +136,36 @@ def _join_signed_sizes(block: Block) -> None:
             size = copies[op.args[place]]
             original = builder.repeat(op, op.args)
             original.derived = True  # so that this is not done to it again
-            _replace(op, ops.where(is_zero & ops.apply("equal", size, 0), size, original.result))
+            right = functools.reduce(functools.partial(ops.apply, "multiply"), factors, size)
+            _replace(op, ops.where(is_zero & ops.apply("equal", size, 0), right, original.result))
         storage = Storage.of(block)
 
 
-def _signed(op: Op) -> tuple[Value, int] | None:
-    """Whose sign the operation gives, and to which of its operands."""
+def _signed(op: Op) -> tuple[Value, list[Value], int] | None:
+    """Whose sign the operation gives, with which other factors, and to which of its operands."""
     if is_real(op, np.copysign):
-        return op.args[1], 0
-    signs = [(k, arg.op) for k, arg in enumerate(op.args) if arg.op and is_real(arg.op, np.sign)]
-    return (signs[0][1].args[0], 1 - signs[0][0]) if signs else None
+        return op.args[1], [], 0
+    for place, other in enumerate(op.args[::-1]):
+        if found := _sign_within(other, _MOST_FACTORS):
+            return *found, place
+    return None
+
+
+def _sign_within(value: Value, depth: int) -> tuple[Value, list[Value]] | None:
+    """If it is a multiple of the sign of some `x`: that, and the other factors."""
+    op = value.op
+    if op is None or not depth:
+        return None
+    if is_real(op, np.sign):
+        return op.args[0], []
+    if (choice := choice_of(op)) and is_const(choice.test.args[1], 0):  # `where(x < 0, -1, 1)`
+        right, left = choice.sides[:: 1 if ops.function_of(choice.test)(1, 0) else -1]
+        if isinstance(right, Const) and is_const(left, -right.value):
+            return choice.test.args[0], [right]
+    for k, arg in enumerate(op.args if is_real(op, *_SCALINGS) else ()):
+        if found := _sign_within(arg, depth - 1):
+            return found[0], [*found[1], op.args[1 - k] if op.args[1:] else Const(-1.0)]
+    return None
 
 
 def _is_of_size(
