@@ -1,7 +1,10 @@
 """What a paused generator, a loop or a log reads may change behind it."""
 
 import collections.abc
+import contextlib
 import functools
+import heapq
+import itertools
 
 import numpy as np
 import pytest
@@ -74,6 +77,12 @@ def appends_as_it_goes(x):
     return next(entries) * next(entries) * len(seen)
 
 
+def counts_under_groupby(x):
+    seen = []
+    first, _ = next(itertools.groupby(seen.append(k) or k for k in (0, 1, 2)))
+    return x[first] * len(seen)
+
+
 def list_read_backwards(x):
     values = [x[0], x[1], x[2]]
     squares = (v * v for v in reversed(values))
@@ -119,6 +128,7 @@ def alias_in_a_later_turn(x):
 @pytest.mark.parametrize(
     "function",
     [
+        counts_under_groupby,
         list_read_backwards,
         write_to_its_state,
         changes_what_it_has_yielded,
@@ -222,6 +232,38 @@ def powers_of_either_sign(x):
     return total + x[1] * isinstance(3 ** -(4 - len(x)), int)
 
 
+def containers_filled_from_themselves(x):
+    table, queue = {0: x[0]}, collections.deque([x[0]])
+    table.update((k, table[k - 1] * x[k]) for k in (1, 2, 3))
+    queue.extendleft(queue[0] * v for v in x[:3])
+    seen, counts = set(), collections.Counter()
+    seen.update(k for k in (1, 2, 3) if k - 1 not in seen)
+    counts.update(k for k in (0, 0, 0) if counts[k] < 2)
+    return table[3] * len(seen) + queue[0] * counts[0]
+
+
+def takes_no_more_than_it_needs(x):
+    taken = []
+    with contextlib.suppress(ValueError):
+        _, _ = (taken.append(v) for v in x)
+    heapq.nsmallest(0, x, key=taken.append)
+    return sum(taken)
+
+
+class Uncopied:
+    def __init__(self, entries):
+        self.entries = entries
+
+    def __array__(self, dtype=None, copy=None):
+        return self.entries
+
+
+def array_protocol_that_ignores_copy(x):
+    y = x * 1
+    np.array(Uncopied(y))[0] = x[1]
+    return y @ y
+
+
 def writes_to_what_is_yielded(x):
     table, total = np.outer(x, x), 0.0
     for v, row, fresh in zip((v for v in x), (row for row in table), (x * v for v in x)):
@@ -254,6 +296,9 @@ def cached_property_of_a_local_class(x):
 @pytest.mark.parametrize(
     "function",
     [
+        containers_filled_from_themselves,
+        takes_no_more_than_it_needs,
+        array_protocol_that_ignores_copy,
         made_afresh_in_each_turn,
         special_methods_added_later,
         wraps_as_a_statement,
@@ -281,5 +326,17 @@ def test_a_log_of_views_sees_the_writes_of_later_turns(part):
 
 
 def test_a_log_keeps_the_callers_own_array():
-    srcad.jit(lambda x, log: log.append(x), backend="numpy")(x := X.copy(), log := [])
+    srcad.jit(lambda x, log: log.append(x[1:]), backend="numpy")(x := X.copy(), log := [])
     assert np.shares_memory(log[0], x)
+
+
+@pytest.mark.parametrize("cls", [collections.deque, bytearray])
+def test_a_loop_reads_an_opaque_sequence_as_it_changes(cls):
+    def total(weights):
+        result = 0
+        for weight in weights:
+            result += weight
+            weights[2] = 9
+        return result
+
+    assert srcad.jit(total, backend="numpy")(cls([1, 2, 3])) == 12

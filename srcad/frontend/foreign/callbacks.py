@@ -7,6 +7,7 @@ opaque object until something needs its type; a run then stops there and reports
 from __future__ import annotations
 
 import builtins
+import collections
 import functools
 import itertools
 import operator
@@ -18,6 +19,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from srcad import ops
+from srcad.analysis.storage import root
 from srcad.errors import Position, UnsupportedError
 from srcad.frontend.foreign import (
     borrowing,
@@ -44,6 +46,7 @@ from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     Bound,
+    Changes,
     Choice,
     Closure,
     Datum,
@@ -61,7 +64,7 @@ from srcad.frontend.model.values import (
     same_tuple,
 )
 from srcad.frontend.numpy import overrides
-from srcad.frontend.python import attributes, calls, copies, iteration
+from srcad.frontend.python import attributes, calls, copies, iteration, read_ahead
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
 from srcad.ir.primitive import Effect
@@ -69,6 +72,7 @@ from srcad.ir.types import INT, Array, is_inexact
 from srcad.runtime import support
 
 _FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
+_READ_AS_THEY_CHANGE = (list, bytearray, collections.deque)
 _RULE_HINT = "Give it a rule with `@srcad.defvjp({})`."
 _poison = functools.lru_cache(
     Poison
@@ -207,6 +211,8 @@ def call_unknown(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Da
         refuse(f"cannot see what `{real.__name__}` reads and writes", "Write the code out.")
     if not kwargs and copies.asks_for_text(real, args):
         return copies.text(real, *args)
+    if lifting.package_of(real) == "itertools":
+        args = read_ahead.handed_to_lazy_code(args)
     if lifting.package_of(real) not in _FOLLOWED or isinstance(function, Bound):
         return call_back(function, args, kwargs)
     args = [typed(arg) for arg in args]
@@ -370,7 +376,9 @@ def _snapshot(leaf: Recipe) -> Any:
 
 def _for_a_log(leaf: Recipe) -> Any:
     """Under `jit`, the caller's own array is the one to keep."""
-    is_callers = isinstance(leaf, Value) and leaf in trace.inputs and outer_changes.is_in_place()
+    is_callers = (
+        isinstance(leaf, Value) and root(leaf) in trace.inputs and outer_changes.is_in_place()
+    )
     return leaf if is_callers else _snapshot(leaf)
 
 
@@ -479,4 +487,11 @@ def items_of_object(iterable: Datum) -> Items:
     items = ops.callback(list, [passed(iterable)], effect=Effect.ORDERED).result
     showing.before_iterating(items)
     length = ops.callback(len, [items], types=[INT]).result
-    return Items(length, lambda k: typed(ops.callback(operator.getitem, [items, k]).result))
+    if attributes.class_of(iterable) not in _READ_AS_THEY_CHANGE:
+        return Items(length, lambda k: typed(ops.callback(operator.getitem, [items, k]).result))
+
+    def at(k: Any) -> Any:
+        item = ops.callback(operator.getitem, [passed(iterable), k], effect=Effect.ORDERED)
+        return typed(item.result)
+
+    return Items(length, at, lists=(Changes(iterable, lambda: calls.call(len, [iterable])),))

@@ -14,7 +14,7 @@ from srcad import ops
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, lifting, registry
 from srcad.frontend.model.payloads import PAYLOAD
-from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import (
     UNUSED,
     Choice,
@@ -79,6 +79,14 @@ def operand(value: Datum) -> Value:
         f"cannot use a `{attributes.class_of(value).__name__}` as a numeric array",
         "Pass numbers, arrays, or lists of them.",
     )
+
+
+def copy_by_protocol(value: Datum) -> Any:
+    """NumPy trusts an `__array__` that takes `copy` to have made one. None if there is no such."""
+    if not is_instance(value) or lifting.is_platform(value.cls) or hasattr(value.cls, "strides"):
+        return None
+    ask = functools.partial(calls.method_call, value, "__array__", [], {"copy": True})
+    return flow.attempt(ask, Raised)[0] if classes.has(value.cls, "__array__") else None
 
 
 def promoted(value: Datum) -> Any:

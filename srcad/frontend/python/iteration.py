@@ -400,7 +400,8 @@ def _unroll(length: Callable[[], Any], items: Items, body: Body) -> None:
 
 def destructured(value: Datum, count: int, star: int | None) -> tuple[Any, ...]:
     """The items for `count` targets, of which the one at `star` is starred."""
-    if star is None and stepping.is_stepped(value):
+    may_go_on = isinstance(value, Iterator) and unwinding.can_catch(ValueError)
+    if star is None and (may_go_on or stepping.is_stepped(value)):
         value = calls.call(itertools.islice, [value, count + 1])  # it may be endless
     if star is None and not isinstance(value, tuple | Choice):
         items = indexable(callbacks.typed(value))

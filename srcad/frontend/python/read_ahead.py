@@ -190,6 +190,26 @@ def handed_over(iterator: AbstractIterator) -> Any:
     return items
 
 
+def handed_to_lazy_code(args: Sequence[Datum]) -> list[Datum]:
+    """The same, for the iterators given to code that takes an item only when it is asked to."""
+    given = list(args)
+    for k, arg in enumerate(args):
+        if isinstance(arg, AbstractIterator):
+            before = _inputs_of(arg)
+            with trace.within(("argument", k)):
+                given[k] = iteration.iterator_of(handed_over(arg))
+            if not before.are_unchanged():
+                _refuse()
+    return given
+
+
+def may_read(source: Datum, target: Ref) -> bool:
+    """Whether `source` is a generator that could see `target` being filled with its items."""
+    if not (isinstance(source, AbstractIterator) and isinstance(source.source, Frame)):
+        return False
+    return target.origin is not None or (target, None) in _inputs_of(source).entries
+
+
 def _may_be_endless(op: Op) -> bool:
     loop = ops.LoopParts(op)
     return loop.kind == "while" or (isinstance(loop.stop, Const) and loop.stop.value > 2**60)

@@ -183,6 +183,8 @@ def array(
         refuse("cannot follow this array of objects", "Use a list, or an array of numbers.")
     if dtype is not None and _holds_none(object) and as_dtype(dtype, np.dtype(int)).kind == "f":
         object = tuple(np.nan if item is None else item for item in iteration.unpack(object))
+    if copy is True and (own := arrays.copy_by_protocol(object)) is not None:
+        object, copy = own, None
     is_built = is_list(object) or isinstance(object, tuple | range)
     is_made = is_built or (is_numeric(object) and not is_array(object))
     source = arrays.array(

@@ -274,6 +274,8 @@ def _ends_at_its_length(sequence: Any) -> bool:
 
 @implements(heapq.nlargest)
 def nlargest(n: Any, iterable: Any, key: Any = None) -> Any:
+    if tools.is_constant(n) and n <= 0:
+        return []
     items = list(iterable)
     if tools.is_constant(n) and n == 1 and _are_objects(items) and items:
         return [max(items, key=key)]  # which asks `>`, where a sort asks `<`
@@ -290,6 +292,8 @@ def _are_objects(items: Any) -> bool:
 
 @implements(heapq.nsmallest)
 def nsmallest(n: Any, iterable: Any, key: Any = None) -> Any:
+    if tools.is_constant(n) and n <= 0:
+        return []
     return sorted(iterable, key=key)[: max(n, 0)]
 
 
@@ -343,7 +347,7 @@ class Deque:
             self.append(item)
 
     def extendleft(self, iterable: Any) -> None:
-        for item in list(iterable):
+        for item in self._items.copy() if iterable is self else iterable:
             self.appendleft(item)
 
     def insert(self, index: Any, item: Any) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from srcad.library.python.iterables import NOTHING
 from srcad.library.tools import getter, implements, intrinsic, method
 from srcad.library.tools.interpreter import callbacks, fail, flow, lifting, payloads, trace
-from srcad.library.tools.semantics import attributes, calls, iteration, namespaces
+from srcad.library.tools.semantics import attributes, calls, iteration, namespaces, read_ahead
 from srcad.library.tools.values import Ref, View, is_dict
 
 KEYS, VALUES, ITEMS = type({}.keys()), type({}.values()), type({}.items())  # type: ignore[var-annotated]
@@ -96,6 +96,9 @@ def copy_dict(self: Ref) -> Ref:
 
 @method(dict, "update", "__init__", native=True)
 def update(self: Ref, source: Any = (), /, **named: Any) -> None:
+    if read_ahead.may_read(source, self):
+        iteration.iterate(source, lambda pair: update(self, (pair,)))
+        source = ()
     holder, more = namespaces.payload(self), _entries(source, named)
     lifting.write(holder, lifting.contents(holder) | more)
 
@@ -196,7 +199,10 @@ for _name, _reading in (("keys", keys), ("values", values), ("items", items), ("
 method(types.MappingProxyType)(get)
 
 
+_may_read: Any = intrinsic()(read_ahead.may_read)
+
+
 @implements(collections._count_elements)  # type: ignore[attr-defined]
 def count_elements(mapping: Any, iterable: Any) -> None:
-    for element in tuple(iterable):
+    for element in iterable if _may_read(iterable, mapping) else tuple(iterable):
         mapping[element] = mapping.get(element, 0) + 1

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from srcad.library.tools import intrinsic
-from srcad.library.tools.interpreter import F, callbacks, recipe, trace, values_in
+from srcad.library.tools.interpreter import F, callbacks, lifting, recipe, trace, values_in
 from srcad.library.tools.ir import is_inexact
 from srcad.library.tools.semantics import calls, read_ahead
 from srcad.library.tools.values import Iterator
@@ -34,7 +34,8 @@ def only_if(real: Any, is_wanted: Callable[[tuple[Any, ...]], bool]) -> Callable
         def choose(*args: Any, **kwargs: Any) -> Any:
             if is_wanted(args):
                 return calls.call(function, args, kwargs)
-            if args and isinstance(args[0], Iterator):  # the call is tried more than once
+            is_lazy = lifting.package_of(real) == "itertools"
+            if args and isinstance(args[0], Iterator) and not is_lazy:  # it is tried more than once
                 args = (read_ahead.handed_over(args[0]), *args[1:])
             return callbacks.call_unknown(real, args, kwargs)
 

@@ -17,6 +17,7 @@ from srcad.library.tools.interpreter import (
     payloads,
     set_orders,
     specialising,
+    trace,
 )
 from srcad.library.tools.ir import as_value
 from srcad.library.tools.semantics import (
@@ -26,6 +27,7 @@ from srcad.library.tools.semantics import (
     iteration,
     namespaces,
     operators,
+    read_ahead,
 )
 from srcad.library.tools.values import (
     UNBOUND,
@@ -210,6 +212,11 @@ def _change(name: str, self: Ref, /, *others: Any) -> Any:
         _fill(self, real, set_orders.after(changed, histories))
         return self if result is real else namespaces.shown(result)
 
+    if name == "update" and any(read_ahead.may_read(other, self) for other in others):
+        for k, other in enumerate(others):
+            with trace.within(k):
+                iteration.iterate(other, functools.partial(add, self))
+        return None
     if name.startswith("__") and not _is_set_like(others[0], views=False):
         return NotImplemented
     return _with_histories(change, [self, *others], changes=True)
