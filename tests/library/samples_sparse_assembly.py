@@ -1,5 +1,7 @@
 """Sparse matrices that are put together, converted and scaled."""
 
+import copy
+
 import numpy as np
 from sampling import Sample, normal
 from scipy import sparse
@@ -59,6 +61,7 @@ SAMPLES = [
     *map(entry_by_entry, (sparse.lil_array, sparse.lil_matrix)),
     *map(entry_by_entry, (sparse.dok_array, sparse.dok_matrix)),
     Sample(converted, normal(4), dtypes=DOUBLE),
+    Sample(lambda x: copy.copy(sparse.eye_array(4, format="csr")) @ x, normal(4), dtypes=DOUBLE),
     Sample(edited, normal(2), dtypes=DOUBLE),
     Sample(scaled_in_place, normal(4), dtypes=DOUBLE),
 ]

@@ -183,8 +183,8 @@ def _either(condition: Any, first: Any, second: Any) -> Any:
 def shallow_copy(x: Any) -> Any:
     x = callbacks.typed(x)
     if isinstance(x, Host) or is_object(x):
-        if known := registry.method_of(attributes.class_of(x), "__copy__"):
-            return calls.call(known, [x])
+        if registry.method_of(attributes.class_of(x), "__copy__"):
+            return calls.call(attributes.special(x, "__copy__"), [])
         return callbacks.call_back(copy.copy, [x], {}, effect=Effect.ORDERED)
     if type(x) is tuple:
         return x
