@@ -182,7 +182,8 @@ def _get(owner: Datum, name: str) -> Any:
     is_member = classes.defines(cls, name)
     if isinstance(owner, Iterator) and is_member and (own := registry.method_of(Iterator, name)):
         return Bound(own, (owner,))
-    if isinstance(owner, Host) and is_member and showing.is_patched(owner, name):
+    is_field = issubclass(cls, tuple) and name in getattr(cls, "_fields", ())  # such as `index`
+    if is_field or (isinstance(owner, Host) and is_member and showing.is_patched(owner, name)):
         return _from_other(owner, name)
     exists = is_member or not (is_numeric(owner) or isinstance(owner, Ref | tuple))
     if exists and (compute := registry.getter_of(_table_class(owner), name)) is not None:
