@@ -120,6 +120,8 @@ def traced_call(
         except Raised as raised:
             raised.thrown = _kept(raised.thrown, block)
             raised.context = _kept_if_possible(raised.context, block)
+            if not raised.is_emitted:
+                block.results += lasting_changes.leave_by_error(before, block)
             captured_arrays.expose(block)
             passes.prepare(block, inputs)
             _refuse_before_running(block, inputs)

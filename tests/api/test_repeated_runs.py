@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import re
 import threading
 import types
@@ -318,6 +319,27 @@ def test_a_first_call_that_fails_keeps_its_changes():
         with pytest.raises(RuntimeError):
             value_and_grad(f)(X)
         assert state.calls == calls and state.weights is not None
+
+
+def test_a_call_that_is_certain_to_raise_keeps_what_it_has_computed():
+    state = types.SimpleNamespace(steps=0, last=None)
+
+    def f(x):
+        for _ in range(int(10 * x[3])):
+            state.steps += 1
+        state.last = [2 * x[1]]
+        raise ValueError
+
+    with pytest.raises(ValueError):
+        value_and_grad(f)(X)
+    assert (state.steps, state.last) == (4, [2 * X[1]])
+
+
+def test_a_field_of_an_opaque_result_hides_the_method_of_tuples():
+    def f(x):
+        return x[0] * (inspect.getframeinfo(inspect.currentframe(), context=1).index + 2)
+
+    assert value_and_grad(f)(X)[1][0] == 2.0
 
 
 def test_an_error_inside_checkpoints_keeps_the_changes_before_it():

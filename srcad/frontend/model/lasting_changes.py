@@ -28,11 +28,7 @@ from srcad.runtime import support
 def leave(before: Heap, block: Block) -> list[Value]:
     """End a differentiated call that began with the heap `before`. Gives the values that it has
     left in a compiled caller's objects."""
-    changed = [
-        ref
-        for ref, held in trace.heap.items()
-        if held is not before.get(ref) and (ref in before or ref.origin)
-    ]
+    changed = _changed_since(before)
     for ref in changed:
         if isinstance(ref, Frame) and _rebinds(before[ref], trace.heap[ref]):
             refuse(
@@ -58,6 +54,20 @@ def leave(before: Heap, block: Block) -> list[Value]:
         else:
             del trace.heap[ref]
     return left
+
+
+def leave_by_error(before: Heap, block: Block) -> list[Value]:
+    """The same for a call that is certain to raise. What it has changed is stored after it."""
+    changed = [ref for ref in _changed_since(before) if not isinstance(ref, Frame)]
+    return _hand_over(changed, before, block)
+
+
+def _changed_since(before: Heap) -> list[Ref]:
+    return [
+        ref
+        for ref, held in trace.heap.items()
+        if held is not before.get(ref) and (ref in before or ref.origin)
+    ]
 
 
 def _store_or_keep(captured: list[Ref], before: Heap, block: Block) -> list[Ref]:
