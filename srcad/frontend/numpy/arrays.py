@@ -70,7 +70,9 @@ def operand(value: Datum) -> Value:
     if isinstance(value, tuple) or is_list(value):
         return _packed(iteration.unpack(value))
     if is_instance(value) and classes.has(value.cls, "__array__"):
-        return operand(calls.method(value, "__array__"))
+        made = calls.method(value, "__array__")
+        if not (is_instance(made) and made.cls is value.cls):  # as for an array of objects
+            return operand(made)
     if isinstance(value, Host) or is_object(value):
         converted = callbacks.typed(callbacks.call_back(np.asarray, [value], {}))
         if is_numeric(converted):
