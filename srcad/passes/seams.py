@@ -9,7 +9,6 @@ keeps its convention.
 from __future__ import annotations
 
 import collections
-import functools
 import itertools
 import math
 from collections.abc import Hashable
@@ -35,6 +34,9 @@ from srcad.passes.formulas import (
 _SCALINGS = (np.negative, np.multiply)
 _MOST_FACTORS = 3
 _LONGEST_LENGTH = 10  # operations deep, which is enough for `np.std`
+
+
+Factors = list[tuple[str, Value]]  # each with whether to multiply or to divide by it
 
 
 def join_seams(block: Block, is_nested: bool, is_forwards: bool) -> None:
@@ -124,7 +126,7 @@ def _join_signed_sizes(block: Block) -> None:
         steps: dict[Op, None] = {}
         if _threshold(op) or not _is_of_size(op.args[place], x, storage, steps, _LONGEST_LENGTH):
             continue
-        if not any(map(_chooses, steps)) or any(map(storage.is_written, factors)):
+        if not any(map(_chooses, steps)) or any(storage.is_written(v) for _, v in factors):
             continue
         with builder.before(op):
             is_zero, copies = ops.apply("equal", x, 0), {}
@@ -136,12 +138,14 @@ def _join_signed_sizes(block: Block) -> None:
             size = copies[op.args[place]]
             original = builder.repeat(op, op.args)
             original.derived = True  # so that this is not done to it again
-            right = functools.reduce(functools.partial(ops.apply, "multiply"), factors, size)
+            right = size
+            for name, factor in factors:
+                right = ops.apply(name, right, factor)
             _replace(op, ops.where(is_zero & ops.apply("equal", size, 0), right, original.result))
         storage = Storage.of(block)
 
 
-def _signed(op: Op) -> tuple[Value, list[Value], int] | None:
+def _signed(op: Op) -> tuple[Value, Factors, int] | None:
     """Whose sign the operation gives, with which other factors, and to which of its operands."""
     if is_real(op, np.copysign):
         return op.args[1], [], 0
@@ -151,7 +155,7 @@ def _signed(op: Op) -> tuple[Value, list[Value], int] | None:
     return None
 
 
-def _sign_within(value: Value, depth: int) -> tuple[Value, list[Value]] | None:
+def _sign_within(value: Value, depth: int) -> tuple[Value, Factors] | None:
     """If it is a multiple of the sign of some `x`: that, and the other factors."""
     op = value.op
     if op is None or not depth:
@@ -161,10 +165,13 @@ def _sign_within(value: Value, depth: int) -> tuple[Value, list[Value]] | None:
     if (choice := choice_of(op)) and is_const(choice.test.args[1], 0):  # `where(x < 0, -1, 1)`
         right, left = choice.sides[:: 1 if ops.function_of(choice.test)(1, 0) else -1]
         if isinstance(right, Const) and is_const(left, -right.value):
-            return choice.test.args[0], [right]
+            return choice.test.args[0], [("multiply", right)]
     for k, arg in enumerate(op.args if is_real(op, *_SCALINGS) else ()):
         if found := _sign_within(arg, depth - 1):
-            return found[0], [*found[1], op.args[1 - k] if op.args[1:] else Const(-1.0)]
+            factor = op.args[1 - k] if op.args[1:] else Const(-1.0)
+            return found[0], [*found[1], ("multiply", factor)]
+    if is_real(op, np.divide) and (found := _sign_within(op.args[0], depth - 1)):
+        return found[0], [*found[1], ("divide", op.args[1])]
     return None
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.analysis.shortest import Shortest
+from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, is_const, operands, substitute
 from srcad.ir.types import Array, Scalar
@@ -41,15 +42,26 @@ def stop_cancelling_shifts(body: Block) -> None:
     uses = collections.Counter(body.results)
     uses.update(value for op in body.walk() for value in operands(op))
     lengths = Shortest(body)
-    for op in [op for op in body.walk() if _is_real_extreme(op)]:
+    extremes = [op for op in body.walk() if _is_real_extreme(op)]
+    ranges = _intact_ranges(body) if extremes else set()
+    for op in extremes:
         block = op.block
         assert block is not None
         later = block.ops[block.ops.index(op) + 1 :]
-        if _cancels(op.result, later, uses, lengths):
+        if _cancels(op.result, later, uses, lengths, ranges):
             with builder.after(op):
                 constant = ops.stop_gradient(op.result)
             constant.name = op.result.name
             substitute(later, {op.result: constant})
+
+
+def _intact_ranges(body: Block) -> set[Value]:
+    """The results of `arange` that nothing writes to."""
+    ranges = [op.result for op in body.walk() if op.is_a(ops.Arange)]
+    if not ranges:
+        return set()
+    storage = Storage.of(body)
+    return {value for value in ranges if not storage.is_written(value)}
 
 
 def _is_real_extreme(op: Op) -> bool:
@@ -61,7 +73,11 @@ def _is_real(value: Value) -> bool:
 
 
 def _cancels(
-    shift: Value, later: Sequence[Op], uses: collections.Counter[Value], lengths: Shortest
+    shift: Value,
+    later: Sequence[Op],
+    uses: collections.Counter[Value],
+    lengths: Shortest,
+    ranges: set[Value],
 ) -> bool:
     axes = tuple(None if n == 1 else axis for axis, n in enumerate(shift.dims))
     forms = {shift: _Form(False, axes)}
@@ -74,7 +90,7 @@ def _cancels(
         if not any(given) or op.is_a(ops.Dim):
             continue
         try:
-            form = _follow(op, given, lengths)
+            form = _follow(op, given, lengths, ranges)
         except _UnknownError:
             return False
         if form.count:
@@ -83,7 +99,7 @@ def _cancels(
     return not unseen
 
 
-def _follow(op: Op, given: list[_Form | None], lengths: Shortest) -> _Form:
+def _follow(op: Op, given: list[_Form | None], lengths: Shortest, ranges: set[Value]) -> _Form:
     if op.regions or len(op.results) != 1 or not _is_real(op.result):
         raise _UnknownError
     first = next(filter(None, given))
@@ -97,7 +113,7 @@ def _follow(op: Op, given: list[_Form | None], lengths: Shortest) -> _Form:
         case ops.Index() | ops.Transpose():
             return dataclasses.replace(first, axes=_axes_of_view(op, first.axes))
         case ops.Gather():
-            return dataclasses.replace(first, axes=_axes_of_gather(op, first.axes, lengths))
+            return dataclasses.replace(first, axes=_axes_of_gather(op, first.axes, lengths, ranges))
         case ops.Reduce("sum", axes, keepdims) if first.is_exponential:
             return _summed(first, axes, keepdims)
         case ops.Matmul() if first.is_exponential and given[1] is None:
@@ -175,7 +191,7 @@ def _summed(form: _Form, axes: Sequence[int], keepdims: bool) -> _Form:
     return dataclasses.replace(form, axes=tuple(kept))
 
 
-def _axes_of_gather(op: Op, axes: Axes, lengths: Shortest) -> Axes:
+def _axes_of_gather(op: Op, axes: Axes, lengths: Shortest, ranges: set[Value]) -> Axes:
     """`x[np.arange(n), labels]` keeps the rows in place, unless n is 1 and is then stretched."""
     indices = op.args[1:]
     trailing = axes[len(indices) :]
@@ -183,8 +199,7 @@ def _axes_of_gather(op: Op, axes: Axes, lengths: Shortest) -> Axes:
     for own, index in zip(axes, indices):
         if own is None:
             continue
-        counts_up = index.op is not None and index.op.is_a(ops.Arange)
-        if not counts_up or picked[-1] is not None:
+        if index not in ranges or picked[-1] is not None:
             raise _UnknownError
         if not lengths.is_never_one(lengths.extents.key((index, 0))):
             raise _UnknownError

@@ -193,6 +193,7 @@ def test_a_soft_threshold_of_zero_has_slope_one():
         lambda v, top: np.sign(v) * np.minimum(np.abs(v), top),
         lambda v, top: np.where(abs(v) < top, abs(v), top + np.log(abs(v) / top)) * np.sign(v),
         lambda v, top: -np.where(v < 0, 2.0, -2.0) * top * np.minimum(abs(v) / top / 2, 1),
+        lambda v, top: np.sign(v) / top * np.minimum(abs(v) * top, top**2),
         lambda v, top: np.copysign(min(abs(v), top), v),
         lambda v, top: np.sign(v) * np.tanh(np.clip(np.abs(v), 0, 5.0)),
     ],

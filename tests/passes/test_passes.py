@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from handmade import MATRIX, VECTOR, applications, build, choose, find, iterate, run, total
 
-from srcad import UnsupportedError, ops
+from srcad import UnsupportedError, grad, ops
 from srcad.ir import builder
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL, FLOAT, INT
@@ -131,6 +131,22 @@ def test_a_maximum_is_constant_only_if_it_cancels(restored, stops):
     function = build(emit, VECTOR)
     stop_cancelling_shifts(function.body)
     assert len(find(function, ops.StopGradient)) == stops
+
+
+@pytest.mark.parametrize("first_row", [0, 2])
+def test_a_maximum_does_not_cancel_through_a_range_that_was_written(first_row):
+    def loss(z):
+        rows = np.arange(3)
+        rows[0] = first_row
+        z = z - z.max(axis=1, keepdims=True)
+        return np.sum(z[rows, [0, 1, 2]] - np.log(np.exp(z).sum(axis=1)))
+
+    z = np.sin(np.arange(12.0)).reshape(3, 4)
+    expected = -np.exp(z) / np.exp(z).sum(axis=1, keepdims=True)
+    expected[[first_row, 1, 2], [0, 1, 2]] += 1
+    expected[0, z[0].argmax()] += 1
+    expected[first_row, z[first_row].argmax()] -= 1
+    np.testing.assert_allclose(grad(loss, backend="numpy")(z), expected)
 
 
 def test_markers_go_and_a_stopped_array_is_still_a_copy():
