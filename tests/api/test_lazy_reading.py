@@ -1,5 +1,6 @@
 """What a paused generator, a loop or a log reads may change behind it."""
 
+import array
 import collections.abc
 import contextlib
 import functools
@@ -83,6 +84,36 @@ def counts_under_groupby(x):
     return x[first] * len(seen)
 
 
+def labels_change_under_groupby(x):
+    labels, total = [0, 0, 1, 1, 2, 2], 0.0
+    for label, _ in itertools.groupby(labels[k] for k in range(6)):
+        total += x[label]
+        labels[5] = 3
+    return total
+
+
+def step_changes_under_zip_longest(x):
+    step, total = 1, 0.0
+    for i, j in itertools.zip_longest((k * step for k in (0, 1, 1)), (0,), fillvalue=1):
+        total += x[i] * x[j]
+        step += 1
+    return total
+
+
+def changes_what_an_inner_generator_yielded(x):
+    def states():
+        u = x * 1
+        for _ in range(3):
+            u = np.sin(u)
+            yield u
+
+    total = 0.0
+    for v, (_, u) in zip((v for v in x), enumerate(states())):
+        u *= v
+        total += u[0]
+    return total
+
+
 def list_read_backwards(x):
     values = [x[0], x[1], x[2]]
     squares = (v * v for v in reversed(values))
@@ -129,6 +160,9 @@ def alias_in_a_later_turn(x):
     "function",
     [
         counts_under_groupby,
+        labels_change_under_groupby,
+        step_changes_under_zip_longest,
+        changes_what_an_inner_generator_yielded,
         list_read_backwards,
         write_to_its_state,
         changes_what_it_has_yielded,
@@ -242,6 +276,27 @@ def containers_filled_from_themselves(x):
     return table[3] * len(seen) + queue[0] * counts[0]
 
 
+def containers_changed_item_by_item(x):
+    def entries():
+        yield "a", x[3]
+        raise KeyError
+
+    table = {"a": x[0], "b": x[1], "c": x[2]}
+    table.update(zip("bc", table.values()))
+    with contextlib.suppress(KeyError):
+        table.update(entries())
+    kept, left = {0, 1, 2, 3}, iter([3, 1, 2, 0])
+    kept.difference_update(k for k in (1, 2, 3) if k - 1 in kept)
+    return table["a"] * table["c"] * len(kept) + {1}.isdisjoint(left) + x[next(left)]
+
+
+def runs_of_a_generator(x):
+    labels, totals = [0, 0, 1, 1, 2, 2], []
+    for label, run in itertools.groupby(labels[k] for k in range(6)):
+        totals.append(x[label] * len(list(run)))
+    return sum(totals)
+
+
 def takes_no_more_than_it_needs(x):
     taken = []
     with contextlib.suppress(ValueError):
@@ -262,6 +317,35 @@ def array_protocol_that_ignores_copy(x):
     y = x * 1
     np.array(Uncopied(y))[0] = x[1]
     return y @ y
+
+
+class DoubledIfTyped(Uncopied):
+    def __array__(self, dtype=None, copy=None):
+        return self.entries * (1 if dtype is None else 2)
+
+
+def array_protocol_is_given_the_dtype(x):
+    held = DoubledIfTyped(x)
+    return np.asarray(held, float) @ np.array(held, float) + np.array(held) @ x
+
+
+class Doubling(dict):
+    def __getitem__(self, key):
+        return 2 * super().__getitem__(key)
+
+
+def ordered_dict_asks_for_each_key(x):
+    table = collections.OrderedDict(Doubling(a=x[0]))
+    table.update(Doubling(b=x[1]))
+    return table["a"] * table["b"] + dict(Doubling(c=x[2]))["c"]
+
+
+class Count(int):
+    pass
+
+
+def subclass_of_int_as_a_count(x):
+    return sum(x[k] for k in range(Count(2)))
 
 
 def writes_to_what_is_yielded(x):
@@ -297,8 +381,13 @@ def cached_property_of_a_local_class(x):
     "function",
     [
         containers_filled_from_themselves,
+        containers_changed_item_by_item,
+        runs_of_a_generator,
         takes_no_more_than_it_needs,
+        array_protocol_is_given_the_dtype,
         array_protocol_that_ignores_copy,
+        ordered_dict_asks_for_each_key,
+        subclass_of_int_as_a_count,
         made_afresh_in_each_turn,
         special_methods_added_later,
         wraps_as_a_statement,
@@ -323,6 +412,31 @@ def test_a_log_of_views_sees_the_writes_of_later_turns(part):
     run(X, expected := [])
     srcad.jit(run, backend="numpy")(X, log := [])
     np.testing.assert_allclose(log, expected)
+
+
+@pytest.mark.parametrize("entries", [array.array("i", [1, 2, 3]), np.array(["1", "2", "3"])])
+def test_a_loop_sees_writes_to_an_opaque_array(entries):
+    def total(x):
+        result = 0.0
+        for v in entries:
+            result += x[0] * (v == entries[0])
+            entries[2] = entries[0]
+        return result
+
+    assert srcad.jit(total, backend="numpy")(X) == 2 * X[0]
+
+
+def test_a_sum_of_objects_is_refused():
+    with pytest.raises(srcad.UnsupportedError, match="np.sum"):
+        srcad.grad(lambda x: np.sum([Term(v) for v in x]).value, backend="numpy")(X)
+
+
+class Term:
+    def __init__(self, value):
+        self.value = value
+
+    def __add__(self, other):
+        return Term(self.value + other.value)
 
 
 def test_a_log_keeps_the_callers_own_array():

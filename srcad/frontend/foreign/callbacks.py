@@ -13,6 +13,7 @@ import itertools
 import operator
 import re
 import types
+from array import ArrayType
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeGuard
 
@@ -72,7 +73,7 @@ from srcad.ir.types import INT, Array, is_inexact
 from srcad.runtime import support
 
 _FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
-_READ_AS_THEY_CHANGE = (list, bytearray, collections.deque)
+_READ_AS_THEY_CHANGE = (list, bytearray, collections.deque, ArrayType, np.ndarray)
 _RULE_HINT = "Give it a rule with `@srcad.defvjp({})`."
 _poison = functools.lru_cache(
     Poison
@@ -212,7 +213,7 @@ def call_unknown(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Da
     if not kwargs and copies.asks_for_text(real, args):
         return copies.text(real, *args)
     if lifting.package_of(real) == "itertools":
-        args = read_ahead.handed_to_lazy_code(args)
+        return read_ahead.call_lazy_code(function, args, kwargs)
     if lifting.package_of(real) not in _FOLLOWED or isinstance(function, Bound):
         return call_back(function, args, kwargs)
     args = [typed(arg) for arg in args]

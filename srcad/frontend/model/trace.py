@@ -214,6 +214,7 @@ class Trace(threading.local):
         self.maybe_same: set[Value] = set()  # arrays that may be the object they were made from
         self.gapped: set[Value] = set()  # arrays of their own, where NumPy has a view with gaps
         self.dtypes_if_empty: dict[Value, Any] = {}  # of arrays made from any number of items
+        self.before_next: dict[Value, Callable[[], None]] = {}  # checks, for opaque iterators
         self.unmergeable: set[Value] = set()  # objects whose derivative a merge would lose
         self.offers: dict[Position | None, dict[Place, bool]] = {}  # and whether all runs get there
         self.bases: dict[Value, Value | None] = {}  # what an array is a view of, where that is sure

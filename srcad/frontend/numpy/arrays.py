@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -83,11 +84,11 @@ def operand(value: Datum) -> Value:
     )
 
 
-def copy_by_protocol(value: Datum) -> Any:
-    """NumPy trusts an `__array__` that takes `copy` to have made one. None if there is no such."""
+def by_protocol(value: Datum, *dtype: Any, **copy: bool) -> Any:
+    """What an `__array__` that takes these arguments gives. None if there is no such."""
     if not is_instance(value) or lifting.is_platform(value.cls) or hasattr(value.cls, "strides"):
         return None
-    ask = functools.partial(calls.method_call, value, "__array__", [], {"copy": True})
+    ask = functools.partial(calls.method_call, value, "__array__", dtype, copy)
     return flow.attempt(ask, Raised)[0] if classes.has(value.cls, "__array__") else None
 
 
@@ -227,6 +228,8 @@ def integer(value: Datum) -> Any:
     number = without_enum(callbacks.typed(value))
     if isinstance(number, Choice):
         return flow.each_option(integer, number)
+    if not is_numeric(number) and issubclass(attributes.class_of(number), int):
+        number = callbacks.typed(callbacks.call_back(operator.index, [number], {}))
     if not is_numeric(number) or as_value(number).ndim or as_value(number).dtype.kind not in "biu":
         trace.doubt_promotion()
         name = attributes.class_of(number).__name__

@@ -6,11 +6,13 @@ Only one generator can drive a loop, so `zip` does this to any others. So does `
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops
 from srcad.analysis.storage import Storage, StorageClass, is_memory, root
+from srcad.frontend.foreign import callbacks
 from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import (
     Bound,
@@ -27,13 +29,19 @@ from srcad.frontend.model.values import (
     Ref,
 )
 from srcad.frontend.model.values import Iterator as AbstractIterator
-from srcad.frontend.python import iteration
+from srcad.frontend.python import calls, iteration
 from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, free_values, walk
 from srcad.ir.primitive import Aliasing
 from srcad.ir.types import ListOf
 
+_READ_AT_ONCE = (
+    itertools.product,
+    itertools.permutations,
+    itertools.combinations,
+    itertools.combinations_with_replacement,
+)
 _HANDED_OVER = Poison(
     "cannot tell how much of this iterator is left, since code that is not followed was given it",
     "Make it a list.",
@@ -52,6 +60,7 @@ class Inputs:
     progress: dict[Ref, Any]  # of the iterators that it can reach
     memory: set[Value]
     outside: dict[Ref, Any]
+    frames: set[Ref]  # of the generators that it can reach
 
     def are_unchanged(self) -> bool:
         changed_outside = (ref for ref in trace.heap if ref.origin is not None)
@@ -63,10 +72,10 @@ class Inputs:
 class _State:
     """What a generator yields and goes on using, so that neither side may change it."""
 
-    def __init__(self, generator: AbstractIterator) -> None:
+    def __init__(self, inputs: Inputs) -> None:
         self.entries: dict[tuple[Ref, str | None], Any] = {}
         self.memory: set[Value] = set()
-        self._earlier = set(trace.heap) - {generator.source}
+        self._earlier = set(trace.heap) - inputs.frames
 
     def note(self, item: Datum) -> None:
         yielded = _inputs_of(item)
@@ -83,7 +92,7 @@ class _State:
 def items_of(generator: AbstractIterator) -> Items:
     block, depth = builder.cursor.block, len(trace.open_blocks)
     start, before = len(block.ops), _inputs_of(generator)
-    loops, state = len(trace.after_turn), _State(generator)
+    loops, state = len(trace.after_turn), _State(before)
     items = _all_items(generator, state.note)
     emitted = block.ops[start:]
     before.entries.update({at: held for at, held in state.entries.items() if at[0] in trace.heap})
@@ -190,9 +199,10 @@ def handed_over(iterator: AbstractIterator) -> Any:
     return items
 
 
-def handed_to_lazy_code(args: Sequence[Datum]) -> list[Datum]:
+def call_lazy_code(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
     """The same, for the iterators given to code that takes an item only when it is asked to."""
     given = list(args)
+    read: dict[tuple[Ref, str | None], Any] = {}
     for k, arg in enumerate(args):
         if isinstance(arg, AbstractIterator):
             before = _inputs_of(arg)
@@ -200,14 +210,32 @@ def handed_to_lazy_code(args: Sequence[Datum]) -> list[Datum]:
                 given[k] = iteration.iterator_of(handed_over(arg))
             if not before.are_unchanged():
                 _refuse()
-    return given
+            read.update(_variables_and_their_containers(before))
+
+    def check() -> None:
+        if not all(is_same(_held(*place), held) for place, held in read.items()):
+            _refuse()
+
+    result = callbacks.call_back(function, given, kwargs)
+    if isinstance(result, Value) and calls.real_function(function) not in _READ_AT_ONCE:
+        trace.before_next[result] = check
+    return result
+
+
+def _variables_and_their_containers(inputs: Inputs) -> dict[tuple[Ref, str | None], Any]:
+    """An object is left out: most often it is other attributes of it that change."""
+    read = {place: held for place, held in inputs.entries.items() if place[1] is not None}
+    containers = [v for v in read.values() if isinstance(v, Ref) and v.cls in (list, dict, set)]
+    return read | {(ref, None): inputs.entries[ref, None] for ref in containers}
 
 
 def may_read(source: Datum, target: Ref) -> bool:
-    """Whether `source` is a generator that could see `target` being filled with its items."""
-    if not (isinstance(source, AbstractIterator) and isinstance(source.source, Frame)):
+    """Whether the iterator `source`, or a handler of its errors, could see `target` half filled."""
+    if not isinstance(source, AbstractIterator):
         return False
-    return target.origin is not None or (target, None) in _inputs_of(source).entries
+    if isinstance(source.source, Frame) and (target.origin is not None or trace.handled):
+        return True
+    return (target, None) in _inputs_of(source).entries
 
 
 def _may_be_endless(op: Op) -> bool:
@@ -260,7 +288,9 @@ def _inputs_of(reader: Datum) -> Inputs:
                 pending.append((*held, *held.values()) if isinstance(held, dict) else held)
     memory = {root(v) for v in seen.values() if isinstance(v, Value) and is_memory(v)}
     outside = {ref: held for ref, held in trace.heap.items() if ref.origin}
-    return Inputs(entries, progress, memory, outside)
+    sources = (v.source for v in seen.values() if isinstance(v, AbstractIterator))
+    frames: set[Ref] = {source for source in sources if isinstance(source, Frame)}
+    return Inputs(entries, progress, memory, outside, frames)
 
 
 def _places(value: object, pending: list[Any]) -> Iterator[tuple[Ref, str | None]]:

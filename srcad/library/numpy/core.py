@@ -30,6 +30,7 @@ from srcad.library.tools.values import (
     Range,
     Ref,
     is_array,
+    is_instance,
     is_list,
     is_numeric,
     is_static,
@@ -183,8 +184,11 @@ def array(
         refuse("cannot follow this array of objects", "Use a list, or an array of numbers.")
     if dtype is not None and _holds_none(object) and as_dtype(dtype, np.dtype(int)).kind == "f":
         object = tuple(np.nan if item is None else item for item in iteration.unpack(object))
-    if copy is True and (own := arrays.copy_by_protocol(object)) is not None:
-        object, copy = own, None
+    wanted = [as_dtype(dtype)] if dtype is not None and is_instance(object) else []
+    if copy is True and (own := arrays.by_protocol(object, *wanted, copy=True)) is not None:
+        object, copy = own, None  # NumPy trusts it to have made one
+    elif wanted and (own := arrays.by_protocol(object, *wanted)) is not None:
+        object = own
     is_built = is_list(object) or isinstance(object, tuple | range)
     is_made = is_built or (is_numeric(object) and not is_array(object))
     source = arrays.array(

@@ -34,7 +34,18 @@ def dict_(source: Any = (), /, **named: Any) -> Ref:
 
 @intrinsic(collections.OrderedDict)
 def ordered_dict(source: Any = (), /, **named: Any) -> Ref:
-    return trace.new(collections.OrderedDict, _entries(source, named))
+    return trace.new(collections.OrderedDict, _entries(_by_subscript(source), named))
+
+
+def _by_subscript(source: Any) -> Any:
+    """Unlike a dict, an `OrderedDict` heeds the `__getitem__` of a dict that it is filled from."""
+    cls: Any = attributes.class_of(source)
+    is_own = issubclass(cls, dict) and cls.__getitem__ is not dict.__getitem__
+    return calls.call(_pairs, [source]) if is_own else source
+
+
+def _pairs(mapping: Any) -> Any:
+    return [(key, mapping[key]) for key in mapping]
 
 
 @intrinsic(collections.defaultdict)
@@ -96,6 +107,8 @@ def copy_dict(self: Ref) -> Ref:
 
 @method(dict, "update", "__init__", native=True)
 def update(self: Ref, source: Any = (), /, **named: Any) -> None:
+    if issubclass(attributes.class_of(self), collections.OrderedDict):
+        source = _by_subscript(source)
     if read_ahead.may_read(source, self):
         iteration.iterate(source, lambda pair: update(self, (pair,)))
         source = ()

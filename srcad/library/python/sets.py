@@ -32,6 +32,7 @@ from srcad.library.tools.semantics import (
 from srcad.library.tools.values import (
     UNBOUND,
     Choice,
+    Iterator,
     Ref,
     View,
     is_instance,
@@ -197,7 +198,13 @@ def _each(self: Any, members: Any) -> Any:
             raise RuntimeError("Set changed size during iteration")
 
 
+def _has_none_of(self: Any, items: Any) -> bool:
+    return not any(item in self for item in items)
+
+
 def _ask(name: str, /, *operands: Any) -> Any:
+    if name == "isdisjoint" and isinstance(operands[-1], Iterator):  # of which some may be left
+        return calls.call(_has_none_of, operands)
     return _computed(lambda real, *others: getattr(real, name)(*others), *operands)
 
 
@@ -212,10 +219,11 @@ def _change(name: str, self: Ref, /, *others: Any) -> Any:
         _fill(self, real, set_orders.after(changed, histories))
         return self if result is real else namespaces.shown(result)
 
-    if name == "update" and any(read_ahead.may_read(other, self) for other in others):
+    each = {"update": add, "difference_update": discard}.get(name)
+    if each and any(read_ahead.may_read(other, self) for other in others):
         for k, other in enumerate(others):
             with trace.within(k):
-                iteration.iterate(other, functools.partial(add, self))
+                iteration.iterate(other, functools.partial(each, self))
         return None
     if name.startswith("__") and not _is_set_like(others[0], views=False):
         return NotImplemented
