@@ -126,7 +126,8 @@ def _join_signed_sizes(block: Block) -> None:
         steps: dict[Op, None] = {}
         if _threshold(op) or not _is_of_size(op.args[place], x, storage, steps, _LONGEST_LENGTH):
             continue
-        if not any(map(_chooses, steps)) or any(storage.is_written(v) for _, v in factors):
+        is_beyond_trials = any(map(_chooses, steps)) or any(map(_spelt_sign, op.args))
+        if not is_beyond_trials or any(storage.is_written(v) for _, v in factors):
             continue
         with builder.before(op):
             is_zero, copies = ops.apply("equal", x, 0), {}
@@ -162,6 +163,8 @@ def _sign_within(value: Value, depth: int) -> tuple[Value, Factors] | None:
         return None
     if is_real(op, np.sign):
         return op.args[0], []
+    if (x := _spelt_sign(value)) is not None:
+        return x, []
     if (choice := choice_of(op)) and is_const(choice.test.args[1], 0):  # `where(x < 0, -1, 1)`
         right, left = choice.sides[:: 1 if ops.function_of(choice.test)(1, 0) else -1]
         if isinstance(right, Const) and is_const(left, -right.value):
@@ -173,6 +176,34 @@ def _sign_within(value: Value, depth: int) -> tuple[Value, Factors] | None:
     if is_real(op, np.divide) and (found := _sign_within(op.args[0], depth - 1)):
         return found[0], [*found[1], ("divide", op.args[1])]
     return None
+
+
+def _spelt_sign(value: Value) -> Value | None:
+    """The `x` of `copysign(1, x)` or of `(x > 0) * 1.0 - (x < 0)`."""
+    op = _before_casts(value).op
+    if op and is_real(op, np.copysign) and is_const(op.args[0], 1):
+        return _before_casts(op.args[1])
+    if op and ops.function_of(op) is np.subtract:
+        above, below = _tested(op.args[0], np.greater), _tested(op.args[1], np.less)
+        return above if above is below else None
+    return None
+
+
+def _before_casts(value: Value) -> Value:
+    """Past those that only turn NumPy's float into Python's, or back."""
+    while value.op and value.op.is_a(ops.Cast) and value.op.args[0].dtype == value.dtype:
+        value = value.op.args[0]
+    return value
+
+
+def _tested(value: Value, ordering: np.ufunc) -> Value | None:
+    """If it is 1 where some `x` compares so with 0, and 0 elsewhere: that `x`."""
+    op = value.op
+    if op is None:
+        return None
+    if op.is_a(ops.Cast) or (ops.function_of(op) is np.multiply and is_const(op.args[1], 1)):
+        return _tested(op.args[0], ordering)
+    return op.args[0] if is_real(op, ordering) and is_const(op.args[1], 0) else None
 
 
 def _is_of_size(
@@ -187,7 +218,7 @@ def _is_of_size(
     if not given or any(storage.overwritten_after(v, op) for v in (value, x, *given)):
         return False
     if is_real(op, *SIZES):
-        found = [key_of(op.args[0], storage) == key_of(x, storage)]
+        found = [key_of(_before_casts(op.args[0]), storage) == key_of(_before_casts(x), storage)]
     else:
         found = [_is_of_size(v, x, storage, steps, depth - 1) for v in given]
     if any(found):

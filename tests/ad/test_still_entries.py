@@ -1,5 +1,7 @@
 """Zeros and infinities that constant data holds in place, however far they travel."""
 
+import math
+
 import numpy as np
 import pytest
 from test_special_points import TIMES, curvature, differences
@@ -194,6 +196,8 @@ def test_a_soft_threshold_of_zero_has_slope_one():
         lambda v, top: np.where(abs(v) < top, abs(v), top + np.log(abs(v) / top)) * np.sign(v),
         lambda v, top: -np.where(v < 0, 2.0, -2.0) * top * np.minimum(abs(v) / top / 2, 1),
         lambda v, top: np.sign(v) / top * np.minimum(abs(v) * top, top**2),
+        lambda v, top: ((v > 0) * 1.0 - (v < 0)) * np.log1p(abs(v)),
+        lambda v, top: math.copysign(1, v) * math.log1p(abs(v)),
         lambda v, top: np.copysign(min(abs(v), top), v),
         lambda v, top: np.sign(v) * np.tanh(np.clip(np.abs(v), 0, 5.0)),
     ],

@@ -285,8 +285,9 @@ def containers_changed_item_by_item(x):
     table.update(zip("bc", table.values()))
     with contextlib.suppress(KeyError):
         table.update(entries())
-    kept, left = {0, 1, 2, 3}, iter([3, 1, 2, 0])
+    kept, left = {0, 1, 2, 3}, iter([3, 3, 1, 2, 0])
     kept.difference_update(k for k in (1, 2, 3) if k - 1 in kept)
+    kept.issuperset(left)
     return table["a"] * table["c"] * len(kept) + {1}.isdisjoint(left) + x[next(left)]
 
 

@@ -202,9 +202,14 @@ def _has_none_of(self: Any, items: Any) -> bool:
     return not any(item in self for item in items)
 
 
+def _has_all_of(self: Any, items: Any) -> bool:
+    return all(item in self for item in items)
+
+
 def _ask(name: str, /, *operands: Any) -> Any:
-    if name == "isdisjoint" and isinstance(operands[-1], Iterator):  # of which some may be left
-        return calls.call(_has_none_of, operands)
+    stops_early = {"isdisjoint": _has_none_of, "issuperset": _has_all_of}.get(name)
+    if stops_early and isinstance(operands[-1], Iterator):
+        return calls.call(stops_early, operands)
     return _computed(lambda real, *others: getattr(real, name)(*others), *operands)
 
 
