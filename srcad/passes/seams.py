@@ -126,7 +126,7 @@ def _join_signed_sizes(block: Block) -> None:
         steps: dict[Op, None] = {}
         if _threshold(op) or not _is_of_size(op.args[place], x, storage, steps, _LONGEST_LENGTH):
             continue
-        is_beyond_trials = any(map(_chooses, steps)) or any(map(_spelt_sign, op.args))
+        is_beyond_trials = any(map(_chooses, steps)) or _has_spelt_sign(op, _MOST_FACTORS)
         if not is_beyond_trials or any(storage.is_written(v) for _, v in factors):
             continue
         with builder.before(op):
@@ -176,6 +176,13 @@ def _sign_within(value: Value, depth: int) -> tuple[Value, Factors] | None:
     if is_real(op, np.divide) and (found := _sign_within(op.args[0], depth - 1)):
         return found[0], [*found[1], ("divide", op.args[1])]
     return None
+
+
+def _has_spelt_sign(product: Op, depth: int) -> bool:
+    inner = [arg.op for arg in product.args if arg.op and is_real(arg.op, *_SCALINGS, np.divide)]
+    return any(map(_spelt_sign, product.args)) or (
+        depth > 1 and any(_has_spelt_sign(op, depth - 1) for op in inner)
+    )
 
 
 def _spelt_sign(value: Value) -> Value | None:

@@ -198,6 +198,7 @@ def test_a_soft_threshold_of_zero_has_slope_one():
         lambda v, top: np.sign(v) / top * np.minimum(abs(v) * top, top**2),
         lambda v, top: ((v > 0) * 1.0 - (v < 0)) * np.log1p(abs(v)),
         lambda v, top: math.copysign(1, v) * math.log1p(abs(v)),
+        lambda v, top: 2 * np.copysign(1.0, v) * np.log1p(abs(v) / 2),
         lambda v, top: np.copysign(min(abs(v), top), v),
         lambda v, top: np.sign(v) * np.tanh(np.clip(np.abs(v), 0, 5.0)),
     ],

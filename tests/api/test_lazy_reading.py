@@ -92,6 +92,14 @@ def labels_change_under_groupby(x):
     return total
 
 
+def attribute_changes_under_groupby(x):
+    term, total = Term(1), 0.0
+    for label, _ in itertools.groupby(k * term.value for k in (0, 1, 1)):
+        total += x[label]
+        term.value = 2
+    return total
+
+
 def step_changes_under_zip_longest(x):
     step, total = 1, 0.0
     for i, j in itertools.zip_longest((k * step for k in (0, 1, 1)), (0,), fillvalue=1):
@@ -161,6 +169,7 @@ def alias_in_a_later_turn(x):
     [
         counts_under_groupby,
         labels_change_under_groupby,
+        attribute_changes_under_groupby,
         step_changes_under_zip_longest,
         changes_what_an_inner_generator_yielded,
         list_read_backwards,
@@ -285,6 +294,8 @@ def containers_changed_item_by_item(x):
     table.update(zip("bc", table.values()))
     with contextlib.suppress(KeyError):
         table.update(entries())
+    with contextlib.suppress(ValueError):
+        table.update([("c", table["c"] * x[1]), ("no value",)])
     kept, left = {0, 1, 2, 3}, iter([3, 3, 1, 2, 0])
     kept.difference_update(k for k in (1, 2, 3) if k - 1 in kept)
     kept.issuperset(left)

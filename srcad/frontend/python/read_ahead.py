@@ -5,6 +5,7 @@ Only one generator can drive a loop, so `zip` does this to any others. So does `
 
 from __future__ import annotations
 
+import ast
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -60,7 +61,7 @@ class Inputs:
     progress: dict[Ref, Any]  # of the iterators that it can reach
     memory: set[Value]
     outside: dict[Ref, Any]
-    frames: set[Ref]  # of the generators that it can reach
+    frames: set[Frame]  # of the generators that it can reach
 
     def are_unchanged(self) -> bool:
         changed_outside = (ref for ref in trace.heap if ref.origin is not None)
@@ -223,8 +224,15 @@ def call_lazy_code(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, 
 
 
 def _variables_and_their_containers(inputs: Inputs) -> dict[tuple[Ref, str | None], Any]:
-    """An object is left out: most often it is other attributes of it that change."""
+    """Of an object, only the attributes that the generators name: most often others change."""
     read = {place: held for place, held in inputs.entries.items() if place[1] is not None}
+    code = [frame.closure.node for frame in inputs.frames if frame.closure and frame.closure.node]
+    names = {
+        part.attr for node in code for part in ast.walk(node) if isinstance(part, ast.Attribute)
+    }
+    for (ref, variable), held in inputs.entries.items():
+        if variable is None and isinstance(held, dict):
+            read.update({(ref, name): held[name] for name in names if name in held})
     containers = [v for v in read.values() if isinstance(v, Ref) and v.cls in (list, dict, set)]
     return read | {(ref, None): inputs.entries[ref, None] for ref in containers}
 
@@ -289,7 +297,7 @@ def _inputs_of(reader: Datum) -> Inputs:
     memory = {root(v) for v in seen.values() if isinstance(v, Value) and is_memory(v)}
     outside = {ref: held for ref, held in trace.heap.items() if ref.origin}
     sources = (v.source for v in seen.values() if isinstance(v, AbstractIterator))
-    frames: set[Ref] = {source for source in sources if isinstance(source, Frame)}
+    frames = {source for source in sources if isinstance(source, Frame)}
     return Inputs(entries, progress, memory, outside, frames)
 
 
