@@ -451,6 +451,18 @@ class Term:
         return Term(self.value + other.value)
 
 
+def test_jit_returns_the_very_objects_that_it_has_changed():
+    def advance(x, term, items):
+        term.value = term.value + x
+        items[0] *= x[0]
+        return term, items
+
+    term, items = Term(1.0), [2.0]
+    returned = srcad.jit(advance, backend="numpy")(X, term, items)
+    assert returned[0] is term and returned[1] is items
+    assert term.value.tolist() == (1 + X).tolist() and items == [2 * X[0]]
+
+
 def test_a_log_keeps_the_callers_own_array():
     srcad.jit(lambda x, log: log.append(x[1:]), backend="numpy")(x := X.copy(), log := [])
     assert np.shares_memory(log[0], x)
