@@ -126,14 +126,20 @@ def _join_signed_sizes(block: Block) -> None:
         steps: dict[Op, None] = {}
         if _threshold(op) or not _is_of_size(op.args[place], x, storage, steps, _LONGEST_LENGTH):
             continue
-        is_beyond_trials = any(map(_chooses, steps)) or _has_spelt_sign(op, _MOST_FACTORS)
+        scalings = {s: _scaling(s.args[0], x, storage) for s in steps if is_real(s, *SIZES)}
+        is_scaled = any(one and not isinstance(one[1], Const) for one in scalings.values())
+        is_spelt = _has_spelt_sign(op, _MOST_FACTORS)
+        is_beyond_trials = is_scaled or is_spelt or any(map(_chooses, steps))
         if not is_beyond_trials or any(storage.is_written(v) for _, v in factors):
             continue
         with builder.before(op):
             is_zero, copies = ops.apply("equal", x, 0), {}
             for step in steps:
                 if is_real(step, *SIZES):
-                    copies[step.result] = ops.where(is_zero, x, step.result)
+                    piece = x
+                    if scaling := scalings[step]:
+                        piece = ops.apply(scaling[0], x, ops.apply("absolute", scaling[1]))
+                    copies[step.result] = ops.where(is_zero, piece, step.result)
                 else:
                     builder.clone([step], copies)
             size = copies[op.args[place]]
@@ -163,8 +169,8 @@ def _sign_within(value: Value, depth: int) -> tuple[Value, Factors] | None:
         return None
     if is_real(op, np.sign):
         return op.args[0], []
-    if (x := _spelt_sign(value)) is not None:
-        return x, []
+    if found := _spelt_sign(value):
+        return found
     if (choice := choice_of(op)) and is_const(choice.test.args[1], 0):  # `where(x < 0, -1, 1)`
         right, left = choice.sides[:: 1 if ops.function_of(choice.test)(1, 0) else -1]
         if isinstance(right, Const) and is_const(left, -right.value):
@@ -185,14 +191,16 @@ def _has_spelt_sign(product: Op, depth: int) -> bool:
     )
 
 
-def _spelt_sign(value: Value) -> Value | None:
-    """The `x` of `copysign(1, x)` or of `(x > 0) * 1.0 - (x < 0)`."""
+def _spelt_sign(value: Value) -> tuple[Value, Factors] | None:
+    """The same for `copysign(1, x)` and `(x > 0) * 1.0 - (x < 0)`."""
     op = _before_casts(value).op
-    if op and is_real(op, np.copysign) and is_const(op.args[0], 1):
-        return _before_casts(op.args[1])
+    if op and is_real(op, np.copysign) and isinstance(op.args[0], Const):
+        return _before_casts(op.args[1]), [("multiply", Const(abs(op.args[0].value)))]
     if op and ops.function_of(op) is np.subtract:
-        above, below = _tested(op.args[0], np.greater), _tested(op.args[1], np.less)
-        return above if above is below else None
+        for factor, (plus, minus) in ((1.0, op.args), (-1.0, op.args[::-1])):
+            x = _tested(plus, np.greater)
+            if x is not None and x is _tested(minus, np.less):
+                return x, [("multiply", Const(factor))]
     return None
 
 
@@ -226,11 +234,26 @@ def _is_of_size(
         return False
     if is_real(op, *SIZES):
         found = [key_of(_before_casts(op.args[0]), storage) == key_of(_before_casts(x), storage)]
+        found.append(_scaling(op.args[0], x, storage) is not None)
     else:
         found = [_is_of_size(v, x, storage, steps, depth - 1) for v in given]
     if any(found):
         steps[op] = None
     return any(found)
+
+
+def _scaling(value: Value, x: Value, storage: Storage) -> tuple[str, Value] | None:
+    """If it is `x / c` or `x * c`: which of the two, and `c`."""
+    op = value.op
+    if op is None or not is_real(op, np.multiply, np.divide):
+        return None
+    if any(map(storage.is_written, [value, *op.args])):
+        return None
+    divides = is_real(op, np.divide)
+    for own, scale in [op.args] if divides else [op.args, op.args[::-1]]:
+        if key_of(own, storage) == key_of(x, storage):
+            return "divide" if divides else "multiply", scale
+    return None
 
 
 def _chooses(op: Op) -> bool:
