@@ -166,6 +166,9 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
             if not trace.hints.is_final:
                 promotion.store(values_in(plan))
             stored = outer_changes.finish_in_place(body)
+            for ref in rebuilt:  # the caller's own, which hold their changes by now
+                if ref.origin is not None and type(ref.origin.example) is ref.cls:
+                    stored[ref] = lifting.as_object(ref.origin)
             if not stored.keys().isdisjoint(rebuilt) and not trace.hints.is_final:
                 plan = recipe(returned, made=stored)
         except Raised as raised:

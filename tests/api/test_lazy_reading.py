@@ -463,6 +463,13 @@ def test_jit_returns_the_very_objects_that_it_has_changed():
     assert term.value.tolist() == (1 + X).tolist() and items == [2 * X[0]]
 
 
+@pytest.mark.parametrize("cls", [set, collections.Counter])
+def test_jit_returns_the_very_container_that_it_has_filled(cls):
+    given = cls("a")
+    returned = srcad.jit(lambda x, held: held.update("ab") or held, backend="numpy")(X, given)
+    assert returned is given and given == cls("aab")
+
+
 def test_a_log_keeps_the_callers_own_array():
     srcad.jit(lambda x, log: log.append(x[1:]), backend="numpy")(x := X.copy(), log := [])
     assert np.shares_memory(log[0], x)

@@ -193,12 +193,11 @@ def _shows(proxy: Ref, ref: Ref) -> bool:
 
 
 def finish_in_place(block: Block) -> dict[Ref, Value]:
-    """End a call whose changes all take effect. Gives the objects it has stored or changed."""
+    """End a call whose changes all take effect. Gives the new objects that it has stored."""
     changed = _changed_outside()
     guard_against_aliases(changed)
     keep_from_opaque_code(changed, block)
-    stored = write_back(changed)
-    return stored | {ref: lifting.as_object(ref.origin) for ref in changed if ref.origin}
+    return write_back(changed)
 
 
 def _changed_outside() -> list[Ref]:
