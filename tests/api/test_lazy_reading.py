@@ -302,6 +302,16 @@ def containers_changed_item_by_item(x):
     return table["a"] * table["c"] * len(kept) + {1}.isdisjoint(left) + x[next(left)]
 
 
+def updates_that_stop_or_look_back(x):
+    table, members, term = {"a": x[0]}, {0}, Term(x[0])
+    with contextlib.suppress(ValueError):
+        table.update((("a", x[1]), ("no value",)))
+    with contextlib.suppress(TypeError):
+        members.update([1, [2]])
+    vars(term).update((name, term.value * x[1]) for name in ("value", "other"))
+    return table["a"] * len(members) + term.other
+
+
 def runs_of_a_generator(x):
     labels, totals = [0, 0, 1, 1, 2, 2], []
     for label, run in itertools.groupby(labels[k] for k in range(6)):
@@ -394,6 +404,7 @@ def cached_property_of_a_local_class(x):
     [
         containers_filled_from_themselves,
         containers_changed_item_by_item,
+        updates_that_stop_or_look_back,
         runs_of_a_generator,
         takes_no_more_than_it_needs,
         array_protocol_is_given_the_dtype,

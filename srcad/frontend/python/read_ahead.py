@@ -28,9 +28,10 @@ from srcad.frontend.model.values import (
     OwnKey,
     Poison,
     Ref,
+    is_fixed_list,
 )
 from srcad.frontend.model.values import Iterator as AbstractIterator
-from srcad.frontend.python import calls, iteration
+from srcad.frontend.python import calls, iteration, namespaces
 from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, free_values, walk
@@ -238,10 +239,12 @@ def _variables_and_their_containers(inputs: Inputs) -> dict[tuple[Ref, str | Non
 
 
 def may_read(source: Datum, target: Ref) -> bool:
-    """Whether the iterator `source`, or a handler of its errors, could see `target` half filled."""
+    """Whether `source`, or a handler of an error on the way, could see `target` half filled."""
     if not isinstance(source, AbstractIterator):
-        return False
-    if isinstance(source.source, Frame) and (target.origin is not None or trace.handled):
+        has_several = is_fixed_list(source) or (type(source) is tuple and len(source) > 1)
+        return has_several and bool(trace.handled)
+    is_reached_otherwise = target.origin is not None or target.cls is namespaces.Variables
+    if isinstance(source.source, Frame) and (is_reached_otherwise or trace.handled):
         return True
     return (target, None) in _inputs_of(source).entries
 

@@ -12,7 +12,7 @@ from srcad.library.python.iterables import NOTHING
 from srcad.library.tools import getter, implements, intrinsic, method
 from srcad.library.tools.interpreter import callbacks, fail, flow, lifting, payloads, trace
 from srcad.library.tools.semantics import attributes, calls, iteration, namespaces, read_ahead
-from srcad.library.tools.values import Ref, View, is_dict, is_fixed_list
+from srcad.library.tools.values import Ref, View, is_dict
 
 KEYS, VALUES, ITEMS = type({}.keys()), type({}.values()), type({}.items())  # type: ignore[var-annotated]
 _ORDERED_VIEWS = {cls: cls.__subclasses__()[0] for cls in (KEYS, VALUES, ITEMS)}
@@ -109,7 +109,7 @@ def copy_dict(self: Ref) -> Ref:
 def update(self: Ref, source: Any = (), /, **named: Any) -> None:
     if issubclass(attributes.class_of(self), collections.OrderedDict):
         source = _by_subscript(source)
-    if read_ahead.may_read(source, self) or (trace.handled and is_fixed_list(source)):
+    if read_ahead.may_read(source, self):
         iteration.iterate(source, lambda pair: update(self, (pair,)))
         source = ()
     holder, more = namespaces.payload(self), _entries(source, named)

@@ -23,7 +23,6 @@ from srcad.frontend.model.values import (
     Wrapper,
     is_array,
     is_dict,
-    is_fixed_list,
     is_instance,
     is_integer,
     is_list,
