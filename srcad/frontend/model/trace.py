@@ -279,7 +279,7 @@ class Trace(threading.local):
         self.attempts = 0  # how many callers have another way, should this one be refused
         self.last_return = builder.cursor.position
         self.widened: dict[Place, dict[tuple[Any, str], Type]] = {}  # what each loop last carried
-        self.steps = self.exits = self.recursive_calls = 0
+        self.steps = self.exits = self.recursive_calls = self.set_fillings = 0
 
     def finish(self) -> None:
         """Let go of the caller's objects."""

@@ -37,7 +37,8 @@ def arithmetic(name: str, args: Sequence[Value]) -> Value:
     if trace.rounds_integers and needs_every_digit and any(arg.type == FLOAT for arg in args):
         refuse_for_good("an integer here may not fit in 64 bits", 'Use `/`, or backend="numpy".')
     if name == "power":
-        return _python_power(*args)
+        power: Value = _python_power(*args)
+        return power
     return ops.apply(name, *args, python=True)
 
 

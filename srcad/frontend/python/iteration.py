@@ -348,7 +348,7 @@ def _unrolled_turn(items: Items, body: Body, item: Datum) -> None:
         long_lists.mind_unrolled_turn(one, builder.cursor.block.ops[start:])
 
 
-def _is_keyed(target: Datum) -> TypeGuard[Ref]:
+def _is_keyed(target: Datum | Changes) -> TypeGuard[Ref]:
     return isinstance(target, Ref) and not is_fixed_list(target)
 
 

@@ -15,6 +15,7 @@ from srcad.library.tools.interpreter import (
     flow,
     lifting,
     payloads,
+    refuse_size,
     set_orders,
     specialising,
     trace,
@@ -44,6 +45,7 @@ _QUESTIONS = (
     "copy union intersection difference symmetric_difference issubset issuperset isdisjoint"
 )
 _CHANGES = "update intersection_update difference_update symmetric_difference_update clear pop"
+_MOST_FILLINGS = 2_000
 _OPERATORS = ("or", "and", "sub", "xor")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
@@ -80,6 +82,8 @@ def _with_histories(
         held = lifting.contents(holder)
 
         def present(*marks: Any) -> Any:
+            if any(isinstance(mark, Choice) for mark in held.values()):
+                _count_filling()
             members = [key for key, mark in zip(held, marks) if mark is not UNBOUND]
             return going_on(set_orders.of_payload(holder, members, not changes))
 
@@ -92,6 +96,13 @@ def _with_histories(
     elif attributes.class_of(first) is dict:
         members = dict.fromkeys(members)
     return going_on(set_orders.of_constant(members))
+
+
+def _count_filling() -> None:
+    """Each member that the data decides doubles the paths of every later operation."""
+    trace.set_fillings += 1
+    if trace.set_fillings > _MOST_FILLINGS:
+        refuse_size("the data can fill this set in too many ways", "Use an array of flags.")
 
 
 def _fill(target: Ref, members: set[Any], history: History) -> Ref:
