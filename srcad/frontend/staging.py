@@ -168,9 +168,7 @@ def is_derived_in_line(function: Any, *examples: Any) -> bool:
 @intrinsic()
 def called_again(function: Any, argument: Any) -> Any:
     """One call beyond SciPy's. It prints and changes nothing, and its draws are put back."""
-    before = dict(trace.heap)
-    block = _block_of(function, [argument])
-    trace.heap = before
+    block = _block_aside(function, [argument])
     _drop_reports(block, spared=draws.moves_generator)
     protect_outer_arrays(block, [])
     constants = [arg for op in block.walk() for arg in op.args if isinstance(arg, Const)]
@@ -189,8 +187,7 @@ def called_again(function: Any, argument: Any) -> Any:
 @intrinsic()
 def read_by(function: Any, *examples: Any) -> tuple[Value, ...]:
     """The real numbers and arrays that it captures."""
-    before = dict(trace.heap)
-    block, trace.heap = _block_of(function, examples), before
+    block = _block_aside(function, examples)
     outer = [value for value in free_values(block.ops) if value not in block.params]
     return tuple(ops.copy(v) for v in outer if is_numeric(v) and v.dtype.kind == "f")
 
@@ -206,10 +203,8 @@ def keeps_records(function: Any, *examples: Any) -> bool:
 
 @intrinsic()
 def rank_of_result(function: Any, example: Any) -> int:
-    before = dict(trace.heap)
     as_array = Intrinsic(lambda x: calls.call(np.asarray, [calls.call(function, [x])]))
-    block, trace.heap = _block_of(as_array, [example]), before
-    return block.results[0].ndim
+    return _block_aside(as_array, [example]).results[0].ndim
 
 
 def _drop_reports(block: Block, spared: Callable[[Op], bool] = lambda op: False) -> None:
@@ -273,6 +268,14 @@ def _interpreted(function: Datum, examples: Sequence[Datum]) -> Block:
     block = _block_of(function, examples)
     _hoist_frozen_objects(block)
     _fix_small_matrices(block)
+    return block
+
+
+def _block_aside(function: Datum, examples: Sequence[Datum]) -> Block:
+    """Its operations, with its changes to objects taken back."""
+    before = dict(trace.heap)
+    block = _block_of(function, examples)
+    trace.heap = before
     return block
 
 
