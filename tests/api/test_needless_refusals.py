@@ -186,3 +186,15 @@ def test_a_pop_lasts_beside_a_solver_of_opaque_code():
 
     srcad.grad(popping, backend="numpy")(X)
     assert len(stack) == 399
+
+
+def test_a_mean_of_nothing_raises_as_in_python():
+    def mean_of_the_large(x):
+        total, weight = 0.0, 0.0
+        for level in np.tile(x, 9):
+            if level > 5:
+                total, weight = total + level**2, weight + level
+        return np.nan_to_num(total / weight) + x[0]
+
+    with pytest.raises(ZeroDivisionError):
+        srcad.grad(mean_of_the_large, backend="numpy")(np.ones(6))

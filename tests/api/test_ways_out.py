@@ -227,17 +227,6 @@ def drains_one_tank(x, advised):
     return total
 
 
-@advice("with `if`")
-def mean_of_the_large(x, advised):
-    total, weight = 0.0, 0.0
-    for level in np.tile(x, 9):
-        if level > 5:
-            total, weight = total + level**2, weight + level
-    if advised and not weight:
-        return x[0]
-    return np.nan_to_num(total / weight) + x[0]
-
-
 SETTINGS = {"valve": 1.0}
 
 
