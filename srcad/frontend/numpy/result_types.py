@@ -350,7 +350,7 @@ def _in_order(result: Datum, expected: object) -> Any:
     """LAPACK's matrices are in Fortran's order. That costs a copy, so it waits until it shows."""
     if isinstance(result, tuple) and isinstance(expected, tuple) and len(result) == len(expected):
         return same_tuple(result, map(_in_order, result, expected))
-    if not (is_array(result) and isinstance(expected, np.ndarray) and np.isfortran(expected)):
+    if not (is_array(result) and isinstance(expected, np.ndarray) and expected.flags.fnc):
         return result
     if result.ndim != 2 or not trace.hints.observed.setdefault(_ORDER_SHOWS, False):
         return result
