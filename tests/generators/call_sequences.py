@@ -7,16 +7,14 @@ srcad, and both have the same changes made to them between the calls. A function
 plus `x @ x` times a scale, so the plain copy can state its exact gradient as it runs.
 """
 
-import argparse
-import collections
 import importlib.util
 import random
 import sys
-import tempfile
 import traceback
 from pathlib import Path
 
 import numpy as np
+import verdicts
 
 import srcad
 
@@ -247,28 +245,8 @@ def judge(seed, backend, folder):
 
 
 def sweep(seeds, backend):
-    """The seeds and stories of each verdict."""
-    found = collections.defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder:
-        for seed in seeds:
-            verdict, story = judge(seed, backend, folder)
-            found[verdict].append(f"seed {seed}: {story}")
-    return found
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--programs", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--backend", default="numpy", choices=["numpy", "c"])
-    options = parser.parse_args()
-    found = sweep(range(options.seed, options.seed + options.programs), options.backend)
-    for verdict in ("refused", "wrong", "crashed"):
-        for story in found[verdict]:
-            print(verdict, story)
-    print(", ".join(f"{len(found[v])} {v}" for v in ("right", "refused", "wrong", "crashed")))
-    return 1 if found["wrong"] or found["crashed"] else 0
+    return verdicts.collect(judge, seeds, backend)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(verdicts.main(sweep, __doc__))

@@ -7,11 +7,8 @@ file of its own, and with it fresh dispatchers. No effect depends on the argumen
 copies that are called at shifted points give the differences, and the state to end in.
 """
 
-import argparse
-import collections
 import random
 import sys
-import tempfile
 import textwrap
 import traceback
 import types
@@ -19,6 +16,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import verdicts
 
 import srcad
 
@@ -338,29 +336,10 @@ def judge(seed, backend, folder):
 
 
 def sweep(seeds, backend):
-    """The seeds and stories of each verdict."""
-    found = collections.defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "srcad keeps compiling")
-        for seed in seeds:
-            verdict, story = judge(seed, backend, folder)
-            found[verdict].append(f"seed {seed}: {story}")
-    return found
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--programs", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--backend", default="numpy", choices=["numpy", "c"])
-    options = parser.parse_args()
-    found = sweep(range(options.seed, options.seed + options.programs), options.backend)
-    for verdict in ("refused", "wrong", "crashed"):
-        for story in found[verdict]:
-            print(verdict, story)
-    print(", ".join(f"{len(found[v])} {v}" for v in ("right", "refused", "wrong", "crashed")))
-    return 1 if found["wrong"] or found["crashed"] else 0
+        return verdicts.collect(judge, seeds, backend)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(verdicts.main(sweep, __doc__))
