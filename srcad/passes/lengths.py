@@ -177,14 +177,17 @@ def _nothing_written_between(first: Op, second: Op) -> bool:
     return not any(op.regions or op.primitive.written(op) for op in block.ops[start:stop])
 
 
-def _is_sum_of_squares(value: Value, storage: Storage, depth: int) -> bool:
-    """Squares may be weighted: such a sum is stationary wherever each of its terms is zero."""
+def _is_sum_of_squares(value: Value, storage: Storage, depth: int, any_sign: bool = True) -> bool:
+    """Squares may be weighted: such a sum is stationary wherever each of its terms is zero.
+
+    Unless it may have `any_sign`, no divisor may be negative.
+    """
     op = value.op
     if op is None or not depth or storage.is_written(value):
         return is_const(value, 0)
 
     def holds(operand: Value) -> bool:
-        return _is_sum_of_squares(operand, storage, depth - 1)
+        return _is_sum_of_squares(operand, storage, depth - 1, any_sign)
 
     function = ops.function_of(op)
     if is_square(op):
@@ -194,10 +197,14 @@ def _is_sum_of_squares(value: Value, storage: Storage, depth: int) -> bool:
     if function is np.add:
         return all(map(holds, op.args))
     if function is np.multiply:
-        weights = [arg for arg in op.args if isinstance(arg, Const)]
+        weights = [arg for arg in op.args if isinstance(arg, Const) and arg.value.real >= 0]
         return len(weights) == 1 and any(map(holds, op.args))
     if function is np.divide:
-        return holds(op.args[0])
+        divisor = op.args[1]
+        is_count = (
+            divisor.value.real > 0 if isinstance(divisor, Const) else divisor.dtype.kind == "i"
+        )
+        return holds(op.args[0]) and (any_sign or is_count or holds(divisor))
     is_sum = isinstance(op.primitive, ops.Reduce) and op.primitive.kind == "sum"
     return (is_sum or op.is_view or op.is_a(ops.Copy, ops.Cast)) and holds(op.args[0])
 
@@ -270,7 +277,11 @@ def _square(
     if function is np.divide:
         return of(op.args[0], lambda x: scaled(x / op.args[1]))
     if is_length(op) or _is_root(op):
-        return scaled(promoted(op.args[0]))
+        radicand = op.args[0]
+        signs = {_is_sum_of_squares(radicand, storage, _DEPTH, either) for either in (True, False)}
+        if len(signs) > 1:  # the root of a negative number stays NaN when it is squared
+            radicand = ops.where(radicand < 0, np.nan, radicand)
+        return scaled(promoted(radicand))
     if op.is_a(ops.Index):
         squares = ops.cast(of(op.args[0], lambda x: x), value.dtype)
         return scaled(promoted(builder.repeat(op, [squares, *op.args[1:]]).result))

@@ -63,6 +63,7 @@ from srcad.frontend.model.values import (
     is_object,
     is_static,
     same_tuple,
+    with_items,
 )
 from srcad.frontend.numpy import overrides
 from srcad.frontend.python import attributes, calls, copies, iteration, read_ahead
@@ -135,7 +136,7 @@ def lift_result(value: object) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
         return ops.literal(np.array(value))
     if isinstance(value, tuple):
-        return same_tuple(value, map(lift_result, value))
+        return with_items(value, map(lift_result, value))
     if type(value) is list:
         return dynamic_lists.new_list([lift_result(item) for item in value])
     if type(value) is dict:

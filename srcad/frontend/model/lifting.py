@@ -402,7 +402,9 @@ def as_key(real: object) -> Any:
 def variables_of(step: Step) -> Ref:
     """A module's globals, a cell, a class or a function. The heap has only what is assigned."""
     fresh = Ref(type(step.example), ("variables",), step)
-    return trace.namespaces.setdefault(id(step.example), fresh)
+    known = trace.namespaces.setdefault(id(step.example), fresh)
+    trace.signature.are_same(known.origin or step, step)
+    return known
 
 
 def namespace_of(ref: Ref) -> Step | None:
@@ -492,5 +494,4 @@ def guard_absence(step: Step, name: str) -> None:
 
 def guard_distinct(a: Ref, b: Ref) -> None:
     if a.origin is not None and b.origin is not None:
-        earlier, later = sorted((a.origin, b.origin), key=trace.signature.steps.index)
-        later.check("differs", earlier)
+        trace.signature.are_same(a.origin, b.origin)

@@ -124,13 +124,18 @@ class Merger:
         a, b = (lifting.lift(v) if isinstance(v, Step) else v for v in (a, b))
         is_lone_object = {type(a), type(b)} in ({Ref, Missing}, {Frame, Missing})
         is_unshared = not any(isinstance(v, Value | Ref) for v in (a, b))
+        is_lone_object |= {type(a), type(b)} == {Closure, Missing}
         if (is_unshared or is_static(a) or is_static(b)) and not is_lone_object:
-            merged = self._merge(a, b, name)
-            return a if a is b and _is_rebuilt(merged, a) else merged
+            return self._keeping_identity(a, b, name)
         key = id(a), id(b)  # two variables that hold one array or object go on doing so
         if key not in self._memo:
-            self._memo[key] = self._merge(a, b, name), a, b
+            self._memo[key] = self._keeping_identity(a, b, name), a, b
         return self._memo[key][0]
+
+    def _keeping_identity(self, a: Datum, b: Datum, name: str) -> Any:
+        merged, only = self._merge(a, b, name), b if a is UNUSED else a
+        is_alone = a is b or a is UNUSED or b is UNUSED
+        return only if is_alone and _is_rebuilt(merged, only) else merged
 
     def _merge(self, a: Any, b: Any, name: str) -> Any:
         if isinstance(a, Choice) or isinstance(b, Choice) or not self._compatible(a, b):
@@ -165,6 +170,8 @@ class Merger:
             return dataclasses.replace(like, columns=tuple(parts(lambda v: v.columns)))
         if isinstance(like, Ref):
             return self._refs(a, b)
+        if isinstance(a, Closure) and isinstance(b, Closure) and a.origin and b.origin:
+            trace.signature.are_same(a.origin, b.origin)
         if isinstance(like, Closure) and like.parent is not None:
             parent, held, *values = parts(lambda v: (v.parent, v.attributes, *v.defaults.values()))
             defaults = dict(zip(like.defaults or (), values))
@@ -233,6 +240,9 @@ class Merger:
         first, second = self._held(a, 0), self._held(b, 1)
         if isinstance(first, tuple) and isinstance(second, tuple) and len(first) != len(second):
             return self._in_loop and dynamic_lists.reconcile(a, b, self.heaps)
+        keys = zip(first, second) if isinstance(first, dict) and isinstance(second, dict) else ()
+        if any(is_numeric(x) and type(x) is not type(y) for x, y in keys):
+            return False  # as for 1 and 1.0
         if a.cls is DictPayload and isinstance(first, dict) and isinstance(second, dict):
             return first.keys() != second.keys() or list(first) == list(second)  # a set's order
         return not isinstance(first, dict) or a.cls is not dict or list(first) == list(second)
@@ -391,11 +401,22 @@ def settle_order_if_possible(mapping: Ref) -> None:
 
 def _is_rebuilt(new: object, old: object) -> bool:
     """Whether `new` has the very parts that `old` has."""
-    if isinstance(old, Choice | DynamicList) and type(new) is type(old):
-        new, old = tuple(vars(new).values()), tuple(vars(old).values())
-    if isinstance(old, tuple) and isinstance(new, tuple):
-        return len(new) == len(old) and all(map(_is_rebuilt, new, old))
-    return new is old
+    if new is old or type(new) is not type(old):
+        return new is old
+    ours, theirs = _parts_of(new), _parts_of(old)
+    if ours is None or theirs is None:
+        return False
+    return len(ours) == len(theirs) and all(map(_is_rebuilt, ours, theirs))
+
+
+def _parts_of(value: object) -> tuple[Any, ...] | None:
+    if isinstance(value, Choice | DynamicList | Bound | Closure | Range):
+        return tuple(vars(value).values())
+    if isinstance(value, slice):
+        return value.start, value.stop, value.step
+    if isinstance(value, dict):  # a function's defaults
+        return tuple(value.values())
+    return items_in(value) if isinstance(value, tuple) else None
 
 
 def _absent(ref: Ref, key: Hashable) -> Any:

@@ -239,6 +239,15 @@ def mind_digits(*numbers: Datum) -> None:
             doubt(number)
 
 
+def mind_signs(*numbers: Datum) -> None:
+    """The sign of a zero is about to matter. Arithmetic gives none to an integer."""
+    for number in numbers:
+        if not (isinstance(number, Value) and _of([number]) and ops.function_of(number.op)):
+            continue
+        if any(_is_long_integer(type_) and not n for type_, n in _forms(number).items()):
+            _observe(number)
+
+
 def test_class(value: Datum, wanted: Any) -> None:
     if _of([value]):
         answers = {isinstance(_sample(type_), wanted) for type_ in _forms(value)}

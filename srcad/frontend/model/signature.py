@@ -194,6 +194,14 @@ class Signature:
         self.note_read(self.known[parent, fetch, key])
         return self.known[parent, fetch, key]
 
+    def are_same(self, a: Step, b: Step) -> bool:
+        """Whether the two fetch one object, with a guard on the answer."""
+        is_same = a.example is b.example
+        if a is not b:
+            earlier, later = sorted((a, b), key=self.steps.index)
+            later.check("same" if is_same else "differs", earlier)
+        return is_same
+
     def guard_classes_of_keys(self, step: Step) -> None:
         """Those of a dict or a set, since 1, 1.0 and True are equal, as unlike objects may be."""
         if any(map(_is_ambiguous, step.example)):

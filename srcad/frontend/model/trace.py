@@ -382,16 +382,20 @@ class Trace(threading.local):
         self.heap[ref] = contents
         return ref
 
-    def keep_whole(self, record: Ref) -> NoReturn:
-        """Start again, without taking objects like this one apart for a dynamic list."""
-        self.hints.changing |= self.frozen[record]
-        self.hints.lists.clear()
-        raise Restart
+    def is_record(self, ref: Ref) -> bool:
+        """Whether it may be one of the objects of which a dynamic list has only the fields."""
+        return not self.frozen.keys().isdisjoint({ref, *ref.candidates})
+
+    def keep_whole(self, ref: Ref) -> None:
+        """If it is, start again, without taking objects like it apart."""
+        for record in self.frozen.keys() & {ref, *ref.candidates}:
+            self.hints.changing |= self.frozen[record]
+            self.hints.lists.clear()
+            raise Restart
 
     def write(self, ref: Ref, contents: Contents) -> None:
         self.changed_sites.update(one.site for one in (ref, *ref.candidates))
-        for record in self.frozen.keys() & {ref, *ref.candidates}:
-            self.keep_whole(record)
+        self.keep_whole(ref)
         for other in self.merged:
             if ref in other.candidates or not other.candidates.isdisjoint(ref.candidates):
                 self.heap[other] = _ambiguous(other.branches | ref.branches)

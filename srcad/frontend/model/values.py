@@ -109,6 +109,7 @@ class Wrapper(Bound):
     """A partial or a cached function from outside: what it does, and where the real one is."""
 
     origin: Step
+    keywords: Ref | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -182,6 +183,7 @@ class Items:
     at: Callable[[Any], Any]
     is_static: bool = False  # `at` needs a constant, so a loop over it is unrolled
     lists: tuple[Any, ...] = ()  # or dicts, that it reads and whose lengths it takes to be fixed
+    snapshot: Callable[[], Items] | None = None  # a quicker way than to make a list of them
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -258,6 +260,7 @@ class View(Items):
     keys: Callable[[], list[Any]]
     entry: Callable[[Any], Any]
     is_static = True
+    snapshot = None
 
     def __init__(
         self, cls: type, holder: Ref, keys: Callable[[], list[Any]], entry: Callable[[Any], Any]
@@ -385,6 +388,12 @@ def same_tuple(like: tuple[object, ...], items: Iterable[object]) -> tuple[Any, 
     if cls.__dictoffset__:
         vars(made).update(vars(like))
     return made
+
+
+def with_items(like: tuple[object, ...], items: Iterable[object]) -> tuple[Any, ...]:
+    """The same, but `like` itself if it holds these very items."""
+    parts = tuple(items)
+    return like if all(map(operator.is_, items_in(like), parts)) else same_tuple(like, parts)
 
 
 def values_held(held: object) -> Iterable[Value]:

@@ -309,7 +309,7 @@ def _from_super(after: type, receiver: Any, name: str) -> Any:
     member = classes.find(cls, name, after=after)
     if member is None:
         return UNBOUND
-    return classes.bind(member, classes.NO_INSTANCE if on_class else receiver, cls)
+    return classes.bind_for_super(member, classes.NO_INSTANCE if on_class else receiver, cls)
 
 
 def _from_builtin_class(cls: type, name: str) -> Any:

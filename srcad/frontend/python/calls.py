@@ -36,6 +36,7 @@ from srcad.frontend.model.values import (
     Intrinsic,
     Iterator,
     Method,
+    Wrapper,
     is_instance,
     is_numeric,
     is_object,
@@ -73,7 +74,7 @@ def call(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum] | N
     if isinstance(function, Choice):
         return flow.each_option(lambda option: call(option, args, kwargs), function)
     if isinstance(function, Bound):
-        return call(function.function, [*function.args, *args], kwargs)
+        return call(function.function, [*function.args, *args], with_keywords(function, kwargs))
     if isinstance(function, Method):
         return attributes.call_method(args[0], function.name, args[1:], kwargs)
     if isinstance(function, Intrinsic):
@@ -83,6 +84,12 @@ def call(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum] | N
     if (rule := custom_rules.rule_for(function)) is not None:
         return custom_rules.call_with_rule(function, rule, args, kwargs)
     return call_without_rule(function, args, kwargs)
+
+
+def with_keywords(function: Bound, kwargs: Mapping[str, Datum]) -> dict[str, Datum]:
+    """Those of a call, after the ones that a partial from outside holds by now."""
+    held = function.keywords if isinstance(function, Wrapper) else None
+    return {**(attributes.dict_entries(held) if held else {}), **kwargs}
 
 
 def method(receiver: Datum, name: str, *args: Datum) -> Any:

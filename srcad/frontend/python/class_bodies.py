@@ -24,7 +24,7 @@ def define(around: statements.Executor, node: ast.ClassDef) -> Any:
     body = statements.ClassBody(_frame(around, body_node, cell, {}), cell, around)
     with trace.within(id(node)):
         body.block(node.body)
-    namespace = trace.heap.pop(body.frame)
+    namespace = {"__doc__": ast.get_docstring(node, clean=False), **trace.heap.pop(body.frame)}
     if body.annotations:
         namespace = {**namespace, "__annotations__": body.annotations}
     made: Any = local_classes.define(node.name, bases, namespace, keywords)

@@ -23,6 +23,7 @@ from srcad.frontend.model.values import (
     Datum,
     Intrinsic,
     Local,
+    Wrapper,
     is_instance,
     is_object,
     is_static,
@@ -230,6 +231,17 @@ def bind(member: Member, receiver: Any, cls: type) -> Any:
     return Bound(value, (receiver,))
 
 
+def bind_for_super(member: Member, receiver: Any, cls: type) -> Any:
+    """Nothing has looked into the object yet for what a cached property has left there."""
+    is_cached = registry.STAND_INS.get(member.kind, member.kind) is functools.cached_property
+    held = (
+        attributes.stored(receiver, member.name) if is_cached and is_instance(receiver) else UNBOUND
+    )
+    return flow.each_option(
+        lambda one: bind(member, receiver, cls) if one is UNBOUND else one, held
+    )
+
+
 def dispatched(chooser: Closure, first: Datum) -> Any:
     """The version that a function under `functools.singledispatch` has for `first`."""
     assert chooser.origin is not None
@@ -248,7 +260,8 @@ def _dispatch_method(chooser: Closure, receiver: Datum, /, *args: Datum, **kwarg
 
 
 def _bind_value(value: Datum, receiver: Any, cls: type) -> Any:
-    if isinstance(value, Closure):
+    is_cached = isinstance(value, Wrapper) and hasattr(value.origin.example, "cache_info")
+    if isinstance(value, Closure) or is_cached:
         return value if receiver is NO_INSTANCE else Bound(value, (receiver,))
     if is_object(value) and receiver is not NO_INSTANCE:
         value = callbacks.typed(value)

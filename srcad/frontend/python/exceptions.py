@@ -43,7 +43,14 @@ from srcad.frontend.python import (
     operators,
     read_ahead,
 )
-from srcad.frontend.syntax.scopes import has_raise, may_leave, may_return_true, mentioned, scope_of
+from srcad.frontend.syntax.scopes import (
+    assigned,
+    has_raise,
+    may_leave,
+    may_return_true,
+    mentioned,
+    scope_of,
+)
 from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.primitive import Effect
 
@@ -145,21 +152,32 @@ def run_try(scope: Executor, node: ast.Try) -> None:
 def _except(scope: Executor, node: ast.Try) -> None:
     # Python evaluates what a clause names only when an error gets there, so that may fail.
     named = [flow.attempt(functools.partial(scope.optional, h.type), Raised) for h in node.handlers]
-    caught = [(BaseException,) if kinds is None else _classes(kinds) for kinds, _ in named]
-    broken = {h for h, (_, failure) in zip(node.handlers, named) if failure is not None}
+    late = {
+        clause
+        for clause, (_, failure) in zip(node.handlers, named)
+        if failure is not None or (clause.type and assigned(node.body) & mentioned(clause.type))
+    }
+    caught = [
+        (BaseException,) if kinds is None or clause in late else _classes(kinds)
+        for clause, (kinds, _) in zip(node.handlers, named)
+    ]
 
     if any(FloatingPointError in classes for classes in caught) and float_errors.raising():
         refuse_float_traps()
 
-    def clause_for(error: Datum) -> ast.ExceptHandler | None:
-        pairs = zip(node.handlers, caught)
-        return next((h for h, classes in pairs if issubclass(class_of(error), classes)), None)
+    def clauses_for(error: Datum) -> list[ast.ExceptHandler]:
+        return [
+            h for h, classes in zip(node.handlers, caught) if issubclass(class_of(error), classes)
+        ]
+
+    def takes(clause: ast.ExceptHandler, error: Datum) -> bool:
+        return clause not in late or issubclass(
+            class_of(error), _classes(scope.optional(clause.type))
+        )
 
     def handle(error: Datum, raise_again: Action) -> None:
-        if (clause := clause_for(error)) is None:
+        if (clause := next((h for h in clauses_for(error) if takes(h, error)), None)) is None:
             return raise_again()  # type: ignore[no-any-return]
-        if clause in broken:
-            scope.optional(clause.type)
         if clause.name:
             scope.store(clause.name, _as_datum(error))
         with _handling(error, raise_again):
@@ -174,7 +192,7 @@ def _except(scope: Executor, node: ast.Try) -> None:
 
     unwinding.catching(
         body,
-        lambda error: clause_for(error) is None,
+        lambda error: not clauses_for(error),
         handle,
         lambda: flow.unless_leaving(lambda: scope.block(node.orelse)) if node.orelse else None,
         sum(caught, ()),

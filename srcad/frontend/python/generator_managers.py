@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -24,7 +25,7 @@ def generator_function(function: Datum) -> Any:
     """What `contextlib.contextmanager` made `function` from, if it did and that is the user's."""
     if isinstance(function, Bound):
         inner = generator_function(function.function)
-        return None if inner is None else Bound(inner, function.args)
+        return None if inner is None else dataclasses.replace(function, function=inner)
     if not isinstance(function, Closure):
         return None
     if function.parent is not None:

@@ -99,9 +99,11 @@ def items_of(value: Datum) -> Items | None:
         value = Range(value.start, value.stop, value.step)
     if isinstance(value, Range):
         _use_up(value)
-        return Items(range_length(value), lambda k: plain(as_value(k) * value.step + value.start))
+        return _timeless(
+            range_length(value), lambda k: plain(as_value(k) * value.step + value.start)
+        )
     if is_array(value) and value.ndim:
-        return Items(plain(ops.dim(value, 0)), lambda k: ops.index(value, [k]))
+        return _rows(value)
     if isinstance(value, Iterator):
         is_whole = isinstance(value.source, Items) and not stepping.is_stepped(value)
         return _remaining(value) if is_whole else None
@@ -117,6 +119,23 @@ def items_of(value: Datum) -> Items | None:
     if isinstance(value, Host) or is_object(value):
         return callbacks.items_of_object(value)
     refuse(f"cannot iterate over a `{attributes.class_of(value).__name__}`", "Loop over a list.")
+
+
+def _timeless(length: Datum, at: Callable[[Any], Any]) -> Items:
+    return Items(length, at, snapshot=lambda: _timeless(length, at))
+
+
+def _rows(array: Value) -> Items:
+    length = plain(ops.dim(array, 0))
+    if array.ndim > 1:  # they are views
+        return _timeless(length, lambda k: ops.index(array, [k]))
+    return Items(length, lambda k: ops.index(array, [k]), snapshot=lambda: _rows(ops.copy(array)))
+
+
+def snapshot(value: Datum) -> Items:
+    """Its present items by position, whatever becomes of it."""
+    items = indexable(value)
+    return items.snapshot() if items.snapshot else indexable(to_list(items))
 
 
 def _iterates_its_own_way(value: Datum) -> bool:

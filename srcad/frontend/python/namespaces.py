@@ -99,7 +99,7 @@ def _names(holder: Ref) -> list[Any]:
     return list(names)
 
 
-def _slots(cls: type) -> list[str]:
+def slots(cls: type) -> list[str]:
     return [
         name
         for base in cls.__mro__
@@ -111,7 +111,7 @@ def _slots(cls: type) -> list[str]:
 
 def fields_of(instance: Ref) -> dict[str, Any]:
     """All that an object holds, with its slots and its payload."""
-    names = [*_names(instance), *_slots(instance.cls)]
+    names = [*_names(instance), *slots(instance.cls)]
     names += [PAYLOAD] if payloads.builtin_base(instance.cls) else []
     return {name: held for name in names if (held := lookup(instance, name)) is not UNBOUND}
 
@@ -120,7 +120,7 @@ def keys(holder: Ref) -> list[Any]:
     """As they are stored. `shown` gives one as the function sees it."""
     merging.settle_order(holder)
     held = lifting.contents(holder)
-    hidden = () if is_dict(holder) else (PAYLOAD, *_slots(holder.cls))
+    hidden = () if is_dict(holder) else (PAYLOAD, *slots(holder.cls))
     for key, value in held.items():
         if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
             refuse(
@@ -171,6 +171,7 @@ def _hashes_by_identity(cls: Any) -> bool:
 def _key_of_instance(key: Ref) -> Any:
     members = [classes.find(key.cls, name) for name in ("__hash__", "__eq__")]
     if all(member and member.owner is object for member in members):
+        trace.keep_whole(key)
         return key
     is_frozen = dataclasses.is_dataclass(key.cls) and key.cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
     if not (is_frozen and all(member and member.is_generated for member in members)):

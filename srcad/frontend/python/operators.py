@@ -325,7 +325,7 @@ def _equality(a: Datum, b: Datum) -> Any:
     if _are_like_sequences(a, b):
         first, second = iteration.unpack(a), iteration.unpack(b)
         return len(first) == len(second) and _all_equal(list(zip(first, second)))
-    if isinstance(a, Bound) and isinstance(b, Bound):
+    if type(a) is Bound and type(b) is Bound:  # a partial equals only itself
         pairs = zip((a.function, *a.args), (b.function, *b.args))
         return len(a.args) == len(b.args) and all(
             x == y or sameness.are_identical(x, y) for x, y in pairs

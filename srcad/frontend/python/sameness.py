@@ -11,13 +11,16 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, lifting, promotion
 from srcad.frontend.model.companions import Companions, Names
+from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
+    Bound,
     Choice,
     Closure,
     Datum,
     DynamicList,
     Host,
+    Range,
     Ref,
     Thrown,
     is_array,
@@ -27,11 +30,12 @@ from srcad.frontend.model.values import (
     plain,
 )
 from srcad.frontend.numpy import identity
-from srcad.frontend.python import calls, namespaces, operators
+from srcad.frontend.python import attributes, calls, namespaces, operators
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Value, as_value, substitute
 from srcad.ir.types import BOOL, INT
 
+_REBUILT = tuple, slice, range, Range, Bound, float
 _CHOSEN = (
     "cannot tell whether these are the same object, because a branch or a loop chose one",
     "Keep a flag or an index that says so.",
@@ -48,8 +52,12 @@ def are_identical(a: Datum, b: Datum) -> Any:
         if is_shared and a.identities != b.identities:
             refuse(*_CHOSEN)
         return is_shared
+    if (first := _origin(a, b)) and (second := _origin(b, a)):
+        return trace.signature.are_same(first, second)
     if type(a) is type(b) and isinstance(a, tuple) and isinstance(b, tuple) and a is not b:
         return _same_tuple(a, b)
+    if isinstance(a, slice) and isinstance(b, slice) and a is not b:
+        return _same_tuple((a.start, a.stop, a.step), (b.start, b.stop, b.step))
     if is_array(a) and is_array(b) and a is not b:
         return _same_array(a, b)
     if isinstance(a, Closure | Host) or isinstance(b, Closure | Host):
@@ -57,6 +65,8 @@ def are_identical(a: Datum, b: Datum) -> Any:
             return False
         if isinstance(a, Closure) and isinstance(b, Closure) and a.node is b.node:
             are_identical(a.parent, b.parent)  # refuses if a branch has chosen between them
+            if a is not b and a.parent is b.parent and a.defaults and b.defaults:
+                _same_tuple(tuple(a.defaults.values()), tuple(b.defaults.values()))
         for side in (a, b):
             if isinstance(side, Closure | Host) and side.origin is not None:
                 side.origin.check("is", side.origin.example)
@@ -79,10 +89,21 @@ def are_identical(a: Datum, b: Datum) -> Any:
     )
 
 
+def _origin(value: Datum, other: Datum) -> Step | None:
+    """Where it is from, if the interpreter has a version of it for each way that leads there."""
+    is_number = isinstance(value, Value) and not value.is_array and value.dtype.kind in "fc"
+    if value is other or not (is_number or isinstance(value, _REBUILT)):
+        return None
+    if attributes.class_of(value) is not attributes.class_of(other):
+        return None
+    source = identity.as_passed(value) if isinstance(value, Value) else value
+    return next((step for step, lifted in trace.lifted.items() if lifted is source), None)
+
+
 def _same_object(a: Ref, b: Ref) -> bool:
     if a.cls is b.cls is namespaces.Variables:
         return namespaces.payload(a) is namespaces.payload(b)
-    if a in trace.frozen and b in trace.frozen and a.cls is b.cls:
+    if a.cls is b.cls and trace.is_record(a) and trace.is_record(b):
         trace.keep_whole(a)
     if not ({a, *a.candidates}).isdisjoint({b, *b.candidates}):
         trace.decide(a.branches | b.branches)
@@ -185,10 +206,7 @@ def _same_array(a: Value, b: Value) -> bool:
     """Whether two different values are one array object."""
     a, b = identity.as_passed(a), identity.as_passed(b)
     if a in trace.inputs and b in trace.inputs:
-        first, second = sorted((trace.inputs[a], trace.inputs[b]), key=trace.signature.steps.index)
-        same = first.example is second.example
-        second.check("same" if same else "differs", first)
-        return same
+        return trace.signature.are_same(trace.inputs[a], trace.inputs[b])
     chosen = identity.may_be_another(a) or identity.may_be_another(b)
     if chosen and a.dtype == b.dtype and a.ndim == b.ndim:
         refuse("cannot tell whether these are the same array object", "Keep a flag that says so.")

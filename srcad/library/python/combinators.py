@@ -14,9 +14,10 @@ from srcad.library.python.second_choices import if_differentiated
 from srcad.library.tools import UnsupportedError, implements, intrinsic, static, values
 from srcad.library.tools.interpreter import F, callbacks, lifting, recipe, refuse, trace, values_in
 from srcad.library.tools.ir import Value, as_value, is_inexact, ops
-from srcad.library.tools.semantics import calls, iteration, read_ahead
+from srcad.library.tools.semantics import calls, iteration, read_ahead, subscripts
 from srcad.library.tools.values import DynamicList, Intrinsic, Items, Range, Ref, is_array, is_list
 
+_CHANGED_IN_FIRST_ROUND = "cannot follow items that change in the first round of `cycle`"
 _EXPIRED = values.Poison("`groupby` has moved past this group", "Make it a list in the loop.")
 
 
@@ -63,16 +64,14 @@ def from_iterable(iterables: Any) -> Iterator[Any]:
 @intrinsic()
 def _pool(iterable: Any) -> Any:
     """An iterable's present items by position, to be run over many times."""
-    if is_array(iterable) and iterable.ndim == 1:  # the rows of any other array are views
-        iterable = ops.copy(iterable)
-    elif (numbers := lifting.long_list(iterable)) is not None:
+    if (numbers := lifting.long_list(iterable)) is not None:
         return Items(
             ops.dim(numbers, 0), lambda k: ops.cast(ops.index(numbers, [k]), numbers.dtype, True)
         )
-    elif is_list(iterable):
-        iterable = calls.method(iterable, "copy")
+    if is_list(iterable):
+        return iteration.indexable(calls.method(iterable, "copy"))
     is_reusable = isinstance(iterable, range | Range) and getattr(iterable, "state", None) is None
-    return iterable if is_reusable else iteration.indexable(iterable)
+    return iterable if is_reusable else iteration.snapshot(iterable)
 
 
 @implements(itertools.product)
@@ -123,7 +122,8 @@ def pairwise(iterable: Any) -> Iterator[Any]:
 
 @intrinsic()
 def _endless(function: Any, times: Any = FOREVER) -> Any:
-    return iteration.new_iterator(Items(times, lambda k: calls.call(function, [k])))
+    items = Items(times, lambda k: calls.call(function, [k]), snapshot=lambda: items)
+    return iteration.new_iterator(items)
 
 
 @implements(itertools.count)
@@ -166,19 +166,35 @@ def cycle(iterable: Any) -> Any:
 def _pools_of_cycle(iterable: Any) -> tuple[Any, Any]:
     """Its items as they are now, and what keeps one of them true to a later change."""
     is_generator = isinstance(iterable, values.Iterator) and not isinstance(iterable.source, Items)
-    pool = read_ahead.items_of(iterable) if is_generator else calls.call(_pool, [iterable])
+    is_plain = (
+        is_array(iterable) or is_list(iterable) or isinstance(iterable, tuple | range | Range)
+    )
+    live = None if is_generator or is_plain else iteration.indexable(iterable)
+    pool = read_ahead.items_of(iterable) if is_generator else calls.call(_pool, [live or iterable])
     held = trace.heap.get(iterable) if isinstance(iterable, Ref) else None
 
     def first_round(k: Any) -> None:
+        if live is not None:
+            now = subscripts.get(Items(live.length, live.at, live.is_static), k)
+            _require_same(subscripts.get(pool, k), now, _CHANGED_IN_FIRST_ROUND)
         if isinstance(iterable, values.Iterator):
             if trace.hints.stepped & {iterable.state.site}:
                 refuse("cannot use an iterator that `cycle` has been given", "Make it a list.")
         elif is_array(iterable) and iterable.ndim == 1:
             ops.store(pool.at(slice(None)), [as_value(k)], ops.index(iterable, [k]))
-        elif held is not None and not read_ahead.is_same(trace.heap[iterable], held):
-            refuse("cannot follow a list that changes in the first round of `cycle`", "Copy it.")
+        elif not live and held is not None and not read_ahead.is_same(trace.heap[iterable], held):
+            refuse(_CHANGED_IN_FIRST_ROUND, "Copy it.")
 
     return pool, Intrinsic(first_round)
+
+
+def _require_same(kept: Any, now: Any, complaint: str) -> None:
+    if isinstance(kept, tuple) and isinstance(now, tuple):
+        for pair in zip(kept, now):
+            _require_same(*pair, complaint)
+    elif all(values.is_numeric(one) and not is_array(one) for one in (kept, now)):
+        is_same = ops.apply("equal", kept, now) | ops.apply("not_equal", kept, kept)
+        ops.require(is_same, UnsupportedError, complaint)
 
 
 @_opening(itertools.islice, 0)
@@ -303,9 +319,7 @@ def _unchanging_pool(iterable: Any) -> Any:
             if not read_ahead.is_same(trace.heap.get(iterable), held):
                 refuse(changed, "Give it a copy.")
         elif isinstance(item, Value) and not item.ndim and not isinstance(iterable, tuple):
-            now = iteration.indexable(iterable).at(k)
-            is_same = ops.apply("equal", item, now) | ops.apply("not_equal", item, item)
-            ops.require(is_same, UnsupportedError, changed)
+            _require_same(item, iteration.indexable(iterable).at(k), changed)
         return item
 
     return dataclasses.replace(pool, at=at)

@@ -241,7 +241,10 @@ def repeat_tuple(self: Any, times: Any) -> Any:
 def replace_fields(self: Any, **changes: Any) -> Any:
     if unknown := changes.keys() - set(self._fields):
         raise ValueError(f"Got unexpected field names: {sorted(unknown)}")
-    return same_tuple(self, [changes.get(name, item) for name, item in zip(self._fields, self)])
+    items = [changes.get(name, item) for name, item in zip(self._fields, self)]
+    if lifting.is_platform(type(self)._make.__func__):
+        return same_tuple(self, items)
+    return calls.method(self, "_make", iteration.iterator_of(tuple(items)))
 
 
 @method(tuple, "_asdict", native=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import functools
 from collections.abc import Callable
@@ -38,6 +39,7 @@ from srcad.library.tools.values import (
     Iterator,
     Ref,
     Thrown,
+    Wrapper,
     is_array,
     is_dict,
     is_instance,
@@ -45,7 +47,7 @@ from srcad.library.tools.values import (
     is_object,
     is_static,
     items_in,
-    same_tuple,
+    with_items,
 )
 
 Inner = Callable[[Any], Any]
@@ -59,7 +61,9 @@ def _own(value: Any, name: str) -> Any:
 
 def _defines(value: Ref, name: str) -> bool:
     member = classes.find(value.cls, name)
-    return member is not None and not member.is_builtin
+    if member is None or member.is_builtin:
+        return False
+    return lifting.package_of(member.raw) != "dataclasses"  # whose state is just the fields
 
 
 def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
@@ -67,13 +71,20 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
     if is_array(value):
         return ops.copy(value, "K")
     if isinstance(value, tuple):
-        return same_tuple(value, map(inner, items_in(value)))
+        return with_items(value, map(inner, items_in(value)))
+    if isinstance(value, Wrapper) and value.keywords is not None:
+        function, *args = map(inner, (attributes.get(value, "func"), *value.args))
+        named = attributes.dict_entries(inner(value.keywords))
+        return calls.call(functools.partial, [function, *args], named)
     if type(value) is Bound and isinstance(value.function, Closure):
         return Bound(value.function, tuple(map(inner, value.args)))
     if isinstance(value, DynamicList):
         return iteration.to_list(calls.call(map, [Intrinsic(inner), value]))
     if is_list(value):
-        return dynamic_lists.new_list([inner(item) for item in iteration.unpack(value)])
+        note(items := dynamic_lists.new_list(()))
+        for item in iteration.unpack(value):
+            calls.method(items, "append", inner(item))
+        return items
     if isinstance(value, frozenset) and any(_copied_key(key, inner) is not key for key in value):
         refuse("cannot copy the objects in a frozen set", "Use a set.")
     if isinstance(value, Thrown):
@@ -88,6 +99,8 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
         entries = attributes.dict_entries(value)
         made = namespaces.new_like(value, {}) if is_dict(value) else trace.new(dict, {})
         note(made)
+        if made.cls is collections.defaultdict:
+            made.factory = inner(made.factory)
         trace.heap[made] = {_copied_key(key, inner): inner(item) for key, item in entries.items()}
         return made
     return _copied_instance(value, inner, note)
@@ -109,6 +122,8 @@ def _copied_instance(value: Ref, inner: Inner, note: Callable[[Ref], None]) -> R
     fields, fill = namespaces.fields_of(value), _own_filling(value)
     made: Ref = trace.new(value.cls, {}) if fill is None else instances.allocate(value.cls)
     note(made)
+    if value in trace.unordered:
+        trace.unordered[made] = set(trace.unordered[value])
     if (payload := fields.pop(payloads.PAYLOAD, None)) is not None and fill is None:
         with trace.within("payload"):
             items = _copied(payload, inner, lambda made: None)
@@ -146,8 +161,16 @@ def _copy_state(value: Ref, made: Ref, fields: dict[str, Any], inner: Inner) -> 
                 made, name, made if item is value and name == "__dict__" else inner(item)
             )
         return
-    state = trace.new(dict, fields) if getter is None else calls.call(getter, [])
+    state = _usual_state(value.cls, fields) if getter is None else calls.call(getter, [])
     _with_state(made, inner(state))
+
+
+def _usual_state(cls: type, fields: dict[str, Any]) -> Any:
+    """What `object.__getstate__` gives."""
+    slots = {name: fields[name] for name in namespaces.slots(cls) if name in fields}
+    others = {name: item for name, item in fields.items() if name not in slots}
+    state = trace.new(dict, others) if others else None
+    return (state, trace.new(dict, slots)) if slots else state
 
 
 def _rebuilt(reduced: Any, inner: Inner, note: Callable[[Ref], None]) -> Ref:
@@ -173,6 +196,12 @@ def _with_state(made: Ref, state: Any) -> Ref:
 
 def _may_be_shared(value: Any) -> bool:
     return isinstance(value, Ref | tuple) or is_array(value)
+
+
+def _may_be_one_record(a: Ref, b: Any) -> bool:
+    """Each reading of a dynamic list gives another. A loop over it stands for all its items."""
+    are_alike = isinstance(b, Ref) and a.cls is b.cls and not trace.loops
+    return are_alike and trace.is_record(a) and trace.is_record(b)
 
 
 def _either(condition: Any, first: Any, second: Any) -> Any:
@@ -208,6 +237,8 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
         if not (isinstance(value, Ref | Host | DynamicList) or is_array(value)):
             return flow.each_option(lambda option: one(option, lambda made: None), value)
         if id(value) not in lifting.contents(copies):
+            if isinstance(value, Ref) and any(_may_be_one_record(value, one) for one in originals):
+                trace.keep_whole(value)
             originals.append(value)
             with trace.within(len(originals)):
                 note = functools.partial(namespaces.store, copies, id(value))

@@ -26,6 +26,7 @@ from srcad.library.tools.semantics import (
     calls,
     copies,
     iteration,
+    operators,
     read_ahead,
     stepping,
 )
@@ -105,14 +106,17 @@ def _opened(iterable: Any) -> Any:
 def enumerate_(iterable: Any, start: Any = 0) -> Any:
     if _runs_once(iterable := _opened(iterable)):
         return calls.call(_counting, [iterable, start])
-    items, first = iteration.indexable(iterable), arrays.integer(start)
-    numbered = Items(
+    return iteration.new_iterator(_numbered(iteration.indexable(iterable), arrays.integer(start)))
+
+
+def _numbered(items: Items, first: Any) -> Items:
+    return Items(
         items.length,
         lambda k: (plain(as_value(k) + first), items.at(k)),
         items.is_static,
         items.lists,
+        lambda: _numbered(iteration.snapshot(items), first),
     )
-    return iteration.new_iterator(numbered)
 
 
 def _counting(iterable: Any, number: Any) -> Iterator[Any]:
@@ -228,7 +232,13 @@ def _side_by_side(iterables: Any, label: str = "") -> Items:
         length = ops.apply("minimum", length, other.length)
     unrolled = any(source.is_static for source in sources)
     lists = tuple(one for source in sources for one in source.lists)
-    return Items(plain(length), lambda k: tuple(s.at(k) for s in sources), unrolled, lists)
+
+    def snapshot() -> Items:
+        return _side_by_side(_for_each(iteration.snapshot, sources, "snapshot"))
+
+    return Items(
+        plain(length), lambda k: tuple(s.at(k) for s in sources), unrolled, lists, snapshot
+    )
 
 
 def _zip_with_generator(
@@ -298,7 +308,7 @@ class _Calls(Stepped):
     def __next__(self) -> Any:
         if not self.has_ended:
             item = self.function()
-            if item != self.sentinel:
+            if not _same_item(self.sentinel, item):
                 return item
             self.has_ended = True
         raise StopIteration
@@ -420,7 +430,7 @@ def _extreme(sign: int, args: Any, key: Any, default: Any) -> Any:
     return default
 
 
-unused = arrays.unused
+unused, _same_item = arrays.unused, operators.same_item
 
 
 @intrinsic()

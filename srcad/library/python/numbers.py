@@ -7,6 +7,8 @@ import functools
 import math
 import operator
 import statistics
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -133,6 +135,8 @@ def abs_(x: Any) -> Any:
 @intrinsic()
 def _own(value: Any, name: str) -> Any:
     """The special method that a class of the user's gives `value`, or else None."""
+    if issubclass(attributes.class_of(value), Fraction | Decimal):
+        return attributes.get(value, name, None)
     return None if isinstance(value, Host) or is_object(value) else attributes.special(value, name)
 
 
@@ -145,10 +149,9 @@ def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
 
 @implements(divmod)
 def divmod_(x: Any, y: Any) -> Any:
-    if (own := _own(x, "__divmod__")) is not None:
-        return own(y)
-    if (own := _own(y, "__rdivmod__")) is not None:
-        return own(x)
+    for own, other in ((_own(x, "__divmod__"), y), (_own(y, "__rdivmod__"), x)):
+        if own is not None and (result := own(other)) is not NotImplemented:
+            return result
     return x // y, x % y
 
 
@@ -329,6 +332,8 @@ def _rounding(function: Any, ufunc: Any) -> None:
     def rounded(x: Any) -> Any:
         if (own := _own(x, special)) is not None:
             return own()
+        if _own(x, "__float__") is not None:
+            x = float(x)
         return int(x if isinstance(x, (int, np.integer)) else ufunc(x))
 
 

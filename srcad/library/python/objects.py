@@ -35,6 +35,7 @@ from srcad.library.tools.semantics import (
     identity,
     local_classes,
     operators,
+    user_calls,
 )
 from srcad.library.tools.values import (
     UNBOUND,
@@ -49,6 +50,7 @@ from srcad.library.tools.values import (
     is_instance,
     is_numeric,
     is_object,
+    is_static,
 )
 
 
@@ -181,8 +183,7 @@ def id_(obj: Any) -> int:
         return id(obj)
     if not isinstance(obj, Ref) or obj.candidates or (trace.loops and obj.origin is None):
         refuse("this value has no `id`", "Compare with `is`, or use a name or an index as the key.")
-    if obj in trace.frozen:
-        trace.keep_whole(obj)
+    trace.keep_whole(obj)
     for other in trace.outside_refs.values():
         if other is not obj and other.cls is obj.cls:
             lifting.guard_distinct(obj, other)
@@ -236,7 +237,8 @@ class Partial:
         self.func, self.args, self.keywords = func, args, keywords
 
     def __call__(self, /, *more: Any, **named: Any) -> Any:
-        return self.func(*self.args, *more, **{**self.keywords, **named})
+        function = self.func  # as a variable, it is called as the user would call it
+        return function(*self.args, *more, **{**self.keywords, **named})
 
     def __reduce__(self) -> Any:
         return _real_partial, (self.func, self.args, self.keywords)
@@ -253,9 +255,9 @@ def _lift_partial(step: Step) -> Any:
     function, args, keywords = (
         lifting.lift(lifting.attribute(step, n)) for n in ("func", "args", "keywords")
     )
-    named = attributes.dict_entries(keywords)
-    target = Intrinsic(lambda *a, **k: calls.call(function, a, named | k)) if named else function
-    return custom_rules.with_rule(step, Wrapper(target, args, step))
+    hidden = Intrinsic(lambda *a, **k: user_calls.call(function, list(a), k))
+    target = hidden if attributes.dict_entries(keywords) else function  # whose parameters differ
+    return custom_rules.with_rule(step, Wrapper(target, args, step, keywords))
 
 
 @registry.method(types.SimpleNamespace, "__eq__")
@@ -289,15 +291,24 @@ def wraps(wrapped: Any) -> Any:
 
 @intrinsic()
 def _wrapping(wrapper: Any, wrapped: Any) -> Any:
-    if not isinstance(wrapper, Closure) or wrapper.is_real:
+    if not (is_instance(wrapper) or (isinstance(wrapper, Closure) and not wrapper.is_real)):
         return wrapper
-    names = ("__name__", "__qualname__") if isinstance(wrapped, Closure) else ()
-    copied = {name: attributes.get(wrapped, name) for name in names}
+    is_known = isinstance(wrapped, Closure | Wrapper) or is_static(wrapped)
+    names = ("__name__", "__qualname__") if is_known else ()
+    copied = {name: attributes.get(wrapped, name) for name in names if hasattr_(wrapped, name)}
     for holder in (wrapper, wrapped):
-        if isinstance(holder, Closure) and (holder.is_real or holder.attributes is not None):
+        is_object_with_dict = is_instance(holder) and holder.cls not in registry.STAND_INS
+        if (is_object_with_dict and lifting.has_dict(holder.cls)) or (
+            isinstance(holder, Closure) and (holder.is_real or holder.attributes is not None)
+        ):
             own = attributes.dict_entries(attributes.get(holder, "__dict__"))
             copied |= {name: one for name, one in own.items() if not name.startswith("_srcad")}
-    held = trace.new(types.SimpleNamespace, {**copied, "__wrapped__": wrapped})
+    copied["__wrapped__"] = wrapped
+    if is_instance(wrapper):
+        for name, one in copied.items():
+            attributes.set_own(wrapper, name, one)
+        return wrapper
+    held = trace.new(types.SimpleNamespace, copied)
     updated = dataclasses.replace(wrapper, attributes=held)
     identity.rebind(wrapper, updated)
     return updated
@@ -349,6 +360,7 @@ def cached_property(func: Any) -> Any:
     return CachedProperty(func)
 
 
+@registry.stands_for(functools.cached_property)
 class CachedProperty:
     def __init__(self, func: Any) -> None:
         self.func = func

@@ -29,9 +29,11 @@ def replace(obj: Any, /, **changes: Any) -> Any:
             raise _BAD_REPLACEMENT(f"field {name} is declared with init=False")
         if name in changes or not declared.init:
             continue
-        if declared in stored:
+        if declared in stored or (
+            name in parameters and declared.default is not dataclasses.MISSING
+        ):
             kept[name] = attributes.get(obj, name)
-        elif name in parameters and declared.default is dataclasses.MISSING:
+        elif name in parameters:
             raise _BAD_REPLACEMENT(f"InitVar {name!r} must be specified with replace()")
     return instances.instantiate(cls, [], kept | changes)
 

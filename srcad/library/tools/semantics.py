@@ -30,4 +30,5 @@ from srcad.frontend.python import (
     sameness,
     stepping,
     subscripts,
+    user_calls,
 )

@@ -32,4 +32,5 @@ from srcad.frontend.model.values import (
     items_in,
     plain,
     same_tuple,
+    with_items,
 )

@@ -1,0 +1,272 @@
+"""Objects that have two names, compared with the plain function."""
+
+import copy
+import functools
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from test_python_corners import compare
+
+import srcad
+
+PROGRAMS, SCENARIOS = [], []
+
+
+def program(function):
+    PROGRAMS.append(function)
+    return function
+
+
+def scenario(function):
+    SCENARIOS.append(function)
+    return function
+
+
+def weighted(y):
+    flat = np.ravel(y)
+    return np.sum(np.sin(flat) * np.cos(1.0 + np.arange(flat.size)))
+
+
+def count(x):
+    return 9 + int(x[0] > 0)
+
+
+X = np.array([0.3, -0.9, 0.55, 1.4])
+
+
+def scale(k):
+    return lambda v: np.sin(k * v)
+
+
+@scenario
+def closure_twice_then_apart(jit):
+    f = jit(lambda x, g, h: weighted(g(x)) + 2 * weighted(h(x)))
+    a, b = (scale(1.0), scale(2.0))
+    return [f(X, a, a), f(X, a, b), f(X, b, a)]
+
+
+@scenario
+def layers_repeated_then_replaced(jit):
+    layers = [scale(1.5)] * 3
+
+    def net(x):
+        for other in layers:
+            x = other(x)
+        return weighted(x)
+
+    f = jit(net)
+    r = [f(X)]
+    layers[2] = scale(0.5)
+    return r + [f(X)]
+
+
+@scenario
+def function_attribute_shared_then_apart(jit):
+
+    def make(o):
+
+        def g(v):
+            return v * v
+
+        g.order = o
+        return g
+
+    f = jit(lambda x, g, h: weighted(g(x)) * g.order + h.order * x[0])
+    a, b = (make(2.0), make(5.0))
+    return [f(X, a, a), f(X, a, b)]
+
+
+@scenario
+def branch_between_equal_closures(jit):
+
+    def const(k):
+        return lambda v, k=k: v * k
+
+    m = SimpleNamespace(left=const(2.0))
+    m.right = m.left
+
+    def g(x):
+        return weighted((m.left if x[0] < 0 else m.right)(x))
+
+    f = jit(g)
+    r = [f(X)]
+    m.right = const(7.0)
+    return r + [f(X)]
+
+
+@scenario
+def partial_keywords_set_inside(jit):
+    p = functools.partial(lambda v, k: v * k, k=1.0)
+
+    def g(x):
+        a = p(x)
+        p.keywords["k"] = 3.0
+        return a + p(x)
+
+    return [jit(g)(X), p.keywords["k"]]
+
+
+@scenario
+def partial_is_default_then_not(jit):
+    d = functools.partial(np.multiply, 2.0)
+    e = functools.partial(np.multiply, 2.0)
+    f = jit(lambda x, k: weighted(k(x)) * (1 if k is d else 5))
+    return [f(X, d), f(X, e), f(X, d)]
+
+
+@scenario
+def tuple_argument_is_default(jit):
+    D = (1.0, 2.0)
+    f = jit(lambda x, w: x[0] * w[0] * (1 if w is D else 5))
+    return [f(X, D), f(X, (*D,))]
+
+
+@scenario
+def float_argument_is_default(jit):
+    D = 0.001 * 7
+    f = jit(lambda x, tol: x[0] * (1 if tol is D else 5))
+    return [f(X, D), f(X, 0.2)]
+
+
+SHAPE = (2, 2)
+ALL = slice(None)
+STEPS = range(3)
+BOUNDS = (X - 1, X + 1)
+
+
+def kernel(v, k):
+    return np.exp(-k * v * v)
+
+
+GAUSS = functools.partial(kernel, k=0.5)
+HALF = functools.partial(np.multiply, 0.5)
+HALF2 = functools.partial(np.multiply, 0.5)
+
+
+@functools.cache
+def table(n):
+    return n * 1.5
+
+
+def with_default(v, shape=SHAPE, part=ALL, steps=STEPS, k=GAUSS, t=table, b=BOUNDS):
+    return (
+        v[0] * (shape is SHAPE),
+        v[1] * (part is ALL),
+        v[2] * (steps is STEPS),
+        v[3] * (k is GAUSS),
+        v[0] * (t is table),
+        v[1] * (b is BOUNDS),
+        v[2] * (k == GAUSS),
+    )
+
+
+@program
+def outer_default_slice_is(x):
+    return with_default(x)[1]
+
+
+@program
+def outer_default_cached_is(x):
+    return with_default(x)[4]
+
+
+@program
+def like_partials_unequal(x):
+    return x[0] * (HALF == HALF2) + x[1] * [HALF2, HALF].index(HALF)
+
+
+@program
+def chosen_local_function_is(x):
+
+    def relu(v):
+        return np.maximum(v, 0)
+
+    def soft(v):
+        return np.tanh(v)
+
+    act = relu if x[0] > 0 else soft
+    return weighted(act(x)) * (2.0 if act is relu else 1.0)
+
+
+@program
+def optional_tuple_is(x):
+    p = (x[0], x[1])
+    q = p if x[0] > 0 else None
+    return x[2] * (q is p) + x[3]
+
+
+@program
+def chosen_slice_is(x):
+    s = ALL if x[0] > 0 else None
+    return x[1] * (s is ALL) + x[2]
+
+
+@program
+def tuple_through_deepcopy_is(x):
+    return (
+        x[0] * (copy.deepcopy(SHAPE) is SHAPE)
+        + x[1] * (tuple(SHAPE) is SHAPE)
+        + x[2] * (SHAPE[:] is SHAPE)
+    )
+
+
+class Body:
+    def __init__(self, v):
+        self.v = v
+
+    def mass(self):
+        return self.v * self.v
+
+
+def bodies(x):
+    return [Body(x[i % 4] * (1 + 0.1 * i)) for i in range(count(x))]
+
+
+@program
+def skip_chosen_record(x):
+    items = bodies(x)
+    one = items[0] if x[0] > 0 else items[1]
+    return sum(b.v**2 for b in items if b is not one)
+
+
+@program
+def record_as_key(x):
+    items = bodies(x)
+    w = {items[0]: 2.0, items[1]: 3.0}
+    return w.get(items[0], 7.0) * x[0]
+
+
+@program
+def deepcopy_record_twice(x):
+    items = bodies(x)
+    a, b = copy.deepcopy([items[0], items[0]])
+    a.v = x[1] ** 2
+    return b.v
+
+
+@program
+def equal_keys_by_branch(x):
+    d = {1: x[0]} if x[0] > 0 else {1.0: x[1]}
+    ((k, v),) = d.items()
+    return v * (2 if isinstance(k, int) else 3)
+
+
+@functools.singledispatch
+def kind(v):
+    return 1.0
+
+
+kind.register(int, lambda v: 2.0)
+
+
+@pytest.mark.parametrize("function", PROGRAMS)
+def test_program(function):
+    compare(lambda x: function(x[:4] - 1.0), "numpy")
+
+
+@pytest.mark.parametrize("calls", SCENARIOS)
+def test_scenario(calls):
+    results = calls(functools.partial(srcad.jit, backend="numpy"))
+    for result, expected in zip(results, calls(lambda function: function), strict=True):
+        np.testing.assert_allclose(result, expected)
