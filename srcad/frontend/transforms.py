@@ -13,6 +13,7 @@ from srcad.ad.forward import push_forward
 from srcad.ad.kinks import restore_curvature
 from srcad.ad.probes import Probes
 from srcad.ad.reverse import Linearization
+from srcad.ad.seams import join_seams
 from srcad.ad.spectra import first_degeneracy, guard_spectra, require_some_tangent
 from srcad.ad.stillness import forget_stillness, is_root, is_singular, mark_stillness
 from srcad.analysis.activity import Activity
@@ -53,7 +54,6 @@ from srcad.ir.types import FLOAT, ListOf
 from srcad.ops.pause import Pause
 from srcad.ops.shapes import Purpose
 from srcad.ops.ufuncs import anywhere, is_not
-from srcad.passes.seams import join_seams
 
 _MOST_WITH_CARE = 5_000  # operations; more would take minutes to compile for the sake of a NaN
 
@@ -137,8 +137,8 @@ def traced_call(
     _learn_sums(block)
     restore_dropped_zeros(block)
     passes.prepare(block, inputs)
-    join_seams(block, result_types.DIFFERENTIATED in trace.path, is_forwards)
     probes = Probes(block, inputs, floats)
+    join_seams(probes, outputs, result_types.DIFFERENTIATED in trace.path, is_forwards)
     guard_spectra(probes, outputs, is_forwards)
     check_dropped_zeros(probes, outputs)
     restore_curvature(probes, outputs, specialising.assumption, with_roots=not is_forwards)

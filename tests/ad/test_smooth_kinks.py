@@ -113,6 +113,13 @@ def test_a_gradient_of_a_tangent_through_abs():
     np.testing.assert_allclose(srcad.grad(slope, backend="numpy")(ZEROS), -STEP)
 
 
+def signed_by_a_mask(x, k):
+    y = np.log1p(np.abs(x))
+    y *= k
+    y[x < 0] *= -1
+    return y
+
+
 @pytest.mark.parametrize(
     "function, slopes",
     [
@@ -121,6 +128,11 @@ def test_a_gradient_of_a_tangent_through_abs():
         (lambda x, k: np.copysign(np.log1p(np.abs(x)), x), (1.0, 0.0)),
         (lambda x, k: np.where(x > 0, k, -k) * np.tanh(abs(x)), (3.0, 0.0)),
         (lambda x, k: sigmoid(k * x) - 0.5, (0.75, 0.0)),
+        (lambda x, k: np.copysign(1.0, -x) * np.log1p(np.maximum(x, -x)), (-1.0, 0.0)),
+        (lambda x, k: np.where(np.signbit(x), -1, 1) * np.minimum(abs(x * k), k), (3.0, 0.0)),
+        (lambda x, k: (2 * np.heaviside(x, 0.5) - 1) * np.tanh(abs(x)), (1.0, 0.0)),
+        (lambda x, k: x + k * x * np.abs(x) ** 0.85, (1.0, 0.0)),
+        (signed_by_a_mask, (3.0, 0.0)),
         # These have a jump or a kink for some `k`, so the conventions hold.
         (lambda x, k: np.sign(x) * (k - 3 + 2 * abs(x)), (0.0, 0.0)),
         (lambda x, k: np.where(x > 0, k, 1) * abs(x), (0.0, 0.0)),
@@ -150,6 +162,11 @@ def sigmoid_by_masks(x):
     return np.sum(result)
 
 
+def scaled_in_each_branch(x):
+    small, scales = math.exp(-abs(x[0])), 4 + x[1:]
+    return scales[0] / (1 + small) if x[0] >= 0 else scales[0] * small / (1 + small)
+
+
 def by_entry(function):
     return lambda x: function(x[0]) + function(x[1]) + function(x[2])
 
@@ -163,6 +180,7 @@ def by_entry(function):
         (by_entry(lambda t: math.copysign(math.log1p(abs(t)), t)), [1, 1, 1]),
         (sigmoid_by_masks, [0.25, 0.25, 0.25]),
         (by_entry(by_cases), [1, 1, 1]),
+        (scaled_in_each_branch, [1, 0.5, 0]),
         (lambda x: np.sum(np.where(x > 0, x, 0) + np.where(x < 0, np.sin(x), 0)), [1, 1, 1]),
         (lambda x: np.sum(x * (x >= 0) + (x <= 0) * np.tanh(x)), [1, 1, 1]),
         (lambda x: max(x[0], x[1]) + np.log1p(np.exp(min(x[0], x[1]) - max(x[0], x[1]))), HALVES),
@@ -183,6 +201,14 @@ def test_curvature_of_extremes_that_meet_smoothly():
         return np.sum(np.maximum(x, 0) ** 2 + np.minimum(x, 0) ** 2)
 
     np.testing.assert_allclose(hvp(both_parts, "numpy"), 2 * STEP)
+
+
+def test_curvature_of_a_formula_whose_first_part_is_only_once_smooth():
+    def tanh(x):
+        small = np.exp(-2 * np.abs(x))
+        return np.sum(np.exp(np.sign(x) * (1 - small) / (1 + small)))
+
+    np.testing.assert_allclose(hvp(tanh, "numpy"), STEP)
 
 
 @pytest.mark.parametrize("name", ["norm", "root", "hypot", "true_kink"])
