@@ -25,13 +25,14 @@ class _Closed(GeneratorExit):
 
 def run(frame: Frame, consumer: Consumer, receives_errors: bool = False) -> None:
     position, handled, around = builder.cursor.position, trace.handled, trace.generator
-    error = trace.being_handled, trace.raise_again
+    error, frames = (trace.being_handled, trace.raise_again), trace.frames
 
     def consume(item: Datum) -> None:
-        inside = trace.path, trace.handled, trace.node, trace.generator
+        inside = trace.path, trace.handled, trace.node, trace.generator, trace.frames
         own_error = trace.being_handled, trace.raise_again
         trace.being_handled, trace.raise_again = error
         trace.path, trace.generator = [*trace.path, "consumer"], around
+        trace.frames = frames
         trace.handled = trace.handled if receives_errors else handled
         try:
             with builder.stamped(position, builder.cursor.derived):
@@ -39,7 +40,7 @@ def run(frame: Frame, consumer: Consumer, receives_errors: bool = False) -> None
             if frame in trace.named_generators:
                 trace.suspending |= trace.exit.possible - {0}
         finally:
-            trace.path, trace.handled, trace.node, trace.generator = inside
+            trace.path, trace.handled, trace.node, trace.generator, trace.frames = inside
             trace.being_handled, trace.raise_again = own_error
 
     assert frame.closure is not None
@@ -49,6 +50,8 @@ def run(frame: Frame, consumer: Consumer, receives_errors: bool = False) -> None
     may_stop = node in trace.hints.stopped
     if not (receives_errors or frame in trace.eager_generators):
         trace.generator = node, len(handled)
+    if frame.closure.origin is not None:  # the user's code, even where the library consumes it
+        trace.frames = [*frames, (frame, len(trace.conditions))]
     try:
         with trace.within(trace.node):
             body = functools.partial(_run_until_stopped if may_stop else _run_body, frame)
@@ -59,7 +62,7 @@ def run(frame: Frame, consumer: Consumer, receives_errors: bool = False) -> None
             else:
                 body(consume)
     finally:
-        trace.generator = around
+        trace.generator, trace.frames = around, frames
     trace.suspending = suspending
 
 
