@@ -51,8 +51,10 @@ def of(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> B
     float_class = None
     if gives_number and (number := as_value(result)).dtype.kind == "f":
         float_class = float if number.is_weak else number.dtype.type
+    writes = _outer_writes(path.block)
+    changes_objects = not all(_changes_only_numbers(ref, path.heap) for ref in changed)
     behaviour = Behaviour(
-        is_pure=not (effects or changed or path.raises or _outer_writes(path.block)),
+        is_pure=not (effects or changed or path.raises or writes),
         reads_the_world=any(value in used for op in reads for value in op.results),
         gives_number=gives_number,
         gives_array=is_array(result),
@@ -60,7 +62,7 @@ def of(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> B
         gives_data=all(_is_value(leaf) or is_static(leaf) for leaf in leaves),
         float_class=float_class,
         changed=numbers,
-        changes_more=not all(_changes_only_numbers(ref, path.heap) for ref in changed),
+        changes_more=changes_objects or not all(op.is_a(ops.Callback) for op in writes),
     )
     forget()
     return behaviour

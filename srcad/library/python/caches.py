@@ -1,4 +1,4 @@
-"""`functools.cache` and `lru_cache`. The real cache is asked for what it holds."""
+"""Functions from outside under `functools.cache`. The real cache is asked for what it holds."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.tools import implements, intrinsic, portable, refuse
+from srcad.library.tools import intrinsic, portable
 from srcad.library.tools.interpreter import (
-    Restart,
     Step,
     UnsupportedError,
     behaviours,
@@ -19,7 +18,6 @@ from srcad.library.tools.interpreter import (
     callbacks,
     custom_rules,
     flow,
-    kept_functions,
     lifting,
     outer_changes,
     reach,
@@ -30,7 +28,7 @@ from srcad.library.tools.interpreter import (
     values_in,
 )
 from srcad.library.tools.ir import BOOL, Effect, Value, builder, is_inexact, ops
-from srcad.library.tools.semantics import attributes, calls, namespaces
+from srcad.library.tools.semantics import calls
 from srcad.library.tools.values import (
     Closure,
     Host,
@@ -45,9 +43,9 @@ from srcad.library.tools.values import (
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
-_STALE = "the cache holds an answer that its function no longer gives"
+STALE = "the cache holds an answer that its function no longer gives"
 _CLEAR_IT = "Call `cache_clear()` after changing what the function reads."
-_CHANGED = "the function has changed this answer, which a cache holds: change a copy"
+CHANGED = "the function has changed this answer, which a cache holds: change a copy"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +79,7 @@ class _OutsideCache:
         given = list(values_in(recipe((args, tuple(kwargs.values())))))
         if any(map(is_array, (*args, *kwargs.values()))):
             raise TypeError("unhashable type: 'numpy.ndarray'")
-        if _is_running(self._uncached):
+        if is_running(self._uncached):
             return self._follow(args, kwargs)
         behaviour = behaviours.of(self._uncached, args, kwargs)
         has_floats = any(is_inexact(value.type) for value in given)
@@ -120,8 +118,8 @@ class _OutsideCache:
         reads_new_floats = self._misses_changes(args) and not _store_pending_changes()
         if reads_new_floats and not _store_pending_changes(floats_too=True):
             return self._follow(args, kwargs)
-        if behaviour.is_pure and cached_answers.are_changed(_name_of(self._uncached)):
-            ops.require(self._report(is_new_to, [], args, kwargs), UnsupportedError, _CHANGED)
+        if behaviour.is_pure and cached_answers.are_changed(name_of(self._uncached)):
+            ops.require(self._report(is_new_to, [], args, kwargs), UnsupportedError, CHANGED)
             return self._follow(args, kwargs)
         if not behaviour.is_pure:
             return self._follow_quietly(behaviour, args, kwargs)
@@ -130,12 +128,12 @@ class _OutsideCache:
             return _repeatable(self._ask(behaviour, args, kwargs))
         is_fresh = _repeatable(self._report(is_up_to_date, [], args, kwargs))
         if reads_new_floats:  # so even a stale answer may have a slope
-            ops.require(is_fresh, UnsupportedError, f"{_STALE}\n{_CLEAR_IT}")
+            ops.require(is_fresh, UnsupportedError, f"{STALE}\n{_CLEAR_IT}")
             return self._follow(args, kwargs)
         return self._follow_if(is_fresh, args, kwargs)
 
     def _follow(self, args: Args, kwargs: Kwargs) -> Any:
-        return _watched_call(self._uncached, *args, **kwargs)
+        return watched_call(self._uncached, *args, **kwargs)
 
     def _follow_if(self, is_fresh: Value, args: Args, kwargs: Kwargs) -> Any:
         """A stale answer has no derivative."""
@@ -143,7 +141,7 @@ class _OutsideCache:
         if site not in trace.hints.observed:
             flow.branch(is_fresh, lambda: None, lambda: specialising.report(site, "value", True))
             return self._follow(args, kwargs)
-        refusal = UnsupportedError(_STALE, _CLEAR_IT, builder.cursor.position)
+        refusal = UnsupportedError(STALE, _CLEAR_IT, builder.cursor.position)
         given = [Host(self._step), *map(_real, args)]
         return flow.branch(
             is_fresh,
@@ -158,7 +156,7 @@ class _OutsideCache:
         result = behaviours.without_effects(self._uncached, args, kwargs)
         is_fresh = self._report(gives_the_same, [result], args, kwargs)
         behaviours.read_afresh(behaviour.changed)
-        ops.require(is_fresh, UnsupportedError, f"{_STALE}\n{_CLEAR_IT}")
+        ops.require(is_fresh, UnsupportedError, f"{STALE}\n{_CLEAR_IT}")
         return result
 
     def _ask(self, behaviour: behaviours.Behaviour, args: Args, kwargs: Kwargs) -> Any:
@@ -167,7 +165,8 @@ class _OutsideCache:
         if behaviour.float_class is not None and not behaviour.reads_the_world:
             function, given = answer_as, [behaviour.float_class, *given]
         refusal = callbacks.refusal_for(Host(self._step))
-        answer = callbacks.call_back(function, given, kwargs, refusal, Effect.ORDERED)
+        effect = Effect.OPAQUE if behaviour.changes_more else Effect.ORDERED
+        answer = callbacks.call_back(function, given, kwargs, refusal, effect)
         behaviours.read_afresh(behaviour.changed)
         return answer
 
@@ -199,21 +198,16 @@ def _repeatable(answer: Any) -> Any:
     return answer
 
 
-def _name_of(function: Any) -> tuple[Any, ...]:
+def name_of(function: Any) -> tuple[Any, ...]:
     return "cache", id(calls.real_function(function) or getattr(function, "node", None))
 
 
 @intrinsic()
-def _watched_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return cached_answers.watch(_name_of(function), lambda: calls.call(function, args, kwargs))
+def watched_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return cached_answers.watch(name_of(function), lambda: calls.call(function, args, kwargs))
 
 
-@intrinsic()
-def _has_answers_changed(function: Any, args: Args) -> bool:
-    return cached_answers.are_changed(_name_of(function)) and all(map(is_numeric, args))
-
-
-def _is_running(function: Any) -> bool:
+def is_running(function: Any) -> bool:
     if not isinstance(function, Closure):
         return False
     running = (frame.closure for frame, _ in trace.frames if frame.closure)
@@ -291,106 +285,3 @@ def _store_pending_changes(floats_too: bool = False) -> bool:
         return False
     outer_changes.write_back(_pending())
     return True
-
-
-@intrinsic()
-def _is_key(key: Any) -> bool:
-    """Whether it can be known while compiling, as a dict's keys must be."""
-    return flow.attempt(lambda: namespaces.key_of(key), UnsupportedError)[1] is None
-
-
-@intrinsic()
-def _history_test(function: Any) -> Any:
-    """Makes the test of whether an earlier call of `function` can matter to the next."""
-    site = (*trace.site(), "its variables are rebound")
-    variables: kept_functions.Variables = {}
-
-    def has_history(args: Args, kwargs: Any) -> tuple[bool, bool]:
-        """Also says whether calling it again would give another answer."""
-        if _is_running(function):
-            return False, False
-        if kept_functions.are_rebound(variables) and site not in trace.hints.observed:
-            trace.hints.observed[site] = True
-            raise Restart
-        if isinstance(function, Closure) and not function.is_real:
-            variables.update(kept_functions.variables_of(function))
-        behaviour = behaviours.of(function, args, attributes.dict_entries(kwargs))
-        matters = site in trace.hints.observed or not behaviour.is_pure
-        matters = matters and behaviour.gives_data and all(map(is_numeric, args))
-        return matters and not trace.offer(site, anywhere=True), behaviour.reads_the_world
-
-    return Intrinsic(has_history)
-
-
-@intrinsic()
-def _confirmed(held: Any, function: Any, args: Args, kwargs: Any) -> Any:
-    """Equal keys may have different derivatives, so the answer is computed again."""
-    result = behaviours.without_effects(function, args, attributes.dict_entries(kwargs))
-    given = [callbacks.passed(held), callbacks.passed(result), 1e-6, ops.callback(set, []).result]
-    is_fresh = ops.callback(are_alike, given, types=[BOOL]).result
-    ops.require(is_fresh, UnsupportedError, f"{_STALE}\nPass what changes as an argument.")
-    return result
-
-
-def _with_cache(function: Any, maxsize: int | None, typed: bool) -> Any:
-    held: dict[Any, Any] = {}
-    met: list[Any] = []  # the keys that only a run knows, with their answers
-    asked: list[Any] = []
-    has_history = _history_test(function)
-
-    def by_search(args: Args, kwargs: Kwargs) -> Any:
-        matters, is_unrepeatable = has_history(args, kwargs)
-        key = (*args, *kwargs.values())
-        if _has_answers_changed(function, key):
-            if key in asked:
-                raise UnsupportedError(_CHANGED)
-            asked.append(key)
-        if not matters:
-            return _watched_call(function, *args, **kwargs)
-        for k in range(len(met)):
-            if met[k][0] == key:
-                met.append(met.pop(k))
-                answer = met[-1][1]
-                return answer if is_unrepeatable else _confirmed(answer, function, args, kwargs)
-        answer = function(*args, **kwargs)
-        met.append((key, answer))
-        if maxsize is not None and len(met) > maxsize:
-            met.pop(0)
-        return answer
-
-    def cached(*args: Any, **kwargs: Any) -> Any:
-        classes = [type(arg) for arg in (*args, *kwargs.values())] if typed else []
-        is_lone_integer = len(args) == 1 and not kwargs and type(args[0]) is int  # unlike its float
-        key = args, tuple(kwargs.items()), tuple(classes), is_lone_integer
-        if not _is_key(key):
-            return by_search(args, kwargs)
-        if key not in held:
-            held[key] = function(*args, **kwargs)
-        if maxsize is None:
-            return held[key]
-        answer = held[key] = held.pop(key)
-        if len(held) > maxsize:
-            del held[next(iter(held))]
-        return answer
-
-    def cache_clear() -> None:
-        for kept in (held, met, asked):
-            kept.clear()
-
-    def cache_info() -> None:
-        refuse("cannot count the calls of a cache that the function defines", "Define it outside.")
-
-    cached.cache_clear, cached.cache_info = cache_clear, cache_info  # type: ignore[attr-defined]
-    return functools.wraps(function)(cached)
-
-
-@implements(functools.cache)
-def cache(user_function: Any) -> Any:
-    return _with_cache(user_function, None, False)
-
-
-@implements(functools.lru_cache)
-def lru_cache(maxsize: Any = 128, typed: bool = False) -> Any:
-    if callable(maxsize):
-        return _with_cache(maxsize, 128, typed)
-    return lambda user_function: _with_cache(user_function, maxsize, typed)

@@ -8,7 +8,6 @@ from srcad.frontend.foreign import (
     callbacks,
     custom_rules,
     effects,
-    kept_functions,
     raising,
     reach,
 )
