@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 import types
+import weakref
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -133,6 +134,8 @@ class NamedReach(Reach):
     def _held_by(self, thing: Any) -> list[object]:
         if isinstance(thing, types.FunctionType) and not _is_closed(thing):
             self._names.update(_names_in(thing.__code__))
+        if issubclass(type(thing), weakref.ref):
+            return [weakref.ref.__call__(thing), *super()._held_by(thing)]
         cls = thing if isinstance(thing, type) else type(thing)
         is_plain = lifting.has_dict(cls) and not issubclass(cls, _HAVE_MORE_THAN_ATTRIBUTES)
         if not (is_plain and lifting.is_transparent(cls)):
@@ -206,7 +209,7 @@ def objects_behind(calls: Sequence[Op], block: Block) -> list[Value]:
         if value.op is not None and value.op.is_a(ops.Callback):
             pending += value.op.args
         elif not _is_from_outside(value):  # a branch, a loop or a list may hand on any object
-            for op in block.walk():
+            for op in (*block.walk(), *(value.op.walk() if value.op else ())):
                 pending += [] if op.is_a(ops.Callback) and not op.results else op.args
                 pending += [result for region in op.regions for result in region.results]
     return list(seen)
