@@ -25,7 +25,7 @@ from srcad.backends.numpy import NumpyExecutable
 from srcad.backends.remembered import RememberedProgram
 from srcad.calling import journal, nans
 from srcad.calling.changes import Change, first_change
-from srcad.calling.late_calls import CalledTooLate
+from srcad.calling.late_calls import CalledTooLate, FollowedTooLate
 from srcad.calling.tracebacks import with_users_frames
 from srcad.calling.variants import Variant
 from srcad.calling.watching import SettingsChanged, Watch
@@ -157,8 +157,9 @@ class Dispatcher:
             to_undo = variant.traced.written if variant.may_be_repeated else []
             originals = [(inputs[k], inputs[k].copy()) for k in to_undo]
             watch.traced = variant.traced
+            changes = variant.traced.changes_outside or variant.traced.writes_outside
             try:
-                with journal.replaying(entries, watch, rewindable=not variant.has_finished):
+                with journal.replaying(entries, watch, not variant.has_finished, changes):
                     flat = variant.run(*inputs)
             except Surprise as surprise:
                 last, abandoned = surprise, [variant.traced.function]
@@ -167,7 +168,7 @@ class Dispatcher:
                 _restore(originals)
                 variant, inputs = self._after(surprise, variant, args, kwargs, entries)
                 continue
-            except CalledTooLate as refusal:
+            except (CalledTooLate, FollowedTooLate) as refusal:
                 raise refusal.explained([*abandoned, variant.traced.function]) from None
             except Exception as error:
                 is_lost = variant.stores_changes and not entries.ends_with_store
@@ -350,6 +351,7 @@ class Dispatcher:
         try:
             # Only a NaN that is likely to be false is worth the cost of a journal.
             repeats = stores or (is_mendable and hints.has_roots and has_effects)
+            repeats |= bool(hints.called)  # it takes over from a run that has had effects
             run, (is_journaled, is_opaque) = self._load(traced, target, is_deferred, repeats)
         except BackendError as error:
             if self.backend != "auto" or target != "c":

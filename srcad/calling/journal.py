@@ -22,7 +22,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.calling import lending, snapshots
-from srcad.calling.late_calls import CalledTooLate
+from srcad.calling.late_calls import CalledTooLate, FollowedTooLate
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import live_settings, purity, reach
 from srcad.frontend.foreign.borrowing import FETCHES
@@ -41,6 +41,7 @@ Watch = Callable[[Callable[[], Any], int | None, "Entries"], Any]  # makes each 
 # A call's `turn`, whether it `lends`, and whether its result becomes the program's own values.
 Manner = tuple[int | None, bool, bool]
 _LOOKS = (len, bool, str, format, copy.deepcopy, *FETCHES, operator.contains, operator.eq)
+_MAKERS = contextlib.ExitStack, functools.singledispatch  # a later program may have stand-ins
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +62,9 @@ class Entry:
         """A wrapper may have the name of what it calls, but it is called from further out."""
         is_nested = self.trail.startswith(trail) or trail.startswith(self.trail)
         return callee == self.callee and (trail == self.trail or not is_nested)
+
+    def is_left_out_for(self, callee: str) -> bool:
+        return callee != self.callee and any(self.callee == one.__name__ for one in _MAKERS)
 
     def replayed(self, arrays: list[Array], objects: Sequence[Any]) -> Any:
         if self.error is not None:
@@ -180,15 +184,18 @@ _current = _Current()
 
 @contextlib.contextmanager
 def replaying(
-    entries: Entries, watch: Watch | None = None, rewindable: bool = False
+    entries: Entries, watch: Watch | None = None, rewindable: bool = False, changes: bool = False
 ) -> Iterator[None]:
     """Replay these calls, and add those that come after them.
 
-    If `rewindable`, the state of a generator is saved before each draw.
+    If `rewindable`, the state of a generator is saved before each draw. A program that `changes`
+    outside objects must replay them all: it has followed any other, and may repeat its changes.
     """
     outer, _current.run = _current.run, _Run(entries, watch, rewindable)
     try:
         yield
+        if changes:
+            _rewind(entries, _running().index, None)
     finally:
         _current.run = outer
 
@@ -378,10 +385,12 @@ def _once(
     """`remade` is None unless the call is opaque, and may change its arguments."""
     run, is_opaque = _running(), remade is not None
     entries, index = run.entries, run.index
-    run.index += 1
     callee = getattr(function, "__qualname__", type(function).__qualname__)
+    while index < len(entries) and entries[index].is_left_out_for(callee):
+        index += 1
+    run.index = index + 1
     if index < len(entries) and not entries[index].is_call_of(callee, trail):
-        _rewind(entries, index, callee)
+        _rewind(entries, index, callee, trail)
     held = [one for one in remade or () if isinstance(one, np.ndarray)]
     given = (getattr(function, "__self__", None), args, kwargs, held)
     arrays = list(_arrays_in(given)) if is_opaque else []
@@ -422,11 +431,14 @@ def _once(
     return run.watch(call, turn, entries) if is_opaque and run.watch else call()
 
 
-def _rewind(entries: Entries, index: int, callee: str) -> None:
-    """The program calls as a whole a function that an abandoned one had followed into."""
+def _rewind(entries: Entries, index: int, callee: str | None, trail: str = "") -> None:
+    """Of this program and an abandoned one, only one follows into some function."""
     for entry in entries[index:]:
-        if entry.undo is None:
-            raise CalledTooLate(callee, entry.callee)
+        if entry.undo is not None:
+            continue
+        if callee is None or (trail != entry.trail and trail.startswith(entry.trail)):
+            raise FollowedTooLate(entry.callee, entry.trail)
+        raise CalledTooLate(callee, entry.callee)
     while len(entries) > index:
         undo = entries.pop().undo
         assert undo is not None
@@ -434,7 +446,7 @@ def _rewind(entries: Entries, index: int, callee: str) -> None:
 
 
 def _undoing(function: Any, args: Any, saves_states: bool) -> Callable[[], object] | None:
-    if any(function is look for look in _LOOKS):
+    if any(function is look for look in (*_LOOKS, *_MAKERS)):
         return lambda: None
     if function is list and isinstance(args[0], Collection):
         return lambda: None

@@ -1,4 +1,4 @@
-"""The refusal of a function that proves impossible to follow after a run has had effects in it."""
+"""The refusals of a function that has had effects, and proves to need the other kind of call."""
 
 from __future__ import annotations
 
@@ -7,6 +7,23 @@ from collections.abc import Iterator, Sequence
 from srcad.errors import Position, UnsupportedError
 from srcad.ir.nodes import Function
 from srcad.ops.calls import Callback
+
+
+class FollowedTooLate(UnsupportedError):
+    """Following `callee` would repeat what its call as a whole has done."""
+
+    def __init__(self, callee: str, trail: str) -> None:
+        super().__init__(
+            f"`{callee}` has to be followed, which came to light after it had run as plain Python",
+            "Make this call outside the function, or call what it wraps directly.",
+        )
+        self.trail = trail
+
+    def explained(self, programs: Sequence[Function]) -> UnsupportedError:
+        """At the line of that call."""
+        lines = (op.position for program in programs for op in program.body.walk())
+        call = next((line for line in lines if line and line.trail() == self.trail), self.position)
+        return UnsupportedError(self.reason, self.way_out, call)
 
 
 class CalledTooLate(UnsupportedError):

@@ -20,7 +20,8 @@ def emit_raise(raised: Raised) -> None:
     if thrown is None:
         return
     with builder.stamped(raised.position, builder.cursor.derived):
-        outer_changes.keep_before_error()
+        for stored in outer_changes.keep_before_error():
+            del trace.heap[stored]  # so the error carries the real object
         if not isinstance(thrown, Thrown):
             error = callbacks.passed(thrown)
         elif (context := _context_of(raised, thrown)) is not None:

@@ -210,6 +210,11 @@ def has_made_any() -> bool:
     return any(ref.site in trace.changed_sites for ref in outside)
 
 
+def has_written_any() -> bool:
+    """Whether `check_writable` has found a write to an outside array."""
+    return any(step.checks[0][1].writable for value, step in trace.inputs.items() if value.is_array)
+
+
 def is_in_place() -> bool:
     """Whether `jit` is the only transformation around the code that is being interpreted."""
     return transformations() == {"jit"}
@@ -220,14 +225,15 @@ def transformations() -> set[str]:
     return {entry.__name__ for entry in entries & TRANSFORMATIONS}
 
 
-def keep_before_error() -> None:
-    """An exception is about to end the call. What has been changed so far stays changed."""
+def keep_before_error() -> list[Ref]:
+    """An exception is about to end the call. Stores the changed objects, and gives them."""
     changed = [ref for ref in _changed_outside() if not isinstance(trace.heap[ref], Poison)]
     if not is_in_place():
         changed = [ref for ref in changed if is_captured(ref)]
         if any(map(_replaces_an_array, changed)):
-            return
+            return []
     write_back(changed)
+    return changed
 
 
 def _replaces_an_array(ref: Ref) -> bool:

@@ -41,8 +41,7 @@ def is_followed(classes: Sequence[type] = ()) -> bool:
     """Items with operators are followed first: a run that let NumPy call those cannot be undone."""
     has_operators = any(hasattr(cls, name) for cls in classes for name in _MEMBERS)
     is_wanted = trace.offer(_KIND, anywhere=True)
-    if has_operators and not is_wanted and result_types.DIFFERENTIATED in trace.path:
-        is_wanted = not trace.offer((_KIND, "left to NumPy"), anywhere=True)
+    is_wanted |= has_operators and result_types.DIFFERENTIATED in trace.path
     return is_wanted and (_KIND, "opaque") not in trace.hints.observed
 
 

@@ -1,0 +1,207 @@
+"""Changes that a cache, a weak reference, a generator or a repeated run could hide."""
+
+import contextlib
+import functools
+import os
+import types
+import weakref
+
+import numpy as np
+import pytest
+from differences import differences
+
+import srcad
+
+X = np.array([0.3, -0.9, 0.55, 1.4])
+PROGRAMS = []
+
+
+def program(function):
+    PROGRAMS.append(function)
+    return function
+
+
+def value_and_grad(function):
+    return srcad.value_and_grad(function, backend="numpy")
+
+
+def turns(x):
+    return range(18 + int(x[0] > 0))
+
+
+class Node:
+    def __init__(self, value):
+        self.value = value
+
+
+@program
+def cached_recursion_draws_once(x):
+    generator = np.random.default_rng(0)
+
+    @functools.cache
+    def path(k):
+        return x[0] * generator.normal() if k < 2 else path(k - 1) + x[1] * path(k - 2)
+
+    return path(4 + int(x[0] > 0))
+
+
+@program
+def cached_recursion_counts_its_misses(x):
+    misses = 0
+
+    @functools.cache
+    def path(k):
+        nonlocal misses
+        misses += 1
+        return x[0] if k < 2 else path(k - 1) + x[1] * path(k - 2)
+
+    return sum(path(k % 7) for k in turns(x)) * misses
+
+
+@program
+def cache_outlives_a_change_to_an_object(x):
+    node, total = Node(x[0]), 0.0
+    scaled = functools.cache(lambda k: node.value * k)
+    for k in turns(x):
+        total += scaled(k % 3)
+        node.value *= 0.9
+    return total
+
+
+@program
+def cache_outlives_a_write_to_an_array(x):
+    y, total = x.copy(), 0.0
+    squared = functools.cache(lambda k: y[k] ** 2)
+    for k in turns(x):
+        y *= 0.9
+        total += squared(k % 3)
+    return total
+
+
+@program
+def constant_keys_meet_those_of_a_run(x):
+    generator = np.random.default_rng(0)
+    noise = functools.cache(lambda k: x[k] * generator.normal())
+    return noise(1) * sum(noise(k % 3) for k in turns(x)) * noise(2)
+
+
+@program
+def view_in_a_generator_is_another_array(x):
+    return x[0] * (1 + sum(v[:] is v for v in [x, 2 * x]))
+
+
+@program
+def dtype_of_no_items_in_a_generator(x):
+    items = np.array([2 * k for k in range(int(x[0] > 0))])
+    return x[0] * sum(array.dtype == float for array in [items])
+
+
+@pytest.mark.parametrize("function", PROGRAMS)
+def test_same_as_the_plain_function(function):
+    compiled = value_and_grad(function)
+    for x in (X, -1.07 * X):
+        value, gradient = compiled(x)
+        assert value == pytest.approx(function(x), rel=1e-12)
+        np.testing.assert_allclose(gradient, differences(function, x), atol=1e-5)
+
+
+def test_a_cached_answer_for_a_changed_object_is_refused_if_it_is_asked_for():
+    def f(x, period):
+        node, total = Node(x[0]), 0.0
+        scaled = functools.cache(lambda node, k: node.value)
+        for k in turns(x):
+            total += scaled(node, k % period)
+            node.value *= 2.0
+        return total
+
+    assert value_and_grad(f)(X, 99)[1][0] == 2**19 - 1
+    with pytest.raises(srcad.UnsupportedError, match="earlier answer"):
+        value_and_grad(f)(X, 3)
+
+
+def test_a_cached_function_may_fill_a_scratch_array():
+    scratch = np.zeros(2)
+
+    @functools.cache
+    def tripled(t):
+        scratch[:] = t, 2 * t
+        return scratch.sum()
+
+    value, gradient = value_and_grad(lambda x: tripled(x[0]))(X)
+    assert (value, gradient[0]) == (pytest.approx(0.9), 3.0)
+
+
+def test_an_array_is_read_before_and_after_a_cached_function_writes_to_it():
+    counts = np.zeros(1)
+
+    @functools.cache
+    def bump(k):
+        counts[0] += k
+        return 0.0
+
+    assert srcad.jit(lambda: counts[0] + bump(3) + 2 * counts[0], backend="numpy")() == 6.0
+
+
+@pytest.mark.parametrize(
+    "holder", [weakref.WeakValueDictionary.values, lambda d: iter([d[0], d[1]])]
+)
+def test_an_item_of_an_opaque_iterator_shows_a_change(holder):
+    first, second = Node(1.0), Node(2.0)
+    nodes = holder(weakref.WeakValueDictionary({0: first, 1: second}))
+
+    def f(x):
+        total = 0.0
+        for node in nodes:
+            total += node.value * x[0]
+            second.value = 7.0
+        return total
+
+    assert value_and_grad(f)(X)[1][0] == 8.0
+
+
+def test_an_error_carries_the_argument_itself():
+    def f(x, node):
+        node.value = x[0]
+        raise ValueError(node)
+
+    node = Node(1.0)
+    with pytest.raises(ValueError) as caught:
+        srcad.jit(f, backend="numpy")(X, node)
+    assert caught.value.args[0] is node and node.value == X[0]
+
+
+@pytest.mark.parametrize("effect", ["print", "count", "write"])
+def test_a_call_that_has_run_whole_does_not_have_its_effect_again(effect, capsys):
+    state, counts = types.SimpleNamespace(calls=0), np.zeros(1)
+
+    def doubled(a):
+        if effect == "print":
+            print("called")
+        elif effect == "count":
+            state.calls += 1
+        else:
+            counts[0] += 1
+        return 2 * a
+
+    def f(x):
+        dispatched = functools.singledispatch(doubled)
+        factor = dispatched(3.0) * x[0]
+        return dispatched(factor)
+
+    with pytest.raises(srcad.UnsupportedError, match="has to be followed") as caught:
+        value_and_grad(f)(X)
+    assert "dispatched(3.0)" in caught.value.position.text
+    assert effect != "print" or capsys.readouterr().out == "called\n"
+
+
+def test_a_stack_that_has_only_been_made_can_still_be_followed(capsys):
+    def f(x):
+        node = Node(x[0])
+        with contextlib.ExitStack() as stack:
+            factor = float(os.getenv("SRCAD_NO_SUCH_SETTING", "2"))
+            stack.callback(setattr, node, "value", factor * x[0])
+        print("done")
+        return node.value
+
+    assert value_and_grad(f)(X)[1][0] == 2.0
+    assert capsys.readouterr().out == "done\n"
