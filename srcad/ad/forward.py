@@ -5,6 +5,7 @@ Tangents mirror the memory of the values: a view of an array has the same view o
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from srcad import ops
@@ -18,6 +19,7 @@ from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.primitive import Aliasing, ForwardSweep
 from srcad.ir.types import fits
 from srcad.ops import LoopParts
+from srcad.ops.checks import Undone
 
 
 def push_forward(
@@ -66,6 +68,8 @@ class Sweep:
                     self._loop(op)
                 elif op.is_a(ops.Branch):
                     self._branch(op)
+                elif op.primitive == Undone(forwards=True):
+                    self._spoil(*op.args)
                 elif self._activity.touches(op):
                     for result, tangent in zip(op.results, self.plain(op)):
                         self._bind(result, self._observer.revised(op, tangent), op)
@@ -99,6 +103,11 @@ class Sweep:
                 tangent = ops.copy(tangent)  # memory of its own, in C order
         tangent.name = tangent.name or (value.name and f"d_{value.name}")
         self._tangents[value] = tangent
+
+    def _spoil(self, value: Value, flags: Value) -> None:
+        assert value.op is not None
+        tangent = ops.where(flags, math.nan, self.tangent(value))
+        self._bind(value, ops.cast(tangent, value.dtype, value.is_weak), value.op)
 
     def _region(self, region: Block) -> None:
         forward, region.ops = region.ops, []

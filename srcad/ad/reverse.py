@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 from srcad import ops
@@ -18,6 +19,7 @@ from srcad.ir.nodes import Block, Const, Op, Value, free_values, operands, subst
 from srcad.ir.primitive import Aliasing
 from srcad.ir.types import INT, Scalar, Type
 from srcad.ops import LoopParts, control
+from srcad.ops.checks import Undone
 from srcad.ops.control import LoopKind, Seeds
 
 
@@ -107,6 +109,8 @@ class _Sweep:
             op = pending.pop()
             if op.primitive == ops.Checkpoint(begins=False):
                 self.checkpoint(pending)
+            elif op.primitive == Undone(forwards=False):
+                self.spoil(op)
             elif op.is_a(ops.Loop, ops.Branch):
                 if any(self.activity.touches(o) or self.residuals.undoes(o) for o in op.walk()):
                     with builder.stamped(op.position, True):
@@ -125,6 +129,14 @@ class _Sweep:
 
     def plain(self, op: Op) -> None:
         op.primitive.vjp(op, self.cotangents)
+
+    def spoil(self, marker: Op) -> None:
+        value, flags = marker.args
+        with self.rule(marker):
+            if (seed := self.cotangents.take(value)) is not None:
+                is_lost = flags & ops.apply("not_equal", seed, 0)
+                is_shared = self.cotangents.is_looked_up(value)  # and so has not been taken out
+                self.cotangents.add(value, ops.where(is_lost, math.nan, 0.0 if is_shared else seed))
 
     def custom(self, op: Op) -> None:
         seeds = [self.cotangents.take(result) for result in op.results]

@@ -10,13 +10,13 @@ from __future__ import annotations
 
 import collections
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from srcad import ops
-from srcad.ad.false_zeros import FalseZeros, of_overflows
 from srcad.ad.self_pairs import SelfPairs, moved_like
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
@@ -36,7 +36,6 @@ class Singularities:
         self._storage, self._activity = storage, activity
         self._known: dict[tuple[Callable[..., Condition], Value], Condition] = {}
         self._self_pairs = SelfPairs(storage, activity)
-        self._false_zeros = FalseZeros(storage, activity)
 
     def settled(self, op: Op, operand: int, term: Value, seed: Value | None = None) -> Value:
         """The term for one operand of an element-wise operation, zero where it is flat.
@@ -50,9 +49,8 @@ class Singularities:
         conditions = [self._stuck(op, operand, forwards), self._flattened_later(op, forwards)]
         if self._moving and not _has_constant_slopes(op):
             conditions.append(self._is_still(op, seed))
-        if seed is not None:
-            term = self._false_zeros.of_logarithms(op, term, seed)
-            term = of_overflows(op, operand, term, seed) if self._moving else term
+        if seed is not None and self._moving:
+            term = _without_false_flatness(op, operand, term, seed)
         if forwards:
             conditions += [self._flattens(op, operand), self._scales_infinity(op, operand)]
         elif op.is_a(ops.MaskedMultiply) and operand == 0:
@@ -170,7 +168,9 @@ class Singularities:
     def _flattens(self, op: Op, operand: int) -> Condition:
         """This operation levels off faster than its operand grows."""
         arg, saturation = op.args[operand], op.primitive.saturation(op, operand)
-        if saturation in (Saturation.DENOMINATOR, Saturation.BOUND):
+        if saturation in (Saturation.DENOMINATOR, Saturation.BOUND) or (
+            saturation is Saturation.TAIL and arg in self._after_quantiles
+        ):
             cause = self._endless(arg)
             return None if cause is None else cause & ops.apply("isinf", arg)
         if saturation is None:
@@ -204,6 +204,12 @@ class Singularities:
     def _after_logarithms(self) -> set[Value]:
         given = [arg for op in self._storage.start for arg in op.args]
         return self._activity.depending_on(self._logarithms, given)
+
+    @functools.cached_property
+    def _after_quantiles(self) -> set[Value]:
+        applied = [op for op in self._storage.start if op.is_a(ops.Elementwise)]
+        quantiles = [op.result for op in applied if op.as_a(ops.Elementwise).is_quantile]
+        return self._activity.depending_on(quantiles, [x for op in applied for x in op.args])
 
     @functools.cached_property
     def _logarithms_before_exponents(self) -> set[Value]:
@@ -435,6 +441,16 @@ class Singularities:
             else self._ask(self._infinite, arg, depth)
             for arg in (op.args[:1] if function is np.divide else op.args)
         )
+
+
+def _without_false_flatness(op: Op, operand: int, term: Value, seed: Value) -> Value:
+    """The slope of 0 in `log(exp(800))` is not one that flattens the overflow."""
+    primitive = op.as_a(ops.Elementwise)
+    if not (primitive.is_steep or primitive.is_slow) or primitive.chooses:
+        return term
+    are_infinite = ops.apply("isinf", op.result) & ops.apply("isinf", op.args[operand])
+    vanishes = ops.apply("equal", term, 0) & ops.apply("not_equal", seed, 0)
+    return ops.where(are_infinite & vanishes, math.nan, term)
 
 
 def _has_constant_slopes(op: Op) -> bool:

@@ -26,7 +26,7 @@ from srcad.ir.nodes import Block, Const, Op, Value, as_value, is_const, operands
 from srcad.ir.primitive import Effect
 from srcad.ir.types import INT, Array, Scalar, is_inexact
 from srcad.lanes.dependence import Dependence
-from srcad.ops.checks import Moving
+from srcad.ops.checks import Moving, Undone
 from srcad.ops.ufuncs import anywhere, is_not
 from srcad.passes.lengths import is_softened
 
@@ -56,7 +56,7 @@ def is_root(op: Op) -> bool:
 
 def forget_stillness(block: Block) -> None:
     """What is still for an inner differentiation need not be so for an outer one."""
-    for op in [op for op in block.walk() if op.is_a(Moving)]:
+    for op in [op for op in block.walk() if op.is_a(Moving, Undone)]:
         assert op.block is not None
         op.block.ops.remove(op)
 

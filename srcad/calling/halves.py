@@ -17,6 +17,7 @@ from srcad.ir.primitive import Effect
 from srcad.ir.types import TABLE, Array, ListOf, Scalar, Type
 from srcad.ops import control
 from srcad.passes.dead_code import remove_dead_code
+from srcad.runtime.support import Surprise
 
 
 @dataclasses.dataclass
@@ -100,8 +101,13 @@ def finds_memory_by_address(pause: Op) -> bool:
     return is_table or any(op.is_a(ops.Shadow) for op in walk(later))
 
 
-def calls_back(pause: Op) -> bool:
-    return any(op.is_a(ops.Callback) for op in walk(_around(pause)[1]))
+def may_be_surprised(pause: Op) -> bool:
+    """Whether the second half calls back, or checks a guess."""
+    return any(
+        op.is_a(ops.Callback)
+        or (op.is_a(ops.Require) and issubclass(op.as_a(ops.Require).error, Surprise))
+        for op in walk(_around(pause)[1])
+    )
 
 
 def _unshared(results: Sequence[Value], storage: Storage, taken: set[StorageClass]) -> list[Value]:

@@ -62,6 +62,7 @@ class _ForwardSweeps(Dispatcher):
     """Each program gives what its pause plans, then the residuals, and then its `_Reverse`."""
 
     defers_passes = mends_nans = False
+    _has_learnt = False  # in a reverse half, whose successor has only the inputs to start from
 
     def trace(self, args: Args, kwargs: Kwargs, target: str, hints: Hints | None = None) -> Traced:
         traced = super().trace(args, kwargs, target, hints)
@@ -69,7 +70,8 @@ class _ForwardSweeps(Dispatcher):
         if pause is None:  # it never gets so far
             return traced
         # A reverse sweep that may have to be compiled again would then want other residuals.
-        may_learn = bool(traced.surprises) and halves.calls_back(pause)
+        may_learn = bool(traced.surprises) and halves.may_be_surprised(pause)
+        may_learn |= self._has_learnt
         repeats = may_learn or target == "cuda" or halves.finds_memory_by_address(pause)
         with compiling():
             parts = (halves.repeated if repeats else halves.cut)(traced.function, pause)
@@ -90,6 +92,7 @@ class _ForwardSweeps(Dispatcher):
                 "this pullback has to be compiled again, but what its function reads has changed",
                 "Call the pullback before you change that.",
             )
+        self._has_learnt = True
         new, current = self._after(surprise, old, args, {})
         kept = {step.path: value for step, value in zip(old.traced.signature.inputs, inputs)}
         steps = new.traced.signature.inputs

@@ -112,7 +112,9 @@ class _Step:
                 return tuple(results[k] for k in places)
 
             at = tuple(own[k] for k in self.moving)
-            call = traced_call(restricted, at, [True] * len(at), is_forwards=self.seeded is None)
+            call = traced_call(
+                restricted, at, [True] * len(at), is_forwards=self.seeded is None, masks_seeds=True
+            )
             copies = [ops.copy(seed) for seed in seeds]
             if self.seeded is None:
                 return push_forward(call.block, call.inputs, copies, call.outputs, False)

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from srcad import ops, passes
 from srcad.ad.abridged import check_dropped_zeros, restore_dropped_zeros
+from srcad.ad.false_zeros import find_undoings, is_at_singularity, mark_false_zeros
 from srcad.ad.forward import push_forward
 from srcad.ad.kinks import restore_curvature
 from srcad.ad.probes import Probes
@@ -19,6 +20,7 @@ from srcad.ad.stillness import forget_stillness, is_root, is_singular, mark_stil
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.analysis.sums import only_summed
+from srcad.analysis.undoings import Undoings
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, captured_arrays
 from srcad.frontend.model import (
@@ -95,6 +97,7 @@ def traced_call(
     is_output: Callable[[Datum], bool] = is_inexact,
     is_forwards: bool = False,
     is_handed_over: bool = False,
+    masks_seeds: bool = False,
 ) -> Call:
     """`run(primals)`, as a function of the chosen leaves."""
     before, outer = dict(trace.heap), builder.cursor.block
@@ -142,12 +145,19 @@ def traced_call(
     guard_spectra(probes, outputs, is_forwards)
     check_dropped_zeros(probes, outputs)
     restore_curvature(probes, outputs, specialising.assumption, with_roots=not is_forwards)
-    _attend_to_stillness(probes, outputs, is_handed_over)
+    undoings = find_undoings(probes, outputs, is_forwards, masks_seeds)
+    _attend_to_singularities(probes, outputs, undoings, is_handed_over)
     return Call(block, inputs, outputs, out, aux)
 
 
-def _attend_to_stillness(probes: Probes, outputs: Sequence[Value], is_handed_over: bool) -> None:
-    """A call that gives a NaN is run again with care. A pullback's would come too late for that."""
+def _attend_to_singularities(
+    probes: Probes, outputs: Sequence[Value], undoings: Sequence[Undoings], is_handed_over: bool
+) -> None:
+    """A call that gives a NaN is run again with care.
+
+    A pullback's would come too late for that, and a false zero would not show. There the program
+    stops at the point itself.
+    """
     operations = list(probes.block.walk())
     is_careful = CAREFUL in trace.hints.observed
     if len(operations) > _MOST_WITH_CARE and not is_careful:
@@ -156,15 +166,21 @@ def _attend_to_stillness(probes: Probes, outputs: Sequence[Value], is_handed_ove
     roots = list(filter(is_root, singular))
     trace.hints.is_singular |= bool(singular)
     trace.hints.has_roots |= bool(roots)
-    if is_handed_over and roots:
+    causes = {cause for undoing in undoings for cause in undoing.causes}
+    if causes or (is_handed_over and roots):
         check = specialising.assumption()
-        is_careful = check is None
-        if check is not None:
-            for op in roots:
+        is_careful |= check is None
+        if check is not None and not is_careful:
+            for op in roots if is_handed_over else ():
                 with builder.before(op), builder.stamped(op.position, True):
                     check(is_not(anywhere(ops.apply("equal", op.args[0], 0))))
+            for op in filter(causes.__contains__, operations):
+                with builder.after(op), builder.stamped(op.position, True):
+                    check(is_not(anywhere(is_at_singularity(op))))
     if singular and is_careful:
         mark_stillness(probes, outputs)
+        for undoing in undoings:
+            mark_false_zeros(probes.block, undoing)
 
 
 def _kept(thrown: Datum, block: Block) -> Any:

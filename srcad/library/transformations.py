@@ -140,6 +140,7 @@ def derivatives(
         has_aux,
         is_output=structures.is_float,
         is_forwards=mode == "forward",
+        masks_seeds=True,
     )
     program, degeneracy = (
         Program(call.block, call.inputs, call.outputs),

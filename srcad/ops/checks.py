@@ -90,6 +90,15 @@ class Moving(Marker):
 
 
 @dataclasses.dataclass(frozen=True)
+class Undone(Marker):
+    """`undone(x, flags)`: there a slope of 0 meets an infinite one, so that mode must give NaN."""
+
+    label = "undone"
+
+    forwards: bool
+
+
+@dataclasses.dataclass(frozen=True)
 class StopGradient(Fresh):
     """A copy with no derivative."""
 

@@ -70,6 +70,7 @@ class Elementwise(Fresh):
     overflows_above: float | None = None  # for one with poles: infinite results past it are none
     is_steep: bool = False  # a slope may be infinite or undefined where the result is finite
     is_logarithm: bool = False  # it grows so slowly at a pole that `exp` does not flatten that
+    is_quantile: bool = False  # more slowly still, so that a normal tail does not either
     dtypes: tuple[DType, ...] = ()
 
     @property
