@@ -205,3 +205,61 @@ def test_a_stack_that_has_only_been_made_can_still_be_followed(capsys):
 
     assert value_and_grad(f)(X)[1][0] == 2.0
     assert capsys.readouterr().out == "done\n"
+
+
+def test_an_array_that_is_logged_stored_and_returned_is_one(backend):
+    state = types.SimpleNamespace(u=X.copy(), log=[])
+
+    def step(edge):
+        state.u[0] = edge
+        state.u = 2 * state.u
+        state.log.append(state.u)
+        return state.u
+
+    compiled = srcad.jit(step, backend=backend)
+    first, second = compiled(1.0), compiled(3.0)
+    assert first is state.log[0] and second is state.log[1] is state.u
+    assert (first[0], second[0]) == (3.0, 6.0)
+
+
+@pytest.mark.parametrize("holder", [lambda y: y[:2], lambda y: [y for _ in turns(y)][-1], Node])
+def test_a_logged_array_stays_one_with_what_else_holds_it(holder):
+    state = types.SimpleNamespace(held=None, log=[])
+
+    def f(x):
+        y = 2 * x
+        state.log.append(y)
+        state.held = holder(y)
+        return y
+
+    srcad.jit(f, backend="numpy")(X)[0] = 5.0
+    assert getattr(state.held, "value", state.held)[0] == 5.0
+
+
+def test_a_derivative_logs_a_view_of_a_captured_array():
+    weights, log = np.ones(4), []
+
+    def f(x):
+        log.append(weights[:2])
+        return x @ weights
+
+    value_and_grad(f)(X)
+    assert log[0].base is weights
+
+
+def test_the_fields_of_a_dtype_may_be_renamed():
+    dtype = np.dtype([("a", float), ("b", float)])
+    position = srcad.jit(lambda: dtype.names.index("a"), backend="numpy")
+    assert position() == 0
+    dtype.names = "b", "a"
+    assert position() == 1
+
+
+def test_the_function_of_a_partial_cannot_be_replaced():
+    def f(x):
+        applied = functools.partial(np.sin)
+        applied.func = np.cos
+        return applied(x[0])
+
+    with pytest.raises(AttributeError, match="readonly"):
+        value_and_grad(f)(X)

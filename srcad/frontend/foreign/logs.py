@@ -17,7 +17,7 @@ from srcad import ops
 from srcad.analysis.storage import Storage, is_memory, root
 from srcad.frontend.foreign import reach
 from srcad.frontend.foreign.trial_calls import object_example
-from srcad.frontend.model import lifting, reifying
+from srcad.frontend.model import lifting, outer_changes, reifying
 from srcad.frontend.model.companions import Companions, Names
 from srcad.frontend.model.registry import REPORTING_PACKAGES
 from srcad.frontend.model.trace import refuse, trace
@@ -90,17 +90,25 @@ def _link(calls: list[Op]) -> None:
 
 def follow_writes(block: Block) -> None:
     """A log is given a copy of an array or a list. If that is written later, one copy serves each
-    append, and is brought up to date where the original goes out of scope."""
+    append, and is brought up to date where the original goes out of scope. If the array is stored
+    or returned too, that copy takes its place."""
     appends = [op for op in block.walk() if op in trace.log_entries] if trace.log_entries else []
     if not appends:
         return
     trace.log_entries.difference_update(appends)
     storage, names = Storage.of(block), Names(block)
     twins: dict[Value, Value] = {}
+    ways_out: dict[Value, list[Op | Block]] = {}
     boxes, handed_on = Companions(names, OBJECT, _box_of), dict[Value, None]()
     for op, k, copying in [found for append in appends for found in _copies_for(append)]:
         original = copying.args[-1]
-        if not any(_is_written_later(arg, op, storage, names) for arg in copying.args):
+        if root(original) in trace.inputs and not storage.is_written(original):
+            op.args[k] = original
+            continue
+        if original not in ways_out:
+            ways_out[original] = _ways_out(original, block, storage, names)
+        is_written = any(_is_written_later(arg, op, storage, names) for arg in copying.args)
+        if not (is_written or ways_out[original]):
             continue
         is_new_view = original is not root(original) and (
             names.scope(original) is not names.scope(root(original))
@@ -120,6 +128,28 @@ def follow_writes(block: Block) -> None:
         box = boxes.of(array)
         with builder.building(names.scope(array)):
             _refreshed(box, array)
+    for original, box in twins.items():
+        for user in ways_out[original]:
+            with builder.before(user) if isinstance(user, Op) else builder.building(user):
+                held = _refreshed(box, original)
+            given = user.args if isinstance(user, Op) else user.results
+            given[:] = [held if value is original else value for value in given]
+
+
+def _ways_out(array: Value, block: Block, storage: Storage, names: Names) -> list[Op | Block]:
+    """The stores of an array, and the program if it returns it. None if it leaves in other ways."""
+    is_own = array.is_array and array.op is not None and array is root(array)
+    if not is_own or len(names.of(array)) > 1 or block is not trace.body or trace.hints.is_final:
+        return []
+    given = {op: op.args for op in block.walk() if op.is_a(ops.Callback, ops.ListOperation)}
+    found: list[Op | Block] = []
+    for user, values in (*given.items(), (block, block.results)):
+        shared = {v for v in values if is_memory(v) and storage.find(v) is storage.find(array)}
+        may_keep = isinstance(user, Op) and not outer_changes.is_store(user)
+        if shared - {array} or (shared and may_keep):
+            return []
+        found += [user] if shared else []
+    return found
 
 
 def _box_of(original: Value) -> Value:
@@ -203,7 +233,8 @@ def _refreshed(box: Value, original: Value) -> Value:
 @portable
 def boxed(original: Any) -> Any:
     """In a box, the copy is the same one if the run is repeated."""
-    return types.SimpleNamespace(held=original.copy())
+    held = original.copy() if isinstance(original, list) else original.copy("K")
+    return types.SimpleNamespace(held=held)
 
 
 @portable

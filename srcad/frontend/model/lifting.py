@@ -196,6 +196,8 @@ def _lift(step: Step, value: Any) -> Any:
         trace.signature.guard_classes_of_keys(step)
     if number is not None or isinstance(value, str | bytes | np.dtype | frozenset):
         step.check("is" if getattr(value, "__dict__", None) else "equal", value)
+        if isinstance(value, np.dtype) and value.names:  # which can be assigned to
+            attribute(step, "names").check("equal", value.names)
         return value
     if isinstance(value, np.ndarray) or is_device_array(value):
         return _lift_array(step, value)

@@ -236,6 +236,11 @@ class Partial:
     def __init__(self, func: Any, args: Any, keywords: Any) -> None:
         self.func, self.args, self.keywords = func, args, keywords
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("func", "args", "keywords") and hasattr(self, name):
+            raise AttributeError("readonly attribute")
+        object.__setattr__(self, name, value)
+
     def __call__(self, /, *more: Any, **named: Any) -> Any:
         function = self.func  # as a variable, it is called as the user would call it
         return function(*self.args, *more, **{**self.keywords, **named})
