@@ -100,10 +100,8 @@ class _Steepness(Sweep):
     def _undone(self, op: Op, tangent: Value) -> Value:
         if op.is_a(ops.Matmul):
             real = np.finfo(op.result.dtype).dtype
-            factors = [
-                ops.cast(self._is_steep(x) & ops.apply("equal", x, 0), real) for x in op.args
-            ]
-            return ops.matmul(*factors) > 0
+            a, b = (ops.cast(self._is_steep(x) & ops.apply("equal", x, 0), real) for x in op.args)
+            return ops.matmul(a, b) > 0
         is_finite = ops.apply("isfinite", op.result)
         if ops.function_of(op) is np.multiply:
             zeros = [self._is_steep(x) & ops.apply("equal", x, 0) for x in op.args]
