@@ -87,6 +87,14 @@ class Storage:
         """The class of the arrays or lists that a list or table holds."""
         return self.find(self._contents.setdefault(self.find(container), object()))
 
+    def classes_within(self, memory: Value) -> Iterator[StorageClass]:
+        """Its own class and, for a list, those of its items at every depth."""
+        group, type_ = self.find(memory), memory.type
+        yield group
+        while isinstance(type_, ListOf):
+            group, type_ = self.contents(group), type_.element
+            yield group
+
     def writers(self, value: StorageClass) -> list[Op]:
         return self._writers.get(self.find(value), [])
 

@@ -86,6 +86,56 @@ def constant_keys_meet_those_of_a_run(x):
 
 
 @program
+def cache_tells_objects_and_keywords_apart(x):
+    first, second, total = Node(x[0]), Node(x[1]), 0.0
+    scaled = functools.cache(lambda node, a=0, b=0: node.value * (a + 2 * b))
+    for k in turns(x):
+        total += scaled(first, a=k % 3) * scaled(first, b=k % 3) + scaled(second, a=k % 3)
+        first.value *= 0.9
+    return total
+
+
+@program
+def cache_reads_through_a_partial_and_a_list(x):
+    scale, total = 1.0, 0.0
+    scaled = functools.cache(functools.partial(lambda parts, k: parts[0]() * x[k], [lambda: scale]))
+    for k in turns(x):
+        total += scaled(k % 3)
+        scale += 1.0
+    return total
+
+
+@program
+def cache_outlives_a_write_to_an_item(x):
+    rows, total = [x * k for k in turns(x)], 0.0
+    summed = functools.cache(lambda k: rows[k].sum())
+    for k in turns(x):
+        total += summed(k % 3)
+        rows[k % 2][0] += 1.0
+    return total
+
+
+@program
+def constant_key_comes_before_a_write(x):
+    y = x.copy()
+    squared = functools.cache(lambda k: y[k] ** 2)
+    first = squared(1)
+    y *= 2.0
+    return first + sum(squared(k % 3) for k in turns(x))
+
+
+@program
+def cache_ignores_a_change_that_it_does_not_read(x):
+    node, total = Node(x[0]), 0.0
+    node.count = 0
+    listed = functools.cache(lambda k: [node.value * k])
+    for k in turns(x):
+        total += listed(k % 3)[0]
+        node.count += 1
+    return total
+
+
+@program
 def view_in_a_generator_is_another_array(x):
     return x[0] * (1 + sum(v[:] is v for v in [x, 2 * x]))
 
@@ -105,12 +155,29 @@ def test_same_as_the_plain_function(function):
         np.testing.assert_allclose(gradient, differences(function, x), atol=1e-5)
 
 
-def test_a_cached_answer_for_a_changed_object_is_refused_if_it_is_asked_for():
+@pytest.mark.parametrize("scales_array", [False, True])
+def test_a_local_cache_outlives_changes_outside(scales_array):
+    model = Node(types.SimpleNamespace(scale=1.0, weights=np.ones(3)))
+
+    def f(x):
+        total, term = 0.0, functools.cache(lambda k: model.value.scale * model.value.weights[k])
+        for k in turns(x):
+            total += term(k % 3)
+            if scales_array:
+                model.value.weights[:] += 1.0
+            else:
+                model.value.scale += 1.0
+        return total * x[0]
+
+    assert value_and_grad(f)(X)[1][0] == 7 * 1 + 6 * 2 + 6 * 3
+
+
+def test_a_stale_answer_that_cannot_be_searched_for_is_refused_if_it_is_asked_for():
     def f(x, period):
         node, total = Node(x[0]), 0.0
-        scaled = functools.cache(lambda node, k: node.value)
+        scaled = functools.cache(lambda k: Node(node.value))
         for k in turns(x):
-            total += scaled(node, k % period)
+            total += scaled(k % period).value
             node.value *= 2.0
         return total
 

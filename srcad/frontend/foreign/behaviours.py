@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from srcad import ops
@@ -32,7 +32,12 @@ class Behaviour:
     changes_more: bool = False  # than those, and a log
 
 
-def of(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Behaviour:
+def of(
+    function: Datum,
+    args: Sequence[Datum],
+    kwargs: Mapping[str, Datum],
+    ignored: Container[Ref] = (),
+) -> Behaviour:
     forget = trace.remember()
     path, refusal = flow.attempt(
         lambda: flow.run_path(lambda: calls.call(function, args, kwargs), trace.heap),
@@ -44,7 +49,7 @@ def of(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> B
     emitted = list(path.block.walk())
     used = {*(arg for op in emitted for arg in op.args), *filter(_is_value, leaves)}
     effects = [op for op in emitted if op.effect.is_observable]
-    changed = _changed(trace.heap, path.heap)
+    changed = [ref for ref in _changed(trace.heap, path.heap) if ref not in ignored]
     numbers = frozenset(step.path for ref in changed for step in _numbers(ref, path.heap))
     reads = [op for op in effects if ops.callee(op) is not live_settings.current]
     gives_number = is_numeric(result) and not is_array(result)

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from srcad import ops
 from srcad.analysis.storage import Storage, is_memory, root
-from srcad.frontend.foreign import kept_functions
-from srcad.frontend.model import outer_changes
+from srcad.frontend.model import lifting, outer_changes
+from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import Restart, trace
-from srcad.frontend.model.values import Closure, Datum, Place, Ref, values_held
+from srcad.frontend.model.values import (
+    UNBOUND,
+    Datum,
+    Frame,
+    Heap,
+    Place,
+    Poison,
+    Ref,
+    is_instance,
+    values_held,
+)
 from srcad.frontend.python import read_ahead
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Op, Value
+from srcad.ir.nodes import Block, Op, Value, free_values
 
 
 def are_changed(cache: Place) -> bool:
-    return cache in trace.hints.static
+    return cache in trace.hints.static or cache in trace.hints.decided
 
 
 def watch(cache: Place, call: Callable[[], Datum]) -> Datum:
@@ -37,37 +48,50 @@ def watch(cache: Place, call: Callable[[], Datum]) -> Datum:
     return answer
 
 
-class Inputs:
-    """The variables, objects and arrays that a nested function has read in its calls so far."""
+def watch_arrays_read(cache: Place, call: Callable[[], Datum]) -> Datum:
+    """A later write to one of them comes to light once the block is finished."""
+    block = builder.cursor.block
+    start = len(block.ops)
+    answer = call()
+    read = dict.fromkeys(map(root, filter(is_memory, free_values(block.ops[start:]))))
+    if read and not are_changed(cache):
+        ops.callback(_kept, list(read), types=[], place=cache)
+    return answer
+
+
+class Changes:
+    """What has changed since the first call of a function that `cache` stands for."""
 
     def __init__(self, cache: Place) -> None:
-        self._cache = cache
-        self._variables: kept_functions.Variables = {}
-        self._objects: dict[Ref, Any] = {}
-        self._memory: list[Value] = []
+        self._lost = Poison("a cached function reads what has changed", "", frozenset([cache]))
+        self._first: Heap = {}
 
-    def note(self, function: Datum, args: tuple[Datum, ...]) -> None:
-        read: kept_functions.Variables = {}
-        pending = [function]
-        while pending:
-            code = pending.pop()
-            if isinstance(code, Closure) and code.origin and not code.is_real:
-                new = {k: v for k, v in kept_functions.variables_of(code).items() if k not in read}
-                read |= new
-                pending += new.values()
-        found = outer_changes.objects_within([*args, *read.values()], trace.heap)
-        objects = {ref: trace.heap.get(ref) for ref in found if isinstance(ref, Ref)}
-        self._variables, self._objects = read | self._variables, objects | self._objects
-        self._memory = list(filter(is_memory, values_held((*read.values(), *objects.values()))))
+    @contextlib.contextmanager
+    def hidden(self, own: set[Ref]) -> Iterator[None]:
+        """Reading any of it starts the pass again. The objects of `own` stay in view."""
+        heap, is_first = trace.heap, not self._first
+        for ref, held in heap.items():  # one from outside is there only once it has been changed
+            self._first.setdefault(ref, held if is_first or ref.origin is None else {})
+        trace.heap = {ref: held if ref in own else self._masked(ref) for ref, held in heap.items()}
+        try:
+            yield
+        finally:
+            trace.heap = heap
 
-    def are_unchanged(self) -> bool:
-        """Writes to the arrays come to light once the block is finished."""
-        if self._memory:
-            ops.callback(_kept, self._memory, types=[], place=self._cache)
-        return not kept_functions.are_rebound(self._variables) and all(
-            read_ahead.is_same(trace.heap.get(ref, held), held)
-            for ref, held in self._objects.items()
-        )
+    def _masked(self, ref: Ref) -> Any:
+        old, new = self._first[ref], trace.heap[ref]
+        if read_ahead.is_same(old, new):
+            return new
+        is_namespace = isinstance(ref, Frame) or is_instance(ref) or lifting.namespace_of(ref)
+        if not (is_namespace and isinstance(old, dict) and isinstance(new, dict)):
+            return self._lost
+
+        def is_kept(name: str) -> bool:
+            if ref.origin and isinstance(new.get(name), Step):
+                return True
+            return read_ahead.is_same(old.get(name, UNBOUND), new.get(name, UNBOUND))
+
+        return new | {name: self._lost for name in old | new if not is_kept(name)}
 
 
 def _kept(*answers: object) -> None:
@@ -93,4 +117,5 @@ def _writes_after(mark: Op, memory: Value, storage: Storage) -> list[Op]:
     made = storage.start.get(maker, -1) if maker else -1
     loops = (op for op in storage.ancestors(mark) if op.is_a(ops.Loop))
     since = min(storage.start[op] for op in (mark, *loops) if storage.start[op] > made)
-    return [op for op in storage.writers(memory) if storage.start[op] > since]
+    writes = (op for group in storage.classes_within(memory) for op in storage.writers(group))
+    return [op for op in writes if storage.start[op] > since]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops
-from srcad.analysis.storage import Storage, StorageClass, is_memory, root
+from srcad.analysis.storage import Storage, is_memory, root
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import (
@@ -136,7 +136,7 @@ def _changes(generator: Sequence[Op], others: Sequence[Op], state: set[Value]) -
         return False
     so_far = [op for block in builder.cursor.open_blocks for op in block.ops]
     storage = Storage(list(dict.fromkeys([*so_far, *others])))
-    reached = {group for value in inputs for group in _classes_within(value, storage)}
+    reached = {group for value in inputs for group in storage.classes_within(value)}
     # An array that it only hands on is the same one, whenever that happens.
     readers = (op for op in walk(generator) if not (op.is_view or op.regions or op.is_a(ops.Dim)))
     read = {
@@ -152,14 +152,6 @@ def _may_have_aliases(memory: Value) -> bool:
     maker = memory.op
     is_chosen = maker is not None and (bool(maker.regions) or maker.is_a(ops.ListOperation))
     return is_chosen or memory in trace.loop_of or isinstance(memory.type, ListOf)
-
-
-def _classes_within(memory: Value, storage: Storage) -> Iterator[StorageClass]:
-    group, type_ = storage.find(memory), memory.type
-    yield group
-    while isinstance(type_, ListOf):
-        group, type_ = storage.contents(group), type_.element
-        yield group
 
 
 def _all_items(generator: AbstractIterator, note: Callable[[Datum], None]) -> Items:

@@ -7,6 +7,7 @@ runs, but only if that could show: otherwise the answer is just computed again.
 from __future__ import annotations
 
 import functools
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from srcad.library.python.caches import (
@@ -33,14 +34,15 @@ from srcad.library.tools.interpreter import (
 )
 from srcad.library.tools.ir import BOOL, is_inexact, ops
 from srcad.library.tools.semantics import attributes, namespaces
-from srcad.library.tools.values import Intrinsic, is_numeric, is_static
+from srcad.library.tools.values import Frame, Intrinsic, Ref, is_instance, is_numeric, is_static
 
+_NUMBER, _OBJECT = object(), object()  # in the form of a key
 _REPEATED = "cannot find this call's earlier answer in the cache: keep the answers in an array"
 
 
 @intrinsic()
-def _has_answers_changed(function: Any, args: Args) -> bool:
-    return cached_answers.are_changed(name_of(function)) and all(map(is_numeric, args))
+def _has_answers_changed(function: Any) -> bool:
+    return cached_answers.are_changed(name_of(function))
 
 
 @intrinsic()
@@ -61,40 +63,98 @@ def _has_floats(key: Args) -> bool:
     return any(is_inexact(value.type) for value in values_in(recipe(key)))
 
 
-def _plain_parts(key: Args) -> Args:
-    return tuple(part for part in key if is_numeric(part) or is_static(part))
+def _state_of_caches() -> set[Ref]:
+    frames = [ref for ref in trace.heap if isinstance(ref, Frame) and ref.closure]
+    own = [frame for frame in frames if frame.closure and frame.closure.function is _with_cache]
+    held = (trace.heap[frame].get(name) for frame in own for name in ("held", "met", "asked"))
+    return {*own, *(ref for ref in held if isinstance(ref, Ref))}
 
 
-_without_objects: Any = intrinsic()(lambda key: _plain_parts(key))
+class _Overseer:
+    """What is known of one cache while compiling."""
+
+    def __init__(self, function: Any) -> None:
+        self._function, self._place = function, trace.site()
+        self._site = (*self._place, "its history matters")
+        self._changes = cached_answers.Changes(self._site)
+        self._older = set(trace.heap)
+        self._forms: dict[Hashable, int] = {}
+        self._has_been_called = self._has_run_time_keys = False
+        self._latest = _History()  # of the outermost call, for those inside it
+
+    def _is_known(self, fact: str) -> bool:
+        return (*self._place, fact) in trace.hints.static
+
+    def _learn(self, fact: str) -> None:
+        """It holds for the earlier calls too."""
+        if not self._is_known(fact):
+            trace.hints.static.add((*self._place, fact))
+            raise Restart
+
+    def history(self, is_key: bool, args: Args, kwargs: Any) -> _History:
+        """Whether an earlier call can matter to this one."""
+        if not (is_key or self._has_run_time_keys) and self._has_been_called:
+            self._learn("keys of both kinds")
+        if is_running(self._function):
+            return self._latest._replace(can_be_confirmed=False)
+        self._has_run_time_keys |= not is_key or self._is_known("keys of both kinds")
+        self._has_been_called, self._latest = True, _History()
+        if not self._has_run_time_keys:
+            return self._latest
+        named = attributes.dict_entries(kwargs)
+        if not cached_answers.are_changed(self._site):
+            own = _state_of_caches()
+            with self._changes.hidden(own):
+                if not behaviours.of(self._function, args, named, ignored=own).is_pure:
+                    self._learn("its history matters")
+            return self._latest
+        behaviour = behaviours.of(self._function, args, named)
+        if not behaviour.gives_data:
+            self._learn("no search")
+        can_be_searched = not (
+            self._is_known("no search")
+            or self._is_known("unknown objects")
+            or trace.offer(self._site, anywhere=True)
+        )
+        self._latest = _History(True, can_be_searched, behaviour.reads_the_world)
+        return self._latest
+
+    def call(self, args: Args, kwargs: Any) -> Any:
+        named = attributes.dict_entries(kwargs)
+        call = functools.partial(watched_call, self._function, *args, **named)
+        if not self._has_run_time_keys or is_running(self._function):
+            return call()
+        return cached_answers.watch_arrays_read(self._site, call)
+
+    def in_numbers(self, key: Args) -> Args:
+        """The numbers in a key, after one that stands for the rest of it."""
+        numbers: list[Any] = []
+
+        def form(part: Any) -> Hashable:
+            if isinstance(part, tuple):
+                return tuple(map(form, part))
+            if is_numeric(part):
+                numbers.append(part)
+                return _NUMBER
+            if is_static(part):
+                return part
+            if not self._is_one_object(part):
+                self._learn("unknown objects")
+            return _OBJECT if self._is_known("unknown objects") else namespaces.key_of(part)
+
+        return self._forms.setdefault(form(key), len(self._forms)), *numbers
+
+    def _is_one_object(self, part: Any) -> bool:
+        """One that a loop or a recursion makes stands for many."""
+        if not is_instance(part) or part.candidates or part.cls.__hash__ is not object.__hash__:
+            return False
+        return part.origin is not None or part in self._older
 
 
 @intrinsic()
-def _history_test(function: Any) -> Any:
-    """Makes the test of whether an earlier call of `function` can matter to the next."""
-    site = (*trace.site(), "its history matters")
-    inputs = cached_answers.Inputs(site)
-    latest = _History()  # of the outermost call, for those inside it
-
-    def has_history(args: Args, kwargs: Any) -> _History:
-        nonlocal latest
-        if is_running(function):
-            return latest._replace(can_be_confirmed=False)
-        named, latest = attributes.dict_entries(kwargs), _History()
-        key = (*args, *named.values())
-        inputs.note(function, key)
-        if is_static(key) and not cached_answers.are_changed(site):
-            return latest
-        behaviour = behaviours.of(function, args, named)
-        if cached_answers.are_changed(site):
-            is_data = behaviour.gives_data and len(_plain_parts(key)) == len(key)
-            can_be_searched = is_data and not trace.offer(site, anywhere=True)
-            latest = _History(True, can_be_searched, behaviour.reads_the_world)
-        elif not (behaviour.is_pure and inputs.are_unchanged()):
-            trace.hints.static.add(site)
-            raise Restart
-        return latest
-
-    return Intrinsic(has_history)
+def _overseer(function: Any) -> tuple[Any, Any, Any]:
+    overseer = _Overseer(function)
+    return Intrinsic(overseer.history), Intrinsic(overseer.call), Intrinsic(overseer.in_numbers)
 
 
 @intrinsic()
@@ -111,17 +171,9 @@ def _with_cache(function: Any, maxsize: int | None, typed: bool) -> Any:
     held: dict[Any, Any] = {}
     met: list[Any] = []  # the keys that only a run knows, with their answers
     asked: list[Any] = []
-    has_history = _history_test(function)
+    history_of, call, in_numbers = _overseer(function)
 
-    def by_search(history: _History, args: Args, kwargs: Kwargs) -> Any:
-        key = (*args, *kwargs.values())
-        is_changed = _has_answers_changed(function, key)
-        if is_changed or (history.matters and not history.can_be_searched):
-            if _without_objects(key) in asked:
-                raise UnsupportedError(CHANGED if is_changed else _REPEATED)
-            asked.append(_without_objects(key))
-        if not history.can_be_searched:
-            return watched_call(function, *args, **kwargs)
+    def by_search(history: _History, key: Args, args: Args, kwargs: Kwargs) -> Any:
         for k in range(len(met)):
             if met[k][0] == key:
                 met.append(met.pop(k))
@@ -136,15 +188,26 @@ def _with_cache(function: Any, maxsize: int | None, typed: bool) -> Any:
             met.pop(0)
         return answer
 
+    def computed(history: _History, key: Args, is_key: bool, args: Args, kwargs: Kwargs) -> Any:
+        is_changed = _has_answers_changed(function) and not is_key
+        if is_changed or history.matters:
+            if in_numbers(key) in asked:
+                raise UnsupportedError(CHANGED if is_changed else _REPEATED)
+            asked.append(in_numbers(key))
+        return call(args, kwargs)
+
     def cached(*args: Any, **kwargs: Any) -> Any:
         classes = [type(arg) for arg in (*args, *kwargs.values())] if typed else []
         is_lone_integer = len(args) == 1 and not kwargs and type(args[0]) is int  # unlike its float
         key = args, tuple(kwargs.items()), tuple(classes), is_lone_integer
-        is_key, history = _is_key(key), has_history(args, kwargs)
-        if history.can_be_searched or not is_key:
-            return by_search(history, args, kwargs)
+        is_key = _is_key(key)
+        history = history_of(is_key, args, kwargs)
+        if history.can_be_searched:
+            return by_search(history, in_numbers(key), args, kwargs)
+        if not is_key:
+            return computed(history, key, is_key, args, kwargs)
         if key not in held:
-            held[key] = function(*args, **kwargs)
+            held[key] = computed(history, key, is_key, args, kwargs)
         if maxsize is None:
             return held[key]
         answer = held[key] = held.pop(key)
