@@ -5,6 +5,8 @@ import collections
 import collections.abc
 import copy
 import dataclasses
+import datetime
+import enum
 import fractions
 import functools
 import itertools
@@ -12,6 +14,7 @@ import operator
 import types
 import typing
 
+import numpy as np
 import pytest
 import scipy.stats
 from test_handed_on_values import X, compare
@@ -158,6 +161,66 @@ def key_sees_an_empty_list(x):
     return items[0] + functools.reduce(lambda a, b: 2 * b if a is ... else a * b, x, ...)
 
 
+@program
+def constants_of_other_classes_meet_an_index(x):
+    day, third, total = datetime.timedelta(days=1), fractions.Fraction(1, 3), 0.0
+    for i in range(len(x)):
+        total += x[i] * (len(i * "-") + len(b"ab" * i) + (i * day).days + float(third * i))
+    return total + x[0] % third
+
+
+class Cooperative:
+    def __init__(self, **others):
+        super().__init__(**others)
+
+
+class Fields(typing.TypedDict):
+    rate: float
+
+
+WEIGHTED = np.arange(len(X), dtype=float).dot
+Kelvin, SECOND = typing.NewType("Kelvin", float), operator.itemgetter(1)
+
+
+@program
+def what_typing_and_operator_have_made(x):
+    fields = Fields(rate=Kelvin(x[0]))
+    try:
+        Cooperative(typo=1)
+    except TypeError:
+        return fields["rate"] * SECOND(x) * (type(fields) is dict)
+    return x[2]
+
+
+@program
+def deep_copy_of_one_generator_held_twice(x):
+    rng = np.random.default_rng(1)
+    first, second = copy.deepcopy([rng, rng])
+    return x[0] * first.normal() + x[1] * second.normal()
+
+
+@program
+def bound_method_of_an_array(x):
+    return WEIGHTED(x) ** 2
+
+
+@program
+def error_in_an_augmented_item(x):
+    bins = [0.0, 0.0]
+    for v in x:
+        try:
+            bins[int(2 * abs(v))] += v
+        except IndexError:
+            bins[0] += v * v
+    return bins[0] ** 2 + bins[1]
+
+
+@program
+def sort_by_comparison(x):
+    order = functools.cmp_to_key(lambda a, b: abs(a) - abs(b))
+    return sum(k * v for k, v in enumerate(sorted(x, key=order)))
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program(function):
     compare(function)
@@ -178,6 +241,48 @@ def test_what_a_generator_returns_is_refused():
 
     with pytest.raises(srcad.UnsupportedError, match="what a generator returns"):
         srcad.grad(f, backend="numpy")(X)
+
+
+def test_a_class_or_an_enum_that_holds_items_is_asked_on_every_call():
+    items = [1.0]
+
+    class Holding:
+        def __iter__(self):
+            return iter(items)
+
+        def __len__(self):
+            return len(items)
+
+        def __float__(self):
+            return items[-1]
+
+    registry = type("Meta", (Holding, type), {})("Registry", (), {})
+    member = enum.Enum("Gas", "HE", type=Holding).HE
+
+    def read(t):
+        return t * sum(sum(one) + 10 * len(one) + 100 * float(one) for one in (registry, member))
+
+    gradient = srcad.grad(read, backend="numpy")
+    assert gradient(1.0) == 222.0
+    items.append(2.0)
+    assert gradient(1.0) == 446.0
+
+
+def test_an_opaque_object_shows_what_the_function_has_changed():
+    array, table = np.ones(2), {"a": 1.0}
+    total, flat, values = array.sum, array.flat, table.values()
+
+    def through(read):
+        def f(t):
+            array[0] = table["b"] = t * t
+            return t * read()
+
+        return srcad.grad(f, backend="numpy")
+
+    assert through(lambda: len(values))(2.0) == 2.0
+    for read in (total, lambda: flat[0], lambda: sum(values)):
+        with pytest.raises(srcad.UnsupportedError):
+            through(read)(2.0)
 
 
 def test_an_equal_key_may_be_another_object():

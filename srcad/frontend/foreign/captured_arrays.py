@@ -40,6 +40,7 @@ def expose(block: Block) -> None:
     logs.follow_writes(block)
     logs.link_to_readers(block)
     logs.link_to_recorders(block)
+    _expose_to_readers(block)
     if changers := list(filter(reach.is_watched, block.walk())):
         showing.record_looks(changers, block)
     for op in (op for op in changers if op.as_a(ops.Callback).is_watched):
@@ -68,6 +69,17 @@ def expose(block: Block) -> None:
         callback = op.as_a(ops.Callback)
         op.args = [*op.args[: len(op.args) - callback.reached], *reachable]
         op.primitive = dataclasses.replace(callback, effect=Effect.OPAQUE, reached=len(reachable))
+
+
+def _expose_to_readers(block: Block) -> None:
+    """A call that changes nothing may still read a written array through an object, as a bound
+    `A.dot` does. It is then handled like a generator that reaches that array."""
+    used = {arg for op in block.walk() for arg in op.args}.union(block.results)
+    calls = (op for op in block.walk() if op.is_a(ops.Callback) and not reach.is_watched(op))
+    readers = [op for op in calls if op.as_a(ops.Callback).place and used.intersection(op.results)]
+    if readers and outer_changes.written_inputs(block):
+        for op in readers:
+            _expose_named(op, block)
 
 
 def _expose_named(call: Op, block: Block) -> None:

@@ -96,6 +96,8 @@ class Reach:
             self._arrays.append(thing)
             items = list(np.asarray(thing).flat) if thing.dtype == object else []
             return [*items, thing.base, getattr(thing, "__dict__", None)]
+        if isinstance(thing, np.flatiter | np.void):  # which the collector does not look into
+            return [thing.base]
         if isinstance(source := _python_source(thing), types.FunctionType):
             return [source]
         return gc.get_referents(thing)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,7 +17,9 @@ from srcad.frontend.model.values import Datum, Host, Poison, Ref, is_dict, is_li
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.primitive import Effect
-from srcad.ir.types import is_inexact
+from srcad.ir.types import Type, is_inexact
+
+_READERS = list, operator.getitem, operator.contains  # ordered, but no mere reports
 
 
 def pending() -> list[Ref]:
@@ -70,13 +73,20 @@ def before_reading(call: Op, function: Datum, args: Sequence[Datum]) -> None:
     """A call that changes nothing may still look at a changed object, by way of those it gets."""
     if function is getattr:
         show_changes(call, Block(), [name for name in args[1:2] if isinstance(name, str)])
-    elif call.effect is Effect.PURE:
+    elif call.effect is Effect.PURE or any(function is reader for reader in _READERS):
         show_changes(call, Block())
     elif pending():  # a report is not worth a refusal
         changed = _within(reach.Reach(reach.examples_given_to([call], Block())))
         new = {ref: tuple(outer_changes.changes_of(ref).values()) for ref in changed}
         with builder.before(call):
             outer_changes.write_back([ref for ref in changed if _can_be_stored(ref, new[ref])])
+
+
+def asked(question: Any, opaque: Datum, type_: Type, effect: Effect) -> Value:
+    """The length or the truth of an opaque object, which may show a changed one."""
+    call = ops.callback(question, [callbacks.passed(opaque)], types=[type_], effect=effect)
+    show_changes(call, Block())
+    return call.result
 
 
 def attribute_of_host(owner: Host, name: str) -> Any:

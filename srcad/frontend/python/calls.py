@@ -9,6 +9,7 @@ import functools
 import inspect
 import itertools
 import types
+import typing
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -99,7 +100,8 @@ def method(receiver: Datum, name: str, *args: Datum) -> Any:
 def special_method(receiver: Datum, name: str, complaint: str) -> Any:
     """A method that the language calls, which only an object's class can give it."""
     if not is_instance(receiver):
-        found = attributes.get(receiver, name, None)
+        own = attributes.special(receiver, name) if attributes.is_followed(receiver) else None
+        found = own or attributes.get(receiver, name, None)
     elif (member := classes.find(receiver.cls, name)) and member.raw is not None:
         found = classes.bind(member, receiver, receiver.cls)
     else:
@@ -142,6 +144,8 @@ def call_without_rule(function: Datum, args: Sequence[Datum], kwargs: Mapping[st
         if not function.is_real or lifting.is_platform(function.function) or is_entry:
             return follow(function, args, kwargs)
         return _follow_or_call_back(follow, function, args, kwargs)
+    if typing.is_typeddict(function):
+        return call(dict, args, kwargs)
     if isinstance(function, type):
         return instances.instantiate(function, args, kwargs)
     return call(special_method(function, "__call__", "is not callable"), args, kwargs)

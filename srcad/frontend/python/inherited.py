@@ -58,7 +58,7 @@ def _call(owner: type, name: str, receiver: Datum, /, *args: Datum, **kwargs: Da
     if name == "__init__" and (own := _initialiser(owner)) is not None:
         return own(receiver, *args, **kwargs)
     if owner is object:
-        return _of_object(name, receiver, args)
+        return _of_object(name, receiver, args, kwargs)
     if owner is set:
         return attributes.call_method(receiver, name, args, kwargs)
     if isinstance(receiver, tuple):
@@ -102,9 +102,9 @@ def _initialiser(owner: type) -> Callable[..., None] | None:
     return of_namespace if owner is types.SimpleNamespace else None
 
 
-def _of_object(name: str, receiver: Datum, args: tuple[Datum, ...]) -> Any:
+def _of_object(name: str, receiver: Datum, args: tuple[Datum, ...], kwargs: Any) -> Any:
     if name == "__init__":
-        if args:
+        if args or kwargs:
             fail(TypeError, "object.__init__() takes exactly one argument")
         return None
     if name in ("__eq__", "__ne__"):

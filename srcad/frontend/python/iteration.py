@@ -139,8 +139,10 @@ def snapshot(value: Datum) -> Items:
 
 
 def _iterates_its_own_way(value: Datum) -> bool:
-    is_overridden = isinstance(value, tuple) and type(value).__iter__ is not tuple.__iter__
-    return is_overridden and attributes.is_followed(value)
+    """Whether it is a tuple, an enum's member or a class that the user has given an `__iter__`."""
+    is_constant = attributes.is_followed(value) and not is_instance(value)
+    member = classes.find(type(value), "__iter__") if is_constant else None
+    return member is not None and not member.is_builtin
 
 
 def _use_up(numbers: range | Range) -> None:

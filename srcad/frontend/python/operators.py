@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.frontend.foreign import callbacks, effects
+from srcad.frontend.foreign import callbacks, effects, showing
 from srcad.frontend.model import flow, lifting, promotion, registry, unwinding
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
@@ -28,7 +28,6 @@ from srcad.frontend.model.values import (
     Items,
     Method,
     Range,
-    Ref,
     is_array,
     is_dict,
     is_instance,
@@ -45,6 +44,7 @@ from srcad.frontend.python import (
     classes,
     float_errors,
     iteration,
+    membership,
     namespaces,
     packing,
     sameness,
@@ -297,16 +297,27 @@ def _is_numpy(value: Datum, name: str) -> bool:
 def _by_python(name: str, *operands: Datum) -> Any:
     if is_static(operands):
         return callbacks.evaluate(FUNCTIONS[name], operands, {})
-    if attributes.class_of(operands[0]) is str and name in ("add", "remainder", "multiply"):
+    is_repeated = name == "multiply" and attributes.class_of(operands[-1]) is str
+    is_text = attributes.class_of(operands[0]) is str and name in ("add", "remainder", "multiply")
+    if is_text or (is_repeated and is_numeric(operands[0]) and not is_array(operands[0])):
         return callbacks.text(FUNCTIONS[name], operands)
-    makes_objects = any(map(is_array, operands)) and any(isinstance(v, Fraction) for v in operands)
-    is_opaque = any(isinstance(v, Host) or is_object(v) for v in operands)
-    if is_opaque or makes_objects or ufuncs.compares(name):
+    is_opaque = any(isinstance(v, Host | Fraction) or is_object(v) for v in operands)
+    if is_opaque or ufuncs.compares(name) or _constant_may_answer(name, operands):
         return callbacks.call_back(
             FUNCTIONS[name], operands, {}, None, effects.of_reading(*operands)
         )
     kinds = " and ".join(f"'{attributes.class_of(value).__name__}'" for value in operands)
     fail(TypeError, f"unsupported operand type(s) for {_stem(name)}: {kinds}")
+
+
+def _constant_may_answer(name: str, operands: Sequence[Datum]) -> bool:
+    """Whether one of them, such as a `timedelta`, has the operator in code that is not followed."""
+    return any(
+        is_static(one)
+        and not (is_numeric(one) or isinstance(one, tuple) or attributes.special(one, special))
+        and classes.defines(type(one), special)
+        for one, special in zip(operands, (f"__{_stem(name)}__", f"__r{_stem(name)}__"))
+    )
 
 
 def _are_like_sequences(a: Datum, b: Datum) -> bool:
@@ -335,6 +346,7 @@ def _equality(a: Datum, b: Datum) -> Any:
     return sameness.are_identical(a, b)
 
 
+@registry.intrinsic()
 def same_item(a: Datum, b: Datum) -> Any:
     """How containers compare their items: an object equals itself, whatever its `==` says."""
     if any(isinstance(one, Choice) for one in (a, b)):
@@ -374,54 +386,10 @@ def compare(op: ast.cmpop, left: Datum, right: Datum) -> Any:
             sameness.are_identical, callbacks.typed(left), callbacks.typed(right)
         )
     elif isinstance(op, ast.In | ast.NotIn):
-        result = flow.each_option(_contains, callbacks.typed(right), left)
+        result = flow.each_option(membership.contains, callbacks.typed(right), left)
     else:
         return binary(BINARY[type(op)], left, right)
     return negation(result) if isinstance(op, ast.IsNot | ast.NotIn) else _python_bool(result)
-
-
-def _contains(container: Datum, item: Datum) -> Any:
-    if is_static((container, item)) and not attributes.special(container, "__contains__"):
-        return callbacks.evaluate(operator.contains, [container, item], {})
-    if is_dict(container):
-        return flow.each_option(
-            lambda key: calls.call(Intrinsic(_has_key), [container, key]), callbacks.typed(item)
-        )
-    if (method := attributes.special(container, "__contains__")) is not None:
-        return truth(calls.call(method, [item]))
-    if is_array(container):
-        return truth(calls.call(np.any, [binary("equal", container, item)]))
-    if isinstance(container, Host | str) or is_object(container):
-        effect = effects.of_reading(container)
-        return truth(callbacks.call_back(operator.contains, [container, item], {}, effect=effect))
-    is_plain = is_numeric(item) and (is_list(container) or isinstance(container, tuple))
-    held = trace.heap.get(container) if isinstance(container, Ref) else container
-    if isinstance(held, tuple) and any(is_array(one) or is_instance(one) for one in held):
-        is_plain = False  # comparing those may raise, or run the user's code
-    return calls.call(_search_numbers if is_plain else _search, [container, item])
-
-
-def _has_key(mapping: Ref, key: Datum) -> Any:
-    return namespaces.has(mapping, namespaces.key_of(key))
-
-
-registry.intrinsic()(same_item)
-
-
-def _search(container: Any, item: Any) -> bool:
-    """In the subset."""
-    for candidate in container:  # noqa: SIM110
-        if same_item(candidate, item):
-            return True
-    return False
-
-
-def _search_numbers(container: Any, item: Any) -> bool:
-    """The same, with no early exit to hinder a loop."""
-    found = False
-    for candidate in container:
-        found = found | same_item(candidate, item)
-    return found
 
 
 def in_place(name: str, left: Datum, right: Datum) -> Any:
@@ -472,8 +440,7 @@ def truth(value: Datum) -> Any:
 
 def _truth(value: Datum) -> Any:
     if isinstance(value, Host) or is_object(value):
-        given, effect = [callbacks.passed(value)], effects.of_reading(value)
-        return ops.callback(bool, given, types=[BOOL], effect=effect).result
+        return showing.asked(bool, value, BOOL, effects.of_reading(value))
     if isinstance(value, Value):
         if value.is_array:
             message = "The truth value of an array with more than one element is ambiguous"

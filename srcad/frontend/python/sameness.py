@@ -33,7 +33,7 @@ from srcad.frontend.numpy import identity
 from srcad.frontend.python import attributes, calls, namespaces, operators
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Value, as_value, substitute
-from srcad.ir.types import BOOL, INT
+from srcad.ir.types import BOOL, INT, is_inexact
 
 _REBUILT = tuple, slice, range, Range, Bound, float
 _CHOSEN = (
@@ -91,7 +91,7 @@ def are_identical(a: Datum, b: Datum) -> Any:
 
 def _origin(value: Datum, other: Datum) -> Step | None:
     """Where it is from, if the interpreter has a version of it for each way that leads there."""
-    is_number = isinstance(value, Value) and not value.is_array and value.dtype.kind in "fc"
+    is_number = isinstance(value, Value) and not value.is_array and is_inexact(value.type)
     if value is other or not (is_number or isinstance(value, _REBUILT)):
         return None
     if attributes.class_of(value) is not attributes.class_of(other):

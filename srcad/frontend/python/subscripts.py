@@ -42,6 +42,7 @@ from srcad.frontend.python import (
     attributes,
     calls,
     classes,
+    exceptions,
     failures,
     iteration,
     namespaces,
@@ -290,6 +291,8 @@ def _replace_slice(items: Any, part: Any, given: Any) -> None:
 
 def update(owner: Datum, key: Datum, name: str, evaluate: Callable[[], Any]) -> None:
     """`owner[key] op= evaluate()`, in Python's order of evaluation."""
+    exceptions.check_index(owner, key)
+    failures.before(operator.getitem, [owner, key], {})
     old = get(owner, key)
     block = builder.cursor.block
     load = (
@@ -300,8 +303,7 @@ def update(owner: Datum, key: Datum, name: str, evaluate: Callable[[], Any]) -> 
     load = load if load and load.args[0] is owner and block.ops[-1:] == [load] else None
     before = len(block.ops)
     value = evaluate()
-    if is_array(old):
-        failures.before(operators.IN_PLACE.get(name), [old, value], {})
+    failures.before(operators.IN_PLACE.get(name), [old, value], {})
     if load is not None and is_array(old):
         operators.in_place(name, old, value)  # a view: assigning it back would change nothing
         return

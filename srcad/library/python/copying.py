@@ -10,6 +10,7 @@ from typing import Any
 
 from srcad.library.tools import intrinsic
 from srcad.library.tools.interpreter import (
+    Restart,
     callbacks,
     dynamic_lists,
     flow,
@@ -52,6 +53,7 @@ from srcad.library.tools.values import (
 
 Inner = Callable[[Any], Any]
 _PROTOCOL = 4  # the one that the `copy` module asks for
+_REAL_MEMO = "the memo of opaque objects"
 _OWN_WAY = "cannot follow this class's own way of copying", "Give it a `__copy__` method."
 
 
@@ -225,6 +227,10 @@ def shallow_copy(x: Any) -> Any:
 def deep_copy(x: Any, memo: Any = None) -> Any:
     copies = trace.new(dict, {}) if memo is None else memo
     originals: list[Any] = []  # kept alive, so that their ids stay their own
+    site = (*trace.site(), "copies several opaque objects")
+    if site in trace.hints.static and _REAL_MEMO not in lifting.contents(copies):
+        namespaces.store(copies, _REAL_MEMO, ops.callback(dict, [], effect=Effect.ORDERED).result)
+    opaque: list[Any] = []
 
     def visit(value: Any) -> Any:
         if isinstance(value, Choice) and any(map(_may_be_shared, value.options)):
@@ -255,9 +261,18 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
 
     def one(value: Any, note: Callable[[Ref], None]) -> Any:
         if isinstance(value, Host) or is_object(value):
-            return callbacks.call_back(copy.deepcopy, [value], {}, effect=Effect.ORDERED)
+            return really(value)
         own = _own(value, "__deepcopy__")
         return _copied(value, visit, note) if own is None else calls.call(own, [copies])
+
+    def really(value: Any) -> Any:
+        """Opaque objects may be one, or hold one another, so Python copies them with one memo."""
+        opaque.append(value)
+        shared = lifting.contents(copies).get(_REAL_MEMO)
+        if shared is None and len(opaque) > 1:
+            trace.hints.static.add(site)
+            raise Restart
+        return callbacks.call_back(copy.deepcopy, [value, shared], {}, effect=Effect.ORDERED)
 
     made = visit(x)
     if memo is None:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 import operator
+import typing
 from typing import Any
 
 from srcad.library.tools import implements
-from srcad.library.tools.interpreter import registry
+from srcad.library.tools.interpreter import Step, lifting, registry, trace
+from srcad.library.tools.semantics import calls
+from srcad.library.tools.values import Intrinsic, Wrapper
 
 
 @implements(operator.itemgetter)
@@ -23,6 +26,27 @@ def attrgetter(name: str, *more: str) -> Any:
 @implements(operator.methodcaller)
 def methodcaller(name: str, /, *args: Any, **kwargs: Any) -> Any:
     return MethodCaller(name, args, kwargs)
+
+
+@registry.lifter(operator.itemgetter)
+@registry.lifter(operator.attrgetter)
+def _lift_getter(step: Step) -> Any:
+    """One from outside is made again for each call, from what it was made of."""
+
+    def get(obj: Any) -> Any:
+        keys = lifting.lift(trace.signature.step(step, "apply", _keys_of))
+        return calls.call(calls.call(type(step.example), keys), [obj])
+
+    return Wrapper(Intrinsic(get), (), step)
+
+
+def _keys_of(getter: Any) -> Any:
+    return getter.__reduce__()[1]
+
+
+@registry.lifter(typing.NewType)
+def _lift_new_type(step: Step) -> Any:
+    return Wrapper(Intrinsic(lambda value: value), (), step)
 
 
 @registry.stands_for(operator.itemgetter)

@@ -15,6 +15,7 @@ from srcad.library.tools.interpreter import (
     callbacks,
     lifting,
     refuse,
+    showing,
     specialising,
     trace,
     unwinding,
@@ -54,14 +55,14 @@ _CLOSED = abstract.Poison("cannot follow a generator that has been closed", "Mak
 @intrinsic(len)
 def len_(obj: Any) -> Any:
     obj = callbacks.typed(obj)
-    may_have_own = isinstance(obj, tuple | abstract.Thrown)
+    may_have_own = isinstance(obj, abstract.Thrown) or attributes.is_followed(obj)
     if is_instance(obj) or (may_have_own and attributes.special(obj, "__len__")):
         count = arrays.integer(calls.call(calls.special_method(obj, "__len__", "has no len()"), []))
         if not lifting.is_platform(attributes.kind_of(obj)):
             unwinding.require(as_value(count) >= 0, ValueError, "__len__() should return >= 0")
         return count
     if isinstance(obj, Host) or is_object(obj):
-        return ops.callback(len, [callbacks.passed(obj)], types=[INT], effect=Effect.ORDERED).result
+        return showing.asked(len, obj, INT, Effect.ORDERED)
     if (
         isinstance(obj, abstract.Iterator)
         or (isinstance(obj, Range) and obj.state is not None)

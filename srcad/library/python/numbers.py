@@ -47,12 +47,13 @@ _CONVERSIONS = {
 
 
 def _number(value: Any, type_: Scalar, fallback: Any) -> Any:
-    if is_instance(value):
+    if attributes.is_followed(value):
         methods = (attributes.special(value, name) for name in _CONVERSIONS[fallback])
-        if (own := next(filter(None, methods), None)) is None:
-            name = attributes.class_of(value).__name__
-            raise TypeError(f"{fallback.__name__}() argument must be a number, not '{name}'")
-        return flow.each_option(lambda one: _number(one, type_, fallback), calls.call(own, []))
+        if (own := next(filter(None, methods), None)) is not None:
+            return flow.each_option(lambda one: _number(one, type_, fallback), calls.call(own, []))
+    if is_instance(value):
+        name = attributes.class_of(value).__name__
+        raise TypeError(f"{fallback.__name__}() argument must be a number, not '{name}'")
     value = callbacks.typed(value)
     if value is None:
         raise TypeError(f"{fallback.__name__}() argument must be a number, not 'NoneType'")

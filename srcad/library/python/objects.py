@@ -44,6 +44,7 @@ from srcad.library.tools.values import (
     Closure,
     Host,
     Intrinsic,
+    Method,
     Ref,
     Wrapper,
     is_array,
@@ -406,6 +407,17 @@ class Decorated:
 @intrinsic(types.MethodType)
 def bound_method(function: Any, instance: Any) -> Bound:
     return Bound(function, (instance,))
+
+
+@registry.lifter(types.BuiltinMethodType)
+def _lift_builtin_method(step: Step) -> Any:
+    """That of an array, such as `A.dot`, is followed where a derivative needs it."""
+    owner, name = step.example.__self__, step.example.__name__
+    is_of_array = type(owner) is np.ndarray and owner.dtype.kind in "biufc"
+    if not (is_of_array and trace.offer_to_follow("methods of arrays")):
+        return Host(step)
+    lifting.attribute(step, "__name__").check("equal", name)
+    return Bound(Method(name), (lifting.lift(lifting.attribute(step, "__self__")),))
 
 
 class Quiet:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import heapq
 from collections.abc import Iterator
 from typing import Any
 
-from srcad.library.python.second_choices import only_if
+from srcad.library.python.second_choices import if_refused, only_if
 from srcad.library.tools import UnsupportedError, intrinsic
 from srcad.library.tools.interpreter import callbacks, flow, trace
 from srcad.library.tools.semantics import calls
@@ -51,6 +52,28 @@ def _declare_search(real_search: Any, real_insertion: Any, goes_last: bool) -> N
 
 _declare_search(bisect.bisect_right, bisect.insort_right, True)
 _declare_search(bisect.bisect_left, bisect.insort_left, False)
+
+
+@if_refused(functools.cmp_to_key)
+def cmp_to_key(mycmp: Any) -> Any:
+    return lambda obj: Compared(obj, mycmp)
+
+
+class Compared:
+    def __init__(self, obj: Any, compare: Any) -> None:
+        self.obj, self._compare = obj, compare
+
+    def __lt__(self, other: Any) -> Any:
+        return self._compare(self.obj, other.obj) < 0
+
+    def __gt__(self, other: Any) -> Any:
+        return self._compare(self.obj, other.obj) > 0
+
+    def __le__(self, other: Any) -> Any:
+        return self._compare(self.obj, other.obj) <= 0
+
+    def __eq__(self, other: Any) -> Any:
+        return self._compare(self.obj, other.obj) == 0
 
 
 def _merged(first: Any, second: Any, key: Any, reverse: bool) -> Any:

@@ -19,5 +19,5 @@ def _declare(function: Any) -> None:
         return function(float(other), float(self)) if isinstance(other, float) else NotImplemented
 
 
-for _function in (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow):
-    _declare(_function)
+for _name in "add sub mul truediv floordiv mod pow".split():
+    _declare(getattr(operator, _name))

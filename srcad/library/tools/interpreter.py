@@ -10,6 +10,7 @@ from srcad.frontend.foreign import (
     effects,
     raising,
     reach,
+    showing,
 )
 from srcad.frontend.model import (
     dynamic_lists,
