@@ -1,7 +1,8 @@
-"""`weakref.ref`. A running program frees nothing, so it must not need to tell that one has died."""
+"""`weakref`. A running program frees nothing, so it must not need to tell that one has died."""
 
 from __future__ import annotations
 
+import functools
 import inspect
 import operator
 import weakref
@@ -11,6 +12,7 @@ from srcad.library.tools import implements, intrinsic
 from srcad.library.tools.interpreter import (
     Restart,
     Step,
+    callbacks,
     flow,
     lifting,
     outer_changes,
@@ -18,7 +20,7 @@ from srcad.library.tools.interpreter import (
     registry,
     trace,
 )
-from srcad.library.tools.values import Frame, Intrinsic, Poison, Ref, Wrapper
+from srcad.library.tools.values import Frame, Intrinsic, Poison, Ref, Wrapper, is_instance
 
 
 @implements(weakref.ref)
@@ -34,10 +36,14 @@ def _alive(referent: Any) -> Any:
 def _if_still_held(referent: Any) -> Any:
     if not isinstance(referent, Ref) or referent.origin or _may_be_held(referent):
         return referent
+    _keep_variables()
+    refuse("the object of this weak reference may have died", "Keep it in a variable.")
+
+
+def _keep_variables() -> None:
     if not trace.hints.keeps_variables:
         trace.hints.keeps_variables = True
         raise Restart
-    refuse("the object of this weak reference may have died", "Keep it in a variable.")
 
 
 def _may_be_held(referent: Ref) -> bool:
@@ -57,6 +63,24 @@ def _is_weak(ref: Ref) -> bool:
 def _is_generator(ref: Ref) -> bool:
     closure = ref.closure if isinstance(ref, Frame) else None
     return closure is not None and inspect.isgeneratorfunction(closure.function)
+
+
+def _call_with_copies(real: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Real code gets copies of the function's objects, which die as soon as it returns."""
+    given = outer_changes.objects_within([*args, *kwargs.values()], trace.heap)
+    if own := [ref for ref in given if is_instance(ref) and ref.origin is None]:
+        _keep_variables()
+        if any(map(_may_be_held, own)):
+            refuse(
+                "cannot hold an object weakly that the function has made",
+                "Use a plain dict or set, or `weakref.ref`.",
+            )
+    return callbacks.call_unknown(real, args, kwargs)
+
+
+_CONTAINERS = weakref.WeakSet, weakref.WeakKeyDictionary, weakref.WeakValueDictionary
+for _real in (*_CONTAINERS, weakref.proxy, weakref.finalize):
+    intrinsic(_real)(functools.partial(_call_with_copies, _real))
 
 
 @registry.lifter(weakref.ref)
