@@ -330,3 +330,28 @@ def test_the_function_of_a_partial_cannot_be_replaced():
 
     with pytest.raises(AttributeError, match="readonly"):
         value_and_grad(f)(X)
+
+
+@pytest.mark.parametrize("hold", [weakref.WeakKeyDictionary, weakref.WeakSet])
+def test_a_weak_holder_is_not_given_a_copy_that_dies_at_once(hold):
+    def f(x):
+        node = Node(1.0)
+        return x[0] * len(hold({node: 1}))
+
+    with pytest.raises(srcad.UnsupportedError, match="weakly"):
+        value_and_grad(f)(X)
+
+
+def test_an_error_keeps_its_context_past_a_clean_up():
+    def f(x):
+        try:
+            try:
+                raise KeyError("first")
+            except KeyError:
+                raise ValueError("second")  # noqa: B904
+        finally:
+            print("done")
+
+    with pytest.raises(ValueError, match="second") as caught:
+        srcad.jit(f, backend="numpy")(X)
+    assert isinstance(caught.value.__context__, KeyError)

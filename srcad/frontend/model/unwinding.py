@@ -54,7 +54,10 @@ def catching(
     def handle_one(error: Datum) -> None:
         def raise_again() -> None:
             with builder.stamped(_caught_by(position, outer[1]), builder.cursor.derived):
-                raise Raised(error)
+                again = Raised(error)
+            if certain is not None:  # the context of any other belongs to a path that has ended
+                again.context, again.hides_context = certain.context, certain.hides_context
+            raise again
 
         trace.exit = Exit()
         handle(error, raise_again)
