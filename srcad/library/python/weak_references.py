@@ -16,6 +16,7 @@ from srcad.library.tools.interpreter import (
     flow,
     lifting,
     outer_changes,
+    recipe,
     refuse,
     registry,
     trace,
@@ -67,7 +68,8 @@ def _is_generator(ref: Ref) -> bool:
 
 def _call_with_copies(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Real code gets copies of the function's objects, which die as soon as it returns."""
-    given = outer_changes.objects_within([*args, *kwargs.values()], trace.heap)
+    given: list[Ref] = []
+    recipe((args, tuple(kwargs.values())), given)
     if own := [ref for ref in given if is_instance(ref) and ref.origin is None]:
         _keep_variables()
         if any(map(_may_be_held, own)):
