@@ -355,3 +355,9 @@ def test_an_error_keeps_its_context_past_a_clean_up():
     with pytest.raises(ValueError, match="second") as caught:
         srcad.jit(f, backend="numpy")(X)
     assert isinstance(caught.value.__context__, KeyError)
+
+
+def test_a_weak_set_takes_outside_objects_from_a_generator():
+    nodes = [Node(1.0), Node(2.0)]
+    gradient = value_and_grad(lambda x: x[0] * len(weakref.WeakSet(node for node in nodes)))(X)[1]
+    assert gradient[0] == 2.0

@@ -69,7 +69,8 @@ def _is_generator(ref: Ref) -> bool:
 def _call_with_copies(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Real code gets copies of the function's objects, which die as soon as it returns."""
     given: list[Ref] = []
-    recipe((args, tuple(kwargs.values())), given)
+    operands = args, tuple(kwargs.values())
+    flow.run_path(lambda: recipe(operands, given), trace.heap)  # aside, as it uses up iterators
     if own := [ref for ref in given if is_instance(ref) and ref.origin is None]:
         _keep_variables()
         if any(map(_may_be_held, own)):
