@@ -6,7 +6,7 @@ import collections
 
 from srcad import ops
 from srcad.ir.layouts import UNKNOWN, Layout, c_order
-from srcad.ir.nodes import Block, Value
+from srcad.ir.nodes import Block, Const, Value
 from srcad.ir.primitive import Passage
 
 
@@ -29,13 +29,17 @@ class Layouts:
     def is_c_order(self, value: Value) -> bool:
         return self.of(value).is_ascending(value)
 
-    def has_gaps(self, vector: Value) -> bool:
-        """Whether it is a column of a C-ordered array whose rows are surely longer than 1."""
-        op = vector.op
-        if op is None or not op.is_a(ops.Index) or vector.ndim != 1:
-            return False
-        is_column = isinstance(ops.key_of(op)[-1], Value) and (op.args[0].dims[-1] or 0) > 1
-        return is_column and self.is_c_order(op.args[0])
+    def has_gaps(self, array: Value) -> bool:
+        """Whether it surely skips entries of its memory, if it has more than one."""
+        op = array.op
+        if op is None or not op.is_a(ops.Index) or not array.ndim:
+            return array.is_specialised and not array.order
+        base, last = op.args[0], ops.key_of(op)[-1]
+        if isinstance(last, Value):  # a column. A parameter's free extents are not 1
+            is_wide = (base.dims[-1] or 0) > 1 or (base.dims[-1] is None and base.is_specialised)
+            return is_wide and any(n != 1 for n in array.dims) and self.is_c_order(base)
+        is_stepped = last is not None and isinstance(last.step, Const) and last.step.value != 1
+        return is_stepped and array.dims[-1] != 1 and self.is_c_order(base)
 
     def of(self, value: Value) -> Layout:
         if value not in self._known:

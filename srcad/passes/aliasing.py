@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -86,11 +86,15 @@ def settle_views(block: Block) -> None:
         if is_fresh and not layouts.is_c_order(array) and (order := layouts.order(array)):
             relaid[array] = order
     copied = []
+    returned = {view for value in block.results for view in _views_behind(value)}
     for op in open_ops:
         if op.is_a(ops.Detached):
             _check_detached(op, storage)
         elif not storage.written_while_live(op.result, op.args[0]):
             op.primitive = dataclasses.replace(op.as_a(ops.Reshape), view=False)
+            if op.result in returned and _is_copy_in_numpy(op, layouts):
+                with builder.before(op):  # the caller's write must not reach the operand
+                    op.args[0] = ops.copy(op.args[0])
         else:
             op.primitive = dataclasses.replace(op.as_a(ops.Reshape), view=True)
             if not _reshapes_in_place(op, layouts, relaid):
@@ -132,6 +136,12 @@ def _skip_whole_views(block: Block) -> None:
 def _shows_the_same(op: Op) -> bool:
     is_whole = all(part == slice(None) for part in ops.key_of(op))
     return is_whole and op.result.ndim > 0 and op.result.type == op.args[0].type
+
+
+def _views_behind(value: Value) -> Iterator[Value]:
+    while value.op is not None and value.op.is_view:
+        yield value
+        value = value.op.args[0]
 
 
 def _is_unsettled(op: Op) -> bool:
@@ -199,15 +209,20 @@ def _reshapes_in_place(op: Op, layouts: Layouts, relaid: dict[Value, Sequence[in
         if base_order is not None and base.op is not None and not base.op.regions:
             relaid[base] = base_order
             return True
-    elif (order is not None and op.result.ndim == 1) or (
-        op.as_a(ops.Reshape).ravels and layouts.has_gaps(source)
-    ):
+    elif _is_copy_in_numpy(op, layouts):
         return False
     raise UnsupportedError(
         "cannot tell whether this reshape is a view or a copy, and a later write would show it",
         "Reshape an `np.ascontiguousarray` that you keep writing to, or `.copy()` the result.",
         op.position,
     )
+
+
+def _is_copy_in_numpy(op: Op, layouts: Layouts) -> bool:
+    source = op.args[0]
+    if layouts.order(source) is not None:
+        return op.result.ndim == 1 and not layouts.is_c_order(source)
+    return op.as_a(ops.Reshape).ravels and layouts.has_gaps(source)
 
 
 def _copy_operand(op: Op) -> None:

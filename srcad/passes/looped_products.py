@@ -30,7 +30,8 @@ def _may_be_long(loop: LoopParts) -> bool:
 
 
 def is_large_matrix(value: Value) -> bool:
-    if value.ndim != 2 or value.dtype.kind != "f":
+    """Half precision is left out: it has no fast product, and its sums show their order."""
+    if value.ndim != 2 or value.dtype.kind != "f" or value.dtype.itemsize < 4:
         return False
     rows, columns = value.dims
     is_small = rows is not None and columns is not None and rows * columns <= _LARGEST_CACHED_MATRIX

@@ -1,7 +1,9 @@
 """Reversed views, and NumPy calls that are left to Python, in the middle of compiled code."""
 
 import numpy as np
-from numpy.testing import assert_array_equal
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 
 import srcad
 
@@ -38,3 +40,31 @@ def test_a_kernel_that_walks_one_array_both_ways_is_not_dropped(backend):
 
     transformed = srcad.value_and_grad(f, backend=backend)
     assert [transformed(np.arange(float(n)))[0] for n in (7, 9, 11)] == [9.0, 16.0, 25.0]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda a: np.delete(a, [1, 2], axis=1),
+        lambda a: np.einsum("i,j->ji", a[0], a[:, 0]),
+        lambda a: ndimage.uniform_filter(a.T, 3),
+    ],
+)
+def test_a_result_has_the_real_functions_order(make):
+    def f(a):
+        made = make(a)
+        made.ravel()[1] = 9.0  # which is lost, unless it is in C order
+        return made
+
+    a = np.sin(np.arange(30.0)).reshape(5, 6)
+    assert_allclose(srcad.jit(f, backend="numpy")(a), f(a))
+
+
+def test_what_ravel_copies_is_returned_as_a_copy(backend):
+    def f(a):
+        flipped = 2 * a.T
+        return flipped, flipped.ravel(), a[:, 0].ravel(), a[0, ::2].ravel()
+
+    a = np.ones((5, 6))
+    flipped, *copies = srcad.jit(f, backend=backend)(a)
+    assert not any(np.shares_memory(copy, base) for copy in copies for base in (a, flipped))

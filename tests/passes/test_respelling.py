@@ -285,3 +285,13 @@ def test_an_update_of_picked_rows_is_one_scatter():
     text = adjoint(rows, normal(7, 5), normal(7, 5))
     assert text.count("np.empty(") == 1
     assert_native_agrees(rows, normal(7, 5), normal(7, 5))
+
+
+def test_sums_in_half_precision_keep_their_order():
+    def f(rows):
+        total = np.full((40, 40), 2048, np.float16)
+        for row in rows:
+            total += np.outer(row, row)
+        return total
+
+    assert np.all(srcad.jit(f, backend="numpy")(np.ones((12, 40), np.float16)) == 2048)

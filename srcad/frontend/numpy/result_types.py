@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.analysis.storage import Storage
+from srcad.analysis.storage import Storage, root
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, effects
 from srcad.frontend.model import flow, specialising, structures
@@ -48,7 +48,7 @@ NEVER_TRIED: list[Callable[..., Any]] = []  # the exceptions among them
 
 DIFFERENTIATED = "differentiated"  # is in `trace.path` while such a function is interpreted
 
-_ORDER_SHOWS = ("the order of SciPy's results",)
+_ORDER_SHOWS = ("the order of results in memory",)
 _ODD_ARGUMENTS = "cannot follow this call with arguments of these kinds"
 _NARROW = {"bool", "int8", "uint8", "int16", "uint16"}
 
@@ -187,7 +187,9 @@ def _as_expected(compute: Callable[[], Any], call: _Call, trial: Trial, expected
         refuse("cannot follow this call, whose result has fewer axes than usual")
     if call.real is np.where and len(call.args) == 3 and not is_array(result):
         return plain(identity.scalar_until_it_shows(as_value(result)))
-    result = (_in_order if trial.rises else _as_scalar_or_array)(result, expected)
+    result = _in_order(result, expected, call, trial)
+    if not trial.rises:
+        result = _as_scalar_or_array(result, expected)
     if trial.is_usual:
         return _in_dtypes(result, expected, may_refuse=False) if trial.rises else result
     if trial.rises and isinstance(expected, Exception):
@@ -346,15 +348,65 @@ def _as_scalar_or_array(result: Datum, expected: object) -> Any:
     return arrays.array(result) if is_wanted else result
 
 
-def _in_order(result: Datum, expected: object) -> Any:
-    """LAPACK's matrices are in Fortran's order. That costs a copy, so it waits until it shows."""
-    if isinstance(result, tuple) and isinstance(expected, tuple) and len(result) == len(expected):
-        return same_tuple(result, map(_in_order, result, expected))
-    if not (is_array(result) and isinstance(expected, np.ndarray) and expected.flags.fnc):
+def _in_order(result: Datum, expected: object, call: _Call, trial: Trial) -> Any:
+    """The real function may lay its result out in another order, as LAPACK does its matrices.
+
+    Following it costs a copy, so that waits until the order shows.
+    """
+    matrices = [operand for operand in trial.operands if operand.ndim > 1]
+    if not trace.hints.observed.get(_ORDER_SHOWS):
+        owners = set(map(root, trial.operands))
+        for part, made in _matrices(result, expected):
+            is_plain = made.flags.c_contiguous and _shows_order(made, part)
+            is_plain &= not (part.op and part.op.is_a(ops.Transpose))
+            # Unlike most of NumPy, SciPy does not follow the order of its arguments.
+            may_differ = not is_plain or (trial.rises and matrices)
+            if may_differ and root(part) not in owners:
+                trace.hints.observed[_ORDER_SHOWS] = False
         return result
-    if result.ndim != 2 or not trace.hints.observed.setdefault(_ORDER_SHOWS, False):
+    if not _matrices(result, expected):
         return result
-    return ops.transpose(ops.copy(ops.transpose(result, (1, 0))), (1, 0))
+    others = [matrix for matrix in matrices if not _is_always_contiguous(matrix, "C")]
+    fortran = [matrix for matrix in others if _is_always_contiguous(matrix, "F")]
+    if len(fortran) < len(others) and not trial.rises:
+        return result
+    roomy = Trial(rises=trial.rises, fortran=fortran, extent=None if trial.rises else LARGEST)
+    args, kwargs = roomy.arguments(call.args, call.kwargs)
+    given = [arg for arg in (*args, *kwargs.values()) if isinstance(arg, np.ndarray)]
+    relaid = {
+        part: _laid_out_like(part, made)
+        for part, made in _matrices(result, _outcome(call.real, args, kwargs))
+        if _shows_order(made, part) and not any(np.may_share_memory(made, arg) for arg in given)
+    }
+
+    def replaced(part: Datum) -> Any:
+        if isinstance(part, tuple):
+            return same_tuple(part, map(replaced, part))
+        return relaid.get(part, part) if is_array(part) else part
+
+    return replaced(result)
+
+
+def _matrices(result: Datum, outcome: object) -> list[tuple[Value, Any]]:
+    """The parts of a result that have an order, each with the real function's array."""
+    if isinstance(result, tuple) and isinstance(outcome, tuple):
+        return [pair for parts in zip(result, outcome) for pair in _matrices(*parts)]
+    if is_array(result) and isinstance(outcome, np.ndarray) and result.ndim == outcome.ndim > 1:
+        return [(result, outcome)]
+    return []
+
+
+def _shows_order(example: Any, array: Value) -> bool:
+    """An axis that is short only in the example has no place in its order."""
+    return all(n > 1 or n == own for n, own in zip(example.shape, array.dims))
+
+
+def _laid_out_like(array: Value, example: Any) -> Value:
+    axes = sorted(range(array.ndim), key=lambda axis: -example.strides[axis])
+    has_gaps = not example.transpose(axes).flags.c_contiguous
+    if has_gaps or (example.flags.c_contiguous and identity.is_in_order(array, "C")):
+        return array
+    return ops.transpose(ops.copy(ops.transpose(array, axes)), np.argsort(axes).tolist())
 
 
 def show_order() -> None:

@@ -42,6 +42,7 @@ class Trial:
     extent: int | None = None  # and this for each such extent
     resets_counts: bool = False  # constant integers below 1 become 1
     rises: bool = False  # each array increases, where it would be constant
+    fortran: Sequence[Value] = ()  # the arrays that are in Fortran's order
     reads_outside_lists: bool = False  # at the cost of a guard for each item
     for_object: Callable[..., Any] = lambda instance, stand_in: None
     # What was given.
@@ -121,7 +122,8 @@ class Trial:
         shape = [self._bounded(None if gone else n) for n, gone in zip(array.dims, is_replaced)]
         while self.squeezes and shape[:1] == [1]:
             del shape[0]
-        made = np.ones(shape, np.float64 if array.dtype.kind in self.widened else array.dtype)
+        dtype = np.float64 if array.dtype.kind in self.widened else array.dtype
+        made = np.ones(shape, dtype, "F" if array in self.fortran else "C")
         if made.dtype.kind in "fc":
             if self.rises and made.ndim:
                 made[...] = np.linspace(0.1, 0.9, shape[-1]) ** (1 + 1 / len(self.operands))
