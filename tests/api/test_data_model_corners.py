@@ -9,6 +9,7 @@ import datetime
 import enum
 import fractions
 import functools
+import heapq
 import itertools
 import operator
 import types
@@ -221,6 +222,20 @@ def sort_by_comparison(x):
     return sum(k * v for k, v in enumerate(sorted(x, key=order)))
 
 
+@program
+def deep_copy_of_a_bound_draw(x):
+    rng = np.random.default_rng(1)
+    return x[0] * copy.deepcopy(rng.normal)() + x[1] * rng.normal()
+
+
+NAMES = {"a": 1, "b": 2}.keys()
+
+
+@program
+def keys_from_outside(x):
+    return x[0] * ("a" in NAMES) + x[1] * len(NAMES - {"a"})
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program(function):
     compare(function)
@@ -283,6 +298,100 @@ def test_an_opaque_object_shows_what_the_function_has_changed():
     for read in (total, lambda: flat[0], lambda: sum(values)):
         with pytest.raises(srcad.UnsupportedError):
             through(read)(2.0)
+
+
+def test_a_changed_object_is_itself_to_an_opaque_container():
+    node = Node(1.0)
+    held = collections.deque([node])
+
+    def f(t):
+        node.value = 2
+        return t * ((node in held) + (held[0] is node) + (held[0] == node))
+
+    assert srcad.grad(f, backend="numpy")(1.0) == 3.0
+
+
+def test_an_array_that_an_opaque_container_holds_too_is_not_read_stale():
+    array = np.ones(2)
+    held = collections.deque([array])
+
+    def written_by_name(t):
+        array[0] = t
+        return sum(one[0] for one in held)
+
+    def read_by_name(t):
+        held[0][0] = 7.0
+        return t * array[0]
+
+    for f in (written_by_name, read_by_name):
+        with pytest.raises(srcad.UnsupportedError):
+            srcad.grad(f, backend="numpy")(2.0)
+
+
+@pytest.mark.parametrize(
+    "way", [lambda node: vars(node).values(), lambda node: iter([node.edges]), vars]
+)
+def test_opaque_code_may_change_what_a_view_or_an_iterator_leads_to(way):
+    clear = eval("lambda s: s.clear() if type(s) is dict else list(s)[-1].clear()")
+
+    def f(t):
+        node = Node(1.0)
+        node.edges["a"] = 1
+        clear(way(node))
+        return t * len(node.edges)
+
+    with pytest.raises(srcad.UnsupportedError, match="may have changed"):
+        srcad.grad(f, backend="numpy")(2.0)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda a, b: sorted([a, b])[0].value,
+        lambda a, b: (a,) == (b,),
+    ],
+)
+def test_the_methods_of_a_constant_see_a_change_between_calls(read):
+    sign = 1
+
+    class Level(typing.NamedTuple):
+        value: float
+
+        def __lt__(self, other):
+            return sign * self.value < sign * other.value
+
+        def __eq__(self, other):
+            return sign > 0
+
+        def __repr__(self):
+            return str(sign)
+
+        def __float__(self):
+            return float(sign)
+
+    gradient = srcad.grad(lambda t: t * read(Level(1.0), Level(2.0)), backend="numpy")
+    before = gradient(1.0)
+    sign = -1
+    assert before != gradient(1.0) == pytest.approx(float(read(Level(1.0), Level(2.0))))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: sum(["a"], ""),
+        lambda x: max(len(x), 2, default=1),
+        lambda x: [1, 2].pop(slice(1)),
+        lambda x: {}.get("a", default=1),
+        lambda x: round(complex(x[0], 1)),
+        lambda x: enumerate((v for v in x), 1.5),
+        lambda x: collections.defaultdict(0.0),
+        lambda x: functools.partial(x[0]),
+        lambda x: heapq.heapify(x * 1),
+    ],
+)
+def test_a_call_that_python_rejects_is_rejected(call):
+    with pytest.raises(TypeError):
+        srcad.jit(lambda x: call(x) is None, backend="numpy")(X)
 
 
 def test_an_equal_key_may_be_another_object():

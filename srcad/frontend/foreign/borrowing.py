@@ -18,7 +18,7 @@ from srcad.frontend.model import specialising
 from srcad.frontend.model.trace import Restart, trace
 from srcad.frontend.model.values import Place, is_object
 from srcad.frontend.python import attributes
-from srcad.ir.nodes import Block, Const, Op, Value
+from srcad.ir.nodes import Block, Const, Op, Value, free_values
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL
 from srcad.runtime import portable, support
@@ -114,11 +114,28 @@ def check(block: Block) -> None:
     storage = Storage.of(block)
     sites = {loan.site for loan in loans if _may_differ(loan, calls, storage)}
     for changed in (loan for loan in loans if _is_changed(loan, storage)):
+        _require_one_way_to(changed, block)
         alike = [loan for loan in loans if _may_be_one(loan, changed)]
         sites |= {(loan.site, _TWIN) for loan in alike if len(alike) > 1}
     if not sites <= trace.hints.shared:
         trace.hints.shared |= sites
         raise Restart
+
+
+def _require_one_way_to(written: Loan, block: Block) -> None:
+    """The program would miss the write, were the array also one of its inputs."""
+    if not (is_fetch(written.maker) and written.arrays):
+        return
+    reached = reach.Reach(reach.examples_given_to([written.maker], block))
+    dtypes, used = {array.dtype for array in written.arrays}, set(free_values(block.ops))
+    for value, step in trace.inputs.items():
+        is_alike = value in used and value.is_array and value.dtype in dtypes
+        if is_alike and reached.surely_includes(step.example):
+            raise UnsupportedError(
+                "an array that is written through this object may also be read by another name",
+                "Reach it in one way, or write to a `.copy()`.",
+                written.maker.position,
+            )
 
 
 def _may_be_one(a: Loan, b: Loan) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 
 from srcad import ops
 from srcad.analysis.storage import Storage
@@ -76,10 +77,16 @@ def _expose_to_readers(block: Block) -> None:
     `A.dot` does. It is then handled like a generator that reaches that array."""
     used = {arg for op in block.walk() for arg in op.args}.union(block.results)
     calls = (op for op in block.walk() if op.is_a(ops.Callback) and not reach.is_watched(op))
-    readers = [op for op in calls if op.as_a(ops.Callback).place and used.intersection(op.results)]
+    readers = [op for op in calls if _looks_into_objects(op) and used.intersection(op.results)]
     if readers and outer_changes.written_inputs(block):
         for op in readers:
             _expose_named(op, block)
+
+
+def _looks_into_objects(call: Op) -> bool:
+    """Of the compiler's own calls, only those of a loop over an opaque object do."""
+    is_for_a_loop = any(ops.callee(call) is taker for taker in (list, operator.getitem))
+    return is_for_a_loop or call.as_a(ops.Callback).place is not None
 
 
 def _expose_named(call: Op, block: Block) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from srcad.frontend.model import lifting, merging, payloads, promotion, registry, set_orders
 from srcad.frontend.model.recipes import Build
+from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
@@ -68,7 +69,9 @@ def recipe(
             if part.origin is not None and not _is_changed(part):
                 return lifting.as_object(part.origin)
             if rebuilt is not None:
-                rebuilt.append(part)
+                if (real := _real_variables(part)) is not None:
+                    return lifting.as_object(real)
+                rebuilt.extend([part, *_own_holder(part)])
             if part in begun:
                 refuse("cannot pass out a container that holds itself", "Pass a plain tree.")
             begun.add(part)
@@ -76,6 +79,21 @@ def recipe(
         return plans[part]
 
     return visit(value)
+
+
+def _real_variables(value: Ref) -> Step | None:
+    """The dict that `vars` of an unchanged object from outside is."""
+    holder = namespaces.payload(value) if value.cls is namespaces.Variables else None
+    if holder is None or holder in trace.heap or trace.hints.is_final:
+        return None
+    step = lifting.namespace_of(holder)
+    return step if step is not None and type(step.example) is dict else None
+
+
+def _own_holder(value: Ref) -> list[Ref]:
+    """The object of the function's own that `value` is `vars` of, if there is one."""
+    is_own = value.cls is namespaces.Variables and namespaces.payload(value).origin is None
+    return [namespaces.payload(value)] if is_own else []
 
 
 def _is_changed(outside: Ref) -> bool:
@@ -164,11 +182,11 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     if isinstance(value, View):
         family, _, kind = value.cls.__name__.partition("_")
         cls = collections.OrderedDict if family == "odict" else dict
-        return Build(dict_view, (cls, kind, recipe(iteration.to_list(value))))
+        return Build(dict_view, (cls, kind, *each([iteration.to_list(value)])))
     if isinstance(value, AbstractIterator):
-        return Build(iter, (recipe(read_ahead.handed_over(value)),))
+        return Build(iter, each([read_ahead.handed_over(value)]))
     if isinstance(value, Items):
-        return recipe(iteration.to_list(value))
+        return each([iteration.to_list(value)])[0]
     refuse(
         "cannot pass this value out of the compiled function", "Pass numbers, arrays or containers."
     )

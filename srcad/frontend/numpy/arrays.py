@@ -223,7 +223,7 @@ def is_index_object(value: Datum) -> bool:
 
 def integer(value: Datum) -> Any:
     """An index or an extent, as a Python int or a weak integer value."""
-    if is_instance(value) and (own := attributes.special(value, "__index__")) is not None:
+    if attributes.is_followed(value) and (own := attributes.special(value, "__index__")):
         value = calls.call(own, [])
     number = without_enum(callbacks.typed(value))
     if isinstance(number, Choice):

@@ -50,6 +50,9 @@ def _call(owner: type, name: str, receiver: Datum, /, *args: Datum, **kwargs: Da
         followed = attributes.get(payloads.FOLLOWED_BASES[owner], name)
         return calls.call(followed, [receiver, *args], kwargs)
     if name == "__new__":
+        is_own_maker = getattr(receiver, "__new__", None) is not object.__new__
+        if owner is object and is_own_maker and (args or kwargs):
+            fail(TypeError, "object.__new__() takes exactly one argument")
         return instances.allocate(receiver, args)
     if (action := _of_any_object(name)) is not None:
         return action(receiver, *args)

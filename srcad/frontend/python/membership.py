@@ -23,7 +23,7 @@ from srcad.frontend.model.values import (
     is_object,
     is_static,
 )
-from srcad.frontend.python import attributes, calls, namespaces, operators
+from srcad.frontend.python import attributes, calls, namespaces, operators, sameness
 
 
 def contains(container: Datum, item: Datum) -> Any:
@@ -38,7 +38,7 @@ def contains(container: Datum, item: Datum) -> Any:
     if is_array(container):
         return operators.truth(calls.call(np.any, [operators.binary("equal", container, item)]))
     if isinstance(container, Host | str) or is_object(container):
-        effect = effects.of_reading(container)
+        effect, item = effects.of_reading(container), sameness.for_comparing(item)
         return operators.truth(
             callbacks.call_back(operator.contains, [container, item], {}, effect=effect)
         )

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.frontend.foreign import callbacks, effects, showing
+from srcad.frontend.foreign import callbacks, effects, folding, showing
 from srcad.frontend.model import flow, lifting, promotion, registry, unwinding
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
@@ -253,7 +253,8 @@ def _without_methods(name: str, a: Datum, b: Datum) -> Any:
         return packing.call(lambda operands: _numerically(name, *operands), [a, b])
     if name in ("equal", "not_equal") and not (is_array(a) or is_array(b)):
         if any(isinstance(one, Host | Fraction) or is_object(one) for one in (a, b)):
-            return callbacks.call_back(FUNCTIONS[name], [a, b], {}, effect=Effect.PURE)
+            given = [sameness.for_comparing(one) for one in (a, b)]
+            return callbacks.call_back(FUNCTIONS[name], given, {}, effect=Effect.PURE)
         same = _equality(a, b)
         return _python_bool(same) if name == "equal" else negation(same)
     if ufuncs.compares(name) and _are_like_sequences(a, b) and not is_static((a, b)):
@@ -326,6 +327,7 @@ def _are_like_sequences(a: Datum, b: Datum) -> bool:
 
 def _equality(a: Datum, b: Datum) -> Any:
     if is_static((a, b)):
+        folding.guard(operator.eq, [a, b], {})
         return a == b
     if is_dict(a) and is_dict(b):
         left, right = namespaces.entries(a), namespaces.entries(b)

@@ -81,12 +81,21 @@ def are_identical(a: Datum, b: Datum) -> Any:
         promotion.doubt(a, b)
         return _same_number(as_value(a), as_value(b))
     if is_object(a) or is_object(b):
-        return ops.callback(
-            operator.is_, [callbacks.passed(a), callbacks.passed(b)], types=[BOOL]
-        ).result
+        given = [callbacks.passed(itself(one)) for one in (a, b)]
+        return ops.callback(operator.is_, given, types=[BOOL]).result
     return a is b or (
         is_static((a, b)) and type(a) is type(b) and isinstance(a, int | str) and a == b
     )
+
+
+def itself(value: Datum) -> Any:
+    """An outside object, for real code to tell from others. A changed one is passed as a copy."""
+    return Host(value.origin) if isinstance(value, Ref) and value.origin is not None else value
+
+
+def for_comparing(value: Datum) -> Any:
+    """The same, if its `==` goes by identity."""
+    return itself(value) if isinstance(value, Ref) and value.cls.__eq__ is object.__eq__ else value
 
 
 def _origin(value: Datum, other: Datum) -> Step | None:

@@ -8,8 +8,9 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from srcad.library.python.consumers import unused
 from srcad.library.python.containers import same_item
-from srcad.library.python.iterables import FOREVER, Stepped, unused
+from srcad.library.python.iterables import FOREVER, Stepped
 from srcad.library.python.second_choices import if_differentiated
 from srcad.library.tools import UnsupportedError, implements, intrinsic, static, values
 from srcad.library.tools.interpreter import F, callbacks, lifting, recipe, refuse, trace, values_in

@@ -90,12 +90,17 @@ def extend(self: Any, iterable: Any) -> None:
         self.append(item)
 
 
-@method(list, "pop", "__delitem__")
-def pop(self: Any, index: Any = -1) -> Any:
+@method(list, "__delitem__")
+def delete_items(self: Any, index: Any) -> None:
     if isinstance(index, slice):
         for k in sorted(range(len(self))[index], reverse=True):
             self.pop(k)
-        return None
+    else:
+        self.pop(index)
+
+
+@method(list)
+def pop(self: Any, index: Any = -1) -> Any:
     index = operator.index(index)
     item = self[index]
     for k in _positions(index + len(self) if index < 0 else index, len(self) - 1):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import copy
 import functools
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -38,6 +39,7 @@ from srcad.library.tools.values import (
     Host,
     Intrinsic,
     Iterator,
+    Method,
     Ref,
     Thrown,
     Wrapper,
@@ -78,7 +80,7 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
         function, *args = map(inner, (attributes.get(value, "func"), *value.args))
         named = attributes.dict_entries(inner(value.keywords))
         return calls.call(functools.partial, [function, *args], named)
-    if type(value) is Bound and isinstance(value.function, Closure):
+    if type(value) is Bound and _is_copied_with_its_object(value):
         return Bound(value.function, tuple(map(inner, value.args)))
     if isinstance(value, DynamicList):
         return iteration.to_list(calls.call(map, [Intrinsic(inner), value]))
@@ -106,6 +108,14 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
         trace.heap[made] = {_copied_key(key, inner): inner(item) for key, item in entries.items()}
         return made
     return _copied_instance(value, inner, note)
+
+
+def _is_copied_with_its_object(method: Bound) -> bool:
+    """A built-in method is shared by the copy, and any other is bound again."""
+    if not isinstance(method.function, Method):
+        return isinstance(method.function, Closure)
+    member = getattr(attributes.class_of(method.args[0]), method.function.name, None)
+    return not isinstance(member, types.MethodDescriptorType | types.WrapperDescriptorType | None)
 
 
 def _copied_key(key: Any, inner: Inner) -> Any:

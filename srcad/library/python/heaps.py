@@ -8,6 +8,11 @@ from typing import Any
 from srcad.library.tools import implements
 
 
+def _require_list(heap: Any) -> None:
+    if not isinstance(heap, list):
+        raise TypeError("heap argument must be a list")
+
+
 def _float_up(heap: Any, item: Any, hole: int, top: int) -> None:
     while hole > top and item < heap[(hole - 1) // 2]:
         heap[hole] = heap[(hole - 1) // 2]
@@ -29,12 +34,14 @@ def _settle(heap: Any, item: Any, top: int) -> None:
 
 @implements(heapq.heappush)
 def heappush(heap: Any, item: Any, /) -> None:
+    _require_list(heap)
     heap.append(item)
     _float_up(heap, item, len(heap) - 1, 0)
 
 
 @implements(heapq.heapreplace)
 def heapreplace(heap: Any, item: Any, /) -> Any:
+    _require_list(heap)
     smallest = heap[0]
     _settle(heap, item, 0)
     return smallest
@@ -53,5 +60,6 @@ def heappushpop(heap: Any, item: Any, /) -> Any:
 
 @implements(heapq.heapify)
 def heapify(heap: Any, /) -> None:
+    _require_list(heap)
     for top in reversed(range(len(heap) // 2)):
         _settle(heap, heap[top], top)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import operator
 import types
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from srcad.library.python.iterables import NOTHING
 from srcad.library.tools import getter, implements, intrinsic, method
 from srcad.library.tools.interpreter import callbacks, fail, flow, lifting, payloads, trace
+from srcad.library.tools.ir import Effect
 from srcad.library.tools.semantics import attributes, calls, iteration, namespaces, read_ahead
 from srcad.library.tools.values import Ref, View, is_dict
 
@@ -50,6 +52,8 @@ def _pairs(mapping: Any) -> Any:
 
 @intrinsic(collections.defaultdict)
 def default_dict(factory: Any = None, source: Any = (), /, **named: Any) -> Ref:
+    if not (factory is None or calls.call(callable, [factory])):
+        raise TypeError("first argument must be callable or None")
     made = trace.new(collections.defaultdict, _entries(source, named))
     made.factory = factory
     return made
@@ -91,7 +95,9 @@ def items(self: Ref) -> View:
 
 
 @method(KEYS, "__contains__", native=True)
-def has_key(self: View, key: Any) -> Any:
+def has_key(self: Any, key: Any) -> Any:
+    if not isinstance(self, View):
+        return callbacks.call_back(operator.contains, [self, key], {}, effect=Effect.ORDERED)
     return flow.each_option(lambda one: namespaces.key_of(one) in self.keys(), key)
 
 
@@ -117,7 +123,7 @@ def update(self: Ref, source: Any = (), /, **named: Any) -> None:
 
 
 @method(dict)
-def get(self: Any, key: Any, default: Any = None) -> Any:
+def get(self: Any, key: Any, default: Any = None, /) -> Any:
     return self[key] if key in self else default  # noqa: SIM401
 
 

@@ -160,6 +160,8 @@ def divmod_(x: Any, y: Any) -> Any:
 def round_(number: Any, ndigits: Any = None) -> Any:
     if (own := _own(number, "__round__")) is not None:
         return own() if ndigits is None else own(ndigits)
+    if type(number) is complex:
+        raise TypeError("type complex doesn't define __round__ method")
     if ndigits is None:
         return int(number if isinstance(number, (int, np.integer)) else np.rint(number))
     return host(round, (constant(number), ndigits))

@@ -222,6 +222,8 @@ def cast(typ: Any, val: Any) -> Any:
 
 @implements(functools.partial)
 def partial(func: Any, /, *args: Any, **keywords: Any) -> Any:
+    if not callable(func):
+        raise TypeError("the first argument must be callable")
     if _is_own_partial(func):
         return Partial(func.func, func.args + args, func.keywords | keywords)
     return Partial(func, args, keywords)

@@ -35,7 +35,6 @@ from srcad.library.tools.values import (
     Choice,
     Iterator,
     Ref,
-    View,
     is_instance,
     is_numeric,
     is_static,
@@ -91,10 +90,13 @@ def _with_histories(
     if isinstance(first, frozenset):
         return going_on(set_orders.of_constant(first))
     members: Any = [namespaces.key_of(item) for item in iteration.unpack(first, "a set's size")]
-    if isinstance(first, View) and issubclass(first.cls, (KEYS, ITEMS)):
+    cls = attributes.class_of(first)
+    if issubclass(cls, (KEYS, ITEMS)):
         members = dict.fromkeys(members).keys()
-    elif attributes.class_of(first) is dict:
+    elif cls is dict:
         members = dict.fromkeys(members)
+    elif cls in (set, frozenset):  # from opaque code
+        members = cls(members)
     return going_on(set_orders.of_constant(members))
 
 
@@ -253,7 +255,7 @@ def _is_set_like(value: Any, views: bool = True) -> bool:
 
 
 def _operate(name: str, is_reflected: bool, self: Any, other: Any) -> Any:
-    takes_any_iterable = isinstance(self, View) and name in _OPERATORS
+    takes_any_iterable = issubclass(attributes.class_of(self), (KEYS, ITEMS)) and name in _OPERATORS
     if not (_is_set_like(other) or takes_any_iterable):
         return NotImplemented
     function = getattr(operator, f"__{name}__")

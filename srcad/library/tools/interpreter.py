@@ -8,6 +8,7 @@ from srcad.frontend.foreign import (
     callbacks,
     custom_rules,
     effects,
+    folding,
     raising,
     reach,
     showing,

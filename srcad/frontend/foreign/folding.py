@@ -1,0 +1,64 @@
+"""Calls on constants are made while compiling, though a constant may have methods of the user's.
+
+An enum's `__lt__` or a named tuple's `__repr__` may read a variable, so the guards repeat the call.
+"""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from srcad.frontend.foreign import reach, showing
+from srcad.frontend.model import lifting, outer_changes
+from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.model.values import items_in
+
+_MAKERS = "__new__", "__init__"
+
+
+def guard(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    """The program is about to rely on what this call gives."""
+    constants = list(_of_users_classes((*args, *kwargs.values())))
+    methods = [method for one in constants for method in _special_methods(type(one))]
+    if not methods or trace.hints.is_final:
+        return
+    if reach.Reach(methods).includes_data() or any(map(_has_attributes, constants)):
+        if outer_changes.are_within_reach(showing.pending(), methods):
+            refuse(reach.MISSED_CHANGE, reach.WAY_OUT)
+        call = trace.signature.constant(functools.partial(function, *args, **kwargs))
+        outcome = trace.signature.step(call, "apply", _outcome)
+        outcome.check("equal", outcome.example)
+
+
+def _of_users_classes(constants: tuple[Any, ...]) -> Iterator[Any]:
+    for one in constants:
+        if not lifting.is_platform(type(one)):
+            yield one
+        if isinstance(one, tuple):
+            yield from _of_users_classes(items_in(one))
+
+
+def _special_methods(cls: type) -> list[object]:
+    return [
+        member
+        for base in cls.__mro__
+        for name, member in vars(base).items()
+        if name.startswith("__") and name not in _MAKERS
+        if isinstance(member, types.FunctionType) and not lifting.is_platform(member)
+    ]
+
+
+def _has_attributes(constant: object) -> bool:
+    return any(not name.endswith("_") for name in getattr(constant, "__dict__", ()))
+
+
+def _outcome(call: Callable[[], Any]) -> str:
+    try:
+        result = call()
+    except Exception as error:
+        return type(error).__name__
+    return repr(result.tolist() if isinstance(result, np.ndarray) else result)
