@@ -268,15 +268,19 @@ class _Sweep:
 
 def _as_decided(condition: Value, terms_if: Callable[[bool], Seeds]) -> Seeds:
     """`terms_if(condition)`, for a condition that only the running program knows."""
-    sides = []
+    sides: dict[Block, Seeds] = {}
     for outcome in (True, False):
         with builder.building() as side:
-            terms = terms_if(outcome)
-            side.results = [term for term in terms if term is not None]
-        sides.append(side)
-    types = [term.type for term in side.results]
-    results = iter(ops.branch(condition, sides[0], sides[1], types).results)
-    return [None if term is None else next(results) for term in terms]
+            sides[side] = terms_if(outcome)
+    either = [first or second for first, second in zip(*sides.values())]
+    for side, terms in sides.items():
+        with builder.building(side):  # one that stops, to learn something, has no terms
+            given = [(term, like) for term, like in zip(terms, either) if like is not None]
+            side.results = [term or control.undefined(like.type) for term, like in given]
+    then, otherwise = sides
+    types = [term.type for term in either if term is not None]
+    results = iter(ops.branch(condition, then, otherwise, types).results)
+    return [None if term is None else next(results) for term in either]
 
 
 def _cotangent_type(value: Value) -> Type:

@@ -216,3 +216,19 @@ def test_the_square_of_a_root_that_is_picked_has_its_curvature():
         return np.sqrt(np.cumsum(x * x))[-1] ** 2
 
     assert srcad.hvp(spread, backend="numpy")(np.zeros(2), P).tolist() == (2 * P).tolist()
+
+
+def test_a_rule_that_calls_opaque_code_after_a_still_root():
+    names = {}
+    exec("def one(): return 1.0", names)
+    one = names["one"]
+
+    def wave(y):
+        return np.sin(y)
+
+    srcad.defvjp(wave)(lambda d_out, out, y: (d_out * one() * np.cos(y),))
+
+    def f(p):
+        return wave(wave(draining_tank(p)))
+
+    np.testing.assert_allclose(srcad.grad(f, backend="numpy")(P), differences(f, P), rtol=1e-6)
