@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import collections
 
-from srcad import ops
 from srcad.ir.layouts import UNKNOWN, Layout, c_order
-from srcad.ir.nodes import Block, Const, Value
+from srcad.ir.nodes import Block, Value
 from srcad.ir.primitive import Passage
 
 
@@ -28,18 +27,6 @@ class Layouts:
 
     def is_c_order(self, value: Value) -> bool:
         return self.of(value).is_ascending(value)
-
-    def has_gaps(self, array: Value) -> bool:
-        """Whether it surely skips entries of its memory, if it has more than one."""
-        op = array.op
-        if op is None or not op.is_a(ops.Index) or not array.ndim:
-            return array.is_specialised and not array.order
-        base, last = op.args[0], ops.key_of(op)[-1]
-        if isinstance(last, Value):  # a column. A parameter's free extents are not 1
-            is_wide = (base.dims[-1] or 0) > 1 or (base.dims[-1] is None and base.is_specialised)
-            return is_wide and any(n != 1 for n in array.dims) and self.is_c_order(base)
-        is_stepped = last is not None and isinstance(last.step, Const) and last.step.value != 1
-        return is_stepped and array.dims[-1] != 1 and self.is_c_order(base)
 
     def of(self, value: Value) -> Layout:
         if value not in self._known:

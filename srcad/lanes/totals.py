@@ -21,6 +21,8 @@ def is_total(loop: LoopParts, slot: int) -> bool:
     carried = loop.carried[slot]
     if not isinstance(carried.type, Scalar) or carried.dtype.kind not in "fci":
         return False
+    if carried.dtype == np.float16:  # its sums show their order
+        return False
     sums = {carried}  # each is the carried value, plus something that does not depend on it
     try:
         _follow(loop.body.ops, sums)

@@ -73,6 +73,8 @@ def lower_reshape(lowering: Lowering, op: Op) -> None:
     sizes = lowering.product(array.shape), lowering.product(shape)
     lowering.require_equal(*sizes, "cannot reshape array of size {} into a shape of size {}")
     shape = lowering.canonical(shape)
+    if op.as_a(ops.Reshape).is_handed_out and isinstance(array, View):
+        array = lowering.memory(array, contiguous=True)
     result = _regrouped(lowering, array, shape)
     size = sizes[0].constant
     if not result and size and size <= SMALL_ARRAY and op.result not in lowering.plan.in_memory:

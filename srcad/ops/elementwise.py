@@ -22,7 +22,7 @@ from srcad.ir.layouts import Layout, LayoutOf
 from srcad.ir.nodes import Axis, Const, Op, Value, aligned_axes, as_value, is_const
 from srcad.ir.primitive import ARITHMETIC, ForwardSweep, Fresh, ReverseSweep, Saturation
 from srcad.ir.types import BOOL, INT, PYTHON_TYPES, Array, DType, Scalar, broadcast_dims, numeric
-from srcad.ops.shapes import Dim, broadcast, copy, shape
+from srcad.ops.shapes import Dim, broadcast, copy, kept_order, shape
 from srcad.ops.spelling import dtype_text
 
 Partials = Callable[..., Any]
@@ -329,6 +329,9 @@ class Cast(Elementwise):
         if result.is_array:
             return f"{text}.astype({dtype_text(result.dtype)})"
         return f"{result.type if result.is_weak else dtype_text(result.dtype)}({text})"
+
+    def layout(self, op: Op, of: LayoutOf) -> Layout:
+        return kept_order(op.result, op.args[0], of)
 
     def times_partials(self, op: Op, seeds: Sequence[Value | None], masked: Sequence[bool]) -> Any:
         return seeds

@@ -63,6 +63,7 @@ class Broadcast(Fresh, Linear):
     like: Value | None = None  # the array whose layout NumPy's result would follow
     is_blank: bool = False  # no entry is read before it is written, so it need not be filled
     only_fortran: bool = False  # it follows `like` into Fortran order, but into no other
+    is_view: bool = False  # in NumPy, where the axes that repeat have no stride
 
     def python(self, op: Op, *args: str) -> str:
         source, extents = op.args[0], tuple_text(args[1:]) if len(args) != 2 else args[1]
@@ -87,13 +88,27 @@ class Broadcast(Fresh, Linear):
             fortran = Layout(tuple(range(op.result.ndim))[::-1], True)
             follows = of(self.like) == fortran and not fortran.is_ascending(self.like)
             return fortran if follows else layouts.c_order(op.result.ndim)
-        return layouts.following(op.result, [] if self.like is None else [self.like], of)
+        if self.like is None:
+            return layouts.c_order(op.result.ndim)
+        return kept_order(op.result, self.like, of)
 
     def is_well_typed(self, op: Op) -> bool:
         return has_an_extent_for_each_axis(op)
 
     def transpose(self, op: Op, cotangent: Value, operand: int) -> Value:
         return cotangent
+
+
+def kept_order(copy: Value, array: Value, of: LayoutOf) -> Layout:
+    """That of a copy in order "K". Unlike a ufunc, it puts the axes that only repeat last."""
+    op = array.op
+    if op is None or not (isinstance(op.primitive, Broadcast) and op.primitive.is_view):
+        return layouts.following(copy, [array], of)
+    source = op.args[0]
+    if source.ndim > 1 and not of(source).is_ascending(source):
+        return layouts.UNKNOWN
+    extents = [1] * (array.ndim - source.ndim) + list(source.dims)
+    return Layout(tuple(sorted(range(array.ndim), key=lambda axis: extents[axis] == 1)), True)
 
 
 def has_an_extent_for_each_axis(op: Op) -> bool:
@@ -130,7 +145,9 @@ class Copy(Fresh, Linear):
         return [(op.args[0], axis)]
 
     def layout(self, op: Op, of: LayoutOf) -> Layout:
-        return layouts.following(op.result, op.args if self.keeps_order else [], of)
+        if self.keeps_order:
+            return kept_order(op.result, op.args[0], of)
+        return layouts.c_order(op.result.ndim)
 
     def transpose(self, op: Op, cotangent: Value, operand: int) -> Value:
         return cotangent
@@ -188,8 +205,11 @@ class Reshape(View):
 
     view: bool | None
     ravels: bool = False  # NumPy's `ravel` never gives gaps, where its `reshape` may
+    is_handed_out: bool = False  # the caller could tell such a `ravel` from a view with gaps
 
     def python(self, op: Op, *args: str) -> str:
+        if self.is_handed_out and op.result.ndim == 1:
+            return f"{args[0]}.ravel()"
         return f"{args[0]}.reshape({', '.join(args[1:]) or '()'})"
 
     def aliasing(self, op: Op) -> Aliasing:

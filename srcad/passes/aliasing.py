@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from srcad.analysis.layout import Layouts
 from srcad.analysis.storage import Storage, root
 from srcad.errors import UnsupportedError
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Op, Value, free_values, substitute, walk
+from srcad.ir.nodes import Block, Const, Op, Value, free_values, substitute, walk
 from srcad.ir.primitive import Aliasing
 from srcad.ir.types import ListOf
 from srcad.ops.calls import reached_arrays, sees_order
+from srcad.ops.indexing import EVERYTHING, sliced_axis
 
 
 def protect_outer_arrays(block: Block, variables: Sequence[Value]) -> None:
@@ -86,21 +88,20 @@ def settle_views(block: Block) -> None:
         if is_fresh and not layouts.is_c_order(array) and (order := layouts.order(array)):
             relaid[array] = order
     copied = []
-    returned = {view for value in block.results for view in _views_behind(value)}
+    returned = {storage.find(value) for value in block.results}
     for op in open_ops:
         if op.is_a(ops.Detached):
             _check_detached(op, storage)
         elif not storage.written_while_live(op.result, op.args[0]):
             op.primitive = dataclasses.replace(op.as_a(ops.Reshape), view=False)
-            if op.result in returned and _is_copy_in_numpy(op, layouts):
-                with builder.before(op):  # the caller's write must not reach the operand
-                    op.args[0] = ops.copy(op.args[0])
+            if storage.find(op.result) in returned or storage.passes_through_list(op.result):
+                _hand_out(op, layouts, op.result in block.results)
         else:
             op.primitive = dataclasses.replace(op.as_a(ops.Reshape), view=True)
             if not _reshapes_in_place(op, layouts, relaid):
                 copied.append(op)
     for op in copied:
-        _copy_operand(op)
+        _copy_operand(op, layouts)
     for array, axes in relaid.items():
         _lay_out(array, axes, block)
     for holder in {op.block for op in open_ops if op.is_a(ops.Detached) and op.block}:
@@ -136,12 +137,6 @@ def _skip_whole_views(block: Block) -> None:
 def _shows_the_same(op: Op) -> bool:
     is_whole = all(part == slice(None) for part in ops.key_of(op))
     return is_whole and op.result.ndim > 0 and op.result.type == op.args[0].type
-
-
-def _views_behind(value: Value) -> Iterator[Value]:
-    while value.op is not None and value.op.is_view:
-        yield value
-        value = value.op.args[0]
 
 
 def _is_unsettled(op: Op) -> bool:
@@ -209,7 +204,7 @@ def _reshapes_in_place(op: Op, layouts: Layouts, relaid: dict[Value, Sequence[in
         if base_order is not None and base.op is not None and not base.op.regions:
             relaid[base] = base_order
             return True
-    elif _is_copy_in_numpy(op, layouts):
+    elif _flattens_another_order(op, layouts) or _ravels_gaps(op, layouts):
         return False
     raise UnsupportedError(
         "cannot tell whether this reshape is a view or a copy, and a later write would show it",
@@ -218,20 +213,66 @@ def _reshapes_in_place(op: Op, layouts: Layouts, relaid: dict[Value, Sequence[in
     )
 
 
-def _is_copy_in_numpy(op: Op, layouts: Layouts) -> bool:
+def _flattens_another_order(op: Op, layouts: Layouts) -> bool:
     source = op.args[0]
-    if layouts.order(source) is not None:
-        return op.result.ndim == 1 and not layouts.is_c_order(source)
-    return op.as_a(ops.Reshape).ravels and layouts.has_gaps(source)
+    is_dense = layouts.order(source) is not None
+    return is_dense and op.result.ndim == 1 and not layouts.is_c_order(source)
 
 
-def _copy_operand(op: Op) -> None:
+def _ravels_gaps(op: Op, layouts: Layouts) -> bool:
+    """Whether it ravels an argument with gaps, or a part of an array that has some as a rule."""
     source = op.args[0]
+    if not op.as_a(ops.Reshape).ravels:
+        return False
+    if source.op is None or not source.op.is_a(ops.Index):
+        return source.is_specialised and not source.order
+    base, key = source.op.args[0], ops.key_of(source.op)
+    if all(n == 1 for n in source.dims) or not layouts.is_c_order(base):
+        return False
+    axis, part = sliced_axis(source.op, _first_long_axis(source))
+    inner = [part for part in key if part is not None][axis + 1 :]
+    if _steps(part):
+        return layouts.of(base).is_dense
+    return any(part != EVERYTHING and n != 1 for part, n in zip(inner, base.dims[axis + 1 :]))
+
+
+def _first_long_axis(array: Value) -> int:
+    return next(axis for axis, n in enumerate(array.dims) if n != 1)
+
+
+def _steps(part: slice) -> bool:
+    return isinstance(part.step, Const) and part.step.value != 1
+
+
+def _hand_out(op: Op, layouts: Layouts, is_result: bool) -> None:
+    """Where NumPy has a copy, the caller's writes must not reach the operand."""
+    reshape = op.as_a(ops.Reshape)
+    if is_result and _flattens_another_order(op, layouts):  # native code may hold it in C order
+        with builder.before(op):
+            op.args[0] = ops.copy(op.args[0])
+    elif reshape.ravels and not layouts.of(op.args[0]).is_c_contiguous(op.args[0]):
+        op.primitive = dataclasses.replace(reshape, is_handed_out=True)
+
+
+def _copy_operand(op: Op, layouts: Layouts) -> None:
+    """The run checks that no extent makes the operand contiguous after all."""
+    source = op.args[0]
+    message = "cannot tell whether this reshape is a view, because an axis has length 1"
     with builder.before(op):
         for axis in (k for k, n in enumerate(source.dims) if n is None):
-            message = "cannot tell whether this reshape is a view, because an axis has length 1"
             ops.require(ops.apply("not_equal", ops.dim(source, axis), 1), UnsupportedError, message)
+        if source.op is not None and layouts.order(source) is None:
+            first = _first_long_axis(source)
+            axis, part = sliced_axis(source.op, first)
+            row, whole = _row_size(source, first), _row_size(source.op.args[0], axis)
+            message = "cannot tell whether this reshape is a view, because the slice has whole rows"
+            if not _steps(part):
+                ops.require((row < whole) | (whole < 1), UnsupportedError, message)
         op.args[0] = ops.copy(source)
+
+
+def _row_size(array: Value, axis: int) -> Value:
+    return math.prod(ops.shape(array)[axis + 1 :], start=Const(1))
 
 
 def _lay_out(array: Value, order: Sequence[int], block: Block) -> None:

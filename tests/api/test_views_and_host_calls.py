@@ -47,6 +47,9 @@ def test_a_kernel_that_walks_one_array_both_ways_is_not_dropped(backend):
     [
         lambda a: np.delete(a, [1, 2], axis=1),
         lambda a: np.einsum("i,j->ji", a[0], a[:, 0]),
+        lambda a: np.array(np.broadcast_to(a[0], (5, 6))),
+        lambda a: np.zeros_like(np.broadcast_to(a[0], (5, 6))),
+        lambda a: np.broadcast_to(a[0] > 0, (5, 6)).astype(float),
         lambda a: ndimage.uniform_filter(a.T, 3),
     ],
 )
@@ -63,8 +66,32 @@ def test_a_result_has_the_real_functions_order(make):
 def test_what_ravel_copies_is_returned_as_a_copy(backend):
     def f(a):
         flipped = 2 * a.T
-        return flipped, flipped.ravel(), a[:, 0].ravel(), a[0, ::2].ravel()
+        parts = flipped, a[:, 0], a[0, ::2], a[:, :1], a[1:][:, 2], a.T[2]
+        return flipped, *(part.ravel() for part in parts)
 
     a = np.ones((5, 6))
     flipped, *copies = srcad.jit(f, backend=backend)(a)
     assert not any(np.shares_memory(copy, base) for copy in copies for base in (a, flipped))
+
+
+def test_ravel_keeps_the_old_entries_of_a_part_with_gaps(backend):
+    def f(a, width):
+        u = a * 1.0
+        old = [part.ravel() for part in (u[1:-1, :width], u[:, 0], u[2, ::2], u[::2])]
+        u *= u
+        return np.concatenate(old)
+
+    a, compiled = np.arange(30.0).reshape(5, 6), srcad.jit(f, backend=backend)
+    assert_array_equal(compiled(a, 5), f(a, 5))
+    with pytest.raises(srcad.UnsupportedError, match="whole rows"):
+        compiled(a, 6)
+
+
+def test_a_vector_that_is_reversed_twice_is_not_taken_for_one_with_gaps():
+    def f(x):
+        y = x * 1.0
+        y[::-1][::-1].ravel()[0] = 5.0
+        return y
+
+    with pytest.raises(srcad.UnsupportedError, match="a view or a copy"):
+        srcad.jit(f, backend="numpy")(np.zeros(6))

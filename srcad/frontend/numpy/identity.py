@@ -114,6 +114,8 @@ def is_new(array: Value) -> bool:
 def with_gaps(array: Value) -> Value:
     """Note that it is dense only in the IR. NumPy's skips or repeats entries of its memory."""
     trace.gapped.add(array)
+    if array.op is not None and array.op.is_a(ops.Broadcast) and stands_for_view(array):
+        array.op.primitive = ops.Broadcast(is_view=True)
     return array
 
 

@@ -146,7 +146,9 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     if not isinstance(obj, slice) and np.asarray(obj).dtype == bool and np.shape(obj) != kept.shape:
         raise ValueError("a boolean `obj` must be a vector with the length of the axis")
     kept[list(obj) if isinstance(obj, tuple) else obj] = False
-    return laid_out_like(take(arr, np.flatnonzero(kept), axis), arr)
+    if isinstance(obj, slice) or not np.ndim(obj):
+        return laid_out_like(take(arr, np.flatnonzero(kept), axis), arr)
+    return arr[along(axis, np.flatnonzero(kept))]  # which has another order in memory
 
 
 @implements(np.insert)
