@@ -33,6 +33,11 @@ def combining(module, prefix):
     )
 
 
+def straight(module, prefix):
+    line = getattr(module, f"{prefix}line")
+    return Sample(lambda a, b: line(a, b), normal(), normal(), dtypes=DOUBLE, name=f"{prefix}line")
+
+
 def through_powers(module, prefix):
     to_powers, back = getattr(module, f"{prefix}2poly"), getattr(module, f"poly2{prefix}")
     return Sample(lambda c: back(2 * to_powers(c)), normal(3), dtypes=DOUBLE, name=f"{prefix}2poly")
@@ -51,6 +56,7 @@ def broadcast(a, b):
 SAMPLES = [
     *(raising_the_degree(*family) for family in FAMILIES),
     *(combining(*family) for family in FAMILIES),
+    *(straight(*family) for family in FAMILIES),
     *(through_powers(*family) for family in FAMILIES[1:]),
     Sample(lambda x: legendre.legval(x, legendre.legder([1, 2, 3])), normal(3), dtypes=DOUBLE),
     Sample(arithmetic, normal(3), normal(2), dtypes=DOUBLE),

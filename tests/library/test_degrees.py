@@ -32,10 +32,12 @@ SMOOTH = {
     "loop": product_in_a_loop,
     "constant_zero": lambda c: np.sum(np.cos(polynomial.polymul(c * MASK + MASK, [1.0, 2.0, 0.0]))),
     "trimmed": lambda c: polynomial.polyval(1.5, polynomial.polytrim(c + MASK)),
+    "line": lambda c: hermite.hermval(0.3, hermite.hermline(c[0], c[1])),
     "still_slope": lambda c: np.sum(polynomial.polyline(c[0], np.maximum(c[1] - 1, 0))),
 }
 UNNOTICED = {
     "squares": lambda c: np.sum(np.trim_zeros(c + MASK) ** 2),
+    "flat_line": lambda c: np.sum(polynomial.polyline(c[0] + 1, c[1]) ** 2),
     "norm": lambda c: np.linalg.norm(2 * np.trim_zeros((c + MASK)[::-1])),
     "largest": lambda c: np.max(np.abs(np.trim_zeros(c + [1, 2, 0]))),
     "first": lambda c: np.trim_zeros(c + MASK)[1],
@@ -84,6 +86,7 @@ def read_if_there(c):
     [
         lambda c: np.sum(polynomial.polyadd(c, [1.0])),
         lambda c: np.sum(polynomial.polyadd(c, [1.0])[:2]),
+        lambda c: np.sum(polynomial.polyline(c[0], c[1])),
         written_to,
         read_if_there,
     ],

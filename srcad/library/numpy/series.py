@@ -209,9 +209,10 @@ def _follow_without_trimming(module: Any, prefix: str) -> Any:
     Gives the product with `x`, untrimmed.
     """
     source = _copy_of(module, pu=_UTILITIES)
-    times_x, value, derivative, integral = (
-        getattr(source, prefix + name) for name in ("mulx", "val", "der", "int")
+    times_x, value, derivative, integral, straight = (
+        getattr(source, prefix + name) for name in ("mulx", "val", "der", "int", "line")
     )
+    slope = float(straight(0.0, 1.0)[1])
 
     def mulx(c: Any) -> Any:
         return times_x(np.pad(_UTILITIES.as_series([c])[0], (0, 1)))[:-1]
@@ -231,6 +232,15 @@ def _follow_without_trimming(module: Any, prefix: str) -> Any:
     names = [prefix + name for name in ("add", "sub", "mul", "mulx", "pow")]
     for name in names if prefix == "poly" else [*names, f"{prefix}2poly", f"poly2{prefix}"]:
         _trim_only_the_result(getattr(module, name), getattr(source, name))
+
+    @implements(getattr(module, f"{prefix}line"))
+    def line(off: Any, scl: Any) -> Any:
+        if np.ndim(off) or np.ndim(scl):
+            return straight(off, scl)
+        terms = np.array([off + scl if prefix == "lag" else off, slope * scl])
+        if np.asarray(off).dtype != terms.dtype:  # the dtype then depends on the degree
+            return straight(off, scl)
+        return terms if scl != 0 else shortened(terms, 1)
 
     @implements(getattr(module, f"{prefix}val"))
     def val(x: Any, c: Any, tensor: Any = True) -> Any:
