@@ -21,13 +21,14 @@ from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.types import Array
 from srcad.ops import LoopParts
-from srcad.ops.abridging import Abridged, Stationary, Trimmed, Unabridged, stationary
+from srcad.ops.abridging import Abridged, MadeReal, Stationary, Trimmed, Unabridged, stationary
 
 DEGREE_CHANGES = (
     "cannot differentiate this use of a polynomial whose highest coefficient is 0, because NumPy "
     "drops that. Evaluate the polynomial, or start from coefficients that are not exactly 0"
 )
 _TRIMS = "this trims zeros that depend on what is differentiated, and their slopes"
+_MAKES_REAL = "this drops an imaginary part whose derivative is not 0"
 
 
 def restore_dropped_zeros(block: Block) -> None:
@@ -42,18 +43,29 @@ def restore_dropped_zeros(block: Block) -> None:
 
 def _watch_trimmed(block: Block) -> None:
     """This comes before the passes, which let the readers of a view read its base."""
-    markers = [op for op in block.walk() if op.is_a(Trimmed)]
+    markers = [op for op in block.walk() if op.is_a(Trimmed, MadeReal)]
     if not markers:
         return
     readers = Readers(block)
     for op in markers:
-        kept, before, after = op.args
         with builder.before(op):
-            backwards = ops.index(before, [slice(None, None, -1)])
-            _watch(backwards, kept, readers.demand(kept, at_start=True), _TRIMS)
-            _watch(after, kept, readers.demand(kept), _TRIMS)
+            if op.is_a(MadeReal):
+                _watch_imaginary(op.args[0], op.args[1], readers)
+            else:
+                kept, before, after = op.args
+                backwards = ops.index(before, [slice(None, None, -1)])
+                _watch(backwards, kept, readers.demand(kept, at_start=True), _TRIMS)
+                _watch(after, kept, readers.demand(kept), _TRIMS)
         assert op.block is not None
         op.block.ops.remove(op)
+
+
+def _watch_imaginary(kept: Value, z: Value, readers: Readers) -> None:
+    if not readers.reads_imaginary_part(kept):  # then only its square counts
+        step = z - ops.stop_gradient(z)
+        real, imaginary = ops.cast(step, kept.dtype), ops.apply("imag", step)
+        z = real * real + imaginary * imaginary * 1j
+    stationary(z, _MAKES_REAL, only_imaginary=True)
 
 
 def _watch(dropped: Value, kept: Value, demand: Demand, refusal: str) -> None:

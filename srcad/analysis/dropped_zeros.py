@@ -11,7 +11,8 @@ import numpy as np
 from srcad import ops
 from srcad.ir.nodes import Block, Const, Op, Value, is_const
 from srcad.ir.primitive import Passage
-from srcad.ops.abridging import Unabridged
+from srcad.ir.types import Array, Scalar, is_inexact
+from srcad.ops.abridging import ImaginaryPart, RealPart, Unabridged
 
 
 @dataclasses.dataclass
@@ -26,15 +27,40 @@ class Readers:
     def __init__(self, block: Block) -> None:
         self._ops: dict[Value, list[Op]] = collections.defaultdict(list)
         self._handed_to: dict[Value, list[Value]] = collections.defaultdict(list)
+        self._marks: dict[Value, set[type]] = collections.defaultdict(set)
         self._escaping = set(block.results)
         for op in block.walk():
             for flow in op.primitive.flows(op):
                 if flow.passage is Passage.COLLECTS:
                     self._escaping.add(flow.source)
                 self._handed_to[flow.source].append(flow.target)
-            if not op.is_a(ops.Loop, ops.Marker):
+            if op.is_a(RealPart, ImaginaryPart):
+                self._marks[op.args[0]].add(type(op.primitive))
+            if not op.is_a(ops.Loop, ops.Marker) and not _only_shows(op):
                 for arg in op.args:
                     self._ops[arg].append(op)
+
+    def reads_imaginary_part(self, x: Value) -> bool:
+        """Whether the results would move in first order with one that is given to the real `x`.
+
+        Real operations commute with conjugation, so a modulus or a real part of theirs is even.
+        """
+        pending, seen = [x], {x}
+        while pending:
+            x = pending.pop()
+            if RealPart in self._marks[x]:
+                continue
+            if x in self._escaping or ImaginaryPart in self._marks[x]:
+                return True
+            made = list(self._handed_to[x])
+            for op in self._ops[x]:
+                if op.primitive.written(op) or any(map(_is_complex, op.results)):
+                    return True
+                if ops.function_of(op) is not np.absolute:
+                    made += [result for result in op.results if is_inexact(result.type)]
+            pending += set(made) - seen
+            seen.update(made)
+        return False
 
     def demand(self, vector: Value, at_start: bool = False) -> Demand:
         demand, pending = Demand(), [(vector, at_start)]
@@ -54,6 +80,15 @@ class Readers:
             pending += [item for item in alike if item not in seen]
             seen.update(alike)
         return demand
+
+
+def _only_shows(op: Op) -> bool:
+    """No derivative passes through a print or a text."""
+    return op.is_a(ops.Callback) and not any(is_inexact(result.type) for result in op.results)
+
+
+def _is_complex(x: Value) -> bool:
+    return isinstance(x.type, Scalar | Array) and x.dtype.kind == "c"
 
 
 def scaled_operand(op: Op) -> int | None:

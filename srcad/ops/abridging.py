@@ -13,7 +13,8 @@ from srcad.ir.nodes import Op, Value
 from srcad.ir.primitive import ForwardSweep, Fresh, ReverseSweep
 from srcad.ir.types import Array
 from srcad.ops.checks import Marker
-from srcad.ops.shapes import copy
+from srcad.ops.indexing import index
+from srcad.ops.shapes import copy, variable
 
 
 class MarkedCopy(Fresh):
@@ -62,6 +63,27 @@ class Trimmed(Marker):
 
 
 @dataclasses.dataclass(frozen=True)
+class MadeReal(Marker):
+    """`made_real(kept, z)`: `kept` is `z` without an imaginary part that is all but 0."""
+
+    label = "made_real"
+
+
+@dataclasses.dataclass(frozen=True)
+class RealPart(Marker):
+    """`real_part(x)`: `x` would be real even if what it is made from were not."""
+
+    label = "real_part"
+
+
+@dataclasses.dataclass(frozen=True)
+class ImaginaryPart(Marker):
+    """`imaginary_part(x)`: the program has taken that of the real `x`, and uses zeros for it."""
+
+    label = "imaginary_part"
+
+
+@dataclasses.dataclass(frozen=True)
 class Summands(MarkedCopy):
     """`summands(x)` has an easier derivative if nothing but its sum is needed."""
 
@@ -84,6 +106,21 @@ def unabridged(x: Value) -> Value:
 
 def trimmed(kept: Value, before: Value, after: Value) -> None:
     builder.emit(Trimmed(), [kept, before, after], [])
+
+
+def made_real(kept: Value, z: Value) -> None:
+    builder.emit(MadeReal(), [kept, z], [])
+
+
+def real_part(x: Value) -> Value:
+    """A real `x` as a value of its own, so that its readers can be told from those of `x`."""
+    part = index(index(x, [None]), [0], keep_array=True) if x.is_array else variable(x)
+    builder.emit(RealPart(), [part], [])
+    return part
+
+
+def imaginary_part(x: Value) -> None:
+    builder.emit(ImaginaryPart(), [x], [])
 
 
 def stationary(x: Value, refusal: str, only_imaginary: bool = False) -> None:

@@ -40,6 +40,7 @@ UNNOTICED = {
     "flat_line": lambda c: np.sum(polynomial.polyline(c[0] + 1, c[1]) ** 2),
     "norm": lambda c: np.linalg.norm(2 * np.trim_zeros((c + MASK)[::-1])),
     "largest": lambda c: np.max(np.abs(np.trim_zeros(c + [1, 2, 0]))),
+    "printed": lambda c: print(np.trim_zeros(c + MASK)) or c @ MASK,
     "first": lambda c: np.trim_zeros(c + MASK)[1],
     "lowest": lambda c: np.sum(polynomial.polymul(c + MASK, c + MASK)[:2]),
     "last": lambda c: np.polymul(c + 1 - MASK, c + 1)[-1],

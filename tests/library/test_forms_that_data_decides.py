@@ -81,6 +81,12 @@ def rounding_in_imaginary_parts(x):
     return weighed(np.real_if_close(np.fft.ifft(np.fft.fft(x) ** 2)))
 
 
+def imaginary_parts_that_do_not_count(x):
+    y = np.real_if_close(x + 2 + 1j * (x - X))
+    print(y)
+    return weighed(abs(2 * y + 1)) + np.linalg.norm(y) + np.exp(y[0]).real
+
+
 def flat_and_trace_of_a_matrix(x):
     M = x.reshape(2, 3).view(np.matrix)
     return (M.flat[:2] * M.flat[2:4].T * M.trace())[0, 0] * M.flat.copy().ndim
@@ -129,6 +135,7 @@ def huge_item(x):
         harmless_overlap_of_rows,
         zero_times_infinity,
         rounding_in_imaginary_parts,
+        imaginary_parts_that_do_not_count,
         flat_and_trace_of_a_matrix,
         rows_assigned_in_turn,
         functions_that_reread,
@@ -215,6 +222,11 @@ def write_to_trimmed_coefficients(x):
         (mask_that_overwrites_itself, srcad.UnsupportedError),
         (chosen_alias_through_a_mask, srcad.UnsupportedError),
         (lambda x: np.real_if_close(1 + 1j * (x - X)).imag.sum(), srcad.UnsupportedError),
+        (
+            lambda x: abs((2 * np.real_if_close(1 + 1j * (x - X))).imag[0] + 1),
+            srcad.UnsupportedError,
+        ),
+        (lambda x: abs(np.real_if_close(1 + 1j * (x - X))[0] + 1j), srcad.UnsupportedError),
         (write_through_a_reading_iterator, ValueError),
         (write_to_no_imaginary_part, ValueError),
         (spread_through_an_alias, srcad.UnsupportedError),

@@ -71,7 +71,8 @@ class Hints:
     shared: set[Place] = dataclasses.field(default_factory=set)  # results that opaque code holds
     read_later: set[Place] = dataclasses.field(default_factory=set)  # after a gradient's changes
     stores_early: bool = False  # changes to outside objects, since an operation is going to fail
-    keeps_variables: bool = False  # even dead ones, since they keep a weak reference alive
+    makes_real: bool = False  # `np.real_if_close` does, so it matters which parts are read
+    keeps_variables: bool = False  # even dead ones, since an object's death can be noticed
     stepped: set[Place] = dataclasses.field(default_factory=set)  # iterators used after a loop
     stopped: set[object] = dataclasses.field(default_factory=set)  # code that StopIteration leaves
     closed: set[object] = dataclasses.field(default_factory=set)  # that GeneratorExit enters

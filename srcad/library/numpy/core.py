@@ -81,7 +81,9 @@ _attribute("itemsize", lambda x: x.dtype.itemsize)
 @intrinsic(np.real)
 def real(val: Any) -> Value:
     z = arrays.operand(val)
-    return _shown_part(z, "real") if z.dtype.kind == "c" else z
+    if z.dtype.kind == "c":
+        return _shown_part(z, "real")
+    return ops.abridging.real_part(z) if _may_have_been_complex(z) else z
 
 
 @intrinsic(np.imag)
@@ -89,6 +91,8 @@ def imag(val: Any) -> Value:
     z = arrays.operand(val)
     if z.dtype.kind == "c":
         return _shown_part(z, "imag")
+    if _may_have_been_complex(z):
+        ops.abridging.imaginary_part(z)
     zeros = ops.zeros_like(z)
     if not zeros.is_array or trace.is_in_library():
         return zeros
@@ -97,6 +101,10 @@ def imag(val: Any) -> Value:
 
 _attribute("real", real)
 _attribute("imag", imag)
+
+
+def _may_have_been_complex(x: Value) -> bool:
+    return trace.hints.makes_real and x.dtype.kind == "f" and not isinstance(x, Const)
 
 
 def _part(z: Value, name: str) -> Value:

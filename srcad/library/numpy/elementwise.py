@@ -21,7 +21,8 @@ from srcad.library.tools import (
     static,
     stop_gradient,
 )
-from srcad.library.tools.ir import stationary
+from srcad.library.tools.interpreter import Restart, trace
+from srcad.library.tools.ir import Value, made_real
 
 
 @method(np.ndarray, "round")
@@ -120,13 +121,18 @@ def real_if_close(a: Any, tol: Any = 100) -> Any:
     limit = np.finfo(a.dtype).eps * tol if tol > 1 else tol
     if not static(np.all(np.abs(a.imag) < limit), "the dtype of the result"):
         return a
-    _stay_real(a)
-    return a.real if a.ndim else detach_view(np.asarray(a.real), a, "`np.real_if_close`")
+    kept = a.real if a.ndim else detach_view(np.asarray(a.real), a, "`np.real_if_close`")
+    return _made_real(kept, a)
 
 
 @intrinsic()
-def _stay_real(a: Any) -> None:
-    stationary(a, "this drops an imaginary part whose derivative is not 0", only_imaginary=True)
+def _made_real(kept: Any, z: Any) -> Any:
+    if not trace.hints.makes_real:
+        trace.hints.makes_real = True
+        raise Restart
+    if isinstance(kept, Value):
+        made_real(kept, z)
+    return kept
 
 
 @implements(np.isclose)

@@ -195,7 +195,7 @@ def mean(
 
 
 def squared_modulus(z: Any) -> Any:
-    return z.real * z.real + z.imag * z.imag if z.dtype.kind == "c" else z * z
+    return z.real * z.real + z.imag * z.imag if z.dtype.kind == "c" else (z * z).real
 
 
 @implements(np.var)
