@@ -65,6 +65,18 @@ class Distinct(_Statement):
 
 
 @dataclasses.dataclass(frozen=True)
+class AsIfDistinct(Distinct):
+    """`as_if_distinct(x, source, *mask)` lets through an overlap that the assignment survives."""
+
+    label = "as_if_distinct"
+
+    in_any_order: bool  # whichever way NumPy copies
+
+    def python(self, op: Op, *args: str) -> str:
+        return f"check_as_if_distinct({', '.join(args)}, in_any_order={self.in_any_order})"
+
+
+@dataclasses.dataclass(frozen=True)
 class Detached(_Statement):
     """`detached(copy, base)`: NumPy's `what` gives a view of `base` where this has a copy."""
 
@@ -127,6 +139,10 @@ def target_in(*targets: str) -> Value:
 def distinct(written: Value, others: Sequence[Value]) -> None:
     if others:
         builder.emit(Distinct(), [written, *others], [])
+
+
+def as_if_distinct(written: Value, source: Value, *mask: Value, in_any_order: bool) -> None:
+    builder.emit(AsIfDistinct(in_any_order), [written, source, *mask], [])
 
 
 def detached(copy: Value, base: Value, what: str) -> None:

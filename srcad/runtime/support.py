@@ -73,6 +73,28 @@ def check_distinct(written: Any, *others: Any) -> None:
         )
 
 
+def check_as_if_distinct(written: Any, source: Any, key: Any = ..., *, in_any_order: bool) -> None:
+    """Try `written[key] = source` on arrays of places that overlap in the same way."""
+    if not np.shares_memory(written, source):
+        return
+    bounds = [end for x in (written, source) for end in np.lib.array_utils.byte_bounds(x)]
+    places = np.arange((max(bounds) - min(bounds)) // written.itemsize)
+
+    def places_of(x: Any) -> Any:
+        start = (x.ctypes.data - min(bounds)) // x.itemsize
+        strides = [stride // x.itemsize * places.itemsize for stride in x.strides]
+        return np.lib.stride_tricks.as_strided(places[start:], x.shape, strides)
+
+    target, read = places_of(written), places_of(source)
+    old, expected = target[key].copy(), read.copy()
+    target[key] = read
+    depends_on_order = in_any_order and np.isin(expected, old[old != expected]).any()
+    if depends_on_order or np.any(target[key] != expected):
+        raise UnsupportedError(
+            "this assignment reads entries that it has replaced", "`.copy()` the right side."
+        )
+
+
 def itself(value: Any) -> Any:
     return value
 

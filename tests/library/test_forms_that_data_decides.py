@@ -48,6 +48,15 @@ def harmless_overlaps(x):
     return weighed(v)
 
 
+def harmless_overlaps_of_a_chosen_alias(x):
+    v, A = x.copy(), np.outer(x, x + 1)
+    source, B = (v, A) if x[0] > 0 else (2 * v, 2 * A)
+    v[:3] = source[::2]
+    v[np.arange(6) < 4] = source[2:]
+    A[0] = B[:, 0]
+    return weighed(v) + weighed(A)
+
+
 def entries_read_before_a_change(x):
     A = BAND.copy()
     A /= 2 * A.data.max()
@@ -129,6 +138,7 @@ def huge_item(x):
         no_rows,
         orders_in_memory,
         harmless_overlaps,
+        harmless_overlaps_of_a_chosen_alias,
         entries_read_before_a_change,
         odd_values,
         forms_that_change_in_a_loop,
@@ -165,6 +175,12 @@ def row_through_a_mask(x):
 def chosen_alias_through_a_mask(x):
     source = x if x[0] > 0 else 2 * x
     x[np.arange(6) % 2 == 1] = source[:3]
+    return weighed(x)
+
+
+def spread_through_a_chosen_alias(x):
+    source = x if x[0] > 0 else 2 * x
+    x[::2] = source[:3]
     return weighed(x)
 
 
@@ -230,6 +246,7 @@ def write_to_trimmed_coefficients(x):
         (write_through_a_reading_iterator, ValueError),
         (write_to_no_imaginary_part, ValueError),
         (spread_through_an_alias, srcad.UnsupportedError),
+        (spread_through_a_chosen_alias, srcad.UnsupportedError),
         (row_into_a_transposed_row, srcad.UnsupportedError),
         (spread_through_a_slice, srcad.UnsupportedError),
         (entries_read_after_a_change, srcad.UnsupportedError),

@@ -24,6 +24,7 @@ from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.types import Array
+from srcad.ops.checks import as_if_distinct
 from srcad.ops.indexing import sliced_axis
 
 _REREADS = "this assignment reads entries that it has replaced. `.copy()` the right side"
@@ -62,12 +63,27 @@ def _check_places(check: Any, array: Value, other: Value, *args: Value) -> None:
     written, read = _views_down_to_root(array), _views_down_to_root(other)
     root = next((view for view in written if view in read), None)
     if root is not None:
-        places = ops.reshape(ops.arange(arrays.size(root)), ops.shape(root), view=False)
-        written_at, read_at = (_alike(places, v[: v.index(root)]) for v in (written, read))
+        written_at, read_at = places_in(root, array), places_in(root, other)
         is_in_c_order = identity.is_contiguous(root, "C") is not False
         calls.call(check, [written_at, read_at, is_in_c_order, *args])
     elif may_share(array, other) or _may_come_round(read[-1]):
-        ops.distinct(array, [other])
+        if check is _check_mask_unchanged:
+            ops.distinct(array, [other])
+        else:
+            _check_addresses(array, other, *args)
+
+
+def _check_addresses(array: Value, source: Value, *mask: Value) -> None:
+    """For memory that only a run can tell. Native code may give a matrix another order there."""
+    axes: set[int | None] = {None}
+    if array.ndim == 1:
+        axes = {stride.axis for stride in _strides(array) | _strides(source)}
+    in_any_order = len(axes) > 1 or None in axes
+    flow.branch(
+        ops.target_in("cuda") if mask else False,  # where the host cannot read the mask
+        lambda: ops.distinct(array, [source]),
+        lambda: as_if_distinct(array, source, *mask, in_any_order=in_any_order),
+    )
 
 
 def _views_down_to_root(array: Value) -> list[Value]:
@@ -80,9 +96,11 @@ def _views_down_to_root(array: Value) -> list[Value]:
     return [array, *_views_down_to_root(op.args[0])]
 
 
-def _alike(places: Value, views: list[Value]) -> Value:
-    """The view of `places` that the first of `views` is of their root."""
-    for view in reversed(views):
+def places_in(root: Value, array: Value) -> Value:
+    """Where the entries of `array` are among those of `root`, of which it is a view."""
+    places = ops.reshape(ops.arange(arrays.size(root)), ops.shape(root), view=False)
+    views = _views_down_to_root(array)
+    for view in reversed(views[: views.index(root)]):
         assert view.op is not None
         type_ = Array(places.dtype, view.dims)
         places = builder.emit(view.op.primitive, [places, *view.op.args[1:]], [type_]).result
