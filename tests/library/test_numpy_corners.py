@@ -152,6 +152,13 @@ def test_a_python_integer_must_fit_in_native_code_too():
         compiled(X)
 
 
+def test_strides_may_leave_a_slice_for_the_array_that_it_shows():
+    def function(x):
+        return np.lib.stride_tricks.as_strided(x[2:3], (3, 3), (-8, 8))
+
+    np.testing.assert_array_equal(srcad.jit(function, backend="numpy")(X), function(X))
+
+
 def second_pass(x):
     entries = x.flat
     return sum(entries) + sum(entries)
@@ -161,7 +168,8 @@ def second_pass(x):
     "function",
     [
         second_pass,
-        lambda x: np.lib.stride_tricks.as_strided(x[:3], (3, 3), (8, 8)),
+        lambda x: np.lib.stride_tricks.as_strided(x[3:], (3, 3), (8, 8)),
+        lambda x: np.lib.stride_tricks.as_strided(x[1:], (3,), (-8,)),
         lambda x: np.shares_memory(x, np.broadcast_to(x, (2, 6))),
         lambda x: np.einsum("ij,jk", x[x > 1.2][None], np.outer(x, x)),
     ],

@@ -23,7 +23,7 @@ from srcad.library.tools import (
 from srcad.library.tools.interpreter import Restart, lifting, refuse_for_good, trace
 from srcad.library.tools.interpreter import refuse as give_up
 from srcad.library.tools.ir import Value, ops
-from srcad.library.tools.semantics import calls, identity, result_types
+from srcad.library.tools.semantics import calls, identity, overlaps, result_types
 from srcad.library.tools.values import is_array
 
 _SETS_FLAGS = ("read-only arrays",)
@@ -210,16 +210,32 @@ def as_strided(x: Any, shape: Any = None, strides: Any = None, *, writeable: boo
     steps = x.strides if strides is None else as_tuple(strides)
     if len(shape) != len(steps):
         raise ValueError("mismatch in length of strides and shape")
-    if not (_is_contiguous(x, "C") or _is_contiguous(x, "F")):
+    owner = _owner(x)
+    if not (_is_contiguous(owner, "C") or _is_contiguous(owner, "F")):
         refuse("cannot follow strides over an array with gaps", "Use `np.ascontiguousarray`.")
-    offsets = np.intp(0)
+    offsets = np.intp(0) if owner is x else np.sum(_places_in(owner, x).ravel()[:1])
     for k in upto(len(shape)):
-        if steps[k] < 0 or steps[k] % x.itemsize:
-            raise UnsupportedError("a stride must be a whole number of entries, and not negative")
+        if steps[k] % x.itemsize:
+            raise UnsupportedError("a stride must be a whole number of entries")
         offsets = offsets + on_axis(iota(shape[k]), k, len(shape)) * (steps[k] // x.itemsize)
-    if np.max(offsets, initial=-1) >= x.size:
+    if np.max(offsets, initial=-1) >= owner.size or np.min(offsets, initial=0) < 0:
         raise UnsupportedError("the strides reach beyond this array: pass the one that it shows")
-    return detach_view(x.ravel("K")[offsets], x, "`as_strided`")
+    return detach_view(owner.ravel("K")[offsets], owner, "`as_strided`")
+
+
+@intrinsic()
+def _owner(x: Value) -> Value:
+    """The C-contiguous array from which it has been sliced, or else itself."""
+    result_types.show_order()
+    owner = view = x
+    while view.op and view.op.is_a(ops.Index, ops.Transpose) and view.op.is_view:
+        view = view.op.args[0]
+        if identity.is_contiguous(view, "C"):
+            owner = view
+    return owner
+
+
+_places_in: Any = intrinsic()(overlaps.places_in)
 
 
 @intrinsic(np.shares_memory, np.may_share_memory)

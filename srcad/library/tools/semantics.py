@@ -6,6 +6,7 @@ from srcad.frontend.numpy import (
     arrays,
     identity,
     indexing,
+    overlaps,
     overrides,
     result_types,
     stand_in_views,
