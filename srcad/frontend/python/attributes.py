@@ -42,8 +42,8 @@ from srcad.frontend.python import (
     calls,
     classes,
     exceptions,
+    finalisers,
     inherited,
-    instances,
     iteration,
     local_classes,
     modules,
@@ -136,6 +136,7 @@ def get(owner: Datum, name: str, default: Datum = UNBOUND) -> Any:
     def checked(option: Datum, found: Datum) -> Any:
         if found is UNBOUND and default is UNBOUND:
             fail(AttributeError, f"'{class_of(option).__name__}' object has no attribute '{name}'")
+        finalisers.mind_temporary(option, found)
         return default if found is UNBOUND else found
 
     return flow.each_option(
@@ -463,7 +464,7 @@ def set_own(owner: Datum, name: str, value: Datum) -> None:
     if isinstance(owner, type) and name.startswith("__") and not is_static(value):
         local_classes.add_special_method(owner, name, value)
     namespaces.store(variables(owner), name, value)
-    instances.check_finaliser(owner)
+    finalisers.check(owner)
 
 
 def _change_nature(instance: Ref, name: str, value: Any) -> None:

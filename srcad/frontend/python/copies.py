@@ -14,7 +14,7 @@ from srcad.frontend.foreign import callbacks, effects, showing
 from srcad.frontend.model import flow, lifting
 from srcad.frontend.model.trace import Raised, Restart, trace
 from srcad.frontend.model.values import Choice, Datum, Heap, Poison, Ref, is_instance, items_in
-from srcad.frontend.python import calls, classes, instances, operators, read_ahead
+from srcad.frontend.python import calls, classes, finalisers, operators, read_ahead
 from srcad.ir.nodes import Op
 from srcad.ir.primitive import Effect
 from srcad.runtime import portable
@@ -130,7 +130,7 @@ def mind_methods(copied: Sequence[Ref], may_be_shown: bool = True) -> None:
     for instance in copied:
         if not is_instance(instance) or lifting.is_platform(instance.cls):
             continue
-        instances.check_finaliser(instance, is_copied=True)
+        finalisers.check(instance, is_copied=True)
         if not may_be_shown or _own_method(instance, ["__repr__"]) is None:
             continue
         for after in _heaps_after(functools.partial(calls.method, instance, "__repr__")):

@@ -9,11 +9,10 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, lifting, payloads
-from srcad.frontend.model.trace import fail, refuse, refuse_for_good, trace
+from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     Datum,
     Intrinsic,
@@ -22,10 +21,8 @@ from srcad.frontend.model.values import (
     Thrown,
     is_numeric,
     is_static,
-    plain,
 )
-from srcad.frontend.python import attributes, calls, classes, iteration, operators, read_ahead
-from srcad.ir.nodes import Op
+from srcad.frontend.python import attributes, calls, classes, finalisers, iteration, operators
 
 _COMPARISONS = {
     "__eq__": "equal",
@@ -92,43 +89,10 @@ def construct(cls: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> A
     def finish(instance: Datum) -> Any:
         if cls in attributes.kind_of(instance).__mro__:
             _initialise(instance, args, kwargs, is_lenient=maker.owner is not object)
-            check_finaliser(instance)
+            finalisers.check(instance)
         return instance
 
     return flow.each_option(finish, made)
-
-
-def check_finaliser(instance: Datum, is_copied: bool = False) -> None:
-    """`__del__` is called only on copies, so it must do nothing that could be noticed."""
-    is_own = isinstance(instance, Ref | tuple) and getattr(instance, "origin", None) is None
-    is_finalised = is_own and hasattr(attributes.kind_of(instance), "__del__")
-    if not is_finalised or "finaliser" in trace.path:
-        return
-    before, logs = trace.heap, set(trace.appended)
-    run = functools.partial(calls.method, instance, "__del__")
-    with trace.within("finaliser"):
-        path = flow.attempt(lambda: flow.run_path(run, before), UnsupportedError)[0]
-    for log in trace.appended - logs:
-        lifting.contents(log)  # so that it is no mere log
-    heap = path.heap if path else {}
-    others = (ref for ref in heap if ref is not instance and (ref in before or ref.origin))
-    changes_others = not all(read_ahead.is_same(heap[ref], before.get(ref)) for ref in others)
-    effects = [op for op in path.block.walk() if op.effect.is_observable] if path else []
-    is_idle = not effects if is_copied else all(map(_closes_own_file, effects))
-    if path is None or changes_others or not is_idle:
-        refuse_for_good(
-            "cannot tell when this object's `__del__` would run, and it has effects",
-            "Clean up in a method that you call, or in `__exit__`.",
-        )
-
-
-def _closes_own_file(call: Op) -> bool:
-    """Python closes that anyway, once the program lets go of it."""
-    lookup = call.args[0].op
-    if lookup is None or ops.callee(lookup) is not getattr:
-        return False
-    file, name = lookup.args[1:3]
-    return plain(name) == "close" and file.op is not None
 
 
 def _initialise(

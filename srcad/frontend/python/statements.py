@@ -31,6 +31,7 @@ from srcad.frontend.python import (
     class_bodies,
     exceptions,
     failures,
+    finalisers,
     generators,
     iteration,
     modules,
@@ -60,7 +61,9 @@ _MAX_FOLDED_EXITS = 30  # past this depth, code after an early exit is not neste
 def run_function(frame: Frame) -> Any:
     executor = Executor(frame)
     executor.run()
-    return trace.heap[frame].get(RESULT, UNUSED)
+    result = trace.heap[frame].get(RESULT, UNUSED)
+    finalisers.on_return(frame, result)
+    return result
 
 
 class Executor(Evaluator):
@@ -146,6 +149,8 @@ class Executor(Evaluator):
                 self._survey(functools.partial(handler, self, statement), statement)
             else:
                 handler(self, statement)
+            if self._is_cited:
+                finalisers.after_statement()
         if trace.exit.possible == {0} or not hasattr(statement, "body"):
             self.keep(self.scope.live_after[statement])
 
