@@ -3,6 +3,8 @@
 import copy
 import functools
 import io
+import logging
+import random
 from collections import deque
 
 import numpy as np
@@ -14,6 +16,7 @@ import srcad
 X = np.array([0.31, -0.9, 0.55, 1.4, -0.7, 1.1])
 PROGRAMS = []
 COMPARISONS = 0
+LOGGER = logging.getLogger(__name__)
 
 
 def program(function):
@@ -130,6 +133,130 @@ def text_finalises_no_copy(x):
     closer = Closer(io.StringIO())
     print(closer, f"{closer}")
     return x[0] * (1 + closer.file.closed)
+
+
+class Buffer:
+    def __init__(self, items):
+        self.items = items
+
+    def __del__(self):
+        LOGGER.debug("clearing")
+        self.items.clear()
+
+
+@program
+def finaliser_clears_its_own_list(x):
+    total = 0.0
+    for v in x:
+        buffer = Buffer([v])
+        buffer.items.append(v * v)
+        total += sum(buffer.items)
+    return total
+
+
+def list_outlives_its_owner(x):
+    return len(Buffer([x[0]]).items) * x[1]
+
+
+def owner_is_deleted(x):
+    buffer = Buffer(items := [x[0]])
+    del buffer
+    return len(items) * x[1]
+
+
+def owner_dies_within_a_return(x):
+    items = [x[0]]
+    return (Buffer(items) is None) + len(items) * x[1]
+
+
+@pytest.mark.parametrize(
+    "function", [list_outlives_its_owner, owner_is_deleted, owner_dies_within_a_return]
+)
+def test_what_a_finaliser_may_have_cleared_is_refused(function):
+    with pytest.raises(srcad.UnsupportedError, match="__del__"):
+        srcad.jit(function, backend="numpy")(X)
+
+
+def test_a_finalisers_message_is_refused_once_somebody_listens(caplog):
+    compiled = srcad.jit(finaliser_clears_its_own_list, backend="numpy")
+    compiled(X)
+    with caplog.at_level(logging.DEBUG), pytest.raises(srcad.UnsupportedError, match="__del__"):
+        compiled(X)
+
+
+class Labelled:
+    def __init__(self, value):
+        self.value, self.is_dirty, self.label = value, True, ""
+
+    def update(self, value):
+        self.value, self.is_dirty = value, True
+
+    def __repr__(self):
+        if self.is_dirty:
+            self.label, self.is_dirty = f"{self.value:.{3 + len(self.kept())}f}", False
+        return self.label
+
+    def kept(self):
+        return ""
+
+
+class Growing(Labelled):
+    def kept(self):
+        return self.label
+
+
+@program
+def dirty_flag_in_containers(x, kind=Labelled):
+    item, length = kind(x[0]), 0
+    for v in x:
+        length += len(str([item, item]))
+        if v > 0:
+            item.update(v)
+    item.value = 100.0  # which leaves the label stale
+    return x[0] * (length + len(repr({1: item})))
+
+
+def test_a_label_that_grows_in_a_loop_is_not_taken_for_unchanged():
+    with pytest.raises(srcad.UnsupportedError, match="__repr__"):
+        srcad.jit(dirty_flag_in_containers, backend="numpy")(X, Growing)
+
+
+@program
+def dirty_flag_in_messages(x):
+    item = Labelled(x[0])
+    LOGGER.info("%r", item)
+    LOGGER.info("%r", item)
+    for v in x:
+        item.update(item.value * v)
+        LOGGER.info("%s", [item])
+    return item.value * len(repr(item))
+
+
+def test_a_label_that_a_message_changes_is_recalled_or_refused(caplog):
+    def function(kind, x):
+        item = kind(x[0])
+        LOGGER.info("%r", item)
+        LOGGER.info("%r", item)
+        item.update(x[1])
+        return str([item])
+
+    compiled = srcad.jit(function, backend="numpy")
+    assert compiled(Growing, X) == "[-0.900]"
+    with caplog.at_level(logging.INFO, __name__):
+        assert compiled(Labelled, X) == "[-0.900]"
+        assert caplog.messages == ["0.310", "0.310"]
+        with pytest.raises(srcad.UnsupportedError, match="__repr__"):
+            compiled(Growing, X)
+
+
+@program
+def other_field_changes_after_a_draw(x):
+    agents = [{"gain": 2.0, "age": 0}, {"gain": 3.0, "age": 0}]
+    random.seed(0)
+    drawn = random.choice(agents)
+    for agent in agents:
+        agent["age"] += 1
+    return drawn["gain"] * x[0]
 
 
 @program

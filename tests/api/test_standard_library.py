@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import io
 import itertools
+import logging
 import math
 import statistics
 import sys
@@ -177,10 +178,11 @@ class Talkative:
 
 
 @refused("__repr__")
-def text_of_a_list(x):
+def message_with_a_list(x):
     item = Talkative()
     item.shown = 0
-    return x[0] * len(str([item])) * item.shown
+    logging.getLogger(__name__).warning("%s", [item])
+    return x[0] * item.shown
 
 
 @refused("__del__")

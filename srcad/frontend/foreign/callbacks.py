@@ -51,15 +51,12 @@ from srcad.frontend.model.values import (
     Choice,
     Closure,
     Datum,
-    DynamicList,
     Host,
     Items,
     Method,
-    NumberLayout,
     Place,
     Poison,
     Ref,
-    is_numeric,
     is_object,
     is_static,
     same_tuple,
@@ -172,26 +169,14 @@ def text(function: Callable[..., Any], args: Sequence[Datum]) -> Any:
     """A pure function that gives a string."""
     if is_static(tuple(args)):
         return evaluate(function, args, {})
-    _mind_classes_in_text(function, args)
+    copies.recall_caches(args)
+    copies.mind_classes(function, args)
     rebuilt: list[Ref] = []
     given, effect = [passed(arg, rebuilt) for arg in args], effects.of_reading(*args)
-    copies.mind_methods(rebuilt)
-    result = ops.callback(function, given, effect=effect, refusal=refusal_for(function)).result
-    trace.examples[result] = ""
-    return result
-
-
-def _mind_classes_in_text(function: Datum, args: Sequence[Datum]) -> None:
-    """`repr` tells NumPy's numbers from Python's, and so does the text of a container."""
-    if not any(function is shows for shows in (repr, ascii, str, format, print)):
-        return
-    if trace.promoted:
-        quotes_numbers = function is repr or function is ascii
-        quoted = tuple(arg for arg in args if quotes_numbers or not is_numeric(arg))
-        promotion.hand_to_python(values_in(recipe(quoted)), shows_class=True)
-    for items in (arg for arg in args if isinstance(arg, DynamicList)):
-        if any(isinstance(leaf, NumberLayout) for leaf in dynamic_lists.leaves_of(items.layout)):
-            promotion.doubt_lists()
+    call = ops.callback(function, given, effect=effect, refusal=refusal_for(function))
+    copies.mind_methods(call, function, args, rebuilt)
+    trace.examples[call.result] = ""
+    return call.result
 
 
 def refusal_for(function: Datum) -> UnsupportedError:
@@ -300,11 +285,13 @@ def call_back(
             return array
         _guard_callee(function)
         effect = _effect(function, args, kwargs)
+    if effect is not Effect.OPAQUE and function is not list.append:
+        copies.recall_caches([*args, *kwargs.values()])
     rebuilt: list[Ref] = []
     callee, plan = recipe(function, rebuilt), recipe((tuple(args), tuple(kwargs.values())), rebuilt)
     operands = list(values_in((callee, plan)))
     promotion.hand_to_python(operands)
-    _mind_classes_in_text(function, args)
+    copies.mind_classes(function, args)
     if effect is Effect.PURE and effects.may_run_methods(rebuilt, operands):
         effect = Effect.ORDERED
     given = [value for value in operands if value.is_array]
@@ -332,7 +319,7 @@ def call_back(
     elif effect is not Effect.OPAQUE:
         showing.before_reading(op, function, args)
     if function is not list.append:
-        copies.mind_methods(rebuilt, may_be_shown=effect is not Effect.OPAQUE)
+        copies.mind_methods(op, function, args, rebuilt)
     drawn_items.check(op, function, args, rebuilt)
     if effect is Effect.OPAQUE:
         showing.count_turn(op)

@@ -10,12 +10,33 @@ from typing import Any
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks, effects, showing
-from srcad.frontend.model import flow, lifting
+from srcad.frontend.foreign import callbacks, effects, messages, showing
+from srcad.frontend.model import (
+    dynamic_lists,
+    flow,
+    lifting,
+    outer_changes,
+    promotion,
+    reifying,
+    specialising,
+)
+from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.trace import Raised, Restart, trace
-from srcad.frontend.model.values import Choice, Datum, Heap, Poison, Ref, is_instance, items_in
+from srcad.frontend.model.values import (
+    Choice,
+    Datum,
+    DynamicList,
+    Heap,
+    NumberLayout,
+    Poison,
+    Ref,
+    is_instance,
+    is_numeric,
+    is_static,
+    items_in,
+)
 from srcad.frontend.python import calls, classes, finalisers, operators, read_ahead
-from srcad.ir.nodes import Op
+from srcad.ir.nodes import Block, Op
 from srcad.ir.primitive import Effect
 from srcad.runtime import portable
 
@@ -26,6 +47,7 @@ _METHODS: dict[Any, tuple[str, ...]] = {
     repr: ("__repr__",),
     ascii: ("__repr__",),
 }
+_CONTAINERS = list, dict
 _COMPARED = Poison(
     "cannot tell how often a sort has called `__lt__`, which changes this",
     "Sort with a `key` that gives numbers.",
@@ -36,12 +58,22 @@ _SHOWN = Poison(
 )
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Cached(Poison):
+    """A field that only the first call of `__repr__` changes."""
+
+    state: dict[Any, Any] = dataclasses.field(default_factory=dict)  # of its object, before that
+
+
 class _Undo(Exception):
     pass
 
 
-def _heaps_after(*actions: Callable[[], Any]) -> list[Heap]:
-    """The heap after each action, or after as much as can be followed. They leave no trace."""
+def _heaps_after(*actions: Callable[[], Any], block: Block | None = None) -> list[Heap]:
+    """The heap after each action, or after as much as can be followed.
+
+    They leave no trace, but for their operations in `block`.
+    """
     heaps: list[Heap] = []
 
     def run() -> None:
@@ -53,7 +85,7 @@ def _heaps_after(*actions: Callable[[], Any]) -> list[Heap]:
 
     def rehearse() -> None:
         with contextlib.suppress(UnsupportedError, Restart, Raised):
-            flow.run_path(run, trace.heap, is_certain=True)
+            flow.run_path(run, trace.heap, block, is_certain=True)
         raise _Undo
 
     hints, trace.hints = trace.hints, trace.hints.copy()
@@ -62,6 +94,11 @@ def _heaps_after(*actions: Callable[[], Any]) -> list[Heap]:
     finally:
         trace.hints = hints
     return heaps
+
+
+def _is_silent(op: Op) -> bool:
+    is_check = op.is_a(ops.Callback) and op.as_a(ops.Callback).only_checks
+    return is_check or not (op.effect.is_observable or op.primitive.written(op))
 
 
 def _changed(before: Heap, after: Heap) -> list[Ref]:
@@ -86,6 +123,9 @@ def _own_text(function: Any, value: Datum, specification: Datum = "") -> Any:
     name = _own_method(value, _METHODS[function])
     if name is None or (name != "__format__" and specification != ""):
         return None
+
+    if name == "__repr__":
+        recall_cache(value)
 
     def run() -> Any:
         with trace.within("text"):
@@ -125,17 +165,138 @@ def as_printed(args: list[Datum]) -> list[Datum]:
     return [arg if own is None else own for arg, own in zip(args, texts)]
 
 
-def mind_methods(copied: Sequence[Ref], may_be_shown: bool = True) -> None:
-    """Copies are finalised, and what their texts change is lost, though a cache can fill again."""
-    for instance in copied:
-        if not is_instance(instance) or lifting.is_platform(instance.cls):
-            continue
+def _shows(function: Datum) -> bool:
+    return any(function is shows for shows in (*_METHODS, print))
+
+
+def mind_classes(function: Datum, args: Sequence[Datum]) -> None:
+    """`repr` tells NumPy's numbers from Python's, and so does the text of a container."""
+    if not _shows(function):
+        return
+    if trace.promoted:
+        quotes_numbers = function is repr or function is ascii
+        quoted = tuple(arg for arg in args if quotes_numbers or not is_numeric(arg))
+        promotion.hand_to_python(values_in(reifying.recipe(quoted)), shows_class=True)
+    for items in (arg for arg in args if isinstance(arg, DynamicList)):
+        if any(isinstance(leaf, NumberLayout) for leaf in dynamic_lists.leaves_of(items.layout)):
+            promotion.doubt_lists()
+
+
+def mind_methods(call: Op, function: Datum, args: Sequence[Datum], copied: Sequence[Ref]) -> None:
+    """Copies are finalised, and what their texts change is done again to the originals, or lost."""
+    instances = [ref for ref in copied if is_instance(ref) and not lifting.is_platform(ref.cls)]
+    for instance in instances:
         finalisers.check(instance, is_copied=True)
-        if not may_be_shown or _own_method(instance, ["__repr__"]) is None:
-            continue
-        for after in _heaps_after(functools.partial(calls.method, instance, "__repr__")):
-            for ref in (ref for ref in _changed(trace.heap, after) if ref.origin is None):
-                _lose(ref, trace.heap[ref], after[ref], _SHOWN)
+    own = [ref for ref in instances if _own_method(ref, ["__repr__"])]
+    if not own or call.effect is Effect.OPAQUE:
+        return
+    if _shows(function) and _show_originals(args, copied):
+        return
+    before = dict(trace.heap)
+    for instance in own:
+        _lose_what_text_changes(instance)
+    if _changed(before, trace.heap) and _is_assumed_muted(call):
+        trace.heap.update(before)
+
+
+def _is_assumed_muted(call: Op) -> bool:
+    check = specialising.assumption()
+    if check is None or (is_muted := messages.is_muted(call)) is None:
+        return False
+    check(is_muted)
+    return True
+
+
+def _show_originals(args: Sequence[Datum], copied: Sequence[Ref]) -> bool:
+    """Call `__repr__` as the text of these containers does, if that can be told and repeated."""
+    shown = list(_instances_listed(tuple(args)))
+    is_known = all(ref in shown or ref.cls in _CONTAINERS for ref in copied)
+    if not is_known or any(map(is_instance, args)):
+        return False
+    if not all(ref.origin is None and _own_method(ref, ["__repr__"]) for ref in shown):
+        return False
+
+    def show() -> None:
+        for k, instance in enumerate(shown):
+            with trace.within(("text", k)):
+                calls.method(instance, "__repr__")
+
+    block = Block()
+    changed = _changed(trace.heap, _heaps_after(show, block=block)[0])
+    if any(ref.origin for ref in changed) or not all(map(_is_silent, block.walk())):
+        return False  # the copies have done that already
+    # A path that stops to learn from a run hides what it would go on to change.
+    stops = any(op.effect is Effect.RAISES for op in block.walk())
+    if not changed and (trace.hints.is_final or not stops):
+        return False
+    return flow.attempt(show, UnsupportedError)[1] is None
+
+
+def _instances_listed(value: Datum) -> Iterator[Ref]:
+    """Those within tuples, lists and the values of dicts, as often as they occur."""
+    if type(value) is tuple:
+        for item in value:
+            yield from _instances_listed(item)
+    elif isinstance(value, Ref) and value.cls in _CONTAINERS:
+        held = trace.heap.get(value)
+        yield from _instances_listed(tuple(held.values()) if isinstance(held, dict) else held)
+    elif is_instance(value):
+        yield value
+
+
+def _lose_what_text_changes(instance: Ref) -> None:
+    show = functools.partial(calls.method, instance, "__repr__")
+    heaps = _heaps_after(show, show)
+    is_cache = len(heaps) == 2 and not _changed(*heaps)
+    state = finalisers.state_of(instance)
+    for after in heaps[:1]:
+        for ref in (ref for ref in _changed(trace.heap, after) if ref.origin is None):
+            lost = _SHOWN
+            if is_cache and ref is instance:
+                lost = _Cached(lost.reason, lost.way_out, state=state)
+            _lose(ref, trace.heap[ref], after[ref], lost)
+
+
+def recall_caches(args: Sequence[Datum]) -> None:
+    for ref in outer_changes.objects_within(list(args), trace.heap):
+        recall_cache(ref)
+
+
+def recall_cache(instance: Datum) -> None:
+    """Give the lost fields of a cache values from which `__repr__` comes to the same end."""
+    held = trace.heap.get(instance) if is_instance(instance) else None
+    if not isinstance(held, dict):
+        return
+    states = {name: lost.state for name, lost in held.items() if isinstance(lost, _Cached)}
+    if not states:
+        return
+    old = {name: state[instance][name] for name, state in states.items()}
+    trace.heap[instance] = held | old
+    now = finalisers.state_of(instance)
+    trace.heap[instance] = held
+    if all(_is_same_state(now, state) for state in states.values()):
+        # A computed value may be that of a branch or a loop which has ended.
+        trace.heap[instance] = held | {name: old[name] for name in old if is_static(old[name])}
+    if not _blank_unread(instance):
+        trace.heap[instance] = held
+
+
+def _is_same_state(a: dict[Any, Any], b: dict[Any, Any]) -> bool:
+    return a.keys() == b.keys() and all(read_ahead.is_same(a[ref], b[ref]) for ref in a)
+
+
+def _blank_unread(instance: Ref) -> bool:
+    """Any value will do for the lost fields if `__repr__` replaces them without a look."""
+    held = trace.heap[instance]
+    lost = [name for name in held if isinstance(held[name], _Cached)]
+    if not lost:
+        return True
+    heaps = _heaps_after(functools.partial(calls.method, instance, "__repr__"), lambda: None)
+    is_followed = len(heaps) == 2
+    if not is_followed or any(isinstance(heaps[0][instance].get(name), Poison) for name in lost):
+        return False
+    trace.heap[instance] = held | dict.fromkeys(lost, ...)
+    return True
 
 
 def _lose(ref: Ref, before: Any, after: Any, lost: Poison) -> None:
