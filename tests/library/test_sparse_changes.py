@@ -1,10 +1,12 @@
 """A derivative reads a sparse matrix as it was at each use, whatever changes it afterwards."""
 
 import copy
+import io
+import pickle
 
 import numpy as np
 import pytest
-from scipy import integrate, sparse
+from scipy import integrate, optimize, sparse
 from scipy.sparse import linalg
 
 import srcad
@@ -144,6 +146,32 @@ def operator_that_counts(x):
     return np.sum(operator @ V) * len(calls)
 
 
+def operator_with_matmat(x):
+    made = linalg.LinearOperator((3, 3), lambda v: x[:3] * v, matmat=lambda m: x[:3, None] * m)
+    return np.sum((2 * made + made @ made) @ np.outer(V, V)) * made.H.shape[0]
+
+
+def operator_left_to_scipy(x):
+    made = linalg.aslinearoperator(np.diag(V))
+    return (made**2).matvec(V) @ x[:3]
+
+
+def operator_on_the_right(x):
+    return np.sum(np.sin(V @ linalg.aslinearoperator(np.outer(x[:3], x[3:]))))
+
+
+def operator_after_opaque_code(x):
+    made = linalg.LinearOperator((3, 3), lambda v: V * v, lambda v: V * v)
+    solution = linalg.lsqr(made, V)[0]
+    return solution @ (made @ x[:3])
+
+
+def result_after_opaque_code(x):
+    result = optimize.minimize_scalar(lambda t: (t - 2) ** 2)
+    pickle.dump(result, io.BytesIO())
+    return result.x * x[0]
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -152,6 +180,8 @@ def operator_that_counts(x):
         *(entries_scaled, changed_after_a_checkpoint, scaled_under_another_name),
         *(scaled_beside_what_it_spares, scaled_beside_its_bands),
         *(scaled_with_its_array, scaled_on_another_path, scaled_in_a_loop, operator_that_counts),
+        *(operator_with_matmat, operator_left_to_scipy, operator_on_the_right),
+        *(operator_after_opaque_code, result_after_opaque_code),
     ],
 )
 @pytest.mark.parametrize("backend", ["numpy", pytest.param("c", marks=pytest.mark.slow)])

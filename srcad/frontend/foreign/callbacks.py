@@ -324,7 +324,7 @@ def call_back(
     if effect is Effect.OPAQUE:
         showing.count_turn(op)
         kept_functions.check_before(op, [function, *args, *kwargs.values()])
-        trace.heap.update(dict.fromkeys(rebuilt, _handed_over(function, refusal)))
+        copies.lose_originals(rebuilt, _handed_over(function, refusal))
         # It gets at these through a bound method or an object that was built for it.
         op.args += [array for array in dict.fromkeys(given) if array not in op.args]
     if trial is not None:

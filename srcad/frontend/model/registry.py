@@ -32,6 +32,7 @@ _methods: dict[tuple[type, str], Any] = {}
 _properties: dict[tuple[type, str], Any] = {}
 _lifters: dict[type, Callable[[Step], Any]] = {}
 STAND_INS: dict[type, type] = {}  # the library's classes, and those that the user sees
+FROZEN: set[object] = set()  # those of them that opaque code cannot change
 # Each is shown a function or a class before it is looked up, and may then register more.
 LOADERS: list[Callable[[object], None]] = []
 # Functions that take a function, then their options, and then that function's own arguments.
@@ -107,11 +108,16 @@ def getter(cls: type, name: str) -> Callable[[F], F]:
     return declare
 
 
-def stands_for(real: type) -> Callable[[F], F]:
-    """Objects of the decorated class, which is in the subset, pass for those of `real`."""
+def stands_for(real: type, is_frozen: bool = False) -> Callable[[F], F]:
+    """Objects of the decorated class, which is in the subset, pass for those of `real`.
+
+    If it `is_frozen`, it only wraps functions, and opaque code finds nothing in it to change.
+    """
 
     def declare(cls: F) -> F:
         STAND_INS[cls] = real  # type: ignore[index]
+        if is_frozen:
+            FROZEN.add(cls)
         return cls
 
     return declare

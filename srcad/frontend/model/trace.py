@@ -77,6 +77,7 @@ class Hints:
     stopped: set[object] = dataclasses.field(default_factory=set)  # code that StopIteration leaves
     closed: set[object] = dataclasses.field(default_factory=set)  # that GeneratorExit enters
     decided: set[Place] = dataclasses.field(default_factory=set)  # branches to specialise on
+    left_real: dict[Place, Poison] = dataclasses.field(default_factory=dict)  # with no stand-in
     observable: set[Place] = dataclasses.field(default_factory=set)  # clean-ups with effects
     has_own_keys: bool = False  # an object with its own `__hash__` is made and used as a key
     unrolls_lists: bool = False  # even long ones
@@ -380,6 +381,8 @@ class Trace(threading.local):
 
     def new(self, cls: type, contents: Contents) -> Ref:
         ref = Ref(cls, self.site())
+        if self.hints.left_real and (lost := self.hints.left_real.get(ref.site)):
+            refuse(lost.reason, lost.way_out)  # and so the call that makes it is not followed
         self.heap[ref] = contents
         return ref
 
@@ -438,5 +441,8 @@ def fail(cls: type[BaseException], *args: Datum) -> NoReturn:
 def readable(value: Datum) -> Any:
     if isinstance(value, Poison):
         trace.decide(value.branches, value)
+        if value.stand_in is not None and value.stand_in not in trace.hints.left_real:
+            trace.hints.left_real[value.stand_in] = value
+            raise Restart
         refuse(value.reason, value.way_out)
     return value

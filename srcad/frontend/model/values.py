@@ -38,6 +38,7 @@ class Poison:
     reason: str
     way_out: str
     branches: frozenset[Place] = frozenset()  # it would not be lost, were these decided
+    stand_in: Place | None = None  # nor were the object that is made here NumPy's or SciPy's own
 
 
 @dataclasses.dataclass(eq=False)

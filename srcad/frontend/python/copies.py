@@ -17,6 +17,7 @@ from srcad.frontend.model import (
     lifting,
     outer_changes,
     promotion,
+    registry,
     reifying,
     specialising,
 )
@@ -180,6 +181,14 @@ def mind_classes(function: Datum, args: Sequence[Datum]) -> None:
     for items in (arg for arg in args if isinstance(arg, DynamicList)):
         if any(isinstance(leaf, NumberLayout) for leaf in dynamic_lists.leaves_of(items.layout)):
             promotion.doubt_lists()
+
+
+def lose_originals(copied: Sequence[Ref], lost: Poison) -> None:
+    """Opaque code may change its copies. One of NumPy's or SciPy's own objects would need none."""
+    for ref in (ref for ref in copied if ref.cls not in registry.FROZEN):
+        real = registry.STAND_INS.get(ref.cls)
+        can_be_real = real is not None and lifting.package_of(real) in ("numpy", "scipy")
+        trace.heap[ref] = dataclasses.replace(lost, stand_in=ref.site) if can_be_real else lost
 
 
 def mind_methods(call: Op, function: Datum, args: Sequence[Datum], copied: Sequence[Ref]) -> None:

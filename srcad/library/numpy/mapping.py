@@ -171,7 +171,7 @@ def _columns(given: Any, core_axes: Any) -> Any:
     return shape, columns
 
 
-@registry.stands_for(np.vectorize)
+@registry.stands_for(np.vectorize, is_frozen=True)
 class Vectorized:
     def __init__(self, pyfunc: Any, otypes: Any, excluded: Any, signature: Any) -> None:
         self.pyfunc, self.otypes, self.excluded = pyfunc, otypes, excluded

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse import linalg
 
+from srcad.library.numpy.fallbacks import check_followed, leave_to_numpy
 from srcad.library.python.numbers import constant
 from srcad.library.scipy.delegating import compiled, integer_in, run, vector_in
 from srcad.library.scipy.solvers import real_vector, refuse_options, solver
@@ -18,21 +19,33 @@ from srcad.library.tools import UnsupportedError, add_rule, host, implements, re
 from srcad.library.tools.interpreter import linearize, registry
 from srcad.library.tools.solvers import solved, stage
 
+_KIND = "a `LinearOperator`"
 
-@registry.stands_for(linalg.LinearOperator)
+
+def _undefined(x: Any) -> Any:
+    raise NotImplementedError("rmatvec is not defined")
+
+
+@registry.stands_for(linalg.LinearOperator, is_frozen=True)
 class _Operator:
-    def __init__(self, shape: Any, matvec: Any, rmatvec: Any, dtype: Any) -> None:
+    __array_ufunc__ = None
+
+    def __init__(
+        self, shape: Any, matvec: Any, rmatvec: Any, dtype: Any, matmats: Any = (None, None)
+    ) -> None:
+        """`matmats` take a whole matrix, forwards and backwards."""
         self.shape, self.ndim, self._given_dtype = (shape[0], shape[1]), 2, dtype
         self._forward, self._backward = matvec, rmatvec
+        self._matmat, self._rmatmat = matmats
 
     def __reduce__(self) -> Any:
-        given = self.shape, self._forward, self._backward, None, self._given_dtype
+        given = self.shape, self._forward, self._backward, self._matmat, self._given_dtype
         return linalg.LinearOperator, given
 
     def __getattr__(self, name: str) -> Any:
         if name == "dtype" and self._given_dtype is not None:
             return np.dtype(self._given_dtype)
-        refuse(f"cannot follow `{name}` of a `LinearOperator` that the function makes")
+        return leave_to_numpy(_KIND, f"`{name}`")
 
     def matvec(self, x: Any) -> Any:
         x = np.asarray(x)
@@ -41,6 +54,10 @@ class _Operator:
         return np.asarray(self._forward(x)).reshape((self.shape[0], *x.shape[1:]))
 
     def matmat(self, x: Any) -> Any:
+        if self._matmat is not None:
+            if np.ndim(x) != 2 or len(x) != self.shape[1]:
+                raise ValueError("dimension mismatch")
+            return np.asarray(self._matmat(np.asarray(x)))
         return np.concatenate([self.matvec(column[:, None]) for column in np.asarray(x).T], axis=1)
 
     def rmatvec(self, x: Any) -> Any:
@@ -49,24 +66,26 @@ class _Operator:
     def dot(self, x: Any) -> Any:
         if isinstance(x, linalg.LinearOperator):
             shape = self.shape[0], x.shape[1]
-            return _Operator(shape, lambda v: self @ (x @ v), lambda v: x.H @ (self.H @ v), None)
+            return _composed(shape, lambda v: self @ (x @ v), lambda v: x.H @ (self.H @ v))
         if np.ndim(x) == 0:
             return self * x
-        return self.matvec(x) if np.ndim(x) == 1 else self.matmat(x)
+        is_column = np.ndim(x) == 1 or np.shape(x)[1] == 1
+        return self.matvec(x) if is_column else self.matmat(x)
 
     __call__ = __matmul__ = dot
 
     def __mul__(self, x: Any) -> Any:
         if isinstance(x, linalg.LinearOperator) or np.ndim(x):
             return self.dot(x)
-        return _Operator(
-            self.shape, lambda v: x * (self @ v), lambda v: np.conj(x) * (self.H @ v), None
-        )
+        return _composed(self.shape, lambda v: x * (self @ v), lambda v: np.conj(x) * (self.H @ v))
 
     def __rmul__(self, x: Any) -> Any:
         if np.ndim(x):
-            refuse("cannot follow the product of an array and a `LinearOperator`", "Use `rmatvec`.")
+            return self.__rmatmul__(x)
         return self * x
+
+    def __rmatmul__(self, x: Any) -> Any:
+        return self.T.dot(np.asarray(x).T).T
 
     def __neg__(self) -> Any:
         return self * -1.0
@@ -75,25 +94,23 @@ class _Operator:
         return self * (1.0 / x)
 
     def __pow__(self, p: Any) -> Any:
-        refuse("cannot follow a power of a `LinearOperator`", "Write it as a product.")
+        return leave_to_numpy(_KIND, "a power")
 
     def __add__(self, x: Any) -> Any:
-        return _Operator(
-            self.shape, lambda v: self @ v + x @ v, lambda v: self.H @ v + x.H @ v, None
-        )
+        return _composed(self.shape, lambda v: self @ v + x @ v, lambda v: self.H @ v + x.H @ v)
 
     def __sub__(self, x: Any) -> Any:
         return self + -x
 
     @property
     def H(self) -> Any:
-        if self._backward is None:
-            raise NotImplementedError("rmatvec is not defined")
-        return _Operator(self.shape[::-1], self._backward, self._forward, self._given_dtype)
+        backward = _undefined if self._backward is None else self._backward
+        matmats = self._rmatmat, self._matmat
+        return _Operator(self.shape[::-1], backward, self._forward, self._given_dtype, matmats)
 
     @property
     def T(self) -> Any:
-        return _Operator(
+        return _composed(
             self.shape[::-1],
             lambda v: np.conj(self.H @ np.conj(v)),
             lambda v: np.conj(self @ np.conj(v)),
@@ -101,11 +118,17 @@ class _Operator:
         )
 
 
+def _composed(shape: Any, forward: Any, backward: Any, dtype: Any = None) -> Any:
+    """From other operators, which take matrices as well as vectors."""
+    return _Operator(shape, forward, backward, dtype, (forward, backward))
+
+
 @solver(linalg.LinearOperator)
 def operator(
     shape: Any, matvec: Any, rmatvec: Any = None, matmat: Any = None, dtype: Any = None
 ) -> Any:
-    made = _Operator(shape, matvec, rmatvec, dtype)
+    check_followed(_KIND)
+    made = _Operator(shape, matvec, rmatvec, dtype, (matmat, None))
     if dtype is None:  # SciPy learns it from this call, which may have effects
         made.matvec(np.zeros(shape[1]))
     return made
@@ -115,6 +138,7 @@ def operator(
 def as_operator(A: Any) -> Any:
     if isinstance(A, linalg.LinearOperator):
         return A
+    check_followed(_KIND)
     return _Operator(A.shape, lambda v: A @ v, lambda v: np.conj(np.conj(v).T @ A).T, A.dtype)
 
 
