@@ -39,7 +39,7 @@ def instantiate(cls: type, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -
     if issubclass(cls, BaseException):
         return Thrown(cls, tuple(args), dict(kwargs), _state_of_error(cls, args, kwargs))
     if issubclass(cls, enum.Enum) and is_static(tuple(args)):
-        return callbacks.evaluate(cls, args, kwargs)
+        return _member_of(cls, args, kwargs)
     is_own_tuple = issubclass(cls, tuple) and (
         hasattr(cls, "_fields") or not lifting.is_platform(cls)
     )
@@ -61,6 +61,17 @@ def instantiate(cls: type, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -
     if not isinstance(refusal, UnsupportedError):
         return made
     return callbacks.call_back(cls, args, kwargs, refusal)
+
+
+def _member_of(cls: type[enum.Enum], args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
+    """What `_missing_` reads may change from call to call, so it is followed where it can be."""
+    hook = classes.find(cls, "_missing_")
+    has_own_hook = hook is not None and not lifting.is_platform(hook.owner)
+    if has_own_hook and len(args) == 1 and all(args[0] not in (one, one.value) for one in cls):
+        found, _ = flow.attempt(lambda: calls.method(cls, "_missing_", *args), UnsupportedError)
+        if isinstance(found, cls):
+            return found
+    return callbacks.evaluate(cls, args, kwargs)
 
 
 def _derives_from_float(cls: type) -> bool:
