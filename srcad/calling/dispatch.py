@@ -411,7 +411,8 @@ class Dispatcher:
 
 def _restore(originals: list[tuple[Any, Any]]) -> None:
     for array, original in originals:
-        array[...] = original
+        if getattr(array.flags, "writeable", True):  # a branch may only have chosen it
+            array[...] = original
 
 
 def _has_changed(step: Step, args: Args, kwargs: Kwargs) -> bool:

@@ -210,7 +210,7 @@ def _guard_written_inputs(body: Block) -> list[int]:
     storage = Storage.of(body)
     arrays = [param for param in body.params if param.is_array]
     stores = {p: [op for op in storage.writers(p) if not op.is_a(ops.Callback)] for p in arrays}
-    outer_changes.check_writable({param: param for param in arrays}, storage)
+    outer_changes.check_writable({param: param for param in arrays}, body, storage)
     with builder.building() as prologue:
         for param in (param for param in arrays if stores[param]):
             with builder.stamped(stores[param][0].position, False):

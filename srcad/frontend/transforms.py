@@ -135,7 +135,7 @@ def traced_call(
     outer_changes.check_sparse_unwritten(block)
     captured_arrays.expose(block)
     originals = {value: value for value in trace.inputs} | dict(zip(inputs, floats))
-    outer_changes.check_writable(originals, Storage.of(block))
+    outer_changes.check_writable(originals, block, Storage.of(block))
     forget_stillness(block)
     _learn_sums(block)
     restore_dropped_zeros(block)

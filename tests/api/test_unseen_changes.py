@@ -1,6 +1,7 @@
 """Changes that a cache, a weak reference, a generator or a repeated run could hide."""
 
 import contextlib
+import enum
 import functools
 import os
 import types
@@ -361,3 +362,36 @@ def test_a_weak_set_takes_outside_objects_from_a_generator():
     nodes = [Node(1.0), Node(2.0)]
     gradient = value_and_grad(lambda x: x[0] * len(weakref.WeakSet(node for node in nodes)))(X)[1]
     assert gradient[0] == 2.0
+
+
+def test_what_an_enum_reads_for_a_missing_value_may_change():
+    settings = types.SimpleNamespace(fallback=1)
+
+    class Order(enum.Enum):
+        FIRST, SECOND = 1, 2
+
+        @classmethod
+        def _missing_(cls, value):
+            return cls(settings.fallback)
+
+    order = srcad.jit(lambda: Order(7).value, backend="numpy")
+    assert order() == 1
+    settings.fallback = 2
+    assert order() == 2
+
+
+@pytest.mark.parametrize("transform", [srcad.jit, srcad.value_and_grad])
+def test_a_write_raises_only_if_a_branch_has_chosen_the_read_only_array(transform):
+    frozen = np.ones(4)
+    frozen.flags.writeable = False
+
+    def f(x):
+        chosen = frozen[:] if x[0] < 0 else 2 * x
+        chosen[0] = 1.0
+        return chosen.sum()
+
+    compiled = transform(f, backend="numpy")
+    result = compiled(X)
+    assert (result if transform is srcad.jit else result[0]) == pytest.approx(f(X))
+    with pytest.raises(ValueError, match="read-only"):
+        compiled(-X)

@@ -17,10 +17,11 @@ from collections.abc import Callable
 from typing import Any
 
 from srcad import ops
-from srcad.analysis.storage import Storage
+from srcad.analysis.storage import Storage, root
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, lazy_values, reach
 from srcad.frontend.model import flow, lifting, merging, promotion
+from srcad.frontend.model.companions import Companions, Names
 from srcad.frontend.model.payloads import DictPayload
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS
@@ -46,8 +47,8 @@ from srcad.frontend.model.values import (
     same_tuple,
 )
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Op, Value
-from srcad.ir.primitive import Effect
+from srcad.ir.nodes import Block, Const, Op, Value
+from srcad.ir.primitive import Aliasing, Effect
 from srcad.ir.types import BOOL, INT, Scalar
 from srcad.runtime import cleanups, support
 
@@ -388,7 +389,7 @@ def _is_of_sparse_matrix(step: Step) -> bool:
     return holder.__module__.startswith("scipy.sparse.")
 
 
-def check_writable(originals: dict[Value, Value], storage: Storage) -> None:
+def check_writable(originals: dict[Value, Value], block: Block, storage: Storage) -> None:
     """Writes to the keys stand for writes to the values, so they raise if those are read-only."""
     for array, original in originals.items():
         step = trace.inputs.get(original)
@@ -403,6 +404,23 @@ def check_writable(originals: dict[Value, Value], storage: Storage) -> None:
             step.checks[0][1].writable = True
             continue
         lifting.attribute(lifting.attribute(step, "flags"), "writeable").check("is", False)
+        others = _other_memory(array, block)
         for op in stores:
+            is_writable = others.of(root(op.primitive.written(op)[0]))
             with builder.before(op), builder.stamped(op.position, False):
-                ops.require(False, ValueError, "assignment destination is read-only")
+                ops.require(is_writable, ValueError, "assignment destination is read-only")
+
+
+def _other_memory(array: Value, block: Block) -> Companions:
+    """Whether what a branch or a loop has chosen is surely apart from `array`."""
+    names = Names(block)
+
+    def is_apart(origin: Value) -> Value:
+        base = root(origin)
+        if base in names.mergers:
+            return companions.of(base)
+        is_fresh = base.op is not None and base.op.aliasing is Aliasing.NONE
+        return Const(base is not array and (is_fresh or base in trace.inputs))
+
+    companions = Companions(names, BOOL, is_apart)
+    return companions
