@@ -80,7 +80,11 @@ def lower_reshape(lowering: Lowering, op: Op) -> None:
     if not result and size and size <= SMALL_ARRAY and op.result not in lowering.plan.in_memory:
         result = _renumbered(lowering, array, shape)
     if not result:
-        source = lowering.memory(array, contiguous=not op.as_a(ops.Reshape).view)
+        # What nothing writes may lie in a tape's slot, whose rows have room to spare.
+        is_free = lowering.classes.by_value(op.result) and not lowering.classes.is_written(
+            op.result
+        )
+        source = lowering.memory(array, contiguous=is_free or not op.as_a(ops.Reshape).view)
         buffer = Buffer(source.dtype, shape, None, source.buffer.hint)
         lowering.emit(commands.Reshape((buffer,), (source,)))
         result = View.whole(buffer)

@@ -102,10 +102,13 @@ class Broadcast(Fresh, Linear):
 def kept_order(copy: Value, array: Value, of: LayoutOf) -> Layout:
     """That of a copy in order "K". Unlike a ufunc, it puts the axes that only repeat last."""
     op = array.op
-    if op is None or not (isinstance(op.primitive, Broadcast) and op.primitive.is_view):
+    while op is not None and op.is_view:
+        op = op.args[0].op
+    is_repeated = op is not None and isinstance(op.primitive, Broadcast) and op.primitive.is_view
+    if op is None or not is_repeated or array.ndim < 2:
         return layouts.following(copy, [array], of)
     source = op.args[0]
-    if source.ndim > 1 and not of(source).is_ascending(source):
+    if op is not array.op or (source.ndim > 1 and not of(source).is_ascending(source)):
         return layouts.UNKNOWN
     extents = [1] * (array.ndim - source.ndim) + list(source.dims)
     return Layout(tuple(sorted(range(array.ndim), key=lambda axis: extents[axis] == 1)), True)

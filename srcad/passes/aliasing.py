@@ -18,6 +18,7 @@ from srcad.ir.primitive import Aliasing
 from srcad.ir.types import ListOf
 from srcad.ops.calls import reached_arrays, sees_order
 from srcad.ops.indexing import EVERYTHING, sliced_axis
+from srcad.passes.copies import pinned_classes
 
 
 def protect_outer_arrays(block: Block, variables: Sequence[Value]) -> None:
@@ -88,14 +89,14 @@ def settle_views(block: Block) -> None:
         if is_fresh and not layouts.is_c_order(array) and (order := layouts.order(array)):
             relaid[array] = order
     copied = []
-    returned = {storage.find(value) for value in block.results}
+    pinned = pinned_classes(block, storage)
     for op in open_ops:
         if op.is_a(ops.Detached):
             _check_detached(op, storage)
         elif not storage.written_while_live(op.result, op.args[0]):
             op.primitive = dataclasses.replace(op.as_a(ops.Reshape), view=False)
-            if storage.find(op.result) in returned or storage.passes_through_list(op.result):
-                _hand_out(op, layouts, op.result in block.results)
+            if storage.find(op.result) in pinned or storage.passes_through_list(op.result):
+                _hand_out(op, layouts)
         else:
             op.primitive = dataclasses.replace(op.as_a(ops.Reshape), view=True)
             if not _reshapes_in_place(op, layouts, relaid):
@@ -244,10 +245,10 @@ def _steps(part: slice) -> bool:
     return isinstance(part.step, Const) and part.step.value != 1
 
 
-def _hand_out(op: Op, layouts: Layouts, is_result: bool) -> None:
+def _hand_out(op: Op, layouts: Layouts) -> None:
     """Where NumPy has a copy, the caller's writes must not reach the operand."""
     reshape = op.as_a(ops.Reshape)
-    if is_result and _flattens_another_order(op, layouts):  # native code may hold it in C order
+    if _flattens_another_order(op, layouts):  # native code may hold it in C order
         with builder.before(op):
             op.args[0] = ops.copy(op.args[0])
     elif reshape.ravels and not layouts.of(op.args[0]).is_c_contiguous(op.args[0]):

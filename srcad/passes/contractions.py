@@ -104,6 +104,8 @@ def _summed_product(op: Op) -> Op | None:
         return None
     if op.result.dtype.kind != "f" or any(arg.dtype != op.result.dtype for arg in product.args):
         return None
+    if op.result.dtype == np.float16:  # a matrix product would not round or overflow term by term
+        return None
     groups = _roles(op, product)
     if groups is None or 0 in product.result.dims:
         return None

@@ -1,9 +1,11 @@
 """Reversed views, and NumPy calls that are left to Python, in the middle of compiled code."""
 
+import types
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import ndimage
+from scipy import linalg, ndimage
 
 import srcad
 
@@ -50,6 +52,9 @@ def test_a_kernel_that_walks_one_array_both_ways_is_not_dropped(backend):
         lambda a: np.array(np.broadcast_to(a[0], (5, 6))),
         lambda a: np.zeros_like(np.broadcast_to(a[0], (5, 6))),
         lambda a: np.broadcast_to(a[0] > 0, (5, 6)).astype(float),
+        lambda a: linalg.lu_solve(linalg.lu_factor(np.eye(5) + 1), a),
+        lambda a: np.array(np.meshgrid(a[0], a[:, 0], copy=False)[0]),
+        lambda a: np.roll(np.broadcast_to(a[0], (5, 6)), 1, axis=1),
         lambda a: ndimage.uniform_filter(a.T, 3),
     ],
 )
@@ -95,3 +100,30 @@ def test_a_vector_that_is_reversed_twice_is_not_taken_for_one_with_gaps():
 
     with pytest.raises(srcad.UnsupportedError, match="a view or a copy"):
         srcad.jit(f, backend="numpy")(np.zeros(6))
+
+
+def test_a_reshape_of_saved_arrays_that_differ_in_width(backend):
+    def f(a):
+        u, total = a * 1.0, 0.0
+        for width in range(2, 5):
+            old = u[:, :width].ravel()
+            u *= 2
+            total += old @ old
+        return total
+
+    a = np.arange(30.0).reshape(5, 6)
+    value, slope = srcad.value_and_grad(f, backend=backend)(a)
+    assert_allclose(value, f(a))
+    assert_allclose(slope, 2 * a * [21, 21, 20, 16, 0, 0])
+
+
+def test_a_stored_ravel_of_a_column_is_a_copy(backend):
+    state, log = types.SimpleNamespace(u=np.zeros((5, 6)), old=None), []
+
+    def save():
+        state.old = state.u[:, 0].ravel()
+        log.append(state.u[:, 1].ravel())
+
+    srcad.jit(save, backend=backend)()
+    state.u += 1
+    assert not np.any([state.old, *log])

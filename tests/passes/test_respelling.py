@@ -295,3 +295,11 @@ def test_sums_in_half_precision_keep_their_order():
         return total
 
     assert np.all(srcad.jit(f, backend="numpy")(np.ones((12, 40), np.float16)) == 2048)
+
+
+def test_products_in_half_precision_overflow_before_they_are_summed():
+    def f(a):
+        return np.sum(a[:, :, None] * a[None], axis=1)
+
+    a = np.full((6, 6), 300, np.float16) * np.array([1, -1] * 3, np.float16)
+    assert np.all(np.isnan(srcad.jit(f, backend="numpy")(a)))

@@ -353,29 +353,32 @@ def _in_order(result: Datum, expected: object, call: _Call, trial: Trial) -> Any
 
     Following it costs a copy, so that waits until the order shows.
     """
-    matrices = [operand for operand in trial.operands if operand.ndim > 1]
+    parts = result if isinstance(result, tuple) else (result,)
+    if not any(is_array(part) and part.ndim > 1 for part in parts):
+        return result
+    for part, made in _matrices(result, expected):
+        if _is_broadcast(part) and any(n > 1 and not k for n, k in zip(made.shape, made.strides)):
+            identity.with_gaps(part)
     if not trace.hints.observed.get(_ORDER_SHOWS):
-        owners = set(map(root, trial.operands))
-        for part, made in _matrices(result, expected):
-            is_plain = made.flags.c_contiguous and _shows_order(made, part)
-            is_plain &= not (part.op and part.op.is_a(ops.Transpose))
-            # Unlike most of NumPy, SciPy does not follow the order of its arguments.
-            may_differ = not is_plain or (trial.rises and matrices)
-            if may_differ and root(part) not in owners:
-                trace.hints.observed[_ORDER_SHOWS] = False
+        if _order_may_differ(result, expected, trial):
+            trace.hints.observed[_ORDER_SHOWS] = False
         return result
-    if not _matrices(result, expected):
-        return result
+    matrices = [operand for operand in trial.operands if operand.ndim > 1]
     others = [matrix for matrix in matrices if not _is_always_contiguous(matrix, "C")]
     fortran = [matrix for matrix in others if _is_always_contiguous(matrix, "F")]
-    if len(fortran) < len(others) and not trial.rises:
+    repeated = [matrix for matrix in others if _is_broadcast(matrix) and matrix in trace.gapped]
+    if len(fortran) + len(repeated) < len(others) and not trial.rises:
         return result
-    roomy = Trial(rises=trial.rises, fortran=fortran, extent=None if trial.rises else LARGEST)
-    args, kwargs = roomy.arguments(call.args, call.kwargs)
+    known = sorted({n for operand in trial.operands for n in operand.dims if n and n <= LARGEST})
+    for extent in (None if trial.rises else LARGEST, *known):  # a free extent may have to fit those
+        ordered = Trial(rises=trial.rises, fortran=fortran, repeated=repeated, extent=extent)
+        args, kwargs = ordered.arguments(call.args, call.kwargs)
+        if not isinstance(outcome := _outcome(call.real, args, kwargs), Exception):
+            break
     given = [arg for arg in (*args, *kwargs.values()) if isinstance(arg, np.ndarray)]
     relaid = {
         part: _laid_out_like(part, made)
-        for part, made in _matrices(result, _outcome(call.real, args, kwargs))
+        for part, made in _matrices(result, outcome)
         if _shows_order(made, part) and not any(np.may_share_memory(made, arg) for arg in given)
     }
 
@@ -385,6 +388,23 @@ def _in_order(result: Datum, expected: object, call: _Call, trial: Trial) -> Any
         return relaid.get(part, part) if is_array(part) else part
 
     return replaced(result)
+
+
+def _order_may_differ(result: Datum, expected: object, trial: Trial) -> bool:
+    """Unlike most of NumPy, SciPy does not follow the order of its arguments."""
+    if isinstance(expected, Exception) or (trial.rises and any(x.ndim > 1 for x in trial.operands)):
+        return True
+    owners = set(map(root, trial.operands))
+    for part, made in _matrices(result, expected):
+        is_transposed = part.op is not None and part.op.is_a(ops.Transpose)
+        is_plain = made.flags.c_contiguous and _shows_order(made, part) and not is_transposed
+        if not is_plain and root(part) not in owners:
+            return True
+    return False
+
+
+def _is_broadcast(array: Value) -> bool:
+    return array.op is not None and array.op.is_a(ops.Broadcast)
 
 
 def _matrices(result: Datum, outcome: object) -> list[tuple[Value, Any]]:

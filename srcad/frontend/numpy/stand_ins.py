@@ -43,6 +43,7 @@ class Trial:
     resets_counts: bool = False  # constant integers below 1 become 1
     rises: bool = False  # each array increases, where it would be constant
     fortran: Sequence[Value] = ()  # the arrays that are in Fortran's order
+    repeated: Sequence[Value] = ()  # and those that are views from `np.broadcast_to`
     reads_outside_lists: bool = False  # at the cost of a guard for each item
     for_object: Callable[..., Any] = lambda instance, stand_in: None
     # What was given.
@@ -133,6 +134,10 @@ class Trial:
             made[...] = np.arange(shape[-1])  # LAPACK trusts pivots to be in range
         elif made.dtype.kind == "i" and not array.is_array:
             made[...] = self.count
+        if array in self.repeated and array.op is not None:
+            dims = array.op.args[0].dims
+            padded = (1,) * (array.ndim - len(dims)) + dims
+            made = np.broadcast_to(made[tuple(slice(1 if n == 1 else None) for n in padded)], shape)
         return made if array.is_array else made[()]
 
 
