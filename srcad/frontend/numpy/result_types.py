@@ -392,7 +392,9 @@ def _in_order(result: Datum, expected: object, call: _Call, trial: Trial) -> Any
 
 def _order_may_differ(result: Datum, expected: object, trial: Trial) -> bool:
     """Unlike most of NumPy, SciPy does not follow the order of its arguments."""
-    if isinstance(expected, Exception) or (trial.rises and any(x.ndim > 1 for x in trial.operands)):
+    matrices = [operand for operand in trial.operands if operand.ndim > 1]
+    has_gaps = not trace.gapped.isdisjoint(matrices)
+    if isinstance(expected, Exception) or has_gaps or (trial.rises and matrices):
         return True
     owners = set(map(root, trial.operands))
     for part, made in _matrices(result, expected):
