@@ -59,9 +59,11 @@ class Entry:
     retained: Mapping[int, Array] | None = None  # the array arguments that it kept, by position
 
     def is_call_of(self, callee: str, trail: str) -> bool:
-        """A wrapper may have the name of what it calls, but it is called from further out."""
+        """A wrapper may have the name of what it calls, but it is called from further out.
+        A fetch from another place is of another part."""
         is_nested = self.trail.startswith(trail) or trail.startswith(self.trail)
-        return callee == self.callee and (trail == self.trail or not is_nested)
+        is_placed = is_nested or any(callee == fetch.__name__ for fetch in FETCHES)
+        return callee == self.callee and (trail == self.trail or not is_placed)
 
     def is_left_out_for(self, callee: str) -> bool:
         return callee != self.callee and any(self.callee == one.__name__ for one in _MAKERS)
@@ -394,6 +396,8 @@ def _once(
     held = [one for one in remade or () if isinstance(one, np.ndarray)]
     given = (getattr(function, "__self__", None), args, kwargs, held)
     arrays = list(_arrays_in(given)) if is_opaque else []
+    # A container may have gained some since the first run, which must not shift the others.
+    arrays.sort(key=lambda array: not any(array is arg for arg in args))
     if index < len(entries):
         for k, array in (entries[index].retained or {}).items():
             run.shared.add(array, arrays[k])

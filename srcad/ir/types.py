@@ -88,7 +88,7 @@ def specialised_dims(shape: tuple[int, ...]) -> Dims:
 
 def scalar_type(value: object) -> Scalar | None:
     """The type of a Python or NumPy number; None for anything else."""
-    if isinstance(value, _NUMPY_NUMBERS):
+    if isinstance(value, _NUMPY_NUMBERS) and value.dtype.kind != "m":  # a duration has a unit
         return Scalar(value.dtype)
     return _OF_PYTHON_TYPE.get(id(type(value)))
 

@@ -125,7 +125,7 @@ def describe(value: Any) -> tuple[Any, ...]:
         return "array", value.dtype.name, value.ndim
     if type(value) is np.matrix and value.dtype.kind in "biufc":
         return "matrix", value.dtype.name, value.ndim
-    if isinstance(value, np.number | np.bool_):
+    if isinstance(value, np.number | np.bool_) and value.dtype.kind != "m":
         return "scalar", value.dtype.name
     if type(value) is int and not -(2**63) <= value < 2**63:
         return "huge", "int"

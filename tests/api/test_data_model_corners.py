@@ -1,6 +1,7 @@
 """Corners of Python's data model, and classes that change between calls."""
 
 import abc
+import array
 import collections
 import collections.abc
 import copy
@@ -11,6 +12,8 @@ import fractions
 import functools
 import heapq
 import itertools
+import json
+import math
 import operator
 import types
 import typing
@@ -170,6 +173,12 @@ def constants_of_other_classes_meet_an_index(x):
     return total + x[0] % third
 
 
+@program
+def durations_keep_their_units(x):
+    hours = np.timedelta64(2, "h") * len(x)
+    return x[0] * (hours / np.timedelta64(1, "m"))
+
+
 class Cooperative:
     def __init__(self, **others):
         super().__init__(**others)
@@ -234,6 +243,39 @@ NAMES = {"a": 1, "b": 2}.keys()
 @program
 def keys_from_outside(x):
     return x[0] * ("a" in NAMES) + x[1] * len(NAMES - {"a"})
+
+
+SETTINGS = json.dumps({"a": [1.0, 2.0], "b": {"k": 3}, "long": list(range(70))})
+
+
+@program
+def parts_of_parsed_settings_are_changed(x):
+    settings = json.loads(SETTINGS)
+    settings["a"].reverse()
+    settings["long"].pop()
+    return settings["a"][0] * x[0] + len(settings["long"]) * x[1] * {**settings["b"]}["k"]
+
+
+@program
+def parsed_settings_lose_a_key_and_gain_an_array(x):
+    settings, own = json.loads(SETTINGS), np.ones(2)
+    k = settings.pop("b")["k"]
+    settings["own"] = own
+    settings["own"][0] = 5.0
+    return k * x[0] + own[0] * x[1]
+
+
+class Shifted(list):
+    def __getitem__(self, k):
+        return super().__getitem__(k) + 1
+
+
+@program
+def heap_in_a_subclass_of_list(x):
+    heap = Shifted()
+    for k in range(3):
+        heapq.heappush(heap, x[k])
+    return heapq.heappop(heap) * sum(heap)
 
 
 @pytest.mark.parametrize("function", PROGRAMS)
@@ -349,6 +391,9 @@ def test_opaque_code_may_change_what_a_view_or_an_iterator_leads_to(way):
     [
         lambda a, b: sorted([a, b])[0].value,
         lambda a, b: (a,) == (b,),
+        lambda a, b: a in (b,),
+        lambda a, b: len(f"{a}"),
+        lambda a, b: math.exp(a),
     ],
 )
 def test_the_methods_of_a_constant_see_a_change_between_calls(read):
@@ -392,6 +437,57 @@ def test_the_methods_of_a_constant_see_a_change_between_calls(read):
 def test_a_call_that_python_rejects_is_rejected(call):
     with pytest.raises(TypeError):
         srcad.jit(lambda x: call(x) is None, backend="numpy")(X)
+
+
+def test_jit_writes_into_what_an_opaque_container_holds():
+    held, buffer = collections.deque([np.ones(2), np.ones(2)]), array.array("d", [1.0])
+    rows = collections.deque([[1.0]])
+
+    def f():
+        for one in held:
+            one *= 2.0
+        rows[0].append(2.0)
+
+    compiled = srcad.jit(f, backend="numpy")
+    compiled(), compiled()
+    assert np.all(np.array(held) == 4.0) and rows[0] == [1.0, 2.0, 2.0]
+    with pytest.raises(srcad.UnsupportedError, match="buffer"):
+        srcad.jit(lambda: np.asarray(buffer).fill(2.0), backend="numpy")()
+
+
+def test_a_nested_function_is_returned_with_its_name_and_attributes():
+    def f(x):
+        def inner():
+            return x[0]
+
+        inner.tag = x[1]
+        return inner, inner
+
+    first, second = srcad.jit(f, backend="numpy")(X)
+    assert first is second and (first.__name__, first.tag, first()) == ("inner", X[1], X[0])
+
+
+def test_a_method_that_python_calls_on_a_copy_sees_a_changed_variable():
+    sign = 1
+
+    class Level:
+        def __init__(self, value):
+            self.value = value
+
+        def __lt__(self, other):
+            return sign * self.value < sign * other.value
+
+        def __str__(self):
+            return str(sign)
+
+    def f(t):
+        nonlocal sign
+        sign = -1
+        lowest = sorted([Level(t), Level(2 * t)])[0]
+        sign = 100
+        return lowest.value * len(f"{lowest}")
+
+    assert srcad.jit(f, backend="numpy")(1.0) == 6.0
 
 
 def test_an_equal_key_may_be_another_object():

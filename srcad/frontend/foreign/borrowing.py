@@ -8,13 +8,17 @@ from __future__ import annotations
 
 import dataclasses
 import operator
+from array import ArrayType
 from typing import Any
+
+import numpy as np
 
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import effects, reach
-from srcad.frontend.model import specialising
+from srcad.frontend.foreign.trial_calls import object_example
+from srcad.frontend.model import outer_changes, specialising
 from srcad.frontend.model.trace import Restart, trace
 from srcad.frontend.model.values import Place, is_object
 from srcad.frontend.python import attributes
@@ -30,6 +34,7 @@ def cached_answer(cached: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 FETCHES = getattr, operator.getitem, cached_answer
+_BUFFERS = bytearray, memoryview, ArrayType
 _TWIN = "may be the same as another part"
 
 
@@ -39,6 +44,7 @@ class Loan:
     maker: Op
     arrays: list[Value]
     lists: Place | None  # where the copies of its lists are made
+    is_in_place: bool  # a write to its arrays has to outlast the call
 
 
 def is_fetch(op: Op) -> bool:
@@ -46,6 +52,10 @@ def is_fetch(op: Op) -> bool:
     if not any(ops.callee(op) is fetch for fetch in FETCHES) or not is_object(op.args[1]):
         return False
     return not effects.is_store(attributes.class_of(op.args[1]))
+
+
+def _views_a_buffer(op: Op) -> bool:
+    return ops.callee(op) is np.asarray and type(object_example(op.args[1])) in _BUFFERS
 
 
 def is_shared(site: Place) -> bool:
@@ -86,10 +96,11 @@ def note(value: Value, site: Place, arrays: list[Value], has_lists: bool) -> Non
     maker = value.op
     if maker is None or not (arrays or has_lists):
         return
-    if not (maker.effect is Effect.OPAQUE or is_fetch(maker)):
+    if not (maker.effect is Effect.OPAQUE or is_fetch(maker) or _views_a_buffer(maker)):
         return
     if not is_shared(site):
-        trace.loans[maker] = Loan(site, maker, arrays, trace.site() if has_lists else None)
+        lists = trace.site() if has_lists else None
+        trace.loans[maker] = Loan(site, maker, arrays, lists, outer_changes.is_in_place())
     elif arrays:
         _lend(maker)
         refusal = UnsupportedError(
@@ -112,6 +123,11 @@ def check(block: Block) -> None:
     if not (loans := [trace.loans[op] for op in calls if op in trace.loans]):
         return
     storage = Storage.of(block)
+    for loan in (loan for loan in loans if _views_a_buffer(loan.maker)):
+        if loan.is_in_place and _is_changed(loan, storage):
+            reason = "cannot follow a write through this view of a buffer"
+            raise UnsupportedError(reason, "Use `np.frombuffer`.", loan.maker.position)
+    loans = [loan for loan in loans if not _views_a_buffer(loan.maker)]
     sites = {loan.site for loan in loans if _may_differ(loan, calls, storage)}
     for changed in (loan for loan in loans if _is_changed(loan, storage)):
         _require_one_way_to(changed, block)
@@ -153,9 +169,21 @@ def _may_differ(loan: Loan, calls: list[Op], storage: Storage) -> bool:
         return _is_read_from(loan, first, storage)
     if not is_fetch(maker):
         return _is_list_changed(loan) or any(map(_may_change_objects, later))
+    if (loan.is_in_place or _is_list_changed(loan)) and _pure_maker(maker.result) is None:
+        return True  # the object may outlast the call
+    if any(_may_store(op, loan) for op in calls if _may_change_objects(op)):
+        return True
     loops = {op for op in storage.ancestors(maker) if op.is_a(ops.Loop)}
     later += [op for op in calls if not loops.isdisjoint(storage.ancestors(op))]
     return any(_may_read(op, maker) for op in later)
+
+
+def _may_store(call: Op, loan: Loan) -> bool:
+    """Whether `call` may put one of the program's own arrays where `loan` is fetched from."""
+    is_given = _source(loan.maker.result) in map(_source, call.args)
+    return is_given and any(
+        a.is_array and a.dtype == b.dtype for a in call.args for b in loan.arrays
+    )
 
 
 def _is_list_changed(loan: Loan) -> bool:
@@ -198,6 +226,22 @@ def _source(value: Value) -> Value:
     op = value.op
     is_part = op is not None and is_object(value) and (is_fetch(op) or _is_check(op))
     return _source(op.args[1]) if is_part and op is not None else value
+
+
+def _pure_maker(part: Value) -> Op | None:
+    """The call that makes anew, in each run, the object from which `part` is fetched."""
+    op = _source(part.op.args[1]).op if part.op else None
+    is_call = op is not None and op.is_a(ops.Callback) and op.as_a(ops.Callback).place is not None
+    return op if op and is_call and op.effect is Effect.PURE else None
+
+
+def keep_sources(block: Block) -> None:
+    """A repeated run is given the parts that it fetched before, so it needs the same container."""
+    fetches = [op for op in block.walk() if op.effect is Effect.ORDERED and is_fetch(op)]
+    for fetch in (op for op in fetches if attributes.class_of(op.args[1]) in (dict, list)):
+        if (maker := _pure_maker(fetch.result)) is not None:
+            callback = maker.as_a(ops.Callback)
+            maker.primitive = dataclasses.replace(callback, effect=Effect.ORDERED, only_looks=True)
 
 
 def _is_check(op: Op) -> bool:

@@ -26,6 +26,7 @@ from srcad.frontend.foreign import (
     borrowing,
     drawn_items,
     effects,
+    folding,
     kept_functions,
     kinds,
     purity,
@@ -65,7 +66,7 @@ from srcad.frontend.model.values import (
 from srcad.frontend.numpy import overrides
 from srcad.frontend.python import attributes, calls, copies, iteration, read_ahead
 from srcad.ir import builder
-from srcad.ir.nodes import Const, Value
+from srcad.ir.nodes import Block, Const, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import INT, Array, is_inexact
 from srcad.runtime import support
@@ -122,6 +123,7 @@ def evaluate(
     function: Callable[..., Any], args: Sequence[Datum], kwargs: Mapping[str, Datum]
 ) -> Any:
     """Call a pure function on constants, now."""
+    folding.guard(function, args, kwargs)
     try:
         with np.errstate(all="ignore"):
             return lift_result(function(*args, **kwargs))
@@ -175,6 +177,8 @@ def text(function: Callable[..., Any], args: Sequence[Datum]) -> Any:
     given, effect = [passed(arg, rebuilt) for arg in args], effects.of_reading(*args)
     call = ops.callback(function, given, effect=effect, refusal=refusal_for(function))
     copies.mind_methods(call, function, args, rebuilt)
+    if rebuilt:  # their methods may read variables, though a text is not worth a refusal
+        flow.attempt(lambda: showing.show_changes(call, Block()), UnsupportedError)
     trace.examples[call.result] = ""
     return call.result
 
@@ -297,6 +301,7 @@ def call_back(
     given = [value for value in operands if value.is_array]
     trial = try_call(callee, plan, kwargs) if effects.can_probe(function, effect) else None
     if effect is Effect.PURE and trial is not None and are_fixed((callee, plan)) and trial.is_small:
+        folding.guard_recipe(callee, plan, kwargs)
         return lift_result(trial.result)
     if effect is Effect.PURE and trial is not None and hasattr(trial.result, "__next__"):
         effect = Effect.ORDERED  # so that a repeated run goes on with the same iterator

@@ -44,6 +44,7 @@ def expose(block: Block) -> None:
     _expose_to_readers(block)
     if changers := list(filter(reach.is_watched, block.walk())):
         showing.record_looks(changers, block)
+    borrowing.keep_sources(block)
     for op in (op for op in changers if op.as_a(ops.Callback).is_watched):
         _expose_named(op, block)
     opaque = reach.opaque_calls(block)

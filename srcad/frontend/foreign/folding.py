@@ -5,19 +5,22 @@ An enum's `__lt__` or a named tuple's `__repr__` may read a variable, so the gua
 
 from __future__ import annotations
 
+import enum
 import functools
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from srcad.frontend.foreign import reach, showing
 from srcad.frontend.model import lifting, outer_changes
+from srcad.frontend.model.recipes import Recipe, map_recipe
 from srcad.frontend.model.trace import refuse, trace
-from srcad.frontend.model.values import items_in
+from srcad.frontend.model.values import items_in, plain
 
 _MAKERS = "__new__", "__init__"
+_CONSTANTS = tuple, frozenset, str, enum.Enum, type
 
 
 def guard(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
@@ -34,12 +37,18 @@ def guard(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str
         outcome.check("equal", outcome.example)
 
 
+def guard_recipe(callee: Recipe, arguments: Recipe, keywords: Iterable[str]) -> None:
+    """The same, for the recipes that `trial_calls.try_call` takes."""
+    function, (positional, named) = map_recipe((callee, arguments), plain, lambda f, a: f(*a))
+    guard(function, positional, dict(zip(keywords, named)))
+
+
 def _of_users_classes(constants: tuple[Any, ...]) -> Iterator[Any]:
     for one in constants:
-        if not lifting.is_platform(type(one)):
+        if isinstance(one, _CONSTANTS) and not lifting.is_platform(type(one)):
             yield one
-        if isinstance(one, tuple):
-            yield from _of_users_classes(items_in(one))
+        if isinstance(one, tuple) or type(one) is list:
+            yield from _of_users_classes(items_in(one) if isinstance(one, tuple) else tuple(one))
 
 
 def _special_methods(cls: type) -> list[object]:

@@ -130,7 +130,7 @@ class NamedReach(Reach):
             self._search(named)
 
     def names(self, name: object) -> bool:
-        is_special = str(name).startswith("__") and name != "__init__"
+        is_special = (str(name).startswith("__") and name != "__init__") or name == "cell_contents"
         return is_special or name in self._names or not self._names.isdisjoint(_BY_STRING)
 
     def _held_by(self, thing: Any) -> list[object]:

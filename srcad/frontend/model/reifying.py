@@ -56,6 +56,7 @@ def recipe(
     """`rebuilt` gathers the mutable objects of which the recipe makes only a copy. Those in `made`
     exist already."""
     plans: dict[Ref, Any] = dict(made or {})  # an object that is reached twice is built once
+    functions: dict[Closure, Any] = {}
     begun: set[Ref] = set()
 
     def each(items: Iterable[Datum]) -> tuple[Any, ...]:
@@ -63,6 +64,10 @@ def recipe(
 
     def visit(part: Datum) -> Any:
         part = lifting.resolved(part)
+        if isinstance(part, Closure):
+            if part not in functions:
+                functions[part] = _function(part, each)
+            return functions[part]
         if not isinstance(part, Ref):
             return _plan(part, each)
         if part not in plans:
@@ -166,8 +171,6 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         return Build(list_of_columns, (_shape(value.layout), *value.columns))
     if isinstance(value, Host | Wrapper):
         return lifting.as_object(value.origin)
-    if isinstance(value, Closure):
-        return _function(value, each)
     if isinstance(value, Bound) and isinstance(value.function, Method):
         return Build(getattr, (*each(value.args), value.function.name))
     if isinstance(value, Bound) and len(value.args) == 1 and isinstance(value.function, Closure):
@@ -210,14 +213,19 @@ def _function(closure: Closure, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     defaults = dict(zip(closure.defaults or (), each((closure.defaults or {}).values())))
     blanks = tuple(types.CellType() for _ in cells)
     template = types.FunctionType(code, closure.function.__globals__, None, None, blanks)
-    return Build(_FunctionMaker(template), (cells, defaults))
+    held = namespaces.entries(closure.attributes) if closure.attributes else {}
+    members = {"__name__": closure.node.name, "__qualname__": closure.qualified_name}
+    members |= dict(zip(held, each(held.values())))
+    return Build(_FunctionMaker(template), (cells, defaults, members))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _FunctionMaker:
     template: types.FunctionType  # as a function, it leads only to the globals that it names
 
-    def __call__(self, cells: Sequence[object], defaults: dict[str, object]) -> Any:
+    def __call__(
+        self, cells: Sequence[object], defaults: dict[str, object], members: dict[str, object]
+    ) -> Any:
         code, namespace = self.template.__code__, self.template.__globals__
         positional = code.co_varnames[: code.co_argcount]
         by_position = tuple(defaults[name] for name in positional if name in defaults)
@@ -225,6 +233,8 @@ class _FunctionMaker:
             code, namespace, None, by_position, tuple(map(types.CellType, cells))
         )
         made.__kwdefaults__ = defaults
+        for name, member in members.items():
+            setattr(made, name, member)
         return made
 
 

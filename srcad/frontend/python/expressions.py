@@ -308,7 +308,7 @@ class Evaluator:
         entries: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values):
             if key is None:
-                entries.update(attributes.dict_entries(self.evaluate(value)))
+                entries.update(attributes.dict_entries(callbacks.typed(self.evaluate(value))))
             else:
                 name = subscripts.dict_key(self.evaluate(key))
                 entries[name] = self.evaluate(value)
@@ -358,7 +358,11 @@ class Evaluator:
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
-            more = {keyword.arg: value} if keyword.arg else attributes.dict_entries(value)
+            more = (
+                {keyword.arg: value}
+                if keyword.arg
+                else attributes.dict_entries(callbacks.typed(value))
+            )
             if not all(isinstance(key, str) for key in more):
                 fail(TypeError, "keywords must be strings")
             if repeated := kwargs.keys() & more.keys():

@@ -211,10 +211,9 @@ class Executor(Evaluator):
             subscripts.update(owner, key, name, lambda: self.evaluate(node.value))
         elif isinstance(target, ast.Attribute):
             owner = self.evaluate(target.value)
-            old = attributes.get(owner, target.attr)
-            attributes.assign(
-                owner, target.attr, operators.in_place(name, old, self.evaluate(node.value))
-            )
+            old, value = attributes.get(owner, target.attr), self.evaluate(node.value)
+            failures.before(operators.IN_PLACE.get(name), [old, value], {})
+            attributes.assign(owner, target.attr, operators.in_place(name, old, value))
         else:
             old, value = self.load(target.id), self.evaluate(node.value)
             failures.before(operators.IN_PLACE.get(name), [old, value], {})

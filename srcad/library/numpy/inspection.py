@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 import operator
 from typing import Any
 
@@ -48,7 +49,7 @@ def isscalar(element: Any) -> bool:
         identity.insist_on_array(element)
     if is_numeric(element):
         return not as_value(element).is_array
-    return issubclass(attributes.class_of(element), np.ScalarType)
+    return issubclass(attributes.class_of(element), (*np.ScalarType, numbers.Number))
 
 
 @intrinsic(np.iterable)

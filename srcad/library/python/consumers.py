@@ -10,7 +10,7 @@ import numpy as np
 from srcad.library.python.iterables import NOTHING
 from srcad.library.tools import implements, intrinsic, portable
 from srcad.library.tools import values as abstract
-from srcad.library.tools.interpreter import callbacks, folding, specialising
+from srcad.library.tools.interpreter import callbacks, folding, showing, specialising
 from srcad.library.tools.ir import INT, Array, as_value, ops, static_dims
 from srcad.library.tools.semantics import arrays, copies, iteration
 from srcad.library.tools.values import is_numeric, is_static
@@ -106,6 +106,7 @@ def _sorting_order(keys: Any, reverse: Any) -> Any:
     count = as_value(iteration.indexable(keys).length)
     like = Array(np.dtype(int), static_dims([count]))
     call = ops.callback(stable_order, [callbacks.passed(keys), reverse], types=[like])
+    showing.before_reading(call, sorted, [keys])
     if isinstance(keys, abstract.Ref):
         copies.mind_comparisons(call, iteration.unpack(keys))
     return call.result

@@ -181,7 +181,7 @@ def remove(self: Any, value: Any) -> None:
 
 
 @intrinsic()
-def _own_items(items: Any) -> Any:
+def own_items(items: Any) -> Any:
     """Those that a list holds, whatever its subclass's `__iter__` says."""
     return namespaces.payload(items)
 
@@ -191,7 +191,7 @@ def add_lists(self: Any, other: Any) -> Any:
     if not isinstance(other, list):
         return NotImplemented
     joined = list(self)
-    joined.extend(_own_items(other))
+    joined.extend(own_items(other))
     return joined
 
 

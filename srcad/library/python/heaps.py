@@ -5,12 +5,15 @@ from __future__ import annotations
 import heapq
 from typing import Any
 
+from srcad.library.python.containers import own_items
 from srcad.library.tools import implements
 
 
-def _require_list(heap: Any) -> None:
+def _as_list(heap: Any) -> Any:
+    """The methods of a subclass play no part."""
     if not isinstance(heap, list):
         raise TypeError("heap argument must be a list")
+    return own_items(heap)
 
 
 def _float_up(heap: Any, item: Any, hole: int, top: int) -> None:
@@ -34,14 +37,14 @@ def _settle(heap: Any, item: Any, top: int) -> None:
 
 @implements(heapq.heappush)
 def heappush(heap: Any, item: Any, /) -> None:
-    _require_list(heap)
+    heap = _as_list(heap)
     heap.append(item)
     _float_up(heap, item, len(heap) - 1, 0)
 
 
 @implements(heapq.heapreplace)
 def heapreplace(heap: Any, item: Any, /) -> Any:
-    _require_list(heap)
+    heap = _as_list(heap)
     smallest = heap[0]
     _settle(heap, item, 0)
     return smallest
@@ -49,17 +52,19 @@ def heapreplace(heap: Any, item: Any, /) -> Any:
 
 @implements(heapq.heappop)
 def heappop(heap: Any, /) -> Any:
+    heap = _as_list(heap)
     last = heap.pop()
     return heapreplace(heap, last) if heap else last
 
 
 @implements(heapq.heappushpop)
 def heappushpop(heap: Any, item: Any, /) -> Any:
+    heap = _as_list(heap)
     return heapreplace(heap, item) if heap and heap[0] < item else item
 
 
 @implements(heapq.heapify)
 def heapify(heap: Any, /) -> None:
-    _require_list(heap)
+    heap = _as_list(heap)
     for top in reversed(range(len(heap) // 2)):
         _settle(heap, heap[top], top)

@@ -168,6 +168,7 @@ def delattr_(obj: Any, name: Any) -> None:
 
 @intrinsic(vars)
 def vars_(obj: Any) -> Any:
+    obj = callbacks.typed(obj)
     if not lifting.has_dict(attributes.class_of(obj)):
         raise TypeError("vars() argument must have __dict__ attribute")
     return attributes.get(obj, "__dict__")
