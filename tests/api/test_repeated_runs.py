@@ -185,6 +185,24 @@ def test_an_error_inside_an_operation_keeps_the_changes_before_it(backend, capsy
     assert (table, x.tolist(), capsys.readouterr().out) == ({"n": 9}, [3.0] * 5, "begun\n")
 
 
+@pytest.mark.parametrize("signs", [(-1, 1, -1), (1, -1, -1)])
+def test_a_clean_up_that_makes_the_first_change_runs_after_an_error(signs):
+    state = types.SimpleNamespace(calls=0)
+    checked = opaque("def f(is_bad):\n if is_bad: raise OSError\n return 1.0")
+
+    def f(x):
+        try:
+            y = x * checked(bool(x[0] < 0))
+        finally:
+            state.calls += 1
+        return y.sum()
+
+    for calls, sign in enumerate(signs, 1):
+        with pytest.raises(OSError) if sign < 0 else contextlib.nullcontext():
+            value_and_grad(f)(sign * X)
+        assert state.calls == calls
+
+
 def test_opaque_code_that_fails_runs_once():
     state = types.SimpleNamespace(calls=0)
     fail = opaque("def f():\n log.append(1)\n raise OSError", log=(log := []))

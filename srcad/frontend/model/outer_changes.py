@@ -206,9 +206,9 @@ def _changed_outside() -> list[Ref]:
 
 
 def has_made_any() -> bool:
-    """Whether some path has changed an outside object."""
+    """Whether some path has changed an outside object, or would if an operation failed."""
     outside = *trace.outside_refs.values(), *trace.namespaces.values(), *trace.initial_contents
-    return any(ref.site in trace.changed_sites for ref in outside)
+    return trace.cleans_up_outside or any(ref.site in trace.changed_sites for ref in outside)
 
 
 def has_written_any() -> bool:
@@ -248,9 +248,9 @@ def _replaces_an_array(ref: Ref) -> bool:
 
 def store_early() -> None:
     """An operation is going to fail, perhaps the next. Store what its error would leave behind."""
-    if not _changed_outside():
-        return
     handlers = trace.handlers
+    if not handlers and not _changed_outside():
+        return
 
     def unwind() -> None:
         for k in reversed(range(len(handlers))):

@@ -258,6 +258,7 @@ class Trace(threading.local):
         self.unordered: dict[Ref, set[Place | None]] = {}  # dicts, and the branches that order them
         self.reordered: set[Ref] = set()  # those for which no one order of keys serves all paths
         self.set_histories: dict[Ref, list[Any]] = {}  # see `set_orders.py`
+        self.cleans_up_outside = False  # a clean-up that the program stops short of changes objects
         self.has_cleanups = False
         # In source that another compiler runs, its operators. There, `math` raises nothing.
         self.dialect: Any = None

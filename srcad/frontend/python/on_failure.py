@@ -88,7 +88,7 @@ def _tried(clean_up: Callable[[], Any]) -> list[Op]:
     trace.exit = Exit()
     with contextlib.suppress(UnsupportedError):
         flow.run_path(clean_up, trace.heap, block)
-    trace.exit = state
+    trace.exit, trace.cleans_up_outside = state, outer_changes.has_made_any()
     forget()
     return list(block.walk())
 
