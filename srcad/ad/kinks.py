@@ -18,9 +18,9 @@ from srcad.ad.curvature import Curvature, is_product, seed_and_length
 from srcad.ad.probes import Probes
 from srcad.analysis.storage import Storage
 from srcad.ir import builder
-from srcad.ir.nodes import Op, Value, is_const
+from srcad.ir.nodes import Op, Value
 from srcad.ir.primitive import ForwardSweep
-from srcad.ops.ufuncs import OverLength, anywhere, is_length, unchecked
+from srcad.ops.ufuncs import OverLength, Radius, anywhere, is_length, unchecked
 
 # Gives a function that emits the check of a guess, or None once that guess has failed.
 Assumption = Callable[[], Callable[[Value], None] | None]
@@ -92,13 +92,8 @@ def _term_of(op: Op) -> _Term | None:
         return None
     if ops.function_of(slope) is np.sign:
         return _Term(op, op.args[0], slope.args[0])
-    # `hypot` and the complex `abs` divide by `where(size == 0, 1, size)`.
     radius = slope.args[1].op if ops.function_of(slope) is np.divide else None
-    if radius is None or not radius.is_a(ops.Where) or not is_const(radius.args[1], 1):
-        return None
-    test, size = radius.args[0].op, radius.args[2]
-    is_radius = test is not None and ops.function_of(test) is np.equal and test.args[0] is size
-    return _Term(op, op.args[0], size) if is_radius and size.dtype.kind == "f" else None
+    return _Term(op, op.args[0], radius.args[2]) if radius and radius.is_a(Radius) else None
 
 
 def _is_assumed(

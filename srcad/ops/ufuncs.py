@@ -206,12 +206,23 @@ class OverWrittenRoot(OverLength):
         super().vjp(op, sweep)
 
 
+class Radius(Where):
+    """`where(size == 0, 1, size)`, by which the slope of `hypot` or a complex `abs` is divided."""
+
+
+def _radius(size: Value) -> Value:
+    radius = where(equal(size, 0), 1.0, size)
+    if radius.op is not None:
+        radius.op.primitive = _marked(Radius, radius.op.as_a(Elementwise))
+    return radius
+
+
 def anywhere(condition: Value) -> Value:
     return reduce("any", condition, range(condition.ndim)) if condition.ndim else condition
 
 
 @functools.cache
-def _marked(kind: type[OverLength], choice: Elementwise) -> OverLength:
+def _marked(kind: type[Where], choice: Elementwise) -> Where:
     return kind(**vars(choice))
 
 
@@ -276,7 +287,7 @@ def divide_partials(x: Value, y: Value, out: Value) -> Any:
 @elementwise(np.absolute, operator=Operator("abs({})", abs, is_total=True))
 def absolute_partial(x: Value, out: Value) -> Any:
     if x.dtype.kind == "c":
-        return apply("conjugate", x) / where(equal(out, 0), 1.0, out)
+        return apply("conjugate", x) / _radius(out)
     return sign(x)
 
 
@@ -311,7 +322,7 @@ def arctan2_partials(y: Value, x: Value, out: Value) -> Any:
 
 @elementwise(np.hypot, cost=LIBRARY_CALL)
 def hypot_partials(x: Value, y: Value, out: Value) -> Any:
-    radius = where(equal(out, 0), 1.0, out)
+    radius = _radius(out)
     return x / radius, y / radius
 
 

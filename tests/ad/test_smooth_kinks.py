@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import srcad
 
@@ -223,3 +224,11 @@ def test_a_gradient_of_a_tangent_through_a_length(name):
 def test_curvature_of_hypot_near_an_axis():
     found = srcad.hessian(lambda p: np.hypot(p[0], p[1]), backend="numpy")(np.array([1e-4, 1e-12]))
     np.testing.assert_allclose(found, [[1e-12, -1e-4], [-1e-4, 1e4]], rtol=1e-12)
+
+
+def test_a_guarded_division_in_a_rule_is_no_kink():
+    def beside_a_kink(x):
+        return np.sum(matern(np.abs(x))) * scipy.linalg.expm(np.outer(x, x + 1))[0, 1]
+
+    found = srcad.hessian(beside_a_kink, backend="numpy")(np.zeros(2))
+    np.testing.assert_allclose(found, [[2, 3], [3, 0]], atol=1e-12)
