@@ -41,7 +41,8 @@ Watch = Callable[[Callable[[], Any], int | None, "Entries"], Any]  # makes each 
 # A call's `turn`, whether it `lends`, and whether its result becomes the program's own values.
 Manner = tuple[int | None, bool, bool]
 _LOOKS = (len, bool, str, format, copy.deepcopy, *FETCHES, operator.contains, operator.eq)
-_MAKERS = contextlib.ExitStack, functools.singledispatch  # a later program may have stand-ins
+# A later program may have stand-ins for these.
+_MAKERS = contextlib.ExitStack, functools.singledispatch, functools.cmp_to_key
 
 
 @dataclasses.dataclass(frozen=True)
@@ -419,7 +420,7 @@ def _once(
         retained = {k: arrays[k] for k, (old, new) in counts if new > old and not is_log}
         for array in retained.values():
             run.shared.add(array, array)
-        record = _map_arrays(lambda array: _recorded(array, arrays, is_opaque), result)
+        record = _map_arrays(lambda a: _recorded(a, arrays, is_opaque or function is next), result)
         objects = [snapshots.Snapshot.of(one) for one in remade or ()]
         contents = [array.copy() for array in arrays]
         may_be_held = is_opaque or type(result) is list or any(function is f for f in FETCHES)

@@ -52,7 +52,7 @@ class Objects:
             return f"np.longdouble({np.format_float_scientific(value)!r})"
         if isinstance(value, np.clongdouble):
             return f"np.array({self.spell([value.real, value.imag])}).view(np.clongdouble)[0]"
-        if isinstance(value, np.number | np.bool_):
+        if isinstance(value, np.number | np.bool_) and value.dtype.kind != "m":  # it has a unit
             return f"{dtype_text(value.dtype)}({self.spell(value.item())})"
         if type(value) is float and not math.isfinite(value):
             return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")

@@ -15,6 +15,7 @@ import itertools
 import json
 import math
 import operator
+import pathlib
 import types
 import typing
 
@@ -173,10 +174,13 @@ def constants_of_other_classes_meet_an_index(x):
     return total + x[0] % third
 
 
+HOUR = np.timedelta64(1, "h")
+
+
 @program
 def durations_keep_their_units(x):
     hours = np.timedelta64(2, "h") * len(x)
-    return x[0] * (hours / np.timedelta64(1, "m"))
+    return x[0] * (hours / np.timedelta64(1, "m")) + x[1] * (hours + HOUR).astype(float)
 
 
 class Cooperative:
@@ -276,6 +280,23 @@ def heap_in_a_subclass_of_list(x):
     for k in range(3):
         heapq.heappush(heap, x[k])
     return heapq.heappop(heap) * sum(heap)
+
+
+@program
+def comparison_reads_an_array_that_changes(x):
+    y = x * 1
+    order = functools.cmp_to_key(lambda i, j: y[i] - y[j])
+    lowest = sorted(range(len(x)), key=order)[0]
+    y *= -1
+    return 2 * x[lowest] + x[sorted(range(len(x)), key=order)[0]]
+
+
+FILE = pathlib.PurePath("runs/first.txt")
+
+
+@program
+def parent_of_a_path(x):
+    return x[0] * len(str(FILE.parent))
 
 
 @pytest.mark.parametrize("function", PROGRAMS)
@@ -488,6 +509,43 @@ def test_a_method_that_python_calls_on_a_copy_sees_a_changed_variable():
         return lowest.value * len(f"{lowest}")
 
     assert srcad.jit(f, backend="numpy")(1.0) == 6.0
+
+
+ORDER = {"sign": 1}
+
+
+def test_a_nested_comparison_sees_a_changed_global():
+    def f(t):
+        ORDER["sign"] = -1
+        order = functools.cmp_to_key(lambda a, b: ORDER["sign"] * (a - b))
+        lowest = sorted([t, 2 * t], key=order)[0]
+        ORDER["sign"] = 1
+        return lowest
+
+    assert srcad.jit(f, backend="numpy")(1.0) == 2.0
+
+
+def test_the_first_call_writes_into_an_item_of_an_outside_iterator():
+    buffers = [np.ones(2), np.ones(2)]
+    stream = iter(buffers)
+
+    def f():
+        for one in itertools.islice(stream, 2):
+            one += 1.0
+
+    srcad.jit(f, backend="numpy")()
+    assert np.all(np.array(buffers) == 2.0)
+
+
+def test_returned_objects_keep_their_classes_and_causes():
+    def f(x):
+        try:
+            raise KeyError(1) from ValueError(2)
+        except KeyError as error:
+            return error, [collections.OrderedDict(a=v) for v in x if v > 0]
+
+    error, rows = srcad.jit(f, backend="numpy")(X)
+    assert type(error.__cause__) is ValueError and type(rows[0]) is collections.OrderedDict
 
 
 def test_an_equal_key_may_be_another_object():

@@ -85,9 +85,10 @@ def _expose_to_readers(block: Block) -> None:
 
 
 def _looks_into_objects(call: Op) -> bool:
-    """Of the compiler's own calls, only those of a loop over an opaque object do."""
+    """Of the compiler's own calls, only those of a sort, or of a loop over an opaque object, do."""
     is_for_a_loop = any(ops.callee(call) is taker for taker in (list, operator.getitem))
-    return is_for_a_loop or call.as_a(ops.Callback).place is not None
+    is_sort = getattr(ops.callee(call), "__name__", "") == "stable_order"
+    return is_for_a_loop or is_sort or call.as_a(ops.Callback).place is not None
 
 
 def _expose_named(call: Op, block: Block) -> None:

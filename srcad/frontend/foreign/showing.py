@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from srcad import ops
@@ -98,7 +99,13 @@ def attribute_of_host(owner: Host, name: str) -> Any:
         is_live = bool(_seen_by(reach.NamedReach([real], [name])))
     if is_live:
         return callbacks.call_back(getattr, [owner, name], {}, effect=Effect.ORDERED)
+    if isinstance(real, PurePath) and name == "parent":  # each reading gives another object
+        return lifting.lift(trace.signature.step(owner.origin, "apply", _parent))
     return lifting.lift(lifting.attribute(owner.origin, name))
+
+
+def _parent(path: PurePath) -> PurePath:
+    return path.parent
 
 
 def is_patched(owner: Host, name: str) -> bool:

@@ -95,6 +95,8 @@ def _rows(target: Ref) -> Items | None:
     fields, width = (first, len(first)) if isinstance(first, tuple) else ((first,), None)
     if not fields or not all(type(x) in (int, float) or isinstance(x, np.number) for x in fields):
         return None
+    if any(isinstance(x, np.timedelta64) for x in fields):
+        return None
     limit = _LONG_TABLE if ("long table", step.path) in trace.hints.observed else lifting.LONG_LIST
     columns = [Column(type(first), width, k, type(x), limit) for k, x in enumerate(fields)]
     if (arrays := _lifted(step, columns)) is None:

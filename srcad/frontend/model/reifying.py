@@ -178,6 +178,8 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     if isinstance(value, Thrown):
         is_changed = value.state is not None and value.cls in trace.changed_errors
         fields = namespaces.fields_of(value.state) if value.state and is_changed else {}
+        if value.cause is not None:
+            fields["__cause__"] = value.cause
         if not (value.kwargs or fields):
             return Build(value.cls, each(value.args))
         named, changed = (dict(zip(held, each(held.values()))) for held in (value.kwargs, fields))
@@ -216,26 +218,24 @@ def _function(closure: Closure, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     held = namespaces.entries(closure.attributes) if closure.attributes else {}
     members = {"__name__": closure.node.name, "__qualname__": closure.qualified_name}
     members |= dict(zip(held, each(held.values())))
-    return Build(_FunctionMaker(template), (cells, defaults, members))
+    return Build(functools.partial(_made_function, template), (cells, defaults, members))
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class _FunctionMaker:
-    template: types.FunctionType  # as a function, it leads only to the globals that it names
-
-    def __call__(
-        self, cells: Sequence[object], defaults: dict[str, object], members: dict[str, object]
-    ) -> Any:
-        code, namespace = self.template.__code__, self.template.__globals__
-        positional = code.co_varnames[: code.co_argcount]
-        by_position = tuple(defaults[name] for name in positional if name in defaults)
-        made = types.FunctionType(
-            code, namespace, None, by_position, tuple(map(types.CellType, cells))
-        )
-        made.__kwdefaults__ = defaults
-        for name, member in members.items():
-            setattr(made, name, member)
-        return made
+def _made_function(
+    template: types.FunctionType,
+    cells: Sequence[object],
+    defaults: dict[str, object],
+    members: dict[str, object],
+) -> Any:
+    """As a function, `template` leads only to the globals that it names."""
+    code, namespace = template.__code__, template.__globals__
+    positional = code.co_varnames[: code.co_argcount]
+    by_position = tuple(defaults[name] for name in positional if name in defaults)
+    made = types.FunctionType(code, namespace, None, by_position, tuple(map(types.CellType, cells)))
+    made.__kwdefaults__ = defaults
+    for name, member in members.items():
+        setattr(made, name, member)
+    return made
 
 
 def _shape(layout: Layout) -> Any:
@@ -253,11 +253,13 @@ def _shape(layout: Layout) -> Any:
     if isinstance(layout, tuple):
         return (None if type(layout) is tuple else type(layout), *map(_shape, layout))
     if isinstance(layout, RecordLayout):
-        if payloads.PAYLOAD in layout.keys or layout.cls in registry.STAND_INS:
+        has_more = payloads.PAYLOAD in layout.keys or layout.cls is collections.defaultdict
+        if has_more or layout.cls in registry.STAND_INS:
             refuse(
                 "cannot pass out a growing list of these containers", "Use plain dicts or lists."
             )
-        cls = None if issubclass(layout.cls, dict) else layout.cls
+        is_plain = issubclass(layout.cls, dict) and layout.cls is not collections.OrderedDict
+        cls = None if is_plain else layout.cls
         return ((cls, layout.keys), *map(_shape, layout.fields))
     return ("list", _shape(layout.item)) if isinstance(layout, ListLayout) else None
 
@@ -337,6 +339,8 @@ def list_of_columns(shape: Any, *columns: Any) -> list[Any]:
         if not isinstance(part[0], tuple):
             return tuple.__new__(part[0] or tuple, parts)
         cls, fields = part[0][0], dict(zip(part[0][1], parts))
+        if cls is collections.OrderedDict:
+            return cls(fields)
         return instance_of(cls, fields) if cls else fields
 
     return [item(shape, iter(row)) for row in zip(*columns)]

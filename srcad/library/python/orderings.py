@@ -8,9 +8,9 @@ import heapq
 from collections.abc import Iterator
 from typing import Any
 
-from srcad.library.python.second_choices import if_refused, only_if
+from srcad.library.python.second_choices import only_if
 from srcad.library.tools import UnsupportedError, intrinsic
-from srcad.library.tools.interpreter import callbacks, flow, trace
+from srcad.library.tools.interpreter import behaviours, callbacks, flow, recipe, trace, values_in
 from srcad.library.tools.semantics import calls
 from srcad.library.tools.values import is_array, is_list
 
@@ -54,9 +54,26 @@ _declare_search(bisect.bisect_right, bisect.insort_right, True)
 _declare_search(bisect.bisect_left, bisect.insort_left, False)
 
 
-@if_refused(functools.cmp_to_key)
+def _needs_following(args: tuple[Any, ...]) -> bool:
+    """A real key would go on seeing the arrays of a run that has been abandoned."""
+    is_offered = trace.offer(functools.cmp_to_key, anywhere=True)
+    return is_offered or any(value.is_array for value in values_in(recipe(args)))
+
+
+@only_if(functools.cmp_to_key, _needs_following)
 def cmp_to_key(mycmp: Any) -> Any:
-    return lambda obj: Compared(obj, mycmp)
+    """A sort compares copies, so only a function that changes nothing can stay the program's."""
+    return lambda obj: Compared(obj, mycmp) if _is_pure(mycmp, obj) else _real_key(mycmp)(obj)
+
+
+@intrinsic()
+def _is_pure(compare: Any, obj: Any) -> bool:
+    return behaviours.of(compare, (obj, obj), {}).is_pure
+
+
+@intrinsic()
+def _real_key(compare: Any) -> Any:
+    return callbacks.call_unknown(functools.cmp_to_key, [compare], {})
 
 
 class Compared:
