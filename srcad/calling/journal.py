@@ -41,8 +41,7 @@ Watch = Callable[[Callable[[], Any], int | None, "Entries"], Any]  # makes each 
 # A call's `turn`, whether it `lends`, and whether its result becomes the program's own values.
 Manner = tuple[int | None, bool, bool]
 _LOOKS = (len, bool, str, format, copy.deepcopy, *FETCHES, operator.contains, operator.eq)
-# A later program may have stand-ins for these.
-_MAKERS = contextlib.ExitStack, functools.singledispatch, functools.cmp_to_key
+_MAKERS = contextlib.ExitStack, functools.singledispatch, functools.cmp_to_key  # with stand-ins
 
 
 @dataclasses.dataclass(frozen=True)
@@ -346,7 +345,8 @@ def _writing_call(
 def _fetching_call(
     trail: str, manner: Manner, _: Any, function: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
-    return _handed_over(_once(trail, function, args, kwargs, None), manner)
+    result = _once(trail, function, args, kwargs, None)
+    return _lent(result) if function is list else _handed_over(result, manner)
 
 
 def _handed_over(result: Any, manner: Manner) -> Any:

@@ -296,7 +296,7 @@ FILE = pathlib.PurePath("runs/first.txt")
 
 @program
 def parent_of_a_path(x):
-    return x[0] * len(str(FILE.parent))
+    return x[0] * len(str(FILE.parent) + FILE.parents[0].name)
 
 
 @pytest.mark.parametrize("function", PROGRAMS)
@@ -523,6 +523,28 @@ def test_a_nested_comparison_sees_a_changed_global():
         return lowest
 
     assert srcad.jit(f, backend="numpy")(1.0) == 2.0
+
+
+def test_a_change_shows_through_the_attributes_that_lead_to_it():
+    node = Node(1.0)
+    held = collections.deque([types.SimpleNamespace(inner=node)])
+
+    def f(t):
+        node.value = t
+        return held[0].inner.value
+
+    assert srcad.jit(f, backend="numpy")(2.0) == 2.0
+
+
+def test_the_first_call_writes_once_through_an_outside_view():
+    table = {"a": np.ones(2)}
+    values = table.values()
+
+    def f():
+        next(iter(values))[0] += 1.0
+        return 2.0 * next(iter(values))[0]
+
+    assert srcad.jit(f, backend="numpy")() == 4.0 and table["a"][0] == 2.0
 
 
 def test_the_first_call_writes_into_an_item_of_an_outside_iterator():

@@ -14,12 +14,13 @@ from srcad.frontend.model import lifting, outer_changes, registry
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import refuse, trace
-from srcad.frontend.model.values import Datum, Host, Poison, Ref, is_dict, is_list
+from srcad.frontend.model.values import Datum, Host, Poison, Ref, is_dict, is_list, plain
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import Type, is_inexact
 
+_PATH_PARTS = {name: operator.attrgetter(name) for name in ("parent", "parents")}
 _READERS = list, operator.getitem, operator.contains  # ordered, but no mere reports
 
 
@@ -33,6 +34,7 @@ def show_changes(call: Op, block: Block, names: Sequence[str] = ()) -> None:
     differentiated through them."""
     if not pending():
         return
+    names = [*names, *_names_on_the_way(call, block)]
     reached = reach.NamedReach(reach.examples_given_to([call], block), names)
     seen = _seen_by(reached)
     if not all(_can_be_stored(ref, new) for ref, new in seen.items()):
@@ -42,6 +44,13 @@ def show_changes(call: Op, block: Block, names: Sequence[str] = ()) -> None:
     call.args += [v for v in values_in(recipe(tuple(seen.values()))) if is_inexact(v.type)]
     if seen and call.effect is Effect.PURE:
         call.primitive = dataclasses.replace(call.as_a(ops.Callback), effect=Effect.ORDERED)
+
+
+def _names_on_the_way(call: Op, block: Block) -> list[str]:
+    """The attributes through which the program has fetched the objects that `call` is given."""
+    makers = (value.op for value in reach.objects_behind([call], block) if value.op)
+    fetched = (plain(op.args[2]) for op in makers if ops.callee(op) is getattr)
+    return [name for name in fetched if isinstance(name, str)]
 
 
 def _within(reached: reach.Reach) -> list[Ref]:
@@ -99,13 +108,9 @@ def attribute_of_host(owner: Host, name: str) -> Any:
         is_live = bool(_seen_by(reach.NamedReach([real], [name])))
     if is_live:
         return callbacks.call_back(getattr, [owner, name], {}, effect=Effect.ORDERED)
-    if isinstance(real, PurePath) and name == "parent":  # each reading gives another object
-        return lifting.lift(trace.signature.step(owner.origin, "apply", _parent))
+    if isinstance(real, PurePath) and name in _PATH_PARTS:  # each reading gives another object
+        return lifting.lift(trace.signature.step(owner.origin, "apply", _PATH_PARTS[name]))
     return lifting.lift(lifting.attribute(owner.origin, name))
-
-
-def _parent(path: PurePath) -> PurePath:
-    return path.parent
 
 
 def is_patched(owner: Host, name: str) -> bool:
