@@ -14,8 +14,8 @@ from srcad.analysis.storage import Storage, root
 from srcad.errors import UnsupportedError
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, free_values, substitute, walk
-from srcad.ir.primitive import Aliasing
-from srcad.ir.types import ListOf
+from srcad.ir.primitive import Aliasing, Effect
+from srcad.ir.types import OBJECT, ListOf
 from srcad.ops.calls import reached_arrays, sees_order
 from srcad.ops.indexing import EVERYTHING, sliced_axis
 from srcad.passes.copies import pinned_classes
@@ -89,7 +89,8 @@ def settle_views(block: Block) -> None:
         if is_fresh and not layouts.is_c_order(array) and (order := layouts.order(array)):
             relaid[array] = order
     copied = []
-    pinned = pinned_classes(block, storage)
+    held = [arg for op in filter(_may_hold_operands, storage.start) for arg in op.args]
+    pinned = pinned_classes(block, storage) | set(map(storage.find, held))
     for op in open_ops:
         if op.is_a(ops.Detached):
             _check_detached(op, storage)
@@ -138,6 +139,11 @@ def _skip_whole_views(block: Block) -> None:
 def _shows_the_same(op: Op) -> bool:
     is_whole = all(part == slice(None) for part in ops.key_of(op))
     return is_whole and op.result.ndim > 0 and op.result.type == op.args[0].type
+
+
+def _may_hold_operands(op: Op) -> bool:
+    """Whether it makes or raises an object."""
+    return op.effect is Effect.RAISES or any(result.type == OBJECT for result in op.results)
 
 
 def _is_unsettled(op: Op) -> bool:

@@ -55,6 +55,7 @@ def test_a_kernel_that_walks_one_array_both_ways_is_not_dropped(backend):
         lambda a: linalg.lu_solve(linalg.lu_factor(np.eye(5) + 1), a),
         lambda a: np.array(np.meshgrid(a[0], a[:, 0], copy=False)[0]),
         lambda a: np.roll(np.broadcast_to(a[0], (5, 6)), 1, axis=1),
+        lambda a: np.eye(6, order="F") * a[0],
         lambda a: ndimage.uniform_filter(a.T, 3),
     ],
 )
@@ -127,3 +128,13 @@ def test_a_stored_ravel_of_a_column_is_a_copy(backend):
     srcad.jit(save, backend=backend)()
     state.u += 1
     assert not np.any([state.old, *log])
+
+
+def test_a_raised_ravel_of_a_column_is_a_copy(backend):
+    def f(a):
+        raise ValueError(a[:, 0].ravel())
+
+    a = np.zeros((5, 6))
+    with pytest.raises(ValueError) as caught:
+        srcad.jit(f, backend=backend)(a)
+    assert not np.shares_memory(caught.value.args[0], a)

@@ -237,3 +237,24 @@ def test_aliases_among_arrays_that_c_lacks_are_refused():
 
     with pytest.raises(srcad.UnsupportedError, match="float16 arrays"):
         srcad.grad(aliased, backend="c")(np.ones(6))
+
+
+def reads_its_last_entry(x):
+    u = x[:1]
+    for k in range(1, len(x)):
+        u = np.append(u, u[k - 1] * x[k])
+    return u
+
+
+def meets_a_longer_slice(x):
+    u = x[:1]
+    for k in range(1, len(x)):
+        u = np.append(u, u @ x[:k]) if x[k] > 0 else np.append(u, 1.0)
+        u[0] += u[k]
+    return u
+
+
+@pytest.mark.parametrize("function", [reads_its_last_entry, meets_a_longer_slice])
+def test_a_growing_array_is_not_checked_against_its_first_length(function):
+    x = np.linspace(0.5, 1.5, 6)
+    np.testing.assert_allclose(srcad.jit(function, backend="c")(x), function(x))

@@ -24,6 +24,19 @@ from srcad_codegen.ir.statements import Alloc, Block, Check, Command, For, If, L
 
 def hoist_invariants(loop: For, may_allocate: Callable[[Buffer, bool], bool]) -> Block:
     """Takes out what may be done just before a loop that runs at least once."""
+    hoisted: Block = []
+    if _rests_on_guess(loop):
+        hoisted += _hoist(loop, may_allocate, checks_ahead=False)
+    if not _rests_on_guess(loop):  # or no longer, since the guess is now checked before it
+        hoisted += _hoist(loop, may_allocate, checks_ahead=True)
+    return hoisted
+
+
+def _rests_on_guess(loop: For) -> bool:
+    return any(isinstance(statement, Check) and statement.spans_turns for statement in loop.body)
+
+
+def _hoist(loop: For, may_allocate: Callable[[Buffer, bool], bool], checks_ahead: bool) -> Block:
     body = summarise(loop.body)
     varying = {loop.var, *body.defined}
     written = set(body.written())
@@ -58,7 +71,10 @@ def hoist_invariants(loop: For, may_allocate: Callable[[Buffer, bool], bool]) ->
             ) and all(map(is_invariant, buffer.shape)):
                 pass
             case Check(explicit=False) if (
-                only_errors and exact_range and (ends := at_both_ends(statement, loop, varying))
+                only_errors
+                and exact_range
+                and (checks_ahead or statement.spans_turns)
+                and (ends := at_both_ends(statement, loop, varying))
             ):
                 hoisted += ends
                 continue

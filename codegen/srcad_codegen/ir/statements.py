@@ -124,7 +124,8 @@ class Check:
     """Abandons the call unless `condition` holds, reporting `site` and up to three integers.
 
     An `explicit` check is the user's own `raise`, which later checks must not overtake. An
-    `unordered` one may run before or after any other check or effect.
+    `unordered` one may run before or after any other check or effect. One that `spans_turns` is
+    a guess on which the later turns of its loop rest, so their checks cannot be made ahead of it.
     """
 
     condition: Expr
@@ -132,6 +133,7 @@ class Check:
     details: tuple[Expr, ...] = ()
     explicit: bool = False
     unordered: bool = False
+    spans_turns: bool = False
 
 
 @dataclasses.dataclass(eq=False, slots=True)

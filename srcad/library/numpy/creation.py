@@ -60,11 +60,11 @@ def _rows_and_columns(rows: Any, columns: Any, k: Any) -> Any:
 
 
 @implements(np.eye)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C") -> Any:
     if min(operator.index(N), operator.index(N if M is None else M)) < 0:
         raise ValueError("negative dimensions are not allowed")
     rows, columns = _rows_and_columns(N, N if M is None else M, k)
-    return (rows == columns).astype(dtype)
+    return (rows == columns).astype(dtype, "K" if order == "C" else order)
 
 
 @implements(np.identity)
