@@ -536,6 +536,29 @@ def test_a_change_shows_through_the_attributes_that_lead_to_it():
     assert srcad.jit(f, backend="numpy")(2.0) == 2.0
 
 
+@pytest.mark.parametrize(
+    "way",
+    [
+        lambda held: held[0].edges,
+        lambda held: operator.attrgetter("edges")(held[0]),
+        lambda held: list(held)[0].edges,
+        lambda held: next(reversed(held)).edges,
+    ],
+)
+def test_a_fetched_list_and_object_show_later_changes(way):
+    node = Node(1)
+    node.edges = [1]
+    held = collections.deque([node])
+
+    def f(t):
+        edges = way(held)
+        node.edges[0] += 1
+        node.value += 2
+        return t * edges[0] * [*held][-1].value
+
+    assert srcad.grad(f, backend="numpy")(1.0) == 6.0
+
+
 def test_the_first_call_writes_once_through_an_outside_view():
     table = {"a": np.ones(2)}
     values = table.values()

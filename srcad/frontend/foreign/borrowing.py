@@ -129,6 +129,7 @@ def check(block: Block) -> None:
             raise UnsupportedError(reason, "Use `np.frombuffer`.", loan.maker.position)
     loans = [loan for loan in loans if not _views_a_buffer(loan.maker)]
     sites = {loan.site for loan in loans if _may_differ(loan, calls, storage)}
+    sites |= {loan.site for loan in loans if _may_be_changed_by_name(loan, block)}
     for changed in (loan for loan in loans if _is_changed(loan, storage)):
         _require_one_way_to(changed, block)
         alike = [loan for loan in loans if _may_be_one(loan, changed)]
@@ -152,6 +153,16 @@ def _require_one_way_to(written: Loan, block: Block) -> None:
                 "Reach it in one way, or write to a `.copy()`.",
                 written.maker.position,
             )
+
+
+def _may_be_changed_by_name(loan: Loan, block: Block) -> bool:
+    """Whether one of its lists may be an outside list that the function changes."""
+    lists = (ref for ref in trace.outside_refs.values() if ref.cls is list)
+    changed = [ref.origin for ref in lists if ref.origin and ref.site in trace.changed_sites]
+    if loan.lists is None or not changed or not is_fetch(loan.maker):
+        return False
+    reached = reach.Reach(reach.examples_given_to([loan.maker], block))
+    return any(reached.surely_includes(step.example) for step in changed)
 
 
 def _may_be_one(a: Loan, b: Loan) -> bool:

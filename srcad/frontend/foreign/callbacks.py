@@ -486,6 +486,7 @@ def items_of_object(iterable: Datum) -> Items:
 
     def at(k: Any) -> Any:
         item = ops.callback(operator.getitem, [passed(iterable), k], effect=Effect.ORDERED)
+        showing.before_iterating(item.result)
         return typed(item.result)
 
     return Items(length, at, lists=(Changes(iterable, lambda: calls.call(len, [iterable])),))

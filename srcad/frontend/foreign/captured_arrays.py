@@ -94,7 +94,8 @@ def _looks_into_objects(call: Op) -> bool:
 def _expose_named(call: Op, block: Block) -> None:
     """A generator may refill what it reaches. Code under a rule may read what has been written."""
     callback = call.as_a(ops.Callback)
-    reached = reach.NamedReach(reach.examples_given_to([call], block))
+    names = showing.names_on_the_way(call, block)
+    reached = reach.NamedReach(reach.examples_given_to([call], block), names)
     inputs = [(value, step) for value, step in trace.inputs.items() if value.is_array]
     arrays = [value for value, step in inputs if reached.surely_includes(step.example)]
     if arrays and not any(ops.callee(call) is taker for taker in (next, list)):

@@ -21,7 +21,7 @@ from srcad.ir.primitive import Effect
 from srcad.ir.types import Type, is_inexact
 
 _PATH_PARTS = {name: operator.attrgetter(name) for name in ("parent", "parents")}
-_READERS = list, operator.getitem, operator.contains  # ordered, but no mere reports
+_READERS = getattr, list, operator.getitem, operator.contains  # ordered, but no mere reports
 
 
 def pending() -> list[Ref]:
@@ -29,12 +29,12 @@ def pending() -> list[Ref]:
     return [ref for ref, held in trace.heap.items() if ref.origin and not isinstance(held, Poison)]
 
 
-def show_changes(call: Op, block: Block, names: Sequence[str] = ()) -> None:
+def show_changes(call: Op, block: Block) -> None:
     """Store what `call` could see. It gets the floats among that as operands, so that it is not
     differentiated through them."""
     if not pending():
         return
-    names = [*names, *_names_on_the_way(call, block)]
+    names = names_on_the_way(call, block)
     reached = reach.NamedReach(reach.examples_given_to([call], block), names)
     seen = _seen_by(reached)
     if not all(_can_be_stored(ref, new) for ref, new in seen.items()):
@@ -46,9 +46,10 @@ def show_changes(call: Op, block: Block, names: Sequence[str] = ()) -> None:
         call.primitive = dataclasses.replace(call.as_a(ops.Callback), effect=Effect.ORDERED)
 
 
-def _names_on_the_way(call: Op, block: Block) -> list[str]:
-    """The attributes through which the program has fetched the objects that `call` is given."""
-    makers = (value.op for value in reach.objects_behind([call], block) if value.op)
+def names_on_the_way(call: Op, block: Block) -> list[str]:
+    """The attributes through which the program has fetched the objects that `call` is given,
+    and the one that it fetches itself."""
+    makers = (call, *(value.op for value in reach.objects_behind([call], block) if value.op))
     fetched = (plain(op.args[2]) for op in makers if ops.callee(op) is getattr)
     return [name for name in fetched if isinstance(name, str)]
 
@@ -81,9 +82,11 @@ def _can_be_stored(ref: Ref, new: tuple[Datum, ...]) -> bool:
 
 def before_reading(call: Op, function: Datum, args: Sequence[Datum]) -> None:
     """A call that changes nothing may still look at a changed object, by way of those it gets."""
-    if function is getattr:
-        show_changes(call, Block(), [name for name in args[1:2] if isinstance(name, str)])
-    elif call.effect is Effect.PURE or any(function is reader for reader in _READERS):
+    if any(function is reader for reader in _READERS) and pending():
+        # The object may have come through a list or a loop.
+        so_far = [op for block in builder.cursor.open_blocks for op in block.ops]
+        show_changes(call, Block(ops=so_far))
+    elif call.effect is Effect.PURE:
         show_changes(call, Block())
     elif pending():  # a report is not worth a refusal
         changed = _within(reach.Reach(reach.examples_given_to([call], Block())))

@@ -117,9 +117,15 @@ def stable_order(keys: Any, reverse: bool) -> Any:
     return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), dtype=int)
 
 
+@intrinsic()
+def _is_given(argument: Any) -> bool:
+    """For an opaque object, `is` would be left to the running program."""
+    return argument is not NOTHING
+
+
 @implements(functools.reduce)
 def reduce(function: Any, iterable: Any, initial: Any = NOTHING) -> Any:
-    started = initial is not NOTHING
+    started = _is_given(initial)
     total = initial if started else unused()
     for item in iterable:
         total, started = function(total, item) if started else item, True
