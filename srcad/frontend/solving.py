@@ -22,6 +22,7 @@ from srcad.frontend.model.registry import intrinsic
 from srcad.frontend.model.trace import Exit, Raised, trace
 from srcad.frontend.model.values import Datum, Heap, Intrinsic, Place
 from srcad.frontend.python import calls
+from srcad.frontend.special_points import Use
 from srcad.frontend.staging import map_values, objects_in, values_of, with_values
 from srcad.frontend.transforms import traced_call
 from srcad.ir import builder
@@ -112,9 +113,8 @@ class _Step:
                 return tuple(results[k] for k in places)
 
             at = tuple(own[k] for k in self.moving)
-            call = traced_call(
-                restricted, at, [True] * len(at), is_forwards=self.seeded is None, masks_seeds=True
-            )
+            use = Use(is_forwards=self.seeded is None, masks_seeds=True)
+            call = traced_call(restricted, at, [True] * len(at), use=use)
             copies = [ops.copy(seed) for seed in seeds]
             if self.seeded is None:
                 return push_forward(call.block, call.inputs, copies, call.outputs, False)

@@ -8,20 +8,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops, passes
-from srcad.ad.abridged import check_dropped_zeros, restore_dropped_zeros
-from srcad.ad.false_zeros import find_undoings, is_at_singularity, mark_false_zeros
+from srcad.ad.abridged import restore_dropped_zeros
 from srcad.ad.forward import push_forward
-from srcad.ad.kinks import restore_curvature
 from srcad.ad.probes import Probes
 from srcad.ad.reverse import Linearization
-from srcad.ad.seams import join_seams
-from srcad.ad.spectra import first_degeneracy, guard_spectra, require_some_tangent
-from srcad.ad.stillness import forget_stillness, is_root, is_singular, mark_stillness
+from srcad.ad.spectra import first_degeneracy, require_some_tangent
+from srcad.ad.stillness import forget_stillness
 from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.analysis.sums import only_summed
-from srcad.analysis.undoings import Undoings
 from srcad.errors import UnsupportedError
+from srcad.frontend import special_points
 from srcad.frontend.foreign import callbacks, captured_arrays
 from srcad.frontend.model import (
     deferring,
@@ -36,7 +33,7 @@ from srcad.frontend.model.recipes import Build, Slot, map_recipe, values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.structures import with_leaves
-from srcad.frontend.model.trace import CAREFUL, Raised, Restart, refuse, trace
+from srcad.frontend.model.trace import Raised, Restart, refuse, trace
 from srcad.frontend.model.values import (
     UNUSED,
     Bound,
@@ -50,14 +47,12 @@ from srcad.frontend.model.values import (
 )
 from srcad.frontend.numpy import array_objects, arrays, result_types
 from srcad.frontend.python import attributes, calls, iteration
+from srcad.frontend.special_points import GRADIENT, Use
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Value, as_value
 from srcad.ir.types import FLOAT, ListOf
 from srcad.ops.pause import Pause
 from srcad.ops.shapes import Purpose
-from srcad.ops.ufuncs import anywhere, is_not
-
-_MOST_WITH_CARE = 5_000  # operations; more would take minutes to compile for the sake of a NaN
 
 
 @dataclasses.dataclass
@@ -95,9 +90,7 @@ def traced_call(
     has_aux: bool = False,
     scalar: bool = False,
     is_output: Callable[[Datum], bool] = is_inexact,
-    is_forwards: bool = False,
-    is_handed_over: bool = False,
-    masks_seeds: bool = False,
+    use: Use = GRADIENT,
 ) -> Call:
     """`run(primals)`, as a function of the chosen leaves."""
     before, outer = dict(trace.heap), builder.cursor.block
@@ -140,47 +133,8 @@ def traced_call(
     _learn_sums(block)
     restore_dropped_zeros(block)
     passes.prepare(block, inputs)
-    probes = Probes(block, inputs, floats)
-    join_seams(probes, outputs, result_types.DIFFERENTIATED in trace.path, is_forwards)
-    guard_spectra(probes, outputs, is_forwards)
-    check_dropped_zeros(probes, outputs)
-    restore_curvature(probes, outputs, specialising.assumption, with_roots=not is_forwards)
-    undoings = find_undoings(probes, outputs, is_forwards, masks_seeds)
-    _attend_to_singularities(probes, outputs, undoings, is_handed_over)
+    special_points.prepare(Probes(block, inputs, floats), outputs, use)
     return Call(block, inputs, outputs, out, aux)
-
-
-def _attend_to_singularities(
-    probes: Probes, outputs: Sequence[Value], undoings: Sequence[Undoings], is_handed_over: bool
-) -> None:
-    """A call that gives a NaN is run again with care.
-
-    A pullback's would come too late for that, and a false zero would not show. There the program
-    stops at the point itself.
-    """
-    operations = list(probes.block.walk())
-    is_careful = CAREFUL in trace.hints.observed
-    if len(operations) > _MOST_WITH_CARE and not is_careful:
-        return
-    singular = list(filter(is_singular, operations))
-    roots = list(filter(is_root, singular))
-    trace.hints.is_singular |= bool(singular)
-    trace.hints.has_roots |= bool(roots)
-    causes = {cause for undoing in undoings for cause in undoing.causes}
-    if causes or (is_handed_over and roots):
-        check = specialising.assumption()
-        is_careful |= check is None
-        if check is not None and not is_careful:
-            for op in roots if is_handed_over else ():
-                with builder.before(op), builder.stamped(op.position, True):
-                    check(is_not(anywhere(ops.apply("equal", op.args[0], 0))))
-            for op in filter(causes.__contains__, operations):
-                with builder.after(op), builder.stamped(op.position, True):
-                    check(is_not(anywhere(is_at_singularity(op))))
-    if singular and is_careful:
-        mark_stillness(probes, outputs)
-        for undoing in undoings:
-            mark_false_zeros(probes.block, undoing)
 
 
 def _kept(thrown: Datum, block: Block) -> Any:
@@ -332,7 +286,7 @@ def linearize(
         chosen,
         has_aux,
         scalar,
-        is_handed_over=is_handed_over,
+        use=Use(is_handed_over=is_handed_over),
     )
     if reusable:
         captured_arrays.isolate(traced.block)
@@ -393,7 +347,7 @@ def differentiate_forwards(function: Datum, primals: Datum, tangents: Datum) -> 
         replaced = dict(zip(moving, values))
         return calls.call(function, [replaced.get(k, primal) for k, primal in enumerate(primals)])
 
-    traced = traced_call(run, varied, marks_of(varied, is_inexact), is_forwards=True)
+    traced = traced_call(run, varied, marks_of(varied, is_inexact), use=Use(is_forwards=True))
     pairs = [(value, seed) for value, seed in zip(traced.inputs, seeds) if seed is not None]
     inputs, given = [value for value, _ in pairs], [seed for _, seed in pairs]
     degeneracy = first_degeneracy(traced.block)

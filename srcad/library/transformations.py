@@ -16,6 +16,7 @@ from srcad.library.tools import implements, intrinsic, static
 from srcad.library.tools.differentiation import (
     Program,
     Pullback,
+    Use,
     cotangent_from_caller,
     dense_jacobian,
     first_degeneracy,
@@ -139,8 +140,7 @@ def derivatives(
         chosen,
         has_aux,
         is_output=structures.is_float,
-        is_forwards=mode == "forward",
-        masks_seeds=True,
+        use=Use(is_forwards=mode == "forward", is_repeated=True, masks_seeds=True),
     )
     program, degeneracy = (
         Program(call.block, call.inputs, call.outputs),

@@ -232,3 +232,17 @@ def test_a_guarded_division_in_a_rule_is_no_kink():
 
     found = srcad.hessian(beside_a_kink, backend="numpy")(np.zeros(2))
     np.testing.assert_allclose(found, [[2, 3], [3, 0]], atol=1e-12)
+
+
+def test_a_hessian_that_opaque_code_leaves_to_reverse_sweeps():
+    names = {}
+    exec("def one(): return 1.0", names)
+    one = names["one"]
+
+    def after_a_call(x):
+        total = 0.0
+        while total == 0:
+            total += matern(np.linalg.norm(x)) * one()
+        return total
+
+    np.testing.assert_allclose(srcad.hessian(after_a_call, backend="numpy")(ZEROS), -np.eye(3))
