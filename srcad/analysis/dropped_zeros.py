@@ -14,6 +14,11 @@ from srcad.ir.primitive import Passage
 from srcad.ir.types import Array, Scalar, is_inexact
 from srcad.ops.abridging import ImaginaryPart, RealPart, Unabridged
 
+_ZERO_AT_ZERO = (
+    *(np.absolute, np.expm1, np.log1p, np.sin, np.tan, np.sinh, np.tanh),
+    *(np.arcsin, np.arctan, np.arcsinh, np.arctanh),
+)
+
 
 @dataclasses.dataclass
 class Demand:
@@ -71,7 +76,7 @@ class Readers:
                 return Demand(math.inf)
             alike = [(target, at_start) for target in self._handed_to[vector]]
             for op in self._ops[vector]:
-                if scaled_operand(op) is not None or ops.function_of(op) is np.absolute:
+                if _zeros_from(op) is not None:
                     alike.append((op.result, at_start != op.is_a(ops.Index)))
                 elif _is_square(op):
                     demand.needs_squares = True
@@ -105,14 +110,27 @@ def scaled_operand(op: Op) -> int | None:
     return vectors[0] if is_linear and len(vectors) == 1 else None
 
 
+def _zeros_from(op: Op) -> int | None:
+    """The vector whose zeros stay zeros, with slopes that are finite."""
+    return 0 if ops.function_of(op) in _ZERO_AT_ZERO else scaled_operand(op)
+
+
+def _source_of_zeros(vector: Value) -> Value:
+    while vector.op is not None and (operand := _zeros_from(vector.op)) is not None:
+        if vector.op.is_a(ops.Index):  # they have moved to the other end
+            break
+        vector = vector.op.args[operand]
+    return vector
+
+
 def _is_square(op: Op) -> bool:
-    """A higher power counts too."""
+    """A higher power counts too, as does any function that is flat at zero."""
     function = ops.function_of(op)
     if function is np.power:
         return isinstance(op.args[1], Const) and np.real(op.args[1].value) >= 2
     if function is np.multiply or op.is_a(ops.Matmul):
-        return op.args[0] is op.args[1]
-    return function is np.square
+        return _source_of_zeros(op.args[0]) is _source_of_zeros(op.args[1])
+    return function in (np.square, np.cos, np.cosh)
 
 
 def _is_extreme(op: Op) -> bool:

@@ -37,6 +37,8 @@ SMOOTH = {
 }
 UNNOTICED = {
     "squares": lambda c: np.sum(np.trim_zeros(c + MASK) ** 2),
+    "flat": lambda c: np.sum(1 - np.cos(np.trim_zeros(c + MASK))),
+    "product": lambda c: np.sum((y := np.trim_zeros(c + MASK)) * np.sin(2 * y)),
     "flat_line": lambda c: np.sum(polynomial.polyline(c[0] + 1, c[1]) ** 2),
     "norm": lambda c: np.linalg.norm(2 * np.trim_zeros((c + MASK)[::-1])),
     "largest": lambda c: np.max(np.abs(np.trim_zeros(c + [1, 2, 0]))),
@@ -88,6 +90,7 @@ def read_if_there(c):
         lambda c: np.sum(polynomial.polyadd(c, [1.0])),
         lambda c: np.sum(polynomial.polyadd(c, [1.0])[:2]),
         lambda c: np.sum(polynomial.polyline(c[0], c[1])),
+        lambda c: np.sum(np.sin(polynomial.polyadd(c, [1.0]))),
         written_to,
         read_if_there,
     ],
