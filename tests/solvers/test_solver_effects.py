@@ -133,3 +133,13 @@ def test_a_root_of_noise_or_at_a_jump_has_no_derivative(miss):
 
     with pytest.raises(srcad.UnsupportedError, match="did not converge"):
         srcad.grad(root, backend="numpy")(1.0, np.random.default_rng(0))
+
+
+def test_a_print_inside_an_expression_is_not_repeated(capsys):
+    def root(x):
+        return optimize.brentq(lambda t: print("called") or t - x, 0.0, 3.0)
+
+    root(1.0)
+    wanted = capsys.readouterr().out
+    assert srcad.grad(root, backend="numpy")(1.0) == pytest.approx(1.0)
+    assert capsys.readouterr().out == wanted

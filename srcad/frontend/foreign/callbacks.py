@@ -332,6 +332,8 @@ def call_back(
         copies.lose_originals(rebuilt, _handed_over(function, refusal))
         # It gets at these through a bound method or an object that was built for it.
         op.args += [array for array in dict.fromkeys(given) if array not in op.args]
+    if function is print:
+        return None
     if trial is not None:
         bases = given if trial.gave_view else []
         return _expected(op.result, trial.result, bases, name_of(function))
