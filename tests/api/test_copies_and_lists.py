@@ -336,6 +336,25 @@ def cause_seen_through_the_name(x):
         return x[0] if error.__cause__ is None else x[1]
 
 
+@program
+def copied_iterator_goes_its_own_way(x):
+    items, total = iter(x), 0.0
+    for item in items:
+        total += item * sum(copy.copy(items))
+    countdown = reversed(range(3))
+    return total + x[next(copy.copy(countdown))] * x[next(countdown)]
+
+
+@program
+def what_a_copied_iterator_shares(x):
+    row, table = [x[0], x[1]], {"a": x[2]}
+    of_row, of_table = copy.copy(iter(row)), copy.copy(iter(table.values()))
+    row[0] = table["a"] = x[3]
+    pairs = zip(x, x)
+    next(copy.copy(pairs))
+    return next(of_row) * next(of_table) + next(pairs)[0]
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_same_as_the_plain_function(function):
     compiled = srcad.value_and_grad(function, backend="numpy")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import dataclasses
 import functools
 import types
 from collections.abc import Callable
@@ -30,6 +31,7 @@ from srcad.library.tools.semantics import (
     iteration,
     namespaces,
     sameness,
+    stepping,
 )
 from srcad.library.tools.values import (
     Bound,
@@ -38,10 +40,13 @@ from srcad.library.tools.values import (
     DynamicList,
     Host,
     Intrinsic,
+    Items,
     Iterator,
     Method,
+    Range,
     Ref,
     Thrown,
+    View,
     Wrapper,
     is_array,
     is_dict,
@@ -57,6 +62,7 @@ Inner = Callable[[Any], Any]
 _PROTOCOL = 4  # the one that the `copy` module asks for
 _REAL_MEMO = "the memo of opaque objects"
 _OWN_WAY = "cannot follow this class's own way of copying", "Give it a `__copy__` method."
+_ITERATOR = "cannot copy this iterator", "Turn it into a list first."
 
 
 def _own(value: Any, name: str) -> Any:
@@ -96,7 +102,7 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
             refuse(*_OWN_WAY)
         return Thrown(value.cls, inner(value.args), value.kwargs)
     if isinstance(value, Iterator):
-        refuse("cannot copy an iterator", "Turn it into a list first.")
+        refuse(*_ITERATOR)
     if not isinstance(value, Ref):
         return value
     if is_dict(value) or value.cls is namespaces.Variables:
@@ -220,6 +226,24 @@ def _either(condition: Any, first: Any, second: Any) -> Any:
     return flow.branch(condition, lambda: first, lambda: second)
 
 
+def _copied_iterator(iterator: Iterator) -> Any:
+    if iterator.kind in (zip, map, filter):  # the copy draws on the same iterators
+        return dataclasses.replace(iterator)
+    source = iterator.source
+    if iterator.kind not in (type(iter([])), reversed) or not isinstance(source, Items):
+        refuse(*_ITERATOR)
+    stepping.position_in(iterator)
+    twin = Iterator(source, trace.new(object, lifting.contents(iterator.state)), iterator.kind)
+    if all(map(is_list, source.lists)):
+        return twin
+    if isinstance(source, View) or all(map(is_dict, source.lists)):  # Python lists what is left
+        return iteration.iterator_of(iteration.to_list(twin))
+    sequence = source.lists[0].owner if iterator.kind is reversed else None
+    if not (is_list(sequence) or is_array(sequence) or isinstance(sequence, tuple | str)):
+        refuse(*_ITERATOR)
+    return twin
+
+
 @intrinsic(copy.copy)
 def shallow_copy(x: Any) -> Any:
     x = callbacks.typed(x)
@@ -229,6 +253,10 @@ def shallow_copy(x: Any) -> Any:
         return callbacks.call_back(copy.copy, [x], {}, effect=Effect.ORDERED)
     if type(x) is tuple:
         return x
+    if isinstance(x, Range) and x.state is not None:
+        stepping.start_stepping(x.state)
+    if isinstance(x, Iterator):
+        return _copied_iterator(x)
     own = _own(x, "__copy__")
     return _copied(x, lambda item: item, lambda made: None) if own is None else calls.call(own, [])
 
