@@ -343,6 +343,51 @@ def test_a_weak_holder_is_not_given_a_copy_that_dies_at_once(hold):
         value_and_grad(f)(X)
 
 
+def test_a_proxy_is_refused_only_where_it_is_used():
+    def f(x, is_used):
+        parent, child = Node(2.0), Node(x[0])
+        child.parent = weakref.proxy(parent)
+        weakref.finalize(child, lambda: None)
+        return child.value * (child.parent if is_used else parent).value
+
+    assert value_and_grad(f)(X, False)[1][0] == 2
+    with pytest.raises(srcad.UnsupportedError, match="weakly"):
+        value_and_grad(f)(X, True)
+
+
+def test_a_finaliser_with_effects_is_refused():
+    def f(x):
+        node = Node(2.0)
+        weakref.finalize(node, print, "gone")
+        return x[0]
+
+    with pytest.raises(srcad.UnsupportedError, match="weakly"):
+        value_and_grad(f)(X)
+
+
+def test_a_class_interns_its_instances(capsys):
+    pool = weakref.WeakValueDictionary()
+
+    class Unit:
+        def __new__(cls, power):
+            unit = pool.get(power)
+            if unit is None:
+                unit = pool[power] = object.__new__(cls)
+            return unit
+
+        def __init__(self, power):
+            self.power = power
+            print(power)
+
+    def f(x):
+        Unit(1)
+        first, second = Unit(2), Unit(2)
+        return x[0] * first.power * (1 + (first is second))
+
+    assert value_and_grad(f)(X)[1][0] == 4
+    assert capsys.readouterr().out.split() == ["1", "2", "2"]
+
+
 def test_an_error_keeps_its_context_past_a_clean_up():
     def f(x):
         try:

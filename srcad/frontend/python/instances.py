@@ -14,6 +14,7 @@ from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, lifting, payloads
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
+    Closure,
     Datum,
     Intrinsic,
     Local,
@@ -95,7 +96,11 @@ def construct(cls: Any, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> A
     if maker.is_builtin and not maker.is_generated:
         made = allocate(cls, args)
     else:
-        made = calls.call(classes.bind(maker, classes.NO_INSTANCE, cls), [cls, *args], kwargs)
+        new = classes.bind(maker, classes.NO_INSTANCE, cls)
+        # If the user's own cannot be followed, Python makes the whole call, `__init__` included.
+        is_own = isinstance(new, Closure) and not lifting.is_platform(new.function)
+        call = calls.follow if is_own else calls.call
+        made = callbacks.typed(call(new, [cls, *args], kwargs))
 
     def finish(instance: Datum) -> Any:
         if cls in attributes.kind_of(instance).__mro__:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import inspect
 import operator
@@ -12,6 +13,8 @@ from srcad.library.tools import implements, intrinsic
 from srcad.library.tools.interpreter import (
     Restart,
     Step,
+    UnsupportedError,
+    behaviours,
     callbacks,
     flow,
     lifting,
@@ -21,7 +24,24 @@ from srcad.library.tools.interpreter import (
     registry,
     trace,
 )
-from srcad.library.tools.values import Frame, Intrinsic, Poison, Ref, Wrapper, is_instance
+from srcad.library.tools.ir import ops
+from srcad.library.tools.semantics import calls
+from srcad.library.tools.values import (
+    Closure,
+    Frame,
+    Host,
+    Intrinsic,
+    Poison,
+    Ref,
+    Wrapper,
+    is_instance,
+    is_static,
+)
+
+_OWN_OBJECT = (
+    "cannot hold an object weakly that the function has made",
+    "Use a plain dict or set, or `weakref.ref`.",
+)
 
 
 @implements(weakref.ref)
@@ -74,16 +94,54 @@ def _call_with_copies(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     if own := [ref for ref in given if is_instance(ref) and ref.origin is None]:
         _keep_variables()
         if any(map(_may_be_held, own)):
-            refuse(
-                "cannot hold an object weakly that the function has made",
-                "Use a plain dict or set, or `weakref.ref`.",
-            )
+            if not _has_no_effects(real, args, kwargs):
+                refuse(*_OWN_OBJECT)
+            return _refused_if_used()
     return callbacks.call_unknown(real, args, kwargs)
+
+
+def _has_no_effects(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Now, or when the object dies."""
+    if real is weakref.finalize:
+        return len(args) > 1 and _does_nothing(args[1], args[2:], kwargs)
+    return real is weakref.proxy and len(args) == 1
+
+
+def _does_nothing(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """It must not have a choice, since what it would go by may change before it is called."""
+    if isinstance(function, Closure):
+        node = calls.with_source(function).node
+        if node is None or any(isinstance(part, ast.Name) for part in ast.walk(node)):
+            return False
+    elif not is_static((function, *args, *kwargs.values())):
+        return False
+    return behaviours.of(function, args, kwargs).is_pure
+
+
+def _refused_if_used() -> Any:
+    call = ops.callback(_refuse_use, [])
+    call.derived = True  # so that it goes if nothing reads its result
+    return call.result
+
+
+def _refuse_use() -> None:
+    raise UnsupportedError(*_OWN_OBJECT)
 
 
 _CONTAINERS = weakref.WeakSet, weakref.WeakKeyDictionary, weakref.WeakValueDictionary
 for _real in (*_CONTAINERS, weakref.proxy, weakref.finalize):
     intrinsic(_real)(functools.partial(_call_with_copies, _real))
+
+
+@registry.lifter(weakref.WeakValueDictionary)
+def _lift_pool(step: Step) -> Host:
+    """A class that keeps its instances in one has to make real ones, so Python calls it."""
+    for frame, _ in trace.frames:
+        name = frame.closure.function.__name__ if frame.closure else None
+        is_of_class = any(isinstance(first, type) for first in frame.arguments[:1])
+        if name in ("__new__", "__call__") and is_of_class:
+            refuse(*_OWN_OBJECT)
+    return Host(step)
 
 
 @registry.lifter(weakref.ref)
