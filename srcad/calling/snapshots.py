@@ -9,6 +9,7 @@ import functools
 import operator
 import pickle
 import threading
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -63,6 +64,7 @@ def _overwrite(twin: Any, state: Any) -> bool:
     if has_attributes:
         vars(twin).clear()
         vars(twin).update(vars(state))
+        _copy_slots(twin, state)
     if isinstance(twin, np.ndarray):
         if twin.flags.writeable:
             twin[...] = state
@@ -76,6 +78,17 @@ def _overwrite(twin: Any, state: Any) -> bool:
     else:
         return has_attributes
     return True
+
+
+def _copy_slots(twin: Any, state: Any) -> None:
+    slotted = [cls for cls in type(twin).__mro__ if "__slots__" in vars(cls)]
+    members = [member for cls in slotted for member in vars(cls).values()]
+    for slot in (member for member in members if isinstance(member, types.MemberDescriptorType)):
+        try:
+            slot.__set__(twin, slot.__get__(state))
+        except AttributeError:  # it is empty
+            with contextlib.suppress(AttributeError):
+                slot.__delete__(twin)
 
 
 def restorer(setter: Callable[..., Any], target: Any, key: Any = None) -> Callable[[], object]:

@@ -12,6 +12,8 @@ from worlds import REFUSED, RIGHT, State, opaque, with_rule
 
 import srcad
 
+pytestmark = pytest.mark.filterwarnings("ignore:the matrix subclass")
+
 X = np.array([0.7, -1.3, 2.1])
 POINTS = X, X, -X
 

@@ -9,6 +9,7 @@ import weakref
 
 import numpy as np
 import scipy.interpolate
+import scipy.optimize
 import scipy.sparse
 import scipy.sparse.linalg
 import scipy.stats
@@ -108,14 +109,75 @@ def weak_proxy_of_a_changed_object():
     return World(f)
 
 
-@refused("read-only view")
+@right
 def view_of_a_changed_dict():
-    table = {"gain": 1.0}
+    table = {"gain": 1.0, "offset": 2.0}
     view = types.MappingProxyType(table)
 
     def f(x):
         table["gain"] += 1
-        return view["gain"] * x[0]
+        table["scratch"] = 0.0
+        count = len(view)
+        del table["scratch"]
+        return view["gain"] * x[0] + view["offset"] * count
+
+    return World(f)
+
+
+@right
+def bounds_that_opaque_code_changes():
+    widen = opaque("def f(bounds):\n bounds.lb = bounds.lb - 2\n return 1.5")
+
+    def f(x):
+        bounds = scipy.optimize.Bounds([0.0], [1.0])
+        scaled = x[0] * widen(bounds)
+        return scaled + bounds.lb[0] * x[1]
+
+    return World(f)
+
+
+@right
+def slot_that_opaque_code_changes():
+    confine = opaque("def f(spline):\n spline.extrapolate = False\n return 1.5")
+
+    def f(x):
+        spline = scipy.interpolate.CubicSpline([0.0, 1.0, 2.0], [0.0, 1.0, 4.0])
+        return x[0] * confine(spline) + spline.extrapolate * x[1]
+
+    return World(f)
+
+
+@right
+def result_of_a_solver_that_opaque_code_reads():
+    score = opaque("def f(found):\n return float(found.fun) + 1")
+
+    def f(x):
+        found = scipy.optimize.minimize_scalar(lambda t: (t - 2) ** 2)
+        return score(found) * x[0] + found.x * x[1]
+
+    return World(f)
+
+
+@right
+def matrix_that_opaque_code_changes():
+    mark = opaque("def f(matrix):\n matrix[0, 0] = 7\n return 1.5")
+
+    def f(x):
+        matrix = np.matrix([[1.0, 2.0], [3.0, 4.0]])
+        return mark(matrix) * x[0] + (matrix * matrix)[0, 0] * x[1]
+
+    return World(f)
+
+
+@right
+def operator_that_opaque_code_has_used():
+    matrix = np.array([[1.0, 2.0], [0.0, 3.0]])
+    corner = opaque("def f(operator):\n return operator.matvec(np.ones(2))[0]")
+
+    def f(x):
+        operator = scipy.sparse.linalg.aslinearoperator(matrix)
+        first = corner(operator) * x[0] + operator.rmatmat(matrix)[1, 1]
+        return first + operator.adjoint().matvec(x[:2])[1] * (operator.transpose() @ x[:2])[0]
 
     return World(f)
 

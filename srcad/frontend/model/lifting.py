@@ -40,6 +40,7 @@ from srcad.frontend.model.values import (
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
 from srcad.ir.types import OBJECT, Array, Type, scalar_type
+from srcad.runtime.support import itself
 
 LONG_LIST = 32  # a longer list of numbers is passed as an array, whatever its length
 _SINGULAR = (
@@ -331,7 +332,7 @@ def as_object(step: Step) -> Value:
     """The outside object itself, for a callback to receive."""
     if step not in trace.passed_whole:
         if step.is_argument or step.path in trace.hints.volatile or step.fetch == "apply":
-            whole = trace.signature.step(step, "apply", _itself) if step.input is not None else step
+            whole = trace.signature.step(step, "apply", itself) if step.input is not None else step
             trace.passed_whole[step] = new_input(whole, OBJECT)
         else:
             step.check("is", step.example)
@@ -339,14 +340,12 @@ def as_object(step: Step) -> Value:
     return trace.passed_whole[step]
 
 
-def _itself(value: object) -> Any:
-    return value
-
-
 def contents(ref: Ref) -> Any:
     """What a list, dict or object holds now. An outside object's attributes are not included."""
     if ref in trace.heap:
         return readable(trace.heap[ref])
+    if ref.origin and ref.cls is types.MappingProxyType and ref.site in trace.hints.observed:
+        return contents(lift(trace.signature.step(ref.origin, "apply", payloads.shown_by)))
     return initial_contents(ref)
 
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import gc
 import operator
 import threading
 import types
@@ -22,12 +21,12 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, lazy_values, reach
 from srcad.frontend.model import flow, lifting, merging, promotion
 from srcad.frontend.model.companions import Companions, Names
-from srcad.frontend.model.payloads import DictPayload
+from srcad.frontend.model.payloads import DictPayload, shown_by
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Step
-from srcad.frontend.model.trace import Exit, refuse, trace
+from srcad.frontend.model.trace import Exit, Restart, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Bound,
@@ -176,10 +175,7 @@ def guard_against_aliases(changed: list[Ref]) -> None:
     for ref in (*changed, *appended):
         for other in trace.outside_refs.values():
             if other.cls is types.MappingProxyType and _shows(other, ref):
-                refuse(
-                    "cannot follow a read-only view of a dict that the function changes",
-                    "Read the dict itself.",
-                )
+                _read_through(other, ref)
             if other is not ref and other.cls is ref.cls:
                 origins = [r.origin for r in (ref, other) if r.origin and r.site[0] == "outside"]
                 if len(origins) == 2:
@@ -190,7 +186,18 @@ def guard_against_aliases(changed: list[Ref]) -> None:
 def _shows(proxy: Ref, ref: Ref) -> bool:
     if proxy.origin is None or ref.origin is None or proxy not in trace.initial_contents:
         return False
-    return any(shown is ref.origin.example for shown in gc.get_referents(proxy.origin.example))
+    return shown_by(proxy.origin.example) is ref.origin.example
+
+
+def _read_through(proxy: Ref, shown: Ref) -> None:
+    """Start again, to read the dict itself. Finding that takes Python on every call."""
+    if shown.cls is not dict or shown.site[0] != "outside" or proxy.site in trace.hints.observed:
+        refuse(
+            "cannot follow a read-only view of a mapping that the function changes",
+            "Read the mapping itself.",
+        )
+    trace.hints.observed[proxy.site] = True
+    raise Restart
 
 
 def finish_in_place(block: Block) -> dict[Ref, Value]:

@@ -7,6 +7,7 @@ class may override whatever it likes. A set's payload is a dict of its members.
 from __future__ import annotations
 
 import collections
+import gc
 import types
 from typing import Any
 
@@ -17,6 +18,11 @@ _BASES = (collections.OrderedDict, collections.defaultdict, dict, list, set)
 def builtin_base(cls: type) -> Any:
     """The container that `cls` derives from, or None."""
     return next((base for base in _BASES if issubclass(cls, base)), None)
+
+
+def shown_by(proxy: types.MappingProxyType[Any, Any]) -> Any:
+    """The mapping of which this is a read-only view."""
+    return gc.get_referents(proxy)[0]
 
 
 class DictPayload(dict[Any, Any]):

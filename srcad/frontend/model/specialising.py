@@ -16,6 +16,7 @@ from srcad.frontend.model import flow, lifting, short_axes
 from srcad.frontend.model.signature import Path
 from srcad.frontend.model.trace import LoopInfo, Purpose, Raised, Restart, refuse, trace
 from srcad.frontend.model.values import Choice, Datum, Place, Range, is_static, plain, same_tuple
+from srcad.frontend.python import copies
 from srcad.ir.nodes import Const, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL, OBJECT, is_inexact
@@ -139,6 +140,7 @@ def _why_unrolled(loop: LoopInfo, way_out: str) -> tuple[str, str]:
 
 
 def report(site: Place, purpose: Purpose, value: Datum) -> NoReturn:
+    copies.leave_real_before_stop()
     stop_to_report(site, purpose, value)
     raise Raised()
 

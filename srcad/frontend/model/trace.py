@@ -387,6 +387,12 @@ class Trace(threading.local):
         self.heap[ref] = contents
         return ref
 
+    def leave_real(self, lost: Poison) -> None:
+        """If a stand-in has been lost, start again with NumPy's or SciPy's own object."""
+        if lost.stand_in is not None and lost.stand_in not in self.hints.left_real:
+            self.hints.left_real[lost.stand_in] = lost
+            raise Restart
+
     def is_record(self, ref: Ref) -> bool:
         """Whether it may be one of the objects of which a dynamic list has only the fields."""
         return not self.frozen.keys().isdisjoint({ref, *ref.candidates})
@@ -442,8 +448,6 @@ def fail(cls: type[BaseException], *args: Datum) -> NoReturn:
 def readable(value: Datum) -> Any:
     if isinstance(value, Poison):
         trace.decide(value.branches, value)
-        if value.stand_in is not None and value.stand_in not in trace.hints.left_real:
-            trace.hints.left_real[value.stand_in] = value
-            raise Restart
+        trace.leave_real(value)
         refuse(value.reason, value.way_out)
     return value

@@ -37,6 +37,7 @@ from srcad.frontend.model.values import (
     items_in,
 )
 from srcad.frontend.python import calls, classes, finalisers, operators, read_ahead
+from srcad.frontend.syntax.scopes import named_after
 from srcad.ir.nodes import Block, Op
 from srcad.ir.primitive import Effect
 from srcad.runtime import portable
@@ -189,6 +190,22 @@ def lose_originals(copied: Sequence[Ref], lost: Poison) -> None:
         real = registry.STAND_INS.get(ref.cls)
         can_be_real = real is not None and lifting.package_of(real) in ("numpy", "scipy")
         trace.heap[ref] = dataclasses.replace(lost, stand_in=ref.site) if can_be_real else lost
+
+
+def leave_real_before_stop() -> None:
+    """A run is about to stop. After it, a lost stand-in could not give way to the real object,
+    since the opaque code has had its copy. So those that the function goes on to use do so now."""
+    lost = {
+        ref: held for ref, held in trace.heap.items() if isinstance(held, Poison) and held.stand_in
+    }
+    for frame, _ in trace.frames if lost else ():
+        variables = trace.heap.get(frame)
+        if not (frame.closure and frame.closure.node and isinstance(variables, dict)):
+            continue
+        names = named_after(frame.closure.node, trace.site())
+        used = outer_changes.objects_within([variables.get(name) for name in names], trace.heap)
+        for ref in (ref for ref in lost if ref in used and ref.origin is None):
+            trace.leave_real(lost[ref])
 
 
 def mind_methods(call: Op, function: Datum, args: Sequence[Datum], copied: Sequence[Ref]) -> None:

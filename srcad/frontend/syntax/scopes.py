@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from srcad.frontend.syntax.source import as_function, definition, descendants, parameters
 
@@ -36,6 +36,22 @@ def mentioned(*nodes: ast.AST | None) -> Names:
         elif isinstance(node, ast.Nonlocal):
             names.update(node.names)
     return frozenset(names)
+
+
+def named_after(function: ast.FunctionDef, under_way: Container[object]) -> Names:
+    """The variables that are read further on than the nodes whose ids are `under_way`."""
+    nodes = [node for node in descendants(function) if hasattr(node, "end_lineno")]
+    ends = [_end_of_head(node) for node in nodes if id(node) in under_way]
+    if not ends:
+        return frozenset()
+    return mentioned(*(n for n in nodes if isinstance(n, ast.Name) and _end_of_head(n) > min(ends)))
+
+
+def _end_of_head(node: ast.AST) -> tuple[int, int]:
+    """The line and column at which it ends, without the blocks of a compound statement."""
+    if isinstance(node, ast.If | ast.While | ast.For):
+        node = node.iter if isinstance(node, ast.For) else node.test
+    return getattr(node, "end_lineno", None) or 0, getattr(node, "end_col_offset", None) or 0
 
 
 def assigned(nodes: Iterable[ast.AST]) -> Names:

@@ -117,6 +117,7 @@ class Matrix(ArrayBase):  # type: ignore[misc]
 
 
 registry.STAND_INS[Matrix] = np.matrix
+registry.FROZEN.add(Matrix)  # all that it holds is an array, which opaque code gets itself
 
 
 @registry.lifter(np.matrix)

@@ -63,6 +63,15 @@ class _Operator:
     def rmatvec(self, x: Any) -> Any:
         return self.H.matvec(x)
 
+    def rmatmat(self, x: Any) -> Any:
+        return self.H.matmat(x)
+
+    def adjoint(self) -> Any:
+        return self.H
+
+    def transpose(self) -> Any:
+        return self.T
+
     def dot(self, x: Any) -> Any:
         if isinstance(x, linalg.LinearOperator):
             shape = self.shape[0], x.shape[1]
