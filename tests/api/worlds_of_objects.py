@@ -126,11 +126,12 @@ def view_of_a_changed_dict():
 
 @right
 def bounds_that_opaque_code_changes():
+    gain = opaque("def f():\n return 2.0")
     widen = opaque("def f(bounds):\n bounds.lb = bounds.lb - 2\n return 1.5")
 
     def f(x):
         bounds = scipy.optimize.Bounds([0.0], [1.0])
-        scaled = x[0] * widen(bounds)
+        scaled = x[0] * gain() * widen(bounds)
         return scaled + bounds.lb[0] * x[1]
 
     return World(f)
@@ -176,7 +177,7 @@ def operator_that_opaque_code_has_used():
 
     def f(x):
         operator = scipy.sparse.linalg.aslinearoperator(matrix)
-        first = corner(operator) * x[0] + operator.rmatmat(matrix)[1, 1]
+        first = corner(operator) * x[0] + (operator**2).rmatmat(matrix)[1, 1]
         return first + operator.adjoint().matvec(x[:2])[1] * (operator.transpose() @ x[:2])[0]
 
     return World(f)

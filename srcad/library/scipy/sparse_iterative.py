@@ -103,7 +103,12 @@ class _Operator:
         return self * (1.0 / x)
 
     def __pow__(self, p: Any) -> Any:
-        return leave_to_numpy(_KIND, "a power")
+        if not isinstance(p, int):
+            return leave_to_numpy(_KIND, "a power")
+        if self.shape[0] != self.shape[1] or p < 0:
+            raise ValueError("expected a square operator and a non-negative integer")
+        forward, backward = _repeated(self, p), _repeated(self.H, p)
+        return _composed(self.shape, forward, backward, self._given_dtype)
 
     def __add__(self, x: Any) -> Any:
         return _composed(self.shape, lambda v: self @ v + x @ v, lambda v: self.H @ v + x.H @ v)
@@ -125,6 +130,16 @@ class _Operator:
             lambda v: np.conj(self @ np.conj(v)),
             self._given_dtype,
         )
+
+
+def _repeated(A: Any, count: Any) -> Any:
+    def apply(v: Any) -> Any:
+        v = np.array(v)
+        for _ in range(count):
+            v = A @ v
+        return v
+
+    return apply
 
 
 def _composed(shape: Any, forward: Any, backward: Any, dtype: Any = None) -> Any:
