@@ -141,9 +141,11 @@ def _ways_out(array: Value, block: Block, storage: Storage, names: Names) -> lis
     is_own = array.is_array and array.op is not None and array is root(array)
     if not is_own or len(names.of(array)) > 1 or block is not trace.body or trace.hints.is_final:
         return []
-    given = {op: op.args for op in block.walk() if op.is_a(ops.Callback, ops.ListOperation)}
+    takers = [op for op in block.walk() if op.is_a(ops.Callback, ops.ListOperation)]
+    given: dict[Op | Block, list[Value]] = {op: op.args for op in takers}
+    given[block] = block.results
     found: list[Op | Block] = []
-    for user, values in (*given.items(), (block, block.results)):
+    for user, values in given.items():
         shared = {v for v in values if is_memory(v) and storage.find(v) is storage.find(array)}
         may_keep = isinstance(user, Op) and not outer_changes.is_store(user)
         if shared - {array} or (shared and may_keep):

@@ -216,7 +216,10 @@ def _function(closure: Closure, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     blanks = tuple(types.CellType() for _ in cells)
     template = types.FunctionType(code, closure.function.__globals__, None, None, blanks)
     held = namespaces.entries(closure.attributes) if closure.attributes else {}
-    members = {"__name__": closure.node.name, "__qualname__": closure.qualified_name}
+    members: dict[str, Any] = {
+        "__name__": closure.node.name,
+        "__qualname__": closure.qualified_name,
+    }
     members |= dict(zip(held, each(held.values())))
     return Build(functools.partial(_made_function, template), (cells, defaults, members))
 

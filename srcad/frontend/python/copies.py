@@ -290,8 +290,7 @@ def recall_caches(args: Sequence[Datum]) -> None:
 
 def recall_cache(instance: Datum) -> None:
     """Give the lost fields of a cache values from which `__repr__` comes to the same end."""
-    held = trace.heap.get(instance) if is_instance(instance) else None
-    if not isinstance(held, dict):
+    if not is_instance(instance) or not isinstance(held := trace.heap.get(instance), dict):
         return
     states = {name: lost.state for name, lost in held.items() if isinstance(lost, _Cached)}
     if not states:

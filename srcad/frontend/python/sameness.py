@@ -95,7 +95,8 @@ def itself(value: Datum) -> Any:
 
 def for_comparing(value: Datum) -> Any:
     """The same, if its `==` goes by identity."""
-    return itself(value) if isinstance(value, Ref) and value.cls.__eq__ is object.__eq__ else value
+    equals: object = value.cls.__eq__ if isinstance(value, Ref) else None
+    return itself(value) if equals is object.__eq__ else value
 
 
 def _origin(value: Datum, other: Datum) -> Step | None:

@@ -210,7 +210,7 @@ def as_strided(x: Any, shape: Any = None, strides: Any = None, *, writeable: boo
     steps = x.strides if strides is None else as_tuple(strides)
     if len(shape) != len(steps):
         raise ValueError("mismatch in length of strides and shape")
-    owner = _owner(x)
+    owner: Any = _owner(x)
     if not (_is_contiguous(owner, "C") or _is_contiguous(owner, "F")):
         refuse("cannot follow strides over an array with gaps", "Use `np.ascontiguousarray`.")
     offsets = np.intp(0) if owner is x else np.sum(_places_in(owner, x).ravel()[:1])

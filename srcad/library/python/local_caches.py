@@ -130,7 +130,7 @@ class _Overseer:
         """The numbers in a key, after one that stands for the rest of it."""
         numbers: list[Any] = []
 
-        def form(part: Any) -> Hashable:
+        def form(part: Any) -> Any:
             if isinstance(part, tuple):
                 return tuple(map(form, part))
             if is_numeric(part):
@@ -146,9 +146,10 @@ class _Overseer:
 
     def _is_one_object(self, part: Any) -> bool:
         """One that a loop or a recursion makes stands for many."""
-        if not is_instance(part) or part.candidates or part.cls.__hash__ is not object.__hash__:
+        if not is_instance(part) or part.candidates:
             return False
-        return part.origin is not None or part in self._older
+        hashing: object = part.cls.__hash__
+        return hashing is object.__hash__ and (part.origin is not None or part in self._older)
 
 
 @intrinsic()

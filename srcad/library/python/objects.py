@@ -306,14 +306,11 @@ def _wrapping(wrapper: Any, wrapped: Any) -> Any:
     names = ("__name__", "__qualname__") if is_known else ()
     copied = {name: attributes.get(wrapped, name) for name in names if hasattr_(wrapped, name)}
     for holder in (wrapper, wrapped):
-        is_object_with_dict = is_instance(holder) and holder.cls not in registry.STAND_INS
-        if (is_object_with_dict and lifting.has_dict(holder.cls)) or (
-            isinstance(holder, Closure) and (holder.is_real or holder.attributes is not None)
-        ):
+        if _has_own_members(holder):
             own = attributes.dict_entries(attributes.get(holder, "__dict__"))
             copied |= {name: one for name, one in own.items() if not name.startswith("_srcad")}
     copied["__wrapped__"] = wrapped
-    if is_instance(wrapper):
+    if not isinstance(wrapper, Closure):
         for name, one in copied.items():
             attributes.set_own(wrapper, name, one)
         return wrapper
@@ -321,6 +318,12 @@ def _wrapping(wrapper: Any, wrapped: Any) -> Any:
     updated = dataclasses.replace(wrapper, attributes=held)
     identity.rebind(wrapper, updated)
     return updated
+
+
+def _has_own_members(holder: Any) -> bool:
+    if is_instance(holder):
+        return holder.cls not in registry.STAND_INS and lifting.has_dict(holder.cls)
+    return isinstance(holder, Closure) and (holder.is_real or holder.attributes is not None)
 
 
 @implements(abc.abstractmethod)
