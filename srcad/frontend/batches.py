@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from srcad import ops, trees
 from srcad.analysis.storage import Storage
 from srcad.frontend.foreign import callbacks
@@ -86,6 +88,9 @@ class _Arguments:
     def _argument(self, name: str, tree: Datum, axes: trees.Axes) -> _Argument:
         if axes is None and isinstance(tree, DynamicList | Choice):
             return _Argument(name, tree, [], [])
+        cls = attributes.class_of(tree)
+        if axes is not None and issubclass(cls, np.matrix | np.ma.MaskedArray):
+            refuse(f"`vmap` cannot map over a `{cls.__name__}`", "Pass plain arrays.")
         of_leaves = _axes_of_leaves(axes, tree, "in_axes")
         remaining, mapped = iter(of_leaves), []
 

@@ -44,8 +44,17 @@ from srcad.library.tools.interpreter import (
 )
 from srcad.library.tools.ir import Value, builder, is_inexact, ops
 from srcad.library.tools.public import ENTRY_POINTS, Transformed, api, markers
-from srcad.library.tools.semantics import calls, iteration, namespaces
-from srcad.library.tools.values import Bound, Ref, Wrapper, is_instance, is_numeric, is_object
+from srcad.library.tools.semantics import calls, iteration, namespaces, stepping
+from srcad.library.tools.values import (
+    Bound,
+    Choice,
+    Intrinsic,
+    Ref,
+    Wrapper,
+    is_instance,
+    is_numeric,
+    is_object,
+)
 
 
 def jit(f: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -327,12 +336,45 @@ def checkpoint(step: Any) -> Any:
 
 
 @implements(markers.checkpointed)
-def checkpointed(iterable: Any, every: Any = None) -> Iterator[Any]:
-    items = iterable if isinstance(iterable, (range, np.ndarray)) else _by_position(iterable)
-    count = len(items)
-    stride = max(1, math.ceil(math.sqrt(count))) if every is None else every
-    if stride < 1:
+def checkpointed(iterable: Any, every: Any = None) -> Any:
+    if every is not None and every < 1:
         raise ValueError("`every` must be at least 1")
+    if isinstance(iterable, Iterator):
+        return _in_stretches(iterable, every)
+    return _Checkpointed(iterable, every)
+
+
+class _Checkpointed:
+    """As plain Python it is the iterable itself, which has a length and serves many loops."""
+
+    def __init__(self, iterable: Any, every: Any) -> None:
+        self._iterable, self._every = iterable, every
+
+    def __iter__(self) -> Iterator[Any]:
+        return _in_stretches(self._iterable, self._every)
+
+    def __len__(self) -> int:
+        return len(self._iterable)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._iterable[key]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._iterable, name)
+
+
+def _in_stretches(iterable: Any, every: Any) -> Iterator[Any]:
+    items = iterable if isinstance(iterable, (range, np.ndarray)) else _by_position(iterable)
+    if items is None:  # to count them would run its code ahead of the loop
+        for item in iterable:
+            markers.begin_checkpoint()
+            try:
+                yield item
+            finally:
+                markers.end_checkpoint()
+        return
+    count, check_length = len(items), _length_check(items)
+    stride = max(1, math.ceil(math.sqrt(count))) if every is None else every
     for first in range(0, count, stride):
         markers.begin_checkpoint()
         try:
@@ -340,11 +382,18 @@ def checkpointed(iterable: Any, every: Any = None) -> Iterator[Any]:
                 yield _at(items, k)
         finally:
             markers.end_checkpoint()
+    check_length()
 
 
 @intrinsic()
 def _by_position(iterable: Any) -> Any:
-    return iteration.indexable(iterable)
+    is_lazy = isinstance(iterable, Choice) or stepping.is_stepped(iterable)
+    return None if is_lazy else iteration.items_of(iterable)
+
+
+@intrinsic()
+def _length_check(items: Any) -> Intrinsic:
+    return Intrinsic(iteration.length_check(iteration.indexable(items)))
 
 
 @intrinsic()

@@ -249,3 +249,55 @@ def test_a_checkpointed_function_takes_a_rule():
     step = srcad.checkpoint(cubes)
     srcad.defvjp(step)(lambda d_out, out, u: (d_out * u,))
     assert_allclose(srcad.grad(lambda u: step(u), backend="numpy")(X), X)
+
+
+def checkpointed_twice(x):
+    times = srcad.checkpointed(range(3))
+    for _ in range(2):
+        for t in times:
+            x = np.sin(x + t / len(times))
+    return np.sum(x)
+
+
+def checkpointed_generator_reads_the_state(x):
+    state = [x]
+    steps = (0.1 * state[0] for _ in range(4))
+    for step in srcad.checkpointed(steps):
+        state[0] = np.sin(state[0] + step)
+    return np.sum(state[0])
+
+
+def checkpointed_iterator_is_left_early(x):
+    rates = iter([1.0, 2.0, 3.0])
+    for rate in srcad.checkpointed(rates):
+        x = np.sin(rate * x)
+        if rate == 2.0:
+            break
+    return np.sum(x) * next(rates, 9.0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        checkpointed_twice,
+        checkpointed_generator_reads_the_state,
+        checkpointed_iterator_is_left_early,
+    ],
+)
+def test_checkpointed_changes_no_value(function):
+    assert_allclose(srcad.value_and_grad(function, backend="numpy")(X)[0], function(X))
+
+
+def test_a_write_to_a_result_that_a_ruled_function_gives_twice_is_refused():
+    def twice(x):
+        y = np.sin(x)
+        return y, y
+
+    def loss(x):
+        first, second = twice(x)
+        first *= 2
+        return np.sum(second)
+
+    srcad.defvjp(twice)(lambda d_out, out, x: ((d_out[0] + d_out[1]) * np.cos(x),))
+    with pytest.raises(srcad.UnsupportedError, match="has a custom rule"):
+        srcad.grad(loss, backend="numpy")(X)

@@ -175,6 +175,9 @@ def _call_as_whole(
         for (copy, output), given in itertools.product(zip(op.results, outputs), inputs):
             if output.is_array and given.is_array and storage.find(given) == storage.find(output):
                 ops.detached(copy, given, f"`{name}`, which has a custom rule,")
+        for (first, one), (second, other) in itertools.combinations(zip(op.results, outputs), 2):
+            if one is other and one.is_array:
+                ops.detached(second, first, f"`{name}`, which has a custom rule,")
     return _with_values(result, op.results)
 
 

@@ -192,7 +192,8 @@ def _numpy_module(*arrays: object) -> Any:
 
 
 def _inherited(table: dict[tuple[type, str], Any], cls: type, name: str) -> Any:
-    _load_for(cls)
+    for base in cls.__mro__:
+        _load_for(base)
     return next((table[base, name] for base in cls.__mro__ if (base, name) in table), None)
 
 

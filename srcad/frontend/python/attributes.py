@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import inspect
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -48,11 +47,11 @@ from srcad.frontend.python import (
     local_classes,
     modules,
     namespaces,
+    own_methods,
     reflection,
     subscripts,
 )
-from srcad.ir import builder
-from srcad.ir.nodes import Value, walk
+from srcad.ir.nodes import Value
 from srcad.ir.types import PYTHON_TYPES
 
 _INHERITABLE = (object, type, tuple, list, set, np.ndarray, *payloads.DICTS)
@@ -362,10 +361,14 @@ def call_method(
     implementation = registry.method_of(_table_class(receiver), name)
     if is_object(receiver) and class_of(receiver) in (list, set):  # not one of the library's
         implementation = None
+    is_opaque = isinstance(receiver, Host) or is_object(receiver)
+    if is_opaque and own_methods.is_overridden(class_of(receiver), name):
+        implementation = None
     real = Bound(Method(name), (receiver,))
-    if implementation is None and isinstance(receiver, Host) and _is_added(receiver, name):
+    is_added = isinstance(receiver, Host) and own_methods.is_added(receiver, name)
+    if implementation is None and is_added:
         result, refusal = flow.attempt(
-            lambda: _follow_added_method(receiver, name, args, kwargs), UnsupportedError
+            lambda: own_methods.follow(receiver, name, args, kwargs), UnsupportedError
         )
         if refusal is None:
             return result
@@ -374,26 +377,6 @@ def call_method(
     if isinstance(receiver, Ref | DynamicList | tuple | View):
         return calls.call(implementation, [receiver, *args], kwargs)
     return calls.use_implementation(implementation, real, [receiver, *args], kwargs, receivers=1)
-
-
-def _is_added(receiver: Host, name: str) -> bool:
-    """Whether it is a method that a subclass adds to a class of SciPy's."""
-    cls = class_of(receiver)
-    function = inspect.getattr_static(cls, name, None)
-    is_own = isinstance(function, types.FunctionType) and not lifting.is_platform(function)
-    return is_own and any(lifting.package_of(base) == "scipy" for base in cls.__mro__)
-
-
-def _follow_added_method(
-    receiver: Host, name: str, args: Sequence[Datum], kwargs: Mapping[str, Datum]
-) -> Any:
-    """Refuses unless it only computes, since the object is opaque."""
-    block, start = builder.cursor.block, len(builder.cursor.block.ops)
-    method = lifting.lift(lifting.attribute(trace.signature.constant(class_of(receiver)), name))
-    result = calls.call(method, [receiver, *args], kwargs)
-    if any(op.effect.is_observable for op in walk(block.ops[start:])):
-        refuse("it may change its object")
-    return result
 
 
 def assign(owner: Datum, name: str, *value: Datum) -> None:

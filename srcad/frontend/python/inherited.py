@@ -12,7 +12,7 @@ from typing import Any
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, payloads, registry
 from srcad.frontend.model.trace import fail, refuse
-from srcad.frontend.model.values import Datum, Intrinsic, Ref, is_instance, is_static
+from srcad.frontend.model.values import Datum, Host, Intrinsic, Ref, is_instance, is_static
 from srcad.frontend.python import (
     attributes,
     calls,
@@ -20,6 +20,7 @@ from srcad.frontend.python import (
     instances,
     namespaces,
     operators,
+    own_methods,
     subscripts,
 )
 
@@ -66,6 +67,8 @@ def _call(owner: type, name: str, receiver: Datum, /, *args: Datum, **kwargs: Da
         return attributes.call_method(receiver, name, args, kwargs)
     if isinstance(receiver, tuple):
         return _of_plain(tuple(tuple.__iter__(receiver)), name, args)
+    if isinstance(receiver, Host) and own_methods.is_added(receiver, name):
+        return own_methods.call_inherited(receiver, name, args, kwargs)
     if is_instance(receiver) and not payloads.builtin_base(receiver.cls):
         return callbacks.call_back(getattr(owner, name), [receiver, *args], kwargs)
     if isinstance(receiver, type) or (is_static(receiver) and not registry.method_of(owner, name)):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy.axes import as_tuple, axis_of, merged_last, resized, upto, volume
+from srcad.library.numpy.masked import mask_in
 from srcad.library.numpy.results import laid_out_like
 from srcad.library.tools import (
     UnsupportedError,
@@ -226,7 +227,18 @@ def _mapped(vectorized: Any, args: Any, kwargs: Any) -> Any:
         outputs = [laid_out_like(results, given[name]) for results in outputs]
     if otypes is None:
         outputs = [_as_first(results, rows[0][k]) for k, results in enumerate(outputs)]
+    for name in names[::-1] if signature is None else ():
+        outputs = [_in_class_of(given[name], results) for results in outputs]
     return tuple(outputs) if len(outputs) > 1 else outputs[0]
+
+
+def _in_class_of(given: Any, results: Any) -> Any:
+    """As from a ufunc, the results keep the mask or the subclass of an argument."""
+    if not isinstance(given, np.ndarray) or type(given) is np.ndarray:
+        return results
+    if isinstance(given, np.ma.MaskedArray):
+        return np.ma.array(results, mask=np.broadcast_to(mask_in(given), results.shape), copy=True)
+    return given.__array_wrap__(results)
 
 
 @implements(np.vectorize)

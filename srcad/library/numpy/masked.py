@@ -38,6 +38,11 @@ def _parts(value: Any) -> Any:
     return tuple(map(lifting.lift, steps))
 
 
+def mask_in(array: Any) -> Any:
+    check_followed(_KIND)
+    return _parts(array)[1]
+
+
 def data_of(array: Any) -> Any:
     return np.asarray(array)
 

@@ -34,6 +34,11 @@ def polyval(p: Any, x: Any) -> Any:
         for coefficient in _whole(p):
             composed = composed * x + coefficient
         return composed
+    if isinstance(x, np.ndarray) and type(x) is not np.ndarray:  # it has arithmetic of its own
+        total = 0 * x
+        for coefficient in _whole(p):
+            total = total * x + coefficient
+        return total
     p, x = _whole(p), strong(x)
     total = np.zeros(np.broadcast_shapes(p.shape[1:], x.shape), np.result_type(p, x))[()]
     if total.dtype != x.dtype and unexpectedly(len(p) == 0):

@@ -86,7 +86,8 @@ class Series:
         if hasattr(arg, "domain"):
             leave_to_numpy(_KIND, "a composition")
         offset, scale = _mapping(self)
-        return self.family.val(offset + scale * np.asarray(arg), self.coef)
+        at = arg if isinstance(arg, np.ndarray) else np.asarray(arg)  # a subclass stays one
+        return self.family.val(offset + scale * at, self.coef)
 
     def deriv(self, m: Any = 1) -> Series:
         return self._with(self.family.der(self.coef, m, _mapping(self)[1]))

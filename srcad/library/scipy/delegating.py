@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 from scipy import optimize
 
 from srcad.library.python.numbers import constant
-from srcad.library.scipy.solvers import Result
-from srcad.library.tools import UnsupportedError, host, intrinsic, is_sequential
+from srcad.library.scipy.solvers import Result, is_in_solver
+from srcad.library.scipy.standins import real_object
+from srcad.library.tools import UnsupportedError, host, intrinsic, is_sequential, refuse
 from srcad.library.tools.interpreter import callbacks, registry, trace
 from srcad.library.tools.ir import Effect, builder, ops
 from srcad.library.tools.solvers import Standalone, program_of
@@ -101,6 +103,7 @@ def record_in(found: Any, key: Any, solution: Any) -> Any:
 
 
 def _completed(found: Any, fields: dict[str, Any]) -> Any:
+    found = copy.copy(found)  # the search's own result may serve again
     (found if isinstance(found, dict) else vars(found)).update(fields)
     return found
 
@@ -109,17 +112,32 @@ def _completed(found: Any, fields: dict[str, Any]) -> Any:
 class Found(Result):
     """A result whose other fields come from `search()`, which gives SciPy's own.
 
-    A field that is a function is computed when it is read.
+    A field that is a function is computed when it is first read.
     """
 
     def __init__(self, search: Any, solution: Any, **fields: Any) -> None:
-        self._search, self._solution, self._fields = search, solution, fields
+        self._search, self._solution = search, solution
+        self._fields = {name: value for name, value in fields.items() if not callable(value)}
+        self._later = {name: value for name, value in fields.items() if callable(value)}
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self._fields:
+        if name in self._fields:
+            return self._fields[name]
+        if name == "update":
+            return self._fields.update
+        if name in ("pop", "setdefault", "clear"):
+            refuse(f"cannot follow `{name}` of this solver's result", "Read its fields instead.")
+        if name in ("keys", "values", "items", "copy"):
+            return record_in(real_object(*self.__reduce__(), {}), name, self._solution)
+        if name not in self._later:
             return record_in(self._search(), name, self._solution)
-        return self._fields[name]() if callable(self._fields[name]) else self._fields[name]
+        value = self._later[name]()
+        if np.ndim(value) and not is_in_solver():  # the function may write to it
+            self._fields[name] = value
+        return value
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
 
     def __reduce__(self) -> Any:
-        fields = {name: value for name, value in self._fields.items() if not callable(value)}
-        return _completed, (self._search(), fields)
+        return _completed, (self._search(), self._fields)

@@ -167,13 +167,14 @@ def solve_ivp(
     t, y = answer[0], state(answer[1]).T
     if times is not None and watched is not None and unexpectedly(len(t) == 0):
         t, y = [], []  # an event has ended the run before the first of the times
+    steps = t if times is None else None
     return Result(
         message=_message(notes.status),
         success=notes.status >= 0,
         status=notes.status,
         t=t,
         y=y,
-        sol=_DenseOutput(problem, notes, answer) if dense_output else None,
+        sol=_DenseOutput(problem, notes, answer, steps) if dense_output else None,
         t_events=t_events,
         y_events=y_events,
         nfev=notes.counts[0],
@@ -223,8 +224,10 @@ def _real_solution(ts: Any, pieces: Any, is_complex: bool) -> Any:
 class _DenseOutput:
     """Stands for an `OdeSolution`. The derivative of each call goes through the whole solve."""
 
-    def __init__(self, problem: Problem, notes: Notes, answer: Any) -> None:
+    def __init__(self, problem: Problem, notes: Notes, answer: Any, steps: Any) -> None:
+        """`steps` is the result's `t`, if SciPy's object would hold that very array."""
         self._problem, self._notes = problem, notes
+        self._steps, self._steps_as_made = steps, None if steps is None else steps.copy()
         end = problem.end if notes.status == paths.FINISHED else notes.reached
         if problem.events is not None and notes.status == paths.STOPPED:
             end = answer[2][-1]
@@ -238,6 +241,11 @@ class _DenseOutput:
     def __call__(self, t: Any) -> Any:
         if np.ndim(t) > 1:
             raise ValueError("`t` must be a float or a 1-D array.")
+        if self._steps is not None and np.any(self._steps != self._steps_as_made):
+            raise UnsupportedError(
+                "cannot follow a dense output after a write to the `t` that it shares",
+                "Change a copy of `t`.",
+            )
         control = self._problem.control
         problem = Problem(*self._problem[:5], real_vector(t), None, control, False, None)
         (states,), _ = solved(

@@ -16,6 +16,7 @@ from scipy import interpolate
 from srcad.library.scipy import interpolate_bsplines as bsplines
 from srcad.library.scipy.convolution import multilinear
 from srcad.library.scipy.interpolate_pieces import against, interval, within
+from srcad.library.scipy.solvers import is_in_solver
 from srcad.library.scipy.standins import Remade, is_stand_in, real_object
 from srcad.library.tools import (
     UnsupportedError,
@@ -33,7 +34,7 @@ from srcad.library.tools import (
     static,
     stop_gradient,
 )
-from srcad.library.tools.interpreter import registry, trace
+from srcad.library.tools.interpreter import registry
 from srcad.library.tools.semantics import attributes
 from srcad.library.tools.values import Host
 
@@ -48,10 +49,17 @@ _PLAIN = (
 
 
 @portable
+def _called(function: Any, *args: Any) -> Any:
+    """SciPy's own `__call__`, past that of a subclass."""
+    base = next(cls for cls in type(function).__mro__ if cls.__module__.startswith("scipy."))
+    return base.__call__(function, *args)
+
+
+@portable
 def spline_value(spline: Any, x: Any, nu: int, asked: int) -> Any:
     """`asked` is the order in the user's call, of which this may be a derivative."""
     degree = spline._eval_args[2] if hasattr(spline, "_eval_args") else nu
-    value = spline(x, nu) if nu <= max(degree, asked) else np.zeros(np.shape(x))
+    value = _called(spline, x, nu) if nu <= max(degree, asked) else np.zeros(np.shape(x))
     if nu and not asked and getattr(spline, "ext", 0) == 3:  # constant beyond its ends
         knots = spline.get_knots()
         value = np.where((x < knots[0]) | (x > knots[-1]), 0.0, value)
@@ -108,15 +116,10 @@ def evaluate_spline(spline: Any, x: Any, nu: int = 0) -> Any:
     if getattr(spline, "axis", 0) != 0:
         refuse("cannot differentiate a spline along any axis but the first")
     values = _spline(spline, np.asarray(x, np.float64), nu, nu)
-    if _is_in_solver() and (breaks := _rough_breaks(spline, nu)) is not None:
+    if is_in_solver() and (breaks := _rough_breaks(spline, nu)) is not None:
         # The solver looks for jumps and kinks where an index changes, but not inside a rule.
         values = np.where(against(np.searchsorted(breaks, x) >= 0, values), values, np.nan)
     return values
-
-
-@intrinsic()
-def _is_in_solver() -> bool:
-    return trace.owes_effects is not None
 
 
 def _rough_breaks(spline: Any, nu: Any) -> Any:
@@ -136,7 +139,7 @@ for _kind in (
     interpolate.BSpline,
     interpolate.UnivariateSpline,
 ):
-    method(_kind, "__call__")(evaluate_spline)
+    method(_kind, "__call__", "inherited __call__")(evaluate_spline)
 
 
 def _linear(knots: Any, values: Any, x: Any, extrapolates: bool) -> Any:
@@ -170,7 +173,7 @@ _CURVED = "interp1d of another kind"
 _STEPS = ("nearest", "nearest-up", "previous", "next")
 
 
-@method(interpolate.interp1d, "__call__")
+@method(interpolate.interp1d, "__call__", "inherited __call__")
 def evaluate_interp1d(self: Any, x: Any) -> Any:
     if self._kind != "linear" and not needs_derivative(_CURVED):
         refuse("cannot differentiate this kind of `interp1d`")
@@ -180,19 +183,16 @@ def evaluate_interp1d(self: Any, x: Any) -> Any:
         refuse("cannot differentiate `interp1d` unless it is along the last axis")
     fill = None if self._extrapolate else self.fill_value
     x = np.asarray(x)
-    if self._kind == "linear":
-        values = _linear(self.x, self.y, x, fill is None)
+    if self._kind == "linear":  # SciPy has chosen its way for good, and each has its own samples
+        is_numpys = self._call.__name__ == "_call_linear_np"
+        samples = self.y if is_numpys else self._y.T.reshape((*self._y_extra_shape, len(self.x)))
+        values = _linear(self.x, samples, x, not is_numpys)
     elif np.any(np.isnan(self.x)):
         raise UnsupportedError("cannot differentiate `interp1d` between points that are NaN")
     else:
         values = np.moveaxis(self._spline(x), -1, 0).reshape((*self.y.shape[:-1], *x.shape))
         values = _spoilt(values, self.y) if self._spline.k > 1 else values
     return _filled(values, self.x, x, self.bounds_error, fill)
-
-
-@portable
-def _called(function: Any, x: Any) -> Any:
-    return function(x)
 
 
 @portable
@@ -270,13 +270,13 @@ def interp1d(
 
 @registry.stands_for(interpolate.RegularGridInterpolator)
 class _Grid(Remade):
-    _assignable = ("values", "method", "bounds_error", "fill_value")
+    _assignable, _watched = ("values", "method", "bounds_error", "fill_value"), ("values",)
 
     def __init__(self, points: Any, values: Any, method: str, raises: Any, fill: Any) -> None:
         self.method, self.bounds_error, self.fill_value = method, raises, fill
         self.values, grid = np.asarray(values, np.result_type(np.asarray(values), 1.0)), []
         for axis, given in enumerate(points):
-            knots = np.array(given, np.float64)
+            knots = np.ascontiguousarray(given, np.float64)  # SciPy shares it with the caller
             if knots[0] > knots[-1]:
                 knots, self.values = knots[::-1].copy(), np.flip(self.values, axis)
             if len(knots) != self.values.shape[axis] or not np.all(knots[1:] > knots[:-1]):
@@ -332,7 +332,7 @@ _GRID_DEGREES = {"linear": 1, "slinear": 1, "cubic": 3, "quintic": 5}
 _GRID_REFUSAL = "cannot differentiate this interpolator unless it is a spline, in single values"
 
 
-@method(interpolate.RegularGridInterpolator, "__call__")
+@method(interpolate.RegularGridInterpolator, "__call__", "inherited __call__")
 def evaluate_grid(self: Any, xi: Any) -> Any:
     rank = len(self.grid)
     if self.method not in _GRID_DEGREES or self.values.ndim != rank:

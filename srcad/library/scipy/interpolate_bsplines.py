@@ -100,7 +100,7 @@ def through_grid(grid: Any, values: Any, degrees: Any) -> Any:
 
 @registry.stands_for(interpolate.BSpline)
 class _BSpline(Remade):
-    _assignable, _watched = ("t", "c", "extrapolate"), ("c",)
+    _assignable, _watched = ("t", "c", "extrapolate"), ("t", "c")
 
     def __init__(self, t: Any, c: Any, k: int, extrapolate: Any, axis: int) -> None:
         self.t, self.c, self.k, self.extrapolate, self.axis = t, c, k, extrapolate, axis

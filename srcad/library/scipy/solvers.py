@@ -102,23 +102,48 @@ class Result:
         self._fields = fields
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("keys", "values", "items"):
+        if name in ("keys", "values", "items", "update", "pop", "setdefault"):
             return getattr(self._fields, name)
         if name not in self._fields:
             raise AttributeError(name)
         return self._fields[name]
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("_fields", "_search", "_solution", "_later"):
+            object.__setattr__(self, name, value)
+        else:
+            self._fields[name] = value
+
     def __reduce__(self) -> Any:
         return optimize.OptimizeResult, (self._fields,)
 
     def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            raise KeyError(name)
         return getattr(self, name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._fields[name] = value
 
     def get(self, name: str, default: Any = None) -> Any:
         return getattr(self, name, default)
 
     def __contains__(self, name: str) -> bool:
         return hasattr(self, name)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        return len(self.keys())
+
+    def __iter__(self) -> Any:
+        return iter(self.keys())
+
+
+@intrinsic()
+def is_in_solver() -> bool:
+    return trace.owes_effects is not None
 
 
 def refuse_options(name: str, **options: Any) -> None:

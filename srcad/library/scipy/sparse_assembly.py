@@ -181,6 +181,11 @@ def multiply(matrix: Any, other: Any) -> Any:
     return _noted(result, values[p] * factors[q], rows[p], columns[p])
 
 
+_SHARING_OR_CHANGING = tuple(
+    "data rows getrowview resize setdiag update pop popitem clear setdefault".split()
+)
+
+
 class Editable:
     """A `lil` or a `dok` matrix that is given differentiated entries. A dense array holds them."""
 
@@ -209,7 +214,7 @@ class Editable:
         return _editable(self._kind)(self._entries.copy(), self._may_vary.copy())
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("data", "rows", "resize", "setdiag", "update", "pop", "clear", "setdefault"):
+        if name in _SHARING_OR_CHANGING:
             refuse(f"cannot follow `{name}` of this sparse matrix", "Assign to its entries.")
         if name == f"to{self._kind.__name__[:3]}":
             return lambda copy=False: self.copy() if copy else self

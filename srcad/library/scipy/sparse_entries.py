@@ -394,8 +394,14 @@ def negative(matrix: Any) -> Any:
 @method(SPARSE, "__truediv__")
 def divide(matrix: Any, other: Any) -> Any:
     result = real_method(matrix, "__truediv__", other)
-    is_number = np.isscalar(other)
-    return scaled(result, matrix, 1.0 / other) if is_number else result
+    if np.isscalar(other):
+        return scaled(result, matrix, 1.0 / other)
+    is_dense = type(other) is np.ndarray and isinstance(result, SPARSE)
+    if not (is_dense and needs_derivative(DENSE_WAY)):
+        return result
+    values, rows, columns = triplets_of(matrix)
+    divisors = np.broadcast_to(other, matrix.shape)[rows, columns]
+    return _noted(result, values / divisors, rows, columns)
 
 
 def _declare_update(name: str, operation: Any) -> None:
@@ -425,25 +431,8 @@ _declare_update("__imul__", operator.mul)
 _declare_update("__itruediv__", operator.truediv)
 
 
-def _either_varies(left: Any, right: Any) -> Any:
+def either_varies(left: Any, right: Any) -> Any:
     return isinstance(right, SPARSE) and not (variation(left) is None and variation(right) is None)
-
-
-def _declare_sum(name: str, sign: int) -> None:
-    @method(SPARSE, name)
-    def combine(matrix: Any, other: Any) -> Any:
-        if isinstance(other, np.ndarray) and other.ndim and needs_derivative(DENSE_WAY):
-            return matrix.todense() + sign * other
-        other = settled(other)
-        result = real_method(matrix, name, other)
-        if not _either_varies(matrix, other):
-            return made(result)
-        values, rows, columns = triplets_of(other)
-        return _noted(result, *_joined(triplets_of(matrix), (sign * values, rows, columns)))
-
-
-_declare_sum("__add__", 1)
-_declare_sum("__sub__", -1)
 
 
 @portable
@@ -463,7 +452,7 @@ def _matches(left: Any, right: Any) -> Any:
 def sparse_by_sparse(left: Any, right: Any) -> Any:
     right = settled(right)
     result = real_method(left, "__matmul__", right)
-    if not _either_varies(left, right):
+    if not either_varies(left, right):
         return made(result)
     (a, rows, inner), (b, outer, columns) = triplets_of(left), triplets_of(right)
     p, q = _matches(inner, outer)

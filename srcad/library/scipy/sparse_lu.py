@@ -53,7 +53,9 @@ class _Factors:
     def __init__(self, matrix: Any, args: Any, kwargs: Any) -> None:
         self._given = (matrix, *args), kwargs
         self._factors = real_object(linalg.splu, (frozen(matrix), *args), kwargs)
-        self._moving, self._dtype = variation(matrix), example(matrix)[1]
+        moving, self._dtype = variation(matrix), example(matrix)[1]
+        # The matrix may hold an array that the function goes on to change.
+        self._moving = None if moving is None else (moving[0].copy(), moving[1], moving[2])
         self.shape = matrix.shape
 
     def solve(self, rhs: Any, trans: str = "N") -> Any:

@@ -26,6 +26,14 @@ def is_stand_in(value: Any) -> bool:
     return is_instance(value) and value.cls in registry.STAND_INS
 
 
+def _as_it_is(given: Any) -> Any:
+    if type(given) is list:
+        return [_as_it_is(item) for item in given]
+    if type(given) is tuple:
+        return tuple([_as_it_is(item) for item in given])
+    return given.copy() if type(given) is np.ndarray else given
+
+
 class Remade:
     """A stand-in that leaves to SciPy's own object whatever it lacks itself.
 
@@ -38,8 +46,8 @@ class Remade:
     _is_changed = False
 
     def remember(self, maker: Any, *args: Any, **kwargs: Any) -> Any:
-        self._maker, self._kwargs = maker, kwargs
-        self._args = tuple([arg.copy() if type(arg) is np.ndarray else arg for arg in args])
+        self._maker, self._args = maker, _as_it_is(args)
+        self._kwargs = {name: _as_it_is(value) for name, value in kwargs.items()}
         self._originals = tuple([getattr(self, name).copy() for name in self._watched])
         return self
 

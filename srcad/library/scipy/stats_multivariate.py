@@ -131,6 +131,8 @@ class Frozen:
         return np.exp(self.logpdf(x))
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("mean", "loc", "alpha") and np.ndim(self._parameters.get(name)) == 1:
+            return self._parameters[name]
         return getattr(real_object(self._distribution, (), self._parameters), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -168,28 +170,39 @@ def _kept(mean: Any, spread: Any, allow_singular: Any) -> Any:
     return kept
 
 
+def _centre(given: Any) -> Any:
+    """SciPy keeps an array of doubles itself, and reads a list at once."""
+    return None if given is None else np.asarray(given, np.float64)
+
+
 @method(_NORMAL, "__call__")
 def freeze_normal(self: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Any:
     kept = _kept(mean, cov, allow_singular)
-    return _FrozenNormal(self, mean=mean, cov=kept, allow_singular=allow_singular)
+    return _FrozenNormal(self, mean=_centre(mean), cov=kept, allow_singular=allow_singular)
 
 
 @method(_STUDENT, "__call__")
 def freeze_student(self: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> Any:
     if df is not None and not df > 0:
         raise ValueError("'df' must be greater than zero.")
-    return _FrozenStudent(self, loc=loc, shape=_kept(loc, shape, False), df=df)
+    return _FrozenStudent(self, loc=_centre(loc), shape=_kept(loc, shape, False), df=df)
 
 
 @method(_DIRICHLET, "__call__")
 def freeze_dirichlet(self: Any, alpha: Any) -> Any:
-    _concentrations(alpha)
-    return _FrozenDirichlet(self, alpha=alpha)
+    return _FrozenDirichlet(self, alpha=_concentrations(alpha))
 
 
 @method(_FROZEN_NORMAL, "logpdf")
 def frozen_normal_logpdf(self: Any, x: Any) -> Any:
-    return normal_logpdf(None, x, self.mean, self.cov, self.allow_singular)
+    spread = self.cov_object
+    if not hasattr(spread, "_psd") or spread._rank < self.dim:
+        return normal_logpdf(None, x, self.mean, self.cov, self.allow_singular)
+    # It goes by its factors, while `cov` is the caller's array and may have changed since.
+    x = np.asarray(x, np.float64)
+    x = x[..., None] if x.ndim < 2 and len(self.mean) == 1 else x
+    squares = _squeezed(np.sum(((x - self.mean) @ spread._LP) ** 2, axis=-1))
+    return -0.5 * (squares + len(self.mean) * math.log(2.0 * math.pi) + spread._log_pdet)
 
 
 for _kind in (_NORMAL, _STUDENT, _DIRICHLET, _FROZEN_NORMAL):

@@ -100,7 +100,7 @@ def _log_density(kde: Any, points: Any) -> Any:
         if at.shape != (1, rank):
             raise ValueError("the points do not have the dimension of the dataset")
         at = at.T
-    factor = np.linalg.cholesky(kde.covariance)
+    factor = kde.cho_cov
     gaps = np.linalg.solve(factor, at)[:, :, None] - np.linalg.solve(factor, kde.dataset)[:, None]
     volume = np.sum(np.log(np.diagonal(factor))) + 0.5 * rank * math.log(_TURN)
     return special.logsumexp(-0.5 * np.sum(gaps * gaps, 0), 1, kde.weights) - volume
@@ -108,6 +108,8 @@ def _log_density(kde: Any, points: Any) -> Any:
 
 @registry.stands_for(stats.gaussian_kde)
 class _Kernels(Remade):
+    _watched = ("dataset",)
+
     def __init__(self, dataset: Any, bandwidth: Any) -> None:
         self.dataset = np.atleast_2d(_sample(dataset))
         self.d, self.n = self.dataset.shape
@@ -116,6 +118,7 @@ class _Kernels(Remade):
         self.factor = count ** (-1.0 / (self.d + 4)) if is_rule else float(bandwidth)
         self.weights = np.full(self.n, 1.0 / self.n)
         self.covariance = np.atleast_2d(np.cov(self.dataset)) * self.factor**2
+        self.cho_cov = np.linalg.cholesky(self.covariance)
 
     def logpdf(self, x: Any) -> Any:
         return _log_density(self, x)

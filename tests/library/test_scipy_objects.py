@@ -1,0 +1,151 @@
+"""NumPy's and SciPy's objects that are subclassed, changed, or made from what then changes."""
+
+import numpy as np
+import pytest
+from differences import differences
+from numpy.polynomial import Polynomial
+from scipy import integrate, interpolate, optimize, sparse, stats
+from scipy.sparse.linalg import splu
+
+import srcad
+
+X = np.array([0.7, -1.3, 0.45, 1.9])
+KNOTS, HEIGHTS = np.array([-2.0, -0.2, 0.6, 2.4]), np.array([0.3, 1.2, -0.4, 0.9])
+MASKED = np.ma.masked_greater(HEIGHTS, 1.0)
+
+
+class LogSpline(interpolate.CubicSpline):
+    def __call__(self, x):
+        return np.exp(super().__call__(x))
+
+
+class Clipped(interpolate.interp1d):
+    def _evaluate(self, x):
+        return np.maximum(super()._evaluate(x), 0.0)
+
+
+class Damped(Polynomial):
+    def __call__(self, x):
+        return super().__call__(x) * np.exp(-x * x)
+
+
+class Fixed(np.random.RandomState):
+    def normal(self, loc, scale):
+        return loc + scale
+
+
+LOG_SPLINE, CLIPPED = LogSpline(KNOTS, HEIGHTS), Clipped(KNOTS, HEIGHTS)
+DAMPED, FIXED = Damped([1.0, 2.0]), Fixed(0)
+
+
+def subclass_calls_its_base(x):
+    return LOG_SPLINE(x)
+
+
+def subclasses_replace_methods(x):
+    return CLIPPED(x) + DAMPED(x) + FIXED.normal(x, 0.5)
+
+
+def masks_are_kept(x):
+    mapped = np.vectorize(lambda a, b: a * b)(MASKED, x)
+    return Polynomial(x)(MASKED).sum() + np.poly1d(x)(MASKED).sum() + mapped.sum()
+
+
+def spline_outlives_its_list(x):
+    heights = list(HEIGHTS)
+    spline = interpolate.CubicSpline(KNOTS, heights)
+    heights[0] = 9.0
+    return x * np.sum(spline.roots(extrapolate=False))
+
+
+def grid_shares_its_axes(x):
+    axis = KNOTS.copy()
+    grid = interpolate.RegularGridInterpolator((axis,), x)
+    axis += 0.2
+    return grid(HEIGHTS)
+
+
+def density_outlives_its_list(x):
+    mean = [x[0], x[1]]
+    frozen = stats.multivariate_normal(mean, np.eye(2))
+    mean[0] = 3.0
+    return frozen.logpdf(x[2:]) * frozen.mean
+
+
+def factors_outlive_their_entries(x):
+    entries = 3 + x * x
+    factors = splu(sparse.csc_matrix((entries, np.arange(4), np.arange(5))))
+    entries *= 2
+    return factors.solve(x) + entries
+
+
+def sparse_with_dense_operands(x):
+    total = sum([sparse.diags_array(x), sparse.diags_array(x[1:], offsets=1)]).tocsr()
+    return sparse.kron(np.eye(2), total / (3 + x[:, None])) @ np.tile(x, 2)
+
+
+def result_is_edited(x):
+    result = optimize.least_squares(lambda p: p * KNOTS - x, np.ones(4))
+    result.jac[0] = 0.0
+    result["x"] = 2 * result.x
+    result.cost = x[0]
+    return result.jac @ result.x + result["cost"]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(subclasses_replace_methods, masks_are_kept, spline_outlives_its_list),
+        *(grid_shares_its_axes, result_is_edited),
+    ],
+)
+def test_the_value_is_the_plain_functions(function):
+    np.testing.assert_allclose(srcad.jit(function, backend="numpy")(X), function(X), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(subclass_calls_its_base, density_outlives_its_list),
+        *(factors_outlive_their_entries, sparse_with_dense_operands),
+    ],
+)
+def test_the_gradient_is_the_plain_functions(function):
+    def loss(x):
+        return np.sum(np.sin(function(x)))
+
+    value, gradient = srcad.value_and_grad(loss, backend="numpy")(X)
+    np.testing.assert_allclose(value, loss(X))
+    np.testing.assert_allclose(gradient, differences(loss, X), 1e-5, 1e-8)
+
+
+def test_a_result_leaves_with_what_was_assigned_to_it():
+    def solve(x):
+        result = integrate.solve_ivp(lambda t, y: -y, (0, 1), x, t_eval=[1.0])
+        result.y, result.count = 3 * result.y, len(result)
+        return result
+
+    found, expected = srcad.jit(solve, backend="numpy")(X), solve(X)
+    np.testing.assert_allclose(found.y, expected.y)
+    assert found.count == expected.count
+
+
+def test_an_object_from_outside_goes_by_what_it_has_computed():
+    covariance = np.eye(4)
+    frozen = stats.multivariate_normal(np.zeros(4), covariance)
+    line = interpolate.interp1d(KNOTS, HEIGHTS, fill_value="extrapolate")
+    clamped = interpolate.interp1d(KNOTS, HEIGHTS, bounds_error=False)
+    covariance *= 2
+    line.y, clamped.fill_value = 2 * HEIGHTS, "extrapolate"
+
+    def read(x):
+        return frozen.logpdf(x) + line(x) + clamped(2 * x)
+
+    np.testing.assert_allclose(srcad.jit(read, backend="numpy")(X), read(X))
+
+
+@pytest.mark.parametrize("kind", [np.matrix, np.ma.array])
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_vmap_refuses_arrays_whose_rows_it_would_mistake(kind):
+    with pytest.raises(srcad.UnsupportedError, match="cannot map over"):
+        srcad.vmap(lambda row: (row * row.T).sum(), backend="numpy")(kind(np.eye(2)))
