@@ -1,4 +1,4 @@
-"""Puts effects and errors inside control flow, and that inside each transformation.
+"""Puts effects, errors and special points inside control flow, inside each transformation.
 
     python tests/generators/nested_effects.py --programs 500 --seed 0 --backend numpy
 
@@ -24,7 +24,7 @@ WORLD = '''
 import collections, contextlib, functools, heapq, io, itertools, math, queue, random
 import threading, types
 import numpy as np
-from scipy import integrate, optimize
+from scipy import integrate, linalg, optimize, special
 import srcad
 
 STATE = types.SimpleNamespace(count=0, bumps=0, scale=1.0, last=1.0, text="", evaluations=0)
@@ -105,6 +105,10 @@ def masked_roots(y):
     for k in range(len(y)): squares[k] = (2 + np.sin(y[k])) * MASK[k]
     return 0.1 * np.sqrt(squares)
 
+def offset(x):
+    """Exactly 0 at each of the points, with a slope of 1."""
+    return x - np.round(20 * x) / 20
+
 def is_locked():
     with contextlib.suppress(RuntimeError): return LOCK.release() is None
     return False
@@ -117,6 +121,7 @@ def state():
     return [*fields.items(), *lengths, *draws, *counts, FILE.tell(), OUT.getvalue(), is_locked()]
 
 def gradient(x): return srcad.grad(f)(x)
+def slope(x, v): return srcad.grad(f)(x) @ v
 def total(rows): return srcad.vmap(f)(rows).sum()
 def gradients(rows):
     return np.array([srcad.grad(f)(rows[k]) for k in range(2 + int(rows[0, 0] > 9))])
@@ -171,6 +176,27 @@ EFFECTS = [
     "c = integrate.quad(lambda t: doubled(t) * RNG.integers(1, 2), 0, 1)[0]",
     *["y = y + masked_roots(y)"] * 4,  # its NaN calls for the careful second run
 ]
+# The same, but smooth only as a whole: a part is at a kink, a pole or an overflow.
+SPECIAL_POINTS = [
+    "c = np.linalg.norm(offset(x)) ** 2 * y[0]",
+    "c = np.sinc(np.linalg.norm(offset(x))) * y[1]",
+    "z = offset(x); c = np.cos(np.sqrt(z @ z)) * y[1]",
+    "z = offset(x); c = np.cosh(np.hypot(z[0], z[1] * y[0]))",
+    "z = offset(x); c = special.j0(np.linalg.norm(z)) + special.exprel(z[1])",
+    "z = offset(x); c = np.abs(z[0] + 1j * z[1]) ** 2 + np.std(z) ** 2",
+    "z = offset(x); c = np.sum(np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))))",
+    "z = offset(x); c = np.prod(z + MASK) + np.cumprod(z)[1] + np.sum(z ** np.arange(3))",
+    "z = offset(x); c = np.linalg.det(np.diag(z + MASK) + np.outer(z, y))",
+    "c = linalg.expm(np.outer(offset(x), y))[0, 1]",
+    "c = np.linalg.pinv(np.eye(3) + np.outer(offset(x), np.sin(y)))[0, 1]",
+    "c = np.polynomial.Polynomial(offset(x))(y[0])",
+    "c = special.logsumexp(np.log(MASK) + y)",
+    "c = np.sum(np.where(MASK > 0, np.log(MASK * (2 + np.sin(y))), 0))",
+    "c = np.sum((MASK / 3) ** (1.5 + np.sin(y[0])))",
+    "c = np.sum(1 / (1 + np.exp(y + 900 * MASK)))",
+    "w = y + 9 * MASK; c = np.sqrt(w - w.min()).sum()",
+    "c = np.arcsin(2 + np.sin(y[0]) / 2 + 0j).imag",
+]
 # Each fails at the second of the points.
 ERRORS = [
     "if x[0] < 0: raise ValueError('negative')",
@@ -220,7 +246,7 @@ def program(rng):
     """The text of the function `f`."""
     parts, has_error = [], rng.random() < 0.3
     for k in range(rng.choice([2, 2, 3])):
-        part = f"c = 0.5\n{rng.choice(EFFECTS)}\ny = y + 0.2 * np.sin(y + c)"
+        part = f"c = 0.5\n{rng.choice(EFFECTS + SPECIAL_POINTS)}\ny = y + 0.2 * np.sin(y + c)"
         if has_error and k == 1:
             part = filled(rng.choice(AROUND_ERRORS).replace("ERROR", rng.choice(ERRORS)), part)
         for depth, context in enumerate(rng.sample(CONTEXTS, rng.choice([1, 1, 2]))):
@@ -266,6 +292,7 @@ def transformations(world, backend):
         "jit of grad": (1, slope(srcad.jit(world.gradient, **on))),
         "hvp": (2, slope(lambda x: hvp(x, DIRECTION))),
         "hessian": (2, slope(lambda x: hessian(x) @ DIRECTION)),
+        "grad of grad": (2, slope(lambda x: srcad.grad(world.slope, **on)(x, DIRECTION))),
         "batch: vmap of grad": (1, slopes(srcad.vmap(srcad.grad(f, **on), **on))),
         "batch: grad of vmap": (1, slopes(srcad.grad(world.total, **on))),
         "batch: jit of a loop of grads": (1, slopes(srcad.jit(world.gradients, **on))),
@@ -336,7 +363,7 @@ def judge(seed, backend, folder):
 
 
 def sweep(seeds, backend):
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "srcad keeps compiling")
         return verdicts.collect(judge, seeds, backend)
 
