@@ -50,12 +50,12 @@ def restore_curvature(
         return
     watched = [value for term in terms for value in (term.seed, term.size)]
     observer = functools.partial(_Rates, terms={term.op: term for term in terms})
-    probes.run(watched, observer, 1)
+    probes.run(watched, observer, 1, masks=True)
     # Nothing moves on the diagonal of a table of distances.
     if _is_assumed(assumption, terms, lambda term: ops.apply("not_equal", term.rates[0], 0)):
         return
     for direction in (-1, 2, -2):
-        probes.run(watched, observer, direction)
+        probes.run(watched, observer, direction, masks=True)
     for term in terms:
         with builder.before(term.op):
             _put_in_limit(term)

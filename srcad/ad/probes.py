@@ -35,12 +35,16 @@ class Probes:
         watched: Sequence[Value],
         observer: Callable[[Storage, ForwardSweep], Observer],
         direction: int = 1,
+        masks: bool = False,
     ) -> None:
-        """Add the tangents of `watched` to the block. Opposite numbers give opposite directions."""
+        """Add the tangents of `watched` to the block. Opposite numbers give opposite directions.
+
+        If it `masks`, an entry that does not move stays still, even below an infinite slope.
+        """
         with builder.stamped(builder.cursor.position, True):
             seeds = [irregular(like, k, direction) for k, like in enumerate(self.originals)]
         with builder.building() as probed:
-            push_forward(self.block, self.inputs, seeds, watched, observer=observer)
+            push_forward(self.block, self.inputs, seeds, watched, not masks, observer)
         self.block.ops = []
         self.block.insert(0, probed.ops)
 

@@ -246,3 +246,13 @@ def test_a_hessian_that_opaque_code_leaves_to_reverse_sweeps():
         return total
 
     np.testing.assert_allclose(srcad.hessian(after_a_call, backend="numpy")(ZEROS), -np.eye(3))
+
+
+def test_curvature_at_a_length_beside_a_root_that_cannot_move():
+    def beside_a_root(x):
+        depths = x + STEP
+        return matern(np.linalg.norm(x)) * np.sum(np.sqrt(depths - depths.min()))
+
+    first_row = srcad.grad(lambda x: srcad.grad(beside_a_root)(x)[0], backend="numpy")(ZEROS)
+    bend = 0.25 * 3**-1.5
+    np.testing.assert_allclose(first_row, [-(3**0.5) - 2.5**0.5 - bend, bend, 0], atol=1e-12)
