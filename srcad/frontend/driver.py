@@ -26,6 +26,7 @@ from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.signature import Signature
 from srcad.frontend.model.trace import Effort, Hints, LimitReached, Purpose, Raised, Restart, trace
 from srcad.frontend.model.values import Place, Ref
+from srcad.frontend.numpy import lasting_views
 from srcad.frontend.python import calls, recursion
 from srcad.frontend.syntax.source import source_of
 from srcad.ir import builder
@@ -163,7 +164,9 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
         try:
             args, kwargs = _arguments(leading)
             rebuilt: list[Ref] = []
-            plan = recipe(returned := calls.call(function, args, kwargs), rebuilt)
+            returned = calls.call(function, args, kwargs)
+            lasting_views.remake(returned)
+            plan = recipe(returned, rebuilt)
             if not trace.hints.is_final:
                 promotion.store(values_in(plan))
             stored = outer_changes.finish_in_place(body)

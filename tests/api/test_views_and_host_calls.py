@@ -138,3 +138,22 @@ def test_a_raised_ravel_of_a_column_is_a_copy(backend):
     with pytest.raises(ValueError) as caught:
         srcad.jit(f, backend=backend)(a)
     assert not np.shares_memory(caught.value.args[0], a)
+
+
+def test_views_that_outlive_the_call_go_on_showing_their_bases(backend):
+    state = types.SimpleNamespace()
+
+    def f(z):
+        state.w = 2 * z
+        state.part = state.w.imag.T[1:]
+        return z.real, z.diagonal(), np.diag(z.imag, k=1), np.broadcast_to(z, (3, 2, 2))
+
+    seen = []
+    for function in (f, srcad.jit(f, backend=backend)):
+        z = np.arange(4.0).reshape(2, 2) + 1j
+        views = *function(z), state.part
+        z *= 3 + 1j
+        state.w *= 5 + 1j
+        seen.append(views)
+    for expected, view in zip(*seen):
+        assert_array_equal(view, expected, strict=True)

@@ -153,7 +153,9 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         trace.sparse_entries[value].check_use()
     for matrix, notes in trace.sparse_entries.items() if isinstance(value, Host) else ():
         notes.check_use_of(value, matrix)
-    if isinstance(value, Value) or is_static(value):
+    if isinstance(value, Value):
+        return trace.remade_views.get(value, value)
+    if is_static(value):
         return None if value is UNUSED or value is UNBOUND else value
     if isinstance(value, tuple):
         items = each(items_in(value))

@@ -213,6 +213,8 @@ class Trace(threading.local):
         self.unused_seeds: dict[Value | None, None] = {}  # zeros for derivatives that nothing needs
         self.sparse_entries: dict[Any, Any] = {}  # the library's notes on sparse matrices
         self.shown: dict[Value, Any] = {}  # what each copy shows, where NumPy has a view
+        self.view_makers: dict[Value, Any] = {}  # recipes by which NumPy would take those views
+        self.remade_views: dict[Value, Any] = {}  # the ones to use, as the call ends
         self.maybe_same: set[Value] = set()  # arrays that may be the object they were made from
         self.gapped: set[Value] = set()  # arrays of their own, where NumPy has a view with gaps
         self.dtypes_if_empty: dict[Value, Any] = {}  # of arrays made from any number of items

@@ -60,7 +60,7 @@ def insist_on_array(value: object) -> None:
 def insist_if_shared(value: object) -> None:
     """`+=` changes an array of no axes in place, which shows only through another name."""
     if isinstance(value, Value) and not value.is_array and ops.function_of(value.op) is np.where:
-        held = (leaf for contents in trace.heap.values() for leaf in _leaves(contents))
+        held = (leaf for contents in trace.heap.values() for leaf in leaves(contents))
         if not trace.is_in_library() and sum(leaf is value for leaf in held) > 1:
             insist_on_array(value)
 
@@ -152,7 +152,7 @@ def replace(array: Value, reshaped: Value) -> None:
     """Make every variable and container that holds `array` hold `reshaped` instead."""
     if array in trace.inputs:
         refuse("cannot change the shape of an array from outside", "Use `reshape`.")
-    held = [value for contents in trace.heap.values() for value in _leaves(contents)]
+    held = [value for contents in trace.heap.values() for value in leaves(contents)]
     merged = [value for value in (array, *held) if may_be_another(value)]
     if any(value is array or _may_be(value, array) for value in merged):
         refuse("cannot tell which variables hold the array whose shape changes", "Use `reshape`.")
@@ -161,7 +161,7 @@ def replace(array: Value, reshaped: Value) -> None:
 
 def rebind(array: Datum, other: Datum) -> None:
     for ref, contents in list(trace.heap.items()):
-        if any(value is array for value in _leaves(contents)):
+        if any(value is array for value in leaves(contents)):
             trace.write(ref, _replaced(contents, array, other))
 
 
@@ -191,14 +191,14 @@ def _is_handed_on(op: Any, array: Value) -> bool:
     return any(flow.source is array for flow in op.primitive.flows(op))
 
 
-def _leaves(held: object) -> Iterator[Any]:
+def leaves(held: object) -> Iterator[Any]:
     if isinstance(held, dict):
         held = tuple(held.values())
     elif isinstance(held, Choice | Bound):
         held = held.options if isinstance(held, Choice) else held.args
     if isinstance(held, tuple):
         for item in held:
-            yield from _leaves(item)
+            yield from leaves(item)
     else:
         yield held
 
@@ -206,7 +206,7 @@ def _leaves(held: object) -> Iterator[Any]:
 def _replaced(held: Any, old: Datum, new: Datum) -> Any:
     if isinstance(held, dict):
         return {key: _replaced(item, old, new) for key, item in held.items()}
-    if not any(value is old for value in _leaves(held)):
+    if not any(value is old for value in leaves(held)):
         return held
     if isinstance(held, tuple):
         return same_tuple(held, [_replaced(item, old, new) for item in held])

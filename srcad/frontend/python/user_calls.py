@@ -10,7 +10,17 @@ import numpy as np
 from srcad.frontend.foreign import callbacks, purity
 from srcad.frontend.model import lifting, promotion
 from srcad.frontend.model.trace import trace
-from srcad.frontend.model.values import Bound, Closure, Datum, Method, Wrapper, is_array, is_numeric
+from srcad.frontend.model.values import (
+    Bound,
+    Closure,
+    Datum,
+    Intrinsic,
+    Method,
+    Wrapper,
+    is_array,
+    is_numeric,
+)
+from srcad.frontend.numpy import lasting_views
 from srcad.frontend.python import calls, float_errors, packing
 
 _TYPE_QUESTIONS = (type, hasattr, getattr, np.result_type, np.iscomplexobj, np.isrealobj)
@@ -23,7 +33,24 @@ def call(function: Datum, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return call(function.function, [*function.args, *args], given)
     result = _call_minding_lists(function, args, kwargs)
     _mind_float_errors(function, args, kwargs, result)
+    lasting_views.note_call(function, args, kwargs, result)
     return result
+
+
+def relayed(function: Datum) -> Any:
+    """A function of NumPy's, for `map` or `reduce` to call as the user's code would here."""
+    if trace.is_in_library() or lifting.package_of(calls.real_function(function)) != "numpy":
+        return function
+    caller = trace.frames[-1:]
+
+    def relay(*args: Datum) -> Any:
+        frames, trace.frames = trace.frames, [*trace.frames, *caller]
+        try:
+            return call(function, list(args), {})
+        finally:
+            trace.frames = frames
+
+    return Intrinsic(relay)
 
 
 def _mind_float_errors(

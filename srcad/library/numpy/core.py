@@ -20,6 +20,7 @@ from srcad.library.tools.semantics import (
     identity,
     indexing,
     iteration,
+    lasting_views,
     result_types,
     stand_in_views,
     ufuncs,
@@ -122,7 +123,10 @@ def _shown_part(z: Value, name: str) -> Value:
         return _part(z, name)
     shown = stand_in_views.Shown(z, f"`{name}`", lambda: _part(z, name), write)
     part = stand_in_views.declare(_part(z, name), shown)
-    return part if trace.is_in_library() else identity.with_gaps(part)
+    if trace.is_in_library():
+        return part
+    lasting_views.note_part(part, z, name)
+    return identity.with_gaps(part)
 
 
 def order_of(order: Any, x: Value | None = None, default: str = "K") -> str:

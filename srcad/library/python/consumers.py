@@ -12,7 +12,7 @@ from srcad.library.tools import implements, intrinsic, portable
 from srcad.library.tools import values as abstract
 from srcad.library.tools.interpreter import callbacks, folding, showing, specialising
 from srcad.library.tools.ir import INT, Array, as_value, ops, static_dims
-from srcad.library.tools.semantics import arrays, copies, iteration
+from srcad.library.tools.semantics import arrays, calls, copies, iteration, user_calls
 from srcad.library.tools.values import is_numeric, is_static
 
 unused = arrays.unused
@@ -123,8 +123,12 @@ def _is_given(argument: Any) -> bool:
     return argument is not NOTHING
 
 
-@implements(functools.reduce)
+@intrinsic(functools.reduce)
 def reduce(function: Any, iterable: Any, initial: Any = NOTHING) -> Any:
+    return calls.call(_reduced, [user_calls.relayed(function), iterable, initial])
+
+
+def _reduced(function: Any, iterable: Any, initial: Any = NOTHING) -> Any:
     started = _is_given(initial)
     total = initial if started else unused()
     for item in iterable:

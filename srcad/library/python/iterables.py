@@ -26,6 +26,7 @@ from srcad.library.tools.semantics import (
     operators,
     read_ahead,
     stepping,
+    user_calls,
 )
 from srcad.library.tools.values import (
     Host,
@@ -66,6 +67,8 @@ def len_(obj: Any) -> Any:
         or obj is None
     ):
         raise TypeError(f"object of type '{attributes.class_of(obj).__name__}' has no len()")
+    if isinstance(obj, str):
+        return callbacks.evaluate(len, [obj], {})
     return len(obj) if is_static(obj) or isinstance(obj, tuple) else iteration.indexable(obj).length
 
 
@@ -365,7 +368,8 @@ def _first(iterator: Any, default: Any) -> Any:
 
 @intrinsic(map)
 def map_(function: Any, iterable: Any, *others: Any) -> Any:
-    return calls.call(_mapped, [function, *_for_each(iteration.opened, (iterable, *others))])
+    sources = _for_each(iteration.opened, (iterable, *others))
+    return calls.call(_mapped, [user_calls.relayed(function), *sources])
 
 
 def _mapped(function: Any, iterable: Any, *others: Any) -> Iterator[Any]:

@@ -6,6 +6,7 @@ from srcad.frontend.numpy import (
     arrays,
     identity,
     indexing,
+    lasting_views,
     overlaps,
     overrides,
     result_types,
