@@ -1,5 +1,6 @@
 """What opaque code hands over or keeps is one object, whichever side changes it."""
 
+import collections
 import types
 
 import numpy as np
@@ -151,3 +152,28 @@ def test_a_differentiated_value_cannot_go_into_a_shared_array():
 
     with pytest.raises(srcad.UnsupportedError, match="an array that opaque code holds"):
         srcad.grad(f, backend="numpy")(X)
+
+
+def test_a_write_reaches_the_item_that_a_branch_has_fetched():
+    queue = collections.deque([np.ones(2), np.ones(2)])
+
+    def f(x):
+        chosen = queue[0] if x[0] > 0 else queue[1]
+        chosen[0] += 1
+        return queue[0][0]
+
+    compiled = srcad.jit(f, backend="numpy")
+    assert [compiled(x) for x in (X, -X, X)] == [2, 2, 3]
+    assert queue[1][0] == 2
+
+
+def test_a_write_reaches_the_item_of_an_array_of_objects():
+    box, u = np.empty((), object), np.ones(2)
+    box[()] = u
+
+    def f():
+        box.item()[0] += 1
+        return box.item()[0]
+
+    compiled = srcad.jit(f, backend="numpy")
+    assert [compiled(), compiled(), u[0]] == [2, 3, 3]

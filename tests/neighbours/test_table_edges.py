@@ -49,3 +49,18 @@ def test_refusal(name):
 def test_a_squared_spread_curves_where_it_is_zero():
     hessian = srcad.hessian(lambda x: pd.Series(x).std() ** 2, backend="numpy")(np.ones(2))
     np.testing.assert_allclose(hessian, [[1.0, -1.0], [-1.0, 1.0]])
+
+
+@pytest.mark.parametrize(
+    "take", [lambda s: s.iloc[0], lambda s: s.loc["a"], lambda s: s["a"], lambda s: s.item()]
+)
+def test_a_write_reaches_an_array_in_a_column(take):
+    u = np.ones(2)
+    column = pd.Series({"a": u, "b": None})[:1]
+
+    def f():
+        take(column)[0] += 1
+        return column.iat[0][0]
+
+    compiled = srcad.jit(f, backend="numpy")
+    assert [compiled(), compiled(), u[0]] == [2, 3, 3]

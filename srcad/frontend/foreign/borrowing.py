@@ -20,7 +20,8 @@ from srcad.frontend.foreign import effects, reach
 from srcad.frontend.foreign.trial_calls import object_example
 from srcad.frontend.model import outer_changes, specialising
 from srcad.frontend.model.trace import Restart, trace
-from srcad.frontend.model.values import Place, is_object
+from srcad.frontend.model.values import Bound, Host, Method, Place, is_object
+from srcad.frontend.numpy import identity
 from srcad.frontend.python import attributes
 from srcad.ir.nodes import Block, Const, Op, Value, free_values
 from srcad.ir.primitive import Effect
@@ -33,7 +34,18 @@ def cached_answer(cached: Any, /, *args: Any, **kwargs: Any) -> Any:
     return cached(*args, **kwargs)
 
 
-FETCHES = getattr, operator.getitem, cached_answer
+@portable
+def read_through(table: Any, indexer: str, key: Any) -> Any:
+    return getattr(table, indexer)[key]
+
+
+@portable
+def item_of(array: Any, /, *position: Any) -> Any:
+    return array.item(*position)
+
+
+_BY_POSITION = read_through, item_of
+FETCHES = getattr, operator.getitem, cached_answer, *_BY_POSITION
 _BUFFERS = bytearray, memoryview, ArrayType
 _TWIN = "may be the same as another part"
 
@@ -52,6 +64,15 @@ def is_fetch(op: Op) -> bool:
     if not any(ops.callee(op) is fetch for fetch in FETCHES) or not is_object(op.args[1]):
         return False
     return not effects.is_store(attributes.class_of(op.args[1]))
+
+
+def takes_item(method: Bound) -> bool:
+    """Whether it is the `item` of an opaque array, which may hold objects."""
+    if method.function != Method("item"):
+        return False
+    (array,) = method.args
+    is_opaque = isinstance(array, Host) or is_object(array)
+    return is_opaque and attributes.class_of(array) is np.ndarray
 
 
 def _views_a_buffer(op: Op) -> bool:
@@ -96,6 +117,7 @@ def note(value: Value, site: Place, arrays: list[Value], has_lists: bool) -> Non
     maker = value.op
     if maker is None or not (arrays or has_lists):
         return
+    _convert_before_merging(value, site)
     if not (maker.effect is Effect.OPAQUE or is_fetch(maker) or _views_a_buffer(maker)):
         return
     if not is_shared(site):
@@ -113,8 +135,28 @@ def note(value: Value, site: Place, arrays: list[Value], has_lists: bool) -> Non
         )
 
 
+def _convert_before_merging(merged: Value, site: Place) -> None:
+    """Start again, to note each fetch that a branch or a loop has chosen from, where it is made."""
+    hints, pending, seen = trace.hints, identity.merged_from(merged), {merged}
+    places = set()
+    while pending:
+        if (source := pending.pop()) not in seen:
+            seen.add(source)
+            pending += identity.merged_from(source)
+            if source.op is not None and is_fetch(source.op):
+                places.add(source.op.as_a(ops.Callback).place)
+    unknown = [place for place in places if place is not None and place not in hints.observed]
+    if unknown and site in hints.observed and not hints.is_final:
+        hints.observed |= dict.fromkeys(unknown, hints.observed[site])
+        raise Restart
+
+
 def _lend(maker: Op) -> None:
-    maker.primitive = dataclasses.replace(maker.as_a(ops.Callback), lends=True, only_checks=False)
+    callback = maker.as_a(ops.Callback)
+    is_item = is_fetch(maker) and ops.callee(maker) is not getattr
+    if is_item and maker.effect is Effect.PURE and _pure_maker(maker.result) is None:
+        callback = dataclasses.replace(callback, effect=Effect.ORDERED)  # a mere look gets a copy
+    maker.primitive = dataclasses.replace(callback, lends=True, only_checks=False)
 
 
 def check(block: Block) -> None:
@@ -227,6 +269,9 @@ def _may_read(call: Op, fetch: Op) -> bool:
     if not is_fetch(call):
         return call.effect is Effect.OPAQUE or _source(fetch.result) in map(_source, call.args)
     keys = [op.args[-1] for op in (call, fetch)]
+    is_by_position = any(ops.callee(op) is way for op in (call, fetch) for way in _BY_POSITION)
+    if is_by_position and ops.callee(call) is not getattr:  # so another key may lead to it too
+        return True
     if not all(isinstance(key, Const) for key in keys):
         return True
     return repr(keys[0].value) == repr(keys[1].value)  # type: ignore[attr-defined]

@@ -204,6 +204,10 @@ def call_unknown(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Da
         return copies.text(real, *args)
     if lifting.package_of(real) == "itertools":
         return read_ahead.call_lazy_code(function, args, kwargs)
+    if isinstance(function, Bound) and borrowing.takes_item(function):
+        effect = _effect(function, args, kwargs)
+        given = [*function.args, *args]
+        return call_back(borrowing.item_of, given, kwargs, refusal_for(function), effect)
     if lifting.package_of(real) not in _FOLLOWED or isinstance(function, Bound):
         return call_back(function, args, kwargs)
     args = [typed(arg) for arg in args]

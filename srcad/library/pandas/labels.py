@@ -127,10 +127,6 @@ def call_method(table: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     return getattr(table, name)(*args, **kwargs)
 
 
-def read_through(table: Any, indexer: str, key: Any) -> Any:
-    return getattr(table, indexer)[key]
-
-
 def write_through(table: Any, indexer: str | None, key: Any, value: Any) -> None:
     (table if indexer is None else getattr(table, indexer))[key] = value
 

@@ -21,7 +21,9 @@ from srcad.library.pandas.carriers import (
 )
 from srcad.library.pandas.writing import write
 from srcad.library.tools import getter, host, intrinsic
+from srcad.library.tools.interpreter import borrowing
 
+read_through = borrowing.read_through
 _SELECTIONS = """
     head tail shift reindex reindex_like take transpose drop dropna ffill bfill sort_index
     reset_index rename rename_axis set_axis copy to_frame squeeze xs filter get
@@ -62,7 +64,7 @@ class Indexer:
         self.table, self.name = table, name
 
     def __getitem__(self, key: Any) -> Any:
-        return _selected(labels.read_through, self.table, (self.name, key), {})
+        return _selected(read_through, self.table, (self.name, key), {})
 
     def __setitem__(self, key: Any, value: Any) -> None:
         write(self.table, self.name, key, value)

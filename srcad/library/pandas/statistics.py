@@ -19,6 +19,7 @@ from srcad.library.pandas.carriers import (
     with_checked_derivative,
 )
 from srcad.library.tools import host, method
+from srcad.library.tools.interpreter import borrowing
 
 
 def _with_formula(name: str, formula: Any) -> None:
@@ -112,11 +113,14 @@ def tolist(series: Any) -> Any:
     return by_pandas(labels.call_method, (series, "tolist"))
 
 
+item_of = borrowing.item_of
+
+
 @method(pd.Series)
 def item(series: Any) -> Any:
     if is_moving(series):
         return to_numpy(series).item()
-    return by_pandas(labels.call_method, (series, "item"))
+    return by_pandas(item_of, (series,))
 
 
 def aggregate(table: Any, func: Any = None, *args: Any, **options: Any) -> Any:
