@@ -340,6 +340,30 @@ def root_over_negative_is_nan(x):
     return np.nan_to_num(np.sqrt(x[0] ** 2 / x[1]) ** 2, nan=3.0) * x[2]
 
 
+@program
+def resized_under_all_its_names(x):
+    y = same = x * 2
+    chosen = y if x[0] > x[1] else x * 3
+    y.resize(6, refcheck=False)
+    return weighted(y) * len(same) + x[0] * len(chosen)
+
+
+@program
+def resized_in_a_loop(x):
+    body = Body(np.ones((1, 2)))
+    for k in range(18 + int(x[0] > x[1])):
+        body.v.resize((k + 2, 2))
+        body.v[-1] = x[:2] * k
+    return weighted(body.v) + x[0] * body.v.shape[0]
+
+
+@program
+def numpy_called_by_map_and_reduce(x):
+    views = functools.reduce(np.reshape, [-1], x), max(map(np.ravel, [x]))
+    ranks = map(np.ndim, map(np.array, [[x * k for k in range(int(x[0] > 99))]]))
+    return x[0] * sum(view is x for view in views) + x[1] * sum(ranks)
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program(function):

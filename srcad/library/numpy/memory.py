@@ -14,17 +14,26 @@ from srcad.library.tools import (
     UnsupportedError,
     detach_view,
     getter,
+    host,
     implements,
     intrinsic,
     method,
+    portable,
     refuse,
     static,
 )
-from srcad.library.tools.interpreter import Restart, lifting, refuse_for_good, trace
+from srcad.library.tools.interpreter import (
+    Restart,
+    flow,
+    lifting,
+    refuse_for_good,
+    specialising,
+    trace,
+)
 from srcad.library.tools.interpreter import refuse as give_up
-from srcad.library.tools.ir import Value, ops
-from srcad.library.tools.semantics import calls, identity, overlaps, result_types
-from srcad.library.tools.values import is_array
+from srcad.library.tools.ir import Effect, Value, builder, ops
+from srcad.library.tools.semantics import arrays, calls, identity, overlaps, result_types, sameness
+from srcad.library.tools.values import Frame, Ref, is_array
 
 _SETS_FLAGS = ("read-only arrays",)
 
@@ -143,13 +152,69 @@ def _base(a: Any) -> Any:
 @method(np.ndarray, native=True)
 def resize(a: Any, *shape: Any, refcheck: bool = True) -> None:
     wanted = shape[0] if len(shape) == 1 else shape
-    if not (_is_contiguous(a, "C") and calls.call(_has_size_of, [a, wanted])):
-        give_up("cannot follow a `resize` that moves entries", "Use `np.resize` or `np.pad`.")
-    _assign_shape(a, wanted)
+    if not flow.attempt(lambda: calls.call(_reshapes, [a, wanted]), UnsupportedError)[0]:
+        _reallocate(a, wanted, specialising.static(refcheck, "`refcheck`"))
 
 
-def _has_size_of(a: Any, shape: Any) -> Any:
-    return bool(static(a.size == volume(as_tuple(shape)), "whether `resize` changes the size"))
+def _reshapes(a: Any, shape: Any) -> bool:
+    is_as_large = a.size == volume(as_tuple(shape))
+    if not (_is_contiguous(a, "C") and static(is_as_large, "whether `resize` changes the size")):
+        return False
+    _assign_shape(a, shape)
+    return True
+
+
+def _reallocate(a: Value, shape: Any, refcheck: bool) -> None:
+    """Every name for `a` gets a new array. Where NumPy would raise, it is left to do so."""
+    if not trace.hints.keeps_variables:  # a dead one counts as a reference
+        trace.hints.keeps_variables = True
+        raise Restart
+    own = [held for ref, held in trace.heap.items() if not _is_of_library(ref)]
+    held = list(filter(is_array, identity.leaves(tuple(own))))
+    sharers = [array for array in held if a in identity.views_behind(array)]
+    is_owner = identity.views_behind(a) == [a] and identity.as_passed(a) not in trace.inputs
+    if not is_owner or _is_kept_elsewhere(a) or (refcheck and len(sharers) > 1):
+        give_up("cannot follow a `resize` of memory that is shared", "Use `np.resize` or `np.pad`.")
+    result_types.show_order()
+    resized = calls.call(_resized, [a, tuple(arrays.extents(shape))])
+    for other in dict.fromkeys(held):
+        if other is not a and (is_same := sameness.may_be_one_array(other, a)) is not False:
+            identity.rebind(other, _either(is_same, resized, other))
+    identity.rebind(a, resized)
+
+
+def _is_kept_elsewhere(a: Value) -> bool:
+    """Whether a list of run-time length or opaque code may hold it, and would miss a new array."""
+    names = {a, *identity.merged_from(a)}
+    so_far = (op for block in builder.cursor.open_blocks for op in block.walk())
+    keepers = (op for op in so_far if op.is_a(ops.ListOperation) or _is_opaque_call(op))
+    return any(not names.isdisjoint((*op.args, *op.results)) for op in keepers)
+
+
+def _is_opaque_call(op: Any) -> bool:
+    return bool(op.is_a(ops.Callback) and op.effect is Effect.OPAQUE)
+
+
+def _is_of_library(ref: Ref) -> bool:
+    return isinstance(ref, Frame) and ref.closure is not None and ref.closure.origin is None
+
+
+def _either(condition: Any, first: Any, second: Any) -> Any:
+    return flow.branch(condition, lambda: first, lambda: second)
+
+
+def _resized(a: Any, shape: Any) -> Any:
+    places = host(_places_after_resize, (a, shape), like=((None,) * len(shape), np.intp))
+    return np.concatenate([np.zeros(1, a.dtype), a.ravel()])[places]
+
+
+@portable
+def _places_after_resize(a: Any, shape: Any) -> Any:
+    """Counted from 1, with 0 for new entries. They depend on the order of `a` in memory."""
+    places = np.empty_like(a, np.intp)
+    places[...] = np.arange(1, a.size + 1).reshape(a.shape)
+    places.resize(shape, refcheck=False)
+    return places
 
 
 class Flags:
