@@ -196,6 +196,11 @@ def write_through_a_reading_iterator(x):
     return weighed(x)
 
 
+def imaginary_parts_dropped_in_a_loop(x):
+    turns = range(18 + int(x[0] > 0))
+    return sum(np.real_if_close(k + 1j * (x - X)).imag.sum() for k in turns)
+
+
 def write_to_no_imaginary_part(x):
     x.imag[0] = 1
     return weighed(x)
@@ -243,6 +248,7 @@ def write_to_trimmed_coefficients(x):
             srcad.UnsupportedError,
         ),
         (lambda x: abs(np.real_if_close(1 + 1j * (x - X))[0] + 1j), srcad.UnsupportedError),
+        (imaginary_parts_dropped_in_a_loop, srcad.UnsupportedError),
         (write_through_a_reading_iterator, ValueError),
         (write_to_no_imaginary_part, ValueError),
         (spread_through_an_alias, srcad.UnsupportedError),
@@ -259,6 +265,15 @@ def write_to_trimmed_coefficients(x):
 def test_gives_no_answer(program, error):
     with pytest.raises(error):
         srcad.grad(program, backend="numpy")(X)
+
+
+@pytest.mark.parametrize("period", [1, 2])
+def test_imaginary_parts_that_some_turns_keep(period):
+    def f(x):
+        turns = range(18 + int(x[0] > 0))
+        return sum(weighed(abs(np.real_if_close(x + 1j * (k % period)))) for k in turns)
+
+    np.testing.assert_allclose(srcad.grad(f, backend="numpy")(X), differences(f, X), rtol=1e-6)
 
 
 def test_a_cached_array_goes_stale_as_in_python():

@@ -21,8 +21,8 @@ from srcad.library.tools import (
     static,
     stop_gradient,
 )
-from srcad.library.tools.interpreter import Restart, trace
-from srcad.library.tools.ir import Value, made_real
+from srcad.library.tools.interpreter import Restart, specialising, trace
+from srcad.library.tools.ir import Value, made_real, ops
 
 
 @method(np.ndarray, "round")
@@ -119,10 +119,22 @@ def real_if_close(a: Any, tol: Any = 100) -> Any:
     if a.dtype.kind != "c":
         return a
     limit = np.finfo(a.dtype).eps * tol if tol > 1 else tol
-    if not static(np.all(np.abs(a.imag) < limit), "the dtype of the result"):
+    if not _decided(np.all(np.abs(a.imag) < limit)):
         return a
     kept = a.real if a.ndim else detach_view(np.asarray(a.real), a, "`np.real_if_close`")
     return _made_real(kept, a)
+
+
+@intrinsic()
+def _decided(is_real: Any) -> Any:
+    """A constant, except in a loop whose turns have turned out to differ."""
+    if not trace.loops:
+        return specialising.static(is_real, "the dtype of the result")
+    for guess in (True, False):
+        if (check := specialising.assumption()) is not None:
+            check(ops.apply("equal", is_real, guess))
+            return guess
+    return is_real
 
 
 @intrinsic()
