@@ -440,3 +440,18 @@ def test_a_write_raises_only_if_a_branch_has_chosen_the_read_only_array(transfor
     assert (result if transform is srcad.jit else result[0]) == pytest.approx(f(X))
     with pytest.raises(ValueError, match="read-only"):
         compiled(-X)
+
+
+def test_the_length_of_a_string_may_read_a_variable():
+    padding = Node(1)
+
+    class Padded(str):
+        def __len__(self):
+            return padding.value
+
+    name = Padded("a")
+    gradient = srcad.grad(lambda x: x * len(name), backend="numpy")
+    switched = srcad.grad(lambda x: x if name else -x, backend="numpy")
+    assert (gradient(1.0), switched(1.0)) == (1, 1)
+    padding.value = 0
+    assert (gradient(1.0), switched(1.0)) == (0, -1)

@@ -457,7 +457,7 @@ def _truth(value: Datum) -> Any:
     is_sized = is_list(value) or is_dict(value) or isinstance(value, Items)
     if is_sized or attributes.class_of(value) is range or attributes.special(value, "__len__"):
         return truth(calls.call(len, [value]))
-    return bool(value)
+    return callbacks.evaluate(bool, [value], {}) if isinstance(value, str) else bool(value)
 
 
 def _as_bool(answer: Datum) -> Any:
