@@ -13,7 +13,7 @@ from srcad import ops
 from srcad.devices import is_device_array
 from srcad.frontend.foreign import showing
 from srcad.frontend.model import outer_changes, reifying
-from srcad.frontend.model.recipes import Build, values_in
+from srcad.frontend.model.recipes import Build
 from srcad.frontend.model.trace import trace
 from srcad.frontend.model.values import Bound, Datum, Method, is_array, plain
 from srcad.frontend.numpy import identity
@@ -24,7 +24,7 @@ _MAKERS = np.diag, np.diagonal, np.broadcast_to, np.lib.stride_tricks.sliding_wi
 
 
 def note_part(part: Value, z: Value, name: str) -> None:
-    trace.view_makers[part] = Build(getattr, (z, name))
+    _note(part, Build(getattr, (z, name)))
 
 
 def note_call(
@@ -38,7 +38,12 @@ def note_call(
     if any(real is maker for maker in _MAKERS) and args and is_array(args[0]):
         given, named = reifying.recipe((tuple(args), tuple(kwargs.values())))
         parts = (*given, dict(zip(kwargs, named)))
-        trace.view_makers[result] = Build(functools.partial(_take, real), parts)
+        _note(result, Build(functools.partial(_take, real), parts))
+
+
+def _note(view: Value, maker: Build) -> None:
+    if outer_changes.is_in_place():  # the other transformations give arrays of their own
+        trace.view_makers[view] = maker
 
 
 def _take(maker: Callable[..., Any], *parts: Any) -> Any:
@@ -58,7 +63,7 @@ def remake(returned: Datum) -> None:
     owners = [identity.views_behind(array)[-1] for array in leaving]
     for array, owner in zip(leaving, owners):
         is_seen = owner in trace.inputs or owners.count(owner) > 1
-        if is_seen and (plan := _plan(array)) is not array and _is_at_hand(plan):
+        if is_seen and (plan := _plan(array)) is not array:
             trace.remade_views[array] = plan
 
 
@@ -75,8 +80,3 @@ def _plan(array: Value) -> Any:
     if op.is_a(ops.Transpose):
         return Build(np.transpose, (base, op.as_a(ops.Transpose).axes))
     return Build(operator.getitem, (base, reifying.recipe((*map(plain, ops.key_of(op)), ...))))
-
-
-def _is_at_hand(plan: Build) -> bool:
-    """A transformation may have dropped the operands of a view that was taken inside it."""
-    return all(value.op is None or value.op in trace.body.ops for value in values_in(plan))

@@ -130,6 +130,8 @@ def _decided(is_real: Any) -> Any:
     """A constant, except in a loop whose turns have turned out to differ."""
     if not trace.loops:
         return specialising.static(is_real, "the dtype of the result")
+    if "rule" in trace.path:  # a pullback cannot start over
+        return is_real
     for guess in (True, False):
         if (check := specialising.assumption()) is not None:
             check(ops.apply("equal", is_real, guess))
