@@ -22,6 +22,7 @@ from srcad.frontend.driver import Traced
 from srcad.frontend.foreign import purity
 from srcad.frontend.model.recipes import Slot, map_recipe
 from srcad.frontend.model.trace import Hints
+from srcad.frontend.transforms import NO_SEED
 from srcad.ir.compilation import compiling
 from srcad.ir.nodes import Const, Function, Value
 from srcad.ir.types import OBJECT
@@ -203,6 +204,11 @@ def _collect(positions: Any, cotangent: Any, given: list[Any]) -> None:
     if positions is None or cotangent is None:
         return
     ours = trees.children(positions)
+    if ours is None and positions == NO_SEED:
+        raise UnsupportedError(
+            "cannot use a cotangent for a result that is an object",
+            "Return its arrays instead, or give None.",
+        )
     if ours is None:
         given[positions] = cotangent
         return

@@ -40,10 +40,12 @@ from srcad.frontend.model.values import (
     Choice,
     Closure,
     Datum,
+    Host,
     Intrinsic,
     Thrown,
     is_instance,
     is_numeric,
+    is_object,
 )
 from srcad.frontend.numpy import array_objects, arrays, result_types
 from srcad.frontend.python import attributes, calls, iteration
@@ -53,6 +55,8 @@ from srcad.ir.nodes import Block, Value, as_value
 from srcad.ir.types import FLOAT, ListOf
 from srcad.ops.pause import Pause
 from srcad.ops.shapes import Purpose
+
+NO_SEED = -1  # the position of a result that is an object, for which no cotangent may be given
 
 
 @dataclasses.dataclass
@@ -68,6 +72,17 @@ class Call:
 
 def is_inexact(leaf: Datum) -> bool:
     return is_numeric(leaf) and as_value(leaf).dtype.kind in "fc"
+
+
+def _is_closed(leaf: Datum) -> bool:
+    """Whether it is an object, such as a table, whose floats are no leaves."""
+    return is_object(leaf) or isinstance(leaf, Host) or is_instance(leaf)
+
+
+def _refuse_if_dropped(leaf: Datum, seed: Datum, what: str) -> None:
+    if _is_closed(leaf) and seed is not None and seed is not leaf:
+        name = attributes.class_of(leaf).__name__
+        refuse(f"cannot use a {what} for a `{name}`", "Use its arrays instead, or give None.")
 
 
 def marks_of(tree: Datum, test: Callable[[Datum], bool]) -> list[bool]:
@@ -111,6 +126,11 @@ def traced_call(
                 )
                 out = structures.map_leaves(lambda leaf: _detached(of_one_rank(leaf)), out)
                 outputs = list(filter(is_output, structures.leaves(out)))
+                if not outputs and any(marks_of(out, _is_closed)):
+                    _refuse_result(
+                        "cannot differentiate a result whose floats are all inside objects",
+                        "Return their arrays, as from `to_numpy()`, `toarray()` or `filled(0)`.",
+                    )
             aux = structures.map_leaves(_detached, aux) if _is_tree(aux) else aux
             left = lasting_changes.leave(before, block)
         except Raised as raised:
@@ -297,6 +317,7 @@ def linearize(
         seeds: list[Value | None] = []
 
         def take(leaf: Datum, given: Datum) -> None:
+            _refuse_if_dropped(leaf, given, "cotangent")
             if is_inexact(leaf):
                 seeds.append(None if given is None else ops.copy(_seed(leaf, given, "cotangent")))
 
@@ -316,7 +337,14 @@ def cotangent_from_caller(out: Datum) -> Any:
     """Hands `out` to the caller, with the position of each seed, and gives what it sends back."""
     chosen = marks_of(out, is_inexact)
     seeded = list(itertools.compress(structures.leaves(out), chosen))
-    plan = recipe((out, with_leaves(out, chosen, itertools.count()), tuple(seeded)))
+    counter = itertools.count()
+
+    def position(leaf: Datum) -> int | None:
+        if is_inexact(leaf):
+            return next(counter)
+        return NO_SEED if _is_closed(leaf) else None
+
+    plan = recipe((out, structures.map_leaves(position, out), tuple(seeded)))
     slots: dict[Value, Slot] = {}
 
     def slot(leaf: Any) -> Any:
@@ -336,6 +364,7 @@ def differentiate_forwards(function: Datum, primals: Datum, tangents: Datum) -> 
     seeds: list[Value | None] = []
 
     def take(leaf: Datum, given: Datum) -> None:
+        _refuse_if_dropped(leaf, given, "tangent")
         if is_inexact(leaf):
             seeds.append(None if given is None else _seed(leaf, given, "tangent"))
 

@@ -51,6 +51,10 @@ def masks_are_kept(x):
     return Polynomial(x)(MASKED).sum() + np.poly1d(x)(MASKED).sum() + mapped.sum()
 
 
+def draws_drop_masks(x):
+    return np.sum(np.random.default_rng(0).permutation(MASKED * x) * KNOTS)
+
+
 def spline_outlives_its_list(x):
     heights = list(HEIGHTS)
     spline = interpolate.CubicSpline(KNOTS, heights)
@@ -96,7 +100,7 @@ def result_is_edited(x):
     "function",
     [
         *(subclasses_replace_methods, masks_are_kept, spline_outlives_its_list),
-        *(grid_shares_its_axes, result_is_edited),
+        *(draws_drop_masks, grid_shares_its_axes, result_is_edited),
     ],
 )
 def test_the_value_is_the_plain_functions(function):
@@ -149,3 +153,15 @@ def test_an_object_from_outside_goes_by_what_it_has_computed():
 def test_vmap_refuses_arrays_whose_rows_it_would_mistake(kind):
     with pytest.raises(srcad.UnsupportedError, match="cannot map over"):
         srcad.vmap(lambda row: (row * row.T).sum(), backend="numpy")(kind(np.eye(2)))
+
+
+def test_a_seed_for_an_object_is_refused():
+    matrix = sparse.diags_array(X)
+    with pytest.raises(srcad.UnsupportedError, match="cannot use a tangent"):
+        srcad.jvp(lambda a: a @ X, (matrix,), (2 * matrix,), backend="numpy")
+    with pytest.raises(srcad.UnsupportedError, match="inside objects"):
+        srcad.jacobian(sparse.diags_array, backend="numpy")(X)
+    _, pull_back = srcad.vjp(lambda x: (2 * x, sparse.diags_array(x)), X, backend="numpy")
+    np.testing.assert_allclose(pull_back((X, None))[0], 2 * X)
+    with pytest.raises(srcad.UnsupportedError, match="cannot use a cotangent"):
+        pull_back((X, matrix))

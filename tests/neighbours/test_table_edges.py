@@ -16,6 +16,9 @@ RIGHT = {
     "a function as the key": lambda x: pd.Series(x).iloc[np.argsort],
     "small groups": lambda x: 1e9 * pd.Series(1e-9 * x).groupby([0, 0, 1, 1]).std(ddof=0),
     "an integral": lambda x: pd.Series(integrate.cumulative_trapezoid(pd.Series(x), X)),
+    "added to an empty frame": lambda x: pd.concat([pd.DataFrame(), pd.DataFrame({"a": x})]),
+    "vectorized": lambda x: pd.Series(np.vectorize(lambda a, b: a * b)(pd.Series(X), x)),
+    "in a series": lambda x: pd.Series(np.polynomial.Polynomial(x)(pd.Series(X))),
     "crossed bounds": lambda x: pd.Series([1.0, 2.0, 3.0, 5.0]).clip(x + 2, x[::-1] + 1),
 }
 REFUSED = {

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy.axes import as_tuple, axis_of, merged_last, resized, upto, volume
-from srcad.library.numpy.masked import mask_in
+from srcad.library.numpy.masked import in_class_of
 from srcad.library.numpy.results import laid_out_like
 from srcad.library.tools import (
     UnsupportedError,
@@ -19,7 +19,8 @@ from srcad.library.tools import (
     refuse,
     unexpectedly,
 )
-from srcad.library.tools.interpreter import promotion, registry
+from srcad.library.tools.interpreter import callbacks, promotion, registry
+from srcad.library.tools.semantics import attributes
 
 
 @implements(np.apply_along_axis)
@@ -151,8 +152,15 @@ def _as_first(results: Any, first: Any) -> Any:
     return results
 
 
+@intrinsic()
+def _is_array_like(value: Any) -> bool:
+    return hasattr(attributes.class_of(callbacks.typed(value)), "__array__")
+
+
 def _is_passed_whole(value: Any) -> bool:
     """Whether NumPy takes it for one object, and not for numbers."""
+    if _is_array_like(value):
+        return False
     return value is None or isinstance(value, (str, dict)) or callable(value)
 
 
@@ -168,7 +176,7 @@ def _columns(given: Any, core_axes: Any) -> Any:
         for axis, extent in zip(core_axes[name], core):
             if extents.setdefault(axis, extent) != extent:
                 raise ValueError(f"inconsistent size for core dimension {axis!r}")
-        columns[name] = np.full(shape + core, given[name]).reshape(volume(shape), *core)
+        columns[name] = np.full(shape + core, np.asarray(given[name])).reshape(volume(shape), *core)
     return shape, columns
 
 
@@ -228,17 +236,8 @@ def _mapped(vectorized: Any, args: Any, kwargs: Any) -> Any:
     if otypes is None:
         outputs = [_as_first(results, rows[0][k]) for k, results in enumerate(outputs)]
     for name in names[::-1] if signature is None else ():
-        outputs = [_in_class_of(given[name], results) for results in outputs]
+        outputs = [in_class_of(given[name], results) for results in outputs]
     return tuple(outputs) if len(outputs) > 1 else outputs[0]
-
-
-def _in_class_of(given: Any, results: Any) -> Any:
-    """As from a ufunc, the results keep the mask or the subclass of an argument."""
-    if not isinstance(given, np.ndarray) or type(given) is np.ndarray:
-        return results
-    if isinstance(given, np.ma.MaskedArray):
-        return np.ma.array(results, mask=np.broadcast_to(mask_in(given), results.shape), copy=True)
-    return given.__array_wrap__(results)
 
 
 @implements(np.vectorize)

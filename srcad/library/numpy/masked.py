@@ -38,9 +38,14 @@ def _parts(value: Any) -> Any:
     return tuple(map(lifting.lift, steps))
 
 
-def mask_in(array: Any) -> Any:
+def in_class_of(given: Any, results: Any) -> Any:
+    """As from a ufunc, the results keep the mask or the subclass of an argument."""
+    if not isinstance(given, np.ndarray) or type(given) is np.ndarray:
+        return results
+    if not isinstance(given, np.ma.MaskedArray):
+        return given.__array_wrap__(results)
     check_followed(_KIND)
-    return _parts(array)[1]
+    return _made(results, _parts(given)[1])
 
 
 def data_of(array: Any) -> Any:

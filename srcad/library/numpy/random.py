@@ -98,7 +98,7 @@ def multivariate_normal(rng: Any, mean: Any, cov: Any, *args: Any, **options: An
 def permutation(rng: Any, x: Any) -> Any:
     if not _holds_floats(x):
         return _draw(rng, "permutation", x)
-    return x[_draw(rng, "permutation", len(x))]
+    return np.asarray(x)[_draw(rng, "permutation", len(x))]
 
 
 def shuffle(rng: Any, x: Any, *args: Any, **options: Any) -> None:
@@ -111,7 +111,7 @@ def shuffle(rng: Any, x: Any, *args: Any, **options: Any) -> None:
 def choice(rng: Any, a: Any, *args: Any, **options: Any) -> Any:
     if not _holds_floats(a) or a.ndim != 1 or len(args) > 3 or "axis" in options:
         return _draw(rng, "choice", a, *args, **options)
-    return a[_draw(rng, "choice", len(a), *args, **options)]
+    return np.asarray(a)[_draw(rng, "choice", len(a), *args, **options)]
 
 
 def _holds_floats(x: Any) -> bool:

@@ -19,10 +19,12 @@ from srcad.library.numpy.degrees import (
 )
 from srcad.library.numpy.fallbacks import check_followed, leave_to_numpy
 from srcad.library.numpy.inspection import inexact
+from srcad.library.numpy.masked import in_class_of
 from srcad.library.tools import implements, intrinsic, method, refuse
 from srcad.library.tools.interpreter import registry
 
 _KIND = "a series of `np.polynomial`"
+_KINDS = polynomial.Polynomial.__base__
 
 
 def _mapping(series: Any) -> Any:
@@ -71,7 +73,7 @@ class Series:
         return _series(self.family, coef, self.domain.copy(), self.window.copy())
 
     def _coefficients(self, other: Any) -> Any:
-        if not hasattr(other, "domain"):
+        if not isinstance(other, _KINDS):
             return other
         if not isinstance(other, self.family.kind):
             raise TypeError("Polynomial types differ")
@@ -83,11 +85,12 @@ class Series:
         return self.family.kind, (self.coef, self.domain, self.window)
 
     def __call__(self, arg: Any) -> Any:
-        if hasattr(arg, "domain"):
+        if isinstance(arg, _KINDS):
             leave_to_numpy(_KIND, "a composition")
         offset, scale = _mapping(self)
-        at = arg if isinstance(arg, np.ndarray) else np.asarray(arg)  # a subclass stays one
-        return self.family.val(offset + scale * at, self.coef)
+        if isinstance(arg, np.matrix):  # whose products are another thing
+            return self.family.val(offset + scale * arg, self.coef)
+        return in_class_of(arg, self.family.val(offset + scale * np.asarray(arg), self.coef))
 
     def deriv(self, m: Any = 1) -> Series:
         return self._with(self.family.der(self.coef, m, _mapping(self)[1]))

@@ -232,10 +232,10 @@ def gathered(values: Any, source: Any, source_axis: int, target: Any, target_axi
     """`source`'s values, with an axis in the order of one of `target`'s. Gaps are NaN."""
     asked = (source, source_axis, target, target_axis)
     places = host(labels.places, asked, like=((None,), np.intp))
-    if source_axis == 1:
-        return np.where(places >= 0, values[:, places], np.nan)
-    found = places >= 0 if values.ndim == 1 else (places >= 0)[:, None]
-    return np.where(found, values[places], np.nan)
+    lines = values.T if source_axis == 1 else values
+    gap = np.full((1, *lines.shape[1:]), np.nan, np.result_type(values, 1.0))  # at the place -1
+    found = np.concatenate([lines, gap])[places]
+    return found.T if source_axis == 1 else found
 
 
 def aligned(x: Any, table: Any, axis: int = 1) -> Any:
