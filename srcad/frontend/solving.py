@@ -113,7 +113,7 @@ class _Step:
                 return tuple(results[k] for k in places)
 
             at = tuple(own[k] for k in self.moving)
-            use = Use(is_forwards=self.seeded is None, masks_seeds=True)
+            use = Use("forward" if self.seeded is None else "reverse", masks_seeds=True)
             call = traced_call(restricted, at, [True] * len(at), use=use)
             copies = [ops.copy(seed) for seed in seeds]
             if self.seeded is None:

@@ -29,7 +29,7 @@ _MOST_WITH_CARE = 5_000  # operations; more would take minutes to compile for th
 class Use:
     """How the call is going to be differentiated."""
 
-    is_forwards: bool = False
+    mode: str = "reverse"  # or "forward", or "auto" where the sizes will choose
     is_repeated: bool = False  # for each tangent; one that cannot be gets reverse sweeps instead
     is_handed_over: bool = False  # as a pullback
     masks_seeds: bool = False
@@ -39,10 +39,11 @@ GRADIENT = Use()
 
 
 def prepare(probes: Probes, outputs: Sequence[Value], use: Use) -> None:
-    is_forwards = use.is_forwards
-    if is_forwards and use.is_repeated:
-        is_forwards = Program(probes.block, list(probes.inputs), list(outputs)).can_repeat()
-    join_seams(probes, outputs, result_types.DIFFERENTIATED in trace.path, is_forwards)
+    may_go_forwards = use.mode != "reverse"
+    if may_go_forwards and use.is_repeated:
+        may_go_forwards = Program(probes.block, list(probes.inputs), list(outputs)).can_repeat()
+    is_forwards = may_go_forwards and use.mode == "forward"
+    join_seams(probes, outputs, result_types.DIFFERENTIATED in trace.path, may_go_forwards)
     guard_spectra(probes, outputs, is_forwards)
     check_dropped_zeros(probes, outputs)
     restore_curvature(probes, outputs, specialising.assumption, with_roots=not is_forwards)

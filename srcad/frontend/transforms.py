@@ -376,7 +376,7 @@ def differentiate_forwards(function: Datum, primals: Datum, tangents: Datum) -> 
         replaced = dict(zip(moving, values))
         return calls.call(function, [replaced.get(k, primal) for k, primal in enumerate(primals)])
 
-    traced = traced_call(run, varied, marks_of(varied, is_inexact), use=Use(is_forwards=True))
+    traced = traced_call(run, varied, marks_of(varied, is_inexact), use=Use("forward"))
     pairs = [(value, seed) for value, seed in zip(traced.inputs, seeds) if seed is not None]
     inputs, given = [value for value, _ in pairs], [seed for _, seed in pairs]
     degeneracy = first_degeneracy(traced.block)

@@ -149,7 +149,7 @@ def derivatives(
         chosen,
         has_aux,
         is_output=structures.is_float,
-        use=Use(is_forwards=mode == "forward", is_repeated=True, masks_seeds=True),
+        use=Use(mode, is_repeated=True, masks_seeds=True),
     )
     program, degeneracy = (
         Program(call.block, call.inputs, call.outputs),

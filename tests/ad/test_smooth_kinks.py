@@ -256,3 +256,12 @@ def test_curvature_at_a_length_beside_a_root_that_cannot_move():
     first_row = srcad.grad(lambda x: srcad.grad(beside_a_root)(x)[0], backend="numpy")(ZEROS)
     bend = 0.25 * 3**-1.5
     np.testing.assert_allclose(first_row, [-(3**0.5) - 2.5**0.5 - bend, bend, 0], atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [np.linalg.norm, lambda x: np.abs(x[0])])
+def test_a_gradient_of_a_jacobian_whose_mode_the_sizes_choose(size):
+    def tall(x):
+        return matern(size(x)) * np.ones(4)
+
+    found = srcad.grad(lambda x: srcad.jacobian(tall)(x)[0, 0], backend="numpy")(ZEROS)
+    np.testing.assert_allclose(found, [-1, 0, 0], atol=1e-12)
