@@ -40,6 +40,10 @@ def frozen_axes(axes: Datum, what: str) -> trees.Axes:
 def _axes_of_leaves(axes: trees.Axes, tree: Datum, what: str) -> list[int | None]:
     """An integer or None stands for each leaf of the subtree in its place."""
     if not isinstance(axes, tuple):
+        parts = structures.subtrees(tree) if axes is not None and what == "in_axes" else ()
+        for cls in map(attributes.class_of, parts):
+            if issubclass(cls, np.matrix | np.ma.MaskedArray):
+                refuse(f"`vmap` cannot map over a `{cls.__name__}`", "Pass plain arrays.")
         found: list[int | None] = []
         structures.map_leaves(lambda leaf: found.append(axes), tree)
         return found
@@ -88,9 +92,6 @@ class _Arguments:
     def _argument(self, name: str, tree: Datum, axes: trees.Axes) -> _Argument:
         if axes is None and isinstance(tree, DynamicList | Choice):
             return _Argument(name, tree, [], [])
-        cls = attributes.class_of(tree)
-        if axes is not None and issubclass(cls, np.matrix | np.ma.MaskedArray):
-            refuse(f"`vmap` cannot map over a `{cls.__name__}`", "Pass plain arrays.")
         of_leaves = _axes_of_leaves(axes, tree, "in_axes")
         remaining, mapped = iter(of_leaves), []
 
@@ -170,6 +171,8 @@ class _Results:
     def __init__(self, result: Datum, out_axes: trees.Axes) -> None:
         self.values: list[Value] = []
         self.axes: list[int | None] = []
+        if not isinstance(out_axes, tuple):
+            result = _with_derived_attributes(result)
         remaining = iter(_axes_of_leaves(out_axes, result, "out_axes"))
         before = set(trace.heap)
         self._tree = structures.map_leaves(lambda leaf: self._slot(leaf, next(remaining)), result)
@@ -195,6 +198,17 @@ class _Results:
         return structures.map_leaves(
             lambda slot: leaves[slot] if type(slot) is int else slot, self._tree
         )
+
+
+def _with_derived_attributes(result: Datum) -> Any:
+    """A copy in which all that a dataclass has computed gets stacked, and not only its fields."""
+    if not any(map(structures.derived_attributes, structures.subtrees(result))):
+        return result
+    copy = structures.map_leaves(lambda leaf: leaf, result)
+    for part in list(structures.subtrees(copy)):
+        if structures.derived_attributes(part):
+            part.is_parameter = True
+    return copy
 
 
 def _shared(stack: Value) -> Value:

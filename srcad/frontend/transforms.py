@@ -30,7 +30,7 @@ from srcad.frontend.model import (
     structures,
 )
 from srcad.frontend.model.recipes import Build, Slot, map_recipe, values_in
-from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
+from srcad.frontend.model.registry import STAND_INS, TRANSFORMATIONS, intrinsic
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.structures import with_leaves
 from srcad.frontend.model.trace import Raised, Restart, refuse, trace
@@ -51,7 +51,7 @@ from srcad.frontend.numpy import array_objects, arrays, result_types
 from srcad.frontend.python import attributes, calls, iteration
 from srcad.frontend.special_points import GRADIENT, Use
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Value, as_value
+from srcad.ir.nodes import Block, Const, Value, as_value
 from srcad.ir.types import FLOAT, ListOf
 from srcad.ops.pause import Pause
 from srcad.ops.shapes import Purpose
@@ -126,13 +126,20 @@ def traced_call(
                 )
                 out = structures.map_leaves(lambda leaf: _detached(of_one_rank(leaf)), out)
                 outputs = list(filter(is_output, structures.leaves(out)))
+                if not outputs and any(marks_of(out, is_inexact)):
+                    _refuse_result(
+                        "a Jacobian covers only real results", "Return `.real` and `.imag`."
+                    )
                 if not outputs and any(marks_of(out, _is_closed)):
                     _refuse_result(
                         "cannot differentiate a result whose floats are all inside objects",
                         "Return their arrays, as from `to_numpy()`, `toarray()` or `filled(0)`.",
                     )
             aux = structures.map_leaves(_detached, aux) if _is_tree(aux) else aux
-            left = lasting_changes.leave(before, block)
+            stand_ins = _stand_ins_within((out, aux))
+            held = outer_changes.objects_within(stand_ins, trace.heap)
+            left = lasting_changes.hand_over([r for r in held if r not in before], before, block)
+            left += lasting_changes.leave(before, block)
         except Raised as raised:
             raised.thrown = _kept(raised.thrown, block)
             raised.context = _kept_if_possible(raised.context, block)
@@ -143,7 +150,9 @@ def traced_call(
             _refuse_before_running(block, inputs)
             outer.insert(len(outer.ops), block.ops)
             raise
-    block.results = list(dict.fromkeys([*values_in(recipe((out, aux))), *left]))
+    plan = recipe((out, aux), made=dict.fromkeys(stand_ins, Const(None)))
+    shown = [value for value in values_in(plan) if not isinstance(value, Const)]
+    block.results = list(dict.fromkeys([*shown, *left]))
     scratch.check_unread(block)
     outer_changes.check_sparse_unwritten(block)
     captured_arrays.expose(block)
@@ -155,6 +164,13 @@ def traced_call(
     passes.prepare(block, inputs)
     special_points.prepare(Probes(block, inputs, floats), outputs, use)
     return Call(block, inputs, outputs, out, aux)
+
+
+def _stand_ins_within(result: Datum) -> list[Any]:
+    """The real objects are made later, from all that these hold."""
+    found = outer_changes.objects_within([result], trace.heap)
+    made = [ref for ref in found if is_instance(ref) and ref.origin is None]
+    return [ref for ref in made if ref.cls in STAND_INS and not array_objects.is_array_object(ref)]
 
 
 def _kept(thrown: Datum, block: Block) -> Any:
@@ -365,6 +381,11 @@ def differentiate_forwards(function: Datum, primals: Datum, tangents: Datum) -> 
 
     def take(leaf: Datum, given: Datum) -> None:
         _refuse_if_dropped(leaf, given, "tangent")
+        if is_numeric(leaf) and not is_inexact(leaf) and is_inexact(given):
+            is_zero = ops.apply("equal", as_value(given), 0)
+            is_zero = ops.reduce("all", is_zero, range(is_zero.ndim)) if is_zero.ndim else is_zero
+            reason = "an integer cannot have a tangent. Pass 3.0 for 3, or a tangent of None"
+            ops.require(is_zero, UnsupportedError, reason)
         if is_inexact(leaf):
             seeds.append(None if given is None else _seed(leaf, given, "tangent"))
 

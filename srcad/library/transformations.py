@@ -10,8 +10,6 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from srcad.library.tools import implements, intrinsic, static
 from srcad.library.tools.differentiation import (
     Program,
@@ -47,7 +45,6 @@ from srcad.library.tools.public import ENTRY_POINTS, Transformed, api, markers
 from srcad.library.tools.semantics import calls, iteration, namespaces, stepping
 from srcad.library.tools.values import (
     Bound,
-    Choice,
     Intrinsic,
     Ref,
     Wrapper,
@@ -351,7 +348,7 @@ class _Checkpointed:
         self._iterable, self._every = iterable, every
 
     def __iter__(self) -> Iterator[Any]:
-        return _in_stretches(self._iterable, self._every)
+        return _for_each_kind(self._iterable, self._every)  # type: ignore[no-any-return]
 
     def __len__(self) -> int:
         return len(self._iterable)
@@ -360,11 +357,19 @@ class _Checkpointed:
         return self._iterable[key]
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
         return getattr(self._iterable, name)
 
 
+@intrinsic()
+def _for_each_kind(iterable: Any, every: Any) -> Any:
+    """An intrinsic is called once for each thing that a branch may have chosen."""
+    return calls.call(_in_stretches, [iterable, every])
+
+
 def _in_stretches(iterable: Any, every: Any) -> Iterator[Any]:
-    items = iterable if isinstance(iterable, (range, np.ndarray)) else _by_position(iterable)
+    items = _by_position(iterable)
     if items is None:  # to count them would run its code ahead of the loop
         for item in iterable:
             markers.begin_checkpoint()
@@ -387,8 +392,7 @@ def _in_stretches(iterable: Any, every: Any) -> Iterator[Any]:
 
 @intrinsic()
 def _by_position(iterable: Any) -> Any:
-    is_lazy = isinstance(iterable, Choice) or stepping.is_stepped(iterable)
-    return None if is_lazy else iteration.items_of(iterable)
+    return None if stepping.is_stepped(iterable) else iteration.items_of(iterable)
 
 
 @intrinsic()

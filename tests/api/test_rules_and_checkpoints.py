@@ -251,6 +251,12 @@ def test_a_checkpointed_function_takes_a_rule():
     assert_allclose(srcad.grad(lambda u: step(u), backend="numpy")(X), X)
 
 
+def checkpointed_by_choice(x):
+    for rate in srcad.checkpointed(X if x[0] > 0 else [1.0, 2.0]):
+        x = np.sin(x + rate)
+    return np.sum(x)
+
+
 def checkpointed_twice(x):
     times = srcad.checkpointed(range(3))
     for _ in range(2):
@@ -279,6 +285,7 @@ def checkpointed_iterator_is_left_early(x):
 @pytest.mark.parametrize(
     "function",
     [
+        checkpointed_by_choice,
         checkpointed_twice,
         checkpointed_generator_reads_the_state,
         checkpointed_iterator_is_left_early,

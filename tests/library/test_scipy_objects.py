@@ -1,5 +1,8 @@
 """NumPy's and SciPy's objects that are subclassed, changed, or made from what then changes."""
 
+import copy
+import dataclasses
+
 import numpy as np
 import pytest
 from differences import differences
@@ -88,6 +91,13 @@ def sparse_with_dense_operands(x):
     return sparse.kron(np.eye(2), total / (3 + x[:, None])) @ np.tile(x, 2)
 
 
+def copies_stand_apart(x):
+    series, result = Polynomial(x), optimize.root(lambda y: y - x, np.zeros(4))
+    other_series, other_result = copy.copy(series), copy.copy(result)
+    series.coef[0], result.x = 5.0, 2 * result.x
+    return other_series(other_result.x) * result.get("absent", 2.0)
+
+
 def result_is_edited(x):
     result = optimize.least_squares(lambda p: p * KNOTS - x, np.ones(4))
     result.jac[0] = 0.0
@@ -100,7 +110,7 @@ def result_is_edited(x):
     "function",
     [
         *(subclasses_replace_methods, masks_are_kept, spline_outlives_its_list),
-        *(draws_drop_masks, grid_shares_its_axes, result_is_edited),
+        *(copies_stand_apart, draws_drop_masks, grid_shares_its_axes, result_is_edited),
     ],
 )
 def test_the_value_is_the_plain_functions(function):
@@ -165,3 +175,42 @@ def test_a_seed_for_an_object_is_refused():
     np.testing.assert_allclose(pull_back((X, None))[0], 2 * X)
     with pytest.raises(srcad.UnsupportedError, match="cannot use a cotangent"):
         pull_back((X, matrix))
+
+
+def test_a_tangent_for_an_integer_is_refused_unless_it_is_zero():
+    assert srcad.jvp(lambda x, n: x * n, (2.0, 3), (1.0, 0.0), backend="numpy")[1] == 3.0
+    with pytest.raises(srcad.UnsupportedError, match="an integer cannot have a tangent"):
+        srcad.jvp(lambda x, n: x * n, (2.0, 3), (0.0, 1.0), backend="numpy")
+
+
+def test_a_spline_may_be_an_auxiliary_result():
+    def loss(x):
+        spline = interpolate.CubicSpline(KNOTS, x)
+        spline.label = "fit"
+        return spline(0.1), spline
+
+    spline = srcad.grad(loss, has_aux=True, backend="numpy")(X)[1]
+    np.testing.assert_allclose(spline(HEIGHTS), loss(X)[1](HEIGHTS))
+    assert spline.label == "fit"
+
+
+@dataclasses.dataclass
+class Sample:
+    values: np.ndarray
+
+    def __post_init__(self):
+        self.total = np.sum(self.values)
+
+
+def test_what_a_dataclass_derives_is_stacked_and_is_no_derivative():
+    np.testing.assert_allclose(srcad.vmap(Sample, backend="numpy")(np.diag(X)).total, X)
+    assert srcad.grad(lambda one: one.values[0], backend="numpy")(Sample(X)).total is None
+
+
+def test_a_rule_does_not_hide_a_sparse_result():
+    def assemble(x):
+        return sparse.diags_array(x)
+
+    srcad.defvjp(assemble)(lambda d_out, out, x: (d_out.diagonal(),))
+    with pytest.raises(srcad.UnsupportedError):
+        srcad.grad(lambda x: np.sum(assemble(x) @ X), backend="numpy")(X)

@@ -6,6 +6,7 @@ import contextvars
 import dataclasses
 import functools
 import itertools
+import operator
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -31,7 +32,7 @@ from srcad.frontend.model.values import (
     plain,
 )
 from srcad.frontend.numpy import arrays, result_types
-from srcad.frontend.python import calls, iteration
+from srcad.frontend.python import attributes, calls, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value, as_value, free_values, substitute
 from srcad.ir.types import is_inexact
@@ -172,13 +173,32 @@ def _call_as_whole(
     left.take_from(op)
     # The library passes only arrays of its own through a rule, so no write can tell the copy.
     if is_users:
-        for (copy, output), given in itertools.product(zip(op.results, outputs), inputs):
+        outer = dict.fromkeys([*inputs, *free_values(primal.ops)])
+        for (copy, output), given in itertools.product(zip(op.results, outputs), outer):
             if output.is_array and given.is_array and storage.find(given) == storage.find(output):
                 ops.detached(copy, given, f"`{name}`, which has a custom rule,")
         for (first, one), (second, other) in itertools.combinations(zip(op.results, outputs), 2):
             if one is other and one.is_array:
                 ops.detached(second, first, f"`{name}`, which has a custom rule,")
+        result = structures.map_leaves(lambda leaf: _uncovered(leaf, op, name), result)
     return _with_values(result, op.results)
+
+
+def _uncovered(leaf: Datum, op: Op, name: str) -> Any:
+    """A table or a sparse matrix gets no seed, so no derivative may be asked of it."""
+    if not (is_object(leaf) and leaf in trace.examples):
+        return leaf
+    if not hasattr(attributes.class_of(leaf), "__array_priority__"):
+        return leaf
+    kind = attributes.class_of(leaf).__name__
+    refusal = UnsupportedError(
+        f"`{name}` has a custom rule, which does not cover a `{kind}`",
+        "Pass and return arrays.",
+        builder.cursor.position,
+    )
+    result = ops.callback(operator.getitem, [(leaf, *op.args), 0], refusal=refusal).result
+    trace.examples[result] = trace.examples[leaf]
+    return result
 
 
 def _is_users(rule: object) -> bool:

@@ -43,7 +43,7 @@ def leave(before: Heap, block: Block) -> list[Value]:
         callers, before
     ):
         captured, callers = lazy_values.keep_only_those(captured, before, block), []
-    left = _hand_over(callers, before, block)
+    left = hand_over(callers, before, block)
     outer_changes.keep_from_opaque_code([ref for ref in outer if ref not in captured], block)
     kept = _store_or_keep(captured, before, block)
     for ref in changed:
@@ -59,7 +59,7 @@ def leave(before: Heap, block: Block) -> list[Value]:
 def leave_by_error(before: Heap, block: Block) -> list[Value]:
     """The same for a call that is certain to raise. What it has changed is stored after it."""
     changed = [ref for ref in _changed_since(before) if not isinstance(ref, Frame)]
-    return _hand_over(changed, before, block)
+    return hand_over(changed, before, block)
 
 
 def _changed_since(before: Heap) -> list[Ref]:
@@ -140,7 +140,7 @@ def _captured_among(changed: list[Ref], before: Heap) -> tuple[list[Ref], list[R
     return [ref for ref in others if ref.origin], [ref for ref in others if not ref.origin]
 
 
-def _hand_over(changed: list[Ref], before: Heap, block: Block) -> list[Value]:
+def hand_over(changed: list[Ref], before: Heap, block: Block) -> list[Value]:
     """What the block has put in these objects, and in new ones that they hold, is a result too."""
     made = merging.defined_in(block)
     copies: dict[Value, Value] = {}

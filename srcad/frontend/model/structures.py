@@ -7,6 +7,8 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from srcad.frontend.model.payloads import PAYLOAD
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
@@ -48,6 +50,24 @@ def children(tree: Datum) -> dict[Any, Any] | None:
         names = [field.name for field in dataclasses.fields(tree.cls)]
         return {name: held[name] if name in held else attributes.get(tree, name) for name in names}
     return None
+
+
+def is_matrix(tree: Datum) -> bool:
+    return is_instance(tree) and attributes.class_of(tree) is np.matrix
+
+
+def subtrees(tree: Datum) -> Iterator[Any]:
+    yield tree
+    for child in (children(tree) or {}).values():
+        yield from subtrees(child)
+
+
+def derived_attributes(tree: Datum) -> list[str]:
+    """What a dataclass holds besides its fields, such as the work of `__post_init__`."""
+    if not (is_instance(tree) and dataclasses.is_dataclass(tree.cls)):
+        return []
+    own = children(tree) or {}
+    return [name for name in namespaces.fields_of(tree) if name not in own and name != PAYLOAD]
 
 
 def _has_items(tree: Datum) -> bool:
@@ -107,6 +127,8 @@ def map_leaves(function: Callable[..., Any], tree: Datum, *others: Datum) -> Any
 def _like(tree: Any, items: dict[Any, Any]) -> Any:
     if isinstance(tree, tuple):
         return same_tuple(tree, items.values())
+    if is_matrix(tree) and getattr(items[PAYLOAD], "ndim", None) != 2:  # such as its Jacobian
+        return items[PAYLOAD]
     if is_list(tree):
         made = trace.new(list, tuple(items.values()))
     elif is_dict(tree):
@@ -145,9 +167,18 @@ def with_leaves(
             return next(remaining)
         return leaf if keep_others else None
 
+    def forget_derived(original: Datum, copy: Datum) -> None:
+        if names := derived_attributes(original):
+            trace.heap[copy] = trace.heap[copy] | dict.fromkeys(names)
+        for key, child in (children(original) or {}).items():
+            if not array_objects.is_array_object(original):
+                forget_derived(child, (children(copy) or {})[key])
+
     made = map_leaves(replaced, tree)
     if keep_others:
         link_copies(made, {})
+    elif any(map(derived_attributes, subtrees(tree))):
+        forget_derived(tree, made)
     return made
 
 

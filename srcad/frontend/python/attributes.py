@@ -187,6 +187,8 @@ def _get(owner: Datum, name: str) -> Any:
         return _from_other(owner, name)
     exists = is_member or not (is_numeric(owner) or isinstance(owner, Ref | tuple))
     if exists and (compute := registry.getter_of(_table_class(owner), name)) is not None:
+        if own_methods.has_own_property(owner, name):
+            return _from_other(owner, name)
         return calls.call(registry.implementation_of(compute) or compute, [owner])
     if exists and registry.method_of(_table_class(owner), name) is not None:
         return Bound(Method(name), (owner,))
@@ -473,7 +475,7 @@ def dict_entries(mapping: Datum) -> dict[Any, Any]:
     if is_dict(mapping):
         return namespaces.entries(mapping)
     cls = class_of(mapping)
-    if is_instance(mapping) and issubclass(cls, dict) and cls.__iter__ is dict.__iter__:
+    if is_instance(mapping) and issubclass(mapping.cls, dict) and cls.__iter__ is dict.__iter__:
         return namespaces.entries(namespaces.payload(mapping))
     if not hasattr(cls, "keys"):
         refuse(f"expected a dict, not a `{cls.__name__}`", "Pass a plain dict.")

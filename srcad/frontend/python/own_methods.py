@@ -7,10 +7,12 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from srcad.frontend.model import lifting, registry
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import Datum, Host
-from srcad.frontend.python import attributes, calls
+from srcad.frontend.python import attributes, calls, classes
 from srcad.ir import builder
 from srcad.ir.nodes import walk
 
@@ -32,6 +34,10 @@ def _is_private(name: str) -> bool:
 
 def is_overridden(cls: type, name: str) -> bool:
     """Whether a subclass replaces this method, or one that it may call."""
+    if not lifting.is_platform(cls):
+        classes.find(cls, name)  # it may yet be given one
+    if issubclass(cls, np.random.Generator | np.random.RandomState):  # each draw is made of others
+        return any(not one.startswith("__") for one in _replaced(cls))
     return any(one in (name, "__call__") or _is_private(one) for one in _replaced(cls))
 
 
@@ -48,11 +54,21 @@ def call_inherited(
     return calls.call(implementation, [receiver, *args], kwargs)
 
 
+def has_own_property(owner: Datum, name: str) -> bool:
+    member = inspect.getattr_static(attributes.class_of(owner), name, None)
+    is_property = isinstance(owner, Host) and isinstance(member, property)
+    return is_property and not lifting.is_platform(member.fget) and _is_scipys(owner)
+
+
+def _is_scipys(value: Datum) -> bool:
+    return any(lifting.package_of(base) == "scipy" for base in attributes.class_of(value).__mro__)
+
+
 def is_added(receiver: Host, name: str) -> bool:
     cls = attributes.class_of(receiver)
     function = inspect.getattr_static(cls, name, None)
     is_own = isinstance(function, types.FunctionType) and not lifting.is_platform(function)
-    return is_own and any(lifting.package_of(base) == "scipy" for base in cls.__mro__)
+    return is_own and _is_scipys(receiver)
 
 
 def follow(receiver: Host, name: str, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:

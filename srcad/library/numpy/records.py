@@ -229,6 +229,9 @@ class Record:
     def copy(self) -> Any:
         return Record(self.dtype, tuple([column.copy() for column in self._columns]))
 
+    def __copy__(self) -> Any:
+        return self.copy()
+
     def item(self) -> Any:
         return tuple([column if column.ndim else column.item() for column in self._columns])
 

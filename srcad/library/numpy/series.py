@@ -129,6 +129,8 @@ class Series:
     def copy(self) -> Series:
         return self._with(self.coef.copy())
 
+    __copy__ = copy  # NumPy's copies the coefficients too
+
     def __len__(self) -> Any:
         return len(self.coef)
 

@@ -102,6 +102,10 @@ def record_in(found: Any, key: Any, solution: Any) -> Any:
     return callbacks.typed(callbacks.call_back(_entry_beside, given, {}, refusal, Effect.PURE))
 
 
+def _has_field(found: Any, name: str) -> Any:
+    return np.bool_(hasattr(found, name))
+
+
 def _completed(found: Any, fields: dict[str, Any]) -> Any:
     found = copy.copy(found)  # the search's own result may serve again
     (found if isinstance(found, dict) else vars(found)).update(fields)
@@ -130,14 +134,23 @@ class Found(Result):
         if name in ("keys", "values", "items", "copy"):
             return record_in(real_object(*self.__reduce__(), {}), name, self._solution)
         if name not in self._later:
-            return record_in(self._search(), name, self._solution)
+            found = self._search()
+            if not host(_has_field, (found, name), like=((), np.bool_)):
+                raise AttributeError(name)
+            return record_in(found, name, self._solution)
         value = self._later[name]()
         if np.ndim(value) and not is_in_solver():  # the function may write to it
             self._fields[name] = value
         return value
 
     def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)
+        try:
+            return getattr(self, name)
+        except AttributeError:
+            raise KeyError(name) from None
+
+    def __copy__(self) -> Any:
+        return Found(self._search, self._solution, **{**self._later, **self._fields})
 
     def __reduce__(self) -> Any:
         return _completed, (self._search(), self._fields)

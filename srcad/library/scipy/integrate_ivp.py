@@ -363,6 +363,9 @@ class _Report:
             return _ODEINT_FAILURE if self._status == paths.FAILED else "Integration successful."
         return self._by_scipy()[key]
 
+    def __setitem__(self, key: str, value: Any) -> None:
+        refuse("cannot follow a change to the report of `odeint`", "Keep it in a dict of your own.")
+
     def _by_scipy(self) -> Any:
         return left_to_scipy(integrate.odeint, self._args, self._kwargs, "the report")[1]
 

@@ -121,7 +121,7 @@ class _BSpline(Remade):
     def derivative(self, nu: Any = 1) -> Any:
         t, k, nu = self.t, self.k, static(nu, "the order of a derivative")
         if nu == 0:
-            return self
+            return _BSpline(t, self.c.copy(), k, self.extrapolate, self.axis)
         if not 0 < nu <= k:
             refuse("the order of this derivative must be between 0 and the spline's degree")
         c = self.c[: len(t) - k - 1]

@@ -88,7 +88,8 @@ def gemm(
 
 @_routine(blas.ddot)
 def dot(dtype: Any, x: Any, y: Any) -> Any:
-    return float(np.ravel(x, "F").astype(dtype) @ np.ravel(y, "F").astype(dtype))
+    x, y = np.ravel(x, "F").astype(dtype), np.ravel(y, "F").astype(dtype)
+    return float(x @ y[: len(x)])
 
 
 @_routine(blas.dnrm2)

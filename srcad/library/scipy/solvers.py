@@ -102,7 +102,7 @@ class Result:
         self._fields = fields
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("keys", "values", "items", "update", "pop", "setdefault"):
+        if name in ("keys", "values", "items", "copy", "update", "pop", "setdefault"):
             return getattr(self._fields, name)
         if name not in self._fields:
             raise AttributeError(name)
@@ -124,6 +124,14 @@ class Result:
 
     def __setitem__(self, name: str, value: Any) -> None:
         self._fields[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        self.pop(name)
+
+    __delattr__ = __delitem__
+
+    def __copy__(self) -> Any:
+        return Result(**self._fields)
 
     def get(self, name: str, default: Any = None) -> Any:
         return getattr(self, name, default)

@@ -44,6 +44,7 @@ class Remade:
     _watched: tuple[str, ...] = ()  # arrays of its own that may be written to
     _maker = None
     _is_changed = False
+    _added: tuple[str, ...] = ()  # the attributes that the function has given it
 
     def remember(self, maker: Any, *args: Any, **kwargs: Any) -> Any:
         self._maker, self._args = maker, _as_it_is(args)
@@ -65,6 +66,8 @@ class Remade:
                 self._is_changed = True
             elif hasattr(real_object(self._maker, self._args, self._kwargs), name):
                 refuse(f"cannot follow an assignment to `{name}` here", "Make a new object.")
+            elif name not in self._added:
+                self._added += (name,)
         object.__setattr__(self, name, value)
 
     def __getattr__(self, name: str) -> Any:
@@ -73,8 +76,11 @@ class Remade:
         return getattr(real_object(*self._recipe()), name)
 
     def __reduce__(self) -> Any:
-        return made_from, self._recipe()
+        return made_from, (*self._recipe(), {name: getattr(self, name) for name in self._added})
 
 
-def made_from(maker: Any, args: Any, kwargs: Any) -> Any:
-    return maker(*args, **kwargs)
+def made_from(maker: Any, args: Any, kwargs: Any, added: Any = None) -> Any:
+    made = maker(*args, **kwargs)
+    for name, value in (added or {}).items():
+        setattr(made, name, value)
+    return made

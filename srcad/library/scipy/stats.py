@@ -35,6 +35,7 @@ _OUTSIDE = {
     "sf": (1.0, 0.0),
     "logsf": (0.0, -np.inf),
 }
+_PARAMETERS = ("dist", "args", "kwds")
 _SUMMARIES = ("mean", "var", "std", "entropy")
 
 
@@ -177,7 +178,8 @@ class Frozen:
         self.dist, self.args, self.kwds = dist, args, kwds
 
     def __reduce__(self) -> Any:
-        return made_from, (self.dist, self.args, self.kwds)
+        added = {name: one for name, one in vars(self).items() if name not in _PARAMETERS}
+        return made_from, (self.dist, self.args, self.kwds, added)
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Any:
         return self.dist.rvs(*self.args, **self.kwds, size=size, random_state=random_state)
