@@ -16,6 +16,7 @@ from srcad.lower import arrays
 from srcad.lower.context import Lowering, rule
 from srcad.lower.sites import EVERYWHERE
 from srcad_codegen.ir.commands import Input, Invoke, Output
+from srcad_codegen.ir.dependence import summarise
 from srcad_codegen.ir.expressions import Affine, Index, Var, View
 from srcad_codegen.ir.statements import ArrayType, Handle, LoopProgram, Operand, Type
 
@@ -77,6 +78,7 @@ class _Callee(Lowering):
         self.emit(Output(operands=tuple(results), types=types))
         self.returned = [self.canonical(_integers(result)) for result in results]
         self.program = LoopProgram(tuple(inputs), types, [*entry, *self.prologue, *self.block])
+        self.guesses = summarise(self.program.body).guesses
 
     def guess(self, kind: str, value: Affine, equal: bool = False) -> bool:
         value, checks = self.facts.canonical(value), len(self.prologue)
@@ -135,6 +137,7 @@ def lower_call(lowering: Lowering, op: Op) -> None:
         program=callee.program,
         touches=lowering.all_storage() if reads_lists else (),
         checks=primitive.checks,
+        guesses=callee.guesses,
     )
     lowering.receive_each(command, op.results, callee.program.outputs, known)
     for result, numbers in zip(op.results, known):

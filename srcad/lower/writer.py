@@ -275,7 +275,9 @@ class Writer:
         """Stops with a miss unless the condition holds."""
         if condition != TRUE:
             site = self.site(Site(self.position, miss=(kind, self._place())))
-            check = Check(condition, site, unordered=self.is_pure, spans_turns=kind == "shape")
+            check = Check(
+                condition, site, unordered=self.is_pure, is_guess=True, spans_turns=kind == "shape"
+            )
             (self.prologue if at_start else self.block).append(check)
 
     # Broadcasting

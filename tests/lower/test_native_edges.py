@@ -258,3 +258,21 @@ def meets_a_longer_slice(x):
 def test_a_growing_array_is_not_checked_against_its_first_length(function):
     x = np.linspace(0.5, 1.5, 6)
     np.testing.assert_allclose(srcad.jit(function, backend="c")(x), function(x))
+
+
+def pooled(x, weights, levels):
+    for _ in range(levels):
+        x = np.maximum(x[::2], x[1::2])
+    return (x @ weights,)
+
+
+def clamped_on_both_sides(x, weights, levels):
+    peak, width = np.argmax(x), 2 * levels + 1
+    window = x[peak : peak + width] * 2 if x[0] > 0 else x[peak : peak + width] * 3
+    return (window @ weights,)
+
+
+@pytest.mark.parametrize("function", [pooled, clamped_on_both_sides])
+def test_a_check_does_not_overtake_the_guess_that_its_extents_rest_on(function):
+    x = np.where(np.arange(40) == 35, 9.0, RNG.normal(size=40))
+    assert_like_numpy(function, (x, RNG.normal(size=5), 3))

@@ -75,6 +75,7 @@ class Invoke(Command):
     program: LoopProgram
     touches: tuple[AliasSet, ...] = ()  # memory that it reads through lists
     checks: bool = False  # it holds one of the user's own `raise`
+    guesses: bool = False  # it holds a check that is a guess
 
     @property
     def effects(self) -> Effects:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from srcad_codegen.ir.commands import Routine
+from srcad_codegen.ir.commands import Invoke, Routine
 from srcad_codegen.ir.expressions import (
     Affine,
     AliasSet,
@@ -83,6 +83,7 @@ class Summary:
         self.names: dict[Name, None] = {}  # those that come from outside, in order of appearance
         self.defined: set[Name] = set()
         self.fails = False
+        self.guesses = False
         self.effect = False
         self.commands = False  # other than routines
         self.routines = False
@@ -146,6 +147,7 @@ class Summary:
                 self._exprs([condition])
             case Check(condition, _, details, explicit, unordered):
                 self.fails = True
+                self.guesses |= statement.is_guess
                 self._exprs((condition, *details))
                 if not unordered:
                     self._use(WORLD, Use(WRITE if explicit and nested else READ))
@@ -189,6 +191,7 @@ class Summary:
             self.routines = True
         else:
             self.commands = True
+        self.guesses |= isinstance(command, Invoke) and command.guesses
         effects = command.effects
         self.effect |= effects.is_observable
         if effects.lists:

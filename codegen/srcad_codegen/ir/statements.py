@@ -124,8 +124,9 @@ class Check:
     """Abandons the call unless `condition` holds, reporting `site` and up to three integers.
 
     An `explicit` check is the user's own `raise`, which later checks must not overtake. An
-    `unordered` one may run before or after any other check or effect. One that `spans_turns` is
-    a guess on which the later turns of its loop rest, so their checks cannot be made ahead of it.
+    `unordered` one may run before or after any other check or effect. Extents may rest on one that
+    `is_guess`, even past the end of its loop or branch, so later checks cannot be made ahead of it.
+    If it `spans_turns`, that goes for the checks of its loop's later turns too.
     """
 
     condition: Expr
@@ -133,6 +134,7 @@ class Check:
     details: tuple[Expr, ...] = ()
     explicit: bool = False
     unordered: bool = False
+    is_guess: bool = False
     spans_turns: bool = False
 
 

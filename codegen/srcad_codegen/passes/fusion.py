@@ -336,9 +336,10 @@ def predecessors(block: Block, summaries: list[Summary]) -> list[set[int]]:
     # Accesses to a resource come in runs that commute. Each follows the whole run before its own.
     runs: dict[Resource, tuple[list[int], list[int], Use]] = {}
     last_check: list[int] = []  # whatever follows a check may rely on it
+    last_guess: list[int] = []  # one inside a statement, on which the extents of its results rest
     for position, (statement, summary) in enumerate(zip(block, summaries)):
         earlier = {definers[name] for name in summary.names if name in definers}
-        earlier.update(last_check)
+        earlier.update(last_check, last_guess if summary.fails else ())
         for place, use in summary.uses.items():
             previous, current, kind = runs.get(place, ([], [], use))
             if use.conflicts(kind):
@@ -350,6 +351,8 @@ def predecessors(block: Block, summaries: list[Summary]) -> list[set[int]]:
             definers.update(dict.fromkeys(summary.defined, position))
         if isinstance(statement, Check):
             last_check = [position]
+        elif summary.guesses:
+            last_guess = [position]
         before.append(earlier)
     return before
 

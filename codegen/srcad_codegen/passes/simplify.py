@@ -300,7 +300,7 @@ def _raise_checks(block: Block) -> Block:
         slots.append([statement])
         defined_at.update(dict.fromkeys(summary.defined, len(slots) - 1))
         world = summary.uses.get(WORLD)
-        if isinstance(statement, Check) or (world and world.mode != READ):
+        if isinstance(statement, Check) or summary.guesses or (world and world.mode != READ):
             floor = len(slots) - 1
     return [statement for slot in slots for statement in slot]
 
