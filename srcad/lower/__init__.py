@@ -10,8 +10,9 @@ from srcad.ir.nodes import Function, Op, Value
 from srcad.lower import control, elementwise, indexing, lists, products, reductions, shapes
 from srcad.lower.context import Constant, Lowering, Target
 from srcad.lower.functions import receive_input
-from srcad.lower.sites import EVERYWHERE, Site, explain
+from srcad.lower.sites import EVERYWHERE, ROOM, Site, explain
 from srcad_codegen.ir.commands import Output
+from srcad_codegen.ir.dependence import summarise
 from srcad_codegen.ir.statements import ArrayType, LoopProgram, Type
 from srcad_codegen.passes.signed_zeros import mark_signed_zeros
 
@@ -58,6 +59,8 @@ def lower(
     function: Function, careful: frozenset[Hashable] = frozenset(), target: Target | None = None
 ) -> Lowered:
     """`careful` holds the guesses, and kinds of guess, that the program must do without."""
+    if ROOM in careful:
+        careful |= EVERYWHERE
     lowering = Lowering(function, careful, target or Target())
     inputs = [
         receive_input(lowering, k, param, lowering.type_of(param, param.order == "C"), param.order)
@@ -75,4 +78,7 @@ def lower(
     has_loops = any(op.is_a(ops.Loop) for op in function.body.walk())
     if has_loops and lowering.is_pure and careful.isdisjoint([_FINITE, *EVERYWHERE]):
         program.finite_site = lowering.site(Site(None, miss=_FINITE))
+    # A tape is allocated ahead of its loop, and so ahead of the guesses that decide its size.
+    if lowering.is_pure and summarise(lowering.block).guesses:
+        lowering.site(Site(None, miss=ROOM))
     return Lowered(program, lowering.sites, lowering.callbacks)

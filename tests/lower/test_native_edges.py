@@ -276,3 +276,15 @@ def clamped_on_both_sides(x, weights, levels):
 def test_a_check_does_not_overtake_the_guess_that_its_extents_rest_on(function):
     x = np.where(np.arange(40) == 35, 9.0, RNG.normal(size=40))
     assert_like_numpy(function, (x, RNG.normal(size=5), 3))
+
+
+def test_a_tape_that_is_vast_only_by_a_guess_does_not_exhaust_memory():
+    def windowed(x, width):
+        total = 0.0
+        for t in range(len(x)):
+            sums = np.cumsum(x[t : t + width])
+            total += sums[-1] * sums[0]
+        return total
+
+    x = RNG.normal(size=300)
+    np.testing.assert_allclose(srcad.grad(windowed, backend="c")(x, 2**39), x.sum() + x)

@@ -92,14 +92,16 @@ RARE static void raise_failure(sr_context *cx, py_object *explain) {
                      "out of memory while allocating %lld bytes. If a loop saves too much for the "
                      "reverse sweep, write it as `for t in srcad.checkpointed(range(steps))`.",
                      reason.numbers[0]);
-    } else {
-        sr_int *numbers = reason.numbers;
-        py_object *error = reason.kind == INTERRUPTED
-            ? new_reference(cause)
-            : PyObject_CallFunction(explain, "i(LLL)O", reason.site, numbers[0], numbers[1], numbers[2], cause);
-        if (error) PyErr_SetObject(error->type, error);
-        Py_DecRef(error);
+        Py_DecRef(cause);
+        cause = take_exception();
+        reason.site = BOUNDARY_SITE;
     }
+    sr_int *numbers = reason.numbers;
+    py_object *error = reason.kind == INTERRUPTED
+        ? new_reference(cause)
+        : PyObject_CallFunction(explain, "i(LLL)O", reason.site, numbers[0], numbers[1], numbers[2], cause);
+    if (error) PyErr_SetObject(error->type, error);
+    Py_DecRef(error);
     Py_DecRef(cause);
 }
 
