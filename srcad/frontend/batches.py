@@ -173,6 +173,7 @@ class _Results:
         self.axes: list[int | None] = []
         if not isinstance(out_axes, tuple):
             result = _with_derived_attributes(result)
+        _refuse_unstacked_attributes(result)
         remaining = iter(_axes_of_leaves(out_axes, result, "out_axes"))
         before = set(trace.heap)
         self._tree = structures.map_leaves(lambda leaf: self._slot(leaf, next(remaining)), result)
@@ -209,6 +210,13 @@ def _with_derived_attributes(result: Datum) -> Any:
         if structures.derived_attributes(part):
             part.is_parameter = True
     return copy
+
+
+def _refuse_unstacked_attributes(result: Datum) -> None:
+    for part in structures.subtrees(result):
+        for name, held in structures.other_attributes(part).items():
+            if isinstance(held, Value) and held.op and held.op.block is builder.cursor.block:
+                refuse(f"`vmap` cannot stack the attribute `{name}`", "Return it on its own.")
 
 
 def _shared(stack: Value) -> Value:

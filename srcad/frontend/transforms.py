@@ -24,6 +24,7 @@ from srcad.frontend.model import (
     deferring,
     flow,
     lasting_changes,
+    merging,
     outer_changes,
     scratch,
     specialising,
@@ -153,6 +154,8 @@ def traced_call(
     plan = recipe((out, aux), made=dict.fromkeys(stand_ins, Const(None)))
     shown = [value for value in values_in(plan) if not isinstance(value, Const)]
     block.results = list(dict.fromkeys([*shown, *left]))
+    for matrix in set(shown).intersection(trace.sparse_entries) & merging.defined_in(block):
+        del trace.sparse_entries[matrix]  # the passes would drop what its notes refer to
     scratch.check_unread(block)
     outer_changes.check_sparse_unwritten(block)
     captured_arrays.expose(block)

@@ -297,7 +297,11 @@ def stop_gradient(x: Any) -> Any:
             ops.detached(result, leaf, "`stop_gradient`")
         return result
 
-    return structures.map_leaves(stopped, x)
+    result = structures.map_leaves(stopped, x)
+    for part in list(structures.subtrees(result)):
+        for name, held in structures.other_attributes(part).items():
+            trace.heap[part] = trace.heap[part] | {name: structures.map_leaves(stopped, held)}
+    return result
 
 
 def _holds_floats(holder: Ref) -> bool:

@@ -207,6 +207,20 @@ def test_what_a_dataclass_derives_is_stacked_and_is_no_derivative():
     assert srcad.grad(lambda one: one.values[0], backend="numpy")(Sample(X)).total is None
 
 
+def test_stop_gradient_reaches_what_a_dataclass_derives():
+    gradient = srcad.grad(lambda x: srcad.stop_gradient(Sample(x)).total * x[0], backend="numpy")
+    np.testing.assert_allclose(gradient(X), [np.sum(X), 0, 0, 0])
+
+
+def test_a_sparse_auxiliary_result_does_not_pass_for_a_constant():
+    def loss(x):
+        matrix = srcad.grad(lambda y: (y[0], sparse.diags_array(y * y)), has_aux=True)(x)[1]
+        return np.sum(matrix @ X)
+
+    with pytest.raises(srcad.UnsupportedError):
+        srcad.grad(loss, backend="numpy")(X)
+
+
 def test_a_rule_does_not_hide_a_sparse_result():
     def assemble(x):
         return sparse.diags_array(x)

@@ -62,12 +62,20 @@ def subtrees(tree: Datum) -> Iterator[Any]:
         yield from subtrees(child)
 
 
+def other_attributes(tree: Datum) -> dict[str, Any]:
+    """What a container of the user's class holds besides its children."""
+    own = children(tree) if is_instance(tree) else None
+    if own is None or attributes.variables(tree) is not tree:
+        return {}
+    is_record = dataclasses.is_dataclass(tree.cls) or tree.is_parameter
+    fields = namespaces.fields_of(tree).items()
+    return {k: held for k, held in fields if k != PAYLOAD and not (is_record and k in own)}
+
+
 def derived_attributes(tree: Datum) -> list[str]:
-    """What a dataclass holds besides its fields, such as the work of `__post_init__`."""
-    if not (is_instance(tree) and dataclasses.is_dataclass(tree.cls)):
-        return []
-    own = children(tree) or {}
-    return [name for name in namespaces.fields_of(tree) if name not in own and name != PAYLOAD]
+    """Those of a dataclass, such as the work of `__post_init__`."""
+    is_record = is_instance(tree) and dataclasses.is_dataclass(tree.cls)
+    return list(other_attributes(tree)) if is_record else []
 
 
 def _has_items(tree: Datum) -> bool:
