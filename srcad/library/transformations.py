@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from srcad.library import stopping  # noqa: F401
 from srcad.library.tools import implements, intrinsic, static
 from srcad.library.tools.differentiation import (
     Program,
@@ -27,30 +28,23 @@ from srcad.library.tools.differentiation import (
 )
 from srcad.library.tools.interpreter import (
     Step,
-    callbacks,
     custom_rules,
     differentiate_forwards,
     enter,
     lifting,
     linearize,
-    outer_changes,
     registry,
     select,
     specialising,
     structures,
-    trace,
 )
-from srcad.library.tools.ir import Value, builder, is_inexact, ops
+from srcad.library.tools.ir import builder, ops
 from srcad.library.tools.public import ENTRY_POINTS, Transformed, api, markers
-from srcad.library.tools.semantics import calls, iteration, namespaces, stepping
+from srcad.library.tools.semantics import calls, iteration, stepping
 from srcad.library.tools.values import (
     Bound,
     Intrinsic,
-    Ref,
     Wrapper,
-    is_instance,
-    is_numeric,
-    is_object,
 )
 
 
@@ -266,54 +260,6 @@ def _lift_transformed(step: Step) -> Bound:
 def _lift_pullback(step: Step) -> Any:
     """One that was made outside is compiled already, so it is called back."""
     return lifting.as_object(step)
-
-
-@intrinsic(markers.stop_gradient)
-def stop_gradient(x: Any) -> Any:
-    copies: dict[Ref, Any] = {}
-
-    def of_object(original: Ref) -> Any:
-        """A plain object is a leaf elsewhere, but its attributes may hold derivatives too."""
-        if original not in copies and _holds_floats(original):
-            copies[original] = made = trace.new(original.cls, {})
-            trace.heap[made] = {
-                name: structures.map_leaves(stopped, field)
-                for name, field in namespaces.fields_of(original).items()
-            }
-        return copies.get(original, original)
-
-    def stopped(leaf: Any) -> Any:
-        leaf = callbacks.typed(leaf)
-        if is_instance(leaf) and leaf in trace.heap:
-            return of_object(leaf)
-        if is_object(leaf) and leaf in trace.examples:  # such as a sparse matrix
-            frozen = ops.stop_gradient(leaf)
-            trace.examples[frozen] = trace.examples[leaf]
-            return frozen
-        if not (isinstance(leaf, Value) and is_numeric(leaf) and leaf.dtype.kind in "fc"):
-            return leaf
-        result = ops.stop_gradient(leaf)
-        if leaf.is_array:
-            ops.detached(result, leaf, "`stop_gradient`")
-        return result
-
-    result = structures.map_leaves(stopped, x)
-    for part in list(structures.subtrees(result)):
-        for name, held in structures.other_attributes(part).items():
-            trace.heap[part] = trace.heap[part] | {name: structures.map_leaves(stopped, held)}
-    return result
-
-
-def _holds_floats(holder: Ref) -> bool:
-    refs = outer_changes.objects_within([holder], trace.heap)
-    pending = [trace.heap[ref] for ref in refs if isinstance(ref, Ref) and ref in trace.heap]
-    while pending:
-        part = pending.pop()
-        if isinstance(part, Value) and is_inexact(part.type):
-            return True
-        if isinstance(part, dict | tuple):
-            pending += part.values() if isinstance(part, dict) else part
-    return False
 
 
 @intrinsic(markers.begin_checkpoint)

@@ -308,3 +308,13 @@ def test_a_write_to_a_result_that_a_ruled_function_gives_twice_is_refused():
     srcad.defvjp(twice)(lambda d_out, out, x: ((d_out[0] + d_out[1]) * np.cos(x),))
     with pytest.raises(srcad.UnsupportedError, match="has a custom rule"):
         srcad.grad(loss, backend="numpy")(X)
+
+
+def test_stop_gradient_reaches_into_functions_and_choices():
+    def f(x):
+        squares = x * x
+        parts = {"scaled": lambda v: squares * v, "shift": x if x[0] > 0 else None}
+        frozen = srcad.stop_gradient(parts)
+        return np.sum(frozen["scaled"](x) + frozen["shift"])
+
+    assert_allclose(srcad.grad(f, backend="numpy")(X), X * X)

@@ -32,6 +32,7 @@ from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.set_orders import History
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import Restart, fail, refuse, refuse_for_good, refuse_size, trace
+from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.frontend.transforms import (
     differentiate_forwards,
     enter,
