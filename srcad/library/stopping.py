@@ -18,11 +18,12 @@ from srcad.library.tools.interpreter import (
 )
 from srcad.library.tools.ir import Value, is_inexact, ops
 from srcad.library.tools.public import markers
-from srcad.library.tools.semantics import namespaces
+from srcad.library.tools.semantics import attributes, calls, namespaces
 from srcad.library.tools.values import (
     Bound,
     Choice,
     Closure,
+    DynamicList,
     Frame,
     Ref,
     is_instance,
@@ -36,11 +37,17 @@ def stop_gradient(x: Any) -> Any:
     return _Stopper().tree(x)
 
 
+def _each_stopped(items: Any) -> Any:
+    return [markers.stop_gradient(item) for item in items]
+
+
 class _Stopper:
     def __init__(self) -> None:
         self._copies: dict[Any, Any] = {}
 
     def tree(self, tree: Any) -> Any:
+        if isinstance(tree, DynamicList):
+            return calls.call(_each_stopped, [tree])
         result = structures.map_leaves(self._leaf, tree)
         for part in list(structures.subtrees(result)):
             for name, held in structures.other_attributes(part).items():
@@ -57,7 +64,7 @@ class _Stopper:
             return self._object(leaf)
         if type(leaf) is Bound and _holds_floats(leaf):
             return Bound(self._leaf(leaf.function), self.tree(leaf.args))
-        if isinstance(leaf, Closure) and _holds_floats(leaf):
+        if isinstance(leaf, Closure) and not leaf.is_real and _holds_floats(leaf):
             return self._function(leaf)
         if is_object(leaf) and leaf in trace.examples:  # such as a sparse matrix
             frozen = ops.stop_gradient(leaf)
@@ -91,7 +98,11 @@ class _Stopper:
                 parent = Frame(dict, closure=closure, captured=True)
                 trace.heap[parent] = trace.heap[frame]
                 copies.append(parent)
-            self._copies[original] = dataclasses.replace(original, parent=parent)
+            defaults = {name: self.tree(one) for name, one in (original.defaults or {}).items()}
+            own = self._object(original.attributes) if original.attributes else None
+            self._copies[original] = dataclasses.replace(
+                original, parent=parent, defaults=defaults, attributes=own
+            )
             names = _free_names(original)
             for copy in copies:
                 held = trace.heap[copy]
@@ -118,6 +129,10 @@ def _holds_floats(holder: Any) -> bool:
         part = pending.pop()
         if isinstance(part, Value) and is_inexact(part.type):
             return True
+        if is_object(part) and hasattr(attributes.class_of(part), "__array_priority__"):
+            return True  # a table or a sparse matrix
+        if isinstance(part, DynamicList):
+            return True
         if isinstance(part, dict | tuple):
             pending += part.values() if isinstance(part, dict) else part
         elif isinstance(part, Choice):
@@ -135,4 +150,5 @@ def _held_by(holder: Ref | Closure) -> list[Any]:
         return [trace.heap.get(holder), *holder.candidates]
     variables = [trace.heap[frame] for frame in _frames_around(holder)]
     names = _free_names(holder) if variables else ()
-    return [held[name] for held in variables for name in held if name in names]
+    captured = [held[name] for held in variables for name in held if name in names]
+    return [*captured, holder.defaults, holder.attributes]

@@ -318,3 +318,12 @@ def test_stop_gradient_reaches_into_functions_and_choices():
         return np.sum(frozen["scaled"](x) + frozen["shift"])
 
     assert_allclose(srcad.grad(f, backend="numpy")(X), X * X)
+
+
+def test_stop_gradient_reaches_into_defaults_and_growing_lists():
+    def f(x):
+        kept = [v * v for v in x if v > 0]
+        return srcad.stop_gradient(lambda first=x[0]: first + sum(kept))() * x[1]
+
+    expected = [0, X[0] + np.sum(X[X > 0] ** 2), 0, 0, 0]
+    assert_allclose(srcad.grad(f, backend="numpy")(X), expected)
