@@ -10,7 +10,7 @@ from srcad.ir.nodes import Function, Op, Value
 from srcad.lower import control, elementwise, indexing, lists, products, reductions, shapes
 from srcad.lower.context import Constant, Lowering, Target
 from srcad.lower.functions import receive_input
-from srcad.lower.sites import EVERYWHERE, ROOM, Site, explain
+from srcad.lower.sites import EVERYWHERE, Site, explain
 from srcad_codegen.ir.commands import Output
 from srcad_codegen.ir.dependence import summarise
 from srcad_codegen.ir.statements import ArrayType, LoopProgram, Type
@@ -20,6 +20,7 @@ __all__ = ["EVERYWHERE", "Lowered", "Site", "Target", "host_call_name", "lower"]
 
 _RULE_MODULES = control, elementwise, indexing, lists, products, reductions, shapes
 _FINITE = "finite", None
+_ROOM = "room", None  # that arrays fit in memory at the sizes that other guesses give them
 
 
 @dataclasses.dataclass
@@ -59,7 +60,7 @@ def lower(
     function: Function, careful: frozenset[Hashable] = frozenset(), target: Target | None = None
 ) -> Lowered:
     """`careful` holds the guesses, and kinds of guess, that the program must do without."""
-    if ROOM in careful:
+    if _ROOM in careful:
         careful |= EVERYWHERE
     lowering = Lowering(function, careful, target or Target())
     inputs = [
@@ -78,7 +79,6 @@ def lower(
     has_loops = any(op.is_a(ops.Loop) for op in function.body.walk())
     if has_loops and lowering.is_pure and careful.isdisjoint([_FINITE, *EVERYWHERE]):
         program.finite_site = lowering.site(Site(None, miss=_FINITE))
-    # A tape is allocated ahead of its loop, and so ahead of the guesses that decide its size.
-    if lowering.is_pure and summarise(lowering.block).guesses:
-        lowering.site(Site(None, miss=ROOM))
+    if summarise(lowering.block).guesses:
+        program.room_site = lowering.site(Site(None, miss=_ROOM))
     return Lowered(program, lowering.sites, lowering.callbacks)

@@ -9,7 +9,6 @@ from srcad.errors import Position, UnsupportedError, locate
 
 Guess = tuple[str, Hashable]  # a kind of assumption, and the place in the source that makes it
 EVERYWHERE: frozenset[Hashable] = frozenset(["everywhere"])
-ROOM: Guess = "room", None  # that arrays fit in memory at the sizes that other guesses give them
 
 
 class Miss(Exception):
@@ -60,8 +59,6 @@ def explain(
     """The exception for a failure that the runtime reports. Site -1 is the inputs, or memory."""
     if site >= 0:
         return sites[site].exception(numbers, cause)
-    if isinstance(cause, MemoryError) and any(each.miss == ROOM for each in sites):
-        return Miss(ROOM)
     if cause is None or isinstance(cause, OverflowError):
         return refusal(TOO_LARGE, None)
     return cause

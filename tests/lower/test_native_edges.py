@@ -272,19 +272,30 @@ def clamped_on_both_sides(x, weights, levels):
     return (window @ weights,)
 
 
-@pytest.mark.parametrize("function", [pooled, clamped_on_both_sides])
+def clamped_along_diagonals(x, weights, levels):
+    starts, table = np.sort(np.maximum(np.argsort(x), 35)), np.ones((len(x), len(x)))
+    for i in range(1, len(x)):
+        for j in range(1, len(x)):
+            last = len(x[starts[j] : starts[j] + 2 * levels]) - 1
+            table[i, j] = 0.5 * (table[i - 1, j] + table[i, j - 1]) + weights[last]
+    return (table,)
+
+
+@pytest.mark.parametrize("function", [pooled, clamped_on_both_sides, clamped_along_diagonals])
 def test_a_check_does_not_overtake_the_guess_that_its_extents_rest_on(function):
     x = np.where(np.arange(40) == 35, 9.0, RNG.normal(size=40))
     assert_like_numpy(function, (x, RNG.normal(size=5), 3))
 
 
-def test_a_tape_that_is_vast_only_by_a_guess_does_not_exhaust_memory():
+def test_a_tape_that_is_vast_only_by_a_guess_does_not_exhaust_memory(capsys):
     def windowed(x, width):
         total = 0.0
         for t in range(len(x)):
             sums = np.cumsum(x[t : t + width])
             total += sums[-1] * sums[0]
+        print(width)
         return total
 
     x = RNG.normal(size=300)
     np.testing.assert_allclose(srcad.grad(windowed, backend="c")(x, 2**39), x.sum() + x)
+    assert capsys.readouterr().out == f"{2**39}\n"

@@ -92,6 +92,16 @@ def _only_calls(body: Block, calls: int) -> bool:
     return sum(isinstance(each, Let) and each not in in_loops for each in walk(body)) < 8 * calls
 
 
+def _count_guessing(body: Block) -> int:
+    """The first statements, which may allocate ahead of the guesses that decide how much."""
+    count = 0
+    for position, statement in enumerate(body, 1):
+        summary = summarise([statement])
+        if summary.guesses and not (summary.effect or isinstance(statement, Check)):
+            count = position  # all before a guess may be run again
+    return count
+
+
 def type_code(type_: Type) -> str:
     """How the runtime's records spell a type."""
     match type_:
@@ -141,11 +151,11 @@ class CPrinter(LoopPrinter):
         with self.braces("static void run(sr_context *cx, void *given, void *wanted)"):
             self.line("inputs *in = given;")
             self.line("outputs *out = wanted;")
-            self.function_body(program.body)
+            self.function_body(program.body, program.room_site)
         codes = f"{self.codes(program.inputs)}, {self.codes(program.outputs)}"
         self.line(f"SR_EXPORT const sr_program srcad_program = {{run, {codes}}};")
 
-    def function_body(self, body: Block) -> None:
+    def function_body(self, body: Block, room_site: int | None = None) -> None:
         calls = [each for each in walk(body) if isinstance(each, commands.Invoke)]
         for command in calls:
             self._passed.update(view.buffer for view in command.operands if isinstance(view, View))
@@ -153,7 +163,12 @@ class CPrinter(LoopPrinter):
         outer, self._only_calls = self._only_calls, _only_calls(body, len(calls) + _launches(body))
         if self._only_calls:
             self.line(units.ONLY_CALLS)
-        self.block(body)
+        guessing = 0 if room_site is None else _count_guessing(body)
+        if guessing:
+            self.line(f"sr_blame_memory_on(cx, {room_site});")
+            self.block(body[:guessing])
+            self.line("sr_blame_memory_on(cx, -1);")
+        self.block(body[guessing:])
         self._only_calls = outer
 
     def loop(self, loop: For) -> None:

@@ -57,7 +57,12 @@ def _skewed(outer: For) -> Block:
     if not set(cell.written()).isdisjoint(summarise(setup).uses):
         return []
     statements = [*setup, *inner.body]
-    checks = [statement for statement in statements if _is_linear(statement, computed)]
+    checks: Block = []
+    for statement in statements:
+        if _is_linear(statement, computed):
+            checks.append(statement)
+        elif summarise([statement]).guesses:
+            break  # the later checks may rest on it
     body = [statement for statement in statements if statement not in checks]
     # A cell's inputs are done before it in any order, so its errors are true ones.
     inexact = inexact_variables(body)

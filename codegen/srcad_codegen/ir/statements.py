@@ -206,6 +206,8 @@ class LoopProgram:
     body: Block
     # If it may guess that the factors of its masked products are finite, the site for a failure.
     finite_site: int | None = None
+    # The site for a lack of memory while guesses, on which sizes may rest, are still unchecked.
+    room_site: int | None = None
 
 
 def blocks(statement: Statement) -> tuple[Block, ...]:

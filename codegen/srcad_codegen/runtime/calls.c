@@ -94,7 +94,7 @@ RARE static void raise_failure(sr_context *cx, py_object *explain) {
                      reason.numbers[0]);
         Py_DecRef(cause);
         cause = take_exception();
-        reason.site = BOUNDARY_SITE;
+        reason.site = cx->room_site;
     }
     sr_int *numbers = reason.numbers;
     py_object *error = reason.kind == INTERRUPTED
@@ -129,6 +129,7 @@ static py_object *invoke(py_tuple *bound, py_object *const *inputs, sr_int count
     jmp_buf escape;
     cx->escape = &escape;
     cx->budget = PAUSE_WORK;
+    cx->room_site = BOUNDARY_SITE;
     cx->in_body = cx->is_spread = 0;
     cx->callbacks = items_of(bound)[BOUND_CALLBACKS];
     if (_setjmp(escape)) {

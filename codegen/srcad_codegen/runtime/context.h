@@ -42,6 +42,7 @@ struct sr_context {
     jmp_buf *escape;
     failure failure;
     int site; /* of the conversion or callback under way */
+    int room_site; /* where a lack of memory is reported */
 
     sr_buffer live;     /* the head of a ring of all that the call holds */
     sr_buffer *orphans; /* dead, but holding Python references: they wait for the GIL */
@@ -71,6 +72,8 @@ __attribute__((noreturn, cold)) static void abandon(sr_context *cx, failure reas
     cx->failure = reason;
     _longjmp(*cx->escape, 1);
 }
+
+void sr_blame_memory_on(sr_context *cx, int site) { cx->room_site = site; }
 
 void sr_fail(sr_context *cx, int site, sr_int a, sr_int b, sr_int c) {
     abandon(cx, (failure){FAILED_CHECK, site, {a, b, c}});

@@ -20,6 +20,9 @@ typedef struct {
 /* Abandons the call and frees all that it holds. Python turns the site into an exception. */
 __attribute__((noreturn, cold)) void sr_fail(sr_context *cx, int site, sr_int a, sr_int b, sr_int c);
 
+/* From here on, a lack of memory is a failure at this site; or at none, for -1. */
+void sr_blame_memory_on(sr_context *cx, int site);
+
 /* ---- Memory. Buffers, lists, tables and Python objects are counted references. A new one has a
    count of one. Whatever is still held when the call ends is freed. Allocation never returns
    null: it abandons the call instead. */
