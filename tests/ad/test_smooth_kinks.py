@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 import pytest
+import scipy.integrate
 import scipy.linalg
+import scipy.optimize
 
 import srcad
 
@@ -265,3 +267,27 @@ def test_a_gradient_of_a_jacobian_whose_mode_the_sizes_choose(size):
 
     found = srcad.grad(lambda x: srcad.jacobian(tall)(x)[0, 0], backend="numpy")(ZEROS)
     np.testing.assert_allclose(found, [-1, 0, 0], atol=1e-12)
+
+
+def stable_sigmoid(t):
+    small = np.exp(-np.abs(t))
+    return np.where(t >= 0, 1, small) / (1 + small)
+
+
+def test_a_seam_in_a_custom_rule():
+    def softplus(t):
+        return np.logaddexp(0, t)
+
+    srcad.defvjp(softplus)(lambda d_out, out, t: (d_out * stable_sigmoid(t),))
+    np.testing.assert_allclose(hvp(lambda x: np.sum(softplus(x)), "numpy"), STEP / 4)
+
+
+def test_a_seam_in_the_function_of_a_solver():
+    def root(p):
+        return scipy.optimize.brentq(lambda t: t + stable_sigmoid(t) - 0.5 - p, -1, 1)
+
+    def area(p):
+        return scipy.integrate.quad(lambda t: stable_sigmoid(p * t), 0, 1)[0]
+
+    assert srcad.grad(root, backend="numpy")(0.0) == pytest.approx(0.8)
+    assert srcad.grad(area, backend="numpy")(0.0) == pytest.approx(0.125)

@@ -18,7 +18,7 @@ from srcad.ad.seams.formulas import Cut, Formula, Term, Terms
 from srcad.ad.seams.sides import EXTREMES, ORDERINGS, SIGNS, SIZES, all_hold, evaluate, is_smooth
 from srcad.ad.seams.trials import try_formula
 from srcad.ir import builder
-from srcad.ir.nodes import Op, Value, is_const
+from srcad.ir.nodes import Block, Op, Value, is_const
 from srcad.ops.elementwise import ELEMENTWISE
 from srcad.ops.ufuncs import is_length, keeps_zero, length, levelled, with_steady_curvature
 
@@ -32,12 +32,16 @@ Place = tuple[Term, Term]  # a variable, and its value at a kink
 def join_seams(
     probes: Probes, outputs: Sequence[Value], is_nested: bool, is_forwards: bool
 ) -> None:
-    """If the derivative `is_nested` in another, formulas whose first one is right count too."""
-    written = [op for op in probes.block.walk() if not op.derived and _is_real(op)]
-    lengths = [op for op in written if is_length(op) or op.name == "hypot"]
+    """If the derivative `is_nested` in another, formulas whose first one is right count too.
+
+    In a call that a rule or a solver's model differentiates, the user's lines are marked derived.
+    """
+    written = [op for op in probes.block.walk() if builder.cursor.derived or not op.derived]
+    real = list(filter(_is_real, written))
+    lengths = [op for op in real if is_length(op) or op.name == "hypot"]
     has_lengths = is_nested and is_forwards and bool(lengths)
-    if has_lengths or any(op.name in _TIES for op in written):
-        terms = Terms(probes.block)
+    if has_lengths or any(op.name in _TIES for op in real):
+        terms = Terms(probes.block, set(written))
         activity = functools.cache(lambda: probes.activity(outputs))
         level = list(_level_lengths(terms, lengths)) if has_lengths else []
         _Joiner(terms, lambda value: activity().is_active(value), is_nested, is_forwards).run()
@@ -47,6 +51,13 @@ def join_seams(
     for op in probes.block.walk() if is_nested else ():
         if op.name == "hypot" and _is_real(op):
             op.primitive = with_steady_curvature(op.as_a(ops.Elementwise))
+
+
+def join_seams_of_rule(block: Block) -> None:
+    """A custom rule is marked as derived too, and an outer differentiation will go through it."""
+    written = set(block.walk())
+    if any(op.name in _TIES and _is_real(op) for op in written):
+        _Joiner(Terms(block, written), lambda _: True, is_nested=True, is_forwards=False).run()
 
 
 def _is_real(op: Op) -> bool:

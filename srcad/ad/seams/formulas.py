@@ -75,10 +75,13 @@ class Formula:
 
 
 class Terms:
-    """Those of one block. Operations that are added later are not among them."""
+    """Those of one block. Operations that are added later are not among them.
 
-    def __init__(self, block: Block) -> None:
-        self.storage = Storage.of(block)
+    Only the operations that someone has `written` are steps. Derivatives are left as they are.
+    """
+
+    def __init__(self, block: Block, written: Collection[Op]) -> None:
+        self.storage, self._written = Storage.of(block), written
         self._known: dict[Hashable, Term] = {}
         self._held: dict[Value, tuple[Term, int]] = {}  # with the version of its memory
         self._versions: collections.Counter[StorageClass] = collections.Counter()
@@ -126,7 +129,7 @@ class Terms:
             self._read_regions(op, args)
         elif is_numeric and _only_copies(op):
             self._hold(op.result, operands[0])
-        elif is_numeric and _is_step(op):
+        elif is_numeric and op in self._written and _is_step(op):
             step = Step(op.name, tuple(map(_entry_type, op.args)), op.result.dtype)
             self._compute(op.result, (step, operands), step, operands)
         else:
@@ -282,9 +285,14 @@ def _takes_everything(op: Op) -> bool:
     return all(part == EVERYTHING for part in ops.key_of(op))
 
 
+def takes_any_array(op: Op) -> bool:
+    """Whether it is element-wise, and unlike `math.lgamma` neither raises nor needs a number."""
+    return op.is_a(ops.Where, ops.Cast) or isinstance(ops.function_of(op), np.ufunc)
+
+
 def _is_step(op: Op) -> bool:
-    """A step may be run on any operands, so it must not raise. Derivatives are left as they are."""
-    if not op.is_a(ops.Elementwise) or op.derived or is_length(op):
+    """A step may be run on any operands, so it must not raise."""
+    if not takes_any_array(op) or is_length(op):
         return False
     return ops.function_of(op) is not np.power or op.result.dtype.kind == "f"
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
-from srcad.ad.seams.formulas import Formula
+from srcad.ad.seams.formulas import Formula, takes_any_array
 from srcad.ad.seams.sides import are_close, evaluate, is_smooth
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Value
@@ -42,7 +42,7 @@ def try_formula(formula: Formula) -> Verdict:
             right.slope,
             left.slope,
         ]
-    if not all(op.is_a(ops.Elementwise) for op in block.ops):
+    if not all(map(takes_any_array, block.ops)):
         return Verdict()
     origin, *others = _samples(formula.inputs[1:])
     points = origin + np.array([[0.0], [_STEP], [-_STEP]])

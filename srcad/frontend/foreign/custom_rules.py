@@ -13,6 +13,7 @@ from typing import Any
 
 from srcad import ops
 from srcad.ad.rules import Rule
+from srcad.ad.seams import join_seams_of_rule
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, raising, rule_bodies
 from srcad.frontend.model import flow, lifting, registry, structures
@@ -303,6 +304,8 @@ class _Directions:
         finally:
             trace.heap, trace.path, trace.exit = outer
         captured = dict(zip(reversed(self._captured), reversed(op.args)))
+        if result_types.DIFFERENTIATED in trace.path:
+            join_seams_of_rule(block)
         substitute(block.ops, captured)
         builder.append(block.ops)
         terms = [None if term is None else captured.get(term, term) for term in terms]
