@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import types
 
 import numpy as np
 import pytest
@@ -192,6 +193,16 @@ def test_a_spline_may_be_an_auxiliary_result():
     spline = srcad.grad(loss, has_aux=True, backend="numpy")(X)[1]
     np.testing.assert_allclose(spline(HEIGHTS), loss(X)[1](HEIGHTS))
     assert spline.label == "fit"
+
+
+def test_a_spline_may_be_stored_outside():
+    model = types.SimpleNamespace()
+
+    def fit(x):
+        model.spline = interpolate.CubicSpline(KNOTS, x)
+
+    srcad.jit(fit, backend="numpy")(X)
+    np.testing.assert_allclose(model.spline(KNOTS), X)
 
 
 @dataclasses.dataclass

@@ -8,6 +8,7 @@ import numpy as np
 
 from srcad.library.tools import UnsupportedError, intrinsic, refuse
 from srcad.library.tools.interpreter import callbacks, registry
+from srcad.library.tools.ir import ops
 from srcad.library.tools.semantics import attributes, iteration
 from srcad.library.tools.values import is_instance
 
@@ -24,6 +25,12 @@ def real_object(maker: Any, args: Any, kwargs: Any) -> Any:
 @intrinsic()
 def is_stand_in(value: Any) -> bool:
     return is_instance(value) and value.cls in registry.STAND_INS
+
+
+@intrinsic()
+def _require_unchanged(is_same: Any) -> None:
+    """A `raise` would first store the outside objects that have changed, which may hold this."""
+    ops.require(is_same, UnsupportedError, f"{_CHANGED}. Make a new one.")
 
 
 def _as_it_is(given: Any) -> Any:
@@ -56,8 +63,7 @@ class Remade:
         if self._is_changed:
             refuse(_CHANGED, "Make a new one.")
         for name, original in zip(self._watched, self._originals):
-            if not np.array_equal(getattr(self, name), original, equal_nan=True):
-                raise UnsupportedError(_CHANGED, "Make a new one.")
+            _require_unchanged(np.array_equal(getattr(self, name), original, equal_nan=True))
         return self._maker, self._args, self._kwargs
 
     def __setattr__(self, name: str, value: Any) -> None:
