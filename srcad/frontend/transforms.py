@@ -43,6 +43,7 @@ from srcad.frontend.model.values import (
     Datum,
     Host,
     Intrinsic,
+    Ref,
     Thrown,
     is_instance,
     is_numeric,
@@ -139,7 +140,8 @@ def traced_call(
             aux = structures.map_leaves(_detached, aux) if _is_tree(aux) else aux
             stand_ins = _stand_ins_within((out, aux))
             held = outer_changes.objects_within(stand_ins, trace.heap)
-            left = lasting_changes.hand_over([r for r in held if r not in before], before, block)
+            made = [ref for ref in held if isinstance(ref, Ref) and ref not in before]
+            left = lasting_changes.hand_over(made, before, block)
             left += lasting_changes.leave(before, block)
         except Raised as raised:
             raised.thrown = _kept(raised.thrown, block)

@@ -346,7 +346,7 @@ def _by_position(iterable: Any) -> Any:
 
 
 @intrinsic()
-def _length_check(items: Any) -> Intrinsic:
+def _length_check(items: Any) -> Any:
     return Intrinsic(iteration.length_check(iteration.indexable(items)))
 
 

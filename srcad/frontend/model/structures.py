@@ -177,6 +177,7 @@ def with_leaves(
 
     def forget_derived(original: Datum, copy: Datum) -> None:
         if names := derived_attributes(original):
+            assert is_instance(copy)
             trace.heap[copy] = trace.heap[copy] | dict.fromkeys(names)
         for key, child in (children(original) or {}).items():
             if not array_objects.is_array_object(original):

@@ -15,7 +15,7 @@ from srcad.frontend.foreign import showing
 from srcad.frontend.model import outer_changes, reifying
 from srcad.frontend.model.recipes import Build
 from srcad.frontend.model.trace import trace
-from srcad.frontend.model.values import Bound, Datum, Method, is_array, plain
+from srcad.frontend.model.values import Bound, Datum, Method, Ref, is_array, plain
 from srcad.frontend.numpy import identity
 from srcad.frontend.python import calls
 from srcad.ir.nodes import Value
@@ -33,7 +33,7 @@ def note_call(
     if not is_array(result) or trace.is_in_library():
         return
     if isinstance(function, Bound) and function.function == Method("diagonal"):
-        function, args = np.diagonal, [*function.args, *args]
+        args, function = [*function.args, *args], np.diagonal
     real = calls.real_function(function)
     if any(real is maker for maker in _MAKERS) and args and is_array(args[0]):
         given, named = reifying.recipe((tuple(args), tuple(kwargs.values())))
@@ -58,7 +58,8 @@ def remake(returned: Datum) -> None:
     if any(is_device_array(step.example) for step in trace.inputs.values()):
         return
     held = outer_changes.objects_within([returned, *showing.pending()], trace.heap)
-    leaves = identity.leaves((returned, *(trace.heap.get(ref) for ref in held)))
+    contents = [trace.heap.get(ref) for ref in held if isinstance(ref, Ref)]
+    leaves = identity.leaves((returned, *contents))
     leaving = list(dict.fromkeys(filter(is_array, leaves)))
     owners = [identity.views_behind(array)[-1] for array in leaving]
     for array, owner in zip(leaving, owners):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -367,11 +368,9 @@ def call_method(
     if is_opaque and own_methods.is_overridden(class_of(receiver), name):
         implementation = None
     real = Bound(Method(name), (receiver,))
-    is_added = isinstance(receiver, Host) and own_methods.is_added(receiver, name)
-    if implementation is None and is_added:
-        result, refusal = flow.attempt(
-            lambda: own_methods.follow(receiver, name, args, kwargs), UnsupportedError
-        )
+    if isinstance(receiver, Host) and not implementation and own_methods.is_added(receiver, name):
+        follow = functools.partial(own_methods.follow, receiver, name, args, kwargs)
+        result, refusal = flow.attempt(follow, UnsupportedError)
         if refusal is None:
             return result
     if implementation is None:
@@ -475,7 +474,7 @@ def dict_entries(mapping: Datum) -> dict[Any, Any]:
     if is_dict(mapping):
         return namespaces.entries(mapping)
     cls = class_of(mapping)
-    if is_instance(mapping) and issubclass(mapping.cls, dict) and cls.__iter__ is dict.__iter__:
+    if is_instance(mapping) and issubclass(cls, dict) and cls.__iter__ is dict.__iter__:
         return namespaces.entries(namespaces.payload(mapping))
     if not hasattr(cls, "keys"):
         refuse(f"expected a dict, not a `{cls.__name__}`", "Pass a plain dict.")

@@ -24,7 +24,7 @@ from srcad.library.tools import implements, intrinsic, method, refuse
 from srcad.library.tools.interpreter import registry
 
 _KIND = "a series of `np.polynomial`"
-_KINDS = polynomial.Polynomial.__base__
+_KINDS: Any = polynomial.Polynomial.__base__
 
 
 def _mapping(series: Any) -> Any:

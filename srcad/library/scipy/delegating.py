@@ -132,7 +132,8 @@ class Found(Result):
         if name in ("pop", "setdefault", "clear"):
             refuse(f"cannot follow `{name}` of this solver's result", "Read its fields instead.")
         if name in ("keys", "values", "items", "copy"):
-            return record_in(real_object(*self.__reduce__(), {}), name, self._solution)
+            maker, parts = self.__reduce__()
+            return record_in(real_object(maker, parts, {}), name, self._solution)
         if name not in self._later:
             found = self._search()
             if not host(_has_field, (found, name), like=((), np.bool_)):

@@ -394,7 +394,8 @@ def negative(matrix: Any) -> Any:
 @method(SPARSE, "__truediv__")
 def divide(matrix: Any, other: Any) -> Any:
     result = real_method(matrix, "__truediv__", other)
-    if np.isscalar(other):
+    is_number: bool = np.isscalar(other)
+    if is_number:
         return scaled(result, matrix, 1.0 / other)
     is_dense = type(other) is np.ndarray and isinstance(result, SPARSE)
     if not (is_dense and needs_derivative(DENSE_WAY)):

@@ -131,7 +131,7 @@ class Frozen:
         return np.exp(self.logpdf(x))
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("mean", "loc", "alpha") and np.ndim(self._parameters.get(name)) == 1:
+        if name in ("mean", "loc", "alpha") and np.ndim(self._parameters.get(name, 0)) == 1:
             return self._parameters[name]
         return getattr(real_object(self._distribution, (), self._parameters), name)
 
