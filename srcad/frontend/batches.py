@@ -10,6 +10,7 @@ import numpy as np
 
 from srcad import ops, trees
 from srcad.analysis.storage import Storage
+from srcad.frontend.argnums import parameter_names
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, specialising, structures
 from srcad.frontend.model.registry import intrinsic
@@ -17,7 +18,7 @@ from srcad.frontend.model.trace import Raised, refuse, trace
 from srcad.frontend.model.values import Choice, Datum, DynamicList, is_numeric, is_static
 from srcad.frontend.numpy import arrays
 from srcad.frontend.python import attributes, calls, iteration
-from srcad.frontend.transforms import as_entry, of_one_rank, parameter_names
+from srcad.frontend.transforms import as_entry, of_one_rank
 from srcad.ir import builder
 from srcad.ir.nodes import Op, Value, as_value
 from srcad.lanes.dependence import Dependence

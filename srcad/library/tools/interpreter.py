@@ -1,6 +1,7 @@
 """The interpreter's services, for intrinsics."""
 
 from srcad.errors import UnsupportedError
+from srcad.frontend.argnums import select
 from srcad.frontend.foreign import (
     behaviours,
     borrowing,
@@ -38,5 +39,4 @@ from srcad.frontend.transforms import (
     enter,
     has_effects,
     linearize,
-    select,
 )

@@ -1,6 +1,7 @@
 """What a solver needs: its function's captured values, and a rule that skips its iterations."""
 
 from srcad.backends.standalone import Standalone
+from srcad.frontend.argnums import parameter_names
 from srcad.frontend.solving import shortcut, solved
 from srcad.frontend.staging import (
     called_again,
@@ -20,4 +21,3 @@ from srcad.frontend.staging import (
     writes_argument,
 )
 from srcad.frontend.switches import may_reject, switches
-from srcad.frontend.transforms import parameter_names
