@@ -6,19 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import (
-    structures,
-)
+from srcad.frontend.model import structures
 from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
 from srcad.frontend.model.trace import refuse
-from srcad.frontend.model.values import (
-    Bound,
-    Closure,
-    Datum,
-    Intrinsic,
-    is_instance,
-    is_numeric,
-)
+from srcad.frontend.model.values import Bound, Closure, Datum, Intrinsic, is_instance, is_numeric
 from srcad.frontend.python import attributes, calls, iteration
 from srcad.frontend.transforms import as_entry, is_inexact, marks_of
 from srcad.ir.nodes import Value, as_value
