@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,7 @@ def through_grid(grid: Any, values: Any, degrees: Any) -> Any:
 @registry.stands_for(interpolate.BSpline)
 class _BSpline(Remade):
     _assignable, _watched = ("t", "c", "extrapolate"), ("t", "c")
+    _takes_changes = True
 
     def __init__(self, t: Any, c: Any, k: int, extrapolate: Any, axis: int) -> None:
         self.t, self.c, self.k, self.extrapolate, self.axis = t, c, k, extrapolate, axis
@@ -268,10 +270,19 @@ def splev(x: Any, tck: Any, der: Any = 0, ext: Any = 0) -> Any:
 
 @registry.stands_for(interpolate.InterpolatedUnivariateSpline)
 class _Univariate(Remade):
-    _assignable = ("ext",)
+    _assignable, _takes_changes = ("ext",), True
 
     def __init__(self, tck: Any, ext: Any) -> None:
         self._tck, self.ext = tck, _extension(ext)
+        self._fitted = self.get_coeffs().copy()
+
+    def get_coeffs(self) -> Any:
+        t, c, k = self._tck
+        return c[: len(t) - k - 1]
+
+    def _recipe(self) -> Any:
+        current = self.get_coeffs().copy()
+        return _with_coefficients, (*super()._recipe(), current, self._fitted), {}
 
     def __call__(self, x: Any, nu: Any = 0, ext: Any = None) -> Any:
         return splev(x, self._tck, nu, self.ext if ext is None else _extension(ext))
@@ -288,6 +299,14 @@ class _Univariate(Remade):
 
     def integral(self, a: Any, b: Any) -> Any:
         return float(bspline(*self._tck).integrate(a, b, False))
+
+
+def _with_coefficients(maker: Any, args: Any, kwargs: Any, current: Any, fitted: Any) -> Any:
+    made = maker(*args, **kwargs)
+    if not np.array_equal(current, fitted, equal_nan=True):
+        made = copy.deepcopy(made)  # it may share the arguments, which serve again
+        made.get_coeffs()[:] = made._eval_args[1][: len(current)] = current
+    return made
 
 
 def _extension(ext: Any) -> Any:

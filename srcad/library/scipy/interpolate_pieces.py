@@ -42,6 +42,7 @@ def within(x: Any, low: Any, high: Any, extrapolate: Any, function: Any) -> Any:
 @registry.stands_for(interpolate.PPoly)
 class _Pieces(Remade):
     _assignable, _watched = ("x", "c", "extrapolate"), ("x", "c")
+    _takes_changes = True
 
     def __init__(self, x: Any, terms: Any, extrapolate: Any, axis: int) -> None:
         """`terms` are by rising powers of the distance from an interval's start."""

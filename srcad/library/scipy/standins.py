@@ -44,11 +44,13 @@ def _as_it_is(given: Any) -> Any:
 class Remade:
     """A stand-in that leaves to SciPy's own object whatever it lacks itself.
 
-    That object is made afresh from the first arguments, so it knows of no later change.
+    That object is made afresh from the first arguments. A later change is passed on to it if it
+    derives nothing from the attributes that change, and is otherwise refused.
     """
 
     _assignable: tuple[str, ...] = ()  # the attributes whose change the stand-in itself obeys
     _watched: tuple[str, ...] = ()  # arrays of its own that may be written to
+    _takes_changes = False
     _maker = None
     _is_changed = False
     _added: tuple[str, ...] = ()  # the attributes that the function has given it
@@ -60,6 +62,11 @@ class Remade:
         return self
 
     def _recipe(self) -> Any:
+        if self._takes_changes:
+            names = (*self._watched, *self._assignable)
+            current = {name: _as_it_is(getattr(self, name)) for name in names}
+            originals = dict(zip(self._watched, self._originals))
+            return _with_changes, (self._maker, self._args, self._kwargs, current, originals), {}
         if self._is_changed:
             refuse(_CHANGED, "Make a new one.")
         for name, original in zip(self._watched, self._originals):
@@ -83,6 +90,15 @@ class Remade:
 
     def __reduce__(self) -> Any:
         return made_from, (*self._recipe(), {name: getattr(self, name) for name in self._added})
+
+
+def _with_changes(maker: Any, args: Any, kwargs: Any, current: Any, originals: Any) -> Any:
+    """An array that is unchanged stays SciPy's own, which may be rounded differently."""
+    made = maker(*args, **kwargs)
+    for name, value in current.items():
+        if name not in originals or not np.array_equal(value, originals[name], equal_nan=True):
+            setattr(made, name, value)
+    return made
 
 
 def made_from(maker: Any, args: Any, kwargs: Any, added: Any = None) -> Any:
