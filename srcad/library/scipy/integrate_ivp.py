@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import warnings
 from typing import Any
 
@@ -23,6 +24,7 @@ from srcad.library.scipy.solvers import (
     refuse_options,
     solver,
 )
+from srcad.library.scipy.standins import real_object
 from srcad.library.tools import UnsupportedError, intrinsic, refuse, unexpectedly
 from srcad.library.tools.interpreter import registry
 from srcad.library.tools.solvers import shortcut, solved, stage, with_known_length, writes_argument
@@ -347,6 +349,7 @@ def odeint(
         warnings.warn(_ODEINT_FAILURE + advice, integrate.ODEintWarning, stacklevel=2)
     if not full_output:
         return states
+    y0, t = np.array(y0), np.array(t)  # opaque code might change a list
     given = func, y0, t, args, Dfun, col_deriv, 1, ml, mu, rtol, atol, tcrit, h0, hmax
     return states, _Report(notes.status, given, {"mxstep": mxstep, "tfirst": tfirst})
 
@@ -357,20 +360,29 @@ class _Report:
 
     def __init__(self, status: Any, args: Any, kwargs: Any) -> None:
         self._status, self._args, self._kwargs = status, args, kwargs
+        self._written: dict[str, Any] = {}
 
     def __getitem__(self, key: str) -> Any:
+        if key in self._written:
+            return self._written[key]
         if key == "message":
             return _ODEINT_FAILURE if self._status == paths.FAILED else "Integration successful."
         return self._by_scipy()[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
-        refuse("cannot follow a change to the report of `odeint`", "Keep it in a dict of your own.")
+        self._written[key] = value
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._written or key in self._by_scipy()
 
     def _by_scipy(self) -> Any:
         return left_to_scipy(integrate.odeint, self._args, self._kwargs, "the report")[1]
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._by_scipy(), name)
+        if name == "update":
+            return self._written.update
+        report = real_object(*self.__reduce__(), {}) if self._written else self._by_scipy()
+        return getattr(report, name)
 
     def __reduce__(self) -> Any:
-        return dict, (self._by_scipy(),)
+        return operator.or_, (self._by_scipy(), self._written)

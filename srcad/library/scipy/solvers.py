@@ -88,6 +88,7 @@ def _call_with(function: Any, bundle: Any) -> None:
 @intrinsic()
 def left_to_scipy(target: Any, args: Any, kwargs: Any, what: str) -> Any:
     """SciPy's own result, for a part `what` of it through which no derivative may pass."""
+    target = callbacks.real_object(target)
     reason = f"cannot differentiate {what} of `{target.__name__}`"
     refusal = UnsupportedError(reason, "Pass it to `srcad.stop_gradient`.", builder.cursor.position)
     named = attributes.dict_entries(kwargs)
