@@ -66,6 +66,38 @@ def spline_outlives_its_list(x):
     return x * np.sum(spline.roots(extrapolate=False))
 
 
+def spline_is_shifted(x):
+    spline = interpolate.CubicSpline(KNOTS, HEIGHTS)
+    spline.x += 0.3
+    spline.c[-1] -= 0.1
+    return spline(x) * np.sum(spline.roots(extrapolate=False))
+
+
+def coefficients_are_written(x):
+    spline = interpolate.InterpolatedUnivariateSpline(KNOTS, HEIGHTS)
+    spline.get_coeffs()[0] = -3.0
+    return spline(x) + np.sum(spline.derivatives(0.1))
+
+
+def report_is_written(x):
+    _, report = integrate.odeint(lambda y, t: -y, 1.0, [0.0, 1.0], full_output=True)
+    report["note"] = 2.0
+    return x * report["note"] * ("note" in report) * ("nfe" in report) * report.get("note")
+
+
+class Untransposed(sparse.csr_matrix):
+    @property
+    def T(self):
+        return self
+
+
+UNTRANSPOSED = Untransposed(np.triu(np.outer(KNOTS, HEIGHTS)))
+
+
+def subclass_replaces_its_transpose(x):
+    return UNTRANSPOSED.T @ x
+
+
 def grid_shares_its_axes(x):
     axis = KNOTS.copy()
     grid = interpolate.RegularGridInterpolator((axis,), x)
@@ -123,6 +155,8 @@ def test_the_value_is_the_plain_functions(function):
     [
         *(subclass_calls_its_base, density_outlives_its_list),
         *(factors_outlive_their_entries, sparse_with_dense_operands),
+        *(spline_is_shifted, coefficients_are_written, report_is_written),
+        subclass_replaces_its_transpose,
     ],
 )
 def test_the_gradient_is_the_plain_functions(function):

@@ -204,6 +204,8 @@ def curve_fit(
     refuse_options(
         "curve_fit", **{n: options.get(n) for n in ("full_output", "nan_policy", "verbose")}
     )
+    if callable(jac) and sigma is not None and np.ndim(sigma) == 0:  # SciPy fails on these
+        refuse("cannot differentiate `curve_fit` with `jac` and one `sigma`", "Give one per point.")
     start, whiten = _start(_default_start(f, bounds) if p0 is None else p0), _whitening(sigma)
     is_numeric = isinstance(xdata, (list, tuple, np.ndarray))
     xdata, ydata = np.asarray(xdata, float) if is_numeric else xdata, np.asarray(ydata, float)

@@ -61,7 +61,7 @@ def _entry_slopes(moving: Any, left: Any, right: Any, flipped: bool) -> Any:
 
 @portable
 def sparse_product(matrix: Any, x: Any, flipped: bool, dtype: Any) -> Any:
-    product = (matrix.T if flipped else matrix) @ x
+    product = (matrix.transpose() if flipped else matrix) @ x
     return np.atleast_1d(product).astype(dtype, casting="safe", copy=False)
 
 
@@ -129,7 +129,7 @@ _declare_multiplication("__rmul__", reflected_matmul)
 def sparse_solve(matrix: Any, b: Any, flipped: bool, dtype: Any) -> Any:
     if not getattr(matrix, "has_canonical_format", True):
         matrix = matrix.copy()  # SciPy would reorder entries that the derivative may read
-    x = scipy.sparse.linalg.spsolve(matrix.T if flipped else matrix, b)
+    x = scipy.sparse.linalg.spsolve(matrix.transpose() if flipped else matrix, b)
     return x.reshape(b.shape).astype(dtype, casting="same_kind", copy=False)
 
 
@@ -141,7 +141,7 @@ def sparse_solve_again(matrix: Any, b: Any, flipped: bool, dtype: Any, memo: Any
     )
     if not (is_plain and matrix.shape == (len(b), len(b)) and b.size):
         return sparse_solve(matrix, b, flipped, dtype)
-    by_columns = matrix if matrix.format == "csc" else matrix.T
+    by_columns = matrix if matrix.format == "csc" else matrix.transpose()
     parts = matrix.data, matrix.indices, matrix.indptr
     if not (memo and all(map(np.array_equal, parts, memo["parts"]))):
         try:
