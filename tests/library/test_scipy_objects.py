@@ -98,6 +98,13 @@ def subclass_replaces_its_transpose(x):
     return UNTRANSPOSED.T @ x
 
 
+CUT_NORMAL = type(stats.norm)(a=0.0, b=1.5, name="cut")
+
+
+def distribution_has_its_own_support(x):
+    return CUT_NORMAL.pdf(x) + CUT_NORMAL(0.1).cdf(x) + stats.norm.pdf(x)
+
+
 def grid_shares_its_axes(x):
     axis = KNOTS.copy()
     grid = interpolate.RegularGridInterpolator((axis,), x)
@@ -156,7 +163,7 @@ def test_the_value_is_the_plain_functions(function):
         *(subclass_calls_its_base, density_outlives_its_list),
         *(factors_outlive_their_entries, sparse_with_dense_operands),
         *(spline_is_shifted, coefficients_are_written, report_is_written),
-        subclass_replaces_its_transpose,
+        *(subclass_replaces_its_transpose, distribution_has_its_own_support),
     ],
 )
 def test_the_gradient_is_the_plain_functions(function):

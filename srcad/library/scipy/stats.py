@@ -19,7 +19,7 @@ from srcad.library.scipy.standins import made_from, real_object
 from srcad.library.tools import UnsupportedError, implements, intrinsic, method, refuse
 from srcad.library.tools.interpreter import callbacks, lifting, registry
 from srcad.library.tools.semantics import attributes, result_types
-from srcad.library.tools.values import Bound, Method
+from srcad.library.tools.values import Bound, Host, Method
 
 __all__ = ["stats_multivariate", "stats_regression"]
 
@@ -132,12 +132,26 @@ def _evaluate(family: Any, name: str, args: Any, kwargs: Any) -> Any:
     return choose_where(valid, value, np.nan)
 
 
+def _with_its_support(family: Any, distribution: Host) -> Any:
+    """An instance may have been made with other ends than SciPy's, if its class reads them."""
+    origin = distribution.origin
+    if type(origin.example)._get_support is not stats.rv_continuous._get_support:
+        return family
+    ends = origin.example.a, origin.example.b
+    if ends != family.usual_ends or origin.is_argument:
+        for name, end in zip(("a", "b"), ends):
+            lifting.attribute(origin, name).check("equal", end)
+    return family if ends == family.usual_ends else stats_families.with_support(family, *ends)
+
+
 @intrinsic()
 def _family_of(distribution: Any) -> Any:
     """By its exact class, because a subclass may have other formulas."""
     family = stats_families.FAMILIES.get(attributes.class_of(distribution))
     if family is None:
         refuse("cannot differentiate this distribution", "Write its formula out.")
+    if isinstance(distribution, Host) and not family.is_discrete:
+        family = _with_its_support(family, distribution)
     return lifting.lift_constant(family)
 
 

@@ -39,12 +39,21 @@ def _family(name: str, support: Any = None, **formulas: Any) -> None:
         "shapes": tuple((distribution.shapes or "").replace(",", " ").split()),
         "is_discrete": is_discrete,
         "is_unbounded": support is None,
+        "usual_ends": (distribution.a, distribution.b),
         "is_open": False,
         "is_valid": _all_positive,
         "support": support if callable(support) else lambda *shapes: ends,
         "inside": lambda *shapes: ends[0] + (0.0 if is_discrete else 0.5),
     }
     FAMILIES[type(distribution)] = types.SimpleNamespace(**(defaults | formulas))
+
+
+def with_support(family: Any, low: float, high: float) -> Any:
+    """SciPy keeps the formulas of such a distribution, and does not normalise them again."""
+    changes = {"support": lambda *shapes: (low, high), "is_unbounded": False}
+    if family.is_unbounded:
+        changes["inside"] = lambda *shapes: 0.5
+    return types.SimpleNamespace(**(vars(family) | changes))
 
 
 def _symmetric(cdf: Any, ppf: Any, logcdf: Any = None) -> dict[str, Any]:
