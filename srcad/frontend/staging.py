@@ -17,6 +17,7 @@ import numpy as np
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
+from srcad.frontend import captured_lists
 from srcad.frontend.foreign import draws, live_settings
 from srcad.frontend.model import flow, lifting, outer_changes, scratch, specialising
 from srcad.frontend.model.registry import F, intrinsic
@@ -369,6 +370,7 @@ def _is_unchanged(before: Any, after: Any) -> bool:
 def _closed(block: Block, written: Sequence[Value] = ()) -> Bound:
     """Make parameters of the numbers that the block captures. A complex one becomes two reals."""
     remove_dead_code(block)
+    captured_lists.read_as_arrays(block)
     outer = [
         value
         for value in free_values(block.ops, block.results)

@@ -105,6 +105,11 @@ def distribution_has_its_own_support(x):
     return CUT_NORMAL.pdf(x) + CUT_NORMAL(0.1).cdf(x) + stats.norm.pdf(x)
 
 
+def solver_reads_a_growing_list(x):
+    terms = [v * v for v in x if v > 0]
+    return optimize.brentq(lambda t: t**3 + terms[-1] * t - sum(terms), -9, 9, xtol=1e-15)
+
+
 def grid_shares_its_axes(x):
     axis = KNOTS.copy()
     grid = interpolate.RegularGridInterpolator((axis,), x)
@@ -163,6 +168,7 @@ def test_the_value_is_the_plain_functions(function):
         *(subclass_calls_its_base, density_outlives_its_list),
         *(factors_outlive_their_entries, sparse_with_dense_operands),
         *(spline_is_shifted, coefficients_are_written, report_is_written),
+        solver_reads_a_growing_list,
         *(subclass_replaces_its_transpose, distribution_has_its_own_support),
     ],
 )
