@@ -286,3 +286,14 @@ def test_a_rule_does_not_hide_a_sparse_result():
     srcad.defvjp(assemble)(lambda d_out, out, x: (d_out.diagonal(),))
     with pytest.raises(srcad.UnsupportedError):
         srcad.grad(lambda x: np.sum(assemble(x) @ X), backend="numpy")(X)
+
+
+def test_a_fit_on_which_scipy_fails_gives_no_gradient():
+    def slope(x):
+        fit = optimize.curve_fit(
+            lambda t, a: a * t, KNOTS, x, sigma=0.5, jac=lambda t, a: t[:, None]
+        )
+        return fit[0][0]
+
+    with pytest.raises(srcad.UnsupportedError, match="one `sigma`"):
+        srcad.grad(slope, backend="numpy")(X)
