@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from differences import differences
 from scipy import interpolate, ndimage, signal, stats
 from scipy.spatial import distance
 
@@ -205,7 +206,12 @@ def roots_of_a_lowered_spline(x):
     return spline.roots(extrapolate=False)[0] * spline(x[0])
 
 
-@pytest.mark.parametrize("function", [new_fill_value, new_bandwidth, roots_of_a_lowered_spline])
+def test_the_roots_are_those_of_the_changed_spline():
+    gradient = srcad.grad(roots_of_a_lowered_spline, backend="numpy")(X)
+    np.testing.assert_allclose(gradient, differences(roots_of_a_lowered_spline, X), 1e-6, 1e-9)
+
+
+@pytest.mark.parametrize("function", [new_fill_value, new_bandwidth])
 def test_a_change_that_a_stand_in_would_miss_is_refused(function):
     with pytest.raises(srcad.UnsupportedError):
         srcad.grad(function, backend="numpy")(X)
