@@ -381,8 +381,10 @@ class _Report:
     def __getattr__(self, name: str) -> Any:
         if name == "update":
             return self._written.update
-        report = real_object(*self.__reduce__(), {}) if self._written else self._by_scipy()
-        return getattr(report, name)
+        if not self._written:
+            return getattr(self._by_scipy(), name)
+        maker, parts = self.__reduce__()
+        return getattr(real_object(maker, parts, {}), name)
 
     def __reduce__(self) -> Any:
         return operator.or_, (self._by_scipy(), self._written)
