@@ -7,6 +7,7 @@ from collections.abc import Callable
 from srcad import ops
 from srcad.analysis.storage import Storage, StorageClass, root
 from srcad.ir.nodes import Block, Op, Value, substitute
+from srcad.ir.types import OBJECT
 from srcad.ops.calls import sees_order
 
 
@@ -14,7 +15,8 @@ def pinned_classes(block: Block, storage: Storage) -> set[StorageClass]:
     """Memory whose identity shows: it is returned, handed to code that may keep it, or is a key."""
     pinned = list(block.results)
     for op in storage.start:
-        if op.is_a(ops.Shadow) or op.effect.is_observable or sees_order(op):
+        makes_object = op.is_a(ops.Callback) and any(x.type == OBJECT for x in op.results)
+        if makes_object or op.is_a(ops.Shadow) or op.effect.is_observable or sees_order(op):
             pinned += op.args
     return {storage.find(value) for value in pinned}
 

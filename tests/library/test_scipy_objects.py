@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from differences import differences
 from numpy.polynomial import Polynomial
-from scipy import integrate, interpolate, optimize, sparse, stats
+from scipy import integrate, interpolate, optimize, sparse, spatial, stats
 from scipy.sparse.linalg import splu
 
 import srcad
@@ -297,3 +297,10 @@ def test_a_fit_on_which_scipy_fails_gives_no_gradient():
 
     with pytest.raises(srcad.UnsupportedError, match="one `sigma`"):
         srcad.grad(slope, backend="numpy")(X)
+
+
+def test_an_object_keeps_the_copy_that_it_was_given():
+    points = np.ones((2, 2))
+    tree = srcad.jit(lambda x: spatial.cKDTree(x.copy()), backend="numpy")(points)
+    points[:] = 3.0
+    assert tree.data.tolist() == [[1.0, 1.0], [1.0, 1.0]]
