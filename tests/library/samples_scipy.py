@@ -55,7 +55,8 @@ def assembled(x):
     banded = sparse.diags_array([x + 3, x[1:], 0.5], offsets=[0, 1, -1], shape=(3, 3))
     whole = (banded.T @ SQUARE @ banded / x[0] + x[1] * listed).tocsc()
     part = -whole[np.ix_(places[0], places[1])].tocoo().tocsr()[1:]
-    return scipy.sparse.linalg.spsolve(whole, x), x[1:] @ part, part.toarray()
+    reflected = (0 - sum([listed, banded])) @ x
+    return scipy.sparse.linalg.spsolve(whole, x), x[1:] @ part, part.toarray(), reflected
 
 
 def trigonometric(x, norm):
