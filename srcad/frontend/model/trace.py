@@ -220,6 +220,7 @@ class Trace(threading.local):
         self.dtypes_if_empty: dict[Value, Any] = {}  # of arrays made from any number of items
         self.before_next: dict[Value, Callable[[], None]] = {}  # checks, for opaque iterators
         self.unmergeable: set[Value] = set()  # objects whose derivative a merge would lose
+        self.has_spare_tables = False  # among the primals, which could be held constant
         self.offers: dict[Position | None, dict[Place, bool]] = {}  # and whether all runs get there
         self.bases: dict[Value, Value | None] = {}  # what an array is a view of, where that is sure
         self.inputs: dict[Value, Step] = {}

@@ -22,6 +22,17 @@ def numbers(table: Any) -> Any:
     return np.array(flat.to_numpy(float, na_value=np.nan)).reshape(entries.shape)
 
 
+def is_of_floats(table: Any) -> bool:
+    dtypes = [table.dtype] if table.ndim == 1 else list(table.dtypes)
+    return bool(dtypes) and all(dtype.kind == "f" for dtype in dtypes)
+
+
+def with_entries(table: Any, entries: Any) -> Any:
+    if table.ndim == 1:
+        return pd.Series(entries, table.index, name=table.name, copy=True)
+    return pd.DataFrame(entries, table.index, table.columns, copy=True)
+
+
 def places(source: Any, source_axis: int, target: Any, target_axis: int) -> Any:
     """Where `source` has each of `target`'s labels along these axes, or -1."""
     ours, theirs = source.axes[source_axis], target.axes[target_axis]
