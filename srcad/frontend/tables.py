@@ -59,7 +59,7 @@ def among(primals: Sequence[Datum], others: Sequence[bool], is_named: bool) -> l
 
 
 def with_derivatives(tree: Datum, chosen: Sequence[bool], derivatives: Iterable[Datum]) -> Any:
-    """`tree` with these for its chosen leaves. A table that has none does not pass for no floats."""
+    """`tree` with these for its chosen leaves. A table that has none is told from no floats."""
     remaining, marks, found = iter(derivatives), [], []
     for leaf, is_chosen in zip(structures.leaves(tree), chosen):
         is_missing = _is_opaque(leaf) and attributes.class_of(leaf) is MissingDerivative
