@@ -7,6 +7,7 @@ wrong or wasteful, it is instead a function `(seed, masked)` that applies the de
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import math
 import operator
@@ -289,6 +290,26 @@ def absolute_partial(x: Value, out: Value) -> Any:
     if x.dtype.kind == "c":
         return apply("conjugate", x) / _radius(out)
     return sign(x)
+
+
+class Side(enum.Enum):
+    """Where a zero belongs: with the positive numbers, the negative ones, or by its sign bit."""
+
+    RIGHT = enum.auto()
+    LEFT = enum.auto()
+    OF_THE_BIT = enum.auto()
+
+
+@functools.cache
+def leaning(size: Elementwise, side: Side) -> Elementwise:
+    """An absolute value whose slope at 0 is that of one side."""
+
+    def partial(x: Value, out: Value) -> Value:
+        if side is Side.OF_THE_BIT:
+            return apply("copysign", 1.0, x)
+        return where(equal(x, 0), 1.0 if side is Side.RIGHT else -1.0, sign(x))
+
+    return dataclasses.replace(size, partials=partial)
 
 
 def power_partials(x: Value, y: Value, out: Value) -> Any:

@@ -291,3 +291,101 @@ def test_a_seam_in_the_function_of_a_solver():
 
     assert srcad.grad(root, backend="numpy")(0.0) == pytest.approx(0.8)
     assert srcad.grad(area, backend="numpy")(0.0) == pytest.approx(0.125)
+
+
+def sigmoid_by_stores(x):
+    result = np.zeros(3)
+    for k in range(3):
+        small = math.exp(-abs(x[k]))
+        if x[k] >= 0:
+            result[k] = 4 / (1 + small)
+        else:
+            result[k] = 4 * small / (1 + small)
+    return np.sum(result)
+
+
+def indexed_in_each_branch(x):
+    model, data = x + STEP, STEP
+    sizes, total = np.tanh(np.abs(data - model)), 0.0
+    for k in range(len(x)):
+        total += sizes[k] if model[k] > data[k] else -sizes[k]
+    return total
+
+
+def sine_by_series(t):
+    size = term = abs(-2 * t) / 2
+    total = 0.0
+    for k in range(1, 30):
+        total += term
+        term *= -size * size / (2 * k * (2 * k + 1))
+    return total if t > 0 else -total
+
+
+def array_negated_in_a_branch(t):
+    sizes = np.tanh(abs(t)) * np.array([0.25, 0.75])
+    if t < 0:
+        sizes = -sizes
+    return np.sum(sizes)
+
+
+def signed_by_pairs(x):
+    return sum(sign * np.tanh(size) for sign, size in zip(2 * np.sign(x), np.abs(x))) / 2
+
+
+def for_each_member(x):
+    return np.sum(srcad.vmap(array_negated_in_a_branch)(x))
+
+
+def size_by_table(x):
+    return np.interp(np.abs(x), [0.0, 3.0], [0.0, 3.0])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.sign(x) @ np.log1p(np.abs(x)),
+        lambda x: -np.tanh(np.abs(x)) @ np.sign(-x),
+        lambda x: np.sum(np.sign(x) * size_by_table(x)),
+        lambda x: np.sum(np.copysign(1, x) * size_by_table(x)),
+        lambda x: np.sum(np.copysign(1, -x) * -size_by_table(x)),
+        lambda x: np.sum(np.copysign(1, (y := x + 1) - 1) * size_by_table(1 - y)),
+        lambda x: np.sum(np.piecewise(x, [x < 0], [lambda t: -abs(t), abs])),
+        by_entry(lambda t: math.copysign(math.erf(abs(t)), t) * math.sqrt(math.pi) / 2),
+        by_entry(sine_by_series),
+        by_entry(array_negated_in_a_branch),
+        sigmoid_by_stores,
+        indexed_in_each_branch,
+        signed_by_pairs,
+        for_each_member,
+    ],
+)
+def test_pieces_that_meet_outside_one_formula(function):
+    both = srcad.value_and_grad(function, backend="numpy")
+    np.testing.assert_allclose(both(ZEROS)[1], [1, 1, 1])
+    for x in (ZEROS, STEP):
+        assert both(x)[0] == pytest.approx(function(x))
+
+
+def test_a_size_takes_its_side_in_native_code_and_at_second_order():
+    def exponential(x):
+        return np.exp(sigmoid_by_stores(x) - 6)
+
+    np.testing.assert_allclose(hvp(exponential, "c"), np.full(3, np.sum(STEP)))
+
+
+def beside_a_test_of_another_entry(x):
+    sizes = np.abs(x)
+    return 2 * sizes[1] if x[0] >= 0 else sizes[2]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.sum(x[x > 0]) + np.sum(np.abs(x)),
+        lambda x: np.sum(np.abs(x)) * np.mean(x >= 0),
+        lambda x: np.sign(x) @ np.cos(np.abs(x)),
+        beside_a_test_of_another_entry,
+    ],
+)
+def test_a_size_that_no_test_chooses_is_flat_at_zero(function):
+    assert not srcad.grad(function, backend="numpy")(ZEROS).any()

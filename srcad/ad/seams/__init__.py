@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from srcad import ops
 from srcad.ad.probes import Probes
 from srcad.ad.seams.formulas import Cut, Formula, Term, Terms
+from srcad.ad.seams.leaning import lean_sizes
 from srcad.ad.seams.sides import EXTREMES, ORDERINGS, SIGNS, SIZES, all_hold, evaluate, is_smooth
 from srcad.ad.seams.trials import try_formula
 from srcad.ir import builder
@@ -41,6 +42,7 @@ def join_seams(
     lengths = [op for op in real if is_length(op) or op.name == "hypot"]
     has_lengths = is_nested and is_forwards and bool(lengths)
     if has_lengths or any(op.name in _TIES for op in real):
+        lean_sizes(probes.block, real)
         terms = Terms(probes.block, set(written))
         activity = functools.cache(lambda: probes.activity(outputs))
         level = list(_level_lengths(terms, lengths)) if has_lengths else []
@@ -56,7 +58,9 @@ def join_seams(
 def join_seams_of_rule(block: Block) -> None:
     """A custom rule is marked as derived too, and an outer differentiation will go through it."""
     written = set(block.walk())
-    if any(op.name in _TIES and _is_real(op) for op in written):
+    real = list(filter(_is_real, block.walk()))
+    if any(op.name in _TIES for op in real):
+        lean_sizes(block, real)
         _Joiner(Terms(block, written), lambda _: True, is_nested=True, is_forwards=False).run()
 
 

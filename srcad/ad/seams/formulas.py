@@ -26,7 +26,7 @@ from srcad.ops.ufuncs import is_length
 
 _REPEATABLE = (ops.Elementwise, ops.Index, ops.Reshape, ops.Reduce, ops.Matmul, ops.Dim)
 _ARITHMETIC = ("negative", "subtract", "multiply", "divide")
-_DEEPEST = 16  # steps from a variable to the end of a formula
+DEEPEST = 16  # steps from a variable to the end of a formula
 _BEYOND = 2  # steps that are taken into other operands, so that `k` and `-k` are seen to cancel
 
 
@@ -210,7 +210,7 @@ class Cut:
         self.variable, self.origin, self._closed = variable, origin, closed
         self._moves = {origin: False, variable: True}
 
-    def moves(self, term: Term, depth: int = _DEEPEST) -> bool:
+    def moves(self, term: Term, depth: int = DEEPEST) -> bool:
         if term in self._closed and term is not self.variable:
             return False
         if term not in self._moves:
@@ -230,7 +230,7 @@ class Cut:
             if term in inputs or term in steps:
                 return
             is_near = self.moves(term) or (beyond > 0 and term.name in _ARITHMETIC)
-            if term.step is None or beyond < -_DEEPEST or not (is_near or is_hidden(term)):
+            if term.step is None or beyond < -DEEPEST or not (is_near or is_hidden(term)):
                 inputs[term] = None
                 return
             for operand in term.operands:
@@ -268,6 +268,11 @@ def _is_real(value: Value) -> bool:
 
 def _entry_type(value: Value) -> Scalar:
     return Scalar(value.dtype, value.is_weak)
+
+
+def is_transparent(op: Op) -> bool:
+    """Whether formulas go on through it."""
+    return _is_step(op) or _only_copies(op) or _overwrites(op)
 
 
 def _only_copies(op: Op) -> bool:

@@ -296,7 +296,7 @@ def _float_function(name: str, partial: Any) -> None:
     declare(
         FloatFunction(
             f"math_{name}",
-            lambda x: np.float64(function(x)),
+            np.frompyfunc(lambda x: np.float64(function(x)), 1, 1),
             partial,
             f"math.{name}",
             cost=LIBRARY_CALL,
