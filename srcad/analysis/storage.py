@@ -167,6 +167,10 @@ class Storage:
         """
         return self.find(value) not in self._shared
 
+    def is_immutable(self, value: Value) -> bool:
+        """Whether nothing could tell `value` from a copy of it."""
+        return self.by_value(value) and not self.is_written(value)
+
     def passes_through_list(self, value: Value) -> bool:
         return self.find(value) in self._contained
 

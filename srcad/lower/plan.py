@@ -67,7 +67,7 @@ class Plan:
             self.uses[value].append(Use(parent, slot, block))
 
     def _demand(self, value: Value) -> None:
-        if self.storage.is_written(value) or not self.storage.by_value(value):
+        if not self.storage.is_immutable(value):
             self.in_memory.add(value)
         for op in dict.fromkeys(None if use.region else use.op for use in self.uses[value]):
             if op is None:

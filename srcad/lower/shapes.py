@@ -81,9 +81,7 @@ def lower_reshape(lowering: Lowering, op: Op) -> None:
         result = _renumbered(lowering, array, shape)
     if not result:
         # What nothing writes may lie in a tape's slot, whose rows have room to spare.
-        is_free = lowering.classes.by_value(op.result) and not lowering.classes.is_written(
-            op.result
-        )
+        is_free = lowering.classes.is_immutable(op.result)
         source = lowering.memory(array, contiguous=is_free or not op.as_a(ops.Reshape).view)
         buffer = Buffer(source.dtype, shape, None, source.buffer.hint)
         lowering.emit(commands.Reshape((buffer,), (source,)))

@@ -55,7 +55,7 @@ class _Cut:
         self._reads: dict[Op, Value] = {}  # each reading of a tape, with the value that it gives
         for value, tape in zip(loop.collected, loop.tapes):
             readers = [op for op in users[tape] if op and op.is_a(ops.ListGet) and op.derived]
-            is_plain = storage.by_value(value) and not storage.is_written(value)
+            is_plain = storage.is_immutable(value)
             if _is_large(value) and is_plain and len(readers) == len(users[tape]):
                 self._reads.update(dict.fromkeys(readers, value))
         self._versions: dict[Op, collections.Counter[StorageClass]] = {}
