@@ -1,4 +1,4 @@
-"""`stop_gradient`: a copy of a value, in which no float has a derivative."""
+"""`stop_gradient`: a twin of a value, in which no float has a derivative."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from srcad.library.tools.interpreter import (
     scope_of,
     structures,
     trace,
+    twins,
 )
 from srcad.library.tools.ir import Value, is_inexact, ops
 from srcad.library.tools.public import markers
@@ -47,14 +48,26 @@ class _Stopper:
 
     def tree(self, tree: Any) -> Any:
         if isinstance(tree, DynamicList):
-            return calls.call(_each_stopped, [tree])
+            result = calls.call(_each_stopped, [tree])
+            _link(tree, result)
+            return result
         result = structures.map_leaves(self._leaf, tree)
-        for part in list(structures.subtrees(result)):
-            for name, held in structures.other_attributes(part).items():
-                trace.heap[part] = trace.heap[part] | {
-                    name: structures.map_leaves(self._leaf, held)
-                }
+        self._finish(tree, result)
         return result
+
+    def _finish(self, original: Any, copy: Any) -> None:
+        """Stop what the containers hold besides their children, and link each to its copy."""
+        items = structures.children(original)
+        if items is None:
+            return
+        for key, item in (structures.children(copy) or {}).items():
+            self._finish(items[key], item)
+        for name, held in structures.other_attributes(copy).items():
+            trace.heap[copy] = trace.heap[copy] | {name: self.tree(held)}
+        if isinstance(copy, Ref):
+            _link(original, copy)
+            if namespaces.payload(copy) is not copy:
+                _link(namespaces.payload(original), namespaces.payload(copy))
 
     def _leaf(self, leaf: Any) -> Any:
         leaf = callbacks.typed(leaf)
@@ -83,6 +96,7 @@ class _Stopper:
             self._copies[original] = made = trace.new(original.cls, {})
             fields = namespaces.fields_of(original)
             trace.heap[made] = {name: self.tree(field) for name, field in fields.items()}
+            _link(original, made)
         return self._copies.get(original, original)
 
     def _function(self, original: Closure) -> Any:
@@ -104,10 +118,11 @@ class _Stopper:
                 original, parent=parent, defaults=defaults, attributes=own
             )
             names = _free_names(original)
-            for copy in copies:
+            for frame, copy in zip(reversed(frames), copies):
                 held = trace.heap[copy]
                 moving = [name for name in held if name in names and _holds_floats(held[name])]
                 trace.heap[copy] = held | {name: self.tree(held[name]) for name in moving}
+                _link(frame, copy, names)
         return self._copies[original]
 
 
@@ -121,6 +136,12 @@ def _frames_around(function: Closure) -> Iterator[Frame]:
 def _free_names(function: Closure) -> set[str]:
     assert function.node is not None
     return set(mentioned(*function.node.body) - scope_of(function.node).locals)
+
+
+def _link(original: Any, copy: Any, keys: set[str] | None = None) -> None:
+    """To plain Python they are one object. The library is never run as that, and wants a copy."""
+    if not trace.is_in_library():
+        twins.link(original, copy, lambda value: not _holds_floats(value), keys)
 
 
 def _holds_floats(holder: Any) -> bool:

@@ -24,6 +24,64 @@ def test_stop_gradient(backend):
     assert srcad.stop_gradient(X) is X
 
 
+def test_what_stop_gradient_gives_is_the_same_container():
+    def f(x):
+        state = {"x": x, "steps": [1], "gone": 0}
+        frozen = srcad.stop_gradient(state)
+        frozen["steps"].append(2)
+        frozen["y"] = 2 * x
+        state["steps"][0] = 5
+        del state["gone"]
+        count = frozen["steps"][0] + len(state["steps"]) + len(frozen) + (frozen is state)
+        return count * np.sum(state["y"] * frozen["x"])
+
+    value, gradient = srcad.value_and_grad(f, backend="numpy")(X)
+    assert value == pytest.approx(f(X))
+    assert_allclose(gradient, 22 * X)
+
+
+def test_a_stopped_function_sees_its_variables_rebound():
+    def f(x):
+        def scaled():
+            return gain * x
+
+        gain = 1
+        frozen = srcad.stop_gradient(scaled)
+        gain = 3
+        return np.sum(x * frozen())
+
+    assert_allclose(srcad.grad(f, backend="numpy")(X), 3 * X)
+
+
+@pytest.mark.parametrize("key", ["u", "history"])
+def test_only_the_entry_that_changed_behind_stop_gradient_is_refused(key):
+    def f(x, read):
+        state = {"u": x * 1, "history": [v for v in x if v > 0], "k": x * 2}
+        frozen = srcad.stop_gradient(state)
+        state["u"] = state["u"] * 2
+        state["history"].append(x[0])
+        return np.sum(x * frozen[read][0])
+
+    gradient = srcad.grad(f, backend="numpy")
+    assert_allclose(gradient(X, "k"), np.full(5, 2 * X[0]))
+    with pytest.raises(srcad.UnsupportedError, match="second name"):
+        gradient(X, key)
+
+
+def test_a_rule_does_not_cover_its_argument_read_through_a_closure():
+    def f(x, multiplies):
+        def doubled(a):
+            return a * x if multiplies else 2 * a + (x[0] > 0) + len(x)
+
+        srcad.defvjp(doubled)(lambda d_out, out, a: (d_out * x if multiplies else 2 * d_out,))
+        return np.sum(doubled(x))
+
+    gradient = srcad.grad(f, backend="numpy")
+    assert_allclose(gradient(X, False), np.full(5, 2.0))
+    with pytest.raises(srcad.UnsupportedError, match="not one of its arguments"):
+        gradient(X, True)
+
+
 def sourceless_cube():
     namespace = {}
     exec("def cube(x, k):\n    return k * x**3", namespace)

@@ -151,16 +151,19 @@ def _call_as_whole(
     arguments = structures.map_leaves(callbacks.typed, tuple(args))
     inputs = [as_value(leaf) for leaf in structures.leaves(arguments) if is_numeric(leaf)]
     failure, outputs, before = None, [], dict(trace.heap)
+    is_users = _is_users(rule.vjp or rule.jvp)
+    aliases = rule_bodies.second_names(function, arguments, kwargs) if is_users else {}
     with builder.building() as primal:
         try:
-            result = _primal(function, arguments, kwargs)
+            result = _primal(function, rule_bodies.renamed(arguments, aliases), kwargs)
             outputs = [as_value(leaf) for leaf in structures.leaves(result) if is_numeric(leaf)]
             primal.results = [ops.copy(value, "K") for value in outputs]
         except Raised as raised:
             failure = raised
     name = callbacks.name_of(rule.function())
-    is_users = _is_users(rule.vjp or rule.jvp)
     left = rule_bodies.Leftovers(primal, before, result if failure is None else None, name)
+    swaps = rule_bodies.tell_uses_apart(primal, aliases)
+    outputs = [swaps.get(output, output) for output in outputs]
     storage = rule_bodies.make_pure(primal, name)
     if failure is not None:
         builder.emit(ops.Custom(None), inputs, [], [primal])

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from srcad import ops
 from srcad.analysis.storage import Storage, root
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import reach, showing
-from srcad.frontend.model import merging, outer_changes
+from srcad.frontend.model import merging, outer_changes, structures
 from srcad.frontend.model.trace import trace
-from srcad.frontend.model.values import Datum, Heap
+from srcad.frontend.model.values import Datum, Heap, is_numeric
+from srcad.frontend.numpy import result_types
+from srcad.frontend.python import read_ahead
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, free_values, operands, substitute
 from srcad.ir.primitive import Effect
-from srcad.ir.types import is_inexact
+from srcad.ir.types import ListOf, is_inexact
 from srcad.passes.aliasing import settle_views
 from srcad.runtime import portable, support
 
@@ -64,6 +67,57 @@ class Leftovers:
         call = ops.callback(function, [value], types=[value.type], refusal=self._refusal)
         call.derived = True  # so that it goes if nothing reads it
         return call.result
+
+
+def second_names(
+    function: Datum, arguments: tuple[Datum, ...], kwargs: Mapping[str, Datum]
+) -> dict[Value, Value]:
+    """A copy of each argument that the body can reach in another way, as through its closure."""
+    if result_types.DIFFERENTIATED not in trace.path:
+        return {}
+    leaves = structures.leaves(arguments)
+    others = [leaf for leaf in leaves if not isinstance(leaf, Value)]
+    reached = read_ahead.inputs_of((function, *others, *kwargs.values(), *showing.pending())).values
+    floats = (leaf for leaf in leaves if isinstance(leaf, Value) and is_inexact(leaf.type))
+    shared = [leaf for leaf in floats if leaf in reached and not isinstance(leaf, Const)]
+    return {leaf: ops.variable(leaf) for leaf in shared}
+
+
+def renamed(arguments: tuple[Datum, ...], copies: dict[Value, Value]) -> Any:
+    def leaf(old: Datum) -> Datum:
+        return copies.get(old, old) if isinstance(old, Value) else old
+
+    return structures.map_leaves(leaf, arguments) if copies else arguments
+
+
+def tell_uses_apart(primal: Block, copies: dict[Value, Value]) -> dict[Value, Value]:
+    """Give the body its arguments back. Their other uses, which the rule does not cover, get the
+    copies if a result moves with them. Differentiation refuses those that need a derivative."""
+    swaps = {copy: argument for argument, copy in copies.items()}
+    swaps |= {argument: copy for argument, copy in copies.items() if _moves_with(argument, primal)}
+    if swaps:
+        substitute(primal.ops, swaps)
+        primal.results = [swaps.get(value, value) for value in primal.results]
+    return swaps
+
+
+def _moves_with(source: Value, primal: Block) -> bool:
+    storage = Storage.of(primal)
+    moving, count = {storage.find(source)}, 0
+    while count < len(moving):
+        count = len(moving)
+        for op in storage.start:
+            for flow in op.primitive.flows(op):
+                if storage.find(flow.source) in moving:
+                    moving.add(storage.find(flow.target))
+            if not op.regions and moving.intersection(map(storage.find, op.primitive.inputs(op))):
+                made = (*op.results, *op.primitive.written(op))
+                moving.update(storage.find(v) for v in made if not _is_whole_number(v))
+    return any(storage.find(result) in moving for result in primal.results)
+
+
+def _is_whole_number(value: Value) -> bool:
+    return is_numeric(value) and not isinstance(value.type, ListOf) and not is_inexact(value.type)
 
 
 def make_pure(primal: Block, name: str) -> Storage:

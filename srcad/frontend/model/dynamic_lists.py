@@ -384,11 +384,13 @@ def is_same(a: DynamicList, b: DynamicList) -> bool:
 
 
 def append(target: DynamicList, item: Datum) -> None:
+    trace.tell_twins(target)
     for column, cell in zip(target.columns, _cells(target, item)):
         ops.list_append(column, cell)
 
 
 def put(target: DynamicList, at: Datum, item: Datum) -> None:
+    trace.tell_twins(target)
     for column, cell in zip(target.columns, _cells(target, item)):
         ops.list_set(column, at, cell)
 
@@ -400,4 +402,5 @@ def get(target: DynamicList, at: Datum) -> Any:
 
 
 def pop(target: DynamicList) -> Any:
+    trace.tell_twins(target)
     return _item(target.layout, iter([ops.list_pop(column) for column in target.columns]))

@@ -235,6 +235,7 @@ class Trace(threading.local):
         self.after_turn: list[list[Callable[[Block], None]]] = []  # checks of each loop's body
         self.loop_of: dict[Value, tuple[LoopInfo, Any]] = {}  # a loop's variables, and their starts
         self.merged: list[Ref] = []
+        self.twins: dict[Any, list[Any]] = {}  # see `twins.py`
         self.surprises: list[tuple[Place, Purpose]] = []  # where a run may stop to report
         self.learning_sites: list[Place] = []
         self.frozen: dict[Ref, frozenset[Place]] = {}  # records of dynamic lists, by their makers
@@ -407,7 +408,15 @@ class Trace(threading.local):
             self.hints.lists.clear()
             raise Restart
 
-    def write(self, ref: Ref, contents: Contents) -> None:
+    def tell_twins(self, changed: Datum, contents: Contents | Poison | None = None) -> None:
+        """It is about to get these contents, or else some that the heap does not hold."""
+        for pass_on in self.twins.get(changed, ()):
+            pass_on(contents)
+
+    def write(self, ref: Ref, contents: Contents | Poison) -> None:
+        self.tell_twins(ref, contents)
+        for candidate in ref.candidates - {ref}:
+            self.tell_twins(candidate)
         self.changed_sites.update(one.site for one in (ref, *ref.candidates))
         self.keep_whole(ref)
         for other in self.merged:

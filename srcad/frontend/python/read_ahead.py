@@ -60,9 +60,13 @@ class Inputs:
 
     entries: dict[tuple[Ref, str | None], Any]  # a variable or, with no name, a whole object
     progress: dict[Ref, Any]  # of the iterators that it can reach
-    memory: set[Value]
+    values: set[Value]
     outside: dict[Ref, Any]
     frames: set[Frame]  # of the generators that it can reach
+
+    @property
+    def memory(self) -> set[Value]:
+        return {root(value) for value in self.values if is_memory(value)}
 
     def are_unchanged(self) -> bool:
         changed_outside = (ref for ref in trace.heap if ref.origin is not None)
@@ -80,12 +84,12 @@ class _State:
         self._earlier = set(trace.heap) - inputs.frames
 
     def note(self, item: Datum) -> None:
-        yielded = _inputs_of(item)
+        yielded = inputs_of(item)
         if not (yielded.entries or yielded.memory):
             return
         frames = (ref for ref in trace.heap if isinstance(ref, Frame) and ref not in self._earlier)
         held = (trace.heap[frame] for frame in frames)
-        kept = _inputs_of(tuple(v for one in held if isinstance(one, dict) for v in one.values()))
+        kept = inputs_of(tuple(v for one in held if isinstance(one, dict) for v in one.values()))
         self.memory |= yielded.memory & kept.memory
         for place in yielded.entries.keys() & kept.entries.keys():
             self.entries.setdefault(place, yielded.entries[place])
@@ -93,7 +97,7 @@ class _State:
 
 def items_of(generator: AbstractIterator) -> Items:
     block, depth = builder.cursor.block, len(trace.open_blocks)
-    start, before = len(block.ops), _inputs_of(generator)
+    start, before = len(block.ops), inputs_of(generator)
     loops, state = len(trace.after_turn), _State(before)
     items = _all_items(generator, state.note)
     emitted = block.ops[start:]
@@ -199,7 +203,7 @@ def call_lazy_code(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, 
     read: dict[tuple[Ref, str | None], Any] = {}
     for k, arg in enumerate(args):
         if isinstance(arg, AbstractIterator):
-            before = _inputs_of(arg)
+            before = inputs_of(arg)
             with trace.within(("argument", k)):
                 given[k] = iteration.iterator_of(handed_over(arg))
             if not before.are_unchanged():
@@ -238,7 +242,7 @@ def may_read(source: Datum, target: Ref) -> bool:
     is_reached_otherwise = target.origin is not None or target.cls is namespaces.Variables
     if isinstance(source.source, Frame) and (is_reached_otherwise or trace.handled):
         return True
-    return (target, None) in _inputs_of(source).entries
+    return (target, None) in inputs_of(source).entries
 
 
 def _may_be_endless(op: Op) -> bool:
@@ -274,7 +278,7 @@ def is_same(a: Any, b: Any) -> bool:
     return a is b
 
 
-def _inputs_of(reader: Datum) -> Inputs:
+def inputs_of(reader: Datum) -> Inputs:
     entries: dict[tuple[Ref, str | None], Any] = {}
     progress: dict[Ref, Any] = {}
     pending: list[Any] = [reader]
@@ -289,11 +293,11 @@ def _inputs_of(reader: Datum) -> Inputs:
             if place not in entries:
                 entries[place] = held = _held(*place)
                 pending.append((*held, *held.values()) if isinstance(held, dict) else held)
-    memory = {root(v) for v in seen.values() if isinstance(v, Value) and is_memory(v)}
+    values = {v for v in seen.values() if isinstance(v, Value)}
     outside = {ref: held for ref, held in trace.heap.items() if ref.origin}
     sources = (v.source for v in seen.values() if isinstance(v, AbstractIterator))
     frames = {source for source in sources if isinstance(source, Frame)}
-    return Inputs(entries, progress, memory, outside, frames)
+    return Inputs(entries, progress, values, outside, frames)
 
 
 def _places(value: object, pending: list[Any]) -> Iterator[tuple[Ref, str | None]]:

@@ -9,7 +9,7 @@ from typing import Any
 from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import dynamic_lists, lifting, promotion
+from srcad.frontend.model import dynamic_lists, lifting, promotion, twins
 from srcad.frontend.model.companions import Companions, Names
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import refuse, trace
@@ -43,6 +43,8 @@ _CHOSEN = (
 
 
 def are_identical(a: Datum, b: Datum) -> Any:
+    if isinstance(a, twins.Twin) and isinstance(b, twins.Twin) and twins.are_one(a, b):
+        return True
     if isinstance(a, Ref) and isinstance(b, Ref) and a is not b:
         return _same_object(a, b)
     if isinstance(a, DynamicList) and isinstance(b, DynamicList):

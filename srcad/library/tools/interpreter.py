@@ -25,6 +25,7 @@ from srcad.frontend.model import (
     set_orders,
     specialising,
     structures,
+    twins,
     unwinding,
 )
 from srcad.frontend.model.recipes import values_in
