@@ -136,6 +136,7 @@ def signed_by_a_mask(x, k):
         (lambda x, k: (2 * np.heaviside(x, 0.5) - 1) * np.tanh(abs(x)), (1.0, 0.0)),
         (lambda x, k: x + k * x * np.abs(x) ** 0.85, (1.0, 0.0)),
         (signed_by_a_mask, (3.0, 0.0)),
+        (lambda x, k: np.sign(x) * (np.tanh(abs(x)) + 1e-8), (1.0, 0.0)),
         # These have a jump or a kink for some `k`, so the conventions hold.
         (lambda x, k: np.sign(x) * (k - 3 + 2 * abs(x)), (0.0, 0.0)),
         (lambda x, k: np.where(x > 0, k, 1) * abs(x), (0.0, 0.0)),
@@ -352,6 +353,7 @@ def size_by_table(x):
         lambda x: np.sum(np.piecewise(x, [x < 0], [lambda t: -abs(t), abs])),
         by_entry(lambda t: math.copysign(math.erf(abs(t)), t) * math.sqrt(math.pi) / 2),
         by_entry(sine_by_series),
+        by_entry(lambda t: np.sign(t) * np.sum(abs(t) ** np.arange(1, 4))),
         by_entry(array_negated_in_a_branch),
         sigmoid_by_stores,
         indexed_in_each_branch,

@@ -176,7 +176,7 @@ class _Search:
                 for region in op.regions:
                     self.scan(region.ops, tests)
                 self._follow_flows(op)
-            elif not op.is_a(ops.Reduce, ops.Dim):
+            elif not op.is_a(ops.Dim):
                 self._operation(op, tests)
 
     def _branch(self, op: Op, outer: Trails) -> None:
@@ -199,8 +199,8 @@ class _Search:
         if op.name in _CHOOSING or op.is_a(ops.Matmul, ops.Gather, ops.Scatter):
             self._note_products(op, given)
             trails = self._after_meeting(trails, trails)
-        if op.is_a(ops.Matmul):
-            return
+        if op.is_a(ops.Reduce, ops.Matmul):  # no entry of the result belongs to one of an array
+            trails = {tie: trail for tie, trail in trails.items() if not tie.op.result.ndim}
         trails = {tie: self._through(op, tie, trail) for tie, trail in trails.items()}
         if op.primitive.decides(op):  # no slope comes this way
             trails = {tie: trail for tie, trail in trails.items() if not tie.is_size}

@@ -24,6 +24,7 @@ SIGNS = ("sign", "signbit", "heaviside")
 EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 _ROUNDINGS = 64  # by which two routes to one number may differ
+_SMALL_STEP = 1e-5  # as between the halves of a fitted `erf`, whose constants are rounded
 _ZERO = Const(0.0)
 
 
@@ -58,18 +59,17 @@ def is_smooth(usual: Moving, right: Moving, left: Moving) -> Value:
     """Whether the two sides agree with each other, and with the value between them."""
     dtype = usual.value.dtype
     return all_hold(
-        are_close(usual.value, right.value, dtype),
-        are_close(usual.value, left.value, dtype),
+        are_close(usual.value, right.value, dtype, _SMALL_STEP),
+        are_close(usual.value, left.value, dtype, _SMALL_STEP),
         are_close(right.slope, -left.slope, dtype),
     )
 
 
-def are_close(a: Value, b: Value, dtype: DType) -> Value:
+def are_close(a: Value, b: Value, dtype: DType, allowed: float = 0.0) -> Value:
     """Whether only rounding tells them apart, as it does `1 - 3 * (1 / 3)` from 0."""
     scale = _apply("maximum", _apply("minimum", _apply("absolute", a), _apply("absolute", b)), 0.1)
-    return _apply(
-        "less", _apply("absolute", a - b), _ROUNDINGS * float(np.finfo(dtype).eps) * scale
-    )
+    tolerance = allowed + _ROUNDINGS * float(np.finfo(dtype).eps)
+    return _apply("less", _apply("absolute", a - b), tolerance * scale)
 
 
 def all_hold(*conditions: Value) -> Value:
