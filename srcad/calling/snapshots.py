@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from srcad.errors import UnsupportedError
+from srcad.frontend.model.registry import FROZEN, STAND_INS
 
 _UNCOPIED = object()
 
@@ -43,6 +44,9 @@ class Snapshot:
             return
         if type(twin) is type(self.state) and _overwrite(twin, copy.deepcopy(self.state)):
             return
+        is_frozen = any(isinstance(twin, STAND_INS[cls]) for cls in FROZEN)
+        if is_frozen and isinstance(self.original, np.ndarray):
+            return  # the earlier run had a stand-in around this array, which is restored apart
         with contextlib.suppress(Exception):
             if self.state is not _UNCOPIED and pickle.dumps(twin) == pickle.dumps(self.state):
                 return

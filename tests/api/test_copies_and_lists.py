@@ -1,10 +1,15 @@
 """What a copy, a guard or a growing list could lose: identities, number types and changes."""
 
+import collections
 import copy
 import functools
 import io
+import itertools
+import json
 import logging
+import operator
 import random
+import types
 from collections import deque
 
 import numpy as np
@@ -355,6 +360,66 @@ def what_a_copied_iterator_shares(x):
     return next(of_row) * next(of_table) + next(pairs)[0]
 
 
+@program
+def copies_of_other_iterators(x):
+    numbered, rest, members = enumerate(x), itertools.chain(x[:1], x[4:]), iter({1, 2})
+    next(numbered), next(members), copy.copy(rest)
+    k, item = next(copy.copy(numbered))
+    return k * item * sum(rest) + next(copy.copy(members)) * x[next(members)]
+
+
+@program
+def deep_copies_of_iterators(x):
+    rows, doubled = [[x[0]], [x[1]]], 2.0 * x
+    twin, of_twin, numbers = copy.deepcopy((rows, iter(rows), itertools.count(3)))
+    pairs = copy.deepcopy(zip(doubled, x))
+    twin[0][0], doubled[0] = x[4], 0.0
+    return next(of_twin)[0] * next(pairs)[0] + x[next(numbers)]
+
+
+@program
+def sorts_count_their_comparisons(x):
+    items = [Counted(), Counted(), Counted()]
+    sorted(items).sort()
+    return x[0] * items[0].count + x[1] * items[1].count + x[2] * items[2].count
+
+
+@program
+def least_of_a_growing_list_of_lists(x):
+    return min([[item, k] for k, item in enumerate(x)])[0]
+
+
+@program
+def cached_list_beside_a_write(x):
+    scaled = 2.0 * x
+    terms = functools.cache(lambda factor: [scaled[0] * factor])
+    first = terms(x[0])[0]
+    scaled[3] = 1.0
+    return first + terms(x[0])[0] + scaled @ x
+
+
+def count_again(counts, key):
+    eval("None")
+    counts["a"] += 1
+
+
+@program
+def containers_outlast_real_code(x):
+    counts, key = collections.Counter("aab"), operator.itemgetter(1)
+    settings = types.SimpleNamespace(scale=2.0)
+    count_again(counts, key)
+    return len(json.dumps(vars(settings))) * settings.scale * counts["a"] * key(x)
+
+
+@program
+def text_of_a_nested_function(x):
+    def inner():
+        """Four"""
+
+    outer = functools.wraps(inner)(lambda: None)
+    return x[len(outer.__doc__)] * (inner.__module__ == __name__)
+
+
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_same_as_the_plain_function(function):
     compiled = srcad.value_and_grad(function, backend="numpy")
@@ -365,15 +430,57 @@ def test_same_as_the_plain_function(function):
         np.testing.assert_allclose(gradient, slopes, atol=1e-6)
 
 
-def test_a_count_of_comparisons_is_refused_where_it_is_read():
-    def count(x, reads):
-        first = Counted()
-        sorted([first, Counted()])
-        return x[0] * (first.count if reads else 1)
+def test_an_iterator_that_shares_with_its_copy_is_refused_if_both_are_used():
+    def both(x):
+        numbered = enumerate(x)
+        return next(copy.copy(numbered))[1] * next(numbered)[1]
 
-    assert srcad.grad(count, backend="numpy")(X, False)[0] == 1
+    with pytest.raises(srcad.UnsupportedError, match="both this iterator and its copy"):
+        srcad.grad(both, backend="numpy")(X)
+
+
+def test_a_sum_of_comparisons_is_refused_where_it_is_read():
+    def effort(x):
+        first = Counted()
+        first.count = 0.5
+        sorted([first, Counted()])
+        return x[0] * first.count
+
     with pytest.raises(srcad.UnsupportedError, match="how often a sort"):
-        srcad.grad(count, backend="numpy")(X, True)
+        srcad.grad(effort, backend="numpy")(X)
+
+
+def test_a_returned_function_reads_its_own_attribute():
+    def make(x):
+        def doubled():
+            return 2.0 * doubled.weights
+
+        doubled.weights = x * x
+        return doubled
+
+    np.testing.assert_array_equal(srcad.jit(make, backend="numpy")(X)(), 2.0 * X * X)
+
+
+def test_a_growing_list_of_defaultdicts_is_returned():
+    def tables(x):
+        return [collections.defaultdict(float, a=item) for item in x]
+
+    found = srcad.jit(tables, backend="numpy")(X)
+    assert found == tables(X) and found[0]["other"] == 0.0
+
+
+def test_an_array_is_written_by_name_and_read_through_a_table():
+    counts = np.ones(2)
+    table = collections.UserDict(counts=counts)
+
+    def step(x):
+        counts[0] += 1.0
+        return table["counts"][0] * x[0]
+
+    compiled = srcad.jit(step, backend="numpy")
+    assert [compiled(X), compiled(X)] == [2.0 * X[0], 3.0 * X[0]]
+    table["counts"] = np.zeros(2)
+    assert compiled(X) == 0.0 and counts[0] == 4.0
 
 
 def test_a_power_of_pythons_zero_in_a_list_raises():

@@ -16,7 +16,7 @@ from srcad.frontend.foreign import (
     rule_bodies,
     showing,
 )
-from srcad.frontend.model import outer_changes
+from srcad.frontend.model import outer_changes, second_names
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import trace
 from srcad.frontend.numpy import result_types
@@ -32,6 +32,7 @@ def expose(block: Block) -> None:
 
     That is assumed of those that the function only reads, and looked into for those that it writes.
     """
+    second_names.join(lambda: outer_changes.written_inputs(block))
     result_types.show_order_if_it_matters(block)
     sameness.settle_arrays(block)
     cached_answers.check(block)

@@ -38,7 +38,7 @@ from srcad.frontend.model.values import (
     is_instance,
     is_object,
 )
-from srcad.frontend.python import attributes, calls
+from srcad.frontend.python import attributes, calls, namespaces
 from srcad.ir.nodes import Value
 from srcad.ir.primitive import Effect
 from srcad.ops.calls import Channel
@@ -139,7 +139,9 @@ def runs_code(args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> bool:
 
 
 def _has_code(value: Datum) -> bool:
-    if is_instance(value):  # the library's stand-in for a masked array, say, is passed as one
+    containers = *_CONTAINERS, collections.Counter, namespaces.Variables
+    if is_instance(value) and STAND_INS.get(value.cls, value.cls) not in containers:
+        # The library's stand-in for a masked array, say, is passed as one.
         return value.cls not in STAND_INS or not purity.is_data(STAND_INS[value.cls])
     return isinstance(value, Closure | Bound)
 

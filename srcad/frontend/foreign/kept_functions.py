@@ -10,14 +10,14 @@ from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import reach
 from srcad.frontend.model.trace import trace
-from srcad.frontend.model.values import UNUSED, Bound, Closure, Datum, Frame, is_object
+from srcad.frontend.model.values import UNUSED, Bound, Closure, Datum, Ref, is_object
 from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op
 from srcad.ir.primitive import Effect
 
 Definition = tuple[str, int]  # a file and a line
-Variables = dict[tuple[Frame, str], Datum]
+Variables = dict[tuple[Ref, str], Datum]
 _handed_out = weakref.WeakKeyDictionary[Block, dict[Definition, Variables]]()  # in each pass
 
 
@@ -35,6 +35,9 @@ def variables_of(closure: Closure) -> Variables:
     assert closure.node is not None
     names = set(mentioned(*closure.node.body)) - set(scope_of(closure.node).locals)
     found: Variables = {}
+    own = trace.heap.get(closure.attributes) if closure.attributes else None
+    if closure.node.name in names and closure.attributes and isinstance(own, dict):
+        found |= {(closure.attributes, name): value for name, value in own.items()}
     frame = closure.parent
     while frame is not None and isinstance(held := trace.heap.get(frame), dict):
         found |= {(frame, name): held[name] for name in names & held.keys()}

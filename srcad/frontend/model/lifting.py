@@ -20,7 +20,7 @@ import numpy as np
 
 from srcad.devices import is_device_array
 from srcad.frontend.foreign import live_settings
-from srcad.frontend.model import payloads, registry, short_axes
+from srcad.frontend.model import payloads, registry, second_names, short_axes
 from srcad.frontend.model.signature import ArrayCheck, Step, memory_order
 from srcad.frontend.model.trace import Restart, readable, refuse, trace
 from srcad.frontend.model.values import (
@@ -274,6 +274,8 @@ def _lift_array(step: Step, array: Any) -> Any:
         if type(array) is np.memmap or not array.dtype.isnative or not array.flags.aligned:
             step = trace.signature.step(step, "apply", as_native_array)
             array = step.example
+    if (earlier := second_names.earlier_input(step)) is not None:
+        return earlier
     exact = step.path in trace.hints.static
     type_ = Array(
         array.dtype, array.shape if exact else short_axes.dims(array.shape, trace.hints.static)

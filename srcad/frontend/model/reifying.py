@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import collections
 import dataclasses
 import functools
@@ -12,7 +13,7 @@ from typing import Any
 from srcad.frontend.model import lifting, merging, payloads, promotion, registry, set_orders
 from srcad.frontend.model.recipes import Build
 from srcad.frontend.model.signature import Step
-from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.model.trace import Restart, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     UNUSED,
@@ -207,13 +208,15 @@ def _function(closure: Closure, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     names = sorted(
         name for name in mentioned(*closure.node.body) - scope.locals if around.is_enclosed(name)
     )
-    if scope.nonlocals or scope.globals or closure.node.name in names:
+    own = closure.node.name
+    is_self_contained = own not in names or (around.load(own) is closure and _only_read(closure))
+    if scope.nonlocals or scope.globals or not is_self_contained:
         refuse(
             "cannot hand out a nested function that recurses or rebinds outer variables",
             "Define it at the top level.",
         )
     code = compile_nested(closure.node, names, closure.home.file)
-    cells = each(around.load(name) for name in code.co_freevars)
+    cells = each(None if name == own else around.load(name) for name in code.co_freevars)
     defaults = dict(zip(closure.defaults or (), each((closure.defaults or {}).values())))
     blanks = tuple(types.CellType() for _ in cells)
     template = types.FunctionType(code, closure.function.__globals__, None, None, blanks)
@@ -223,11 +226,21 @@ def _function(closure: Closure, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         "__qualname__": closure.qualified_name,
     }
     members |= dict(zip(held, each(held.values())))
-    return Build(functools.partial(_made_function, template), (cells, defaults, members))
+    return Build(functools.partial(_made_function, template, own), (cells, defaults, members))
+
+
+def _only_read(closure: Closure) -> bool:
+    """Whether it names itself only to read attributes, which its copy then cannot change."""
+    assert closure.node is not None
+    nodes = list(ast.walk(closure.node))
+    reads = (n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Load))
+    owners = {read.value for read in reads if not read.attr.startswith("__")}
+    return all(n in owners for n in nodes if isinstance(n, ast.Name) and n.id == closure.node.name)
 
 
 def _made_function(
     template: types.FunctionType,
+    own_name: str,
     cells: Sequence[object],
     defaults: dict[str, object],
     members: dict[str, object],
@@ -238,6 +251,9 @@ def _made_function(
     by_position = tuple(defaults[name] for name in positional if name in defaults)
     made = types.FunctionType(code, namespace, None, by_position, tuple(map(types.CellType, cells)))
     made.__kwdefaults__ = defaults
+    for name, cell in zip(code.co_freevars, made.__closure__ or ()):
+        if name == own_name:
+            cell.cell_contents = made
     for name, member in members.items():
         setattr(made, name, member)
     return made
@@ -260,6 +276,10 @@ def _shape(layout: Layout) -> Any:
     if isinstance(layout, RecordLayout):
         has_more = payloads.PAYLOAD in layout.keys or layout.cls is collections.defaultdict
         if has_more or layout.cls in registry.STAND_INS:
+            if not layout.sites <= trace.hints.changing:  # the loop may be one that can be unrolled
+                trace.hints.changing |= layout.sites
+                trace.hints.lists.clear()
+                raise Restart
             refuse(
                 "cannot pass out a growing list of these containers", "Use plain dicts or lists."
             )

@@ -36,10 +36,11 @@ from srcad.frontend.model.values import (
     is_static,
     items_in,
 )
-from srcad.frontend.python import calls, classes, finalisers, operators, read_ahead
+from srcad.frontend.python import calls, classes, finalisers, instances, operators, read_ahead
 from srcad.frontend.syntax.scopes import named_after
-from srcad.ir.nodes import Block, Op
+from srcad.ir.nodes import Block, Op, as_value
 from srcad.ir.primitive import Effect
+from srcad.ir.types import INT
 from srcad.runtime import portable
 
 # Python takes the first of these that a class has.
@@ -50,6 +51,7 @@ _METHODS: dict[Any, tuple[str, ...]] = {
     ascii: ("__repr__",),
 }
 _CONTAINERS = list, dict
+Change = tuple[Ref, Any, Any]  # an object, with its contents after one call and after two
 _COMPARED = Poison(
     "cannot tell how often a sort has called `__lt__`, which changes this",
     "Sort with a `key` that gives numbers.",
@@ -185,10 +187,11 @@ def mind_classes(function: Datum, args: Sequence[Datum]) -> None:
 
 
 def lose_originals(copied: Sequence[Ref], lost: Poison) -> None:
-    """Opaque code may change its copies. One of NumPy's or SciPy's own objects would need none."""
+    """Opaque code may change its copies. An object that real code makes would need none."""
     for ref in (ref for ref in copied if ref.cls not in registry.FROZEN):
         real = registry.STAND_INS.get(ref.cls)
         can_be_real = real is not None and lifting.package_of(real) in ("numpy", "scipy")
+        can_be_real |= ref.cls in instances.COLLECTIONS and ref.origin is None
         trace.heap[ref] = dataclasses.replace(lost, stand_in=ref.site) if can_be_real else lost
 
 
@@ -210,10 +213,10 @@ def leave_real_before_stop() -> None:
 
 def mind_methods(call: Op, function: Datum, args: Sequence[Datum], copied: Sequence[Ref]) -> None:
     """Copies are finalised, and what their texts change is done again to the originals, or lost."""
-    instances = [ref for ref in copied if is_instance(ref) and not lifting.is_platform(ref.cls)]
-    for instance in instances:
+    objects = [ref for ref in copied if is_instance(ref) and not lifting.is_platform(ref.cls)]
+    for instance in objects:
         finalisers.check(instance, is_copied=True)
-    own = [ref for ref in instances if _own_method(ref, ["__repr__"])]
+    own = [ref for ref in objects if _own_method(ref, ["__repr__"])]
     if not own or call.effect is Effect.OPAQUE:
         return
     if _shows(function) and _show_originals(args, copied):
@@ -342,11 +345,11 @@ def _instances_in(key: Datum) -> Iterator[Ref]:
         yield key
 
 
-def mind_comparisons(sort: Op, keys: Sequence[Datum]) -> None:
-    """Lose track of what each comparison changes anew, as it would a count but not a cache."""
+def changed_by_comparing(keys: Sequence[Datum]) -> list[Change]:
+    """What each comparison changes anew, as it would a count but not a cache."""
     objects = list(_instances_in(tuple(keys))) if len(keys) > 1 else []
 
-    def changed_anew(some: Sequence[Ref]) -> list[tuple[Ref, Any, Any]]:
+    def changed_anew(some: Sequence[Ref]) -> list[Change]:
         def compare() -> None:
             for instance in some:
                 operators.binary("less", instance, instance)
@@ -355,7 +358,28 @@ def mind_comparisons(sort: Op, keys: Sequence[Datum]) -> None:
         refs = _changed(*heaps) if len(heaps) > 1 else []
         return [(ref, heaps[0].get(ref), heaps[1][ref]) for ref in refs]
 
-    changes = changed_anew(objects) if objects and changed_anew(objects[:1]) else []
+    return changed_anew(objects) if objects and changed_anew(objects[:1]) else []
+
+
+def counts_among(changes: Sequence[Change]) -> list[tuple[Ref, str]]:
+    """The integer fields of the function's objects, which can be read back from their copies."""
+
+    def is_integer(value: Datum) -> bool:
+        return is_numeric(value) and as_value(value).type == INT
+
+    return [
+        (ref, name)
+        for ref, once, twice in changes
+        if ref.origin is None and is_instance(ref) and not lifting.is_platform(ref.cls)
+        if all(isinstance(held, dict) for held in (trace.heap[ref], once, twice))
+        for name, now in trace.heap[ref].items()
+        if all(map(is_integer, (now, once.get(name), twice.get(name))))
+        if once[name] is not twice[name]
+    ]
+
+
+def mind_comparisons(sort: Op, changes: Sequence[Change]) -> None:
+    """Lose track of what the sort has changed in its copies."""
     for ref, once, twice in changes:
         if ref.origin is None:
             _lose(ref, once, twice, _COMPARED)

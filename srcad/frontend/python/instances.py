@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import enum
 import functools
@@ -25,6 +26,8 @@ from srcad.frontend.model.values import (
 )
 from srcad.frontend.python import attributes, calls, classes, finalisers, iteration, operators
 
+# These are followed, unless opaque code is given one and Python has to make it.
+COLLECTIONS = collections.Counter, collections.ChainMap, collections.UserDict, collections.UserList
 _COMPARISONS = {
     "__eq__": "equal",
     "__lt__": "less",
@@ -56,7 +59,8 @@ def instantiate(cls: type, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -
             return construct(cls, args, kwargs)
         return calls.call(of_metaclass, args, kwargs)
 
-    if type(cls).__call__ is type.__call__ and cls.__new__ is object.__new__:
+    is_plain = type(cls).__call__ is type.__call__ and cls.__new__ is object.__new__
+    if is_plain and cls not in COLLECTIONS:
         return run()
     made, refusal = flow.attempt(run, UnsupportedError)
     if not isinstance(refusal, UnsupportedError):

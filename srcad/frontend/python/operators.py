@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from srcad import ops
+from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, effects, folding, showing
 from srcad.frontend.model import flow, lifting, promotion, registry, unwinding
 from srcad.frontend.model.trace import fail, refuse, trace
@@ -258,7 +259,11 @@ def _without_methods(name: str, a: Datum, b: Datum) -> Any:
         same = _equality(a, b)
         return _python_bool(same) if name == "equal" else negation(same)
     if ufuncs.compares(name) and _are_like_sequences(a, b) and not is_static((a, b)):
-        return _ordered(name, iteration.unpack(a), iteration.unpack(b))
+        items, refusal = flow.attempt(
+            lambda: (iteration.unpack(a), iteration.unpack(b)), UnsupportedError
+        )
+        if refusal is None:  # or else only a run knows their lengths
+            return _ordered(name, *items)
     return _by_python(name, a, b)
 
 

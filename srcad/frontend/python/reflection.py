@@ -12,7 +12,8 @@ from srcad.frontend.model import lifting
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import UNBOUND, Closure, Datum, Ref, is_static
 from srcad.frontend.python import attributes, namespaces
-from srcad.frontend.syntax.scopes import mentioned
+from srcad.frontend.syntax.scopes import mentioned, scope_of
+from srcad.frontend.syntax.source import compile_nested
 
 if TYPE_CHECKING:
     from srcad.frontend.python.expressions import Evaluator
@@ -80,6 +81,17 @@ def attribute_of(function: Closure, name: str) -> Any:
     assert function.node is not None
     if found is not UNBOUND or not hasattr(lifting.lift, name):
         return found
+    if name in ("__doc__", "__module__"):
+        wrapped = attributes.stored(function, "__wrapped__") if function.attributes else UNBOUND
+        if wrapped is not UNBOUND:
+            return attributes.get(wrapped, name)
+        if name == "__module__":
+            return function.function.__globals__.get("__name__")
+        code = compile_nested(
+            function.node, sorted(scope_of(function.node).nonlocals), function.home.file
+        )
+        cells = tuple(types.CellType() for _ in code.co_freevars)
+        return types.FunctionType(code, {}, closure=cells).__doc__
     if name not in ("__name__", "__qualname__"):
         refuse(f"cannot read `{name}` of a nested function", "Define it at the top level.")
     return function.node.name if name == "__name__" else function.qualified_name

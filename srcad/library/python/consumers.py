@@ -12,7 +12,7 @@ from srcad.library.tools import implements, intrinsic, portable
 from srcad.library.tools import values as abstract
 from srcad.library.tools.interpreter import callbacks, folding, showing, specialising
 from srcad.library.tools.ir import INT, Array, as_value, ops, static_dims
-from srcad.library.tools.semantics import arrays, calls, copies, iteration, user_calls
+from srcad.library.tools.semantics import arrays, calls, copies, iteration, namespaces, user_calls
 from srcad.library.tools.values import is_numeric, is_static
 
 unused = arrays.unused
@@ -102,19 +102,27 @@ def _sorting_order(keys: Any, reverse: Any) -> Any:
     reverse = specialising.static(reverse, "`reverse`")
     if isinstance(keys, abstract.Ref) and is_static(fixed := tuple(iteration.unpack(keys))):
         folding.guard(stable_order, [fixed, reverse], {})
-        return tuple(stable_order(fixed, reverse).tolist())
+        return tuple(stable_order(fixed, reverse)[0].tolist())
     count = as_value(iteration.indexable(keys).length)
-    like = Array(np.dtype(int), static_dims([count]))
-    call = ops.callback(stable_order, [callbacks.passed(keys), reverse], types=[like])
+    is_fixed = isinstance(keys, abstract.Ref)
+    changes = copies.changed_by_comparing(iteration.unpack(keys)) if is_fixed else []
+    counters = tuple(copies.counts_among(changes))
+    given, counting = callbacks.passed((keys, counters))
+    types = [Array(np.dtype(int), static_dims([count])), *(INT for _ in counters)]
+    call = ops.callback(stable_order, [given, reverse, *counting], types=types, unpacks=True)
     showing.before_reading(call, sorted, [keys])
-    if isinstance(keys, abstract.Ref):
-        copies.mind_comparisons(call, iteration.unpack(keys))
-    return call.result
+    if is_fixed:
+        copies.mind_comparisons(call, changes)
+    for (owner, name), total in zip(counters, call.results[1:]):
+        namespaces.store(owner, name, total)
+    return call.results[0]
 
 
 @portable
-def stable_order(keys: Any, reverse: bool) -> Any:
-    return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), dtype=int)
+def stable_order(keys: Any, reverse: bool, *counters: Any) -> Any:
+    """And then what has become of the `counters`, each an object and the name of its attribute."""
+    order = np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), dtype=int)
+    return order, *(object.__getattribute__(*counter).__index__() for counter in counters)
 
 
 @intrinsic()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import collections
 import copy
-import dataclasses
 import functools
 import types
 from collections.abc import Callable
 from typing import Any
 
+from srcad.library.python import iterator_copies
 from srcad.library.tools import intrinsic
 from srcad.library.tools.interpreter import (
     Restart,
@@ -40,13 +40,11 @@ from srcad.library.tools.values import (
     DynamicList,
     Host,
     Intrinsic,
-    Items,
     Iterator,
     Method,
     Range,
     Ref,
     Thrown,
-    View,
     Wrapper,
     is_array,
     is_dict,
@@ -62,7 +60,6 @@ Inner = Callable[[Any], Any]
 _PROTOCOL = 4  # the one that the `copy` module asks for
 _REAL_MEMO = "the memo of opaque objects"
 _OWN_WAY = "cannot follow this class's own way of copying", "Give it a `__copy__` method."
-_ITERATOR = "cannot copy this iterator", "Turn it into a list first."
 
 
 def _own(value: Any, name: str) -> Any:
@@ -101,8 +98,6 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
         if value.state is not None:
             refuse(*_OWN_WAY)
         return Thrown(value.cls, inner(value.args), value.kwargs)
-    if isinstance(value, Iterator):
-        refuse(*_ITERATOR)
     if not isinstance(value, Ref):
         return value
     if is_dict(value) or value.cls is namespaces.Variables:
@@ -226,24 +221,6 @@ def _either(condition: Any, first: Any, second: Any) -> Any:
     return flow.branch(condition, lambda: first, lambda: second)
 
 
-def _copied_iterator(iterator: Iterator) -> Any:
-    if iterator.kind in (zip, map, filter):  # the copy draws on the same iterators
-        return dataclasses.replace(iterator)
-    source = iterator.source
-    if iterator.kind not in (type(iter([])), reversed) or not isinstance(source, Items):
-        refuse(*_ITERATOR)
-    stepping.position_in(iterator)
-    twin = Iterator(source, trace.new(object, lifting.contents(iterator.state)), iterator.kind)
-    if all(map(is_list, source.lists)):
-        return twin
-    if isinstance(source, View) or all(map(is_dict, source.lists)):  # Python lists what is left
-        return iteration.iterator_of(iteration.to_list(twin))
-    sequence = source.lists[0].owner if iterator.kind is reversed else None
-    if not (is_list(sequence) or is_array(sequence) or isinstance(sequence, tuple | str)):
-        refuse(*_ITERATOR)
-    return twin
-
-
 @intrinsic(copy.copy)
 def shallow_copy(x: Any) -> Any:
     x = callbacks.typed(x)
@@ -256,7 +233,7 @@ def shallow_copy(x: Any) -> Any:
     if isinstance(x, Range) and x.state is not None:
         stepping.start_stepping(x.state)
     if isinstance(x, Iterator):
-        return _copied_iterator(x)
+        return iterator_copies.shallow(x)
     own = _own(x, "__copy__")
     return _copied(x, lambda item: item, lambda made: None) if own is None else calls.call(own, [])
 
@@ -278,7 +255,7 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
             alike = (a for a in originals if is_array(a) and a in trace.inputs)
             same = (a for a in alike if a.type == value.type and sameness.are_identical(a, value))
             value = next(same, value)
-        if not (isinstance(value, Ref | Host | DynamicList) or is_array(value)):
+        if not (isinstance(value, Ref | Host | DynamicList | Iterator) or is_array(value)):
             return flow.each_option(lambda option: one(option, lambda made: None), value)
         if id(value) not in lifting.contents(copies):
             if isinstance(value, Ref) and any(_may_be_one_record(value, one) for one in originals):
@@ -300,6 +277,8 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
     def one(value: Any, note: Callable[[Ref], None]) -> Any:
         if isinstance(value, Host) or is_object(value):
             return really(value)
+        if isinstance(value, Iterator):
+            return iterator_copies.deep(value, visit, is_alone=value is x and memo is None)
         own = _own(value, "__deepcopy__")
         return _copied(value, visit, note) if own is None else calls.call(own, [copies])
 

@@ -49,7 +49,7 @@ def _lift_new_type(step: Step) -> Any:
     return Wrapper(Intrinsic(lambda value: value), (), step)
 
 
-@registry.stands_for(operator.itemgetter)
+@registry.stands_for(operator.itemgetter, is_frozen=True)
 class ItemGetter:
     def __init__(self, keys: Any) -> None:
         self._keys = keys
@@ -61,7 +61,7 @@ class ItemGetter:
         return operator.itemgetter, self._keys
 
 
-@registry.stands_for(operator.attrgetter)
+@registry.stands_for(operator.attrgetter, is_frozen=True)
 class AttributeGetter:
     def __init__(self, paths: Any) -> None:
         self._paths = paths
@@ -74,7 +74,7 @@ class AttributeGetter:
         return operator.attrgetter, self._paths
 
 
-@registry.stands_for(operator.methodcaller)
+@registry.stands_for(operator.methodcaller, is_frozen=True)
 class MethodCaller:
     def __init__(self, name: str, args: Any, kwargs: Any) -> None:
         self._name, self._args, self._kwargs = name, args, kwargs

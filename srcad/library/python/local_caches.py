@@ -6,6 +6,7 @@ runs, but only if that could show: otherwise the answer is just computed again.
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -56,6 +57,7 @@ class _History(NamedTuple):
     can_be_searched: bool = False
     is_unrepeatable: bool = False  # calling the function again would give another answer
     can_be_confirmed: bool = True
+    keeps_copies: bool = False  # of lists and objects, which serve only to confirm a new answer
 
 
 @intrinsic()
@@ -110,13 +112,16 @@ class _Overseer:
             return self._latest
         behaviour = behaviours.of(self._function, args, named)
         if not behaviour.gives_data:
-            self._learn("no search")
+            is_confirmed = _has_floats((args, tuple(named.values())))
+            self._learn("copies" if is_confirmed and not behaviour.reads_the_world else "no search")
         can_be_searched = not (
             self._is_known("no search")
             or self._is_known("unknown objects")
             or trace.offer(self._site, anywhere=True)
         )
-        self._latest = _History(True, can_be_searched, behaviour.reads_the_world)
+        self._latest = _History(
+            True, can_be_searched, behaviour.reads_the_world, keeps_copies=self._is_known("copies")
+        )
         return self._latest
 
     def call(self, args: Args, kwargs: Any) -> Any:
@@ -168,6 +173,18 @@ def _confirmed(held: Any, function: Any, args: Args, kwargs: Any) -> Any:
     return result
 
 
+@intrinsic()
+def _confirmed_and_watched(held: Any, function: Any, args: Args, kwargs: Any) -> Any:
+    return cached_answers.watch(name_of(function), lambda: _confirmed(held, function, args, kwargs))
+
+
+@intrinsic()
+def _real_copy(answer: Any) -> Any:
+    held = ops.stop_gradient(ops.callback(copy.deepcopy, [callbacks.passed(answer)]).result)
+    trace.examples[held] = object()  # so that no run stops to learn its type
+    return held
+
+
 def _with_cache(function: Any, maxsize: int | None, typed: bool) -> Any:
     held: dict[Any, Any] = {}
     met: list[Any] = []  # the keys that only a run knows, with their answers
@@ -178,13 +195,18 @@ def _with_cache(function: Any, maxsize: int | None, typed: bool) -> Any:
         for k in range(len(met)):
             if met[k][0] == key:
                 met.append(met.pop(k))
-                if history.is_unrepeatable or not _has_floats(key):
+                is_taken_as_it_is = history.is_unrepeatable or not _has_floats(key)
+                if is_taken_as_it_is and not history.keeps_copies:
                     return met[-1][1]
-                if not history.can_be_confirmed:
+                if is_taken_as_it_is or not history.can_be_confirmed:
                     raise UnsupportedError(_REPEATED)
-                return _confirmed(met[-1][1], function, args, kwargs)
-        answer = function(*args, **kwargs)
-        met.append((key, answer))
+                if not history.keeps_copies:
+                    return _confirmed(met[-1][1], function, args, kwargs)
+                if _has_answers_changed(function):
+                    raise UnsupportedError(CHANGED)
+                return _confirmed_and_watched(met[-1][1], function, args, kwargs)
+        answer = call(args, kwargs) if history.keeps_copies else function(*args, **kwargs)
+        met.append((key, _real_copy(answer) if history.keeps_copies else answer))
         if maxsize is not None and len(met) > maxsize:
             met.pop(0)
         return answer

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -201,7 +202,7 @@ def size(self: Ref) -> Any:
 @method(set, "__iter__", native=True)
 def iterate(self: Ref) -> Any:
     members = _computed(lambda real: tuple(map(namespaces.shown, real)), self)
-    return calls.call(_each, [self, members])
+    return dataclasses.replace(calls.call(_each, [self, members]), kind=type(iter(set())))
 
 
 def _each(self: Any, members: Any) -> Any:

@@ -48,7 +48,7 @@ def solve(factors: Any, rhs: Any, trans: str = "N") -> Any:
     return _checked_solve(factors, None, rhs, trans)
 
 
-@registry.stands_for(linalg.SuperLU)
+@registry.stands_for(linalg.SuperLU, is_frozen=True)
 class _Factors:
     def __init__(self, matrix: Any, args: Any, kwargs: Any) -> None:
         self._given = (matrix, *args), kwargs

@@ -196,11 +196,13 @@ class Frozen:
         return made_from, (self.dist, self.args, self.kwds, added)
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        if random_state is None:
+            random_state = vars(self).get("random_state")
         return self.dist.rvs(*self.args, **self.kwds, size=size, random_state=random_state)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "random_state":
-            refuse("cannot follow a generator that a distribution keeps", "Pass it to `rvs`.")
+        if name == "random_state" and isinstance(value, int | np.integer):
+            value = np.random.RandomState(value)
         object.__setattr__(self, name, value)
 
     def __getattr__(self, name: str) -> Any:
