@@ -358,7 +358,8 @@ def test_an_opaque_object_shows_what_the_function_has_changed():
         return srcad.grad(f, backend="numpy")
 
     assert through(lambda: len(values))(2.0) == 2.0
-    for read in (total, lambda: flat[0], lambda: sum(values)):
+    assert through(total)(2.0) == 13.0
+    for read in (lambda: flat[0], lambda: sum(values)):
         with pytest.raises(srcad.UnsupportedError):
             through(read)(2.0)
 

@@ -182,3 +182,20 @@ def test_scipy_is_imported_only_as_far_as_it_is_used(tmp_path):
         "assert 'scipy.stats' not in sys.modules\n"
     )
     subprocess.run([sys.executable, script], check=True)
+
+
+def test_a_distribution_draws_from_the_generator_that_it_keeps():
+    def noisy(scale):
+        noise = stats.norm(0.0, scale)
+        noise.random_state = 3
+        return noise.rvs() - noise.rvs()
+
+    assert srcad.grad(noisy, backend="numpy")(2.0) == pytest.approx(noisy(1.0))
+
+
+def test_an_operator_gives_its_matrix_after_opaque_code_has_had_it():
+    def scaled(t):
+        operator = scipy.sparse.linalg.aslinearoperator(MATRIX)
+        return scipy.sparse.linalg.svds(operator, 1)[1][0] * t * operator.A[0, 0]
+
+    assert srcad.grad(scaled, backend="numpy")(2.0) == pytest.approx(3 * np.linalg.norm(MATRIX, 2))
