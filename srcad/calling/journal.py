@@ -310,7 +310,7 @@ def _look(
     if key not in run.entries.looks:
         result = function(*args, **kwargs)
         is_new = not any(result is one for one in (*args, getattr(function, "__self__", None)))
-        if is_changed and is_new and purity.is_data(type(result)):
+        if is_changed and is_new and purity.is_data(type(result)) and lending.is_whole(result):
             run.entries.looks[key] = snapshots.Snapshot.of(result)
             return result
         run.entries.looks[key] = _with_own_arrays(result)

@@ -153,3 +153,9 @@ class InputHistory:
             if id(array) in self._initial:
                 refill(array, content)
                 self._latest[id(array)] = content
+
+
+def is_whole(data: Any) -> bool:
+    """Whether a copy can take its place. The items of an array of objects may be held apart."""
+    arrays = [data, *getattr(data, "__dict__", {}).values()]
+    return not any(type(array) is np.ndarray and array.dtype == object for array in arrays)

@@ -22,7 +22,7 @@ def matrix(entries):
 
 OUTSIDE = matrix(X)
 OPAQUE = {}
-exec("def double(matrix): matrix.data *= 2", OPAQUE)
+exec("def double(matrix): matrix.data *= 2\ndef ask(f): return f()", OPAQUE)
 double = OPAQUE["double"]
 
 
@@ -172,9 +172,32 @@ def result_after_opaque_code(x):
     return result.x * x[0]
 
 
+def written_through_its_rows(x):
+    made = sparse.lil_matrix(np.eye(3))
+    before, row = made @ x[:3], made.getrowview(0)
+    row[0, 1] = 5.0
+    between = made @ x[:3]
+    made.data[1][0] = OPAQUE["ask"](np.random.default_rng(0).random)
+    return np.sum(np.sin(before) + 2 * np.sin(between) + made @ x[3:])
+
+
+def read_before_a_run_is_repeated(x):
+    made = OPAQUE["ask"](OUTSIDE.tolil)
+    before = made @ x[:3]
+    made[0, 2] = 5.0
+    return np.sum(np.sin(before) + made @ x[3:]) + OPAQUE["ask"](float)
+
+
+@pytest.mark.parametrize("function", [written_through_its_rows, read_before_a_run_is_repeated])
+def test_the_first_call_sees_each_change_in_its_turn(function):
+    compiled = srcad.jit(function, backend="numpy")
+    np.testing.assert_allclose(afresh(compiled, X), afresh(function, X))
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        written_through_its_rows,
         *(doubled_by_opaque_code, new_diagonal_in_each_turn, changed_between_solves),
         *(changed_after_solvers, sorted_on_request, sorted_by_scipy, zeros_eliminated),
         *(entries_scaled, changed_after_a_checkpoint, scaled_under_another_name),

@@ -16,7 +16,7 @@ import numpy as np
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import effects, reach
+from srcad.frontend.foreign import drawn_items, effects, reach
 from srcad.frontend.foreign.trial_calls import object_example
 from srcad.frontend.model import outer_changes, specialising
 from srcad.frontend.model.trace import Restart, trace
@@ -44,7 +44,12 @@ def item_of(array: Any, /, *position: Any) -> Any:
     return array.item(*position)
 
 
-_BY_POSITION = read_through, item_of
+@portable
+def items_of(array: Any) -> Any:
+    return array.tolist()
+
+
+_BY_POSITION = read_through, item_of, items_of
 FETCHES = getattr, operator.getitem, cached_answer, *_BY_POSITION
 _BUFFERS = bytearray, memoryview, ArrayType
 _TWIN = "may be the same as another part"
@@ -66,11 +71,19 @@ def is_fetch(op: Op) -> bool:
     return not effects.is_store(attributes.class_of(op.args[1]))
 
 
-def takes_item(method: Bound) -> bool:
-    """Whether it is the `item` of an opaque array, which may hold objects."""
-    if method.function != Method("item"):
-        return False
-    (array,) = method.args
+def fetch_for(method: Bound) -> Any:
+    """What stands for the `item` or `tolist` of an opaque array, which may hold objects."""
+    if not isinstance(method.function, Method) or not _is_opaque_array(method.args[0]):
+        return None
+    return {"item": item_of, "tolist": items_of}.get(method.function.name)
+
+
+def changes_held_item() -> bool:
+    """Whether the function changes an object of which an opaque array would hold only a copy."""
+    return drawn_items.HELD_BY_ARRAY in trace.hints.static
+
+
+def _is_opaque_array(array: Any) -> bool:
     is_opaque = isinstance(array, Host) or is_object(array)
     return is_opaque and attributes.class_of(array) is np.ndarray
 
@@ -94,7 +107,8 @@ def is_kept_opaque(value: Value, site: Place) -> bool:
     if not (is_shared(site) or may_record_warnings):
         return False
     _lend(value.op)
-    if may_record_warnings or is_fetch(value.op) or (check := specialising.assumption()) is None:
+    is_part = is_fetch(value.op) or drawn_items.gives_copies(value.op)
+    if may_record_warnings or is_part or (check := specialising.assumption()) is None:
         return True
     roots = [arg for arg in value.op.args if is_object(arg)]
     check(ops.callback(is_unheld, [value, roots], types=[BOOL]).result)
@@ -118,7 +132,8 @@ def note(value: Value, site: Place, arrays: list[Value], has_lists: bool) -> Non
     if maker is None or not (arrays or has_lists):
         return
     _convert_before_merging(value, site)
-    if not (maker.effect is Effect.OPAQUE or is_fetch(maker) or _views_a_buffer(maker)):
+    is_part = is_fetch(maker) or (has_lists and drawn_items.gives_copies(maker))
+    if not (maker.effect is Effect.OPAQUE or is_part or _views_a_buffer(maker)):
         return
     if not is_shared(site):
         lists = trace.site() if has_lists else None
@@ -174,6 +189,7 @@ def check(block: Block) -> None:
     sites |= {loan.site for loan in loans if _may_be_changed_by_name(loan, block)}
     for changed in (loan for loan in loans if _is_changed(loan, storage)):
         _require_one_way_to(changed, block)
+        _require_no_other_name(changed, storage)
         alike = [loan for loan in loans if _may_be_one(loan, changed)]
         sites |= {(loan.site, _TWIN) for loan in alike if len(alike) > 1}
     if not sites <= trace.hints.shared:
@@ -195,6 +211,23 @@ def _require_one_way_to(written: Loan, block: Block) -> None:
                 "Reach it in one way, or write to a `.copy()`.",
                 written.maker.position,
             )
+
+
+def _require_no_other_name(written: Loan, storage: Storage) -> None:
+    """It would also miss it in an array of its own, from which an array of objects was made."""
+    fetch = written.maker
+    if not (is_fetch(fetch) and _is_opaque_array(fetch.args[1])) or not (
+        box := _pure_maker(fetch.result)
+    ):
+        return
+    kinds = {(array.dtype, array.ndim) for array in written.arrays}
+    held = [arg for arg in box.args if arg.is_array and (arg.dtype, arg.ndim) in kinds]
+    if held and _is_read_from(dataclasses.replace(written, maker=box, arrays=held), fetch, storage):
+        raise UnsupportedError(
+            "an array that is written through this array of objects is also read by another name",
+            "Reach it in one way, or keep the arrays in a list.",
+            fetch.position,
+        )
 
 
 def _may_be_changed_by_name(loan: Loan, block: Block) -> bool:
@@ -224,6 +257,8 @@ def _may_differ(loan: Loan, calls: list[Op], storage: Storage) -> bool:
         return _is_list_changed(loan) or any(map(_may_change_objects, later))
     if (loan.is_in_place or _is_list_changed(loan)) and _pure_maker(maker.result) is None:
         return True  # the object may outlast the call
+    if _is_list_changed(loan) and _is_opaque_array(maker.args[1]):
+        return True  # the array may be returned, or be a part of a sparse matrix
     if any(_may_store(op, loan) for op in calls if _may_change_objects(op)):
         return True
     loops = {op for op in storage.ancestors(maker) if op.is_a(ops.Loop)}
@@ -294,10 +329,21 @@ def _pure_maker(part: Value) -> Op | None:
 def keep_sources(block: Block) -> None:
     """A repeated run is given the parts that it fetched before, so it needs the same container."""
     fetches = [op for op in block.walk() if op.effect is Effect.ORDERED and is_fetch(op)]
-    for fetch in (op for op in fetches if attributes.class_of(op.args[1]) in (dict, list)):
-        if (maker := _pure_maker(fetch.result)) is not None:
+    for fetch in fetches:
+        maker = _pure_maker(fetch.result)
+        if maker is not None and _must_be_kept(fetch.args[1], maker, block):
             callback = maker.as_a(ops.Callback)
             maker.primitive = dataclasses.replace(callback, effect=Effect.ORDERED, only_looks=True)
+
+
+def _must_be_kept(container: Value, maker: Op, block: Block) -> bool:
+    if not _is_opaque_array(container):
+        return attributes.class_of(container) in (dict, list)
+    if not object_example(container).dtype.hasobject:
+        return False
+    arrays = [arg for arg in maker.args if arg.is_array]  # a later run has others in their place
+    storage = Storage.of(block) if arrays else None
+    return not any(storage and storage.overwritten_after(array, maker) for array in arrays)
 
 
 def _is_check(op: Op) -> bool:

@@ -204,10 +204,10 @@ def call_unknown(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Da
         return copies.text(real, *args)
     if lifting.package_of(real) == "itertools":
         return read_ahead.call_lazy_code(function, args, kwargs)
-    if isinstance(function, Bound) and borrowing.takes_item(function):
+    if isinstance(function, Bound) and (fetch := borrowing.fetch_for(function)):
         effect = _effect(function, args, kwargs)
         given = [*function.args, *args]
-        return call_back(borrowing.item_of, given, kwargs, refusal_for(function), effect)
+        return call_back(fetch, given, kwargs, refusal_for(function), effect)
     if lifting.package_of(real) not in _FOLLOWED or isinstance(function, Bound):
         return call_back(function, args, kwargs)
     args = [typed(arg) for arg in args]
@@ -329,7 +329,7 @@ def call_back(
         showing.before_reading(op, function, args)
     if function is not list.append:
         copies.mind_methods(op, function, args, rebuilt)
-    drawn_items.check(op, function, args, rebuilt)
+    drawn_items.check(op, function, args, rebuilt, trial and trial.result)
     if effect is Effect.OPAQUE:
         showing.count_turn(op)
         kept_functions.check_before(op, [function, *args, *kwargs.values()])

@@ -1,40 +1,117 @@
-"""`random.choice` and its kin get copies of the function's objects, and give some of those back."""
+"""Calls that get copies of the function's objects, and give those back.
+
+`random.choice` and its kin do, and so does NumPy when it makes an array of objects.
+"""
 
 from __future__ import annotations
 
+import collections
+import dataclasses
 import inspect
 import operator
 import types
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from srcad import ops
 from srcad.frontend.foreign import effects, reach
+from srcad.frontend.model.payloads import PAYLOAD
 from srcad.frontend.model.trace import refuse, trace
-from srcad.frontend.model.values import UNBOUND, Datum, Poison, Ref, plain
-from srcad.ir.nodes import Block, Op
+from srcad.frontend.model.values import UNBOUND, Datum, Poison, Ref, is_instance, plain
+from srcad.frontend.python import calls
+from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.primitive import Effect
 
 _LOST = Poison(
-    "cannot follow a change to an object that has been drawn from a list",
-    "Draw its position, and take the object from the list.",
+    "cannot follow a change to an object that has been drawn from a list, or put in an array",
+    "Keep it in a list, and take it by its position.",
 )
-_draws = weakref.WeakKeyDictionary[Block, dict[Op, dict[Ref, Any]]]()  # in each pass
+HELD_BY_ARRAY = ("held by an array of objects",)  # as a keeper
+_ARRAY_MAKERS = np.array, np.asarray, np.asanyarray, np.full, np.fromiter
 
 
-def check(call: Op, function: Datum, args: Sequence[Datum], rebuilt: list[Ref]) -> None:
+@dataclasses.dataclass(frozen=True)
+class _Copies:
+    originals: dict[Ref, Any]  # each with what it held
+    is_array: bool = False
+    repeated: Sequence[Ref] = ()  # those of which the call has got several copies
+
+
+_calls = weakref.WeakKeyDictionary[Block, dict[Op, _Copies]]()  # in each pass
+
+
+def gives_copies(call: Op) -> bool:
+    return call in _calls.get(trace.body, {})
+
+
+def check(
+    call: Op, function: Datum, args: Sequence[Datum], rebuilt: list[Ref], example: object
+) -> None:
     """Neither a copy nor its original may be read once the other has changed."""
-    draws = _draws.setdefault(trace.body, {})
-    for source in reach.objects_behind([call], Block()) if draws else ():
-        originals = draws.get(source.op, {}) if source.op else {}
-        if call.effect is Effect.OPAQUE:
-            trace.heap.update(dict.fromkeys(originals, _LOST))
-        elif any(_would_miss(call, ref, held, originals) for ref, held in originals.items()):
-            refuse(_LOST.reason, _LOST.way_out)
-    if rebuilt and effects.draws_items(function):
+    known = _calls.setdefault(trace.body, {})
+    for source in reach.objects_behind([call], Block()) if known else ():
+        if source.op in known:
+            _check_use(call, source, known[source.op], known.values())
+    if not rebuilt or call.effect is Effect.OPAQUE:
+        return
+    if effects.draws_items(function):
         items = (ref for ref in rebuilt if not any(ref is arg for arg in args))
-        draws[call] = {ref: trace.heap.get(ref) for ref in items}
+        known[call] = _Copies({ref: trace.heap.get(ref) for ref in items})
+    elif held := _held_in_array(function, args, rebuilt, example):
+        counts = collections.Counter(_listed(args))
+        repeated = [ref for ref in held if counts[ref] > 1]
+        known[call] = _Copies({ref: trace.heap.get(ref) for ref in held}, True, repeated)
+        for ref in held:
+            ref.keepers += (HELD_BY_ARRAY,)
+
+
+def _check_use(call: Op, source: Value, copies: _Copies, everywhere: Collection[_Copies]) -> None:
+    originals = copies.originals
+    changed = [ref for ref in originals if copies.is_array and trace.heap.get(ref) is _LOST]
+    for ref in changed:  # through one copy, which another would miss
+        if ref in copies.repeated or sum(ref in one.originals for one in everywhere) > 1:
+            refuse(_LOST.reason, _LOST.way_out)
+    if call.effect is Effect.OPAQUE and (not copies.is_array or _gets_item(call, source)):
+        trace.heap.update(dict.fromkeys(originals, _LOST))
+    elif any(_would_miss(call, ref, held, originals) for ref, held in originals.items()):
+        refuse(_LOST.reason, _LOST.way_out)
+
+
+def _held_in_array(
+    function: Datum, args: Sequence[Datum], rebuilt: list[Ref], example: object
+) -> list[Ref]:
+    """Those that the call puts in an array. There is no example if their methods could run."""
+    if isinstance(example, np.ndarray) and example.dtype == object:
+        classes = set(map(type, np.asarray(example).flat))
+    elif example is None and any(calls.real_function(function) is f for f in _ARRAY_MAKERS):
+        classes = {ref.cls for ref in rebuilt if not hasattr(ref.cls, "__array__")}
+    else:
+        return []
+    rows = [arg for arg in args if isinstance(arg, Ref) and arg.cls is list]
+    held = [ref for ref in rebuilt if ref not in rows]
+    if not any(ref.cls in classes for ref in held):
+        return []
+    fields = [trace.heap.get(ref) for ref in held if is_instance(ref)]
+    payloads = [one.get(PAYLOAD) for one in fields if isinstance(one, dict)]
+    return list(dict.fromkeys([*held, *(one for one in payloads if isinstance(one, Ref))]))
+
+
+def _listed(values: Iterable[Datum]) -> Iterator[Ref]:
+    for value in values:
+        if isinstance(value, Ref):
+            yield value
+        items = trace.heap.get(value) if isinstance(value, Ref) else value
+        yield from _listed(items) if isinstance(items, tuple) else ()
+
+
+def _gets_item(call: Op, array: Value) -> bool:
+    """Whether it is given something that has been taken out of the array."""
+    makers = (value.op for value in reach.objects_behind([call], Block()) if value is not array)
+    fetches = [op for op in makers if op is not None and op.effect is not Effect.PURE]
+    return array in reach.objects_behind(fetches, Block())
 
 
 def _would_miss(call: Op, ref: Ref, held: Any, originals: Iterable[Ref]) -> bool:

@@ -9,6 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from srcad import ops
+from srcad.analysis.storage import Storage
 from srcad.frontend.foreign import callbacks, effects, reach
 from srcad.frontend.model import lifting, outer_changes, registry
 from srcad.frontend.model.recipes import values_in
@@ -19,6 +20,7 @@ from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import Type, is_inexact
+from srcad.runtime import support
 
 _PATH_PARTS = {name: operator.attrgetter(name) for name in ("parent", "parents")}
 _READERS = getattr, list, operator.getitem, operator.contains  # ordered, but no mere reports
@@ -152,20 +154,57 @@ def watch(call: Op) -> None:
     count_turn(call)
 
 
+def _place_early_reads(opaque: Sequence[Op], block: Block) -> None:
+    """The library's own calls count as looks too, where opaque code gets their operand later."""
+    reads = [op for op in block.walk() if _is_library_read(op)]
+    if not reads:
+        return
+    storage, handed_until = Storage.of(block), dict[Value, int]()
+    for call in opaque:
+        loops = [op for op in storage.ancestors(call) if op.is_a(ops.Loop)]
+        end = max(storage.start[op] for op in loops[-1].walk()) if loops else storage.start[call]
+        for value in reach.objects_behind([call], block):
+            handed_until[value] = max(end, handed_until.get(value, end))
+    for op in reads:
+        if any(handed_until.get(_unwrapped(arg), -1) >= storage.start[op] for arg in op.args[1:]):
+            place = ops.callee(op).__name__, op.position.trail() if op.position else ""
+            ordered = {"effect": Effect.ORDERED, "only_looks": True, "place": place}
+            op.primitive = dataclasses.replace(op.as_a(ops.Callback), **ordered)
+
+
+def _is_made_of_lists(value: Value) -> bool:
+    """Whether it is a `lil` matrix whose type has just been checked."""
+    example = trace.examples.get(value)
+    is_checked = value.op is not None and ops.callee(value.op) is support.expect
+    return is_checked and lifting.package_of(example) == "scipy" and hasattr(example, "getrowview")
+
+
+def _is_library_read(op: Op) -> bool:
+    return op.effect is Effect.PURE and getattr(ops.callee(op), "reads_object", False)
+
+
+def _unwrapped(value: Value) -> Value:
+    is_wrapper = value.op is not None and value.op.is_a(ops.StopGradient)
+    return _unwrapped(value.op.args[0]) if value.op is not None and is_wrapper else value
+
+
 def record_looks(opaque: Sequence[Op], block: Block) -> None:
     """A pure call that reads what opaque code can change gives the same if the run is repeated."""
+    _place_early_reads(opaque, block)
     calls = (op for op in block.walk() if op.is_a(ops.Callback) and op.effect is Effect.PURE)
     looks = [op for op in calls if op.as_a(ops.Callback).place is not None]
     if not looks:
         return
     reached = reach.Reach(reach.examples_given_to(opaque, block))
     handed, shared = set(reach.objects_behind(opaque, block)), set[Value]()
+    copiers = {value.op.args[1].op for value in handed if value.op and _is_made_of_lists(value)}
     for op in looks:
         given = filter(reach.is_state, reach.examples_given_to([op], block))
         sources = reach.objects_behind([op], block)
         # One that holds none of a run's arrays can serve the next run too.
         makers = [op, *(value.op for value in sources if value.op)]
-        if op.result in handed and not any(a.is_array for maker in makers for a in maker.args):
+        may_hold = op not in copiers and any(a.is_array for maker in makers for a in maker.args)
+        if op.result in handed and not may_hold:
             shared.add(op.result)
         if any(map(reached.includes, given)) or not shared.isdisjoint([op.result, *sources]):
             callback = op.as_a(ops.Callback)

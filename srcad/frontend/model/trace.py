@@ -216,7 +216,8 @@ class Trace(threading.local):
         self.view_makers: dict[Value, Any] = {}  # recipes by which NumPy would take those views
         self.remade_views: dict[Value, Any] = {}  # the ones to use, as the call ends
         self.maybe_same: set[Value] = set()  # arrays that may be the object they were made from
-        self.gapped: set[Value] = set()  # arrays of their own, where NumPy has a view with gaps
+        # Arrays of their own where NumPy has a view with gaps, and how many axes a field adds.
+        self.gapped: dict[Value, int] = {}
         self.dtypes_if_empty: dict[Value, Any] = {}  # of arrays made from any number of items
         self.before_next: dict[Value, Callable[[], None]] = {}  # checks, for opaque iterators
         self.unmergeable: set[Value] = set()  # objects whose derivative a merge would lose

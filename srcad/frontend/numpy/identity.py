@@ -111,9 +111,9 @@ def is_new(array: Value) -> bool:
     return array.op.is_a(ops.Copy, ops.Elementwise, ops.Pack)
 
 
-def with_gaps(array: Value) -> Value:
+def with_gaps(array: Value, field_axes: int = 0) -> Value:
     """Note that it is dense only in the IR. NumPy's skips or repeats entries of its memory."""
-    trace.gapped.add(array)
+    trace.gapped[array] = field_axes
     if array.op is not None and array.op.is_a(ops.Broadcast) and stands_for_view(array):
         array.op.primitive = ops.Broadcast(is_view=True)
     return array

@@ -393,7 +393,7 @@ def _in_order(result: Datum, expected: object, call: _Call, trial: Trial) -> Any
 def _order_may_differ(result: Datum, expected: object, trial: Trial) -> bool:
     """Unlike most of NumPy, SciPy does not follow the order of its arguments."""
     matrices = [operand for operand in trial.operands if operand.ndim > 1]
-    has_gaps = not trace.gapped.isdisjoint(matrices)
+    has_gaps = not trace.gapped.keys().isdisjoint(matrices)
     if isinstance(expected, Exception) or has_gaps or (trial.rises and matrices):
         return True
     owners = set(map(root, trial.operands))
@@ -429,6 +429,11 @@ def _laid_out_like(array: Value, example: Any) -> Value:
     if has_gaps or (example.flags.c_contiguous and identity.is_in_order(array, "C")):
         return array
     return ops.transpose(ops.copy(ops.transpose(array, axes)), np.argsort(axes).tolist())
+
+
+def order_shows() -> bool:
+    """For a result that is about to get another order than the real one, unless that would show."""
+    return bool(trace.hints.observed.setdefault(_ORDER_SHOWS, False))
 
 
 def show_order() -> None:

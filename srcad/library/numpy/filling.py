@@ -12,6 +12,7 @@ from srcad.library.tools import intrinsic
 from srcad.library.tools.interpreter import refuse
 from srcad.library.tools.ir import Const, ops
 from srcad.library.tools.semantics import arrays, calls
+from srcad.library.tools.values import is_dict
 
 
 @intrinsic(np.full)
@@ -23,7 +24,8 @@ def full(
         if order != "C":
             refuse("cannot follow a structured array in this order", "Leave `order` out.")
         return calls.call(records.filled, [shape, fill_value, dtype])
-    if object_arrays.is_object_dtype(dtype) and object_arrays.is_followed():
+    is_of_objects = object_arrays.is_object_dtype(dtype) or (dtype is None and is_dict(fill_value))
+    if is_of_objects and object_arrays.is_followed():
         return calls.call(object_arrays.filled, [shape, fill_value])
     value, extents = arrays.operand(fill_value), arrays.extents(shape)
     target = as_dtype(dtype, value.dtype)

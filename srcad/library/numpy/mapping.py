@@ -72,6 +72,11 @@ def fromiter(iter: Any, dtype: Any, count: Any = -1) -> Any:
         raise ValueError("iterator too short")
     if np.dtype(dtype).shape:  # each item fills a row
         return np.full((len(items), *np.dtype(dtype).shape), items, np.dtype(dtype).base)
+    if np.dtype(dtype) == object and items and isinstance(items[0], (list, tuple, np.ndarray)):
+        cells = np.empty(len(items), object)  # `np.array` would look inside them
+        for k, item in enumerate(items):
+            cells[k] = item
+        return cells
     return np.array(items, dtype)
 
 

@@ -18,6 +18,7 @@ import numpy as np
 from srcad.library.numpy.fallbacks import leave_to_numpy
 from srcad.library.tools import implements, intrinsic, portable, refuse, static
 from srcad.library.tools.interpreter import (
+    borrowing,
     callbacks,
     lifting,
     registry,
@@ -41,6 +42,7 @@ def is_followed(classes: Sequence[type] = ()) -> bool:
     """Items with operators are followed first: a run that let NumPy call those cannot be undone."""
     has_operators = any(hasattr(cls, name) for cls in classes for name in _MEMBERS)
     is_wanted = trace.offer(_KIND, anywhere=True)
+    is_wanted |= borrowing.changes_held_item()
     is_wanted |= has_operators and result_types.DIFFERENTIATED in trace.path
     return is_wanted and (_KIND, "opaque") not in trace.hints.observed
 

@@ -26,6 +26,7 @@ from srcad.library.tools import (
     method,
     needs_derivative,
     portable,
+    reads_object,
     refuse,
 )
 from srcad.library.tools.interpreter import lifting
@@ -60,16 +61,32 @@ def _entry_slopes(moving: Any, left: Any, right: Any, flipped: bool) -> Any:
 
 
 @portable
+def sparse_transposed(matrix: Any) -> Any:
+    """By SciPy's own method, whatever a subclass has made of it."""
+    classes = (cls for cls in type(matrix).__mro__ if cls.__module__.startswith("scipy."))
+    return next(cls for cls in classes if "transpose" in vars(cls)).transpose(matrix)
+
+
+@reads_object
+@portable
 def sparse_product(matrix: Any, x: Any, flipped: bool, dtype: Any) -> Any:
-    product = (matrix.transpose() if flipped else matrix) @ x
+    product = (sparse_transposed(matrix) if flipped else matrix) @ x
     return np.atleast_1d(product).astype(dtype, casting="safe", copy=False)
 
 
 @intrinsic()
 def _has_own_products(matrix: Any) -> bool:
+    return any("mul" in name or name == "dot" for name in _subclass_members(matrix))
+
+
+@intrinsic()
+def _has_own_transpose(matrix: Any) -> bool:
+    return "transpose" in _subclass_members(matrix)
+
+
+def _subclass_members(matrix: Any) -> list[str]:
     bases = attributes.class_of(matrix).__mro__
-    names = (name for cls in bases if not lifting.is_platform(cls) for name in vars(cls))
-    return any("mul" in name or name == "dot" for name in names)
+    return [name for cls in bases if not lifting.is_platform(cls) for name in vars(cls)]
 
 
 def _product_with(matrix: Any, x: Any, flipped: bool) -> Any:
@@ -108,6 +125,8 @@ def matmul(matrix: Any, x: Any) -> Any:
 
 @method(SPARSE, "__rmatmul__")
 def reflected_matmul(matrix: Any, x: Any) -> Any:
+    if _has_own_transpose(matrix) and not _has_own_products(matrix):  # which SciPy calls here
+        return (matrix.transpose() @ _dense(x).T).T
     return _product_with(matrix, _dense(x).T, True).T
 
 
@@ -125,14 +144,16 @@ _declare_multiplication("__mul__", matmul)
 _declare_multiplication("__rmul__", reflected_matmul)
 
 
+@reads_object
 @portable
 def sparse_solve(matrix: Any, b: Any, flipped: bool, dtype: Any) -> Any:
     if not getattr(matrix, "has_canonical_format", True):
         matrix = matrix.copy()  # SciPy would reorder entries that the derivative may read
-    x = scipy.sparse.linalg.spsolve(matrix.transpose() if flipped else matrix, b)
+    x = scipy.sparse.linalg.spsolve(sparse_transposed(matrix) if flipped else matrix, b)
     return x.reshape(b.shape).astype(dtype, casting="same_kind", copy=False)
 
 
+@reads_object
 @portable
 def sparse_solve_again(matrix: Any, b: Any, flipped: bool, dtype: Any, memo: Any) -> Any:
     """Keeps the factors in `memo`, beside the arrays of the matrix that they are for."""
@@ -141,7 +162,7 @@ def sparse_solve_again(matrix: Any, b: Any, flipped: bool, dtype: Any, memo: Any
     )
     if not (is_plain and matrix.shape == (len(b), len(b)) and b.size):
         return sparse_solve(matrix, b, flipped, dtype)
-    by_columns = matrix if matrix.format == "csc" else matrix.transpose()
+    by_columns = matrix if matrix.format == "csc" else sparse_transposed(matrix)
     parts = matrix.data, matrix.indices, matrix.indptr
     if not (memo and all(map(np.array_equal, parts, memo["parts"]))):
         try:

@@ -30,6 +30,7 @@ from srcad.library.tools import (
     method,
     needs_derivative,
     portable,
+    reads_object,
 )
 from srcad.library.tools.interpreter import callbacks, trace
 from srcad.library.tools.ir import Const, Effect, Value, ops
@@ -169,6 +170,7 @@ def example(matrix: Any) -> Any:
     return matrix.origin.example.ndim, attributes.get(matrix, "dtype")
 
 
+@reads_object
 @portable
 def sparse_triplets(matrix: Any, dtype: Any) -> Any:
     if matrix.format == "dia":  # a product reads its stored zeros, which `tocoo` would drop

@@ -21,7 +21,7 @@ from srcad.library.scipy.sparse_storage import (
     sparse_are_apart,
     whole,
 )
-from srcad.library.tools import UnsupportedError, getter, intrinsic, method, portable
+from srcad.library.tools import UnsupportedError, getter, intrinsic, method, portable, reads_object
 from srcad.library.tools.interpreter import Restart, callbacks, lifting, reach, specialising, trace
 from srcad.library.tools.ir import BOOL, Array, Const, Effect, Value, builder, ops
 from srcad.library.tools.semantics import identity, result_types
@@ -48,6 +48,7 @@ def sparse_arrays(matrix: Any) -> Any:
     return [*arrays, *getattr(held, "coords", ())]
 
 
+@reads_object
 @portable
 def sparse_as_it_is(matrix: Any, is_steady: bool, loans: Any, kept: Any) -> Any:
     """A copy. The last one, which is `kept`, serves again until the matrix changes."""

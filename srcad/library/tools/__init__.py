@@ -16,7 +16,7 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import deferring, specialising
 from srcad.frontend.model import trace as tracing
-from srcad.frontend.model.registry import add_rule, getter, implements, intrinsic, method
+from srcad.frontend.model.registry import F, add_rule, getter, implements, intrinsic, method
 from srcad.frontend.model.values import is_array, is_static, plain
 from srcad.frontend.numpy import arrays, identity, overlaps, result_types, stand_in_views
 from srcad.frontend.python import attributes, iteration
@@ -139,6 +139,12 @@ def host(function: Any, args: Any, kwargs: Any = None, like: Any = None) -> Any:
     return tuple(op.results) if several else op.result
 
 
+def reads_object(function: F) -> F:
+    """Mark a function for `host` that reads an object which opaque code may go on to change."""
+    function.reads_object = True  # type: ignore[attr-defined]
+    return function
+
+
 def _type_of(shape: Any, dtype: Any) -> Scalar | Array:
     dims = tuple(
         n if n is None else static_dims(arrays.extents(n))[0] for n in iteration.unpack(shape)
@@ -166,6 +172,6 @@ may_share: Any = intrinsic()(overlaps.may_share)
 
 
 @intrinsic()
-def with_gaps(array: Any) -> Any:
+def with_gaps(array: Any, field_axes: int = 0) -> Any:
     """Return `array`, which would not be contiguous in NumPy."""
-    return identity.with_gaps(array) if is_array(array) and array.ndim else array
+    return identity.with_gaps(array, field_axes) if is_array(array) and array.ndim else array
