@@ -105,6 +105,34 @@ def distribution_has_its_own_support(x):
     return CUT_NORMAL.pdf(x) + CUT_NORMAL(0.1).cdf(x) + stats.norm.pdf(x)
 
 
+POSITIVE_COUNTS = type(stats.poisson)(a=1, b=3, name="positive")
+
+
+def counts_have_their_own_support(x):
+    return POSITIVE_COUNTS.pmf(np.arange(5), x[0]) + POSITIVE_COUNTS(x[3]).cdf(np.arange(5))
+
+
+class Unturned(sparse.csr_array):
+    def transpose(self, axes=None, copy=False):
+        return self
+
+
+UNTURNED = Unturned(np.triu(np.outer(KNOTS, HEIGHTS)))
+
+
+def subclass_has_a_false_transpose(x):
+    return UNTURNED @ x + 2 * (x @ UNTURNED)
+
+
+def scattered_values_are_written(x):
+    heights = x.copy()
+    surface = interpolate.LinearNDInterpolator(
+        np.array([[0, 0], [1, 0], [0, 1], [1, 1.2]]), heights
+    )
+    surface.values[0] = x[1] ** 2
+    return surface(0.2, 0.2) + heights
+
+
 def solver_reads_a_growing_list(x):
     terms = [v * v for v in x if v > 0]
     return optimize.brentq(lambda t: t**3 + terms[-1] * t - sum(terms), -9, 9, xtol=1e-15)
@@ -170,6 +198,8 @@ def test_the_value_is_the_plain_functions(function):
         *(spline_is_shifted, coefficients_are_written, report_is_written),
         solver_reads_a_growing_list,
         *(subclass_replaces_its_transpose, distribution_has_its_own_support),
+        *(subclass_has_a_false_transpose, counts_have_their_own_support),
+        scattered_values_are_written,
     ],
 )
 def test_the_gradient_is_the_plain_functions(function):
@@ -179,6 +209,27 @@ def test_the_gradient_is_the_plain_functions(function):
     value, gradient = srcad.value_and_grad(loss, backend="numpy")(X)
     np.testing.assert_allclose(value, loss(X))
     np.testing.assert_allclose(gradient, differences(loss, X), 1e-5, 1e-8)
+
+
+def test_a_captured_distribution_may_be_replaced_by_one_with_other_ends():
+    chosen = stats.norm
+    density = srcad.jit(lambda x: chosen.pdf(x), backend="numpy")
+    density(X)
+    chosen = CUT_NORMAL
+    np.testing.assert_allclose(density(X), CUT_NORMAL.pdf(X))
+
+
+def test_moments_that_scipy_integrates_depend_on_the_ends():
+    half = type(stats.vonmises_line)(a=0.0, b=2.0, name="half")
+    mean = srcad.jit(lambda x: half.mean(x[0]), backend="numpy")
+    np.testing.assert_allclose(mean(X), half.mean(X[0]))
+
+
+def test_a_masked_result_is_numpys_own():
+    given = np.ma.array(HEIGHTS, mask=HEIGHTS > 1, fill_value=-9.0)
+    product, plain = srcad.jit(lambda x, m: (m * x, 2 * np.ma.array(x)), backend="numpy")(X, given)
+    assert product.filled().tolist() == (given * X).filled(-9.0).tolist()
+    assert plain.mask is np.ma.nomask
 
 
 def test_a_result_leaves_with_what_was_assigned_to_it():

@@ -9,10 +9,12 @@ import numpy as np
 from srcad.library.numpy.fallbacks import check_followed, leave_to_numpy
 from srcad.library.tools import UnsupportedError, implements, intrinsic, portable
 from srcad.library.tools.interpreter import Step, lifting, registry, trace
-from srcad.library.tools.semantics import attributes
-from srcad.library.tools.values import Ref
+from srcad.library.tools.semantics import attributes, calls, result_types
+from srcad.library.tools.values import Host, Ref
 
 _KIND = "a masked array"
+_PASSED_OUT = "its use outside the function"
+_UNDER_DERIVATIVE = _KIND, "under a derivative"
 # The ufuncs that mask what lies outside their domains: a test against 0, and what stands there.
 _DOMAINS: Any = (
     *((ufunc, np.less_equal, 1.0) for ufunc in (np.log, np.log2, np.log10)),
@@ -32,6 +34,8 @@ def _parts(value: Any) -> Any:
         if attributes.class_of(value) in (np.ma.MaskedArray, type(np.ma.masked)):
             leave_to_numpy(_KIND, "an opaque result")
         return value, None
+    if result_types.DIFFERENTIATED in trace.path:
+        trace.hints.observed[_UNDER_DERIVATIVE] = True
     if value.origin is None:
         return lifting.contents(value)["_parts"]
     steps = [trace.signature.step(value.origin, "apply", part) for part in (data_of, mask_of)]
@@ -64,6 +68,14 @@ def _has_domain(ufunc: Any) -> bool:
 @portable
 def real_masked_array(data: Any, mask: Any) -> Any:
     return np.ma.MaskedArray(data, mask)
+
+
+@intrinsic()
+def _leave_if_possible() -> None:
+    """Only NumPy knows which `fill_value` a result has, and whether its mask is `nomask`."""
+    is_needed = _UNDER_DERIVATIVE in trace.hints.observed or trace.hints.is_final
+    if not is_needed and result_types.DIFFERENTIATED not in trace.path:
+        calls.call(leave_to_numpy, [_KIND, _PASSED_OUT])
 
 
 def _made(data: Any, *masks: Any) -> Any:
@@ -120,6 +132,7 @@ class Masked:
         object.__setattr__(self, "_parts", (data, mask))
 
     def __reduce__(self) -> Any:
+        _leave_if_possible()
         return real_masked_array, _parts(self)
 
     def __array__(self) -> Any:
@@ -249,7 +262,9 @@ registry.STAND_INS[Masked] = np.ma.MaskedArray
 
 
 @registry.lifter(np.ma.MaskedArray)
-def _lift_masked(step: Step) -> Ref:
+def _lift_masked(step: Step) -> Ref | Host:
+    if trace.hints.observed.get((_KIND, "opaque")) == _PASSED_OUT:
+        return Host(step)
     check_followed(_KIND)
     return Ref(Masked, ("outside", step.path), step)
 

@@ -72,8 +72,13 @@ def _samples(points: Any, values: Any) -> Any:
 
 @registry.stands_for(interpolate.LinearNDInterpolator)
 class _Linear(Remade):
+    _watched = ("values",)
+    _takes_changes = True
+
     def __init__(self, points: Any, values: Any, fill: Any) -> None:
-        self._points, self._values = _samples(points, values)
+        self._points, heights = _samples(points, values)
+        self._values = np.ascontiguousarray(heights)
+        self.values = self._values.reshape(len(heights), -1)
         self._mesh, self._fill = real_object(spatial.Delaunay, (self._points,), {}), fill
 
     def __call__(self, *xi: Any) -> Any:

@@ -16,8 +16,9 @@ from srcad.library.numpy.core import choose_where
 from srcad.library.numpy.inspection import inexact
 from srcad.library.scipy import stats_families, stats_multivariate, stats_regression
 from srcad.library.scipy.standins import made_from, real_object
-from srcad.library.tools import UnsupportedError, implements, intrinsic, method, refuse
-from srcad.library.tools.interpreter import callbacks, lifting, registry
+from srcad.library.tools import UnsupportedError, implements, intrinsic, method, portable, refuse
+from srcad.library.tools.interpreter import callbacks, lifting, registry, trace
+from srcad.library.tools.ir import BOOL, ops
 from srcad.library.tools.semantics import attributes, result_types
 from srcad.library.tools.values import Bound, Host, Method
 
@@ -132,16 +133,22 @@ def _evaluate(family: Any, name: str, args: Any, kwargs: Any) -> Any:
     return choose_where(valid, value, np.nan)
 
 
-def _with_its_support(family: Any, distribution: Host) -> Any:
-    """An instance may have been made with other ends than SciPy's, if its class reads them."""
-    origin = distribution.origin
-    if type(origin.example)._get_support is not stats.rv_continuous._get_support:
-        return family
-    ends = origin.example.a, origin.example.b
-    if ends != family.usual_ends or origin.is_argument:
-        for name, end in zip(("a", "b"), ends):
-            lifting.attribute(origin, name).check("equal", end)
-    return family if ends == family.usual_ends else stats_families.with_support(family, *ends)
+@portable
+def has_ends(distribution: Any, low: Any, high: Any) -> bool:
+    return bool(distribution.a == low and distribution.b == high)
+
+
+def _ends_of(distribution: Any) -> tuple[Any, Any]:
+    """Those with which it was made, which need not be SciPy's own."""
+    if isinstance(distribution, Host):
+        low, high = (lifting.attribute(distribution.origin, name) for name in ("a", "b"))
+        for end in (low, high):
+            end.check("equal", end.example)
+        return low.example, high.example
+    ends = trace.examples[distribution].a, trace.examples[distribution].b
+    is_same = ops.callback(has_ends, [distribution, *ends], types=[BOOL]).result
+    ops.require(is_same, UnsupportedError, "cannot follow a distribution whose ends vary")
+    return ends
 
 
 @intrinsic()
@@ -150,8 +157,11 @@ def _family_of(distribution: Any) -> Any:
     family = stats_families.FAMILIES.get(attributes.class_of(distribution))
     if family is None:
         refuse("cannot differentiate this distribution", "Write its formula out.")
-    if isinstance(distribution, Host) and not family.is_discrete:
-        family = _with_its_support(family, distribution)
+    cls, ends = attributes.class_of(distribution), _ends_of(distribution)
+    if ends != family.usual_ends and cls._get_support is stats.rv_continuous._get_support:
+        family = stats_families.with_support(family, cls, *ends)
+    elif ends != family.usual_ends and {"a", "b"} & set(cls._get_support.__code__.co_names):
+        refuse("cannot differentiate this distribution with other ends", "Write its formula out.")
     return lifting.lift_constant(family)
 
 

@@ -48,12 +48,16 @@ def _family(name: str, support: Any = None, **formulas: Any) -> None:
     FAMILIES[type(distribution)] = types.SimpleNamespace(**(defaults | formulas))
 
 
-def with_support(family: Any, low: float, high: float) -> Any:
+def with_support(family: Any, cls: Any, low: float, high: float) -> Any:
     """SciPy keeps the formulas of such a distribution, and does not normalise them again."""
     changes = {"support": lambda *shapes: (low, high), "is_unbounded": False}
     if family.is_unbounded:
         changes["inside"] = lambda *shapes: 0.5
-    return types.SimpleNamespace(**(vars(family) | changes))
+    formulas = vars(family) | changes
+    for own, names in (("_stats", ("mean", "var", "std")), ("_entropy", ("entropy",))):
+        if getattr(cls, own) is getattr(stats.rv_continuous, own, None):  # it integrates for those
+            formulas = {name: one for name, one in formulas.items() if name not in names}
+    return types.SimpleNamespace(**formulas)
 
 
 def _symmetric(cdf: Any, ppf: Any, logcdf: Any = None) -> dict[str, Any]:
