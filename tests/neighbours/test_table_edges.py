@@ -19,6 +19,7 @@ RIGHT = {
     "added to an empty frame": lambda x: pd.concat([pd.DataFrame(), pd.DataFrame({"a": x})]),
     "vectorized": lambda x: pd.Series(np.vectorize(lambda a, b: a * b)(pd.Series(X), x)),
     "in a series": lambda x: pd.Series(np.polynomial.Polynomial(x)(pd.Series(X))),
+    "order in memory": lambda x: pd.Series(pd.DataFrame({"a": x, "b": X}).to_numpy().ravel("K")),
     "crossed bounds": lambda x: pd.Series([1.0, 2.0, 3.0, 5.0]).clip(x + 2, x[::-1] + 1),
 }
 REFUSED = {

@@ -10,6 +10,7 @@ import numpy as np
 from srcad.library.pandas.carriers import (
     TABLES,
     aligned,
+    as_laid_out,
     by_pandas,
     can_carry,
     entries,
@@ -204,7 +205,7 @@ def to_numpy(table: Any, *args: Any, **options: Any) -> Any:
     result = by_pandas(call_method, (table, "to_numpy", *args), options)
     if not (is_moving(table) and can_carry(result)) or "na_value" in options or len(args) > 2:
         return result
-    values = with_derivative(result, entries(table))
+    values = as_laid_out(with_derivative(result, entries(table)), table, True)
     if rank(table) == 1 and not args and not options:
         detach_view(values[None], values, "the array of a Series")
     return values
@@ -244,7 +245,9 @@ def numpy_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not all(holds_numbers(x) for x in (*args, *kwargs.values()) if rank(x)):
             return by_pandas(function, args, kwargs)
         named = {key: entries(x) if rank(x) else x for key, x in kwargs.items()}
-        return function(*[entries(x) if rank(x) else x for x in args], **named)
+        converts = function in (np.asarray, np.array, np.asanyarray)
+        given = [as_laid_out(entries(x), x, converts) if rank(x) else x for x in args]
+        return function(*given, **named)
     if treatment == "elementwise" and not kwargs and len(args) == function.nin:
         return _elementwise(function, args)
     if treatment == "product" and not kwargs and len(args) == 2:

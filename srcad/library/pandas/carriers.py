@@ -25,7 +25,7 @@ from srcad.library.tools.interpreter import (
     values_in,
 )
 from srcad.library.tools.ir import Const, Effect, Value, as_value, builder, is_inexact, ops
-from srcad.library.tools.semantics import attributes, calls, iteration
+from srcad.library.tools.semantics import attributes, calls, iteration, result_types
 from srcad.library.tools.values import Bound, Method, is_list, is_numeric, is_object, same_tuple
 
 TABLES = (pd.Series, pd.DataFrame)
@@ -196,6 +196,25 @@ def entries(x: Any) -> Any:
     if carrier_of(x) is None or not is_float(values):
         return values
     return _grafted(values, carrier_of(x))
+
+
+@intrinsic()
+def _order_shows(may_be_returned: bool) -> bool:
+    is_differentiated = result_types.DIFFERENTIATED in trace.path
+    return (may_be_returned and not is_differentiated) or result_types.order_shows()
+
+
+@intrinsic()
+def _settled(answer: Any) -> Any:
+    return answer if trace.loops else specialising.static(answer, "the order of a frame")
+
+
+def as_laid_out(values: Any, table: Any, may_be_returned: bool) -> Any:
+    """The entries of `table` in the order that pandas has them in memory, if that may show."""
+    if rank(table) != 2 or not _order_shows(may_be_returned):
+        return values
+    by_columns = host(labels.lies_by_columns, (stop_gradient(table),), like=((), np.bool_))
+    return np.asfortranarray(values) if _settled(by_columns) else values
 
 
 def holds_numbers(table: Any) -> Any:

@@ -22,6 +22,11 @@ def numbers(table: Any) -> Any:
     return np.array(flat.to_numpy(float, na_value=np.nan)).reshape(entries.shape)
 
 
+def lies_by_columns(frame: Any) -> Any:
+    strides = np.abs(frame.to_numpy().strides)
+    return np.bool_(strides[0] < strides[1])
+
+
 def is_of_floats(table: Any) -> bool:
     dtypes = [table.dtype] if table.ndim == 1 else list(table.dtypes)
     return bool(dtypes) and all(dtype.kind == "f" for dtype in dtypes)
