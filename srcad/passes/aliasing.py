@@ -13,7 +13,7 @@ from srcad.analysis.layout import Layouts
 from srcad.analysis.storage import Storage, root
 from srcad.errors import UnsupportedError
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Const, Op, Value, free_values, substitute, walk
+from srcad.ir.nodes import Block, Const, Op, Value, free_values, is_const, substitute, walk
 from srcad.ir.primitive import Aliasing, Effect
 from srcad.ir.types import OBJECT, ListOf
 from srcad.ops.calls import reached_arrays, sees_order
@@ -229,18 +229,31 @@ def _flattens_another_order(op: Op, layouts: Layouts) -> bool:
 def _ravels_gaps(op: Op, layouts: Layouts) -> bool:
     """Whether it ravels an argument with gaps, or a part of an array that has some as a rule."""
     source = op.args[0]
-    if not op.as_a(ops.Reshape).ravels:
+    ravels = op.as_a(ops.Reshape).ravels  # `reshape` still views gaps that are evenly spaced
+    if op.result.ndim != 1:
         return False
     if source.op is None or not source.op.is_a(ops.Index):
-        return source.is_specialised and not source.order
+        return ravels and source.is_specialised and not source.order
     base, key = source.op.args[0], ops.key_of(source.op)
     if all(n == 1 for n in source.dims) or not layouts.is_c_order(base):
         return False
     axis, part = sliced_axis(source.op, _first_long_axis(source))
     inner = [part for part in key if part is not None][axis + 1 :]
+    if not ravels and not _cuts_rows(source, [part, *inner]):
+        return False
     if _steps(part):
         return layouts.of(base).is_dense
     return any(part != EVERYTHING and n != 1 for part, n in zip(inner, base.dims[axis + 1 :]))
+
+
+def _cuts_rows(part: Value, key: Sequence[object]) -> bool:
+    """Whether it has several rows, each of adjacent entries, so that no stride reaches all."""
+    is_stepless = all(isinstance(one, slice) and _is_stepless(one) for one in key)
+    return is_stepless and part.ndim > 1 and 1 not in part.dims
+
+
+def _is_stepless(part: slice) -> bool:
+    return part.step is None or is_const(part.step, 1)
 
 
 def _first_long_axis(array: Value) -> int:

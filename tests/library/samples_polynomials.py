@@ -63,6 +63,7 @@ SAMPLES = [
     Sample(lambda c: polynomial.polyutils.trimseq(c), normal(3)),
     Sample(lambda c: polynomial.polyutils.trimcoef(c), normal(3)),
     Sample(lambda c: np.roots(np.array([1.0, -6.0, 11.0, -6.0]) + 0.01 * c), normal(4)),
+    Sample(lambda a: np.poly(a), normal(3, 3), dtypes=DOUBLE),
     Sample(lambda c: np.abs(np.roots([1.0, c, 2.0])), positive(), dtypes=DOUBLE),
     Sample(lambda u, v: np.polydiv(u, v), normal(5), normal(3)),
     Sample(lambda x, y: np.polyfit(x, y, 1, cov=True), normal(6), normal(6), dtypes=DOUBLE),

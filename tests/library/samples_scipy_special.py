@@ -181,6 +181,12 @@ SAMPLES = [
     Sample(
         lambda x: each("eval_chebyu eval_hermite eval_hermitenorm", 3, x), normal(3), dtypes=DOUBLE
     ),
+    Sample(
+        lambda x: each("eval_legendre eval_hermite", np.array([[2], [0], [3]]), x),
+        normal(3),
+        dtypes=DOUBLE,
+    ),
+    Sample(lambda x, p: stats.yeojohnson(x, p), normal(5), normal(), dtypes=DOUBLE),
     *DISTRIBUTIONS[:1],
     Sample(
         lambda p: finite([log_density(name, p) for name in CONTINUOUS]), positive(2), dtypes=DOUBLE

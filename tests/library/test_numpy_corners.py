@@ -55,6 +55,19 @@ def records_filled_entry_by_entry(x):
     return table["a"]
 
 
+def reshaped_field(x, *shape):
+    table = np.zeros(3, [("pair", float, 2), ("other", float)])
+    table["pair"].reshape(shape)[...] = x.reshape(shape)
+    return table["pair"]
+
+
+def flattened_columns(x):
+    square = np.outer(x, x)
+    flat = square[:, :-1].reshape(-1)
+    flat[0] = square[1, 1] = 7.0
+    return square.sum(0) @ flat[:6]
+
+
 def bytes_of(x):
     return (x * x * 60).astype(np.uint8)
 
@@ -97,6 +110,10 @@ VALUES = {
     "series from outside": lambda x: (polynomial.Legendre(x) + OUTSIDE)(0.3),
     "walk along a diagonal": lambda x: sum(np.nditer(np.diag(np.outer(x, x)))),
     "records filled entry by entry": records_filled_entry_by_entry,
+    "flattened field": lambda x: reshaped_field(x, -1),
+    "field with another axis": lambda x: reshaped_field(x, -1, 2, 1),
+    "flattened columns": flattened_columns,
+    "lone zero in a product": lambda x: np.dot(0 * x[:1], np.full((1, 3), np.inf)),
     "scalar times masked": lambda x: np.asarray(x[0] * np.ma.masked_less(x, 0)),
 }
 
@@ -186,3 +203,13 @@ def test_where_of_numbers_is_an_array_even_if_its_condition_is_constant():
         return chosen * (3.0 if isinstance(chosen, np.ndarray) else 1.0)
 
     np.testing.assert_allclose(srcad.grad(f, backend="numpy")(np.ones(2)), [3.0, 3.0])
+
+
+def test_a_last_coefficient_of_zero_moves_every_root():
+    def loss(terms):
+        return np.sum(np.sin(np.roots(terms)))
+
+    terms = np.array([2.0, -6.0, 4.0, 0.0])
+    value, gradient = srcad.value_and_grad(loss, backend="numpy")(terms)
+    np.testing.assert_allclose(value, loss(terms))
+    np.testing.assert_allclose(gradient, differences(loss, terms), 1e-6)

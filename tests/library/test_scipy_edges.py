@@ -76,7 +76,10 @@ SMOOTH = {
     "fixed point": lambda x: special.voigt_profile(np.array([0.3]), x[3], x[5]).sum(),
     "filtered number": lambda x: ndimage.uniform_filter(x[0]) + ndimage.gaussian_filter(x[1], 1.0),
 }
+ENDS = np.array([np.nan, 0.0, 1.0, -1.0, np.inf, -np.inf])
 VALUES = {
+    "no order": lambda x: special.kn(np.nan * x[0], 0.0),
+    "ends of a profile": lambda x: special.voigt_profile(*np.meshgrid(*[ENDS + 0 * x[0]] * 3)),
     "right angles": lambda x: [special.sindg(180 + 0 * x), special.cosdg(90 + 0 * x)],
     "constant sample": lambda x: stats.zscore(0 * x[:3] + 0.1),
     "its shape": lambda x: [stats.skew(0 * x[:3] + 0.1), stats.kurtosis(0 * x[:3] + 0.1)],

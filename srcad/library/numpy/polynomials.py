@@ -18,6 +18,7 @@ from srcad.library.tools import (
     detach_view,
     implements,
     method,
+    needs_derivative,
     refuse,
     stop_gradient,
     unexpectedly,
@@ -147,8 +148,16 @@ def _or_zero(terms: Any) -> Any:
 @implements(np.poly)
 def poly(seq_of_zeros: Any) -> Any:
     zeros = np.atleast_1d(seq_of_zeros)
+    if zeros.ndim == 2 and zeros.dtype.kind == "f" and needs_derivative("a matrix's polynomial"):
+        if zeros.shape[0] != zeros.shape[1] or not zeros.size:
+            raise ValueError("input must be 1d or non-empty square 2d array.")
+        return _with_zeros(np.linalg.eigvals(zeros)).real.copy()
     if zeros.ndim != 1 or zeros.dtype.kind != "f":
         refuse("can only differentiate `np.poly` of real zeros", "Multiply the factors out.")
+    return _with_zeros(zeros)
+
+
+def _with_zeros(zeros: Any) -> Any:
     terms = np.zeros(len(zeros) + 1, zeros.dtype)
     terms[0] = 1
     for zero in zeros:
@@ -163,11 +172,25 @@ def roots(p: Any) -> Any:
     if terms.ndim != 1:
         raise ValueError("Input must be a rank-1 array.")
     terms = _without_leading_zeros(terms)
+    last = terms[:0]
+    if unexpectedly(len(terms) > 1 and terms[-1] == 0 and terms[-2] != 0):
+        terms, last = _without_root_at_zero(terms)
     kept = trimseq(terms)
     companion = np.eye(max(len(kept) - 1, 0), k=-1, dtype=kept.dtype)
     companion[:1] = -kept[1:] / kept[:1]
     found = eigenvalues_real_if_possible(square_matrices(companion))
-    return np.append(found, np.zeros(len(terms) - len(kept), found.dtype))
+    return np.concatenate((found, np.zeros(len(terms) - len(kept), found.dtype), last))
+
+
+def _without_root_at_zero(terms: Any) -> Any:
+    """NumPy drops the last coefficient, but that moves every root. So divide its factor out."""
+    root = terms.dtype.type(0)
+    for _ in range(3):  # Newton's steps stay at 0, and each doubles the derivatives that are right
+        root = root - np.polyval(terms, root) / np.polyval(np.polyder(terms), root)
+    quotient = terms[:-1].copy()
+    for k in range(1, len(quotient)):
+        quotient[k] += root * quotient[k - 1]
+    return quotient, np.full(1, root)
 
 
 @implements(np.polydiv)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from srcad.library.numpy.axes import axes_of, other_axes, picked, upto, volume
-from srcad.library.numpy.core import into
+from srcad.library.numpy.core import into, is_known
 from srcad.library.numpy.results import exactly_into
 from srcad.library.tools import implements, method, static
 
@@ -20,12 +20,12 @@ with np.errstate(invalid="ignore"):
     _SKIPS_A_ZERO_FACTOR = bool(np.dot(0.0, [np.inf, np.inf])[0] == 0)
 
 
-def _scaled(a: Any, factor: Any) -> Any:
-    """BLAS does not look at an array that a zero multiplies."""
+def _as_blas_sees(a: Any, factor: Any) -> Any:
+    """It does not look at an array that a lone zero multiplies."""
     if _SKIPS_A_ZERO_FACTOR and a.ndim in (1, 2) and np.result_type(a, factor).char in "fdFD":
-        is_skipped = (factor == 0) & (a.size > 1)
+        is_skipped = np.all(factor == 0) & (factor.size == 1) & (a.size > 1)
         a = np.where(is_skipped & ~np.isfinite(a), a.dtype.type(0), a)
-    return a * factor
+    return a
 
 
 @method(np.ndarray)
@@ -33,7 +33,9 @@ def _scaled(a: Any, factor: Any) -> Any:
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     if not a.ndim or not b.ndim:
-        return into(out, _scaled(a, b) if a.ndim else _scaled(b, a))
+        return into(out, _as_blas_sees(a, b) * b if a.ndim else _as_blas_sees(b, a) * a)
+    if max(a.ndim, b.ndim) == 2 and (is_known(a.shape[-1], 1) or is_known(b.shape[0], 1)):
+        a, b = _as_blas_sees(a, b), _as_blas_sees(b, a)
     return exactly_into(out, a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2)))
 
 

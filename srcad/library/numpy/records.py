@@ -104,10 +104,10 @@ class Records:
         refuse("cannot use a structured array as a numeric one", "Take one of its fields.")
 
     def _column(self, name: str) -> Any:
-        for (field, _, _), column in zip(_fields(self.dtype), self._columns):
+        for (field, _, axes), column in zip(_fields(self.dtype), self._columns):
             if field == name:
                 has_gaps = len(self._columns) > 1 and self.ndim > 0
-                return with_gaps(column) if has_gaps else column
+                return with_gaps(column, len(axes)) if has_gaps else column
         raise ValueError(f"no field of name {name}")
 
     def _with(self, columns: Any) -> Any:

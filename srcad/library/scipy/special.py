@@ -175,7 +175,7 @@ _composed(special.exp10)(lambda x: 10.0**x)
 _composed(special.cbrt)(lambda x: np.cbrt(x))
 _composed(special.cosm1)(lambda x: -2.0 * np.sin(0.5 * x) ** 2)
 _composed(special.yn)(lambda n, x: special.yv(_whole_order(n), x))
-_composed(special.kn)(lambda n, x: special.kv(_whole_order(n), x))
+_composed(special.kn)(lambda n, x: special.kv(_whole_order(n), choose_where(n != n, n, x)))
 _composed(special.chdtr)(lambda v, x: special.gammainc(0.5 * v, 0.5 * x))
 _CHDTRC_CLIPS = bool(special.chdtrc(1.0, -1.0) == 1)  # later releases give NaN
 
@@ -187,12 +187,19 @@ def chdtrc(v: Any, x: Any) -> Any:
 
 @_composed(special.voigt_profile)
 def voigt_profile(x: Any, sigma: Any, gamma: Any) -> Any:
-    is_far = (np.isinf(x) | (gamma == np.inf)) & np.isfinite(sigma) & (gamma >= 0) & (x == x)
+    is_sharp = sigma == 0
+    width = choose_where(is_sharp, 1.0, sigma) * math.sqrt(2.0)
+    across, up = constant(x / width), constant(gamma / width)
+    is_far = (np.isinf(across) | np.isinf(up)) & ~np.isnan(across) & ~np.isnan(up)
+    grows = choose_where(across == 0, np.inf * np.sign(width), np.nan)
+    limit = choose_where(
+        is_sharp & np.isinf(gamma), np.nan, choose_where(up == -np.inf, grows, 0.0)
+    )
     x, gamma = choose_where(is_far, 1.0, x), choose_where(is_far, 1.0, gamma)
-    width = choose_where(sigma == 0, 1.0, sigma) * math.sqrt(2.0)
     blurred = special.wofz((x + 1j * gamma) / width).real / (width * math.sqrt(math.pi))
-    profile = choose_where(sigma == 0, gamma / math.pi / (x * x + gamma * gamma), blurred)
-    return choose_where(is_far, 0.0, profile)
+    profile = choose_where(is_sharp, gamma / math.pi / (x * x + gamma * gamma), blurred)
+    profile = choose_where(is_sharp & (x == 0) & (gamma == 0), np.inf, profile)
+    return choose_where(is_far, limit, profile)
 
 
 @implements(special.zeta)
@@ -342,10 +349,23 @@ def log_softmax(x: Any, axis: Any = None) -> Any:
 def _orthogonal(ufunc: Any, first: Any, following: Any) -> None:
     """A polynomial of integer degree, by its three-term recurrence."""
 
+    def of_many(degrees: Any, x: Any) -> Any:
+        if degrees.dtype.kind not in "iu" or not needs_derivative("an array of degrees"):
+            refuse("the degrees of the polynomial must be integers")
+        if np.any(degrees < 0):
+            raise UnsupportedError("cannot differentiate a polynomial of negative degree")
+        x = np.asarray(x, np.result_type(x, np.float64))[()]
+        result = np.where(degrees == 0, evaluate(0, x), 0.0)
+        previous, current = x * 0 + 1, first(x)
+        for k in range(1, int(np.max(degrees, initial=0)) + 1):
+            result = np.where(degrees == k, current, result)
+            previous, current = current, following(k, x, current, previous)
+        return result[()]
+
     @implements(ufunc)
     def evaluate(n: Any, x: Any) -> Any:
         if not isinstance(n, (int, np.integer)):
-            refuse("the degree of the polynomial must be one integer")
+            return of_many(np.asarray(n), inexact(x))
         if n < 0:
             raise UnsupportedError("cannot differentiate a polynomial of negative degree")
         x = inexact(x)[()]

@@ -35,6 +35,15 @@ def _scale(scale: Any, normal: float) -> Any:
     return normal if isinstance(scale, str) else scale
 
 
+@implements(stats.yeojohnson)
+def yeojohnson(x: Any, lmbda: Any = None) -> Any:
+    if lmbda is None or np.ndim(lmbda):
+        refuse("cannot differentiate `yeojohnson` unless `lmbda` is a number", "Give it one.")
+    values = _sample(x).reshape(np.shape(x))
+    sign = np.where(values >= 0, 1.0, -1.0)
+    return sign * special.boxcox1p(sign * values, np.where(values >= 0, lmbda, 2.0 - lmbda))
+
+
 @implements(stats.moment)
 def moment(a: Any, order: Any = 1, axis: Any = 0) -> Any:
     x = _sample(a)

@@ -4,6 +4,7 @@ from srcad.frontend.foreign import custom_rules
 from srcad.frontend.numpy import (
     array_objects,
     arrays,
+    fields,
     identity,
     indexing,
     lasting_views,
