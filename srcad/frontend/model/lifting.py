@@ -221,7 +221,9 @@ def _lift(step: Step, value: Any) -> Any:
         return Bound(Method(value.__name__), (lift(attribute(step, "__self__")),))
     if (special := registry.lifter_for(cls)) is not None:
         return special(step)
-    return _lift_mutable(step, value) if cls in _CONTAINERS or is_transparent(cls) else Host(step)
+    is_real = ("outside", step.path) in trace.hints.left_real
+    is_opaque = is_real or not (cls in _CONTAINERS or is_transparent(cls))
+    return Host(step) if is_opaque else _lift_mutable(step, value)
 
 
 def _has_followed_receiver(method: types.MethodType) -> bool:
@@ -267,10 +269,8 @@ def _lift_array(step: Step, array: Any) -> Any:
         if type(array) in (np.matrix, np.ma.MaskedArray):
             return registry.lifter_for(type(array))(step)  # type: ignore[misc]
         if type(array) not in (np.ndarray, np.memmap):
-            name = type(array).__name__
-            refuse(
-                f"cannot follow the arithmetic of a `{name}`", "Pass a plain `np.asarray` of it."
-            )
+            reason = f"cannot follow the arithmetic of a `{type(array).__name__}`"
+            refuse(reason, "Pass a plain `np.asarray` of it.")
         if type(array) is np.memmap or not array.dtype.isnative or not array.flags.aligned:
             step = trace.signature.step(step, "apply", as_native_array)
             array = step.example

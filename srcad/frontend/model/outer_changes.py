@@ -19,7 +19,7 @@ from srcad import ops
 from srcad.analysis.storage import Storage, root
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, lazy_values, reach
-from srcad.frontend.model import flow, lifting, merging, promotion
+from srcad.frontend.model import flow, lifting, merging, promotion, real_objects
 from srcad.frontend.model.companions import Companions, Names
 from srcad.frontend.model.payloads import DictPayload, shown_by
 from srcad.frontend.model.recipes import values_in
@@ -154,7 +154,10 @@ def keep_from_opaque_code(changed: list[Ref], block: Block) -> None:
     opaque = [op for op in reach.opaque_calls(block) if not op.as_a(ops.Callback).only_checks]
     if not changed or not opaque:
         return
-    if are_within_reach(changed, reach.examples_given_to(opaque, block)):
+    roots = reach.examples_given_to(opaque, block)
+    if are_within_reach(changed, roots):
+        given = filter(None, (trace.outside_refs.get(id(root)) for root in roots))
+        real_objects.leave(given, reach.MISSED_CHANGE, reach.WAY_OUT)
         raise UnsupportedError(reach.MISSED_CHANGE, reach.WAY_OUT, opaque[0].position)
     reach.check_on_every_call(opaque, block, _targets(changed))
 

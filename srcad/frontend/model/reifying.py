@@ -24,6 +24,7 @@ from srcad.frontend.model.values import (
     Datum,
     DynamicList,
     Host,
+    Intrinsic,
     Items,
     Layout,
     ListLayout,
@@ -195,6 +196,8 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         return Build(iter, each([read_ahead.handed_over(value)]))
     if isinstance(value, Items):
         return each([iteration.to_list(value)])[0]
+    if isinstance(value, Intrinsic) and value.other_way is not None:
+        trace.offer(value.other_way, anywhere=True)
     refuse(
         "cannot pass this value out of the compiled function", "Pass numbers, arrays or containers."
     )

@@ -210,6 +210,7 @@ class Intrinsic:
     """A function of the compiler's that works on the interpreter's values directly."""
 
     function: Callable[..., Any]
+    other_way: str | None = None  # what to offer, if it would have to be passed out
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

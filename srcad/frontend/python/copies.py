@@ -10,13 +10,14 @@ from typing import Any
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks, effects, messages, showing
+from srcad.frontend.foreign import callbacks, effects, messages, reach, showing
 from srcad.frontend.model import (
     dynamic_lists,
     flow,
     lifting,
     outer_changes,
     promotion,
+    real_objects,
     registry,
     reifying,
     specialising,
@@ -36,7 +37,7 @@ from srcad.frontend.model.values import (
     is_static,
     items_in,
 )
-from srcad.frontend.python import calls, classes, finalisers, instances, operators, read_ahead
+from srcad.frontend.python import calls, classes, finalisers, operators, read_ahead
 from srcad.frontend.syntax.scopes import named_after
 from srcad.ir.nodes import Block, Op, as_value
 from srcad.ir.primitive import Effect
@@ -188,10 +189,11 @@ def mind_classes(function: Datum, args: Sequence[Datum]) -> None:
 
 def lose_originals(copied: Sequence[Ref], lost: Poison) -> None:
     """Opaque code may change its copies. An object that real code makes would need none."""
+    real_objects.leave((ref for ref in copied if ref.origin), lost.reason, lost.way_out)
     for ref in (ref for ref in copied if ref.cls not in registry.FROZEN):
         real = registry.STAND_INS.get(ref.cls)
         can_be_real = real is not None and lifting.package_of(real) in ("numpy", "scipy")
-        can_be_real |= ref.cls in instances.COLLECTIONS and ref.origin is None
+        can_be_real |= real_objects.can_be_real(ref) and ref.origin is None
         trace.heap[ref] = dataclasses.replace(lost, stand_in=ref.site) if can_be_real else lost
 
 
@@ -217,7 +219,9 @@ def mind_methods(call: Op, function: Datum, args: Sequence[Datum], copied: Seque
     for instance in objects:
         finalisers.check(instance, is_copied=True)
     own = [ref for ref in objects if _own_method(ref, ["__repr__"])]
-    if not own or call.effect is Effect.OPAQUE:
+    if call.effect is Effect.OPAQUE:
+        return real_objects.leave_standard(args, reach.MISSED_CHANGE, reach.WAY_OUT)
+    if not own:
         return
     if _shows(function) and _show_originals(args, copied):
         return

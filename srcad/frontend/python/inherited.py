@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, payloads, registry
+from srcad.frontend.model import flow, payloads, real_objects, registry
 from srcad.frontend.model.trace import fail, refuse
 from srcad.frontend.model.values import Datum, Host, Intrinsic, Ref, is_instance, is_static
 from srcad.frontend.python import (
@@ -38,7 +38,8 @@ def member(owner: type, name: str) -> Intrinsic:
 
     def call(receiver: Datum, /, *args: Datum, **kwargs: Datum) -> Any:
         action = functools.partial(_call, owner, name, receiver, *args, **kwargs)
-        return namespaces.on_each_payload(receiver, action)
+        with real_objects.if_refused(receiver if payloads.builtin_base(owner) else None):
+            return namespaces.on_each_payload(receiver, action)
 
     return Intrinsic(
         lambda receiver, /, *a, **k: flow.each_option(lambda r: call(r, *a, **k), receiver)

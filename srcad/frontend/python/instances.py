@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import enum
 import functools
@@ -26,8 +25,6 @@ from srcad.frontend.model.values import (
 )
 from srcad.frontend.python import attributes, calls, classes, finalisers, iteration, operators
 
-# These are followed, unless opaque code is given one and Python has to make it.
-COLLECTIONS = collections.Counter, collections.ChainMap, collections.UserDict, collections.UserList
 _COMPARISONS = {
     "__eq__": "equal",
     "__lt__": "less",
@@ -60,7 +57,7 @@ def instantiate(cls: type, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -
         return calls.call(of_metaclass, args, kwargs)
 
     is_plain = type(cls).__call__ is type.__call__ and cls.__new__ is object.__new__
-    if is_plain and cls not in COLLECTIONS:
+    if is_plain and trace.site() not in trace.hints.left_real:
         return run()
     made, refusal = flow.attempt(run, UnsupportedError)
     if not isinstance(refusal, UnsupportedError):

@@ -9,7 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import flow, lifting, merging, payloads, registry, specialising
+from srcad.frontend.model import (
+    flow,
+    lifting,
+    merging,
+    payloads,
+    real_objects,
+    registry,
+    specialising,
+)
 from srcad.frontend.model.payloads import PAYLOAD
 from srcad.frontend.model.trace import Restart, refuse, trace
 from srcad.frontend.model.values import (
@@ -161,7 +169,9 @@ def key_of(key: Datum) -> Any:
     elif is_instance(key):
         return _key_of_instance(key)
     way_out = "Compute it from constants or integer arguments, or let it index an array."
-    return specialising.static(key, "a dict key", way_out)
+    receivers = trace.frames[-1][0].arguments[:1] if trace.frames else ()  # as in a `UserDict`
+    with real_objects.if_refused(*receivers):
+        return specialising.static(key, "a dict key", way_out)
 
 
 def _hashes_by_identity(cls: Any) -> bool:

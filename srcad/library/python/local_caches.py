@@ -38,6 +38,7 @@ from srcad.library.tools.semantics import attributes, namespaces
 from srcad.library.tools.values import Frame, Intrinsic, Ref, is_instance, is_numeric, is_static
 
 _NUMBER, _OBJECT = object(), object()  # in the form of a key
+_REAL = "caches that Python makes"  # for code that is not followed, or `cache_info`
 _REPEATED = "cannot find this call's earlier answer in the cache: keep the answers in an array"
 
 
@@ -158,9 +159,10 @@ class _Overseer:
 
 
 @intrinsic()
-def _overseer(function: Any) -> tuple[Any, Any, Any]:
+def _overseer(function: Any) -> Any:
     overseer = _Overseer(function)
-    return Intrinsic(overseer.history), Intrinsic(overseer.call), Intrinsic(overseer.in_numbers)
+    parts = overseer.history, overseer.call, overseer.in_numbers
+    return tuple(Intrinsic(part, _REAL) for part in parts)
 
 
 @intrinsic()
@@ -185,7 +187,28 @@ def _real_copy(answer: Any) -> Any:
     return held
 
 
+@intrinsic()
+def _offer_real() -> None:
+    trace.offer(_REAL, anywhere=True)
+
+
+@intrinsic()
+def _is_left_real() -> bool:
+    return (_REAL, "offered") in trace.hints.observed
+
+
+@intrinsic()
+def _real_cache(function: Any, maxsize: Any, typed: Any) -> Any:
+    return callbacks.call_back(_made_by_python, [function, maxsize, typed], {})
+
+
+def _made_by_python(function: Any, maxsize: int | None, typed: bool) -> Any:
+    return functools.lru_cache(maxsize, typed)(function)
+
+
 def _with_cache(function: Any, maxsize: int | None, typed: bool) -> Any:
+    if _is_left_real():
+        return _real_cache(function, maxsize, typed)
     held: dict[Any, Any] = {}
     met: list[Any] = []  # the keys that only a run knows, with their answers
     asked: list[Any] = []
@@ -243,6 +266,7 @@ def _with_cache(function: Any, maxsize: int | None, typed: bool) -> Any:
             kept.clear()
 
     def cache_info() -> None:
+        _offer_real()
         refuse("cannot count the calls of a cache that the function defines", "Define it outside.")
 
     cached.cache_clear, cached.cache_info = cache_clear, cache_info  # type: ignore[attr-defined]
