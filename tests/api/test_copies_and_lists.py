@@ -411,6 +411,35 @@ def containers_outlast_real_code(x):
     return len(json.dumps(vars(settings))) * settings.scale * counts["a"] * key(x)
 
 
+class Row(list):
+    pass
+
+
+BINS = np.array([3, 1, 3, 0, 1, 3])
+
+
+def run_unseen(function, *args):
+    eval("None")
+    return function(*args)
+
+
+@program
+def counter_takes_keys_from_data(x):
+    counts, table = collections.Counter(), collections.UserDict()
+    for k in BINS:
+        counts[int(k)] += 1
+        table[int(k)] = 2
+    return x[counts.most_common(1)[0][0]] * counts[1] * sum(table.values())
+
+
+@program
+def real_code_fills_a_subclass_and_a_cache(x):
+    row, square = Row([1]), functools.cache(lambda k: k * k)
+    run_unseen(row.append, 2)
+    row.append(run_unseen(square, 2))
+    return x[row[1]] * x[square(2)] * square.cache_info().hits
+
+
 @program
 def text_of_a_nested_function(x):
     def inner():
@@ -459,6 +488,21 @@ def test_a_returned_function_reads_its_own_attribute():
         return doubled
 
     np.testing.assert_array_equal(srcad.jit(make, backend="numpy")(X)(), 2.0 * X * X)
+
+
+@pytest.mark.parametrize("is_opaque", [False, True])
+def test_a_counter_from_outside_keeps_a_histogram(is_opaque):
+    histogram = collections.Counter()
+
+    def step(x):
+        if is_opaque:
+            run_unseen(histogram.update, BINS)
+        for k in BINS:
+            histogram[int(k)] += 1
+        return x[0] * histogram[3]
+
+    compiled, per_call = srcad.grad(step, backend="numpy"), 6 if is_opaque else 3
+    assert [compiled(X)[0], compiled(X)[0]] == [per_call, 2 * per_call]
 
 
 def test_a_growing_list_of_defaultdicts_is_returned():

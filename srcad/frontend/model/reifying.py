@@ -10,7 +10,15 @@ import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from srcad.frontend.model import lifting, merging, payloads, promotion, registry, set_orders
+from srcad.frontend.model import (
+    lifting,
+    merging,
+    payloads,
+    promotion,
+    real_objects,
+    registry,
+    set_orders,
+)
 from srcad.frontend.model.recipes import Build
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import Restart, refuse, trace
@@ -198,9 +206,11 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         return each([iteration.to_list(value)])[0]
     if isinstance(value, Intrinsic) and value.other_way is not None:
         trace.offer(value.other_way, anywhere=True)
-    refuse(
-        "cannot pass this value out of the compiled function", "Pass numbers, arrays or containers."
-    )
+    with real_objects.if_refused(*(value.args if type(value) is Bound else ())):
+        refuse(
+            "cannot pass this value out of the compiled function",
+            "Pass numbers, arrays or containers.",
+        )
 
 
 def _function(closure: Closure, each: Callable[[Any], tuple[Any, ...]]) -> Any:

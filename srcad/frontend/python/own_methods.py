@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.frontend.model import lifting, registry
+from srcad.frontend.model import lifting, payloads, registry
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import Datum, Host
 from srcad.frontend.python import attributes, calls, classes
@@ -34,6 +34,8 @@ def _is_private(name: str) -> bool:
 
 def is_overridden(cls: type, name: str) -> bool:
     """Whether a subclass replaces this method, or one that it may call."""
+    if payloads.builtin_base(cls) not in (None, cls):  # the library's are for plain containers
+        return True
     if not lifting.is_platform(cls):
         classes.find(cls, name)  # it may yet be given one
     if issubclass(cls, np.random.Generator | np.random.RandomState):  # each draw is made of others
