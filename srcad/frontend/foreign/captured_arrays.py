@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import operator
+from collections.abc import Callable
+from typing import Any
 
 from srcad import ops
 from srcad.analysis.storage import Storage
@@ -16,13 +19,13 @@ from srcad.frontend.foreign import (
     rule_bodies,
     showing,
 )
-from srcad.frontend.model import outer_changes, second_names
+from srcad.frontend.model import lifting, outer_changes, second_names
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import trace
 from srcad.frontend.numpy import result_types
 from srcad.frontend.python import sameness
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Op, free_values, substitute
+from srcad.ir.nodes import Block, Op, Value, free_values, substitute
 from srcad.ir.primitive import Effect
 from srcad.ops.calls import reached_arrays
 
@@ -78,11 +81,49 @@ def _expose_to_readers(block: Block) -> None:
     """A call that changes nothing may still read a written array through an object, as a bound
     `A.dot` does. It is then handled like a generator that reaches that array."""
     used = {arg for op in block.walk() for arg in op.args}.union(block.results)
-    calls = (op for op in block.walk() if op.is_a(ops.Callback) and not reach.is_watched(op))
+    calls = [op for op in block.walk() if op.is_a(ops.Callback) and not reach.is_watched(op)]
     readers = [op for op in calls if _looks_into_objects(op) and used.intersection(op.results)]
-    if readers and outer_changes.written_inputs(block):
+    reports = [op for op in calls if _may_show_objects(op) and op not in readers]
+    if (readers or reports) and (written := outer_changes.written_inputs(block)):
         for op in readers:
             _expose_named(op, block)
+        for op in reports:
+            _show_writes(op, written, block)
+
+
+def _may_show_objects(call: Op) -> bool:
+    """Whether it is a text or a report that the user has asked for."""
+    callback = call.as_a(ops.Callback)
+    is_log = ops.callee(call) is list.append
+    return callback.refusal is not None and not (callback.only_checks or is_log)
+
+
+def _show_writes(call: Op, written: list[Value], block: Block) -> None:
+    """A derivative writes to copies, but a `__repr__` reads the arrays themselves."""
+    reached = reach.NamedReach(reach.examples_given_to([call], block))
+    shown = [array for array in written if reached.surely_includes(trace.inputs[array].example)]
+    if shown and not trace.hints.is_final:
+        with builder.before(call), builder.stamped(call.position, False):
+            pairs = [(lifting.as_object(trace.inputs[array]), ops.copy(array)) for array in shown]
+            call.args[0] = ops.callback(_with_contents, [call.args[0], pairs]).result
+
+
+def _with_contents(function: Callable[..., Any], pairs: list[tuple[Any, Any]]) -> Any:
+    """`function`, for the length of whose call each array has these contents."""
+
+    @functools.wraps(function, updated=())
+    def call(*args: Any, **kwargs: Any) -> Any:
+        stale = [(array, now) for array, now in pairs if array.tobytes() != now.tobytes()]
+        saved = [(array, array.copy()) for array, _ in stale]
+        try:
+            for array, now in stale:
+                array[...] = now
+            return function(*args, **kwargs)
+        finally:
+            for array, before in saved:
+                array[...] = before
+
+    return call
 
 
 def _looks_into_objects(call: Op) -> bool:
