@@ -92,7 +92,7 @@ def kind_of(value: Datum) -> type:
 
 def is_followed(value: Datum) -> bool:
     """Whether its attributes and operators are found by searching its class."""
-    if isinstance(value, tuple | enum.Enum | type):
+    if isinstance(value, tuple | str | bytes | enum.Enum | type):
         return lifting.is_followed(type(value))
     return is_instance(value)
 
@@ -168,6 +168,8 @@ def _get(owner: Datum, name: str) -> Any:
     cls = class_of(owner)
     if isinstance(owner, Super):
         return flow.each_option(lambda one: _from_super(owner.after, one, name), owner.instance)
+    if not isinstance(owner, Host | Value):  # a run asks those itself
+        classes.guard_standard_member(owner if isinstance(owner, type) else cls, name)
     if is_followed(owner) or (isinstance(owner, type) and lifting.is_followed(owner)):
         return _get_with_hooks(owner, name)
     if name == "__class__":
@@ -320,6 +322,8 @@ def _from_builtin_class(cls: type, name: str) -> Any:
     if member is not None and callable(member.raw) and name != "__class_getitem__":
         return classes.bind(member, classes.NO_INSTANCE, cls)
     found = getattr(cls, name, UNBOUND)
+    if isinstance(found, list | dict | set) and classes.is_standard_python(cls):
+        return lifting.lift(lifting.attribute(trace.signature.constant(cls), name))
     return found if found is UNBOUND else callbacks.lift_result(found)
 
 

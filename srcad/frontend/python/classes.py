@@ -31,6 +31,7 @@ from srcad.frontend.model.values import (
 from srcad.frontend.python import attributes, calls, inherited, instances, namespaces
 
 NO_INSTANCE = object()  # the receiver of a member that is read from its class
+_IMMUTABLE_TYPE = 1 << 8
 _CHAINS_DESCRIPTORS = sys.version_info < (3, 13)
 _STORED = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
@@ -130,6 +131,19 @@ def has(cls: type, name: str) -> bool:
 def is_users(cls: type) -> bool:
     """Whether it may change between calls."""
     return not (lifting.is_platform(cls) or cls.__module__ == lifting.LOCAL_MODULE)
+
+
+def is_standard_python(cls: type) -> bool:
+    """Whether it is a class of the standard library's that can be assigned to."""
+    is_standard = lifting.package_of(cls) in sys.stdlib_module_names and lifting.is_platform(cls)
+    return is_standard and not (cls.__flags__ & _IMMUTABLE_TYPE or issubclass(cls, enum.Enum))
+
+
+def guard_standard_member(cls: type, name: str) -> None:
+    """The user's code names it, and may patch it between calls."""
+    owner = next((base for base in cls.__mro__ if name in vars(base)), object)
+    if is_standard_python(owner) and not (trace.is_in_library() or trace.hints.is_final):
+        lifting.item(_members(owner), name).check("is", vars(owner)[name])
 
 
 def _guard_bases(cls: type) -> None:

@@ -139,7 +139,7 @@ def snapshot(value: Datum) -> Items:
 
 
 def _iterates_its_own_way(value: Datum) -> bool:
-    """Whether it is a tuple, an enum's member or a class that the user has given an `__iter__`."""
+    """Whether it is a constant, such as a tuple or a class, with an `__iter__` of the user's."""
     is_constant = attributes.is_followed(value) and not is_instance(value)
     member = classes.find(type(value), "__iter__") if is_constant else None
     return member is not None and not member.is_builtin
