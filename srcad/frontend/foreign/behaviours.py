@@ -30,6 +30,7 @@ class Behaviour:
     float_class: type | None = None  # of one number, which some paths may give as an integer
     changed: frozenset[Path] = frozenset()  # the numbers outside that it changes
     changes_more: bool = False  # than those, and a log
+    changes_objects: bool = False  # and not only the entries of arrays
 
 
 def of(
@@ -67,6 +68,7 @@ def of(
         gives_data=all(_is_value(leaf) or is_static(leaf) for leaf in leaves),
         float_class=float_class,
         changed=numbers,
+        changes_objects=changes_objects,
         changes_more=changes_objects or not all(op.is_a(ops.Callback) for op in writes),
     )
     forget()

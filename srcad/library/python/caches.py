@@ -113,6 +113,8 @@ class _OutsideCache:
         is_timeless = behaviour.is_pure and behaviour.gives_numbers and not reads_variables
         # No real cache has seen an object that the function has made, and a solver has no effects.
         is_unasked = trace.owes_effects is not None or any(ref.origin is None for ref in objects)
+        if not (is_unasked or trace.hints.is_final) and self._writes_for_real(behaviour, args):
+            return self._ask(behaviour, args, kwargs)
         if is_timeless or is_unasked or behaviour.changes_more or trace.hints.is_final:
             return self._follow(args, kwargs)
         reads_new_floats = self._misses_changes(args) and not _store_pending_changes()
@@ -131,6 +133,13 @@ class _OutsideCache:
             ops.require(is_fresh, UnsupportedError, f"{STALE}\n{_CLEAR_IT}")
             return self._follow(args, kwargs)
         return self._follow_if(is_fresh, args, kwargs)
+
+    def _writes_for_real(self, behaviour: behaviours.Behaviour, args: Args) -> bool:
+        """Whether it writes to arrays, and the real function can do so when the cache misses."""
+        if not behaviour.changes_more or behaviour.changes_objects or self._misses_changes(args):
+            return False
+        topic = "the writes of a cached function", self._step.path
+        return outer_changes.is_in_place() and not trace.offer(topic, anywhere=True)
 
     def _follow(self, args: Args, kwargs: Kwargs) -> Any:
         return watched_call(self._uncached, *args, **kwargs)
