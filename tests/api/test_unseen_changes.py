@@ -1,9 +1,12 @@
 """Changes that a cache, a weak reference, a generator or a repeated run could hide."""
 
+import collections
 import contextlib
 import enum
 import functools
 import os
+import string
+import sys
 import types
 import weakref
 
@@ -455,3 +458,90 @@ def test_the_length_of_a_string_may_read_a_variable():
     assert (gradient(1.0), switched(1.0)) == (1, 1)
     padding.value = 0
     assert (gradient(1.0), switched(1.0)) == (0, -1)
+
+
+@pytest.mark.parametrize("base", [str, bytes])
+def test_the_items_of_a_string_may_depend_on_a_variable(base):
+    count = Node(1)
+
+    class Repeated(base):
+        def __iter__(self):
+            return iter(range(count.value))
+
+    name = Repeated()
+    gradient = srcad.grad(lambda x: sum(x for _ in name), backend="numpy")
+    assert gradient(1.0) == 1
+    count.value = 3
+    assert gradient(1.0) == 3
+
+
+def test_a_text_shows_what_a_derivative_has_written(capsys):
+    level = np.ones(1)
+
+    class Gauge:
+        def __repr__(self):
+            return str(level[0])
+
+    def f(x):
+        level[0] = x[0]
+        print([Gauge()])
+        level[0] = 123.5
+        return x[1] * len(f"{[Gauge()]}")
+
+    assert value_and_grad(f)(X)[1][1] == len("[123.5]")
+    assert capsys.readouterr().out == "[0.3]\n"
+    assert level[0] == 1
+
+
+def test_a_standard_class_may_be_patched_between_calls(monkeypatch):
+    def f():
+        return len(string.Template.delimiter), collections.Counter("aab").total()
+
+    compiled = srcad.jit(f, backend="numpy")
+    assert compiled() == (1, 3)
+    monkeypatch.setattr(string.Template, "delimiter", "$$")
+    assert compiled() == (2, 3)
+    monkeypatch.setattr(collections.Counter, "total", lambda self: 9)
+    assert compiled() == (2, 9)
+
+
+def test_a_cached_function_of_a_float_writes_only_when_it_misses():
+    misses = np.zeros(1)
+
+    @functools.cache
+    def doubled(v):
+        misses[0] += 1
+        return 2 * v
+
+    compiled = srcad.jit(lambda x: doubled(float(x[0])) + misses[0], backend="numpy")
+    assert [compiled(x) for x in (X, X, -X)] == pytest.approx([1.6, 1.6, 1.4])
+
+
+def test_an_error_from_a_branch_keeps_its_context_through_a_handler():
+    def f(x):
+        try:
+            try:
+                if x[0] > 0:
+                    raise KeyError("first")
+            except KeyError:
+                raise ValueError("second")  # noqa: B904
+        except ValueError:
+            if x[1] < 0:
+                raise
+
+    with pytest.raises(ValueError, match="second") as caught:
+        srcad.jit(f, backend="numpy")(X)
+    assert isinstance(caught.value.__context__, KeyError)
+
+
+def test_a_handled_error_has_a_traceback_that_cannot_be_read():
+    def f(read):
+        try:
+            raise KeyError("first")
+        except KeyError:
+            return read(sys.exc_info()[2])
+
+    compiled = srcad.jit(f, backend="numpy")
+    assert compiled(lambda traceback: traceback is not None)
+    with pytest.raises(srcad.UnsupportedError, match="traceback"):
+        compiled(lambda traceback: traceback.tb_lineno)

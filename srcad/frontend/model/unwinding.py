@@ -37,7 +37,8 @@ def catching(
     `lets_pass` does what `handle` would, if that is certain to end by raising the error again.
     `handled` are the errors that may be caught, and so are refused if an operation raises them.
     """
-    box, outer = trace.new(object, {"error": UNUSED}), (trace.handlers, trace.handled)
+    box = trace.new(object, {"error": UNUSED, "context": UNUSED})
+    outer = trace.handlers, trace.handled
     trace.handlers = (*flow.handlers_in_reach(), Handler(box, lets_pass, trace.handled))
     trace.handled += handled
     certain = None
@@ -52,19 +53,19 @@ def catching(
     position = certain.position if certain else builder.cursor.position
 
     def handle_one(error: Datum) -> None:
-        def raise_again() -> None:
+        def raise_amid(earlier: Any) -> None:
             with builder.stamped(_caught_by(position, outer[1]), builder.cursor.derived):
                 again = Raised(error)
-            if certain is not None:  # the context of any other belongs to a path that has ended
-                again.context, again.hides_context = certain.context, certain.hides_context
+            again.context, again.hides_context = earlier or (None, False)
             raise again
 
         trace.exit = Exit()
-        handle(error, raise_again)
+        handle(error, lambda: flow.each_option(raise_amid, context))
 
     if certain is None and path.raises:
         raise Raised()
-    error, state = trace.heap.pop(box)["error"], trace.exit
+    held, state = trace.heap.pop(box), trace.exit
+    error, context = held["error"], _context_of(certain) if certain else held["context"]
 
     # The error has arrived. A check on the way to its handler must not pass it on to the next.
     if certain is not None or state.possible == {RAISING}:
@@ -76,6 +77,10 @@ def catching(
         flow.branch(is_raising, lambda: flow.each_option(handle_one, error), otherwise)
     else:
         otherwise()
+
+
+def _context_of(raised: Raised) -> tuple[Datum, bool] | None:
+    return None if raised.context is None else (raised.context, raised.hides_context)
 
 
 def end_path(raised: Raised) -> bool:
@@ -95,7 +100,7 @@ def end_path(raised: Raised) -> bool:
         finally:
             trace.handlers = handlers
         if caught is not None and not (isinstance(caught, Raised) and caught.is_emitted):
-            trace.heap[handlers[-1].box] = {"error": raised.thrown}
+            trace.heap[handlers[-1].box] = {"error": raised.thrown, "context": _context_of(raised)}
             trace.exit = Exit.by(RAISING)
             return False
         if caught is not None:  # a clean-up stops to report something, and must do so for real

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import sys
 import traceback
+import types
 from typing import Any
 
 from srcad.library.tools import intrinsic, portable
-from srcad.library.tools.interpreter import callbacks, raising, trace
+from srcad.library.tools.interpreter import callbacks, raising, refuse_for_good, registry, trace
 from srcad.library.tools.ir import Effect
 from srcad.library.tools.semantics import exceptions
 
@@ -24,7 +25,23 @@ def exception() -> Any:
 def exc_info() -> Any:
     if (error := trace.being_handled) is None:
         return callbacks.call_back(sys.exc_info, [], {}, effect=Effect.ORDERED)
-    return exceptions.class_of(error), error, None
+    return exceptions.class_of(error), error, trace.new(_Traceback, {})
+
+
+@intrinsic()
+def _refuse_reading() -> None:
+    refuse_for_good("cannot look into a traceback", "Use the exception itself.")
+
+
+@registry.stands_for(types.TracebackType, is_frozen=True)
+class _Traceback:
+    """A program has none of the function's frames, so real code is given no traceback."""
+
+    def __getattr__(self, name: str) -> Any:
+        _refuse_reading()
+
+    def __reduce__(self) -> Any:
+        return type(None), ()
 
 
 @portable
