@@ -24,8 +24,9 @@ from srcad.ops import LoopParts
 from srcad.ops.abridging import Abridged, MadeReal, Stationary, Trimmed, Unabridged, stationary
 
 DEGREE_CHANGES = (
-    "cannot differentiate this use of a polynomial whose highest coefficient is 0, because NumPy "
-    "drops that. Evaluate the polynomial, or start from coefficients that are not exactly 0"
+    "cannot differentiate this use of a polynomial whose highest coefficient is 0, or the roots "
+    "of one whose two lowest are, because NumPy drops those. Evaluate the polynomial, or start "
+    "from coefficients that are not exactly 0"
 )
 _TRIMS = "this trims zeros that depend on what is differentiated, and their slopes"
 _MAKES_REAL = "this drops an imaginary part whose derivative is not 0"

@@ -27,11 +27,15 @@ def _is_opaque(leaf: Datum) -> bool:
     return isinstance(leaf, Host) or is_object(leaf)
 
 
+def _float_columns(leaf: Datum) -> str:
+    if _is_opaque(leaf) and registry.method_of(attributes.class_of(leaf), "its float columns"):
+        return str(_ask("its float columns", leaf))
+    return "none"
+
+
 def is_table(leaf: Datum) -> bool:
     """Whether it is one whose entries are all floats."""
-    if not _is_opaque(leaf) or not registry.method_of(attributes.class_of(leaf), "is of floats"):
-        return False
-    return bool(_ask("is of floats", leaf))
+    return _float_columns(leaf) == "all"
 
 
 def entries(leaf: Datum) -> Value:
@@ -63,7 +67,7 @@ def with_derivatives(tree: Datum, chosen: Sequence[bool], derivatives: Iterable[
     remaining, marks, found = iter(derivatives), [], []
     for leaf, is_chosen in zip(structures.leaves(tree), chosen):
         is_missing = _is_opaque(leaf) and attributes.class_of(leaf) is MissingDerivative
-        marks.append(is_chosen or is_missing or is_table(leaf))
+        marks.append(is_chosen or is_missing or _float_columns(leaf) != "none")
         if marks[-1]:
             found.append(next(remaining) if is_chosen else _missing())
     return structures.with_leaves(tree, marks, found)
@@ -71,7 +75,7 @@ def with_derivatives(tree: Datum, chosen: Sequence[bool], derivatives: Iterable[
 
 def _missing() -> Any:
     refusal = trace.hints.observed.get(CONSTANT_TABLES) or UnsupportedError(
-        "only `grad`, `value_and_grad` and `vjp` give a table a derivative",
+        "only `grad`, `value_and_grad` and `vjp` give a table a derivative, if it holds only floats",
         "Use its `.to_numpy()`.",
         builder.cursor.position,
     )

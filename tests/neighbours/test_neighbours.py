@@ -77,6 +77,11 @@ def test_a_table_with_no_derivative_is_refused_only_if_that_is_used():
         p["data"] - found["data"]
     with pytest.raises(srcad.UnsupportedError, match="give a table a derivative"):
         np.sum(srcad.jacobian(loss, backend="numpy")(p)["data"])
+    p["data"] = pd.DataFrame({"count": [1, 2], "size": [1.0, 3.0]})
+    found = srcad.grad(lambda q: q["k"] * q["data"]["size"].sum(), backend="numpy")(p)
+    assert found["k"] == 4.0
+    with pytest.raises(srcad.UnsupportedError, match="only floats"):
+        found["data"]["size"]
 
 
 def test_a_frame_is_read_on_every_call():

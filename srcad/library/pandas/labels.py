@@ -27,9 +27,12 @@ def lies_by_columns(frame: Any) -> Any:
     return np.bool_(strides[0] < strides[1])
 
 
-def is_of_floats(table: Any) -> bool:
-    dtypes = [table.dtype] if table.ndim == 1 else list(table.dtypes)
-    return bool(dtypes) and all(dtype.kind == "f" for dtype in dtypes)
+def float_columns(table: Any) -> str:
+    """Which of them hold floats: "all", "some" or "none"."""
+    kinds = {dtype.kind for dtype in ([table.dtype] if table.ndim == 1 else table.dtypes)}
+    if "f" not in kinds:
+        return "none"
+    return "all" if len(kinds) == 1 else "some"
 
 
 def with_entries(table: Any, entries: Any) -> Any:

@@ -13,13 +13,13 @@ from srcad.library.tools.values import Host
 
 
 @intrinsic()
-def is_of_floats(table: Any) -> bool:
+def float_columns(table: Any) -> str:
     origin = table.origin if isinstance(table, Host) else trace.inputs.get(table)
     if origin is None:
-        return labels.is_of_floats(trace.examples[table])
-    answer = trace.signature.step(origin, "apply", labels.is_of_floats)
-    answer.check("is", answer.example)
-    return bool(answer.example)
+        return labels.float_columns(trace.examples[table])
+    answer = trace.signature.step(origin, "apply", labels.float_columns)
+    answer.check("equal", answer.example)
+    return str(answer.example)
 
 
 def moving_with(table: Any, floats: Any) -> Any:
@@ -30,7 +30,7 @@ def labels_on(table: Any, floats: Any) -> Any:
     return with_derivative(by_pandas(labels.with_entries, (table, floats)), floats)
 
 
-declare("is of floats", is_of_floats)
+declare("its float columns", float_columns)
 declare("its floats", entries)
 declare("moving with", moving_with)
 declare("labels on", labels_on)
