@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import io
@@ -21,6 +22,7 @@ from srcad.frontend.model import lifting, outer_changes, reifying
 from srcad.frontend.model.companions import Companions, Names
 from srcad.frontend.model.registry import REPORTING_PACKAGES
 from srcad.frontend.model.trace import refuse, trace
+from srcad.frontend.numpy import identity
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.primitive import Effect
@@ -89,9 +91,9 @@ def _link(calls: list[Op]) -> None:
 
 
 def follow_writes(block: Block) -> None:
-    """A log is given a copy of an array or a list. If that is written later, one copy serves each
-    append, and is brought up to date where the original goes out of scope. If the array is stored
-    or returned too, that copy takes its place."""
+    """A log is given a copy of an array or a list. If that is written later or logged again, one
+    copy serves each append, and is brought up to date where the original goes out of scope. If the
+    array is stored or returned too, that copy takes its place."""
     appends = [op for op in block.walk() if op in trace.log_entries] if trace.log_entries else []
     if not appends:
         return
@@ -100,15 +102,22 @@ def follow_writes(block: Block) -> None:
     twins: dict[Value, Value] = {}
     ways_out: dict[Value, list[Op | Block]] = {}
     boxes, handed_on = Companions(names, OBJECT, _box_of), dict[Value, None]()
-    for op, k, copying in [found for append in appends for found in _copies_for(append)]:
+    entries = [found for append in appends for found in _copies_for(append)]
+    counts = collections.Counter(copying.args[-1] for _, _, copying in entries)
+    for op, k, copying in entries:
         original = copying.args[-1]
-        if root(original) in trace.inputs and not storage.is_written(original):
-            op.args[k] = original
+        is_argument = identity.as_passed(original) is not original and original.op in storage.start
+        passed = original.op.args[0] if original.op and is_argument else original
+        if root(passed) in trace.inputs and not storage.is_written(original):
+            op.args[k] = passed
             continue
         if original not in ways_out:
             ways_out[original] = _ways_out(original, block, storage, names)
         is_written = any(_is_written_later(arg, op, storage, names) for arg in copying.args)
-        if not (is_written or ways_out[original]):
+        is_repeated = original is root(original) and (
+            counts[original] > 1 or _is_in_later_loop(op, original, storage, names)
+        )
+        if not (is_written or ways_out[original] or is_repeated):
             continue
         is_new_view = original is not root(original) and (
             names.scope(original) is not names.scope(root(original))
@@ -134,6 +143,14 @@ def follow_writes(block: Block) -> None:
                 held = _refreshed(box, original)
             given = user.args if isinstance(user, Op) else user.results
             given[:] = [held if value is original else value for value in given]
+
+
+def _is_in_later_loop(reader: Op, memory: Value, storage: Storage, names: Names) -> bool:
+    """Whether several turns of a loop may read one and the same array."""
+    loops = [op for op in storage.ancestors(reader) if op.is_a(ops.Loop)]
+    if not loops or memory.op not in storage.start or len(names.of(memory)) > 1:
+        return False
+    return loops[0] not in storage.ancestors(memory.op)
 
 
 def _ways_out(array: Value, block: Block, storage: Storage, names: Names) -> list[Op | Block]:

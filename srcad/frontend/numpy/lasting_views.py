@@ -30,12 +30,13 @@ def note_part(part: Value, z: Value, name: str) -> None:
 def note_call(
     function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum], result: Datum
 ) -> None:
-    if not is_array(result) or trace.is_in_library():
+    if not is_array(result) or any(result is arg for arg in args) or trace.is_in_library():
         return
     if isinstance(function, Bound) and function.function == Method("diagonal"):
         args, function = [*function.args, *args], np.diagonal
     real = calls.real_function(function)
-    if any(real is maker for maker in _MAKERS) and args and is_array(args[0]):
+    is_one_term = real is np.einsum and len(args) == 2 and is_array(args[1]) and not kwargs
+    if is_one_term or (any(real is maker for maker in _MAKERS) and args and is_array(args[0])):
         given, named = reifying.recipe((tuple(args), tuple(kwargs.values())))
         parts = (*given, dict(zip(kwargs, named)))
         _note(result, Build(functools.partial(_take, real), parts))
@@ -69,15 +70,19 @@ def remake(returned: Datum) -> None:
 
 
 def _plan(array: Value) -> Any:
-    if array in trace.view_makers and identity.stands_for_view(array):
-        maker = trace.view_makers[array]
-        base, *others = maker.parts
-        return Build(maker.function, (_plan(base), *others))
+    maker = trace.view_makers.get(array)
+    if maker is not None and any(map(identity.stands_for_view, identity.views_behind(array))):
+        parts = (_plan(part) if is_array(part) else part for part in maker.parts)
+        return Build(maker.function, tuple(parts))
     op = array.op
-    if op is None or not op.is_a(ops.Index, ops.Transpose) or not op.is_view:
+    if op is None or not op.is_a(ops.Index, ops.Transpose, ops.Reshape) or not op.is_view:
         return array
     if (base := _plan(op.args[0])) is op.args[0]:
         return array
+    if op.is_a(ops.Reshape):
+        ravels = op.as_a(ops.Reshape).ravels
+        shape = reifying.recipe(tuple(map(plain, op.args[1:])))
+        return Build(np.ravel, (base,)) if ravels else Build(np.reshape, (base, shape))
     if op.is_a(ops.Transpose):
         return Build(np.transpose, (base, op.as_a(ops.Transpose).axes))
     return Build(operator.getitem, (base, reifying.recipe((*map(plain, ops.key_of(op)), ...))))
