@@ -177,6 +177,8 @@ class Dispatcher:
                     _restore(originals)
                     is_lost = not self._stores_before(error, variant, args, kwargs, entries)
                 cleanups.finish(error)
+                if isinstance(error, AttributeError):  # opaque code may have added it
+                    watch.refuse_if_stale(entries)
                 if is_lost and not isinstance(error, SrcadError):
                     reason = f"cannot keep the changes made before this error: {error}"
                     way_out = "Test for the condition with `if`, and raise the error yourself."

@@ -34,14 +34,14 @@ from srcad.ir.nodes import Const, Function, Op, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import OBJECT
 from srcad.ops.calls import Callback, Operand
-from srcad.runtime import support
+from srcad.runtime import loans, support
 
 Array = np.ndarray[Any, Any]
 Watch = Callable[[Callable[[], Any], int | None, "Entries"], Any]  # makes each opaque call
 # A call's `turn`, whether it `lends`, and whether its result becomes the program's own values.
 Manner = tuple[int | None, bool, bool]
 _LOOKS = (len, bool, str, format, copy.deepcopy, *FETCHES, operator.contains, operator.eq)
-_MAKERS = contextlib.ExitStack, functools.singledispatch, functools.cmp_to_key  # with stand-ins
+_MAKERS = contextlib.ExitStack, functools.singledispatch, functools.cmp_to_key, *loans.MAKERS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -325,7 +325,7 @@ def _look(
 
 def _with_own_arrays(result: Any) -> Any:
     """An array of objects, or a list without arrays, stays the one that opaque code may change."""
-    if not any(array.dtype.kind in "biufc" for array in _arrays_in(result)):
+    if not any(array.dtype.kind in "biufc" for array in lending.arrays_in(result)):
         return result
     return _map_arrays(lambda array: array.copy("K"), result)
 
@@ -361,7 +361,7 @@ def _lent(earlier: Any) -> Any:
     """The very object that the latest call gave, with the contents that its arrays had then."""
     run = _running()
     later = [entry.shared for entry in run.entries[run.index :] if entry.shared is not None]
-    for array, content in zip(_arrays_in(run.latest.original), _arrays_in(earlier)):
+    for array, content in zip(lending.arrays_in(run.latest.original), lending.arrays_in(earlier)):
         if run.latest.shared is None and run.shared.holds(array):
             continue  # this run has it already, and an abandoned one may have written to a copy
         is_followed = not later or any(array is saved for saved, _ in later[0])
@@ -396,7 +396,7 @@ def _once(
         _rewind(entries, index, callee, trail)
     held = [one for one in remade or () if isinstance(one, np.ndarray)]
     given = (getattr(function, "__self__", None), args, kwargs, held)
-    arrays = list(_arrays_in(given)) if is_opaque else []
+    arrays = list(lending.arrays_in(given)) if is_opaque else []
     # A container may have gained some since the first run, which must not shift the others.
     arrays.sort(key=lambda array: not any(array is arg for arg in args))
     if index < len(entries):
@@ -408,14 +408,15 @@ def _once(
     undo = _undoing(function, args, run.is_rewindable)
 
     def call() -> Any:
-        holders = list(map(lending.holders, arrays))
+        containers = lending.containers_of(arrays, [*args, *kwargs.values()])
+        holders = list(map(lending.holders, arrays, containers))
         try:
             with run.shared.in_step():
                 result = function(*args, **kwargs)
         except Exception as error:
             entries.append(Entry(callee, trail, None, [], undo, [], error))
             raise
-        counts = enumerate(zip(holders, map(lending.holders, arrays)))
+        counts = enumerate(zip(holders, map(lending.holders, arrays, containers)))
         is_log = function is list.append  # which is given copies
         retained = {k: arrays[k] for k, (old, new) in counts if new > old and not is_log}
         for array in retained.values():
@@ -425,7 +426,7 @@ def _once(
         contents = [array.copy() for array in arrays]
         may_be_held = is_opaque or type(result) is list or any(function is f for f in FETCHES)
         original = result if may_be_held else None
-        for array in _arrays_in(original) if run.is_rewindable else ():
+        for array in lending.arrays_in(original) if run.is_rewindable else ():
             run.shared.add(array, array)  # the next program may share it
         shared = run.shared.saved() if is_opaque else None
         inputs = entries.inputs.changes(run.is_rewindable) if is_opaque else ()
@@ -463,15 +464,6 @@ def _undoing(function: Any, args: Any, saves_states: bool) -> Callable[[], objec
     if type(owner) is random.Random:
         return functools.partial(owner.setstate, owner.getstate())
     return None
-
-
-def _arrays_in(given: object) -> Iterator[Array]:
-    if isinstance(given, np.ndarray):
-        yield given
-    elif isinstance(given, tuple | list | dict):
-        for item in given.values() if isinstance(given, dict) else given:
-            if item is not given:
-                yield from _arrays_in(item)
 
 
 def _address(array: Array) -> int:

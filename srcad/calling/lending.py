@@ -20,9 +20,25 @@ _MOST = 8  # only the latest are followed, since each opaque call saves them all
 _FIRST_BUDGET, _LATER_BUDGET = 2**28, 2**20
 
 
-def holders(array: Array) -> int:
-    """A count that grows if the array, or a view of it, is stored somewhere."""
-    return sys.getrefcount(array) + (0 if array.base is None else sys.getrefcount(array.base))
+def arrays_in(given: object) -> Iterator[Array]:
+    if isinstance(given, np.ndarray):
+        yield given
+    elif isinstance(given, tuple | list | dict):
+        for item in given.values() if isinstance(given, dict) else given:
+            if item is not given:
+                yield from arrays_in(item)
+
+
+def containers_of(arrays: list[Array], arguments: list[Any]) -> list[object]:
+    """For each array, the list, tuple or dict among the arguments that holds it, or None."""
+    containers = (one for one in arguments if arrays and isinstance(one, tuple | list | dict))
+    found = {id(array): one for one in containers for array in arrays_in(one)}
+    return [found.get(id(array)) for array in arrays]
+
+
+def holders(array: Array, container: object) -> int:
+    """A count that grows if the array, a view of it or its container is stored somewhere."""
+    return sum(sys.getrefcount(one) for one in (array, array.base, container) if one is not None)
 
 
 def differ(a: Array, b: Array) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import Position, UnsupportedError
-from srcad.frontend.foreign import captured_arrays, raising
+from srcad.frontend.foreign import captured_arrays, lazy_results, raising
 from srcad.frontend.model import (
     deferring,
     lasting_changes,
@@ -166,7 +166,8 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
             rebuilt: list[Ref] = []
             returned = calls.call(function, args, kwargs)
             lasting_views.remake(returned)
-            plan = recipe(returned, rebuilt)
+            instead = lazy_results.Plans().plan
+            plan = recipe(returned, rebuilt, instead=instead)
             if not trace.hints.is_final:
                 promotion.store(values_in(plan))
             stored = outer_changes.finish_in_place(body)
@@ -174,7 +175,7 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
                 if ref.origin is not None and type(ref.origin.example) is ref.cls:
                     stored[ref] = lifting.as_object(ref.origin)
             if not stored.keys().isdisjoint(rebuilt) and not trace.hints.is_final:
-                plan = recipe(returned, made=stored)
+                plan = recipe(returned, made=stored, instead=instead)
         except Raised as raised:
             trace.frames = raised.frames  # their transformations decide which changes are kept
             raising.emit_raise(raised)

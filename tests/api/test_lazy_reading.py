@@ -186,7 +186,7 @@ def alias_in_a_later_turn(x):
     ],
 )
 def test_a_generator_is_not_run_ahead_of_a_change(function):
-    with pytest.raises(srcad.UnsupportedError, match="cannot (pause|share)"):
+    with pytest.raises(srcad.UnsupportedError, match="cannot (pause|share)|an iterator"):
         srcad.grad(function, backend="numpy")(X)
 
 

@@ -1,5 +1,8 @@
 """What code that is called, and not followed, may do beside the function's own changes."""
 
+import collections
+import copy
+import itertools
 import types
 import zlib
 
@@ -111,3 +114,128 @@ def test_opaque_code_may_read_a_stopped_array_but_not_write_to_it(backend):
     np.testing.assert_array_equal(gradient(x, zlib.crc32), 2 * x)
     with pytest.raises(srcad.UnsupportedError, match="write through the view"):
         gradient(x, eval("lambda a: a.fill(0)"))
+
+
+TAKE = without_source("def take(it, n):\n return sum(np.sum(next(it)) for _ in range(n))", "take")
+LATER = without_source("def later(items):\n yield from items", "later")
+ASSIGN = without_source(
+    "def assign(o, n):\n if n: (o if type(o) is dict else vars(o))['k'] = n", "assign"
+)
+BOX = without_source("def box(a):\n return types.SimpleNamespace(a=a)", "box", types=types)
+SETTINGS = types.SimpleNamespace(k=1.0)
+QUEUES = [collections.deque([types.SimpleNamespace(k=1.0)]), collections.deque([SETTINGS])]
+
+
+def draws_left_unread(x, shows):
+    rng = np.random.default_rng(0)
+    return x[0] * TAKE((rng.normal() for _ in range(3)), 2 if shows else 3) + rng.normal()
+
+
+def writes_left_unread(x, shows):
+    y = x.copy()
+    return TAKE((y.fill(k) or k for k in range(3)), 2 if shows else 3) * y[0] * x[0]
+
+
+def shared_items_left_unread(x, shows):
+    items = iter([1, 2, 3, 4])
+    lazy = LATER(itertools.islice(items, 2))
+    return x[0] * (next(lazy) if shows else sum(lazy)) * next(items)
+
+
+def array_changed_between_items(x, shows):
+    read, other, total = np.ones(3), np.ones(3), 0.0
+    for v in LATER(read[k] for k in range(3)):
+        total += v * x[0]
+        (read if shows else other)[2] = 4.0
+    return total
+
+
+def list_changed_before_its_items(x, shows):
+    items = [1.0, 2.0]
+    lazy = LATER(iter(items))
+    first = 0.0 if shows else sum(lazy)
+    items[0] = 5.0
+    return x[0] * (first + sum(lazy))
+
+
+def dict_grown_behind_a_view(x, shows):
+    table = {"a": 1}
+    lazy = LATER(table.keys())
+    table["b" if shows else "a"] = 2
+    return x[0] * len(list(lazy))
+
+
+def buffer_yielded_again(x, shows):
+    def rows():
+        table = np.zeros((3, 2))
+        for k in range(3):
+            row = table[0 if shows else k]
+            row[:] = k
+            yield row
+
+    return x[0] * TAKE(rows(), 3)
+
+
+def attribute_of_a_nested_function(x, shows):
+    def nested():
+        pass
+
+    nested.k = 1.0
+    ASSIGN(nested, 3.0 if shows else 0)
+    return x[0] * nested.k
+
+
+def attribute_through_vars(x, shows):
+    SETTINGS.k = 1.0
+    ASSIGN(vars(SETTINGS), 3.0 if shows else 0)
+    return x[0] * SETTINGS.k
+
+
+def item_deep_copied_twice(x, shows):
+    rows = [x * v for v in x if v > 0]
+    rows.append(rows[0] if shows else x * 2)
+    for v in x:
+        rows = copy.deepcopy(rows)
+        rows[0] *= v
+    return np.sum(rows[0] + rows[-1])
+
+
+def object_deep_copied_beside_its_holder(x, shows):
+    settings, queue = copy.deepcopy((SETTINGS, QUEUES[1 if shows else 0]))
+    settings.k = 5.0
+    return x[0] * queue[0].k
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (draws_left_unread, "left unread"),
+        (writes_left_unread, "left unread"),
+        (shared_items_left_unread, "left unread"),
+        (array_changed_between_items, "source has changed"),
+        (list_changed_before_its_items, "source has changed"),
+        (dict_grown_behind_a_view, "kept a view"),
+        (buffer_yielded_again, "changes what it has yielded"),
+        (attribute_of_a_nested_function, "has assigned"),
+        (attribute_through_vars, "has assigned"),
+        (item_deep_copied_twice, "finds twice"),
+        (object_deep_copied_beside_its_holder, "inside an opaque one"),
+    ],
+)
+def test_a_stand_in_is_refused_only_where_it_would_show(function, words):
+    compiled = srcad.value_and_grad(function, backend="numpy")
+    assert compiled(X, False)[0] == pytest.approx(function(X, False))
+    with pytest.raises(srcad.UnsupportedError, match=words) as refusal:
+        compiled(X, True)
+    assert __file__ in str(refusal.value)
+
+
+def test_an_array_fetched_from_an_object_made_around_it_is_that_array():
+    def f(x):
+        weights = np.ones(3)
+        BOX(weights).a[0] = 5.0
+        table = np.ones(3)
+        BOX({"table": table}).a["table"][1] = 2.0
+        return (weights * table) @ x
+
+    assert_allclose(srcad.grad(f, backend="numpy")(X), [5.0, 2.0, 1.0])

@@ -177,3 +177,47 @@ def test_a_write_reaches_the_item_of_an_array_of_objects():
 
     compiled = srcad.jit(f, backend="numpy")
     assert [compiled(), compiled(), u[0]] == [2, 3, 3]
+
+
+def test_a_generator_with_effects_waits_until_it_is_asked(capsys):
+    def doublings(x):
+        while True:
+            print("turn")
+            x *= 2
+            yield x
+
+    x = np.ones(2)
+    items = srcad.jit(doublings, backend="numpy")(x)
+    assert not capsys.readouterr().out
+    assert next(items) is x
+    assert x.tolist() == [2.0, 2.0]
+
+
+def test_a_returned_view_of_a_dict_is_live():
+    table = {"a": 1.0}
+    values = srcad.jit(lambda table: table.values(), backend="numpy")(table)
+    table["b"] = 2.0
+    assert list(values) == [1.0, 2.0]
+
+
+def test_views_from_einsum_and_reshape_outlive_the_call():
+    z = np.zeros((2, 2), complex)
+    views = srcad.jit(lambda z: (np.einsum("ii->i", z), z.imag.reshape(4)), backend="numpy")(z)
+    z[1, 1] = 2j
+    assert [view.tolist() for view in views] == [[0, 2j], [0, 0, 0, 2]]
+
+
+def test_a_log_holds_the_argument_itself_and_one_array_once():
+    log = []
+
+    def f(x):
+        y = 2 * x
+        log.append(x)
+        for _ in x:
+            log.append(y)
+        return np.sum(y)
+
+    x = np.ones(5)
+    srcad.grad(f, backend="numpy")(x)
+    assert log[0] is x
+    assert log[1] is log[-1]

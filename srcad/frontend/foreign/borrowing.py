@@ -268,7 +268,7 @@ def _may_differ(loan: Loan, calls: list[Op], storage: Storage) -> bool:
 
 def _may_store(call: Op, loan: Loan) -> bool:
     """Whether `call` may put one of the program's own arrays where `loan` is fetched from."""
-    is_given = _source(loan.maker.result) in map(_source, call.args)
+    is_given = _source(loan.maker.result) in map(_source, [*call.args, *call.results])
     return is_given and any(
         a.is_array and a.dtype == b.dtype for a in call.args for b in loan.arrays
     )

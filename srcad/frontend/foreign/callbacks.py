@@ -27,6 +27,7 @@ from srcad.frontend.foreign import (
     drawn_items,
     effects,
     folding,
+    handover,
     kept_functions,
     kinds,
     purity,
@@ -64,7 +65,7 @@ from srcad.frontend.model.values import (
     with_items,
 )
 from srcad.frontend.numpy import overrides
-from srcad.frontend.python import attributes, calls, copies, iteration, read_ahead
+from srcad.frontend.python import attributes, calls, copies, iteration
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Value
 from srcad.ir.primitive import Effect
@@ -202,8 +203,6 @@ def call_unknown(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Da
         refuse(f"cannot see what `{real.__name__}` reads and writes", "Write the code out.")
     if not kwargs and copies.asks_for_text(real, args):
         return copies.text(real, *args)
-    if lifting.package_of(real) == "itertools":
-        return read_ahead.call_lazy_code(function, args, kwargs)
     if isinstance(function, Bound) and (fetch := borrowing.fetch_for(function)):
         effect = _effect(function, args, kwargs)
         given = [*function.args, *args]
@@ -296,7 +295,8 @@ def call_back(
     if effect is not Effect.OPAQUE and function is not list.append:
         copies.recall_caches([*args, *kwargs.values()])
     rebuilt: list[Ref] = []
-    callee, plan = recipe(function, rebuilt), recipe((tuple(args), tuple(kwargs.values())), rebuilt)
+    stand_ins, arguments = handover.Handover(), (tuple(args), tuple(kwargs.values()))
+    callee, plan = recipe(function, rebuilt), recipe(arguments, rebuilt, instead=stand_ins.plan)
     operands = list(values_in((callee, plan)))
     promotion.hand_to_python(operands)
     copies.mind_classes(function, args)
@@ -336,6 +336,7 @@ def call_back(
         copies.lose_originals(rebuilt, _handed_over(function, refusal))
         # It gets at these through a bound method or an object that was built for it.
         op.args += [array for array in dict.fromkeys(given) if array not in op.args]
+    stand_ins.check(op)
     if function is print:
         return None
     if trial is not None:

@@ -14,10 +14,12 @@ from srcad.frontend.foreign import (
     borrowing,
     cached_answers,
     handed_lists,
+    handover,
     logs,
     reach,
     rule_bodies,
     showing,
+    split_copies,
 )
 from srcad.frontend.model import lifting, outer_changes, second_names
 from srcad.frontend.model.signature import Step
@@ -41,6 +43,8 @@ def expose(block: Block) -> None:
     cached_answers.check(block)
     borrowing.check(block)
     handed_lists.check(block)
+    handover.check(block)
+    split_copies.check(block)
     rule_bodies.drop_needless_checks(block)
     logs.follow_writes(block)
     logs.link_to_readers(block)

@@ -10,7 +10,7 @@ from typing import Any
 
 from srcad import ops
 from srcad.analysis.storage import Storage
-from srcad.frontend.foreign import callbacks, effects, reach
+from srcad.frontend.foreign import callbacks, effects, handover, reach
 from srcad.frontend.model import lifting, outer_changes, registry
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.reifying import recipe
@@ -140,6 +140,7 @@ def before_iterating(taken: Value) -> None:
     """A generator from outside runs the user's code, which may read and change what it reaches."""
     call = taken.op
     assert call is not None
+    handover.expire_before(call)
     sources = reach.examples_given_to([call], Block())
     if not any(isinstance(source, Iterator) for source in sources):
         return before_reading(call, list, ())

@@ -61,10 +61,13 @@ from srcad.runtime import portable
 
 
 def recipe(
-    value: Datum, rebuilt: list[Ref] | None = None, made: dict[Ref, Value] | None = None
+    value: Datum,
+    rebuilt: list[Ref] | None = None,
+    made: dict[Ref, Value] | None = None,
+    instead: Callable[[Datum, Callable[[Datum], Any]], Any] | None = None,
 ) -> Any:
     """`rebuilt` gathers the mutable objects of which the recipe makes only a copy. Those in `made`
-    exist already."""
+    exist already. `instead(part, usual)` may choose another recipe than the usual one."""
     plans: dict[Ref, Any] = dict(made or {})  # an object that is reached twice is built once
     functions: dict[Closure, Any] = {}
     begun: set[Ref] = set()
@@ -74,6 +77,9 @@ def recipe(
 
     def visit(part: Datum) -> Any:
         part = lifting.resolved(part)
+        return usual(part) if instead is None else instead(part, usual)
+
+    def usual(part: Datum) -> Any:
         if isinstance(part, Closure):
             if part not in functions:
                 functions[part] = _function(part, each)

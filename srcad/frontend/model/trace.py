@@ -219,7 +219,8 @@ class Trace(threading.local):
         # Arrays of their own where NumPy has a view with gaps, and how many axes a field adds.
         self.gapped: dict[Value, int] = {}
         self.dtypes_if_empty: dict[Value, Any] = {}  # of arrays made from any number of items
-        self.before_next: dict[Value, Callable[[], None]] = {}  # checks, for opaque iterators
+        self.stand_ins: list[Any] = []  # see `foreign/handover.py`
+        self.deep_copies: dict[Ref, Any] = {}  # see `foreign/split_copies.py`
         self.unmergeable: set[Value] = set()  # objects whose derivative a merge would lose
         self.has_spare_tables = False  # among the primals, which could be held constant
         self.offers: dict[Position | None, dict[Place, bool]] = {}  # and whether all runs get there

@@ -7,14 +7,15 @@ from __future__ import annotations
 
 import ast
 import dataclasses
-import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from srcad import ops
 from srcad.analysis.storage import Storage, is_memory, root
-from srcad.frontend.foreign import callbacks
-from srcad.frontend.model.trace import Raised, refuse, trace
+from srcad.errors import UnsupportedError
+from srcad.frontend.foreign import borrowing, callbacks
+from srcad.frontend.model import dynamic_lists
+from srcad.frontend.model.trace import Raised, Restart, refuse, trace
 from srcad.frontend.model.values import (
     Bound,
     Changes,
@@ -28,22 +29,20 @@ from srcad.frontend.model.values import (
     OwnKey,
     Poison,
     Ref,
+    is_array,
     is_fixed_list,
 )
 from srcad.frontend.model.values import Iterator as AbstractIterator
+from srcad.frontend.numpy import identity
 from srcad.frontend.python import calls, iteration, namespaces
 from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, free_values, walk
-from srcad.ir.primitive import Aliasing
+from srcad.ir.primitive import Aliasing, Effect
 from srcad.ir.types import ListOf
+from srcad.runtime import portable
 
-_READ_AT_ONCE = (
-    itertools.product,
-    itertools.permutations,
-    itertools.combinations,
-    itertools.combinations_with_replacement,
-)
+_REUSED = "cannot hand on a generator that changes what it has yielded", "Yield a copy."
 _HANDED_OVER = Poison(
     "cannot tell how much of this iterator is left, since code that is not followed was given it",
     "Make it a list.",
@@ -186,41 +185,106 @@ def resumable(generator: AbstractIterator) -> AbstractIterator:
     return iteration.new_iterator(items)
 
 
-def handed_over(iterator: AbstractIterator) -> Any:
-    """A list of all its items, for code that takes as many as it likes."""
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """An iterator that has been run to its end, for code that takes as many items as it likes."""
+
+    items: Any
+    entries: dict[tuple[Ref, str | None], Any]  # what it has read of the interpreter's objects
+    memory: set[Value]  # and of arrays and lists that were there before
+    makes_changes: bool  # that the function could see
+    has_effects: bool
+    may_reuse_items: bool  # it writes to an array that it yields
+    ends_at_last_item: bool  # nothing is left for it to do then
+
+    def is_stale(self) -> bool:
+        alive = ((place, held) for place, held in self.entries.items() if place[0] in trace.heap)
+        return not all(is_same(_held(*place), held) for place, held in alive)
+
+
+def to_its_end(iterator: AbstractIterator) -> Reading:
     block = builder.cursor.block
-    start = len(block.ops)
-    items = iteration.to_list(iterator)
-    if any(op.is_a(ops.Loop) and _is_endless(op) for op in walk(block.ops[start:])):
+    start, before = len(block.ops), inputs_of(iterator)
+    items = _as_they_were_yielded(iterator, _State(before))
+    emitted = list(walk(block.ops[start:]))
+    if any(op.is_a(ops.Loop) and _is_endless(op) for op in emitted):
         refuse("cannot hand an endless iterator to code that is not followed", "Use `islice`.")
     trace.heap[iterator.state] = _HANDED_OVER
+    older = {root(value) for value in free_values(block.ops[start:]) if is_memory(value)}
+    calls_back = [op for op in emitted if op.is_a(ops.Callback)]
+    written = (v for op in emitted if op not in calls_back for v in op.primitive.written(op))
+    others = (state for state in before.progress if state is not iterator.state)
+    return Reading(
+        items,
+        {place: _held(*place) for place in _places_read(iterator, before)},
+        older,
+        makes_changes=not (before.are_unchanged() and older.isdisjoint(map(root, written))),
+        has_effects=any(map(_acts, calls_back))
+        or any(state.site in trace.hints.stepped for state in others),
+        may_reuse_items=any(ops.callee(op) is require_as_yielded for op in calls_back),
+        ends_at_last_item=all(map(_ends_with_yield, before.frames)),
+    )
+
+
+def handed_over(iterator: AbstractIterator) -> Any:
+    """A list of its items, for code that takes them all."""
+    return to_its_end(iterator).items
+
+
+def _as_they_were_yielded(iterator: AbstractIterator, state: _State) -> Any:
+    """A list of its items, unless it changes one after yielding it."""
+    start, place = len(builder.cursor.block.ops), (*trace.site(), "writes to its items")
+    yielded: set[Value] = set()
+    with trace.within("as yielded"):
+        copies = dynamic_lists.new_list(()) if place in trace.hints.static else None
+
+    def note(item: Datum) -> None:
+        state.note(item)
+        for array in filter(is_array, identity.leaves(item)):
+            yielded.add(array)
+            if copies is not None:
+                calls.method(copies, "append", (array, ops.copy(array)))
+
+    items = iteration.to_list(iterator, note)
+    held = ((at, old) for at, old in state.entries.items() if at[0] in trace.heap)
+    if not all(is_same(_held(*at), old) for at, old in held):
+        refuse(*_REUSED)
+    if copies is not None:
+        pairs = callbacks.passed(copies)
+        ops.callback(require_as_yielded, [pairs], {}, [], Effect.ORDERED, only_checks=True)
+    elif yielded and _may_write_to(yielded, Storage(builder.cursor.block.ops[start:])):
+        trace.hints.static.add(place)
+        raise Restart
     return items
 
 
-def call_lazy_code(function: Datum, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Any:
-    """The same, for the iterators given to code that takes an item only when it is asked to."""
-    given = list(args)
-    read: dict[tuple[Ref, str | None], Any] = {}
-    for k, arg in enumerate(args):
-        if isinstance(arg, AbstractIterator):
-            before = inputs_of(arg)
-            with trace.within(("argument", k)):
-                given[k] = iteration.iterator_of(handed_over(arg))
-            if not before.are_unchanged():
-                _refuse()
-            read.update(_variables_and_their_containers(before))
-
-    def check() -> None:
-        if not all(is_same(_held(*place), held) for place, held in read.items()):
-            _refuse()
-
-    result = callbacks.call_back(function, given, kwargs)
-    if isinstance(result, Value) and calls.real_function(function) not in _READ_AT_ONCE:
-        trace.before_next[result] = check
-    return result
+def _may_write_to(arrays: set[Value], storage: Storage) -> bool:
+    return any(op.is_a(ops.Store, ops.Scatter) for one in arrays for op in storage.writers(one))
 
 
-def _variables_and_their_containers(inputs: Inputs) -> dict[tuple[Ref, str | None], Any]:
+@portable
+def require_as_yielded(pairs: list[tuple[Any, Any]]) -> None:
+    if any(array.tobytes() != copy.tobytes() for array, copy in pairs):
+        raise UnsupportedError(
+            "cannot hand on a generator that changes what it has yielded", "Yield a copy."
+        )
+
+
+def _acts(call: Op) -> bool:
+    callback = call.as_a(ops.Callback)
+    only_reads = callback.only_checks or callback.only_looks or borrowing.is_fetch(call)
+    return call.effect.is_observable and not only_reads
+
+
+def _ends_with_yield(frame: Frame) -> bool:
+    assert frame.closure is not None and frame.closure.node is not None
+    last = frame.closure.node.body[-1]
+    if isinstance(last, ast.For) and not last.orelse:
+        last = last.body[-1]
+    return isinstance(last, ast.Expr) and isinstance(last.value, ast.Yield)
+
+
+def _places_read(iterator: AbstractIterator, inputs: Inputs) -> list[tuple[Ref, str | None]]:
     """Of an object, only the attributes that the generators name: most often others change."""
     read = {place: held for place, held in inputs.entries.items() if place[1] is not None}
     code = [frame.closure.node for frame in inputs.frames if frame.closure and frame.closure.node]
@@ -230,8 +294,10 @@ def _variables_and_their_containers(inputs: Inputs) -> dict[tuple[Ref, str | Non
     for (ref, variable), held in inputs.entries.items():
         if variable is None and isinstance(held, dict):
             read.update({(ref, name): held[name] for name in names if name in held})
-    containers = [v for v in read.values() if isinstance(v, Ref) and v.cls in (list, dict, set)]
-    return read | {(ref, None): inputs.entries[ref, None] for ref in containers}
+    sources = iterator.source.lists if isinstance(iterator.source, Items) else ()
+    given = [*read.values(), *sources, *(arg for frame in inputs.frames for arg in frame.arguments)]
+    containers = [v for v in given if isinstance(v, Ref) and v.cls in (list, dict, set)]
+    return [*read, *((ref, None) for ref in containers)]
 
 
 def may_read(source: Datum, target: Ref) -> bool:

@@ -10,7 +10,7 @@ from srcad import ops
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, lifting, promotion, twins
-from srcad.frontend.model.companions import Companions, Names
+from srcad.frontend.model.companions import Companions, Names, numbering
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import (
@@ -32,7 +32,7 @@ from srcad.frontend.model.values import (
 from srcad.frontend.numpy import identity
 from srcad.frontend.python import attributes, calls, namespaces, operators
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Const, Value, as_value, substitute
+from srcad.ir.nodes import Block, Value, as_value, substitute
 from srcad.ir.types import BOOL, INT, is_inexact
 
 _REBUILT = tuple, slice, range, Range, Bound, float
@@ -192,25 +192,17 @@ def settle_arrays(block: Block) -> None:
     questions = [op for op in block.walk() if ops.callee(op) is _are_one_array]
     if not questions:
         return
-    with builder.building() as prologue:
-        made = ops.list_new(INT)
-
-    def next_number(array: Value) -> Value:
-        ops.list_append(made, Const(0))
-        return ops.list_len(made)
-
-    names = Names(block)
-    numbers, answers = Companions(names, INT, next_number), {}
-    for op in questions:
-        a, b = op.args[1:]
-        answers[op.result] = as_value(False)
-        if not set(names.origins(a)).isdisjoint(names.origins(b)):
-            pair = numbers.of(a), numbers.of(b)
-            with builder.before(op):
-                answers[op.result] = ops.apply("equal", *pair)
-        assert op.block is not None
-        op.block.ops.remove(op)
-    block.insert(0, prologue.ops)
+    names, answers = Names(block), {}
+    with numbering(Companions, names) as numbers:
+        for op in questions:
+            a, b = op.args[1:]
+            answers[op.result] = as_value(False)
+            if not set(names.origins(a)).isdisjoint(names.origins(b)):
+                pair = numbers.of(a), numbers.of(b)
+                with builder.before(op):
+                    answers[op.result] = ops.apply("equal", *pair)
+            assert op.block is not None
+            op.block.ops.remove(op)
     substitute(block.ops, answers)
 
 

@@ -27,7 +27,7 @@ from srcad.frontend.model.values import (
     plain,
 )
 from srcad.frontend.python import attributes, calls, exceptions, iteration
-from srcad.ir.nodes import Value, as_value
+from srcad.ir.nodes import as_value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL
 from srcad.runtime import portable
@@ -82,8 +82,6 @@ def position_in(iterator: Iterator) -> Any:
 def step(iterator: Datum, exhausted: Callable[[], Any]) -> Any:
     """The next item of anything but a generator, or else the result of `exhausted`."""
     if isinstance(iterator, Host) or is_object(iterator):
-        if isinstance(iterator, Value) and iterator in trace.before_next:
-            trace.before_next[iterator]()
         args = [callbacks.passed(iterator), NotImplemented]
         item = ops.callback(next, args, effect=Effect.ORDERED).result
         showing.before_iterating(item)

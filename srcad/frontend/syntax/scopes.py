@@ -191,9 +191,8 @@ def generator_of(node: Comprehension) -> ast.FunctionDef:
         source = ast.Name(FIRST_ITERABLE, ast.Load()) if is_first else clause.iter
         inner = ast.For(clause.target, source, [inner], [], None)
     shared = [n.target.id for n in ast.walk(node) if isinstance(n, ast.NamedExpr)]
-    return definition(
-        "<comprehension>", parameters(FIRST_ITERABLE), [ast.Nonlocal(shared), inner], node
-    )
+    body = [ast.Nonlocal(shared), inner] if shared else [inner]
+    return definition("<comprehension>", parameters(FIRST_ITERABLE), body, node)
 
 
 def always_leaves(body: Sequence[ast.stmt]) -> bool:

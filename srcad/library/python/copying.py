@@ -20,9 +20,10 @@ from srcad.library.tools.interpreter import (
     payloads,
     refuse,
     registry,
+    split_copies,
     trace,
 )
-from srcad.library.tools.ir import Effect, ops
+from srcad.library.tools.ir import Effect, builder, ops
 from srcad.library.tools.semantics import (
     attributes,
     calls,
@@ -246,6 +247,8 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
     if site in trace.hints.static and _REAL_MEMO not in lifting.contents(copies):
         namespaces.store(copies, _REAL_MEMO, ops.callback(dict, [], effect=Effect.ORDERED).result)
     opaque: list[Any] = []
+    records: list[Ref] = []
+    split_copies.begin(copies)
 
     def visit(value: Any) -> Any:
         if isinstance(value, Choice) and any(map(_may_be_shared, value.options)):
@@ -258,17 +261,30 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
         if not (isinstance(value, Ref | Host | DynamicList | Iterator) or is_array(value)):
             return flow.each_option(lambda option: one(option, lambda made: None), value)
         if id(value) not in lifting.contents(copies):
-            if isinstance(value, Ref) and any(_may_be_one_record(value, one) for one in originals):
+            if isinstance(value, Ref) and any(_may_be_one_record(value, one) for one in records):
                 trace.keep_whole(value)
+            if isinstance(value, Ref) and trace.is_record(value):
+                records.append(value)
             originals.append(value)
             with trace.within(len(originals)):
                 note = functools.partial(namespaces.store, copies, id(value))
                 note(array_once(value) if is_array(value) else one(value, note))
+                if not is_array(value):
+                    split_copies.note(copies, value, lifting.contents(copies)[id(value)])
         return lifting.contents(copies)[id(value)]
+
+    def visit_item(item: Any) -> Any:
+        """Of a list of run-time length. Its values end with the turn, and so do their entries."""
+        count, entries = len(originals), lifting.contents(copies)
+        made = visit(item)
+        del originals[count:]
+        trace.heap[copies] = entries
+        return made
 
     def array_once(array: Any) -> Any:
         """A branch may have made it one of the arrays that have been copied already."""
         made = ops.copy(array, "K")
+        split_copies.note(copies, array, made)
         for earlier in filter(is_array, originals[:-1]):
             if (is_same := sameness.may_be_one_array(earlier, array)) is not False:
                 made = _either(is_same, lifting.contents(copies)[id(earlier)], made)
@@ -279,6 +295,8 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
             return really(value)
         if isinstance(value, Iterator):
             return iterator_copies.deep(value, visit, is_alone=value is x and memo is None)
+        if isinstance(value, DynamicList):
+            return iteration.to_list(calls.call(map, [Intrinsic(visit_item), value]))
         own = _own(value, "__deepcopy__")
         return _copied(value, visit, note) if own is None else calls.call(own, [copies])
 
@@ -289,7 +307,10 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
         if shared is None and len(opaque) > 1:
             trace.hints.static.add(site)
             raise Restart
-        return callbacks.call_back(copy.deepcopy, [value, shared], {}, effect=Effect.ORDERED)
+        start = len(builder.cursor.block.ops)
+        made = callbacks.call_back(copy.deepcopy, [value, shared], {}, effect=Effect.ORDERED)
+        split_copies.note_calls(copies, builder.cursor.block.ops[start:])
+        return made
 
     made = visit(x)
     if memo is None:

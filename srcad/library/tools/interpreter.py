@@ -13,6 +13,7 @@ from srcad.frontend.foreign import (
     raising,
     reach,
     showing,
+    split_copies,
 )
 from srcad.frontend.model import (
     dynamic_lists,
