@@ -136,6 +136,7 @@ def signed_by_a_mask(x, k):
         (lambda x, k: (2 * np.heaviside(x, 0.5) - 1) * np.tanh(abs(x)), (1.0, 0.0)),
         (lambda x, k: x + k * x * np.abs(x) ** 0.85, (1.0, 0.0)),
         (signed_by_a_mask, (3.0, 0.0)),
+        (lambda x, k: np.sign(x) * np.tanh(k * (x * np.sign(x))), (3.0, 0.0)),
         (lambda x, k: np.sign(x) * (np.tanh(abs(x)) + 1e-8), (1.0, 0.0)),
         # These have a jump or a kink for some `k`, so the conventions hold.
         (lambda x, k: np.sign(x) * (k - 3 + 2 * abs(x)), (0.0, 0.0)),

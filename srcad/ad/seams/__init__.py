@@ -89,6 +89,10 @@ class _Joiner:
     def _places(self, tie: Term) -> list[Place]:
         if tie.name in (*EXTREMES, *ORDERINGS):
             return self._meetings(tie.operands, _DEEPEST)
+        if tie.name == "multiply":  # `x * sign(x)` is a size
+            signs = [term for term in tie.operands if term.name == "sign"]
+            sized = [sign.operands[0] for sign in signs if sign.operands[0] in tie.operands]
+            return [place for term in sized for place in self._zeros(term, _DEEPEST)]
         crossing = tie.operands[: 2 if tie.name == "copysign" else 1] if tie.name in _TIES else ()
         return [place for term in crossing for place in self._zeros(term, _DEEPEST)]
 
