@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from srcad.library.python.consumers import unused
-from srcad.library.python.containers import same_item
 from srcad.library.python.iterables import FOREVER, Stepped
-from srcad.library.python.second_choices import if_differentiated
 from srcad.library.tools import UnsupportedError, implements, intrinsic, static, values
 from srcad.library.tools.interpreter import F, callbacks, lifting, recipe, refuse, trace, values_in
 from srcad.library.tools.ir import Value, as_value, is_inexact, ops
@@ -19,7 +17,6 @@ from srcad.library.tools.semantics import calls, iteration, read_ahead, subscrip
 from srcad.library.tools.values import DynamicList, Intrinsic, Items, Range, Ref, is_array, is_list
 
 _CHANGED_IN_FIRST_ROUND = "cannot follow items that change in the first round of `cycle`"
-_EXPIRED = values.Poison("`groupby` has moved past this group", "Make it a list in the loop.")
 
 
 def _opening(real: Any, *places: int) -> Callable[[F], F]:
@@ -251,37 +248,6 @@ def compress(data: Any, selectors: Any) -> Iterator[Any]:
     for item, selected in zip(data, selectors):
         if selected:
             yield item
-
-
-@if_differentiated(itertools.groupby)
-def groupby(iterable: Any, key: Any = None) -> Iterator[Any]:
-    for label, run in _read_ahead(_runs(iterable, key)):
-        group = iter(run)
-        yield label, group
-        _expire(group)
-
-
-def _runs(iterable: Any, key: Any) -> Iterator[Any]:
-    run: list[Any] = []
-    label = unused()
-    for item in iterable:
-        own = item if key is None else key(item)
-        if run and not same_item(label, own):
-            yield label, run.copy()
-            run.clear()
-        if not run:
-            label = own
-        run.append(item)
-    if run:
-        yield label, run
-
-
-_read_ahead: Any = intrinsic()(read_ahead.items_of)
-
-
-@intrinsic()
-def _expire(group: Any) -> None:
-    trace.heap[group.state] = _EXPIRED
 
 
 def _for_floats(real: Any) -> Callable[[F], F]:

@@ -19,10 +19,10 @@ def if_refused(real: Any) -> Callable[[F], F]:
 
 def if_differentiated(real: Any) -> Callable[[F], F]:
     """For a function of an iterable."""
-    return only_if(real, lambda args: trace.offer(real) and _may_hold_floats(args[:1]))
+    return only_if(real, lambda args: trace.offer(real) and may_hold_floats(args[:1]))
 
 
-def _may_hold_floats(args: tuple[Any, ...]) -> bool:
+def may_hold_floats(args: tuple[Any, ...]) -> bool:
     if not args or isinstance(args[0], Iterator):
         return True
     return any(is_inexact(value.type) for value in values_in(recipe(args)))
