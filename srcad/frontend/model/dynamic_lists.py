@@ -48,6 +48,7 @@ UNLIKE_ITEMS = (
     "containers of those, and all of one kind"
 )
 ONE_KIND = "Keep a separate list for each kind of item."
+_NO_ARRAYS = ("no arrays in dynamic lists",)
 
 
 class _Mixed(Exception):
@@ -121,11 +122,25 @@ def _layout_of(item: Datum, heap: Heap) -> Any:
         return number_layout(item.options if isinstance(item, Choice) else [item])
     if isinstance(item, Choice) and trace.packs_narrowly and all(map(is_array, item.options)):
         return _of_dtypes([as_value(option).type for option in item.options])
+    if is_array(item) and _keeps_arrays_out():
+        raise _Mixed
     if is_numeric(item) or (is_object(item) and not trace.must_stay_itself(item)):
         return as_value(item).type
     if isinstance(item, str):
         return OBJECT
     raise _Mixed
+
+
+def take_arrays_out() -> None:
+    """Start again, to keep arrays only in fixed lists, where one can be replaced by name."""
+    if _NO_ARRAYS not in trace.hints.observed:
+        trace.hints.observed[_NO_ARRAYS] = True
+        trace.hints.lists.clear()
+        raise Restart
+
+
+def _keeps_arrays_out() -> bool:
+    return _NO_ARRAYS in trace.hints.observed and not trace.offer(_NO_ARRAYS, anywhere=True)
 
 
 def _is_number(item: Datum) -> bool:

@@ -24,6 +24,7 @@ from srcad.library.tools import (
 )
 from srcad.library.tools.interpreter import (
     Restart,
+    dynamic_lists,
     flow,
     lifting,
     refuse_for_good,
@@ -172,8 +173,10 @@ def _reallocate(a: Value, shape: Any, refcheck: bool) -> None:
     own = [held for ref, held in trace.heap.items() if not _is_of_library(ref)]
     held = list(filter(is_array, identity.leaves(tuple(own))))
     sharers = [array for array in held if a in identity.views_behind(array)]
+    if any(op.is_a(ops.ListOperation) for op in _keepers(a)):
+        dynamic_lists.take_arrays_out()
     is_owner = identity.views_behind(a) == [a] and identity.as_passed(a) not in trace.inputs
-    if not is_owner or _is_kept_elsewhere(a) or (refcheck and len(sharers) > 1):
+    if not is_owner or _keepers(a) or (refcheck and len(sharers) > 1):
         give_up("cannot follow a `resize` of memory that is shared", "Use `np.resize` or `np.pad`.")
     result_types.show_order()
     resized = calls.call(_resized, [a, tuple(arrays.extents(shape))])
@@ -183,12 +186,12 @@ def _reallocate(a: Value, shape: Any, refcheck: bool) -> None:
     identity.rebind(a, resized)
 
 
-def _is_kept_elsewhere(a: Value) -> bool:
-    """Whether a list of run-time length or opaque code may hold it, and would miss a new array."""
+def _keepers(a: Value) -> list[Any]:
+    """The operations by which a list or opaque code may hold it, and so miss a new array."""
     names = {a, *identity.merged_from(a)}
     so_far = (op for block in builder.cursor.open_blocks for op in block.walk())
     keepers = (op for op in so_far if op.is_a(ops.ListOperation) or _is_opaque_call(op))
-    return any(not names.isdisjoint((*op.args, *op.results)) for op in keepers)
+    return [op for op in keepers if not names.isdisjoint((*op.args, *op.results))]
 
 
 def _is_opaque_call(op: Any) -> bool:
