@@ -254,6 +254,7 @@ def _split(result: Datum, has_aux: bool, scalar: bool) -> tuple[Any, Any]:
 
 
 def _scalar(result: Datum) -> Any:
+    result = arrays.without_float_class(result)
     if array_objects.is_array_object(result):
         result = array_objects.entries_of(result)
     if not is_numeric(result) or as_value(result).ndim or as_value(result).dtype.kind == "c":

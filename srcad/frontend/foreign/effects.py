@@ -268,7 +268,8 @@ def of_method(
         return _given(args, _by_name(getattr(owner, name, print), [None, *args], kwargs))
     if purity.is_data(owner) and name in _DRAWING_METHODS | _SAVING_METHODS:
         return _observing(name, args, kwargs)
-    return Effect.PURE if owner in _IMMUTABLE else Effect.OPAQUE
+    defining = getattr(getattr(owner, name, None), "__objclass__", owner)
+    return Effect.PURE if owner in _IMMUTABLE or defining in (str, bytes) else Effect.OPAQUE
 
 
 def _owner_and_name(function: Datum) -> tuple[type, str]:

@@ -17,10 +17,10 @@ from srcad.frontend.foreign import reach, showing
 from srcad.frontend.model import lifting, outer_changes
 from srcad.frontend.model.recipes import Recipe, map_recipe
 from srcad.frontend.model.trace import refuse, trace
-from srcad.frontend.model.values import items_in, plain
+from srcad.frontend.model.values import is_static, items_in, plain
 
 _MAKERS = "__new__", "__init__"
-_CONSTANTS = tuple, frozenset, str, enum.Enum, type
+_CONSTANTS = tuple, frozenset, str, bytes, enum.Enum, type
 
 
 def guard(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
@@ -41,6 +41,14 @@ def guard_recipe(callee: Recipe, arguments: Recipe, keywords: Iterable[str]) -> 
     """The same, for the recipes that `trial_calls.try_call` takes."""
     function, (positional, named) = map_recipe((callee, arguments), plain, lambda f, a: f(*a))
     guard(function, positional, dict(zip(keywords, named)))
+
+
+def is_changeable_key(key: object) -> bool:
+    """Whether it is a constant whose own `__eq__` or `__hash__` may give another answer later."""
+    if not isinstance(key, _CONSTANTS) or not lifting.has_own_equality(key) or trace.hints.is_final:
+        return False
+    methods = type(key).__eq__, type(key).__hash__
+    return is_static(key) and (reach.Reach(methods).includes_data() or _has_attributes(key))
 
 
 def _of_users_classes(constants: tuple[Any, ...]) -> Iterator[Any]:

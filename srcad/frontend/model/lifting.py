@@ -24,6 +24,7 @@ from srcad.frontend.model import payloads, registry, second_names, short_axes
 from srcad.frontend.model.signature import ArrayCheck, Step, memory_order
 from srcad.frontend.model.trace import Restart, readable, refuse, trace
 from srcad.frontend.model.values import (
+    LONG_LIST,
     Bound,
     Closure,
     Contents,
@@ -37,12 +38,12 @@ from srcad.frontend.model.values import (
     is_static,
     same_tuple,
 )
+from srcad.frontend.python import namespaces
 from srcad.ir import builder
 from srcad.ir.nodes import Const, Value
 from srcad.ir.types import OBJECT, Array, Type, scalar_type
 from srcad.runtime.support import itself
 
-LONG_LIST = 32  # a longer list of numbers is passed as an array, whatever its length
 _SINGULAR = (
     *(type, types.ModuleType, enum.Enum, np.ufunc, bool),
     *(types.NoneType, types.EllipsisType, types.NotImplementedType),
@@ -63,6 +64,7 @@ _MIXINS = (
 )
 _HELPER_PACKAGES = ("collections", "numbers", "argparse", "contextlib", "inspect")
 LOCAL_MODULE = "<the compiled function>"  # of the classes that it defines
+_NO_OPERATORS = "__doc__", "__new__", "__repr__", "__format__", "__hash__"
 _HEAP_TYPE = 1 << 9
 
 
@@ -134,6 +136,11 @@ def _hides_its_workings(cls: type) -> bool:
     )
 
 
+def has_own_equality(value: object) -> bool:
+    equals = type(value).__eq__
+    return isinstance(equals, types.FunctionType) and not is_platform(equals)
+
+
 def has_dict(cls: type) -> bool:
     return bool(cls.__dictoffset__)
 
@@ -182,6 +189,8 @@ def _lift(step: Step, value: Any) -> Any:
         step.check("is", value)
         return registry.canonical(value)
     step.check("type", cls)
+    if is_float_with_operators(cls):
+        return _lift_mutable(step, value)
     if (number := scalar_type(value)) is not None:
         varies = step.is_argument or step.path in trace.hints.volatile
         fits = cls is not int or -(2**63) <= value < 2**63
@@ -196,7 +205,8 @@ def _lift(step: Step, value: Any) -> Any:
         step.check("keys", tuple(value))  # equal sets may differ in order
         trace.signature.guard_classes_of_keys(step)
     if number is not None or isinstance(value, str | bytes | np.dtype | frozenset):
-        step.check("is" if getattr(value, "__dict__", None) else "equal", value)
+        may_differ = getattr(value, "__dict__", None) or has_own_equality(value)
+        step.check("is" if may_differ else "equal", value)
         if isinstance(value, np.dtype) and value.names:  # which can be assigned to
             attribute(step, "names").check("equal", value.names)
         return value
@@ -224,6 +234,14 @@ def _lift(step: Step, value: Any) -> Any:
     is_real = ("outside", step.path) in trace.hints.left_real
     is_opaque = is_real or not (cls in _CONTAINERS or is_transparent(cls))
     return Host(step) if is_opaque else _lift_mutable(step, value)
+
+
+def is_float_with_operators(cls: type) -> bool:
+    """Whether it derives from `np.float64`, but an instance cannot pass for a plain number."""
+    if np.float64 not in cls.__mro__[1:]:
+        return False
+    own = (vars(base) for base in cls.__mro__ if not is_platform(base))
+    return any(name in vars(float) and name not in _NO_OPERATORS for held in own for name in held)
 
 
 def _has_followed_receiver(method: types.MethodType) -> bool:
@@ -379,27 +397,9 @@ def initial_contents(ref: Ref) -> Any:
         elif ref.cls in _CONTAINERS and ref.site[0] == "outside":
             step.check("keys", tuple(step.example))
             trace.signature.guard_classes_of_keys(step)
-            held = {as_key(key): item(step, key) for key in step.example}
+            held = {namespaces.real_key(key): item(step, key) for key in step.example}
         trace.initial_contents[ref] = held
     return trace.initial_contents[ref]
-
-
-def as_key(real: object) -> Any:
-    """A real key, kept from running its own `__eq__` on one of the interpreter's."""
-    if not trace.hints.has_own_keys:
-        return real
-    if isinstance(real, tuple):
-        return same_tuple(real, map(as_key, real))
-    if type(real).__eq__ is object.__eq__ or not is_transparent(type(real)):
-        return real
-
-    def equals(other: object) -> bool:
-        if isinstance(other, OwnKey) and isinstance(other.instance, Ref):
-            return other.equals(real)
-        plain = other.instance if isinstance(other, OwnKey) else other
-        return real is plain or bool(real == plain)
-
-    return OwnKey(real, hash(real), equals)
 
 
 def variables_of(step: Step) -> Ref:
@@ -459,8 +459,7 @@ def original(ref: Ref, name: Any) -> Step | None:
     if step is None or (ref.cls in _CONTAINERS and ref.site[0] == "outside"):
         return None
     if name == payloads.PAYLOAD:
-        reader = payloads.ListPayload if issubclass(ref.cls, list) else payloads.DictPayload
-        return trace.signature.step(step, "apply", reader)
+        return trace.signature.step(step, "apply", payloads.reader_for(ref.cls))
     members = (vars(base)[name] for base in ref.cls.__mro__ if name in vars(base))
     if ref.cls is not dict and isinstance(next(members, None), _STORED):
         if _Field(name).is_set(step.example):

@@ -12,7 +12,15 @@ from srcad import ops
 from srcad.frontend.model import lifting, specialising
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import Restart, trace
-from srcad.frontend.model.values import Datum, Items, Ref, is_fixed_list, plain, same_tuple
+from srcad.frontend.model.values import (
+    LONG_LIST,
+    Datum,
+    Items,
+    Ref,
+    is_fixed_list,
+    plain,
+    same_tuple,
+)
 from srcad.ir.nodes import Op, Value, walk
 
 _LONG_TABLE = 16
@@ -73,7 +81,7 @@ class Column:
     width: int | None  # None for a list of bare numbers
     field: int
     number_class: type
-    longest_unrolled: int = lifting.LONG_LIST
+    longest_unrolled: int = LONG_LIST
 
     def __call__(self, rows: list[Any]) -> Any:
         if len(rows) <= self.longest_unrolled or set(map(type, rows)) != {self.row_class}:

@@ -11,6 +11,8 @@ import gc
 import types
 from typing import Any
 
+import numpy as np
+
 PAYLOAD = ".items"
 _BASES = (collections.OrderedDict, collections.defaultdict, dict, list, set)
 
@@ -18,6 +20,17 @@ _BASES = (collections.OrderedDict, collections.defaultdict, dict, list, set)
 def builtin_base(cls: type) -> Any:
     """The container that `cls` derives from, or None."""
     return next((base for base in _BASES if issubclass(cls, base)), None)
+
+
+def reader_for(cls: type) -> Any:
+    """What gives the payload of an outside object. That of a NumPy float is its number."""
+    if issubclass(cls, float):
+        return _plain_number
+    return ListPayload if issubclass(cls, list) else DictPayload
+
+
+def _plain_number(number: float) -> Any:
+    return np.float64(float.__float__(number))
 
 
 def shown_by(proxy: types.MappingProxyType[Any, Any]) -> Any:

@@ -41,6 +41,8 @@ def children(tree: Datum) -> dict[Any, Any] | None:
         return attributes.dict_entries(tree)
     if array_objects.is_array_object(tree):
         return {PAYLOAD: array_objects.entries_of(tree)}
+    if is_instance(tree) and issubclass(tree.cls, np.float64):
+        return {PAYLOAD: namespaces.lookup(tree, PAYLOAD)}
     if is_instance(tree) and tree.is_parameter:
         return namespaces.fields_of(tree)
     if _has_items(tree):

@@ -20,6 +20,7 @@ from srcad.frontend.model.signature import Step
 from srcad.ir.nodes import Const, Value
 from srcad.ir.types import OBJECT, Array, Scalar, Type, scalar_type
 
+LONG_LIST = 32  # a longer list of numbers is passed as an array, whatever its length
 Place = tuple[Hashable, ...]  # in the program, by the calls and unrolled turns that reach it
 
 
@@ -202,7 +203,8 @@ class Iterator:
 
     source: Items | Frame
     state: Ref
-    kind: type  # its class
+    kind: type  # the class that it behaves like
+    real_class: type | None = None  # where Python has one of its own for what it runs over
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

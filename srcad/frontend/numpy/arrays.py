@@ -35,7 +35,7 @@ from srcad.frontend.model.values import (
     is_object,
     plain,
 )
-from srcad.frontend.python import attributes, calls, classes, iteration
+from srcad.frontend.python import attributes, calls, classes, iteration, namespaces
 from srcad.ir.nodes import Const, Value, as_value
 from srcad.ir.types import INT, DType, join
 
@@ -108,7 +108,7 @@ def without_enum(value: Datum) -> Any:
 
 def without_float_class(value: Datum) -> Any:
     is_own = is_instance(value) and issubclass(value.cls, float)
-    return lifting.contents(value)[PAYLOAD] if is_own and isinstance(value, Ref) else value
+    return namespaces.lookup(value, PAYLOAD) if is_own and isinstance(value, Ref) else value
 
 
 def strong(value: Value) -> Value:

@@ -82,7 +82,9 @@ def class_of(value: Datum) -> type:
         return PYTHON_TYPES[value.dtype.kind] if value.is_weak else value.dtype.type
     if isinstance(value, Range) and value.state is not None:
         return type(reversed(range(0)))
-    return value.kind if isinstance(value, Iterator) else _CLASSES.get(type(value), type(value))
+    if isinstance(value, Iterator):
+        return value.real_class or value.kind
+    return _CLASSES.get(type(value), type(value))
 
 
 def kind_of(value: Datum) -> type:

@@ -11,6 +11,8 @@ import sys
 import types
 from typing import Any
 
+import numpy as np
+
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, lifting, payloads, registry
 from srcad.frontend.model.signature import Step
@@ -114,7 +116,8 @@ def followed_order(cls: type) -> tuple[type, ...]:
     order = cls.__mro__
     for base, followed in payloads.FOLLOWED_BASES.items():
         if base in order[1:] and lifting.is_followed(cls) and not issubclass(cls, enum.Enum):
-            order = (*order[: order.index(base)], followed, *order[order.index(base) :])
+            place = order.index(np.float64 if np.float64 in order else base)
+            order = (*order[:place], followed, *order[place:])
     return order
 
 

@@ -363,6 +363,7 @@ class Evaluator:
                 if keyword.arg
                 else attributes.dict_entries(callbacks.typed(value))
             )
+            more = {namespaces.shown(key): item for key, item in more.items()}
             if not all(isinstance(key, str) for key in more):
                 fail(TypeError, "keywords must be strings")
             if repeated := kwargs.keys() & more.keys():

@@ -9,6 +9,8 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import dynamic_lists, flow, lifting, payloads
@@ -44,7 +46,9 @@ def instantiate(cls: type, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -
     is_own_tuple = issubclass(cls, tuple) and (
         hasattr(cls, "_fields") or not lifting.is_platform(cls)
     )
-    is_own_float = _derives_from_float(cls) and trace.offer_to_follow(cls)
+    is_own_float = _derives_from_float(cls) and (
+        lifting.is_float_with_operators(cls) or trace.offer_to_follow(cls)
+    )
     if not (lifting.is_transparent(cls) or is_own_tuple or is_own_float):
         if any(isinstance(member, Local) for base in cls.__mro__ for member in vars(base).values()):
             refuse("cannot derive from this class inside the function", "Define the class outside.")
@@ -78,7 +82,7 @@ def _member_of(cls: type[enum.Enum], args: Sequence[Datum], kwargs: Mapping[str,
 
 def _derives_from_float(cls: type) -> bool:
     others = [base for base in cls.__mro__ if not lifting.is_followed(base)]
-    return lifting.is_followed(cls) and others == [float, object]
+    return lifting.is_followed(cls) and tuple(others) in (float.__mro__, np.float64.__mro__)
 
 
 def _state_of_error(cls: type, args: Sequence[Datum], kwargs: Mapping[str, Datum]) -> Ref | None:

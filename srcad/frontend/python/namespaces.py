@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import operator
 import types
 from collections.abc import Callable
 from typing import Any
 
-from srcad.frontend.foreign import callbacks
+from srcad.errors import UnsupportedError
+from srcad.frontend.foreign import callbacks, folding
 from srcad.frontend.model import (
     flow,
     lifting,
@@ -19,7 +21,8 @@ from srcad.frontend.model import (
     specialising,
 )
 from srcad.frontend.model.payloads import PAYLOAD
-from srcad.frontend.model.trace import Restart, refuse, trace
+from srcad.frontend.model.signature import Step
+from srcad.frontend.model.trace import Raised, Restart, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
     Choice,
@@ -31,10 +34,13 @@ from srcad.frontend.model.values import (
     is_dict,
     is_instance,
     is_static,
+    items_in,
     same_tuple,
+    with_items,
 )
 from srcad.frontend.python import attributes, calls, classes, operators
-from srcad.ir.nodes import Value
+from srcad.ir import builder
+from srcad.ir.nodes import Value, walk
 
 
 @registry.stands_for(dict)
@@ -120,7 +126,8 @@ def slots(cls: type) -> list[str]:
 def fields_of(instance: Ref) -> dict[str, Any]:
     """All that an object holds, with its slots and its payload."""
     names = [*_names(instance), *slots(instance.cls)]
-    names += [PAYLOAD] if payloads.builtin_base(instance.cls) else []
+    if payloads.builtin_base(instance.cls) or issubclass(instance.cls, float):
+        names.append(PAYLOAD)
     return {name: held for name in names if (held := lookup(instance, name)) is not UNBOUND}
 
 
@@ -149,6 +156,8 @@ def has(holder: Ref, key: Any) -> Any:
 
 def key_of(key: Datum) -> Any:
     """`key` as a dict or a set stores it: a real object, or one that only its identity tells."""
+    if folding.is_changeable_key(key):
+        return _own_key(key)
     if isinstance(key, tuple):
         return same_tuple(key, map(key_of, key))
     if isinstance(key, Ref) and key.cls.__hash__ is None:
@@ -158,10 +167,9 @@ def key_of(key: Datum) -> Any:
         if is_instance(key) and not _hashes_by_identity(key.cls):
             if key in trace.heap:
                 return _own_key(key)
-            hashed = trace.signature.step(origin, "apply", hash)
-            hashed.check("equal", hashed.example)
+            _guarded_hash(origin)
         origin.check("is", origin.example)
-        return lifting.as_key(origin.example)
+        return real_key(origin.example)
     if isinstance(key, Closure) and key.is_real:
         return key.function
     if is_instance(key) and _hashes_by_identity(key.cls) and key.candidates:
@@ -172,6 +180,26 @@ def key_of(key: Datum) -> Any:
     receivers = trace.frames[-1][0].arguments[:1] if trace.frames else ()  # as in a `UserDict`
     with real_objects.if_refused(*receivers):
         return specialising.static(key, "a dict key", way_out)
+
+
+def real_key(real: object) -> Any:
+    """A key from outside, kept from running its own `__eq__` on one of the interpreter's."""
+    if folding.is_changeable_key(real):
+        return _own_key(real)
+    if isinstance(real, tuple):
+        return with_items(real, map(real_key, items_in(real)))
+    if not trace.hints.has_own_keys:
+        return real
+    if type(real).__eq__ is object.__eq__ or not lifting.is_transparent(type(real)):
+        return real
+
+    def equals(other: object) -> bool:
+        if isinstance(other, OwnKey) and isinstance(other.instance, Ref):
+            return other.equals(real)
+        plain = other.instance if isinstance(other, OwnKey) else other
+        return real is plain or bool(real == plain)
+
+    return OwnKey(real, hash(real), equals)
 
 
 def _hashes_by_identity(cls: Any) -> bool:
@@ -193,7 +221,7 @@ def _key_of_instance(key: Ref) -> Any:
     return real
 
 
-def _own_key(instance: Ref) -> OwnKey:
+def _own_key(instance: Datum) -> OwnKey:
     if not trace.hints.has_own_keys:
         trace.hints.has_own_keys = True
         raise Restart
@@ -201,12 +229,36 @@ def _own_key(instance: Ref) -> OwnKey:
 
     def ask(other: object) -> bool:
         if not any(other is asked for asked, _ in answers):
-            same = operators.same_item(instance, shown(other))
-            answers.append((other, bool(specialising.static(same, "whether two keys are equal"))))
+            answers.append((other, _are_equal_keys(instance, shown(other))))
         return next(answer for asked, answer in answers if asked is other)
 
+    if is_static(instance):
+        return OwnKey(instance, _guarded_hash(trace.signature.constant(instance)), ask)
     hashed = specialising.static(callbacks.typed(calls.call(hash, [instance])), "a key's hash")
     return OwnKey(instance, hashed, ask)
+
+
+def _are_equal_keys(a: Datum, b: Datum) -> bool:
+    """Constants whose `__eq__` cannot be followed are compared now, and again by the guards."""
+    are_constants, block = is_static((a, b)), builder.cursor.block
+    start = len(block.ops)
+
+    def follow() -> bool:
+        same = operators.same_item(a, b)
+        if are_constants and any(op.effect.is_observable for op in walk(block.ops[start:])):
+            refuse("it calls opaque code")
+        return bool(specialising.static(same, "whether two keys are equal"))
+
+    if not are_constants:
+        return follow()
+    same, error = flow.attempt(follow, (UnsupportedError, Raised))
+    return bool(same if error is None else callbacks.evaluate(operator.eq, [a, b], {}))
+
+
+def _guarded_hash(key: Step) -> int:
+    hashed = trace.signature.step(key, "apply", hash)
+    hashed.check("equal", hashed.example)
+    return int(hashed.example)
 
 
 def shown(key: Any) -> Any:

@@ -225,6 +225,8 @@ def _numpy_meets_object(name: str, a: Datum, b: Datum) -> Any:
         return NotImplemented
     if issubclass(cls, np.ndarray):  # Python gives a subclass's reflected method the first turn
         return NotImplemented
+    if issubclass(cls, np.generic):  # as a scalar does, but not an array
+        return _numerically(name, a, b) if is_array(a) else NotImplemented
     if (override := attributes.special(b, "__array_ufunc__")) is not None:
         return calls.call(override, [getattr(np, name), "__call__", a, b])
     if attributes.get(b, "__array_priority__", None) is not None:

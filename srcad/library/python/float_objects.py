@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
+import types
 from typing import Any
 
+import numpy as np
+
 from srcad.library.tools import intrinsic
-from srcad.library.tools.interpreter import payloads, trace
+from srcad.library.tools.interpreter import callbacks, payloads, trace
 from srcad.library.tools.semantics import arrays, calls
-from srcad.library.tools.values import FOLLOWED_BASES
+from srcad.library.tools.values import FOLLOWED_BASES, is_instance
 
 _number: Any = intrinsic()(arrays.without_float_class)
 
@@ -20,6 +24,8 @@ def new_float(cls: Any, x: Any = 0.0) -> Any:
     number = calls.call(float, [x])
     if cls is float:
         return number
+    if issubclass(cls, np.float64):
+        number = calls.call(np.float64, [number])
     return trace.new(cls, {payloads.PAYLOAD: number})
 
 
@@ -57,3 +63,15 @@ def _members() -> dict[str, Any]:
 
 
 FOLLOWED_BASES[float] = type("FloatBase", (), _members())
+
+
+def _named_through_class(real: Any, self: Any, /, *args: Any) -> Any:
+    """As in `np.float64.__add__(self, other)`."""
+    if not is_instance(self):
+        return callbacks.call_unknown(real, [self, *args], {})
+    return calls.call(vars(FOLLOWED_BASES[float])[real.__name__], [self, *args])
+
+
+for _name, _real in vars(np.float64).items():
+    if _name in vars(FOLLOWED_BASES[float]) and isinstance(_real, types.WrapperDescriptorType):
+        intrinsic(_real)(functools.partial(_named_through_class, _real))

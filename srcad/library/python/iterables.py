@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import collections
+import dataclasses
 import enum
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import numpy as np
 
 from srcad.library.tools import UnsupportedError, intrinsic, method
 from srcad.library.tools import values as abstract
@@ -47,6 +51,10 @@ class _Absence(enum.Enum):
 NOTHING = _Absence.NOTHING  # an argument that was not given
 FOREVER = 2**62
 _CLOSED = abstract.Poison("cannot follow a generator that has been closed", "Make another.")
+_MAPPINGS: list[Any] = [{}, collections.OrderedDict()]
+_VIEWS = [view for one in _MAPPINGS for view in (one.keys(), one.values(), one.items())]
+_SEQUENCES: list[Any] = [(), [], b"", range(0), np.zeros(0), collections.deque()]
+_SAMPLES = {type(one): one for one in (*_SEQUENCES, *_MAPPINGS, *_VIEWS, frozenset[Any]())}
 
 
 @intrinsic(len)
@@ -260,8 +268,20 @@ def _zip_with_generator(
         check_before()
 
 
+def _of_real_class(made: Any, maker: Callable[[Any], Any], iterable: Any) -> Any:
+    """Python has a class of iterator for each kind of container."""
+    sample = iterable if type(iterable) is str else _SAMPLES.get(attributes.class_of(iterable))
+    if sample is None or not isinstance(made, abstract.Iterator) or type(iterable) is Items:
+        return made
+    return dataclasses.replace(made, real_class=type(maker(sample)))
+
+
 @intrinsic(reversed)
 def reversed_(sequence: Any) -> Any:
+    return _of_real_class(_backwards(sequence), reversed, sequence)
+
+
+def _backwards(sequence: Any) -> Any:
     if isinstance(sequence, range | Range):
         count = iteration.indexable(sequence).length
         last = plain((as_value(count) - 1) * sequence.step + sequence.start)
@@ -293,7 +313,8 @@ def reversed_(sequence: Any) -> Any:
 def iter_(iterable: Any, sentinel: Any = NOTHING) -> Any:
     if sentinel is not NOTHING:
         return calls.call(_Calls, [iterable, sentinel])
-    return iteration.iterator_of(callbacks.typed(iterable))
+    iterable = callbacks.typed(iterable)
+    return _of_real_class(iteration.iterator_of(iterable), iter, iterable)
 
 
 _same_item = operators.same_item
