@@ -349,6 +349,13 @@ def resized_under_all_its_names(x):
 
 
 @program
+def resized_in_a_growing_list(x):
+    rows = [x[:2] * k for k in range(18 + int(x[0] > x[1]))]
+    rows[-1].resize(4, refcheck=False)
+    return rows[-1].sum() * len(rows[-1]) + len(rows[0]) * x[2]
+
+
+@program
 def resized_in_a_loop(x):
     body = Body(np.ones((1, 2)))
     for k in range(18 + int(x[0] > x[1])):

@@ -100,6 +100,22 @@ def attribute_changes_under_groupby(x):
     return total
 
 
+def array_changes_under_groupby(x):
+    labels, total = np.array([0, 0, 1, 1, 2, 2]), 0.0
+    for label, run in itertools.groupby(labels[k] for k in range(6) if k != 2):
+        total += x[label] * len(list(run))
+        labels[5] = 3
+    return total
+
+
+def key_changes_under_groupby(x):
+    width, total = 2, 0.0
+    for label, _ in itertools.groupby(range(6), lambda k: k // width):
+        total += x[label]
+        width = 3
+    return total
+
+
 def step_changes_under_zip_longest(x):
     step, total = 1, 0.0
     for i, j in itertools.zip_longest((k * step for k in (0, 1, 1)), (0,), fillvalue=1):
@@ -167,9 +183,6 @@ def alias_in_a_later_turn(x):
 @pytest.mark.parametrize(
     "function",
     [
-        counts_under_groupby,
-        labels_change_under_groupby,
-        attribute_changes_under_groupby,
         step_changes_under_zip_longest,
         changes_what_an_inner_generator_yielded,
         list_read_backwards,
@@ -418,6 +431,11 @@ def cached_property_of_a_local_class(x):
         writes_to_what_is_yielded,
         star_argument_after_keywords,
         cached_property_of_a_local_class,
+        counts_under_groupby,
+        labels_change_under_groupby,
+        attribute_changes_under_groupby,
+        array_changes_under_groupby,
+        key_changes_under_groupby,
     ],
 )
 def test_program(function):

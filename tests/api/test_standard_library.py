@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import io
 import itertools
+import operator
 import logging
 import math
 import statistics
@@ -55,6 +56,12 @@ def exit_stack(x):
 @program
 def groups(x):
     return sum(sum(run) ** 2 * (1 + sign) for sign, run in itertools.groupby(x, lambda v: v > 0))
+
+
+@program
+def groups_that_have_been_passed_are_empty(x):
+    runs = list(itertools.groupby([("a", x[0]), ("b", x[1])], lambda row: row[0]))
+    return x[2] + sum(value for _, run in runs for _, value in run)
 
 
 @program
@@ -128,7 +135,7 @@ def test_program(function):
 
 @refused("groupby")
 def stale_group(x):
-    runs = list(itertools.groupby([("a", x[0]), ("b", x[1])], lambda row: row[0]))
+    runs = list(itertools.groupby([("a", x[0]), ("b", x[1])], operator.itemgetter(0)))
     return sum(value for _, run in runs for _, value in run)
 
 

@@ -545,3 +545,49 @@ def test_a_handled_error_has_a_traceback_that_cannot_be_read():
     assert compiled(lambda traceback: traceback is not None)
     with pytest.raises(srcad.UnsupportedError, match="traceback"):
         compiled(lambda traceback: traceback.tb_lineno)
+
+
+@pytest.mark.parametrize("base", [str, tuple, enum.StrEnum])
+def test_the_equality_of_keys_may_depend_on_a_variable(base):
+    lenient = Node(True)
+
+    class Key(base):
+        def __eq__(self, other):
+            return lenient.value or self[0] == other[0]
+
+        def __hash__(self):
+            return 1
+
+    a, b = Key("Letters", "a b") if base is enum.StrEnum else map(Key, "ab")
+    table = {a: 3}
+    compiled = srcad.jit(lambda: (len({a, b}), table.get(b)), backend="numpy")
+    assert compiled() == (1, 3)
+    lenient.value = False
+    assert compiled() == (2, None)
+
+
+class Angle(np.float64):
+    def __add__(self, other):
+        return Angle(super().__add__(other) % 1)
+
+    def __rmul__(self, other):
+        return 3 * other
+
+
+def test_a_subclass_of_numpys_float_has_its_own_operators():
+    start = Angle(0.9)
+
+    def f(x):
+        return (start + x[0] + x[3]) ** 2 + x[1] * start + np.sum(x * start) / start
+
+    value, gradient = value_and_grad(f)(X)
+    assert value == pytest.approx(f(X))
+    np.testing.assert_allclose(gradient, differences(f, X), rtol=1e-6)
+
+
+def test_an_iterator_has_the_class_that_python_gives_it():
+    def classes(x):
+        sequences = [1], (1,), "a", range(2), {1: 2}, {1: 2}.items(), x
+        return tuple([(type(iter(one)), type(reversed(one))) for one in sequences])
+
+    assert srcad.jit(classes, backend="numpy")(X) == classes(X)
