@@ -110,7 +110,7 @@ def array_changes_under_groupby(x):
 
 def key_changes_under_groupby(x):
     width, total = 2, 0.0
-    for label, _ in itertools.groupby(range(6), lambda k: k // width):
+    for label, _ in itertools.groupby(range(6), lambda k: k // width):  # noqa: B023
         total += x[label]
         width = 3
     return total

@@ -7,9 +7,9 @@ import dataclasses
 import functools
 import io
 import itertools
-import operator
 import logging
 import math
+import operator
 import statistics
 import sys
 import types
