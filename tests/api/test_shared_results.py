@@ -193,6 +193,11 @@ def test_a_generator_with_effects_waits_until_it_is_asked(capsys):
     assert x.tolist() == [2.0, 2.0]
 
 
+def test_an_iterator_that_is_returned_twice_is_one():
+    first, second = srcad.jit(lambda x: ((2 * v for v in x),) * 2, backend="numpy")(np.arange(2.0))
+    assert (next(first), next(second)) == (0.0, 2.0)
+
+
 def test_a_returned_view_of_a_dict_is_live():
     table = {"a": 1.0}
     values = srcad.jit(lambda table: table.values(), backend="numpy")(table)

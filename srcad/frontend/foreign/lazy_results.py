@@ -21,6 +21,7 @@ class Plans:
 
     def __init__(self) -> None:
         self._items: dict[Iterator, Datum] = {}  # of the generators that have been run
+        self._plans: dict[tuple[Iterator, Usual], Build] = {}  # one object in each recipe
 
     def plan(self, part: Datum, usual: Usual) -> Any:
         if isinstance(part, View) and is_dict(part.lists[0]):
@@ -28,6 +29,11 @@ class Plans:
             return Build(view_of, (usual(part.lists[0]), kind))
         if not isinstance(part, Iterator):
             return usual(part)
+        if (part, usual) not in self._plans:
+            self._plans[part, usual] = self._iterator(part, usual)
+        return self._plans[part, usual]
+
+    def _iterator(self, part: Iterator, usual: Usual) -> Any:
         if part not in self._items and _can_start_later(part):
             items, _ = flow.attempt(lambda: _unless_it_acts(part), (UnsupportedError, Raised))
             if items is not None:
