@@ -58,7 +58,8 @@ class Objects:
             return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
         if type(value) is complex:
             return f"complex({self.spell(value.real)}, {self.spell(value.imag)})"
-        if value is None or value is ... or type(value) in (bool, int, float, str, bytes):
+        is_unique = value is None or value is ... or value is NotImplemented
+        if is_unique or type(value) in (bool, int, float, str, bytes):
             return repr(value)
         if type(value) is tuple:
             return tuple_text([self.spell(item) for item in value])

@@ -53,3 +53,21 @@ def test_a_program_stands_alone(case, target, tmp_path):
     )
     assert compare(case, *pickle.loads((tmp_path / "result").read_bytes())) == ("pass", "")
     assert str(CONFORMANCE) not in (tmp_path / "made.py").read_text()
+
+
+def test_a_loop_over_an_opaque_iterator_stands_alone(tmp_path):
+    (tmp_path / "model.py").write_text(
+        "import itertools\n"
+        "def loss(x):\n"
+        "    pairs = itertools.permutations((k for k in range(len(x))), 2)\n"
+        "    return sum(x[i] * x[j] for i, j in pairs)\n"
+    )
+    np.savez(tmp_path / "point.npz", x=np.ones(2))
+    srcad(tmp_path, "compile", "model.py:loss", "--inputs", "point.npz", "-o", "made.py")
+    stand_alone(
+        tmp_path,
+        """
+        import made, numpy as np
+        assert made.grad(np.arange(1.0, 4.0)).tolist() == [10.0, 8.0, 6.0]
+        """,
+    )

@@ -52,7 +52,7 @@ def turns_out_an_iterator(value: Datum) -> bool:
     if is_known:
         ops.require(found, UnsupportedError, "this is an iterator at one time and not at another")
     else:
-        flow.branch(found, lambda: specialising.report(site, "value", True), lambda: None)
+        flow.branch(found, lambda: specialising.report(site, "type", True), lambda: None)
     return is_known
 
 
