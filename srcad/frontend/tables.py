@@ -75,7 +75,7 @@ def with_derivatives(tree: Datum, chosen: Sequence[bool], derivatives: Iterable[
 
 def _missing() -> Any:
     refusal = trace.hints.observed.get(CONSTANT_TABLES) or UnsupportedError(
-        "only `grad`, `value_and_grad` and `vjp` give a table a derivative, if it holds only floats",
+        "only `grad`, `value_and_grad` and `vjp` give a table a derivative, if it has only floats",
         "Use its `.to_numpy()`.",
         builder.cursor.position,
     )
