@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import builtins
 import collections
-import functools
 import itertools
 import operator
 import re
@@ -32,6 +31,7 @@ from srcad.frontend.foreign import (
     kinds,
     purity,
     showing,
+    untouched,
 )
 from srcad.frontend.foreign.kinds import Kind
 from srcad.frontend.foreign.trial_calls import are_fixed, try_call
@@ -57,7 +57,6 @@ from srcad.frontend.model.values import (
     Items,
     Method,
     Place,
-    Poison,
     Ref,
     is_object,
     is_static,
@@ -75,9 +74,6 @@ from srcad.runtime import support
 _FOLLOWED = ("numpy", "scipy", "statistics", "colorsys")  # through their pure-Python source
 _READ_AS_THEY_CHANGE = (list, bytearray, collections.deque, ArrayType, np.ndarray)
 _RULE_HINT = "Give it a rule with `@srcad.defvjp({})`."
-_poison = functools.lru_cache(
-    Poison
-)  # the same object on each pass over a loop, which then settles
 _WRAPPER_HINT = (
     "Move this step into a function of its own, and give that a rule with `srcad.defvjp`."
 )
@@ -286,6 +282,8 @@ def call_back(
     refusal: UnsupportedError | None = None,
     effect: Effect | None = None,
 ) -> Any:
+    if refusal is not None and isinstance(function, type) and function in registry.STAND_INS:
+        raise refusal  # it is the library's function around it that has to give way
     if effect is None:
         converts = function is np.asarray and refusal is None
         if converts and (array := overrides.by_library(function, args, {})) is not NotImplemented:
@@ -295,6 +293,7 @@ def call_back(
     if effect is not Effect.OPAQUE and function is not list.append:
         copies.recall_caches([*args, *kwargs.values()])
     rebuilt: list[Ref] = []
+    watch = untouched.Watch([function, *args, *kwargs.values()] if effect is Effect.OPAQUE else [])
     stand_ins, arguments = handover.Handover(), (tuple(args), tuple(kwargs.values()))
     callee, plan = recipe(function, rebuilt), recipe(arguments, rebuilt, instead=stand_ins.plan)
     operands = list(values_in((callee, plan)))
@@ -311,7 +310,7 @@ def call_back(
         effect = Effect.ORDERED  # so that a repeated run goes on with the same iterator
     if effect is Effect.ORDERED:  # it may keep what it is given
         plan = map_recipe(plan, _for_a_log if function is list.append else _snapshot, Build)
-    positional, named = realised(plan)
+    positional, named = realised(watch.begin(plan, rebuilt))
     site = specialising.new_site("type")
     op = ops.callback(
         realised(callee),
@@ -333,7 +332,7 @@ def call_back(
     if effect is Effect.OPAQUE:
         showing.count_turn(op)
         kept_functions.check_before(op, [function, *args, *kwargs.values()])
-        copies.lose_originals(rebuilt, _handed_over(function, refusal))
+        copies.lose_originals(watch.end(rebuilt), untouched.loss(name_of(function), refusal))
         # It gets at these through a bound method or an object that was built for it.
         op.args += [array for array in dict.fromkeys(given) if array not in op.args]
     stand_ins.check(op)
@@ -348,17 +347,6 @@ def call_back(
     elif site in trace.hints.observed:
         return _expected(op.result, None, given if effect is Effect.PURE else [], name_of(function))
     return op.result
-
-
-def _handed_over(function: Datum, refusal: UnsupportedError | None) -> Poison:
-    """What a list, a dict or an object is after opaque code has been given a copy of it."""
-    position = builder.cursor.position
-    call = f"`{name_of(function)}`" + (f" at {position.label()}" if position else "")
-    way_out = "If that call leaves the object as it is, pass it a copy or a tuple."
-    if refusal is None:
-        return _poison(f"cannot follow {call}, which may have changed this object", way_out)
-    reason = f"{refusal.reason}, so {call} may have changed this object unseen"
-    return _poison(reason, f"{refusal.way_out}\n{way_out}".strip())
 
 
 def _guard_callee(function: Datum) -> None:
