@@ -57,6 +57,7 @@ class Entry:
     shared: lending.Saved | None = None  # as an opaque call left them
     inputs: lending.Saved = ()  # those of the program that it changed
     retained: Mapping[int, Array] | None = None  # the array arguments that it kept, by position
+    rearranged: lending.Saved = ()  # the arrays in its containers, if they are others than before
 
     def is_call_of(self, callee: str, trail: str) -> bool:
         """A wrapper may have the name of what it calls, but it is called from further out.
@@ -74,8 +75,10 @@ class Entry:
         for snapshot, twin in zip(self.objects, objects):
             snapshot.copy_into(twin)
         for array, content in zip(arrays, self.arrays):
-            if array.flags.writeable:
+            if array.flags.writeable and array.shape == content.shape:
                 array[...] = content
+        for array, content in self.rearranged:
+            lending.refill(array, content)
         return _map_arrays(lambda kept: kept.replayed(arrays), self.result)
 
 
@@ -430,7 +433,8 @@ def _once(
             run.shared.add(array, array)  # the next program may share it
         shared = run.shared.saved() if is_opaque else None
         inputs = entries.inputs.changes(run.is_rewindable) if is_opaque else ()
-        sharing = original, shared, inputs, retained
+        rearranged = lending.saved_if_rearranged(given, arrays) if is_opaque else ()
+        sharing = original, shared, inputs, retained, rearranged
         entries.append(Entry(callee, trail, record, contents, undo, objects, None, *sharing))
         return result
 

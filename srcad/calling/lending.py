@@ -50,6 +50,13 @@ def refill(array: Array, content: Array) -> None:
         array[...] = content
 
 
+def saved_if_rearranged(given: object, before: Sequence[Array]) -> Saved:
+    """A container that outlasts the run then has other arrays in the places that are restored."""
+    now = list(arrays_in(given))
+    is_same = sorted(map(id, now)) == sorted(map(id, before))
+    return () if is_same else [(array, array.copy()) for array in now]
+
+
 class SharedArrays:
     """Opaque code may hold an array of an abandoned run, for which this run has another."""
 

@@ -15,6 +15,7 @@ from collections import deque
 import numpy as np
 import pytest
 from differences import differences
+from scipy import optimize
 
 import srcad
 
@@ -441,6 +442,32 @@ def real_code_fills_a_subclass_and_a_cache(x):
 
 
 @program
+def real_code_only_reads_variables_and_views(x):
+    settings, rows = types.SimpleNamespace(scale=2.0), {"a": [1.0]}
+    size = run_unseen(len, vars(settings)) + run_unseen(len, rows.items())
+    settings.scale += size
+    return settings.scale * rows["a"][0] * x[0]
+
+
+@program
+def result_is_read_between_opaque_calls(x):
+    found = optimize.minimize_scalar(lambda t: (t - 1.0) ** 2)
+    scale = 2 * run_unseen(len, "ab")
+    return scale * run_unseen(bool, found) * np.round(found.x, 6) * x[0]
+
+
+def double_entry(table):
+    table["w"] = 2.0 * table["w"]
+
+
+@program
+def real_code_replaces_an_array_in_its_own_dict(x):
+    table = run_unseen(lambda: {"w": np.ones(6)})
+    run_unseen(double_entry, table)
+    return table["w"] @ x
+
+
+@program
 def text_of_a_nested_function(x):
     def inner():
         """Four"""
@@ -503,6 +530,17 @@ def test_a_counter_from_outside_keeps_a_histogram(is_opaque):
 
     compiled, per_call = srcad.grad(step, backend="numpy"), 6 if is_opaque else 3
     assert [compiled(X)[0], compiled(X)[0]] == [per_call, 2 * per_call]
+
+
+@pytest.mark.parametrize("use", [double_entry, [].append])
+def test_variables_that_real_code_changes_or_keeps_are_lost(use):
+    def scaled(x):
+        settings = types.SimpleNamespace(w=2.0)
+        run_unseen(use, vars(settings))
+        return settings.w * x[0]
+
+    with pytest.raises(srcad.UnsupportedError, match="may have changed this object"):
+        srcad.grad(scaled, backend="numpy")(X)
 
 
 def test_a_growing_list_of_defaultdicts_is_returned():

@@ -310,7 +310,7 @@ def call_back(
         effect = Effect.ORDERED  # so that a repeated run goes on with the same iterator
     if effect is Effect.ORDERED:  # it may keep what it is given
         plan = map_recipe(plan, _for_a_log if function is list.append else _snapshot, Build)
-    positional, named = realised(watch.begin(plan, rebuilt))
+    positional, named = realised(watch.begin(plan, rebuilt, stand_ins.assumption))
     site = specialising.new_site("type")
     op = ops.callback(
         realised(callee),

@@ -55,6 +55,8 @@ class Handover:
         self._plans: list[Build] = []
         self._readings: dict[int, read_ahead.Reading] = {}
         self._holders: dict[int, Datum] = {}  # of attributes
+        # One for all that is assumed of the call. A repeated run could not test a second.
+        self.assumption = functools.cache(specialising.assumption)
 
     def plan(self, part: Datum, usual: Callable[[Datum], Any]) -> Any:
         """The recipe of a stand-in holds its number, by which `check` finds its operation."""
@@ -89,8 +91,8 @@ class Handover:
                 _lend_iterator(maker, self._readings[number])
             elif isinstance(part, View):
                 _lend_view(maker, part)
-            elif call.effect is Effect.OPAQUE:
-                _lose_if_assigned(maker.result, self._holders[number], call)
+            elif call.effect is Effect.OPAQUE and not trace.hints.is_final:
+                _lose_if_assigned(maker.result, self._holders[number], call, self.assumption())
 
 
 def _has_copied_attributes(part: Datum) -> bool:
@@ -102,10 +104,9 @@ def _has_copied_attributes(part: Datum) -> bool:
     return isinstance(part, Closure) and not part.is_real
 
 
-def _lose_if_assigned(real: Value, owner: Datum, call: Op) -> None:
-    if trace.hints.is_final:
-        return
-    require = specialising.assumption()
+def _lose_if_assigned(
+    real: Value, owner: Datum, call: Op, require: Callable[[Datum], None] | None
+) -> None:
     if require is None:
         lost = _assigned_at(call.position)
         trace.heap[owner if isinstance(owner, Ref) else attributes.variables(owner)] = lost

@@ -10,14 +10,14 @@ import functools
 import gc
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from srcad import ops
 from srcad.errors import UnsupportedError
-from srcad.frontend.model import outer_changes, registry, specialising
+from srcad.frontend.model import outer_changes, registry
 from srcad.frontend.model.recipes import Recipe, map_recipe
 from srcad.frontend.model.trace import trace
 from srcad.frontend.model.values import Datum, Iterator, Poison, Ref, View, values_held
@@ -40,14 +40,14 @@ class Watch:
         self._earlier = set(trace.heap) if len(self._direct) < len(given) else set()
         self._spared: list[Ref] = []
 
-    def begin(self, plan: Recipe, rebuilt: Sequence[Ref]) -> Recipe:
+    def begin(self, plan: Recipe, rebuilt: Sequence[Ref], assumption: Callable[[], Any]) -> Recipe:
         """The recipe to use, whose objects have been made if they are watched."""
         own = [ref for ref in rebuilt if ref in self._earlier and ref.origin is None]
         if not own:
             return plan
         direct = outer_changes.objects_within(self._direct, trace.heap, through_code=True)
         spared = [ref for ref in own if ref not in direct]
-        if not spared or (require := specialising.assumption()) is None:
+        if not spared or (require := assumption()) is None:
             return plan
         self._spared, self._require, self._objects = spared, require, list[Value]()
         made: Recipe = map_recipe(plan, lambda leaf: leaf, self._build, self._named)
