@@ -346,6 +346,22 @@ def test_a_weak_holder_is_not_given_a_copy_that_dies_at_once(hold):
         value_and_grad(f)(X)
 
 
+@pytest.mark.parametrize("read", [len, list, lambda pool: list(pool.values()), lambda p: p.get(0)])
+def test_a_weak_holder_is_refused_where_it_would_miss_an_object(read):
+    outside = Node(2.0)
+
+    def f(x, is_read):
+        node, pool = Node(1.0), weakref.WeakValueDictionary()
+        pool[0], pool[1] = node, outside
+        if is_read:
+            print(read(pool))
+        return x[0] * pool[1].value + (2 in pool)
+
+    assert value_and_grad(f)(X, False)[0] == 0.6
+    with pytest.raises(srcad.UnsupportedError, match="weakly"):
+        value_and_grad(f)(X, True)
+
+
 def test_a_proxy_is_refused_only_where_it_is_used():
     def f(x, is_used):
         parent, child = Node(2.0), Node(x[0])

@@ -16,6 +16,7 @@ from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import Datum, Host, Poison, Ref, is_dict, is_list, plain
+from srcad.frontend.python import attributes, calls
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Op, Value
 from srcad.ir.primitive import Effect
@@ -99,6 +100,8 @@ def before_reading(call: Op, function: Datum, args: Sequence[Datum]) -> None:
 
 def asked(question: Any, opaque: Datum, type_: Type, effect: Effect) -> Value:
     """The length or the truth of an opaque object, which may show a changed one."""
+    if (check := registry.method_of(attributes.class_of(opaque), "before it is read")) is not None:
+        calls.call(check, [opaque])
     call = ops.callback(question, [callbacks.passed(opaque)], types=[type_], effect=effect)
     show_changes(call, Block())
     return call.result
@@ -192,8 +195,8 @@ def _unwrapped(value: Value) -> Value:
 def record_looks(opaque: Sequence[Op], block: Block) -> None:
     """A pure call that reads what opaque code can change gives the same if the run is repeated."""
     _place_early_reads(opaque, block)
-    calls = (op for op in block.walk() if op.is_a(ops.Callback) and op.effect is Effect.PURE)
-    looks = [op for op in calls if op.as_a(ops.Callback).place is not None]
+    pure = (op for op in block.walk() if op.is_a(ops.Callback) and op.effect is Effect.PURE)
+    looks = [op for op in pure if op.as_a(ops.Callback).place is not None]
     if not looks:
         return
     reached = reach.Reach(reach.examples_given_to(opaque, block))

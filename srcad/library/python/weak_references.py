@@ -7,7 +7,7 @@ import functools
 import inspect
 import operator
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 from srcad.library.tools import implements, intrinsic
 from srcad.library.tools.interpreter import (
@@ -24,13 +24,16 @@ from srcad.library.tools.interpreter import (
     registry,
     trace,
 )
-from srcad.library.tools.ir import ops
-from srcad.library.tools.semantics import calls
+from srcad.library.tools.ir import Effect, ops
+from srcad.library.tools.semantics import attributes, calls, operators
 from srcad.library.tools.values import (
+    UNBOUND,
+    Bound,
     Closure,
     Frame,
     Host,
     Intrinsic,
+    Method,
     Poison,
     Ref,
     Wrapper,
@@ -88,16 +91,20 @@ def _is_generator(ref: Ref) -> bool:
 
 def _call_with_copies(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Real code gets copies of the function's objects, which die as soon as it returns."""
+    if _held_among((args, tuple(kwargs.values()))):
+        if not _has_no_effects(real, args, kwargs):
+            refuse(*_OWN_OBJECT)
+        return _refused_if_used()
+    return callbacks.call_unknown(real, args, kwargs)
+
+
+def _held_among(operands: Any) -> list[Ref]:
+    """The function's own objects in these, which may outlive the call that is given them."""
     given: list[Ref] = []
-    operands = args, tuple(kwargs.values())
     flow.run_path(lambda: recipe(operands, given), trace.heap)  # aside, as it uses up iterators
     if own := [ref for ref in given if is_instance(ref) and ref.origin is None]:
         _keep_variables()
-        if any(map(_may_be_held, own)):
-            if not _has_no_effects(real, args, kwargs):
-                refuse(*_OWN_OBJECT)
-            return _refused_if_used()
-    return callbacks.call_unknown(real, args, kwargs)
+    return list(filter(_may_be_held, own))
 
 
 def _has_no_effects(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -131,6 +138,80 @@ def _refuse_use() -> None:
 _CONTAINERS = weakref.WeakSet, weakref.WeakKeyDictionary, weakref.WeakValueDictionary
 for _real in (*_CONTAINERS, weakref.proxy, weakref.finalize):
     intrinsic(_real)(functools.partial(_call_with_copies, _real))
+
+
+class _Loss(NamedTuple):
+    container: Any
+    referent: Ref
+    key: Any  # UNBOUND, unless a `WeakValueDictionary` has been given it under one key
+
+
+def _add(name: str, container: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Nothing is amiss until the container is asked for what it has lost."""
+    weak, key = (args, tuple(kwargs.values())), UNBOUND
+    if name in ("__setitem__", "setdefault") and len(args) == 2:
+        has_weak_values = issubclass(attributes.class_of(container), weakref.WeakValueDictionary)
+        weak, key = (args[1], args[0]) if has_weak_values else (args[0], UNBOUND)
+        if name == "setdefault" and has_weak_values:
+            _require_entry(container, key)
+    trace.lost_weakly += [_Loss(container, ref, key) for ref in _held_among(weak)]
+    return _call_real(name, container, args, kwargs)
+
+
+def _losses_of(container: Any) -> list[_Loss]:
+    """Those whose objects are still alive. Only outside containers can be told apart."""
+
+    def may_be_it(other: Any) -> bool:
+        if isinstance(container, Host) and isinstance(other, Host):
+            return trace.signature.are_same(container.origin, other.origin)
+        return attributes.class_of(container) is attributes.class_of(other)
+
+    losses = (loss for loss in trace.lost_weakly if may_be_it(loss.container))
+    return [loss for loss in losses if _may_be_held(loss.referent)]
+
+
+def _require_whole(container: Any) -> None:
+    if _losses_of(container):
+        ops.require(False, UnsupportedError, "\n".join(_OWN_OBJECT))
+
+
+def _require_entry(container: Any, key: Any) -> None:
+    """An entry that is missing may be one that has been lost."""
+    lost = [loss.key for loss in _losses_of(container)]
+    if any(one is UNBOUND or not is_static((one, key)) or one == key for one in lost):
+        found = operators.truth(_call_real("__contains__", container, (key,), {}))
+        ops.require(found, UnsupportedError, "\n".join(_OWN_OBJECT))
+
+
+def _read_whole(name: str, container: Any, /, *args: Any) -> Any:
+    _require_whole(container)
+    return _call_real(name, container, args, {})
+
+
+def _read_entry(name: str, container: Any, key: Any, /, *args: Any, **kwargs: Any) -> Any:
+    _require_entry(container, key)
+    return _call_real(name, container, (key, *args), kwargs)
+
+
+def _call_real(name: str, container: Any, args: Any, kwargs: Any) -> Any:
+    if name in _LOOKS:
+        return callbacks.call_back(_LOOKS[name], [container, *args], {}, effect=Effect.ORDERED)
+    if name == "__setitem__":
+        return callbacks.call_back(operator.setitem, [container, *args], {})
+    return callbacks.call_unknown(Bound(Method(name), (container,)), args, kwargs)
+
+
+def _define(cls: type, way: Any, names: str) -> None:
+    for name in filter(functools.partial(hasattr, cls), names.split()):
+        registry.method(cls, name, native=True)(functools.partial(way, name))
+
+
+_LOOKS = {"__getitem__": operator.getitem, "__contains__": operator.contains}
+for _real in _CONTAINERS:
+    registry.method(_real, "before it is read", "its items", native=True)(_require_whole)
+    _define(_real, _add, "add update setdefault __setitem__")
+    _define(_real, _read_whole, "keys values items copy popitem")
+_define(weakref.WeakValueDictionary, _read_entry, "get pop __getitem__ __contains__")
 
 
 @registry.lifter(weakref.WeakValueDictionary)
