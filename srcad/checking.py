@@ -15,7 +15,7 @@ from srcad.devices import is_device_array, on_host
 from srcad.tape import verdict
 from srcad.tape.replay import Replay, is_float
 from srcad.tape.verdict import Report
-from srcad.trees import flatten, is_for_table, map_leaves
+from srcad.trees import flatten, map_leaves
 
 Argnums = int | str | tuple[int | str, ...]
 
@@ -44,13 +44,9 @@ def check(
         with unchecked():
             value, gradient = compiled(*args, **kwargs)
             slopes = _on_host(gradient)
-            if any(map(is_for_table, flatten(gradient)[0])):
-                warnings.warn(
-                    "the gradient in a table is not checked", RuntimeWarning, stacklevel=2
-                )
-            if not slopes or len(slopes) != len(replay.point) or not all(map(is_float, slopes)):
+            if len(slopes) != len(replay.point) or not all(map(is_float, slopes)):
                 raise Uncheckable(
-                    "cannot check a gradient in a complex number, a table or a plain object",
+                    "cannot check a gradient in a complex number or a plain object",
                     "Check a function that makes it from real numbers.",
                 )
             verdict.judge_value(replay, float(on_host(value)), slopes, rtol)
@@ -68,8 +64,7 @@ def check(
 
 
 def _on_host(tree: Any) -> list[Any]:
-    leaves, _ = flatten(tree)
-    return [on_host(leaf) for leaf in leaves if leaf is not None and not is_for_table(leaf)]
+    return [on_host(leaf) for leaf in flatten(tree)[0] if leaf is not None]
 
 
 def _restricted(f: Callable[..., Any], keys: Sequence[int | str]) -> Callable[..., Any]:

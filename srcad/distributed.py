@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 
 from srcad.devices import is_device_array, on_host
-from srcad.errors import BackendError, MissingDerivative, SrcadError
+from srcad.errors import BackendError, SrcadError
 from srcad.trees import flatten, map_leaves, named_leaves
 
 __all__ = ["allreduce", "data_parallel"]
@@ -145,7 +145,7 @@ class _Packed:
         # Sorted, because the ranks may have filled a dict in different orders.
         for position in sorted(range(len(leaves)), key=names.__getitem__):
             leaf = leaves[position]
-            if leaf is None or isinstance(leaf, str | MissingDerivative):
+            if leaf is None or isinstance(leaf, str):
                 continue
             array = leaf if is_device_array(leaf) else np.asarray(leaf)
             if array.dtype.kind not in "iufc":

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Callable
-from typing import NoReturn
 
 
 class SrcadError(Exception):
@@ -110,25 +109,3 @@ def locate(error: BaseException, position: Position | None) -> BaseException:
 
 for _public in (SrcadError, BackendError, CheckError, UnsupportedError):
     _public.__module__ = "srcad"
-
-
-class MissingDerivative:
-    """Stands where a table's derivative could not be found. To use it raises that refusal."""
-
-    def __init__(self, reason: str, way_out: str, position: Position | None) -> None:
-        self._refusal = reason, way_out, position
-
-    def __repr__(self) -> str:
-        return f"<no derivative: {self._refusal[0]}>"
-
-    def __getattr__(self, name: str) -> object:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return self._refuse()
-
-    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
-        raise UnsupportedError(*self._refusal)
-
-    __array__ = __array_ufunc__ = __bool__ = __getitem__ = __iter__ = __len__ = _refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __matmul__ = _refuse
-    __rmatmul__ = __truediv__ = __rtruediv__ = __pow__ = __neg__ = __abs__ = _refuse

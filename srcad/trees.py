@@ -8,8 +8,6 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from srcad.errors import MissingDerivative
-
 # Axes for the leaves of a tree: one for them all, or else (key, axes) for each child.
 Axes: TypeAlias = "int | None | tuple[tuple[Any, Axes], ...]"
 
@@ -27,11 +25,6 @@ def children(tree: Any) -> dict[Any, Any] | None:
 
 def is_named_tuple(tree: Any) -> bool:
     return isinstance(tree, tuple) and hasattr(tree, "_fields")
-
-
-def is_for_table(leaf: Any) -> bool:
-    """Whether this leaf of a gradient is that of a pandas table."""
-    return isinstance(leaf, MissingDerivative) or type(leaf).__module__.split(".")[0] == "pandas"
 
 
 def with_children(tree: Any, items: dict[Any, Any]) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from srcad.devices import is_device_array
-from srcad.trees import children, is_for_table
+from srcad.trees import children
 
 
 class _Addition(NamedTuple):
@@ -40,7 +40,7 @@ def _additions(holder: Any, key: Any, buffer: Any, term: Any, name: str) -> Iter
             )
         for inner in terms:
             yield from _additions(buffer, inner, buffers[inner], terms[inner], f"{name}[{inner!r}]")
-    elif term is not None and not (buffer is None and is_for_table(term)):
+    elif term is not None:
         _check(holder, buffer, term, name)
         yield _Addition(holder, key, buffer, term)
 

@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable
 from typing import Any, cast
 
-from srcad.calling import accumulation, dispatch, explanation, first_calls
+from srcad.calling import accumulation, dispatch, explanation, first_calls, labelled
 from srcad.calling.dispatch import Args, Dispatcher, Kwargs
 from srcad.calling.native_entry import native_entry
 from srcad.calling.reloading import follow_autoreload
@@ -93,6 +93,10 @@ class Transformed(functools.partial[Any]):
             raise
 
     def _compile_and_run(self, args: Args, kwargs: Kwargs) -> Any:
+        if self.kind in _GRADIENTS and labelled.chooses_table(
+            self.primal, self.options[0], args[1:], kwargs
+        ):
+            return self._of_tables(args[1:], kwargs)
         variant, inputs = self._dispatcher.find(args, kwargs)
         if self.kind in _GRADIENTS and first_calls.is_due(variant):
             argnums, *_ = self.options
@@ -106,6 +110,17 @@ class Transformed(functools.partial[Any]):
             others = [other for other in self._fast if other is not variant]
             self._install([variant, *others[: _FAST_SIGNATURES - 1]])
         return result
+
+    def _of_tables(self, args: Args, kwargs: Kwargs) -> Any:
+        argnums, *others = self.options
+
+        def transform(function: Callable[..., Any]) -> Transformed:
+            return Transformed(function, "value_and_grad", (0, *others), self._backend)
+
+        value, gradient = labelled.differentiate(transform, self.primal, argnums, args, kwargs)
+        if self.returns_value:
+            return value, gradient
+        return (gradient, value[1]) if self.has_aux else gradient
 
     def _install(self, variants: list[Variant]) -> None:
         """Send calls down a chain of native entries, one for each variant, and then to `_call`."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from srcad.frontend import tables
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import structures
 from srcad.frontend.model.registry import TRANSFORMATIONS, intrinsic
@@ -18,7 +17,7 @@ from srcad.ir.nodes import Value, as_value
 
 @intrinsic()
 def select(
-    function: Datum, argnums: Datum, args: Datum, kwargs: Any, is_gradient: bool = False
+    function: Datum, argnums: Datum, args: Datum, kwargs: Any, may_be_complex: bool = False
 ) -> tuple[Any, tuple[Any, ...]]:
     """The chosen arguments, and `function` as a function of those alone."""
     positional, named = iteration.unpack(args), attributes.dict_entries(kwargs)
@@ -42,7 +41,7 @@ def select(
         if isinstance(leaf, Value) and not leaf.name:
             leaf.name = name
     for place, primal in zip(places, primals):
-        if not any(marks_of(primal, _has_gradient if is_gradient else structures.is_float)):
+        if not any(marks_of(primal, is_inexact if may_be_complex else structures.is_float)):
             label = place if isinstance(place, str) or place >= len(names) else names[place]
             kind = (
                 as_value(primal).type
@@ -64,10 +63,6 @@ def select(
             return calls.call(as_entry(function), given, keywords)
 
     return Intrinsic(restricted), primals
-
-
-def _has_gradient(leaf: Datum) -> bool:
-    return is_inexact(leaf) or tables.is_table(leaf)
 
 
 def _place(which: Datum, names: Sequence[str], count: int, named: dict[str, Datum]) -> int | str:

@@ -18,7 +18,7 @@ from srcad.analysis.activity import Activity
 from srcad.analysis.storage import Storage
 from srcad.analysis.sums import only_summed
 from srcad.errors import UnsupportedError
-from srcad.frontend import special_points, tables
+from srcad.frontend import special_points
 from srcad.frontend.foreign import callbacks, captured_arrays
 from srcad.frontend.model import (
     deferring,
@@ -110,16 +110,14 @@ def traced_call(
 ) -> Call:
     """`run(primals)`, as a function of the chosen leaves."""
     before, outer = dict(trace.heap), builder.cursor.block
-    varied = list(itertools.compress(structures.leaves(primals), chosen))
-    floats = list(map(tables.entries, varied))
+    floats = [as_value(leaf) for leaf in itertools.compress(structures.leaves(primals), chosen)]
     with builder.building() as block:
         inputs = [ops.variable(leaf, Purpose.ARGUMENT) for leaf in floats]
         for op, leaf in zip(block.ops, floats):
             op.result.name = leaf.name
         try:
             with trace.within(result_types.DIFFERENTIATED):
-                given = list(map(tables.moving_with, varied, inputs))
-                result = run(with_leaves(primals, chosen, given, keep_others=True))
+                result = run(with_leaves(primals, chosen, inputs, keep_others=True))
             with (
                 builder.stamped(trace.last_return, builder.cursor.derived),
                 deferring.once_reached(),
@@ -322,7 +320,7 @@ def linearize(
 ) -> tuple[Any, Any, Any]:
     """`function(*primals)`, its auxiliary result, and the pullback to the tuple `primals`."""
     primals = tuple(iteration.unpack(primals))
-    chosen = tables.among(primals, _differentiated(primals, allow_complex), is_named=scalar)
+    chosen = _differentiated(primals, allow_complex)
     traced = traced_call(
         lambda at: calls.call(function, at),
         primals,
@@ -350,10 +348,7 @@ def linearize(
         terms = linear.pull_back(seeds)
         with builder.stamped(None, True):
             gradients = [_fresh_like(_conjugate(t), like) for t, like in zip(terms, traced.inputs)]
-        varied = itertools.compress(structures.leaves(primals), chosen)
-        return tables.with_derivatives(
-            primals, chosen, map(tables.labelled_like, varied, gradients)
-        )
+        return with_leaves(primals, chosen, gradients)
 
     return shown, traced.aux, Intrinsic(pull_back)
 
@@ -416,9 +411,7 @@ def differentiate_forwards(function: Datum, primals: Datum, tangents: Datum) -> 
         require_some_tangent(degeneracy, traced.outputs, terms)
     with builder.stamped(None, True):
         results = [_fresh_like(term, like) for term, like in zip(terms, traced.outputs)]
-    return traced.out, tables.with_derivatives(
-        traced.out, marks_of(traced.out, is_inexact), results
-    )
+    return traced.out, with_leaves(traced.out, marks_of(traced.out, is_inexact), results)
 
 
 @intrinsic()

@@ -25,7 +25,6 @@ from srcad.library.tools.differentiation import (
     require_some_tangent,
     sparse_jacobian,
     traced_call,
-    with_derivatives,
 )
 from srcad.library.tools.interpreter import (
     Step,
@@ -56,7 +55,7 @@ def jit(f: Any, /, *args: Any, **kwargs: Any) -> Any:
 def value_and_grad(
     f: Any, argnums: Any, has_aux: bool, allow_complex: bool, /, *args: Any, **kwargs: Any
 ) -> Any:
-    restricted, primals = select(f, argnums, args, kwargs, is_gradient=True)
+    restricted, primals = select(f, argnums, args, kwargs, may_be_complex=True)
     value, aux, pull_back = linearize(
         restricted, primals, has_aux, scalar=True, allow_complex=allow_complex
     )
@@ -151,10 +150,10 @@ def derivatives(
         blocks = (sparse_jacobian if sparse else dense_jacobian)(program, mode)
     if degeneracy is not None and not sparse:
         require_some_tangent(degeneracy, call.outputs, [block for row in blocks for block in row])
-    rows = [with_derivatives(primals, chosen, row) for row in blocks]
+    rows = [structures.with_leaves(primals, chosen, row) for row in blocks]
     per_output = rows if several else [row[0] for row in rows]
     marks = marks_of(call.out, structures.is_float)
-    return call.out, call.aux, with_derivatives(call.out, marks, per_output)
+    return call.out, call.aux, structures.with_leaves(call.out, marks, per_output)
 
 
 @intrinsic()

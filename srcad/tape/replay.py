@@ -207,7 +207,7 @@ def _reachable(roots: list[Any]) -> list[Any]:
             continue
         found[id(value)] = value
         if isinstance(value, (list, tuple, dict)):
-            pending.extend(value.values() if isinstance(value, dict) else value)
+            pending += value.values() if isinstance(value, dict) else value
         elif isinstance(value, (functools.partial, property, staticmethod, classmethod)):
             pending += [getattr(value, n, None) for n in ("func", "args", "keywords", "fget")]
         pending += [getattr(value, name, None) for name in _links(value)]

@@ -46,44 +46,6 @@ def test_the_gradient_of_a_frame_has_its_labels():
     pd.testing.assert_frame_equal(gradient, frame[["v", "u"]].set_axis(["u", "v"], axis=1))
 
 
-def test_a_table_inside_an_argument_has_a_gradient(backend):
-    pd = pytest.importorskip("pandas")
-    gradient = srcad.grad(lambda p: p["k"] * (p["s"] ** 2).sum(), backend=backend)
-    assert gradient({"k": 2.0, "s": pd.Series([1, 3])}) == {"k": 10.0, "s": None}
-    found = gradient({"k": 2.0, "s": pd.Series({"b": 1.0, "a": 3.0})})
-    assert found["k"] == 10.0
-    pd.testing.assert_series_equal(found["s"], pd.Series({"b": 4.0, "a": 12.0}))
-
-
-def test_a_pullback_gives_a_table_its_gradient():
-    pd = pytest.importorskip("pandas")
-    frame = pd.DataFrame({"u": [1.0, 2.0], "v": [3.0, 5.0]}, index=["r", "s"])
-    expected = pd.DataFrame({"u": [3.0, 50.0], "v": [1.0, 20.0]}, index=["r", "s"])
-    _, pull_back = srcad.vjp(lambda d: (d["u"] * d["v"]).to_numpy(), frame, backend="numpy")
-    frame.index = ["later", "labels"]
-    pd.testing.assert_frame_equal(pull_back(np.array([1.0, 10.0]))[0], expected)
-
-
-def test_a_table_with_no_derivative_is_refused_only_if_that_is_used():
-    pd = pytest.importorskip("pandas")
-
-    def loss(p):
-        return p["k"] ** 2 * p["data"].kurt()
-
-    p = {"k": 2.0, "data": pd.Series([1.0, 3.0, 4.0, 9.0])}
-    found = srcad.grad(loss, backend="numpy")(p)
-    assert found["k"] == 4.0 * p["data"].kurt()
-    with pytest.raises(srcad.UnsupportedError, match=r'p\["data"\].kurt\(\)'):
-        p["data"] - found["data"]
-    with pytest.raises(srcad.UnsupportedError, match="give a table a derivative"):
-        np.sum(srcad.jacobian(loss, backend="numpy")(p)["data"])
-    p["data"] = pd.DataFrame({"count": [1, 2], "size": [1.0, 3.0]})
-    found = srcad.grad(lambda q: q["k"] * q["data"]["size"].sum(), backend="numpy")(p)
-    assert found["k"] == 4.0
-    with pytest.raises(srcad.UnsupportedError, match="only floats"):
-        found["data"]["size"]
-
-
 def test_a_frame_is_read_on_every_call():
     pd = pytest.importorskip("pandas")
     frame = pd.DataFrame({"u": [1.0, 2.0]})

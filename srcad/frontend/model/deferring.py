@@ -20,7 +20,6 @@ from srcad.frontend.model.values import Place
 from srcad.ir import builder
 from srcad.ir.nodes import Block
 
-CONSTANT_TABLES: Place = ("tables", "constant")  # its hint is the refusal that has led to that
 _PATIENCE = 4_000  # statements in abandoned passes, which take a few seconds
 _LONG_CLAUSE = 200  # statements, below which a clause costs less than compiling again would
 _MOST_REACHED = 12  # clauses that runs may ask for, one compilation each, before all are kept
@@ -40,9 +39,6 @@ def note(refusal: UnsupportedError) -> bool:
         return True
     if trace.rolls_lists:  # the loop may need each item as a constant
         hints.unrolls_lists = True
-        return True
-    if trace.has_spare_tables and CONSTANT_TABLES not in hints.observed and not _untried(refusal):
-        hints.observed[CONSTANT_TABLES] = refusal
         return True
     if position is None or not can_wait:
         return _keeps_every_clause()

@@ -223,7 +223,6 @@ class Trace(threading.local):
         self.deep_copies: dict[Ref, Any] = {}  # see `foreign/split_copies.py`
         self.lost_weakly: list[Any] = []  # what weak containers were given copies of
         self.unmergeable: set[Value] = set()  # objects whose derivative a merge would lose
-        self.has_spare_tables = False  # among the primals, which could be held constant
         self.offers: dict[Position | None, dict[Place, bool]] = {}  # and whether all runs get there
         self.bases: dict[Value, Value | None] = {}  # what an array is a view of, where that is sure
         self.inputs: dict[Value, Step] = {}

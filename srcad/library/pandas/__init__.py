@@ -8,7 +8,7 @@ import importlib
 
 from srcad.library.tools.interpreter import lifting, registry
 
-_PARTS = "arithmetic building grouping parameters selecting statistics windows writing".split()
+_PARTS = ("arithmetic", "building", "grouping", "selecting", "statistics", "windows", "writing")
 
 
 def _load_for(value: object) -> None:

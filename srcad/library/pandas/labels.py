@@ -27,20 +27,6 @@ def lies_by_columns(frame: Any) -> Any:
     return np.bool_(strides[0] < strides[1])
 
 
-def float_columns(table: Any) -> str:
-    """Which of them hold floats: "all", "some" or "none"."""
-    kinds = {dtype.kind for dtype in ([table.dtype] if table.ndim == 1 else table.dtypes)}
-    if "f" not in kinds:
-        return "none"
-    return "all" if len(kinds) == 1 else "some"
-
-
-def with_entries(table: Any, entries: Any) -> Any:
-    if table.ndim == 1:
-        return pd.Series(entries, table.index, name=table.name, copy=True)
-    return pd.DataFrame(entries, table.index, table.columns, copy=True)
-
-
 def places(source: Any, source_axis: int, target: Any, target_axis: int) -> Any:
     """Where `source` has each of `target`'s labels along these axes, or -1."""
     ours, theirs = source.axes[source_axis], target.axes[target_axis]

@@ -7,6 +7,5 @@ from srcad.analysis.dropped_zeros import scaled_operand
 from srcad.calling.pullbacks import Pullback
 from srcad.frontend.batches import frozen_axes, over_members
 from srcad.frontend.special_points import Use
-from srcad.frontend.tables import with_derivatives
 from srcad.frontend.transforms import cotangent_from_caller, marks_of, traced_call
 from srcad.sparsity.jacobians import sparse_jacobian
