@@ -468,6 +468,17 @@ def real_code_replaces_an_array_in_its_own_dict(x):
 
 
 @program
+def real_code_is_given_methods_of_containers(x):
+    table = run_unseen(dict.fromkeys, "ab", 2)
+    return x[run_unseen(dict.get, table, "a")] * len(run_unseen({1}.union, (2,)))
+
+
+@program
+def masked_power_that_is_not_finite(x):
+    return (np.ma.masked_equal(BINS - 2.0, 1.0) ** 0.5).filled(3.0) @ x
+
+
+@program
 def text_of_a_nested_function(x):
     def inner():
         """Four"""

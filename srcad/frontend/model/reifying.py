@@ -59,6 +59,11 @@ from srcad.frontend.syntax.source import compile_nested
 from srcad.ir.nodes import Value
 from srcad.runtime import portable
 
+_UNPASSED = (
+    "cannot pass this value out of the compiled function",
+    "Pass numbers, arrays or containers.",
+)
+
 
 def recipe(
     value: Datum,
@@ -210,13 +215,14 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
         return Build(iter, each([read_ahead.handed_over(value)]))
     if isinstance(value, Items):
         return each([iteration.to_list(value)])[0]
+    if isinstance(value, Intrinsic) and callable(value.real):
+        return value.real
+    if type(value) is Bound and isinstance(value.function, Intrinsic) and len(value.args) == 1:
+        real_objects.leave(value.args, *_UNPASSED)  # so that the method can change it
+        return Build(types.MethodType, each((value.function, *value.args)))
     if isinstance(value, Intrinsic) and value.other_way is not None:
         trace.offer(value.other_way, anywhere=True)
-    with real_objects.if_refused(*(value.args if type(value) is Bound else ())):
-        refuse(
-            "cannot pass this value out of the compiled function",
-            "Pass numbers, arrays or containers.",
-        )
+    refuse(*_UNPASSED)
 
 
 def _function(closure: Closure, each: Callable[[Any], tuple[Any, ...]]) -> Any:

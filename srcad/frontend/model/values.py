@@ -213,6 +213,7 @@ class Intrinsic:
 
     function: Callable[..., Any]
     other_way: str | None = None  # what to offer, if it would have to be passed out
+    real: Any = None  # the method of a class that it stands for
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -97,7 +97,7 @@ def _followed(member: object) -> Any:
     if (own := registry.implementation_of(member)) is not None:
         return lifting.lift_constant(own)
     function = lifting.lift_constant(_thawed(member))
-    return Intrinsic(lambda *args, **kwargs: calls.follow(function, args, kwargs))
+    return Intrinsic(lambda *args, **kwargs: calls.follow(function, args, kwargs), real=member)
 
 
 @functools.cache

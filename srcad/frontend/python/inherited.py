@@ -42,7 +42,8 @@ def member(owner: type, name: str) -> Intrinsic:
             return namespaces.on_each_payload(receiver, action)
 
     return Intrinsic(
-        lambda receiver, /, *a, **k: flow.each_option(lambda r: call(r, *a, **k), receiver)
+        lambda receiver, /, *a, **k: flow.each_option(lambda r: call(r, *a, **k), receiver),
+        real=vars(owner).get(name),
     )
 
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import Any
 
 from srcad.library.tools import UnsupportedError, intrinsic
-from srcad.library.tools.interpreter import Restart, trace
-from srcad.library.tools.ir import builder
+from srcad.library.tools.interpreter import Restart, specialising, trace
+from srcad.library.tools.ir import builder, ops
 from srcad.library.tools.values import Ref
 
 
@@ -23,6 +23,19 @@ def is_made_of(value: Any, *classes: Any) -> bool:
 def leave_to_numpy(kind: str, use: str) -> Any:
     trace.hints.observed[kind, "opaque"] = use
     raise Restart
+
+
+@intrinsic()
+def leave_to_numpy_if(is_met: Any, kind: str, use: str) -> None:
+    """The same, once a run has met it."""
+    is_avoided = ops.apply("logical_not", is_met)
+    if trace.hints.is_final or "rule" in trace.path:  # neither can be compiled again
+        ops.require(is_avoided, UnsupportedError, f"cannot follow {use}")
+    elif (check := specialising.assumption()) is not None:
+        check(is_avoided)
+    else:
+        trace.hints.observed[kind, "opaque"] = use
+        raise Restart
 
 
 @intrinsic()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.numpy.fallbacks import check_followed, leave_to_numpy
+from srcad.library.numpy.fallbacks import check_followed, leave_to_numpy, leave_to_numpy_if
 from srcad.library.tools import UnsupportedError, implements, intrinsic, portable
 from srcad.library.tools.interpreter import Step, lifting, registry, trace
 from srcad.library.tools.semantics import attributes, calls, result_types
@@ -86,8 +86,7 @@ def _made(data: Any, *masks: Any) -> Any:
             mask = mask | part
     if np.ndim(data):
         return Masked(data, mask)
-    if mask:
-        raise UnsupportedError("cannot follow the constant `np.ma.masked`, which this result is")
+    leave_to_numpy_if(mask, _KIND, "the constant `np.ma.masked`, which a result is")
     return data
 
 
@@ -98,8 +97,9 @@ def _operator(function: Any, is_reflected: bool) -> Any:
         a, b = np.asarray(a), b if function is np.power else np.asarray(b)
         result = _made(function(a, b), first, second)
         data, mask = _parts(result)
-        if function is np.power and np.any(~np.isfinite(data) & ~mask):
-            raise UnsupportedError("cannot follow a power of a masked array that is not finite")
+        if function is np.power:
+            is_invalid = np.any(~np.isfinite(data) & ~mask)
+            leave_to_numpy_if(is_invalid, _KIND, "a power that is not finite")
         if is_reflected and isinstance(other, np.generic) and function is not np.divide:
             return result  # NumPy's scalars call the ufunc, which computes the masked entries too
         if function is np.divide:
@@ -177,8 +177,8 @@ class Masked:
             return getattr(self, name)(*args[1:], **kwargs)
         if function in (np.dot, np.linalg.solve) and len(args) == 2 and not kwargs:
             (a, first), (b, second) = _parts(args[0]), _parts(args[1])
-            if (first is not None and first.any()) or (second is not None and second.any()):
-                raise UnsupportedError("cannot follow linear algebra on masked entries")
+            is_masked = (first is not None and first.any()) or (second is not None and second.any())
+            leave_to_numpy_if(is_masked, _KIND, "linear algebra on masked entries")
             is_plain = function is np.linalg.solve and second is None
             return function(a, b) if is_plain else _made(function(a, b))
         return leave_to_numpy(_KIND, f"`{name}`")

@@ -37,7 +37,9 @@ from srcad.library.tools.values import (
     Poison,
     Ref,
     Wrapper,
+    is_dict,
     is_instance,
+    is_list,
     is_static,
 )
 
@@ -111,6 +113,8 @@ def _has_no_effects(real: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     """Now, or when the object dies."""
     if real is weakref.finalize:
         return len(args) > 1 and _does_nothing(args[1], args[2:], kwargs)
+    if real in _CONTAINERS:
+        return all(is_list(arg) or is_dict(arg) or type(arg) is tuple for arg in args)
     return real is weakref.proxy and len(args) == 1
 
 
