@@ -366,7 +366,9 @@ def copies_of_other_iterators(x):
     numbered, rest, members = enumerate(x), itertools.chain(x[:1], x[4:]), iter({1, 2})
     next(numbered), next(members), copy.copy(rest)
     k, item = next(copy.copy(numbered))
-    return k * item * sum(rest) + next(copy.copy(members)) * x[next(members)]
+    return (
+        k * item * np.prod(next(numbered)) * sum(rest) + next(copy.copy(members)) * x[next(members)]
+    )
 
 
 @program
@@ -499,8 +501,8 @@ def test_same_as_the_plain_function(function):
 
 def test_an_iterator_that_shares_with_its_copy_is_refused_if_both_are_used():
     def both(x):
-        numbered = enumerate(x)
-        return next(copy.copy(numbered))[1] * next(numbered)[1]
+        items = itertools.chain(x[:1], x[4:])
+        return next(copy.copy(items)) * next(items)
 
     with pytest.raises(srcad.UnsupportedError, match="both this iterator and its copy"):
         srcad.grad(both, backend="numpy")(X)

@@ -16,6 +16,7 @@ from srcad.library.tools.interpreter import (
     callbacks,
     lifting,
     refuse,
+    registry,
     showing,
     specialising,
     trace,
@@ -50,6 +51,7 @@ class _Absence(enum.Enum):
 
 NOTHING = _Absence.NOTHING  # an argument that was not given
 FOREVER = 2**62
+COPIED = "is copied"
 _CLOSED = abstract.Poison("cannot follow a generator that has been closed", "Make another.")
 _MAPPINGS: list[Any] = [{}, collections.OrderedDict()]
 _VIEWS = [view for one in _MAPPINGS for view in (one.keys(), one.values(), one.items())]
@@ -112,6 +114,9 @@ def _opened(iterable: Any) -> Any:
 
 @intrinsic(enumerate)
 def enumerate_(iterable: Any, start: Any = 0) -> Any:
+    if (trace.site(), COPIED) in trace.hints.observed:
+        with trace.within(COPIED):
+            return calls.call(_Enumerate, [iterable, arrays.integer(start)])
     if _runs_once(iterable := _opened(iterable)):
         return calls.call(_counting, [iterable, arrays.integer(start)])
     return iteration.new_iterator(_numbered(iteration.indexable(iterable), arrays.integer(start)))
@@ -323,6 +328,22 @@ _same_item = operators.same_item
 class Stepped:
     def __iter__(self) -> Any:
         return self
+
+
+@registry.stands_for(enumerate)
+class _Enumerate(Stepped):
+    """One that is copied. The copy draws on the same iterator, and counts for itself."""
+
+    def __init__(self, iterable: Any, number: Any) -> None:
+        self._items, self._number = iter(iterable), number
+
+    def __next__(self) -> Any:
+        item = next(self._items)
+        self._number += 1
+        return self._number - 1, item
+
+    def __reduce__(self) -> Any:
+        return enumerate, (self._items, self._number)
 
 
 class _Calls(Stepped):

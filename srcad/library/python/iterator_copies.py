@@ -7,7 +7,8 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from srcad.library.tools.interpreter import lifting, refuse, trace
+from srcad.library.python.iterables import COPIED
+from srcad.library.tools.interpreter import Restart, lifting, refuse, trace
 from srcad.library.tools.semantics import calls, iteration, read_ahead, stepping
 from srcad.library.tools.values import (
     Intrinsic,
@@ -29,6 +30,9 @@ def shallow(iterator: Iterator) -> Any:
     _require_copyable(iterator)
     if iterator.kind in (zip, map, filter):  # the copy draws on the same iterators
         return dataclasses.replace(iterator)
+    if iterator.kind is enumerate and (iterator.state.site, COPIED) not in trace.hints.observed:
+        trace.hints.observed[iterator.state.site, COPIED] = True
+        raise Restart
     if iterator.kind not in (_OF_SEQUENCE, _OF_SET, reversed, itertools.count, itertools.repeat):
         return _one_of_two(iterator)
     twin, source = _twin(iterator), iterator.source
