@@ -22,7 +22,7 @@ from srcad.aot.declarations import (
     from_value,
     parse_option,
 )
-from srcad.frontend.model.lifting import LONG_LIST
+from srcad.frontend.model.values import LONG_LIST
 
 MADE_UP_EXTENT = 6
 NO_VALUE: Any = inspect.Parameter.empty

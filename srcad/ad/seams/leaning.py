@@ -116,8 +116,8 @@ def _traced(
 
 def _whole(value: Value) -> tuple[Value, Entry]:
     entry: Entry = ()
-    while value.op is not None and value.op.is_a(ops.Index, ops.Gather):
-        value, entry = value.op.args[0], _key(value.op) + entry
+    while (op := value.op) is not None and op.is_a(ops.Index, ops.Gather):
+        value, entry = op.args[0], _key(op) + entry
     return value, entry
 
 

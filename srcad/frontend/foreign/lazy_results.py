@@ -62,7 +62,7 @@ def _can_start_later(iterator: Iterator) -> bool:
     return bool(is_users) and is_fresh and not trace.hints.is_final
 
 
-def _unless_it_acts(generator: Iterator) -> Datum:
+def _unless_it_acts(generator: Iterator) -> Any:
     """One that only computes is compiled, and so is worth running now."""
     reading = read_ahead.to_its_end(generator)
     if reading.makes_changes or reading.has_effects or reading.may_reuse_items:

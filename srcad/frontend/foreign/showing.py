@@ -172,8 +172,9 @@ def _place_early_reads(opaque: Sequence[Op], block: Block) -> None:
     for op in reads:
         if any(handed_until.get(_unwrapped(arg), -1) >= storage.start[op] for arg in op.args[1:]):
             place = ops.callee(op).__name__, op.position.trail() if op.position else ""
-            ordered = {"effect": Effect.ORDERED, "only_looks": True, "place": place}
-            op.primitive = dataclasses.replace(op.as_a(ops.Callback), **ordered)
+            op.primitive = dataclasses.replace(
+                op.as_a(ops.Callback), effect=Effect.ORDERED, only_looks=True, place=place
+            )
 
 
 def _is_made_of_lists(value: Value) -> bool:

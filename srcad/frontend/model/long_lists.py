@@ -46,7 +46,7 @@ def mind_unrolled_turn(target: Datum, turn: Sequence[Op]) -> None:
     if step is None or trace.hints.is_final or ("long table", step.path) in trace.hints.observed:
         return
     rows = step.example
-    is_table = _LONG_TABLE < len(rows) <= lifting.LONG_LIST and isinstance(rows[0], tuple)
+    is_table = _LONG_TABLE < len(rows) <= LONG_LIST and isinstance(rows[0], tuple)
     if not is_table or not all(type(x) in (int, float) for x in rows[0]):
         return
     made = [value for op in walk(turn) if not op.is_view for value in op.results]
@@ -64,7 +64,7 @@ def _repeated(target: Ref) -> Items | None:
 
     def is_uniform() -> bool:
         held = lifting.contents(target)
-        return len(held) > lifting.LONG_LIST and all(item is held[0] for item in held)
+        return len(held) > LONG_LIST and all(item is held[0] for item in held)
 
     def at(k: Datum) -> Any:
         k = 0 if is_uniform() else specialising.static(k, "a position in this list")
@@ -105,7 +105,7 @@ def _rows(target: Ref) -> Items | None:
         return None
     if any(isinstance(x, np.timedelta64) for x in fields):
         return None
-    limit = _LONG_TABLE if ("long table", step.path) in trace.hints.observed else lifting.LONG_LIST
+    limit = _LONG_TABLE if ("long table", step.path) in trace.hints.observed else LONG_LIST
     columns = [Column(type(first), width, k, type(x), limit) for k, x in enumerate(fields)]
     if (arrays := _lifted(step, columns)) is None:
         return None

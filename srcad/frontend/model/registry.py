@@ -32,7 +32,7 @@ _methods: dict[tuple[type, str], Any] = {}
 _properties: dict[tuple[type, str], Any] = {}
 _lifters: dict[type, Callable[[Step], Any]] = {}
 STAND_INS: dict[type, type] = {}  # the library's classes, and those that the user sees
-FROZEN: set[object] = set()  # those of them that opaque code cannot change
+FROZEN: set[Any] = set()  # those of them that opaque code cannot change
 # Each is shown a function or a class before it is looked up, and may then register more.
 LOADERS: list[Callable[[object], None]] = []
 # Functions that take a function, then their options, and then that function's own arguments.

@@ -13,6 +13,7 @@ from srcad.frontend.model.payloads import FOLLOWED_BASES
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import fail, trace
 from srcad.frontend.model.values import (
+    LONG_LIST,
     UNBOUND,
     Bound,
     Datum,
@@ -121,7 +122,7 @@ def objects_among(values: Sequence[Datum]) -> Iterator[Ref]:
             yield from objects_among(lifting.contents(value))
         elif is_fixed_list(value) and value.origin is not None:
             # Reading the items guards them, which a list of plain data should be spared.
-            if any(map(_is_subclassed, value.origin.example[: lifting.LONG_LIST])):
+            if any(map(_is_subclassed, value.origin.example[:LONG_LIST])):
                 yield from objects_among(lifting.contents(value))
         elif isinstance(value, Step) and _is_subclassed(value.example):
             yield from objects_among([lifting.lift(value)])

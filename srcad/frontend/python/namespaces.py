@@ -221,7 +221,7 @@ def _key_of_instance(key: Ref) -> Any:
     return real
 
 
-def _own_key(instance: Datum) -> OwnKey:
+def _own_key(instance: Any) -> OwnKey:
     if not trace.hints.has_own_keys:
         trace.hints.has_own_keys = True
         raise Restart

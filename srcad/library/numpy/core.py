@@ -367,7 +367,7 @@ def reshape(
     long_extents = [n for n in wanted if not is_const(n, 1)]
     if len(long_axes) == len(long_extents) <= 1:  # only axes of length 1 come and go
         return identity.as_another_object(_with_unit_axes(x, wanted), x)
-    return fields.reshaped(x, [_resolved(k, wanted, x) for k in range(len(wanted))])
+    return as_value(fields.reshaped(x, [_resolved(k, wanted, x) for k in range(len(wanted))]))
 
 
 def _resolved(k: int, wanted: list[Value], x: Value) -> Value:

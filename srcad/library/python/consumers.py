@@ -108,7 +108,7 @@ def _sorting_order(keys: Any, reverse: Any) -> Any:
     changes = copies.changed_by_comparing(iteration.unpack(keys)) if is_fixed else []
     counters = tuple(copies.counts_among(changes))
     given, counting = callbacks.passed((keys, counters))
-    types = [Array(np.dtype(int), static_dims([count])), *(INT for _ in counters)]
+    types: list[Any] = [Array(np.dtype(int), static_dims([count])), *(INT for _ in counters)]
     call = ops.callback(stable_order, [given, reverse, *counting], types=types, unpacks=True)
     showing.before_reading(call, sorted, [keys])
     if is_fixed:

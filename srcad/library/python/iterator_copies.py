@@ -23,7 +23,8 @@ from srcad.library.tools.values import (
 )
 
 _UNCOPIED = Poison("cannot copy this iterator", "Turn it into a list first.")
-_OF_SEQUENCE, _OF_SET = type(iter([])), type(iter(set()))
+_OF_SEQUENCE: type = type(iter([]))
+_OF_SET: type = type(iter(set()))
 
 
 def shallow(iterator: Iterator) -> Any:

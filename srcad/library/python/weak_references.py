@@ -210,7 +210,7 @@ def _define(cls: type, way: Any, names: str) -> None:
         registry.method(cls, name, native=True)(functools.partial(way, name))
 
 
-_LOOKS = {"__getitem__": operator.getitem, "__contains__": operator.contains}
+_LOOKS: dict[str, Any] = {"__getitem__": operator.getitem, "__contains__": operator.contains}
 for _real in _CONTAINERS:
     registry.method(_real, "before it is read", "its items", native=True)(_require_whole)
     _define(_real, _add, "add update setdefault __setitem__")

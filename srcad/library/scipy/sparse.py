@@ -64,7 +64,7 @@ def _entry_slopes(moving: Any, left: Any, right: Any, flipped: bool) -> Any:
 def sparse_transposed(matrix: Any) -> Any:
     """By SciPy's own method, whatever a subclass has made of it."""
     classes = (cls for cls in type(matrix).__mro__ if cls.__module__.startswith("scipy."))
-    return next(cls for cls in classes if "transpose" in vars(cls)).transpose(matrix)
+    return next(vars(cls)["transpose"] for cls in classes if "transpose" in vars(cls))(matrix)
 
 
 @reads_object

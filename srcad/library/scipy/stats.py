@@ -157,7 +157,8 @@ def _family_of(distribution: Any) -> Any:
     family = stats_families.FAMILIES.get(attributes.class_of(distribution))
     if family is None:
         refuse("cannot differentiate this distribution", "Write its formula out.")
-    cls, ends = attributes.class_of(distribution), _ends_of(distribution)
+    cls: Any = attributes.class_of(distribution)
+    ends = _ends_of(distribution)
     if ends != family.usual_ends and cls._get_support is stats.rv_continuous._get_support:
         family = stats_families.with_support(family, cls, *ends)
     elif ends != family.usual_ends and {"a", "b"} & set(cls._get_support.__code__.co_names):
