@@ -302,14 +302,17 @@ class Side(enum.Enum):
 
 @functools.cache
 def leaning(size: Elementwise, side: Side) -> Elementwise:
-    """An absolute value whose slope at 0 is that of one side."""
+    """An absolute value or a `copysign` whose slope at 0 is that of one side."""
 
     def partial(x: Value, out: Value) -> Value:
         if side is Side.OF_THE_BIT:
             return apply("copysign", 1.0, x)
         return where(equal(x, 0), 1.0 if side is Side.RIGHT else -1.0, sign(x))
 
-    return dataclasses.replace(size, partials=partial)
+    def signed(x: Value, y: Value, out: Value) -> Any:
+        return partial(x, out) * apply("copysign", 1.0, _like(y, out)), 0
+
+    return dataclasses.replace(size, partials=signed if size.function is np.copysign else partial)
 
 
 def power_partials(x: Value, y: Value, out: Value) -> Any:

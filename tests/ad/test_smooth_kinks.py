@@ -354,6 +354,8 @@ def size_by_table(x):
         lambda x: np.sum(np.piecewise(x, [x < 0], [lambda t: -abs(t), abs])),
         by_entry(lambda t: math.copysign(math.erf(abs(t)), t) * math.sqrt(math.pi) / 2),
         by_entry(sine_by_series),
+        lambda x: np.sum(np.copysign(size_by_table(x), x)),
+        lambda x: np.sum(np.copysign(-size_by_table(x), -x)) * -1,
         by_entry(lambda t: np.sign(t) * np.sum(abs(t) ** np.arange(1, 4))),
         by_entry(array_negated_in_a_branch),
         sigmoid_by_stores,

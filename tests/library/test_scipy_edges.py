@@ -74,6 +74,8 @@ SMOOTH = {
     "NaN weight": lambda x: ndimage.correlate(x, np.array([1.0, np.nan, 2.0])).sum(),
     "NaN in a kernel": lambda x: np.nansum(signal.convolve(x[:2], x + GAP)),
     "fixed point": lambda x: special.voigt_profile(np.array([0.3]), x[3], x[5]).sum(),
+    "series that ends": lambda x: special.hyp1f1(-1.0, -2.0, x).sum(),
+    "zero of beta": lambda x: special.beta(x[0] - X[0] - 0.5, x[1] - X[1] + 0.5),
     "filtered number": lambda x: ndimage.uniform_filter(x[0]) + ndimage.gaussian_filter(x[1], 1.0),
 }
 ENDS = np.array([np.nan, 0.0, 1.0, -1.0, np.inf, -np.inf])
@@ -123,6 +125,21 @@ def test_slopes(function):
     estimate = differences(function, X)
     np.testing.assert_allclose(value, function(X), rtol=1e-12)
     np.testing.assert_allclose(slopes, estimate, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.corrcoef(x, X)[0, 1],
+        lambda x: stats.pearsonr(x, -3 * X).statistic,
+        lambda x: stats.circstd(x - X) ** 2,
+    ],
+)
+def test_curvature_where_rounding_is_clipped(function):
+    step = np.cos(np.arange(6.0))
+    _, got = srcad.jvp(srcad.grad(function), (X,), (step,), backend="numpy")
+    bend = function(X + 1e-3 * step) - 2 * function(X) + function(X - 1e-3 * step)
+    assert got @ step == pytest.approx(bend / 1e-6, rel=1e-4)
 
 
 @pytest.mark.parametrize("function", VALUES.values(), ids=VALUES)

@@ -76,6 +76,9 @@ def lean_sizes(block: Block, written: Sequence[Op]) -> None:
     leant = {size for size, sides in search.sides.items() if len(sides) == 1}
     for size in leant:
         size.primitive = leaning(size.as_a(ops.Elementwise), *search.sides[size])
+    for signing, size in search.signings.items():
+        if size in leant:
+            signing.primitive = leaning(signing.as_a(ops.Elementwise), Side.OF_THE_BIT)
     for (product, operand), (size, chain) in search.products.items():
         if size in leant:
             _count_zero_as_positive(product, operand, chain)
@@ -165,6 +168,7 @@ class _Search:
         self._trails: dict[Hashable, Trails] = {}
         self.sides: dict[Op, set[Side]] = collections.defaultdict(set)
         self.products: dict[tuple[Op, int], tuple[Op, tuple[Op, ...]]] = {}
+        self.signings: dict[Op, Op] = {}  # each `copysign` that gives a size its sign back
 
     def scan(self, operations: Sequence[Op], tests: Trails) -> None:
         """`tests` have decided that these operations run."""
@@ -199,6 +203,10 @@ class _Search:
         if op.name in _CHOOSING or op.is_a(ops.Matmul, ops.Gather, ops.Scatter):
             self._note_products(op, given)
             trails = self._after_meeting(trails, trails)
+        elif op.name == "copysign":
+            own = self._starts.get(op, {})
+            self.signings.update((op, size.op) for size, _ in _pairs(given[0], own))
+            trails = self._after_meeting(trails, own)
         if op.is_a(ops.Reduce, ops.Matmul):  # no entry of the result belongs to one of an array
             trails = {tie: trail for tie, trail in trails.items() if not tie.op.result.ndim}
         trails = {tie: self._through(op, tie, trail) for tie, trail in trails.items()}

@@ -18,6 +18,7 @@ from srcad.library.tools import (
     refuse,
     rehearse,
     static,
+    stop_gradient,
     unexpectedly,
 )
 
@@ -214,6 +215,12 @@ def cov(
     return result[0, 0] if is_one(len(x)) else result
 
 
+def within_rounding(x: Any, low: float, high: float) -> Any:
+    """Clips what only rounding carries past an end, and so keeps its slope and curvature there."""
+    still = stop_gradient(x)
+    return np.clip(still, low, high) + np.where(np.isinf(still), 0, x - still)[()]
+
+
 @implements(np.corrcoef)
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
     c = cov(x, y, rowvar, dtype=dtype)
@@ -221,7 +228,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
         return c / c
     deviations = np.sqrt(np.diag(c).real)
     scaled = c / deviations[:, None] / deviations
-    return scaled if scaled.dtype.kind == "c" else np.clip(scaled, -1, 1)
+    return scaled if scaled.dtype.kind == "c" else within_rounding(scaled, -1, 1)
 
 
 @implements(np.bincount)

@@ -10,7 +10,7 @@ from scipy.spatial import distance
 
 from srcad.library.numpy.inspection import inexact
 from srcad.library.numpy.linalg import root
-from srcad.library.python.numbers import constant
+from srcad.library.numpy.statistics import within_rounding
 from srcad.library.scipy import spatial_rotations  # noqa: F401
 from srcad.library.tools import implements, refuse
 
@@ -49,8 +49,7 @@ def _dot(u: Any, v: Any) -> Any:
 
 def _cosine(u: Any, v: Any) -> Any:
     gap = 1.0 - _dot(u, v) / (np.sqrt(inexact(_dot(u, u))) * np.sqrt(inexact(_dot(v, v))))
-    # Rounding may carry it past an end, where it still has its curvature.
-    return gap + constant(np.clip(gap, 0.0, 2.0) - gap)
+    return within_rounding(gap, 0.0, 2.0)
 
 
 def _correlation(u: Any, v: Any) -> Any:

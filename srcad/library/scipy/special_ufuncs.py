@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -129,7 +130,6 @@ declare("gammaln", lambda x, out: _psi(x), is_logarithm=True)
 declare("loggamma", lambda x, out: _psi(x), is_logarithm=True)
 declare("gammasgn")
 declare("psi", lambda x, out: trigamma(_real("digamma", x)))
-declare("beta", lambda a, b, out: (-out * digamma_step(a, b), -out * digamma_step(b, a)))
 declare("betaln", lambda a, b, out: (-digamma_step(a, b), -digamma_step(b, a)), is_logarithm=True)
 HURWITZ_ZETA = special._ufuncs._zeta
 library_call(
@@ -147,7 +147,20 @@ def _rgamma_partial(x: Value, out: Value) -> Value:
     return where(left, apply("gamma", where(left, z, 1.0)) * wave, -out * _psi(z))
 
 
+def _beta_partials(a: Value, b: Value, out: Value) -> Any:
+    """Where only `gamma(a + b)` has a pole, the value is 0 and the slope is that of `rgamma`."""
+    vanishes = is_pole(a + b) & equal(out, 0)
+    p, q = where(vanishes, a, 1.0), where(vanishes, b, 1.0)
+    size, inverse = apply("gamma", p) * apply("gamma", q), apply("rgamma", p + q)
+    turning = _rgamma_partial(p + q, inverse)
+    return tuple(
+        where(vanishes, size * (turning + inverse * _psi(own)), -out * digamma_step(*pair))
+        for own, pair in ((p, (a, b)), (q, (b, a)))
+    )
+
+
 declare("rgamma", _rgamma_partial)
+declare("beta", _beta_partials)
 
 
 def _binom_end(n: Value, part: Value) -> tuple[Value, Value]:
@@ -323,20 +336,23 @@ declare("expn", _expn_partials)
 declare("expi", lambda x, out: exp(x) / x)
 declare("spence", _spence_partial)
 declare("wrightomega", lambda x, out: out / (1.0 + out))
-declare(
-    "hyp1f1",
-    lambda a, b, x, out: (
-        *[fixed("hyp1f1", "parameters")] * 2,
-        a / b * apply("hyp1f1", a + 1.0, b + 1.0, x),
-    ),
-)
-declare(
-    "hyp2f1",
-    lambda a, b, c, x, out: (
-        *[fixed("hyp2f1", "parameters")] * 3,
-        a * b / c * apply("hyp2f1", a + 1.0, b + 1.0, c + 1.0, x),
-    ),
-)
+
+
+def _hypergeometric(name: str) -> None:
+    def partials(*args: Value) -> Any:
+        """A series that ends does so before any pole of its lower parameter, unknown to SciPy."""
+        *upper, lower, x, out = args
+        factor = math.prod(upper[1:], start=upper[0])
+        is_line = functools.reduce(operator.or_, [equal(one, -1) for one in upper])
+        raised = apply(name, *[one + 1.0 for one in (*upper, lower)], x)
+        slope = factor / lower * where(is_line | equal(factor, 0), 1.0, raised)
+        return *[fixed(name, "parameters") for _ in (*upper, lower)], slope
+
+    declare(name, partials)
+
+
+_hypergeometric("hyp1f1")
+_hypergeometric("hyp2f1")
 
 
 def _series_slope(name: str, factor: float, *parameters: float) -> None:

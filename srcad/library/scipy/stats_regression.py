@@ -9,6 +9,7 @@ from scipy import special, stats
 
 from srcad.library.numpy.core import choose_where
 from srcad.library.numpy.inspection import inexact
+from srcad.library.numpy.statistics import within_rounding
 from srcad.library.scipy.standins import made_from, real_object
 from srcad.library.tools import UnsupportedError, implements, refuse
 from srcad.library.tools.interpreter import registry
@@ -69,11 +70,6 @@ def _p_value(r: Any, count: Any, alternative: str) -> Any:
     return special.betainc(shape, shape, 0.5 + 0.5 * (r if alternative == "less" else -r))
 
 
-def _within_unit(r: Any) -> Any:
-    """Rounding may carry a correlation past 1. Unlike `clip`, this keeps the slope at 1."""
-    return choose_where(np.abs(r) > 1, np.sign(r), r)
-
-
 def _unit_deviations(x: Any, axis: Any) -> Any:
     centred = x - np.mean(x, axis=axis, keepdims=True)
     is_flat = np.max(x, axis=axis, keepdims=True) == np.min(x, axis=axis, keepdims=True)
@@ -91,8 +87,8 @@ def pearsonr(x: Any, y: Any, *, alternative: str = "two-sided", axis: Any = 0) -
         raise ValueError("`x` and `y` must have the same length along `axis`.")
     if count < 2:
         raise ValueError("`x` and `y` must have length at least 2.")
-    r = _within_unit(np.sum(_unit_deviations(a, axis) * _unit_deviations(b, axis), axis=axis))
-    r = choose_where(count == 2, np.rint(r), r)
+    r = np.sum(_unit_deviations(a, axis) * _unit_deviations(b, axis), axis=axis)
+    r = choose_where(count == 2, np.rint(r), within_rounding(r, -1, 1))
     p = choose_where(count == 2, 1 + 0 * r, _p_value(r, count, alternative)).astype(r.dtype)
     call = stats.pearsonr, (np.array(x), np.array(y)), {"alternative": alternative, "axis": axis}
     return _Correlation(call, {"statistic": r, "pvalue": p}, correlation=r)
@@ -112,7 +108,7 @@ def linregress(x: Any, y: Any, alternative: str = "two-sided") -> Any:
         raise ValueError("Cannot calculate a linear regression if all x values are identical")
     u, v = a - np.mean(a), b - np.mean(b)
     xx, xy, yy = np.mean(u * u), np.mean(u * v), np.mean(v * v)
-    slope, r = xy / xx, _within_unit(xy / np.sqrt(xx * yy))
+    slope, r = xy / xx, within_rounding(xy / np.sqrt(xx * yy), -1, 1)
     is_exact = count == 2
     misfit = np.linalg.norm(v - slope * u) / np.sqrt(xx * count * max(count - 2, 1))
     error = choose_where(is_exact, 0.0, misfit + 0.0 * r)

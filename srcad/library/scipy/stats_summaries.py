@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from srcad.library.numpy.statistics import within_rounding
 from srcad.library.scipy.standins import Remade, real_object
 from srcad.library.tools import (
     UnsupportedError,
@@ -99,7 +100,7 @@ def circmean(samples: Any, high: Any = _TURN, low: Any = 0, axis: Any = None) ->
 
 @implements(stats.circstd)
 def circstd(samples: Any, high: Any = _TURN, low: Any = 0, axis: Any = None) -> Any:
-    length = np.minimum(1.0, np.hypot(*_resultant(samples, high, low, axis)))
+    length = within_rounding(np.hypot(*_resultant(samples, high, low, axis)), 0.0, 1.0)
     return np.sqrt(-2 * np.log(length)) * (high - low) / _TURN
 
 
