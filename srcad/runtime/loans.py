@@ -41,8 +41,13 @@ def expire(iterator: Any) -> None:
 
 
 @portable
+def is_used_up(iterator: Any, ends_at_last_item: bool) -> bool:
+    return bool(iterator.has_ended or (ends_at_last_item and not iterator.__length_hint__()))
+
+
+@portable
 def require_used_up(iterator: Any, ends_at_last_item: bool) -> None:
-    if not (iterator.has_ended or (ends_at_last_item and not iterator.__length_hint__())):
+    if not is_used_up(iterator, ends_at_last_item):
         raise UnsupportedError(
             "code that is not followed has left unread a part of an iterator that has effects",
             "Give it a list of the items that it takes, as `islice` chooses them.",

@@ -136,6 +136,36 @@ def writes_left_unread(x, shows):
     return TAKE((y.fill(k) or k for k in range(3)), 2 if shows else 3) * y[0] * x[0]
 
 
+class Loader:
+    def __init__(self):
+        self.seen = 0
+
+    def __iter__(self):
+        for k in range(3):
+            self.seen, self.last = self.seen + 1, np.full(2, k)
+            yield k
+
+
+def count_read_between_items(x, shows):
+    loader, total = Loader(), 0.0
+    for k in LATER(iter(loader)):
+        total += x[k] * (loader.seen if shows else 1)
+    return total * loader.seen * loader.last[0]
+
+
+def attribute_sought_before_the_items(x, shows):
+    loader = Loader()
+    lazy = LATER(iter(loader))
+    return x[0] * (hasattr(loader, "last") if shows else 2) * (1 + next(lazy))
+
+
+def draws_between_items(x, shows):
+    rng, other = np.random.default_rng(0), np.random.default_rng(1)
+    lazy = LATER(rng.normal() for _ in range(3))
+    noise = rng.normal() if shows else other.normal()
+    return x[0] * noise * next(lazy)
+
+
 def shared_items_left_unread(x, shows):
     items = iter([1, 2, 3, 4])
     lazy = LATER(itertools.islice(items, 2))
@@ -211,6 +241,9 @@ def object_deep_copied_beside_its_holder(x, shows):
     [
         (draws_left_unread, "left unread"),
         (writes_left_unread, "left unread"),
+        (count_read_between_items, "left unread"),
+        (attribute_sought_before_the_items, "left unread"),
+        (draws_between_items, "left unread"),
         (shared_items_left_unread, "left unread"),
         (array_changed_between_items, "source has changed"),
         (list_changed_before_its_items, "source has changed"),

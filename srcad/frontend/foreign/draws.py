@@ -9,7 +9,7 @@ import numpy as np
 
 from srcad import ops
 from srcad.frontend.foreign.trial_calls import object_example
-from srcad.ir.nodes import Op
+from srcad.ir.nodes import Const, Op
 from srcad.runtime import portable
 
 
@@ -21,11 +21,19 @@ def is_generator(value: object) -> bool:
 
 def moves_generator(op: Op) -> bool:
     """Whether it seeds a generator or draws from one."""
+    return source_of(op) is not None
+
+
+def source_of(op: Op) -> object:
+    """That generator if it is a constant, or else the value that leads to it."""
     if not op.is_a(ops.Callback):
-        return False
+        return None
     callee = op.args[0]
     is_method = callee.op is not None and ops.callee(callee.op) is getattr
-    return is_generator(object_example(callee.op.args[1] if callee.op and is_method else callee))
+    owner = callee.op.args[1] if callee.op and is_method else callee
+    if not is_generator(example := object_example(owner)):
+        return None
+    return getattr(example, "__self__", example) if isinstance(owner, Const) else owner
 
 
 @portable

@@ -304,9 +304,13 @@ def can_probe(function: Datum, effect: Effect) -> bool:
     return effect is Effect.PURE or draws
 
 
+def is_seeder(function: object) -> bool:
+    return _is_among(function, _SEEDERS)
+
+
 def stand_in_for_result(function: Callable[..., Any]) -> Any:
     """An object like the one that `function` returns, if its class is certain."""
-    if any(function is seeder for seeder in _SEEDERS):
+    if is_seeder(function):
         return np.random.default_rng(0) if function is np.random.Generator else function(0)
     if isinstance(function, type) and lifting.package_of(function) in REPORTING_PACKAGES:
         return type(function.__name__, (_Reporter,), {"__module__": function.__module__})()

@@ -14,7 +14,7 @@ from typing import Any
 from srcad import ops
 from srcad.analysis.storage import Storage
 from srcad.errors import Position, UnsupportedError
-from srcad.frontend.foreign import reach
+from srcad.frontend.foreign import early_effects, reach
 from srcad.frontend.model import lifting, specialising
 from srcad.frontend.model.recipes import Build
 from srcad.frontend.model.trace import trace
@@ -44,6 +44,7 @@ class Loan:
     real: Value
     is_stale: Callable[[], bool]  # whether the interpreter's objects have changed since
     reading: read_ahead.Reading | None  # None for a view
+    changes: early_effects.Changes | None = None
 
 
 class Handover:
@@ -55,6 +56,7 @@ class Handover:
         self._plans: list[Build] = []
         self._readings: dict[int, read_ahead.Reading] = {}
         self._holders: dict[int, Datum] = {}  # of attributes
+        self._copied: list[Datum] = []  # objects and nested functions
         # One for all that is assumed of the call. A repeated run could not test a second.
         self.assumption = functools.cache(specialising.assumption)
 
@@ -62,6 +64,8 @@ class Handover:
         """The recipe of a stand-in holds its number, by which `check` finds its operation."""
         if type(part) is tuple and is_static(part):  # a class may be among them
             return tuple(self.plan(item, usual) for item in part)
+        if isinstance(part, Ref) or (isinstance(part, Closure) and not part.is_real):
+            self._copied.append(part)
         if not (isinstance(part, AbstractIterator | View) or _has_copied_attributes(part)):
             return usual(part)
         for earlier, made in zip(self._parts, self._plans):
@@ -81,14 +85,15 @@ class Handover:
     def check(self, call: Op) -> None:
         if call.effect is Effect.PURE:  # it keeps nothing, and reads all
             return
-        if call.effect is Effect.OPAQUE:
-            expire_before(call)
+        expire_before(call, views_too=call.effect is Effect.OPAQUE)
         makers = builder.cursor.block.ops[self._start :] if self._parts else []
-        for maker in (op for op in makers if any(ops.callee(op) is f for f in loans.MAKERS)):
+        makers = [op for op in makers if any(ops.callee(op) is f for f in loans.MAKERS)]
+        # Only what is assumed of an iterator can be tested by a repeated run, so it comes last.
+        for maker in sorted(makers, key=lambda op: ops.callee(op) is loans.ReadAhead):
             number = plain(maker.args[-1])
             part = self._parts[number]
             if number in self._readings:
-                _lend_iterator(maker, self._readings[number])
+                _lend_iterator(maker, self._readings[number], self._copied)
             elif isinstance(part, View):
                 _lend_view(maker, part)
             elif call.effect is Effect.OPAQUE and not trace.hints.is_final:
@@ -135,11 +140,10 @@ def _keep_for_later_runs(maker: Op) -> None:
     maker.primitive = dataclasses.replace(maker.as_a(ops.Callback), effect=Effect.ORDERED)
 
 
-def _lend_iterator(maker: Op, reading: read_ahead.Reading) -> None:
+def _lend_iterator(maker: Op, reading: read_ahead.Reading, copied: list[Datum]) -> None:
     _keep_for_later_runs(maker)
-    trace.stand_ins.append(Loan(maker.result, reading.is_stale, reading))
-    if reading.makes_changes:
-        _require_used_up(maker.result, reading)
+    changes = early_effects.mark(maker.result, reading, copied) if reading.makes_changes else None
+    trace.stand_ins.append(Loan(maker.result, reading.is_stale, reading, changes))
 
 
 def _lend_view(maker: Op, view: View) -> None:
@@ -155,15 +159,11 @@ def _lend_view(maker: Op, view: View) -> None:
     trace.stand_ins.append(Loan(maker.result, functools.partial(is_stale, shown()), None))
 
 
-def _require_used_up(real: Value, reading: read_ahead.Reading) -> None:
-    _emit(loans.require_used_up, real, reading.ends_at_last_item)
-
-
 def _emit(function: Callable[..., None], *args: Any) -> None:
     ops.callback(function, args, {}, [], Effect.ORDERED, only_checks=True)
 
 
-def expire_before(call: Op) -> None:
+def expire_before(call: Op, views_too: bool = True) -> None:
     """`call` may get at a stand-in that was lent earlier."""
     for loan in trace.stand_ins:
         home = loan.real.op.block if loan.real.op else None
@@ -173,7 +173,7 @@ def expire_before(call: Op) -> None:
         if loan.reading is not None:
             with builder.before(call) if is_at_hand else builder.building(home):
                 _emit(loans.expire, loan.real)
-        elif is_at_hand:
+        elif is_at_hand and views_too:
             with builder.before(call):
                 _emit(_require_out_of_reach, loan.real, list(filter(is_object, call.args)))
 
@@ -197,8 +197,7 @@ def check(block: Block) -> None:
         with builder.building(maker.block), builder.stamped(maker.position, False):
             if writers - at_hand or loan.is_stale():
                 _emit(loans.expire, loan.real)
-            if reading.has_effects:
-                _require_used_up(loan.real, reading)
+        early_effects.place_checks(maker, reading, loan.changes, block, storage)
 
 
 def _writers_after(maker: Op, reading: read_ahead.Reading, storage: Storage) -> Iterator[Op]:

@@ -65,7 +65,7 @@ def _can_start_later(iterator: Iterator) -> bool:
 def _unless_it_acts(generator: Iterator) -> Any:
     """One that only computes is compiled, and so is worth running now."""
     reading = read_ahead.to_its_end(generator)
-    if reading.makes_changes or reading.has_effects or reading.may_reuse_items:
+    if reading.makes_changes or reading.effects or reading.shares_items or reading.may_reuse_items:
         refuse("it has to wait until it is asked")
     return reading.items
 

@@ -192,10 +192,20 @@ class Reading:
     items: Any
     entries: dict[tuple[Ref, str | None], Any]  # what it has read of the interpreter's objects
     memory: set[Value]  # and of arrays and lists that were there before
-    makes_changes: bool  # that the function could see
-    has_effects: bool
+    changed: dict[Ref, Any]  # the objects that it has changed, with what they held before
+    written: set[Value]  # the same for memory
+    effects: list[Op]
+    shares_items: bool  # with another iterator
     may_reuse_items: bool  # it writes to an array that it yields
     ends_at_last_item: bool  # nothing is left for it to do then
+
+    @property
+    def makes_changes(self) -> bool:
+        return bool(self.changed or self.written)
+
+    def watch(self, places: Sequence[tuple[Ref, str]]) -> None:
+        """From now on it is stale if these change, or those that it has read."""
+        self.entries.update({place: _held(*place) for place in (*self.entries, *places)})
 
     def is_stale(self) -> bool:
         alive = ((place, held) for place, held in self.entries.items() if place[0] in trace.heap)
@@ -204,7 +214,7 @@ class Reading:
 
 def to_its_end(iterator: AbstractIterator) -> Reading:
     block = builder.cursor.block
-    start, before = len(block.ops), inputs_of(iterator)
+    start, before, heap = len(block.ops), inputs_of(iterator), dict(trace.heap)
     items = _as_they_were_yielded(iterator, _State(before))
     emitted = list(walk(block.ops[start:]))
     if any(op.is_a(ops.Loop) and _is_endless(op) for op in emitted):
@@ -214,13 +224,18 @@ def to_its_end(iterator: AbstractIterator) -> Reading:
     calls_back = [op for op in emitted if op.is_a(ops.Callback)]
     written = (v for op in emitted if op not in calls_back for v in op.primitive.written(op))
     others = (state for state in before.progress if state is not iterator.state)
+    places = (at for at, held in before.entries.items() if not is_same(_held(*at), held))
+    outside = (ref for ref in trace.heap if ref.origin is not None)
+    changed = [ref for ref, _ in places]
+    changed += [ref for ref in outside if not is_same(trace.heap[ref], heap.get(ref))]
     return Reading(
         items,
         {place: _held(*place) for place in _places_read(iterator, before)},
         older,
-        makes_changes=not (before.are_unchanged() and older.isdisjoint(map(root, written))),
-        has_effects=any(map(_acts, calls_back))
-        or any(state.site in trace.hints.stepped for state in others),
+        changed={ref: heap.get(ref, {}) for ref in changed},
+        written=older.intersection(map(root, written)),
+        effects=list(filter(_acts, calls_back)),
+        shares_items=any(state.site in trace.hints.stepped for state in others),
         may_reuse_items=any(ops.callee(op) is require_as_yielded for op in calls_back),
         ends_at_last_item=all(map(_ends_with_yield, before.frames)),
     )
