@@ -41,7 +41,8 @@ def cut(function: Function, pause: Op) -> Halves:
         storage.find(value)
         for op in storage.start
         if op.effect is Effect.OPAQUE
-        for value in op.primitive.written(op)
+        for value in (*op.primitive.written(op), *op.results)
+        if is_memory(value)
     }
 
     # The caller may change its arrays, and the results, before it pulls back.

@@ -13,6 +13,7 @@ from srcad.analysis.storage import Storage
 from srcad.errors import Position, UnsupportedError
 from srcad.frontend.foreign import captured_arrays, lazy_results, raising
 from srcad.frontend.model import (
+    addresses,
     deferring,
     lasting_changes,
     lifting,
@@ -174,13 +175,17 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
             for ref in rebuilt:  # the caller's own, which hold their changes by now
                 if ref.origin is not None and type(ref.origin.example) is ref.cls:
                     stored[ref] = lifting.as_object(ref.origin)
-            if not stored.keys().isdisjoint(rebuilt) and not trace.hints.is_final:
+            if (
+                not stored.keys().isdisjoint([*rebuilt, *values_in(plan)])
+                and not trace.hints.is_final
+            ):
                 plan = recipe(returned, made=stored, instead=instead)
         except Raised as raised:
             trace.frames = raised.frames  # their transformations decide which changes are kept
             raising.emit_raise(raised)
             plan = None
     lasting_changes.start_again_if_stale()
+    addresses.guard_if_kept()
     result = map_recipe(plan, slot, Build)
     body.results = list(slots)
     captured_arrays.expose(body)

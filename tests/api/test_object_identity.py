@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -258,6 +259,97 @@ def kind(v):
 
 
 kind.register(int, lambda v: 2.0)
+
+
+class Layer:
+    def __init__(self, weight):
+        self.weight = weight
+
+    def scaled(self, v):
+        return self.weight * v
+
+
+@scenario
+def a_table_by_id_serves_both_sides(wrap):
+    layers = [Layer(1.0), Layer(2.0)]
+    moments = {id(layers[0]): 3.0}
+
+    def step(x, layer):
+        moments[id(layer)] = moments.get(id(layer), 0.0) + x[0]
+
+    for layer in (*layers, layers[0]):
+        wrap(step)(X, layer)
+    return [moments[id(layer)] for layer in layers], len(moments)
+
+
+@scenario
+def what_is_stored_holds_the_objects_themselves(wrap):
+    layers, state, log = [Layer(3.0), Layer(1.0)], SimpleNamespace(best=None), []
+    lightest = layers[1]
+
+    def step(x):
+        layers.sort(key=lambda layer: layer.weight * x[0])
+        lightest.weight = x[1]
+        log.append(lightest)
+        state.last = made = Layer(x[2])
+        state.method, state.members = made.scaled, {lightest}
+        state.first = state.second = [v for v in x if v > 0]
+        if x[0] > 0:
+            state.best = made
+        return state.first
+
+    positive = wrap(step)(X)
+    return [
+        layers[0] is log[0] is lightest and lightest in state.members,
+        state.best is state.last is state.method.__self__,
+        state.first is state.second is positive,
+    ]
+
+
+@scenario
+def a_setter_that_uses_its_own_name_runs_once(wrap):
+    class Pipe:
+        @property
+        def length(self):
+            return vars(self)["length"]
+
+        @length.setter
+        def length(self, metres):
+            vars(self)["length"] = 1000 * metres
+
+    pipe = Pipe()
+    wrap(lambda x: setattr(pipe, "length", x[0]))(X)
+    return [pipe.length]
+
+
+@scenario
+def an_error_is_initialised_once(wrap):
+    class Diverged(RuntimeError):
+        count = 0
+
+        def __init__(self, history):
+            super().__init__("diverged")
+            self.steps = len(history)
+            Diverged.count += 1
+
+    def solve(x):
+        history = [x[0]]
+        try:
+            raise Diverged(history)
+        finally:
+            history.append(x[1])
+
+    with pytest.raises(Diverged, match="diverged") as caught:
+        wrap(solve)(X)
+    return caught.value.steps, Diverged.count
+
+
+@program
+def weak_references_are_equal_and_of_their_class(x):
+    layer = Layer(x[0])
+    listeners = [weakref.ref(layer)]
+    is_known = weakref.ref(layer) in listeners and isinstance(listeners[0], weakref.ref)
+    return listeners[0]().scaled(x[1]) if is_known else x[2]
 
 
 @pytest.mark.parametrize("function", PROGRAMS)

@@ -126,3 +126,16 @@ def test_results_share_memory_with_nothing(backend):
     out, _ = srcad.vjp(f, X, [constant], backend=backend)
     for first, second in itertools.combinations([X, constant, *out], 2):
         assert not np.shares_memory(first, second)
+
+
+def test_a_pullback_keeps_a_batch_whose_buffer_is_refilled():
+    def batches():
+        buffer = np.zeros(3)
+        while True:
+            buffer += 1.0
+            yield buffer
+
+    source = batches()
+    _, pullback = srcad.vjp(lambda x: x * next(source), np.ones(3), backend="numpy")
+    next(source)
+    np.testing.assert_allclose(pullback(np.ones(3))[0], 1.0)

@@ -45,7 +45,7 @@ from srcad.frontend.model import (
     specialising,
 )
 from srcad.frontend.model.recipes import Build, Recipe, map_recipe, values_in
-from srcad.frontend.model.reifying import recipe
+from srcad.frontend.model.reifying import keeping_outside_objects, recipe
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     Bound,
@@ -295,7 +295,8 @@ def call_back(
     rebuilt: list[Ref] = []
     watch = untouched.Watch([function, *args, *kwargs.values()] if effect is Effect.OPAQUE else [])
     stand_ins, arguments = handover.Handover(), (tuple(args), tuple(kwargs.values()))
-    callee, plan = recipe(function, rebuilt), recipe(arguments, rebuilt, instead=stand_ins.plan)
+    instead = keeping_outside_objects(stand_ins.plan) if function is list.append else stand_ins.plan
+    callee, plan = recipe(function, rebuilt), recipe(arguments, rebuilt, instead=instead)
     operands = list(values_in((callee, plan)))
     promotion.hand_to_python(operands)
     copies.mind_classes(function, args)

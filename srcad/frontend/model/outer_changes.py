@@ -22,9 +22,9 @@ from srcad.frontend.foreign import callbacks, lazy_values, reach
 from srcad.frontend.model import flow, lifting, merging, promotion, real_objects
 from srcad.frontend.model.companions import Companions, Names
 from srcad.frontend.model.payloads import DictPayload, shown_by
-from srcad.frontend.model.recipes import values_in
+from srcad.frontend.model.recipes import Recipe, values_in
 from srcad.frontend.model.registry import TRANSFORMATIONS
-from srcad.frontend.model.reifying import recipe
+from srcad.frontend.model.reifying import Made, identity_of, keeping_outside_objects, recipe
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import Exit, Restart, refuse, trace
 from srcad.frontend.model.values import (
@@ -203,7 +203,7 @@ def _read_through(proxy: Ref, shown: Ref) -> None:
     raise Restart
 
 
-def finish_in_place(block: Block) -> dict[Ref, Value]:
+def finish_in_place(block: Block) -> Made:
     """End a call whose changes all take effect. Gives the new objects that it has stored."""
     changed = _changed_outside()
     guard_against_aliases(changed)
@@ -290,17 +290,15 @@ def is_store(op: Op) -> bool:
     return is_setter and op.effect is Effect.ORDERED and op.as_a(ops.Callback).place is None
 
 
-def write_back(
-    refs: list[Ref], is_wanted: Callable[[Any], bool] = lambda name: True
-) -> dict[Ref, Value]:
+def write_back(refs: list[Ref], is_wanted: Callable[[Any], bool] = lambda name: True) -> Made:
     """Store the containers, and the wanted attributes of the other objects."""
-    made: dict[Ref, Value] = {}
+    made: Made = {}
 
     def emit(function: Callable[..., Any], *args: Datum) -> None:
         if args[-1] is UNBOUND:
             return
         promotion.store(values_in(recipe(args[-1])))
-        given = [callbacks.passed(_with_identities(arg, made)) for arg in args]
+        given = [_with_identities(arg, made) for arg in args]
 
         def store() -> None:
             ops.callback(function, given, types=[], effect=Effect.ORDERED)
@@ -328,9 +326,20 @@ def write_back(
             set_attribute = setattr if has_own_way else object.__setattr__
             setter = operator.setitem if ref.cls is dict else set_attribute
             for key, value in changes_of(ref).items():
-                if is_wanted(key):
+                if is_wanted(key) and (variables := _behind_descriptor(ref, key)) is not None:
+                    emit(operator.setitem, lifting.as_object(variables), key, value)
+                elif is_wanted(key):
                     emit(setter, target, key, value)
     return made
+
+
+def _behind_descriptor(ref: Ref, name: Any) -> Step | None:
+    """The object's `__dict__`, if assigning would run a setter that has had its turn already."""
+    member = next((vars(base)[name] for base in ref.cls.__mro__ if name in vars(base)), None)
+    is_slot = isinstance(member, types.MemberDescriptorType | types.GetSetDescriptorType)
+    if is_slot or ref.site[0] != "outside" or not hasattr(type(member), "__set__"):
+        return None
+    return lifting.namespace_of(ref)
 
 
 def _can_be_updated(mapping: Ref, is_first: bool) -> bool:
@@ -356,28 +365,21 @@ def _is_present(value: Datum) -> Any:
     return True
 
 
-def _with_identities(value: Any, made: dict[Ref, Value]) -> Any:
-    """`value`, with one real object for each mutable one in it, however often that is stored."""
-    if isinstance(value, tuple):
-        return same_tuple(value, [_with_identities(item, made) for item in value])
-    if isinstance(value, Step) and isinstance(value.example, list | dict):
-        return lifting.as_object(value)
-    if not isinstance(value, Ref):
-        return value
-    if value.origin is not None:
-        return lifting.as_object(value.origin)
-    if value not in made:
-        held = lifting.contents(value)
-        trace.heap[value] = (
-            {key: _with_identities(item, made) for key, item in held.items()}
-            if isinstance(held, dict)
-            else _with_identities(held, made)
-        )
-        try:
-            made[value] = ops.callback(support.itself, [callbacks.passed(value)]).result
-        finally:
-            trace.heap[value] = held
-    return made[value]
+def _with_identities(value: Datum, made: Made) -> Any:
+    """`value` as an operand, with one real object for each mutable one, however often stored."""
+
+    def operand(plan: Recipe) -> Any:
+        promotion.hand_to_python(values_in(plan))
+        return callbacks.realised(plan)
+
+    def real(part: Datum, usual: Callable[[Datum], Any]) -> Any:
+        if not isinstance(part, Ref | DynamicList):
+            return usual(part)
+        if identity_of(part) not in made:
+            made[identity_of(part)] = ops.callback(support.itself, [operand(usual(part))]).result
+        return made[identity_of(part)]
+
+    return operand(recipe(value, instead=keeping_outside_objects(real)))
 
 
 def check_sparse_unwritten(block: Block) -> None:

@@ -63,17 +63,23 @@ _UNPASSED = (
     "cannot pass this value out of the compiled function",
     "Pass numbers, arrays or containers.",
 )
+Instead = Callable[[Datum, Callable[[Datum], Any]], Any]
+Made = dict[Ref | Value, Value]  # real objects, by `identity_of` what they stand for
+
+
+def identity_of(mutable: Ref | DynamicList) -> Ref | Value:
+    return mutable if isinstance(mutable, Ref) else mutable.columns[0]
 
 
 def recipe(
     value: Datum,
     rebuilt: list[Ref] | None = None,
-    made: dict[Ref, Value] | None = None,
-    instead: Callable[[Datum, Callable[[Datum], Any]], Any] | None = None,
+    made: Made | None = None,
+    instead: Instead | None = None,
 ) -> Any:
     """`rebuilt` gathers the mutable objects of which the recipe makes only a copy. Those in `made`
     exist already. `instead(part, usual)` may choose another recipe than the usual one."""
-    plans: dict[Ref, Any] = dict(made or {})  # an object that is reached twice is built once
+    plans: dict[Ref | Value, Any] = dict(made or {})  # what is reached twice is built once
     functions: dict[Closure, Any] = {}
     begun: set[Ref] = set()
 
@@ -89,6 +95,8 @@ def recipe(
             if part not in functions:
                 functions[part] = _function(part, each)
             return functions[part]
+        if isinstance(part, DynamicList):
+            return plans.setdefault(identity_of(part), _plan(part, each))
         if not isinstance(part, Ref):
             return _plan(part, each)
         if part not in plans:
@@ -105,6 +113,17 @@ def recipe(
         return plans[part]
 
     return visit(value)
+
+
+def keeping_outside_objects(instead: Instead) -> Instead:
+    """For what is kept past the end of the call, by when those objects have their changes."""
+
+    def plan(part: Datum, usual: Callable[[Datum], Any]) -> Any:
+        if isinstance(part, Ref) and part.origin is not None:
+            return lifting.as_object(part.origin)
+        return instead(part, usual)
+
+    return plan
 
 
 def _real_variables(value: Ref) -> Step | None:
@@ -199,14 +218,7 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     if isinstance(value, Bound) and len(value.args) == 1 and isinstance(value.function, Closure):
         return Build(types.MethodType, each((value.function, *value.args)))
     if isinstance(value, Thrown):
-        is_changed = value.state is not None and value.cls in trace.changed_errors
-        fields = namespaces.fields_of(value.state) if value.state and is_changed else {}
-        if value.cause is not None:
-            fields["__cause__"] = value.cause
-        if not (value.kwargs or fields):
-            return Build(value.cls, each(value.args))
-        named, changed = (dict(zip(held, each(held.values()))) for held in (value.kwargs, fields))
-        return Build(error_of, (value.cls, each(value.args), named, changed))
+        return _error(value, each)
     if isinstance(value, View):
         family, _, kind = value.cls.__name__.partition("_")
         cls = collections.OrderedDict if family == "odict" else dict
@@ -223,6 +235,27 @@ def _plan(value: Datum, each: Callable[[Any], tuple[Any, ...]]) -> Any:
     if isinstance(value, Intrinsic) and value.other_way is not None:
         trace.offer(value.other_way, anywhere=True)
     refuse(*_UNPASSED)
+
+
+def _error(error: Thrown, each: Callable[[Any], tuple[Any, ...]]) -> Any:
+    """An `__init__` that has been followed must not run again."""
+    if isinstance(error.state, Choice):
+        options = (
+            _error(dataclasses.replace(error, state=one), each) for one in error.state.options
+        )
+        return Build(pick, (error.state.tag, *options))
+    owners = [base for base in error.cls.__mro__ if "__init__" in vars(base)]
+    base = next(filter(lifting.is_platform, owners))
+    is_followed = base is not owners[0] and base.__module__ == "builtins"
+    is_known = is_followed or error.cls in trace.changed_errors
+    fields = namespaces.fields_of(error.state) if error.state and is_known else {}
+    initialiser = base if fields and is_followed else None
+    if error.cause is not None:
+        fields["__cause__"] = error.cause
+    if not (error.kwargs or fields):
+        return Build(error.cls, each(error.args))
+    named, changed = (dict(zip(held, each(held.values()))) for held in (error.kwargs, fields))
+    return Build(error_of, (error.cls, each(error.args), named, changed, initialiser))
 
 
 def _function(closure: Closure, each: Callable[[Any], tuple[Any, ...]]) -> Any:
@@ -360,8 +393,13 @@ def container_of(cls: Any, fields: dict[str, Any], base: Any, items: Any) -> Any
 
 
 @portable
-def error_of(cls: Any, args: Any, kwargs: dict[str, Any], fields: dict[str, Any]) -> Any:
-    error = cls(*args, **kwargs)
+def error_of(cls: Any, args: Any, kwargs: dict[str, Any], fields: dict[str, Any], base: Any) -> Any:
+    """With a `base`, only that class's `__init__` runs."""
+    if base is None:
+        error = cls(*args, **kwargs)
+    else:
+        error = cls.__new__(cls, *args, **kwargs)
+        base.__init__(error, *fields["args"])
     for name, value in fields.items():
         object.__setattr__(error, name, value)
     return error

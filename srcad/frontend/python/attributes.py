@@ -183,7 +183,7 @@ def _get(owner: Datum, name: str) -> Any:
     if isinstance(owner, Thrown) and name == "__cause__":
         return owner.cause
     if isinstance(owner, Thrown) and owner.state is not None and name not in _OF_RAISING:
-        return _get_with_hooks(owner.state, name)
+        return flow.each_option(lambda state: _get_with_hooks(state, name), owner.state)
     is_member = classes.defines(cls, name)
     if isinstance(owner, Iterator) and is_member and (own := registry.method_of(Iterator, name)):
         return Bound(own, (owner,))

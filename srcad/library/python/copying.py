@@ -13,6 +13,7 @@ from srcad.library.python import iterator_copies
 from srcad.library.tools import intrinsic
 from srcad.library.tools.interpreter import (
     Restart,
+    addresses,
     callbacks,
     dynamic_lists,
     flow,
@@ -260,18 +261,18 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
             value = next(same, value)
         if not (isinstance(value, Ref | Host | DynamicList | Iterator) or is_array(value)):
             return flow.each_option(lambda option: one(option, lambda made: None), value)
-        if id(value) not in lifting.contents(copies):
+        if addresses.of(value) not in lifting.contents(copies):
             if isinstance(value, Ref) and any(_may_be_one_record(value, one) for one in records):
                 trace.keep_whole(value)
             if isinstance(value, Ref) and trace.is_record(value):
                 records.append(value)
             originals.append(value)
             with trace.within(len(originals)):
-                note = functools.partial(namespaces.store, copies, id(value))
+                note = functools.partial(namespaces.store, copies, addresses.of(value))
                 note(array_once(value) if is_array(value) else one(value, note))
                 if not is_array(value):
-                    split_copies.note(copies, value, lifting.contents(copies)[id(value)])
-        return lifting.contents(copies)[id(value)]
+                    split_copies.note(copies, value, lifting.contents(copies)[addresses.of(value)])
+        return lifting.contents(copies)[addresses.of(value)]
 
     def visit_item(item: Any) -> Any:
         """Of a list of run-time length. Its values end with the turn, and so do their entries."""

@@ -16,6 +16,7 @@ import numpy as np
 from srcad.library.tools import implements, intrinsic
 from srcad.library.tools.interpreter import (
     Step,
+    addresses,
     callbacks,
     effects,
     flow,
@@ -176,7 +177,6 @@ def vars_(obj: Any) -> Any:
 
 @intrinsic(id)
 def id_(obj: Any) -> int:
-    """Any number serves, as long as it is the object's own."""
     if isinstance(obj, Host) or (isinstance(obj, Closure) and obj.is_real):
         if obj.origin is not None:
             obj.origin.check("is", obj.origin.example)
@@ -186,10 +186,7 @@ def id_(obj: Any) -> int:
     if not isinstance(obj, Ref) or obj.candidates or (trace.loops and obj.origin is None):
         refuse("this value has no `id`", "Compare with `is`, or use a name or an index as the key.")
     trace.keep_whole(obj)
-    for other in trace.outside_refs.values():
-        if other is not obj and other.cls is obj.cls:
-            lifting.guard_distinct(obj, other)
-    return id(obj)
+    return addresses.taken(obj)
 
 
 @intrinsic(hash)

@@ -51,7 +51,43 @@ _OWN_OBJECT = (
 
 @implements(weakref.ref)
 def weak_reference(referent: Any) -> Any:
-    return lambda: _alive(referent)
+    return Reference(referent)
+
+
+@registry.stands_for(weakref.ref, is_frozen=True)
+class Reference:
+    def __init__(self, referent: Any) -> None:
+        self._referent = referent
+
+    def __call__(self) -> Any:
+        return _alive(self._referent)
+
+    def __eq__(self, other: Any) -> Any:
+        return self() == other() if isinstance(other, weakref.ReferenceType) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self())
+
+    def __copy__(self) -> Any:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self
+
+    def __reduce__(self) -> Any:
+        return _holding_reference, (self._referent,)
+
+
+class _Holding(weakref.ref[Any]):
+    """Real code gets a copy of the object, which nothing else may hold."""
+
+    referent: Any
+
+
+def _holding_reference(referent: Any) -> Any:
+    reference = _Holding(referent)
+    reference.referent = referent
+    return reference
 
 
 @intrinsic()
@@ -82,8 +118,7 @@ def _may_be_held(referent: Ref) -> bool:
 
 
 def _is_weak(ref: Ref) -> bool:
-    closure = ref.closure if isinstance(ref, Frame) else None
-    return closure is not None and closure.function is weak_reference
+    return ref.cls is Reference
 
 
 def _is_generator(ref: Ref) -> bool:

@@ -16,6 +16,7 @@ from srcad.frontend.foreign import (
     split_copies,
 )
 from srcad.frontend.model import (
+    addresses,
     dynamic_lists,
     flow,
     lifting,
