@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import enum
 import functools
 import io
 import itertools
@@ -263,6 +264,28 @@ def other_field_changes_after_a_draw(x):
     for agent in agents:
         agent["age"] += 1
     return drawn["gain"] * x[0]
+
+
+@program
+def drawn_items_are_read_and_marked(x):
+    agents = [{"gain": 2.0, "age": 0}, {"gain": 3.0, "age": 0}]
+    random.seed(0)
+    scale = random.sample(agents, 2)[1].get("gain")
+    random.choice(agents)["age"] = 1
+    return scale * agents[0]["gain"] * x[0]
+
+
+class Access(enum.IntFlag):
+    READ = 1
+
+
+@program
+def float_times_a_flag_or_a_text(x):
+    total = sum(v * (Access.READ | k) for k, v in enumerate(x))
+    try:
+        return x[0] * "a"
+    except TypeError:
+        return total
 
 
 @program

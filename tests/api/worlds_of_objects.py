@@ -319,6 +319,27 @@ def change_to_a_drawn_object():
     return World(f)
 
 
+@refused("drawn from a list")
+def method_that_changes_a_drawn_list():
+    def f(x):
+        rows = [[1.0], [2.0]]
+        random.choice(rows).append(3.0)
+        return (len(rows[0]) + len(rows[1])) * x[0]
+
+    return World(f)
+
+
+@refused("drawn from a list")
+def method_of_a_drawn_item_that_has_changed():
+    def f(x):
+        agents = [{"gain": 1.0}, {"gain": 2.0}]
+        drawn = random.choice(agents)
+        agents[0]["gain"] = agents[1]["gain"] = 5.0
+        return drawn.get("gain") * x[0]
+
+    return World(f)
+
+
 @refused("Random.choice")
 def draw_from_a_log():
     log = []

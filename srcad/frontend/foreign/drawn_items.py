@@ -7,22 +7,34 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import inspect
 import operator
 import types
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from srcad import ops
-from srcad.frontend.foreign import effects, reach
+from srcad.frontend.foreign import effects, reach, showing, untouched
+from srcad.frontend.model import registry, specialising
 from srcad.frontend.model.payloads import PAYLOAD
 from srcad.frontend.model.trace import refuse, trace
-from srcad.frontend.model.values import UNBOUND, Datum, Poison, Ref, is_instance, plain
+from srcad.frontend.model.values import (
+    UNBOUND,
+    Datum,
+    Poison,
+    Ref,
+    is_array,
+    is_instance,
+    is_numeric,
+    is_object,
+    plain,
+)
 from srcad.frontend.python import calls
-from srcad.ir.nodes import Block, Op, Value
+from srcad.ir.nodes import Block, Const, Op, Value
 from srcad.ir.primitive import Effect
 
 _LOST = Poison(
@@ -52,9 +64,11 @@ def check(
 ) -> None:
     """Neither a copy nor its original may be read once the other has changed."""
     known = _calls.setdefault(trace.body, {})
+    # One for the call, since a repeated run could not test a second. Other copies may need it.
+    assumption = (lambda: None) if rebuilt else functools.cache(specialising.assumption)
     for source in reach.objects_behind([call], Block()) if known else ():
         if source.op in known:
-            _check_use(call, source, known[source.op], known.values())
+            _check_use(call, source, known[source.op], known.values(), assumption)
     if not rebuilt or call.effect is Effect.OPAQUE:
         return
     if effects.draws_items(function):
@@ -68,16 +82,89 @@ def check(
             ref.keepers += (HELD_BY_ARRAY,)
 
 
-def _check_use(call: Op, source: Value, copies: _Copies, everywhere: Collection[_Copies]) -> None:
+def _check_use(
+    call: Op,
+    source: Value,
+    copies: _Copies,
+    everywhere: Collection[_Copies],
+    assumption: Callable[[], Any],
+) -> None:
     originals = copies.originals
     changed = [ref for ref in originals if copies.is_array and trace.heap.get(ref) is _LOST]
     for ref in changed:  # through one copy, which another would miss
         if ref in copies.repeated or sum(ref in one.originals for one in everywhere) > 1:
             refuse(_LOST.reason, _LOST.way_out)
-    if call.effect is Effect.OPAQUE and (not copies.is_array or _gets_item(call, source)):
+    if call.effect is Effect.OPAQUE and not copies.is_array:
+        _give_drawn(call, source, originals, assumption)
+    elif call.effect is Effect.OPAQUE and _gets_item(call, source):
         trace.heap.update(dict.fromkeys(originals, _LOST))
     elif any(_would_miss(call, ref, held, originals) for ref, held in originals.items()):
         refuse(_LOST.reason, _LOST.way_out)
+
+
+def _give_drawn(
+    call: Op, drawn: Value, originals: dict[Ref, Any], assumption: Callable[[], Any]
+) -> None:
+    """The originals stay known if the opaque code only reads their copies, as most does."""
+    if any(ops.callee(call) is setter for setter in (setattr, operator.setitem)):
+        return _lose_field(call, originals)
+    classes = {ref.cls for ref in originals}
+    code = [*reach.examples_given_to([call], Block()), *classes]
+    reached = reach.NamedReach(code, showing.names_on_the_way(call, Block()))
+    for ref, held in originals.items():
+        names = _changed_fields(ref, held)
+        if names is None or any(not is_instance(ref) or reached.names(name) for name in names):
+            refuse(_LOST.reason, _LOST.way_out)
+    is_known = any(trace.heap.get(ref) is not _LOST for ref in originals)
+    if is_known and classes.isdisjoint(registry.STAND_INS) and (assume := assumption()):
+        given = [arg for arg in filter(is_object, call.args) if _comes_from(arg, drawn)]
+        assume(untouched.leaves_alone(call, given, classes))
+    else:
+        trace.heap.update(dict.fromkeys(originals, _LOST))
+
+
+def _comes_from(value: Value, drawn: Value) -> bool:
+    if value.op is None:
+        return not isinstance(value, Const) and value not in trace.inputs
+    return (
+        value is drawn
+        or bool(value.op.regions)
+        or drawn in reach.objects_behind([value.op], Block())
+    )
+
+
+def _lose_field(assignment: Op, originals: dict[Ref, Any]) -> None:
+    """Their other fields stay known, if it is a number that is simply replaced."""
+    key = plain(assignment.args[2])
+    for ref in originals:
+        held = trace.heap.get(ref)
+        has_field = isinstance(held, dict) and type(key) is str and _is_number(held.get(key))
+        if ops.callee(assignment) is setattr:
+            is_hooked = ref.cls.__setattr__ is not object.__setattr__
+            is_hooked |= has_field and hasattr(
+                inspect.getattr_static(ref.cls, key, None), "__set__"
+            )
+        else:
+            is_hooked = ref.cls is not dict
+        if is_hooked or not has_field:
+            return trace.heap.update(dict.fromkeys(originals, _LOST))
+    trace.heap.update({ref: trace.heap[ref] | {key: _LOST} for ref in originals})
+
+
+def _is_number(field: Datum) -> bool:
+    return field is _LOST or (is_numeric(field) and not is_array(field))
+
+
+def _changed_fields(ref: Ref, held: Any) -> list[Any] | None:
+    """Those in which `ref` differs from a copy that has what it `held`. None if it cannot tell."""
+    now = trace.heap.get(ref, held)
+    if now is held or now is _LOST or ref.site not in trace.changed_sites:
+        return []
+    if not (isinstance(held, dict) and isinstance(now, dict)):
+        return None
+    known = (key for key in held | now if now.get(key) is not _LOST)
+    changed = [key for key in known if now.get(key, UNBOUND) is not held.get(key, UNBOUND)]
+    return changed if changed or list(held) == list(now) else None
 
 
 def _held_in_array(
@@ -116,14 +203,12 @@ def _gets_item(call: Op, array: Value) -> bool:
 
 def _would_miss(call: Op, ref: Ref, held: Any, originals: Iterable[Ref]) -> bool:
     """Whether the call may read, in a copy, what has changed in `ref` since it was `held`."""
-    now = trace.heap.get(ref, held)
-    if now is held or now is _LOST or ref.site not in trace.changed_sites:
-        return False
-    key = plain(call.args[-1])
-    if not (isinstance(held, dict) and isinstance(now, dict) and type(key) in (str, int)):
-        return True
-    is_lookup = len(call.args) == 3 and all(_only_looks_up(call, key, r.cls) for r in originals)
-    return not is_lookup or now.get(key, UNBOUND) is not held.get(key, UNBOUND)
+    changed, key = _changed_fields(ref, held), plain(call.args[-1])
+    if not changed:
+        return changed is None
+    is_lookup = len(call.args) == 3 and type(key) in (str, int)
+    is_lookup = is_lookup and all(_only_looks_up(call, key, one.cls) for one in originals)
+    return not is_lookup or key in changed
 
 
 def _only_looks_up(call: Op, key: Any, cls: type) -> bool:

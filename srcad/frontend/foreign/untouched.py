@@ -10,7 +10,8 @@ import functools
 import gc
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,12 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.model import outer_changes, registry
 from srcad.frontend.model.recipes import Recipe, map_recipe
 from srcad.frontend.model.trace import trace
-from srcad.frontend.model.values import Datum, Iterator, Poison, Ref, View, values_held
+from srcad.frontend.model.values import Datum, Iterator, Poison, Ref, View, is_object, values_held
 from srcad.frontend.python import namespaces
 from srcad.ir import builder
-from srcad.ir.nodes import Value, walk
+from srcad.ir.nodes import Const, Op, Value, walk
 from srcad.ir.primitive import Effect
-from srcad.ir.types import BOOL, OBJECT
+from srcad.ir.types import BOOL, INT, OBJECT
 from srcad.runtime import loans, support
 
 # The same object on each pass over a loop, which then settles.
@@ -66,6 +67,33 @@ class Watch:
 
     def _named(self, container: Any) -> Any:
         return container if type(container) is tuple else self._build(support.itself, [container])
+
+
+def leaves_alone(call: Op, roots: list[Value], classes: Collection[type]) -> Value:
+    """Whether `call` neither changes nor keeps the instances of `classes` within `roots`."""
+    given = list(filter(is_object, call.args))
+    with builder.before(call):
+        copies = _check(_instances_within, [roots, Const(frozenset([*classes, list]))], [OBJECT])
+        state = _check(_State, [copies], [OBJECT])
+    lasts = _check(_State.lasts, [state, copies], [BOOL])
+    _check(len, [given], [INT])  # a holder that C let go of earlier would hide a new one
+    return lasts
+
+
+def _instances_within(roots: list[object], classes: Collection[type]) -> list[object]:
+    found: dict[int, object] = {}
+    while roots:
+        one = roots.pop()
+        if id(one) in found or isinstance(one, type | ModuleType):
+            continue
+        found[id(one)] = one
+        if isinstance(one, FunctionType):  # but not its globals
+            roots += [one.__closure__, one.__defaults__]
+        elif isinstance(one, np.ndarray) and one.dtype == object:
+            roots += one.flat
+        else:
+            roots += _parts_of(one)
+    return [one for one in found.values() if type(one) in classes]
 
 
 def loss(callee: str, refusal: UnsupportedError | None) -> Poison:
