@@ -6,6 +6,7 @@ import logging
 from typing import Any
 
 from srcad import ops
+from srcad.frontend.foreign.trial_calls import object_example
 from srcad.frontend.model.values import plain
 from srcad.ir.nodes import Op, Value
 from srcad.ir.primitive import Effect
@@ -29,7 +30,8 @@ def is_muted(call: Op) -> Value | None:
     logger, name = method_called(call)
     if function is logging.debug or function is logging.info:
         logger, name = logging.root, function.__name__
-    if not (isinstance(logger, logging.Logger) and name in _LEVELS):
+    example = object_example(logger) if isinstance(logger, Value) else logger
+    if not (isinstance(example, logging.Logger) and name in _LEVELS):
         return None
     given = [logger, _LEVELS[name]]
     return ops.callback(_mutes, given, {}, [BOOL], Effect.ORDERED, only_checks=True).result

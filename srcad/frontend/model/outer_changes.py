@@ -194,7 +194,8 @@ def _shows(proxy: Ref, ref: Ref) -> bool:
 
 def _read_through(proxy: Ref, shown: Ref) -> None:
     """Start again, to read the dict itself. Finding that takes Python on every call."""
-    if shown.cls is not dict or shown.site[0] != "outside" or proxy.site in trace.hints.observed:
+    is_plain = shown.cls in (dict, collections.OrderedDict) and shown.site[0] == "outside"
+    if not is_plain or proxy.site in trace.hints.observed:
         refuse(
             "cannot follow a read-only view of a mapping that the function changes",
             "Read the mapping itself.",

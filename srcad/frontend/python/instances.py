@@ -153,7 +153,7 @@ def allocate(cls: Any, args: Sequence[Datum] = ()) -> Any:
 def generated(member: classes.Member) -> Intrinsic:
     """The unbound method that `dataclass` or `namedtuple` has written."""
     if member.name in _COMPARISONS:
-        return Intrinsic(functools.partial(_compare_fields, member))
+        return Intrinsic(functools.partial(_compare_fields, member), real=member.raw)
     action: Any = {
         "__new__": _new_named_tuple,
         "__init__": _initialise_dataclass,

@@ -121,22 +121,27 @@ def binary(name: str, left: Datum, right: Datum) -> Any:
     return flow.each_option(apply, left, right)
 
 
-def _as_plain_float(name: str, value: Datum, other: Datum) -> Any:
-    """An instance of a subclass of `float` from outside, if it meets `other` as a float does."""
-    if not isinstance(value, Host) or not isinstance(other, Value) or not is_numeric(other):
+def _as_plain_number(name: str, value: Datum, other: Datum) -> Any:
+    """An opaque instance of a subclass of `float` or `int`, if it meets `other` as they do."""
+    is_opaque = isinstance(value, Host) or is_object(value)
+    if not is_opaque or not isinstance(other, Value) or not is_numeric(other):
         return value
     cls, stem = attributes.class_of(value), _stem(name)
+    base = float if isinstance(value, Host) else int
     hooks: tuple[str, ...] = (f"__{stem}__", f"__{_MIRRORED.get(stem, f'r{stem}')}__")
     hooks += ("__float__", "__array__", "__array_ufunc__", "__array_priority__", "__array_wrap__")
-    is_plain = all(getattr(cls, hook, UNBOUND) is getattr(float, hook, UNBOUND) for hook in hooks)
+    is_plain = all(getattr(cls, hook, UNBOUND) is getattr(base, hook, UNBOUND) for hook in hooks)
     is_wide = np.result_type(other.dtype, 1.0) in (np.float64, np.complex128)  # it is not weak
-    if issubclass(cls, float) and is_plain and is_wide:
+    if not (issubclass(cls, base) and is_plain and is_wide):
+        return value
+    if isinstance(value, Host):
         return lifting.lift(trace.signature.step(value.origin, "apply", float))
-    return value
+    is_member = issubclass(cls, enum.Enum) and other.dtype.kind in "fc"
+    return callbacks.typed(callbacks.call_back(operator.index, [value], {})) if is_member else value
 
 
 def _binary(name: str, a: Datum, b: Datum) -> Any:
-    a, b = _as_plain_float(name, a, b), _as_plain_float(name, b, a)
+    a, b = _as_plain_number(name, a, b), _as_plain_number(name, b, a)
     if is_numeric(a) and is_numeric(b):
         is_foreign = trace.dialect is not None and not trace.is_in_library()
         if is_foreign and (result := trace.dialect(name, a, b)) is not NotImplemented:
@@ -305,6 +310,8 @@ def _is_numpy(value: Datum, name: str) -> bool:
 def _by_python(name: str, *operands: Datum) -> Any:
     if is_static(operands):
         return callbacks.evaluate(FUNCTIONS[name], operands, {})
+    if name == "multiply" and _repeats_text_by_float(operands):
+        fail(TypeError, "can't multiply sequence by non-int of type 'float'")
     is_repeated = name == "multiply" and attributes.class_of(operands[-1]) is str
     is_text = attributes.class_of(operands[0]) is str and name in ("add", "remainder", "multiply")
     if is_text or (is_repeated and is_numeric(operands[0]) and not is_array(operands[0])):
@@ -316,6 +323,11 @@ def _by_python(name: str, *operands: Datum) -> Any:
         )
     kinds = " and ".join(f"'{attributes.class_of(value).__name__}'" for value in operands)
     fail(TypeError, f"unsupported operand type(s) for {_stem(name)}: {kinds}")
+
+
+def _repeats_text_by_float(operands: Sequence[Datum]) -> bool:
+    classes = set(map(attributes.class_of, operands))
+    return str in classes and not classes.isdisjoint((float, np.float64, np.float32))
 
 
 def _constant_may_answer(name: str, operands: Sequence[Datum]) -> bool:

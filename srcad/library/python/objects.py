@@ -354,6 +354,9 @@ class Property:
             raise AttributeError("property has no deleter")
         self.fdel(instance)
 
+    def __reduce__(self) -> Any:
+        return property, (self.fget, self.fset, self.fdel)
+
     def getter(self, fget: Any) -> Any:
         return property(fget, self.fset, self.fdel)
 
