@@ -34,8 +34,9 @@ def _is_private(name: str) -> bool:
 
 def is_overridden(cls: type, name: str) -> bool:
     """Whether a subclass replaces this method, or one that it may call."""
-    if payloads.builtin_base(cls) not in (None, cls):  # the library's are for plain containers
-        return True
+    base = payloads.builtin_base(cls)
+    if base and base is not cls and registry.method_of(cls, name) is registry.method_of(base, name):
+        return True  # the library's are for plain containers
     if not lifting.is_platform(cls):
         classes.find(cls, name)  # it may yet be given one
     if issubclass(cls, np.random.Generator | np.random.RandomState):  # each draw is made of others
