@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from srcad import ops
-from srcad.ad.observers import Observer
+from srcad.ad.kinks import Sided
 from srcad.ad.probes import Probes
 from srcad.analysis.dropped_zeros import Demand, Readers, scaled_operand
 from srcad.analysis.storage import Storage
@@ -149,7 +149,9 @@ def check_dropped_zeros(probes: Probes, outputs: Sequence[Value]) -> None:
         probes.run(watched, _Checker)
 
 
-class _Checker(Observer):
+class _Checker(Sided):
+    """A norm of 0 has no slope, and yet it moves."""
+
     def before(self, op: Op) -> None:
         if op.is_a(Stationary) and self.sweep.is_active(op.args[0]):
             tangent = ops.copy(self.sweep.tangent(op.args[0]))

@@ -55,7 +55,7 @@ class Curvature(Observer):
 
     def revised(self, op: Op, tangent: Value) -> Value:
         """For a length of zero, the speed at which it grows."""
-        if not is_length(op) or not (self._is_second_order or is_levelled(op)):
+        if not is_length(op) or not (self._is_second_order or self.is_probe or is_levelled(op)):
             return tangent
         with builder.before(op), builder.stamped(op.position, True):
             square = self._of_tangents(op.args[0], op, _DEPTH)

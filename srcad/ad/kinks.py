@@ -131,22 +131,13 @@ def _put_in_limit(term: _Term) -> None:
     op.primitive, op.args = ops.Copy(keeps_order=True), [product]
 
 
-class _Rates(Curvature):
+class Sided(Curvature):
     """A probe in which every kink has the tangent of the side that it moves to."""
 
     is_probe = True
 
-    def __init__(self, storage: Storage, sweep: ForwardSweep, terms: dict[Op, _Term]) -> None:
-        super().__init__(storage, sweep)
-        self._terms = terms
-
     def before(self, op: Op) -> None:
-        if (term := self._terms.get(op)) is None:
-            return
-        speed = ops.apply("absolute", self.sweep.tangent(term.size))
-        rate = ops.apply("divide", self.sweep.tangent(term.seed), speed, python=False)
-        counts = ops.apply("equal", term.size, 0) & ops.apply("isfinite", rate)
-        term.rates.append(ops.stop_gradient(ops.where(counts, rate, 0.0)))
+        """It puts no limits into the program."""
 
     def revised(self, op: Op, tangent: Value) -> Value:
         if _is_size(op):
@@ -158,3 +149,17 @@ class _Rates(Curvature):
         steps = [self.sweep.tangent(arg) if self.sweep.is_active(arg) else 0.0 for arg in op.args]
         chosen = ops.where(is_kink, ops.apply(op.name, *steps, python=False), tangent)
         return ops.cast(chosen, tangent.dtype, tangent.is_weak)
+
+
+class _Rates(Sided):
+    def __init__(self, storage: Storage, sweep: ForwardSweep, terms: dict[Op, _Term]) -> None:
+        super().__init__(storage, sweep)
+        self._terms = terms
+
+    def before(self, op: Op) -> None:
+        if (term := self._terms.get(op)) is None:
+            return
+        speed = ops.apply("absolute", self.sweep.tangent(term.size))
+        rate = ops.apply("divide", self.sweep.tangent(term.seed), speed, python=False)
+        counts = ops.apply("equal", term.size, 0) & ops.apply("isfinite", rate)
+        term.rates.append(ops.stop_gradient(ops.where(counts, rate, 0.0)))

@@ -48,7 +48,7 @@ class Singularities:
         forwards = seed is None
         conditions = [self._stuck(op, operand, forwards), self._flattened_later(op, forwards)]
         if self._moving and not _has_constant_slopes(op):
-            conditions.append(self._is_still(op, seed))
+            conditions += [self._is_still(op, seed), self._is_held(op, operand)]
         if seed is not None and self._moving:
             term = _without_false_flatness(op, operand, term, seed)
         if forwards:
@@ -89,6 +89,14 @@ class Singularities:
         is_idle = _any([still, self._is_unused(op.result, _DEPTH) if is_slow else None])
         is_flat = _all([is_flat, ops.apply("isfinite", seed)])
         return _any([is_flat, _all([is_idle, ops.apply("equal", seed, 0)])])
+
+    def _is_held(self, op: Op, operand: int) -> Condition:
+        """Where one operand of several is still, and only its slope may be infinite."""
+        arg = op.args[operand]
+        if len(op.args) == 1 or arg not in self._moving or self._storage.is_written(arg):
+            return None
+        is_slow = op.as_a(ops.Elementwise).is_slow
+        return is_not(self._moving[arg]) & ops.apply("isfinite", op.result) if is_slow else None
 
     def _is_unused(self, value: Value, depth: int) -> Condition:
         """Where all that is made from a value is still, as `w * sqrt(x)` is for a weight of 0."""

@@ -21,6 +21,7 @@ from srcad.frontend.numpy import result_types
 from srcad.ir import builder
 from srcad.ir.nodes import Value
 from srcad.ops.ufuncs import anywhere, is_not
+from srcad.passes.lengths import flatten_powers
 
 _MOST_WITH_CARE = 5_000  # operations; more would take minutes to compile for the sake of a NaN
 
@@ -43,7 +44,10 @@ def prepare(probes: Probes, outputs: Sequence[Value], use: Use) -> None:
     if may_go_forwards and use.is_repeated:
         may_go_forwards = Program(probes.block, list(probes.inputs), list(outputs)).can_repeat()
     is_forwards = may_go_forwards and use.mode == "forward"
-    join_seams(probes, outputs, result_types.DIFFERENTIATED in trace.path, may_go_forwards)
+    is_nested = result_types.DIFFERENTIATED in trace.path
+    if is_nested:
+        flatten_powers(probes.block)
+    join_seams(probes, outputs, is_nested, may_go_forwards)
     guard_spectra(probes, outputs, is_forwards)
     check_dropped_zeros(probes, outputs)
     restore_curvature(probes, outputs, specialising.assumption, with_roots=not is_forwards)

@@ -61,6 +61,16 @@ def recognise_lengths(block: Block) -> None:
                 _replace(op, _length_at_origin(op))
 
 
+def flatten_powers(block: Block) -> None:
+    """For a second derivative: `(x @ x) ** 1.5` has no curvature at 0, where its rules give NaN."""
+    powers = [op for op in block.walk() if not op.derived and 1 < (_exponent(op) or 0) < 2]
+    if powers:
+        storage = Storage.of(block)
+        for op in [op for op in powers if _is_sum_of_squares(op.args[0], storage, _DEPTH, False)]:
+            with builder.before(op):
+                _replace_at_zero(op, Const(0.0))
+
+
 def _replace(op: Op, result: Value) -> None:
     converted = ops.cast(result, op.result.dtype, op.result.is_weak)
     op.primitive, op.args = ops.Copy(keeps_order=True), [converted]

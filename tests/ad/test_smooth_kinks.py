@@ -354,6 +354,8 @@ def size_by_table(x):
         lambda x: np.sum(np.piecewise(x, [x < 0], [lambda t: -abs(t), abs])),
         by_entry(lambda t: math.copysign(math.erf(abs(t)), t) * math.sqrt(math.pi) / 2),
         by_entry(sine_by_series),
+        lambda x: np.sum(np.array([1.0, -1.0])[1 * (x < 0)] * size_by_table(x)),
+        by_entry(lambda t: np.sign(t) * scipy.integrate.quad(np.cos, 0, abs(t))[0]),
         lambda x: np.sum(np.copysign(size_by_table(x), x)),
         lambda x: np.sum(np.copysign(-size_by_table(x), -x)) * -1,
         by_entry(lambda t: np.sign(t) * np.sum(abs(t) ** np.arange(1, 4))),
@@ -376,6 +378,10 @@ def test_a_size_takes_its_side_in_native_code_and_at_second_order():
         return np.exp(sigmoid_by_stores(x) - 6)
 
     np.testing.assert_allclose(hvp(exponential, "c"), np.full(3, np.sum(STEP)))
+
+
+def test_the_cube_of_a_length_has_no_curvature_at_zero():
+    np.testing.assert_allclose(hvp(lambda x: (x @ x) ** 1.5 + x @ x, "numpy"), 2 * STEP)
 
 
 def beside_a_test_of_another_entry(x):

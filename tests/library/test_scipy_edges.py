@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from differences import differences
 from scipy import fft, linalg, ndimage, signal, sparse, special, stats
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import expm_multiply, spsolve
 
 import srcad
 
@@ -76,6 +76,9 @@ SMOOTH = {
     "fixed point": lambda x: special.voigt_profile(np.array([0.3]), x[3], x[5]).sum(),
     "series that ends": lambda x: special.hyp1f1(-1.0, -2.0, x).sum(),
     "zero of beta": lambda x: special.beta(x[0] - X[0] - 0.5, x[1] - X[1] + 0.5),
+    "Kelvin at 0": lambda x: special.beip(x - X).sum() + special.berp(x - X).sum(),
+    "whole integrals": lambda x: special.fresnel(x[0] * FAR[[6, 8]])[0].sum(),
+    "one argument held": lambda x: special.elliprf(x[0] * FAR[[4, 6]], x[2], 1.0).sum(),
     "filtered number": lambda x: ndimage.uniform_filter(x[0]) + ndimage.gaussian_filter(x[1], 1.0),
 }
 ENDS = np.array([np.nan, 0.0, 1.0, -1.0, np.inf, -np.inf])
@@ -133,13 +136,22 @@ def test_slopes(function):
         lambda x: np.corrcoef(x, X)[0, 1],
         lambda x: stats.pearsonr(x, -3 * X).statistic,
         lambda x: stats.circstd(x - X) ** 2,
+        lambda x: np.sum(special.struve(1, x - X) + special.struve(0, x - X)),
     ],
 )
-def test_curvature_where_rounding_is_clipped(function):
+def test_curvature_at_an_edge(function):
     step = np.cos(np.arange(6.0))
     _, got = srcad.jvp(srcad.grad(function), (X,), (step,), backend="numpy")
     bend = function(X + 1e-3 * step) - 2 * function(X) + function(X - 1e-3 * step)
     assert got @ step == pytest.approx(bend / 1e-6, rel=1e-4)
+
+
+def test_a_short_cut_at_a_norm_of_zero_is_refused():
+    def evolved(t):
+        return expm_multiply(t * X[:4].reshape(2, 2), X[4:])[0]
+
+    with pytest.raises(srcad.UnsupportedError):
+        srcad.grad(evolved, backend="numpy")(0.0)
 
 
 @pytest.mark.parametrize("function", VALUES.values(), ids=VALUES)

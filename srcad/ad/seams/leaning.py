@@ -218,7 +218,9 @@ class _Search:
     def _through(self, op: Op, tie: _Tie, trail: _Trail) -> _Trail:
         entry, chain = trail.entry, trail.chain
         if op.is_a(ops.Index, ops.Gather):
-            entry += _key(op)
+            is_one_number = not tie.op.result.ndim and entry == self._starts[tie.op][tie].entry
+            is_in_key = tie not in self._of(op.args[0])  # as in a table of signs
+            entry += () if is_one_number or is_in_key else _key(op)
         elif op.is_a(ops.Store, ops.Scatter) and (key := _key(op)) == entry[-len(key) :]:
             entry = entry[: -len(key)]
         can_repeat = op.name in _LINEAR or op.is_a(ops.Index, ops.Gather)

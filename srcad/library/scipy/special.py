@@ -257,16 +257,23 @@ def _several_jvp(tangents: Any, out: Any, x: Any, name: str, count: int) -> Any:
     if name == "airy":
         slopes: Any = out[1], x * out[0], out[3], x * out[2]
     elif name == "fresnel":
+        x = choose_where(np.isinf(x), 1.0, x)
         slopes = np.sin(0.5 * math.pi * x * x), np.cos(0.5 * math.pi * x * x)
     else:
+        x = choose_where(np.isinf(x), 1.0, x)
         slopes = np.sinc(x / math.pi), np.cos(x) / x
     return tuple([slope * tangents[0] for slope in slopes])
 
 
+def _level_at_infinity(x: Any) -> Any:
+    """For an integral that levels off, though its slope goes on oscillating."""
+    return choose_where(np.isinf(x), constant(x), x)
+
+
 add_rule(_several, jvp=_several_jvp)
 _composed(special.airy)(lambda x: _several(x, "airy", 4))
-_composed(special.fresnel)(lambda x: _several(x, "fresnel", 2))
-_composed(special.sici)(lambda x: _several(x, "sici", 2))
+_composed(special.fresnel)(lambda x: _several(_level_at_infinity(x), "fresnel", 2))
+_composed(special.sici)(lambda x: _several(_level_at_infinity(x), "sici", 2))
 
 
 def _spherical(z: Any, n: Any, name: str) -> Any:

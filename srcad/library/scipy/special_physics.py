@@ -54,21 +54,29 @@ _incomplete("ellipkinc", True)
 _incomplete("ellipeinc", False)
 
 
-def _kelvin(real: str, imaginary: str) -> None:
+def _kelvin(real: str, imaginary: str, over_x: Any) -> None:
+    def quotient(slope: Value, x: Value, part: int) -> Value:
+        """`over_x` gives its series, for the functions that are smooth at 0."""
+        if over_x is None:
+            return slope / x
+        return where(equal(x, 0), over_x(x * x)[part], slope / where(equal(x, 0), 1.0, x))
+
     declare(real, lambda x, out: apply(f"{real}p", x))
     declare(imaginary, lambda x, out: apply(f"{imaginary}p", x))
-    declare(f"{real}p", lambda x, out: -apply(imaginary, x) - out / x)
-    declare(f"{imaginary}p", lambda x, out: apply(real, x) - out / x)
+    declare(f"{real}p", lambda x, out: -apply(imaginary, x) - quotient(out, x, 0))
+    declare(f"{imaginary}p", lambda x, out: apply(real, x) - quotient(out, x, 1))
 
 
-_kelvin("ber", "bei")
-_kelvin("ker", "kei")
+_kelvin("ber", "bei", lambda square: (square / -16.0, 0.5 - square * square / 384.0))
+_kelvin("ker", "kei", None)
 
 
 def _struve(name: str, sense: float) -> None:
     def partials(v: Value, x: Value, out: Value) -> Any:
         source = apply("power", 0.5 * x, v) * apply("rgamma", v + 1.5) / math.sqrt(4 * math.pi)
-        return fixed(name, "order"), neighbours(name, v, x, sense) + source
+        # At 0 the lower orders have poles, but the slope is that of the first term of the series.
+        slope = neighbours(name, v, x, sense) + source
+        return fixed(name, "order"), where(equal(x, 0), 2.0 * (v + 1.0) * source, slope)
 
     declare(name, partials)
 
