@@ -41,6 +41,13 @@ def expire(iterator: Any) -> None:
 
 
 @portable
+def expire_if_rest_differs(iterator: Any, before: Any, now: Any) -> None:
+    """Each item was made from the entry of the array at its own position."""
+    rest = slice(iterator.position, None)
+    iterator.is_stale |= before[rest].tobytes() != now[rest].tobytes()
+
+
+@portable
 def is_used_up(iterator: Any, ends_at_last_item: bool) -> bool:
     return bool(iterator.has_ended or (ends_at_last_item and not iterator.__length_hint__()))
 

@@ -180,6 +180,13 @@ def array_changed_between_items(x, shows):
     return total
 
 
+def entry_changed_ahead_of_its_turn(x, shows):
+    weights = np.ones(3)
+    for k, weight in LATER(enumerate(weights)):
+        weights[(k + 1) % 3 if shows else k] = weight + 2.0
+    return weights @ x
+
+
 def list_changed_before_its_items(x, shows):
     items = [1.0, 2.0]
     lazy = LATER(iter(items))
@@ -246,6 +253,7 @@ def object_deep_copied_beside_its_holder(x, shows):
         (draws_between_items, "left unread"),
         (shared_items_left_unread, "left unread"),
         (array_changed_between_items, "source has changed"),
+        (entry_changed_ahead_of_its_turn, "source has changed"),
         (list_changed_before_its_items, "source has changed"),
         (dict_grown_behind_a_view, "kept a view"),
         (buffer_yielded_again, "changes what it has yielded"),

@@ -191,13 +191,24 @@ def check(block: Block) -> None:
         assert storage is not None and maker is not None and maker.block is not None
         writers = set(_writers_after(maker, reading, storage))
         at_hand = writers.intersection(maker.block.walk())
-        for writer in at_hand:
-            with builder.before(writer):
-                _emit(loans.expire, loan.real)
+        _expire_at(at_hand, maker, reading)
         with builder.building(maker.block), builder.stamped(maker.position, False):
             if writers - at_hand or loan.is_stale():
                 _emit(loans.expire, loan.real)
         early_effects.place_checks(maker, reading, loan.changes, block, storage)
+
+
+def _expire_at(writers: set[Op], maker: Op, reading: read_ahead.Reading) -> None:
+    """A loop over an array may well write to the entries that it has been given already."""
+    arrays = [read.args[0] for read in reading.entry_reads] if writers else []
+    with builder.before(maker):
+        snapshots = [ops.copy(array) for array in arrays]
+    for writer in writers:
+        with builder.after(writer):
+            for array, snapshot in zip(arrays, snapshots):
+                _emit(loans.expire_if_rest_differs, maker.result, snapshot, array)
+            if not arrays:
+                _emit(loans.expire, maker.result)
 
 
 def _writers_after(maker: Op, reading: read_ahead.Reading, storage: Storage) -> Iterator[Op]:

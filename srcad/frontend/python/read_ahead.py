@@ -31,13 +31,14 @@ from srcad.frontend.model.values import (
     Ref,
     is_array,
     is_fixed_list,
+    plain,
 )
 from srcad.frontend.model.values import Iterator as AbstractIterator
 from srcad.frontend.numpy import identity
 from srcad.frontend.python import calls, iteration, namespaces
 from srcad.frontend.syntax.scopes import mentioned, scope_of
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Const, Op, Value, free_values, walk
+from srcad.ir.nodes import Block, Const, Op, Value, free_values, is_const, walk
 from srcad.ir.primitive import Aliasing, Effect
 from srcad.ir.types import ListOf
 from srcad.runtime import portable
@@ -195,6 +196,7 @@ class Reading:
     changed: dict[Ref, Any]  # the objects that it has changed, with what they held before
     written: set[Value]  # the same for memory
     effects: list[Op]
+    entry_reads: list[Op]  # see `_entry_reads`
     shares_items: bool  # with another iterator
     may_reuse_items: bool  # it writes to an array that it yields
     ends_at_last_item: bool  # nothing is left for it to do then
@@ -235,10 +237,32 @@ def to_its_end(iterator: AbstractIterator) -> Reading:
         changed={ref: heap.get(ref, {}) for ref in changed},
         written=older.intersection(map(root, written)),
         effects=list(filter(_acts, calls_back)),
+        entry_reads=_entry_reads(iterator.source, emitted, older),
         shares_items=any(state.site in trace.hints.stepped for state in others),
         may_reuse_items=any(ops.callee(op) is require_as_yielded for op in calls_back),
         ends_at_last_item=all(map(_ends_with_yield, before.frames)),
     )
+
+
+def _entry_reads(source: Items | Frame, emitted: list[Op], older: set[Value]) -> list[Op]:
+    """One for each array, if item `k` is made of entry `k` of each and of no other memory."""
+    loops = [ops.LoopParts(op) for op in emitted if op.is_a(ops.Loop)]
+    if not isinstance(source, Items) or len(loops) > 1:
+        return []
+    if loops and is_const(loops[0].start, 0) and is_const(loops[0].step, 1):
+        turns: list[Any] = [loops[0].index]
+    elif not loops and isinstance(source.length, int):
+        turns = list(range(source.length))
+    else:
+        return []
+    reads: dict[Value, list[Op]] = {}
+    for op in (op for op in emitted if not op.is_a(ops.Dim)):
+        if any(is_memory(arg) and root(arg) in older for arg in op.args):
+            if not op.is_a(ops.Index) or op.args[0].ndim != 1 or op.result.is_array:
+                return []
+            reads.setdefault(op.args[0], []).append(op)
+    is_in_turn = all([plain(op.args[-1]) for op in same] == turns for same in reads.values())
+    return [same[0] for same in reads.values()] if is_in_turn else []
 
 
 def handed_over(iterator: AbstractIterator) -> Any:

@@ -213,9 +213,18 @@ def merge_into_dict(self: Any, other: Any) -> Any:
     return self
 
 
-for _name, _reading in (("keys", keys), ("values", values), ("items", items), ("copy", dict_)):
+for _name, _reading in (("keys", keys), ("values", values), ("items", items)):
     method(types.MappingProxyType, _name, native=True)(_reading)
 method(types.MappingProxyType)(get)
+
+
+@method(types.MappingProxyType, "copy", native=True)
+def copy_shown(self: Ref) -> Any:
+    """The copy is of the class of the mapping that it shows."""
+    if self.origin is None:
+        return dict_(self)
+    shown = lifting.lift(trace.signature.step(self.origin, "apply", payloads.shown_by))
+    return calls.method(shown, "copy")
 
 
 _may_read: Any = intrinsic()(read_ahead.may_read)
