@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import dataclasses
 import itertools
 import types
 import zlib
@@ -280,3 +281,30 @@ def test_an_array_fetched_from_an_object_made_around_it_is_that_array():
         return (weights * table) @ x
 
     assert_allclose(srcad.grad(f, backend="numpy")(X), [5.0, 2.0, 1.0])
+
+
+@dataclasses.dataclass
+class Point:
+    at: float
+
+
+def test_opaque_code_is_given_a_property_and_a_generated_comparison():
+    ask = without_source("def ask(p, equals, other):\n return p.fget(0) * equals(other)", "ask")
+
+    def f(x):
+        return x[0] * ask(property(lambda _: 2.0), Point(1.0).__eq__, Point(1.0))
+
+    assert_allclose(srcad.grad(f, backend="numpy")(X), [2.0, 0.0, 0.0])
+
+
+def test_a_read_only_view_shows_an_ordered_dict_that_changes():
+    table = collections.OrderedDict(a=1.0, b=2.0)
+    view = types.MappingProxyType(table)
+
+    def f():
+        table.move_to_end("a")
+        return view.copy()
+
+    copied = srcad.jit(f, backend="numpy")()
+    assert copied == collections.OrderedDict(b=2.0, a=1.0)
+    assert type(copied) is collections.OrderedDict
