@@ -193,9 +193,9 @@ class Singularities:
         if not (function is np.multiply or (function is np.divide and operand == 1)):
             return None
         other = op.args[1 - operand]
-        if isinstance(other, Const) or not self._is_saturated(op.result, Saturation.EXPONENT):
-            return None
-        return ops.apply("isinf", other)
+        is_held = bool(self._moving) and self._is_data(other)
+        is_level = is_held or self._is_saturated(op.result, Saturation.EXPONENT)
+        return ops.apply("isinf", other) if is_level and not isinstance(other, Const) else None
 
     @functools.cached_property
     def _logarithms(self) -> list[Value]:

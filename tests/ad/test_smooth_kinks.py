@@ -116,6 +116,11 @@ def test_a_gradient_of_a_tangent_through_abs():
     np.testing.assert_allclose(srcad.grad(slope, backend="numpy")(ZEROS), -STEP)
 
 
+def root_of_a_cubic(x, k):
+    part = np.where(x < 0, -1, 1) * np.cbrt(abs(x) + np.sqrt(x**2 + k**3))
+    return part - k / part
+
+
 def signed_by_a_mask(x, k):
     y = np.log1p(np.abs(x))
     y *= k
@@ -136,6 +141,7 @@ def signed_by_a_mask(x, k):
         (lambda x, k: (2 * np.heaviside(x, 0.5) - 1) * np.tanh(abs(x)), (1.0, 0.0)),
         (lambda x, k: x + k * x * np.abs(x) ** 0.85, (1.0, 0.0)),
         (signed_by_a_mask, (3.0, 0.0)),
+        (root_of_a_cubic, (2 / 9, 0.0)),
         (lambda x, k: np.sign(x) * np.tanh(k * (x * np.sign(x))), (3.0, 0.0)),
         (lambda x, k: np.sign(x) * (np.tanh(abs(x)) + 1e-8), (1.0, 0.0)),
         # These have a jump or a kink for some `k`, so the conventions hold.
@@ -354,6 +360,9 @@ def size_by_table(x):
         lambda x: np.sum(np.piecewise(x, [x < 0], [lambda t: -abs(t), abs])),
         by_entry(lambda t: math.copysign(math.erf(abs(t)), t) * math.sqrt(math.pi) / 2),
         by_entry(sine_by_series),
+        lambda x: np.sign(x) @ np.sum(np.abs(x)[:, None] ** np.arange(1, 4), axis=1),
+        lambda x: np.sign(x) @ (np.abs(x)[:, None] ** np.arange(1, 4) @ np.ones(3)),
+        lambda x: np.sum(np.copysign(np.cumsum(np.outer(np.abs(x), [0.5, 0.5]), 1)[:, -1], x)),
         lambda x: np.sum(np.array([1.0, -1.0])[1 * (x < 0)] * size_by_table(x)),
         by_entry(lambda t: np.sign(t) * scipy.integrate.quad(np.cos, 0, abs(t))[0]),
         lambda x: np.sum(np.copysign(size_by_table(x), x)),

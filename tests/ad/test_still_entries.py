@@ -73,6 +73,7 @@ def filtered(p):
         rescaled,
         pairs,
         filtered,
+        lambda p: np.sum(np.interp(p[0] * np.array([0.1, np.inf]), [0, 1], p**2)),
     ],
 )
 def test_both_modes_are_right(f):

@@ -25,7 +25,7 @@ from srcad.ops.indexing import EVERYTHING
 from srcad.ops.ufuncs import is_length
 
 _REPEATABLE = (ops.Elementwise, ops.Index, ops.Reshape, ops.Reduce, ops.Matmul, ops.Dim)
-_ARITHMETIC = ("negative", "subtract", "multiply", "divide")
+_ARITHMETIC = ("negative", "subtract", "multiply", "divide", "power", "square")
 DEEPEST = 16  # steps from a variable to the end of a formula
 _BEYOND = 2  # steps that are taken into other operands, so that `k` and `-k` are seen to cancel
 

@@ -207,8 +207,8 @@ class _Search:
             own = self._starts.get(op, {})
             self.signings.update((op, size.op) for size, _ in _pairs(given[0], own))
             trails = self._after_meeting(trails, own)
-        if op.is_a(ops.Reduce, ops.Matmul):  # no entry of the result belongs to one of an array
-            trails = {tie: trail for tie, trail in trails.items() if not tie.op.result.ndim}
+        if op.is_a(ops.Reduce, ops.Matmul):
+            trails = {tie: trail for tie, trail in trails.items() if self._keeps_entries(op, tie)}
         trails = {tie: self._through(op, tie, trail) for tie, trail in trails.items()}
         if op.primitive.decides(op):  # no slope comes this way
             trails = {tie: trail for tie, trail in trails.items() if not tie.is_size}
@@ -218,14 +218,20 @@ class _Search:
     def _through(self, op: Op, tie: _Tie, trail: _Trail) -> _Trail:
         entry, chain = trail.entry, trail.chain
         if op.is_a(ops.Index, ops.Gather):
-            is_one_number = not tie.op.result.ndim and entry == self._starts[tie.op][tie].entry
+            is_whole = entry == self._starts[tie.op][tie].entry and self._keeps_entries(op, tie)
             is_in_key = tie not in self._of(op.args[0])  # as in a table of signs
-            entry += () if is_one_number or is_in_key else _key(op)
+            entry += () if is_whole or is_in_key else _key(op)
         elif op.is_a(ops.Store, ops.Scatter) and (key := _key(op)) == entry[-len(key) :]:
             entry = entry[: -len(key)]
         can_repeat = op.name in _LINEAR or op.is_a(ops.Index, ops.Gather)
         goes_on = chain and can_repeat and self._is_end_of(chain, op.args)
         return _Trail(entry, trail.steps, (*chain, op) if goes_on else ())
+
+    def _keeps_entries(self, op: Op, tie: _Tie) -> bool:
+        """Whether it may only take away axes that the tie lacks, such as that of a series."""
+        rank = tie.op.result.ndim
+        is_wider = any(arg.ndim > rank for arg in op.args if tie in self._of(arg))
+        return not rank or (is_wider and op.result.ndim >= rank)
 
     def _is_end_of(self, chain: Sequence[Op], values: Sequence[Value]) -> bool:
         return chain[-1].result in values and not self._storage.is_written(chain[-1].result)
