@@ -9,6 +9,7 @@ import itertools
 import json
 import logging
 import operator
+import pickle
 import random
 import types
 from collections import deque
@@ -259,8 +260,7 @@ def test_a_label_that_a_message_changes_is_recalled_or_refused(caplog):
 @program
 def other_field_changes_after_a_draw(x):
     agents = [{"gain": 2.0, "age": 0}, {"gain": 3.0, "age": 0}]
-    random.seed(0)
-    drawn = random.choice(agents)
+    drawn = np.random.default_rng(0).permutation(agents)[0]
     for agent in agents:
         agent["age"] += 1
     return drawn["gain"] * x[0]
@@ -269,10 +269,46 @@ def other_field_changes_after_a_draw(x):
 @program
 def drawn_items_are_read_and_marked(x):
     agents = [{"gain": 2.0, "age": 0}, {"gain": 3.0, "age": 0}]
-    random.seed(0)
-    scale = random.sample(agents, 2)[1].get("gain")
-    random.choice(agents)["age"] = 1
+    generator = np.random.default_rng(0)
+    scale = generator.choice(agents, 2)[1].get("gain")
+    generator.permutation(agents)[0]["age"] = 1
     return scale * agents[0]["gain"] * x[0]
+
+
+@program
+def drawn_agents_trade(x):
+    agents = [{"wealth": 1.0 + k} for k in range(4)]
+    random.seed(0)
+    for _ in range(20):
+        giver, taker = random.sample(agents, 2)
+        amount = 0.1 * x[0] * giver["wealth"]
+        giver["wealth"] -= amount
+        taker["wealth"] += amount
+        random.choices(agents, [1, 2, 3, 4])[0]["wealth"] += x[1]
+    np.random.default_rng(0).choice(agents)["wealth"] *= x[2]
+    return sum(k * agent["wealth"] for k, agent in enumerate(agents)) + random.random()
+
+
+@program
+def shuffled_in_each_epoch(x):
+    generator, order, terms = np.random.default_rng(0), list(range(len(x))), [x[0], x[1] ** 2]
+    random.seed(0)
+    total = 0.0
+    for _ in range(20):
+        generator.shuffle(order)
+        random.shuffle(terms)
+        total = 0.9 * total + x[order[0]] * terms[0]
+    return total + generator.random()
+
+
+@program
+def drawn_item_is_serialised(x):
+    agents = [{"gain": 2.0}, {"gain": 3.0}]
+    random.seed(0)
+    drawn = random.choice(agents)
+    for agent in agents:
+        agent["gain"] *= 10
+    return pickle.loads(pickle.dumps(drawn))["gain"] * x[0] + agents[1]["gain"] * x[1]
 
 
 class Access(enum.IntFlag):

@@ -313,18 +313,20 @@ def draw_into_an_array_given_by_position():
 def change_to_a_drawn_object():
     def f(x):
         agents = [State(gain=1.0), State(gain=2.0)]
-        random.choice(agents).gain = 5.0
+        np.random.choice(agents, 1)[0].gain = 5.0
         return agents[0].gain * x[0] + agents[1].gain * x[1]
 
     return World(f)
 
 
-@refused("drawn from a list")
+@right
 def method_that_changes_a_drawn_list():
+    generator = random.Random(0)
+
     def f(x):
         rows = [[1.0], [2.0]]
-        random.choice(rows).append(3.0)
-        return (len(rows[0]) + len(rows[1])) * x[0]
+        generator.choice(rows).append(3.0)
+        return len(rows[0]) * x[0] + len(rows[1]) * x[1]
 
     return World(f)
 
@@ -333,7 +335,7 @@ def method_that_changes_a_drawn_list():
 def method_of_a_drawn_item_that_has_changed():
     def f(x):
         agents = [{"gain": 1.0}, {"gain": 2.0}]
-        drawn = random.choice(agents)
+        drawn = np.random.permutation(agents)[0]
         agents[0]["gain"] = agents[1]["gain"] = 5.0
         return drawn.get("gain") * x[0]
 

@@ -1,4 +1,4 @@
-"""Opaque code mostly just reads what it gets through `vars`, a view or an iterator.
+"""Opaque code mostly just reads what it gets through `vars`, a view, an iterator or a draw.
 
 The program assumes that such copies are neither changed nor kept, so that their originals stay
 known. A run that finds otherwise compiles again, and the originals are then lost as any others are.
@@ -10,6 +10,7 @@ import functools
 import gc
 import operator
 import sys
+import weakref
 from collections.abc import Callable, Collection, Sequence
 from types import FunctionType, ModuleType
 from typing import Any
@@ -31,6 +32,12 @@ from srcad.runtime import loans, support
 
 # The same object on each pass over a loop, which then settles.
 _poison = functools.lru_cache(Poison)
+_drawn = weakref.WeakSet[Ref]()
+
+
+def note_draw(sequence: Datum) -> None:
+    found = outer_changes.objects_within([sequence], trace.heap)
+    _drawn.update(ref for ref in found if isinstance(ref, Ref))
 
 
 class Watch:
@@ -38,7 +45,7 @@ class Watch:
 
     def __init__(self, given: Sequence[Datum]) -> None:
         self._direct = [one for one in given if not _is_indirect(one)]
-        self._earlier = set(trace.heap) if len(self._direct) < len(given) else set()
+        self._earlier = set(trace.heap) if len(self._direct) < len(given) or _drawn else set()
         self._spared: list[Ref] = []
 
     def begin(self, plan: Recipe, rebuilt: Sequence[Ref], assumption: Callable[[], Any]) -> Recipe:
@@ -47,7 +54,7 @@ class Watch:
         if not own:
             return plan
         direct = outer_changes.objects_within(self._direct, trace.heap, through_code=True)
-        spared = [ref for ref in own if ref not in direct]
+        spared = [ref for ref in own if ref not in direct or ref in _drawn]
         if not spared or (require := assumption()) is None:
             return plan
         self._spared, self._require, self._objects = spared, require, list[Value]()

@@ -9,16 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from srcad.library.tools import implements, intrinsic, method
-from srcad.library.tools.interpreter import callbacks
-from srcad.library.tools.values import Bound, Method
-
-
-@intrinsic()
-def _draw(rng: Any, name: str, *args: Any, **options: Any) -> Any:
-    """Call the real method, or for no generator the real function of `np.random`."""
-    real = getattr(np.random, name) if rng is None else Bound(Method(name), (rng,))
-    return callbacks.typed(callbacks.call_back(real, args, options))
+from srcad.library.python.draws import (
+    draw,
+    drawn_from,
+    holds_own_items,
+    is_own_list,
+    shuffle_by_position,
+)
+from srcad.library.tools import implements, method
 
 
 def _parameters(size: Any, *given: Any) -> Any:
@@ -48,19 +46,19 @@ def _declare(name: str, implementation: Any) -> None:
 
 
 def _location_and_scale(name: str) -> Any:
-    def draw(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    def scaled(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         size, loc, scale = _parameters(size, loc, scale)
-        return loc + _checked(scale) * _draw(rng, name, 0.0, 1.0, size)
+        return loc + _checked(scale) * draw(rng, name, 0.0, 1.0, size)
 
-    return draw
+    return scaled
 
 
 def _scale(name: str) -> Any:
-    def draw(rng: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    def scaled(rng: Any, scale: Any = 1.0, size: Any = None) -> Any:
         size, scale = _parameters(size, scale)
-        return _checked(scale) * _draw(rng, name, 1.0, size)
+        return _checked(scale) * draw(rng, name, 1.0, size)
 
-    return draw
+    return scaled
 
 
 def uniform(rng: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
@@ -70,7 +68,7 @@ def uniform(rng: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         raise OverflowError("high - low range exceeds valid bounds")
     if isinstance(rng, np.random.Generator) and np.any(width < 0):
         raise ValueError("high - low < 0")
-    return low + width * _draw(rng, "random", size)
+    return low + width * draw(rng, "random", size)
 
 
 _normal = _location_and_scale("normal")
@@ -83,35 +81,46 @@ def lognormal(rng: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> 
 
 def gamma(rng: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
     size, shape, scale = _parameters(size, shape, scale)
-    return _checked(scale) * _draw(rng, "standard_gamma", shape, size)
+    return _checked(scale) * draw(rng, "standard_gamma", shape, size)
 
 
 def multivariate_normal(rng: Any, mean: Any, cov: Any, *args: Any, **options: Any) -> Any:
     centre = np.asarray(mean, np.float64)
     if isinstance(rng, np.random.Generator) and options.get("method") == "cholesky":
         factor, identity = np.linalg.cholesky(np.asarray(cov, np.float64)), np.eye(len(centre))
-        noise = _draw(rng, "multivariate_normal", np.zeros_like(centre), identity, *args, **options)
+        noise = draw(rng, "multivariate_normal", np.zeros_like(centre), identity, *args, **options)
         return centre + noise @ factor.T
-    return centre + _draw(rng, "multivariate_normal", np.zeros_like(centre), cov, *args, **options)
+    return centre + draw(rng, "multivariate_normal", np.zeros_like(centre), cov, *args, **options)
 
 
 def permutation(rng: Any, x: Any) -> Any:
     if not _holds_floats(x):
-        return _draw(rng, "permutation", x)
-    return np.asarray(x)[_draw(rng, "permutation", len(x))]
+        return draw(rng, "permutation", x)
+    return np.asarray(x)[draw(rng, "permutation", len(x))]
 
 
 def shuffle(rng: Any, x: Any, *args: Any, **options: Any) -> None:
     if type(x) is np.ndarray and _holds_floats(x) and not args and not options:
         x[...] = permutation(rng, x)
+    elif is_own_list(x) and not args and not options:
+        shuffle_by_position(rng, x)
     else:
-        _draw(rng, "shuffle", x, *args, **options)
+        draw(rng, "shuffle", x, *args, **options)
 
 
 def choice(rng: Any, a: Any, *args: Any, **options: Any) -> Any:
+    gives_one = not args and options.get("size") is None and "axis" not in options
+    if gives_one and holds_own_items(a) and all(_stays_an_object(item) for item in a):
+        return drawn_from(a)[draw(rng, "choice", len(a), **options)]
     if not _holds_floats(a) or a.ndim != 1 or len(args) > 3 or "axis" in options:
-        return _draw(rng, "choice", a, *args, **options)
-    return np.asarray(a)[_draw(rng, "choice", len(a), *args, **options)]
+        return draw(rng, "choice", a, *args, **options)
+    return np.asarray(a)[draw(rng, "choice", len(a), *args, **options)]
+
+
+def _stays_an_object(item: Any) -> bool:
+    """Whether NumPy puts it in an array as it is."""
+    is_sequence = hasattr(item, "__getitem__") and not isinstance(item, dict)
+    return not (is_sequence or hasattr(item, "__array__") or np.isscalar(item))
 
 
 def _holds_floats(x: Any) -> bool:

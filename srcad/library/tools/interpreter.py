@@ -14,6 +14,7 @@ from srcad.frontend.foreign import (
     reach,
     showing,
     split_copies,
+    untouched,
 )
 from srcad.frontend.model import (
     addresses,
