@@ -19,6 +19,11 @@ from srcad.errors import UnsupportedError
 from srcad.frontend.model.registry import FROZEN, STAND_INS
 
 _UNCOPIED = object()
+_DELETERS: dict[Any, Any] = {
+    setattr: delattr,
+    object.__setattr__: object.__delattr__,
+    type.__setattr__: type.__delattr__,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,7 +102,7 @@ def _copy_slots(twin: Any, state: Any) -> None:
 
 def restorer(setter: Callable[..., Any], target: Any, key: Any = None) -> Callable[[], object]:
     """What undoes `setter(target, key, ...)`, which stores an item or an attribute, or clears."""
-    if setter is not setattr and setter is not object.__setattr__:
+    if setter not in _DELETERS:
         if isinstance(key, slice):
             return functools.partial(operator.setitem, target, key, target[key])
         if setter is not operator.setitem:
@@ -111,7 +116,7 @@ def restorer(setter: Callable[..., Any], target: Any, key: Any = None) -> Callab
             return functools.partial(setter, target, key, member.__get__(target))
     elif key in (held := _variables(target)):
         return functools.partial(setter, target, key, held[key])
-    return functools.partial(delattr if setter is setattr else object.__delattr__, target, key)
+    return functools.partial(_DELETERS[setter], target, key)
 
 
 def _refill(mapping: Any, items: list[tuple[Any, Any]]) -> None:

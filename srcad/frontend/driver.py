@@ -17,6 +17,7 @@ from srcad.frontend.model import (
     deferring,
     lasting_changes,
     lifting,
+    logged,
     outer_changes,
     promotion,
     registry,
@@ -175,6 +176,8 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
             for ref in rebuilt:  # the caller's own, which hold their changes by now
                 if ref.origin is not None and type(ref.origin.example) is ref.cls:
                     stored[ref] = lifting.as_object(ref.origin)
+                elif (entry := logged.real_object(ref)) is not None:
+                    stored[ref] = entry
             if (
                 not stored.keys().isdisjoint([*rebuilt, *values_in(plan)])
                 and not trace.hints.is_final

@@ -1,9 +1,12 @@
 """Objects that have two names, compared with the plain function."""
 
+import contextlib
 import copy
 import functools
+import sys
 import weakref
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -350,6 +353,95 @@ def weak_references_are_equal_and_of_their_class(x):
     listeners = [weakref.ref(layer)]
     is_known = weakref.ref(layer) in listeners and isinstance(listeners[0], weakref.ref)
     return listeners[0]().scaled(x[1]) if is_known else x[2]
+
+
+@scenario
+def a_logged_record_is_the_one_that_is_stored_and_returned(wrap):
+    everything, improvements, state = [], [], SimpleNamespace()
+
+    def step(x):
+        state.last = record = {"position": 2 * x}
+        everything.append(record)
+        improvements.append(record)
+        return record
+
+    record = wrap(step)(X)
+    return record["position"], record is everything[0] is improvements[0] is state.last
+
+
+@scenario
+def objects_that_share_their_variables(wrap):
+    first, second = Layer(1.0), Layer(2.0)
+    second.__dict__ = settings = vars(first)
+
+    def step(x):
+        first.weight += 1.0
+        settings["weight"] *= 3.0
+        return second.scaled(x)
+
+    return wrap(step)(X), wrap(step)(X), first.weight
+
+
+@scenario
+def a_hook_of_a_metaclass_runs_once(wrap):
+    class InMillimetres(type):
+        def __setattr__(cls, name, metres):
+            super().__setattr__(name, 1000 * metres)
+
+    class Limits(metaclass=InMillimetres):
+        pass
+
+    wrap(lambda x: setattr(Limits, "gap", x[0]))(X)
+    return [Limits.gap]
+
+
+@scenario
+def an_exit_keeps_its_status_and_cleans_up(wrap):
+    state = SimpleNamespace(closed=0)
+
+    def step(x):
+        try:
+            if x[0] > 0:
+                sys.exit()
+        finally:
+            state.closed += 1
+
+    with pytest.raises(SystemExit) as caught:
+        wrap(step)(X)
+    return caught.value.code is None, state.closed
+
+
+class Doubled(NamedTuple("Pair", [("a", float), ("b", float)])):
+    def __new__(cls, a, b):
+        return super().__new__(cls, 2 * a, b)
+
+
+@program
+def the_copy_of_a_named_tuple_is_made_by_its_class(x):
+    return copy.copy(Doubled(x[0], x[1])).a * copy.deepcopy(Doubled(x[2], x[3])).a
+
+
+@program
+def an_exit_stack_passes_a_traceback(x):
+    class Transaction:
+        def __enter__(self):
+            return self
+
+        def __exit__(self, kind, error, traceback):
+            self.has_failed = traceback is not None
+            return True
+
+    with contextlib.ExitStack() as stack:
+        transaction = stack.enter_context(Transaction())
+        if x[0] < 100:
+            raise ValueError
+    return x[0] if transaction.has_failed else x[1]
+
+
+@program
+def made_wrappers_are_of_their_classes(x):
+    is_null = isinstance(contextlib.nullcontext(), contextlib.nullcontext)
+    return x[0] * is_null + x[1] * isinstance(staticmethod(abs), staticmethod)
 
 
 @pytest.mark.parametrize("function", PROGRAMS)

@@ -308,3 +308,20 @@ def test_a_read_only_view_shows_an_ordered_dict_that_changes():
     copied = srcad.jit(f, backend="numpy")()
     assert copied == collections.OrderedDict(b=2.0, a=1.0)
     assert type(copied) is collections.OrderedDict
+
+
+def test_a_loop_saves_each_batch_of_a_buffer_that_is_refilled(backend):
+    def batches():
+        buffer = np.zeros(5)
+        while True:
+            buffer += 1.0
+            yield buffer
+
+    source = batches()
+
+    def scaled(x):
+        for _ in range(len(x)):
+            x = x * next(source)
+        return np.sum(x)
+
+    np.testing.assert_allclose(srcad.grad(scaled, backend=backend)(np.ones(5)), 120.0)

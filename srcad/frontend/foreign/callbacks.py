@@ -39,13 +39,14 @@ from srcad.frontend.model import (
     dynamic_lists,
     flow,
     lifting,
+    logged,
     outer_changes,
     promotion,
     registry,
     specialising,
 )
 from srcad.frontend.model.recipes import Build, Recipe, map_recipe, values_in
-from srcad.frontend.model.reifying import keeping_outside_objects, recipe
+from srcad.frontend.model.reifying import recipe
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import (
     Bound,
@@ -295,7 +296,9 @@ def call_back(
     rebuilt: list[Ref] = []
     watch = untouched.Watch([function, *args, *kwargs.values()] if effect is Effect.OPAQUE else [])
     stand_ins, arguments = handover.Handover(), (tuple(args), tuple(kwargs.values()))
-    instead = keeping_outside_objects(stand_ins.plan) if function is list.append else stand_ins.plan
+    instead = (
+        logged.noting(stand_ins.plan, _for_a_log) if function is list.append else stand_ins.plan
+    )
     callee, plan = recipe(function, rebuilt), recipe(arguments, rebuilt, instead=instead)
     operands = list(values_in((callee, plan)))
     promotion.hand_to_python(operands)

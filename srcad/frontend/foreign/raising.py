@@ -68,7 +68,8 @@ def _plain_message(thrown: Thrown) -> str | None:
     """The text of an exception that every back end can raise without calling Python."""
     if thrown.kwargs or thrown.cls.__module__ not in ("builtins", "srcad", "numpy.linalg"):
         return None
-    if thrown.cause is not None and not trace.hints.is_final:
+    is_exit = thrown.cls is SystemExit  # whose argument is the process's status
+    if (is_exit or thrown.cause is not None) and not trace.hints.is_final:
         return None
     match thrown.args:
         case ():

@@ -19,7 +19,15 @@ from srcad import ops
 from srcad.analysis.storage import Storage, root
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, lazy_values, reach
-from srcad.frontend.model import flow, lifting, merging, promotion, real_objects
+from srcad.frontend.model import (
+    flow,
+    lifting,
+    logged,
+    merging,
+    promotion,
+    real_objects,
+    second_names,
+)
 from srcad.frontend.model.companions import Companions, Names
 from srcad.frontend.model.payloads import DictPayload, shown_by
 from srcad.frontend.model.recipes import Recipe, values_in
@@ -52,7 +60,7 @@ from srcad.ir.types import BOOL, INT, Scalar
 from srcad.runtime import cleanups, support
 
 _CLEARS = dict.clear, collections.OrderedDict.clear, DictPayload.clear
-_SETTERS = setattr, object.__setattr__, operator.setitem, *_CLEARS
+_SETTERS = setattr, object.__setattr__, type.__setattr__, operator.setitem, *_CLEARS
 
 
 def is_captured(ref: Ref) -> bool:
@@ -173,6 +181,7 @@ def are_within_reach(changed: list[Ref], roots: list[object]) -> bool:
 
 
 def guard_against_aliases(changed: list[Ref]) -> None:
+    second_names.join_variables(changed)
     steps = trace.signature.steps
     appended = [ref for ref in trace.outside_refs.values() if ref in trace.appended]
     for ref in (*changed, *appended):
@@ -323,15 +332,22 @@ def write_back(refs: list[Ref], is_wanted: Callable[[Any], bool] = lambda name: 
             for key, value in lifting.contents(ref).items():
                 emit(operator.setitem, target, key, value)
         else:
-            has_own_way = isinstance(ref.origin.example, type | threading.local)
-            set_attribute = setattr if has_own_way else object.__setattr__
-            setter = operator.setitem if ref.cls is dict else set_attribute
+            setter = _plain_setter(ref.cls)
             for key, value in changes_of(ref).items():
                 if is_wanted(key) and (variables := _behind_descriptor(ref, key)) is not None:
                     emit(operator.setitem, lifting.as_object(variables), key, value)
                 elif is_wanted(key):
                     emit(setter, target, key, value)
     return made
+
+
+def _plain_setter(cls: type) -> Callable[..., Any]:
+    """What stores a variable, past the hooks that have been followed."""
+    if cls is dict:
+        return operator.setitem
+    if issubclass(cls, type) and isinstance(cls.__setattr__, types.FunctionType):
+        return type.__setattr__
+    return setattr if issubclass(cls, type | threading.local) else object.__setattr__
 
 
 def _behind_descriptor(ref: Ref, name: Any) -> Step | None:
@@ -376,6 +392,8 @@ def _with_identities(value: Datum, made: Made) -> Any:
     def real(part: Datum, usual: Callable[[Datum], Any]) -> Any:
         if not isinstance(part, Ref | DynamicList):
             return usual(part)
+        if isinstance(part, Ref) and (entry := logged.real_object(part)) is not None:
+            return entry
         if identity_of(part) not in made:
             made[identity_of(part)] = ops.callback(support.itself, [operand(usual(part))]).result
         return made[identity_of(part)]

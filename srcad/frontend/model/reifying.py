@@ -312,6 +312,8 @@ def _made_function(
     for name, cell in zip(code.co_freevars, made.__closure__ or ()):
         if name == own_name:
             cell.cell_contents = made
+    if "__wrapped__" in members:
+        functools.update_wrapper(made, members["__wrapped__"], updated=())  # type: ignore[arg-type]
     for name, member in members.items():
         setattr(made, name, member)
     return made

@@ -1,15 +1,18 @@
-"""An array from outside that the function reaches in two ways, and writes to, is one input."""
+"""What the function reaches in two ways, and changes, is one: an array, or a `__dict__`."""
 
 from __future__ import annotations
 
 import collections
 from collections.abc import Callable
 
+from srcad.frontend.model import lifting
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import Restart, trace
+from srcad.frontend.model.values import Ref
 from srcad.ir.nodes import Value
 
 _JOINED = "may be an array that has been read by another name"
+_SHARED = "its variables have another name"
 
 
 def earlier_input(step: Step) -> Value | None:
@@ -33,4 +36,28 @@ def join(written_inputs: Callable[[], list[Value]]) -> None:
     ways = {(step.path, _JOINED) for step in steps if id(step.example) in twice}
     if not ways <= trace.hints.shared:
         trace.hints.shared |= ways
+        raise Restart
+
+
+def shared_variables(instance: Ref) -> Ref | None:
+    """The dict in which an outside object keeps its attributes, if it is read as one too."""
+    step = (
+        lifting.namespace_of(instance) if (instance.site, _SHARED) in trace.hints.shared else None
+    )
+    return None if step is None else lifting.lift(step)
+
+
+def join_variables(changed: list[Ref]) -> None:
+    """Start again if one of these shares its dict with another object."""
+    holders = collections.defaultdict(list)
+    for ref in trace.outside_refs.values() if changed else ():
+        assert ref.origin is not None
+        real = ref.origin.example
+        variables = object.__getattribute__(real, "__dict__") if lifting.has_dict(ref.cls) else real
+        if type(variables) is dict:
+            holders[id(variables)].append(ref)
+    shared = (refs for refs in holders.values() if len(refs) > 1 and set(refs) & set(changed))
+    sites = {(ref.site, _SHARED) for refs in shared for ref in refs}
+    if not sites <= trace.hints.shared:
+        trace.hints.shared |= sites
         raise Restart

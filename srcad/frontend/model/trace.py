@@ -222,6 +222,7 @@ class Trace(threading.local):
         self.stand_ins: list[Any] = []  # see `foreign/handover.py`
         self.deep_copies: dict[Ref, Any] = {}  # see `foreign/split_copies.py`
         self.addressed: set[Step] = set()  # objects from outside whose `id` has been taken
+        self.logged: dict[Ref, Value | None] = {}  # see `logged.py`
         self.lost_weakly: list[Any] = []  # what weak containers were given copies of
         self.unmergeable: set[Value] = set()  # objects whose derivative a merge would lose
         self.offers: dict[Position | None, dict[Place, bool]] = {}  # and whether all runs get there

@@ -12,7 +12,15 @@ import numpy as np
 
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks, showing
-from srcad.frontend.model import flow, lifting, payloads, registry, specialising, unwinding
+from srcad.frontend.model import (
+    flow,
+    lifting,
+    payloads,
+    registry,
+    second_names,
+    specialising,
+    unwinding,
+)
 from srcad.frontend.model.trace import fail, readable, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
@@ -173,7 +181,7 @@ def _get(owner: Datum, name: str) -> Any:
     if not isinstance(owner, Host | Value):  # a run asks those itself
         classes.guard_standard_member(owner if isinstance(owner, type) else cls, name)
     if is_followed(owner) or (isinstance(owner, type) and lifting.is_followed(owner)):
-        return _get_with_hooks(owner, name)
+        return get_with_hooks(owner, name)
     if name == "__class__":
         return cls
     if isinstance(owner, types.ModuleType):
@@ -183,7 +191,7 @@ def _get(owner: Datum, name: str) -> Any:
     if isinstance(owner, Thrown) and name == "__cause__":
         return owner.cause
     if isinstance(owner, Thrown) and owner.state is not None and name not in _OF_RAISING:
-        return flow.each_option(lambda state: _get_with_hooks(state, name), owner.state)
+        return flow.each_option(lambda state: exceptions.attribute(state, name), owner.state)
     is_member = classes.defines(cls, name)
     if isinstance(owner, Iterator) and is_member and (own := registry.method_of(Iterator, name)):
         return Bound(own, (owner,))
@@ -212,7 +220,7 @@ def _get(owner: Datum, name: str) -> Any:
     return _from_other(owner, name)
 
 
-def _get_with_hooks(owner: Datum, name: str) -> Any:
+def get_with_hooks(owner: Datum, name: str) -> Any:
     def read() -> Any:
         hook = _hook(owner, "__getattribute__")
         return _find(owner, name) if hook is None else calls.call(hook, [name])
@@ -294,7 +302,7 @@ def _shared_dict(instance: Ref) -> Any:
         is_itself = step.example is step.parent.example  # type: ignore[union-attr]
         step.check("same" if is_itself else "differs", step.parent)
         return namespaces.payload(instance) if is_itself else None
-    return None
+    return second_names.shared_variables(instance)
 
 
 def stored(owner: Datum, name: str) -> Any:

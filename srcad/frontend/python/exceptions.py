@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks, raising
-from srcad.frontend.model import flow, unwinding
+from srcad.frontend.model import flow, lifting, unwinding
 from srcad.frontend.model.trace import Exit, Raised, fail, refuse, refuse_for_good, trace
 from srcad.frontend.model.values import (
     UNBOUND,
@@ -24,6 +24,7 @@ from srcad.frontend.model.values import (
     Heap,
     Iterator,
     Poison,
+    Ref,
     Thrown,
     is_array,
     is_integer,
@@ -90,6 +91,22 @@ def raisable(error: Datum, cause: Datum = UNBOUND) -> Any:
 
 def class_of(error: Datum) -> type:
     return type(error.value) if isinstance(error, Const) else attributes.class_of(error)
+
+
+def attribute(state: Ref, name: str) -> Any:
+    """Of an exception of the user's."""
+    found = attributes.get_with_hooks(state, name)
+    if found is UNBOUND and _may_be_set_by_base(state.cls, name):
+        refuse(f"cannot tell the `{name}` that this error's base class sets", "Set it yourself.")
+    return found
+
+
+def _may_be_set_by_base(cls: type, name: str) -> bool:
+    """Of what the `__init__` of a standard class does, only the `args` are followed."""
+    makers = (vars(base).get("__init__") for base in cls.__mro__ if lifting.is_platform(base))
+    names = (getattr(getattr(maker, "__code__", None), "co_names", ()) for maker in makers)
+    is_field = hasattr(getattr(cls, name, None), "__objclass__")  # such as `errno`
+    return is_field or any(name in mentioned_there for mentioned_there in names)
 
 
 def _as_datum(error: Datum) -> Any:

@@ -79,6 +79,10 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
     """A copy of one level, with `inner` applied to what it holds. `note` sees it before that."""
     if is_array(value):
         return ops.copy(value, "K")
+    if isinstance(value, tuple) and _is_made_its_own_way(type(value)):
+        own = attributes.special(value, "__getnewargs__")
+        args = map(inner, iteration.unpack(calls.call(own, [])))
+        return calls.call(attributes.get(type(value), "__new__"), [type(value), *args])
     if isinstance(value, tuple):
         return with_items(value, map(inner, items_in(value)))
     if isinstance(value, Wrapper) and value.keywords is not None:
@@ -111,6 +115,12 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
         trace.heap[made] = {_copied_key(key, inner): inner(item) for key, item in entries.items()}
         return made
     return _copied_instance(value, inner, note)
+
+
+def _is_made_its_own_way(cls: type) -> bool:
+    """Whether it is a named tuple with a `__new__` of the user's, which Python's copy calls."""
+    maker = classes.find(cls, "__new__") if hasattr(cls, "_fields") else None
+    return maker is not None and not (maker.is_builtin or maker.is_generated)
 
 
 def _is_copied_with_its_object(method: Bound) -> bool:

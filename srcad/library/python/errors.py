@@ -1,4 +1,4 @@
-"""What asks for the exception that is being handled."""
+"""`sys.exit`, and what asks for the exception that is being handled."""
 
 from __future__ import annotations
 
@@ -8,10 +8,15 @@ import traceback
 import types
 from typing import Any
 
-from srcad.library.tools import intrinsic, portable
+from srcad.library.tools import implements, intrinsic, portable
 from srcad.library.tools.interpreter import callbacks, raising, refuse_for_good, registry, trace
 from srcad.library.tools.ir import Effect
 from srcad.library.tools.semantics import exceptions
+
+
+@implements(sys.exit)
+def exit_(status: Any = None, /) -> None:
+    raise SystemExit() if status is None else SystemExit(status)
 
 
 @intrinsic(sys.exception)
@@ -25,7 +30,7 @@ def exception() -> Any:
 def exc_info() -> Any:
     if (error := trace.being_handled) is None:
         return callbacks.call_back(sys.exc_info, [], {}, effect=Effect.ORDERED)
-    return exceptions.class_of(error), error, trace.new(_Traceback, {})
+    return exceptions.class_of(error), error, trace.new(Traceback, {})
 
 
 @intrinsic()
@@ -34,7 +39,7 @@ def _refuse_reading() -> None:
 
 
 @registry.stands_for(types.TracebackType, is_frozen=True)
-class _Traceback:
+class Traceback:
     """A program has none of the function's frames, so real code is given no traceback."""
 
     def __getattr__(self, name: str) -> Any:

@@ -270,6 +270,7 @@ def _with_cache(function: Any, maxsize: int | None, typed: bool) -> Any:
         refuse("cannot count the calls of a cache that the function defines", "Define it outside.")
 
     cached.cache_clear, cached.cache_info = cache_clear, cache_info  # type: ignore[attr-defined]
+    cached.cache_parameters = lambda: {"maxsize": maxsize, "typed": typed}  # type: ignore[attr-defined]
     return functools.wraps(function)(cached)
 
 

@@ -1,18 +1,55 @@
-"""Context managers of `contextlib`."""
+"""Context managers of `contextlib`, and `np.errstate`."""
 
 from __future__ import annotations
 
 import contextlib
 from typing import Any
 
+import numpy as np
+
+from srcad.library.python.errors import Traceback
 from srcad.library.python.second_choices import if_refused
 from srcad.library.tools import implements, intrinsic, method, refuse
-from srcad.library.tools.interpreter import registry
-from srcad.library.tools.semantics import generator_managers
+from srcad.library.tools.interpreter import refuse_for_good, registry
+from srcad.library.tools.semantics import calls, generator_managers
 
 intrinsic(contextlib.contextmanager)(generator_managers.contextmanager)
 
 
+class Quiet:
+    """A context manager that does nothing. Compiled code gives no floating-point warnings."""
+
+    def __init__(self, value: Any = None) -> None:
+        self.enter_result = value
+
+    def __enter__(self) -> Any:
+        return self.enter_result
+
+    def __exit__(self, *details: Any) -> None:
+        pass
+
+
+@registry.stands_for(contextlib.nullcontext, is_frozen=True)
+class NullContext(Quiet):
+    def __reduce__(self) -> Any:
+        return contextlib.nullcontext, (self.enter_result,)
+
+
+@implements(contextlib.nullcontext)
+def nullcontext(enter_result: Any = None) -> Quiet:
+    return NullContext(enter_result)
+
+
+@intrinsic(np.errstate)
+def errstate(**settings: Any) -> Any:
+    if any(setting in ("raise", "call") for setting in settings.values()):
+        refuse_for_good(
+            "cannot raise on floating-point errors", "Test the result with `np.isfinite` instead."
+        )
+    return calls.call(Quiet, [])
+
+
+@registry.stands_for(contextlib.suppress, is_frozen=True)
 class Suppress:
     def __init__(self, exceptions: Any) -> None:
         self.exceptions = exceptions
@@ -22,6 +59,9 @@ class Suppress:
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> bool:
         return kind is not None and issubclass(kind, self.exceptions)
+
+    def __reduce__(self) -> Any:
+        return contextlib.suppress, self.exceptions
 
 
 @implements(contextlib.suppress)
@@ -78,7 +118,7 @@ class ExitStack:
             return False
         leave = self._exits.pop()
         try:
-            answer = leave(kind, error, None)
+            answer = leave(kind, error, None if kind is None else Traceback())
         except Exception as new:
             if self.__exit__(type(new), new, None):
                 return True

@@ -1,10 +1,9 @@
-"""Reflection, `functools`, `dataclasses`, descriptors, context managers and progress bars."""
+"""Reflection, `functools`, `dataclasses`, descriptors and progress bars."""
 
 from __future__ import annotations
 
 import abc
 import collections
-import contextlib
 import dataclasses
 import functools
 import types
@@ -22,7 +21,6 @@ from srcad.library.tools.interpreter import (
     flow,
     lifting,
     refuse,
-    refuse_for_good,
     registry,
     specialising,
     trace,
@@ -389,25 +387,39 @@ class CachedProperty:
 
 @implements(staticmethod)
 def static_method(function: Any) -> Any:
-    return Decorated(function, False)
+    return StaticMethod(function)
+
+
+@registry.stands_for(staticmethod)
+class StaticMethod:
+    def __init__(self, function: Any) -> None:
+        self.__func__ = function
+
+    def __get__(self, instance: Any, owner: Any) -> Any:
+        return self.__func__
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(*args, **kwargs)
+
+    def __reduce__(self) -> Any:
+        return staticmethod, (self.__func__,)
 
 
 @implements(classmethod)
 def class_method(function: Any) -> Any:
-    return Decorated(function, True)
+    return ClassMethod(function)
 
 
-class Decorated:
-    def __init__(self, function: Any, takes_class: bool) -> None:
-        self.__func__, self.takes_class = function, takes_class
+@registry.stands_for(classmethod)
+class ClassMethod:
+    def __init__(self, function: Any) -> None:
+        self.__func__ = function
 
     def __get__(self, instance: Any, owner: Any) -> Any:
-        return types.MethodType(self.__func__, owner) if self.takes_class else self.__func__
+        return types.MethodType(self.__func__, owner)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self.takes_class:
-            raise TypeError("'classmethod' object is not callable")
-        return self.__func__(*args, **kwargs)
+    def __reduce__(self) -> Any:
+        return classmethod, (self.__func__,)
 
 
 @intrinsic(types.MethodType)
@@ -424,33 +436,6 @@ def _lift_builtin_method(step: Step) -> Any:
         return Host(step)
     lifting.attribute(step, "__name__").check("equal", name)
     return Bound(Method(name), (lifting.lift(lifting.attribute(step, "__self__")),))
-
-
-class Quiet:
-    """A context manager that does nothing. Compiled code gives no floating-point warnings."""
-
-    def __init__(self, value: Any = None) -> None:
-        self.value = value
-
-    def __enter__(self) -> Any:
-        return self.value
-
-    def __exit__(self, *details: Any) -> None:
-        pass
-
-
-@implements(contextlib.nullcontext)
-def nullcontext(enter_result: Any = None) -> Quiet:
-    return Quiet(enter_result)
-
-
-@intrinsic(np.errstate)
-def errstate(**settings: Any) -> Any:
-    if any(setting in ("raise", "call") for setting in settings.values()):
-        refuse_for_good(
-            "cannot raise on floating-point errors", "Test the result with `np.isfinite` instead."
-        )
-    return calls.call(Quiet, [])
 
 
 class ProgressBar:
