@@ -170,7 +170,7 @@ class Dispatcher:
                 continue
             except (CalledTooLate, FollowedTooLate) as refusal:
                 raise refusal.explained([*abandoned, variant.traced.function]) from None
-            except Exception as error:
+            except cleanups.FAILURES as error:
                 is_lost = variant.stores_changes and not entries.ends_with_store
                 if is_lost and not isinstance(error, SrcadError):
                     entries.take_back_stores()
@@ -190,7 +190,12 @@ class Dispatcher:
         raise UnsupportedError(last.reason, last.way_out, last.position)
 
     def _stores_before(
-        self, error: Exception, variant: Variant, args: Args, kwargs: Kwargs, made: journal.Entries
+        self,
+        error: BaseException,
+        variant: Variant,
+        args: Args,
+        kwargs: Kwargs,
+        made: journal.Entries,
     ) -> bool:
         """An operation has failed before the program stored its changes to outside objects. Repeat
         the run with a program that stores them as it goes, and say whether that has worked."""
@@ -204,7 +209,7 @@ class Dispatcher:
                     self.variants.remove(variant.storing)
             with journal.replaying(made):
                 variant.storing.run(*inputs)
-        except Exception as again:
+        except cleanups.FAILURES as again:
             return type(again) is type(error) and cleanups.has_stored()
         return False
 

@@ -13,7 +13,6 @@ import functools
 import operator
 import random
 import threading
-import types
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
@@ -22,8 +21,8 @@ import numpy as np
 
 from srcad import ops
 from srcad.calling import lending, snapshots
+from srcad.calling.kept_arrays import map_arrays, recorded
 from srcad.calling.late_calls import CalledTooLate, FollowedTooLate
-from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import live_settings, purity, reach
 from srcad.frontend.foreign.borrowing import FETCHES
 from srcad.frontend.model.outer_changes import is_store
@@ -34,7 +33,7 @@ from srcad.ir.nodes import Const, Function, Op, Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import OBJECT
 from srcad.ops.calls import Callback, Operand
-from srcad.runtime import loans, support
+from srcad.runtime import cleanups, loans, support
 
 Array = np.ndarray[Any, Any]
 Watch = Callable[[Callable[[], Any], int | None, "Entries"], Any]  # makes each opaque call
@@ -48,11 +47,11 @@ _MAKERS = contextlib.ExitStack, functools.singledispatch, functools.cmp_to_key, 
 class Entry:
     callee: str
     trail: str  # of its position
-    result: Any  # with a `_Kept` or a `_View` for each array
+    result: Any  # with each array as it has been `recorded`
     arrays: list[Array]  # what the call left in its array arguments
     undo: Callable[[], object] | None  # makes it as if the call had not happened, if anything can
     objects: list[snapshots.Snapshot]  # the same, of the objects that each run makes anew
-    error: Exception | None = None
+    error: BaseException | None = None
     original: Any = None  # the result itself, if an object may still hold it
     shared: lending.Saved | None = None  # as an opaque call left them
     inputs: lending.Saved = ()  # those of the program that it changed
@@ -79,44 +78,7 @@ class Entry:
                 array[...] = content
         for array, content in self.rearranged:
             lending.refill(array, content)
-        return _map_arrays(lambda kept: kept.replayed(arrays), self.result)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Kept:
-    """An array that opaque code may still hold, and what was in it."""
-
-    array: Array | None
-    content: Array
-
-    def replayed(self, arguments: list[Array]) -> Array:
-        if self.array is not None and self.array.tobytes() == self.content.tobytes():
-            return self.array
-        return self.content.copy("K")
-
-
-@dataclasses.dataclass(frozen=True)
-class _View:
-    """An array in the memory of one of the call's arguments."""
-
-    argument: int
-    offset: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    dtype: np.dtype[Any]
-    argument_strides: tuple[int, ...]
-
-    def replayed(self, arguments: list[Array]) -> Array:
-        base = arguments[self.argument]
-        if base.strides != self.argument_strides:
-            raise UnsupportedError(
-                "cannot make again a view that opaque code took of an array",
-                "Give that code a copy of the array, or copy its result.",
-            )
-        layout = {"shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
-        address = _address(base) + self.offset, not base.flags.writeable
-        interface = {**layout, "data": address, "version": 3}
-        return np.asarray(types.SimpleNamespace(base=base, __array_interface__=interface))
+        return map_arrays(lambda kept: kept.replayed(arrays), self.result)
 
 
 class Entries(list[Entry]):
@@ -330,7 +292,7 @@ def _with_own_arrays(result: Any) -> Any:
     """An array of objects, or a list without arrays, stays the one that opaque code may change."""
     if not any(array.dtype.kind in "biufc" for array in lending.arrays_in(result)):
         return result
-    return _map_arrays(lambda array: array.copy("K"), result)
+    return map_arrays(lambda array: array.copy("K"), result)
 
 
 def _call(trail: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -353,22 +315,28 @@ def _fetching_call(
 
 
 def _handed_over(result: Any, manner: Manner) -> Any:
-    """A list that the program only passes on must stay the one that opaque code has changed."""
-    _, lends, is_converted = manner
-    if lends:
+    """What the program only passes on must stay the one that opaque code has changed."""
+    (_, lends, is_converted), run = manner, _running()
+    is_refilled = type(run.latest.original) is np.ndarray and result is not run.latest.original
+    if lends or (is_refilled and not is_converted and _is_followed(run.latest.original)):
         return _lent(result)
-    return _running().latest.original if type(result) is list and not is_converted else result
+    return run.latest.original if type(result) is list and not is_converted else result
+
+
+def _is_followed(array: Array) -> bool:
+    """Whether the entries still to be replayed will bring it up to date."""
+    run = _running()
+    later = (entry.shared for entry in run.entries[run.index :] if entry.shared is not None)
+    return any(array is saved for saved, _ in next(later, [(array, array)]))
 
 
 def _lent(earlier: Any) -> Any:
     """The very object that the latest call gave, with the contents that its arrays had then."""
     run = _running()
-    later = [entry.shared for entry in run.entries[run.index :] if entry.shared is not None]
     for array, content in zip(lending.arrays_in(run.latest.original), lending.arrays_in(earlier)):
         if run.latest.shared is None and run.shared.holds(array):
             continue  # this run has it already, and an abandoned one may have written to a copy
-        is_followed = not later or any(array is saved for saved, _ in later[0])
-        if lending.differ(array, content) and not is_followed:
+        if lending.differ(array, content) and not _is_followed(array):
             raise lending.changed_meanwhile()
         lending.refill(array, content)
         run.shared.add(array, array)
@@ -416,7 +384,7 @@ def _once(
         try:
             with run.shared.in_step():
                 result = function(*args, **kwargs)
-        except Exception as error:
+        except cleanups.FAILURES as error:
             entries.append(Entry(callee, trail, None, [], undo, [], error))
             raise
         counts = enumerate(zip(holders, map(lending.holders, arrays, containers)))
@@ -424,7 +392,7 @@ def _once(
         retained = {k: arrays[k] for k, (old, new) in counts if new > old and not is_log}
         for array in retained.values():
             run.shared.add(array, array)
-        record = _map_arrays(lambda a: _recorded(a, arrays, is_opaque or function is next), result)
+        record = map_arrays(lambda a: recorded(a, arrays, is_opaque or function is next), result)
         objects = [snapshots.Snapshot.of(one) for one in remade or ()]
         contents = [array.copy() for array in arrays]
         may_be_held = is_opaque or type(result) is list or any(function is f for f in FETCHES)
@@ -468,29 +436,3 @@ def _undoing(function: Any, args: Any, saves_states: bool) -> Callable[[], objec
     if type(owner) is random.Random:
         return functools.partial(owner.setstate, owner.getstate())
     return None
-
-
-def _address(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
-
-
-def _recorded(array: Array, arguments: list[Array], may_be_held: bool) -> _Kept | _View:
-    for k, base in enumerate(arguments):
-        if type(array) is np.ndarray and array.dtype.kind in "biufc" and _lies_in(array, base):
-            offset = _address(array) - _address(base)
-            return _View(k, offset, array.shape, array.strides, array.dtype, base.strides)
-    # A result that only the program has is not kept: the program may write to it at any time.
-    return _Kept(array if may_be_held else None, array.copy("K"))
-
-
-def _lies_in(array: Array, base: Array) -> bool:
-    (low, high), (first, last) = map(np.lib.array_utils.byte_bounds, (array, base))
-    return array.size > 0 and first <= low and high <= last
-
-
-def _map_arrays(function: Callable[[Any], Any], result: Any) -> Any:
-    if type(result) in (tuple, list):
-        return type(result)(_map_arrays(function, item) for item in result)
-    if isinstance(result, tuple) and hasattr(result, "_fields") and not hasattr(result, "__dict__"):
-        return tuple.__new__(type(result), [_map_arrays(function, item) for item in result])
-    return function(result) if isinstance(result, np.ndarray | _Kept | _View) else result

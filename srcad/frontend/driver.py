@@ -188,7 +188,7 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
             raising.emit_raise(raised)
             plan = None
     lasting_changes.start_again_if_stale()
-    addresses.guard_if_kept()
+    addresses.guard_if_kept(plan)
     result = map_recipe(plan, slot, Build)
     body.results = list(slots)
     captured_arrays.expose(body)

@@ -10,6 +10,7 @@ from srcad.errors import SrcadError, UnsupportedError
 from srcad.runtime.support import Surprise
 
 Cleanup = tuple[Callable[..., Any], bool]  # and whether it is an `__exit__`
+FAILURES = Exception, SystemExit  # unlike an interrupt, they come again if the run is repeated
 
 
 class _Running(threading.local):
@@ -51,7 +52,7 @@ def with_cleanups(run: Callable[..., Any], postpones: bool) -> Callable[..., Any
         except Surprise:  # the run is repeated, and gets to the same place
             raise
         except BaseException as error:
-            if postpones and isinstance(error, Exception) and not isinstance(error, SrcadError):
+            if postpones and isinstance(error, FAILURES) and not isinstance(error, SrcadError):
                 _running.postponed = pending
             else:
                 _unwind(pending, error)
@@ -62,7 +63,7 @@ def with_cleanups(run: Callable[..., Any], postpones: bool) -> Callable[..., Any
     return guarded
 
 
-def finish(error: Exception) -> None:
+def finish(error: BaseException) -> None:
     """Run those of the program that failed last."""
     pending, _running.postponed = _running.postponed, None
     _unwind(pending or [], error)

@@ -411,6 +411,40 @@ def an_exit_keeps_its_status_and_cleans_up(wrap):
     return caught.value.code is None, state.closed
 
 
+@scenario
+def an_error_keeps_the_changes_of_its_own_statement(wrap):
+    pending, cursor = [0, 9], SimpleNamespace(at=0)
+
+    def scan(x):
+        while x[cursor.at] < 5:
+            cursor.at += 1
+
+    for failing in (scan, lambda x: x[pending.pop()]):
+        with pytest.raises(IndexError):
+            wrap(failing)(X)
+    return pending, cursor.at
+
+
+@scenario
+def a_listed_buffer_is_one_array_in_the_first_call(wrap):
+    def batches():
+        buffer = np.zeros(4)
+        while True:
+            buffer += 1.0
+            yield buffer
+
+    source = batches()
+    return [wrap(lambda x: sum(x @ b for b in [next(source) for _ in x]))(X)]
+
+
+@scenario
+def an_id_is_that_of_each_argument(wrap):
+    first, second = Layer(1.0), Layer(1.0)
+    frozen = frozenset([id(second)])
+    is_frozen, address = wrap(lambda layer: id(layer) in frozen), wrap(lambda layer: id(layer))
+    return [(is_frozen(layer), address(layer) == id(layer)) for layer in (first, second)]
+
+
 class Doubled(NamedTuple("Pair", [("a", float), ("b", float)])):
     def __new__(cls, a, b):
         return super().__new__(cls, 2 * a, b)

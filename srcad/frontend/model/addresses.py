@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import Any
+
 from srcad.frontend.model import lifting, outer_changes
+from srcad.frontend.model.recipes import Recipe, map_recipe
 from srcad.frontend.model.trace import trace
 from srcad.frontend.model.values import Ref
 
@@ -34,11 +38,12 @@ def taken(ref: Ref) -> int:
     return of(ref)
 
 
-def guard_if_kept() -> None:
-    """At the end of a pass: an address may have been stored, or compared with one that was."""
+def guard_if_kept(result: Recipe) -> None:
+    """At the end of a pass: an address may leave the function, or meet one that has."""
     if not trace.addressed or trace.hints.is_final:
         return
-    examples = (step.example for step in trace.signature.steps)
+    examples = [step.example for step in trace.signature.steps]
+    map_recipe(result, examples.append, lambda function, parts: None, examples.append)
     if outer_changes.has_made_any() or any(map(_may_be_or_hold_one, examples)):
         for step in trace.addressed:
             step.check("is", step.example)
@@ -47,6 +52,5 @@ def guard_if_kept() -> None:
 def _may_be_or_hold_one(value: object) -> bool:
     if type(value) is int:
         return value >= _LOWEST
-    if type(value) is dict or type(value) is set or type(value) is tuple:
-        return any(map(_may_be_or_hold_one, value))
-    return False
+    bases: Iterator[Any] = (b for b in (dict, set, frozenset, tuple) if b in type(value).__mro__)
+    return any(_may_be_or_hold_one(key) for base in bases for key in base.__iter__(value))

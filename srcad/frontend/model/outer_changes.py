@@ -266,13 +266,21 @@ def _replaces_an_array(ref: Ref) -> bool:
     )
 
 
+def store_if_changed() -> None:
+    """The same statement may go on to fail, or the test of its loop."""
+    if any(trace.heap[ref] is not trace.stored_early.get(ref) for ref in _changed_outside()):
+        store_early()
+
+
 def store_early() -> None:
     """An operation is going to fail, perhaps the next. Store what its error would leave behind."""
     handlers = trace.handlers
+    trace.stored_early = {ref: trace.heap[ref] for ref in _changed_outside()}
     if not handlers and not _changed_outside():
         return
 
     def unwind() -> None:
+        trace.exit = Exit()
         for k in reversed(range(len(handlers))):
             trace.handlers, trace.exit = handlers[:k], Exit()
             handlers[k].lets_pass(Thrown(Exception, (), {}))

@@ -402,6 +402,7 @@ def error_of(cls: Any, args: Any, kwargs: dict[str, Any], fields: dict[str, Any]
     else:
         error = cls.__new__(cls, *args, **kwargs)
         base.__init__(error, *fields["args"])
+        fields = {name: value for name, value in fields.items() if name != "args"}
     for name, value in fields.items():
         object.__setattr__(error, name, value)
     return error

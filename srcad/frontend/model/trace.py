@@ -223,6 +223,7 @@ class Trace(threading.local):
         self.deep_copies: dict[Ref, Any] = {}  # see `foreign/split_copies.py`
         self.addressed: set[Step] = set()  # objects from outside whose `id` has been taken
         self.logged: dict[Ref, Value | None] = {}  # see `logged.py`
+        self.stored_early: Heap = {}  # outside objects, as `store_early` last saw them
         self.lost_weakly: list[Any] = []  # what weak containers were given copies of
         self.unmergeable: set[Value] = set()  # objects whose derivative a merge would lose
         self.offers: dict[Position | None, dict[Place, bool]] = {}  # and whether all runs get there

@@ -14,7 +14,7 @@ from typing import Any
 from srcad import ops
 from srcad.errors import Position
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import dynamic_lists, faults, flow, lifting, promotion
+from srcad.frontend.model import dynamic_lists, faults, flow, lifting, outer_changes, promotion
 from srcad.frontend.model.trace import fail, readable, refuse, trace
 from srcad.frontend.model.values import (
     UNBOUND,
@@ -102,6 +102,8 @@ class Evaluator:
                 cursor.position = failures.reporting(cursor.position)
         try:
             yield
+            if trace.hints.stores_early and self._is_cited:
+                outer_changes.store_if_changed()
         except faults.SIGNALS:
             raise
         except Exception as error:
