@@ -17,10 +17,11 @@ from srcad.analysis.storage import Storage
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Const, Op, Value, free_values, operands, substitute
 from srcad.ir.primitive import Aliasing
-from srcad.ir.types import INT, Scalar, Type
+from srcad.ir.types import INT, Array, Scalar, Type
 from srcad.ops import LoopParts, control
 from srcad.ops.checks import Undone
 from srcad.ops.control import LoopKind, Seeds
+from srcad.ops.ufuncs import anywhere
 
 
 class Linearization:
@@ -151,7 +152,18 @@ class _Sweep:
         terms = pull_back(masked) if may_mask is None else _as_decided(may_mask, pull_back)
         for arg, term in zip(op.args, terms):
             if term is not None:
-                self.cotangents.add(arg, term)
+                self.cotangents.add(arg, self._settled(op, arg, term))
+
+    def _settled(self, rule: Op, arg: Value, term: Value) -> Value:
+        """A rule's infinite slope means nothing at a still entry, if its results are finite."""
+        moves = self.cotangents.singularities.moving.get(arg)
+        are_numbers = all(isinstance(value.type, Array | Scalar) for value in rule.results)
+        if moves is None or not are_numbers or self.storage.is_written(arg):
+            return term
+        is_kept = moves | ops.apply("isfinite", term)
+        for result in rule.results:
+            is_kept = is_kept | anywhere(ops.apply("isinf", result))
+        return ops.where(is_kept, term, 0.0)
 
     def tracked(self, value: Value) -> bool:
         return self.activity.is_active(value) and not self.cotangents.is_looked_up(value)

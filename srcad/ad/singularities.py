@@ -47,9 +47,9 @@ class Singularities:
         self._known.clear()
         forwards = seed is None
         conditions = [self._stuck(op, operand, forwards), self._flattened_later(op, forwards)]
-        if self._moving and not _has_constant_slopes(op):
+        if self.moving and not _has_constant_slopes(op):
             conditions += [self._is_still(op, seed), self._is_held(op, operand)]
-        if seed is not None and self._moving:
+        if seed is not None and self.moving:
             term = _without_false_flatness(op, operand, term, seed)
         if forwards:
             conditions += [self._flattens(op, operand), self._scales_infinity(op, operand)]
@@ -65,22 +65,22 @@ class Singularities:
         return ops.where(is_lost, 0.0, term)
 
     @functools.cached_property
-    def _moving(self) -> dict[Value, Value]:
+    def moving(self) -> dict[Value, Value]:
         """The entries that `ad/stillness.py` has found to move, if it has been asked."""
         return {op.args[0]: op.args[1] for op in self._storage.start if op.is_a(Moving)}
 
     def has_only_exact_zeros(self, seeds: dict[Value, Value]) -> Condition:
         """Whether these results' seeds vanish only at still entries, so that they may be masked."""
-        if not all(result in self._moving for result in seeds):
+        if not all(result in self.moving for result in seeds):
             return None
         doubtful = [
-            self._moving[value] & ops.apply("equal", seed, 0) for value, seed in seeds.items()
+            self.moving[value] & ops.apply("equal", seed, 0) for value, seed in seeds.items()
         ]
         return _all([is_not(anywhere(flags)) for flags in doubtful])
 
     def _is_still(self, op: Op, seed: Value | None) -> Condition:
         """An infinity that reaches an output, as from `log(exp(-800))`, keeps its NaN."""
-        still = is_not(self._moving[op.result]) if op.result in self._moving else None
+        still = is_not(self.moving[op.result]) if op.result in self.moving else None
         is_flat = _all([still, ops.apply("isfinite", op.result)])
         if seed is None:
             return is_flat
@@ -93,10 +93,10 @@ class Singularities:
     def _is_held(self, op: Op, operand: int) -> Condition:
         """Where one operand of several is still, and only its slope may be infinite."""
         arg = op.args[operand]
-        if len(op.args) == 1 or arg not in self._moving or self._storage.is_written(arg):
+        if len(op.args) == 1 or arg not in self.moving or self._storage.is_written(arg):
             return None
         is_slow = op.as_a(ops.Elementwise).is_slow
-        return is_not(self._moving[arg]) & ops.apply("isfinite", op.result) if is_slow else None
+        return is_not(self.moving[arg]) & ops.apply("isfinite", op.result) if is_slow else None
 
     def _is_unused(self, value: Value, depth: int) -> Condition:
         """Where all that is made from a value is still, as `w * sqrt(x)` is for a weight of 0."""
@@ -193,7 +193,7 @@ class Singularities:
         if not (function is np.multiply or (function is np.divide and operand == 1)):
             return None
         other = op.args[1 - operand]
-        is_held = bool(self._moving) and self._is_data(other)
+        is_held = bool(self.moving) and self._is_data(other)
         is_level = is_held or self._is_saturated(op.result, Saturation.EXPONENT)
         return ops.apply("isinf", other) if is_level and not isinstance(other, Const) else None
 

@@ -19,6 +19,15 @@ def draining_tank(p, times=TIMES):
     return height
 
 
+def root_with_a_rule(x):
+    return np.sqrt(x)
+
+
+@srcad.defvjp(root_with_a_rule)
+def _(d_out, out, x):
+    return (0.5 * d_out / out,)
+
+
 def written(p):
     u = np.zeros(len(TIMES))
     u[1:] = p[0] * TIMES[1:]
@@ -73,6 +82,7 @@ def filtered(p):
         rescaled,
         pairs,
         filtered,
+        lambda p: np.sum(p[1] * root_with_a_rule(p[0] * TIMES)),
         lambda p: np.sum(np.interp(p[0] * np.array([0.1, np.inf]), [0, 1], p**2)),
     ],
 )

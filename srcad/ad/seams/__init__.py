@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from srcad import ops
 from srcad.ad.probes import Probes
 from srcad.ad.seams.formulas import Cut, Formula, Term, Terms
-from srcad.ad.seams.leaning import lean_sizes
+from srcad.ad.seams.leaning import lean_sizes, split_sizes
 from srcad.ad.seams.sides import EXTREMES, ORDERINGS, SIGNS, SIZES, all_hold, evaluate, is_smooth
 from srcad.ad.seams.trials import try_formula
 from srcad.ir import builder
@@ -37,6 +37,7 @@ def join_seams(
 
     In a call that a rule or a solver's model differentiates, the user's lines are marked derived.
     """
+    split_sizes(probes.block)
     written = [op for op in probes.block.walk() if builder.cursor.derived or not op.derived]
     real = list(filter(_is_real, written))
     lengths = [op for op in real if is_length(op) or op.name == "hypot"]

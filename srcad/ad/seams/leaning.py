@@ -60,6 +60,7 @@ class _Trail:
     entry: Entry
     steps: float = 0  # infinite once it has passed anything that formulas do not see through
     chain: tuple[Op, ...] = ()  # from a `sign`, if it can be repeated
+    is_joined: bool = False  # to other entries, so that it may now stand for any
 
 
 Trails = dict[_Tie, _Trail]
@@ -82,6 +83,27 @@ def lean_sizes(block: Block, written: Sequence[Op]) -> None:
     for (product, operand), (size, chain) in search.products.items():
         if size in leant:
             _count_zero_as_positive(product, operand, chain)
+
+
+def split_sizes(block: Block) -> None:
+    """`abs(x / k)` becomes `abs(x) / abs(k)` if the sign of `x` is tested."""
+    written = [op for op in block.walk() if not op.derived and op.name in (*_TAKEN, *SIZES)]
+    tests = [op for op in written if op.name in _TAKEN]
+    tested = {_spelling(op.args[-1]) for op in tests if not op.as_a(ops.Elementwise).compares}
+    tested |= {_spelling(op.args[0]) for op in tests if is_const(op.args[-1], 0)}
+    storage = functools.cache(lambda: Storage.of(block))
+    for size in (op for op in written if op.name in SIZES):
+        product = size.args[0].op
+        if product is None or product.name not in ("multiply", "divide"):
+            continue
+        if any(isinstance(arg, Const) or arg.dtype != size.result.dtype for arg in product.args):
+            continue
+        if tested.isdisjoint(map(_spelling, product.args)) or _spelling(product.result) in tested:
+            continue
+        if not any(map(storage().is_written, [product.result, *product.args])):
+            with builder.before(size), builder.stamped(size.position, False):
+                size.args = [ops.apply("absolute", arg) for arg in product.args]
+            size.primitive = product.primitive
 
 
 def _starts(op: Op) -> Iterator[tuple[_Tie, _Trail]]:
@@ -112,7 +134,7 @@ def _traced(
         yield from _traced(tie.flipped() if factor < 0 else tie, operand, origin, entry)
     else:
         origin, beside = _whole(origin)
-        place = variable, _identity(origin), () if beside == within else beside
+        place = _spelling(variable), _spelling(origin), () if beside == within else beside
         chain = (tie.op,) if tie.op.name == "sign" else ()
         yield dataclasses.replace(tie, place=place), _Trail(entry, chain=chain)
 
@@ -139,6 +161,14 @@ def _scaled(op: Op) -> tuple[Value, float] | None:
 
 def _identity(value: Value) -> Hashable:
     return value.value if isinstance(value, Const) else _whole(value)
+
+
+def _spelling(value: Value, depth: int = 3) -> Hashable:
+    """Equal for a formula that is written twice."""
+    op = value.op
+    if op is None or not depth or not op.is_a(ops.Elementwise, ops.Index):
+        return _identity(value)
+    return op.name, *(_spelling(arg, depth - 1) for arg in op.args)
 
 
 def _key(op: Op) -> Entry:
@@ -225,7 +255,8 @@ class _Search:
             entry = entry[: -len(key)]
         can_repeat = op.name in _LINEAR or op.is_a(ops.Index, ops.Gather)
         goes_on = chain and can_repeat and self._is_end_of(chain, op.args)
-        return _Trail(entry, trail.steps, (*chain, op) if goes_on else ())
+        is_joined = trail.is_joined or op.is_a(ops.Pack, ops.Concatenate, ops.ListOperation)
+        return _Trail(entry, trail.steps, (*chain, op) if goes_on else (), is_joined)
 
     def _keeps_entries(self, op: Op, tie: _Tie) -> bool:
         """Whether it may only take away axes that the tie lacks, such as that of a series."""
@@ -280,8 +311,8 @@ def _pairs(sizes: Trails, tests: Trails) -> list[tuple[_Tie, _Tie]]:
         (size, test)
         for size in sizes
         for test in tests
-        if size.is_size and not test.is_size
-        if (size.place, sizes[size].entry) == (test.place, tests[test].entry)
+        if size.is_size and not test.is_size and size.place == test.place
+        if sizes[size].entry == tests[test].entry or sizes[size].is_joined
     ]
 
 

@@ -300,7 +300,9 @@ def _declare_spherical(name: str) -> None:
         if not is_double or (derivative and not needs_derivative("slopes of spherical functions")):
             refuse("cannot differentiate this function except in double precision")
         order, points = np.broadcast_arrays(n, inexact(z))
-        return (_spherical_slope if derivative else _spherical)(points[()], order, name)
+        return (_spherical_slope if derivative else _spherical)(
+            _level_at_infinity(points[()]), order, name
+        )
 
 
 for _kind in "jyik":
