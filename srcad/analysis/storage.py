@@ -188,9 +188,9 @@ class Storage:
         spans: dict[StorageClass, tuple[int, int]] = {}
         for value in {*self._born, *self._uses}:
             if root(value) is value:
-                is_handed_over = value.op is not None and value.op.aliasing is Aliasing.ESCAPES
-                # Opaque code may give the same array each time.
-                time = OUTSIDE if is_handed_over else self._born.get(value, (OUTSIDE,))[0]
+                # Opaque code may give the same array each time, or keep one for a later turn.
+                is_shared = self.find(value) == self.find(_ESCAPED)
+                time = OUTSIDE if is_shared else self._born.get(value, (OUTSIDE,))[0]
                 first, last = spans.get(self.find(value), (time, time))
                 spans[self.find(value)] = min(first, time), max(last, time)
         for container, held in self._contents.items():  # what a list holds lives as long as it

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import dataclasses
 import functools
 import inspect
 import itertools
@@ -202,8 +201,13 @@ class Dispatcher:
         cleanups.note_stores(True)
         try:
             inputs = variant.storing.gather(args, kwargs) if variant.storing else None
-            if variant.storing is None or inputs is None:
-                hints = dataclasses.replace(variant.hints.copy(), stores_early=True)
+            if (
+                not variant.storing
+                or inputs is None
+                or variant.storing.hints.failure is not type(error)
+            ):
+                hints = variant.hints.copy()
+                hints.stores_early, hints.failure = True, type(error)
                 with compiling():
                     variant.storing, inputs = self._add(args, kwargs, hints, variant.target)
                     self.variants.remove(variant.storing)
@@ -351,7 +355,8 @@ class Dispatcher:
         if self.backend == "auto" and target == "numpy" and (obstacle := loader.obstacle()):
             _report_fallback(obstacle)
         stores = any(map(outer_changes.is_store, traced.function.body.walk()))
-        stores |= traced.changes_outside and bool(traced.surprises)
+        # A change that is undone again needs no store, but an error in between keeps it.
+        stores |= traced.changes_outside and (bool(traced.surprises) or self.kind == "jit")
         has_effects = any(op.effect.is_observable for op in traced.function.body.walk())
         is_mendable = self.mends_nans and target != "cuda" and not traced.written
         is_mendable &= hints.is_singular and CAREFUL not in hints.observed

@@ -337,6 +337,8 @@ def _lent(earlier: Any) -> Any:
         if run.latest.shared is None and run.shared.holds(array):
             continue  # this run has it already, and an abandoned one may have written to a copy
         if lending.differ(array, content) and not _is_followed(array):
+            if run.entries.is_complete:  # the caller has changed it, and now pulls back
+                return earlier
             raise lending.changed_meanwhile()
         lending.refill(array, content)
         run.shared.add(array, array)

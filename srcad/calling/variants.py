@@ -34,7 +34,7 @@ class Variant:
 
     @property
     def needs_no_watching(self) -> bool:
-        return not (self.is_journaled or self.calls_opaque_code or self.traced.surprises)
+        return not (self.is_journaled or self.may_be_repeated)
 
     @property
     def may_be_repeated(self) -> bool:

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from srcad.errors import SrcadError, UnsupportedError
 from srcad.runtime.support import Surprise
 
@@ -69,6 +71,7 @@ def finish(error: BaseException) -> None:
     _unwind(pending or [], error)
 
 
+@np.errstate()  # what they restore are the settings that the program has run under
 def _unwind(pending: list[Cleanup], error: BaseException) -> None:
     while pending:
         function, is_exit = pending.pop()

@@ -136,7 +136,8 @@ def describe(value: Any) -> tuple[Any, ...]:
     if isinstance(value, tuple) and getattr(value, "__dict__", None):  # its items are not all of it
         return ("object",)
     if isinstance(value, tuple) or (type(value) is list and len(value) <= 64):
-        return "sequence", type(value).__name__, *map(describe, value)
+        name = " ".join([type(value).__name__, *getattr(value, "_fields", ())])
+        return "sequence", name, *map(describe, value)
     return ("none",) if value is None else ("object",)
 
 

@@ -1,5 +1,6 @@
 """Objects that have two names, compared with the plain function."""
 
+import collections
 import contextlib
 import copy
 import functools
@@ -443,6 +444,109 @@ def an_id_is_that_of_each_argument(wrap):
     frozen = frozenset([id(second)])
     is_frozen, address = wrap(lambda layer: id(layer) in frozen), wrap(lambda layer: id(layer))
     return [(is_frozen(layer), address(layer) == id(layer)) for layer in (first, second)]
+
+
+@scenario
+def an_exit_that_acts_only_on_an_error(wrap):
+    class Transaction:
+        failures = 0
+
+        def __enter__(self):
+            pass
+
+        def __exit__(self, kind, error, traceback):
+            if kind is IndexError:
+                self.failures += 1
+
+    transaction, visiting = Transaction(), set()
+
+    def read(x, k):
+        with transaction:
+            return x[k]
+
+    def visit(x, k):
+        visiting.add("a")
+        value = x[k]
+        visiting.discard("a")
+        return value
+
+    for failing in (read, visit):
+        with pytest.raises(IndexError):
+            wrap(failing)(X, 9)
+    return transaction.failures, len(visiting)
+
+
+@scenario
+def an_attribute_that_was_shown_can_be_deleted(wrap):
+    state = SimpleNamespace()
+    holder = collections.deque([state])
+
+    def step(x):
+        state.scale = 2
+        scaled = holder[0].scale * x
+        del state.scale
+        return scaled
+
+    return wrap(step)(X), len(vars(state))
+
+
+@scenario
+def opaque_results_of_several_classes(wrap):
+    queue = collections.deque([Layer(1.0), {"a": 2.0}, "text"] * 3)
+
+    def describe():
+        item = queue.popleft()
+        match item:
+            case {"a": value}:
+                return value + len(type(item).__name__)
+        return isinstance(item, Layer) + 2 * hasattr(item, "scaled") + 4 * (item.__class__ is str)
+
+    return [wrap(describe)() for _ in range(9)]
+
+
+@scenario
+def a_pullback_inside_keeps_a_batch_that_is_refilled(wrap):
+    def batches():
+        buffer = np.zeros(4)
+        while True:
+            buffer += 1.0
+            yield buffer
+
+    source = batches()
+
+    def slope(x):
+        y, pullback = srcad.vjp(lambda v: v * next(source), x, backend="numpy")
+        next(source)
+        return pullback(y)
+
+    return wrap(slope)(X)
+
+
+def test_opaque_results_of_several_families():
+    stats = pytest.importorskip("scipy.stats")
+    priors = [stats.norm(), stats.cauchy()]
+    queue = collections.deque(priors)
+    density = srcad.jit(lambda x: queue.popleft().logpdf(x), backend="numpy")
+    for prior in priors:
+        np.testing.assert_allclose(density(X), prior.logpdf(X))
+
+
+def test_a_clean_up_that_writes_to_an_outside_array_is_not_skipped():
+    state = np.ones(4)
+
+    def probe(x, k):
+        saved = state.copy()
+        state[:] = x
+        try:
+            return state[k]
+        finally:
+            state[:] = saved
+
+    probe = srcad.jit(probe, backend="numpy")
+    assert probe(X, 1) == X[1]
+    with pytest.raises(IndexError):
+        probe(X, 9)
+    assert state.tolist() == [1.0] * 4
 
 
 class Doubled(NamedTuple("Pair", [("a", float), ("b", float)])):

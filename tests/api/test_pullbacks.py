@@ -139,3 +139,15 @@ def test_a_pullback_keeps_a_batch_whose_buffer_is_refilled():
     _, pullback = srcad.vjp(lambda x: x * next(source), np.ones(3), backend="numpy")
     next(source)
     np.testing.assert_allclose(pullback(np.ones(3))[0], 1.0)
+
+
+def test_a_pullback_that_repeats_its_forward_sweep_keeps_such_a_batch_too():
+    scope = {"np": np}
+    exec("def sine(x): return np.sin(x)\ndef cosine(x): return np.cos(x)", scope)
+    srcad.defvjp(scope["sine"])(lambda d_out, out, x: (d_out * scope["cosine"](x),))
+    buffer = np.zeros(3)
+    source = (np.add(buffer, 1.0, out=buffer) for _ in range(2))
+
+    _, pullback = srcad.vjp(lambda x: scope["sine"](x * next(source)), np.ones(3), backend="numpy")
+    next(source)
+    np.testing.assert_allclose(pullback(np.ones(3))[0], np.cos(1.0))

@@ -375,9 +375,10 @@ def test_an_error_inside_checkpoints_keeps_the_changes_before_it():
 
 
 def test_changes_that_an_error_would_lose_are_refused():
-    state, buffer = types.SimpleNamespace(calls=0), np.ones(2)
+    state = types.SimpleNamespace(calls=0)
 
     def f(x, k):
+        state.buffer = buffer = np.ones(2)
         state.calls += 1
         try:
             return x[k]

@@ -27,9 +27,10 @@ from srcad.frontend.model.trace import trace
 from srcad.frontend.numpy import result_types
 from srcad.frontend.python import sameness
 from srcad.ir import builder
-from srcad.ir.nodes import Block, Op, Value, free_values, substitute
+from srcad.ir.nodes import Block, Const, Op, Value, free_values, substitute
 from srcad.ir.primitive import Effect
 from srcad.ops.calls import reached_arrays
+from srcad.runtime import support
 
 
 def expose(block: Block) -> None:
@@ -161,6 +162,7 @@ def _is_passed_plainly(step: Step) -> bool:
 
 def isolate(block: Block) -> None:
     """Give a block copies of the outer arrays, which may change before its pullback is called."""
+    _copy_last_results(block)
     with builder.building() as prologue:
         copies = {value: ops.copy(value, "K") for value in free_values(block.ops) if value.is_array}
     opaque = [op for op in block.walk() if reached_arrays(op)]
@@ -176,3 +178,20 @@ def isolate(block: Block) -> None:
         with builder.after(op):
             for array in shared:
                 ops.store(copies[array], [], array)
+
+
+def _copy_last_results(block: Block) -> None:
+    """Opaque code may refill them. Those that may change within the block are saved anyway."""
+    results = [op for op in reach.opaque_calls(block) if ops.callee(op) is support.expect]
+    storage = Storage.of(block) if results else None
+    for op in results:
+        assert storage is not None
+        writers = (w for array in op.results if array.is_array for w in storage.writers(array))
+        later = (w for w in writers if storage.start[w] > storage.start[op])
+        is_repeated = any(holder.is_a(ops.Loop) for holder in storage.ancestors(op))
+        if not is_repeated and all(w.is_a(ops.Callback) and _only_checks(w) for w in later):
+            op.args[-1] = Const(True)
+
+
+def _only_checks(call: Op) -> bool:
+    return call.as_a(ops.Callback).only_checks

@@ -59,8 +59,13 @@ from srcad.ir.primitive import Aliasing, Effect
 from srcad.ir.types import BOOL, INT, Scalar
 from srcad.runtime import cleanups, support
 
+
+def _discard(variables: dict[str, Any], name: str) -> None:
+    variables.pop(name, None)
+
+
 _CLEARS = dict.clear, collections.OrderedDict.clear, DictPayload.clear
-_SETTERS = setattr, object.__setattr__, type.__setattr__, operator.setitem, *_CLEARS
+_SETTERS = setattr, object.__setattr__, type.__setattr__, operator.setitem, _discard, *_CLEARS
 
 
 def is_captured(ref: Ref) -> bool:
@@ -268,14 +273,19 @@ def _replaces_an_array(ref: Ref) -> bool:
 
 def store_if_changed() -> None:
     """The same statement may go on to fail, or the test of its loop."""
-    if any(trace.heap[ref] is not trace.stored_early.get(ref) for ref in _changed_outside()):
+    if any(held is not trace.stored_early.get(ref) for ref, held in _to_be_stored().items()):
         store_early()
+
+
+def _to_be_stored() -> Heap:
+    reached = objects_within(list(_changed_outside()), trace.heap)
+    return {ref: held for ref, held in trace.heap.items() if ref in reached}
 
 
 def store_early() -> None:
     """An operation is going to fail, perhaps the next. Store what its error would leave behind."""
     handlers = trace.handlers
-    trace.stored_early = {ref: trace.heap[ref] for ref in _changed_outside()}
+    trace.stored_early = _to_be_stored()
     if not handlers and not _changed_outside():
         return
 
@@ -283,7 +293,7 @@ def store_early() -> None:
         trace.exit = Exit()
         for k in reversed(range(len(handlers))):
             trace.handlers, trace.exit = handlers[:k], Exit()
-            handlers[k].lets_pass(Thrown(Exception, (), {}))
+            handlers[k].lets_pass(Thrown(trace.hints.failure, (), {}))
         keep_before_error()
 
     trace.hints.stores_early = False  # not again within the clean-ups
@@ -340,6 +350,7 @@ def write_back(refs: list[Ref], is_wanted: Callable[[Any], bool] = lambda name: 
             for key, value in lifting.contents(ref).items():
                 emit(operator.setitem, target, key, value)
         else:
+            _withdraw_deleted(ref)
             setter = _plain_setter(ref.cls)
             for key, value in changes_of(ref).items():
                 if is_wanted(key) and (variables := _behind_descriptor(ref, key)) is not None:
@@ -347,6 +358,18 @@ def write_back(refs: list[Ref], is_wanted: Callable[[Any], bool] = lambda name: 
                 elif is_wanted(key):
                     emit(setter, target, key, value)
     return made
+
+
+def _withdraw_deleted(ref: Ref) -> None:
+    """Remove the attributes that an earlier store may have added, if it may have lost them."""
+    stored, changes = trace.stored_names.setdefault(ref, set()), changes_of(ref)
+    gone = [key for key in stored if not _is_present_for_sure(changes.get(key, UNBOUND))]
+    stored.update(changes)
+    variables = lifting.namespace_of(ref) if gone else None
+    if variables is None or type(variables.example) is not dict:
+        return
+    for key in sorted(key for key in gone if key not in variables.example):
+        ops.callback(_discard, [lifting.as_object(variables), key], types=[], effect=Effect.ORDERED)
 
 
 def _plain_setter(cls: type) -> Callable[..., Any]:

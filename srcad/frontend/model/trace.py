@@ -71,6 +71,7 @@ class Hints:
     shared: set[Place] = dataclasses.field(default_factory=set)  # results that opaque code holds
     read_later: set[Place] = dataclasses.field(default_factory=set)  # after a gradient's changes
     stores_early: bool = False  # changes to outside objects, since an operation is going to fail
+    failure: type[BaseException] = Exception  # what that operation raises
     makes_real: bool = False  # `np.real_if_close` does, so it matters which parts are read
     keeps_variables: bool = False  # even dead ones, since an object's death can be noticed
     stepped: set[Place] = dataclasses.field(default_factory=set)  # iterators used after a loop
@@ -224,6 +225,7 @@ class Trace(threading.local):
         self.addressed: set[Step] = set()  # objects from outside whose `id` has been taken
         self.logged: dict[Ref, Value | None] = {}  # see `logged.py`
         self.stored_early: Heap = {}  # outside objects, as `store_early` last saw them
+        self.stored_names: dict[Ref, set[Any]] = {}  # attributes that outside objects have got
         self.lost_weakly: list[Any] = []  # what weak containers were given copies of
         self.unmergeable: set[Value] = set()  # objects whose derivative a merge would lose
         self.offers: dict[Position | None, dict[Place, bool]] = {}  # and whether all runs get there

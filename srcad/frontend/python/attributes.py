@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from srcad.errors import UnsupportedError
-from srcad.frontend.foreign import callbacks, showing
+from srcad.frontend.foreign import callbacks, seen_classes, showing
 from srcad.frontend.model import (
     flow,
     lifting,
@@ -183,7 +183,7 @@ def _get(owner: Datum, name: str) -> Any:
     if is_followed(owner) or (isinstance(owner, type) and lifting.is_followed(owner)):
         return get_with_hooks(owner, name)
     if name == "__class__":
-        return cls
+        return seen_classes.class_of(owner)
     if isinstance(owner, types.ModuleType):
         return modules.member(owner, name)
     if isinstance(owner, type):
@@ -379,7 +379,7 @@ def call_method(
     if is_object(receiver) and class_of(receiver) in (list, set):  # not one of the library's
         implementation = None
     is_opaque = isinstance(receiver, Host) or is_object(receiver)
-    if is_opaque and own_methods.is_overridden(class_of(receiver), name):
+    if is_opaque and not own_methods.is_librarys(receiver, name):
         implementation = None
     real = Bound(Method(name), (receiver,))
     if isinstance(receiver, Host) and not implementation and own_methods.is_added(receiver, name):

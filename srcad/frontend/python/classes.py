@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from srcad.frontend.foreign import callbacks
+from srcad.frontend.foreign import callbacks, seen_classes
 from srcad.frontend.model import flow, lifting, payloads, registry
 from srcad.frontend.model.signature import Step
 from srcad.frontend.model.trace import fail, refuse, trace
@@ -31,6 +31,7 @@ from srcad.frontend.model.values import (
     is_static,
 )
 from srcad.frontend.python import attributes, calls, inherited, instances, namespaces
+from srcad.ir.primitive import Effect
 
 NO_INSTANCE = object()  # the receiver of a member that is read from its class
 _IMMUTABLE_TYPE = 1 << 8
@@ -266,14 +267,16 @@ def dispatched(chooser: Closure, first: Datum) -> Any:
     dispatch.check("is", dispatch.example)
 
     def choose(option: Datum) -> Any:
-        cls = trace.signature.constant(attributes.class_of(option))
-        return lifting.lift(trace.signature.step(cls, "apply", dispatch.example))
+        if is_object(cls := seen_classes.class_of(option)):
+            return callbacks.call_back(dispatch.example, [cls], {}, effect=Effect.PURE)
+        known = trace.signature.constant(cls)
+        return lifting.lift(trace.signature.step(known, "apply", dispatch.example))
 
-    return flow.each_option(choose, first)
+    return flow.each_option(choose, callbacks.typed(first))
 
 
 def _dispatch_method(chooser: Closure, receiver: Datum, /, *args: Datum, **kwargs: Datum) -> Any:
-    return calls.call(dispatched(chooser, callbacks.typed(args[0])), [receiver, *args], kwargs)
+    return calls.call(dispatched(chooser, args[0]), [receiver, *args], kwargs)
 
 
 def _bind_value(value: Datum, receiver: Any, cls: type) -> Any:

@@ -312,12 +312,15 @@ def _manage(
         entered = calls.call(enter, [])
     safeguard = on_failure.Safeguard(item, lambda: leave, is_exit=True)
 
-    @safeguard.around
-    def swallows(error: Datum) -> Any:
+    def leave_by(error: Datum) -> Any:
         traceback = _TRACEBACK if _is_followed(leave) else None
         with trace.within("error"), _handling(error):
             verdict = calls.call(leave, [class_of(error), _as_datum(error), traceback])
             return plain(operators.truth(callbacks.typed(verdict)))
+
+    swallows = safeguard.around(leave_by)
+    if _looks_at_the_error(leave) and not _may_swallow(leave):
+        safeguard.mind_errors(leave_by)
 
     @safeguard.around
     def leave_normally() -> None:

@@ -13,12 +13,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from srcad import ops
+from srcad.analysis.storage import root
 from srcad.errors import UnsupportedError
 from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, outer_changes, reifying
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.trace import Exit, Raised, Restart, trace
-from srcad.frontend.model.values import Datum
+from srcad.frontend.model.values import Datum, Thrown
 from srcad.frontend.syntax.scopes import assigned, mentioned, own_nodes
 from srcad.frontend.syntax.source import definition, parameters
 from srcad.ir import builder
@@ -28,6 +29,8 @@ from srcad.runtime import cleanups
 
 if TYPE_CHECKING:
     from srcad.frontend.python.statements import Executor
+
+_USUAL_ERRORS = IndexError, ValueError, ZeroDivisionError
 
 
 class Safeguard:
@@ -74,12 +77,22 @@ class Safeguard:
                 self._mind_effects(_tried(clean_up))
             raise
 
+    def mind_errors(self, clean_up: Callable[[Datum], Any]) -> None:
+        """For one that is told of the error, and may act only then."""
+        for cls in _USUAL_ERRORS if self._site not in trace.hints.observable else ():
+            self._mind_effects(_tried(functools.partial(clean_up, Thrown(cls, (), {}))))
+
     def _mind_effects(self, operations: Iterable[Op]) -> None:
-        effects = [op for op in operations if op.effect.is_observable]
+        effects = [op for op in operations if op.effect.is_observable or _writes_outside(op)]
         is_observable = not all(map(outer_changes.is_store, effects))
         if is_observable and self._site not in trace.hints.observable:
             trace.hints.observable.add(self._site)
             raise Restart
+
+
+def _writes_outside(op: Op) -> bool:
+    is_input = (root(array) in trace.inputs for array in op.primitive.written(op))
+    return any(is_input) and outer_changes.is_in_place()
 
 
 def _tried(clean_up: Callable[[], Any]) -> list[Op]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from srcad.frontend.foreign import seen_classes
 from srcad.frontend.model import lifting, payloads, registry
 from srcad.frontend.model.trace import refuse, trace
 from srcad.frontend.model.values import Datum, Host
@@ -30,6 +31,14 @@ def _replaced(cls: type) -> set[str]:
 
 def _is_private(name: str) -> bool:
     return name.startswith("_") and not name.endswith("__")
+
+
+def is_librarys(receiver: Datum, name: str) -> bool:
+    """Whether the library's version of a method, if it has one, serves an opaque object."""
+    cls = attributes.class_of(receiver)
+    if is_overridden(cls, name):
+        return False
+    return registry.method_of(cls, name) is None or seen_classes.suits_library(receiver, name)
 
 
 def is_overridden(cls: type, name: str) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from srcad import ops
-from srcad.frontend.foreign import callbacks
+from srcad.frontend.foreign import callbacks, seen_classes
 from srcad.frontend.model import dynamic_lists, flow, promotion
 from srcad.frontend.model.trace import fail, refuse, trace
 from srcad.frontend.model.values import Datum, Frame, is_object, plain
@@ -65,9 +65,15 @@ class _Matcher:
             refuse("cannot tell the class of this value", "Convert it to a tuple or a dict.")
         match pattern:
             case ast.MatchSequence(parts):
-                return bool(cls.__flags__ & _SEQUENCE) and self._sequence(parts, subject)
+                is_sequence = seen_classes.has_flag(subject, _SEQUENCE)
+                return flow.branch(
+                    is_sequence, lambda: self._sequence(parts, subject), lambda: False
+                )
             case ast.MatchMapping():
-                return bool(cls.__flags__ & _MAPPING) and self._mapping(pattern, subject)
+                is_mapping = seen_classes.has_flag(subject, _MAPPING)
+                return flow.branch(
+                    is_mapping, lambda: self._mapping(pattern, subject), lambda: False
+                )
             case ast.MatchClass():
                 return self._instance(pattern, subject)
         refuse("this kind of pattern is not supported", "Use `if` instead.")

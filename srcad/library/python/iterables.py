@@ -69,7 +69,8 @@ def len_(obj: Any) -> Any:
             unwinding.require(as_value(count) >= 0, ValueError, "__len__() should return >= 0")
         return count
     if isinstance(obj, Host) or is_object(obj):
-        return showing.asked(len, obj, INT, Effect.ORDERED)
+        is_text = attributes.class_of(obj) is str
+        return showing.asked(len, obj, INT, Effect.PURE if is_text else Effect.ORDERED)
     if (
         isinstance(obj, abstract.Iterator)
         or (isinstance(obj, Range) and obj.state is not None)

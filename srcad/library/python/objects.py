@@ -22,6 +22,7 @@ from srcad.library.tools.interpreter import (
     lifting,
     refuse,
     registry,
+    seen_classes,
     specialising,
     trace,
 )
@@ -60,7 +61,7 @@ def type_(obj: Any, bases: Any = None, members: Any = None) -> Any:
         return local_classes.define(obj, bases, attributes.dict_entries(members), {})
     if not trace.is_in_library():
         identity.insist_on_array(obj)
-    return flow.each_option(attributes.class_of, callbacks.typed(obj))
+    return flow.each_option(seen_classes.class_of, callbacks.typed(obj))
 
 
 @intrinsic(isinstance)
@@ -72,7 +73,10 @@ def isinstance_(obj: Any, kinds: Any) -> Any:
         differs = issubclass(np.ndarray, wanted) != issubclass(attributes.class_of(obj), wanted)
         if differs and not trace.is_in_library():
             identity.insist_on_array(obj)
-    return flow.each_option(lambda option: _is_instance_of(option, wanted), callbacks.typed(obj))
+    return flow.each_option(
+        lambda one: seen_classes.answer(_is_instance_of(one, wanted), isinstance, one, wanted),
+        callbacks.typed(obj),
+    )
 
 
 def _classes(kinds: Any) -> Any:
@@ -115,7 +119,10 @@ def issubclass_(cls: Any, kinds: Any) -> bool:
 
 @intrinsic(callable)
 def callable_(obj: Any) -> Any:
-    return flow.each_option(lambda cls: classes.has(cls, "__call__"), type_(obj))
+    def can_be_called(one: Any) -> Any:
+        return seen_classes.answer(classes.has(attributes.class_of(one), "__call__"), callable, one)
+
+    return flow.each_option(can_be_called, callbacks.typed(obj))
 
 
 @intrinsic(getattr)
@@ -138,7 +145,7 @@ def hasattr_(obj: Any, name: Any) -> Any:
     if not trace.is_in_library() and hasattr(np.ndarray, name) != hasattr(cls, name):
         identity.insist_on_array(obj)
     if classes.defines(cls, name) and (_is_stand_in(obj) or not attributes.is_followed(obj)):
-        return True
+        return seen_classes.answer(True, hasattr, obj, name)
     if is_object(obj):
         return ops.callback(hasattr, [obj, name], types=[BOOL], effect=Effect.ORDERED).result
     if _is_stand_in(obj) and not lifting.has_dict(cls):

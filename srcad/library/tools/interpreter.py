@@ -12,6 +12,7 @@ from srcad.frontend.foreign import (
     folding,
     raising,
     reach,
+    seen_classes,
     showing,
     split_copies,
     untouched,
