@@ -396,6 +396,15 @@ def test_the_cube_of_a_length_has_no_curvature_at_zero():
     np.testing.assert_allclose(hvp(lambda x: (x @ x) ** 1.5 + x @ x, "numpy"), 2 * STEP)
 
 
+def test_a_size_and_a_sign_of_one_sum_that_is_written_twice():
+    gradient = srcad.grad(lambda x: np.sign(x @ STEP) * size_by_table(x @ STEP), backend="numpy")
+    np.testing.assert_allclose(gradient(ZEROS), STEP)
+
+
+def test_curvature_of_a_length_by_reduction():
+    np.testing.assert_allclose(hvp(lambda x: np.hypot.reduce(x) ** 2, "numpy"), 2 * STEP)
+
+
 def beside_a_test_of_another_entry(x):
     sizes = np.abs(x)
     return 2 * sizes[1] if x[0] >= 0 else sizes[2]

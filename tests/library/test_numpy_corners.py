@@ -213,3 +213,10 @@ def test_a_last_coefficient_of_zero_moves_every_root():
     value, gradient = srcad.value_and_grad(loss, backend="numpy")(terms)
     np.testing.assert_allclose(value, loss(terms))
     np.testing.assert_allclose(gradient, differences(loss, terms), 1e-6)
+
+
+def test_an_empty_axis_may_meet_one_that_only_a_run_knows():
+    def f(x):
+        return np.sum(np.linalg.solve(np.eye(0), x[x > 9])) + x[0]
+
+    assert srcad.grad(f, backend="numpy")(np.ones(2)).tolist() == [1, 0]

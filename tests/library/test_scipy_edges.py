@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from differences import differences
-from scipy import fft, linalg, ndimage, signal, sparse, special, stats
+from scipy import fft, integrate, linalg, ndimage, signal, sparse, special, stats
 from scipy.sparse.linalg import expm_multiply, spsolve
 
 import srcad
@@ -79,6 +79,7 @@ SMOOTH = {
     "Kelvin at 0": lambda x: special.beip(x - X).sum() + special.berp(x - X).sum(),
     "whole integrals": lambda x: special.fresnel(x[0] * FAR[[6, 8]])[0].sum(),
     "one argument held": lambda x: special.elliprf(x[0] * FAR[[4, 6]], x[2], 1.0).sum(),
+    "ends that meet": lambda x: integrate.simpson(x, x=np.linspace(X[0], x[0], 6)),
     "filtered number": lambda x: ndimage.uniform_filter(x[0]) + ndimage.gaussian_filter(x[1], 1.0),
 }
 ENDS = np.array([np.nan, 0.0, 1.0, -1.0, np.inf, -np.inf])

@@ -31,6 +31,7 @@ _TAKEN = {
 _OPPOSITE = {Side.RIGHT: Side.LEFT, Side.LEFT: Side.RIGHT}
 _CHOOSING = ("where", "multiply", "divide")
 _LINEAR = ("multiply", "add", "subtract", "negative", "cast")
+_REPEATED = (ops.Elementwise, ops.Index, ops.Reduce, ops.Matmul, ops.Reshape, ops.Dim)
 _MOST_TRAILS = 16  # of one value; a long sum would gather those of all its terms
 
 Entry = tuple[Hashable, ...]  # the keys that lead from an array to a part of it
@@ -163,12 +164,12 @@ def _identity(value: Value) -> Hashable:
     return value.value if isinstance(value, Const) else _whole(value)
 
 
-def _spelling(value: Value, depth: int = 3) -> Hashable:
+def _spelling(value: Value, depth: int = 4) -> Hashable:
     """Equal for a formula that is written twice."""
     op = value.op
-    if op is None or not depth or not op.is_a(ops.Elementwise, ops.Index):
+    if op is None or not depth or not op.is_a(*_REPEATED):
         return _identity(value)
-    return op.name, *(_spelling(arg, depth - 1) for arg in op.args)
+    return op.primitive, *(_spelling(arg, depth - 1) for arg in op.args)
 
 
 def _key(op: Op) -> Entry:

@@ -194,6 +194,9 @@ def _as_expected(compute: Callable[[], Any], call: _Call, trial: Trial, expected
         return _in_dtypes(result, expected, may_refuse=False) if trial.rises else result
     if trial.rises and isinstance(expected, Exception):
         expected = call.outcome(Trial())
+    if isinstance(expected, ValueError) and call.passes(Trial(extent=0)):
+        call.rehearse()  # the axes that only a run knows may be empty too
+        expected = call.outcome(Trial(extent=0))
     if not isinstance(expected, Exception):
         return _in_dtypes(result, expected, may_refuse=True)
     # The made-up values may be at fault. They are not, if more usual arguments pass with them.

@@ -94,7 +94,10 @@ def reduce(
         return into(out, _log_sum_exp(a, axis, keepdims))
     if len(axes) > 1 and ufunc.identity is None:
         raise ValueError("this reduction is not reorderable, so at most one axis may be specified")
-    total = _folded(ufunc, merged_last(a, axes), initial)
+    rows = merged_last(a, axes)
+    total = _folded(ufunc, rows, initial)
+    if ufunc is np.hypot and initial is None:  # only one root shows the curvature at 0
+        total = np.where(total == 0, np.linalg.norm(rows, axis=-1), total)[()]
     return into(out, total[key_with(None, axes, a.ndim)] if keepdims else total)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import integrate
 
 from srcad.library.scipy import integrate_ivp, integrate_quad  # noqa: F401
-from srcad.library.tools import implements, refuse
+from srcad.library.tools import implements, refuse, unexpectedly
 
 
 def _samples(y: Any, x: Any, dx: Any, axis: Any) -> Any:
@@ -55,6 +55,15 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
     y, steps = _samples(y, x, dx, axis)
     count = y.shape[-1]
     steps = steps if x is None else steps.astype(np.float64)
+    is_point = ~np.any(steps, axis=-1)
+    if count > 1 and unexpectedly(np.any(is_point)):  # ends that meet part on an even grid
+        even = _by_parabolas(y, np.ones_like(steps)) * np.mean(steps, axis=-1)
+        return np.where(is_point, even, _by_parabolas(y, steps))[()]
+    return _by_parabolas(y, steps)
+
+
+def _by_parabolas(y: Any, steps: Any) -> Any:
+    count = y.shape[-1]
     end = (count - 1) // 2 * 2
     left, right = steps[..., 0:end:2], steps[..., 1:end:2]
     width = left + right
