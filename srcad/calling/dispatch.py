@@ -357,6 +357,7 @@ class Dispatcher:
         stores = any(map(outer_changes.is_store, traced.function.body.walk()))
         # A change that is undone again needs no store, but an error in between keeps it.
         stores |= traced.changes_outside and (bool(traced.surprises) or self.kind == "jit")
+        stores |= traced.cleans_up_outside
         has_effects = any(op.effect.is_observable for op in traced.function.body.walk())
         is_mendable = self.mends_nans and target != "cuda" and not traced.written
         is_mendable &= hints.is_singular and CAREFUL not in hints.observed

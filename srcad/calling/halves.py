@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from srcad import ops
 from srcad.analysis.storage import Storage, StorageClass, is_memory, root
+from srcad.frontend.model.outer_changes import is_store
 from srcad.ir import builder
 from srcad.ir.nodes import Block, Function, Op, Value, free_values, operands, substitute, walk
 from srcad.ir.primitive import Effect
@@ -44,6 +45,8 @@ def cut(function: Function, pause: Op) -> Halves:
         for value in (*op.primitive.written(op), *op.results)
         if is_memory(value)
     }
+    stores = filter(is_store, storage.start)  # which put them within the caller's reach
+    opaque |= {storage.find(value) for op in stores for value in op.args if value.is_array}
 
     # The caller may change its arrays, and the results, before it pulls back.
     with builder.building(Block(body.params)) as forward, builder.stamped(None, True):

@@ -159,12 +159,18 @@ def replaying(
     outside objects must replay them all: it has followed any other, and may repeat its changes.
     """
     outer, _current.run = _current.run, _Run(entries, watch, rewindable)
+    # A pullback takes these back in time, and their holders have gone on since.
+    past = entries if entries.is_complete else ()
+    held = {id(array): array for entry in past for array, _ in entry.shared or ()}
+    present = [(array, array.copy("K")) for array in held.values()]
     try:
         yield
         if changes:
             _rewind(entries, _running().index, None)
     finally:
         _current.run = outer
+        for array, content in present:
+            lending.refill(array, content)
 
 
 def route_effects(function: Function) -> bool:
@@ -377,7 +383,11 @@ def _once(
             run.shared.add(array, arrays[k])
         run.shared.restore(entries[index].shared or ())
         entries.inputs.replay(entries[index].inputs)
-        return entries[index].replayed(arrays, remade or ())
+        again = entries[index].replayed(arrays, remade or ())
+        is_held = is_opaque and isinstance(again, np.ndarray) and again is entries[index].original
+        if is_held and run.is_rewindable:
+            run.shared.add(again, again)  # as below
+        return again
     undo = _undoing(function, args, run.is_rewindable)
 
     def call() -> Any:

@@ -50,6 +50,7 @@ class Traced:
     written: list[int]  # the inputs that the program changes
     has_cleanups: bool = False  # which `runtime.cleanups` must run if the program fails
     changes_outside: bool = False  # even if it stops before it has stored anything
+    cleans_up_outside: bool = False  # a clean-up would change such an object after an error
     writes_outside: bool = False  # to an input, or to a derivative's copy of one
 
 
@@ -201,6 +202,7 @@ def _one_pass(function: Callable[..., Any], leading: tuple[object, ...], name: s
         written,
         has_cleanups=trace.has_cleanups,
         changes_outside=outer_changes.has_made_any(),
+        cleans_up_outside=trace.cleans_up_outside,
         writes_outside=outer_changes.has_written_any(),
     )
 

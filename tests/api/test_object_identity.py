@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import copy
+import dataclasses
 import functools
 import sys
 import weakref
@@ -547,6 +548,41 @@ def test_a_clean_up_that_writes_to_an_outside_array_is_not_skipped():
     with pytest.raises(IndexError):
         probe(X, 9)
     assert state.tolist() == [1.0] * 4
+
+
+@scenario
+def a_clean_up_that_acts_only_if_the_body_has_not_finished(wrap):
+    failures = []
+
+    def read(x, k):
+        has_finished = False
+        try:
+            value, has_finished = x[k], True
+        finally:
+            if not has_finished:
+                failures.append(k)
+        return value
+
+    wrap(read)(X, 1)
+    with pytest.raises(IndexError):
+        wrap(read)(X, 9)
+    return [failures]
+
+
+@scenario
+def opaque_records_and_a_subclass_of_dict(wrap):
+    class Sevens(dict):
+        def get(self, key):
+            return 7.0
+
+    sample = dataclasses.make_dataclass("Sample", ["time", "value"])
+    samples, tables = collections.deque([sample(1.0, 2.0)]), collections.deque([{0: 1.0}, Sevens()])
+
+    def read():
+        moved = dataclasses.replace(samples[0], time=3.0)
+        return sum(dataclasses.astuple(moved)) * tables.popleft().get(0)
+
+    return wrap(read)(), wrap(read)()
 
 
 class Doubled(NamedTuple("Pair", [("a", float), ("b", float)])):

@@ -1,6 +1,7 @@
 """A pullback keeps what its reverse sweep reads, and sees the world as the forward sweep did."""
 
 import collections
+import functools
 import itertools
 import types
 
@@ -151,3 +152,31 @@ def test_a_pullback_that_repeats_its_forward_sweep_keeps_such_a_batch_too():
     _, pullback = srcad.vjp(lambda x: scope["sine"](x * next(source)), np.ones(3), backend="numpy")
     next(source)
     np.testing.assert_allclose(pullback(np.ones(3))[0], np.cos(1.0))
+
+
+def test_a_buffer_is_refilled_after_a_function_with_a_rule():
+    scope = {"np": np}
+    exec("def sine(x): return np.sin(x)\ndef cosine(x): return np.cos(x)", scope)
+    srcad.defvjp(scope["sine"])(lambda d_out, out, x: (d_out * scope["cosine"](x),))
+    buffer = np.zeros(3)
+    source = (np.add(buffer, 1.0, out=buffer) for _ in range(2))
+
+    def wave(x):
+        return scope["sine"](x * next(source)) * next(source)
+
+    _, pullback = srcad.vjp(wave, np.ones(3), backend="numpy")
+    buffer[:] = 9.0
+    np.testing.assert_allclose(pullback(np.ones(3))[0], 2 * np.cos(1.0))
+    assert buffer.tolist() == [9.0] * 3
+
+
+def test_a_pullback_keeps_an_array_that_the_function_has_cached():
+    class Mesh:
+        @functools.cached_property
+        def weights(self):
+            return np.linspace(1.0, 3.0, 3)
+
+    mesh = Mesh()
+    _, pullback = srcad.vjp(lambda x: x * mesh.weights, np.ones(3), backend="numpy")
+    mesh.weights[:] = 0.0
+    np.testing.assert_allclose(pullback(np.ones(3))[0], [1.0, 2.0, 3.0])

@@ -8,7 +8,7 @@ from typing import Any
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks
-from srcad.frontend.model import lifting, specialising
+from srcad.frontend.model import specialising
 from srcad.frontend.model.trace import trace
 from srcad.frontend.model.values import Datum, is_object
 from srcad.frontend.python import attributes
@@ -42,9 +42,9 @@ def has_flag(thing: Datum, flag: int) -> Any:
 
 
 def suits_library(receiver: Datum, method: str) -> bool:
-    """Whether the library's version of a method of SciPy's is that of each object seen so far."""
+    """Whether the library's version of a method is that of each object seen so far."""
     cls = attributes.class_of(receiver)
-    if lifting.package_of(cls) != "scipy" or not _may_vary(receiver):
+    if not _may_vary(receiver):
         return True
     if cls.__module__.startswith("scipy.sparse") and method not in _DIFFER_AMONG_SPARSE:
         return True
@@ -55,7 +55,8 @@ def _family(thing: object) -> object:
     """All frozen distributions are of one class, and sparse formats differ only by their base."""
     if type(thing).__module__.startswith("scipy.sparse"):
         return type(thing).__name__.endswith("matrix")
-    return type(thing), type(getattr(thing, "dist", None))
+    is_scipys = type(thing).__module__.startswith("scipy.")
+    return type(thing), type(getattr(thing, "dist", None)) if is_scipys else None
 
 
 def _is_of_family(thing: object, family: object) -> bool:

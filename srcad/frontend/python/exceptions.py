@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from srcad import ops
-from srcad.frontend.foreign import callbacks, raising
+from srcad.frontend.foreign import callbacks, raising, seen_classes
 from srcad.frontend.model import flow, lifting, unwinding
 from srcad.frontend.model.trace import Exit, Raised, fail, refuse, refuse_for_good, trace
 from srcad.frontend.model.values import (
@@ -50,6 +50,7 @@ from srcad.frontend.syntax.scopes import (
     may_leave,
     may_return_true,
     mentioned,
+    own_nodes,
     scope_of,
 )
 from srcad.ir.nodes import Const, Value, as_value
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from srcad.frontend.python.statements import Executor
 
 Action = Callable[[], Any]
+_USUAL_ERRORS = IndexError, ValueError, ZeroDivisionError
 _TRACEBACK = Poison("cannot look into a traceback", "Use the exception itself.")
 _CLEANED_UP_EARLY = Poison(
     "cannot tell whether a generator that was left unfinished has cleaned this up yet",
@@ -76,6 +78,10 @@ def raisable(error: Datum, cause: Datum = UNBOUND) -> Any:
     error = calls.call(error, []) if isinstance(error, type) else callbacks.typed(error)
     if not issubclass(class_of(error), BaseException):
         fail(TypeError, "exceptions must derive from BaseException")
+    if trace.handled and not isinstance(seen_classes.class_of(error), type):
+        refuse(
+            "cannot tell which handler takes this error, whose class varies", "Test it with `if`."
+        )
     if cause is UNBOUND or (cause is None and getattr(error, "cause", None) is None):
         return error
     if isinstance(error, Thrown):
@@ -159,6 +165,8 @@ def run_try(scope: Executor, node: ast.Try) -> None:
             node, lambda: on_failure.final_block(scope, node), is_exit=False
         )
         clean_up = safeguard.around(lambda: scope.final_block(node.finalbody))
+        if any(isinstance(one, ast.If) for one in own_nodes(node.finalbody)):
+            safeguard.mind_early_failure(lambda: scope.final_block(node.finalbody))
         refused = (Exception,) if may_leave(node.finalbody) else safeguard.refused
         with safeguard.even_if_unreached(clean_up):
             _finally(guarded, clean_up, refused)
@@ -319,8 +327,9 @@ def _manage(
             return plain(operators.truth(callbacks.typed(verdict)))
 
     swallows = safeguard.around(leave_by)
-    if _looks_at_the_error(leave) and not _may_swallow(leave):
-        safeguard.mind_errors(leave_by)
+    if _is_followed(leave) and not _may_swallow(leave):
+        for cls in _USUAL_ERRORS if _looks_at_the_error(leave) else [Exception]:
+            safeguard.mind_early_failure(functools.partial(leave_by, Thrown(cls, (), {})))
 
     @safeguard.around
     def leave_normally() -> None:

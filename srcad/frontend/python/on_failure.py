@@ -19,7 +19,7 @@ from srcad.frontend.foreign import callbacks
 from srcad.frontend.model import flow, outer_changes, reifying
 from srcad.frontend.model.recipes import values_in
 from srcad.frontend.model.trace import Exit, Raised, Restart, trace
-from srcad.frontend.model.values import Datum, Thrown
+from srcad.frontend.model.values import Datum
 from srcad.frontend.syntax.scopes import assigned, mentioned, own_nodes
 from srcad.frontend.syntax.source import definition, parameters
 from srcad.ir import builder
@@ -29,8 +29,6 @@ from srcad.runtime import cleanups
 
 if TYPE_CHECKING:
     from srcad.frontend.python.statements import Executor
-
-_USUAL_ERRORS = IndexError, ValueError, ZeroDivisionError
 
 
 class Safeguard:
@@ -77,10 +75,10 @@ class Safeguard:
                 self._mind_effects(_tried(clean_up))
             raise
 
-    def mind_errors(self, clean_up: Callable[[Datum], Any]) -> None:
-        """For one that is told of the error, and may act only then."""
-        for cls in _USUAL_ERRORS if self._site not in trace.hints.observable else ():
-            self._mind_effects(_tried(functools.partial(clean_up, Thrown(cls, (), {}))))
+    def mind_early_failure(self, clean_up: Callable[[], Any]) -> None:
+        """It may act only if it is told of an error, or finds that the body has not finished."""
+        if self._site not in trace.hints.observable and not trace.is_in_library():
+            self._mind_effects(_tried(clean_up))
 
     def _mind_effects(self, operations: Iterable[Op]) -> None:
         effects = [op for op in operations if op.effect.is_observable or _writes_outside(op)]

@@ -11,15 +11,18 @@ import sys
 from typing import Any
 
 from srcad.library.tools import implements, intrinsic
-from srcad.library.tools.interpreter import lifting, refuse
-from srcad.library.tools.semantics import attributes, instances, local_classes
-from srcad.library.tools.values import Intrinsic, is_static
+from srcad.library.tools.interpreter import callbacks, lifting, refuse
+from srcad.library.tools.ir import Effect
+from srcad.library.tools.semantics import attributes, calls, instances, local_classes
+from srcad.library.tools.values import Intrinsic, is_object, is_static
 
 _BAD_REPLACEMENT = ValueError if sys.version_info < (3, 13) else TypeError
 
 
 @intrinsic(dataclasses.replace)
 def replace(obj: Any, /, **changes: Any) -> Any:
+    if _is_opaque(obj):
+        return _really(dataclasses.replace, obj, **changes)
     cls: Any = attributes.class_of(obj)
     kept = {}
     stored = dataclasses.fields(cls)
@@ -40,12 +43,29 @@ def replace(obj: Any, /, **changes: Any) -> Any:
 
 @intrinsic(dataclasses.fields)
 def fields(class_or_instance: Any) -> Any:
+    if _is_opaque(class_or_instance):
+        return _really(dataclasses.fields, class_or_instance)
     return dataclasses.fields(_class_for(class_or_instance))
 
 
 @intrinsic(dataclasses.is_dataclass)
-def is_dataclass(obj: Any) -> bool:
+def is_dataclass(obj: Any) -> Any:
+    if _is_opaque(obj):
+        return _really(dataclasses.is_dataclass, obj)
     return dataclasses.is_dataclass(_class_for(obj))
+
+
+@intrinsic()
+def _is_opaque(obj: Any) -> bool:
+    """Whether only a run knows its class, which may be a dataclass."""
+    cls = attributes.class_of(obj)
+    return is_object(obj) and (cls is object or not lifting.is_platform(cls))
+
+
+@intrinsic()
+def _really(function: Any, obj: Any, /, **named: Any) -> Any:
+    real = calls.real_function(function)
+    return callbacks.call_back(real, [obj], named, effect=Effect.ORDERED)
 
 
 def _class_for(obj: Any) -> Any:
@@ -54,6 +74,8 @@ def _class_for(obj: Any) -> Any:
 
 @implements(dataclasses.asdict)
 def asdict(obj: Any, *, dict_factory: Any = dict) -> Any:
+    if _is_opaque(obj):
+        return _really(dataclasses.asdict, obj, dict_factory=dict_factory)
     if not dataclasses.is_dataclass(obj) or isinstance(obj, type):
         raise TypeError("asdict() should be called on dataclass instances")
     return _unpacked(obj, dict_factory)
@@ -61,13 +83,15 @@ def asdict(obj: Any, *, dict_factory: Any = dict) -> Any:
 
 @implements(dataclasses.astuple)
 def astuple(obj: Any, *, tuple_factory: Any = tuple) -> Any:
+    if _is_opaque(obj):
+        return _really(dataclasses.astuple, obj, tuple_factory=tuple_factory)
     if not dataclasses.is_dataclass(obj) or isinstance(obj, type):
         raise TypeError("astuple() should be called on dataclass instances")
     return _unpacked(obj, lambda pairs: tuple_factory([value for _, value in pairs]))
 
 
 def _unpacked(obj: Any, factory: Any) -> Any:
-    if dataclasses.is_dataclass(obj) and not isinstance(obj, type):
+    if not _is_opaque(obj) and dataclasses.is_dataclass(obj) and not isinstance(obj, type):
         names = [field.name for field in dataclasses.fields(obj)]
         return factory([(name, _unpacked(getattr(obj, name), factory)) for name in names])
     if isinstance(obj, (list, tuple)):
