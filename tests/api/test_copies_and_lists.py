@@ -225,8 +225,8 @@ def dirty_flag_in_containers(x, kind=Labelled):
 
 
 def test_a_label_that_grows_in_a_loop_is_not_taken_for_unchanged():
-    with pytest.raises(srcad.UnsupportedError, match="__repr__"):
-        srcad.jit(dirty_flag_in_containers, backend="numpy")(X, Growing)
+    result = srcad.jit(dirty_flag_in_containers, backend="numpy")(X, Growing)
+    assert result == pytest.approx(dirty_flag_in_containers(X, Growing))
 
 
 @program
