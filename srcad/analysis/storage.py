@@ -124,6 +124,8 @@ class Storage:
             return True
         group = self.find(value)
         first, last = self._lifetimes.get(group, (OUTSIDE, OUTSIDE))
+        if group == self.find(_ESCAPED):  # opaque code may hand it over again, or keep it
+            first = OUTSIDE
         for holder in self.ancestors(self.parent[op]):
             fresh_each_time = self.start[holder] < first and last < self.end[holder]
             if holder.is_a(ops.Loop) and group in self.writes(holder) and not fresh_each_time:
@@ -188,9 +190,7 @@ class Storage:
         spans: dict[StorageClass, tuple[int, int]] = {}
         for value in {*self._born, *self._uses}:
             if root(value) is value:
-                # Opaque code may give the same array each time, or keep one for a later turn.
-                is_shared = self.find(value) == self.find(_ESCAPED)
-                time = OUTSIDE if is_shared else self._born.get(value, (OUTSIDE,))[0]
+                time = self._born.get(value, (OUTSIDE,))[0]
                 first, last = spans.get(self.find(value), (time, time))
                 spans[self.find(value)] = min(first, time), max(last, time)
         for container, held in self._contents.items():  # what a list holds lives as long as it

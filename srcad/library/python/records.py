@@ -10,6 +10,7 @@ import inspect
 import sys
 from typing import Any
 
+from srcad.library import tools
 from srcad.library.tools import implements, intrinsic
 from srcad.library.tools.interpreter import callbacks, lifting, refuse
 from srcad.library.tools.ir import Effect
@@ -91,6 +92,10 @@ def astuple(obj: Any, *, tuple_factory: Any = tuple) -> Any:
 
 
 def _unpacked(obj: Any, factory: Any) -> Any:
+    if _is_opaque(obj) and dataclasses.is_dataclass(obj):
+        tools.refuse(
+            "cannot take apart a dataclass that opaque code has given", "Convert it first."
+        )
     if not _is_opaque(obj) and dataclasses.is_dataclass(obj) and not isinstance(obj, type):
         names = [field.name for field in dataclasses.fields(obj)]
         return factory([(name, _unpacked(getattr(obj, name), factory)) for name in names])
