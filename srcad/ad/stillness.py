@@ -10,9 +10,8 @@ minimum. Being dear, this is only for a program whose plain form has given a NaN
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -84,7 +83,7 @@ class _Motion(Sweep):
         # What has no derivative, such as `sign(x)`, may still jump with the inputs.
         self._varies = _Variation(storage.ops, storage, inputs, follows_control=False).varies
         self._moving: dict[Value, Value] = dict.fromkeys(inputs, _ALWAYS)
-        self._sources = itertools.count(1)
+        self._sources: dict[Hashable, int] = {}
         # Only an entry that is copied can meet itself, so formulas need nothing but conditions.
         self._copied = {
             value
@@ -116,11 +115,23 @@ class _Motion(Sweep):
             return self._entry_by_entry(op, depth - 1)
         return _ALWAYS
 
+    def _formula(self, value: Value, depth: int) -> Hashable:
+        """Equal for one that is written twice, as in a kernel of `a / k` and `a / k`."""
+        op = value.op
+        if isinstance(value, Const):
+            return value.type, repr(value.value)
+        if self._storage.is_written(value):
+            return object()
+        if op is None or not depth or not op.is_a(ops.Elementwise, ops.Index):
+            return value
+        return op.primitive, *(self._formula(arg, depth - 1) for arg in op.args)
+
     def _motion(self, moves: Value, like: Value) -> Value:
         """Numbers that no other value, entry or turn of a loop has."""
         if is_const(moves, False):
             return ops.zeros_like(like)
-        phase = as_value(math.sqrt(2) * next(self._sources))
+        source = self._sources.setdefault(self._formula(like, _DEPTH), len(self._sources) + 1)
+        phase = as_value(math.sqrt(2) * source)
         around = self._storage.ancestors(like.op if like.op in self._storage.start else None)
         for depth, loop in enumerate(
             op for op in around if op.is_a(ops.Loop) and op is not like.op
@@ -201,7 +212,10 @@ class _Motion(Sweep):
         moving = [self._moves(arg, depth) for arg in op.args]
         moves, x = _any(moving), op.args[0]
         is_product = function in (np.multiply, np.divide) or op.is_a(ops.MaskedMultiply)
-        if function in (np.subtract, np.divide) and all(arg in self._tangents for arg in op.args):
+        may_meet = any(arg in self._tangents for arg in op.args) and all(
+            map(self.is_active, op.args)
+        )
+        if function in (np.subtract, np.divide) and may_meet:
             motions = map(self.tangent, op.args)
             are_same = ops.apply("equal", *motions) & ops.apply("equal", *op.args)
             moves = _all([moves, is_not(are_same)])

@@ -405,6 +405,11 @@ def test_curvature_of_a_length_by_reduction():
     np.testing.assert_allclose(hvp(lambda x: np.hypot.reduce(x) ** 2, "numpy"), 2 * STEP)
 
 
+def test_a_signed_power_whose_exponent_is_one():
+    gradient = srcad.grad(lambda x, p: np.sum(np.sign(x) * np.abs(x) ** p), backend="numpy")
+    np.testing.assert_allclose(gradient(ZEROS, 1.0), [1, 1, 1])
+
+
 def beside_a_test_of_another_entry(x):
     sizes = np.abs(x)
     return 2 * sizes[1] if x[0] >= 0 else sizes[2]

@@ -82,6 +82,7 @@ def filtered(p):
         rescaled,
         pairs,
         filtered,
+        lambda p: np.sum(np.abs(np.subtract.outer(TIMES / p[0], TIMES / p[0])) ** p[1]),
         lambda p: np.sum(p[1] * root_with_a_rule(p[0] * TIMES)),
         lambda p: np.sum(np.interp(p[0] * np.array([0.1, np.inf]), [0, 1], p**2)),
     ],

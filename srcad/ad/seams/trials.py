@@ -45,6 +45,10 @@ def try_formula(formula: Formula) -> Verdict:
     if not all(map(takes_any_array, block.ops)):
         return Verdict()
     origin, *others = _samples(formula.inputs[1:])
+    exponents = {slots[1] for step, slots in formula.steps if step.name == "power"}
+    for slot, sample in enumerate(others, 2):
+        if slot in exponents and formula.inputs[slot][1] is None:
+            sample[-_EACH // 2 :] = 1  # only then has `sign(x) * abs(x) ** p` a slope to miss
     points = origin + np.array([[0.0], [_STEP], [-_STEP]])
     with np.errstate(all="ignore"):
         results = _run(block, dict(zip(inputs, [points, origin, *others])), points.shape)
