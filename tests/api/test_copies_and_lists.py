@@ -17,19 +17,16 @@ from collections import deque
 import numpy as np
 import pytest
 from differences import differences
+from listing import Listing
 from scipy import optimize
 
 import srcad
 
 X = np.array([0.31, -0.9, 0.55, 1.4, -0.7, 1.1])
-PROGRAMS = []
+PROGRAMS = Listing()
+program = PROGRAMS.add
 COMPARISONS = 0
 LOGGER = logging.getLogger(__name__)
-
-
-def program(function):
-    PROGRAMS.append(function)
-    return function
 
 
 class Counted:

@@ -22,16 +22,13 @@ import typing
 import numpy as np
 import pytest
 import scipy.stats
+from listing import Listing
 from test_handed_on_values import X, compare
 
 import srcad
 
-PROGRAMS = []
-
-
-def program(function):
-    PROGRAMS.append(function)
-    return function
+PROGRAMS = Listing()
+program = PROGRAMS.add
 
 
 class Node:

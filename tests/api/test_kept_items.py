@@ -13,19 +13,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from listing import Listing, weighted
 from test_python_corners import compare
 
-PROGRAMS = []
-
-
-def program(function):
-    PROGRAMS.append(function)
-    return function
-
-
-def weighted(y):
-    flat = np.ravel(y)
-    return np.sum(np.sin(flat) * np.cos(1.0 + np.arange(flat.size)))
+PROGRAMS = Listing()
+program = PROGRAMS.add
 
 
 def kernel(v, k):

@@ -6,15 +6,12 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+from listing import Listing
 from test_python_corners import compare
 
-PROGRAMS = []
+PROGRAMS = Listing()
+program = PROGRAMS.add
 TWICE, THRICE = functools.partial(operator.mul, 2.0), functools.partial(operator.mul, 3.0)
-
-
-def program(function):
-    PROGRAMS.append(function)
-    return function
 
 
 def curry(a):

@@ -4,6 +4,7 @@ import types
 
 import numpy as np
 import pytest
+from listing import Listing
 from scipy import integrate, interpolate, optimize, sparse
 from test_handed_on_values import X, compare
 
@@ -25,12 +26,8 @@ def smallest(items):
     vars(opaque),
 )
 MASK, STATE = np.array([1.0, 0.0, 2.0]), types.SimpleNamespace(calls=0)
-PROGRAMS, REFUSED = [], []
-
-
-def program(function):
-    PROGRAMS.append(function)
-    return function
+PROGRAMS, REFUSED = Listing(), []
+program = PROGRAMS.add
 
 
 def refused(reason):

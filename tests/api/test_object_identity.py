@@ -12,26 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from listing import Listing, weighted
 from test_python_corners import compare
 
 import srcad
 
-PROGRAMS, SCENARIOS = [], []
-
-
-def program(function):
-    PROGRAMS.append(function)
-    return function
-
-
-def scenario(function):
-    SCENARIOS.append(function)
-    return function
-
-
-def weighted(y):
-    flat = np.ravel(y)
-    return np.sum(np.sin(flat) * np.cos(1.0 + np.arange(flat.size)))
+PROGRAMS, SCENARIOS = Listing(), Listing()
+program, scenario = PROGRAMS.add, SCENARIOS.add
 
 
 def count(x):

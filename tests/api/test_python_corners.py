@@ -14,11 +14,13 @@ from dataclasses import InitVar, dataclass, field
 import numpy as np
 import pytest
 from differences import differences
+from listing import Listing
 
 import srcad
 
 X = np.array([0.31, -0.9, 0.55, 1.4, -0.7, 1.1, 0.23, 0.81, -1.3, 0.47, 0.66, 1.9])
-PROGRAMS = []
+PROGRAMS = Listing()
+program = PROGRAMS.add
 LONG, TABLE, NAMES = [], {}, {7, 15, 23, 31, 8}
 SHARED = types.SimpleNamespace()
 
@@ -29,11 +31,6 @@ class Key:
 
 
 KEY = Key(1)
-
-
-def program(function):
-    PROGRAMS.append(function)
-    return function
 
 
 def afresh(function, x):

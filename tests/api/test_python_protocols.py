@@ -10,16 +10,13 @@ import types
 
 import numpy as np
 import pytest
+from listing import Listing
 from test_python_corners import X, compare
 
 import srcad
 
-PROGRAMS = []
-
-
-def program(function):
-    PROGRAMS.append(function)
-    return function
+PROGRAMS = Listing()
+program = PROGRAMS.add
 
 
 @program

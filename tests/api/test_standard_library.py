@@ -20,16 +20,13 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.stats
+from listing import Listing
 from test_handed_on_values import X, compare
 
 import srcad
 
-PROGRAMS, REFUSED = [], []
-
-
-def program(function):
-    PROGRAMS.append(function)
-    return function
+PROGRAMS, REFUSED = Listing(), []
+program = PROGRAMS.add
 
 
 def refused(reason):

@@ -13,16 +13,13 @@ import weakref
 import numpy as np
 import pytest
 from differences import differences
+from listing import Listing
 
 import srcad
 
 X = np.array([0.3, -0.9, 0.55, 1.4])
-PROGRAMS = []
-
-
-def program(function):
-    PROGRAMS.append(function)
-    return function
+PROGRAMS = Listing()
+program = PROGRAMS.add
 
 
 def value_and_grad(function):
