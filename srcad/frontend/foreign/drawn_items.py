@@ -1,6 +1,7 @@
 """Calls that get copies of the function's objects, and give those back.
 
-`random.choice` and its kin do, and so does NumPy when it makes an array of objects.
+NumPy does when it makes an array of objects, or draws several. So does any draw that
+`library/python/draws.py` does not make by position.
 """
 
 from __future__ import annotations
@@ -140,7 +141,7 @@ def _lose_field(assignment: Op, originals: dict[Ref, Any]) -> None:
         held = trace.heap.get(ref)
         has_field = isinstance(held, dict) and type(key) is str and _is_number(held.get(key))
         if ops.callee(assignment) is setattr:
-            is_hooked = ref.cls.__setattr__ is not object.__setattr__
+            is_hooked = inspect.getattr_static(ref.cls, "__setattr__") is not object.__setattr__
             is_hooked |= has_field and hasattr(
                 inspect.getattr_static(ref.cls, key, None), "__set__"
             )

@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from srcad import ops
 from srcad.analysis.storage import Storage, is_memory, root
@@ -68,7 +69,7 @@ def mark(real: Value, reading: read_ahead.Reading, given: Collection[Datum]) -> 
 
 def _changed_fields(reading: read_ahead.Reading) -> dict[tuple[Ref, str], Datum] | None:
     """Each with what it held before. None if some change cannot wait."""
-    fields = {}
+    fields: dict[tuple[Ref, str], Any] = {}
     for ref, before in reading.changed.items():
         now = None if ref in trace.twins or ref.candidates else trace.heap.get(ref)
         if not (isinstance(now, dict) and isinstance(before, dict) and before.keys() <= now.keys()):

@@ -4,7 +4,7 @@ so the program checks each answer that the user's code gets about that class."""
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 from srcad import ops
 from srcad.frontend.foreign import callbacks
@@ -12,6 +12,7 @@ from srcad.frontend.model import specialising
 from srcad.frontend.model.trace import trace
 from srcad.frontend.model.values import Datum, is_object
 from srcad.frontend.python import attributes
+from srcad.ir.nodes import Value
 from srcad.ir.primitive import Effect
 from srcad.ir.types import BOOL
 from srcad.runtime import support
@@ -71,7 +72,7 @@ def _has_flag(thing: object, flag: int) -> bool:
     return bool(type(thing).__flags__ & flag)
 
 
-def _may_vary(thing: Datum) -> bool:
+def _may_vary(thing: Datum) -> TypeGuard[Value]:
     """The class that a pure function gives follows from the types of its arguments."""
     if not is_object(thing) or thing.op is None or ops.callee(thing.op) is not support.expect:
         return False

@@ -81,8 +81,8 @@ def _copied(value: Any, inner: Inner, note: Callable[[Ref], None]) -> Any:
         return ops.copy(value, "K")
     if isinstance(value, tuple) and _is_made_its_own_way(type(value)):
         own = attributes.special(value, "__getnewargs__")
-        args = map(inner, iteration.unpack(calls.call(own, [])))
-        return calls.call(attributes.get(type(value), "__new__"), [type(value), *args])
+        parts = map(inner, iteration.unpack(calls.call(own, [])))
+        return calls.call(attributes.get(type(value), "__new__"), [type(value), *parts])
     if isinstance(value, tuple):
         return with_items(value, map(inner, items_in(value)))
     if isinstance(value, Wrapper) and value.keywords is not None:
