@@ -116,9 +116,9 @@ def test_a_gradient_of_a_tangent_through_abs():
     np.testing.assert_allclose(srcad.grad(slope, backend="numpy")(ZEROS), -STEP)
 
 
-def root_of_a_cubic(x, k):
+def root_of_a_cubic(x, k=3.0):
     part = np.where(x < 0, -1, 1) * np.cbrt(abs(x) + np.sqrt(x**2 + k**3))
-    return part - k / part
+    return np.sum(part - k / part)
 
 
 def signed_by_a_mask(x, k):
@@ -141,7 +141,6 @@ def signed_by_a_mask(x, k):
         (lambda x, k: (2 * np.heaviside(x, 0.5) - 1) * np.tanh(abs(x)), (1.0, 0.0)),
         (lambda x, k: x + k * x * np.abs(x) ** 0.85, (1.0, 0.0)),
         (signed_by_a_mask, (3.0, 0.0)),
-        (root_of_a_cubic, (2 / 9, 0.0)),
         (lambda x, k: np.sign(x) * np.tanh(k * (x * np.sign(x))), (3.0, 0.0)),
         (lambda x, k: np.sign(x) * (np.tanh(abs(x)) + 1e-8), (1.0, 0.0)),
         # These have a jump or a kink for some `k`, so the conventions hold.
@@ -191,6 +190,7 @@ def by_entry(function):
         (by_entry(lambda t: math.copysign(math.log1p(abs(t)), t)), [1, 1, 1]),
         (sigmoid_by_masks, [0.25, 0.25, 0.25]),
         (by_entry(by_cases), [1, 1, 1]),
+        (root_of_a_cubic, [2 / 9, 2 / 9, 2 / 9]),
         (scaled_in_each_branch, [1, 0.5, 0]),
         (lambda x: np.sum(np.where(x > 0, x, 0) + np.where(x < 0, np.sin(x), 0)), [1, 1, 1]),
         (lambda x: np.sum(x * (x >= 0) + (x <= 0) * np.tanh(x)), [1, 1, 1]),
