@@ -41,6 +41,9 @@ Watch = Callable[[Callable[[], Any], int | None, "Entries"], Any]  # makes each 
 Manner = tuple[int | None, bool, bool]
 _LOOKS = (len, bool, str, format, copy.deepcopy, *FETCHES, operator.contains, operator.eq)
 _MAKERS = contextlib.ExitStack, functools.singledispatch, functools.cmp_to_key, *loans.MAKERS
+# By id, since these are asked for every call and not every callable has a hash.
+_LEAVE_NO_TRACE = frozenset(map(id, (*_LOOKS, *_MAKERS)))
+_FETCHING = frozenset(map(id, FETCHES))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -407,7 +410,7 @@ def _once(
         record = map_arrays(lambda a: recorded(a, arrays, is_opaque or function is next), result)
         objects = [snapshots.Snapshot.of(one) for one in remade or ()]
         contents = [array.copy() for array in arrays]
-        may_be_held = is_opaque or type(result) is list or any(function is f for f in FETCHES)
+        may_be_held = is_opaque or type(result) is list or id(function) in _FETCHING
         original = result if may_be_held else None
         for array in lending.arrays_in(original) if run.is_rewindable else ():
             run.shared.add(array, array)  # the next program may share it
@@ -436,7 +439,7 @@ def _rewind(entries: Entries, index: int, callee: str | None, trail: str = "") -
 
 
 def _undoing(function: Any, args: Any, saves_states: bool) -> Callable[[], object] | None:
-    if any(function is look for look in (*_LOOKS, *_MAKERS)):
+    if id(function) in _LEAVE_NO_TRACE:
         return lambda: None
     if function is list and isinstance(args[0], Collection):
         return lambda: None
