@@ -8,7 +8,6 @@ import dataclasses
 import functools
 import operator
 import pickle
-import threading
 import types
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +16,7 @@ import numpy as np
 
 from srcad.errors import UnsupportedError
 from srcad.frontend.model.registry import FROZEN, STAND_INS
+from srcad.frontend.model.second_names import variables_of
 
 _UNCOPIED = object()
 _DELETERS: dict[Any, Any] = {
@@ -114,7 +114,7 @@ def restorer(setter: Callable[..., Any], target: Any, key: Any = None) -> Callab
     if hasattr(member, "__objclass__") and hasattr(member, "__set__"):  # a slot, or a cell's
         with contextlib.suppress(AttributeError, ValueError):
             return functools.partial(setter, target, key, member.__get__(target))
-    elif key in (held := _variables(target)):
+    elif key in (held := variables_of(target)):
         return functools.partial(setter, target, key, held[key])
     return functools.partial(_DELETERS[setter], target, key)
 
@@ -123,9 +123,3 @@ def _refill(mapping: Any, items: list[tuple[Any, Any]]) -> None:
     mapping.clear()
     for key, item in items:
         mapping[key] = item
-
-
-def _variables(target: object) -> Any:
-    """Past the hooks of the user's class."""
-    has_own_way = isinstance(target, type | threading.local)
-    return vars(target) if has_own_way else object.__getattribute__(target, "__dict__")

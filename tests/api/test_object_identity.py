@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import functools
 import sys
+import threading
 import weakref
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -580,6 +581,19 @@ class Doubled(NamedTuple("Pair", [("a", float), ("b", float)])):
 @program
 def the_copy_of_a_named_tuple_is_made_by_its_class(x):
     return copy.copy(Doubled(x[0], x[1])).a * copy.deepcopy(Doubled(x[2], x[3])).a
+
+
+@scenario
+def a_thread_local_setting_changes(jit):
+    settings = threading.local()
+    settings.scale = 1.0
+
+    def doubled(x):
+        settings.scale *= 2
+        return settings.scale * x
+
+    f = jit(doubled)
+    return [f(X), f(X), settings.scale]
 
 
 @program

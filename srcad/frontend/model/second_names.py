@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import threading
 from collections.abc import Callable
+from typing import Any
 
 from srcad.frontend.model import lifting
 from srcad.frontend.model.signature import Step
@@ -53,7 +55,7 @@ def join_variables(changed: list[Ref]) -> None:
     for ref in trace.outside_refs.values() if changed else ():
         assert ref.origin is not None
         real = ref.origin.example
-        variables = object.__getattribute__(real, "__dict__") if lifting.has_dict(ref.cls) else real
+        variables = variables_of(real) if lifting.has_dict(ref.cls) else real
         if type(variables) is dict:
             holders[id(variables)].append(ref)
     shared = (refs for refs in holders.values() if len(refs) > 1 and set(refs) & set(changed))
@@ -61,3 +63,9 @@ def join_variables(changed: list[Ref]) -> None:
     if not sites <= trace.hints.shared:
         trace.hints.shared |= sites
         raise Restart
+
+
+def variables_of(target: object) -> Any:
+    """Past the hooks of the user's class."""
+    has_own_way = isinstance(target, type | threading.local)
+    return vars(target) if has_own_way else object.__getattribute__(target, "__dict__")
