@@ -37,12 +37,23 @@ def can_be_real(value: Datum) -> TypeGuard[Ref]:
 
 
 def leave(objects: Iterable[Datum], reason: str, way_out: str) -> None:
-    """Start again if one of them can be real. Floats in it might need their derivatives."""
+    """Start again if one of them can be real."""
     for ref in filter(can_be_real, objects):
-        parts = outer_changes.objects_within([ref], trace.heap)
-        held = values_held(tuple(trace.heap.get(part) for part in parts if isinstance(part, Ref)))
-        if not any(is_inexact(value.type) for value in held):
+        if not _holds_floats(ref):
             trace.leave_real(Poison(reason, way_out, stand_in=ref.site))
+
+
+def could_be_made_real(ref: Ref) -> bool:
+    """Whether one that the function has made may give way, once opaque code has had a copy."""
+    is_own = can_be_real(ref) and ref.origin is None
+    return is_own and (ref.cls in _STANDARD or not _holds_floats(ref))
+
+
+def _holds_floats(ref: Ref) -> bool:
+    """They might need their derivatives."""
+    parts = outer_changes.objects_within([ref], trace.heap)
+    held = values_held(tuple(trace.heap.get(part) for part in parts if isinstance(part, Ref)))
+    return any(is_inexact(value.type) for value in held)
 
 
 def leave_standard(objects: Iterable[Datum], reason: str, way_out: str) -> None:

@@ -190,10 +190,11 @@ def mind_classes(function: Datum, args: Sequence[Datum]) -> None:
 def lose_originals(copied: Sequence[Ref], lost: Poison) -> None:
     """Opaque code may change its copies. An object that real code makes would need none."""
     real_objects.leave((ref for ref in copied if ref.origin), lost.reason, lost.way_out)
+    replaceable = set(filter(real_objects.could_be_made_real, copied))  # before any is lost
     for ref in (ref for ref in copied if ref.cls not in registry.FROZEN):
         real = registry.STAND_INS.get(ref.cls)
         can_be_real = real is not None and lifting.package_of(real) in ("numpy", "scipy")
-        can_be_real |= real_objects.can_be_real(ref) and ref.origin is None
+        can_be_real |= ref in replaceable
         trace.heap[ref] = dataclasses.replace(lost, stand_in=ref.site) if can_be_real else lost
 
 
