@@ -351,7 +351,7 @@ def write_back(refs: list[Ref], is_wanted: Callable[[Any], bool] = lambda name: 
                 emit(operator.setitem, target, key, value)
         else:
             _withdraw_deleted(ref)
-            setter = _plain_setter(ref.cls)
+            setter = _plain_setter(type(ref.origin.example))
             for key, value in changes_of(ref).items():
                 if is_wanted(key) and (variables := _behind_descriptor(ref, key)) is not None:
                     emit(operator.setitem, lifting.as_object(variables), key, value)
