@@ -109,7 +109,7 @@ def restorer(setter: Callable[..., Any], target: Any, key: Any = None) -> Callab
             return functools.partial(_refill, target, list(target.items()))
         if key in target:
             return functools.partial(operator.setitem, target, key, target[key])
-        return functools.partial(target.pop, key, None)
+        return functools.partial(_remove, target, key)
     member: Any = getattr(type(target), key, None)
     if hasattr(member, "__objclass__") and hasattr(member, "__set__"):  # a slot, or a cell's
         with contextlib.suppress(AttributeError, ValueError):
@@ -117,6 +117,11 @@ def restorer(setter: Callable[..., Any], target: Any, key: Any = None) -> Callab
     elif key in (held := variables_of(target)):
         return functools.partial(setter, target, key, held[key])
     return functools.partial(_DELETERS[setter], target, key)
+
+
+def _remove(mapping: Any, key: Any) -> None:
+    with contextlib.suppress(KeyError):
+        del mapping[key]
 
 
 def _refill(mapping: Any, items: list[tuple[Any, Any]]) -> None:

@@ -1,5 +1,6 @@
 """A call has the plain function's effects, even if it stops, fails or has its settings changed."""
 
+import collections
 import contextlib
 import functools
 import inspect
@@ -475,3 +476,18 @@ def test_only_refusals_count_towards_the_limit_on_readings(monkeypatch):
     assert value_and_grad(many_keys)(X)[1].tolist() == [0.0, 1.0, 1.0, 1.0, 0.0]
     with pytest.raises(srcad.UnsupportedError, match="eval"):
         srcad.grad(refused_on_paths_not_taken, backend="numpy")(X)
+
+
+def test_a_second_run_adds_no_second_member_to_a_set_or_a_counter():
+    seen, tally, weights = set(), collections.Counter(), np.array([0.0, 1.0, 4.0])
+
+    def f(x):
+        seen.add(len(seen))
+        tally["calls"] += 1
+        squares = np.zeros(3)
+        for k in range(3):
+            squares[k] = x[k] * weights[k]
+        return np.sum(np.sqrt(squares)) * len(seen) * tally["calls"]
+
+    value, gradient = srcad.value_and_grad(f, backend="numpy")(np.ones(3))
+    assert (value, gradient.tolist(), seen, tally) == (3, [0, 0.5, 1], {0}, {"calls": 1})

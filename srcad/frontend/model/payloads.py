@@ -55,6 +55,12 @@ class DictPayload(dict[Any, Any]):
         else:
             self.base.__setitem__(self.owner, key, value)
 
+    def __delitem__(self, key: Any) -> None:
+        if self.base is set:
+            set.remove(self.owner, key)
+        else:
+            self.base.__delitem__(self.owner, key)
+
 
 class ListPayload(list[Any]):
     """The same, for a list."""
