@@ -1,15 +1,41 @@
 """Shrinking a failing program, by deleting and hoisting parts of its syntax tree."""
 
 import ast
+import signal
 
 
-def reduce(source, still_fails):
+class _TooLong(KeyboardInterrupt):
+    """Unlike an error, it is not taken for a program's outcome."""
+
+
+def _give_up(*_):
+    raise _TooLong
+
+
+def _holds_in_time(test, text, seconds):
+    """A `while` may have lost the step that ends it."""
+    earlier = signal.signal(signal.SIGALRM, _give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        return test(text)
+    except _TooLong:
+        return False
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)
+
+
+def reduce(source, still_fails, seconds=20):
     """A smaller program for which `still_fails(text)` holds."""
     tree = ast.parse(source)
+
+    def fails_now():
+        return _holds_in_time(still_fails, ast.unparse(tree) + "\n", seconds)
+
     for _ in range(3):
         before = ast.unparse(tree)
         for node in _walk(tree):
-            _shrink_children(node, lambda: still_fails(ast.unparse(tree) + "\n"))
+            _shrink_children(node, fails_now)
         if ast.unparse(tree) == before:
             break
     return ast.unparse(tree) + "\n"

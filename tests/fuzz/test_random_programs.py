@@ -1,5 +1,7 @@
 """A short, seeded run of the generator. `make fuzz` is the long one."""
 
+import contextlib
+
 import gpu_emulator
 import hypothesis
 import pytest
@@ -41,3 +43,14 @@ def test_random_programs_agree_with_numpy_and_the_tape(backend, count):
 def test_the_reducer_keeps_only_what_fails():
     source = "def f(x):\n    y = x + 1\n    if y:\n        y = 2 * g(x[0], x)\n    return y\n"
     assert reduce(source, lambda text: "x[0]" in text) == "def f(x):\n    y = x[0]\n    return y\n"
+
+
+def test_a_reduction_that_never_ends_is_passed_over():
+    def counts_to_three(text):
+        names = {}
+        with contextlib.suppress(Exception):
+            exec(text, names)
+        return names.get("k") == 3
+
+    source = "k = 0\nwhile k < 3:\n    unused = 1\n    k += 1\n"
+    assert reduce(source, counts_to_three, seconds=0.5) == "k = 0\nwhile k < 3:\n    k += 1\n"
