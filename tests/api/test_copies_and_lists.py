@@ -11,6 +11,7 @@ import logging
 import operator
 import pickle
 import random
+import sys
 import types
 from collections import deque
 
@@ -25,6 +26,7 @@ import srcad
 X = np.array([0.31, -0.9, 0.55, 1.4, -0.7, 1.1])
 PROGRAMS = Listing()
 program = PROGRAMS.add
+copies_itertools = pytest.mark.skipif(sys.version_info >= (3, 14), reason="Python no longer can")
 COMPARISONS = 0
 LOGGER = logging.getLogger(__name__)
 
@@ -417,7 +419,6 @@ def what_a_copied_iterator_shares(x):
     return next(of_row) * next(of_table) + next(pairs)[0]
 
 
-@program
 def copies_of_other_iterators(x):
     numbered, rest, members = enumerate(x), itertools.chain(x[:1], x[4:]), iter({1, 2})
     next(numbered), next(members), copy.copy(rest)
@@ -427,13 +428,16 @@ def copies_of_other_iterators(x):
     )
 
 
-@program
 def deep_copies_of_iterators(x):
     rows, doubled = [[x[0]], [x[1]]], 2.0 * x
     twin, of_twin, numbers = copy.deepcopy((rows, iter(rows), itertools.count(3)))
     pairs = copy.deepcopy(zip(doubled, x))
     twin[0][0], doubled[0] = x[4], 0.0
     return next(of_twin)[0] * next(pairs)[0] + x[next(numbers)]
+
+
+for _function in (copies_of_other_iterators, deep_copies_of_iterators):
+    program(pytest.param(_function, marks=copies_itertools))
 
 
 @program
@@ -555,6 +559,7 @@ def test_same_as_the_plain_function(function):
         np.testing.assert_allclose(gradient, slopes, atol=1e-6)
 
 
+@copies_itertools
 def test_an_iterator_that_shares_with_its_copy_is_refused_if_both_are_used():
     def both(x):
         items = itertools.chain(x[:1], x[4:])
