@@ -19,7 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Calls into these only report. They may be given differentiated values, and change no array.
 REPORTING_PACKAGES = frozenset(
-    ("logging", "warnings", "_warnings", "tqdm", "time", "pprint", "rich")
+    ("logging", "warnings", "_warnings", "_py_warnings", "tqdm", "time", "pprint", "rich")
 )
 
 # Code in these is called, never followed: it keeps state or memory that the compiler cannot see.
