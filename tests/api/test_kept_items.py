@@ -351,7 +351,7 @@ def resized_in_a_growing_list(x):
 def resized_in_a_loop(x):
     body = Body(np.ones((1, 2)))
     for k in range(18 + int(x[0] > x[1])):
-        body.v.resize((k + 2, 2))
+        body.v.resize((k + 2, 2), refcheck=False)
         body.v[-1] = x[:2] * k
     return weighted(body.v) + x[0] * body.v.shape[0]
 

@@ -208,7 +208,7 @@ def deleter_of_a_local_property(x):
 def replacing_a_computed_field(x):
     try:
         return dataclasses.replace(Scaled(x[0]), b=x[1]).b
-    except ValueError:
+    except (ValueError, TypeError):  # the latter since Python 3.13
         return x[2]
 
 
