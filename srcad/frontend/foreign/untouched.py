@@ -10,7 +10,6 @@ import functools
 import gc
 import operator
 import sys
-import weakref
 from collections.abc import Callable, Collection, Sequence
 from types import FunctionType, ModuleType
 from typing import Any
@@ -32,12 +31,11 @@ from srcad.runtime import loans, support
 
 # The same object on each pass over a loop, which then settles.
 _poison = functools.lru_cache(Poison)
-_drawn = weakref.WeakSet[Ref]()
 
 
 def note_draw(sequence: Datum) -> None:
     found = outer_changes.objects_within([sequence], trace.heap)
-    _drawn.update(ref for ref in found if isinstance(ref, Ref))
+    trace.drawn.update(ref for ref in found if isinstance(ref, Ref))
 
 
 class Watch:
@@ -45,7 +43,8 @@ class Watch:
 
     def __init__(self, given: Sequence[Datum]) -> None:
         self._direct = [one for one in given if not _is_indirect(one)]
-        self._earlier = set(trace.heap) if len(self._direct) < len(given) or _drawn else set()
+        may_spare = len(self._direct) < len(given) or bool(trace.drawn)
+        self._earlier = set(trace.heap) if may_spare else set()
         self._spared: list[Ref] = []
 
     def begin(self, plan: Recipe, rebuilt: Sequence[Ref], assumption: Callable[[], Any]) -> Recipe:
@@ -54,7 +53,7 @@ class Watch:
         if not own:
             return plan
         direct = outer_changes.objects_within(self._direct, trace.heap, through_code=True)
-        spared = [ref for ref in own if ref not in direct or ref in _drawn]
+        spared = [ref for ref in own if ref not in direct or ref in trace.drawn]
         if not spared or (require := assumption()) is None:
             return plan
         self._spared, self._require, self._objects = spared, require, list[Value]()

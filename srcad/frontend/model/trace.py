@@ -222,6 +222,7 @@ class Trace(threading.local):
         self.dtypes_if_empty: dict[Value, Any] = {}  # of arrays made from any number of items
         self.stand_ins: list[Any] = []  # see `foreign/handover.py`
         self.deep_copies: dict[Ref, Any] = {}  # see `foreign/split_copies.py`
+        self.drawn: set[Ref] = set()  # see `foreign/untouched.py`
         self.addressed: set[Step] = set()  # objects from outside whose `id` has been taken
         self.logged: dict[Ref, Value | None] = {}  # see `logged.py`
         self.stored_early: Heap = {}  # outside objects, as `store_early` last saw them
