@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from listing import Listing, weighted
+from listing import Listing, refilled, weighted
 from test_python_corners import compare
 
 import srcad
@@ -417,13 +417,7 @@ def an_error_keeps_the_changes_of_its_own_statement(wrap):
 
 @scenario
 def a_listed_buffer_is_one_array_in_the_first_call(wrap):
-    def batches():
-        buffer = np.zeros(4)
-        while True:
-            buffer += 1.0
-            yield buffer
-
-    source = batches()
+    source = refilled(4)
     return [wrap(lambda x: sum(x @ b for b in [next(source) for _ in x]))(X)]
 
 
@@ -495,13 +489,7 @@ def opaque_results_of_several_classes(wrap):
 
 @scenario
 def a_pullback_inside_keeps_a_batch_that_is_refilled(wrap):
-    def batches():
-        buffer = np.zeros(4)
-        while True:
-            buffer += 1.0
-            yield buffer
-
-    source = batches()
+    source = refilled(4)
 
     def slope(x):
         y, pullback = srcad.vjp(lambda v: v * next(source), x, backend="numpy")

@@ -9,6 +9,7 @@ import zlib
 
 import numpy as np
 import pytest
+from listing import refilled
 from numpy.testing import assert_allclose
 
 import srcad
@@ -311,13 +312,7 @@ def test_a_read_only_view_shows_an_ordered_dict_that_changes():
 
 
 def test_a_loop_saves_each_batch_of_a_buffer_that_is_refilled(backend):
-    def batches():
-        buffer = np.zeros(5)
-        while True:
-            buffer += 1.0
-            yield buffer
-
-    source = batches()
+    source = refilled(5)
 
     def scaled(x):
         for _ in range(len(x)):

@@ -7,6 +7,7 @@ import types
 
 import numpy as np
 import pytest
+from listing import refilled
 
 import srcad
 
@@ -130,22 +131,21 @@ def test_results_share_memory_with_nothing(backend):
 
 
 def test_a_pullback_keeps_a_batch_whose_buffer_is_refilled():
-    def batches():
-        buffer = np.zeros(3)
-        while True:
-            buffer += 1.0
-            yield buffer
-
-    source = batches()
+    source = refilled(3)
     _, pullback = srcad.vjp(lambda x: x * next(source), np.ones(3), backend="numpy")
     next(source)
     np.testing.assert_allclose(pullback(np.ones(3))[0], 1.0)
 
 
-def test_a_pullback_that_repeats_its_forward_sweep_keeps_such_a_batch_too():
+def opaque_sine_with_rule():
     scope = {"np": np}
     exec("def sine(x): return np.sin(x)\ndef cosine(x): return np.cos(x)", scope)
     srcad.defvjp(scope["sine"])(lambda d_out, out, x: (d_out * scope["cosine"](x),))
+    return scope
+
+
+def test_a_pullback_that_repeats_its_forward_sweep_keeps_such_a_batch_too():
+    scope = opaque_sine_with_rule()
     buffer = np.zeros(3)
     source = (np.add(buffer, 1.0, out=buffer) for _ in range(2))
 
@@ -155,9 +155,7 @@ def test_a_pullback_that_repeats_its_forward_sweep_keeps_such_a_batch_too():
 
 
 def test_a_buffer_is_refilled_after_a_function_with_a_rule():
-    scope = {"np": np}
-    exec("def sine(x): return np.sin(x)\ndef cosine(x): return np.cos(x)", scope)
-    srcad.defvjp(scope["sine"])(lambda d_out, out, x: (d_out * scope["cosine"](x),))
+    scope = opaque_sine_with_rule()
     buffer = np.zeros(3)
     source = (np.add(buffer, 1.0, out=buffer) for _ in range(2))
 
